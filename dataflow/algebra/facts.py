@@ -1,0 +1,206 @@
+"""What is known about some symbols, and what follows from it.
+
+Every answer here is one-sided: True means proved, and False only that no proof was found.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dataflow.algebra import linear
+from dataflow.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, var
+from dataflow.algebra.span import Span
+
+_SEARCH_STEPS = 60
+"""Case splits and substitutions tried for one question before it is left unknown."""
+_MOST_FACTS = 48
+"""Only the most recent facts that bear on a question are used, so that deep nests stay cheap."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Expressions known not to be negative, the most recent last."""
+
+    known: tuple[Poly, ...] = ()
+
+    def given(self, *values: Poly) -> Facts:
+        """These facts, and that none of `values` is negative."""
+        new = [fact for value in values for fact in self.conjuncts(value) if fact not in self.known]
+        return Facts((*self.known, *dict.fromkeys(new))) if new else self
+
+    def within(self, name: str, span: Span) -> Facts:
+        """These facts, and that the symbol is one of the span's steps."""
+        index, sign = var(name), span.direction
+        facts = self.given(span.step * sign - 1, (index - span.first) * sign, (span.last - index) * sign)
+        return facts.given(-((index - span.first) % (span.step * sign)))
+
+    def conjuncts(self, value: Poly) -> Iterator[Poly]:
+        """Simpler expressions that are all non-negative exactly when `value` is."""
+        for branch in branches(value, "min"):
+            if (undivided := self.without_division(branch)) is not None:
+                yield from self.conjuncts(undivided)
+            elif not branch.is_constant or branch.offset < 0:
+                yield linear.reduced(branch)
+
+    def without_division(self, value: Poly) -> Poly | None:
+        """An equivalent of `value >= 0` with one `//` multiplied out, if there is one that can be."""
+        for factor in value.factors():
+            if isinstance(factor, Atom) and factor.kind == "floordiv" and value.terms.get((factor,)) in (1, -1):
+                (dividend, divisor), sign = factor.args, value.terms[(factor,)]
+                rest = value - var(factor) * sign
+                if factor not in rest.factors() and rest.denominator == 1 and self.implies(divisor - 1):
+                    return dividend + rest * divisor if sign > 0 else (rest + 1) * divisor - 1 - dividend
+        return None
+
+    def implies(self, value: Poly) -> bool:
+        """Whether `value >= 0` is proved."""
+        if value.is_constant:
+            return value.offset >= 0
+        return _implies(self.about(value.symbols), value)
+
+    def equal(self, left: Poly, right: Poly) -> bool:
+        return left == right or (self.implies(left - right) and self.implies(right - left))
+
+    def sign(self, value: Poly) -> int:
+        """1 if never negative, -1 if never positive, 0 if unknown."""
+        return 1 if self.implies(value) else -1 if self.implies(-value) else 0
+
+    def impossible(self) -> bool:
+        """Whether the facts are proved to contradict each other."""
+        return _contradictory(self.known)
+
+    def about(self, symbols: Iterable[str]) -> Facts:
+        """The facts connected with `symbols`."""
+        reached, used = set(symbols), set[int]()
+        grew = True
+        while grew and len(used) < _MOST_FACTS:
+            grew = False
+            for position in reversed(range(len(self.known))):
+                names = self.known[position].symbols
+                if position not in used and not reached.isdisjoint(names) and len(used) < _MOST_FACTS:
+                    used.add(position)
+                    reached |= names
+                    grew = True
+        return self if len(used) == len(self.known) else Facts(tuple(self.known[at] for at in sorted(used)))
+
+    def simplify(self, value: Poly) -> Poly:
+        """An equal expression, without the `Min`, `Max`, `//` and `%` that the facts decide."""
+        return value.map_factors(lambda f: _simplified(self.about(f.symbols), f) if isinstance(f, Atom) else None)
+
+
+@lru_cache(maxsize=1 << 14)
+def _simplified(facts: Facts, atom: Atom) -> Poly:
+    args = [facts.simplify(arg) for arg in atom.args]
+    if atom.kind in ("min", "max"):
+        sign = 1 if atom.kind == "max" else -1
+        for arg in sorted(args, key=lambda arg: -len(str(arg))):
+            others = list(args)
+            others.remove(arg)
+            if others and facts.implies(maximum(*((other - arg) * sign for other in others))):
+                args = others
+        return maximum(*args) if sign > 0 else minimum(*args)
+    if atom.kind in ("floordiv", "mod") and args[1] != 0:
+        dividend, divisor = args
+        for quotient in (0, -1):
+            rest = dividend - divisor * quotient
+            if facts.implies(rest) and facts.implies(divisor - 1 - rest):
+                return rest if atom.kind == "mod" else ZERO + quotient
+    return atom.with_args(args)
+
+
+@lru_cache(maxsize=1 << 16)
+def _implies(facts: Facts, goal: Poly) -> bool:
+    return _Search().proves(facts, goal, frozenset())
+
+
+@lru_cache(maxsize=1 << 12)
+def _contradictory(known: tuple[Poly, ...]) -> bool:
+    return _Search().proves(Facts(known), ZERO - 1, frozenset())
+
+
+def _atoms_in(values: Iterable[Poly]) -> list[Atom]:
+    return list(dict.fromkeys(atom for value in values for atom in value.atoms()))
+
+
+def definition(atom: Atom, facts: Facts) -> list[Poly]:
+    """Inequalities that hold of an atom, which may then be treated as a symbol."""
+    this = var(atom)
+    if atom.kind in ("min", "max"):
+        return [this - arg if atom.kind == "max" else arg - this for arg in atom.args]
+    left, right = (*atom.args, ZERO)[:2]
+    inner = Facts(tuple(fact for fact in facts.known if atom not in fact.atoms()))
+    if atom.kind == "pow":
+        return [this - 1] if inner.implies(left - 1) else [this] if inner.implies(left) else []
+    if atom.kind == "element" or not inner.implies(right - 1):
+        return []
+    remainder = this if atom.kind == "mod" else left - this * right
+    known = [remainder, right - 1 - remainder]
+    if atom.kind == "mod" and right.is_constant:
+        multiple = left // right * right
+        return [*known, left - multiple - this, this + multiple - left]
+    if not right.is_constant and inner.implies(left):
+        known += [this, left - this]
+    return known
+
+
+class _Search:
+    """Linear reasoning, helped by case splits over `Min` and `Max` and by substituting bounds into products."""
+
+    def __init__(self) -> None:
+        self.steps = _SEARCH_STEPS
+
+    def proves(self, facts: Facts, goal: Poly, replaced: frozenset[str]) -> bool:
+        goal = goal * goal.denominator
+        if goal.is_constant and goal.offset >= 0:
+            return True
+        shape = goal - goal.offset
+        if any(fact.offset <= goal.offset and fact - fact.offset == shape for fact in facts.known):
+            return True
+        self.steps -= 1
+        if self.steps < 0:
+            return False
+        if len(parts := branches(goal, "min")) > 1:
+            return all(self.proves(facts, part, replaced) for part in parts)
+        atoms = _atoms_in([goal, *facts.known])
+        defined = [inequality for atom in atoms for inequality in definition(atom, facts)]
+        if linear.infeasible([*facts.known, *defined, -goal - 1]):
+            return True
+        if choice := next((atom for atom in atoms if atom.kind in ("min", "max")), None):
+            return all(self._proves_case(facts, goal, choice, arg, replaced) for arg in choice.args)
+        if any(not divisor.is_constant for atom in atoms for divisor in atom.args[1:]):
+            undivided = facts.without_division(goal)
+            if undivided is not None and self.proves(facts, undivided, replaced):
+                return True
+        return goal.degree > 1 and self._proves_product(facts, [*facts.known, *defined], goal, replaced)
+
+    def _proves_case(self, facts: Facts, goal: Poly, atom: Atom, arg: Poly, replaced: frozenset[str]) -> bool:
+        sign = 1 if atom.kind == "max" else -1
+        case = Facts().given(*(fact.replace(atom, arg) for fact in facts.known))
+        return self.proves(
+            case.given(*((arg - other) * sign for other in atom.args)), goal.replace(atom, arg), replaced
+        )
+
+    def _proves_product(self, facts: Facts, known: list[Poly], goal: Poly, replaced: frozenset[str]) -> bool:
+        """`a*v + b >= a*L + b` where `a >= 0` and `v >= L`, and likewise from above."""
+        in_products = {factor for monomial in goal.terms if len(monomial) > 1 for factor in monomial} - replaced
+        for fact in reversed(known):
+            for factor in sorted(in_products):
+                sign = fact.terms.get((factor,), 0)
+                if sign not in (1, -1) or self.steps < 0:
+                    continue
+                bound = var(factor) - fact * sign
+                if factor in bound.factors():
+                    continue
+                rest, *higher = goal.powers_of(factor)
+                slope = sum((c * var(factor) * _power(factor, n) for n, c in enumerate(higher[1:])), higher[0])
+                if not self.proves(facts, slope * sign, replaced):
+                    continue
+                if self.proves(facts, slope * bound + rest, replaced | {factor} if len(higher) == 1 else replaced):
+                    return True
+        return False
+
+
+def _power(factor: str, exponent: int) -> Poly:
+    return Poly({(factor,) * exponent: 1})
