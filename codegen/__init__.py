@@ -1,0 +1,1 @@
+"""Typed loops in, a callable C function out. Knows nothing of graphs or of symbolic algebra."""

@@ -1,0 +1,148 @@
+"""Each scalar operation in C, with NumPy's meaning. No header is included: they cost more than most programs."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import DType
+
+C_TYPES = {
+    "bool": "_Bool",
+    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    "float32": "float",
+    "float64": "double",
+    "complex64": "float _Complex",
+    "complex128": "double _Complex",
+}
+
+INFIX = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "logical_and": "&", "logical_or": "|", "logical_xor": "^",
+    "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
+}  # fmt: skip
+PREFIX = {"negative": "-", "positive": "+", "invert": "~", "logical_not": "!"}
+
+_COMPLEX_LIBRARY = {
+    **{name: name for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+}
+_REAL_ONLY = "cbrt exp2 expm1 log2 log10 log1p hypot floor ceil trunc rint fabs fmod fmin fmax copysign erf erfc lgamma"
+_LIBRARY = {
+    **_COMPLEX_LIBRARY,
+    **{name: name for name in _REAL_ONLY.split()},
+    "arctan2": "atan2", "power": "pow", "absolute": "fabs", "gamma": "tgamma", "nextafter": "nextafter",
+}  # fmt: skip
+
+# By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
+# {T} is their type, {U} its unsigned twin, {F} the suffix of the matching library functions.
+_BODIES: dict[str, dict[str, str]] = {
+    "add": {"b": "return a | b;"},
+    "multiply": {
+        "c": "return __builtin_complex(__real__ a * __real__ b - __imag__ a * __imag__ b, "
+        "__real__ a * __imag__ b + __imag__ a * __real__ b);"
+    },
+    "invert": {"b": "return !a;"},
+    "floor_divide": {
+        "i": "if (b == 0) return 0; if (b == -1) return -a; return a / b - (a % b != 0 && (a < 0) != (b < 0));",
+        "u": "return b ? a / b : 0;",
+        "f": "if (b == 0) return a / b; {T} r = __builtin_fmod{F}(a, b), q = (a - r) / b; "
+        "if (r != 0 && (r < 0) != (b < 0)) q -= 1; if (q == 0) return __builtin_copysign{F}(0, a / b); "
+        "{T} whole = __builtin_floor{F}(q); return q - whole > 0.5 ? whole + 1 : whole;",
+    },
+    "remainder": {
+        "i": "if (b == 0 || b == -1) return 0; {T} r = a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
+        "u": "return b ? a % b : 0;",
+        "f": "{T} r = __builtin_fmod{F}(a, b); if (r == 0) return __builtin_copysign{F}(0, b); "
+        "return (r < 0) != (b < 0) ? r + b : r;",
+    },
+    "fmod": {"i": "return b == 0 || b == -1 ? 0 : a % b;", "u": "return b ? a % b : 0;"},
+    "power": {
+        "iu": "uint64_t r = 1, x = a; for (; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;",
+        "c": "return b == 0 ? 1 : __builtin_cpow{F}(a, b);",
+    },
+    "left_shift": {"iu": "return ({U})b < 8 * sizeof a ? (uint64_t)a << b : 0;"},
+    "right_shift": {"i": "return a >> (({U})b < 8 * sizeof a ? b : 8 * ({T})sizeof a - 1);", "u": "return b < 8 * sizeof a ? a >> b : 0;"},
+    "minimum": {"biu": "return a < b ? a : b;", "f": "return (a < b) | (a != a) ? a : b;"},
+    "maximum": {"biu": "return a > b ? a : b;", "f": "return (a > b) | (a != a) ? a : b;"},
+    "fmin": {"biu": "return a < b ? a : b;"},
+    "fmax": {"biu": "return a > b ? a : b;"},
+    "absolute": {"bu": "return a;", "i": "return a < 0 ? -a : a;", "c": "return __builtin_cabs{F}(a);"},
+    "sign": {"iu": "return (a > 0) - (a < 0);", "f": "return a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a;"},
+    "gcd": {"iu": "{U} x = a < 0 ? -a : a, y = b < 0 ? -b : b; while (y) {{ {U} r = x % y; x = y; y = r; }} return x;"},
+    "conjugate": {"biuf": "return a;", "c": "return ~a;"},
+    "real": {"c": "return __real__ a;"},
+    "imag": {"c": "return __imag__ a;"},
+    "complex": {"f": "return __builtin_complex(a, b);"},
+    "signbit": {"f": "return __builtin_signbit(a);"},
+    "isnan": {"biufc": "return a != a;"},
+    "isinf": {
+        "biu": "return 0;",
+        "f": "return __builtin_fabs{F}(a) == __builtin_inf{F}();",
+        "c": "return __builtin_isinf(__real__ a) || __builtin_isinf(__imag__ a);",
+    },
+    "isfinite": {"biufc": "return a - a == 0;"},
+    **{name: {"biu": "return a;"} for name in ("floor", "ceil", "trunc")},
+}  # fmt: skip
+
+
+def c_type(dtype: DType) -> str:
+    return C_TYPES[dtype.name]
+
+
+def function_body(name: str, operand: DType, result: DType, arity: int) -> str | None:
+    """The body of the helper function for an operation; None where C has an operator for it, or nothing at all."""
+    suffix = "f" if operand.name in ("float32", "complex64") else ""
+    if name == "cast":
+        return _float_to_integer(result) if operand.kind in "fc" and result.kind in "iu" else None
+    for kinds, body in _BODIES.get(name, {}).items():
+        if operand.kind in kinds:
+            return body.format(T=c_type(operand), U=f"uint{8 * operand.itemsize}_t", F=suffix)
+    library = {"f": _LIBRARY, "c": _COMPLEX_LIBRARY}.get(operand.kind, {})
+    if name in library:
+        return f"return __builtin_{'c' * (operand.kind == 'c')}{library[name]}{suffix}({', '.join('ab'[:arity])});"
+    return None
+
+
+def is_supported(name: str, operand: DType) -> bool:
+    if name in INFIX or name in PREFIX:
+        return operand.kind != "c" or not name.startswith(("less", "greater"))
+    return function_body(name, operand, operand, 1) is not None
+
+
+def _float_to_integer(result: DType) -> str:
+    """C leaves values that do not fit undefined. Here they give the least 64-bit integer, cut to size."""
+    beyond = "(double)a >= 0x1p63 && (double)a < 0x1p64 ? (uint64_t)(double)a : " if result.name == "uint64" else ""
+    return f"return {beyond}(double)a > -0x1p63 && (double)a < 0x1p63 ? (int64_t)a : -0x7fffffffffffffff - 1;"
+
+
+def literal(value: Any, dtype: DType) -> str:
+    if dtype.kind == "b":
+        return str(int(value))
+    if dtype.kind == "c":
+        part = np.finfo(dtype).dtype
+        return f"__builtin_complex({literal(complex(value).real, part)}, {literal(complex(value).imag, part)})"
+    if dtype.kind == "f":
+        suffix = "f" if dtype.itemsize == 4 else ""
+        with np.errstate(over="ignore"):
+            number = float(dtype.type(value))
+        if math.isfinite(number):
+            return f"{number!r}{suffix}"
+        return f'__builtin_nan{suffix}("")' if math.isnan(number) else f"{'-' * (number < 0)}__builtin_inf{suffix}()"
+    if dtype.kind == "u" and dtype.itemsize >= 4:
+        return f"{int(value)}{'ull' if dtype.itemsize == 8 else 'u'}"
+    if int(value) == np.iinfo(dtype).min and dtype.itemsize >= 4:
+        return f"({int(value) + 1} - 1)"
+    return str(int(value))
+
+
+def string_literal(text: str) -> str:
+    """Any text as a C string. All but plain characters are escaped, so it can end neither the string nor the line."""
+    plain = " !#$%&'()+,-.:;<=>[]^_{|}~"
+    return (
+        '"'
+        + "".join(c if (c := chr(b)).isascii() and (c.isalnum() or c in plain) else f"\\{b:03o}" for b in text.encode())
+        + '"'
+    )

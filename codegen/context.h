@@ -1,0 +1,29 @@
+typedef __INT8_TYPE__ int8_t;
+typedef __INT16_TYPE__ int16_t;
+typedef __INT32_TYPE__ int32_t;
+typedef __INT64_TYPE__ int64_t;
+typedef __UINT8_TYPE__ uint8_t;
+typedef __UINT16_TYPE__ uint16_t;
+typedef __UINT32_TYPE__ uint32_t;
+typedef __UINT64_TYPE__ uint64_t;
+
+typedef struct { char *items; int64_t head, length, capacity; } df_queue;
+typedef struct { df_queue *at; int64_t count; } df_queues;
+
+/* One call's link to the runtime. After a failure, every function returns as soon as it can. */
+typedef struct df_context df_context;
+struct df_context {
+  int64_t threads;
+  volatile int failed;
+  void (*fail)(df_context *, int code, int count, const int64_t *values);
+  int (*poll)(df_context *);
+  void *(*allocate)(int64_t count, int64_t size, int zeroed);
+  int (*grow)(df_queue *, int64_t size);
+};
+enum { DF_DECLINED = -1, DF_INTERRUPTED = -2, DF_NO_MEMORY = -3 };
+
+static inline void df_free(void *pointer) { __builtin_free(*(void **)pointer); }
+static inline void df_free_queues(df_queues *queues) {
+  for (int64_t n = 0; queues->at && n < queues->count; n++) __builtin_free(queues->at[n].items);
+  __builtin_free(queues->at);
+}

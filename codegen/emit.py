@@ -1,0 +1,249 @@
+"""Prints the loop IR as C. The same functions always give the same text."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib import resources
+
+from codegen import loops
+from codegen.accumulators import with_accumulators
+from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
+from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
+from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
+from codegen.threads import outlined
+
+ENTRY_POINT = "dataflow_run"
+_STACK_BYTES = 16 << 10
+"""The largest buffer that goes on the stack."""
+_STACK_BUDGET = 128 << 10
+"""How much one function may put there; threads can have small stacks."""
+_WORK_BETWEEN_POLLS = 1 << 20
+_PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
+_ATOMIC = 3
+_PLAIN = (loops.Declare, loops.If, loops.Assign)
+"""Not `Allocate`: a buffer declared in a loop is the same memory in each iteration, which `ivdep` would deny."""
+
+
+@cache
+def source_file(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text()
+
+
+def emit_c(main: Function) -> str:
+    """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`."""
+    printer = _Printer()
+    for function in outlined(Function(main.name, main.parameters, with_accumulators(main.body), main.label)):
+        printer.function(function)
+    arguments = [
+        f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"
+        for at, parameter in enumerate(main.parameters)
+    ]
+    entry = (
+        f"void {ENTRY_POINT}(df_context *context, void **arguments) {{\n"
+        f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
+    )
+    return "\n".join([source_file("context.h"), *printer.helpers.values(), "", *printer.lines, entry])
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.helpers: dict[str, str] = {}
+        self.depth = 0
+        self.names: dict[str, str] = {}
+        self.stems: dict[str, int] = {}
+        self.stack_bytes = 0
+        self.in_threads = False
+
+    def name(self, given: str) -> str:
+        """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
+        if given not in self.names:
+            stem = re.sub(r"[^A-Za-z0-9]+", "_", re.split("[@#]", given)[0]).strip("_")
+            stem = stem if stem[:1].isalpha() else f"v{stem}"
+            while (times := self.stems.get(stem, 0)) > 0:
+                self.stems[stem] += 1
+                stem = f"{stem}_{times}"
+            self.stems[stem] = 1
+            self.names[given] = stem + "_"
+        return self.names[given]
+
+    def line(self, text: str) -> None:
+        self.lines.append("  " * min(self.depth, 40) + text)
+
+    def braced(self, opening: str, block: Block, closing: str = "}") -> None:
+        self.line(f"{opening} {{".lstrip())
+        self.depth += 1
+        for statement in block:
+            self.statement(statement)
+        self.depth -= 1
+        self.line(closing)
+
+    def function(self, function: Function) -> None:
+        self.names, self.stems, self.stack_bytes = {}, {}, 0
+        parameters = ", ".join(["df_context *context", *map(self.parameter, function.parameters)])
+        if function.label:
+            self.line(f"/* {string_literal(function.label)} */")
+        start = len(self.lines)
+        self.braced(f"static __attribute__((noinline)) void df_{function.name}({parameters})", function.body)
+        if any(isinstance(statement, loops.Poll) for statement in loops.walk(function.body)):
+            self.lines.insert(start + 1, "  double work = 0;")
+        self.line("")
+
+    def parameter(self, parameter: Var | Buffer) -> str:
+        if isinstance(parameter, Buffer):
+            return f"{self.element_type(parameter)} *restrict {self.name(parameter.name)}"
+        return f"const {c_type(parameter.dtype)} {self.name(parameter.name)}"
+
+    def element_type(self, buffer: Buffer) -> str:
+        return "df_queue" if buffer.is_queues else c_type(buffer.dtype)
+
+    # Statements
+
+    def statement(self, statement: Statement) -> None:
+        match statement:
+            case loops.Declare(var, value, mutable):
+                self.line(f"{'const ' * (not mutable)}{c_type(var.dtype)} {self.name(var.name)} = {self.text(value)};")
+            case loops.Assign(target, value, reduction):
+                value = cast(value, target.dtype)
+                self.line(f"{self.text(target)} = {self.text(op(reduction, target, value) if reduction else value)};")
+            case loops.Allocate():
+                self.allocate(statement)
+            case loops.Table(buffer, values):
+                items = ", ".join(literal(value, buffer.dtype) for value in values) or "0"
+                self.line(f"static {c_type(buffer.dtype)} {self.name(buffer.name)}[] = {{{items}}};")
+            case loops.For():
+                self.loop(statement)
+            case loops.Threads(var, count, body):
+                self.line(f"#pragma omp parallel for num_threads({self.text(count)}) schedule(static, 1)")
+                self.in_threads = True
+                self.loop(loops.For(var, integer(0), count, integer(1), body))
+                self.in_threads = False
+                self.line("if (context->failed) return;")
+            case loops.Call(function, args):
+                texts = ["&" * isinstance(arg, Load) + self.text(arg) for arg in args]
+                self.line(f"df_{function}({', '.join(['context', *texts])});")
+                self.line(f"if (context->failed) {'break' if self.in_threads else 'return'};")
+            case loops.Forever(body):
+                self.braced("for (;;)", body)
+            case loops.If(condition, body, otherwise):
+                self.braced(f"if ({self.text(condition)})", body)
+                if otherwise:
+                    self.lines.pop()
+                    self.braced("} else", otherwise)
+            case loops.Labelled(label, body):
+                self.names.pop(label, None)  # a block may be printed twice, but its label only once
+                self.braced("", body, f"}} {self.name(label)}:;")
+            case loops.Leave(label):
+                self.line(f"goto {self.name(label)};")
+            case loops.Fail():
+                self.line(self.failure(statement))
+            case loops.Poll(work):
+                self.line(
+                    f"if ((work += {self.text(work)}) > {_WORK_BETWEEN_POLLS} && (work = 0, context->poll(context))) return;"
+                )
+            case loops.Push(queue, value):
+                at, element = self.element(queue), c_type(queue.buffer.dtype)
+                full = f"{at}.head + {at}.length == {at}.capacity"
+                self.line(f"if ({full} && !context->grow(&{at}, sizeof({element}))) {{ {self.failure(None)} }}")
+                pushed = self.text(cast(value, queue.buffer.dtype))
+                self.line(f"(({element} *){at}.items)[{at}.head + {at}.length++] = {pushed};")
+            case loops.Pop(var, queue):
+                at, element = self.element(queue), c_type(var.dtype)
+                self.line(f"const {element} {self.name(var.name)} = (({element} *){at}.items)[{at}.head++];")
+                self.line(f"{at}.length--;")
+            case loops.Print(text, values):
+                texts = [
+                    f"({'double' if value.dtype.kind == 'f' else 'long long'}){self.text(value, _ATOMIC)}"
+                    for value in values
+                ]
+                self.line(f"__builtin_printf({', '.join([string_literal(text), *texts])});")
+            case _:
+                raise TypeError(f"cannot print {statement!r}")
+
+    def failure(self, fail: loops.Fail | None) -> str:
+        values = ", ".join(map(self.text, fail.values)) if fail else ""
+        passed = f"{len(fail.values)}, (const int64_t[]){{{values}}}" if fail and values else "0, 0"
+        return f"context->fail(context, {fail.code if fail else 'DF_NO_MEMORY'}, {passed}); return;"
+
+    def allocate(self, statement: loops.Allocate) -> None:
+        buffer, count = statement.buffer, statement.count
+        name, element = self.name(buffer.name), self.element_type(buffer)
+        if isinstance(count, Const) and not buffer.is_queues:
+            size = max(count.value, 1) * buffer.dtype.itemsize
+            if size <= 128 or (size <= _STACK_BYTES and self.stack_bytes + size <= _STACK_BUDGET):
+                self.stack_bytes += size
+                self.line(f"{element} {name}[{max(count.value, 1)}]{' = {0}' * statement.zeroed};")
+                return
+        memory = f"context->allocate({self.text(count)}, sizeof({element}), {int(statement.zeroed)})"
+        if buffer.is_queues:
+            self.line(
+                f"__attribute__((cleanup(df_free_queues))) df_queues {name}all = {{{memory}, {self.text(count)}}};"
+            )
+            self.line(f"df_queue *{name} = {name}all.at;")
+        else:
+            self.line(f"__attribute__((cleanup(df_free))) void *{name}memory = {memory};")
+            self.line(f"{element} *restrict {name} = {name}memory;")
+        self.line(f"if (!{name}) {{ {self.failure(statement.on_failure)} }}")
+
+    def loop(self, loop: loops.For) -> None:
+        name = self.name(loop.var.name)
+        if loop.unroll:
+            self.line("#pragma GCC unroll 64")
+        elif loop.independent and all(isinstance(statement, _PLAIN) for statement in loops.walk(loop.body)):
+            self.line("#pragma GCC ivdep")
+        step = f"{name}++" if loop.step == integer(1) else f"{name} += {self.text(loop.step)}"
+        test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"
+        self.braced(f"for (int64_t {name} = {self.text(loop.start)}; {test}; {step})", loop.body)
+
+    # Expressions
+
+    def element(self, load: Load) -> str:
+        return f"{self.name(load.buffer.name)}[{self.text(load.offset)}]"
+
+    def text(self, value: Expr, binding: int = 0) -> str:
+        """In brackets if the expression binds less tightly than its place needs."""
+        match value:
+            case Const(number, dtype):
+                text = literal(number, dtype)
+                return f"({text})" if binding and text.startswith("-") else text
+            case Var(name) | Buffer(name):
+                return self.name(name)
+            case Load(buffer):
+                return self.element(value) + ".length" * buffer.is_queues
+            case ThreadCount():
+                return "context->threads"
+            case Op():
+                text, precedence = self.operation(value)
+                return f"({text})" if precedence < binding else text
+        raise TypeError(f"cannot print {value!r}")
+
+    def operation(self, value: Op) -> tuple[str, int]:
+        name, args, dtype = value.name, value.args, value.dtype
+        operand = args[-1].dtype
+        if (body := function_body(name, operand, dtype, len(args))) is not None:
+            helper = f"df_{name}_{operand.name}" + (f"_{dtype.name}" if name == "cast" else "")
+            parameters = ", ".join(f"{c_type(operand)} {letter}" for letter in "ab"[: len(args)])
+            self.helpers[helper] = f"static inline {c_type(dtype)} {helper}({parameters}) {{ {body} }}"
+            return f"{helper}({', '.join(map(self.text, args))})", _ATOMIC
+        if name == "cast":
+            return f"({c_type(dtype)}){self.text(args[0], _ATOMIC)}", _ATOMIC
+        if name == "where":
+            return "{} ? {} : {}".format(*(self.typed(arg, 1) for arg in args)), 0
+        if name in PREFIX:
+            text, precedence = f"{PREFIX[name]}{self.typed(args[0], _ATOMIC)}", 1
+        else:
+            precedence = _PRECEDENCE.get(INFIX[name], 0)
+            left, right = (
+                (precedence, precedence + 1) if precedence else (1, 1) if name in COMPARISONS else (_ATOMIC, _ATOMIC)
+            )
+            first = self.typed(args[0], left) if isinstance(args[1], Const) else self.text(args[0], left)
+            text = f"{first} {INFIX[name]} {self.text(args[1], right)}"
+        if dtype.itemsize < 4 and dtype != BOOL:  # C computes in `int`, where NumPy wraps
+            return f"({c_type(dtype)})({text})", _ATOMIC
+        return text, precedence
+
+    def typed(self, value: Expr, binding: int) -> str:
+        """A literal alone would be a 32-bit `int`."""
+        wide = isinstance(value, Const) and value.dtype.name == "int64"
+        return "(int64_t)" * wide + self.text(value, binding)

@@ -1,0 +1,103 @@
+"""Typed scalar expressions. They have no effects and never fail, so they may be moved and repeated freely."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+BOOL, INT64, UINT64, FLOAT64, COMPLEX128 = map(np.dtype, ("bool", "int64", "uint64", "float64", "complex128"))
+
+
+class Expr:
+    __slots__ = ()
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True)
+class Const(Expr):
+    value: Any
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True)
+class Var(Expr):
+    name: str
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True)
+class Op(Expr):
+    """An operation with the name and meaning of a NumPy ufunc, on operands that already have the types it takes.
+
+    Beside the ufuncs there are `cast`, `where`, `real`, `imag`, `complex`, `erf`, `erfc`, `gamma` and `lgamma`.
+    """
+
+    name: str
+    args: tuple[Expr, ...]
+    dtype: DType
+
+
+TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+REDUCTIONS = ("add", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor")
+"""The operations that may be reassociated."""
+
+
+def integer(value: int) -> Const:
+    return Const(value, INT64)
+
+
+def op(name: str, *args: Expr) -> Expr:
+    """An operation whose result has the type of its last operand, or is a truth value."""
+    return Op(name, args, BOOL if name in COMPARISONS else args[-1].dtype)
+
+
+def cast(value: Expr, dtype: DType) -> Expr:
+    return value if value.dtype == dtype else Op("cast", (value,), dtype)
+
+
+def all_of(*conditions: Expr) -> Expr:
+    result: Expr = TRUE
+    for condition in conditions:
+        result = condition if result is TRUE else op("logical_and", result, condition)
+    return result
+
+
+def negated(condition: Expr) -> Expr:
+    if isinstance(condition, Const):
+        return FALSE if condition.value else TRUE
+    if isinstance(condition, Op) and condition.name == "logical_not":
+        return condition.args[0]
+    return op("logical_not", condition)
+
+
+def identity(reduction: str, dtype: DType) -> Const:
+    """The value that a reduction leaves any other unchanged by."""
+    if dtype.kind == "b":
+        return Const(reduction in ("multiply", "minimum", "bitwise_and"), dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        ones = -1 if dtype.kind == "i" else limits.max
+        return Const(
+            {"multiply": 1, "minimum": limits.max, "maximum": limits.min, "bitwise_and": ones}.get(reduction, 0), dtype
+        )
+    return Const({"add": -0.0, "multiply": 1.0, "minimum": np.inf, "maximum": -np.inf}[reduction], dtype)
+
+
+def leaves(value: Expr) -> Iterator[Expr]:
+    pending = [value]
+    while pending:
+        if isinstance(node := pending.pop(), Op):
+            pending.extend(reversed(node.args))
+        else:
+            yield node
+
+
+def map_leaves(value: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    if isinstance(value, Op):
+        return Op(value.name, tuple(map_leaves(arg, change) for arg in value.args), value.dtype)
+    return change(value)

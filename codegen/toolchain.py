@@ -1,0 +1,87 @@
+"""Finds the C compiler and runs it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+# Wrapping integers and errno-free maths are NumPy's meanings. Nothing here changes a floating-point result, except
+# that a multiplication and an addition may fuse.
+_FLAGS = ("-O3", "-std=gnu11", "-shared", "-fPIC", "-pipe", "-w", "-fwrapv", "-fno-math-errno", "-fno-trapping-math")
+_INSTALL = (
+    "Install one (Debian or Ubuntu: 'apt install gcc'; Fedora: 'dnf install gcc'; macOS: 'xcode-select --install'; "
+    "conda: 'conda install c-compiler'), or set CC to its path."
+)
+
+
+class CompilerError(RuntimeError):
+    """There is no C compiler, or it failed."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    command: tuple[str, ...]
+    user_flags: tuple[str, ...]
+    identity: str
+    """Changes whenever the same command would produce other code: a new compiler, another CPU."""
+
+    def flag_choices(self) -> list[tuple[str, ...]]:
+        """From the best to the plainest. Trying them costs nothing where the first works, unlike a probe."""
+        native = ["-march=native"] if platform.machine().lower() in ("x86_64", "amd64") else ["-mcpu=native"]
+        link = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+        return [(*_FLAGS, *link, *cpu, *omp, *self.user_flags) for cpu in (native, []) for omp in (["-fopenmp"], [])]
+
+    def compile(self, source: str, flags: tuple[str, ...], folder: Path) -> Path:
+        """Build a shared library in `folder`, and leave nothing anywhere else."""
+        (folder / "program.c").write_text(source)
+        command = [*self.command, *flags, "program.c", "-o", "program.so", "-lm"]
+        try:
+            done = subprocess.run(
+                command, cwd=folder, env={**os.environ, "TMPDIR": str(folder)}, capture_output=True, text=True,
+                errors="replace", stdin=subprocess.DEVNULL, check=False,
+            )  # fmt: skip
+        except OSError as error:
+            raise CompilerError(f"cannot run the C compiler {self.command[0]!r}: {error}. {_INSTALL}") from None
+        if "No space left" in done.stderr or "quota exceeded" in done.stderr:
+            raise OSError(f"no space left in {folder.parent}")
+        if done.returncode or not (folder / "program.so").exists():
+            raise CompilerError(
+                f"the C compiler failed. Check CC and CFLAGS; GCC or Clang is needed.\n"
+                f"$ {shlex.join(command)}\n{done.stderr[-4000:]}"
+            )
+        return folder / "program.so"
+
+
+def find_toolchain() -> Toolchain:
+    """From `CC` and `CFLAGS`, as they are now."""
+    try:
+        chosen, flags = (shlex.split(os.environ.get(name, "")) for name in ("CC", "CFLAGS"))
+    except ValueError as error:
+        raise CompilerError(f"cannot split CC or CFLAGS into words: {error}") from None
+    path = next(filter(None, map(shutil.which, chosen[:1] or ["cc", "gcc", "clang"])), None)
+    if path is None:
+        raise CompilerError(
+            (f"CC names the C compiler {chosen[0]!r}, which was not found. " if chosen else "no C compiler was found. ")
+            + _INSTALL
+        )
+    programs = [os.path.realpath(found) for found in (path, *map(shutil.which, chosen[1:])) if found]
+    versions = [(program, os.stat(program).st_size, os.stat(program).st_mtime_ns) for program in programs]
+    return Toolchain((os.path.abspath(path), *chosen[1:]), tuple(flags), repr((versions, chosen[1:], _cpu())))
+
+
+@cache
+def _cpu() -> str:
+    try:
+        with open("/proc/cpuinfo") as file:
+            first = file.read(16384).split("\n\n")[0].splitlines()
+    except OSError:
+        return f"{platform.machine()} {platform.processor()} {platform.node()}"
+    keys = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU implementer", "CPU part", "isa", "cpu\t")
+    return "\n".join([platform.machine(), *(line for line in first if line.startswith(keys))])
