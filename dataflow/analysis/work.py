@@ -1,0 +1,59 @@
+"""A rough count of the operations in a block, to decide whether threads are worth starting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from codegen.c_operations import INFIX, PREFIX
+from codegen.expr import Expr, Op
+from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, total
+from dataflow.algebra.span import Span
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import axes_of, blocks_of, bound_by, walk
+
+_GUESSED_TRIPS = 32
+"""For a loop whose length only the data knows."""
+_CALL_COST = 16
+_CHEAP = {*INFIX, *PREFIX, "cast", "where", "minimum", "maximum", "absolute", "real", "imag"}
+
+
+def work(axes: Sequence[tuple[str, Span]], body: ir.Block) -> Poly:
+    """In the symbols that are defined outside."""
+    return _nest(axes, body, {name for statement in walk(body) if (name := bound_by(statement))})
+
+
+def _nest(axes: Sequence[tuple[str, Span]], body: ir.Block, local: set[str]) -> Poly:
+    result = total([_statement(statement, local) for statement in body])
+    for name, span in reversed(axes):
+        if not local.isdisjoint(span.symbols):
+            result = result.subs({name: as_poly(_GUESSED_TRIPS)}) * _GUESSED_TRIPS
+        else:
+            result = result.subs({name: (span.first + span.last) // 2}) * maximum(0, span.steps)
+        if len(result.terms) > 16 or len(str(result)) > 2000:
+            result = as_poly(1 << 30)
+    return result
+
+
+def _statement(statement: ir.Statement, local: set[str]) -> Poly:
+    if isinstance(statement, ir.Let | ir.Store):
+        return as_poly(_cost(statement.value) + isinstance(statement, ir.Store))
+    inner = (
+        total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
+        if blocks_of(statement)
+        else ZERO + 1
+    )
+    return inner * _GUESSED_TRIPS if isinstance(statement, ir.Repeat) else inner
+
+
+def _cost(value: Expr) -> int:
+    return (1 if value.name in _CHEAP else _CALL_COST) + sum(map(_cost, value.args)) if isinstance(value, Op) else 0
+
+
+def is_uneven(name: str, axes: Sequence[tuple[str, Span]], body: ir.Block) -> bool:
+    """Whether the iterations of a loop over `name` may differ much in cost."""
+    statements = list(walk(body))
+    varying = {name} | {bound for statement in statements if (bound := bound_by(statement))}
+    spans = [span for _, span in (*axes, *(axis for statement in statements for axis in axes_of(statement)))]
+    return any(not varying.isdisjoint(span.steps.symbols) for span in spans) or any(
+        isinstance(statement, ir.Repeat | ir.Leave) for statement in statements
+    )

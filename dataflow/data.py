@@ -1,0 +1,130 @@
+"""Descriptors: the type and layout of each container in a graph."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from dataflow import dtypes
+from dataflow.algebra.poly import Poly, multiplied
+from dataflow.algebra.span import Span
+from dataflow.dtypes import AllocationLifetime, StorageType
+from dataflow.errors import Place, caller
+from dataflow.symbolic import Symbolic, issymbolic, readable, symbol_types, to_index, to_sympy
+
+__all__ = ["Array", "Data", "Scalar", "Stream", "View"]
+
+
+def _expressions(values: Sequence[Symbolic], what: str) -> tuple[Any, ...]:
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        raise TypeError(f"{what} must be a list with one item for each dimension, such as [{values}]")
+    given = [(value, to_index(value)) for value in values]
+    return tuple(value if issymbolic(value) else to_sympy(index) for value, index in given)
+
+
+class Data:
+    """What all containers have. Strides count elements, and index `i` names the element at `i + offset`."""
+
+    def __init__(
+        self,
+        dtype: Any,
+        shape: Sequence[Symbolic],
+        transient: bool = False,
+        storage: StorageType = StorageType.Default,
+        strides: Sequence[Symbolic] | None = None,
+        offset: Sequence[Symbolic] | None = None,
+        lifetime: AllocationLifetime = AllocationLifetime.Scope,
+        debuginfo: Place | None = None,
+    ) -> None:
+        self.dtype = dtypes.typeclass(dtype)
+        self.shape = _expressions(shape, "a shape") or _expressions([1], "a shape")
+        if strides is None:
+            sizes = self.sizes
+            strides = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        self.strides = _expressions(strides, "strides")
+        self.offset = _expressions([0] * len(self.shape) if offset is None else offset, "an offset")
+        for what, values in (("strides", self.strides), ("offsets", self.offset)):
+            if len(values) != len(self.shape):
+                raise ValueError(f"the shape {self.shape} needs {len(self.shape)} {what}, not {len(values)}")
+        self.transient, self.storage, self.lifetime = bool(transient), storage, lifetime
+        self.debuginfo = debuginfo or caller()
+
+    @property
+    def is_argument(self) -> bool:
+        """Whether its memory comes from the caller, or from the graph around this one."""
+        return not self.transient and not isinstance(self, View)
+
+    @property
+    def sizes(self) -> tuple[Poly, ...]:
+        return tuple(map(to_index, self.shape))
+
+    @property
+    def box(self) -> tuple[Span, ...]:
+        """The valid indices."""
+        return tuple(
+            Span.of_size(size).shifted(-to_index(by)) for size, by in zip(self.sizes, self.offset, strict=True)
+        )
+
+    @property
+    def total_size(self) -> Any:
+        """The elements from the first to the last, gaps included."""
+        pairs = zip(self.sizes, self.strides, strict=True)
+        return readable(sum(((size - 1) * to_index(stride) for size, stride in pairs), to_index(1)))
+
+    @property
+    def symbol_types(self) -> dict[str, dtypes.typeclass]:
+        found: dict[str, dtypes.typeclass] = {}
+        for value in (*self.shape, *self.strides, *self.offset):
+            found = symbol_types(value) | found
+        return found
+
+    @property
+    def free_symbols(self) -> set[Any]:
+        return {to_sympy(to_index(name)) for name in self.symbol_types}
+
+    def clone(self) -> Data:
+        return copy.copy(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.dtype}, shape={self.shape})"
+
+
+class Array(Data):
+    """Elements in memory."""
+
+
+class View(Array):
+    """Another shape and other strides over part of a container. An edge says which."""
+
+
+class Scalar(Data):
+    """One element. Memlets address it as an array of length 1."""
+
+    def __init__(
+        self,
+        dtype: Any,
+        transient: bool = False,
+        storage: StorageType = StorageType.Default,
+        lifetime: AllocationLifetime = AllocationLifetime.Scope,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(dtype, [1], transient, storage, lifetime=lifetime, debuginfo=debuginfo)
+
+
+class Stream(Data):
+    """A queue, or an array of queues. It grows as needed, so `buffer_size` limits nothing."""
+
+    def __init__(
+        self,
+        dtype: Any,
+        buffer_size: Symbolic = 1,
+        shape: Sequence[Symbolic] = (1,),
+        transient: bool = False,
+        storage: StorageType = StorageType.Default,
+        offset: Sequence[Symbolic] | None = None,
+        lifetime: AllocationLifetime = AllocationLifetime.Scope,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(dtype, shape, transient, storage, None, offset, lifetime, debuginfo)
+        self.buffer_size = to_sympy(to_index(buffer_size))

@@ -1,0 +1,66 @@
+"""The library's exceptions, and the place in the user's code that they point at."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Place(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+def caller() -> Place | None:
+    """The line outside this library that is calling into it."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+def located(place: Place | None, message: str) -> str:
+    return message if place is None else f"{place}: {message}"
+
+
+class InvalidSDFGError(ValueError):
+    """The graph cannot be compiled. `element` is the part at fault, where there is one."""
+
+    def __init__(self, message: str, element: Any = None) -> None:
+        super().__init__(located(getattr(element, "debuginfo", None), message))
+        self.message = message
+        self.element = element
+
+
+class InvalidSDFGNodeError(InvalidSDFGError):
+    """A node of a state is at fault."""
+
+
+class InvalidSDFGEdgeError(InvalidSDFGError):
+    """An edge of a state, or its memlet, is at fault."""
+
+
+class InvalidSDFGInterstateEdgeError(InvalidSDFGError):
+    """A transition between states is at fault."""
+
+
+class OutOfBoundsError(InvalidSDFGEdgeError, IndexError):
+    """An access that is outside its array whenever it runs."""
+
+
+class ArgumentError(TypeError, ValueError):
+    """An argument of a call does not fit the program. Nothing has been written."""
+
+
+class MissingArgumentError(ArgumentError, KeyError):
+    """A call lacks an argument, or has one that the program does not know."""
+
+    __str__ = ValueError.__str__

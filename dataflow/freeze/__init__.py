@@ -1,0 +1,1 @@
+"""Turns a graph as the user built it into the immutable IR."""

@@ -1,0 +1,144 @@
+"""Freezes a graph's states and transitions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from codegen.expr import BOOL, INT64, TRUE, Expr, Var
+from dataflow.algebra.poly import ZERO, Poly, maximum, var
+from dataflow.algebra.span import Span, direction_of
+from dataflow.freeze import structure as tree
+from dataflow.freeze.conditions import describe
+from dataflow.freeze.counted import Counted, as_counted
+from dataflow.freeze.dataflow_graph import Nest, StateFreezer
+from dataflow.freeze.graph_scope import GraphScope, Names, blaming, origin_of
+from dataflow.freeze.transients import placements
+from dataflow.frontend import typed
+from dataflow.frontend.arithmetic import to_type
+from dataflow.frontend.emitter import Join, Scope
+from dataflow.frontend.typed import CodeError, Nature, Typed, converted
+from dataflow.ir import nodes as ir
+from dataflow.sdfg.graph import Edge
+
+
+def as_symbol(graph: GraphScope, name: str, value: Typed) -> Typed:
+    """A value as a symbol holds it: of the declared type, if there is one, and with any integer an index."""
+    if name in graph.sdfg.symbols:
+        value = to_type(value, graph.sdfg.symbols[name].dtype)
+    if value.dtype.kind in "iu" or value.whole:
+        return Typed(converted(value, INT64), Nature.INDEX)
+    return value
+
+
+def evaluated(graph: GraphScope, translate: Callable[[], Typed]) -> Typed:
+    """A value; when only memlets matter, an unknown integer in place of one that cannot be translated."""
+    if graph.job.with_code:
+        return translate()
+    try:
+        with graph.emitter.nested() as block:
+            value = translate()
+    except CodeError:
+        graph.emitter.emit(ir.Allocate(cell := ir.Container(graph.emitter.fresh("unknown"), INT64, kind="cell")))
+        return graph.emitter.load("unknown", ir.Element(cell.name))
+    graph.emitter.block += block
+    return value
+
+
+class ControlFreezer:
+    def __init__(self, graph: GraphScope, scope: Scope, nest: Nest) -> None:
+        self.graph, self.scope, self.emitter, self.nest = graph, scope, graph.emitter, nest
+        self.transients = placements(graph.sdfg, graph.job.outlines)
+        self.joins: dict[int, Join] = {}
+
+    def freeze(self) -> None:
+        sdfg = self.graph.sdfg
+        with self.emitter.nested() as block:
+            for name in self.transients.get(None, ()):
+                self.graph.allocate(name, self.scope)
+            self.run(self.graph.job.outlines.tree(sdfg))
+        self.emitter.emit(ir.Region("graph", tuple(block), origin_of(f"graph {sdfg.name!r}", sdfg)))
+
+    def run(self, items: list[tree.Item], following: int | None = None) -> None:
+        """`following` is the label, if any, that the end of these items leads to."""
+        for item in items:
+            if not self.scope.reachable:
+                return
+            for name in self.transients.get(item, ()):
+                self.graph.allocate(name, self.scope)
+            self.item(item, following if item is items[-1] else None)
+
+    def item(self, item: tree.Item, following: int | None) -> None:
+        scope = self.scope
+        match item:
+            case tree.Run(state):
+                StateFreezer(state, self.graph, self.transients, self.nest).freeze(scope)
+            case tree.Assign(name, source, edge):
+                value = self.on_edge(edge, lambda: as_symbol(self.graph, name, Names(self.graph, scope).value(source)))
+                scope.bind(name, self.emitter.let(name, value))
+            case tree.Test(condition, edge, then, otherwise):
+                names = tree.assigned_in([item])
+                scope.branch(
+                    self.condition(condition, edge), names, lambda: self.run(then), lambda: self.run(otherwise)
+                )
+            case tree.Section(label, body):
+
+                def section(join: Join) -> None:
+                    self.joins[label] = join
+                    self.run(body, label)
+
+                scope.labelled(tree.assigned_in(body), section)
+            case tree.Jump(label) if label != following:
+                scope.jump(self.joins[label])
+            case tree.Cycle(body):
+                if (counted := as_counted(item, self.is_integer(item))) is not None:
+                    self.counted(item, counted, following)
+                else:
+                    scope.loop((self, item), tree.assigned_in(body), None, lambda: self.run(body))
+
+    def on_edge(self, edge: Edge | None, translate: Callable[[], Typed]) -> Typed:
+        origin = origin_of("a transition" if edge is None else describe(edge), edge)
+        with blaming(origin), self.emitter.nested(origin) as block:
+            value = evaluated(self.graph, translate)
+        self.emitter.block += block
+        return value
+
+    def condition(self, node: ast.expr, edge: Edge | None) -> Expr:
+        value = self.on_edge(edge, lambda: Typed(Names(self.graph, self.scope).condition(node)))
+        # Propagation does not evaluate conditions, so it is not shown them.
+        return converted(value, BOOL) if self.graph.job.with_conditions else Var("@condition", BOOL)
+
+    def is_integer(self, cycle: tree.Cycle) -> Callable[[str], bool]:
+        """A variable that the cycle assigns counts, unless it is known not to; `as_counted` looks at its values."""
+        changing, declared = tree.assigned_in(cycle.body), self.graph.sdfg.symbols
+
+        def test(name: str) -> bool:
+            if (binding := self.scope.find(name)) is None:
+                return name in changing and (name not in declared or declared[name].dtype.kind in "iu")
+            return binding.value.dtype == INT64 and binding.assigned == TRUE
+
+        return test
+
+    def counted(self, cycle: tree.Cycle, loop: Counted, following: int | None) -> None:
+        scope, names = self.scope, Names(self.graph, self.scope)
+        moving = {n: (names.index(var(n)), names.index(step)) for n, step in loop.steps.items() if scope.find(n)}
+        (start, step), last = moving.get(loop.counter, (ZERO, ZERO)), names.index(loop.last)
+        span, sign = Span(start, last, step), direction_of(loop.steps[loop.counter])
+        if span.direction != sign or step == 0:  # the counter has no first value, or a constant turns it around
+            scope.loop((self, cycle), tree.assigned_in(cycle.body), None, lambda: self.run(cycle.body))
+            return
+
+        def set_after(trips: Poly) -> None:
+            for name, (first, by) in moving.items():
+                scope.bind(name, self.emitter.let(name, typed.index(first + by * trips)))
+
+        with self.emitter.counters([loop.counter]) as (counter,):
+
+            def iteration() -> None:
+                set_after((var(counter) - start) // step)
+                scope.bind(loop.counter, typed.index(var(counter)))
+                self.run([*loop.head, *loop.tail])
+
+            scope.loop((self, cycle), tree.assigned_in(cycle.body), (counter, span), iteration)
+        set_after(maximum(0, span.steps))
+        self.run([*loop.head, loop.exit], following)

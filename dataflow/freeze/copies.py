@@ -1,0 +1,136 @@
+"""Copies and reductions between windows, as maps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from codegen.expr import op
+from dataflow.algebra.boxes import Answer, intersects
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import ZERO, Poly, maximum, multiplied, total, var
+from dataflow.algebra.span import Span
+from dataflow.dtypes import ScheduleType
+from dataflow.freeze.ports import Port
+from dataflow.freeze.tasklets import pop
+from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import non_negative
+
+Positions = Sequence[Poly]
+
+
+def _each(
+    emitter: Emitter,
+    sizes: Sequence[Poly],
+    body: Callable[[Positions], None],
+    schedule: ScheduleType = ScheduleType.Default,
+) -> None:
+    with emitter.counters(f"k{axis}" for axis in range(len(sizes))) as names, emitter.nested() as block:
+        body([var(name) for name in names])
+    axes = tuple(zip(names, map(Span.of_size, sizes), strict=True))
+    emitter.block += [ir.Map(axes, tuple(block), schedule, emitter.origin)] if axes else block
+
+
+def _wide(port: Port) -> list[Poly]:
+    return [port.sizes[axis] for axis in port.wide_axes]
+
+
+def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Callable[[Positions], ir.Element]:
+    """The target's element for each position in `sizes`, both taken in row-major order."""
+    wanted = _wide(target)
+    if sizes != wanted:
+        difference = multiplied(sizes) - multiplied(wanted)
+        occupied = Facts().given(*(size - 1 for size in (*sizes, *wanted) if not size.is_constant))
+        has = [multiplied(maximum(0, size) for size in side) for side in (sizes, wanted)]
+        if occupied.implies(difference - 1) or occupied.implies(-difference - 1):
+            raise CodeError(
+                f"{what} has {multiplied(sizes)} elements, but {target.origin.spelling} has {multiplied(wanted)}. "
+                "Make the two subsets the same size."
+            )
+        message = (f"moves {what} to {target.origin.spelling}, but their sizes are ", has[0], " and ", has[1])
+        emitter.check(op("equal", *map(ir.Index, has)), ValueError, *message)
+    if sizes == wanted or len(sizes) == len(wanted) == 1:
+        return target.at
+    strides = ir.row_major(tuple(sizes))
+    return lambda positions: target.at_flat(total(at * stride for at, stride in zip(positions, strides, strict=True)))
+
+
+def _root(emitter: Emitter, port: Port) -> str:
+    return emitter.roots.get(port.container.name, port.container.name)
+
+
+def spare_like(emitter: Emitter, port: Port) -> Port:
+    shape = tuple(maximum(0, size) for size in port.sizes)
+    container = ir.Container(emitter.fresh("spare"), port.container.dtype, shape, ir.row_major(shape))
+    emitter.emit(ir.Allocate(container, emitter.origin))
+    return replace(port, container=container, box=tuple(map(Span.of_size, port.sizes)), wcr=None)
+
+
+def _detached(emitter: Emitter, source: Port, target: Port) -> Port:
+    """The source, or a copy of it if writing the target could change it."""
+    if _root(emitter, source) != _root(emitter, target):
+        return source
+    if source.container is target.container and intersects(source.box, target.box) is Answer.REFUTED:
+        return source
+    spare = spare_like(emitter, source)
+    copy(emitter, source, spare)
+    return spare
+
+
+def copy(emitter: Emitter, source: Port, target: Port) -> None:
+    streams = [port for port in (source, target) if port.container.kind == "stream"]
+    if any(port.wide_axes for port in streams):
+        raise CodeError("a copy takes one stream at a time. Narrow the memlet to one of the array's streams.")
+    if source.container.kind == "stream":
+        _drain(emitter, source, target)
+        return
+    source = _detached(emitter, source, target) if source.wide_axes else source
+    place = (lambda _: target.at()) if streams else _pairing(emitter, _wide(source), source.origin.spelling, target)
+    _each(emitter, _wide(source), lambda at: target.write(emitter, place(at), emitter.load("value", source.at(at))))
+
+
+def _drain(emitter: Emitter, stream: Port, target: Port) -> None:
+    length = emitter.index(emitter.load("length", stream.at()), "a length")
+    into_stream = target.container.kind == "stream"
+    if not into_stream:
+        room = multiplied(maximum(0, size) for size in target.sizes)
+        message = ("drains ", length, f" elements into {target.origin.spelling}, which holds ", room, ". Enlarge it.")
+        emitter.check(non_negative(room - length), IndexError, *message)
+    with emitter.counters(["k"]) as (name,), emitter.nested() as block:
+        target.write(
+            emitter, target.at() if into_stream else target.at_flat(var(name)), pop(stream.scope, stream, "value")
+        )
+    emitter.emit(ir.Loop(name, Span(ZERO, length - 1), tuple(block)))
+
+
+def reduce(
+    emitter: Emitter,
+    source: Port,
+    target: Port,
+    axes: Sequence[int] | None,
+    identity: Typed | None,
+    schedule: ScheduleType,
+) -> None:
+    rank = len(source.box)
+    if any(not -rank <= axis < rank for axis in axes or ()):
+        raise CodeError(f"the axes {list(axes or ())} are not all among the {rank} of {source.origin.spelling}")
+    if "stream" in (source.container.kind, target.container.kind):
+        raise CodeError("a stream cannot be reduced. Drain it into an array first.")
+    reduced = range(rank) if axes is None else [axis % rank for axis in axes]
+    source = _detached(emitter, source, target)
+    kept = [at for at, axis in enumerate(source.wide_axes) if axis not in reduced]
+    place = _pairing(emitter, [_wide(source)[at] for at in kept], f"the reduction of {source.origin.spelling}", target)
+    if identity is not None:
+        _each(
+            emitter,
+            _wide(target),
+            lambda at: replace(target, wcr=None).write(emitter, target.at(at), identity),
+            schedule,
+        )
+
+    def combine(positions: Positions) -> None:
+        target.write(emitter, place([positions[at] for at in kept]), emitter.load("value", source.at(positions)))
+
+    _each(emitter, _wide(source), combine, schedule)

@@ -1,0 +1,157 @@
+"""What the names of one graph mean while it is being frozen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from dataflow import data
+from dataflow.algebra.parse import ExpressionError
+from dataflow.algebra.poly import ZERO, Atom, Poly, TooLargeError
+from dataflow.algebra.regions import Box
+from dataflow.errors import (
+    InvalidSDFGEdgeError,
+    InvalidSDFGError,
+    InvalidSDFGInterstateEdgeError,
+    InvalidSDFGNodeError,
+)
+from dataflow.freeze.free_symbols import Outlines
+from dataflow.frontend.emitter import Emitter, Scope
+from dataflow.frontend.expressions import Expressions
+from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.ir import nodes as ir
+from dataflow.nodes import Node
+from dataflow.sdfg.graph import Edge, MultiConnectorEdge
+from dataflow.symbolic import to_index
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+
+def error_for(element: Any, message: str) -> InvalidSDFGError:
+    kinds = (
+        (Node, InvalidSDFGNodeError),
+        (MultiConnectorEdge, InvalidSDFGEdgeError),
+        (Edge, InvalidSDFGInterstateEdgeError),
+    )
+    return next((error for kind, error in kinds if isinstance(element, kind)), InvalidSDFGError)(message, element)
+
+
+def origin_of(what: str, element: Any, spelling: str = "") -> ir.Origin:
+    return ir.Origin(what, getattr(element, "debuginfo", None), element, spelling)
+
+
+@contextmanager
+def blaming(origin: ir.Origin) -> Iterator[None]:
+    """Turn a complaint about some code into an error that says whose it is."""
+    try:
+        yield
+    except (CodeError, ExpressionError, TooLargeError) as error:
+        line = getattr(error, "line", None)
+        code = getattr(origin.element, "code", None)
+        where = f", line {line}" if line and code is not None and "\n" in code.as_string else ""
+        raise error_for(origin.element, f"{origin.what}{where}: {error}") from None
+
+
+@dataclass
+class Job:
+    """One freezing of a graph and all that is nested in it."""
+
+    outlines: Outlines
+    with_code: bool
+    """Without it, memlets stand for the code that they belong to, and little can fail."""
+    with_conditions: bool
+    """Without them, every branch can go either way, and two opposite comparisons leave no third way for NaN."""
+    emitter: Emitter = field(default_factory=Emitter)
+
+
+@dataclass
+class GraphScope:
+    job: Job
+    sdfg: SDFG
+    containers: dict[str, str] = field(default_factory=dict)
+    """The IR's name for each container that exists at this point."""
+    read_only: dict[str, str] = field(default_factory=dict)
+    """Why a container may not be written, by its name in the IR."""
+    reductions: dict[str, str] = field(default_factory=dict)
+    """The `wcr` that a container's writes inherit from outside, by its name in the IR."""
+    tables: set[str] = field(default_factory=set)
+    """The constant arrays, which tasklets may index without a connector."""
+
+    @property
+    def emitter(self) -> Emitter:
+        return self.job.emitter
+
+    def container(self, name: str) -> ir.Container:
+        if name not in self.containers:
+            raise CodeError(f"the container {name!r} does not exist here")
+        return self.emitter.containers[self.containers[name]]
+
+    def add_table(self, name: str, ir_name: str) -> None:
+        self.tables.add(name)
+        self.containers[name], self.read_only[ir_name] = ir_name, "which is a constant."
+
+    def describe(self, name: str, descriptor: data.Data, scope: Scope) -> ir.Container:
+        names = Names(self, scope)
+        shape, strides, offset = (
+            tuple(names.index(to_index(value)) for value in part)
+            for part in (descriptor.shape, descriptor.strides, descriptor.offset)
+        )
+        kind: Any = (
+            "stream"
+            if isinstance(descriptor, data.Stream)
+            else "scalar"
+            if isinstance(descriptor, data.Scalar)
+            else "array"
+        )
+        return ir.Container(self.emitter.fresh(name), descriptor.dtype.dtype, shape, strides, kind, offset)
+
+    def allocate(self, name: str, scope: Scope) -> None:
+        descriptor = self.sdfg.arrays[name]
+        origin = origin_of(f"the transient {name!r}", descriptor)
+        with blaming(origin):
+            self.emitter.emit(ir.Allocate(container := self.describe(name, descriptor, scope), origin))
+        self.containers[name] = container.name
+
+
+class Names(Expressions):
+    """Expressions outside tasklets, which may read the graph's containers directly."""
+
+    def __init__(self, graph: GraphScope, scope: Scope) -> None:
+        super().__init__(scope)
+        self.graph = graph
+
+    def name(self, name: str) -> Typed:
+        if self.scope.find(name) is None and name in self.graph.sdfg.arrays:
+            container = self.graph.container(name)
+            if any(size != 1 for size in container.shape):
+                raise CodeError(f"{name!r} is an array. Name one element of it, as in {name}[0].")
+            value = self.emitter.load(name, self.element(name, [-by for by in container.offset], name))
+            return value._replace(nature=Nature.STRONG)
+        return super().name(name)
+
+    def element(self, name: str, index: list[Poly], spelling: str) -> ir.Element:
+        container = self.graph.container(name)
+        if len(index) != len(container.shape):
+            raise CodeError(f"{spelling} has {len(index)} indices, but {name!r} has {len(container.shape)} dimensions")
+        shifted = tuple(at + by for at, by in zip(index, container.offset or [ZERO] * len(index), strict=True))
+        origin = self.emitter.origin
+        return ir.Element(container.name, shifted, ir.Origin(origin.what, origin.place, origin.element, spelling))
+
+    def index(self, value: Poly) -> Poly:
+        """An index in the user's names as one in the IR's. What it reads from containers is loaded first."""
+        return value.map_factors(self._factor)
+
+    def _factor(self, factor: str) -> Poly | None:
+        if not isinstance(factor, Atom):
+            meaning = self.emitter.index(self.name(factor), f"{factor!r} in an index or a size")
+            return None if meaning.single_factor == factor else meaning
+        args = [self.index(arg) for arg in factor.args]
+        if factor.kind != "element":
+            return factor.with_args(args)
+        return self.emitter.index(self.emitter.load(factor.array, self.element(factor.array, args, factor)), factor)
+
+    def box(self, spans: Box, container: ir.Container) -> Box:
+        return tuple(span.map(self.index).shifted(by) for span, by in zip(spans, container.offset, strict=True))

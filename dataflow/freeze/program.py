@@ -1,0 +1,206 @@
+"""Freezes a whole graph: its arguments, its constants, and the graphs nested in it."""
+
+from __future__ import annotations
+
+import ast
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from codegen.expr import INT64
+from dataflow import data
+from dataflow.algebra.parse import ExpressionError, from_syntax
+from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, minimum
+from dataflow.algebra.span import Span
+from dataflow.freeze.control_flow import ControlFreezer, as_symbol, evaluated
+from dataflow.freeze.dataflow_graph import StateFreezer
+from dataflow.freeze.free_symbols import Outlines, mapped_value
+from dataflow.freeze.graph_scope import GraphScope, Job, Names, blaming, error_for, origin_of
+from dataflow.freeze.ports import Port
+from dataflow.frontend import typed
+from dataflow.frontend.emitter import Scope, reference
+from dataflow.frontend.expressions import names_read
+from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index
+from dataflow.ir.traversal import deep_recursion
+from dataflow.nodes import CodeNode, NestedSDFG
+from dataflow.passes.prune import pruned
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+
+def freeze(sdfg: SDFG, with_code: bool = True, with_conditions: bool = True) -> ir.Program:
+    """The IR of a graph. See `Job` for the options, which analyses turn off."""
+    with deep_recursion():
+        job = Job(Outlines(nan_exists=with_conditions), with_code, with_conditions)
+        graph, scope = GraphScope(job, sdfg), Scope(job.emitter)
+        symbols = _free_symbols(graph, scope)
+        _constants(graph, scope)
+        arguments = []
+        for name, descriptor in sdfg.arrays.items():
+            if descriptor.is_argument and name not in sdfg.constants:
+                with blaming(origin_of(f"the array {name!r}", descriptor)):
+                    arguments.append(graph.describe(name, descriptor, scope))
+                job.emitter.containers[arguments[-1].name], graph.containers[name] = arguments[-1], arguments[-1].name
+        _load_fixed_scalars(graph, scope)
+        ControlFreezer(graph, scope, _nested).freeze()
+        body = tuple(job.emitter.block)
+        return ir.Program(sdfg.name, tuple(arguments), symbols, pruned(body) if with_code else body)
+
+
+def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype], ...]:
+    sdfg, found = graph.sdfg, []
+    for name, user in sorted(graph.job.outlines.free_symbols(sdfg).items()):
+        if name not in sdfg.symbols and graph.job.with_code and sdfg.parent is None:
+            what = user.describe() if hasattr(user, "describe") else f"{getattr(user, 'data', user)!r}"
+            raise error_for(
+                user,
+                f"{what} uses the symbol {name!r}, which is not defined. Declare it with "
+                f"sdfg.add_symbol({name!r}, dataflow.int64), assign it on a transition, or correct the name.",
+            )
+        dtype = sdfg.symbols[name].dtype if name in sdfg.symbols else INT64
+        is_integer = dtype.kind in "iu"
+        value = reference(graph.emitter.fresh(name), INT64 if is_integer else dtype)
+        scope.bind(name, Typed(value, Nature.INDEX if is_integer else Nature.STRONG))
+        found.append((name, dtype))
+    return tuple(found)
+
+
+def _constants(graph: GraphScope, scope: Scope) -> None:
+    for name, value in graph.sdfg.constants.items():
+        if not isinstance(value, np.ndarray):
+            constant = typed.literal(value)
+            scope.bind(name, as_symbol(graph, name, constant) if name in graph.sdfg.symbols else constant)
+            continue
+        shape, values = tuple(map(as_poly, value.shape)), tuple(value.ravel().tolist())
+        ir_name = graph.emitter.fresh(name)
+        container = ir.Container(
+            ir_name, value.dtype, shape, ir.row_major(shape), "array", (ZERO,) * value.ndim, values
+        )
+        graph.emitter.emit(ir.Allocate(container))
+        graph.add_table(name, ir_name)
+
+
+def _load_fixed_scalars(graph: GraphScope, scope: Scope) -> None:
+    """A scalar argument that nothing writes is as good as a symbol, so checks that use it can be made up front."""
+    arrays, states = graph.sdfg.arrays, graph.sdfg.nodes()
+    scalars = [
+        name
+        for name, d in arrays.items()
+        if isinstance(d, data.Scalar) and d.is_argument and d.dtype.dtype.kind in "iu"
+    ]
+    if not scalars or any(isinstance(descriptor, data.View) for descriptor in arrays.values()):
+        return
+    written = {node.data for state in states for node in state.data_nodes() if state.in_degree(node)}
+    written |= {edge.data.data for state in states for edge in state.edges() if isinstance(edge.src, CodeNode)}
+    for name in (name for name in scalars if name not in written):
+        scope.bind(name, graph.emitter.let(name, as_symbol(graph, name, Names(graph, scope).name(name))))
+
+
+def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
+    job = outer.graph.job
+    graph, scope = GraphScope(job, node.sdfg), Scope(job.emitter)
+    ins, outs = outer.data_edges(node)
+    ports = {(edge.dst_conn, False): (outer.port(edge, outer_scope, False, touch=False), edge) for edge in ins}
+    ports |= {
+        (edge.src_conn, True): (outer.port(edge, outer_scope, True, touch=False), edge) for edge in reversed(outs)
+    }
+    meanings = _map_symbols(node, graph, scope, Names(outer.graph, outer_scope))
+    _constants(graph, scope)
+    for name, descriptor in node.sdfg.arrays.items():
+        sides = [ports.get((name, writes)) for writes in (False, True)]
+        if not descriptor.is_argument:
+            continue
+        if not any(sides):
+            if not job.with_code:
+                graph.allocate(name, scope)
+            continue
+        port = _joined(name, [side[0] for side in sides if side])
+        view = graph.describe(name, descriptor, scope)
+        read_route, write_route = (outer.state.memlet_path(side[1]) if side else [] for side in sides)
+        outer.declare_view(graph, view, port.container, port.box, port.origin, (read_route, write_route), meanings)
+        graph.containers[name] = view.name
+        if sides[1] is None:
+            graph.read_only[view.name] = (
+                f"which is only an input of {node.describe()}. Make it an output connector too."
+            )
+        elif (wcr := sides[1][0].wcr) is not None and _only_overwrites(node.sdfg, name):
+            graph.reductions[view.name] = wcr
+        else:
+            graph.reductions.pop(view.name, None)
+    ControlFreezer(graph, scope, _nested).freeze()
+
+
+def _map_symbols(node: NestedSDFG, graph: GraphScope, scope: Scope, outer: Names) -> dict[str, Poly]:
+    """Bind the inner symbols. Returns what the integers among them are outside."""
+    meanings = {}
+    for name in graph.job.outlines.free_symbols(node.sdfg):
+        source = mapped_value(node, name)
+        if isinstance(source, ast.Name) and source.id in outer.graph.tables:
+            graph.add_table(name, outer.graph.containers[source.id])
+            continue
+        value = evaluated(graph, lambda n=name, s=source: as_symbol(graph, n, _mapped(graph, n, s, outer)))  # type: ignore[misc]
+        index = as_index(value.expr)
+        if index is None or ir.user_name(index.single_factor or "") != name:
+            value = graph.emitter.let(name, value)
+            if index is not None:
+                meanings[str(as_index(value.expr))] = index
+        scope.bind(name, value)
+    return meanings
+
+
+def _mapped(graph: GraphScope, name: str, source: ast.expr, outer: Names) -> Typed:
+    """Sizes are what is mapped most, so `/` between integer symbols divides as it does in a shape."""
+    declared = graph.sdfg.symbols.get(name)
+    bindings = [outer.scope.find(read) for read in names_read(source)]
+    if (
+        (declared is None or declared.dtype.kind in "iu")
+        and bindings
+        and all(b and b.value.dtype == INT64 for b in bindings)
+    ):
+        with suppress(ExpressionError):
+            if not any(isinstance(getattr(part, "value", 0), float) for part in ast.walk(source)):
+                return typed.index(outer.index(from_syntax(source)))
+    return outer.value(source)
+
+
+def _joined(name: str, ports: list[Port]) -> Port:
+    """One window for a connector that is both read and written."""
+    first, last = ports[0], ports[-1]
+    if first is last or (first.box == last.box and first.container.name == last.container.name):
+        return first
+    same_array = ir.user_name(first.container.name) == ir.user_name(last.container.name)
+    if not same_array or [span.first for span in first.box] != [span.first for span in last.box]:
+        raise CodeError(
+            f"the connector {name!r} reads {first.origin.spelling} but writes {last.origin.spelling}. One connector is "
+            "one view: bind both sides to the same array from the same start, or use two connectors."
+        )
+    box = tuple(
+        Span(
+            a.first,
+            (maximum if a.direction > 0 else minimum)(a.last, b.last),
+            a.step if a.step == b.step else as_poly(a.direction),
+        )
+        for a, b in zip(first.box, last.box, strict=True)
+    )
+    return replace(first, box=box)
+
+
+def _only_overwrites(sdfg: SDFG, name: str) -> bool:
+    """Whether a graph leaves it to the edge outside to combine a container's values: it neither reads nor reduces."""
+    for state in sdfg.nodes():
+        if any(edge.data.wcr and edge.data.data == name for edge in state.edges()):
+            return False
+        if any(
+            node.data == name and any(not e.data.is_empty() for e in state.out_edges(node))
+            for node in state.data_nodes()
+        ):
+            return False
+        inner = (e for e in state.edges() if isinstance(e.src, NestedSDFG) and e.data.data == name)
+        if not all(_only_overwrites(edge.src.sdfg, edge.src_conn or "") for edge in inner):
+            return False
+    return True

@@ -1,0 +1,162 @@
+"""A tasklet's code, with its connectors tied to their memlets."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+from dataflow.algebra.poly import Poly, multiplied, var
+from dataflow.dtypes import Language
+from dataflow.freeze.free_symbols import parsed_code
+from dataflow.freeze.graph_scope import GraphScope, Names
+from dataflow.freeze.ports import Port
+from dataflow.frontend import typed
+from dataflow.frontend.arithmetic import to_type
+from dataflow.frontend.emitter import Scope, reference
+from dataflow.frontend.statements import Statements
+from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import non_negative
+from dataflow.nodes import Tasklet
+
+
+def pop(scope: Scope, stream: Port, wish: str) -> Typed:
+    emitter = scope.emitter
+    emitter.emit(ir.Pop(name := emitter.fresh(wish), stream.at(), stream.container.dtype))
+    return Typed(reference(name, stream.container.dtype))
+
+
+class TaskletCode(Statements):
+    """Single elements are read before the code runs and written after it; arrays and dynamic inputs, where it says."""
+
+    def __init__(
+        self, node: Tasklet, graph: GraphScope, outer: Scope, inputs: dict[str, Port], outputs: dict[str, list[Port]]
+    ) -> None:
+        super().__init__(Scope(outer.emitter, outer))
+        if node.language is not Language.Python:
+            raise CodeError("only Python tasklets can be compiled. Rewrite the code in Python.")
+        self.node, self.graph, self.inputs, self.outputs = node, graph, inputs, outputs
+        self.code = parsed_code(node.code.as_string)
+        self.written: dict[str, Port] = {}
+        """The port behind each view that may be stored to."""
+
+    def translate(self) -> dict[str, Typed]:
+        """Returns what the outputs without a memlet carry."""
+        for name in sorted(self.code.assigns):
+            if name in self.node.out_connectors or (binding := self.scope.find(name)) is None:
+                continue
+            self.scope.bindings[name] = binding
+        for name, port in self.inputs.items():
+            lazy = port.dynamic or name in self.code.indexed or port.wide_axes
+            if name in self.code.assigns or port.container.kind == "stream" or not lazy:
+                self.scope.bind(name, self.single(name, port))
+        self.run(self.code.statements)
+        carried = {}
+        for name in self.node.out_connectors:
+            if (binding := self.scope.bindings.get(name)) is None:
+                continue
+            carried[name] = self.typed_as(self.node.out_connectors[name], binding.value)
+            ports = [port for port in self.outputs.get(name, ()) if not self.is_immediate(name, port)]
+            if ports:
+                self.scope.branch(binding.assigned, (), lambda p=ports, v=carried[name]: self.write(p, v), lambda: None)  # type: ignore[misc]
+        return carried
+
+    def typed_as(self, connector_type: object, value: Typed) -> Typed:
+        dtype = getattr(connector_type, "dtype", None)
+        return value if dtype is None else to_type(value, dtype)
+
+    def is_immediate(self, name: str, port: Port) -> bool:
+        """Whether each assignment counts, rather than the last one."""
+        return port.container.kind == "stream" or (port.dynamic and port.wcr is not None) or name in self.code.indexed
+
+    def write(self, ports: list[Port], value: Typed) -> None:
+        for port in ports:
+            port.write(self.emitter, port.at(), value)
+
+    def require_single(self, name: str, port: Port) -> None:
+        if port.wide_axes:
+            raise CodeError(
+                f"the connector {name!r} holds {port.origin.spelling}, which is more than one element. "
+                f"Index it, as in {name}[0], or narrow the memlet."
+            )
+
+    def single(self, name: str, port: Port) -> Typed:
+        self.require_single(name, port)
+        if port.container.kind != "stream":
+            return self.typed_as(self.node.in_connectors.get(name), self.emitter.load(name, port.at()))
+        length = self.emitter.index(self.emitter.load("length", port.at()), "a length")
+        self.emitter.check(non_negative(length - 1), IndexError, f"takes from the empty stream {port.origin.spelling}")
+        return pop(self.scope, port, name)
+
+    def name(self, name: str) -> Typed:
+        if name not in self.scope.bindings:
+            if name in self.inputs:
+                return self.single(name, self.inputs[name])
+            if name in self.outputs and name in self.code.indexed:
+                return self.single(name, self.outputs[name][0])
+            if name in self.node.out_connectors:
+                raise CodeError(
+                    f"the output {name!r} is read before it is assigned. Add an input connector for the old value."
+                )
+            if name in self.code.assigns:
+                raise CodeError(f"{name!r} is read before it is assigned")
+            if name in self.graph.sdfg.arrays and self.scope.find(name) is None:
+                raise CodeError(f"the container {name!r} is not a connector. Pass it in along an edge.")
+        return super().name(name)
+
+    def assign(self, name: str, value: Typed) -> None:
+        super().assign(name, value)
+        for port in self.outputs.get(name, ()):
+            self.require_single(name, port)
+            if self.is_immediate(name, port):
+                self.write([port], self.scope.bindings[name].value)
+
+    def port(self, name: str) -> Port | None:
+        return self.inputs.get(name) or next(iter(self.outputs.get(name, ())), None)
+
+    def length(self, name: str) -> Typed:
+        if (port := self.port(name)) is None:
+            return typed.index(self.constant_array(name).shape[0])
+        return typed.index(port.sizes[(port.wide_axes or [0])[0]])
+
+    def constant_array(self, name: str) -> ir.Container:
+        if name not in self.graph.tables:
+            raise CodeError(f"{name!r} cannot be indexed: it is neither a connector with a memlet nor a constant array")
+        return self.graph.container(name)
+
+    def element(self, name: str, index: list[Poly], spelling: str) -> ir.Element:
+        """Indices count within the memlet's subset: along all its dimensions, those longer than 1, or row by row."""
+        if (port := self.port(name)) is None:
+            self.constant_array(name)
+            return Names(self.graph, self.scope).element(name, index, spelling)
+        if len(self.outputs.get(name, ())) > 1:
+            raise CodeError(f"the output {name!r} is indexed, so it can feed only one edge")
+        axes = [var(ir.view_axis(axis)) for axis in range(len(index))]
+        if len(index) == len(port.wide_axes):
+            shape, target = [port.sizes[axis] for axis in port.wide_axes], port.at(axes)
+        elif len(index) == len(port.box):
+            shape, target = port.sizes, port.at([axes[axis] for axis in port.wide_axes])
+        elif len(index) == 1:
+            shape, target = [multiplied(port.sizes)], port.at_flat(axes[0])
+        else:
+            raise CodeError(
+                f"{spelling} has {len(index)} indices, but the memlet {port.origin.spelling} has {len(port.box)} dimensions"
+            )
+        view = ir.Container(self.emitter.fresh(name), port.container.dtype, tuple(shape), kind=port.container.kind)
+        self.emitter.emit(ir.View(view, target, ()))
+        if name in self.outputs:
+            self.written[view.name] = port
+        return ir.Element(view.name, tuple(index), replace(self.emitter.origin, spelling=spelling))
+
+    def store(self, target: ir.Element, value: Typed) -> None:
+        if target.container not in self.written:
+            raise CodeError(f"{target.origin.spelling} cannot be assigned: it is not an output connector")
+        self.written[target.container].write(self.emitter, target, value)
+
+    def update(self, target: ir.Element, operation: str, source: ast.expr) -> None:
+        port = self.written.get(target.container)
+        if port is not None and (port.wcr is not None or port.container.kind == "stream"):
+            raise CodeError(
+                f"each assignment to {target.origin.spelling} is already combined with what is there. Write = here."
+            )
+        super().update(target, operation, source)

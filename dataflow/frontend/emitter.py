@@ -1,0 +1,241 @@
+"""Builds IR blocks, and turns variables that change into symbols that do not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, Var, cast
+from dataflow.algebra.poly import Poly, var
+from dataflow.algebra.span import Span
+from dataflow.frontend.typed import INDEX, CodeError, Type, Typed, common_type, converted
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index
+
+
+def reference(name: str, dtype: DType) -> Expr:
+    return ir.Index(var(name)) if dtype == INT64 else Var(name, dtype)
+
+
+class Emitter:
+    """The block being written, and the names and containers of the whole program."""
+
+    def __init__(self) -> None:
+        self.block: list[ir.Statement] = []
+        self.containers: dict[str, ir.Container] = {}
+        self.roots: dict[str, str] = {}
+        """The container whose memory each view is."""
+        self.origin = ir.Origin()
+        self.loop_types: dict[Hashable, dict[str, Type]] = {}
+        self._taken: set[str] = set()
+        self._counters: set[str] = set()
+        self._open_counters: set[str] = set()
+        self._suffixes: dict[str, int] = {}
+
+    def fresh(self, wish: str) -> str:
+        """A name that nothing else in the program has."""
+        name = base = ir.user_name(wish)
+        while name in self._taken or name in self._counters:
+            self._suffixes[base] = self._suffixes.get(base, 0) + 1
+            name = f"{base}@{self._suffixes[base]}"
+        self._taken.add(name)
+        return name
+
+    @contextmanager
+    def counters(self, wishes: Iterable[str]) -> Iterator[list[str]]:
+        """Names for loop counters. Loops side by side share them, so that what is proved of one is known of the next."""
+        names: list[str] = []
+        for wish in wishes:
+            name, depth = wish, 0
+            while name in self._taken or name in self._open_counters:
+                name, depth = f"{wish}@loop{depth}", depth + 1
+            names.append(name)
+            self._open_counters.add(name)
+            self._counters.add(name)
+        try:
+            yield names
+        finally:
+            self._open_counters.difference_update(names)
+
+    def emit(self, statement: ir.Statement) -> None:
+        if isinstance(statement, ir.Allocate | ir.View):
+            self.containers[statement.container.name] = statement.container
+        if isinstance(statement, ir.View):
+            self.roots[statement.container.name] = self.roots.get(
+                statement.target.container, statement.target.container
+            )
+        self.block.append(statement)
+
+    @contextmanager
+    def nested(self, origin: ir.Origin | None = None) -> Iterator[list[ir.Statement]]:
+        """Collect statements in a block of their own."""
+        outer, outer_origin = self.block, self.origin
+        self.block, self.origin = [], origin or self.origin
+        try:
+            yield self.block
+        finally:
+            self.block, self.origin = outer, outer_origin
+
+    def let(self, wish: str, value: Typed) -> Typed:
+        name = self.fresh(wish)
+        self.emit(ir.Let(name, converted(value, value.dtype)))
+        return value._replace(expr=reference(name, value.dtype))
+
+    def load(self, wish: str, source: ir.Element) -> Typed:
+        """An element's value; for a stream, its length."""
+        container = self.containers[source.container]
+        name, dtype = self.fresh(wish), INT64 if container.kind == "stream" else container.dtype
+        self.emit(ir.Load(name, source, dtype))
+        return Typed(reference(name, dtype))
+
+    def index(self, value: Typed, what: str) -> Poly:
+        if value.dtype.kind not in "iub" and not value.whole:
+            raise CodeError(f"{what} must be an integer, not {value.dtype}. Use // or int().")
+        as_int64 = converted(value, INT64)
+        if (symbolic := as_index(as_int64)) is not None:
+            return symbolic
+        self.emit(ir.Let(name := self.fresh("index"), as_int64))
+        return var(name)
+
+    def check(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
+        if condition != TRUE:
+            self.emit(ir.Check(condition, ir.Fault(exception, (f"{self.origin.what} ", *message), self.origin)))
+
+
+class Binding(NamedTuple):
+    value: Typed
+    assigned: Expr = TRUE
+    """False on paths that have not assigned the variable."""
+
+
+class Join:
+    """A point where paths meet. Each path stores its variables in cells, from which they are loaded afterwards."""
+
+    def __init__(self, scope: Scope, names: Iterable[str]) -> None:
+        self.scope, self.emitter = scope, scope.emitter
+        self.cells = {name: (self.emitter.fresh(name), self.emitter.fresh(f"{name}_is_set")) for name in sorted(names)}
+        self.label = ""
+        self.types: dict[str, Type] = {}
+        self.unsure: set[str] = set()
+        self.arrivals = 0
+
+    def arrive(self) -> None:
+        if not self.scope.reachable:
+            return
+        self.arrivals += 1
+        for name, (cell, flag) in self.cells.items():
+            binding = self.scope.bindings.get(name)
+            if binding is None or binding.assigned != TRUE:
+                self.unsure.add(name)
+            self.emitter.emit(ir.Store(ir.Element(flag), FALSE if binding is None else binding.assigned))
+            if binding is not None:
+                self.types[name] = common_type(self.types.get(name, binding.value.type), binding.value.type)
+                self.emitter.emit(ir.Store(ir.Element(cell), converted(binding.value, binding.value.dtype)))
+
+    def declarations(self) -> list[ir.Statement]:
+        cells = [(cell, self.types[name].dtype) for name, (cell, _) in self.cells.items() if name in self.types]
+        cells += [(flag, BOOL) for _, flag in self.cells.values()]
+        return [ir.Allocate(ir.Container(name, dtype, kind="cell")) for name, dtype in cells]
+
+    def resume(self, before: dict[str, Binding]) -> None:
+        self.scope.bindings, self.scope.reachable = dict(before), self.arrivals > 0
+        for name, (cell, flag) in self.cells.items():
+            if name in self.types:
+                value = Typed(self._load(name, cell, self.types[name].dtype), self.types[name].nature)
+                self.scope.bindings[name] = Binding(
+                    value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
+                )
+
+    def _load(self, wish: str, cell: str, dtype: DType) -> Expr:
+        self.emitter.emit(ir.Load(name := self.emitter.fresh(wish), ir.Element(cell), dtype))
+        return reference(name, dtype)
+
+
+class Scope:
+    """The variables of one piece of code. Each construct is told which of them it may assign."""
+
+    def __init__(self, emitter: Emitter, outer: Scope | None = None) -> None:
+        self.emitter, self.outer = emitter, outer
+        self.bindings: dict[str, Binding] = {}
+        self.reachable = True
+
+    def find(self, name: str) -> Binding | None:
+        scope: Scope | None = self
+        while scope is not None and name not in scope.bindings:
+            scope = scope.outer
+        return None if scope is None else scope.bindings[name]
+
+    def read(self, name: str) -> Typed | None:
+        if (binding := self.find(name)) is None:
+            return None
+        self.emitter.check(binding.assigned, UnboundLocalError, f"reads {name!r} before it is assigned on this path")
+        return binding.value
+
+    def bind(self, name: str, value: Typed) -> None:
+        self.bindings[name] = Binding(value)
+
+    def assign(self, name: str, value: Typed) -> None:
+        self.bind(name, value if isinstance(value.expr, Const | Var) else self.emitter.let(name, value))
+
+    def _close(self, join: Join, statement: ir.Statement, before: dict[str, Binding]) -> None:
+        self.emitter.block += [*join.declarations(), statement]
+        join.resume(before)
+
+    def branch(
+        self, condition: Expr, names: Iterable[str], then: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        if isinstance(condition, Const):
+            (then if condition.value else otherwise)()
+            return
+        join, before, arms = Join(self, names), self.bindings, []
+        for arm in (then, otherwise):
+            self.bindings, self.reachable = dict(before), True
+            with self.emitter.nested() as block:
+                arm()
+                join.arrive()
+            arms.append(tuple(block))
+        self._close(join, ir.Branch(cast(condition, BOOL), *arms), before)
+
+    def labelled(self, names: Iterable[str], body: Callable[[Join], None]) -> None:
+        """A block that `jump` can leave."""
+        join, before = Join(self, names), dict(self.bindings)
+        with self.emitter.nested() as block:
+            body(join)
+            if join.label:
+                join.arrive()
+        if join.label:
+            self._close(join, ir.Labelled(join.label, tuple(block)), before)
+        else:
+            self.emitter.block += block
+
+    def jump(self, join: Join) -> None:
+        join.label = join.label or self.emitter.fresh("done")
+        join.arrive()
+        self.emitter.emit(ir.Leave(join.label))
+        self.reachable = False
+
+    def loop(
+        self, key: Hashable, names: Iterable[str], counter: tuple[str, Span] | None, body: Callable[[], None]
+    ) -> None:
+        """A counted or an endless loop. The body is translated again until the types of its variables settle."""
+        before, join = self.bindings, Join(self, names)
+        with self.emitter.nested() as entering:
+            join.arrive()
+        # What was learnt when an outer loop was last tried keeps nested loops from being tried exponentially often.
+        known = self.emitter.loop_types.setdefault(key, {})
+        for name, kind in join.types.items():
+            known[name] = common_type(known.get(name, kind), kind)
+        assumed = None
+        while assumed != (assumed := dict.fromkeys(join.cells, INDEX) | known):
+            with self.emitter.nested() as block:
+                join.types = assumed
+                join.resume(before)
+                join.types = known
+                body()
+                join.arrive()
+        join.types = assumed
+        self.emitter.block += [*join.declarations(), *entering]
+        self.emitter.emit(ir.Repeat(tuple(block)) if counter is None else ir.Loop(*counter, tuple(block)))
+        join.resume(before)
+        self.reachable = counter is not None

@@ -1,0 +1,40 @@
+"""`printf` with a format that is checked against its arguments, since C would not."""
+
+from __future__ import annotations
+
+import re
+
+from codegen.expr import FLOAT64, INT64, Expr
+from dataflow.frontend.typed import CodeError, Typed, converted
+from dataflow.ir import nodes as ir
+
+_FIELD = re.compile(r"%([-+ #0]*\d{0,3}(?:\.\d{0,3})?)(?:hh|h|ll|l|L|z|j|t)?(.?)", re.DOTALL)
+
+
+def printf(text: str, args: list[Typed | str]) -> ir.Print:
+    pending, values = list(args), list[Expr]()
+
+    def field(match: re.Match[str]) -> str:
+        options, kind = match.groups()
+        if match.group() == "%%":
+            return "%%"
+        if not kind or kind not in "diuxXoeEfFgGs":
+            raise CodeError(f"printf cannot print {match.group()!r}. Use %d, %u, %x, %o, %e, %f, %g or %s.")
+        if not pending:
+            raise CodeError(f"printf has no value for {match.group()!r}")
+        value = pending.pop(0)
+        if isinstance(value, str) and kind == "s":
+            return (f"%{options}s" % value).replace("%", "%%")
+        if isinstance(value, str) or kind == "s" or value.dtype.kind not in ("iub" if kind in "diuxXo" else "iubf"):
+            found = "text" if isinstance(value, str) else value.dtype
+            raise CodeError(f"printf cannot print {found} as {match.group()!r}. Change the format, or cast the value.")
+        if kind not in "diuxXo":
+            values.append(converted(value, FLOAT64))
+            return f"%{options}{kind}"
+        values.append(value.expr if value.dtype.kind == "u" else converted(value, INT64))
+        return f"%{options}ll{'u' if kind in 'di' and value.dtype.kind == 'u' else kind}"
+
+    checked = _FIELD.sub(field, text)
+    if pending:
+        raise CodeError(f"printf has {len(pending)} more values than its format has fields")
+    return ir.Print(checked, tuple(values))

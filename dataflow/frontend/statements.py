@@ -1,0 +1,158 @@
+"""Python statements to IR."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+
+from codegen.expr import Const, op
+from dataflow.algebra.poly import ONE, ZERO, maximum, var
+from dataflow.algebra.span import Span
+from dataflow.frontend import typed
+from dataflow.frontend.arithmetic import FUNCTIONS, apply
+from dataflow.frontend.emitter import Join, Scope
+from dataflow.frontend.expressions import OPERATORS, Expressions, library_name, unsupported
+from dataflow.frontend.printing import printf
+from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir import nodes as ir
+
+
+def names_assigned(*trees: ast.AST) -> set[str]:
+    return {n.id for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+
+
+class Statements(Expressions):
+    """A subclass says what storing to a name or an element does."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self.loops: list[tuple[Join, Join]] = []
+        """Where `break` and `continue` go."""
+
+    def assign(self, name: str, value: Typed) -> None:
+        self.scope.assign(name, value)
+
+    def store(self, target: ir.Element, value: Typed) -> None:
+        raise CodeError("elements cannot be assigned here")
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            if not self.scope.reachable:
+                return
+            try:
+                self.statement(statement)
+            except CodeError as error:
+                error.line = error.line or statement.lineno
+                raise
+
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Assign(targets, source):
+                value = self.unpacked(source)
+                for target in targets:
+                    self.assign_to(target, value)
+            case ast.AnnAssign(target, annotation, ast.expr() as source) if library_name(annotation) in FUNCTIONS:
+                self.assign_to(target, self.call(annotation, [source]))
+            case ast.AugAssign(ast.Name(name), operator, source) if type(operator) in OPERATORS:
+                self.assign(name, apply(self.emitter, OPERATORS[type(operator)], self.name(name), self.value(source)))
+            case ast.AugAssign(ast.Subscript() as target, operator, source) if type(operator) in OPERATORS:
+                self.update(self.subscript(target), OPERATORS[type(operator)], source)
+            case ast.If(test, then, otherwise):
+                self.scope.branch(
+                    self.condition(test), names_assigned(node), lambda: self.run(then), lambda: self.run(otherwise)
+                )
+            case ast.While() | ast.For():
+                self.scope.labelled(names_assigned(node), lambda end: self.loop(node, end))
+            case ast.Break() | ast.Continue():
+                if not self.loops:
+                    raise CodeError(f"{ast.unparse(node)!r} is outside a loop")
+                self.scope.jump(self.loops[-1][isinstance(node, ast.Continue)])
+            case ast.Assert(test, note):
+                text = note.value if isinstance(note, ast.Constant) else ast.unparse(test)
+                self.emitter.check(self.condition(test), AssertionError, f"fails its assertion: {text}")
+            case ast.Expr(ast.Call(ast.Name("printf"), [ast.Constant(str(text)), *args], [])):
+                values = [
+                    a.value if isinstance(a, ast.Constant) and isinstance(a.value, str) else self.value(a) for a in args
+                ]
+                self.emitter.emit(printf(text, values))
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                pass
+            case ast.Import(modules) if all(
+                library_name(ast.Attribute(ast.Name(m.asname or m.name), "pi")) for m in modules
+            ):
+                pass
+            case ast.Expr(source):
+                self.value(source)
+            case _:
+                raise unsupported(node)
+
+    def update(self, target: ir.Element, operation: str, source: ast.expr) -> None:
+        self.store(target, apply(self.emitter, operation, self.emitter.load("old", target), self.value(source)))
+
+    def unpacked(self, node: ast.expr) -> Typed | list[object]:
+        return [self.unpacked(item) for item in node.elts] if isinstance(node, ast.Tuple) else self.value(node)
+
+    def assign_to(self, target: ast.expr, value: object) -> None:
+        match target, value:
+            case ast.Name(name), Typed():
+                self.assign(name, value)  # type: ignore[arg-type]
+            case ast.Subscript() as subscript, Typed():
+                self.store(self.subscript(subscript), value)  # type: ignore[arg-type]
+            case ast.Tuple(targets), list(values) if len(targets) == len(values):
+                for one, item in zip(targets, values, strict=True):
+                    self.assign_to(one, item)
+            case _:
+                raise CodeError(f"cannot assign to {ast.unparse(target)!r}: each target takes one number")
+
+    def loop(self, node: ast.While | ast.For, end: Join) -> None:
+        names = names_assigned(node)
+
+        def body(following: Join) -> None:
+            self.loops.append((end, following))
+            self.run(node.body)
+            self.loops.pop()
+
+        def iteration(start: Callable[[], None]) -> None:
+            start()
+            if self.scope.reachable:
+                self.scope.labelled(names, body)
+
+        if isinstance(node, ast.For):
+            self.for_loop(node, names, iteration)
+        else:
+
+            def test(exhausted: Join) -> None:
+                self.scope.branch(self.condition(node.test), (), lambda: None, lambda: self.scope.jump(exhausted))
+
+            self.scope.labelled(
+                names, lambda out: self.scope.loop(node, names, None, lambda: iteration(lambda: test(out)))
+            )
+        self.run(node.orelse)
+
+    def for_loop(self, node: ast.For, names: set[str], iteration: Callable[[Callable[[], None]], None]) -> None:
+        match node.iter:
+            case ast.Tuple(items) | ast.List(items):
+                for value in [self.unpacked(item) for item in items]:
+                    if self.scope.reachable:
+                        iteration(lambda value=value: self.assign_to(node.target, value))  # type: ignore[misc]
+                return
+            case ast.Call(ast.Name("range"), args, []) if 1 <= len(args) <= 3 and isinstance(node.target, ast.Name):
+                bounds = [self.emitter.index(self.value(arg), "an argument of range") for arg in args]
+            case _:
+                raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
+        start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
+        with self.emitter.counters([node.target.id]) as (counter,):
+            span, position = Span.of_slice(start, stop, step), var(counter)
+            if not step.value:  # its sign is only known when the loop runs, so count the steps instead
+                self.emitter.check(
+                    op("not_equal", ir.Index(step), Const(0, typed.INDEX.dtype)),
+                    ValueError,
+                    "gives range a step of zero",
+                )
+                span, position = Span.of_size(maximum(0, -((start - stop) // step))), start + position * step
+            self.scope.loop(
+                node,
+                names,
+                (counter, span),
+                lambda: iteration(lambda: self.assign_to(node.target, typed.index(position))),
+            )

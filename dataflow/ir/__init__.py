@@ -1,0 +1,1 @@
+"""The immutable tree that every front end produces and every analysis reads."""

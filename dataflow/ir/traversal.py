@@ -1,0 +1,167 @@
+"""Walking and rewriting the IR."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from codegen.expr import Expr, Var, leaves, map_leaves
+from dataflow.algebra.poly import Poly
+from dataflow.algebra.span import Span
+from dataflow.ir import nodes as ir
+from dataflow.ir.nodes import Block, Statement
+
+_COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Region)
+_DEEP = 50_000
+_depth_lock = threading.Lock()
+_usual_limits: list[int] = []
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Walks recurse along the nesting of the program, which Python's default limit would cap at a few dozen levels."""
+    with _depth_lock:
+        _usual_limits.append(sys.getrecursionlimit())
+        sys.setrecursionlimit(max(_DEEP, _usual_limits[-1]))
+    try:
+        yield
+    finally:
+        with _depth_lock:
+            sys.setrecursionlimit(_usual_limits.pop())
+
+
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, _COMPOUND):
+        return (statement.body,)
+    return (statement.body, statement.otherwise) if isinstance(statement, ir.Branch) else ()
+
+
+def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
+    if isinstance(statement, _COMPOUND):
+        return replace(statement, body=change(statement.body))
+    if isinstance(statement, ir.Branch):
+        return ir.Branch(statement.condition, change(statement.body), change(statement.otherwise))
+    return statement
+
+
+def axes_of(statement: Statement) -> tuple[tuple[str, Span], ...]:
+    if isinstance(statement, ir.Loop):
+        return ((statement.name, statement.span),)
+    return statement.axes if isinstance(statement, ir.Map) else ()
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement at any depth, in order."""
+    pending = list(reversed(block))
+    while pending:
+        yield (statement := pending.pop())
+        for inner in reversed(blocks_of(statement)):
+            pending.extend(reversed(inner))
+
+
+def containers_of(program: ir.Program) -> dict[str, ir.Container]:
+    declared = (s.container for s in walk(program.body) if isinstance(s, ir.Allocate | ir.View))
+    return {container.name: container for container in (*program.arguments, *declared)}
+
+
+def bound_by(statement: Statement) -> str | None:
+    """The symbol that a statement names for the rest of its block."""
+    return statement.name if isinstance(statement, ir.Let | ir.Load | ir.Pop) else None
+
+
+class Exits:
+    """Which labels a statement may leave for. Remembered, so that asking at every level of a tree stays linear."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Statement, frozenset[str]]] = {}
+
+    def of(self, statement: Statement) -> frozenset[str]:
+        if isinstance(statement, ir.Leave):
+            return frozenset((statement.label,))
+        if isinstance(statement, ir.Map | ir.Region) or not (blocks := blocks_of(statement)):
+            return frozenset()
+        if id(statement) not in self._known:
+            labels = frozenset().union(*[self.of(inner) for block in blocks for inner in block])
+            own = {statement.label} if isinstance(statement, ir.Labelled) else set()
+            self._known[id(statement)] = statement, labels - own
+        return self._known[id(statement)][1]
+
+
+def symbols_in(value: Expr) -> set[str]:
+    names: set[str] = set()
+    for leaf in leaves(value):
+        if isinstance(leaf, ir.Index):
+            names |= leaf.value.symbols
+        elif isinstance(leaf, Var):
+            names.add(leaf.name)
+    return names
+
+
+def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: Callable[[Expr], Expr]) -> Statement:
+    """Change the indices and the values that a statement holds outside its blocks."""
+
+    def element(old: ir.Element) -> ir.Element:
+        return ir.Element(old.container, tuple(map(index, old.index)), old.origin)
+
+    def container(old: ir.Container) -> ir.Container:
+        shape, strides, offset = (tuple(map(index, part)) for part in (old.shape, old.strides, old.offset))
+        return replace(old, shape=shape, strides=strides, offset=offset)
+
+    def box(old: tuple[Span, ...]) -> tuple[Span, ...]:
+        return tuple(span.map(index) for span in old)
+
+    match statement:
+        case ir.Let(name, old):
+            return ir.Let(name, value(old))
+        case ir.Load(name, source, dtype) | ir.Pop(name, source, dtype):
+            return type(statement)(name, element(source), dtype)
+        case ir.Store(target, old, reduction):
+            return ir.Store(element(target), value(old), reduction)
+        case ir.Check(condition, fault):
+            message = tuple(part if isinstance(part, str) else index(part) for part in fault.message)
+            return ir.Check(value(condition), ir.Fault(fault.exception, message, fault.origin))
+        case ir.Print(text, values):
+            return ir.Print(text, tuple(map(value, values)))
+        case ir.Allocate(old_container, origin):
+            return ir.Allocate(container(old_container), origin)
+        case ir.View(old_container, target, window, routes):
+            return ir.View(container(old_container), element(target), box(window), routes)
+        case ir.Touch():
+            return replace(statement, box=box(statement.box), volume=statement.volume and index(statement.volume))
+        case ir.Map(axes, body, schedule, origin):
+            return ir.Map(tuple((name, span.map(index)) for name, span in axes), body, schedule, origin)
+        case ir.Loop(name, span, body):
+            return ir.Loop(name, span.map(index), body)
+        case ir.Branch(condition, body, otherwise):
+            return ir.Branch(value(condition), body, otherwise)
+    return statement
+
+
+def substituted(statement: Statement, values: Mapping[str, Poly]) -> Statement:
+    """A statement with symbols replaced outside its blocks."""
+    if not values:
+        return statement
+
+    def leaf(old: Expr) -> Expr:
+        return ir.Index(old.value.subs(values)) if isinstance(old, ir.Index) else old
+
+    return map_expressions(statement, lambda index: index.subs(values), lambda value: map_leaves(value, leaf))
+
+
+def symbols_used(statement: Statement) -> set[str]:
+    """The symbols that a statement reads outside its blocks."""
+    names: set[str] = set()
+
+    def index(old: Poly) -> Poly:
+        names.update(old.symbols)
+        return old
+
+    def value(old: Expr) -> Expr:
+        names.update(symbols_in(old))
+        return old
+
+    map_expressions(statement, index, value)
+    return names

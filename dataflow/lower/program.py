@@ -1,0 +1,194 @@
+"""Lowers a flattened program whose checks are placed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from codegen import loops
+from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import Poly, maximum, minimum, var
+from dataflow.algebra.span import Span
+from dataflow.analysis.collisions import Body
+from dataflow.analysis.work import work
+from dataflow.dtypes import ScheduleType
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negative
+from dataflow.ir.traversal import containers_of, walk
+from dataflow.lower.schedule import Threading, facts_at, threading
+from dataflow.lower.values import index, value
+
+_ITERATIONS_BETWEEN_POLLS = 1 << 16
+_BEGIN, _END = Var("begin@part", INT64), Var("end@part", INT64)
+
+
+class Lowered(NamedTuple):
+    main: loops.Function
+    """Its parameters are the program's arguments, then its symbols."""
+    faults: list[ir.Fault]
+    """By code, counting from 1."""
+
+
+class _Place(NamedTuple):
+    facts: Facts
+    in_map: bool = False
+    on_threads: bool = False
+
+
+def lower(program: ir.Program) -> Lowered:
+    lowering = _Lowering(program)
+    symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
+    parameters = (*(lowering.buffer(container.name) for container in program.arguments), *symbols)
+    body = lowering.block(program.body, _Place(argument_facts(program)))
+    return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
+
+
+class _Lowering:
+    def __init__(self, program: ir.Program) -> None:
+        self.containers = containers_of(program)
+        self.faults: list[ir.Fault] = []
+
+    def buffer(self, name: str) -> loops.Buffer:
+        return loops.Buffer(name, self.containers[name].dtype, self.containers[name].kind == "stream")
+
+    def element(self, element: ir.Element) -> loops.Load:
+        return loops.Load(
+            self.buffer(element.container), index(self.containers[element.container].address(element.index))
+        )
+
+    def place(self, element: ir.Element) -> Var | loops.Load:
+        container = self.containers[element.container]
+        return Var(container.name, container.dtype) if container.kind == "cell" else self.element(element)
+
+    def failure(self, fault: ir.Fault) -> loops.Fail:
+        self.faults.append(fault)
+        return loops.Fail(len(self.faults), tuple(index(part) for part in fault.message if isinstance(part, Poly)))
+
+    def block(self, block: ir.Block, place: _Place) -> loops.Block:
+        result: list[loops.Statement] = []
+        for statement in block:
+            result += self.statement(statement, place)
+            place = place._replace(facts=facts_after(statement, place.facts))
+        return tuple(result)
+
+    def statement(self, statement: ir.Statement, place: _Place) -> Iterator[loops.Statement]:
+        match statement:
+            case ir.Let(name, given):
+                yield loops.Declare(Var(name, given.dtype), value(given))
+            case ir.Load(name, source, dtype):
+                yield loops.Declare(Var(name, dtype), self.place(source))
+            case ir.Pop(name, source, dtype):
+                yield loops.Pop(Var(name, dtype), self.element(source))
+            case ir.Store(target, given) if self.containers[target.container].kind == "stream":
+                yield loops.Push(self.element(target), value(given))
+            case ir.Store(target, given, reduction):
+                yield loops.Assign(self.place(target), value(given), reduction)
+            case ir.Check(condition, fault):
+                yield loops.If(negated(value(condition)), (self.failure(fault),))
+            case ir.Print(text, values):
+                yield loops.Print(text, tuple(map(value, values)))
+            case ir.Allocate(container, origin):
+                yield self.allocation(container, origin)
+            case ir.Map():
+                yield from self.map(statement, place)
+            case ir.Loop():
+                yield self.loop(statement, place)
+            case ir.Repeat(body):
+                yield loops.Forever((loops.Poll(index(work((), body) + 1)), *self.block(body, place)))
+            case ir.Branch(condition, body, otherwise):
+                arms = [
+                    self.block(arm, place._replace(facts=assuming(place.facts, condition, holds)))
+                    for arm, holds in ((body, True), (otherwise, False))
+                ]
+                if any(arms):
+                    yield loops.If(value(condition), *arms) if arms[0] else loops.If(negated(value(condition)), arms[1])
+            case ir.Labelled(label, body):
+                yield loops.Labelled(label, self.block(body, place))
+            case ir.Leave(label):
+                yield loops.Leave(label)
+            case _:
+                raise TypeError(f"cannot lower {statement!r}")
+
+    def allocation(self, container: ir.Container, origin: ir.Origin) -> loops.Statement:
+        if container.kind == "cell":
+            return loops.Declare(Var(container.name, container.dtype), Const(0, container.dtype), mutable=True)
+        if container.values is not None:
+            return loops.Table(self.buffer(container.name), container.values)
+        shown = [part for size in container.shape for part in (" x ", size)][1:]
+        fault = ir.Fault(
+            MemoryError, (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements"), origin
+        )
+        count = maximum(0, container.extent)
+        if count.is_constant:
+            return loops.Allocate(self.buffer(container.name), index(minimum(count, 2**62)), True, self.failure(fault))
+        # The product is first taken in floating point, where it cannot wrap round to something small.
+        estimate: Expr = Const(1.0, FLOAT64)
+        for size in container.shape:
+            estimate = op("multiply", estimate, cast(index(size), FLOAT64))
+        guarded = op("where", op("less", estimate, Const(2.0**60, FLOAT64)), index(count), integer(-1))
+        return loops.Allocate(self.buffer(container.name), guarded, True, self.failure(fault))
+
+    def counted(
+        self, name: str, span: Span, body: loops.Block, independent: bool = False, unroll: bool = False
+    ) -> loops.For:
+        return loops.For(
+            Var(name, INT64),
+            index(span.first),
+            index(span.stop),
+            index(span.step),
+            body,
+            span.direction < 0,
+            independent,
+            unroll,
+        )
+
+    def loop(self, loop: ir.Loop, place: _Place) -> loops.Statement:
+        """Outside maps, a loop listens for Ctrl-C. An innermost one does so between long stretches, to stay fast."""
+        name, span = loop.name, loop.span
+        body = self.block(loop.body, place._replace(facts=place.facts.within(name, span)))
+        if place.in_map:
+            return self.counted(name, span, body)
+        if any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(loop.body)):
+            return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
+        if span.steps.is_constant and span.steps.offset <= _ITERATIONS_BETWEEN_POLLS:
+            return self.counted(name, span, body)
+        start, stretch = f"{name}@stretch", span.step * _ITERATIONS_BETWEEN_POLLS
+        nearer = minimum if span.direction > 0 else maximum
+        part = Span(var(start), nearer(span.last, var(start) + stretch - span.direction), span.step)
+        poll = loops.Poll(index(work(((name, part),), loop.body)))
+        return self.counted(start, span._replace(step=stretch), (poll, self.counted(name, part, body)))
+
+    def map(self, nest: ir.Map, place: _Place) -> loops.Block:
+        uses = Body(nest.body, self.containers)
+        plan = None if place.on_threads else threading(nest, uses, place.facts)
+        last = len(nest.axes) - 1
+        block = self.block(
+            nest.body, _Place(facts_at(nest, last + 1, place.facts), True, place.on_threads or plan is not None)
+        )
+        innermost = not any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in uses.statements)
+        for depth in reversed(range(len(nest.axes))):
+            name, span = nest.axes[depth]
+            independent = depth == last and innermost and not uses.has_ordered_effects
+            independent = independent and not any(
+                uses.collisions(nest.axes[last:], 0, facts_at(nest, last, place.facts))
+            )
+            if plan is not None and depth == plan.axis:
+                span = Span.of_slice(
+                    span.first + var(_BEGIN.name) * span.step, span.first + var(_END.name) * span.step, span.step
+                )
+            block = (self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled),)
+            if plan is not None and depth == plan.depth:
+                block = (self.on_threads(nest, plan, block),)
+        return block
+
+    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block) -> loops.Statement:
+        count = index(maximum(0, nest.axes[plan.axis][1].steps))
+        shared = tuple(
+            loops.Shared(self.buffer(name), index(self.containers[name].extent), kind)
+            for name, kind in plan.shared.items()
+        )
+        worthwhile = (
+            TRUE if plan.surplus.is_constant and plan.surplus.offset >= 0 else value(non_negative(plan.surplus))
+        )
+        return loops.Parallel(_BEGIN, _END, count, worthwhile, body, shared, plan.uneven, nest.origin.what)

@@ -1,0 +1,295 @@
+"""What moves along an edge: which part of which container, and how many elements."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from dataflow.algebra.parse import ExpressionError, excerpt
+from dataflow.algebra.poly import ZERO, Poly, as_poly, multiplied
+from dataflow.algebra.span import Span
+from dataflow.data import Data
+from dataflow.errors import Place
+from dataflow.subsets import Range
+from dataflow.symbolic import Symbolic, readable, to_index
+
+__all__ = ["Memlet"]
+
+_END = re.compile(r"\s*([^\W\d]\w*)?\s*(?:\((.*?)\)\s*)?(?:\[(.*)\])?\s*", re.DOTALL)
+
+
+class Movement(Protocol):
+    """The accesses behind a memlet, from which the costlier answers are worked out when they are asked for."""
+
+    def subset(self) -> tuple[Span, ...]: ...
+    def volume(self) -> tuple[Poly, bool]: ...
+    def exact(self) -> bool: ...
+    def footprint(self) -> Poly | None: ...
+    def volume_at(self, sizes: Mapping[str, Any]) -> int | None: ...
+    def footprint_at(self, sizes: Mapping[str, Any]) -> int | None: ...
+
+
+def _range(subset: Any) -> Range | None:
+    return None if subset is None else Range(subset if hasattr(subset, "__iter__") else [subset])
+
+
+def reduction_text(wcr: Any) -> str | None:
+    """The text of a two-argument lambda, given as text or as the function itself."""
+    if wcr is None or isinstance(wcr, str):
+        return wcr
+    try:
+        tree = ast.parse("".join(inspect.findsource(wcr)[0]))
+        code = wcr.__code__
+        (found,) = {
+            ast.unparse(n) for n in ast.walk(tree) if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno
+        }
+    except (OSError, TypeError, ValueError, SyntaxError):
+        raise TypeError(
+            f"cannot find the source of {wcr!r}. Give the reduction as text: 'lambda a, b: a + b'."
+        ) from None
+    return found
+
+
+class Memlet:
+    """`Memlet("A[i, 0:N]")`, `Memlet("A")` for all of it, `Memlet("a[0] -> [j]")` for a copy, `Memlet()` to order."""
+
+    def __init__(
+        self,
+        expr: str | None = None,
+        data: Any = None,
+        subset: Any = None,
+        other_subset: Any = None,
+        volume: Symbolic = None,
+        dynamic: bool = False,
+        wcr: Any = None,
+        debuginfo: Place | None = None,
+        wcr_nonatomic: bool = False,
+        allow_oob: bool = False,
+    ) -> None:
+        self.data: str | None = None
+        self._subset: Range | None = None
+        self._other_subset: Range | None = None
+        self._window: tuple[Range, Range] | None = None
+        self._count: Poly | None = None
+        self._dynamic = bool(dynamic)
+        self._pending = False
+        self.movement: Movement | None = None
+        self.wcr = wcr
+        self.debuginfo = debuginfo
+        if expr is not None:
+            self._parse(expr)
+        if data is not None:
+            self.data = data if isinstance(data, str) else data.data
+        if subset is not None:
+            self.subset = subset
+        if other_subset is not None:
+            self.other_subset = other_subset
+        if volume is not None:
+            self.volume = volume
+
+    def _parse(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"a memlet is made from text such as 'A[i]', not from {type(text).__name__}")
+        ends = [_END.fullmatch(end) for end in text.split("->")]
+        parts = [end.groups() for end in ends if end is not None]
+        named = [part for part in parts if part[0]]
+        if len(parts) != len(ends) or len(parts) > 2 or not named:
+            raise ExpressionError(f"{excerpt(text)} is not a memlet. Write 'A', 'A[i, 0:N]' or 'A[0:N] -> [1:N + 1]'.")
+        self.data, volume, self.subset = named[0]
+        parts.remove(named[0])
+        if parts:
+            self.other_subset = parts[0][2]
+        if volume is not None:
+            self.volume = -1 if volume.strip() == "dyn" else volume
+
+    @staticmethod
+    def simple(
+        data: Any,
+        subset_str: Any,
+        wcr_str: Any = None,
+        other_subset_str: Any = None,
+        wcr_conflict: bool = True,
+        num_accesses: Symbolic = None,
+        debuginfo: Place | None = None,
+        dynamic: bool = False,
+    ) -> Memlet:
+        """From a name or an access node, and a subset. `num_accesses=-1` means dynamic."""
+        return Memlet(None, data, subset_str, other_subset_str, num_accesses, dynamic, wcr_str, debuginfo)
+
+    @staticmethod
+    def from_array(dataname: Any, datadesc: Data, wcr: Any = None) -> Memlet:
+        """All of a container."""
+        return Memlet(data=dataname, subset=Range.from_array(datadesc), wcr=wcr)
+
+    @staticmethod
+    def from_memlet(memlet: Memlet) -> Memlet:
+        """An independent copy."""
+        return copy.deepcopy(memlet)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Memlet:
+        twin = copy.copy(self)
+        twin._subset, twin._other_subset = _range(self._subset), _range(self._other_subset)
+        return twin
+
+    @property
+    def subset(self) -> Range | None:
+        """The part of `data` that moves."""
+        return self.settle()._subset
+
+    @subset.setter
+    def subset(self, subset: Any) -> None:
+        if self.settle().movement is not None:
+            self._count = self.movement = None
+        self._subset, self._window = _range(subset), None
+
+    @property
+    def other_subset(self) -> Range | None:
+        """For a copy, the part of the container at the other end."""
+        return self._other_subset
+
+    @other_subset.setter
+    def other_subset(self, subset: Any) -> None:
+        self._other_subset = _range(subset)
+
+    @property
+    def window(self) -> Range | None:
+        """The subset as it was given. At a nested graph it fixes the view's origin, so propagation leaves it alone."""
+        if self._window is not None and self._subset is not None and self._window[1].spans == self._subset.spans:
+            return self._window[0]
+        return self.subset
+
+    def narrow(self, subset: Range) -> None:
+        """Set the subset, but keep the window."""
+        window = self.window
+        self._subset, self._window = subset, None if window is None else (window, Range(subset))
+
+    def propagated(self, movement: Movement, keep_window: bool = False) -> None:
+        """Stand for these accesses. The subset and the volume are worked out by `settle`, or when first looked at."""
+        if keep_window:
+            self.narrow(Range(movement.subset()))
+            self._count, self._dynamic = movement.volume()
+        else:
+            self._window = None
+        self.movement, self._pending = movement, not keep_window
+
+    def settle(self) -> Memlet:
+        if self._pending and self.movement is not None:
+            self._subset = Range(self.movement.subset())
+            self._count, self._dynamic = self.movement.volume()
+            self._pending = False
+        return self
+
+    def snapshot(self) -> tuple[Any, ...]:
+        """What compiling reads of this memlet."""
+        ranges = (None, None) if self._pending else (self.window, self._other_subset)
+        return self.data, self._wcr, self._dynamic, *(part and part.spans for part in ranges)
+
+    @property
+    def count(self) -> Poly | None:
+        """The volume in the engine's form; None while it is simply the size of the subset."""
+        return self.settle()._count
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether the number of accesses is only known when the program runs."""
+        return self.settle()._dynamic
+
+    @dynamic.setter
+    def dynamic(self, dynamic: bool) -> None:
+        self.settle()._dynamic = bool(dynamic)
+
+    @property
+    def wcr(self) -> str | None:
+        """The reduction that combines the old value with each new one, as the text of a lambda."""
+        return self._wcr
+
+    @wcr.setter
+    def wcr(self, wcr: Any) -> None:
+        self._wcr = reduction_text(wcr)
+
+    @property
+    def accesses(self) -> Poly:
+        """`volume` in the engine's form."""
+        if self.count is not None:
+            return self.count
+        return ZERO if self._subset is None else multiplied(span.size for span in self._subset.spans)
+
+    @property
+    def volume(self) -> Any:
+        """The number of accesses, wherever the ranges are not empty. If dynamic, an upper bound, or 0 for none."""
+        return readable(self.accesses)
+
+    @volume.setter
+    def volume(self, volume: Symbolic) -> None:
+        self.settle()
+        self._count, self.movement = to_index(volume), None
+        if self._count == -1:
+            self._count, self._dynamic = ZERO, True
+
+    num_accesses = volume
+
+    @property
+    def exact(self) -> bool:
+        """True if every element of the subset is proved to be accessed; otherwise it is an over-approximation."""
+        return not self.dynamic if self.movement is None else self.movement.exact()
+
+    @property
+    def footprint(self) -> Any:
+        """The number of distinct elements accessed; an upper bound if dynamic. None if it has no closed form."""
+        if self.movement is None:
+            return self.num_elements()
+        count = self.movement.footprint()
+        return None if count is None else readable(count)
+
+    def volume_at(self, **sizes: int) -> int | None:
+        """The exact number of accesses at these sizes, 0 included. If dynamic, an upper bound, or None for none."""
+        if self.movement is not None:
+            return self.movement.volume_at(sizes)
+        if self.count is None:
+            return self.footprint_at(**sizes)
+        return None if self.dynamic and self.count == 0 else max(0, _number(self.count, sizes))
+
+    def footprint_at(self, **sizes: int) -> int | None:
+        """The exact number of distinct elements accessed at these sizes; an upper bound if dynamic."""
+        if self.movement is not None:
+            return self.movement.footprint_at(sizes)
+        if self._subset is None:
+            return 0
+        return multiplied(as_poly(max(0, _number(span.size, sizes))) for span in self._subset.spans).value
+
+    def num_elements(self) -> Any:
+        """The size of the subset."""
+        return readable(ZERO) if self.subset is None else self.subset.num_elements()
+
+    def is_empty(self) -> bool:
+        return self.data is None and self._subset is None
+
+    @property
+    def free_symbols(self) -> set[str]:
+        return {name for part in (self.window, self._other_subset) if part is not None for name in part.free_symbols}
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.data, self.subset, self._other_subset, self.accesses, self.dynamic, self._wcr
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Memlet) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __str__(self) -> str:
+        text = (self.data or "") + ("" if self.subset is None else f"[{self.subset}]")
+        return text if self._other_subset is None else f"{text} -> [{self._other_subset}]"
+
+    def __repr__(self) -> str:
+        return f"Memlet({str(self)!r})" if not self.is_empty() else "Memlet()"
+
+
+def _number(value: Poly, sizes: Mapping[str, int]) -> int:
+    if missing := sorted(value.symbols - sizes.keys()):
+        raise TypeError(f"{value} is not a number yet: give a value for {', '.join(missing)}")
+    return value.evaluate(sizes)

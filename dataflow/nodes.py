@@ -1,0 +1,278 @@
+"""The nodes of a state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dataflow import dtypes
+from dataflow.data import Data
+from dataflow.dtypes import Language, ScheduleType
+from dataflow.errors import Place, caller
+from dataflow.memlet import reduction_text
+from dataflow.properties import CodeBlock
+from dataflow.subsets import Range
+from dataflow.symbolic import pystr_to_symbolic
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+__all__ = [
+    "AccessNode",
+    "CodeNode",
+    "EntryNode",
+    "ExitNode",
+    "Map",
+    "MapEntry",
+    "MapExit",
+    "NestedSDFG",
+    "Node",
+    "Reduce",
+    "Tasklet",
+]
+
+Connectors = Iterable[str] | Mapping[str, Any] | None
+
+
+def _connectors(names: Connectors) -> dict[str, dtypes.typeclass | None]:
+    if isinstance(names, str):
+        raise TypeError(f"connectors are a set of names. Write {{{names!r}}}, not {names!r}.")
+    if isinstance(names, Mapping):
+        return {name: None if dtype is None else dtypes.typeclass(dtype) for name, dtype in names.items()}
+    # A set's order changes from run to run, and the generated code must not.
+    return dict.fromkeys(sorted(names) if isinstance(names, set | frozenset) else names or ())
+
+
+class Node:
+    """Anything in a state. Its connectors map names to a type, or to None for that of the data."""
+
+    label: str
+
+    def __init__(self, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None) -> None:
+        self.in_connectors = inputs
+        self.out_connectors = outputs
+        self.debuginfo = debuginfo or caller()
+
+    @property
+    def in_connectors(self) -> dict[str, Any]:
+        return self._in_connectors
+
+    @in_connectors.setter
+    def in_connectors(self, names: Connectors) -> None:
+        self._in_connectors = _connectors(names)
+
+    @property
+    def out_connectors(self) -> dict[str, Any]:
+        return self._out_connectors
+
+    @out_connectors.setter
+    def out_connectors(self, names: Connectors) -> None:
+        self._out_connectors = _connectors(names)
+
+    def add_in_connector(self, connector_name: str, dtype: Any = None, force: bool = False) -> bool:
+        """Returns False, and changes nothing, if the name is taken."""
+        return self._add_connector(self._in_connectors, connector_name, dtype, force)
+
+    def add_out_connector(self, connector_name: str, dtype: Any = None, force: bool = False) -> bool:
+        """Returns False, and changes nothing, if the name is taken."""
+        return self._add_connector(self._out_connectors, connector_name, dtype, force)
+
+    def _add_connector(self, side: dict[str, Any], name: str, dtype: Any, force: bool) -> bool:
+        if name in side and not force:
+            return False
+        side.update(_connectors({name: dtype}))
+        return True
+
+    def remove_in_connector(self, connector_name: str) -> bool:
+        return self._in_connectors.pop(connector_name, self) is not self
+
+    def remove_out_connector(self, connector_name: str) -> bool:
+        return self._out_connectors.pop(connector_name, self) is not self
+
+    def describe(self) -> str:
+        """How error messages name this node."""
+        return f"node {self.label!r}"
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self})"
+
+
+class AccessNode(Node):
+    """A container, at one point of the flow. With `setzero`, a transient of one state starts afresh in each run of it."""
+
+    def __init__(self, data: str, debuginfo: Place | None = None) -> None:
+        if not isinstance(data, str):
+            raise TypeError(f"an access node takes the name of a container, not {type(data).__name__}")
+        super().__init__(debuginfo=debuginfo)
+        self.data = data
+        self.setzero = False
+
+    @property
+    def label(self) -> str:  # type: ignore[override]
+        return self.data
+
+    def desc(self, sdfg: Any) -> Data:
+        """The container's descriptor in a graph, or in the graph of a state."""
+        descriptor: Data = getattr(sdfg, "sdfg", sdfg).arrays[self.data]
+        return descriptor
+
+    def describe(self) -> str:
+        return f"access node {self.data!r}"
+
+
+class CodeNode(Node):
+    """A node that computes."""
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+
+class Tasklet(CodeNode):
+    """Python code that sees only its connectors and the graph's symbols."""
+
+    def __init__(
+        self,
+        label: str,
+        inputs: Connectors = None,
+        outputs: Connectors = None,
+        code: Any = "",
+        language: Language = Language.Python,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(inputs, outputs, debuginfo)
+        self.label = label
+        self._code = CodeBlock(code, language)
+
+    @property
+    def code(self) -> CodeBlock:
+        return self._code
+
+    @code.setter
+    def code(self, code: Any) -> None:
+        self._code = CodeBlock(code)
+
+    @property
+    def language(self) -> Language:
+        return self._code.language
+
+    def describe(self) -> str:
+        return f"tasklet {self.label!r}"
+
+
+class NestedSDFG(CodeNode):
+    """A graph inside a state. Each connector is one of its containers, laid over the window on that edge."""
+
+    def __init__(
+        self,
+        label: str,
+        sdfg: SDFG,
+        inputs: Connectors,
+        outputs: Connectors,
+        symbol_mapping: Mapping[Any, Any] | None = None,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(inputs, outputs, debuginfo)
+        self.label = label
+        self.sdfg = sdfg
+        self.symbol_mapping = {str(name): _mapped(value) for name, value in (symbol_mapping or {}).items()}
+
+    def describe(self) -> str:
+        return f"nested graph {self.label!r}"
+
+
+def _mapped(value: Any) -> Any:
+    """A symbol's value as sympy, unless that would change what the text means."""
+    if isinstance(value, str) and not value.strip().isidentifier() and ("/" in value or "." in value or "[" in value):
+        return value
+    return pystr_to_symbolic(value)
+
+
+class Reduce(CodeNode):
+    """Combines its input along `axes` (None for all). Without an `identity`, it adds to what the output holds."""
+
+    def __init__(
+        self,
+        label: str,
+        wcr: Any,
+        axes: Sequence[int] | None = None,
+        identity: Any = None,
+        schedule: ScheduleType = ScheduleType.Default,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(debuginfo=debuginfo)
+        self.label = label
+        self.wcr = reduction_text(wcr)
+        self.axes = None if axes is None else [int(axis) for axis in axes]
+        self.identity = identity
+        self.schedule = schedule
+
+    def describe(self) -> str:
+        return f"reduction {self.label!r}"
+
+
+class Map:
+    """A parallel loop: what an entry node and its exit node share."""
+
+    def __init__(
+        self,
+        label: str,
+        params: Iterable[Any],
+        ndrange: Any,
+        schedule: ScheduleType = ScheduleType.Default,
+        unroll: bool = False,
+    ) -> None:
+        self.label = label
+        self.params = [str(param) for param in params]
+        self.range = ndrange
+        self.schedule = schedule
+        self.unroll = unroll
+
+    @property
+    def range(self) -> Range:
+        return self._range
+
+    @range.setter
+    def range(self, ndrange: Any) -> None:
+        self._range = Range(ndrange)
+
+    def get_param_num(self) -> int:
+        return len(self.params)
+
+    def __str__(self) -> str:
+        return f"{self.label}[{', '.join(f'{p}={s}' for p, s in zip(self.params, self.range.spans, strict=False))}]"
+
+
+def _of_map(name: str) -> Any:
+    return property(lambda node: getattr(node.map, name), lambda node, value: setattr(node.map, name, value))
+
+
+class _MapEnd(Node):
+    label, params, range, schedule, unroll = map(_of_map, ("label", "params", "range", "schedule", "unroll"))
+
+    def __init__(self, map: Map, debuginfo: Place | None = None) -> None:
+        super().__init__(debuginfo=debuginfo)
+        self.map = map
+
+    def __str__(self) -> str:
+        return str(self.map)
+
+
+class MapEntry(_MapEnd):
+    """Opens a map. Data passes from `IN_x` to `OUT_x`; any other input connector names a value for the range."""
+
+    def describe(self) -> str:
+        return f"map {self.label!r}"
+
+
+class MapExit(_MapEnd):
+    """Closes a map."""
+
+    def describe(self) -> str:
+        return f"the exit of map {self.label!r}"
+
+
+EntryNode, ExitNode = MapEntry, MapExit

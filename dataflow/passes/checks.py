@@ -1,0 +1,194 @@
+"""Removes the checks that can be proved, and moves the others as early as they can go.
+
+A check that depends only on symbols leaves its loops. In their place stands one cheap test on the extreme values, and
+behind it a dry run: the same loops with nothing but the checks in them. The test may be too cautious, but the dry run
+is exact, so a valid program is never refused and an invalid one is told the iteration.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from codegen.expr import Expr, all_of, negated
+from dataflow.algebra.extremes import Extreme, least
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.nest import Nest, normalise
+from dataflow.algebra.poly import Poly, branches, maximum, minimum, var
+from dataflow.algebra.span import Span
+from dataflow.errors import OutOfBoundsError
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import argument_facts, assuming, cases_of, facts_after, is_proved, non_negative
+from dataflow.ir.traversal import Exits, axes_of, bound_by, symbols_in
+
+Frame = tuple[str, Span] | Expr
+"""A loop or a condition that a check has been moved out of."""
+
+
+class _Moving(NamedTuple):
+    check: ir.Check
+    frames: tuple[Frame, ...]
+    symbols: frozenset[str]
+    """Those that it needs from outside its frames."""
+
+
+def with_checks_placed(program: ir.Program) -> ir.Program:
+    """Takes a flattened program. Raises `OutOfBoundsError` for an access that fails whenever it runs."""
+    facts, placer = argument_facts(program), _Placer()
+    body, moving = placer.block(program.body, facts)
+    return replace(program, body=(*placer.settle(moving, facts), *body))
+
+
+class _Placer:
+    def __init__(self) -> None:
+        self.in_branch = False
+        self.exits = Exits()
+
+    def block(self, block: ir.Block, facts: Facts) -> tuple[ir.Block, list[_Moving]]:
+        """The block, and the checks that can go before it."""
+        kept: list[ir.Statement] = []
+        stops: dict[int, tuple[Facts, list[_Moving]]] = {0: (facts, [])}
+        defined: dict[str, int] = {}
+        barrier = 0
+        for statement in block:
+            new, moving = self.statement(statement, facts)
+            for one in moving:
+                stops[max([barrier, *(defined.get(name, 0) for name in one.symbols)])][1].append(one)
+            kept += new
+            facts = facts_after(statement, facts) if moving or new else facts
+            if new:
+                stops[len(kept)] = (facts, [])
+            if (name := bound_by(statement)) is not None:
+                defined[name] = len(kept)
+            if new and self.exits.of(statement):
+                barrier = len(kept)
+        result: list[ir.Statement] = []
+        for position, statement in enumerate(kept, 1):
+            there, moving = stops.get(position, (facts, []))
+            result += [statement, *self.settle(moving, there)]
+        return tuple(result), stops[0][1]
+
+    def closed(self, block: ir.Block, facts: Facts) -> ir.Block:
+        body, moving = self.block(block, facts)
+        return (*self.settle(moving, facts), *body)
+
+    def statement(self, statement: ir.Statement, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
+        match statement:
+            case ir.Check(condition, fault):
+                if is_proved(condition, facts):
+                    return [], []
+                shown = (part.symbols for part in fault.message if isinstance(part, Poly))
+                return [], [_Moving(statement, (), frozenset(symbols_in(condition)).union(*shown))]
+            case ir.Map() | ir.Loop():
+                return self.loop(statement, facts)
+            case ir.Branch():
+                return self.branch(statement, facts)
+            case ir.Repeat(body) | ir.Labelled(_, body):
+                body, moving = self.block(body, facts)
+                return [replace(statement, body=body)], moving
+        return [statement], []
+
+    def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
+        axes = axes_of(loop)
+        names = {name for name, _ in axes}
+        for name, span in axes:
+            facts = facts.within(name, span)
+        body, moving = self.block(loop.body, facts)
+        # A loop that can be left may never reach the iteration that fails.
+        staying = [
+            one for one in moving
+            if self.exits.of(loop) or (cases_of(one.check.condition) is None and not names.isdisjoint(one.symbols))
+        ]  # fmt: skip
+        outside = frozenset().union(*(span.symbols for _, span in axes))
+        leaving = [
+            _Moving(m.check, (*axes, *m.frames), (m.symbols | outside) - names) for m in moving if m not in staying
+        ]
+        return [replace(loop, body=(*self.settle(staying, facts), *body))], leaving
+
+    def branch(self, branch: ir.Branch, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
+        was_in_branch, self.in_branch = self.in_branch, True
+        arms, leaving = [], []
+        for arm, holds in ((branch.body, True), (branch.otherwise, False)):
+            inside = assuming(facts, branch.condition, holds)
+            if cases_of(branch.condition) is None:
+                arms.append(self.closed(arm, inside))
+                continue
+            body, moving = self.block(arm, inside)
+            guard = branch.condition if holds else negated(branch.condition)
+            arms.append(body)
+            leaving += [_Moving(m.check, (guard, *m.frames), m.symbols | symbols_in(guard)) for m in moving]
+        self.in_branch = was_in_branch
+        return [ir.Branch(branch.condition, *arms)], leaving
+
+    def settle(self, moving: list[_Moving], facts: Facts) -> list[ir.Statement]:
+        groups: dict[tuple[Frame, ...], dict[Expr, ir.Check]] = {}
+        for check, frames, _ in moving:
+            groups.setdefault(frames, {}).setdefault(check.condition, check)
+        return [new for frames, checks in groups.items() for new in self.in_front(list(checks.values()), frames, facts)]
+
+    def in_front(self, checks: list[ir.Check], frames: tuple[Frame, ...], facts: Facts) -> list[ir.Statement]:
+        axes = [frame for frame in frames if isinstance(frame, tuple)]
+        conditions = [frame for frame in frames if isinstance(frame, Expr)]
+        guards = assuming(Facts(), all_of(*conditions)).known
+        doubtful: list[ir.Check] = []
+        margins: list[Poly | None] = []
+        for check in checks:
+            needed = next(iter(cases_of(check.condition) or []), None)
+            nest = normalise(axes, needed or [], facts, guards)
+            if nest.empty:
+                continue
+            lows = [least(value, nest) for value in nest.values]
+            if check.fault.exception is IndexError and not conditions and not self.in_branch and _is_access(check):
+                _refuse_if_sure(check.fault, lows, nest)
+            open_margins = [low.value for low in lows if low.value is None or not nest.facts.implies(low.value)]
+            if needed is None or open_margins:
+                doubtful.append(check)
+                margins += open_margins or [None]
+        if not doubtful or not frames:
+            return list(doubtful)
+        dry_run = _dry_run(doubtful, frames)
+        known = [part for margin in margins if margin is not None for part in branches(margin, "min")]
+        if any(margin is None for margin in margins):
+            return [dry_run]
+        return [ir.Branch(negated(non_negative(*dict.fromkeys((*_no_overflow(known), *known)))), (dry_run,))]
+
+
+def _is_access(check: ir.Check) -> bool:
+    return bool(check.fault.origin.spelling)
+
+
+def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
+    for value, attained, witness in lows:
+        if attained and value is not None and nest.facts.implies(-value - 1):
+            parts = (
+                p if isinstance(p, str) else str(ir.in_user_names(nest.facts.simplify(p.subs(witness or {}))))
+                for p in fault.message
+            )
+            raise OutOfBoundsError("".join(parts), fault.origin.element)
+
+
+def _no_overflow(margins: list[Poly]) -> list[Poly]:
+    """Conditions under which the margins can be computed in 64 bits. Beyond them, the dry run decides."""
+    limits = []
+    for margin in margins:
+        parts = [margin, *(arg for atom in margin.atoms() for arg in atom.args)]
+        weight = max(sum(abs(c) for c in part.terms.values()) for part in parts)
+        if (degree := max(part.degree for part in parts)) > 1 or weight > 8:
+            limit = int((2**62 / float(weight)) ** (1 / degree)) if degree else 0
+            limits += [limit + var(name) * sign for name in sorted(margin.symbols) for sign in (1, -1)]
+    return limits
+
+
+def _dry_run(checks: list[ir.Check], frames: tuple[Frame, ...]) -> ir.Statement:
+    block: ir.Block = tuple(checks)
+    needed = set().union(*(symbols_in(check.condition) for check in checks))
+    for frame in reversed(frames):
+        if isinstance(frame, Expr):
+            block, needed = (ir.Branch(frame, block),), needed | symbols_in(frame)
+            continue
+        name, span = frame
+        if name not in needed:  # every iteration is alike, so the first will do
+            nearer = minimum if span.direction > 0 else maximum
+            span = span._replace(last=nearer(span.first, span.last))
+        block, needed = (ir.Loop(name, span, block),), needed | span.symbols
+    return block[0]

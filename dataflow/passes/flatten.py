@@ -1,0 +1,163 @@
+"""Dissolves regions and views, and writes out as `Check`s everything that must hold for the program to be safe.
+
+Afterwards every access names a real container, and every symbol that is symbolic has been replaced by its value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from codegen.expr import op
+from dataflow.algebra.poly import ZERO, Poly, var
+from dataflow.algebra.span import Span
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index, non_negative
+from dataflow.ir.traversal import axes_of, map_blocks, substituted
+
+
+def flattened(program: ir.Program) -> ir.Program:
+    return replace(program, body=_Flattener(program).block(program.body))
+
+
+class _Flattener:
+    def __init__(self, program: ir.Program) -> None:
+        self.containers = {container.name: container for container in program.arguments}
+        self.views: dict[str, ir.View] = {}
+        self.values: dict[str, Poly] = {}
+        self.counters: list[str] = []
+        self.origin = ir.Origin(f"graph {program.name!r}")
+        self.out: list[ir.Statement] = []
+
+    def block(self, block: ir.Block) -> ir.Block:
+        outer, self.out = self.out, []
+        for statement in block:
+            self.statement(statement)
+        outer, self.out = self.out, outer
+        return tuple(outer)
+
+    def statement(self, given: ir.Statement) -> None:
+        match statement := substituted(given, self.values):
+            case ir.Region(_, body, origin):
+                outer, self.origin = self.origin, origin
+                self.out += self.block(body)
+                self.origin = outer
+            case ir.Let(name, value) if (index := as_index(value)) is not None:
+                self.values[name] = index
+            case ir.Touch():
+                self.require_ranges(statement.box)
+            case ir.View(container, _, window):
+                self.require_ranges(window)
+                self.containers[container.name], self.views[container.name] = container, statement
+            case ir.Allocate(container, origin):
+                self.containers[container.name] = container
+                self.require_sizes(container, origin)
+                self.out.append(statement)
+            case ir.Load(name, source, dtype) | ir.Pop(name, source, dtype):
+                self.out.append(type(statement)(name, self.resolve(source, "reads"), dtype))
+            case ir.Store(target, value, reduction):
+                self.out.append(ir.Store(self.resolve(target, "writes"), value, reduction))
+            case ir.Map() | ir.Loop():
+                self.loop(statement)
+            case _:
+                self.out.append(map_blocks(statement, self.block))
+
+    def loop(self, loop: ir.Map | ir.Loop) -> None:
+        names = [name for name, _ in axes_of(loop)]
+        spans = [span for _, span in axes_of(loop)]
+        self.require_ranges(span for span in spans if span.symbols.isdisjoint(names))
+        self.counters += names
+        dependent = ir.Touch(
+            "", tuple(s for s in spans if not s.symbols.isdisjoint(names)), False, None, False, False, (), self.origin
+        )
+        body = self.block((dependent, *loop.body))
+        del self.counters[len(self.counters) - len(names) :]
+        self.out.append(replace(loop, body=body))
+
+    def require(
+        self, values: Iterable[Poly], exception: type[Exception], origin: ir.Origin, *message: str | Poly
+    ) -> None:
+        if doubtful := [value for value in values if not value.is_constant or value.offset < 0]:
+            self.out.append(
+                ir.Check(non_negative(*doubtful), ir.Fault(exception, (f"{origin.what} ", *message), origin))
+            )
+
+    def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
+        for atom in dict.fromkeys(atom for value in values for atom in value.atoms()):
+            if atom.kind in ("floordiv", "mod") and not atom.args[1].value:
+                fault = ir.Fault(
+                    ZeroDivisionError, (f"{origin.what} divides by zero in {ir.in_user_names(var(atom))}",), origin
+                )
+                self.out.append(ir.Check(op("not_equal", ir.Index(atom.args[1]), ir.Index(ZERO)), fault))
+            elif atom.kind == "pow":
+                self.require(
+                    [atom.args[1]],
+                    ValueError,
+                    origin,
+                    f"needs {ir.in_user_names(var(atom))} to be an integer, but the exponent is ",
+                    atom.args[1],
+                )
+
+    def require_ranges(self, spans: Iterable[Span]) -> None:
+        for span in spans:
+            self.require_defined(span, self.origin)
+            way, other = ("positive", "0:N:K") if span.direction > 0 else ("negative", "N:0:-K")
+            self.require(
+                [span.step * span.direction - 1], ValueError, self.origin,
+                f"has a range with the step {ir.in_user_names(span.step)}, which is ", span.step,
+                f". A step that is written as in {other} must be {way}.",
+            )  # fmt: skip
+
+    def require_sizes(self, container: ir.Container, origin: ir.Origin) -> None:
+        self.require_defined((*container.shape, *container.strides), origin)
+        self.require(
+            container.shape, ValueError, origin, "would have the negative size ", *_listed(container.shape, "()")
+        )
+        if not container.is_contiguous:
+            self.require(
+                container.strides,
+                ValueError,
+                origin,
+                "cannot have the negative strides ",
+                *_listed(container.strides, "()"),
+            )
+
+    def resolve(self, element: ir.Element, verb: str) -> ir.Element:
+        """The element of a real container, after checking the index against each view on the way."""
+        origin, name, index = element.origin, element.container, element.index
+        while True:
+            container = self.containers[name]
+            self.require_defined(index, origin)
+            shown = f"{ir.user_name(name)} has shape ", *_listed(container.shape, "()")
+            self.require_inside(
+                index, container.box, container, origin, verb, shown, "Shorten the range, or enlarge the array."
+            )
+            if (view := self.views.get(name)) is None:
+                return ir.Element(name, index, origin)
+            at = {ir.view_axis(axis): value for axis, value in enumerate(index)}
+            name, index = view.target.container, tuple(value.subs(at) for value in view.target.index)
+            if view.window:
+                shown = (f"{ir.user_name(container.name)} is only given {view.target.origin.spelling}",)
+                self.require_inside(
+                    index, view.window, self.containers[name], origin, verb, shown, "Widen that memlet."
+                )
+
+    def require_inside(
+        self, index: tuple[Poly, ...], box: tuple[Span, ...], container: ir.Container, origin: ir.Origin, verb: str,
+        limit: tuple[str | Poly, ...], remedy: str,
+    ) -> None:  # fmt: skip
+        shown = tuple(at - by for at, by in zip(index, container.offset, strict=True)) if container.offset else index
+        counters = [name for name in self.counters if any(name in at.symbols for at in index)]
+        where = [part for name in counters for part in (", ", f"{ir.user_name(name)} = ", var(name))]
+        message = (
+            f"{verb} {origin.spelling}, but ", *limit, ": that is ", ir.user_name(container.name), *_listed(shown, "[]"),
+            *([" at ", *where[1:]] if where else []), f", out of bounds. {remedy}",
+        )  # fmt: skip
+        for at, span in zip(index, box, strict=True):
+            low, high = (span.first, span.last)[:: span.direction]
+            self.require([at - low, high + span.tile - 1 - at], IndexError, origin, *message)
+
+
+def _listed(values: tuple[Poly, ...], brackets: str) -> list[str | Poly]:
+    items = [part for value in values for part in (", ", value)][1:]
+    return [brackets[0], *items, "," * (len(values) == 1 and brackets == "()") + brackets[1]]

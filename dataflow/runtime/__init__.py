@@ -1,0 +1,1 @@
+"""Compiling a program and calling it."""

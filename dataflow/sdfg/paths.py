@@ -1,0 +1,210 @@
+"""Edges that pass through maps: their connectors, their paths, and the memlets on their outer parts."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import ONE, var
+from dataflow.algebra.regions import Pattern
+from dataflow.algebra.span import Span
+from dataflow.analysis.movement import Count, Movement
+from dataflow.data import View
+from dataflow.errors import InvalidSDFGNodeError
+from dataflow.memlet import Memlet
+from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, Node, Reduce
+from dataflow.sdfg.graph import MultiConnectorEdge
+from dataflow.subsets import Range
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.state import SDFGState
+
+MAP_ENDS = (MapEntry, MapExit)
+
+
+def open_passage(scope: Node, name: str | None) -> tuple[str | None, str | None]:
+    """Add the pair of connectors that leads data through a map's entry or exit."""
+    if name is None:
+        return None, None
+    scope.add_in_connector(f"IN_{name}")
+    scope.add_out_connector(f"OUT_{name}")
+    return f"IN_{name}", f"OUT_{name}"
+
+
+def free_passage(scope: Node, wish: str) -> str:
+    names = (wish if n == 1 else str(n) if wish.isdigit() else f"{wish}_{n}" for n in itertools.count(1))
+    return next(n for n in names if f"IN_{n}" not in scope.in_connectors and f"OUT_{n}" not in scope.out_connectors)
+
+
+def require_path(path: Sequence[Node], src_conn: str | None, dst_conn: str | None, memlet: Memlet) -> None:
+    for node in path[1:-1]:
+        if not isinstance(node, MAP_ENDS):
+            raise ValueError(f"a memlet path passes only through map entries and exits, not {node.describe()}")
+    for node, name, known, keyword in (
+        (path[0], src_conn, path[0].out_connectors, "src_conn"),
+        (path[-1], dst_conn, path[-1].in_connectors, "dst_conn"),
+    ):
+        if isinstance(node, CodeNode) and not isinstance(node, Reduce) and not memlet.is_empty() and name not in known:
+            raise ValueError(f"{node.describe()} has no connector {name!r}. Pass one of {list(known)} as {keyword}.")
+
+
+def previous_edge(state: SDFGState, edge: MultiConnectorEdge) -> MultiConnectorEdge | None:
+    if isinstance(edge.src, MAP_ENDS) and (edge.src_conn or "").startswith("OUT_"):
+        return next(iter(state.in_edges_by_connector(edge.src, f"IN_{(edge.src_conn or '')[4:]}")), None)
+    return None
+
+
+def next_edge(state: SDFGState, edge: MultiConnectorEdge) -> MultiConnectorEdge | None:
+    if isinstance(edge.dst, MAP_ENDS) and (edge.dst_conn or "").startswith("IN_"):
+        return next(iter(state.out_edges_by_connector(edge.dst, f"OUT_{(edge.dst_conn or '')[3:]}")), None)
+    return None
+
+
+def memlet_path(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
+    path = [edge]
+    while (before := previous_edge(state, path[0])) is not None and before not in path:
+        path.insert(0, before)
+    while (after := next_edge(state, path[-1])) is not None and after not in path:
+        path.append(after)
+    return path
+
+
+def reduction_along(state: SDFGState, edge: MultiConnectorEdge) -> str | None:
+    """The `wcr` that applies to a write: the innermost on its path, unless that one belongs to another writer."""
+    step: MultiConnectorEdge | None = edge
+    while step is not None and step.data.wcr is None:
+        if any(sibling.data.wcr for sibling in state.in_edges_by_connector(step.dst, step.dst_conn)):
+            return None
+        step = next_edge(state, step)
+    return None if step is None else step.data.wcr
+
+
+def view_edges(state: SDFGState, node: AccessNode) -> list[MultiConnectorEdge]:
+    """The edges that tie a view to what it views, and so copy nothing. None for any other container."""
+    if not isinstance(state.sdfg.arrays.get(node.data), View):
+        return []
+    ends = [(edge, edge.dst_conn, memlet_path(state, edge)[0].src) for edge in state.in_edges(node)]
+    ends += [(edge, edge.src_conn, memlet_path(state, edge)[-1].dst) for edge in state.out_edges(node)]
+    ends = [end for end in ends if isinstance(end[2], AccessNode) and not end[0].data.is_empty()]
+    marked = [edge for edge, connector, _ in ends if connector == "views"]
+    # Unmarked, it is the edge whose memlet names the other container, and the incoming one if both do.
+    likeliest = sorted(ends, key=lambda end: (end[0].data.data != end[2].data, end[0].src is node))
+    if not likeliest:
+        raise InvalidSDFGNodeError(
+            f"the view {node.data!r} views nothing. Join it to an access node with a memlet.", node
+        )
+    best, _, base = likeliest[0]
+    return marked or [
+        edge for edge, _, end in likeliest if edge is best or (end.data == base.data and edge.data == best.data)
+    ]
+
+
+def fill_scope_connectors(state: SDFGState) -> None:
+    ends = [node for node in state.nodes() if isinstance(node, MAP_ENDS)]
+    for node in ends:
+        passages = {
+            edge.data.data: connector.partition("_")[2]
+            for edge, connector in [(e, e.src_conn) for e in state.out_edges(node)]
+            + [(e, e.dst_conn) for e in state.in_edges(node)]
+            if connector and connector.startswith(("IN_", "OUT_"))
+        }
+        outer, inner = (state.in_edges(node), state.out_edges(node))[:: 1 if isinstance(node, MapEntry) else -1]
+        joined: set[str] = set()
+        for edge in (*outer, *inner):
+            incoming = edge.dst is node
+            if (edge.dst_conn if incoming else edge.src_conn) is not None or edge.data.is_empty():
+                continue
+            data = _container_outside(edge, node, passages)
+            if data not in passages or (edge in outer and data in joined):
+                # A second outer edge for one container still orders the map, and needs a passage of its own.
+                name = free_passage(node, "1")
+                passages.setdefault(data, name)
+            else:
+                name = passages[data]
+            joined.add(data)
+            inward, outward = open_passage(node, name)
+            if incoming:
+                edge.dst_conn = inward
+            else:
+                edge.src_conn = outward
+        for edge in state.in_edges(node):
+            if (edge.dst_conn or "").startswith("IN_"):
+                node.add_in_connector(edge.dst_conn or "")
+        for edge in state.out_edges(node):
+            if (edge.src_conn or "").startswith("OUT_"):
+                node.add_out_connector(edge.src_conn or "")
+
+
+def _container_outside(edge: MultiConnectorEdge, node: Node, passages: dict[str, str]) -> str:
+    """The container that an edge stands for. A copy's memlet may name the inner end instead."""
+    other = edge.src if edge.dst is node else edge.dst
+    is_outer = (edge.dst is node) == isinstance(node, MapEntry)
+    if isinstance(other, AccessNode) and is_outer:
+        return other.data
+    if isinstance(other, AccessNode) and edge.data.data not in passages and len(passages) == 1:
+        return next(iter(passages))
+    return str(edge.data.data)
+
+
+def across(
+    state: SDFGState, scope: Node, inner: Sequence[Memlet], propagate: bool, outside: Node | None = None
+) -> Memlet:
+    """The memlet outside a map for those inside it. It is worked out when it is first looked at."""
+    assert isinstance(scope, MAP_ENDS)
+    result = copy.deepcopy(inner[0])
+    if result.is_empty() or not propagate:
+        return result
+    loops = [axis for param, span in zip(scope.params, scope.range.spans, strict=False) for axis in _axes(param, span)]
+    fed = [name for name in _entry_of(state, scope).in_connectors if not name.startswith("IN_")]
+    axes = (*((name, None) for name in fed), *loops)
+    if isinstance(behind := result.movement, Movement) and len(inner) == 1 and not _reads_data(scope.range.spans):
+        # The inner memlet was itself propagated, so go back to the accesses that it sums up.
+        if {name for name, _ in axes}.isdisjoint(name for pattern in behind.patterns for name, _ in pattern.axes):
+            outer_patterns = tuple(replace(pattern, axes=(*axes, *pattern.axes)) for pattern in behind.patterns)
+            outer_counts = tuple(replace(count, axes=(*axes, *count.axes)) for count in behind.counts)
+            result.propagated(replace(behind, patterns=outer_patterns, counts=outer_counts))
+            return result
+    subsets = [memlet.subset for memlet in inner]
+    if isinstance(outside, AccessNode) and outside.data != result.data and outside.data in state.sdfg.arrays:
+        result.data = outside.data
+        subsets = [result.other_subset or Range.from_array(outside.desc(state))]
+    result.other_subset = None
+    descriptor = state.sdfg.arrays.get(result.data or "")
+    if descriptor is None or any(subset is None or len(subset) != len(descriptor.shape) for subset in subsets):
+        return result  # validation will say what is wrong
+    patterns, counts = [], []
+    for memlet, subset in zip(inner, subsets, strict=True):
+        assert subset is not None
+        own = Pattern.of_box(subset.spans)
+        if _reads_data((*subset.spans, *scope.range.spans)) or not own.free_symbols.isdisjoint(state.sdfg.arrays):
+            patterns.append(replace(Pattern.of_box(descriptor.box), certain=False))
+            counts.append(Count((), None))
+            continue
+        patterns.append(Pattern((*axes, *own.axes), own.index, certain=not memlet.dynamic))
+        if memlet.count is None:
+            counts.append(Count(patterns[-1].axes, ONE, memlet.dynamic))
+        else:
+            counts.append(Count(axes, None if memlet.dynamic and memlet.count == 0 else memlet.count, memlet.dynamic))
+    result.propagated(Movement(tuple(patterns), tuple(counts), descriptor.box, Facts()))
+    return result
+
+
+def _reads_data(spans: Sequence[Span]) -> bool:
+    return any(atom.kind == "element" for span in spans for end in span for atom in end.atoms())
+
+
+def _axes(param: str, span: Span) -> list[tuple[str, Span]]:
+    if span.tile == 1:
+        return [(param, span)]
+    position = f"{param}@position"
+    return [(position, Span.of_size(span.size)), (param, Span.point(span.at(var(position))))]
+
+
+def _entry_of(state: SDFGState, scope: MapEntry | MapExit) -> Node:
+    if isinstance(scope, MapEntry):
+        return scope
+    return next((n for n in reversed(state._incoming) if isinstance(n, MapEntry) and n.map is scope.map), scope)

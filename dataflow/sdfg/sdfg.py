@@ -1,0 +1,411 @@
+"""The stateful dataflow graph: containers, symbols, and states joined by transitions."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dataflow import data, dtypes
+from dataflow.dtypes import AllocationLifetime, StorageType
+from dataflow.errors import InvalidSDFGError, Place, caller
+from dataflow.freeze.free_symbols import Outlines
+from dataflow.ir.traversal import deep_recursion
+from dataflow.nodes import NestedSDFG
+from dataflow.runtime.arguments import Signature
+from dataflow.runtime.compiled import CompiledSDFG
+from dataflow.runtime.pipeline import CodeObject, generate
+from dataflow.sdfg import validation
+from dataflow.sdfg.fingerprint import fingerprint
+from dataflow.sdfg.graph import Edge, OrderedGraph
+from dataflow.sdfg.state import SDFGState
+from dataflow.sdfg.transition import InterstateEdge
+from dataflow.symbolic import Symbolic, issymbolic
+
+__all__ = ["SDFG", "InterstateEdge"]
+
+
+class SDFG(OrderedGraph[SDFGState, Edge]):
+    """A program. Build it, then call it with arrays, or `compile` it once and call the result."""
+
+    def __init__(self, name: str, constants: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self.arrays: dict[str, data.Data] = {}
+        self.symbols: dict[str, dtypes.typeclass] = {}
+        self.constants: dict[str, Any] = {}
+        self.arg_names: list[str] = []
+        """The order of positional arguments. If empty, that of `arglist`."""
+        self.parent: SDFGState | None = None
+        self.parent_nsdfg_node: NestedSDFG | None = None
+        self.debuginfo = caller()
+        self.marked_start: SDFGState | None = None
+        self._labels: dict[str, int] = {}
+        self._compiled: tuple[object, CompiledSDFG] | None = None
+        self.specialize(constants or {})
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def parent_sdfg(self) -> SDFG | None:
+        return None if self.parent is None else self.parent.sdfg
+
+    def __repr__(self) -> str:
+        return f"SDFG({self.name})"
+
+    # Containers and symbols
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self.arrays or name in self.symbols
+
+    def add_datadesc(self, name: str, datadesc: data.Data, find_new_name: bool = False) -> str:
+        """Declare a container, and the symbols in its shape. Returns its name."""
+        if not isinstance(name, str) or not name.isidentifier():
+            raise NameError(f"{name!r} is an invalid name for a container. Use a Python identifier.")
+        if self._is_taken(name):
+            if not find_new_name:
+                raise FileExistsError(
+                    f"graph {self.name!r} already has a {'container' if name in self.arrays else 'symbol'} named {name!r}"
+                )
+            name = next(new for n in itertools.count() if not self._is_taken(new := f"{name}_{n}"))
+        self.arrays[name] = datadesc
+        for symbol, dtype in datadesc.symbol_types.items():
+            if not self._is_taken(symbol):
+                self.symbols[symbol] = dtype
+        return name
+
+    def _added(self, name: str, descriptor: Any, find_new_name: bool) -> tuple[str, Any]:
+        return self.add_datadesc(name, descriptor, find_new_name), descriptor
+
+    def add_array(
+        self,
+        name: str,
+        shape: Sequence[Symbolic],
+        dtype: Any,
+        storage: StorageType = StorageType.Default,
+        transient: bool = False,
+        strides: Sequence[Symbolic] | None = None,
+        offset: Sequence[Symbolic] | None = None,
+        lifetime: AllocationLifetime = AllocationLifetime.Scope,
+        debuginfo: Place | None = None,
+        *,
+        total_size: Symbolic = None,
+        find_new_name: bool = False,
+        alignment: int = 0,
+        may_alias: bool = False,
+    ) -> tuple[str, data.Array]:
+        """`total_size`, `alignment` and `may_alias` change nothing: the first follows from the strides, and each call
+        checks the others."""
+        return self._added(
+            name, data.Array(dtype, shape, transient, storage, strides, offset, lifetime, debuginfo), find_new_name
+        )
+
+    def add_transient(
+        self,
+        name: str,
+        shape: Sequence[Symbolic],
+        dtype: Any,
+        storage: StorageType = StorageType.Default,
+        **options: Any,
+    ) -> tuple[str, data.Array]:
+        """An array that lives inside the program and starts as zeros. Takes the keywords of `add_array`."""
+        return self.add_array(name, shape, dtype, storage, **{**options, "transient": True})
+
+    def add_temp_transient(self, shape: Sequence[Symbolic], dtype: Any, **options: Any) -> tuple[str, data.Array]:
+        return self.add_transient("__tmp", shape, dtype, find_new_name=True, **options)
+
+    def add_view(
+        self,
+        name: str,
+        shape: Sequence[Symbolic],
+        dtype: Any,
+        storage: StorageType = StorageType.Default,
+        strides: Sequence[Symbolic] | None = None,
+        offset: Sequence[Symbolic] | None = None,
+        *,
+        debuginfo: Place | None = None,
+        total_size: Symbolic = None,
+        find_new_name: bool = False,
+    ) -> tuple[str, data.View]:
+        return self._added(
+            name, data.View(dtype, shape, True, storage, strides, offset, debuginfo=debuginfo), find_new_name
+        )
+
+    def add_scalar(
+        self,
+        name: str,
+        dtype: Any,
+        storage: StorageType = StorageType.Default,
+        transient: bool = False,
+        lifetime: AllocationLifetime = AllocationLifetime.Scope,
+        debuginfo: Place | None = None,
+        find_new_name: bool = False,
+    ) -> tuple[str, data.Scalar]:
+        return self._added(name, data.Scalar(dtype, transient, storage, lifetime, debuginfo), find_new_name)
+
+    def add_stream(
+        self,
+        name: str,
+        dtype: Any,
+        buffer_size: Symbolic = 1,
+        shape: Sequence[Symbolic] = (1,),
+        storage: StorageType = StorageType.Default,
+        transient: bool = False,
+        offset: Sequence[Symbolic] | None = None,
+        lifetime: AllocationLifetime = AllocationLifetime.Scope,
+        debuginfo: Place | None = None,
+        find_new_name: bool = False,
+    ) -> tuple[str, data.Stream]:
+        descriptor = data.Stream(dtype, buffer_size, shape, transient, storage, offset, lifetime, debuginfo)
+        return self._added(name, descriptor, find_new_name)
+
+    def add_symbol(self, name: Any, stype: Any = dtypes.int64) -> str:
+        """Declare a symbol, or give one that a shape has introduced its type."""
+        name = str(name)
+        if not name.isidentifier():
+            raise NameError(f"{name!r} is an invalid name for a symbol. Use a Python identifier.")
+        if name in self.arrays:
+            raise FileExistsError(f"graph {self.name!r} already has a container named {name!r}")
+        self.symbols[name] = dtypes.typeclass(stype)
+        return name
+
+    def add_constant(self, name: Any, value: Any, dtype: Any = None) -> None:
+        """A number or an array that is fixed when compiling. Tasklets use it by name."""
+        dtype = getattr(dtype, "dtype", None) if isinstance(dtype, data.Data) else dtype
+        if hasattr(value, "is_number") and not issymbolic(value):
+            value = int(value) if value.is_Integer else float(value)
+        if dtype is not None or not isinstance(value, int | float | complex):
+            array = np.array(value, None if dtype is None else dtypes.typeclass(dtype).dtype)
+            dtypes.typeclass(array.dtype)
+            value = array if array.ndim else array[()]
+        if not str(name).isidentifier():
+            raise NameError(f"{str(name)!r} is an invalid name for a constant. Use a Python identifier.")
+        declared = self.symbols.get(str(name))
+        if declared is not None and declared.dtype.kind in "iu" and not (np.ndim(value) == 0 and value % 1 == 0):
+            raise TypeError(f"the symbol {str(name)!r} is an integer, so it cannot be fixed at {value!r}")
+        self.constants[str(name)] = value
+
+    def specialize(self, symbols: Mapping[Any, Any]) -> None:
+        """Fix symbols, given as such or by name, to constants."""
+        for name, value in symbols.items():
+            self.add_constant(name, value)
+
+    @property
+    def free_symbols(self) -> set[str]:
+        """The symbols that a call, or the graph around this one, gives values to."""
+        with deep_recursion():
+            try:
+                return set(Outlines().free_symbols(self))
+            except InvalidSDFGError:  # still being built
+                return {
+                    name for descriptor in self.arrays.values() for name in descriptor.symbol_types
+                } - self.constants.keys()
+
+    def arglist(self) -> dict[str, data.Data]:
+        """The arguments: arrays by name, then scalars and symbols by name."""
+        given = {name: d for name, d in self.arrays.items() if d.is_argument and name not in self.constants}
+        given |= {name: data.Scalar(self.symbols.get(name, dtypes.int64)) for name in self.free_symbols}
+        return dict(sorted(given.items(), key=lambda item: (isinstance(item[1], data.Scalar), item[0])))
+
+    # States
+
+    def add_node(self, node: SDFGState, is_start_block: bool = False) -> None:
+        if not isinstance(node, SDFGState):
+            raise TypeError(f"a graph holds states, not {node!r}")
+        super().add_node(node)
+        node.sdfg = self
+        self._labels.setdefault(node.label, 0)
+        if is_start_block:
+            self.marked_start = node
+
+    def remove_node(self, node: SDFGState) -> None:
+        super().remove_node(node)
+        if node is self.marked_start:
+            self.marked_start = None
+
+    def add_state(
+        self, label: str | None = None, is_start_block: bool = False, *, is_start_state: bool = False
+    ) -> SDFGState:
+        """A label that is taken gets a number added."""
+        base = unique = label or "block"
+        while unique in self._labels:
+            unique, self._labels[base] = f"{base}_{self._labels[base]}", self._labels[base] + 1
+        self.add_node(state := SDFGState(unique, self), is_start_block or is_start_state)
+        return state
+
+    def add_state_before(
+        self,
+        state: SDFGState,
+        label: str | None = None,
+        is_start_block: bool = False,
+        condition: Any = None,
+        assignments: Mapping[str, Any] | None = None,
+        *,
+        is_start_state: bool = False,
+    ) -> SDFGState:
+        """A new state that takes over the edges into `state`, and its place as the start."""
+        new = self.add_state(label, is_start_block or is_start_state or state is self.marked_start)
+        for edge in self.in_edges(state):
+            self.remove_edge(edge)
+            self.add_edge(edge.src, new, edge.data).debuginfo = edge.debuginfo
+        self.add_edge(new, state, InterstateEdge(condition, assignments))
+        return new
+
+    def add_state_after(
+        self,
+        state: SDFGState,
+        label: str | None = None,
+        is_start_block: bool = False,
+        condition: Any = None,
+        assignments: Mapping[str, Any] | None = None,
+        *,
+        is_start_state: bool = False,
+    ) -> SDFGState:
+        """A new state that takes over the edges out of `state`."""
+        new = self.add_state(label, is_start_block or is_start_state)
+        for edge in self.out_edges(state):
+            self.remove_edge(edge)
+            self.add_edge(new, edge.dst, edge.data).debuginfo = edge.debuginfo
+        self.add_edge(state, new, InterstateEdge(condition, assignments))
+        return new
+
+    def add_edge(self, src: SDFGState, dst: SDFGState, data: InterstateEdge) -> Edge:
+        """Of a state's edges, the first whose condition holds is taken, and an unconditional one last."""
+        if not isinstance(data, InterstateEdge):
+            raise TypeError(f"an edge between states carries an InterstateEdge, not {data!r}")
+        return self._link(Edge(src, dst, data))
+
+    def add_loop(
+        self,
+        before_state: SDFGState | None,
+        loop_state: SDFGState,
+        after_state: SDFGState | None,
+        loop_var: Any,
+        initialize_expr: Any,
+        condition_expr: Any,
+        increment_expr: Any,
+        loop_end_state: SDFGState | None = None,
+    ) -> tuple[SDFGState, SDFGState, SDFGState]:
+        """A loop from `loop_state` to `loop_end_state`. Returns `(before, guard, after)`, making those not given."""
+        if loop_var is None and (initialize_expr is not None or increment_expr is not None):
+            raise ValueError("a loop with a first value or an increment needs a loop variable")
+        before = (
+            self.add_state(is_start_block=loop_state is self.marked_start) if before_state is None else before_state
+        )
+        after = self.add_state() if after_state is None else after_state
+        guard = self.add_state("guard")
+        first, following = ({} if value is None else {loop_var: value} for value in (initialize_expr, increment_expr))
+        self.add_edge(before, guard, InterstateEdge(assignments=first))
+        self.add_edge(guard, loop_state, staying := InterstateEdge(condition_expr))
+        self.add_edge(guard, after, InterstateEdge(f"not ({staying.condition})"))
+        self.add_edge(
+            loop_state if loop_end_state is None else loop_end_state, guard, InterstateEdge(assignments=following)
+        )
+        return before, guard, after
+
+    @property
+    def start_state(self) -> SDFGState:
+        """The state marked so, or else the only one without predecessors."""
+        if self.marked_start is not None:
+            return self.marked_start
+        if len(sources := self.source_nodes()) != 1:
+            found = ", ".join(repr(state.label) for state in sources[:5]) or "none"
+            raise InvalidSDFGError(
+                f"graph {self.name!r} has no clear start state (without predecessors: {found}). "
+                "Join the states with edges, or pass is_start_block=True to add_state.",
+                sources[-1] if sources else self,
+            )
+        return sources[0]
+
+    @start_state.setter
+    def start_state(self, state: SDFGState | int) -> None:
+        self.marked_start = self.node(state) if isinstance(state, int) else state
+
+    start_block = start_state
+
+    def states(self) -> list[SDFGState]:
+        return self.nodes()
+
+    def all_sdfgs_recursive(self) -> Iterator[SDFG]:
+        """This graph, and each that is nested in it."""
+        pending, seen = [self], {self}
+        while pending:
+            yield (sdfg := pending.pop())
+            inner = [node.sdfg for state in sdfg.nodes() for node in state.nodes() if isinstance(node, NestedSDFG)]
+            pending += reversed([one for one in dict.fromkeys(inner) if one not in seen])
+            seen.update(inner)
+
+    def all_nodes_recursive(self) -> Iterator[tuple[Any, Any]]:
+        """`(node, parent)` for every state and every node, at any depth."""
+        for state in self.nodes():
+            yield state, self
+            yield from state.all_nodes_recursive()
+
+    def all_edges_recursive(self) -> Iterator[tuple[Any, Any]]:
+        """`(edge, parent)` for every transition and every edge of a state, at any depth."""
+        for sdfg in self.all_sdfgs_recursive():
+            yield from ((edge, sdfg) for edge in sdfg.edges())
+            yield from ((edge, state) for state in sdfg.nodes() for edge in state.edges())
+
+    def fill_scope_connectors(self) -> None:
+        """Give connectors to the edges that reach a map's entry or exit without any."""
+        for sdfg in self.all_sdfgs_recursive():
+            for state in sdfg.nodes():
+                state.fill_scope_connectors()
+
+    # Compiling
+
+    def validate(self) -> None:
+        """Raise `InvalidSDFGError` unless the graph can be compiled."""
+        validation.validate_sdfg(self)
+
+    def is_valid(self) -> bool:
+        try:
+            self.validate()
+        except InvalidSDFGError:
+            return False
+        return True
+
+    def generate_code(self, *, check_bounds: bool = True) -> list[CodeObject]:
+        return [CodeObject(self.name, generate(validation.checked_program(self), check_bounds).code)]
+
+    def compile(self, *, validate: bool = True, check_bounds: bool = True) -> CompiledSDFG:
+        """The graph as a function. It is always validated.
+
+        `check_bounds=False` drops the index checks inside loops, which are those that depend on data. A bad index then
+        corrupts memory instead of raising `IndexError`.
+        """
+        program = validation.checked_program(self)
+        generated, symbols = generate(program, check_bounds), dict(program.symbols)
+        scalars = [container.name for container in program.arguments if container.kind == "scalar"]
+        arrays = [c.name for c in program.arguments if c.kind != "scalar" and not c.name.startswith("__return")]
+        positional = tuple(self.arg_names or (*sorted(arrays), *sorted([*scalars, *symbols])))
+        unused = frozenset(self.symbols.keys() - symbols.keys() - self.constants.keys())
+        signature = Signature(
+            self.name, program.arguments, symbols, positional, generated.written, dict(self.constants), unused
+        )
+        return CompiledSDFG(signature, generated)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph. It is compiled again only if it has changed, which takes a look at all of it to tell."""
+        compiled = self._compiled
+        if compiled is None or compiled[0] != fingerprint(self):
+            program = self.compile()
+            compiled = self._compiled = (fingerprint(self), program)
+        return compiled[1](*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_compiled": None}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> SDFG:
+        twin = memo[id(self)] = object.__new__(type(self))
+        detached = self.parent is not None and id(self.parent) not in memo
+        state = self.__getstate__() | ({"parent": None, "parent_nsdfg_node": None} if detached else {})
+        with deep_recursion():
+            twin.__dict__.update(copy.deepcopy(state, memo))
+        return twin

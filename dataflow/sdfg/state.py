@@ -1,0 +1,302 @@
+"""A state: an acyclic graph of nodes joined by memlets."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from dataflow.algebra.poly import ZERO, Poly
+from dataflow.dtypes import Language, ScheduleType
+from dataflow.errors import Place, caller
+from dataflow.memlet import Memlet
+from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.sdfg import paths, scopes
+from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph
+from dataflow.subsets import Range
+from dataflow.symbolic import Symbolic, readable
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+__all__ = ["SDFGState"]
+
+
+class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
+    """Made by `SDFG.add_state`."""
+
+    def __init__(self, label: str, sdfg: SDFG) -> None:
+        super().__init__()
+        self.label = label
+        self.sdfg = sdfg
+        self.debuginfo = caller()
+        self.execution_count: Poly = ZERO
+        self.dynamic_executions = True
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    @property
+    def parent(self) -> SDFG:
+        return self.sdfg
+
+    @property
+    def executions(self) -> Any:
+        """After propagation, how often the state runs in one run of its graph. If dynamic, a bound, or 0 for none."""
+        return readable(self.execution_count)
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __repr__(self) -> str:
+        return f"SDFGState({self.label})"
+
+    # Nodes
+
+    def _added(self, node: Any) -> Any:
+        self.add_node(node)
+        return node
+
+    def add_node(self, node: Node) -> None:
+        if not isinstance(node, Node):
+            raise TypeError(f"a state holds nodes, not {node!r}. Use add_access, add_tasklet or add_map to make one.")
+        super().add_node(node)
+        if isinstance(node, NestedSDFG):
+            node.sdfg.parent, node.sdfg.parent_nsdfg_node = self, node
+
+    def add_access(self, array_or_stream_name: str, debuginfo: Place | None = None) -> AccessNode:
+        """A node for a container. Its edges, not the method's name, say whether it is read or written."""
+        return self._added(AccessNode(array_or_stream_name, debuginfo))
+
+    add_read = add_write = add_access
+
+    def _declare(self, add: Any, name: str, *args: Any, **kwargs: Any) -> AccessNode:
+        if not kwargs.get("find_new_name"):
+            self.sdfg.arrays.pop(name, None)
+        return self.add_access(add(name, *args, **kwargs)[0])
+
+    def add_array(self, name: str, shape: Sequence[Symbolic], dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
+        """Declare an array in the graph, in place of any of that name, and add a node for it."""
+        return self._declare(self.sdfg.add_array, name, shape, dtype, *args, **kwargs)
+
+    def add_transient(self, name: str, shape: Sequence[Symbolic], dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
+        return self._declare(self.sdfg.add_transient, name, shape, dtype, *args, **kwargs)
+
+    def add_scalar(self, name: str, dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
+        return self._declare(self.sdfg.add_scalar, name, dtype, *args, **kwargs)
+
+    def add_stream(self, name: str, dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
+        return self._declare(self.sdfg.add_stream, name, dtype, *args, **kwargs)
+
+    def add_tasklet(
+        self,
+        name: str,
+        inputs: Connectors,
+        outputs: Connectors,
+        code: Any,
+        language: Language = Language.Python,
+        *,
+        side_effects: bool | None = None,
+        debuginfo: Place | None = None,
+    ) -> Tasklet:
+        return self._added(Tasklet(name, inputs, outputs, code, language, debuginfo))
+
+    def add_map(
+        self,
+        name: str,
+        ndrange: Any,
+        schedule: ScheduleType = ScheduleType.Default,
+        unroll: bool = False,
+        debuginfo: Place | None = None,
+    ) -> tuple[MapEntry, MapExit]:
+        """`ndrange` gives each parameter a range: `{"i": "0:N"}`, or `{"i": (0, N - 1, 1)}`, or a list of pairs."""
+        pairs = list(ndrange.items() if isinstance(ndrange, Mapping) else ndrange)
+        shared = Map(name, [param for param, _ in pairs], Range([span for _, span in pairs]), schedule, unroll)
+        return self._added(MapEntry(shared, debuginfo)), self._added(MapExit(shared, debuginfo))
+
+    def add_mapped_tasklet(
+        self,
+        name: str,
+        map_ranges: Any,
+        inputs: Mapping[str, Memlet],
+        code: Any,
+        outputs: Mapping[str, Memlet],
+        schedule: ScheduleType = ScheduleType.Default,
+        unroll_map: bool = False,
+        *,
+        language: Language = Language.Python,
+        debuginfo: Place | None = None,
+        external_edges: bool = False,
+        input_nodes: Any = None,
+        output_nodes: Any = None,
+        propagate: bool = True,
+    ) -> tuple[Tasklet, MapEntry, MapExit]:
+        """A tasklet in a map. With `external_edges`, access nodes are added, or taken from those given, and joined."""
+        entry, exit = self.add_map(f"{name}_map", map_ranges, schedule, unroll_map, debuginfo)
+        self.remove_node(exit)
+        tasklet = self.add_tasklet(name, list(inputs), list(outputs), code, language, debuginfo=debuginfo)
+        self.add_node(exit)
+        for scope, memlets, given in ((entry, inputs, input_nodes), (exit, outputs, output_nodes)):
+            known = given if isinstance(given, Mapping) else {node.data: node for node in given or ()}
+            for connector, memlet in memlets.items() or [(None, Memlet())]:
+                passage = memlet.data if external_edges else None
+                self._add_inner_edge(scope, passage, tasklet, connector, copy.deepcopy(memlet))
+            for data in sorted({memlet.data for memlet in memlets.values() if memlet.data} if external_edges else ()):
+                self._add_outer_edge(scope, data, known.get(data) or self.add_access(data), None, None, propagate)
+        return tasklet, entry, exit
+
+    def add_nested_sdfg(
+        self,
+        sdfg: SDFG,
+        parent: Any = None,
+        inputs: Connectors = None,
+        outputs: Connectors = None,
+        symbol_mapping: Mapping[Any, Any] | None = None,
+        name: str | None = None,
+        schedule: ScheduleType = ScheduleType.Default,
+        *,
+        debuginfo: Place | None = None,
+    ) -> NestedSDFG:
+        """`symbol_mapping` gives inner symbols their values; those that it leaves out map to themselves."""
+        if isinstance(parent, set | dict | list):
+            raise TypeError("the second argument of add_nested_sdfg is the parent: write (sdfg, None, inputs, outputs)")
+        if symbol_mapping is None:
+            symbol_mapping = {symbol: symbol for symbol in sorted(sdfg.free_symbols)}
+        return self._added(NestedSDFG(name or sdfg.name, sdfg, inputs, outputs, symbol_mapping, debuginfo))
+
+    def add_reduce(
+        self,
+        wcr: Any,
+        axes: Sequence[int] | None,
+        identity: Any = None,
+        schedule: ScheduleType = ScheduleType.Default,
+        debuginfo: Place | None = None,
+    ) -> Reduce:
+        return self._added(Reduce("Reduce", wcr, axes, identity, schedule, debuginfo))
+
+    # Edges
+
+    def add_edge(
+        self, u: Node, u_connector: str | None, v: Node, v_connector: str | None, memlet: Memlet
+    ) -> MultiConnectorEdge:
+        if not isinstance(memlet, Memlet):
+            raise TypeError(f"an edge carries a Memlet, not {memlet!r}. Use Memlet() for one that only orders.")
+        if memlet.movement is None and memlet.subset is None and memlet.data in self.sdfg.arrays:
+            memlet.subset = Range.from_array(self.sdfg.arrays[memlet.data])
+        return self._link(MultiConnectorEdge(u, u_connector, v, v_connector, memlet))
+
+    def add_nedge(self, src: Node, dst: Node, data: Memlet) -> MultiConnectorEdge:
+        """An edge without connectors."""
+        return self.add_edge(src, None, dst, None, data)
+
+    def _add_inner_edge(
+        self, scope: Node, passage: str | None, node: Node, connector: str | None, memlet: Memlet
+    ) -> MultiConnectorEdge:
+        inward, outward = paths.open_passage(scope, passage)
+        if isinstance(scope, MapEntry):
+            return self.add_edge(scope, outward, node, connector, memlet)
+        return self.add_edge(node, connector, scope, inward, memlet)
+
+    def _add_outer_edge(
+        self,
+        scope: Node,
+        passage: str | None,
+        node: Node,
+        connector: str | None,
+        memlet: Memlet | None,
+        propagate: bool,
+    ) -> MultiConnectorEdge:
+        inward, outward = paths.open_passage(scope, passage)
+        if isinstance(scope, MapEntry):
+            inner = [edge.data for edge in self.out_edges_by_connector(scope, outward)]
+            return self.add_edge(node, connector, scope, inward, memlet or paths.across(self, scope, inner, propagate))
+        inner = [edge.data for edge in self.in_edges_by_connector(scope, inward)]
+        return self.add_edge(scope, outward, node, connector, memlet or paths.across(self, scope, inner, propagate))
+
+    def add_edge_pair(
+        self,
+        scope_node: MapEntry | MapExit,
+        internal_node: Node,
+        external_node: Node,
+        internal_memlet: Memlet,
+        external_memlet: Memlet | None = None,
+        scope_connector: str | None = None,
+        internal_connector: str | None = None,
+        external_connector: str | None = None,
+    ) -> tuple[MultiConnectorEdge, MultiConnectorEdge]:
+        """The edges on both sides of a map's entry or exit, the inner one first."""
+        if not isinstance(scope_node, MapEntry | MapExit):
+            raise TypeError(f"add_edge_pair passes through a map's entry or exit, not through {scope_node!r}")
+        passage = None if internal_memlet.is_empty() else scope_connector or paths.free_passage(scope_node, "1")
+        inner = self._add_inner_edge(scope_node, passage, internal_node, internal_connector, internal_memlet)
+        outer = external_memlet or (Memlet() if passage is None else None)
+        return inner, self._add_outer_edge(scope_node, passage, external_node, external_connector, outer, True)
+
+    def add_memlet_path(
+        self,
+        *path_nodes: Node,
+        memlet: Memlet | None = None,
+        src_conn: str | None = None,
+        dst_conn: str | None = None,
+        propagate: bool = True,
+    ) -> None:
+        """Edges through maps. `memlet` goes on the innermost one, and the others get it propagated."""
+        if not isinstance(memlet, Memlet) or len(path_nodes) < 2:
+            raise TypeError("add_memlet_path takes two or more nodes, and memlet=Memlet(...)")
+        paths.require_path(path_nodes, src_conn, dst_conn, memlet)
+        passages = [None if memlet.is_empty() else paths.free_passage(n, memlet.data or "1") for n in path_nodes[1:-1]]
+        connectors = [paths.open_passage(node, name) for node, name in zip(path_nodes[1:-1], passages, strict=True)]
+        ends = zip(path_nodes, [(None, src_conn), *connectors, (dst_conn, None)], strict=True)
+        edges = [self.add_edge(u, out[1], v, into[0], memlet) for (u, out), (v, into) in pairwise(ends)]
+        innermost = sum(isinstance(node, MapEntry) for node in path_nodes[1:-1])
+        for at in reversed(range(innermost)):
+            edges[at].data = paths.across(self, edges[at].dst, [edges[at + 1].data], propagate, path_nodes[0])
+        for at in range(innermost + 1, len(edges)):
+            edges[at].data = paths.across(self, edges[at].src, [edges[at - 1].data], propagate, path_nodes[-1])
+
+    def fill_scope_connectors(self) -> None:
+        """Give connectors to the edges that reach a map's entry or exit without any, pairing them by container."""
+        paths.fill_scope_connectors(self)
+
+    # Queries
+
+    def in_edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
+        return [edge for edge in self._incoming[node] if edge.dst_conn == connector]
+
+    def out_edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
+        return [edge for edge in self._outgoing[node] if edge.src_conn == connector]
+
+    def memlet_path(self, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
+        """The edges from the data's source to its destination, through maps. At a fork, the first is followed."""
+        return paths.memlet_path(self, edge)
+
+    def scope_dict(self) -> dict[Node, MapEntry | None]:
+        """Each node's enclosing map entry. An exit belongs to its own entry."""
+        return scopes.enclosing_maps(self)
+
+    def scope_children(self) -> dict[MapEntry | None, list[Node]]:
+        children: dict[MapEntry | None, list[Node]] = {None: []}
+        for node, entry in self.scope_dict().items():
+            children.setdefault(entry, []).append(node)
+        return children
+
+    def entry_node(self, node: Node) -> MapEntry | None:
+        return self.scope_dict()[node]
+
+    def exit_node(self, entry_node: MapEntry) -> MapExit:
+        return next(node for node in self.nodes() if isinstance(node, MapExit) and node.map is entry_node.map)
+
+    def data_nodes(self) -> list[AccessNode]:
+        return [node for node in self.nodes() if isinstance(node, AccessNode)]
+
+    def is_empty(self) -> bool:
+        return not self._incoming
+
+    def all_nodes_recursive(self) -> Iterator[tuple[Any, Any]]:
+        """`(node, parent)` for every node, and for the states and nodes of nested graphs."""
+        for node in self.nodes():
+            yield node, self
+            if isinstance(node, NestedSDFG):
+                yield from node.sdfg.all_nodes_recursive()

@@ -1,0 +1,71 @@
+"""What an edge between two states carries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import sympy
+from sympy.printing.str import StrPrinter
+
+from dataflow.properties import CodeBlock
+from dataflow.symbolic import symstr
+
+
+class _PythonPrinter(StrPrinter):
+    def _print_Relational(self, expr: Any) -> str:
+        return f"{self._print(expr.lhs)} {expr.rel_op} {self._print(expr.rhs)}"
+
+    def _print_And(self, expr: Any) -> str:
+        return " and ".join(f"({self._print(arg)})" for arg in expr.args)
+
+    def _print_Or(self, expr: Any) -> str:
+        return " or ".join(f"({self._print(arg)})" for arg in expr.args)
+
+    def _print_Not(self, expr: Any) -> str:
+        return f"not ({self._print(expr.args[0])})"
+
+    def _print_floor(self, expr: Any) -> str:
+        whole = all(atom.is_integer or atom.is_Rational for atom in expr.atoms())
+        return f"({symstr(expr)})" if whole else f"floor({self._print(expr.args[0])})"
+
+    def _print_ceiling(self, expr: Any) -> str:
+        return f"(-{self._print_floor(sympy.floor(-expr.args[0], evaluate=False))})"
+
+    def _print_Mod(self, expr: Any) -> str:
+        return f"(({self._print(expr.args[0])}) % ({self._print(expr.args[1])}))"
+
+    def _print_Float(self, expr: Any) -> str:
+        return repr(float(expr))
+
+
+def python_text(value: Any) -> str:
+    """A condition or a value, given as text, a number or sympy, as the text of a Python expression."""
+    return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
+
+
+class InterstateEdge:
+    """Taken if its condition holds; its assignments then happen, one after the other."""
+
+    def __init__(self, condition: Any = None, assignments: Mapping[Any, Any] | None = None) -> None:
+        self.condition = condition
+        self.assignments = {str(name): python_text(value) for name, value in (assignments or {}).items()}
+
+    @property
+    def condition(self) -> CodeBlock:
+        return self._condition
+
+    @condition.setter
+    def condition(self, condition: Any) -> None:
+        self._condition = CodeBlock(("" if condition is None else python_text(condition)) or "1")
+
+    def is_unconditional(self) -> bool:
+        return self._condition.as_string in ("1", "True")
+
+    @property
+    def label(self) -> str:
+        assignments = [f"{name} = {value}" for name, value in self.assignments.items()]
+        return "; ".join(assignments if self.is_unconditional() else [str(self._condition), *assignments])
+
+    def __repr__(self) -> str:
+        return f"InterstateEdge({self.label})"

@@ -1,0 +1,290 @@
+"""Finds what is wrong with a graph, and says which line of the user's made it."""
+
+from __future__ import annotations
+
+import keyword
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from dataflow import data
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.parse import ExpressionError
+from dataflow.errors import (
+    InvalidSDFGEdgeError,
+    InvalidSDFGError,
+    InvalidSDFGInterstateEdgeError,
+    InvalidSDFGNodeError,
+    OutOfBoundsError,
+)
+from dataflow.freeze.conditions import describe, parsed
+from dataflow.freeze.free_symbols import parsed_code, range_inputs
+from dataflow.freeze.ports import reduction_parts
+from dataflow.freeze.program import freeze
+from dataflow.frontend.typed import CodeError
+from dataflow.ir.nodes import Program
+from dataflow.ir.traversal import deep_recursion
+from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.runtime.pipeline import checked
+from dataflow.sdfg.graph import MultiConnectorEdge
+from dataflow.sdfg.scopes import enclosing_maps
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+__all__ = [
+    "InvalidSDFGEdgeError",
+    "InvalidSDFGError",
+    "InvalidSDFGInterstateEdgeError",
+    "InvalidSDFGNodeError",
+    "validate",
+    "validate_sdfg",
+]
+
+_USE_IDENTIFIER = "Use letters, digits and underscores, not starting with a digit."
+
+
+def validate_sdfg(sdfg: SDFG) -> None:
+    """Raise `InvalidSDFGError` unless the graph can be compiled. Scope connectors that are missing are filled in."""
+    checked_program(sdfg)
+
+
+validate = validate_sdfg
+
+
+def checked_program(sdfg: SDFG) -> Program:
+    require_well_formed(sdfg)
+    return checked(freeze(sdfg))
+
+
+def require_well_formed(sdfg: SDFG) -> None:
+    """Everything that can be seen without reading the code."""
+    with deep_recursion():
+        _graph(sdfg, ())
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and name.isidentifier()
+
+
+def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
+    if sdfg in outer:
+        raise InvalidSDFGError(f"graph {sdfg.name!r} is nested in itself. Use a loop of states to repeat.", sdfg)
+    if not _is_name(sdfg.name):
+        raise InvalidSDFGError(f"{sdfg.name!r} is an invalid name for a graph. {_USE_IDENTIFIER}", sdfg)
+    for name, descriptor in sdfg.arrays.items():
+        if not _is_name(name):
+            raise InvalidSDFGError(f"{name!r} is an invalid name for a container. {_USE_IDENTIFIER}", descriptor)
+        if name in sdfg.symbols:
+            raise InvalidSDFGError(f"{name!r} names both a container and a symbol. Rename one.", descriptor)
+        if not len(descriptor.shape) == len(descriptor.strides) == len(descriptor.offset):
+            raise InvalidSDFGError(f"the shape, strides and offset of {name!r} differ in length", descriptor)
+        if not outer and isinstance(descriptor, data.Stream) and not descriptor.transient and sdfg.parent is None:
+            raise InvalidSDFGError(
+                f"the stream {name!r} cannot be an argument. Make it transient, and drain it into an array.", descriptor
+            )
+        if name.startswith("__return") and descriptor.transient and not outer:
+            raise InvalidSDFGError(f"{name!r} is returned, so it cannot be transient", descriptor)
+    for edge in sdfg.edges():
+        parsed(edge.data.condition, edge)
+        for name, value in edge.data.assignments.items():
+            parsed(value, edge)
+            if not _is_name(name) or name in sdfg.arrays or name in sdfg.constants:
+                kind = (
+                    "a container"
+                    if name in sdfg.arrays
+                    else "a constant"
+                    if name in sdfg.constants
+                    else "an invalid name"
+                )
+                raise InvalidSDFGInterstateEdgeError(
+                    f"{describe(edge)} assigns {name!r}, which is {kind}. A transition assigns only symbols.", edge
+                )
+    _require_reachable(sdfg)
+    for state in sdfg.nodes():
+        state.fill_scope_connectors()
+        _state(state)
+        for node in state.nodes():
+            if isinstance(node, NestedSDFG):
+                _graph(node.sdfg, (*outer, sdfg))
+
+
+def _require_reachable(sdfg: SDFG) -> None:
+    reached = [sdfg.start_state] if sdfg.number_of_nodes() else []
+    seen = set(reached)
+    for state in reached:
+        reached += (fresh := [following for following in sdfg.successors(state) if following not in seen])
+        seen.update(fresh)
+    for state in sdfg.nodes():
+        if state not in seen and not sdfg.all_edges(state):
+            raise InvalidSDFGError(
+                f"state {state.label!r} is joined to no other, so it would never run. Add an edge, or remove it.", state
+            )
+
+
+def _state(state: SDFGState) -> None:
+    scopes = enclosing_maps(state)
+    closed = Counter(node.map for node in scopes if isinstance(node, MapExit))
+    for node in scopes:
+        if isinstance(node, MapEntry) and closed[node.map] != 1:
+            raise InvalidSDFGNodeError(
+                f"{node.describe()} has {closed[node.map]} exits in its state, and needs one", node
+            )
+        _node(state, node)
+        _connectors(state, node)
+    for edge in state.edges():
+        _edge(state, edge)
+
+
+def _node(state: SDFGState, node: Node) -> None:
+    def require(condition: object, message: str) -> None:
+        if not condition:
+            raise InvalidSDFGNodeError(f"{node.describe()} {message}", node)
+
+    arrays = state.sdfg.arrays
+    if isinstance(node, AccessNode):
+        require(node.data in arrays, f"names no container of graph {state.sdfg.name!r}. Declare it with add_array.")
+    elif isinstance(node, MapEntry):
+        require(
+            len(node.params) == len(node.range) > 0, f"has {len(node.params)} parameters and {len(node.range)} ranges"
+        )
+        names = [*node.params, *range_inputs(node)]
+        for name in names:
+            require(_is_name(name), f"has the invalid parameter name {name!r}. {_USE_IDENTIFIER}")
+            require(names.count(name) == 1, f"uses the name {name!r} twice")
+    elif isinstance(node, Tasklet):
+        for name in (*node.in_connectors, *node.out_connectors):
+            require(not keyword.iskeyword(name), f"has the connector {name!r}, which is a Python keyword. Rename it.")
+        for name in node.in_connectors.keys() & node.out_connectors.keys():
+            require(False, f"has the duplicate connector {name!r}, as an input and as an output. Rename one.")
+        try:
+            parsed_code(node.code.as_string if node.language.name == "Python" else "")
+        except ExpressionError as error:
+            require(False, f"cannot be read: {error}")
+    elif isinstance(node, Reduce):
+        _reduction(node.wcr, node)
+    elif isinstance(node, NestedSDFG):
+        connectors = node.in_connectors.keys() | node.out_connectors.keys()
+        inner = {
+            name for name, descriptor in node.sdfg.arrays.items() if descriptor.is_argument
+        } - node.sdfg.constants.keys()
+        for name in sorted(connectors - inner):
+            require(False, f"has the connector {name!r}, but no array of that name that is not transient")
+        used = {access.data for inner_state in node.sdfg.nodes() for access in inner_state.data_nodes()}
+        for name in sorted((inner - connectors) & used):
+            require(False, f"uses its array {name!r}, which has no connector. Add one, or make the array transient.")
+
+
+def _reduction(wcr: str | None, element: Node | MultiConnectorEdge) -> None:
+    try:
+        reduction_parts(wcr or "None")
+    except (CodeError, ExpressionError) as error:
+        raise (InvalidSDFGNodeError if isinstance(element, Node) else InvalidSDFGEdgeError)(
+            str(error), element
+        ) from None
+
+
+def _connectors(state: SDFGState, node: Node) -> None:
+    arriving = Counter(edge.dst_conn for edge in state.in_edges(node))
+    leaving = Counter(edge.src_conn for edge in state.out_edges(node))
+    for side, declared, used in (("input", node.in_connectors, arriving), ("output", node.out_connectors, leaving)):
+        for name in declared:
+            if not _is_name(name):
+                raise InvalidSDFGNodeError(
+                    f"{node.describe()} has the invalid connector name {name!r}. {_USE_IDENTIFIER}", node
+                )
+            if not used[name]:
+                raise InvalidSDFGNodeError(
+                    f"{node.describe()} has the dangling {side} connector {name!r}. Join an edge to it, or remove it.",
+                    node,
+                )
+    for name in node.in_connectors:
+        if (
+            arriving[name] > 1
+            and isinstance(node, CodeNode | MapEntry)
+            and not (isinstance(node, MapEntry) and name.startswith("IN_"))
+        ):
+            raise InvalidSDFGNodeError(
+                f"{node.describe()} has duplicate edges into the connector {name!r}. Give each its own.", node
+            )
+    if isinstance(node, MapEntry | MapExit):
+        ins = {name[3:] for name in node.in_connectors if name.startswith("IN_")}
+        outs = {name[4:] if name.startswith("OUT_") else name for name in node.out_connectors}
+        # Data may reach a map's entry, or leave its exit, only to order things; the other way it would be lost.
+        for name in sorted(outs - ins if isinstance(node, MapEntry) else ins - outs):
+            raise InvalidSDFGNodeError(
+                f"{node.describe()} has a dangling connector: IN_{name} and OUT_{name} must both have an edge. "
+                "Join the outside of the map to an access node, as add_memlet_path does.",
+                node,
+            )
+
+
+def _edge(state: SDFGState, edge: MultiConnectorEdge) -> None:
+    memlet, arrays = edge.data, state.sdfg.arrays
+
+    def require(condition: object, message: str) -> None:
+        if not condition:
+            raise InvalidSDFGEdgeError(f"the edge from {edge.src.describe()} to {edge.dst.describe()} {message}", edge)
+
+    for node, name, declared in (
+        (edge.src, edge.src_conn, edge.src.out_connectors),
+        (edge.dst, edge.dst_conn, edge.dst.in_connectors),
+    ):
+        if isinstance(node, AccessNode | Reduce):
+            continue
+        require(name is None or name in declared, f"uses the connector {name!r}, which {node.describe()} does not have")
+        require(name is not None or memlet.is_empty(), f"carries data but names no connector of {node.describe()}")
+        require(
+            name is None or not memlet.is_empty() or not isinstance(node, NestedSDFG),
+            f"needs a memlet for the connector {name!r}",
+        )
+    path = state.memlet_path(edge)
+    source, target = path[0].src, path[-1].dst
+    if memlet.is_empty():
+        carries = isinstance(source, Tasklet) and path[0].src_conn and path[-1].dst_conn
+        require(
+            carries or not (isinstance(edge.src, Tasklet) and edge.src_conn),
+            f"has an empty memlet, so {edge.src_conn!r} would be lost",
+        )
+        return
+    require(memlet.data in arrays, f"names {memlet.data!r}, which is no container of graph {state.sdfg.name!r}")
+    ends = [node.data for node in (source, target) if isinstance(node, AccessNode)]
+    forks = isinstance(edge.dst, MapEntry) or isinstance(edge.src, MapExit)
+    require(
+        not ends or forks or memlet.data in ends,
+        f"names {memlet.data!r}, but its path joins {' and '.join(map(repr, ends))}",
+    )
+    if isinstance(edge.src, MapExit) and isinstance(edge.dst, AccessNode):
+        first = state.out_edges_by_connector(edge.src, edge.src_conn)[0].dst
+        require(
+            getattr(first, "data", edge.dst.data) == edge.dst.data,
+            "leaves a connector that already leads to another container",
+        )
+    if memlet.wcr is not None:
+        _reduction(memlet.wcr, edge)
+    if memlet.movement is not None or memlet.window is None:
+        return
+    descriptor = arrays[memlet.data]
+    require(
+        len(memlet.window) == len(descriptor.shape),
+        f"has the {len(memlet.window)}-d memlet {memlet}, but {memlet.data!r} has {len(descriptor.shape)} dimensions. "
+        "Give an index or a range for each.",
+    )
+    if not memlet.dynamic and not forks and any(span.size != 1 for span in memlet.window.spans):
+        _require_inside(edge, descriptor)
+
+
+def _require_inside(edge: MultiConnectorEdge, descriptor: data.Data) -> None:
+    """A range that is out of bounds by itself. What depends on the loops around it is found in the IR."""
+    spans = edge.data.window.spans
+    facts = Facts().given(*(span.size - 1 for span in spans))
+    for span, limit in zip(spans, descriptor.box, strict=True):
+        low, high = (span.first, span.final)[:: span.direction]
+        if not facts.impossible() and (
+            facts.implies(limit.first - low - 1) or facts.implies(high + span.tile - limit.last - 2)
+        ):
+            raise OutOfBoundsError(
+                f"the memlet {edge.data} is out of bounds: {edge.data.data} has shape {descriptor.shape}. "
+                f"Shorten the range {span}, or enlarge the array.",
+                edge,
+            )
