@@ -1,108 +1,177 @@
-"""Loads generated C and calls it.
+"""Loads generated C, and the runtime that calls it.
 
-Python checks a call's arguments in full once, and records what it saw as a plan: formats, shapes, strides, ranges of
-integers. The C runtime then accepts any call that matches a plan, in about a microsecond, and declines the rest.
+Python checks a call's arguments in full once, and records what it saw as a plan (see plans.py). The C runtime then
+makes any call that matches a plan, in about a microsecond, and declines the rest.
 """
 
 from __future__ import annotations
 
-import struct
+import ctypes
+import os
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from codegen import cache as disk_cache
+from codegen import cache, plans
 from codegen.emit import ENTRY_POINT, source_file
-from codegen.expr import DType
-from codegen.toolchain import Toolchain, find_toolchain
+from codegen.toolchain import CompilerError, Flags, Toolchain, find_toolchain
 
-DECLINED, INTERRUPTED, NO_MEMORY = -1, -2, -3
-_BUFFER, _INTEGER, _REAL, _FIXED, _FIXED_OR_ABSENT, _ABSENT, _IGNORED = range(7)
-_INT64 = np.iinfo(np.int64)
+NO_MEMORY = -3
+"""The code of the fault that has no place in the program; `DF_NO_MEMORY` in context.h."""
 
-Record = Sequence[int]
-"""What a plan expects of one argument."""
 
-_runtimes: dict[Toolchain, Any] = {}
+class Fault(Exception):
+    """The program gave up. The arguments are the fault's code, then the integers that go into its message."""
+
+
+class Runtime:
+    """runtime.c, loaded. Building it also finds the flags that the compiler accepts."""
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self.flags, self._library = _build_runtime(toolchain)
+        self._library.dataflow_caller.restype = ctypes.py_object
+        self.call = self._library.dataflow_caller(ctypes.py_object(Fault))
+        self.has_openmp = self._library.dataflow_threads() > 0
+        self._compiler, self._warned = toolchain.command[0], False
+        if _threads_lost:
+            self.keep_to_one_thread()
+
+    @property
+    def threads(self) -> int:
+        """How many threads a call may use."""
+        return max(1, int(self._library.dataflow_threads()))
+
+    def keep_to_one_thread(self) -> None:
+        ctypes.c_int.in_dll(self._library, "dataflow_one_thread").value = 1
+
+    def warn_once_without_openmp(self) -> None:
+        if not self.has_openmp and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"the C compiler {self._compiler} has no OpenMP, so programs run on one thread. "
+                "Install its OpenMP library (libomp for Clang), or set CC to GCC.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+
+_runtimes: dict[Toolchain, Runtime] = {}
 """Never unloaded: they keep OpenMP's library alive under its idle threads."""
+_threads_lost = False
 
 
-@cache
-def _ffi() -> Any:
-    import cffi
-
-    ffi = cffi.FFI()
-    ffi.cdef(
-        f"void {ENTRY_POINT}(void *, void **); int64_t dataflow_threads(void);"
-        "int dataflow_call(uint64_t, uint64_t, uint64_t, uint64_t);"
-    )
-    return ffi
+def runtime(toolchain: Toolchain) -> Runtime:
+    """Without a lock, which a fork could leave held: threads that race each build one, and agree on the first."""
+    return _runtimes.get(toolchain) or _runtimes.setdefault(toolchain, Runtime(toolchain))
 
 
-def runtime(toolchain: Toolchain) -> Any:
+def _build_runtime(toolchain: Toolchain) -> tuple[Flags, ctypes.CDLL]:
+    source = source_file("context.h") + source_file("runtime.c")
+    *better, plainest = toolchain.flag_choices()
+    for flags in better:
+        with suppress(CompilerError):
+            return flags, cache.load(source, toolchain, (*flags, "-O0"), _open_runtime)
+    return plainest, cache.load(source, toolchain, (*plainest, "-O0"), _open_runtime)
+
+
+def _open_runtime(path: str) -> ctypes.CDLL:
+    """GCC's idle threads spin for milliseconds, which is ruinous where they share cores. It reads this when loaded."""
+    if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
+        return ctypes.PyDLL(path)
+    os.putenv("GOMP_SPINCOUNT", "1000")
+    try:
+        return ctypes.PyDLL(path)
+    finally:
+        os.unsetenv("GOMP_SPINCOUNT")
+
+
+def _after_fork() -> None:
+    """OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever."""
+    global _threads_lost
+    _threads_lost = bool(_runtimes)
+    with suppress(OSError):  # another package may have started them
+        _threads_lost = _threads_lost or bool(ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD))
+    for loaded in _runtimes.values():
+        loaded.keep_to_one_thread()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def load(source: str, toolchain: Toolchain) -> ctypes.CDLL:
+    """Some C as a library, newly built or from the cache."""
     if toolchain not in _runtimes:
-        _ffi()
-        source = source_file("context.h") + source_file("runtime.c")
-        _runtimes.setdefault(toolchain, disk_cache.load(source, toolchain, _ffi().dlopen))
-    return _runtimes[toolchain]
+        # The runtime is built meanwhile, on the guess that it will find that the best flags work.
+        helper = threading.Thread(target=_try_runtime, args=[toolchain])
+        with suppress(RuntimeError):  # no thread to be had
+            helper.start()
+        with suppress(CompilerError):
+            best = toolchain.flag_choices()[0]
+            guess = cache.load(source, toolchain, best, partial(_open_after, helper))
+            if runtime(toolchain).flags == best:
+                return guess
+        if helper.is_alive():
+            helper.join()
+    return cache.load(source, toolchain, runtime(toolchain).flags, ctypes.CDLL)
 
 
-def buffer_record(value: Any, dtype: DType, written: bool) -> Record:
-    view = memoryview(value)
-    text = int.from_bytes(view.format.encode().ljust(8, b"\0"), sys.byteorder)
-    return _BUFFER, written, dtype.alignment, text, view.ndim, *(view.shape or ()), *(view.strides or ())
+def _try_runtime(toolchain: Toolchain) -> None:
+    with suppress(Exception):  # it fails again in the caller's thread, where the error is seen
+        runtime(toolchain)
 
 
-def number_record(dtype: DType) -> Record:
-    """Any Python number that converts to a real `dtype` without a check failing."""
-    if dtype.kind == "f":
-        return _REAL, dtype.itemsize, _INT64.min, _INT64.max
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, min(np.iinfo(dtype).max, _INT64.max))
-    return _INTEGER, dtype.itemsize, least, most
-
-
-def index_record(dtype: DType) -> Record:
-    """An integer in the range of `dtype`, passed on as 64 bits."""
-    return _INTEGER, 8, *number_record(dtype)[2:]
-
-
-def absent_record() -> Record:
-    return (_ABSENT,)
-
-
-def ignored_record() -> Record:
-    return (_IGNORED,)
-
-
-def fixed_record(value: int, may_be_absent: bool) -> Record:
-    return _FIXED_OR_ABSENT if may_be_absent else _FIXED, 8, value, value
+def _open_after(helper: threading.Thread, path: str) -> ctypes.CDLL:
+    """The runtime must be the one to load OpenMP."""
+    if helper.is_alive():
+        helper.join()
+    return ctypes.CDLL(path)
 
 
 class Library:
-    """A compiled program. `call(id((names, plans)), id(args), id(kwargs), id(report))` runs it."""
+    """A compiled program. Its plans are valid for as long as it lives."""
+
+    call: Callable[[tuple[plans.Plan, ...], tuple[str, ...], int, tuple[Any, ...], dict[str, Any]], Any]
+    """`call(plans, names, most_positional, args, kwargs)` runs the first plan that the arguments fit, and returns a
+    tuple of its results; or returns None, having done nothing. Each plan has a record for each name."""
 
     def __init__(self, source: str) -> None:
         toolchain = find_toolchain()
-        if toolchain in _runtimes:
-            self._library = disk_cache.load(source, toolchain, _ffi().dlopen)
-        else:
-            with ThreadPoolExecutor(1) as pool:
-                pending = pool.submit(runtime, toolchain)
-                self._library = disk_cache.load(
-                    source, toolchain, lambda path: (pending.result(), _ffi().dlopen(path))[1]
-                )
-        self.call = runtime(toolchain).dataflow_call
-        self.prints = "__builtin_printf" in source
-        self._entry = int(_ffi().cast("uintptr_t", getattr(self._library, ENTRY_POINT)))
+        library = load(source, toolchain)
+        weakref.finalize(self, ctypes.CDLL(None).dlclose, ctypes.c_void_p(library._handle)).atexit = False
+        if "#pragma omp parallel" in source:
+            runtime(toolchain).warn_once_without_openmp()
+        self._entry = ctypes.cast(library[ENTRY_POINT], ctypes.c_void_p).value or 0
+        self._prints = "__builtin_printf" in source
+        self.call = _after_flush(runtime(toolchain).call) if self._prints else runtime(toolchain).call
 
     def plan(
-        self, records: Sequence[Record], order: Sequence[int], most_positional: int, may_interleave: bool = False
-    ) -> bytes:
-        """`order` picks the program's parameters from the records. `may_interleave` waives the check for overlap."""
-        words = [self._entry, self.prints, most_positional, len(order), *order, may_interleave]
-        words += [word for record in records for word in record]
-        return struct.pack(f"{len(words)}q", *words)
+        self,
+        records: Sequence[plans.Record],
+        order: Sequence[int],
+        result_makers: Sequence[Callable[[], np.ndarray]] = (),
+        may_overlap: bool = False,
+    ) -> plans.Plan:
+        """`order` picks the program's parameters from the arguments followed by the results.
+
+        `may_overlap` waives the check that no other buffer reaches between the ends of one that is written.
+        """
+        return plans.packed([self._entry, self._prints, may_overlap, len(order), *order], records, result_makers)
+
+
+def _after_flush(call: Callable[..., Any]) -> Callable[..., Any]:
+    """What Python has printed comes out before what the program prints."""
+
+    def flush_and_call(*items: Any) -> Any:
+        with suppress(AttributeError, OSError, ValueError):
+            sys.stdout.flush()
+        return call(*items)
+
+    return flush_and_call

@@ -1,7 +1,8 @@
 """Compiled libraries on disk, shared between processes without locks.
 
 An entry is `<key>/<checksum>.so`. It is built under a temporary name and renamed into place, so a reader sees all
-of it or nothing; the checksum catches damage done later, which would otherwise crash the loader.
+of it or nothing; the checksum catches damage done later, which would otherwise crash the loader. A process runs a
+private copy, so nothing that happens to the cache afterwards can touch code that is loaded.
 """
 
 from __future__ import annotations
@@ -12,21 +13,20 @@ import re
 import shutil
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from codegen.toolchain import CompilerError, Toolchain
+from codegen.toolchain import CompilerError, Flags, Toolchain
 
 Library = TypeVar("Library")
 
 _DEFAULT_MEGABYTES = 512
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}|building-\w+")
 _ABANDONED_SECONDS = 24 * 3600
-_working_choice: dict[Toolchain, int] = {}
-_warned_of_threads: set[Toolchain] = set()
+_ENTRIES_PER_BUILD = 256
+"""How many entries a build looks at on average, to keep the cache within its limit."""
 
 
 class Entry(NamedTuple):
@@ -64,7 +64,7 @@ def entries() -> list[Entry]:
 
 
 def shrink(limit: int) -> None:
-    """Libraries that are loaded keep working after their file is gone."""
+    """Remove the least recently used entries, until the rest take at most `limit` bytes."""
     found = entries()
     total = sum(entry.size for entry in found)
     for entry in found:
@@ -77,59 +77,50 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def load(source: str, toolchain: Toolchain, open_library: Callable[[str], Library]) -> Library:
-    """The library for some C, from the cache or newly built."""
-    choices = toolchain.flag_choices()
-    for choice in range(_working_choice.get(toolchain, 0), len(choices)):
-        try:
-            library = _load_with(choices[choice], source, toolchain, open_library)
-        except CompilerError:
-            if choice + 1 == len(choices):
-                raise
-            continue
-        _working_choice[toolchain] = choice
-        if "-fopenmp" not in choices[choice] and "pragma omp" in source and toolchain not in _warned_of_threads:
-            _warned_of_threads.add(toolchain)
-            warnings.warn(
-                f"the C compiler {toolchain.command[0]} has no OpenMP, so programs run on one thread. "
-                "Install its OpenMP library (libomp for Clang), or set CC to GCC.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-        return library
-    raise AssertionError("unreachable")
-
-
-def _load_with(
-    flags: tuple[str, ...], source: str, toolchain: Toolchain, open_library: Callable[[str], Library]
-) -> Library:
+def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable[[str], Library]) -> Library:
+    """The library for some C, from the cache or newly built. A cache that cannot be used is done without."""
     limit = size_limit()
     entry = folder() / _digest("\0".join([source, *flags, toolchain.identity]).encode())
+    binary, problems = _read(entry), []
+    with suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for parent in (entry.parent, None):
+        try:
+            with _scratch(parent) as scratch:
+                if binary is None:
+                    binary = toolchain.compile(source, flags, Path(scratch)).read_bytes()
+                    _store(entry, binary, limit)
+                # The loader takes two files of one path for the same library, so the name says what is inside.
+                (private := Path(scratch, f"dataflow-{entry.name}.so")).write_bytes(binary)
+                return open_library(str(private))
+        except OSError as error:
+            problems.append(error)
+    raise CompilerError(
+        f"cannot build or load a library, either in the cache ({problems[0]}) or in the temporary folder "
+        f"({problems[1]}). Free some space, or set DATAFLOW_CACHE_DIR to a folder that is writable and allows execution."
+    )
+
+
+def _scratch(parent: Path | None) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="building-", dir=parent, ignore_cleanup_errors=True)
+
+
+def _read(entry: Path) -> bytes | None:
     with suppress(OSError):  # another process may evict the entry at any moment
         for path in entry.iterdir():
-            if path.stem == _digest(path.read_bytes()):
-                library = open_library(str(path))
+            if path.stem == _digest(binary := path.read_bytes()):
                 with suppress(OSError):
                     os.utime(entry)
-                return library
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(prefix="building-", dir=entry.parent, ignore_cleanup_errors=True) as scratch:
-            built = toolchain.compile(source, flags, Path(scratch))
-            built = built.rename(built.with_stem(_digest(built.read_bytes())))
-            library = open_library(str(built))
-            with suppress(OSError):
-                entry.mkdir(exist_ok=True)
-                built.replace(entry / built.name)
-    except OSError as cache_error:
-        try:
-            with tempfile.TemporaryDirectory(prefix="dataflow-") as scratch:
-                built = toolchain.compile(source, flags, Path(scratch))
-                return open_library(str(built.rename(built.with_stem(entry.name))))
-        except OSError as error:
-            raise CompilerError(
-                f"cannot build or load a library, either in the cache ({cache_error}) or in the temporary folder "
-                f"({error}). Free some space, or set DATAFLOW_CACHE_DIR to a folder that is writable."
-            ) from None
-    shrink(limit)
-    return library
+                return binary
+    return None
+
+
+def _store(entry: Path, binary: bytes, limit: int) -> None:
+    with suppress(OSError), _scratch(entry.parent) as scratch:
+        (staged := Path(scratch, f"{_digest(binary)}.so")).write_bytes(binary)
+        entry.mkdir(exist_ok=True)
+        staged.replace(entry / staged.name)
+    with suppress(OSError):
+        # Measuring a large cache takes longer than a build, so only some builds do it. The key is the dice.
+        if int(entry.name, 16) % (1 + len(os.listdir(entry.parent)) // _ENTRIES_PER_BUILD) == 0:
+            shrink(limit)

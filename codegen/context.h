@@ -19,8 +19,9 @@ struct df_context {
   int (*poll)(df_context *);
   void *(*allocate)(int64_t count, int64_t size, int zeroed);
   int (*grow)(df_queue *, int64_t size);
+  void *(*routine)(df_context *, const char *name); /* see routines.py; null if there is none, or if asking failed */
 };
-enum { DF_DECLINED = -1, DF_INTERRUPTED = -2, DF_NO_MEMORY = -3 };
+enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
 
 static inline void df_free(void *pointer) { __builtin_free(*(void **)pointer); }
 static inline void df_free_queues(df_queues *queues) {

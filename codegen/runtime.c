@@ -2,6 +2,9 @@
    binding.py), runs the program without the GIL, and lends it memory, failure reports and signal handling.
    Only CPython's stable ABI is used, declared here so that no development headers are needed. */
 
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <pthread.h>
 #include <stdio.h>
 #include <time.h>
@@ -17,45 +20,47 @@ typedef struct {
   py_size *shape, *strides, *suboffsets;
   void *internal;
 } Py_buffer;
-extern PyObject PyFloat_Type;
-int PyGILState_Ensure(void), PyErr_CheckSignals(void), PyList_Append(PyObject *, PyObject *);
-int PyObject_GetBuffer(PyObject *, Py_buffer *, int), PyObject_IsInstance(PyObject *, PyObject *);
-void PyGILState_Release(int), PyErr_Clear(void), PyBuffer_Release(Py_buffer *), PyEval_RestoreThread(void *);
-void PyErr_Fetch(PyObject **, PyObject **, PyObject **), PyErr_NormalizeException(PyObject **, PyObject **, PyObject **);
-void Py_DecRef(PyObject *), *PyEval_SaveThread(void);
-PyObject *PyTuple_GetItem(PyObject *, py_size), *PyDict_GetItem(PyObject *, PyObject *), *PyErr_Occurred(void);
-PyObject *PyLong_FromLongLong(long long);
+typedef struct { const char *name; void *function; int flags; const char *doc; } PyMethodDef;
+enum { METH_FASTCALL = 0x80, PyBUF_STRIDES = 0x18, PyBUF_FORMAT = 0x4 };
+
+PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *), *Py_BuildValue(const char *, ...);
+PyObject *PyObject_Type(PyObject *), *PyObject_CallNoArgs(PyObject *), *PyDict_GetItem(PyObject *, PyObject *);
+PyObject *PyTuple_New(py_size), *PyTuple_GetItem(PyObject *, py_size), *PyLong_FromLongLong(long long);
+PyObject *PyImport_ImportModule(const char *), *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
+PyObject *PyErr_Occurred(void);
 py_size PyTuple_Size(PyObject *), PyDict_Size(PyObject *);
+int PyTuple_SetItem(PyObject *, py_size, PyObject *), PyObject_GetBuffer(PyObject *, Py_buffer *, int);
+int PyErr_CheckSignals(void), PyGILState_Ensure(void), omp_get_max_threads(void);
+void PyErr_SetObject(PyObject *, PyObject *), PyErr_Clear(void), Py_DecRef(PyObject *), PyBuffer_Release(Py_buffer *);
+void PyErr_Fetch(PyObject **, PyObject **, PyObject **), PyErr_Restore(PyObject *, PyObject *, PyObject *);
+void *PyEval_SaveThread(void), PyEval_RestoreThread(void *), PyGILState_Release(int), *PyLong_AsVoidPtr(PyObject *);
 char *PyBytes_AsString(PyObject *);
 long long PyLong_AsLongLong(PyObject *);
-double PyFloat_AsDouble(PyObject *);
-int omp_get_max_threads(void);
+double PyFloat_AsDouble(PyObject *), PyComplex_RealAsDouble(PyObject *), PyComplex_ImagAsDouble(PyObject *);
 
-enum { STRIDED_WITH_FORMAT = 0x1c, MOST_FAULT_VALUES = 64, POLL_NANOSECONDS = 50000000 };
-enum { BUFFER, INTEGER, REAL, FIXED, FIXED_OR_ABSENT, ABSENT, IGNORED };
-enum { ENTRY, PRINTS, MOST_POSITIONAL, PARAMETER_COUNT, PARAMETERS }; /* how a plan starts */
+/* Threads */
+
+int dataflow_one_thread; /* set from Python, in the child of a fork */
+
+/* 0 if there is no OpenMP. */
+int dataflow_threads(void) {
+#ifdef _OPENMP
+  return dataflow_one_thread ? 1 : omp_get_max_threads();
+#else
+  return 0;
+#endif
+}
+
+/* What a running program may ask for */
+
+enum { MOST_FAULT_VALUES = 64, POLL_NANOSECONDS = 50000000 };
 
 typedef struct {
   df_context shared;
   pthread_t caller;
+  PyObject *error_type, *error, *traceback;
   int64_t last_poll, value_count, values[MOST_FAULT_VALUES];
-  PyObject *report;
 } call_context;
-
-typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32; double f64; } number;
-typedef struct { Py_buffer view; number scalar; char *low, *high; int held, written; } argument;
-
-/* OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever. */
-static int forked;
-static void note_fork(void) { forked = 1; }
-__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(0, 0, note_fork); }
-
-int64_t dataflow_threads(void) {
-#ifdef _OPENMP
-  if (!forked) return omp_get_max_threads();
-#endif
-  return 1;
-}
 
 static void fail(df_context *context, int code, int count, const int64_t *values) {
   call_context *call = (call_context *)context;
@@ -64,6 +69,14 @@ static void fail(df_context *context, int code, int count, const int64_t *values
     call->values[call->value_count] = values[call->value_count];
 }
 
+/* Holding the GIL, on any thread: end the call, and keep Python's exception for the caller. */
+static void fail_with_exception(call_context *call) {
+  if (call->error_type) PyErr_Clear();
+  else PyErr_Fetch(&call->error_type, &call->error, &call->traceback);
+  __atomic_store_n(&call->shared.failed, DF_PYTHON_RAISED, __ATOMIC_SEQ_CST);
+}
+
+/* Taking the GIL can mean waiting for another thread, so it is done rarely. */
 static int poll_signals(df_context *context) {
   call_context *call = (call_context *)context;
   if (context->failed || !pthread_equal(pthread_self(), call->caller)) return context->failed;
@@ -74,16 +87,20 @@ static int poll_signals(df_context *context) {
   if (now - call->last_poll < POLL_NANOSECONDS) return 0;
   call->last_poll = now;
   int gil = PyGILState_Ensure();
-  if (PyErr_CheckSignals()) {
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    PyList_Append(call->report, error);
-    Py_DecRef(type), Py_DecRef(error), Py_DecRef(traceback);
-    __atomic_store_n(&context->failed, DF_INTERRUPTED, __ATOMIC_SEQ_CST);
-  }
+  if (PyErr_CheckSignals()) fail_with_exception(call);
   PyGILState_Release(gil);
   return context->failed;
+}
+
+static void *find_routine(df_context *context, const char *name) {
+  int gil = PyGILState_Ensure();
+  PyObject *module = PyImport_ImportModule("codegen.routines");
+  PyObject *found = module ? PyObject_CallMethod(module, "address", "s", name) : 0;
+  void *address = found ? PyLong_AsVoidPtr(found) : 0;
+  if (PyErr_Occurred()) fail_with_exception((call_context *)context);
+  Py_DecRef(module), Py_DecRef(found);
+  PyGILState_Release(gil);
+  return address;
 }
 
 static void *allocate(int64_t count, int64_t size, int zeroed) {
@@ -101,16 +118,31 @@ static int grow(df_queue *queue, int64_t size) {
   return items != 0;
 }
 
-/* Each `take` reads one record of a plan and returns the next, or null if the object does not fit. */
+/* Matching arguments. Each `take` reads one record of a plan, and returns the next, or null if it does not fit. */
 
-static const int64_t *take_buffer(const int64_t *plan, PyObject *object, argument *into) {
-  int64_t written = plan[0], alignment = plan[1], rank = plan[3];
-  const int64_t *shape = plan + 4, *strides = shape + rank;
+enum { WORDS, TYPES, RESULT_MAKERS };                             /* the items of a plan */
+enum { ENTRY, PRINTS, MAY_OVERLAP, PARAMETER_COUNT, PARAMETERS }; /* how its words start; records follow */
+enum { ABSENT, IGNORED, BUFFER, INTEGER, REAL, COMPLEX };         /* how a record starts */
+
+typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32[2]; double f64[2]; } number;
+typedef struct {
+  PyObject *object, *type;
+  Py_buffer view;
+  number scalar;
+  void *address;
+  char *low, *high;
+  int held, written;
+} argument;
+
+static const int64_t *take_buffer(const int64_t *record, argument *into) {
+  int64_t written = record[0], alignment = record[1], rank = record[3];
+  const int64_t *shape = record + 4, *strides = shape + rank;
   Py_buffer *view = &into->view;
-  if (!into->held && !(into->held = !PyObject_GetBuffer(object, view, STRIDED_WITH_FORMAT))) return 0;
-  if (view->ndim != rank || (written && view->readonly) || (view->len && (uint64_t)view->buf % alignment)) return 0;
-  if (!view->format || __builtin_strcmp(view->format, (const char *)(plan + 2))) return 0;
-  into->written = written, into->low = view->buf, into->high = into->low + view->itemsize;
+  if (!into->held && !(into->held = !PyObject_GetBuffer(into->object, view, PyBUF_STRIDES | PyBUF_FORMAT))) return 0;
+  if (view->ndim != rank || (rank && !view->strides) || (written && view->readonly)) return 0;
+  if (view->len && ((uint64_t)view->buf & (alignment - 1))) return 0;
+  if (!view->format || __builtin_strcmp(view->format, (const char *)(record + 2))) return 0;
+  into->written = written, into->address = into->low = view->buf, into->high = into->low + view->itemsize;
   for (int axis = 0; axis < rank; axis++) {
     if (view->shape[axis] != shape[axis] || view->strides[axis] != strides[axis]) return 0;
     *(strides[axis] < 0 ? &into->low : &into->high) += strides[axis] * (shape[axis] - 1);
@@ -119,81 +151,127 @@ static const int64_t *take_buffer(const int64_t *plan, PyObject *object, argumen
   return strides + rank;
 }
 
-static const int64_t *take_number(int64_t kind, const int64_t *plan, PyObject *object, number *into) {
-  int64_t size = plan[0], least = plan[1], most = plan[2];
-  if (kind == REAL && PyObject_IsInstance(object, &PyFloat_Type) == 1) {
-    double real = PyFloat_AsDouble(object);
-    if (size == 4) into->f32 = real; else into->f64 = real;
-    return plan + 3;
-  }
-  int64_t whole = object ? PyLong_AsLongLong(object) : least;
-  if ((whole == -1 && PyErr_Occurred()) || whole < least || whole > most) return 0;
-  if (kind == REAL) { if (size == 4) into->f32 = whole; else into->f64 = whole; }
-  else if (size == 1) into->i8 = whole;
-  else if (size == 2) into->i16 = whole;
-  else if (size == 4) into->i32 = whole;
-  else into->i64 = whole;
-  return plan + 3;
+static const int64_t *take_integer(const int64_t *record, argument *into) {
+  int64_t size = record[0], least = record[1], most = record[2], value = PyLong_AsLongLong(into->object);
+  if ((value == -1 && PyErr_Occurred()) || value < least || value > most) return 0;
+  if (size == 1) into->scalar.i8 = value;
+  else if (size == 2) into->scalar.i16 = value;
+  else if (size == 4) into->scalar.i32 = value;
+  else into->scalar.i64 = value;
+  return record + 3;
 }
 
-static int fits(const int64_t *plan, py_size count, PyObject **objects, argument *arguments, void **pointers) {
-  int may_interleave = *plan++;
-  for (py_size at = 0; at < count; at++) {
-    int64_t kind = *plan++;
-    argument *one = &arguments[at];
-    one->written = 0, one->low = one->high = 0;
-    if (kind == IGNORED || (kind == ABSENT && !objects[at])) continue;
-    if (kind == ABSENT) return 0;
-    if (!objects[at] && kind != FIXED_OR_ABSENT) return 0;
-    plan = kind == BUFFER ? take_buffer(plan, objects[at], one) : take_number(kind, plan, objects[at], &one->scalar);
-    if (!plan) return PyErr_Clear(), 0;
-    pointers[at] = kind == BUFFER ? one->view.buf : &one->scalar;
+static const int64_t *take_floats(const int64_t *record, double real, double imaginary, number *into) {
+  if (real == -1 && PyErr_Occurred()) return 0;
+  if (record[0] == 8) return into->f64[0] = real, into->f64[1] = imaginary, record + 1;
+  into->f32[0] = real, into->f32[1] = imaginary;
+  return __builtin_fabs(real) > __FLT_MAX__ || __builtin_fabs(imaginary) > __FLT_MAX__ ? 0 : record + 1;
+}
+
+static const int64_t *take(const int64_t *record, PyObject *type, argument *into) {
+  PyObject *object = into->object;
+  into->written = 0, into->low = into->high = 0, into->address = &into->scalar;
+  if (*record == ABSENT) return into->scalar.i64 = record[1], object ? 0 : record + 2;
+  if (into->type != type) return 0;
+  switch (*record++) {
+    case BUFFER: return take_buffer(record, into);
+    case INTEGER: return take_integer(record, into);
+    case REAL: return take_floats(record, PyFloat_AsDouble(object), 0, &into->scalar);
+    case COMPLEX:
+      return take_floats(record, PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object), &into->scalar);
+    default: return record;
   }
-  for (py_size a = 0; a < count && !may_interleave; a++)
+}
+
+static int fits(const int64_t *words, PyObject *types, py_size count, argument *arguments) {
+  const int64_t *record = words + PARAMETERS + words[PARAMETER_COUNT];
+  for (py_size at = 0; at < count; at++)
+    if (!(record = take(record, PyTuple_GetItem(types, at), &arguments[at]))) return PyErr_Clear(), 0;
+  for (py_size a = 0; a < count && !words[MAY_OVERLAP]; a++)
     for (py_size b = 0; b < count && arguments[a].written; b++)
       if (a != b && arguments[a].low < arguments[b].high && arguments[b].low < arguments[a].high) return 0;
   return 1;
 }
 
-static int run(void (*entry)(df_context *, void **), void **pointers, int prints, PyObject *report) {
-  call_context call;
-  call.shared = (df_context){dataflow_threads(), 0, fail, poll_signals, allocate, grow};
-  call.caller = pthread_self(), call.last_poll = call.value_count = 0, call.report = report;
-  void *thread = PyEval_SaveThread();
-  entry(&call.shared, pointers);
-  if (prints) fflush(stdout);
-  PyEval_RestoreThread(thread);
-  for (int at = 0; at < call.value_count; at++) {
-    PyObject *value = PyLong_FromLongLong(call.values[at]);
-    if (value) PyList_Append(report, value), Py_DecRef(value);
-  }
-  return call.shared.failed;
+/* Running */
+
+static void raise_fault(PyObject *fault_type, const call_context *call) {
+  PyObject *details = PyTuple_New(1 + call->value_count);
+  for (int at = 0; details && at <= call->value_count; at++)
+    PyTuple_SetItem(details, at, PyLong_FromLongLong(at ? call->values[at - 1] : call->shared.failed));
+  if (!PyErr_Occurred()) PyErr_SetObject(fault_type, details);
+  Py_DecRef(details);
 }
 
-/* `program` is (names, plans). Returns 0, a fault's code with its values in `report`, or DF_DECLINED. */
-int dataflow_call(uint64_t program, uint64_t positional, uint64_t keywords, uint64_t report) {
-  int gil = PyGILState_Ensure(), status = DF_DECLINED;
-  PyObject *names = PyTuple_GetItem((PyObject *)program, 0), *plans = PyTuple_GetItem((PyObject *)program, 1);
-  py_size count = PyTuple_Size(names), given = PyTuple_Size((PyObject *)positional), found = 0;
-  PyObject *objects[count + 1];
-  argument arguments[count + 1];
-  void *pointers[count + 1], *parameters[count + 1];
-  for (py_size at = 0; at < count; at++) {
-    objects[at] = at < given ? PyTuple_GetItem((PyObject *)positional, at)
-                             : PyDict_GetItem((PyObject *)keywords, PyTuple_GetItem(names, at));
-    found += objects[at] != 0;
-    arguments[at].held = 0;
+/* Returns whether all went well; if not, an exception is set. */
+static int run(const int64_t *words, void **addresses, PyObject *fault_type) {
+  void *parameters[words[PARAMETER_COUNT] + 1];
+  for (int64_t at = 0; at < words[PARAMETER_COUNT]; at++) parameters[at] = addresses[words[PARAMETERS + at]];
+  int threads = dataflow_threads();
+  call_context call;
+  call.shared = (df_context){threads ? threads : 1, 0, fail, poll_signals, allocate, grow, find_routine};
+  call.caller = pthread_self(), call.last_poll = call.value_count = 0, call.error_type = 0;
+  void *thread = PyEval_SaveThread();
+  ((void (*)(df_context *, void **))words[ENTRY])(&call.shared, parameters);
+  if (words[PRINTS]) fflush(stdout);
+  PyEval_RestoreThread(thread);
+  if (call.error_type) PyErr_Restore(call.error_type, call.error, call.traceback);
+  else if (call.shared.failed) raise_fault(fault_type, &call);
+  return !call.shared.failed;
+}
+
+/* A tuple of new arrays, and their addresses. Nobody else holds them yet, so their memory stays where it is. */
+static PyObject *make_results(PyObject *makers, py_size count, void **addresses) {
+  PyObject *results = PyTuple_New(count);
+  for (py_size at = 0; results && at < count; at++) {
+    Py_buffer view;
+    PyObject *array = PyObject_CallNoArgs(PyTuple_GetItem(makers, at));
+    if (!array || PyTuple_SetItem(results, at, array) || PyObject_GetBuffer(array, &view, PyBUF_STRIDES))
+      return Py_DecRef(results), (PyObject *)0;
+    addresses[at] = view.buf;
+    PyBuffer_Release(&view);
   }
-  if (found == given + PyDict_Size((PyObject *)keywords))
-    for (py_size at = 0; at < PyTuple_Size(plans) && status == DF_DECLINED; at++) {
-      int64_t *plan = (int64_t *)PyBytes_AsString(PyTuple_GetItem(plans, at));
-      if (given > plan[MOST_POSITIONAL]) continue;
-      if (!fits(plan + PARAMETERS + plan[PARAMETER_COUNT], count, objects, arguments, pointers)) continue;
-      for (int64_t n = 0; n < plan[PARAMETER_COUNT]; n++) parameters[n] = pointers[plan[PARAMETERS + n]];
-      status = run((void (*)(df_context *, void **))plan[ENTRY], parameters, plan[PRINTS], (PyObject *)report);
-    }
-  for (py_size at = 0; at < count; at++)
+  return results;
+}
+
+static PyObject *run_first_fit(PyObject *plans, py_size count, argument *arguments, PyObject *fault_type) {
+  for (py_size n = 0, plan_count = PyTuple_Size(plans); n < plan_count; n++) {
+    PyObject *plan = PyTuple_GetItem(plans, n);
+    const int64_t *words = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(plan, WORDS));
+    if (!fits(words, PyTuple_GetItem(plan, TYPES), count, arguments)) continue;
+    PyObject *makers = PyTuple_GetItem(plan, RESULT_MAKERS);
+    py_size result_count = PyTuple_Size(makers);
+    void *addresses[count + result_count + 1];
+    for (py_size at = 0; at < count; at++) addresses[at] = arguments[at].address;
+    PyObject *results = make_results(makers, result_count, addresses + count);
+    if (results && run(words, addresses, fault_type)) return results;
+    return Py_DecRef(results), (PyObject *)0;
+  }
+  return Py_BuildValue("");
+}
+
+/* call(plans, names, most_positional, args, kwargs): see `Library.call`. */
+static PyObject *call(PyObject *fault_type, PyObject *const *items, py_size item_count) {
+  PyObject *plans = items[0], *names = items[1], *args = items[3], *kwargs = items[4];
+  py_size count = PyTuple_Size(names), given = PyTuple_Size(args), unmatched = PyDict_Size(kwargs);
+  if (given > PyLong_AsLongLong(items[2])) return Py_BuildValue("");
+  argument arguments[count + 1];
+  for (py_size at = 0; at < count; at++) {
+    argument *one = &arguments[at];
+    if (at < given) one->object = PyTuple_GetItem(args, at);
+    else if ((one->object = unmatched ? PyDict_GetItem(kwargs, PyTuple_GetItem(names, at)) : 0)) unmatched--;
+    one->type = one->object ? PyObject_Type(one->object) : 0, one->held = 0;
+  }
+  PyObject *results = unmatched ? Py_BuildValue("") : run_first_fit(plans, count, arguments, fault_type);
+  for (py_size at = 0; at < count; at++) {
     if (arguments[at].held) PyBuffer_Release(&arguments[at].view);
-  PyGILState_Release(gil);
-  return status;
+    Py_DecRef(arguments[at].type);
+  }
+  return results;
+}
+
+/* `call` as a built-in function, which costs far less to reach than a foreign one. */
+PyObject *dataflow_caller(PyObject *fault_type) {
+  static PyMethodDef definition = {"call", (void *)call, METH_FASTCALL, 0};
+  return PyCFunction_NewEx(&definition, fault_type, 0);
 }

@@ -8,9 +8,11 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
+
+Flags = tuple[str, ...]
 
 # Wrapping integers and errno-free maths are NumPy's meanings. Nothing here changes a floating-point result, except
 # that a multiplication and an addition may fuse.
@@ -25,27 +27,32 @@ class CompilerError(RuntimeError):
     """There is no C compiler, or it failed."""
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(NamedTuple):
     command: tuple[str, ...]
-    user_flags: tuple[str, ...]
+    user_flags: Flags
     identity: str
     """Changes whenever the same command would produce other code: a new compiler, another CPU."""
+    is_clang: bool
 
-    def flag_choices(self) -> list[tuple[str, ...]]:
+    def flag_choices(self) -> list[Flags]:
         """From the best to the plainest. Trying them costs nothing where the first works, unlike a probe."""
         native = ["-march=native"] if platform.machine().lower() in ("x86_64", "amd64") else ["-mcpu=native"]
+        cpus = [native, []]
+        if self.is_clang and _has_vector_maths():  # GCC finds it without a flag
+            cpus.insert(0, [*native, "-fveclib=libmvec"])
         link = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-        return [(*_FLAGS, *link, *cpu, *omp, *self.user_flags) for cpu in (native, []) for omp in (["-fopenmp"], [])]
+        last = (*self.user_flags, "-fvisibility=default")  # CFLAGS wins, but may not hide the entry point
+        return [(*_FLAGS, *link, *cpu, *omp, *last) for omp in (["-fopenmp"], []) for cpu in cpus]
 
-    def compile(self, source: str, flags: tuple[str, ...], folder: Path) -> Path:
+    def compile(self, source: str, flags: Flags, folder: Path) -> Path:
         """Build a shared library in `folder`, and leave nothing anywhere else."""
-        (folder / "program.c").write_text(source)
+        (folder / "program.c").write_text(source, encoding="utf-8")
         command = [*self.command, *flags, "program.c", "-o", "program.so", "-lm"]
+        environment = {**os.environ, "TMPDIR": str(folder), "LC_ALL": "C"}  # its messages are read below
         try:
             done = subprocess.run(
-                command, cwd=folder, env={**os.environ, "TMPDIR": str(folder)}, capture_output=True, text=True,
-                errors="replace", stdin=subprocess.DEVNULL, check=False,
+                command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace",
+                stdin=subprocess.DEVNULL, check=False,
             )  # fmt: skip
         except OSError as error:
             raise CompilerError(f"cannot run the C compiler {self.command[0]!r}: {error}. {_INSTALL}") from None
@@ -61,6 +68,8 @@ class Toolchain:
 
 def find_toolchain() -> Toolchain:
     """From `CC` and `CFLAGS`, as they are now."""
+    if sys.platform == "win32":
+        raise CompilerError("programs can be compiled on Linux and macOS, but not on Windows. Use WSL.")
     try:
         chosen, flags = (shlex.split(os.environ.get(name, "")) for name in ("CC", "CFLAGS"))
     except ValueError as error:
@@ -73,7 +82,14 @@ def find_toolchain() -> Toolchain:
         )
     programs = [os.path.realpath(found) for found in (path, *map(shutil.which, chosen[1:])) if found]
     versions = [(program, os.stat(program).st_size, os.stat(program).st_mtime_ns) for program in programs]
-    return Toolchain((os.path.abspath(path), *chosen[1:]), tuple(flags), repr((versions, chosen[1:], _cpu())))
+    is_clang = any("clang" in os.path.basename(program) for program in programs)
+    return Toolchain((os.path.abspath(path), *chosen[1:]), tuple(flags), repr((versions, chosen[1:], _cpu())), is_clang)
+
+
+def _has_vector_maths() -> bool:
+    """Whether glibc's libmvec is there, with all its functions."""
+    name, version = platform.libc_ver() if platform.machine() == "x86_64" else ("", "")
+    return name == "glibc" and [int(part) for part in version.split(".")[:2]] >= [2, 35]
 
 
 @cache

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from codegen.expr import DType
+from codegen.plans import integer_range
 from dataflow.algebra.poly import Poly, as_poly
-from dataflow.errors import ArgumentError
+from dataflow.errors import ArgumentError, MissingArgumentError
+from dataflow.ir.nodes import Container
+from dataflow.runtime.conversions import as_integer
+from dataflow.runtime.layouts import Ints, packed_strides
 
 
 class Equation(NamedTuple):
@@ -18,32 +26,103 @@ class Equation(NamedTuple):
     """Such as "the shape of 'A'"."""
 
 
-def infer(equations: Sequence[Equation], values: dict[str, int], sources: dict[str, str]) -> None:
-    """Add to `values` each symbol that an equation leaves only one choice for, and to `sources` where it came from."""
-    progress = True
-    while progress:
-        progress = False
-        for declared, actual, source in equations:
-            unknown = declared.symbols - values.keys()
-            if (
-                len(unknown) == 1
-                and (solution := _solve(declared, name := min(unknown), actual, values, source)) is not None
-            ):
-                values[name], sources[name], progress = solution, source, True
+class Sizes:
+    """The value of each integer symbol in one call, and where it came from."""
+
+    def __init__(
+        self,
+        program: str,
+        symbols: Mapping[str, DType],
+        given: Mapping[str, Any],
+        arrays: Sequence[tuple[Container, np.ndarray]],
+    ) -> None:
+        integers = {name: dtype for name, dtype in symbols.items() if dtype.kind in "iu"}
+        self.values = {name: as_integer(name, given[name], integers[name]) for name in integers if name in given}
+        self.sources = {name: f"the argument {name!r}" for name in self.values}
+        equations: list[Equation] = []
+        for equations_of in (_shape_equations, _stride_equations):
+            if len(self.values) < len(integers):
+                equations += [equation for pair in arrays for equation in equations_of(*pair)]
+                self._infer(equations)
+        for name, dtype in integers.items():
+            if name not in self.values:
+                raise MissingArgumentError(
+                    f"{program} is missing the argument {name!r}, which the shapes do not determine"
+                )
+            least, most = integer_range(dtype)
+            if not least <= self.values[name] <= min(most, 2**63 - 1):
+                limit = f"its type {dtype}" if most < 2**63 else "a 64-bit index"
+                raise ArgumentError(
+                    f"{name!r} is {self.values[name]}, from {self.sources[name]}, which overflows {limit}"
+                )
+
+    def checked_layout(self, container: Container, array: np.ndarray | None) -> tuple[Ints, Ints]:
+        """The shape and the strides that are declared. The array, if one is passed, must have that shape."""
+        name, declared = container.name, container.shape
+        try:
+            shape = tuple(size.evaluate(self.values) for size in declared)
+            strides = tuple(stride.evaluate(self.values) for stride in container.strides)
+        except (ArithmeticError, ValueError) as error:
+            reasons = self._reasons((*declared, *container.strides))
+            raise ArgumentError(f"the layout of {name!r} cannot be computed{reasons}: {error}") from None
+        if min(shape, default=0) < 0:
+            raise ArgumentError(f"the array {name!r} would have the negative size {shape}{self._reasons(declared)}")
+        if array is not None and array.shape != shape:
+            reasons = self._reasons(declared)
+            expected = f"{declared} = {shape}" if reasons else shape
+            raise ArgumentError(f"the argument {name!r} has shape {array.shape}, but {expected} is expected{reasons}")
+        return shape, strides
+
+    def _reasons(self, expressions: Iterable[Poly]) -> str:
+        names = sorted({name for expression in expressions for name in expression.symbols})
+        return "".join(f", with {name} = {self.values[name]} from {self.sources[name]}" for name in names)
+
+    def _infer(self, equations: Sequence[Equation]) -> None:
+        """Add each symbol that an equation leaves only one choice for."""
+        progress = True
+        while progress:
+            progress = False
+            for equation in equations:
+                if len(unknown := equation.declared.symbols - self.values.keys()) != 1:
+                    continue
+                with suppress(ArithmeticError):  # `checked_layout` says what cannot be computed
+                    if (solution := _solve(equation, name := min(unknown), self.values)) is not None:
+                        self.values[name], self.sources[name], progress = solution, equation.source, True
 
 
-def _solve(declared: Poly, name: str, actual: int, values: Mapping[str, int], source: str) -> int | None:
+def _shape_equations(container: Container, array: np.ndarray) -> list[Equation]:
+    source = f"the shape of {container.name!r}"
+    return [Equation(size, actual, source) for size, actual in zip(container.shape, array.shape, strict=True)]
+
+
+def _stride_equations(container: Container, array: np.ndarray) -> list[Equation]:
+    """Free strides take the array's own where the code can use those, and otherwise those of a packed copy."""
+    with memoryview(array) as view:  # the strides that a later call is matched by
+        steps = view.strides or ()
+    strides = tuple(step // array.itemsize for step in steps)
+    fits_fixed = all(
+        declared.value in (None, actual) or size < 2
+        for declared, actual, size in zip(container.strides, strides, array.shape, strict=True)
+    )
+    if not fits_fixed or not array.flags.aligned or any(step <= 0 or step % array.itemsize for step in steps):
+        strides = packed_strides(array.shape, column_major=container.strides[0] == 1)
+    source = f"the strides of {container.name!r}"
+    return [Equation(declared, actual, source) for declared, actual in zip(container.strides, strides, strict=True)]
+
+
+def _solve(equation: Equation, name: str, values: Mapping[str, int]) -> int | None:
+    declared, actual, source = equation
+    if declared.single_factor == name:
+        return actual
     known = declared.subs({other: as_poly(values[other]) for other in declared.symbols - {name}})
     if name not in known.symbols:
         return None
-    if (line := known.linear_in(name)) is not None:
-        solution = (actual - line[1]) * (1 / Fraction(line[0].offset))
-        if solution.value is None:
-            raise ArgumentError(
-                f"{source} has the size {actual} where {declared} is declared, which no integer {name} gives"
-            )
-        return solution.value
-    return _search(known, name, actual)
+    if (line := known.linear_in(name)) is None:
+        return _search(known, name, actual)
+    solution = (actual - line[1]) * (1 / Fraction(line[0].offset))
+    if solution.value is None:
+        raise ArgumentError(f"{declared} is declared where {source} has {actual}, and no integer {name} gives that")
+    return solution.value
 
 
 def _search(known: Poly, name: str, actual: int) -> int | None:

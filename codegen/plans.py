@@ -1,0 +1,85 @@
+"""Plans: what the C runtime needs to recognise a call that Python has checked, and to make it again.
+
+A plan holds a record for each argument. An argument fits its record only if it has the very same type, so no subclass
+or look-alike slips past a check. Whatever else can differ between two calls, runtime.c looks at each time: a buffer's
+format, shape, strides, alignment, writability and overlap with the others, and a number's range.
+"""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import DType
+
+_ABSENT, _IGNORED, _BUFFER, _INTEGER, _REAL, _COMPLEX = range(6)
+_INT64_MAX = 2**63 - 1
+_INTEGER_TYPES = frozenset([bool, int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
+_REAL_TYPES = _INTEGER_TYPES | {float, np.float16, np.float32, np.float64}
+_COMPLEX_TYPES = frozenset([complex, np.complex128])
+
+
+class Record(NamedTuple):
+    """What a plan expects of one argument."""
+
+    kind: type | None
+    words: tuple[int, ...]
+
+
+class Plan(NamedTuple):
+    """As runtime.c reads it."""
+
+    words: bytes
+    types: tuple[type | None, ...]
+    result_makers: tuple[Callable[[], np.ndarray], ...]
+
+
+def packed(header: Sequence[int], records: Sequence[Record], makers: Sequence[Callable[[], np.ndarray]]) -> Plan:
+    words = [*header, *(word for record in records for word in record.words)]
+    return Plan(struct.pack(f"{len(words)}q", *words), tuple(record.kind for record in records), tuple(makers))
+
+
+def absent(value: int = 0) -> Record:
+    """An argument that is left out. The program gets `value`, as 64 bits."""
+    return Record(None, (_ABSENT, value))
+
+
+def ignored(example: Any) -> Record:
+    return Record(type(example), (_IGNORED,))
+
+
+def buffer(example: Any, dtype: DType, written: bool) -> Record:
+    """Memory that is laid out like the example's."""
+    with memoryview(example) as view:
+        text = int.from_bytes(view.format.encode().ljust(8, b"\0"), sys.byteorder)
+        layout = view.ndim, *(view.shape or ()), *(view.strides or ())
+    return Record(type(example), (_BUFFER, written, dtype.alignment, text, *layout))
+
+
+def integer(example: Any, least: int, most: int, size: int = 8) -> Record | None:
+    """An integer from `least` to `most`, passed on in `size` bytes. None if C cannot read the example as one."""
+    if type(example) not in _INTEGER_TYPES or not -_INT64_MAX - 1 <= least <= _INT64_MAX:
+        return None
+    return Record(type(example), (_INTEGER, size, least, min(most, _INT64_MAX)))
+
+
+def number(example: Any, dtype: DType) -> Record | None:
+    """A number that `dtype` can hold. None if C cannot convert the example as Python would."""
+    kind = type(example)
+    if isinstance(example, np.generic) and example.dtype == dtype:
+        return buffer(example, dtype, written=False)
+    if dtype.kind in "biu":
+        return integer(example, *integer_range(dtype), dtype.itemsize)
+    if kind in _REAL_TYPES or (dtype.kind == "c" and kind in _COMPLEX_TYPES):
+        return Record(kind, (_REAL if kind in _REAL_TYPES else _COMPLEX, np.finfo(dtype).dtype.itemsize))
+    return None
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """The least and the most that a bool or an integer type holds."""
+    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    return (-(1 << bits - 1), (1 << bits - 1) - 1) if dtype.kind == "i" else (0, (1 << bits) - 1)

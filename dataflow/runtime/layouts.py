@@ -1,0 +1,67 @@
+"""How arrays lie in memory. Declared strides count elements, where NumPy's count bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from codegen.expr import DType
+
+Ints = tuple[int, ...]
+
+
+def has_strides(array: np.ndarray, strides: Ints) -> bool:
+    """Whether code compiled for these strides can use the array where it lies."""
+    matches = (
+        size == 1 or actual == stride * array.itemsize
+        for size, actual, stride in zip(array.shape, array.strides, strides, strict=True)
+    )
+    return array.dtype.isnative and (array.size == 0 or (array.flags.aligned and all(matches)))
+
+
+def packed_strides(shape: Ints, column_major: bool = False) -> Ints:
+    strides, reach = [0] * len(shape), 1
+    for axis in range(len(shape)) if column_major else reversed(range(len(shape))):
+        strides[axis], reach = reach, reach * max(1, shape[axis])
+    return tuple(strides)
+
+
+def zeros(shape: Ints, strides: Ints, dtype: DType) -> np.ndarray:
+    """A new array with these strides."""
+    if 0 in shape or strides == packed_strides(shape):
+        return np.zeros(shape, dtype)
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    memory = np.zeros(sum(map(abs, reaches)) + 1, dtype)
+    first = -sum(min(0, reach) for reach in reaches)
+    return np.ndarray(shape, dtype, memory, first * dtype.itemsize, [stride * dtype.itemsize for stride in strides])
+
+
+def allocator(example: np.ndarray) -> Callable[[], np.ndarray]:
+    """Makes arrays of zeros that are laid out like the example, without keeping it alive."""
+    if example.flags.c_contiguous:
+        return partial(np.zeros, example.shape, example.dtype)
+    return partial(zeros, example.shape, tuple(s // example.itemsize for s in example.strides), example.dtype)
+
+
+def overlaps_itself(array: np.ndarray) -> bool:
+    if array.flags.forc:
+        return False
+    axes = sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape, strict=True) if size > 1)
+    reach, nested = array.itemsize, True
+    for stride, size in axes:
+        nested, reach = nested and stride >= reach, reach + stride * (size - 1)
+    if nested or reach < array.nbytes:
+        return not nested
+    # The axes interleave, and there is room for every element: only a look at each can tell.
+    offsets = sum(np.ix_(*(np.arange(size) * stride for stride, size in axes)))
+    return bool((np.diff(np.sort(offsets, axis=None)) < array.itemsize).any())
+
+
+def share_memory(left: np.ndarray, right: np.ndarray) -> bool:
+    """True also where it would take too long to tell."""
+    try:
+        return bool(np.shares_memory(left, right, max_work=100_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
