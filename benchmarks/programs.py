@@ -27,10 +27,7 @@ class Graph:
     def map(self, ranges: dict[str, str], target: str, formula: str, wcr: str | None = None, **inputs: str) -> None:
         """Add a state that sets `target` to `formula`, or combines the two with `wcr`, over `ranges`."""
         name, memlet = f"step{len(self.states)}", self.library.Memlet
-        if self.states:
-            state = self.sdfg.add_state_after(self.states[-1], name)
-        else:
-            state = self.sdfg.add_state(name)
+        state = self.sdfg.add_state_after(self.states[-1], name) if self.states else self.sdfg.add_state(name)
         reads = {connector: memlet(text) for connector, text in inputs.items()}
         state.add_mapped_tasklet(
             name, ranges, reads, f"out = {formula}", {"out": memlet(target, wcr=wcr)}, external_edges=True
@@ -61,6 +58,45 @@ def state_chain(library: Any, states: int) -> Any:
         source, target = ("A", "B") if number % 2 == 0 else ("B", "A")
         graph.map({"i": "0:N"}, f"{target}[i]", f"0.5 * x + {number}", x=f"{source}[i]")
     return graph.sdfg
+
+
+def map_chain(library: Any, maps: int) -> Any:
+    """One state in which each map reads what the one before wrote."""
+    sdfg = Graph(library, "map_chain", {"A": "N", "B": "N"}).sdfg
+    state = sdfg.add_state()
+    source = state.add_read("A")
+    for number in range(maps):
+        target = state.add_access("B" if number % 2 == 0 else "A")
+        reads, writes = {"x": library.Memlet(f"{source.data}[i]")}, {"y": library.Memlet(f"{target.data}[i]")}
+        ends = {"input_nodes": {source.data: source}, "output_nodes": {target.data: target}}
+        state.add_mapped_tasklet("step", {"i": f"{number}:N"}, reads, "y = x + 1", writes, external_edges=True, **ends)
+        source = target
+    return sdfg
+
+
+def nested_maps(library: Any, depth: int) -> Any:
+    sdfg = Graph(library, "nested_maps", {"A": "N"}).sdfg
+    state, names = sdfg.add_state(), [f"i{level}" for level in range(depth)]
+    entries, exits = zip(*(state.add_map(name, {name: "0:2"}) for name in names), strict=True)
+    tasklet = state.add_tasklet("count", set(), {"out"}, "out = 1")
+    state.add_memlet_path(*entries, tasklet, memlet=library.Memlet())
+    memlet = library.Memlet(f"A[{' + '.join(names)}]", wcr=SUM)
+    state.add_memlet_path(tasklet, *reversed(exits), state.add_write("A"), src_conn="out", memlet=memlet)
+    return sdfg
+
+
+def nested_graphs(library: Any, depth: int) -> Any:
+    """Each level hands all but the first element of its array to the next."""
+    graph = Graph(library, "level0", {"A": "N"})
+    graph.map({"i": "0:N"}, "A[i]", "1")
+    inner = graph.sdfg
+    for level in range(1, depth + 1):
+        outer = Graph(library, f"level{level}", {"A": "N"}).sdfg
+        state = outer.add_state()
+        node = state.add_nested_sdfg(inner, None, set(), {"A"}, {"N": "N - 1"})
+        state.add_edge(node, "A", state.add_write("A"), None, library.Memlet("A[1:N]"))
+        inner = outer
+    return inner
 
 
 def _five_points(graph: Graph, source: str, target: str) -> None:
