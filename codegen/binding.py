@@ -21,7 +21,7 @@ import numpy as np
 
 from codegen import cache, plans
 from codegen.emit import ENTRY_POINT, source_file
-from codegen.toolchain import CompilerError, Flags, Toolchain, find_toolchain
+from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
 
 NO_MEMORY = -3
 """The code of the fault that has no place in the program; `DF_NO_MEMORY` in context.h."""
@@ -76,7 +76,7 @@ def _build_runtime(toolchain: Toolchain) -> tuple[Flags, ctypes.CDLL]:
     source = source_file("context.h") + source_file("runtime.c")
     *better, plainest = toolchain.flag_choices()
     for flags in better:
-        with suppress(CompilerError):
+        with suppress(RejectedError):
             return flags, cache.load(source, toolchain, (*flags, "-O0"), _open_runtime)
     return plainest, cache.load(source, toolchain, (*plainest, "-O0"), _open_runtime)
 

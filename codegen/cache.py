@@ -64,11 +64,11 @@ def entries() -> list[Entry]:
 
 
 def shrink(limit: int) -> None:
-    """Remove the least recently used entries, until the rest take at most `limit` bytes."""
+    """Remove the least recently used entries, until the rest take at most `limit` bytes, and abandoned builds."""
     found = entries()
     total = sum(entry.size for entry in found)
     for entry in found:
-        if total > limit or limit == 0:
+        if total > limit or limit == 0 or entry.path.name.startswith("building-"):
             shutil.rmtree(entry.path, ignore_errors=True)
             total -= entry.size
 
@@ -97,7 +97,7 @@ def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable
             problems.append(error)
     raise CompilerError(
         f"cannot build or load a library, either in the cache ({problems[0]}) or in the temporary folder "
-        f"({problems[1]}). Free some space, or set DATAFLOW_CACHE_DIR to a folder that is writable and allows execution."
+        f"({problems[1]}). Free some space, or set DATAFLOW_CACHE_DIR to a writable folder that allows execution."
     )
 
 

@@ -27,6 +27,10 @@ class CompilerError(RuntimeError):
     """There is no C compiler, or it failed."""
 
 
+class RejectedError(CompilerError):
+    """The compiler ran to its end, and would not take the source or the flags."""
+
+
 class Toolchain(NamedTuple):
     command: tuple[str, ...]
     user_flags: Flags
@@ -58,8 +62,10 @@ class Toolchain(NamedTuple):
             raise CompilerError(f"cannot run the C compiler {self.command[0]!r}: {error}. {_INSTALL}") from None
         if "No space left" in done.stderr or "quota exceeded" in done.stderr:
             raise OSError(f"no space left in {folder.parent}")
+        if done.returncode < 0:
+            raise CompilerError(f"the C compiler {self.command[0]!r} was stopped by signal {-done.returncode}")
         if done.returncode or not (folder / "program.so").exists():
-            raise CompilerError(
+            raise RejectedError(
                 f"the C compiler failed. Check CC and CFLAGS; GCC or Clang is needed.\n"
                 f"$ {shlex.join(command)}\n{done.stderr[-4000:]}"
             )

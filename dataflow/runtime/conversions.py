@@ -93,5 +93,4 @@ def _from_dlpack(value: Any) -> np.ndarray:
 
 def is_read_only(array: np.ndarray) -> bool:
     """As the C runtime sees it, which includes the results of `np.broadcast_arrays`."""
-    with memoryview(array) as view:
-        return view.readonly
+    return array.data.readonly

@@ -60,8 +60,8 @@ class Sizes:
         """The shape and the strides that are declared. The array, if one is passed, must have that shape."""
         name, declared = container.name, container.shape
         try:
-            shape = tuple(size.evaluate(self.values) for size in declared)
-            strides = tuple(stride.evaluate(self.values) for stride in container.strides)
+            shape = tuple(_evaluated(size, self.values) for size in declared)
+            strides = tuple(_evaluated(stride, self.values) for stride in container.strides)
         except (ArithmeticError, ValueError) as error:
             reasons = self._reasons((*declared, *container.strides))
             raise ArgumentError(f"the layout of {name!r} cannot be computed{reasons}: {error}") from None
@@ -90,6 +90,20 @@ class Sizes:
                         self.values[name], self.sources[name], progress = solution, equation.source, True
 
 
+def _evaluated(expression: Poly, values: Mapping[str, int]) -> int:
+    _refuse_huge_powers(expression, values)
+    return expression.evaluate(values)
+
+
+def _refuse_huge_powers(expression: Poly, values: Mapping[str, int]) -> None:
+    """Python would work out `2**K` exactly, even if that took all its memory. Inner powers have shorter text."""
+    for power in sorted((atom for atom in expression.atoms() if atom.kind == "pow"), key=len):
+        base, exponent = power.args
+        known = base.symbols | exponent.symbols <= values.keys()
+        if known and abs(base.evaluate(values)) > 1 and exponent.evaluate(values) > 64:
+            raise OverflowError(f"{power} overflows a 64-bit index")
+
+
 def _shape_equations(container: Container, array: np.ndarray) -> list[Equation]:
     source = f"the shape of {container.name!r}"
     return [Equation(size, actual, source) for size, actual in zip(container.shape, array.shape, strict=True)]
@@ -97,8 +111,7 @@ def _shape_equations(container: Container, array: np.ndarray) -> list[Equation]:
 
 def _stride_equations(container: Container, array: np.ndarray) -> list[Equation]:
     """Free strides take the array's own where the code can use those, and otherwise those of a packed copy."""
-    with memoryview(array) as view:  # the strides that a later call is matched by
-        steps = view.strides or ()
+    steps = array.data.strides or ()  # those of the buffer, which a later call is matched by
     strides = tuple(step // array.itemsize for step in steps)
     fits_fixed = all(
         declared.value in (None, actual) or size < 2
@@ -114,9 +127,12 @@ def _solve(equation: Equation, name: str, values: Mapping[str, int]) -> int | No
     declared, actual, source = equation
     if declared.single_factor == name:
         return actual
+    _refuse_huge_powers(declared, values)
     known = declared.subs({other: as_poly(values[other]) for other in declared.symbols - {name}})
     if name not in known.symbols:
         return None
+    if any(not atom.args[0].symbols and not atom.args[-1].symbols for atom in known.atoms()):
+        return None  # numbers that would not fold, such as a division by zero
     if (line := known.linear_in(name)) is None:
         return _search(known, name, actual)
     solution = (actual - line[1]) * (1 / Fraction(line[0].offset))

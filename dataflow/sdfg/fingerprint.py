@@ -3,49 +3,64 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dataflow.nodes import AccessNode, MapEntry, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.data import Data
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
 
 
 def fingerprint(root: SDFG) -> list[Any]:
     """Nodes and states stand in it as themselves, so it only compares a graph with its own earlier self."""
     parts: list[Any] = [os.environ.get("CC"), os.environ.get("CFLAGS")]
     for sdfg in root.all_sdfgs_recursive():
-        parts += sdfg, sdfg.name, sdfg.marked_start, tuple(sdfg.arg_names), dict(sdfg.symbols)
-        parts += [
-            (name, type(d), *(tuple(v) if isinstance(v, list) else v for v in vars(d).values()))
-            for name, d in sdfg.arrays.items()
-        ]
-        parts += [
-            (n, v.dtype, v.shape, v.tobytes()) if isinstance(v, np.ndarray) else (n, repr(v))
-            for n, v in sdfg.constants.items()
-        ]
-        parts += [(e.src, e.dst, e.data.condition.as_string, tuple(e.data.assignments.items())) for e in sdfg.edges()]
-        for state in sdfg.nodes():
-            parts.append(state)
-            parts += [
-                (node, tuple(node.in_connectors.items()), tuple(node.out_connectors.items()), _content(node))
-                for node in state.nodes()
-            ]
-            parts += [(e.src, e.src_conn, e.dst, e.dst_conn, e.data.snapshot()) for e in state.edges()]
+        parts += sdfg, sdfg.name, sdfg.marked_start, tuple(sdfg.arg_names), dict(sdfg.symbols), _exact(sdfg.constants)
+        parts += [(name, _descriptor(descriptor)) for name, descriptor in sdfg.arrays.items()]
+        parts += [(e.src, e.dst, e.data.condition.as_string, _exact(e.data.assignments)) for e in sdfg.edges()]
+        parts += map(_state, sdfg.nodes())
     return parts
+
+
+def _descriptor(descriptor: Data) -> list[Any]:
+    return [type(descriptor), *[tuple(value) if type(value) is list else value for value in vars(descriptor).values()]]
+
+
+def _state(state: SDFGState) -> tuple[Any, ...]:
+    nodes = [(n, [*n.in_connectors.items()], [*n.out_connectors.items()], _content(n)) for n in state.nodes()]
+    return state, nodes, [(e.src, e.src_conn, e.dst, e.dst_conn, e.data.snapshot()) for e in state.edges()]
 
 
 def _content(node: Node) -> Any:
     if isinstance(node, AccessNode):
         return node.data, node.setzero
     if isinstance(node, Tasklet):
-        return node.code.as_string, node.language
+        return node.label, node.code.as_string, node.language
     if isinstance(node, MapEntry):
-        return tuple(node.params), node.range.spans, node.schedule, node.unroll
+        loop = node.map
+        return loop, loop.label, tuple(loop.params), loop.range.spans, loop.schedule, loop.unroll
+    if isinstance(node, MapExit):
+        return node.map
     if isinstance(node, NestedSDFG):
-        return node.sdfg, dict(node.symbol_mapping)
+        return node.label, node.sdfg, _exact(node.symbol_mapping)
     if isinstance(node, Reduce):
-        return node.wcr, None if node.axes is None else tuple(node.axes), repr(node.identity), node.schedule
+        axes = None if node.axes is None else tuple(node.axes)
+        return node.label, node.wcr, axes, _exact_value(node.identity), node.schedule
     return None
+
+
+def _exact(values: Mapping[Any, Any]) -> list[Any]:
+    return [(name, _exact_value(value)) for name, value in values.items()]
+
+
+def _exact_value(value: Any) -> Any:
+    """`==` would take 1 for 1.0 and 0.0 for -0.0, and would find a NaN changed each time."""
+    if isinstance(value, float | complex | np.generic | np.ndarray):
+        array = np.asarray(value)
+        return type(value), array.dtype, array.shape, array.tobytes()
+    return type(value), value
