@@ -8,7 +8,7 @@ from typing import Any
 from dataflow.algebra import boxes
 from dataflow.algebra.boxes import Answer
 from dataflow.algebra.parse import parse_spans
-from dataflow.algebra.poly import as_poly, multiplied
+from dataflow.algebra.poly import as_poly, multiplied, upright
 from dataflow.algebra.span import Span
 from dataflow.symbolic import Symbolic, readable, to_index, to_sympy
 
@@ -156,7 +156,7 @@ class Range:
 
     def _canonical(self) -> tuple[Span, ...]:
         one = as_poly(1)
-        return tuple(s._replace(last=s.final, step=one if s.steps == 1 else s.step) for s in self.spans)
+        return tuple(Span(s.first, s.final, one if s.steps == 1 else s.step, s.tile).map(upright) for s in self.spans)
 
     def __len__(self) -> int:
         return len(self.spans)

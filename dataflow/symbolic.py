@@ -204,7 +204,7 @@ def _factor(factor: str) -> Any:
         case "min" | "max":
             return (sympy.Min if factor.kind == "min" else sympy.Max)(*args, evaluate=False)
         case "floordiv":
-            return sympy.floor(args[0] / args[1])
+            return sympy.floor(args[0] / args[1], evaluate=False)
         case "mod":
             # sympy's Mod rewrites nested remainders wrongly, also when one is substituted into.
             nested = any(atom.kind == "mod" for atom in factor.args[0].atoms())
@@ -217,7 +217,11 @@ def _factor(factor: str) -> Any:
 @lru_cache(maxsize=1 << 12)
 def readable(value: Poly) -> Any:
     """A count as people write it: `N*(N + 1)/2` and `(M - 2)*(N - 2)`, but `2*N - 4`."""
-    if value.degree < 2 or not 1 < len(value.terms) <= 64 or len(factors := value.factors()) > 8:
+    if (
+        value.degree < 2
+        or not 1 < len(value.terms) <= (64 if value.is_plain else 4)
+        or len(factors := value.factors()) > 8
+    ):
         return to_sympy(value)
     stand_ins = {factor: _symbol(f"x{position}") for position, factor in enumerate(factors)}
     plain = value.map_factors(lambda factor: poly.var(stand_ins[factor].name))

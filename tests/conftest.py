@@ -7,3 +7,12 @@ import pytest
 def private_cache(tmp_path_factory):
     """Tests never touch the user's cache."""
     os.environ["DATAFLOW_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=60, help="how many random programs each property test tries")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames and not list(metafunc.definition.iter_markers("parametrize")):
+        metafunc.parametrize("seed", range(metafunc.config.getoption("--seeds")))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.nest import Nest
-from dataflow.algebra.poly import ZERO, Atom, Poly, as_poly, branches, maximum, minimum, symbols_of, total, var
+from dataflow.algebra.nest import Bound, Nest
+from dataflow.algebra.poly import ZERO, Atom, Poly, as_poly, branches, maximum, minimum, symbols_of, total, upright, var
 
 _MOST_ENUMERATED = 16
 
@@ -24,16 +24,24 @@ def greatest(value: Poly, nest: Nest) -> Extreme:
     witness: dict[str, Poly] | None = nest.originals
     for depth in reversed(range(len(nest.loops))):
         name, low, high = nest.loops[depth]
+        if name not in value.symbols:
+            witness = witness and {key: at.subs({name: low}) for key, at in witness.items()}
+            continue
         facts, outside = nest.facts_inside(depth + 1), nest.facts_inside(depth)
         places = _candidates(value, name, low, high, facts)
+        if places is None and (ends := wrapped_range(value, nest.loops[depth], facts)):
+            value, witness = ends[1], None
+            continue
+        if places is None and (ends := wrapped_range(-value, nest.loops[depth], facts)):
+            value, witness = -ends[0], None
+            continue
         if places is None:
             loose = _Intervals({name: (low, high)}, facts).upper(value)
             if loose is None:
                 return Extreme(None, False, None)
             value, attained, witness = outside.simplify(loose), False, None
             continue
-        if name in value.symbols:
-            value = outside.simplify(maximum(*(value.subs({name: place}) for place in places)))
+        value = outside.simplify(maximum(*(value.subs({name: place}) for place in places)))
         if witness is not None:
             single = len(places) == 1
             witness = {key: at.subs({name: places[0]}) for key, at in witness.items()} if single else None
@@ -48,19 +56,20 @@ def least(value: Poly, nest: Nest) -> Extreme:
     return opposite if opposite.value is None else opposite._replace(value=upright(-opposite.value))
 
 
-def upright(value: Poly) -> Poly:
-    """`Min(a, b)` for `-Max(-a, -b)`."""
-    if len(parts := branches(value, "min")) > 1:
-        return minimum(*map(upright, parts))
-    if len(parts := branches(value, "max")) > 1:
-        return maximum(*map(upright, parts))
-    return value
+def wrapped_range(value: Poly, loop: Bound, facts: Facts) -> tuple[Poly, Poly] | None:
+    """The ends of `c + (i + d) % n`, if the loop is long enough to take every value between them."""
+    name, low, high = loop
+    for atom in (f for f in value.factors() if isinstance(f, Atom) and f.kind == "mod" and name in f.symbols):
+        dividend, divisor = atom.args
+        rest, line = value - var(atom), dividend.linear_in(name)
+        plain = line is not None and line[0] in (1, -1) and name not in rest.symbols | divisor.symbols
+        if plain and facts.implies(divisor - 1) and facts.implies(high - low + 1 - divisor):
+            return rest, rest + divisor - 1
+    return None
 
 
 def _candidates(value: Poly, name: str, low: Poly, high: Poly, facts: Facts) -> list[Poly] | None:
     """Iterations of one loop among which `value` is sure to be greatest."""
-    if name not in value.symbols:
-        return [low]
     if (way := trend(value, name, facts)) is not None:
         return [high if way > 0 else low]
     if len(parts := branches(value, "max")) > 1:

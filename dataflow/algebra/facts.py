@@ -6,7 +6,6 @@ Every answer here is one-sided: True means proved, and False only that no proof 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 from dataflow.algebra import linear
@@ -19,27 +18,36 @@ _MOST_FACTS = 48
 """Only the most recent facts that bear on a question are used, so that deep nests stay cheap."""
 
 
-@dataclass(frozen=True)
 class Facts:
-    """Expressions known not to be negative, the most recent last."""
+    """Expressions known not to be negative, the most recent last. Immutable."""
 
-    known: tuple[Poly, ...] = ()
+    __slots__ = ("_members", "known")
+
+    def __init__(self, known: tuple[Poly, ...] = ()) -> None:
+        self.known = known
+        self._members = frozenset(known)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Facts) and self.known == other.known
+
+    def __hash__(self) -> int:
+        return hash(self._members)
 
     def given(self, *values: Poly) -> Facts:
         """These facts, and that none of `values` is negative."""
-        new = [fact for value in values for fact in self.conjuncts(value) if fact not in self.known]
+        new = [fact for value in values for fact in self.conjuncts(value) if fact not in self._members]
         return Facts((*self.known, *dict.fromkeys(new))) if new else self
 
     def within(self, name: str, span: Span) -> Facts:
         """These facts, and that the symbol is one of the span's steps."""
         index, sign = var(name), span.direction
         facts = self.given(span.step * sign - 1, (index - span.first) * sign, (span.last - index) * sign)
-        return facts.given(-((index - span.first) % (span.step * sign)))
+        return facts if span.step == sign else facts.given(-((index - span.first) % (span.step * sign)))
 
     def conjuncts(self, value: Poly) -> Iterator[Poly]:
         """Simpler expressions that are all non-negative exactly when `value` is."""
         for branch in branches(value, "min"):
-            if (undivided := self.without_division(branch)) is not None:
+            if not branch.is_plain and (undivided := self.without_division(branch)) is not None:
                 yield from self.conjuncts(undivided)
             elif not branch.is_constant or branch.offset < 0:
                 yield linear.reduced(branch)
@@ -87,6 +95,8 @@ class Facts:
 
     def simplify(self, value: Poly) -> Poly:
         """An equal expression, without the `Min`, `Max`, `//` and `%` that the facts decide."""
+        if value.is_plain:
+            return value
         return value.map_factors(lambda f: _simplified(self.about(f.symbols), f) if isinstance(f, Atom) else None)
 
 
@@ -121,7 +131,7 @@ def _contradictory(known: tuple[Poly, ...]) -> bool:
 
 
 def _atoms_in(values: Iterable[Poly]) -> list[Atom]:
-    return list(dict.fromkeys(atom for value in values for atom in value.atoms()))
+    return list(dict.fromkeys(atom for value in values if not value.is_plain for atom in value.atoms()))
 
 
 def definition(atom: Atom, facts: Facts) -> list[Poly]:
@@ -155,8 +165,7 @@ class _Search:
         goal = goal * goal.denominator
         if goal.is_constant and goal.offset >= 0:
             return True
-        shape = goal - goal.offset
-        if any(fact.offset <= goal.offset and fact - fact.offset == shape for fact in facts.known):
+        if any(fact.offset <= goal.offset and fact.moving_terms == goal.moving_terms for fact in facts.known):
             return True
         self.steps -= 1
         if self.steps < 0:
@@ -173,6 +182,10 @@ class _Search:
             undivided = facts.without_division(goal)
             if undivided is not None and self.proves(facts, undivided, replaced):
                 return True
+        if (name := (goal + 1).single_factor) and any(fact.degree > 1 and name in fact.symbols for fact in facts.known):
+            # M is positive if 0 <= i < N*M, because it is not negative and cannot be zero.
+            at_zero = Facts().given(*(fact.subs({name: ZERO}) for fact in facts.known))
+            return self.proves(facts, goal + 1, replaced) and self.proves(at_zero, ZERO - 1, replaced)
         return goal.degree > 1 and self._proves_product(facts, [*facts.known, *defined], goal, replaced)
 
     def _proves_case(self, facts: Facts, goal: Poly, atom: Atom, arg: Poly, replaced: frozenset[str]) -> bool:

@@ -168,3 +168,19 @@ def greatest_point(image: Image) -> Poly | None:
         for constraints in space.pieces(where.compute_divs().gist(domain)):
             result += (value - usual) * multiplied(map(indicator, constraints))
     return result if len(result.terms) <= 4 * _MOST_PIECES else None
+
+
+@_unknown_if_too_hard
+def point_outside(part: Image, whole: Iterable[Image]) -> list[tuple[int, ...]]:
+    """One point of `part` that is in none of `whole`, near the origin if it can be, or none. No parameters."""
+    space = _Space()
+    points = space.points(part)
+    for image in whole:
+        if (points := points.subtract(space.points(image))).is_empty():
+            break
+    if points.is_empty():
+        return []
+    axes = tuple(f"x{axis}" for axis in range(len(part.point)))
+    natural = points.intersect(space.points(Image(axes, tuple(map(var, axes)), tuple(map(var, axes)))))
+    point = (points if natural.is_empty() else natural.lexmin()).sample_point()
+    return [tuple(int(str(point.get_coordinate_val(_isl().dim_type.set, axis))) for axis in range(len(axes)))]

@@ -12,9 +12,8 @@ _MOST_INEQUALITIES = 400
 
 def reduced(value: Poly) -> Poly:
     """The tightest integer form of `value >= 0`: `2*i - 1` becomes `i - 1`."""
-    if (scale := value.denominator) > 1:
-        value = value * scale
-    common = math.gcd(*(int(c) for monomial, c in value.terms.items() if monomial))
+    value = value * value.denominator
+    common = math.gcd(*[c.numerator for monomial, c in value.terms.items() if monomial])
     return value if common <= 1 else Poly({m: c // common for m, c in value.terms.items() if c // common})
 
 
@@ -35,7 +34,7 @@ def infeasible(inequalities: Iterable[Poly]) -> bool:
             system = {value for value in system if one_sided.isdisjoint(value.terms)}
             continue
         # Unit coefficients go first, because eliminating them loses no integer information.
-        weights = {m: max(abs(value.terms.get(m, 0)) for value in system) for m in signs}
+        weights = {m: max(abs(int(value.terms.get(m, 0))) for value in system) for m in signs}
         unknown = min(signs, key=lambda m: (weights[m] > 1, signs[m][0] * signs[m][1], m))
         below = [value for value in system if value.terms.get(unknown, 0) > 0]
         above = [value for value in system if value.terms.get(unknown, 0) < 0]

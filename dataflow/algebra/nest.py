@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from dataflow.algebra.facts import Facts
@@ -52,7 +54,11 @@ class Nest:
 
     def facts_inside(self, depth: int) -> Facts:
         """What holds inside the first `depth` loops."""
-        return inside(self.facts, self.loops[:depth])
+        return self._facts_by_depth[depth]
+
+    @cached_property
+    def _facts_by_depth(self) -> list[Facts]:
+        return list(accumulate(self.loops, lambda facts, loop: inside(facts, [loop]), initial=self.facts))
 
 
 def inside(facts: Facts, loops: Iterable[Bound]) -> Facts:
@@ -93,8 +99,9 @@ def normalise(axes: Sequence[Axis], values: Sequence[Poly], facts: Facts, guards
     facts = facts.given(*conditions)
     known = facts
     for depth, (name, low, high) in enumerate(loops):
-        loops[depth] = Bound(name, known.simplify(low), known.simplify(high))
-        known = inside(known, [loops[depth]])
+        if not all(value.is_plain for value in (*carried, *(end for loop in loops[depth:] for end in loop[1:]))):
+            loops[depth] = Bound(name, known.simplify(low), known.simplify(high))
+            known = inside(known, [loops[depth]])
     simplified = tuple(known.simplify(value) for value in carried[: len(values)])
     return Nest(tuple(loops), simplified, unknowns, facts, (*assumed, *conditions), tight, originals)
 
@@ -106,13 +113,11 @@ def _merge_tiles(
 
     This undoes tiling, and also turns `i*M + j` into one loop.
     """
+    groups = [value.symbols for value in (*values, *(end for loop in loops for end in loop[1:]))]
     for depth, point in enumerate(loops):
-        for tile in loops[:depth]:
-            others = [loop for loop in loops if loop not in (tile, point)]
-            uses = [*values, *(end for loop in others for end in loop[1:])]
-            together = {tile.name, point.name}
-            if tile.name not in point.symbols and not any(together <= use.symbols for use in uses):
-                continue
+        partners = point.symbols.union(*(group for group in groups if point.name in group))
+        for tile in (tile for tile in loops[:depth] if tile.name in partners):
+            uses = [*values, *(end for loop in loops if loop not in (tile, point) for end in loop[1:])]
             if any(tile.name in loop.symbols for loop in loops[:depth]):
                 continue
             widths = branches(point.high - point.low + 1, "min")

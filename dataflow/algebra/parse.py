@@ -70,7 +70,7 @@ def syntax_tree(text: str, mode: str = "eval") -> ast.AST:
         raise ExpressionError(f"{excerpt(text)} is not valid Python: {error.args[0]}{line}") from None
     except (RecursionError, MemoryError):
         raise too_deep from None
-    level = [tree] if len(text) > MAX_EXPRESSION_DEPTH else []
+    level: list[ast.AST] = [tree] if len(text) > MAX_EXPRESSION_DEPTH else []
     for _ in range(MAX_EXPRESSION_DEPTH):
         if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
             return tree

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
 from typing import Any, Literal
 
 Number = int | Fraction
@@ -56,11 +56,12 @@ class Atom(str):
 class Poly:
     """An immutable sum of monomials. Coefficients may be fractions, as in `N*(N + 1)/2`; values are integers."""
 
-    __slots__ = ("_hash", "_symbols", "_text", "terms")
+    __slots__ = ("_hash", "_plain", "_symbols", "_text", "terms")
 
     def __init__(self, terms: dict[Monomial, Number]) -> None:
         self.terms = terms
         self._hash: int | None = None
+        self._plain: bool | None = None
         self._text: str | None = None
         self._symbols: frozenset[str] | None = None
 
@@ -101,6 +102,8 @@ class Poly:
         return -self + other
 
     def __mul__(self, other: Poly | Number) -> Poly:
+        if other == 1:
+            return self
         factors = as_poly(other).terms
         if len(self.terms) * len(factors) > MAX_PRODUCT_TERMS:
             raise TooLargeError(f"the expression expands to more than {MAX_PRODUCT_TERMS} terms")
@@ -113,7 +116,7 @@ class Poly:
     __rmul__ = __mul__
 
     def __floordiv__(self, divisor: Poly | int) -> Poly:
-        return floordiv(self, as_poly(divisor))
+        return self if divisor == 1 and self.denominator == 1 else floordiv(self, as_poly(divisor))
 
     def __mod__(self, divisor: Poly | int) -> Poly:
         return mod(self, as_poly(divisor))
@@ -134,7 +137,7 @@ class Poly:
 
     @property
     def denominator(self) -> int:
-        return math.lcm(*(coefficient.denominator for coefficient in self.terms.values()))
+        return math.lcm(*[c.denominator for c in self.terms.values() if type(c) is not int])
 
     @property
     def degree(self) -> int:
@@ -143,8 +146,21 @@ class Poly:
     @property
     def symbols(self) -> frozenset[str]:
         if self._symbols is None:
-            self._symbols = frozenset().union(*(symbols_of(factor) for factor in self.factors()))
+            factors = frozenset(chain.from_iterable(self.terms))
+            self._symbols = factors if self.is_plain else frozenset().union(*map(symbols_of, factors))
         return self._symbols
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no atom."""
+        if self._plain is None:
+            self._plain = not any(type(factor) is Atom for monomial in self.terms for factor in monomial)
+        return self._plain
+
+    @property
+    def moving_terms(self) -> dict[Monomial, Number]:
+        """All but the constant."""
+        return {monomial: c for monomial, c in self.terms.items() if monomial} if () in self.terms else self.terms
 
     @property
     def single_factor(self) -> str | None:
@@ -160,7 +176,7 @@ class Poly:
 
     def atoms(self) -> Iterator[Atom]:
         """Every atom at any depth, inner ones first."""
-        for factor in self.factors():
+        for factor in () if self.is_plain else self.factors():
             if isinstance(factor, Atom):
                 for arg in factor.args:
                     yield from arg.atoms()
@@ -198,7 +214,7 @@ class Poly:
 
     def subs(self, values: Mapping[str, Poly]) -> Poly:
         """Replace symbols, all at once."""
-        if not any(name in values for name in self.symbols):
+        if values.keys().isdisjoint(self.symbols):
             return self
         return self.map_factors(
             lambda f: f.with_args(arg.subs(values) for arg in f.args) if isinstance(f, Atom) else values.get(f)
@@ -273,12 +289,18 @@ def symbols_of(factor: str) -> frozenset[str]:
     return factor.symbols if isinstance(factor, Atom) else frozenset((factor,))
 
 
+def symbols_among(*parts: Any) -> frozenset[str]:
+    """Those of any number of expressions, spans or loops."""
+    return frozenset().union(*[part.symbols for part in parts])
+
+
 def as_poly(value: Poly | Number) -> Poly:
     if isinstance(value, Poly):
         return value
     return Poly({(): value.numerator if value.denominator == 1 else value} if value else {})
 
 
+@lru_cache(maxsize=1 << 12)
 def var(factor: str) -> Poly:
     return Poly({(factor,): 1})
 
@@ -343,7 +365,9 @@ def _always_divisible(dividend: Poly, divisor: int) -> bool:
 
 def _split_by_constant(dividend: Poly, divisor: int) -> tuple[Poly, Poly, int]:
     """`(q, r, g)`: `dividend == q*divisor + r`, and `g` divides `divisor` and all of `r` but its constant."""
-    whole = {m: c // divisor for m, c in dividend.terms.items() if (not m or c % divisor == 0) and c // divisor}
+    whole: dict[Monomial, Number] = {
+        m: c // divisor for m, c in dividend.terms.items() if (not m or c % divisor == 0) and c // divisor
+    }
     rest = dividend - Poly(whole) * divisor
     return Poly(whole), rest, math.gcd(divisor, *(int(c) for m, c in rest.terms.items() if m))
 
@@ -396,7 +420,7 @@ def ceildiv(dividend: Poly, divisor: Poly) -> Poly:
 
 def branches(value: Poly, kind: AtomKind) -> list[Poly]:
     """Expressions of which `value` is the minimum or the maximum, as `kind` says; just `value` if it is neither."""
-    for factor in value.factors():
+    for factor in () if value.is_plain else value.factors():
         if isinstance(factor, Atom) and factor.kind in ("min", "max"):
             weight = value.terms.get((factor,), 0)
             rest = value - var(factor) * weight
@@ -421,6 +445,15 @@ def minimum(*args: Poly | int) -> Poly:
 
 def maximum(*args: Poly | int) -> Poly:
     return _extremum("max", args)
+
+
+def upright(value: Poly) -> Poly:
+    """With `Min` and `Max` outermost: `Min(3, N)` for `Min(2, N - 1) + 1`, and `Min(a, b)` for `-Max(-a, -b)`."""
+    if len(parts := branches(value, "min")) > 1:
+        return minimum(*map(upright, parts))
+    if len(parts := branches(value, "max")) > 1:
+        return maximum(*map(upright, parts))
+    return value
 
 
 def absolute(value: Poly) -> Poly:

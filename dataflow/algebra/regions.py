@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from dataflow.algebra import integer_sets
 from dataflow.algebra.counting import summed
-from dataflow.algebra.extremes import Extreme, greatest, upright
+from dataflow.algebra.extremes import Extreme, greatest, wrapped_range
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.integer_sets import Image
 from dataflow.algebra.nest import Axis, Nest, normalise
@@ -17,7 +17,6 @@ from dataflow.algebra.overlap import never_equal
 from dataflow.algebra.poly import (
     ONE,
     ZERO,
-    Atom,
     Poly,
     absolute,
     as_poly,
@@ -27,13 +26,17 @@ from dataflow.algebra.poly import (
     maximum,
     minimum,
     multiplied,
+    symbols_among,
     symbols_of,
     total,
+    upright,
     var,
 )
 from dataflow.algebra.span import Span
 
 Box = tuple[Span, ...]
+_MOST_DIVISIONS = 16
+"""Beyond this, a footprint's closed form would take seconds to find and be too long to read."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Pattern:
     @property
     def _mentioned(self) -> frozenset[str]:
         spans = (span for _, span in self.axes if span is not None)
-        return frozenset().union(*(part.symbols for part in (*self.index, *self.guards, *spans)))
+        return symbols_among(*self.index, *self.guards, *spans)
 
     @property
     def free_symbols(self) -> frozenset[str]:
@@ -89,7 +92,7 @@ def _image(nest: Nest, point: Sequence[Poly]) -> Image:
 
 
 def _is_known(nest: Nest) -> bool:
-    mentioned = frozenset().union(*(part.symbols for part in (*nest.values, *nest.loops)))
+    mentioned = symbols_among(*nest.values, *nest.loops)
     return nest.unknowns.isdisjoint(mentioned)
 
 
@@ -192,22 +195,11 @@ def _fills_by_itself(nest: Nest, box: Box) -> bool:
         if len(moving) > 1 or name in used or not names.isdisjoint(loop.symbols):
             return False
         used.add(name)
-        wrapped = next(
-            (f for f in value.factors() if isinstance(f, Atom) and f.kind == "mod" and name in f.symbols), None
-        )
-        if wrapped is None:
+        line, ends = value.linear_in(name), wrapped_range(value, loop, nest.facts)
+        if line is not None and nest.facts.equal(span.step, maximum(1, absolute(line[0]))):
             ends = value.subs({name: low}), value.subs({name: high})
-            line = value.linear_in(name)
-            if line is None or span.step not in (line[0], -line[0], maximum(1, line[0]), maximum(1, absolute(line[0]))):
-                return False
-        else:
-            dividend, divisor = wrapped.args
-            rest, line = value - var(wrapped), dividend.linear_in(name)
-            if line is None or line[0] not in (1, -1) or name in rest.symbols | divisor.symbols:
-                return False
-            if not (nest.facts.implies(divisor - 1) and nest.facts.implies(high - low + 1 - divisor)):
-                return False
-            ends = rest, rest + divisor - 1
+        if ends is None:
+            return False
         if not (nest.facts.implies(span.first - minimum(*ends)) and nest.facts.implies(maximum(*ends) - span.last)):
             return False
     return nest.tight
@@ -245,7 +237,8 @@ def _count_if_injective(nest: Nest) -> Poly | None:
     return summed(normalise([(name, Span(low, high)) for name, low, high in loops], [ONE], nest.facts))
 
 
-def footprint(patterns: Sequence[Pattern], box: Box, facts: Facts) -> Poly | None:
+@lru_cache(maxsize=1 << 10)
+def footprint(patterns: tuple[Pattern, ...], box: Box, facts: Facts) -> Poly | None:
     """How many distinct elements the patterns name, wherever the ranges are not empty; None without a closed form."""
     nests = [nest for _, nest in _occupied(patterns, facts)]
     if not nests:
@@ -254,12 +247,15 @@ def footprint(patterns: Sequence[Pattern], box: Box, facts: Facts) -> Poly | Non
     if not all(map(_is_known, nests)):
         return None
     if fills([Pattern(p.axes, p.index, p.guards) for p in patterns], box, facts):
-        return everywhere.simplify(multiplied(span.size for span in box))
+        return everywhere.simplify(multiplied(upright(span.size) for span in box))
     if len(nests) == 1 and nests[0].tight and (count := _count_if_injective(nests[0])) is not None:
         return count
     names = [f"@{axis}" for axis in range(len(box))]
     pieces = integer_sets.disjoint_pieces([_image(nest, nest.values) for nest in nests], names)
-    if pieces is None:
+    if (
+        pieces is None
+        or sum(atom.kind == "floordiv" for piece in pieces for c in piece for atom in c.atoms()) > _MOST_DIVISIONS
+    ):
         return None
     axes = [(name, Span(span.first, span.last)) for name, span in zip(names, box, strict=True)]
     counts = []

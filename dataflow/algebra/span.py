@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum
+from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, upright
 
 
 def direction_of(step: Poly) -> int:
@@ -74,7 +74,7 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         if self.first == self.last and self.tile == 1:
             return str(self.first)
-        parts = [self.first, self.stop]
+        parts = [upright(self.first), upright(self.stop)]
         if self.step != 1 or self.tile != 1:
             parts.append(self.step)
         if self.tile != 1:

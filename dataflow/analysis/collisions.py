@@ -14,6 +14,9 @@ from dataflow.ir.affine import assuming, facts_after
 from dataflow.ir.traversal import axes_of, blocks_of, bound_by, symbols_used, walk
 
 
+SECOND = "@2nd"
+
+
 class Use(NamedTuple):
     element: ir.Element
     writes: bool
@@ -27,6 +30,8 @@ class Collision(NamedTuple):
     """Iterations must run in order; or they only reduce; or only the data can tell, and the map says they do not."""
     first: Use
     second: Use
+    meeting: Facts
+    """When it happens. The second iteration's symbols end in `SECOND`."""
 
 
 class Body:
@@ -89,7 +94,7 @@ class Body:
         """Between any two iterations of `axes` that differ in axis number `apart`."""
         name, span = axes[apart]
         moving = self.locals | {axis for axis, _ in axes}
-        second = {symbol: var(f"{symbol}@2nd") for symbol in moving}
+        second = {symbol: var(symbol + SECOND) for symbol in moving}
         both: Facts | None = None
         for container, uses in self.uses.items():
             for a, b in ((a, b) for a in uses for b in uses if a.writes or b.writes):
@@ -106,8 +111,10 @@ class Body:
                     both = facts.given(*own.known, *(f.subs(second) for f in own.known), second[name] - var(name) - gap)
                 known = both.given(*a.facts.known, *(fact.subs(second) for fact in b.facts.known))
                 left, right = (self._coordinates(use.element) for use in (a, b))
-                if not never_equal(left, [at.subs(second) for at in right], known):
-                    yield Collision(self._kind(container, a, b, name), a, b)
+                right = [at.subs(second) for at in right]
+                if not never_equal(left, right, known):
+                    equal = (gap for x, y in zip(left, right, strict=True) for gap in (x - y, y - x))
+                    yield Collision(self._kind(container, a, b, name), a, b, known.given(*equal))
 
     def _coordinates(self, element: ir.Element) -> list[Poly]:
         """The index, and the address too, which is simpler for a reshaped view."""

@@ -13,7 +13,7 @@ from dataflow.algebra import regions
 from dataflow.algebra.counting import sum_bound, sum_exactly, summed
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Axis, normalise
-from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, multiplied, total
+from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, multiplied, total, upright
 from dataflow.algebra.regions import Box, Pattern
 from dataflow.ir.nodes import in_user_names, user_name
 
@@ -32,6 +32,11 @@ class Count:
     def free_symbols(self) -> frozenset[str]:
         used = (self.weight or ZERO).symbols.union(*(span.symbols for _, span in self.axes if span is not None))
         return used - {name for name, _ in self.axes}
+
+    @property
+    def is_dynamic(self) -> bool:
+        unknowns = {name for name, span in self.axes if span is None}
+        return self.dynamic or any(span and not unknowns.isdisjoint(span.steps.symbols) for _, span in self.axes)
 
     def at(self, values: Mapping[str, Poly]) -> int | None:
         if self.weight is None:
@@ -64,7 +69,7 @@ def closed_form(counts: list[Count], facts: Facts) -> tuple[Poly, bool]:
     value = total(value for value, _, _ in forms if value is not None)
     if len(forms) > 1 and any(value.atoms()):
         value = facts.given(*(condition for *_, conditions in forms for condition in conditions)).simplify(value)
-    return in_user_names(value), any(dynamic for _, dynamic, _ in forms)
+    return upright(in_user_names(value)), any(dynamic for _, dynamic, _ in forms)
 
 
 def count_at(counts: list[Count], sizes: Mapping[str, Any]) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dataflow.algebra import regions
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Axis
-from dataflow.algebra.poly import ONE, Poly, var
+from dataflow.algebra.poly import ONE, Poly, symbols_among, var
 from dataflow.algebra.regions import Box, Pattern
 from dataflow.analysis.movement import Count
 from dataflow.ir import nodes as ir
@@ -77,7 +77,7 @@ class Sites:
                 context = context._replace(certain=False)
 
     def _with_unknowns(self, axes: tuple[Axis, ...], *values: Poly) -> tuple[Axis, ...]:
-        mentioned = frozenset().union(*(part.symbols for part in (*values, *(span for _, span in axes if span))))
+        mentioned = symbols_among(*values, *(span for _, span in axes if span)) if self.unknowns else frozenset[str]()
         return (*((name, None) for name in sorted(mentioned & self.unknowns)), *axes)
 
     def count(

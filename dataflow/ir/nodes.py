@@ -88,9 +88,8 @@ class Container:
         plain = joined = total(at * stride for at, stride in zip(index, self.strides, strict=True)) if index else ZERO
         for atom in reversed(list(plain.atoms())):
             if atom.kind == "mod":
-                joined = joined.map_factors(
-                    lambda f, a=atom: a.args[0] - a.args[0] // a.args[1] * a.args[1] if f == a else None
-                )  # type: ignore[misc]
+                dividend, divisor = atom.args
+                joined = joined.map_factors({str(atom): dividend - dividend // divisor * divisor}.get)
         return min(plain, joined, key=lambda value: len(list(value.atoms())))
 
 
@@ -167,6 +166,8 @@ class Allocate(Statement):
 
     container: Container
     origin: Origin = field(default=Origin(), compare=False)
+    zeroed: bool = True
+    """False once it is proved that no element is read before it is written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +205,8 @@ class Map(Statement):
     body: Block
     schedule: ScheduleType = ScheduleType.Default
     origin: Origin = field(default=Origin(), compare=False)
+    was_loop: bool = False
+    """A loop that was proved parallel may run for long, so it still listens for Ctrl-C."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from codegen.expr import Expr, Var, leaves, map_leaves
-from dataflow.algebra.poly import Poly
+from dataflow.algebra.poly import ZERO, Poly, symbols_among
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.nodes import Block, Statement
@@ -125,14 +125,14 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             return ir.Check(value(condition), ir.Fault(fault.exception, message, fault.origin))
         case ir.Print(text, values):
             return ir.Print(text, tuple(map(value, values)))
-        case ir.Allocate(old_container, origin):
-            return ir.Allocate(container(old_container), origin)
+        case ir.Allocate(old_container, origin, zeroed):
+            return ir.Allocate(container(old_container), origin, zeroed)
         case ir.View(old_container, target, window, routes):
             return ir.View(container(old_container), element(target), box(window), routes)
         case ir.Touch():
             return replace(statement, box=box(statement.box), volume=statement.volume and index(statement.volume))
-        case ir.Map(axes, body, schedule, origin):
-            return ir.Map(tuple((name, span.map(index)) for name, span in axes), body, schedule, origin)
+        case ir.Map(axes):
+            return replace(statement, axes=tuple((name, span.map(index)) for name, span in axes))
         case ir.Loop(name, span, body):
             return ir.Loop(name, span.map(index), body)
         case ir.Branch(condition, body, otherwise):
@@ -153,15 +153,21 @@ def substituted(statement: Statement, values: Mapping[str, Poly]) -> Statement:
 
 def symbols_used(statement: Statement) -> set[str]:
     """The symbols that a statement reads outside its blocks."""
-    names: set[str] = set()
-
-    def index(old: Poly) -> Poly:
-        names.update(old.symbols)
-        return old
-
-    def value(old: Expr) -> Expr:
-        names.update(symbols_in(old))
-        return old
-
-    map_expressions(statement, index, value)
-    return names
+    match statement:
+        case ir.Let(_, value) | ir.Branch(value):
+            return symbols_in(value)
+        case ir.Load(_, source) | ir.Pop(_, source):
+            return set(symbols_among(*source.index))
+        case ir.Store(target, value):
+            return symbols_in(value) | symbols_among(*target.index)
+        case ir.Check(condition, fault):
+            return symbols_in(condition) | symbols_among(*(part for part in fault.message if isinstance(part, Poly)))
+        case ir.Print(_, values):
+            return set().union(*map(symbols_in, values))
+        case ir.Allocate(container):
+            return set(symbols_among(*container.shape, *container.strides, *container.offset))
+        case ir.View(container, target, window):
+            return set(symbols_among(*container.shape, *container.strides, *container.offset, *target.index, *window))
+        case ir.Touch(_, box, _, volume):
+            return set(symbols_among(*box, volume or ZERO))
+    return set(symbols_among(*(span for _, span in axes_of(statement))))

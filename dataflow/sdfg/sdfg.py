@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from dataflow import data, dtypes
+from dataflow.drawing import picture
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller
 from dataflow.freeze.free_symbols import Outlines
@@ -21,8 +23,10 @@ from dataflow.runtime.pipeline import CodeObject, generate
 from dataflow.sdfg import validation
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.graph import Edge, OrderedGraph
+from dataflow.sdfg.report import Report, report
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge
+from dataflow.storage import files
 from dataflow.symbolic import Symbolic, issymbolic
 
 __all__ = ["SDFG", "InterstateEdge"]
@@ -357,6 +361,29 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         for sdfg in self.all_sdfgs_recursive():
             for state in sdfg.nodes():
                 state.fill_scope_connectors()
+
+    # Looking at it, and keeping it
+
+    def report(self, /, **sizes: int) -> Report:
+        """What each map and the whole program read, write and compute, and what looks like a mistake."""
+        return report(self, sizes)
+
+    def to_dot(self, /, **sizes: int) -> str:
+        """The graph in Graphviz's DOT language, with propagated memlets. With sizes, volumes are numbers."""
+        return picture.to_dot(self, sizes)
+
+    def view(self, filename: str | os.PathLike[str] | None = None, /, **sizes: int) -> picture.Picture:
+        """A picture that notebooks show inline. With a file name ending in .svg, .html or .dot, it is also saved."""
+        return picture.view(self, filename, sizes)
+
+    def save(self, filename: str | os.PathLike[str]) -> None:
+        """Write the graph as JSON, all or nothing, making any folders that are missing."""
+        files.save(self, filename)
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str]) -> SDFG:
+        """Read a saved graph. Nothing in the file is run."""
+        return files.load(filename, cls)
 
     # Compiling
 

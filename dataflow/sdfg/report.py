@@ -1,0 +1,196 @@
+"""What a graph moves and computes, as data and as a table."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+from codegen.expr import integer
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import Poly, as_poly, total
+from dataflow.analysis.costs import Tally, in_bytes, tallies
+from dataflow.analysis.hazards import Hazard, hazards
+from dataflow.analysis.movement import Count, Movement, closed_form, count_at
+from dataflow.freeze.program import freeze
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import argument_facts
+from dataflow.ir.traversal import deep_recursion, walk
+from dataflow.passes.flatten import flattened
+from dataflow.sdfg.validation import require_well_formed
+from dataflow.symbolic import readable
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+__all__ = ["Cost", "Hazard", "Report"]
+
+_COLUMNS = {
+    "elements_read": "read",
+    "elements_written": "written",
+    "bytes_read": "bytes read",
+    "bytes_written": "bytes written",
+    "footprint": "footprint",
+    "footprint_bytes": "footprint bytes",
+    "operations": "operations",
+    "intensity": "operations/byte",
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Totals over one call. Each is a number where the sizes were given, else sympy; None where it has no bound."""
+
+    name: str
+    elements_read: Any
+    elements_written: Any
+    bytes_read: Any
+    bytes_written: Any
+    footprint: Any
+    """Distinct elements read or written."""
+    footprint_bytes: Any
+    operations: Any
+    intensity: Any
+    """Operations for each byte read or written."""
+    dynamic: bool
+    """Whether the figures are upper bounds, because data or branches decide the real ones."""
+
+
+@dataclass(frozen=True)
+class Report:
+    program: Cost
+    maps: list[Cost]
+    hazards: list[Hazard]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON: expressions become text."""
+
+        def plain(cost: Cost) -> dict[str, Any]:
+            values = {field.name: getattr(cost, field.name) for field in fields(cost)}
+            return {name: v if v is None or isinstance(v, int | float) else str(v) for name, v in values.items()}
+
+        return {
+            "program": plain(self.program),
+            "maps": [plain(cost) for cost in self.maps],
+            "hazards": [asdict(hazard) for hazard in self.hazards],
+        }
+
+    def __str__(self) -> str:
+        costs = [*self.maps, replace(self.program, name=f"all of {self.program.name}")]
+        rows = [["", *_COLUMNS.values()]]
+        rows += [
+            [cost.name + " *" * cost.dynamic, *(_cell(getattr(cost, name)) for name in _COLUMNS)] for cost in costs
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        if any(cost.dynamic for cost in costs):
+            lines.append("* upper bounds: data or branches decide the real figures; ? where there is no bound")
+        return "\n".join([*lines, *(f"warning: {hazard}" for hazard in self.hazards)])
+
+    __repr__ = __str__
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
+    return "?" if value is None else str(value)
+
+
+def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
+    require_well_formed(sdfg)
+    with deep_recursion():
+        program = freeze(sdfg, with_conditions=False)
+        known = sorted(
+            {*sdfg.symbols, *(container.name for container in program.arguments if container.kind == "scalar")}
+        )
+        for name, value in sizes.items():
+            if name not in known:
+                raise TypeError(f"graph {sdfg.name!r} has no symbol {name!r}. It has: {', '.join(known) or 'none'}.")
+            if not isinstance(value, numbers.Integral):
+                raise TypeError(f"{name} must be an integer, not {value!r}")
+        figures = _Figures(argument_facts(program), {name: int(value) for name, value in sizes.items()})
+        whole, *maps = map(figures.cost, tallies(figures.fixed(program)))
+        return Report(whole, maps, _hazards(sdfg, figures.fixed(freeze(sdfg))))
+
+
+def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
+    reducing = {
+        element
+        for region in walk(program.body)
+        if isinstance(region, ir.Region)
+        for touch in region.body
+        if isinstance(touch, ir.Touch) and (touch.reduces or region.kind == "reduce")
+        for element in (touch.origin.element, region.origin.element)
+    }
+    states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
+    zeroed = {node.data for state in states for node in state.data_nodes() if node.setzero}
+    return hazards(flattened(program), lambda element: element.origin.element in reducing, zeroed)
+
+
+@dataclass
+class _Figures:
+    facts: Facts
+    sizes: dict[str, int]
+
+    def fixed(self, program: ir.Program) -> ir.Program:
+        """The program with the given sizes in place of their symbols and of scalar arguments."""
+        body = [ir.Let(name, integer(self.sizes[name])) for name, _ in program.symbols if name in self.sizes]
+        scalars = {container.name for container in program.arguments} & self.sizes.keys()
+        rest = (
+            ir.Let(s.name, integer(self.sizes[s.source.container]))
+            if isinstance(s, ir.Load) and s.source.container in scalars
+            else s
+            for s in program.body
+        )
+        values = {name: as_poly(value) for name, value in self.sizes.items()}
+        arguments = tuple(replace(c, shape=tuple(size.subs(values) for size in c.shape)) for c in program.arguments)
+        return replace(program, arguments=arguments, body=(*body, *rest))
+
+    def count(self, counts: list[Count]) -> Poly | None:
+        if not any(count.free_symbols for count in counts):
+            number = count_at(counts, {})
+            return None if number is None else as_poly(number)
+        value, dynamic = closed_form(counts, self.facts)
+        return None if dynamic and value == 0 else value
+
+    def footprint(self, movement: Movement) -> Poly | None:
+        if any(part.free_symbols for part in movement.patterns) or any(span.symbols for span in movement.limits):
+            return movement.footprint()
+        number = movement.footprint_at({})
+        return None if number is None else as_poly(number)
+
+    def cost(self, tally: Tally) -> Cost:
+        traffic = tally.traffic.values()
+        reads, writes = [c for t in traffic for c in t.reads], [c for t in traffic for c in t.writes]
+        bytes_read = self.count([count for t in traffic for count in in_bytes(t.reads, t.container)])
+        bytes_written = self.count([count for t in traffic for count in in_bytes(t.writes, t.container)])
+        footprints = [(self.footprint(t.movement(self.facts)), t.container.dtype.itemsize) for t in traffic]
+        operations, moved = _shown(self.count(tally.operations)), _shown(_sum([bytes_read, bytes_written]))
+        unknown = operations is None or moved is None or moved == 0
+        intensity = None if unknown else operations / moved
+        return Cost(
+            getattr(tally.origin.element, "label", tally.origin.what),
+            elements_read=_shown(self.count(reads)),
+            elements_written=_shown(self.count(writes)),
+            bytes_read=_shown(bytes_read),
+            bytes_written=_shown(bytes_written),
+            footprint=_shown(_sum([count for count, _ in footprints])),
+            footprint_bytes=_shown(_sum([count and count * size for count, size in footprints])),
+            operations=operations,
+            intensity=intensity if intensity is None or isinstance(intensity, float) else _ratio(intensity),
+            dynamic=any(count.is_dynamic for count in (*reads, *writes, *tally.operations)),
+        )
+
+
+def _ratio(value: Any) -> Any:
+    reduced = value.factor()
+    return float(reduced) if reduced.is_number else reduced
+
+
+def _sum(values: list[Poly | None]) -> Poly | None:
+    return None if any(value is None for value in values) else total(filter(None, values))
+
+
+def _shown(value: Poly | None) -> Any:
+    return None if value is None else readable(value) if value.value is None else value.value
