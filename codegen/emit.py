@@ -10,8 +10,10 @@ from codegen import loops
 from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
+from codegen.interiors import with_plain_interiors
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.threads import outlined
+from codegen.vector_math import headers_for
 
 ENTRY_POINT = "dataflow_run"
 _STACK_BYTES = 16 << 10
@@ -23,6 +25,18 @@ _PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
 _ATOMIC = 3
 _PLAIN = (loops.Declare, loops.If, loops.Assign)
 """Not `Allocate`: a buffer declared in a loop is the same memory in each iteration, which `ivdep` would deny."""
+_INDEPENDENT = """#ifdef __clang__
+#define DF_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define DF_INDEPENDENT _Pragma("GCC ivdep")
+#endif"""
+_OFFER = """static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
+  static void *found;
+  void *routine = __atomic_load_n(&found, __ATOMIC_ACQUIRE);
+  if (!routine && context->routine && (routine = context->routine(context, "{0}")))
+    __atomic_store_n(&found, routine, __ATOMIC_RELEASE);
+  return (routine && ((__typeof__(&df_offer_{0}))routine)(context, threads, layout, operands)) || context->failed;
+}}"""
 
 
 @cache
@@ -33,7 +47,8 @@ def source_file(name: str) -> str:
 def emit_c(main: Function) -> str:
     """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`."""
     printer = _Printer()
-    for function in outlined(Function(main.name, main.parameters, with_accumulators(main.body), main.label)):
+    body = with_accumulators(with_plain_interiors(main.body))
+    for function in outlined(Function(main.name, main.parameters, body, main.label)):
         printer.function(function)
     arguments = [
         f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"
@@ -43,7 +58,8 @@ def emit_c(main: Function) -> str:
         f"void {ENTRY_POINT}(df_context *context, void **arguments) {{\n"
         f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
     )
-    return "\n".join([source_file("context.h"), *printer.helpers.values(), "", *printer.lines, entry])
+    helpers = printer.helpers.values()
+    return "\n".join([source_file("context.h"), *headers_for(helpers), *helpers, "", *printer.lines, entry])
 
 
 class _Printer:
@@ -124,6 +140,8 @@ class _Printer:
                 texts = ["&" * isinstance(arg, Load) + self.text(arg) for arg in args]
                 self.line(f"df_{function}({', '.join(['context', *texts])});")
                 self.line(f"if (context->failed) {'break' if self.in_threads else 'return'};")
+            case loops.Offer():
+                self.offer(statement)
             case loops.Forever(body):
                 self.braced("for (;;)", body)
             case loops.If(condition, body, otherwise):
@@ -139,9 +157,8 @@ class _Printer:
             case loops.Fail():
                 self.line(self.failure(statement))
             case loops.Poll(work):
-                self.line(
-                    f"if ((work += {self.text(work)}) > {_WORK_BETWEEN_POLLS} && (work = 0, context->poll(context))) return;"
-                )
+                is_time = f"(work += {self.text(work)}) > {_WORK_BETWEEN_POLLS}"
+                self.line(f"if ({is_time} && (work = 0, context->poll(context))) return;")
             case loops.Push(queue, value):
                 at, element = self.element(queue), c_type(queue.buffer.dtype)
                 full = f"{at}.head + {at}.length == {at}.capacity"
@@ -160,6 +177,19 @@ class _Printer:
                 self.line(f"__builtin_printf({', '.join([string_literal(text), *texts])});")
             case _:
                 raise TypeError(f"cannot print {statement!r}")
+
+    def offer(self, offer: loops.Offer) -> None:
+        self.helpers[offer.routine] = _OFFER.format(offer.routine)
+        layout = ", ".join(map(self.text, offer.layout))
+        operands = ", ".join(
+            f"&{self.text(one)}" if isinstance(one, Load) else f"&({c_type(one.dtype)}){{{self.text(one)}}}"
+            for one in offer.operands
+        )
+        arguments = f"context, {self.text(offer.threads)}, (const int64_t[]){{{layout}}}, (void *[]){{{operands}}}"
+        self.line(f"if ({self.text(offer.worthwhile, 1)} &&")
+        self.line(f"    df_offer_{offer.routine}({arguments})) {{")
+        self.line("  if (context->failed) return;")
+        self.braced("} else", offer.otherwise)
 
     def failure(self, fail: loops.Fail | None) -> str:
         values = ", ".join(map(self.text, fail.values)) if fail else ""
@@ -191,7 +221,8 @@ class _Printer:
         if loop.unroll:
             self.line("#pragma GCC unroll 64")
         elif loop.independent and all(isinstance(statement, _PLAIN) for statement in loops.walk(loop.body)):
-            self.line("#pragma GCC ivdep")
+            self.helpers["DF_INDEPENDENT"] = _INDEPENDENT
+            self.line("DF_INDEPENDENT")
         step = f"{name}++" if loop.step == integer(1) else f"{name} += {self.text(loop.step)}"
         test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"
         self.braced(f"for (int64_t {name} = {self.text(loop.start)}; {test}; {step})", loop.body)

@@ -137,6 +137,20 @@ class Call(Statement):
 
 
 @dataclass(frozen=True, slots=True)
+class Offer(Statement):
+    """If `worthwhile`, offers work to one of the `routines`. Unless that takes it, `otherwise` runs."""
+
+    routine: str
+    worthwhile: Expr
+    threads: Expr
+    layout: tuple[Expr, ...]
+    """Sizes and strides, in the order that the routine reads them."""
+    operands: tuple[Expr, ...]
+    """Passed by address: a `Load` by that of its element."""
+    otherwise: Block
+
+
+@dataclass(frozen=True, slots=True)
 class Forever(Statement):
     body: Block
 

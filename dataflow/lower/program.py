@@ -16,6 +16,7 @@ from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negative
 from dataflow.ir.traversal import containers_of, walk
+from dataflow.lower.routines import offered
 from dataflow.lower.schedule import Threading, facts_at, threading
 from dataflow.lower.values import index, value
 
@@ -42,6 +43,10 @@ def lower(program: ir.Program) -> Lowered:
     parameters = (*(lowering.buffer(container.name) for container in program.arguments), *symbols)
     body = lowering.block(program.body, _Place(argument_facts(program)))
     return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
+
+
+def _holds_loops(block: ir.Block) -> bool:
+    return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
 
 
 class _Lowering:
@@ -88,10 +93,11 @@ class _Lowering:
                 yield loops.If(negated(value(condition)), (self.failure(fault),))
             case ir.Print(text, values):
                 yield loops.Print(text, tuple(map(value, values)))
-            case ir.Allocate(container, origin):
-                yield self.allocation(container, origin)
+            case ir.Allocate(container, origin, zeroed):
+                yield self.allocation(container, origin, zeroed)
             case ir.Map():
-                yield from self.map(statement, place)
+                threads = integer(1) if place.on_threads else loops.ThreadCount()
+                yield from offered(statement, self.containers, self.place, threads, self.map(statement, place))
             case ir.Loop():
                 yield self.loop(statement, place)
             case ir.Repeat(body):
@@ -110,7 +116,7 @@ class _Lowering:
             case _:
                 raise TypeError(f"cannot lower {statement!r}")
 
-    def allocation(self, container: ir.Container, origin: ir.Origin) -> loops.Statement:
+    def allocation(self, container: ir.Container, origin: ir.Origin, zeroed: bool) -> loops.Statement:
         if container.kind == "cell":
             return loops.Declare(Var(container.name, container.dtype), Const(0, container.dtype), mutable=True)
         if container.values is not None:
@@ -121,13 +127,15 @@ class _Lowering:
         )
         count = maximum(0, container.extent)
         if count.is_constant:
-            return loops.Allocate(self.buffer(container.name), index(minimum(count, 2**62)), True, self.failure(fault))
+            return loops.Allocate(
+                self.buffer(container.name), index(minimum(count, 2**62)), zeroed, self.failure(fault)
+            )
         # The product is first taken in floating point, where it cannot wrap round to something small.
         estimate: Expr = Const(1.0, FLOAT64)
         for size in container.shape:
             estimate = op("multiply", estimate, cast(index(size), FLOAT64))
         guarded = op("where", op("less", estimate, Const(2.0**60, FLOAT64)), index(count), integer(-1))
-        return loops.Allocate(self.buffer(container.name), guarded, True, self.failure(fault))
+        return loops.Allocate(self.buffer(container.name), guarded, zeroed, self.failure(fault))
 
     def counted(
         self, name: str, span: Span, body: loops.Block, independent: bool = False, unroll: bool = False
@@ -149,7 +157,7 @@ class _Lowering:
         body = self.block(loop.body, place._replace(facts=place.facts.within(name, span)))
         if place.in_map:
             return self.counted(name, span, body)
-        if any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(loop.body)):
+        if _holds_loops(loop.body):
             return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
         if span.steps.is_constant and span.steps.offset <= _ITERATIONS_BETWEEN_POLLS:
             return self.counted(name, span, body)
@@ -163,10 +171,12 @@ class _Lowering:
         uses = Body(nest.body, self.containers)
         plan = None if place.on_threads else threading(nest, uses, place.facts)
         last = len(nest.axes) - 1
-        block = self.block(
-            nest.body, _Place(facts_at(nest, last + 1, place.facts), True, place.on_threads or plan is not None)
-        )
-        innermost = not any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in uses.statements)
+        innermost = not _holds_loops(nest.body)
+        listens = nest.was_loop and not innermost and not place.in_map
+        inside = _Place(facts_at(nest, last + 1, place.facts), not listens, place.on_threads or plan is not None)
+        block = self.block(nest.body, inside)
+        if listens:
+            block = (loops.Poll(index(work((), nest.body) + 1)), *block)
         for depth in reversed(range(len(nest.axes))):
             name, span = nest.axes[depth]
             independent = depth == last and innermost and not uses.has_ordered_effects

@@ -1,0 +1,54 @@
+"""Work that generated code hands over whole: large copies, and matrix products.
+
+A program asks for a routine by name when it first has work for one. So compiling never builds a routine or imports
+SciPy, and a program whose arrays stay small never pays for either. A routine may decline; the program's loops then run.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import warnings
+from functools import cache
+
+from codegen import binding
+from codegen.emit import source_file
+from codegen.toolchain import CompilerError, find_toolchain
+
+_BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double _Complex"}
+
+
+def source(name: str) -> str:
+    """The C of `copy_<bytes in an element>`, or of `product_<BLAS's letter for the type>`."""
+    kind, _, variant = name.partition("_")
+    settings = f"#define ITEM {int(variant)}\n" if kind == "copy" else f'#define GEMM "{variant}gemm"\n'
+    if kind == "product":
+        settings += f"typedef {_BLAS_TYPES[variant]} number;\n"
+    return "".join([settings, source_file("context.h"), source_file("routine.h"), source_file(f"{kind}.c")])
+
+
+@cache
+def address(name: str) -> int:
+    """Of a routine, or of the BLAS function that one needs; 0 if it cannot be had. The C runtime calls this."""
+    try:
+        if name.endswith("gemm"):
+            return _blas_function(name)
+        library = binding.load(source(name), find_toolchain())
+    except (CompilerError, ImportError) as error:
+        warnings.warn(
+            f"{name} is not available, so slower loops stand in for it: {error}", RuntimeWarning, stacklevel=2
+        )
+        return 0
+    return ctypes.cast(library["dataflow_routine"], ctypes.c_void_p).value or 0
+
+
+def _blas_function(name: str) -> int:
+    from scipy.linalg import cython_blas
+
+    label_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    capsule = cython_blas.__pyx_capi__[name]
+    if not (signature := label_of(capsule)).startswith(b"void (char *, char *, int *, int *, int *,"):
+        raise ImportError("this SciPy's BLAS does not count in C's int")
+    return int(pointer_in(capsule, signature))

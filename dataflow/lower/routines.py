@@ -1,0 +1,83 @@
+"""Offers copies and matrix products to the routines of `codegen`, where they are large enough to gain by it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+
+from codegen import loops
+from codegen.expr import FLOAT64, Const, Expr, Var, cast, integer, map_leaves, op
+from dataflow.algebra.poly import Poly, branches, maximum
+from dataflow.analysis.idioms import Copy, MatrixProduct, Strided, as_copy, as_matrix_product
+from dataflow.ir import nodes as ir
+from dataflow.lower.values import index, value
+
+_LARGE_COPY = 1 << 14
+"""Elements. Fewer stay in the nearest caches, in whatever order they are visited."""
+_LARGE_STRAIGHT_COPY = 8 << 20
+"""Bytes. Loops over long rows of neighbours are as good as the routine, until the caches overflow."""
+_LONG_ROW = 32
+_LARGE_PRODUCT = 1 << 15
+"""Multiplications."""
+
+
+def offered(
+    nest: ir.Map,
+    containers: Mapping[str, ir.Container],
+    place: Callable[[ir.Element], Expr],
+    threads: Expr,
+    otherwise: loops.Block,
+) -> loops.Block:
+    """`otherwise`, the nest's own loops, behind an offer to a routine if there is one for it."""
+
+    def address(operand: Strided) -> loops.Load:
+        return loops.Load(loops.Buffer(operand.container, containers[operand.container].dtype), index(operand.start))
+
+    if (copy := as_copy(nest, containers)) is not None:
+        operands: tuple[Expr, ...] = (address(copy.target), address(copy.source))
+        itemsize = operands[0].dtype.itemsize
+        name, worthwhile = f"copy_{itemsize}", _worth_copying(copy, itemsize)
+        layout = (integer(len(copy.sizes)), *_axes(range(len(copy.sizes)), copy.sizes, copy.target, copy.source))
+    elif (product := as_matrix_product(nest, containers)) is not None:
+        scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in product.scalars}
+        factor = map_leaves(value(product.factor), lambda leaf: scalars.get(leaf, leaf))
+        operands = (address(product.target), address(product.left), address(product.right), factor)
+        letter = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}[factor.dtype.name]
+        name, worthwhile = f"product_{letter}", _at_least(product.sizes, _LARGE_PRODUCT)
+        layout = _product_layout(product)
+    else:
+        return otherwise
+    return otherwise if worthwhile is None else (loops.Offer(name, worthwhile, threads, layout, operands, otherwise),)
+
+
+def _at_least(sizes: Iterable[Poly], count: int) -> Expr | None:
+    """The condition that there are so many iterations; None if there never are, as in a tile."""
+    sizes = list(sizes)
+    limits = [[max(0, part.offset) for part in branches(size, "min") if part.is_constant] for size in sizes]
+    if all(limits) and math.prod(map(min, limits)) < count:
+        return None
+    total: Expr = Const(1.0, FLOAT64)  # in floating point, where it cannot wrap round
+    for size in sizes:
+        total = op("multiply", total, cast(index(maximum(0, size)), FLOAT64))
+    return op("greater_equal", total, Const(float(count), FLOAT64))
+
+
+def _worth_copying(copy: Copy, itemsize: int) -> Expr | None:
+    large, huge = _at_least(copy.sizes, _LARGE_COPY), _at_least(copy.sizes, _LARGE_STRAIGHT_COPY // itemsize)
+    if large is None or copy.target.strides[-1] != 1 or copy.source.strides[-1] != 1:
+        return large
+    if len(copy.sizes) == 1 or (copy.sizes[-1].value or 0) >= _LONG_ROW:
+        return huge
+    short_rows = op("logical_and", large, op("less", index(copy.sizes[-1]), integer(_LONG_ROW)))
+    return short_rows if huge is None else op("logical_or", short_rows, huge)
+
+
+def _product_layout(product: MatrixProduct) -> tuple[Expr, ...]:
+    kept = [axis for axis, stride in enumerate(product.target.strides) if stride != 0]
+    summed = [axis for axis in range(len(product.sizes)) if axis not in kept]
+    head = map(integer, (int(product.accumulates), len(kept), len(summed)))
+    return (*head, *_axes([*kept, *summed], product.sizes, product.target, product.left, product.right))
+
+
+def _axes(order: Iterable[int], sizes: tuple[Poly, ...], *operands: Strided) -> list[Expr]:
+    return [index(number) for axis in order for number in (sizes[axis], *(one.strides[axis] for one in operands))]
