@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from codegen.expr import INT64, Const, Expr, Var, identity, integer, op
 from codegen.loops import (
@@ -28,18 +29,25 @@ from codegen.loops import (
     walk,
 )
 
-_LANE_BYTES = 128
-"""Enough independent sums to hide the latency of an addition, at any vector width in use."""
+_LANES = 32
+"""Enough independent sums to hide the latency of an addition. GCC would unroll 16 into scalars before vectorising."""
+_FOLDED_LANES = 8
 _SHORT_LOOP = 8
 """The C compiler unrolls loops this short, and does better by itself."""
+_ZERO, _ONE = integer(0), integer(1)
 
 
 def with_accumulators(block: Block) -> Block:
     return _Accumulators().block(block)
 
 
-def _retarget(block: Block, change: Callable[[Assign], Assign]) -> Block:
-    return tuple(change(s) if isinstance(s, Assign) else map_blocks(s, lambda b: _retarget(b, change)) for s in block)
+def _retarget(block: Block, targets: Mapping[Any, Var | Load]) -> Block:
+    return tuple(
+        replace(s, target=targets.get(s.target, s.target))
+        if isinstance(s, Assign)
+        else map_blocks(s, lambda inner: _retarget(inner, targets))
+        for s in block
+    )
 
 
 def _fixed_targets(loop: For | Parallel) -> dict[Load, str]:
@@ -63,6 +71,23 @@ def _fixed_targets(loop: For | Parallel) -> dict[Load, str]:
         if uses[name] == len(found) and name not in threaded and len({reduction for _, reduction in found}) == 1
         if all(item.name not in inner for target, _ in found for item in names_in(target))
         for target, reduction in found
+    }
+
+
+def _floating_totals(loop: For) -> dict[Var, str]:
+    """Floating-point variables from outside that the loop reduces into with one operation, and never looks at."""
+    statements, inner = list(walk(loop.body)), declared_in(loop.body)
+    updates: dict[Var, list[str]] = {}
+    for s in statements:
+        if isinstance(s, Assign) and s.reduction and isinstance(s.target, Var) and s.target.dtype.kind in "fc":
+            updates.setdefault(s.target, []).append(s.reduction)
+    if not updates:
+        return {}
+    uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
+    return {
+        total: found[0]
+        for total, found in updates.items()
+        if total.name not in inner and uses[total.name] == len(found) and len(set(found)) == 1
     }
 
 
@@ -94,7 +119,7 @@ class _Accumulators:
             totals = {target: Var(self.name("total"), target.dtype) for target in targets}
             for target, total in totals.items():
                 yield Declare(total, identity(targets[target], total.dtype), mutable=True)
-            body = _retarget(statement.body, lambda s: replace(s, target=totals.get(s.target, s.target)))  # type: ignore[arg-type]
+            body = _retarget(statement.body, totals)
             yield from self.in_lanes(replace(statement, body=self.block(body)))
             yield from (_flush(target, total, targets[target]) for target, total in totals.items())
         else:
@@ -109,42 +134,65 @@ class _Accumulators:
             yield Allocate(total.buffer, integer(1), zeroed=False)
             yield Assign(total, identity(targets[target], total.dtype))
             shared.append(Shared(total.buffer, integer(1), targets[target]))
-        body = _retarget(loop.body, lambda s: replace(s, target=totals.get(s.target, s.target)))  # type: ignore[arg-type]
+        body = _retarget(loop.body, totals)
         yield replace(loop, body=self.block(body), shared=tuple(shared))
         yield from (_flush(target, total, targets[target]) for target, total in totals.items())
 
     def in_lanes(self, loop: For) -> Iterator[Statement]:
         """C compilers do not reorder floating-point sums, so give them a loop in which they need not."""
-        statements = list(walk(loop.body))
-        inner = declared_in(loop.body)
-        totals = {
-            s.target: s.reduction
-            for s in statements
-            if isinstance(s, Assign) and s.reduction and isinstance(s.target, Var) and s.target.dtype.kind in "fc"
-            if s.target.name not in inner
-        }
-        straight = all(isinstance(s, Declare | Assign | If | Allocate) for s in statements)
-        if not totals or not straight or loop.step != integer(1):
+        straight = all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
+        totals = _floating_totals(loop) if straight and not loop.unroll else {}
+        if not totals:
             yield loop
             return
-        width = integer(_LANE_BYTES // min(total.dtype.itemsize for total in totals))
-        lane, first, rest = (Var(self.name(base), INT64) for base in ("lane", "first", "rest"))
+        width = integer(_LANES)
+        lane, first, whole = (Var(self.name(base), INT64) for base in ("lane", "first", "whole"))
         lanes = {total: Load(Buffer(self.name("lanes"), total.dtype), lane) for total in totals}
-
-        def each_lane(*body: Statement, independent: bool = False) -> For:
-            return For(lane, integer(0), width, integer(1), body, independent=independent)
-
-        body = _retarget(loop.body, lambda s: replace(s, target=lanes.get(s.target, s.target)))  # type: ignore[arg-type]
-        group = each_lane(Declare(loop.var, op("add", first, lane)), *body, independent=loop.independent)
-        length = op("maximum", op("subtract", loop.stop, loop.start), integer(0))
-        yield Declare(rest, op("add", loop.start, op("bitwise_and", length, integer(-width.value))))
+        clearing = tuple(Assign(lanes[total], identity(kind, total.dtype)) for total, kind in totals.items())
+        working = (
+            Declare(loop.var, _value_after(loop, op("add", first, lane))),
+            *self.updating(loop.body, lanes, totals),
+        )
+        yield Declare(whole, op("bitwise_and", _trips(loop), integer(-_LANES)))
         yield If(
-            op("less", loop.start, rest),
+            op("greater", whole, _ZERO),
             (
                 *(Allocate(one.buffer, width, zeroed=False) for one in lanes.values()),
-                each_lane(*(Assign(lanes[total], identity(kind, total.dtype)) for total, kind in totals.items())),
-                For(first, loop.start, rest, width, (group,)),
-                each_lane(*(Assign(total, lanes[total], kind) for total, kind in totals.items())),
+                For(lane, _ZERO, width, _ONE, clearing),
+                For(
+                    first, _ZERO, whole, width, (For(lane, _ZERO, width, _ONE, working, independent=loop.independent),)
+                ),
+                *(s for total, kind in totals.items() for s in _gathering(total, lanes[total].buffer, lane, kind)),
             ),
         )
-        yield replace(loop, start=rest)
+        yield replace(loop, start=_value_after(loop, whole))
+
+    def updating(self, body: Block, lanes: dict[Var, Load], totals: dict[Var, str]) -> Block:
+        """An iteration that skips an update adds the identity instead, which needs no branch and no masked store."""
+        branches = tuple(s for s in body if isinstance(s, If))
+        skipped = {s.target for s in walk(branches) if isinstance(s, Assign)}
+        terms = {total: Var(self.name("term"), total.dtype) for total in totals if total in skipped}
+        return (
+            *(Declare(term, identity(totals[total], term.dtype), mutable=True) for total, term in terms.items()),
+            *_retarget(body, {**lanes, **terms}),
+            *(Assign(lanes[total], term, totals[total]) for total, term in terms.items()),
+        )
+
+
+def _trips(loop: For) -> Expr:
+    """How often the body runs, or once less."""
+    length = op("subtract", loop.stop, loop.start)
+    return op("maximum", length if loop.step == _ONE else op("floor_divide", length, loop.step), _ZERO)
+
+
+def _value_after(loop: For, trips: Expr) -> Expr:
+    distance = trips if loop.step == _ONE else op("multiply", trips, loop.step)
+    return distance if loop.start == _ZERO else op("add", loop.start, distance)
+
+
+def _gathering(total: Var, lanes: Buffer, lane: Var, reduction: str) -> Block:
+    """Vectors are combined first, which leaves a short chain of scalar operations."""
+    others = (Load(lanes, op("add", lane, integer(at))) for at in range(_FOLDED_LANES, _LANES, _FOLDED_LANES))
+    folding = tuple(Assign(Load(lanes, lane), other, reduction) for other in others)
+    adding = (Assign(total, Load(lanes, lane), reduction),)
+    return tuple(For(lane, _ZERO, integer(_FOLDED_LANES), _ONE, body) for body in (folding, adding))

@@ -1,4 +1,4 @@
-"""Each scalar operation in C, with NumPy's meaning. No header is included: they cost more than most programs."""
+"""Each scalar operation in C, with NumPy's meaning. Headers are avoided: they cost more than most programs."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType
+from codegen.vector_math import library_call
 
 C_TYPES = {
     "bool": "_Bool",
@@ -20,7 +21,8 @@ C_TYPES = {
 
 INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "logical_and": "&", "logical_or": "|", "logical_xor": "^",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
+    "logical_and": "&", "logical_or": "|", "logical_xor": "^",
     "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
 }  # fmt: skip
 PREFIX = {"negative": "-", "positive": "+", "invert": "~", "logical_not": "!"}
@@ -36,6 +38,8 @@ _LIBRARY = {
     "arctan2": "atan2", "power": "pow", "absolute": "fabs", "gamma": "tgamma", "nextafter": "nextafter",
 }  # fmt: skip
 
+_KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
+
 # By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
 # {T} is their type, {U} its unsigned twin, {F} the suffix of the matching library functions.
 _BODIES: dict[str, dict[str, str]] = {
@@ -46,14 +50,17 @@ _BODIES: dict[str, dict[str, str]] = {
     },
     "invert": {"b": "return !a;"},
     "floor_divide": {
-        "i": "if (b == 0) return 0; if (b == -1) return -a; return a / b - (a % b != 0 && (a < 0) != (b < 0));",
+        "i": f"if ({_KNOWN_POWER_OF_TWO}) return a >> __builtin_ctzll(b); "
+        "if (b > 0) {{ {T} flip = -(a < 0); return flip ^ ({U})(flip ^ a) / ({U})b; }} "
+        "return b == 0 ? 0 : b == -1 ? -a : a / b - (a % b > 0);",
         "u": "return b ? a / b : 0;",
         "f": "if (b == 0) return a / b; {T} r = __builtin_fmod{F}(a, b), q = (a - r) / b; "
         "if (r != 0 && (r < 0) != (b < 0)) q -= 1; if (q == 0) return __builtin_copysign{F}(0, a / b); "
         "{T} whole = __builtin_floor{F}(q); return q - whole > 0.5 ? whole + 1 : whole;",
     },
     "remainder": {
-        "i": "if (b == 0 || b == -1) return 0; {T} r = a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
+        "i": f"if ({_KNOWN_POWER_OF_TWO}) return a & (b - 1); "
+        "if (b == 0 || b == -1) return 0; {T} r = a % b; return (b > 0 ? r < 0 : r > 0) ? r + b : r;",
         "u": "return b ? a % b : 0;",
         "f": "{T} r = __builtin_fmod{F}(a, b); if (r == 0) return __builtin_copysign{F}(0, b); "
         "return (r < 0) != (b < 0) ? r + b : r;",
@@ -64,9 +71,12 @@ _BODIES: dict[str, dict[str, str]] = {
         "c": "return b == 0 ? 1 : __builtin_cpow{F}(a, b);",
     },
     "left_shift": {"iu": "return ({U})b < 8 * sizeof a ? (uint64_t)a << b : 0;"},
-    "right_shift": {"i": "return a >> (({U})b < 8 * sizeof a ? b : 8 * ({T})sizeof a - 1);", "u": "return b < 8 * sizeof a ? a >> b : 0;"},
-    "minimum": {"biu": "return a < b ? a : b;", "f": "return (a < b) | (a != a) ? a : b;"},
-    "maximum": {"biu": "return a > b ? a : b;", "f": "return (a > b) | (a != a) ? a : b;"},
+    "right_shift": {
+        "i": "return a >> (({U})b < 8 * sizeof a ? b : 8 * ({T})sizeof a - 1);",
+        "u": "return b < 8 * sizeof a ? a >> b : 0;",
+    },
+    "minimum": {"biu": "return a < b ? a : b;", "f": "{T} r = a < b ? a : b; return a != a ? a : r;"},
+    "maximum": {"biu": "return a > b ? a : b;", "f": "{T} r = a > b ? a : b; return a != a ? a : r;"},
     "fmin": {"biu": "return a < b ? a : b;"},
     "fmax": {"biu": "return a > b ? a : b;"},
     "absolute": {"bu": "return a;", "i": "return a < 0 ? -a : a;", "c": "return __builtin_cabs{F}(a);"},
@@ -100,9 +110,10 @@ def function_body(name: str, operand: DType, result: DType, arity: int) -> str |
     for kinds, body in _BODIES.get(name, {}).items():
         if operand.kind in kinds:
             return body.format(T=c_type(operand), U=f"uint{8 * operand.itemsize}_t", F=suffix)
-    library = {"f": _LIBRARY, "c": _COMPLEX_LIBRARY}.get(operand.kind, {})
-    if name in library:
-        return f"return __builtin_{'c' * (operand.kind == 'c')}{library[name]}{suffix}({', '.join('ab'[:arity])});"
+    if operand.kind == "f" and name in _LIBRARY:
+        return library_call(_LIBRARY[name], c_type(operand), ", ".join("ab"[:arity]))
+    if operand.kind == "c" and name in _COMPLEX_LIBRARY:
+        return f"return __builtin_c{_COMPLEX_LIBRARY[name]}{suffix}(a);"
     return None
 
 

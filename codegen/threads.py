@@ -2,11 +2,18 @@
 
 Inside an OpenMP region compilers forget `restrict`; in a function's parameters they honour it. And a loop with little
 work calls its function directly, without the cost of starting a team.
+
+The code that starts a team takes longer to compile than a simple loop does. So loops that take the same types share
+one launcher, which is told by number which of them to run, and loops that differ only in names are compiled once.
 """
 
 from __future__ import annotations
 
-from codegen.expr import INT64, Expr, Var, identity, integer, op
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, NamedTuple
+
+from codegen.expr import BOOL, INT64, Const, Expr, Var, identity, integer, op
 from codegen.loops import (
     Allocate,
     Assign,
@@ -29,60 +36,126 @@ from codegen.loops import (
 _PARTS_WHEN_UNEVEN = 16
 _PADDING = 64
 """Elements between two threads' copies, so that they share no cache line."""
+_MERGED_BY_ONE_THREAD = 1 << 16
 _ZERO, _ONE = integer(0), integer(1)
+_WHICH, _COUNT, _THREADS, _THREAD, _PART, _AT, _BEGIN, _END = (
+    Var(name, INT64) for name in ("which", "count", "threads", "thread", "part", "at", "begin", "end")
+)
+_WORTHWHILE = Var("worthwhile", BOOL)
+
+
+class _Kind(NamedTuple):
+    """All that a launcher knows about a loop."""
+
+    operands: tuple[Var | Buffer, ...]
+    """What the loop uses from outside, named by position."""
+    reductions: tuple[tuple[Buffer, str], ...]
+    """The operands that each thread has a copy of."""
+    uneven: bool
+
+
+@dataclass
+class _Launcher:
+    name: str
+    loops: list[Function] = field(default_factory=list)
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+    """Places in `loops`, by structure."""
 
 
 def outlined(main: Function) -> list[Function]:
-    """The functions of a program, `main` last."""
-    functions: list[Function] = []
+    """The functions of a program, each before its callers."""
+    launchers: dict[_Kind, _Launcher] = {}
+
+    def launch(loop: Parallel) -> Statement:
+        bounds = (loop.begin, loop.end)
+        captured = [item for item in free_in(loop.body) if item not in bounds]
+        operands = {item: replace(item, name=f"arg{at}") for at, item in enumerate(captured)}
+        shared = [(operands[one.buffer], one) for one in loop.shared if one.buffer in operands]
+        reductions = tuple((buffer, one.reduction) for buffer, one in shared if isinstance(buffer, Buffer))
+        kind = _Kind(tuple(operands.values()), reductions, loop.uneven)
+        launcher = launchers.setdefault(kind, _Launcher(f"launch{len(launchers)}"))
+        which = launcher.numbers.setdefault(_structure((*bounds, *captured, loop.body), {}), len(launcher.loops))
+        if which == len(launcher.loops):
+            launcher.loops.append(Function(f"{launcher.name}_loop{which}", (*bounds, *captured), loop.body, loop.label))
+        sizes = (one.count for _, one in shared)
+        return Call(launcher.name, (integer(which), loop.count, loop.worthwhile, *sizes, *captured))
 
     def convert(block: Block) -> Block:
-        result: list[Statement] = []
-        for statement in block:
-            if isinstance(statement, Parallel):
-                bounds = (statement.begin, statement.end)
-                parameters = (*bounds, *(item for item in free_in(statement.body) if item not in bounds))
-                functions.append(Function(f"loop{len(functions)}", parameters, statement.body, statement.label))
-                result += _launch(statement, functions[-1])
-            else:
-                result.append(map_blocks(statement, convert))
-        return tuple(result)
+        return tuple(launch(s) if isinstance(s, Parallel) else map_blocks(s, convert) for s in block)
 
-    body = convert(main.body)
-    return [*functions, Function(main.name, main.parameters, body, main.label)]
+    main = replace(main, body=convert(main.body))
+    return [*(function for kind, launcher in launchers.items() for function in _functions(kind, launcher)), main]
 
 
-def _launch(loop: Parallel, function: Function) -> Block:
+def _structure(part: Any, numbers: dict[str, int]) -> Hashable:
+    """Equal for two pieces of code only if they differ in nothing but the names of variables and buffers."""
+    if isinstance(part, Var | Buffer):
+        return numbers.setdefault(part.name, len(numbers)), part.dtype, isinstance(part, Buffer) and part.is_queues
+    if isinstance(part, Const):
+        return repr(part.value), part.dtype  # as numbers, 0.0 and -0.0 would be equal
+    if isinstance(part, tuple):
+        return tuple(_structure(item, numbers) for item in part)
+    if is_dataclass(part):
+        return type(part), *(_structure(getattr(part, one.name), numbers) for one in fields(part))
+    return repr(part) if isinstance(part, float | complex) else part
+
+
+def _functions(kind: _Kind, launcher: _Launcher) -> Iterator[Function]:
+    yield from launcher.loops
+    arguments = (_BEGIN, _END, *kind.operands)
+    several = len(launcher.loops) > 1
+    callee = f"{launcher.name}_choose" if several else launcher.loops[0].name
+    if several:
+        yield Function(callee, (_WHICH, *arguments), _choice([Call(f.name, arguments) for f in launcher.loops], 0))
+    sizes = [Var(f"size{at}", INT64) for at in range(len(kind.reductions))]
+    parameters = (_WHICH, _COUNT, _WORTHWHILE, *sizes, *kind.operands)
+    yield Function(launcher.name, parameters, _dealing(kind, sizes, callee, (_WHICH,) if several else ()))
+
+
+def _choice(calls: Sequence[Call], first: int) -> Block:
+    """A binary search for call number `which`."""
+    if not (half := len(calls) // 2):
+        return tuple(calls)
+    lower, upper = _choice(calls[:half], first), _choice(calls[half:], first + half)
+    return (If(op("less", _WHICH, integer(first + half)), lower, upper),)
+
+
+def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr, ...]) -> Block:
     """Parts go to threads in a fixed pattern and copies merge in order, so a result does not vary from run to run."""
-    count, threads, thread, part, at = (
-        Var(f"{n}#{function.name}", INT64) for n in ("count", "threads", "thread", "part", "at")
-    )
-    parts = op("multiply", threads, integer(_PARTS_WHEN_UNEVEN)) if loop.uneven else threads
+    parts = op("multiply", _THREADS, integer(_PARTS_WHEN_UNEVEN)) if kind.uneven else _THREADS
     allocations: list[Statement] = []
     clearing: list[Statement] = []
     merging: list[Statement] = []
     copies: dict[Expr, Expr] = {}
-    for shared in loop.shared:
-        buffer = Buffer(f"copies#{function.name}#{len(copies)}", shared.buffer.dtype)
-        padded = op("add", shared.count, integer(_PADDING))
-        start = op("multiply", thread, padded)
-        own = Load(buffer, op("add", start, at))
-        copies[shared.buffer] = Load(buffer, start)
-        allocations.append(Allocate(buffer, op("multiply", threads, padded), zeroed=False))
-        clearing.append(For(at, _ZERO, shared.count, _ONE, (Assign(own, identity(shared.reduction, own.dtype)),)))
-        merging.append(For(at, _ZERO, shared.count, _ONE, (Assign(Load(shared.buffer, at), own, shared.reduction),)))
+    for (shared, reduction), size in zip(kind.reductions, sizes, strict=True):
+        buffer, padded = Buffer(f"copies{len(copies)}", shared.dtype), op("add", size, integer(_PADDING))
+        start = op("multiply", _THREAD, padded)
+        own = Load(buffer, op("add", start, _AT))
+        copies[shared] = Load(buffer, start)
+        allocations.append(Allocate(buffer, op("multiply", _THREADS, padded), zeroed=False))
+        clearing.append(For(_AT, _ZERO, size, _ONE, (Assign(own, identity(reduction, own.dtype)),)))
+        merging += _merging(Assign(Load(shared, _AT), own, reduction), size)
 
-    def edge(index: Expr) -> Expr:
-        return op("floor_divide", op("multiply", count, index), parts)
-
-    captured = function.parameters[2:]
-    call = Call(
-        function.name, (edge(part), edge(op("add", part, _ONE)), *(copies.get(item, item) for item in captured))
-    )
-    together = (*allocations, Threads(thread, threads, (*clearing, For(part, thread, parts, threads, (call,)))))
-    merged = (For(thread, _ZERO, threads, _ONE, tuple(merging)),) if merging else ()
+    part = Call(callee, (*leading, *_edges(_COUNT, parts), *(copies.get(item, item) for item in kind.operands)))
+    team = Threads(_THREAD, _THREADS, (*clearing, For(_PART, _THREAD, parts, _THREADS, (part,))))
+    alone = Call(callee, (*leading, _ZERO, _COUNT, *kind.operands))
     return (
-        Declare(count, loop.count),
-        Declare(threads, op("where", loop.worthwhile, op("minimum", ThreadCount(), count), _ONE)),
-        If(op("greater", threads, _ONE), (*together, *merged), (Call(function.name, (_ZERO, count, *captured)),)),
+        Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", ThreadCount(), _COUNT), _ONE)),
+        If(op("greater", _THREADS, _ONE), (*allocations, team, *merging), (alone,)),
     )
+
+
+def _edges(count: Expr, parts: Expr) -> tuple[Expr, Expr]:
+    """Where part number `part` of `0:count` begins and ends."""
+    begin, end = (op("floor_divide", op("multiply", count, at), parts) for at in (_PART, op("add", _PART, _ONE)))
+    return begin, end
+
+
+def _merging(update: Assign, size: Var) -> Block:
+    """Large copies are merged by all threads, each taking a stretch of them; otherwise more threads would be slower."""
+
+    def stretch(begin: Expr, end: Expr) -> Block:
+        return (For(_THREAD, _ZERO, _THREADS, _ONE, (For(_AT, begin, end, _ONE, (update,)),)),)
+
+    few = op("less", op("multiply", size, _THREADS), integer(_MERGED_BY_ONE_THREAD))
+    return (If(few, stretch(_ZERO, size), (Threads(_PART, _THREADS, stretch(*_edges(size, _THREADS))),)),)

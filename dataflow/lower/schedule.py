@@ -36,38 +36,50 @@ def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
 
 
 def threading(nest: ir.Map, body: Body, facts: Facts) -> Threading | None:
+    """The outermost way to use threads that is safe, unless the map is sure to be too small for them."""
     if nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled) or body.has_ordered_effects:
         return None
     for depth in range(len(nest.axes)):
-        axes, known = nest.axes[depth:], facts_at(nest, depth, facts)
-        surplus = ZERO if nest.schedule is ScheduleType.CPU_Multicore else work(axes, nest.body) - _WORTH_THREADS
+        surplus = _surplus(nest, depth)
         if surplus.is_constant and surplus.offset < 0:
             return None
-        if _is_short(nest, depth) and len(axes) > 1:
+        if depth + 1 < len(nest.axes) and _is_short(nest, depth):
             continue
-        found = [collision for collision in body.collisions(axes, 0, known) if collision.kind != "trusted"]
-        if any(collision.kind == "order" for collision in found):
-            continue
-        names = sorted({collision.first.element.container for collision in found})
-        moving = body.locals | {name for name, _ in axes}
-        spread = [
-            body.containers[name]
-            for name in names
-            if any(not moving.isdisjoint(at.symbols) for use in body.uses[name] for at in use.element.index)
-        ]
-        copyable = all(body.reduction_of(name) for name in names) and all(c.is_contiguous for c in spread)
-        if not copyable or any(len(container.shape) > 1 for container in spread):
-            axis = _axis_free_of_collisions(nest, depth, body, known)
-            if axis is not None:
-                return Threading(depth, axis, surplus, {}, is_uneven(nest.axes[axis][0], axes, nest.body))
-        if copyable:
-            if spread:
-                surplus = (
-                    work(axes, nest.body) - _WORTH_THREADS - total(c.extent for c in spread) * _WORK_PER_COPIED_ELEMENT
-                )
-            shared = {name: body.reduction_of(name) or "" for name in names}
-            return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
+        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus):
+            return plan
     return None
+
+
+def _surplus(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
+    if nest.schedule is ScheduleType.CPU_Multicore:
+        return ZERO
+    return work(nest.axes[depth:], nest.body) - _WORTH_THREADS - copied * _WORK_PER_COPIED_ELEMENT
+
+
+def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: Poly) -> Threading | None:
+    """Colliding reductions go to a copy for each thread, unless cutting another axis avoids large copies."""
+    axes = nest.axes[depth:]
+    found = [collision for collision in body.collisions(axes, 0, facts) if collision.kind != "trusted"]
+    if any(collision.kind == "order" for collision in found):
+        return None
+    names = sorted({collision.first.element.container for collision in found})
+    shared = {name: reduction for name in names if (reduction := body.reduction_of(name))}
+    moving = body.locals | {name for name, _ in axes}
+    copied = [
+        body.containers[name]
+        for name in names
+        if any(not moving.isdisjoint(at.symbols) for use in body.uses[name] for at in use.element.index)
+    ]
+    copyable = len(shared) == len(names) and all(container.is_contiguous for container in copied)
+    if not copyable or any(len(container.shape) > 1 for container in copied):
+        axis = _axis_free_of_collisions(nest, depth, body, facts)
+        if axis is not None:
+            return Threading(depth, axis, surplus, {}, is_uneven(nest.axes[axis][0], axes, nest.body))
+    if not copyable:
+        return None
+    if copied:
+        surplus = _surplus(nest, depth, total(container.extent for container in copied))
+    return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 
 def _is_short(nest: ir.Map, axis: int) -> bool:

@@ -1,0 +1,125 @@
+"""Takes wrapped and clamped indices, such as `(j + 1) % N` and `min(j + 1, N - 1)`, out of innermost loops.
+
+They change nothing except near the ends of the loop. So the loop is cut in three, and the long middle part, with
+plain indices, can be vectorised. Divisions that are the same in every iteration move in front of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import count
+
+from codegen.expr import INT64, Const, Expr, Op, Var, integer, leaves, map_leaves, op
+from codegen.loops import Assign, Block, Declare, For, If, Load, Statement, map_blocks, walk
+
+_SHORTEST_PERIOD = 16
+"""An index that wraps more often than this has no middle part to speak of."""
+
+
+def with_plain_interiors(block: Block) -> Block:
+    numbers = count()
+
+    def convert(old: Block) -> Block:
+        result: list[Statement] = []
+        for statement in old:
+            if isinstance(statement, For) and all(isinstance(s, Declare | Assign | If) for s in walk(statement.body)):
+                result += _Loop(statement, lambda base: Var(f"{base}#interior{next(numbers)}", INT64)).statements()
+            else:
+                result.append(map_blocks(statement, convert))
+        return tuple(result)
+
+    return convert(block)
+
+
+def _map_indices(block: Block, change: Callable[[Op], Expr]) -> Block:
+    """Apply `change` to each operation in the offset of an element, from the inside out."""
+
+    def index(value: Expr) -> Expr:
+        return change(replace(value, args=tuple(map(index, value.args)))) if isinstance(value, Op) else value
+
+    def element(leaf: Expr) -> Expr:
+        return Load(leaf.buffer, index(leaf.offset)) if isinstance(leaf, Load) else leaf
+
+    def statement(old: Statement) -> Statement:
+        if isinstance(old, Declare | Assign):
+            old = replace(old, value=map_leaves(old.value, element))
+        if isinstance(old, Assign) and isinstance(old.target, Load):
+            return replace(old, target=Load(old.target.buffer, index(old.target.offset)))
+        return map_blocks(old, lambda inner: _map_indices(inner, change))
+
+    return tuple(map(statement, block))
+
+
+class _Loop:
+    def __init__(self, loop: For, fresh: Callable[[str], Var]) -> None:
+        self.loop, self.fresh = loop, fresh
+        self.varying: set[Expr] = {loop.var}
+        for statement in walk(loop.body):
+            if isinstance(statement, Declare | Assign):
+                self.varying.add(statement.var if isinstance(statement, Declare) else statement.target)
+        self.hoisted: dict[Op, Var] = {}
+        self.starts: dict[Expr, None] = {}
+        self.stops: dict[Expr, None] = {}
+
+    def statements(self) -> Iterator[Statement]:
+        loop = replace(self.loop, body=_map_indices(self.loop.body, self.hoist))
+        yield from (Declare(var, value) for value, var in self.hoisted.items())
+        plain = _map_indices(loop.body, self.unwrap) if loop.step == integer(1) and not loop.unroll else loop.body
+        if not self.starts and not self.stops:
+            yield loop
+            return
+        start, stop = self.fresh("inner_start"), self.fresh("inner_stop")
+        yield Declare(start, op("minimum", _extreme("maximum", loop.start, *self.starts), loop.stop))
+        yield Declare(stop, op("maximum", _extreme("minimum", loop.stop, *self.stops), start))
+        # With no iterations at all, `start` and `stop` both equal `loop.stop`, and each part is empty.
+        if self.starts:
+            yield replace(loop, stop=start)
+        yield replace(loop, start=start, stop=stop, body=plain)
+        if self.stops:
+            yield replace(loop, start=stop)
+
+    def is_fixed(self, value: Expr) -> bool:
+        return all(isinstance(leaf, Const | Var) and leaf not in self.varying for leaf in leaves(value))
+
+    def hoist(self, value: Op) -> Expr:
+        """The C compiler would not: the test for a zero divisor makes the division conditional."""
+        divides = value.name in ("floor_divide", "remainder") and not isinstance(value.args[1], Const)
+        if not divides or value.dtype != INT64 or not self.is_fixed(value):
+            return value
+        if value not in self.hoisted:
+            self.hoisted[value] = self.fresh("fixed")
+        return self.hoisted[value]
+
+    def unwrap(self, value: Op) -> Expr:
+        """The operation's moving operand, noting where the two are equal."""
+        if value.name not in ("remainder", "minimum", "maximum") or value.dtype != INT64:
+            return value
+        moving, limit = value.args
+        if value.name != "remainder" and self.is_fixed(moving):
+            moving, limit = limit, moving
+        if not self.is_fixed(limit) or not self.follows_loop(moving):
+            return value
+        shift = map_leaves(moving, lambda leaf: integer(0) if leaf == self.loop.var else leaf)
+        reached = op("subtract", limit, shift)
+        if value.name == "remainder":
+            if isinstance(limit, Const) and limit.value < _SHORTEST_PERIOD:
+                return value
+            self.starts[op("subtract", integer(0), shift)] = self.stops[reached] = None
+        else:
+            (self.stops if value.name == "minimum" else self.starts)[reached] = None
+        return moving
+
+    def follows_loop(self, value: Expr) -> bool:
+        """Whether it is the loop's variable plus something fixed."""
+        if isinstance(value, Op) and value.name in ("add", "subtract"):
+            left, right = value.args
+            if self.is_fixed(right):
+                return self.follows_loop(left)
+            return value.name == "add" and self.is_fixed(left) and self.follows_loop(right)
+        return value == self.loop.var
+
+
+def _extreme(name: str, *values: Expr) -> Expr:
+    return reduce(lambda left, right: op(name, left, right), values)
