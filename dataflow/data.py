@@ -38,15 +38,7 @@ class Data:
         debuginfo: Place | None = None,
     ) -> None:
         self.dtype = dtypes.typeclass(dtype)
-        self.shape = _expressions(shape, "a shape") or _expressions([1], "a shape")
-        if strides is None:
-            sizes = self.sizes
-            strides = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
-        self.strides = _expressions(strides, "strides")
-        self.offset = _expressions([0] * len(self.shape) if offset is None else offset, "an offset")
-        for what, values in (("strides", self.strides), ("offsets", self.offset)):
-            if len(values) != len(self.shape):
-                raise ValueError(f"the shape {self.shape} needs {len(self.shape)} {what}, not {len(values)}")
+        self.set_shape(shape, strides, offset=offset)
         self.transient, self.storage, self.lifetime = bool(transient), storage, lifetime
         self.debuginfo = debuginfo or caller()
 
@@ -82,6 +74,24 @@ class Data:
     @property
     def free_symbols(self) -> set[Any]:
         return {to_sympy(to_index(name)) for name in self.symbol_types}
+
+    def set_shape(
+        self,
+        new_shape: Sequence[Symbolic],
+        strides: Sequence[Symbolic] | None = None,
+        total_size: Symbolic = None,
+        offset: Sequence[Symbolic] | None = None,
+    ) -> None:
+        """Change the layout. Without strides it is row-major; `total_size` follows from them, and changes nothing."""
+        self.shape = _expressions(new_shape, "a shape") or _expressions([1], "a shape")
+        if strides is None:
+            sizes = self.sizes
+            strides = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
+        self.strides = _expressions(strides, "strides")
+        self.offset = _expressions([0] * len(self.shape) if offset is None else offset, "an offset")
+        for what, values in (("strides", self.strides), ("offsets", self.offset)):
+            if len(values) != len(self.shape):
+                raise ValueError(f"the shape {self.shape} needs {len(self.shape)} {what}, not {len(values)}")
 
     def clone(self) -> Data:
         return copy.copy(self)

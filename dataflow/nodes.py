@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dataflow import dtypes
+from dataflow.algebra.parse import ExpressionError
 from dataflow.data import Data
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
@@ -16,6 +18,7 @@ from dataflow.symbolic import pystr_to_symbolic
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
 
 __all__ = [
     "AccessNode",
@@ -32,6 +35,7 @@ __all__ = [
 ]
 
 Connectors = Iterable[str] | Mapping[str, Any] | None
+_DEPENDS_ON_TYPES = re.compile(r"[/.%\[]|\b(floor|ceil|ceiling|and|or|not)\b")
 
 
 def _connectors(names: Connectors) -> dict[str, dtypes.typeclass | None]:
@@ -89,6 +93,15 @@ class Node:
     def remove_out_connector(self, connector_name: str) -> bool:
         return self._out_connectors.pop(connector_name, self) is not self
 
+    def last_connector(self) -> str:
+        """The highest number among the connectors `IN_1`, `OUT_1`, `IN_2` and so on."""
+        suffixes = (name.partition("_")[2] for name in (*self._in_connectors, *self._out_connectors))
+        return str(max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0))
+
+    def next_connector(self) -> str:
+        """A number that makes a new pair of `IN_` and `OUT_` connectors."""
+        return str(int(self.last_connector()) + 1)
+
     def describe(self) -> str:
         """How error messages name this node."""
         return f"node {self.label!r}"
@@ -101,7 +114,7 @@ class Node:
 
 
 class AccessNode(Node):
-    """A container, at one point of the flow. With `setzero`, a transient of one state starts afresh in each run of it."""
+    """A container, at one point of the flow. With `setzero`, a transient of one state is zeroed for each run."""
 
     def __init__(self, data: str, debuginfo: Place | None = None) -> None:
         if not isinstance(data, str):
@@ -118,6 +131,12 @@ class AccessNode(Node):
         """The container's descriptor in a graph, or in the graph of a state."""
         descriptor: Data = getattr(sdfg, "sdfg", sdfg).arrays[self.data]
         return descriptor
+
+    def has_reads(self, state: SDFGState) -> bool:
+        return any(not edge.data.is_empty() for edge in state.out_edges(self))
+
+    def has_writes(self, state: SDFGState) -> bool:
+        return any(not edge.data.is_empty() for edge in state.in_edges(self))
 
     def describe(self) -> str:
         return f"access node {self.data!r}"
@@ -186,9 +205,12 @@ class NestedSDFG(CodeNode):
 
 def _mapped(value: Any) -> Any:
     """A symbol's value as sympy, unless that would change what the text means."""
-    if isinstance(value, str) and not value.strip().isidentifier() and ("/" in value or "." in value or "[" in value):
+    if isinstance(value, complex) or (isinstance(value, str) and _DEPENDS_ON_TYPES.search(value)):
         return value
-    return pystr_to_symbolic(value)
+    try:
+        return pystr_to_symbolic(value)
+    except ExpressionError:  # it may still be Python, such as a conditional expression
+        return value
 
 
 class Reduce(CodeNode):
@@ -198,7 +220,7 @@ class Reduce(CodeNode):
         self,
         label: str,
         wcr: Any,
-        axes: Sequence[int] | None = None,
+        axes: Sequence[int] | int | None = None,
         identity: Any = None,
         schedule: ScheduleType = ScheduleType.Default,
         debuginfo: Place | None = None,
@@ -206,7 +228,7 @@ class Reduce(CodeNode):
         super().__init__(debuginfo=debuginfo)
         self.label = label
         self.wcr = reduction_text(wcr)
-        self.axes = None if axes is None else [int(axis) for axis in axes]
+        self.axes = None if axes is None else [axes] if isinstance(axes, int) else [int(axis) for axis in axes]
         self.identity = identity
         self.schedule = schedule
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dataflow.dtypes import Language
 
-__all__ = ["CodeBlock"]
+__all__ = ["CodeBlock", "CodeProperty"]
 
 
 class CodeBlock:
@@ -16,8 +16,8 @@ class CodeBlock:
     def __init__(self, code: Any, language: Language = Language.Python) -> None:
         if isinstance(code, CodeBlock):
             code, language = code.as_string, code.language
-        self.as_string = textwrap.dedent(str(code)).strip()
-        self.language = language
+        self.as_string: str = textwrap.dedent(str(code)).strip()
+        self.language: Language = language
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, str | CodeBlock) and self.as_string == str(other)
@@ -30,3 +30,11 @@ class CodeBlock:
 
     def __repr__(self) -> str:
         return f"CodeBlock({self.as_string!r})"
+
+
+class CodeProperty:
+    """The older way to make a `CodeBlock`."""
+
+    @staticmethod
+    def from_string(string: Any, language: Language = Language.Python) -> CodeBlock:
+        return CodeBlock(string, language)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import cached_property
 
 from codegen.expr import BOOL, INT64, TRUE, Expr, Var
+from dataflow import dtypes
 from dataflow.algebra.poly import ZERO, Poly, maximum, var
 from dataflow.algebra.span import Span, direction_of
 from dataflow.freeze import structure as tree
 from dataflow.freeze.conditions import describe
 from dataflow.freeze.counted import Counted, as_counted
 from dataflow.freeze.dataflow_graph import Nest, StateFreezer
+from dataflow.freeze.free_symbols import index_symbols
 from dataflow.freeze.graph_scope import GraphScope, Names, blaming, origin_of
 from dataflow.freeze.transients import placements
 from dataflow.frontend import typed
@@ -19,12 +22,18 @@ from dataflow.frontend.arithmetic import to_type
 from dataflow.frontend.emitter import Join, Scope
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index
 from dataflow.sdfg.graph import Edge
+
+
+def _wraps(graph: GraphScope, name: str) -> bool:
+    """Scripts declare sizes and counters as int32 out of habit. Cutting those down would hide them from proofs."""
+    return name in graph.sdfg.symbols and graph.sdfg.symbols[name] not in (dtypes.int32, dtypes.int64)
 
 
 def as_symbol(graph: GraphScope, name: str, value: Typed) -> Typed:
     """A value as a symbol holds it: of the declared type, if there is one, and with any integer an index."""
-    if name in graph.sdfg.symbols:
+    if name in graph.sdfg.symbols and (_wraps(graph, name) or value.dtype != INT64 or as_index(value.expr) is None):
         value = to_type(value, graph.sdfg.symbols[name].dtype)
     if value.dtype.kind in "iu" or value.whole:
         return Typed(converted(value, INT64), Nature.INDEX)
@@ -48,7 +57,7 @@ def evaluated(graph: GraphScope, translate: Callable[[], Typed]) -> Typed:
 class ControlFreezer:
     def __init__(self, graph: GraphScope, scope: Scope, nest: Nest) -> None:
         self.graph, self.scope, self.emitter, self.nest = graph, scope, graph.emitter, nest
-        self.transients = placements(graph.sdfg, graph.job.outlines)
+        self.transients = placements(graph)
         self.joins: dict[int, Join] = {}
 
     def freeze(self) -> None:
@@ -74,7 +83,7 @@ class ControlFreezer:
             case tree.Run(state):
                 StateFreezer(state, self.graph, self.transients, self.nest).freeze(scope)
             case tree.Assign(name, source, edge):
-                value = self.on_edge(edge, lambda: as_symbol(self.graph, name, Names(self.graph, scope).value(source)))
+                value = self.on_edge(edge, lambda: self.assigned(name, source))
                 scope.bind(name, self.emitter.let(name, value))
             case tree.Test(condition, edge, then, otherwise):
                 names = tree.assigned_in([item])
@@ -96,6 +105,18 @@ class ControlFreezer:
                 else:
                     scope.loop((self, item), tree.assigned_in(body), None, lambda: self.run(body))
 
+    def assigned(self, name: str, source: ast.expr) -> Typed:
+        """The value of a symbol. For one that only an integer will do, `/` divides integers as it does in a range."""
+        names = Names(self.graph, self.scope)
+        divides = name not in self.graph.sdfg.symbols and any(isinstance(part, ast.Div) for part in ast.walk(source))
+        if divides and name in self.index_symbols and (index := names.as_size(source)) is not None:
+            return typed.index(index)
+        return as_symbol(self.graph, name, names.value(source))
+
+    @cached_property
+    def index_symbols(self) -> set[str]:
+        return index_symbols(self.graph.sdfg)
+
     def on_edge(self, edge: Edge | None, translate: Callable[[], Typed]) -> Typed:
         origin = origin_of("a transition" if edge is None else describe(edge), edge)
         with blaming(origin), self.emitter.nested(origin) as block:
@@ -113,6 +134,8 @@ class ControlFreezer:
         changing, declared = tree.assigned_in(cycle.body), self.graph.sdfg.symbols
 
         def test(name: str) -> bool:
+            if name in changing and _wraps(self.graph, name) and declared[name].bytes < 8:
+                return False
             if (binding := self.scope.find(name)) is None:
                 return name in changing and (name not in declared or declared[name].dtype.kind in "iu")
             return binding.value.dtype == INT64 and binding.assigned == TRUE

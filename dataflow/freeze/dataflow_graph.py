@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Number
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -64,6 +63,8 @@ class StateFreezer:
             with blaming(origin), self.emitter.nested(origin) as block:
                 kind = self.node(node, scope, outer_block)
             self.emitter.block += [*outer_block, ir.Region(kind, tuple(block), origin)]
+        if entry is not None:
+            self.copies([edge for edge in self.data_edges(entry)[1] if isinstance(edge.dst, MapExit)], scope)
 
     def node(self, node: Node, scope: Scope, outer_block: list[ir.Statement]) -> ir.RegionKind:
         match node:
@@ -116,7 +117,8 @@ class StateFreezer:
         name, under = ir.user_name(view.name), ir.user_name(base.name)
         if view.dtype != base.dtype or (view.kind == "stream") != (base.kind == "stream"):
             raise CodeError(
-                f"{name!r} ({view.kind} of {view.dtype}) lies over {under!r} ({base.kind} of {base.dtype}). Give both one type."
+                f"{name!r} ({view.kind} of {view.dtype}) lies over {under!r} ({base.kind} of {base.dtype}). "
+                "Give both one type, and convert with a copy or a tasklet."
             )
         shape, strides = (tuple(value.subs(meanings or {}) for value in part) for part in (view.shape, view.strides))
         target = ir.Element(base.name, laid_over(base, window, shape, strides), origin)
@@ -186,7 +188,8 @@ class StateFreezer:
             if (source.src, source.src_conn) in self.carried:
                 return self.emitter.load(edge.dst_conn or "", self.carried[source.src, source.src_conn])
             raise CodeError(
-                f"nothing arrives at the connector {edge.dst_conn!r}. Give its edge a memlet, or have a tasklet assign it."
+                f"nothing arrives at the connector {edge.dst_conn!r}. "
+                "Give its edge a memlet, or have a tasklet assign it."
             )
         port = self.port(edge, scope, writes=False)
         if port.wide_axes:
@@ -223,13 +226,7 @@ class StateFreezer:
         source, target = self.port(ins[0], scope, writes=False), self.port(outs[0], scope, writes=True)
         if not self.graph.job.with_code:
             return
-        identity = node.identity
-        if identity is not None:
-            identity = (
-                typed.literal(identity)
-                if isinstance(identity, Number | np.generic)
-                else Names(self.graph, scope).value(expression(python_text(identity)))
-            )
+        identity = None if node.identity is None else self.identity(node.identity, target, scope)
         if target.wcr is None or identity is None:
             copies.reduce(self.emitter, source, replace(target, wcr=node.wcr), node.axes, identity, node.schedule)
             return
@@ -238,11 +235,23 @@ class StateFreezer:
         copies.reduce(self.emitter, source, replace(result, wcr=node.wcr), node.axes, identity, node.schedule)
         copies.copy(self.emitter, result, target)
 
+    def identity(self, given: object, target: Port, scope: Scope) -> Typed:
+        if not isinstance(given, int | float | complex | np.generic):
+            return Names(self.graph, scope).value(expression(python_text(given)))
+        if isinstance(given, float) and (dtype := target.container.dtype).kind in "iu":
+            # An infinity, or a huge float in its place, stands for the end of an integer type's range.
+            given = int(max(np.iinfo(dtype).min, min(given, np.iinfo(dtype).max)))
+        return typed.literal(given)
+
     def copies_at(self, node: AccessNode, scope: Scope) -> None:
         """A copy runs at its inner end, or at its destination if both are in one scope."""
         ins, outs = self.data_edges(node)
         arriving = [edge for edge in ins if not isinstance(edge.src, MapExit)]
-        for edge in (*arriving, *(edge for edge in outs if isinstance(edge.dst, MapExit))):
+        self.copies([*arriving, *(edge for edge in outs if isinstance(edge.dst, MapExit))], scope)
+
+    def copies(self, edges: list[Edge], scope: Scope) -> None:
+        """Those of the edges whose paths join two access nodes, and do not tie a view to its container."""
+        for edge in edges:
             path = self.state.memlet_path(edge)
             source, target = path[0].src, path[-1].dst
             if not isinstance(source, AccessNode) or not isinstance(target, AccessNode):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.algebra.parse import ExpressionError, syntax_tree
-from dataflow.errors import InvalidSDFGError
+from dataflow.dtypes import Language
+from dataflow.errors import InvalidSDFGNodeError
 from dataflow.freeze.conditions import expression
 from dataflow.freeze.structure import Assign, Item, Run, Test, parts_of, structured
 from dataflow.frontend.expressions import names_read
@@ -28,6 +28,7 @@ class Code(NamedTuple):
     reads: set[str]
     assigns: set[str]
     indexed: set[str]
+    always_assigns: set[str]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -35,7 +36,16 @@ def parsed_code(text: str) -> Code:
     tree = syntax_tree(text, "exec")
     assert isinstance(tree, ast.Module)
     indexed = {n.value.id for n in ast.walk(tree) if isinstance(n, ast.Subscript) and isinstance(n.value, ast.Name)}
-    return Code(tree.body, names_read(tree), names_assigned(tree), indexed)
+    plain = (statement for statement in tree.body if isinstance(statement, ast.Assign))
+    return Code(tree.body, names_read(tree), names_assigned(tree), indexed, names_assigned(*plain))
+
+
+def code_of(node: Tasklet) -> Code:
+    """A tasklet's code; none if it cannot be read, which is for validation to report."""
+    try:
+        return parsed_code(node.code.as_string if node.language is Language.Python else "")
+    except ExpressionError:
+        return parsed_code("")
 
 
 def range_inputs(entry: MapEntry) -> list[str]:
@@ -106,9 +116,8 @@ class Outlines:
             elif isinstance(node, AccessNode) and node.data in arrays and not arrays[node.data].is_argument:
                 names = set(arrays[node.data].symbol_types)
             elif isinstance(node, Tasklet):
-                with suppress(ExpressionError):  # validation reports it
-                    code = parsed_code(node.code.as_string)
-                    names = code.reads - code.assigns - node.in_connectors.keys() - node.out_connectors.keys()
+                code = code_of(node)
+                names = code.reads - code.assigns - node.in_connectors.keys() - node.out_connectors.keys()
             elif isinstance(node, NestedSDFG):
                 for name, user in self.free_symbols(node.sdfg).items():
                     if name in node.symbol_mapping:
@@ -123,8 +132,17 @@ class Outlines:
                     yield from ((name, edge) for name in sorted(edge.data.free_symbols - bound[entry]))
 
 
+def index_symbols(sdfg: SDFG) -> set[str]:
+    """The names in a graph's shapes, ranges and subsets."""
+    names = {name for descriptor in sdfg.arrays.values() for name in descriptor.symbol_types}
+    for state in sdfg.nodes():
+        names.update(*(node.range.free_symbols for node in state.nodes() if isinstance(node, MapEntry)))
+        names.update(*(edge.data.free_symbols for edge in state.edges() if edge.data.movement is None))
+    return names
+
+
 def mapped_value(node: NestedSDFG, name: str) -> ast.expr:
     try:
         return expression(python_text(node.symbol_mapping.get(name, name)))
     except ExpressionError as error:
-        raise InvalidSDFGError(f"{node.describe()} maps the symbol {name!r} to {error}", node) from None
+        raise InvalidSDFGNodeError(f"{node.describe()} maps the symbol {name!r} to {error}", node) from None

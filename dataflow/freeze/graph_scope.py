@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
+from codegen.expr import INT64
 from dataflow import data
-from dataflow.algebra.parse import ExpressionError
+from dataflow.algebra.parse import ExpressionError, from_syntax
 from dataflow.algebra.poly import ZERO, Atom, Poly, TooLargeError
 from dataflow.algebra.regions import Box
 from dataflow.errors import (
@@ -19,10 +22,10 @@ from dataflow.errors import (
 )
 from dataflow.freeze.free_symbols import Outlines
 from dataflow.frontend.emitter import Emitter, Scope
-from dataflow.frontend.expressions import Expressions
+from dataflow.frontend.expressions import Expressions, names_read
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
-from dataflow.nodes import Node
+from dataflow.nodes import CodeNode, Node
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.symbolic import to_index
 
@@ -55,6 +58,12 @@ def blaming(origin: ir.Origin) -> Iterator[None]:
         raise error_for(origin.element, f"{origin.what}{where}: {error}") from None
 
 
+def _kind(descriptor: data.Data) -> Literal["array", "scalar", "stream"]:
+    if isinstance(descriptor, data.Stream):
+        return "stream"
+    return "scalar" if isinstance(descriptor, data.Scalar) else "array"
+
+
 @dataclass
 class Job:
     """One freezing of a graph and all that is nested in it."""
@@ -84,9 +93,20 @@ class GraphScope:
     def emitter(self) -> Emitter:
         return self.job.emitter
 
+    @cached_property
+    def written(self) -> set[str]:
+        """The containers that may change while the graph runs."""
+        states = self.sdfg.nodes()
+        names = {node.data for state in states for node in state.data_nodes() if state.in_degree(node)}
+        return names | {edge.data.data for state in states for edge in state.edges() if isinstance(edge.src, CodeNode)}
+
     def container(self, name: str) -> ir.Container:
         if name not in self.containers:
-            raise CodeError(f"the container {name!r} does not exist here")
+            if isinstance(self.sdfg.arrays.get(name), data.View):
+                raise CodeError(f"the view {name!r} exists only at its access node. Read the container under it.")
+            if name in self.sdfg.arrays:
+                raise CodeError(f"the container {name!r} has no connector. Add one, or make it transient.")
+            raise CodeError(f"{name!r} is no container of graph {self.sdfg.name!r}. Declare it with add_array.")
         return self.emitter.containers[self.containers[name]]
 
     def add_table(self, name: str, ir_name: str) -> None:
@@ -99,14 +119,7 @@ class GraphScope:
             tuple(names.index(to_index(value)) for value in part)
             for part in (descriptor.shape, descriptor.strides, descriptor.offset)
         )
-        kind: Any = (
-            "stream"
-            if isinstance(descriptor, data.Stream)
-            else "scalar"
-            if isinstance(descriptor, data.Scalar)
-            else "array"
-        )
-        return ir.Container(self.emitter.fresh(name), descriptor.dtype.dtype, shape, strides, kind, offset)
+        return ir.Container(self.emitter.fresh(name), descriptor.dtype.dtype, shape, strides, _kind(descriptor), offset)
 
     def allocate(self, name: str, scope: Scope) -> None:
         descriptor = self.sdfg.arrays[name]
@@ -134,6 +147,8 @@ class Names(Expressions):
 
     def element(self, name: str, index: list[Poly], spelling: str) -> ir.Element:
         container = self.graph.container(name)
+        if container.kind == "stream":
+            raise CodeError(f"the stream {name!r} can only be read along an edge. Drain it into an array first.")
         if len(index) != len(container.shape):
             raise CodeError(f"{spelling} has {len(index)} indices, but {name!r} has {len(container.shape)} dimensions")
         shifted = tuple(at + by for at, by in zip(index, container.offset or [ZERO] * len(index), strict=True))
@@ -143,6 +158,18 @@ class Names(Expressions):
     def index(self, value: Poly) -> Poly:
         """An index in the user's names as one in the IR's. What it reads from containers is loaded first."""
         return value.map_factors(self._factor)
+
+    def as_size(self, node: ast.expr) -> Poly | None:
+        """An expression of integer symbols as a shape would read it, with `/` rounding down; None for any other."""
+        bindings = [self.scope.find(name) for name in names_read(node)]
+        if not all(binding and binding.value.dtype == INT64 for binding in bindings):
+            return None
+        if any(isinstance(part, ast.Constant) and isinstance(part.value, float) for part in ast.walk(node)):
+            return None
+        try:
+            return self.index(from_syntax(node))
+        except ExpressionError:
+            return None
 
     def _factor(self, factor: str) -> Poly | None:
         if not isinstance(factor, Atom):

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ast
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from codegen.expr import INT64
 from dataflow import data
-from dataflow.algebra.parse import ExpressionError, from_syntax
 from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, minimum
 from dataflow.algebra.span import Span
+from dataflow.freeze.conditions import describe
 from dataflow.freeze.control_flow import ControlFreezer, as_symbol, evaluated
 from dataflow.freeze.dataflow_graph import StateFreezer
 from dataflow.freeze.free_symbols import Outlines, mapped_value
@@ -26,8 +26,9 @@ from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
 from dataflow.ir.traversal import deep_recursion
-from dataflow.nodes import CodeNode, NestedSDFG
+from dataflow.nodes import NestedSDFG, Node
 from dataflow.passes.prune import pruned
+from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -56,10 +57,9 @@ def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype]
     sdfg, found = graph.sdfg, []
     for name, user in sorted(graph.job.outlines.free_symbols(sdfg).items()):
         if name not in sdfg.symbols and graph.job.with_code and sdfg.parent is None:
-            what = user.describe() if hasattr(user, "describe") else f"{getattr(user, 'data', user)!r}"
             raise error_for(
                 user,
-                f"{what} uses the symbol {name!r}, which is not defined. Declare it with "
+                f"{_describe(user)} uses the symbol {name!r}, which is not defined. Declare it with "
                 f"sdfg.add_symbol({name!r}, dataflow.int64), assign it on a transition, or correct the name.",
             )
         dtype = sdfg.symbols[name].dtype if name in sdfg.symbols else INT64
@@ -68,6 +68,14 @@ def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype]
         scope.bind(name, Typed(value, Nature.INDEX if is_integer else Nature.STRONG))
         found.append((name, dtype))
     return tuple(found)
+
+
+def _describe(element: object) -> str:
+    if isinstance(element, MultiConnectorEdge):
+        return f"the memlet {element.data}"
+    if isinstance(element, Edge):
+        return describe(element)
+    return element.describe() if isinstance(element, Node) else repr(element)
 
 
 def _constants(graph: GraphScope, scope: Scope) -> None:
@@ -87,18 +95,13 @@ def _constants(graph: GraphScope, scope: Scope) -> None:
 
 def _load_fixed_scalars(graph: GraphScope, scope: Scope) -> None:
     """A scalar argument that nothing writes is as good as a symbol, so checks that use it can be made up front."""
-    arrays, states = graph.sdfg.arrays, graph.sdfg.nodes()
-    scalars = [
-        name
-        for name, d in arrays.items()
-        if isinstance(d, data.Scalar) and d.is_argument and d.dtype.dtype.kind in "iu"
-    ]
-    if not scalars or any(isinstance(descriptor, data.View) for descriptor in arrays.values()):
+    arrays = graph.sdfg.arrays
+    if any(isinstance(descriptor, data.View) for descriptor in arrays.values()):
         return
-    written = {node.data for state in states for node in state.data_nodes() if state.in_degree(node)}
-    written |= {edge.data.data for state in states for edge in state.edges() if isinstance(edge.src, CodeNode)}
-    for name in (name for name in scalars if name not in written):
-        scope.bind(name, graph.emitter.let(name, as_symbol(graph, name, Names(graph, scope).name(name))))
+    for name, descriptor in arrays.items():
+        is_integer = isinstance(descriptor, data.Scalar) and descriptor.dtype.dtype.kind in "iu"
+        if is_integer and descriptor.is_argument and name not in graph.written and name not in graph.sdfg.constants:
+            scope.bind(name, graph.emitter.let(name, as_symbol(graph, name, Names(graph, scope).name(name))))
 
 
 def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
@@ -143,7 +146,7 @@ def _map_symbols(node: NestedSDFG, graph: GraphScope, scope: Scope, outer: Names
         if isinstance(source, ast.Name) and source.id in outer.graph.tables:
             graph.add_table(name, outer.graph.containers[source.id])
             continue
-        value = evaluated(graph, lambda n=name, s=source: as_symbol(graph, n, _mapped(graph, n, s, outer)))  # type: ignore[misc]
+        value = evaluated(graph, partial(_mapped, graph, name, source, outer))
         index = as_index(value.expr)
         if index is None or ir.user_name(index.single_factor or "") != name:
             value = graph.emitter.let(name, value)
@@ -154,18 +157,12 @@ def _map_symbols(node: NestedSDFG, graph: GraphScope, scope: Scope, outer: Names
 
 
 def _mapped(graph: GraphScope, name: str, source: ast.expr, outer: Names) -> Typed:
-    """Sizes are what is mapped most, so `/` between integer symbols divides as it does in a shape."""
+    """Sizes are what is mapped most: `/` divides integers as it does in a shape, and they stay symbolic."""
     declared = graph.sdfg.symbols.get(name)
-    bindings = [outer.scope.find(read) for read in names_read(source)]
-    if (
-        (declared is None or declared.dtype.kind in "iu")
-        and bindings
-        and all(b and b.value.dtype == INT64 for b in bindings)
-    ):
-        with suppress(ExpressionError):
-            if not any(isinstance(getattr(part, "value", 0), float) for part in ast.walk(source)):
-                return typed.index(outer.index(from_syntax(source)))
-    return outer.value(source)
+    if declared is not None and declared.dtype.kind not in "iu":
+        return as_symbol(graph, name, outer.value(source))
+    index = outer.as_size(source) if names_read(source) else None
+    return as_symbol(graph, name, outer.value(source)) if index is None else typed.index(index)
 
 
 def _joined(name: str, ports: list[Port]) -> Port:

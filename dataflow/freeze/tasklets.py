@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
+from functools import partial
 
+from codegen.expr import TRUE
 from dataflow.algebra.poly import Poly, multiplied, var
+from dataflow.data import Scalar
 from dataflow.dtypes import Language
 from dataflow.freeze.free_symbols import parsed_code
 from dataflow.freeze.graph_scope import GraphScope, Names
@@ -56,9 +59,8 @@ class TaskletCode(Statements):
             if (binding := self.scope.bindings.get(name)) is None:
                 continue
             carried[name] = self.typed_as(self.node.out_connectors[name], binding.value)
-            ports = [port for port in self.outputs.get(name, ()) if not self.is_immediate(name, port)]
-            if ports:
-                self.scope.branch(binding.assigned, (), lambda p=ports, v=carried[name]: self.write(p, v), lambda: None)  # type: ignore[misc]
+            if ports := [port for port in self.outputs.get(name, ()) if not self.is_immediate(name, port)]:
+                self.scope.branch(binding.assigned, (), partial(self.write, ports, carried[name]), lambda: None)
         return carried
 
     def typed_as(self, connector_type: object, value: Typed) -> Typed:
@@ -67,7 +69,17 @@ class TaskletCode(Statements):
 
     def is_immediate(self, name: str, port: Port) -> bool:
         """Whether each assignment counts, rather than the last one."""
-        return port.container.kind == "stream" or (port.dynamic and port.wcr is not None) or name in self.code.indexed
+        if port.container.kind == "stream" or name in self.code.indexed:
+            return True
+        return port.dynamic and (port.wcr is not None or name in self.code.reads)
+
+    def is_in_memory(self, name: str) -> bool:
+        """Whether reading an output reads its element, which may hold what was there before the tasklet ran."""
+        match self.outputs.get(name, ()):
+            case [port] if port.wcr is None and port.container.kind != "stream" and self.is_immediate(name, port):
+                binding = self.scope.bindings.get(name)
+                return name in self.code.indexed or binding is None or binding.assigned != TRUE
+        return False
 
     def write(self, ports: list[Port], value: Typed) -> None:
         for port in ports:
@@ -89,11 +101,11 @@ class TaskletCode(Statements):
         return pop(self.scope, port, name)
 
     def name(self, name: str) -> Typed:
+        if self.is_in_memory(name):
+            return self.single(name, self.outputs[name][0])
         if name not in self.scope.bindings:
             if name in self.inputs:
                 return self.single(name, self.inputs[name])
-            if name in self.outputs and name in self.code.indexed:
-                return self.single(name, self.outputs[name][0])
             if name in self.node.out_connectors:
                 raise CodeError(
                     f"the output {name!r} is read before it is assigned. Add an input connector for the old value."
@@ -101,15 +113,22 @@ class TaskletCode(Statements):
             if name in self.code.assigns:
                 raise CodeError(f"{name!r} is read before it is assigned")
             if name in self.graph.sdfg.arrays and self.scope.find(name) is None:
-                raise CodeError(f"the container {name!r} is not a connector. Pass it in along an edge.")
+                return self.fixed_scalar(name)
         return super().name(name)
+
+    def fixed_scalar(self, name: str) -> Typed:
+        """A scalar argument that nothing writes needs no edge to say when it is read."""
+        descriptor = self.graph.sdfg.arrays[name]
+        if not isinstance(descriptor, Scalar) or not descriptor.is_argument or name in self.graph.written:
+            raise CodeError(f"the container {name!r} is not a connector. Pass it in along an edge.")
+        return Names(self.graph, self.scope).name(name)
 
     def assign(self, name: str, value: Typed) -> None:
         super().assign(name, value)
         for port in self.outputs.get(name, ()):
             self.require_single(name, port)
             if self.is_immediate(name, port):
-                self.write([port], self.scope.bindings[name].value)
+                self.write([port], self.typed_as(self.node.out_connectors[name], self.scope.bindings[name].value))
 
     def port(self, name: str) -> Port | None:
         return self.inputs.get(name) or next(iter(self.outputs.get(name, ())), None)
@@ -129,6 +148,10 @@ class TaskletCode(Statements):
         if (port := self.port(name)) is None:
             self.constant_array(name)
             return Names(self.graph, self.scope).element(name, index, spelling)
+        if port.container.kind == "stream" and name in self.inputs:
+            raise CodeError(f"the input {name!r} is a stream, which gives one element each run and cannot be indexed")
+        if name in self.inputs and name in self.code.assigns:
+            raise CodeError(f"the input {name!r} is both indexed and assigned. Use another name for the new value.")
         if len(self.outputs.get(name, ())) > 1:
             raise CodeError(f"the output {name!r} is indexed, so it can feed only one edge")
         axes = [var(ir.view_axis(axis)) for axis in range(len(index))]
@@ -140,13 +163,20 @@ class TaskletCode(Statements):
             shape, target = [multiplied(port.sizes)], port.at_flat(axes[0])
         else:
             raise CodeError(
-                f"{spelling} has {len(index)} indices, but the memlet {port.origin.spelling} has {len(port.box)} dimensions"
+                f"{spelling} has {len(index)} indices, but its memlet {port.origin.spelling} has {len(port.box)}. "
+                "Give one for each dimension, or for each that is longer than 1."
             )
         view = ir.Container(self.emitter.fresh(name), port.container.dtype, tuple(shape), kind=port.container.kind)
         self.emitter.emit(ir.View(view, target, ()))
         if name in self.outputs:
             self.written[view.name] = port
         return ir.Element(view.name, tuple(index), replace(self.emitter.origin, spelling=spelling))
+
+    def value(self, node: ast.expr) -> Typed:
+        match node:
+            case ast.Subscript(ast.Name(name)) if any(p.container.kind == "stream" for p in self.outputs.get(name, ())):
+                raise CodeError(f"the output {name!r} is a stream, so it cannot be read")
+        return super().value(node)
 
     def store(self, target: ir.Element, value: Typed) -> None:
         if target.container not in self.written:

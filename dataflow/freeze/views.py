@@ -33,7 +33,7 @@ def laid_over(base: Container, window: Box, shape: tuple[Poly, ...], strides: tu
 
 
 def _rank(stride: Poly) -> tuple[int, float]:
-    return -stride.degree, -float(sum(abs(coefficient) for coefficient in stride.terms.values()))
+    return -stride.degree, -sum(abs(float(coefficient)) for coefficient in stride.terms.values())
 
 
 def _axis_for_axis(base: Container, window: Box, moves: dict[Poly, tuple[Poly, Poly]]) -> list[Poly] | None:

@@ -1,8 +1,7 @@
-"""Operators and functions on typed scalars, with Python's errors for integers and NumPy's results for the rest."""
+"""Operators on typed scalars, with Python's errors for integers and NumPy's results for the rest."""
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
@@ -10,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from codegen.c_operations import C_TYPES
 from codegen.expr import BOOL, COMPARISONS, FALSE, FLOAT64, INT64, TRUE, UINT64, Const, DType, Expr, Op, cast, op
 from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import (
     CodeError,
     Nature,
+    Slot,
     Typed,
-    common_type,
     converted,
     literal,
     nature_of,
@@ -32,6 +30,7 @@ _PYTHON: dict[str, Callable[..., Any]] = {
     "less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
     "equal": operator.eq, "not_equal": operator.ne,
 }  # fmt: skip
+OPERATOR_NAMES = tuple(_PYTHON)
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift")
 _KEEP_WHOLE = ("add", "subtract", "multiply", "negative", "floor_divide", "remainder", "absolute", "minimum", "maximum")
 _LARGEST_UNROLLED_POWER = 4
@@ -94,11 +93,9 @@ def _check_integers(emitter: Emitter, name: str, last: Typed) -> None:
     if name in ("divide", "floor_divide", "remainder") and not known:
         emitter.check(op("not_equal", last.expr, zero), ZeroDivisionError, "divides an integer by zero")
     if name in ("power", "left_shift", "right_shift") and last.dtype.kind == "i" and (known is None or known < 0):
-        cause = (
-            "raises an integer to a negative power. Make the base a float."
-            if name == "power"
-            else "shifts by a negative count"
-        )
+        cause = "shifts by a negative count"
+        if name == "power":
+            cause = "raises an integer to a negative power. Make the base a float."
         emitter.check(op("greater_equal", last.expr, zero), ValueError, cause)
 
 
@@ -113,11 +110,9 @@ def _simple_power(emitter: Emitter, base: Typed, exponent: Typed) -> Typed | Non
     if base.dtype != BOOL and times in range(1, _LARGEST_UNROLLED_POWER + 1):
         base = emitter.let("base", base) if isinstance(base.expr, Op) else base
         return reduce(partial(apply, emitter, "multiply"), [base] * int(times))
-    return (
-        apply(emitter, "power", base, literal(float(times)))
-        if base.dtype.kind == "f" and isinstance(times, int)
-        else None
-    )
+    if base.dtype.kind == "f" and isinstance(times, int):
+        return apply(emitter, "power", base, literal(float(times)))
+    return None
 
 
 def _compare(name: str, left: Typed, right: Typed) -> Expr:
@@ -142,9 +137,8 @@ def _compare(name: str, left: Typed, right: Typed) -> Expr:
 def select(condition: Expr, then: Typed, otherwise: Typed) -> Typed:
     if isinstance(condition, Const):
         return then if condition.value else otherwise
-    dtype, nature = common_type(then.type, otherwise.type)
-    whole = dtype.kind == "f" and all(arm.whole or arm.dtype.kind in "iu" for arm in (then, otherwise))
-    return Typed(op("where", condition, converted(then, dtype), converted(otherwise, dtype)), nature, whole)
+    slot = Slot.of(then).merged(Slot.of(otherwise))
+    return slot.holding(op("where", condition, *(converted(arm, slot.type.dtype) for arm in (then, otherwise))))
 
 
 def to_type(value: Typed, dtype: DType) -> Typed:
@@ -152,126 +146,3 @@ def to_type(value: Typed, dtype: DType) -> Typed:
     if type(value.literal) is int and dtype.kind in "iu":
         value = Typed(Const(value.literal % 2**64, UINT64))
     return Typed(converted(value, dtype))
-
-
-def _extreme(name: str, emitter: Emitter, first: Typed, second: Typed, *others: Typed) -> Typed:
-    """Python's `min` and `max`: the first argument, unless a later one compares beyond it."""
-    for other in (second, *others):
-        if common_type(first.type, other.type).dtype.kind in "iub" and None in (first.literal, other.literal):
-            first = apply(emitter, name, first, other)
-        else:
-            first, other = (emitter.let("side", v) if isinstance(v.expr, Op) else v for v in (first, other))
-            first = select(apply(emitter, "less" if name == "minimum" else "greater", other, first).expr, other, first)
-    return first
-
-
-def _real(value: Typed) -> Typed:
-    return value if value.dtype.kind in "fc" else Typed(converted(value, FLOAT64), nature_of(FLOAT64, [value.type]))
-
-
-def _library(name: str, emitter: Emitter, *args: Typed) -> Typed:
-    return apply(emitter, name, *map(_real, args))
-
-
-def _special(name: str, emitter: Emitter, value: Typed) -> Typed:
-    if value.dtype.kind == "c":
-        raise CodeError(f"{name} is not defined for complex numbers")
-    return Typed(op(name, _real(value).expr), _real(value).nature)
-
-
-def _rounded(name: str, emitter: Emitter, value: Typed) -> Typed:
-    return value if value.dtype.kind in "iub" else apply(emitter, name, value)._replace(whole=True)
-
-
-def _round(emitter: Emitter, value: Typed, digits: Typed | None = None) -> Typed:
-    if digits is None:
-        return _rounded("rint", emitter, value)
-    if type(digits.literal) is not int or not 0 <= digits.literal <= 22:
-        raise CodeError("round takes a number of digits from 0 to 22, written out")
-    scale = literal(10.0**digits.literal)
-    scaled = apply(emitter, "rint", apply(emitter, "multiply", value, scale))
-    return value if value.dtype.kind in "iub" else apply(emitter, "divide", scaled, scale)
-
-
-def _log(emitter: Emitter, value: Typed, base: Typed | None = None) -> Typed:
-    natural = _library("log", emitter, value)
-    return natural if base is None else apply(emitter, "divide", natural, _library("log", emitter, base))
-
-
-def part(name: str, emitter: Emitter, value: Typed) -> Typed:
-    """`real` or `imag`."""
-    if value.dtype.kind == "c":
-        return Typed(Op(name, (value.expr,), np.finfo(value.dtype).dtype), value.nature)
-    return value if name == "real" else value._replace(expr=Const(0, value.dtype))
-
-
-def _complex(emitter: Emitter, real: Typed, imaginary: Typed | None = None) -> Typed:
-    dtype = np.dtype("complex128")
-    if imaginary is None:
-        return Typed(converted(real, dtype), Nature.WEAK)
-    if "c" in (real.dtype.kind, imaginary.dtype.kind):
-        return apply(emitter, "add", real, apply(emitter, "multiply", imaginary, literal(1j)))
-    return Typed(Op("complex", (converted(real, FLOAT64), converted(imaginary, FLOAT64)), dtype), Nature.WEAK)
-
-
-def _int(emitter: Emitter, value: Typed) -> Typed:
-    return Typed(value.expr if value.dtype == UINT64 else converted(value, INT64), Nature.INDEX)
-
-
-def _ufunc(name: str) -> Callable[..., Typed]:
-    if getattr(np, name).nin == 1:
-        return lambda emitter, value: apply(emitter, name, value)
-    return lambda emitter, left, right: apply(emitter, name, left, right)
-
-
-def _math(name: str) -> Callable[..., Typed]:
-    if getattr(np, name).nin == 1:
-        return lambda emitter, value: _library(name, emitter, value)
-    return lambda emitter, left, right: _library(name, emitter, left, right)
-
-
-def _cast(dtype: DType) -> Callable[..., Typed]:
-    return lambda emitter, value: to_type(value, dtype)
-
-
-def _scaled(factor: float) -> Callable[..., Typed]:
-    return lambda emitter, value: apply(emitter, "multiply", value, literal(factor))
-
-
-_TRANSCENDENTAL = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh hypot fabs copysign nextafter"
-_INVERSE = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
-_UFUNCS = "minimum maximum fmin fmax sign signbit isnan isinf isfinite gcd conjugate rint fmod positive"
-
-FUNCTIONS: dict[str, Callable[..., Typed]] = {
-    **{name: _ufunc(name) for name in (*_PYTHON, *_UFUNCS.split(), "logical_and", "logical_or", "logical_xor", "logical_not")},
-    **{name: _math(name) for name in _TRANSCENDENTAL.split()},
-    **{f"{prefix}{name}": _math(f"arc{name}") for name in _INVERSE for prefix in ("a", "arc")},
-    **{name: partial(_special, name) for name in ("erf", "erfc", "gamma", "lgamma")},
-    **{name: partial(_rounded, name) for name in ("floor", "ceil", "trunc")},
-    **{name: _cast(np.dtype(name)) for name in C_TYPES},
-    **{name: partial(part, name) for name in ("real", "imag")},
-    **{name: partial(_extreme, f"{name.lower()}imum") for name in ("min", "max", "Min", "Max")},
-    **{alias: _ufunc(name) for alias, name in (("abs", "absolute"), ("Abs", "absolute"), ("conj", "conjugate"),
-       ("pow", "power"), ("mod", "remainder"), ("Mod", "remainder"), ("int_floor", "floor_divide"), ("true_divide", "divide"))},
-    **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi / 180)),
-    **dict.fromkeys(("degrees", "rad2deg"), _scaled(180 / math.pi)),
-    "math.pow": _math("power"),
-    "ceiling": partial(_rounded, "ceil"),
-    "int_ceil": lambda emitter, a, b: apply(emitter, "negative", apply(emitter, "floor_divide", apply(emitter, "negative", a), b)),
-    "log": _log,
-    "round": _round,
-    "square": lambda emitter, value: apply(emitter, "power", value, literal(2)),
-    "clip": lambda emitter, value, low, high: apply(emitter, "minimum", apply(emitter, "maximum", value, low), high),
-    "where": lambda emitter, condition, then, otherwise: select(truth(condition), then, otherwise),
-    "phase": lambda emitter, z: _library("arctan2", emitter, part("imag", emitter, z), part("real", emitter, z)),
-    "int": _int,
-    "float": lambda emitter, value: Typed(converted(value, FLOAT64)),
-    "complex": _complex,
-    "bool": lambda emitter, value: Typed(truth(value), Nature.WEAK),
-    "bool_": _cast(BOOL),
-}  # fmt: skip
-"""By name, bare or after `math.`, `np.` and the like. Each takes the emitter and the arguments."""
-FUNCTIONS["angle"] = FUNCTIONS["phase"]
-
-CONSTANTS = {"pi": math.pi, "e": math.e, "tau": math.tau, "inf": math.inf, "nan": math.nan}
-MODULES = ("math", "cmath", "np", "numpy", "dace", "dataflow")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, Var, cast
 from dataflow.algebra.poly import Poly, var
 from dataflow.algebra.span import Span
-from dataflow.frontend.typed import INDEX, CodeError, Type, Typed, common_type, converted
+from dataflow.frontend.typed import INDEX, CodeError, Slot, Typed, converted
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
 
@@ -27,7 +27,7 @@ class Emitter:
         self.roots: dict[str, str] = {}
         """The container whose memory each view is."""
         self.origin = ir.Origin()
-        self.loop_types: dict[Hashable, dict[str, Type]] = {}
+        self.loop_slots: dict[Hashable, dict[str, Slot]] = {}
         self._taken: set[str] = set()
         self._counters: set[str] = set()
         self._open_counters: set[str] = set()
@@ -44,7 +44,7 @@ class Emitter:
 
     @contextmanager
     def counters(self, wishes: Iterable[str]) -> Iterator[list[str]]:
-        """Names for loop counters. Loops side by side share them, so that what is proved of one is known of the next."""
+        """Names for loop counters. Loops side by side share them, so that one proof serves them all."""
         names: list[str] = []
         for wish in wishes:
             name, depth = wish, 0
@@ -116,7 +116,7 @@ class Join:
         self.scope, self.emitter = scope, scope.emitter
         self.cells = {name: (self.emitter.fresh(name), self.emitter.fresh(f"{name}_is_set")) for name in sorted(names)}
         self.label = ""
-        self.types: dict[str, Type] = {}
+        self.slots: dict[str, Slot] = {}
         self.unsure: set[str] = set()
         self.arrivals = 0
 
@@ -130,19 +130,19 @@ class Join:
                 self.unsure.add(name)
             self.emitter.emit(ir.Store(ir.Element(flag), FALSE if binding is None else binding.assigned))
             if binding is not None:
-                self.types[name] = common_type(self.types.get(name, binding.value.type), binding.value.type)
+                self.slots[name] = Slot.of(binding.value).merged(self.slots.get(name))
                 self.emitter.emit(ir.Store(ir.Element(cell), converted(binding.value, binding.value.dtype)))
 
     def declarations(self) -> list[ir.Statement]:
-        cells = [(cell, self.types[name].dtype) for name, (cell, _) in self.cells.items() if name in self.types]
+        cells = [(cell, self.slots[name].type.dtype) for name, (cell, _) in self.cells.items() if name in self.slots]
         cells += [(flag, BOOL) for _, flag in self.cells.values()]
         return [ir.Allocate(ir.Container(name, dtype, kind="cell")) for name, dtype in cells]
 
     def resume(self, before: dict[str, Binding]) -> None:
         self.scope.bindings, self.scope.reachable = dict(before), self.arrivals > 0
         for name, (cell, flag) in self.cells.items():
-            if name in self.types:
-                value = Typed(self._load(name, cell, self.types[name].dtype), self.types[name].nature)
+            if (slot := self.slots.get(name)) is not None:
+                value = slot.holding(self._load(name, cell, slot.type.dtype))
                 self.scope.bindings[name] = Binding(
                     value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
                 )
@@ -223,18 +223,21 @@ class Scope:
         with self.emitter.nested() as entering:
             join.arrive()
         # What was learnt when an outer loop was last tried keeps nested loops from being tried exponentially often.
-        known = self.emitter.loop_types.setdefault(key, {})
-        for name, kind in join.types.items():
-            known[name] = common_type(known.get(name, kind), kind)
-        assumed = None
-        while assumed != (assumed := dict.fromkeys(join.cells, INDEX) | known):
+        known = self.emitter.loop_slots.setdefault(key, {})
+        for name, slot in join.slots.items():
+            known[name] = slot.merged(known.get(name))
+        unknown = dict.fromkeys(join.cells, Slot(INDEX))
+        while True:
+            assumed = unknown | known
             with self.emitter.nested() as block:
-                join.types = assumed
+                join.slots = assumed
                 join.resume(before)
-                join.types = known
+                join.slots = known
                 body()
                 join.arrive()
-        join.types = assumed
+            if assumed == unknown | known:
+                break
+        join.slots = assumed
         self.emitter.block += [*join.declarations(), *entering]
         self.emitter.emit(ir.Repeat(tuple(block)) if counter is None else ir.Loop(*counter, tuple(block)))
         join.resume(before)

@@ -10,8 +10,9 @@ from functools import cache
 from codegen.expr import BOOL, Const, Expr, Op, negated, op
 from dataflow.algebra.parse import excerpt
 from dataflow.algebra.poly import Poly
-from dataflow.frontend.arithmetic import CONSTANTS, FUNCTIONS, MODULES, apply, part, select, truth
+from dataflow.frontend.arithmetic import apply, select, truth
 from dataflow.frontend.emitter import Scope
+from dataflow.frontend.functions import CONSTANTS, FUNCTIONS, MODULES, part
 from dataflow.frontend.typed import CodeError, Nature, Typed, literal
 from dataflow.ir import nodes as ir
 
@@ -23,6 +24,8 @@ OPERATORS: dict[type, str] = {
     ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
     ast.Eq: "equal", ast.NotEq: "not_equal",
 }  # fmt: skip
+_OWN_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
+_NOT_FINITE = ("inf", "infinity", "nan")
 _signature = cache(inspect.signature)
 
 
@@ -34,7 +37,7 @@ def library_name(node: ast.expr) -> str | None:
     while isinstance(base, ast.Attribute):
         base = base.value
     if isinstance(node, ast.Attribute) and isinstance(base, ast.Name) and base.id in MODULES:
-        return qualified if (qualified := f"{base.id}.{node.attr}") in FUNCTIONS else node.attr
+        return qualified if (qualified := f"{MODULES[base.id]}.{node.attr}") in FUNCTIONS else node.attr
     return None
 
 
@@ -47,6 +50,11 @@ def names_read(tree: ast.AST) -> set[str]:
             names.add(node.id)
         elif isinstance(node, ast.Call) and library_name(node.func):
             pending += node.args
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            names.add(node.target.id)
+            pending.append(node.value)
+        elif isinstance(node, _OWN_SCOPES):
+            continue  # these are refused later, with a better message than that their parameters are undefined
         elif isinstance(node, ast.AnnAssign):
             pending += [node.target, node.value] if node.value else []
         elif not (isinstance(node, ast.Attribute) and library_name(node) and node.attr not in ("real", "imag")):
@@ -126,18 +134,12 @@ class Expressions:
         match function, args:
             case ast.Name("len"), [ast.Name(array)]:
                 return self.length(array)
-            case ast.Name("float"), [ast.Constant(str(text))] if text.lower().lstrip("+-") in (
-                "inf",
-                "infinity",
-                "nan",
-            ):
+            case ast.Name("float"), [ast.Constant(str(text))] if text.lower().lstrip("+-") in _NOT_FINITE:
                 return literal(float(text))
             case ast.Attribute(base, "conjugate" | "conj"), []:
                 return apply(self.emitter, "conjugate", self.value(base))
         if name not in FUNCTIONS:
-            raise CodeError(
-                f"the function {ast.unparse(function)!r} is not supported. The API reference lists those that are."
-            )
+            raise CodeError(f"the function {ast.unparse(function)!r} is not supported. See docs/tasklets.md.")
         values = [self.value(arg) for arg in args]
         if ast.unparse(function).startswith("cmath.") and name not in ("phase", "isnan", "isinf", "isfinite"):
             values = [FUNCTIONS["complex"](self.emitter, value) for value in values]
@@ -158,11 +160,9 @@ class Expressions:
             raise CodeError(f"the comparison {type(operator).__name__} is not supported here")
         right = self.value(node)
         result = apply(self.emitter, OPERATORS[type(operator)], left, right)
-        return (
-            self.choose(result.expr, lambda: self.comparison(right, others), lambda: literal(False))
-            if others
-            else result
-        )
+        if not others:
+            return result
+        return self.choose(result.expr, lambda: self.comparison(right, others), lambda: literal(False))
 
     def short_circuit(self, both: bool, operands: list[ast.expr], evaluate: Callable[[ast.expr], Typed]) -> Typed:
         first = evaluate(operands[0])

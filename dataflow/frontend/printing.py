@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 
-from codegen.expr import FLOAT64, INT64, Expr
+import numpy as np
+
+from codegen.expr import FLOAT64, INT64, UINT64, Expr
+from dataflow.frontend.arithmetic import to_type
 from dataflow.frontend.typed import CodeError, Typed, converted
 from dataflow.ir import nodes as ir
 
@@ -25,14 +28,20 @@ def printf(text: str, args: list[Typed | str]) -> ir.Print:
         value = pending.pop(0)
         if isinstance(value, str) and kind == "s":
             return (f"%{options}s" % value).replace("%", "%%")
+        if not isinstance(value, str) and value.whole and kind in "diuxXo":
+            value = Typed(converted(value, INT64))
         if isinstance(value, str) or kind == "s" or value.dtype.kind not in ("iub" if kind in "diuxXo" else "iubf"):
             found = "text" if isinstance(value, str) else value.dtype
             raise CodeError(f"printf cannot print {found} as {match.group()!r}. Change the format, or cast the value.")
         if kind not in "diuxXo":
             values.append(converted(value, FLOAT64))
             return f"%{options}{kind}"
-        values.append(value.expr if value.dtype.kind == "u" else converted(value, INT64))
-        return f"%{options}ll{'u' if kind in 'di' and value.dtype.kind == 'u' else kind}"
+        if kind in "di" and value.dtype.kind != "u":
+            values.append(converted(value, INT64))
+            return f"%{options}ll{kind}"
+        bits = to_type(value, np.dtype(f"uint{8 * value.dtype.itemsize}"))
+        values.append(converted(bits, UINT64))
+        return f"%{options}ll{'u' if kind in 'di' else kind}"
 
     checked = _FIELD.sub(field, text)
     if pending:

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from codegen.expr import Const, op
+from codegen.c_operations import C_TYPES
+from codegen.expr import INT64, Const, op
 from dataflow.algebra.poly import ONE, ZERO, maximum, var
 from dataflow.algebra.span import Span
 from dataflow.frontend import typed
-from dataflow.frontend.arithmetic import FUNCTIONS, apply
+from dataflow.frontend.arithmetic import apply
 from dataflow.frontend.emitter import Join, Scope
 from dataflow.frontend.expressions import OPERATORS, Expressions, library_name, unsupported
+from dataflow.frontend.functions import FUNCTIONS, MODULES
 from dataflow.frontend.printing import printf
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
+
+_TYPES = (*C_TYPES, "bool_", "int", "float", "complex")
 
 
 def names_assigned(*trees: ast.AST) -> set[str]:
@@ -28,6 +33,8 @@ class Statements(Expressions):
         super().__init__(scope)
         self.loops: list[tuple[Join, Join]] = []
         """Where `break` and `continue` go."""
+        self.annotations: dict[str, Callable[..., Typed]] = {}
+        """The cast for each variable that was declared with a type."""
 
     def assign(self, name: str, value: Typed) -> None:
         self.scope.assign(name, value)
@@ -51,10 +58,15 @@ class Statements(Expressions):
                 value = self.unpacked(source)
                 for target in targets:
                     self.assign_to(target, value)
-            case ast.AnnAssign(target, annotation, ast.expr() as source) if library_name(annotation) in FUNCTIONS:
-                self.assign_to(target, self.call(annotation, [source]))
-            case ast.AugAssign(ast.Name(name), operator, source) if type(operator) in OPERATORS:
-                self.assign(name, apply(self.emitter, OPERATORS[type(operator)], self.name(name), self.value(source)))
+            case ast.AnnAssign(ast.Name(name) as target, annotation, initial):
+                if (kind := library_name(annotation)) not in _TYPES:
+                    raise CodeError(f"{ast.unparse(annotation)!r} is not a type of number, such as dataflow.float32")
+                self.annotations[name] = FUNCTIONS[kind]
+                if initial is not None:
+                    self.assign_to(target, self.value(initial))
+            case ast.AugAssign(ast.Name(name) as target, operator, source) if type(operator) in OPERATORS:
+                result = apply(self.emitter, OPERATORS[type(operator)], self.name(name), self.value(source))
+                self.assign_to(target, result)
             case ast.AugAssign(ast.Subscript() as target, operator, source) if type(operator) in OPERATORS:
                 self.update(self.subscript(target), OPERATORS[type(operator)], source)
             case ast.If(test, then, otherwise):
@@ -68,7 +80,7 @@ class Statements(Expressions):
                     raise CodeError(f"{ast.unparse(node)!r} is outside a loop")
                 self.scope.jump(self.loops[-1][isinstance(node, ast.Continue)])
             case ast.Assert(test, note):
-                text = note.value if isinstance(note, ast.Constant) else ast.unparse(test)
+                text = str(note.value) if isinstance(note, ast.Constant) else ast.unparse(test)
                 self.emitter.check(self.condition(test), AssertionError, f"fails its assertion: {text}")
             case ast.Expr(ast.Call(ast.Name("printf"), [ast.Constant(str(text)), *args], [])):
                 values = [
@@ -78,7 +90,7 @@ class Statements(Expressions):
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
             case ast.Import(modules) if all(
-                library_name(ast.Attribute(ast.Name(m.asname or m.name), "pi")) for m in modules
+                MODULES.get(m.asname or m.name, "") == MODULES.get(m.name) for m in modules
             ):
                 pass
             case ast.Expr(source):
@@ -94,10 +106,10 @@ class Statements(Expressions):
 
     def assign_to(self, target: ast.expr, value: object) -> None:
         match target, value:
-            case ast.Name(name), Typed():
-                self.assign(name, value)  # type: ignore[arg-type]
-            case ast.Subscript() as subscript, Typed():
-                self.store(self.subscript(subscript), value)  # type: ignore[arg-type]
+            case ast.Name(name), Typed() as number:
+                self.assign(name, self.annotations[name](self.emitter, number) if name in self.annotations else number)
+            case ast.Subscript() as subscript, Typed() as number:
+                self.store(self.subscript(subscript), number)
             case ast.Tuple(targets), list(values) if len(targets) == len(values):
                 for one, item in zip(targets, values, strict=True):
                     self.assign_to(one, item)
@@ -125,7 +137,7 @@ class Statements(Expressions):
                 self.scope.branch(self.condition(node.test), (), lambda: None, lambda: self.scope.jump(exhausted))
 
             self.scope.labelled(
-                names, lambda out: self.scope.loop(node, names, None, lambda: iteration(lambda: test(out)))
+                names, lambda out: self.scope.loop((self, node), names, None, lambda: iteration(lambda: test(out)))
             )
         self.run(node.orelse)
 
@@ -134,24 +146,23 @@ class Statements(Expressions):
             case ast.Tuple(items) | ast.List(items):
                 for value in [self.unpacked(item) for item in items]:
                     if self.scope.reachable:
-                        iteration(lambda value=value: self.assign_to(node.target, value))  # type: ignore[misc]
+                        iteration(partial(self.assign_to, node.target, value))
                 return
             case ast.Call(ast.Name("range"), args, []) if 1 <= len(args) <= 3 and isinstance(node.target, ast.Name):
                 bounds = [self.emitter.index(self.value(arg), "an argument of range") for arg in args]
             case _:
                 raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
         start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
+        if step == 0:
+            raise CodeError("range has a step of zero")
         with self.emitter.counters([node.target.id]) as (counter,):
             span, position = Span.of_slice(start, stop, step), var(counter)
             if not step.value:  # its sign is only known when the loop runs, so count the steps instead
-                self.emitter.check(
-                    op("not_equal", ir.Index(step), Const(0, typed.INDEX.dtype)),
-                    ValueError,
-                    "gives range a step of zero",
-                )
+                moves = op("not_equal", ir.Index(step), Const(0, INT64))
+                self.emitter.check(moves, ValueError, "gives range a step of zero")
                 span, position = Span.of_size(maximum(0, -((start - stop) // step))), start + position * step
             self.scope.loop(
-                node,
+                (self, node),
                 names,
                 (counter, span),
                 lambda: iteration(lambda: self.assign_to(node.target, typed.index(position))),

@@ -36,11 +36,16 @@ class Type(NamedTuple):
     nature: Nature = Nature.STRONG
 
 
+_ANY_INTEGER = (-(2**63), 2**63 - 1)
+
+
 class Typed(NamedTuple):
     expr: Expr
     nature: Nature = Nature.STRONG
     whole: bool = False
     """A float that Python would have as an integer, such as `math.floor(x)`. As a float it keeps NaN and infinity."""
+    limits: tuple[int, int] = _ANY_INTEGER
+    """For a Python integer that is one of several literals, the least and the greatest of them."""
 
     @property
     def dtype(self) -> DType:
@@ -63,9 +68,11 @@ _PYTHON_TYPES: dict[str, Any] = {"i": int, "u": int, "f": float, "c": complex}
 def literal(value: Any) -> Typed:
     if isinstance(value, np.generic):
         return Typed(Const(value.item(), value.dtype))
+    if isinstance(value, int) and value >= 2**63:
+        return Typed(Const(value, UINT64), Nature.WEAK)
     for kind, dtype in ((bool, BOOL), (int, INT64), (float, FLOAT64), (complex, COMPLEX128)):
         if isinstance(value, kind):
-            return Typed(Const(value, UINT64 if kind is int and value >= 2**63 else dtype), Nature.WEAK)  # type: ignore[operator]
+            return Typed(Const(value, dtype), Nature.WEAK)
     raise CodeError(f"{value!r} is not a number")
 
 
@@ -115,6 +122,37 @@ def nature_of(result: DType, types: Sequence[Type]) -> Nature:
 def common_type(*types: Type) -> Type:
     dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in _as_numpy_sees(types)))
     return Type(dtype, nature_of(dtype, types))
+
+
+class Slot(NamedTuple):
+    """What a variable needs in order to hold each of the values that may reach it."""
+
+    type: Type
+    whole: bool = True
+    limits: tuple[int, int] = (0, 0)
+    """Of the Python integers among the values, which must not be cut down to another value's narrower type."""
+
+    @staticmethod
+    def of(value: Typed) -> Slot:
+        limits = value.limits if value.type == (INT64, Nature.WEAK) else (0, 0)
+        if type(value.literal) is int:
+            limits = (value.literal, value.literal)
+        return Slot(value.type, value.whole or value.dtype.kind in "iub", limits)
+
+    def merged(self, other: Slot | None) -> Slot:
+        if other is None:
+            return self
+        kind = common_type(self.type, other.type)
+        low, high = min(self.limits[0], other.limits[0]), max(self.limits[1], other.limits[1])
+        if kind.dtype == UINT64 and _ANY_INTEGER[0] < low < 0:
+            raise CodeError(f"no integer type holds both {low} and a uint64. Cast one of them.")
+        if kind.dtype.kind in "iu" and kind.dtype.itemsize < 8:
+            fits = np.iinfo(kind.dtype).min <= low and high <= np.iinfo(kind.dtype).max
+            kind = kind if fits else Type(INT64)
+        return Slot(kind, self.whole and other.whole, (low, high))
+
+    def holding(self, value: Expr) -> Typed:
+        return Typed(value, self.type.nature, self.whole and self.type.dtype.kind == "f", self.limits)
 
 
 @cache

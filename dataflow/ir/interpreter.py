@@ -6,6 +6,7 @@ It shares nothing with them: arithmetic is NumPy's, maps run in order, and each 
 from __future__ import annotations
 
 import math
+import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from dataflow.algebra.regions import iterations
 from dataflow.errors import located
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import axes_of, deep_recursion
+
+_LENGTH_PREFIX = re.compile(r"%%|%[-+ #.\d]*ll")
 
 
 class Access(NamedTuple):
@@ -148,7 +151,8 @@ class _Machine:
                     )
                     raise fault.exception(located(fault.origin.place, "".join(parts)))
             case ir.Print(text, values):
-                self.trace.printed += text.replace("ll", "") % tuple(self.evaluate(value).item() for value in values)
+                plain = _LENGTH_PREFIX.sub(lambda field: field.group().removesuffix("ll"), text)
+                self.trace.printed += plain % tuple(self.evaluate(value).item() for value in values)
             case ir.Allocate(container):
                 self.containers[container.name] = container
                 self.memory[container.name] = self.allocate(container)

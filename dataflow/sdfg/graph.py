@@ -95,6 +95,9 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
     def node_id(self, node: NodeT) -> int:
         return self.nodes().index(node)
 
+    def edge_id(self, edge: EdgeT) -> int:
+        return self.edges().index(edge)
+
     def number_of_nodes(self) -> int:
         return len(self._incoming)
 
@@ -119,6 +122,9 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
     def out_degree(self, node: NodeT) -> int:
         return len(self._outgoing[node])
 
+    def degree(self, node: NodeT) -> int:
+        return self.in_degree(node) + self.out_degree(node)
+
     def predecessors(self, node: NodeT) -> list[NodeT]:
         return list(dict.fromkeys(edge.src for edge in self._incoming[node]))
 
@@ -130,6 +136,18 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
 
     def sink_nodes(self) -> list[NodeT]:
         return [node for node, edges in self._outgoing.items() if not edges]
+
+
+class Subgraph(OrderedGraph[NodeT, EdgeT]):
+    """Some nodes of a graph and the edges between them, as they were when it was made."""
+
+    def __init__(self, graph: OrderedGraph[NodeT, EdgeT], nodes: Iterable[NodeT]) -> None:
+        super().__init__()
+        self.graph = graph
+        self.add_nodes_from(nodes)
+        for edge in graph.edges():
+            if edge.src in self and edge.dst in self:
+                self._link(edge)
 
 
 def in_order(nodes: list[NodeT], pairs: Iterable[tuple[NodeT, NodeT]]) -> list[NodeT]:

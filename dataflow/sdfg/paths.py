@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -36,7 +36,7 @@ def open_passage(scope: Node, name: str | None) -> tuple[str | None, str | None]
 
 
 def free_passage(scope: Node, wish: str) -> str:
-    names = (wish if n == 1 else str(n) if wish.isdigit() else f"{wish}_{n}" for n in itertools.count(1))
+    names = itertools.chain([wish], map(str, itertools.count(1)))
     return next(n for n in names if f"IN_{n}" not in scope.in_connectors and f"OUT_{n}" not in scope.out_connectors)
 
 
@@ -71,6 +71,61 @@ def memlet_path(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnect
     while (after := next_edge(state, path[-1])) is not None and after not in path:
         path.append(after)
     return path
+
+
+def branches(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
+    """The edges that carry this one's data on inside a map."""
+    if isinstance(edge.dst, MapEntry) and (edge.dst_conn or "").startswith("IN_"):
+        return state.out_edges_by_connector(edge.dst, f"OUT_{(edge.dst_conn or '')[3:]}")
+    if isinstance(edge.src, MapExit) and (edge.src_conn or "").startswith("OUT_"):
+        return state.in_edges_by_connector(edge.src, f"IN_{(edge.src_conn or '')[4:]}")
+    return []
+
+
+class MemletTree:
+    """An edge, with the one outside it and those that it forks into inside maps. Iterating gives the whole tree."""
+
+    def __init__(self, state: SDFGState, edge: MultiConnectorEdge, parent: MemletTree | None = None) -> None:
+        self.edge, self.parent = edge, parent
+        self.children = [MemletTree(state, inner, self) for inner in branches(state, edge)]
+
+    def root(self) -> MemletTree:
+        return self if self.parent is None else self.parent.root()
+
+    def traverse_children(self, include_self: bool = False) -> Iterator[MemletTree]:
+        if include_self:
+            yield self
+        for child in self.children:
+            yield from child.traverse_children(include_self=True)
+
+    def leaves(self) -> list[MultiConnectorEdge]:
+        return [tree.edge for tree in self.traverse_children(include_self=True) if not tree.children]
+
+    def __iter__(self) -> Iterator[MultiConnectorEdge]:
+        return (tree.edge for tree in self.root().traverse_children(include_self=True))
+
+
+def memlet_tree(state: SDFGState, edge: MultiConnectorEdge) -> MemletTree:
+    path = memlet_path(state, edge)
+    roots = [MemletTree(state, end) for end in (path[0], path[-1])]
+    trees = (tree for root in roots if root.children for tree in root.traverse_children(include_self=True))
+    return next((tree for tree in trees if tree.edge is edge), MemletTree(state, edge))
+
+
+def remove_path(state: SDFGState, edge: MultiConnectorEdge, remove_orphans: bool) -> None:
+    """Remove a path from the inside out, as far as no other path shares it."""
+    path = memlet_path(state, edge)
+    for step in reversed(path) if isinstance(path[0].dst, MapEntry) else path:
+        if branches(state, step):
+            break
+        state.remove_edge_and_connectors(step)
+        if isinstance(step.src, MapEntry) and not state.in_degree(step.dst):
+            state.add_nedge(step.src, step.dst, Memlet())
+        if isinstance(step.dst, MapExit) and not state.out_degree(step.src):
+            state.add_nedge(step.src, step.dst, Memlet())
+    for node in (path[0].src, path[-1].dst) if remove_orphans else ():
+        if isinstance(node, AccessNode) and not state.degree(node):
+            state.remove_node(node)
 
 
 def reduction_along(state: SDFGState, edge: MultiConnectorEdge) -> str | None:
@@ -161,13 +216,9 @@ def across(
     loops = [axis for param, span in zip(scope.params, scope.range.spans, strict=False) for axis in _axes(param, span)]
     fed = [name for name in _entry_of(state, scope).in_connectors if not name.startswith("IN_")]
     axes = (*((name, None) for name in fed), *loops)
-    if isinstance(behind := result.movement, Movement) and len(inner) == 1 and not _reads_data(scope.range.spans):
-        # The inner memlet was itself propagated, so go back to the accesses that it sums up.
-        if {name for name, _ in axes}.isdisjoint(name for pattern in behind.patterns for name, _ in pattern.axes):
-            outer_patterns = tuple(replace(pattern, axes=(*axes, *pattern.axes)) for pattern in behind.patterns)
-            outer_counts = tuple(replace(count, axes=(*axes, *count.axes)) for count in behind.counts)
-            result.propagated(replace(behind, patterns=outer_patterns, counts=outer_counts))
-            return result
+    if len(inner) == 1 and not _reads_data(scope.range.spans) and (repeated := _repeated(result.movement, axes)):
+        result.propagated(repeated)
+        return result
     subsets = [memlet.subset for memlet in inner]
     if isinstance(outside, AccessNode) and outside.data != result.data and outside.data in state.sdfg.arrays:
         result.data = outside.data
@@ -191,6 +242,17 @@ def across(
             counts.append(Count(axes, None if memlet.dynamic and memlet.count == 0 else memlet.count, memlet.dynamic))
     result.propagated(Movement(tuple(patterns), tuple(counts), descriptor.box, Facts()))
     return result
+
+
+def _repeated(behind: object, axes: tuple[tuple[str, Span | None], ...]) -> Movement | None:
+    """For a memlet that was itself propagated, the accesses that it sums up, inside more loops."""
+    if not isinstance(behind, Movement):
+        return None
+    if not {name for name, _ in axes}.isdisjoint(name for pattern in behind.patterns for name, _ in pattern.axes):
+        return None
+    patterns = tuple(replace(pattern, axes=(*axes, *pattern.axes)) for pattern in behind.patterns)
+    counts = tuple(replace(count, axes=(*axes, *count.axes)) for count in behind.counts)
+    return replace(behind, patterns=patterns, counts=counts)
 
 
 def _reads_data(spans: Sequence[Span]) -> bool:

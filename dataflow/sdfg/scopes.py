@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from dataflow.errors import InvalidSDFGError, InvalidSDFGNodeError
-from dataflow.nodes import MapEntry, MapExit, Node
+from dataflow.nodes import AccessNode, MapEntry, MapExit, Node
 from dataflow.sdfg.graph import in_order
 
 if TYPE_CHECKING:
@@ -87,4 +89,39 @@ def execution_order(state: SDFGState, scope: dict[Node, MapEntry | None]) -> dic
             source = scope[edge.src] if isinstance(edge.src, MapExit) else edge.src
             assert source is not None
             pairs[scope[edge.dst]].append((source, edge.dst))
-    return {entry: in_order(nodes, pairs[entry]) for entry, nodes in members.items()}
+    return {entry: in_order(nodes, _with_reads_first(nodes, pairs[entry])) for entry, nodes in members.items()}
+
+
+def _with_reads_first(nodes: list[Node], pairs: list[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
+    """The dependences, and those that let each reader of an access node finish before its container is overwritten."""
+    after: dict[Node, list[Node]] = {node: [] for node in nodes}
+    before: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for source, target in dict.fromkeys(pairs):
+        after[source].append(target)
+        before[target].append(source)
+    accesses = [node for node in nodes if isinstance(node, AccessNode)]
+    copies = Counter(node.data for node in accesses)
+    for node, readers in [(n, list(after[n])) for n in accesses if len(after[n]) > 1 and copies[n.data] > 1]:
+        for twin in _next_of_same_container(node, after):
+            for writer in [twin if isinstance(source, AccessNode) else source for source in before[twin]]:
+                waiting = _reached(writer, after)
+                after.update({reader: [*after[reader], writer] for reader in readers if reader not in waiting})
+    return [(source, target) for source, targets in after.items() for target in targets]
+
+
+def _next_of_same_container(node: AccessNode, after: dict[Node, list[Node]]) -> list[Node]:
+    def is_twin(other: Node) -> bool:
+        return other is not node and isinstance(other, AccessNode) and other.data == node.data
+
+    return [other for other in _reached(node, after, is_twin) if is_twin(other)]
+
+
+def _reached(
+    start: Node, after: dict[Node, list[Node]], stops: Callable[[Node], bool] = lambda node: False
+) -> dict[Node, None]:
+    found, pending = {start: None}, [start]
+    while pending:
+        fresh = dict.fromkeys(node for node in after[pending.pop()] if node not in found)
+        found |= fresh
+        pending += (node for node in fresh if not stops(node))
+    return found

@@ -13,7 +13,7 @@ from dataflow.errors import Place, caller
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
 from dataflow.sdfg import paths, scopes
-from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph
+from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph, Subgraph
 from dataflow.subsets import Range
 from dataflow.symbolic import Symbolic, readable
 
@@ -73,9 +73,12 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
     add_read = add_write = add_access
 
     def _declare(self, add: Any, name: str, *args: Any, **kwargs: Any) -> AccessNode:
-        if not kwargs.get("find_new_name"):
-            self.sdfg.arrays.pop(name, None)
-        return self.add_access(add(name, *args, **kwargs)[0])
+        replaced = None if kwargs.get("find_new_name") else self.sdfg.arrays.pop(name, None)
+        try:
+            return self.add_access(add(name, *args, **kwargs)[0])
+        finally:
+            if replaced is not None:
+                self.sdfg.arrays.setdefault(name, replaced)
 
     def add_array(self, name: str, shape: Sequence[Symbolic], dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
         """Declare an array in the graph, in place of any of that name, and add a node for it."""
@@ -256,6 +259,18 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
         for at in range(innermost + 1, len(edges)):
             edges[at].data = paths.across(self, edges[at].src, [edges[at - 1].data], propagate, path_nodes[-1])
 
+    def remove_edge_and_connectors(self, edge: MultiConnectorEdge) -> None:
+        """Remove an edge, and each of its connectors that no other edge uses."""
+        self.remove_edge(edge)
+        if edge.src_conn and not self.out_edges_by_connector(edge.src, edge.src_conn):
+            edge.src.remove_out_connector(edge.src_conn)
+        if edge.dst_conn and not self.in_edges_by_connector(edge.dst, edge.dst_conn):
+            edge.dst.remove_in_connector(edge.dst_conn)
+
+    def remove_memlet_path(self, edge: MultiConnectorEdge, remove_orphans: bool = True) -> None:
+        """Remove the path that an edge is on. Nodes stay tied to their maps; access nodes left without edges go."""
+        paths.remove_path(self, edge, remove_orphans)
+
     def fill_scope_connectors(self) -> None:
         """Give connectors to the edges that reach a map's entry or exit without any, pairing them by container."""
         paths.fill_scope_connectors(self)
@@ -268,9 +283,16 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
     def out_edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
         return [edge for edge in self._outgoing[node] if edge.src_conn == connector]
 
+    def edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
+        return self.in_edges_by_connector(node, connector) + self.out_edges_by_connector(node, connector)
+
     def memlet_path(self, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
         """The edges from the data's source to its destination, through maps. At a fork, the first is followed."""
         return paths.memlet_path(self, edge)
+
+    def memlet_tree(self, edge: MultiConnectorEdge) -> paths.MemletTree:
+        """Like `memlet_path`, with every fork."""
+        return paths.memlet_tree(self, edge)
 
     def scope_dict(self) -> dict[Node, MapEntry | None]:
         """Each node's enclosing map entry. An exit belongs to its own entry."""
@@ -282,6 +304,18 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
             children.setdefault(entry, []).append(node)
         return children
 
+    def scope_subgraph(
+        self, entry_node: MapEntry, include_entry: bool = True, include_exit: bool = True
+    ) -> Subgraph[Node, MultiConnectorEdge]:
+        """A map and all that is in it."""
+        inside: set[Node] = {entry_node}
+        for node, entry in self.scope_dict().items():
+            if entry in inside:
+                inside.add(node)
+        ends = ((entry_node, include_entry), (self.exit_node(entry_node), include_exit))
+        inside -= {node for node, included in ends if not included}
+        return Subgraph(self, (node for node in self.nodes() if node in inside))
+
     def entry_node(self, node: Node) -> MapEntry | None:
         return self.scope_dict()[node]
 
@@ -290,6 +324,11 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
 
     def data_nodes(self) -> list[AccessNode]:
         return [node for node in self.nodes() if isinstance(node, AccessNode)]
+
+    def read_and_write_sets(self) -> tuple[set[str], set[str]]:
+        """The containers whose access nodes have data leaving them, and those with data arriving."""
+        nodes = self.data_nodes()
+        return {n.data for n in nodes if n.has_reads(self)}, {n.data for n in nodes if n.has_writes(self)}
 
     def is_empty(self) -> bool:
         return not self._incoming

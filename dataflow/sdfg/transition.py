@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy.printing.str import StrPrinter
 
+from dataflow.algebra.parse import syntax_tree
+from dataflow.frontend.expressions import names_read
 from dataflow.properties import CodeBlock
-from dataflow.symbolic import symstr
+from dataflow.symbolic import pystr_to_symbolic, symstr
 
 
 class _PythonPrinter(StrPrinter):
@@ -36,16 +40,20 @@ class _PythonPrinter(StrPrinter):
         return f"(({self._print(expr.args[0])}) % ({self._print(expr.args[1])}))"
 
     def _print_Float(self, expr: Any) -> str:
-        return repr(float(expr))
+        return python_text(float(expr))
+
+    _print_Infinity = _print_NegativeInfinity = _print_NaN = _print_Pi = _print_Exp1 = _print_Float
 
 
 def python_text(value: Any) -> str:
     """A condition or a value, given as text, a number or sympy, as the text of a Python expression."""
+    if isinstance(value, float | np.floating) and not math.isfinite(value):
+        return f"float('{value}')"
     return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
 
 
 class InterstateEdge:
-    """Taken if its condition holds; its assignments then happen, one after the other."""
+    """Taken if its condition holds; its assignments then happen. None of them may read what an earlier one sets."""
 
     def __init__(self, condition: Any = None, assignments: Mapping[Any, Any] | None = None) -> None:
         self.condition = condition
@@ -61,6 +69,15 @@ class InterstateEdge:
 
     def is_unconditional(self) -> bool:
         return self._condition.as_string in ("1", "True")
+
+    def condition_sympy(self) -> Any:
+        return pystr_to_symbolic(self._condition.as_string)
+
+    @property
+    def free_symbols(self) -> set[str]:
+        """The names that the condition and the assigned values read."""
+        texts = map(python_text, (self._condition, *self.assignments.values()))
+        return set().union(*(names_read(syntax_tree(text)) for text in texts))
 
     @property
     def label(self) -> str:

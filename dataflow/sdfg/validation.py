@@ -18,14 +18,16 @@ from dataflow.errors import (
 )
 from dataflow.freeze.conditions import describe, parsed
 from dataflow.freeze.free_symbols import parsed_code, range_inputs
+from dataflow.freeze.graph_scope import error_for
 from dataflow.freeze.ports import reduction_parts
 from dataflow.freeze.program import freeze
+from dataflow.frontend.expressions import names_read
 from dataflow.frontend.typed import CodeError
 from dataflow.ir.nodes import Program
 from dataflow.ir.traversal import deep_recursion
 from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
 from dataflow.runtime.pipeline import checked
-from dataflow.sdfg.graph import MultiConnectorEdge
+from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.scopes import enclosing_maps
 
 if TYPE_CHECKING:
@@ -67,39 +69,19 @@ def _is_name(name: object) -> bool:
     return isinstance(name, str) and name.isidentifier()
 
 
+def _is_label(label: object) -> bool:
+    return isinstance(label, str) and all(map(_is_name, label.split(".")))
+
+
 def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
     if sdfg in outer:
         raise InvalidSDFGError(f"graph {sdfg.name!r} is nested in itself. Use a loop of states to repeat.", sdfg)
     if not _is_name(sdfg.name):
         raise InvalidSDFGError(f"{sdfg.name!r} is an invalid name for a graph. {_USE_IDENTIFIER}", sdfg)
     for name, descriptor in sdfg.arrays.items():
-        if not _is_name(name):
-            raise InvalidSDFGError(f"{name!r} is an invalid name for a container. {_USE_IDENTIFIER}", descriptor)
-        if name in sdfg.symbols:
-            raise InvalidSDFGError(f"{name!r} names both a container and a symbol. Rename one.", descriptor)
-        if not len(descriptor.shape) == len(descriptor.strides) == len(descriptor.offset):
-            raise InvalidSDFGError(f"the shape, strides and offset of {name!r} differ in length", descriptor)
-        if not outer and isinstance(descriptor, data.Stream) and not descriptor.transient and sdfg.parent is None:
-            raise InvalidSDFGError(
-                f"the stream {name!r} cannot be an argument. Make it transient, and drain it into an array.", descriptor
-            )
-        if name.startswith("__return") and descriptor.transient and not outer:
-            raise InvalidSDFGError(f"{name!r} is returned, so it cannot be transient", descriptor)
+        _container(sdfg, name, descriptor, is_outermost=not outer)
     for edge in sdfg.edges():
-        parsed(edge.data.condition, edge)
-        for name, value in edge.data.assignments.items():
-            parsed(value, edge)
-            if not _is_name(name) or name in sdfg.arrays or name in sdfg.constants:
-                kind = (
-                    "a container"
-                    if name in sdfg.arrays
-                    else "a constant"
-                    if name in sdfg.constants
-                    else "an invalid name"
-                )
-                raise InvalidSDFGInterstateEdgeError(
-                    f"{describe(edge)} assigns {name!r}, which is {kind}. A transition assigns only symbols.", edge
-                )
+        _transition(sdfg, edge)
     _require_reachable(sdfg)
     for state in sdfg.nodes():
         state.fill_scope_connectors()
@@ -107,6 +89,44 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
         for node in state.nodes():
             if isinstance(node, NestedSDFG):
                 _graph(node.sdfg, (*outer, sdfg))
+
+
+def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool) -> None:
+    def require(condition: object, message: str) -> None:
+        if not condition:
+            raise InvalidSDFGError(f"{name!r} {message}", descriptor)
+
+    require(_is_name(name), f"is an invalid name for a container. {_USE_IDENTIFIER}")
+    require(name not in sdfg.symbols, "names both a container and a symbol. Rename one.")
+    require(
+        len(descriptor.shape) == len(descriptor.strides) == len(descriptor.offset),
+        "has a shape, strides and an offset of different lengths. Change all three with set_shape.",
+    )
+    require(all((size.value or 0) >= 0 for size in descriptor.sizes), f"has the negative size {descriptor.shape}")
+    if is_outermost and isinstance(descriptor, data.Stream) and sdfg.parent is None:
+        require(descriptor.transient, "is a stream, which cannot be an argument. Make it transient, and drain it.")
+    if is_outermost and name.startswith("__return"):
+        require(not descriptor.transient, "is returned, so it cannot be transient")
+
+
+def _transition(sdfg: SDFG, edge: Edge) -> None:
+    def require(condition: object, message: str) -> None:
+        if not condition:
+            raise InvalidSDFGInterstateEdgeError(f"{describe(edge)} {message}", edge)
+
+    parsed(edge.data.condition, edge)
+    assigned: set[str] = set()
+    for name, value in edge.data.assignments.items():
+        require(_is_name(name), f"assigns {name!r}, which is an invalid name. {_USE_IDENTIFIER}")
+        require(name not in sdfg.arrays, f"assigns the container {name!r}. Write it in a state, or assign a symbol.")
+        require(name not in sdfg.constants, f"assigns the constant {name!r}. Assign a symbol of another name.")
+        for earlier in sorted(assigned & names_read(parsed(value, edge))):
+            require(
+                False,
+                f"assigns {earlier!r} and also reads it to assign {name!r}, which could mean the old value or the new. "
+                "Put the assignments on two transitions.",
+            )
+        assigned.add(name)
 
 
 def _require_reachable(sdfg: SDFG) -> None:
@@ -123,6 +143,8 @@ def _require_reachable(sdfg: SDFG) -> None:
 
 
 def _state(state: SDFGState) -> None:
+    if not _is_label(state.label):
+        raise InvalidSDFGError(f"{state.label!r} is an invalid name for a state. {_USE_IDENTIFIER}", state)
     scopes = enclosing_maps(state)
     closed = Counter(node.map for node in scopes if isinstance(node, MapExit))
     for node in scopes:
@@ -142,6 +164,7 @@ def _node(state: SDFGState, node: Node) -> None:
             raise InvalidSDFGNodeError(f"{node.describe()} {message}", node)
 
     arrays = state.sdfg.arrays
+    require(isinstance(node, AccessNode) or _is_label(node.label), f"has an invalid name. {_USE_IDENTIFIER}")
     if isinstance(node, AccessNode):
         require(node.data in arrays, f"names no container of graph {state.sdfg.name!r}. Declare it with add_array.")
     elif isinstance(node, MapEntry):
@@ -164,10 +187,16 @@ def _node(state: SDFGState, node: Node) -> None:
     elif isinstance(node, Reduce):
         _reduction(node.wcr, node)
     elif isinstance(node, NestedSDFG):
+        for name in node.symbol_mapping:
+            require(_is_name(name), f"maps {name!r}, which is an invalid name for a symbol. {_USE_IDENTIFIER}")
+        for name in node.out_connectors:
+            require(
+                len(state.out_edges_by_connector(node, name)) < 2,
+                f"has duplicate edges out of the connector {name!r}. Write one container, and copy it.",
+            )
         connectors = node.in_connectors.keys() | node.out_connectors.keys()
-        inner = {
-            name for name, descriptor in node.sdfg.arrays.items() if descriptor.is_argument
-        } - node.sdfg.constants.keys()
+        inner = {name for name, descriptor in node.sdfg.arrays.items() if descriptor.is_argument}
+        inner -= node.sdfg.constants.keys()
         for name in sorted(connectors - inner):
             require(False, f"has the connector {name!r}, but no array of that name that is not transient")
         used = {access.data for inner_state in node.sdfg.nodes() for access in inner_state.data_nodes()}
@@ -179,9 +208,7 @@ def _reduction(wcr: str | None, element: Node | MultiConnectorEdge) -> None:
     try:
         reduction_parts(wcr or "None")
     except (CodeError, ExpressionError) as error:
-        raise (InvalidSDFGNodeError if isinstance(element, Node) else InvalidSDFGEdgeError)(
-            str(error), element
-        ) from None
+        raise error_for(element, str(error)) from None
 
 
 def _connectors(state: SDFGState, node: Node) -> None:
@@ -199,11 +226,9 @@ def _connectors(state: SDFGState, node: Node) -> None:
                     node,
                 )
     for name in node.in_connectors:
-        if (
-            arriving[name] > 1
-            and isinstance(node, CodeNode | MapEntry)
-            and not (isinstance(node, MapEntry) and name.startswith("IN_"))
-        ):
+        takes_one = isinstance(node, CodeNode) or (isinstance(node, MapEntry) and not name.startswith("IN_"))
+        sources = {edge.data.data for edge in state.in_edges_by_connector(node, name)} if arriving[name] > 1 else ()
+        if (takes_one and arriving[name] > 1) or (isinstance(node, MapEntry) and len(sources) > 1):
             raise InvalidSDFGNodeError(
                 f"{node.describe()} has duplicate edges into the connector {name!r}. Give each its own.", node
             )
