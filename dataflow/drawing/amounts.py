@@ -1,0 +1,97 @@
+"""How much an edge moves and how often a state runs, at the sizes that are known where it stands."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from dataflow.algebra.parse import parse_index
+from dataflow.algebra.poly import Poly, as_poly
+from dataflow.data import Data
+from dataflow.memlet import Memlet
+from dataflow.nodes import NestedSDFG
+from dataflow.sdfg.transition import python_text
+from dataflow.symbolic import readable
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+Sizes = Mapping[str, int]
+
+_NOMINAL_SIZE = 100
+"""Stands for a symbol without a value when edges are weighed against each other. It is never shown."""
+
+
+def outermost_sizes(sdfg: SDFG, given: Sizes) -> Sizes:
+    known = sorted((sdfg.symbols.keys() | sdfg.free_symbols) - sdfg.constants.keys())
+    for name, value in given.items():
+        if name not in known:
+            raise TypeError(
+                f"graph {sdfg.name!r} has no symbol {name!r}. Its symbols are: {', '.join(known) or 'none'}."
+            )
+        if not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} must be an integer, not {value!r}")
+    return _within(sdfg, given)
+
+
+def nested_sizes(node: NestedSDFG, outer: Sizes) -> Sizes:
+    inner = {name: value for name, value in outer.items() if name not in node.symbol_mapping}
+    for name, value in node.symbol_mapping.items():
+        with suppress(KeyError, ValueError, TypeError, ArithmeticError):  # it has no one integer value here
+            inner[name] = parse_index(python_text(value)).evaluate(outer)
+    return _within(node.sdfg, inner)
+
+
+def _within(sdfg: SDFG, sizes: Sizes) -> Sizes:
+    assigned = {name for edge in sdfg.edges() for name in edge.data.assignments}
+    values = {**sizes, **sdfg.constants}
+    return {n: int(v) for n, v in values.items() if isinstance(v, numbers.Integral) and n not in assigned}
+
+
+def _at(count: Poly, sizes: Sizes) -> Poly:
+    return count.subs({name: as_poly(value) for name, value in sizes.items()})
+
+
+def _text(count: Poly) -> str:
+    return str(readable(count)) if count.value is None else f"{count.value:,}"
+
+
+def volume(memlet: Memlet, sizes: Sizes) -> Poly | None:
+    """None if it has no bound."""
+    if sizes:
+        with suppress(TypeError, ValueError, ArithmeticError):  # it also depends on an index, or on a size not given
+            exact = memlet.volume_at(**sizes)
+            return None if exact is None else as_poly(exact)
+    return None if memlet.dynamic and memlet.accesses == 0 else _at(memlet.accesses, sizes)
+
+
+def volume_text(count: Poly | None, dynamic: bool) -> str:
+    return "volume unbounded" if count is None else f"volume {'≤ ' if dynamic else ''}{_text(count)}"
+
+
+def bytes_moved(count: Poly | None, descriptor: Data | None) -> int:
+    elements = _NOMINAL_SIZE
+    if count is not None:
+        with suppress(KeyError, ValueError, TypeError, ArithmeticError):
+            elements = count.evaluate(dict.fromkeys(count.symbols, _NOMINAL_SIZE))
+    return max(elements, 0) * (8 if descriptor is None else descriptor.dtype.bytes)
+
+
+def pen_width(moved: int, most: int) -> float:
+    """From 1 for one number to 5 for the heaviest edge, on a log scale, as volumes differ by many powers of ten."""
+    return 1 + 4 * (math.log2(max(moved, 8)) - 3) / (math.log2(max(most, 1024)) - 3)
+
+
+def executions_text(state: SDFGState) -> str | None:
+    """Nothing for the usual state, which runs once."""
+    count, dynamic = state.execution_count, state.dynamic_executions
+    if count == 0:
+        return "runs an unknown number of times" if dynamic else "never runs"
+    if count == 1:
+        return "runs at most once" if dynamic else None
+    # The closed form holds only where no loop is empty, so it is not turned into a number.
+    return f"runs {'at most ' if dynamic else ''}{_text(count)} times"

@@ -1,0 +1,230 @@
+"""Builds a graph from the plain data of a file. It checks the file's form; `validate` judges the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING, Any
+
+from dataflow import data, dtypes, nodes
+from dataflow.algebra.parse import parse_index
+from dataflow.algebra.poly import ONE
+from dataflow.dtypes import AllocationLifetime, Language, ScheduleType, StorageType
+from dataflow.memlet import Memlet
+from dataflow.sdfg.graph import MultiConnectorEdge
+from dataflow.sdfg.state import SDFGState
+from dataflow.sdfg.transition import InterstateEdge, python_text
+from dataflow.storage import sources
+from dataflow.storage.fields import Fields, FileFormatError
+from dataflow.storage.recorded import Recorded, Replay
+from dataflow.storage.values import ELEMENT_TYPES, parse_indices, parse_subset, read_number
+from dataflow.symbolic import to_sympy
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+MAX_NESTING = 200
+MAX_NODES = 5_000_000
+MAX_DIMENSIONS = 64
+
+_TYPES = {name: dtypes.typeclass(dtype) for name, dtype in ELEMENT_TYPES.items()}
+_CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
+_NODE_KINDS = {kind: kind for kind in ("access", "tasklet", "map_entry", "map_exit", "nested", "reduce")}
+
+
+class Reader:
+    def __init__(self, graph_type: type[SDFG], replay: Replay) -> None:
+        self.graph_type, self.replay = graph_type, replay
+        self.graphs: dict[str, SDFG] = {}
+        self.propagated_edges: list[MultiConnectorEdge] = []
+
+    def read(self, document: Fields) -> SDFG:
+        for position, record in enumerate(document.get("graphs", list)):  # a node may name a graph further down
+            fields = Fields(record, f"graphs[{position}]")
+            self.graphs[fields.get("id", str)] = self.graph_type(_name(fields, "name"))
+        if not self.graphs:
+            raise document.error('"graphs" is empty')
+        lines = document.child("sources")
+        for fields in document.children("graphs", "id"):
+            id = fields.get("id", str)
+            self._graph(fields, self.graphs[id], lines.child(id))
+        _require_sound_nesting(self.graphs)
+        return next(iter(self.graphs.values()))
+
+    def _graph(self, fields: Fields, sdfg: SDFG, lines: Fields) -> None:
+        sdfg.name = _name(fields, "name")
+        sdfg.arg_names = list(fields.items("arg_names", str, ()))
+        for item in fields.children("symbols", "name"):
+            sdfg.symbols[item.get("name", str)] = item.choice("type", _TYPES)
+        for item in fields.children("constants", "name"):
+            sdfg.constants[item.get("name", str)] = read_number(item)
+        for item in fields.children("containers", "name"):
+            sdfg.arrays[item.get("name", str)] = _container(item)
+        states, state_lines = dict[str, SDFGState](), lines.child("states")
+        for item in fields.children("states", "id"):
+            id = item.get("id", str)
+            states[id] = self._state(item, sdfg, state_lines.child(id))
+        what = "a state of this graph"
+        sdfg.marked_start = fields.choice("start", states, None, what)
+        for item in fields.children("transitions"):
+            transition = InterstateEdge(item.get("condition", str, None), _bindings(item, "assignments"))
+            sdfg.add_edge(item.choice("src", states, what=what), item.choice("dst", states, what=what), transition)
+        sources.restore_graph(lines, sdfg)
+
+    def _state(self, fields: Fields, sdfg: SDFG, lines: Fields) -> SDFGState:
+        sdfg.add_node(state := SDFGState(_name(fields, "label"), sdfg))
+        executions, dynamic = fields.parsed("executions", parse_index, None), fields.flag("dynamic_executions")
+        if executions is not None:
+            state.execution_count, state.dynamic_executions = executions, dynamic
+        maps = {item.get("id", str): _map(item) for item in fields.children("maps", "id")}
+        by_id = {item.get("id", str): self._node(item, maps) for item in fields.children("nodes", "id")}
+        state.add_nodes_from(by_id.values())
+        for item in fields.children("edges"):
+            src, dst = (item.choice(end, by_id, what="a node of this state") for end in ("src", "dst"))
+            edge = state.add_edge(src, item.get("src_conn", str, None), dst, item.get("dst_conn", str, None), Memlet())
+            self._fill_memlet(item, edge)
+        sources.restore_state(lines, state, by_id)
+        return state
+
+    def _node(self, fields: Fields, maps: Mapping[str, nodes.Map]) -> nodes.Node:
+        node: nodes.Node
+        match kind := fields.choice("kind", _NODE_KINDS):
+            case "access":
+                node = nodes.AccessNode(fields.get("data", str))
+                node.setzero = fields.flag("setzero")
+            case "tasklet":
+                language = fields.choice("language", Language.__members__, Language.Python)
+                node = nodes.Tasklet(_name(fields, "label"), code=fields.get("code", str), language=language)
+            case "map_entry" | "map_exit":
+                shared = fields.choice("map", maps, what="a map of this state")
+                node = nodes.MapEntry(shared) if kind == "map_entry" else nodes.MapExit(shared)
+            case "nested":
+                inner = fields.choice("graph", self.graphs, what="a graph of this file")
+                node = nodes.NestedSDFG(_name(fields, "label"), inner, None, None)
+                node.symbol_mapping = {n: _mapped(text) for n, text in _bindings(fields, "symbol_mapping").items()}
+            case _:
+                node = _reduce(fields)
+        node.in_connectors, node.out_connectors = _connectors(fields, "inputs"), _connectors(fields, "outputs")
+        return node
+
+    def _fill_memlet(self, fields: Fields, edge: MultiConnectorEdge) -> None:
+        memlet: Memlet = edge.data
+        memlet.data, memlet.wcr = fields.get("data", str, None), fields.get("wcr", str, None)
+        subset, window, other = (fields.parsed(key, parse_subset, None) for key in ("subset", "window", "other_subset"))
+        volume, dynamic = fields.parsed("volume", parse_index, None), fields.flag("dynamic")
+        propagated = fields.flag("propagated")
+        if subset is None and (propagated or window is not None):
+            raise fields.error('the key "subset" is missing')
+        memlet.subset, memlet.other_subset, memlet.dynamic = subset if window is None else window, other, dynamic
+        if propagated:
+            count = fields.parsed("volume", parse_index)
+            recorded = Recorded(subset.spans, count, dynamic, self.replay, len(self.propagated_edges))
+            memlet.propagated(recorded, keep_window=window is not None)
+            memlet.settle()
+            self.propagated_edges.append(edge)
+            return
+        if window is not None:
+            memlet.narrow(subset)
+        if volume is not None:
+            memlet.volume = volume
+
+
+def _name(fields: Fields, key: str) -> str:
+    return str(fields.get(key, str, fields.get("id", str)))
+
+
+def _schedule(fields: Fields) -> ScheduleType:
+    return fields.choice("schedule", ScheduleType.__members__, ScheduleType.Default)
+
+
+def _container(fields: Fields) -> data.Data:
+    kind = fields.choice("kind", _CONTAINER_KINDS)
+    options: dict[str, Any] = {
+        "dtype": fields.choice("type", _TYPES),
+        "transient": fields.flag("transient"),
+        "storage": fields.choice("storage", StorageType.__members__, StorageType.Default),
+        "lifetime": fields.choice("lifetime", AllocationLifetime.__members__, AllocationLifetime.Scope),
+    }
+    if kind is not data.Scalar:
+        if not 0 < len(fields.get("shape", list)) <= MAX_DIMENSIONS:
+            raise fields.error(f'"shape" must have from 1 to {MAX_DIMENSIONS} sizes')
+        options["shape"] = fields.parsed("shape", parse_indices, many=True)
+        options["offset"] = fields.parsed("offset", parse_indices, None, many=True)
+        if kind is data.Stream:
+            options["buffer_size"] = fields.parsed("buffer_size", parse_index, ONE)
+        else:
+            options["strides"] = fields.parsed("strides", parse_indices, None, many=True)
+    try:
+        descriptor: data.Data = kind(**options)
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise fields.error(str(error)) from None
+    return descriptor
+
+
+def _map(fields: Fields) -> nodes.Map:
+    params, ranges = fields.items("params", str, ()), fields.parsed("range", parse_subset)
+    return nodes.Map(_name(fields, "label"), params, ranges, _schedule(fields), fields.flag("unroll"))
+
+
+def _reduce(fields: Fields) -> nodes.Reduce:
+    identity = fields.get("identity_expression", str, None)
+    if fields.get("identity", dict, None) is not None:
+        if identity is not None:
+            raise fields.error('give "identity" or "identity_expression", not both')
+        with fields.child("identity") as number:
+            identity = read_number(number)
+    wcr, axes = fields.get("wcr", str, None), fields.items("axes", int, None)
+    return nodes.Reduce(_name(fields, "label"), wcr, axes, identity, _schedule(fields))
+
+
+def _connectors(fields: Fields, key: str) -> dict[str, Any]:
+    connectors: dict[str, Any] = {}
+    for position, item in enumerate(fields.get(key, list, ())):
+        if isinstance(item, str):
+            connectors[item] = None
+        else:
+            with Fields(item, f"{fields.where}.{key}[{position}]") as typed:
+                connectors[typed.get("name", str)] = typed.choice("type", _TYPES)
+        if len(connectors) <= position:
+            raise fields.error(f'"{key}" names a connector twice')
+    return connectors
+
+
+def _bindings(fields: Fields, key: str) -> dict[str, str]:
+    return {item.get("symbol", str): item.get("value", str) for item in fields.children(key, "symbol")}
+
+
+def _mapped(text: str) -> Any:
+    """As sympy, which is what the builder keeps, wherever that spells the same text. So it cannot change the C."""
+    with suppress(ValueError, TypeError, ArithmeticError):
+        value = to_sympy(parse_index(text))
+        if python_text(value) == text:
+            return value
+    return text
+
+
+def _require_sound_nesting(graphs: Mapping[str, SDFG]) -> None:
+    ids = {sdfg: id for id, sdfg in graphs.items()}
+    inner = {
+        id: [ids[node.sdfg] for state in sdfg.nodes() for node in state.nodes() if isinstance(node, nodes.NestedSDFG)]
+        for id, sdfg in graphs.items()
+    }
+    try:
+        innermost_first = list(TopologicalSorter(inner).static_order())
+    except CycleError as error:
+        raise FileFormatError(f"graph {error.args[1][0]!r} is nested in itself") from None
+    depth, size = dict[str, int](), dict[str, int]()
+    for id in innermost_first:
+        depth[id] = max((depth[other] + 1 for other in inner[id]), default=0)
+        size[id] = sum(1 + state.number_of_nodes() for state in graphs[id].nodes()) + sum(size[i] for i in inner[id])
+        if depth[id] > MAX_NESTING:
+            raise FileFormatError(f"the graphs in {id!r} are nested deeper than the limit of {MAX_NESTING}")
+        if size[id] > MAX_NODES:
+            raise FileFormatError(
+                f"graph {id!r} has more than the limit of {MAX_NODES:,} nodes, counting a nested graph at each use"
+            )
+    used = {other for others in inner.values() for other in others}
+    for id in list(graphs)[1:]:
+        if id not in used:
+            raise FileFormatError(f'graph {id!r} is nested in no other. Only the first of "graphs" is the program.')

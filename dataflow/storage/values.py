@@ -1,0 +1,109 @@
+"""Expressions, subsets and numbers as text, and back."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from dataflow.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
+from dataflow.algebra.poly import Poly
+from dataflow.algebra.span import Span
+from dataflow.storage.fields import Fields, FileFormatError
+from dataflow.subsets import Range
+
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+ELEMENT_TYPES = {name: np.dtype(name) for name in ("bool", *_INTEGERS, "float32", "float64", "complex64", "complex128")}
+# A Python number takes the type of what it is combined with, so it is not the same as a float64 or an int64.
+_PYTHON_KINDS = {"python_bool": "b", "python_int": "i", "python_float": "f", "python_complex": "c"}
+_KINDS = {name: dtype.kind for name, dtype in ELEMENT_TYPES.items()} | _PYTHON_KINDS
+
+
+@lru_cache(maxsize=1 << 14)
+def index_text(value: Poly) -> str:
+    text = str(value)
+    try:
+        misread = value.symbols - parse_index(text).symbols
+    except ValueError as error:
+        raise FileFormatError(f"an expression could not be read back: {error}") from None
+    # Python's parser folds some letters into others, such as the micro sign into mu.
+    if renamed := sorted(name for name in misread if parse_index(name).symbols != {name}):
+        raise FileFormatError(f"the symbol {renamed[0]!r} would be read back under another name. Rename it.")
+    return text
+
+
+def _span_text(span: Span) -> str:
+    """Unlike `str`, it keeps the step of a range that has one element."""
+    parts = [span.first, span.stop, span.step, span.tile]
+    if span.tile == 1:
+        parts = parts[:3] if span.step != 1 else parts[:2] if span.first != span.last else parts[:1]
+    return ":".join(map(index_text, parts))
+
+
+def subset_text(subset: Range | None) -> str | None:
+    return None if subset is None else ", ".join(map(_span_text, subset.spans))
+
+
+def parse_subset(text: str) -> Range:
+    return Range(parse_spans(text) if text else ())
+
+
+def parse_indices(texts: Iterable[str]) -> list[Poly]:
+    return [parse_index(text) for text in texts]
+
+
+def _float_text(value: float) -> str:
+    return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
+
+
+def _element_text(value: Any) -> str:
+    if isinstance(value, complex):
+        return f"{_float_text(value.real)} {_float_text(value.imag)}"
+    return _float_text(value) if isinstance(value, float) else str(value).lower()
+
+
+def number_record(value: Any) -> dict[str, Any]:
+    """A number or an array. Values are text, which no JSON tool rounds and which can hold NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        shape = {"shape": list(value.shape)} if isinstance(value, np.ndarray) else {}
+        return {"type": value.dtype.name, **shape, "value": " ".join(map(_element_text, value.ravel().tolist()))}
+    for kind, plain in ((bool, bool), (numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex)):
+        if isinstance(value, kind):
+            return {"type": f"python_{plain.__name__}", "value": _element_text(plain(value))}  # type: ignore[call-overload]
+    raise FileFormatError(f"{value!r} is neither a number nor a NumPy array")
+
+
+def read_number(fields: Fields) -> Any:
+    kind, name = fields.choice("type", _KINDS), fields.get("type", str)
+    shape = None if name in _PYTHON_KINDS else fields.items("shape", int, None)
+    if shape and (len(shape) > 64 or min(shape) < 0):
+        raise fields.error('"shape" must have at most 64 sizes, none of them negative')
+
+    def parse(text: str) -> Any:
+        elements = _elements(text.split(), kind, math.prod(shape or ()))
+        if name in _PYTHON_KINDS:
+            return elements[0]
+        with np.errstate(over="raise"):
+            array = np.array(elements, ELEMENT_TYPES[name])
+        return array[0] if shape is None else array.reshape(shape)
+
+    return fields.parsed("value", parse)
+
+
+def _elements(words: Sequence[str], kind: str, count: int) -> list[Any]:
+    if len(words) != (needed := count * (2 if kind == "c" else 1)):
+        raise ValueError(f"it has {len(words)} numbers, but its type and shape need {needed}")
+    values = [_word(word, kind) for word in words]
+    return list(map(complex, values[::2], values[1::2])) if kind == "c" else values
+
+
+def _word(word: str, kind: str) -> Any:
+    try:
+        return {"true": True, "false": False}[word] if kind == "b" else int(word) if kind in "iu" else float(word)
+    except (KeyError, ValueError):
+        expected = "true or false" if kind == "b" else "an integer" if kind in "iu" else "a number"
+        raise ExpressionError(f"{excerpt(word)} is not {expected}") from None

@@ -1,0 +1,211 @@
+"""A graph as the plain data of a file. What has its default value is left out."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from dataflow import data, dtypes, nodes
+from dataflow.algebra.poly import multiplied
+from dataflow.memlet import Memlet, reduction_text
+from dataflow.sdfg.graph import Edge, MultiConnectorEdge
+from dataflow.sdfg.transition import python_text
+from dataflow.storage import sources
+from dataflow.storage.fields import FileFormatError
+from dataflow.storage.values import index_text, number_record, subset_text
+from dataflow.symbolic import to_index
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+T = TypeVar("T")
+Record = dict[str, Any]
+
+_CONTAINER_KINDS = ((data.View, "view"), (data.Array, "array"), (data.Scalar, "scalar"), (data.Stream, "stream"))
+
+
+def contents(root: SDFG) -> Record:
+    """The graphs stand side by side, the outermost first, so the file is as shallow for 50 levels as for one."""
+    ids = _ids(root.all_sdfgs_recursive(), lambda sdfg: sdfg.name)
+    written = {id: _graph(sdfg, ids) for sdfg, id in ids.items()}
+    return {
+        "graphs": [record for record, _ in written.values()],
+        "sources": {id: lines for id, (_, lines) in written.items()},
+    }
+
+
+def _ids(elements: Iterable[T], label: Callable[[T], str]) -> dict[T, str]:
+    """Labels, not positions, so that a new element leaves the others' ids alone. A repeat gets `#2`, `#3`..."""
+    ids, repeats = {}, dict[str, int]()
+    for element in elements:
+        base = unique = str(label(element))
+        while unique in repeats:
+            repeats[base] += 1
+            unique = f"{base}#{repeats[base]}"
+        ids[element], repeats[unique] = unique, 1
+    return ids
+
+
+def _record(**values: Any) -> Record:
+    return {key: value for key, value in values.items() if value is not None and value is not False and value != []}
+
+
+def _named(id: str, key: str, name: object) -> Record:
+    return {"id": id} if name == id else {"id": id, key: str(name)}
+
+
+def _option(value: Enum | None, default: str = "Default") -> str | None:
+    name = getattr(value, "name", value)
+    return None if name in (None, default) else str(name)
+
+
+def _type(dtype: Any) -> str:
+    return dtypes.typeclass(dtype).to_string()
+
+
+def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
+    states = _ids(sdfg.nodes(), lambda state: state.label)
+    written = {id: _state(state, id, graphs) for state, id in states.items()}
+    if sdfg.marked_start is not None and sdfg.marked_start not in states:
+        raise FileFormatError(f"the start state {sdfg.marked_start.label!r} is not in graph {sdfg.name!r}")
+    record = _record(
+        **_named(graphs[sdfg], "name", sdfg.name),
+        arg_names=[str(name) for name in sdfg.arg_names],
+        start=None if sdfg.marked_start is None else states[sdfg.marked_start],
+        symbols=[{"name": name, "type": _type(dtype)} for name, dtype in sdfg.symbols.items()],
+        constants=[{"name": name, **number_record(value)} for name, value in sdfg.constants.items()],
+        containers=[_container(name, descriptor) for name, descriptor in sdfg.arrays.items()],
+        states=[state for state, _ in written.values()],
+        transitions=[_transition(edge, states) for edge in sdfg.edges()],
+    )
+    return record, sources.of_graph(sdfg, {id: lines for id, (_, lines) in written.items()})
+
+
+def _container(name: str, descriptor: data.Data) -> Record:
+    kind = next((kind for cls, kind in _CONTAINER_KINDS if isinstance(descriptor, cls)), None)
+    if kind is None:
+        raise FileFormatError(f"{name!r} is a {type(descriptor).__name__}, which the format has no place for")
+    sizes = descriptor.sizes
+    strides, offset = ([to_index(value) for value in part] for part in (descriptor.strides, descriptor.offset))
+    row_major = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    buffer_size = to_index(getattr(descriptor, "buffer_size", 1))
+    return _record(
+        name=name,
+        kind=kind,
+        type=_type(descriptor.dtype),
+        shape=None if kind == "scalar" else [index_text(size) for size in sizes],
+        strides=None if strides == row_major else [index_text(stride) for stride in strides],
+        offset=None if all(by == 0 for by in offset) else [index_text(by) for by in offset],
+        buffer_size=None if buffer_size == 1 else index_text(buffer_size),
+        transient=bool(descriptor.transient),
+        storage=_option(descriptor.storage),
+        lifetime=_option(descriptor.lifetime, "Scope"),
+    )
+
+
+def _bindings(values: Mapping[Any, Any]) -> list[Record]:
+    return [{"symbol": str(name), "value": python_text(value)} for name, value in values.items()]
+
+
+def _transition(edge: Edge, states: Mapping[SDFGState, str]) -> Record:
+    condition = edge.data.condition.as_string
+    return _record(
+        src=states[edge.src],
+        dst=states[edge.dst],
+        condition=None if condition == "1" else condition,
+        assignments=_bindings(edge.data.assignments),
+    )
+
+
+def _node_label(node: nodes.Node) -> str:
+    side = ":entry" if isinstance(node, nodes.MapEntry) else ":exit" if isinstance(node, nodes.MapExit) else ""
+    return f"{getattr(node, 'label', '')}{side}"
+
+
+def _state(state: SDFGState, id: str, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
+    ids = _ids(state.nodes(), _node_label)
+    ends = (node for node in ids if isinstance(node, nodes.MapEntry | nodes.MapExit))
+    maps = _ids(dict.fromkeys(node.map for node in ends), lambda shared: shared.label)
+    counted = state.execution_count != 0 or not state.dynamic_executions
+    record = _record(
+        **_named(id, "label", state.label),
+        executions=index_text(state.execution_count) if counted else None,
+        dynamic_executions=counted and bool(state.dynamic_executions),
+        maps=[_map(shared, name) for shared, name in maps.items()],
+        nodes=[_node(node, name, maps, graphs) for node, name in ids.items()],
+        edges=[_edge(edge, ids) for edge in state.edges()],
+    )
+    return record, sources.of_state(state, ids)
+
+
+def _map(shared: nodes.Map, id: str) -> Record:
+    return _record(
+        **_named(id, "label", shared.label),
+        params=[str(param) for param in shared.params],
+        range=subset_text(shared.range),
+        schedule=_option(shared.schedule),
+        unroll=bool(shared.unroll),
+    )
+
+
+def _connectors(connectors: Mapping[str, Any]) -> list[Any]:
+    return [name if dtype is None else {"name": name, "type": _type(dtype)} for name, dtype in connectors.items()]
+
+
+def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapping[SDFG, str]) -> Record:
+    own: Record
+    match node:
+        case nodes.AccessNode():
+            own = {"id": id, "kind": "access", "data": node.data, "setzero": bool(node.setzero)}
+        case nodes.MapEntry() | nodes.MapExit():
+            kind = "map_entry" if isinstance(node, nodes.MapEntry) else "map_exit"
+            own = {"id": id, "kind": kind, "map": maps[node.map]}
+        case nodes.Tasklet():
+            own = _named(id, "label", node.label) | {"kind": "tasklet", "code": node.code.as_string}
+            own["language"] = _option(node.language, "Python")
+        case nodes.NestedSDFG():
+            own = _named(id, "label", node.label) | {"kind": "nested", "graph": graphs[node.sdfg]}
+            own["symbol_mapping"] = _bindings(node.symbol_mapping)
+        case nodes.Reduce():
+            own = _named(id, "label", node.label) | _reduce(node)
+        case _:
+            raise FileFormatError(f"the node {id!r} is a {type(node).__name__}, which the format has no place for")
+    record = _record(**own, inputs=_connectors(node.in_connectors), outputs=_connectors(node.out_connectors))
+    if isinstance(node, nodes.Reduce) and node.axes is not None:  # no axes at all is not the same as all of them
+        record["axes"] = [int(axis) for axis in node.axes]
+    return record
+
+
+def _reduce(node: nodes.Reduce) -> Record:
+    is_number = isinstance(node.identity, numbers.Number | np.generic)
+    return {
+        "kind": "reduce",
+        "wcr": reduction_text(node.wcr),
+        "identity": number_record(node.identity) if is_number else None,
+        "identity_expression": None if is_number or node.identity is None else python_text(node.identity),
+        "schedule": _option(node.schedule),
+    }
+
+
+def _edge(edge: MultiConnectorEdge, ids: Mapping[nodes.Node, str]) -> Record:
+    memlet: Memlet = edge.data
+    subset, window = subset_text(memlet.subset), subset_text(memlet.window)
+    return _record(
+        src=ids[edge.src],
+        src_conn=edge.src_conn,
+        dst=ids[edge.dst],
+        dst_conn=edge.dst_conn,
+        data=memlet.data,
+        subset=subset,
+        window=None if window == subset else window,
+        other_subset=subset_text(memlet.other_subset),
+        volume=None if memlet.count is None else index_text(memlet.count),
+        dynamic=memlet.dynamic,
+        wcr=memlet.wcr,
+        propagated=memlet.movement is not None,
+    )
