@@ -48,6 +48,10 @@ class Runtime:
         """How many threads a call may use."""
         return max(1, int(self._library.dataflow_threads()))
 
+    def release_memory(self) -> int:
+        """Free the blocks that are kept for the transients of later calls. Returns how many bytes that was."""
+        return int(ctypes.PYFUNCTYPE(ctypes.c_int64)(("dataflow_release_memory", self._library))())
+
     def keep_to_one_thread(self) -> None:
         ctypes.c_int.in_dll(self._library, "dataflow_one_thread").value = 1
 
@@ -73,7 +77,7 @@ def runtime(toolchain: Toolchain) -> Runtime:
 
 
 def _build_runtime(toolchain: Toolchain) -> tuple[Flags, ctypes.CDLL]:
-    source = source_file("context.h") + source_file("runtime.c")
+    source = "".join(map(source_file, ["context.h", "memory.c", "runtime.c"]))
     *better, plainest = toolchain.flag_choices()
     for flags in better:
         with suppress(RejectedError):

@@ -23,8 +23,16 @@ struct df_context {
 };
 enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
 
-static inline void df_free(void *pointer) { __builtin_free(*(void **)pointer); }
+/* Lies just before the memory that `allocate` gives, which starts a cache line. */
+typedef struct df_block { void (*release)(struct df_block *); void *start; int64_t bytes; } df_block;
+
+/* Takes the address of a variable that holds what `allocate` gave, as a cleanup function must. */
+static inline void df_free(void *variable) {
+  df_block *memory = *(void **)variable;
+  if (memory) memory[-1].release(memory - 1);
+}
 static inline void df_free_queues(df_queues *queues) {
   for (int64_t n = 0; queues->at && n < queues->count; n++) __builtin_free(queues->at[n].items);
-  __builtin_free(queues->at);
+  void *memory = queues->at;
+  df_free(&memory);
 }

@@ -16,7 +16,7 @@ import numpy as np
 
 from codegen.expr import DType
 
-_ABSENT, _IGNORED, _BUFFER, _INTEGER, _REAL, _COMPLEX = range(6)
+_ABSENT, _SIZE, _IGNORED, _BUFFER, _PACKED, _INTEGER, _REAL, _COMPLEX = range(8)
 _INT64_MAX = 2**63 - 1
 _INTEGER_TYPES = frozenset([bool, int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])])
 _REAL_TYPES = _INTEGER_TYPES | {float, np.float16, np.float32, np.float64}
@@ -28,6 +28,14 @@ class Record(NamedTuple):
 
     kind: type | None
     words: tuple[int, ...]
+
+
+class Axis(NamedTuple):
+    """A length of `extra` plus, unless `size` is -1, the argument at that position, which is from 0 to `most`."""
+
+    size: int
+    extra: int
+    most: int
 
 
 class Plan(NamedTuple):
@@ -52,19 +60,25 @@ def ignored(example: Any) -> Record:
     return Record(type(example), (_IGNORED,))
 
 
-def buffer(example: Any, dtype: DType, written: bool) -> Record:
-    """Memory that is laid out like the example's."""
+def buffer(example: Any, dtype: DType, written: bool, axes: Sequence[Axis] | None = None) -> Record:
+    """Memory that is laid out like the example's; or with `axes`, packed in row-major order at any such shape."""
     with memoryview(example) as view:
         text = int.from_bytes(view.format.encode().ljust(8, b"\0"), sys.byteorder)
-        layout = view.ndim, *(view.shape or ()), *(view.strides or ())
-    return Record(type(example), (_BUFFER, written, dtype.alignment, text, *layout))
+        head = _BUFFER if axes is None else _PACKED, written, dtype.alignment, text, view.ndim
+        layout = zip(view.shape or (), view.strides or (), strict=True) if axes is None else axes
+    return Record(type(example), (*head, *(word for axis in layout for word in axis)))
 
 
-def integer(example: Any, least: int, most: int, size: int = 8) -> Record | None:
-    """An integer from `least` to `most`, passed on in `size` bytes. None if C cannot read the example as one."""
+def size(example: Any = None) -> Record | None:
+    """An integer that some `Axis` refers to, which gives it its value. If it is passed, the two must agree."""
+    return Record(type(example), (_SIZE,)) if example is None or type(example) in _INTEGER_TYPES else None
+
+
+def integer(example: Any, least: int, most: int, width: int = 8) -> Record | None:
+    """An integer from `least` to `most`, passed on in `width` bytes. None if C cannot read the example as one."""
     if type(example) not in _INTEGER_TYPES or not -_INT64_MAX - 1 <= least <= _INT64_MAX:
         return None
-    return Record(type(example), (_INTEGER, size, least, min(most, _INT64_MAX)))
+    return Record(type(example), (_INTEGER, width, least, min(most, _INT64_MAX)))
 
 
 def number(example: Any, dtype: DType) -> Record | None:

@@ -1,10 +1,7 @@
-/* Compiled once for each toolchain. It matches a call's arguments against plans that Python has checked (see
-   binding.py), runs the program without the GIL, and lends it memory, failure reports and signal handling.
+/* Compiled once for each toolchain, after context.h and memory.c. It matches a call's arguments against plans that
+   Python has checked (see plans.py), runs the program without the GIL, and handles its failures and signals.
    Only CPython's stable ABI is used, declared here so that no development headers are needed. */
 
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include <pthread.h>
 #include <stdio.h>
 #include <time.h>
@@ -103,52 +100,60 @@ static void *find_routine(df_context *context, const char *name) {
   return address;
 }
 
-static void *allocate(int64_t count, int64_t size, int zeroed) {
-  int64_t bytes;
-  if (count < 0 || __builtin_mul_overflow(count ? count : 1, size, &bytes)) return 0;
-  return zeroed ? __builtin_calloc(bytes, 1) : __builtin_malloc(bytes);
-}
-
-static int grow(df_queue *queue, int64_t size) {
-  if (queue->head) __builtin_memmove(queue->items, queue->items + queue->head * size, queue->length * size);
-  queue->head = 0;
-  int64_t capacity = 2 * queue->length + 64;
-  char *items = __builtin_realloc(queue->items, capacity * size);
-  if (items) queue->items = items, queue->capacity = capacity;
-  return items != 0;
-}
-
 /* Matching arguments. Each `take` reads one record of a plan, and returns the next, or null if it does not fit. */
 
-enum { WORDS, TYPES, RESULT_MAKERS };                             /* the items of a plan */
-enum { ENTRY, PRINTS, MAY_OVERLAP, PARAMETER_COUNT, PARAMETERS }; /* how its words start; records follow */
-enum { ABSENT, IGNORED, BUFFER, INTEGER, REAL, COMPLEX };         /* how a record starts */
+enum { WORDS, TYPES, RESULT_MAKERS };                                   /* the items of a plan */
+enum { ENTRY, PRINTS, MAY_OVERLAP, PARAMETER_COUNT, PARAMETERS };       /* how its words start; records follow */
+enum { ABSENT, SIZE, IGNORED, BUFFER, PACKED, INTEGER, REAL, COMPLEX }; /* how a record starts */
+enum { UNKNOWN = -1 };
 
 typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32[2]; double f64[2]; } number;
 typedef struct {
   PyObject *object, *type;
   Py_buffer view;
   number scalar;
+  int64_t size;
   void *address;
   char *low, *high;
   int held, written;
 } argument;
 
-static const int64_t *take_buffer(const int64_t *record, argument *into) {
+/* The first to say what a size is sets it, and the others must agree. */
+static int agrees(argument *size, int64_t value) {
+  if (size->size == UNKNOWN) size->size = value;
+  return value >= 0 && size->size == value;
+}
+
+/* Reads the start of a record, which both kinds of buffer have. */
+static const int64_t *take_view(const int64_t *record, argument *into) {
   int64_t written = record[0], alignment = record[1], rank = record[3];
-  const int64_t *shape = record + 4, *strides = shape + rank;
   Py_buffer *view = &into->view;
   if (!into->held && !(into->held = !PyObject_GetBuffer(into->object, view, PyBUF_STRIDES | PyBUF_FORMAT))) return 0;
   if (view->ndim != rank || (rank && !view->strides) || (written && view->readonly)) return 0;
   if (view->len && ((uint64_t)view->buf & (alignment - 1))) return 0;
   if (!view->format || __builtin_strcmp(view->format, (const char *)(record + 2))) return 0;
-  into->written = written, into->address = into->low = view->buf, into->high = into->low + view->itemsize;
-  for (int axis = 0; axis < rank; axis++) {
-    if (view->shape[axis] != shape[axis] || view->strides[axis] != strides[axis]) return 0;
-    *(strides[axis] < 0 ? &into->low : &into->high) += strides[axis] * (shape[axis] - 1);
+  into->written = written, into->address = view->buf;
+  if (view->len) into->low = view->buf, into->high = into->low + view->itemsize;
+  for (int axis = 0; view->len && axis < rank; axis++)
+    *(view->strides[axis] < 0 ? &into->low : &into->high) += view->strides[axis] * (view->shape[axis] - 1);
+  return record + 4;
+}
+
+static const int64_t *take_layout(const int64_t *record, const Py_buffer *view) {
+  for (int axis = 0; axis < view->ndim; axis++, record += 2)
+    if (view->shape[axis] != record[0] || view->strides[axis] != record[1]) return 0;
+  return record;
+}
+
+static const int64_t *take_packed_layout(const int64_t *record, const Py_buffer *view, argument *all) {
+  py_size stride = view->itemsize;
+  for (int axis = view->ndim - 1; axis >= 0; stride *= view->shape[axis--]) {
+    const int64_t *rule = record + 3 * axis;
+    int64_t length = view->shape[axis], size = rule[0], extra = rule[1], most = rule[2];
+    if (view->len && length > 1 && view->strides[axis] != stride) return 0;
+    if (length - extra > most || !(size < 0 ? length == extra : agrees(&all[size], length - extra))) return 0;
   }
-  if (!view->len) into->low = into->high = 0;
-  return strides + rank;
+  return record + 3 * view->ndim;
 }
 
 static const int64_t *take_integer(const int64_t *record, argument *into) {
@@ -168,13 +173,17 @@ static const int64_t *take_floats(const int64_t *record, double real, double ima
   return __builtin_fabs(real) > __FLT_MAX__ || __builtin_fabs(imaginary) > __FLT_MAX__ ? 0 : record + 1;
 }
 
-static const int64_t *take(const int64_t *record, PyObject *type, argument *into) {
+static const int64_t *take(const int64_t *record, PyObject *type, argument *into, argument *all) {
   PyObject *object = into->object;
   into->written = 0, into->low = into->high = 0, into->address = &into->scalar;
   if (*record == ABSENT) return into->scalar.i64 = record[1], object ? 0 : record + 2;
+  if (*record == SIZE) into->address = &into->size;
+  if (*record == SIZE && !object) return record + 1;
   if (into->type != type) return 0;
   switch (*record++) {
-    case BUFFER: return take_buffer(record, into);
+    case SIZE: return agrees(into, PyLong_AsLongLong(object)) ? record : 0;
+    case BUFFER: return (record = take_view(record, into)) ? take_layout(record, &into->view) : 0;
+    case PACKED: return (record = take_view(record, into)) ? take_packed_layout(record, &into->view, all) : 0;
     case INTEGER: return take_integer(record, into);
     case REAL: return take_floats(record, PyFloat_AsDouble(object), 0, &into->scalar);
     case COMPLEX:
@@ -185,8 +194,9 @@ static const int64_t *take(const int64_t *record, PyObject *type, argument *into
 
 static int fits(const int64_t *words, PyObject *types, py_size count, argument *arguments) {
   const int64_t *record = words + PARAMETERS + words[PARAMETER_COUNT];
+  for (py_size at = 0; at < count; at++) arguments[at].size = UNKNOWN;
   for (py_size at = 0; at < count; at++)
-    if (!(record = take(record, PyTuple_GetItem(types, at), &arguments[at]))) return PyErr_Clear(), 0;
+    if (!(record = take(record, PyTuple_GetItem(types, at), &arguments[at], arguments))) return PyErr_Clear(), 0;
   for (py_size a = 0; a < count && !words[MAY_OVERLAP]; a++)
     for (py_size b = 0; b < count && arguments[a].written; b++)
       if (a != b && arguments[a].low < arguments[b].high && arguments[b].low < arguments[a].high) return 0;

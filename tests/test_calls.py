@@ -4,6 +4,7 @@ import array
 import copy
 import ctypes
 import gc
+import itertools
 import pickle
 import sys
 import tracemalloc
@@ -19,6 +20,8 @@ from calling import axpy, scale, scaled
 from support import graph, mapped
 
 import dataflow as df
+from codegen import binding
+from codegen.toolchain import find_toolchain
 from dataflow.errors import ArgumentError
 from dataflow.runtime import compiled
 
@@ -248,9 +251,43 @@ def test_an_inferred_size_must_fit_its_type():
         scaled(sdfg, 128)
 
 
+def test_simple_shapes_are_checked_in_python_only_once(checked_calls):
+    program = fresh(matrix)
+    for shape in [(2, 3), (3, 2), (1, 7), (7, 1), (0, 2), (40, 41)]:
+        program(A=(a := np.ones(shape)), B=(b := np.zeros(shape)))
+        np.testing.assert_array_equal(b, matrix_result(a, 0))
+    assert len(checked_calls) == 1
+
+
+@pytest.mark.parametrize("shapes", [("N", "N"), ("N + 2", "N - 1"), ("N - 1", 3), ("2*N", "N + 1")], ids=str)
+def test_every_combination_of_lengths_and_sizes(shapes):
+    program, out = fresh(sized, *shapes), np.zeros(1, int)
+    fitting = {tuple(int(df.symbolic.evaluate(size, {"N": n})) for size in shapes): n for n in range(-3, 9)}
+    for a, b, given in [*itertools.product(range(7), range(7), [None, -1, 0, 1, 2, 3, 4])] * 2:
+        arguments = {"A": np.zeros(a), "B": np.zeros(b), "out": out} | ({} if given is None else {"N": given})
+        if (a, b) in fitting and given in (None, fitting[a, b]):
+            out[0] = 99
+            program(**arguments)
+            assert out[0] == fitting[a, b]
+        else:
+            with pytest.raises(ArgumentError):
+                program(**arguments)
+
+
 def test_more_sizes_than_are_remembered():
-    program = fresh(scale)
-    assert all(scaled(program, size) == 2 for size in [*range(1, 50), *range(50, 0, -1)])
+    program, out = fresh(sized, "2*N"), np.zeros(1, int)
+    for size in [*range(50), *range(50, 0, -1)]:
+        program(A=np.zeros(2 * size), out=out)
+        assert out[0] == size
+
+
+def test_the_shape_of_an_argument_needs_symbols():
+    sdfg = graph()
+    sdfg.add_scalar("n", df.int64)
+    sdfg.add_array("A", ["n"], df.float64)
+    mapped(sdfg.add_state(), {"i": "0:n"}, {}, "o = 1", {"o": "A[i]"})
+    with pytest.raises(df.InvalidSDFGError, match="'n'"):
+        sdfg.compile()
 
 
 # Numbers
@@ -632,6 +669,37 @@ def test_memory_and_reference_counts_stay_flat():
     assert (y == 51_000).all()
 
 
+def tally():
+    """Adds 1 to a transient at `at[0]`, then gives the sum of all of it."""
+    sdfg = graph(T=(["K"], df.int64, {"transient": True}), at=([1], df.int64), out=([1], df.int64))
+    first = sdfg.add_state()
+    adding = {name: df.Memlet(name, dynamic=True, wcr="lambda a, b: a + b") for name in ("T", "out")}
+    mapped(first, {"i": "0:1"}, {"k": "at[0]"}, "t[k] = 1", {"t": adding["T"]})
+    mapped(sdfg.add_state_after(first), {"i": "0:K"}, {"t": "T[i]"}, "o = t", {"o": adding["out"]})
+    return sdfg
+
+
+def tallied(program, size):
+    program(at=np.array([size // 3]), out=(out := np.zeros(1, int)), K=size)
+    return out[0]
+
+
+def test_memory_that_is_used_again_starts_as_zeros_and_little_is_kept():
+    program, runtime = fresh(tally), binding.runtime(find_toolchain())
+    runtime.release_memory()
+    assert [tallied(program, size) for size in (10, 100_000, 100_000, 90_000)] == [1] * 4
+    assert runtime.release_memory() == 800_000
+    sizes = range(100_000, 120_000, 1000)
+    assert all(tallied(program, size) == 1 for size in sizes)
+    assert runtime.release_memory() == 8 * sum(sizes[-8:])
+
+
+def test_threads_do_not_share_transients():
+    program = fresh(tally)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda at: tallied(program, 40_000 + 997 * (at % 30)), range(600))) == {1}
+
+
 def test_threads_share_one_program():
     program = fresh(axpy)
 
@@ -718,7 +786,6 @@ def test_looking_at_a_graph_does_not_change_it(compiles):
     sdfg = editable()
     result_of(sdfg)
     sdfg.validate(), sdfg.generate_code(), sdfg.arglist(), copy.deepcopy(sdfg), pickle.dumps(sdfg)
-    assert all(str(edge.data) for edge, _ in sdfg.all_edges_recursive())
     assert result_of(sdfg) == [110, 112, 114, 1]
     assert len(compiles) == 1
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentError
-from dataflow.ir.nodes import Container
+from dataflow.ir.nodes import Container, user_name
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.sizes import Sizes
 
@@ -33,6 +33,12 @@ class Signature:
     def __post_init__(self) -> None:
         if len(set(self.positional)) < len(self.positional):
             raise InvalidSDFGError(f"the arg_names of graph {self.name!r} repeat a name: {', '.join(self.positional)}")
+        for name in sorted(self.size_symbols):
+            if name not in self.symbols or self.symbols[name].kind not in "iu":
+                raise InvalidSDFGError(
+                    f"the layout of an argument of graph {self.name!r} depends on {user_name(name)!r}, which is not "
+                    "an integer symbol. Declare it with add_symbol, and an integer type."
+                )
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from codegen import binding, plans
 from dataflow.errors import located
 from dataflow.runtime.arguments import Call, Signature, bind
+from dataflow.runtime.expectations import Expectations
 from dataflow.runtime.layouts import allocator
 from dataflow.runtime.pipeline import Generated
 
@@ -25,6 +26,7 @@ class CompiledSDFG:
         self._run = self._library.call
         self._names, self._most_positional = signature.names, len(signature.positional)
         self._returns_one = signature.returned == ("__return",)
+        self._expectations = Expectations(signature)
         self._plans: tuple[plans.Plan, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,7 +50,7 @@ class CompiledSDFG:
         return results[0] if self._returns_one else results or None
 
     def _checked_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """The way of a call that is unlike those before it, or that needs a copy."""
+        """The way of a call that fits no plan yet, or that needs a copy."""
         signature = self._signature
         call = bind(signature, args, kwargs)
         arrays = tuple(np.asarray(call.values[name]) for name in signature.parameters)
@@ -65,8 +67,7 @@ class CompiledSDFG:
     def _remember(self, call: Call) -> None:
         """Let the next call like this one skip the checks in Python."""
         signature = self._signature
-        records = [record for name in self._names if (record := _expectation(signature, call, name)) is not None]
-        if len(records) == len(self._names):
+        if (records := self._expectations.records(call)) is not None:
             places = {name: at for at, name in enumerate((*self._names, *signature.returned))}
             makers = [allocator(call.values[name]) for name in signature.returned]
             plan = self._library.plan(records, [places[name] for name in signature.parameters], makers)
@@ -78,24 +79,3 @@ class CompiledSDFG:
         fault, next_value = self._generated.faults[code - 1], partial(next, iter(values), "?")
         text = "".join(part if isinstance(part, str) else str(next_value()) for part in fault.message)
         return fault.exception(located(fault.origin.place, text))
-
-
-def _expectation(signature: Signature, call: Call, name: str) -> plans.Record | None:
-    """What an argument must be for the checks that this call passed to hold again. None if only Python can tell."""
-    value = call.values.get(name)
-    if name not in call.given:
-        return plans.absent(int(value) if isinstance(value, np.integer) else 0)
-    given = call.given[name]
-    if name in signature.constants and value is None:
-        return plans.integer(given, int(given), int(given)) if isinstance(given, int | np.integer) else None
-    if value is None:
-        return plans.ignored(given)
-    if isinstance(value, np.integer):
-        fixed = name in signature.size_symbols
-        return plans.integer(given, *((int(value),) * 2 if fixed else plans.integer_range(signature.symbols[name])))
-    if name not in call.in_place:
-        return plans.number(given, value.dtype)
-    try:
-        return plans.buffer(given, value.dtype, name in signature.written)
-    except (TypeError, ValueError, BufferError):  # it came through DLPack
-        return None

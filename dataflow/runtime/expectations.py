@@ -1,0 +1,73 @@
+"""What a later call's arguments must be for the checks that one call has passed to hold again."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from codegen import plans
+from dataflow.algebra.poly import Poly
+from dataflow.runtime.arguments import Call, Signature
+
+_LARGE = 2**62
+
+
+class Expectations:
+    """Where every shape is as simple as `(N, M + 1)`, they allow any sizes. Otherwise, only those of the one call."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.axes = _free_axes(signature)
+
+    def records(self, call: Call) -> list[plans.Record] | None:
+        """One for each of the signature's names. None if only Python can check such a call."""
+        records = [record for name in self.signature.names if (record := self._record(call, name)) is not None]
+        return records if len(records) == len(self.signature.names) else None
+
+    def _record(self, call: Call, name: str) -> plans.Record | None:
+        given, value = call.given.get(name), call.values.get(name)
+        if isinstance(value, np.integer):
+            return self._integer_symbol(name, given, int(value))
+        if name not in call.given:
+            return plans.absent()
+        if value is None and name in self.signature.constants:
+            return plans.integer(given, int(given), int(given)) if isinstance(given, int | np.integer) else None
+        if value is None:
+            return plans.ignored(given)
+        if name not in call.in_place:
+            return plans.number(given, value.dtype)
+        try:
+            return plans.buffer(given, value.dtype, name in self.signature.written, self.axes.get(name))
+        except (TypeError, ValueError, BufferError):  # it came through DLPack
+            return None
+
+    def _integer_symbol(self, name: str, given: Any, value: int) -> plans.Record | None:
+        if name not in self.signature.size_symbols:
+            return plans.integer(given, *plans.integer_range(self.signature.symbols[name]))
+        if self.axes:
+            return plans.size(given)
+        return plans.absent(value) if given is None else plans.integer(given, value, value)
+
+
+def _free_axes(signature: Signature) -> dict[str, list[plans.Axis]]:
+    """The axes of every array whose layout has symbols, or nothing if the C runtime cannot follow one of them."""
+    found = {}
+    for container in signature.containers:
+        if any(value.symbols for value in (*container.shape, *container.strides)):
+            axes = [axis for length in container.shape if (axis := _axis(signature, length)) is not None]
+            if len(axes) < len(container.shape) or not container.is_contiguous or container.name in signature.returned:
+                return {}
+            found[container.name] = axes
+    return found
+
+
+def _axis(signature: Signature, length: Poly) -> plans.Axis | None:
+    if abs(extra := int(length.offset)) > _LARGE:
+        return None
+    if length.value is not None:
+        return plans.Axis(-1, extra, 0)
+    name = (length - extra).single_factor
+    if name is None or name not in signature.symbols:
+        return None
+    return plans.Axis(signature.names.index(name), extra, min(plans.integer_range(signature.symbols[name])[1], _LARGE))
