@@ -201,6 +201,8 @@ def main() -> None:
         libraries = installed(pythons, "dataflow", "dace", "numba")
         versions = ", ".join(f"{TITLES[who]} {ask_once(pythons, who, 'version')}" for who in libraries)
         print(f"{versions}; {os.cpu_count()} {platform.machine()} cores; CC={os.environ.get('CC') or 'cc'}")
+        if (load := os.getloadavg()[0]) > 0.5:
+            print(f"The machine is busy (load {load:.1f}). Threads that share a core distort the ratios, either way.")
         for name in options.sections or SECTIONS:
             SECTIONS[name](pythons)
     except JobError as error:

@@ -153,15 +153,15 @@ class _Accumulators:
             Declare(loop.var, _value_after(loop, op("add", first, lane))),
             *self.updating(loop.body, lanes, totals),
         )
+        stores = any(isinstance(s, Assign) and isinstance(s.target, Load) for s in walk(loop.body))
+        apart = loop.independent or not stores
         yield Declare(whole, op("bitwise_and", _trips(loop), integer(-_LANES)))
         yield If(
             op("greater", whole, _ZERO),
             (
                 *(Allocate(one.buffer, width, zeroed=False) for one in lanes.values()),
                 For(lane, _ZERO, width, _ONE, clearing),
-                For(
-                    first, _ZERO, whole, width, (For(lane, _ZERO, width, _ONE, working, independent=loop.independent),)
-                ),
+                For(first, _ZERO, whole, width, (For(lane, _ZERO, width, _ONE, working, independent=apart),)),
                 *(s for total, kind in totals.items() for s in _gathering(total, lanes[total].buffer, lane, kind)),
             ),
         )

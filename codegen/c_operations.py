@@ -31,7 +31,7 @@ _COMPLEX_LIBRARY = {
     **{name: name for name in ("sqrt", "exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
-_REAL_ONLY = "cbrt exp2 expm1 log2 log10 log1p hypot floor ceil trunc rint fabs fmod fmin fmax copysign erf erfc lgamma"
+_REAL_ONLY = "cbrt exp2 expm1 log2 log10 log1p hypot floor ceil trunc rint fabs fmod copysign erf erfc lgamma"
 _LIBRARY = {
     **_COMPLEX_LIBRARY,
     **{name: name for name in _REAL_ONLY.split()},
@@ -77,8 +77,8 @@ _BODIES: dict[str, dict[str, str]] = {
     },
     "minimum": {"biu": "return a < b ? a : b;", "f": "{T} r = a < b ? a : b; return a != a ? a : r;"},
     "maximum": {"biu": "return a > b ? a : b;", "f": "{T} r = a > b ? a : b; return a != a ? a : r;"},
-    "fmin": {"biu": "return a < b ? a : b;"},
-    "fmax": {"biu": "return a > b ? a : b;"},
+    "fmin": {"biu": "return a < b ? a : b;", "f": "{T} r = a < b ? a : b; return b != b ? a : r;"},
+    "fmax": {"biu": "return a > b ? a : b;", "f": "{T} r = a > b ? a : b; return b != b ? a : r;"},
     "absolute": {"bu": "return a;", "i": "return a < 0 ? -a : a;", "c": "return __builtin_cabs{F}(a);"},
     "sign": {"iu": "return (a > 0) - (a < 0);", "f": "return a > 0 ? 1 : a < 0 ? -1 : a == 0 ? 0 : a;"},
     "gcd": {"iu": "{U} x = a < 0 ? -a : a, y = b < 0 ? -b : b; while (y) {{ {U} r = x % y; x = y; y = r; }} return x;"},

@@ -96,7 +96,7 @@ def _structure(part: Any, numbers: dict[str, int]) -> Hashable:
     if isinstance(part, tuple):
         return tuple(_structure(item, numbers) for item in part)
     if is_dataclass(part):
-        return type(part), *(_structure(getattr(part, one.name), numbers) for one in fields(part))
+        return part.__class__.__name__, *(_structure(getattr(part, one.name), numbers) for one in fields(part))
     return repr(part) if isinstance(part, float | complex) else part
 
 

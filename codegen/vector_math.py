@@ -31,6 +31,8 @@ _HEADER = """\
 def library_call(function: str, c_type: str, arguments: str) -> str:
     """The body of a helper that calls a real function of the C library."""
     prefix = "" if function in _FUNCTIONS else "__builtin_"  # a built-in does not see the header's declarations
+    if function == "cos":  # beside a sine of the same value, GCC would make both one call of the scalar sincos
+        arguments += " + 0.0f"
     call = f"{prefix}{function}{'f' * (c_type == 'float')}({arguments})"
     if function in _WITHIN_ONE:  # a vector form can pass 1 by a rounding error, and asin would make that NaN
         return f"{c_type} r = {call}; r = r > 1 ? 1 : r; return r < -1 ? -1 : r;"

@@ -299,8 +299,9 @@ def test_large_maps_use_threads_unasked_and_small_or_sequential_ones_do_not():
 
     assert not uses_threads(doubling(100))
     assert not uses_threads(doubling(10**6, schedule=df.ScheduleType.Sequential))
-    assert uses_threads(program := doubling(10**6))
-    program(A=(values := np.arange(1e6)))
+    program, values = doubling(10**6), np.arange(1e6)
+    assert uses_threads(program)
+    program(A=values)
     np.testing.assert_array_equal(values, 2 * np.arange(1e6))
 
 

@@ -32,7 +32,7 @@ def results(formulas, a, b):
 def test_library_functions(dtype):
     values = np.array([*SPECIAL, *np.random.default_rng(0).uniform(-3, 3, 40)], dtype)
     a, b = (grid.ravel() for grid in np.meshgrid(values, values))
-    calls = {name: (a,) for name in UNARY.split()} | {name: (a, b) for name in BINARY.split()}
+    calls = dict.fromkeys(UNARY.split(), (a,)) | dict.fromkeys(BINARY.split(), (a, b))
     rows = results([f"math.{name}({', '.join('ab'[: len(args)])})" for name, args in calls.items()], a, b)
     limits = np.finfo(dtype)
     for (name, args), row in zip(calls.items(), rows, strict=True):

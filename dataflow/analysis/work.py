@@ -6,15 +6,18 @@ from collections.abc import Sequence
 
 from codegen.c_operations import INFIX, PREFIX
 from codegen.expr import Expr, Op
-from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, total
+from dataflow.algebra.poly import Poly, as_poly, maximum, total
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import axes_of, blocks_of, bound_by, walk
 
 _GUESSED_TRIPS = 32
 """For a loop whose length only the data knows."""
-_CALL_COST = 16
+_CALL_COST = 24
+_SCALAR_COST = 8
+"""How much dearer an operation is in code that cannot be vectorised."""
 _CHEAP = {*INFIX, *PREFIX, "cast", "where", "minimum", "maximum", "absolute", "real", "imag"}
+_COSTS = {**dict.fromkeys(_CHEAP, 1), "divide": 6, "sqrt": 10}
 
 
 def work(axes: Sequence[tuple[str, Span]], body: ir.Block) -> Poly:
@@ -37,16 +40,14 @@ def _nest(axes: Sequence[tuple[str, Span]], body: ir.Block, local: set[str]) -> 
 def _statement(statement: ir.Statement, local: set[str]) -> Poly:
     if isinstance(statement, ir.Let | ir.Store):
         return as_poly(_cost(statement.value) + isinstance(statement, ir.Store))
-    inner = (
-        total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
-        if blocks_of(statement)
-        else ZERO + 1
-    )
-    return inner * _GUESSED_TRIPS if isinstance(statement, ir.Repeat) else inner
+    if not blocks_of(statement):
+        return as_poly(_SCALAR_COST if isinstance(statement, ir.Check) else 1)
+    inner = total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
+    return inner * _GUESSED_TRIPS * _SCALAR_COST if isinstance(statement, ir.Repeat) else inner
 
 
 def _cost(value: Expr) -> int:
-    return (1 if value.name in _CHEAP else _CALL_COST) + sum(map(_cost, value.args)) if isinstance(value, Op) else 0
+    return _COSTS.get(value.name, _CALL_COST) + sum(map(_cost, value.args)) if isinstance(value, Op) else 0
 
 
 def is_uneven(name: str, axes: Sequence[tuple[str, Span]], body: ir.Block) -> bool:

@@ -11,8 +11,8 @@ from dataflow.analysis.work import is_uneven, work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 
-_WORTH_THREADS = 60_000
-"""Operations that take about as long as waking a team of threads twice over."""
+_WORTH_THREADS = 500_000
+"""Vectorised operations that take some tens of microseconds, as waking a sleeping team of threads does."""
 _FEW_ITERATIONS = 4
 _WORK_PER_COPIED_ELEMENT = 16
 

@@ -25,7 +25,7 @@ def index(value: Poly) -> Expr:
         return op("floor_divide", index(value * scale), integer(scale))
     result: Expr | None = None
     for monomial, coefficient in value.sorted_terms():
-        weight = int(coefficient if result is None else abs(coefficient))
+        weight = int(coefficient) if result is None else abs(int(coefficient))
         term = _combined(
             "multiply", [_wrapped(weight)] * (weight != 1 or not monomial) + [_factor(f) for f in monomial]
         )
