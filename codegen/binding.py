@@ -1,4 +1,4 @@
-"""Loads generated C, and the runtime that calls it.
+"""Loads generated C through cffi, and the runtime that calls it.
 
 Python checks a call's arguments in full once, and records what it saw as a plan (see plans.py). The C runtime then
 makes any call that matches a plan, in about a microsecond, and declines the rest.
@@ -6,12 +6,10 @@ makes any call that matches a plan, in about a microsecond, and declines the res
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 import threading
 import warnings
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,6 +19,7 @@ import numpy as np
 
 from codegen import cache, plans
 from codegen.emit import ENTRY_POINT, source_file
+from codegen.exports import ffi
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
 
 NO_MEMORY = -3
@@ -36,8 +35,9 @@ class Runtime:
 
     def __init__(self, toolchain: Toolchain) -> None:
         self.flags, self._library = _build_runtime(toolchain)
-        self._library.dataflow_caller.restype = ctypes.py_object
-        self.call = self._library.dataflow_caller(ctypes.py_object(Fault))
+        callers: list[Callable[..., Any]] = []
+        self._library.dataflow_append_caller(id(callers), id(Fault))
+        (self.call,) = callers
         self.has_openmp = self._library.dataflow_threads() > 0
         self._compiler, self._warned = toolchain.command[0], False
         if _threads_lost:
@@ -50,10 +50,10 @@ class Runtime:
 
     def release_memory(self) -> int:
         """Free the blocks that are kept for the transients of later calls. Returns how many bytes that was."""
-        return int(ctypes.PYFUNCTYPE(ctypes.c_int64)(("dataflow_release_memory", self._library))())
+        return int(self._library.dataflow_release_memory())
 
     def keep_to_one_thread(self) -> None:
-        ctypes.c_int.in_dll(self._library, "dataflow_one_thread").value = 1
+        self._library.dataflow_one_thread = 1
 
     def warn_once_without_openmp(self) -> None:
         if not self.has_openmp and not self._warned:
@@ -68,6 +68,8 @@ class Runtime:
 
 _runtimes: dict[Toolchain, Runtime] = {}
 """Never unloaded: they keep OpenMP's library alive under its idle threads."""
+_routines: list[Any] = []
+"""Never unloaded: programs keep their addresses."""
 _threads_lost = False
 
 
@@ -76,7 +78,7 @@ def runtime(toolchain: Toolchain) -> Runtime:
     return _runtimes.get(toolchain) or _runtimes.setdefault(toolchain, Runtime(toolchain))
 
 
-def _build_runtime(toolchain: Toolchain) -> tuple[Flags, ctypes.CDLL]:
+def _build_runtime(toolchain: Toolchain) -> tuple[Flags, Any]:
     source = "".join(map(source_file, ["context.h", "memory.c", "runtime.c"]))
     *better, plainest = toolchain.flag_choices()
     for flags in better:
@@ -85,13 +87,17 @@ def _build_runtime(toolchain: Toolchain) -> tuple[Flags, ctypes.CDLL]:
     return plainest, cache.load(source, toolchain, (*plainest, "-O0"), _open_runtime)
 
 
-def _open_runtime(path: str) -> ctypes.CDLL:
+def _open_for_ever(path: str) -> Any:
+    return ffi.dlopen(path, os.RTLD_NOW | os.RTLD_NODELETE)
+
+
+def _open_runtime(path: str) -> Any:
     """GCC's idle threads spin for milliseconds, which is ruinous where they share cores. It reads this when loaded."""
     if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
-        return ctypes.PyDLL(path)
+        return _open_for_ever(path)
     os.putenv("GOMP_SPINCOUNT", "1000")
     try:
-        return ctypes.PyDLL(path)
+        return _open_for_ever(path)
     finally:
         os.unsetenv("GOMP_SPINCOUNT")
 
@@ -101,7 +107,8 @@ def _after_fork() -> None:
     global _threads_lost
     _threads_lost = bool(_runtimes)
     with suppress(OSError):  # another package may have started them
-        _threads_lost = _threads_lost or bool(ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD))
+        ffi.dlopen("libgomp.so.1", os.RTLD_NOW | os.RTLD_NOLOAD)
+        _threads_lost = True
     for loaded in _runtimes.values():
         loaded.keep_to_one_thread()
 
@@ -110,8 +117,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def load(source: str, toolchain: Toolchain) -> ctypes.CDLL:
-    """Some C as a library, newly built or from the cache."""
+def _load(source: str, toolchain: Toolchain) -> Any:
+    """Some C as a library, newly built or from the cache. It is unloaded with its last reference."""
     if toolchain not in _runtimes:
         # The runtime is built meanwhile, on the guess that it will find that the best flags work.
         helper = threading.Thread(target=_try_runtime, args=[toolchain])
@@ -124,7 +131,7 @@ def load(source: str, toolchain: Toolchain) -> ctypes.CDLL:
                 return guess
         if helper.is_alive():
             helper.join()
-    return cache.load(source, toolchain, runtime(toolchain).flags, ctypes.CDLL)
+    return cache.load(source, toolchain, runtime(toolchain).flags, ffi.dlopen)
 
 
 def _try_runtime(toolchain: Toolchain) -> None:
@@ -132,11 +139,21 @@ def _try_runtime(toolchain: Toolchain) -> None:
         runtime(toolchain)
 
 
-def _open_after(helper: threading.Thread, path: str) -> ctypes.CDLL:
+def _open_after(helper: threading.Thread, path: str) -> Any:
     """The runtime must be the one to load OpenMP."""
     if helper.is_alive():
         helper.join()
-    return ctypes.CDLL(path)
+    return ffi.dlopen(path)
+
+
+def routine_address(source: str) -> int:
+    """Where the function `dataflow_routine` of some C is, from now until the process ends."""
+    _routines.append(library := _load(source, find_toolchain()))
+    return int(ffi.cast("uintptr_t", library.dataflow_routine))
+
+
+def load(source: str, toolchain: Toolchain) -> dict[str, int]:
+    return {"dataflow_routine": routine_address(source)}
 
 
 class Library:
@@ -148,11 +165,10 @@ class Library:
 
     def __init__(self, source: str) -> None:
         toolchain = find_toolchain()
-        library = load(source, toolchain)
-        weakref.finalize(self, ctypes.CDLL(None).dlclose, ctypes.c_void_p(library._handle)).atexit = False
+        self._library = _load(source, toolchain)
         if "#pragma omp parallel" in source:
             runtime(toolchain).warn_once_without_openmp()
-        self._entry = ctypes.cast(library[ENTRY_POINT], ctypes.c_void_p).value or 0
+        self._entry = int(ffi.cast("uintptr_t", getattr(self._library, ENTRY_POINT)))
         self._prints = "__builtin_printf" in source
         self.call = _after_flush(runtime(toolchain).call) if self._prints else runtime(toolchain).call
 

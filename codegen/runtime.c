@@ -27,7 +27,7 @@ PyObject *PyImport_ImportModule(const char *), *PyObject_CallMethod(PyObject *, 
 PyObject *PyErr_Occurred(void);
 py_size PyTuple_Size(PyObject *), PyDict_Size(PyObject *);
 int PyTuple_SetItem(PyObject *, py_size, PyObject *), PyObject_GetBuffer(PyObject *, Py_buffer *, int);
-int PyErr_CheckSignals(void), PyGILState_Ensure(void), omp_get_max_threads(void);
+int PyErr_CheckSignals(void), PyGILState_Ensure(void), PyList_Append(PyObject *, PyObject *), omp_get_max_threads(void);
 void PyErr_SetObject(PyObject *, PyObject *), PyErr_Clear(void), Py_DecRef(PyObject *), PyBuffer_Release(Py_buffer *);
 void PyErr_Fetch(PyObject **, PyObject **, PyObject **), PyErr_Restore(PyObject *, PyObject *, PyObject *);
 void *PyEval_SaveThread(void), PyEval_RestoreThread(void *), PyGILState_Release(int), *PyLong_AsVoidPtr(PyObject *);
@@ -280,8 +280,12 @@ static PyObject *call(PyObject *fault_type, PyObject *const *items, py_size item
   return results;
 }
 
-/* `call` as a built-in function, which costs far less to reach than a foreign one. */
-PyObject *dataflow_caller(PyObject *fault_type) {
+/* Hands Python `call` as a built-in function, which costs far less to reach than one through cffi. */
+void dataflow_append_caller(PyObject *list, PyObject *fault_type) {
   static PyMethodDef definition = {"call", (void *)call, METH_FASTCALL, 0};
-  return PyCFunction_NewEx(&definition, fault_type, 0);
+  int gil = PyGILState_Ensure();
+  PyObject *function = PyCFunction_NewEx(&definition, fault_type, 0);
+  if (!function || PyList_Append(list, function)) PyErr_Clear();
+  Py_DecRef(function);
+  PyGILState_Release(gil);
 }

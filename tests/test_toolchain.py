@@ -1,5 +1,6 @@
 """The compiler, the cache, and the process around a call."""
 
+import ast
 import copy
 import errno
 import multiprocessing
@@ -16,13 +17,15 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import cffi
 import numpy as np
 import pytest
 from calling import endless, scale, scaled
 from support import graph, mapped
 
 import dataflow as df
-from codegen import binding, cache
+from codegen import binding, cache, exports
+from codegen.emit import source_file
 from codegen.toolchain import CompilerError, find_toolchain
 
 LARGE = 2_000_000
@@ -177,6 +180,15 @@ for size in (16, {LARGE}):
     one, three = (start(code, OMP_NUM_THREADS=count) for count in "13")
     assert output_of(one) == ["2.0", "0", "2.0", "0"]
     assert output_of(three) == ["2.0", "0", "2.0", "2"]
+
+
+def test_the_declarations_for_cffi_are_up_to_date(tmp_path):
+    ffi = cffi.FFI()
+    ffi.cdef(source_file("exports.h"))
+    ffi.set_source("codegen.exports", None)
+    ffi.emit_python_code(str(tmp_path / "exports.py"))
+    text = (tmp_path / "exports.py").read_text()
+    assert ast.dump(ast.parse(Path(exports.__file__).read_text())) == ast.dump(ast.parse(text)), text
 
 
 # The cache
