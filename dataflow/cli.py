@@ -73,8 +73,13 @@ def _report(arguments: Arguments) -> None:
 
 
 def _code(arguments: Arguments) -> None:
-    units = SDFG.from_file(arguments.file).generate_code(check_bounds=not arguments.no_bounds_checks)
+    sdfg = SDFG.from_file(arguments.file)
+    units = sdfg.generate_code(optimize=not arguments.no_optimize, check_bounds=not arguments.no_bounds_checks)
     _deliver("\n".join(unit.code for unit in units), arguments)
+
+
+def _explain(arguments: Arguments) -> None:
+    _emit(str(SDFG.from_file(arguments.file).explain()))
 
 
 def _toolchain(arguments: Arguments) -> None:
@@ -183,7 +188,9 @@ def _parser() -> argparse.ArgumentParser:
     report = command(_report, "count what each map reads, writes and computes", "file", "sizes")
     report.add_argument("--json", action="store_true", help="print JSON instead of a table")
     code = command(_code, "print the C that a graph compiles to", "file", "output")
+    code.add_argument("--no-optimize", action="store_true", help="keep the loops as the graph has them")
     code.add_argument("--no-bounds-checks", action="store_true", help="leave out the index checks inside loops")
+    command(_explain, "say what the optimiser does to a graph, what it does not, and why", "file")
     command(_toolchain, "show the C compiler, its flags and the number of threads")
     stored = command(_cache, "show or empty the cache of compiled programs")
     stored.add_argument("action", nargs="?", choices=("show", "clear"), default="show", help="default: show")

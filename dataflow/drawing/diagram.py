@@ -70,7 +70,7 @@ class _Diagram:
 
     def source(self, sdfg: SDFG, sizes: Sizes, title: list[str]) -> str:
         root = self.root
-        root.attr(compound="true", nodesep="0.3", ranksep="0.22", pad="0.15", fontname=_SANS)
+        root.attr(compound="true", nodesep="0.25", ranksep="0.22", pad="0.15", fontname=_SANS)
         root.attr("node", fontname=_SANS, fontsize="11", fontcolor=_INK, color=_INK, style="filled", fillcolor="white")
         root.attr("node", margin="0.12,0.05", height="0.25")
         root.attr("edge", fontname=_SANS, fontsize="10", fontcolor=_INK, arrowsize="0.7")
@@ -141,7 +141,9 @@ class _Diagram:
             name = self.node(into, label=dot_text(lines), shape="box", **_STATE)
             return _Ends(name, name)
         title = dot_text([": ".join(map(str, lines))])
-        with self.cluster(into, label=title, labeljust="l", labelloc="t", fontsize="11", **_STATE) as inner:
+        with self.cluster(
+            into, label=title, labeljust="l", labelloc="t", fontsize="11", margin="14", **_STATE
+        ) as inner:
             top, bottom = self.node(inner, **_HIDDEN), self.node(inner, **_HIDDEN)
             drawn: dict[nodes.Node, tuple[_Ends, Sizes]] = {}
             self.scope(inner, state, _members(state), None, sizes, drawn)
@@ -206,7 +208,7 @@ class _Diagram:
             style = {"label": dot_text(lines, "l"), "color": _REDUCING if first.data.wcr else _READ, **_tooltip(first)}
             if first.data.is_empty() or first.data.dynamic:
                 style["style"] = "dotted" if first.data.is_empty() else "dashed"
-            self.join(drawn[first.src][0].bottom, drawn[first.dst][0].top, moved, **style)
+            self.join(drawn[first.src][0].bottom, drawn[first.dst][0].top, moved, weight="8", **style)
 
 
 def _look(node: nodes.Node, sdfg: SDFG) -> dict[str, str]:

@@ -48,7 +48,7 @@ class Picture:
         except graphviz.CalledProcessError as error:
             said = " ".join(error.stderr.decode(errors="replace").split())[-300:] or f"status {error.returncode}"
             raise DrawingError(
-                f"Graphviz could not lay out graph {self.title!r} ({said}). Try a newer Graphviz, or a part of the graph."
+                f"Graphviz could not lay out graph {self.title!r} ({said}). Try a newer version of it."
             ) from None
         # Without its prologue it can stand inside a page. The titles and comments hold only Graphviz's own node names.
         return re.sub(r"<title>[^<]*</title>\n?|<!--.*?-->\n?", "", str(drawn[drawn.index("<svg") :]), flags=re.DOTALL)

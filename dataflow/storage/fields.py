@@ -20,7 +20,7 @@ class FileFormatError(ValueError):
 def shown(value: Any) -> str:
     if isinstance(value, list | dict):
         return _KINDS[type(value)]
-    text = json.dumps(value, default=repr)
+    text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 60 else text[:57] + "..."
 
 

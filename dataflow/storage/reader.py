@@ -8,7 +8,6 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from dataflow import data, dtypes, nodes
-from dataflow.algebra.parse import parse_index
 from dataflow.algebra.poly import ONE
 from dataflow.dtypes import AllocationLifetime, Language, ScheduleType, StorageType
 from dataflow.memlet import Memlet
@@ -18,7 +17,7 @@ from dataflow.sdfg.transition import InterstateEdge, python_text
 from dataflow.storage import sources
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.storage.recorded import Recorded, Replay
-from dataflow.storage.values import ELEMENT_TYPES, parse_indices, parse_subset, read_number
+from dataflow.storage.values import ELEMENT_TYPES, parse_expression, parse_indices, parse_subset, read_number
 from dataflow.symbolic import to_sympy
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ class Reader:
 
     def _state(self, fields: Fields, sdfg: SDFG, lines: Fields) -> SDFGState:
         sdfg.add_node(state := SDFGState(_name(fields, "label"), sdfg))
-        executions, dynamic = fields.parsed("executions", parse_index, None), fields.flag("dynamic_executions")
+        executions, dynamic = fields.parsed("executions", parse_expression, None), fields.flag("dynamic_executions")
         if executions is not None:
             state.execution_count, state.dynamic_executions = executions, dynamic
         maps = {item.get("id", str): _map(item) for item in fields.children("maps", "id")}
@@ -112,13 +111,13 @@ class Reader:
         memlet: Memlet = edge.data
         memlet.data, memlet.wcr = fields.get("data", str, None), fields.get("wcr", str, None)
         subset, window, other = (fields.parsed(key, parse_subset, None) for key in ("subset", "window", "other_subset"))
-        volume, dynamic = fields.parsed("volume", parse_index, None), fields.flag("dynamic")
+        volume, dynamic = fields.parsed("volume", parse_expression, None), fields.flag("dynamic")
         propagated = fields.flag("propagated")
         if subset is None and (propagated or window is not None):
             raise fields.error('the key "subset" is missing')
         memlet.subset, memlet.other_subset, memlet.dynamic = subset if window is None else window, other, dynamic
         if propagated:
-            count = fields.parsed("volume", parse_index)
+            count = fields.parsed("volume", parse_expression)
             recorded = Recorded(subset.spans, count, dynamic, self.replay, len(self.propagated_edges))
             memlet.propagated(recorded, keep_window=window is not None)
             memlet.settle()
@@ -152,7 +151,7 @@ def _container(fields: Fields) -> data.Data:
         options["shape"] = fields.parsed("shape", parse_indices, many=True)
         options["offset"] = fields.parsed("offset", parse_indices, None, many=True)
         if kind is data.Stream:
-            options["buffer_size"] = fields.parsed("buffer_size", parse_index, ONE)
+            options["buffer_size"] = fields.parsed("buffer_size", parse_expression, ONE)
         else:
             options["strides"] = fields.parsed("strides", parse_indices, None, many=True)
     try:
@@ -198,7 +197,7 @@ def _bindings(fields: Fields, key: str) -> dict[str, str]:
 def _mapped(text: str) -> Any:
     """As sympy, which is what the builder keeps, wherever that spells the same text. So it cannot change the C."""
     with suppress(ValueError, TypeError, ArithmeticError):
-        value = to_sympy(parse_index(text))
+        value = to_sympy(parse_expression(text))
         if python_text(value) == text:
             return value
     return text

@@ -34,7 +34,7 @@ def _block(record: dict[str, Any], indent: str) -> str:
 
 def decoded(content: bytes) -> Any:
     try:
-        return json.loads(content, object_pairs_hook=_without_repeats)
+        return json.loads(content, object_pairs_hook=_without_repeats, parse_float=_number)
     except FileFormatError:
         raise
     except json.JSONDecodeError as error:
@@ -66,6 +66,12 @@ def _diagnosis(error: json.JSONDecodeError) -> str:
     if cut_word or error.msg.startswith("Unterminated string") or (len(rest) < 6 and "escape" in error.msg):
         return f"the file is truncated: it ends too soon, at {place}. {_RESTORE}"
     return f"{place}: this is not valid JSON ({error.msg.removesuffix(' at')}) at {shown(rest[:20])}"
+
+
+def _number(text: str) -> int | float:
+    """To JSON, 1.0 and 1 are the same number, and some tools write the first."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -21,6 +21,13 @@ ELEMENT_TYPES = {name: np.dtype(name) for name in ("bool", *_INTEGERS, "float32"
 # A Python number takes the type of what it is combined with, so it is not the same as a float64 or an int64.
 _PYTHON_KINDS = {"python_bool": "b", "python_int": "i", "python_float": "f", "python_complex": "c"}
 _KINDS = {name: dtype.kind for name, dtype in ELEMENT_TYPES.items()} | _PYTHON_KINDS
+_PLAIN_NUMBERS: list[tuple[type, type]] = [
+    (bool, bool),
+    (numbers.Integral, int),
+    (numbers.Real, float),
+    (numbers.Complex, complex),
+]
+MAX_TERMS = 400
 
 
 @lru_cache(maxsize=1 << 14)
@@ -48,12 +55,29 @@ def subset_text(subset: Range | None) -> str | None:
     return None if subset is None else ", ".join(map(_span_text, subset.spans))
 
 
+def _within_limit(value: Poly) -> Poly:
+    """A short text can multiply out to a sum that sympy takes minutes over."""
+    if any(len(part.terms) > MAX_TERMS for part in (value, *(arg for atom in value.atoms() for arg in atom.args))):
+        raise ExpressionError(f"multiplied out, it has more than the limit of {MAX_TERMS} terms")
+    return value
+
+
+@lru_cache(maxsize=1 << 14)
+def parse_expression(text: str) -> Poly:
+    return _within_limit(parse_index(text))
+
+
+@lru_cache(maxsize=1 << 14)
+def _spans(text: str) -> tuple[Span, ...]:
+    return tuple(span.map(_within_limit) for span in parse_spans(text)) if text else ()
+
+
 def parse_subset(text: str) -> Range:
-    return Range(parse_spans(text) if text else ())
+    return Range(_spans(text))
 
 
 def parse_indices(texts: Iterable[str]) -> list[Poly]:
-    return [parse_index(text) for text in texts]
+    return [parse_expression(text) for text in texts]
 
 
 def _float_text(value: float) -> str:
@@ -71,9 +95,9 @@ def number_record(value: Any) -> dict[str, Any]:
     if isinstance(value, np.ndarray | np.generic):
         shape = {"shape": list(value.shape)} if isinstance(value, np.ndarray) else {}
         return {"type": value.dtype.name, **shape, "value": " ".join(map(_element_text, value.ravel().tolist()))}
-    for kind, plain in ((bool, bool), (numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex)):
+    for kind, plain in _PLAIN_NUMBERS:
         if isinstance(value, kind):
-            return {"type": f"python_{plain.__name__}", "value": _element_text(plain(value))}  # type: ignore[call-overload]
+            return {"type": f"python_{plain.__name__}", "value": _element_text(plain(value))}
     raise FileFormatError(f"{value!r} is neither a number nor a NumPy array")
 
 
