@@ -17,7 +17,6 @@ import subprocess
 import sys
 import time
 import timeit
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -103,16 +102,14 @@ class Jobs:
                 results.append((kind, time.perf_counter() - started, nests.judge(self.library, nest, memlet)))
         return results
 
-    def cost(self, task: str, size: int, memory: bool = False) -> float:
-        """Seconds, or peak bytes, for one of the tasks below. Caches would flatter a second try in one process."""
+    def cost(self, task: str, size: int) -> tuple[float, int]:
+        """The seconds, and the rise in peak memory, of a task below. Caches would flatter a second try."""
         run = getattr(self, task)
         run(2)
         gc.collect()
-        if memory:
-            tracemalloc.start()
-        started = time.perf_counter()
+        before, started = _peak_resident_bytes(), time.perf_counter()
         run(size)
-        return tracemalloc.get_traced_memory()[1] if memory else time.perf_counter() - started
+        return time.perf_counter() - started, _peak_resident_bytes() - before
 
     def generate_chain(self, states: int) -> None:
         sdfg = programs.state_chain(self.library, states)
@@ -121,7 +118,8 @@ class Jobs:
         sdfg.generate_code()
 
     def compile_chain(self, states: int) -> None:
-        programs.state_chain(self.library, states).compile()
+        """Each map reverses its input, so that the optimiser cannot make one loop of them all."""
+        programs.state_chain(self.library, states, read_at="N - 1 - i").compile()
 
     def propagate_states(self, nodes: int) -> None:
         self._propagate(programs.state_chain(self.library, max(1, nodes // 5)))

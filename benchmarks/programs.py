@@ -51,12 +51,12 @@ def axpy(library: Any) -> Any:
     return graph.sdfg
 
 
-def state_chain(library: Any, states: int) -> Any:
+def state_chain(library: Any, states: int, read_at: str = "i") -> Any:
     """Values pass to and fro between two arrays. No two tasklets are the same."""
     graph = Graph(library, "state_chain", {"A": "N", "B": "N"})
     for number in range(states):
         source, target = ("A", "B") if number % 2 == 0 else ("B", "A")
-        graph.map({"i": "0:N"}, f"{target}[i]", f"0.5 * x + {number}", x=f"{source}[i]")
+        graph.map({"i": "0:N"}, f"{target}[i]", f"0.5 * x + {number}", x=f"{source}[{read_at}]")
     return graph.sdfg
 
 

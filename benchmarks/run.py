@@ -33,7 +33,7 @@ from harness import (
     worker,
 )
 
-_TRIES = 3
+_TRIES = 2
 _AGAINST_DACE = ["", "dataflow", "DaCe", "times faster"]
 
 
@@ -46,10 +46,11 @@ def _against_dace(title: str, times: Times) -> list[str]:
     ]
 
 
-def _best_costs(pythons: Pythons, cases: list[tuple[str, str, int]]) -> list[float]:
-    """The least time of each (contestant, task, size), taking turns."""
+def _best_costs(pythons: Pythons, cases: list[tuple[str, str, int]]) -> tuple[list[float], list[int]]:
+    """The least time of each (contestant, task, size), taking turns in fresh processes, and the memory it took."""
     tries = [[ask_once(pythons, who, "cost", task, size) for who, task, size in cases] for _ in range(_TRIES)]
-    return list(map(min, zip(*tries, strict=True)))
+    best = list(map(min, zip(*tries, strict=True)))
+    return [seconds for seconds, _ in best], [memory for _, memory in best]
 
 
 def latency(pythons: Pythons) -> None:
@@ -95,10 +96,10 @@ def chain(pythons: Pythons) -> None:
     """Generating code for a long chain of states."""
     contestants = installed(pythons, "dataflow", "dace")
     cases = [(contestant, "generate_chain", 300) for contestant in contestants]
-    *times, compiling = _best_costs(pythons, [*cases, ("dataflow", "compile_chain", 300)])
+    (*times, compiling), _ = _best_costs(pythons, [*cases, ("dataflow", "compile_chain", 300)])
     rows = [
         _against_dace("build, validate, propagate and generate", dict(zip(contestants, times, strict=True))),
-        _against_dace("build and compile to machine code", {"dataflow": compiling}),
+        _against_dace("to machine code, with maps that cannot be fused", {"dataflow": compiling}),
     ]
     print_table("A chain of 300 mapped states", _AGAINST_DACE, rows)
     _print_growth(
@@ -109,8 +110,7 @@ def chain(pythons: Pythons) -> None:
 def _print_growth(pythons: Pythons, title: str, tasks: dict[str, str], size: int) -> None:
     rows, sizes = [], (size, 10 * size)
     for label, task in tasks.items():
-        times = _best_costs(pythons, [("dataflow", task, n) for n in sizes])
-        peaks = [ask_once(pythons, "dataflow", "cost", task, n, True) for n in sizes]
+        times, peaks = _best_costs(pythons, [("dataflow", task, n) for n in sizes])
         rows.append([label, *map(duration, times), ratio(*times[::-1]), *map(megabytes, peaks), ratio(*peaks[::-1])])
     print_table(title, ["", "time, small", "large", "growth", "memory, small", "large", "growth"], rows)
 
@@ -145,7 +145,7 @@ def scaling(pythons: Pythons) -> None:
     tasks = {"a map in each state": "propagate_states", "all maps in one state": "propagate_one_state"}
     _print_growth(pythons, "Building and propagating, from 1,000 nodes to 10,000", tasks, 1000)
     kinds = ["maps", "graphs"]
-    times = _best_costs(pythons, [("dataflow", f"propagate_nested_{kind}", 50) for kind in kinds])
+    times, _ = _best_costs(pythons, [("dataflow", f"propagate_nested_{kind}", 50) for kind in kinds])
     rows = [[f"nested {kind}", duration(seconds)] for kind, seconds in zip(kinds, times, strict=True)]
     print_table("Building and propagating, 50 deep", ["", "dataflow"], rows)
 
