@@ -786,6 +786,7 @@ def test_looking_at_a_graph_does_not_change_it(compiles):
     sdfg = editable()
     result_of(sdfg)
     sdfg.validate(), sdfg.generate_code(), sdfg.arglist(), copy.deepcopy(sdfg), pickle.dumps(sdfg)
+    assert all(str(edge.data) for edge, _ in sdfg.all_edges_recursive())
     assert result_of(sdfg) == [110, 112, 114, 1]
     assert len(compiles) == 1
 
