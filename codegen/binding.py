@@ -152,10 +152,6 @@ def routine_address(source: str) -> int:
     return int(ffi.cast("uintptr_t", library.dataflow_routine))
 
 
-def load(source: str, toolchain: Toolchain) -> dict[str, int]:
-    return {"dataflow_routine": routine_address(source)}
-
-
 class Library:
     """A compiled program. Its plans are valid for as long as it lives."""
 

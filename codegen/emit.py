@@ -30,7 +30,8 @@ _INDEPENDENT = """#ifdef __clang__
 #else
 #define DF_INDEPENDENT _Pragma("GCC ivdep")
 #endif"""
-_OFFER = """static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
+_OFFER = """\
+static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
   static void *found;
   void *routine = __atomic_load_n(&found, __ATOMIC_ACQUIRE);
   if (!routine && context->routine && (routine = context->routine(context, "{0}")))

@@ -9,7 +9,8 @@ typedef void gemm_function(const char *, const char *, const int *, const int *,
 
 enum { TARGET, LEFT, RIGHT, FACTOR };
 enum { LARGEST_INT = 0x7fffffff, THINNEST = 4 };
-static const double SMALLEST_WORK = 256, ONE_THREAD_IN_BLAS = 64 * 64 * 64, WORTH_THREADS = 1 << 20, BETWEEN_POLLS = 1e10;
+/* In multiplications. */
+static const double SMALLEST_WORK = 256, ONE_THREAD_IN_BLAS = 1 << 18, WORTH_THREADS = 1 << 20, BETWEEN_POLLS = 2e10;
 
 typedef struct { int64_t size, strides[3]; } axis;
 typedef struct { int count; axis at[MOST_AXES]; } axes;
@@ -52,7 +53,8 @@ static int is_by_rows(matrix m) { return m.across == 1 && m.down >= m.columns &&
 
 /* A long product is taken some columns at a time, so that Ctrl-C is heard. */
 PLAIN void multiply(const plan *p, number *const *data, number keep) {
-  const matrix c = as_blas_sees(p->matrices[TARGET]), a = as_blas_sees(p->matrices[LEFT]), b = as_blas_sees(p->matrices[RIGHT]);
+  const matrix c = as_blas_sees(p->matrices[TARGET]);
+  const matrix a = as_blas_sees(p->matrices[LEFT]), b = as_blas_sees(p->matrices[RIGHT]);
   const int m = c.rows, k = a.columns, ldc = c.across, lda = most(a.down, a.across), ldb = most(b.down, b.across);
   const int64_t step = parts(c.columns, parts(c.columns, most(1024, BETWEEN_POLLS / m / k)));
   for (int64_t first = 0; first < c.columns && !p->context->poll(p->context); first += step) {
@@ -117,25 +119,25 @@ PLAIN axis take(axes *loops, int still) {
   return taken;
 }
 
+PLAIN void swap_operands(axis *a, int count) {
+  EACH(k, count) a[k] = (axis){a[k].size, {a[k].strides[TARGET], a[k].strides[RIGHT], a[k].strides[LEFT]}};
+}
+
 /* Returns how many numbers of scratch memory the packed copies need, or -1 if this is no work for BLAS. */
 PLAIN int64_t choose_matrices(plan *p) {
   merge(&p->kept), merge(&p->summed);
   axis m = take(&p->kept, RIGHT), n = take(&p->kept, LEFT), k = take(&p->summed, TARGET);
   if ((double)m.size * n.size * k.size < SMALLEST_WORK) return -1;
-  int left = LEFT, right = RIGHT;
   if (m.strides[TARGET] != 1) { /* BLAS wants the target by columns, so take the transposed product */
     const axis rows = n;
-    n = m, m = rows, left = RIGHT, right = LEFT;
-    number *data = p->data[LEFT];
-    p->data[LEFT] = p->data[RIGHT], p->data[RIGHT] = data;
-    EACH(side, 2) for (axes *loops = side ? &p->kept : &p->summed; loops; loops = 0) EACH(j, loops->count) {
-      const axis old = loops->at[j];
-      loops->at[j].strides[LEFT] = old.strides[RIGHT], loops->at[j].strides[RIGHT] = old.strides[LEFT];
-    }
+    number *left = p->data[RIGHT];
+    n = m, m = rows, p->data[RIGHT] = p->data[LEFT], p->data[LEFT] = left;
+    swap_operands(&m, 1), swap_operands(&n, 1), swap_operands(&k, 1);
+    swap_operands(p->kept.at, p->kept.count), swap_operands(p->summed.at, p->summed.count);
   }
   p->matrices[TARGET] = (matrix){m.size, n.size, m.strides[TARGET], n.strides[TARGET]};
-  p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[left], k.strides[left]};
-  p->matrices[RIGHT] = (matrix){k.size, n.size, k.strides[right], n.strides[right]};
+  p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[LEFT], k.strides[LEFT]};
+  p->matrices[RIGHT] = (matrix){k.size, n.size, k.strides[RIGHT], n.strides[RIGHT]};
   int64_t scratch = 0;
   EACH(j, 3) {
     matrix *one = &p->matrices[j];
@@ -145,7 +147,7 @@ PLAIN int64_t choose_matrices(plan *p) {
   return scratch;
 }
 
-/* `layout` is whether to add to the target, the numbers of kept and of summed axes, then each one's size and strides. */
+/* `layout` is whether to add to the target, how many axes are kept and summed, then each one's size and strides. */
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
   static gemm_function *found;
   plan p;
@@ -175,8 +177,9 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
   if (threads == 1) multiply_all(&p, 0, batches, memory);
   else {
 #pragma omp parallel for num_threads(threads) schedule(static, 1)
-    EACH(n, threads) multiply_all(&p, batches * n / threads, batches * (n + 1) / threads, memory ? memory + n * scratch : 0);
+    EACH(n, threads)
+      multiply_all(&p, batches * n / threads, batches * (n + 1) / threads, memory ? memory + n * scratch : 0);
   }
-  __builtin_free(memory);
+  df_free(&memory);
   return 1;
 }

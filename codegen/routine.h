@@ -6,11 +6,17 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
 #define INLINE static inline __attribute__((always_inline))
 #define EACH(index, count) for (int64_t index = 0; index < (count); index++)
 
-/* For code that runs once a call or once a tile, which is not worth the compiler's time. */
+/* How hard the compiler works on a function. The first large copy waits for it. */
 #ifdef __clang__
 #define PLAIN static __attribute__((noinline, minsize))
+#define HOT static __attribute__((noinline))
+#define VECTORISED static __attribute__((noinline))
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define PLAIN static __attribute__((noinline, optimize("O1")))
+#define HOT static __attribute__((noinline, optimize("O2")))
+#define VECTORISED static __attribute__((noinline))
+#define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 enum { MOST_AXES = 64 };

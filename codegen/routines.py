@@ -6,13 +6,12 @@ SciPy, and a program whose arrays stay small never pays for either. A routine ma
 
 from __future__ import annotations
 
-import ctypes
 import warnings
 from functools import cache
 
 from codegen import binding
 from codegen.emit import source_file
-from codegen.toolchain import CompilerError, find_toolchain
+from codegen.toolchain import CompilerError
 
 _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double _Complex"}
 
@@ -20,9 +19,10 @@ _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double 
 def source(name: str) -> str:
     """The C of `copy_<bytes in an element>`, or of `product_<BLAS's letter for the type>`."""
     kind, _, variant = name.partition("_")
-    settings = f"#define ITEM {int(variant)}\n" if kind == "copy" else f'#define GEMM "{variant}gemm"\n'
-    if kind == "product":
-        settings += f"typedef {_BLAS_TYPES[variant]} number;\n"
+    if kind == "copy":
+        settings = f"#define ITEM {variant}\n"
+    else:
+        settings = f'#define GEMM "{variant}gemm"\ntypedef {_BLAS_TYPES[variant]} number;\n'
     return "".join([settings, source_file("context.h"), source_file("routine.h"), source_file(f"{kind}.c")])
 
 
@@ -30,18 +30,15 @@ def source(name: str) -> str:
 def address(name: str) -> int:
     """Of a routine, or of the BLAS function that one needs; 0 if it cannot be had. The C runtime calls this."""
     try:
-        if name.endswith("gemm"):
-            return _blas_function(name)
-        library = binding.load(source(name), find_toolchain())
+        return _blas_function(name) if name.endswith("gemm") else binding.routine_address(source(name))
     except (CompilerError, ImportError) as error:
-        warnings.warn(
-            f"{name} is not available, so slower loops stand in for it: {error}", RuntimeWarning, stacklevel=2
-        )
+        warnings.warn(f"{name} is not available, so slower loops stand in: {error}", RuntimeWarning, stacklevel=2)
         return 0
-    return ctypes.cast(library["dataflow_routine"], ctypes.c_void_p).value or 0
 
 
 def _blas_function(name: str) -> int:
+    import ctypes
+
     from scipy.linalg import cython_blas
 
     label_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
