@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from functools import cached_property
 
-from codegen.expr import BOOL, INT64, TRUE, Expr, Var
+from codegen.expr import BOOL, INT64, TRUE, Expr, Var, op
 from dataflow import dtypes
 from dataflow.algebra.poly import ZERO, Poly, maximum, var
 from dataflow.algebra.span import Span, direction_of
@@ -22,7 +22,7 @@ from dataflow.frontend.arithmetic import to_type
 from dataflow.frontend.emitter import Join, Scope
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index
+from dataflow.ir.affine import as_index, non_negative
 from dataflow.sdfg.graph import Edge
 
 
@@ -142,6 +142,14 @@ class ControlFreezer:
 
         return test
 
+    def with_safe_step(self, span: Span, counter: str) -> Span:
+        """A symbolic step may point the wrong way, or be zero, as long as the loop is never entered."""
+        sign = span.direction
+        ends = op("logical_or", non_negative(span.step * sign - 1), non_negative((span.first - span.last) * sign - 1))
+        message = (f"the loop over {counter!r} would never end: its step is ", span.step)
+        self.emitter.emit(ir.Check(ends, ir.Fault(ValueError, message, origin_of("a loop", self.graph.sdfg))))
+        return span._replace(step=maximum(1, span.step * sign) * sign)
+
     def counted(self, cycle: tree.Cycle, loop: Counted, following: int | None) -> None:
         scope, names = self.scope, Names(self.graph, self.scope)
         moving = {n: (names.index(var(n)), names.index(step)) for n, step in loop.steps.items() if scope.find(n)}
@@ -150,6 +158,9 @@ class ControlFreezer:
         if span.direction != sign or step == 0:  # the counter has no first value, or a constant turns it around
             scope.loop((self, cycle), tree.assigned_in(cycle.body), None, lambda: self.run(cycle.body))
             return
+        if not step.is_constant and self.graph.job.with_conditions:
+            span = self.with_safe_step(span, loop.counter)
+            step = span.step
 
         def set_after(trips: Poly) -> None:
             for name, (first, by) in moving.items():

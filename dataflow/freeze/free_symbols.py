@@ -85,7 +85,7 @@ class Outlines:
             def visit(items: list[Item], assigned: set[str]) -> None:
                 for item in items:
                     if isinstance(item, Run):
-                        note(self._used_in(item.state), assigned)
+                        note(self.used_in(item.state), assigned)
                     elif isinstance(item, Assign):
                         note(((name, item.edge) for name in sorted(names_read(item.value))), assigned)
                         assigned.add(item.name)
@@ -103,7 +103,7 @@ class Outlines:
             visit(self.tree(sdfg), set())
         return self._free[sdfg]
 
-    def _used_in(self, state: SDFGState) -> Iterator[tuple[str, Any]]:
+    def used_in(self, state: SDFGState) -> Iterator[tuple[str, Any]]:
         bound: dict[MapEntry | None, frozenset[str]] = {None: frozenset()}
         scopes, arrays = self.scopes(state), state.sdfg.arrays
         for node, entry in scopes.items():

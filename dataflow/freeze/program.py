@@ -20,7 +20,7 @@ from dataflow.freeze.free_symbols import Outlines, mapped_value
 from dataflow.freeze.graph_scope import GraphScope, Job, Names, blaming, error_for, origin_of
 from dataflow.freeze.ports import Port
 from dataflow.frontend import typed
-from dataflow.frontend.emitter import Scope, reference
+from dataflow.frontend.emitter import Scope
 from dataflow.frontend.expressions import names_read
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
@@ -64,7 +64,7 @@ def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype]
             )
         dtype = sdfg.symbols[name].dtype if name in sdfg.symbols else INT64
         is_integer = dtype.kind in "iu"
-        value = reference(graph.emitter.fresh(name), INT64 if is_integer else dtype)
+        value = ir.reference(graph.emitter.fresh(name), INT64 if is_integer else dtype)
         scope.bind(name, Typed(value, Nature.INDEX if is_integer else Nature.STRONG))
         found.append((name, dtype))
     return tuple(found)

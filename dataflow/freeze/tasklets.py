@@ -15,7 +15,7 @@ from dataflow.freeze.graph_scope import GraphScope, Names
 from dataflow.freeze.ports import Port
 from dataflow.frontend import typed
 from dataflow.frontend.arithmetic import to_type
-from dataflow.frontend.emitter import Scope, reference
+from dataflow.frontend.emitter import Scope
 from dataflow.frontend.statements import Statements
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
@@ -26,7 +26,7 @@ from dataflow.nodes import Tasklet
 def pop(scope: Scope, stream: Port, wish: str) -> Typed:
     emitter = scope.emitter
     emitter.emit(ir.Pop(name := emitter.fresh(wish), stream.at(), stream.container.dtype))
-    return Typed(reference(name, stream.container.dtype))
+    return Typed(ir.reference(name, stream.container.dtype))
 
 
 class TaskletCode(Statements):

@@ -62,7 +62,17 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
         _check_integers(emitter, name, args[-1])
     operands = tuple(_fitted(emitter, arg, dtype) for arg, dtype in zip(args, operand_types, strict=True))
     whole = name in _KEEP_WHOLE and result.kind == "f" and all(arg.whole or arg.dtype.kind in "iu" for arg in args)
-    return Typed(Op(name, operands, result), nature_of(result, types), whole)
+    value = Typed(Op(name, operands, result), nature_of(result, types), whole)
+    if value.type == (INT64, Nature.STRONG) and _may_wrap(name, operands[-1]):
+        # Data wraps, so it must not be rewritten as the algebra's unbounded integers are. A cast hides it from that.
+        return Typed(Op("cast", (value.expr,), INT64))
+    return value
+
+
+def _may_wrap(name: str, last: Expr) -> bool:
+    if name in ("floor_divide", "remainder"):
+        return isinstance(last, Const) and last.value < 0
+    return name in ("add", "subtract", "multiply", "negative", "absolute", "power")
 
 
 def _folded(name: str, args: tuple[Typed, ...]) -> Typed | None:

@@ -14,10 +14,6 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
 
 
-def reference(name: str, dtype: DType) -> Expr:
-    return ir.Index(var(name)) if dtype == INT64 else Var(name, dtype)
-
-
 class Emitter:
     """The block being written, and the names and containers of the whole program."""
 
@@ -80,14 +76,14 @@ class Emitter:
     def let(self, wish: str, value: Typed) -> Typed:
         name = self.fresh(wish)
         self.emit(ir.Let(name, converted(value, value.dtype)))
-        return value._replace(expr=reference(name, value.dtype))
+        return value._replace(expr=ir.reference(name, value.dtype))
 
     def load(self, wish: str, source: ir.Element) -> Typed:
         """An element's value; for a stream, its length."""
         container = self.containers[source.container]
         name, dtype = self.fresh(wish), INT64 if container.kind == "stream" else container.dtype
         self.emit(ir.Load(name, source, dtype))
-        return Typed(reference(name, dtype))
+        return Typed(ir.reference(name, dtype))
 
     def index(self, value: Typed, what: str) -> Poly:
         if value.dtype.kind not in "iub" and not value.whole:
@@ -149,7 +145,7 @@ class Join:
 
     def _load(self, wish: str, cell: str, dtype: DType) -> Expr:
         self.emitter.emit(ir.Load(name := self.emitter.fresh(wish), ir.Element(cell), dtype))
-        return reference(name, dtype)
+        return ir.reference(name, dtype)
 
 
 class Scope:
