@@ -1,0 +1,182 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from layouts import random_values, same_view, scattered, without_fall_back
+from support import graph, mapped, run_both
+
+import dataflow as df
+
+SUM = "lambda a, b: a + b"
+
+
+def contraction(spec, dtype=df.float64, code="c = a * b", wcr=SUM, strided=False, **options):
+    """A map for a product in the notation of `numpy.einsum`. The size of axis `i` is `Ni`."""
+    left, right, target = spec.replace("->", ",").split(",")
+    arrays = {
+        name: ([f"N{i}" for i in axes], dtype, {"strides": [f"{name}_{i}" for i in axes]} if strided else {})
+        for name, axes in zip("ABC", (left, right, target), strict=True)
+    }
+    sdfg = graph(**arrays)
+    inputs = {"a": f"A[{', '.join(left)}]", "b": f"B[{', '.join(right)}]"}
+    ranges = {i: f"0:N{i}" for i in dict.fromkeys(left + right + target)}
+    mapped(sdfg.add_state(), ranges, inputs, code, {"c": df.Memlet(f"C[{', '.join(target)}]", wcr=wcr)}, **options)
+    return sdfg
+
+
+def matrices(rows=37, columns=41, terms=43, dtype=np.float64):
+    rng = np.random.default_rng(0)
+    return [random_values(rng, shape, dtype) for shape in ((rows, terms), (terms, columns), (rows, columns))]
+
+
+def goes_to_blas(sdfg):
+    return "df_offer_product" in sdfg.generate_code()[0].code
+
+
+@pytest.mark.parametrize(
+    ("spec", "dtype"),
+    [
+        *(("ik,kj->ij", dtype) for dtype in ("float32", "float64", "complex64", "complex128")),
+        ("bik,bkj->bij", "float32"),
+        ("bik,kj->bij", "float64"),
+        ("ikl,ljk->ji", "float64"),
+        ("ikl,kj->ijb", "float64"),
+    ],
+)
+def test_any_layout_goes_to_blas(spec, dtype, monkeypatch):
+    without_fall_back(monkeypatch)
+    compiled, rng = contraction(spec, dtype, "c = -a * b * 2", strided=True).compile(), np.random.default_rng(1)
+    subscripts = spec.replace("->", ",").split(",")
+    for _ in range(40):
+        sizes = {i: rng.choice([1, 2, 5, 24] if i in "bl" else [32, 33, 47, 70]) for i in "ijkbl"}
+        (a, _), (b, _), (c, memory) = (scattered(rng, [sizes[i] for i in axes], dtype) for axes in subscripts)
+        expected = memory.copy()
+        product = np.einsum(spec.replace("->ijb", "->ij"), a, b, optimize=True)
+        same_view(c, memory, expected)[...] -= 2 * product.reshape(product.shape + (1,) * (c.ndim - product.ndim))
+        strides = {
+            f"{name}_{i}": stride // array.itemsize
+            for name, axes, array in zip("ABC", subscripts, (a, b, c), strict=True)
+            for i, stride in zip(axes, array.strides, strict=True)
+        }
+        compiled(A=a, B=b, C=c, **strides)
+        assert np.array_equal(memory, expected), (sizes, strides)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5, 5), (5, 5, 0), (3, 4, 5), (1, 200, 200), (300, 2, 300), (200, 200, 1)])
+def test_empty_tiny_and_thin_products(sizes):
+    a, b, c = matrices(*sizes)
+    expected = c + a @ b
+    contraction("ik,kj->ij")(A=a, B=b, C=c)
+    assert np.array_equal(c, expected)
+
+
+def test_windows_and_a_factor_from_memory(monkeypatch):
+    without_fall_back(monkeypatch)
+    sdfg = graph(**dict.fromkeys("ABC", ([100, 100], df.float64)), F=([3], df.float64))
+    inputs = {"a": "A[i + 3, 2 * k]", "b": "B[99 - j, k + 1]", "f": "F[1]"}
+    ranges = {"k": "0:50", "j": "10:90:2", "i": "5:65"}
+    mapped(sdfg.add_state(), ranges, inputs, "t = a * f\nc = t * b", {"c": df.Memlet("C[i, j]", wcr=SUM)})
+    a, b, c = matrices(100, 100, 100)
+    expected = c.copy()
+    expected[5:65, 10:90:2] += 0.5 * a[8:68, ::2] @ b[89:9:-2, 1:51].T
+    sdfg(A=a, B=b, C=c, F=np.array([9, 0.5, 9]))
+    assert np.array_equal(c, expected)
+
+
+def row_by_column(code, wcr=None):
+    sdfg = graph(A=(["M", "K"], df.float64), B=(["K", "N"], df.float64), C=(["M", "N"], df.float64))
+    inputs = {"a": "A[i, 0:K]", "b": "B[0:K, j]"}
+    mapped(sdfg.add_state(), {"i": "0:M", "j": "0:N"}, inputs, code, {"c": df.Memlet("C[i, j]", wcr=wcr)})
+    return sdfg
+
+
+@pytest.mark.parametrize("wcr", [None, SUM])
+def test_a_sum_in_the_tasklet(wcr, monkeypatch):
+    without_fall_back(monkeypatch)
+    a, b, c = matrices()
+    c[0, 0] = np.nan
+    expected = 3 * a @ b + (c if wcr else 0)
+    row_by_column("s = 0.0\nfor k in range(K):\n    s += a[k] * b[k]\nc = 3 * s", wcr)(A=a, B=b, C=c)
+    np.testing.assert_array_equal(c, expected)
+
+
+def test_reading_the_target_and_adding_is_a_sum_too(monkeypatch):
+    without_fall_back(monkeypatch)
+    sdfg = graph(A=(["M", "K"], df.float64), B=(["K", "N"], df.float64), C=(["M", "N"], df.float64))
+    inputs = {"a": "A[i, k]", "b": "B[k, j]", "old": "C[i, j]"}
+    mapped(sdfg.add_state(), {"i": "0:M", "j": "0:N", "k": "0:K"}, inputs, "c = old + a * b", {"c": "C[i, j]"})
+    a, b, c = matrices()
+    expected = c + a @ b
+    sdfg(A=a, B=b, C=c)
+    assert np.array_equal(c, expected)
+
+
+@pytest.mark.parametrize("factor", [1.0, 0.0, np.inf])
+def test_nan_and_infinity_survive(factor):
+    sdfg = contraction("ik,kj->ij", code="c = a * b * f")
+    sdfg.add_symbol("f", df.float64)
+    a, b, c = matrices()
+    a[1, 2], a[3, 4], b[2], c[5, 6] = np.nan, np.inf, 0, np.nan
+    with np.errstate(invalid="ignore"):
+        expected = c + (a[:, :, None] * b * factor).sum(axis=1)
+    sdfg(A=a, B=b, C=c, f=factor)
+    np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: contraction("ik,kj->ij", df.int64),
+        lambda: contraction("ik,kj->ij", code="c = a + b"),
+        lambda: contraction("ik,kj->ij", code="c = a * b * k"),
+        lambda: contraction("ik,kj->ij", code="c = a * b * a"),
+        lambda: contraction("ik,kj->ij", wcr=None),
+        lambda: contraction("ik,kj->ij", wcr="lambda a, b: max(a, b)"),
+        lambda: contraction("ik,kj->ij", schedule=df.ScheduleType.Sequential),
+        lambda: row_by_column("s = 1.0\nfor k in range(K):\n    s += a[k] * b[k]\nc = s"),
+        lambda: row_by_column("s = 0.0\nfor k in range(K):\n    s += a[k] * b[k]\nc = s * s"),
+        lambda: row_by_column("s = 0.0\nfor k in range(K):\n    s += a[k] * b[k] * s\nc = s"),
+        lambda: row_by_column("s = 0.0\nfor k in range(min(i, K)):\n    s += a[k] * b[k]\nc = s"),
+    ],
+)
+def test_other_nests_keep_their_loops(build):
+    assert not goes_to_blas(sdfg := build())
+    a, b, c = matrices(5, 6, 7, sdfg.arrays["A"].dtype)
+    sizes = {"Ni": 5, "Nj": 6, "Nk": 7} if "Ni" in sdfg.symbols else {"M": 5, "N": 6, "K": 7}
+    run_both(sdfg, A=a, B=b, C=c, **sizes)
+
+
+def test_a_product_that_reads_its_target_keeps_its_loops():
+    sdfg = graph(A=(["N", "N"], df.float64), C=(["N", "N"], df.float64))
+    ranges, target = dict.fromkeys("ijk", "0:N"), df.Memlet("C[i, j]", wcr=SUM)
+    mapped(sdfg.add_state(), ranges, {"a": "A[i, k]", "b": "C[k, j]"}, "c = a * b", {"c": target})
+    a, _, c = matrices(4, 4, 4)
+    assert not goes_to_blas(sdfg)
+    run_both(sdfg, A=a, C=c, N=4)
+
+
+@pytest.mark.parametrize("step", [0, 20, 41])
+def test_rows_of_the_target_that_overlap_lose_nothing(step):
+    sdfg = graph(A=([37, 43], df.float64), B=([43, 41], df.float64), C=([37 * 41], df.float64), symbols=["S"])
+    ranges, target = {"i": "0:37", "j": "0:41", "k": "0:43"}, df.Memlet("C[i * S + j]", wcr=SUM)
+    mapped(sdfg.add_state(), ranges, {"a": "A[i, k]", "b": "B[k, j]"}, "c = a * b", {"c": target})
+    (a, b, _), (result, expected) = matrices(), np.zeros((2, 37 * 41))
+    for i, row in enumerate(a @ b):
+        expected[i * step : i * step + 41] += row
+    sdfg(A=a, B=b, C=result, S=step)
+    assert np.array_equal(result, expected)
+
+
+def test_scipy_is_imported_by_the_first_large_product():
+    script = """
+import sys
+from test_matrix_products import contraction, matrices
+compiled = contraction("ik,kj->ij").compile()
+for size in (8, 64):
+    compiled(**dict(zip("ABC", matrices(size, size, size))))
+    print("scipy" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "True"], done.stderr
