@@ -1,7 +1,8 @@
 """Stateful dataflow graphs, compiled to threaded, vectorised C."""
 
-from dataflow import data, dtypes, memlet, nodes, properties, sdfg, subsets, symbolic
+from dataflow import data, dtypes, memlet, nodes, properties, sdfg, subsets, symbolic, transformation
 from dataflow.arrays import ndarray
+from dataflow.copying import copy_graph, copyto
 from dataflow.dtypes import (
     AllocationLifetime,
     Language,
@@ -33,7 +34,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "SDFG", "AllocationLifetime", "InterstateEdge", "InvalidSDFGError", "Language", "Memlet", "SDFGState",
-    "ScheduleType", "StorageType", "bool", "bool_", "complex64", "complex128", "data", "dtypes", "float32", "float64",
+    "ScheduleType", "StorageType", "bool", "bool_", "complex64", "complex128", "copy_graph", "copyto",
+    "data", "dtypes", "float32", "float64",
     "int8", "int16", "int32", "int64", "memlet", "ndarray", "nodes", "propagate_memlets_sdfg", "properties", "sdfg",
-    "subsets", "symbol", "symbolic", "typeclass", "uint8", "uint16", "uint32", "uint64",
+    "subsets", "symbol", "symbolic", "transformation",
+    "typeclass", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip

@@ -77,6 +77,7 @@ class Memlet:
         self._count: Poly | None = None
         self._dynamic = bool(dynamic)
         self._pending = False
+        self._propagated_spans: tuple[Span, ...] | None = None
         self.movement: Movement | None = None
         self.wcr = wcr
         self.debuginfo = debuginfo
@@ -180,13 +181,18 @@ class Memlet:
         if self._pending and self.movement is not None:
             self._subset = Range(self.movement.subset())
             self._count, self._dynamic = self.movement.volume()
-            self._pending = False
+            self._pending, self._propagated_spans = False, self._subset.spans
         return self
 
     def snapshot(self) -> tuple[Any, ...]:
         """What compiling reads of this memlet."""
-        ranges = (None, None) if self._pending else (self.window, self._other_subset)
-        return self.data, self._wcr, self._dynamic, *(part and part.spans for part in ranges)
+        if self.movement is not None and self._window is None and (self._pending or self._is_as_propagated()):
+            return self.data, self._wcr
+        ranges = (part and part.spans for part in (self.window, self._other_subset))
+        return self.data, self._wcr, self._dynamic, self._count, *ranges
+
+    def _is_as_propagated(self) -> bool:
+        return self._subset is not None and self._subset.spans is self._propagated_spans
 
     @property
     def count(self) -> Poly | None:

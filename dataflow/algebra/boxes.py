@@ -45,7 +45,8 @@ def _ends(span: Span) -> tuple[Poly, Poly]:
     return low, high + span.tile - 1
 
 
-def _holds(span: Span, point: Poly, facts: Facts) -> bool:
+def holds(span: Span, point: Poly, facts: Facts) -> bool:
+    """Whether the point is proved to be one of the span's elements."""
     low, high = _ends(span)
     in_tile = span.tile - 1 - (point - low) % (span.step * span.direction)
     return facts.implies(point - low) and facts.implies(high - point) and facts.implies(in_tile)
@@ -78,7 +79,7 @@ def covers(whole: Box, part: Box) -> Answer:
     facts = _occupied(part).given(*_steps(whole).known)
     if whole == part or facts.impossible():
         return Answer.PROVED
-    if all(a == b or _holds(a, *_member(b, "@a", facts)) for a, b in zip(whole, part, strict=True)):
+    if all(a == b or holds(a, *_member(b, "@a", facts)) for a, b in zip(whole, part, strict=True)):
         return Answer.PROVED
     for outer, inner in zip(whole, part, strict=True):
         if any(facts.implies(exists) and _lacks(outer, point, facts) for point, exists in _samples(inner)):
@@ -102,7 +103,7 @@ def intersects(left: Box, right: Box) -> Answer:
         if _lacks(b, member, inside):
             return Answer.REFUTED
         candidates = [*_ends(a), *_ends(b), maximum(_ends(a)[0], _ends(b)[0])]
-        if not any(_holds(a, point, facts) and _holds(b, point, facts) for point in candidates):
+        if not any(holds(a, point, facts) and holds(b, point, facts) for point in candidates):
             other, both = _member(b, "@b", inside)
             meeting = both.given(member - other, other - member).about(["@a", "@b"])
             shared &= _is_constant((a, b)) and integer_sets.is_empty(meeting.known) is False
@@ -127,6 +128,6 @@ def union_is_exact(left: Box, right: Box) -> Answer:
             for place in (low, high, _ends(box[axis])[1] + whole[axis].step):
                 point = [*corner[:axis], place, *corner[axis + 1 :]]
                 outside = (any(_lacks(s, at, facts) for s, at in zip(b, point, strict=True)) for b in (left, right))
-                if _holds(whole[axis], place, facts) and all(outside):
+                if holds(whole[axis], place, facts) and all(outside):
                     return Answer.REFUTED
     return _answer(integer_sets.is_subset(_image(whole, facts), [_image(b, facts) for b in (left, right)]), left, right)

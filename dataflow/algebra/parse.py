@@ -14,6 +14,7 @@ from dataflow.algebra.span import Span
 
 MAX_EXPRESSION_LENGTH = 100_000
 MAX_EXPRESSION_DEPTH = 500
+MAX_EXPRESSION_TERMS = 2000
 
 
 class ExpressionError(ValueError, SyntaxError):
@@ -92,7 +93,10 @@ def from_syntax(node: ast.AST) -> Poly:
         case ast.UnaryOp(ast.UAdd(), operand):
             return from_syntax(operand)
         case ast.BinOp(left, op, right) if type(op) in _BINARY:
-            return _BINARY[type(op)](from_syntax(left), from_syntax(right))
+            result = _BINARY[type(op)](from_syntax(left), from_syntax(right))
+            if len(result.terms) > MAX_EXPRESSION_TERMS:
+                raise poly.TooLargeError(f"the expression expands to more than {MAX_EXPRESSION_TERMS} terms")
+            return result
         case ast.Subscript(ast.Name(name), index):
             return poly.element(name, *map(from_syntax, index.elts if isinstance(index, ast.Tuple) else [index]))
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("math"), name), args, []) if args:

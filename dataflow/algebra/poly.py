@@ -20,6 +20,8 @@ AtomKind = Literal["floordiv", "mod", "min", "max", "pow", "element"]
 
 MAX_PRODUCT_TERMS = 50_000
 MAX_INTEGER_BITS = 4096
+MAX_ATOM_LENGTH = 100_000
+MAX_BRANCHES = 4096
 
 
 class TooLargeError(ValueError):
@@ -41,6 +43,8 @@ class Atom(str):
             text = f"{array}[{', '.join(map(str, args))}]"
         else:
             text = f"{kind.capitalize()}({', '.join(map(str, args))})"
+        if len(text) > MAX_ATOM_LENGTH:
+            raise TooLargeError(f"the expression expands to more than {MAX_ATOM_LENGTH} characters")
         atom = super().__new__(cls, text)
         atom.kind, atom.args, atom.array = kind, args, array
         atom.symbols = frozenset().union(*(arg.symbols for arg in args))
@@ -425,7 +429,10 @@ def branches(value: Poly, kind: AtomKind) -> list[Poly]:
             weight = value.terms.get((factor,), 0)
             rest = value - var(factor) * weight
             if weight and (weight > 0) == (factor.kind == kind) and factor not in rest.factors():
-                return [branch for arg in factor.args for branch in branches(arg * weight + rest, kind)]
+                found = [branch for arg in factor.args for branch in branches(arg * weight + rest, kind)]
+                if len(found) > MAX_BRANCHES:
+                    raise TooLargeError(f"the expression expands to more than {MAX_BRANCHES} cases of min and max")
+                return found
     return [value]
 
 

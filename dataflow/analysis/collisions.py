@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from dataflow.algebra.facts import Facts
@@ -10,11 +11,11 @@ from dataflow.algebra.overlap import never_equal
 from dataflow.algebra.poly import Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import assuming, facts_after
+from dataflow.ir.affine import assuming, facts_after, inside
 from dataflow.ir.traversal import axes_of, blocks_of, bound_by, symbols_used, walk
 
-
 SECOND = "@2nd"
+Axes = Sequence[tuple[str, Span]]
 
 
 class Use(NamedTuple):
@@ -44,35 +45,24 @@ class Body:
             name for s in self.statements for name in (bound_by(s), *(name for name, _ in axes_of(s))) if name
         }
         self.private = {s.container.name for s in self.statements if isinstance(s, ir.Allocate)}
-        self.uses: dict[str, dict[Use, None]] = {}
+        self.block = block
         written = {s.target.container for s in self.statements if isinstance(s, ir.Store)}
         written |= {s.source.container for s in self.statements if isinstance(s, ir.Pop)}
         self.shared = written - self.private
-        self._collect(block, Facts())
+        """What it writes."""
+        self.read = {s.source.container for s in self.statements if isinstance(s, ir.Load)} - self.private
+
+    @cached_property
+    def uses(self) -> dict[str, dict[Use, None]]:
+        found: dict[str, dict[Use, None]] = {name: {} for name in sorted(self.shared | self.read)}
+        _collect(self.block, Facts(), found)
+        return found
 
     @property
     def has_ordered_effects(self) -> bool:
         """Printing, and queues that outlive an iteration."""
         prints = any(isinstance(statement, ir.Print) for statement in self.statements)
         return prints or any(self.containers[name].kind == "stream" for name in self.shared)
-
-    def _collect(self, block: ir.Block, facts: Facts) -> None:
-        for statement in block:
-            match statement:
-                case ir.Load(_, source) if source.container in self.shared:
-                    self.uses.setdefault(source.container, {})[Use(source, False, None, facts)] = None
-                case ir.Store(target, _, reduction) if target.container in self.shared:
-                    self.uses.setdefault(target.container, {})[Use(target, True, reduction, facts)] = None
-                case ir.Branch(condition, body, otherwise):
-                    self._collect(body, assuming(facts, condition))
-                    self._collect(otherwise, assuming(facts, condition, holds=False))
-                case _:
-                    inner = facts
-                    for name, span in axes_of(statement):
-                        inner = inner.within(name, span)
-                    for part in blocks_of(statement):
-                        self._collect(part, inner)
-            facts = facts_after(statement, facts)
 
     def reduction_of(self, container: str) -> str | None:
         """The one operation that the container is reduced with, if the body does nothing else to it."""
@@ -90,47 +80,83 @@ class Body:
                     from_data.update(defined)
         return from_data
 
-    def collisions(self, axes: Sequence[tuple[str, Span]], apart: int, facts: Facts) -> Iterator[Collision]:
-        """Between any two iterations of `axes` that differ in axis number `apart`."""
-        name, span = axes[apart]
-        moving = self.locals | {axis for axis, _ in axes}
+    def collisions(
+        self, axes: Axes, apart: int, facts: Facts, other: Body | None = None, crossing: int | None = None
+    ) -> Iterator[Collision]:
+        """Between an iteration of `axes` and one that is further up axis number `apart`.
+
+        The second iteration runs `other` instead of this body, if one is given. With `crossing`, only pairs count
+        that the two axes would run in opposite orders.
+        """
+        other, (name, span) = other or self, axes[apart]
+        moving = self.locals | other.locals | {axis for axis, _ in axes}
         second = {symbol: var(symbol + SECOND) for symbol in moving}
+        differing = [name] if crossing is None else [name, axes[crossing][0]]
         both: Facts | None = None
-        for container, uses in self.uses.items():
-            for a, b in ((a, b) for a in uses for b in uses if a.writes or b.writes):
-                if any(
-                    x == y and _strides_with(x, name, moving)
-                    for x, y in zip(a.element.index, b.element.index, strict=True)
-                ):
-                    continue
-                if both is None:
-                    own = Facts()
-                    for axis in axes:
-                        own = own.within(*axis)
-                    gap = span.step * span.direction if span.symbols.isdisjoint(moving) else 1
-                    both = facts.given(*own.known, *(f.subs(second) for f in own.known), second[name] - var(name) - gap)
-                known = both.given(*a.facts.known, *(fact.subs(second) for fact in b.facts.known))
-                left, right = (self._coordinates(use.element) for use in (a, b))
-                right = [at.subs(second) for at in right]
-                if not never_equal(left, right, known):
-                    equal = (gap for x, y in zip(left, right, strict=True) for gap in (x - y, y - x))
-                    yield Collision(self._kind(container, a, b, name), a, b, known.given(*equal))
+        for a, b in self._pairs(other):
+            pairs = zip(a.element.index, b.element.index, strict=True)
+            if any(x == y and _strides_with(x, axis, moving) for x, y in pairs for axis in differing):
+                continue
+            if both is None:
+                own = Facts()
+                for axis in axes:
+                    own = own.within(*axis)
+                gap = span.step * span.direction if span.symbols.isdisjoint(moving) else 1
+                both = facts.given(*own.known, *(f.subs(second) for f in own.known), second[name] - var(name) - gap)
+                if crossing is not None:
+                    against, way = axes[crossing][0], axes[crossing][1].direction * span.direction
+                    both = both.given((var(against) - second[against]) * way - 1)
+            if (meeting := self._meeting(a, b, second, both)) is not None:
+                yield Collision(self._kind(a, b, name, other), a, b, meeting)
 
-    def _coordinates(self, element: ir.Element) -> list[Poly]:
-        """The index, and the address too, which is simpler for a reshaped view."""
-        address = self.containers[element.container].address(element.index)
-        reshaped = any(any(at.atoms()) for use in self.uses[element.container] for at in use.element.index)
-        return [*element.index, address] if reshaped else list(element.index)
+    def overlaps(self, other: Body, facts: Facts) -> str | None:
+        """A container on which the order of the two bodies matters, if there is one."""
+        second = {symbol: var(symbol + SECOND) for symbol in other.locals}
+        for a, b in self._pairs(other):
+            if (a.reduction is None or a.reduction != b.reduction) and self._meeting(a, b, second, facts) is not None:
+                return a.element.container
+        return None
 
-    def _kind(self, container: str, a: Use, b: Use, name: str) -> Literal["order", "reduction", "trusted"]:
+    def _pairs(self, other: Body) -> Iterator[tuple[Use, Use]]:
+        for name in sorted((self.shared & (other.shared | other.read)) | (self.read & other.shared)):
+            yield from ((a, b) for a in self.uses[name] for b in other.uses[name] if a.writes or b.writes)
+
+    def _meeting(self, a: Use, b: Use, second: dict[str, Poly], facts: Facts) -> Facts | None:
+        """When the two touch one element; None if that is proved never to happen."""
+        known = facts.given(*a.facts.known, *(fact.subs(second) for fact in b.facts.known))
+        left, right = list(a.element.index), [at.subs(second) for at in b.element.index]
+        if not all(at.is_plain for at in (*left, *right)):  # the address is simpler for a reshaped view
+            container = self.containers[a.element.container]
+            left, right = [*left, container.address(tuple(left))], [*right, container.address(tuple(right))]
+        if never_equal(left, right, known):
+            return None
+        return known.given(*(gap for x, y in zip(left, right, strict=True) for gap in (x - y, y - x)))
+
+    def _kind(self, a: Use, b: Use, name: str, other: Body) -> Literal["order", "reduction", "trusted"]:
         if a.reduction is not None and a.reduction == b.reduction:
             return "reduction"
         # Updating scattered elements in place is nearly always a forgotten wcr, so only pure scatters are trusted.
-        if all(use.writes and use.reduction is None for use in self.uses[container]):
+        if other is self and all(use.writes and use.reduction is None for use in self.uses[a.element.container]):
             from_data = self.read_per_iteration(name)
             if all(any(not from_data.isdisjoint(at.symbols) for at in use.element.index) for use in (a, b)):
                 return "trusted"
         return "order"
+
+
+def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -> None:
+    for statement in block:
+        match statement:
+            case ir.Load(_, source) if source.container in found:
+                found[source.container][Use(source, False, None, facts)] = None
+            case ir.Store(target, _, reduction) if target.container in found:
+                found[target.container][Use(target, True, reduction, facts)] = None
+            case ir.Branch(condition, body, otherwise):
+                _collect(body, assuming(facts, condition), found)
+                _collect(otherwise, assuming(facts, condition, holds=False), found)
+            case _:
+                for part in blocks_of(statement):
+                    _collect(part, inside(statement, facts), found)
+        facts = facts_after(statement, facts)
 
 
 def _strides_with(index: Poly, name: str, moving: set[str]) -> bool:

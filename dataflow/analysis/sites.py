@@ -96,7 +96,7 @@ class Sites:
         own = _box_pattern(touch.box)
         stage = Stage(
             touch.container,
-            self._pattern((*context.axes, *own.axes), own.index, (), context.certain and not touch.dynamic),
+            self.pattern((*context.axes, *own.axes), own.index, (), context.certain and not touch.dynamic),
             touch.route,
             (),
         )
@@ -106,13 +106,13 @@ class Sites:
             at = {ir.view_axis(axis): value for axis, value in enumerate(pattern.index)}
             index = tuple(value.subs(at) for value in view.target.index)
             axes = tuple(axis for axis in pattern.axes if axis[1] is not None)
-            pattern = self._pattern(
+            pattern = self.pattern(
                 axes, index, pattern.guards + _guards(index, view.window, pattern.certain), pattern.certain
             )
             stage = Stage(view.target.container, pattern, view.routes[touch.writes], view.window)
             yield stage
 
-    def _pattern(
+    def pattern(
         self, axes: tuple[Axis, ...], index: tuple[Poly, ...], guards: tuple[Poly, ...], certain: bool
     ) -> Pattern:
         return Pattern(self._with_unknowns(axes, *index, *guards), index, guards, certain)

@@ -11,6 +11,7 @@ from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly
 from dataflow.ir import nodes as ir
 from dataflow.ir.nodes import Index
+from dataflow.ir.traversal import axes_of
 
 Cases = list[list[Poly]]
 """A condition that holds exactly if, in one of the lists, nothing is negative."""
@@ -120,6 +121,13 @@ def is_proved(condition: Expr, facts: Facts) -> bool:
 def argument_facts(program: ir.Program) -> Facts:
     """What every call has been checked for."""
     return Facts().given(*(size for container in program.arguments for size in container.shape))
+
+
+def inside(statement: ir.Statement, facts: Facts) -> Facts:
+    """The facts, with the ranges of a loop's counters."""
+    for name, span in axes_of(statement):
+        facts = facts.within(name, span)
+    return facts
 
 
 def facts_after(statement: ir.Statement, facts: Facts) -> Facts:

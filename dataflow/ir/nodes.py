@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from codegen.expr import INT64, DType, Expr
+from codegen.expr import INT64, DType, Expr, Var
 from dataflow.algebra.poly import ONE, ZERO, Poly, multiplied, total, var
 from dataflow.algebra.regions import Box
 from dataflow.algebra.span import Span
@@ -42,6 +42,11 @@ class Index(Expr):
 
     value: Poly
     dtype: DType = INT64
+
+
+def reference(name: str, dtype: DType) -> Expr:
+    """A symbol's value. Only 64-bit integers take part in index expressions."""
+    return Index(var(name)) if dtype == INT64 else Var(name, dtype)
 
 
 @dataclass(frozen=True, slots=True)

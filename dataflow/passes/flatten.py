@@ -17,10 +17,10 @@ from dataflow.ir.traversal import axes_of, map_blocks, substituted
 
 
 def flattened(program: ir.Program) -> ir.Program:
-    return replace(program, body=_Flattener(program).block(program.body))
+    return replace(program, body=Flattener(program).block(program.body))
 
 
-class _Flattener:
+class Flattener:
     def __init__(self, program: ir.Program) -> None:
         self.containers = {container.name: container for container in program.arguments}
         self.views: dict[str, ir.View] = {}
@@ -111,7 +111,11 @@ class _Flattener:
     def require_sizes(self, container: ir.Container, origin: ir.Origin) -> None:
         self.require_defined((*container.shape, *container.strides), origin)
         self.require(
-            container.shape, ValueError, origin, "would have the negative size ", *_listed(container.shape, "()")
+            container.shape,
+            ValueError,
+            origin,
+            f"would have the negative size {tuple(map(ir.in_user_names, container.shape))} = ",
+            *_listed(container.shape, "()"),
         )
         if not container.is_contiguous:
             self.require(

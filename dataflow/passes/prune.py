@@ -6,7 +6,8 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import map_blocks, symbols_used, walk
 
 
-def pruned(block: ir.Block) -> ir.Block:
+def pruned(block: ir.Block, loads_too: bool = False) -> ir.Block:
+    """A load stands for its bounds check until the program is flat, so only then can it go."""
     statements = list(walk(block))
     cells = {s.container.name for s in statements if isinstance(s, ir.Allocate) and s.container.kind == "cell"}
 
@@ -14,7 +15,7 @@ def pruned(block: ir.Block) -> ir.Block:
         match statement:
             case ir.Let(name, _):
                 return name
-            case ir.Load(name, ir.Element(container)) if container in cells:
+            case ir.Load(name, ir.Element(container)) if loads_too or container in cells:
                 return name
             case ir.Store(ir.Element(name)) | ir.Allocate(ir.Container(name)) if name in cells:
                 return name

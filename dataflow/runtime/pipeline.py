@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codegen.emit import emit_c
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import deep_recursion, map_blocks, walk
+from dataflow.lower.explain import note_schedules
 from dataflow.lower.program import lower
+from dataflow.optimize.explanation import Explanation
+from dataflow.optimize.optimiser import optimised
 from dataflow.passes.checks import with_checks_placed
 from dataflow.passes.flatten import flattened
 from dataflow.passes.prune import pruned
@@ -41,11 +44,22 @@ def checked(program: ir.Program) -> ir.Program:
         return with_checks_placed(flattened(program))
 
 
-def generate(program: ir.Program, check_in_place: bool = True) -> Generated:
+def _final(program: ir.Program, optimise: bool, log: Explanation) -> ir.Program:
+    return optimised(program, log) if optimise else replace(program, body=pruned(program.body))
+
+
+def explain(program: ir.Program) -> Explanation:
+    """Takes a checked program."""
+    with deep_recursion():
+        note_schedules(_final(program, True, log := Explanation()), log)
+        return log.settled()
+
+
+def generate(program: ir.Program, check_in_place: bool = True, optimise: bool = True) -> Generated:
     """Takes a checked program."""
     with deep_recursion():
         body = program.body if check_in_place else _without_bounds_checks(program.body)
-        main, faults = lower(ir.Program(program.name, program.arguments, program.symbols, pruned(body)))
+        main, faults = lower(_final(replace(program, body=body), optimise, Explanation()))
         written = frozenset(statement.target.container for statement in walk(body) if isinstance(statement, ir.Store))
         # Without the graph's elements, a compiled program keeps no graph alive and is small to send.
         bare = [ir.Fault(fault.exception, fault.message, ir.Origin(place=fault.origin.place)) for fault in faults]

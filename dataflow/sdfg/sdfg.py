@@ -17,9 +17,10 @@ from dataflow.errors import InvalidSDFGError, Place, caller
 from dataflow.freeze.free_symbols import Outlines
 from dataflow.ir.traversal import deep_recursion
 from dataflow.nodes import NestedSDFG
+from dataflow.optimize.explanation import Explanation
 from dataflow.runtime.arguments import Signature
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.runtime.pipeline import CodeObject, generate
+from dataflow.runtime.pipeline import CodeObject, explain, generate
 from dataflow.sdfg import validation
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.graph import Edge, OrderedGraph
@@ -28,6 +29,8 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
 from dataflow.symbolic import Symbolic, issymbolic
+from dataflow.transformation.base import apply_all
+from dataflow.transformation.simplify import SIMPLIFICATIONS
 
 __all__ = ["SDFG", "InterstateEdge"]
 
@@ -385,6 +388,25 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         """Read a saved graph. Nothing in the file is run."""
         return files.load(filename, cls)
 
+    # Transforming by hand
+
+    def apply_transformations(
+        self, xforms: Any, options: Any = None, validate: bool = True, *, states: Sequence[SDFGState] | None = None
+    ) -> int:
+        """Apply each transformation once, where it first can. Returns how many applied."""
+        return sum(apply_all(self, xforms, options, states, repeated=False))
+
+    def apply_transformations_repeated(
+        self, xforms: Any, options: Any = None, validate: bool = True, *, states: Sequence[SDFGState] | None = None
+    ) -> int:
+        """Apply the transformations until none can. Returns how many times they applied."""
+        return sum(apply_all(self, xforms, options, states, repeated=True))
+
+    def simplify(self, validate: bool = True) -> dict[str, int]:
+        """Inline, fuse states, and remove what is dead or redundant. Returns how often each step applied, if it did."""
+        counts = apply_all(self, SIMPLIFICATIONS, None, None, repeated=True)
+        return {kind.__name__: count for kind, count in zip(SIMPLIFICATIONS, counts, strict=True) if count}
+
     # Compiling
 
     def validate(self) -> None:
@@ -398,17 +420,21 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
             return False
         return True
 
-    def generate_code(self, *, check_bounds: bool = True) -> list[CodeObject]:
-        return [CodeObject(self.name, generate(validation.checked_program(self), check_bounds).code)]
+    def explain(self) -> Explanation:
+        """What compiling does to make the graph fast, what it does not do, and why."""
+        return explain(validation.checked_program(self))
 
-    def compile(self, *, validate: bool = True, check_bounds: bool = True) -> CompiledSDFG:
-        """The graph as a function. It is always validated.
+    def generate_code(self, *, optimize: bool = True, check_bounds: bool = True) -> list[CodeObject]:
+        return [CodeObject(self.name, generate(validation.checked_program(self), check_bounds, optimize).code)]
+
+    def compile(self, *, validate: bool = True, optimize: bool = True, check_bounds: bool = True) -> CompiledSDFG:
+        """The graph as a function. It is always validated, and is left as it was.
 
         `check_bounds=False` drops the index checks inside loops, which are those that depend on data. A bad index then
         corrupts memory instead of raising `IndexError`.
         """
         program = validation.checked_program(self)
-        generated, symbols = generate(program, check_bounds), dict(program.symbols)
+        generated, symbols = generate(program, check_bounds, optimize), dict(program.symbols)
         scalars = [container.name for container in program.arguments if container.kind == "scalar"]
         arrays = [c.name for c in program.arguments if c.kind != "scalar" and not c.name.startswith("__return")]
         positional = tuple(self.arg_names or (*sorted(arrays), *sorted([*scalars, *symbols])))

@@ -1,0 +1,1 @@
+"""Decides which transforms to apply, and keeps a record of why."""

@@ -1,0 +1,119 @@
+"""Where each transient lives, for how long, and whether it needs its zeros."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from dataflow.algebra.poly import multiplied
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import containers_in, relocated
+from dataflow.ir.traversal import Exits
+from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.transforms.dead_code import require_overwritten
+from dataflow.transforms.questions import Refusal, Where, require_written_first
+from dataflow.transforms.storage import hoist, is_movable, privatise
+
+_SMALL = 1024
+"""Elements that fit on the stack, where allocating costs nothing."""
+
+
+def users_in(block: ir.Block, where: Where) -> dict[str, list[int]]:
+    """For each transient that the block itself allocates, the positions of the statements that use it."""
+    users: dict[str, list[int]] = {
+        s.container.name: [] for s in block if isinstance(s, ir.Allocate) and is_movable(s.container, where)
+    }
+    for position, statement in enumerate(block if users else ()):
+        for name in containers_in((statement,)) & users.keys():
+            users[name].append(position)
+    return users
+
+
+def _quoted(name: str) -> str:
+    return repr(ir.user_name(name))
+
+
+def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """A transient that only one loop uses moves into it, if no iteration reads what another wrote."""
+    users, result = users_in(block, where), dict(enumerate(block))
+    for position, allocation in enumerate(block):
+        if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, ())) == 1:
+            loop, what = result[found[0]], _quoted(allocation.container.name)
+            if isinstance(loop, ir.Map | ir.Loop):
+                with log.trying("shrink", what):
+                    result[found[0]] = loop = privatise(allocation, loop, where)
+                    del result[position]
+                    assert isinstance(loop.body[0], ir.Allocate)
+                    size = ir.in_user_names(multiplied(loop.body[0].container.shape))
+                    log.note("shrink", what, f"each iteration needs only {size} element{'s' * (size != 1)} of its own")
+    return tuple(result.values())
+
+
+def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """Drops each map whose results the next user of its one output overwrites."""
+    result: list[ir.Statement | None] = list(block)
+    last_user: dict[str, int] = {}
+    for position, statement in enumerate(block):
+        if Exits().of(statement):
+            last_user.clear()
+        for name in sorted(containers_in((statement,))):
+            earlier = result[last_user[name]] if name in last_user else None
+            if isinstance(earlier, ir.Map) and where.body((earlier,)).shared == {name}:
+                with suppress(Refusal):
+                    require_overwritten(earlier, statement, where)
+                    log.note("remove", name_of(earlier.origin), f"all that it writes of {_quoted(name)} is overwritten")
+                    result[last_user[name]] = None
+            last_user[name] = position
+    return tuple(statement for statement in result if statement is not None)
+
+
+def without_zeroing(block: ir.Block, where: Where) -> ir.Block:
+    users, result = users_in(block, where), list(block)
+    for position, allocation in enumerate(block):
+        if isinstance(allocation, ir.Allocate) and (found := users.get(allocation.container.name)):
+            with suppress(Refusal):
+                require_written_first(tuple(block[at] for at in found), allocation.container.name, where)
+                result[position] = replace(allocation, zeroed=False)
+    return tuple(result)
+
+
+def reused(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """A transient takes the memory of an earlier one like it that is no longer needed."""
+    users, result = users_in(block, where), dict(enumerate(block))
+    allocations = [(at, s) for at, s in enumerate(block) if isinstance(s, ir.Allocate) and users.get(s.container.name)]
+    free: dict[object, list[tuple[int, str]]] = {}
+    for position, allocation in sorted(allocations, key=lambda item: users[item[1].container.name][0]):
+        container, found = allocation.container, users[allocation.container.name]
+        if all(size == 1 for size in container.shape):
+            continue
+        alike, name = free.setdefault((container.dtype, container.shape, container.strides), []), container.name
+        if not allocation.zeroed and alike and min(alike)[0] < found[0]:
+            _, name = alike.pop(alike.index(min(alike)))
+            for at in found:
+                (result[at],) = relocated((result[at],), container.name, name, lambda index: index)
+            del result[position]
+            log.note(
+                "reuse",
+                f"the memory of {_quoted(name)} for {_quoted(container.name)}",
+                "they are never needed together",
+            )
+        alike.append((found[-1], name))
+    return tuple(result.values())
+
+
+def hoisted(block: ir.Block, log: Explanation) -> ir.Block:
+    """Allocations that cost a call move out of sequential loops."""
+    result: list[ir.Statement] = []
+    for loop in block:
+        for position in reversed(range(len(loop.body))) if isinstance(loop, ir.Loop | ir.Repeat) else ():
+            assert isinstance(loop, ir.Loop | ir.Repeat)
+            if (
+                isinstance(one := loop.body[position], ir.Allocate)
+                and (one.container.extent.value or _SMALL + 1) > _SMALL
+            ):
+                with log.trying("hoist", _quoted(one.container.name)):
+                    allocation, loop = hoist(loop, position)
+                    result.append(allocation)
+                    log.note("hoist", _quoted(one.container.name), "one allocation serves all iterations")
+        result.append(loop)
+    return tuple(result)

@@ -1,0 +1,131 @@
+"""Which neighbouring maps to fuse."""
+
+from __future__ import annotations
+
+from dataflow.algebra.poly import symbols_among
+from dataflow.analysis.idioms import as_copy, as_matrix_product
+from dataflow.analysis.work import work
+from dataflow.dtypes import ScheduleType
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import containers_in
+from dataflow.ir.traversal import axes_of, blocks_of, walk
+from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.transforms.fusion import cleared_between, fuse_deepest, recompute
+from dataflow.transforms.loops import expand
+from dataflow.transforms.questions import Refusal, Where, require, require_independent
+
+_LOOK_BACK = 6
+"""How many statements a map is moved up past, to meet one that it can fuse with."""
+_MOST_STATEMENTS = 96
+_MOST_STREAMS = 12
+"""Prefetchers follow only so many arrays at once."""
+_MOST_RECOMPUTED = 32
+"""Operations, for each use, that cost less than writing a value to memory and reading it back."""
+
+
+def is_library_call(nest: ir.Map, where: Where) -> bool:
+    """A matrix product, or a copy that changes the layout: either has a far better loop of its own."""
+    if as_matrix_product(nest, where.containers) is not None:
+        return True
+    copy = as_copy(nest, where.containers) if len(nest.axes) > 1 else None
+    return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
+
+
+def fused(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """Each map joins the nearest one before it that shares a container with it, if it can."""
+    result: list[ir.Statement] = []
+    for statement in block:
+        result.append(statement)
+        position: int | None = len(result) - 1
+        while position is not None:  # what has just been fused may now join the map before it
+            position = _join_earlier(result, position, where, log)
+    return tuple(result)
+
+
+def _join_earlier(block: list[ir.Statement], position: int, where: Where, log: Explanation) -> int | None:
+    """Changes the block in place. Returns where the fused map is, if there is one."""
+    if not isinstance(second := block[position], ir.Map):
+        return None
+    used = containers_in((second,))
+    for at in reversed(range(max(0, position - _LOOK_BACK), position)):
+        if isinstance(first := block[at], ir.Map) and not used.isdisjoint(containers_in((first,))):
+            with log.trying("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}"):
+                before, nest, after = _joined(first, tuple(block[at + 1 : position]), second, where, log)
+                block[at : position + 1] = (*before, nest, *after)
+                return at + len(before)
+            break
+    return None
+
+
+def _joined(
+    first: ir.Map, between: ir.Block, second: ir.Map, where: Where, log: Explanation
+) -> tuple[ir.Block, ir.Map, ir.Block]:
+    require(
+        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
+    )
+    require(sum(1 for _ in walk((first, second))) <= _MOST_STATEMENTS, "the body would grow too long")
+    outside = where.body((first, second))
+    require(
+        len(outside.shared | outside.read) <= _MOST_STREAMS + len(outside.shared & outside.read),
+        "it would walk too many arrays at once",
+    )
+    nest = fuse_deepest(first, second, where)
+    for part in (first, second):
+        try:
+            require_independent(part.axes[: len(nest.axes)], expand(part, len(nest.axes)).body, where)
+        except Refusal:
+            raise Refusal("one of them must run in order, and would hold the other back") from None
+    before, after = cleared_between(first, between, second, where)
+    shared = ", ".join(sorted(map(ir.user_name, containers_in((first,)) & containers_in((second,)))))
+    reason = f"they share {shared}, and only within one iteration of {', '.join(ir.user_name(n) for n, _ in nest.axes)}"
+    log.note("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}", reason)
+    return before, nest, after
+
+
+def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """A cheap map whose transient only the next map reads is worked out there instead, element by element."""
+    local = {s.container.name for s in block if isinstance(s, ir.Allocate)}
+    users: dict[str, int] = {}
+    for statement in block if local else ():
+        users.update({name: users.get(name, 0) + 1 for name in containers_in((statement,)) & local})
+    result: list[ir.Statement] = []
+    for statement in block:
+        first = result[-1] if result else None
+        result.append(statement)
+        if not isinstance(first, ir.Map) or not isinstance(statement, ir.Map):
+            continue
+        written = where.body((first,)).shared
+        if len(written) == 1 and users.get(name := min(written)) == 2 and name in where.body((statement,)).read:
+            with log.trying("recompute", f"{ir.user_name(name)!r} in {name_of(statement.origin)}"):
+                _require_cheap(first, statement, name, where)
+                result[-2:] = [recompute(first, statement, where)]
+                log.note(
+                    "recompute",
+                    f"{ir.user_name(name)!r} in {name_of(statement.origin)}",
+                    "that is cheaper than storing it",
+                )
+    return tuple(result)
+
+
+def _require_cheap(first: ir.Map, second: ir.Map, name: str, where: Where) -> None:
+    require(first.schedule is second.schedule is ScheduleType.Default, "a schedule was set")
+    require(
+        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
+    )
+    require(sum(1 for _ in walk((first, second))) <= _MOST_STATEMENTS, "the body would grow too long")
+    loads = _loads(second, name, ())
+    repeated = any(
+        not set(axes) <= symbols_among(*load.source.index) or len(axes) > len(first.axes) for load, axes in loads
+    )
+    require(not repeated, "each element is used many times")
+    cost = work((), first.body).value
+    require(
+        cost is not None and (len(loads) == 1 or cost * len(loads) <= _MOST_RECOMPUTED), "it costs more than storing it"
+    )
+
+
+def _loads(statement: ir.Statement, name: str, around: tuple[str, ...]) -> list[tuple[ir.Load, tuple[str, ...]]]:
+    if isinstance(statement, ir.Load):
+        return [(statement, around)] if statement.source.container == name else []
+    inner = (*around, *(axis for axis, _ in axes_of(statement)), *["@repeat"] * isinstance(statement, ir.Repeat))
+    return [found for block in blocks_of(statement) for part in block for found in _loads(part, name, inner)]

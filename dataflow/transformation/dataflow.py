@@ -1,0 +1,307 @@
+"""Transformations within a state."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import containers_in
+from dataflow.nodes import AccessNode, MapEntry, MapExit
+from dataflow.sdfg.scopes import execution_order
+from dataflow.thaw.lift import lift
+from dataflow.thaw.rebuild import thaw
+from dataflow.transformation.base import Match, Transformation
+from dataflow.transformation.queries import maps_in, position_of, rewrite, rewrite_map, state_of
+from dataflow.transforms import dead_code, fusion, loops, storage
+from dataflow.transforms.questions import Refusal, Where, require
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+__all__ = [
+    "DeadDataflowElimination",
+    "InLocalStorage",
+    "MapCollapse",
+    "MapDimShuffle",
+    "MapExpansion",
+    "MapFission",
+    "MapFusion",
+    "MapInterchange",
+    "MapTiling",
+    "MapUnroll",
+    "OutLocalStorage",
+    "RedundantArray",
+    "RedundantSecondArray",
+    "StripMining",
+    "TransientShrinking",
+    "Vectorization",
+]
+
+_FUSION_REACH = 16
+"""How many later maps each is tried with."""
+
+
+def _positive(value: Any, name: str) -> int:
+    if (not isinstance(value, numbers.Integral) and not str(value).isdigit()) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}")
+    return int(value)
+
+
+class _OfOneMap(Transformation):
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        return ({"map_entry": entry} for _, entry in maps_in(sdfg))
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        rewrite_map(sdfg, match["map_entry"], self._change)
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map | ir.Block:
+        raise NotImplementedError
+
+
+class _OfTwoMaps(_OfOneMap):
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        for state, inner in maps_in(sdfg):
+            if (outer := state.entry_node(inner)) is not None:
+                yield {"outer_map_entry": outer, "inner_map_entry": inner}
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        rewrite_map(sdfg, match["outer_map_entry"], self._change)
+
+
+class MapTiling(_OfOneMap):
+    """A map over tiles around a map within a tile. The last of `tile_sizes` serves for any further axes."""
+
+    repeats = False
+    tile_sizes: Sequence[int] = (128,)
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        given = self.tile_sizes if isinstance(self.tile_sizes, list | tuple) else [self.tile_sizes]
+        sizes = [_positive(size, "each of tile_sizes") for size in given or [None]]
+        return loops.tile(nest, (sizes + sizes[-1:] * len(nest.axes))[: len(nest.axes)], where)
+
+
+class StripMining(_OfOneMap):
+    """Tiles one axis."""
+
+    repeats = False
+    dim_idx = -1
+    tile_size = 64
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        rank, size = len(nest.axes), _positive(self.tile_size, "tile_size")
+        require(-rank <= self.dim_idx < rank, f"it has no axis {self.dim_idx}")
+        return loops.tile(nest, [size if axis == self.dim_idx % rank else None for axis in range(rank)], where)
+
+
+class Vectorization(_OfOneMap):
+    """Runs the last axis in groups of `vector_len` iterations that are proved independent."""
+
+    repeats = False
+    vector_len = 4
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        require(not any(isinstance(statement, ir.Map) for statement in nest.body), "it is not an innermost map")
+        return loops.vectorise(nest, _positive(self.vector_len, "vector_len"), where)
+
+
+class MapUnroll(_OfOneMap):
+    """A copy of the body for each iteration of a map of constant size."""
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Block:
+        return loops.unroll(nest, where)
+
+
+class MapExpansion(_OfOneMap):
+    """A map for each axis, one inside the other."""
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        require(len(nest.axes) > 1, "it has only one axis")
+        for depth in reversed(range(1, len(nest.axes))):
+            nest = loops.expand(nest, depth)
+        return nest
+
+
+class MapDimShuffle(_OfOneMap):
+    """Puts a map's axes in the order of `parameters`."""
+
+    repeats = False
+    parameters: Sequence[str] = ()
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        names, wanted = [ir.user_name(name) for name, _ in nest.axes], list(map(str, self.parameters))
+        require(sorted(names) == sorted(wanted), f"its parameters are {names}, not {wanted}")
+        return loops.interchange(nest, [names.index(name) for name in wanted], where)
+
+
+class MapCollapse(_OfTwoMaps):
+    """One map for two that are directly inside each other."""
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        return loops.collapse(nest)
+
+
+class MapInterchange(_OfTwoMaps):
+    """Swaps two maps that are directly inside each other."""
+
+    repeats = False
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        inner, depth = loops.only_map_in(nest), len(nest.axes)
+        whole = replace(nest, axes=(*nest.axes, *inner.axes), body=inner.body)
+        loops.interchange(whole, [*range(depth, len(whole.axes)), *range(depth)], where)
+        return replace(inner, body=(replace(nest, body=inner.body),))
+
+
+class MapFission(_OfOneMap):
+    """A map for each part of a map's body, as far as the parts can be run apart."""
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Block:
+        refusal = Refusal("its body has only one part")
+        for position in range(1, len(nest.body)):
+            if not isinstance(nest.body[position - 1], ir.Allocate):
+                try:
+                    *first, rest = fusion.fission(nest, position, where)
+                except Refusal as error:
+                    refusal = error
+                    continue
+                assert isinstance(rest, ir.Map)
+                with suppress(Refusal):
+                    return (*first, *self._change(rest, where))
+                return (*first, rest)
+        raise refusal
+
+
+class MapFusion(Transformation):
+    """One map for a producer and its consumer, or for two side by side. A transient between them shrinks."""
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        for state in sdfg.nodes():
+            for members in execution_order(state, state.scope_dict()).values():
+                entries = [node for node in members if isinstance(node, MapEntry)]
+                pairs = [(a, b) for at, a in enumerate(entries) for b in entries[at + 1 : at + 1 + _FUSION_REACH]]
+                found = [match for a, b in pairs for match in self._between(state, state.exit_node(a), b)]
+                yield from sorted(found, key=lambda match: match["array"] is None)
+
+    def _between(self, state: SDFGState, first: MapExit, second: MapEntry) -> Iterator[Match]:
+        arrays = [node for node in state.successors(first) if node in state.predecessors(second)]
+        return ({"first_map_exit": first, "array": array, "second_map_entry": second} for array in arrays or [None])
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        state = state_of(sdfg, match["second_map_entry"])
+        first_entry = state.entry_node(match["first_map_exit"])
+
+        def change(block: ir.Block, end: int, where: Where) -> ir.Block:
+            start = position_of(block, first_entry)
+            if (
+                start is None
+                or not isinstance(first := block[start], ir.Map)
+                or not isinstance(second := block[end], ir.Map)
+                or start >= end
+            ):
+                raise Refusal("the first map does not run before the second")
+            nest = fusion.fuse_deepest(first, second, where)
+            before, after = fusion.cleared_between(first, block[start + 1 : end], second, where)
+            return _with_private_transients(
+                (*block[:start], *before, nest, *after, *block[end + 1 :]), start + len(before), where
+            )
+
+        rewrite(state, match["second_map_entry"], change)
+
+
+def _with_private_transients(block: ir.Block, position: int, where: Where) -> ir.Block:
+    """Moves into one map each transient that only it uses, and that does not pass between its iterations."""
+    nest, others = block[position], containers_in((*block[:position], *block[position + 1 :]))
+    assert isinstance(nest, ir.Map)
+    result = dict(enumerate(block))
+    for at, allocation in enumerate(block):
+        if isinstance(allocation, ir.Allocate) and allocation.container.name in containers_in((nest,)) - others:
+            with suppress(Refusal):
+                result[position] = nest = storage.privatise(allocation, nest, where)
+                del result[at]
+    return tuple(result.values())
+
+
+class TransientShrinking(_OfOneMap):
+    """Gives each iteration of a map its own small part of the transients that only that map uses."""
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        rewrite(state_of(sdfg, match["map_entry"]), match["map_entry"], _with_private_transients)
+
+
+class InLocalStorage(_OfTwoMaps):
+    """Copies the part of `array` that a tile reads into a buffer of the outer map."""
+
+    repeats = False
+    array: str | None = None
+    _writes = False
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        for match in super().matches(sdfg):
+            outer, inner = match.values()
+            state = state_of(sdfg, outer)
+            a, b = (state.exit_node(inner), state.exit_node(outer)) if self._writes else (outer, inner)
+            yield {**match, "node_a": a, "node_b": b}
+
+    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+        uses = where.body(nest.body)
+        names = sorted(uses.shared if self._writes else uses.read - uses.shared)
+        names = [name for name in names if self.array in (None, ir.user_name(name))]
+        require(names, f"the map does not {'write' if self._writes else 'only read'} {self.array or 'any array'}")
+        return storage.local_buffer(nest, names[0], where)
+
+
+class OutLocalStorage(InLocalStorage):
+    """Collects the part of `array` that a tile writes in a buffer of the outer map, and copies it out."""
+
+    _writes = True
+
+
+class RedundantArray(Transformation):
+    """Writes straight to the target of a copy, instead of to the transient that is copied."""
+
+    _spare = "in_array"
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        for edge in (edge for state in sdfg.nodes() for edge in state.edges() if not edge.data.is_empty()):
+            match = {"in_array": edge.src, "out_array": edge.dst}
+            if all(isinstance(node, AccessNode) for node in match.values()) and match[self._spare].desc(sdfg).transient:
+                yield match
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        state = state_of(sdfg, match["in_array"])
+
+        def change(block: ir.Block, position: int, where: Where) -> ir.Block:
+            copy = block[position]
+            assert isinstance(copy, ir.Region)
+            name = [s.container for s in copy.body if isinstance(s, ir.Touch)][self._spare == "out_array"]
+            allocated = any(isinstance(s, ir.Allocate) and s.container.name == name for s in block)
+            require(allocated, f"{ir.user_name(name)!r} is also used elsewhere")
+            return storage.bypass_copy(block, position, name, where)
+
+        rewrite(state, state.edges_between(match["in_array"], match["out_array"])[0], change)
+
+
+class RedundantSecondArray(RedundantArray):
+    """Reads straight from the source of a copy, instead of from the transient that it fills."""
+
+    _spare = "out_array"
+
+
+class DeadDataflowElimination(Transformation):
+    """Removes the nodes of a state whose results nothing reads."""
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        return (
+            {"state": state} for state in sdfg.nodes() if any(node.desc(sdfg).transient for node in state.data_nodes())
+        )
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        lifted = lift([match["state"]])
+        block = dead_code.without_stores_to(lifted.block, dead_code.never_read(lifted.block, lifted.where))
+        require(block != lifted.block, "everything that it writes may be read")
+        thaw(lifted, block, match["state"])

@@ -1,0 +1,194 @@
+"""Transformations of the graph of states."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import Poly, as_poly, maximum
+from dataflow.algebra.span import Span
+from dataflow.freeze import structure as tree
+from dataflow.freeze.conditions import cases, integer_form, integer_test, parsed
+from dataflow.freeze.counted import as_counted
+from dataflow.freeze.free_symbols import Outlines
+from dataflow.ir import nodes as ir
+from dataflow.nodes import NestedSDFG
+from dataflow.sdfg.transition import InterstateEdge
+from dataflow.thaw.excerpt import names_in, names_on
+from dataflow.thaw.lift import lift
+from dataflow.thaw.rebuild import thaw
+from dataflow.transformation.base import Match, Transformation
+from dataflow.transformation.queries import state_of
+from dataflow.transforms import loops, storage
+from dataflow.transforms.questions import Refusal, require
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+__all__ = ["DeadStateElimination", "InlineSDFG", "LoopToMap", "StateFusion"]
+
+
+def _is_read_from(sdfg: SDFG, start: SDFGState, symbol: str) -> bool:
+    """Whether a symbol's value on arriving at a state may be read before it is assigned again."""
+    reached, outlines = [start], Outlines()
+    for state in reached:
+        edges = sdfg.out_edges(state)
+        if symbol in names_in(state, outlines) or any(symbol in names_on(edge) for edge in edges):
+            return True
+        reached += [e.dst for e in edges if symbol not in e.data.assignments and e.dst not in reached]
+    return False
+
+
+def _take_over(sdfg: SDFG, state: SDFGState, last: SDFGState, gone: list[SDFGState]) -> None:
+    """Give a state the edges out of the last of some states, which go."""
+    for edge in sdfg.out_edges(last):
+        sdfg.add_edge(state, edge.dst, edge.data).debuginfo = edge.debuginfo
+    sdfg.remove_nodes_from(gone)
+
+
+class StateFusion(Transformation):
+    """One state for two in a row. Edges keep the order between them wherever it matters."""
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        return ({"first_state": edge.src, "second_state": edge.dst} for edge in sdfg.edges())
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        first, second = match["first_state"], match["second_state"]
+        edges = sdfg.out_edges(first)
+        require(
+            len(edges) == 1 and edges[0].dst is second and edges[0].data.is_unconditional(),
+            "the first state may go elsewhere",
+        )
+        require(
+            sdfg.in_degree(second) == 1 and second is not sdfg.start_state,
+            "the second state can be reached from elsewhere",
+        )
+        for symbol in edges[0].data.assignments:
+            require(not _is_read_from(sdfg, second, symbol), f"{symbol!r} is assigned between them")
+        start = sdfg.start_state
+        if first.is_empty():
+            first.add_nodes_from(second.nodes())
+            for edge in second.edges():
+                first.add_edge(*edge).debuginfo = edge.debuginfo
+        elif not second.is_empty():
+            lifted = lift([first, second])
+            thaw(lifted, lifted.block, first)
+        _take_over(sdfg, first, second, [second])
+        sdfg.start_state = start
+
+
+class InlineSDFG(Transformation):
+    """The nodes of a nested graph whose states run in a row, in its place."""
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        return (
+            {"nested_sdfg": node} for state in sdfg.nodes() for node in state.nodes() if isinstance(node, NestedSDFG)
+        )
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        node = match["nested_sdfg"]
+        require(not node.sdfg.constants, "the graph inside has constants of its own")
+        state = state_of(sdfg, node)
+        lifted = lift([state], inline=node)
+        thaw(lifted, lifted.block, state)
+
+
+class LoopToMap(Transformation):
+    """A map for a counted loop of states whose iterations are proved independent."""
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        """Inner loops first, since an outer one can only follow."""
+        for cycle in reversed([item for item in tree.items_in(Outlines().tree(sdfg)) if isinstance(item, tree.Cycle)]):
+            inside = [item.state for item in tree.items_in(cycle.body) if isinstance(item, tree.Run)]
+            following = sdfg.successors(inside[0])
+            begin, end = (next((s for s in following if (s in inside) == side), None) for side in (True, False))
+            yield {"loop_guard": inside[0], "loop_begin": begin, "exit_state": end}
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        guard = match["loop_guard"]
+        name, span, states = self._counted(sdfg, guard)
+        lifted = lift(states)
+        loop = ir.Loop(name, span, tuple(s for s in lifted.block if not isinstance(s, ir.Allocate)))
+        for allocation in (s for s in lifted.block if isinstance(s, ir.Allocate)):
+            try:
+                loop = storage.privatise(allocation, loop, lifted.where)
+            except Refusal:
+                loop = replace(loop, body=(allocation, *loop.body))  # it starts afresh in each iteration anyway
+        nest = loops.loop_to_map(loop, lifted.where)
+        start = sdfg.start_state
+        thaw(replace(lifted, symbols=(lifted.symbols | span.symbols) - {name}), (nest,), guard)
+        entering = next(edge for edge in sdfg.in_edges(guard) if edge.src not in states)
+        entering.data = InterstateEdge(
+            entering.data.condition, {k: v for k, v in entering.data.assignments.items() if k != name}
+        )
+        sdfg.remove_nodes_from(states)
+        for edge in sdfg.out_edges(guard):
+            self._leave(sdfg, edge, name, span.first + span.step * maximum(0, span.steps))
+        sdfg.start_state = start
+
+    def _leave(self, sdfg: SDFG, edge: Any, name: str, final: Poly) -> None:
+        """Give the counter the value that the loop left it with, if anything reads that."""
+        edge.data = InterstateEdge(None, edge.data.assignments)
+        if name in names_on(edge) or (name not in edge.data.assignments and _is_read_from(sdfg, edge.dst, name)):
+            sdfg.add_state_after(edge.src, assignments={name: str(final)})
+
+    def _counted(self, sdfg: SDFG, guard: SDFGState) -> tuple[str, Span, list[SDFGState]]:
+        cycles = (item for item in tree.items_in(Outlines().tree(sdfg)) if isinstance(item, tree.Cycle))
+        cycle = next((c for c in cycles if isinstance(c.body[0], tree.Run) and c.body[0].state is guard), None)
+        integers = integer_test(sdfg)
+
+        def is_integer(symbol: str) -> bool:
+            return integers(symbol) and symbol not in sdfg.arrays
+
+        if cycle is None or (loop := as_counted(cycle, is_integer)) is None:
+            raise Refusal("the number of its iterations is not known when it starts")
+        *body, last = loop.tail or [None]
+        states = [item.state for item in body if isinstance(item, tree.Run)]
+        require(guard.is_empty() and len(loop.head) == 1, "it does work before it tests its condition")
+        require(
+            states and len(states) == len(body) and isinstance(last, tree.Assign),
+            "its body has branches, loops or assignments of its own",
+        )
+        entering = [edge for edge in sdfg.in_edges(guard) if edge.src not in states]
+        assignments = entering[0].data.assignments if len(entering) == 1 else {}
+        first = (
+            integer_form(parsed(assignments.get(loop.counter, "0.5"), entering[0]), is_integer) if assignments else None
+        )
+        fixed = (
+            first is not None
+            and first.symbols.isdisjoint(assignments)
+            and all(a.kind != "element" for a in first.atoms())
+        )
+        if first is None or not fixed:
+            raise Refusal(f"{loop.counter!r} is not given a plain first value on the way in")
+        return loop.counter, Span(first, loop.last, loop.steps[loop.counter]), states
+
+
+class DeadStateElimination(Transformation):
+    """Removes a transition whose condition can never hold, and the states that nothing leads to."""
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        return ({"state": state} for state in sdfg.nodes())
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        start, is_integer = sdfg.start_state, integer_test(sdfg)
+        known = {
+            name: as_poly(int(value)) for name, value in sdfg.constants.items() if isinstance(value, numbers.Integral)
+        }
+        dead = []
+        for edge in (edge for edge in sdfg.out_edges(match["state"]) if not edge.data.is_unconditional()):
+            holds = cases(parsed(edge.data.condition, edge), True, is_integer, nan_exists=True)
+            if holds is not None and all(Facts().given(*(c.subs(known) for c in case)).impossible() for case in holds):
+                dead.append(edge)
+        reached = [start]
+        for state in reached:
+            reached += dict.fromkeys(e.dst for e in sdfg.out_edges(state) if e not in dead and e.dst not in reached)
+        require(dead or len(reached) < sdfg.number_of_nodes(), "every state may run")
+        for edge in dead:
+            sdfg.remove_edge(edge)
+        sdfg.remove_nodes_from(set(sdfg.nodes()) - set(reached))
+        sdfg.start_state = start

@@ -1,0 +1,81 @@
+"""Finding a graph's nodes in its lifted states, and asking the dependence questions about them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import deep_recursion, map_blocks
+from dataflow.nodes import MapEntry, Node
+from dataflow.thaw.lift import lift
+from dataflow.thaw.rebuild import thaw
+from dataflow.transforms import questions
+from dataflow.transforms.questions import Refusal, Where
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+Change = Callable[[ir.Block, int, Where], ir.Block]
+"""From the block that a node is in and its position there, the new block."""
+
+
+def state_of(sdfg: SDFG, node: Node) -> SDFGState:
+    states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
+    if (state := next((state for state in states if node in state), None)) is None:
+        raise Refusal(f"{node.describe()} is not in the graph")
+    return state
+
+
+def maps_in(sdfg: SDFG) -> Iterator[tuple[SDFGState, MapEntry]]:
+    return ((state, node) for state in sdfg.nodes() for node in state.nodes() if isinstance(node, MapEntry))
+
+
+def position_of(block: ir.Block, element: Any) -> int | None:
+    found = (at for at, s in enumerate(block) if isinstance(s, ir.Map | ir.Region) and s.origin.element is element)
+    return next(found, None)
+
+
+def _at(block: ir.Block, element: Any, where: Where, change: Change) -> ir.Block:
+    if (position := position_of(block, element)) is not None:
+        return change(block, position, where)
+    return tuple(
+        map_blocks(s, lambda body, s=s: _at(body, element, where.inside(s), change)) if isinstance(s, ir.Map) else s  # type: ignore[misc]
+        for s in block
+    )
+
+
+def rewrite(state: SDFGState, element: Any, change: Change) -> None:
+    """Transform a state at one of its nodes, or at the edge of a copy."""
+    lifted = lift([state])
+    block = _at(lifted.block, element, lifted.where, change)
+    questions.require(block != lifted.block, "it would change nothing")
+    thaw(lifted, block, state)
+
+
+def rewrite_map(sdfg: SDFG, entry: MapEntry, change: Callable[[ir.Map, Where], ir.Map | ir.Block]) -> None:
+    def in_block(block: ir.Block, position: int, where: Where) -> ir.Block:
+        nest = block[position]
+        assert isinstance(nest, ir.Map)
+        new = change(nest, where)
+        return (*block[:position], *(new if isinstance(new, tuple) else (new,)), *block[position + 1 :])
+
+    rewrite(state_of(sdfg, entry), entry, in_block)
+
+
+def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True) -> None:
+    """Raise `Refusal` unless it is proved that the map's iterations may run in any order.
+
+    With `reductions=False`, they may not even reduce into the same element.
+    """
+
+    def ask(block: ir.Block, position: int, where: Where) -> ir.Block:
+        nest = block[position]
+        assert isinstance(nest, ir.Map)
+        questions.require_independent(nest.axes, nest.body, where, reductions)
+        return block
+
+    with deep_recursion():
+        lifted = lift([state_of(sdfg, map_entry)])
+        _at(lifted.block, map_entry, lifted.where, ask)

@@ -1,0 +1,159 @@
+"""Joining maps, and splitting them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from codegen.expr import cast
+from dataflow.algebra.poly import ZERO, Poly, maximum, symbols_among, var
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import containers_in, relocated, with_values
+from dataflow.ir.traversal import axes_of, bound_by, map_blocks, walk
+from dataflow.transforms.loops import expand
+from dataflow.transforms.questions import (
+    Refusal,
+    Where,
+    names_declared,
+    names_used,
+    require,
+    require_commute,
+    require_same_iteration,
+    require_written_first,
+)
+
+
+def common_depth(first: ir.Map, second: ir.Map) -> int:
+    """How many outer axes of the two take the same number of steps."""
+    return len(_alignment(first, second))
+
+
+def _alignment(first: ir.Map, second: ir.Map) -> dict[str, Poly]:
+    """The second map's parameters in terms of the first's, step for step."""
+    values: dict[str, Poly] = {}
+    for (name, span), (other, given) in zip(first.axes, second.axes, strict=False):
+        theirs = given.map(lambda end: end.subs(values))
+        if span.steps != theirs.steps or span.step != theirs.step:
+            break
+        values[other] = var(name) - span.first + theirs.first
+    return values
+
+
+def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Where) -> tuple[ir.Block, ir.Block]:
+    """What stands between two maps, as what can go before both and what can go after both."""
+    before: ir.Block = ()
+    after: ir.Block = ()
+    for statement in between:
+        try:
+            require_commute((first, *after), (statement,), where)
+            before += (statement,)
+        except Refusal:
+            after += (statement,)
+    if after:
+        require_commute(after, (second,), where)
+    return before, after
+
+
+def fuse_deepest(first: ir.Map, second: ir.Map, where: Where) -> ir.Map:
+    """Fused over as many axes as can be."""
+    for depth in range(common_depth(first, second), 1, -1):
+        with suppress(Refusal):
+            return fuse(first, second, depth, where)
+    return fuse(first, second, 1, where)
+
+
+def fuse(first: ir.Map, second: ir.Map, depth: int, where: Where) -> ir.Map:
+    """One map over the first `depth` axes of two maps that run one after the other."""
+    require(0 < depth <= common_depth(first, second), "their ranges differ")
+    require(first.schedule is second.schedule, "they have different schedules")
+    first, second = expand(first, depth), expand(second, depth)
+    names = {name for name, _ in first.axes}
+    captures = any(name in names for statement in walk(second.body) for name, _ in axes_of(statement))
+    moved = with_values(where.copy_of(second.body) if captures else second.body, _alignment(first, second))
+    require_same_iteration(first.axes, first.body, moved, where)
+    return replace(first, body=(*first.body, *moved), was_loop=first.was_loop or second.was_loop)
+
+
+def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:
+    """A map for the body up to `position`, and one for the rest. What passes between them gets an axis for each."""
+    allocations = [statement for statement in nest.body if isinstance(statement, ir.Allocate)]
+    first, second = (
+        tuple(s for s in part if not isinstance(s, ir.Allocate))
+        for part in (nest.body[:position], nest.body[position:])
+    )
+    require(first and second, "its body has only one part")
+    require(
+        names_declared(first).isdisjoint(names_used(where.body(second))),
+        "a value passes between the parts without a container",
+    )
+    in_first, in_second = containers_in(first), containers_in(second)
+    widened = []
+    for allocation in allocations:
+        name = allocation.container.name
+        if name in in_first and name in in_second:
+            widened.append(_one_for_each_iteration(allocation, nest, where))
+            steps = tuple((var(axis) - span.first) // span.step for axis, span in nest.axes)
+            kept = len(widened[-1].container.shape) - len(steps)
+            first, second = (
+                relocated(part, name, widened[-1].container.name, lambda index, s=steps, k=kept: (*s, *index[:k]))  # type: ignore[misc]
+                for part in (first, second)
+            )
+    first, second = (
+        (*(a for a in allocations if a.container.name in containers_in(part)), *part) for part in (first, second)
+    )
+    require_same_iteration(nest.axes, first, second, where)
+    return (*widened, replace(nest, body=first), replace(nest, body=second))
+
+
+def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, where: Where) -> ir.Allocate:
+    old, names = allocation.container, [name for name, _ in nest.axes]
+    shape = (*(maximum(0, span.steps) for _, span in nest.axes), *(() if all(n == 1 for n in old.shape) else old.shape))
+    what = repr(ir.user_name(old.name))
+    require(old.kind != "stream" and old.name not in where.pinned, f"{what} cannot be given more dimensions")
+    require(symbols_among(*shape).isdisjoint(names), f"the size of {what} would depend on the iteration")
+    new = ir.Container(where.fresh(old.name), old.dtype, shape, ir.row_major(shape), offset=(ZERO,) * len(shape))
+    where.containers[new.name] = new
+    return ir.Allocate(new, allocation.origin)
+
+
+def recompute(producer: ir.Map, consumer: ir.Statement, where: Where) -> ir.Statement:
+    """The consumer, working out for itself each element that it read from the producer. This fuses stencils."""
+    *steps, store = producer.body or (None,)
+    plain = all(isinstance(step, ir.Let | ir.Load) for step in steps)
+    if not plain or not isinstance(store, ir.Store) or store.reduction is not None:
+        raise Refusal("the first does more than compute one value")
+    name, inputs, uses = store.target.container, where.body(producer.body).read, where.body((consumer,))
+    container = where.containers[name]
+    require(
+        container.kind != "stream" and uses.shared.isdisjoint({name, *inputs}) and name not in inputs,
+        "the second changes what the first reads",
+    )
+    solved = _solved(producer, store.target.index)
+    require_written_first((producer, consumer), name, where)
+
+    def inline(block: ir.Block) -> ir.Block:
+        result: list[ir.Statement] = []
+        for statement in block:
+            if not isinstance(statement, ir.Load) or statement.source.container != name:
+                result.append(map_blocks(statement, inline))
+                continue
+            values = {axis: statement.source.index[at] - shift for axis, (at, shift) in solved.items()}
+            *copy, last = with_values(where.copy_of(producer.body), values)
+            assert isinstance(last, ir.Store)
+            result += [*copy, ir.Let(statement.name, cast(last.value, container.dtype))]
+        return tuple(result)
+
+    return inline((consumer,))[0]
+
+
+def _solved(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:
+    """For each parameter, the dimension that it indexes by itself, and with what shift."""
+    inner = {name for name, _ in producer.axes} | {bound_by(statement) or "" for statement in producer.body}
+    solved = {
+        name: (at, value - var(name))
+        for name, _ in producer.axes
+        for at, value in enumerate(index)
+        if name in value.symbols and (value - var(name)).symbols.isdisjoint(inner)
+    }
+    require(len(solved) == len(producer.axes), "the first does not write one element for each iteration")
+    return solved

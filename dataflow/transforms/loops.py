@@ -1,0 +1,108 @@
+"""Transforms of one loop nest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations, product
+
+from dataflow.algebra.poly import Poly, maximum, minimum, var
+from dataflow.algebra.span import Span
+from dataflow.dtypes import ScheduleType
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import with_values
+from dataflow.transforms.questions import Where, require, require_independent, require_swappable
+
+_MOST_UNROLLED = 1024
+
+
+def only_map_in(nest: ir.Map) -> ir.Map:
+    inner = nest.body[0] if len(nest.body) == 1 else None
+    require(isinstance(inner, ir.Map), "its body is not just one map")
+    assert isinstance(inner, ir.Map)
+    return inner
+
+
+def collapse(nest: ir.Map) -> ir.Map:
+    """One map for a map and the only map in its body. The order of iterations stays."""
+    inner = only_map_in(nest)
+    require(inner.schedule is nest.schedule, "the two maps have different schedules")
+    return replace(nest, axes=(*nest.axes, *inner.axes), body=inner.body)
+
+
+def expand(nest: ir.Map, depth: int) -> ir.Map:
+    """The axes from `depth` on, as a map of their own inside the others."""
+    if depth == len(nest.axes):
+        return nest
+    return replace(nest, axes=nest.axes[:depth], body=(replace(nest, axes=nest.axes[depth:], was_loop=False),))
+
+
+def interchange(nest: ir.Map, order: Sequence[int], where: Where) -> ir.Map:
+    """The axes in another order, outermost first."""
+    for inner, outer in combinations(order, 2):
+        if inner > outer:
+            (name, _), (other, span) = nest.axes[outer], nest.axes[inner]
+            require(name not in span.symbols, f"the range of {ir.user_name(other)} depends on {ir.user_name(name)}")
+            require_swappable(nest, outer, inner, where)
+    return replace(nest, axes=tuple(nest.axes[axis] for axis in order))
+
+
+def _split(name: str, span: Span, size: int, where: Where) -> tuple[tuple[str, Span], tuple[str, Span]]:
+    """An axis over tiles, and one within a tile. The last tile takes what is left."""
+    start = where.fresh(f"tile_{name}")
+    end = (minimum if span.direction > 0 else maximum)(span.last, var(start) + span.step * (size - 1))
+    if span.steps % size == 0:
+        end = var(start) + span.step * (size - 1)
+    return (start, span._replace(step=span.step * size)), (name, Span(var(start), end, span.step))
+
+
+def tile(nest: ir.Map, sizes: Sequence[int | None], where: Where) -> ir.Map:
+    """A map over tiles, around the map within a tile. An axis without a size is left whole."""
+    names = [name for name, _ in nest.axes]
+    tiled = [axis for axis, size in enumerate(sizes) if size is not None]
+    for axis in tiled:
+        require(
+            nest.axes[axis][1].symbols.isdisjoint(names),
+            f"the range of {ir.user_name(names[axis])} depends on another parameter",
+        )
+        for outer in range(axis):
+            require_swappable(nest, outer, axis, where)
+    parts = {axis: _split(*nest.axes[axis], sizes[axis] or 1, where) for axis in tiled}
+    within = tuple(parts[axis][1] if axis in parts else whole for axis, whole in enumerate(nest.axes))
+    return replace(
+        nest, axes=tuple(tiles for tiles, _ in parts.values()), body=(replace(nest, axes=within, was_loop=False),)
+    )
+
+
+def vectorise(nest: ir.Map, width: int, where: Where) -> ir.Map:
+    """The innermost axis in groups of `width` iterations, proved independent, which become vector instructions."""
+    *outer, (name, span) = nest.axes
+    require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
+    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
+    groups, lanes = _split(name, span, width, where)
+    return replace(
+        nest, axes=(*outer, groups), body=(ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin),)
+    )
+
+
+def unroll(nest: ir.Map, where: Where) -> ir.Block:
+    """A copy of the body for each iteration."""
+    counts = [span.size.value for _, span in nest.axes]
+    require(None not in counts, "the number of its iterations is not a constant")
+    require(
+        math.prod(count or 0 for count in counts) <= _MOST_UNROLLED, f"it has more than {_MOST_UNROLLED} iterations"
+    )
+    copies: list[ir.Statement] = []
+    for position in product(*(range(count or 0) for count in counts)):
+        values: dict[str, Poly] = {}
+        for (name, span), at in zip(nest.axes, position, strict=True):
+            values[name] = (span.first + span.step * at).subs(values)
+        copies += with_values(where.copy_of(nest.body), values)
+    return tuple(copies)
+
+
+def loop_to_map(loop: ir.Loop, where: Where, reductions: bool = True) -> ir.Map:
+    require_independent([(loop.name, loop.span)], loop.body, where, reductions)
+    origin = ir.Origin(f"the loop over {ir.user_name(loop.name)}")
+    return ir.Map(((loop.name, loop.span),), loop.body, origin=origin, was_loop=True)

@@ -1,0 +1,112 @@
+"""The dependence questions that all transforms rest on. Each `require_` raises `Refusal` unless it finds a proof."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from dataflow.algebra.facts import Facts
+from dataflow.analysis.collisions import Axes, Body
+from dataflow.analysis.liveness import Flow
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import inside
+from dataflow.ir.renaming import with_new_names
+from dataflow.ir.traversal import Exits, bound_by, symbols_used, walk
+
+
+class Refusal(ValueError):
+    """A transformation does not apply. The message says why."""
+
+
+def require(condition: object, reason: str) -> None:
+    """Refuse, with this reason, unless the condition holds."""
+    if not condition:
+        raise Refusal(reason)
+
+
+@dataclass(frozen=True)
+class Where:
+    """A place in a program."""
+
+    facts: Facts
+    containers: dict[str, ir.Container]
+    """Of the whole program. Transforms add to it."""
+    pinned: frozenset[str] = frozenset()
+    """The containers whose layout must stay as it is."""
+    numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def inside(self, loop: ir.Statement) -> Where:
+        return replace(self, facts=inside(loop, self.facts))
+
+    def fresh(self, name: str) -> str:
+        return f"{ir.user_name(name)}@new{next(self.numbers)}"
+
+    def copy_of(self, block: ir.Block) -> ir.Block:
+        copy = with_new_names(block, self.fresh)
+        self.containers.update((s.container.name, s.container) for s in walk(copy) if isinstance(s, ir.Allocate))
+        return copy
+
+    def body(self, block: ir.Block) -> Body:
+        return Body(block, self.containers)
+
+
+def names_declared(block: ir.Block) -> set[str]:
+    """The symbols and containers that a block makes visible to what follows it."""
+    return {s.container.name if isinstance(s, ir.Allocate) else bound_by(s) or "" for s in block} - {""}
+
+
+def names_used(body: Body) -> set[str]:
+    return set().union(body.shared, body.read, *map(symbols_used, body.statements))
+
+
+def require_no_exit(block: ir.Block) -> None:
+    require(not any(map(Exits().of, block)), "it can be left early")
+
+
+def require_commute(first: ir.Block, second: ir.Block, where: Where) -> None:
+    """The two blocks may run in either order."""
+    a, b = where.body(first), where.body(second)
+    require_no_exit((*first, *second))
+    needed = sorted(names_declared(first) & names_used(b))
+    require(not needed, f"{ir.user_name(''.join(needed[:1]))!r} is needed after it is made")
+    require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
+    # An access may only be safe because a check before it has passed.
+    require(not any(isinstance(s, ir.Check) for s in a.statements), "a check must come first")
+    if (name := a.overlaps(b, where.facts)) is not None:
+        raise Refusal(f"both may touch the same element of {ir.user_name(name)!r}")
+
+
+def require_independent(axes: Axes, body: ir.Block, where: Where, reductions: bool = True) -> None:
+    """No two iterations touch one element, one of them writing it; unless both reduce, and `reductions` allows it."""
+    uses = where.body(body)
+    require_no_exit(body)
+    require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
+    for collision in (one for axis in range(len(axes)) for one in uses.collisions(axes, axis, where.facts)):
+        name = ir.user_name(collision.first.element.container)
+        require(reductions and collision.kind == "reduction", f"two iterations may touch the same element of {name!r}")
+
+
+def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, where: Where) -> None:
+    """All that two bodies over the same axes share, they share within one iteration."""
+    a, b = where.body(first), where.body(second)
+    require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
+    for axis, (one, other) in itertools.product(range(len(axes)), ((a, b), (b, a))):
+        for collision in one.collisions(axes, axis, where.facts, other):
+            name = ir.user_name(collision.first.element.container)
+            require(collision.kind == "reduction", f"an element of {name!r} may pass from one iteration to another")
+
+
+def require_swappable(nest: ir.Map, outer: int, inner: int, where: Where) -> None:
+    """No dependence runs forwards along one of the axes and backwards along the other."""
+    uses = where.body(nest.body)
+    require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
+    for collision in uses.collisions(nest.axes, outer, where.facts, crossing=inner):
+        name = ir.user_name(collision.first.element.container)
+        require(collision.kind != "order", f"a dependence through {name!r} would be reversed")
+
+
+def require_written_first(block: ir.Block, name: str, where: Where) -> None:
+    """The block never reads what the container held before it."""
+    flow = Flow(block, where.containers[name], where.facts)
+    require(not flow.reads_old_values, f"{ir.user_name(name)!r} may be read before it is written")

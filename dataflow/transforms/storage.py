@@ -1,0 +1,154 @@
+"""Transforms of where values are kept."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dataflow.algebra import regions
+from dataflow.algebra.boxes import holds
+from dataflow.algebra.extremes import greatest
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.nest import normalise
+from dataflow.algebra.poly import ONE, ZERO, Poly, branches, maximum, var
+from dataflow.algebra.regions import Box
+from dataflow.algebra.span import Span
+from dataflow.analysis.liveness import Flow, is_among
+from dataflow.analysis.sites import Sites
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import Relocation, container_of, containers_in, relocated
+from dataflow.ir.traversal import axes_of, bound_by, symbols_used
+from dataflow.transforms.questions import Where, require, require_written_first
+
+
+def is_movable(container: ir.Container, where: Where) -> bool:
+    return container.kind in ("array", "scalar") and container.values is None and container.name not in where.pinned
+
+
+def touched(block: ir.Block, name: str, where: Where) -> Box:
+    """A box around all that one run of the block touches of a container, memlets included."""
+    sites, patterns = Sites(), []
+    for statement, context in sites.of(block):
+        if container_of(statement) == name:
+            if isinstance(statement, ir.Touch):
+                patterns.append(next(sites.stages(statement, context)).pattern)
+            elif isinstance(statement, ir.Load | ir.Store):
+                element = statement.source if isinstance(statement, ir.Load) else statement.target
+                patterns.append(sites.pattern(context.axes, element.index, (), context.certain))
+    box = regions.hull(patterns, where.containers[name].box, where.facts)
+    return tuple(Span(span.first, span.last) for span in box)
+
+
+def _buffer_for(old: ir.Container, box: Box, name: str, where: Where, loop: ir.Statement) -> ir.Container:
+    """As large as the box is in any iteration, if that is known, so that its size is a constant where it can be."""
+    nest = normalise(axes_of(loop), [span.size for span in box], Facts())
+    shape = []
+    for size, value in zip((span.size for span in box), nest.values, strict=True):
+        bound = greatest(value, nest).value or size
+        constants = [part for part in branches(bound, "min") if part.is_constant]
+        shape.append(where.facts.simplify(maximum(0, constants[0] if constants else bound)))
+    new = ir.Container(name, old.dtype, tuple(shape), ir.row_major(tuple(shape)), old.kind, (ZERO,) * len(shape))
+    where.containers[name] = new
+    return new
+
+
+def _from_corner(box: Box) -> Relocation:
+    return lambda index: tuple(at - span.first for at, span in zip(index, box, strict=True))
+
+
+def privatise(allocation: ir.Allocate, loop: ir.Map | ir.Loop, where: Where) -> ir.Map | ir.Loop:
+    """The loop with a transient that only it uses moved inside, and shrunk to what one iteration touches."""
+    old, within = allocation.container, where.inside(loop)
+    require(is_movable(old, where), f"the layout of {ir.user_name(old.name)!r} must stay")
+    require_written_first(loop.body, old.name, within)
+    box = touched(loop.body, old.name, within)
+    new = _buffer_for(old, box, where.fresh(old.name), where, loop)
+    body = relocated(loop.body, old.name, new.name, _from_corner(box))
+    return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed=False), *body))
+
+
+def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
+    """A sequential loop with one of its allocations before it, made once."""
+    allocation = loop.body[position]
+    assert isinstance(allocation, ir.Allocate)
+    varying = {name for name, _ in axes_of(loop)} | {bound_by(statement) for statement in loop.body}
+    require(not allocation.zeroed, "each iteration needs its zeros")
+    require(varying.isdisjoint(symbols_used(allocation)), "its size changes between iterations")
+    return allocation, replace(loop, body=(*loop.body[:position], *loop.body[position + 1 :]))
+
+
+def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], where: Where) -> ir.Statement:
+    """A copy as freezing makes one."""
+    names, value = [where.fresh("k") for _ in box], where.fresh("value")
+    origin, dtype = ir.Origin(f"the copy from {ir.user_name(source)!r}"), where.containers[source].dtype
+    read, write = (
+        ir.Element(name, tuple(span.first + var(k) for span, k in zip(corner, names, strict=True)))
+        for name, corner in zip((source, target), corners, strict=True)
+    )
+    axes = tuple((name, Span.of_size(span.size)) for name, span in zip(names, box, strict=True))
+    touches = (
+        ir.Touch(name, corner, name == target, None, False, False, (), origin)
+        for name, corner in zip((source, target), corners, strict=True)
+    )
+    nest = ir.Map(axes, (ir.Load(value, read, dtype), ir.Store(write, ir.reference(value, dtype))), origin=origin)
+    return ir.Region("copy", (*touches, nest), origin)
+
+
+def local_buffer(nest: ir.Map, name: str, where: Where) -> ir.Map:
+    """The map with each iteration working on its own copy of the part of a container that it touches."""
+    old, within, uses = where.containers[name], where.inside(nest), where.body(nest.body)
+    what = repr(ir.user_name(name))
+    require(is_movable(old, where), f"the layout of {what} must stay")
+    box = touched(nest.body, name, within)
+    new = _buffer_for(old, box, where.fresh(f"local_{ir.user_name(name)}"), where, nest)
+    own = tuple(Span.of_size(span.size) for span in box)
+    point, facts = tuple(var(f"@{axis}") for axis in range(len(box))), within.facts
+    for axis, span in enumerate(box):
+        facts = facts.within(f"@{axis}", span)
+    flow = Flow(nest.body, old, within.facts)
+    overwritten = is_among(point, flow.overwritten, old, facts)
+    require(name not in uses.shared or overwritten, f"an iteration may write only some of its part of {what}")
+    require(
+        all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True)),
+        f"its part of {what} is not proved to be in bounds",
+    )
+    before = [_copy(name, new.name, box, (box, own), where)] if flow.reads_old_values else []
+    after = [_copy(new.name, name, box, (own, box), where)] if name in uses.shared else []
+    body = relocated(nest.body, name, new.name, _from_corner(box))
+    return replace(nest, body=(ir.Allocate(new), *before, *body, *after))
+
+
+def bypass_copy(block: ir.Block, position: int, transient: str, where: Where) -> ir.Block:
+    """The block without a copy to or from all of a transient: the other end takes the transient's place."""
+    copy = block[position]
+    require(isinstance(copy, ir.Region) and copy.kind == "copy", "it is not a copy")
+    assert isinstance(copy, ir.Region)
+    source, target = (statement for statement in copy.body if isinstance(statement, ir.Touch))
+    own, other = (source, target) if source.container == transient else (target, source)
+    spare, kept = where.containers[transient], where.containers[other.container]
+    what = repr(ir.user_name(transient))
+    require(is_movable(spare, where) and kept.kind != "stream" and kept is not spare, f"the layout of {what} must stay")
+    require(
+        own.box == spare.box and spare.dtype == kept.dtype and not target.reduces,
+        f"it is not a plain copy of all of {what}",
+    )
+    wide, other_wide = ([axis for axis, span in enumerate(end.box) if span.size != 1] for end in (own, other))
+    alike = [own.box[axis].size for axis in wide] == [other.box[axis].size for axis in other_wide]
+    require(alike and all(span.step == span.tile == ONE for span in other.box), "the copy changes the shape")
+    users = [at for at, s in enumerate(block) if at != position and transient in containers_in((s,))]
+    start, end = min([position, *users]), max([position, *users])
+    rest = where.body((*block[start:position], *block[position + 1 : end + 1]))
+    if own is source:
+        require(end == position, f"{what} is used again after the copy")
+        require(
+            other.container not in rest.shared | rest.read, f"{ir.user_name(kept.name)!r} is in use before the copy"
+        )
+        require_written_first(block[start : end + 1], transient, where)
+    else:
+        require(start == position and transient not in rest.shared, f"{what} does not only hold the copy")
+        require(other.container not in rest.shared, f"{ir.user_name(kept.name)!r} changes while the copy is in use")
+
+    def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:
+        moving = dict(zip(other_wide, (index[axis] for axis in wide), strict=True))
+        return tuple(span.first + moving.get(axis, ZERO) for axis, span in enumerate(other.box))
+
+    return relocated((*block[:position], *block[position + 1 :]), transient, kept.name, place)
