@@ -34,6 +34,8 @@ def test_copies_between_any_two_subsets_of_one_size():
         ("A[1:3, 2:5]", S[1:3, 2:5], S[:2, :3]),
         ("{B}[1:3, 2:5]", S[:2, :3], S[1:3, 2:5]),
         ("A[0:K, 0:2] -> [0:2, 1:K + 1]", S[:3, :2], S[:2, 1:4]),
+        ("A[0:K, 0:2] -> [0:3, 1:K]", S[:3, :2], S[:3, 1:3]),
+        ("A[0:K, 0:4] -> [0:6, 1:K]", S[:3, :4], S[:, 1:3]),
         ("A[0, 0:K - 3] -> [0:K - 3, 0]", S[0, :0], S[:0, 0]),
     ]
     outputs = {f"B{at}": np.zeros((6, 6), np.float32 if at % 2 else np.int64) for at in range(len(cases))}

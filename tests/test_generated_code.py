@@ -123,32 +123,9 @@ def test_a_condition_honours_symbolic_strides():
 
 
 NAMES = [
-    "int",
-    "double",
-    "I",
-    "E",
-    "S",
-    "N",
-    "gamma",
-    "größe",
-    "数",
-    "O",
-    "Q",
-    "pi",
-    "e",
-    "min",
-    "exp",
-    "math",
-    "main",
-    "restrict",
-    "errno",
-    "NULL",
-    "int64_t",
-    "_Bool",
-    "__x",
-    "linux",
-    "self",
-]
+    "int", "double", "I", "E", "S", "N", "gamma", "größe", "数", "O", "Q", "pi", "e", "min", "exp", "math", "main",
+    "restrict", "errno", "NULL", "int64_t", "_Bool", "__x", "linux", "self",
+]  # fmt: skip
 
 
 def test_any_identifier_names_an_array():

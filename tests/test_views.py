@@ -137,6 +137,15 @@ def test_offsets_on_both_sides_of_a_window_in_a_column_major_array():
     assert a.tolist() == [[0, 0, 0, 0], [0, 1, 2, 0], [0, 0, 0, 0]]
 
 
+def test_strides_that_may_agree_are_compared_when_called():
+    sdfg = graph(A=([2, 3], df.int64, {"strides": ["P", "Q"]}))
+    nested(sdfg.add_state(), numbering([3]), {"x": "A[1, 0:3]"}, {"x": "A[1, 0:3]"})
+    run_both(sdfg, A=(a := np.zeros((2, 3), np.int64)), P=3, Q=1)
+    assert a.tolist() == [[0, 0, 0], [1, 2, 3]]
+    with pytest.raises(ValueError, match=r"strides \[1\] over a window with the strides \[Q\]"):
+        sdfg(A=np.zeros((2, 3), np.int64, "F"), P=1, Q=2)
+
+
 @pytest.mark.parametrize("inner_wcr", [None, "lambda a, b: a + b"])
 def test_scalars_float_symbols_and_a_reduction_that_is_applied_once(inner_wcr):
     inner = df.SDFG("inner")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from codegen.expr import op
+from codegen.expr import Expr, all_of, op
 from dataflow.algebra.boxes import Answer, intersects
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, maximum, multiplied, total, var
@@ -13,12 +14,13 @@ from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.freeze.ports import Port
 from dataflow.freeze.tasklets import pop
-from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.emitter import Emitter, Scope
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 
 Positions = Sequence[Poly]
+Place = Callable[[Positions], ir.Element]
 
 
 def _each(
@@ -37,7 +39,7 @@ def _wide(port: Port) -> list[Poly]:
     return [port.sizes[axis] for axis in port.wide_axes]
 
 
-def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Callable[[Positions], ir.Element]:
+def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Place:
     """The target's element for each position in `sizes`, both taken in row-major order."""
     wanted = _wide(target)
     if sizes != wanted:
@@ -55,6 +57,16 @@ def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Ca
         return target.at
     strides = ir.row_major(tuple(sizes))
     return lambda positions: target.at_flat(total(at * stride for at, stride in zip(positions, strides, strict=True)))
+
+
+def _may_be_same_shape(sizes: list[Poly], wanted: list[Poly]) -> Expr | None:
+    """The condition that two shapes of several dimensions are equal, if only the symbols' values can tell."""
+    if len(sizes) != len(wanted) or len(sizes) < 2 or Counter(sizes) == Counter(wanted):
+        return None
+    pairs = [(a, b) for a, b in zip(sizes, wanted, strict=True) if a != b]
+    if any((a - b).is_constant for a, b in pairs):
+        return None
+    return all_of(*(op("equal", ir.Index(a), ir.Index(b)) for a, b in pairs))
 
 
 def _root(emitter: Emitter, port: Port) -> str:
@@ -87,8 +99,18 @@ def copy(emitter: Emitter, source: Port, target: Port) -> None:
         _drain(emitter, source, target)
         return
     source = _detached(emitter, source, target) if source.wide_axes else source
-    place = (lambda _: target.at()) if streams else _pairing(emitter, _wide(source), source.origin.spelling, target)
-    _each(emitter, _wide(source), lambda at: target.write(emitter, place(at), emitter.load("value", source.at(at))))
+
+    def move(place: Place) -> None:
+        _each(emitter, _wide(source), lambda at: target.write(emitter, place(at), emitter.load("value", source.at(at))))
+
+    if streams:
+        move(lambda _: target.at())
+        return
+    in_order = _pairing(emitter, _wide(source), source.origin.spelling, target)
+    if (same := _may_be_same_shape(_wide(source), _wide(target))) is None:
+        move(in_order)
+    else:  # two names for one shape are far likelier than a reshape, and need no division for each element
+        Scope(emitter).branch(same, (), lambda: move(target.at), lambda: move(in_order))
 
 
 def _drain(emitter: Emitter, stream: Port, target: Port) -> None:
@@ -121,7 +143,11 @@ def reduce(
     reduced = range(rank) if axes is None else [axis % rank for axis in axes]
     source = _detached(emitter, source, target)
     kept = [at for at, axis in enumerate(source.wide_axes) if axis not in reduced]
-    place = _pairing(emitter, [_wide(source)[at] for at in kept], f"the reduction of {source.origin.spelling}", target)
+    sizes, what = [_wide(source)[at] for at in kept], f"the reduction of {source.origin.spelling}"
+    place = _pairing(emitter, sizes, what, target)
+    if (same := _may_be_same_shape(sizes, _wide(target))) is not None:
+        emitter.check(same, ValueError, f"writes {what} to {target.origin.spelling}, which has another shape")
+        place = target.at
     if identity is not None:
         _each(
             emitter,

@@ -121,7 +121,7 @@ class StateFreezer:
                 "Give both one type, and convert with a copy or a tasklet."
             )
         shape, strides = (tuple(value.subs(meanings or {}) for value in part) for part in (view.shape, view.strides))
-        target = ir.Element(base.name, laid_over(base, window, shape, strides), origin)
+        target = ir.Element(base.name, laid_over(self.emitter, base, window, shape, strides), origin)
         self.emitter.emit(ir.View(view, target, window, (tuple(routes[0]), tuple(routes[1]))))
         if base.name in self.graph.read_only:
             inner.read_only[view.name] = self.graph.read_only[base.name]

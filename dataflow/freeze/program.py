@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -122,7 +123,7 @@ def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
             if not job.with_code:
                 graph.allocate(name, scope)
             continue
-        port = _joined(name, [side[0] for side in sides if side])
+        port = _joined(name, [side[0] for side in sides if side], job.emitter.placement)
         view = graph.describe(name, descriptor, scope)
         read_route, write_route = (outer.state.memlet_path(side[1]) if side else [] for side in sides)
         outer.declare_view(graph, view, port.container, port.box, port.origin, (read_route, write_route), meanings)
@@ -165,12 +166,12 @@ def _mapped(graph: GraphScope, name: str, source: ast.expr, outer: Names) -> Typ
     return as_symbol(graph, name, outer.value(source)) if index is None else typed.index(index)
 
 
-def _joined(name: str, ports: list[Port]) -> Port:
+def _joined(name: str, ports: list[Port], placement: Callable[[str], object]) -> Port:
     """One window for a connector that is both read and written."""
     first, last = ports[0], ports[-1]
     if first is last or (first.box == last.box and first.container.name == last.container.name):
         return first
-    same_array = ir.user_name(first.container.name) == ir.user_name(last.container.name)
+    same_array = placement(first.container.name) == placement(last.container.name)
     if not same_array or [span.first for span in first.box] != [span.first for span in last.box]:
         raise CodeError(
             f"the connector {name!r} reads {first.origin.spelling} but writes {last.origin.spelling}. One connector is "

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from codegen.expr import op
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ONE, ZERO, Poly, absolute, as_poly, divide, exact_quotient, total, var
 from dataflow.algebra.regions import Box
+from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError
-from dataflow.ir.nodes import Container, view_axis
+from dataflow.ir.nodes import Container, Index, in_user_names, view_axis
+
+Moves = dict[Poly, tuple[Poly, Poly]]
+"""For the symbol of each axis of a view that is longer than 1, its size and its stride."""
 
 
-def laid_over(base: Container, window: Box, shape: tuple[Poly, ...], strides: tuple[Poly, ...]) -> tuple[Poly, ...]:
+def laid_over(
+    emitter: Emitter, base: Container, window: Box, shape: tuple[Poly, ...], strides: tuple[Poly, ...]
+) -> tuple[Poly, ...]:
     """The index into `base` of a view that lays its own strides from the start of the window.
 
     Every index returned has the right address. It is affine wherever no row of the view runs on into the next row of
@@ -25,18 +32,32 @@ def laid_over(base: Container, window: Box, shape: tuple[Poly, ...], strides: tu
     for axis in slowest_first:
         parts[axis], rest = rest // base.strides[axis], rest % base.strides[axis]
     if rest != 0 and slowest_first:
-        raise CodeError(
-            f"the strides {list(strides)} do not land on elements of an array with strides {list(base.strides)}. "
-            "Give the inner array the strides of the outer one, for the dimensions that it keeps."
-        )
+        return _if_strides_agree(emitter, base, window, moves)
     return tuple(parts) if slowest_first else (rest, *parts[1:])
+
+
+def _if_strides_agree(emitter: Emitter, base: Container, window: Box, moves: Moves) -> tuple[Poly, ...]:
+    """The axes paired in order, for strides that the symbols' values may yet make equal."""
+    wide = [axis for axis, span in enumerate(window) if span.size != 1]
+    inner, outer = [stride for _, stride in moves.values()], [base.strides[a] * window[a].step for a in wide]
+    problem = (
+        f"lays the strides {[*map(in_user_names, inner)]} "
+        f"over a window with the strides {[*map(in_user_names, outer)]}. "
+        "Give the inner array the strides of the outer one, for the dimensions that it keeps."
+    )
+    if len(inner) != len(outer) or any((a - b).value for a, b in zip(inner, outer, strict=True)):
+        raise CodeError(f"it {problem}")
+    for own, given in zip(inner, outer, strict=True):
+        emitter.check(op("equal", Index(own), Index(given)), ValueError, problem)
+    positions = dict(zip(wide, moves, strict=True))
+    return tuple(span.first + positions.get(axis, ZERO) * span.step for axis, span in enumerate(window))
 
 
 def _rank(stride: Poly) -> tuple[int, float]:
     return -stride.degree, -sum(abs(float(coefficient)) for coefficient in stride.terms.values())
 
 
-def _axis_for_axis(base: Container, window: Box, moves: dict[Poly, tuple[Poly, Poly]]) -> list[Poly] | None:
+def _axis_for_axis(base: Container, window: Box, moves: Moves) -> list[Poly] | None:
     """Each axis of the view steps as one axis of the window does."""
     free = [axis for axis, span in enumerate(window) if span.size != 1]
     index = [ZERO] * len(window)
@@ -49,9 +70,7 @@ def _axis_for_axis(base: Container, window: Box, moves: dict[Poly, tuple[Poly, P
     return None if free and moves else index
 
 
-def _within_rows(
-    base: Container, window: Box, moves: dict[Poly, tuple[Poly, Poly]], slowest_first: list[int]
-) -> list[Poly] | None:
+def _within_rows(base: Container, window: Box, moves: Moves, slowest_first: list[int]) -> list[Poly] | None:
     """Each stride of the view is a sum of the base's, and no axis can carry over into a slower one of the window."""
     index, reach = [ZERO] * len(window), [ZERO] * len(window)
     wide = [axis for axis in slowest_first if window[axis].size != 1]

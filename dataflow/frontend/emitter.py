@@ -22,6 +22,7 @@ class Emitter:
         self.containers: dict[str, ir.Container] = {}
         self.roots: dict[str, str] = {}
         """The container whose memory each view is."""
+        self._views: dict[str, ir.View] = {}
         self.origin = ir.Origin()
         self.loop_slots: dict[Hashable, dict[str, Slot]] = {}
         self._taken: set[str] = set()
@@ -58,10 +59,17 @@ class Emitter:
         if isinstance(statement, ir.Allocate | ir.View):
             self.containers[statement.container.name] = statement.container
         if isinstance(statement, ir.View):
+            self._views[statement.container.name] = statement
             self.roots[statement.container.name] = self.roots.get(
                 statement.target.container, statement.target.container
             )
         self.block.append(statement)
+
+    def placement(self, name: str) -> object:
+        """Equal for two containers that are known to have the same elements at the same indices."""
+        if (view := self._views.get(name)) is None:
+            return name
+        return view.container.shape, view.target.index, self.placement(view.target.container)
 
     @contextmanager
     def nested(self, origin: ir.Origin | None = None) -> Iterator[list[ir.Statement]]:
