@@ -8,7 +8,8 @@
 enum { LINE = 64, VECTOR = 16, LANES = VECTOR / ITEM, PER_LINE = LINE / ITEM };
 
 /* In cells. */
-enum { LONGEST_SIDE = 1024, SHORTEST_SIDE = 128, CROWDED_COLUMNS = 256, CACHED_ROWS = 512, CACHED_COLUMNS = 64 };
+enum { LONGEST_SIDE = 1024, SHORTEST_SIDE = 128, CROWDED_COLUMNS = 256 };
+enum { CACHED_ROWS = 256, CACHED_COLUMNS = ITEM < 4 ? 2 * PER_LINE : 32 };
 
 /* In bytes. */
 enum {
@@ -179,13 +180,22 @@ VECTORISED void move_strided(item *restrict to, const item *restrict from, const
   else EACH(n, size) to[n * to_stride] = from[n * from_stride];
 }
 
+INLINE void move_line(char *to, const char *from) {
+  UNROLLED EACH(n, LINE / sizeof(wide)) ((wide *)to)[n] = ((const wide *)from)[n];
+}
+
+/* Not `memcpy`, which on some CPUs is several times slower between addresses that agree in their low bits. */
+INLINE void move_lines(char *to, const char *from, int64_t bytes) {
+  move_line(to, from);
+  for (int64_t at = LINE - (uint64_t)to % LINE; at < bytes - LINE; at += LINE) move_line(to + at, from + at);
+  move_line(to + bytes - LINE, from + bytes - LINE);
+}
+
 /* Two moves of a fixed width, which may overlap, serve for any length from that width to twice as much. */
 #define BOTH_ENDS(width) \
   (__builtin_memcpy(to, from, width), __builtin_memcpy(to + bytes - width, from + bytes - width, width))
 #define BY_LENGTH(DO)                                         \
-  if (bytes > 4 * LINE) DO(__builtin_memcpy(to, from, bytes)) \
-  else if (bytes > 2 * LINE) DO(BOTH_ENDS(2 * LINE))          \
-  else if (bytes > LINE) DO(BOTH_ENDS(LINE))                  \
+  if (bytes >= LINE) DO(move_lines(to, from, bytes))          \
   else if (bytes > 32) DO(BOTH_ENDS(32))                      \
   else if (bytes >= 16 || ITEM == 16) DO(BOTH_ENDS(16))       \
   else if (bytes >= 8 || ITEM == 8) DO(BOTH_ENDS(8))          \
@@ -229,10 +239,6 @@ HOT void move_block(item *to, const item *from, const block *b, int by_lines) {
 
 INLINE void stream_line(char *to, const char *from) {
   UNROLLED EACH(n, LINE / sizeof(wide)) STREAM((aligned_wide *)to + n, (aligned_wide)((const wide *)from)[n]);
-}
-
-INLINE void move_line(char *to, const char *from) {
-  UNROLLED EACH(n, LINE / sizeof(wide)) ((wide *)to)[n] = ((const wide *)from)[n];
 }
 
 /* Continues a run of which `done` bytes were given before, the last line of them again just in front of `from`.

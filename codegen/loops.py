@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cache
 from typing import Any
 
 from codegen.expr import INT64, DType, Expr, Var, leaves
@@ -218,12 +217,16 @@ class Function:
     label: str = ""
 
 
-@cache
-def _field_names(kind: type) -> tuple[tuple[str, ...], tuple[str, ...]]:
+_FIELDS: dict[type, tuple[tuple[str, ...], tuple[str, ...]]] = {}
+
+
+def _field_names(part: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The fields of a statement that hold blocks, and the others."""
-    names = [field.name for field in fields(kind)]
-    blocks = tuple(name for name in names if name in ("body", "otherwise"))
-    return blocks, tuple(name for name in names if name not in blocks)
+    if (kind := type(part)) not in _FIELDS:
+        names = [field.name for field in fields(part)]
+        blocks = tuple(name for name in names if name in ("body", "otherwise"))
+        _FIELDS[kind] = blocks, tuple(name for name in names if name not in blocks)
+    return _FIELDS[kind]
 
 
 def walk(block: Block) -> Iterator[Statement]:
@@ -231,12 +234,12 @@ def walk(block: Block) -> Iterator[Statement]:
     pending = list(reversed(block))
     while pending:
         yield (statement := pending.pop())
-        for name in reversed(_field_names(type(statement))[0]):
+        for name in reversed(_field_names(statement)[0]):
             pending.extend(reversed(getattr(statement, name)))
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    changed = {name: change(getattr(statement, name)) for name in _field_names(type(statement))[0]}
+    changed = {name: change(getattr(statement, name)) for name in _field_names(statement)[0]}
     return replace(statement, **changed) if changed else statement  # type: ignore[type-var]
 
 
@@ -250,7 +253,7 @@ def names_in(part: Any) -> Iterator[Var | Buffer]:
             elif isinstance(leaf, Var | Buffer):
                 yield leaf
     elif isinstance(part, Statement | Shared):
-        for name in _field_names(type(part))[1] if not isinstance(part, Table) else ("buffer",):
+        for name in _field_names(part)[1] if not isinstance(part, Table) else ("buffer",):
             yield from names_in(getattr(part, name))
     elif isinstance(part, tuple):
         for item in part:

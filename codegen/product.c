@@ -10,7 +10,7 @@ typedef void gemm_function(const char *, const char *, const int *, const int *,
 enum { TARGET, LEFT, RIGHT, FACTOR };
 enum { LARGEST_INT = 0x7fffffff, THINNEST = 4 };
 /* In multiplications. */
-static const double SMALLEST_WORK = 256, ONE_THREAD_IN_BLAS = 1 << 18, WORTH_THREADS = 1 << 20, BETWEEN_POLLS = 2e10;
+static const double SMALLEST_WORK = 1000, ONE_THREAD_IN_BLAS = 1 << 18, WORTH_THREADS = 1 << 20, BETWEEN_POLLS = 2e10;
 
 typedef struct { int64_t size, strides[3]; } axis;
 typedef struct { int count; axis at[MOST_AXES]; } axes;

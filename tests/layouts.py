@@ -6,7 +6,7 @@ from dataflow.lower import program, routines
 
 
 def without_fall_back(monkeypatch):
-    """From now on, a map that is offered to a routine has no loops: a right answer can only be the routine's."""
+    """From now on, maps compile to no loops at all: a right answer can only be a routine's."""
     monkeypatch.setattr(program, "offered", lambda *arguments: routines.offered(*arguments[:-1], ()))
 
 

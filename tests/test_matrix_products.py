@@ -102,6 +102,38 @@ def test_a_sum_in_the_tasklet(wcr, monkeypatch):
     np.testing.assert_array_equal(c, expected)
 
 
+@pytest.mark.parametrize(("rows", "value", "terms"), [(37, 0, 43), (37, 0, 0), (36, 0, 43), (37, 1, 43)])
+def test_clearing_the_target_first(rows, value, terms, monkeypatch):
+    if (rows, value, terms) == (37, 0, 43):
+        without_fall_back(monkeypatch)
+    sdfg = contraction("ik,kj->ij")
+    ranges = {"j": "0:Nj", "i": f"0:Ni - {37 - rows}"}
+    mapped(sdfg.add_state_before(sdfg.start_state), ranges, {}, f"c = {value}", {"c": "C[i, j]"})
+    a, b, c = matrices(terms=terms)
+    c[0, 0] = np.nan
+    expected = np.where(np.arange(37)[:, None] < rows, value, c) + a @ b
+    sdfg(A=a, B=b, C=c)
+    assert np.array_equal(c, expected)
+
+
+def test_products_inside_a_map_on_threads():
+    sdfg = graph(**dict.fromkeys("ABC", (["T", 40, 40], df.float64)))
+    state = sdfg.add_state()
+    entry, exit = state.add_map("each", {"t": "0:T"}, df.ScheduleType.CPU_Multicore)
+    inner = state.add_nested_sdfg(contraction("ik,kj->ij"), sdfg, {"A", "B"}, {"C"}, {"Ni": 40, "Nj": 40, "Nk": 40})
+    for name in "AB":
+        state.add_memlet_path(
+            state.add_read(name), entry, inner, dst_conn=name, memlet=df.Memlet(f"{name}[t, 0:40, 0:40]")
+        )
+    state.add_memlet_path(
+        inner, exit, state.add_write("C"), src_conn="C", memlet=df.Memlet("C[t, 0:40, 0:40]", wcr=SUM)
+    )
+    a, b, c = random_values(np.random.default_rng(2), (3, 9, 40, 40), np.float64)
+    expected = c + a @ b
+    sdfg(A=a, B=b, C=c)
+    assert goes_to_blas(sdfg) and np.array_equal(c, expected)
+
+
 def test_reading_the_target_and_adding_is_a_sum_too(monkeypatch):
     without_fall_back(monkeypatch)
     sdfg = graph(A=(["M", "K"], df.float64), B=(["K", "N"], df.float64), C=(["M", "N"], df.float64))
@@ -142,7 +174,8 @@ def test_nan_and_infinity_survive(factor):
     ],
 )
 def test_other_nests_keep_their_loops(build):
-    assert not goes_to_blas(sdfg := build())
+    sdfg = build()
+    assert not goes_to_blas(sdfg)
     a, b, c = matrices(5, 6, 7, sdfg.arrays["A"].dtype)
     sizes = {"Ni": 5, "Nj": 6, "Nk": 7} if "Ni" in sdfg.symbols else {"M": 5, "N": 6, "K": 7}
     run_both(sdfg, A=a, B=b, C=c, **sizes)

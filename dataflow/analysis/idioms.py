@@ -1,11 +1,12 @@
 """Recognises the maps that are copies or matrix products, for which there are routines faster than any loop nest.
 
-Both take a flattened map. An answer describes the map exactly, in sizes and strides. Where only their values can tell
+They take flattened maps. An answer describes the map exactly, in sizes and strides. Where only their values can tell
 whether two iterations meet in one element, the routine looks when it is called, and leaves the work to the loops.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -40,6 +41,7 @@ class Copy(NamedTuple):
     sizes: tuple[Poly, ...]
     target: Strided
     source: Strided
+    dtype: DType
 
 
 class MatrixProduct(NamedTuple):
@@ -49,6 +51,7 @@ class MatrixProduct(NamedTuple):
     target: Strided
     left: Strided
     right: Strided
+    dtype: DType
     factor: Expr
     scalars: tuple[ir.Load, ...]
     """The loads that `factor` needs. They give the same in every iteration."""
@@ -77,7 +80,7 @@ def as_copy(nest: ir.Map, containers: Containers) -> Copy | None:
         return None
     sizes = tuple(span.steps for _, span in found.axes)
     moving = [stride for stride, size in zip(target.strides, sizes, strict=True) if size != 1]
-    return Copy(sizes, target, source) if _may_keep_apart(moving) else None
+    return Copy(sizes, target, source, load.dtype) if _may_keep_apart(moving) else None
 
 
 def as_matrix_product(nest: ir.Map, containers: Containers) -> MatrixProduct | None:
@@ -102,7 +105,21 @@ def as_matrix_product(nest: ir.Map, containers: Containers) -> MatrixProduct | N
     if not roles >= {(True, True, False), (True, False, True), (False, True, True)}:
         return None
     scalars = tuple(load for name, load in found.loads.items() if name in symbols_in(factor))
-    return MatrixProduct(sizes, target, left, right, factor, scalars, found.reduction is not None)
+    return MatrixProduct(sizes, target, left, right, dtype, factor, scalars, found.reduction is not None)
+
+
+def as_product_over_zeros(first: ir.Map, second: ir.Map, containers: Containers) -> MatrixProduct | None:
+    """One product for two maps in a row, of which the first clears exactly what the second adds to."""
+    if len(first.body) > 2 or (fill := _assignment(first, containers)) is None or len(fill.axes) > len(first.axes):
+        return None
+    if not _clears(ir.Store(fill.target, fill.value, fill.reduction)):
+        return None
+    product, cleared = as_matrix_product(second, containers), _strided(fill.target, fill.axes, containers)
+    if product is None or cleared is None or cleared._replace(strides=product.target.strides) != product.target:
+        return None
+    kept = Counter(axis for axis in zip(product.sizes, product.target.strides, strict=True) if axis[1] != 0)
+    same = kept == Counter(zip((span.steps for _, span in fill.axes), cleared.strides, strict=True))
+    return product._replace(accumulates=False) if same else None
 
 
 def _may_keep_apart(strides: list[Poly]) -> bool:

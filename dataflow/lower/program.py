@@ -11,6 +11,7 @@ from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.analysis.collisions import Body
+from dataflow.analysis.idioms import as_copy, as_matrix_product, as_product_over_zeros
 from dataflow.analysis.work import work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
@@ -36,11 +37,17 @@ class _Place(NamedTuple):
     in_map: bool = False
     on_threads: bool = False
 
+    @property
+    def threads(self) -> Expr:
+        """How many a routine may start here."""
+        return integer(1) if self.on_threads else loops.ThreadCount()
+
 
 def lower(program: ir.Program) -> Lowered:
     lowering = _Lowering(program)
     symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
-    parameters = (*(lowering.buffer(container.name) for container in program.arguments), *symbols)
+    buffers = (lowering.buffer(container.name) for container in program.arguments)
+    parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)
     body = lowering.block(program.body, _Place(argument_facts(program)))
     return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
 
@@ -72,7 +79,17 @@ class _Lowering:
 
     def block(self, block: ir.Block, place: _Place) -> loops.Block:
         result: list[loops.Statement] = []
-        for statement in block:
+        pending = list(reversed(block))
+        while pending:
+            statement, following = pending.pop(), pending[-1] if pending else None
+            if isinstance(statement, ir.Map) and isinstance(following, ir.Map):
+                # Clearing on our threads just before BLAS starts its own would set the two fighting for the cores.
+                product = as_product_over_zeros(statement, following, self.containers)
+                if product is not None:
+                    both = (*self.map(statement, place), *self.map(following, place))
+                    result += offered(product, self.place, place.threads, both)
+                    pending.pop()
+                    continue
             result += self.statement(statement, place)
             place = place._replace(facts=facts_after(statement, place.facts))
         return tuple(result)
@@ -96,8 +113,8 @@ class _Lowering:
             case ir.Allocate(container, origin, zeroed):
                 yield self.allocation(container, origin, zeroed)
             case ir.Map():
-                threads = integer(1) if place.on_threads else loops.ThreadCount()
-                yield from offered(statement, self.containers, self.place, threads, self.map(statement, place))
+                idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
+                yield from offered(idiom, self.place, place.threads, self.map(statement, place))
             case ir.Loop():
                 yield self.loop(statement, place)
             case ir.Repeat(body):

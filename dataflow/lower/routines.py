@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from codegen import loops
 from codegen.expr import FLOAT64, Const, Expr, Var, cast, integer, map_leaves, op
 from dataflow.algebra.poly import Poly, branches, maximum
-from dataflow.analysis.idioms import Copy, MatrixProduct, Strided, as_copy, as_matrix_product
+from dataflow.analysis.idioms import Copy, MatrixProduct, Strided
 from dataflow.ir import nodes as ir
 from dataflow.lower.values import index, value
 
@@ -19,34 +19,30 @@ _LARGE_STRAIGHT_COPY = 8 << 20
 _LONG_ROW = 32
 _LARGE_PRODUCT = 1 << 15
 """Multiplications."""
+_BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
 def offered(
-    nest: ir.Map,
-    containers: Mapping[str, ir.Container],
-    place: Callable[[ir.Element], Expr],
-    threads: Expr,
-    otherwise: loops.Block,
+    work: Copy | MatrixProduct | None, place: Callable[[ir.Element], Expr], threads: Expr, otherwise: loops.Block
 ) -> loops.Block:
-    """`otherwise`, the nest's own loops, behind an offer to a routine if there is one for it."""
+    """`otherwise`, the work's own loops, behind an offer to its routine."""
+    if work is None:
+        return otherwise
+    dtype = work.dtype
 
     def address(operand: Strided) -> loops.Load:
-        return loops.Load(loops.Buffer(operand.container, containers[operand.container].dtype), index(operand.start))
+        return loops.Load(loops.Buffer(operand.container, dtype), index(operand.start))
 
-    if (copy := as_copy(nest, containers)) is not None:
-        operands: tuple[Expr, ...] = (address(copy.target), address(copy.source))
-        itemsize = operands[0].dtype.itemsize
-        name, worthwhile = f"copy_{itemsize}", _worth_copying(copy, itemsize)
-        layout = (integer(len(copy.sizes)), *_axes(range(len(copy.sizes)), copy.sizes, copy.target, copy.source))
-    elif (product := as_matrix_product(nest, containers)) is not None:
-        scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in product.scalars}
-        factor = map_leaves(value(product.factor), lambda leaf: scalars.get(leaf, leaf))
-        operands = (address(product.target), address(product.left), address(product.right), factor)
-        letter = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}[factor.dtype.name]
-        name, worthwhile = f"product_{letter}", _at_least(product.sizes, _LARGE_PRODUCT)
-        layout = _product_layout(product)
+    if isinstance(work, Copy):
+        name, worthwhile = f"copy_{dtype.itemsize}", _worth_copying(work)
+        layout = (integer(len(work.sizes)), *_axes(range(len(work.sizes)), work.sizes, work.target, work.source))
+        operands: tuple[Expr, ...] = (address(work.target), address(work.source))
     else:
-        return otherwise
+        name, worthwhile = f"product_{_BLAS_LETTERS[dtype.name]}", _at_least(work.sizes, _LARGE_PRODUCT)
+        layout = _product_layout(work)
+        scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in work.scalars}
+        factor = map_leaves(value(work.factor), lambda leaf: scalars.get(leaf, leaf))
+        operands = (address(work.target), address(work.left), address(work.right), factor)
     return otherwise if worthwhile is None else (loops.Offer(name, worthwhile, threads, layout, operands, otherwise),)
 
 
@@ -62,8 +58,9 @@ def _at_least(sizes: Iterable[Poly], count: int) -> Expr | None:
     return op("greater_equal", total, Const(float(count), FLOAT64))
 
 
-def _worth_copying(copy: Copy, itemsize: int) -> Expr | None:
-    large, huge = _at_least(copy.sizes, _LARGE_COPY), _at_least(copy.sizes, _LARGE_STRAIGHT_COPY // itemsize)
+def _worth_copying(copy: Copy) -> Expr | None:
+    large = _at_least(copy.sizes, _LARGE_COPY)
+    huge = _at_least(copy.sizes, _LARGE_STRAIGHT_COPY // copy.dtype.itemsize)
     if large is None or copy.target.strides[-1] != 1 or copy.source.strides[-1] != 1:
         return large
     if len(copy.sizes) == 1 or (copy.sizes[-1].value or 0) >= _LONG_ROW:
