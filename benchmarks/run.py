@@ -14,9 +14,12 @@ import os
 import platform
 import shutil
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 
 from harness import (
     TITLES,
@@ -174,7 +177,17 @@ def optimiser(pythons: Pythons) -> None:
     print_table("Plain graphs, optimised", header, rows)
 
 
-SECTIONS = {section.__name__: section for section in (latency, kernels, chain, propagation, scaling, fusion, optimiser)}
+def copies(pythons: Pythons) -> None:
+    """Copies that change the layout, beside a plain copy and NumPy."""
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
+        command = [pythons["dataflow"], Path(__file__).absolute().with_name("copies.py")]
+        if subprocess.run(command, cwd=folder, env={**os.environ, "DATAFLOW_CACHE_DIR": folder}).returncode:
+            raise JobError("the benchmark of copies failed")
+
+
+SECTIONS = {
+    section.__name__: section for section in (latency, kernels, chain, propagation, scaling, fusion, optimiser, copies)
+}
 
 
 def _interpreter(name: str) -> str:

@@ -29,6 +29,8 @@ from codegen.loops import (
     walk,
 )
 
+BY_ELEMENT = "by element"
+"""The reduction of a shared buffer whose few targets, at constant offsets, each have their own operation."""
 _LANES = 32
 """Enough independent sums to hide the latency of an addition. GCC would unroll 16 into scalars before vectorising."""
 _FOLDED_LANES = 8
@@ -68,10 +70,18 @@ def _fixed_targets(loop: For | Parallel) -> dict[Load, str]:
     return {
         target: reduction
         for name, found in by_buffer.items()
-        if uses[name] == len(found) and name not in threaded and len({reduction for _, reduction in found}) == 1
+        if uses[name] == len(found) and name not in threaded and _commute(found)
         if all(item.name not in inner for target, _ in found for item in names_in(target))
         for target, reduction in found
     }
+
+
+def _commute(updates: list[tuple[Load, str]]) -> bool:
+    """Whether no element of a buffer can be reduced with two different operations."""
+    if len({reduction for _, reduction in updates}) == 1:
+        return True
+    targets = {target for target, _ in updates}
+    return len(targets) == len(set(updates)) and all(isinstance(target.offset, Const) for target in targets)
 
 
 def _floating_totals(loop: For) -> dict[Var, str]:
@@ -130,6 +140,8 @@ class _Accumulators:
         targets = _fixed_targets(loop) if loop.shared else {}
         totals = {target: Load(Buffer(self.name("total"), target.dtype), integer(0)) for target in targets}
         shared = [one for one in loop.shared if all(target.buffer != one.buffer for target in targets)]
+        if any(one.reduction == BY_ELEMENT for one in shared):
+            raise ValueError(f"{loop.label} reduces by element into a buffer whose targets are not fixed")
         for target, total in totals.items():
             yield Allocate(total.buffer, integer(1), zeroed=False)
             yield Assign(total, identity(targets[target], total.dtype))

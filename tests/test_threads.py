@@ -130,10 +130,20 @@ def test_overlapping_and_mixed_reductions_in_one_map():
     outputs |= {"low": df.Memlet("E[0]", wcr=MIN), "high": df.Memlet("E[1]", wcr=MAX)}
     arrays = {"A": VECTOR, "Y": (["N + 1"], df.float64), "E": ([2], df.float64)}
     program = one_map(LINE, {"a": "A[i]"}, "p = a; q = 2 * a; low = a; high = a", outputs, **arrays)
+    assert uses_threads(program)
     values, result, extremes = whole_numbers(50_000), np.zeros(50_001), np.zeros(2)
     program(A=values, Y=result, E=extremes)
     np.testing.assert_array_equal(result, np.convolve(values, [1, 2]))
     assert list(extremes) == [values.min(), values.max()]
+
+
+def test_two_reductions_of_one_element_run_in_order():
+    outputs = {"p": df.Memlet("Y[0]", wcr=SUM), "q": df.Memlet("Y[K]", wcr=MAX)}
+    sdfg = graph(symbols=["K"], A=VECTOR, Y=([2], df.float64))
+    mapped(sdfg.add_state(), LINE, {"a": "A[i]"}, "p = a; q = 0", outputs, **THREADS)
+    values, result = np.array([-5.0] * 500 + [1.0] * 500), np.zeros(2)
+    sdfg(A=values, Y=result, K=0)
+    assert result[0] == 500  # the maximum keeps the total from sinking during the first half
 
 
 def test_updates_under_conditions():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from codegen.accumulators import BY_ELEMENT
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, total
 from dataflow.analysis.collisions import Body
@@ -63,7 +64,7 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
     if any(collision.kind == "order" for collision in found):
         return None
     names = sorted({collision.first.element.container for collision in found})
-    shared = {name: reduction for name in names if (reduction := body.reduction_of(name))}
+    shared = {name: reduction for name in names if (reduction := _reduction(body, name))}
     moving = body.locals | {name for name, _ in axes}
     copied = [
         body.containers[name]
@@ -80,6 +81,15 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
     if copied:
         surplus = _surplus(nest, depth, total(container.extent for container in copied))
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
+
+
+def _reduction(body: Body, name: str) -> str | None:
+    """How the threads' copies of a container combine, if they can: as a whole, or as `bounds[0]` and `bounds[1]` do."""
+    if reduction := body.reduction_of(name):
+        return reduction
+    updates = {(body.containers[name].address(use.element.index), use.reduction) for use in body.uses[name]}
+    apart = len({address for address, _ in updates}) == len(updates)
+    return BY_ELEMENT if apart and all(address.is_constant and kind for address, kind in updates) else None
 
 
 def _is_short(nest: ir.Map, axis: int) -> bool:
