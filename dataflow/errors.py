@@ -6,6 +6,19 @@ import os
 import sys
 from typing import Any, NamedTuple
 
+from codegen.toolchain import CompilerError
+
+__all__ = [
+    "ArgumentError",
+    "CompilerError",
+    "InvalidSDFGEdgeError",
+    "InvalidSDFGError",
+    "InvalidSDFGInterstateEdgeError",
+    "InvalidSDFGNodeError",
+    "MissingArgumentError",
+    "OutOfBoundsError",
+]
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 

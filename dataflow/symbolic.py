@@ -47,12 +47,12 @@ class symbol(sympy.Symbol):
         return new if getattr(old, "is_Symbol", False) and old.name == self.name else None
 
 
-def int_floor(dividend: Symbolic, divisor: Symbolic) -> sympy.Expr:
+def int_floor(dividend: Symbolic, divisor: Symbolic) -> Any:
     """The quotient, rounded down."""
     return to_sympy(to_index(dividend) // to_index(divisor))
 
 
-def int_ceil(dividend: Symbolic, divisor: Symbolic) -> sympy.Expr:
+def int_ceil(dividend: Symbolic, divisor: Symbolic) -> Any:
     """The quotient, rounded up."""
     return to_sympy(poly.ceildiv(to_index(dividend), to_index(divisor)))
 
@@ -94,6 +94,10 @@ def pystr_to_symbolic(expr: Symbolic) -> Any:
     return _from_syntax(syntax_tree(expr))
 
 
+def _remainder(dividend: Any, divisor: Any) -> Any:
+    return to_sympy(to_index(dividend) % to_index(divisor))
+
+
 def _power(base: Any, exponent: Any) -> Any:
     if base.is_Rational and exponent.is_Rational and abs(exponent) * base.p.bit_length() > poly.MAX_INTEGER_BITS:
         raise ExpressionError(f"the power {base}**{exponent} is too large")
@@ -102,7 +106,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 _SYMPY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: _power,
-    ast.FloorDiv: int_floor, ast.Mod: lambda a, b: to_sympy(to_index(a) % to_index(b)),
+    ast.FloorDiv: int_floor, ast.Mod: _remainder,
     ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Not: sympy.Not, ast.And: sympy.And, ast.Or: sympy.Or,
     ast.Lt: sympy.Lt, ast.LtE: sympy.Le, ast.Gt: sympy.Gt, ast.GtE: sympy.Ge, ast.Eq: sympy.Eq, ast.NotEq: sympy.Ne,
     "min": sympy.Min, "max": sympy.Max, "abs": sympy.Abs, "floor": sympy.floor, "ceil": sympy.ceiling,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, upright
+from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, upright
 
 
 def direction_of(step: Poly) -> int:
@@ -49,8 +49,10 @@ class Span(NamedTuple):
     @property
     def size(self) -> Poly:
         """The number of elements, provided that there are any; never a negative constant."""
+        if self.first == self.last:
+            return self.tile
         size = self.steps * self.tile
-        return maximum(0, size) if size.is_constant else size
+        return ZERO if size.is_constant and size.offset < 0 else size
 
     @property
     def final(self) -> Poly:

@@ -143,10 +143,10 @@ class _Finder:
             elements = collision.first.element, collision.second.element
             name = elements[0].container
             harmless = self.containers[name].kind == "stream" or all(map(self.is_reduction, elements))
-            if collision.kind != "reduction" and name not in reported and not harmless:
-                if (hazard := self.collision(nest, body, collision)) is not None:
-                    reported.add(name)
-                    yield hazard
+            is_news = collision.kind != "reduction" and name not in reported and not harmless
+            if is_news and (hazard := self.collision(nest, body, collision)) is not None:
+                reported.add(name)
+                yield hazard
 
     def collision(self, nest: ir.Map, body: Body, collision: Collision) -> Hazard | None:
         kind, first, second, meeting = collision
@@ -166,8 +166,8 @@ class _Finder:
             return Hazard("collision", name, f"{what}: its iterations may collide on {name}, {remedy}")
         found = self.hazard(first.element, at, [mine, [axis + SECOND for axis in mine]])
         a, b = map(_listed, found.iterations)
-        message = f"{what}: iteration {a} {_verb(first)} {_element(found)} and iteration {b} {_verb(second)} it{_when(found)}, {remedy}"
-        return replace(found, message=message)
+        clash = f"iteration {a} {_verb(first)} {_element(found)} and iteration {b} {_verb(second)} it"
+        return replace(found, message=f"{what}: {clash}{_when(found)}, {remedy}")
 
     def first_unwritten_read(self, name: str, accesses: list[_Access]) -> list[Hazard]:
         for position, (element, place, writes) in enumerate(accesses):
@@ -186,7 +186,8 @@ class _Finder:
             if isinstance(at, dict):
                 found = self.hazard(element, at, [place.counters])
                 where = f" at {_listed(found.iterations[0])}" if found.iterations[0] else ""
-                message = f"{element.origin.what} reads {_element(found)}{where}{_when(found)}, which nothing has written. It reads as 0."
+                read = f"{element.origin.what} reads {_element(found)}{where}{_when(found)}"
+                message = f"{read}, which nothing has written. It reads as 0."
                 return [replace(found, kind="unwritten", message=located(element.origin.place, message))]
         return []
 

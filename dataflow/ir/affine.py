@@ -51,7 +51,7 @@ def as_index(value: Expr) -> Poly | None:
                 result = _OPERATIONS[name](*operands)
             except poly.TooLargeError:
                 return None
-            modest = all(abs(c) < (2**24 if monomial else 2**62) for monomial, c in result.terms.items())
+            modest = all(abs(c.numerator) < (2**24 if monomial else 2**62) for monomial, c in result.terms.items())
             return result if modest and result.degree <= 4 and len(str(result)) <= 400 else None
     return None
 

@@ -37,7 +37,7 @@ def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     """A transient that only one loop uses moves into it, if no iteration reads what another wrote."""
     users, result = users_in(block, where), dict(enumerate(block))
     for position, allocation in enumerate(block):
-        if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, ())) == 1:
+        if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, [])) == 1:
             loop, what = result[found[0]], _quoted(allocation.container.name)
             if isinstance(loop, ir.Map | ir.Loop):
                 with log.trying("shrink", what):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts, assuming
-from dataflow.ir.traversal import blocks_of, containers_of, map_blocks, walk
+from dataflow.ir.affine import argument_facts
+from dataflow.ir.traversal import blocks_of, containers_of, walk
 from dataflow.optimize import memory, merging
 from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.optimize.ordering import arranged
@@ -46,20 +45,6 @@ def _without_dead_stores(block: ir.Block, where: Where, log: Explanation) -> ir.
     return block
 
 
-def _within(statement: ir.Statement, where: Where, change: Callable[[ir.Block, Where], ir.Block]) -> ir.Statement:
-    if isinstance(statement, ir.Branch):
-        condition = statement.condition
-        arms = ((statement.body, True), (statement.otherwise, False))
-        return ir.Branch(
-            condition,
-            *(
-                change(arm, replace(where, facts=assuming(where.facts, condition, holds))) if arm else ()
-                for arm, holds in arms
-            ),
-        )
-    return map_blocks(statement, lambda block: change(block, where.inside(statement)))
-
-
 class _Restructuring:
     """From the inside out: loops become maps, maps fuse, and transients follow their users inwards."""
 
@@ -77,7 +62,7 @@ class _Restructuring:
         may_thread = may_thread and not (
             isinstance(statement, ir.Map) and statement.schedule is not ScheduleType.Default
         )
-        statement = _within(statement, where, lambda block, inner: self.block(block, inner, may_thread))
+        statement = where.within(statement, lambda block, inner: self.block(block, inner, may_thread))
         if isinstance(statement, ir.Loop) and may_thread and where.body(statement.body).shared:
             with self.log.trying("parallelise", f"the loop over {ir.user_name(statement.name)}"):
                 # A loop that only reduces is left to the vector units, and stays quick to interrupt.
@@ -98,12 +83,12 @@ class _Restructuring:
         unchanged = {id(statement) for statement in block}
         new = merging.fused(merging.recomputed(block, where, self.log), where, self.log)
         new = memory.shrunk(new, where, self.log)
-        return tuple(s if id(s) in unchanged else self.collapsed(_within(s, where, self.merged)) for s in new)
+        return tuple(s if id(s) in unchanged else self.collapsed(where.within(s, self.merged)) for s in new)
 
 
 def _finished(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     """With the structure fixed: the order within each nest, and the memory of each transient."""
     block = memory.without_zeroing(block, where)
-    block = tuple([_within(statement, where, lambda inner, there: _finished(inner, there, log)) for statement in block])
+    block = tuple([where.within(statement, lambda inner, there: _finished(inner, there, log)) for statement in block])
     block = tuple([arranged(s, where, log) if isinstance(s, ir.Map) else s for s in block])
     return memory.reused(memory.hoisted(block, log), where, log)

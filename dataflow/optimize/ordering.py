@@ -116,6 +116,6 @@ def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
     if len(axes) > 1:
         with log.trying("tile", name_of(nest.origin)):
             nest = collapse(tile(nest, [size if axis in axes else None for axis in range(rank)], where))
-            reason = f"{cause}; tiles of {size} touch {footprint(size) >> 10} KiB, and level {level} holds {cache_bytes(level) >> 10}"
-            log.note("tile", name_of(nest.origin), reason)
+            room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
+            log.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
     return nest

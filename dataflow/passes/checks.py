@@ -172,7 +172,7 @@ def _no_overflow(margins: list[Poly]) -> list[Poly]:
     limits = []
     for margin in margins:
         parts = [margin, *(arg for atom in margin.atoms() for arg in atom.args)]
-        weight = max(sum(abs(c) for c in part.terms.values()) for part in parts)
+        weight = max(sum(abs(c.numerator) for c in part.terms.values()) for part in parts)
         if (degree := max(part.degree for part in parts)) > 1 or weight > 8:
             limit = int((2**62 / float(weight)) ** (1 / degree)) if degree else 0
             limits += [limit + var(name) * sign for name in sorted(margin.symbols) for sign in (1, -1)]

@@ -153,10 +153,8 @@ class Flattener:
         shown = tuple(at - by for at, by in zip(index, container.offset, strict=True)) if container.offset else index
         counters = [name for name in self.counters if any(name in at.symbols for at in index)]
         where = [part for name in counters for part in (", ", f"{ir.user_name(name)} = ", var(name))]
-        message = (
-            f"{verb} {origin.spelling}, but ", *limit, ": that is ", ir.user_name(container.name), *_listed(shown, "[]"),
-            *([" at ", *where[1:]] if where else []), f", out of bounds. {remedy}",
-        )  # fmt: skip
+        element = (ir.user_name(container.name), *_listed(shown, "[]"), *([" at ", *where[1:]] if where else []))
+        message = (f"{verb} {origin.spelling}, but ", *limit, ": that is ", *element, f", out of bounds. {remedy}")
         for at, span in zip(index, box, strict=True):
             low, high = (span.first, span.last)[:: span.direction]
             self.require([at - low, high + span.tile - 1 - at], IndexError, origin, *message)

@@ -16,6 +16,7 @@ from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller
 from dataflow.freeze.free_symbols import Outlines
 from dataflow.ir.traversal import deep_recursion
+from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
 from dataflow.optimize.explanation import Explanation
 from dataflow.runtime.arguments import Signature
@@ -76,9 +77,8 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
             raise NameError(f"{name!r} is an invalid name for a container. Use a Python identifier.")
         if self._is_taken(name):
             if not find_new_name:
-                raise FileExistsError(
-                    f"graph {self.name!r} already has a {'container' if name in self.arrays else 'symbol'} named {name!r}"
-                )
+                kind = "container" if name in self.arrays else "symbol"
+                raise FileExistsError(f"graph {self.name!r} already has a {kind} named {name!r}")
             name = next(new for n in itertools.count() if not self._is_taken(new := f"{name}_{n}"))
         self.arrays[name] = datadesc
         for symbol, dtype in datadesc.symbol_types.items():
@@ -118,10 +118,13 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         shape: Sequence[Symbolic],
         dtype: Any,
         storage: StorageType = StorageType.Default,
+        strides: Sequence[Symbolic] | None = None,
+        offset: Sequence[Symbolic] | None = None,
         **options: Any,
     ) -> tuple[str, data.Array]:
         """An array that lives inside the program and starts as zeros. Takes the keywords of `add_array`."""
-        return self.add_array(name, shape, dtype, storage, **{**options, "transient": True})
+        options.pop("transient", None)
+        return self.add_array(name, shape, dtype, storage, True, strides, offset, **options)
 
     def add_temp_transient(self, shape: Sequence[Symbolic], dtype: Any, **options: Any) -> tuple[str, data.Array]:
         return self.add_transient("__tmp", shape, dtype, find_new_name=True, **options)
@@ -170,6 +173,16 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
     ) -> tuple[str, data.Stream]:
         descriptor = data.Stream(dtype, buffer_size, shape, transient, storage, offset, lifetime, debuginfo)
         return self._added(name, descriptor, find_new_name)
+
+    def remove_data(self, name: str) -> None:
+        """Forget a container that no state uses."""
+        for state in self.nodes():
+            if any(node.data == name for node in state.data_nodes()):
+                raise ValueError(f"{name!r} is still used in state {state.label!r}. Remove its access nodes first.")
+        self.arrays.pop(name, None)
+
+    def make_array_memlet(self, array: str) -> Memlet:
+        return Memlet.from_array(array, self.arrays[array])
 
     def add_symbol(self, name: Any, stype: Any = dtypes.int64) -> str:
         """Declare a symbol, or give one that a shape has introduced its type."""

@@ -189,7 +189,7 @@ class _Lifter(Flattener):
             box = _through(touch.box, view.target.index)
             require(
                 box is not None,
-                f"{ir.user_name(touch.container)!r} is a reshaped or transposed view, which {touch.origin.spelling} cannot follow",
+                f"{touch.origin.spelling} is part of a reshaped or transposed view",
             )
             touch = replace(touch, container=view.target.container, box=box)
         return touch

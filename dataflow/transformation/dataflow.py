@@ -188,7 +188,7 @@ class MapFusion(Transformation):
                 yield from sorted(found, key=lambda match: match["array"] is None)
 
     def _between(self, state: SDFGState, first: MapExit, second: MapEntry) -> Iterator[Match]:
-        arrays = [node for node in state.successors(first) if node in state.predecessors(second)]
+        arrays: list[Any] = [node for node in state.successors(first) if node in state.predecessors(second)]
         return ({"first_map_exit": first, "array": array, "second_map_entry": second} for array in arrays or [None])
 
     def apply(self, sdfg: SDFG, **match: Any) -> None:

@@ -146,7 +146,7 @@ class LoopToMap(Transformation):
 
         if cycle is None or (loop := as_counted(cycle, is_integer)) is None:
             raise Refusal("the number of its iterations is not known when it starts")
-        *body, last = loop.tail or [None]
+        body, last = loop.tail[:-1], next(reversed(loop.tail), None)
         states = [item.state for item in body if isinstance(item, tree.Run)]
         require(guard.is_empty() and len(loop.head) == 1, "it does work before it tests its condition")
         require(

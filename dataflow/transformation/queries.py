@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import deep_recursion, map_blocks
+from dataflow.ir.traversal import deep_recursion
 from dataflow.nodes import MapEntry, Node
 from dataflow.thaw.lift import lift
 from dataflow.thaw.rebuild import thaw
@@ -41,8 +41,10 @@ def _at(block: ir.Block, element: Any, where: Where, change: Change) -> ir.Block
     if (position := position_of(block, element)) is not None:
         return change(block, position, where)
     return tuple(
-        map_blocks(s, lambda body, s=s: _at(body, element, where.inside(s), change)) if isinstance(s, ir.Map) else s  # type: ignore[misc]
-        for s in block
+        where.within(statement, lambda body, inner: _at(body, element, inner, change))
+        if isinstance(statement, ir.Map)
+        else statement
+        for statement in block
     )
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from codegen.expr import negated
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import assuming, facts_after, is_proved
+from dataflow.ir.affine import facts_after, is_proved
 from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import Exits, bound_by, map_blocks, walk
 from dataflow.transforms.questions import Where, require
@@ -63,27 +62,15 @@ def require_overwritten(statement: ir.Statement, later: ir.Statement, where: Whe
 
 def without_dead_branches(block: ir.Block, where: Where) -> ir.Block:
     """Where a condition is decided by the loops and conditions around it, only the side that runs."""
-
-    def statements(where: Where) -> Iterator[ir.Statement]:
-        for statement in block:
-            if not isinstance(statement, ir.Branch):
-                yield map_blocks(
-                    statement, lambda inner, w=where, s=statement: without_dead_branches(inner, w.inside(s))
-                )  # type: ignore[misc]
-            else:
-                condition = statement.condition
-                body, otherwise = (
-                    without_dead_branches(arm, replace(where, facts=assuming(where.facts, condition, holds)))
-                    if arm
-                    else ()
-                    for arm, holds in ((statement.body, True), (statement.otherwise, False))
-                )
-                if is_proved(condition, where.facts):
-                    yield from body
-                elif is_proved(negated(condition), where.facts):
-                    yield from otherwise
-                else:
-                    yield ir.Branch(condition, body, otherwise)
-            where = replace(where, facts=facts_after(statement, where.facts))
-
-    return tuple(statements(where))
+    result: list[ir.Statement] = []
+    for given in block:
+        statement = where.within(given, without_dead_branches)
+        if isinstance(statement, ir.Branch) and is_proved(statement.condition, where.facts):
+            result += statement.body
+        elif isinstance(statement, ir.Branch) and is_proved(negated(statement.condition), where.facts):
+            result += statement.otherwise
+        else:
+            result.append(statement)
+        if (facts := facts_after(given, where.facts)) is not where.facts:
+            where = replace(where, facts=facts)
+    return tuple(result)

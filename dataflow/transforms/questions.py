@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from dataflow.algebra.facts import Facts
 from dataflow.analysis.collisions import Axes, Body
 from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import inside
+from dataflow.ir.affine import assuming, inside
 from dataflow.ir.renaming import with_new_names
-from dataflow.ir.traversal import Exits, bound_by, symbols_used, walk
+from dataflow.ir.traversal import Exits, bound_by, map_blocks, symbols_used, walk
 
 
 class Refusal(ValueError):
@@ -38,6 +38,16 @@ class Where:
 
     def inside(self, loop: ir.Statement) -> Where:
         return replace(self, facts=inside(loop, self.facts))
+
+    def within(self, statement: ir.Statement, change: Callable[[ir.Block, Where], ir.Block]) -> ir.Statement:
+        """A statement with each of its blocks changed, knowing what holds there."""
+        if not isinstance(statement, ir.Branch):
+            return map_blocks(statement, lambda block: change(block, self.inside(statement)))
+        arms = [
+            change(arm, replace(self, facts=assuming(self.facts, statement.condition, holds))) if arm else ()
+            for arm, holds in ((statement.body, True), (statement.otherwise, False))
+        ]
+        return ir.Branch(statement.condition, *arms)
 
     def fresh(self, name: str) -> str:
         return f"{ir.user_name(name)}@new{next(self.numbers)}"

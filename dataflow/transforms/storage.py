@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TypeVar
 
 from dataflow.algebra import regions
 from dataflow.algebra.boxes import holds
@@ -18,6 +19,8 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import Relocation, container_of, containers_in, relocated
 from dataflow.ir.traversal import axes_of, bound_by, symbols_used
 from dataflow.transforms.questions import Where, require, require_written_first
+
+AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
 
 
 def is_movable(container: ir.Container, where: Where) -> bool:
@@ -55,7 +58,7 @@ def _from_corner(box: Box) -> Relocation:
     return lambda index: tuple(at - span.first for at, span in zip(index, box, strict=True))
 
 
-def privatise(allocation: ir.Allocate, loop: ir.Map | ir.Loop, where: Where) -> ir.Map | ir.Loop:
+def privatise(allocation: ir.Allocate, loop: AnyLoop, where: Where) -> AnyLoop:
     """The loop with a transient that only it uses moved inside, and shrunk to what one iteration touches."""
     old, within = allocation.container, where.inside(loop)
     require(is_movable(old, where), f"the layout of {ir.user_name(old.name)!r} must stay")

@@ -1,0 +1,43 @@
+"""The manual's examples run, and its reference names the whole public surface."""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = [
+    "dataflow",
+    *(f"dataflow.{name}" for name in ("data", "dtypes", "memlet", "nodes", "properties", "subsets", "symbolic")),
+    *(f"dataflow.sdfg{name}" for name in ("", ".propagation", ".report", ".sdfg", ".state", ".validation")),
+    *(f"dataflow.transformation{name}" for name in ("", ".dataflow", ".interstate")),
+    "dataflow.drawing",
+    "dataflow.errors",
+    "dataflow.storage",
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, tmp_path, monkeypatch, capsys):
+    """A `text` block right after an example is what it prints, apart from line numbers."""
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text(), re.DOTALL)
+    for code, shown in blocks:
+        exec(compile(code, "example.py", "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert not shown or re.sub(r"py:\d+", "", printed).split() == re.sub(r"py:\d+", "", shown).split(), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\(([^)#:]+)[^):]*\)", re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_the_reference_is_complete(module):
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text()))
+    assert set(importlib.import_module(module).__all__) <= words
