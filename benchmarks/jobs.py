@@ -89,7 +89,8 @@ class Jobs:
     def nests(self) -> list[tuple[str, float | None, nests.Verdict]]:
         """Each nest's kind, time and verdict. One that the library refuses has no time, and fails on all counts."""
         results: list[tuple[str, float | None, nests.Verdict]] = []
-        nests.propagated(self.library, nests.Nest(["i"], (nests.ROWS,))).volume  # noqa: B018 - finishes the imports
+        warm_up = nests.Nest(["k % 7 + k % 5"], loops=(nests.Loop("k", "0", "N"),))
+        _ = nests.propagated(self.library, warm_up).volume  # finishes the imports
         for kind, nest in nests.generate():
             started = time.perf_counter()
             try:

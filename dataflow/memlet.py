@@ -241,7 +241,9 @@ class Memlet:
     @property
     def exact(self) -> bool:
         """True if every element of the subset is proved to be accessed; otherwise it is an over-approximation."""
-        return not self.dynamic if self.movement is None else self.movement.exact()
+        if self.movement is not None:
+            return self.movement.exact()
+        return not self.dynamic and self.volume == self.num_elements()
 
     @property
     def footprint(self) -> Any:

@@ -174,3 +174,45 @@ def test_a_loop_on_data_is_unbounded():
 def test_nesting_fifty_deep(kind):
     memlet = propagated({f"i{depth}": "0:2" for depth in range(50)}, "i0 + 2*i49", kind=kind)
     assert (memlet.subset, memlet.volume) == (Range("0:4"), 2**50)
+
+
+@pytest.mark.parametrize("condition", ["i != N", "0 <= i < N", "i < N/2", "i < N and M > 2", "2*i + 1 <= N and i < M"])
+def test_loop_conditions_that_can_be_counted(condition):
+    sdfg = graph(symbols="NM", A=([1], df.int64))
+    body = sdfg.add_state()
+    mapped(body, {"k": "0:1"}, {}, "a = 1", {"a": df.Memlet("A[0]", wcr="lambda a, b: a + b")})
+    sdfg.add_loop(None, body, None, "i", "0", condition, "i + 1")
+    propagate_states(sdfg)
+    assert not body.dynamic_executions
+    for sizes in ({"N": 7, "M": 3}, {"N": 8, "M": 9}, {"N": 5, "M": 1}, {"N": 0, "M": 4}):
+        trips = next(i for i in range(99) if not eval(condition, {"i": i, **sizes}))
+        sdfg(A=(counted := np.zeros(1, np.int64)), **sizes)
+        assert counted[0] == sdfg.report(**sizes).program.elements_written == trips
+        assert trips == 0 or evaluate(body.executions, sizes) == trips
+
+
+def test_a_band_has_a_readable_volume():
+    assert propagated({"i": "0:N", "j": "max(0, i - 1):min(N, i + 2)"}, "i, j").volume == 3 * N - 2
+
+
+def test_a_union_is_not_exact_if_one_part_can_be_empty_alone():
+    sdfg = graph(symbols="M", A=(["2*N"], df.float64))
+    first = sdfg.add_state()
+    mapped(first, {"i": "0:N"}, {}, "a = 1", {"a": "A[i]"})
+    mapped(sdfg.add_state_after(first), {"i": "0:N", "j": "0:M"}, {}, "a = 1", {"a": "A[N + i]"})
+    outer = graph(symbols="M", A=(["2*N"], df.float64))
+    state = outer.add_state()
+    edge = state.add_edge(state.add_nested_sdfg(sdfg, None, {}, {"A"}), "A", state.add_write("A"), None, df.Memlet("A"))
+    propagate_memlets_sdfg(outer)
+    assert (edge.data.subset, edge.data.exact, edge.data.footprint_at(N=5, M=0)) == (Range("0:2*N"), False, 5)
+
+
+def test_a_memlet_may_index_with_data():
+    sdfg = graph(A=(["N"], df.float64), at=(["M"], df.int32), B=(["M"], df.float64))
+    _, entry, _ = mapped(state := sdfg.add_state(), {"i": "0:M"}, {"a": "A[at[i]]"}, "b = a", {"b": "B[i]"})
+    propagate_memlets_sdfg(sdfg)
+    assert (state.in_edges(entry)[0].data.subset, state.in_edges(entry)[0].data.volume) == (Range("0:N"), M)
+    sdfg(A=np.arange(5.0), at=np.array([4, 0], np.int32), B=(b := np.ones(2)))
+    assert list(b) == [4, 0]
+    with pytest.raises(IndexError):
+        sdfg(A=np.arange(5.0), at=np.array([5, 0], np.int32), B=b)

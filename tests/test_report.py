@@ -110,3 +110,38 @@ def test_a_read_before_the_first_write_of_a_loop():
     mapped(last := sdfg.add_state_after(first), {"i": "0:N"}, {}, "t = 1", {"t": "T[i]"})
     sdfg.add_loop(None, first, None, "step", "0", "step < 9", "step + 1", last)
     assert sdfg.report(N=4).hazards[0].iterations == ({"step": 0, "i": 0},)
+
+
+def test_a_flattened_index_is_no_collision():
+    sdfg = graph(symbols="NM", A=(["N*M"], df.float64))
+    mapped(sdfg.add_state(), {"i": "0:N", "j": "0:M"}, {}, "a = i", {"a": "A[i*M + j]"})
+    assert not sdfg.report().hazards
+
+
+@pytest.mark.parametrize(("second", "ordered", "races"), [("0:N", False, 1), ("0:N", True, 0), ("N:2*N", False, 0)])
+def test_writes_that_no_edge_orders(second, ordered, races):
+    sdfg = graph(A=(["2*N"], df.float64))
+    state = sdfg.add_state()
+    _, _, exit = mapped(state, {"i": "0:N"}, {}, "a = 1", {"a": "A[i]"})
+    _, entry, _ = mapped(state, {"i": second}, {}, "a = 2", {"a": "A[i]"})
+    if ordered:
+        state.add_nedge(state.successors(exit)[0], entry, df.Memlet())
+    assert len(sdfg.report().hazards) == races
+
+
+def test_the_footprint_of_a_stencil_is_readable():
+    sdfg = graph(A=(["N", "M"], df.float64), B=(["N", "M"], df.float64))
+    reads = {"a": "A[i - 1, j]", "b": "A[i + 1, j]", "c": "A[i, j - 1]", "d": "A[i, j + 1]", "e": "A[i, j]"}
+    mapped(sdfg.add_state(), {"i": "1:N - 1", "j": "1:M - 1"}, reads, "out = a + b + c + d + e", {"out": "B[i, j]"})
+    assert (sdfg.report().program.footprint - (N * M - 4) - (N - 2) * (M - 2)).expand() == 0
+
+
+def test_a_gather_with_a_volume_has_a_bounded_footprint():
+    sdfg = graph(A=(["M"], df.float64), B=VECTOR)
+    gather = df.Memlet("A[0:M]", volume=1)
+    _, entry, _ = mapped(state := sdfg.add_state(), {"i": "0:N"}, {"a": gather}, "b = a[i*i % M]", {"b": "B[i]"})
+    cost = sdfg.report(N=3, M=100).program
+    assert (cost.elements_read, cost.footprint, cost.dynamic) == (3, 6, True)
+    assert not state.in_edges(entry)[0].data.exact
+    with pytest.raises(ValueError, match="negative shape"):
+        sdfg.report(N=-3)

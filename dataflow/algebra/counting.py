@@ -34,11 +34,11 @@ class _NoClosedFormError(Exception):
     pass
 
 
-def summed(nest: Nest) -> Poly | None:
+def summed(nest: Nest, most_cases: int = _MOST_CASES) -> Poly | None:
     """The sum of the nest's first value over its iterations, valid given `nest.facts`; None without a closed form."""
     if nest.empty:
         return ZERO
-    summation, value = _Summation(), nest.values[0]
+    summation, value = _Summation(most_cases), nest.values[0]
     try:
         for depth in reversed(range(len(nest.loops))):
             value = summation.over(value, *nest.loops[depth], nest.facts_inside(depth))
@@ -83,8 +83,8 @@ def _prefix_sum(value: Poly, name: str, count: Poly) -> Poly:
 
 
 class _Summation:
-    def __init__(self) -> None:
-        self.cases = _MOST_CASES
+    def __init__(self, cases: int) -> None:
+        self.cases = cases
 
     def over(self, value: Poly, name: str, low: Poly, high: Poly, facts: Facts) -> Poly:
         self.cases -= 1
@@ -119,11 +119,11 @@ class _Summation:
         if slope != 0 and not facts.implies(slope - 1):
             moving, other, slope, rest = other, moving, -slope, -rest
         if slope == 0:
-            chosen = other + (maximum if atom.kind == "max" else minimum)(rest, 0)
-            merged = atom.with_args([chosen, *(arg for arg in atom.args if arg not in (moving, other))])
-            if merged == var(atom):
-                raise _NoClosedFormError
-            return self.over(value.replace(atom, merged), name, low, high, facts)
+            # They never cross. Their gap stands in as a symbol, or it would be multiplied out again at once.
+            gap, meaning = f"@gap{self.cases}", (maximum if atom.kind == "max" else minimum)(rest, 0)
+            merged = atom.with_args([other + var(gap), *(arg for arg in atom.args if arg not in (moving, other))])
+            known = facts.given(var(gap) - meaning, meaning - var(gap))
+            return self.over(value.replace(atom, merged), name, low, high, known).subs({gap: meaning})
         if not facts.implies(slope - 1):
             raise _NoClosedFormError
         crossing = ceildiv(-rest, slope)  # from here on, moving >= other

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from dataflow.algebra.facts import Facts
@@ -9,6 +10,7 @@ from dataflow.algebra.nest import Bound, Nest
 from dataflow.algebra.poly import ZERO, Atom, Poly, as_poly, branches, maximum, minimum, symbols_of, total, upright, var
 
 _MOST_ENUMERATED = 16
+_LONGEST_PERIOD = 4
 
 
 class Extreme(NamedTuple):
@@ -84,7 +86,23 @@ def _candidates(value: Poly, name: str, low: Poly, high: Poly, facts: Facts) -> 
             return [maximum(low, minimum(high, at)) for at in (vertex, vertex + 1)]
     if (length := (high - low).value) is not None and 0 <= length < _MOST_ENUMERATED and low.is_constant:
         return [low + offset for offset in range(length + 1)]
-    return None
+    return _within_a_period(value, name, low, high, facts)
+
+
+def _within_a_period(value: Poly, name: str, low: Poly, high: Poly, facts: Facts) -> list[Poly] | None:
+    """A product with `i // 2` in it wobbles, but may rise steadily from each iteration to the next but one.
+
+    Affine values are left to isl, whose answers are shorter.
+    """
+    divisors = [a.args[1].value or 0 for a in value.atoms() if a.kind in ("floordiv", "mod") and name in a.symbols]
+    period = math.lcm(*divisors)
+    if value.degree < 2 or not 1 < period <= _LONGEST_PERIOD:
+        return None
+    later = {name: var(name) + period}
+    both = facts.given(*(fact.subs(later) for fact in facts.known if name in fact.symbols))
+    if not (way := both.sign(value.subs(later) - value)):
+        return None
+    return [maximum(low, high - back) if way > 0 else minimum(high, low + back) for back in range(period)]
 
 
 def trend(value: Poly, name: str, facts: Facts) -> int | None:

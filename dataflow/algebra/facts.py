@@ -6,14 +6,16 @@ Every answer here is one-sided: True means proved, and False only that no proof 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from dataflow.algebra import linear
-from dataflow.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, var
+from dataflow.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, symbols_among, var
 from dataflow.algebra.span import Span
 
 _SEARCH_STEPS = 60
 """Case splits and substitutions tried for one question before it is left unknown."""
+_GUESSES = (16, 2, 1, 0)
 _MOST_FACTS = 48
 """Only the most recent facts that bear on a question are used, so that deep nests stay cheap."""
 
@@ -38,6 +40,7 @@ class Facts:
         new = [fact for value in values for fact in self.conjuncts(value) if fact not in self._members]
         return Facts((*self.known, *dict.fromkeys(new))) if new else self
 
+    @lru_cache(maxsize=1 << 12)  # noqa: B019 - facts are small values, so keeping some alive costs nothing
     def within(self, name: str, span: Span) -> Facts:
         """These facts, and that the symbol is one of the span's steps."""
         index, sign = var(name), span.direction
@@ -122,12 +125,23 @@ def _simplified(facts: Facts, atom: Atom) -> Poly:
 
 @lru_cache(maxsize=1 << 16)
 def _implies(facts: Facts, goal: Poly) -> bool:
-    return _Search().proves(facts, goal, frozenset())
+    return not _has_easy_solution((-goal - 1, *facts.known)) and _Search().proves(facts, goal, frozenset())
 
 
 @lru_cache(maxsize=1 << 12)
 def _contradictory(known: tuple[Poly, ...]) -> bool:
-    return _Search().proves(Facts(known), ZERO - 1, frozenset())
+    return not _has_easy_solution(known) and _Search().proves(Facts(known), ZERO - 1, frozenset())
+
+
+def _has_easy_solution(inequalities: tuple[Poly, ...]) -> bool:
+    """Most questions have the answer "no", and one example shows that sooner than a search for a proof fails."""
+    symbols = symbols_among(*inequalities)
+    for guess in _GUESSES:
+        values = dict.fromkeys(symbols, guess)
+        with suppress(ArithmeticError, ValueError, KeyError):
+            if all(value.evaluate(values) >= 0 for value in inequalities):
+                return True
+    return False
 
 
 def _atoms_in(values: Iterable[Poly]) -> list[Atom]:

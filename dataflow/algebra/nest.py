@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import ZERO, Poly, branches, ceildiv, maximum, minimum, var
+from dataflow.algebra.poly import ZERO, Poly, branches, ceildiv, maximum, minimum, symbols_among, var
 from dataflow.algebra.span import Span
 
 Axis = tuple[str, Span | None]
@@ -48,9 +48,12 @@ class Nest:
     originals: dict[str, Poly]
     """The symbols of the given axes, in terms of these loops."""
 
-    @property
+    @cached_property
     def empty(self) -> bool:
-        return self.facts.impossible()
+        """Whether it is proved to have no iteration."""
+        if any(condition.is_constant and condition.offset < 0 for condition in self.conditions):
+            return True
+        return bool(self.conditions) and self.facts.about(symbols_among(*self.conditions)).impossible()
 
     def facts_inside(self, depth: int) -> Facts:
         """What holds inside the first `depth` loops."""
@@ -115,17 +118,20 @@ def _merge_tiles(
     """
     groups = [value.symbols for value in (*values, *(end for loop in loops for end in loop[1:]))]
     for depth, point in enumerate(loops):
+        bounding = symbols_among(*loops[:depth])
         partners = point.symbols.union(*(group for group in groups if point.name in group))
         for tile in (tile for tile in loops[:depth] if tile.name in partners):
-            uses = [*values, *(end for loop in loops if loop not in (tile, point) for end in loop[1:])]
-            if any(tile.name in loop.symbols for loop in loops[:depth]):
+            uses = [*values, *(end for loop in loops if loop is not tile and loop is not point for end in loop[1:])]
+            if tile.name in bounding:
                 continue
             widths = branches(point.high - point.low + 1, "min")
             for width in (width for width in widths if width.symbols.isdisjoint(inner_names)):
                 start = var(tile.name) * width
+                if not _moves_together(values[:1], start - point.low, tile.name, point.name):
+                    continue
                 shift = {point.name: var(point.name) - start + point.low}
                 ends = [start + other - 1 for other in widths if other != width]
-                if any(tile.name in value.symbols for value in (*ends, *(use.subs(shift) for use in uses))):
+                if any(tile.name in value.symbols for value in chain(ends, (use.subs(shift) for use in uses))):
                     continue
                 high = facts.given(width - 1).simplify(minimum((tile.high + 1) * width - 1, *ends))
                 joined = Bound(point.name, tile.low * width, high)
@@ -134,6 +140,14 @@ def _merge_tiles(
                 merged = [joined if loop == point else loop.subs(shift) for loop in loops if loop != tile]
                 return merged, [value.subs(shift) for value in values], inverse, [width - 1]
     return None
+
+
+def _moves_together(values: list[Poly], start: Poly, tile: str, point: str) -> bool:
+    """A quick look at the linear terms, which rules out nearly all pairs of loops."""
+    if start.degree > 1:
+        return True
+    linear = (value.terms for value in values if value.is_plain and value.degree == 1)
+    return all(terms.get((tile,), 0) == terms.get((point,), 0) * start.terms.get((tile,), 0) for terms in linear)
 
 
 def _tighten(

@@ -83,9 +83,11 @@ class Poly:
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Poly):
             return self.terms == other.terms
-        return isinstance(other, int) and self.is_constant and self.offset == other
+        return isinstance(other, int) and self.terms == ({(): other} if other else {})
 
     def __add__(self, other: Poly | Number) -> Poly:
+        if not (other.terms if isinstance(other, Poly) else other):
+            return self
         terms = dict(self.terms)
         for monomial, coefficient in as_poly(other).terms.items():
             _accumulate(terms, monomial, coefficient)
@@ -97,6 +99,8 @@ class Poly:
         return Poly({monomial: -coefficient for monomial, coefficient in self.terms.items()})
 
     def __sub__(self, other: Poly | Number) -> Poly:
+        if not (other.terms if isinstance(other, Poly) else other):
+            return self
         terms = dict(self.terms)
         for monomial, coefficient in as_poly(other).terms.items():
             _accumulate(terms, monomial, -coefficient)
@@ -490,6 +494,8 @@ def element(array: str, *index: Poly) -> Poly:
 def _integer_power(base: int, exponent: int) -> int:
     if exponent < 0:
         raise ValueError(f"an index cannot be {base} to the negative power {exponent}")
+    if abs(base) > 1 and exponent * (abs(base).bit_length() - 1) > MAX_INTEGER_BITS:
+        raise TooLargeError(f"the power {base}**{exponent} is too large")
     return base**exponent
 
 

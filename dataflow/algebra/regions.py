@@ -33,9 +33,11 @@ from dataflow.algebra.poly import (
     var,
 )
 from dataflow.algebra.span import Span
+from dataflow.algebra.tidy import tidied
 
 Box = tuple[Span, ...]
-_MOST_DIVISIONS = 16
+_CASES_FOR_A_PIECE = 24
+_MOST_DIVISIONS = 12
 """Beyond this, a footprint's closed form would take seconds to find and be too long to read."""
 
 
@@ -206,18 +208,24 @@ def _fills_by_itself(nest: Nest, box: Box) -> bool:
 
 
 def fills(patterns: Sequence[Pattern], box: Box, facts: Facts) -> bool:
-    """Whether it is proved that every element of the box is touched, wherever the ranges are not empty."""
+    """Whether it is proved that every element of the box is touched, at any sizes at which the patterns touch one."""
     occupied = _occupied(patterns, facts)
-    if not occupied:
-        return True
-    sure = [nest for pattern, nest in occupied if pattern.certain and _is_known(nest)]
-    if any(_fills_by_itself(nest, box) for nest in sure):
-        return True
-    if not sure or any(pattern.guards and not nest.tight for pattern, nest in occupied):
-        return False
-    everywhere = facts.given(*(condition for _, nest in occupied for condition in nest.conditions))
-    whole = nest_of(Pattern.of_box(box), everywhere)
-    return bool(integer_sets.is_subset(_image(whole, whole.values), [_image(nest, nest.values) for nest in sure]))
+    sure = [nest for pattern, nest in occupied if pattern.certain and _is_known(nest) and not pattern.guards]
+    whole = [nest for nest in sure if _fills_by_itself(nest, box)]
+    for known in dict.fromkeys(nest.facts for _, nest in occupied):
+        if any(all(map(known.implies, nest.conditions)) for nest in whole):
+            continue
+        if not sure or _is_unwieldy(box):
+            return False
+        points = nest_of(Pattern.of_box(box), known)
+        if not integer_sets.is_subset(_image(points, points.values), [_image(nest, nest.values) for nest in sure]):
+            return False
+    return True
+
+
+def _is_unwieldy(box: Box) -> bool:
+    """Each `Min` and `Max` doubles the cases that a question about the box falls into."""
+    return len({atom for span in box for end in span for atom in end.atoms()}) > _MOST_DIVISIONS
 
 
 def _count_if_injective(nest: Nest) -> Poly | None:
@@ -246,10 +254,12 @@ def footprint(patterns: tuple[Pattern, ...], box: Box, facts: Facts) -> Poly | N
     everywhere = facts.given(*(condition for nest in nests for condition in nest.conditions))
     if not all(map(_is_known, nests)):
         return None
-    if fills([Pattern(p.axes, p.index, p.guards) for p in patterns], box, facts):
+    if fills([Pattern(p.axes, p.index, p.guards) for p in patterns], box, everywhere):
         return everywhere.simplify(multiplied(upright(span.size) for span in box))
     if len(nests) == 1 and nests[0].tight and (count := _count_if_injective(nests[0])) is not None:
         return count
+    if _is_unwieldy(box):
+        return None
     names = [f"@{axis}" for axis in range(len(box))]
     pieces = integer_sets.disjoint_pieces([_image(nest, nest.values) for nest in nests], names)
     if (
@@ -263,10 +273,10 @@ def footprint(patterns: tuple[Pattern, ...], box: Box, facts: Facts) -> Poly | N
         plain = [c for c in constraints if all(atom.symbols.isdisjoint(names) for atom in c.atoms())]
         weight = multiplied(indicator(c) for c in constraints if c not in plain)
         nest = normalise(axes, [weight], everywhere, plain)
-        if not nest.tight or (count := summed(nest)) is None:
+        if not nest.tight or (count := summed(nest, _CASES_FOR_A_PIECE)) is None:
             return None
         counts.append(count * multiplied(everywhere.simplify(indicator(c)) for c in nest.conditions))
-    return total(counts)
+    return tidied(total(counts), everywhere)
 
 
 def iterations(axes: Sequence[Axis], values: dict[str, int]) -> Iterator[dict[str, int]]:

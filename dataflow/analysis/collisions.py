@@ -41,16 +41,26 @@ class Body:
     def __init__(self, block: ir.Block, containers: Mapping[str, ir.Container]) -> None:
         self.containers = containers
         self.statements = list(walk(block))
-        self.locals = {
-            name for s in self.statements for name in (bound_by(s), *(name for name, _ in axes_of(s))) if name
-        }
-        self.private = {s.container.name for s in self.statements if isinstance(s, ir.Allocate)}
         self.block = block
-        written = {s.target.container for s in self.statements if isinstance(s, ir.Store)}
-        written |= {s.source.container for s in self.statements if isinstance(s, ir.Pop)}
+        self.locals: set[str] = set()
+        self.private: set[str] = set()
+        written, read = set[str](), set[str]()
+        for statement in self.statements:
+            match statement:
+                case ir.Let(name):
+                    self.locals.add(name)
+                case ir.Load(name, source) | ir.Pop(name, source):
+                    self.locals.add(name)
+                    (read if isinstance(statement, ir.Load) else written).add(source.container)
+                case ir.Store(target):
+                    written.add(target.container)
+                case ir.Allocate(container):
+                    self.private.add(container.name)
+                case _:
+                    self.locals.update(name for name, _ in axes_of(statement))
         self.shared = written - self.private
         """What it writes."""
-        self.read = {s.source.container for s in self.statements if isinstance(s, ir.Load)} - self.private
+        self.read = read - self.private
 
     @cached_property
     def uses(self) -> dict[str, dict[Use, None]]:
@@ -109,6 +119,12 @@ class Body:
             if (meeting := self._meeting(a, b, second, both)) is not None:
                 yield Collision(self._kind(a, b, name, other), a, b, meeting)
 
+    def all_collisions(self, axes: Axes, facts: Facts, other: Body | None = None) -> Iterator[Collision]:
+        """Between any two iterations, taken by the first axis in which they differ."""
+        for depth, axis in enumerate(axes):
+            yield from self.collisions(axes[depth:], 0, facts, other)
+            facts = facts.within(*axis)
+
     def overlaps(self, other: Body, facts: Facts) -> str | None:
         """A container on which the order of the two bodies matters, if there is one."""
         second = {symbol: var(symbol + SECOND) for symbol in other.locals}
@@ -153,6 +169,8 @@ def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -
             case ir.Branch(condition, body, otherwise):
                 _collect(body, assuming(facts, condition), found)
                 _collect(otherwise, assuming(facts, condition, holds=False), found)
+            case ir.Let() | ir.Load() | ir.Store():
+                continue
             case _:
                 for part in blocks_of(statement):
                     _collect(part, inside(statement, facts), found)
@@ -160,5 +178,7 @@ def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -
 
 
 def _strides_with(index: Poly, name: str, moving: set[str]) -> bool:
+    if index.single_factor == name:
+        return True
     line = index.linear_in(name)
     return line is not None and bool(line[0].value) and moving.isdisjoint(line[1].symbols)

@@ -38,7 +38,8 @@ class Tally:
 
 def tallies(program: ir.Program) -> list[Tally]:
     """The program's, then each map's. What is private to a map's iterations does not count as moved by it."""
-    containers, sites = containers_of(program), Sites()
+    containers = containers_of(program)
+    sites = Sites(containers)
     found: dict[object, Tally] = {None: Tally(ir.Origin(program.name))}
     private_to: dict[str, list[object]] = {}
     for statement, context in sites.of(program.body):

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from dataflow.algebra import integer_sets
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.integer_sets import Image
-from dataflow.algebra.poly import Poly, as_poly, var
+from dataflow.algebra.poly import Poly, as_poly, symbols_among, var
 from dataflow.analysis.collisions import SECOND, Body, Collision, Use
 from dataflow.errors import located
 from dataflow.ir import nodes as ir
@@ -139,7 +139,7 @@ class _Finder:
 
     def collisions(self, nest: ir.Map, facts: Facts) -> Iterator[Hazard]:
         body, reported = Body(nest.body, self.containers), set[str]()
-        for collision in (one for axis in range(len(nest.axes)) for one in body.collisions(nest.axes, axis, facts)):
+        for collision in body.all_collisions(nest.axes, facts):
             elements = collision.first.element, collision.second.element
             name = elements[0].container
             harmless = self.containers[name].kind == "stream" or all(map(self.is_reduction, elements))
@@ -159,12 +159,16 @@ class _Finder:
         mine = [axis for axis, _ in nest.axes]
         others = sorted(frozenset().union(*(at.symbols for at in first.element.index)) - {*mine, *self.symbols})
         from_data = {bound_by(statement) for statement in body.statements}
-        at = self.example([*mine, *(axis + SECOND for axis in mine), *others], meeting)
+        shape = self.containers[first.element.container].shape
+        meeting = meeting.given(*(size - 1 - at for size, at in zip(shape, first.element.index, strict=True)))
+        # Axes that the second iteration shares with the first have no symbol of their own.
+        twins = [axis + SECOND if axis + SECOND in symbols_among(*meeting.known) else axis for axis in mine]
+        at = self.example(list(dict.fromkeys([*mine, *twins, *others])), meeting)
         if at is False:
             return None
         if at is True or any(not from_data.isdisjoint(i.symbols) for use in (first, second) for i in use.element.index):
             return Hazard("collision", name, f"{what}: its iterations may collide on {name}, {remedy}")
-        found = self.hazard(first.element, at, [mine, [axis + SECOND for axis in mine]])
+        found = self.hazard(first.element, at, [mine, twins])
         a, b = map(_listed, found.iterations)
         clash = f"iteration {a} {_verb(first)} {_element(found)} and iteration {b} {_verb(second)} it"
         return replace(found, message=f"{what}: {clash}{_when(found)}, {remedy}")

@@ -13,8 +13,9 @@ from dataflow.algebra import regions
 from dataflow.algebra.counting import sum_bound, sum_exactly, summed
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Axis, normalise
-from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, multiplied, total, upright
+from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.algebra.regions import Box, Pattern
+from dataflow.algebra.tidy import tidied
 from dataflow.ir.nodes import in_user_names, user_name
 
 _MOST_ENUMERATED = 2_000_000
@@ -67,9 +68,10 @@ def closed_form(counts: list[Count], facts: Facts) -> tuple[Poly, bool]:
     if any(value is None for value, _, _ in forms):
         return ZERO, True
     value = total(value for value, _, _ in forms if value is not None)
-    if len(forms) > 1 and any(value.atoms()):
-        value = facts.given(*(condition for *_, conditions in forms for condition in conditions)).simplify(value)
-    return upright(in_user_names(value)), any(dynamic for _, dynamic, _ in forms)
+    if not value.is_plain:
+        known = facts.given(*(condition for *_, conditions in forms for condition in conditions))
+        value = tidied(known.simplify(value), known)
+    return in_user_names(value), any(dynamic for _, dynamic, _ in forms)
 
 
 def count_at(counts: list[Count], sizes: Mapping[str, Any]) -> int | None:
@@ -112,23 +114,44 @@ class Movement:
     def exact(self) -> bool:
         return regions.fills(self.patterns, self._box(), self.facts)
 
-    def footprint(self) -> Poly | None:
+    @property
+    def is_definite(self) -> bool:
+        """Whether symbols alone decide which elements are touched. If not, a footprint is an upper bound."""
+        return all(pattern.certain and pattern.is_known for pattern in self.patterns)
+
+    def _named(self) -> Poly | None:
+        """How many elements may be touched."""
         box = self._box()
         count = regions.footprint(self.patterns, box, self.facts)
         if count is None and not all(pattern.is_known for pattern in self.patterns):
             count = multiplied(span.size for span in box)
         return None if count is None else in_user_names(count)
 
+    def footprint(self) -> Poly | None:
+        count = self._named()
+        if count is None or self.is_definite or (volume := self.volume()[0]) == 0:
+            return count
+        sizes = Facts().given(*(var(name) - 1 for name in sorted(count.symbols | volume.symbols)))
+        return count if sizes.implies(volume - count) else minimum(count, volume)
+
     def volume_at(self, sizes: Mapping[str, Any]) -> int | None:
         return count_at(list(self.counts), sizes)
 
     def footprint_at(self, sizes: Mapping[str, Any]) -> int | None:
+        count = self._named_at(sizes)
+        if count is None or self.is_definite:
+            return count
+        given = all(user_name(name) in sizes for part in self.counts for name in part.free_symbols)
+        volume = self.volume_at(sizes) if given else None
+        return count if volume is None else min(count, volume)
+
+    def _named_at(self, sizes: Mapping[str, Any]) -> int | None:
         needed = frozenset().union(*(pattern.free_symbols for pattern in self.patterns))
         optional = frozenset(n for span in self.limits for n in span.symbols if user_name(n) in sizes)
         values = numbers_for(needed | optional, sizes)
         limits = tuple(span.map(lambda end: end.subs(values)) for span in self.limits)
         known = replace(self, patterns=tuple(p.subs(values) for p in self.patterns), limits=limits, facts=Facts())
-        if (count := known.footprint()) is not None:
+        if (count := known._named()) is not None:
             return max(0, count.subs(numbers_for(count.symbols, sizes)).evaluate({}))
         touched = list(islice(chain.from_iterable(map(regions.elements, known.patterns)), _MOST_ENUMERATED))
         return len(set(touched)) if len(touched) < _MOST_ENUMERATED else None

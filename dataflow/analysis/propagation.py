@@ -38,7 +38,7 @@ def movements(
     for region, facts in regions_with_facts(program):
         if region.kind not in ("map", "nested"):
             continue
-        sites = Sites()
+        sites = Sites(containers)
         carried: dict[Any, tuple[str, Box, list[Pattern], list[Count]]] = {}
         for touch, context in sites.of(region.body):
             if isinstance(touch, ir.Touch):
@@ -88,7 +88,7 @@ def executions(program: ir.Program) -> Iterator[tuple[Any, Poly, bool]]:
     """For each state that can be reached: how often it runs in one run of its graph, and whether that is a bound."""
     for graph, facts in regions_with_facts(program):
         if graph.kind == "graph":
-            sites = Sites(descend=lambda _: False)
+            sites = Sites({}, descend=False)
             counts: dict[Any, list[Count]] = {}
             for region, context in sites.of(graph.body):
                 if isinstance(region, ir.Region):

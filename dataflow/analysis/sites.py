@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dataflow.algebra import regions
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Axis
-from dataflow.algebra.poly import ONE, Poly, symbols_among, var
+from dataflow.algebra.poly import ONE, Poly, multiplied, symbols_among, var
 from dataflow.algebra.regions import Box, Pattern
 from dataflow.analysis.movement import Count
 from dataflow.ir import nodes as ir
@@ -39,8 +39,8 @@ class Stage(NamedTuple):
 class Sites:
     """A walk over a block. Symbols that it defines are replaced by their values, or noted as unknown."""
 
-    def __init__(self, descend: Callable[[ir.Region], bool] = lambda _: True) -> None:
-        self.descend = descend
+    def __init__(self, containers: Mapping[str, ir.Container], descend: bool = True) -> None:
+        self.containers, self.descend = containers, descend
         self.values: dict[str, Poly] = {}
         self.unknowns: set[str] = set()
         self.views: dict[str, ir.View] = {}
@@ -62,7 +62,7 @@ class Sites:
             elif isinstance(statement, ir.View):
                 self.views[statement.container.name] = statement
             elif isinstance(statement, ir.Region):
-                if self.descend(statement):
+                if self.descend:
                     self._visit(statement.body, context._replace(regions=(*context.regions, statement)), found)
             elif blocks := blocks_of(statement):
                 cut_short = isinstance(given, ir.Loop) and bool(self.exits.of(given))
@@ -94,11 +94,10 @@ class Sites:
     def stages(self, touch: ir.Touch, context: Context) -> Iterator[Stage]:
         """From the memlet's own container outwards, through each view that the walk has seen declared."""
         own = _box_pattern(touch.box)
+        uses_all = touch.volume in (None, multiplied(span.size for span in touch.box))
+        certain = context.certain and not touch.dynamic and uses_all
         stage = Stage(
-            touch.container,
-            self.pattern((*context.axes, *own.axes), own.index, (), context.certain and not touch.dynamic),
-            touch.route,
-            (),
+            touch.container, self.pattern((*context.axes, *own.axes), own.index, (), certain), touch.route, ()
         )
         yield stage
         while (view := self.views.get(stage.container)) is not None:
@@ -106,9 +105,8 @@ class Sites:
             at = {ir.view_axis(axis): value for axis, value in enumerate(pattern.index)}
             index = tuple(value.subs(at) for value in view.target.index)
             axes = tuple(axis for axis in pattern.axes if axis[1] is not None)
-            pattern = self.pattern(
-                axes, index, pattern.guards + _guards(index, view.window, pattern.certain), pattern.certain
-            )
+            guards = () if pattern.certain else _guards(index, view.window, self.containers[view.target.container].box)
+            pattern = self.pattern(axes, index, pattern.guards + guards, pattern.certain)
             stage = Stage(view.target.container, pattern, view.routes[touch.writes], view.window)
             yield stage
 
@@ -138,9 +136,10 @@ def _box_pattern(box: Box) -> Pattern:
     return Pattern(tuple(a for a in pattern.axes if a[0] not in single), tuple(at.subs(single) for at in pattern.index))
 
 
-def _guards(index: tuple[Poly, ...], window: Box, certain: bool) -> tuple[Poly, ...]:
-    """An access that may not happen only happens inside the window."""
-    ends = [
-        (at, *(span.first, span.last)[:: span.direction], span.tile) for at, span in zip(index, window, strict=False)
-    ]
-    return () if certain else tuple(guard for at, low, high, tile in ends for guard in (at - low, high + tile - 1 - at))
+def _guards(index: tuple[Poly, ...], window: Box, whole: Box) -> tuple[Poly, ...]:
+    """An access that may not happen only happens inside the window. Every hull is cut to the whole anyway."""
+    guards: list[Poly] = []
+    for at, span, limit in zip(index, window, whole, strict=False):
+        low, high = (span.first, span.last)[:: span.direction]
+        guards += [at - low] * (low != limit.first) + [high + span.tile - 1 - at] * (high != limit.last)
+    return tuple(guards)

@@ -53,6 +53,14 @@ def integer_form(node: ast.expr, is_integer: Callable[[str], bool]) -> Poly | No
         return None
 
 
+def _fraction(node: ast.expr, is_integer: Callable[[str], bool]) -> tuple[Poly | None, int]:
+    """`N/2` as `(N, 2)`, so that a comparison with it can be multiplied out."""
+    match node:
+        case ast.BinOp(left, ast.Div(), ast.Constant(int(divisor))) if divisor > 0:
+            return integer_form(left, is_integer), divisor
+    return integer_form(node, is_integer), 1
+
+
 def cases(node: ast.expr, holds: bool, is_integer: Callable[[str], bool], nan_exists: bool = False) -> Cases | None:
     """Where a condition is true, or false. Whatever is not integer arithmetic stands in as a symbol of its own."""
     match node:
@@ -69,9 +77,9 @@ def cases(node: ast.expr, holds: bool, is_integer: Callable[[str], bool], nan_ex
             return cases(ast.BoolOp(ast.And(), list(links)), holds, is_integer, nan_exists)
         case ast.Compare(left, [operator], [right]) if type(operator) in _OPPOSITES:
             name = OPERATORS[type(operator) if holds else _OPPOSITES[type(operator)]]
-            a, b = integer_form(left, is_integer), integer_form(right, is_integer)
+            (a, a_over), (b, b_over) = (_fraction(side, is_integer) for side in (left, right))
             if a is not None and b is not None:
-                return compared(name, a - b)
+                return compared(name, a * b_over - b * a_over)
             if not nan_exists or isinstance(operator, ast.Eq | ast.NotEq):
                 sides = ast.unparse(left), ast.unparse(right)
                 return compared(name, var(f"@{sorted(sides)}") * (1 if sides[0] < sides[1] else -1))

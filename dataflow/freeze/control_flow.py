@@ -8,7 +8,7 @@ from functools import cached_property
 
 from codegen.expr import BOOL, INT64, TRUE, Expr, Var, op
 from dataflow import dtypes
-from dataflow.algebra.poly import ZERO, Poly, maximum, var
+from dataflow.algebra.poly import ZERO, Poly, indicator, maximum, var
 from dataflow.algebra.span import Span, direction_of
 from dataflow.freeze import structure as tree
 from dataflow.freeze.conditions import describe
@@ -100,7 +100,8 @@ class ControlFreezer:
             case tree.Jump(label) if label != following:
                 scope.jump(self.joins[label])
             case tree.Cycle(body):
-                if (counted := as_counted(item, self.is_integer(item))) is not None:
+                counted = as_counted(item, self.is_integer(item), assume_it_ends=not self.graph.job.with_conditions)
+                if counted is not None:
                     self.counted(item, counted, following)
                 else:
                     scope.loop((self, item), tree.assigned_in(body), None, lambda: self.run(body))
@@ -158,6 +159,9 @@ class ControlFreezer:
         if span.direction != sign or step == 0:  # the counter has no first value, or a constant turns it around
             scope.loop((self, cycle), tree.assigned_in(cycle.body), None, lambda: self.run(cycle.body))
             return
+        for condition in loop.on_entry:
+            entered = indicator(names.index(condition))
+            span = span._replace(last=span.last * entered + (start - sign) * (1 - entered))
         if not step.is_constant and self.graph.job.with_conditions:
             span = self.with_safe_step(span, loop.counter)
             step = span.step

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dataflow.algebra.poly import Poly, minimum, var
+from dataflow.algebra.poly import Poly, minimum, symbols_among, var
 from dataflow.algebra.span import direction_of
 from dataflow.freeze.conditions import cases, integer_form
 from dataflow.freeze.structure import Assign, Cycle, Item, Jump, Test, assigned_in, items_in
@@ -22,9 +22,12 @@ class Counted(NamedTuple):
     """The counter's last value, at the start of an iteration, that passes the test."""
     steps: dict[str, Poly]
     """What each iteration adds to the counter, and to any other variable that moves evenly."""
+    on_entry: tuple[Poly, ...] = ()
+    """The parts of the test that can only fail the first time. None may be negative."""
 
 
-def as_counted(cycle: Cycle, is_integer: Callable[[str], bool]) -> Counted | None:
+def as_counted(cycle: Cycle, is_integer: Callable[[str], bool], assume_it_ends: bool = False) -> Counted | None:
+    """With `assume_it_ends`, a loop whose only way out is `i != N` counts too."""
     changing = assigned_in(cycle.body)
     irregular = assigned_in([item for item in cycle.body if not isinstance(item, Assign)])
     values: dict[str, Poly] = {}
@@ -52,24 +55,31 @@ def as_counted(cycle: Cycle, is_integer: Callable[[str], bool]) -> Counted | Non
         # The head is translated twice, so loops in it would multiply.
         if any(isinstance(item, Cycle) for item in items_in(head)):
             return None
+        one_exit = sum(isinstance(item, Jump) for item in items_in(cycle.body)) == 1
         for counter, step in steps.items():
-            staying = cases(test.condition, bool(test.otherwise), is_integer) or []
-            if len(staying) != 1 or (
-                not step.is_constant and sum(isinstance(i, Jump) for i in items_in(cycle.body)) > 1
-            ):
+            way, staying = direction_of(step), cases(test.condition, bool(test.otherwise), is_integer) or []
+            if assume_it_ends and one_exit and step == way and _is_inequality(staying):
+                staying = [case for case in staying if _slope(case[0].subs(so_far), counter, is_fixed) == -way]
+            if len(staying) != 1 or not (step.is_constant or one_exit):
                 continue
-            limits = [_limit(c.subs(so_far), counter, direction_of(step), is_fixed) for c in staying[0]]
-            if limits and None not in limits and all(irregular.isdisjoint(c.symbols) for c in staying[0]):
-                last = minimum(*(limit for limit in limits if limit is not None)) * direction_of(step)
+            parts = [part.subs(so_far) for part in staying[0]]
+            slopes = [_slope(part, counter, is_fixed) for part in parts]
+            if None in slopes or not irregular.isdisjoint(symbols_among(*staying[0])):
+                continue
+            falling = {part: slope for part, slope in zip(parts, slopes, strict=True) if slope and slope * way < 0}
+            if falling:
+                last = minimum(*((part - var(counter) * slope) // abs(slope) for part, slope in falling.items())) * way
                 (jump,) = test.then + test.otherwise
                 assert isinstance(jump, Jump)
-                return Counted(head, tail, jump, counter, last, steps)
+                return Counted(head, tail, jump, counter, last, steps, tuple(p for p in parts if p not in falling))
     return None
 
 
-def _limit(constraint: Poly, counter: str, direction: int, is_fixed: Callable[[Poly], bool]) -> Poly | None:
-    """`L` such that the constraint says `direction * counter <= L`."""
-    slope, rest = constraint.linear_in(counter) or (None, None)
-    if slope is None or rest is None or not is_fixed(rest) or (slope.value or 0) * direction >= 0:
-        return None
-    return rest // (slope * -direction)
+def _is_inequality(staying: list[list[Poly]]) -> bool:
+    return [len(case) for case in staying] == [1, 1] and staying[0][0] + staying[1][0] == -2
+
+
+def _slope(constraint: Poly, counter: str, is_fixed: Callable[[Poly], bool]) -> int | None:
+    """How the constraint changes with the counter, if nothing else in it changes."""
+    line = constraint.linear_in(counter)
+    return line[0].value if line is not None and is_fixed(line[1]) else None

@@ -135,6 +135,8 @@ class Names(Expressions):
     def __init__(self, graph: GraphScope, scope: Scope) -> None:
         super().__init__(scope)
         self.graph = graph
+        self.meanings: dict[str, Poly | None] = {}
+        """So that both ends of a range such as `A[k[i]]` get the one value that was loaded."""
 
     def name(self, name: str) -> Typed:
         if self.scope.find(name) is None and name in self.graph.sdfg.arrays:
@@ -157,7 +159,10 @@ class Names(Expressions):
 
     def index(self, value: Poly) -> Poly:
         """An index in the user's names as one in the IR's. What it reads from containers is loaded first."""
-        return value.map_factors(self._factor)
+        for factor in value.factors():
+            if factor not in self.meanings:
+                self.meanings[factor] = self._factor(factor)
+        return value.map_factors(self.meanings.get)
 
     def as_size(self, node: ast.expr) -> Poly | None:
         """An expression of integer symbols as a shape would read it, with `/` rounding down; None for any other."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 
 from codegen.expr import BOOL, INT64, Const, Expr, Op, all_of, op
 from dataflow.algebra import poly
@@ -56,6 +57,7 @@ def as_index(value: Expr) -> Poly | None:
     return None
 
 
+@lru_cache(maxsize=1 << 12)
 def non_negative(*values: Poly) -> Expr:
     """The condition that none of the values is negative, with each term on the side where it is positive."""
     sides = [(Poly({m: c for m, c in value.terms.items() if c > 0}), value) for value in values]
@@ -108,6 +110,7 @@ def assuming(facts: Facts, condition: Expr, holds: bool = True) -> Facts:
     return facts.given(*(value for value in possible[0] if all(value in case for case in possible)))
 
 
+@lru_cache(maxsize=1 << 12)
 def is_proved(condition: Expr, facts: Facts) -> bool:
     cases = cases_of(condition)
     if cases is None:

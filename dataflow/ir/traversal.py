@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -15,22 +16,31 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.nodes import Block, Statement
 
 _COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Region)
+_WITH_BLOCKS = frozenset((*_COMPOUND, ir.Branch))
 _DEEP = 50_000
-_depth_lock = threading.Lock()
-_usual_limits: list[int] = []
+_settings_lock = threading.Lock()
+_usual_settings: list[tuple[int, bool]] = []
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Walks recurse along the nesting of the program, which Python's default limit would cap at a few dozen levels."""
-    with _depth_lock:
-        _usual_limits.append(sys.getrecursionlimit())
-        sys.setrecursionlimit(max(_DEEP, _usual_limits[-1]))
+    """For a pass over a whole program.
+
+    Walks recurse along its nesting, which Python's default limit would cap at a few dozen levels. And they make many
+    objects but no cycles, so the garbage collector's rounds would only make the time grow faster than the program.
+    """
+    with _settings_lock:
+        _usual_settings.append((sys.getrecursionlimit(), gc.isenabled()))
+        sys.setrecursionlimit(max(_DEEP, sys.getrecursionlimit()))
+        gc.disable()
     try:
         yield
     finally:
-        with _depth_lock:
-            sys.setrecursionlimit(_usual_limits.pop())
+        with _settings_lock:
+            limit, collects = _usual_settings.pop()
+            sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
 
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
@@ -58,8 +68,9 @@ def walk(block: Block) -> Iterator[Statement]:
     pending = list(reversed(block))
     while pending:
         yield (statement := pending.pop())
-        for inner in reversed(blocks_of(statement)):
-            pending.extend(reversed(inner))
+        if type(statement) in _WITH_BLOCKS:
+            for inner in reversed(blocks_of(statement)):
+                pending.extend(reversed(inner))
 
 
 def containers_of(program: ir.Program) -> dict[str, ir.Container]:

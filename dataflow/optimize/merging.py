@@ -8,7 +8,7 @@ from dataflow.analysis.work import work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in
-from dataflow.ir.traversal import axes_of, blocks_of, walk
+from dataflow.ir.traversal import axes_of, blocks_of
 from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.transforms.fusion import cleared_between, fuse_deepest, recompute
 from dataflow.transforms.loops import expand
@@ -16,7 +16,7 @@ from dataflow.transforms.questions import Refusal, Where, require, require_indep
 
 _LOOK_BACK = 6
 """How many statements a map is moved up past, to meet one that it can fuse with."""
-_MOST_STATEMENTS = 96
+_MOST_STATEMENTS = 72
 _MOST_STREAMS = 12
 """Prefetchers follow only so many arrays at once."""
 _MOST_RECOMPUTED = 32
@@ -25,9 +25,11 @@ _MOST_RECOMPUTED = 32
 
 def is_library_call(nest: ir.Map, where: Where) -> bool:
     """A matrix product, or a copy that changes the layout: either has a far better loop of its own."""
+    if len(nest.axes) == 1 and len(where.body(nest.body).statements) == len(nest.body):
+        return False
     if as_matrix_product(nest, where.containers) is not None:
         return True
-    copy = as_copy(nest, where.containers) if len(nest.axes) > 1 else None
+    copy = as_copy(nest, where.containers)
     return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
 
 
@@ -42,13 +44,27 @@ def fused(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     return tuple(result)
 
 
+def _common(first: ir.Map, second: ir.Map, where: Where) -> set[str]:
+    a, b = where.body(first.body), where.body(second.body)
+    return (a.shared | a.read) & (b.shared | b.read)
+
+
+def _require_modest(first: ir.Map, second: ir.Map, where: Where) -> None:
+    a, b = where.body(first.body), where.body(second.body)
+    require(len(a.statements) + len(b.statements) <= _MOST_STATEMENTS, "the body would grow too long")
+    streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
+    require(streams <= _MOST_STREAMS, "it would walk too many arrays at once")
+    require(
+        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
+    )
+
+
 def _join_earlier(block: list[ir.Statement], position: int, where: Where, log: Explanation) -> int | None:
     """Changes the block in place. Returns where the fused map is, if there is one."""
     if not isinstance(second := block[position], ir.Map):
         return None
-    used = containers_in((second,))
     for at in reversed(range(max(0, position - _LOOK_BACK), position)):
-        if isinstance(first := block[at], ir.Map) and not used.isdisjoint(containers_in((first,))):
+        if isinstance(first := block[at], ir.Map) and _common(first, second, where):
             with log.trying("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}"):
                 before, nest, after = _joined(first, tuple(block[at + 1 : position]), second, where, log)
                 block[at : position + 1] = (*before, nest, *after)
@@ -60,15 +76,7 @@ def _join_earlier(block: list[ir.Statement], position: int, where: Where, log: E
 def _joined(
     first: ir.Map, between: ir.Block, second: ir.Map, where: Where, log: Explanation
 ) -> tuple[ir.Block, ir.Map, ir.Block]:
-    require(
-        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
-    )
-    require(sum(1 for _ in walk((first, second))) <= _MOST_STATEMENTS, "the body would grow too long")
-    outside = where.body((first, second))
-    require(
-        len(outside.shared | outside.read) <= _MOST_STREAMS + len(outside.shared & outside.read),
-        "it would walk too many arrays at once",
-    )
+    _require_modest(first, second, where)
     nest = fuse_deepest(first, second, where)
     for part in (first, second):
         try:
@@ -76,7 +84,7 @@ def _joined(
         except Refusal:
             raise Refusal("one of them must run in order, and would hold the other back") from None
     before, after = cleared_between(first, between, second, where)
-    shared = ", ".join(sorted(map(ir.user_name, containers_in((first,)) & containers_in((second,)))))
+    shared = ", ".join(sorted(map(ir.user_name, _common(first, second, where))))
     reason = f"they share {shared}, and only within one iteration of {', '.join(ir.user_name(n) for n, _ in nest.axes)}"
     log.note("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}", reason)
     return before, nest, after
@@ -94,8 +102,8 @@ def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
         result.append(statement)
         if not isinstance(first, ir.Map) or not isinstance(statement, ir.Map):
             continue
-        written = where.body((first,)).shared
-        if len(written) == 1 and users.get(name := min(written)) == 2 and name in where.body((statement,)).read:
+        written = where.body(first.body).shared
+        if len(written) == 1 and users.get(name := min(written)) == 2 and name in where.body(statement.body).read:
             with log.trying("recompute", f"{ir.user_name(name)!r} in {name_of(statement.origin)}"):
                 _require_cheap(first, statement, name, where)
                 result[-2:] = [recompute(first, statement, where)]
@@ -109,10 +117,7 @@ def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
 
 def _require_cheap(first: ir.Map, second: ir.Map, name: str, where: Where) -> None:
     require(first.schedule is second.schedule is ScheduleType.Default, "a schedule was set")
-    require(
-        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
-    )
-    require(sum(1 for _ in walk((first, second))) <= _MOST_STATEMENTS, "the body would grow too long")
+    _require_modest(first, second, where)
     loads = _loads(second, name, ())
     repeated = any(
         not set(axes) <= symbols_among(*load.source.index) or len(axes) > len(first.axes) for load, axes in loads

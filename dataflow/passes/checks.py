@@ -7,6 +7,7 @@ is exact, so a valid program is never refused and an invalid one is told the ite
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -159,12 +160,14 @@ def _is_access(check: ir.Check) -> bool:
 
 def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
     for value, attained, witness in lows:
-        if attained and value is not None and nest.facts.implies(-value - 1):
+        if attained and value is not None and nest.facts.implies(-value - 1) and not nest.facts.impossible():
             parts = (
                 p if isinstance(p, str) else str(ir.in_user_names(nest.facts.simplify(p.subs(witness or {}))))
                 for p in fault.message
             )
-            raise OutOfBoundsError("".join(parts), fault.origin.element)
+            # A counter that is its own example says nothing.
+            text = re.sub(r" at (\w+) = \1(, (\w+) = \3)*,", ",", "".join(parts))
+            raise OutOfBoundsError(text, fault.origin.element)
 
 
 def _no_overflow(margins: list[Poly]) -> list[Poly]:

@@ -143,7 +143,13 @@ class Flattener:
             if view.window:
                 shown = (f"{ir.user_name(container.name)} is only given {view.target.origin.spelling}",)
                 self.require_inside(
-                    index, view.window, self.containers[name], origin, verb, shown, "Widen that memlet."
+                    index,
+                    view.window,
+                    self.containers[name],
+                    origin,
+                    verb,
+                    shown,
+                    "Widen that memlet, or correct the strides.",
                 )
 
     def require_inside(

@@ -33,7 +33,7 @@ def _descriptor(descriptor: Data) -> list[Any]:
 
 def _state(state: SDFGState) -> tuple[Any, ...]:
     nodes = [(n, [*n.in_connectors.items()], [*n.out_connectors.items()], _content(n)) for n in state.nodes()]
-    return state, nodes, [(e.src, e.src_conn, e.dst, e.dst_conn, e.data.snapshot()) for e in state.edges()]
+    return state, state.label, nodes, [(e.src, e.src_conn, e.dst, e.dst_conn, e.data.snapshot()) for e in state.edges()]
 
 
 def _content(node: Node) -> Any:

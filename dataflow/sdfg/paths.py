@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import ONE, var
+from dataflow.algebra.poly import ONE, multiplied, var
 from dataflow.algebra.regions import Pattern
 from dataflow.algebra.span import Span
 from dataflow.analysis.movement import Count, Movement
@@ -235,7 +235,8 @@ def across(
             patterns.append(replace(Pattern.of_box(descriptor.box), certain=False))
             counts.append(Count((), None))
             continue
-        patterns.append(Pattern((*axes, *own.axes), own.index, certain=not memlet.dynamic))
+        uses_all = memlet.accesses == multiplied(span.size for span in subset.spans)
+        patterns.append(Pattern((*axes, *own.axes), own.index, certain=uses_all and not memlet.dynamic))
         if memlet.count is None:
             counts.append(Count(patterns[-1].axes, ONE, memlet.dynamic))
         else:

@@ -18,7 +18,7 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
 from dataflow.ir.traversal import deep_recursion, walk
 from dataflow.passes.flatten import flattened
-from dataflow.sdfg.validation import require_well_formed
+from dataflow.sdfg.races import unordered_writes
 from dataflow.symbolic import readable
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Cost:
     intensity: Any
     """Operations for each byte read or written."""
     dynamic: bool
-    """Whether the figures are upper bounds, because data or branches decide the real ones."""
+    """Whether the figures are upper bounds, because symbols alone do not decide them."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Report:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
         if any(cost.dynamic for cost in costs):
-            lines.append("* upper bounds: data or branches decide the real figures; ? where there is no bound")
+            lines.append("* upper bounds, since symbols alone do not decide the figures; ? where none is known")
         return "\n".join([*lines, *(f"warning: {hazard}" for hazard in self.hazards)])
 
     __repr__ = __str__
@@ -98,7 +98,7 @@ def _cell(value: Any) -> str:
 
 
 def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
-    require_well_formed(sdfg)
+    sdfg.validate()
     with deep_recursion():
         program = freeze(sdfg, with_conditions=False)
         known = sorted(
@@ -110,8 +110,12 @@ def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
             if not isinstance(value, numbers.Integral):
                 raise TypeError(f"{name} must be an integer, not {value!r}")
         figures = _Figures(argument_facts(program), {name: int(value) for name, value in sizes.items()})
-        whole, *maps = map(figures.cost, tallies(figures.fixed(program)))
-        return Report(whole, maps, _hazards(sdfg, figures.fixed(freeze(sdfg))))
+        program = figures.fixed(program)
+        for container in program.arguments:
+            if any((size.value or 0) < 0 for size in container.shape):
+                raise ValueError(f"these sizes would give {container.name!r} the negative shape {container.shape}")
+        whole, *maps = map(figures.cost, tallies(program))
+        return Report(whole, maps, _hazards(sdfg, figures.fixed(freeze(sdfg))) + unordered_writes(program))
 
 
 def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
@@ -179,7 +183,8 @@ class _Figures:
             footprint_bytes=_shown(_sum([count and count * size for count, size in footprints])),
             operations=operations,
             intensity=intensity if intensity is None or isinstance(intensity, float) else _ratio(intensity),
-            dynamic=any(count.is_dynamic for count in (*reads, *writes, *tally.operations)),
+            dynamic=any(count.is_dynamic for count in (*reads, *writes, *tally.operations))
+            or not all(t.movement(self.facts).is_definite for t in traffic),
         )
 
 

@@ -15,6 +15,7 @@ from dataflow.drawing import picture
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller
 from dataflow.freeze.free_symbols import Outlines
+from dataflow.ir.nodes import Program
 from dataflow.ir.traversal import deep_recursion
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
@@ -52,6 +53,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         self.debuginfo = caller()
         self.marked_start: SDFGState | None = None
         self._labels: dict[str, int] = {}
+        self._checked: tuple[object, Program] | None = None
         self._compiled: tuple[object, CompiledSDFG] | None = None
         self.specialize(constants or {})
 
@@ -424,7 +426,15 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
 
     def validate(self) -> None:
         """Raise `InvalidSDFGError` unless the graph can be compiled."""
-        validation.validate_sdfg(self)
+        self._checked_program()
+
+    def _checked_program(self) -> Program:
+        """Validating does half the work of compiling, so its result is kept for as long as the graph is unchanged."""
+        checked = self._checked
+        if checked is None or checked[0] != fingerprint(self):
+            program = validation.checked_program(self)
+            checked = self._checked = (fingerprint(self), program)
+        return checked[1]
 
     def is_valid(self) -> bool:
         try:
@@ -435,10 +445,10 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
 
     def explain(self) -> Explanation:
         """What compiling does to make the graph fast, what it does not do, and why."""
-        return explain(validation.checked_program(self))
+        return explain(self._checked_program())
 
     def generate_code(self, *, optimize: bool = True, check_bounds: bool = True) -> list[CodeObject]:
-        return [CodeObject(self.name, generate(validation.checked_program(self), check_bounds, optimize).code)]
+        return [CodeObject(self.name, generate(self._checked_program(), check_bounds, optimize).code)]
 
     def compile(self, *, validate: bool = True, optimize: bool = True, check_bounds: bool = True) -> CompiledSDFG:
         """The graph as a function. It is always validated, and is left as it was.
@@ -446,7 +456,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         `check_bounds=False` drops the index checks inside loops, which are those that depend on data. A bad index then
         corrupts memory instead of raising `IndexError`.
         """
-        program = validation.checked_program(self)
+        program = self._checked_program()
         generated, symbols = generate(program, check_bounds, optimize), dict(program.symbols)
         scalars = [container.name for container in program.arguments if container.kind == "scalar"]
         arrays = [c.name for c in program.arguments if c.kind != "scalar" and not c.name.startswith("__return")]
@@ -466,7 +476,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         return compiled[1](*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_compiled": None}
+        return {**self.__dict__, "_checked": None, "_compiled": None}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SDFG:
         twin = memo[id(self)] = object.__new__(type(self))

@@ -148,6 +148,7 @@ class LoopToMap(Transformation):
             raise Refusal("the number of its iterations is not known when it starts")
         body, last = loop.tail[:-1], next(reversed(loop.tail), None)
         states = [item.state for item in body if isinstance(item, tree.Run)]
+        require(not loop.on_entry, "its condition is more than a limit on the counter")
         require(guard.is_empty() and len(loop.head) == 1, "it does work before it tests its condition")
         require(
             states and len(states) == len(body) and isinstance(last, tree.Assign),

@@ -9,7 +9,7 @@ from codegen.expr import cast
 from dataflow.algebra.poly import ZERO, Poly, maximum, symbols_among, var
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated, with_values
-from dataflow.ir.traversal import axes_of, bound_by, map_blocks, walk
+from dataflow.ir.traversal import axes_of, bound_by, map_blocks
 from dataflow.transforms.loops import expand
 from dataflow.transforms.questions import (
     Refusal,
@@ -68,7 +68,7 @@ def fuse(first: ir.Map, second: ir.Map, depth: int, where: Where) -> ir.Map:
     require(first.schedule is second.schedule, "they have different schedules")
     first, second = expand(first, depth), expand(second, depth)
     names = {name for name, _ in first.axes}
-    captures = any(name in names for statement in walk(second.body) for name, _ in axes_of(statement))
+    captures = any(name in names for statement in where.body(second.body).statements for name, _ in axes_of(statement))
     moved = with_values(where.copy_of(second.body) if captures else second.body, _alignment(first, second))
     require_same_iteration(first.axes, first.body, moved, where)
     return replace(first, body=(*first.body, *moved), was_loop=first.was_loop or second.was_loop)

@@ -14,6 +14,8 @@ from dataflow.ir.affine import assuming, inside
 from dataflow.ir.renaming import with_new_names
 from dataflow.ir.traversal import Exits, bound_by, map_blocks, symbols_used, walk
 
+_MOST_REMEMBERED = 256
+
 
 class Refusal(ValueError):
     """A transformation does not apply. The message says why."""
@@ -35,6 +37,7 @@ class Where:
     pinned: frozenset[str] = frozenset()
     """The containers whose layout must stay as it is."""
     numbers: Iterator[int] = field(default_factory=itertools.count)
+    recent_bodies: dict[tuple[int, ...], Body] = field(default_factory=dict)
 
     def inside(self, loop: ir.Statement) -> Where:
         return replace(self, facts=inside(loop, self.facts))
@@ -58,7 +61,13 @@ class Where:
         return copy
 
     def body(self, block: ir.Block) -> Body:
-        return Body(block, self.containers)
+        """Transforms ask about the same statements again and again."""
+        key = tuple(map(id, block))  # a `Body` keeps its statements alive, so their identities are not reused
+        if key not in self.recent_bodies:
+            if len(self.recent_bodies) > _MOST_REMEMBERED:
+                self.recent_bodies.clear()
+            self.recent_bodies[key] = Body(block, self.containers)
+        return self.recent_bodies[key]
 
 
 def names_declared(block: ir.Block) -> set[str]:
@@ -92,7 +101,7 @@ def require_independent(axes: Axes, body: ir.Block, where: Where, reductions: bo
     uses = where.body(body)
     require_no_exit(body)
     require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
-    for collision in (one for axis in range(len(axes)) for one in uses.collisions(axes, axis, where.facts)):
+    for collision in uses.all_collisions(axes, where.facts):
         name = ir.user_name(collision.first.element.container)
         require(reductions and collision.kind == "reduction", f"two iterations may touch the same element of {name!r}")
 
@@ -101,8 +110,8 @@ def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, where:
     """All that two bodies over the same axes share, they share within one iteration."""
     a, b = where.body(first), where.body(second)
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
-    for axis, (one, other) in itertools.product(range(len(axes)), ((a, b), (b, a))):
-        for collision in one.collisions(axes, axis, where.facts, other):
+    for one, other in ((a, b), (b, a)):
+        for collision in one.all_collisions(axes, where.facts, other):
             name = ir.user_name(collision.first.element.container)
             require(collision.kind == "reduction", f"an element of {name!r} may pass from one iteration to another")
 

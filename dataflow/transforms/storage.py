@@ -29,7 +29,7 @@ def is_movable(container: ir.Container, where: Where) -> bool:
 
 def touched(block: ir.Block, name: str, where: Where) -> Box:
     """A box around all that one run of the block touches of a container, memlets included."""
-    sites, patterns = Sites(), []
+    sites, patterns = Sites(where.containers), []
     for statement, context in sites.of(block):
         if container_of(statement) == name:
             if isinstance(statement, ir.Touch):
