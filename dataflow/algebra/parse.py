@@ -107,7 +107,8 @@ def from_syntax(node: ast.AST) -> Poly:
                 return function(*map(from_syntax, args))
     raise ExpressionError(
         f"{excerpt(ast.unparse(node))} is not an integer expression. "
-        "Use integers, symbols, + - * / // % **, min, max, abs, floor and ceiling."
+        "Use integers, symbols, + - * / // % ** << >>, min, max, abs, floor and ceiling, "
+        "or compute the index in a tasklet."
     )
 
 

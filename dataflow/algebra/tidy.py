@@ -16,7 +16,7 @@ def tidied(value: Poly, facts: Facts) -> Poly:
     for name in sorted(value.symbols) if not value.is_plain else ():
         if (other := _large_and_small(value, name, facts)) is not None and len(str(other)) < len(str(value)):
             value = other
-    return upright(value)
+    return min(upright(value), value, key=lambda form: len(str(form)))
 
 
 def _has_cases(value: Poly, name: str) -> bool:

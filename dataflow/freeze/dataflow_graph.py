@@ -17,7 +17,7 @@ from dataflow.freeze import copies
 from dataflow.freeze.conditions import expression
 from dataflow.freeze.free_symbols import range_inputs
 from dataflow.freeze.graph_scope import GraphScope, Names, blaming, error_for, origin_of
-from dataflow.freeze.ports import Port
+from dataflow.freeze.ports import Port, same_reduction
 from dataflow.freeze.tasklets import TaskletCode
 from dataflow.freeze.views import laid_over
 from dataflow.frontend import typed
@@ -102,6 +102,8 @@ class StateFreezer:
         self.declare_view(
             self.graph, view, base, window, origin_of(node.describe(), edge, str(edge.data)), (path, path)
         )
+        if edge.src is node and (wcr := paths.reduction_along(self.state, edge)) is not None:
+            self.graph.reductions[view.name] = wcr
         return view
 
     def declare_view(
@@ -227,6 +229,8 @@ class StateFreezer:
         if not self.graph.job.with_code:
             return
         identity = None if node.identity is None else self.identity(node.identity, target, scope)
+        if target.wcr is not None and identity is None and not same_reduction(target.wcr, node.wcr or ""):
+            raise CodeError("its output has a wcr of another kind, so it needs an identity to start from")
         if target.wcr is None or identity is None:
             copies.reduce(self.emitter, source, replace(target, wcr=node.wcr), node.axes, identity, node.schedule)
             return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -69,6 +70,18 @@ def reduction_parts(wcr: str) -> tuple[str, str, ast.expr]:
         case ast.Lambda(ast.arguments([], [ast.arg(old), ast.arg(new)], None, [], _, None, []), body) if old != new:
             return old, new, body
     raise CodeError(f"the reduction {wcr!r} is not a lambda of two arguments, such as 'lambda a, b: a + b'")
+
+
+def same_reduction(first: str, second: str) -> bool:
+    """Whether two lambdas differ at most in their arguments' names and order."""
+
+    def essence(wcr: str) -> tuple[str, str]:
+        old, new, body = reduction_parts(wcr)
+        operation, term = _associative(body, old, "f") or _associative(body, old, "b") or ("", body)
+        names = {old: "old", new: "new"}
+        return operation, re.sub(r"\w+", lambda word: names.get(word.group(), word.group()), ast.unparse(term))
+
+    return first == second or essence(first) == essence(second)
 
 
 def _reduce(wcr: str, scope: Scope, target: ir.Element, value: Typed) -> None:

@@ -19,6 +19,7 @@ from dataflow.freeze.control_flow import ControlFreezer, as_symbol, evaluated
 from dataflow.freeze.dataflow_graph import StateFreezer
 from dataflow.freeze.free_symbols import Outlines, mapped_value
 from dataflow.freeze.graph_scope import GraphScope, Job, Names, blaming, error_for, origin_of
+from dataflow.freeze.outer_reductions import Combining, combine_result, how_to_combine
 from dataflow.freeze.ports import Port
 from dataflow.frontend import typed
 from dataflow.frontend.emitter import Scope
@@ -115,6 +116,7 @@ def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
     }
     meanings = _map_symbols(node, graph, scope, Names(outer.graph, outer_scope))
     _constants(graph, scope)
+    results: list[tuple[ir.Container, Port]] = []
     for name, descriptor in node.sdfg.arrays.items():
         sides = [ports.get((name, writes)) for writes in (False, True)]
         if not descriptor.is_argument:
@@ -132,11 +134,27 @@ def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
             graph.read_only[view.name] = (
                 f"which is only an input of {node.describe()}. Make it an output connector too."
             )
-        elif (wcr := sides[1][0].wcr) is not None and _only_overwrites(node.sdfg, name):
+            continue
+        graph.reductions.pop(view.name, None)
+        if (wcr := sides[1][0].wcr) is None or not job.with_code:
+            continue
+        combining = how_to_combine(node.sdfg, name, wcr, job.outlines)
+        if combining is Combining.EACH_WRITE:
             graph.reductions[view.name] = wcr
-        else:
-            graph.reductions.pop(view.name, None)
+        elif combining is Combining.AT_THE_END:
+            if sides[0] is not None:
+                raise CodeError(
+                    f"it updates {name!r} in place, so the wcr outside would count the old value twice. Remove it."
+                )
+            graph.allocate(name, scope)
+            results.append((graph.container(name), replace(sides[1][0], container=view, box=view.box)))
+    start = len(job.emitter.block)
     ControlFreezer(graph, scope, _nested).freeze()
+    body = tuple(job.emitter.block[start:])
+    for result, target in results:
+        with job.emitter.nested() as block:
+            combine_result(job.emitter, body, result, target)
+        job.emitter.emit(ir.Region("copy", tuple(block), job.emitter.origin))
 
 
 def _map_symbols(node: NestedSDFG, graph: GraphScope, scope: Scope, outer: Names) -> dict[str, Poly]:
@@ -186,19 +204,3 @@ def _joined(name: str, ports: list[Port], placement: Callable[[str], object]) ->
         for a, b in zip(first.box, last.box, strict=True)
     )
     return replace(first, box=box)
-
-
-def _only_overwrites(sdfg: SDFG, name: str) -> bool:
-    """Whether a graph leaves it to the edge outside to combine a container's values: it neither reads nor reduces."""
-    for state in sdfg.nodes():
-        if any(edge.data.wcr and edge.data.data == name for edge in state.edges()):
-            return False
-        if any(
-            node.data == name and any(not e.data.is_empty() for e in state.out_edges(node))
-            for node in state.data_nodes()
-        ):
-            return False
-        inner = (e for e in state.edges() if isinstance(e.src, NestedSDFG) and e.data.data == name)
-        if not all(_only_overwrites(edge.src.sdfg, edge.src_conn or "") for edge in inner):
-            return False
-    return True

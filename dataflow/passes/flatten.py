@@ -141,6 +141,9 @@ class Flattener:
             at = {ir.view_axis(axis): value for axis, value in enumerate(index)}
             name, index = view.target.container, tuple(value.subs(at) for value in view.target.index)
             if view.window:
+                remedy = (
+                    f"Check that {ir.user_name(container.name)} has the strides of what it views, or widen the memlet."
+                )
                 shown = (f"{ir.user_name(container.name)} is only given {view.target.origin.spelling}",)
                 self.require_inside(
                     index,
@@ -149,7 +152,7 @@ class Flattener:
                     origin,
                     verb,
                     shown,
-                    "Widen that memlet, or correct the strides.",
+                    remedy,
                 )
 
     def require_inside(

@@ -19,7 +19,7 @@ from dataflow.errors import (
 from dataflow.freeze.conditions import describe, parsed
 from dataflow.freeze.free_symbols import parsed_code, range_inputs
 from dataflow.freeze.graph_scope import error_for
-from dataflow.freeze.ports import reduction_parts
+from dataflow.freeze.ports import reduction_parts, same_reduction
 from dataflow.freeze.program import freeze
 from dataflow.frontend.expressions import names_read
 from dataflow.frontend.typed import CodeError
@@ -287,6 +287,11 @@ def _edge(state: SDFGState, edge: MultiConnectorEdge) -> None:
         )
     if memlet.wcr is not None:
         _reduction(memlet.wcr, edge)
+        inner = state.in_edges_by_connector(edge.src, f"IN_{(edge.src_conn or '')[4:]}")
+        if isinstance(edge.src, MapExit) and memlet.movement is None and len(inner) == 1 and inner[0].data.wcr:
+            _reduction(inner[0].data.wcr, inner[0])
+            same = same_reduction(inner[0].data.wcr, memlet.wcr)
+            require(same, "has another wcr than the edge inside the map. A path combines its values in one way.")
     if memlet.movement is not None or memlet.window is None:
         return
     descriptor = arrays[memlet.data]
