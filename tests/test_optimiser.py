@@ -94,3 +94,14 @@ def test_loops_become_maps_only_by_proof(row, parallel):
     sdfg = program(({"j": "0:N"}, {"a": f"A[{row}, j]"}, "b = a + 1", {"b": "A[t, j]"}))
     sdfg.add_loop(None, sdfg.start_state, None, "t", "1", "t < N", "t + 1")
     assert ("parallelise" in done(sdfg)) is parallel
+
+
+def test_a_loop_with_a_huge_step():
+    sdfg = graph(symbols="K", A=([1], df.int64))
+    mapped(body := sdfg.add_state(), {"i": "0:1"}, {"a": "A[0]"}, "b = a + 1", {"b": "A[0]"})
+    body.add_edge(body.add_tasklet("once", {}, {"b"}, "b = k"), "b", body.add_write("B"), None, df.Memlet("B[0]"))
+    sdfg.add_array("B", [1], df.int64)
+    sdfg.add_loop(None, body, None, "k", "1", "k < 9", "k + K")
+    sdfg.apply_transformations(df.transformation.dataflow.MapUnroll)
+    sdfg(A=(a := np.zeros(1, np.int64)), B=np.zeros(1, np.int64), K=2**63 - 2)
+    assert a[0] == 1

@@ -261,3 +261,48 @@ def test_a_transformation_of_ones_own():
     sdfg = graph(A=VECTOR)
     mapped(sdfg.add_state(), {"i": "1:N"}, {"a": "A[i - 1]"}, "b = a", {"b": "A[i]"})
     assert sdfg.apply_transformations(Reverse) == 0
+
+
+def test_transformations_that_undo_each_other_stop():
+    sdfg = transpose()
+    assert sdfg.apply_transformations_repeated([MapExpansion, MapCollapse]) == 4 and len(maps(sdfg)) == 1
+
+
+def test_tiles_of_a_triangle_and_of_a_symbolic_size():
+    sdfg = graph(symbols="T", A=MATRIX)
+    mapped(sdfg.add_state(), {"i": "0:N", "j": "i:N"}, {"a": "A[i, j]"}, "b = a + 1", {"b": "A[i, j]"})
+    assert sdfg.apply_transformations(MapTiling, {"tile_sizes": ("T", 3)}) == 1
+    sdfg(A=(a := np.zeros((11, 11))), T=4)
+    assert np.array_equal(a, np.triu(np.ones((11, 11))))
+    for size in (2**63 - 1, "undeclared"):
+        with pytest.raises(ValueError, match="symbol"):
+            sdfg.apply_transformations(MapTiling, {"tile_sizes": (size,)})
+
+
+def test_an_accumulator_for_each_tile_of_a_product():
+    sdfg = graph(A=MATRIX, C=MATRIX)
+    total = df.Memlet("C[i, j]", wcr="lambda a, b: a + b")
+    mapped(sdfg.add_state(), SQUARE | {"k": "0:N"}, {"a": "A[i, k]", "b": "A[k, j]"}, "c = a * b", {"c": total})
+    assert "local_C" in transformed(transformed(sdfg, MapTiling, 1, tile_sizes=(4,)), OutLocalStorage, 1).arrays
+
+
+def test_fusion_of_maps_whose_parameters_are_in_another_order():
+    sdfg = graph(A=MATRIX, B=MATRIX)
+    between = {"A": (state := sdfg.add_state()).add_access("A")}
+    mapped(state, {"i": "0:N", "j": "0:3"}, {}, "a = i - j", {"a": "A[i, j]"}, output_nodes=between)
+    mapped(state, {"j": "0:3", "i": "0:N"}, {"a": "A[i, j]"}, "b = a * j", {"b": "B[i, j]"}, input_nodes=between)
+    assert len(maps(transformed(sdfg, MapFusion, 1))) == 1
+
+
+def test_a_scalar_that_is_read_by_name_keeps_its_meaning():
+    inner = graph(out=VECTOR)
+    inner.add_scalar("alpha", df.float64)
+    mapped(inner.add_state(), {"i": "0:N"}, {}, "o = alpha * i", {"o": "out[i]"})
+    sdfg = graph(A=VECTOR, beta=([1], df.float64))
+    sdfg.add_constant("alpha", 100.0)
+    node = (state := sdfg.add_state()).add_nested_sdfg(inner, None, {"alpha"}, {"out"})
+    state.add_edge(state.add_read("beta"), None, node, "alpha", df.Memlet("beta"))
+    state.add_edge(node, "out", state.add_write("A"), None, df.Memlet("A"))
+    sdfg.simplify()
+    sdfg(A=(a := np.zeros(3)), beta=np.full(1, 2.0))
+    assert list(a) == [0, 2, 4]

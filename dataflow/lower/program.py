@@ -174,7 +174,8 @@ class _Lowering:
         body = self.block(loop.body, place._replace(facts=place.facts.within(name, span)))
         if place.in_map:
             return self.counted(name, span, body)
-        if _holds_loops(loop.body):
+        stretch_may_overflow = abs(span.step.value or 2**63) > 2**32
+        if _holds_loops(loop.body) or stretch_may_overflow:
             return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
         if span.steps.is_constant and span.steps.offset <= _ITERATIONS_BETWEEN_POLLS:
             return self.counted(name, span, body)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
+from dataflow.analysis.collisions import Body
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
@@ -45,6 +46,11 @@ def _without_dead_stores(block: ir.Block, where: Where, log: Explanation) -> ir.
     return block
 
 
+def _is_candidate(body: Body) -> bool:
+    """Not the loops that checks and streams bring with them, which the user never wrote."""
+    return bool(body.shared) and not any(isinstance(statement, ir.Pop) for statement in body.block)
+
+
 class _Restructuring:
     """From the inside out: loops become maps, maps fuse, and transients follow their users inwards."""
 
@@ -63,7 +69,7 @@ class _Restructuring:
             isinstance(statement, ir.Map) and statement.schedule is not ScheduleType.Default
         )
         statement = where.within(statement, lambda block, inner: self.block(block, inner, may_thread))
-        if isinstance(statement, ir.Loop) and may_thread and where.body(statement.body).shared:
+        if isinstance(statement, ir.Loop) and may_thread and _is_candidate(where.body(statement.body)):
             with self.log.trying("parallelise", f"the loop over {ir.user_name(statement.name)}"):
                 # A loop that only reduces is left to the vector units, and stays quick to interrupt.
                 statement = loop_to_map(statement, where, reductions=False)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from dataflow.algebra.poly import Poly
+from dataflow.algebra.poly import Poly, as_poly, symbols_among
 from dataflow.analysis.idioms import as_copy, as_matrix_product
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
@@ -91,6 +91,8 @@ def _reordered(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
 
 def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
     strides, rank = _strides(nest, where), len(nest.axes)
+    if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
+        return nest  # it is a triangle, or tiled already
     across = {
         access.index(min(filter(None, access)))
         for access in strides
@@ -115,7 +117,7 @@ def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
     axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
     if len(axes) > 1:
         with log.trying("tile", name_of(nest.origin)):
-            nest = collapse(tile(nest, [size if axis in axes else None for axis in range(rank)], where))
+            nest = collapse(tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], where))
             room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
             log.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
     return nest

@@ -403,21 +403,33 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         """Read a saved graph. Nothing in the file is run."""
         return files.load(filename, cls)
 
-    # Transforming by hand
+    # Transforming by hand. The result is always validated and always proved, whatever the three flags say.
 
     def apply_transformations(
-        self, xforms: Any, options: Any = None, validate: bool = True, *, states: Sequence[SDFGState] | None = None
+        self,
+        xforms: Any,
+        options: Any = None,
+        validate: bool = True,
+        validate_all: bool = False,
+        permissive: bool = False,
+        states: Sequence[SDFGState] | None = None,
     ) -> int:
         """Apply each transformation once, where it first can. Returns how many applied."""
         return sum(apply_all(self, xforms, options, states, repeated=False))
 
     def apply_transformations_repeated(
-        self, xforms: Any, options: Any = None, validate: bool = True, *, states: Sequence[SDFGState] | None = None
+        self,
+        xforms: Any,
+        options: Any = None,
+        validate: bool = True,
+        validate_all: bool = False,
+        permissive: bool = False,
+        states: Sequence[SDFGState] | None = None,
     ) -> int:
         """Apply the transformations until none can. Returns how many times they applied."""
         return sum(apply_all(self, xforms, options, states, repeated=True))
 
-    def simplify(self, validate: bool = True) -> dict[str, int]:
+    def simplify(self, validate: bool = True, validate_all: bool = False) -> dict[str, int]:
         """Inline, fuse states, and remove what is dead or redundant. Returns how often each step applied, if it did."""
         counts = apply_all(self, SIMPLIFICATIONS, None, None, repeated=True)
         return {kind.__name__: count for kind, count in zip(SIMPLIFICATIONS, counts, strict=True) if count}

@@ -119,7 +119,8 @@ class _Lifter(Flattener):
                 super().statement(given)
             case ir.Let(name, Var(other)):
                 require(
-                    ir.user_name(name) == ir.user_name(other), f"the symbol {ir.user_name(name)!r} is not an integer"
+                    ir.user_name(name) == ir.user_name(other),
+                    f"{ir.user_name(name)!r} is not an integer symbol, so it cannot be renamed",
                 )
             case _:
                 require(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from dataflow.algebra.poly import Poly, var
+from dataflow.algebra.poly import Poly, symbols_among, var
 from dataflow.algebra.span import Span
 from dataflow.freeze.conditions import expression
 from dataflow.freeze.free_symbols import code_of, mapped_value
@@ -42,7 +42,7 @@ def _substituted(tree: ast.AST, values: Mapping[str, Poly]) -> str:
     return ast.unparse(_Substitution(values).visit(copy.deepcopy(tree)))
 
 
-def with_symbols(node: Node, values: Mapping[str, Poly]) -> None:
+def with_symbols(node: Node, values: Mapping[str, Poly], containers: Iterable[str]) -> None:
     """Change a node so that it says `values[name]` wherever it said `name`."""
     if isinstance(node, Tasklet):
         code = code_of(node)
@@ -52,6 +52,8 @@ def with_symbols(node: Node, values: Mapping[str, Poly]) -> None:
                 (code.assigns | connectors) & set(changed).union(*(value.symbols for value in changed.values()))
             )
             require(not clashes, f"{node.describe()} has a variable of its own named {''.join(clashes[:1])!r}")
+            is_symbolic = symbols_among(*changed.values()).isdisjoint(containers)
+            require(is_symbolic, f"{node.describe()} would have to read a scalar without a connector")
             node.code = _substituted(ast.Module(code.statements, []), changed)
     elif isinstance(node, NestedSDFG):
         mapping = dict(node.symbol_mapping)

@@ -82,7 +82,7 @@ class _Builder:
                 case ir.Let(name, value):  # a range's input, widened to 64 bits
                     require(
                         loads and symbols_in(value) == {loads[-1].name},
-                        f"the symbol {ir.user_name(name)!r} is computed from data",
+                        f"the symbol {ir.user_name(name)!r} is given a value that is not a symbolic integer",
                     )
                     loads.append(ir.Load(name, loads[-1].source, loads[-1].dtype))
                 case ir.Map():
@@ -198,7 +198,7 @@ class _Builder:
 
     def node(self, region: ir.Region, scope: Scope) -> None:
         node, targets = self.remade(region.origin.element), dict[str, AccessNode]()
-        remade.with_symbols(node, self.symbols_of(region))
+        remade.with_symbols(node, self.symbols_of(region), self.sdfg.arrays.keys())
         if not self.reuse and isinstance(node, NestedSDFG):
             node.sdfg = copy.copy(node.sdfg)  # adding it would take the real graph from its parent
         scope.add(node)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.ir.traversal import deep_recursion
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
+from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.validation import validate_sdfg
 from dataflow.transforms.questions import Refusal
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
-    from dataflow.sdfg.state import SDFGState
 
 Match = dict[str, Any]
 """The parts of a graph that one application works on, by the keywords that `apply_to` takes."""
@@ -36,11 +36,11 @@ class Transformation:
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         """The places in this one graph where it might apply. Nested graphs are offered separately."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method `matches(self, sdfg)`")
 
     def apply(self, sdfg: SDFG, **match: Any) -> None:
         """Change the graph, or raise `Refusal` before changing anything."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method `apply(self, sdfg, **match)`")
 
     @classmethod
     def apply_to(
@@ -67,7 +67,8 @@ class Transformation:
                         continue
                     _finish(sdfg)
                     return 1
-        raise Refusal(f"{cls.__name__} does not apply: {refusal or 'nothing matches'}")
+        reason = refusal or "this graph has no place where the given parts stand in the pattern that it needs"
+        raise Refusal(f"{cls.__name__} does not apply: {reason}")
 
     @classmethod
     def can_be_applied_to(cls, sdfg: SDFG, options: Mapping[str, Any] | None = None, **where: Any) -> bool:
@@ -116,12 +117,20 @@ def _sweep(transformation: Transformation, sdfg: SDFG, states: Sequence[SDFGStat
     return sum(_is_current(sdfg, *one) and _first(transformation, [one]) for one in found)
 
 
+def _outline(sdfg: SDFG) -> tuple[str, ...]:
+    """What tells one round's graph from another's, apart from the names that it has made up."""
+    parts = [*sdfg.all_nodes_recursive(), *sdfg.all_edges_recursive()]
+    return tuple(sorted(f"{type(part).__name__} {len(getattr(part, 'params', ()))}" for part, _ in parts))
+
+
 def apply_all(sdfg: SDFG, kinds: Any, options: Any, states: Sequence[SDFGState] | None, repeated: bool) -> list[int]:
     """How many times each of the kinds applied."""
     kinds = list(kinds) if isinstance(kinds, list | tuple) else [kinds]
     options = list(options) if isinstance(options, list | tuple) else [options] * len(kinds)
     if len(options) != len(kinds) or not all(isinstance(k, type) and issubclass(k, Transformation) for k in kinds):
         raise TypeError("pass a Transformation class or a list of them, and one dictionary of options for each")
+    if isinstance(states, SDFGState):
+        states = [states]
     chosen = [kind(**(given or {})) for kind, given in zip(kinds, options, strict=True)]
     with deep_recursion():
         validate_sdfg(sdfg)
@@ -129,7 +138,10 @@ def apply_all(sdfg: SDFG, kinds: Any, options: Any, states: Sequence[SDFGState] 
             counts = [int(_first(one, _matches(one, sdfg, states))) for one in chosen]
         else:
             counts = more = [_sweep(one, sdfg, states) for one in chosen]
-            while any(more):
+            seen = set[tuple[str, ...]]()
+            # Two transformations may undo each other.
+            while any(more) and (outline := _outline(sdfg)) not in seen:
+                seen.add(outline)
                 more = [_sweep(one, sdfg, states) if one.repeats else 0 for one in chosen]
                 counts = [a + b for a, b in zip(counts, more, strict=True)]
         if any(counts):

@@ -8,10 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from dataflow.algebra.poly import ZERO, Poly, symbols_among
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in
 from dataflow.nodes import AccessNode, MapEntry, MapExit
 from dataflow.sdfg.scopes import execution_order
+from dataflow.symbolic import to_index
 from dataflow.thaw.lift import lift
 from dataflow.thaw.rebuild import thaw
 from dataflow.transformation.base import Match, Transformation
@@ -44,12 +46,18 @@ __all__ = [
 
 _FUSION_REACH = 16
 """How many later maps each is tried with."""
+_LARGEST_SIZE = 2**31
+"""Of a tile. Far larger ones would overflow the arithmetic on its ends."""
 
 
-def _positive(value: Any, name: str) -> int:
-    if (not isinstance(value, numbers.Integral) and not str(value).isdigit()) or int(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")
-    return int(value)
+def _size(value: Any, name: str) -> Poly:
+    try:
+        size = to_index(value)
+    except ValueError:
+        size = ZERO
+    if size.is_constant and not 1 <= size.offset <= _LARGEST_SIZE:
+        raise ValueError(f"{name} must be a symbol, or a positive integer up to {_LARGEST_SIZE}, not {value!r}")
+    return size
 
 
 class _OfOneMap(Transformation):
@@ -73,40 +81,62 @@ class _OfTwoMaps(_OfOneMap):
         rewrite_map(sdfg, match["outer_map_entry"], self._change)
 
 
-class MapTiling(_OfOneMap):
+class _WithSizes(_OfOneMap):
+    repeats = False
+
+    def _sizes(self) -> list[Poly]:
+        raise NotImplementedError
+
+    def apply(self, sdfg: SDFG, **match: Any) -> None:
+        for name in sorted(symbols_among(*self._sizes()) - sdfg.symbols.keys()):
+            raise ValueError(f"the size {name!r} is not a symbol of graph {sdfg.name!r}. Declare it with add_symbol.")
+        super().apply(sdfg, **match)
+
+
+class MapTiling(_WithSizes):
     """A map over tiles around a map within a tile. The last of `tile_sizes` serves for any further axes."""
 
-    repeats = False
-    tile_sizes: Sequence[int] = (128,)
+    tile_sizes: Sequence[Any] = (128,)
+    divides_evenly = False
+    """Not trusted: the remainder is left out only where that is proved."""
+
+    def _sizes(self) -> list[Poly]:
+        given = self.tile_sizes if isinstance(self.tile_sizes, list | tuple) else [self.tile_sizes]
+        return [_size(size, "each of tile_sizes") for size in given or [None]]
 
     def _change(self, nest: ir.Map, where: Where) -> ir.Map:
-        given = self.tile_sizes if isinstance(self.tile_sizes, list | tuple) else [self.tile_sizes]
-        sizes = [_positive(size, "each of tile_sizes") for size in given or [None]]
+        sizes = self._sizes()
         return loops.tile(nest, (sizes + sizes[-1:] * len(nest.axes))[: len(nest.axes)], where)
 
 
-class StripMining(_OfOneMap):
+class StripMining(_WithSizes):
     """Tiles one axis."""
 
-    repeats = False
     dim_idx = -1
-    tile_size = 64
+    tile_size: Any = 64
+
+    def _sizes(self) -> list[Poly]:
+        return [_size(self.tile_size, "tile_size")]
 
     def _change(self, nest: ir.Map, where: Where) -> ir.Map:
-        rank, size = len(nest.axes), _positive(self.tile_size, "tile_size")
+        if not isinstance(self.dim_idx, numbers.Integral):
+            raise TypeError(f"dim_idx is the number of an axis, not {self.dim_idx!r}")
+        rank, (size,) = len(nest.axes), self._sizes()
         require(-rank <= self.dim_idx < rank, f"it has no axis {self.dim_idx}")
         return loops.tile(nest, [size if axis == self.dim_idx % rank else None for axis in range(rank)], where)
 
 
-class Vectorization(_OfOneMap):
+class Vectorization(_WithSizes):
     """Runs the last axis in groups of `vector_len` iterations that are proved independent."""
 
-    repeats = False
     vector_len = 4
+
+    def _sizes(self) -> list[Poly]:
+        return [_size(self.vector_len, "vector_len")]
 
     def _change(self, nest: ir.Map, where: Where) -> ir.Map:
         require(not any(isinstance(statement, ir.Map) for statement in nest.body), "it is not an innermost map")
-        return loops.vectorise(nest, _positive(self.vector_len, "vector_len"), where)
+        return loops.vectorise(nest, self._sizes()[0], where)
 
 
 class MapUnroll(_OfOneMap):
@@ -133,7 +163,7 @@ class MapDimShuffle(_OfOneMap):
     parameters: Sequence[str] = ()
 
     def _change(self, nest: ir.Map, where: Where) -> ir.Map:
-        names, wanted = [ir.user_name(name) for name, _ in nest.axes], list(map(str, self.parameters))
+        names, wanted = [ir.user_name(name) for name, _ in nest.axes], list(map(str, self.parameters or ()))
         require(sorted(names) == sorted(wanted), f"its parameters are {names}, not {wanted}")
         return loops.interchange(nest, [names.index(name) for name in wanted], where)
 
@@ -249,9 +279,9 @@ class InLocalStorage(_OfTwoMaps):
 
     def _change(self, nest: ir.Map, where: Where) -> ir.Map:
         uses = where.body(nest.body)
-        names = sorted(uses.shared if self._writes else uses.read - uses.shared)
+        names = sorted(uses.shared if self._writes else uses.read, key=lambda name: (name in uses.shared, name))
         names = [name for name in names if self.array in (None, ir.user_name(name))]
-        require(names, f"the map does not {'write' if self._writes else 'only read'} {self.array or 'any array'}")
+        require(names, f"the map does not {'write' if self._writes else 'read'} {self.array or 'any array'}")
         return storage.local_buffer(nest, names[0], where)
 
 

@@ -15,7 +15,7 @@ from dataflow.freeze.conditions import cases, integer_form, integer_test, parsed
 from dataflow.freeze.counted import as_counted
 from dataflow.freeze.free_symbols import Outlines
 from dataflow.ir import nodes as ir
-from dataflow.nodes import NestedSDFG
+from dataflow.nodes import CodeNode, NestedSDFG
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.thaw.excerpt import names_in, names_on
 from dataflow.thaw.lift import lift
@@ -92,6 +92,10 @@ class InlineSDFG(Transformation):
     def apply(self, sdfg: SDFG, **match: Any) -> None:
         node = match["nested_sdfg"]
         require(not node.sdfg.constants, "the graph inside has constants of its own")
+        outlines = Outlines()
+        for name, user in (use for inner in node.sdfg.nodes() for use in outlines.used_in(inner)):
+            if name in node.sdfg.arrays and isinstance(user, CodeNode):
+                raise Refusal(f"{user.describe()} reads the scalar {name!r} by name, not through a connector")
         state = state_of(sdfg, node)
         lifted = lift([state], inline=node)
         thaw(lifted, lifted.block, state)

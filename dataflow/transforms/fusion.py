@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from codegen.expr import cast
 from dataflow.algebra.poly import ZERO, Poly, maximum, symbols_among, var
+from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated, with_values
 from dataflow.ir.traversal import axes_of, bound_by, map_blocks
-from dataflow.transforms.loops import expand
+from dataflow.transforms.loops import expand, interchange
 from dataflow.transforms.questions import (
     Refusal,
     Where,
@@ -55,7 +56,11 @@ def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Whe
 
 
 def fuse_deepest(first: ir.Map, second: ir.Map, where: Where) -> ir.Map:
-    """Fused over as many axes as can be."""
+    """Fused over as many axes as can be, also where the second has the first's parameters in another order."""
+    ours, theirs = ([ir.user_name(name) for name, _ in nest.axes] for nest in (first, second))
+    if ours != theirs and sorted(ours) == sorted(set(theirs)) and first.schedule is ScheduleType.Default:
+        with suppress(Refusal):
+            return fuse(first, interchange(second, [theirs.index(name) for name in ours], where), len(ours), where)
     for depth in range(common_depth(first, second), 1, -1):
         with suppress(Refusal):
             return fuse(first, second, depth, where)

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, product
 
+from dataflow.algebra.extremes import greatest, least
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.nest import normalise
 from dataflow.algebra.poly import Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import with_values
-from dataflow.transforms.questions import Where, require, require_independent, require_swappable
+from dataflow.transforms.questions import Refusal, Where, require, require_independent, require_swappable
 
 _MOST_UNROLLED = 1024
 
@@ -48,34 +51,40 @@ def interchange(nest: ir.Map, order: Sequence[int], where: Where) -> ir.Map:
     return replace(nest, axes=tuple(nest.axes[axis] for axis in order))
 
 
-def _split(name: str, span: Span, size: int, where: Where) -> tuple[tuple[str, Span], tuple[str, Span]]:
+def _split(name: str, span: Span, size: Poly, where: Where) -> tuple[tuple[str, Span], tuple[str, Span]]:
     """An axis over tiles, and one within a tile. The last tile takes what is left."""
     start = where.fresh(f"tile_{name}")
-    end = (minimum if span.direction > 0 else maximum)(span.last, var(start) + span.step * (size - 1))
-    if span.steps % size == 0:
-        end = var(start) + span.step * (size - 1)
+    end = var(start) + span.step * (size - 1)
+    if span.steps % size != 0:
+        end = (minimum if span.direction > 0 else maximum)(span.last, end)
     return (start, span._replace(step=span.step * size)), (name, Span(var(start), end, span.step))
 
 
-def tile(nest: ir.Map, sizes: Sequence[int | None], where: Where) -> ir.Map:
+def _tiled_axis(nest: ir.Map, axis: int, size: Poly, where: Where) -> tuple[tuple[str, Span], tuple[str, Span]]:
+    """A range that depends on outer parameters gets tiles over all that it reaches, and is cut to each."""
+    name, span = nest.axes[axis]
+    if span.symbols.isdisjoint(outer for outer, _ in nest.axes):
+        return _split(name, span, size, where)
+    outer = normalise(nest.axes[:axis], [span.first, span.last], Facts())
+    low, high = least(outer.values[0], outer).value, greatest(outer.values[1], outer).value
+    if span.step != 1 or low is None or high is None:
+        raise Refusal(f"the range of {ir.user_name(name)} depends on another parameter, and does not step by 1")
+    tiles, (_, within) = _split(name, Span(low, high), size, where)
+    return tiles, (name, Span(maximum(within.first, span.first), minimum(within.first + size - 1, span.last)))
+
+
+def tile(nest: ir.Map, sizes: Sequence[Poly | None], where: Where) -> ir.Map:
     """A map over tiles, around the map within a tile. An axis without a size is left whole."""
-    names = [name for name, _ in nest.axes]
-    tiled = [axis for axis, size in enumerate(sizes) if size is not None]
-    for axis in tiled:
-        require(
-            nest.axes[axis][1].symbols.isdisjoint(names),
-            f"the range of {ir.user_name(names[axis])} depends on another parameter",
-        )
+    parts = {axis: _tiled_axis(nest, axis, size, where) for axis, size in enumerate(sizes) if size is not None}
+    for axis in parts:
         for outer in range(axis):
             require_swappable(nest, outer, axis, where)
-    parts = {axis: _split(*nest.axes[axis], sizes[axis] or 1, where) for axis in tiled}
     within = tuple(parts[axis][1] if axis in parts else whole for axis, whole in enumerate(nest.axes))
-    return replace(
-        nest, axes=tuple(tiles for tiles, _ in parts.values()), body=(replace(nest, axes=within, was_loop=False),)
-    )
+    inner = replace(nest, axes=within, was_loop=False)
+    return replace(nest, axes=tuple(tiles for tiles, _ in parts.values()), body=(inner,))
 
 
-def vectorise(nest: ir.Map, width: int, where: Where) -> ir.Map:
+def vectorise(nest: ir.Map, width: Poly, where: Where) -> ir.Map:
     """The innermost axis in groups of `width` iterations, proved independent, which become vector instructions."""
     *outer, (name, span) = nest.axes
     require(span.step == 1, f"{ir.user_name(name)} does not step by 1")

@@ -109,12 +109,11 @@ def local_buffer(nest: ir.Map, name: str, where: Where) -> ir.Map:
         facts = facts.within(f"@{axis}", span)
     flow = Flow(nest.body, old, within.facts)
     overwritten = is_among(point, flow.overwritten, old, facts)
-    require(name not in uses.shared or overwritten, f"an iteration may write only some of its part of {what}")
     require(
         all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True)),
         f"its part of {what} is not proved to be in bounds",
     )
-    before = [_copy(name, new.name, box, (box, own), where)] if flow.reads_old_values else []
+    before = [_copy(name, new.name, box, (box, own), where)] if flow.reads_old_values or not overwritten else []
     after = [_copy(new.name, name, box, (own, box), where)] if name in uses.shared else []
     body = relocated(nest.body, name, new.name, _from_corner(box))
     return replace(nest, body=(ir.Allocate(new), *before, *body, *after))
