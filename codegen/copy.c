@@ -273,7 +273,9 @@ INLINE scout first_scout(const block *b, int64_t strip, int64_t group) {
 
 INLINE void look_ahead(scout *s, const item *from, const block *b, int64_t rows, int64_t columns) {
   const int64_t end = least(s->row + rows, b->rows.count), bytes = columns * b->cell.size * ITEM;
-  for (int64_t at = 0; at < bytes; at += LINE) {
+  /* A ragged piece ends a row, so no next piece asks for the line that it spills into. */
+  const int64_t reach = bytes % LINE ? bytes + LINE - ITEM : bytes;
+  for (int64_t at = 0; at < reach; at += LINE) {
     const item *ahead = from + b->columns.from[s->column] + at / ITEM;
     for (int64_t n = s->row; n < end; n += s->skip) __builtin_prefetch(ahead + b->rows.from[n]);
   }

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from codegen.expr import DType
 
 Ints = tuple[int, ...]
+
+_MOST_WORK: Any = 100_000
+"""For NumPy's exact test of overlap, whose stubs disagree between versions about its type."""
 
 
 def has_strides(array: np.ndarray, strides: Ints) -> bool:
@@ -62,6 +66,6 @@ def overlaps_itself(array: np.ndarray) -> bool:
 def share_memory(left: np.ndarray, right: np.ndarray) -> bool:
     """True also where it would take too long to tell."""
     try:
-        return bool(np.shares_memory(left, right, max_work=100_000))  # type: ignore[arg-type]
+        return bool(np.shares_memory(left, right, max_work=_MOST_WORK))
     except np.exceptions.TooHardError:
         return True
