@@ -36,7 +36,7 @@ from harness import (
     worker,
 )
 
-_TRIES = 2
+_TRIES = 3
 _AGAINST_DACE = ["", "dataflow", "DaCe", "times faster"]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from dataflow import dtypes
@@ -21,6 +22,11 @@ def _expressions(values: Sequence[Symbolic], what: str) -> tuple[Any, ...]:
         raise TypeError(f"{what} must be a list with one item for each dimension, such as [{values}]")
     given = [(value, to_index(value)) for value in values]
     return tuple(value if issymbolic(value) else to_sympy(index) for value, index in given)
+
+
+@lru_cache(maxsize=1 << 10)
+def _box(shape: tuple[Symbolic, ...], offset: tuple[Symbolic, ...]) -> tuple[Span, ...]:
+    return tuple(Span.of_size(to_index(size)).shifted(-to_index(by)) for size, by in zip(shape, offset, strict=True))
 
 
 class Data:
@@ -54,9 +60,7 @@ class Data:
     @property
     def box(self) -> tuple[Span, ...]:
         """The valid indices."""
-        return tuple(
-            Span.of_size(size).shifted(-to_index(by)) for size, by in zip(self.sizes, self.offset, strict=True)
-        )
+        return _box(tuple(self.shape), tuple(self.offset))
 
     @property
     def total_size(self) -> Any:

@@ -51,11 +51,12 @@ class Pattern:
     certain: bool = True
     """False if some of the iterations may not happen, or may not touch their element."""
 
-    @classmethod
-    def of_box(cls, box: Sequence[Span]) -> Pattern:
+    @staticmethod
+    @lru_cache(maxsize=1 << 12)
+    def of_box(box: Box) -> Pattern:
         names = [f"@{axis}" for axis in range(len(box))]
         axes = tuple((name, Span.of_size(span.size)) for name, span in zip(names, box, strict=True))
-        return cls(axes, tuple(span.at(var(name)) for name, span in zip(names, box, strict=True)))
+        return Pattern(axes, tuple(span.at(var(name)) for name, span in zip(names, box, strict=True)))
 
     @property
     def _mentioned(self) -> frozenset[str]:
@@ -166,6 +167,11 @@ def _outermost(bounds: list[tuple[Poly, tuple[Poly, ...]]], facts: Facts) -> Pol
 
 def hull(patterns: Sequence[Pattern], limits: Box, facts: Facts) -> Box:
     """A box that holds every element of the patterns, for all sizes. Guesses are cut back to `limits`."""
+    return _hull(tuple(patterns), limits, facts)
+
+
+@lru_cache(maxsize=1 << 12)
+def _hull(patterns: tuple[Pattern, ...], limits: Box, facts: Facts) -> Box:
     occupied = _occupied(patterns, facts)
     if not occupied:
         return tuple(Span.of_size(0) for _ in limits)

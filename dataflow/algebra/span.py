@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, upright
@@ -11,6 +12,11 @@ from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, upright
 def direction_of(step: Poly) -> int:
     """The way a step is written to go. A symbolic step is checked against it before it is used."""
     return -1 if step.terms and all(coefficient < 0 for coefficient in step.terms.values()) else 1
+
+
+@lru_cache(maxsize=1 << 12)
+def _steps(first: Poly, last: Poly, step: Poly) -> Poly:
+    return (last - first) // step + 1
 
 
 class Span(NamedTuple):
@@ -44,7 +50,7 @@ class Span(NamedTuple):
     @property
     def steps(self) -> Poly:
         """How many steps are taken, provided that there are any; otherwise not positive."""
-        return (self.last - self.first) // self.step + 1
+        return _steps(self.first, self.last, self.step)
 
     @property
     def size(self) -> Poly:
@@ -65,6 +71,8 @@ class Span(NamedTuple):
 
     def at(self, position: Poly) -> Poly:
         """The element that stands at `position`, counting from 0."""
+        if self.tile == 1:
+            return self.first + position * self.step
         return self.first + position // self.tile * self.step + position % self.tile
 
     def map(self, change: Callable[[Poly], Poly]) -> Span:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dataflow.algebra import regions
@@ -129,6 +130,7 @@ class Sites:
         return replace(pattern, axes=(*pattern.axes, *axes), index=index, certain=False)
 
 
+@lru_cache(maxsize=1 << 12)
 def _box_pattern(box: Box) -> Pattern:
     """Without the axes of length 1, which most are."""
     pattern = Pattern.of_box(box)

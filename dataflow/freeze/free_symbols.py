@@ -35,9 +35,11 @@ class Code(NamedTuple):
 def parsed_code(text: str) -> Code:
     tree = syntax_tree(text, "exec")
     assert isinstance(tree, ast.Module)
-    indexed = {n.value.id for n in ast.walk(tree) if isinstance(n, ast.Subscript) and isinstance(n.value, ast.Name)}
-    plain = (statement for statement in tree.body if isinstance(statement, ast.Assign))
-    return Code(tree.body, names_read(tree), names_assigned(tree), indexed, names_assigned(*plain))
+    parts = list(ast.walk(tree))
+    indexed = {n.value.id for n in parts if isinstance(n, ast.Subscript) and isinstance(n.value, ast.Name)}
+    assigned = {n.id for n in parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    targets = (target for statement in tree.body if isinstance(statement, ast.Assign) for target in statement.targets)
+    return Code(tree.body, names_read(tree), assigned, indexed, names_assigned(*targets))
 
 
 def code_of(node: Tasklet) -> Code:

@@ -159,6 +159,8 @@ class Names(Expressions):
 
     def index(self, value: Poly) -> Poly:
         """An index in the user's names as one in the IR's. What it reads from containers is loaded first."""
+        if value.is_constant:
+            return value
         for factor in value.factors():
             if factor not in self.meanings:
                 self.meanings[factor] = self._factor(factor)

@@ -24,7 +24,8 @@ def user_name(name: str) -> str:
 
 
 def in_user_names(value: Poly) -> Poly:
-    return value.subs({name: var(user_name(name)) for name in value.symbols if "@" in name[1:]})
+    renamed = {name: var(user_name(name)) for name in value.symbols if "@" in name[1:]}
+    return value.subs(renamed) if renamed else value
 
 
 def view_axis(axis: int) -> str:

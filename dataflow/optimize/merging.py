@@ -16,7 +16,7 @@ from dataflow.transforms.questions import Refusal, Where, require, require_indep
 
 _LOOK_BACK = 6
 """How many statements a map is moved up past, to meet one that it can fuse with."""
-_MOST_STATEMENTS = 72
+_MOST_STATEMENTS = 64
 _MOST_STREAMS = 12
 """Prefetchers follow only so many arrays at once."""
 _MOST_RECOMPUTED = 32
