@@ -57,6 +57,13 @@ def _lacks(span: Span, point: Poly, facts: Facts) -> bool:
     return never_equal([point], [member], inside)
 
 
+def any_point(box: Box, facts: Facts) -> tuple[tuple[Poly, ...], Facts]:
+    """An index that stands for every element of a box without tiles, and what is known about it."""
+    for axis, span in enumerate(box):
+        facts = facts.within(f"@{axis}", span)
+    return tuple(var(f"@{axis}") for axis in range(len(box))), facts
+
+
 def _image(box: Box, facts: Facts) -> Image:
     members = []
     for axis, span in enumerate(box):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Bound, Nest
-from dataflow.algebra.poly import ZERO, Atom, Poly, as_poly, branches, maximum, minimum, symbols_of, total, upright, var
+from dataflow.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, symbols_of, total, upright, var
 
 _MOST_ENUMERATED = 16
 _LONGEST_PERIOD = 4
@@ -149,14 +149,10 @@ class _Intervals:
     def upper(self, value: Poly) -> Poly | None:
         if self.ranges.keys().isdisjoint(value.symbols):
             return value
-        value = self._with_remainders(value)
-        groups: dict[tuple[str, ...], Poly] = {}
-        for monomial, coefficient in value.terms.items():
-            moving = tuple(f for f in monomial if not self.ranges.keys().isdisjoint(symbols_of(f)))
-            weight = Poly({tuple(f for f in monomial if f not in moving): coefficient})
-            groups[moving] = groups.get(moving, ZERO) + weight
+        groups = self._with_remainders(value).grouped_by(self.ranges.keys())
         parts = [self._product(weight, moving) for moving, weight in sorted(groups.items())]
-        return None if any(part is None for part in parts) else _rounded_up(total(filter(None, parts)))
+        # Bounding the terms of `(i**2 + i)/2` one by one may leave a fraction, which an integer cannot reach.
+        return None if any(part is None for part in parts) else total(filter(None, parts)) // 1
 
     def lower(self, value: Poly) -> Poly | None:
         opposite = self.upper(-value)
@@ -211,8 +207,3 @@ class _Intervals:
         if factor.kind == "floordiv" and low is not None and high is not None:
             return (minimum(low, 0), maximum(high, 0)) if positive else (minimum(low, -high), maximum(high, -low))
         return None, None
-
-
-def _rounded_up(value: Poly) -> Poly:
-    """Bounding the terms of `(i**2 + i)/2` one by one may leave a fraction."""
-    return value if value.denominator == 1 else value // as_poly(1)

@@ -7,7 +7,7 @@ about a symbol, and is built in microseconds where a sympy `Min` takes a millise
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from fractions import Fraction
 from functools import lru_cache
 from itertools import chain, product
@@ -198,6 +198,16 @@ class Poly:
             powers.extend({} for _ in range(exponent + 1 - len(powers)))
             powers[exponent][tuple(f for f in monomial if f != factor)] = coefficient
         return [Poly(terms) for terms in powers]
+
+    def grouped_by(self, names: Set[str]) -> dict[Monomial, Poly]:
+        """For each product of factors that mention one of the names, what it is multiplied by."""
+        groups: dict[Monomial, Poly] = {}
+        for monomial, coefficient in self.terms.items():
+            moving = tuple(f for f in monomial if not names.isdisjoint(symbols_of(f)))
+            groups[moving] = groups.get(moving, ZERO) + Poly(
+                {tuple(f for f in monomial if f not in moving): coefficient}
+            )
+        return groups
 
     def linear_in(self, name: str) -> tuple[Poly, Poly] | None:
         """`(a, b)` such that this is `a*name + b` and neither mentions `name`."""

@@ -27,7 +27,6 @@ from dataflow.algebra.poly import (
     minimum,
     multiplied,
     symbols_among,
-    symbols_of,
     total,
     upright,
     var,
@@ -109,12 +108,7 @@ def _greatest(value: Poly, nest: Nest) -> Extreme:
 
 def _step(value: Poly, nest: Nest) -> tuple[Poly, Poly]:
     """`(step, base)` such that every value is `base` plus a multiple of `step`; a step of 0 if nothing moves."""
-    inner = nest.unknowns | {loop.name for loop in nest.loops}
-    weights: dict[tuple[str, ...], Poly] = {}
-    for monomial, coefficient in value.terms.items():
-        moving = tuple(f for f in monomial if not inner.isdisjoint(symbols_of(f)))
-        weight = Poly({tuple(f for f in monomial if f not in moving): coefficient})
-        weights[moving] = weights.get(moving, ZERO) + weight
+    weights = value.grouped_by(nest.unknowns | {loop.name for loop in nest.loops})
     base = weights.pop((), ZERO)
     return (_common_divisor(list(weights.values()), nest.facts), base) if value.denominator == 1 else (ONE, ZERO)
 

@@ -66,6 +66,12 @@ class Span(NamedTuple):
         return self.first + (self.steps - 1) * self.step
 
     @property
+    def extent(self) -> Span:
+        """Everything from its lower end to its upper one, rising in steps of 1."""
+        low, high = (self.first, self.last)[:: self.direction]
+        return Span(low, high + self.tile - 1)
+
+    @property
     def symbols(self) -> frozenset[str]:
         return self.first.symbols | self.last.symbols | self.step.symbols | self.tile.symbols
 

@@ -9,12 +9,11 @@ from typing import Any
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import Poly
 from dataflow.algebra.regions import Box, Pattern
-from dataflow.algebra.span import Span
 from dataflow.analysis.movement import Count, Movement, closed_form
 from dataflow.analysis.sites import Sites
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts
-from dataflow.ir.traversal import axes_of, blocks_of, containers_of
+from dataflow.ir.affine import argument_facts, inside
+from dataflow.ir.traversal import blocks_of, containers_of
 
 
 def regions_with_facts(program: ir.Program) -> list[tuple[ir.Region, Facts]]:
@@ -24,8 +23,7 @@ def regions_with_facts(program: ir.Program) -> list[tuple[ir.Region, Facts]]:
         statement, facts = pending.pop()
         if isinstance(statement, ir.Region):
             found.append((statement, facts))
-        for name, span in axes_of(statement):
-            facts = facts.within(name, span)
+        facts = inside(statement, facts)
         pending += [(inner, facts) for block in blocks_of(statement) for inner in block if blocks_of(inner)]
     return found
 
@@ -63,13 +61,14 @@ def movements(
                 edge,
                 region,
                 name,
-                as_user_sees(container, patterns, counts, _upright(window) if window and known else limits, facts),
+                as_user_sees(
+                    container,
+                    patterns,
+                    counts,
+                    tuple(span.extent for span in window) if window and known else limits,
+                    facts,
+                ),
             )
-
-
-def _upright(window: Box) -> Box:
-    ends = [((span.first, span.last)[:: span.direction], span.tile) for span in window]
-    return tuple(Span(low, high + tile - 1) for (low, high), tile in ends)
 
 
 def as_user_sees(

@@ -6,8 +6,8 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from dataflow.algebra.boxes import any_point
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import var
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.freeze import copies
 from dataflow.freeze.free_symbols import Outlines
@@ -65,10 +65,8 @@ def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
 def combine_result(emitter: Emitter, body: ir.Block, result: ir.Container, target: Port) -> None:
     """After a graph that has filled a container of its own."""
     program = ir.Program("", tuple(emitter.containers.values()), (), body)
-    flow, facts = Flow(flattened(program).body, result, Facts()), Facts()
-    for axis, span in enumerate(result.box):
-        facts = facts.within(f"@{axis}", span)
-    if not is_among([var(f"@{axis}") for axis in range(len(result.shape))], flow.overwritten, result, facts):
+    flow, (point, facts) = Flow(flattened(program).body, result, Facts()), any_point(result.box, Facts())
+    if not is_among(point, flow.overwritten, result, facts):
         raise CodeError(
             f"its result {ir.user_name(result.name)!r} is combined by a wcr outside, but is not sure to be set in "
             "full. Set it first, or put that wcr on the writes inside."

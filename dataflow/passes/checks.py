@@ -19,7 +19,7 @@ from dataflow.algebra.poly import Poly, branches, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.errors import OutOfBoundsError
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts, assuming, cases_of, facts_after, is_proved, non_negative
+from dataflow.ir.affine import argument_facts, assuming, cases_of, facts_after, inside, is_proved, non_negative
 from dataflow.ir.traversal import Exits, axes_of, bound_by, symbols_in
 
 Frame = tuple[str, Span] | Expr
@@ -92,8 +92,7 @@ class _Placer:
     def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
         axes = axes_of(loop)
         names = {name for name, _ in axes}
-        for name, span in axes:
-            facts = facts.within(name, span)
+        facts = inside(loop, facts)
         body, moving = self.block(loop.body, facts)
         # A loop that can be left may never reach the iteration that fails.
         staying = [
@@ -110,11 +109,11 @@ class _Placer:
         was_in_branch, self.in_branch = self.in_branch, True
         arms, leaving = [], []
         for arm, holds in ((branch.body, True), (branch.otherwise, False)):
-            inside = assuming(facts, branch.condition, holds)
+            known = assuming(facts, branch.condition, holds)
             if cases_of(branch.condition) is None:
-                arms.append(self.closed(arm, inside))
+                arms.append(self.closed(arm, known))
                 continue
-            body, moving = self.block(arm, inside)
+            body, moving = self.block(arm, known)
             guard = branch.condition if holds else negated(branch.condition)
             arms.append(body)
             leaving += [_Moving(m.check, (guard, *m.frames), m.symbols | symbols_in(guard)) for m in moving]

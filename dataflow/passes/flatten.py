@@ -165,8 +165,8 @@ class Flattener:
         element = (ir.user_name(container.name), *_listed(shown, "[]"), *([" at ", *where[1:]] if where else []))
         message = (f"{verb} {origin.spelling}, but ", *limit, ": that is ", *element, f", out of bounds. {remedy}")
         for at, span in zip(index, box, strict=True):
-            low, high = (span.first, span.last)[:: span.direction]
-            self.require([at - low, high + span.tile - 1 - at], IndexError, origin, *message)
+            extent = span.extent
+            self.require([at - extent.first, extent.last - at], IndexError, origin, *message)
 
 
 def _listed(values: tuple[Poly, ...], brackets: str) -> list[str | Poly]:

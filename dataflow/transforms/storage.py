@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from dataflow.algebra import regions
-from dataflow.algebra.boxes import holds
+from dataflow.algebra.boxes import any_point, holds
 from dataflow.algebra.extremes import greatest
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import normalise
@@ -104,9 +104,7 @@ def local_buffer(nest: ir.Map, name: str, where: Where) -> ir.Map:
     box = touched(nest.body, name, within)
     new = _buffer_for(old, box, where.fresh(f"local_{ir.user_name(name)}"), where, nest)
     own = tuple(Span.of_size(span.size) for span in box)
-    point, facts = tuple(var(f"@{axis}") for axis in range(len(box))), within.facts
-    for axis, span in enumerate(box):
-        facts = facts.within(f"@{axis}", span)
+    point, facts = any_point(box, within.facts)
     flow = Flow(nest.body, old, within.facts)
     overwritten = is_among(point, flow.overwritten, old, facts)
     require(
