@@ -47,7 +47,7 @@ def source_file(name: str) -> str:
 
 def emit_c(main: Function) -> str:
     """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`."""
-    printer = _Printer()
+    printer = Printer()
     body = with_accumulators(with_plain_interiors(main.body))
     for function in outlined(Function(main.name, main.parameters, body, main.label)):
         printer.function(function)
@@ -63,7 +63,7 @@ def emit_c(main: Function) -> str:
     return "\n".join([source_file("context.h"), *headers_for(helpers), *helpers, "", *printer.lines, entry])
 
 
-class _Printer:
+class Printer:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.helpers: dict[str, str] = {}

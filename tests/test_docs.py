@@ -1,6 +1,7 @@
 """The manual's examples run, and its reference names the whole public surface."""
 
 import importlib
+import linecache
 import re
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
     namespace = {"__name__": "example"}
     blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text(), re.DOTALL)
     for code, shown in blocks:
+        # Kernels and jitted functions are compiled from their source, which a notebook provides in the same way.
+        monkeypatch.setitem(linecache.cache, "example.py", (len(code), None, code.splitlines(True), "example.py"))
         exec(compile(code, "example.py", "exec"), namespace)
         printed = capsys.readouterr().out
         assert not shown or re.sub(r"py:\d+", "", printed).split() == re.sub(r"py:\d+", "", shown).split(), printed

@@ -32,7 +32,7 @@ class Lowered(NamedTuple):
     """By code, counting from 1."""
 
 
-class _Place(NamedTuple):
+class Position(NamedTuple):
     facts: Facts
     in_map: bool = False
     on_threads: bool = False
@@ -44,11 +44,11 @@ class _Place(NamedTuple):
 
 
 def lower(program: ir.Program) -> Lowered:
-    lowering = _Lowering(program)
+    lowering = Lowering(program)
     symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
     buffers = (lowering.buffer(container.name) for container in program.arguments)
     parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)
-    body = lowering.block(program.body, _Place(argument_facts(program)))
+    body = lowering.block(program.body, Position(argument_facts(program)))
     return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
 
 
@@ -56,7 +56,7 @@ def _holds_loops(block: ir.Block) -> bool:
     return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, program: ir.Program) -> None:
         self.containers = containers_of(program)
         self.faults: list[ir.Fault] = []
@@ -77,7 +77,7 @@ class _Lowering:
         self.faults.append(fault)
         return loops.Fail(len(self.faults), tuple(index(part) for part in fault.message if isinstance(part, Poly)))
 
-    def block(self, block: ir.Block, place: _Place) -> loops.Block:
+    def block(self, block: ir.Block, place: Position) -> loops.Block:
         result: list[loops.Statement] = []
         pending = list(reversed(block))
         while pending:
@@ -94,7 +94,7 @@ class _Lowering:
             place = place._replace(facts=facts_after(statement, place.facts))
         return tuple(result)
 
-    def statement(self, statement: ir.Statement, place: _Place) -> Iterator[loops.Statement]:
+    def statement(self, statement: ir.Statement, place: Position) -> Iterator[loops.Statement]:
         match statement:
             case ir.Let(name, given):
                 yield loops.Declare(Var(name, given.dtype), value(given))
@@ -168,7 +168,7 @@ class _Lowering:
             unroll,
         )
 
-    def loop(self, loop: ir.Loop, place: _Place) -> loops.Statement:
+    def loop(self, loop: ir.Loop, place: Position) -> loops.Statement:
         """Outside maps, a loop listens for Ctrl-C. An innermost one does so between long stretches, to stay fast."""
         name, span = loop.name, loop.span
         body = self.block(loop.body, place._replace(facts=place.facts.within(name, span)))
@@ -185,13 +185,13 @@ class _Lowering:
         poll = loops.Poll(index(work(((name, part),), loop.body)))
         return self.counted(start, span._replace(step=stretch), (poll, self.counted(name, part, body)))
 
-    def map(self, nest: ir.Map, place: _Place) -> loops.Block:
+    def map(self, nest: ir.Map, place: Position) -> loops.Block:
         uses = Body(nest.body, self.containers)
         plan = None if place.on_threads else threading(nest, uses, place.facts)
         last = len(nest.axes) - 1
         innermost = not _holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
-        inside = _Place(facts_at(nest, last + 1, place.facts), not listens, place.on_threads or plan is not None)
+        inside = Position(facts_at(nest, last + 1, place.facts), not listens, place.on_threads or plan is not None)
         block = self.block(nest.body, inside)
         if listens:
             block = (loops.Poll(index(work((), nest.body) + 1)), *block)
