@@ -16,6 +16,7 @@ from dataflow.algebra.regions import Box
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.errors import Place
+from dataflow.ir.pages import Pages
 
 
 def user_name(name: str) -> str:
@@ -75,6 +76,10 @@ class Container:
     """What was added to the user's indices to make them start at 0."""
     values: tuple[Any, ...] | None = None
     """The elements of a constant."""
+    role: Literal["", "mask", "list", "allocator"] = ""
+    """For a part of a sparse structure, which part. Values have none."""
+    pages: Pages | None = None
+    """Where the elements are, if only some blocks of them have memory. Only lowering looks at it."""
 
     @property
     def box(self) -> Box:
@@ -82,7 +87,7 @@ class Container:
 
     @property
     def is_contiguous(self) -> bool:
-        return self.strides == row_major(self.shape)
+        return self.pages is None and self.strides == row_major(self.shape)
 
     @property
     def extent(self) -> Poly:
