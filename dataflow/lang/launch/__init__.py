@@ -1,0 +1,1 @@
+"""Runs kernels: at once, or queued and optimised together."""
