@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import INT64, Const, op
-from dataflow.algebra.poly import ONE, ZERO, maximum, var
+from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, var
 from dataflow.algebra.span import Span
 from dataflow.frontend import typed
 from dataflow.frontend.arithmetic import apply
@@ -20,6 +21,9 @@ from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
 
 _TYPES = (*C_TYPES, "bool_", "int", "float", "complex")
+
+Iteration = Callable[[Callable[[], None]], None]
+"""Translates a loop's body once, after what it is given has assigned the loop's variables."""
 
 
 def names_assigned(*trees: ast.AST) -> set[str]:
@@ -41,6 +45,10 @@ class Statements(Expressions):
 
     def store(self, target: ir.Element, value: Typed) -> None:
         raise CodeError("elements cannot be assigned here")
+
+    def changing(self, node: ast.AST) -> set[str]:
+        """The variables that have to be carried out of a branch, or round a loop."""
+        return names_assigned(node)
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
@@ -71,10 +79,10 @@ class Statements(Expressions):
                 self.update(self.subscript(target), OPERATORS[type(operator)], source)
             case ast.If(test, then, otherwise):
                 self.scope.branch(
-                    self.condition(test), names_assigned(node), lambda: self.run(then), lambda: self.run(otherwise)
+                    self.condition(test), self.changing(node), lambda: self.run(then), lambda: self.run(otherwise)
                 )
             case ast.While() | ast.For():
-                self.scope.labelled(names_assigned(node), lambda end: self.loop(node, end))
+                self.scope.labelled(self.changing(node), lambda end: self.loop(node, end))
             case ast.Break() | ast.Continue():
                 if not self.loops:
                     raise CodeError(f"{ast.unparse(node)!r} is outside a loop")
@@ -117,7 +125,7 @@ class Statements(Expressions):
                 raise CodeError(f"cannot assign to {ast.unparse(target)!r}: each target takes one number")
 
     def loop(self, node: ast.While | ast.For, end: Join) -> None:
-        names = names_assigned(node)
+        names = self.changing(node)
 
         def body(following: Join) -> None:
             self.loops.append((end, following))
@@ -137,33 +145,43 @@ class Statements(Expressions):
                 self.scope.branch(self.condition(node.test), (), lambda: None, lambda: self.scope.jump(exhausted))
 
             self.scope.labelled(
-                names, lambda out: self.scope.loop((self, node), names, None, lambda: iteration(lambda: test(out)))
+                names,
+                lambda out: self.scope.loop((self.scope, node), names, None, lambda: iteration(lambda: test(out))),
             )
         self.run(node.orelse)
 
-    def for_loop(self, node: ast.For, names: set[str], iteration: Callable[[Callable[[], None]], None]) -> None:
+    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
         match node.iter:
             case ast.Tuple(items) | ast.List(items):
-                for value in [self.unpacked(item) for item in items]:
-                    if self.scope.reachable:
-                        iteration(partial(self.assign_to, node.target, value))
-                return
-            case ast.Call(ast.Name("range"), args, []) if 1 <= len(args) <= 3 and isinstance(node.target, ast.Name):
+                self.unrolled([self.unpacked(item) for item in items], partial(self.assign_to, node.target), iteration)
+            case ast.Call(ast.Name("range"), args, []) if isinstance(node.target, ast.Name):
                 bounds = [self.emitter.index(self.value(arg), "an argument of range") for arg in args]
+                self.counted(
+                    node, bounds, names, lambda at: iteration(partial(self.assign_to, node.target, typed.index(at)))
+                )
             case _:
                 raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
+
+    def unrolled(self, items: Sequence[Any], assign: Callable[[Any], None], iteration: Iteration) -> None:
+        for item in items:
+            if self.scope.reachable:
+                iteration(partial(assign, item))
+
+    def counted(self, node: ast.For, bounds: Sequence[Poly], names: set[str], visit: Callable[[Poly], None]) -> None:
+        """A loop over `range(*bounds)`. `visit` translates an iteration, given where it is."""
+        with self.emitter.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
+            span, position = self.range_of(bounds, counter)
+            self.scope.loop((self.scope, node), names, (counter, span), lambda: visit(position))
+
+    def range_of(self, bounds: Sequence[Poly], counter: str) -> tuple[Span, Poly]:
+        """What a counter runs over, and the item of `range(*bounds)` that it stands for."""
+        if not 1 <= len(bounds) <= 3:
+            raise CodeError(f"range takes one to three arguments, not {len(bounds)}")
         start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
         if step == 0:
             raise CodeError("range has a step of zero")
-        with self.emitter.counters([node.target.id]) as (counter,):
-            span, position = Span.of_slice(start, stop, step), var(counter)
-            if not step.value:  # its sign is only known when the loop runs, so count the steps instead
-                moves = op("not_equal", ir.Index(step), Const(0, INT64))
-                self.emitter.check(moves, ValueError, "gives range a step of zero")
-                span, position = Span.of_size(maximum(0, -((start - stop) // step))), start + position * step
-            self.scope.loop(
-                (self, node),
-                names,
-                (counter, span),
-                lambda: iteration(lambda: self.assign_to(node.target, typed.index(position))),
-            )
+        if step.value:
+            return Span.of_slice(start, stop, step), var(counter)
+        # The step's sign is only known when the loop runs, so count the steps instead.
+        self.emitter.check(op("not_equal", ir.Index(step), Const(0, INT64)), ValueError, "gives range a step of zero")
+        return Span.of_size(maximum(0, -((start - stop) // step))), start + var(counter) * step
