@@ -22,6 +22,15 @@ class Const(Expr):
     value: Any
     dtype: DType
 
+    def __eq__(self, other: object) -> bool:
+        """0.0 and -0.0 are different constants."""
+        if not isinstance(other, Const) or (self.value, self.dtype) != (other.value, other.dtype):
+            return False
+        return self.dtype.kind not in "fc" or repr(complex(self.value)) == repr(complex(other.value))
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
 
 @dataclass(frozen=True, slots=True)
 class Var(Expr):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from codegen.expr import TRUE
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.overlap import never_equal
 from dataflow.algebra.poly import Poly, var
@@ -70,9 +71,17 @@ class Body:
 
     @property
     def has_ordered_effects(self) -> bool:
-        """Printing, and queues that outlive an iteration."""
+        """Printing, and queues and results that outlive an iteration."""
         prints = any(isinstance(statement, ir.Print) for statement in self.statements)
-        return prints or any(self.containers[name].kind == "stream" for name in self.shared)
+        returns = any(self.containers[name].is_result for name in self.private)
+        return prints or returns or any(self.containers[name].kind == "stream" for name in self.shared)
+
+    @cached_property
+    def activated(self) -> set[str]:
+        """The masks in which it only sets flags, as any number of threads may do at once."""
+        masks = {name for name in self.shared - self.read if self.containers[name].role == "mask"}
+        stores = (s for s in self.statements if isinstance(s, ir.Store)) if masks else ()
+        return masks - {s.target.container for s in stores if (s.value, s.reduction) != (TRUE, "bitwise_or")}
 
     def reduction_of(self, container: str) -> str | None:
         """The one operation that the container is reduced with, if the body does nothing else to it."""
@@ -96,14 +105,15 @@ class Body:
         """Between an iteration of `axes` and one that is further up axis number `apart`.
 
         The second iteration runs `other` instead of this body, if one is given. With `crossing`, only pairs count
-        that the two axes would run in opposite orders.
+        that the two axes would run in opposite orders. Of a container's colliding reductions, only one is given.
         """
         other, (name, span) = other or self, axes[apart]
         moving = self.locals | other.locals | {axis for axis, _ in axes}
         second = {symbol: var(symbol + SECOND) for symbol in moving}
         differing = [name] if crossing is None else [name, axes[crossing][0]]
         both: Facts | None = None
-        for a, b in self._pairs(other):
+        reduced: set[tuple[str, str | None]] = set()
+        for a, b in self._pairs(other, reduced):
             pairs = zip(a.element.index, b.element.index, strict=True)
             if any(x == y and _strides_with(x, axis, moving) for x, y in pairs for axis in differing):
                 continue
@@ -117,7 +127,9 @@ class Body:
                     against, way = axes[crossing][0], axes[crossing][1].direction * span.direction
                     both = both.given((var(against) - second[against]) * way - 1)
             if (meeting := self._meeting(a, b, second, both)) is not None:
-                yield Collision(self._kind(a, b, name, other), a, b, meeting)
+                if (kind := self._kind(a, b, name, other)) == "reduction":
+                    reduced.add((a.element.container, a.reduction))
+                yield Collision(kind, a, b, meeting)
 
     def all_collisions(self, axes: Axes, facts: Facts, other: Body | None = None) -> Iterator[Collision]:
         """Between any two iterations, taken by the first axis in which they differ."""
@@ -128,14 +140,18 @@ class Body:
     def overlaps(self, other: Body, facts: Facts) -> str | None:
         """A container on which the order of the two bodies matters, if there is one."""
         second = {symbol: var(symbol + SECOND) for symbol in other.locals}
-        for a, b in self._pairs(other):
+        for a, b in self._pairs(other, set()):
             if (a.reduction is None or a.reduction != b.reduction) and self._meeting(a, b, second, facts) is not None:
                 return a.element.container
         return None
 
-    def _pairs(self, other: Body) -> Iterator[tuple[Use, Use]]:
+    def _pairs(self, other: Body, settled: set[tuple[str, str | None]]) -> Iterator[tuple[Use, Use]]:
+        """Leaves out the pairs that both reduce in one of the settled ways, which the caller may add to meanwhile."""
         for name in sorted((self.shared & (other.shared | other.read)) | (self.read & other.shared)):
-            yield from ((a, b) for a in self.uses[name] for b in other.uses[name] if a.writes or b.writes)
+            for a in self.uses[name]:
+                for b in other.uses[name]:
+                    if (a.writes or b.writes) and not (a.reduction == b.reduction and (name, a.reduction) in settled):
+                        yield a, b
 
     def _meeting(self, a: Use, b: Use, second: dict[str, Poly], facts: Facts) -> Facts | None:
         """When the two touch one element; None if that is proved never to happen."""

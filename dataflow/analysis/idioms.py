@@ -16,7 +16,7 @@ from dataflow.algebra.poly import Poly
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import axes_of, bound_by, symbols_in, walk
+from dataflow.ir.traversal import axes_of, bound_by, name_held_by, symbols_in, walk
 
 Axes = Sequence[tuple[str, Span]]
 Containers = Mapping[str, ir.Container]
@@ -129,7 +129,7 @@ def _may_keep_apart(strides: list[Poly]) -> bool:
 
 def _strided(element: ir.Element, axes: Axes, containers: Containers) -> Strided | None:
     container = containers[element.container]
-    if container.kind in ("stream", "cell"):
+    if container.kind in ("stream", "cell") or container.pages is not None:
         return None
     start, strides = container.address(element.index), []
     for name, span in axes:
@@ -201,7 +201,7 @@ def _straight(axes: Axes, body: ir.Block) -> _Assignment | None:
     values: dict[str, Expr] = {}
 
     def spelled_out(value: Expr) -> Expr:
-        return map_leaves(value, lambda leaf: values.get(_name_of(leaf), leaf))
+        return map_leaves(value, lambda leaf: values.get(name_held_by(leaf) or "", leaf))
 
     for statement in body[:-1]:
         if isinstance(statement, ir.Load):
@@ -216,7 +216,7 @@ def _straight(axes: Axes, body: ir.Block) -> _Assignment | None:
     match found.value:
         case Op("add", (a, b)) if store.reduction is None:  # `c = c + term` is a sum too
             for old, term in ((a, b), (b, a)):
-                name = _name_of(old)
+                name = name_held_by(old) or ""
                 if name in loads and loads[name].source == store.target and name not in symbols_in(term):
                     del loads[name]
                     return found._replace(value=term, reduction="add")
@@ -263,12 +263,6 @@ def _clears(statement: ir.Statement) -> bool:
         case ir.Store(_, Const(0) | Op("cast", (Const(0),)), None):
             return True
     return False
-
-
-def _name_of(value: Expr) -> str:
-    if isinstance(value, ir.Index):
-        return value.value.single_factor or ""
-    return value.name if isinstance(value, Var) else ""
 
 
 def _size(value: Expr) -> int:

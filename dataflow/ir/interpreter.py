@@ -170,6 +170,8 @@ class _Machine:
                 return self.run(body if self.evaluate(condition) else otherwise)
             case ir.Labelled(own, body):
                 return None if (label := self.run(body)) == own else label
+            case ir.Offer():
+                return self.run(statement.body)
             case ir.Leave(label):
                 return label
             case ir.Region(_, body):

@@ -82,6 +82,11 @@ class Container:
     """Where the elements are, if only some blocks of them have memory. Only lowering looks at it."""
 
     @property
+    def is_result(self) -> bool:
+        """Whether the call returns it. One that the body allocates outlives its block."""
+        return user_name(self.name) == "__return" or user_name(self.name).startswith("__return_")
+
+    @property
     def box(self) -> Box:
         return tuple(map(Span.of_size, self.shape))
 
@@ -252,6 +257,17 @@ class Leave(Statement):
     """Go to the end of the enclosing `Labelled`: break, continue and return are all this."""
 
     label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Offer(Statement):
+    """A block whose work one of `codegen.routines` may do instead. The block is its meaning, and its fall-back."""
+
+    routine: str
+    sizes: tuple[Poly, ...]
+    operands: tuple[str, ...]
+    """Whole row-major containers, not views, in the order that the routine takes them."""
+    body: Block
 
 
 RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce"]

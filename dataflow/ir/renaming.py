@@ -43,6 +43,8 @@ def with_new_names(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
             new = replace(new, axes=tuple((symbols[name], span) for name, span in new.axes))
         elif isinstance(new, ir.Labelled | ir.Leave):
             new = replace(new, label=labels.get(new.label, new.label))
+        elif isinstance(new, ir.Offer):
+            new = replace(new, operands=tuple(containers.get(name, name) for name in new.operands))
         elif isinstance(new, ir.Allocate):
             new = replace(new, container=replace(new.container, name=containers[new.container.name]))
         name = container_of(new)

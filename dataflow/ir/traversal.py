@@ -15,7 +15,7 @@ from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.nodes import Block, Statement
 
-_COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Region)
+_COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Offer, ir.Region)
 _WITH_BLOCKS = frozenset((*_COMPOUND, ir.Branch))
 _DEEP = 50_000
 _settings_lock = threading.Lock()
@@ -111,6 +111,13 @@ def symbols_in(value: Expr) -> set[str]:
     return names
 
 
+def name_held_by(value: Expr) -> str | None:
+    """The symbol that a value is, if it is nothing more."""
+    if isinstance(value, ir.Index):
+        return value.value.single_factor if value.value.is_plain else None
+    return value.name if isinstance(value, Var) else None
+
+
 def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: Callable[[Expr], Expr]) -> Statement:
     """Change the indices and the values that a statement holds outside its blocks."""
 
@@ -148,6 +155,8 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             return ir.Loop(name, span.map(index), body)
         case ir.Branch(condition, body, otherwise):
             return ir.Branch(value(condition), body, otherwise)
+        case ir.Offer(_, sizes):
+            return replace(statement, sizes=tuple(map(index, sizes)))
     return statement
 
 
@@ -179,6 +188,8 @@ def symbols_used(statement: Statement) -> set[str]:
             return set(symbols_among(*container.shape, *container.strides, *container.offset))
         case ir.View(container, target, window):
             return set(symbols_among(*container.shape, *container.strides, *container.offset, *target.index, *window))
+        case ir.Offer(_, sizes):
+            return set(symbols_among(*sizes))
         case ir.Touch(_, box, _, volume):
             return set(symbols_among(*box, volume or ZERO))
     return set(symbols_among(*(span for _, span in axes_of(statement))))

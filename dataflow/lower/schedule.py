@@ -60,10 +60,13 @@ def _surplus(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
 def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: Poly) -> Threading | None:
     """Colliding reductions go to a copy for each thread, unless cutting another axis avoids large copies."""
     axes = nest.axes[depth:]
-    found = [collision for collision in body.collisions(axes, 0, facts) if collision.kind != "trusted"]
-    if any(collision.kind == "order" for collision in found):
-        return None
-    names = sorted({collision.first.element.container for collision in found})
+    reduced = set()
+    for collision in body.collisions(axes, 0, facts):
+        if collision.kind == "order":
+            return None
+        if collision.kind == "reduction":
+            reduced.add(collision.first.element.container)
+    names = sorted(reduced - body.activated)
     shared = {name: reduction for name in names if (reduction := _reduction(body, name))}
     moving = body.locals | {name for name, _ in axes}
     copied = [
@@ -72,6 +75,7 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
         if any(not moving.isdisjoint(at.symbols) for use in body.uses[name] for at in use.element.index)
     ]
     copyable = len(shared) == len(names) and all(container.is_contiguous for container in copied)
+    copyable = copyable and all(body.containers[name].pages is None for name in names)
     if not copyable or any(len(container.shape) > 1 for container in copied):
         axis = _axis_free_of_collisions(nest, depth, body, facts)
         if axis is not None:

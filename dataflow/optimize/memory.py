@@ -10,10 +10,13 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated
 from dataflow.ir.traversal import Exits
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.transforms.dead_code import require_overwritten
+from dataflow.passes.prune import pruned
+from dataflow.transforms.dead_code import is_overwritten, only_stores, without_stores_to
 from dataflow.transforms.questions import Refusal, Where, require_written_first
 from dataflow.transforms.storage import hoist, is_movable, privatise
 
+_LOOK_AHEAD = 4
+"""How many later users of a container are asked whether they overwrite it."""
 _SMALL = 1024
 """Elements that fit on the stack, where allocating costs nothing."""
 
@@ -50,21 +53,30 @@ def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
 
 
 def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
-    """Drops each map whose results the next user of its one output overwrites."""
-    result: list[ir.Statement | None] = list(block)
-    last_user: dict[str, int] = {}
-    for position, statement in enumerate(block):
-        if Exits().of(statement):
-            last_user.clear()
-        for name in sorted(containers_in((statement,))):
-            earlier = result[last_user[name]] if name in last_user else None
-            if isinstance(earlier, ir.Map) and where.body((earlier,)).shared == {name}:
-                with suppress(Refusal):
-                    require_overwritten(earlier, statement, where)
-                    log.note("remove", name_of(earlier.origin), f"all that it writes of {_quoted(name)} is overwritten")
-                    result[last_user[name]] = None
-            last_user[name] = position
-    return tuple(statement for statement in result if statement is not None)
+    """Drops a map's stores to each container whose next users overwrite them, and the map if that is all it does."""
+    kept: list[ir.Statement] = []
+    users: dict[str, list[ir.Statement]] = {}
+    for given in reversed(block):
+        remains: ir.Block = (given,)
+        if isinstance(given, ir.Map) and (dead := _overwritten_outputs(given, users, where)):
+            names = ", ".join(map(_quoted, sorted(dead)))
+            log.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
+            remains = pruned(without_stores_to(remains, dead), loads_too=True)
+        for statement in remains:
+            if Exits().of(statement):
+                users.clear()
+            for name in containers_in((statement,)):
+                users[name] = [statement, *users.get(name, ())][:_LOOK_AHEAD]
+            kept.append(statement)
+    return tuple(reversed(kept))
+
+
+def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], where: Where) -> set[str]:
+    uses = where.body((nest,))
+    if uses.has_ordered_effects:
+        return set()
+    dead = {name for name in sorted(uses.shared & users.keys()) if is_overwritten(nest, name, users[name], where)}
+    return dead if dead == uses.shared and only_stores(nest) else dead - uses.read
 
 
 def without_zeroing(block: ir.Block, where: Where) -> ir.Block:

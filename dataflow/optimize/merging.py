@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from dataflow.algebra.poly import symbols_among
 from dataflow.analysis.idioms import as_copy, as_matrix_product
 from dataflow.analysis.work import work
@@ -10,14 +12,14 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import axes_of, blocks_of
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.transforms.fusion import cleared_between, fuse_deepest, recompute
+from dataflow.transforms.fusion import cleared_between, common_depth, fuse_deepest, recompute
 from dataflow.transforms.loops import expand
 from dataflow.transforms.questions import Refusal, Where, require, require_independent
 
 _LOOK_BACK = 6
-"""How many statements a map is moved up past, to meet one that it can fuse with."""
-_MOST_STATEMENTS = 64
-_MOST_STREAMS = 12
+"""How many other maps a map is moved up past, to meet one that it can fuse with."""
+_MOST_STATEMENTS = 1000
+_MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
 _MOST_RECOMPUTED = 32
 """Operations, for each use, that cost less than writing a value to memory and reading it back."""
@@ -33,14 +35,14 @@ def is_library_call(nest: ir.Map, where: Where) -> bool:
     return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
 
 
-def fused(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
-    """Each map joins the nearest one before it that shares a container with it, if it can."""
+def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:
+    """Each map joins the nearest one before it that shares a container with it, if it can; or any, if `unrelated`."""
     result: list[ir.Statement] = []
     for statement in block:
         result.append(statement)
         position: int | None = len(result) - 1
         while position is not None:  # what has just been fused may now join the map before it
-            position = _join_earlier(result, position, where, log)
+            position = _join_earlier(result, position, where, log, unrelated)
     return tuple(result)
 
 
@@ -49,34 +51,38 @@ def _common(first: ir.Map, second: ir.Map, where: Where) -> set[str]:
     return (a.shared | a.read) & (b.shared | b.read)
 
 
-def _require_modest(first: ir.Map, second: ir.Map, where: Where) -> None:
+def _require_modest(first: ir.Map, second: ir.Map, where: Where, most_streams: int = _MOST_STREAMS) -> None:
     a, b = where.body(first.body), where.body(second.body)
     require(len(a.statements) + len(b.statements) <= _MOST_STATEMENTS, "the body would grow too long")
     streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
-    require(streams <= _MOST_STREAMS, "it would walk too many arrays at once")
+    require(streams <= most_streams, "it would walk too many arrays at once")
     require(
         not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
     )
 
 
-def _join_earlier(block: list[ir.Statement], position: int, where: Where, log: Explanation) -> int | None:
+def _join_earlier(
+    block: list[ir.Statement], position: int, where: Where, log: Explanation, unrelated: bool
+) -> int | None:
     """Changes the block in place. Returns where the fused map is, if there is one."""
     if not isinstance(second := block[position], ir.Map):
         return None
-    for at in reversed(range(max(0, position - _LOOK_BACK), position)):
-        if isinstance(first := block[at], ir.Map) and _common(first, second, where):
+    earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
+    for at, first in islice(earlier, _LOOK_BACK):
+        if (related := _common(first, second, where)) or (unrelated and common_depth(first, second)):
             with log.trying("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}"):
+                _require_modest(first, second, where, _MOST_STREAMS * (4 if unrelated else 1))
                 before, nest, after = _joined(first, tuple(block[at + 1 : position]), second, where, log)
                 block[at : position + 1] = (*before, nest, *after)
                 return at + len(before)
-            break
+            if related and not unrelated:
+                break
     return None
 
 
 def _joined(
     first: ir.Map, between: ir.Block, second: ir.Map, where: Where, log: Explanation
 ) -> tuple[ir.Block, ir.Map, ir.Block]:
-    _require_modest(first, second, where)
     nest = fuse_deepest(first, second, where)
     for part in (first, second):
         try:
@@ -84,7 +90,7 @@ def _joined(
         except Refusal:
             raise Refusal("one of them must run in order, and would hold the other back") from None
     before, after = cleared_between(first, between, second, where)
-    shared = ", ".join(sorted(map(ir.user_name, _common(first, second, where))))
+    shared = ", ".join(sorted(map(ir.user_name, _common(first, second, where)))) or "nothing"
     reason = f"they share {shared}, and only within one iteration of {', '.join(ir.user_name(n) for n, _ in nest.axes)}"
     log.note("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}", reason)
     return before, nest, after

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dataflow.analysis.collisions import Body
 from dataflow.dtypes import ScheduleType
@@ -15,20 +15,43 @@ from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.optimize.ordering import arranged
 from dataflow.passes.prune import pruned
 from dataflow.transforms import dead_code
+from dataflow.transforms.forwarding import forwarded, with_reductions, without_repeated_stores
 from dataflow.transforms.loops import collapse, loop_to_map
-from dataflow.transforms.questions import Refusal, Where
+from dataflow.transforms.questions import Refusal, Where, unused_numbers
 
 _MOST_SWEEPS = 4
 """Removing a store can leave another transient unread, but seldom far."""
 
 
-def optimised(program: ir.Program, log: Explanation) -> ir.Program:
+@dataclass(frozen=True)
+class Options:
+    fusion: bool = True
+    dead_stores: bool = True
+    """Whether stores that are overwritten go. Those that nothing could ever read always do."""
+    fuse_unrelated: bool = False
+    """Whether maps fuse even if they share nothing, which saves no traffic but makes fewer of them."""
+
+
+def optimised(program: ir.Program, log: Explanation, options: Options = Options()) -> ir.Program:
     """Takes a flat program whose checks are placed. No transform then has to prove an access safe again."""
-    where = Where(argument_facts(program), containers_of(program))
+    where = Where(argument_facts(program), containers_of(program), _pinned(program.body), unused_numbers(program.body))
     body = _without_dead_stores(dead_code.without_dead_branches(program.body, where), where, log)
-    body = _Restructuring(log).block(body, where, True)
+    restructuring = _Restructuring(log, options)
+    body = pruned(with_reductions(restructuring.simplified(body, where), where), loads_too=True)
+    body = restructuring.block(body, where, True)
     body = _finished(_without_dead_stores(body, where, log), where, log)
     return replace(program, body=body)
+
+
+def _pinned(block: ir.Block) -> frozenset[str]:
+    """What a routine or the caller will look at."""
+    names: set[str] = set()
+    for statement in walk(block):
+        if isinstance(statement, ir.Offer):
+            names.update(statement.operands)
+        elif isinstance(statement, ir.Allocate) and statement.container.is_result:
+            names.add(statement.container.name)
+    return frozenset(names)
 
 
 def _without_dead_stores(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
@@ -54,15 +77,19 @@ def _is_candidate(body: Body) -> bool:
 class _Restructuring:
     """From the inside out: loops become maps, maps fuse, and transients follow their users inwards."""
 
-    def __init__(self, log: Explanation) -> None:
-        self.log = log
+    def __init__(self, log: Explanation, options: Options) -> None:
+        self.log, self.options = log, options
+
+    def simplified(self, block: ir.Block, where: Where) -> ir.Block:
+        block = dead_code.with_branches_merged(forwarded(block, where), where)
+        return without_repeated_stores(block, where) if self.options.dead_stores else block
 
     def block(self, block: ir.Block, where: Where, may_thread: bool) -> ir.Block:
         if not any(map(blocks_of, block)):
             return block
         block = memory.shrunk(block, where, self.log)
         block = tuple([self.statement(statement, where, may_thread) for statement in block])
-        return self.merged(memory.without_overwritten(block, where, self.log), where)
+        return self.merged(block, where)
 
     def statement(self, statement: ir.Statement, where: Where, may_thread: bool) -> ir.Statement:
         may_thread = may_thread and not (
@@ -84,12 +111,20 @@ class _Restructuring:
         return statement
 
     def merged(self, block: ir.Block, where: Where) -> ir.Block:
-        if sum(isinstance(statement, ir.Map) for statement in block) < 2:
+        if self.options.dead_stores:
+            block = memory.without_overwritten(block, where, self.log)
+        if not self.options.fusion or sum(isinstance(statement, ir.Map) for statement in block) < 2:
             return memory.shrunk(block, where, self.log)
         unchanged = {id(statement) for statement in block}
-        new = merging.fused(merging.recomputed(block, where, self.log), where, self.log)
+        new = merging.fused(merging.recomputed(block, where, self.log), where, self.log, self.options.fuse_unrelated)
         new = memory.shrunk(new, where, self.log)
-        return tuple(s if id(s) in unchanged else self.collapsed(where.within(s, self.merged)) for s in new)
+        return tuple(s if id(s) in unchanged else self.collapsed(where.within(s, self.joined)) for s in new)
+
+    def joined(self, block: ir.Block, where: Where) -> ir.Block:
+        """A block that was several: its parts share their values, then their branches and their maps."""
+        block = self.simplified(block, where)
+        block = tuple([where.within(s, self.joined) if isinstance(s, ir.Branch) else s for s in block])
+        return self.merged(block, where)
 
 
 def _finished(block: ir.Block, where: Where, log: Explanation) -> ir.Block:

@@ -87,6 +87,8 @@ class _Placer:
             case ir.Repeat(body) | ir.Labelled(_, body):
                 body, moving = self.block(body, facts)
                 return [replace(statement, body=body)], moving
+            case ir.Offer():
+                return [replace(statement, body=self.closed(statement.body, facts))], []
         return [statement], []
 
     def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:

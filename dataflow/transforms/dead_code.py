@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from codegen.expr import negated
@@ -10,7 +11,7 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.affine import facts_after, is_proved
 from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import Exits, bound_by, map_blocks, walk
-from dataflow.transforms.questions import Where, require
+from dataflow.transforms.questions import Refusal, Where, require_commute
 
 _EFFECTS = (ir.Check, ir.Print, ir.Pop, ir.Repeat)
 
@@ -18,7 +19,11 @@ _EFFECTS = (ir.Check, ir.Print, ir.Pop, ir.Repeat)
 def only_stores(statement: ir.Statement) -> bool:
     """Whether all that a statement can do is write containers, and come to an end."""
     declares = bound_by(statement) is not None or isinstance(statement, ir.Allocate)
-    return not declares and not Exits().of(statement) and not any(isinstance(s, _EFFECTS) for s in walk((statement,)))
+    return not declares and not Exits().of(statement) and not any(map(_has_effect, walk((statement,))))
+
+
+def _has_effect(statement: ir.Statement) -> bool:
+    return isinstance(statement, _EFFECTS) or (isinstance(statement, ir.Allocate) and statement.container.is_result)
 
 
 def never_read(block: ir.Block, where: Where) -> set[str]:
@@ -33,31 +38,60 @@ def without_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
     """Also drops the loops and branches that this leaves with nothing to do. A region goes whole or not at all."""
     kept = []
     for given in block:
-        statement = (
-            given if isinstance(given, ir.Region) else map_blocks(given, lambda inner: without_stores_to(inner, dead))
-        )
+        is_whole = isinstance(given, ir.Region | ir.Offer)
+        statement = given if is_whole else map_blocks(given, lambda inner: without_stores_to(inner, dead))
         inner = list(walk((statement,)))
         private = {s.container.name for s in inner if isinstance(s, ir.Allocate)}
         written = {s.target.container for s in inner if isinstance(s, ir.Store)}
         if written - private - dead or not only_stores(statement):
             kept.append(statement)
     used = containers_in(tuple(kept)) if any(isinstance(s, ir.Allocate) for s in kept) else set()
-    return tuple(s for s in kept if not isinstance(s, ir.Allocate) or s.container.name in used)
+    return tuple(s for s in kept if not isinstance(s, ir.Allocate) or s.container.name in used or _has_effect(s))
 
 
-def require_overwritten(statement: ir.Statement, later: ir.Statement, where: Where) -> None:
-    """All that the statement does is undone by a later one, before anything reads it."""
-    uses = where.body((statement,))
-    require(only_stores(statement) and not uses.has_ordered_effects, "it does more than write")
-    for name in sorted(uses.shared):
-        container, what = where.containers[name], repr(ir.user_name(name))
+def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], where: Where) -> bool:
+    """Whether the next users of a container undo all that a statement writes to it, before one reads it."""
+    container = where.containers[name]
+    left = [use for use in where.body((statement,)).uses[name] if use.writes]
+    for later in users:
         flow = Flow((later,), container, where.facts)
-        require(not flow.reads_old_values, f"{what} is read again")
-        for use in (use for use in uses.uses[name] if use.writes):
-            facts = where.facts.given(*use.facts.known)
-            require(
-                is_among(use.element.index, flow.overwritten, container, facts), f"{what} is not sure to be overwritten"
-            )
+        if flow.reads_old_values:
+            return False
+        left = [
+            use
+            for use in left
+            if not is_among(use.element.index, flow.overwritten, container, where.facts.given(*use.facts.known))
+        ]
+        if not left:
+            return True
+    return False
+
+
+def with_branches_merged(block: ir.Block, where: Where) -> ir.Block:
+    """One branch for neighbours on the same condition. Values that are named between them go first."""
+    result: list[ir.Statement] = []
+    last: int | None = None
+    for statement in block:
+        if isinstance(statement, ir.Branch) and last is not None:
+            first, between = result[last], tuple(result[last + 1 :])
+            assert isinstance(first, ir.Branch)
+            if first.condition == statement.condition and _may_go_first(between, first, where):
+                both = ir.Branch(first.condition, first.body + statement.body, first.otherwise + statement.otherwise)
+                result[last:] = (*between, both)
+                last = len(result) - 1
+                continue
+        last = len(result) if isinstance(statement, ir.Branch) else last
+        result.append(statement)
+    return tuple(result)
+
+
+def _may_go_first(between: ir.Block, branch: ir.Branch, where: Where) -> bool:
+    try:
+        if not all(isinstance(statement, ir.Let) for statement in between):
+            require_commute((branch,), between, where)
+    except Refusal:
+        return False
+    return True
 
 
 def without_dead_branches(block: ir.Block, where: Where) -> ir.Block:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +13,7 @@ from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import assuming, inside
 from dataflow.ir.renaming import with_new_names
-from dataflow.ir.traversal import Exits, bound_by, map_blocks, symbols_used, walk
+from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, symbols_used, walk
 
 _MOST_REMEMBERED = 256
 
@@ -68,6 +69,17 @@ class Where:
                 self.recent_bodies.clear()
             self.recent_bodies[key] = Body(block, self.containers)
         return self.recent_bodies[key]
+
+
+def unused_numbers(block: ir.Block) -> Iterator[int]:
+    """For `Where.fresh`, in a program that may have been transformed before."""
+    names = [
+        name
+        for s in walk(block)
+        for name in (*names_declared((s,)), *(axis for axis, _ in axes_of(s)))
+        if "@new" in name
+    ]
+    return itertools.count(max((int(n) + 1 for name in names for n in re.findall(r"@new(\d+)", name)), default=0))
 
 
 def names_declared(block: ir.Block) -> set[str]:

@@ -24,7 +24,8 @@ AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
 
 
 def is_movable(container: ir.Container, where: Where) -> bool:
-    return container.kind in ("array", "scalar") and container.values is None and container.name not in where.pinned
+    is_plain = container.kind in ("array", "scalar") and container.values is None and container.pages is None
+    return is_plain and container.name not in where.pinned
 
 
 def touched(block: ir.Block, name: str, where: Where) -> Box:
