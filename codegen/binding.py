@@ -18,12 +18,13 @@ from typing import Any
 import numpy as np
 
 from codegen import cache, plans
-from codegen.emit import ENTRY_POINT, source_file
 from codegen.exports import ffi
+from codegen.sources import ENTRY_POINT, source_file
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
 
 NO_MEMORY = -3
 """The code of the fault that has no place in the program; `DF_NO_MEMORY` in context.h."""
+_ANY = 2**31 - 1
 
 
 class Fault(Exception):
@@ -117,7 +118,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _load(source: str, toolchain: Toolchain) -> Any:
+def _load(source: str, toolchain: Toolchain, extra: Flags = ()) -> Any:
     """Some C as a library, newly built or from the cache. It is unloaded with its last reference."""
     if toolchain not in _runtimes:
         # The runtime is built meanwhile, on the guess that it will find that the best flags work.
@@ -126,12 +127,12 @@ def _load(source: str, toolchain: Toolchain) -> Any:
             helper.start()
         with suppress(CompilerError):
             best = toolchain.flag_choices()[0]
-            guess = cache.load(source, toolchain, best, partial(_open_after, helper))
+            guess = cache.load(source, toolchain, (*best, *extra), partial(_open_after, helper))
             if runtime(toolchain).flags == best:
                 return guess
         if helper.is_alive():
             helper.join()
-    return cache.load(source, toolchain, runtime(toolchain).flags, ffi.dlopen)
+    return cache.load(source, toolchain, (*runtime(toolchain).flags, *extra), ffi.dlopen)
 
 
 def _try_runtime(toolchain: Toolchain) -> None:
@@ -157,11 +158,12 @@ class Library:
 
     call: Callable[[tuple[plans.Plan, ...], tuple[str, ...], int, tuple[Any, ...], dict[str, Any]], Any]
     """`call(plans, names, most_positional, args, kwargs)` runs the first plan that the arguments fit, and returns a
-    tuple of its results; or returns None, having done nothing. Each plan has a record for each name."""
+    sequence of its results; or returns None, having done nothing. Each plan has a record for each name."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, contract: bool = True) -> None:
+        """Without `contract`, a multiplication and an addition fuse at most within one expression."""
         toolchain = find_toolchain()
-        self._library = _load(source, toolchain)
+        self._library = _load(source, toolchain, () if contract else ("-ffp-contract=on",))
         if "#pragma omp parallel" in source:
             runtime(toolchain).warn_once_without_openmp()
         self._entry = int(ffi.cast("uintptr_t", getattr(self._library, ENTRY_POINT)))
@@ -171,15 +173,19 @@ class Library:
     def plan(
         self,
         records: Sequence[plans.Record],
-        order: Sequence[int],
-        result_makers: Sequence[Callable[[], np.ndarray]] = (),
+        sources: Sequence[int | np.ndarray],
+        results: plans.Results | None = None,
+        threads: int | None = None,
         may_overlap: bool = False,
     ) -> plans.Plan:
-        """`order` picks the program's parameters from the arguments followed by the results.
+        """Each parameter of the program has a source: a position among the arguments followed by the results, or an
+        array that the caller keeps alive.
 
         `may_overlap` waives the check that no other buffer reaches between the ends of one that is written.
         """
-        return plans.packed([self._entry, self._prints, may_overlap, len(order), *order], records, result_makers)
+        return plans.packed(
+            [self._entry, self._prints, may_overlap, min(threads or _ANY, _ANY)], sources, records, results
+        )
 
 
 def _after_flush(call: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,6 @@
-"""Compiled libraries on disk, shared between processes without locks.
+"""Compiled libraries and generated code on disk, shared between processes without locks.
 
-An entry is `<key>/<checksum>.so`. It is built under a temporary name and renamed into place, so a reader sees all
+An entry is `<key>/<checksum>.*`. It is built under a temporary name and renamed into place, so a reader sees all
 of it or nothing; the checksum catches damage done later, which would otherwise crash the loader. A process runs a
 private copy, so nothing that happens to the cache afterwards can touch code that is loaded.
 """
@@ -89,7 +89,7 @@ def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable
             with _scratch(parent) as scratch:
                 if binary is None:
                     binary = toolchain.compile(source, flags, Path(scratch)).read_bytes()
-                    _store(entry, binary, limit)
+                    _store(entry, binary, ".so", limit)
                 # The loader takes two files of one path for the same library, so the name says what is inside.
                 (private := Path(scratch, f"dataflow-{entry.name}.so")).write_bytes(binary)
                 return open_library(str(private))
@@ -99,6 +99,17 @@ def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable
         f"cannot build or load a library, either in the cache ({problems[0]}) or in the temporary folder "
         f"({problems[1]}). Free some space, or set DATAFLOW_CACHE_DIR to a writable folder that allows execution."
     )
+
+
+def remembered(key: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, which the key must determine: from the cache, or made now and kept there."""
+    limit, entry = size_limit(), folder() / _digest(f"remembered\0{key}".encode(errors="surrogatepass"))
+    if (data := _read(entry)) is None:
+        data = make()
+        with suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        _store(entry, data, ".data", limit)
+    return data
 
 
 def _scratch(parent: Path | None) -> tempfile.TemporaryDirectory[str]:
@@ -115,9 +126,9 @@ def _read(entry: Path) -> bytes | None:
     return None
 
 
-def _store(entry: Path, binary: bytes, limit: int) -> None:
+def _store(entry: Path, binary: bytes, suffix: str, limit: int) -> None:
     with suppress(OSError), _scratch(entry.parent) as scratch:
-        (staged := Path(scratch, f"{_digest(binary)}.so")).write_bytes(binary)
+        (staged := Path(scratch, f"{_digest(binary)}{suffix}")).write_bytes(binary)
         entry.mkdir(exist_ok=True)
         staged.replace(entry / staged.name)
     with suppress(OSError):

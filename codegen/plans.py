@@ -38,17 +38,30 @@ class Axis(NamedTuple):
     most: int
 
 
+class Results(NamedTuple):
+    """`make` takes the integer arguments at the positions `sizes`, and returns a new list with an item for each result:
+    an array, or None for one that the program allocates. If it returns None instead, the call is declined."""
+
+    make: Callable[..., list[Any] | None]
+    sizes: tuple[int, ...]
+
+
 class Plan(NamedTuple):
     """As runtime.c reads it."""
 
     words: bytes
     types: tuple[type | None, ...]
-    result_makers: tuple[Callable[[], np.ndarray], ...]
+    make_results: Callable[..., list[Any] | None] | None
 
 
-def packed(header: Sequence[int], records: Sequence[Record], makers: Sequence[Callable[[], np.ndarray]]) -> Plan:
-    words = [*header, *(word for record in records for word in record.words)]
-    return Plan(struct.pack(f"{len(words)}q", *words), tuple(record.kind for record in records), tuple(makers))
+def packed(
+    header: Sequence[int], sources: Sequence[int | np.ndarray], records: Sequence[Record], results: Results | None
+) -> Plan:
+    """A source is a position, or an array whose address is stored, inverted to tell the two apart."""
+    places = [one if isinstance(one, int) else ~one.__array_interface__["data"][0] for one in sources]
+    make, sizes = results or (None, ())
+    words = [*header, len(places), len(sizes), *places, *sizes, *(word for record in records for word in record.words)]
+    return Plan(struct.pack(f"{len(words)}q", *words), tuple(record.kind for record in records), make)
 
 
 def absent(value: int = 0) -> Record:

@@ -21,10 +21,13 @@ typedef struct { const char *name; void *function; int flags; const char *doc; }
 enum { METH_FASTCALL = 0x80, PyBUF_STRIDES = 0x18, PyBUF_FORMAT = 0x4 };
 
 PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *), *Py_BuildValue(const char *, ...);
-PyObject *PyObject_Type(PyObject *), *PyObject_CallNoArgs(PyObject *), *PyDict_GetItem(PyObject *, PyObject *);
+PyObject *PyObject_Type(PyObject *), *PyObject_CallObject(PyObject *, PyObject *), *PyDict_GetItem(PyObject *, PyObject *);
 PyObject *PyTuple_New(py_size), *PyTuple_GetItem(PyObject *, py_size), *PyLong_FromLongLong(long long);
 PyObject *PyImport_ImportModule(const char *), *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
-PyObject *PyErr_Occurred(void);
+PyObject *PyErr_Occurred(void), *PyList_GetItem(PyObject *, py_size);
+extern PyObject _Py_NoneStruct;
+#define NONE (&_Py_NoneStruct)
+int PyList_SetItem(PyObject *, py_size, PyObject *);
 py_size PyTuple_Size(PyObject *), PyDict_Size(PyObject *);
 int PyTuple_SetItem(PyObject *, py_size, PyObject *), PyObject_GetBuffer(PyObject *, Py_buffer *, int);
 int PyErr_CheckSignals(void), PyGILState_Ensure(void), PyList_Append(PyObject *, PyObject *), omp_get_max_threads(void);
@@ -55,9 +58,19 @@ enum { MOST_FAULT_VALUES = 64, POLL_NANOSECONDS = 50000000 };
 typedef struct {
   df_context shared;
   pthread_t caller;
-  PyObject *error_type, *error, *traceback;
+  PyObject *results, *error_type, *error, *traceback;
   int64_t last_poll, value_count, values[MOST_FAULT_VALUES];
 } call_context;
+
+/* A new tuple, or null with an exception set. */
+static PyObject *integers(py_size count, const int64_t *values) {
+  PyObject *tuple = PyTuple_New(count);
+  for (py_size at = 0; tuple && at < count; at++) {
+    PyObject *item = PyLong_FromLongLong(values[at]);
+    if (!item || PyTuple_SetItem(tuple, at, item)) return Py_DecRef(tuple), (PyObject *)0;
+  }
+  return tuple;
+}
 
 static void fail(df_context *context, int code, int count, const int64_t *values) {
   call_context *call = (call_context *)context;
@@ -100,10 +113,33 @@ static void *find_routine(df_context *context, const char *name) {
   return address;
 }
 
+/* Nobody else holds a result yet, so its memory stays where it is. Returns whether all went well. */
+static int find_memory(PyObject *result, void **address) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(result, &view, PyBUF_STRIDES)) return 0;
+  *address = view.buf;
+  PyBuffer_Release(&view);
+  return 1;
+}
+
+/* A result whose size only the run knows. Null if NumPy cannot make it, which the program then reports. */
+static void *new_result(df_context *context, int slot, const char *dtype, int zeroed, int rank, const int64_t *shape) {
+  int gil = PyGILState_Ensure();
+  void *address = 0;
+  PyObject *numpy = PyImport_ImportModule("numpy"), *sizes = numpy ? integers(rank, shape) : 0;
+  PyObject *array = sizes ? PyObject_CallMethod(numpy, zeroed ? "zeros" : "empty", "Os", sizes, dtype) : 0;
+  if (!array || PyList_SetItem(((call_context *)context)->results, slot, array) || !find_memory(array, &address))
+    PyErr_Clear();
+  Py_DecRef(numpy), Py_DecRef(sizes);
+  PyGILState_Release(gil);
+  return address;
+}
+
 /* Matching arguments. Each `take` reads one record of a plan, and returns the next, or null if it does not fit. */
 
-enum { WORDS, TYPES, RESULT_MAKERS };                                   /* the items of a plan */
-enum { ENTRY, PRINTS, MAY_OVERLAP, PARAMETER_COUNT, PARAMETERS };       /* how its words start; records follow */
+enum { WORDS, TYPES, MAKE_RESULTS }; /* the items of a plan */
+/* How its words start. After the parameters' sources come the sizes of the results, then the records. */
+enum { ENTRY, PRINTS, MAY_OVERLAP, MOST_THREADS, PARAMETER_COUNT, SIZE_COUNT, PARAMETERS };
 enum { ABSENT, SIZE, IGNORED, BUFFER, PACKED, INTEGER, REAL, COMPLEX }; /* how a record starts */
 enum { UNKNOWN = -1 };
 
@@ -193,7 +229,7 @@ static const int64_t *take(const int64_t *record, PyObject *type, argument *into
 }
 
 static int fits(const int64_t *words, PyObject *types, py_size count, argument *arguments) {
-  const int64_t *record = words + PARAMETERS + words[PARAMETER_COUNT];
+  const int64_t *record = words + PARAMETERS + words[PARAMETER_COUNT] + words[SIZE_COUNT];
   for (py_size at = 0; at < count; at++) arguments[at].size = UNKNOWN;
   for (py_size at = 0; at < count; at++)
     if (!(record = take(record, PyTuple_GetItem(types, at), &arguments[at], arguments))) return PyErr_Clear(), 0;
@@ -206,21 +242,28 @@ static int fits(const int64_t *words, PyObject *types, py_size count, argument *
 /* Running */
 
 static void raise_fault(PyObject *fault_type, const call_context *call) {
-  PyObject *details = PyTuple_New(1 + call->value_count);
-  for (int at = 0; details && at <= call->value_count; at++)
-    PyTuple_SetItem(details, at, PyLong_FromLongLong(at ? call->values[at - 1] : call->shared.failed));
-  if (!PyErr_Occurred()) PyErr_SetObject(fault_type, details);
+  int64_t values[1 + MOST_FAULT_VALUES] = {call->shared.failed};
+  __builtin_memcpy(values + 1, call->values, call->value_count * sizeof *values);
+  PyObject *details = integers(1 + call->value_count, values);
+  if (details) PyErr_SetObject(fault_type, details);
   Py_DecRef(details);
 }
 
 /* Returns whether all went well; if not, an exception is set. */
-static int run(const int64_t *words, void **addresses, PyObject *fault_type) {
+static int run(const int64_t *words, const argument *arguments, py_size count, PyObject *results, PyObject *fault_type) {
   void *parameters[words[PARAMETER_COUNT] + 1];
-  for (int64_t at = 0; at < words[PARAMETER_COUNT]; at++) parameters[at] = addresses[words[PARAMETERS + at]];
-  int threads = dataflow_threads();
+  for (int64_t at = 0; at < words[PARAMETER_COUNT]; at++) {
+    int64_t source = words[PARAMETERS + at];
+    if (source < count) parameters[at] = source < 0 ? (void *)~source : arguments[source].address;
+    else if (!find_memory(PyList_GetItem(results, source - count), &parameters[at])) return 0;
+  }
+  int64_t threads = dataflow_threads();
   call_context call;
-  call.shared = (df_context){threads ? threads : 1, 0, fail, poll_signals, allocate, grow, find_routine};
-  call.caller = pthread_self(), call.last_poll = call.value_count = 0, call.error_type = 0;
+  call.shared = (df_context){
+      .threads = !threads ? 1 : threads < words[MOST_THREADS] ? threads : words[MOST_THREADS],
+      .fail = fail, .poll = poll_signals, .allocate = allocate, .grow = grow, .routine = find_routine,
+  };
+  call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
   void *thread = PyEval_SaveThread();
   ((void (*)(df_context *, void **))words[ENTRY])(&call.shared, parameters);
   if (words[PRINTS]) fflush(stdout);
@@ -230,17 +273,14 @@ static int run(const int64_t *words, void **addresses, PyObject *fault_type) {
   return !call.shared.failed;
 }
 
-/* A tuple of new arrays, and their addresses. Nobody else holds them yet, so their memory stays where it is. */
-static PyObject *make_results(PyObject *makers, py_size count, void **addresses) {
-  PyObject *results = PyTuple_New(count);
-  for (py_size at = 0; results && at < count; at++) {
-    Py_buffer view;
-    PyObject *array = PyObject_CallNoArgs(PyTuple_GetItem(makers, at));
-    if (!array || PyTuple_SetItem(results, at, array) || PyObject_GetBuffer(array, &view, PyBUF_STRIDES))
-      return Py_DecRef(results), (PyObject *)0;
-    addresses[at] = view.buf;
-    PyBuffer_Release(&view);
-  }
+/* See `Results` in plans.py. */
+static PyObject *make_results(PyObject *make, const int64_t *words, const argument *arguments) {
+  if (make == NONE) return PyTuple_New(0);
+  int64_t values[words[SIZE_COUNT] + 1];
+  const int64_t *positions = words + PARAMETERS + words[PARAMETER_COUNT];
+  for (int64_t at = 0; at < words[SIZE_COUNT]; at++) values[at] = *(int64_t *)arguments[positions[at]].address;
+  PyObject *sizes = integers(words[SIZE_COUNT], values), *results = sizes ? PyObject_CallObject(make, sizes) : 0;
+  Py_DecRef(sizes);
   return results;
 }
 
@@ -249,12 +289,8 @@ static PyObject *run_first_fit(PyObject *plans, py_size count, argument *argumen
     PyObject *plan = PyTuple_GetItem(plans, n);
     const int64_t *words = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(plan, WORDS));
     if (!fits(words, PyTuple_GetItem(plan, TYPES), count, arguments)) continue;
-    PyObject *makers = PyTuple_GetItem(plan, RESULT_MAKERS);
-    py_size result_count = PyTuple_Size(makers);
-    void *addresses[count + result_count + 1];
-    for (py_size at = 0; at < count; at++) addresses[at] = arguments[at].address;
-    PyObject *results = make_results(makers, result_count, addresses + count);
-    if (results && run(words, addresses, fault_type)) return results;
+    PyObject *results = make_results(PyTuple_GetItem(plan, MAKE_RESULTS), words, arguments);
+    if (results == NONE || (results && run(words, arguments, count, results, fault_type))) return results;
     return Py_DecRef(results), (PyObject *)0;
   }
   return Py_BuildValue("");

@@ -1,8 +1,8 @@
 """Stateful dataflow graphs, compiled to threaded, vectorised C."""
 
-from dataflow import data, dtypes, memlet, nodes, properties, sdfg, subsets, symbolic, transformation
-from dataflow.arrays import ndarray
-from dataflow.copying import copy_graph, copyto
+from typing import TYPE_CHECKING
+
+from dataflow import dtypes, lazy
 from dataflow.dtypes import (
     AllocationLifetime,
     Language,
@@ -25,18 +25,34 @@ from dataflow.dtypes import (
     uint64,
 )
 from dataflow.errors import InvalidSDFGError
-from dataflow.memlet import Memlet
-from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
-from dataflow.sdfg.propagation import propagate_memlets_sdfg
-from dataflow.symbolic import symbol
+
+if TYPE_CHECKING:
+    from dataflow import data, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
+    from dataflow.arrays import ndarray
+    from dataflow.copying import copy_graph, copyto
+    from dataflow.memlet import Memlet
+    from dataflow.numpy_frontend import jit
+    from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
+    from dataflow.sdfg.propagation import propagate_memlets_sdfg
+    from dataflow.symbolic import symbol
 
 __version__ = "0.1.0"
 
 __all__ = [
     "SDFG", "AllocationLifetime", "InterstateEdge", "InvalidSDFGError", "Language", "Memlet", "SDFGState",
-    "ScheduleType", "StorageType", "bool", "bool_", "complex64", "complex128", "copy_graph", "copyto",
-    "data", "dtypes", "float32", "float64",
-    "int8", "int16", "int32", "int64", "memlet", "ndarray", "nodes", "propagate_memlets_sdfg", "properties", "sdfg",
-    "subsets", "symbol", "symbolic", "transformation",
+    "ScheduleType", "StorageType", "bool", "bool_", "complex64", "complex128", "copy_graph", "copyto", "data", "dtypes",
+    "float32", "float64", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "ndarray", "nodes",
+    "propagate_memlets_sdfg", "properties", "sdfg", "sparse", "subsets", "symbol", "symbolic", "transformation",
     "typeclass", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
+
+# Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
+_HOMES = {
+    "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
+    "Memlet": "memlet", "symbol": "symbolic", "ndarray": "arrays", "copy_graph": "copying", "copyto": "copying",
+    "jit": "numpy_frontend",
+}  # fmt: skip
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
+    __getattr__, __dir__ = lazy.attributes(__name__, _HOMES)
+import dataflow.sdfg  # noqa

@@ -615,7 +615,7 @@ def test_each_call_returns_a_new_array(checked_calls):
     results = [program(N=size) for size in (3, 1, 3, 0, 1, 3)]
     assert [result.tolist() for result in results] == [[0, 1, 2], [0], [0, 1, 2], [], [0], [0, 1, 2]]
     assert not np.shares_memory(results[2], results[5])
-    assert len(checked_calls) == 3
+    assert len(checked_calls) == 1
     last = weakref.ref(results[-1])
     del results
     assert last() is None

@@ -201,7 +201,7 @@ def test_another_process_finds_what_was_built(folder, compiler, tmp_path):
     assert output_of(start(code, tmp_path / "work", TMPDIR=str(tmp_path / "temp"), PYTHONHASHSEED="1")) == ["2.0"]
     built = len(cache.entries()), len(runs())
     assert output_of(start(code, tmp_path / "work", PYTHONHASHSEED="2")) == ["2.0"]
-    assert built[0] == len(os.listdir(folder)) == 2  # the runtime and the program
+    assert built[0] == len(os.listdir(folder)) == 3  # the runtime, the C of the program, and its library
     assert built[1] != 2 or len(runs()) == 2  # flags that the compiler refuses are tried again
     assert os.listdir(tmp_path / "work") == os.listdir(tmp_path / "temp") == []
 
@@ -269,10 +269,11 @@ def test_with_no_room_anywhere_the_error_says_what_to_do(folder, monkeypatch):
 def test_the_least_recently_used_entries_make_room(folder, monkeypatch):
     programs = [scale(factor).compile() for factor in (2, 3, 4)]
     (folder / "notes.txt").write_text("not the cache's")
-    first, second, third = entries = cache.entries()
+    entries = cache.entries()
+    first, second, third = (entry for entry in entries if any(entry.path.glob("*.so")))
     for age, entry in enumerate(entries):
         os.utime(entry.path, (age, age))
-    monkeypatch.setenv("DATAFLOW_CACHE_MB", f"{3.5 * first.size / 2**20:f}")
+    monkeypatch.setenv("DATAFLOW_CACHE_MB", f"{(sum(entry.size for entry in entries) + first.size / 2) / 2**20:f}")
     scale(2).compile(), scale(5).compile()
     assert [entry.path.exists() for entry in (first, second, third)] == [True, False, True]
     assert sum(entry.size for entry in cache.entries()) <= cache.size_limit()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -12,7 +12,8 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentError
-from dataflow.ir.nodes import Container, user_name
+from dataflow.ir.nodes import Allocate, Container, Program, user_name
+from dataflow.ir.traversal import walk
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.sizes import Sizes
 
@@ -29,6 +30,12 @@ class Signature:
     """Symbols that were fixed when compiling, and may still be passed with that value."""
     unused: frozenset[str]
     """Symbols that are declared, and may be passed, but that nothing reads."""
+    fixed: frozenset[str] = frozenset()
+    """The containers that were bound once, and that no call passes."""
+    returned: tuple[str, ...] = ()
+    """The results, in order. One that is not among the containers is allocated by the run itself."""
+    overwritten: frozenset[str] = frozenset()
+    """The results that need not start as zeros."""
 
     def __post_init__(self) -> None:
         if len(set(self.positional)) < len(self.positional):
@@ -41,9 +48,14 @@ class Signature:
                 )
 
     @cached_property
+    def passed(self) -> tuple[Container, ...]:
+        """The containers that each call has its own memory for."""
+        return tuple(container for container in self.containers if container.name not in self.fixed)
+
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
-        """What the generated code takes, in order."""
-        return *(container.name for container in self.containers), *self.symbols
+        """What each call gives the generated code."""
+        return *(container.name for container in self.passed), *self.symbols
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -51,13 +63,22 @@ class Signature:
         return tuple(dict.fromkeys((*self.positional, *self.parameters, *sorted(self.unused), *self.constants)))
 
     @cached_property
-    def returned(self) -> tuple[str, ...]:
-        names = [c.name for c in self.containers if c.name == "__return" or c.name.startswith("__return_")]
-        return tuple(sorted(names, key=lambda name: (len(name), name)))
-
-    @cached_property
     def size_symbols(self) -> frozenset[str]:
-        return frozenset().union(*(value.symbols for c in self.containers for value in (*c.shape, *c.strides)))
+        return layout_symbols(self.passed)
+
+
+def layout_symbols(containers: Iterable[Container]) -> frozenset[str]:
+    return frozenset().union(*(value.symbols for c in containers for value in (*c.shape, *c.strides)))
+
+
+def result_names(program: Program) -> tuple[str, ...]:
+    """`__return`, or `__return_0` and so on. Those that the run allocates stand at the position of their number."""
+    names = {c.name for c in program.arguments if c.name == "__return" or c.name.startswith("__return_")}
+    late = {s.container.name for s in walk(program.body) if isinstance(s, Allocate) and s.container.role == "result"}
+    names |= set(map(user_name, late))
+    if late and names != {"__return"}:
+        names = {f"__return_{n}" for n in range(1 + max(int(name.removeprefix("__return_")) for name in names))}
+    return tuple(sorted(names, key=lambda name: (len(name), name)))
 
 
 class Call(NamedTuple):
@@ -73,10 +94,10 @@ class Call(NamedTuple):
 def bind(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
     """Raises `ArgumentError` unless the arguments fit. Writes to none of them."""
     given = _by_name(signature, args, kwargs)
-    present = [container for container in signature.containers if container.name in given]
+    present = [container for container in signature.passed if container.name in given]
     arrays = {c.name: _as_array(c, given[c.name], c.name in signature.written) for c in present}
     sizes = Sizes(signature.name, signature.symbols, given, [(c, arrays[c.name]) for c in present])
-    declared = {c.name: sizes.checked_layout(c, arrays.get(c.name)) for c in signature.containers}
+    declared = {c.name: sizes.checked_layout(c, arrays.get(c.name)) for c in signature.passed}
     call = Call(given, {}, set(), {})
     for name, dtype in signature.symbols.items():
         is_integer = name in sizes.values
@@ -84,13 +105,13 @@ def bind(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             np.int64(sizes.values[name]) if is_integer else conversions.as_number(name, given[name], dtype)
         )
     overlapped = _overlapped_inputs(arrays, signature.written)
-    for container in signature.containers:
+    for container in signature.passed:
         name, array = container.name, arrays.get(container.name)
         shape, strides = declared[name]
         if array is None:
-            call.values[name] = _allocated(container, shape, strides)
+            call.values[name] = allocated(container, shape, strides, name not in signature.overwritten)
         elif name in overlapped or not layouts.has_strides(array, strides):
-            call.values[name], call.originals[name] = _allocated(container, shape, strides), array
+            call.values[name], call.originals[name] = allocated(container, shape, strides, False), array
             call.values[name][...] = array
         else:
             call.values[name] = array
@@ -129,7 +150,7 @@ def _as_array(container: Container, value: Any, written: bool) -> np.ndarray:
             raise ArgumentError(
                 f"the scalar {name!r} is written, so a number cannot hold the result. Pass np.zeros(1, np.{dtype})."
             )
-        return conversions.as_number(name, value, dtype).reshape(1)
+        return conversions.as_number(name, value, dtype).reshape([1] * len(container.shape))
     array = conversions.as_view(name, value)
     if array.dtype != dtype and array.dtype != dtype.newbyteorder():
         raise ArgumentError(
@@ -149,9 +170,9 @@ def _as_array(container: Container, value: Any, written: bool) -> np.ndarray:
     return array
 
 
-def _allocated(container: Container, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+def allocated(container: Container, shape: tuple[int, ...], strides: tuple[int, ...], zeroed: bool) -> np.ndarray:
     try:
-        array = layouts.zeros(shape, strides, container.dtype)
+        array = layouts.allocator(shape, strides, container.dtype, zeroed)()
     except (ValueError, OverflowError, MemoryError):
         raise MemoryError(f"there is not enough memory for the array {container.name!r} of shape {shape}") from None
     if layouts.overlaps_itself(array):

@@ -1,19 +1,60 @@
-"""From a front end's program to a function."""
+"""The one way from a program to a function, for graphs and for every front end."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
 
 from dataflow.ir import nodes as ir
-from dataflow.runtime.arguments import Signature
+from dataflow.runtime.arguments import Signature, result_names
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.runtime.pipeline import checked, generate
+from dataflow.runtime.generated import Generated
+from dataflow.runtime.index import looked_up
+from dataflow.runtime.options import Options
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-def compiled(program: ir.Program, positional: Sequence[str] = ()) -> CompiledSDFG:
-    """`positional` names the arguments and symbols that a call may pass by position, in order."""
-    generated = generate(checked(program))
+def generated(program: ir.Program, **choices: Any) -> Generated:
+    """The program's code, which needs no compiler. The choices are the fields of `Options`."""
+    options = Options(**choices)
+
+    def generate() -> Generated:
+        from dataflow.runtime import pipeline  # most of the library, which a warm start does without
+
+        return pipeline.generate(program, options)
+
+    return looked_up(program, (options,), generate)
+
+
+def compiled(
+    program: ir.Program,
+    positional: Sequence[str] = (),
+    *,
+    fixed: Mapping[str, Any] = _NOTHING,
+    threads: int | None = None,
+    constants: Mapping[str, Any] = _NOTHING,
+    unused: frozenset[str] = frozenset(),
+    **choices: Any,
+) -> CompiledSDFG:
+    """`positional` names the arguments and symbols that a call may pass by position, in order.
+
+    `fixed` binds arguments once, so that calls neither pass nor check them; names that the program lacks are ignored.
+    Only the address of such an array is taken: that it is what the code expects is the caller's promise. Calls use at
+    most `threads` threads. See `Signature` for `constants` and `unused`, and `Options` for the other choices.
+    """
+    code = generated(program, **choices)
+    bound: dict[str, np.ndarray] = {c.name: fixed[c.name] for c in program.arguments if c.name in fixed}
     signature = Signature(
-        program.name, program.arguments, dict(program.symbols), tuple(positional), generated.written, {}, frozenset()
-    )
-    return CompiledSDFG(signature, generated)
+        program.name, program.arguments, dict(program.symbols), tuple(positional), code.written, dict(constants),
+        unused, frozenset(bound), result_names(program), code.overwritten,
+    )  # fmt: skip
+    if Options(**choices).target == "cpu":
+        return CompiledSDFG(signature, code, bound, threads)
+    from dataflow.gpu.target import load
+
+    function: CompiledSDFG = load(signature, code, bound)
+    return function

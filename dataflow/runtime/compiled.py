@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from codegen import binding, plans
-from dataflow.errors import located
 from dataflow.runtime.arguments import Call, Signature, bind
 from dataflow.runtime.expectations import Expectations
-from dataflow.runtime.layouts import allocator
-from dataflow.runtime.pipeline import Generated
+from dataflow.runtime.generated import Generated
+from dataflow.runtime.results import result_maker
 
 _MOST_PLANS = 32
 
@@ -20,17 +20,45 @@ _MOST_PLANS = 32
 class CompiledSDFG:
     """Call it with arrays and symbols. It releases the GIL, may be called from several threads, and can be pickled."""
 
-    def __init__(self, signature: Signature, generated: Generated) -> None:
+    def __init__(
+        self,
+        signature: Signature,
+        generated: Generated,
+        fixed: Mapping[str, np.ndarray] | None = None,
+        threads: int | None = None,
+    ) -> None:
         self._signature, self._generated = signature, generated
-        self._library = binding.Library(generated.code)
+        self._library = binding.Library(generated.code, generated.contract)
         self._run = self._library.call
         self._names, self._most_positional = signature.names, len(signature.positional)
         self._returns_one = signature.returned == ("__return",)
+        numbers = {c.name for c in signature.passed if c.kind == "scalar" and not c.shape}
+        self._returned_numbers = [at for at, name in enumerate(signature.returned) if name in numbers]
         self._expectations = Expectations(signature)
+        self._result_sizes, self._make_results = result_maker(signature)
+        self._bind(fixed or {}, threads)
+
+    def _bind(self, fixed: Mapping[str, np.ndarray], threads: int | None) -> None:
+        if threads is not None and threads < 1:
+            raise ValueError(f"{self._signature.name} cannot run on {threads} threads. Allow it at least one.")
+        self._fixed, self._threads = {name: fixed[name] for name in self._signature.fixed}, threads
         self._plans: tuple[plans.Plan, ...] = ()
 
+    def rebound(self, fixed: Mapping[str, np.ndarray], threads: int | None = None) -> CompiledSDFG:
+        """The same code, with other memory behind its fixed arguments and another limit on its threads."""
+        twin = copy.copy(self)
+        twin._bind(fixed, threads)
+        return twin
+
+    def __copy__(self) -> CompiledSDFG:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledSDFG, (self._signature, self._generated)
+        if self._fixed:
+            raise TypeError(f"{self._signature.name} is bound to memory of this process, so it cannot be pickled")
+        return CompiledSDFG, (self._signature, self._generated, None, self._threads)
 
     def __repr__(self) -> str:
         return f"<compiled {self._signature.name}({', '.join(self._signature.positional)})>"
@@ -47,35 +75,43 @@ class CompiledSDFG:
                 results = self._checked_call(args, kwargs)
         except binding.Fault as fault:
             raise self._error(*fault.args) from None
-        return results[0] if self._returns_one else results or None
+        if not results:
+            return None
+        for at in self._returned_numbers:
+            results[at] = results[at][()]
+        return results[0] if self._returns_one else tuple(results)
 
-    def _checked_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    def _checked_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         """The way of a call that fits no plan yet, or that needs a copy."""
         signature = self._signature
         call = bind(signature, args, kwargs)
         arrays = tuple(np.asarray(call.values[name]) for name in signature.parameters)
         records = [plans.buffer(array, array.dtype, written=False) for array in arrays]
-        plan = self._library.plan(records, range(len(arrays)), may_overlap=True)
-        if self._run((plan,), signature.parameters, len(arrays), arrays, {}) is None:
+        slots = plans.Results(lambda: [None] * len(signature.returned), ())
+        plan = self._library.plan(records, self._sources(signature.parameters), slots, self._threads, may_overlap=True)
+        if (made := self._run((plan,), signature.parameters, len(arrays), arrays, {})) is None:
             raise RuntimeError(f"an argument of {signature.name} was reshaped by another thread during the call")
         for name in call.originals.keys() & signature.written:
             call.originals[name][...] = call.values[name]
         if not call.originals and call.given.keys().isdisjoint(signature.returned):
             self._remember(call)
-        return tuple(call.given.get(name, call.values[name]) for name in signature.returned)
+        return [call.given.get(name, call.values.get(name, made[at])) for at, name in enumerate(signature.returned)]
+
+    def _sources(self, names: Sequence[str]) -> list[int | np.ndarray]:
+        """For each parameter of the code, its fixed memory or its last position among the names."""
+        places: dict[str, int | np.ndarray] = {name: at for at, name in enumerate(names)} | self._fixed
+        return [places[name] for name in (*(c.name for c in self._signature.containers), *self._signature.symbols)]
 
     def _remember(self, call: Call) -> None:
         """Let the next call like this one skip the checks in Python."""
-        signature = self._signature
+        returned = self._signature.returned
         if (records := self._expectations.records(call)) is not None:
-            places = {name: at for at, name in enumerate((*self._names, *signature.returned))}
-            makers = [allocator(call.values[name]) for name in signature.returned]
-            plan = self._library.plan(records, [places[name] for name in signature.parameters], makers)
+            sizes = tuple(map(self._names.index, self._result_sizes))
+            results = plans.Results(self._make_results, sizes) if returned else None
+            plan = self._library.plan(records, self._sources((*self._names, *returned)), results, self._threads)
             self._plans = (plan, *(old for old in self._plans if old[:2] != plan[:2]))[:_MOST_PLANS]
 
     def _error(self, code: int, *values: int) -> BaseException:
         if code == binding.NO_MEMORY:
             return MemoryError(f"{self._signature.name} ran out of memory")
-        fault, next_value = self._generated.faults[code - 1], partial(next, iter(values), "?")
-        text = "".join(part if isinstance(part, str) else str(next_value()) for part in fault.message)
-        return fault.exception(located(fault.origin.place, text))
+        return self._generated.error(code, values)

@@ -8,7 +8,8 @@ import numpy as np
 
 from codegen import plans
 from dataflow.algebra.poly import Poly
-from dataflow.runtime.arguments import Call, Signature
+from dataflow.ir.nodes import Container
+from dataflow.runtime.arguments import Call, Signature, layout_symbols
 
 _LARGE = 2**62
 
@@ -18,7 +19,8 @@ class Expectations:
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
-        self.axes = _free_axes(signature)
+        inputs = [container for container in signature.passed if container.name not in signature.returned]
+        self.sizes, self.axes = layout_symbols(inputs), _free_axes(signature, inputs)
 
     def records(self, call: Call) -> list[plans.Record] | None:
         """One for each of the signature's names. None if only Python can check such a call."""
@@ -43,20 +45,20 @@ class Expectations:
             return None
 
     def _integer_symbol(self, name: str, given: Any, value: int) -> plans.Record | None:
-        if name not in self.signature.size_symbols:
+        if name not in self.sizes:
             return plans.integer(given, *plans.integer_range(self.signature.symbols[name]))
         if self.axes:
             return plans.size(given)
         return plans.absent(value) if given is None else plans.integer(given, value, value)
 
 
-def _free_axes(signature: Signature) -> dict[str, list[plans.Axis]]:
+def _free_axes(signature: Signature, inputs: list[Container]) -> dict[str, list[plans.Axis]]:
     """The axes of every array whose layout has symbols, or nothing if the C runtime cannot follow one of them."""
     found = {}
-    for container in signature.containers:
+    for container in inputs:
         if any(value.symbols for value in (*container.shape, *container.strides)):
             axes = [axis for length in container.shape if (axis := _axis(signature, length)) is not None]
-            if len(axes) < len(container.shape) or not container.is_contiguous or container.name in signature.returned:
+            if len(axes) < len(container.shape) or not container.is_contiguous:
                 return {}
             found[container.name] = axes
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -32,21 +33,15 @@ def packed_strides(shape: Ints, column_major: bool = False) -> Ints:
     return tuple(strides)
 
 
-def zeros(shape: Ints, strides: Ints, dtype: DType) -> np.ndarray:
-    """A new array with these strides."""
+def allocator(shape: Ints, strides: Ints, dtype: DType, zeroed: bool) -> Callable[[], np.ndarray]:
+    """Makes new arrays with these strides."""
     if 0 in shape or strides == packed_strides(shape):
-        return np.zeros(shape, dtype)
+        return partial(np.zeros if zeroed else np.empty, shape, dtype)
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    memory = np.zeros(sum(map(abs, reaches)) + 1, dtype)
-    first = -sum(min(0, reach) for reach in reaches)
-    return np.ndarray(shape, dtype, memory, first * dtype.itemsize, [stride * dtype.itemsize for stride in strides])
-
-
-def allocator(example: np.ndarray) -> Callable[[], np.ndarray]:
-    """Makes arrays of zeros that are laid out like the example, without keeping it alive."""
-    if example.flags.c_contiguous:
-        return partial(np.zeros, example.shape, example.dtype)
-    return partial(zeros, example.shape, tuple(s // example.itemsize for s in example.strides), example.dtype)
+    count, first = sum(map(abs, reaches)) + 1, -sum(min(0, reach) for reach in reaches)
+    make = np.empty if not zeroed and count == math.prod(shape) else np.zeros
+    steps = [stride * dtype.itemsize for stride in strides]
+    return lambda: np.ndarray(shape, dtype, make(count, dtype), first * dtype.itemsize, steps)
 
 
 def overlaps_itself(array: np.ndarray) -> bool:

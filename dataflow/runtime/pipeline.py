@@ -1,41 +1,25 @@
-"""The way from the IR to C."""
+"""The way from the IR to a target's code."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from codegen.emit import emit_c
+from dataflow.algebra.boxes import any_point
+from dataflow.analysis.liveness import Flow, is_among
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import argument_facts
 from dataflow.ir.traversal import deep_recursion, map_blocks, walk
 from dataflow.lower.explain import note_schedules
 from dataflow.lower.program import lower
+from dataflow.optimize import optimiser
 from dataflow.optimize.explanation import Explanation
-from dataflow.optimize.optimiser import optimised
 from dataflow.passes.checks import with_checks_placed
 from dataflow.passes.flatten import flattened
 from dataflow.passes.prune import pruned
-
-
-@dataclass(frozen=True)
-class CodeObject:
-    """One C file."""
-
-    name: str
-    code: str
-    language: str = "c"
-
-    @property
-    def clean_code(self) -> str:
-        return self.code
-
-
-@dataclass(frozen=True)
-class Generated:
-    """A program's C, and what a caller must know beside its signature."""
-
-    code: str
-    faults: list[ir.Fault]
-    written: frozenset[str]
+from dataflow.runtime.arguments import result_names
+from dataflow.runtime.generated import Generated
+from dataflow.runtime.options import Options
 
 
 def checked(program: ir.Program) -> ir.Program:
@@ -44,26 +28,45 @@ def checked(program: ir.Program) -> ir.Program:
         return with_checks_placed(flattened(program))
 
 
-def _final(program: ir.Program, optimise: bool, log: Explanation) -> ir.Program:
-    return optimised(program, log) if optimise else replace(program, body=pruned(program.body))
+def _final(program: ir.Program, options: Options, log: Explanation) -> ir.Program:
+    if not options.optimize:
+        return replace(program, body=pruned(program.body))
+    choices = optimiser.Options(options.fusion, options.dead_stores, options.fuse_unrelated)
+    return optimiser.optimised(program, log, choices)
 
 
 def explain(program: ir.Program) -> Explanation:
     """Takes a checked program."""
     with deep_recursion():
-        note_schedules(_final(program, True, log := Explanation()), log)
+        note_schedules(_final(program, Options(), log := Explanation()), log)
         return log.settled()
 
 
-def generate(program: ir.Program, check_in_place: bool = True, optimise: bool = True) -> Generated:
-    """Takes a checked program."""
+def generate(program: ir.Program, options: Options) -> Generated:
     with deep_recursion():
-        body = program.body if check_in_place else _without_bounds_checks(program.body)
-        main, faults = lower(_final(replace(program, body=body), optimise, Explanation()))
-        written = frozenset(statement.target.container for statement in walk(body) if isinstance(statement, ir.Store))
-        # Without the graph's elements, a compiled program keeps no graph alive and is small to send.
-        bare = [ir.Fault(fault.exception, fault.message, ir.Origin(place=fault.origin.place)) for fault in faults]
-        return Generated(emit_c(main), bare, written)
+        program = checked(program) if options.stage == "raw" else program
+        written = frozenset(s.target.container for s in walk(program.body) if isinstance(s, ir.Store))
+        results = result_names(program)
+        overwritten = frozenset(c.name for c in program.arguments if c.name in results and _is_overwritten(c, program))
+        if not options.check_bounds:
+            program = replace(program, body=_without_bounds_checks(program.body))
+        if options.stage != "optimised":
+            program = _final(program, options, Explanation())
+        if options.target == "cuda":
+            from dataflow.gpu import target
+
+            generated = target.generate(program)
+        else:
+            main, faults = lower(program)
+            generated = Generated(emit_c(main), faults, written)
+        return replace(generated, written=written, overwritten=overwritten, contract=options.contract)
+
+
+def _is_overwritten(container: ir.Container, program: ir.Program) -> bool:
+    """Whether a run that ends well writes every element, and reads none before that."""
+    facts = argument_facts(program)
+    flow, (point, there) = Flow(program.body, container, facts), any_point(container.box, facts)
+    return not flow.reads_old_values and is_among(point, flow.overwritten, container, there)
 
 
 def _without_bounds_checks(block: ir.Block) -> ir.Block:

@@ -20,13 +20,15 @@ from dataflow.ir.traversal import deep_recursion
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
 from dataflow.optimize.explanation import Explanation
-from dataflow.runtime.arguments import Signature
+from dataflow.runtime import build
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.runtime.pipeline import CodeObject, explain, generate
+from dataflow.runtime.generated import CodeObject
+from dataflow.runtime.pipeline import explain
 from dataflow.sdfg import validation
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.graph import Edge, OrderedGraph
 from dataflow.sdfg.report import Report, report
+from dataflow.sdfg.sparse_calls import with_sparse_arguments
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
@@ -459,25 +461,33 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         """What compiling does to make the graph fast, what it does not do, and why."""
         return explain(self._checked_program())
 
-    def generate_code(self, *, optimize: bool = True, check_bounds: bool = True) -> list[CodeObject]:
-        return [CodeObject(self.name, generate(self._checked_program(), check_bounds, optimize).code)]
+    def generate_code(
+        self, *, target: str = "cpu", optimize: bool = True, check_bounds: bool = True
+    ) -> list[CodeObject]:
+        generated = build.generated(
+            self._checked_program(), target=target, stage="checked", optimize=optimize, check_bounds=check_bounds
+        )
+        return [CodeObject(self.name, generated.code, "c" if target == "cpu" else "cu")]
 
-    def compile(self, *, validate: bool = True, optimize: bool = True, check_bounds: bool = True) -> CompiledSDFG:
-        """The graph as a function. It is always validated, and is left as it was.
+    def compile(
+        self, *, target: str = "cpu", validate: bool = True, optimize: bool = True, check_bounds: bool = True
+    ) -> CompiledSDFG:
+        """The graph as a function, for the "cpu" or for "cuda". It is always validated, and is left as it was.
 
         `check_bounds=False` drops the index checks inside loops, which are those that depend on data. A bad index then
         corrupts memory instead of raising `IndexError`.
         """
         program = self._checked_program()
-        generated, symbols = generate(program, check_bounds, optimize), dict(program.symbols)
+        symbols = dict(program.symbols)
         scalars = [container.name for container in program.arguments if container.kind == "scalar"]
         arrays = [c.name for c in program.arguments if c.kind != "scalar" and not c.name.startswith("__return")]
         positional = tuple(self.arg_names or (*sorted(arrays), *sorted([*scalars, *symbols])))
         unused = frozenset(self.symbols.keys() - symbols.keys() - self.constants.keys())
-        signature = Signature(
-            self.name, program.arguments, symbols, positional, generated.written, dict(self.constants), unused
-        )
-        return CompiledSDFG(signature, generated)
+        function = build.compiled(
+            program, positional, target=target, stage="checked", optimize=optimize, check_bounds=check_bounds,
+            constants=self.constants, unused=unused,
+        )  # fmt: skip
+        return with_sparse_arguments(function, self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph. It is compiled again only if it has changed, which takes a look at all of it to tell."""

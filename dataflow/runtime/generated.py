@@ -1,0 +1,74 @@
+"""What compiling a program yields, in a form that outlives the process."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow.algebra.poly import ZERO
+from dataflow.errors import Place, located
+from dataflow.ir import nodes as ir
+
+
+@dataclass(frozen=True)
+class CodeObject:
+    """One source file."""
+
+    name: str
+    code: str
+    language: str = "c"
+
+    @property
+    def clean_code(self) -> str:
+        return self.code
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A program's code, and what a caller must know beside its signature."""
+
+    code: str
+    faults: list[ir.Fault]
+    """By code, counting from 1. Of a number in a message, only its place counts."""
+    written: frozenset[str]
+    overwritten: frozenset[str] = frozenset()
+    """The results that need not start as zeros."""
+    details: Any = None
+    """Plain JSON, for a target that needs more than its code."""
+    contract: bool = True
+    """See `Options`."""
+
+    def error(self, code: int, values: Iterable[int]) -> Exception:
+        """What a run raises that gave up with this code, and these numbers for the message."""
+        fault, numbers = self.faults[code - 1], iter(values)
+        text = "".join(part if isinstance(part, str) else str(next(numbers, "?")) for part in fault.message)
+        return fault.exception(located(fault.origin.place, text))
+
+    def to_json(self) -> bytes:
+        faults = [
+            (
+                (fault.exception.__module__, fault.exception.__qualname__),
+                [part if isinstance(part, str) else None for part in fault.message],
+                fault.origin.place,
+            )
+            for fault in self.faults
+        ]
+        names = [sorted(self.written), sorted(self.overwritten)]
+        return json.dumps([self.code, faults, *names, self.details, self.contract]).encode()
+
+    @classmethod
+    def from_json(cls, text: bytes) -> Generated:
+        code, faults, written, overwritten, *others = json.loads(text)
+        return cls(code, [_fault(*fault) for fault in faults], frozenset(written), frozenset(overwritten), *others)
+
+
+def _fault(exception: list[str], message: list[str | None], place: list[Any] | None) -> ir.Fault:
+    """Nothing is imported for it: whoever made the program has the exception's module loaded."""
+    kind = getattr(sys.modules.get(exception[0]), exception[1], None)
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        raise TypeError(f"a program cannot raise {'.'.join(exception)}: it is not an exception at the top of a module")
+    parts = tuple(ZERO if part is None else part for part in message)
+    return ir.Fault(kind, parts, ir.Origin(place=Place(*place) if place else None))

@@ -1,0 +1,87 @@
+"""Finds in the disk cache what an earlier process generated for the same program, so that this one need not."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import codegen
+from codegen.cache import remembered
+from dataflow.algebra.poly import Poly
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import deep_recursion
+from dataflow.runtime.generated import Generated
+
+_OF_THE_GRAPH = ("element", "route", "routes")
+"""Fields that point back at a user's graph. No code or message depends on them."""
+_PLAIN = (str, bytes, int, float, complex, type(None), Enum, np.generic)
+
+
+def looked_up(program: ir.Program, options: tuple[Any, ...], generate: Callable[[], Generated]) -> Generated:
+    """What `generate` gives, which must depend only on the program, the options and the library's own code."""
+    if (library := _library()) is None:
+        return Generated.from_json(generate().to_json())
+    key = "\n".join([library, np.__version__, spelled((options, program))])
+    return Generated.from_json(remembered(key, lambda: generate().to_json()))
+
+
+def spelled(value: Any) -> str:
+    """A text that is the same in every process, and differs for programs that differ in anything, messages included."""
+    parts: list[str] = []
+    with deep_recursion():
+        _spell(value, parts)
+    return " ".join(parts)
+
+
+def _spell(value: Any, parts: list[str]) -> None:
+    if isinstance(value, _PLAIN):
+        parts.append(repr(value))
+    elif isinstance(value, Poly):
+        parts.append(f"<{value}>")
+    elif isinstance(value, np.dtype):
+        parts.append(value.str)
+    elif isinstance(value, type):
+        parts.append(f"{value.__module__}.{value.__qualname__}")
+    elif isinstance(value, frozenset):
+        parts += "{", *sorted(map(spelled, value)), "}"
+    else:
+        parts.append(f"{type(value).__name__}(")
+        for item in value if isinstance(value, tuple | list) else [getattr(value, n) for n in _fields(type(value))]:
+            _spell(item, parts)
+        parts.append(")")
+
+
+@cache
+def _fields(kind: type) -> tuple[str, ...]:
+    if not is_dataclass(kind):
+        raise TypeError(f"the IR holds a {kind.__name__}, which has no stable spelling. Use a tuple or a dataclass.")
+    of_the_graph = _OF_THE_GRAPH if kind in (ir.Origin, ir.Touch, ir.View) else ()
+    return tuple(field.name for field in fields(kind) if field.name not in of_the_graph)
+
+
+@cache
+def _library() -> str | None:
+    """Changes whenever the library's code does. None if that happened under this process, which then runs a mixture."""
+    roots = [os.path.dirname(os.path.dirname(__file__)), os.path.dirname(codegen.__file__)]
+    try:
+        files = sorted(file for root in roots for file in _sources(root))
+    except OSError:
+        return None
+    is_mixed = any(codegen.IMPORTED_AT < changed < time.time_ns() for _, _, changed in files)
+    return None if is_mixed or not files else repr(files)
+
+
+def _sources(folder: str) -> Iterator[tuple[str, int, int]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith((".py", ".c", ".h", ".cu", ".cuh")):
+                yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+            elif entry.name != "__pycache__" and entry.is_dir():
+                yield from _sources(entry.path)
