@@ -41,7 +41,7 @@ _LIBRARY = {
 _KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
 
 # By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
-# {T} is their type, {U} its unsigned twin, {F} the suffix of the matching library functions.
+# {T} is their type, {U} its unsigned twin, {R} the result's, {F} the suffix of the matching library functions.
 _BODIES: dict[str, dict[str, str]] = {
     "add": {"b": "return a | b;"},
     "multiply": {
@@ -86,6 +86,8 @@ _BODIES: dict[str, dict[str, str]] = {
     "real": {"c": "return __real__ a;"},
     "imag": {"c": "return __imag__ a;"},
     "complex": {"f": "return __builtin_complex(a, b);"},
+    "bits": {"f": "union {{ {T} number; {U} bits; }} u = {{a}}; return u.bits;"},
+    "from_bits": {"u": "union {{ {T} bits; {R} number; }} u = {{a}}; return u.number;"},
     "signbit": {"f": "return __builtin_signbit(a);"},
     "isnan": {"biufc": "return a != a;"},
     "isinf": {
@@ -109,7 +111,7 @@ def function_body(name: str, operand: DType, result: DType, arity: int) -> str |
         return _float_to_integer(result) if operand.kind in "fc" and result.kind in "iu" else None
     for kinds, body in _BODIES.get(name, {}).items():
         if operand.kind in kinds:
-            return body.format(T=c_type(operand), U=f"uint{8 * operand.itemsize}_t", F=suffix)
+            return body.format(T=c_type(operand), U=f"uint{8 * operand.itemsize}_t", F=suffix, R=c_type(result))
     if operand.kind == "f" and name in _LIBRARY:
         return library_call(_LIBRARY[name], c_type(operand), ", ".join("ab"[:arity]))
     if operand.kind == "c" and name in _COMPLEX_LIBRARY:

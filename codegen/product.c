@@ -1,4 +1,4 @@
-/* target (+)= factor * left * right, by BLAS. Compiled once for each `number`, with GEMM the name of its function.
+/* target (+)= factor * left * right, by BLAS. Compiled once for each `number`, with BLAS's LETTER for it.
 
    One axis each becomes the rows, the columns and the terms of a matrix product, and the others are loops around it.
    A matrix whose strides BLAS cannot express goes through a packed copy. */
@@ -149,7 +149,7 @@ PLAIN int64_t choose_matrices(plan *p) {
 
 /* `layout` is whether to add to the target, how many axes are kept and summed, then each one's size and strides. */
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
-  static gemm_function *found;
+  static void *found;
   plan p;
   p.context = context, p.accumulates = layout[0], p.factor = *(const number *)operands[FACTOR];
   EACH(n, 3) p.data[n] = operands[n];
@@ -164,8 +164,7 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
   }
   const int64_t scratch = keeps_apart(&p.kept) ? choose_matrices(&p) : -1;
   if (scratch < 0) return 0;
-  if (!(p.gemm = __atomic_load_n(&found, __ATOMIC_ACQUIRE)) && !(p.gemm = context->routine(context, GEMM))) return 0;
-  __atomic_store_n(&found, p.gemm, __ATOMIC_RELEASE);
+  if (!(p.gemm = function_named(context, LETTER "gemm", &found))) return 0;
 
   /* BLAS has threads of its own for large matrices; ours share out many small ones. */
   const int64_t batches = positions(&p.kept);

@@ -25,3 +25,15 @@ INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t magnitude(int64_t a) { return most(a, -a); }
 INLINE int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
+
+/* A function of BLAS or LAPACK, looked up once and kept in `found`; null if there is none. */
+INLINE void *function_named(df_context *context, const char *name, void **found) {
+  void *function = __atomic_load_n(found, __ATOMIC_ACQUIRE);
+  if (!function && (function = context->routine(context, name))) __atomic_store_n(found, function, __ATOMIC_RELEASE);
+  return function;
+}
+
+/* to[columns, rows] = from[rows, columns], in strips that stay in the cache. */
+#define TRANSPOSE(to, from, rows, columns)                                                     \
+  EACH(strip, parts(rows, 16)) EACH(column, columns) EACH(row, least(16, (rows) - 16 * strip)) \
+    (to)[column * (rows) + 16 * strip + row] = (from)[(16 * strip + row) * (columns) + column]

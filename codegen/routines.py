@@ -1,4 +1,4 @@
-"""Work that generated code hands over whole: large copies, and matrix products.
+"""Work that generated code hands over whole: large copies, matrix products and factorisations.
 
 A program asks for a routine by name when it first has work for one. So compiling never builds a routine or imports
 SciPy, and a program whose arrays stay small never pays for either. A routine may decline; the program's loops then run.
@@ -17,20 +17,20 @@ _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double 
 
 
 def source(name: str) -> str:
-    """The C of `copy_<bytes in an element>`, or of `product_<BLAS's letter for the type>`."""
+    """The C of `copy_<bytes in an element>`, or of `product_`, `solve_` or `cholesky_<BLAS letter>`."""
     kind, _, variant = name.partition("_")
     if kind == "copy":
         settings = f"#define ITEM {variant}\n"
     else:
-        settings = f'#define GEMM "{variant}gemm"\ntypedef {_BLAS_TYPES[variant]} number;\n'
+        settings = f'#define LETTER "{variant}"\ntypedef {_BLAS_TYPES[variant]} number;\n'
     return "".join([settings, source_file("context.h"), source_file("routine.h"), source_file(f"{kind}.c")])
 
 
 @cache
 def address(name: str) -> int:
-    """Of a routine, or of the BLAS function that one needs; 0 if it cannot be had. The C runtime calls this."""
+    """Of a routine, or of a function of BLAS or LAPACK; 0 if it cannot be had. The C runtime calls this."""
     try:
-        return _blas_function(name) if name.endswith("gemm") else binding.routine_address(source(name))
+        return binding.routine_address(source(name)) if "_" in name else _blas_function(name)
     except (CompilerError, ImportError) as error:
         warnings.warn(f"{name} is not available, so slower loops stand in: {error}", RuntimeWarning, stacklevel=2)
         return 0
@@ -39,13 +39,13 @@ def address(name: str) -> int:
 def _blas_function(name: str) -> int:
     import ctypes
 
-    from scipy.linalg import cython_blas
+    from scipy.linalg import cython_blas, cython_lapack
 
     label_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    capsule = cython_blas.__pyx_capi__[name]
-    if not (signature := label_of(capsule)).startswith(b"void (char *, char *, int *, int *, int *,"):
+    capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
+    if b", int *," not in (signature := label_of(capsule)):
         raise ImportError("this SciPy's BLAS does not count in C's int")
     return int(pointer_in(capsule, signature))

@@ -73,7 +73,7 @@ class Body:
     def has_ordered_effects(self) -> bool:
         """Printing, and queues and results that outlive an iteration."""
         prints = any(isinstance(statement, ir.Print) for statement in self.statements)
-        returns = any(self.containers[name].is_result for name in self.private)
+        returns = any(self.containers[name].role == "result" for name in self.private)
         return prints or returns or any(self.containers[name].kind == "stream" for name in self.shared)
 
     @cached_property

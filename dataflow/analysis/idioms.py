@@ -129,7 +129,7 @@ def _may_keep_apart(strides: list[Poly]) -> bool:
 
 def _strided(element: ir.Element, axes: Axes, containers: Containers) -> Strided | None:
     container = containers[element.container]
-    if container.kind in ("stream", "cell") or container.pages is not None:
+    if container.kind in ("stream", "cell") or container.pages is not None or container.is_structure:
         return None
     start, strides = container.address(element.index), []
     for name, span in axes:

@@ -73,6 +73,8 @@ _NOT_UFUNCS: dict[str, Callable[..., Any]] = {
     "cast": lambda value: value,
     "where": lambda condition, a, b: a if condition else b,
     "complex": complex,
+    "bits": lambda value: value.view(f"u{value.itemsize}"),
+    "from_bits": lambda value: value.view(f"f{value.itemsize}"),
     **{name: _special(getattr(math, name)) for name in ("erf", "erfc", "gamma", "lgamma")},
 }
 

@@ -76,15 +76,14 @@ class Container:
     """What was added to the user's indices to make them start at 0."""
     values: tuple[Any, ...] | None = None
     """The elements of a constant."""
-    role: Literal["", "mask", "list", "allocator"] = ""
-    """For a part of a sparse structure, which part. Values have none."""
+    role: Literal["", "mask", "list", "allocator", "result"] = ""
+    """For a part of a sparse structure, which part. A result is allocated by the body, and outlives it."""
     pages: Pages | None = None
     """Where the elements are, if only some blocks of them have memory. Only lowering looks at it."""
 
     @property
-    def is_result(self) -> bool:
-        """Whether the call returns it. One that the body allocates outlives its block."""
-        return user_name(self.name) == "__return" or user_name(self.name).startswith("__return_")
+    def is_structure(self) -> bool:
+        return self.role in ("mask", "list", "allocator")
 
     @property
     def box(self) -> Box:
@@ -223,6 +222,8 @@ class Map(Statement):
     origin: Origin = field(default=Origin(), compare=False)
     was_loop: bool = False
     """A loop that was proved parallel may run for long, so it still listens for Ctrl-C."""
+    disjoint: bool = False
+    """Whether the front end has proved that no two iterations touch one element that either writes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,7 +271,8 @@ class Offer(Statement):
     body: Block
 
 
-RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce"]
+RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce", "sparse"]
+"""The accesses of a "sparse" region are in bounds by construction: its coordinates and shapes have been validated."""
 
 
 @dataclass(frozen=True, slots=True)

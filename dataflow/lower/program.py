@@ -128,6 +128,9 @@ class Lowering:
                     yield loops.If(value(condition), *arms) if arms[0] else loops.If(negated(value(condition)), arms[1])
             case ir.Labelled(label, body):
                 yield loops.Labelled(label, self.block(body, place))
+            case ir.Offer(routine, sizes, operands, body):
+                starts = tuple(loops.Load(self.buffer(name), integer(0)) for name in operands)
+                yield loops.Offer(routine, TRUE, place.threads, tuple(map(index, sizes)), starts, self.block(body, place))
             case ir.Leave(label):
                 yield loops.Leave(label)
             case _:
@@ -142,6 +145,9 @@ class Lowering:
         fault = ir.Fault(
             MemoryError, (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements"), origin
         )
+        if container.role == "result":
+            slot, shape = int(ir.user_name(container.name)[len("__return_") :] or 0), tuple(map(index, container.shape))
+            return loops.Result(self.buffer(container.name), slot, shape, zeroed, self.failure(fault))
         count = maximum(0, container.extent)
         if count.is_constant:
             return loops.Allocate(

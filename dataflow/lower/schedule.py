@@ -40,6 +40,8 @@ def threading(nest: ir.Map, body: Body, facts: Facts) -> Threading | None:
     """The outermost way to use threads that is safe, unless the map is sure to be too small for them."""
     if nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled) or body.has_ordered_effects:
         return None
+    if nest.disjoint:
+        return Threading(0, 0, _surplus(nest, 0), {}, uneven=True)
     for depth in range(len(nest.axes)):
         surplus = _surplus(nest, depth)
         if surplus.is_constant and surplus.offset < 0:

@@ -70,9 +70,12 @@ def _join_earlier(
     earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
     for at, first in islice(earlier, _LOOK_BACK):
         if (related := _common(first, second, where)) or (unrelated and common_depth(first, second)):
-            with log.trying("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                _require_modest(first, second, where, _MOST_STREAMS * (4 if unrelated else 1))
-                before, nest, after = _joined(first, tuple(block[at + 1 : position]), second, where, log)
+            with log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
+                nest = joined(first, second, where, unrelated)
+                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, where)
+                shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
+                axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
+                log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
                 block[at : position + 1] = (*before, nest, *after)
                 return at + len(before)
             if related and not unrelated:
@@ -80,20 +83,16 @@ def _join_earlier(
     return None
 
 
-def _joined(
-    first: ir.Map, between: ir.Block, second: ir.Map, where: Where, log: Explanation
-) -> tuple[ir.Block, ir.Map, ir.Block]:
+def joined(first: ir.Map, second: ir.Map, where: Where, eagerly: bool = False) -> ir.Map:
+    """One map for two neighbours, where that is safe and no slower. `eagerly` allows it many more arrays."""
+    _require_modest(first, second, where, _MOST_STREAMS * (4 if eagerly else 1))
     nest = fuse_deepest(first, second, where)
     for part in (first, second):
         try:
             require_independent(part.axes[: len(nest.axes)], expand(part, len(nest.axes)).body, where)
         except Refusal:
             raise Refusal("one of them must run in order, and would hold the other back") from None
-    before, after = cleared_between(first, between, second, where)
-    shared = ", ".join(sorted(map(ir.user_name, _common(first, second, where)))) or "nothing"
-    reason = f"they share {shared}, and only within one iteration of {', '.join(ir.user_name(n) for n, _ in nest.axes)}"
-    log.note("fuse", f"{name_of(first.origin)} and {name_of(second.origin)}", reason)
-    return before, nest, after
+    return nest
 
 
 def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:

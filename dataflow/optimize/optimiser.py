@@ -49,7 +49,7 @@ def _pinned(block: ir.Block) -> frozenset[str]:
     for statement in walk(block):
         if isinstance(statement, ir.Offer):
             names.update(statement.operands)
-        elif isinstance(statement, ir.Allocate) and statement.container.is_result:
+        elif isinstance(statement, ir.Allocate) and statement.container.role == "result":
             names.add(statement.container.name)
     return frozenset(names)
 
@@ -81,7 +81,8 @@ class _Restructuring:
         self.log, self.options = log, options
 
     def simplified(self, block: ir.Block, where: Where) -> ir.Block:
-        block = dead_code.with_branches_merged(forwarded(block, where), where)
+        block = forwarded(block, where)
+        block = dead_code.with_branches_merged(block, where) if self.options.fusion else block
         return without_repeated_stores(block, where) if self.options.dead_stores else block
 
     def block(self, block: ir.Block, where: Where, may_thread: bool) -> ir.Block:
@@ -101,12 +102,12 @@ class _Restructuring:
                 # A loop that only reduces is left to the vector units, and stays quick to interrupt.
                 statement = loop_to_map(statement, where, reductions=False)
                 self.log.note("parallelise", statement.origin.what, "its iterations are independent")
-        return self.collapsed(statement)
+        return self.collapsed(statement, where)
 
-    def collapsed(self, statement: ir.Statement) -> ir.Statement:
+    def collapsed(self, statement: ir.Statement, where: Where) -> ir.Statement:
         if isinstance(statement, ir.Map):
             with suppress(Refusal):
-                statement = collapse(statement)
+                statement = collapse(statement, where)
                 self.log.note("collapse", name_of(statement.origin), "its body is just another map")
         return statement
 
@@ -118,7 +119,7 @@ class _Restructuring:
         unchanged = {id(statement) for statement in block}
         new = merging.fused(merging.recomputed(block, where, self.log), where, self.log, self.options.fuse_unrelated)
         new = memory.shrunk(new, where, self.log)
-        return tuple(s if id(s) in unchanged else self.collapsed(where.within(s, self.joined)) for s in new)
+        return tuple(s if id(s) in unchanged else self.collapsed(where.within(s, self.joined), where) for s in new)
 
     def joined(self, block: ir.Block, where: Where) -> ir.Block:
         """A block that was several: its parts share their values, then their branches and their maps."""

@@ -117,7 +117,7 @@ def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
     axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
     if len(axes) > 1:
         with log.trying("tile", name_of(nest.origin)):
-            nest = collapse(tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], where))
+            nest = collapse(tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], where), where)
             room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
             log.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
     return nest

@@ -27,6 +27,7 @@ class Flattener:
         self.values: dict[str, Poly] = {}
         self.counters: list[str] = []
         self.origin = ir.Origin(f"graph {program.name!r}")
+        self.in_bounds = False
         self.out: list[ir.Statement] = []
 
     def block(self, block: ir.Block) -> ir.Block:
@@ -38,10 +39,11 @@ class Flattener:
 
     def statement(self, given: ir.Statement) -> None:
         match statement := substituted(given, self.values):
-            case ir.Region(_, body, origin):
-                outer, self.origin = self.origin, origin
+            case ir.Region(kind, body, origin):
+                outer = self.origin, self.in_bounds
+                self.origin, self.in_bounds = origin, self.in_bounds or kind == "sparse"
                 self.out += self.block(body)
-                self.origin = outer
+                self.origin, self.in_bounds = outer
             case ir.Let(name, value) if (index := as_index(value)) is not None:
                 self.values[name] = index
             case ir.Touch():
@@ -51,7 +53,8 @@ class Flattener:
                 self.containers[container.name], self.views[container.name] = container, statement
             case ir.Allocate(container, origin):
                 self.containers[container.name] = container
-                self.require_sizes(container, origin)
+                if not self.in_bounds:
+                    self.require_sizes(container, origin)
                 self.out.append(statement)
             case ir.Load(name, source, dtype) | ir.Pop(name, source, dtype):
                 self.out.append(type(statement)(name, self.resolve(source, "reads"), dtype))
@@ -131,7 +134,7 @@ class Flattener:
         origin, name, index = element.origin, element.container, element.index
         while True:
             container = self.containers[name]
-            self.require_defined(index, origin)
+            self.require_defined(() if self.in_bounds else index, origin)
             shown = f"{ir.user_name(name)} has shape ", *_listed(container.shape, "()")
             self.require_inside(
                 index, container.box, container, origin, verb, shown, "Shorten the range, or enlarge the array."
@@ -159,6 +162,8 @@ class Flattener:
         self, index: tuple[Poly, ...], box: tuple[Span, ...], container: ir.Container, origin: ir.Origin, verb: str,
         limit: tuple[str | Poly, ...], remedy: str,
     ) -> None:  # fmt: skip
+        if self.in_bounds:
+            return
         shown = tuple(at - by for at, by in zip(index, container.offset, strict=True)) if container.offset else index
         counters = [name for name in self.counters if any(name in at.symbols for at in index)]
         where = [part for name in counters for part in (", ", f"{ir.user_name(name)} = ", var(name))]

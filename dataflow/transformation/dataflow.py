@@ -172,7 +172,7 @@ class MapCollapse(_OfTwoMaps):
     """One map for two that are directly inside each other."""
 
     def _change(self, nest: ir.Map, where: Where) -> ir.Map:
-        return loops.collapse(nest)
+        return loops.collapse(nest, where)
 
 
 class MapInterchange(_OfTwoMaps):

@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from codegen.expr import negated
+from dataflow.algebra.facts import Facts
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import facts_after, is_proved
 from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import Exits, bound_by, map_blocks, walk
+from dataflow.transforms.forwarding import forwarded
+from dataflow.transforms.fusion import aligned_body, common_depth
 from dataflow.transforms.questions import Refusal, Where, require_commute
 
 _EFFECTS = (ir.Check, ir.Print, ir.Pop, ir.Repeat)
@@ -23,7 +26,9 @@ def only_stores(statement: ir.Statement) -> bool:
 
 
 def _has_effect(statement: ir.Statement) -> bool:
-    return isinstance(statement, _EFFECTS) or (isinstance(statement, ir.Allocate) and statement.container.is_result)
+    return isinstance(statement, _EFFECTS) or (
+        isinstance(statement, ir.Allocate) and statement.container.role == "result"
+    )
 
 
 def never_read(block: ir.Block, where: Where) -> set[str]:
@@ -52,7 +57,9 @@ def without_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
 def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], where: Where) -> bool:
     """Whether the next users of a container undo all that a statement writes to it, before one reads it."""
     container = where.containers[name]
-    left = [use for use in where.body((statement,)).uses[name] if use.writes]
+    if container.role == "mask":
+        return False  # the stores beside an activation need their blocks
+    left = [use for use in where.body((statement,)).uses.get(name, ()) if use.writes]
     for later in users:
         flow = Flow((later,), container, where.facts)
         if flow.reads_old_values:
@@ -65,6 +72,39 @@ def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statem
         if not left:
             return True
     return False
+
+
+def overwritten(earlier: ir.Block, later: ir.Block, where: Where) -> set[str]:
+    """The containers of which `later`, run next, undoes all that `earlier` writes, without reading it first."""
+    first, second = where.body(earlier), where.body(later)
+    written = first.shared | second.shared
+    while (inner := _in_step(earlier, later, written, where)) is not None:
+        earlier, later, where = inner
+    return {
+        name
+        for name in first.shared & second.shared
+        if where.containers[name].kind != "stream"
+        and not Flow(second.block, where.containers[name], Facts()).reads_old_values
+        and is_overwritten(ir.Labelled("", earlier), name, [ir.Labelled("", later)], where)
+    }
+
+
+def _in_step(
+    earlier: ir.Block, later: ir.Block, written: set[str], where: Where
+) -> tuple[ir.Block, ir.Block, Where] | None:
+    """The bodies of two maps over one range, or of two branches on one condition, in terms of the same symbols."""
+    heads = (*earlier[:-1], *later[:-1])
+    steady = (isinstance(s, ir.Let) or (isinstance(s, ir.Load) and s.source.container not in written) for s in heads)
+    if not earlier or not later or not all(steady) or any(map(Exits().of, later)):
+        return None
+    if not isinstance(earlier[-1], ir.Map | ir.Branch) or type(earlier[-1]) is not type(later[-1]):
+        return None
+    match forwarded((*heads, earlier[-1], later[-1]), where)[-2:]:
+        case ir.Branch(condition, body, ()), ir.Branch(same, other) if condition == same:
+            return body, other, where
+        case ir.Map() as first, ir.Map() as second if common_depth(first, second) == len(first.axes):
+            return first.body, aligned_body(first, second, where), where.inside(first)
+    return None
 
 
 def with_branches_merged(block: ir.Block, where: Where) -> ir.Block:

@@ -74,7 +74,8 @@ class _Forwarding:
         return tuple([new for statement, held in kept for new in _with_name(statement, held)])
 
     def is_plain(self, element: ir.Element) -> bool:
-        return self.where.containers[element.container].kind != "stream"
+        container = self.where.containers[element.container]
+        return container.kind != "stream" and container.role != "allocator"
 
     def alias(self, name: str, same: str) -> None:
         self.aliases[name], self.indices[name] = same, var(same)
@@ -100,7 +101,7 @@ class _Forwarding:
         memory[name] = {at: held for at, held in before.items() if _differ(at, index)}
         value = cast(store.value, container.dtype)
         if store.reduction is not None:
-            if index not in before or container.role or container.dtype.kind == "b":
+            if index not in before or container.is_structure or container.dtype.kind == "b":
                 return store, None
             old = ir.reference(self.name_for(before[index], "old"), container.dtype)
             store = ir.Store(store.target, value := op(store.reduction, old, value))
@@ -133,7 +134,7 @@ def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
     kept: list[ir.Statement] = []
     for statement in reversed(block):
         match statement:
-            case ir.Store(ir.Element(name, index), _, reduction) if where.containers[name].kind != "stream":
+            case ir.Store(ir.Element(name, index), _, reduction) if _only_holds(where.containers[name]):
                 if index in doomed.get(name, ()):
                     continue
                 if reduction is None:
@@ -149,6 +150,11 @@ def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
                 statement = map_blocks(statement, lambda part: without_repeated_stores(part, where))
         kept.append(statement)
     return tuple(reversed(kept))
+
+
+def _only_holds(container: ir.Container) -> bool:
+    """Whether a store to it has no effect but the value that it leaves."""
+    return container.kind != "stream" and not container.is_structure
 
 
 def with_reductions(block: ir.Block, where: Where) -> ir.Block:
@@ -190,7 +196,7 @@ def _as_reduction(store: ir.Store, value: Expr, old: str, where: Where) -> ir.St
     container = where.containers[store.target.container]
     if isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype:
         value = value.args[0]
-    if not isinstance(value, Op) or value.dtype != container.dtype or container.kind == "stream":
+    if not isinstance(value, Op) or value.dtype != container.dtype or not _only_holds(container):
         return store
     if value.name == "subtract" and container.dtype.kind != "b":
         value, sides = Op("add", (value.args[0], op("negative", value.args[1])), value.dtype), 1

@@ -15,6 +15,7 @@ from dataflow.transforms.loops import expand, interchange
 from dataflow.transforms.questions import (
     Refusal,
     Where,
+    lists_walked,
     names_declared,
     names_used,
     require,
@@ -71,12 +72,23 @@ def fuse(first: ir.Map, second: ir.Map, depth: int, where: Where) -> ir.Map:
     """One map over the first `depth` axes of two maps that run one after the other."""
     require(0 < depth <= common_depth(first, second), "their ranges differ")
     require(first.schedule is second.schedule, "they have different schedules")
-    first, second = expand(first, depth), expand(second, depth)
-    names = {name for name, _ in first.axes}
-    captures = any(name in names for statement in where.body(second.body).statements for name, _ in axes_of(statement))
-    moved = with_values(where.copy_of(second.body) if captures else second.body, _alignment(first, second))
+    require(not first.disjoint and not second.disjoint, "one is only known to be parallel as it stands")
+    lists = lists_walked(first, where)
+    require(lists == lists_walked(second, where), "they do not walk the same list of active blocks")
+    is_whole = depth == len(first.axes) == len(second.axes)
+    written = where.body(first.body).shared | where.body(second.body).shared
+    require(not lists or (is_whole and lists.isdisjoint(written)), "one of them makes a list of active blocks")
+    first = expand(first, depth)
+    moved = aligned_body(first, second, where)
     require_same_iteration(first.axes, first.body, moved, where)
     return replace(first, body=(*first.body, *moved), was_loop=first.was_loop or second.was_loop)
+
+
+def aligned_body(first: ir.Map, second: ir.Map, where: Where) -> ir.Block:
+    """What the second map does in one iteration of all the first's axes, in terms of those."""
+    second, names = expand(second, len(first.axes)), {name for name, _ in first.axes}
+    captures = any(name in names for statement in where.body(second.body).statements for name, _ in axes_of(statement))
+    return with_values(where.copy_of(second.body) if captures else second.body, _alignment(first, second))
 
 
 def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:
@@ -130,7 +142,11 @@ def recompute(producer: ir.Map, consumer: ir.Statement, where: Where) -> ir.Stat
     name, inputs, uses = store.target.container, where.body(producer.body).read, where.body((consumer,))
     container = where.containers[name]
     require(
-        container.kind != "stream" and uses.shared.isdisjoint({name, *inputs}) and name not in inputs,
+        container.kind != "stream"
+        and not container.is_structure
+        and container.pages is None
+        and uses.shared.isdisjoint({name, *inputs})
+        and name not in inputs,
         "the second changes what the first reads",
     )
     solved = _solved(producer, store.target.index)

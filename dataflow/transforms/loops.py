@@ -15,7 +15,14 @@ from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import with_values
-from dataflow.transforms.questions import Refusal, Where, require, require_independent, require_swappable
+from dataflow.transforms.questions import (
+    Refusal,
+    Where,
+    require,
+    require_independent,
+    require_no_list,
+    require_swappable,
+)
 
 _MOST_UNROLLED = 1024
 
@@ -27,10 +34,12 @@ def only_map_in(nest: ir.Map) -> ir.Map:
     return inner
 
 
-def collapse(nest: ir.Map) -> ir.Map:
+def collapse(nest: ir.Map, where: Where) -> ir.Map:
     """One map for a map and the only map in its body. The order of iterations stays."""
     inner = only_map_in(nest)
     require(inner.schedule is nest.schedule, "the two maps have different schedules")
+    require(not nest.disjoint and not inner.disjoint, "one is only known to be parallel as it stands")
+    require_no_list(inner, where)
     return replace(nest, axes=(*nest.axes, *inner.axes), body=inner.body)
 
 
@@ -43,6 +52,7 @@ def expand(nest: ir.Map, depth: int) -> ir.Map:
 
 def interchange(nest: ir.Map, order: Sequence[int], where: Where) -> ir.Map:
     """The axes in another order, outermost first."""
+    require_no_list(nest, where)
     for inner, outer in combinations(order, 2):
         if inner > outer:
             (name, _), (other, span) = nest.axes[outer], nest.axes[inner]
@@ -75,6 +85,7 @@ def _tiled_axis(nest: ir.Map, axis: int, size: Poly, where: Where) -> tuple[tupl
 
 def tile(nest: ir.Map, sizes: Sequence[Poly | None], where: Where) -> ir.Map:
     """A map over tiles, around the map within a tile. An axis without a size is left whole."""
+    require_no_list(nest, where)
     parts = {axis: _tiled_axis(nest, axis, size, where) for axis, size in enumerate(sizes) if size is not None}
     for axis in parts:
         for outer in range(axis):

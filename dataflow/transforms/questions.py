@@ -12,7 +12,7 @@ from dataflow.analysis.collisions import Axes, Body
 from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import assuming, inside
-from dataflow.ir.renaming import with_new_names
+from dataflow.ir.renaming import container_of, with_new_names
 from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, symbols_used, walk
 
 _MOST_REMEMBERED = 256
@@ -91,6 +91,19 @@ def names_used(body: Body) -> set[str]:
     return set().union(body.shared, body.read, *map(symbols_used, body.statements))
 
 
+def lists_walked(nest: ir.Map, where: Where) -> set[str]:
+    """A map over a list of active blocks only visits those, as long as its axes stay as they are."""
+    return {name for s in nest.body if (name := container_of(s)) and where.containers[name].role == "list"}
+
+
+def require_no_list(nest: ir.Map, where: Where) -> None:
+    require(not lists_walked(nest, where), "it walks a list of active blocks")
+
+
+def _masks_needed(body: Body) -> set[str]:
+    return {mask for name in body.shared for mask in getattr(body.containers[name].pages, "masks", ())}
+
+
 def require_no_exit(block: ir.Block) -> None:
     require(not any(map(Exits().of, block)), "it can be left early")
 
@@ -104,6 +117,8 @@ def require_commute(first: ir.Block, second: ir.Block, where: Where) -> None:
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     # An access may only be safe because a check before it has passed.
     require(not any(isinstance(s, ir.Check) for s in a.statements), "a check must come first")
+    activates = not (_masks_needed(a).isdisjoint(b.shared) and _masks_needed(b).isdisjoint(a.shared))
+    require(not activates, "a store needs its block to be active")
     if (name := a.overlaps(b, where.facts)) is not None:
         raise Refusal(f"both may touch the same element of {ir.user_name(name)!r}")
 
