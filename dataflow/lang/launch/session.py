@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
+import atexit
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dataflow.lang.config import cfg
+from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.kinds import kinds_in
+from dataflow.lang.launch.memory import Memory
 from dataflow.lang.launch.task import RANDOM, Launchable
-from dataflow.runtime.build import compiled
+
+if TYPE_CHECKING:
+    from dataflow.lang.launch.queue import Queue
 
 
 class Session:
+    """It takes its options from `cfg` when it is made."""
+
     def __init__(self) -> None:
-        self.arrays: dict[str, np.ndarray] = {RANDOM: np.array([cfg.random_seed % 2**64, 0], np.uint64)}
-        """The memory behind each container's name."""
         self.state: dict[Any, Any] = {}
         """For others to keep what must not outlive the session."""
         self.alive = True
+        self._memory = Memory(cfg.cpu_max_num_threads)
+        self.arrays = self._memory.arrays
+        """The memory behind each container's name."""
+        self.bind(RANDOM, np.array([cfg.random_seed % 2**64, 0], np.uint64))
+        self.executor = Executor(self._memory, keeps_lists=cfg.async_mode and cfg.async_opt_listgen)
+        self._queue: Queue | None = None
+        if cfg.async_mode:
+            from dataflow.lang.launch import queue  # brings in the optimiser, which a warm eager start does without
+
+            self._queue = queue.Queue(self.executor, cfg)
 
     def bind(self, name: str, array: np.ndarray) -> None:
         """Give a container its memory, for as long as the session lives."""
@@ -27,15 +42,23 @@ class Session:
 
     def host_access(self, names: Iterable[str], writes: bool) -> None:
         """To be called before Python touches the memory of these containers."""
+        if self._queue is not None:
+            self._queue.flush()
+            if writes:
+                self.executor.changed(names := tuple(names))
+        self._memory.to_host(names, writes)
 
     def sync(self) -> None:
-        """Run what is queued."""
+        """Run what is queued, and wait for it."""
+        if self._queue is not None:
+            self._queue.flush()
+        self._memory.wait()
 
-    def launcher(self, task: Launchable) -> Callable[..., Any]:
+    def launcher(self, kernel: Launchable) -> Function:
         """A function of the run-time arguments, by position."""
-        names = (container.name for container in task.program.arguments if container.name not in task.positional)
-        fixed = {name: self.arrays[name] for name in names if name in self.arrays}
-        return partial(compiled(task.program, task.positional), **fixed)
+        if self._queue is not None:
+            return self._queue.launcher(kernel)
+        return self.executor.function(kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
 
 
 _current: Session | None = None
@@ -48,7 +71,9 @@ def current() -> Session:
     return _current
 
 
+@atexit.register
 def sync() -> None:
+    """Run the launches that are queued, and wait for them."""
     if _current is not None:
         _current.sync()
 

@@ -1,13 +1,23 @@
-"""What is launched."""
+"""What is launched: kernels, and the tasks that they are made of."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
+from codegen.expr import TRUE, DType
 from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import with_new_names
+from dataflow.ir.traversal import bound_by, walk
 
 RANDOM = "random"
 """The session's container of two uint64: the seed, and how many tasks have drawn from it."""
+
+Kind = Literal["serial", "range_for", "struct_for", "list_gen", "gc"]
+Containers = Mapping[str, ir.Container]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +31,105 @@ class Launchable:
     """The scalars and arrays that a call passes, in order."""
     takes_arrays: bool = False
     returns: bool = False
+
+
+def read_by(block: ir.Block) -> frozenset[str]:
+    return frozenset(statement.source.container for statement in walk(block) if isinstance(statement, ir.Load))
+
+
+def written_by(block: ir.Block) -> frozenset[str]:
+    return frozenset(statement.target.container for statement in walk(block) if isinstance(statement, ir.Store))
+
+
+def holds(block: ir.Block, *kinds: type) -> bool:
+    return any(isinstance(statement, kinds) for statement in walk(block))
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Flat statements, with their checks placed, that need nothing from other tasks but what is in fields.
+
+    Tasks are compared by identity. Equal ones are only made once, so what is found out about one is kept under it.
+    """
+
+    kinds: tuple[Kind, ...]
+    """What it counts as. Checks split off a loop count as nothing; tasks that share a local variable stay together."""
+    kernels: tuple[str, ...]
+    """One name for each task that was fused into it."""
+    body: ir.Block
+    symbols: tuple[tuple[str, DType], ...]
+    """The scalar arguments that it takes."""
+    containers: Containers
+    """The session's containers: at least those that it touches."""
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        """A store to a sparse field needs its block, so it counts as reading the masks above it."""
+        layouts = (self.containers[name].pages for name in self.writes)
+        above = {mask for pages in layouts if pages for mask in pages.masks}
+        return read_by(self.body).intersection(self.containers) | above
+
+    @cached_property
+    def writes(self) -> frozenset[str]:
+        return written_by(self.body).intersection(self.containers)
+
+    @cached_property
+    def activates(self) -> frozenset[str]:
+        """The masks in which it only sets flags."""
+        stores = (statement for statement in walk(self.body) if isinstance(statement, ir.Store))
+        otherwise = {s.target.container for s in stores if (s.value, s.reduction) != (TRUE, "bitwise_or")}
+        return self.written("mask") - otherwise
+
+    @cached_property
+    def float_sums(self) -> frozenset[str]:
+        """The containers that it reduces into, and whose rounding shows in which order that happens."""
+        reduced = {s.target.container for s in walk(self.body) if isinstance(s, ir.Store) and s.reduction}
+        return frozenset(name for name in reduced & self.writes if self.containers[name].dtype.kind == "f")
+
+    @cached_property
+    def prints(self) -> bool:
+        return holds(self.body, ir.Print)
+
+    @cached_property
+    def may_fail(self) -> bool:
+        return holds(self.body, ir.Check)
+
+    @cached_property
+    def size(self) -> int:
+        return sum(1 for _ in walk(self.body))
+
+    @property
+    def is_loop(self) -> bool:
+        return self.kinds in (("range_for",), ("struct_for",))
+
+    def written(self, role: str) -> frozenset[str]:
+        return frozenset(name for name in self.writes if self.containers[name].role == role)
+
+    def program(self, name: str) -> ir.Program:
+        return ir.Program(
+            name, tuple(self.containers[name] for name in sorted(self.containers)), self.symbols, self.body
+        )
+
+    def renamed(self, numbers: Iterator[int], stem: str | None = None) -> Task:
+        """With new names for its arguments and for all that it declares, so that it can stand beside another."""
+        declarations = tuple(ir.Let(name, TRUE) for name, _ in self.symbols)
+        body = with_new_names((*declarations, *self.body), lambda old: f"{stem or ir.user_name(old)}@t{next(numbers)}")
+        symbols = tuple((bound_by(let) or "", dtype) for let, (_, dtype) in zip(body, self.symbols, strict=False))
+        return replace(self, body=body[len(symbols) :], symbols=symbols)
+
+
+def apart(*tasks: Task) -> list[Task]:
+    """Copies that have no name in common."""
+    numbers = itertools.count()
+    return [task.renamed(numbers) for task in tasks]
+
+
+def concatenated(*tasks: Task) -> Task:
+    """One after the other. Takes tasks that have no name in common."""
+    return Task(
+        tuple(kind for task in tasks for kind in task.kinds),
+        tuple(kernel for task in tasks for kernel in task.kernels),
+        tuple(statement for task in tasks for statement in task.body),
+        tuple(symbol for task in tasks for symbol in task.symbols),
+        {name: container for task in tasks for name, container in task.containers.items()},
+    )

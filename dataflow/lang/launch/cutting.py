@@ -1,0 +1,133 @@
+"""Cuts a kernel into tasks that can each run by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from dataflow.analysis.collisions import Body
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import containers_in, rewritten
+from dataflow.ir.traversal import blocks_of, containers_of, deep_recursion
+from dataflow.lang.launch.failures import note_on
+from dataflow.lang.launch.kinds import kinds_in, runs
+from dataflow.lang.launch.slices import without, without_stores
+from dataflow.lang.launch.task import Kind, Launchable, Task, holds, read_by, written_by
+from dataflow.passes.prune import pruned
+from dataflow.runtime.pipeline import checked
+from dataflow.transforms.questions import names_declared, names_used
+
+
+class Cut(NamedTuple):
+    tasks: tuple[Task, ...]
+    guard: Task | None
+    """Checks that depend only on the arguments. The tasks are for launches that pass them."""
+    whole: Task
+    """For launches that do not."""
+
+
+class _Part(NamedTuple):
+    kinds: tuple[Kind, ...]
+    body: ir.Block
+
+
+def cut(kernel: Launchable) -> Cut:
+    with deep_recursion():
+        return _Cutter(kernel).cut()
+
+
+def _naming(kernel: str, statement: ir.Statement) -> ir.Statement:
+    if not isinstance(statement, ir.Check):
+        return statement
+    return replace(statement, fault=replace(statement.fault, message=(*statement.fault.message, note_on([kernel]))))
+
+
+class _Cutter:
+    def __init__(self, kernel: Launchable) -> None:
+        self.kernel, program = kernel, checked(kernel.program)
+        self.body = rewritten(pruned(program.body, loads_too=True), lambda s: _naming(kernel.name, s))
+        self.fields = {container.name: container for container in program.arguments}
+        self.containers = containers_of(program)
+        self.arguments = {name for name, _ in program.symbols}
+        self.definitions = self.find_definitions()
+
+    def needs(self, block: ir.Block) -> set[str]:
+        return names_used(Body(block, self.containers))
+
+    def find_definitions(self) -> dict[str, ir.Statement]:
+        """Top-level statements that mean the same anywhere in the kernel, so that each task can have its own copy."""
+        steady = self.arguments | (self.fields.keys() - written_by(self.body))
+        found: dict[str, ir.Statement] = {}
+        for statement in self.body:
+            if isinstance(statement, ir.Let | ir.Load | ir.Allocate) and self.needs((statement,)) <= steady:
+                (name,) = names_declared((statement,))
+                found[name] = statement
+                if not isinstance(statement, ir.Allocate):
+                    steady.add(name)
+        return found
+
+    def closed(self, block: ir.Block) -> ir.Block:
+        """With the definitions that it needs, each where it stood among the checks that make it safe."""
+        needed, chosen = self.needs(block), set(map(id, block))
+        for name, statement in reversed(self.definitions.items()):
+            if name in needed:
+                needed |= self.needs((statement,))
+                chosen.add(id(statement))
+        return tuple(statement for statement in self.body if id(statement) in chosen)
+
+    def task(self, kinds: tuple[Kind, ...], body: ir.Block) -> Task:
+        needed = self.needs(body)
+        symbols = tuple(symbol for symbol in self.kernel.program.symbols if symbol[0] in needed)
+        return Task(kinds, (self.kernel.name,), body, symbols, self.fields)
+
+    def cut(self) -> Cut:
+        defining = set(map(id, self.definitions.values()))
+        rest = tuple(statement for statement in self.body if id(statement) not in defining)
+        has_loops = any(isinstance(statement, ir.Map) for statement in rest)
+        guards = tuple(statement for statement in rest if has_loops and self.is_guard(statement))
+        rest = tuple(statement for statement in rest if all(statement is not guard for guard in guards))
+        parts = self.glued(
+            [_Part((kind,), block) for kind, block in runs(rest, self.fields)] or [_Part(("serial",), ())]
+        )
+        tasks = (self.task(part.kinds, self.closed(part.body)) for part in parts)
+        return Cut(
+            tuple(piece for task in tasks for piece in self.with_checks_first(task)),
+            self.task((), self.closed(guards)) if guards else None,
+            self.task(kinds_in(self.kernel.program), self.body),
+        )
+
+    def is_guard(self, statement: ir.Statement) -> bool:
+        if not holds((statement,), ir.Check) or holds((statement,), ir.Load, ir.Store, ir.Print, ir.Repeat):
+            return False
+        block = self.closed((statement,))
+        variables = names_declared(self.body) - names_declared(block)
+        return not containers_in(block) and variables.isdisjoint(self.needs(block))
+
+    def glued(self, parts: list[_Part]) -> list[_Part]:
+        """Parts stay together from the first that has a variable to the last that needs it."""
+        copied = {name for name, statement in self.definitions.items() if not isinstance(statement, ir.Allocate)}
+        variables = names_declared(self.body) - copied
+        mentioned = [(names_declared(part.body) | self.needs(part.body)) & variables for part in parts]
+        last = {name: at for at, names in enumerate(mentioned) for name in names}
+        result: list[_Part] = []
+        reach = -1
+        for at, part in enumerate(parts):
+            before = result.pop() if at <= reach else _Part((), ())
+            result.append(_Part(before.kinds + part.kinds, before.body + part.body))
+            reach = max([reach, *(last[name] for name in mentioned[at])])
+        return result
+
+    def with_checks_first(self, task: Task) -> Iterator[Task]:
+        """A loop that cannot fail may move and fuse, so it leaves its checks to a dry run where that is cheap."""
+        if task.is_loop and task.may_fail:
+            checks = without_stores(without(task.body, ir.Print), task.writes)
+            if read_by(checks).isdisjoint(task.writes) and self.is_cheap(checks):
+                yield self.task((), checks)
+                task = self.task(task.kinds, without_stores(without(task.body, ir.Check), set()))
+        yield task
+
+    def is_cheap(self, checks: ir.Block) -> bool:
+        """Whether its loops, if it has any, only look at which blocks are active."""
+        read = read_by(tuple(statement for statement in checks if blocks_of(statement)))
+        return not holds(checks, ir.Repeat) and all(self.containers[name].role == "list" for name in read)

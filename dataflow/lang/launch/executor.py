@@ -1,0 +1,116 @@
+"""Turns programs into functions over a session's memory, which count their tasks and skip the lists that are good."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from codegen.expr import INT64, integer, op
+from dataflow.ir import nodes as ir
+from dataflow.lang.launch.kinds import lists_made_by
+from dataflow.lang.launch.memory import Memory
+from dataflow.lang.launch.task import Kind, read_by, written_by
+from dataflow.runtime.options import Stage
+
+Function = Callable[..., Any]
+
+
+@dataclass(slots=True)
+class Tally:
+    """How often some tasks have run together. A launch only adds to one number."""
+
+    kinds: Counter[Kind]
+    runs: int = 0
+
+
+class _Step(NamedTuple):
+    """What a top-level statement means for the lists."""
+
+    makes: frozenset[str]
+    writes: frozenset[str]
+
+
+class Executor:
+    def __init__(self, memory: Memory, keeps_lists: bool) -> None:
+        self.memory, self._keeps_lists = memory, keeps_lists
+        self.tallies: list[Tally] = []
+        self._sources: dict[str, frozenset[str]] = {}
+        """What each list is made from."""
+        self._good: frozenset[str] = frozenset()
+        """The lists whose sources have not changed since they were made."""
+
+    def changed(self, names: Iterable[str]) -> None:
+        """Something other than a launch has written these containers."""
+        if self._good:
+            self._good = self._still_good(self._good, frozenset(names))
+
+    def function(self, program: ir.Program, positional: Sequence[str], stage: Stage, kinds: Iterable[Kind]) -> Function:
+        if self._keeps_lists and any(container.role for container in program.arguments):
+            return self._skipping_lists(program, positional, stage, Counter(kinds))
+        run, tally = self.memory.compiled(program, positional, stage), self._tally(Counter(kinds))
+
+        def launch(*args: Any) -> Any:
+            result = run(*args)
+            tally.runs += 1
+            return result
+
+        return launch
+
+    def _tally(self, kinds: Counter[Kind]) -> Tally:
+        self.tallies.append(tally := Tally(kinds))
+        return tally
+
+    def _still_good(self, lists: frozenset[str], written: frozenset[str]) -> frozenset[str]:
+        return frozenset(name for name in lists if self._sources[name].isdisjoint(written))
+
+    def _skipping_lists(
+        self, program: ir.Program, positional: Sequence[str], stage: Stage, kinds: Counter[Kind]
+    ) -> Function:
+        """Each list generation gets a switch, so that one compiled program serves whichever lists are good."""
+        steps = [self._step(statement, program) for statement in program.body]
+        switches = {at: f"stale@list{at}" for at, step in enumerate(steps) if step.makes}
+        body = tuple(
+            ir.Branch(op("not_equal", ir.reference(switches[at], INT64), integer(0)), (s,)) if at in switches else s
+            for at, s in enumerate(program.body)
+        )
+        program = replace(
+            program, symbols=(*program.symbols, *((name, INT64) for name in switches.values())), body=body
+        )
+        run = self.memory.compiled(program, (*positional, *switches.values()), stage)
+        outcomes: dict[frozenset[str], tuple[tuple[bool, ...], frozenset[str], Tally]] = {}
+
+        def launch(*args: Any) -> Any:
+            if (outcome := outcomes.get(self._good)) is None:
+                stale, good = self._followed(steps)
+                tally = self._tally(kinds - Counter[Kind](list_gen=stale.count(False)))
+                outcome = outcomes[self._good] = stale, good, tally
+            stale, good, tally = outcome
+            self._good = _NONE  # should it fail
+            result = run(*args, *stale)
+            self._good = good
+            tally.runs += 1
+            return result
+
+        return launch
+
+    def _step(self, statement: ir.Statement, program: ir.Program) -> _Step:
+        containers = {container.name: container for container in program.arguments}
+        step = _Step(lists_made_by(statement, containers), written_by((statement,)))
+        for name in step.makes:
+            self._sources[name] = self._sources.get(name, _NONE) | read_by((statement,)) - step.writes
+        return step
+
+    def _followed(self, steps: Sequence[_Step]) -> tuple[tuple[bool, ...], frozenset[str]]:
+        """Which of a program's list generations must run now, and the lists that are good after it."""
+        stale, good = [], self._good
+        for step in steps:
+            if step.makes:
+                stale.append(not step.makes <= good)
+            if not step.makes or stale[-1]:
+                good = self._still_good(good, step.writes) | step.makes
+        return tuple(stale), good
+
+
+_NONE: frozenset[str] = frozenset()

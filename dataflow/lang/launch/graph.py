@@ -1,0 +1,74 @@
+"""The state-flow graph: a node for each queued task, and an edge wherever a state orders two of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dataflow.lang.launch.questions import Questions
+from dataflow.lang.launch.task import Task
+
+PRINT_ORDER, ERROR_ORDER, ALLOCATORS = "@print order", "@error order", "@allocators"
+"""The states that no container stands for."""
+
+
+class Node(NamedTuple):
+    task: Task
+    slots: tuple[int, ...]
+    """Where the task's arguments are, among those of all queued launches."""
+    launches: tuple[int, ...]
+    """The places in the queue of the launches that it does work for."""
+    settled: frozenset[str] = frozenset()
+    """The masks in which an earlier node has set every flag that this one would."""
+
+    @property
+    def writes(self) -> frozenset[str]:
+        return self.task.writes - self.settled if self.settled else self.task.writes
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.task.reads | self.settled if self.settled else self.task.reads
+
+
+class Edge(NamedTuple):
+    source: int
+    target: int
+    states: frozenset[str]
+
+
+def states_between(first: Node, second: Node, questions: Questions) -> frozenset[str]:
+    """The states that keep the two in this order. Values only do where the two may meet in an element."""
+    a, b = first.task, second.task
+    shared = first.writes & (second.reads | second.writes) | first.reads & second.writes
+    states = {name for name in shared if _is_structure(a, name) or _is_structure(b, name)}
+    if states != shared and questions.meet(a, b):
+        states.update(shared)
+    if a.prints and b.prints:
+        states.add(PRINT_ORDER)
+    if a.may_fail or b.may_fail:  # what comes before a failure is complete, and what comes after it has not begun
+        states.add(ERROR_ORDER)
+    if any("gc" in one.kinds and _is_sparse(other) for one, other in ((a, b), (b, a))):
+        states.add(ALLOCATORS)
+    return frozenset(states)
+
+
+def _is_structure(task: Task, name: str) -> bool:
+    return name in task.containers and bool(task.containers[name].role)
+
+
+def _is_sparse(task: Task) -> bool:
+    return any(container.role for container in task.containers.values())
+
+
+def edges(nodes: Sequence[Node], questions: Questions) -> Iterator[Edge]:
+    """Without those that follow from a longer path along the same state."""
+    reach: list[dict[str, set[int]]] = []
+    for target, node in enumerate(nodes):
+        reach.append(known := {})
+        for source in reversed(range(target)):
+            states = states_between(nodes[source], node, questions)
+            new = frozenset(state for state in states if source not in known.get(state, ()))
+            for state in new:
+                known.setdefault(state, set()).update([source], reach[source].get(state, ()))
+            if new:
+                yield Edge(source, target, new)

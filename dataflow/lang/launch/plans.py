@@ -1,0 +1,148 @@
+"""How each sequence of launches is run, and which sequences are worth optimising."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from dataflow.ir.traversal import deep_recursion
+from dataflow.lang.config import Config
+from dataflow.lang.launch import passes
+from dataflow.lang.launch.entry import Arguments, Entry, picker
+from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.graph import Node
+from dataflow.lang.launch.questions import Questions
+from dataflow.lang.launch.task import Task, apart, concatenated
+
+Launches = tuple[Entry, ...]
+
+_FIRST_CREDIT, _CREDIT_PER_KERNEL = 6.0, 1.0
+"""How many compiles may go into sequences that are not yet known to repeat."""
+_COST_OF_PASSES = 0.25
+"""For each sequence of several launches, in compiles."""
+_SIGHTINGS = 3
+"""A sequence that has come so often is optimised whatever that costs."""
+_MOST_REMEMBERED = 4096
+
+
+class Step(NamedTuple):
+    run: Function
+    pick: Callable[[Arguments], Arguments]
+    """Its own arguments, from those of all the launches."""
+    kernels: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class _Plan:
+    steps: list[Step]
+    loan: float
+    """The credit that it took, which it returns when it is used again."""
+
+
+class Plans:
+    def __init__(self, executor: Executor, options: Config) -> None:
+        self._executor, self._options, self._questions = executor, replace(options), Questions()
+        prefix = options.async_opt_intermediate_file
+        self._prefix = prefix and os.path.join(os.getcwd(), prefix)
+        self._drawings = 0
+        self._plans: dict[Launches, _Plan] = {}
+        self._functions: dict[tuple[Task, ...], Function] = {}
+        self._sightings: Counter[Launches] = Counter()
+        self._credit = _FIRST_CREDIT
+
+    def welcome_kernel(self) -> None:
+        """Running eagerly would have compiled it, so that much more may be spent."""
+        self._credit += _CREDIT_PER_KERNEL
+
+    def steps_for(self, launches: Launches) -> list[Step]:
+        if (plan := self._plans.get(launches)) is None:
+            with deep_recursion():
+                return self._new_steps(launches)
+        if plan.loan:
+            self._credit, plan.loan = self._credit + plan.loan, 0
+        return plan.steps
+
+    def _new_steps(self, launches: Launches) -> list[Step]:
+        for memory in (self._sightings, self._plans):
+            if len(memory) > _MOST_REMEMBERED:
+                memory.clear()
+        self._sightings[launches] += 1
+        repeats = self._sightings[launches] >= _SIGHTINGS
+        starts = list(accumulate((len(entry.kernel.positional) for entry in launches), initial=0))
+        if repeats or self._credit > 0:
+            groups = [tuple(group) for _, group in groupby(self._optimised(launches, starts), _first_launch)]
+            wanted = {_tasks(group) for group in groups if not _is_unchanged(group, launches)}
+            analysis, compiles = _COST_OF_PASSES * (len(launches) > 1), len(wanted - self._functions.keys())
+            if repeats or compiles <= self._credit:
+                steps = [self._step(group, launches, starts) for group in groups]
+                self._plans[launches] = plan = _Plan(steps, 0 if repeats else analysis + compiles)
+                self._credit -= plan.loan
+                return steps
+            self._credit -= 1
+        return [_alone(launches, starts, at) for at in range(len(launches))]
+
+    def _optimised(self, launches: Launches, starts: Sequence[int]) -> list[Node]:
+        options, questions = self._options, self._questions
+        given = list(_nodes(launches, starts))
+        nodes = passes.without_repeats(
+            given, questions, options.async_opt_listgen, options.async_opt_activation_demotion
+        )
+        if options.async_opt_dse:
+            nodes = passes.without_dead_stores(nodes, questions)
+        if options.async_opt_listgen:
+            nodes = passes.without_unread_lists(nodes)
+        if options.async_opt_fusion:
+            nodes = passes.fused(nodes, questions)
+        nodes = passes.demoted(nodes, questions)
+        if self._prefix:
+            from dataflow.lang.launch.drawing import draw  # brings in graphviz, which few programs need
+
+            draw(f"{self._prefix}_{self._drawings:04}_0_before.dot", given, questions)
+            draw(f"{self._prefix}_{self._drawings:04}_1_after.dot", nodes, questions)
+            self._drawings += 1
+        return nodes
+
+    def _step(self, group: Sequence[Node], launches: Launches, starts: Sequence[int]) -> Step:
+        """Nodes that begin in one launch are one program, so there are seldom more calls than launches."""
+        if _is_unchanged(group, launches):
+            return _alone(launches, starts, group[0].launches[0])
+        if (tasks := _tasks(group)) not in self._functions:
+            # Each is optimised by itself: only the graph knows what may pass what.
+            task = concatenated(*apart(*map(self._questions.optimised, tasks)))
+            names = [name for name, _ in task.symbols]
+            self._functions[tasks] = self._executor.function(
+                task.program(task.kernels[0]), names, "optimised", task.kinds
+            )
+        slots = [slot for node in group for slot in node.slots]
+        return Step(self._functions[tasks], picker(slots), tuple(name for task in tasks for name in task.kernels))
+
+
+def _nodes(launches: Launches, starts: Sequence[int]) -> Iterator[Node]:
+    for at, entry in enumerate(launches):
+        for task in entry.tasks:
+            yield Node(task, tuple(starts[at] + entry.kernel.positional.index(name) for name, _ in task.symbols), (at,))
+
+
+def _first_launch(node: Node) -> int:
+    return node.launches[0]
+
+
+def _tasks(group: Sequence[Node]) -> tuple[Task, ...]:
+    return tuple(node.task for node in group)
+
+
+def _is_unchanged(group: Sequence[Node], launches: Launches) -> bool:
+    """Whether the kernel's own program does the same. It too skips the lists that are good, and checks cost little."""
+    ours, its = (
+        [task for task in tasks if task.kinds not in ((), ("list_gen",))]
+        for tasks in (_tasks(group), launches[group[0].launches[0]].tasks)
+    )
+    return ours == its
+
+
+def _alone(launches: Launches, starts: Sequence[int], at: int) -> Step:
+    return Step(launches[at].alone(), picker(range(starts[at], starts[at + 1])), (launches[at].kernel.name,))

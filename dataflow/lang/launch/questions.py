@@ -1,0 +1,126 @@
+"""What the core proves about tasks, and makes of them. Each answer is kept, since queues repeat themselves."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
+
+from dataflow.algebra.facts import Facts
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import rewritten
+from dataflow.ir.traversal import containers_of, symbols_used, walk
+from dataflow.lang.launch.slices import without, without_stores
+from dataflow.lang.launch.task import Task, apart, concatenated, holds, read_by
+from dataflow.optimize import merging
+from dataflow.optimize.explanation import Explanation
+from dataflow.optimize.optimiser import Options, optimised
+from dataflow.passes.prune import pruned
+from dataflow.transforms.dead_code import is_overwritten, overwritten
+from dataflow.transforms.forwarding import forwarded
+from dataflow.transforms.questions import Where, unused_numbers
+
+_MOST_FUSED, _MOST_STATEMENTS = 64, 600
+"""In one task. A long queue then makes the same few tasks again and again, rather than a huge one."""
+
+
+class Effect(NamedTuple):
+    """Something that need not be done twice: a list generation, some checks, or a loop's activations."""
+
+    key: int
+    """Equal for code that differs only in names and messages."""
+    inputs: frozenset[str]
+    """The containers that decide what it does."""
+
+
+class Questions:
+    def __init__(self) -> None:
+        self.meet, self.effect = cache(_meet), cache(partial(_effect, {}))
+        self.overwritten, self.overwritten_in_step = cache(_overwritten), cache(_overwritten_in_step)
+        self.stripped, self.fused, self.optimised = cache(_stripped), cache(_fused), cache(_optimised)
+
+
+def _where(task: Task) -> Where:
+    return Where(Facts(), containers_of(task.program("")), numbers=unused_numbers(task.body))
+
+
+def _meet(first: Task, second: Task) -> bool:
+    """Whether the two may touch one element, in a way that makes their order matter."""
+    if first is second or first.float_sums & second.float_sums:
+        return True
+    first, second = apart(first, second)
+    where = _where(concatenated(first, second))
+    return where.body(first.body).overlaps(where.body(second.body), where.facts) is not None
+
+
+def _effect(numbers: dict[ir.Block, int], task: Task, mask: str | None) -> Effect | None:
+    """Of the whole task, or of its activations in one mask. None if a second run might do something else."""
+    body = task.body
+    if mask is not None:
+        body = without_stores(without(body, ir.Check, ir.Print), task.writes - {mask})
+    inputs = frozenset(n for n in read_by(body).intersection(task.containers) if task.containers[n].role != "allocator")
+    needed = set().union(*map(symbols_used, walk(body)))
+    if not inputs.isdisjoint(task.writes) or any(name in needed for name, _ in task.symbols):
+        return None
+    bare = replace(task, body=rewritten(body, _without_message), symbols=()).renamed(itertools.count(), "v")
+    return Effect(numbers.setdefault(bare.body, len(numbers)), inputs)
+
+
+def _without_message(statement: ir.Statement) -> ir.Statement:
+    return ir.Check(statement.condition, ir.Fault(Exception, ())) if isinstance(statement, ir.Check) else statement
+
+
+def _overwritten(task: Task, name: str, users: tuple[Task, ...]) -> bool:
+    """Whether the next users of a container overwrite all that a task writes to it, before one of them reads it."""
+    tasks = apart(task, *users)
+    earlier, *later = (ir.Labelled("", one.body) for one in tasks)
+    return is_overwritten(earlier, name, later, _where(concatenated(*tasks)))
+
+
+def _overwritten_in_step(first: Task, second: Task) -> set[str]:
+    """What the second overwrites of the first, given that both see the same lists and bounds."""
+    first, second = apart(first, second)
+    return overwritten(first.body, second.body, _where(concatenated(first, second)))
+
+
+def _stripped(task: Task, names: frozenset[str]) -> Task:
+    return replace(task, body=without_stores(task.body, names))
+
+
+def _may_fuse(task: Task) -> bool:
+    """A loop that failed halfway would leave the other half done, and blocks are only released between loops."""
+    is_whole = task.is_loop and any(isinstance(statement, ir.Map) for statement in task.body)
+    return is_whole and not task.may_fail and task.written("mask") == task.activates
+
+
+def _fused(first: Task, second: Task) -> Task | None:
+    """One task that does what the two do one after the other, if there is one worth having."""
+    if len(first.kernels) + len(second.kernels) > _MOST_FUSED or first.size + second.size > _MOST_STATEMENTS:
+        return None
+    if first.kinds == second.kinds == ("serial",):
+        return replace(concatenated(*apart(first, second)), kinds=first.kinds)
+    if not _may_fuse(first) or not _may_fuse(second):
+        return None
+    if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
+        return None  # one of them would lose its vector instructions
+    both = concatenated(*apart(first, second))
+    where = _where(both)
+    body = merging.fused(pruned(forwarded(both.body, where), loads_too=True), where, Explanation(), unrelated=True)
+    nest, *others = (statement for statement in body if isinstance(statement, ir.Map))
+    if others or _sums_across_iterations(nest, first.float_sums & second.float_sums, where):
+        return None
+    return replace(both, kinds=first.kinds, body=body)
+
+
+def _sums_across_iterations(nest: ir.Map, names: frozenset[str], where: Where) -> bool:
+    """Two loops' terms of one floating-point sum must not be interleaved."""
+    collisions = where.body(nest.body).all_collisions(nest.axes, where.facts) if names else ()
+    return any(collision.first.element.container in names for collision in collisions)
+
+
+def _optimised(task: Task) -> Task:
+    """Launches that share a task in which one can fail keep every store on its side of every check."""
+    is_free = len(task.kernels) == 1 or not task.may_fail
+    options = Options(fusion=is_free, dead_stores=is_free, fuse_unrelated=task.is_loop)
+    return replace(task, body=optimised(task.program(task.kernels[0]), Explanation(), options).body)

@@ -1,0 +1,80 @@
+"""The launches that wait, and what makes them run."""
+
+from __future__ import annotations
+
+import threading
+from functools import cache, partial
+from itertools import chain
+from typing import Any
+
+from dataflow.lang.config import Config
+from dataflow.lang.launch.cutting import cut
+from dataflow.lang.launch.entry import Arguments, Entry, Guard, Limits, converted
+from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.failures import blame
+from dataflow.lang.launch.kinds import kinds_in
+from dataflow.lang.launch.plans import Plans
+from dataflow.lang.launch.task import Launchable
+
+_LONGEST = 1024
+"""Launches that may wait where the user has set no limit."""
+
+
+class Queue:
+    def __init__(self, executor: Executor, options: Config) -> None:
+        self._executor, self._plans = executor, Plans(executor, options)
+        self._capacity = options.async_flush_every if options.async_flush_every > 0 else _LONGEST
+        self._waiting: list[tuple[Entry, Arguments]] = []
+        self._lock = threading.RLock()
+
+    def launcher(self, kernel: Launchable) -> Function:
+        alone = partial(self._executor.function, kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
+        if kernel.takes_arrays or kernel.returns:
+            return partial(self._run_now, alone())
+        self._plans.welcome_kernel()
+        tasks, checks, whole = cut(kernel)
+        usual = Entry(kernel, tasks, cache(alone))
+        failing = Entry(kernel, (whole,), usual.alone)
+        guard = checks and Guard(kernel, checks, self._executor)
+        types = dict(kernel.program.symbols)
+        limits = [Limits.of(types[name]) for name in kernel.positional]
+        waiting, capacity = self._waiting, self._capacity
+
+        def launch(*args: Any) -> None:
+            at = 0
+            for kind, least, most in limits:  # `zip` would cost as much as all the rest
+                if type(arg := args[at]) is not kind or not least <= arg <= most:
+                    args = converted(kernel, args)
+                    break
+                at += 1
+            waiting.append((usual if guard is None or guard.passes(args) else failing, args))
+            if len(waiting) >= capacity:
+                self.flush()
+
+        return launch
+
+    def _run_now(self, run: Function, *args: Any) -> Any:
+        with self._lock:
+            self.flush()
+            return run(*args)
+
+    def flush(self) -> None:
+        """Launches stay in the queue until they are done, so that another thread's flush waits for them."""
+        if not self._waiting:
+            return
+        with self._lock:
+            if launches := self._waiting[:]:
+                try:
+                    self._run(launches)
+                finally:
+                    del self._waiting[: len(launches)]
+
+    def _run(self, launches: list[tuple[Entry, Arguments]]) -> None:
+        entries, arguments = zip(*launches, strict=True)
+        values = tuple(chain.from_iterable(arguments))
+        for run, pick, kernels in self._plans.steps_for(entries):
+            try:
+                run(*pick(values))
+            except Exception as error:
+                blame(error, kernels)
+                raise
