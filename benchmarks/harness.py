@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
+import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +21,7 @@ Pythons = Mapping[str, str]
 Times = dict[str, float]
 
 TITLES = {"dataflow": "dataflow", "c": "C by hand", "dace": "DaCe", "numba": "Numba"}
+TITLES |= {"numpy": "NumPy", "numba_parallel": "Numba, parallel"}
 _ROUNDS, _SECONDS_A_TURN = 7, 0.1
 _SETTLING_SECONDS = 0.05
 """Idle threads spin for a while, and would slow whoever comes next."""
@@ -28,7 +32,7 @@ class JobError(Exception):
 
 
 class Worker:
-    """A process that runs jobs.py for one contestant."""
+    """A process that runs a script of jobs for one contestant."""
 
     def __init__(self, contestant: str, process: subprocess.Popen[str], log: Path) -> None:
         self.contestant, self._process, self._log = contestant, process, log
@@ -44,13 +48,13 @@ class Worker:
 
 
 @contextmanager
-def worker(pythons: Pythons, contestant: str) -> Iterator[Worker]:
+def worker(pythons: Pythons, contestant: str, script: str = "jobs.py") -> Iterator[Worker]:
     """A fresh process, in an empty folder, with an empty cache."""
     python = pythons[contestant]
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder, open(log := Path(folder, "log"), "w") as errors:
         path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
         environment = {**os.environ, "PATH": path, "DATAFLOW_CACHE_DIR": str(Path(folder, "cache"))}
-        command = [python, str(Path(__file__).absolute().with_name("jobs.py")), contestant]
+        command = [python, str(Path(__file__).absolute().with_name(script)), contestant]
         with subprocess.Popen(
             command,
             cwd=folder,
@@ -61,6 +65,32 @@ def worker(pythons: Pythons, contestant: str) -> Iterator[Worker]:
             text=True,
         ) as process:
             yield Worker(contestant, process, log)
+
+
+def serve(jobs: object) -> None:
+    """The worker's side: answers each line of JSON, which names a method and its arguments, with another."""
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a library prints must not pass for an answer
+    for line in sys.stdin:
+        job, *arguments = json.loads(line)
+        try:
+            answer = {"result": getattr(jobs, job)(*arguments)}
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+def _interpreter(name: str) -> str:
+    if (found := shutil.which(name)) is None:
+        raise argparse.ArgumentTypeError(f"there is no interpreter {name!r}")
+    return os.path.abspath(found)
+
+
+def add_peers(parser: argparse.ArgumentParser, *peers: str) -> None:
+    """An option for each peer's interpreter."""
+    for peer in peers:
+        here = sys.executable if importlib.util.find_spec(peer) else None
+        parser.add_argument(f"--{peer}", metavar="PYTHON", type=_interpreter, default=here, help=f"has {TITLES[peer]}")
 
 
 def ask_once(pythons: Pythons, contestant: str, job: str, *arguments: object) -> Any:

@@ -9,7 +9,6 @@ import ctypes
 import functools
 import gc
 import importlib
-import json
 import os
 import resource
 import shlex
@@ -24,6 +23,7 @@ from typing import Any
 import nests
 import numpy as np
 import programs
+from harness import serve
 from programs import PROGRAMS
 
 
@@ -162,18 +162,5 @@ def _peak_resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def serve(contestant: str) -> None:
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever a library prints must not pass for an answer
-    jobs = Jobs(contestant)
-    for line in sys.stdin:
-        job, *arguments = json.loads(line)
-        try:
-            answer = {"result": getattr(jobs, job)(*arguments)}
-        except Exception as error:
-            answer = {"error": f"{type(error).__name__}: {error}"}
-        print(json.dumps(answer), file=answers, flush=True)
-
-
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(Jobs(sys.argv[1]))

@@ -9,10 +9,8 @@ OpenBLAS only beside LAPACKE. Every program's result is checked against NumPy be
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import os
 import platform
-import shutil
 import statistics
 import subprocess
 import sys
@@ -26,6 +24,7 @@ from harness import (
     JobError,
     Pythons,
     Times,
+    add_peers,
     ask_once,
     duration,
     installed,
@@ -190,21 +189,13 @@ SECTIONS = {
 }
 
 
-def _interpreter(name: str) -> str:
-    if (found := shutil.which(name)) is None:
-        raise argparse.ArgumentTypeError(f"there is no interpreter {name!r}")
-    return os.path.abspath(found)
-
-
 def main() -> None:
     listing = "\n".join(f"  {name:<12} {section.__doc__}" for name, section in SECTIONS.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"sections:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="all of them, unless some are named")
-    for peer in ("dace", "numba"):
-        here = sys.executable if importlib.util.find_spec(peer) else None
-        parser.add_argument(f"--{peer}", metavar="PYTHON", type=_interpreter, default=here, help=f"has {TITLES[peer]}")
+    add_peers(parser, "dace", "numba")
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from {', '.join(SECTIONS)}.")
