@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -41,6 +41,17 @@ def _naming(kernel: str, statement: ir.Statement) -> ir.Statement:
     if not isinstance(statement, ir.Check):
         return statement
     return replace(statement, fault=replace(statement.fault, message=(*statement.fault.message, note_on([kernel]))))
+
+
+def _with_reliance(tasks: Iterable[Task]) -> Iterator[Task]:
+    """A task may be run through its kernel's own program, which makes its lists and its checks again."""
+    inputs: frozenset[str] = frozenset()
+    for task in tasks:
+        if task.prepares:
+            inputs |= task.reads
+            yield task
+        else:
+            yield replace(task, relies_on=inputs)
 
 
 class _Cutter:
@@ -87,12 +98,10 @@ class _Cutter:
         has_loops = any(isinstance(statement, ir.Map) for statement in rest)
         guards = tuple(statement for statement in rest if has_loops and self.is_guard(statement))
         rest = tuple(statement for statement in rest if all(statement is not guard for guard in guards))
-        parts = self.glued(
-            [_Part((kind,), block) for kind, block in runs(rest, self.fields)] or [_Part(("serial",), ())]
-        )
-        tasks = (self.task(part.kinds, self.closed(part.body)) for part in parts)
+        parts = [_Part((kind,), block) for kind, block in runs(rest, self.fields)] or [_Part(("serial",), ())]
+        tasks = (self.task(part.kinds, self.closed(part.body)) for part in self.glued(parts))
         return Cut(
-            tuple(piece for task in tasks for piece in self.with_checks_first(task)),
+            tuple(_with_reliance(piece for task in tasks for piece in self.with_checks_first(task))),
             self.task((), self.closed(guards)) if guards else None,
             self.task(kinds_in(self.kernel.program), self.body),
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -27,19 +27,12 @@ class Entry:
     """Gives the whole kernel as a function of its own, compiling it when first asked."""
 
 
-class Limits(NamedTuple):
+def limits_of(dtype: DType) -> tuple[type, Any, Any]:
     """An argument of exactly this type, between these bounds, is sure to be accepted as it is."""
-
-    kind: type
-    least: Any
-    most: Any
-
-    @classmethod
-    def of(cls, dtype: DType) -> Limits:
-        if dtype.kind == "f":
-            return cls(float, float(np.finfo(dtype).min), float(np.finfo(dtype).max))
-        least, most = integer_range(dtype)
-        return cls(int, least, min(most, 2**63 - 1))
+    if dtype.kind == "f":
+        return float, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    least, most = integer_range(dtype)
+    return int, least, min(most, 2**63 - 1)
 
 
 def converted(kernel: Launchable, args: Arguments) -> Arguments:

@@ -75,16 +75,16 @@ class Executor:
             ir.Branch(op("not_equal", ir.reference(switches[at], INT64), integer(0)), (s,)) if at in switches else s
             for at, s in enumerate(program.body)
         )
-        program = replace(
-            program, symbols=(*program.symbols, *((name, INT64) for name in switches.values())), body=body
+        symbols = (*program.symbols, *((name, INT64) for name in switches.values()))
+        run = self.memory.compiled(
+            replace(program, symbols=symbols, body=body), (*positional, *switches.values()), stage
         )
-        run = self.memory.compiled(program, (*positional, *switches.values()), stage)
         outcomes: dict[frozenset[str], tuple[tuple[bool, ...], frozenset[str], Tally]] = {}
 
         def launch(*args: Any) -> Any:
             if (outcome := outcomes.get(self._good)) is None:
                 stale, good = self._followed(steps)
-                tally = self._tally(kinds - Counter[Kind](list_gen=stale.count(False)))
+                tally = self._tally(kinds - Counter[Kind]({"list_gen": stale.count(False)}))
                 outcome = outcomes[self._good] = stale, good, tally
             stale, good, tally = outcome
             self._good = _NONE  # should it fail

@@ -64,7 +64,8 @@ def edges(nodes: Sequence[Node], questions: Questions) -> Iterator[Edge]:
     """Without those that follow from a longer path along the same state."""
     reach: list[dict[str, set[int]]] = []
     for target, node in enumerate(nodes):
-        reach.append(known := {})
+        known: dict[str, set[int]] = {}
+        reach.append(known)
         for source in reversed(range(target)):
             states = states_between(nodes[source], node, questions)
             new = frozenset(state for state in states if source not in known.get(state, ()))

@@ -19,20 +19,11 @@ class Memory:
 
     def compiled(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Callable[..., Any]:
         """Without contracting across statements, which would make a value depend on what its loop is fused with."""
-        function = compiled(
-            program,
-            positional,
-            fixed=self.fixed(program, positional),
-            threads=self._threads,
-            stage=stage,
-            contract=False,
-        )
-        return function.__call__
+        fixed = {c.name: self.arrays[c.name] for c in self._own(program, positional)}
+        return compiled(program, positional, fixed=fixed, threads=self._threads, stage=stage, contract=False).__call__
 
-    def fixed(self, program: ir.Program, positional: Sequence[str]) -> dict[str, np.ndarray]:
-        return {
-            c.name: self.arrays[c.name] for c in program.arguments if c.name in self.arrays and c.name not in positional
-        }
+    def _own(self, program: ir.Program, positional: Sequence[str]) -> list[ir.Container]:
+        return [c for c in program.arguments if c.name in self.arrays and c.name not in positional]
 
     def to_host(self, names: Iterable[str], writes: bool) -> None:
         """Python is about to touch these containers, which in main memory needs nothing."""

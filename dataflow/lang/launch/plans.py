@@ -88,12 +88,11 @@ class Plans:
     def _optimised(self, launches: Launches, starts: Sequence[int]) -> list[Node]:
         options, questions = self._options, self._questions
         given = list(_nodes(launches, starts))
-        nodes = passes.without_repeats(
-            given, questions, options.async_opt_listgen, options.async_opt_activation_demotion
-        )
+        lists, activations = options.async_opt_listgen, options.async_opt_activation_demotion
+        nodes = passes.without_repeats(given, questions, lists, activations)
         if options.async_opt_dse:
             nodes = passes.without_dead_stores(nodes, questions)
-        if options.async_opt_listgen:
+        if lists:
             nodes = passes.without_unread_lists(nodes)
         if options.async_opt_fusion:
             nodes = passes.fused(nodes, questions)
@@ -113,9 +112,8 @@ class Plans:
         if (tasks := _tasks(group)) not in self._functions:
             # Each is optimised by itself: only the graph knows what may pass what.
             task = concatenated(*apart(*map(self._questions.optimised, tasks)))
-            names = [name for name, _ in task.symbols]
-            self._functions[tasks] = self._executor.function(
-                task.program(task.kernels[0]), names, "optimised", task.kinds
+            program, names = task.program(task.kernels[0]), [name for name, _ in task.symbols]
+            self._functions[tasks] = self._executor.function(program, names,, "optimised", task.kinds
             )
         slots = [slot for node in group for slot in node.slots]
         return Step(self._functions[tasks], picker(slots), tuple(name for task in tasks for name in task.kernels))
@@ -138,7 +136,7 @@ def _tasks(group: Sequence[Node]) -> tuple[Task, ...]:
 def _is_unchanged(group: Sequence[Node], launches: Launches) -> bool:
     """Whether the kernel's own program does the same. It too skips the lists that are good, and checks cost little."""
     ours, its = (
-        [task for task in tasks if task.kinds not in ((), ("list_gen",))]
+        [task for task in tasks if not task.prepares]
         for tasks in (_tasks(group), launches[group[0].launches[0]].tasks)
     )
     return ours == its

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import threading
 from functools import cache, partial
-from itertools import chain
 from typing import Any
 
 from dataflow.lang.config import Config
 from dataflow.lang.launch.cutting import cut
-from dataflow.lang.launch.entry import Arguments, Entry, Guard, Limits, converted
+from dataflow.lang.launch.entry import Arguments, Entry, Guard, converted, limits_of
 from dataflow.lang.launch.executor import Executor, Function
 from dataflow.lang.launch.failures import blame
 from dataflow.lang.launch.kinds import kinds_in
@@ -35,18 +34,16 @@ class Queue:
         tasks, checks, whole = cut(kernel)
         usual = Entry(kernel, tasks, cache(alone))
         failing = Entry(kernel, (whole,), usual.alone)
-        guard = checks and Guard(kernel, checks, self._executor)
+        guard = None if checks is None else Guard(kernel, checks, self._executor)
         types = dict(kernel.program.symbols)
-        limits = [Limits.of(types[name]) for name in kernel.positional]
+        limits = [(at, *limits_of(types[name])) for at, name in enumerate(kernel.positional)]
         waiting, capacity = self._waiting, self._capacity
 
         def launch(*args: Any) -> None:
-            at = 0
-            for kind, least, most in limits:  # `zip` would cost as much as all the rest
+            for at, kind, least, most in limits:
                 if type(arg := args[at]) is not kind or not least <= arg <= most:
                     args = converted(kernel, args)
                     break
-                at += 1
             waiting.append((usual if guard is None or guard.passes(args) else failing, args))
             if len(waiting) >= capacity:
                 self.flush()
@@ -60,21 +57,28 @@ class Queue:
 
     def flush(self) -> None:
         """Launches stay in the queue until they are done, so that another thread's flush waits for them."""
-        if not self._waiting:
+        if not (waiting := self._waiting):
             return
         with self._lock:
-            if launches := self._waiting[:]:
-                try:
-                    self._run(launches)
-                finally:
-                    del self._waiting[: len(launches)]
-
-    def _run(self, launches: list[tuple[Entry, Arguments]]) -> None:
-        entries, arguments = zip(*launches, strict=True)
-        values = tuple(chain.from_iterable(arguments))
-        for run, pick, kernels in self._plans.steps_for(entries):
+            if not (count := len(waiting)):
+                return
+            step = None
             try:
-                run(*pick(values))
+                entries, values = ((waiting[0][0],), waiting[0][1]) if count == 1 else _gathered(waiting[:count])
+                for step in self._plans.steps_for(entries):
+                    step.run(*step.pick(values))
             except Exception as error:
-                blame(error, kernels)
+                blame(error, step.kernels if step else [entry.kernel.name for entry, _ in waiting[:count]])
                 raise
+            finally:
+                del waiting[:count]
+
+
+def _gathered(launches: list[tuple[Entry, Arguments]]) -> tuple[tuple[Entry, ...], Arguments]:
+    """The sequence, and all its arguments in a row."""
+    entries: list[Entry] = []
+    values: list[Any] = []
+    for entry, args in launches:
+        entries.append(entry)
+        values += args
+    return tuple(entries), tuple(values)

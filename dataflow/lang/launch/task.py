@@ -60,14 +60,16 @@ class Task:
     symbols: tuple[tuple[str, DType], ...]
     """The scalar arguments that it takes."""
     containers: Containers
-    """The session's containers: at least those that it touches."""
+    """The session's containers: all that its kernels take, since a sparse layout needs some that no statement names."""
+    relies_on: frozenset[str] = frozenset()
+    """What its lists were made from, and its checks looked at."""
 
     @cached_property
     def reads(self) -> frozenset[str]:
         """A store to a sparse field needs its block, so it counts as reading the masks above it."""
         layouts = (self.containers[name].pages for name in self.writes)
         above = {mask for pages in layouts if pages for mask in pages.masks}
-        return read_by(self.body).intersection(self.containers) | above
+        return read_by(self.body).intersection(self.containers) | above | self.relies_on
 
     @cached_property
     def writes(self) -> frozenset[str]:
@@ -102,13 +104,17 @@ class Task:
     def is_loop(self) -> bool:
         return self.kinds in (("range_for",), ("struct_for",))
 
+    @property
+    def prepares(self) -> bool:
+        """Whether it only makes a list or checks for a loop, and so may be run again."""
+        return self.kinds in ((), ("list_gen",))
+
     def written(self, role: str) -> frozenset[str]:
         return frozenset(name for name in self.writes if self.containers[name].role == role)
 
     def program(self, name: str) -> ir.Program:
-        return ir.Program(
-            name, tuple(self.containers[name] for name in sorted(self.containers)), self.symbols, self.body
-        )
+        arguments = tuple(self.containers[key] for key in sorted(self.containers))
+        return ir.Program(name, arguments, self.symbols, self.body)
 
     def renamed(self, numbers: Iterator[int], stem: str | None = None) -> Task:
         """With new names for its arguments and for all that it declares, so that it can stand beside another."""
@@ -132,4 +138,5 @@ def concatenated(*tasks: Task) -> Task:
         tuple(statement for task in tasks for statement in task.body),
         tuple(symbol for task in tasks for symbol in task.symbols),
         {name: container for task in tasks for name, container in task.containers.items()},
+        frozenset().union(*(task.relies_on for task in tasks)),
     )
