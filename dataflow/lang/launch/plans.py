@@ -113,8 +113,7 @@ class Plans:
             # Each is optimised by itself: only the graph knows what may pass what.
             task = concatenated(*apart(*map(self._questions.optimised, tasks)))
             program, names = task.program(task.kernels[0]), [name for name, _ in task.symbols]
-            self._functions[tasks] = self._executor.function(program, names,, "optimised", task.kinds
-            )
+            self._functions[tasks] = self._executor.function(program, names, "optimised", task.kinds)
         slots = [slot for node in group for slot in node.slots]
         return Step(self._functions[tasks], picker(slots), tuple(name for task in tasks for name in task.kernels))
 
@@ -136,8 +135,7 @@ def _tasks(group: Sequence[Node]) -> tuple[Task, ...]:
 def _is_unchanged(group: Sequence[Node], launches: Launches) -> bool:
     """Whether the kernel's own program does the same. It too skips the lists that are good, and checks cost little."""
     ours, its = (
-        [task for task in tasks if not task.prepares]
-        for tasks in (_tasks(group), launches[group[0].launches[0]].tasks)
+        [task for task in tasks if not task.prepares] for tasks in (_tasks(group), launches[group[0].launches[0]].tasks)
     )
     return ours == its
 
