@@ -45,7 +45,7 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
     if (folded := _folded(name, args)) is not None:
         return folded
     if name in COMPARISONS:
-        return Typed(_compare(name, *args), Nature.WEAK)
+        return Typed(compare(name, *args), Nature.WEAK)
     if name.startswith("logical"):
         return Typed(op(name, *map(truth, args)), Nature.WEAK)
     if name in _BITWISE:
@@ -60,7 +60,7 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
     *operand_types, result = signature(name, *types)
     if all(arg.dtype.kind in "iub" for arg in args):
         _check_integers(emitter, name, args[-1])
-    operands = tuple(_fitted(emitter, arg, dtype) for arg, dtype in zip(args, operand_types, strict=True))
+    operands = tuple(fitted(emitter, arg, dtype) for arg, dtype in zip(args, operand_types, strict=True))
     whole = name in _KEEP_WHOLE and result.kind == "f" and all(arg.whole or arg.dtype.kind in "iu" for arg in args)
     value = Typed(Op(name, operands, result), nature_of(result, types), whole)
     if value.type == (INT64, Nature.STRONG) and _may_wrap(name, operands[-1]):
@@ -90,11 +90,15 @@ def _folded(name: str, args: tuple[Typed, ...]) -> Typed | None:
         return None
 
 
-def _fitted(emitter: Emitter, value: Typed, dtype: DType) -> Expr:
+def fitted(emitter: Emitter, value: Typed, dtype: DType) -> Expr:
+    """The value in another type, checked if it is a Python integer."""
     narrowed = converted(value, dtype)
     if value.type == (INT64, Nature.WEAK) and value.literal is None and dtype.kind in "iu" and dtype.itemsize < 8:
         fits = op("equal", cast(narrowed, INT64), value.expr)
         emitter.check(fits, OverflowError, f"combines {dtype} with a Python integer that does not fit in it")
+    elif value.type == (INT64, Nature.WEAK) and value.literal is None and dtype == UINT64:
+        fits = op("greater_equal", value.expr, Const(0, INT64))
+        emitter.check(fits, OverflowError, "combines uint64 with a negative Python integer")
     return narrowed
 
 
@@ -125,7 +129,7 @@ def _simple_power(emitter: Emitter, base: Typed, exponent: Typed) -> Typed | Non
     return None
 
 
-def _compare(name: str, left: Typed, right: Typed) -> Expr:
+def compare(name: str, left: Typed, right: Typed) -> Expr:
     """Integers compare by value, whatever their types."""
     if left.dtype.kind not in "iub" or right.dtype.kind not in "iub":
         dtype = signature(name, left.type, right.type)[0]

@@ -156,15 +156,18 @@ class Slot(NamedTuple):
 
 
 @cache
-def signature(name: str, *types: Type) -> tuple[DType, ...]:
-    """The types that a ufunc computes in, and last the type of its result."""
-    ufunc = getattr(np, name)
+def numpy_signature(name: str, *types: Type) -> tuple[DType, ...]:
+    """The types that a ufunc computes in, and last the type of its result. Empty if NumPy refuses these operands."""
     try:
-        found = [
-            np.dtype("float32") if d == np.float16 else d for d in ufunc.resolve_dtypes((*_as_numpy_sees(types), None))
-        ]
+        return tuple(getattr(np, name).resolve_dtypes((*_as_numpy_sees(types), None)))
     except TypeError:
-        found = []
+        return ()
+
+
+@cache
+def signature(name: str, *types: Type) -> tuple[DType, ...]:
+    """NumPy's, with float32 for float16, among those that there is code for."""
+    found = [np.dtype("float32") if dtype == np.float16 else dtype for dtype in numpy_signature(name, *types)]
     if not found or not is_supported(name, found[0]):
         raise CodeError(f"{name} is not defined for {' and '.join(str(kind.dtype) for kind in types)}. Cast first.")
     return tuple(found)

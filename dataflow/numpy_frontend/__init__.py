@@ -1,0 +1,1 @@
+"""Compiles unchanged NumPy functions: `dataflow.jit`."""

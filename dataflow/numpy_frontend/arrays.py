@@ -1,0 +1,267 @@
+"""Arrays while compiling: a type, a symbolic shape, and a way to work out one element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.c_operations import C_TYPES
+from codegen.expr import DType, Op
+from dataflow.algebra.poly import ONE, Poly, multiplied, var
+from dataflow.frontend.functions import part
+from dataflow.frontend.typed import CodeError, Typed, converted
+from dataflow.ir import nodes as ir
+from dataflow.numpy_frontend.builder import Builder, Index, Shape
+
+Order = tuple[int, ...]
+"""Axes, from the one with the longest stride to the one with the shortest."""
+
+
+class Stale(BaseException):
+    """An array's input has changed since it was described. Compiling starts again, and stores it at that place."""
+
+
+class Selection(NamedTuple):
+    """Says that an array is `dense[mask]`. Two with the same `key` select the same places."""
+
+    key: object
+    mask: Array
+    dense: Array
+
+
+class Array:
+    builder: Builder
+    dtype: DType
+    shape: Shape
+    selection: Selection | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Poly:
+        return multiplied(self.shape)
+
+    @property
+    def order(self) -> Order:
+        """How it lies in memory, or would if it were stored."""
+        raise NotImplementedError
+
+    def at(self, index: Sequence[Poly]) -> Typed:
+        """Emits what gives one element. The index is not checked: it must be inside the shape."""
+        raise NotImplementedError
+
+    def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> Array:
+        """The array whose element at `index` is this one's at `place(index)`. Of a `View`, it is a view."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Memory:
+    """A container, and what the program has done to it so far."""
+
+    builder: Builder
+    container: ir.Container
+    order: Order
+    born: int = 0
+    """When it was allocated. Arguments were there from the start."""
+    written: int = 0
+    """When it was last written, if ever."""
+    twin: Memory | None = None
+    """Memory that this is a copy of, where only a run can tell whether NumPy would have made a view instead."""
+
+    @property
+    def whole(self) -> View:
+        return View(self, self.container.shape, view_axes(len(self.container.shape)))
+
+    def mark_written(self) -> None:
+        if self.twin is not None:
+            raise CodeError(
+                "this array is written, but only a run can tell whether NumPy's reshape has copied it. "
+                "Call .copy() before reshaping."
+            )
+        self.written = next(self.builder.clock)
+
+
+def view_axes(rank: int) -> Index:
+    return tuple(var(ir.view_axis(axis)) for axis in range(rank))
+
+
+def _order_under(index: Sequence[Poly], order: Order, shape: Shape) -> Order:
+    """Of an array whose `view_axes` give this index into another, which has that order."""
+    places = {
+        axis: [place for place, source in enumerate(order) if ir.view_axis(axis) in index[source].symbols]
+        for axis, size in enumerate(shape)
+        if size != ONE
+    }
+    if not all(places.values()):
+        return tuple(range(len(shape)))
+    moving = iter(sorted(places, key=lambda axis: places[axis][-1]))
+    return tuple(next(moving) if axis in places else axis for axis in range(len(shape)))
+
+
+class View(Array):
+    """Elements of some memory. `index` says which, in terms of `view_axes`."""
+
+    def __init__(self, memory: Memory, shape: Shape, index: Index, part: str = "", writable: bool = True) -> None:
+        self.builder, self.memory, self.shape, self.index = memory.builder, memory, shape, index
+        self.part, self.writable = part, writable
+        """`real` or `imag`, for half of each complex number."""
+        self.dtype = np.finfo(memory.container.dtype).dtype if part else memory.container.dtype
+
+    @property
+    def order(self) -> Order:
+        return _order_under(self.index, self.memory.order, self.shape)
+
+    def placed(self, index: Sequence[Poly]) -> Index:
+        """Where an element is in the memory."""
+        assert len(index) == self.ndim
+        values = {ir.view_axis(axis): at for axis, at in enumerate(index)}
+        return tuple(self.builder.simplified(at.subs(values)) for at in self.index)
+
+    def element(self, index: Sequence[Poly]) -> ir.Element:
+        return ir.Element(self.memory.container.name, self.placed(index), self.builder.origin)
+
+    def at(self, index: Sequence[Poly] = ()) -> Typed:
+        b = self.builder
+        if b.computing and self.memory.written > b.computing[-1][0]:
+            b.eager.add(b.computing[-1][1])
+            raise Stale
+        element = self.element(index)
+        if (key := (element, self.memory.written)) not in b.remembered:
+            b.remembered[key] = b.load(f"{ir.user_name(element.container)}_value", element)
+        value = b.remembered[key]
+        assert isinstance(value, Typed)
+        return part(self.part, b, value) if self.part else value
+
+    def put(self, index: Sequence[Poly], value: Typed, reduction: str | None = None) -> None:
+        """Emits a store, which casts as `astype` does. `reduction` is one of `codegen.expr.REDUCTIONS`."""
+        if not self.writable:
+            raise ValueError("assignment destination is read-only")
+        element, new = self.element(index), converted(value, self.dtype)
+        if self.part:
+            old = self.builder.load("old", element)
+            halves = {name: part(name, self.builder, old).expr for name in ("real", "imag")}
+            halves[self.part] = Op(reduction, (halves[self.part], new), self.dtype) if reduction else new
+            new, reduction = Op("complex", tuple(halves.values()), old.dtype), None
+        self.builder.emit(ir.Store(element, new, reduction))
+        self.memory.mark_written()
+
+    def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> View:
+        values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
+        return View(self.memory, tuple(shape), tuple(at.subs(values) for at in self.index), self.part, self.writable)
+
+    def strides(self) -> tuple[Poly, list[Poly]] | None:
+        """The distance from the memory's start, and the strides, in elements. Every view that NumPy has has them."""
+        equal, container = self.builder.assumptions.equal, self.memory.container
+        layout = replace(container, strides=tuple(stride.subs(equal) for stride in container.strides))
+        start, strides = layout.address(tuple(at.subs(equal) for at in self.index)), []
+        for axis in range(self.ndim):
+            if (line := start.linear_in(ir.view_axis(axis))) is None:
+                return None
+            strides.append(line[0])
+            start = line[1]
+        return start, strides
+
+
+class Computed(Array):
+    """An element-wise result that is not in memory: whatever uses an element works it out."""
+
+    def __init__(self, b: Builder, dtype: DType, shape: Shape, element: Callable[[Index], Typed], order: Order) -> None:
+        self.builder, self.dtype, self.shape, self._element, self._order = b, dtype, shape, element, order
+        self._described, self.block = (next(b.clock), b.origin.place), b.block
+        self.is_cheap = False
+        """Whether working an element out costs no more than loading it."""
+        self.kept: View | None = None
+        """Its memory, once it has some."""
+
+    @property
+    def order(self) -> Order:
+        return self._order
+
+    def at(self, index: Sequence[Poly] = ()) -> Typed:
+        if self.kept is not None:
+            return self.kept.at(index)
+        self.builder.computing.append(self._described)
+        try:
+            return Typed(converted(self._element(tuple(index)), self.dtype))
+        finally:
+            self.builder.computing.pop()
+
+    def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> Array:
+        if self.kept is not None:
+            return self.kept.remapped(shape, place)
+        order = _order_under(place(view_axes(len(shape))), self.order, tuple(shape))
+        result = Computed(self.builder, self.dtype, tuple(shape), lambda index: self.at(place(index)), order)
+        result.is_cheap = self.is_cheap
+        return result
+
+
+def element_type(dtype: Any) -> DType:
+    """From anything that NumPy takes as a dtype."""
+    found = np.dtype(dtype)
+    if found.name not in C_TYPES or not found.isnative:
+        raise CodeError(f"arrays of {found} are not supported. Use one of: {', '.join(C_TYPES)}.")
+    return np.dtype(found.name)
+
+
+def computed(
+    b: Builder,
+    dtype: DType,
+    shape: Sequence[Poly],
+    element: Callable[[Index], Typed],
+    order: Order | None = None,
+    cheap: bool = False,
+) -> Array:
+    """A new array. `element` emits what gives one element, and may be called any number of times, inside any loop.
+
+    What is `cheap` is not stored before it is broadcast.
+    """
+    result = Computed(b, dtype, tuple(shape), element, order or tuple(range(len(shape))))
+    result.is_cheap = cheap
+    return stored(b, result) if b.origin.place in b.eager else result
+
+
+def packed_strides(shape: Shape, order: Order) -> Shape:
+    strides = dict(zip(order, ir.row_major(tuple(shape[axis] for axis in order)), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
+
+
+def empty(b: Builder, dtype: DType, shape: Sequence[Poly], order: Order | None = None, name: str = "temp") -> View:
+    """New memory, of sizes that are known not to be negative. Do not count on what it holds."""
+    sizes, order = tuple(map(b.simplified, shape)), order or tuple(range(len(shape)))
+    container = ir.Container(b.fresh(name), dtype, sizes, packed_strides(sizes, order))
+    b.emit(ir.Allocate(container, replace(b.origin, what="an array")))
+    return Memory(b, container, order, next(b.clock)).whole
+
+
+def cell(b: Builder, initial: Typed, name: str = "running") -> View:
+    """A scalar variable, as an array without axes: read it with `at(())` and write it with `put((), value)`."""
+    container = ir.Container(b.fresh(name), initial.dtype, kind="cell")
+    b.emit(ir.Allocate(container))
+    variable = Memory(b, container, (), next(b.clock)).whole
+    variable.put((), initial)
+    return variable
+
+
+def copied(b: Builder, array: Array, order: Order | None = None, name: str = "temp") -> View:
+    """In new memory, which is laid out like the array unless an order is given."""
+    copy = empty(b, array.dtype, array.shape, order or array.order, name)
+    with b.each(copy.shape, copy.memory.order) as index:
+        copy.put(index, array.at(index))
+    return copy
+
+
+def stored(b: Builder, array: Array, name: str = "temp") -> View:
+    """The array itself if it is in memory. For an array whose elements are each needed many times."""
+    if isinstance(array, View):
+        return array
+    assert isinstance(array, Computed)
+    result = array.kept or copied(b, array, name=name)
+    if b.block is array.block:
+        array.kept = result
+    return result

@@ -1,0 +1,104 @@
+"""What a compiled function takes for granted about the sizes and integers that it is called with.
+
+Sizes stay symbolic, but NumPy's rules fork on them: a slice is cut short or not, an axis of 1 is stretched or not. Each
+such question is answered as the call at hand answers it, and the answer is kept as a guard. A later call that fails a
+guard is compiled anew.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from dataflow.algebra.poly import Atom, Poly, var
+
+Reach = Mapping[str, tuple[Poly, ...]]
+"""For some symbols, values that they never exceed in magnitude all of."""
+
+_BEYOND_ANY_LIMIT = 1 << 128
+
+
+def magnitude(value: Poly, reach: Reach, given: Mapping[str, int]) -> int:
+    """A bound on the absolute value, and on that of each step in computing it."""
+    total = 0
+    for monomial, coefficient in value.terms.items():
+        term = abs(coefficient.numerator)
+        for factor in monomial:
+            term *= max(1, _factor_magnitude(factor, reach, given))
+        total += term
+    return total
+
+
+def _factor_magnitude(factor: str, reach: Reach, given: Mapping[str, int]) -> int:
+    if not isinstance(factor, Atom):
+        if factor in given:
+            return abs(given[factor])
+        return max(magnitude(end, reach, given) for end in reach[factor]) if factor in reach else _BEYOND_ANY_LIMIT
+    parts = [magnitude(arg, reach, given) for arg in factor.args]
+    if factor.kind == "pow":
+        return min(parts[0] ** min(parts[1], 128), _BEYOND_ANY_LIMIT)
+    if max(parts) >= 2**63:
+        return _BEYOND_ANY_LIMIT
+    return parts[0] if factor.kind == "floordiv" else parts[1] if factor.kind == "mod" else max(parts)
+
+
+@dataclass
+class Assumptions:
+    example: dict[str, int] = field(default_factory=dict)
+    """The value of each of the arguments' symbols in the call at hand. Later symbols give way to earlier ones."""
+    sizes: set[str] = field(default_factory=set)
+    """Those that are lengths or strides, and not the user's own integers."""
+    equal: dict[str, Poly] = field(default_factory=dict)
+    """Symbols that have been replaced, in terms of the others."""
+    non_negative: list[Poly] = field(default_factory=list)
+    non_zero: list[Poly] = field(default_factory=list)
+    small: list[tuple[Poly, Reach, int]] = field(default_factory=list)
+    """Values whose magnitude stays below a limit."""
+
+    def value_of(self, value: Poly) -> int | None:
+        """In the call at hand, if that alone decides it."""
+        try:
+            return value.evaluate(self.example) if value.symbols <= self.example.keys() else None
+        except (ArithmeticError, ValueError):
+            return None
+
+    def is_non_negative(self, value: Poly) -> bool | None:
+        if (actual := self.value_of(value)) is None:
+            return None
+        if not value.is_constant:
+            self.non_negative.append(value if actual >= 0 else -value - 1)
+        return actual >= 0
+
+    def is_zero(self, value: Poly) -> bool | None:
+        if (actual := self.value_of(value := value.subs(self.equal))) is None:
+            return None
+        if not value.is_constant:
+            (self.non_zero.append if actual else self._equate)(value)
+        return not actual
+
+    def is_small(self, value: Poly, reach: Reach, limit: int) -> bool:
+        if magnitude(value, reach, self.example) >= limit:
+            return False
+        if not value.is_constant:
+            self.small.append((value, reach, limit))
+        return True
+
+    def _equate(self, zero: Poly) -> None:
+        """One symbol fewer, if one can be solved for: loops only fuse if their lengths are written alike."""
+        for name in sorted(reversed(self.example), key=lambda name: name not in self.sizes):
+            if (line := zero.linear_in(name)) is not None and line[0] in (1, -1):
+                solution = {name: var(name) - zero * line[0]}
+                self.equal = {old: value.subs(solution) for old, value in self.equal.items()} | solution
+                return
+        self.non_negative += [zero, -zero]
+
+    def hold_for(self, given: Mapping[str, int]) -> bool:
+        try:
+            return (
+                all(given[name] == value.evaluate(given) for name, value in self.equal.items())
+                and all(value.evaluate(given) >= 0 for value in self.non_negative)
+                and all(value.evaluate(given) for value in self.non_zero)
+                and all(magnitude(value, reach, given) < limit for value, reach, limit in self.small)
+            )
+        except (ArithmeticError, ValueError):
+            return False

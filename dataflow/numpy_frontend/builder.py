@@ -1,0 +1,211 @@
+"""Writes the IR of an array program, and knows what holds at the place that it has reached."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+from codegen.expr import FALSE, TRUE, Expr, op
+from dataflow.algebra.extremes import least
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.nest import normalise
+from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.algebra.span import Span
+from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.typed import CodeError
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import assuming, cases_of, is_proved, non_negative
+from dataflow.numpy_frontend.assumptions import Assumptions
+
+Index = tuple[Poly, ...]
+Shape = tuple[Poly, ...]
+
+_COUNTERS = "ijklmn"
+
+
+@lru_cache(maxsize=1 << 10)
+def _facts(known: tuple[Poly, ...], equal: tuple[tuple[str, Poly], ...]) -> Facts:
+    values = dict(equal)
+    return Facts().given(*(value.subs(values) for value in known))
+
+
+class Builder(Emitter):
+    def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
+        super().__init__()
+        self.assumptions = assumptions
+        self.eager = eager
+        """The places where element-wise results are stored at once, since their inputs change before they are used."""
+        self.path: tuple[Poly, ...] = ()
+        """What is not negative here."""
+        self.axes: tuple[tuple[str, Span], ...] = ()
+        """The counted loops around this place."""
+        self.reach: dict[str, tuple[Poly, ...]] = {}
+        self.ceilings: dict[str, Poly] = {}
+        """For sizes that only a run knows, the most that they can be."""
+        self.clock = itertools.count(1)
+        self.born: dict[str, int] = {}
+        """When each name was made, which tells what lies inside a branch or a loop."""
+        self.computing: list[tuple[int, object]] = []
+        """When and where each array was described whose element is being worked out."""
+        self.remembered: dict[object, object] = {}
+        """Work that need not be done again in this block."""
+
+    def fresh(self, wish: str) -> str:
+        self.born[name := super().fresh(wish)] = next(self.clock)
+        return name
+
+    @contextmanager
+    def nested(self, origin: ir.Origin | None = None) -> Iterator[list[ir.Statement]]:
+        outer, self.remembered = (self.path, self.axes, self.remembered), {}
+        try:
+            with super().nested(origin) as block:
+                yield block
+        finally:
+            self.path, self.axes, self.remembered = outer
+
+    # What is known
+
+    @property
+    def facts(self) -> Facts:
+        return _facts((*self.assumptions.non_negative, *self.path), tuple(self.assumptions.equal.items()))
+
+    def assume(self, *values: Poly) -> None:
+        """From here to the end of the block, none of them is negative."""
+        self.path += tuple(value for value in values if not value.is_constant and value not in self.path)
+
+    def assume_that(self, condition: Expr, holds: bool = True) -> None:
+        self.assume(*assuming(Facts(), condition, holds).known)
+
+    def enter(self, name: str, span: Span) -> None:
+        """The rest of the block is the body of a loop."""
+        self.born[name] = next(self.clock)
+        self.axes += ((name, span),)
+        self.assume((var(name) - span.first) * span.direction, (span.last - var(name)) * span.direction)
+
+    def simplified(self, value: Poly | int) -> Poly:
+        value = as_poly(value).subs(self.assumptions.equal)
+        return value if value.is_plain else self.facts.simplify(value)
+
+    def proves(self, value: Poly) -> bool:
+        """That the value is not negative, without assuming anything new."""
+        value = value.subs(self.assumptions.equal)
+        return value.offset >= 0 if value.is_constant else self.facts.implies(value)
+
+    def holds(self, value: Poly) -> bool:
+        """Whether the value is never negative here, in calls like this one. False also if that is not known."""
+        if self.proves(value):
+            return True
+        bound = self.lowest(value)
+        return bound is not None and bool(self.assumptions.is_non_negative(bound))
+
+    def lowest(self, value: Poly) -> Poly | None:
+        """Over all iterations of the loops around."""
+        value, equal = self.simplified(value), self.assumptions.equal
+        if value.symbols.isdisjoint(name for name, _ in self.axes):
+            return value
+        axes = [(name, span.map(lambda end: end.subs(equal))) for name, span in self.axes]
+        nest = normalise(axes, [value], _facts(tuple(self.assumptions.non_negative), tuple(equal.items())))
+        return least(nest.values[0], nest).value
+
+    def same(self, left: Poly | int, right: Poly | int) -> bool:
+        """Whether two integers are equal here, in calls like this one. False also if that is not known."""
+        difference = self.simplified(as_poly(left) - right)
+        if (known := self.assumptions.is_zero(difference)) is not None:
+            return known
+        if difference.is_plain:
+            return self.facts.equal(difference, ZERO)
+        # Slices that data bounds are cut short alike, if their arrays have one length.
+        example, first = self.assumptions.example, dict[int, str]()
+        alike = {n: var(first.setdefault(example[n], n)) for n in sorted(difference.symbols & example.keys())}
+        if difference.subs(alike) == 0:
+            return all(self.assumptions.is_zero(var(name) - value) for name, value in alike.items())
+        return self.facts.equal(difference, ZERO)
+
+    def constant(self, value: Poly, what: str) -> int:
+        """An integer that must be known when compiling. If it is an argument, each value is compiled for."""
+        actual = self.assumptions.value_of(value := self.simplified(value))
+        if actual is None:
+            raise CodeError(f"{what} must be known when compiling, but depends on a loop or on data")
+        self.assumptions.is_zero(value - actual)
+        return actual
+
+    def is_small(self, value: Poly, limit: int) -> bool:
+        """Whether its magnitude stays below the limit, in calls like this one."""
+        reach = self.reach | {name: (span.first, span.last) for name, span in self.axes}
+        return self.assumptions.is_small(value, reach, limit)
+
+    # Checks
+
+    def require(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
+        """Raise at run time unless the condition holds. Sizes in the message are filled in then."""
+        if condition == TRUE or (cases_of(condition) is not None and is_proved(condition, self.facts)):
+            return
+        self.emit(ir.Check(condition, ir.Fault(exception, message, self.origin)))
+        self.assume_that(condition)
+
+    def check(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
+        self.require(condition, exception, "this line ", *message)
+
+    def require_non_negative(self, value: Poly, exception: type[Exception], *message: str | Poly) -> None:
+        if not self.proves(value):
+            self.require(FALSE if value.is_constant else non_negative(value), exception, *message)
+
+    def require_same(self, left: Poly, right: Poly, *message: str | Poly) -> None:
+        """Two sizes, or else a `ValueError`."""
+        if not self.same(left, right):
+            self.require(equal(left, right), ValueError, *message)
+
+    # Loops and branches
+
+    @contextmanager
+    def each(self, shape: Sequence[Poly], order: Sequence[int] | None = None) -> Iterator[Index]:
+        """A map over all indices of a shape, whose axes nest in that order. Iterations may only meet in reductions."""
+        moving = [axis for axis in order or range(len(shape)) if shape[axis] != ONE]
+        if not moving:
+            yield (ZERO,) * len(shape)
+            return
+        with self.counters(_COUNTERS[axis % len(_COUNTERS)] for axis in moving) as names:
+            axes = tuple((name, Span.of_size(shape[axis])) for name, axis in zip(names, moving, strict=True))
+            with self.nested() as body:
+                for name, span in axes:
+                    self.enter(name, span)
+                yield tuple(var(names[moving.index(axis)]) if axis in moving else ZERO for axis in range(len(shape)))
+        self.emit(ir.Map(axes, tuple(body), origin=self.origin))
+
+    @contextmanager
+    def loop(self, span: Span | Poly) -> Iterator[Poly]:
+        """A loop that runs in order: over a span, or so many times."""
+        span = span if isinstance(span, Span) else Span.of_size(span)
+        with self.counters("k") as (name,), self.nested() as body:
+            self.enter(name, span)
+            yield var(name)
+        self.emit(ir.Loop(name, span, tuple(body)))
+
+    @contextmanager
+    def in_order(self, shape: Sequence[Poly]) -> Iterator[Index]:
+        """Loops over all indices of a shape, row by row."""
+        if not shape:
+            yield ()
+            return
+        with self.loop(shape[0]) as first, self.in_order(shape[1:]) as rest:
+            yield first, *rest
+
+    @contextmanager
+    def when(self, condition: Expr) -> Iterator[None]:
+        with self.nested() as body:
+            self.assume_that(condition)
+            yield
+        self.emit(ir.Branch(condition, tuple(body)))
+
+
+def equal(left: Poly | int, right: Poly | int) -> Expr:
+    if (difference := as_poly(left) - right).is_constant:
+        return TRUE if difference == 0 else FALSE
+    return op("equal", ir.Index(as_poly(left)), ir.Index(as_poly(right)))
+
+
+def shown(shape: Sequence[Poly]) -> list[str | Poly]:
+    """A shape as part of a message."""
+    return ["(", *[part for size in shape for part in (",", size)][1:], ",)" if len(shape) == 1 else ")"]

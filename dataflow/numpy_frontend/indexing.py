@@ -1,0 +1,303 @@
+"""Reading and writing `array[key]`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import BOOL, INT64, op
+from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import non_negative
+from dataflow.ir.traversal import walk
+from dataflow.numpy_frontend.arrays import Array, Selection, View, cell, computed, copied, empty, stored
+from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
+from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to, fitting, where
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number
+
+_NOT_AN_INDEX = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid "
+    "indices"
+)
+
+
+def position(b: Builder, at: Poly, size: Poly, axis: int = 0) -> Poly:
+    """An index that may count from the end, checked."""
+    message = "index ", at, f" is out of bounds for axis {axis} with size ", size
+    if b.holds(at):
+        b.require_non_negative(size - 1 - at, IndexError, *message)
+        return at
+    if b.holds(-at - 1):
+        b.require_non_negative(size + at, IndexError, *message)
+        return size + at
+    if (lowest := b.lowest(at)) is not None and lowest.is_constant:  # such as `i - 1`, which only wraps at the start
+        b.require(non_negative(size + at, size - 1 - at), IndexError, *message)
+        return at % size
+    inside = as_integer(b, Typed(op("where", non_negative(at), ir.Index(at), ir.Index(at + size))))
+    b.require(non_negative(inside, size - 1 - inside), IndexError, *message)
+    return inside
+
+
+def _from_start(b: Builder, at: Poly, size: Poly) -> Poly:
+    """Where only a run knows the sign. The size stays in sight, so that like slices of like arrays are alike."""
+    negative = as_integer(b, Typed(op("less", ir.Index(at), ir.Index(ZERO))))
+    return at + negative * size
+
+
+def _bound(b: Builder, given: Any, size: Poly, low: Poly) -> Poly:
+    """One end of a slice, brought into the range from `low` to `size + low`."""
+    at = as_integer(b, given, "a slice's bound")
+    if not b.holds(at):
+        at = at + size if b.holds(-at - 1) else _from_start(b, at, size)
+    if not b.holds(size + low - at):
+        at = size + low if b.holds(at - size - low) else minimum(at, size + low)
+    return at if b.holds(at - low) else low if b.holds(low - at) else maximum(at, low)
+
+
+def sliced(b: Builder, key: slice, size: Poly) -> tuple[Poly, Poly, Poly]:
+    """Where a slice starts, its step, and how many elements it takes."""
+    step = ONE if key.step is None else as_integer(b, key.step, "a slice's step")
+    if b.holds(step - 1):
+        start = ZERO if key.start is None else _bound(b, key.start, size, ZERO)
+        stop = size if key.stop is None else _bound(b, key.stop, size, ZERO)
+        return start, step, _count(b, stop - start, step)
+    if b.holds(-step - 1):
+        start = size - 1 if key.start is None else _bound(b, key.start, size, -ONE)
+        stop = -ONE if key.stop is None else _bound(b, key.stop, size, -ONE)
+        return start, step, _count(b, start - stop, -step)
+    b.require(op("logical_not", equal(step, 0)), ValueError, "slice step cannot be zero")
+    down = as_integer(b, Typed(op("less", ir.Index(step), ir.Index(ZERO))))
+    start = down * (size - 1) if key.start is None else _bound(b, key.start, size, -down)
+    stop = size - down * (size + 1) if key.stop is None else _bound(b, key.stop, size, -down)
+    return start, step, maximum(0, -((start - stop) // (ONE if step == 0 else step)))
+
+
+def _count(b: Builder, distance: Poly, step: Poly) -> Poly:
+    count = b.simplified((distance + step - 1) // step)
+    return count if b.holds(count) else ZERO if b.holds(-count) else maximum(0, count)
+
+
+def _parts(b: Builder, key: Any, rank: int) -> list[Any]:
+    """An entry for each axis, but one for all those of a mask, and None for each new one."""
+    parts = [_part(b, item) for item in (key if type(key) is tuple else (key,))]
+    masks = [part for part in parts if isinstance(part, Array) and part.dtype == BOOL]
+    used = sum(part is not None and part is not ... for part in parts) + sum(mask.ndim - 1 for mask in masks)
+    if used > rank:
+        raise IndexError(f"too many indices for array: array is {rank}-dimensional, but {used} were indexed")
+    if len(gaps := [at for at, part in enumerate(parts) if part is ...]) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    at = gaps[0] + 1 if gaps else len(parts)
+    return [*parts[:at], *[slice(None)] * (rank - used), *parts[at:]]
+
+
+def _part(b: Builder, item: Any) -> Any:
+    if item is None or item is ... or isinstance(item, slice | Poly):
+        return item
+    if not is_number(item) and not isinstance(item, Array | list | tuple | range):
+        raise IndexError(_NOT_AN_INDEX)
+    if is_number(item):
+        value: Array | Typed = as_scalar(item)
+    else:
+        value = as_array(b, item, None if isinstance(item, Array) or len(item) else INT64)
+    if value.dtype.kind not in "iub":
+        raise IndexError(_NOT_AN_INDEX)
+    if isinstance(value, Array) and value.ndim:
+        return value
+    if value.dtype == BOOL:
+        raise CodeError("a single True or False as an index is not supported. Use int() or an if.")
+    return as_integer(b, value)
+
+
+class _Key(NamedTuple):
+    """What is left once the slices and integers have been applied."""
+
+    base: Array
+    arrays: dict[int, Array]
+    """By the first axis of `base` that they index."""
+    first: int
+    """Where the axes that they make go in the result."""
+    is_element: bool
+
+
+def _applied(b: Builder, array: Array, key: Any) -> _Key:
+    parts, axis = _parts(b, key, array.ndim), 0
+    shape: list[Poly] = []
+    lines: list[tuple[Poly, Poly, int]] = []  # for each old axis: a start, a step, and the new axis that moves it
+    arrays: dict[int, Array] = {}
+    for part in parts:
+        if part is None:
+            shape.append(ONE)
+        elif isinstance(part, Poly):
+            lines.append((position(b, part, array.shape[axis], axis), ZERO, 0))
+        elif isinstance(part, slice):
+            start, step, count = sliced(b, part, array.shape[axis])
+            lines.append((start, step, len(shape)))
+            shape.append(count)
+        elif isinstance(part, Array):
+            arrays[len(shape)] = part
+            for size in array.shape[axis : axis + (part.ndim if part.dtype == BOOL else 1)]:
+                lines.append((ZERO, ONE, len(shape)))
+                shape.append(size)
+        axis = len(lines)
+    base = array.remapped(shape, lambda index: [at + index[n] * step if step != 0 else at for at, step, n in lines])
+    advanced = [at for at, part in enumerate(parts) if isinstance(part, Poly | Array)]
+    together = bool(arrays) and advanced[-1] - advanced[0] < len(advanced)
+    return _Key(base, arrays, min(arrays) if together else 0, all(isinstance(part, Poly) for part in parts))
+
+
+def get_item(b: Builder, array: Array, key: Any) -> Array | Typed:
+    base, arrays, first, is_element = applied = _applied(b, array, key)
+    if not arrays:
+        return base.at(()) if is_element else base
+    if (mask := _whole_mask(b, applied)) is not None:
+        return _selected(b, base, mask)
+    shape, place = _gathering(b, base, arrays, first)
+    source = stored(b, base)
+    return computed(b, array.dtype, shape, lambda index: source.at(place(index)))
+
+
+def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | None = None) -> None:
+    """With a `reduction`, each value is combined with what is there, also where an index repeats."""
+    base, arrays, first, is_element = applied = _applied(b, stored(b, array), key)
+    assert isinstance(base, View)
+    if not arrays and not reduction:
+        if is_element and is_number(value):
+            base.put((), assignable(b, as_scalar(value), base.dtype))
+        elif is_element and isinstance(value, Array) and value.ndim:
+            raise ValueError("setting an array element with a sequence.")
+        else:
+            assign(b, base, value)
+    elif reduction or (mask := _whole_mask(b, applied)) is None or not _assigned_under(b, base, mask, value):
+        arrays = {axis: _apart_from(b, base, indices) for axis, indices in arrays.items()}
+        shape, place = _gathering(b, base, arrays, first)
+        source = fitting(b, _apart_from(b, base, value) if isinstance(value, Array) else value, base.dtype, shape)
+        with b.in_order(shape) as index:  # where an index repeats, the last value stays
+            base.put(place(index), source.at(index), reduction)
+
+
+def _apart_from(b: Builder, target: View, array: Array) -> Array:
+    """The array, in a form that writing the target does not change."""
+    with b.nested() as trial, b.each(array.shape) as index:
+        array.at(index)
+    name = target.memory.container.name
+    reads = any(isinstance(s, ir.Load) and s.source.container == name for s in walk(tuple(trial)))
+    return copied(b, array) if reads else array
+
+
+def _gathering(
+    b: Builder, base: Array, arrays: dict[int, Array], first: int
+) -> tuple[Shape, Callable[[Index], list[Poly]]]:
+    """The shape that index arrays select, and what emits the checked place in `base` of each of its elements."""
+    indices: dict[int, Array] = {}
+    trusted: set[int] = set()
+    for axis, array in arrays.items():
+        if array.dtype == BOOL:
+            _require_mask_fits(b, array, base.shape[axis:], axis)
+            indices.update(enumerate(nonzero(b, array), axis))
+            trusted.update(range(axis, axis + array.ndim))
+        else:
+            indices[axis] = array
+    common = broadcast_shapes(b, *(array.shape for array in indices.values()))
+    others = [size for axis, size in enumerate(base.shape) if axis not in indices]
+    spread = {axis: broadcast_to(b, array, common, checked=True) for axis, array in indices.items()}
+
+    def place(index: Index) -> list[Poly]:
+        rest = iter((*index[:first], *index[first + len(common) :]))
+        found = []
+        for axis, size in enumerate(base.shape):
+            at = as_integer(b, spread[axis].at(index[first : first + len(common)])) if axis in spread else next(rest)
+            found.append(position(b, at, size, axis) if axis in spread and axis not in trusted else at)
+        return found
+
+    return (*others[:first], *common, *others[first:]), place
+
+
+def _require_mask_fits(b: Builder, mask: Array, sizes: Sequence[Poly], first: int) -> None:
+    for axis, (own, size) in enumerate(zip(mask.shape, sizes, strict=False), first):
+        if not b.same(own, size):
+            b.require(
+                equal(own, size), IndexError, f"boolean index did not match indexed array along axis {axis}; "
+                "size of axis is ", size, " but size of corresponding boolean axis is ", own,
+            )  # fmt: skip
+
+
+def _whole_mask(b: Builder, key: _Key) -> Array | None:
+    """The only index array, if it is a mask with the shape of what it indexes."""
+    mask = key.arrays.get(0)
+    if mask is None or len(key.arrays) > 1 or mask.dtype != BOOL or mask.ndim != key.base.ndim:
+        return None
+    _require_mask_fits(b, mask, key.base.shape, 0)
+    return mask
+
+
+def _mask_key(mask: View) -> object:
+    return mask.memory, mask.memory.written, mask.index, mask.shape
+
+
+def count_true(b: Builder, mask: View) -> Poly:
+    """The same symbol each time for one mask, so that what it selects from several arrays has one length."""
+    if (key := ("count", _mask_key(mask))) not in b.remembered:
+        counter = cell(b, literal(np.int64(0)), "count")
+        with b.each(mask.shape, mask.order) as index:
+            counter.put((), mask.at(index), "add")
+        b.remembered[key] = count = as_integer(b, counter.at(()))
+        b.assume(count, mask.size - count)
+        b.ceilings[str(count)], b.reach[str(count)] = mask.size, (mask.size,)
+    found = b.remembered[key]
+    assert isinstance(found, Poly)
+    return found
+
+
+def _compacted(b: Builder, mask: View, dtype: Any, element: Callable[[Index], Typed]) -> View:
+    """The elements at which the mask holds. Each is stored, and kept only then, so no branch is mispredicted."""
+    count = count_true(b, mask)
+    result, filled = empty(b, dtype, (count + 1,)), cell(b, literal(np.int64(0)), "filled")
+    with b.in_order(mask.shape) as index:
+        result.put((as_integer(b, filled.at(())),), element(index))
+        filled.put((), mask.at(index), "add")
+    return result.remapped((count,), lambda index: index)
+
+
+def nonzero(b: Builder, mask: Array) -> list[View]:
+    """For each axis of an array of booleans, the indices at which it is true."""
+    kept = stored(b, mask)
+    return [
+        _compacted(b, kept, INT64, lambda index, axis=axis: Typed(ir.Index(index[axis])))  # type: ignore[misc]
+        for axis in range(mask.ndim)
+    ]
+
+
+def _selected(b: Builder, array: Array, mask: Array) -> Array:
+    """If only its `selection` is used in the end, the optimiser drops the compaction."""
+    kept = stored(b, mask)
+    compact = _compacted(b, kept, array.dtype, array.at)
+    compact.selection = Selection(_mask_key(kept), kept, computed(b, array.dtype, array.shape, array.at, array.order))
+    return compact
+
+
+def _assigned_under(b: Builder, target: View, mask: Array, value: Any) -> bool:
+    """Assigns a number, or what the same mask selected, without moving elements together. False for other values."""
+    if is_number(value):
+        dense = fitting(b, value, target.dtype, target.shape)
+    elif isinstance(value, Array) and value.selection and value.selection.key == _mask_key(stored(b, mask)):
+        dense = value.selection.dense
+    else:
+        return False
+
+    def element(index: Index) -> Typed:
+        chosen, old = mask.at(index), target.at(index)
+        with b.nested() as steps:
+            new = dense.at(index)
+        if all(isinstance(step, ir.Let | ir.Load) for step in steps):
+            b.block += steps
+            return where(chosen, new, old, target.dtype)
+        result = cell(b, old)
+        with b.when(chosen.expr):  # it may fail where the mask does not hold
+            result.put((), dense.at(index))
+        return result.at(())
+
+    assign(b, target, computed(b, target.dtype, target.shape, element))
+    return True

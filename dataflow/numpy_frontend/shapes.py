@@ -1,0 +1,144 @@
+"""The same elements under another shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dataflow.algebra.poly import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
+from dataflow.ir import nodes as ir
+from dataflow.numpy_frontend.arrays import Array, View, copied, stored
+from dataflow.numpy_frontend.builder import Builder, Index, Shape, shown
+from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number
+
+
+def as_sizes(b: Builder, value: Any) -> Shape:
+    """An integer, or a sequence of them."""
+    if isinstance(value, Array) and value.ndim == 1:
+        value = [value.at((ZERO + at,)) for at in range(b.constant(value.shape[0], "the length of a shape"))]
+    alone = is_number(value) or isinstance(value, Poly | Array)
+    return tuple(as_integer(b, size) for size in ([value] if alone else value))
+
+
+def as_shape(b: Builder, value: Any) -> Shape:
+    """The shape of a new array, as the user gave it."""
+    for size in (shape := as_sizes(b, value)):
+        b.require_non_negative(size, ValueError, "negative dimensions are not allowed")
+    return shape
+
+
+def as_axis(b: Builder, axis: Any, rank: int) -> int:
+    if not -rank <= (number := as_constant(b, axis, "an axis")) < rank:
+        raise np.exceptions.AxisError(number, rank)
+    return number % rank
+
+
+def transposed(array: Array, axes: Sequence[int] | None = None) -> Array:
+    order = list(reversed(range(array.ndim)) if axes is None else axes)
+    if sorted(order) != list(range(array.ndim)):
+        raise ValueError("axes don't match array")
+    places = [order.index(axis) for axis in range(array.ndim)]
+    return array.remapped([array.shape[axis] for axis in order], lambda index: [index[at] for at in places])
+
+
+def flat_position(index: Sequence[Poly], shape: Shape) -> Poly:
+    return total(at * stride for at, stride in zip(index, ir.row_major(shape), strict=True))
+
+
+def unravelled(position: Poly, shape: Shape) -> Index:
+    index: list[Poly] = []
+    for size in reversed(shape[1:]):
+        index.insert(0, position % size)
+        position //= size
+    return (position, *index) if shape else ()
+
+
+def reshaped(b: Builder, array: Array, sizes: Sequence[Poly], in_place: bool = False) -> Array:
+    """Row by row. One size may be -1. As in NumPy, the result is a view unless the strides rule that out."""
+    old, new = tuple(map(b.simplified, array.shape)), _completed(b, array, tuple(map(b.simplified, sizes)))
+    groups = _groups(b, old, new)
+    if merged := [before for before, _ in groups if len(before) > 1]:
+        array = _with_rows_joined(b, array, merged, in_place)
+
+    def place(index: Index) -> Index:
+        found = dict.fromkeys(range(len(old)), ZERO)
+        for before, after in groups:
+            position = flat_position([index[axis] for axis in after], tuple(new[axis] for axis in after))
+            found.update(zip(before, unravelled(position, tuple(old[axis] for axis in before)), strict=True))
+        return tuple(found.values())
+
+    return array.remapped(new, place)
+
+
+def _completed(b: Builder, array: Array, sizes: Shape) -> Shape:
+    count = b.simplified(array.size)
+    message = "cannot reshape array of size ", count, " into shape ", *shown(sizes)
+    unknown = [axis for axis, size in enumerate(sizes) if not b.holds(size) and b.holds(-size - 1)]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    known = [size for axis, size in enumerate(sizes) if axis not in unknown]
+    for size in known:
+        b.require_non_negative(size - len(unknown), ValueError, *message)
+    if unknown:
+        missing = exact_quotient(count, others := multiplied(known))
+        if missing is None:
+            missing = b.simplified(count // (others if b.holds(others - 1) else maximum(1, others)))
+        sizes = (*sizes[: unknown[0]], missing, *sizes[unknown[0] + 1 :])
+    b.require_same(multiplied(sizes), count, *message)
+    return tuple(map(b.simplified, sizes))
+
+
+def _groups(b: Builder, old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """Runs of old and of new axes that hold the same elements, as short as can be seen. Axes of 1 are in none."""
+    before, after = ([axis for axis, size in enumerate(shape) if size != ONE] for shape in (old, new))
+    if not b.holds(multiplied(old) - 1) and b.assumptions.value_of(multiplied(old)) == 0:
+        return [(before, after)]
+    groups = []
+    while before and after:
+        cuts = ((m, n) for m in range(1, len(before)) for n in range(1, len(after)))
+        alike = (
+            (m, n) for m, n in cuts if multiplied(old[a] for a in before[:m]) == multiplied(new[a] for a in after[:n])
+        )
+        m, n = next(alike, (len(before), len(after)))
+        groups.append((before[:m], after[:n]))
+        before, after = before[m:], after[n:]
+    return groups
+
+
+def _with_rows_joined(b: Builder, array: Array, runs: list[list[int]], in_place: bool) -> View:
+    """The array, or a copy of it, in which each run of axes is evenly spaced."""
+    rows = tuple(range(array.ndim))
+    if not isinstance(array, View):  # stored, its index needs no division
+        return stored(b, array) if array.order == rows and in_place else copied(b, array, rows)
+    verdicts = {_is_evenly_spaced(b, array, run) for run in runs}
+    if verdicts == {True}:
+        return array
+    if in_place:
+        raise AttributeError("Incompatible shape for in-place modification. Use .reshape() to make a copy.")
+    copy = copied(b, array, rows)
+    if False not in verdicts:
+        copy.memory.twin, array.memory.twin = array.memory, copy.memory
+    return copy
+
+
+def _is_evenly_spaced(b: Builder, view: View, run: list[int]) -> bool | None:
+    """None if only a run can tell."""
+    if (layout := view.strides()) is None:
+        return None
+    strides, verdict = layout[1], True
+
+    def gaps(axes: list[int]) -> list[Poly]:
+        return [strides[a] - strides[c] * view.shape[c] for a, c in zip(axes, axes[1:], strict=False)]
+
+    if all(b.simplified(gap) == 0 for gap in gaps(run)):
+        return True
+    axes = [axis for axis in run if not b.same(view.shape[axis], 1)]
+    for gap in gaps(axes):
+        if not b.same(gap, 0):
+            differs = b.assumptions.value_of(b.simplified(gap)) is not None or b.holds(gap - 1) or b.holds(-gap - 1)
+            if differs and all(b.holds(view.shape[axis] - 2) for axis in axes):
+                return False
+            verdict = False
+    return verdict or None
