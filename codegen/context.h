@@ -20,6 +20,7 @@ struct df_context {
   void *(*allocate)(int64_t count, int64_t size, int zeroed);
   int (*grow)(df_queue *, int64_t size);
   void *(*routine)(df_context *, const char *name); /* see routines.py; null if there is none, or if asking failed */
+  void *(*result)(df_context *, int slot, const char *dtype, int zeroed, int rank, const int64_t *shape); /* an array */
 };
 enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
 

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-from functools import cache
-from importlib import resources
 
 from codegen import loops
 from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
 from codegen.interiors import with_plain_interiors
+from codegen.lifetimes import with_short_lives
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
+from codegen.sources import ENTRY_POINT, source_file
 from codegen.threads import outlined
 from codegen.vector_math import headers_for
 
-ENTRY_POINT = "dataflow_run"
 _STACK_BYTES = 16 << 10
 """The largest buffer that goes on the stack."""
 _STACK_BUDGET = 128 << 10
@@ -40,15 +39,10 @@ static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *lay
 }}"""
 
 
-@cache
-def source_file(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text()
-
-
 def emit_c(main: Function) -> str:
     """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`."""
     printer = Printer()
-    body = with_accumulators(with_plain_interiors(main.body))
+    body = with_accumulators(with_plain_interiors(with_short_lives(main.body)))
     for function in outlined(Function(main.name, main.parameters, body, main.label)):
         printer.function(function)
     arguments = [
@@ -71,6 +65,7 @@ class Printer:
         self.names: dict[str, str] = {}
         self.stems: dict[str, int] = {}
         self.stack_bytes = 0
+        self.on_heap: set[str] = set()
         self.in_threads = False
 
     def name(self, given: str) -> str:
@@ -126,6 +121,14 @@ class Printer:
                 self.line(f"{self.text(target)} = {self.text(op(reduction, target, value) if reduction else value)};")
             case loops.Allocate():
                 self.allocate(statement)
+            case loops.Result(buffer, slot, shape, zeroed, on_failure):
+                name, sizes = self.name(buffer.name), ", ".join(map(self.text, shape)) or "0"
+                what = f'{slot}, "{buffer.dtype.name}", {int(zeroed)}, {len(shape)}, (const int64_t[]){{{sizes}}}'
+                self.line(f"{c_type(buffer.dtype)} *restrict {name} = context->result(context, {what});")
+                self.line(f"if (!{name}) {{ {self.failure(on_failure)} }}")
+            case loops.Release(buffer):
+                if buffer.name in self.on_heap:
+                    self.line(f"df_free(&{self.name(buffer.name)}memory), {self.name(buffer.name)}memory = 0;")
             case loops.Table(buffer, values):
                 items = ", ".join(literal(value, buffer.dtype) for value in values) or "0"
                 self.line(f"static {c_type(buffer.dtype)} {self.name(buffer.name)}[] = {{{items}}};")
@@ -204,6 +207,7 @@ class Printer:
             size = max(count.value, 1) * buffer.dtype.itemsize
             if size <= 128 or (size <= _STACK_BYTES and self.stack_bytes + size <= _STACK_BUDGET):
                 self.stack_bytes += size
+                self.on_heap.discard(buffer.name)
                 self.line(f"{element} {name}[{max(count.value, 1)}]{' = {0}' * statement.zeroed};")
                 return
         memory = f"context->allocate({self.text(count)}, sizeof({element}), {int(statement.zeroed)})"
@@ -213,6 +217,7 @@ class Printer:
             )
             self.line(f"df_queue *{name} = {name}all.at;")
         else:
+            self.on_heap.add(buffer.name)
             self.line(f"__attribute__((cleanup(df_free))) void *{name}memory = {memory};")
             self.line(f"{element} *restrict {name} = {name}memory;")
         self.line(f"if (!{name}) {{ {self.failure(statement.on_failure)} }}")

@@ -72,6 +72,24 @@ class Allocate(Statement):
 
 
 @dataclass(frozen=True, slots=True)
+class Result(Statement):
+    """A new row-major array that the call returns, as its result number `slot`."""
+
+    buffer: Buffer
+    slot: int
+    shape: tuple[Expr, ...]
+    zeroed: bool
+    on_failure: Fail
+
+
+@dataclass(frozen=True, slots=True)
+class Release(Statement):
+    """Ends the life of a buffer before the end of its block."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, slots=True)
 class Table(Statement):
     """A buffer of constants."""
 
@@ -265,7 +283,7 @@ def declared_in(block: Block) -> set[str]:
     for statement in walk(block):
         if isinstance(statement, Declare | For | Threads | Pop):
             names.add(statement.var.name)
-        elif isinstance(statement, Allocate | Table):
+        elif isinstance(statement, Allocate | Result | Table):
             names.add(statement.buffer.name)
         elif isinstance(statement, Parallel):
             names |= {statement.begin.name, statement.end.name}

@@ -262,6 +262,7 @@ static int run(const int64_t *words, const argument *arguments, py_size count, P
   call.shared = (df_context){
       .threads = !threads ? 1 : threads < words[MOST_THREADS] ? threads : words[MOST_THREADS],
       .fail = fail, .poll = poll_signals, .allocate = allocate, .grow = grow, .routine = find_routine,
+      .result = new_result,
   };
   call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
   void *thread = PyEval_SaveThread();

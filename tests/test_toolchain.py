@@ -25,7 +25,7 @@ from support import graph, mapped
 
 import dataflow as df
 from codegen import binding, cache, exports
-from codegen.emit import source_file
+from codegen.sources import source_file
 from codegen.toolchain import CompilerError, find_toolchain
 
 LARGE = 2_000_000

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
 import json
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dataflow.algebra.poly import ZERO
 from dataflow.errors import Place, located
 from dataflow.ir import nodes as ir
+
+_BUILT_IN = {
+    kind: name for name, kind in vars(builtins).items() if isinstance(kind, type) and issubclass(kind, Exception)
+}
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,11 @@ class Generated:
         text = "".join(part if isinstance(part, str) else str(next(numbers, "?")) for part in fault.message)
         return fault.exception(located(fault.origin.place, text))
 
-    def to_json(self) -> bytes:
+    def to_json(self, raised: Sequence[type[Exception]]) -> bytes:
+        """The exceptions that the program itself names, which may be any class, are kept as positions in `raised`."""
         faults = [
             (
-                (fault.exception.__module__, fault.exception.__qualname__),
+                raised.index(fault.exception) if fault.exception in raised else _BUILT_IN[fault.exception],
                 [part if isinstance(part, str) else None for part in fault.message],
                 fault.origin.place,
             )
@@ -60,15 +65,12 @@ class Generated:
         return json.dumps([self.code, faults, *names, self.details, self.contract]).encode()
 
     @classmethod
-    def from_json(cls, text: bytes) -> Generated:
+    def from_json(cls, text: bytes, raised: Sequence[type[Exception]]) -> Generated:
         code, faults, written, overwritten, *others = json.loads(text)
-        return cls(code, [_fault(*fault) for fault in faults], frozenset(written), frozenset(overwritten), *others)
+        faults = [_fault(raised[kind] if isinstance(kind, int) else vars(builtins)[kind], *f) for kind, *f in faults]
+        return cls(code, faults, frozenset(written), frozenset(overwritten), *others)
 
 
-def _fault(exception: list[str], message: list[str | None], place: list[Any] | None) -> ir.Fault:
-    """Nothing is imported for it: whoever made the program has the exception's module loaded."""
-    kind = getattr(sys.modules.get(exception[0]), exception[1], None)
-    if not (isinstance(kind, type) and issubclass(kind, Exception)):
-        raise TypeError(f"a program cannot raise {'.'.join(exception)}: it is not an exception at the top of a module")
+def _fault(kind: type[Exception], message: list[str | None], place: list[Any] | None) -> ir.Fault:
     parts = tuple(ZERO if part is None else part for part in message)
     return ir.Fault(kind, parts, ir.Origin(place=Place(*place) if place else None))

@@ -16,7 +16,7 @@ import codegen
 from codegen.cache import remembered
 from dataflow.algebra.poly import Poly
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import deep_recursion
+from dataflow.ir.traversal import deep_recursion, walk
 from dataflow.runtime.generated import Generated
 
 _OF_THE_GRAPH = ("element", "route", "routes")
@@ -26,10 +26,12 @@ _PLAIN = (str, bytes, int, float, complex, type(None), Enum, np.generic)
 
 def looked_up(program: ir.Program, options: tuple[Any, ...], generate: Callable[[], Generated]) -> Generated:
     """What `generate` gives, which must depend only on the program, the options and the library's own code."""
+    raised = [statement.fault.exception for statement in walk(program.body) if isinstance(statement, ir.Check)]
     if (library := _library()) is None:
-        return Generated.from_json(generate().to_json())
-    key = "\n".join([library, np.__version__, spelled((options, program))])
-    return Generated.from_json(remembered(key, lambda: generate().to_json()))
+        return Generated.from_json(generate().to_json(raised), raised)
+    alike = [raised.index(kind) for kind in raised]  # two classes can have one name
+    key = "\n".join([library, np.__version__, spelled((options, program, alike))])
+    return Generated.from_json(remembered(key, lambda: generate().to_json(raised)), raised)
 
 
 def spelled(value: Any) -> str:

@@ -31,7 +31,7 @@ def checked(program: ir.Program) -> ir.Program:
 def _final(program: ir.Program, options: Options, log: Explanation) -> ir.Program:
     if not options.optimize:
         return replace(program, body=pruned(program.body))
-    choices = optimiser.Options(options.fusion, options.dead_stores, options.fuse_unrelated)
+    choices = optimiser.Options(options.fusion, options.dead_stores, options.fuse_unrelated, options.target == "cpu")
     return optimiser.optimised(program, log, choices)
 
 
