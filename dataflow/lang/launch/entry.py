@@ -11,7 +11,8 @@ import numpy as np
 
 from codegen.expr import DType
 from codegen.plans import integer_range
-from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.executor import Executor
+from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.task import Launchable, Task
 from dataflow.runtime.conversions import as_number
 

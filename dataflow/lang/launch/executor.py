@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from codegen.expr import INT64, integer, op
 from dataflow.ir import nodes as ir
 from dataflow.lang.launch.kinds import lists_made_by
-from dataflow.lang.launch.memory import Memory
+from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import Kind, read_by, written_by
 from dataflow.runtime.options import Stage
 
-Function = Callable[..., Any]
+_NONE: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class Executor:
         self.tallies: list[Tally] = []
         self._sources: dict[str, frozenset[str]] = {}
         """What each list is made from."""
-        self._good: frozenset[str] = frozenset()
+        self._good = _NONE
         """The lists whose sources have not changed since they were made."""
 
     def changed(self, names: Iterable[str]) -> None:
@@ -111,6 +111,3 @@ class Executor:
             if not step.makes or stale[-1]:
                 good = self._still_good(good, step.writes) | step.makes
         return tuple(stale), good
-
-
-_NONE: frozenset[str] = frozenset()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,33 @@ from dataflow.ir import nodes as ir
 from dataflow.runtime.build import compiled
 from dataflow.runtime.options import Stage
 
+Function = Callable[..., Any]
+
 
 class Memory:
+    """Main memory, which Python and kernels share."""
+
     def __init__(self, threads: int | None) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self._threads = threads
 
-    def compiled(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Callable[..., Any]:
-        """Without contracting across statements, which would make a value depend on what its loop is fused with."""
-        fixed = {c.name: self.arrays[c.name] for c in self._own(program, positional)}
-        return compiled(program, positional, fixed=fixed, threads=self._threads, stage=stage, contract=False).__call__
-
-    def _own(self, program: ir.Program, positional: Sequence[str]) -> list[ir.Container]:
-        return [c for c in program.arguments if c.name in self.arrays and c.name not in positional]
+    def compiled(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
+        return self._bound(program, positional, stage, "cpu", self._fields(program, positional))
 
     def to_host(self, names: Iterable[str], writes: bool) -> None:
-        """Python is about to touch these containers, which in main memory needs nothing."""
+        """Python is about to touch these containers."""
 
     def wait(self) -> None:
-        """Return once all that was launched is done, as in main memory it already is."""
+        """Return once all that was launched is done."""
+
+    def _fields(self, program: ir.Program, positional: Sequence[str]) -> dict[str, np.ndarray]:
+        names = (container.name for container in program.arguments if container.name not in positional)
+        return {name: self.arrays[name] for name in names if name in self.arrays}
+
+    def _bound(
+        self, program: ir.Program, positional: Sequence[str], stage: Stage, target: str, fixed: Mapping[str, Any]
+    ) -> Function:
+        # Contracting across statements would make a value depend on what its loop is fused with.
+        return compiled(
+            program, positional, fixed=fixed, threads=self._threads, target=target, stage=stage, contract=False
+        ).__call__

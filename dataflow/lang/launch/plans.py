@@ -13,8 +13,9 @@ from dataflow.ir.traversal import deep_recursion
 from dataflow.lang.config import Config
 from dataflow.lang.launch import passes
 from dataflow.lang.launch.entry import Arguments, Entry, picker
-from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.graph import Node
+from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.questions import Questions
 from dataflow.lang.launch.task import Task, apart, concatenated
 

@@ -9,9 +9,10 @@ from typing import Any
 from dataflow.lang.config import Config
 from dataflow.lang.launch.cutting import cut
 from dataflow.lang.launch.entry import Arguments, Entry, Guard, converted, limits_of
-from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.failures import blame
 from dataflow.lang.launch.kinds import kinds_in
+from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.plans import Plans
 from dataflow.lang.launch.task import Launchable
 

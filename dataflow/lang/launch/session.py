@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import atexit
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dataflow.lang.config import cfg
-from dataflow.lang.launch.executor import Executor, Function
+from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.kinds import kinds_in
-from dataflow.lang.launch.memory import Memory
+from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import RANDOM, Launchable
 
 if TYPE_CHECKING:
     from dataflow.lang.launch.queue import Queue
+
+
+def _memory_type() -> type[Memory]:
+    if cfg.target == "cpu":
+        return Memory
+    from dataflow.lang.launch.device import DeviceMemory  # brings in the GPU's driver
+
+    return DeviceMemory
 
 
 class Session:
@@ -25,7 +33,7 @@ class Session:
         self.state: dict[Any, Any] = {}
         """For others to keep what must not outlive the session."""
         self.alive = True
-        self._memory = Memory(cfg.cpu_max_num_threads)
+        self._memory = _memory_type()(cfg.cpu_max_num_threads)
         self.arrays = self._memory.arrays
         """The memory behind each container's name."""
         self.bind(RANDOM, np.array([cfg.random_seed % 2**64, 0], np.uint64))
@@ -40,12 +48,12 @@ class Session:
         """Give a container its memory, for as long as the session lives."""
         self.arrays[name] = array
 
-    def host_access(self, names: Iterable[str], writes: bool) -> None:
+    def host_access(self, names: Collection[str], writes: bool) -> None:
         """To be called before Python touches the memory of these containers."""
         if self._queue is not None:
             self._queue.flush()
             if writes:
-                self.executor.changed(names := tuple(names))
+                self.executor.changed(names)
         self._memory.to_host(names, writes)
 
     def sync(self) -> None:

@@ -1,0 +1,74 @@
+"""Keeps dense fields on the GPU between launches. A field is only copied when the other side needs what has changed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from dataflow import gpu
+from dataflow.ir import nodes as ir
+from dataflow.lang.launch.memory import Function, Memory
+from dataflow.lang.launch.task import written_by
+from dataflow.runtime.options import Stage
+
+
+class DeviceMemory(Memory):
+    def __init__(self, threads: int | None) -> None:
+        super().__init__(threads)
+        self._copies: dict[str, gpu.DeviceArray] = {}
+        self._newer_on_host: set[str] = set()
+        self._newer_on_device: set[str] = set()
+        self._has_noticed = False
+
+    def compiled(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
+        """What the GPU cannot run, the CPU does, with a notice."""
+        if not program.arguments:
+            return super().compiled(program, positional, stage)
+        if any(container.role for container in program.arguments):
+            return self._on_host(program, positional, stage, "sparse fields do not live on the GPU")
+        try:
+            return self._on_device(program, positional, stage)
+        except gpu.UnsupportedError as error:
+            return self._on_host(program, positional, stage, str(error))
+
+    def to_host(self, names: Iterable[str], writes: bool) -> None:
+        for name in names:
+            if name in self._newer_on_device:
+                self._copies[name].copy_to_host(self.arrays[name])
+                self._newer_on_device.remove(name)
+            if writes and name in self._copies:
+                self._newer_on_host.add(name)
+
+    def wait(self) -> None:
+        gpu.synchronize()
+
+    def _on_device(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
+        fields = self._fields(program, positional)
+        self._copies |= {name: gpu.to_device(array) for name, array in fields.items() if name not in self._copies}
+        run = self._bound(program, positional, stage, "cuda", {name: self._copies[name] for name in fields})
+        used, written = frozenset(fields), written_by(program.body).intersection(fields)
+
+        def launch(*args: Any) -> Any:
+            for name in self._newer_on_host & used:
+                self._copies[name].copy_from_host(self.arrays[name])
+                self._newer_on_host.remove(name)
+            self._newer_on_device |= written
+            return run(*args)
+
+        return launch
+
+    def _on_host(self, program: ir.Program, positional: Sequence[str], stage: Stage, reason: str) -> Function:
+        if not self._has_noticed:
+            self._has_noticed = True
+            notice = f"kernel {program.name!r}, and others like it, will run on the CPU: {reason}"
+            warnings.warn(notice, RuntimeWarning, stacklevel=2)
+        run, used = super().compiled(program, positional, stage), self._fields(program, positional).keys()
+        written = written_by(program.body).intersection(used)
+
+        def launch(*args: Any) -> Any:
+            self.to_host(used, writes=False)
+            self.to_host(written, writes=True)
+            return run(*args)
+
+        return launch
