@@ -6,6 +6,7 @@ import ast
 import inspect
 from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 from codegen.expr import BOOL, Const, Expr, Op, negated, op
 from dataflow.algebra.parse import excerpt
@@ -27,6 +28,7 @@ OPERATORS: dict[type, str] = {
 _OWN_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
 _NOT_FINITE = ("inf", "infinity", "nan")
 _signature = cache(inspect.signature)
+Result = TypeVar("Result")
 
 
 def library_name(node: ast.expr) -> str | None:
@@ -172,15 +174,28 @@ class Expressions:
         arms = (lambda: self.short_circuit(both, operands[1:], evaluate), lambda: decided)
         return self.choose(truth(first), *arms[:: 1 if both else -1])
 
+    def apart(self, evaluate: Callable[[], Result]) -> tuple[list[ir.Statement], Result]:
+        """A value, and the statements that it needs, which are not emitted yet."""
+        with self.emitter.nested() as block:
+            return block, evaluate()
+
+    def are_harmless(self, *blocks: list[ir.Statement]) -> bool:
+        """Whether they only name values and read variables, so that it does not matter if they run."""
+        return all(
+            isinstance(s, ir.Let) or (isinstance(s, ir.Load) and self.is_cell(s.source.container))
+            for block in blocks
+            for s in block
+        )
+
+    def is_cell(self, name: str) -> bool:
+        return name in self.emitter.containers and self.emitter.containers[name].kind == "cell"
+
     def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
         """Only the chosen side may load or fail. If neither does, no branch is needed."""
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()
-        arms = []
-        for arm in (then, otherwise):
-            with self.emitter.nested() as block:
-                arms.append((block, arm()))
-        if all(isinstance(statement, ir.Let) for block, _ in arms for statement in block):
+        arms = [self.apart(then), self.apart(otherwise)]
+        if self.are_harmless(arms[0][0], arms[1][0]):
             self.emitter.block += [statement for block, _ in arms for statement in block]
             return _as_logic(select(condition, arms[0][1], arms[1][1]))
 

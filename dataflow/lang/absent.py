@@ -1,0 +1,31 @@
+"""The parts of Taichi that are out of scope. Naming one is harmless; using it says so."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from dataflow.lang.errors import out_of_scope
+
+
+class Absent:
+    def __init__(self, what: str, instead: str) -> None:
+        self._reason = what, instead
+
+    def __getattr__(self, name: str) -> Absent:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise out_of_scope(*self._reason)
+
+
+DIFFERENTIATION = Absent("automatic differentiation", "Write the derivative as a kernel of its own.")
+QUANTISED = Absent("a quantised type", "Use ti.i8, ti.i16 or ti.f32.")
+WINDOWS = Absent("the GUI", "Take a field's to_numpy(), and show or save that with a library such as Matplotlib.")
+
+ABSENT = {
+    **dict.fromkeys(("Tape", "ad", "clear_all_gradients", "complex_kernel", "complex_kernel_grad"), DIFFERENTIATION),
+    **dict.fromkeys(("quant", "type_factory", "BitpackedFields"), QUANTISED),
+    **dict.fromkeys(("GUI", "ui", "imshow", "VideoManager"), WINDOWS),
+}

@@ -1,0 +1,180 @@
+"""The decorators, and the call of a kernel."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable
+from functools import partial, update_wrapper
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dataflow.errors import ArgumentError, Place, located
+from dataflow.lang import tracing
+from dataflow.lang.absent import DIFFERENTIATION
+from dataflow.lang.dtypes import is_type
+from dataflow.lang.errors import KernelDefError
+from dataflow.lang.launch import session
+from dataflow.lang.matrix import Matrix
+from dataflow.lang.specialise import Specialisation, specialised
+from dataflow.lang.translator import Func
+from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray, template
+from dataflow.runtime.conversions import as_view
+
+if TYPE_CHECKING:
+    from dataflow.sdfg import SDFG
+
+_BY_VALUE = frozenset((int, bool, str, bytes, type(None), range))
+
+
+def _parameters(function: FunctionType) -> dict[str, Any]:
+    """The annotation of each."""
+    annotations, found = annotations_of(function), {}
+    place = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+    is_method = "." in function.__qualname__ and not function.__qualname__.rpartition(".")[0].endswith("<locals>")
+    for name, parameter in inspect.signature(function).parameters.items():
+        annotation = annotations.get(name, template() if is_method and not found else None)
+        problem = ""
+        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+            problem = "is not a plain one. Kernels have no *, ** or keyword-only parameters."
+        elif not (is_type(annotation) or is_template(annotation) or isinstance(annotation, ndarray | MatrixType)):
+            problem = "needs a type: a number's such as ti.f32, or ti.template(), or ti.ext_arr()."
+        if problem:
+            raise KernelDefError(located(place, f"the parameter {name!r} of kernel {function.__name__!r} {problem}"))
+        found[name] = annotation
+    return found
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for two template arguments that give the same kernel."""
+    kind = type(value)
+    if kind in _BY_VALUE:
+        return kind, value
+    if isinstance(value, float | np.generic):
+        return kind, repr(value)  # 0.0 is not -0.0, and NaN is itself
+    if isinstance(value, tuple | list | Matrix):
+        return kind, *map(_identity, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, dict):
+        return kind, *map(_identity, value.items())
+    return id(value) if not inspect.ismethod(value) else (id(value.__self__), id(value.__func__))
+
+
+class Kernel:
+    """It is compiled when it is first called, and again for other templates, array types, or after `init`."""
+
+    def __init__(self, function: FunctionType) -> None:
+        update_wrapper(self, function)
+        self._func, self._parameters = Func(function), _parameters(function)
+        self._signature = inspect.signature(function)
+        kinds = list(enumerate(self._parameters.values()))
+        self._templates = [at for at, kind in kinds if is_template(kind)]
+        self._arrays = [at for at, kind in kinds if isinstance(kind, ndarray)]
+        self._count, self._varies = len(kinds), bool(self._templates or self._arrays)
+        self._session = session.current()
+        self._launchers: dict[Hashable, Callable[..., Any]] = {}
+        self._kept: list[Any] = []
+        """Templates, so that no other object takes the identity of one."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else _BoundKernel(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != self._count:
+            args = self._by_position(args, kwargs)
+        launcher = self._launchers.get(self._key(args) if self._varies else None)
+        if launcher is None or not self._session.alive or tracing.state.trace is not None:
+            launcher = self._compile(args)
+        return launcher(*args)
+
+    def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise ArgumentError(f"kernel {self._func.function.__name__!r} takes {self._signature}: {error}") from None
+        bound.apply_defaults()
+        return bound.args
+
+    def _key(self, args: tuple[Any, ...]) -> Hashable:
+        key: list[Hashable] = [_identity(args[at]) for at in self._templates]
+        for at in self._arrays:
+            array = args[at] if type(args[at]) is np.ndarray else as_view(list(self._parameters)[at], args[at])
+            key += array.dtype, array.ndim
+        return tuple(key)
+
+    def _specialised(self, args: tuple[Any, ...]) -> Specialisation:
+        if tracing.active() is not None:
+            raise SyntaxError(f"a kernel cannot call the kernel {self._func.function.__name__!r}. Make that a ti.func.")
+        return specialised(self._func, self._parameters, args)
+
+    def _compile(self, args: tuple[Any, ...]) -> Callable[..., Any]:
+        task, spreaders, gather = self._specialised(args)
+        if self._session is not session.current():
+            self._session, self._launchers, self._kept = session.current(), {}, []
+        launcher = self._session.launcher(task)
+        if any(spreaders):
+            launcher = _spreading(launcher, spreaders)
+        if task.returns:
+            launcher = partial(lambda run, *given: gather(run(*given)), launcher)
+        self._kept.append(
+            [list(arg) if isinstance(arg, list) else arg for arg in map(args.__getitem__, self._templates)]
+        )
+        self._launchers[self._key(args) if self._varies else None] = launcher
+        return launcher
+
+    def to_sdfg(self, *args: Any, **kwargs: Any) -> SDFG:
+        """The graph of the kernel for these arguments. Its arrays are the fields and arrays that it uses."""
+        from dataflow.thaw.program import as_sdfg
+
+        task = self._specialised(self._by_position(args, kwargs)).task
+        return as_sdfg(task.program, task.positional)
+
+    grad = DIFFERENTIATION
+
+
+def _spreading(launcher: Callable[..., Any], spreaders: list[Any]) -> Callable[..., Any]:
+    def launch(*args: Any) -> Any:
+        flat: list[Any] = []
+        for spreader, arg in zip(spreaders, args, strict=True):
+            flat += (arg,) if spreader is None else spreader(arg)
+        return launcher(*flat)
+
+    return launch
+
+
+class _BoundKernel:
+    __slots__ = ("instance", "kernel")
+
+    def __init__(self, kernel: Kernel, instance: object) -> None:
+        self.kernel, self.instance = kernel, instance
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.kernel(self.instance, *args, **kwargs)
+
+    def to_sdfg(self, *args: Any, **kwargs: Any) -> SDFG:
+        return self.kernel.to_sdfg(self.instance, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.kernel, name)
+
+
+def kernel(function: FunctionType) -> Kernel:
+    """Compile a function. Its outermost loops are parallel."""
+    return Kernel(function)
+
+
+def func(function: FunctionType) -> Func:
+    """A function for kernels to call."""
+    return Func(function)
+
+
+def pyfunc(function: FunctionType) -> Func:
+    """A function for both kernels and Python to call."""
+    return Func(function, in_python_too=True)
+
+
+def data_oriented(cls: type) -> type:
+    """Mark a class whose methods are kernels. They are compiled for each instance, whose attributes are constants."""
+    return cls

@@ -1,0 +1,165 @@
+"""A kernel's `for` loops. The outermost become maps."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import INT64, DType
+from dataflow.algebra.poly import ZERO, Poly, var
+from dataflow.algebra.span import Span
+from dataflow.dtypes import ScheduleType
+from dataflow.frontend.statements import Iteration
+from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir import nodes as ir
+from dataflow.lang.dtypes import I32, holds
+from dataflow.lang.fields import MatrixField, ScalarField, SNode
+from dataflow.lang.iteration import grouped, ndrange, static
+from dataflow.lang.matrix import Matrix
+from dataflow.lang.places import Array
+from dataflow.lang.randomness import Streams
+from dataflow.lang.scalars import Scalar, Value, converted, described, expression
+from dataflow.lang.values import Values
+
+Visit = Callable[[Sequence[Poly]], None]
+
+
+def _leaves_early(statements: Sequence[ast.stmt], in_inner_loop: bool = False) -> type[ast.stmt] | None:
+    """The kind of statement, if any, that ends a loop with this body."""
+    for statement in statements:
+        if isinstance(statement, ast.Return) or (isinstance(statement, ast.Break) and not in_inner_loop):
+            return type(statement)
+        if isinstance(statement, ast.If | ast.For | ast.While):
+            nested = in_inner_loop or not isinstance(statement, ast.If)
+            if found := _leaves_early(statement.body, nested) or _leaves_early(statement.orelse, in_inner_loop):
+                return found
+    return None
+
+
+class Loops(Values):
+    def __init__(self) -> None:
+        super().__init__()
+        self.streams = Streams(self.emitter)
+        self.in_order = False
+        """Whether the next loop was asked to be."""
+        self.narrow: dict[str, DType] = {}
+        """Symbols that are known to fit a type narrower than their 64 bits."""
+
+    def is_static(self, node: ast.expr) -> bool:
+        is_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute)
+        name = node.func if isinstance(node, ast.Call) else None
+        while isinstance(name, ast.Attribute):
+            name = name.value
+        return is_call and isinstance(name, ast.Name) and self.evaluate(node.func) is static  # type: ignore[attr-defined]
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        """Variables that are made inside end with it."""
+        before = dict(self.scope.bindings)
+        yield
+        self.scope.bindings = before
+
+    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
+        if self.is_static(node.iter):
+            self.unroll(node, self.evaluate(node.iter), iteration)
+            return
+        in_order, self.in_order = self.in_order, False
+        is_range = isinstance(node.iter, ast.Call) and isinstance(node.iter.func, ast.Name) and self.is_range(node.iter)
+        over = [self.spread(node.iter.args)] if is_range else self.evaluate(node.iter)  # type: ignore[attr-defined]
+        if not is_range and isinstance(over, list | tuple | enumerate | zip | Matrix):
+            self.unroll(node, over, iteration)
+            return
+        together = isinstance(over, grouped)
+        over = self.bounds_of(over.over if together else over)
+
+        parallel = self.depth == 0 and not in_order and self.may_be_parallel(node)
+        rank = len(over) if isinstance(over, list) else len(over.shape)
+        wishes = self.counter_names(node.target, rank, together)
+        dtype = self.counter_type(over)
+
+        def visit(index: Sequence[Poly]) -> None:
+            counters = [Value(converted(ir.Index(at), dtype)) for at in index]
+            value: Any = Matrix.of(rank, 1, 1, counters) if together else counters
+            value = counters[0] if isinstance(node.target, ast.Name) and not together else value
+            with self.deeper(), self.block(), self.streams.stream(index) if parallel else self.block():
+                iteration(partial(self.bind_item, node.target, self.declared(wishes[0] if wishes else "index", value)))
+            self.scope.reachable = True
+
+        if isinstance(over, list):
+            self.range_loop(over, wishes, dtype, parallel, visit)
+        else:
+            schedule = ScheduleType.Default if parallel else ScheduleType.Sequential
+            if _leaves_early(node.body):
+                raise CodeError("a loop over a field cannot be left early. Loop over a range, or use continue.")
+            self.accesses.loop(over, wishes, visit, schedule, self.depth == 0)
+
+    def unroll(self, node: ast.For, over: Any, iteration: Iteration) -> None:
+        for item in self.items(over):
+            if isinstance(over, ndrange) and len(item) == 1 and isinstance(node.target, ast.Name):
+                (item,) = item
+            if self.scope.reachable:
+                with self.block():
+                    iteration(partial(self.bind_item, node.target, item))
+
+    def bounds_of(self, over: Any) -> Any:
+        """The arguments of a `range` for each axis; or a field or node, as it is."""
+        if isinstance(over, ndrange):
+            return over.bounds
+        if isinstance(over, Array):
+            return [(size,) for size in over.shape]
+        if isinstance(over, range):
+            return [(over.start, over.stop, over.step)]
+        if not isinstance(over, list | ScalarField | MatrixField | SNode):
+            raise CodeError(f"cannot loop over {described(over)}. Use range, ti.ndrange, a field, or ti.static(...).")
+        return over
+
+    def may_be_parallel(self, node: ast.For) -> bool:
+        leaving = _leaves_early(node.body)
+        if leaving is not None and len(self.frames) == 1:
+            raise CodeError(
+                f"{leaving.__name__.lower()} cannot leave a kernel's outermost loop, which is parallel. "
+                "Call ti.loop_config(serialize=True) before the loop."
+            )
+        return leaving is None
+
+    def counter_names(self, target: ast.expr, rank: int, together: bool) -> list[str]:
+        if together and isinstance(target, ast.Name):
+            return [f"{target.id}{axis}" for axis in range(rank)]
+        targets = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+        if len(targets) != rank:
+            raise CodeError(f"the loop has {rank} indices, but names {len(targets)}. Name each, or use ti.grouped.")
+        return [one.id if isinstance(one, ast.Name) else "index" for one in targets]
+
+    def counter_type(self, over: Any) -> DType:
+        """32 bits, unless a bound has more."""
+        bounds = [bound for axis in over for bound in axis] if isinstance(over, list) else over.shape
+        types = [expression(bound).dtype for bound in bounds if isinstance(bound, Scalar)]
+        fits = all(holds(I32, int(bound)) for bound in bounds if isinstance(bound, int | np.integer))
+        return I32 if fits and all(dtype.kind == "f" or np.can_cast(dtype, I32) for dtype in types) else INT64
+
+    def range_loop(self, axes: list[Any], wishes: list[str], dtype: DType, parallel: bool, visit: Visit) -> None:
+        bounds = [[self.emitter.index(Typed(converted(bound, dtype)), "a bound") for bound in axis] for axis in axes]
+        # Loops side by side share their counters' names, so those of different types need different ones.
+        with self.emitter.counters(wish + "_wide" * (dtype != I32) for wish in wishes) as counters:
+            spans, index = zip(*map(self.range_of, bounds, counters), strict=True) if axes else ((), ())
+            self.narrow.update((name, dtype) for name, at in zip(counters, index, strict=True) if at == var(name))
+            with self.emitter.nested() as statements:
+                visit(index)
+        body = tuple(statements)
+        if parallel:
+            origin = replace(
+                self.emitter.origin, what=f"the loop over {', '.join(wishes)} in {self.emitter.origin.what}"
+            )
+            body = (
+                ir.Map(tuple(zip(counters, spans, strict=True)) or (("once", Span.point(ZERO)),), body, origin=origin),
+            )
+        else:
+            for name, span in reversed(list(zip(counters, spans, strict=True))):
+                body = (ir.Loop(name, span, body),)
+        self.emitter.block += body

@@ -1,0 +1,158 @@
+"""Where a kernel can keep a number: its variables, and the elements of fields and arrays."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from codegen.expr import BOOL, DType, Expr, op
+from dataflow.algebra.poly import Poly, as_poly
+from dataflow.frontend.emitter import Emitter
+from dataflow.ir import nodes as ir
+from dataflow.lang import tracing
+from dataflow.lang.dtypes import I32
+from dataflow.lang.fields import ScalarField
+from dataflow.lang.fields.access import Accesses
+from dataflow.lang.matrix import Matrix
+from dataflow.lang.scalars import Reference, Scalar, Value, as_truth, converted, expression, loaded, selected
+from dataflow.lang.types import MatrixType
+
+
+class Place(Scalar, Reference):
+    """It is read when it is used, so it can also be assigned, or passed on by reference."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def dtype(self) -> DType: ...
+
+    @abstractmethod
+    def write(self, value: Expr, reduction: str | None) -> None: ...
+
+    def get(self) -> Value:
+        return Value(self.read())
+
+    def set(self, value: Any) -> None:
+        self.write(converted(expression(value, self.dtype), self.dtype), None)
+
+    def update(self, name: str, value: Any) -> None:
+        """As a reduction, which threads may do in any order."""
+        change = converted(expression(value, self.dtype), self.dtype)
+        if self.dtype.kind == "f" and name.startswith("bitwise"):
+            raise TypeError(f"{name} is not defined for {self.dtype}")
+        self.write(*((op("negative", change), "add") if name == "subtract" else (change, name)))
+
+
+class Element(Place):
+    """Of an ordinary container: an array argument, a result, or the cell of a variable."""
+
+    __slots__ = ("element", "emitter")
+
+    def __init__(self, emitter: Emitter, element: ir.Element) -> None:
+        self.emitter, self.element = emitter, element
+
+    @property
+    def dtype(self) -> DType:
+        return self.emitter.containers[self.element.container].dtype
+
+    def read(self) -> Expr:
+        value = self.emitter.load(self.element.container, self.element).expr
+        return converted(value, I32) if value.dtype == BOOL else value
+
+    def write(self, value: Expr, reduction: str | None) -> None:
+        self.emitter.emit(ir.Store(self.element, value, reduction))
+
+
+def variable(emitter: Emitter, name: str, first: Any) -> Element:
+    """It keeps the type of its first value."""
+    value = expression(first)
+    cell = ir.Container(emitter.fresh(name), value.dtype, kind="cell")
+    emitter.emit(ir.Allocate(cell))
+    emitter.emit(ir.Store(ir.Element(cell.name), value))
+    return Element(emitter, ir.Element(cell.name))
+
+
+class FieldElement(Place):
+    __slots__ = ("accesses", "field", "index", "spelling")
+
+    def __init__(self, accesses: Accesses, field: ScalarField, index: Sequence[Poly], spelling: str) -> None:
+        self.accesses, self.field, self.index, self.spelling = accesses, field, index, spelling
+
+    @property
+    def dtype(self) -> DType:
+        return self.field.dtype.dtype
+
+    def read(self) -> Expr:
+        return self.accesses.load(self.field, self.index, self.spelling).expr
+
+    def write(self, value: Expr, reduction: str | None) -> None:
+        self.accesses.store(self.field, self.index, value, reduction, self.spelling)
+
+
+class Chosen(Place):
+    """The entry of a matrix or list at a position that only the run knows, and that is in range."""
+
+    __slots__ = ("at", "emitter", "entries")
+
+    def __init__(self, emitter: Emitter, entries: Sequence[Any], at: Value) -> None:
+        self.emitter, self.entries, self.at = emitter, entries, at
+
+    @property
+    def dtype(self) -> DType:
+        return self.read().dtype
+
+    def read(self) -> Expr:
+        found = loaded(self.entries[0])
+        for position, entry in enumerate(self.entries[1:], 1):
+            found = selected(self.at == position, loaded(entry), found)
+        return expression(found)
+
+    def write(self, value: Expr, reduction: str | None) -> None:
+        for position, entry in enumerate(self.entries):
+            if not isinstance(entry, Place):
+                raise TypeError("this is not a variable of the kernel, so it cannot be assigned")
+            condition = as_truth((self.at == position).read())
+            with self.emitter.nested() as block:
+                entry.write(converted(value, entry.dtype), reduction)
+            self.emitter.emit(ir.Branch(condition, tuple(block)))
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """A NumPy array that was passed to a kernel."""
+
+    emitter: Emitter
+    container: ir.Container
+    entries: MatrixType | None
+    """What the last axes make up, if the parameter is declared to hold vectors or matrices."""
+    description = "an array. Index it"
+
+    @property
+    def sizes(self) -> tuple[Poly, ...]:
+        return self.container.shape[: len(self.container.shape) - (self.entries.ndim if self.entries else 0)]
+
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        return tuple(Value(converted(ir.Index(size), I32)) for size in self.sizes)
+
+    def at(self, index: Sequence[Poly], spelling: str) -> Element | Matrix:
+        if len(index) != len(self.sizes):
+            raise IndexError(f"{spelling} has {len(index)} indices, but the array has {len(self.sizes)} dimensions")
+        origin = replace(self.emitter.origin, spelling=spelling)
+
+        def element(*inner: int) -> Element:
+            return Element(self.emitter, ir.Element(self.container.name, (*index, *map(as_poly, inner)), origin))
+
+        if (kind := self.entries) is None:
+            return element()
+        inner = ((i, j)[: kind.ndim] for i in range(kind.n) for j in range(kind.m))
+        return Matrix.of(kind.n, kind.m, kind.ndim, (element(*at) for at in inner))
+
+    def __getitem__(self, key: Any) -> Any:
+        return tracing.required("an array argument").subscript(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        tracing.required("an array argument").store(self, key, value)

@@ -1,0 +1,218 @@
+"""Numbers in kernels, and the operators that they share with matrices.
+
+An operation on Python numbers is done at once. One on a `Scalar` adds to the kernel that is being translated.
+"""
+
+from __future__ import annotations
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from codegen.expr import BOOL, COMPARISONS, INT64, UINT64, Const, DType, Expr, Op, cast, op
+from dataflow.frontend.arithmetic import apply, to_type
+from dataflow.frontend.evaluation import PYTHON_OPERATORS
+from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.lang import tracing
+from dataflow.lang.config import cfg
+from dataflow.lang.dtypes import I32, holds, promoted
+
+REAL_FUNCTIONS = ("divide", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan2")
+"""They take integers as the default float."""
+_LOGIC = {"bitwise_and": "logical_and", "bitwise_or": "logical_or"}
+_SHIFTS = ("left_shift", "right_shift")
+_IN_PYTHON: dict[str, Callable[..., Any]] = {**PYTHON_OPERATORS, "absolute": abs}
+
+
+class Reference(ABC):
+    """Somewhere that a number is kept."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def get(self) -> Any: ...
+
+    @abstractmethod
+    def set(self, value: Any) -> None: ...
+
+
+def loaded(value: Any) -> Any:
+    return value.get() if isinstance(value, Reference) else value
+
+
+def _operator(name: str, reflected: bool = False) -> Any:
+    if reflected:
+        return lambda self, other: self.operated(name, other, self)
+    return lambda self, *other: self.operated(name, self, *other)
+
+
+def atomic(name: str) -> Any:
+    def atomic_update(target: Any, value: Any) -> Any:
+        """Update a variable or an element, and return what it held."""
+        return tracing.required("an atomic update").update_through(target, name, value)
+
+    return atomic_update
+
+
+class Operators:
+    __slots__ = ()
+    __array_priority__ = 100  # so that NumPy's scalars and arrays leave an operation to us
+
+    def operated(self, name: str, *operands: Any) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", True)
+    __and__, __rand__ = _operator("bitwise_and"), _operator("bitwise_and", True)
+    __or__, __ror__ = _operator("bitwise_or"), _operator("bitwise_or", True)
+    __xor__, __rxor__ = _operator("bitwise_xor"), _operator("bitwise_xor", True)
+    __lshift__, __rlshift__ = _operator("left_shift"), _operator("left_shift", True)
+    __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
+    __neg__, __pos__, __invert__, __abs__ = map(_operator, ("negative", "positive", "invert", "absolute"))
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_operator, COMPARISONS)
+    atomic_add, atomic_sub, atomic_min, atomic_max = map(atomic, ("add", "subtract", "minimum", "maximum"))
+    atomic_and, atomic_or, atomic_xor = map(atomic, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+
+
+class Scalar(Operators, ABC):
+    """A number that only a run of the kernel knows."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def read(self) -> Expr: ...
+
+    def operated(self, name: str, *operands: Any) -> Any:
+        return compute(name, *operands) if all(map(is_number, operands)) else NotImplemented
+
+    def __bool__(self) -> NoReturn:
+        raise CodeError(
+            "this value is only known when the kernel runs, but plain Python needs it now. Use ti's functions, such "
+            "as ti.sqrt and ti.max, and mark a function of your own that branches or loops with @ti.func."
+        )
+
+    __index__ = __float__ = __int__ = __bool__
+
+
+class Value(Scalar):
+    """One that never changes."""
+
+    __slots__ = ("expr",)
+
+    def __init__(self, expr: Expr) -> None:
+        self.expr = expr
+
+    def read(self) -> Expr:
+        return self.expr
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Scalar | int | float | numbers.Real | np.bool_)
+
+
+def expression(value: Any, beside: DType | None = None) -> Expr:
+    """Python's numbers get the default types. An integer too large for that takes its neighbour's, or 64 bits."""
+    if isinstance(value, Scalar):
+        return value.read()
+    if isinstance(value, bool | np.bool_):
+        return Const(int(value), I32)
+    if isinstance(value, numbers.Integral):
+        for dtype in (cfg.default_ip.dtype, beside, INT64, UINT64):
+            if dtype is not None and holds(dtype, int(value)):
+                return converted(value, dtype)
+        raise CodeError(f"the integer {value} does not fit in 64 bits")
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"a number is needed here, not {described(value)}")
+    return converted(value, cfg.default_fp.dtype)
+
+
+def described(value: Any) -> str:
+    return "None" if value is None else getattr(value, "description", None) or f"a {type(value).__name__}"
+
+
+def converted(value: Any, dtype: DType) -> Expr:
+    """Floats are truncated, and integers wrap."""
+    if isinstance(value, Scalar | Expr) or not is_number(value):
+        return to_type(Typed(value if isinstance(value, Expr) else expression(value)), dtype).expr
+    return to_type(literal(float(value) if not isinstance(value, numbers.Integral) else int(value)), dtype).expr
+
+
+def as_truth(value: Expr) -> Expr:
+    match value:
+        case Const(number):
+            return Const(bool(number), BOOL)
+        case Op("cast", (inner,)) if inner.dtype == BOOL:
+            return inner
+    return op("not_equal", value, Const(0, value.dtype))
+
+
+def result(value: Expr) -> Value:
+    """Comparisons give 1 or 0. A deep expression gets a name, so that using it twice does not double it."""
+    if _is_deep(value):
+        value = tracing.active().emitter.let("t", Typed(value)).expr
+    return Value(converted(value, I32) if value.dtype == BOOL else value)
+
+
+def _is_deep(value: Expr, allowed: int = 2) -> bool:
+    return isinstance(value, Op) and (not allowed or any(_is_deep(arg, allowed - 1) for arg in value.args))
+
+
+def unified(*operands: Any) -> list[Expr]:
+    """In the one type that they promote to."""
+    known = [one.read() if isinstance(one, Scalar) else None for one in operands]
+    beside = next((one.dtype for one in known if one is not None), None)
+    values = [expression(given, beside) if one is None else one for given, one in zip(operands, known, strict=True)]
+    dtype = promoted(*(value.dtype for value in values))
+    return [converted(value, dtype) for value in values]
+
+
+def compute(name: str, *operands: Any) -> Any:
+    """The NumPy ufunc of that name, with the language's types."""
+    if not any(isinstance(operand, Scalar) for operand in operands):
+        return _now(name, operands)
+    emitter = tracing.required("a kernel's value").emitter
+    values = list(map(expression, operands)) if name in _SHIFTS else unified(*operands)
+    exponent = operands[1] if name == "power" and not isinstance(operands[1], Scalar) else None
+    if values[0].dtype.kind != "f" and (name in REAL_FUNCTIONS or (exponent is not None and exponent < 0)):
+        values = [converted(value, cfg.default_fp.dtype) for value in values]
+    if name in _LOGIC and all(isinstance(v, Op) and v.name == "cast" and v.args[0].dtype == BOOL for v in values):
+        return result(op(_LOGIC[name], *map(as_truth, values)))
+    typed = [Typed(converted(value, values[0].dtype)) for value in values]
+    if exponent is not None and exponent in (0.5, 1, 2, 3, 4):
+        typed[1] = literal(float(exponent) if typed[0].dtype.kind == "f" else int(exponent))
+    found = apply(emitter, name, *typed).expr
+    return result(found if found.dtype == BOOL else cast(found, values[0].dtype))
+
+
+def _now(name: str, operands: tuple[Any, ...]) -> Any:
+    for operand in operands:
+        if not is_number(operand):
+            raise TypeError(f"a number is needed here, not {described(operand)}")
+    if name in COMPARISONS:
+        return int(_IN_PYTHON[name](*operands))
+    if name in _IN_PYTHON:
+        return _IN_PYTHON[name](*operands)
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(*operands).item()
+
+
+def selected(condition: Any, then: Any, otherwise: Any) -> Any:
+    if not isinstance(condition, Scalar) and not any(isinstance(arm, Scalar) for arm in (then, otherwise)):
+        return then if condition else otherwise
+    return result(op("where", as_truth(expression(condition)), *unified(then, otherwise)))
+
+
+def as_type(value: Any, dtype: DType) -> Any:
+    new = converted(value, dtype)
+    if tracing.active() is None:
+        assert isinstance(new, Const)
+        return new.value
+    return result(new)

@@ -1,0 +1,171 @@
+"""A kernel's parameters and results, and the program for one choice of templates and array types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import FALSE, INT64, UINT64, DType
+from dataflow.algebra.poly import as_poly, var
+from dataflow.errors import ArgumentError
+from dataflow.frontend.typed import CodeError
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import deep_recursion
+from dataflow.lang import tracing
+from dataflow.lang.dtypes import I32, resolved
+from dataflow.lang.errors import for_user
+from dataflow.lang.launch.task import RANDOM, Launchable
+from dataflow.lang.matrix import Matrix, as_matrix
+from dataflow.lang.places import Array, Element
+from dataflow.lang.randomness import STATE
+from dataflow.lang.scalars import Value, converted, described
+from dataflow.lang.symbols import with_symbols
+from dataflow.lang.translator import Func, Translator
+from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
+from dataflow.lang.values import snapshot
+from dataflow.passes.prune import pruned
+from dataflow.runtime.conversions import as_integer, as_view
+
+Spreader = Callable[[Any], Sequence[Any]]
+
+
+class Specialisation(NamedTuple):
+    task: Launchable
+    spreaders: list[Spreader | None]
+    """For each parameter, what turns its argument into the program's; None if it is passed on as it is."""
+    gather: Callable[[Any], Any]
+    """Turns what the program returns into the kernel's result."""
+
+
+def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
+    builder = _Builder(func.function.__name__)
+    with deep_recursion(), tracing.tracing(builder.trace):
+        try:
+            return builder.build(func, parameters, args)
+        except CodeError as error:
+            raise for_user(error) from None
+
+
+class _Builder:
+    def __init__(self, name: str) -> None:
+        self.name, self.trace = name, Translator()
+        self.emitter = self.trace.emitter
+        self.emitter.origin = ir.Origin(f"kernel {name!r}")
+        self.emitter.fresh(RANDOM)
+        self.containers: list[ir.Container] = []
+        self.symbols: list[tuple[str, DType]] = []
+        self.positional: list[str] = []
+        self.results: list[Element] = []
+
+    def build(self, func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
+        trace, declared = self.trace, annotations_of(func.function).get("return")
+        made = [self.parameter(*parameter, arg) for parameter, arg in zip(parameters.items(), args, strict=True)]
+        takes_arrays = bool(self.containers)
+        slots = None if declared is None else self.result_slots(declared)
+        trace.store_result = lambda value: self.store_result(slots, value)
+        with trace.streams.stream(()):
+            trace.call_func(func, [value for value, _ in made], {})
+        trace.accesses.collect()
+        opening = trace.streams.opening()
+        body = with_symbols((*opening, *self.emitter.block), trace.narrow, self.emitter.fresh)
+        body = pruned(trace.accesses.tidied(pruned(body)))
+        containers = (*trace.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
+        program = ir.Program(self.name, containers, tuple(self.symbols), body)
+        task = Launchable(self.name, program, tuple(self.positional), takes_arrays, declared is not None)
+        return Specialisation(task, [spreader for _, spreader in made], lambda found: _gathered(slots, found))
+
+    # Parameters
+
+    def parameter(self, name: str, annotation: Any, arg: Any) -> tuple[Any, Spreader | None]:
+        if is_template(annotation):
+            return arg, lambda _: ()
+        if isinstance(annotation, ndarray):
+            return self.array(name, annotation, as_view(name, arg)), None
+        if isinstance(annotation, MatrixType):
+            entries = [self.number(name, resolved(annotation.dtype)) for _ in range(annotation.n * annotation.m)]
+            return Matrix.of(annotation.n, annotation.m, annotation.ndim, entries), _entries_of(name, annotation)
+        dtype = resolved(annotation)
+        if dtype == UINT64:  # symbols are signed
+            return self.number(name, dtype), lambda given: ((as_integer(name, given, dtype) + 2**63) % 2**64 - 2**63,)
+        return self.number(name, dtype), None
+
+    def number(self, wish: str, dtype: DType) -> Value:
+        self.positional.append(name := self.emitter.fresh(wish))
+        self.symbols.append((name, INT64 if dtype == UINT64 else dtype))
+        if dtype.kind == "f":
+            return Value(ir.reference(name, dtype))
+        if dtype.itemsize < 8:
+            self.trace.narrow[name] = dtype
+        return Value(converted(ir.Index(var(name)), dtype))
+
+    def array(self, wish: str, declared: ndarray, example: np.ndarray) -> Array:
+        entries = declared.dtype if isinstance(declared.dtype, MatrixType) else None
+        inner = entries.shape if entries else ()
+        rank, dtype = example.ndim - len(inner), entries.dtype if entries else declared.dtype
+        wanted = example.dtype.newbyteorder("=") if dtype is None else resolved(dtype)
+        if wanted.kind not in "biuf" or wanted == np.float16:
+            raise ArgumentError(
+                f"the argument {wish!r} has dtype {wanted}, which kernels lack. Convert it with astype."
+            )
+        if rank < 0 or declared.ndim not in (None, rank):
+            raise ArgumentError(f"the argument {wish!r} has shape {example.shape}, but is declared as {declared}")
+        self.positional.append(name := self.emitter.fresh(wish))
+        sizes = [self.emitter.fresh(f"{wish}_size{axis}") for axis in range(rank)]
+        self.symbols += [(size, I32) for size in sizes]
+        self.trace.narrow.update(dict.fromkeys(sizes, I32))
+        shape = (*map(var, sizes), *map(as_poly, inner))
+        return Array(self.emitter, self.argument(ir.Container(name, wanted, shape, ir.row_major(shape))), entries)
+
+    def argument(self, container: ir.Container) -> ir.Container:
+        self.containers.append(container)
+        self.emitter.containers[container.name] = container
+        return container
+
+    # Results
+
+    def result_slots(self, declared: Any) -> Any:
+        """Places in the shape of the declared type: a number, a matrix, or a tuple of those."""
+        if isinstance(parts := getattr(declared, "__args__", declared), tuple | list):
+            return tuple(map(self.result_slots, parts))
+        if isinstance(declared, MatrixType):
+            entries = [self.result_slots(declared.dtype) for _ in range(declared.n * declared.m)]
+            return Matrix.of(declared.n, declared.m, declared.ndim, entries)
+        name = self.emitter.fresh(f"__return_{len(self.results)}")
+        self.argument(ir.Container(name, resolved(declared), kind="scalar"))
+        self.results.append(Element(self.emitter, ir.Element(name)))
+        return self.results[-1]
+
+    def store_result(self, slots: Any, value: Any) -> None:
+        if slots is None and value is not None:
+            raise CodeError("a kernel that returns a value must declare its type, as in `def f() -> ti.f32`")
+        if slots is not None and value is None:
+            self.emitter.check(FALSE, TypeError, "ends without returning the value that it declares")
+        elif slots is not None:
+            self.trace.assign_through(slots, snapshot(value), "the result")
+
+
+def _entries_of(name: str, declared: MatrixType) -> Spreader:
+    def spread(given: Any) -> list[Any]:
+        value = as_matrix(given)
+        if not isinstance(value, Matrix) or (value.n, value.m) != (declared.n, declared.m):
+            raise ArgumentError(
+                f"the argument {name!r} must have the shape {declared.shape}, but is {described(value)}"
+            )
+        return value.values()
+
+    return spread
+
+
+def _gathered(slots: Any, found: Any) -> Any:
+    if isinstance(slots, Element):
+        return (found[0] if isinstance(found, tuple) else found).item()
+    numbers = iter(found)
+
+    def filled(slot: Any) -> Any:
+        if isinstance(slot, Matrix):
+            return slot.like(map(filled, slot.entries))
+        return tuple(map(filled, slot)) if isinstance(slot, tuple) else next(numbers).item()
+
+    return filled(slots)

@@ -1,0 +1,36 @@
+"""The functions that ask and change which cells of a sparse field are active."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dataflow.frontend.typed import Typed
+from dataflow.lang import tracing
+from dataflow.lang.scalars import Value, expression
+
+
+def activate(node: Any, index: Any) -> None:
+    """`index` is in the coordinates of the fields below the node."""
+    trace = tracing.required("ti.activate")
+    trace.accesses.activate(node, trace.indices(index))
+
+
+def deactivate(node: Any, index: Any) -> None:
+    trace = tracing.required("ti.deactivate")
+    trace.accesses.deactivate(node, trace.indices(index))
+
+
+def is_active(node: Any, index: Any) -> Value:
+    trace = tracing.required("ti.is_active")
+    return Value(trace.accesses.is_active(node, trace.indices(index)).expr)
+
+
+def append(node: Any, index: Any, value: Any) -> Value:
+    """Add a value to the list under a dynamic node, and return its position."""
+    trace = tracing.required("ti.append")
+    return Value(trace.accesses.append(node, trace.indices(index), Typed(expression(value))).expr)
+
+
+def length(node: Any, index: Any) -> Value:
+    trace = tracing.required("ti.length")
+    return Value(trace.accesses.length(node, trace.indices(index)).expr)
