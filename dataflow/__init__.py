@@ -27,7 +27,7 @@ from dataflow.dtypes import (
 from dataflow.errors import InvalidSDFGError
 
 if TYPE_CHECKING:
-    from dataflow import data, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
+    from dataflow import data, gpu, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
     from dataflow.arrays import ndarray
     from dataflow.copying import copy_graph, copyto
     from dataflow.memlet import Memlet
@@ -41,7 +41,7 @@ __version__ = "0.1.0"
 __all__ = [
     "SDFG", "AllocationLifetime", "InterstateEdge", "InvalidSDFGError", "Language", "Memlet", "SDFGState",
     "ScheduleType", "StorageType", "bool", "bool_", "complex64", "complex128", "copy_graph", "copyto", "data", "dtypes",
-    "float32", "float64", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "ndarray", "nodes",
+    "float32", "float64", "gpu", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "ndarray", "nodes",
     "propagate_memlets_sdfg", "properties", "sdfg", "sparse", "subsets", "symbol", "symbolic", "transformation",
     "typeclass", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip

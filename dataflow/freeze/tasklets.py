@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from dataclasses import replace
 from functools import partial
 
-from codegen.expr import TRUE
+import numpy as np
+
+from codegen.c_operations import C_TYPES
+from codegen.expr import FALSE, TRUE, DType, Op, cast, negated
 from dataflow.algebra.poly import Poly, multiplied, var
 from dataflow.data import Scalar
 from dataflow.dtypes import Language
@@ -16,11 +20,23 @@ from dataflow.freeze.ports import Port
 from dataflow.frontend import typed
 from dataflow.frontend.arithmetic import to_type
 from dataflow.frontend.emitter import Scope
+from dataflow.frontend.expressions import library_name
 from dataflow.frontend.statements import Statements
-from dataflow.frontend.typed import CodeError, Typed
+from dataflow.frontend.typed import CodeError, Typed, converted
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.nodes import Tasklet
+
+_NEED_MORE_THAN_TEXT = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
+
+
+def _viewed(value: Typed, dtype: DType) -> Typed:
+    """The same bits as another type."""
+    if value.dtype.itemsize != dtype.itemsize or not {value.dtype.kind, dtype.kind} <= set("iuf"):
+        raise CodeError(f"{value.dtype} cannot be viewed as {dtype}. Both must be integers or floats of one size.")
+    unsigned, number = np.dtype(f"u{dtype.itemsize}"), converted(value, value.dtype)
+    bits = Op("bits", (number,), unsigned) if value.dtype.kind == "f" else cast(number, unsigned)
+    return Typed(Op("from_bits", (bits,), dtype) if dtype.kind == "f" else cast(bits, dtype))
 
 
 def pop(scope: Scope, stream: Port, wish: str) -> Typed:
@@ -177,6 +193,43 @@ class TaskletCode(Statements):
             case ast.Subscript(ast.Name(name)) if any(p.container.kind == "stream" for p in self.outputs.get(name, ())):
                 raise CodeError(f"the output {name!r} is a stream, so it cannot be read")
         return super().value(node)
+
+    def call(self, function: ast.expr, args: list[ast.expr]) -> Typed:
+        match function, args:
+            case ast.Attribute(base, "view"), [kind] if library_name(kind) in C_TYPES:
+                return _viewed(self.value(base), np.dtype(library_name(kind)))
+        return super().call(function, args)
+
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.If(test, [ast.Raise() as raising], []):  # as one check, which proofs can remove or move
+                condition = negated(self.condition(test))
+                with self.emitter.nested() as block:
+                    fault = self.fault(raising)
+                if block:
+                    self.emitter.emit(ir.Branch(negated(condition), (*block, ir.Check(FALSE, fault))))
+                elif condition != TRUE:
+                    self.emitter.emit(ir.Check(condition, fault))
+            case ast.Raise():
+                self.emitter.emit(ir.Check(FALSE, self.fault(node)))
+            case _:
+                super().statement(node)
+
+    def fault(self, node: ast.Raise) -> ir.Fault:
+        call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc or ast.Name(""), [], [])
+        kind = getattr(builtins, call.func.id, None) if isinstance(call.func, ast.Name) else None
+        if not (isinstance(kind, type) and issubclass(kind, Exception)) or issubclass(kind, _NEED_MORE_THAN_TEXT):
+            raise CodeError("only Python's own exceptions can be raised, as in raise ValueError('why')")
+        message: list[str | Poly] = []
+        for part in (part for arg in call.args for part in (arg.values if isinstance(arg, ast.JoinedStr) else [arg])):
+            match part:
+                case ast.Constant(str(text)) if len(call.args) == 1:
+                    message.append(text)
+                case ast.FormattedValue(value, -1, None) if len(call.args) == 1:
+                    message.append(self.emitter.index(self.value(value), "a value in a message"))
+                case _:
+                    raise CodeError("an exception takes one text, which may show integers: f'there are {n}'")
+        return ir.Fault(kind, tuple(message), self.emitter.origin)
 
     def store(self, target: ir.Element, value: Typed) -> None:
         if target.container not in self.written:

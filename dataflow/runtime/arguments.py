@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -15,7 +15,11 @@ from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentErro
 from dataflow.ir.nodes import Allocate, Container, Program, user_name
 from dataflow.ir.traversal import walk
 from dataflow.runtime import conversions, layouts
+from dataflow.runtime.layouts import Ints
 from dataflow.runtime.sizes import Sizes
+
+Viewer = Callable[[str, Any], np.ndarray]
+"""From the name and the value of an argument to an array over its memory."""
 
 
 @dataclass(frozen=True)
@@ -91,20 +95,37 @@ class Call(NamedTuple):
     """The caller's arrays that a copy stands in for."""
 
 
-def bind(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-    """Raises `ArgumentError` unless the arguments fit. Writes to none of them."""
+class Examined(NamedTuple):
+    given: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    declared: dict[str, tuple[Ints, Ints]]
+    """The shape and the strides that the code expects of each container."""
+    symbols: dict[str, Any]
+    """An `np.int64` for an integer, and an array for any other."""
+    overlapped: set[str]
+    """The inputs that share memory with an output."""
+
+
+def examined(
+    signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], as_view: Viewer = conversions.as_view
+) -> Examined:
+    """Raises `ArgumentError` unless the arguments fit. Reads no element of what `as_view` gives, and writes none."""
     given = _by_name(signature, args, kwargs)
     present = [container for container in signature.passed if container.name in given]
-    arrays = {c.name: _as_array(c, given[c.name], c.name in signature.written) for c in present}
+    arrays = {c.name: _as_array(c, given[c.name], c.name in signature.written, as_view) for c in present}
     sizes = Sizes(signature.name, signature.symbols, given, [(c, arrays[c.name]) for c in present])
     declared = {c.name: sizes.checked_layout(c, arrays.get(c.name)) for c in signature.passed}
-    call = Call(given, {}, set(), {})
-    for name, dtype in signature.symbols.items():
-        is_integer = name in sizes.values
-        call.values[name] = (
-            np.int64(sizes.values[name]) if is_integer else conversions.as_number(name, given[name], dtype)
-        )
-    overlapped = _overlapped_inputs(arrays, signature.written)
+    symbols = {
+        name: np.int64(sizes.values[name]) if name in sizes.values else conversions.as_number(name, given[name], dtype)
+        for name, dtype in signature.symbols.items()
+    }
+    return Examined(given, arrays, declared, symbols, _overlapped_inputs(arrays, signature.written))
+
+
+def bind(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+    """Examines a call, and makes the copies and the results that it needs."""
+    given, arrays, declared, symbols, overlapped = examined(signature, args, kwargs)
+    call = Call(given, symbols, set(), {})
     for container in signature.passed:
         name, array = container.name, arrays.get(container.name)
         shape, strides = declared[name]
@@ -143,7 +164,7 @@ def _by_name(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any
     return given
 
 
-def _as_array(container: Container, value: Any, written: bool) -> np.ndarray:
+def _as_array(container: Container, value: Any, written: bool, as_view: Viewer) -> np.ndarray:
     name, dtype = container.name, container.dtype
     if container.kind == "scalar" and conversions.is_number(value):
         if written:
@@ -151,7 +172,7 @@ def _as_array(container: Container, value: Any, written: bool) -> np.ndarray:
                 f"the scalar {name!r} is written, so a number cannot hold the result. Pass np.zeros(1, np.{dtype})."
             )
         return conversions.as_number(name, value, dtype).reshape([1] * len(container.shape))
-    array = conversions.as_view(name, value)
+    array = as_view(name, value)
     if array.dtype != dtype and array.dtype != dtype.newbyteorder():
         raise ArgumentError(
             f"the argument {name!r} has dtype {array.dtype}, but {dtype} is declared. Convert it with astype."

@@ -45,6 +45,12 @@ class Generated:
     contract: bool = True
     """See `Options`."""
 
+    def units(self, name: str) -> list[CodeObject]:
+        """A GPU's kernels come with the C that launches them."""
+        if self.details is None:
+            return [CodeObject(name, self.code)]
+        return [CodeObject(name, self.code, "cu"), CodeObject(f"{name}_host", self.details["host"])]
+
     def error(self, code: int, values: Iterable[int]) -> Exception:
         """What a run raises that gave up with this code, and these numbers for the message."""
         fault, numbers = self.faults[code - 1], iter(values)

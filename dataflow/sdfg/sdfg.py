@@ -467,7 +467,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         generated = build.generated(
             self._checked_program(), target=target, stage="checked", optimize=optimize, check_bounds=check_bounds
         )
-        return [CodeObject(self.name, generated.code, "c" if target == "cpu" else "cu")]
+        return generated.units(self.name)
 
     def compile(
         self, *, target: str = "cpu", validate: bool = True, optimize: bool = True, check_bounds: bool = True

@@ -109,7 +109,9 @@ class _Lifter(Flattener):
         if isinstance(given, ir.Region | ir.Map):
             self.meanings = dict(self.meanings)
         match given:
-            case ir.Region("tasklet" | "copy" | "reduce" | "nested") if given.origin.element is not self.inline:
+            case ir.Region("tasklet" | "copy" | "reduce" | "nested" | "sparse") if (
+                given.origin.element is not self.inline
+            ):
                 self.out += self.node(given)
             case ir.Region(kind, _, origin):
                 self.state = origin.element if kind == "state" else self.state

@@ -16,7 +16,6 @@ from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import symbols_in, walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
-from dataflow.sdfg.paths import open_passage
 from dataflow.sdfg.state import SDFGState
 from dataflow.symbolic import to_sympy
 from dataflow.thaw import nodes as remade
@@ -146,12 +145,8 @@ class _Builder:
             self.visible.add(name)
         params = [str(self.values[name]) for name, _ in nest.axes]
         entry, exit = self.ends(nest, params)
-        scope.add(entry)
-        inner = Scope(self.state, entry, exit)
-        self.state.add_node(exit)
+        inner = scope.enter(entry, exit)
         self.block(nest.body, inner)
-        inner.close()
-        scope.members.append(exit)
         self.visible = outer_names
         for load in loads:
             name, connector = self.names[load.source.container], str(self.values[load.name])
@@ -162,12 +157,7 @@ class _Builder:
                 connector,
                 Memlet(data=name, subset=self.subset(load.source.container, tuple(map(Span.point, load.source.index)))),
             )
-        targets: dict[str, AccessNode] = {}
-        for name in inner.read_outside:
-            scope.read(name, entry, open_passage(entry, name)[0], Memlet(name))
-        for name in inner.written_outside:
-            scope.write(name, exit, open_passage(exit, name)[1], Memlet(name), targets)
-        self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)), targets)
+        self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)), scope.leave(inner))
 
     def ends(self, nest: ir.Map, params: list[str]) -> tuple[MapEntry, MapExit]:
         old = nest.origin.element

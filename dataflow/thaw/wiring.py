@@ -76,6 +76,24 @@ class Scope:
             self.writer[data], self.readers[data] = targets.get(data, tail), []
         self.latest |= targets
 
+    def enter(self, entry: MapEntry, exit: MapExit) -> Scope:
+        """Start a map here. Returns its inside."""
+        self.add(entry)
+        self.state.add_node(exit)
+        return Scope(self.state, entry, exit)
+
+    def leave(self, inner: Scope) -> dict[str, AccessNode]:
+        """Lead in and out of a map what its inside uses. Returns the access nodes that this makes for its results."""
+        assert inner.entry is not None and inner.exit is not None
+        inner.close()
+        self.members.append(inner.exit)
+        targets: dict[str, AccessNode] = {}
+        for data in inner.read_outside:
+            self.read(data, inner.entry, open_passage(inner.entry, data)[0], Memlet(data))
+        for data in inner.written_outside:
+            self.write(data, inner.exit, open_passage(inner.exit, data)[1], Memlet(data), targets)
+        return targets
+
     def close(self) -> None:
         """Tie what has no edge in, or none out, to the map's entry or exit."""
         assert self.entry is not None and self.exit is not None
