@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from codegen import loops
+from codegen import loops, pools
 from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
@@ -141,6 +141,7 @@ class Printer:
                 self.in_threads = False
                 self.line("if (context->failed) return;")
             case loops.Call(function, args):
+                self.helpers |= pools.helpers_for(function)
                 texts = ["&" * isinstance(arg, Load) + self.text(arg) for arg in args]
                 self.line(f"df_{function}({', '.join(['context', *texts])});")
                 self.line(f"if (context->failed) {'break' if self.in_threads else 'return'};")

@@ -17,6 +17,9 @@ from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negative
 from dataflow.ir.traversal import containers_of, walk
+from dataflow.lower.halos import with_halos
+from dataflow.lower.lists import Listed, ListWalk, as_listed, generation
+from dataflow.lower.pages import Paging, Slots, own_buffer
 from dataflow.lower.routines import offered
 from dataflow.lower.schedule import Threading, facts_at, threading
 from dataflow.lower.values import index, value
@@ -36,6 +39,7 @@ class Position(NamedTuple):
     facts: Facts
     in_map: bool = False
     on_threads: bool = False
+    slots: Slots = {}  # noqa: RUF012 - each block works on a copy
 
     @property
     def threads(self) -> Expr:
@@ -60,9 +64,12 @@ class Lowering:
     def __init__(self, program: ir.Program) -> None:
         self.containers = containers_of(program)
         self.faults: list[ir.Fault] = []
+        self.paging = Paging(self.containers)
+        self.has_pages = any(container.pages for container in program.arguments)
 
     def buffer(self, name: str) -> loops.Buffer:
-        return loops.Buffer(name, self.containers[name].dtype, self.containers[name].kind == "stream")
+        container = self.containers[name]
+        return own_buffer(container) or loops.Buffer(name, container.dtype, container.kind == "stream")
 
     def element(self, element: ir.Element) -> loops.Load:
         return loops.Load(
@@ -80,6 +87,7 @@ class Lowering:
     def block(self, block: ir.Block, place: Position) -> loops.Block:
         result: list[loops.Statement] = []
         pending = list(reversed(block))
+        place = place._replace(slots=dict(place.slots))
         while pending:
             statement, following = pending.pop(), pending[-1] if pending else None
             if isinstance(statement, ir.Map) and isinstance(following, ir.Map):
@@ -90,7 +98,9 @@ class Lowering:
                     result += offered(product, self.place, place.threads, both)
                     pending.pop()
                     continue
-            result += self.statement(statement, place)
+            if not self.paging.is_implied(statement, following, place.facts):
+                self.paging.forget(statement, place.slots)
+                result += self.statement(statement, place)
             place = place._replace(facts=facts_after(statement, place.facts))
         return tuple(result)
 
@@ -98,6 +108,8 @@ class Lowering:
         match statement:
             case ir.Let(name, given):
                 yield loops.Declare(Var(name, given.dtype), value(given))
+            case ir.Load() | ir.Store() if self.paging.levels_of(statement):
+                yield from self.paging.access(statement, place.facts, place.slots)
             case ir.Load(name, source, dtype):
                 yield loops.Declare(Var(name, dtype), self.place(source))
             case ir.Pop(name, source, dtype):
@@ -112,6 +124,10 @@ class Lowering:
                 yield loops.Print(text, tuple(map(value, values)))
             case ir.Allocate(container, origin, zeroed):
                 yield self.allocation(container, origin, zeroed)
+            case ir.Map() if self.has_pages and (listed := as_listed(statement, self.containers)):
+                yield from self.over_list(statement, listed, place)
+            case ir.Map() if self.has_pages and (staged := with_halos(statement, self.paging, self.containers)):
+                yield from self.block(staged, place)
             case ir.Map():
                 idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
                 yield from offered(idiom, self.place, place.threads, self.map(statement, place))
@@ -130,7 +146,9 @@ class Lowering:
                 yield loops.Labelled(label, self.block(body, place))
             case ir.Offer(routine, sizes, operands, body):
                 starts = tuple(loops.Load(self.buffer(name), integer(0)) for name in operands)
-                yield loops.Offer(routine, TRUE, place.threads, tuple(map(index, sizes)), starts, self.block(body, place))
+                yield loops.Offer(
+                    routine, TRUE, place.threads, tuple(map(index, sizes)), starts, self.block(body, place)
+                )
             case ir.Leave(label):
                 yield loops.Leave(label)
             case _:
@@ -197,7 +215,8 @@ class Lowering:
         last = len(nest.axes) - 1
         innermost = not _holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
-        inside = Position(facts_at(nest, last + 1, place.facts), not listens, place.on_threads or plan is not None)
+        threaded = place.on_threads or plan is not None
+        inside = Position(facts_at(nest, last + 1, place.facts), not listens, threaded, place.slots)
         block = self.block(nest.body, inside)
         if listens:
             block = (loops.Poll(index(work((), nest.body) + 1)), *block)
@@ -213,11 +232,24 @@ class Lowering:
                 )
             block = (self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled),)
             if plan is not None and depth == plan.depth:
-                block = (self.on_threads(nest, plan, block),)
+                block = (self.on_threads(nest, plan, block, maximum(0, nest.axes[plan.axis][1].steps)),)
         return block
 
-    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block) -> loops.Statement:
-        count = index(maximum(0, nest.axes[plan.axis][1].steps))
+    def over_list(self, nest: ir.Map, listed: Listed, place: Position) -> loops.Block:
+        if listed.body is None:
+            return (generation(listed.level),)
+        items = ListWalk(nest, listed, self.paging)
+        plan = (
+            None if place.on_threads else items.adapted(threading(nest, Body(nest.body, self.containers), place.facts))
+        )
+        threaded = place.on_threads or plan is not None
+        inside = Position(facts_at(nest, len(nest.axes), place.facts), True, threaded, place.slots | items.slots)
+        body = self.block(listed.body, inside)
+        if plan is None:
+            return items.opening(), items.loop(body)
+        return items.opening(), self.on_threads(nest, plan, (items.loop(body, (_BEGIN, _END)),), var(items.count.name))
+
+    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block, count: Poly) -> loops.Statement:
         shared = tuple(
             loops.Shared(self.buffer(name), index(self.containers[name].extent), kind)
             for name, kind in plan.shared.items()
@@ -225,4 +257,4 @@ class Lowering:
         worthwhile = (
             TRUE if plan.surplus.is_constant and plan.surplus.offset >= 0 else value(non_negative(plan.surplus))
         )
-        return loops.Parallel(_BEGIN, _END, count, worthwhile, body, shared, plan.uneven, nest.origin.what)
+        return loops.Parallel(_BEGIN, _END, index(count), worthwhile, body, shared, plan.uneven, nest.origin.what)

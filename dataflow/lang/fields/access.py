@@ -1,0 +1,175 @@
+"""What a kernel can do with fields and nodes, as IR. Indices here are the user's coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import TRUE, Expr, cast
+from dataflow.algebra.poly import ZERO, Poly
+from dataflow.dtypes import ScheduleType
+from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.typed import CodeError, Typed, converted
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import non_negative
+from dataflow.lang.fields.cells import Cell, Cells, Walk
+from dataflow.lang.fields.layout import Layout
+from dataflow.lang.fields.tidying import tidied
+
+_INT32 = np.dtype("int32")
+
+
+def _layout(thing: Any) -> Layout:
+    """Of a node or a field. A matrix field is taken to have the structure of its first component."""
+    if not hasattr(type(thing), "snode"):
+        raise CodeError(f"this needs a field or a node below ti.root, not {type(thing).__name__}")
+    layout: Layout = thing.snode.layout
+    return layout
+
+
+class Accesses:
+    """One for each program. Its arguments must include `containers`, as they are after `tidied`."""
+
+    def __init__(self, emitter: Emitter) -> None:
+        self.emitter = emitter
+        self._cells = Cells(emitter)
+        self.containers = self._cells.containers
+
+    # Elements
+
+    def load(self, field: Any, index: Sequence[Poly], spelling: str) -> Typed:
+        node = _layout(field)
+        cell = self._cell(node, index, f"reads {spelling}", checked=node.grid != node.shape)
+        return self.emitter.load(
+            f"{ir.user_name(node.name)}_value", self._cells.element(node, node.values, cell, spelling)
+        )
+
+    def store(self, field: Any, index: Sequence[Poly], value: Expr, reduction: str | None, spelling: str) -> None:
+        """Activates the element's path."""
+        node = _layout(field)
+        cell = self._cell(node, index, f"writes {spelling}", checked=node.grid != node.shape or bool(node.sparse_path))
+        self._cells.activate(node, cell)
+        self.emitter.emit(ir.Store(self._cells.element(node, node.values, cell, spelling), value, reduction))
+
+    def _cell(self, node: Layout, index: Sequence[Poly], action: str, checked: bool = True) -> Cell:
+        """Checked here where the container's own check would speak of cells or masks. The index may be partial."""
+        if len(index) != len(node.shape):
+            raise CodeError(f"this {action} with {len(index)} indices, but the shape is {node.shape}")
+        plain = [at - first for at, first in zip(index, node.offset, strict=True)]
+        if checked:
+            shown = [part for at in index for part in (", ", at)][1:]
+            limits = f"the shape {node.shape}" + (f" with the offset {node.offset}" if any(node.offset) else "")
+            message = (f"{self.emitter.origin.what} {action}, but [", *shown, f"] is out of bounds for {limits}.")
+            fault = ir.Fault(IndexError, message, replace(self.emitter.origin, spelling=action))
+            for at, size in zip(plain, node.shape, strict=True):
+                self.emitter.emit(ir.Check(non_negative(at, size - 1 - at), fault))
+        return tuple(at // span for at, span in zip(plain, node.span, strict=True))
+
+    # Loops
+
+    def loop(
+        self,
+        over: Any,
+        names: Sequence[str],
+        body: Callable[[list[Poly]], None],
+        schedule: ScheduleType = ScheduleType.Default,
+        outermost: bool = True,
+    ) -> None:
+        """Over the active cells, by the coordinates of their first corner. Only an `outermost` loop is parallel."""
+        node = _layout(over)
+        if len(names) != len(node.shape):
+            raise CodeError(
+                f"a loop over a field or node of shape {node.shape} takes {len(node.shape)} indices, not {len(names)}"
+            )
+        origin = ir.Origin(f"the loop over field {ir.user_name(node.name)}", self.emitter.origin.place)
+        walk = Walk(names, origin, schedule if outermost else ScheduleType.Sequential)
+        if not node.sparse_path:
+            walk.first = node.offset
+
+        def visit(cell: Cell) -> None:
+            body([at * span + first for at, span, first in zip(cell, node.span, node.offset, strict=True)])
+
+        self._cells.loop(walk, node, visit)
+
+    # Structure
+
+    def activate(self, node: Any, index: Sequence[Poly]) -> None:
+        layout = _layout(node)
+        self._cells.activate(layout, self._cell(layout, index, f"activates a cell of a {layout.kind} node"))
+
+    def deactivate(self, node: Any, index: Sequence[Poly]) -> None:
+        """A cell of a pointer or bitmasked node, or a whole list of a dynamic one."""
+        given = _layout(node)
+        sparse = given.sparse_path[-1] if given.kind == "place" and given.sparse_path else given
+        if not sparse.is_sparse:
+            raise CodeError("only a pointer, bitmasked or dynamic node can be deactivated. Name the one above.")
+        if sparse.kind == "dynamic":
+            self._cells.deactivate(*self._list(node, index, "deactivates"))
+        else:
+            cell = self._cell(given, index, f"deactivates a cell of a {sparse.kind} node")
+            self._cells.deactivate(sparse, given.cell_of(sparse, cell))
+
+    def deactivate_all(self, node: Any) -> None:
+        self._cells.deactivate_all(_layout(node))
+
+    def is_active(self, node: Any, index: Sequence[Poly]) -> Typed:
+        layout = _layout(node)
+        cell = self._cell(layout, index, f"asks about a cell of a {layout.kind} node")
+        if not layout.sparse_path:
+            return Typed(cast(TRUE, _INT32))
+        sparse = layout.sparse_path[-1]
+        own = layout.cell_of(sparse, cell)
+        if sparse.kind != "dynamic":
+            return Typed(cast(self._cells.read(sparse, sparse.mask, own), _INT32))
+        length = self._cells.length(sparse, sparse.mask, sparse.mask_index(own))
+        return Typed(cast(non_negative(length - sparse.position_in_list(own) - 1), _INT32))
+
+    def length(self, node: Any, index: Sequence[Poly]) -> Typed:
+        dynamic, holder = self._list(node, index, "takes the length of")
+        return Typed(cast(self._cells.read(dynamic, dynamic.mask, holder), _INT32))
+
+    def append(self, node: Any, index: Sequence[Poly], value: Typed | Sequence[Typed]) -> Typed:
+        """Returns the old length. There is a value for each field that is named, or that is placed in the node."""
+        dynamic, holder = self._list(node, index, "appends to")
+        values = [value] if isinstance(value, Typed) else list(value)
+        named = hasattr(node, "get_field_members")
+        fields = [_layout(member) for member in node.get_field_members()] if named else dynamic.children
+        if len(fields) != len(values) or any(field.kind != "place" or field.above is not dynamic for field in fields):
+            raise CodeError(f"appending {len(values)} numbers needs as many fields, placed in the dynamic node itself")
+        length = self._cells.length(dynamic, dynamic.mask, holder)
+        full = f"appends to a list that is full, with {dynamic.capacity} elements. Make the dynamic node larger."
+        self.emitter.check(non_negative(length, dynamic.capacity - 1 - length), IndexError, full)
+        first = [at * cells for at, cells in zip((*holder, ZERO), dynamic.cells_in(dynamic.above), strict=False)]
+        cell = tuple(at + length if axis == dynamic.axis else at for axis, at in enumerate(first))
+        self._cells.activate(dynamic, cell)
+        for field, number in zip(fields, values, strict=True):
+            self._cells.write(field, field.values, cell, converted(number, field.dtype))
+        return Typed(cast(ir.Index(length), _INT32))
+
+    def _list(self, node: Any, index: Sequence[Poly], verb: str) -> tuple[Layout, Cell]:
+        """A dynamic node, and the cell that holds one of its lists. An index along the list may be left out."""
+        given = _layout(node)
+        dynamic = given.above if given.kind == "place" else given
+        if dynamic is None or dynamic.kind != "dynamic":
+            raise CodeError(f"this {verb} a list, which needs a dynamic node. For a field x in one, pass x.parent().")
+        rank = len(dynamic.above.grid) if dynamic.above else 0
+        if not rank <= len(index) <= len(dynamic.grid):
+            raise CodeError(f"the lists of this dynamic node are chosen with {rank} indices, not {len(index)}")
+        index = [*index[:rank], *(ZERO + first for first in given.offset[rank:])]
+        return dynamic, dynamic.mask_index(self._cell(given, index, f"{verb} a list"))
+
+    # Whole programs
+
+    def collect(self) -> None:
+        """Between top-level statements: make the blocks that were deactivated free for reuse."""
+        self._cells.collect()
+
+    def tidied(self, block: ir.Block) -> ir.Block:
+        """Without the activations and lists that can make no difference. Variables must have become symbols."""
+        block, unused = tidied(block, self._cells.owners)
+        for name in unused:
+            del self.containers[name]
+        return block

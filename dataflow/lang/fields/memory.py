@@ -1,0 +1,115 @@
+"""The memory of a branch. That of sparse nodes is only address space, until it is written."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from codegen import pools
+from codegen.expr import INT64, DType
+from dataflow.ir import nodes as ir
+from dataflow.ir.pages import block_shape
+from dataflow.lang.fields.layout import Layout, shape_of
+from dataflow.lang.launch.session import Session
+
+_SLOT = np.dtype("int32")
+_MOST_ADDRESSES = 1 << 39
+"""Bytes of address space for the blocks of one pointer node."""
+_PAGE, _LINE, _HUGE_PAGE = 4096, 64, 2 << 20
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+
+
+def allocate(top: Layout, session: Session) -> None:
+    """Bind every container of a branch, or none."""
+    arrays: dict[str, np.ndarray] = {}
+    try:
+        for node in top.walk():
+            number = len(session.arrays) + len(arrays)
+            if node.kind == "pointer":
+                arrays |= _pool(node, number)
+            if not node.levels:
+                for container in _containers(node):
+                    arrays[container.name] = _whole(container, number, bool(node.sparse_path))
+    except (MemoryError, OSError, OverflowError, ValueError):
+        raise MemoryError(
+            f"there is no memory for a {node.kind} node of shape {node.grid}. "
+            "Make it smaller, or cut it into blocks with another pointer node."
+        ) from None
+    for name, array in arrays.items():
+        session.bind(name, array)
+
+
+def _containers(node: Layout) -> tuple[ir.Container, ...]:
+    """Those that keep their elements as they are."""
+    return (node.values,) if node.kind == "place" else (node.mask, node.listed) if node.is_sparse else ()
+
+
+def _whole(container: ir.Container, number: int, is_sparse: bool) -> np.ndarray:
+    shape = shape_of(container)
+    make = _reserved if is_sparse else _zeros
+    return make(math.prod(shape), container.dtype, number).reshape(shape)
+
+
+def _stagger(number: int) -> int:
+    """Where in a page an array starts, so that equal indices of different fields fall into different cache sets."""
+    return number * 9 * _LINE % _PAGE
+
+
+def _zeros(count: int, dtype: DType, number: int) -> np.ndarray:
+    raw = np.zeros(count * dtype.itemsize + _PAGE, np.uint8)
+    start = (_stagger(number) - raw.__array_interface__["data"][0]) % _PAGE
+    return raw[start : start + count * dtype.itemsize].view(dtype)
+
+
+def _reserved(count: int, dtype: DType, number: int, fills_up: bool = False) -> np.ndarray:
+    """Zeros that take memory page by page. What fills up from the front gets huge pages, once it is large."""
+    size = count * dtype.itemsize + _PAGE
+    if size < _HUGE_PAGE:
+        return _zeros(count, dtype, number)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    with suppress(AttributeError, OSError, ValueError):  # only Linux takes this advice
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        if fills_up:
+            memory.madvise(mmap.MADV_HUGEPAGE, _HUGE_PAGE)
+    return np.frombuffer(memory, dtype, count, _stagger(number))
+
+
+def _block_parts(pointer: Layout) -> Iterator[tuple[str, DType, int, bool]]:
+    """What one block holds: each name with its type, its number of elements, and whether they are all used."""
+    levels = pointer.levels
+    for node in pointer.walk():
+        if node.kind == "pointer" and node.levels[:-1] == levels:
+            yield node.mask.name, _SLOT, math.prod(block_shape(node.grid, levels)), False
+        elif node.kind != "pointer" and node.levels == levels:
+            is_full = all(above.kind != "dynamic" for above in node.path)
+            for container in _containers(node):
+                yield container.name, container.dtype, math.prod(block_shape(shape_of(container), levels)), is_full
+
+
+def _pool(pointer: Layout, number: int) -> dict[str, np.ndarray]:
+    """Room for all blocks, or for as many as the system gives address space for."""
+    level = pointer.levels[-1]
+    parts = [
+        *_block_parts(pointer),
+        (level.listed, INT64, 2 * pools.ITEM, False),
+        (level.pool, INT64, pools.RECORD, False),
+    ]
+    block_bytes = sum(dtype.itemsize * count for _, dtype, count, _ in parts)
+    capacity = max(1, min(math.prod(pointer.grid), np.iinfo(_SLOT).max, _MOST_ADDRESSES // block_bytes))
+    arrays = {level.mask: _reserved(math.prod(pointer.grid), _SLOT, number)} if len(pointer.levels) == 1 else {}
+    while capacity:
+        with suppress(OSError):
+            slots = capacity + 1 + pools.HEADER // pools.RECORD
+            arrays |= {
+                name: _reserved(slots * count, dtype, number + at, fills_up)
+                for at, (name, dtype, count, fills_up) in enumerate(parts)
+            }
+            arrays[level.pool][pools.CAPACITY] = capacity
+            return arrays
+        capacity //= 8
+    raise MemoryError

@@ -1,0 +1,137 @@
+"""Every store activates its path, and every loop copies its masks. This takes back what is not needed of both."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from codegen.expr import Var
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import Poly, symbols_among, var
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index, inside
+from dataflow.ir.renaming import relocated
+from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, substituted, walk
+from dataflow.lang.fields.cells import Cell, list_title
+from dataflow.lang.fields.layout import Layout
+
+Known = set[tuple[Layout, Cell]]
+"""Cells that are sure to be active."""
+
+
+def tidied(block: ir.Block, owners: Mapping[str, Layout]) -> tuple[ir.Block, list[str]]:
+    """The block, and the lists that it no longer uses."""
+    if not any(node.is_sparse for node in owners.values()):
+        return block, []
+    block = _Activations(block, owners).block(block, Facts(), set(), in_loop=False)
+    snapshots = [
+        node for name, node in owners.items() if node.kind in ("bitmasked", "dynamic") and name == node.listed.name
+    ]
+    unused = [node for node in snapshots if not _changes_under_a_loop(block, node)]
+    for node in unused:
+        block = _without_map(block, list_title(node.listed.name))
+        block = relocated(block, node.listed.name, node.mask.name, lambda index: index)
+    return block, [node.listed.name for node in unused]
+
+
+def _loaded(block: ir.Block) -> set[str]:
+    return {statement.source.container for statement in walk(block) if isinstance(statement, ir.Load)}
+
+
+def _changes_under_a_loop(block: ir.Block, node: Layout) -> bool:
+    loops = (statement.body for statement in walk(block) if isinstance(statement, ir.Map))
+    return any(
+        node.listed.name in _loaded(body)
+        and any(
+            isinstance(statement, ir.Store) and statement.target.container == node.mask.name for statement in walk(body)
+        )
+        for body in loops
+    )
+
+
+def _without_map(block: ir.Block, title: str) -> ir.Block:
+    kept = (statement for statement in block if not isinstance(statement, ir.Map) or statement.origin.what != title)
+    return tuple(map_blocks(statement, lambda inner: _without_map(inner, title)) for statement in kept)
+
+
+class _Activations:
+    """Only masks that the program never clears are reasoned about, so a cell that was active stays so."""
+
+    def __init__(self, program: ir.Block, owners: Mapping[str, Layout]) -> None:
+        stores = (statement for statement in walk(program) if isinstance(statement, ir.Store))
+        cleared = {store.target.container for store in stores if store.reduction is None}
+        self.masks = {node.mask.name: node for node in owners.values() if node.is_sparse}
+        steady = {name: node for name, node in self.masks.items() if name not in cleared}
+        self.steady = steady | {node.listed.name: node for node in steady.values()}
+        self.values: dict[str, Poly] = {}
+        self.answers: dict[str, tuple[Layout, Cell]] = {}
+        """For each symbol that was read from a mask or a list, where from."""
+
+    def block(self, block: ir.Block, facts: Facts, known: Known, in_loop: bool) -> ir.Block:
+        result: list[ir.Statement] = []
+        for statement in block:
+            match statement:
+                case ir.Let(name, value) if (index := as_index(value)) is not None:
+                    self.values[name] = index.subs(self.values)
+                case ir.Load(name, source) if source.container in self.steady:
+                    self.answers[name] = self.steady[source.container], self.cell(source, facts)
+                case ir.Store(target) if target.container in self.steady:
+                    statement = replace(statement, target=replace(target, index=self.cell(target, facts)))
+                    if self.is_idle(statement, facts, known):
+                        continue
+                case ir.Branch(Var(name) as condition, body, otherwise) if name in self.answers:
+                    arms = ((body, known | self.around(*self.answers[name], facts)), (otherwise, set(known)))
+                    statement = ir.Branch(condition, *(self.block(arm, facts, sure, in_loop) for arm, sure in arms))
+                case ir.Map() | ir.Loop():
+                    within = inside(substituted(statement, self.values), facts)
+                    loop = replace(statement, body=self.block(statement.body, within, set(known), True))
+                    *before, statement = self.hoisted(loop, facts) if in_loop else [loop]
+                    result += before
+                case _:
+                    statement = map_blocks(statement, lambda inner: self.block(inner, facts, set(known), in_loop))
+            result.append(statement)
+        return tuple(result)
+
+    def cell(self, element: ir.Element, facts: Facts) -> Cell:
+        return tuple(facts.simplify(at.subs(self.values)) for at in element.index)
+
+    def around(self, node: Layout, cell: Cell, facts: Facts) -> Known:
+        return {(above, tuple(map(facts.simplify, node.cell_of(above, cell)))) for above in node.sparse_path}
+
+    def is_idle(self, activation: ir.Store, facts: Facts, known: Known) -> bool:
+        """Whether it is sure to change nothing. What it activates becomes known."""
+        node, index = self.steady[activation.target.container], activation.target.index
+        if node.kind == "dynamic":
+            if (length := as_index(activation.value)) is None:
+                return False
+            length = facts.simplify(length.subs(self.values))
+            seen = [var(name) for name, answer in self.answers.items() if answer == (node, index)]
+            # Nothing is known about a length but within a loop over its list, where it is also in scope.
+            if any(facts.implies(one - length) for one in seen):
+                return True
+            index = (*index, length)
+        was_known = (node, index) in known
+        known.add((node, index))
+        return was_known
+
+    def hoisted(self, loop: ir.Map | ir.Loop, facts: Facts) -> list[ir.Statement]:
+        """An activation that every iteration repeats goes in front of the loop, unless the loop could notice."""
+        axes = axes_of(loop)
+        runs = all((span.steps.value or 0) > 0 for _, span in axes)
+        if not runs or any(map(Exits().of, loop.body)) or not _loaded(loop.body).isdisjoint(self.masks):
+            return [loop]
+        varying = {name for name, _ in axes} | {bound_by(statement) for statement in loop.body}
+
+        def moves(statement: ir.Statement) -> bool:
+            if not isinstance(statement, ir.Store) or statement.reduction != "bitwise_or":
+                return False
+            node, index = self.steady.get(statement.target.container), statement.target.index
+            if node is None or not varying.isdisjoint(symbols_among(*index)):
+                return False
+            # A bad index is left for the store's own check to report.
+            return all(
+                facts.implies(at) and facts.implies(size - 1 - at) for at, size in zip(index, node.grid, strict=True)
+            )
+
+        moving = [statement for statement in loop.body if moves(statement)]
+        return [*moving, replace(loop, body=tuple(statement for statement in loop.body if statement not in moving))]
