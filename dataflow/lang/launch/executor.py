@@ -49,7 +49,7 @@ class Executor:
     def function(self, program: ir.Program, positional: Sequence[str], stage: Stage, kinds: Iterable[Kind]) -> Function:
         if self._keeps_lists and any(container.role for container in program.arguments):
             return self._skipping_lists(program, positional, stage, Counter(kinds))
-        run, tally = self.memory.compiled(program, positional, stage), self._tally(Counter(kinds))
+        run, tally = self.memory.compiled(program, positional, stage), self.tally(Counter(kinds))
 
         def launch(*args: Any) -> Any:
             result = run(*args)
@@ -58,7 +58,7 @@ class Executor:
 
         return launch
 
-    def _tally(self, kinds: Counter[Kind]) -> Tally:
+    def tally(self, kinds: Counter[Kind]) -> Tally:
         self.tallies.append(tally := Tally(kinds))
         return tally
 
@@ -84,7 +84,7 @@ class Executor:
         def launch(*args: Any) -> Any:
             if (outcome := outcomes.get(self._good)) is None:
                 stale, good = self._followed(steps)
-                tally = self._tally(kinds - Counter[Kind]({"list_gen": stale.count(False)}))
+                tally = self.tally(kinds - Counter[Kind]({"list_gen": stale.count(False)}))
                 outcome = outcomes[self._good] = stale, good, tally
             stale, good, tally = outcome
             self._good = _NONE  # should it fail

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ class Session:
         """The memory behind each container's name."""
         self.bind(RANDOM, np.array([cfg.random_seed % 2**64, 0], np.uint64))
         self.executor = Executor(self._memory, keeps_lists=cfg.async_mode and cfg.async_opt_listgen)
+        self._numpy_loops = self.executor.tally(Counter(["struct_for"]))
         self._queue: Queue | None = None
         if cfg.async_mode:
             from dataflow.lang.launch import queue  # brings in the optimiser, which a warm eager start does without
@@ -55,6 +57,10 @@ class Session:
             if writes:
                 self.executor.changed(names)
         self._memory.to_host(names, writes)
+
+    def count_loop(self) -> None:
+        """NumPy has done a loop over a field, in place of a launch."""
+        self._numpy_loops.runs += 1
 
     def sync(self) -> None:
         """Run what is queued, and wait for it."""
