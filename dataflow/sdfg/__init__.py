@@ -1,9 +1,16 @@
 """The graph as users build it."""
 
+from typing import TYPE_CHECKING
+
+from dataflow import lazy
 from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError, InvalidSDFGInterstateEdgeError, InvalidSDFGNodeError
-from dataflow.sdfg import nodes, propagation, validation
-from dataflow.sdfg.sdfg import SDFG, InterstateEdge
-from dataflow.sdfg.state import SDFGState
+
+if TYPE_CHECKING:
+    from dataflow.sdfg import nodes, propagation, validation
+    from dataflow.sdfg.sdfg import SDFG, InterstateEdge
+    from dataflow.sdfg.state import SDFGState
+else:  # freezing and the transformations use the parts of a graph, and the graph uses them
+    __getattr__, __dir__ = lazy.attributes(__name__, {"SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "state"})
 
 __all__ = [
     "SDFG",
