@@ -111,9 +111,21 @@ def _is_short(loop: For) -> bool:
     return isinstance(start, Const) and isinstance(stop, Const) and abs(stop.value - start.value) <= _SHORT_LOOP
 
 
+def _is_straight(loop: For) -> bool:
+    return all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
+
+
+def _constant_trips(loop: For) -> int | None:
+    start, stop = loop.start, loop.stop
+    is_known = isinstance(start, Const) and isinstance(stop, Const) and loop.step == _ONE
+    return max(0, int(stop.value - start.value)) if is_known else None  # type: ignore[attr-defined]
+
+
 class _Accumulators:
     def __init__(self) -> None:
         self.numbers = count()
+        self.lanes: dict[Var, Buffer] = {}
+        """The partial results of each total whose loops are being rewritten."""
 
     def name(self, base: str) -> str:
         return f"{base}#{next(self.numbers)}"
@@ -130,8 +142,10 @@ class _Accumulators:
             for target, total in totals.items():
                 yield Declare(total, identity(targets[target], total.dtype), mutable=True)
             body = _retarget(statement.body, totals)
-            yield from self.in_lanes(replace(statement, body=self.block(body)))
+            yield from self.loop(replace(statement, body=body))
             yield from (_flush(target, total, targets[target]) for target, total in totals.items())
+        elif isinstance(statement, For) and self.lanes:
+            yield from self.loop(statement)
         else:
             yield map_blocks(statement, self.block)
 
@@ -150,34 +164,58 @@ class _Accumulators:
         yield replace(loop, body=self.block(body), shared=tuple(shared))
         yield from (_flush(target, total, targets[target]) for target, total in totals.items())
 
-    def in_lanes(self, loop: For) -> Iterator[Statement]:
-        """C compilers do not reorder floating-point sums, so give them a loop in which they need not."""
-        straight = all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
-        totals = _floating_totals(loop) if straight and not loop.unroll else {}
-        if not totals:
-            yield loop
+    def loop(self, loop: For) -> Iterator[Statement]:
+        """C compilers do not reorder floating-point sums, so give them loops in which they need not."""
+        if _is_straight(loop):
+            totals = {} if loop.unroll else _floating_totals(loop)
+            yield from self.in_lanes(loop, totals) if totals else (loop,)
             return
+        statements = list(walk(loop.body))
+        inner = {total for s in statements if isinstance(s, For) and _is_straight(s) for total in _floating_totals(s)}
+        may_leave = any(isinstance(s, Leave | Parallel) for s in statements)
+        found = _floating_totals(loop) if inner and not may_leave else {}
+        totals = {total: kind for total, kind in found.items() if total in inner and total not in self.lanes}
+        lanes = {total: Buffer(self.name("lanes"), total.dtype) for total in totals}
+        self.lanes |= lanes
+        new = replace(loop, body=self.block(loop.body))
+        self.lanes = {total: buffer for total, buffer in self.lanes.items() if total not in lanes}
+        yield from self.with_lanes(lanes, totals, new)
+
+    def with_lanes(self, lanes: dict[Var, Buffer], totals: dict[Var, str], loop: For) -> Block:
+        """A loop that reduces into lanes, between clearing them and adding them to their totals."""
+        lane = Var(self.name("lane"), INT64)
+        clearing = tuple(Assign(Load(one, lane), identity(totals[total], one.dtype)) for total, one in lanes.items())
+        return (
+            *(Allocate(one, integer(_LANES), zeroed=False) for one in lanes.values()),
+            *([For(lane, _ZERO, integer(_LANES), _ONE, clearing)] if lanes else []),
+            loop,
+            *(s for total, one in lanes.items() for s in _gathering(total, one, lane, totals[total])),
+        )
+
+    def in_lanes(self, loop: For, totals: dict[Var, str]) -> Iterator[Statement]:
         width = integer(_LANES)
         lane, first, whole = (Var(self.name(base), INT64) for base in ("lane", "first", "whole"))
-        lanes = {total: Load(Buffer(self.name("lanes"), total.dtype), lane) for total in totals}
-        clearing = tuple(Assign(lanes[total], identity(kind, total.dtype)) for total, kind in totals.items())
-        working = (
-            Declare(loop.var, _value_after(loop, op("add", first, lane))),
-            *self.updating(loop.body, lanes, totals),
-        )
+        own = {total: Buffer(self.name("lanes"), total.dtype) for total in totals if total not in self.lanes}
+        lanes = {total: Load((own | self.lanes)[total], lane) for total in totals}
         stores = any(isinstance(s, Assign) and isinstance(s.target, Load) for s in walk(loop.body))
-        apart = loop.independent or not stores
+        updates = self.updating(loop.body, lanes, totals)
+
+        def group(start: Expr, size: Expr) -> For:
+            counter = Declare(loop.var, _value_after(loop, op("add", start, lane)))
+            return For(lane, _ZERO, size, _ONE, (counter, *updates), independent=loop.independent or not stores)
+
+        trips = _constant_trips(loop)
+        if not own and trips is not None and trips <= _LANES:
+            yield group(_ZERO, integer(trips))
+            return
+        if _is_short(loop):
+            yield loop
+            return
         yield Declare(whole, op("bitwise_and", _trips(loop), integer(-_LANES)))
-        yield If(
-            op("greater", whole, _ZERO),
-            (
-                *(Allocate(one.buffer, width, zeroed=False) for one in lanes.values()),
-                For(lane, _ZERO, width, _ONE, clearing),
-                For(first, _ZERO, whole, width, (For(lane, _ZERO, width, _ONE, working, independent=apart),)),
-                *(s for total, kind in totals.items() for s in _gathering(total, lanes[total].buffer, lane, kind)),
-            ),
-        )
-        yield replace(loop, start=_value_after(loop, whole))
+        groups = For(first, _ZERO, whole, width, (group(first, width),))
+        yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups))
+        if trips is None or trips % _LANES:
+            yield replace(loop, start=_value_after(loop, whole))
 
     def updating(self, body: Block, lanes: dict[Var, Load], totals: dict[Var, str]) -> Block:
         """An iteration that skips an update adds the identity instead, which needs no branch and no masked store."""

@@ -40,6 +40,12 @@ _LIBRARY = {
 
 _KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
 
+_KNOWN_POWERS = (
+    "if (__builtin_constant_p(b)) {{ {T} m = a == -__builtin_inf{F}() ? -a : a + 0, root = __builtin_sqrt{F}(m); "
+    "if (b == 1.5) return m * root; if (b == -0.5) return 1 / root; if (b == -1.5) return 1 / (m * root); "
+    "if (b == -2) return 1 / (a * a); if (b == -3) return 1 / (a * a * a); }} "
+)
+
 # By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
 # {T} is their type, {U} its unsigned twin, {R} the result's, {F} the suffix of the matching library functions.
 _BODIES: dict[str, dict[str, str]] = {
@@ -113,7 +119,8 @@ def function_body(name: str, operand: DType, result: DType, arity: int) -> str |
         if operand.kind in kinds:
             return body.format(T=c_type(operand), U=f"uint{8 * operand.itemsize}_t", F=suffix, R=c_type(result))
     if operand.kind == "f" and name in _LIBRARY:
-        return library_call(_LIBRARY[name], c_type(operand), ", ".join("ab"[:arity]))
+        shortcuts = _KNOWN_POWERS.format(T=c_type(operand), F=suffix) if name == "power" else ""
+        return shortcuts + library_call(_LIBRARY[name], c_type(operand), ", ".join("ab"[:arity]))
     if operand.kind == "c" and name in _COMPLEX_LIBRARY:
         return f"return __builtin_c{_COMPLEX_LIBRARY[name]}{suffix}(a);"
     return None

@@ -95,6 +95,8 @@ def identity(reduction: str, dtype: DType) -> Const:
         return Const(
             {"multiply": 1, "minimum": limits.max, "maximum": limits.min, "bitwise_and": ones}.get(reduction, 0), dtype
         )
+    if dtype.kind == "c" and reduction == "add":
+        return Const(complex(-0.0, -0.0), dtype)
     return Const({"add": -0.0, "multiply": 1.0, "minimum": np.inf, "maximum": -np.inf}[reduction], dtype)
 
 

@@ -47,7 +47,7 @@ def test_a_chain_allocates_nothing_and_the_graph_stays():
 
 def test_a_transient_with_two_readers_shrinks_after_fusion():
     both = SQUARE, {"a": "T[i, j]", "c": "U[i, j]"}, "b = a * c", {"b": "B[i, j]"}
-    sdfg = program(step("A", "T"), step("T", "U"), both)
+    sdfg = program(step("A", "T", "math.exp(math.sin(math.cos(a)))"), step("T", "U"), both)
     assert {"fuse", "shrink"} <= set(done(sdfg)) and allocations(sdfg) == 0
 
 

@@ -62,6 +62,7 @@ class Body:
         self.shared = written - self.private
         """What it writes."""
         self.read = read - self.private
+        self.outside = self.shared | self.read
 
     @cached_property
     def uses(self) -> dict[str, dict[Use, None]]:
@@ -114,7 +115,9 @@ class Body:
         both: Facts | None = None
         reduced: set[tuple[str, str | None]] = set()
         for a, b in self._pairs(other, reduced):
-            pairs = zip(a.element.index, b.element.index, strict=True)
+            pairs = list(zip(a.element.index, b.element.index, strict=True))
+            if a.element == b.element and not all(at.is_plain for at in a.element.index):
+                pairs.append((address := self.containers[a.element.container].address(a.element.index), address))
             if any(x == y and _strides_with(x, axis, moving) for x, y in pairs for axis in differing):
                 continue
             if both is None:

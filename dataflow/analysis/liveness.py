@@ -19,6 +19,9 @@ _RECENT_WRITES = 8
 
 def is_among(index: Sequence[Poly], written: Iterable[Pattern], container: ir.Container, facts: Facts) -> bool:
     """Whether an element is proved to be one that one of the patterns touches."""
+    written = list(written)
+    if any(_is_everything(pattern, container) for pattern in written):
+        return True
     for pattern in written:
         if not pattern.axes:
             if all(map(facts.equal, index, pattern.index)):
@@ -29,6 +32,15 @@ def is_among(index: Sequence[Poly], written: Iterable[Pattern], container: ir.Co
         if is_inside and all(map(facts.implies, conditions)) and regions.fills([pattern], box, Facts()):
             return True
     return False
+
+
+def _is_everything(pattern: Pattern, container: ir.Container) -> bool:
+    """The usual case, which needs no proof: an axis for each dimension that is longer than 1, over all of it."""
+    spans = dict(pattern.axes)
+    for at, whole in zip(pattern.index, container.box, strict=True):
+        if not (at == 0 == whole.last) and spans.pop(at.single_factor or "", None) != whole:
+            return False
+    return not spans and not pattern.guards
 
 
 class Flow:

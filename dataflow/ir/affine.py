@@ -123,7 +123,7 @@ def is_proved(condition: Expr, facts: Facts) -> bool:
 
 def argument_facts(program: ir.Program) -> Facts:
     """What every call has been checked for."""
-    return Facts().given(*(size for container in program.arguments for size in container.shape))
+    return Facts().given(*(size for container in program.arguments for size in container.shape), *program.assumed)
 
 
 def inside(statement: ir.Statement, facts: Facts) -> Facts:

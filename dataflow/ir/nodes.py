@@ -271,8 +271,8 @@ class Offer(Statement):
     body: Block
 
 
-RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce", "sparse"]
-"""The accesses of a "sparse" region are in bounds by construction: its coordinates and shapes have been validated."""
+RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce", "sparse", "safe"]
+"""The accesses of a "sparse" or a "safe" region are in bounds by construction: its front end checks what it must."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -291,3 +291,5 @@ class Program:
     symbols: tuple[tuple[str, DType], ...]
     """The free symbols with their declared types. Integers of any type are computed with as 64-bit."""
     body: Block
+    assumed: tuple[Poly, ...] = ()
+    """Values that the front end has made sure are not negative in any call."""

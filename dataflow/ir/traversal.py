@@ -73,6 +73,10 @@ def walk(block: Block) -> Iterator[Statement]:
                 pending.extend(reversed(inner))
 
 
+def holds_loops(block: Block) -> bool:
+    return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
+
+
 def containers_of(program: ir.Program) -> dict[str, ir.Container]:
     declared = (s.container for s in walk(program.body) if isinstance(s, ir.Allocate | ir.View))
     return {container.name: container for container in (*program.arguments, *declared)}

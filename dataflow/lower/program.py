@@ -16,12 +16,12 @@ from dataflow.analysis.work import work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negative
-from dataflow.ir.traversal import containers_of, walk
+from dataflow.ir.traversal import holds_loops
 from dataflow.lower.halos import with_halos
 from dataflow.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.lower.pages import Paging, Slots, own_buffer
 from dataflow.lower.routines import offered
-from dataflow.lower.schedule import Threading, facts_at, threading
+from dataflow.lower.schedule import Threading, facts_at, threading, with_cells_in_memory
 from dataflow.lower.values import index, value
 
 _ITERATIONS_BETWEEN_POLLS = 1 << 16
@@ -56,13 +56,9 @@ def lower(program: ir.Program) -> Lowered:
     return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
 
 
-def _holds_loops(block: ir.Block) -> bool:
-    return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
-
-
 class Lowering:
     def __init__(self, program: ir.Program) -> None:
-        self.containers = containers_of(program)
+        self.containers = with_cells_in_memory(program)
         self.faults: list[ir.Fault] = []
         self.paging = Paging(self.containers)
         self.has_pages = any(container.pages for container in program.arguments)
@@ -123,7 +119,7 @@ class Lowering:
             case ir.Print(text, values):
                 yield loops.Print(text, tuple(map(value, values)))
             case ir.Allocate(container, origin, zeroed):
-                yield self.allocation(container, origin, zeroed)
+                yield self.allocation(self.containers[container.name], origin, zeroed)
             case ir.Map() if self.has_pages and (listed := as_listed(statement, self.containers)):
                 yield from self.over_list(statement, listed, place)
             case ir.Map() if self.has_pages and (staged := with_halos(statement, self.paging, self.containers)):
@@ -199,7 +195,7 @@ class Lowering:
         if place.in_map:
             return self.counted(name, span, body)
         stretch_may_overflow = abs(span.step.value or 2**63) > 2**32
-        if _holds_loops(loop.body) or stretch_may_overflow:
+        if holds_loops(loop.body) or stretch_may_overflow:
             return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
         if span.steps.is_constant and span.steps.offset <= _ITERATIONS_BETWEEN_POLLS:
             return self.counted(name, span, body)
@@ -213,7 +209,7 @@ class Lowering:
         uses = Body(nest.body, self.containers)
         plan = None if place.on_threads else threading(nest, uses, place.facts)
         last = len(nest.axes) - 1
-        innermost = not _holds_loops(nest.body)
+        innermost = not holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
         threaded = place.on_threads or plan is not None
         inside = Position(facts_at(nest, last + 1, place.facts), not listens, threaded, place.slots)

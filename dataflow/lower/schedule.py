@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from codegen.accumulators import BY_ELEMENT
@@ -11,9 +12,11 @@ from dataflow.analysis.collisions import Body
 from dataflow.analysis.work import is_uneven, work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import containers_of, walk
 
 _WORTH_THREADS = 500_000
 """Vectorised operations that take some tens of microseconds, as waking a sleeping team of threads does."""
+_IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
 _FEW_ITERATIONS = 4
 _WORK_PER_COPIED_ELEMENT = 16
 
@@ -30,6 +33,16 @@ class Threading(NamedTuple):
     uneven: bool
 
 
+def with_cells_in_memory(program: ir.Program) -> dict[str, ir.Container]:
+    """The program's containers, with an address for each cell that threads may come to share."""
+    containers = containers_of(program)
+    for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and s.schedule not in _IN_ORDER):
+        for name in Body(nest.body, containers).shared:
+            if containers[name].kind == "cell":
+                containers[name] = replace(containers[name], kind="scalar")
+    return containers
+
+
 def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
     for name, span in nest.axes[:depth]:
         facts = facts.within(name, span)
@@ -38,7 +51,7 @@ def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
 
 def threading(nest: ir.Map, body: Body, facts: Facts) -> Threading | None:
     """The outermost way to use threads that is safe, unless the map is sure to be too small for them."""
-    if nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled) or body.has_ordered_effects:
+    if nest.schedule in _IN_ORDER or body.has_ordered_effects:
         return None
     if nest.disjoint:
         return Threading(0, 0, _surplus(nest, 0), {}, uneven=True)
@@ -69,7 +82,7 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
         if collision.kind == "reduction":
             reduced.add(collision.first.element.container)
     names = sorted(reduced - body.activated)
-    shared = {name: reduction for name in names if (reduction := _reduction(body, name))}
+    shared = {name: reduction for name in names if (reduction := how_reduced(body, name))}
     moving = body.locals | {name for name, _ in axes}
     copied = [
         body.containers[name]
@@ -89,7 +102,7 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 
-def _reduction(body: Body, name: str) -> str | None:
+def how_reduced(body: Body, name: str) -> str | None:
     """How the threads' copies of a container combine, if they can: as a whole, or as `bounds[0]` and `bounds[1]` do."""
     if reduction := body.reduction_of(name):
         return reduction

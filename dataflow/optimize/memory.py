@@ -27,7 +27,7 @@ def users_in(block: ir.Block, where: Where) -> dict[str, list[int]]:
         s.container.name: [] for s in block if isinstance(s, ir.Allocate) and is_movable(s.container, where)
     }
     for position, statement in enumerate(block if users else ()):
-        for name in containers_in((statement,)) & users.keys():
+        for name in where.body((statement,)).outside & users.keys():
             users[name].append(position)
     return users
 

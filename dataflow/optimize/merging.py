@@ -4,25 +4,19 @@ from __future__ import annotations
 
 from itertools import islice
 
-from dataflow.algebra.poly import symbols_among
 from dataflow.analysis.idioms import as_copy, as_matrix_product
-from dataflow.analysis.work import work
-from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import containers_in
-from dataflow.ir.traversal import axes_of, blocks_of
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.transforms.fusion import cleared_between, common_depth, fuse_deepest, recompute
+from dataflow.transforms.fusion import cleared_between, common_depth, fuse_deepest
 from dataflow.transforms.loops import expand
 from dataflow.transforms.questions import Refusal, Where, require, require_independent
+from dataflow.transforms.storage import with_broadcasts_saved
 
 _LOOK_BACK = 6
 """How many other maps a map is moved up past, to meet one that it can fuse with."""
 _MOST_STATEMENTS = 1000
 _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
-_MOST_RECOMPUTED = 32
-"""Operations, for each use, that cost less than writing a value to memory and reading it back."""
 
 
 def is_library_call(nest: ir.Map, where: Where) -> bool:
@@ -33,6 +27,10 @@ def is_library_call(nest: ir.Map, where: Where) -> bool:
         return True
     copy = as_copy(nest, where.containers)
     return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
+
+
+def holds_library_call(block: ir.Block, where: Where) -> bool:
+    return any(isinstance(statement, ir.Map) and is_library_call(statement, where) for statement in block)
 
 
 def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:
@@ -71,16 +69,27 @@ def _join_earlier(
     for at, first in islice(earlier, _LOOK_BACK):
         if (related := _common(first, second, where)) or (unrelated and common_depth(first, second)):
             with log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                nest = joined(first, second, where, unrelated)
+                saved, nest = _joined_somehow(first, second, where, unrelated)
                 before, after = cleared_between(first, tuple(block[at + 1 : position]), second, where)
                 shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
                 axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
                 log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
-                block[at : position + 1] = (*before, nest, *after)
-                return at + len(before)
-            if related and not unrelated:
-                break
+                block[at : position + 1] = (*before, *saved, nest, *after)
+                return at + len(before) + len(saved)
     return None
+
+
+def _joined_somehow(first: ir.Map, second: ir.Map, where: Where, eagerly: bool) -> tuple[ir.Block, ir.Map]:
+    """If the second overwrites a row or a column that the first broadcasts, that is saved in front of both."""
+    try:
+        return (), joined(first, second, where, eagerly)
+    except Refusal:
+        if eagerly or common_depth(first, second) < max(len(first.axes), len(second.axes)):
+            raise
+        saved, first = with_broadcasts_saved(first, where.body(second.body).shared, where)
+        if not saved:
+            raise
+        return saved, joined(first, second, where)
 
 
 def joined(first: ir.Map, second: ir.Map, where: Where, eagerly: bool = False) -> ir.Map:
@@ -93,49 +102,3 @@ def joined(first: ir.Map, second: ir.Map, where: Where, eagerly: bool = False) -
         except Refusal:
             raise Refusal("one of them must run in order, and would hold the other back") from None
     return nest
-
-
-def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
-    """A cheap map whose transient only the next map reads is worked out there instead, element by element."""
-    local = {s.container.name for s in block if isinstance(s, ir.Allocate)}
-    users: dict[str, int] = {}
-    for statement in block if local else ():
-        users.update({name: users.get(name, 0) + 1 for name in containers_in((statement,)) & local})
-    result: list[ir.Statement] = []
-    for statement in block:
-        first = result[-1] if result else None
-        result.append(statement)
-        if not isinstance(first, ir.Map) or not isinstance(statement, ir.Map):
-            continue
-        written = where.body(first.body).shared
-        if len(written) == 1 and users.get(name := min(written)) == 2 and name in where.body(statement.body).read:
-            with log.trying("recompute", f"{ir.user_name(name)!r} in {name_of(statement.origin)}"):
-                _require_cheap(first, statement, name, where)
-                result[-2:] = [recompute(first, statement, where)]
-                log.note(
-                    "recompute",
-                    f"{ir.user_name(name)!r} in {name_of(statement.origin)}",
-                    "that is cheaper than storing it",
-                )
-    return tuple(result)
-
-
-def _require_cheap(first: ir.Map, second: ir.Map, name: str, where: Where) -> None:
-    require(first.schedule is second.schedule is ScheduleType.Default, "a schedule was set")
-    _require_modest(first, second, where)
-    loads = _loads(second, name, ())
-    repeated = any(
-        not set(axes) <= symbols_among(*load.source.index) or len(axes) > len(first.axes) for load, axes in loads
-    )
-    require(not repeated, "each element is used many times")
-    cost = work((), first.body).value
-    require(
-        cost is not None and (len(loads) == 1 or cost * len(loads) <= _MOST_RECOMPUTED), "it costs more than storing it"
-    )
-
-
-def _loads(statement: ir.Statement, name: str, around: tuple[str, ...]) -> list[tuple[ir.Load, tuple[str, ...]]]:
-    if isinstance(statement, ir.Load):
-        return [(statement, around)] if statement.source.container == name else []
-    inner = (*around, *(axis for axis, _ in axes_of(statement)), *["@repeat"] * isinstance(statement, ir.Repeat))
-    return [found for block in blocks_of(statement) for part in block for found in _loads(part, name, inner)]

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from dataflow.analysis.collisions import Body
+from dataflow.analysis.idioms import as_product_over_zeros
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
-from dataflow.ir.traversal import blocks_of, containers_of, walk
-from dataflow.optimize import memory, merging
+from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, walk
+from dataflow.optimize import memory, merging, vectors
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.optimize.ordering import arranged
+from dataflow.optimize.ordering import arranged, reordered
+from dataflow.optimize.recomputing import recomputed
 from dataflow.passes.prune import pruned
 from dataflow.transforms import dead_code
 from dataflow.transforms.forwarding import forwarded, with_reductions, without_repeated_stores
-from dataflow.transforms.loops import collapse, loop_to_map
-from dataflow.transforms.questions import Refusal, Where, unused_numbers
+from dataflow.transforms.lanes import require_plain
+from dataflow.transforms.loops import collapse, loop_to_map, sink
+from dataflow.transforms.questions import Refusal, Where, require, unused_numbers
 
 _MOST_SWEEPS = 4
 """Removing a store can leave another transient unread, but seldom far."""
@@ -30,6 +34,8 @@ class Options:
     """Whether stores that are overwritten go. Those that nothing could ever read always do."""
     fuse_unrelated: bool = False
     """Whether maps fuse even if they share nothing, which saves no traffic but makes fewer of them."""
+    for_cpu: bool = True
+    """Whether to shape the loops for a few threads with vector units."""
 
 
 def optimised(program: ir.Program, log: Explanation, options: Options = Options()) -> ir.Program:
@@ -39,8 +45,8 @@ def optimised(program: ir.Program, log: Explanation, options: Options = Options(
     restructuring = _Restructuring(log, options)
     body = pruned(with_reductions(restructuring.simplified(body, where), where), loads_too=True)
     body = restructuring.block(body, where, True)
-    body = _finished(_without_dead_stores(body, where, log), where, log)
-    return replace(program, body=body)
+    body = _finished(_without_dead_stores(body, where, log), where, log, options.for_cpu)
+    return replace(program, body=_straightened(body, where) if options.for_cpu else body)
 
 
 def _pinned(block: ir.Block) -> frozenset[str]:
@@ -89,8 +95,11 @@ class _Restructuring:
         if not any(map(blocks_of, block)):
             return block
         block = memory.shrunk(block, where, self.log)
-        block = tuple([self.statement(statement, where, may_thread) for statement in block])
-        return self.merged(block, where)
+        there, result = where, []
+        for statement in block:
+            result.append(self.statement(statement, there, may_thread))
+            there = there.after(statement)
+        return self.merged(tuple(result), where)
 
     def statement(self, statement: ir.Statement, where: Where, may_thread: bool) -> ir.Statement:
         may_thread = may_thread and not (
@@ -102,7 +111,17 @@ class _Restructuring:
                 # A loop that only reduces is left to the vector units, and stays quick to interrupt.
                 statement = loop_to_map(statement, where, reductions=False)
                 self.log.note("parallelise", statement.origin.what, "its iterations are independent")
-        return self.collapsed(statement, where)
+        if isinstance(statement, ir.Loop) and may_thread and any(isinstance(s, ir.Map) for s in statement.body):
+            with self.log.trying("sink", subject := f"the loop over {ir.user_name(statement.name)}"):
+                require_plain(statement.body, where)
+                require(not merging.holds_library_call(statement.body, where), "it calls a routine")
+                statement = sink(statement, where)
+                self.log.note("sink", subject, f"each iteration of {name_of(statement.origin)} can sweep by itself")
+        statement = self.collapsed(statement, where)
+        is_free = isinstance(statement, ir.Map) and statement.schedule is ScheduleType.Default
+        if is_free and isinstance(statement, ir.Map) and not holds_loops(statement.body):
+            return reordered(statement, where, self.log)
+        return statement
 
     def collapsed(self, statement: ir.Statement, where: Where) -> ir.Statement:
         if isinstance(statement, ir.Map):
@@ -117,7 +136,7 @@ class _Restructuring:
         if not self.options.fusion or sum(isinstance(statement, ir.Map) for statement in block) < 2:
             return memory.shrunk(block, where, self.log)
         unchanged = {id(statement) for statement in block}
-        new = merging.fused(merging.recomputed(block, where, self.log), where, self.log, self.options.fuse_unrelated)
+        new = merging.fused(recomputed(block, where, self.log), where, self.log, self.options.fuse_unrelated)
         new = memory.shrunk(new, where, self.log)
         return tuple(s if id(s) in unchanged else self.collapsed(where.within(s, self.joined), where) for s in new)
 
@@ -128,9 +147,39 @@ class _Restructuring:
         return self.merged(block, where)
 
 
-def _finished(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+def _finished(block: ir.Block, where: Where, log: Explanation, for_cpu: bool) -> ir.Block:
     """With the structure fixed: the order within each nest, and the memory of each transient."""
-    block = memory.without_zeroing(block, where)
-    block = tuple([where.within(statement, lambda inner, there: _finished(inner, there, log)) for statement in block])
-    block = tuple([arranged(s, where, log) if isinstance(s, ir.Map) else s for s in block])
-    return memory.reused(memory.hoisted(block, log), where, log)
+    result: list[ir.Statement] = []
+    for given in memory.without_zeroing(block, where):
+        statement = where.within(given, lambda inner, there: _finished(inner, there, log, for_cpu))
+        result += _shaped(statement, where, log, for_cpu) if isinstance(statement, ir.Map) else [statement]
+        where = where.after(given)
+    return memory.reused(memory.hoisted(tuple(result), log), where, log)
+
+
+def _shaped(nest: ir.Map, where: Where, log: Explanation, for_cpu: bool) -> ir.Block:
+    if nest.schedule is not ScheduleType.Default:
+        log.note("rearrange", name_of(nest.origin), f"its schedule was set to {nest.schedule.name}", applied=False)
+        return (nest,)
+    if holds_loops(nest.body):
+        return vectors.with_lanes(nest, where, log) if for_cpu else (nest,)
+    return (arranged(nest, where, log),)
+
+
+def _straightened(block: ir.Block, where: Where) -> ir.Block:
+    """Last of all, since it hides from the analyses what the innermost loops do."""
+    result = []
+    for statement in block:
+        if not isinstance(statement, ir.Map) or holds_loops(statement.body):
+            result.append(where.within(statement, _straightened))
+        else:
+            nest = vectors.with_selects(statement, where)
+            stays = nest.schedule is not ScheduleType.Default or merging.is_library_call(nest, where)
+            result.append(nest if stays or _clears_for_product(nest, block, where) else vectors.coalesced(nest, where))
+        where = where.after(statement)
+    return tuple(result)
+
+
+def _clears_for_product(nest: ir.Map, block: ir.Block, where: Where) -> bool:
+    following = next((b for a, b in pairwise(block) if a is nest), None)
+    return isinstance(following, ir.Map) and as_product_over_zeros(nest, following, where.containers) is not None

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
-from dataflow.algebra.poly import Poly, as_poly, symbols_among
+from dataflow.algebra.poly import as_poly, symbols_among
+from dataflow.algebra.span import Span
 from dataflow.analysis.idioms import as_copy, as_matrix_product
-from dataflow.dtypes import ScheduleType
+from dataflow.analysis.strides import LINE_BYTES, new_bytes, strides_in
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import walk
 from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.transforms.loops import collapse, interchange, tile
 from dataflow.transforms.questions import Where
 
-_LINE_BYTES = 64
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10}
-_TYPICAL_SIZE = 1000
-"""What a symbol is taken to be, to compare strides."""
 _SHORT_AXIS = 8
 """An axis with fewer steps is not worth vectorising, or tiling."""
 
@@ -33,70 +31,49 @@ def cache_bytes(level: int) -> int:
     return _USUAL_CACHES[level]
 
 
-def _typical(value: Poly) -> int:
-    try:
-        return abs(value.evaluate(dict.fromkeys(value.symbols, _TYPICAL_SIZE if value.is_plain else 30)))
-    except (ArithmeticError, ValueError):
-        return _TYPICAL_SIZE
-
-
-def _strides(nest: ir.Map, where: Where) -> list[list[int]]:
-    """For each access to memory outside the nest, how many bytes it moves with a step along each axis."""
-    private = {s.container.name for s in walk(nest.body) if isinstance(s, ir.Allocate)}
-    elements = [
-        s.source if isinstance(s, ir.Load) else s.target for s in walk(nest.body) if isinstance(s, ir.Load | ir.Store)
-    ]
-    found = {}
-    for element in (element for element in elements if element.container not in private):
-        container = where.containers[element.container]
-        lines = [(container.address(element.index).linear_in(name), span) for name, span in nest.axes]
-        strides = tuple(
-            _LINE_BYTES if line is None else _typical(line[0] * span.step) * container.dtype.itemsize
-            for line, span in lines
-        )
-        found[element.container, strides] = list(strides)
-    return list(found.values())
-
-
-def arranged(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
-    if nest.schedule is not ScheduleType.Default:
-        log.note("rearrange", name_of(nest.origin), f"its schedule was set to {nest.schedule.name}", applied=False)
-        return nest
-    innermost = not any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(nest.body))
-    if len(nest.axes) < 2 or not innermost or as_copy(nest, where.containers) is not None:
-        return nest
-    nest = _reordered(nest, where, log)
-    return nest if as_matrix_product(nest, where.containers) is not None else _tiled(nest, where, log)
+def is_short(span: Span, limit: int = _SHORT_AXIS) -> bool:
+    return (span.steps.value or limit) < limit
 
 
 def _is_short(nest: ir.Map, axis: int, limit: int = _SHORT_AXIS) -> bool:
-    return (nest.axes[axis][1].steps.value or limit) < limit
+    return is_short(nest.axes[axis][1], limit)
 
 
-def _reordered(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
-    """Innermost goes the axis along which the fewest new cache lines are touched. The others keep their order."""
-    strides = _strides(nest, where)
-    cost = [sum(min(access[axis], _LINE_BYTES) for access in strides) for axis in range(len(nest.axes))]
-    long = [axis for axis in range(len(nest.axes)) if not _is_short(nest, axis) and cost[axis]]
-    if not long or _is_short(nest, len(nest.axes) - 1):
+def arranged(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+    """Takes an innermost map."""
+    if len(nest.axes) < 2 or as_copy(nest, where.containers) is not None:
         return nest
-    best = min(reversed(long), key=cost.__getitem__)
-    if best != len(nest.axes) - 1 and cost[best] < cost[-1]:
+    nest = reordered(nest, where, log)
+    return nest if as_matrix_product(nest, where.containers) is not None else _tiled(nest, where, log)
+
+
+def reordered(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+    """Innermost goes the axis along which the fewest new cache lines are touched."""
+    if len(nest.axes) < 2 or _is_short(nest, -1):
+        return nest
+    strides = strides_in(nest.body, nest.axes, where.containers)
+    cost = [new_bytes(strides, axis) for axis in range(len(nest.axes))]
+    long = [axis for axis in range(len(nest.axes)) if not _is_short(nest, axis) and cost[axis]]
+    best = min(reversed(long), key=cost.__getitem__, default=-1)
+    if cost[best] < cost[-1]:
+        others = [axis for axis in range(len(cost)) if axis != best]
+        if all(map(all, strides)) and all(strides[0][a] < strides[0][b] for a, b in pairwise(others)):
+            others.reverse()  # the arrays are column-major
         with log.trying("interchange", name_of(nest.origin)):
             name = ir.user_name(nest.axes[best][0])
-            nest = interchange(nest, [*(axis for axis in range(len(cost)) if axis != best), best], where)
+            nest = interchange(nest, [*others, best], where)
             log.note("interchange", name_of(nest.origin), f"{name} has the shortest strides, so it goes innermost")
     return nest
 
 
 def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
-    strides, rank = _strides(nest, where), len(nest.axes)
+    strides, rank = strides_in(nest.body, nest.axes, where.containers), len(nest.axes)
     if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
         return nest  # it is a triangle, or tiled already
     across = {
         access.index(min(filter(None, access)))
         for access in strides
-        if access[-1] >= _LINE_BYTES and min(filter(None, access)) < _LINE_BYTES
+        if access[-1] >= LINE_BYTES and min(filter(None, access)) < LINE_BYTES
     }
     if across:
         axes, level, cause = {*across, rank - 1}, 1, "arrays are walked in different directions"
@@ -111,7 +88,7 @@ def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
 
     def footprint(size: int) -> int:
         moving = [[access[axis] for axis in axes if access[axis]] for access in strides]
-        return sum(min(*steps, _LINE_BYTES) * size ** len(steps) for steps in moving if steps)
+        return sum(min(*steps, LINE_BYTES) * size ** len(steps) for steps in moving if steps)
 
     size = next((size for size in (256, 128, 64, 32) if footprint(size) <= cache_bytes(level)), 16)
     axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}

@@ -17,7 +17,7 @@ from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Nest, normalise
 from dataflow.algebra.poly import Poly, branches, maximum, minimum, var
 from dataflow.algebra.span import Span
-from dataflow.errors import OutOfBoundsError
+from dataflow.errors import OutOfBoundsError, located
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, cases_of, facts_after, inside, is_proved, non_negative
 from dataflow.ir.traversal import Exits, axes_of, bound_by, symbols_in
@@ -168,7 +168,8 @@ def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
             )
             # A counter that is its own example says nothing.
             text = re.sub(r" at (\w+) = \1(, (\w+) = \3)*,", ",", "".join(parts))
-            raise OutOfBoundsError(text, fault.origin.element)
+            element = fault.origin.element
+            raise OutOfBoundsError(located(fault.origin.place if element is None else None, text), element)
 
 
 def _no_overflow(margins: list[Poly]) -> list[Poly]:

@@ -41,7 +41,7 @@ class Flattener:
         match statement := substituted(given, self.values):
             case ir.Region(kind, body, origin):
                 outer = self.origin, self.in_bounds
-                self.origin, self.in_bounds = origin, self.in_bounds or kind == "sparse"
+                self.origin, self.in_bounds = origin, self.in_bounds or kind in ("sparse", "safe")
                 self.out += self.block(body)
                 self.origin, self.in_bounds = outer
             case ir.Let(name, value) if (index := as_index(value)) is not None:
@@ -135,7 +135,7 @@ class Flattener:
         while True:
             container = self.containers[name]
             self.require_defined(() if self.in_bounds else index, origin)
-            shown = f"{ir.user_name(name)} has shape ", *_listed(container.shape, "()")
+            shown = f"{_called(name, origin)} has shape ", *_listed(container.shape, "()")
             self.require_inside(
                 index, container.box, container, origin, verb, shown, "Shorten the range, or enlarge the array."
             )
@@ -167,11 +167,17 @@ class Flattener:
         shown = tuple(at - by for at, by in zip(index, container.offset, strict=True)) if container.offset else index
         counters = [name for name in self.counters if any(name in at.symbols for at in index)]
         where = [part for name in counters for part in (", ", f"{ir.user_name(name)} = ", var(name))]
-        element = (ir.user_name(container.name), *_listed(shown, "[]"), *([" at ", *where[1:]] if where else []))
+        element = (_called(container.name, origin), *_listed(shown, "[]"), *([" at ", *where[1:]] if where else []))
         message = (f"{verb} {origin.spelling}, but ", *limit, ": that is ", *element, f", out of bounds. {remedy}")
         for at, span in zip(index, box, strict=True):
             extent = span.extent
             self.require([at - extent.first, extent.last - at], IndexError, origin, *message)
+
+
+def _called(container: str, origin: ir.Origin) -> str:
+    """Outside graphs, users know a container only by the name that they index."""
+    written, bracket, _ = origin.spelling.partition("[")
+    return written if bracket and written and origin.element is None else ir.user_name(container)
 
 
 def _listed(values: tuple[Poly, ...], brackets: str) -> list[str | Poly]:

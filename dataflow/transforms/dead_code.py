@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from codegen.expr import negated
 from dataflow.algebra.facts import Facts
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import facts_after, is_proved
+from dataflow.ir.affine import is_proved
 from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import Exits, bound_by, map_blocks, walk
 from dataflow.transforms.forwarding import forwarded
@@ -145,6 +144,5 @@ def without_dead_branches(block: ir.Block, where: Where) -> ir.Block:
             result += statement.otherwise
         else:
             result.append(statement)
-        if (facts := facts_after(given, where.facts)) is not where.facts:
-            where = replace(where, facts=facts)
+        where = where.after(given)
     return tuple(result)

@@ -133,24 +133,18 @@ def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, where: Where)
     return ir.Allocate(new, allocation.origin)
 
 
-def recompute(producer: ir.Map, consumer: ir.Statement, where: Where) -> ir.Statement:
-    """The consumer, working out for itself each element that it read from the producer. This fuses stencils."""
+def recompute(producer: ir.Map, consumers: ir.Block, where: Where) -> ir.Block:
+    """What follows a map, working out for itself each element that it reads from the map. This fuses stencils."""
     *steps, store = producer.body or (None,)
     plain = all(isinstance(step, ir.Let | ir.Load) for step in steps)
     if not plain or not isinstance(store, ir.Store) or store.reduction is not None:
         raise Refusal("the first does more than compute one value")
-    name, inputs, uses = store.target.container, where.body(producer.body).read, where.body((consumer,))
-    container = where.containers[name]
-    require(
-        container.kind != "stream"
-        and not container.is_structure
-        and container.pages is None
-        and uses.shared.isdisjoint({name, *inputs})
-        and name not in inputs,
-        "the second changes what the first reads",
-    )
+    name, inputs = store.target.container, where.body(producer.body).read
+    container, written = where.containers[name], set().union(*(where.body((s,)).shared for s in consumers))
+    require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
+    require(written.isdisjoint({name, *inputs}) and name not in inputs, "the second changes what the first reads")
     solved = _solved(producer, store.target.index)
-    require_written_first((producer, consumer), name, where)
+    require_written_first((producer, *(s for s in consumers if name in where.body((s,)).read)), name, where)
 
     def inline(block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
@@ -164,7 +158,7 @@ def recompute(producer: ir.Map, consumer: ir.Statement, where: Where) -> ir.Stat
             result += [*copy, ir.Let(statement.name, cast(last.value, container.dtype))]
         return tuple(result)
 
-    return inline((consumer,))[0]
+    return tuple(new for s in consumers for new in (inline((s,)) if name in where.body((s,)).read else (s,)))
 
 
 def _solved(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:

@@ -12,14 +12,17 @@ from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import normalise
 from dataflow.algebra.poly import Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
+from dataflow.analysis.strides import elements_in
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import with_values
+from dataflow.ir.renaming import container_of, with_values
+from dataflow.ir.traversal import bound_by, symbols_in, symbols_used
 from dataflow.transforms.questions import (
     Refusal,
     Where,
     require,
     require_independent,
+    require_no_exit,
     require_no_list,
     require_swappable,
 )
@@ -120,6 +123,57 @@ def unroll(nest: ir.Map, where: Where) -> ir.Block:
             values[name] = (span.first + span.step * at).subs(values)
         copies += with_values(where.copy_of(nest.body), values)
     return tuple(copies)
+
+
+def coalesce(nest: ir.Map, axis: int, where: Where) -> ir.Map:
+    """One axis for two neighbours that nothing tells apart, since each access goes on where the inner one ended."""
+    (outer, slow), (inner, fast) = nest.axes[axis : axis + 2]
+    names, uses = {name for name, _ in nest.axes}, where.body(nest.body)
+    require_no_list(nest, where)
+    require(all(names.isdisjoint(span.symbols) for _, span in nest.axes), "a range depends on another")
+    require(slow.step == fast.step == 1 and where.facts.implies(fast.steps), "a range may not rise by 1")
+    for statement in uses.statements:
+        used = symbols_in(statement.value) if isinstance(statement, ir.Store) else symbols_used(statement)
+        require(isinstance(statement, ir.Load) or used.isdisjoint((outer, inner)), "it computes with the counters")
+        if isinstance(statement, ir.Load | ir.Store):
+            element = statement.source if isinstance(statement, ir.Load) else statement.target
+            container = where.containers[element.container]
+            down, across = (container.address(element.index).linear_in(name) for name in (outer, inner))
+            goes_on = down is not None and across is not None and down[0] == across[0] * fast.steps
+            require(goes_on and container.pages is None, "an access jumps")
+    name = where.fresh(inner)
+    body = with_values(
+        nest.body, {outer: slow.first + var(name) // fast.steps, inner: fast.first + var(name) % fast.steps}
+    )
+    addresses = (where.containers[one.container].address(one.index) for one in elements_in(body))
+    require(all(address.linear_in(name) for address in addresses), "a division would remain")
+    both = (name, Span.of_size(slow.steps * fast.steps))
+    return replace(nest, axes=(*nest.axes[:axis], both, *nest.axes[axis + 2 :]), body=body)
+
+
+def sink(loop: ir.Loop, where: Where) -> ir.Map:
+    """A loop around one map, moved inside those of the map's axes that its dependences never cross.
+
+    Values that are named before the map are named again in each of its iterations.
+    """
+    *head, nest = loop.body or (None,)
+    if not isinstance(nest, ir.Map) or not all(isinstance(statement, ir.Let | ir.Load) for statement in head):
+        raise Refusal("its body is not just one map")
+    require(nest.schedule is ScheduleType.Default and not nest.disjoint, "the map's schedule was set")
+    require_no_list(nest, where)
+    require_no_exit(loop.body)
+    uses, changing = where.body((*head, *nest.body)), {loop.name, *map(bound_by, head)}
+    require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
+    require(uses.shared.isdisjoint(map(container_of, head)), "the map changes what is read before it")
+    depth, facts = 0, where.facts
+    for name, span in nest.axes:
+        rest = (*nest.axes[depth:], (loop.name, loop.span))
+        if not changing.isdisjoint(span.symbols) or any(uses.collisions(rest, 0, facts)):
+            break
+        depth, facts = depth + 1, facts.within(name, span)
+    require(depth, "its iterations pass values between those of the map")
+    nest = expand(nest, depth)
+    return replace(nest, body=(replace(loop, body=(*head, *nest.body)),), was_loop=True)
 
 
 def loop_to_map(loop: ir.Loop, where: Where, reductions: bool = True) -> ir.Map:

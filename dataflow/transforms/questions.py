@@ -11,9 +11,9 @@ from dataflow.algebra.facts import Facts
 from dataflow.analysis.collisions import Axes, Body
 from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import assuming, inside
+from dataflow.ir.affine import assuming, facts_after, inside
 from dataflow.ir.renaming import container_of, with_new_names
-from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, symbols_used, walk
+from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, map_blocks, symbols_used, walk
 
 _MOST_REMEMBERED = 256
 
@@ -43,8 +43,14 @@ class Where:
     def inside(self, loop: ir.Statement) -> Where:
         return replace(self, facts=inside(loop, self.facts))
 
+    def after(self, statement: ir.Statement) -> Where:
+        facts = facts_after(statement, self.facts)
+        return self if facts is self.facts else replace(self, facts=facts)
+
     def within(self, statement: ir.Statement, change: Callable[[ir.Block, Where], ir.Block]) -> ir.Statement:
         """A statement with each of its blocks changed, knowing what holds there."""
+        if not blocks_of(statement):
+            return statement
         if not isinstance(statement, ir.Branch):
             return map_blocks(statement, lambda block: change(block, self.inside(statement)))
         arms = [

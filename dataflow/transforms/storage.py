@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 from typing import TypeVar
 
 from dataflow.algebra import regions
@@ -10,11 +11,12 @@ from dataflow.algebra.boxes import any_point, holds
 from dataflow.algebra.extremes import greatest
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import normalise
-from dataflow.algebra.poly import ONE, ZERO, Poly, branches, maximum, var
+from dataflow.algebra.poly import ONE, ZERO, Poly, branches, maximum, minimum, var
 from dataflow.algebra.regions import Box
 from dataflow.algebra.span import Span
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.analysis.sites import Sites
+from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import Relocation, container_of, containers_in, relocated
 from dataflow.ir.traversal import axes_of, bound_by, symbols_used
@@ -78,6 +80,36 @@ def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
     require(not allocation.zeroed, "each iteration needs its zeros")
     require(varying.isdisjoint(symbols_used(allocation)), "its size changes between iterations")
     return allocation, replace(loop, body=(*loop.body[:position], *loop.body[position + 1 :]))
+
+
+def with_broadcasts_saved(nest: ir.Map, names: set[str], where: Where) -> tuple[ir.Block, ir.Map]:
+    """Copies of what many iterations read alike of some containers, and the map that reads the copies instead."""
+    uses, counters = where.body(nest.body), {name for name, _ in nest.axes}
+    if any(span.step != 1 or not counters.isdisjoint(span.symbols) for _, span in nest.axes):
+        return (), nest
+    saved: list[ir.Statement] = []
+    body = list(nest.body)
+    for position, load in enumerate(takewhile(lambda s: isinstance(s, ir.Let | ir.Load | ir.Store), nest.body)):
+        if not isinstance(load, ir.Load) or load.source.container not in names - uses.shared:
+            continue
+        needs, old = symbols_used(load), where.containers[load.source.container]
+        if counters <= needs or not needs.isdisjoint(uses.locals) or old.kind == "stream" or old.is_structure:
+            continue
+        moving = [(name, span) for name, span in nest.axes if name in needs]
+        shape = tuple(where.facts.simplify(maximum(0, span.steps)) for _, span in moving)
+        new = ir.Container(where.fresh(old.name), old.dtype, shape, ir.row_major(shape))
+        where.containers[new.name] = new
+        element = ir.Element(new.name, tuple(var(name) - span.first for name, span in moving))
+        # If one of the other axes is empty, nothing has said that the element is there.
+        once = [(n, span._replace(last=minimum(span.first, span.last))) for n, span in nest.axes if n not in needs]
+        value = replace(load, name=where.fresh(load.name))
+        copying = (value, ir.Store(element, ir.reference(value.name, value.dtype)))
+        saved += [
+            ir.Allocate(new, nest.origin),
+            ir.Map((*once, *moving), copying, ScheduleType.Sequential, nest.origin),
+        ]
+        body[position] = replace(load, source=element)
+    return tuple(saved), replace(nest, body=tuple(body))
 
 
 def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], where: Where) -> ir.Statement:

@@ -1,0 +1,79 @@
+"""Which transients to work out where they are read, instead of storing them."""
+
+from __future__ import annotations
+
+from dataflow.algebra.poly import symbols_among
+from dataflow.analysis.idioms import as_matrix_product
+from dataflow.analysis.work import work
+from dataflow.dtypes import ScheduleType
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import axes_of, blocks_of
+from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.optimize.memory import users_in
+from dataflow.optimize.merging import is_library_call
+from dataflow.transforms.forwarding import forwarded
+from dataflow.transforms.fusion import recompute
+from dataflow.transforms.questions import Where, require
+
+_MOST_RECOMPUTED = 48
+"""Operations, over all further uses, that cost less than writing a value to memory and reading it back."""
+_MOST_BROADCAST = 3
+"""Operations that cost no more than loading a value from the cache."""
+_MOST_STATEMENTS = 400
+
+
+def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """A cheap map whose transient is only read afterwards is worked out there instead, element by element."""
+    users, position = users_in(block, where), 0
+    while position < len(block) and users:
+        producer, position = block[position], position + 1
+        if not isinstance(producer, ir.Map) or len(written := where.body((producer,)).shared) != 1:
+            continue
+        first, *readers = users.get(name := min(written)) or [-1]
+        if first != position - 1 or not readers or any(name in where.body((block[at],)).shared for at in readers):
+            continue
+        last = block[readers[-1]]
+        place = name_of(last.origin) if isinstance(last, ir.Map) else "what reads it"
+        with log.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
+            _require_cheap(producer, [block[at] for at in readers], name, where)
+            old = block[position : readers[-1] + 1]
+            new = _shared_out(recompute(producer, old, where), old, where)
+            require(_routines(new, where) >= _routines(old, where), "one has a faster loop of its own")
+            block, position = (*block[:first], *new, *block[readers[-1] + 1 :]), first
+            users = users_in(block, where)
+            log.note("recompute", subject, "that is cheaper than storing it")
+    return block
+
+
+def _shared_out(new: ir.Block, old: ir.Block, where: Where) -> ir.Block:
+    """Neighbouring elements have much of their work in common."""
+    unchanged = set(map(id, old))
+    return tuple(s if id(s) in unchanged else where.within(s, forwarded) for s in new)
+
+
+def _routines(block: ir.Block, where: Where) -> int:
+    """A copy that a producer is inlined into is no loss, but a matrix product is."""
+    return sum(isinstance(s, ir.Map) and as_matrix_product(s, where.containers) is not None for s in block)
+
+
+def _require_cheap(producer: ir.Map, readers: list[ir.Statement], name: str, where: Where) -> None:
+    nests = [nest for nest in (producer, *readers) if isinstance(nest, ir.Map)]
+    require(all(nest.schedule is ScheduleType.Default for nest in nests), "a schedule was set")
+    require(not is_library_call(producer, where), "one has a faster loop of its own")
+    uses = [use for reader in readers for use in dict.fromkeys(_reads(reader, name, ()))]
+    cost = work((), producer.body).value or _MOST_RECOMPUTED + 1
+    repeated = any(
+        not set(axes) <= symbols_among(*element.index) or len(axes) > len(producer.axes) for element, axes in uses
+    )
+    is_trivial = cost <= _MOST_BROADCAST and not where.body(producer.body).read
+    require(is_trivial or not repeated, "each element is used many times")
+    require(is_trivial or cost * (len(uses) - 1) <= _MOST_RECOMPUTED, "it costs more than storing it")
+    require(len(producer.body) * len(uses) <= _MOST_STATEMENTS, "the body would grow too long")
+
+
+def _reads(statement: ir.Statement, name: str, around: tuple[str, ...]) -> list[tuple[ir.Element, tuple[str, ...]]]:
+    """Each element of a container that a statement loads, with the counters of the loops around the load."""
+    if isinstance(statement, ir.Load):
+        return [(statement.source, around)] if statement.source.container == name else []
+    inner = (*around, *(axis for axis, _ in axes_of(statement)), *["@repeat"] * isinstance(statement, ir.Repeat))
+    return [found for block in blocks_of(statement) for part in block for found in _reads(part, name, inner)]

@@ -1,0 +1,102 @@
+"""Shapes a finished nest for the vector units: one long innermost loop, along memory and without branches."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from dataflow.algebra.poly import ONE, ceildiv, maximum, var
+from dataflow.analysis.idioms import as_matrix_product
+from dataflow.analysis.strides import LINE_BYTES, elements_in, strides_of
+from dataflow.analysis.work import work
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import axes_of, holds_loops, map_blocks, walk
+from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.optimize.ordering import is_short
+from dataflow.transforms.forwarding import forwarded, without_repeated_stores
+from dataflow.transforms.lanes import in_lanes, require_plain
+from dataflow.transforms.loops import coalesce
+from dataflow.transforms.questions import Refusal, Where, require
+from dataflow.transforms.selects import selected
+
+_FEW_LANES = 8
+"""Enough to hide the latency of a recurrence, where each lane needs cache lines of its own."""
+_MANY_LANES = 256
+"""Where lanes are neighbours in memory: enough for the prefetchers, and few enough for the nearest cache."""
+_MOST_SPECULATED = 80
+"""Operations that cost less in every lane than a branch does."""
+
+
+def with_lanes(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
+    """Where inner loops are recurrences or jump through memory, one of the map's own axes goes inside them."""
+    inner = [s for s in walk((nest,)) if isinstance(s, ir.Map | ir.Loop)]
+    if any(isinstance(s, ir.Map) and (s.disjoint or as_matrix_product(s, where.containers)) for s in inner):
+        return (nest,)
+    private = where.body(nest.body).private
+    innermost = [loop for loop in inner[1:] if not holds_loops(loop.body) and not is_short(axes_of(loop)[-1][1])]
+    options = []
+    for axis, (_, span) in enumerate(nest.axes):
+        judged = [] if is_short(span) else [(loop, *_judged(loop, nest, axis, private, where)) for loop in innermost]
+        if gaining := [(loop, gain, strided) for loop, gain, strided in judged if gain > 0]:
+            options.append((sum(gain for _, gain, _ in gaining), axis, gaining))
+    if not options:
+        return (nest,)
+    _, axis, gaining = max(options, key=lambda option: option[:2])
+    wanted = {axes_of(loop) for loop, _, _ in gaining}
+    name, span = nest.axes[axis]
+    lets: ir.Block = ()
+    widest = _FEW_LANES if any(strided for _, _, strided in gaining) else _MANY_LANES
+    width = ONE * widest
+    if widest == _MANY_LANES and len(nest.axes) == 1:  # the groups are all that threads can share, so make them even
+        cores = max(2, os.cpu_count() or 1)
+        groups = maximum(1, ceildiv(span.steps, width * cores)) * cores
+        lets = (ir.Let(symbol := where.fresh("width"), ir.Index(maximum(2, ceildiv(span.steps, groups * 8)) * 8)),)
+        width = var(symbol)
+    with log.trying("vectorise", name_of(nest.origin)):
+        new = in_lanes(nest, axis, width, widest, lambda s: any(axes_of(one) in wanted for one in walk((s,))), where)
+        log.note("vectorise", name_of(nest.origin), f"neighbours along {ir.user_name(name)} share its inner loops")
+        return *lets, new
+    return (nest,)
+
+
+def _judged(loop: ir.Map | ir.Loop, nest: ir.Map, axis: int, private: set[str], where: Where) -> tuple[int, bool]:
+    """What lanes along the axis would gain in an innermost loop, and whether they would lie apart in memory."""
+    axes = (axes_of(loop)[-1], nest.axes[axis])
+    walks = {(one.container, strides_of(one, axes, where.containers)) for one in elements_in(loop.body)}
+    shared = [strides for name, strides in walks if name not in private]
+    own, lanes = (sum(strides[at] >= LINE_BYTES for strides in shared) for at in (0, 1))
+    collisions = where.body(loop.body).collisions(axes[:1], 0, where.facts) if isinstance(loop, ir.Loop) else ()
+    if any(collision.kind == "order" for collision in collisions):
+        return 1 + len(shared) - lanes, lanes > 0
+    return own - lanes, lanes > 0
+
+
+def with_selects(nest: ir.Map, where: Where) -> ir.Map:
+    """An innermost map without its branches on data, if it can lose them all."""
+    if not any(isinstance(statement, ir.Branch) for statement in nest.body):
+        return nest
+    inside = where.inside(nest)
+
+    def convert(block: ir.Block) -> ir.Block:
+        result: list[ir.Statement] = []
+        for statement in (map_blocks(given, convert) for given in block):
+            if isinstance(statement, ir.Branch):
+                require((work((), (statement,)).value or 0) <= _MOST_SPECULATED, "it is too costly")
+                result += selected(statement, nest.axes[-1][0], inside)
+            else:
+                result.append(statement)
+        return tuple(result)
+
+    with suppress(Refusal):
+        require_plain(nest.body, where)
+        return replace(nest, body=without_repeated_stores(forwarded(convert(nest.body), where), where))
+    return nest
+
+
+def coalesced(nest: ir.Map, where: Where) -> ir.Map:
+    """Axes that only walk on through memory become one, so that a short one costs neither vectors nor threads."""
+    for axis in reversed(range(len(nest.axes) - 1)):
+        with suppress(Refusal):
+            nest = coalesce(nest, axis, where)
+    return nest
