@@ -74,6 +74,7 @@ class Field:
         for target, source in zip(targets, sources, strict=True):
             if target.is_immediate and source.is_immediate:
                 target.from_numpy(source.array(writes=False))
+                target.snode.session.count_loop()
             else:
                 bulk.copy(target.snode, source.snode)
 
@@ -232,6 +233,7 @@ class ScalarField(Field):
         put(number.data, 0, loaded(val))
         if self.is_immediate:
             self.array(writes=True).fill(number[0])
+            self._session.count_loop()
         else:
             bulk.fill(self.snode, number[0])
 

@@ -75,7 +75,7 @@ class _Activations:
                     self.values[name] = index.subs(self.values)
                 case ir.Load(name, source) if source.container in self.steady:
                     self.answers[name] = self.steady[source.container], self.cell(source, facts)
-                case ir.Store(target) if target.container in self.steady:
+                case ir.Store(target, _, reduction) if reduction and target.container in self.steady:
                     statement = replace(statement, target=replace(target, index=self.cell(target, facts)))
                     if self.is_idle(statement, facts, known):
                         continue
