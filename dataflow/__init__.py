@@ -55,4 +55,3 @@ _HOMES = {
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
     __getattr__, __dir__ = lazy.attributes(__name__, _HOMES)
-import dataflow.sdfg  # noqa

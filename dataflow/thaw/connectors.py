@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dataflow.algebra.poly import Poly
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import axes_of, blocks_of, bound_by, walk
+from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, walk
 from dataflow.thaw.pieces import element_of
 
 
@@ -38,7 +38,7 @@ def connectors_of(code: ir.Block, containers: Mapping[str, ir.Container]) -> dic
     """By the `id` of each statement that accesses one of the containers. Statements may share a connector."""
     own = {name for s in walk(code) for name in (bound_by(s), *(axis for axis, _ in axes_of(s)))}
     by_container: dict[str, list[_Access]] = {}
-    accesses = [access for access in _accesses(code) if element_of(access.statement).container in containers]
+    accesses = [one for one in _accesses(code, False, False, False) if element_of(one.statement).container in containers]
     for access in accesses:
         by_container.setdefault(element_of(access.statement).container, []).append(access)
     ordered = {id(one.statement) for alike in by_container.values() for one in _order_matters(alike)}
@@ -64,13 +64,15 @@ def connectors_of(code: ir.Block, containers: Mapping[str, ir.Container]) -> dic
     return found
 
 
-def _accesses(block: ir.Block, conditional: bool = False, repeated: bool = False) -> Iterator[_Access]:
-    after_check = False
+def _accesses(block: ir.Block, conditional: bool, repeated: bool, after_check: bool) -> Iterator[_Access]:
+    exits = Exits()
     for statement in block:
         if isinstance(statement, ir.Load | ir.Store):
             yield _Access(statement, conditional, repeated, after_check)
+        may_skip, is_loop = not isinstance(statement, ir.Labelled), isinstance(statement, ir.Loop | ir.Repeat)
         for inner in blocks_of(statement):
-            yield from _accesses(inner, True, repeated or isinstance(statement, ir.Loop | ir.Repeat))
+            yield from _accesses(inner, conditional or may_skip, repeated or is_loop, after_check)
+        conditional = conditional or bool(exits.of(statement))
         after_check = after_check or any(isinstance(inner, ir.Check) for inner in walk((statement,)))
 
 

@@ -180,7 +180,7 @@ class _Cutter:
             if isinstance(statement, ir.Let | ir.Load) and statement.name in later.values | later.indices:
                 name = statement.name
                 dtype = statement.dtype if isinstance(statement, ir.Load) else statement.value.dtype
-                holder = f"{ir.user_name(name)}_value@{name}" if name in later.indices else name
+                holder = f"{ir.user_name(name)}_data@{name}" if name in later.indices else name
                 before.append(ir.Allocate(ir.Container(holder, dtype, kind="scalar")))
                 code.append(ir.Store(ir.Element(holder), ir.reference(name, dtype)))
                 after += [ir.Load(name, ir.Element(holder), dtype)] * (holder != name)

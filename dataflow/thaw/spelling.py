@@ -108,6 +108,8 @@ class Speller:
         match name:
             case "cast" if first.dtype == dtype == INT64 and isinstance(first, Op):
                 return self.wrapping(first)
+            case "cast" if isinstance(first, Const):
+                return self.typed(converted_to(first, dtype))
             case "cast":
                 return self.cast(self.typed(first), first.dtype, dtype)
             case "where":
