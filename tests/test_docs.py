@@ -9,7 +9,14 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OWN_PAGES = {
+    "dataflow.lang": ["kernels", "fields", "deferred"],
+    "dataflow.lang.math": ["kernels"],
+    "dataflow.lang.types": ["kernels"],
+    "dataflow.sparse": ["sparse"],
+}
 PUBLIC = [
+    *OWN_PAGES,
     "dataflow",
     *(f"dataflow.{name}" for name in ("data", "dtypes", "memlet", "nodes", "properties", "subsets", "symbolic")),
     *(f"dataflow.sdfg{name}" for name in ("", ".propagation", ".report", ".sdfg", ".state", ".validation")),
@@ -42,5 +49,6 @@ def test_links(page):
 
 @pytest.mark.parametrize("module", PUBLIC)
 def test_the_reference_is_complete(module):
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text()))
+    pages = OWN_PAGES.get(module, ["api"])
+    words = {word for page in pages for word in re.findall(r"\w+", (ROOT / "docs" / f"{page}.md").read_text())}
     assert set(importlib.import_module(module).__all__) <= words

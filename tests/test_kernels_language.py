@@ -365,3 +365,28 @@ def test_a_kernel_is_a_graph():
     graph.validate()
     subsets = {str(edge.data.subset) for state in graph.states() for edge in state.edges()}
     assert {"4:11", "4:10"} <= subsets
+
+
+def test_wide_indices_and_a_variable_called_index():
+    ti.init(default_ip=ti.i64)
+    x = ti.field(ti.i64, 8)
+
+    @ti.kernel
+    def run(n: int, big: ti.i32):
+        for i in range(n):
+            x[2 * i + 1] = i + 2**40
+        index = ti.cast(big + big, ti.i64)
+        x[0] = index
+
+    run(4, 2**30)
+    assert x.to_numpy().tolist() == [-(2**31), 2**40, 0, 2**40 + 1, 0, 2**40 + 2, 0, 2**40 + 3]
+
+
+def test_the_names_from_glsl():
+    tm = ti.math
+
+    @ti.kernel
+    def shade(p: tm.vec2) -> tm.vec4:
+        return tm.vec4(tm.normalize(p), tm.clamp(tm.length(p), 0, 2), tm.mix(tm.fract(1.25), tm.sign(-p.x), 0.5))
+
+    assert shade(tm.vec2(3, 4)) == ti.approx([0.6, 0.8, 2, -0.375])

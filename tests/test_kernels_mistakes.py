@@ -148,7 +148,7 @@ def test_the_outermost_loop_cannot_be_left():
 
 
 def test_parameters_and_arguments():
-    with pytest.raises(ti.KernelDefError, match="'a'.*needs a type"):
+    with pytest.raises(ti.KernelDefError, match=r"'a'.*needs a type"):
         ti.kernel(lambda a: None)
 
     @ti.kernel

@@ -85,7 +85,7 @@ class Expressions:
     def length(self, name: str) -> Typed:
         raise CodeError(f"{name!r} has no length")
 
-    def subscript(self, node: ast.Subscript) -> ir.Element:
+    def addressed(self, node: ast.Subscript) -> ir.Element:
         parts: list[ast.expr] = []
         base: ast.expr = node
         while isinstance(base, ast.Subscript):
@@ -115,7 +115,7 @@ class Expressions:
             case ast.IfExp(test, then, otherwise):
                 return self.choose(self.condition(test), lambda: self.value(then), lambda: self.value(otherwise))
             case ast.Subscript():
-                element = self.subscript(node)
+                element = self.addressed(node)
                 return self.emitter.load(f"{ir.user_name(element.container)}_value", element)
             case ast.Attribute(base, "real" | "imag" as which):
                 return part(which, self.emitter, self.value(base))

@@ -76,7 +76,7 @@ class Statements(Expressions):
                 result = apply(self.emitter, OPERATORS[type(operator)], self.name(name), self.value(source))
                 self.assign_to(target, result)
             case ast.AugAssign(ast.Subscript() as target, operator, source) if type(operator) in OPERATORS:
-                self.update(self.subscript(target), OPERATORS[type(operator)], source)
+                self.update(self.addressed(target), OPERATORS[type(operator)], source)
             case ast.If(test, then, otherwise):
                 self.scope.branch(
                     self.condition(test), self.changing(node), lambda: self.run(then), lambda: self.run(otherwise)
@@ -117,7 +117,7 @@ class Statements(Expressions):
             case ast.Name(name), Typed() as number:
                 self.assign(name, self.annotations[name](self.emitter, number) if name in self.annotations else number)
             case ast.Subscript() as subscript, Typed() as number:
-                self.store(self.subscript(subscript), number)
+                self.store(self.addressed(subscript), number)
             case ast.Tuple(targets), list(values) if len(targets) == len(values):
                 for one, item in zip(targets, values, strict=True):
                     self.assign_to(one, item)

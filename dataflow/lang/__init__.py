@@ -3,7 +3,7 @@
 from typing import Any
 
 from dataflow.errors import ArgumentError as KernelArgError
-from dataflow.lang import types
+from dataflow.lang import math, types
 from dataflow.lang.absent import ABSENT as _ABSENT
 from dataflow.lang.config import HOST as cpu
 from dataflow.lang.config import Arch as _Arch
@@ -115,6 +115,7 @@ x64, arm64, cuda, metal, opengl, vulkan, cc = _Arch
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64
 float32, float64 = f32, f64
 any_arr = ext_arr
+async_flush = sync
 block_dim = block_local = cache_read_only = vectorize = _hint
 
 __all__ = [
@@ -143,7 +144,7 @@ __all__ = [
     "archs_with",
     "arm64",
     "asin",
-    "atan2",
+    "async_flush", "atan2",
     "atomic_add",
     "atomic_and",
     "atomic_max",
@@ -214,7 +215,7 @@ __all__ = [
     "length",
     "log",
     "loop_config",
-    "max",
+    "math", "max",
     "metal",
     "min",
     "must_throw",

@@ -27,5 +27,5 @@ WINDOWS = Absent("the GUI", "Take a field's to_numpy(), and show or save that wi
 ABSENT = {
     **dict.fromkeys(("Tape", "ad", "clear_all_gradients", "complex_kernel", "complex_kernel_grad"), DIFFERENTIATION),
     **dict.fromkeys(("quant", "type_factory", "BitpackedFields"), QUANTISED),
-    **dict.fromkeys(("GUI", "ui", "imshow", "VideoManager"), WINDOWS),
+    **dict.fromkeys(("GUI", "ui", "imshow", "imwrite", "VideoManager"), WINDOWS),
 }

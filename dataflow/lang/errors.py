@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 from dataflow.frontend.source import PlacedError
 from dataflow.frontend.typed import CodeError
@@ -36,7 +37,7 @@ def _also(kind: type[Exception]) -> type[Exception]:
 def for_user(error: CodeError) -> Exception:
     """What Python raised while compiling, such as a NameError, can still be caught as that."""
     cause = error.__cause__ if isinstance(error, PlacedError) else None
-    builtin = next(kind for kind in type(cause).__mro__ if kind.__module__ == "builtins")
+    builtin: Any = next(kind for kind in type(cause).__mro__ if kind.__module__ == "builtins")
     if not issubclass(builtin, Exception) or builtin in (Exception, SyntaxError) or issubclass(builtin, UnicodeError):
         return TaichiSyntaxError(str(error))
     return _also(builtin)(str(error))

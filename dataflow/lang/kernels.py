@@ -30,7 +30,7 @@ _BY_VALUE = frozenset((int, bool, str, bytes, type(None), range))
 
 def _parameters(function: FunctionType) -> dict[str, Any]:
     """The annotation of each."""
-    annotations, found = annotations_of(function), {}
+    annotations, found = annotations_of(function), dict[str, Any]()
     place = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
     is_method = "." in function.__qualname__ and not function.__qualname__.rpartition(".")[0].endswith("<locals>")
     for name, parameter in inspect.signature(function).parameters.items():
@@ -48,7 +48,7 @@ def _parameters(function: FunctionType) -> dict[str, Any]:
 
 def _identity(value: Any) -> Hashable:
     """Equal for two template arguments that give the same kernel."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _BY_VALUE:
         return kind, value
     if isinstance(value, float | np.generic):
@@ -65,7 +65,7 @@ def _identity(value: Any) -> Hashable:
 class Kernel:
     """It is compiled when it is first called, and again for other templates, array types, or after `init`."""
 
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: Any) -> None:
         update_wrapper(self, function)
         self._func, self._parameters = Func(function), _parameters(function)
         self._signature = inspect.signature(function)
@@ -160,17 +160,17 @@ class _BoundKernel:
         return getattr(self.kernel, name)
 
 
-def kernel(function: FunctionType) -> Kernel:
+def kernel(function: Callable[..., Any]) -> Kernel:
     """Compile a function. Its outermost loops are parallel."""
     return Kernel(function)
 
 
-def func(function: FunctionType) -> Func:
+def func(function: Callable[..., Any]) -> Func:
     """A function for kernels to call."""
     return Func(function)
 
 
-def pyfunc(function: FunctionType) -> Func:
+def pyfunc(function: Callable[..., Any]) -> Func:
     """A function for both kernels and Python to call."""
     return Func(function, in_python_too=True)
 

@@ -16,7 +16,7 @@ from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.frontend.statements import Iteration
-from dataflow.frontend.typed import CodeError, Typed
+from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
 from dataflow.lang.dtypes import I32, holds
 from dataflow.lang.fields import MatrixField, ScalarField, SNode
@@ -52,11 +52,12 @@ class Loops(Values):
         """Symbols that are known to fit a type narrower than their 64 bits."""
 
     def is_static(self, node: ast.expr) -> bool:
-        is_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute)
-        name = node.func if isinstance(node, ast.Call) else None
+        if not isinstance(node, ast.Call):
+            return False
+        name = node.func
         while isinstance(name, ast.Attribute):
             name = name.value
-        return is_call and isinstance(name, ast.Name) and self.evaluate(node.func) is static  # type: ignore[attr-defined]
+        return isinstance(name, ast.Name) and self.evaluate(node.func) is static
 
     @contextmanager
     def block(self) -> Iterator[None]:
@@ -70,9 +71,10 @@ class Loops(Values):
             self.unroll(node, self.evaluate(node.iter), iteration)
             return
         in_order, self.in_order = self.in_order, False
-        is_range = isinstance(node.iter, ast.Call) and isinstance(node.iter.func, ast.Name) and self.is_range(node.iter)
-        over = [self.spread(node.iter.args)] if is_range else self.evaluate(node.iter)  # type: ignore[attr-defined]
-        if not is_range and isinstance(over, list | tuple | enumerate | zip | Matrix):
+        over: Any
+        if isinstance(call := node.iter, ast.Call) and isinstance(call.func, ast.Name) and self.is_range(call):
+            over = [self.spread(call.args)]
+        elif isinstance(over := self.evaluate(node.iter), list | tuple | enumerate | zip | Matrix):
             self.unroll(node, over, iteration)
             return
         together = isinstance(over, grouped)
@@ -144,7 +146,7 @@ class Loops(Values):
         return I32 if fits and all(dtype.kind == "f" or np.can_cast(dtype, I32) for dtype in types) else INT64
 
     def range_loop(self, axes: list[Any], wishes: list[str], dtype: DType, parallel: bool, visit: Visit) -> None:
-        bounds = [[self.emitter.index(Typed(converted(bound, dtype)), "a bound") for bound in axis] for axis in axes]
+        bounds = [[self.as_subscript(converted(bound, dtype)) for bound in axis] for axis in axes]
         # Loops side by side share their counters' names, so those of different types need different ones.
         with self.emitter.counters(wish + "_wide" * (dtype != I32) for wish in wishes) as counters:
             spans, index = zip(*map(self.range_of, bounds, counters), strict=True) if axes else ((), ())

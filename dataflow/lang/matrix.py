@@ -57,7 +57,9 @@ class Matrix(Operators):
     """`Matrix(rows)`, with `n` rows and `m` columns. A flat list gives a vector, which counts as one column."""
 
     __slots__ = ("entries", "m", "n", "ndim")
-    __hash__ = None  # type: ignore[assignment]
+    n: int
+    m: int
+    ndim: int
 
     def __init__(self, rows: Any, dt: Any = None) -> None:
         if not _is_sequence(rows) or not len(rows):

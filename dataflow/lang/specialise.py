@@ -69,7 +69,7 @@ class _Builder:
             trace.call_func(func, [value for value, _ in made], {})
         trace.accesses.collect()
         opening = trace.streams.opening()
-        body = with_symbols((*opening, *self.emitter.block), trace.narrow, self.emitter.fresh)
+        body = with_symbols((*opening, *self.emitter.block), trace.narrow, trace.subscripts, self.emitter.fresh)
         body = pruned(trace.accesses.tidied(pruned(body)))
         containers = (*trace.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
         program = ir.Program(self.name, containers, tuple(self.symbols), body)

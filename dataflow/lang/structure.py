@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from dataflow.frontend.typed import Typed
 from dataflow.lang import tracing
+from dataflow.lang.matrix import Matrix, as_matrix
 from dataflow.lang.scalars import Value, expression
 
 
@@ -28,9 +30,29 @@ def is_active(node: Any, index: Any) -> Value:
 def append(node: Any, index: Any, value: Any) -> Value:
     """Add a value to the list under a dynamic node, and return its position."""
     trace = tracing.required("ti.append")
-    return Value(trace.accesses.append(node, trace.indices(index), Typed(expression(value))).expr)
+    given = as_matrix(value)
+    typed = [Typed(expression(entry)) for entry in (given.entries if isinstance(given, Matrix) else [given])]
+    return Value(trace.accesses.append(node, trace.indices(index), typed).expr)
 
 
 def length(node: Any, index: Any) -> Value:
     trace = tracing.required("ti.length")
     return Value(trace.accesses.length(node, trace.indices(index)).expr)
+
+
+@dataclass(frozen=True)
+class Row:
+    """`x[i]` of a field whose last axis is dynamic: Taichi 1.x's spelling of the functions above."""
+
+    node: Any
+    index: Any
+    description = "a list under a dynamic node. Give one more index"
+
+    def append(self, value: Any) -> Value:
+        return append(self.node, self.index, value)
+
+    def length(self) -> Value:
+        return length(self.node, self.index)
+
+    def deactivate(self) -> None:
+        deactivate(self.node, self.index)

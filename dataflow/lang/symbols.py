@@ -6,7 +6,7 @@ Only an index, a bound or a condition is rewritten, and a division or a comparis
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 
 import numpy as np
@@ -26,8 +26,14 @@ _WRAP_ALIKE = ("add", "subtract", "multiply", "negative", "positive")
 _NEED_EXACT = ("floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
-def with_symbols(block: ir.Block, narrow: Mapping[str, DType], fresh: Callable[[str], str]) -> ir.Block:
-    return _Rewriter(block, narrow, fresh).block(block)
+def with_symbols(
+    block: ir.Block, narrow: Mapping[str, DType], subscripts: Set[str], fresh: Callable[[str], str]
+) -> ir.Block:
+    """`narrow` has the symbols that fit fewer than 64 bits, and `subscripts` those that only name an index or a bound.
+
+    One of those that overflows is not wrapped, so it raises an IndexError and does not reach some other element.
+    """
+    return _Rewriter(block, narrow, subscripts, fresh).block(block)
 
 
 def _written(block: ir.Block) -> set[str]:
@@ -47,7 +53,10 @@ def _shared_cells(block: ir.Block) -> set[str]:
 
 
 class _Rewriter:
-    def __init__(self, block: ir.Block, narrow: Mapping[str, DType], fresh: Callable[[str], str]) -> None:
+    def __init__(
+        self, block: ir.Block, narrow: Mapping[str, DType], subscripts: Set[str], fresh: Callable[[str], str]
+    ) -> None:
+        self.subscripts = subscripts
         self.narrow, self.fresh, self.shared = dict(narrow), fresh, _shared_cells(block)
         self.cells: dict[str, DType] = {}
         self.known: dict[str, Expr] = {}
@@ -90,8 +99,10 @@ class _Rewriter:
                 self.out.append(statement)
             case ir.Store(ir.Element(cell), value, reduction) if cell in self.cells:
                 self.store(cell, to_type(Typed(value), self.cells[cell]).expr, reduction)
-            case ir.Let(name, Op("cast", (value,))) if ir.user_name(name) == "index" and value.dtype == I32:
+            case ir.Let(name, Op("cast", (value,))) if name in self.subscripts and value.dtype == I32:
                 self.indices[name] = self.symbolic(value, True) or as_poly(0)
+            case ir.Let(name, value) if name in self.subscripts and (index := self.wide(value)) is not None:
+                self.indices[name] = index
             case ir.Let(name, value):
                 self.define(name, value)
             case ir.Check(condition, fault):
@@ -139,12 +150,8 @@ class _Rewriter:
 
     def exact(self, value: Expr, may_name: bool) -> Poly | None:
         """The value itself, and not only one that wraps to it."""
-        found, ends = self.symbolic(value, may_name), np.iinfo(I32)
-        if found is not None and self.narrow.get(found.single_factor or "") != I32:
-            facts = self.facts.given(*self.limits(found))
-            if not (facts.implies(found - int(ends.min)) and facts.implies(int(ends.max) - found)):
-                return self.named(value, may_name)
-        return found
+        found = self.symbolic(value, may_name)
+        return found if found is None or self.fits(found) else self.named(value, may_name)
 
     def symbolic(self, value: Expr, may_name: bool) -> Poly | None:
         """An integer that wraps to this 32-bit value. With `may_name` there always is one."""
@@ -154,19 +161,32 @@ class _Rewriter:
                 return as_poly(int(number))
             case _ if value in self.widened:
                 return self.widened[value]
-            case Op("cast", (ir.Index(index),)) if index.symbols <= self.narrow.keys() or self.is_bounded(index):
+            case Op("cast", (ir.Index(index),)) if self.fits(index):
                 return index
-            case Var(name) if _is_arithmetic(definition := self.definitions.get(name)):
-                found = self.symbolic(definition, may_name)  # type: ignore[arg-type]
+            case Var(name) if isinstance(definition := self.definitions.get(name), Op):
+                if definition.name in (*_WRAP_ALIKE, *_NEED_EXACT) or isinstance(definition.args[0], ir.Index):
+                    found = self.symbolic(definition, may_name)
             case Op(name, args) if name in _WRAP_ALIKE or name in _NEED_EXACT:
-                parts = [(self.symbolic if name in _WRAP_ALIKE else self.exact)(arg, may_name) for arg in args]
-                if all(part is not None for part in parts):
-                    found = as_index(Op(name, tuple(map(ir.Index, parts)), INT64))  # type: ignore[arg-type]
+                operand = self.symbolic if name in _WRAP_ALIKE else self.exact
+                found = _combined(name, [operand(arg, may_name) for arg in args])
         return self.named(value, may_name) if found is None else found
 
-    def is_bounded(self, index: Poly) -> bool:
-        ends = np.iinfo(I32)
-        return self.facts.implies(index - int(ends.min)) and self.facts.implies(int(ends.max) - index)
+    def wide(self, value: Expr) -> Poly | None:
+        """A 64-bit index, if it is only sums and products."""
+        match value:
+            case ir.Index(index) if (name := index.single_factor) in self.definitions:
+                return self.wide(self.definitions[name]) or index
+            case Op("cast", (inner,), dtype) if dtype == INT64 and inner.dtype in (I32, INT64):
+                return self.exact(inner, True) if inner.dtype == I32 else self.wide(inner)
+            case Op(name, args, dtype) if name in _WRAP_ALIKE and dtype == INT64:
+                return _combined(name, [self.wide(arg) for arg in args])
+        return None if isinstance(value, Op) else as_index(value)
+
+    def fits(self, index: Poly) -> bool:
+        if self.narrow.get(index.single_factor or "", INT64) == I32:
+            return True
+        facts, ends = self.facts.given(*self.limits(index)), np.iinfo(I32)
+        return facts.implies(index - int(ends.min)) and facts.implies(int(ends.max) - index)
 
     def named(self, value: Expr, may_name: bool) -> Poly | None:
         if value not in self.widened and may_name:
@@ -198,7 +218,6 @@ class _Rewriter:
         return value.args[0] if is_cast and isinstance(value, Op) else None
 
 
-def _is_arithmetic(value: Expr | None) -> bool:
-    if not isinstance(value, Op):
-        return False
-    return value.name in _WRAP_ALIKE or value.name in _NEED_EXACT or isinstance(value.args[0], ir.Index)
+def _combined(name: str, parts: list[Poly | None]) -> Poly | None:
+    known = tuple(ir.Index(part) for part in parts if part is not None)
+    return as_index(Op(name, known, INT64)) if len(known) == len(parts) else None

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, update_wrapper
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 from codegen.expr import Const
@@ -31,7 +31,7 @@ _CHANGE_A_LIST = ("append", "extend", "insert", "pop", "remove", "clear", "rever
 class Func:
     """A function for kernels to call. It is inlined, and takes its arguments by value unless they are templates."""
 
-    def __init__(self, function: FunctionType, in_python_too: bool = False) -> None:
+    def __init__(self, function: Any, in_python_too: bool = False) -> None:
         update_wrapper(self, function)
         self.function, self.source, self.in_python_too = function, source_of(function), in_python_too
 
@@ -140,7 +140,7 @@ class Translator(Loops):
         if isinstance(function, Closure):
             return self.inlined(function, args, kwargs)
         if isinstance(function, typeclass):
-            return functions.cast(*args, function)
+            return functions.cast(args[0] if len(args) == 1 else args, function)
         if isinstance(owner, str) and name == "format" and self.holds_dynamic((args, kwargs)):
             return printing.formatted(owner, args, kwargs)
         if isinstance(owner, list) and name in _CHANGE_A_LIST:

@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, Expr
-from dataflow.algebra.poly import Poly, as_poly
+from dataflow.algebra.poly import Poly, as_poly, var
 from dataflow.frontend.emitter import Emitter, Scope
 from dataflow.frontend.evaluation import OPERATIONS, PYTHON_OPERATORS
 from dataflow.frontend.objects import Objects
 from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir.affine import non_negative
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index, non_negative
 from dataflow.lang import functions, printing
 from dataflow.lang.fields import MatrixField, ScalarField
 from dataflow.lang.fields.access import Accesses
 from dataflow.lang.matrix import Matrix, as_matrix, common_shape, each
 from dataflow.lang.places import Array, Chosen, FieldElement, Place, variable
 from dataflow.lang.scalars import Scalar, Value, as_truth, converted, described, expression, is_number, loaded, result
+from dataflow.lang.structure import Row
 
 INDEXED = (ScalarField, MatrixField, Array)
 _REDUCING = ("add", "subtract", "bitwise_and", "bitwise_or", "bitwise_xor")
@@ -49,6 +51,8 @@ class Values(Objects):
         self.depth = 0
         """How many loops and branches of the running kernel stand around this point."""
         self.result_is_used = True
+        self.subscripts: set[str] = set()
+        """The symbols that name an index or a loop's bound."""
 
     @contextmanager
     def deeper(self) -> Iterator[None]:
@@ -143,7 +147,7 @@ class Values(Objects):
     def items(self, value: Any) -> list[Any]:
         if isinstance(value, Matrix) and value.m == 1:
             return list(value.entries) if value.is_in_kernel else value.values()
-        if isinstance(value, Scalar | Matrix) or isinstance(value, INDEXED):
+        if isinstance(value, (Scalar, Matrix, *INDEXED)):
             raise TypeError(f"{described(value)} cannot be unpacked, or looped over when compiling")
         return super().items(value)
 
@@ -161,12 +165,21 @@ class Values(Objects):
             return [as_poly(int(key))]
         if (value := expression(key)).dtype.kind == "f":
             raise TypeError(f"an index must be an integer, not {value.dtype}. Use // or int().")
-        return [self.emitter.index(Typed(value), "an index")]
+        return [self.as_subscript(value)]
+
+    def as_subscript(self, value: Expr) -> Poly:
+        if (known := as_index(wide := converted(value, INT64))) is not None:
+            return known
+        self.subscripts.add(name := self.emitter.fresh("index"))
+        self.emitter.emit(ir.Let(name, wide))
+        return var(name)
 
     def subscript(self, owner: Any, key: Any, spelling: str = "a field") -> Any:
         index = self.indices(key)
         if isinstance(owner, Array):
             return owner.at(index, spelling)
+        if len(index) == len(owner.shape) - 1 and owner.parent().kind == "dynamic":
+            return Row(owner, key)
         if len(index) != len(owner.shape):
             raise IndexError(f"{spelling} has {len(index)} indices, but the field has {len(owner.shape)} dimensions")
         if isinstance(owner, ScalarField):
