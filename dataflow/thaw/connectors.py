@@ -38,7 +38,9 @@ def connectors_of(code: ir.Block, containers: Mapping[str, ir.Container]) -> dic
     """By the `id` of each statement that accesses one of the containers. Statements may share a connector."""
     own = {name for s in walk(code) for name in (bound_by(s), *(axis for axis, _ in axes_of(s)))}
     by_container: dict[str, list[_Access]] = {}
-    accesses = [one for one in _accesses(code, False, False, False) if element_of(one.statement).container in containers]
+    accesses = [
+        one for one in _accesses(code, False, False, False) if element_of(one.statement).container in containers
+    ]
     for access in accesses:
         by_container.setdefault(element_of(access.statement).container, []).append(access)
     ordered = {id(one.statement) for alike in by_container.values() for one in _order_matters(alike)}

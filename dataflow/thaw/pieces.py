@@ -16,8 +16,8 @@ from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import Poly, maximum, symbols_among, var
 from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts, assuming, facts_after, inside, is_proved
-from dataflow.ir.renaming import container_of, containers_in
+from dataflow.ir.affine import argument_facts, assuming, facts_after, inside, is_proved, non_negative
+from dataflow.ir.renaming import container_of, containers_in, relocated
 from dataflow.ir.traversal import Exits, blocks_of, bound_by, containers_of, map_blocks, symbols_used, walk
 from dataflow.passes.flatten import Flattener
 from dataflow.passes.prune import pruned
@@ -27,9 +27,53 @@ _LONGEST_TASKLET = 500
 
 
 def in_pieces(program: ir.Program) -> ir.Program:
-    body = pruned(_Flattener(program).block(program.body))
-    body = _Preparation().block(body, argument_facts(program))
-    return replace(program, body=_Cutter(containers_of(replace(program, body=body))).block(body, _Later(), False))
+    program = replace(program, body=pruned(_Flattener(program).block(program.body)))
+    program = _with_results_as_arguments(_with_assumptions_checked(program))
+    program = replace(program, body=_Preparation().block(program.body, argument_facts(program)))
+    return replace(program, body=_Cutter(containers_of(program)).block(program.body, _Later(), False))
+
+
+def _with_assumptions_checked(program: ir.Program) -> ir.Program:
+    """A graph is called without the front end that saw to them."""
+    checks = []
+    for value in dict.fromkeys(program.assumed):
+        message = (
+            f"the graph of {program.name} was made for calls with {ir.in_user_names(value)} >= 0, but it is ",
+            value,
+        )
+        checks.append(ir.Check(non_negative(value), ir.Fault(ValueError, message)))
+    return replace(program, body=(*checks, *program.body), assumed=())
+
+
+def _with_results_as_arguments(program: ir.Program) -> ir.Program:
+    """Of the results that the body allocates, those whose sizes a call knows in advance."""
+    sites: dict[str, list[ir.Container]] = {}
+    for container in containers_of(program).values():
+        if container.role == "result":
+            sites.setdefault(ir.user_name(container.name), []).append(container)
+    for name, found in sites.items():
+        is_known = symbols_among(*found[0].shape) <= dict(program.symbols).keys()
+        if any((one.dtype, one.shape) != (found[0].dtype, found[0].shape) for one in found[1:] if is_known) or (
+            found[1:] and not is_known
+        ):
+            raise NotImplementedError(
+                f"{program.name} returns arrays of different shapes or types in different places, but a graph has one "
+                "of each for a result. Return them from one place."
+            )
+        if is_known:
+            program = _with_argument(program, replace(found[0], name=name, role=""), {one.name for one in found})
+    return program
+
+
+def _with_argument(program: ir.Program, result: ir.Container, sites: set[str]) -> ir.Program:
+    def without_sites(block: ir.Block) -> ir.Block:
+        kept = (s for s in block if not (isinstance(s, ir.Allocate) and s.container.name in sites))
+        return tuple(map_blocks(statement, without_sites) for statement in kept)
+
+    body = without_sites(program.body)
+    for site in sorted(sites):
+        body = relocated(body, site, result.name, lambda index: index)
+    return replace(program, arguments=(*program.arguments, result), body=body)
 
 
 class _Flattener(Flattener):
