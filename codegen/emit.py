@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from codegen import loops, pools
+from codegen import loops, multiply_add, pools
 from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
@@ -13,7 +13,7 @@ from codegen.lifetimes import with_short_lives
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.threads import outlined
-from codegen.vector_math import headers_for
+from codegen.vector_math import headers_for, vector_helper
 
 _STACK_BYTES = 16 << 10
 """The largest buffer that goes on the stack."""
@@ -39,9 +39,13 @@ static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *lay
 }}"""
 
 
-def emit_c(main: Function) -> str:
-    """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`."""
-    printer = Printer()
+def emit_c(main: Function, contract: bool = True) -> str:
+    """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`.
+
+    Where the C compiler may not `contract`, the multiply-adds that stand within one expression are fused here.
+    """
+    printer = _VectorPrinter()
+    printer.fuses = not contract
     body = with_accumulators(with_plain_interiors(with_short_lives(main.body)))
     for function in outlined(Function(main.name, main.parameters, body, main.label)):
         printer.function(function)
@@ -66,7 +70,7 @@ class Printer:
         self.stems: dict[str, int] = {}
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
-        self.in_threads = False
+        self.in_threads = self.fuses = False
 
     def name(self, given: str) -> str:
         """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
@@ -142,7 +146,7 @@ class Printer:
                 self.line("if (context->failed) return;")
             case loops.Call(function, args):
                 self.helpers |= pools.helpers_for(function)
-                texts = ["&" * isinstance(arg, Load) + self.text(arg) for arg in args]
+                texts = [f"&{self.element(arg)}" if isinstance(arg, Load) else self.text(arg) for arg in args]
                 self.line(f"df_{function}({', '.join(['context', *texts])});")
                 self.line(f"if (context->failed) {'break' if self.in_threads else 'return'};")
             case loops.Offer():
@@ -187,7 +191,7 @@ class Printer:
         self.helpers[offer.routine] = _OFFER.format(offer.routine)
         layout = ", ".join(map(self.text, offer.layout))
         operands = ", ".join(
-            f"&{self.text(one)}" if isinstance(one, Load) else f"&({c_type(one.dtype)}){{{self.text(one)}}}"
+            f"&{self.element(one)}" if isinstance(one, Load) else f"&({c_type(one.dtype)}){{{self.text(one)}}}"
             for one in offer.operands
         )
         arguments = f"context, {self.text(offer.threads)}, (const int64_t[]){{{layout}}}, (void *[]){{{operands}}}"
@@ -257,6 +261,10 @@ class Printer:
         raise TypeError(f"cannot print {value!r}")
 
     def operation(self, value: Op) -> tuple[str, int]:
+        if self.fuses and (terms := multiply_add.terms_of(value)):
+            helper = f"df_fma_{value.dtype.name}"
+            self.helpers[helper] = multiply_add.helper(helper, value.dtype)
+            return f"{helper}({', '.join(map(self.text, terms))})", _ATOMIC
         name, args, dtype = value.name, value.args, value.dtype
         operand = args[-1].dtype
         if (body := function_body(name, operand, dtype, len(args))) is not None:
@@ -285,3 +293,35 @@ class Printer:
         """A literal alone would be a 32-bit `int`."""
         wide = isinstance(value, Const) and value.dtype.name == "int64"
         return "(int64_t)" * wide + self.text(value, binding)
+
+
+class _VectorPrinter(Printer):
+    """C compilers give up on vectorising a loop that moves a whole `_Bool` or `_Complex`, so those go by their parts."""
+
+    def byte(self, load: Load) -> str:
+        return f"((uint8_t *){self.name(load.buffer.name)})[{self.text(load.offset)}]"
+
+    def statement(self, statement: Statement) -> None:
+        match statement:
+            case loops.Assign(Load() as target, value, reduction) if target.dtype.kind in "bc":
+                value = cast(value, target.dtype)
+                new = self.text(op(reduction, target, value) if reduction else value, _ATOMIC)
+                if target.dtype == BOOL:
+                    self.line(f"{self.byte(target)} = (_Bool){new};")
+                else:
+                    parts = (f"__{part}__ {self.element(target)} = __{part}__ z;" for part in ("real", "imag"))
+                    self.line(f"{{ const {c_type(target.dtype)} z = {new}; {' '.join(parts)} }}")
+            case _:
+                super().statement(statement)
+
+    def text(self, value: Expr, binding: int = 0) -> str:
+        if isinstance(value, Load) and value.dtype == BOOL:
+            return f"({self.byte(value)} != 0)"
+        return super().text(value, binding)
+
+    def operation(self, value: Op) -> tuple[str, int]:
+        if (helper := vector_helper(value)) is None:
+            return super().operation(value)
+        name, definition = helper
+        self.helpers[name] = definition
+        return f"{name}({', '.join(map(self.text, value.args))})", _ATOMIC
