@@ -13,8 +13,9 @@ from dataflow.algebra.span import Span
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import Place, caller
 from dataflow.symbolic import Symbolic, issymbolic, readable, symbol_types, to_index, to_sympy
+from dataflow.tensors.formats import Levels, format_of, index_type
 
-__all__ = ["Array", "Data", "Scalar", "Stream", "View"]
+__all__ = ["Array", "Data", "Scalar", "SparseArray", "Stream", "View"]
 
 
 def _expressions(values: Sequence[Symbolic], what: str) -> tuple[Any, ...]:
@@ -124,6 +125,31 @@ class Scalar(Data):
         debuginfo: Place | None = None,
     ) -> None:
         super().__init__(dtype, [1], transient, storage, lifetime=lifetime, debuginfo=debuginfo)
+
+
+class SparseArray(Data):
+    """A sparse tensor with `nnz` stored values, which only a `SparseOperation` can read or make.
+
+    Memlets name its logical coordinates. `levels`, `axes` and `index_dtype` are as in `sparse.from_dense`.
+    """
+
+    def __init__(
+        self,
+        dtype: Any,
+        shape: Sequence[Symbolic],
+        levels: Levels = None,
+        axes: Sequence[int] | None = None,
+        index_dtype: Any = dtypes.int32,
+        nnz: Symbolic = None,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(dtype, shape, debuginfo=debuginfo)
+        self.format = format_of(len(self.shape), levels, axes, index_type(0, index_dtype))
+        self.nnz = None if nnz is None else _expressions([nnz], "nnz")[0]
+
+    @property
+    def symbol_types(self) -> dict[str, dtypes.typeclass]:
+        return super().symbol_types | ({} if self.nnz is None else symbol_types(self.nnz))
 
 
 class Stream(Data):

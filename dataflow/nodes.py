@@ -12,6 +12,7 @@ from dataflow.data import Data
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.memlet import reduction_text
+from dataflow.notation.syntax import parse
 from dataflow.properties import CodeBlock
 from dataflow.subsets import Range
 from dataflow.symbolic import pystr_to_symbolic
@@ -31,6 +32,7 @@ __all__ = [
     "NestedSDFG",
     "Node",
     "Reduce",
+    "SparseOperation",
     "Tasklet",
 ]
 
@@ -234,6 +236,31 @@ class Reduce(CodeNode):
 
     def describe(self) -> str:
         return f"reduction {self.label!r}"
+
+
+class SparseOperation(CodeNode):
+    """A statement in the notation of `sparse.generic`, with a connector for each operand.
+
+    With `workspace`, the rows of a sparse result are gathered in dense arrays as long as a row, instead of by sorting.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        notation: str,
+        order: Iterable[str] | None = None,
+        ranges: Mapping[str, int] | None = None,
+        workspace: bool = False,
+        debuginfo: Place | None = None,
+    ) -> None:
+        parsed = parse(notation)
+        super().__init__(parsed.inputs, [parsed.target.operand], debuginfo)
+        self.label, self.notation, self.workspace = label, parsed.text, bool(workspace)
+        self.order = None if order is None else parsed.checked_order(order)
+        self.ranges = parsed.checked_ranges(ranges)
+
+    def describe(self) -> str:
+        return f"sparse operation {self.label!r}"
 
 
 class Map:

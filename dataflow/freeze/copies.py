@@ -80,7 +80,7 @@ def spare_like(emitter: Emitter, port: Port) -> Port:
     return replace(port, container=container, box=tuple(map(Span.of_size, port.sizes)), wcr=None)
 
 
-def _detached(emitter: Emitter, source: Port, target: Port) -> Port:
+def detached(emitter: Emitter, source: Port, target: Port) -> Port:
     """The source, or a copy of it if writing the target could change it."""
     if _root(emitter, source) != _root(emitter, target):
         return source
@@ -98,7 +98,7 @@ def copy(emitter: Emitter, source: Port, target: Port) -> None:
     if source.container.kind == "stream":
         _drain(emitter, source, target)
         return
-    source = _detached(emitter, source, target) if source.wide_axes else source
+    source = detached(emitter, source, target) if source.wide_axes else source
 
     def move(place: Place) -> None:
         _each(emitter, _wide(source), lambda at: target.write(emitter, place(at), emitter.load("value", source.at(at))))
@@ -141,7 +141,7 @@ def reduce(
     if "stream" in (source.container.kind, target.container.kind):
         raise CodeError("a stream cannot be reduced. Drain it into an array first.")
     reduced = range(rank) if axes is None else [axis % rank for axis in axes]
-    source = _detached(emitter, source, target)
+    source = detached(emitter, source, target)
     kept = [at for at, axis in enumerate(source.wide_axes) if axis not in reduced]
     sizes, what = [_wide(source)[at] for at in kept], f"the reduction of {source.origin.spelling}"
     place = _pairing(emitter, sizes, what, target)

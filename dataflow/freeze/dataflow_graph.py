@@ -13,7 +13,7 @@ from dataflow.algebra.poly import ONE, ZERO, Poly, multiplied, var
 from dataflow.algebra.regions import Box
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
-from dataflow.freeze import copies
+from dataflow.freeze import copies, sparse
 from dataflow.freeze.conditions import expression
 from dataflow.freeze.free_symbols import range_inputs
 from dataflow.freeze.graph_scope import GraphScope, Names, blaming, error_for, origin_of
@@ -25,7 +25,7 @@ from dataflow.frontend.emitter import Scope
 from dataflow.frontend.typed import CodeError, Typed, converted
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import symbols_used
-from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, SparseOperation, Tasklet
 from dataflow.sdfg import paths
 from dataflow.sdfg.graph import MultiConnectorEdge as Edge
 from dataflow.sdfg.scopes import execution_order
@@ -80,6 +80,11 @@ class StateFreezer:
             case NestedSDFG():
                 self.nest(node, self, scope)
                 return "nested"
+            case SparseOperation():
+                ins, outs = self.data_edges(node)
+                inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
+                sparse.expand(node, self.graph, inputs, [self.port(edge, scope, writes=True) for edge in outs])
+                return "sparse"
         raise CodeError(f"a {type(node).__name__} cannot be compiled")
 
     # Memlets

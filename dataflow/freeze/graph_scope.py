@@ -26,6 +26,7 @@ from dataflow.frontend.expressions import Expressions, names_read
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
 from dataflow.nodes import CodeNode, Node
+from dataflow.notation.operands import Stored
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.symbolic import to_index
 
@@ -73,6 +74,8 @@ class Job:
     """Without it, memlets stand for the code that they belong to, and little can fail."""
     with_conditions: bool
     """Without them, every branch can go either way, and two opposite comparisons leave no third way for NaN."""
+    with_sparse_loops: bool = True
+    """Without them, a sparse operation is one loop that runs its body as often as it may: something to count."""
     emitter: Emitter = field(default_factory=Emitter)
 
 
@@ -88,6 +91,8 @@ class GraphScope:
     """The `wcr` that a container's writes inherit from outside, by its name in the IR."""
     tables: set[str] = field(default_factory=set)
     """The constant arrays, which tasklets may index without a connector."""
+    tensors: dict[str, Stored] = field(default_factory=dict)
+    """The arrays behind each sparse argument, by the IR's name for the container of its logical shape."""
 
     @property
     def emitter(self) -> Emitter:
@@ -149,6 +154,8 @@ class Names(Expressions):
 
     def element(self, name: str, index: list[Poly], spelling: str) -> ir.Element:
         container = self.graph.container(name)
+        if isinstance(self.graph.sdfg.arrays.get(name), data.SparseArray):
+            raise CodeError(f"{name!r} is sparse, so only a sparse operation can read it")
         if container.kind == "stream":
             raise CodeError(f"the stream {name!r} can only be read along an edge. Drain it into an array first.")
         if len(index) != len(container.shape):

@@ -14,6 +14,7 @@ from codegen.expr import INT64
 from dataflow import data
 from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, minimum
 from dataflow.algebra.span import Span
+from dataflow.freeze import sparse
 from dataflow.freeze.conditions import describe
 from dataflow.freeze.control_flow import ControlFreezer, as_symbol, evaluated
 from dataflow.freeze.dataflow_graph import StateFreezer
@@ -36,10 +37,12 @@ if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 
-def freeze(sdfg: SDFG, with_code: bool = True, with_conditions: bool = True) -> ir.Program:
+def freeze(
+    sdfg: SDFG, with_code: bool = True, with_conditions: bool = True, with_sparse_loops: bool = True
+) -> ir.Program:
     """The IR of a graph. See `Job` for the options, which analyses turn off."""
     with deep_recursion():
-        job = Job(Outlines(nan_exists=with_conditions), with_code, with_conditions)
+        job = Job(Outlines(nan_exists=with_conditions), with_code, with_conditions, with_sparse_loops)
         graph, scope = GraphScope(job, sdfg), Scope(job.emitter)
         symbols = _free_symbols(graph, scope)
         _constants(graph, scope)
@@ -49,10 +52,11 @@ def freeze(sdfg: SDFG, with_code: bool = True, with_conditions: bool = True) -> 
                 with blaming(origin_of(f"the array {name!r}", descriptor)):
                     arguments.append(graph.describe(name, descriptor, scope))
                 job.emitter.containers[arguments[-1].name], graph.containers[name] = arguments[-1], arguments[-1].name
+        levels, lengths = sparse.declare_levels(graph, scope)
         _load_fixed_scalars(graph, scope)
         ControlFreezer(graph, scope, _nested).freeze()
         body = tuple(job.emitter.block)
-        return ir.Program(sdfg.name, tuple(arguments), symbols, pruned(body) if with_code else body)
+        return ir.Program(sdfg.name, (*arguments, *levels), (*symbols, *lengths), pruned(body) if with_code else body)
 
 
 def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype], ...]:

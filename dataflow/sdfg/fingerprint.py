@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dataflow.data import Data
-from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, SparseOperation, Tasklet
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -51,6 +51,8 @@ def _content(node: Node) -> Any:
     if isinstance(node, Reduce):
         axes = None if node.axes is None else tuple(node.axes)
         return node.label, node.wcr, axes, _exact_value(node.identity), node.schedule
+    if isinstance(node, SparseOperation):
+        return node.label, node.notation, tuple(node.order or ()), dict(node.ranges), node.workspace
     return None
 
 

@@ -100,7 +100,7 @@ def _cell(value: Any) -> str:
 def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
     sdfg.validate()
     with deep_recursion():
-        program = freeze(sdfg, with_conditions=False)
+        program = freeze(sdfg, with_conditions=False, with_sparse_loops=False)
         known = sorted(
             {*sdfg.symbols, *(container.name for container in program.arguments if container.kind == "scalar")}
         )
@@ -115,7 +115,8 @@ def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
             if any((size.value or 0) < 0 for size in container.shape):
                 raise ValueError(f"these sizes would give {container.name!r} the negative shape {container.shape}")
         whole, *maps = map(figures.cost, tallies(program))
-        return Report(whole, maps, _hazards(sdfg, figures.fixed(freeze(sdfg))) + unordered_writes(program))
+        found = _hazards(sdfg, figures.fixed(freeze(sdfg, with_sparse_loops=False)))
+        return Report(whole, maps, found + unordered_writes(program))
 
 
 def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:

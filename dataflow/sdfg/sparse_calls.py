@@ -1,14 +1,96 @@
-"""Calls of graphs that have sparse containers."""
+"""Calls of graphs that have sparse containers: each is passed, or returned, as one tensor."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from codegen.expr import DType
+from dataflow.algebra.poly import Poly
+from dataflow.errors import ArgumentError, MissingArgumentError
+from dataflow.freeze.sparse import RETURNED, sparse_containers
 from dataflow.runtime.compiled import CompiledSDFG
+from dataflow.tensors.formats import Format, TensorError
+from dataflow.tensors.results import Layout, arrays_of, as_tensor, assembled
+from dataflow.tensors.tensor import Tensor, parts_of, reformatted
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 
+class _Declared(NamedTuple):
+    format: Format
+    dtype: DType
+    shape: tuple[Poly, ...]
+
+
 def with_sparse_arguments(function: CompiledSDFG, sdfg: SDFG) -> CompiledSDFG:
-    return function
+    declared = {name: _Declared(d.format, d.dtype.dtype, d.sizes) for name, d in sparse_containers(sdfg).items()}
+    if not declared:
+        return function
+    passed = sorted(name for name, one in sdfg.arrays.items() if one.is_argument and not name.startswith(RETURNED))
+    return cast(CompiledSDFG, SparseFunction(sdfg.name, function, declared, tuple(sdfg.arg_names or passed)))
+
+
+class SparseFunction:
+    """A compiled graph that takes tensors. One in another format than is declared is converted for the call."""
+
+    def __init__(
+        self, name: str, function: CompiledSDFG, declared: Mapping[str, _Declared], positional: tuple[str, ...]
+    ) -> None:
+        self._name, self._function, self._positional = name, function, positional
+        self._inputs = {name: one for name, one in declared.items() if name != RETURNED}
+        self._result = declared.get(RETURNED)
+
+    @property
+    def code(self) -> str:
+        return self._function.code
+
+    def __repr__(self) -> str:
+        return f"<compiled {self._name}({', '.join(self._positional)})>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(self._positional, args, strict=False))
+        if len(given) < len(args) or not given.keys().isdisjoint(kwargs):
+            raise ArgumentError(f"{self._name} takes each of {', '.join(self._positional)} once, by position or name")
+        given |= kwargs
+        for name, declared in self._inputs.items():
+            if name not in given:
+                raise MissingArgumentError(f"{self._name} is missing the argument {name!r}")
+            tensor = _fitted(name, given.pop(name), declared)
+            for size, actual in zip(declared.shape, tensor.shape, strict=True):
+                expected = given.setdefault(str(size), actual) if size.value is None else size.value
+                if expected != actual:
+                    raise ArgumentError(f"the argument {name!r} has the shape {tensor.shape}, but {size} is {expected}")
+            given.update(
+                zip((f"{name}.{part}" for part in declared.format.array_names), arrays_of(tensor), strict=True)
+            )
+        returned = self._function(**given)
+        return returned if self._result is None else _made(returned, self._result.format)
+
+
+def _fitted(name: str, value: Any, declared: _Declared) -> Tensor:
+    tensor = as_tensor(name, value)
+    if tensor is None or tensor.dtype != declared.dtype or tensor.ndim != len(declared.shape):
+        raise ArgumentError(
+            f"the argument {name!r} must be a sparse tensor of {declared.dtype} with {len(declared.shape)} axes, "
+            f"not {type(value).__name__ if tensor is None else tensor}"
+        )
+    try:
+        return tensor if parts_of(tensor)[0] == declared.format else reformatted(tensor, declared.format)
+    except TensorError as error:
+        raise ArgumentError(f"the argument {name!r} does not fit the format that is declared: {error}") from None
+
+
+def _made(returned: Any, format: Format) -> Tensor | None:
+    """None if the operation that makes it did not run."""
+    if returned is None or returned[-1] is None:
+        return None
+    rank, (*arrays, description) = len(format.levels), returned
+    layout, sizes = Layout.from_integers(description.tolist(), rank)
+    if max(sizes[:rank]) >= 2 ** (8 * format.index_dtype.itemsize - 1):
+        raise ArgumentError(
+            f"the result has the shape {tuple(sizes[:rank])}, so it must be declared with int64 indices"
+        )
+    return assembled(arrays, layout, tuple(sizes[:rank]), format, math.prod(sizes[rank:]))

@@ -16,6 +16,7 @@ from dataflow.errors import (
     InvalidSDFGNodeError,
     OutOfBoundsError,
 )
+from dataflow.freeze import sparse
 from dataflow.freeze.conditions import describe, parsed
 from dataflow.freeze.free_symbols import parsed_code, range_inputs
 from dataflow.freeze.graph_scope import error_for
@@ -29,6 +30,7 @@ from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, 
 from dataflow.runtime.pipeline import checked
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.scopes import enclosing_maps
+from dataflow.sdfg.sparse_rules import require_sound_sparse_use
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -56,7 +58,7 @@ validate = validate_sdfg
 
 def checked_program(sdfg: SDFG) -> Program:
     require_well_formed(sdfg)
-    return checked(freeze(sdfg))
+    return sparse.without_logical_arguments(checked(freeze(sdfg)), sdfg)
 
 
 def require_well_formed(sdfg: SDFG) -> None:
@@ -89,6 +91,7 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
         for node in state.nodes():
             if isinstance(node, NestedSDFG):
                 _graph(node.sdfg, (*outer, sdfg))
+    require_sound_sparse_use(sdfg, is_outermost=not outer)
 
 
 def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool) -> None:

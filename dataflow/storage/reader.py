@@ -11,6 +11,7 @@ from dataflow import data, dtypes, nodes
 from dataflow.algebra.poly import ONE
 from dataflow.dtypes import AllocationLifetime, Language, ScheduleType, StorageType
 from dataflow.memlet import Memlet
+from dataflow.notation.syntax import NotationError
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge, python_text
@@ -28,8 +29,14 @@ MAX_NODES = 5_000_000
 MAX_DIMENSIONS = 64
 
 _TYPES = {name: dtypes.typeclass(dtype) for name, dtype in ELEMENT_TYPES.items()}
-_CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
-_NODE_KINDS = {kind: kind for kind in ("access", "tasklet", "map_entry", "map_exit", "nested", "reduce")}
+_CONTAINER_KINDS = {
+    "array": data.Array,
+    "view": data.View,
+    "scalar": data.Scalar,
+    "stream": data.Stream,
+    "sparse": data.SparseArray,
+}
+_NODE_KINDS = {kind: kind for kind in ("access", "tasklet", "map_entry", "map_exit", "nested", "reduce", "sparse")}
 
 
 class Reader:
@@ -102,6 +109,8 @@ class Reader:
                 inner = fields.choice("graph", self.graphs, what="a graph of this file")
                 node = nodes.NestedSDFG(_name(fields, "label"), inner, None, None)
                 node.symbol_mapping = {n: _mapped(text) for n, text in _bindings(fields, "symbol_mapping").items()}
+            case "sparse":
+                node = _sparse_operation(fields)
             case _:
                 node = _reduce(fields)
         node.in_connectors, node.out_connectors = _connectors(fields, "inputs"), _connectors(fields, "outputs")
@@ -139,16 +148,20 @@ def _schedule(fields: Fields) -> ScheduleType:
 
 def _container(fields: Fields) -> data.Data:
     kind = fields.choice("kind", _CONTAINER_KINDS)
-    options: dict[str, Any] = {
-        "dtype": fields.choice("type", _TYPES),
-        "transient": fields.flag("transient"),
-        "storage": fields.choice("storage", StorageType.__members__, StorageType.Default),
-        "lifetime": fields.choice("lifetime", AllocationLifetime.__members__, AllocationLifetime.Scope),
-    }
+    options: dict[str, Any] = {"dtype": fields.choice("type", _TYPES)}
     if kind is not data.Scalar:
         if not 0 < len(fields.get("shape", list)) <= MAX_DIMENSIONS:
             raise fields.error(f'"shape" must have from 1 to {MAX_DIMENSIONS} sizes')
         options["shape"] = fields.parsed("shape", parse_indices, many=True)
+    if kind is data.SparseArray:
+        options["levels"], options["axes"] = fields.items("levels", str), fields.items("axes", int, None)
+        options["index_dtype"] = fields.choice("index_type", _TYPES, dtypes.int32)
+        options["nnz"] = fields.parsed("nnz", parse_expression, None)
+    else:
+        options["transient"] = fields.flag("transient")
+        options["storage"] = fields.choice("storage", StorageType.__members__, StorageType.Default)
+        options["lifetime"] = fields.choice("lifetime", AllocationLifetime.__members__, AllocationLifetime.Scope)
+    if kind not in (data.Scalar, data.SparseArray):
         options["offset"] = fields.parsed("offset", parse_indices, None, many=True)
         if kind is data.Stream:
             options["buffer_size"] = fields.parsed("buffer_size", parse_expression, ONE)
@@ -175,6 +188,15 @@ def _reduce(fields: Fields) -> nodes.Reduce:
             identity = read_number(number)
     wcr, axes = fields.get("wcr", str, None), fields.items("axes", int, None)
     return nodes.Reduce(_name(fields, "label"), wcr, axes, identity, _schedule(fields))
+
+
+def _sparse_operation(fields: Fields) -> nodes.SparseOperation:
+    ranges = {item.get("index", str): item.get("length", int) for item in fields.children("ranges", "index")}
+    notation, order, workspace = fields.get("notation", str), fields.items("order", str, None), fields.flag("workspace")
+    try:
+        return nodes.SparseOperation(_name(fields, "label"), notation, order, ranges, workspace)
+    except NotationError as error:
+        raise fields.error(str(error)) from None
 
 
 def _connectors(fields: Fields, key: str) -> dict[str, Any]:

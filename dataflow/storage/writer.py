@@ -26,7 +26,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Record = dict[str, Any]
 
-_CONTAINER_KINDS = ((data.View, "view"), (data.Array, "array"), (data.Scalar, "scalar"), (data.Stream, "stream"))
+_CONTAINER_KINDS = (
+    (data.View, "view"),
+    (data.Array, "array"),
+    (data.Scalar, "scalar"),
+    (data.Stream, "stream"),
+    (data.SparseArray, "sparse"),
+)
 
 
 def contents(root: SDFG) -> Record:
@@ -90,6 +96,8 @@ def _container(name: str, descriptor: data.Data) -> Record:
     kind = next((kind for cls, kind in _CONTAINER_KINDS if isinstance(descriptor, cls)), None)
     if kind is None:
         raise FileFormatError(f"{name!r} is a {type(descriptor).__name__}, which the format has no place for")
+    if isinstance(descriptor, data.SparseArray):
+        return _sparse_container(name, descriptor)
     sizes = descriptor.sizes
     strides, offset = ([to_index(value) for value in part] for part in (descriptor.strides, descriptor.offset))
     row_major = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
@@ -105,6 +113,19 @@ def _container(name: str, descriptor: data.Data) -> Record:
         transient=bool(descriptor.transient),
         storage=_option(descriptor.storage),
         lifetime=_option(descriptor.lifetime, "Scope"),
+    )
+
+
+def _sparse_container(name: str, descriptor: data.SparseArray) -> Record:
+    return _record(
+        name=name,
+        kind="sparse",
+        type=_type(descriptor.dtype),
+        shape=[index_text(size) for size in descriptor.sizes],
+        levels=list(descriptor.format.levels),
+        axes=list(descriptor.format.axes),
+        index_type=_type(descriptor.format.index_dtype),
+        nnz=None if descriptor.nnz is None else index_text(to_index(descriptor.nnz)),
     )
 
 
@@ -171,6 +192,10 @@ def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapp
         case nodes.NestedSDFG():
             own = _named(id, "label", node.label) | {"kind": "nested", "graph": graphs[node.sdfg]}
             own["symbol_mapping"] = _bindings(node.symbol_mapping)
+        case nodes.SparseOperation():
+            own = _named(id, "label", node.label) | {"kind": "sparse", "notation": node.notation}
+            ranges = [{"index": name, "length": int(length)} for name, length in node.ranges.items()]
+            own |= {"order": list(node.order or ()), "ranges": ranges, "workspace": bool(node.workspace)}
         case nodes.Reduce():
             own = _named(id, "label", node.label) | _reduce(node)
         case _:

@@ -1,0 +1,1 @@
+"""Index notation over dense and sparse tensors, turned into IR. Shared by `dataflow.sparse` and by graphs."""

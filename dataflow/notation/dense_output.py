@@ -1,0 +1,69 @@
+"""Writing the results of an operation into a dense array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import reduce
+
+from codegen.expr import FLOAT64, INT64, Const, Expr, cast, identity, op
+from dataflow.algebra.poly import Poly, var
+from dataflow.frontend.typed import Typed, converted
+from dataflow.notation.nest import Locate
+from dataflow.notation.operands import Dense
+from dataflow.notation.patterns import EVERYWHERE
+from dataflow.notation.problem import Problem
+from dataflow.notation.writer import Writer, expression
+
+
+def float_product(factors: list[Poly]) -> Expr:
+    """In floating point, where it cannot wrap round."""
+    terms = (cast(expression(factor), FLOAT64) for factor in factors)
+    return reduce(lambda left, right: op("multiply", left, right), terms, Const(1.0, FLOAT64))
+
+
+def skipped_any(problem: Problem, visits: Expr) -> Expr:
+    """Whether a reduction that visited so many points has passed over a zero."""
+    points = float_product([problem.extents[name] for name in problem.notation.reduced])
+    return op("less", cast(visits, FLOAT64), points)
+
+
+class DenseOutput:
+    takes_any_order = True
+
+    def __init__(self, writer: Writer, problem: Problem, array: Dense) -> None:
+        self.writer, self.problem, self.array, self.notation = writer, problem, array, problem.notation
+        self.dtype = array.container.dtype
+        self.kept = {name: problem.extents[name] for name in self.notation.kept}
+        self.visits = ""
+
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
+        """Sees to what the points that the loops pass over would have done."""
+        writer, problem, reduction = self.writer, self.problem, self.notation.reduction
+        if problem.starts_empty and reduction in ("maximum", "minimum"):
+            self.fill(identity(reduction, self.dtype))
+        elif reduction is None and problem.pattern != EVERYWHERE and not problem.starts_empty:
+            self.fill(Const(0, self.dtype))
+        if problem.counts_zeros:
+            self.visits = writer.array("visits", INT64, *self.kept.values())
+        yield
+        if problem.counts_zeros:
+            with writer.map(self.kept) as at, writer.when(skipped_any(problem, writer.read(self.visits, *at.values()))):
+                self.store(lambda index: index.subs(at), Const(0, self.dtype), reduction)
+
+    def fill(self, value: Expr) -> None:
+        with self.writer.map(self.kept) as at:
+            self.store(lambda index: index.subs(at), value, None)
+
+    def store(self, at: Locate, value: Expr, reduction: str | None) -> None:
+        index = self.array.at(tuple(map(at, self.notation.target.index)))
+        self.writer.store(self.array.container.name, index, value, reduction)
+
+    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def put(self, at: Locate, value: Callable[[], Typed]) -> None:
+        self.store(at, converted(value(), self.dtype), self.notation.reduction)
+        if self.visits:
+            self.writer.store(self.visits, [at(var(name)) for name in self.kept], 1, "add")

@@ -1,0 +1,191 @@
+"""Code that finds its way through the levels of one sparse access."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from codegen.expr import TRUE, Const, Expr, negated, op
+from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.notation.operands import Stored
+from dataflow.notation.patterns import conjunction
+from dataflow.notation.ranges import Range, Ranges, reach
+from dataflow.notation.writer import Writer, expression, less
+
+_MOST_DOUBLINGS = 64
+
+
+class Fibre(NamedTuple):
+    """The positions `begin:end` of a level, whose coordinates never fall."""
+
+    begin: Poly
+    end: Poly
+
+
+class Window(NamedTuple):
+    """Under each parent position that can still be reached, the entries whose coordinates are in `bounds`."""
+
+    bounds: Range
+    under: Callable[[Poly], Fibre]
+
+
+@dataclass(frozen=True)
+class Track:
+    """A fibre in the direction that a loop meets it. Backwards, steps and keys are positions and coordinates negated,
+    so that code which moves along a track only ever counts up."""
+
+    writer: Writer
+    coordinates: str
+    sign: int
+    fibre: Fibre
+
+    @property
+    def first(self) -> Poly:
+        return self.fibre.begin if self.sign > 0 else 1 - self.fibre.end
+
+    @property
+    def stop(self) -> Poly:
+        return self.fibre.end if self.sign > 0 else 1 - self.fibre.begin
+
+    def between(self, first: Poly, stop: Poly) -> Fibre:
+        return Fibre(first, stop) if self.sign > 0 else Fibre(1 - stop, 1 - first)
+
+    def key(self, step: Poly) -> Poly:
+        return self.writer.load(self.coordinates, step * self.sign) * self.sign
+
+    def key_or(self, step: Poly, beyond: Poly) -> Poly:
+        """For a step that may be at the end of the track."""
+        last = self.writer.emitter.containers[self.coordinates].shape[0] - 1
+        key = self.key(self.writer.pin("clamped", minimum(step, last if self.sign > 0 else 0)))
+        return self.writer.choose("key", less(step, self.stop), key, beyond)
+
+    def seek(self, start: Poly, key: Poly) -> Poly:
+        """The first step from `start` on whose key is at least this one, in time that is the distance's logarithm."""
+        writer = self.writer
+        cursor, stride = writer.cell("cursor", start), writer.cell("stride", 1)
+        with writer.repeat(_MOST_DOUBLINGS) as stop_if:
+            ahead = cursor.get() + (length := stride.get())
+            stop_if(less(self.stop, ahead))
+            stop_if(negated(less(self.key(ahead - 1), key)))
+            cursor.set(ahead)
+            stride.set(length * 2)
+        with writer.repeat(_MOST_DOUBLINGS) as stop_if:
+            stride.set(length := writer.pin("half", op("right_shift", expression(stride.get()), expression(1))))
+            stop_if(less(length, 1))
+            at = cursor.get()
+            cursor.set(writer.choose("cursor", less(self.key_or(at + length - 1, key), key), at + length, at))
+        return cursor.get()
+
+
+@dataclass(frozen=True)
+class Place:
+    """How far the loops so far have got into one access."""
+
+    writer: Writer
+    tensor: Stored
+    indices: tuple[Poly, ...]
+    """One for each level."""
+    level: int = 0
+    """The first level whose coordinate is still open."""
+    parent: Fibre = Fibre(ZERO, ONE)  # noqa: RUF009
+    """The position above that level; or the run of them, where a coordinate repeats."""
+    stored: Expr = TRUE
+    """False where it is known that nothing is stored. Positions then mean nothing, and fibres are empty."""
+    windows: Mapping[int, Window] = field(default_factory=dict)
+    is_cut: bool = False
+    """Whether `stored` already tells if the open level's window holds anything."""
+
+    def is_dense(self, level: int) -> bool:
+        return self.tensor.format.levels[level] == "dense"
+
+    def level_moved_by(self, name: str) -> int | None:
+        """The level whose entries a loop over this index walks along, if there is one."""
+        level = next((at for at in range(self.level, len(self.indices)) if name in self.indices[at].symbols), None)
+        return None if level is None or self.is_dense(level) else level
+
+    def bounds(self, level: int) -> Range:
+        return self.windows[level].bounds if level in self.windows else Range(ZERO, self.tensor.size(level) - 1)
+
+    def track(self, level: int, fibre: Fibre, sign: int = 1) -> Track:
+        return Track(self.writer, self.tensor.arrays[f"coordinates{level}"].name, sign, fibre)
+
+    def children(self, level: int, parent: Fibre) -> Fibre:
+        if level in self.windows:
+            return self.windows[level].under(parent.begin)
+        if self.tensor.format.levels[level] == "singleton":
+            return parent
+        positions = self.tensor.arrays[f"positions{level}"].name
+        return Fibre(self.writer.load(positions, parent.begin), self.writer.load(positions, parent.begin + 1))
+
+    def fibre(self) -> Fibre:
+        """Of the open level."""
+        parent = self.parent._replace(begin=self.writer.choose("parent", self.stored, self.parent.begin, 0))
+        ends = self.children(self.level, parent)
+        return Fibre(*(self.writer.choose("position", self.stored, end, 0) for end in ends))
+
+    def within(self, bounds: Range, fibre: Fibre) -> Place:
+        """With the open level cut down to a fibre, which holds just the entries in the bounds."""
+        stored = conjunction(self.stored, less(*fibre))
+        windows = {**self.windows, self.level: Window(bounds, lambda _: fibre)}
+        return replace(self, stored=stored, windows=windows, is_cut=True)
+
+    def narrowed(self, bounds: Range) -> Fibre:
+        """The open level's entries in the bounds. An end that is already there needs no search."""
+        known, (begin, end) = self.bounds(self.level), self.fibre()
+        track = self.track(self.level, Fibre(begin, end))
+        begin = begin if bounds.low == known.low else track.seek(begin, bounds.low)
+        return Fibre(begin, end if bounds.high == known.high else track.seek(begin, bounds.high + 1))
+
+    def below(self, coordinate: Poly) -> Place:
+        """One level down. Unless the open level is dense, it must have been cut down to this coordinate."""
+        if self.is_dense(self.level):
+            position = self.parent.begin * self.tensor.size(self.level) + coordinate
+            parent = Fibre(position, position + 1)
+        else:
+            parent = self.children(self.level, self.parent)
+        return replace(self, level=self.level + 1, parent=parent, is_cut=False)
+
+    def value(self) -> Expr:
+        values = self.tensor.arrays["values"]
+        if self.stored == TRUE:
+            return self.writer.read(values.name, self.parent.begin)
+        # Which operand of a union is stored cannot be predicted, and C compilers choose between floats by branching.
+        position = self.writer.pin("clamped", maximum(0, minimum(self.parent.begin, values.shape[0] - 1)))
+        choices = self.writer.array("choices", values.dtype, ONE + 1, zeroed=False)
+        self.writer.store(choices, [ZERO], Const(0, values.dtype))
+        self.writer.store(choices, [ONE], self.writer.read(values.name, position))
+        return self.writer.read(choices, self.writer.count(self.stored))
+
+    @contextmanager
+    def fibres(self, level: int, ranges: Ranges) -> Iterator[tuple[Poly, Fibre]]:
+        """Loops over the fibres of a deeper level that can still be reached, each with its parent's position."""
+        with self.writer.when(self.stored), self._parents(self.level, self.parent, level, ranges) as parent:
+            yield parent.begin, self.children(level, parent)
+
+    @contextmanager
+    def _parents(self, level: int, parent: Fibre, goal: int, ranges: Ranges) -> Iterator[Fibre]:
+        if level == goal:
+            yield parent
+            return
+        with self._each_child(level, parent, ranges) as child, self._parents(level + 1, child, goal, ranges) as found:
+            yield found
+
+    @contextmanager
+    def _each_child(self, level: int, parent: Fibre, ranges: Ranges) -> Iterator[Fibre]:
+        writer = self.writer
+        if self.is_dense(level):
+            start, (low, high) = parent.begin * self.tensor.size(level), reach(self.indices[level], ranges)
+            fibre = Fibre(start + maximum(low, 0), start + minimum(high + 1, self.tensor.size(level)))
+        else:
+            fibre = self.children(level, parent)
+        if self.tensor.format.is_unique(level):
+            with writer.loop("position", *fibre) as position:
+                yield Fibre(position, position + 1)
+            return
+        track, cursor = self.track(level, fibre), writer.cell("run", fibre.begin)
+        with writer.repeat(fibre.end - fibre.begin) as stop_if:
+            stop_if(negated(less(begin := cursor.get(), fibre.end)))
+            cursor.set(end := track.seek(begin + 1, track.key(begin) + 1))
+            yield Fibre(begin, end)

@@ -1,0 +1,170 @@
+"""Operations in index notation, compiled for the formats and types that they are called with."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from codegen.expr import INT64
+from dataflow.algebra.poly import symbols_among
+from dataflow.errors import MissingArgumentError
+from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.typed import CodeError
+from dataflow.ir import nodes as ir
+from dataflow.notation.operands import Dense, Result, Stored
+from dataflow.notation.problem import Problem
+from dataflow.notation.program import emit_operation
+from dataflow.notation.sparse_output import layout_of
+from dataflow.notation.syntax import Notation, parse
+from dataflow.runtime.build import compiled
+from dataflow.sparse.arguments import Kind, accepted
+from dataflow.sparse.planning import Options, Plan, planned
+from dataflow.tensors.formats import Levels, checked_shape, format_of
+from dataflow.tensors.making import from_dense
+from dataflow.tensors.results import arrays_of, assembled
+from dataflow.tensors.tensor import parts_of, reformatted
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
+_MOST_REMEMBERED = 256
+
+
+def generic(
+    notation: str,
+    order: Iterable[str] | None = None,
+    *,
+    ranges: Mapping[str, int] | None = None,
+    levels: Levels = None,
+    axes: Sequence[int] | None = None,
+    shape: int | Sequence[int] | None = None,
+    target: str = "cpu",
+) -> Operation:
+    """An operation such as `"out[p] += x[p + r] * f[r]"`, to be called with its operands by name.
+
+    `order` lists the indices, outermost loop first. `ranges` has the length of each index that no shape tells. If a
+    call leaves the output out, the result is returned; `levels`, `axes` and `shape` then describe it.
+    """
+    if not isinstance(notation, str):
+        raise TypeError(f"the notation must be text such as 'out[i] += a[i, j] * x[j]', not {type(notation).__name__}")
+    parsed = parse(notation)
+    format_of(len(parsed.target.index), levels, axes, INT64)
+    if target not in ("cpu", "cuda"):
+        raise ValueError(f"the target must be 'cpu' or 'cuda', not {target!r}")
+    options = Options(
+        None if order is None else parsed.checked_order(order), parsed.checked_ranges(ranges),
+        levels, axes, None if shape is None else checked_shape(shape), target,
+    )  # fmt: skip
+    return Operation(parsed, options)
+
+
+class Operation:
+    """What `generic` returns. It compiles once for each mix of formats and types, and may be called from any thread."""
+
+    def __init__(self, notation: Notation, options: Options) -> None:
+        self._notation, self._options = notation, options
+        self._names = tuple(dict.fromkeys((*notation.inputs, notation.target.operand)))
+        self._calls: dict[tuple[Kind, ...], _Call] = {}
+        self._functions: dict[ir.Program, Callable[..., Any]] = {}
+
+    def __call__(self, /, **operands: Any) -> Any:
+        """Updates the output if it is passed, and otherwise returns the result."""
+        values, kinds = self._accepted(operands)
+        if (call := self._calls.get(key := tuple(kinds.values()))) is None:
+            call = self._prepared(kinds)
+            self._calls = dict(list(self._calls.items())[-_MOST_REMEMBERED:]) | {key: call}
+        return call(values)
+
+    def to_sdfg(self, /, **operands: Any) -> SDFG:
+        """The graph for operands of these formats and types. It is called as the operation is."""
+        from dataflow.sparse.graph import graph_of  # graphs need sympy, which calls do without
+
+        plan = planned(self._notation, self._accepted(operands)[1], self._options, for_graph=True)
+        return graph_of(plan.problem, self._options.ranges)
+
+    def _accepted(self, operands: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Kind]]:
+        values, kinds, output = {}, {}, self._notation.target.operand
+        for name in self._names:
+            if (value := operands.get(name)) is not None:
+                values[name], kinds[name] = accepted(name, value, name == output)
+        if len(values) < len(operands) or len(values) < len(self._names):
+            takes = f"It takes: {', '.join(self._names)}."
+            if unknown := [name for name in operands if name not in self._names]:
+                raise MissingArgumentError(f"{self._notation.text!r} has no operand {unknown[0]!r}. {takes}")
+            if missing := [name for name in self._notation.inputs if name not in values]:
+                raise MissingArgumentError(f"{self._notation.text!r} is missing the operand {missing[0]!r}. {takes}")
+        return values, kinds
+
+    def _prepared(self, kinds: Mapping[str, Kind]) -> _Call:
+        plan = planned(self._notation, kinds, self._options)
+        program, positional = _program(plan)
+        if program not in self._functions:
+            self._functions[program] = compiled(program, positional, target=self._options.target)
+        return _Call(plan, self._functions[program], self._options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Operation, (self._notation, self._options)
+
+    def __repr__(self) -> str:
+        order = "" if self._options.order is None else f", order={self._options.order}"
+        return f"generic({self._notation.text!r}{order})"
+
+
+def _containers(problem: Problem) -> list[ir.Container]:
+    found: list[ir.Container] = []
+    for operand in (*problem.inputs.values(), problem.output):
+        if not isinstance(operand, Result):
+            found += [operand.container] if isinstance(operand, Dense) else operand.arrays.values()
+    return found
+
+
+def _program(plan: Plan) -> tuple[ir.Program, list[str]]:
+    """And the names of what a call passes, in order."""
+    problem, emitter, containers = plan.problem, Emitter(), _containers(plan.problem)
+    symbols = sorted(symbols_among(*(size for container in containers for size in container.shape)) | plan.sizes.keys())
+    for name in (*symbols, *(container.name for container in containers)):
+        emitter.fresh(name)
+    emitter.containers.update((container.name, container) for container in containers)
+    with emitter.nested(origin := ir.Origin(repr(problem.notation.text))) as block:
+        try:
+            emit_operation(emitter, problem)
+        except CodeError as error:
+            raise problem.notation.error(str(error)) from None
+    body = (ir.Region("sparse", tuple(block), origin),)
+    program = ir.Program("generic", tuple(containers), tuple((name, INT64) for name in symbols), body)
+    return program, [*plan.sizes, *(container.name for container in containers[: -1 if problem.starts_empty else None])]
+
+
+class _Call:
+    """All that is the same for calls with operands of the same kinds."""
+
+    def __init__(self, plan: Plan, function: Callable[..., Any], options: Options) -> None:
+        problem, self.function, self.options = plan.problem, function, options
+        self.sizes = list(plan.sizes.values())
+        self.inputs = [
+            (plan.sources[name], operand.format if isinstance(operand, Stored) else None)
+            for name, operand in problem.inputs.items()
+        ]
+        self.output, self.shape = problem.output, tuple(size.evaluate(plan.sizes) for size in problem.output.shape)
+        if isinstance(problem.output, Result):
+            self.layout = layout_of(problem, problem.output)
+            self.points = math.prod(problem.extents[name].evaluate(plan.sizes) for name in problem.notation.reduced)
+        elif not problem.starts_empty:
+            self.inputs.append((problem.notation.target.operand, None))
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        arguments = self.sizes.copy()
+        for name, format in self.inputs:
+            if format is None:
+                arguments.append(values[name])
+            else:
+                tensor = values[name]
+                arguments += arrays_of(tensor if parts_of(tensor)[0] == format else reformatted(tensor, format))
+        if (returned := self.function(*arguments)) is None:
+            return None
+        if isinstance(self.output, Result):
+            return assembled(returned, self.layout, self.shape, self.output.format, self.points)
+        if self.options.levels is not None:
+            return from_dense(returned.reshape(self.shape), self.options.levels, self.options.axes)
+        return returned if self.shape else returned[0]

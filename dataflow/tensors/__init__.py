@@ -1,0 +1,1 @@
+"""Sparse tensors in memory: their formats, and how they are built, checked and converted."""
