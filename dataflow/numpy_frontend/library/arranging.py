@@ -1,0 +1,267 @@
+"""New arrays that hold the elements of others: joined, repeated, rolled, padded or picked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import BOOL, INT64, DType
+from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
+from dataflow.algebra.span import Span
+from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.arrays import Array, View, computed, copied, empty, stored
+from dataflow.numpy_frontend.builder import Builder, Index
+from dataflow.numpy_frontend.elementwise import as_array, broadcast_to
+from dataflow.numpy_frontend.library.entries import (
+    Operand,
+    as_axes,
+    delivered,
+    entry,
+    inexact,
+    one_of,
+    replaced,
+    require_positive,
+    require_shape,
+)
+from dataflow.numpy_frontend.library.ranges import counting
+from dataflow.numpy_frontend.library.tracing import traced
+from dataflow.numpy_frontend.library.views import atleast_3d, part_of, reshape, with_new_axes, with_rank
+from dataflow.numpy_frontend.scalars import as_integer, is_number
+from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped, transposed
+
+
+def _write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
+    with b.each(target.shape, target.order) as index:
+        target.put(index, element(index))
+
+
+@entry(np.concatenate, np.concat)
+def concatenate(
+    b: Builder, arrays: list[Array], /, axis: int | None = 0, out: Any = None, *, dtype: DType | None = None
+) -> Any:
+    if not arrays:
+        raise ValueError("need at least one array to concatenate")
+    if axis is None:
+        arrays = [reshape(b, one, one.size) for one in arrays]
+    if not (first := arrays[0]).ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis, dtype = as_axis(b, axis or 0, first.ndim), dtype or np.result_type(*(one.dtype for one in arrays))
+    for number, one in enumerate(arrays):
+        length = one.shape[axis] if one.ndim == first.ndim else ZERO
+        require_shape(b, one, replaced(first.shape, axis, length), f"the array at index {number} of those to join")
+        if not np.can_cast(one.dtype, dtype, "same_kind"):
+            raise TypeError(f"Cannot cast array data from {one.dtype!r} to {dtype!r} according to the rule 'same_kind'")
+    alike = all(one.order == first.order and ONE not in one.shape for one in arrays)
+    shape = replaced(first.shape, axis, total(one.shape[axis] for one in arrays))
+    result, start = empty(b, dtype, shape, first.order if alike else None), ZERO
+    for one in arrays:
+        _write(b, part_of(result, axis, start, b.simplified(one.shape[axis])), one.at)
+        start += one.shape[axis]
+    return delivered(b, result, out, "concatenate")
+
+
+@entry(np.stack)
+def stack(b: Builder, arrays: list[Array], axis: int = 0, out: Any = None, *, dtype: DType | None = None) -> Any:
+    return concatenate(
+        b, [with_new_axes(one, [as_axis(b, axis, one.ndim + 1)]) for one in arrays], axis, out, dtype=dtype
+    )
+
+
+@entry(np.hstack)
+def hstack(b: Builder, tup: list[Array], *, dtype: DType | None = None) -> Any:
+    return concatenate(b, [with_rank(one, 1) for one in tup], int(bool(tup) and tup[0].ndim > 1), dtype=dtype)
+
+
+@entry(np.vstack)
+def vstack(b: Builder, tup: list[Array], *, dtype: DType | None = None) -> Any:
+    return concatenate(b, [with_rank(one, 2) for one in tup], dtype=dtype)
+
+
+@entry(np.dstack)
+def dstack(b: Builder, tup: list[Array]) -> Any:
+    return concatenate(b, [atleast_3d(b, one) for one in tup], 2)
+
+
+@entry(np.column_stack)
+def column_stack(b: Builder, tup: list[Array]) -> Any:
+    return concatenate(b, [one if one.ndim > 1 else transposed(with_rank(one, 2)) for one in tup], 1)
+
+
+@entry(np.append)
+def append(b: Builder, arr: Array, values: Array, axis: int | None = None) -> Any:
+    return concatenate(b, [arr, values], axis)
+
+
+def _packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
+    """Written with an axis for each repetition and then seen without, so that no index needs a division."""
+    return reshaped(b, copied(b, spread, tuple(range(spread.ndim))), shape)
+
+
+@entry(np.repeat, method="repeat")
+def repeat(b: Builder, a: Array, repeats: Any, axis: int | None = None) -> Array:
+    if not is_number(repeats):
+        flat = reshape(b, a, a.size) if axis is None else a
+        return _repeated_unevenly(b, flat, as_array(b, repeats), as_axis(b, axis or 0, flat.ndim))
+    (count,) = as_shape(b, repeats)
+    after = a.ndim if axis is None else as_axis(b, axis, a.ndim) + 1
+    spread = broadcast_to(b, with_new_axes(a, [after]), (*a.shape[:after], count, *a.shape[after:]))
+    return _packed(b, spread, [spread.size] if axis is None else replaced(a.shape, after - 1, a.shape[axis] * count))
+
+
+def _repeated_unevenly(b: Builder, a: Array, repeats: Array, axis: int) -> Array:
+    if not np.can_cast(repeats.dtype, INT64):
+        raise TypeError(f"repeats must be integers, not {repeats.dtype}")
+    counts = traced(b, broadcast_to(b, repeats, [a.shape[axis]])).to(INT64).kept()
+    b.require(np.all(counts >= 0).condition, ValueError, "repeats may not contain negative values.")
+    ends, length = np.cumsum(counts), as_integer(b, np.sum(counts).value)
+    b.assume(length)
+    sources = empty(b, INT64, (length,))
+    with b.loop(a.shape[axis]) as at:
+        end, count = (as_integer(b, one[at].value) for one in (ends, counts))
+        with b.loop(Span(end - count, end - 1)) as place:
+            sources.put((place,), traced(b, at).value)
+    return np.take(traced(b, a), sources, axis).array
+
+
+@entry(np.tile)
+def tile(b: Builder, A: Array, reps: Any) -> Array:
+    counts = as_shape(b, reps)
+    A = with_rank(A, len(counts))
+    pairs = list(zip((*[ONE] * (A.ndim - len(counts)), *counts), A.shape, strict=True))
+    spread = broadcast_to(b, with_new_axes(A, range(0, 2 * A.ndim, 2)), [size for pair in pairs for size in pair])
+    return _packed(b, spread, [count * size for count, size in pairs])
+
+
+@entry(np.kron)
+def kron(b: Builder, x: Array, y: Array, /) -> Array:
+    rank = max(x.ndim, y.ndim)
+    x, y = with_rank(x, rank), with_rank(y, rank)
+    blocks = traced(b, with_new_axes(x, range(1, 2 * rank, 2))) * with_new_axes(y, range(0, 2 * rank, 2))
+    return _packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
+
+
+@entry(np.roll)
+def roll(b: Builder, a: Array, shift: Any, axis: Any = None) -> Array:
+    if axis is None:
+        return reshaped(b, roll(b, reshape(b, a, a.size), shift, 0), a.shape)
+    shifts, axes = as_sizes(b, shift), as_sizes(b, axis)
+    count = max(len(shifts), len(axes))
+    for by, one in zip(*(items * count if len(items) == 1 else items for items in (shifts, axes)), strict=True):
+        a = _rolled(b, a, by, as_axis(b, one, a.ndim))
+    return computed(b, a.dtype, a.shape, a.at, a.order)
+
+
+def _rolled(b: Builder, a: Array, shift: Poly, axis: int) -> Array:
+    """A constant shift is an index that wraps, which fuses with what uses it. Any other is two copies."""
+    size = a.shape[axis]
+    period = size if b.holds(size - 1) else maximum(1, size)
+    if shift.is_constant:
+        return computed(b, a.dtype, a.shape, lambda at: a.at(replaced(at, axis, (at[axis] - shift) % period)), a.order)
+    result, moved = empty(b, a.dtype, a.shape, a.order), shift % period
+    _write(b, part_of(result, axis, moved, size - moved), a.at)
+    _write(b, part_of(result, axis, ZERO, moved), part_of(a, axis, size - moved, moved).at)
+    return result
+
+
+def _folded(position: Poly, period: Poly, turn: Poly) -> Poly:
+    return minimum(position % period, turn - position % period)
+
+
+_PAD_SOURCES: dict[str, Callable[[Poly, Poly], Poly]] = {
+    "edge": lambda at, size: maximum(0, minimum(at, size - 1)),
+    "wrap": lambda at, size: at % size,
+    "reflect": lambda at, size: _folded(at, maximum(1, 2 * size - 2), 2 * size - 2),
+    "symmetric": lambda at, size: _folded(at, 2 * size, 2 * size - 1),
+}
+"""For a position outside an axis of some size, the one inside whose value it gets."""
+
+
+def _for_each_side(b: Builder, given: Any, rank: int) -> list[list[Any]]:
+    """A value before and one after each axis, from anything that broadcasts to that."""
+
+    def items(value: Any, count: int) -> list[Any]:
+        if isinstance(value, Array) and value.ndim:
+            value = [traced(b, value)[at].value for at in range(b.constant(value.shape[0], "the number of pads"))]
+        found = list(value) if type(value) in (list, tuple) else [value]
+        if len(found) not in (1, count):
+            raise ValueError(f"pad takes 1 or {count} values here, not {len(found)}")
+        return found * (count // len(found))
+
+    nested = given.ndim > 1 if isinstance(given, Array) else not is_number(given) and not is_number(given[0])
+    return [items(pair, 2) for pair in (items(given, rank) if nested else [given] * rank)]
+
+
+@entry(np.pad)
+def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
+    if one_of(mode, "mode", "constant", *_PAD_SOURCES) != "constant" and constant_values is not None:
+        raise ValueError(f"unsupported keyword arguments for mode {mode!r}: constant_values")
+    widths = [as_shape(b, pair) for pair in _for_each_side(b, pad_width, array.ndim)]
+    values = _for_each_side(b, 0 if constant_values is None else constant_values, array.ndim)
+    result = empty(b, array.dtype, [size + total(pair) for size, pair in zip(array.shape, widths, strict=True)])
+    grown = [result]  # the part that is filled once so many axes have been padded
+    for axis in reversed(range(array.ndim)):
+        grown.insert(0, part_of(grown[0], axis, widths[axis][0], array.shape[axis]))
+    _write(b, grown[0], array.at)
+    for axis, (size, (before, after)) in enumerate(zip(array.shape, widths, strict=True)):
+        if mode != "constant" and before + after != 0:
+            require_positive(b, size, f"can't extend empty axis {axis} using modes other than 'constant'")
+        for start, width, value in ((-before, before, values[axis][0]), (size, after, values[axis][1])):
+            side, constant = part_of(grown[axis + 1], axis, before + start, width), as_array(b, value, array.dtype)
+            with b.each(side.shape) as index:
+                if mode == "constant":
+                    side.put(index, constant.at(()))
+                else:
+                    source = _PAD_SOURCES[mode](start + index[axis], size)
+                    side.put(index, grown[axis].at(replaced(index, axis, source)))
+    return result
+
+
+@entry(np.diff)
+def diff(
+    b: Builder, a: Operand, n: int = 1, axis: int = -1, prepend: Operand | None = None, append: Operand | None = None
+) -> Operand:
+    if n < 0 or not a.ndim:
+        raise ValueError("diff needs an order that is not negative, and an array of at least one dimension")
+    before = (slice(None),) * (axis := as_axis(b, axis, a.ndim))
+    if n and (prepend is not None or append is not None):
+        parts = (part for part in (prepend, a, append) if part is not None)
+        a = np.concatenate([p if p.ndim else np.broadcast_to(p, replaced(a.shape, axis, ONE)) for p in parts], axis)
+    for _ in range(n):
+        a = a.kept()
+        a = (np.not_equal if a.dtype == BOOL else np.subtract)(a[(*before, np.s_[1:])], a[(*before, np.s_[:-1])])
+    return a
+
+
+@entry(np.gradient)
+def gradient(b: Builder, f: Operand, *varargs: Any, axis: Any = None) -> Any:
+    axes, f = as_axes(b, axis, f.ndim), f.to(inexact(f.dtype)).kept()
+    if not all(map(is_number, varargs)):
+        raise CodeError("gradient is only supported with a number for each spacing")
+    if len(varargs) not in (0, 1, len(axes)):
+        raise TypeError("invalid number of arguments")
+    results = []
+    for one, spacing in zip(axes, (varargs or (1.0,)) * len(axes), strict=False):
+        require_positive(b, f.shape[one] - 1, "Shape of array too small to calculate a numerical gradient")
+        rows = np.moveaxis(f, one, 0)
+        steps = [rows[1:2] - rows[:1], (rows[2:] - rows[:-2]) / 2, rows[-1:] - rows[-2:-1]]
+        results.append(np.concatenate([np.moveaxis(step / spacing, 0, one).to(f.dtype) for step in steps], one))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@entry(np.take, method="take")
+def take(b: Builder, a: Array, indices: Operand, axis: int | None = None, out: Any = None) -> Any:
+    source = traced(b, stored(b, reshape(b, a, a.size) if axis is None else a))
+    chosen = indices.to(INT64) if indices.dtype == BOOL else indices
+    return delivered(b, np.copy(source[(*[slice(None)] * as_axis(b, axis or 0, source.ndim), chosen)]), out, "take")
+
+
+@entry(np.take_along_axis)
+def take_along_axis(b: Builder, arr: Operand, indices: Operand, axis: int = -1) -> Operand:
+    if indices.ndim != arr.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    grid = [counting(b, size)[(..., *[None] * (arr.ndim - 1 - one))] for one, size in enumerate(arr.shape)]
+    return arr[replaced(grid, as_axis(b, axis, arr.ndim), indices)]

@@ -1,0 +1,211 @@
+"""New arrays, copies, casts, and functions that fill an array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import BOOL, FLOAT64, DType
+from dataflow.algebra.poly import ONE, ZERO, Poly, minimum
+from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.ir.affine import non_negative
+from dataflow.numpy_frontend import arrays
+from dataflow.numpy_frontend.arrays import Array, Order, View, computed, stored
+from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
+from dataflow.numpy_frontend.elementwise import as_array, assign, fitting, store_result, where
+from dataflow.numpy_frontend.library.entries import Operand, as_order, entry, one_of
+from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.views import diagonal, ravel, with_rank
+from dataflow.numpy_frontend.scalars import as_scalar, is_number
+from dataflow.numpy_frontend.shapes import as_shape, reshaped, transposed
+
+
+def _filled(b: Builder, shape: Shape, value: Any, dtype: DType, order: Order) -> Array:
+    return computed(b, dtype, shape, fitting(b, value, dtype, shape).at, order, cheap=True)
+
+
+@entry(np.empty)
+def empty(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
+    return arrays.empty(b, dtype, shape, as_order(order, len(shape)))
+
+
+@entry(np.ndarray)
+def ndarray(b: Builder, shape: Shape, dtype: DType = FLOAT64, *, order: str = "C") -> Array:
+    return empty(b, shape, dtype, order)
+
+
+@entry(np.full)
+def full(b: Builder, shape: Shape, fill_value: Any, dtype: DType | None = None, order: str = "C") -> Array:
+    return _filled(b, shape, fill_value, dtype or traced(b, fill_value).dtype, as_order(order, len(shape)))
+
+
+@entry(np.zeros)
+def zeros(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
+    return full(b, shape, 0, dtype, order)
+
+
+@entry(np.ones)
+def ones(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
+    return full(b, shape, 1, dtype, order)
+
+
+@entry(np.empty_like)
+def empty_like(
+    b: Builder, prototype: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+) -> Array:
+    shape = prototype.shape if shape is None else shape
+    return arrays.empty(b, dtype or prototype.dtype, shape, as_order(order, len(shape), prototype))
+
+
+@entry(np.full_like)
+def full_like(
+    b: Builder, a: Array, fill_value: Any, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+) -> Array:
+    shape = a.shape if shape is None else shape
+    return _filled(b, shape, fill_value, dtype or a.dtype, as_order(order, len(shape), a))
+
+
+@entry(np.zeros_like)
+def zeros_like(
+    b: Builder, a: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+) -> Array:
+    return full_like(b, a, 0, dtype, order, shape=shape)
+
+
+@entry(np.ones_like)
+def ones_like(
+    b: Builder, a: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+) -> Array:
+    return full_like(b, a, 1, dtype, order, shape=shape)
+
+
+@entry(np.eye)
+def eye(b: Builder, N: Poly, M: Poly | None = None, k: Poly = ZERO, dtype: DType = FLOAT64) -> Array:
+    return computed(b, dtype, as_shape(b, (N, N if M is None else M)), lambda at: Typed(equal(at[0] + k, at[1])))
+
+
+@entry(np.identity)
+def identity(b: Builder, n: Poly, dtype: DType = FLOAT64) -> Array:
+    return eye(b, n, dtype=dtype)
+
+
+@entry(np.tri)
+def tri(b: Builder, N: Poly, M: Poly | None = None, k: Poly = ZERO, dtype: DType = FLOAT64) -> Array:
+    shape = as_shape(b, (N, N if M is None else M))
+    return computed(b, dtype, shape, lambda at: Typed(non_negative(at[0] + k - at[1])), cheap=True)
+
+
+@entry(np.tril)
+def tril(b: Builder, m: Operand, k: Poly = ZERO) -> Operand:
+    return np.where(traced(b, tri(b, m.shape[-2:][0], m.shape[-1], k, BOOL)), m, m.dtype.type(0))
+
+
+@entry(np.triu)
+def triu(b: Builder, m: Operand, k: Poly = ZERO) -> Operand:
+    return np.where(traced(b, tri(b, m.shape[-2:][0], m.shape[-1], k - 1, BOOL)), m.dtype.type(0), m)
+
+
+@entry(np.diag)
+def diag(b: Builder, v: Array, k: int = 0) -> Array:
+    if v.ndim == 2:
+        return diagonal(b, v, ZERO + k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    if not b.holds(v.size - 1):
+        raise CodeError("diag needs a vector that is known not to be empty")
+    values, size = stored(b, v), v.size + abs(k)
+
+    def element(index: Index) -> Typed:
+        value = values.at((minimum(index[k < 0], v.size - 1),))
+        return where(Typed(equal(index[0] + k, index[1])), value, literal(0), v.dtype)
+
+    return computed(b, v.dtype, (size, size), element)
+
+
+def _copy(b: Builder, a: Array, dtype: DType | None, order: Any) -> Array:
+    return computed(b, dtype or a.dtype, a.shape, a.at, as_order(order, a.ndim, a))
+
+
+@entry(np.copy)
+def copy(b: Builder, a: Array, order: str = "K") -> Array:
+    return _copy(b, a, None, order)
+
+
+@entry(method="copy")
+def copy_method(b: Builder, a: Any, order: str = "C") -> Any:
+    return a if is_number(a) else _copy(b, a, None, order)
+
+
+@entry(np.astype, method="astype")
+def astype(b: Builder, a: Any, dtype: DType, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
+    source = as_array(b, a)
+    if not np.can_cast(source.dtype, dtype, casting):
+        raise TypeError(f"Cannot cast array data from {source.dtype!r} to {dtype!r} according to the rule {casting!r}")
+    result = _copy(b, source, dtype, order) if copy else asarray(b, source, dtype, order)
+    return as_scalar(result) if is_number(a) else result
+
+
+@entry(np.asarray, np.asanyarray)
+def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = None) -> Array:
+    """No copy, unless the type or the layout asks for one."""
+    source = as_array(b, a, dtype)
+    if one_of(order, "order", None, "K", "A", "C", "F") not in ("C", "F") or not source.ndim:
+        return source
+    rows = source if order == "C" else transposed(source)
+    packed = reshaped(b, ravel(b, rows), rows.shape)
+    if isinstance(packed, View) and isinstance(source, View) and packed.memory is source.memory:
+        return source
+    return packed if order == "C" else transposed(packed)
+
+
+@entry(np.array)
+def array(
+    b: Builder, object: Any, dtype: DType | None = None, *, copy: bool = True, order: str = "K", ndmin: int = 0
+) -> Array:
+    if copy and isinstance(object, Array):
+        return with_rank(_copy(b, object, dtype, order), ndmin)
+    return with_rank(asarray(b, object, dtype, order), ndmin)
+
+
+@entry(np.ascontiguousarray)
+def ascontiguousarray(b: Builder, a: Any, dtype: DType | None = None) -> Array:
+    return with_rank(asarray(b, a, dtype, "C"), 1)
+
+
+@entry(np.asfortranarray)
+def asfortranarray(b: Builder, a: Any, dtype: DType | None = None) -> Array:
+    return with_rank(asarray(b, a, dtype, "F"), 1)
+
+
+@entry(method="fill")
+def fill(b: Builder, a: Array, value: Any) -> None:
+    assign(b, stored(b, a), as_scalar(value))
+
+
+@entry(np.copyto)
+def copyto(b: Builder, dst: Array, src: Operand, casting: Any = "same_kind", where: Operand | None = None) -> None:
+    source = src.to(result_type(src, dst)) if is_number(src.value) and result_type(src, dst) == dst.dtype else src
+    store_masked(b, dst, source, where, "copyto", casting)
+
+
+def store_masked(b: Builder, out: Any, result: Operand, mask: Operand | None, name: str, casting: Any) -> View:
+    """What `out=` and `where=` do together."""
+    if mask is not None and mask.dtype != BOOL:
+        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
+    if mask is not None and isinstance(out, Array) and np.can_cast(result.dtype, out.dtype, casting):
+        result = np.where(mask, result.to(out.dtype), out)
+    return store_result(b, out, result.value, name, casting)
+
+
+@entry(np.fill_diagonal)
+def fill_diagonal(b: Builder, a: Array, val: Any) -> None:
+    if a.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    for size in a.shape[1:] if a.ndim > 2 else ():
+        b.require_same(size, a.shape[0], "All dimensions of input must be of equal length")
+    values = arrays.copied(b, ravel(b, as_array(b, val, a.dtype)))
+    b.require_non_negative(values.size - ONE, ValueError, "fill_diagonal needs at least one value")
+    target = stored(b, a)
+    with b.each((b.simplified(minimum(*a.shape)),)) as (at,):
+        target.put((at,) * a.ndim, values.at((at % values.size,)))

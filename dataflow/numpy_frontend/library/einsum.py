@@ -1,0 +1,93 @@
+"""`einsum`, as a chain of products of two arrays each."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import DType
+from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.arrays import Array
+from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to
+from dataflow.numpy_frontend.library.entries import delivered, entry
+from dataflow.numpy_frontend.library.products import Factor, contracted
+
+_TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
+
+
+def _labels(term: str, rank: int) -> list[Hashable]:
+    """Letters; and for the axes under `...`, negative numbers that count from their end."""
+    if (parts := _TERM.fullmatch(term)) is None:
+        raise ValueError(f"invalid subscripts {term!r} in einstein sum subscripts string")
+    before, dots, after = parts.groups()
+    if (hidden := rank - len(before + after)) < 0 or (hidden and not dots):
+        raise ValueError(f"the subscripts {term!r} do not fit an array of {rank} dimensions")
+    return [*before, *range(-hidden, 0), *after]
+
+
+def _output(term: str | None, inputs: Sequence[Sequence[Hashable]]) -> list[Hashable]:
+    counts = Counter(label for labels in inputs for label in labels)
+    if term is None:
+        term = "..." + "".join(sorted(label for label, n in counts.items() if isinstance(label, str) and n == 1))
+    labels = _labels(term, len(term.replace("...", "")) + sum(isinstance(label, int) for label in counts))
+    if len(set(labels)) < len(labels) or not counts.keys() >= set(labels):
+        raise ValueError(f"each output subscript of {term!r} must appear once, and also in an input")
+    return labels
+
+
+def _relabelled(factor: Factor, labels: Sequence[Hashable]) -> Factor:
+    """A view with each label once, in that order. One that was repeated walks the diagonal."""
+    shape = [factor.array.shape[factor.labels.index(label)] for label in labels]
+    return Factor(factor.array.remapped(shape, lambda at: [at[labels.index(own)] for own in factor.labels]), labels)
+
+
+def _aligned(b: Builder, factors: list[Factor]) -> list[Factor]:
+    """Without repeated labels, and with axes of 1 stretched."""
+    lengths: dict[Hashable, list[Any]] = {}
+    for array, labels in factors:
+        for label, size in zip(labels, array.shape, strict=True):
+            b.require_same(
+                size, array.shape[labels.index(label)], f"the axes {label!r} of one operand differ in length"
+            )
+            lengths.setdefault(label, []).append((size,))
+    sizes = {label: broadcast_shapes(b, *shapes)[0] for label, shapes in lengths.items()}
+    plain = [_relabelled(one, list(dict.fromkeys(one.labels))) for one in factors]
+    return [Factor(broadcast_to(b, array, [sizes[one] for one in own], checked=True), own) for array, own in plain]
+
+
+def _needed(factors: list[Factor], pair: tuple[int, int], output: Sequence[Hashable]) -> list[Hashable]:
+    """The labels of two factors that the others or the result still need."""
+    later = {*output, *(label for at, one in enumerate(factors) if at not in pair for label in one.labels)}
+    return [label for label in dict.fromkeys(label for at in pair for label in factors[at].labels) if label in later]
+
+
+@entry(np.einsum)
+def einsum(
+    b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, dtype: DType | None = None, optimize: Any = False
+) -> Any:
+    """`optimize` does not change the result. The pair with the fewest axes left is always multiplied first."""
+    if not isinstance(subscripts, str):
+        raise CodeError("einsum is only supported with its subscripts in a string")
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    arrays: list[Array] = [as_array(b, one) for one in operands]
+    if len(terms := given.split(",")) != len(arrays):
+        raise ValueError(f"the subscripts {subscripts!r} are for {len(terms)} operands, not for {len(arrays)}")
+    factors = [Factor(array, _labels(term, array.ndim)) for term, array in zip(terms, arrays, strict=True)]
+    output, factors = _output(wanted if arrow else None, [one.labels for one in factors]), _aligned(b, factors)
+    if len(factors) == 1 and len(output) == len(factors[0].labels) and dtype is None:
+        return delivered(b, _relabelled(factors[0], output).array, out, "einsum")
+    dtype = dtype or np.result_type(*(array.dtype for array in arrays))
+    if not all(np.can_cast(array.dtype, dtype) for array in arrays):
+        raise TypeError(f"einsum cannot cast its operands to {dtype} according to the rule 'safe'")
+    while len(factors) > 2:
+        pair = min(combinations(range(len(factors)), 2), key=lambda pair: len(_needed(factors, pair, output)))
+        kept = _needed(factors, pair, output)
+        product = Factor(contracted(b, [factors[at] for at in pair], kept, dtype), kept)
+        factors = [product, *(one for at, one in enumerate(factors) if at not in pair)]
+    return delivered(b, contracted(b, factors, output, dtype), out, "einsum")

@@ -1,0 +1,136 @@
+"""Makes a function an entry of the table, and reads the kinds of argument that many entries share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from codegen.expr import DType
+from dataflow.algebra.poly import ONE, Poly
+from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir import nodes as ir
+from dataflow.numpy_frontend.arrays import Array, Order, element_type
+from dataflow.numpy_frontend.builder import Builder, shown
+from dataflow.numpy_frontend.elementwise import as_array, store_result, unwrapped
+from dataflow.numpy_frontend.library.tracing import Traced, untraced
+from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number
+from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes
+from dataflow.numpy_frontend.table import implements
+
+Operand: TypeAlias = Any
+"""A `Traced`, on which NumPy's own functions and operators can be used."""
+Axes = tuple[int, ...]
+
+_One = TypeVar("_One", bound=Callable[..., Any])
+
+
+def _flag(b: Builder, value: Any, what: str) -> bool:
+    return bool(as_constant(b, value, what) if isinstance(value, Typed | Array) else value)
+
+
+def _arrays(b: Builder, value: Any, what: str) -> list[Array]:
+    if isinstance(value, Array) and value.ndim:
+        value = [Traced(b, value)[at].value for at in range(b.constant(value.shape[0], f"the length of {what}"))]
+    if type(value) not in (list, tuple):
+        raise TypeError(f"{what} must be a sequence of arrays")
+    return [as_array(b, item) for item in value]
+
+
+_READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
+    "Array": lambda b, value, _: as_array(b, value),
+    "list[Array]": _arrays,
+    "Operand": lambda b, value, _: Traced(b, value),
+    "DType": lambda b, value, _: element_type(value),
+    "Shape": lambda b, value, _: as_shape(b, value),
+    "Poly": as_integer,
+    "int": as_constant,
+    "bool": _flag,
+}
+
+
+def entry(*functions: Any, method: str = "", attribute: str = "", subscript: Any = None) -> Callable[[_One], _One]:
+    """Like `implements`, but each argument is first made what its annotation says. `int` and `bool` are constants."""
+
+    def register(function: _One) -> _One:
+        @functools.wraps(function)
+        def implementation(b: Builder, /, *args: Any, **kwargs: Any) -> Any:
+            call = inspect.signature(function).bind(b, *args, **kwargs)
+            call.apply_defaults()
+            for name, value in call.arguments.items():
+                kind, optional, _ = function.__annotations__[name].partition(" | None")
+                if kind in _READERS and not (optional and value is None):
+                    call.arguments[name] = _READERS[kind](b, value, repr(name))
+            return untraced(function(*call.args, **call.kwargs))
+
+        implements(*functions, method=method, attribute=attribute, subscript=subscript)(implementation)
+        return function
+
+    return register
+
+
+def as_axes(b: Builder, axis: Any, rank: int) -> Axes:
+    """None is all of them."""
+    axes = tuple(range(rank)) if axis is None else tuple(as_axis(b, one, rank) for one in as_sizes(b, axis))
+    if len(set(axes)) < len(axes):
+        raise ValueError("duplicate value in 'axis'")
+    return axes
+
+
+def as_order(order: Any, rank: int, like: Array | None = None) -> Order:
+    """From one of NumPy's letters."""
+    rows = tuple(range(rank))
+    own = like.order if like is not None and like.ndim == rank else rows
+    orders = {"C": rows, "F": rows[::-1]} | ({"K": own, "A": own if own == rows[::-1] else rows} if like else {})
+    return orders[one_of(order or ("K" if like else "C"), "order", *orders)]
+
+
+def one_of(value: Any, what: str, *choices: Any) -> Any:
+    if isinstance(value, Typed | Array) or value not in choices:
+        raise CodeError(f"{what} must be one of {', '.join(map(repr, choices))} in compiled code")
+    return value
+
+
+def is_one(b: Builder, size: Poly) -> bool:
+    """Where the answer decides the rank of a result, so that it has to be known."""
+    if b.same(size, ONE):
+        return True
+    return not b.holds(size - 2) and b.constant(size, "whether an axis has the length 1") == 1
+
+
+def require_positive(b: Builder, size: Poly, message: str) -> None:
+    if not b.holds(size - 1):
+        b.require_non_negative(size - 1, ValueError, message)
+
+
+def require_shape(b: Builder, array: Array, shape: Sequence[Poly], what: str) -> None:
+    message = f"{what} has the shape ", *shown(array.shape), ", but must have ", *shown(shape)
+    if array.ndim != len(shape):
+        raise ValueError(f"{what} has {array.ndim} dimensions, but must have {len(shape)}")
+    for own, size in zip(array.shape, shape, strict=True):
+        b.require_same(own, size, *message)
+
+
+def delivered(b: Builder, result: Any, out: Any, name: str) -> Array | Typed:
+    """The result, which is a scalar if it has no axes; or else `out`, of the same shape, with the result in it."""
+    result = untraced(result)
+    if out is None:
+        return result if is_number(result) else unwrapped(result)
+    if isinstance(out, Array):
+        require_shape(b, out, as_array(b, result).shape, f"the output of {name}")
+    return store_result(b, out, result, name)
+
+
+def integer(value: Poly) -> Typed:
+    """As an int64."""
+    return Typed(ir.Index(value))
+
+
+def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
+    """An index or a shape with any number of items in place of one."""
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def inexact(dtype: DType) -> DType:
+    return dtype if dtype.kind in "fc" else element_type(float)

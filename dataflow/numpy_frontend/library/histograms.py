@@ -1,0 +1,105 @@
+"""Counting values into bins."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import FLOAT64, INT64, DType
+from dataflow.algebra.poly import ZERO, Poly, maximum, minimum
+from dataflow.frontend.typed import CodeError, literal
+from dataflow.numpy_frontend.arrays import View, stored
+from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, require_positive, require_shape
+from dataflow.numpy_frontend.library.ranges import linspace
+from dataflow.numpy_frontend.library.reductions import accumulator
+from dataflow.numpy_frontend.library.searching import insertion_point
+from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.scalars import as_integer, is_number
+
+
+def _counters(b: Builder, bins: Poly, dtype: DType) -> View:
+    return accumulator(b, (bins,), literal(dtype.type(0)))
+
+
+def _ends(b: Builder, a: Operand, given: Any) -> tuple[Operand, Operand]:
+    if given is not None:
+        low, high = (
+            traced(b, given)[at] if type(given) not in (list, tuple) else traced(b, given[at]) for at in (0, 1)
+        )
+        b.require((~(low > high)).condition, ValueError, "max must be larger than min in range parameter.")
+    elif b.holds(a.array.size - 1):
+        low, high = np.min(a), np.max(a)
+    else:
+        wide, is_empty = a.to(inexact(a.dtype)), traced(b, a.array.size) == 0
+        low = np.where(is_empty, 0, np.min(wide, initial=np.inf))[()]
+        high = np.where(is_empty, 1, np.max(wide, initial=-np.inf))[()]
+    b.require((np.isfinite(low) & np.isfinite(high)).condition, ValueError, "the histogram's range is not finite")
+    return low, high
+
+
+def _even_edges(b: Builder, a: Operand, count: Poly, given: Any) -> Operand:
+    require_positive(b, count, "`bins` must be positive, when an integer")
+    low, high = _ends(b, a, given)
+    dtype, working = inexact(result_type(low, high, a)), inexact(result_type(low, high))
+    margin = np.where(low == high, 0.5, 0.0).to(working)
+    edges = linspace(b, low.to(working) - margin, high.to(working) + margin, count + 1, dtype=dtype).kept()
+    b.require(np.all(edges[:-1] < edges[1:]).condition, ValueError, "Too many bins for data range.")
+    return edges
+
+
+def _even_bin(b: Builder, value: Operand, edges: View, first: Operand, scale: Operand) -> Poly:
+    """Rounding may put the estimate one bin off, so the edges have the last word."""
+    last = edges.size - 2
+    guess = maximum(0, minimum(as_integer(b, ((value.to(FLOAT64) - first) * scale).to(INT64).value), last))
+    shift = (value >= edges.at((guess + 1,))).to(INT64) - (value < edges.at((guess,)))
+    return guess + as_integer(b, shift.value)
+
+
+@entry(np.histogram)
+def histogram(
+    b: Builder, a: Operand, bins: Any = 10, range: Any = None, density: bool = False, weights: Operand | None = None
+) -> tuple[Operand, Operand]:
+    if isinstance(bins, str) or a.dtype.kind == "c":
+        raise CodeError("histogram takes real values, and a number of bins or their edges")
+    if weights is not None:
+        require_shape(b, weights.array, a.shape, "'weights'")
+    a, even = a.kept(), is_number(bins)
+    edges = _even_edges(b, a, as_integer(b, bins, "`bins`"), range) if even else np.copy(traced(b, bins)).kept()
+    if edges.ndim != 1:
+        raise ValueError("`bins` must be 1d, when an array")
+    if not even:
+        require_positive(b, edges.shape[0] - 1, "`bins` must have at least two edges")
+        b.require((~np.any(edges[:-1] > edges[1:])).condition, ValueError, "`bins` must increase monotonically")
+    dtype, count, common = INT64 if weights is None else weights.dtype, edges.shape[0] - 1, result_type(a, edges)
+    limits, first, last = stored(b, edges.to(common).array), edges[0], edges[-1]
+    totals, scale = _counters(b, count, np.result_type(dtype, INT64)), traced(b, count) / (last.to(FLOAT64) - first)
+    with b.each(a.shape, a.array.order) as index:
+        value = traced(b, a.array.at(index)).to(common)
+        with nullcontext() if even and range is None else b.when(((value >= first) & (value <= last)).condition):
+            at = _even_bin(b, value, limits, first, scale) if even else insertion_point(b, limits, value, "right") - 1
+            weight = literal(1) if weights is None else weights.array.at(index)
+            totals.put((maximum(0, minimum(at, count - 1)),), weight, "add")
+    result = traced(b, totals).to(dtype)
+    return result / np.diff(edges).to(FLOAT64) / np.sum(result) if density else result, edges
+
+
+@entry(np.bincount)
+def bincount(b: Builder, x: Operand, /, weights: Operand | None = None, minlength: Poly = ZERO) -> View:
+    if x.ndim != 1:
+        raise ValueError("bincount takes an array of one dimension")
+    if x.dtype.kind not in "iub" or (weights is not None and weights.dtype.kind == "c"):
+        raise TypeError("bincount takes integers, and real weights")
+    if weights is not None:
+        require_shape(b, weights.array, x.shape, "'weights'")
+    b.require_non_negative(minlength, ValueError, "'minlength' must not be negative")
+    places = x.kept().to(INT64)
+    b.require((np.min(places, initial=0) >= 0).condition, ValueError, "'list' argument must have no negative elements")
+    count = maximum(0, minlength, as_integer(b, np.max(places, initial=-1).value) + 1)
+    totals = _counters(b, count, INT64 if weights is None else FLOAT64)
+    with b.each(x.shape) as index:
+        weight = literal(1) if weights is None else weights.array.at(index)
+        totals.put((as_integer(b, places.array.at(index)),), weight, "add")
+    return totals

@@ -1,0 +1,201 @@
+"""`numpy.linalg`. Factorisations are offered to LAPACK; their loops say what they mean, and raise the errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from codegen.expr import FLOAT64, DType
+from dataflow.algebra.poly import Poly
+from dataflow.algebra.span import Span
+from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.ir import nodes as ir
+from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty
+from dataflow.numpy_frontend.builder import Builder, Index, equal
+from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to
+from dataflow.numpy_frontend.library.creation import eye
+from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact
+from dataflow.numpy_frontend.library.reductions import first_extreme
+from dataflow.numpy_frontend.library.statistics import squared_magnitude
+from dataflow.numpy_frontend.library.tracing import traced
+from dataflow.numpy_frontend.scalars import as_integer
+
+
+def _order_of_square(b: Builder, a: Array) -> Poly:
+    if a.ndim < 2:
+        raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
+    if not b.same(*a.shape[-2:]):
+        b.require(equal(*a.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
+    return b.simplified(a.shape[-1])
+
+
+def _for_each_matrix(b: Builder, stacks: Sequence[Array], shape: Sequence[Poly], work: Callable[..., Array]) -> Array:
+    """`work` is given a copy of each stack's matrix, and makes an array of that shape. As in NumPy, all is double."""
+    dtype = np.result_type(*(inexact(stack.dtype) for stack in stacks))
+    batch = broadcast_shapes(b, *(stack.shape[:-2] for stack in stacks))
+    spread = [broadcast_to(b, stack, (*batch, *stack.shape[-2:]), checked=True) for stack in stacks]
+
+    def one(index: Index) -> Array:
+        matrices = (stack.remapped(stack.shape[-2:], lambda at: (*index, *at)) for stack in spread)
+        return work(*(copied(b, as_array(b, matrix, np.result_type(dtype, FLOAT64)), (0, 1)) for matrix in matrices))
+
+    if not batch:
+        return as_array(b, one(()), dtype)
+    result = empty(b, dtype, (*batch, *shape))
+    with b.in_order(batch) as index:
+        assign(b, result.remapped(shape, lambda at: (*index, *at)), one(index))
+    return result
+
+
+@contextmanager
+def _offered(b: Builder, routine: str, sizes: Sequence[Poly], *operands: View) -> Iterator[None]:
+    with b.nested() as body:
+        yield
+    dtype: DType = operands[0].dtype
+    names = tuple(operand.memory.container.name for operand in operands)
+    b.emit(ir.Offer(f"{routine}_{'z' if dtype.kind == 'c' else 'd'}", tuple(sizes), names, tuple(body)))
+
+
+def _at(matrix: View, row: Poly, column: Poly) -> Operand:
+    return traced(matrix.builder, matrix.at((row, column)))
+
+
+def _pivot(b: Builder, k: Poly, a: View, *others: View) -> Poly:
+    """Brings the largest element of column `k` to the diagonal, and returns the row that it came from."""
+    column = traced(b, a.remapped((a.shape[0] - k,), lambda at: (k + at[0], k)))
+    row = k + as_integer(b, first_extreme(b, "maximum", (abs(column.real) + abs(column.imag)).array, (0,)))
+    for matrix in (a, *others):
+        with b.loop(matrix.shape[1]) as j:
+            upper, lower = matrix.at((k, j)), matrix.at((row, j))
+            matrix.put((k, j), lower)
+            matrix.put((row, j), upper)
+    return row
+
+
+def _subtract_row(b: Builder, matrix: View, row: Poly, factor: Operand, other: Poly) -> None:
+    with b.loop(matrix.shape[1]) as j:
+        matrix.put((row, j), (_at(matrix, row, j) - factor * _at(matrix, other, j)).value)
+
+
+def _clear_below(b: Builder, k: Poly, a: View, *others: View) -> None:
+    with b.loop(Span(k + 1, a.shape[0] - 1)) as i:
+        factor = traced(b, b.let("factor", (_at(a, i, k) / _at(a, k, k)).value))
+        for matrix in (a, *others):
+            _subtract_row(b, matrix, i, factor, k)
+
+
+def _solved(b: Builder, a: View, right: View) -> View:
+    """Gaussian elimination with partial pivoting, in place."""
+    with _offered(b, "solve", right.shape, a, right):
+        with b.loop(n := a.shape[0]) as k:
+            _pivot(b, k, a, right)
+            b.require((_at(a, k, k) != 0).condition, LinAlgError, "Singular matrix")
+            _clear_below(b, k, a, right)
+        with b.loop(n) as done:
+            with b.loop(Span(n - done, n - 1)) as known:
+                _subtract_row(b, right, row := n - 1 - done, _at(a, row, known), known)
+            with b.loop(right.shape[1]) as j:
+                right.put((row, j), (_at(right, row, j) / _at(a, row, row)).value)
+    return right
+
+
+@entry(np.linalg.solve)
+def solve(b: Builder, a: Array, right: Operand, /) -> Operand:
+    n, columns = _order_of_square(b, a), (right[:, None] if right.ndim == 1 else right).array
+    if not right.ndim:
+        raise ValueError("solve: the right-hand side does not have enough dimensions")
+    b.require_same(columns.shape[-2], n, "solve: a right-hand side of ", columns.shape[-2], " rows does not fit ", n)
+    result = traced(b, _for_each_matrix(b, [a, columns], columns.shape[-2:], lambda *both: _solved(b, *both)))
+    return result[..., 0] if right.ndim == 1 else result
+
+
+@entry(np.linalg.inv)
+def inv(b: Builder, a: Array) -> Operand:
+    return solve(b, a, traced(b, eye(b, _order_of_square(b, a), dtype=inexact(a.dtype))))
+
+
+@entry(np.linalg.det)
+def det(b: Builder, a: Array) -> Any:
+    def determinant(matrix: View) -> Array:
+        product = cell(b, literal(matrix.dtype.type(1)), "determinant")
+        with b.loop(n) as k:
+            swapped, diagonal = traced(b, _pivot(b, k, matrix)) != k, _at(matrix, k, k)
+            product.put((), (np.where(swapped, -diagonal, diagonal) * product.at(())).value)
+            with b.when((diagonal != 0).condition):
+                _clear_below(b, k, matrix)
+        return as_array(b, product.at(()))
+
+    n = _order_of_square(b, a)
+    return delivered(b, _for_each_matrix(b, [a], (), determinant), None, "det")
+
+
+def _lower_root(b: Builder, a: View) -> View:
+    root = empty(b, a.dtype, a.shape)
+
+    def remainder(i: Poly, j: Poly) -> Operand:
+        total = cell(b, a.at((i, j)))
+        with b.loop(j) as k:
+            total.put((), (-_at(root, i, k) * _at(root, j, k).conj()).value, "add")
+        return traced(b, total.at(()))
+
+    with _offered(b, "cholesky", a.shape[:1], a, root), b.loop(a.shape[0]) as i:
+        with b.loop(i) as j:
+            root.put((i, j), (remainder(i, j) / _at(root, j, j).real).value)
+            root.put((j, i), literal(0))
+        square = remainder(i, i).real
+        b.require((~(square <= 0)).condition, LinAlgError, "Matrix is not positive definite")
+        root.put((i, i), np.sqrt(square).value)
+    return root
+
+
+@entry(np.linalg.cholesky)
+def cholesky(b: Builder, a: Operand, /, *, upper: bool = False) -> Operand:
+    n = _order_of_square(b, a.array)
+    lower = _for_each_matrix(b, [(a.mT if upper else a).array], (n, n), lambda matrix: _lower_root(b, matrix))
+    return traced(b, lower).mT if upper else lower
+
+
+@entry(np.linalg.matrix_power)
+def matrix_power(b: Builder, a: Operand, n: int) -> Operand:
+    size = _order_of_square(b, a.array)
+    if n <= 0:
+        unit = np.broadcast_to(traced(b, eye(b, size, dtype=a.dtype)), a.shape)
+        return np.copy(unit) if n == 0 else matrix_power(b, inv(b, a.array), -n)
+    if n == 1:
+        return a
+    half = matrix_power(b, a := a.kept(), n // 2).kept()
+    return half @ half @ a if n % 2 else half @ half
+
+
+def _vector_norm(x: Operand, order: Any, axes: tuple[int, ...], keepdims: bool) -> Operand:
+    if order == 2:
+        return np.sqrt(np.sum(squared_magnitude(x), axes, keepdims=keepdims))
+    if order == np.inf:
+        return np.max(abs(x), axes, keepdims=keepdims, initial=0)
+    if order == -np.inf:
+        return np.min(abs(x), axes, keepdims=keepdims)
+    if order == 0:
+        return np.sum((x != 0).to(x.real.dtype), axes, keepdims=keepdims)
+    return np.sum(abs(x) ** order, axes, keepdims=keepdims) ** (1 / order)
+
+
+@entry(np.linalg.norm)
+def norm(b: Builder, x: Operand, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x, axes = x.to(inexact(x.dtype)), as_axes(b, axis, x.ndim)
+    order = b.constant(as_integer(b, ord, "'ord'"), "'ord'") if isinstance(ord, Typed) else ord
+    if len(axes) not in (1, 2) and (order is not None or axis is not None):
+        raise ValueError("Improper number of dimensions to norm.")
+    if order is None or (order in ("fro", "f") and len(axes) == 2):
+        return _vector_norm(x, 2, axes, keepdims)
+    if len(axes) == 1 and not isinstance(order, str):
+        return _vector_norm(x, order, axes, keepdims)
+    if len(axes) == 2 and order in (2, -2, "nuc"):
+        raise CodeError(f"the matrix norm {order!r} needs singular values, which are not supported")
+    if len(axes) == 1 or order not in (1, -1, np.inf, -np.inf):
+        raise ValueError(f"Invalid norm order {order!r} for {len(axes)} axes")
+    sums = np.sum(abs(x), axes[abs(order) != 1], keepdims=True)
+    return _vector_norm(sums, np.inf if order > 0 else -np.inf, axes, keepdims)

@@ -1,0 +1,185 @@
+"""Sums of products. Each is one map over all its axes, which is the form that the optimiser hands to BLAS."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import DType, op
+from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.algebra.span import Span
+from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.numpy_frontend.arrays import Array, computed, stored
+from dataflow.numpy_frontend.builder import Builder, Index, shown
+from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to, store_result
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, one_of, require_positive
+from dataflow.numpy_frontend.library.reductions import accumulator, finished
+from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.views import with_rank
+from dataflow.numpy_frontend.scalars import as_constant, is_number, scalar
+from dataflow.numpy_frontend.shapes import as_axis, as_sizes
+
+
+class Factor(NamedTuple):
+    """An array, with a label for each axis. Axes with one label have one length."""
+
+    array: Array
+    labels: Sequence[Hashable]
+
+
+def contracted(b: Builder, factors: Sequence[Factor], kept: Sequence[Hashable], dtype: DType) -> Array:
+    """The product of the factors, summed over the labels that are not kept."""
+    sizes = {label: size for one in factors[::-1] for label, size in zip(one.labels, one.array.shape, strict=True)}
+    summed = [label for label in dict.fromkeys(label for one in factors for label in one.labels) if label not in kept]
+    labels, moving = [*kept, *summed], {label for label, size in sizes.items() if size != ONE}
+    order = [*kept[:-1], *summed, *kept[-1:]]
+    operands = []
+    for array, own in factors:
+        operand = as_array(b, array, dtype)
+        if moving - set(own):  # each element is used many times
+            operand = stored(b, operand)
+        elif len(own) == len(labels):
+            order = [own[axis] for axis in operand.order]
+        operands.append(Factor(operand, own))
+
+    def product(index: Index) -> Typed:
+        values = [array.at([index[labels.index(label)] for label in own]) for array, own in operands]
+        return reduce(lambda x, y: scalar(b, "multiply", x, y), values)
+
+    if not summed:
+        return computed(b, dtype, [sizes[label] for label in kept], product)
+    totals = accumulator(b, [sizes[label] for label in kept], literal(dtype.type(0)))
+    with b.each([b.simplified(sizes[label]) for label in labels], [labels.index(label) for label in order]) as index:
+        totals.put(index[: len(kept)], product(index), "add")
+    return finished(totals)
+
+
+def _require_aligned(b: Builder, name: str, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> None:
+    for left, right in pairs:
+        message = f"{name}: shapes ", *shown(x.shape), " and ", *shown(y.shape), " are not aligned: "
+        b.require_same(x.shape[left], y.shape[right], *message, x.shape[left], " != ", y.shape[right])
+
+
+def _summed_over(b: Builder, name: str, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:
+    """Over pairs of axes. The other axes of both stay, in order."""
+    pairs = [(as_axis(b, left, x.ndim), as_axis(b, right, y.ndim)) for left, right in pairs]
+    _require_aligned(b, name, x, y, pairs)
+    partners = {right: left for left, right in pairs}
+    if len(set(partners.values())) < len(pairs):
+        raise ValueError("duplicate axes are not allowed in tensordot")
+    first, second = range(x.ndim), [partners.get(axis, x.ndim + axis) for axis in range(y.ndim)]
+    kept = [label for label in (*first, *second) if label not in partners.values()]
+    return contracted(b, [Factor(x, first), Factor(y, second)], kept, result_type(x, y))
+
+
+@entry(np.matmul)
+def matmul(b: Builder, x1: Array, x2: Array, /, out: Any = None) -> Any:
+    if not x1.ndim or not x2.ndim:
+        raise ValueError("matmul: an operand does not have enough dimensions. Use * for a number.")
+    _require_aligned(b, "matmul", x1, x2, [(-1, -min(2, x2.ndim))])
+    batch = broadcast_shapes(b, x1.shape[:-2], x2.shape[:-2])
+    kept = [*range(len(batch)), *["row"][: x1.ndim - 1], *["column"][: x2.ndim - 1]]
+    factors = [
+        _batched(b, x1, batch, ["row", "term"][-x1.ndim :]),
+        _batched(b, x2, batch, ["term", "column"][: x2.ndim]),
+    ]
+    return delivered(b, contracted(b, factors, kept, result_type(x1, x2)), out, "matmul")
+
+
+def _batched(b: Builder, array: Array, batch: Sequence[Poly], core: list[str]) -> Factor:
+    rank = array.ndim - len(core)
+    shape = (*batch[len(batch) - rank :], *array.shape[rank:])
+    return Factor(broadcast_to(b, array, shape, checked=True), [*range(len(batch) - rank, len(batch)), *core])
+
+
+@entry(np.dot, method="dot")
+def dot(b: Builder, x: Array, y: Array, /, out: Any = None) -> Any:
+    pairs = [(-1, -min(2, y.ndim))] if x.ndim and y.ndim else []
+    return delivered(b, _summed_over(b, "dot", x, y, pairs), out, "dot")
+
+
+@entry(np.inner)
+def inner(b: Builder, x: Array, y: Array, /) -> Any:
+    return delivered(b, _summed_over(b, "inner", x, y, [(-1, -1)] if x.ndim and y.ndim else []), None, "inner")
+
+
+@entry(np.tensordot)
+def tensordot(b: Builder, x: Array, y: Array, /, axes: Any = 2) -> Array:
+    if is_number(axes):
+        count = as_constant(b, axes, "'axes'")
+        axes = range(-count, 0), range(count)
+    left, right = ([as_constant(b, axis, "an axis") for axis in as_sizes(b, side)] for side in axes)
+    return _summed_over(b, "tensordot", x, y, list(zip(left, right, strict=True)))
+
+
+@entry(np.vdot)
+def vdot(b: Builder, x: Operand, y: Operand, /) -> Operand:
+    return np.dot(np.reshape(x, -1).conj(), np.reshape(y, -1))
+
+
+@entry(np.vecdot)
+def vecdot(b: Builder, x1: Operand, x2: Operand, /, *, axis: int = -1) -> Any:
+    rows, columns = np.moveaxis(x1, axis, -1).conj()[..., None, :], np.moveaxis(x2, axis, -1)[..., None]
+    return delivered(b, (rows @ columns)[..., 0, 0], None, "vecdot")
+
+
+@entry(np.outer)
+def outer(b: Builder, x: Operand, y: Operand, /, out: Any = None) -> Any:
+    result = np.reshape(x, -1)[:, None] * np.reshape(y, -1)
+    return result if out is None else store_result(b, out, result.value, "multiply")
+
+
+@entry(np.linalg.multi_dot)
+def multi_dot(b: Builder, arrays: list[Array]) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    ordered = arrays[::-1] if arrays[-1].ndim == 1 else arrays  # a vector at either end keeps every product cheap
+    return reduce(lambda x, y: dot(b, *[as_array(b, x), y][:: 1 if ordered is arrays else -1]), ordered)
+
+
+@entry(np.cross)
+def cross(b: Builder, x: Operand, y: Operand, /, *, axis: int = -1) -> Operand:
+    u, v = (np.moveaxis(one.kept(), axis, 0) for one in (x, y))
+    if b.same(u.shape[0], 2) or b.same(v.shape[0], 2):
+        raise CodeError("cross of vectors with two components is not supported")
+    for one in (u, v):
+        b.require_same(one.shape[0], ONE * 3, "incompatible dimensions for cross product (dimension must be 3)")
+    return np.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
+
+
+def _convolved(b: Builder, a: Array, v: Array, mode: str, lean: Poly) -> Array:
+    """`lean` is 1 where the middle of an even kernel is taken to be its later element."""
+    if a.ndim != 1 or v.ndim != 1:
+        raise ValueError("convolve and correlate take arrays of one dimension")
+    for one in (a, v):
+        require_positive(b, one.size, "convolve and correlate take arrays that are not empty")
+    dtype = result_type(a, v)
+    if b.holds(v.size - a.size):
+        a, v = v, a
+    short, long = (v.size, a.size) if b.holds(a.size - v.size) else (minimum(a.size, v.size), maximum(a.size, v.size))
+    start, count = {
+        "full": (ZERO, long + short - 1),
+        "same": ((short - 1 + lean) // 2, long),
+        "valid": (short - 1, long - short + 1),
+    }[one_of(mode, "mode", "full", "same", "valid")]
+    signal, kernel = (stored(b, as_array(b, one, dtype)) for one in (a, v))
+    totals = accumulator(b, (count,), literal(dtype.type(0)))
+    with b.each((count,)) as (at,):
+        taps = Span(b.simplified(maximum(0, at + start - a.size + 1)), b.simplified(minimum(v.size - 1, at + start)))
+        with b.loop(taps) as tap:
+            totals.put((at,), Typed(op("multiply", signal.at((at + start - tap,)).expr, kernel.at((tap,)).expr)), "add")
+    return totals
+
+
+@entry(np.convolve)
+def convolve(b: Builder, a: Array, v: Array, mode: str = "full") -> Array:
+    return _convolved(b, with_rank(a, 1), with_rank(v, 1), mode, ZERO)
+
+
+@entry(np.correlate)
+def correlate(b: Builder, a: Array, v: Array, mode: str = "valid") -> Array:
+    lean = b.simplified(maximum(0, minimum(1, v.size - a.size)))
+    return _convolved(b, a, np.flip(traced(b, v)).conj().array, mode, lean)

@@ -1,0 +1,186 @@
+"""Evenly spaced values, and grids of them. They round as NumPy's do, since programs compare them with data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import FLOAT64, INT64, DType
+from dataflow.algebra.poly import ONE, Poly, as_poly, maximum
+from dataflow.frontend.typed import CodeError, Typed
+from dataflow.numpy_frontend.arrays import Array, computed
+from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
+from dataflow.numpy_frontend.elementwise import broadcast_to, where
+from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
+from dataflow.numpy_frontend.library.tracing import result_type, traced, untraced
+from dataflow.numpy_frontend.library.views import ravel, with_new_axes
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar
+
+
+def counting(b: Builder, count: Poly) -> Operand:
+    return traced(b, computed(b, INT64, (count,), lambda index: integer(index[0]), cheap=True))
+
+
+def _rounded(product: Operand) -> Operand:
+    """A product that is also compared cannot be fused with the sum that follows it."""
+    return np.where(product == product, product, np.nan) if product.dtype.kind == "f" else product
+
+
+def _count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
+    known = [as_scalar(one.value).literal for one in (start, stop, step)]
+    b.require((step != 0).condition, ZeroDivisionError, "division by zero: the step of a range is 0")
+    if all(one.dtype.kind in "iub" for one in (start, stop, step)):
+        first, last, stride = (as_integer(b, one.value) for one in (start, stop, step))
+        if b.holds(stride - 1):
+            count = (last - first + stride - 1) // stride
+        else:
+            count = -((first - last) // (ONE if stride == 0 else stride))
+    elif None not in known and known[2]:
+        count = as_poly(math.ceil((known[1] - known[0]) / known[2]))
+    else:
+        steps = np.ceil(((stop.value if known[1] is None else known[1]) - start) / step)
+        b.require((abs(steps) < 2.0**62).condition, ValueError, "arange: cannot compute length")
+        count = as_integer(b, steps.to(INT64).value)
+    return b.simplified(count if b.holds(count) else maximum(0, count))
+
+
+@entry(np.arange)
+def arange(
+    b: Builder,
+    start: Operand | None = None,
+    stop: Operand | None = None,
+    step: Operand | None = None,
+    dtype: DType | None = None,
+) -> Operand:
+    if start is None and stop is None:
+        raise TypeError("arange() requires stop to be specified.")
+    start, stop = (None, start) if stop is None else (start, stop)
+    start, step = traced(b, 0) if start is None else start, traced(b, 1) if step is None else step
+    common = np.result_type(INT64, *(as_scalar(one.value).dtype for one in (start, stop, step)))
+    if common.kind == "c" or (dtype := dtype or common).kind == "b":
+        raise CodeError("arange of complex numbers or booleans is not supported")
+    count = _count(b, start, stop, step)
+    if common == INT64 and dtype.kind in "iu":
+        first, stride = as_integer(b, start.value), as_integer(b, step.value)
+        return computed(b, dtype, (count,), lambda index: integer(first + index[0] * stride), cheap=True)
+    origin = start.to(dtype)
+    return origin + _rounded(counting(b, count).to(dtype) * ((start + step).to(dtype) - origin))
+
+
+@entry(np.linspace)
+def linspace(
+    b: Builder,
+    start: Operand,
+    stop: Operand,
+    num: Poly = 50,  # type: ignore[assignment]
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType | None = None,
+) -> Operand:
+    b.require_non_negative(num, ValueError, "Number of samples, ", num, ", must be non-negative.")
+    common, gaps = inexact(result_type(start, stop)), traced(b, num - int(endpoint))
+    start, stop = start.to(common), stop.to(common)
+    step = (stop - start) / np.maximum(gaps, 1).to(common)
+    position = counting(b, num)[(..., *[None] * step.ndim)]
+    values = _rounded(position.to(common) * step) + start
+    if endpoint:
+        values = np.where(position == np.maximum(gaps, 1), stop, values)
+    if dtype is not None:
+        values = (np.floor(values) if dtype.kind in "iu" else values).to(dtype)
+    return (values, np.where(gaps > 0, step, np.nan)[()]) if retstep else values
+
+
+@entry(np.logspace)
+def logspace(
+    b: Builder,
+    start: Operand,
+    stop: Operand,
+    num: Poly = 50,  # type: ignore[assignment]
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: DType | None = None,
+) -> Operand:
+    values = np.power(as_scalar(base), linspace(b, start, stop, num, endpoint))
+    return values.to(dtype or values.dtype)
+
+
+def _crossed(lines: Sequence[Array], places: Sequence[int] | None = None) -> list[Array]:
+    """Each vector along an axis of its own."""
+    axes = range(len(lines))
+    return [
+        with_new_axes(line, [axis for axis in axes if axis != own])
+        for line, own in zip(lines, places or axes, strict=True)
+    ]
+
+
+def _dense(b: Builder, lines: Sequence[Array], dtype: DType) -> Array:
+    """The grids of all the vectors, stacked. One that is picked by a constant costs nothing."""
+    shape = tuple(line.size for line in lines)
+    grids = [broadcast_to(b, line, shape) for line in _crossed(lines)]
+
+    def element(index: Index) -> Typed:
+        if index[0].value is not None:
+            return grids[index[0].value].at(index[1:])
+        value = grids[0].at(index[1:])
+        for number, grid in enumerate(grids[1:], 1):
+            value = where(Typed(equal(index[0], number)), grid.at(index[1:]), value, dtype)
+        return value
+
+    return computed(b, dtype, (as_poly(len(lines)), *shape), element, cheap=True)
+
+
+def _line(b: Builder, key: slice, alone: bool) -> Operand:
+    """An imaginary step is a number of points, of which the last is the slice's stop."""
+    given = 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
+    start, stop, step = (traced(b, as_scalar(part)) for part in given)
+    if step.dtype.kind == "c":
+        known = step.value.literal
+        count = as_integer(b, abs(step).to(INT64).value if known is None else int(abs(known)))
+        b.assume(count)
+        step = (stop.to(FLOAT64) - start) / np.maximum(traced(b, count - 1), 1)
+        return _rounded(counting(b, count) * step) + start
+    if alone or result_type(start, stop, step).kind != "f":
+        return traced(b, arange(b, start, stop, step, result_type(start, stop, step)))
+    return (_rounded(counting(b, _count(b, start, stop, step)) * step) + start).to(result_type(start, stop, step))
+
+
+def _lines(b: Builder, key: Any) -> list[Array]:
+    if type(key) is not tuple or not key or not all(isinstance(part, slice) for part in key):
+        raise TypeError("a grid is indexed by slices")
+    lines = [_line(b, part, alone=False) for part in key]
+    return [line.to(result_type(*lines)).array for line in lines]
+
+
+@entry(subscript=np.mgrid)
+def mgrid(b: Builder, key: Any) -> Any:
+    return _line(b, key, alone=True) if isinstance(key, slice) else _dense(b, lines := _lines(b, key), lines[0].dtype)
+
+
+@entry(subscript=np.ogrid)
+def ogrid(b: Builder, key: Any) -> Any:
+    return _line(b, key, alone=True) if isinstance(key, slice) else tuple(_crossed(_lines(b, key)))
+
+
+@entry(np.indices)
+def indices(b: Builder, dimensions: Shape, dtype: DType = INT64) -> Array:
+    return _dense(b, [counting(b, size).array for size in dimensions], dtype)
+
+
+@entry(np.meshgrid)
+def meshgrid(b: Builder, *xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
+    lines, places = [ravel(b, traced(b, one).array) for one in xi], list(range(len(xi)))
+    if one_of(indexing, "indexing", "xy", "ij") == "xy":
+        places[:2] = places[:2][::-1]
+    grids = _crossed(lines, places)
+    if not sparse:
+        grids = [broadcast_to(b, grid, [lines[place].size for place in places]) for grid in grids]
+    return tuple(computed(b, grid.dtype, grid.shape, grid.at, cheap=True) for grid in grids)
+
+
+@entry(np.fromfunction)
+def fromfunction(b: Builder, function: Any, shape: Shape, *, dtype: DType = FLOAT64) -> Any:
+    grids = traced(b, indices(b, shape, dtype))
+    return b.call(function, *untraced([grids[axis] for axis in range(len(shape))]))

@@ -1,0 +1,180 @@
+"""Finding and sorting elements."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import BOOL, FLOAT64, INT64
+from dataflow.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
+from dataflow.algebra.span import Span
+from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend import indexing
+from dataflow.numpy_frontend.arrays import Array, View, cell, empty, stored
+from dataflow.numpy_frontend.builder import Builder, Shape
+from dataflow.numpy_frontend.elementwise import assign
+from dataflow.numpy_frontend.library.creation import tri
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, integer, one_of, require_positive
+from dataflow.numpy_frontend.library.ranges import counting
+from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.views import moveaxis, reshape
+from dataflow.numpy_frontend.scalars import as_integer
+
+_SORTS = (None, "stable", "mergesort", "quicksort", "heapsort")
+
+
+@entry(np.nonzero, method="nonzero")
+def nonzero(b: Builder, a: Operand) -> tuple[View, ...]:
+    if not a.ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    return tuple(indexing.nonzero(b, a.to(BOOL).array))
+
+
+@entry(np.flatnonzero)
+def flatnonzero(b: Builder, a: Operand) -> Operand:
+    return np.nonzero(np.ravel(a))[0]
+
+
+@entry(np.argwhere)
+def argwhere(b: Builder, a: Operand) -> Operand:
+    return np.stack(np.nonzero(a), axis=1)
+
+
+@entry(np.tril_indices)
+def tril_indices(b: Builder, n: Poly, k: Poly = ZERO, m: Poly | None = None) -> tuple[View, ...]:
+    return nonzero(b, traced(b, tri(b, n, m, k, BOOL)))
+
+
+@entry(np.triu_indices)
+def triu_indices(b: Builder, n: Poly, k: Poly = ZERO, m: Poly | None = None) -> tuple[View, ...]:
+    return nonzero(b, ~traced(b, tri(b, n, m, k - 1, BOOL)))
+
+
+@entry(np.unravel_index)
+def unravel_index(b: Builder, indices: Operand, shape: Shape) -> tuple[Operand, ...]:
+    if indices.dtype.kind not in "iub":
+        raise TypeError("only int indices permitted")
+    flat, size = indices.to(INT64).kept(), multiplied(shape)
+    b.require(np.all((flat >= 0) & (flat < size)).condition, ValueError, "an index is out of bounds for size ", size)
+    return tuple(flat // multiplied(shape[axis + 1 :]) % length for axis, length in enumerate(shape))
+
+
+def _before(x: Operand, y: Operand) -> Operand:
+    """NaN comes last."""
+    if x.dtype.kind == "c":
+        raise CodeError("sorting and searching complex numbers is not supported")
+    return (x < y) | ((y != y) & (x == x)) if x.dtype.kind == "f" else x < y
+
+
+def _halvings(b: Builder, size: Poly) -> Poly:
+    """Enough to bring the size down to 0."""
+    return as_integer(b, (np.log2(traced(b, maximum(size, 1)) + 0.5).to(INT64) + 1).value)
+
+
+def insertion_point(b: Builder, ordered: View, value: Operand, side: str) -> Poly:
+    """By bisection."""
+    low, high = cell(b, integer(ZERO), "low"), cell(b, integer(ordered.size), "high")
+    with b.loop(_halvings(b, ordered.size)):
+        first, last = as_integer(b, low.at(())), as_integer(b, high.at(()))
+        with b.when((traced(b, first) < last).condition):
+            there = traced(b, ordered.at((middle := (first + last) // 2,)))
+            above = _before(there, value) if side == "left" else ~_before(value, there)
+            low.put((), np.where(above, middle + 1, first)[()].value)
+            high.put((), np.where(above, last, middle)[()].value)
+    return as_integer(b, low.at(()))
+
+
+@entry(np.searchsorted, method="searchsorted")
+def searchsorted(b: Builder, a: Operand, v: Array, side: str = "left") -> Any:
+    if a.ndim != 1:
+        raise ValueError("searchsorted needs a sorted array of one dimension")
+    dtype, result = result_type(a, v), empty(b, INT64, v.shape)
+    ordered, side = stored(b, a.to(dtype).array), one_of(side, "side", "left", "right")
+    with b.each(v.shape) as index:
+        result.put(index, integer(insertion_point(b, ordered, traced(b, v.at(index)).to(dtype), side)))
+    return delivered(b, result, None, "searchsorted")
+
+
+@entry(np.digitize)
+def digitize(b: Builder, x: Operand, bins: Operand, right: bool = False) -> Any:
+    bins = bins.kept()
+    rising, falling = np.all(bins[:-1] <= bins[1:]), np.all(bins[:-1] >= bins[1:])
+    b.require((rising | falling).condition, ValueError, "bins must be monotonically increasing or decreasing")
+    found = np.searchsorted(np.where(rising, bins, bins[::-1]), x, "left" if right else "right")
+    return delivered(b, np.where(rising, found, -found + bins.shape[0]), None, "digitize")
+
+
+@entry(np.interp)
+def interp(
+    b: Builder, x: Operand, xp: Operand, fp: Operand, left: Operand | None = None, right: Operand | None = None
+) -> Any:
+    if xp.ndim != 1 or fp.ndim != 1:
+        raise ValueError("Data points must be 1-D sequences")
+    b.require_same(xp.shape[0], fp.shape[0], "fp and xp are not of the same length.")
+    require_positive(b, xp.shape[0], "array of sample points is empty")
+    x, xp, fp = x.to(FLOAT64).kept(), xp.to(FLOAT64).kept(), fp.to(result_type(fp, FLOAT64)).kept()
+    after = np.searchsorted(xp, x, "right")
+    low, high = np.maximum(after - 1, 0), np.minimum(after, xp.shape[0] - 1)
+    between = np.where(x == xp[low], fp[low], (fp[high] - fp[low]) / (xp[high] - xp[low]) * (x - xp[low]) + fp[low])
+    outside = np.where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
+    return delivered(b, np.where((x < xp[0]) | (x > xp[-1]), outside, between), None, "interp")
+
+
+def _merge(b: Builder, rows: list[View], source: Poly, start: Poly, width: Poly) -> None:
+    """Two sorted runs of one row into the other row, by the keys in the first array."""
+    size = rows[0].shape[1]
+    middle, end = minimum(start + width, size), minimum(start + 2 * width, size)
+    left, right = cell(b, integer(start), "left"), cell(b, integer(middle), "right")
+    with b.loop(Span(start, end - 1)) as place:
+        i, j = as_integer(b, left.at(())), as_integer(b, right.at(()))
+        first, second = (traced(b, rows[0].at((source, minimum(at, size - 1)))) for at in (i, j))
+        from_right = (traced(b, i) >= middle) | ((traced(b, j) < end) & _before(second, first))
+        chosen = as_integer(b, np.where(from_right, j, i)[()].value)
+        for row in rows:
+            row.put((1 - source, place), row.at((source, chosen)))
+        left.put((), (~from_right).value, "add")
+        right.put((), from_right.value, "add")
+
+
+def _sorted(b: Builder, a: Array, axis: int | None, positions: bool) -> Array:
+    """A stable merge sort of each line: its values, or their `positions`."""
+    lines = reshape(b, a, a.size) if axis is None else moveaxis(b, a, axis, -1)
+    size, result = lines.shape[-1], empty(b, INT64 if positions else a.dtype, lines.shape)
+    rounds = _halvings(b, size - 1)
+    with b.each(lines.shape[:-1]) as line:
+        rows = [empty(b, dtype, (ONE + 1, size)) for dtype in (a.dtype, INT64)[: 1 + positions]]
+        with b.each((size,)) as (at,):
+            for row, value in zip(rows, (lines.at((*line, at)), integer(at)), strict=False):
+                row.put((ZERO, at), value)
+        with b.loop(rounds) as done:
+            width = maximum(1, as_integer(b, (np.int64(1) << traced(b, done)).value))
+            with b.loop(ceildiv(size, 2 * width)) as pair:
+                _merge(b, rows, done % 2, pair * 2 * width, width)
+        with b.each((size,)) as (at,):
+            result.put((*line, at), rows[-1].at((rounds % 2, at)))
+    return result if axis is None else moveaxis(b, result, -1, axis)
+
+
+@entry(np.sort)
+def sort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
+    one_of(kind, "kind", *_SORTS)
+    return _sorted(b, a, axis, positions=False)
+
+
+@entry(method="sort")
+def sort_method(b: Builder, a: Array, axis: int = -1, kind: Any = None, *, stable: bool = False) -> None:
+    assign(b, stored(b, a), sort(b, a, axis, kind))
+
+
+@entry(np.argsort, method="argsort")
+def argsort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
+    one_of(kind, "kind", *_SORTS)
+    return _sorted(b, a, axis, positions=True)
+
+
+@entry(np.unique)
+def unique(b: Builder, ar: Operand) -> Operand:
+    ordered = np.sort(ar, axis=None)
+    position = counting(b, ordered.shape[0])
+    return ordered[(position == 0) | _before(ordered[np.maximum(position - 1, 0)], ordered)]

@@ -1,0 +1,170 @@
+"""Means, spreads and covariances, and the reductions that leave NaN out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import FLOAT64, DType
+from dataflow.algebra.poly import multiplied
+from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.library.entries import (
+    Operand,
+    as_axes,
+    delivered,
+    entry,
+    inexact,
+    is_one,
+    require_shape,
+)
+from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.ufuncs import from_parts
+from dataflow.numpy_frontend.shapes import as_axis
+
+
+def squared_magnitude(x: Operand) -> Operand:
+    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x**2
+
+
+def _count(b: Builder, a: Operand, axis: Any) -> Operand:
+    return traced(b, multiplied(a.shape[one] for one in as_axes(b, axis, a.ndim)))
+
+
+def _divided(total: Operand, count: Operand) -> Operand:
+    return (total / count.to(inexact(total.dtype).type(0).real.dtype)).to(total.dtype)
+
+
+@entry(np.mean, method="mean")
+def mean(
+    b: Builder, a: Operand, axis: Any = None, dtype: DType | None = None, out: Any = None, keepdims: bool = False
+) -> Any:
+    total = np.sum(a, axis, dtype or inexact(a.dtype), keepdims=keepdims)
+    return delivered(b, _divided(total, _count(b, a, axis)), out, "mean")
+
+
+def _register_spread(function: Any, finish: Any) -> None:
+    @entry(function, method=function.__name__)
+    def spread(
+        b: Builder,
+        a: Operand,
+        axis: Any = None,
+        dtype: DType | None = None,
+        out: Any = None,
+        ddof: Operand = 0,
+        keepdims: bool = False,
+        *,
+        correction: Operand | None = None,
+    ) -> Any:
+        a = a.kept()
+        deviations = a - np.mean(a, axis, dtype, keepdims=axis is not None)
+        total = np.sum(squared_magnitude(deviations), axis, dtype, keepdims=keepdims)
+        freedom = np.maximum(_count(b, a, axis) - (ddof if correction is None else correction), 0)
+        return delivered(b, finish(_divided(total, freedom)), out, function.__name__)
+
+
+_register_spread(np.var, lambda variance: variance)
+_register_spread(np.std, lambda variance: np.sqrt(variance).to(variance.dtype))
+
+
+@entry(np.ptp)
+def ptp(b: Builder, a: Operand, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    a = a.kept()
+    return delivered(b, np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims), out, "ptp")
+
+
+@entry(np.average)
+def average(
+    b: Builder, a: Operand, axis: Any = None, weights: Operand | None = None, *, keepdims: bool = False
+) -> Operand:
+    if weights is None:
+        return np.mean(a, axis, keepdims=keepdims)
+    if weights.ndim == 1 < a.ndim and axis is not None:
+        along = as_axis(b, axis, a.ndim)
+        require_shape(b, weights.array, [a.shape[along]], "'weights'")
+        weights = weights[(..., *[None] * (a.ndim - 1 - along))][(*[None] * along, ...)]
+    else:
+        require_shape(b, weights.array, a.shape, "'weights'")
+    weights = weights.to(np.result_type(a.dtype, weights.dtype, inexact(a.dtype))).kept()
+    scale = np.sum(weights, axis, keepdims=keepdims)
+    b.require(np.all(scale != 0).condition, ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    return np.sum(a * weights, axis, keepdims=keepdims) / scale
+
+
+@entry(np.median)
+def median(b: Builder, a: Operand, axis: int | None = None) -> Operand:
+    ordered = np.moveaxis(np.sort(a, axis), axis or 0, 0).to(inexact(a.dtype))
+    low, high, last = (ordered[at] for at in ((ordered.shape[0] - 1) // 2, ordered.shape[0] // 2, -1))
+    return delivered(b, np.where(np.isnan(last), last, np.where(low == high, low, (low + high) / 2)), None, "median")
+
+
+@entry(np.trapezoid)
+def trapezoid(b: Builder, y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Operand:
+    widths = dx if x is None else np.diff(np.moveaxis(x, axis, -1) if x.ndim > 1 else x)
+    heights = np.moveaxis(y.kept(), axis, -1)
+    return np.sum(widths * (heights[..., 1:] + heights[..., :-1]) / 2.0, axis=-1)
+
+
+def _without_nan(a: Operand, replacement: float) -> Operand:
+    return np.where(np.isnan(a), replacement, a) if a.dtype.kind in "fc" else a
+
+
+@entry(np.nansum)
+def nansum(b: Builder, a: Operand, axis: Any = None, dtype: DType | None = None, *, keepdims: bool = False) -> Operand:
+    return np.sum(_without_nan(a, 0), axis, dtype, keepdims=keepdims)
+
+
+@entry(np.nanmean)
+def nanmean(b: Builder, a: Operand, axis: Any = None, dtype: DType | None = None, *, keepdims: bool = False) -> Operand:
+    total = nansum(b, a := a.kept(), axis, dtype or inexact(a.dtype), keepdims=keepdims)
+    return _divided(total, np.sum(~np.isnan(a), axis, keepdims=keepdims))
+
+
+def _register_nan_extreme(function: Any, plain: Any, neutral: float) -> None:
+    @entry(function)
+    def extreme(b: Builder, a: Operand, axis: Any = None, *, keepdims: bool = False) -> Any:
+        result = plain(_without_nan(a := a.kept(), neutral), axis, keepdims=keepdims)
+        if a.dtype.kind == "f":
+            result = np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)
+        return delivered(b, result, None, function.__name__)
+
+
+_register_nan_extreme(np.nanmin, np.min, np.inf)
+_register_nan_extreme(np.nanmax, np.max, -np.inf)
+
+
+@entry(np.cov)
+def cov(
+    b: Builder,
+    m: Operand,
+    y: Operand | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: Operand | None = None,
+    *,
+    dtype: DType | None = None,
+) -> Operand:
+    if any(one.ndim > 2 for one in (m, y) if one is not None):
+        raise ValueError("cov takes arrays of at most 2 dimensions")
+    rows = np.atleast_2d(m if rowvar else m.T)
+    if y is not None:
+        y = np.atleast_2d(y)
+        rows = np.concatenate([rows, y if rowvar or is_one(b, y.shape[0]) else y.T])
+    rows = rows.kept().to(dtype or result_type(rows, FLOAT64))
+    centred = (rows - np.mean(rows, axis=1, keepdims=True)).kept()
+    freedom = np.maximum(_count(b, rows, 1) - (int(not bias) if ddof is None else ddof), 0)
+    return np.squeeze(_divided(centred @ centred.T.conj(), freedom))
+
+
+@entry(np.corrcoef)
+def corrcoef(
+    b: Builder, x: Operand, y: Operand | None = None, rowvar: bool = True, *, dtype: DType | None = None
+) -> Operand:
+    covariance = cov(b, x, y, rowvar, dtype=dtype).kept()
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = np.sqrt(np.diagonal(covariance).real).kept()
+    result = covariance / spread[:, None] / spread
+    if result.dtype.kind == "c":
+        return from_parts(np.clip(result.real, -1, 1), np.clip(result.imag, -1, 1))
+    return np.clip(result, -1, 1)

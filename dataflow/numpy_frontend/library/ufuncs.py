@@ -1,0 +1,150 @@
+"""Calls of ufuncs, with their keywords, and the ufuncs that are made of the ones that `codegen` has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import COMPARISONS, FLOAT64, INT64, REDUCTIONS, DType, Op
+from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend import elementwise
+from dataflow.numpy_frontend.arrays import Array, element_type
+from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.indexing import set_item
+from dataflow.numpy_frontend.library.creation import store_masked
+from dataflow.numpy_frontend.library.entries import Operand, entry
+from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.views import with_new_axes
+
+_NATIVE = """
+    add subtract multiply divide floor_divide remainder fmod power negative positive absolute fabs sign conjugate gcd
+    minimum maximum fmin fmax sqrt cbrt exp exp2 expm1 log log2 log10 log1p hypot copysign nextafter
+    sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint
+    isnan isinf isfinite signbit logical_and logical_or logical_xor logical_not
+    bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
+"""
+_WEAK_TYPES = {"i": int, "u": int, "f": float, "c": complex}
+
+
+def from_parts(real: Operand, imaginary: Operand) -> Operand:
+    """Unlike `real + 1j * imaginary`, it keeps an infinity in one part out of the other."""
+    dtype = np.result_type(real.dtype, np.complex64)
+
+    def joined(x: Typed, y: Typed) -> Typed:
+        return Typed(Op("complex", (x.expr, y.expr), dtype))
+
+    return traced(real.builder, elementwise.elementwise(real.builder, joined, real.value, imaginary.value))
+
+
+def _reciprocal(x: Operand) -> Operand:
+    return (1 / x).to(x.dtype)
+
+
+def _log_of_sum(x: Operand, y: Operand, scale: float) -> Operand:
+    return np.where(x == y, x + math.log(2) / scale, np.maximum(x, y) + np.log1p(np.exp(-abs(x - y) * scale)) / scale)
+
+
+def _ldexp(x: Operand, exponent: Operand) -> Operand:
+    """In three steps, so that no power overflows where the result does not."""
+    whole = np.clip(exponent.to(INT64), -2200, 2200)
+    third = np.power(2.0, whole // 3)
+    return (x.to(FLOAT64) * np.power(2.0, whole - whole // 3 * 2) * third * third).to(x.dtype)
+
+
+_DERIVED: dict[np.ufunc, Callable[..., Operand]] = {
+    np.square: lambda x: x**2,
+    np.reciprocal: _reciprocal,
+    np.float_power: np.power,
+    **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
+    **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
+    np.heaviside: lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
+    np.logaddexp: partial(_log_of_sum, scale=1.0),
+    np.logaddexp2: partial(_log_of_sum, scale=math.log(2)),
+    np.lcm: lambda x, y: abs(x) // np.gcd(x, y) * abs(y),
+    np.ldexp: _ldexp,
+}
+_DERIVED_FOR_COMPLEX: dict[np.ufunc, Callable[..., Operand]] = {
+    np.sign: lambda z: np.where(z == 0, z, z / abs(z)),
+    np.exp2: lambda z: np.exp(z * math.log(2)),
+    np.log2: lambda z: from_parts(np.log2(abs(z)), np.angle(z) / math.log(2)),
+    np.log10: lambda z: from_parts(np.log10(abs(z)), np.angle(z) / math.log(10)),
+    np.rint: lambda z: from_parts(np.rint(z.real), np.rint(z.imag)),
+}
+UFUNCS: tuple[np.ufunc, ...] = (*(getattr(np, name) for name in (*_NATIVE.split(), *COMPARISONS)), *_DERIVED)
+
+
+def _in_loop_types(ufunc: np.ufunc, operands: list[Operand], dtype: DType | None, casting: Any) -> list[Operand]:
+    """The operands, in the types that NumPy would compute in."""
+    weak = [isinstance(one.value, Typed) and one.value.nature is not Nature.STRONG for one in operands]
+    types = [_WEAK_TYPES.get(x.dtype.kind, x.dtype) if w else x.dtype for x, w in zip(operands, weak, strict=True)]
+    chosen = ufunc.resolve_dtypes((*types, None), signature=(*[None] * ufunc.nin, dtype), casting=casting)
+    return [one.to(element_type(wanted)) for one, wanted in zip(operands, chosen, strict=False)]
+
+
+def _applied(b: Builder, ufunc: np.ufunc, operands: list[Operand], dtype: DType | None, casting: Any) -> Operand:
+    if ufunc not in UFUNCS:
+        raise CodeError(f"the ufunc {ufunc.__name__} is not supported")
+    formula = _DERIVED.get(ufunc) or (_DERIVED_FOR_COMPLEX.get(ufunc) if operands[0].dtype.kind == "c" else None)
+    if formula or dtype is not None or casting != "same_kind":
+        operands = _in_loop_types(ufunc, operands, dtype, casting)
+    result = formula(*operands) if formula else elementwise.ufunc(b, ufunc.__name__, *(one.value for one in operands))
+    return traced(b, result) if any(one.ndim for one in operands) else traced(b, result)[()]
+
+
+def _register(ufunc: np.ufunc) -> None:
+    @entry(ufunc)
+    def call(
+        b: Builder,
+        *args: Any,
+        out: Any = None,
+        where: Operand | None = None,
+        dtype: DType | None = None,
+        casting: Any = "same_kind",
+    ) -> Any:
+        if not ufunc.nin <= len(args) <= ufunc.nin + (out is None):
+            raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands and an output, but {len(args)} were given")
+        result = _applied(b, ufunc, [traced(b, one) for one in args[: ufunc.nin]], dtype, casting)
+        (out,) = args[ufunc.nin :] or (out if type(out) is tuple else (out,))
+        if out is None and where is not None:
+            raise CodeError("where= without out= leaves elements undefined. Pass out= as well.")
+        return result if out is None else store_masked(b, out, result, where, ufunc.__name__, casting)
+
+
+for _ufunc in UFUNCS:
+    _register(_ufunc)
+
+
+@entry(np.divmod)
+def divmod_(b: Builder, x1: Operand, x2: Operand, /) -> tuple[Operand, Operand]:
+    return x1 // x2, x1 % x2
+
+
+@entry(np.modf)
+def modf(b: Builder, x: Operand, /) -> tuple[Operand, Operand]:
+    whole = np.trunc(x := x.to(np.fabs(x).dtype))
+    return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
+
+
+@entry(method="ufunc.outer")
+def outer(b: Builder, ufunc: np.ufunc, A: Array, B: Array, /, *, out: Any = None, dtype: DType | None = None) -> Any:
+    if ufunc.nin != 2:
+        raise ValueError("outer product only supported for binary functions")
+    operands = [traced(b, with_new_axes(A, range(A.ndim, A.ndim + B.ndim))), traced(b, B)]
+    result = _applied(b, ufunc, operands, dtype, "same_kind")
+    return result if out is None else store_masked(b, out, result, None, ufunc.__name__, "same_kind")
+
+
+@entry(method="ufunc.at")
+def at(b: Builder, ufunc: np.ufunc, a: Array, indices: Any, values: Operand, /) -> None:
+    if ufunc.__name__ not in (*REDUCTIONS, "subtract"):
+        raise CodeError(f"{ufunc.__name__}.at is not supported. Those of subtract, {', '.join(REDUCTIONS)} are.")
+    if not np.can_cast(result_type(a, values), a.dtype, "same_kind"):
+        raise CodeError(f"{ufunc.__name__}.at would have to cast {values.dtype} to {a.dtype}. Cast the values first.")
+    ufunc.resolve_dtypes((a.dtype, a.dtype, None))
+    if ufunc is np.subtract:
+        ufunc, values = np.add, -values.to(a.dtype)
+    set_item(b, a, indices, values.value, ufunc.__name__)
