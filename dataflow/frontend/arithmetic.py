@@ -93,12 +93,12 @@ def _folded(name: str, args: tuple[Typed, ...]) -> Typed | None:
 def fitted(emitter: Emitter, value: Typed, dtype: DType) -> Expr:
     """The value in another type, checked if it is a Python integer."""
     narrowed = converted(value, dtype)
-    if value.type == (INT64, Nature.WEAK) and value.literal is None and dtype.kind in "iu" and dtype.itemsize < 8:
-        fits = op("equal", cast(narrowed, INT64), value.expr)
+    if value.type != (INT64, Nature.WEAK) or value.literal is not None or dtype.kind not in "iu":
+        return narrowed
+    if not np.iinfo(dtype).min <= value.limits[0] <= value.limits[1] <= np.iinfo(dtype).max:
+        kept = Const(0, INT64) if dtype == UINT64 else cast(narrowed, INT64)
+        fits = op("less_equal" if dtype == UINT64 else "equal", kept, value.expr)
         emitter.check(fits, OverflowError, f"combines {dtype} with a Python integer that does not fit in it")
-    elif value.type == (INT64, Nature.WEAK) and value.literal is None and dtype == UINT64:
-        fits = op("greater_equal", value.expr, Const(0, INT64))
-        emitter.check(fits, OverflowError, "combines uint64 with a negative Python integer")
     return narrowed
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, Var, cast
 from dataflow.algebra.poly import Poly, var
@@ -106,9 +106,26 @@ class Emitter:
         if condition != TRUE:
             self.emit(ir.Check(condition, ir.Fault(exception, (f"{self.origin.what} ", *message), self.origin)))
 
+    # For a subclass that keeps track of what is known, or whose variables hold more than scalars
+
+    def splice(self, block: list[ir.Statement]) -> None:
+        """The nested block that has just ended turns out to be part of this one."""
+        self.block += block
+
+    def assume_that(self, condition: Expr, holds: bool = True) -> None:
+        """The rest of the block only runs if the condition holds, or if it does not."""
+
+    def enter(self, name: str, span: Span) -> None:
+        """The rest of the block is the body of a loop."""
+
+    @contextmanager
+    def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[Join]:
+        """Around a branch or a loop, which `forks`, or around a block that may be left."""
+        yield Join(scope, names)
+
 
 class Binding(NamedTuple):
-    value: Typed
+    value: Any
     assigned: Expr = TRUE
     """False on paths that have not assigned the variable."""
 
@@ -151,6 +168,25 @@ class Join:
                     value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
                 )
 
+    def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
+        """A loop's body, between resuming and arriving. It is translated again until the variables' types settle."""
+        # What was learnt when an outer loop was last tried keeps nested loops from being tried exponentially often.
+        known = self.emitter.loop_slots.setdefault(key, {})
+        for name, slot in self.slots.items():
+            known[name] = slot.merged(known.get(name))
+        unknown = dict.fromkeys(self.cells, Slot(INDEX))
+        while True:
+            assumed = unknown | known
+            with self.emitter.nested() as block:
+                self.slots = assumed
+                self.resume(before)
+                self.slots = known
+                body()
+                self.arrive()
+            if assumed == unknown | known:
+                self.slots = assumed
+                return tuple(block)
+
     def _load(self, wish: str, cell: str, dtype: DType) -> Expr:
         self.emitter.emit(ir.Load(name := self.emitter.fresh(wish), ir.Element(cell), dtype))
         return ir.reference(name, dtype)
@@ -170,13 +206,13 @@ class Scope:
             scope = scope.outer
         return None if scope is None else scope.bindings[name]
 
-    def read(self, name: str) -> Typed | None:
+    def read(self, name: str) -> Any:
         if (binding := self.find(name)) is None:
             return None
         self.emitter.check(binding.assigned, UnboundLocalError, f"reads {name!r} before it is assigned on this path")
         return binding.value
 
-    def bind(self, name: str, value: Typed) -> None:
+    def bind(self, name: str, value: Any) -> None:
         self.bindings[name] = Binding(value)
 
     def assign(self, name: str, value: Typed) -> None:
@@ -192,26 +228,36 @@ class Scope:
         if isinstance(condition, Const):
             (then if condition.value else otherwise)()
             return
-        join, before, arms = Join(self, names), self.bindings, []
-        for arm in (then, otherwise):
-            self.bindings, self.reachable = dict(before), True
-            with self.emitter.nested() as block:
-                arm()
-                join.arrive()
-            arms.append(tuple(block))
-        self._close(join, ir.Branch(cast(condition, BOOL), *arms), before)
+        self.switch([cast(condition, BOOL)], names, [then, otherwise])
+
+    def switch(self, conditions: Sequence[Expr], names: Iterable[str], arms: Sequence[Callable[[], None]]) -> None:
+        """The arm of the first condition that holds, or else the last arm."""
+        before, blocks, ended = self.bindings, [], []
+        with self.emitter.joining(self, names, forks=True) as join:
+            for position, arm in enumerate(arms):
+                self.bindings, self.reachable = dict(before), True
+                with self.emitter.nested() as block:
+                    for earlier, condition in enumerate(conditions[: position + 1]):
+                        self.emitter.assume_that(condition, earlier == position)
+                    arm()
+                    ended.append(self.reachable)
+                    join.arrive()
+                blocks.append(tuple(block))
+        self._close(join, chained(conditions, blocks), before)
+        if len(arms) == 2 and sum(ended) == 1:
+            self.emitter.assume_that(conditions[0], ended[0])
 
     def labelled(self, names: Iterable[str], body: Callable[[Join], None]) -> None:
         """A block that `jump` can leave."""
-        join, before = Join(self, names), dict(self.bindings)
-        with self.emitter.nested() as block:
+        before = dict(self.bindings)
+        with self.emitter.joining(self, names, forks=False) as join, self.emitter.nested() as block:
             body(join)
             if join.label:
                 join.arrive()
         if join.label:
             self._close(join, ir.Labelled(join.label, tuple(block)), before)
         else:
-            self.emitter.block += block
+            self.emitter.splice(block)
 
     def jump(self, join: Join) -> None:
         join.label = join.label or self.emitter.fresh("done")
@@ -222,27 +268,22 @@ class Scope:
     def loop(
         self, key: Hashable, names: Iterable[str], counter: tuple[str, Span] | None, body: Callable[[], None]
     ) -> None:
-        """A counted or an endless loop. The body is translated again until the types of its variables settle."""
-        before, join = self.bindings, Join(self, names)
-        with self.emitter.nested() as entering:
-            join.arrive()
-        # What was learnt when an outer loop was last tried keeps nested loops from being tried exponentially often.
-        known = self.emitter.loop_slots.setdefault(key, {})
-        for name, slot in join.slots.items():
-            known[name] = slot.merged(known.get(name))
-        unknown = dict.fromkeys(join.cells, Slot(INDEX))
-        while True:
-            assumed = unknown | known
-            with self.emitter.nested() as block:
-                join.slots = assumed
-                join.resume(before)
-                join.slots = known
-                body()
+        """A counted or an endless loop."""
+        before = self.bindings
+        with self.emitter.joining(self, names, forks=True) as join:
+            with self.emitter.nested() as entering:
                 join.arrive()
-            if assumed == unknown | known:
-                break
-        join.slots = assumed
+            with self.emitter.nested():
+                if counter is not None:
+                    self.emitter.enter(*counter)
+                block = join.settled(key, before, body)
         self.emitter.block += [*join.declarations(), *entering]
-        self.emitter.emit(ir.Repeat(tuple(block)) if counter is None else ir.Loop(*counter, tuple(block)))
+        self.emitter.emit(ir.Repeat(block) if counter is None else ir.Loop(*counter, block))
         join.resume(before)
         self.reachable = counter is not None
+
+
+def chained(conditions: Sequence[Expr], blocks: Sequence[ir.Block]) -> ir.Statement:
+    """`if`, `elif` and `else`."""
+    rest = (chained(conditions[1:], blocks[1:]),) if len(conditions) > 1 else blocks[1]
+    return ir.Branch(conditions[0], blocks[0], rest)
