@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -106,10 +107,12 @@ _BODIES: dict[str, dict[str, str]] = {
 }  # fmt: skip
 
 
+@cache
 def c_type(dtype: DType) -> str:
     return C_TYPES[dtype.name]
 
 
+@cache
 def function_body(name: str, operand: DType, result: DType, arity: int) -> str | None:
     """The body of the helper function for an operation; None where C has an operator for it, or nothing at all."""
     suffix = "f" if operand.name in ("float32", "complex64") else ""

@@ -296,7 +296,7 @@ class Printer:
 
 
 class _VectorPrinter(Printer):
-    """C compilers give up on vectorising a loop that moves a whole `_Bool` or `_Complex`, so those go by their parts."""
+    """C compilers do not vectorise a loop that moves a whole `_Bool` or `_Complex`, so those go by their parts."""
 
     def byte(self, load: Load) -> str:
         return f"((uint8_t *){self.name(load.buffer.name)})[{self.text(load.offset)}]"

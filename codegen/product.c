@@ -6,14 +6,12 @@
 typedef void gemm_function(const char *, const char *, const int *, const int *, const int *, const number *,
                            const number *, const int *, const number *, const int *, const number *, number *,
                            const int *);
+typedef void syrk_function(const char *, const char *, const int *, const int *, const number *, const number *,
+                           const int *, const number *, number *, const int *);
 
-enum { TARGET, LEFT, RIGHT, FACTOR };
 enum { LARGEST_INT = 0x7fffffff, THINNEST = 4 };
 /* In multiplications. */
 static const double SMALLEST_WORK = 1000, ONE_THREAD_IN_BLAS = 1 << 18, WORTH_THREADS = 1 << 20, BETWEEN_POLLS = 2e10;
-
-typedef struct { int64_t size, strides[3]; } axis;
-typedef struct { int count; axis at[MOST_AXES]; } axes;
 
 typedef struct {
   int64_t rows, columns, down, across; /* its sizes and strides */
@@ -21,26 +19,10 @@ typedef struct {
 } matrix;
 
 typedef struct {
-  df_context *context;
+  contraction all; /* the axes that are left in it are the loops */
   gemm_function *gemm;
-  axes kept, summed; /* the loops */
   matrix matrices[3];
-  number *data[3], factor;
-  int accumulates;
 } plan;
-
-static int64_t positions(const axes *loops) {
-  int64_t count = 1;
-  EACH(k, loops->count) count *= loops->at[k].size;
-  return count;
-}
-
-static void move_to(number **data, const axes *loops, int64_t position) {
-  EACH(k, loops->count) {
-    EACH(n, 3) data[n] += position % loops->at[k].size * loops->at[k].strides[n];
-    position /= loops->at[k].size;
-  }
-}
 
 PLAIN void copy_matrix(number *to, matrix in_to, const number *from, matrix in_from) {
   EACH(c, in_to.columns) EACH(r, in_to.rows)
@@ -57,50 +39,26 @@ PLAIN void multiply(const plan *p, number *const *data, number keep) {
   const matrix a = as_blas_sees(p->matrices[LEFT]), b = as_blas_sees(p->matrices[RIGHT]);
   const int m = c.rows, k = a.columns, ldc = c.across, lda = most(a.down, a.across), ldb = most(b.down, b.across);
   const int64_t step = parts(c.columns, parts(c.columns, most(1024, BETWEEN_POLLS / m / k)));
-  for (int64_t first = 0; first < c.columns && !p->context->poll(p->context); first += step) {
+  for (int64_t first = 0; first < c.columns && !p->all.context->poll(p->all.context); first += step) {
     const int n = least(step, c.columns - first);
-    p->gemm(a.down == 1 ? "N" : "T", b.down == 1 ? "N" : "T", &m, &n, &k, &p->factor, data[LEFT], &lda,
+    p->gemm(a.down == 1 ? "N" : "T", b.down == 1 ? "N" : "T", &m, &n, &k, &p->all.factor, data[LEFT], &lda,
             data[RIGHT] + first * b.across, &ldb, &keep, data[TARGET] + first * ldc, &ldc);
   }
 }
 
 PLAIN void multiply_all(const plan *p, int64_t first, int64_t end, number *scratch) {
-  for (int64_t batch = first; batch < end; batch++) EACH(term, positions(&p->summed)) {
-    if (p->context->failed) return;
-    number *data[3] = {p->data[0], p->data[1], p->data[2]}, *used[3];
-    move_to(data, &p->kept, batch), move_to(data, &p->summed, term);
+  for (int64_t batch = first; batch < end; batch++) EACH(term, positions(&p->all.summed)) {
+    if (p->all.context->failed) return;
+    number *data[3] = {p->all.data[0], p->all.data[1], p->all.data[2]}, *used[3];
+    move_to(data, &p->all.kept, batch), move_to(data, &p->all.summed, term);
     EACH(n, 3) {
       const matrix m = p->matrices[n];
       used[n] = m.packed_at < 0 ? data[n] : scratch + m.packed_at;
       if (m.packed_at >= 0) copy_matrix(used[n], as_blas_sees(m), data[n], m);
     }
-    multiply(p, used, p->accumulates || term);
+    multiply(p, used, p->all.accumulates || term);
     const matrix target = p->matrices[TARGET];
     if (target.packed_at >= 0) copy_matrix(data[TARGET], target, used[TARGET], as_blas_sees(target));
-  }
-}
-
-/* Whether it is plain that the target's elements are all different: each stride passes all that smaller ones reach. */
-PLAIN int keeps_apart(const axes *kept) {
-  EACH(k, kept->count) {
-    int64_t stride = magnitude(kept->at[k].strides[TARGET]), reach = 0;
-    EACH(j, kept->count) {
-      const int64_t other = magnitude(kept->at[j].strides[TARGET]);
-      if (j != k && other <= stride) reach += other * (kept->at[j].size - 1);
-    }
-    if (stride <= reach) return 0;
-  }
-  return 1;
-}
-
-PLAIN void merge(axes *loops) {
-  EACH(outer, loops->count) EACH(inner, loops->count) {
-    axis *a = &loops->at[outer], *b = &loops->at[inner];
-    int continues = outer != inner;
-    EACH(n, 3) continues &= a->strides[n] == b->strides[n] * b->size;
-    if (!continues) continue;
-    b->size *= a->size, *a = loops->at[--loops->count];
-    return merge(loops);
   }
 }
 
@@ -119,21 +77,14 @@ PLAIN axis take(axes *loops, int still) {
   return taken;
 }
 
-PLAIN void swap_operands(axis *a, int count) {
-  EACH(k, count) a[k] = (axis){a[k].size, {a[k].strides[TARGET], a[k].strides[RIGHT], a[k].strides[LEFT]}};
-}
-
 /* Returns how many numbers of scratch memory the packed copies need, or -1 if this is no work for BLAS. */
 PLAIN int64_t choose_matrices(plan *p) {
-  merge(&p->kept), merge(&p->summed);
-  axis m = take(&p->kept, RIGHT), n = take(&p->kept, LEFT), k = take(&p->summed, TARGET);
+  axis m = take(&p->all.kept, RIGHT), n = take(&p->all.kept, LEFT), k = take(&p->all.summed, TARGET);
   if ((double)m.size * n.size * k.size < SMALLEST_WORK) return -1;
   if (m.strides[TARGET] != 1) { /* BLAS wants the target by columns, so take the transposed product */
     const axis rows = n;
-    number *left = p->data[RIGHT];
-    n = m, m = rows, p->data[RIGHT] = p->data[LEFT], p->data[LEFT] = left;
-    swap_operands(&m, 1), swap_operands(&n, 1), swap_operands(&k, 1);
-    swap_operands(p->kept.at, p->kept.count), swap_operands(p->summed.at, p->summed.count);
+    n = m, m = rows;
+    swap_operands(&m, 1), swap_operands(&n, 1), swap_operands(&k, 1), transpose(&p->all);
   }
   p->matrices[TARGET] = (matrix){m.size, n.size, m.strides[TARGET], n.strides[TARGET]};
   p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[LEFT], k.strides[LEFT]};
@@ -147,29 +98,35 @@ PLAIN int64_t choose_matrices(plan *p) {
   return scratch;
 }
 
-/* `layout` is whether to add to the target, how many axes are kept and summed, then each one's size and strides. */
+/* Such a product is symmetric, so half of it is worked out and then mirrored. */
+PLAIN int multiply_by_own_transpose(const plan *p) {
+  static void *found;
+  const matrix c = p->matrices[TARGET], a = p->matrices[LEFT], b = p->matrices[RIGHT];
+  const int is_own = p->all.data[LEFT] == p->all.data[RIGHT] && a.down == b.across && a.across == b.down;
+  if (!is_own || c.rows != c.columns || p->all.accumulates || p->all.kept.count || p->all.summed.count) return 0;
+  syrk_function *syrk = function_named(p->all.context, LETTER "syrk", &found);
+  if (!syrk) return 0;
+  const int n = c.rows, k = a.columns, lda = most(a.down, a.across), ldc = c.across;
+  number zero = 0, *target = p->all.data[TARGET];
+  syrk("U", a.down == 1 ? "N" : "T", &n, &k, &p->all.factor, p->all.data[LEFT], &lda, &zero, target, &ldc);
+  for (int64_t strip = 0; strip < n; strip += 16) EACH(column, least(n, strip + 16))
+    for (int64_t row = most(strip, column + 1); row < least(n, strip + 16); row++)
+      target[row + column * ldc] = target[column + row * ldc];
+  return 1;
+}
+
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
   static void *found;
   plan p;
-  p.context = context, p.accumulates = layout[0], p.factor = *(const number *)operands[FACTOR];
-  EACH(n, 3) p.data[n] = operands[n];
-  /* With a factor of 0, BLAS would not look at the operands, and lose their NaNs. */
-  if (p.factor == 0 || p.factor - p.factor != 0 || layout[1] + layout[2] > MOST_AXES) return 0;
-  p.kept.count = p.summed.count = 0;
-  EACH(k, layout[1] + layout[2]) {
-    const int64_t *given = layout + 3 + 4 * k;
-    axes *loops = k < layout[1] ? &p.kept : &p.summed;
-    if (given[0] < 1) return 0;
-    if (given[0] > 1) loops->at[loops->count++] = (axis){given[0], {given[1], given[2], given[3]}};
-  }
-  const int64_t scratch = keeps_apart(&p.kept) ? choose_matrices(&p) : -1;
+  const int64_t scratch = read_contraction(&p.all, context, layout, operands) ? choose_matrices(&p) : -1;
   if (scratch < 0) return 0;
+  if (!scratch && multiply_by_own_transpose(&p)) return 1;
   if (!(p.gemm = function_named(context, LETTER "gemm", &found))) return 0;
 
   /* BLAS has threads of its own for large matrices; ours share out many small ones. */
-  const int64_t batches = positions(&p.kept);
+  const int64_t batches = positions(&p.all.kept);
   const double work = (double)p.matrices[TARGET].rows * p.matrices[TARGET].columns * p.matrices[LEFT].columns;
-  const int shares = work <= ONE_THREAD_IN_BLAS && work * batches * positions(&p.summed) >= WORTH_THREADS;
+  const int shares = work <= ONE_THREAD_IN_BLAS && work * batches * positions(&p.all.summed) >= WORTH_THREADS;
   threads = shares ? least(threads, batches) : 1;
   number *memory = scratch ? context->allocate(threads * scratch, sizeof(number), 0) : 0;
   if (scratch && !memory) return 0;

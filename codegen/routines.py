@@ -17,13 +17,14 @@ _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double 
 
 
 def source(name: str) -> str:
-    """The C of `copy_<bytes in an element>`, or of `product_`, `solve_` or `cholesky_<BLAS letter>`."""
+    """The C of `copy_<bytes in an element>`, or of `<one of the other .c files>_<BLAS's letter for the type>`."""
     kind, _, variant = name.partition("_")
     if kind == "copy":
         settings = f"#define ITEM {variant}\n"
     else:
         settings = f'#define LETTER "{variant}"\ntypedef {_BLAS_TYPES[variant]} number;\n'
-    return "".join([settings, source_file("context.h"), source_file("routine.h"), source_file(f"{kind}.c")])
+    files = ["context.h", "routine.h", *["contraction.h"] * (kind in ("product", "tiles")), f"{kind}.c"]
+    return "".join([settings, *map(source_file, files)])
 
 
 @cache

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
-from codegen.expr import BOOL, INT64, Const, Expr, Var, identity, integer, op
+from codegen.expr import BOOL, INT64, Const, Expr, Op, Var, identity, integer, op
 from codegen.loops import (
     Allocate,
     Assign,
@@ -91,6 +91,8 @@ def _structure(part: Any, numbers: dict[str, int]) -> Hashable:
     """Equal for two pieces of code only if they differ in nothing but the names of variables and buffers."""
     if isinstance(part, Var | Buffer):
         return numbers.setdefault(part.name, len(numbers)), part.dtype, isinstance(part, Buffer) and part.is_queues
+    if isinstance(part, Op):
+        return part.name, part.dtype, *[_structure(arg, numbers) for arg in part.args]
     if isinstance(part, Const):
         return repr(part.value), part.dtype  # as numbers, 0.0 and -0.0 would be equal
     if isinstance(part, tuple):

@@ -44,6 +44,8 @@ class Toolchain(NamedTuple):
         cpus = [native, []]
         if self.is_clang and _has_vector_maths():  # GCC finds it without a flag
             cpus.insert(0, [*native, "-fveclib=libmvec"])
+        elif not self.is_clang:  # threading jumps turns choices between values into paths that cannot be vectorised
+            cpus.insert(0, [*native, "-fno-thread-jumps"])
         link = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         last = (*self.user_flags, "-fvisibility=default")  # CFLAGS wins, but may not hide the entry point
         return [(*_FLAGS, *link, *cpu, *omp, *last) for omp in (["-fopenmp"], []) for cpu in cpus]

@@ -8,6 +8,8 @@ from layouts import random_values, same_view, scattered, without_fall_back
 from support import graph, mapped, run_both
 
 import dataflow as df
+from codegen.expr import TRUE
+from dataflow.lower import routines
 
 SUM = "lambda a, b: a + b"
 
@@ -32,7 +34,7 @@ def matrices(rows=37, columns=41, terms=43, dtype=np.float64):
 
 
 def goes_to_blas(sdfg):
-    return "df_offer_product" in sdfg.generate_code()[0].code
+    return any(f"df_offer_{name}" in sdfg.generate_code()[0].code for name in ("product", "tiles"))
 
 
 @pytest.mark.parametrize(
@@ -45,8 +47,11 @@ def goes_to_blas(sdfg):
         ("ikl,kj->ijb", "float64"),
     ],
 )
-def test_any_layout_goes_to_blas(spec, dtype, monkeypatch):
+@pytest.mark.parametrize("prefer_blas", [False, True])
+def test_any_layout_goes_to_a_routine(spec, dtype, prefer_blas, monkeypatch):
     without_fall_back(monkeypatch)
+    if prefer_blas:
+        monkeypatch.setattr(routines, "_worth_blas", lambda *_: TRUE)
     compiled, rng = contraction(spec, dtype, "c = -a * b * 2", strided=True).compile(), np.random.default_rng(1)
     subscripts = spec.replace("->", ",").split(",")
     for _ in range(40):
@@ -62,6 +67,27 @@ def test_any_layout_goes_to_blas(spec, dtype, monkeypatch):
         }
         compiled(A=a, B=b, C=c, **strides)
         assert np.array_equal(memory, expected), (sizes, strides)
+
+
+@pytest.mark.parametrize("sizes", [(301, 270, 600), (7, 530, 257), (520, 515, 510)])
+def test_products_of_several_blocks(sizes, monkeypatch):
+    without_fall_back(monkeypatch)
+    a, b, c = matrices(*sizes)
+    expected = c + a @ b
+    contraction("ik,kj->ij")(A=a, B=b, C=c)
+    assert np.array_equal(c, expected)
+
+
+@pytest.mark.parametrize("reads", [("i, k", "j, k"), ("k, i", "k, j"), ("i, k", "k, j")])
+def test_a_matrix_times_itself(reads, monkeypatch):
+    without_fall_back(monkeypatch)
+    sdfg = graph(A=(["N", "N"], df.float64), C=(["N", "N"], df.float64))
+    mapped(state := sdfg.add_state(), dict.fromkeys("ij", "0:N"), {}, "c = 0", {"c": "C[i, j]"})
+    inputs, target = {"a": f"A[{reads[0]}]", "b": f"A[{reads[1]}]"}, df.Memlet("C[i, j]", wcr=SUM)
+    mapped(sdfg.add_state_after(state), dict.fromkeys("ijk", "0:N"), inputs, "c = a * b", {"c": target})
+    a, _, c = matrices(141, 141, 141)
+    sdfg(A=a, C=c)
+    assert np.array_equal(c, np.einsum(f"{reads[0].replace(', ', '')},{reads[1].replace(', ', '')}->ij", a, a))
 
 
 @pytest.mark.parametrize("sizes", [(0, 5, 5), (5, 5, 0), (3, 4, 5), (1, 200, 200), (300, 2, 300), (200, 200, 1)])
@@ -207,7 +233,7 @@ def test_scipy_is_imported_by_the_first_large_product():
 import sys
 from test_matrix_products import contraction, matrices
 compiled = contraction("ik,kj->ij").compile()
-for size in (8, 64):
+for size in (64, 512):
     compiled(**dict(zip("ABC", matrices(size, size, size))))
     print("scipy" in sys.modules)
 """

@@ -5,6 +5,7 @@ Every answer here is one-sided: True means proved, and False only that no proof 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -120,7 +121,20 @@ def _simplified(facts: Facts, atom: Atom) -> Poly:
             rest = dividend - divisor * quotient
             if facts.implies(rest) and facts.implies(divisor - 1 - rest):
                 return rest if atom.kind == "mod" else ZERO + quotient
+        if (divisor.value or 0) > 1 and (parts := _in_units(facts, dividend, int(divisor.offset))):
+            whole, unit, small = parts
+            return whole // (divisor // unit) if atom.kind == "floordiv" else whole % (divisor // unit) * unit + small
     return atom.with_args(args)
+
+
+def _in_units(facts: Facts, value: Poly, divisor: int) -> tuple[Poly, int, Poly] | None:
+    """`(q, g, r)` with `value == q*g + r` and `0 <= r < g`, for a `g` that divides the divisor: `8*tile + cell`."""
+    units = {math.gcd(int(c), divisor) for c in value.moving_terms.values()} if value.denominator == 1 else set()
+    for unit in sorted(units - {1, divisor}, reverse=True):
+        whole = Poly({m: c // unit for m, c in value.terms.items() if (not m or c % unit == 0) and c // unit})
+        if facts.implies(small := value - whole * unit) and facts.implies(unit - 1 - small):
+            return whole, unit, small
+    return None
 
 
 @lru_cache(maxsize=1 << 16)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from dataflow.algebra import integer_sets
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import Poly
+from dataflow.algebra.poly import Poly, symbols_among
+
+_FIRST_GUESS = 4
+_MOST_REPAIRS = 48
 
 
 def never_equal(left: Sequence[Poly], right: Sequence[Poly], facts: Facts) -> bool:
@@ -29,4 +33,21 @@ def _never_zero(differences: tuple[Poly, ...], facts: Facts) -> bool:
     plain = all(abs(c) == 1 or not m for fact in equal.known for m, c in fact.terms.items())
     if plain and not any(any(fact.atoms()) for fact in equal.known):
         return False
-    return bool(integer_sets.is_empty(equal.known))
+    return not _finds_example(equal.known) and bool(integer_sets.is_empty(equal.known))
+
+
+def _finds_example(inequalities: tuple[Poly, ...]) -> bool:
+    """Mends one broken inequality after another. It often ends sooner than isl takes to import."""
+    values = dict.fromkeys(sorted(symbols_among(*inequalities)), _FIRST_GUESS)
+    with suppress(ArithmeticError, ValueError):
+        for _ in range(_MOST_REPAIRS):
+            broken = next((one for one in inequalities if one.evaluate(values) < 0), None)
+            if broken is None:
+                return True
+            name = next((name for name in values if (name,) in broken.terms), None)
+            if name is None:
+                break
+            slope = int(broken.terms[(name,)])
+            steps = -(broken.evaluate(values) // abs(slope))
+            values[name] = values.pop(name) + (steps if slope > 0 else -steps)  # it goes to the back of the queue
+    return False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from codegen.c_operations import INFIX, PREFIX
 from codegen.expr import Expr, Op
-from dataflow.algebra.poly import Poly, as_poly, maximum, total
+from dataflow.algebra.poly import Poly, as_poly, branches, maximum, total
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import axes_of, blocks_of, bound_by, walk
@@ -28,10 +28,10 @@ def work(axes: Sequence[tuple[str, Span]], body: ir.Block) -> Poly:
 def _nest(axes: Sequence[tuple[str, Span]], body: ir.Block, local: set[str]) -> Poly:
     result = total([_statement(statement, local) for statement in body])
     for name, span in reversed(axes):
-        if not local.isdisjoint(span.symbols):
-            result = result.subs({name: as_poly(_GUESSED_TRIPS)}) * _GUESSED_TRIPS
-        else:
-            result = result.subs({name: (span.first + span.last) // 2}) * maximum(0, span.steps)
+        is_known = local.isdisjoint(span.symbols)
+        short = [part for part in branches(span.steps, "min") if part.is_constant and part.offset <= _GUESSED_TRIPS]
+        trips = maximum(0, short[0] if short else span.steps if is_known else _GUESSED_TRIPS)
+        result = result.subs({name: (span.first + span.last) // 2 if is_known else as_poly(_GUESSED_TRIPS)}) * trips
         if len(result.terms) > 16 or len(str(result)) > 2000:
             result = as_poly(1 << 30)
     return result

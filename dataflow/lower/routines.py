@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from codegen import loops
-from codegen.expr import FLOAT64, Const, Expr, Var, cast, integer, map_leaves, op
+from codegen.expr import FLOAT64, Const, Expr, Var, all_of, cast, integer, map_leaves, op
 from dataflow.algebra.poly import Poly, branches, maximum
 from dataflow.analysis.idioms import Copy, MatrixProduct, Strided
 from dataflow.ir import nodes as ir
@@ -19,6 +19,8 @@ _LARGE_STRAIGHT_COPY = 8 << 20
 _LONG_ROW = 32
 _LARGE_PRODUCT = 1 << 15
 """Multiplications."""
+_HUGE_PRODUCT = 1 << 27
+_WIDE_MATRIX = 64
 _BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
@@ -43,7 +45,22 @@ def offered(
         scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in work.scalars}
         factor = map_leaves(value(work.factor), lambda leaf: scalars.get(leaf, leaf))
         operands = (address(work.target), address(work.left), address(work.right), factor)
+        if worthwhile is not None and dtype.kind == "f":
+            in_tiles = (loops.Offer(f"tiles_{name[-1]}", worthwhile, threads, layout, operands, otherwise),)
+            otherwise, worthwhile = in_tiles, _worth_blas(work, threads)
     return otherwise if worthwhile is None else (loops.Offer(name, worthwhile, threads, layout, operands, otherwise),)
+
+
+def _worth_blas(product: MatrixProduct, threads: Expr) -> Expr | None:
+    """BLAS is best at large plain matrices, given all the cores. It also knows how to halve a symmetric product."""
+    strides = list(zip(product.sizes, product.target.strides, product.left.strides, product.right.strides, strict=True))
+    rows, columns, terms = ([size for size, *moves in strides if moves[still] == 0] for still in (2, 1, 0))
+    if len(terms) > 1 or threads == integer(1):
+        return None
+    is_own = product.left[:2] == product.right[:2]
+    limits = [_at_least((*rows, *columns, *terms), _HUGE_PRODUCT >> 6 * is_own)]
+    limits += [_at_least(side, _WIDE_MATRIX) for side in (rows, columns)]
+    return None if None in limits else all_of(*filter(None, limits))
 
 
 def _at_least(sizes: Iterable[Poly], count: int) -> Expr | None:

@@ -152,7 +152,8 @@ class _Placer:
         known = [part for margin in margins if margin is not None for part in branches(margin, "min")]
         if any(margin is None for margin in margins):
             return [dry_run]
-        return [ir.Branch(negated(non_negative(*dict.fromkeys((*_no_overflow(known), *known)))), (dry_run,))]
+        limits = [limit for limit in _no_overflow(known) if not facts.implies(limit)]
+        return [ir.Branch(negated(non_negative(*dict.fromkeys((*limits, *known)))), (dry_run,))]
 
 
 def _is_access(check: ir.Check) -> bool:

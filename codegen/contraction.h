@@ -1,0 +1,79 @@
+/* target (+)= factor * left * right over any number of axes, as product.c and tiles.c both see it. */
+
+enum { TARGET, LEFT, RIGHT, FACTOR };
+
+typedef struct { int64_t size, strides[3]; } axis;
+typedef struct { int count; axis at[MOST_AXES]; } axes;
+
+typedef struct {
+  df_context *context;
+  axes kept, summed;
+  number *data[3], factor;
+  int accumulates;
+} contraction;
+
+static int64_t positions(const axes *loops) {
+  int64_t count = 1;
+  EACH(k, loops->count) count *= loops->at[k].size;
+  return count;
+}
+
+PLAIN void move_to(number **data, const axes *loops, int64_t position) {
+  EACH(k, loops->count) {
+    EACH(n, 3) data[n] += position % loops->at[k].size * loops->at[k].strides[n];
+    position /= loops->at[k].size;
+  }
+}
+
+PLAIN void swap_operands(axis *a, int count) {
+  EACH(k, count) a[k] = (axis){a[k].size, {a[k].strides[TARGET], a[k].strides[RIGHT], a[k].strides[LEFT]}};
+}
+
+PLAIN void transpose(contraction *p) {
+  number *left = p->data[RIGHT];
+  p->data[RIGHT] = p->data[LEFT], p->data[LEFT] = left;
+  swap_operands(p->kept.at, p->kept.count), swap_operands(p->summed.at, p->summed.count);
+}
+
+/* Whether it is plain that the target's elements are all different: each stride passes all that smaller ones reach. */
+PLAIN int keeps_apart(const axes *kept) {
+  EACH(k, kept->count) {
+    int64_t stride = magnitude(kept->at[k].strides[TARGET]), reach = 0;
+    EACH(j, kept->count) {
+      const int64_t other = magnitude(kept->at[j].strides[TARGET]);
+      if (j != k && other <= stride) reach += other * (kept->at[j].size - 1);
+    }
+    if (stride <= reach) return 0;
+  }
+  return 1;
+}
+
+PLAIN void merge(axes *loops) {
+  EACH(outer, loops->count) EACH(inner, loops->count) {
+    axis *a = &loops->at[outer], *b = &loops->at[inner];
+    int continues = outer != inner;
+    EACH(n, 3) continues &= a->strides[n] == b->strides[n] * b->size;
+    if (!continues) continue;
+    b->size *= a->size, *a = loops->at[--loops->count];
+    return merge(loops);
+  }
+}
+
+/* `layout` is whether to add to the target, how many axes are kept and summed, then each one's size and strides.
+   Returns whether the order of the work makes no difference. */
+PLAIN int read_contraction(contraction *p, df_context *context, const int64_t *layout, void *const *operands) {
+  p->context = context, p->accumulates = layout[0], p->factor = *(const number *)operands[FACTOR];
+  EACH(n, 3) p->data[n] = operands[n];
+  /* With a factor of 0, BLAS would not look at the operands, and lose their NaNs. */
+  if (p->factor == 0 || p->factor - p->factor != 0 || layout[1] + layout[2] > MOST_AXES) return 0;
+  p->kept.count = p->summed.count = 0;
+  EACH(k, layout[1] + layout[2]) {
+    const int64_t *given = layout + 3 + 4 * k;
+    axes *loops = k < layout[1] ? &p->kept : &p->summed;
+    if (given[0] < 1) return 0;
+    if (given[0] > 1) loops->at[loops->count++] = (axis){given[0], {given[1], given[2], given[3]}};
+  }
+  if (!keeps_apart(&p->kept)) return 0;
+  merge(&p->kept), merge(&p->summed);
+  return 1;
+}
