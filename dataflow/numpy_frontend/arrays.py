@@ -14,14 +14,10 @@ from dataflow.algebra.poly import ONE, Poly, multiplied, var
 from dataflow.frontend.functions import part
 from dataflow.frontend.typed import CodeError, Typed, converted
 from dataflow.ir import nodes as ir
-from dataflow.numpy_frontend.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.builder import Again, Builder, Index, Shape
 
 Order = tuple[int, ...]
 """Axes, from the one with the longest stride to the one with the shortest."""
-
-
-class Stale(BaseException):
-    """An array's input has changed since it was described. Compiling starts again, and stores it at that place."""
 
 
 class Selection(NamedTuple):
@@ -107,6 +103,9 @@ def _order_under(index: Sequence[Poly], order: Order, shape: Shape) -> Order:
 class View(Array):
     """Elements of some memory. `index` says which, in terms of `view_axes`."""
 
+    whole_shape: Shape = ()
+    """While its memory waits in a stream, the shape of that."""
+
     def __init__(self, memory: Memory, shape: Shape, index: Index, part: str = "", writable: bool = True) -> None:
         self.builder, self.memory, self.shape, self.index = memory.builder, memory, shape, index
         self.part, self.writable = part, writable
@@ -128,9 +127,9 @@ class View(Array):
 
     def at(self, index: Sequence[Poly] = ()) -> Typed:
         b = self.builder
-        if b.computing and self.memory.written > b.computing[-1][0]:
-            b.eager.add(b.computing[-1][1])
-            raise Stale
+        if b.computing and self.memory.born < b.computing[-1][0] < self.memory.written:
+            b.eager.add(b.computing[-1][1])  # its input has changed since that array was described
+            raise Again
         element = self.element(index)
         if (key := (element, self.memory.written)) not in b.remembered:
             b.remembered[key] = b.load(f"{ir.user_name(element.container)}_value", element)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 from codegen.expr import FALSE, TRUE, Expr, op
 from dataflow.algebra.extremes import least
@@ -31,14 +32,19 @@ def _facts(known: tuple[Poly, ...], equal: tuple[tuple[str, Poly], ...]) -> Fact
     return Facts().given(*(value.subs(values) for value in known))
 
 
+class Again(BaseException):
+    """Something should have been done sooner. It has been added to `Builder.eager`, and translating starts anew."""
+
+
 class Builder(Emitter):
     def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
         super().__init__()
         self.assumptions = assumptions
         self.eager = eager
-        """The places where element-wise results are stored at once, since their inputs change before they are used."""
+        """Places whose element-wise results are stored at once, and loops that are unrolled. See `Again`."""
         self.path: tuple[Poly, ...] = ()
         """What is not negative here."""
+        self._last_path = self.path
         self.axes: tuple[tuple[str, Span], ...] = ()
         """The counted loops around this place."""
         self.reach: dict[str, tuple[Poly, ...]] = {}
@@ -51,6 +57,8 @@ class Builder(Emitter):
         """When and where each array was described whose element is being worked out."""
         self.remembered: dict[object, object] = {}
         """Work that need not be done again in this block."""
+        self.call: Callable[..., Any]
+        """Translates a call of any function. Whoever walks the user's code provides it."""
 
     def fresh(self, wish: str) -> str:
         self.born[name := super().fresh(wish)] = next(self.clock)
@@ -63,7 +71,12 @@ class Builder(Emitter):
             with super().nested(origin) as block:
                 yield block
         finally:
+            self._last_path = self.path
             self.path, self.axes, self.remembered = outer
+
+    def splice(self, block: list[ir.Statement]) -> None:
+        super().splice(block)
+        self.path = self._last_path
 
     # What is known
 
@@ -79,7 +92,6 @@ class Builder(Emitter):
         self.assume(*assuming(Facts(), condition, holds).known)
 
     def enter(self, name: str, span: Span) -> None:
-        """The rest of the block is the body of a loop."""
         self.born[name] = next(self.clock)
         self.axes += ((name, span),)
         self.assume((var(name) - span.first) * span.direction, (span.last - var(name)) * span.direction)

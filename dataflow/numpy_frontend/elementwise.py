@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, FALSE, DType, op
+from codegen.expr import BOOL, FALSE, INT64, DType, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.ir import nodes as ir
@@ -16,6 +16,7 @@ from dataflow.ir.traversal import walk
 from dataflow.numpy_frontend.arrays import Array, Computed, Order, Selection, View, computed, copied, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal, shown
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, named, scalar
+from dataflow.numpy_frontend.values import Series
 
 _MOST_LISTED = 4096
 
@@ -28,7 +29,14 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
         number = named(b, as_scalar(value))
         number = assignable(b, number, dtype or number.dtype)
         return computed(b, number.dtype, (), lambda _: number, cheap=True)
-    if not isinstance(value, list | tuple | range):
+    if isinstance(value, range):
+        start, step = value.start, value.step
+        value = Series(as_poly(len(value)), lambda at: Typed(ir.Index(start + at * step)), bounds=(ZERO,))
+    if isinstance(value, Series) and value.array is not None:
+        return astype(b, value.array, dtype or value.array.dtype)
+    if isinstance(value, Series) and value.bounds:
+        return computed(b, dtype or INT64, (value.length,), lambda index: as_scalar(value.item(*index)), cheap=True)
+    if not isinstance(value, list | tuple):
         raise CodeError(f"an object of type {type(value).__name__} cannot be used as an array")
     if len(value) > _MOST_LISTED:
         raise CodeError(f"a sequence of more than {_MOST_LISTED} items is too long to unroll. Pass an array.")
@@ -202,15 +210,17 @@ def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) ->
     return any(Body(nest.body, containers).all_collisions(nest.axes, b.facts))
 
 
+def require_castable(source: DType, target: DType, name: str, casting: Any = "same_kind") -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"Cannot cast ufunc {name!r} output from {source!r} to {target!r} with casting rule {casting!r}")
+
+
 def store_result(b: Builder, out: Any, result: Any, name: str, casting: Any = "same_kind") -> View:
     """What `out=` and the in-place operators do with the result of the function of that name."""
     if not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
     source, target = as_array(b, result), stored(b, out)
-    if not np.can_cast(source.dtype, target.dtype, casting):
-        raise TypeError(
-            f"Cannot cast ufunc {name!r} output from {source.dtype!r} to {target.dtype!r} with casting rule {casting!r}"
-        )
+    require_castable(source.dtype, target.dtype, name, casting)
     assign(b, target, broadcast_to(b, source, target.shape))
     target.selection = None
     return target

@@ -15,8 +15,9 @@ from dataflow.ir.affine import non_negative
 from dataflow.ir.traversal import walk
 from dataflow.numpy_frontend.arrays import Array, Selection, View, cell, computed, copied, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
-from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to, fitting, where
+from dataflow.numpy_frontend.elementwise import as_array, assign, astype, broadcast_shapes, broadcast_to, fitting, where
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number
+from dataflow.numpy_frontend.values import Series
 
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid "
@@ -96,12 +97,12 @@ def _parts(b: Builder, key: Any, rank: int) -> list[Any]:
 def _part(b: Builder, item: Any) -> Any:
     if item is None or item is ... or isinstance(item, slice | Poly):
         return item
-    if not is_number(item) and not isinstance(item, Array | list | tuple | range):
+    if not is_number(item) and not isinstance(item, Array | Series | list | tuple | range):
         raise IndexError(_NOT_AN_INDEX)
     if is_number(item):
         value: Array | Typed = as_scalar(item)
     else:
-        value = as_array(b, item, None if isinstance(item, Array) or len(item) else INT64)
+        value = as_array(b, item, None if isinstance(item, Array | Series) or len(item) else INT64)
     if value.dtype.kind not in "iub":
         raise IndexError(_NOT_AN_INDEX)
     if isinstance(value, Array) and value.ndim:
@@ -274,7 +275,8 @@ def _selected(b: Builder, array: Array, mask: Array) -> Array:
     """If only its `selection` is used in the end, the optimiser drops the compaction."""
     kept = stored(b, mask)
     compact = _compacted(b, kept, array.dtype, array.at)
-    compact.selection = Selection(_mask_key(kept), kept, computed(b, array.dtype, array.shape, array.at, array.order))
+    as_now = (astype(b, one, one.dtype) for one in (kept, array))  # these notice if their inputs change
+    compact.selection = Selection(_mask_key(kept), *as_now)
     return compact
 
 

@@ -56,7 +56,7 @@ def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
     if number.dtype.kind not in "iub":
         raise TypeError(f"{what} must be an integer, not {number.dtype}")
     wide = converted(number, INT64)
-    if (symbolic := as_index(wide)) is not None:
+    if (symbolic := as_index(_widened(b, number.expr))) is not None:
         return b.simplified(symbolic)
     if wide not in b.remembered:
         b.emit(ir.Let(name := b.fresh("index"), wide))
@@ -67,6 +67,15 @@ def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
     found = b.remembered[wide]
     assert isinstance(found, Poly)
     return found
+
+
+def _widened(b: Builder, value: Expr) -> Expr:
+    """As 64 bits. A symbol that was cast to a narrower type that it fits is the symbol again."""
+    match value:
+        case Op("cast", (ir.Index(index) as symbolic,), dtype) if dtype.kind == "i":
+            if dtype != INT64 and b.is_small(index, np.iinfo(dtype).max):
+                return symbolic
+    return converted(Typed(value), INT64)
 
 
 def as_constant(b: Builder, value: Any, what: str) -> int:
@@ -124,11 +133,13 @@ def scalar(b: Builder, name: str, *operands: Any) -> Typed:
             allowed = op("greater_equal", values[1], Const(0, result))
             b.require(allowed, ValueError, "Integers to negative integer powers are not allowed.")
     value = Op(name, values, result)
-    if result != INT64 or as_index(value) is None:
+    if result.kind != "i" or as_index(wide := Op(name, tuple(_widened(b, one) for one in values), INT64)) is None:
         return Typed(value)
     divides = name in ("floor_divide", "remainder") and not (isinstance(values[1], Const) and values[1].value > 0)
+    if not divides and (symbolic := _as_symbolic(b, wide)) is not None:
+        return Typed(cast(symbolic, result))
     # Data wraps and may be divided by zero, so it must not be rewritten as the algebra's integers are. A cast hides it.
-    return Typed((None if divides else _as_symbolic(b, value)) or Op("cast", (value,), INT64))
+    return Typed(Op("cast", (value,), INT64) if result == INT64 else value)
 
 
 def _as_symbolic(b: Builder, value: Op) -> Expr | None:

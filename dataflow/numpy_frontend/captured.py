@@ -1,0 +1,86 @@
+"""What a function reads from outside its arguments: globals, closures, defaults and attributes.
+
+Each is watched, so that a call never runs code that was compiled for an older value. Arrays are passed to each call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dataflow.numpy_frontend.values import parts_of
+
+_BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
+_FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc)
+
+
+class Jitted:
+    """A compiled function. Other compiled code inlines the Python function behind it."""
+
+    py_func: FunctionType
+
+
+class Itself:
+    """Equal only for the very same object, which it keeps alive."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Itself) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def fingerprint(value: Any) -> Hashable:
+    """Equal for values that compile alike. The elements of an array do not count."""
+    if isinstance(value, np.ndarray):
+        return Itself(value), value.dtype, value.shape, value.strides
+    if isinstance(value, _BY_VALUE):
+        return type(value), value
+    if isinstance(value, float | complex | np.number | np.bool_):
+        return type(value), repr(complex(value) if isinstance(value, np.inexact) else value)
+    if isinstance(value, FunctionType):
+        return Itself(value), Itself(value.__code__), fingerprint(value.__defaults__), fingerprint(value.__kwdefaults__)
+    if isinstance(value, MethodType):
+        return Itself(value.__self__), fingerprint(value.__func__)
+    if isinstance(value, set):
+        return frozenset(value)
+    if (parts := parts_of(value)) is not None:
+        return type(value), tuple(value) if isinstance(value, dict) else (), *map(fingerprint, parts)
+    return Itself(value)
+
+
+class Watch(NamedTuple):
+    read: Callable[[], Any]
+    fixed: Any
+    """The value, if nothing about it can change."""
+    expected: Hashable
+
+
+def watch(read: Callable[[], Any]) -> Watch:
+    value = read()
+    return Watch(read, value if isinstance(value, _FIXED) else Watch, fingerprint(value))
+
+
+def reader(function: FunctionType, name: str) -> Callable[[], Any]:
+    if name in function.__code__.co_freevars:
+        return partial(getattr, (function.__closure__ or ())[function.__code__.co_freevars.index(name)], "cell_contents")
+    return partial(function.__globals__.__getitem__, name)
+
+
+def are_unchanged(watches: list[Watch]) -> bool:
+    try:
+        for read, fixed, expected in watches:
+            if (value := read()) is not fixed and fingerprint(value) != expected:
+                return False
+    except (AttributeError, KeyError, ValueError):  # it has been deleted
+        return False
+    return True

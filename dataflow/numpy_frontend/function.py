@@ -1,0 +1,204 @@
+"""The decorator: finds or makes the code for each call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
+
+from dataflow.errors import Place
+from dataflow.frontend.source import PlacedError, source_of
+from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.captured import Jitted, Watch, are_unchanged, fingerprint
+from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, with_spans
+from dataflow.numpy_frontend.results import Maker
+from dataflow.numpy_frontend.translation import Request, Translation, translated
+from dataflow.numpy_frontend.values import leaves_of, parts_of
+from dataflow.runtime.build import compiled
+from dataflow.runtime.layouts import share_memory
+
+if TYPE_CHECKING:
+    from dataflow.optimize.explanation import Explanation
+    from dataflow.sdfg import SDFG
+
+_MOST_CALLS = 256
+_MOST_VERSIONS = 64
+_TARGETS = ("cpu", "cuda")
+
+
+class UnsupportedError(NotImplementedError):
+    """The function uses something that cannot be compiled to mean what it means in NumPy. Nothing has run."""
+
+
+@dataclass
+class _Version:
+    translation: Translation
+    target: str
+
+    @functools.cached_property
+    def run(self) -> Callable[..., Any]:
+        return compiled(self.translation.program, self.translation.positional, target=self.target)
+
+    def integers_for(self, sources: Sequence[Any]) -> list[int] | None:
+        """What the program takes beside the arguments. None if it was not made for such a call."""
+        translation = self.translation
+        values = {name: probe.read(sources) for name, probe in translation.probes.items()}
+        return [values[name] for name in translation.integers] if translation.assumptions.hold_for(values) else None
+
+
+class _Shortcut(NamedTuple):
+    """All that a call needs which has the very shapes and integers of an earlier one."""
+
+    run: Callable[..., Any]
+    passed: tuple[int, ...]
+    integers: list[int]
+    watches: list[Watch]
+    captured: list[Any]
+    pairs: list[tuple[int, int]]
+    """The sources that must not share memory."""
+    is_nested: bool
+    make_result: Maker
+
+
+def _key(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, value.shape, value.strides
+    if (parts := parts_of(value)) is not None:
+        return type(value), tuple(value) if isinstance(value, dict) else (), *map(_key, parts)
+    return type(value) if is_variable(value) and not isinstance(value, int | np.signedinteger) else fingerprint(value)
+
+
+class JitFunction(Jitted):
+    """A function that is compiled when it is called, once for each kind of arguments. See docs/jit.md."""
+
+    def __init__(self, function: Callable[..., Any], target: str = "cpu") -> None:
+        function = function.py_func if isinstance(function, Jitted) else function
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"jit takes a function that is defined by def or lambda, not {type(function).__name__}")
+        if target not in _TARGETS:
+            raise ValueError(f"the target {target!r} is not known. Use one of: {', '.join(_TARGETS)}.")
+        functools.update_wrapper(self, function)
+        self.py_func, self.target = function, target
+        self._source = source_of(function)
+        self._versions: dict[Hashable, list[_Version]] = {}
+        self._shortcuts: dict[Hashable, _Shortcut] = {}
+
+    def __repr__(self) -> str:
+        return f"<jit {self.py_func.__qualname__}{inspect.signature(self.py_func)}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as functions are: its own if it has replaced the plain function, or else that function's."""
+        is_named = self.py_func.__globals__.get(self.py_func.__qualname__) is self
+        return self.py_func.__qualname__ if is_named else (JitFunction, (self.py_func, self.target))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values()) if kwargs else args
+        key = (
+            *[
+                (one.dtype, one.shape, one.strides) if (kind := type(one)) is np.ndarray
+                else one if kind is int else kind if kind is float else _key(one)
+                for one in given
+            ],
+            *kwargs,
+        )  # fmt: skip
+        shortcut = self._shortcuts.get(key)
+        if shortcut is None or not are_unchanged(shortcut.watches):
+            return self._first_call(key, args, kwargs)
+        run, passed, integers, _, captured, pairs, is_nested, make_result = shortcut
+        sources = [*leaves_of(given), *captured] if is_nested else (*given, *captured)
+        for a, b in pairs:
+            left, right = sources[a], sources[b]
+            if (left is right or left.base is not None or right.base is not None) and share_memory(left, right):
+                return self._first_call(None, args, kwargs)
+        return make_result(run(*[sources[at] for at in passed], *integers), sources)
+
+    def _first_call(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        version, sources, integers, pairs = self._version_for(Request(self.py_func, self._source, args, kwargs))
+        translation = version.translation
+        if key is not None and pairs is not None:
+            if len(self._shortcuts) >= _MOST_CALLS:
+                self._shortcuts.clear()
+            is_nested = any(parts_of(one) is not None for one in (*args, *kwargs.values()))
+            self._shortcuts[key] = _Shortcut(
+                version.run, translation.passed, integers, translation.watches, translation.captured, pairs, is_nested,
+                translation.make_result,
+            )  # fmt: skip
+        return translation.make_result(version.run(*[sources[at] for at in translation.passed], *integers), sources)
+
+    def _version_for(self, request: Request) -> tuple[_Version, list[Any], list[int], list[tuple[int, int]] | None]:
+        """Also the sources, the integers, and the pairs of sources that are apart; None if some overlap."""
+        try:
+            version, sources, integers = self._found(request)
+            arrays = [at for at, one in enumerate(sources) if isinstance(one, np.ndarray)]
+            written = version.translation.written
+            pairs = [(a, b) for a in arrays for b in arrays if a < b and not written.isdisjoint((a, b))]
+            if not any(share_memory(sources[a], sources[b]) for a, b in pairs):
+                return version, sources, integers, pairs
+            sharing = replace(request, groups=groups_among(sources), captured=version.translation.captured)
+            return *self._found(sharing), None
+        except CodeError as error:
+            raise self._for_user(error) from None
+
+    def _found(self, request: Request) -> tuple[_Version, list[Any], list[int]]:
+        given = tuple(request.args), dict(request.kwargs)
+        leaves, versions = list(leaves_of(given)), self._versions.setdefault((kind_of(given), request.groups), [])
+        for version in versions:
+            if are_unchanged(version.translation.watches):
+                sources = with_spans([*leaves, *version.translation.captured], request.groups)
+                if (integers := version.integers_for(sources)) is not None:
+                    return version, sources, integers
+        version = _Version(translated(request), self.target)
+        versions[:] = [version, *versions[: _MOST_VERSIONS - 1]]
+        if len(self._versions) > _MOST_VERSIONS:
+            self._versions.pop(next(iter(self._versions)), None)
+        sources = with_spans([*leaves, *version.translation.captured], request.groups)
+        example = version.translation.assumptions.example
+        return version, sources, [example[name] for name in version.translation.integers]
+
+    def _for_user(self, error: CodeError) -> Exception:
+        """What NumPy or Python would raise keeps its type."""
+        if not isinstance(error, PlacedError):
+            code = self.py_func.__code__
+            return UnsupportedError(f"{Place(code.co_filename, code.co_firstlineno)}: {error}")
+        if isinstance(cause := error.__cause__, CodeError):
+            return UnsupportedError(str(error))
+        if isinstance(cause, np.exceptions.AxisError):
+            return np.exceptions.AxisError(str(error))
+        kind = next(kind for kind in type(cause).__mro__ if kind.__module__ in ("builtins", "numpy.linalg"))
+        found: Exception = kind(str(error))
+        return found.with_traceback(cause and cause.__traceback__)
+
+    def to_sdfg(self, /, *args: Any, **kwargs: Any) -> SDFG:
+        """The graph for arguments like these. Nothing runs. What it returns are copies, never views."""
+        from dataflow.thaw.program import as_sdfg
+
+        try:
+            translation = translated(Request(self.py_func, self._source, args, kwargs, as_graph=True))
+        except CodeError as error:
+            raise self._for_user(error) from None
+        graph = as_sdfg(translation.program, translation.parameters)
+        return graph
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """What the optimiser does with the function for arguments like these, and what it does not. Nothing runs."""
+        from dataflow.runtime import pipeline
+
+        version, *_ = self._version_for(Request(self.py_func, self._source, args, kwargs))
+        return pipeline.explain(pipeline.checked(version.translation.program))
+
+
+@overload
+def jit(function: Callable[..., Any], /, *, target: str = "cpu") -> JitFunction: ...
+@overload
+def jit(*, target: str = "cpu") -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu") -> Any:
+    """Compile a function that is written with NumPy, as it is. Use it as `@jit`, `@jit(target="cuda")` or `jit(f)`."""
+    return functools.partial(JitFunction, target=target) if function is None else JitFunction(function, target)

@@ -1,0 +1,216 @@
+"""Python's statements and names, for a function of arrays."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import FALSE
+from dataflow.algebra.poly import Poly, var
+from dataflow.algebra.span import Span
+from dataflow.frontend.emitter import Join
+from dataflow.frontend.evaluation import OPERATIONS
+from dataflow.frontend.objects import RESULT
+from dataflow.frontend.source import Definition
+from dataflow.frontend.statements import Iteration
+from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.arrays import Array, View
+from dataflow.numpy_frontend.expressions import ArrayExpressions, Text
+from dataflow.numpy_frontend.joins import arrays_reached
+from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
+from dataflow.numpy_frontend.results import Results
+from dataflow.numpy_frontend.sequences import as_series, unrolled
+from dataflow.numpy_frontend.shapes import as_sizes, reshaped
+from dataflow.numpy_frontend.values import Choice, Series, choice_in, chosen, plain
+
+_PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)
+
+
+class ArrayFunction(ArrayExpressions):
+    """Start with `inlined`. What the outermost call returns goes to `results`."""
+
+    results: Results
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.liveness: list[Liveness] = []
+
+    # Names
+
+    def bind(self, name: str, value: Any) -> None:
+        self.scope.bind(name, self.kept(value, name))
+
+    def bind_parameter(self, name: str, value: Any, annotation: Any) -> None:
+        self.bind(name, self.imported(value, name))
+
+    def assignment(self, targets: Sequence[ast.expr], value: Any) -> None:
+        if len(targets) > 1 or isinstance(targets[0], ast.Tuple | ast.List):
+            value = self.kept(value, next(iter(sorted(names_mentioned(targets[0]))), "temp"))
+        super().assignment(targets, value)
+
+    def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+        if isinstance(value, Choice):
+            value = self.for_each_case(lambda one: tuple(self.items(one)), value)
+        return super().paired(targets, value)
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if not isinstance(owner, Array) or name not in ("real", "imag"):
+            raise CodeError(f"the attribute {name!r} cannot be assigned in compiled code")
+        self.write(self.get_attribute(owner, name), ..., value)
+
+    def assign_to(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Attribute(ast.Name(name), "shape") if isinstance(array := self.lookup(name), View):
+                if sum(view is array for view in arrays_reached(self.b.held)) > 1 or self.is_input(array):
+                    raise CodeError(f"others would see the shape of {name!r} change. Write {name} = {name}.reshape(...).")
+                self.bind(name, reshaped(self.b, array, as_sizes(self.b, value), in_place=True))
+            case _:
+                super().assign_to(target, value)
+
+    def is_input(self, array: View) -> bool:
+        return any(array is view for view in self.inputs.views.values())
+
+    # Statements
+
+    def changing(self, node: ast.AST) -> set[str]:
+        return self.liveness[-1].carried(node)
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        """The statements that use a variable with several cases are translated for each."""
+        for position, statement in enumerate(statements):
+            if not self.scope.reachable:
+                return
+            if (choice := self.choice_used_by(statement)) is not None:
+                users = [at for at, later in enumerate(statements) if self.choice_used_by(later, choice.tag)]
+                self.split(choice, statements[position : users[-1] + 1])
+                self.run(statements[users[-1] + 1 :])
+                return
+            super().run([statement])
+
+    def choice_used_by(self, statement: ast.stmt, tag: Poly | None = None) -> Choice | None:
+        for name in sorted(names_mentioned(statement) & self.scope.bindings.keys()):
+            if (choice := choice_in(self.scope.bindings[name].value)) is not None and tag in (None, choice.tag):
+                return choice
+        return None
+
+    def split(self, choice: Choice, statements: Sequence[ast.stmt]) -> None:
+        def arm(position: int) -> None:
+            for name, binding in self.scope.bindings.items():
+                self.scope.bindings[name] = binding._replace(value=chosen(binding.value, choice.tag, position))
+            self.run(statements)
+
+        arms = [partial(arm, position) for position in range(len(choice.options))]
+        self.scope.switch(choice.conditions, self.liveness[-1].carried(*statements), arms)
+
+    def statement(self, node: ast.stmt) -> None:
+        """What Python would raise on a path that a run may not take is raised if it does take it."""
+        loops = list(self.loops)
+        try:
+            self.translate(node)
+        except _PYTHON_ERRORS as error:
+            if not self.b.is_conditional():
+                raise
+            self.b.require(FALSE, next(k for k in type(error).__mro__ if k.__module__ == "builtins"), str(error))
+            self.scope.reachable, self.loops[:] = False, loops
+
+    def translate(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
+                for name in names_changed(node):
+                    self.scope.bindings.pop(name, None)
+            case ast.With([ast.withitem(ast.Call(manager), None)], body) if self.evaluate(manager) is np.errstate:
+                if "raise" in ast.unparse(node.items[0]):
+                    raise CodeError("compiled code never raises on floating-point errors, as this np.errstate asks")
+                self.run(body)
+            case ast.Import(modules) if all(module.name in ("numpy", "math", "cmath") for module in modules):
+                for module in modules:
+                    self.scope.bind(module.asname or module.name, importlib.import_module(module.name))
+            case ast.Assert(test, note):
+                condition = self.condition(test)
+                self.b.require(condition, AssertionError, *(self.message(note) if note else [ast.unparse(test)]))
+            case ast.AugAssign(ast.Subscript(owner, key) as target, kind, source):
+                owner, key = self.kept(self.evaluate(owner)), self.evaluate(key)
+                self.update_item(owner, key, OPERATIONS[type(kind)], partial(self.evaluate, source), target)
+            case ast.AugAssign(ast.Name(name), kind, source):
+                self.bind(name, self.in_place(OPERATIONS[type(kind)], self.lookup(name), self.evaluate(source)))
+            case _:
+                super().statement(node)
+
+    def message(self, node: ast.expr) -> list[str | Poly]:
+        value = self.evaluate(node)
+        return value.parts if isinstance(value, Text) else self.text([(value, "")], always=True).parts
+
+    def fail(self, node: ast.expr) -> None:
+        kind = self.evaluate(node.func if isinstance(node, ast.Call) else node)
+        if not (isinstance(kind, type) and issubclass(kind, Exception)):
+            raise CodeError("raise takes the class of an exception, or a call of one")
+        try:
+            kind("a message")
+        except TypeError:
+            raise CodeError(f"compiled code cannot raise {kind.__name__}, which takes more than a message") from None
+        args = node.args if isinstance(node, ast.Call) else []
+        self.b.require(FALSE, kind, *[part for arg in args for part in (", ", *self.message(arg))][1:])
+        self.scope.reachable = False
+
+    # Loops
+
+    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
+        iterable = self.kept(self.evaluate(node.iter))
+        if isinstance(iterable, Choice):
+            raise CodeError("only a run knows which array this loop is over. Give it a name first.")
+        self.b.held.append(iterable)
+        try:
+            series = None if node in self.b.eager else as_series(self.b, iterable)
+            if series is None:
+                self.unrolled(unrolled(self.b, iterable), partial(self.assign_to, node.target), iteration)
+            else:
+                self.over(node, names, series, lambda item: iteration(partial(self.assign_to, node.target, item)))
+        finally:
+            self.b.held.pop()
+
+    def over(self, node: ast.For, names: set[str], series: Series, visit: Callable[[Any], None]) -> None:
+        if factors := series.factors:
+
+            def nest(items: tuple[Any, ...]) -> None:
+                if len(items) == len(factors):
+                    visit(items)
+                else:
+                    self.over(node, names, factors[len(items)], lambda item: nest((*items, item)))
+
+            nest(())
+            return
+        with self.b.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
+            span, item = Span.of_size(series.length), partial(series.item, var(counter))
+            if series.bounds and (step := series.bounds[2]) != 0 and self.b.holds(step * Span(step, step, step).direction - 1):
+                span, item = Span.of_slice(*series.bounds), partial(plain, var(counter))
+            self.counted_loops.append((node, counter, series.length, next(self.b.clock)))
+            try:
+                self.scope.loop(node, names, (counter, span), lambda: visit(plain(item())))
+            finally:
+                self.counted_loops.pop()
+
+    # Calls
+
+    def body(self, definition: Definition, end: Join) -> None:
+        self.liveness.append(liveness_of(definition))
+        self.b.held.append(self.scope)
+        try:
+            super().body(definition, end)
+        finally:
+            self.liveness.pop()
+            self.b.held.pop()
+
+    def returning(self) -> set[str]:
+        return {RESULT} if len(self.frames) > 1 else set()
+
+    def leave(self, value: Any) -> None:
+        if len(self.frames) > 1:
+            super().leave(value)
+        else:
+            self.for_each_case(self.results.add, value)
+            super().leave(None)

@@ -1,0 +1,156 @@
+"""Tuples, lists and dicts. They exist only while compiling, but for lists whose length a run decides."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from dataflow.algebra.poly import Poly, as_poly
+from dataflow.frontend.emitter import Scope
+from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.arrays import Array, empty
+from dataflow.numpy_frontend.builder import Again
+from dataflow.numpy_frontend.cases import Cases
+from dataflow.numpy_frontend.elementwise import as_array
+from dataflow.numpy_frontend.indexing import get_item, position
+from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
+from dataflow.numpy_frontend.sequences import MOST_UNROLLED, as_series, listed, type_of, unrolled
+from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, mapped, plain
+
+_CHANGING_METHODS = ("append", "extend", "insert", "pop", "reverse", "clear")
+_READING_METHODS = ("keys", "values", "items", "get", "copy")
+_SHORT = 16
+"""A comprehension over a constant range that is no longer than this is unrolled."""
+
+
+class Lists(Cases):
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self.own: dict[int, tuple[Any, int]] = {}
+        """The lists and dicts that the code has made, and when. No others may change."""
+        self.counted_loops: list[tuple[ast.For, str, Poly, int]] = []
+        """Those around this place, each with its counter, its length, and when it began."""
+
+    def made(self, value: Any) -> Any:
+        if type(value) in (list, dict):
+            self.own.setdefault(id(value), (value, next(self.b.clock)))
+        return value
+
+    def items(self, value: Any) -> list[Any]:
+        return unrolled(self.b, value)
+
+    def collection(self, node: ast.expr) -> Any:
+        match node:
+            case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]) if not clause.ifs:
+                with self.inner_scope():
+                    return self.comprehension(item, clause.target, self.kept(self.evaluate(clause.iter)), node)
+        return self.made(super().collection(node))
+
+    def comprehension(self, item: ast.expr, target: ast.expr, iterable: Any, node: ast.expr) -> Any:
+        def element(value: Any) -> Any:
+            self.bind_item(target, plain(value))
+            return self.evaluate(item)
+
+        series = None if node in self.b.eager else as_series(self.b, iterable)
+        if series is None or (series.length.is_constant and series.length.offset <= _SHORT):
+            return self.made([element(value) for value in self.items(iterable)])
+        with self.b.joining(self.scope, (), forks=True) as join, self.b.nested(), self.b.loop(series.length) as at:
+            sample = element(series.item(at))
+            inner = tuple(map(self.b.simplified, sample.shape)) if isinstance(sample, Array) else ()
+        if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.homes.is_inner, inner)):
+            self.b.eager.add(node)
+            raise Again
+        first = sample if isinstance(sample, Array) else as_scalar(sample)
+        array = empty(self.b, first.dtype, (series.length, *inner), name="items")
+        with self.b.joining(self.scope, (), forks=True), self.b.loop(series.length) as at:
+            value = as_array(self.b, element(series.item(at)))
+            with self.b.each(inner) as index:
+                array.put((at, *index), value.at(index))
+        return listed(self.b, array, isinstance(first, Typed) and first.nature is Nature.WEAK)
+
+    def unroll(self, loops: list[tuple[ast.For, str, Poly, int]]) -> None:
+        """Starts again with these loops unrolled, if the arguments tell that they are short."""
+        lengths = [self.b.assumptions.value_of(self.b.simplified(length)) for _, _, length, _ in loops]
+        if loops and all(length is not None and length <= MOST_UNROLLED for length in lengths):
+            self.b.eager.update(node for node, *_ in loops)
+            raise Again
+
+    def changed(self, sequence: Any) -> Any:
+        """A list or a dict, if it may change here."""
+        if id(sequence) not in self.own:
+            raise CodeError("a list or a dict can only be changed by the compiled code that has made it")
+        if self.b.is_conditional(since := self.own[id(sequence)][1]):
+            self.unroll([loop for loop in self.counted_loops if loop[3] > since])
+            raise CodeError(
+                "a list or a dict cannot change under a condition that only a run knows, or in a long loop. Use an array."
+            )
+        return sequence
+
+    def sequence_method(self, owner: Any, name: str) -> Method | None:
+        if not isinstance(owner, list | dict | Series):
+            return None
+        if isinstance(owner, Series) or name not in (*_CHANGING_METHODS, *_READING_METHODS):
+            raise CodeError(f"the method {name!r} of this sequence is not supported")
+
+        def call(b: Any, owner: Any, *args: Any) -> Any:
+            if name not in ("append", "extend") and self.holds_dynamic(args[:1]):
+                args = (as_constant(b, args[0], f"the argument of {name}"), *args[1:])
+            values = [self.items(*args)] if name == "extend" else args
+            result = getattr(self.changed(owner) if name in _CHANGING_METHODS else owner, name)(*self.kept(values))
+            return self.made(result) if name == "copy" else result
+
+        return Method(call, owner, name)
+
+    def on_sequences(self, name: str, *operands: Any) -> Any:
+        """An operator without an array among its operands."""
+        if name == "multiply" and any(isinstance(operand, Typed) for operand in operands):
+            sequence, times = sorted(operands, key=is_number)
+            if isinstance(sequence, list | tuple):
+                if (count := as_constant(self.b, times, "the length of a list")) > MOST_UNROLLED:
+                    raise CodeError(f"a list of {count} items is too long to unroll. Use an array.")
+                return self.made(sequence * count)
+        if any(isinstance(operand, Series | Method) or isinstance(operand, str) for operand in operands):
+            raise CodeError(f"{name} is not supported for these operands")
+        raise TypeError(f"unsupported operand types for {name}: {', '.join(type_of(o).__name__ for o in operands)}")
+
+    def sequence_item(self, owner: Any, key: Any) -> Any:
+        if isinstance(owner, Series):
+            if isinstance(key, slice) and owner.array is None:
+                raise CodeError("a slice of this sequence is not supported")
+            if isinstance(key, slice):
+                return listed(self.b, get_item(self.b, owner.array, key), owner.is_weak)
+            return plain(owner.item(position(self.b, as_integer(self.b, key, "an index"), owner.length)))
+        if is_number(owner) or owner is None:
+            raise TypeError(f"{type_of(owner).__name__!r} object is not subscriptable")
+        if not isinstance(owner, list | tuple | dict | str | range):
+            raise CodeError(f"an object of type {type(owner).__name__} cannot be indexed in compiled code")
+        if not self.holds_dynamic(key):
+            return self.made(owner[key]) if isinstance(key, slice) else owner[key]
+        if isinstance(key, slice) or isinstance(owner, dict):
+            return self.sequence_item(owner, self.constant_key(key))
+        at, items = as_integer(self.b, key, "an index"), list(owner)
+        if items and all(map(is_number, items)) and len(set(map(type_of, items))) == 1:
+            table = listed(self.b, as_array(self.b, items), as_scalar(items[0]).nature is Nature.WEAK)
+            return self.sequence_item(table, key)
+        self.unroll([loop for loop in self.counted_loops if loop[1] in at.symbols])
+        if self.b.assumptions.value_of(at) is not None or len(items) < 2:
+            return owner[self.constant_key(key)]
+        return Choice(position(self.b, at, as_poly(len(items))), tuple(self.kept(items)))
+
+    def constant_key(self, key: Any) -> Any:
+        def constant(leaf: Any) -> Any:
+            if not is_dynamic(leaf):
+                return leaf
+            at = as_integer(self.b, leaf, "an index")
+            self.unroll([loop for loop in self.counted_loops if loop[1] in at.symbols])
+            return self.b.constant(at, "this index into a list, a tuple or a dict")
+
+        return mapped(key, constant)
+
+    def set_sequence_item(self, owner: Any, key: Any, value: Any) -> None:
+        if isinstance(owner, Series):
+            raise CodeError("an item of this sequence cannot be assigned. Use an array.")
+        if not isinstance(owner, list | dict):
+            raise TypeError(f"{type_of(owner).__name__!r} object does not support item assignment")
+        key = self.constant_key(key)
+        self.changed(owner)[key] = self.kept(self.items(value) if isinstance(key, slice) else value)

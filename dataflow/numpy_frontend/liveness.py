@@ -1,0 +1,92 @@
+"""Which variables of a function may still be read. Only those are carried out of a branch, or round a loop."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import lru_cache
+
+from dataflow.frontend.source import Definition
+from dataflow.frontend.statements import names_assigned
+
+Names = frozenset[str]
+
+
+@lru_cache(maxsize=1 << 12)
+def names_mentioned(node: ast.AST) -> Names:
+    return frozenset(inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+
+
+@lru_cache(maxsize=1 << 12)
+def names_changed(node: ast.AST) -> Names:
+    """Also by `del x` and by `x.shape = ...`."""
+    names = names_assigned(node)
+    for inner in ast.walk(node):
+        match inner:
+            case ast.Name(name, ast.Del()) | ast.Attribute(ast.Name(name), _, ast.Store()) | ast.FunctionDef(name):
+                names.add(name)
+            case ast.alias(name, alias):
+                names.add(alias or name.partition(".")[0])
+    return frozenset(names)
+
+
+def _read(*nodes: ast.AST | None) -> Names:
+    found = (inner for node in nodes if node is not None for inner in ast.walk(node))
+    return frozenset(inner.id for inner in found if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Load))
+
+
+def _targets(*nodes: ast.AST) -> Names:
+    """The variables that an assignment is sure to replace."""
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    return frozenset(names).union(*(_targets(*node.elts) for node in nodes if isinstance(node, ast.Tuple | ast.List)))
+
+
+class Liveness:
+    def __init__(self, definition: Definition) -> None:
+        self.needed: dict[ast.AST, Names] = {}
+        """After each statement; for a loop, also where an iteration starts."""
+        inner = (node for node in ast.walk(definition) if isinstance(node, Definition) and node is not definition)
+        self.captured = _read(*inner)
+        if isinstance(definition, ast.FunctionDef):
+            self._block(definition.body, Names(), (Names(), Names()))
+
+    def carried(self, *statements: ast.AST) -> set[str]:
+        """What the statements change, and something later may read."""
+        changed = Names().union(*map(names_changed, statements))
+        return set(changed & (self.needed.get(statements[-1], Names()) | self.captured))
+
+    def _block(self, block: Sequence[ast.stmt], live: Names, exits: tuple[Names, Names]) -> Names:
+        """What is needed before the block. `exits` is what `break` and `continue` need."""
+        for statement in reversed(block):
+            self.needed[statement] = live
+            live = self._statement(statement, live, exits)
+        return live
+
+    def _statement(self, node: ast.stmt, live: Names, exits: tuple[Names, Names]) -> Names:
+        match node:
+            case ast.Assign(targets):
+                return (live - _targets(*targets)) | _read(node)
+            case ast.AugAssign(target):
+                return live | _targets(target) | _read(node)
+            case ast.If(test, body, otherwise):
+                return _read(test) | self._block(body, live, exits) | self._block(otherwise, live, exits)
+            case ast.With(items, body):
+                return _read(*items) | self._block(body, live, exits)
+            case ast.For() | ast.While():
+                return self._loop(node, live, exits)
+            case ast.Break() | ast.Continue():
+                return exits[isinstance(node, ast.Continue)]
+            case ast.Return() | ast.Raise():
+                return _read(node)
+        return live | _read(node)
+
+    def _loop(self, node: ast.For | ast.While, live: Names, exits: tuple[Names, Names]) -> Names:
+        head = self._block(node.orelse, live, exits) | _read(node.target if isinstance(node, ast.For) else node.test)
+        replaced = _targets(node.target) if isinstance(node, ast.For) else Names()
+        while not (body := self._block(node.body, head, (live, head)) - replaced) <= head:
+            head |= body
+        self.needed[node] = live | head
+        return head | _read(node.iter if isinstance(node, ast.For) else None)
+
+
+liveness_of = lru_cache(maxsize=256)(Liveness)

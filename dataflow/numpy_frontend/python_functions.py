@@ -1,0 +1,201 @@
+"""Python's built-in functions, the `math` module, NumPy's scalar types, and what every array has."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from codegen.c_operations import C_TYPES
+from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Op, negated, op
+from dataflow.algebra.poly import ZERO, as_poly
+from dataflow.frontend import functions
+from dataflow.frontend.arithmetic import compare, truth
+from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.numpy_frontend.arrays import Array, View, computed
+from dataflow.numpy_frontend.builder import Builder, equal
+from dataflow.numpy_frontend.elementwise import as_array, ufunc
+from dataflow.numpy_frontend.indexing import get_item
+from dataflow.numpy_frontend.scalars import (
+    as_integer,
+    as_scalar,
+    assignable,
+    is_number,
+    named,
+    operated,
+    python_integer,
+    scalar,
+    truncated,
+)
+from dataflow.numpy_frontend.shapes import reshaped
+from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, implements
+
+_PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
+
+
+def only_element(b: Builder, value: Any, complaint: str) -> Typed:
+    if not isinstance(value, Array):
+        return as_scalar(value)
+    b.require(equal(b.simplified(value.size), 1), ValueError, complaint)
+    return value.at((ZERO,) * value.ndim)
+
+
+def to_python(b: Builder, value: Typed) -> Typed:
+    """The Python number with the same value."""
+    if value.dtype == UINT64:
+        b.require(compare("less", value, literal(2**63)), OverflowError, "a Python integer would not fit in 64 bits")
+    if value.dtype.kind in "iu":
+        number = python_integer(as_integer(b, value))
+        return number if isinstance(number, Typed) else literal(number)
+    return Typed(converted(value, _PYTHON_TYPES[value.dtype.kind]), Nature.WEAK)
+
+
+def _real(value: Any) -> Typed:
+    if (number := as_scalar(value)).dtype.kind == "c":
+        raise TypeError("a real number is needed here, not a complex one")
+    return Typed(converted(number, FLOAT64), Nature.WEAK)
+
+
+@implements(method="item")
+def _item(b: Builder, array: Any, *index: Any) -> Typed:
+    if index:
+        array = as_array(b, array)
+        array = get_item(b, reshaped(b, array, [as_poly(-1)]) if len(index) == 1 else array, index)
+    return to_python(b, only_element(b, array, "can only convert an array of size 1 to a Python scalar"))
+
+
+@implements(int, math.trunc)
+def _int(b: Builder, value: Any) -> Typed:
+    if (number := as_scalar(value)).dtype.kind in "iub":
+        return to_python(b, Typed(converted(number, INT64)) if number.dtype == BOOL else number)
+    return truncated(b, _real(number))
+
+
+def _rounding(name: str) -> Callable[..., Typed]:
+    def rounded(b: Builder, value: Any) -> Typed:
+        number = as_scalar(value)
+        return _int(b, number if number.dtype.kind in "iub" else scalar(b, name, _real(number)))
+
+    return rounded
+
+
+@implements(round)
+def _round(b: Builder, number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _rounding("rint")(b, number)
+    if as_scalar(number).nature is Nature.WEAK:
+        raise CodeError("round of a Python float to some digits works in decimal, which is not supported. Use np.round.")
+    return FUNCTIONS[np.round](b, number, ndigits)
+
+
+@implements(complex)
+def _complex(b: Builder, real: Any = 0, imag: Any = None) -> Typed:
+    parts = [to_python(b, as_scalar(one)) for one in (real, imag) if one is not None]
+    return functions.FUNCTIONS["complex"](b, *parts)
+
+
+@implements(abs)
+def _abs(b: Builder, value: Any) -> Any:
+    return operated(b, "absolute", value) if is_number(value) else ufunc(b, "absolute", value)
+
+
+def extreme(b: Builder, name: str, values: list[Any]) -> Typed:
+    """Python's `min` or `max` of numbers."""
+    numbers = [named(b, as_scalar(value)) for value in values]
+    if not numbers:
+        raise ValueError(f"{name}() arg is an empty sequence")
+    return reduce(partial(functions.FUNCTIONS[name], b), numbers)
+
+
+def _cast(dtype: DType, b: Builder, value: Any = 0) -> Any:
+    if is_number(value):
+        return assignable(b, as_scalar(value), dtype)
+    array = as_array(b, value, dtype)
+    return array if array.ndim else array.at(())
+
+
+def _part(name: str, b: Builder, value: Any) -> Any:
+    if not isinstance(value, Array):
+        return functions.part(name, b, as_scalar(value))
+    if value.dtype.kind != "c":
+        zeros = Typed(Const(0, value.dtype))
+        return value if name == "real" else computed(b, value.dtype, value.shape, lambda _: zeros, cheap=True)
+    if isinstance(value, View):
+        return View(value.memory, value.shape, value.index, name, value.writable)
+    dtype = np.finfo(value.dtype).dtype
+    return computed(b, dtype, value.shape, lambda index: functions.part(name, b, value.at(index)), value.order)
+
+
+# The math module
+
+_TOTAL = "sin cos tan atan atan2 tanh asinh erf erfc fabs copysign cbrt hypot nextafter degrees radians"
+_WITH_A_DOMAIN = "sqrt asin acos acosh atanh log log2 log10 log1p fmod"
+_OVERFLOWING = "exp exp2 expm1 sinh cosh pow gamma lgamma"
+
+
+def _math(name: str, b: Builder, *args: Any) -> Typed:
+    """Where NumPy gives NaN or infinity, `math` raises."""
+    values = [named(b, _real(arg)) for arg in args]
+    function = functions.FUNCTIONS["math.pow" if name == "pow" else name]
+    result = reduce(partial(function, b), values) if name == "hypot" and values[1:] else function(b, *values)
+    result = named(b, result._replace(nature=Nature.WEAK))
+    if name == "sqrt":
+        b.require(negated(compare("less", values[0], literal(0))), ValueError, "math domain error")
+    elif name not in _TOTAL.split():
+        finite = reduce(partial(op, "logical_and"), (Op("isfinite", (value.expr,), BOOL) for value in values))
+        for test in ("isnan", "isinf"):
+            overflows = test == "isinf" and name in _OVERFLOWING.split()
+            fails = op("logical_and", finite, Op(test, (result.expr,), BOOL))
+            kind, cause = (OverflowError, "math range error") if overflows else (ValueError, "math domain error")
+            b.require(negated(fails), kind, cause)
+    return result
+
+
+def _weakly(name: str, dtype: DType) -> Callable[..., Typed]:
+    def function(b: Builder, *args: Any) -> Typed:
+        return scalar(b, name, *(Typed(converted(as_scalar(arg), dtype)) for arg in args))._replace(nature=Nature.WEAK)
+
+    return function
+
+
+FUNCTIONS.update(
+    {
+        float: lambda b, value: _real(value),
+        bool: lambda b, value: Typed(truth(only_element(b, value, "an array's truth is ambiguous")), Nature.WEAK),
+        divmod: lambda b, x, y: (operated(b, "floor_divide", x, y), operated(b, "remainder", x, y)),
+        pow: lambda b, x, y: (operated if is_number(x) and is_number(y) else ufunc)(b, "power", x, y),
+        math.floor: _rounding("floor"),
+        math.ceil: _rounding("ceil"),
+        math.gcd: lambda b, x, y: _weakly("gcd", INT64)(b, as_integer_value(b, x), as_integer_value(b, y)),
+        cmath.phase: lambda b, z: functions.FUNCTIONS["phase"](b, _complex(b, z)),
+    }
+    | {getattr(math, name): _weakly(name, FLOAT64) for name in ("isnan", "isinf", "isfinite")}
+    | {getattr(math, name): partial(_math, name) for name in f"{_TOTAL} {_WITH_A_DOMAIN} {_OVERFLOWING}".split()}
+    | {getattr(cmath, name): _weakly(name, COMPLEX128) for name in ("sqrt", "exp", "sin", "cos", "tan", "log")}
+    | {kind: partial(_cast, np.dtype(np.dtype(kind).name)) for kind in set(np.sctypeDict.values())
+       if np.dtype(kind).name in C_TYPES}
+)  # fmt: skip
+
+
+def as_integer_value(b: Builder, value: Any) -> int | Typed:
+    return python_integer(as_integer(b, value, "an argument"))
+
+
+def _shape(b: Builder, value: Any) -> tuple[int | Typed, ...]:
+    return tuple(python_integer(b.simplified(size)) for size in as_array(b, value).shape)
+
+
+ATTRIBUTES.update(
+    shape=_shape,
+    ndim=lambda b, value: as_array(b, value).ndim,
+    size=lambda b, value: python_integer(b.simplified(as_array(b, value).size)),
+    dtype=lambda b, value: value.dtype,
+    itemsize=lambda b, value: value.dtype.itemsize,
+    nbytes=lambda b, value: python_integer(as_array(b, value).size * value.dtype.itemsize),
+    real=partial(_part, "real"),
+    imag=partial(_part, "imag"),
+)

@@ -1,0 +1,189 @@
+"""What a function returns. Its own arrays become the program's results without a copy, and views stay views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import DType, Expr
+from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly
+from dataflow.frontend.objects import Closure
+from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import container_of, relocated, rewritten
+from dataflow.ir.traversal import map_blocks, walk
+from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored, view_axes
+from dataflow.numpy_frontend.inputs import Inputs, overlay
+from dataflow.numpy_frontend.scalars import as_scalar, is_number
+from dataflow.numpy_frontend.values import Series, is_dynamic, parts_of, with_parts
+
+Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
+"""Builds part of what a call returns from the program's results and the call's sources."""
+
+
+class _Return(NamedTuple):
+    mark: ir.Statement
+    """Says that this return ran. If it is not in the final program, it belongs to a translation that was dropped."""
+    make: Maker
+    memories: list[Memory]
+
+
+@dataclass
+class Results:
+    inputs: Inputs
+    as_graph: bool
+    """Whether the program's results are themselves what is returned, since no Python code will arrange them."""
+    returns: list[_Return] = field(default_factory=list)
+    slots: dict[Memory, int] = field(default_factory=dict)
+    _needed: list[Memory] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.b = self.inputs.b
+        self._which = self._small(np.dtype("int64"), 1)
+
+    def _small(self, dtype: DType, count: int) -> Memory:
+        """A result that is there from the start."""
+        container = ir.Container(self.b.fresh("result"), dtype, (as_poly(count),), (ONE,))
+        self.b.containers[container.name] = container
+        return Memory(self.b, container, (0,))
+
+    def add(self, value: Any) -> None:
+        """Emits one `return`."""
+        self._needed = []
+        make = self._maker(value)
+        mark = ir.Store(ir.Element(self._which.container.name, (ZERO,)), _integer(len(self.returns)))
+        self.b.emit(mark)
+        self.returns.append(_Return(mark, make, self._needed))
+
+    def _maker(self, value: Any) -> Maker:
+        if (parts := parts_of(value)) is not None:
+            makers, like = [self._maker(part) for part in parts], with_parts(value, [None] * len(parts))
+            return lambda results, sources: with_parts(like, [make(results, sources) for make in makers])
+        if isinstance(value, Array):
+            return self._array(stored(self.b, value, "result"))
+        if isinstance(value, Typed) or (self.as_graph and is_number(value)):
+            return self._number(as_scalar(value))
+        if isinstance(value, Series) and value.array is not None:
+            make, convert = self._array(value.array), np.ndarray.tolist if value.is_weak else list
+            return lambda results, sources: convert(make(results, sources))
+        if is_dynamic(value) or isinstance(value, Closure):
+            raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
+        return lambda results, sources: value
+
+    def _reader(self, memory: Memory) -> Maker:
+        if source := [at for at, one in self.inputs.memories.items() if one is memory]:
+            return lambda results, sources: sources[source[0]]
+        self._needed.append(memory)
+        slots = self.slots
+        return lambda results, sources: results[slots[memory]]
+
+    def _number(self, value: Typed) -> Maker:
+        container = ir.Container(self.b.fresh("result"), value.dtype, kind="scalar")
+        self.b.containers[container.name] = container
+        (memory := Memory(self.b, container, ())).whole.put((), value)
+        read = self._reader(memory)
+        return read if value.nature is Nature.STRONG else lambda results, sources: read(results, sources).item()
+
+    def _array(self, view: View) -> Maker:
+        memory, rows = view.memory, tuple(range(view.ndim))
+        is_whole = view.index == view_axes(view.ndim) and not view.part and view.writable
+        is_whole = is_whole and all(map(self.b.same, view.shape, memory.container.shape))
+        if self.as_graph:
+            is_own = is_whole and memory.born and memory.order == rows and memory not in self._needed
+            return self._reader(memory if is_own and not self.returns else copied(self.b, view, rows, "result").memory)
+        if source := [at for at, one in self.inputs.views.items() if one is view]:
+            return lambda results, sources: sources[source[0]]
+        if is_whole and memory.born and memory.order == rows:
+            return self._reader(memory)
+        if (layout := view.strides()) is None:
+            return self._array(copied(self.b, view))
+        return self._view(view, layout[0], layout[1])
+
+    def _view(self, view: View, start: Poly, strides: list[Poly]) -> Maker:
+        itemsize, rank, dtype, writable = view.memory.container.dtype.itemsize, view.ndim, view.dtype, view.writable
+        start = start * itemsize + (dtype.itemsize if view.part == "imag" else 0)
+        numbers = [start, *view.shape, *(stride * itemsize for stride in strides)]
+        layout = self._small(np.dtype("int64"), len(numbers))
+        for at, number in enumerate(numbers):
+            layout.whole.put((as_poly(at),), Typed(ir.Index(number)))
+        read_base, read_layout = self._reader(view.memory), self._reader(layout)
+
+        def make(results: Sequence[Any], sources: Sequence[Any]) -> np.ndarray:
+            offset, *rest = read_layout(results, sources).tolist()
+            array = overlay(read_base(results, sources), offset, rest[:rank], rest[rank:], dtype)
+            if not writable:
+                array.flags.writeable = False
+            return array
+
+        return make
+
+    def finished(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container], Maker]:
+        """The body, the results that the call allocates, and what builds the value to return."""
+        present = {id(statement) for statement in walk(body)}
+        live = {at: one for at, one in enumerate(self.returns) if id(one.mark) in present}
+        if len(live) < 2 or self.as_graph:
+            body = _without(body, lambda statement: container_of(statement) == self._which.container.name)
+        if self.as_graph:
+            self.slots.update((memory, at) for one in live.values() for at, memory in enumerate(one.memories))
+        else:
+            needed = [*(memory for one in live.values() for memory in one.memories), *[self._which] * (len(live) > 1)]
+            self.slots.update((memory, at) for at, memory in enumerate(dict.fromkeys(needed)))
+        body, arguments = self._placed(body)
+        makers, which = {at: one.make for at, one in live.items()}, self.slots.get(self._which)
+        if which is None:
+            return body, arguments, next(iter(makers.values()), lambda results, sources: None)
+        return body, arguments, lambda results, sources: makers[results[which][0]](results, sources)
+
+    def _placed(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container]]:
+        """Results lie row by row. Those whose size the arguments give are allocated before the run."""
+        arguments, count, outermost = [], len(set(self.slots.values())), _outermost(body)
+        for slot in range(count):
+            name = "__return" if count == 1 and self.as_graph else f"__return_{slot}"
+            memories = [memory for memory, at in self.slots.items() if at == slot]
+            forms = {self._row_major(memory, name) for memory in memories}
+            is_early = len(forms) == 1 and all(map(self._is_known, next(iter(forms)).shape))
+            is_early &= self.as_graph or not memories[0].born or memories[0].container.name in outermost
+            if not is_early and not all(memory.born for memory in memories):
+                raise CodeError("a graph has one set of results, but the returns of this function differ in type")
+            arguments += [*forms] * is_early
+            for memory in memories:
+                new = name if is_early else self.b.fresh(name)
+                late = None if is_early else replace(self._row_major(memory, new), role="result")
+                body = _moved(body, memory, new, late)
+        return body, arguments
+
+    def _row_major(self, memory: Memory, name: str) -> ir.Container:
+        shape = tuple(memory.container.shape[axis].subs(self.b.assumptions.equal) for axis in memory.order)
+        return replace(memory.container, name=name, shape=shape, strides=ir.row_major(shape))
+
+    def _is_known(self, size: Poly) -> bool:
+        return size.symbols <= self.inputs.probes.keys() and self.b.holds(size)
+
+
+def _integer(number: int) -> Expr:
+    return converted(literal(number), np.dtype("int64"))
+
+
+def _without(block: ir.Block, is_dropped: Callable[[ir.Statement], bool]) -> ir.Block:
+    return tuple(map_blocks(s, lambda inner: _without(inner, is_dropped)) for s in block if not is_dropped(s))
+
+
+def _outermost(block: ir.Block) -> set[str]:
+    """The containers that are allocated outside all branches and loops."""
+    inner = (_outermost(statement.body) for statement in block if isinstance(statement, ir.Labelled))
+    return {statement.container.name for statement in block if isinstance(statement, ir.Allocate)}.union(*inner)
+
+
+def _moved(body: ir.Block, memory: Memory, name: str, container: ir.Container | None) -> ir.Block:
+    """With the memory's elements in a result. Unless a container is given to allocate, that is an argument."""
+
+    def is_its_allocation(statement: ir.Statement) -> bool:
+        return isinstance(statement, ir.Allocate) and statement.container.name == memory.container.name
+
+    body = relocated(body, memory.container.name, name, lambda index: tuple(index[axis] for axis in memory.order))
+    if container is None:
+        return _without(body, is_its_allocation)
+    return rewritten(body, lambda s: ir.Allocate(container, s.origin) if is_its_allocation(s) else s)  # type: ignore[attr-defined]

@@ -1,0 +1,222 @@
+"""What loops run over, and the built-in functions of sequences."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import op
+from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
+from dataflow.frontend.arithmetic import truth
+from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.arrays import Array, View, cell, stored
+from dataflow.numpy_frontend.builder import Builder, equal
+from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped
+from dataflow.numpy_frontend.python_functions import extreme, only_element, to_python
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, operated, python_integer
+from dataflow.numpy_frontend.shapes import as_shape, unravelled
+from dataflow.numpy_frontend.table import FUNCTIONS, implements
+from dataflow.numpy_frontend.values import Series, is_dynamic, plain
+
+MOST_UNROLLED = 256
+
+
+def as_series(b: Builder, value: Any) -> Series | None:
+    """None for what can only be unrolled."""
+    if isinstance(value, range):
+        return _range(b, value.start, value.stop, value.step)
+    if not isinstance(value, Array):
+        return value if isinstance(value, Series) else None
+    if not value.ndim:
+        raise TypeError("iteration over a 0-d array")
+    array = stored(b, value)
+    return Series(array.shape[0], partial(row, array), (array,))
+
+
+def row(array: Array, at: Poly) -> Array | Typed:
+    return unwrapped(array.remapped(array.shape[1:], lambda index: (at, *index)))
+
+
+def listed(b: Builder, array: View, of_python_numbers: bool) -> Series:
+    """A list whose items are kept in an array."""
+
+    def item(at: Poly) -> Any:
+        return to_python(b, array.at((at,))) if of_python_numbers else row(array, at)
+
+    return Series(array.shape[0], item, (array,), array=array, is_weak=of_python_numbers)
+
+
+def unrolled(b: Builder, value: Any) -> list[Any]:
+    """The items of a sequence. If its length depends on the arguments, each length is compiled for."""
+    if isinstance(value, range) or (series := as_series(b, value)) is None:
+        if is_dynamic(value) or is_number(value):
+            raise TypeError("this object is not iterable")
+        if not isinstance(value, tuple | list | dict | range | str | bytes | type({}.values()) | type({}.items())):
+            if not isinstance(value, type({}.keys()) | set | frozenset):
+                raise CodeError(f"an object of type {type(value).__name__} cannot be iterated in compiled code")
+        return list(value)
+    if (length := b.constant(series.length, "the length of this sequence")) > MOST_UNROLLED:
+        raise CodeError(f"a sequence of {length} items is too long to unroll. Use an array, and a for loop.")
+    return [plain(series.item(as_poly(at))) for at in range(length)]
+
+
+def _not_negative(b: Builder, value: Poly) -> Poly:
+    return value if b.proves(value) else maximum(0, value)
+
+
+@implements(range)
+def _range(b: Builder, *args: Any) -> Series:
+    if not 1 <= len(args) <= 3:
+        raise TypeError(f"range expected one to three arguments, got {len(args)}")
+    bounds = [as_integer(b, arg, "an argument of range") for arg in args]
+    start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
+    b.require(op("logical_not", equal(step, 0)), ValueError, "range() arg 3 must not be zero")
+    length = _not_negative(b, -((start - stop) // (ONE if step == 0 else step)))
+    return Series(length, lambda at: python_integer(start + at * step), bounds=(start, stop, step))
+
+
+@implements(len)
+def _len(b: Builder, value: Any) -> Any:
+    if isinstance(value, Array) and value.ndim:
+        return python_integer(b.simplified(value.shape[0]))
+    if isinstance(value, Series):
+        return python_integer(value.length)
+    if is_dynamic(value):
+        raise TypeError("len() of unsized object")
+    return len(value)
+
+
+@implements(enumerate)
+def _enumerate(b: Builder, iterable: Any, start: Any = 0) -> Any:
+    first = as_integer(b, start, "the start of enumerate")
+    if (series := as_series(b, iterable)) is None:
+        return tuple((python_integer(first + at), item) for at, item in enumerate(unrolled(b, iterable)))
+    return Series(series.length, lambda at: (python_integer(first + at), series.item(at)), (series,))
+
+
+@implements(zip)
+def _zip(b: Builder, *iterables: Any, strict: bool = False) -> Any:
+    found = [series for one in iterables if (series := as_series(b, one)) is not None]
+    if len(found) < len(iterables) or not found:
+        return tuple(zip(*(unrolled(b, one) for one in iterables), strict=strict))
+    length = found[0].length
+    for other in found[1:]:
+        if strict:
+            b.require_same(length, other.length, "zip() has arguments of different lengths")
+        elif not b.same(length, other.length):
+            length = minimum(length, other.length)
+    return Series(length, lambda at: tuple(series.item(at) for series in found), tuple(found))
+
+
+@implements(reversed)
+def _reversed(b: Builder, sequence: Any) -> Any:
+    if (series := as_series(b, sequence)) is None:
+        return tuple(reversed(unrolled(b, sequence)))
+    if series.bounds and series.bounds[2] in (1, -1):
+        start, stop, step = series.bounds
+        return _range(b, stop - step, start - step, -step)
+    return Series(series.length, lambda at: series.item(series.length - 1 - at), (series,))
+
+
+@implements(itertools.product)
+def _product(b: Builder, *iterables: Any, repeat: int = 1) -> Any:
+    """Only of ranges: Python takes the items of the others before the loop starts."""
+    found = [series for one in iterables * repeat if (series := as_series(b, one)) is not None and series.bounds]
+    if len(found) < len(iterables) * repeat or not found:
+        return tuple(itertools.product(*(unrolled(b, one) for one in iterables), repeat=repeat))
+    shape = tuple(series.length for series in found)
+
+    def item(at: Poly) -> tuple[Any, ...]:
+        return tuple(series.item(place) for series, place in zip(found, unravelled(at, shape), strict=True))
+
+    return Series(multiplied(shape), item, factors=tuple(found))
+
+
+@implements(np.ndindex)
+def _ndindex(b: Builder, *shape: Any) -> Any:
+    sizes = as_shape(b, shape[0] if len(shape) == 1 else shape)
+    return _product(b, *(_range(b, size) for size in sizes))
+
+
+@implements(attribute="flat")
+def _flat(b: Builder, value: Any) -> Series:
+    array = stored(b, as_array(b, value))
+    return Series(array.size, lambda at: array.at(unravelled(at, array.shape)), (array,))
+
+
+def _whole(b: Builder, sequence: Any) -> tuple[Array | None, bool]:
+    """The array that holds a sequence's items, if one does, and whether they are Python's own numbers."""
+    if not isinstance(sequence, Series) or sequence.array is None:
+        return sequence if isinstance(sequence, Array) else None, False
+    return sequence.array, sequence.is_weak
+
+
+def _add(b: Builder, left: Any, right: Any) -> Any:
+    return (operated if is_number(left) and is_number(right) else ufunc)(b, "add", left, right)
+
+
+@implements(sum)
+def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
+    array, is_weak = _whole(b, iterable)
+    if array is None:
+        return reduce(partial(_add, b), unrolled(b, iterable), start)
+    if is_weak and array.dtype.kind == "i":  # Python's integers do not wrap
+        estimate = FUNCTIONS[np.sum](b, array, dtype=np.float64)
+        FUNCTIONS[int](b, operated(b, "multiply", estimate, 1.001))
+    total = FUNCTIONS[np.sum](b, array, axis=0, dtype=np.result_type(array.dtype, 0))
+    return _add(b, start, to_python(b, total) if is_weak else total)
+
+
+@implements(math.prod)
+def _prod(b: Builder, iterable: Any) -> Any:
+    return reduce(partial(operated, b, "multiply"), unrolled(b, iterable), 1)
+
+
+def _extreme(name: str, b: Builder, *args: Any) -> Any:
+    array, is_weak = _whole(b, args[0]) if len(args) == 1 else (None, False)
+    if array is None:
+        return extreme(b, name, unrolled(b, args[0]) if len(args) == 1 else list(args))
+    if array.ndim != 1:
+        raise ValueError("The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()")
+    b.require_non_negative(array.shape[0] - 1, ValueError, f"{name}() arg is an empty sequence")
+    best = cell(b, array.at((ZERO,)))
+    with b.loop(array.shape[0]) as at:
+        best.put((), extreme(b, name, [best.at(()), array.at((at,))]))
+    return to_python(b, best.at(())) if is_weak else best.at(())
+
+
+def _quantified(name: str, b: Builder, iterable: Any) -> Any:
+    array, _ = _whole(b, iterable)
+    if array is not None and array.ndim == 1:
+        return to_python(b, as_scalar(FUNCTIONS[getattr(np, name)](b, array)))
+    ambiguous = "The truth value of an array with more than one element is ambiguous"
+    truths = [Typed(truth(only_element(b, item, ambiguous)), Nature.WEAK) for item in unrolled(b, iterable)]
+    return reduce(partial(operated, b, "bitwise_or" if name == "any" else "bitwise_and"), truths, name == "all")
+
+
+def type_of(value: Any) -> type:
+    if isinstance(value, Typed):
+        return value.dtype.type if value.nature is Nature.STRONG else type(value.dtype.type(0).item())
+    if is_dynamic(value) and not isinstance(value, Array):
+        raise CodeError("the type of this value is not known in compiled code")
+    return np.ndarray if isinstance(value, Array) else type(value)
+
+
+FUNCTIONS.update(
+    {
+        min: partial(_extreme, "min"),
+        max: partial(_extreme, "max"),
+        any: partial(_quantified, "any"),
+        all: partial(_quantified, "all"),
+        tuple: lambda b, iterable=(): tuple(unrolled(b, iterable)),
+        list: lambda b, iterable=(): iterable if getattr(iterable, "array", None) else unrolled(b, iterable),
+        dict: lambda b, *args, **kwargs: dict(*args, **kwargs),
+        slice: lambda b, *bounds: slice(*bounds),
+        type: lambda b, value: type_of(value),
+        isinstance: lambda b, value, kinds: issubclass(type_of(value), kinds),
+    }
+)
