@@ -21,6 +21,7 @@ from dataflow.lower.halos import with_halos
 from dataflow.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.lower.pages import Paging, Slots, own_buffer
 from dataflow.lower.routines import offered
+from dataflow.lower.scatters import Copies, activations_first, copies_for
 from dataflow.lower.schedule import Threading, facts_at, threading, with_cells_in_memory
 from dataflow.lower.values import index, value
 
@@ -120,10 +121,8 @@ class Lowering:
                 yield loops.Print(text, tuple(map(value, values)))
             case ir.Allocate(container, origin, zeroed):
                 yield self.allocation(self.containers[container.name], origin, zeroed)
-            case ir.Map() if self.has_pages and (listed := as_listed(statement, self.containers)):
-                yield from self.over_list(statement, listed, place)
-            case ir.Map() if self.has_pages and (staged := with_halos(statement, self.paging, self.containers)):
-                yield from self.block(staged, place)
+            case ir.Map() if self.has_pages and (lowered := self.paged_map(statement, place)):
+                yield from lowered
             case ir.Map():
                 idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
                 yield from offered(idiom, self.place, place.threads, self.map(statement, place))
@@ -207,7 +206,8 @@ class Lowering:
 
     def map(self, nest: ir.Map, place: Position) -> loops.Block:
         uses = Body(nest.body, self.containers)
-        plan = None if place.on_threads else threading(nest, uses, place.facts)
+        copies = copies_for(uses, self.paging)
+        plan = None if place.on_threads else threading(nest, uses, place.facts, copies.sizes)
         last = len(nest.axes) - 1
         innermost = not holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
@@ -228,29 +228,40 @@ class Lowering:
                 )
             block = (self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled),)
             if plan is not None and depth == plan.depth:
-                block = (self.on_threads(nest, plan, block, maximum(0, nest.axes[plan.axis][1].steps)),)
+                block = self.on_threads(nest, plan, block, maximum(0, nest.axes[plan.axis][1].steps), copies)
         return block
+
+    def paged_map(self, nest: ir.Map, place: Position) -> loops.Block | None:
+        """None if it needs nothing that other maps do not."""
+        if not place.on_threads and (parts := activations_first(nest, place.facts, self.paging)):
+            return self.block(parts, place)
+        if listed := as_listed(nest, self.containers):
+            return self.over_list(nest, listed, place)
+        staged = with_halos(nest, self.paging, self.containers)
+        return staged and self.block(staged, place)
 
     def over_list(self, nest: ir.Map, listed: Listed, place: Position) -> loops.Block:
         if listed.body is None:
             return (generation(listed.level),)
         items = ListWalk(nest, listed, self.paging)
-        plan = (
-            None if place.on_threads else items.adapted(threading(nest, Body(nest.body, self.containers), place.facts))
-        )
+        uses = Body(nest.body, self.containers)
+        copies = copies_for(uses, self.paging)
+        plan = None if place.on_threads else items.adapted(threading(nest, uses, place.facts, copies.sizes))
         threaded = place.on_threads or plan is not None
         inside = Position(facts_at(nest, len(nest.axes), place.facts), True, threaded, place.slots | items.slots)
         body = self.block(listed.body, inside)
         if plan is None:
             return items.opening(), items.loop(body)
-        return items.opening(), self.on_threads(nest, plan, (items.loop(body, (_BEGIN, _END)),), var(items.count.name))
+        part = items.loop(body, (_BEGIN, _END))
+        return items.opening(), *self.on_threads(nest, plan, (part,), var(items.count.name), copies)
 
-    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block, count: Poly) -> loops.Statement:
+    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block, count: Poly, copies: Copies) -> loops.Block:
         shared = tuple(
-            loops.Shared(self.buffer(name), index(self.containers[name].extent), kind)
+            loops.Shared(self.buffer(name), index(copies.sizes.get(name, self.containers[name].extent)), kind)
             for name, kind in plan.shared.items()
         )
         worthwhile = (
             TRUE if plan.surplus.is_constant and plan.surplus.offset >= 0 else value(non_negative(plan.surplus))
         )
-        return loops.Parallel(_BEGIN, _END, index(count), worthwhile, body, shared, plan.uneven, nest.origin.what)
+        parallel = loops.Parallel(_BEGIN, _END, index(count), worthwhile, body, shared, plan.uneven, nest.origin.what)
+        return *(copies.counting[name] for name in plan.shared if name in copies.sizes), parallel

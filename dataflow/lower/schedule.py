@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -49,8 +50,11 @@ def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
     return facts
 
 
-def threading(nest: ir.Map, body: Body, facts: Facts) -> Threading | None:
-    """The outermost way to use threads that is safe, unless the map is sure to be too small for them."""
+def threading(nest: ir.Map, body: Body, facts: Facts, in_use: Mapping[str, Poly] | None = None) -> Threading | None:
+    """The outermost way to use threads that is safe, unless the map is sure to be too small for them.
+
+    `in_use` has the paged containers that may be copied, with how many elements of each have memory.
+    """
     if nest.schedule in _IN_ORDER or body.has_ordered_effects:
         return None
     if nest.disjoint:
@@ -61,7 +65,7 @@ def threading(nest: ir.Map, body: Body, facts: Facts) -> Threading | None:
             return None
         if depth + 1 < len(nest.axes) and _is_short(nest, depth):
             continue
-        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus):
+        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus, in_use or {}):
             return plan
     return None
 
@@ -72,7 +76,9 @@ def _surplus(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
     return work(nest.axes[depth:], nest.body) - _WORTH_THREADS - copied * _WORK_PER_COPIED_ELEMENT
 
 
-def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: Poly) -> Threading | None:
+def _threading_at(
+    nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: Poly, in_use: Mapping[str, Poly]
+) -> Threading | None:
     """Colliding reductions go to a copy for each thread, unless cutting another axis avoids large copies."""
     axes = nest.axes[depth:]
     reduced = set()
@@ -87,10 +93,11 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
     copied = [
         body.containers[name]
         for name in names
-        if any(not moving.isdisjoint(at.symbols) for use in body.uses[name] for at in use.element.index)
+        if name in in_use
+        or any(not moving.isdisjoint(at.symbols) for use in body.uses[name] for at in use.element.index)
     ]
-    copyable = len(shared) == len(names) and all(container.is_contiguous for container in copied)
-    copyable = copyable and all(body.containers[name].pages is None for name in names)
+    copyable = len(shared) == len(names) and all(one.is_contiguous or one.name in in_use for one in copied)
+    copyable = copyable and all(body.containers[name].pages is None or name in in_use for name in names)
     if not copyable or any(len(container.shape) > 1 for container in copied):
         axis = _axis_free_of_collisions(nest, depth, body, facts)
         if axis is not None:
@@ -98,7 +105,7 @@ def _threading_at(nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: P
     if not copyable:
         return None
     if copied:
-        surplus = _surplus(nest, depth, total(container.extent for container in copied))
+        surplus = _surplus(nest, depth, total(in_use.get(one.name, one.extent) for one in copied))
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 
