@@ -14,10 +14,10 @@ TYPES = [np.dtype(name) for name in ("bool", "int8", "int32", "int64", "uint8", 
 NUMBERS = {"b": [False, True], "i": [0, 1, -1, 2, -7, 100], "u": [0, 1, 3, 200], "f": [0.0, -0.0, 0.1, -2.5, 3.0]}
 INTEGER = "add subtract multiply floor_divide remainder minimum maximum bitwise_and bitwise_xor left_shift right_shift"
 OPERATIONS = {
-    "b": "add multiply minimum fmax bitwise_xor logical_and logical_or logical_xor logical_not invert absolute".split(),
-    "i": [*INTEGER.split(), "negative", "absolute", "invert", "sign", "gcd", "fmod"],
-    "u": [*INTEGER.split(), "negative", "invert", "power"],
-    "f": "add subtract multiply minimum maximum negative absolute floor rint sign".split(),
+    "b": "add multiply minimum fmax bitwise_xor logical_and logical_or logical_xor logical_not invert absolute",
+    "i": f"{INTEGER} negative absolute invert sign gcd fmod",
+    "u": f"{INTEGER} negative invert power",
+    "f": "add subtract multiply minimum maximum negative absolute floor rint sign",
 }
 
 
@@ -64,7 +64,7 @@ class Writer:
         if dtype == BOOL and kind < 0.8:
             compared = rng.choice(TYPES)
             return op(rng.choice(["less", "equal", "greater_equal"]), *(self.value(compared, depth - 1) for _ in "ab"))
-        name = rng.choice(OPERATIONS[dtype.kind])
+        name = rng.choice(OPERATIONS[dtype.kind].split())
         result = op(name, *(self.value(dtype, depth - 1) for _ in range(getattr(np, name).nin)))
         return Op("cast", (result,), INT64) if dtype == INT64 else result
 

@@ -99,7 +99,8 @@ def test_a_result_that_cannot_be_made_is_explained_on_the_fast_path_too():
 
 
 @pytest.mark.parametrize(
-    ("ends", "reduction", "skips"), [(N, None, True), ((1, N), None, False), ((0, N, 2), None, False), (N, "add", False)]
+    ("ends", "reduction", "skips"),
+    [(N, None, True), ((1, N), None, False), ((0, N, 2), None, False), (N, "add", False)],
 )
 def test_only_a_result_that_is_overwritten_goes_without_zeros(ends, reduction, skips):
     b = Builder(array("__return", N))
@@ -144,5 +145,5 @@ def test_without_contraction_two_statements_round_twice():
 
 
 def test_an_unknown_target_is_named():
-    with pytest.raises(ValueError, match="no target 'gpu'. Choose 'cpu' or 'cuda'"):
+    with pytest.raises(ValueError, match=r"no target 'gpu'\. Choose 'cpu' or 'cuda'"):
         compiled(accumulate(), target="gpu")

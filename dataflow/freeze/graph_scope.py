@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -130,7 +130,10 @@ class GraphScope:
         descriptor = self.sdfg.arrays[name]
         origin = origin_of(f"the transient {name!r}", descriptor)
         with blaming(origin):
-            self.emitter.emit(ir.Allocate(container := self.describe(name, descriptor, scope), origin))
+            container = self.describe(name, descriptor, scope)
+        if descriptor.transient and self.sdfg.parent is None and name.startswith("__return"):
+            container = replace(container, role="result")
+        self.emitter.emit(ir.Allocate(container, origin))
         self.containers[name] = container.name
 
 

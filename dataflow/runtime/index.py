@@ -61,7 +61,7 @@ def _spell(value: Any, parts: list[str]) -> None:
 
 
 @cache
-def _fields(kind: type) -> tuple[str, ...]:
+def _fields(kind: Any) -> tuple[str, ...]:
     if not is_dataclass(kind):
         raise TypeError(f"the IR holds a {kind.__name__}, which has no stable spelling. Use a tuple or a dataclass.")
     of_the_graph = _OF_THE_GRAPH if kind in (ir.Origin, ir.Touch, ir.View) else ()

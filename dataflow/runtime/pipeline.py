@@ -58,7 +58,7 @@ def generate(program: ir.Program, options: Options) -> Generated:
             generated = target.generate(program)
         else:
             main, faults = lower(program)
-            generated = Generated(emit_c(main), faults, written)
+            generated = Generated(emit_c(main, options.contract), faults, written)
         return replace(generated, written=written, overwritten=overwritten, contract=options.contract)
 
 

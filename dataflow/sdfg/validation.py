@@ -109,7 +109,8 @@ def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool)
     if is_outermost and isinstance(descriptor, data.Stream) and sdfg.parent is None:
         require(descriptor.transient, "is a stream, which cannot be an argument. Make it transient, and drain it.")
     if is_outermost and name.startswith("__return"):
-        require(not descriptor.transient, "is returned, so it cannot be transient")
+        is_late = any(not descriptor.symbol_types.keys().isdisjoint(edge.data.assignments) for edge in sdfg.edges())
+        require(is_late or not descriptor.transient, "is returned, so it cannot be transient")
 
 
 def _transition(sdfg: SDFG, edge: Edge) -> None:

@@ -66,6 +66,7 @@ def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
     outlines, is_integer = Outlines(), integer_test(sdfg)
     used = set().union(*(names_in(state, outlines) for state in states))
     transients = {name for name in used if name in sdfg.arrays and sdfg.arrays[name].transient}
+    transients -= {name for name in transients if name.startswith("__return")}  # the caller reads them
     for state in (state for state in sdfg.nodes() if transients and state not in states):
         transients -= names_in(state, outlines)
     transients.difference_update(*map(names_on, sdfg.edges() if transients else ()))

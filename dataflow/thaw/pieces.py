@@ -29,7 +29,8 @@ _LONGEST_TASKLET = 500
 def in_pieces(program: ir.Program) -> ir.Program:
     program = replace(program, body=pruned(_Flattener(program).block(program.body)))
     program = _with_results_as_arguments(_with_assumptions_checked(program))
-    program = replace(program, body=_Preparation().block(program.body, argument_facts(program)))
+    facts = argument_facts(program)
+    program = replace(program, body=_Preparation(facts).block(program.body, facts))
     return replace(program, body=_Cutter(containers_of(program)).block(program.body, _Later(), False))
 
 
@@ -53,9 +54,7 @@ def _with_results_as_arguments(program: ir.Program) -> ir.Program:
             sites.setdefault(ir.user_name(container.name), []).append(container)
     for name, found in sites.items():
         is_known = symbols_among(*found[0].shape) <= dict(program.symbols).keys()
-        if any((one.dtype, one.shape) != (found[0].dtype, found[0].shape) for one in found[1:] if is_known) or (
-            found[1:] and not is_known
-        ):
+        if len({(one.dtype, one.shape) if is_known else one.name for one in found}) > 1:
             raise NotImplementedError(
                 f"{program.name} returns arrays of different shapes or types in different places, but a graph has one "
                 "of each for a result. Return them from one place."
@@ -100,21 +99,24 @@ class _Flattener(Flattener):
 class _Preparation:
     """Drops the checks that are proved, and allows for a graph making its transients once, when it starts."""
 
+    always: Facts
+    """What holds where the graph starts."""
     repeats: bool = False
     conditional: bool = False
 
     def block(self, block: ir.Block, facts: Facts) -> ir.Block:
         result: list[ir.Statement] = []
-        entry, used = facts, [containers_in((statement,)) for statement in block] if self.repeats else []
+        used = [containers_in((statement,)) for statement in block] if self.repeats else []
         for position, statement in enumerate(block):
             match statement:
                 case ir.Check(condition) if is_proved(condition, facts):
                     continue
                 case ir.Allocate(container) if container.values is None:
                     users = tuple(s for s, names in zip(block, used, strict=False) if container.name in names)
-                    result.append(replace(statement, container=self.never_negative(container, entry)))
-                    if users and statement.zeroed and Flow(users, container, facts).reads_old_values:
-                        result.append(_clearing(container))
+                    result.append(replace(statement, container=self.never_negative(container)))
+                    is_untouched = container.role == "result" and container.name not in containers_in(block)
+                    if is_untouched or (users and statement.zeroed and Flow(users, container, facts).reads_old_values):
+                        result.append(_clearing(container))  # a graph makes no transient that nothing uses
                 case ir.Branch(condition, body, otherwise):
                     inner = replace(self, conditional=True)
                     if any(part.name in ("bits", "from_bits") for part in _operations(condition)):
@@ -124,20 +126,19 @@ class _Preparation:
                     result.append(ir.Branch(statement.condition, *arms))
                 case _ if blocks_of(statement):
                     repeats = isinstance(statement, ir.Loop | ir.Repeat) or self.repeats
-                    inner = _Preparation() if isinstance(statement, ir.Map) else _Preparation(repeats, True)
-                    body = inner.block(blocks_of(statement)[0], inside(statement, facts))
+                    within, inner = inside(statement, facts), _Preparation(self.always, repeats, True)
+                    body = (_Preparation(within) if isinstance(statement, ir.Map) else inner).block(
+                        blocks_of(statement)[0], within
+                    )
                     result.append(replace(statement, body=body))  # type: ignore[type-var]
                 case _:
                     result.append(statement)
             facts = facts_after(block[position], facts)
         return tuple(result)
 
-    def never_negative(self, container: ir.Container, facts: Facts) -> ir.Container:
+    def never_negative(self, container: ir.Container) -> ir.Container:
         """It may be made where the program would not have come to it. If the program does, its own check raises."""
-        known = Facts() if self.conditional else facts
-        shape = tuple(
-            size if size.single_factor or known.implies(size) else maximum(0, size) for size in container.shape
-        )
+        shape = tuple(size if self.always.implies(size) else maximum(0, size) for size in container.shape)
         if not self.conditional or shape == container.shape:
             return container
         return replace(container, shape=shape, strides=ir.row_major(shape))

@@ -222,7 +222,10 @@ class _Graph:
         symbols = sorted(graph.sdfg.free_symbols)
         graph.sdfg.symbols |= {symbol: self.symbol_type(symbol) for symbol in symbols}
         mapping = {symbol: symbol for symbol in symbols}
-        node, targets = scope.add(NestedSDFG(name, graph.sdfg, inputs, outputs, mapping, nest.origin.place)), {}
+        node, targets = (
+            scope.add(NestedSDFG(name, graph.sdfg, inputs, outputs, mapping, nest.origin.place)),
+            dict[str, AccessNode](),
+        )
         for array in inputs:
             scope.read(array, node, array, Memlet.from_array(array, self.sdfg.arrays[array]))
         for array in outputs:
@@ -240,7 +243,10 @@ class _Graph:
         inputs, outputs = ([n for c, n in code.connectors.items() if c.writes == writes] for writes in (False, True))
         written = [self.names[connector.container].lstrip("_") for connector in code.connectors if connector.writes]
         label = f"set_{written[-1]}" if written else "check" if _checks(region) else "show"
-        node, targets = scope.add(Tasklet(label, inputs, outputs, code.text, debuginfo=code.place)), {}
+        node, targets = (
+            scope.add(Tasklet(label, inputs, outputs, code.text, debuginfo=code.place)),
+            dict[str, AccessNode](),
+        )
         for connector, name in code.connectors.items():
             if connector.writes:
                 scope.write(self.names[connector.container], node, name, self.memlet(connector), targets)

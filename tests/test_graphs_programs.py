@@ -1,0 +1,99 @@
+"""Corners of turning a program into a graph that random programs seldom reach."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from ir_programs import Builder, N, array, i, loop, over
+
+from codegen.expr import FLOAT64, INT64, Const, op
+from dataflow.algebra.poly import as_poly, var
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import non_negative
+from dataflow.thaw.program import as_sdfg
+
+ONE = Const(1.0, FLOAT64)
+
+
+def result(name, size):
+    allocation = ir.Allocate(array(name, size, dtype=INT64, role="result"))
+    return allocation, *over((ir.Store(ir.Element(name, (i,)), ir.Index(i)),), i=(1, size))
+
+
+@pytest.mark.parametrize("written", [True, False])
+def test_a_result_whose_size_is_data(written, tmp_path):
+    b = Builder(array("size", 1, dtype=INT64))
+    b.load(loads := [], "size", 0)
+    sdfg = as_sdfg(b.program((*loads, *result("__return@3", var(loads[0].name))[: 1 + written])), ["size"])
+    sdfg.simplify()
+    sdfg.save(tmp_path / "saved.json")
+    function = type(sdfg).from_file(tmp_path / "saved.json").compile()
+    assert [function(np.array([size])).tolist() for size in (3, 0)] == [[0, 1 * written, 2 * written], []]
+
+
+def test_results_of_one_shape_from_several_places_are_one_argument():
+    b = Builder(array("x", N))
+    arms = result("__return", N), result("__return@1", N)[:1]
+    function = as_sdfg(b.program((ir.Branch(non_negative(N - 3), *arms),)), ["x"]).compile()
+    assert [function(np.zeros(size)).tolist() for size in (3, 2)] == [[0, 1, 2], [0, 0]]
+    with pytest.raises(NotImplementedError, match="different shapes"):
+        as_sdfg(b.program((ir.Branch(non_negative(N - 3), arms[0], result("__return@1", N + 1)),)))
+
+
+def test_what_the_front_end_assumed_is_checked():
+    b = Builder(array("x", N))
+    function = as_sdfg(replace(b.program(over(b.store("x", [i], lambda load: ONE), i=N)), assumed=(N - 2,)), ["x"])
+    function(x := np.zeros(2))
+    with pytest.raises(ValueError, match="made for calls with N - 2 >= 0, but it is -1"):
+        function(x[:1])
+    assert x.tolist() == [1, 1]
+
+
+def test_a_transient_that_the_run_does_not_come_to_may_have_a_negative_size():
+    b = Builder(array("x", N))
+    body = b.allocate(array("t", N - 2)) + over(b.store("x", [i], lambda load: op("add", load("t", i), ONE)), i=N - 2)
+    sdfg = as_sdfg(b.program((ir.Branch(non_negative(N - 2), body),)), ["x"])
+    for size, expected in [(1, [0]), (3, [1, 0, 0])]:
+        sdfg(x := np.zeros(size))
+        assert x.tolist() == expected
+
+
+def test_a_transient_in_a_loop_starts_as_zeros_each_time():
+    b = Builder(array("x", N))
+    body = b.allocate(array("t", 2)) + b.store("t", [1], lambda load: ONE, "add")
+    as_sdfg(b.program(loop(body, b.store("x", [i], lambda load: load("t", 1)), i=N)), ["x"])(x := np.zeros(3))
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_a_view_keeps_its_bounds():
+    b = Builder(array("x", 9))
+    view = ir.View(array("head", 2), ir.Element("x", (var(ir.view_axis(0)) + 1,)), ())
+    program = replace(b.program((view, ir.Store(ir.Element("head", (N,)), ONE))), symbols=(("N", INT64),))
+    sdfg = as_sdfg(program, ["x", "N"])
+    sdfg(x := np.zeros(9), 1)
+    with pytest.raises(IndexError, match=r"head has shape \(2,\)"):
+        sdfg(x, 2)
+    assert np.flatnonzero(x).tolist() == [2]
+
+
+def test_a_division_that_is_not_reached_does_not_raise():
+    b = Builder(array("x", 4))
+    store = b.store("x", [i % N], lambda load: ONE, "add")
+    body = over((ir.Branch(non_negative(N - 1), store),), i=4)
+    sdfg = as_sdfg(replace(b.program(body), symbols=(("N", INT64),)), ["x", "N"])
+    for divisor, expected in [(0, [0, 0, 0, 0]), (3, [2, 1, 1, 0])]:
+        sdfg(x := np.zeros(4), divisor)
+        assert x.tolist() == expected
+
+
+def test_a_very_long_run_of_statements():
+    b = Builder(array("x", 2))
+    steps = [b.store("x", [n % 2], lambda load, n=n: op("add", load("x", (n + 1) % 2), ONE)) for n in range(300)]
+    as_sdfg(b.program(*steps), ["x"])(x := np.zeros(2))
+    assert x.tolist() == [299, 300]
+
+
+def test_a_queue_is_refused():
+    queue = ir.Container("queue", FLOAT64, (as_poly(1),), (as_poly(1),), "stream")
+    with pytest.raises(NotImplementedError, match="uses a queue"):
+        as_sdfg(Builder().program((ir.Allocate(queue),)))
