@@ -234,6 +234,8 @@ class Printer:
         elif loop.independent and all(isinstance(statement, _PLAIN) for statement in loops.walk(loop.body)):
             self.helpers["DF_INDEPENDENT"] = _INDEPENDENT
             self.line("DF_INDEPENDENT")
+        if loop.whole_vectors:
+            self.line("#pragma GCC unroll 2")
         step = f"{name}++" if loop.step == integer(1) else f"{name} += {self.text(loop.step)}"
         test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"
         self.braced(f"for (int64_t {name} = {self.text(loop.start)}; {test}; {step})", loop.body)

@@ -110,6 +110,8 @@ class For(Statement):
     independent: bool = False
     """No iteration touches memory that another writes."""
     unroll: bool = False
+    whole_vectors: bool = False
+    """It is a few vectors long. GCC must not unroll it into scalars, as it would before trying to vectorise it."""
 
 
 @dataclass(frozen=True, slots=True)

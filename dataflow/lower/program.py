@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from codegen import loops
@@ -26,6 +27,8 @@ from dataflow.lower.schedule import Threading, facts_at, threading, with_cells_i
 from dataflow.lower.values import index, value
 
 _ITERATIONS_BETWEEN_POLLS = 1 << 16
+_SHORT_ROWS = (4, 8, 16)
+"""Lengths of a block's rows that are worth keeping as vectors."""
 _BEGIN, _END = Var("begin@part", INT64), Var("end@part", INT64)
 
 
@@ -226,7 +229,9 @@ class Lowering:
                 span = Span.of_slice(
                     span.first + var(_BEGIN.name) * span.step, span.first + var(_END.name) * span.step, span.step
                 )
-            block = (self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled),)
+            loop = self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled)
+            is_row = self.has_pages and depth == last and innermost and not loop.unroll
+            block = (replace(loop, whole_vectors=is_row and span.steps.value in _SHORT_ROWS),)
             if plan is not None and depth == plan.depth:
                 block = self.on_threads(nest, plan, block, maximum(0, nest.axes[plan.axis][1].steps), copies)
         return block
