@@ -13,6 +13,9 @@ import numpy as np
 from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.algebra.poly import ONE
+from dataflow.gpu import DeviceArray, to_device, transfers
+from dataflow.gpu.foreign import device_view
+from dataflow.gpu.views import View, Work, packed_like, reach, slowest_first
 from dataflow.memlet import Memlet
 from dataflow.sdfg import SDFG
 from dataflow.symbolic import Symbolic, to_index
@@ -25,6 +28,7 @@ _Layout = tuple[tuple[int, ...], tuple[int, ...], DType]
 """An array's shape, strides and type."""
 
 _CONVERTING_TILE = 64
+_DISCARDED = "Casting complex values to real discards the imaginary part"
 
 
 def copy_graph(
@@ -48,21 +52,25 @@ def copy_graph(
     orders["dst"] = _checked_order("dst_order", dst_order, len(shape))
     graph = SDFG("copy")
     for name, order in orders.items():
-        strides, reach = {}, ONE
+        strides, length = {}, ONE
         for axis in order:
-            strides[axis], reach = str(reach), reach * to_index(shape[axis])
+            strides[axis], length = str(length), length * to_index(shape[axis])
         graph.add_array(name, shape, dtype, strides=[strides[axis] for axis in range(len(shape))])
     _add_copy(graph, orders["dst"][::-1], tile)
     return graph
 
 
-def copyto(dst: np.ndarray, src: Any, tile: Sequence[int] | None = None, *, casting: Casting = "same_kind") -> None:
+def copyto(dst: Any, src: Any, tile: Sequence[int] | None = None, *, casting: Casting = "same_kind") -> None:
     """`numpy.copyto`, with its rules for broadcasting, casting and overlap, at the speed of memory in any layout.
 
     `tile` gives the size of a tile along each axis of `dst`; the default is nearly always faster. A program is compiled
-    once for each rank, tile and pair of types, and serves all sizes and strides.
+    once for each rank, tile and pair of types, and serves all sizes and strides. Either array may be on a GPU.
     """
     if type(dst) is not np.ndarray or type(src) is not np.ndarray:
+        target, source = device_view("dst", dst), device_view("src", src)
+        if target is not None:
+            return _copy_on_device(target, source or src, tile, casting)
+        src = src if source is None else DeviceArray(source).to_numpy()
         dst, src = _as_arrays(dst, src, casting)
     if tile is not None:
         tile = _checked_tile(tile, dst.ndim)
@@ -78,12 +86,70 @@ def copyto(dst: np.ndarray, src: Any, tile: Sequence[int] | None = None, *, cast
 
 def _as_arrays(dst: Any, src: Any, casting: Casting) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(dst, np.ndarray):
-        raise TypeError(f"dst must be a NumPy array, not {type(dst).__name__}")
+        raise TypeError(f"dst must be a NumPy array or an array on a GPU, not {type(dst).__name__}")
+    return np.asarray(dst), _as_source(src, dst.dtype, casting)
+
+
+def _as_source(src: Any, dtype: DType, casting: Casting) -> np.ndarray:
     if type(src) not in (int, float, complex):
-        return np.asarray(dst), np.asarray(src)
-    number = np.empty((), dst.dtype)  # Python's numbers have no type of their own, and NumPy has rules for them
+        return np.asarray(src)
+    number = np.empty((), dtype)  # Python's numbers have no type of their own, and NumPy has rules for them
     np.copyto(number, src, casting)
-    return np.asarray(dst), number
+    return number
+
+
+def _copy_on_device(dst: View, given: Any, tile: Sequence[int] | None, casting: Casting) -> None:
+    """Whatever is not yet a plain copy between separate arrays is first made into one."""
+    tile = _checked_tile(tile, len(dst.shape))
+    src = given if isinstance(given, View) else to_device(_as_source(given, dst.dtype, casting))._view
+    strides, dst_reach, src_reach = _checked_on_device(dst.layout, src.layout, casting)
+    if not dst.writable:
+        raise ValueError("dst is read-only. Pass a writable array.")
+    if src.dtype.kind == "c" and dst.dtype.kind not in "cb":
+        warnings.warn(_DISCARDED, np.exceptions.ComplexWarning, stacklevel=3)
+    overlap = (
+        dst.address + dst_reach[0] < src.address + src_reach[1]
+        and src.address + src_reach[0] < dst.address + dst_reach[1]
+    )
+    if src.dtype != dst.dtype and 0 not in dst.shape:
+        is_straight = src.shape == dst.shape and slowest_first(src.strides) == slowest_first(dst.strides)
+        if is_straight and tile is None and not overlap and min(dst.strides, default=1) > 0:
+            return _convert_on_device(dst, src)
+        with Work([src]) as work:
+            converted = work.new(src.shape, packed_like(src.shape, src.strides, dst.dtype.itemsize), dst.dtype)
+        _convert_on_device(converted, src)
+        return _copy_on_device(dst, converted, tile, casting)
+    with Work((dst, src)) as work:
+        if overlap:
+            src, shared = (
+                work.temporary(src.shape, packed_like(src.shape, src.strides, src.dtype.itemsize), src.dtype),
+                src,
+            )
+            transfers.copy(work, src, shared)
+            strides = _checked_on_device(dst.layout, src.layout, casting)[0]
+        return transfers.copy(work, dst, src._replace(shape=dst.shape, strides=strides), tile)
+
+
+@lru_cache(maxsize=256)
+def _checked_on_device(dst: _Layout, src: _Layout, casting: Casting) -> tuple[tuple[int, ...], ...]:
+    """The strides of `src` once it is broadcast, and how far each array reaches."""
+    for _, _, dtype in (dst, src):
+        if dst[2] != src[2] or dtype.itemsize > 16:
+            dtypes.typeclass(dtype)
+    padded = _padded_shape(dst, src, casting)
+    if any(size > 1 and stride == 0 for size, stride in zip(*dst[:2], strict=True)) and 0 not in dst[0]:
+        raise ValueError("the elements of dst overlap one another. Pass a copy.")
+    strides = ((0,) * len(padded) + src[1])[len(src[1]) :]
+    broadcast = tuple(stride * (size != 1) for size, stride in zip(padded, strides, strict=True))
+    return broadcast, *(reach(shape, steps, dtype.itemsize) for shape, steps, dtype in (dst, src))
+
+
+def _convert_on_device(dst: View, src: View) -> None:
+    """Between arrays of one shape whose axes lie in the same order."""
+    axes = slowest_first(dst.strides)
+    pair = [view.like(np.atleast_1d(view.outline().transpose(axes))) for view in (dst, src)]
+    program = _program(len(pair[0].shape), dtypes.typeclass(dst.dtype), dtypes.typeclass(src.dtype), None, "cuda")
+    program(*map(DeviceArray, pair), *pair[0].steps, *pair[1].steps)
 
 
 def _is_whole(value: Any) -> bool:
@@ -109,11 +175,9 @@ def _checked_order(what: str, order: Any, rank: int) -> tuple[int, ...]:
     return tuple(map(int, order))
 
 
-@lru_cache(maxsize=256)
-def _prepared(dst: _Layout, src: _Layout, tile: Tile, casting: Casting) -> Callable[[np.ndarray, np.ndarray], None]:
-    """Everything about a copy that its layouts decide, so that a repeated one costs little more than the call."""
-    (shape, dst_strides, dst_type), (src_shape, src_strides, src_type) = dst, src
-    types = [dtypes.typeclass(dtype.newbyteorder("=")) for dtype in (dst_type, src_type)]
+def _padded_shape(dst: _Layout, src: _Layout, casting: Casting) -> tuple[int, ...]:
+    """That of `src`, at the rank of `dst`. Raises unless it can be cast and broadcast."""
+    (shape, _, dst_type), (src_shape, _, src_type) = dst, src
     if not np.can_cast(src_type, dst_type, casting):
         raise TypeError(
             f"cannot cast src from {src_type} to {dst_type} by the rule {casting!r}. Pass casting='unsafe' to allow it."
@@ -124,12 +188,19 @@ def _prepared(dst: _Layout, src: _Layout, tile: Tile, casting: Casting) -> Calla
         n not in (1, m) for n, m in zip(padded, shape, strict=True)
     ):
         raise ValueError(f"cannot broadcast src of shape {src_shape} to dst of shape {shape}")
+    return padded
 
+
+@lru_cache(maxsize=256)
+def _prepared(dst: _Layout, src: _Layout, tile: Tile, casting: Casting) -> Callable[[np.ndarray, np.ndarray], None]:
+    """Everything about a copy that its layouts decide, so that a repeated one costs little more than the call."""
+    (shape, dst_strides, dst_type), (src_shape, src_strides, src_type) = dst, src
+    types = [dtypes.typeclass(dtype.newbyteorder("=")) for dtype in (dst_type, src_type)]
+    padded = _padded_shape(dst, src, casting)
     if src_type.kind == "c" and dst_type.kind not in "cb":
 
         def copy_real_parts(dst: np.ndarray, src: np.ndarray) -> None:
-            message = "Casting complex values to real discards the imaginary part"
-            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+            warnings.warn(_DISCARDED, np.exceptions.ComplexWarning, stacklevel=3)
             copyto(dst, src.real, tile, casting=casting)
 
         return copy_real_parts
@@ -171,7 +242,9 @@ def _tile_for_converting(src_strides: list[int]) -> Tile:
 
 
 @lru_cache(maxsize=256)
-def _program(rank: int, dst_type: dtypes.typeclass, src_type: dtypes.typeclass, tile: Tile) -> Callable[..., None]:
+def _program(
+    rank: int, dst_type: dtypes.typeclass, src_type: dtypes.typeclass, tile: Tile, target: str = "cpu"
+) -> Callable[..., None]:
     graph = SDFG("copyto")
     graph.arg_names = ["dst", "src"]
     for name, dtype in (("dst", dst_type), ("src", src_type)):
@@ -179,18 +252,18 @@ def _program(rank: int, dst_type: dtypes.typeclass, src_type: dtypes.typeclass, 
         graph.add_array(name, [f"size{axis}" for axis in range(rank)], dtype, strides=strides)
         graph.arg_names += strides
     _add_copy(graph, range(rank), tile)
-    return graph.compile()
+    return graph.compile(target=target)
 
 
-def _add_copy(graph: SDFG, slowest_first: Sequence[int], tile: Tile) -> None:
+def _add_copy(graph: SDFG, nesting: Sequence[int], tile: Tile) -> None:
     sizes, state = graph.arrays["dst"].sizes, graph.add_state("copy")
     taken = frozenset().union(*(size.symbols for size in sizes))
     at, corner = ([_unused(f"{stem}{axis}", taken) for axis in range(len(sizes))] for stem in ("i", "tile"))
     if tile is None:
-        maps = [state.add_map("elements", {at[axis]: f"0:{sizes[axis]}" for axis in slowest_first})]
+        maps = [state.add_map("elements", {at[axis]: f"0:{sizes[axis]}" for axis in nesting})]
     else:
-        tiles = {corner[axis]: f"0:{sizes[axis]}:{tile[axis]}" for axis in sorted(slowest_first)}
-        within = {at[k]: f"{corner[k]}:min({corner[k]} + {tile[k]}, {sizes[k]})" for k in slowest_first}
+        tiles = {corner[axis]: f"0:{sizes[axis]}:{tile[axis]}" for axis in sorted(nesting)}
+        within = {at[k]: f"{corner[k]}:min({corner[k]} + {tile[k]}, {sizes[k]})" for k in nesting}
         maps = [state.add_map("tiles", tiles), state.add_map("elements", within)]
     entries, exits = zip(*maps, strict=True)
     move, element = state.add_tasklet("move", ["value"], ["result"], "result = value"), ", ".join(at)

@@ -1,0 +1,29 @@
+"""The target "cuda", as `runtime.build` sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from dataflow.gpu.function import DeviceFunction
+from dataflow.ir import nodes as ir
+from dataflow.runtime.arguments import Signature
+from dataflow.runtime.generated import Generated
+
+
+def generate(program: ir.Program) -> Generated:
+    """Takes a program that is checked and optimised. Needs neither the extra nor a GPU."""
+    from codegen.cuda.host import emit_cuda  # a warm start does without these
+    from codegen.expr import Var
+    from dataflow.gpu.footprints import recorded
+    from dataflow.lower.device.program import lower_for_gpu
+
+    main, faults = lower_for_gpu(program)
+    host, device, kernels = emit_cuda(main)
+    by_value = [one.name for one in main.parameters[: len(program.arguments)] if isinstance(one, Var)]
+    details = {"host": host, "kernels": kernels, "by_value": by_value, "footprints": recorded(program)}
+    return Generated(device, faults, frozenset(), details=details)
+
+
+def load(signature: Signature, generated: Generated, fixed: Mapping[str, Any]) -> Any:
+    return DeviceFunction(signature, generated, fixed)

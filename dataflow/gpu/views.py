@@ -1,0 +1,150 @@
+"""Strided views of device memory, whoever owns it, and the order between the streams that work on them."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.cuda import driver
+from codegen.cuda.driver import DEFAULT_STREAM, Device
+from codegen.cuda.errors import DriverError
+from codegen.expr import DType
+from dataflow.errors import ArgumentError
+
+Ints = tuple[int, ...]
+
+
+class Memory:
+    """An allocation. It is freed in the order of the default stream, which every call that uses it is ordered with."""
+
+    def __init__(self, device: Device, address: int) -> None:
+        self.exports: list[None] = []
+        """Not empty once another library has seen it, and may be using it on any stream."""
+        weakref.finalize(self, _free, device, address, self.exports).atexit = False
+
+
+def _free(device: Device, address: int, exports: list[None]) -> None:
+    with suppress(DriverError):
+        if exports:
+            device.wait_for_all()
+        device.free(address, DEFAULT_STREAM)
+
+
+class Outline(np.ndarray):
+    """An array at a device's addresses, for NumPy to do arithmetic on layouts with. Reading an element would crash."""
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {self.shape} on a GPU>"
+
+    __str__ = __repr__
+
+
+class View(NamedTuple):
+    device: Device
+    address: int
+    shape: Ints
+    strides: Ints
+    """In bytes."""
+    dtype: DType
+    owner: Any = None
+    """Keeps the memory alive."""
+    writable: bool = True
+    stream: int | None = DEFAULT_STREAM
+    """Where its owner's work is queued. None if it is ready on the default stream, but the owner's is not known."""
+
+    @property
+    def layout(self) -> tuple[Ints, Ints, DType]:
+        return self.shape, self.strides, self.dtype
+
+    @property
+    def steps(self) -> Ints:
+        """The strides in elements."""
+        return tuple(stride // self.dtype.itemsize for stride in self.strides)
+
+    def outline(self) -> np.ndarray:
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        interface = {"version": 3, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
+        interface["data"] = (self.address, not self.writable)
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner)).view(Outline)
+
+    def like(self, outline: np.ndarray) -> View:
+        """The part that a view of its outline stands for."""
+        address = outline.__array_interface__["data"][0] if outline.size else self.address
+        return self._replace(address=address, shape=outline.shape, strides=outline.strides, dtype=outline.dtype)
+
+
+def reach(shape: Ints, strides: Ints, itemsize: int) -> tuple[int, int]:
+    """From the first element to the lowest byte, and to just past the highest."""
+    if 0 in shape:
+        return 0, 0
+    lengths = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(min(0, length) for length in lengths), sum(max(0, length) for length in lengths) + itemsize
+
+
+def slowest_first(strides: Ints) -> list[int]:
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+
+
+def packed_like(shape: Ints, example: Ints, itemsize: int) -> Ints:
+    """Strides without gaps, with the axes in the order that the example's strides have."""
+    strides, length = [0] * len(shape), itemsize
+    for axis in reversed(slowest_first(example)):
+        strides[axis], length = length, length * max(1, shape[axis])
+    return tuple(strides)
+
+
+class Work:
+    """A stretch of work on one stream, after what the arrays' owners have queued and before what they will queue."""
+
+    def __init__(self, views: Iterable[View]) -> None:
+        views = list(views)
+        devices = {view.device for view in views if 0 not in view.shape}
+        if len(devices) > 1:
+            numbers = " and ".join(sorted(str(device.ordinal) for device in devices))
+            raise ArgumentError(f"the arrays are on the GPUs {numbers}. Move them to one.")
+        self.device = devices.pop() if devices else driver.current_device()
+        self._streams = dict.fromkeys(view.stream or DEFAULT_STREAM for view in views)
+        self.stream = next((stream for stream in self._streams if stream != DEFAULT_STREAM), DEFAULT_STREAM)
+        self._waits = any(view.stream is None for view in views)
+        self._borrowed: list[int] = []
+        self._kept: list[Memory] = []
+
+    def __enter__(self) -> Work:
+        for other in self._streams:
+            self.device.order(other, self.stream)
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        for address in self._borrowed:
+            self.device.free(address, self.stream)
+        for other in self._streams:
+            self.device.order(self.stream, other)
+        if self._waits:
+            self.device.wait(self.stream)
+        self._kept.clear()
+
+    def borrow(self, size: int) -> int:
+        """Memory until the work ends."""
+        self._borrowed.append(self.device.allocate(size, self.stream))
+        return self._borrowed[-1]
+
+    def temporary(self, shape: Ints, strides: Ints, dtype: DType) -> View:
+        low, high = reach(shape, strides, dtype.itemsize)
+        return View(self.device, self.borrow(high - low) - low, shape, strides, dtype)
+
+    def adopt(self, address: int) -> Memory:
+        """Takes over an allocation of this stream that is to outlive the work."""
+        self._streams[DEFAULT_STREAM] = None
+        self._kept.append(Memory(self.device, address))
+        return self._kept[-1]
+
+    def new(self, shape: Ints, strides: Ints, dtype: DType, zeroed: bool = False) -> View:
+        low, high = reach(shape, strides, dtype.itemsize)
+        address = self.device.allocate(high - low, self.stream, zeroed)
+        return View(self.device, address - low, shape, strides, dtype, self.adopt(address))

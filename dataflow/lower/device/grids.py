@@ -1,0 +1,163 @@
+"""Kernels in which each thread has iterations of its own, and neighbouring threads touch neighbouring elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from codegen import loops
+from codegen.accumulators import BY_ELEMENT
+from codegen.cuda import nodes
+from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, MOST_THREADS_ALONG_Z, Coordinate, power_of_two
+from codegen.expr import INT64, Expr, Var, identity, integer, op
+from dataflow.algebra.poly import multiplied, var
+from dataflow.analysis.collisions import Body
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import with_new_names, with_values
+from dataflow.ir.traversal import walk
+from dataflow.lower.device.schedule import Axis, Spread, by_nearness
+from dataflow.lower.device.threads import ONE, ZERO, Thread, clamped, has_terms, parts
+from dataflow.lower.program import Position
+from dataflow.lower.schedule import how_reduced
+from dataflow.lower.values import index
+
+_TOGETHER = 4
+"""Iterations that a thread interleaves: memory is only kept busy with several loads in flight for each thread."""
+_LONGEST_INTERLEAVED = 48
+"""Statements."""
+_WIDEST_ROW = 128
+_BLOCKS_THAT_REDUCE = 2048
+"""Enough to fill a device twice over. Each ends in atomics, so more would cost more."""
+_BIN_BYTES, _MOST_BINNED = 16 << 10, 2
+
+
+def grid_launch(thread: Thread, plan: Spread, place: Position, label: str) -> list[loops.Statement]:
+    """The host's statements, of which the last launches the kernel."""
+    return _Grid(thread, plan, place).launch(label)
+
+
+def _first(axis: str, each: int = 1) -> Expr:
+    block = op("multiply", Coordinate(f"blockIdx.{axis}"), Coordinate(f"blockDim.{axis}"))
+    return _times(op("add", block, Coordinate(f"threadIdx.{axis}")), each)
+
+
+def _stride(axis: str, each: int = 1) -> Expr:
+    return _times(op("multiply", Coordinate(f"gridDim.{axis}"), Coordinate(f"blockDim.{axis}")), each)
+
+
+def _times(number: Expr, factor: int) -> Expr:
+    return number if factor == 1 else op("multiply", number, integer(factor))
+
+
+class _Grid:
+    """Threads stride over the positions, so any number of them fits a grid's limits."""
+
+    def __init__(self, thread: Thread, plan: Spread, place: Position) -> None:
+        self.thread, self.plan, self.place = thread, plan, place._replace(facts=plan.facts_inside(place.facts))
+        self.axes = by_nearness(plan.axes, plan.body, thread.containers)
+        statements = list(walk(plan.body))
+        straight = not any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in statements)
+        self.together = _TOGETHER if straight and len(statements) <= _LONGEST_INTERLEAVED else 1
+        self.host: list[loops.Statement] = []
+        self.before: list[loops.Statement] = []
+        self.after: list[loops.Statement] = []
+
+    def launch(self, label: str) -> list[loops.Statement]:
+        thread, plan = self.thread, self.plan
+        targets = thread.fixed_targets(plan.axes, plan.body, plan.reduced)
+        thread.totals = thread.start_totals(targets, self.before)
+        thread.atomics = {name: thread.buffer(name) for name in plan.reduced}
+        self.after += thread.flushed(thread.totals, targets)
+        self.gather_in_bins()
+        work, block, needed = self.line() if len(self.axes) == 1 else self.box()
+        grid: list[Expr] = []
+        room: Expr = integer(_BLOCKS_THAT_REDUCE)
+        for blocks, most in zip(needed, MOST_BLOCKS, strict=False):
+            limit = clamped(room, most) if self.after else integer(most)
+            grid.append(thread.named("blocks", op("minimum", blocks, limit), self.host))
+            room = op("divide", room, op("maximum", grid[-1], ONE))
+        body = (*self.before, nodes.Attempt((work,)), *self.after) if self.after else (work,)
+        return [*self.host, nodes.Launch(tuple(grid), block, body, label)]
+
+    def line(self) -> tuple[loops.Statement, tuple[Expr, ...], Sequence[Expr]]:
+        """A block takes a stretch of a single axis."""
+        (axis,), stretch = self.axes, BLOCK * self.together
+        first = op("add", _times(Coordinate("blockIdx.x"), stretch), Coordinate("threadIdx.x"))
+        start, count = Var(self.thread.fresh(axis[0]), INT64), index(axis[1])
+        work = loops.For(
+            start, first, count, _times(Coordinate("gridDim.x"), stretch), self.several(axis, start, BLOCK)
+        )
+        return work, (integer(BLOCK),), [parts(count, integer(stretch))]
+
+    def box(self) -> tuple[loops.Statement, tuple[Expr, ...], Sequence[Expr]]:
+        """x is the nearest axis, y the one before it, and z all the others. A thread takes a few steps along y."""
+        thread, (*others, second, nearest) = self.thread, self.axes
+        start, outer = Var(thread.fresh(second[0]), INT64), Var(thread.fresh("outer"), INT64)
+        columns, rows, layers = index(nearest[1]), index(second[1]), index(multiplied(count for _, count in others))
+        work = loops.For(Var(nearest[0], INT64), _first("x"), columns, _stride("x"), self.several(second, start, 1))
+        work = loops.For(start, _first("y", self.together), rows, _stride("y", self.together), (work,))
+        if others:
+            work = loops.For(outer, _first("z"), layers, _stride("z"), (*thread.unravelled(outer, others), work))
+        # The block is shaped after the sizes, so that short axes leave few of its threads idle.
+        counts, room = (columns, parts(rows, integer(self.together)), layers), integer(BLOCK)
+        left = op("divide", room, power_of_two(clamped(columns, _WIDEST_ROW)))
+        y = thread.named("threads", power_of_two(clamped(counts[1], left)), self.host)
+        z = power_of_two(clamped(layers, clamped(op("divide", left, y), MOST_THREADS_ALONG_Z)))
+        z = thread.named("threads", z, self.host)
+        block = (thread.named("threads", op("divide", room, op("multiply", y, z)), self.host), y, z)
+        return work, block, [parts(count, threads) for count, threads in zip(counts, block, strict=True)]
+
+    def several(self, axis: Axis, start: Var, step: int) -> loops.Block:
+        """A thread's iterations from `start` on: statement by statement where it has them all, so loads come first."""
+        thread, (name, count) = self.thread, axis
+        one = thread.block(self.plan.body, self.place)
+        if self.together == 1:
+            return (loops.Declare(Var(name, INT64), start), *one)
+        copies = [
+            with_values(with_new_names(self.plan.body, thread.fresh), {name: var(start.name) + turn * step})
+            for turn in range(self.together)
+        ]
+        interleaved = tuple(statement for alike in zip(*copies, strict=True) for statement in alike)
+        thread.containers.update(
+            (s.container.name, s.container) for s in walk(interleaved) if isinstance(s, ir.Allocate)
+        )
+        has_all = op("less", start, index(count - (self.together - 1) * step))
+        rest = loops.For(Var(name, INT64), start, index(count), integer(step), one)
+        return (loops.If(has_all, thread.block(interleaved, self.place), (rest,)),)
+
+    def gather_in_bins(self) -> None:
+        """A block reduces into its own copy of a small container, in shared memory, and adds that to the whole."""
+        thread, body = self.thread, Body(self.plan.body, self.thread.containers)
+        scattered = [
+            (container, reduction)
+            for container in map(thread.containers.__getitem__, sorted(self.plan.reduced))
+            if any(use.element not in thread.totals for use in body.uses[container.name])
+            if (reduction := how_reduced(body, container.name)) not in (None, BY_ELEMENT) and container.is_contiguous
+            if (container.extent.value or 0) * container.dtype.itemsize <= _BIN_BYTES
+        ]
+        for container, reduction in scattered[:_MOST_BINNED]:
+            self.add_bins(container, str(reduction))
+
+    def add_bins(self, container: ir.Container, reduction: str) -> None:
+        thread, dtype, whole = self.thread, container.dtype, self.thread.buffer(container.name)
+        room, extent = integer(container.extent.value or _BIN_BYTES // dtype.itemsize), index(container.extent)
+        used = thread.named("bins", op("where", op("less_equal", extent, room), extent, ZERO), self.host)
+        bins, chosen = (loops.Buffer(thread.fresh(name), dtype) for name in ("bins", container.name))
+        at, first = Var(thread.fresh("bin"), INT64), Coordinate("threadIdx.z")
+        rank = reduce(
+            lambda outer, axis: op(
+                "add", op("multiply", outer, Coordinate(f"blockDim.{axis}")), Coordinate(f"threadIdx.{axis}")
+            ),
+            "yx",
+            first,
+        )
+        own, everyone = loops.Load(bins, at), integer(BLOCK)
+        self.before += [
+            nodes.SharedAllocate(bins, room, False),
+            nodes.Alias(chosen, used, False, start=loops.Load(bins, ZERO), fallback=loops.Load(whole, ZERO)),
+            loops.For(at, rank, used, everyone, (loops.Assign(own, identity(reduction, dtype)),)),
+            nodes.Wait(everyone),
+        ]
+        adding = loops.If(has_terms(own, reduction), (nodes.Atomic(loops.Load(whole, at), own, reduction),))
+        self.after += [nodes.Wait(everyone), loops.For(at, rank, used, everyone, (adding,))]
+        thread.atomics[container.name] = chosen
