@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -18,6 +19,11 @@ from dataflow.numpy_frontend.builder import Again, Builder, Index, Shape
 
 Order = tuple[int, ...]
 """Axes, from the one with the longest stride to the one with the shortest."""
+
+VIEW_OR_COPY = (
+    "an array is written after a reshape, and only a run can tell whether NumPy would have made a view or a copy. "
+    "Call .copy() before reshaping."
+)
 
 
 class Selection(NamedTuple):
@@ -69,18 +75,43 @@ class Memory:
     """When it was last written, if ever."""
     twin: Memory | None = None
     """Memory that this is a copy of, where only a run can tell whether NumPy would have made a view instead."""
+    frozen: str = ""
+    """Why it may not be written: that would show that something is a copy here which is a view in NumPy."""
+    updated: int = 0
+    """When the user's code last wrote it."""
 
     @property
     def whole(self) -> View:
         return View(self, self.container.shape, view_axes(len(self.container.shape)))
 
     def mark_written(self) -> None:
+        if self.frozen:
+            raise CodeError(self.frozen)
+        self.written = self.updated = next(self.builder.clock)
+
+    def freeze(self, since: int, why: str) -> None:
+        """In a loop, the writes that have been seen since that moment come after this place too."""
+        if self.born <= self.builder.looping_since and self.updated > since:
+            raise CodeError(why)
+        self.frozen = why
+
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        """For writes that put a new array there, and change none."""
+        before, self.frozen = (self.frozen, self.updated), ""
+        yield
+        self.frozen, self.updated = before
+
+    def mark_read(self) -> None:
+        b = self.builder
+        if b.computing and self.born < b.computing[-1][0] < self.written:
+            b.eager.add(b.computing[-1][1])  # an input has changed since that array was described
+            raise Again
         if self.twin is not None:
-            raise CodeError(
-                "this array is written, but only a run can tell whether NumPy's reshape has copied it. "
-                "Call .copy() before reshaping."
-            )
-        self.written = next(self.builder.clock)
+            if self.twin.written > self.born:
+                raise CodeError(VIEW_OR_COPY)
+            if b.looping_since > self.born:  # a later write comes before the next read
+                self.twin.frozen = VIEW_OR_COPY
 
 
 def view_axes(rank: int) -> Index:
@@ -126,11 +157,8 @@ class View(Array):
         return ir.Element(self.memory.container.name, self.placed(index), self.builder.origin)
 
     def at(self, index: Sequence[Poly] = ()) -> Typed:
-        b = self.builder
-        if b.computing and self.memory.born < b.computing[-1][0] < self.memory.written:
-            b.eager.add(b.computing[-1][1])  # its input has changed since that array was described
-            raise Again
-        element = self.element(index)
+        self.memory.mark_read()
+        b, element = self.builder, self.element(index)
         if (key := (element, self.memory.written)) not in b.remembered:
             b.remembered[key] = b.load(f"{ir.user_name(element.container)}_value", element)
         value = b.remembered[key]

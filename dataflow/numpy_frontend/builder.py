@@ -53,6 +53,8 @@ class Builder(Emitter):
         self.clock = itertools.count(1)
         self.born: dict[str, int] = {}
         """When each name was made, which tells what lies inside a branch or a loop."""
+        self.looping_since = 0
+        """When the innermost of the user's loops around this place began."""
         self.computing: list[tuple[int, object]] = []
         """When and where each array was described whose element is being worked out."""
         self.remembered: dict[object, object] = {}
@@ -66,13 +68,13 @@ class Builder(Emitter):
 
     @contextmanager
     def nested(self, origin: ir.Origin | None = None) -> Iterator[list[ir.Statement]]:
-        outer, self.remembered = (self.path, self.axes, self.remembered), {}
+        outer, self.remembered = (self.path, self.axes, self.remembered, self.looping_since), {}
         try:
             with super().nested(origin) as block:
                 yield block
         finally:
             self._last_path = self.path
-            self.path, self.axes, self.remembered = outer
+            self.path, self.axes, self.remembered, self.looping_since = outer
 
     def splice(self, block: list[ir.Statement]) -> None:
         super().splice(block)

@@ -32,6 +32,8 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, range):
         start, step = value.start, value.step
         value = Series(as_poly(len(value)), lambda at: Typed(ir.Index(start + at * step)), bounds=(ZERO,))
+    if isinstance(value, Series) and b.assumptions.is_zero(b.simplified(value.length)):
+        value = []
     if isinstance(value, Series) and value.array is not None:
         return astype(b, value.array, dtype or value.array.dtype)
     if isinstance(value, Series) and value.bounds:

@@ -6,7 +6,7 @@ import ast
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import FunctionType, MethodType, ModuleType
@@ -212,7 +212,7 @@ class ArrayExpressions(Lists):
             given = [_example(arg) for arg in args] if _is_among(function, _TYPE_QUESTIONS) else args
             with np.errstate(all="ignore"):
                 return self.made(function(*given, **kwargs))
-        elif (implementation := FUNCTIONS.get(function) if callable(function) and function.__hash__ else None) is None:
+        elif (implementation := FUNCTIONS.get(function) if isinstance(function, Hashable) else None) is None:
             raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
         try:
             _signature(implementation).bind(self.b, *args, **kwargs)

@@ -47,7 +47,9 @@ class Homes:
             return self._queued(variable, array, shape)
         busy.add(home)
         target = View(home, shape, view_axes(len(shape)))
-        with b.each(shape, home.order) as index:
+        if array.memory.frozen:
+            home.freeze(self.start, array.memory.frozen)
+        with home.filling(), b.each(shape, home.order) as index:
             target.put(index, array.at(index))
         return target
 

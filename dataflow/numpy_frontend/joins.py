@@ -142,7 +142,7 @@ class CaseJoin(Join):
             return []
         others = [*self.b.held, self.scope.outer, *(one.value for n, one in bindings.items() if n not in self.names)]
         seen = {view.memory for view in arrays_reached(others, self.scope)}
-        return [(name, memory) for name, memory in mine if memory.born and not memory.twin and memory not in seen]
+        return [(name, memory) for name, memory in mine if memory.born and not memory.frozen and memory not in seen]
 
     def _cell(self, key: object, wish: str, dtype: DType = INT64) -> str:
         if key not in self.variables:
@@ -254,8 +254,7 @@ class CaseJoin(Join):
         self.scope.bindings = {name: binding for name, binding in before.items() if name not in self.names}
         for name in self.names:
             if found := [values[name] for values in options if name in values]:
-                each = tuple(values.get(name, found[0]) for values in options)
-                value = found[0] if all(_is_same(one, found[0]) for one in found) else Choice(tag, each)
+                value = _either(tag, [values.get(name, found[0]) for values in options])
                 flag = self.variables["set", name][0]
                 self.scope.bindings[name] = Binding(value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE)
 
@@ -313,7 +312,7 @@ class CaseJoin(Join):
 
     def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
         """The body for each case. It is translated again until it leads to nothing new."""
-        self.is_loop = True
+        self.is_loop, self.b.looping_since = True, self.start
         while True:
             assumed, blocks = self._state(), []
             with self.b.nested() as start:
@@ -378,16 +377,27 @@ def _index(like: View, memory: Memory, lines: list[Poly]) -> tuple[Poly, ...]:
 def _outline(value: Any) -> object:
     """Equal for values that one piece of code can serve."""
     if (parts := parts_of(value)) is not None:
-        return with_parts(value, [None] * len(parts)), type(value), [_outline(part) for part in parts]
+        return _blank(value), type(value), [_outline(part) for part in parts]
     if isinstance(value, View):
         moves = [sorted(name for name in at.symbols if name.startswith("@view")) for at in value.index]
         return value.memory, value.ndim, moves, _lines(value) is None, value.part, value.writable
     return (type(value), value) if isinstance(value, str | int | range | np.dtype) else id(value)
 
 
+def _either(tag: Poly, options: list[Any]) -> Any:
+    """With a `Choice` only for the parts that differ."""
+    first = options[0]
+    if (parts := parts_of(first)) is not None:
+        if all(type(one) is type(first) and _blank(one) == _blank(first) for one in options):
+            return with_parts(first, [_either(tag, list(part)) for part in zip(*map(parts_of, options), strict=True)])
+    return first if parts is None and all(_is_same(one, first) for one in options) else Choice(tag, tuple(options))
+
+
+def _blank(value: Any) -> Any:
+    return with_parts(value, [None] * len(parts_of(value) or ()))
+
+
 def _is_same(value: Any, other: Any) -> bool:
-    if (parts := parts_of(value)) is not None and _outline(value) == _outline(other):
-        return all(map(_is_same, parts, parts_of(other) or ()))
     if isinstance(value, View) and isinstance(other, View):
         return _outline(value) == _outline(other) and _layout(value) == _layout(other)
     return _outline(value) == _outline(other)

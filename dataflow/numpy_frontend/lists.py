@@ -12,12 +12,13 @@ from dataflow.numpy_frontend.arrays import Array, empty
 from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.cases import Cases
 from dataflow.numpy_frontend.elementwise import as_array
+from dataflow.numpy_frontend.growing import Growing, Growth, growth_for
 from dataflow.numpy_frontend.indexing import get_item, position
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.sequences import MOST_UNROLLED, as_series, listed, type_of, unrolled
 from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, mapped, plain
 
-_CHANGING_METHODS = ("append", "extend", "insert", "pop", "reverse", "clear")
+_CHANGING_METHODS = ("extend", "insert", "pop", "reverse", "clear")
 _READING_METHODS = ("keys", "values", "items", "get", "copy")
 _SHORT = 16
 """A comprehension over a constant range that is no longer than this is unrolled."""
@@ -28,6 +29,7 @@ class Lists(Cases):
         super().__init__(scope)
         self.own: dict[int, tuple[Any, int]] = {}
         """The lists and dicts that the code has made, and when. No others may change."""
+        self.makers: dict[int, ast.List] = {}
         self.counted_loops: list[tuple[ast.For, str, Poly, int]] = []
         """Those around this place, each with its counter, its length, and when it began."""
 
@@ -44,7 +46,12 @@ class Lists(Cases):
             case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]) if not clause.ifs:
                 with self.inner_scope():
                     return self.comprehension(item, clause.target, self.kept(self.evaluate(clause.iter)), node)
-        return self.made(super().collection(node))
+        value = self.made(super().collection(node))
+        if isinstance(node, ast.List):
+            self.makers[id(value)] = node
+            if growths := [one for one in self.b.eager if isinstance(one, Growth) and one.node is node]:
+                return Growing(self.b, growths[0], value)
+        return value
 
     def comprehension(self, item: ast.expr, target: ast.expr, iterable: Any, node: ast.expr) -> Any:
         def element(value: Any) -> Any:
@@ -86,14 +93,31 @@ class Lists(Cases):
             )
         return sequence
 
+    def append(self, sequence: Any, item: Any) -> None:
+        if isinstance(sequence, Growing):
+            if any(held is sequence for held in self.b.held):
+                raise CodeError("a list cannot be appended to while a loop runs over it")
+            sequence.append(item)
+            return
+        if (node := self.makers.get(id(sequence))) and self.b.is_conditional(since := self.own[id(sequence)][1]):
+            loops = [loop for loop in self.counted_loops if loop[3] > since]
+            if all(length.is_constant and length.offset <= _SHORT for _, _, length, _ in loops):
+                self.unroll(loops)
+            if (growth := growth_for(self.b, node, item)) is not None:
+                self.b.eager.add(growth)
+                raise Again
+        self.changed(sequence).append(self.kept(item))
+
     def sequence_method(self, owner: Any, name: str) -> Method | None:
         if not isinstance(owner, list | dict | Series):
             return None
+        if name == "append" and isinstance(owner, Growing | list):
+            return Method(lambda b, owner, item: self.append(owner, item), owner, name)
         if isinstance(owner, Series) or name not in (*_CHANGING_METHODS, *_READING_METHODS):
             raise CodeError(f"the method {name!r} of this sequence is not supported")
 
         def call(b: Any, owner: Any, *args: Any) -> Any:
-            if name not in ("append", "extend") and self.holds_dynamic(args[:1]):
+            if name != "extend" and self.holds_dynamic(args[:1]):
                 args = (as_constant(b, args[0], f"the argument of {name}"), *args[1:])
             values = [self.items(*args)] if name == "extend" else args
             result = getattr(self.changed(owner) if name in _CHANGING_METHODS else owner, name)(*self.kept(values))

@@ -67,7 +67,7 @@ class Results:
         if isinstance(value, Typed) or (self.as_graph and is_number(value)):
             return self._number(as_scalar(value))
         if isinstance(value, Series) and value.array is not None:
-            make, convert = self._array(value.array), np.ndarray.tolist if value.is_weak else list
+            make, convert = self._array(copied(self.b, value.array)), np.ndarray.tolist if value.is_weak else list
             return lambda results, sources: convert(make(results, sources))
         if is_dynamic(value) or isinstance(value, Closure):
             raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
@@ -89,6 +89,7 @@ class Results:
 
     def _array(self, view: View) -> Maker:
         memory, rows = view.memory, tuple(range(view.ndim))
+        memory.mark_read()
         is_whole = view.index == view_axes(view.ndim) and not view.part and view.writable
         is_whole = is_whole and all(map(self.b.same, view.shape, memory.container.shape))
         if self.as_graph:

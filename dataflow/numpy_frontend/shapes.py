@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from dataflow.algebra.poly import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
+from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
-from dataflow.numpy_frontend.arrays import Array, View, copied, stored
+from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, shown
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number
+
+_Groups = list[tuple[list[int], list[int]]]
+"""Runs of old and of new axes that hold the same elements."""
 
 
 def as_sizes(b: Builder, value: Any) -> Shape:
@@ -58,9 +64,15 @@ def unravelled(position: Poly, shape: Shape) -> Index:
 def reshaped(b: Builder, array: Array, sizes: Sequence[Poly], in_place: bool = False) -> Array:
     """Row by row. One size may be -1. As in NumPy, the result is a view unless the strides rule that out."""
     old, new = tuple(map(b.simplified, array.shape)), _completed(b, array, tuple(map(b.simplified, sizes)))
-    groups = _groups(b, old, new)
-    if merged := [before for before, _ in groups if len(before) > 1]:
-        array = _with_rows_joined(b, array, merged, in_place)
+    groups = _groups(old, new, operator.eq)
+    if any(len(before) > 1 for before, _ in groups):
+        if not isinstance(array, View):
+            array = copied(b, array, tuple(range(array.ndim)))
+        elif b.assumptions.value_of(count := multiplied(old)) == 0 and b.same(count, 0):
+            return array.remapped(new, lambda index: (ZERO,) * len(old))
+        elif not all(_is_packed(b, array, before) for before, _ in groups):
+            groups = _groups(old, new, b.same)
+            array = _evenly_spaced(b, array, new, groups, in_place)
 
     def place(index: Index) -> Index:
         found = dict.fromkeys(range(len(old)), ZERO)
@@ -90,55 +102,50 @@ def _completed(b: Builder, array: Array, sizes: Shape) -> Shape:
     return tuple(map(b.simplified, sizes))
 
 
-def _groups(b: Builder, old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
-    """Runs of old and of new axes that hold the same elements, as short as can be seen. Axes of 1 are in none."""
+def _groups(old: Shape, new: Shape, same: Callable[[Poly, Poly], bool]) -> _Groups:
+    """As short as they can be seen to be. Axes of 1 are in none."""
     before, after = ([axis for axis, size in enumerate(shape) if size != ONE] for shape in (old, new))
-    if not b.holds(multiplied(old) - 1) and b.assumptions.value_of(multiplied(old)) == 0:
-        return [(before, after)]
     groups = []
     while before and after:
         cuts = ((m, n) for m in range(1, len(before)) for n in range(1, len(after)))
-        alike = (
-            (m, n) for m, n in cuts if multiplied(old[a] for a in before[:m]) == multiplied(new[a] for a in after[:n])
-        )
+        alike = ((m, n) for m, n in cuts if same(_count(old, before[:m]), _count(new, after[:n])))
         m, n = next(alike, (len(before), len(after)))
         groups.append((before[:m], after[:n]))
         before, after = before[m:], after[n:]
     return groups
 
 
-def _with_rows_joined(b: Builder, array: Array, runs: list[list[int]], in_place: bool) -> View:
-    """The array, or a copy of it, in which each run of axes is evenly spaced."""
-    rows = tuple(range(array.ndim))
-    if not isinstance(array, View):  # stored, its index needs no division
-        return stored(b, array) if array.order == rows and in_place else copied(b, array, rows)
-    verdicts = {_is_evenly_spaced(b, array, run) for run in runs}
-    if verdicts == {True}:
-        return array
+def _count(shape: Shape, axes: list[int]) -> Poly:
+    return multiplied(shape[axis] for axis in axes)
+
+
+def _gaps(view: View, axes: list[int]) -> list[Poly]:
+    """What lies between the end of each axis and the next step along the one before it."""
+    if (layout := view.strides()) is None:
+        raise CodeError("this view cannot be reshaped. Take a .copy() of it.")
+    return [layout[1][outer] - layout[1][inner] * view.shape[inner] for outer, inner in pairwise(axes)]
+
+
+def _is_packed(b: Builder, view: View, axes: list[int]) -> bool:
+    return all(b.simplified(gap) == 0 for gap in _gaps(view, axes))
+
+
+def _evenly_spaced(b: Builder, view: View, new: Shape, groups: _Groups, in_place: bool) -> View:
+    """The view if each group of its axes is evenly spaced, and otherwise a copy."""
+    is_view, is_copy = True, False
+    for before, after in groups:
+        axes = [axis for axis in before if not b.same(view.shape[axis], 1)]
+        sizes = [*(view.shape[axis] for axis in before), *(new[axis] for axis in after)]
+        is_shortest = len(after) == 1 or all(b.assumptions.value_of(size) is not None for size in sizes)
+        for gap in (gap for gap in _gaps(view, axes) if not b.same(gap, 0)):
+            is_open = b.assumptions.value_of(b.simplified(gap)) is not None or b.holds(gap - 1) or b.holds(-gap - 1)
+            is_copy |= is_shortest and is_open and all(b.holds(view.shape[axis] - 2) for axis in axes)
+            is_view = False
+    if is_view:
+        return view
     if in_place:
         raise AttributeError("Incompatible shape for in-place modification. Use .reshape() to make a copy.")
-    copy = copied(b, array, rows)
-    if False not in verdicts:
-        copy.memory.twin, array.memory.twin = array.memory, copy.memory
+    copy = copied(b, view, tuple(range(view.ndim)))
+    if not is_copy:
+        copy.memory.twin, copy.memory.frozen = view.memory, VIEW_OR_COPY
     return copy
-
-
-def _is_evenly_spaced(b: Builder, view: View, run: list[int]) -> bool | None:
-    """None if only a run can tell."""
-    if (layout := view.strides()) is None:
-        return None
-    strides, verdict = layout[1], True
-
-    def gaps(axes: list[int]) -> list[Poly]:
-        return [strides[a] - strides[c] * view.shape[c] for a, c in zip(axes, axes[1:], strict=False)]
-
-    if all(b.simplified(gap) == 0 for gap in gaps(run)):
-        return True
-    axes = [axis for axis in run if not b.same(view.shape[axis], 1)]
-    for gap in gaps(axes):
-        if not b.same(gap, 0):
-            differs = b.assumptions.value_of(b.simplified(gap)) is not None or b.holds(gap - 1) or b.holds(-gap - 1)
-            if differs and all(b.holds(view.shape[axis] - 2) for axis in axes):
-                return False
-            verdict = False
-    return verdict or None

@@ -27,7 +27,7 @@ class Choice:
         return [equal(self.tag, position) for position in range(len(self.options) - 1)]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Series:
     """A sequence whose length is symbolic: a range, the rows of an array, or a `zip` of such."""
 

@@ -1,0 +1,106 @@
+"""Holds `jit` against NumPy: values, types, errors, effects on arguments, and what shares memory with what."""
+
+import inspect
+import itertools
+import re
+import warnings
+
+import numpy as np
+import pytest
+from numpy_support import assert_same, defined
+
+import dataflow
+from dataflow.ir import interpreter
+from dataflow.ir import nodes as ir
+from dataflow.numpy_frontend import function as jit_module
+
+
+def standard_arguments(rows=5, columns=7):
+    """Each program takes those that it names."""
+    random = np.random.default_rng(rows)
+    return {
+        "a": random.normal(size=columns), "b": random.normal(size=columns), "short": random.normal(size=rows),
+        "A": random.normal(size=(rows, columns)), "B": random.normal(size=(rows, columns)),
+        "S": random.normal(size=(rows, rows)), "T": random.normal(size=(3, rows, columns)),
+        "F": np.asfortranarray(random.normal(size=(rows, columns))),
+        "R": random.normal(size=(2 * rows, 2 * columns))[::-2, 1::2],
+        "single": random.normal(size=columns).astype(np.float32), "one": random.normal(size=1),
+        "z": random.normal(size=columns) + 1j * random.normal(size=columns),
+        "ints": random.integers(-9, 9, columns).astype(np.int32), "longs": random.integers(-9, 9, columns),
+        "octets": random.integers(0, 256, columns).astype(np.uint8), "mask": np.arange(columns) % 3 != 1,
+        "idx": random.integers(-rows, max(1, rows), 6), "n": rows - 1, "k": 2, "x": 0.75, "none": None,
+    }  # fmt: skip
+
+
+def program(text):
+    """From a body whose lines are joined by ` ; `, with a level of indentation for each `>` that starts one."""
+    lines = text.split(" ; ")
+    body = "".join("    " * (1 + len(line) - len(line.lstrip(">"))) + line.lstrip(">") + "\n" for line in lines)
+    words = set(re.findall(r"\w+", body))
+    return defined(f"import math\ndef program({', '.join(n for n in standard_arguments() if n in words)}):\n{body}")
+
+
+def interpreted(source, positional, target):
+    """In place of `compiled`. The interpreter needs no compiler, and checks every access."""
+
+    def run(*values):
+        given = dict(zip(positional, values, strict=True))
+        symbols, arrays = {name: given[name] for name, _ in source.symbols}, {}
+        assert all(value.evaluate(symbols) >= 0 for value in source.assumed)
+        for container in source.arguments:
+            shape = tuple(size.evaluate(symbols) for size in container.shape)
+            array = given[container.name] if container.name in given else np.zeros(shape, container.dtype)
+            arrays[container.name] = np.atleast_1d(array) if shape else array
+            assert arrays[container.name].shape == shape
+        machine = interpreter._Machine(source, arrays, symbols)
+        with np.errstate(all="ignore"):
+            machine.run(source.body)
+        slots = {ir.user_name(name): array for name, array in machine.memory.items() if name.startswith("__return")}
+        numbers = {container.name for container in source.arguments if container.kind == "scalar"}
+        found = {int(name.rpartition("_")[2]): one[()] if name in numbers else one for name, one in slots.items()}
+        return [found.get(slot) for slot in range(max(found, default=-1) + 1)]
+
+    return run
+
+
+@pytest.fixture
+def without_compiler(monkeypatch):
+    monkeypatch.setattr(jit_module, "compiled", interpreted)
+
+
+def arrays_in(value):
+    if isinstance(value, tuple | list | dict):
+        return [array for item in (value.values() if isinstance(value, dict) else value) for array in arrays_in(item)]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
+def outcome(function, arguments):
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return function(*arguments), None
+    except dataflow.numpy_frontend.UnsupportedError:
+        raise
+    except (TypeError, ValueError, IndexError, ArithmeticError, AssertionError, NameError, AttributeError) as error:
+        return None, error
+
+
+def assert_agrees(jitted, make_arguments):
+    ours, theirs = make_arguments(), make_arguments()
+    (found, error), (wanted, expected) = outcome(jitted, ours), outcome(jitted.py_func, theirs)
+    if expected is not None:
+        assert isinstance(error, next(kind for kind in type(expected).__mro__ if kind.__module__ == "builtins")), expected
+        return
+    if error is not None:
+        raise error
+    assert_same(*([list(one.items()) if isinstance(one, dict) else one for one in (found, wanted)]), "the result")
+    assert_same(arrays_in(ours), arrays_in(theirs), "the arguments")
+    pairs = [itertools.combinations(arrays_in([*both]), 2) for both in ((found, ours), (wanted, theirs))]
+    for (a, b), (c, d) in zip(*pairs, strict=True):
+        assert np.shares_memory(a, b) == np.shares_memory(c, d), "what shares memory"
+
+
+def assert_program_agrees(text, sizes=((5, 7), (4, 4), (2, 3), (1, 1))):
+    jitted = dataflow.jit(program(text))
+    names = inspect.signature(jitted).parameters
+    for rows, columns in sizes:
+        assert_agrees(jitted, lambda: [standard_arguments(rows, columns)[name] for name in names])  # noqa: B023
