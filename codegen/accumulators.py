@@ -202,7 +202,8 @@ class _Accumulators:
 
         def group(start: Expr, size: Expr) -> For:
             counter = Declare(loop.var, _value_after(loop, op("add", start, lane)))
-            return For(lane, _ZERO, size, _ONE, (counter, *updates), independent=loop.independent or not stores)
+            apart, whole = loop.independent or not stores, loop.whole_vectors and size != width
+            return For(lane, _ZERO, size, _ONE, (counter, *updates), independent=apart, whole_vectors=whole)
 
         trips = _constant_trips(loop)
         if not own and trips is not None and trips <= _LANES:

@@ -9,7 +9,7 @@ from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
 from codegen.interiors import with_plain_interiors
-from codegen.lifetimes import with_short_lives
+from codegen.lifetimes import with_lifetimes
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.threads import outlined
@@ -46,7 +46,7 @@ def emit_c(main: Function, contract: bool = True) -> str:
     """
     printer = _VectorPrinter()
     printer.fuses = not contract
-    body = with_accumulators(with_plain_interiors(with_short_lives(main.body)))
+    body = with_accumulators(with_plain_interiors(with_lifetimes(main.body)))
     for function in outlined(Function(main.name, main.parameters, body, main.label)):
         printer.function(function)
     arguments = [

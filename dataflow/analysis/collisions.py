@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -69,6 +70,12 @@ class Body:
         found: dict[str, dict[Use, None]] = {name: {} for name in sorted(self.shared | self.read)}
         _collect(self.block, Facts(), found)
         return found
+
+    def about(self, name: str) -> Body:
+        """The same body, with only its collisions on one container counted."""
+        narrow = copy(self)
+        narrow.uses, narrow.shared, narrow.read = self.uses, self.shared & {name}, self.read & {name}
+        return narrow
 
     @property
     def has_ordered_effects(self) -> bool:

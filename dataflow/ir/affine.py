@@ -9,7 +9,7 @@ from functools import lru_cache
 from codegen.expr import BOOL, INT64, Const, Expr, Op, all_of, op
 from dataflow.algebra import poly
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import ZERO, Poly
+from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.ir import nodes as ir
 from dataflow.ir.nodes import Index
 from dataflow.ir.traversal import axes_of
@@ -138,6 +138,8 @@ def facts_after(statement: ir.Statement, facts: Facts) -> Facts:
     match statement:
         case ir.Check(condition) if len(cases_of(condition) or ()) == 1:
             return assuming(facts, condition)
+        case ir.Let(name, Index(value)):
+            return facts.given(*(limit - var(name) for limit in poly.branches(value, "min") if limit.is_constant))
         case ir.Branch(condition, (*_, ir.Leave()), _):
             return assuming(facts, condition, holds=False)
         case ir.Branch(condition, _, (*_, ir.Leave())):

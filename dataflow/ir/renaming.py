@@ -63,7 +63,8 @@ def container_of(statement: ir.Statement) -> str:
 
 
 def containers_in(block: ir.Block) -> set[str]:
-    return {container_of(statement) for statement in walk(block)} - {""}
+    found = (s.operands if isinstance(s, ir.Offer) else (container_of(s),) for s in walk(block))
+    return {name for names in found for name in names} - {""}
 
 
 Relocation = Callable[[tuple[Poly, ...]], tuple[Poly, ...]]
@@ -71,7 +72,13 @@ Relocation = Callable[[tuple[Poly, ...]], tuple[Poly, ...]]
 
 def relocated(block: ir.Block, old: str, new: str, place: Relocation) -> ir.Block:
     """With one container's elements kept in another. `place` may shift indices, and add or drop axes of length 1."""
-    return rewritten(block, lambda s: _moved(s, new, place) if container_of(s) == old else s)
+
+    def change(statement: ir.Statement) -> ir.Statement:
+        if isinstance(statement, ir.Offer):  # its operands can be renamed, but their layout must stay
+            return replace(statement, operands=tuple(new if name == old else name for name in statement.operands))
+        return _moved(statement, new, place) if container_of(statement) == old else statement
+
+    return rewritten(block, change)
 
 
 def _moved(statement: ir.Statement, name: str, place: Relocation) -> ir.Statement:

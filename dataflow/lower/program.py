@@ -23,7 +23,7 @@ from dataflow.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.lower.pages import Paging, Slots, own_buffer
 from dataflow.lower.routines import offered
 from dataflow.lower.scatters import Copies, activations_first, copies_for
-from dataflow.lower.schedule import Threading, facts_at, threading, with_cells_in_memory
+from dataflow.lower.schedule import Threading, facts_at, in_loops, threading, with_cells_in_memory
 from dataflow.lower.values import index, value
 
 _ITERATIONS_BETWEEN_POLLS = 1 << 16
@@ -44,6 +44,8 @@ class Position(NamedTuple):
     in_map: bool = False
     on_threads: bool = False
     slots: Slots = {}  # noqa: RUF012 - each block works on a copy
+    repeated: frozenset[str] = frozenset()
+    """The counters of the sequential loops around."""
 
     @property
     def threads(self) -> Expr:
@@ -132,7 +134,8 @@ class Lowering:
             case ir.Loop():
                 yield self.loop(statement, place)
             case ir.Repeat(body):
-                yield loops.Forever((loops.Poll(index(work((), body) + 1)), *self.block(body, place)))
+                again = place._replace(repeated=place.repeated | {""})
+                yield loops.Forever((loops.Poll(index(work((), body) + 1)), *self.block(body, again)))
             case ir.Branch(condition, body, otherwise):
                 arms = [
                     self.block(arm, place._replace(facts=assuming(place.facts, condition, holds)))
@@ -144,9 +147,8 @@ class Lowering:
                 yield loops.Labelled(label, self.block(body, place))
             case ir.Offer(routine, sizes, operands, body):
                 starts = tuple(loops.Load(self.buffer(name), integer(0)) for name in operands)
-                yield loops.Offer(
-                    routine, TRUE, place.threads, tuple(map(index, sizes)), starts, self.block(body, place)
-                )
+                fall_back = self.block(body, place._replace(on_threads=True))  # it only runs where it is small
+                yield loops.Offer(routine, TRUE, place.threads, tuple(map(index, sizes)), starts, fall_back)
             case ir.Leave(label):
                 yield loops.Leave(label)
             case _:
@@ -193,7 +195,8 @@ class Lowering:
     def loop(self, loop: ir.Loop, place: Position) -> loops.Statement:
         """Outside maps, a loop listens for Ctrl-C. An innermost one does so between long stretches, to stay fast."""
         name, span = loop.name, loop.span
-        body = self.block(loop.body, place._replace(facts=place.facts.within(name, span)))
+        inside = place._replace(facts=place.facts.within(name, span), repeated=place.repeated | {name})
+        body = self.block(loop.body, inside)
         if place.in_map:
             return self.counted(name, span, body)
         stretch_may_overflow = abs(span.step.value or 2**63) > 2**32
@@ -211,11 +214,12 @@ class Lowering:
         uses = Body(nest.body, self.containers)
         copies = copies_for(uses, self.paging)
         plan = None if place.on_threads else threading(nest, uses, place.facts, copies.sizes)
+        plan = plan and in_loops(plan, nest, place.repeated)
         last = len(nest.axes) - 1
         innermost = not holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
         threaded = place.on_threads or plan is not None
-        inside = Position(facts_at(nest, last + 1, place.facts), not listens, threaded, place.slots)
+        inside = Position(facts_at(nest, last + 1, place.facts), not listens, threaded, place.slots, place.repeated)
         block = self.block(nest.body, inside)
         if listens:
             block = (loops.Poll(index(work((), nest.body) + 1)), *block)

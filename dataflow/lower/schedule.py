@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,10 +13,11 @@ from dataflow.analysis.collisions import Body
 from dataflow.analysis.work import is_uneven, work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import containers_of, walk
+from dataflow.ir.traversal import containers_of, holds_loops, walk
 
 _WORTH_THREADS = 500_000
 """Vectorised operations that take some tens of microseconds, as waking a sleeping team of threads does."""
+_WORTH_WAKEFUL_THREADS = 100_000
 _IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
 _FEW_ITERATIONS = 4
 _WORK_PER_COPIED_ELEMENT = 16
@@ -68,6 +69,16 @@ def threading(nest: ir.Map, body: Body, facts: Facts, in_use: Mapping[str, Poly]
         if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus, in_use or {}):
             return plan
     return None
+
+
+def in_loops(plan: Threading, nest: ir.Map, counters: Set[str]) -> Threading | None:
+    """The plan for a map that sequential loops run again and again, which keeps the threads awake."""
+    if not counters or nest.schedule is not ScheduleType.Default:
+        return plan
+    steps = nest.axes[0][1].steps
+    if len(nest.axes) == 1 and steps.is_plain and not counters.isdisjoint(steps.symbols) and not holds_loops(nest.body):
+        return None  # one row of a triangle: were it long enough, the triangle would not fit in memory
+    return plan._replace(surplus=plan.surplus + _WORTH_THREADS - _WORTH_WAKEFUL_THREADS)
 
 
 def _surplus(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:

@@ -12,6 +12,7 @@ from dataflow.ir.traversal import Exits
 from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.passes.prune import pruned
 from dataflow.transforms.dead_code import is_overwritten, only_stores, without_stores_to
+from dataflow.transforms.placing import in_place
 from dataflow.transforms.questions import Refusal, Where, require_written_first
 from dataflow.transforms.storage import hoist, is_movable, privatise
 
@@ -52,6 +53,18 @@ def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     return tuple(result.values())
 
 
+def placed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """From the last to the first, so that a chain of transients ends up in the memory of its final result."""
+    users = users_in(block, where)
+    for name in reversed(list(users)):
+        if len(found := users.get(name, [])) > 1 and any(size != 1 for size in where.containers[name].shape):
+            with suppress(Refusal):
+                block = in_place(block, found, name, where)
+                users = users_in(block, where)
+                log.note("place", _quoted(name), "it is built in the memory that its values end up in")
+    return block
+
+
 def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     """Drops a map's stores to each container whose next users overwrite them, and the map if that is all it does."""
     kept: list[ir.Statement] = []
@@ -82,7 +95,11 @@ def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], whe
 def without_zeroing(block: ir.Block, where: Where) -> ir.Block:
     users, result = users_in(block, where), list(block)
     for position, allocation in enumerate(block):
-        if isinstance(allocation, ir.Allocate) and (found := users.get(allocation.container.name)):
+        if (
+            isinstance(allocation, ir.Allocate)
+            and allocation.zeroed
+            and (found := users.get(allocation.container.name))
+        ):
             with suppress(Refusal):
                 require_written_first(tuple(block[at] for at in found), allocation.container.name, where)
                 result[position] = replace(allocation, zeroed=False)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from itertools import islice
 
 from dataflow.analysis.idioms import as_copy, as_matrix_product
 from dataflow.ir import nodes as ir
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.transforms.fusion import cleared_between, common_depth, fuse_deepest
-from dataflow.transforms.loops import expand
+from dataflow.transforms.fusion import cleared_between, common_depth, fission, fuse_deepest
+from dataflow.transforms.loops import collapse, expand
 from dataflow.transforms.questions import Refusal, Where, require, require_independent
 from dataflow.transforms.storage import with_broadcasts_saved
 
@@ -31,6 +32,18 @@ def is_library_call(nest: ir.Map, where: Where) -> bool:
 
 def holds_library_call(block: ir.Block, where: Where) -> bool:
     return any(isinstance(statement, ir.Map) and is_library_call(statement, where) for statement in block)
+
+
+def with_products_gathered(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
+    """A map over matrix products, each perhaps cleared first, as one product with more axes."""
+    inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
+    if isinstance(inner, ir.Map) and as_matrix_product(inner, where.containers) is not None:
+        with suppress(Refusal):
+            clearing, product = (collapse(part, where) for part in fission(nest, 1, where) if isinstance(part, ir.Map))
+            require(as_matrix_product(product, where.containers), "it is no product as a whole")
+            log.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
+            return clearing, product
+    return (nest,)
 
 
 def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import takewhile
 
 from dataflow.analysis.collisions import Body
-from dataflow.analysis.idioms import as_product_over_zeros
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
-from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, walk
-from dataflow.optimize import memory, merging, vectors
+from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, map_blocks, walk
+from dataflow.optimize import memory, merging
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.optimize.ordering import arranged, reordered
+from dataflow.optimize.finishing import finished
+from dataflow.optimize.ordering import reordered
 from dataflow.optimize.recomputing import recomputed
 from dataflow.passes.prune import pruned
 from dataflow.transforms import dead_code
 from dataflow.transforms.forwarding import forwarded, with_reductions, without_repeated_stores
 from dataflow.transforms.lanes import require_plain
-from dataflow.transforms.loops import collapse, loop_to_map, sink
+from dataflow.transforms.loops import collapse, loop_to_map, sink, without_single_steps
 from dataflow.transforms.questions import Refusal, Where, require, unused_numbers
 
 _MOST_SWEEPS = 4
@@ -41,12 +41,12 @@ class Options:
 def optimised(program: ir.Program, log: Explanation, options: Options = Options()) -> ir.Program:
     """Takes a flat program whose checks are placed. No transform then has to prove an access safe again."""
     where = Where(argument_facts(program), containers_of(program), _pinned(program.body), unused_numbers(program.body))
-    body = _without_dead_stores(dead_code.without_dead_branches(program.body, where), where, log)
+    body = dead_code.without_dead_branches(_without_single_steps(program.body, where), where)
+    body = _without_dead_stores(body, where, log)
     restructuring = _Restructuring(log, options)
     body = pruned(with_reductions(restructuring.simplified(body, where), where), loads_too=True)
     body = restructuring.block(body, where, True)
-    body = _finished(_without_dead_stores(body, where, log), where, log, options.for_cpu)
-    return replace(program, body=_straightened(body, where) if options.for_cpu else body)
+    return replace(program, body=finished(_without_dead_stores(body, where, log), where, log, options.for_cpu))
 
 
 def _pinned(block: ir.Block) -> frozenset[str]:
@@ -60,12 +60,15 @@ def _pinned(block: ir.Block) -> frozenset[str]:
     return frozenset(names)
 
 
+def _without_single_steps(block: ir.Block, where: Where) -> ir.Block:
+    inner = (map_blocks(statement, lambda part: _without_single_steps(part, where)) for statement in block)
+    return tuple(new for s in inner for new in (without_single_steps(s, where) if isinstance(s, ir.Map) else (s,)))
+
+
 def _without_dead_stores(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
-    for sweep in range(_MOST_SWEEPS):
+    for _ in range(_MOST_SWEEPS):
         block = pruned(block, loads_too=True)
         dead = dead_code.never_read(block, where)
-        if sweep and not dead:
-            break
         written = {statement.target.container for statement in walk(block) if isinstance(statement, ir.Store)}
         for name in sorted(name for name in dead & written if where.containers[name].kind != "cell"):
             log.note("remove", f"the stores to {ir.user_name(name)!r}", "nothing reads them")
@@ -94,14 +97,21 @@ class _Restructuring:
     def block(self, block: ir.Block, where: Where, may_thread: bool) -> ir.Block:
         if not any(map(blocks_of, block)):
             return block
+        checks = len(list(takewhile(lambda s: isinstance(s, ir.Check | ir.Let), block)))
+        for statement in block[:checks]:
+            where = where.after(statement)
         block = memory.shrunk(block, where, self.log)
         there, result = where, []
         for statement in block:
-            result.append(self.statement(statement, there, may_thread))
+            new = self.statement(statement, there, may_thread)
+            result += merging.with_products_gathered(new, there, self.log) if isinstance(new, ir.Map) else [new]
             there = there.after(statement)
-        return self.merged(tuple(result), where)
+        block = self.merged(tuple(result), where)
+        return memory.placed(block, where, self.log) if self.options.fusion else block
 
     def statement(self, statement: ir.Statement, where: Where, may_thread: bool) -> ir.Statement:
+        if isinstance(statement, ir.Offer):
+            return statement  # it only runs where it is small
         may_thread = may_thread and not (
             isinstance(statement, ir.Map) and statement.schedule is not ScheduleType.Default
         )
@@ -145,41 +155,3 @@ class _Restructuring:
         block = self.simplified(block, where)
         block = tuple([where.within(s, self.joined) if isinstance(s, ir.Branch) else s for s in block])
         return self.merged(block, where)
-
-
-def _finished(block: ir.Block, where: Where, log: Explanation, for_cpu: bool) -> ir.Block:
-    """With the structure fixed: the order within each nest, and the memory of each transient."""
-    result: list[ir.Statement] = []
-    for given in memory.without_zeroing(block, where):
-        statement = where.within(given, lambda inner, there: _finished(inner, there, log, for_cpu))
-        result += _shaped(statement, where, log, for_cpu) if isinstance(statement, ir.Map) else [statement]
-        where = where.after(given)
-    return memory.reused(memory.hoisted(tuple(result), log), where, log)
-
-
-def _shaped(nest: ir.Map, where: Where, log: Explanation, for_cpu: bool) -> ir.Block:
-    if nest.schedule is not ScheduleType.Default:
-        log.note("rearrange", name_of(nest.origin), f"its schedule was set to {nest.schedule.name}", applied=False)
-        return (nest,)
-    if holds_loops(nest.body):
-        return vectors.with_lanes(nest, where, log) if for_cpu else (nest,)
-    return (arranged(nest, where, log),)
-
-
-def _straightened(block: ir.Block, where: Where) -> ir.Block:
-    """Last of all, since it hides from the analyses what the innermost loops do."""
-    result = []
-    for statement in block:
-        if not isinstance(statement, ir.Map) or holds_loops(statement.body):
-            result.append(where.within(statement, _straightened))
-        else:
-            nest = vectors.with_selects(statement, where)
-            stays = nest.schedule is not ScheduleType.Default or merging.is_library_call(nest, where)
-            result.append(nest if stays or _clears_for_product(nest, block, where) else vectors.coalesced(nest, where))
-        where = where.after(statement)
-    return tuple(result)
-
-
-def _clears_for_product(nest: ir.Map, block: ir.Block, where: Where) -> bool:
-    following = next((b for a, b in pairwise(block) if a is nest), None)
-    return isinstance(following, ir.Map) and as_product_over_zeros(nest, following, where.containers) is not None

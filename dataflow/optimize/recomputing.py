@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from codegen.expr import Op
 from dataflow.algebra.poly import symbols_among
 from dataflow.analysis.idioms import as_matrix_product
 from dataflow.analysis.work import work
@@ -39,7 +40,8 @@ def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
             old = block[position : readers[-1] + 1]
             new = _shared_out(recompute(producer, old, where), old, where)
             require(_routines(new, where) >= _routines(old, where), "one has a faster loop of its own")
-            block, position = (*block[:first], *new, *block[readers[-1] + 1 :]), first
+            head = [s for s in block[:first] if not (isinstance(s, ir.Allocate) and s.container.name == name)]
+            block, position = (*head, *new, *block[readers[-1] + 1 :]), len(head)
             users = users_in(block, where)
             log.note("recompute", subject, "that is cheaper than storing it")
     return block
@@ -66,9 +68,18 @@ def _require_cheap(producer: ir.Map, readers: list[ir.Statement], name: str, whe
         not set(axes) <= symbols_among(*element.index) or len(axes) > len(producer.axes) for element, axes in uses
     )
     is_trivial = cost <= _MOST_BROADCAST and not where.body(producer.body).read
-    require(is_trivial or not repeated, "each element is used many times")
+    is_factor = len(readers) == 1 and _routines((readers[0],), where) and _only_scales(producer)
+    require(is_trivial or is_factor or not repeated, "each element is used many times")
     require(is_trivial or cost * (len(uses) - 1) <= _MOST_RECOMPUTED, "it costs more than storing it")
     require(len(producer.body) * len(uses) <= _MOST_STATEMENTS, "the body would grow too long")
+
+
+def _only_scales(producer: ir.Map) -> bool:
+    """A matrix product takes a factor for nothing."""
+    match producer.body:
+        case (ir.Load(), ir.Store(_, Op("multiply" | "negative"))) | (ir.Load(), ir.Let(_, Op("multiply")), ir.Store()):
+            return True
+    return False
 
 
 def _reads(statement: ir.Statement, name: str, around: tuple[str, ...]) -> list[tuple[ir.Element, tuple[str, ...]]]:

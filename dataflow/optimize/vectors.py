@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from dataflow.algebra.poly import ONE, ceildiv, maximum, var
+from dataflow.algebra.poly import ONE, ceildiv, maximum, minimum, var
 from dataflow.analysis.idioms import as_matrix_product
 from dataflow.analysis.strides import LINE_BYTES, elements_in, strides_of
 from dataflow.analysis.work import work
@@ -16,7 +16,7 @@ from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.optimize.ordering import is_short
 from dataflow.transforms.forwarding import forwarded, without_repeated_stores
 from dataflow.transforms.lanes import in_lanes, require_plain
-from dataflow.transforms.loops import coalesce
+from dataflow.transforms.loops import coalesce, split
 from dataflow.transforms.questions import Refusal, Where, require
 from dataflow.transforms.selects import selected
 
@@ -24,6 +24,7 @@ _FEW_LANES = 8
 """Enough to hide the latency of a recurrence, where each lane needs cache lines of its own."""
 _MANY_LANES = 256
 """Where lanes are neighbours in memory: enough for the prefetchers, and few enough for the nearest cache."""
+_MOST_SPLITS = 4
 _MOST_SPECULATED = 80
 """Operations that cost less in every lane than a branch does."""
 
@@ -51,7 +52,8 @@ def with_lanes(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
     if widest == _MANY_LANES and len(nest.axes) == 1:  # the groups are all that threads can share, so make them even
         cores = max(2, os.cpu_count() or 1)
         groups = maximum(1, ceildiv(span.steps, width * cores)) * cores
-        lets = (ir.Let(symbol := where.fresh("width"), ir.Index(maximum(2, ceildiv(span.steps, groups * 8)) * 8)),)
+        even = minimum(widest, maximum(2, ceildiv(span.steps, groups * 8)) * 8)
+        lets = (ir.Let(symbol := where.fresh("width"), ir.Index(even)),)
         width = var(symbol)
     with log.trying("vectorise", name_of(nest.origin)):
         new = in_lanes(nest, axis, width, widest, lambda s: any(axes_of(one) in wanted for one in walk((s,))), where)
@@ -91,6 +93,22 @@ def with_selects(nest: ir.Map, where: Where) -> ir.Map:
     with suppress(Refusal):
         require_plain(nest.body, where)
         return replace(nest, body=without_repeated_stores(forwarded(convert(nest.body), where), where))
+    return nest
+
+
+def undivided(nest: ir.Map, where: Where) -> ir.Map:
+    """Without the divisions that a reshape or a repeat leaves in addresses, where more axes can replace them."""
+    for _ in range(_MOST_SPLITS):
+        names = [name for name, _ in nest.axes]
+        addresses = (where.containers[one.container].address(one.index) for one in elements_in(nest.body))
+        found = (a for address in addresses for a in address.atoms() if a.kind in ("floordiv", "mod"))
+        atom = next((a for a in found if a.args[0].single_factor in names and not a.args[1].is_constant), None)
+        if atom is None:
+            break
+        try:
+            nest = split(nest, names.index(atom.args[0].single_factor or ""), atom.args[1], where)
+        except Refusal:
+            break
     return nest
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from codegen.expr import negated
 from dataflow.algebra.facts import Facts
@@ -98,6 +99,7 @@ def _in_step(
         return None
     if not isinstance(earlier[-1], ir.Map | ir.Branch) or type(earlier[-1]) is not type(later[-1]):
         return None
+    where = replace(where, containers=dict(where.containers), recent_bodies={})
     match forwarded((*heads, earlier[-1], later[-1]), where)[-2:]:
         case ir.Branch(condition, body, ()), ir.Branch(same, other) if condition == same:
             return body, other, where

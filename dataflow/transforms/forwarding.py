@@ -68,6 +68,8 @@ class _Forwarding:
                 case ir.Store(target) if self.is_plain(target):
                     kept.append(self.store(statement, memory))
                     continue
+                case ir.Allocate():
+                    self.where.declare((statement,))
                 case _ if blocks_of(statement):
                     statement = self.compound(statement, memory, named)
             kept.append((statement, None))

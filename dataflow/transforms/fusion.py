@@ -10,7 +10,7 @@ from dataflow.algebra.poly import ZERO, Poly, maximum, symbols_among, var
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated, with_values
-from dataflow.ir.traversal import axes_of, bound_by, map_blocks
+from dataflow.ir.traversal import axes_of, bound_by, map_blocks, symbols_used, walk
 from dataflow.transforms.loops import expand, interchange
 from dataflow.transforms.questions import (
     Refusal,
@@ -88,7 +88,11 @@ def aligned_body(first: ir.Map, second: ir.Map, where: Where) -> ir.Block:
     """What the second map does in one iteration of all the first's axes, in terms of those."""
     second, names = expand(second, len(first.axes)), {name for name, _ in first.axes}
     captures = any(name in names for statement in where.body(second.body).statements for name, _ in axes_of(statement))
-    return with_values(where.copy_of(second.body) if captures else second.body, _alignment(first, second))
+    counters = {name for name, _ in second.axes}
+    resizes = any(not counters.isdisjoint(symbols_used(s)) for s in walk(second.body) if isinstance(s, ir.Allocate))
+    body = with_values(where.copy_of(second.body) if captures or resizes else second.body, _alignment(first, second))
+    where.declare(body)
+    return body
 
 
 def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:

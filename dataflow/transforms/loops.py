@@ -10,16 +10,17 @@ from itertools import combinations, product
 from dataflow.algebra.extremes import greatest, least
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import normalise
-from dataflow.algebra.poly import Poly, maximum, minimum, var
+from dataflow.algebra.poly import ZERO, Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.analysis.strides import elements_in
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import container_of, with_values
-from dataflow.ir.traversal import bound_by, symbols_in, symbols_used
+from dataflow.ir.renaming import container_of, rewritten, with_values
+from dataflow.ir.traversal import bound_by, map_expressions, symbols_in, symbols_used
 from dataflow.transforms.questions import (
     Refusal,
     Where,
+    lists_walked,
     require,
     require_independent,
     require_no_exit,
@@ -149,6 +150,46 @@ def coalesce(nest: ir.Map, axis: int, where: Where) -> ir.Map:
     require(all(address.linear_in(name) for address in addresses), "a division would remain")
     both = (name, Span.of_size(slow.steps * fast.steps))
     return replace(nest, axes=(*nest.axes[:axis], both, *nest.axes[axis + 2 :]), body=body)
+
+
+def split(nest: ir.Map, axis: int, length: Poly, where: Where) -> ir.Map:
+    """An axis from 0 as two, its quotient and its remainder by `length`. The order of iterations stays."""
+    (name, span), names = nest.axes[axis], {name for name, _ in nest.axes}
+    require_no_list(nest, where)
+    require(span.first == 0 and span.step == 1, f"{ir.user_name(name)} does not count from 0")
+    is_fixed = length.symbols.isdisjoint(names | where.body(nest.body).locals)
+    # If there is any iteration, the arrays that it touches are not empty.
+    sizes = [size for s in nest.body if (used := container_of(s)) for size in where.containers[used].shape]
+    is_positive = where.facts.given(*(size - 1 for size in sizes)).implies(length - 1)
+    require(is_fixed and is_positive, f"{ir.in_user_names(length)} may not be a length")
+    whole, rest = where.fresh(name), where.fresh(name)
+    value = var(whole) * length + var(rest)
+    pair = (
+        (whole, Span(ZERO, span.last // where.facts.simplify(maximum(1, length)))),
+        (rest, Span(ZERO, minimum(length - 1, span.last - value + var(rest)))),
+    )
+    later = tuple((other, ends.map(lambda end: end.subs({name: value}))) for other, ends in nest.axes[axis + 1 :])
+    facts = Facts().given(var(rest), length - 1 - var(rest))
+    body = rewritten(with_values(nest.body, {name: value}), lambda s: map_expressions(s, facts.simplify, lambda v: v))
+    where.declare(body)
+    return replace(nest, axes=(*nest.axes[:axis], *pair, *later), body=body)
+
+
+def without_single_steps(nest: ir.Map, where: Where) -> ir.Block:
+    """Without the axes that take one step; just the body, if all do."""
+    values: dict[str, Poly] = {}
+    axes = []
+    for name, given in nest.axes:
+        span = given.map(lambda end: end.subs(values))
+        if span.first == span.last and span.step.is_constant:
+            values[name] = span.first
+        else:
+            axes.append((name, span))
+    if not values or nest.disjoint or nest.schedule is not ScheduleType.Default or lists_walked(nest, where):
+        return (nest,)
+    body = with_values(nest.body, values)
+    where.declare(body)
+    return (replace(nest, axes=tuple(axes), body=body),) if axes else body
 
 
 def sink(loop: ir.Loop, where: Where) -> ir.Map:

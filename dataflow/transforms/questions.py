@@ -64,8 +64,12 @@ class Where:
 
     def copy_of(self, block: ir.Block) -> ir.Block:
         copy = with_new_names(block, self.fresh)
-        self.containers.update((s.container.name, s.container) for s in walk(copy) if isinstance(s, ir.Allocate))
+        self.declare(copy)
         return copy
+
+    def declare(self, block: ir.Block) -> None:
+        """Take note of containers that are new, or whose sizes are spelled anew."""
+        self.containers.update((s.container.name, s.container) for s in walk(block) if isinstance(s, ir.Allocate))
 
     def body(self, block: ir.Block) -> Body:
         """Transforms ask about the same statements again and again."""

@@ -20,7 +20,7 @@ from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import Relocation, container_of, containers_in, relocated
 from dataflow.ir.traversal import axes_of, bound_by, symbols_used
-from dataflow.transforms.questions import Where, require, require_written_first
+from dataflow.transforms.questions import Refusal, Where, require, require_written_first
 
 AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
 
@@ -65,11 +65,17 @@ def privatise(allocation: ir.Allocate, loop: AnyLoop, where: Where) -> AnyLoop:
     """The loop with a transient that only it uses moved inside, and shrunk to what one iteration touches."""
     old, within = allocation.container, where.inside(loop)
     require(is_movable(old, where), f"the layout of {ir.user_name(old.name)!r} must stay")
-    require_written_first(loop.body, old.name, within)
+    try:
+        require_written_first(loop.body, old.name, within)
+        zeroed = False
+    except Refusal:
+        if any(where.body(loop.body).about(old.name).all_collisions(axes_of(loop), where.facts)):
+            raise
+        zeroed = allocation.zeroed
     box = touched(loop.body, old.name, within)
     new = _buffer_for(old, box, where.fresh(old.name), where, loop)
     body = relocated(loop.body, old.name, new.name, _from_corner(box))
-    return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed=False), *body))
+    return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed), *body))
 
 
 def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:

@@ -1,0 +1,66 @@
+"""With the structure of a program fixed: the memory of each transient, and the order within each nest."""
+
+from __future__ import annotations
+
+from dataflow.analysis.idioms import as_product_over_zeros
+from dataflow.dtypes import ScheduleType
+from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import holds_loops
+from dataflow.optimize import memory, vectors
+from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.optimize.merging import is_library_call
+from dataflow.optimize.ordering import arranged
+from dataflow.transforms.questions import Where
+
+
+def finished(block: ir.Block, where: Where, log: Explanation, for_cpu: bool) -> ir.Block:
+    """Innermost loops come last, since their final shapes hide from the analyses what they do."""
+    finishing = _Finishing(log, for_cpu)
+    return finishing.innermost(finishing.outer(block, where), where)
+
+
+class _Finishing:
+    def __init__(self, log: Explanation, for_cpu: bool) -> None:
+        self.log, self.for_cpu = log, for_cpu
+
+    def outer(self, block: ir.Block, where: Where) -> ir.Block:
+        result: list[ir.Statement] = []
+        there = where
+        for given in memory.without_zeroing(block, where):
+            statement = given if isinstance(given, ir.Offer) else there.within(given, self.outer)
+            if (
+                isinstance(statement, ir.Map)
+                and self.is_free(statement)
+                and self.for_cpu
+                and holds_loops(statement.body)
+            ):
+                result += vectors.with_lanes(statement, there, self.log)
+            else:
+                result.append(statement)
+            there = there.after(given)
+        return memory.reused(memory.hoisted(tuple(result), self.log), where, self.log)
+
+    def is_free(self, nest: ir.Map) -> bool:
+        if nest.schedule is not ScheduleType.Default:
+            self.log.note("rearrange", name_of(nest.origin), f"its schedule was set to {nest.schedule.name}", False)
+        return nest.schedule is ScheduleType.Default
+
+    def innermost(self, block: ir.Block, where: Where) -> ir.Block:
+        result: list[ir.Statement] = []
+        for statement, following in zip(block, (*block[1:], None), strict=False):
+            if not isinstance(statement, ir.Map) or holds_loops(statement.body):
+                result.append(statement if isinstance(statement, ir.Offer) else where.within(statement, self.innermost))
+            elif isinstance(following, ir.Map) and as_product_over_zeros(statement, following, where.containers):
+                result.append(statement)
+            else:
+                result.append(self.shaped(statement, where))
+            where = where.after(statement)
+        return tuple(result)
+
+    def shaped(self, nest: ir.Map, where: Where) -> ir.Map:
+        nest = vectors.with_selects(nest, where) if self.for_cpu else nest
+        if nest.schedule is not ScheduleType.Default:
+            return nest
+        if self.for_cpu and not is_library_call(nest, where):
+            nest = vectors.coalesced(vectors.undivided(nest, where), where)
+        return arranged(nest, where, self.log)
