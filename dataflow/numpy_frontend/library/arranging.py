@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import BOOL, INT64, DType
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
 from dataflow.algebra.span import Span
@@ -26,7 +24,7 @@ from dataflow.numpy_frontend.library.entries import (
     require_shape,
 )
 from dataflow.numpy_frontend.library.ranges import counting
-from dataflow.numpy_frontend.library.tracing import traced
+from dataflow.numpy_frontend.library.tracing import np, traced
 from dataflow.numpy_frontend.library.views import atleast_3d, part_of, reshape, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
 from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped, transposed

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import BOOL, FLOAT64, DType
 from dataflow.algebra.poly import ONE, ZERO, Poly, minimum
 from dataflow.frontend.typed import CodeError, Typed, literal
@@ -15,7 +13,7 @@ from dataflow.numpy_frontend.arrays import Array, Order, View, computed, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
 from dataflow.numpy_frontend.elementwise import as_array, assign, fitting, store_result, where
 from dataflow.numpy_frontend.library.entries import Operand, as_order, entry, one_of
-from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import diagonal, ravel, with_rank
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.shapes import as_shape, reshaped, transposed

@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import FLOAT64, INT64, DType
 from dataflow.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, literal
@@ -16,7 +14,7 @@ from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, req
 from dataflow.numpy_frontend.library.ranges import linspace
 from dataflow.numpy_frontend.library.reductions import accumulator
 from dataflow.numpy_frontend.library.searching import insertion_point
-from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.scalars import as_integer, is_number
 
 

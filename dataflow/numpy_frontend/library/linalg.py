@@ -14,7 +14,7 @@ from dataflow.algebra.poly import Poly
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError, Typed, literal
 from dataflow.ir import nodes as ir
-from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty
+from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty, view_axes
 from dataflow.numpy_frontend.builder import Builder, Index, equal
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to
 from dataflow.numpy_frontend.library.creation import eye
@@ -23,6 +23,8 @@ from dataflow.numpy_frontend.library.reductions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.scalars import as_integer
+
+_ROWS = (0, 1)
 
 
 def _order_of_square(b: Builder, a: Array) -> Poly:
@@ -34,14 +36,14 @@ def _order_of_square(b: Builder, a: Array) -> Poly:
 
 
 def _for_each_matrix(b: Builder, stacks: Sequence[Array], shape: Sequence[Poly], work: Callable[..., Array]) -> Array:
-    """`work` is given a copy of each stack's matrix, and makes an array of that shape. As in NumPy, all is double."""
+    """`work` is given a matrix of each stack, and makes an array of that shape. As in NumPy, all is double."""
     dtype = np.result_type(*(inexact(stack.dtype) for stack in stacks))
     batch = broadcast_shapes(b, *(stack.shape[:-2] for stack in stacks))
     spread = [broadcast_to(b, stack, (*batch, *stack.shape[-2:]), checked=True) for stack in stacks]
 
     def one(index: Index) -> Array:
         matrices = (stack.remapped(stack.shape[-2:], lambda at: (*index, *at)) for stack in spread)
-        return work(*(copied(b, as_array(b, matrix, np.result_type(dtype, FLOAT64)), (0, 1)) for matrix in matrices))
+        return work(*(as_array(b, matrix, np.result_type(dtype, FLOAT64)) for matrix in matrices))
 
     if not batch:
         return as_array(b, one(()), dtype)
@@ -49,6 +51,15 @@ def _for_each_matrix(b: Builder, stacks: Sequence[Array], shape: Sequence[Poly],
     with b.in_order(batch) as index:
         assign(b, result.remapped(shape, lambda at: (*index, *at)), one(index))
     return result
+
+
+def _whole(b: Builder, matrix: Array) -> View:
+    """As all of a container that lies row by row, which is what a routine takes."""
+    if isinstance(matrix, View) and not matrix.part and matrix.index == view_axes(2):
+        own = matrix.memory.container
+        if all(map(b.same, (*own.shape, *own.strides), (*matrix.shape, *ir.row_major(matrix.shape)))):
+            return matrix
+    return copied(b, matrix, _ROWS)
 
 
 @contextmanager
@@ -88,9 +99,11 @@ def _clear_below(b: Builder, k: Poly, a: View, *others: View) -> None:
             _subtract_row(b, matrix, i, factor, k)
 
 
-def _solved(b: Builder, a: View, right: View) -> View:
-    """Gaussian elimination with partial pivoting, in place."""
-    with _offered(b, "solve", right.shape, a, right):
+def _solved(b: Builder, matrix: Array, columns: Array) -> View:
+    """Gaussian elimination with partial pivoting."""
+    given, right = _whole(b, matrix), copied(b, columns, _ROWS)
+    with _offered(b, "solve", right.shape, given, right):
+        a = copied(b, given)
         with b.loop(n := a.shape[0]) as k:
             _pivot(b, k, a, right)
             b.require((_at(a, k, k) != 0).condition, LinAlgError, "Singular matrix")
@@ -120,7 +133,8 @@ def inv(b: Builder, a: Array) -> Operand:
 
 @entry(np.linalg.det)
 def det(b: Builder, a: Array) -> Any:
-    def determinant(matrix: View) -> Array:
+    def determinant(given: Array) -> Array:
+        matrix = copied(b, given, _ROWS)
         product = cell(b, literal(matrix.dtype.type(1)), "determinant")
         with b.loop(n) as k:
             swapped, diagonal = traced(b, _pivot(b, k, matrix)) != k, _at(matrix, k, k)
@@ -133,8 +147,8 @@ def det(b: Builder, a: Array) -> Any:
     return delivered(b, _for_each_matrix(b, [a], (), determinant), None, "det")
 
 
-def _lower_root(b: Builder, a: View) -> View:
-    root = empty(b, a.dtype, a.shape)
+def _lower_root(b: Builder, matrix: Array) -> View:
+    a, root = _whole(b, matrix), empty(b, matrix.dtype, matrix.shape)
 
     def remainder(i: Poly, j: Poly) -> Operand:
         total = cell(b, a.at((i, j)))

@@ -6,16 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import FLOAT64, INT64, DType
-from dataflow.algebra.poly import ONE, Poly, as_poly, maximum
+from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.numpy_frontend.arrays import Array, computed
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
 from dataflow.numpy_frontend.elementwise import broadcast_to, where
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
-from dataflow.numpy_frontend.library.tracing import result_type, traced, untraced
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.views import ravel, with_new_axes
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar
 
@@ -37,7 +35,7 @@ def _count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
         if b.holds(stride - 1):
             count = (last - first + stride - 1) // stride
         else:
-            count = -((first - last) // (ONE if stride == 0 else stride))
+            count = ZERO if b.same(stride, 0) else -((first - last) // stride)
     elif None not in known and known[2]:
         count = as_poly(math.ceil((known[1] - known[0]) / known[2]))
     else:
@@ -55,9 +53,9 @@ def arange(
     step: Operand | None = None,
     dtype: DType | None = None,
 ) -> Operand:
-    if start is None and stop is None:
-        raise TypeError("arange() requires stop to be specified.")
     start, stop = (None, start) if stop is None else (start, stop)
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified.")
     start, step = traced(b, 0) if start is None else start, traced(b, 1) if step is None else step
     common = np.result_type(INT64, *(as_scalar(one.value).dtype for one in (start, stop, step)))
     if common.kind == "c" or (dtype := dtype or common).kind == "b":

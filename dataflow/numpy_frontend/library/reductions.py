@@ -28,7 +28,7 @@ from dataflow.numpy_frontend.library.entries import (
 )
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import diagonal_of, reshape, with_new_axes
-from dataflow.numpy_frontend.scalars import as_scalar, assignable
+from dataflow.numpy_frontend.scalars import as_scalar, assignable, is_number
 from dataflow.numpy_frontend.shapes import as_axis, flat_position
 
 _OPERATIONS = {name: name for name in REDUCTIONS} | {
@@ -55,6 +55,11 @@ def finished(totals: View) -> Array:
     return totals if totals.ndim else as_array(totals.builder, totals.at(()))
 
 
+def _reduced_axes(b: Builder, axis: Any, array: Array) -> Axes:
+    """NumPy lets a number be reduced along its first or last axis, which it does not have."""
+    return as_axes(b, axis, max(array.ndim, int(is_number(axis))))[: array.ndim]
+
+
 def _result_type(ufunc: np.ufunc, array: Array, dtype: DType | None, out: Any) -> DType:
     if dtype is None:
         dtype = array.dtype
@@ -77,7 +82,7 @@ def _working_type(operation: str, array: Array, axes: Axes, dtype: DType) -> DTy
 
 def _reduced(b: Builder, operation: str, array: Array, axes: Axes, start: Typed, mask: Array | None) -> Array:
     if array.selection is not None and axes and mask is None:  # `a[mask].sum()` need not gather the elements
-        array, mask = array.selection.dense, array.selection.mask
+        _, mask, array = array.selection
         axes = tuple(range(array.ndim))
     kept, working = [axis for axis in range(array.ndim) if axis not in axes], start.dtype
     if operation == "add":
@@ -101,7 +106,7 @@ def reduce(
     initial: Any = None,
     where: Array | None = None,
 ) -> Any:
-    name, axes, dtype = ufunc.__name__, as_axes(b, axis, array.ndim), _result_type(ufunc, array, dtype, out)
+    name, axes, dtype = ufunc.__name__, _reduced_axes(b, axis, array), _result_type(ufunc, array, dtype, out)
     if initial is None and ufunc.identity is None:
         if where is not None:
             raise ValueError(f"reduction operation {name!r} has no identity, so a where mask needs 'initial'")
@@ -162,7 +167,7 @@ def _register_truth(ufunc: np.ufunc, function: Any) -> None:
 def _register_position(operation: str, function: Any) -> None:
     @entry(function, method=function.__name__)
     def position(b: Builder, a: Array, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
-        for one in (axes := as_axes(b, axis, a.ndim)):
+        for one in (axes := _reduced_axes(b, axis, a)):
             require_positive(b, a.shape[one], f"attempt to get {function.__name__} of an empty sequence")
         result = first_extreme(b, operation, a, axes)
         return delivered(b, with_new_axes(result, axes) if keepdims else result, out, function.__name__)

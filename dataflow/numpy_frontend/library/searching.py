@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import BOOL, FLOAT64, INT64
 from dataflow.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
 from dataflow.algebra.span import Span
@@ -17,7 +15,7 @@ from dataflow.numpy_frontend.elementwise import assign
 from dataflow.numpy_frontend.library.creation import tri
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, integer, one_of, require_positive
 from dataflow.numpy_frontend.library.ranges import counting
-from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import moveaxis, reshape
 from dataflow.numpy_frontend.scalars import as_integer
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import FLOAT64, DType
 from dataflow.algebra.poly import multiplied
 from dataflow.numpy_frontend.builder import Builder
@@ -18,7 +16,7 @@ from dataflow.numpy_frontend.library.entries import (
     is_one,
     require_shape,
 )
-from dataflow.numpy_frontend.library.tracing import result_type, traced
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
 from dataflow.numpy_frontend.shapes import as_axis
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
+import numpy
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from codegen.expr import BOOL, DType, Expr
@@ -18,6 +18,9 @@ from dataflow.numpy_frontend.elementwise import as_array, elementwise
 from dataflow.numpy_frontend.indexing import get_item
 from dataflow.numpy_frontend.scalars import as_scalar, assignable, is_number, python_integer
 from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS
+
+np: Any = numpy
+"""NumPy for code that traces it. Its own annotations would only admit real arrays."""
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -62,7 +65,7 @@ class Traced(NDArrayOperatorsMixin):
         named = {name: untraced(value) for name, value in kwargs.items()}
         return _traced(self.builder, function(self.builder, *untraced(args), **named))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "__call__":
             return self._call(FUNCTIONS[ufunc], *args, **kwargs)
         return self._call(METHODS[f"ufunc.{method}"], ufunc, *args, **kwargs)

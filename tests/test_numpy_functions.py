@@ -1,0 +1,121 @@
+"""Every function of the table gives what NumPy gives, and fails where NumPy fails."""
+
+import importlib
+import re
+import warnings
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy_cases import CASES, ERRORS, REFUSED, arguments
+from numpy_support import assert_same, defined
+
+import dataflow as df
+from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS, SUBSCRIPTS
+
+_CASES_IN_ONE_FUNCTION = 24
+_BATCHES = {
+    f"{group}-{start}": cases[start : start + _CASES_IN_ONE_FUNCTION]
+    for group, cases in CASES.items()
+    for start in range(0, len(cases), _CASES_IN_ONE_FUNCTION)
+}
+
+
+def returning(cases):
+    """A function of just the arguments that the cases use, which returns them all; and what makes those arguments."""
+    names = [name for name in arguments() if re.search(rf"(?<![\w.\"]){name}\b(?![\"=])", " ".join(cases))]
+    body = "".join(f"    result{at} = {case}\n" for at, case in enumerate(cases))
+    results = "".join(f"result{at}, " for at in range(len(cases)))
+    function = defined(f"def program({', '.join(names)}):\n{body}    return {results}\n")
+    return function, lambda: [arguments()[name] for name in names]
+
+
+def check(cases):
+    function, fresh = returning(cases)
+    ours, theirs = fresh(), fresh()
+    with warnings.catch_warnings(action="ignore"):
+        expected = function(*theirs)
+    for case, found, wanted in zip(cases, df.jit(function)(*ours), expected, strict=True):
+        assert_same(found, wanted, case)
+    assert_same(ours, theirs, "the arguments afterwards")
+
+
+@pytest.mark.parametrize("batch", _BATCHES)
+def test_results_and_effects_are_numpys(batch):
+    check(_BATCHES[batch])
+
+
+@pytest.mark.parametrize("case", ERRORS)
+def test_errors_are_numpys(case):
+    function, fresh = returning([case])
+    with pytest.raises(Exception) as expected:  # noqa: B017
+        function(*fresh())
+    kind = next(kind for kind in expected.type.__mro__ if not kind.__name__.startswith(("_", "UFunc")))
+    with pytest.raises(kind, match=r"<program \d+>:2"):
+        df.jit(function)(*fresh())
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_is_not_supported_is_refused_with_its_line(case):
+    function, fresh = returning([case])
+    with pytest.raises(NotImplementedError, match=r"<program \d+>:2"):
+        df.jit(function)(*fresh())
+
+
+def table():
+    """The library's functions, and the names of its methods."""
+    importlib.import_module(library := "dataflow.numpy_frontend.library")
+    ours = [
+        {key for key, one in entries.items() if getattr(one, "__module__", "").startswith(library)}
+        for entries in (FUNCTIONS, METHODS | ATTRIBUTES, SUBSCRIPTS)
+    ]
+    return {*map(id, ours[0]), *ours[2]}, ours[1]
+
+
+def looked_up(names):
+    return {id(attrgetter(name)(np)): name for name in names}
+
+
+def test_the_docs_list_exactly_the_table():
+    page = (Path(__file__).parents[1] / "docs" / "numpy-functions.md").read_text()
+    rows = [row.split("|")[2] for row in page.partition("## Functions")[2].partition("##")[0].splitlines()[4:-1]]
+    functions, methods = table()
+    assert looked_up(re.findall("`(.+?)`", "".join(rows))).keys() == functions
+    listed = page.partition("## Methods\n\n")[2].partition("\n\n")[0]
+    assert {*re.findall(r"`\.(\w+)`", listed), *re.findall(r"`(ufunc\.\w+)`", page)} == methods
+
+
+def test_the_cases_use_all_of_the_table():
+    text, (functions, methods) = " ".join(case for cases in CASES.values() for case in cases), table()
+    used = looked_up(re.findall(r"np\.((?:linalg\.|lib\.stride_tricks\.)?\w+)", text))
+    assert [one for one in FUNCTIONS if id(one) in functions - used.keys()] == []
+    assert [name for name in methods if not re.search(rf"(?<!np)\.{name.removeprefix('ufunc.')}\b", text)] == []
+
+
+def test_long_sums_in_single_precision_stay_accurate():
+    function = defined("def program(x): return x.sum(), x.mean(), x.std(), x.reshape(2, -1).sum(axis=1)")
+    x = np.random.default_rng(0).random(1 << 23, np.float32) + np.float32(1000)
+    for found, exact in zip(df.jit(function)(x), function(x.astype(float)), strict=True):
+        np.testing.assert_allclose(found, exact, rtol=2e-7)
+
+
+def test_values_on_the_edges_of_bins_are_counted_as_numpy_counts_them():
+    function = defined("def program(x, n): return *np.histogram(x, n), np.arange(0.3, 9.9, 0.1), np.mgrid[0.3:9:77j]")
+    for x, bins in ((np.arange(3, 704) / 100, 70), (np.linspace(-1.7, 2.9, 461), 230)):
+        for found, wanted in zip(df.jit(function)(x, bins), function(x, bins), strict=True):
+            np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_matrices_large_enough_for_blas_and_lapack(dtype):
+    function = defined(
+        "def program(a, t):\n"
+        "    s = a @ a.T.conj() + 100 * np.eye(len(a), dtype=a.dtype)\n"
+        "    return np.linalg.solve(s, a[:, ::2]), np.linalg.inv(s), np.linalg.cholesky(s), t[:, ::-1] @ a.T\n"
+    )
+    rng = np.random.default_rng(0)
+    a, t = (
+        (rng.random(shape) + (1j if dtype is np.complex128 else 0)).astype(dtype) for shape in ((70, 50), (3, 40, 50))
+    )
+    assert_same(df.jit(function)(a, t), function(a, t), "results")
