@@ -30,26 +30,30 @@ def _listed(text):
     return [case.strip() for line in text.splitlines() for case in line.split(";") if case.strip()]
 
 
-_UNARY = """negative positive absolute abs fabs sign sqrt cbrt square reciprocal exp exp2 expm1 log log2 log10 log1p sin cos
-    tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint conj conjugate isnan isinf
-    isfinite signbit logical_not deg2rad rad2deg radians degrees"""
-_BINARY = """add subtract multiply divide true_divide floor_divide remainder mod fmod power float_power minimum maximum fmin
-    fmax hypot arctan2 copysign nextafter heaviside logaddexp logaddexp2 less less_equal greater greater_equal equal
-    not_equal logical_and logical_or logical_xor"""
+_UNARY = """
+    negative positive absolute abs fabs sign sqrt cbrt square reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan
+    arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh floor ceil trunc rint conj conjugate isnan isinf
+    isfinite signbit logical_not deg2rad rad2deg radians degrees
+"""
+_BINARY = """
+    add subtract multiply divide true_divide floor_divide remainder mod fmod power float_power minimum maximum fmin fmax
+    hypot arctan2 copysign nextafter heaviside logaddexp logaddexp2 less less_equal greater greater_equal equal
+    not_equal logical_and logical_or logical_xor
+"""
 
 CASES = {
     "creation": _listed("""
         np.zeros(3); np.zeros((n, 3), dtype=np.int32); np.zeros([2, n], bool); np.zeros(()); np.zeros(a.shape, f.dtype)
         np.ones(n, "float32"); np.ones((n, 0)); np.zeros((2, 3), order="F"); np.empty((n, 3), complex).shape
-        np.ndarray((n, 3), dtype=np.float32).shape; np.ndarray(n).shape; np.empty_like(i).shape
-        np.full((n, 2), 7); np.full(3, x); np.full((2, 4), v); np.full(2, x, dtype=int); np.full(2, f[0, 0])
-        np.zeros_like(z); np.ones_like(m); np.full_like(i, 2.7); np.zeros_like(a, dtype=np.uint8); np.ones_like(x)
+        np.ndarray((n, 3), dtype=np.float32).shape; np.ndarray(n).shape; np.empty_like(i).shape; np.full((n, 2), 7)
+        np.full(3, x); np.full((2, 4), v); np.full(2, x, dtype=int); np.full(2, f[0, 0]); np.zeros_like(z)
+        np.ones_like(m); np.full_like(i, 2.7); np.zeros_like(a, dtype=np.uint8); np.ones_like(x)
         np.zeros_like(f, shape=(n,)); np.zeros_like(b); np.array([1, 2, 3]); np.array([[1.5, n], [x, 0]]); np.array(a)
         np.array([v, 2 * v]); np.array([1, 2], dtype=np.float32); np.array(x); np.array([]); np.array([True, 1j])
         np.array([f[0, 0], 1]); np.array(v, ndmin=2); np.asarray(a); np.asarray(i, float); np.asarray([n, 1])
         np.asanyarray(v); np.ascontiguousarray(a.T); np.asfortranarray(a); np.copy(b); a.T.copy(); a.copy(order="F")
-        np.eye(3); np.eye(n, 4, k=1, dtype=int); np.eye(4, k=-n); np.identity(n); np.tri(3, 4, -1)
-        np.arange(5); np.arange(n, 9, 3); np.arange(9, n, -2); np.arange(n, 0); np.arange(0, x, 0.25); np.arange(x)
+        np.eye(3); np.eye(n, 4, k=1, dtype=int); np.eye(4, k=-n); np.identity(n); np.tri(3, 4, -1); np.arange(5)
+        np.arange(n, 9, 3); np.arange(9, n, -2); np.arange(n, 0); np.arange(0, x, 0.25); np.arange(x)
         np.arange(0.1, 1, 0.1); np.arange(n, dtype=np.float32); np.arange(7, 0, -n); np.arange(i[0, 0], 12)
         np.arange(1, 4, 0.5, dtype=int); np.arange(stop=3); np.arange(2, step=0.5); np.arange(u[0, 0] // 50)
         np.linspace(0, 1, 7); np.linspace(x, -3, n + 3, endpoint=False); np.linspace(0, 1, 1); np.linspace(0, 1, 0)
@@ -76,8 +80,8 @@ CASES = {
         np.add(a, v, out=a); np.multiply(z, z, z); np.sqrt(abs(a), out=f); np.add(v[1:], v[:-1], out=v[1:])
         np.add(1, 2); np.sqrt(x); np.add(i, i, dtype=float); np.exp(a, dtype=np.float32); np.add(v, 1, out=(a,))
         np.divide(1, a, out=np.zeros_like(a), where=a > 0); np.logical_not(m, m); np.ldexp(a, i); np.exp([1, x])
-        np.add.outer(v, k); np.multiply.outer(a, v); np.less.outer(v, v); np.subtract.outer(x, v)
-        np.add.reduce(a); np.maximum.reduce(t, axis=(0, 2)); np.multiply.reduce(i, axis=None); np.add.reduce(u, 1)
+        np.add.outer(v, k); np.multiply.outer(a, v); np.less.outer(v, v); np.subtract.outer(x, v); np.add.reduce(a)
+        np.maximum.reduce(t, axis=(0, 2)); np.multiply.reduce(i, axis=None); np.add.reduce(u, 1)
         np.logical_or.reduce(a > 1, keepdims=True); np.bitwise_xor.reduce(u, axis=1); np.bitwise_and.reduce(i)
         np.add.accumulate(i); np.maximum.accumulate(g, axis=1); np.subtract.accumulate(v); np.subtract.reduce(a, 1)
         np.add.at(v, k, 1); np.add.at(v, k, w); np.maximum.at(a, (k % 3, k), w); np.add.at(a, k % 3 - 3, v)
@@ -87,12 +91,12 @@ CASES = {
         np.where(m, a, 0); np.where(a, 1, 2); np.where(m, f, 0.5); np.where(m, u, 7); np.where(m[0], i, f); np.where(m)
         np.where(x > 1, 1, v); np.clip(a, -0.5, 0.5); np.clip(i, 0, None); g.clip(max=1); np.clip(u, -5, 300)
         np.clip(i, -x, x); np.clip(a, v, 1, out=a); np.clip(f, a_min=0, a_max=x); np.clip(x, 0, 1); np.clip(i, 3, 1)
-        np.round(a * 9); a.round(2); np.around(f, 1); np.round(i * 7, -1); np.round(z, 1); np.round(a * 90, -1); np.round(i)
-        np.real(z); np.imag(z); np.imag(a); np.angle(z); np.angle(a, deg=True); z.conj(); z.conjugate(); np.fix(a * 3)
-        np.isclose(g, g + 1e-9); np.isclose(g, g, equal_nan=True); np.isclose(a, 0, atol=0.5); np.isclose(i, 3)
-        np.allclose(a, a + 1e-12); np.allclose(a, f); np.array_equal(a, a); np.array_equal(a, b); np.array_equal(a, f)
-        np.nan_to_num(g); np.nan_to_num(g, nan=x, posinf=9); np.nan_to_num(i); np.sinc(i / 2); np.isposinf(g)
-        np.isneginf(g); np.select([a > 1, a < 0], [a, i], x); np.polyval(v, a); np.polyval([1, 0, 2], n)
+        np.round(a * 9); a.round(2); np.around(f, 1); np.round(i * 7, -1); np.round(z, 1); np.round(a * 90, -1)
+        np.round(i); np.real(z); np.imag(z); np.imag(a); np.angle(z); np.angle(a, deg=True); z.conj(); z.conjugate()
+        np.fix(a * 3); np.isclose(g, g + 1e-9); np.isclose(g, g, equal_nan=True); np.isclose(a, 0, atol=0.5)
+        np.isclose(i, 3); np.allclose(a, a + 1e-12); np.allclose(a, f); np.array_equal(a, a); np.array_equal(a, b)
+        np.array_equal(a, f); np.nan_to_num(g); np.nan_to_num(g, nan=x, posinf=9); np.nan_to_num(i); np.sinc(i / 2)
+        np.isposinf(g); np.isneginf(g); np.select([a > 1, a < 0], [a, i], x); np.polyval(v, a); np.polyval([1, 0, 2], n)
     """),
     "reductions": [
         *(
@@ -119,13 +123,13 @@ CASES = {
         np.reshape(a, (2, 6)); a.reshape(-1); a.reshape(n, -1); t.reshape([6, 4]); a.T.reshape(2, 6); b.reshape(20)
         a.reshape(4, 3, order="F"); np.reshape(x, (1, 1)); a.ravel(); np.ravel(b); a.ravel("F"); t[:, 1].flatten()
         np.transpose(t); t.transpose(1, 0, 2); t.transpose((2, 0, 1)); np.transpose(t, axes=[0, -1, 1]); v.transpose()
-        np.permute_dims(t, (1, 2, 0)); np.matrix_transpose(t); np.swapaxes(t, 0, -1); a.swapaxes(0, 1)
+        np.permute_dims(t, (1, 2, 0)); np.matrix_transpose(t); t.mT; np.swapaxes(t, 0, -1); a.swapaxes(0, 1)
         np.moveaxis(t, 0, -1); np.moveaxis(t, (0, 1), (2, 0)); np.expand_dims(a, 1); np.expand_dims(v, (0, -1))
         np.squeeze(a[:1, None]); t[:, 1:2].squeeze(1); np.squeeze(a); np.broadcast_to(v, (n, 4)); np.atleast_1d(x)
-        np.atleast_2d(v); np.atleast_3d(v); np.flip(t); np.flip(t, 1); np.flip(t, (0, -1)); np.flipud(a); np.fliplr(a); np.rot90(a)
-        np.rot90(t, 2, (1, 2)); np.rot90(a, -1); np.diagonal(a); t.diagonal(1, 1, 2); np.diagonal(a, -1); np.diag(v)
-        np.diag(v, -1); np.diag(a, 2); np.diag(a, 9); np.shape(a); np.size(t); np.size(t, 1); np.ndim(t); np.ndim(x)
-        np.lib.stride_tricks.sliding_window_view(w, 3); np.lib.stride_tricks.sliding_window_view(a, (2, n))
+        np.atleast_2d(v); np.atleast_3d(v); np.flip(t); np.flip(t, 1); np.flip(t, (0, -1)); np.flipud(a); np.fliplr(a)
+        np.rot90(a); np.rot90(t, 2, (1, 2)); np.rot90(a, -1); np.diagonal(a); t.diagonal(1, 1, 2); np.diagonal(a, -1)
+        np.diag(v); np.diag(v, -1); np.diag(a, 2); np.diag(a, 9); np.shape(a); np.size(t); np.size(t, 1); np.ndim(t)
+        np.ndim(x); np.lib.stride_tricks.sliding_window_view(w, 3); np.lib.stride_tricks.sliding_window_view(a, (2, n))
         np.lib.stride_tricks.sliding_window_view(t, 2, axis=1); np.split(a, 2, axis=1); np.split(w, [1, 4])
         np.array_split(w, 3); np.hsplit(a, 2); np.vsplit(a, [n]); a[1:2, 2].item(); np.iscomplexobj(z); np.isrealobj(z)
     """),
@@ -134,15 +138,16 @@ CASES = {
         np.concatenate(([0], k)); np.concatenate(t); np.concatenate([e, a.T]); np.concatenate([i, i], dtype=float)
         np.stack([a, f]); np.stack((v, v, v), axis=-1); np.stack([x, n]); np.hstack((v, w, x)); np.hstack([a, i])
         np.vstack([a, v]); np.vstack((v, v)); np.dstack([a, f]); np.dstack([v, v]); np.column_stack([v, b])
-        np.append(v, x); np.append(a, f, axis=0); np.repeat(v, 2); a.repeat(n, axis=0); np.repeat(a, 0, 1); np.repeat(x, 3)
-        np.repeat(w, k); np.repeat(a, [1, 0, 2], axis=0); np.repeat(b, n); np.tile(v, 2); np.tile(a, (n, 1, 2))
-        np.tile(a, n); np.tile(v, (0, 2)); np.roll(v, 1); np.roll(a, -n); np.roll(a, 7, axis=1); np.roll(e, 1, 0)
-        np.roll(t, (1, -1), (0, 2)); np.roll(a, 1, (0, 1)); np.roll(w, n, 0); np.triu(a); np.triu(g, 1); np.tril(t, -1)
-        np.tril(m, k=n); np.triu(v); np.pad(a, 1); np.pad(v, (n, 0), constant_values=x); np.pad(a, ((0, 1), (2, 3)))
-        np.pad(i, 2, mode="edge"); np.pad(a, 5, "wrap"); np.pad(v, (7, 2), "reflect"); np.pad(a, 4, "symmetric")
-        np.pad(a, 1, constant_values=((1, 2), (3, 4))); np.diff(v); np.diff(a, 2); np.diff(u, axis=0); np.diff(m)
-        np.diff(e, axis=0); np.diff(k, prepend=0); np.gradient(w); np.gradient(i, x); np.gradient(a, 2.0, axis=1)
-        np.take(v, k); a.take([0, -1], axis=1); np.take(a, 5); np.take_along_axis(a, k[:3, None], 1); np.kron(a, i[:2])
+        np.append(v, x); np.append(a, f, axis=0); np.repeat(v, 2); a.repeat(n, axis=0); np.repeat(a, 0, 1)
+        np.repeat(x, 3); np.repeat(w, k); np.repeat(a, [1, 0, 2], axis=0); np.repeat(b, n); np.tile(v, 2)
+        np.tile(a, (n, 1, 2)); np.tile(a, n); np.tile(v, (0, 2)); np.roll(v, 1); np.roll(a, -n); np.roll(a, 7, axis=1)
+        np.roll(e, 1, 0); np.roll(t, (1, -1), (0, 2)); np.roll(a, 1, (0, 1)); np.roll(w, n, 0); np.triu(a)
+        np.triu(g, 1); np.tril(t, -1); np.tril(m, k=n); np.triu(v); np.pad(a, 1); np.pad(v, (n, 0), constant_values=x)
+        np.pad(a, ((0, 1), (2, 3))); np.pad(i, 2, mode="edge"); np.pad(a, 5, "wrap"); np.pad(v, (7, 2), "reflect")
+        np.pad(a, 4, "symmetric"); np.pad(a, 1, constant_values=((1, 2), (3, 4))); np.diff(v); np.diff(a, 2)
+        np.diff(u, axis=0); np.diff(m); np.diff(e, axis=0); np.diff(k, prepend=0); np.gradient(w); np.gradient(i, x)
+        np.gradient(a, 2.0, axis=1); np.take(v, k); a.take([0, -1], axis=1); np.take(a, 5)
+        np.take_along_axis(a, k[:3, None], 1); np.kron(a, i[:2])
     """),
     "searching": _listed("""
         np.nonzero(m); i.nonzero(); np.flatnonzero(a > 0); np.argwhere(m); np.nonzero(e); np.sort(g); np.sort(a, 0)
@@ -155,21 +160,22 @@ CASES = {
         np.dot(a, b); a.dot(v); np.dot(v, b); np.dot(v, v); np.dot(x, a); np.dot(t, b); np.dot(a, t.transpose(0, 2, 1))
         np.dot(f, 2.0); np.dot(m, m.T); np.dot(u, u.T); np.dot(a, s, out=a); a @ b; v @ v; t @ v; v @ b; t @ b; i @ f.T
         t[:, None] @ t.transpose(0, 2, 1); z @ z.T; e.T @ e; a[::-1, ::2] @ b[1:3]; np.matmul(a, s, out=a); f @ f.T
-        (2 * a) @ (b + 1); np.vdot(z, z); np.inner(a, f); np.vecdot(z, v); np.outer(v, w); np.outer(a, k); np.outer(x, v)
-        np.tensordot(t, a); np.tensordot(t, b, 1); np.tensordot(a, t, ([1, 0], [2, 1])); np.tensordot(v, w, 0)
-        np.einsum("ij,jk->ik", a, b); np.einsum("ij,jk", a, b); np.einsum("ii", s); np.einsum("ii->i", s)
-        np.einsum("ji", a); np.einsum("ij->", i); np.einsum("...j,j", t, v); np.einsum("b...,b...->...", t, t)
-        np.einsum("ij,jk,kl->il", a, s, b); np.einsum("i,j", v, k); np.einsum("ij,ij->i", z, f); np.einsum(",i", x, v)
-        np.einsum("bij, bkj -> bik", t, t, optimize=True); np.einsum("ij,ij->ij", a, a[:1]); np.einsum("i,ij,j", v, s, v)
-        np.cross(a[:, :3], v[1:]); np.convolve(w, v); np.convolve(v, w, "same"); np.convolve(k, k[:2], mode="valid")
-        np.correlate(w, v); np.correlate(z[0], z[1, :3], "full"); np.correlate(v, w, "same")
+        (2 * a) @ (b + 1); np.vdot(z, z); np.inner(a, f); np.vecdot(z, v); np.outer(v, w); np.outer(a, k)
+        np.outer(x, v); np.tensordot(t, a); np.tensordot(t, b, 1); np.tensordot(a, t, ([1, 0], [2, 1]))
+        np.tensordot(v, w, 0); np.einsum("ij,jk->ik", a, b); np.einsum("ij,jk", a, b); np.einsum("ii", s)
+        np.einsum("ii->i", s); np.einsum("ji", a); np.einsum("ij->", i); np.einsum("...j,j", t, v)
+        np.einsum("b...,b...->...", t, t); np.einsum("ij,jk,kl->il", a, s, b); np.einsum("i,j", v, k)
+        np.einsum("ij,ij->i", z, f); np.einsum(",i", x, v); np.einsum("bij, bkj -> bik", t, t, optimize=True)
+        np.einsum("ij,ij->ij", a, a[:1]); np.einsum("i,ij,j", v, s, v); np.cross(a[:, :3], v[1:]); np.convolve(w, v)
+        np.convolve(v, w, "same"); np.convolve(k, k[:2], mode="valid"); np.correlate(w, v)
+        np.correlate(z[0], z[1, :3], "full"); np.correlate(v, w, "same")
     """),
     "statistics": _listed("""
         np.histogram(a); np.histogram(w, 3); np.histogram(a, n, range=(-1, x)); np.histogram(i, 6); np.histogram(f, 5)
         np.histogram(a, 4, weights=f); np.histogram(a, [-1, 0, 0.5, 2]); np.histogram(w, 3, density=True)
         np.histogram(e, 2); np.histogram(v * 0, 3); np.histogram(g, 2, (0, 3)); np.histogram(k, np.arange(4), weights=k)
-        np.histogram(np.arange(31) / 10, 30); np.bincount(k); np.bincount(k, w); np.bincount(k, minlength=9)
-        np.cov(a); np.cov(a, rowvar=False); np.cov(v); np.cov(v, v * v); np.cov(i, bias=True); np.cov(z); np.cov(f, ddof=0)
+        np.histogram(np.arange(31) / 10, 30); np.bincount(k); np.bincount(k, w); np.bincount(k, minlength=9); np.cov(a)
+        np.cov(a, rowvar=False); np.cov(v); np.cov(v, v * v); np.cov(i, bias=True); np.cov(z); np.cov(f, ddof=0)
         np.corrcoef(a); np.corrcoef(b, rowvar=False); np.corrcoef(w, k); np.corrcoef(f)
     """),
     "linalg": _listed("""

@@ -23,8 +23,8 @@ REARRANGEMENTS = """
     np.tril({0},-1); np.swapaxes({0},0,-1); np.diff({0}); np.zeros_like({0}); np.full_like({0},3); np.diag({0});
     np.concatenate([{0},{1}]); np.stack([{0},{1}],axis=-1); np.hstack(({0},{1})); np.vstack(({0},{1})); {0}@{1};
     np.dot({0},{1}); np.outer({0},{1}); np.add.outer({0},{1}); np.pad({0},1); np.clip({0},0,3); np.arange({0}.size)
-""".split(";")
-INEXACT = "np.exp({0}/50) np.sin({0}*0.5) {0}/3 {0}.mean(axis=0) np.std({0}) {0}.var(-1) np.linalg.norm({0})".split()
+"""
+INEXACT = "np.exp({0}/50) np.sin({0}*0.5) {0}/3 {0}.mean(axis=0) np.std({0}) {0}.var(-1) np.linalg.norm({0})"
 
 
 class Recipe:
@@ -129,7 +129,7 @@ class Writer:
                 f"{first}.{rng.choice(REDUCTIONS)}({axis})",
                 f"np.{rng.choice(REDUCTIONS)}({first} * {second}, {axis})",
                 f"abs({first}).astype(np.{rng.choice(DTYPES)})",
-                *(text.strip().format(first, self.view(counter)) for text in rng.sample(REARRANGEMENTS, 3)),
+                *(text.strip().format(first, self.view(counter)) for text in rng.sample(REARRANGEMENTS.split(";"), 3)),
                 self.selection(),
             ]
         )
@@ -138,7 +138,7 @@ class Writer:
         return f"v{len(self.lines)} = {self.expression()}"
 
     def inexact(self):
-        return f"r{len(self.lines)} = {self.rng.choice(INEXACT).format(self.view())}"
+        return f"r{len(self.lines)} = {self.rng.choice(INEXACT.split()).format(self.view())}"
 
     def update(self, counter=None):
         """The two sides often share an array. Unsigned arrays take no floats, whose casts C leaves undefined."""

@@ -49,7 +49,7 @@ def test_results_and_effects_are_numpys(batch):
 @pytest.mark.parametrize("case", ERRORS)
 def test_errors_are_numpys(case):
     function, fresh = returning([case])
-    with pytest.raises(Exception) as expected:  # noqa: B017
+    with pytest.raises(Exception) as expected:
         function(*fresh())
     kind = next(kind for kind in expected.type.__mro__ if not kind.__name__.startswith(("_", "UFunc")))
     with pytest.raises(kind, match=r"<program \d+>:2"):

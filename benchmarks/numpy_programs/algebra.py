@@ -9,7 +9,7 @@ def gemm(alpha, beta, c, a, b):
     c[:] = alpha * a @ b + beta * c
 
 
-@inputs_of(gemm, full=(1900, 2000, 2100), tiny=(5, 6, 7))
+@inputs_of(gemm, full=(1300, 1400, 1500), tiny=(5, 6, 7))
 def _(rng, m, n, k):
     return 1.5, 1.2, rng.random((m, n)), rng.random((m, k)), rng.random((k, n))
 
@@ -18,7 +18,7 @@ def three_products(a, b, c, d):
     return a @ b @ c @ d
 
 
-@inputs_of(three_products, full=(1300,), tiny=(5,))
+@inputs_of(three_products, full=(1100,), tiny=(5,))
 def _(rng, n):
     return tuple(rng.random((n + k, n + k + 1)) for k in range(4))
 
@@ -38,7 +38,7 @@ def gemver(alpha, beta, a, u1, v1, u2, v2, w, x, y, z):
     w += alpha * a @ x
 
 
-@inputs_of(gemver, full=(4500,), tiny=(7,))
+@inputs_of(gemver, full=(4000,), tiny=(7,))
 def _(rng, n):
     return 1.5, 1.2, rng.random((n, n)), *(rng.random(n) for _ in range(8))
 
@@ -47,7 +47,7 @@ def gesummv(alpha, beta, a, b, x):
     return alpha * a @ x + beta * b @ x
 
 
-@inputs_of(gesummv, full=(5000,), tiny=(7,))
+@inputs_of(gesummv, full=(4200,), tiny=(7,))
 def _(rng, n):
     return 1.5, 1.2, rng.random((n, n)), rng.random((n, n)), rng.random(n)
 
@@ -59,7 +59,7 @@ def syrk(alpha, beta, c, a):
             c[i, : i + 1] += alpha * a[i, k] * a[: i + 1, k]
 
 
-@inputs_of(syrk, full=(340, 280), tiny=(7, 5))
+@inputs_of(syrk, full=(220, 200), tiny=(7, 5))
 def _(rng, n, m):
     return 1.5, 1.2, rng.random((n, n)), rng.random((n, m))
 
@@ -74,7 +74,7 @@ def symm(alpha, beta, c, a, b):
         c[i, :] += alpha * (b[i, :] * a[i, i] + partial)
 
 
-@inputs_of(symm, full=(220, 250), tiny=(5, 7))
+@inputs_of(symm, full=(140, 160), tiny=(5, 7))
 def _(rng, m, n):
     return 1.5, 1.2, rng.random((m, n)), rng.random((m, m)), rng.random((m, n))
 
@@ -87,7 +87,7 @@ def trmm(alpha, a, b):
     b *= alpha
 
 
-@inputs_of(trmm, full=(300, 350), tiny=(5, 7))
+@inputs_of(trmm, full=(220, 240), tiny=(5, 7))
 def _(rng, m, n):
     return 1.5, rng.random((m, m)), rng.random((m, n))
 
@@ -123,7 +123,7 @@ def covariance(data):
     return np.cov(data.T)
 
 
-@inputs_of(covariance, full=(5000, 1500), tiny=(9, 6))
+@inputs_of(covariance, full=(4000, 1200), tiny=(9, 6))
 def _(rng, samples, m):
     return (rng.random((samples, m)),)
 
@@ -136,7 +136,7 @@ def csr_product(row_starts, columns, values, x):
     return y
 
 
-@inputs_of(csr_product, full=(60000, 16), tiny=(9, 2))
+@inputs_of(csr_product, full=(45000, 16), tiny=(9, 2))
 def _(rng, n, per_row):
     row_starts = np.concatenate([[0], np.cumsum(rng.integers(0, 2 * per_row + 1, n))]).astype(np.uint32)
     stored = int(row_starts[-1])

@@ -22,7 +22,7 @@ def softmax(x):
     return shifted / np.sum(shifted, axis=-1, keepdims=True)
 
 
-@inputs_of(softmax, full=(32, 8, 384), tiny=(2, 3, 5), tolerance=1e-5)
+@inputs_of(softmax, full=(16, 8, 384), tiny=(2, 3, 5), tolerance=1e-5)
 def _(rng, samples, heads, length):
     return _normal(rng, (samples, heads, length, length))
 
@@ -105,6 +105,6 @@ def attention(queries, keys, values):
     return softmax(scores) @ values
 
 
-@inputs_of(attention, full=(16, 640, 64), tiny=(2, 5, 4), tolerance=1e-4)
+@inputs_of(attention, full=(12, 640, 64), tiny=(2, 5, 4), tolerance=1e-4)
 def _(rng, heads, length, depth):
     return _normal(rng, *[(heads, length, depth)] * 3)

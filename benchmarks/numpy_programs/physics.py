@@ -41,7 +41,7 @@ def n_body(mass, position, velocity, steps, dt, gravity, softening):
     return kinetic, potential
 
 
-@inputs_of(n_body, full=(200, 130), tiny=(6, 3), tolerance=1e-7)
+@inputs_of(n_body, full=(180, 100), tiny=(6, 3), tolerance=1e-7)
 def _(rng, n, steps):
     return np.full((n, 1), 20 / n), rng.standard_normal((n, 3)), rng.standard_normal((n, 3)), steps, 0.005, 1.0, 0.1
 
@@ -87,7 +87,7 @@ def shrinking_mandelbrot(xmin, xmax, ymin, ymax, width, height, most_steps, hori
     return last.T, counts.T
 
 
-@inputs_of(shrinking_mandelbrot, full=(800, 700, 60), tiny=(9, 7, 8), tolerance=1e-4)
+@inputs_of(shrinking_mandelbrot, full=(600, 600, 60), tiny=(9, 7, 8), tolerance=1e-4)
 def _(rng, width, height, steps):
     return -1.9, 0.6, -1.2, 1.25, width, height, steps, 2.0
 
@@ -100,7 +100,7 @@ def great_circle(latitude1, longitude1, latitude2, longitude2):
     return 2 * np.arctan2(np.sqrt(haversine), np.sqrt(1 - haversine))
 
 
-@inputs_of(great_circle, full=(2_500_000,), tiny=(9,))
+@inputs_of(great_circle, full=(1_600_000,), tiny=(9,))
 def _(rng, n):
     return tuple(rng.random(n) for _ in range(4))
 
@@ -109,7 +109,7 @@ def clipped_blend(first, second, a, b, c):
     return np.clip(first, 2, 10) * a + second * b + c
 
 
-@inputs_of(clipped_blend, full=(4500,), tiny=(5,))
+@inputs_of(clipped_blend, full=(3200,), tiny=(5,))
 def _(rng, n):
     return rng.integers(0, 1000, (n, n)), rng.integers(0, 1000, (n, n)), np.int64(4), np.int64(3), np.int64(9)
 
@@ -121,7 +121,7 @@ def shift_by_trace(a):
     return a + trace
 
 
-@inputs_of(shift_by_trace, full=(7000,), tiny=(5,))
+@inputs_of(shift_by_trace, full=(6000,), tiny=(5,))
 def _(rng, n):
     return (rng.random((n, n)),)
 

@@ -19,7 +19,7 @@ def crc16(data, polynomial=0x8408):
     return ((crc << 8) | (crc >> 8)) & 0xFFFF
 
 
-@inputs_of(crc16, full=(200_000,), tiny=(9,), tolerance=0)
+@inputs_of(crc16, full=(130_000,), tiny=(9,), tolerance=0)
 def _(rng, n):
     return rng.integers(0, 256, n, np.uint8), 0x8408
 
@@ -56,7 +56,7 @@ def butterfly_fft(x):
     return spectrum.ravel()
 
 
-@inputs_of(butterfly_fft, full=(20,), tiny=(4,))
+@inputs_of(butterfly_fft, full=(19,), tiny=(4,))
 def _(rng, stages):
     return (rng.random(2**stages),)
 
@@ -67,7 +67,7 @@ def radial_histogram(data, radius, bins):
     return totals / counts
 
 
-@inputs_of(radial_histogram, full=(8_000_000, 1000), tiny=(60, 4))
+@inputs_of(radial_histogram, full=(5_000_000, 1000), tiny=(60, 4))
 def _(rng, n, bins):
     return rng.random(n), rng.random(n), bins
 
@@ -81,7 +81,7 @@ def radial_means(data, radius, bins):
     return means
 
 
-@inputs_of(radial_means, full=(500_000, 500), tiny=(60, 4))
+@inputs_of(radial_means, full=(300_000, 500), tiny=(60, 4))
 def _(rng, n, bins):
     return rng.random(n), rng.random(n), bins
 
@@ -110,6 +110,6 @@ def deriche(alpha, image):
     return result
 
 
-@inputs_of(deriche, full=(2000, 1500), tiny=(7, 9))
+@inputs_of(deriche, full=(1500, 1200), tiny=(7, 9))
 def _(rng, height, width):
     return 0.25, rng.random((height, width))

@@ -17,7 +17,7 @@ def cholesky(a):
         a[i, i] = np.sqrt(a[i, i] - np.dot(a[i, :i], a[i, :i]))
 
 
-@inputs_of(cholesky, full=(480,), tiny=(7,))
+@inputs_of(cholesky, full=(330,), tiny=(7,))
 def _(rng, n):
     return (_positive_definite(rng, n),)
 
@@ -26,7 +26,7 @@ def library_cholesky(a):
     a[:] = np.linalg.cholesky(a) + np.triu(a, k=1)
 
 
-@inputs_of(library_cholesky, full=(2200,), tiny=(7,))
+@inputs_of(library_cholesky, full=(1700,), tiny=(7,))
 def _(rng, n):
     return (_positive_definite(rng, n),)
 
@@ -47,7 +47,7 @@ def lu_solve(a, b):
     return x
 
 
-@inputs_of(lu_solve, full=(320,), tiny=(7,))
+@inputs_of(lu_solve, full=(220,), tiny=(7,))
 def _(rng, n):
     return _positive_definite(rng, n), rng.random(n)
 
@@ -76,7 +76,7 @@ def gram_schmidt(a):
     return q, r
 
 
-@inputs_of(gram_schmidt, full=(340, 280), tiny=(8, 5))
+@inputs_of(gram_schmidt, full=(280, 230), tiny=(8, 5))
 def _(rng, m, n):
     return (rng.standard_normal((m, n)),)
 
@@ -93,7 +93,7 @@ def durbin(r):
     return y
 
 
-@inputs_of(durbin, full=(12000,), tiny=(9,))
+@inputs_of(durbin, full=(9000,), tiny=(9,))
 def _(rng, n):
     return (0.5 / np.arange(2, n + 2),)
 
@@ -128,7 +128,7 @@ def floyd_warshall(path):
         path[:] = np.minimum(path, np.add.outer(path[:, k], path[k, :]))
 
 
-@inputs_of(floyd_warshall, full=(700,), tiny=(7,))
+@inputs_of(floyd_warshall, full=(550,), tiny=(7,))
 def _(rng, n):
     return (rng.integers(1, 999, (n, n), np.int32),)
 
@@ -153,7 +153,7 @@ def nussinov(bases):
     return table
 
 
-@inputs_of(nussinov, full=(120,), tiny=(9,))
+@inputs_of(nussinov, full=(100,), tiny=(9,))
 def _(rng, n):
     return (rng.integers(0, 4, n, np.int32),)
 

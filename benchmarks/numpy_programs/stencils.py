@@ -65,7 +65,7 @@ def seidel_2d(steps, a):
                 a[i, j] = (a[i, j] + a[i, j - 1]) / 9.0
 
 
-@inputs_of(seidel_2d, full=(15, 170), tiny=(2, 8))
+@inputs_of(seidel_2d, full=(10, 170), tiny=(2, 8))
 def _(rng, steps, n):
     return steps, rng.random((n, n))
 

@@ -24,7 +24,7 @@ def horizontal_diffusion(field, result, coefficient):
     result[:] = field[2:-2, 2:-2] - coefficient * (flux_x[1:] - flux_x[:-1] + flux_y[:, 1:] - flux_y[:, :-1])
 
 
-@inputs_of(horizontal_diffusion, full=(220, 220, 120), tiny=(5, 6, 4))
+@inputs_of(horizontal_diffusion, full=(180, 180, 120), tiny=(5, 6, 4))
 def _(rng, nx, ny, nz):
     return rng.random((nx + 4, ny + 4, nz)), np.zeros((nx, ny, nz)), rng.random((nx, ny, nz))
 
@@ -114,7 +114,7 @@ def cavity_flow(steps, sweeps, u, v, p, dt, dx, dy, rho, nu):
         u[-1, :] = 1
 
 
-@inputs_of(cavity_flow, full=(50, 50, 121), tiny=(3, 2, 9))
+@inputs_of(cavity_flow, full=(35, 50, 121), tiny=(3, 2, 9))
 def _(rng, steps, sweeps, n):
     dx = 2 / (n - 1)
     return steps, sweeps, np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), 0.5 * dx * dx, dx, dx, 1.0, 0.1
@@ -148,7 +148,7 @@ def channel_flow(sweeps, u, v, p, dt, dx, dy, rho, nu, force, tolerance):
     return steps
 
 
-@inputs_of(channel_flow, full=(50, 81, 100), tiny=(2, 9, 4), tolerance=1e-7)
+@inputs_of(channel_flow, full=(50, 81, 70), tiny=(2, 9, 4), tolerance=1e-7)
 def _(rng, sweeps, n, steps):
     dx, u, v = 2 / (n - 1), np.zeros((n, n)), np.zeros((n, n))
     v[1:-1] = 1e-3 * rng.random((n - 2, n))
