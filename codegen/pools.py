@@ -85,6 +85,20 @@ DF_POOL df_pool_list(df_context *context, int64_t *pool, int64_t *list, int64_t 
 }
 
 
+def activate(pool: memoryview, table: memoryview, entry: int, key: int) -> None:
+    """`pool_activate`, for Python to write an element without compiling anything."""
+    if not (slot := table[entry]) and (slot := pool[FREE]):
+        pool[FREE] = pool[HEADER + slot * RECORD + NEXT]
+    if not slot:
+        if pool[USED] == pool[CAPACITY]:
+            raise MemoryError(f"a pointer node has no room for more than {pool[USED]} blocks. Deactivate some.")
+        slot = pool[USED] = pool[USED] + 1
+    record = pool[HEADER + slot * RECORD :]
+    record[ACTIVE] = pool[CHANGED] = 1
+    record[KEY], record[ENTRY], record[NEXT] = key, entry, TAKEN
+    pool[PEAK], table[entry] = max(pool[PEAK], slot), slot
+
+
 def helpers_for(function: str) -> dict[str, str]:
     """The C that a call needs, if it is a call of one of the functions above."""
     return {"pools": f"enum {{ {_ENUM} }};\n{_START}", function: _FUNCTIONS[function]} if function in _FUNCTIONS else {}

@@ -78,7 +78,7 @@ def _shifted(
         rest = at - at.offset - (var(moving[0]) if moving else ZERO)
         if size != (counters[moving[0]] if moving else 1) or not rest.symbols.isdisjoint(counters):
             return None
-        if rest % size != 0 or abs(at.offset) > size:
+        if rest % size != 0 or abs(int(at.offset)) > size:
             return None
         corner.append(rest)
         shift.append(int(at.offset))

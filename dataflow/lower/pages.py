@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen import loops, pools
-from codegen.expr import BOOL, INT64, Var, cast, integer, op
+from codegen.expr import BOOL, FALSE, INT64, TRUE, Var, cast, integer, op
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.ir import nodes as ir
@@ -139,6 +139,8 @@ class Paging:
         slot = yield from self.slot(levels, block, facts, slots)
         if isinstance(statement, ir.Load):
             yield loops.Declare(Var(statement.name, statement.dtype), cast(_is_active(level, slot), BOOL))
+        elif (statement.value, statement.reduction) not in ((FALSE, None), (TRUE, "bitwise_or")):
+            raise TypeError(f"cannot lower a store to {level.mask} that neither activates nor deactivates")
         elif statement.reduction is None:
             yield loops.Assign(_is_active(level, slot), integer(0))
             for flag in (pools.CHANGED, pools.GARBAGE):

@@ -247,7 +247,7 @@ class Lowering:
         if listed := as_listed(nest, self.containers):
             return self.over_list(nest, listed, place)
         staged = with_halos(nest, self.paging, self.containers)
-        return staged and self.block(staged, place)
+        return None if staged is None else self.block(staged, place)
 
     def over_list(self, nest: ir.Map, listed: Listed, place: Position) -> loops.Block:
         if listed.body is None:

@@ -37,6 +37,7 @@ class Accesses:
         self.emitter = emitter
         self._cells = Cells(emitter)
         self.containers = self._cells.containers
+        self._last_store: tuple[list[ir.Statement], object] | None = None
 
     # Elements
 
@@ -50,8 +51,14 @@ class Accesses:
     def store(self, field: Any, index: Sequence[Poly], value: Expr, reduction: str | None, spelling: str) -> None:
         """Activates the element's path."""
         node = _layout(field)
-        cell = self._cell(node, index, f"writes {spelling}", checked=node.grid != node.shape or bool(node.sparse_path))
-        self._cells.activate(node, cell)
+        # The components of a vector come one after the other, and the first prepares the way for all.
+        here, way = self.emitter.block, (node.above, node.offset, tuple(index))
+        is_new = self._last_store is None or self._last_store[0] is not here or self._last_store[1] != way
+        checked = is_new and (node.grid != node.shape or bool(node.sparse_path))
+        cell = self._cell(node, index, f"writes {spelling}", checked)
+        if is_new:
+            self._cells.activate(node, cell)
+        self._last_store = here, way
         self.emitter.emit(ir.Store(self._cells.element(node, node.values, cell, spelling), value, reduction))
 
     def _cell(self, node: Layout, index: Sequence[Poly], action: str, checked: bool = True) -> Cell:
@@ -102,7 +109,7 @@ class Accesses:
 
     def deactivate(self, node: Any, index: Sequence[Poly]) -> None:
         """A cell of a pointer or bitmasked node, or a whole list of a dynamic one."""
-        given = _layout(node)
+        given, self._last_store = _layout(node), None
         sparse = given.sparse_path[-1] if given.kind == "place" and given.sparse_path else given
         if not sparse.is_sparse:
             raise CodeError("only a pointer, bitmasked or dynamic node can be deactivated. Name the one above.")
@@ -113,6 +120,11 @@ class Accesses:
             self._cells.deactivate(sparse, given.cell_of(sparse, cell))
 
     def deactivate_all(self, node: Any) -> None:
+        if self._cells.walking:
+            raise CodeError(
+                "deactivate_all cannot be called inside a loop over a sparse field. Call it after the loop."
+            )
+        self._last_store = None
         self._cells.deactivate_all(_layout(node))
 
     def is_active(self, node: Any, index: Sequence[Poly]) -> Typed:

@@ -7,6 +7,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 
+class OffsetError(ValueError, AssertionError):
+    """An offset does not fit its field. Programs written for Taichi expect an `AssertionError`."""
+
+
 class Axis(NamedTuple):
     number: int
 

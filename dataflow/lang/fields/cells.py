@@ -32,7 +32,8 @@ class Cells:
         self.owners: dict[str, Layout] = {}
         self.garbage: dict[Layout, None] = {}
         """The pointers that have had cells deactivated since the last collection."""
-        self._walking: list[Layout] = []
+        self.walking: list[Layout] = []
+        """The nodes whose lists are being looped over."""
 
     def element(self, node: Layout, container: ir.Container, index: Sequence[Poly], spelling: str = "") -> ir.Element:
         if container.name not in self.containers:
@@ -108,9 +109,9 @@ class Cells:
         guards = _guards(node)
         listed = [g for g in guards if g.kind == "pointer" or (not live and g.mask.shape)]
         for guard in listed:
-            if guard not in self._walking:
+            if guard not in self.walking:
                 self._generate_list(guard, guards[0])
-        self._walking += listed
+        self.walking += listed
         with ExitStack() as stack:
             outer, cell = None, Cell()
             for guard in guards:
@@ -119,7 +120,7 @@ class Cells:
                 outer, cell = guard, stack.enter_context(self.active(walk, guard, mask, outer, cell))
             walk.suffix = "_cell" if guards else ""
             body(stack.enter_context(self.within(walk, node, outer, cell)))
-        del self._walking[len(self._walking) - len(listed) :]
+        del self.walking[len(self.walking) - len(listed) :]
 
     def _generate_list(self, node: Layout, outermost: Layout) -> None:
         origin = ir.Origin(list_title(node.listed.name), self.emitter.origin.place)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from codegen import pools
 from dataflow.ir import nodes as ir
 from dataflow.ir.interpreter import convert
-from dataflow.ir.pages import Level, block_shape, flat, split
+from dataflow.ir.pages import Level, block_shape, flat
 from dataflow.lang.fields.layout import Ints, Layout, shape_of
 from dataflow.lang.launch.session import Session
 
@@ -27,25 +27,52 @@ def put(view: Any, at: Any, value: Any) -> None:
         view[at] = convert(number, np.dtype(view.format)).item()
 
 
+class _Finder:
+    """Where an element of a container lies in its memory, given the cell of a node at or below it."""
+
+    def __init__(self, grid: Ints, shape: Ints, levels: Sequence[Level], views: Mapping[str, Any]) -> None:
+        self.steps = []
+        for depth, own in enumerate((*(level.grid for level in levels), shape)):
+            sizes = block_shape(own, levels[:depth])
+            axes = [(axis, grid[axis] // own[axis], size) for axis, size in enumerate(sizes) if size > 1]
+            self.steps.append((axes, views[levels[depth].mask] if depth < len(levels) else None))
+
+    def __call__(self, cell: Ints) -> int:
+        at = 0
+        for axes, table in self.steps:
+            for axis, span, size in axes:
+                at = at * size + cell[axis] // span % size
+            if table is not None:
+                at = table[at]
+        return at
+
+
 class Host:
     def __init__(self, node: Layout, session: Session) -> None:
         self.node, self.session = node, session
         own = (node.values.name,) if node.kind == "place" else ()
         masks = (above.mask.name for above in node.sparse_path)
         self.names = (*own, *masks, *(level.pool for level in node.levels))
-        self.views = {name: session.arrays[name].reshape(-1).data for name in self.names}
+        self.views: dict[str, Any] = {name: session.arrays[name].reshape(-1).data for name in self.names}
+        self._find = _Finder(node.grid, node.grid, node.levels, self.views)
+        self._masks = [(above, self._mask_finder(above)) for above in node.sparse_path]
+        self._number = np.empty(1, node.dtype).data
+
+    def _mask_finder(self, above: Layout) -> _Finder:
+        """A pointer's mask is its table, which lies in the blocks of the pointer before."""
+        levels = above.levels[:-1] if above.kind == "pointer" else above.levels
+        return _Finder(self.node.grid, shape_of(above.mask), levels, self.views)
 
     def read(self, cell: Ints) -> Any:
         self.session.host_access(self.names, False)
-        return self.views[self.node.name][self._address(self.node.levels, self.node.grid, cell)]
+        return self.views[self.node.name][self._find(cell)]
 
     def write(self, cell: Ints, value: Any) -> None:
-        node, view = self.node, self.views[self.node.name]
-        put(number := np.empty(1, node.dtype).data, 0, value)  # what is no number must activate nothing
+        put(self._number, 0, value)  # what is no number must activate nothing
         self.session.host_access(self.names, True)
-        for above in node.sparse_path:
-            self._activate(above, node.cell_of(above, cell))
-        view[self._address(node.levels, node.grid, cell)] = number[0]
+        for above, find in self._masks:
+            self._activate(above, find(cell), cell)
+        self.views[self.node.name][self._find(cell)] = self._number[0]
 
     def elements(self) -> np.ndarray:
         """A copy of a field's container."""
@@ -77,40 +104,11 @@ class Host:
         blocks = self.session.arrays[container.name][: count * math.prod(sizes)].reshape(count, *sizes)
         return records[slots, pools.KEY], blocks[slots]
 
-    def _address(self, levels: Sequence[Level], shape: Ints, index: Ints) -> int:
-        if not levels:
-            return int(flat(index, shape))
-        block, position, size = split(index, shape, levels)
-        slot = self.views[levels[-1].mask][self._address(levels[:-1], levels[-1].grid, block)]
-        return int(slot * size + position)
-
-    def _activate(self, node: Layout, cell: Ints) -> None:
-        if node.kind == "pointer":
-            self._activate_block(node.levels, cell)
-            return
-        mask: Any = self.views[node.mask.name]
-        at = self._address(node.levels, shape_of(node.mask), node.mask_index(cell))
-        mask[at] = max(mask[at], node.position_in_list(cell) + 1) if node.kind == "dynamic" else True
-
-    def _activate_block(self, levels: Sequence[Level], block: Ints) -> None:
-        """As `pool_activate` does in C."""
-        level = levels[-1]
-        table, pool, entry = (
-            self.views[level.mask],
-            self.views[level.pool],
-            self._address(levels[:-1], level.grid, block),
-        )
-        if pool[pools.HEADER + (slot := table[entry]) * pools.RECORD + pools.ACTIVE]:
-            return
-        if not slot and (slot := pool[pools.FREE]):
-            pool[pools.FREE] = pool[pools.HEADER + slot * pools.RECORD + pools.NEXT]
-        if not slot:
-            if pool[pools.USED] == pool[pools.CAPACITY]:
-                raise MemoryError(
-                    f"a pointer node has no room for more than {pool[pools.USED]} blocks. Deactivate some."
-                )
-            slot = pool[pools.USED] = pool[pools.USED] + 1
-        record = pool[pools.HEADER + slot * pools.RECORD :]
-        record[pools.ACTIVE] = pool[pools.CHANGED] = 1
-        record[pools.KEY], record[pools.ENTRY], record[pools.NEXT] = flat(block, level.grid), entry, pools.TAKEN
-        pool[pools.PEAK], table[entry] = max(pool[pools.PEAK], slot), slot
+    def _activate(self, above: Layout, at: int, cell: Ints) -> None:
+        mask = self.views[above.mask.name]
+        if above.kind == "bitmasked":
+            mask[at] = True
+        elif above.kind == "dynamic":
+            mask[at] = max(mask[at], above.position_in_list(self.node.cell_of(above, cell)) + 1)
+        elif not (pool := self.views[above.pool.name])[pools.HEADER + mask[at] * pools.RECORD + pools.ACTIVE]:
+            pools.activate(pool, mask, at, flat(self.node.cell_of(above, cell), above.grid))

@@ -14,6 +14,8 @@ from dataflow.lang.matrix import Matrix, as_matrix
 from dataflow.lang.scalars import Reference
 from dataflow.lang.tracing import active
 
+_PLAIN = frozenset((int, float))
+
 
 class _Element(Reference):
     __slots__ = ("cell", "field")
@@ -66,17 +68,33 @@ class MatrixField(Field):
         """In Python, a matrix whose entries read and write the field."""
         if (trace := active()) is not None:
             return trace.subscript(self, key)
-        return Matrix.of(self.n, self.m, self.ndim, [_Element(entry, entry.cell(key)) for entry in self.entries])
+        return Matrix.of(self.n, self.m, self.ndim, map(_Element, self.entries, self._cells(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if (trace := active()) is not None:
             trace.store(self, key, value)
             return
-        for entry, number in zip(self.entries, self._numbers(value), strict=True):
-            entry.write(entry.cell(key), number)
+        for entry, cell, number in zip(self.entries, self._cells(key), self._numbers(value), strict=True):
+            entry.write(cell, number)
+
+    def _cells(self, key: Any) -> list[tuple[int, ...]]:
+        if self._is_together:
+            return [self.entries[0].cell(key)] * len(self.entries)
+        return [entry.cell(key) for entry in self.entries]
+
+    @cached_property
+    def _is_together(self) -> bool:
+        return len({(entry.parent(), entry.offset) for entry in self.entries}) == 1
 
     def _numbers(self, given: Any) -> list[Any]:
         """One for each component. A single number stands for all."""
+        if (
+            type(given) in (list, tuple)
+            and self.m == 1
+            and len(given) == self.n
+            and _PLAIN.issuperset(map(type, given))
+        ):
+            return list(given)
         if not isinstance(value := as_matrix(given), Matrix):
             return [value] * len(self.entries)
         if (value.n, value.m) != (self.n, self.m):

@@ -16,7 +16,7 @@ from dataflow.errors import caller
 from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import resolved
 from dataflow.lang.fields import bulk
-from dataflow.lang.fields.axes import indices, integers
+from dataflow.lang.fields.axes import OffsetError, indices, integers
 from dataflow.lang.fields.host import put
 from dataflow.lang.fields.tree import SNode, current_root
 from dataflow.lang.launch import session
@@ -242,7 +242,7 @@ def placed(fields: list[Field], shape: Any, offset: Any) -> None:
     """In a dense node of their own, if a shape is given."""
     if shape is None:
         if offset is not None:
-            raise ValueError("a field without a shape takes its offset in place()")
+            raise OffsetError("a field without a shape takes its offset in place()")
         return
     sizes = integers(shape, "the shape of a field")
     current_root().dense(indices(*range(len(sizes))), sizes).place(fields, offset=offset)

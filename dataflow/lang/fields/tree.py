@@ -10,7 +10,7 @@ from typing import Any
 from dataflow.lang import tracing
 from dataflow.lang.errors import out_of_scope
 from dataflow.lang.fields import bulk
-from dataflow.lang.fields.axes import integers, sizes_along
+from dataflow.lang.fields.axes import OffsetError, integers, sizes_along
 from dataflow.lang.fields.host import Host
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.fields.memory import allocate
@@ -61,7 +61,7 @@ class SNode:
         """Give each cell an element of these fields, whose first index is then `offset`."""
         offsets = (0,) * len(self.grid) if offset is None else integers(offset, "an offset")
         if len(offsets) != len(self.grid):
-            raise ValueError(f"the offset {offsets} does not have one number for each of the {len(self.grid)} axes")
+            raise OffsetError(f"the offset {offsets} does not have one number for each of the {len(self.grid)} axes")
         for field in _components(fields):
             field.require_unplaced(self.session)
             field.offset, field.node = offsets, self._grown("place", {}, field)
