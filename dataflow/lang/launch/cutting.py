@@ -137,6 +137,6 @@ class _Cutter:
         yield task
 
     def is_cheap(self, checks: ir.Block) -> bool:
-        """Whether its loops, if it has any, only look at which blocks are active."""
-        read = read_by(tuple(statement for statement in checks if blocks_of(statement)))
-        return not holds(checks, ir.Repeat) and all(self.containers[name].role == "list" for name in read)
+        """Whether its loops, if it has any, only look at indices and at which blocks are active."""
+        loops = tuple(statement for statement in checks if blocks_of(statement))
+        return not holds(loops, ir.Let, ir.Repeat) and all(self.containers[n].role == "list" for n in read_by(loops))

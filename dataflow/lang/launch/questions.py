@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -63,7 +62,7 @@ def _effect(numbers: dict[ir.Block, int], task: Task, mask: str | None) -> Effec
     needed = set().union(*map(symbols_used, walk(body)))
     if not inputs.isdisjoint(task.writes) or any(name in needed for name, _ in task.symbols):
         return None
-    bare = replace(task, body=rewritten(body, _without_message), symbols=()).renamed(itertools.count(), "v")
+    bare = replace(task, body=rewritten(body, _without_message), symbols=()).renamed(0, stem="v")
     return Effect(numbers.setdefault(bare.body, len(numbers)), inputs)
 
 
@@ -90,7 +89,7 @@ def _stripped(task: Task, names: frozenset[str]) -> Task:
 
 def _may_fuse(task: Task) -> bool:
     """A loop that failed halfway would leave the other half done, and blocks are only released between loops."""
-    is_whole = task.is_loop and any(isinstance(statement, ir.Map) for statement in task.body)
+    is_whole = task.is_loop and len(_loops(task.body)) == 1
     return is_whole and not task.may_fail and task.written("mask") == task.activates
 
 
@@ -104,13 +103,18 @@ def _fused(first: Task, second: Task) -> Task | None:
         return None
     if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
         return None  # one of them would lose its vector instructions
-    both = concatenated(*apart(first, second))
+    both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
     where = _where(both)
     body = merging.fused(pruned(forwarded(both.body, where), loads_too=True), where, Explanation(), unrelated=True)
-    nest, *others = (statement for statement in body if isinstance(statement, ir.Map))
-    if others or _sums_across_iterations(nest, first.float_sums & second.float_sums, where):
+    if len(nests := _loops(body)) > 1 or _sums_across_iterations(nests[0], first.float_sums & second.float_sums, where):
         return None
-    return replace(both, kinds=first.kinds, body=body)
+    # The whole optimiser also merges the loops inside, which keeps the next fusion's proofs few.
+    both = _optimised(both)
+    return both if len(_loops(both.body)) == 1 else None
+
+
+def _loops(block: ir.Block) -> list[ir.Map]:
+    return [statement for statement in block if isinstance(statement, ir.Map)]
 
 
 def _sums_across_iterations(nest: ir.Map, names: frozenset[str], where: Where) -> bool:

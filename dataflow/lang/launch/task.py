@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -116,18 +116,24 @@ class Task:
         arguments = tuple(self.containers[key] for key in sorted(self.containers))
         return ir.Program(name, arguments, self.symbols, self.body)
 
-    def renamed(self, numbers: Iterator[int], stem: str | None = None) -> Task:
-        """With new names for its arguments and for all that it declares, so that it can stand beside another."""
+    def renamed(self, place: int, stem: str = "") -> Task:
+        """With new names for its arguments and for all that it declares, which no task in another place has.
+
+        Arguments are numbered last, so that a loop's counters keep their names as it grows, and proofs are found again.
+        """
+        numbers = itertools.count()
         declarations = tuple(ir.Let(name, TRUE) for name, _ in self.symbols)
-        body = with_new_names((*declarations, *self.body), lambda old: f"{stem or ir.user_name(old)}@t{next(numbers)}")
-        symbols = tuple((bound_by(let) or "", dtype) for let, (_, dtype) in zip(body, self.symbols, strict=False))
-        return replace(self, body=body[len(symbols) :], symbols=symbols)
+        block = with_new_names(
+            (*self.body, *declarations), lambda old: f"{stem or ir.user_name(old)}@task{place}_{next(numbers)}"
+        )
+        body, names = block[: len(self.body)], map(bound_by, block[len(self.body) :])
+        symbols = tuple((name or "", dtype) for name, (_, dtype) in zip(names, self.symbols, strict=True))
+        return replace(self, body=body, symbols=symbols)
 
 
 def apart(*tasks: Task) -> list[Task]:
     """Copies that have no name in common."""
-    numbers = itertools.count()
-    return [task.renamed(numbers) for task in tasks]
+    return [task.renamed(place) for place, task in enumerate(tasks)]
 
 
 def concatenated(*tasks: Task) -> Task:
