@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from ir_programs import Builder, N, array, i, loop, over
+from ir_programs import Builder, N, array, i, j, loop, over
 
-from codegen.expr import FLOAT64, INT64, Const, op
-from dataflow.algebra.poly import as_poly, var
+from codegen.expr import FLOAT64, INT64, Const, Var, cast, op
+from dataflow.algebra.poly import var
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.thaw.program import as_sdfg
@@ -93,7 +93,19 @@ def test_a_very_long_run_of_statements():
     assert x.tolist() == [299, 300]
 
 
-def test_a_queue_is_refused():
-    queue = ir.Container("queue", FLOAT64, (as_poly(1),), (as_poly(1),), "stream")
-    with pytest.raises(NotImplementedError, match="uses a queue"):
-        as_sdfg(Builder().program((ir.Allocate(queue),)))
+def test_a_queue_knows_its_length_and_starts_empty_each_time():
+    b, queue = Builder(array("x", N, 2)), ir.Element("queue")
+    pushes = over((ir.Store(queue, cast(ir.Index(i * 10 + j), FLOAT64)),), j=i + 2)
+    taking = ir.Pop("first", queue, FLOAT64), ir.Load("left", queue, INT64)
+    stores = b.store("x", [i, 0], lambda load: Var("first", FLOAT64))
+    stores += b.store("x", [i, 1], lambda load: ir.Index(var("left")))
+    body = b.allocate(array("queue", kind="stream")) + pushes + taking + stores
+    as_sdfg(b.program(loop(body, i=N)), ["x"])(x := np.zeros((3, 2)))
+    assert x.tolist() == [[0, 1], [10, 2], [20, 3]]
+
+
+def test_arrays_that_nothing_reads_are_left_out():
+    b = Builder(array("x", N))
+    first = b.allocate(array("s", N)) + over(b.store("s", [i], lambda load: load("x", i)), i=N)
+    second = b.allocate(array("t", N)) + over(b.store("t", [i], lambda load: load("s", i)), i=N)
+    assert list(as_sdfg(b.program(first, second)).arrays) == ["x"]

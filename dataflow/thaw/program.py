@@ -22,6 +22,7 @@ from dataflow.thaw.code import Code
 from dataflow.thaw.connectors import Connector
 from dataflow.thaw.naming import Names, identifier
 from dataflow.thaw.pieces import in_pieces
+from dataflow.thaw.preparation import prepared
 from dataflow.thaw.spelling import Speller
 from dataflow.thaw.states import End, States
 from dataflow.thaw.wiring import Scope
@@ -40,8 +41,7 @@ def as_sdfg(program: ir.Program, positional: Sequence[str] = ()) -> SDFG:
     A name that is no identifier is made one, and a container without dimensions becomes a scalar.
     """
     with deep_recursion():
-        _require_drawable(program)
-        program = in_pieces(program)
+        program = in_pieces(prepared(program))
         names = _names(program)
         graph = _Graph(identifier(program.name), program, names)
         graph.sdfg.symbols |= {names[name]: dtypes.typeclass(dtype) for name, dtype in program.symbols}
@@ -49,12 +49,6 @@ def as_sdfg(program: ir.Program, positional: Sequence[str] = ()) -> SDFG:
         graph.build(program.arguments, program.body)
     propagate_memlets_sdfg(graph.sdfg)
     return graph.sdfg
-
-
-def _require_drawable(program: ir.Program) -> None:
-    for container in containers_of(program).values():
-        if container.kind == "stream":
-            raise NotImplementedError(f"{program.name} uses a queue, which cannot be turned back into a graph")
 
 
 def _names(program: ir.Program) -> Names:
@@ -98,11 +92,13 @@ class _Graph:
     def declare(self, container: ir.Container, transient: bool, origin: ir.Origin | None = None) -> None:
         strides = ir.row_major(container.shape) if container.pages else container.strides
         sizes, steps = ([to_sympy(self.names.index(value)) for value in part] for part in (container.shape, strides))
-        descriptor = (
-            data.Array(container.dtype, sizes, transient, strides=steps)
-            if sizes and container.kind != "scalar"
-            else data.Scalar(container.dtype, transient)
-        )
+        descriptor: data.Data
+        if container.kind == "stream":
+            descriptor = data.Stream(container.dtype, 1, [1], transient)
+        elif sizes and container.kind == "array":
+            descriptor = data.Array(container.dtype, sizes, transient, strides=steps)
+        else:
+            descriptor = data.Scalar(container.dtype, transient)
         descriptor.debuginfo = (origin and origin.place) or descriptor.debuginfo
         self.sdfg.arrays[self.names[container.name]] = descriptor
 

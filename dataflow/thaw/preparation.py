@@ -1,0 +1,160 @@
+"""Rewrites a program so that it needs nothing that a graph lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from codegen.expr import Const, Op
+from dataflow.algebra.facts import Facts
+from dataflow.algebra.poly import Poly, maximum, symbols_among, var
+from dataflow.analysis.liveness import Flow
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import argument_facts, assuming, facts_after, inside, is_proved, non_negative
+from dataflow.ir.renaming import containers_in, relocated
+from dataflow.ir.traversal import blocks_of, containers_of, map_blocks
+from dataflow.passes.flatten import Flattener
+from dataflow.passes.prune import pruned
+from dataflow.thaw.queues import with_lengths_counted
+from dataflow.transforms.dead_code import never_read, without_stores_to
+from dataflow.transforms.questions import Where
+
+
+def prepared(program: ir.Program) -> ir.Program:
+    program = replace(program, body=pruned(_Flattener(program).block(program.body)))
+    program = _with_assumptions_checked(_with_results_as_arguments(_without_dead_arrays(program)))
+    facts = argument_facts(program)
+    return replace(program, body=_Preparation(facts).block(with_lengths_counted(program), facts))
+
+
+def _without_dead_arrays(program: ir.Program) -> ir.Program:
+    """Front ends leave these to the optimiser. In a graph they would be clutter, which its bounds checks keep alive."""
+    containers, body = containers_of(program), program.body
+    where = Where(Facts(), containers, frozenset(name for name, one in containers.items() if one.role == "result"))
+    while dead := {name for name in never_read(body, where) if containers[name].kind != "cell"}:
+        body = pruned(without_stores_to(body, dead), loads_too=True)
+    return replace(program, body=body)
+
+
+def _with_assumptions_checked(program: ir.Program) -> ir.Program:
+    """A graph is called without the front end that saw to them."""
+    checks = []
+    for value in dict.fromkeys(program.assumed):
+        message = (
+            f"the graph of {program.name} was made for calls with {ir.in_user_names(value)} >= 0, but it is ",
+            value,
+        )
+        checks.append(ir.Check(non_negative(value), ir.Fault(ValueError, message)))
+    return replace(program, body=(*checks, *program.body), assumed=())
+
+
+def _with_results_as_arguments(program: ir.Program) -> ir.Program:
+    """Of the results that the body allocates, those whose sizes a call knows in advance."""
+    sites: dict[str, list[ir.Container]] = {}
+    for container in containers_of(program).values():
+        if container.role == "result":
+            sites.setdefault(ir.user_name(container.name), []).append(container)
+    for name, found in sites.items():
+        is_known = symbols_among(*found[0].shape) <= dict(program.symbols).keys()
+        if len({(one.dtype, one.shape) if is_known else one.name for one in found}) > 1:
+            raise NotImplementedError(
+                f"{program.name} returns arrays of different shapes or types in different places, but a graph has one "
+                "of each for a result. Return them from one place."
+            )
+        if is_known:
+            program = _with_argument(program, replace(found[0], name=name, role=""), {one.name for one in found})
+    return program
+
+
+def _with_argument(program: ir.Program, result: ir.Container, sites: set[str]) -> ir.Program:
+    def without_sites(block: ir.Block) -> ir.Block:
+        kept = (s for s in block if not (isinstance(s, ir.Allocate) and s.container.name in sites))
+        return tuple(map_blocks(statement, without_sites) for statement in kept)
+
+    body = without_sites(program.body)
+    for site in sorted(sites):
+        body = relocated(body, site, result.name, lambda index: index)
+    return replace(program, arguments=(*program.arguments, result), body=body)
+
+
+class _Flattener(Flattener):
+    """Leaves out the checks that the graph will make for itself. Those of views stay, since the views go."""
+
+    def statement(self, given: ir.Statement) -> None:
+        if isinstance(given, ir.Offer) or (isinstance(given, ir.Map) and not given.axes):
+            self.out += self.block(given.body)
+        else:
+            super().statement(given)
+
+    def require_ranges(self, spans: Any) -> None:
+        pass
+
+    def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
+        pass
+
+    def require_inside(self, index: Any, box: Any, container: ir.Container, *others: Any) -> None:
+        if container.name in self.views or box != container.box:
+            super().require_inside(index, box, container, *others)
+
+
+@dataclass(frozen=True)
+class _Preparation:
+    """Drops the checks that are proved, and allows for a graph making its transients once, when it starts."""
+
+    always: Facts
+    """What holds where the graph starts."""
+    repeats: bool = False
+    conditional: bool = False
+
+    def block(self, block: ir.Block, facts: Facts) -> ir.Block:
+        result: list[ir.Statement] = []
+        used = [containers_in((statement,)) for statement in block] if self.repeats else []
+        for position, statement in enumerate(block):
+            match statement:
+                case ir.Check(condition) if is_proved(condition, facts):
+                    continue
+                case ir.Allocate(container) if container.values is None:
+                    users = tuple(s for s, names in zip(block, used, strict=False) if container.name in names)
+                    result.append(replace(statement, container=self.never_negative(container)))
+                    is_untouched = container.role == "result" and container.name not in containers_in(block)
+                    if is_untouched or (users and statement.zeroed and Flow(users, container, facts).reads_old_values):
+                        result.append(_clearing(container))  # a graph makes no transient that nothing uses
+                case ir.Branch(condition, body, otherwise):
+                    inner = replace(self, conditional=True)
+                    if any(part.name in ("bits", "from_bits") for part in _operations(condition)):
+                        result.append(ir.Let(name := f"holds@{id(statement)}", condition))  # only tasklets can say this
+                        statement = replace(statement, condition=ir.reference(name, condition.dtype))
+                    arms = [inner.block(arm, assuming(facts, condition, arm is body)) for arm in (body, otherwise)]
+                    result.append(ir.Branch(statement.condition, *arms))
+                case _ if blocks_of(statement):
+                    repeats = isinstance(statement, ir.Loop | ir.Repeat) or self.repeats
+                    within, inner = inside(statement, facts), _Preparation(self.always, repeats, True)
+                    body = (_Preparation(within) if isinstance(statement, ir.Map) else inner).block(
+                        blocks_of(statement)[0], within
+                    )
+                    result.append(replace(statement, body=body))  # type: ignore[type-var]
+                case _:
+                    result.append(statement)
+            facts = facts_after(block[position], facts)
+        return tuple(result)
+
+    def never_negative(self, container: ir.Container) -> ir.Container:
+        """It may be made where the program would not have come to it. If the program does, its own check raises."""
+        shape = tuple(size if self.always.implies(size) else maximum(0, size) for size in container.shape)
+        if not self.conditional or shape == container.shape:
+            return container
+        return replace(container, shape=shape, strides=ir.row_major(shape))
+
+
+def _operations(value: Any) -> Iterator[Op]:
+    if isinstance(value, Op):
+        yield value
+        for arg in value.args:
+            yield from _operations(arg)
+
+
+def _clearing(container: ir.Container) -> ir.Statement:
+    counters = [f"k{axis}@clearing" for axis in range(len(container.shape))]
+    store = ir.Store(ir.Element(container.name, tuple(map(var, counters))), Const(0, container.dtype))
+    return ir.Map(tuple(zip(counters, container.box, strict=True)), (store,)) if counters else store
