@@ -41,6 +41,7 @@ def random_levels(rng, rank):
 
 def random_operand(rng, shape, is_sparse):
     dense = (rng.integers(-3, 4, shape) * (rng.random(shape) < rng.choice([0, 0.15, 0.4, 0.4, 0.7, 1]))).astype(float)
+    dense += (dense == 0) * (rng.random() < 0.15)
     if not is_sparse:
         return dense, dense
     layout = random_levels(rng, len(shape)), rng.permutation(len(shape)), rng.choice(["int32", "int64"])
@@ -98,9 +99,11 @@ def test_random_operation(seed, monkeypatch):
     """Every other one is cut into parts for threads and compiled for its short indices, as large ones are."""
     if seed % 2:
         monkeypatch.setattr(program, "_WORTH_THREADS", 0)
-        monkeypatch.setattr(program, "_SMALLEST_PART", 1)
-    if seed % 4 == 3:
+        monkeypatch.setattr(program, "_SMALL_PART", 1)
+    if seed % 4 > 1:
         monkeypatch.setattr(planning, "_LARGE", 0)
+    if seed % 7 == 0:
+        monkeypatch.setattr(program, "_MOST_ESTIMATED", 2)
     if seed % 3 == 0:
         monkeypatch.setattr(planning._Planner, "affords", lambda self, length: False)
     operation, operands, expected = random_case(np.random.default_rng(seed))

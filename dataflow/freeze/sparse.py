@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from codegen.expr import INT64, TRUE, DType
 from dataflow import data
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum, var
+from dataflow.algebra.poly import ZERO, Poly, maximum, var
 from dataflow.freeze import copies
 from dataflow.freeze.graph_scope import GraphScope, Names
 from dataflow.freeze.ports import Port, same_reduction
@@ -28,7 +28,6 @@ from dataflow.notation.operands import Dense, Operand, Result
 from dataflow.notation.problem import Problem
 from dataflow.notation.program import emit_operation
 from dataflow.notation.ranges import extents_of
-from dataflow.notation.sparse_output import layout_of
 from dataflow.notation.syntax import Access, parse
 from dataflow.notation.writer import Writer
 from dataflow.symbolic import to_index
@@ -93,12 +92,10 @@ def expand(node: SparseOperation, graph: GraphScope, inputs: Mapping[str, Port],
     extents = extents_of(notation, shapes, notation.checked_ranges(node.ranges), require)
     order = None if node.order is None else notation.checked_order(node.order)
     problem = Problem(notation, reads, output, extents, order, target.container.name == RETURNED, node.workspace)
-    if not graph.job.with_sparse_loops:
+    if graph.job.with_sparse_loops:
+        emit_operation(emitter, problem)
+    else:
         _emit_model(Writer(emitter), problem, inputs, target)
-        return
-    emit_operation(emitter, problem)
-    if isinstance(output, Result):
-        _emit_description(Writer(emitter), problem, output)
 
 
 def _operand(graph: GraphScope, read: Access, port: Port, target: Port) -> Operand:
@@ -131,15 +128,6 @@ def _dense(emitter: Emitter, access: Access, port: Port) -> Dense:
             emitter.check(inside, IndexError, f"has the memlet {spelling}, which is out of bounds")
     shape = tuple(size if size in container.shape else maximum(0, size) for size in port.sizes)
     return Dense(container, shape if access.index else (), tuple(span.first for span in port.box))
-
-
-def _emit_description(writer: Writer, problem: Problem, result: Result) -> None:
-    """One more result, for `sdfg.sparse_calls`: the layout of the others, their shape, and the reduced ranges."""
-    layout, reduced = layout_of(problem, result), [problem.extents[name] for name in problem.notation.reduced]
-    numbers = [*map(as_poly, layout.as_integers()), *result.shape, *reduced]
-    array = writer.array(f"{RETURNED}_{len(result.shape) + 1}", INT64, as_poly(len(numbers)), returned=True)
-    for at, number in enumerate(numbers):
-        writer.store(array, [as_poly(at)], number)
 
 
 def _emit_model(writer: Writer, problem: Problem, inputs: Mapping[str, Port], target: Port) -> None:

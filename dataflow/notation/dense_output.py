@@ -30,6 +30,7 @@ def skipped_any(problem: Problem, visits: Expr) -> Expr:
 
 class DenseOutput:
     takes_any_order = True
+    reserve: Callable[[Poly], None] | None = None
 
     def __init__(self, writer: Writer, problem: Problem, array: Dense) -> None:
         self.writer, self.problem, self.array, self.notation = writer, problem, array, problem.notation

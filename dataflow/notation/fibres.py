@@ -31,6 +31,15 @@ class Window(NamedTuple):
     under: Callable[[Poly], Fibre]
 
 
+class Direct(NamedTuple):
+    """The part of a last level that the remaining loops can reach, where position is coordinate plus `shift`."""
+
+    shift: Poly
+    values: str
+    flags: str = ""
+    """If some positions hold nothing: an array that is zero at those."""
+
+
 @dataclass(frozen=True)
 class Track:
     """A fibre in the direction that a loop meets it. Backwards, steps and keys are positions and coordinates negated,
@@ -56,10 +65,11 @@ class Track:
         return self.writer.load(self.coordinates, step * self.sign) * self.sign
 
     def key_or(self, step: Poly, beyond: Poly) -> Poly:
-        """For a step that may be at the end of the track."""
-        last = self.writer.emitter.containers[self.coordinates].shape[0] - 1
-        key = self.key(self.writer.pin("clamped", minimum(step, last if self.sign > 0 else 0)))
-        return self.writer.choose("key", less(step, self.stop), key, beyond)
+        """For a step that may be at the end of the track. The branch is easy to predict, and lets the load go ahead."""
+        key = self.writer.cell("key", beyond)
+        with self.writer.when(less(step, self.stop)):
+            key.set(self.key(step))
+        return key.get()
 
     def seek(self, start: Poly, key: Poly) -> Poly:
         """The first step from `start` on whose key is at least this one, in time that is the distance's logarithm."""
@@ -75,7 +85,9 @@ class Track:
             stride.set(length := writer.pin("half", op("right_shift", expression(stride.get()), expression(1))))
             stop_if(less(length, 1))
             at = cursor.get()
-            cursor.set(writer.choose("cursor", less(self.key_or(at + length - 1, key), key), at + length, at))
+            probe = writer.pin("probe", minimum(at + length, self.stop))
+            with writer.when(less(at, probe)):
+                cursor.set(writer.choose("cursor", less(self.key(probe - 1), key), probe, at))
         return cursor.get()
 
 
@@ -96,9 +108,14 @@ class Place:
     windows: Mapping[int, Window] = field(default_factory=dict)
     is_cut: bool = False
     """Whether `stored` already tells if the open level's window holds anything."""
+    direct: Direct | None = None
 
     def is_dense(self, level: int) -> bool:
-        return self.tensor.format.levels[level] == "dense"
+        """Whether a position follows from a coordinate without a search."""
+        return self.tensor.format.levels[level] == "dense" or (self.direct is not None and self.is_last(level))
+
+    def is_last(self, level: int) -> bool:
+        return level == len(self.indices) - 1
 
     def level_moved_by(self, name: str) -> int | None:
         """The level whose entries a loop over this index walks along, if there is one."""
@@ -140,23 +157,37 @@ class Place:
 
     def below(self, coordinate: Poly) -> Place:
         """One level down. Unless the open level is dense, it must have been cut down to this coordinate."""
-        if self.is_dense(self.level):
+        if self.direct is not None:
+            parent = Fibre(coordinate + self.direct.shift, coordinate + self.direct.shift + 1)
+        elif self.is_dense(self.level):
             position = self.parent.begin * self.tensor.size(self.level) + coordinate
             parent = Fibre(position, position + 1)
         else:
             parent = self.children(self.level, self.parent)
         return replace(self, level=self.level + 1, parent=parent, is_cut=False)
 
-    def value(self) -> Expr:
-        values = self.tensor.arrays["values"]
+    def entry(self) -> tuple[Expr, Expr]:
+        """Below the last level: the value, which is 0 if none is stored, and whether one is."""
+        writer, values, position = self.writer, self.tensor.arrays["values"], self.parent.begin
+        zero = Const(0, values.dtype)
+        if self.direct is not None and self.direct.flags:
+            flag = writer.read(self.direct.flags, position)
+            stored = op("greater", flag, Const(0, flag.dtype))
+            return op("where", stored, writer.read(self.direct.values, position), zero), stored
         if self.stored == TRUE:
-            return self.writer.read(values.name, self.parent.begin)
+            return writer.read(values.name, position), TRUE
         # Which operand of a union is stored cannot be predicted, and C compilers choose between floats by branching.
-        position = self.writer.pin("clamped", maximum(0, minimum(self.parent.begin, values.shape[0] - 1)))
-        choices = self.writer.array("choices", values.dtype, ONE + 1, zeroed=False)
-        self.writer.store(choices, [ZERO], Const(0, values.dtype))
-        self.writer.store(choices, [ONE], self.writer.read(values.name, position))
-        return self.writer.read(choices, self.writer.count(self.stored))
+        choices = writer.array("choices", values.dtype, ONE + 1, zeroed=False)
+        writer.store(choices, [ZERO], zero)
+        writer.store(choices, [ONE], self.value_near(position))
+        return writer.read(choices, writer.count(self.stored)), self.stored
+
+    def value_near(self, position: Poly) -> Expr:
+        """Safe to load at any position."""
+        values = self.tensor.arrays["values"]
+        return self.writer.read(
+            values.name, self.writer.pin("clamped", maximum(0, minimum(position, values.shape[0] - 1)))
+        )
 
     @contextmanager
     def fibres(self, level: int, ranges: Ranges) -> Iterator[tuple[Poly, Fibre]]:

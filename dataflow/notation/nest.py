@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from codegen.expr import FALSE, TRUE, Expr, negated
-from dataflow.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum, var
+from dataflow.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum, total, var
 from dataflow.frontend import typed
 from dataflow.frontend.typed import Typed
 from dataflow.notation import patterns
-from dataflow.notation.fibres import Fibre, Place
+from dataflow.notation.fibres import Direct, Place
 from dataflow.notation.operands import Dense, Stored
 from dataflow.notation.patterns import conjunction, holds, needs
 from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.schedule import level_indices
 from dataflow.notation.syntax import coefficient
-from dataflow.notation.windows import Leaping, Mover, Stepping
+from dataflow.notation.windows import Leaping, Mover, Sliding, Stepping
 from dataflow.notation.writer import Writer, equal, less
 
-_UNROLLED = 8
-"""A loop of so few turns is run in full with a test inside, since the C compiler can then unroll it."""
+_WIDEST_SLIDING = 8
+_UNROLLED = 4
 
 Locate = Callable[[Poly], Poly]
 """The value that an index of the notation has, once the loops that it depends on are entered."""
@@ -31,6 +31,9 @@ Locate = Callable[[Poly], Poly]
 
 class Output(Protocol):
     takes_any_order: bool
+    """Whether points may come in any order, and with zeros among them where it adds."""
+    reserve: Callable[[Poly], None] | None
+    """If it only wants a bound on the number of points, it takes that of an innermost loop in place of the loop."""
 
     def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
         """Surrounds all that runs inside so many loops."""
@@ -40,10 +43,17 @@ class Output(Protocol):
 
 @dataclass(frozen=True)
 class _State:
+    loops: Sequence[str]
     depth: int
+    """How many of them have been entered."""
     ranges: Ranges
     """Of every loop. For one that has been entered, both ends are its value."""
     places: Mapping[str, Place]
+    limits: Mapping[str, Poly]
+    """The indices without a loop of their own that may still leave their ranges, in terms of the loops."""
+    may_fork: bool
+    """Whether a loop further in may get a second version for stretches without gaps."""
+    may_unroll: bool = True
     tested: Expr = TRUE
     """The pattern's condition, as far as the code is known to be inside it."""
 
@@ -52,7 +62,8 @@ class _State:
         return {key: place.stored for key, place in self.places.items()}
 
     def inside(self, name: str, value: Poly, moved: Mapping[str, Place]) -> _State:
-        return _State(self.depth + 1, {**self.ranges, name: Range(value, value)}, {**self.places, **moved}, self.tested)
+        ranges, places = {**self.ranges, name: Range(value, value)}, {**self.places, **moved}
+        return replace(self, depth=self.depth + 1, ranges=ranges, places=places)
 
 
 class Nest:
@@ -68,14 +79,14 @@ class Nest:
             if isinstance(tensor := self.problem.inputs[read.operand], Stored):
                 indices = tuple(map(self.schedule.in_loops, level_indices(read, tensor.format)))
                 places[key] = Place(self.writer, tensor, indices)
-        self.descend(_State(0, self.ranges, places))
+        self.descend(_State(self.schedule.loops, 0, self.ranges, places, self.schedule.replaced, self.problem.is_large))
 
     def locator(self, state: _State) -> Locate:
         return lambda index: reach(self.schedule.in_loops(index), state.ranges).low
 
     def descend(self, state: _State) -> None:
         """Goes down the levels whose coordinates are now known, then on to the next loop."""
-        entered = set(self.schedule.loops[: state.depth])
+        entered = set(state.loops[: state.depth])
         places, coordinates = dict(state.places), {}
         for key, place in state.places.items():
             if place.level < len(place.indices) and place.indices[place.level].symbols <= entered:
@@ -92,8 +103,8 @@ class Nest:
                 self.descend(state)
                 return
             with self.output.around(state.depth, self.locator(state)):
-                if state.depth < len(self.schedule.loops):
-                    self.loop(self.schedule.loops[state.depth], state)
+                if state.depth < len(state.loops):
+                    self.loop(state)
                 else:
                     self.output.put(self.locator(state), lambda: self.value(state))
 
@@ -103,73 +114,148 @@ class Nest:
             is_known = place.is_cut and place.bounds(place.level) == point
             return place if is_known else place.within(point, place.narrowed(point))
         index = place.indices[place.level]
-        if index.single_factor or index.symbols.isdisjoint(self.schedule.coordinates):
+        if place.direct or index.single_factor or index.symbols.isdisjoint(self.schedule.coordinates):
             return place
         # Two stored coordinates may lie so far apart that no values of the notation's indices give both.
         inside = less(ZERO, point.low + 1), less(point.low, place.tensor.size(place.level))
         return replace(place, stored=conjunction(place.stored, *inside))
 
-    def loop(self, name: str, state: _State) -> None:
+    def loop(self, state: _State) -> None:
+        name = state.loops[state.depth]
         levels = {key: place.level_moved_by(name) for key, place in state.places.items()}
         movers = {k: Mover(state.places[k], at, name, state.ranges) for k, at in levels.items() if at is not None}
         if not movers:
             self.count(name, state)
             return
-        span = self.span(name, state)
-        (key, first), *others = movers.items()
-        may_repeat = first.is_unique or (self.output.takes_any_order and len(state.places) == 1)
-        if not others and first.is_open and first.is_point and may_repeat and needs(self.pattern, key):
+        span, (key, first) = self.span(name, state), next(iter(movers.items()))
+        if self.output.reserve is not None and name == state.loops[-1] and all(m.is_open for m in movers.values()):
+            self.output.reserve(self.most_points(span, movers, state))
+            return
+        leads = len(movers) == 1 and first.is_open and needs(self.pattern, key)
+        is_alone = leads and self.output.takes_any_order and len(state.places) == 1
+        is_window = is_alone and first.stride == 1 and first.place.is_last(first.level)
+        if is_window and state.may_fork and (not first.is_point or name in self.schedule.coordinates):
+            self.fork_if_full(span, key, first, state)
+        elif leads and first.is_point and (first.is_unique or is_alone):
             self.scan(name, span, key, first, state)
-        elif all(m.is_open and m.is_unique and m.stride == 1 for m in movers.values()) and not patterns.intersects(
-            self.pattern, movers.keys()
+        elif (
+            is_window
+            and self.problem.notation.reduction == "add"
+            and 1 < first.width <= _WIDEST_SLIDING
+            and self.problem.is_large
         ):
+            self.slide(name, span, key, Sliding(first.place, first.level, name, first.ranges), state)
+        elif all(mover.can_step for mover in movers.values()) and not patterns.intersects(self.pattern, movers.keys()):
             self.step(name, span, {k: Stepping(m.place, m.level, name, m.ranges) for k, m in movers.items()}, state)
         else:
             self.leap(name, span, {k: Leaping(m.place, m.level, name, m.ranges) for k, m in movers.items()}, state)
 
+    def most_points(self, span: Range, movers: Mapping[str, Mover], state: _State) -> Poly:
+        """A bound on the turns of an innermost loop, from the lengths of its fibres."""
+        turns = maximum(0, span.high - span.low + 1)
+        lengths = {key: self.writer.choose("length", stored, turns, 0) for key, stored in state.stored.items()}
+        for key, mover in movers.items():
+            begin, end = mover.place.narrowed(mover.reachable(span))
+            lengths[key] = end - begin
+        return patterns.fold(
+            self.pattern, lengths.__getitem__, lambda *at: minimum(turns, *at), lambda *at: minimum(turns, total(at))
+        )
+
     def span(self, name: str, state: _State) -> Range:
-        """The loop's range, cut to where the indices without a loop of their own can stay inside theirs."""
+        """The loop's range, cut to where the indices without a loop of their own stay inside theirs."""
         low, high = own = state.ranges[name]
-        for other, index in self.schedule.replaced.items():
-            if (step := coefficient(index, name)) and self.is_last_in(index, name):
-                rest = reach(index, {**state.ranges, name: Range(ZERO, ZERO)}).low
+        for other, index in state.limits.items():
+            if name == max(index.symbols, key=state.loops.index):
+                step, rest = coefficient(index, name), reach(index, {**state.ranges, name: Range(ZERO, ZERO)}).low
                 first, last = (end - rest for end in self.ranges[other][:: 1 if step > 0 else -1])
                 low, high = maximum(low, ceildiv(first, ZERO + step)), minimum(high, last // step)
         return own if (low, high) == own else Range(self.writer.pin("first", low), self.writer.pin("last", high))
 
-    def is_last_in(self, index: Poly, name: str) -> bool:
-        return name == max(index.symbols, key=self.schedule.loops.index)
-
     def count(self, name: str, state: _State) -> None:
-        own = state.ranges[name]
-        turns = (own.high - own.low + 1).value
-        is_short = turns is not None and turns <= _UNROLLED
-        low, high = own if is_short else self.span(name, state)
+        ahead = [
+            state.ranges[one]
+            for one in state.loops[state.depth :]
+            if any(one in at.symbols for at in state.limits.values())
+        ]
+        if (
+            ahead
+            and all((high - low).is_constant for low, high in ahead)
+            and self.problem.is_large
+            and state.may_unroll
+        ):
+            self.fork_if_interior(name, state)
+            return
+        low, high = self.span(name, state)
         with self.writer.loop(name, low, high + 1) as value:
-            inner = state.inside(name, value, {})
-            with self.writer.when(self.is_inside(name, inner) if is_short else TRUE):
-                self.descend(inner)
+            self.descend(state.inside(name, value, {}))
 
-    def is_inside(self, name: str, state: _State) -> Expr:
-        """Whether the indices that this loop was the last to settle are in their ranges."""
+    def fork_if_interior(self, name: str, state: _State) -> None:
+        """Away from the edges, the short loops that remain run in full, and the C compiler can unroll them."""
         conditions = []
-        for other, index in self.schedule.replaced.items():
-            if name in index.symbols and self.is_last_in(index, name):
-                value, (low, high) = reach(index, state.ranges).low, self.ranges[other]
-                conditions += [less(low - 1, value), less(value, high + 1)]
-        return conjunction(*conditions)
+        for other, index in state.limits.items():
+            (low, high), limits = reach(index, state.ranges), self.ranges[other]
+            conditions += [less(limits.low, low + 1), less(high, limits.high + 1)]
+        self.writer.branch(
+            conjunction(*conditions),
+            lambda: self.count(name, replace(state, limits={})),
+            lambda: self.count(name, replace(state, may_unroll=False)),
+        )
+
+    def fork_if_full(self, span: Range, key: str, mover: Mover, state: _State) -> None:
+        """Where a stretch of the level has no gap, its coordinates need no look, and vector units can take it."""
+        bounds, state = mover.reachable(span), replace(state, may_fork=False)
+        fibre = mover.place.narrowed(bounds)
+        place = replace(mover.place.within(bounds, fibre), stored=mover.place.stored, is_cut=False)
+        direct = Direct(self.writer.pin("shift", fibre.begin - bounds.low), place.tensor.arrays["values"].name)
+        loops = list(state.loops)
+        if mover.name in self.schedule.coordinates:  # it is the long loop, so it goes inside the short ones
+            together = {
+                name for index in state.limits.values() if mover.name in index.symbols for name in index.symbols
+            }
+            last = max(map(loops.index, together))
+            loops.insert(last, loops.pop(state.depth))
+        self.writer.branch(
+            equal(fibre.end - fibre.begin, bounds.high - bounds.low + 1),
+            lambda: self.loop(replace(state, loops=loops, places={key: replace(place, direct=direct)})),
+            lambda: self.loop(replace(state, places={key: place})),
+        )
 
     def scan(self, name: str, span: Range, key: str, mover: Mover, state: _State) -> None:
         """One operand's entries are all that the loop has to visit."""
         place = mover.place
-        fibre = place.narrowed(reach(place.indices[place.level], {**state.ranges, name: span}))
-        track = place.track(place.level, fibre, mover.sign)
-        with self.writer.loop("entry", track.first, track.stop) as step:
+        track = place.track(place.level, place.narrowed(mover.reachable(span)), mover.sign)
+
+        def visit(step: Poly) -> None:
             distance = track.key(step) - mover.rest.low
             with self.writer.when(equal(distance % mover.stride, 0)):
                 value = self.writer.pin(name, distance // mover.stride)
-                entry: Fibre = track.between(step, step + 1)
-                self.descend(state.inside(name, value, {key: place.within(mover.bounds(value), entry)}))
+                entry = place.within(mover.bounds(value), track.between(step, step + 1))
+                self.descend(state.inside(name, value, {key: entry}))
+
+        is_innermost = state.depth == len(state.loops) - 1
+        is_sweep = (
+            self.problem.is_large
+            and is_innermost
+            and place.level in place.windows
+            and name in self.problem.notation.kept
+        )
+        self.writer.unrolled_loop("entry", track.first, track.stop, _UNROLLED if is_sweep else 1, visit)
+
+    def slide(self, name: str, span: Range, key: str, mover: Sliding, state: _State) -> None:
+        """Each entry enters the window, which then moves on until the next one arrives or this one has left."""
+        writer, place = self.writer, mover.place
+        track = place.track(place.level, place.narrowed(mover.reachable(span)), mover.sign)
+        mover.start()
+        with writer.loop("entry", track.first, track.stop) as step:
+            arrival = mover.first_reaching(track.key(step))
+            following = mover.first_reaching(track.key_or(step + 1, mover.keys(span.high + 1).high))
+            newest = writer.read(place.tensor.arrays["values"].name, step * mover.sign)
+            with ExitStack() as turns:
+                for turn in range(mover.width):
+                    turns.enter_context(writer.when(less(arrival + turn, following) if turn else TRUE))
+                    moved = mover.moved_to(arrival + turn, newest, FALSE if turn else TRUE)
+                    with writer.when(less(span.low, arrival + turn + 1)):
+                        self.descend(state.inside(name, arrival + turn, {key: moved}))
 
     def step(self, name: str, span: Range, movers: Mapping[str, Stepping], state: _State) -> None:
         """A union: the loop goes to the nearest value at which any window holds an entry."""
@@ -213,10 +299,13 @@ class Nest:
     def value(self, state: _State) -> Typed:
         notation, at = self.problem.notation, self.locator(state)
         values = {name: typed.index(at(var(name))) for name in notation.variables}
+        stored: dict[str, Expr] = {}
         for key, read in notation.reads.items():
             if isinstance(operand := self.problem.inputs[read.operand], Dense):
                 element = self.writer.read(operand.container.name, *operand.at(tuple(map(at, read.index))))
                 values[key] = Typed(element, operand.nature)
             else:
-                values[key] = Typed(state.places[key].value())
-        return self.problem.body.value(self.writer.emitter, values, state.stored, self.pattern)
+                element, stored[key] = state.places[key].entry()
+                values[key] = Typed(element)
+        known = self.pattern if stored == state.stored else patterns.EVERYWHERE
+        return self.problem.body.value(self.writer.emitter, values, stored, known)

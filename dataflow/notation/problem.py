@@ -33,6 +33,8 @@ class Problem:
     """Whether a dense output is new and holds zeros, which a maximum must not take for values."""
     workspace: bool = False
     """Whether the rows of a sparse output are short enough to be gathered in a dense array."""
+    is_large: bool = True
+    """Whether second versions of a loop, for the data that suits them, are worth the time to compile."""
     fine_parts: bool = False
     """Whether there are threads by the thousand, so that each part should be as small as can be."""
 

@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from codegen.expr import FLOAT64, INT64, Const, cast, op
+from codegen.expr import FLOAT64, INT64, TRUE, Const, cast, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, multiplied, var
 from dataflow.frontend import typed
 from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.notation.dense_output import DenseOutput, float_product
-from dataflow.notation.nest import Nest
+from dataflow.notation.nest import Nest, Output
 from dataflow.notation.operands import Dense, Result
 from dataflow.notation.patterns import conjunction
 from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Range, reach, whole
 from dataflow.notation.schedule import level_indices, output_axes
-from dataflow.notation.sparse_output import Arrays, SparseOutput, layout_of
-from dataflow.notation.writer import Writer, expression, less
+from dataflow.notation.sparse_output import Arrays, Estimate, SparseOutput, layout_of
+from dataflow.notation.writer import Slot, Writer, expression, less
+from dataflow.tensors.results import Layout
 
 _WORTH_THREADS = 1 << 16
 """Runs of the body that take some tens of microseconds, as waking threads does."""
-_SMALLEST_PART = 1 << 14
-_MOST_PARTS = 256
+_SMALL_PART, _LARGE_PART = 1 << 14, 1 << 18
+"""Each part begins with a search, so there are many only if they are large."""
+_FEW_PARTS, _MOST_PARTS = 32, 1024
 _MOST_FINE_PARTS = 1 << 22
+_MOST_ESTIMATED = 1 << 26
+"""Entries. Beyond that, room that may never be used is too dear, and they are counted."""
 _SHORT = 16
 """An index with no more values than this is not one to share out."""
 
@@ -75,19 +79,46 @@ def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> Non
     gathers = layout.is_sorted and in_order < len(layout.axes)
     name = None if gathers and not in_order else _outermost(problem)  # a single row cannot be shared
     parts = _Parts.of(writer, problem, name, result.shape[layout.axes[-1]] if gathers else ZERO)
-    starts = writer.array("starts", INT64, parts.count + 1)
+    starts, counts = (writer.array(name, INT64, parts.count + 1) for name in ("starts", "counts"))
 
-    def run(arrays: Arrays | None) -> None:
+    def measure(output: Callable[[Slot], Output]) -> None:
         with parts.each(disjoint=True) as (part, ranges), _unless_empty(writer, problem):
-            cursor = writer.cell("written", writer.load(starts, part) if arrays else 0)
-            Nest(writer, problem, SparseOutput(writer, problem, result, cursor, arrays), ranges).emit()
-            if arrays is None:
-                writer.store(starts, [part + 1], cursor.get())
+            Nest(writer, problem, output(cursor := writer.cell("needed", 0)), ranges).emit()
+            writer.store(counts, [part], cursor.get())
+        with writer.loop("part", ZERO, parts.count) as part:
+            writer.store(starts, [part + 1], writer.load(starts, part) + writer.load(counts, part))
 
-    run(None)
+    estimates = problem.is_large and Estimate.serves(problem, result)
+    if estimates:
+        measure(Estimate)
+    with writer.when(less(ZERO + _MOST_ESTIMATED, writer.load(starts, parts.count)) if estimates else TRUE):
+        measure(lambda cursor: SparseOutput(writer, problem, result, cursor, None))
+    arrays = Arrays.allocated(writer, result, layout, writer.load(starts, parts.count))
+    with parts.each(disjoint=True) as (part, ranges), _unless_empty(writer, problem):
+        cursor = writer.cell("written", start := writer.load(starts, part))
+        Nest(writer, problem, SparseOutput(writer, problem, result, cursor, arrays), ranges).emit()
+        writer.store(counts, [part], cursor.get() - start)
+    count = _closed_up(writer, parts, arrays, layout, starts, counts) if estimates else writer.load(starts, parts.count)
+    reduced = [problem.extents[name] for name in problem.notation.reduced]
+    numbers = [*map(as_poly, layout.as_integers()), count, *result.shape, *reduced]
+    summary = writer.array(f"__return_{len(result.shape) + 1}", INT64, as_poly(len(numbers)), returned=True)
+    for at, number in enumerate(numbers):
+        writer.store(summary, [as_poly(at)], number)
+
+
+def _closed_up(writer: Writer, parts: _Parts, arrays: Arrays, layout: Layout, starts: str, counts: str) -> Poly:
+    """Closes the gaps after the parts that wrote less than they had room for. Returns the number of entries."""
+    filled = writer.cell("filled", 0)
     with writer.loop("part", ZERO, parts.count) as part:
-        writer.store(starts, [part + 1], writer.load(starts, part + 1) + writer.load(starts, part))
-    run(Arrays.allocated(writer, result, layout, writer.load(starts, parts.count)))
+        source, target, count = writer.load(starts, part), filled.get(), writer.load(counts, part)
+        filled.set(target + count)
+        with writer.when(less(target, source)):
+            arrays.move(writer, layout, source, target, count)
+            if layout.has_rows:
+                first, last = parts.range_of(part)
+                with writer.loop("row", first, last + 1) as row:
+                    writer.store(arrays.indices[0], [row + 1], target - source, "add")
+    return filled.get()
 
 
 @contextmanager
@@ -115,6 +146,17 @@ def _owning_index(problem: Problem) -> str | None:
     return min(found, key=lambda name: (problem.extents[name].value or _SHORT + 1) <= _SHORT, default=None)
 
 
+def _worthwhile_parts(writer: Writer, problem: Problem, overhead: Poly) -> Poly:
+    work = float_product(problem.work)
+
+    def at_most(count: int, size: int) -> Poly:
+        share = op("divide", work, cast(expression(overhead + size), FLOAT64))
+        return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
+
+    count = maximum(at_most(_FEW_PARTS, _SMALL_PART), at_most(_MOST_PARTS, _LARGE_PART))
+    return writer.choose("parts", op("less", work, Const(float(_WORTH_THREADS), FLOAT64)), 1, count)
+
+
 class _Parts(NamedTuple):
     """The range of one index, cut into equal parts."""
 
@@ -131,25 +173,23 @@ class _Parts(NamedTuple):
             return cls(writer, ranges, None, ONE)
         if name not in ranges:
             ranges[name] = reach(problem.schedule.coordinates[name], ranges)
-        count = as_poly(_MOST_FINE_PARTS)
-        if not problem.fine_parts:
-            work = float_product(problem.work)
-            share = op("divide", work, cast(expression(overhead + _SMALLEST_PART), FLOAT64))
-            count = writer.pin("parts", op("minimum", share, Const(float(_MOST_PARTS), FLOAT64)))
-            count = writer.choose("parts", op("less", work, Const(float(_WORTH_THREADS), FLOAT64)), 1, count)
+        count = as_poly(_MOST_FINE_PARTS) if problem.fine_parts else _worthwhile_parts(writer, problem, overhead)
         length = ranges[name].high - ranges[name].low + 1
         return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))))
 
+    def range_of(self, part: Poly) -> Range:
+        assert self.name is not None
+        low, high = self.ranges[self.name]
+        size = self.writer.pin("size", ceildiv(high - low + 1, self.count))
+        first = self.writer.pin("first", low + part * size)
+        return Range(first, self.writer.pin("last", minimum(first + size - 1, high)))
+
     @contextmanager
     def each(self, disjoint: bool) -> Iterator[tuple[Poly, dict[str, Range]]]:
-        writer = self.writer
         if self.name is None:
             yield ZERO, self.ranges
             return
-        low, high = self.ranges[self.name]
-        size = writer.pin("size", ceildiv(high - low + 1, self.count))
-        with writer.parts(self.count, disjoint) as part:
-            first = writer.pin("first", low + part * size)
-            last = writer.pin("last", minimum(first + size - 1, high))
-            with writer.when(less(first, last + 1)):
-                yield part, {**self.ranges, self.name: Range(first, last)}
+        with self.writer.parts(self.count, disjoint) as part:
+            own = self.range_of(part)
+            with self.writer.when(less(own.low, own.high + 1)):
+                yield part, {**self.ranges, self.name: own}

@@ -53,7 +53,9 @@ def chosen(
     drivers = sorted(reads, key=lambda key: (formats[reads[key].operand].is_dense, not needs(pattern, key)))
     candidates = []
     for driver in drivers or [None]:
-        indices = [at for key in (driver, *drivers) if key for at in level_indices(reads[key], formats[reads[key].operand])]  # fmt: skip
+        indices = [
+            at for key in (driver, *drivers) if key for at in level_indices(reads[key], formats[reads[key].operand])
+        ]
         if sparse_output:
             schedule = _by_output(notation, indices)
         else:

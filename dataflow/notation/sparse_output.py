@@ -1,9 +1,9 @@
-"""Making a sparse result in two passes over the same loops: one counts its entries, and one writes them."""
+"""Making a sparse result in passes over the same loops: the first finds room for its entries, the last writes them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from codegen.expr import INT64, Const, Expr, identity
@@ -44,11 +44,18 @@ class Arrays(NamedTuple):
         )
         return cls(indices, values)
 
+    def move(self, writer: Writer, layout: Layout, source: Poly, target: Poly, count: Poly) -> None:
+        """Entries, towards the front."""
+        for array in (*self.indices[layout.has_rows :], self.values):
+            with writer.loop("entry", ZERO, count) as entry:
+                writer.store(array, [target + entry], writer.read(array, source + entry))
+
 
 class SparseOutput:
     """One part's share of a pass. Without arrays, it only moves `cursor` on by the number of entries."""
 
     takes_any_order = False
+    reserve: Callable[[Poly], None] | None = None
 
     def __init__(self, writer: Writer, problem: Problem, result: Result, cursor: Slot, arrays: Arrays | None) -> None:
         self.writer, self.problem, self.cursor, self.arrays, self.dtype = writer, problem, cursor, arrays, result.dtype
@@ -59,7 +66,8 @@ class SparseOutput:
         self.row: RowCounter | RowGatherer | None = None
         if self.layout.is_sorted and self.in_order < len(self.indices):
             length = result.shape[self.layout.axes[-1]]
-            self.row = RowGatherer(writer, length, self.dtype, self.layout.reduction) if arrays else RowCounter(writer, length)  # fmt: skip
+            reduction = self.layout.reduction
+            self.row = RowGatherer(writer, length, self.dtype, reduction) if arrays else RowCounter(writer, length)
 
     @contextmanager
     def around(self, depth: int, at: Locate) -> Iterator[None]:
@@ -121,3 +129,25 @@ class SparseOutput:
         for array, coordinate in list(zip(self.arrays.indices, coordinates, strict=True))[self.layout.has_rows :]:
             self.writer.store(array, [position], coordinate)
         self.writer.store(self.arrays.values, [position], value)
+
+
+class Estimate:
+    """Moves `cursor` on by at least the number of entries. That is far cheaper than merging or gathering them."""
+
+    takes_any_order = False
+
+    def __init__(self, cursor: Slot) -> None:
+        self.cursor = cursor
+        self.reserve: Callable[[Poly], None] | None = lambda count: cursor.set(cursor.get() + count)
+
+    @staticmethod
+    def serves(problem: Problem, result: Result) -> bool:
+        """Not where inner loops only reduce: their points would say little about the number of entries."""
+        in_order = output_axes(problem.notation, problem.schedule)[1]
+        return in_order < len(result.shape) or in_order == len(problem.schedule.loops)
+
+    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def put(self, at: Locate, value: Callable[[], Typed]) -> None:
+        self.cursor.set(self.cursor.get() + 1)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from codegen.expr import INT64, Expr
 from dataflow.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum
-from dataflow.notation.fibres import Fibre, Place, Track, Window
+from dataflow.notation.fibres import Direct, Fibre, Place, Track, Window
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.syntax import coefficient
 from dataflow.notation.writer import Slot, equal, less
@@ -29,8 +29,17 @@ class Mover:
         return self.level == self.place.level
 
     @property
+    def width(self) -> int:
+        """Of the window; 0 unless that is a constant."""
+        return (self.rest.high - self.rest.low + 1).value or 0
+
+    @property
     def is_point(self) -> bool:
-        return self.rest.low == self.rest.high
+        return self.width == 1
+
+    @property
+    def can_step(self) -> bool:
+        return self.is_open and self.is_unique and self.stride == 1
 
     @property
     def is_unique(self) -> bool:
@@ -41,7 +50,11 @@ class Mover:
 
     def bounds(self, value: Poly) -> Range:
         """The keys as coordinates."""
-        return reach(self.place.indices[self.level], {**self.ranges, self.name: Range(value, value)})
+        return self.reachable(Range(value, value))
+
+    def reachable(self, span: Range) -> Range:
+        """The coordinates that some window of the loop holds."""
+        return reach(self.place.indices[self.level], {**self.ranges, self.name: span})
 
     def first_reaching(self, key: Poly) -> Poly:
         """The least value of the index whose window goes as far as this key."""
@@ -52,8 +65,7 @@ class Stepping(Mover):
     """Where no entry is ever skipped, each end moves by one entry at most, and that takes no branch."""
 
     def start(self, span: Range) -> None:
-        reachable = reach(self.place.indices[self.level], {**self.ranges, self.name: span})
-        self.track = self.place.track(self.level, self.place.narrowed(reachable), self.sign)
+        self.track = self.place.track(self.level, self.place.narrowed(self.reachable(span)), self.sign)
         self.beyond = self.writer.pin("beyond", self.keys(span.high).high + 1)
         self.low = self.writer.cell("low", self.track.first)
         if not self.is_point:
@@ -74,6 +86,24 @@ class Stepping(Mover):
             self.high.set(end := end + self.writer.count(equal(self.track.key_or(end, self.beyond), keys.high)))
         place = self.place.within(self.bounds(value), self.track.between(self.begin, end))
         return replace(place, stored=leaves if self.is_point else less(self.key, keys.high + 1))
+
+
+class Sliding(Mover):
+    """A short window over a last level, kept in registers. The loops inside then have a fixed length, and no branch."""
+
+    def start(self) -> None:
+        dtype = self.place.tensor.type.dtype
+        # C compilers choose between floats without a branch only if the condition compares floats too.
+        arrays = ("window", dtype), ("held", dtype if dtype.kind == "f" else INT64)
+        self.values, self.flags = (self.writer.array(*array, ZERO + self.width) for array in arrays)
+
+    def moved_to(self, value: Poly, newest: Expr, is_stored: Expr) -> Place:
+        """One on from where it was. If it was further back, at most its oldest slot held anything."""
+        writer, slots = self.writer, [ZERO + slot for slot in range(self.width)][:: self.sign]
+        for array, new in ((self.values, newest), (self.flags, is_stored)):
+            for slot, content in zip(slots, [*(writer.read(array, slot) for slot in slots[1:]), new], strict=True):
+                writer.store(array, [slot], content)
+        return replace(self.place, direct=Direct(-self.bounds(value).low, self.values, self.flags))
 
 
 class Leaping(Mover):

@@ -7,12 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, Const, DType, Expr, cast, identity, negated, op
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly
-from dataflow.ir import nodes as ir
+from dataflow.algebra.poly import ZERO, Poly, as_poly, minimum
 from dataflow.notation.writer import Writer, expression, less
 
 _INT32 = np.dtype("int32")
-_LANES = 8
+_LANES = 32
 _COMPARISONS_PER_WORD = 16
 """Vectorised comparisons that cost as much as looking at one word of a bitmap."""
 _WORDS_PER_ENTRY = 8
@@ -48,10 +47,8 @@ class RowGatherer:
         self.words = writer.pin("words", length // 64 + 1)
         self.totals = writer.array("totals", dtype, length, zeroed=False)
         self.seen, self.bitmap = writer.array("seen", BOOL, length), writer.array("bitmap", UINT64, self.words)
-        self.columns = writer.array("columns", _INT32, length + _LANES, zeroed=False)
-        shape = (as_poly(len(_EXPONENTS)),)
-        self.exponents = ir.Container(writer.emitter.fresh("exponents"), _INT32, shape, (ONE,), values=_EXPONENTS)
-        writer.emitter.emit(ir.Allocate(self.exponents))
+        self.columns = writer.array("columns", _INT32, length + _LANES)
+        self.exponents = writer.table("exponents", _INT32, _EXPONENTS)
         with writer.loop("column", ZERO, length) as column:
             writer.store(self.totals, [column], self.empty)
 
@@ -74,22 +71,20 @@ class RowGatherer:
             writer.store(self.totals, [column], self.empty)
             writer.store(self.seen, [column], Const(False, BOOL))
 
-        with writer.when(less(count * count, (self.words + count * _WORDS_PER_ENTRY) * _COMPARISONS_PER_WORD)):
-            self._by_ranking(count, take)
-        with writer.otherwise():
-            self._by_bitmap(count, take)
+        is_short = less(count * count, (self.words + count * _WORDS_PER_ENTRY) * _COMPARISONS_PER_WORD)
+        writer.branch(is_short, lambda: self._by_ranking(count, take), lambda: self._by_bitmap(count, take))
 
     def _by_ranking(self, count: Poly, take: Callable[[Poly, Poly], None]) -> None:
         """A column's rank is the number of smaller ones, which vector units count quickly in a short row."""
         writer = self.writer
-        with writer.loop("lane", ZERO, as_poly(_LANES)) as lane:
-            writer.store(self.columns, [count + lane], Const(np.iinfo(_INT32).max, _INT32))
-        padded = writer.pin("padded", (count + _LANES - 1) // _LANES) * _LANES
-        with writer.loop("entry", ZERO, count) as entry:
-            column, rank = writer.read(self.columns, entry), writer.cell("rank", 0, _INT32)
-            with writer.loop("other", ZERO, padded) as other:
-                writer.store(rank.element.container, (), op("less", writer.read(self.columns, other), column), "add")
-            take(rank.get(), writer.pin("column", column))
+        with writer.loop("group", ZERO, writer.pin("groups", (count + _LANES - 1) // _LANES)) as group:
+            first, ranks = group * _LANES, writer.array("ranks", _INT32, as_poly(_LANES))
+            with writer.loop("other", ZERO, count) as other:
+                column = writer.read(self.columns, other)
+                with writer.loop("lane", ZERO, as_poly(_LANES)) as lane:
+                    writer.store(ranks, [lane], op("less", column, writer.read(self.columns, first + lane)), "add")
+            with writer.loop("lane", ZERO, writer.pin("lanes", minimum(_LANES, count - first))) as lane:
+                take(writer.load(ranks, lane), writer.load(self.columns, first + lane))
 
     def _by_bitmap(self, count: Poly, take: Callable[[Poly, Poly], None]) -> None:
         writer, one = self.writer, Const(1, UINT64)
@@ -104,5 +99,5 @@ class RowGatherer:
             lowest = op("bitwise_and", bits, op("negative", bits))
             writer.store(self.bitmap, [word], op("bitwise_xor", bits, lowest))
             hashed = op("right_shift", op("multiply", lowest, Const(_DE_BRUIJN, UINT64)), Const(58, UINT64))
-            take(at := rank.get(), word * 64 + writer.load(self.exponents.name, writer.pin("hashed", hashed)))
+            take(at := rank.get(), word * 64 + writer.load(self.exponents, writer.pin("hashed", hashed)))
             rank.set(at + 1)

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from codegen.expr import FALSE, INT64, TRUE, Const, DType, Expr, Op, cast, op
-from dataflow.algebra.poly import ZERO, Poly, as_poly, var
+from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, var
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
-from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.emitter import Emitter, Scope
 from dataflow.ir import nodes as ir
 
 Integer = Poly | Expr | int
@@ -91,6 +91,11 @@ class Writer:
         self.emitter.emit(ir.Allocate(container, ir.Origin("the result" if returned else "a workspace"), zeroed))
         return name
 
+    def table(self, wish: str, dtype: DType, values: tuple[int, ...]) -> str:
+        container = ir.Container(self.emitter.fresh(wish), dtype, (as_poly(len(values)),), (ONE,), values=values)
+        self.emitter.emit(ir.Allocate(container))
+        return container.name
+
     @contextmanager
     def when(self, condition: Expr) -> Iterator[None]:
         if condition == TRUE:
@@ -101,20 +106,23 @@ class Writer:
         if condition != FALSE:
             self.emitter.emit(ir.Branch(condition, tuple(block)))
 
-    @contextmanager
-    def otherwise(self) -> Iterator[None]:
-        """Follows a `when` whose condition is not a constant."""
-        branch = self.emitter.block.pop()
-        assert isinstance(branch, ir.Branch)
-        with self.emitter.nested() as block:
-            yield
-        self.emitter.emit(ir.Branch(branch.condition, branch.body, tuple(block)))
+    def branch(self, condition: Expr, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        Scope(self.emitter).branch(condition, (), then, otherwise)
 
     @contextmanager
     def loop(self, wish: str, first: Poly, stop: Poly) -> Iterator[Poly]:
         with self.emitter.counters([wish]) as (name,), self.emitter.nested() as block:
             yield var(name)
         self.emitter.emit(ir.Loop(name, Span(first, stop - 1), tuple(block)))
+
+    def unrolled_loop(self, wish: str, first: Poly, stop: Poly, width: int, body: Callable[[Poly], None]) -> None:
+        if width > 1:
+            groups = self.pin("groups", maximum(0, stop - first) // width)
+            with self.loop("group", ZERO, groups) as group, self.loop("lane", ZERO, as_poly(width)) as lane:
+                body(first + group * width + lane)
+            first += groups * width
+        with self.loop(wish, first, stop) as value:
+            body(value)
 
     @contextmanager
     def repeat(self, most: Poly | int) -> Iterator[Callable[[Expr], None]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -12,7 +11,7 @@ from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.freeze.sparse import RETURNED, sparse_containers
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.tensors.formats import Format, TensorError
-from dataflow.tensors.results import Layout, arrays_of, as_tensor, assembled
+from dataflow.tensors.results import arrays_of, as_tensor, assembled
 from dataflow.tensors.tensor import Tensor, parts_of, reformatted
 
 if TYPE_CHECKING:
@@ -67,7 +66,10 @@ class SparseFunction:
                 zip((f"{name}.{part}" for part in declared.format.array_names), arrays_of(tensor), strict=True)
             )
         returned = self._function(**given)
-        return returned if self._result is None else _made(returned, self._result.format)
+        if self._result is None:
+            return returned
+        has_run = returned is not None and returned[-1] is not None
+        return assembled(returned, self._result.format) if has_run else None
 
 
 def _fitted(name: str, value: Any, declared: _Declared) -> Tensor:
@@ -81,16 +83,3 @@ def _fitted(name: str, value: Any, declared: _Declared) -> Tensor:
         return tensor if parts_of(tensor)[0] == declared.format else reformatted(tensor, declared.format)
     except TensorError as error:
         raise ArgumentError(f"the argument {name!r} does not fit the format that is declared: {error}") from None
-
-
-def _made(returned: Any, format: Format) -> Tensor | None:
-    """None if the operation that makes it did not run."""
-    if returned is None or returned[-1] is None:
-        return None
-    rank, (*arrays, description) = len(format.levels), returned
-    layout, sizes = Layout.from_integers(description.tolist(), rank)
-    if max(sizes[:rank]) >= 2 ** (8 * format.index_dtype.itemsize - 1):
-        raise ArgumentError(
-            f"the result has the shape {tuple(sizes[:rank])}, so it must be declared with int64 indices"
-        )
-    return assembled(arrays, layout, tuple(sizes[:rank]), format, math.prod(sizes[rank:]))

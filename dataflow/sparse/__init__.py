@@ -1,6 +1,7 @@
 """Sparse tensors, and operations on them in index notation. docs/sparse.md describes both."""
 
 from dataflow.notation.syntax import NotationError
+from dataflow.sparse.files import load, save
 from dataflow.sparse.operation import Operation, generic
 from dataflow.tensors.formats import TensorError
 from dataflow.tensors.making import from_coordinates, from_dense, from_scipy
@@ -8,4 +9,5 @@ from dataflow.tensors.tensor import Tensor
 
 __all__ = [
     "NotationError", "Operation", "Tensor", "TensorError", "from_coordinates", "from_dense", "from_scipy", "generic",
+    "load", "save",
 ]  # fmt: skip

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,6 @@ from dataflow.ir import nodes as ir
 from dataflow.notation.operands import Dense, Result, Stored
 from dataflow.notation.problem import Problem
 from dataflow.notation.program import emit_operation
-from dataflow.notation.sparse_output import layout_of
 from dataflow.notation.syntax import Notation, parse
 from dataflow.runtime.build import compiled
 from dataflow.sparse.arguments import Kind, accepted
@@ -147,10 +145,7 @@ class _Call:
             for name, operand in problem.inputs.items()
         ]
         self.output, self.shape = problem.output, tuple(size.evaluate(plan.sizes) for size in problem.output.shape)
-        if isinstance(problem.output, Result):
-            self.layout = layout_of(problem, problem.output)
-            self.points = math.prod(problem.extents[name].evaluate(plan.sizes) for name in problem.notation.reduced)
-        elif not problem.starts_empty:
+        if isinstance(problem.output, Dense) and not problem.starts_empty:
             self.inputs.append((problem.notation.target.operand, None))
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
@@ -164,7 +159,7 @@ class _Call:
         if (returned := self.function(*arguments)) is None:
             return None
         if isinstance(self.output, Result):
-            return assembled(returned, self.layout, self.shape, self.output.format, self.points)
+            return assembled(returned, self.output.format)
         if self.options.levels is not None:
             return from_dense(returned.reshape(self.shape), self.options.levels, self.options.axes)
         return returned if self.shape else returned[0]

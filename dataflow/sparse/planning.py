@@ -75,6 +75,7 @@ class _Planner:
     def __init__(self, notation: Notation, kinds: Mapping[str, Kind], options: Options) -> None:
         self.notation, self.kinds, self.options = notation, kinds, options
         self.entries = sum(kind.entries for kind in kinds.values())
+        self.is_large = any((kind.entries or math.prod(kind.shape)) >= _LARGE for kind in kinds.values())
         self.sizes: dict[str, int] = {}
         self.taken = {*kinds, *notation.variables}
         given = {name: tuple(map(as_poly, shape)) for name, shape in self._given_shapes().items()}
@@ -99,12 +100,11 @@ class _Planner:
 
     def _symbolic(self, given: Mapping[str, Shape]) -> dict[str, Shape]:
         """Axes that one index runs along share a symbol, so that the code knows them to be equally long."""
-        is_large = any((kind.entries or math.prod(kind.shape)) >= _LARGE for kind in self.kinds.values())
         of_index: dict[Poly, Poly] = {}
         found: dict[tuple[str, int], Poly] = {}
         for use in ranges.defining_uses(self.notation, given, self.options.ranges):
             if use.at not in of_index:
-                is_fixed = use.access.operand not in self.kinds or (is_large and 0 < use.size.offset <= _SHORT)
+                is_fixed = use.access.operand not in self.kinds or (self.is_large and 0 < use.size.offset <= _SHORT)
                 of_index[use.at] = use.size if is_fixed else self.symbol(str(use.at).upper(), use.size)
             found[use.access.operand, use.axis] = of_index[use.at]
         return {
@@ -146,7 +146,9 @@ class _Planner:
         name, options = notation.target.operand, self.options
         shape = self.shapes[name] if name in self.shapes else ranges.output_shape(notation, self.extents)
         problem = Problem(notation, inputs, _dense(name, INT64, shape), self.extents, options.order)
-        problem = replace(problem, fine_parts=options.target != "cpu")
+        problem = replace(
+            problem, is_large=self.is_large and options.target == "cpu", fine_parts=options.target != "cpu"
+        )
         if name in self.kinds:
             return replace(problem, output=_dense(name, element_type(name, self.kinds[name]), shape))
         dtype = _result_type(notation, problem.body.dtype)

@@ -14,7 +14,7 @@ _KINDS = {str: "text", bool: "true or false", int: "an integer", list: "a list",
 
 
 class FileFormatError(ValueError):
-    """A file is not a saved graph that this version can read, or a graph cannot be written as one."""
+    """A file is not a graph or a tensor that this version can read, or a graph cannot be written as one."""
 
 
 def shown(value: Any) -> str:

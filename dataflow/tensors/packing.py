@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from dataflow.tensors.formats import Format, TensorError
 Columns = Sequence[np.ndarray]
 Arrays = dict[str, np.ndarray]
 """By the names of `Format.array_names`."""
+
+
+class Entries(NamedTuple):
+    """As a file lists them: a column for each axis, counting from 0."""
+
+    columns: Columns
+    values: np.ndarray
+    shape: tuple[int, ...]
 
 
 def changes(columns: Columns, count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -62,11 +63,21 @@ def arrays_of(tensor: Tensor) -> list[np.ndarray]:
     return [np.append(arrays[name], np.zeros(2, arrays[name].dtype)) for name in format.array_names]
 
 
-def assembled(
-    returned: Sequence[np.ndarray], layout: Layout, shape: tuple[int, ...], format: Format, points: int
-) -> Tensor:
-    """`points` is how many values each element of the result is reduced from, zeros included."""
-    *columns, values = returned
+def _cut(array: np.ndarray, count: int) -> np.ndarray:
+    """Gives back the room that was not needed. Nothing else refers to the array yet."""
+    if len(array) > count and array.flags.owndata:
+        array.resize(count, refcheck=False)
+    return array if len(array) == count else array[:count].copy()
+
+
+def assembled(returned: Sequence[np.ndarray], format: Format) -> Tensor:
+    """From a program's results. The last holds the layout, the number of entries, the shape and the reduced ranges."""
+    layout, (count, *sizes) = Layout.from_integers(returned[-1].tolist(), rank := len(format.levels))
+    shape, points = tuple(sizes[:rank]), math.prod(sizes[rank:])
+    index_type(max(shape), format.index_dtype)
+    *columns, values = (
+        array if layout.has_rows and not at else _cut(array, count) for at, array in enumerate(returned[:-1])
+    )
     if index_type(len(values)).itemsize > format.index_dtype.itemsize:
         format = format._replace(index_dtype=index_type(len(values)))
     if layout.has_rows:
@@ -83,7 +94,10 @@ def assembled(
             skipped = (1 if counts is None else counts) < min(points, 2**62)
             values = np.where(skipped, getattr(np, layout.reduction)(values, values.dtype.type(0)), values)
     if format.levels == ("compressed",):
-        positions, coordinates = np.array([0, len(values)], format.index_dtype), columns[0].astype(format.index_dtype)
+        positions, coordinates = (
+            np.array([0, len(values)], format.index_dtype),
+            columns[0].astype(format.index_dtype, copy=False),
+        )
         return trusted(shape, format, {"positions0": positions, "coordinates0": coordinates, "values": values})
     by_axis = [columns[layout.axes.index(axis)] for axis in range(len(shape))]
     return from_entries(shape, by_axis, values, format, format.index_dtype)

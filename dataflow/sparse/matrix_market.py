@@ -1,0 +1,139 @@
+"""The Matrix Market exchange format."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.expr import FLOAT64, INT64, UINT64
+from dataflow.sparse.text import Text, written
+from dataflow.tensors.packing import Entries
+from dataflow.tensors.tensor import Tensor, columns_of
+
+_BANNER = re.compile(r"\s*%+\s*matrix ?market\b(.*)", re.IGNORECASE)
+_EXAMPLE = "%%MatrixMarket matrix coordinate real general"
+_FIELDS = {
+    "real": [FLOAT64], "double": [FLOAT64], "complex": [FLOAT64, FLOAT64], "integer": [INT64],
+    "unsigned-integer": [UINT64], "pattern": [],
+}  # fmt: skip
+_MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
+_CHOICES = (("matrix", "vector"), ("coordinate", "array"), tuple(_FIELDS), ("general", *_MIRRORS))
+
+
+class _Banner(NamedTuple):
+    line: int
+    object: str
+    layout: str
+    field: str
+    symmetry: str
+
+
+def banner_line(text: Text) -> int | None:
+    first_row = next(text.rows(), (len(text.lines),))[0]
+    found = [line for line in range(first_row) if _BANNER.match(text.lines[line])]
+    return next((line for line in found if text.lines[line].lstrip().startswith("%%")), found[0] if found else None)
+
+
+def _banner(text: Text) -> _Banner:
+    if (line := banner_line(text)) is None:
+        raise text.error(0, f"a Matrix Market file begins with a line such as {_EXAMPLE!r}")
+    words = _BANNER.sub(r"\1", text.lines[line]).lower().replace("_", "-").split()
+    words += ["general"] * (len(words) == 3)
+    if len(words) != len(_CHOICES):
+        raise text.error(line, f"the first line must have four words after its mark, as in {_EXAMPLE!r}")
+    for word, choices in zip(words, _CHOICES, strict=True):
+        if word not in choices:
+            raise text.error(line, f"{word!r} is not one of {', '.join(choices)}")
+    if words[1:3] == ["array", "pattern"]:
+        raise text.error(line, "an array lists every value, so it cannot be a pattern")
+    return _Banner(line, *words)
+
+
+def read(text: Text, first: int) -> Entries:
+    banner = _banner(text)
+    rank, is_array = 2 if banner.object == "matrix" else 1, banner.layout == "array"
+    line, words = next(text.rows(banner.line), (len(text.lines) - 1, []))
+    if len(words) != rank + (not is_array):
+        names = ["rows", "columns"][:rank] + ["entries"] * (not is_array)
+        raise text.error(line, f"expected the numbers of {', '.join(names)}, but found {' '.join(words)!r}")
+    sizes = text.sizes(line, words)
+    shape, start, kinds = tuple(sizes[:rank]), line + 1, _FIELDS[banner.field]
+    if banner.symmetry != "general" and shape != (shape[0], shape[0]):
+        raise text.error(line, f"a {banner.symmetry} matrix must be square, not of shape {shape}")
+    own = ["its row", "its column"][: 0 if is_array else rank]
+    meaning = ", ".join(own + [[], ["its value"], ["its real part", "its imaginary part"]][len(kinds)])
+    table = text.columns(start, [*[INT64] * len(own), *kinds], f"{meaning}, as the first line says {banner.field}", "%")
+    _require_count(text, line, len(table[0]), _array_length(shape, banner.symmetry) if is_array else sizes[-1])
+    columns, values = table[: len(own)], _values(table[len(own) :], len(table[0]))
+    if is_array:
+        columns = _array_coordinates(shape, banner.symmetry)
+    else:
+        text.from_zero(start, columns, shape, first, "If this file counts from 0, pass first_index=0.")
+    if banner.symmetry != "general":
+        columns, values = _mirrored(text, start, columns, values, banner.symmetry)
+    kept = values != 0 if is_array else slice(None)
+    return Entries([column[kept] for column in columns], values[kept], shape)
+
+
+def _require_count(text: Text, line: int, found: int, announced: int) -> None:
+    if found > announced:
+        message = f"this is entry {announced + 1}, but line {line + 1} announces only {announced}"
+        raise text.error(text.line_of(announced, line + 1), message)
+    if found < announced:
+        raise text.error(line, f"this announces {announced} entries, but the file ends after {found}. Is it cut short?")
+
+
+def _values(parts: list[np.ndarray], count: int) -> np.ndarray:
+    if len(parts) == 2:
+        return np.stack(parts, axis=1).view(np.complex128)[:, 0]  # arithmetic would spread an infinity as NaN
+    return parts[0] if parts else np.ones(count)
+
+
+def _array_length(shape: tuple[int, ...], symmetry: str) -> int:
+    if symmetry == "general":
+        return math.prod(shape)
+    return shape[0] * (shape[0] + (-1 if symmetry == "skew-symmetric" else 1)) // 2
+
+
+def _array_coordinates(shape: tuple[int, ...], symmetry: str) -> list[np.ndarray]:
+    """Column by column; of a symmetric matrix, only the lower triangle."""
+    if symmetry == "general":
+        return list(np.unravel_index(np.arange(math.prod(shape)), [max(size, 1) for size in shape], order="F"))
+    return list(np.triu_indices(shape[0], int(symmetry == "skew-symmetric"))[::-1])
+
+
+def _mirrored(
+    text: Text, start: int, coordinates: list[np.ndarray], values: np.ndarray, symmetry: str
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Either triangle may be given, but an entry given in both would silently count twice."""
+    rows, columns = coordinates
+    apart, mirrors = rows != columns, _MIRRORS[symmetry](values)
+    if (wrong := ~apart & (mirrors != values) & (values == values)).any():
+        must = "zero" if symmetry == "skew-symmetric" else "real"
+        raise text.error(text.line_of(int(np.argmax(wrong)), start), f"the diagonal of a {symmetry} matrix is {must}")
+    if (rows < columns).any() and (rows > columns).any():
+        seen: set[tuple[int, int]] = set()
+        for at, (row, column) in enumerate(zip(rows.tolist(), columns.tolist(), strict=True)):
+            if row != column and (column, row) in seen:
+                message = f"a {symmetry} matrix lists one triangle, but this entry's mirror image is listed too"
+                raise text.error(text.line_of(at, start), f"{message}. If both are, make the first line say general.")
+            seen.add((row, column))
+    both = [np.concatenate([rows, columns[apart]]), np.concatenate([columns, rows[apart]])]
+    return both, np.concatenate([values, mirrors[apart]])
+
+
+def write(tensor: Tensor) -> str:
+    if tensor.ndim not in (1, 2):
+        raise ValueError(f"Matrix Market holds matrices and vectors, not {tensor.ndim} axes. Save it as .tns.")
+    values = tensor.values
+    field = {"f": "real", "c": "complex"}.get(values.dtype.kind, "integer")
+    field = "unsigned-integer" if values.dtype == UINT64 else field
+    head = [
+        f"%%MatrixMarket {'matrix' if tensor.ndim == 2 else 'vector'} coordinate {field} general",
+        " ".join(map(str, (*tensor.shape, tensor.nnz))),
+    ]
+    parts = [values.real, values.imag] if field == "complex" else [values]
+    return written(head, [*(column + 1 for column in columns_of(tensor)), *parts])
