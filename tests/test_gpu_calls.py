@@ -1,7 +1,9 @@
 """Calls of programs for a GPU: what moves, other libraries' arrays and streams, and what goes wrong."""
 
+# ruff: noqa: F811 - fixtures are imported
 import ctypes
 import gc
+import importlib
 import os
 import pickle
 import subprocess
@@ -9,6 +11,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -180,6 +183,37 @@ def test_running_out_of_memory(gpu):
         to_device(np.broadcast_to(0.0, 2**38))
     program(A=a, N=10)
     assert a == 9
+
+
+def test_a_full_device(emulation, monkeypatch):
+    program = scale().compile(target="cuda")
+    monkeypatch.setattr(emulation, "capacity", 1 << 20)
+    with pytest.raises(MemoryError, match="GPU"):
+        program(A=np.zeros(100_000), B=np.zeros(100_000))
+
+
+def test_with_several_devices_the_arrays_choose(emulation, monkeypatch):
+    monkeypatch.setattr(driver, "_count", lambda: 2)
+    a, b, first = to_device(np.ones(3)), np.zeros(3), driver.device(0)
+    driver.call("cuCtxPushCurrent", first._context)
+    try:
+        scale().compile(target="cuda")(A=on_stream(a, 1), B=b)
+    finally:
+        driver.call("cuCtxPopCurrent")
+    assert b.tolist() == [2, 2, 2]
+    elsewhere = DeviceArray(a._view._replace(device=mock.Mock(ordinal=1)))
+    with pytest.raises(ArgumentError, match="GPUs 0 and 1"):
+        scale().compile(target="cuda")(A=elsewhere, B=to_device(b))
+
+
+def test_the_benchmark_checks_and_prints_every_row(emulation, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    benchmark = importlib.import_module("gpu")
+    monkeypatch.setattr(benchmark, "CONFIGURATIONS", benchmark.CONFIGURATIONS[3:5])
+    monkeypatch.setattr(benchmark, "PERMUTATIONS", benchmark.PERMUTATIONS[:1])
+    benchmark.main(["--no-tests", "--megabytes", "0.0625", "--repeats", "1"])
+    printed = capsys.readouterr().out
+    assert printed.count("## ") == 3 and all(name in printed for name in ("Jacobi", "sum", "chain", "(16, 16)"))
 
 
 def test_no_memory_is_left_behind(emulation):

@@ -1,5 +1,6 @@
 """Copies between layouts on a GPU."""
 
+# ruff: noqa: F811 - fixtures are imported
 import itertools
 import math
 import re

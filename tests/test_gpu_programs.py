@@ -1,5 +1,6 @@
 """Graphs on a GPU, against the reference interpreter or NumPy."""
 
+# ruff: noqa: F811 - fixtures are imported
 import math
 
 import numpy as np
@@ -69,7 +70,7 @@ def test_four_axes_of_any_shape_and_direction(gpu):
         A=(shape, df.int32), B=(shape, df.int32),
     )  # fmt: skip
     agrees(sdfg, *(
-        {"A": rng.integers(0, 99, sizes, np.int32), "B": np.zeros(sizes, np.int32), **dict(zip(shape, sizes, strict=True))}
+        {"A": rng.integers(0, 99, sizes, "i"), "B": np.zeros(sizes, "i"), **dict(zip(shape, sizes, strict=True))}
         for sizes in [(2, 3, 5, 7), (70, 3, 1, 1), (1, 1, 2, 700), (1, 2, 300, 3), (0, 3, 3, 3)]
     ))  # fmt: skip
 
@@ -90,11 +91,7 @@ def test_an_index_above_32_bits(gpu):
     sdfg = one_map({"i": "S:S + 600"}, {}, "b = i * 3", {"b": "B[i - S]"}, B=([600], df.int64), symbols="S")
     agrees(sdfg, {"B": np.zeros(600, np.int64), "S": 2**40})
     far = one_map({"i": "0:3"}, {}, "b = i + 1", {"b": "B[i]"}, B=([3], df.int8, {"strides": [2**31 + 5]}))
-    if gpu:
-        gpu.capacity, usual = 1 << 33, gpu.capacity
     far.compile(target="cuda")(B=(b := np.zeros(3, np.int8)))
-    if gpu:
-        gpu.capacity = usual
     assert b.tolist() == [1, 2, 3]
 
 

@@ -14,7 +14,7 @@ _OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true",
 
 
 def image(source: str, architecture: int, contract: bool = True) -> bytes:
-    """What the driver loads, for a compute capability such as 90: a cubin, or PTX for a GPU that NVRTC does not know."""
+    """What the driver loads, for a compute capability such as 90: a cubin, or PTX if NVRTC does not know it."""
     known = [int(one) for one in _call("nvrtcGetSupportedArchs")[0]]
     if architecture < min(known):
         raise UnavailableError(f"the GPU is an sm_{architecture}, and this NVRTC needs at least an sm_{min(known)}")

@@ -1,4 +1,4 @@
-/* A copy between strided layouts. A block takes one tile at a time, reads it in the source's order and writes it in the
+/* A copy between strided layouts. A block takes one tile, reads it in the source's order and writes it in the
    target's, so that both are coalesced. Where the two orders differ, the tile passes through shared memory. */
 
 template <int... Items> struct df_list {
@@ -11,24 +11,36 @@ template <int... Items> struct df_list {
 
 template <class T, int Width> struct alignas(sizeof(T) * Width) df_vector { T items[Width]; };
 
+/* Left to itself, the compiler takes a wide store apart, to share its code with the narrow ones. */
+template <class T, int Width> __device__ __forceinline__ void df_store(T *target, df_vector<T, Width> group) {
+  if constexpr (Width == 1) *target = group.items[0];
+  else if constexpr (sizeof group == 16) __stwb((uint4 *)target, df_bits<uint4>(group));
+  else if constexpr (sizeof group == 8) __stwb((uint64_t *)target, df_bits<uint64_t>(group));
+  else if constexpr (sizeof group == 4) __stwb((uint32_t *)target, df_bits<uint32_t>(group));
+  else __stwb((uint16_t *)target, df_bits<uint16_t>(group));
+}
+
 /* Calls `visit(turn, offset, slot)` for each group of `Width` neighbours that is this thread's and inside the array.
    `Order` lists the axes from the fastest. `offset` is in the array, and `slot` in shared memory. */
 template <class Tile, class Order, class Pitch, int Threads, int Width, class Visit>
 __device__ __forceinline__ void df_each_group(const int *extent, const int64_t *strides, Visit visit) {
   constexpr unsigned groups = Tile::product / Width;
+  /* With powers of two, what the thread adds and what the turn adds are separate bits, and are worked out apart. */
+  constexpr bool apart = !(groups & (groups - 1)) && !(Threads & (Threads - 1));
 #pragma unroll
   for (unsigned turn = 0; turn < (groups + Threads - 1) / Threads; turn++) {
-    unsigned rest = (turn * Threads + threadIdx.x % Threads) * Width;
-    bool inside = rest < Tile::product;
-    int64_t offset = 0;
+    unsigned common = apart ? turn * Threads * Width : 0, own = (turn * Threads + threadIdx.x % Threads) * Width - common;
+    bool inside = own < Tile::product;
+    int64_t own_offset = 0, common_offset = 0;
     int slot = 0;
 #pragma unroll
     for (int rank = 0; rank < Tile::length; rank++) {
-      const int axis = Order::at(rank), at = rest % Tile::at(axis);
-      rest /= Tile::at(axis);
-      inside &= at < extent[axis], offset += at * strides[axis], slot += at * Pitch::at(axis);
+      const int axis = Order::at(rank), side = Tile::at(axis), at = own % side, shift = common % side;
+      own /= side, common /= side;
+      inside &= at < extent[axis] - shift, slot += (at + shift) * Pitch::at(axis);
+      own_offset += at * strides[axis], common_offset += shift * strides[axis];
     }
-    if (inside) visit(turn, offset, slot);
+    if (inside) visit(turn, own_offset + common_offset, slot);
   }
 }
 
@@ -68,14 +80,14 @@ __device__ __forceinline__ void df_write_tile(T *target, const T *staged, const 
     df_vector<T, Width> group;
 #pragma unroll
     for (int item = 0; item < Width; item++) group.items[item] = staged[slot + item * Pitch::at(Order::at(0))];
-    *(df_vector<T, Width> *)(target + offset) = group;
+    df_store(target + offset, group);
   });
 }
 
 template <class Tile, class Order, class Pitch, int Threads, int Width, class T>
 __device__ __forceinline__ void df_move_tile(T *target, const T *source, const int *extent, const int64_t *to, const int64_t *from) {
   df_read_tile<Tile, Order, Pitch, Threads, Width>(source, extent, from, to, [&](int64_t offset, int, df_vector<T, Width> group) {
-    *(df_vector<T, Width> *)(target + offset) = group;
+    df_store(target + offset, group);
   });
 }
 
@@ -84,33 +96,28 @@ template <class T, class Tile, class To, class From, class Pitch, int Staged, in
 __device__ __forceinline__ void df_copy(T *target, const T *source, int64_t tiles, const int64_t (&sizes)[Tile::length],
                                         const int64_t (&to)[Tile::length], const int64_t (&from)[Tile::length]) {
   constexpr int Rank = Tile::length;
-#pragma unroll 1
-  for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-    T *written = target;
-    const T *read = source;
-    int extent[Rank];
-    uint64_t rest = tile;
+  int extent[Rank];
+  uint64_t rest = blockIdx.x + (uint64_t)gridDim.x * blockIdx.y;
+  if (rest >= tiles) return;
 #pragma unroll
-    for (int rank = 0; rank < Rank; rank++) {
-      const int axis = To::at(rank), side = Tile::at(axis);
-      const uint64_t across = (uint64_t)(sizes[axis] + side - 1) / side, beyond = rank + 1 < Rank ? rest / across : 0;
-      const int64_t corner = (rest - beyond * across) * side;
-      extent[axis] = sizes[axis] - corner < side ? sizes[axis] - corner : side;
-      rest = beyond, written += corner * to[axis], read += corner * from[axis];
-    }
-    const bool reads_wide = df_is_wide<FromWidth, Rank>(read, extent, from, From::at(0));
-    const bool writes_wide = df_is_wide<ToWidth, Rank>(written, extent, to, To::at(0));
-    if constexpr (Staged == 0) {
-      if (reads_wide && writes_wide) df_move_tile<Tile, To, Pitch, Threads, ToWidth>(written, read, extent, to, from);
-      else df_move_tile<Tile, To, Pitch, Threads, 1>(written, read, extent, to, from);
-    } else {
-      __shared__ T staged[Staged];
-      if (reads_wide) df_stage_tile<Tile, From, Pitch, Threads, FromWidth>(staged, read, extent, from);
-      else df_stage_tile<Tile, From, Pitch, Threads, 1>(staged, read, extent, from);
-      __syncthreads();
-      if (writes_wide) df_write_tile<Tile, To, Pitch, Threads, ToWidth>(written, staged, extent, to);
-      else df_write_tile<Tile, To, Pitch, Threads, 1>(written, staged, extent, to);
-      if (tile + gridDim.x < tiles) __syncthreads();
-    }
+  for (int rank = 0; rank < Rank; rank++) {
+    const int axis = To::at(rank), side = Tile::at(axis);
+    const uint64_t across = (uint64_t)(sizes[axis] + side - 1) / side, beyond = rank + 1 < Rank ? rest / across : 0;
+    const int64_t corner = (rest - beyond * across) * side;
+    extent[axis] = sizes[axis] - corner < side ? sizes[axis] - corner : side;
+    rest = beyond, target += corner * to[axis], source += corner * from[axis];
+  }
+  const bool reads_wide = df_is_wide<FromWidth, Rank>(source, extent, from, From::at(0));
+  const bool writes_wide = df_is_wide<ToWidth, Rank>(target, extent, to, To::at(0));
+  if constexpr (Staged == 0) {
+    if (reads_wide && writes_wide) df_move_tile<Tile, To, Pitch, Threads, ToWidth>(target, source, extent, to, from);
+    else df_move_tile<Tile, To, Pitch, Threads, 1>(target, source, extent, to, from);
+  } else {
+    __shared__ T staged[Staged];
+    if (reads_wide) df_stage_tile<Tile, From, Pitch, Threads, FromWidth>(staged, source, extent, from);
+    else df_stage_tile<Tile, From, Pitch, Threads, 1>(staged, source, extent, from);
+    __syncthreads();
+    if (writes_wide) df_write_tile<Tile, To, Pitch, Threads, ToWidth>(target, staged, extent, to);
+    else df_write_tile<Tile, To, Pitch, Threads, 1>(target, staged, extent, to);
   }
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import threading
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -149,6 +150,7 @@ class Device:
             weight * self._attribute(f"COMPUTE_CAPABILITY_{part}") for part, weight in (("MAJOR", 10), ("MINOR", 1))
         )
         self._context = call("cuDevicePrimaryCtxRetain", self._handle)
+        self._capacity = int(call("cuDeviceTotalMem", self._handle))
         self._pool = self._new_pool()
         legacy = bindings().CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
         functions = [
@@ -156,7 +158,7 @@ class Device:
         ]
         if not all(functions):
             raise UnavailableError(f"the NVIDIA driver has no {HOST_CALLS[functions.index(0)]}. Update the driver.")
-        self._table = np.array([*functions, int(self._context), int(self._pool)], np.uint64)
+        self._table = np.array([*functions, int(self._context), int(self._pool), self._capacity], np.uint64)
         self.table: int = self._table.ctypes.data
         """The address of its `df_driver`."""
 
@@ -171,7 +173,7 @@ class Device:
         properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         properties.location.id = self.ordinal
         pool = self.call("cuMemPoolCreate", properties)
-        kept = driver.cuuint64_t(call("cuDeviceTotalMem", self._handle) // _KEPT_SHARE)
+        kept = driver.cuuint64_t(self._capacity // _KEPT_SHARE)
         self.call("cuMemPoolSetAttribute", pool, driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, kept)
         return pool
 
@@ -184,10 +186,12 @@ class Device:
             bindings().cuCtxPopCurrent()
 
     def allocate(self, size: int, stream: int, zeroed: bool = False) -> int:
-        try:
-            address = int(self.call("cuMemAllocFromPoolAsync", max(1, min(size, 2**60)), self._pool, stream))
-        except MemoryError:
-            raise MemoryError(f"the GPU has no room for {size} more bytes") from None
+        address = 0
+        with suppress(MemoryError):
+            if size <= self._capacity:
+                address = int(self.call("cuMemAllocFromPoolAsync", max(1, size), self._pool, stream))
+        if not address:
+            raise MemoryError(f"the GPU has no room for {size} more bytes")
         if zeroed and size:
             self.call("cuMemsetD8Async", address, 0, size, stream)
         return address

@@ -13,6 +13,7 @@ typedef struct {
   int (*download)(void *target, const void *source, uint64_t bytes, void *stream);
   int (*wait)(void *stream);
   void *context, *pool;
+  int64_t capacity;
 } df_driver;
 enum { DF_PUSH, DF_POP, DF_LAUNCH, DF_ALLOCATE, DF_FREE, DF_FILL, DF_DOWNLOAD, DF_WAIT };
 enum { DF_DRIVER_FAILED = -100, DF_CUDA_OUT_OF_MEMORY = 2, DF_RESULT_WORDS = 67 };
@@ -33,7 +34,7 @@ static int df_went_well(df_gpu *gpu, int function, int status) {
 static void *df_allocate(df_gpu *gpu, int64_t count, int64_t size, int zeroed) {
   const df_driver *driver = gpu->call.driver;
   void *memory = 0;
-  if (count < 0 || count > ((int64_t)1 << 60) / size) return 0;
+  if (count < 0 || count > driver->capacity / size) return 0;
   int status = driver->allocate(&memory, count ? count * size : 1, driver->pool, gpu->call.stream);
   if (status == DF_CUDA_OUT_OF_MEMORY || !df_went_well(gpu, DF_ALLOCATE, status)) return 0;
   if (zeroed && count) df_went_well(gpu, DF_FILL, driver->fill(memory, 0, count * size, gpu->call.stream));

@@ -165,8 +165,8 @@ class KernelPrinter(Printer):
 
     def loop(self, loop: loops.For) -> None:
         """An independent loop is unrolled a little, so that several loads are in flight at once."""
-        if loop.independent:
-            self.line("#pragma unroll 4")
+        if loop.independent or isinstance(loop, nodes.Rolled):
+            self.line(f"#pragma unroll {4 if loop.independent else 1}")
         name = self.text(loop.var)
         with self.indexing():
             test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"

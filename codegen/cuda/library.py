@@ -61,7 +61,7 @@ class DeviceLibrary:
         return self._modules[device]
 
     def run(self, device: Device, stream: int, parameters: Sequence[int | bytes], results: int = 0) -> None:
-        """Returns once all work is queued, unless kernels can fail. Raises `binding.Fault` for the program's own faults.
+        """Returns once all work is queued, unless kernels can fail. Raises `binding.Fault` for the program's faults.
 
         `results` is the address of `RESULT_WORDS` zeros for each result that the run may allocate.
         """

@@ -54,6 +54,11 @@ class Coordinate(Expr):
 
 
 @dataclass(frozen=True, slots=True)
+class Rolled(loops.For):
+    """A loop that mostly takes one step or few, so that unrolling it would only cost registers and a division."""
+
+
+@dataclass(frozen=True, slots=True)
 class SharedAllocate(loops.Allocate):
     """A buffer of constant size that all threads of a block see."""
 

@@ -84,7 +84,7 @@ class DeviceArray:
             raise TypeError(f"a NumPy array is needed, not {type(array).__name__}")
         if (array.shape, array.dtype.newbyteorder("=")) != (self.shape, self.dtype):
             raise ValueError(
-                f"a {array.dtype} array of shape {array.shape} does not match {self!r}. To convert, use dataflow.copyto."
+                f"a {array.dtype} array of shape {array.shape} does not match {self!r}. Use dataflow.copyto."
             )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

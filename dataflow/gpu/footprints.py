@@ -137,9 +137,14 @@ def _part(
             if first is not None and last is not None and step and step > 0 and first >= 0 and last < size
         ]
         if len(part) == len(shape):
-            runs = [one for one in known if not (nest := regions.nest_of(one, Facts())).empty and not nest.conditions]
+            runs = [one for one in known if _is_sure_to_run(one)]
             return tuple(part), asks_filled and bool(runs) and regions.fills(runs, box, Facts())
     return tuple(slice(0, size, 1) for size in shape), False
+
+
+def _is_sure_to_run(pattern: Pattern) -> bool:
+    nest = regions.nest_of(pattern, Facts())
+    return not nest.empty and all(map(Facts().implies, nest.conditions))
 
 
 def _holds(outer: Part, inner: Part) -> bool:

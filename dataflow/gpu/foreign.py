@@ -13,6 +13,7 @@ from dataflow.errors import ArgumentError
 from dataflow.gpu import dlpack
 from dataflow.gpu.arrays import DeviceArray
 from dataflow.gpu.views import View
+from dataflow.runtime.conversions import as_view
 from dataflow.runtime.layouts import packed_strides
 
 _ON_THE_HOST = frozenset((np.ndarray, int, float, complex, bool))
@@ -33,6 +34,11 @@ def device_view(name: str, value: Any) -> View | None:
     if view is not None and 0 not in view.shape and any(n % view.dtype.itemsize for n in (view.address, *view.strides)):
         raise ArgumentError(f"the elements of the argument {name!r} are not aligned in device memory. Pass a copy.")
     return view
+
+
+def outline_of(name: str, value: Any) -> np.ndarray:
+    """An array with the value's type and layout, wherever that lies. Its elements must not be read."""
+    return as_view(name, value) if (view := device_view(name, value)) is None else view.outline()
 
 
 def _foreign_view(value: Any) -> View | None:
@@ -64,4 +70,8 @@ def _stream_of(value: Any, interface: dict[str, Any]) -> int | None:
         return None if (stream := interface.get("stream")) is None else int(stream) or DEFAULT_STREAM
     if value.is_conj() or value.is_neg():
         raise ValueError("it is a lazy conjugate or negation. Call resolve_conj() and resolve_neg().")
-    return int(torch.cuda.current_stream(value.device).cuda_stream) or DEFAULT_STREAM
+    quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # the public way takes longer than a small kernel
+    return (
+        int(quick(value.get_device()) if quick else torch.cuda.current_stream(value.device).cuda_stream)
+        or DEFAULT_STREAM
+    )

@@ -37,7 +37,7 @@ class _Checked(NamedTuple):
 
 
 class DeviceFunction:
-    """Call it like a program for the CPU. It releases the GIL, may be called from several threads, and can be pickled."""
+    """Call it like one for the CPU. It releases the GIL, may be called from several threads, and can be pickled."""
 
     def __init__(self, signature: Signature, generated: Generated, fixed: Mapping[str, Any] | None = None) -> None:
         self._signature, self._generated, details = signature, generated, generated.details

@@ -46,7 +46,7 @@ class Allocation:
         self.address = self.start + (self.length - size) // 16 * 16
         self.exists = False
         self.protect(True)
-        ctypes.memset(self.start, 0xFF, min(self.length, 1 << 28))
+        ctypes.memset(self.start, 0xFF, min(self.length, 1 << 26))
         self.protect(False)
 
     def protect(self, is_open):
@@ -60,7 +60,7 @@ class Driver:
     def __init__(self, machine, build):
         """`build` turns a cubin's address into a library for the host."""
         self.machine, self.build = machine, build
-        self.plugged_in, self.capacity = False, 1 << 30
+        self.plugged_in, self.capacity = False, 5 << 30
         self.lock, self.contexts = threading.RLock(), defaultdict(list)
         self.memory, self.handles, self.numbers = {}, {}, itertools.count(0x1000)
         self.queues, self.done = defaultdict(deque), defaultdict(int)
@@ -202,6 +202,11 @@ class Driver:
     def cuEventRecord(self, event, stream):
         self.handles[event] = stream, self.done[stream] + len(self.queues[stream])
 
+    @api(U, U, U)
+    def cuEventElapsedTime(self, milliseconds, start, end):
+        """A millisecond for each thing that was queued between the two."""
+        put(milliseconds, self.handles[end][1] - self.handles[start][1], ctypes.c_float)
+
     @api(U, U, c_uint)
     def cuStreamWaitEvent(self, stream, event, flags):
         mark = self.handles[event]
@@ -258,6 +263,12 @@ class Driver:
     def cuMemcpyDtoHAsync(self, target, source, size, stream):
         self.downloaded += size
         self.touch(source, size, stream, lambda: ctypes.memmove(target, source, size))
+
+    @api(U, U, U, U, since=3020)
+    def cuMemcpyDtoDAsync(self, target, source, size, stream):
+        held = ctypes.create_string_buffer(size)
+        self.touch(source, size, stream, lambda: ctypes.memmove(held, source, size))
+        self.touch(target, size, stream, lambda: ctypes.memmove(target, held, size))
 
     # Kernels
 

@@ -16,6 +16,9 @@ void emulated_atomic(const void *address, int size);
 inline unsigned __shfl_sync(unsigned mask, unsigned value, int lane) { return emulated_shuffle(mask, value, lane); }
 inline void __syncwarp(unsigned mask) { emulated_shuffle(mask, 0, 0); }
 
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+template <class T> void __stwb(T *at, T value) { *at = value; }
+
 #define ATOMIC(name, result) \
   template <class T> T name(T *at, T b) { \
     emulated_atomic(at, sizeof b); \

@@ -84,7 +84,7 @@ class _Grid:
         (axis,), stretch = self.axes, BLOCK * self.together
         first = op("add", _times(Coordinate("blockIdx.x"), stretch), Coordinate("threadIdx.x"))
         start, count = Var(self.thread.fresh(axis[0]), INT64), index(axis[1])
-        work = loops.For(
+        work = nodes.Rolled(
             start, first, count, _times(Coordinate("gridDim.x"), stretch), self.several(axis, start, BLOCK)
         )
         return work, (integer(BLOCK),), [parts(count, integer(stretch))]
@@ -94,10 +94,10 @@ class _Grid:
         thread, (*others, second, nearest) = self.thread, self.axes
         start, outer = Var(thread.fresh(second[0]), INT64), Var(thread.fresh("outer"), INT64)
         columns, rows, layers = index(nearest[1]), index(second[1]), index(multiplied(count for _, count in others))
-        work = loops.For(Var(nearest[0], INT64), _first("x"), columns, _stride("x"), self.several(second, start, 1))
-        work = loops.For(start, _first("y", self.together), rows, _stride("y", self.together), (work,))
+        work = nodes.Rolled(Var(nearest[0], INT64), _first("x"), columns, _stride("x"), self.several(second, start, 1))
+        work = nodes.Rolled(start, _first("y", self.together), rows, _stride("y", self.together), (work,))
         if others:
-            work = loops.For(outer, _first("z"), layers, _stride("z"), (*thread.unravelled(outer, others), work))
+            work = nodes.Rolled(outer, _first("z"), layers, _stride("z"), (*thread.unravelled(outer, others), work))
         # The block is shaped after the sizes, so that short axes leave few of its threads idle.
         counts, room = (columns, parts(rows, integer(self.together)), layers), integer(BLOCK)
         left = op("divide", room, power_of_two(clamped(columns, _WIDEST_ROW)))
@@ -122,7 +122,7 @@ class _Grid:
             (s.container.name, s.container) for s in walk(interleaved) if isinstance(s, ir.Allocate)
         )
         has_all = op("less", start, index(count - (self.together - 1) * step))
-        rest = loops.For(Var(name, INT64), start, index(count), integer(step), one)
+        rest = nodes.Rolled(Var(name, INT64), start, index(count), integer(step), one)
         return (loops.If(has_all, thread.block(interleaved, self.place), (rest,)),)
 
     def gather_in_bins(self) -> None:
@@ -155,9 +155,9 @@ class _Grid:
         self.before += [
             nodes.SharedAllocate(bins, room, False),
             nodes.Alias(chosen, used, False, start=loops.Load(bins, ZERO), fallback=loops.Load(whole, ZERO)),
-            loops.For(at, rank, used, everyone, (loops.Assign(own, identity(reduction, dtype)),)),
+            nodes.Rolled(at, rank, used, everyone, (loops.Assign(own, identity(reduction, dtype)),)),
             nodes.Wait(everyone),
         ]
         adding = loops.If(has_terms(own, reduction), (nodes.Atomic(loops.Load(whole, at), own, reduction),))
-        self.after += [nodes.Wait(everyone), loops.For(at, rank, used, everyone, (adding,))]
+        self.after += [nodes.Wait(everyone), nodes.Rolled(at, rank, used, everyone, (adding,))]
         thread.atomics[container.name] = chosen

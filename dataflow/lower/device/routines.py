@@ -11,14 +11,14 @@ from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, Coordinate
 from codegen.expr import INT64, DType, Expr, Var, all_of, cast, integer, map_leaves, op
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import ZERO, maximum, minimum, multiplied, total, var
+from dataflow.algebra.poly import ZERO, branches, maximum, multiplied, total, var
 from dataflow.algebra.span import Span
 from dataflow.analysis.collisions import Body
 from dataflow.analysis.idioms import Copy, MatrixProduct, Strided, as_copy
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import symbols_used, walk
 from dataflow.lower.device.schedule import Containers, typical
-from dataflow.lower.device.threads import Thread
+from dataflow.lower.device.threads import Thread, parts
 from dataflow.lower.device.tiles import Tiling, order_of, tiling, usual_tile
 from dataflow.lower.values import index, value
 
@@ -41,7 +41,9 @@ def _untiled(given: ir.Map) -> tuple[ir.Map, dict[str, int]]:
         corner = span.first.single_factor
         if corner in axes and corner not in used and span.step == 1 and (side := axes[corner].step.value or 0) > 0:
             whole, end = Span(axes[corner].first, axes[corner].last), var(corner) + side - 1
-            if span.last == minimum(end, whole.last) or (span.last == end and whole.steps % side == 0):
+            if set(branches(span.last, "min")) == {end, *branches(whole.last, "min")} or (
+                span.last == end and whole.steps % side == 0
+            ):
                 axes[name], sides[name] = whole, side
                 del axes[corner]
     gone = dict(nest.axes).keys() - axes.keys()
@@ -78,7 +80,8 @@ def tiled_copy(copy: Copy, plan: Tiling, label: str) -> nodes.Launch:
     tiles, (target, source) = index(multiplied(across)), (_start(one, copy.dtype) for one in (copy.target, copy.source))
     layout = (tuple(map(index, part)) for part in (copy.sizes, copy.target.strides, copy.source.strides))
     routine = nodes.Routine("copy", (copy.dtype, *plan), target, (source, tiles, *layout))
-    return nodes.Launch((op("minimum", tiles, integer(MOST_BLOCKS[0])),), (integer(plan.threads),), (routine,), label)
+    grid = op("minimum", tiles, integer(MOST_BLOCKS[0])), parts(tiles, integer(MOST_BLOCKS[0]))
+    return nodes.Launch(grid, (integer(plan.threads),), (routine,), label)
 
 
 def product_launch(
@@ -119,7 +122,7 @@ def product_launch(
     )
     number, count = Var(thread.fresh("batch"), INT64), index(multiplied(sizes[axis] for axis in batches))
     work = (*thread.unravelled(number, [(name, sizes[axis]) for axis, name in batches.items()]), routine)
-    body = (*passed, loops.For(number, Coordinate("blockIdx.y"), count, Coordinate("gridDim.y"), work))
+    body = (*passed, nodes.Rolled(number, Coordinate("blockIdx.y"), count, Coordinate("gridDim.y"), work))
     tiles = index(multiplied((sizes[axis] + _SIDE - 1) // _SIDE for axis in (row, column)))
     grid = (op("minimum", tiles, integer(MOST_BLOCKS[0])), op("minimum", count, integer(MOST_BLOCKS[1])))
     least = (*((size, 1) for size in sizes), (sizes[row] * sizes[column], _LEAST_TILED))

@@ -98,7 +98,7 @@ class _Launcher:
         self.lanes = team.named("lanes", self.team_size(enough) if shared else ONE, self.host)
 
     def team_size(self, enough: int) -> Expr:
-        """One thread, if the loops are short; or if `enough` iterations lie nearer in memory than those of the loops."""
+        """One thread, if the loops are short; or if `enough` iterations lie nearer in memory than the loops' do."""
         counts = (one.count if self.local.isdisjoint(one.count.symbols) else as_poly(_GUESSED) for one in self.shared)
         trips, containers = index(maximum(*counts)), self.team.containers
         worthwhile = op("greater_equal", trips, integer(SHORTEST_SHARED))
@@ -119,7 +119,7 @@ class _Launcher:
         teams = self.reserve_scratch(number, op("minimum", jobs, integer(_BUSY_THREADS if targets else MOST_BLOCKS[0])))
         team.atomics = {name: team.buffer(name) for name in plan.reduced}
         team.totals, team.together = team.start_totals(targets, body), bool(self.shared)
-        striding = loops.If(op("less", number, teams), (loops.For(job, number, jobs, teams, work(job)),))
+        striding = loops.If(op("less", number, teams), (nodes.Rolled(job, number, jobs, teams, work(job)),))
         body += [nodes.Attempt((striding,)), *team.flushed(team.totals, targets)] if targets else [striding]
         in_block = op("divide", integer(BLOCK), self.lanes)
         return [*self.host, nodes.Launch((parts(teams, in_block),), (self.lanes, in_block), tuple(body), label)]

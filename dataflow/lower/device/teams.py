@@ -1,7 +1,7 @@
 """Kernels in which a team of threads takes an iteration, and shares out the loops inside it.
 
 A team is one thread, a warp or a block: the host chooses when it knows the sizes. Outside the shared loops all threads
-of a team compute the same values, so they take the same branches and reach the same barriers, and only the first stores.
+of a team compute the same values, so they take the same branches and reach the same barriers, and only one stores.
 """
 
 from __future__ import annotations
