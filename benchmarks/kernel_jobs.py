@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 import time
@@ -12,19 +13,19 @@ import numpy as np
 from harness import serve
 
 
-def _language(contestant: str) -> Any:
-    """For Taichi, its module answers to our name, so that the programs' text is the same."""
-    if contestant == "taichi":
-        package = sys.modules["dataflow"] = types.ModuleType("dataflow")
-        package.lang = sys.modules["dataflow.lang"] = importlib.import_module("taichi")  # type: ignore[attr-defined]
-    return importlib.import_module("dataflow.lang")
-
-
 class Jobs:
     def __init__(self, contestant: str) -> None:
-        self.contestant, self.ti = contestant, _language(contestant)
+        self.contestant = contestant
         self.options = {"deferred": {"async_mode": True}}.get(contestant, {})
         self.program: Any = None
+
+    @functools.cached_property
+    def ti(self) -> Any:
+        """Taichi's module answers to our name, so that the programs' text is the same."""
+        if self.contestant == "taichi":
+            package = sys.modules["dataflow"] = types.ModuleType("dataflow")
+            package.lang = sys.modules["dataflow.lang"] = importlib.import_module("taichi")
+        return importlib.import_module("dataflow.lang")
 
     def prepare(self, name: str, **options: Any) -> list[float]:
         """Sets a program up and runs it once. Returns a few sums over its result, to compare with the others'."""

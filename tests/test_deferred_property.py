@@ -13,6 +13,8 @@ PASSES = ["async_opt_fusion", "async_opt_listgen", "async_opt_activation_demotio
 @pytest.fixture(autouse=True)
 def quick_compiles(monkeypatch):
     monkeypatch.setenv("CFLAGS", "-O0")
+    yield
+    ti.reset()
 
 
 def test_random_launches_do_what_they_would_one_by_one(seed, capfd):

@@ -1,6 +1,7 @@
 """What waits and what flushes, errors, drawings, and what is compiled."""
 
 import itertools
+import os
 import random
 import subprocess
 import sys
@@ -11,6 +12,12 @@ import pytest
 
 import dataflow.lang as ti
 from codegen import binding
+
+
+@pytest.fixture(autouse=True)
+def eager_afterwards():
+    yield
+    ti.reset()
 
 
 def launched():
@@ -206,6 +213,26 @@ def test_threads_may_launch_at_once():
     for thread in threads:
         thread.join()
     assert x[0] == 600
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.parametrize("deferred", [False, True])
+def test_the_limit_on_threads_holds(deferred, tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import os, dataflow.lang as ti\n"
+        "@ti.kernel\n"
+        "def add(x: ti.template()):\n"
+        "    for i in x:\n"
+        "        x[i] += 1\n"
+        "for limit in (1, 3):\n"
+        f"    ti.init(async_mode={deferred}, cpu_max_num_threads=limit)\n"
+        "    x = ti.field(ti.i32, shape=1 << 21)\n"
+        "    add(x), add(x)\n"
+        "    print(x[5], len(os.listdir('/proc/self/task')))\n"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": "8", "OPENBLAS_NUM_THREADS": "1"}
+    lines = subprocess.check_output([sys.executable, script], text=True, env=environment).splitlines()
+    assert lines == ["2 1", "2 3"]
 
 
 def test_drawings_show_the_graph_before_and_after(tmp_path):

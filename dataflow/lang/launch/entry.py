@@ -17,6 +17,9 @@ from dataflow.lang.launch.task import Launchable, Task
 from dataflow.runtime.conversions import as_number
 
 Arguments = tuple[Any, ...]
+Scalar = tuple[int, type, Any, Any, Callable[[Any], Any]]
+"""A parameter's position; the type and the bounds of the arguments that are queued as they are; and what makes a Python
+number, which cannot change while it waits, of any other. That raises what an eager launch would."""
 _MOST_REMEMBERED = 4096
 
 
@@ -28,18 +31,21 @@ class Entry:
     """Gives the whole kernel as a function of its own, compiling it when first asked."""
 
 
-def limits_of(dtype: DType) -> tuple[type, Any, Any]:
-    """An argument of exactly this type, between these bounds, is sure to be accepted as it is."""
-    if dtype.kind == "f":
-        return float, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
-    least, most = integer_range(dtype)
-    return int, least, min(most, 2**63 - 1)
-
-
-def converted(kernel: Launchable, args: Arguments) -> Arguments:
-    """As Python numbers, which cannot change while they wait. Raises what an eager launch would."""
+def scalars_of(kernel: Launchable) -> list[Scalar]:
     types = dict(kernel.program.symbols)
-    return tuple(as_number(name, arg, types[name]).item() for name, arg in zip(kernel.positional, args, strict=True))
+    return [_scalar(at, name, types[name]) for at, name in enumerate(kernel.positional)]
+
+
+def _scalar(at: int, name: str, dtype: DType) -> Scalar:
+    kind, alike = (float, (int, float, np.integer, np.floating)) if dtype.kind == "f" else (int, (int, np.integer))
+    least, most = (-(big := float(np.finfo(dtype).max)), big) if kind is float else integer_range(dtype)
+
+    def converted(arg: Any) -> Any:
+        if isinstance(arg, alike) and least <= (number := arg if isinstance(arg, int) else kind(arg)) <= most:
+            return kind(number)
+        return as_number(name, arg, dtype).item()
+
+    return at, kind, least, most, converted
 
 
 class Guard:

@@ -23,8 +23,8 @@ Launches = tuple[Entry, ...]
 
 _FIRST_CREDIT, _CREDIT_PER_KERNEL = 6.0, 1.0
 """How many compiles may go into sequences that are not yet known to repeat."""
-_COST_OF_PASSES = 0.25
-"""For each sequence of several launches, in compiles."""
+_COST_OF_PASSES, _COST_OF_FUSING = 0.25, 0.04
+"""For each sequence of several launches, and for each pair of tasks that is tried for the first time, in compiles."""
 _SIGHTINGS = 3
 """A sequence that has come so often is optimised whatever that costs."""
 _MOST_REMEMBERED = 4096
@@ -74,17 +74,23 @@ class Plans:
         self._sightings[launches] += 1
         repeats = self._sightings[launches] >= _SIGHTINGS
         starts = list(accumulate((len(entry.kernel.positional) for entry in launches), initial=0))
-        if repeats or self._credit > 0:
-            groups = [tuple(group) for _, group in groupby(self._optimised(launches, starts), _first_launch)]
-            wanted = {_tasks(group) for group in groups if not _is_unchanged(group, launches)}
-            analysis, compiles = _COST_OF_PASSES * (len(launches) > 1), len(wanted - self._functions.keys())
-            if repeats or compiles <= self._credit:
-                steps = [self._step(group, launches, starts) for group in groups]
-                self._plans[launches] = plan = _Plan(steps, 0 if repeats else analysis + compiles)
-                self._credit -= plan.loan
-                return steps
-            self._credit -= 1
+        if (repeats or self._credit > 0) and (plan := self._planned(launches, starts, on_credit=not repeats)):
+            self._plans[launches] = plan
+            return plan.steps
         return [_alone(launches, starts, at) for at in range(len(launches))]
+
+    def _planned(self, launches: Launches, starts: Sequence[int], on_credit: bool) -> _Plan | None:
+        """None if it would take more compiles than there is credit for."""
+        tried = self._questions.pairs_tried
+        groups = [tuple(group) for _, group in groupby(self._optimised(launches, starts), _first_launch)]
+        analysis = _COST_OF_PASSES * (len(launches) > 1) + _COST_OF_FUSING * (self._questions.pairs_tried - tried)
+        compiles = len({_tasks(g) for g in groups if not _is_unchanged(g, launches)} - self._functions.keys())
+        if on_credit and compiles > self._credit:
+            self._credit -= max(1, analysis)
+            return None
+        loan = analysis + compiles if on_credit else 0
+        self._credit -= loan
+        return _Plan([self._step(group, launches, starts) for group in groups], loan)
 
     def _optimised(self, launches: Launches, starts: Sequence[int]) -> list[Node]:
         options, questions = self._options, self._questions

@@ -39,6 +39,10 @@ class Questions:
         self.overwritten, self.overwritten_in_step = cache(_overwritten), cache(_overwritten_in_step)
         self.stripped, self.fused, self.optimised = cache(_stripped), cache(_fused), cache(_optimised)
 
+    @property
+    def pairs_tried(self) -> int:
+        return self.fused.cache_info().misses
+
 
 def _where(task: Task) -> Where:
     return Where(Facts(), containers_of(task.program("")), numbers=unused_numbers(task.body))

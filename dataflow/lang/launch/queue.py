@@ -8,7 +8,7 @@ from typing import Any
 
 from dataflow.lang.config import Config
 from dataflow.lang.launch.cutting import cut
-from dataflow.lang.launch.entry import Arguments, Entry, Guard, converted, limits_of
+from dataflow.lang.launch.entry import Arguments, Entry, Guard, scalars_of
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.failures import blame
 from dataflow.lang.launch.kinds import kinds_in
@@ -36,15 +36,13 @@ class Queue:
         usual = Entry(kernel, tasks, cache(alone))
         failing = Entry(kernel, (whole,), usual.alone)
         guard = None if checks is None else Guard(kernel, checks, self._executor)
-        types = dict(kernel.program.symbols)
-        limits = [(at, *limits_of(types[name])) for at, name in enumerate(kernel.positional)]
+        scalars = scalars_of(kernel)
         waiting, capacity = self._waiting, self._capacity
 
         def launch(*args: Any) -> None:
-            for at, kind, least, most in limits:
+            for at, kind, least, most, converted in scalars:
                 if type(arg := args[at]) is not kind or not least <= arg <= most:
-                    args = converted(kernel, args)
-                    break
+                    args = (*args[:at], converted(arg), *args[at + 1 :])
             waiting.append((usual if guard is None or guard.passes(args) else failing, args))
             if len(waiting) >= capacity:
                 self.flush()
