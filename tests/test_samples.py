@@ -19,9 +19,9 @@ def run(sample, folder, **environment):
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
-def test_a_sample_runs_and_leaves_nothing_behind(sample, tmp_path):
+def test_a_sample_runs_and_leaves_only_its_pictures(sample, tmp_path):
     run(sample, tmp_path)
-    assert not list(tmp_path.iterdir())
+    assert {path.suffix for path in tmp_path.iterdir()} <= {".png", ".dot", ".svg"}
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
