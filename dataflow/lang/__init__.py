@@ -7,7 +7,7 @@ from dataflow.lang import math, types
 from dataflow.lang.absent import ABSENT as _ABSENT
 from dataflow.lang.config import HOST as cpu
 from dataflow.lang.config import Arch as _Arch
-from dataflow.lang.config import cfg
+from dataflow.lang.config import Layout, cfg
 from dataflow.lang.decompositions import polar_decompose, svd
 from dataflow.lang.dtypes import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from dataflow.lang.errors import KernelDefError, TaichiAssertionError, TaichiCompilationError, TaichiSyntaxError
@@ -114,14 +114,18 @@ from dataflow.lang.types import template
 x64, arm64, cuda, metal, opengl, vulkan, cc = _Arch
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64
 float32, float64 = f32, f64
+SOA, AOS = Layout
 any_arr = ext_arr
 async_flush = sync
 block_dim = block_local = cache_read_only = vectorize = _hint
 
 __all__ = [
+    "AOS",
+    "SOA",
     "FieldsBuilder",
     "KernelArgError",
     "KernelDefError",
+    "Layout",
     "Matrix",
     "MatrixField",
     "SNode",
@@ -144,7 +148,8 @@ __all__ = [
     "archs_with",
     "arm64",
     "asin",
-    "async_flush", "atan2",
+    "async_flush",
+    "atan2",
     "atomic_add",
     "atomic_and",
     "atomic_max",
@@ -215,7 +220,8 @@ __all__ = [
     "length",
     "log",
     "loop_config",
-    "math", "max",
+    "math",
+    "max",
     "metal",
     "min",
     "must_throw",

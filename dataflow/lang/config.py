@@ -21,6 +21,13 @@ class Arch(Enum):
     cc = "cc"
 
 
+class Layout(Enum):
+    """How a matrix field's components are asked to lie. Either way, each gets an array of its own."""
+
+    SOA = "SOA"
+    AOS = "AOS"
+
+
 @dataclass
 class Config:
     arch: Arch

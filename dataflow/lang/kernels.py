@@ -17,10 +17,9 @@ from dataflow.lang.dtypes import is_type
 from dataflow.lang.errors import KernelDefError
 from dataflow.lang.launch import session
 from dataflow.lang.matrix import Matrix
-from dataflow.lang.specialise import Specialisation, specialised
+from dataflow.lang.specialise import Specialisation, example_of, specialised
 from dataflow.lang.translator import Func
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray, template
-from dataflow.runtime.conversions import as_view
 
 if TYPE_CHECKING:
     from dataflow.sdfg import SDFG
@@ -100,7 +99,7 @@ class Kernel:
     def _key(self, args: tuple[Any, ...]) -> Hashable:
         key: list[Hashable] = [_identity(args[at]) for at in self._templates]
         for at in self._arrays:
-            array = args[at] if type(args[at]) is np.ndarray else as_view(list(self._parameters)[at], args[at])
+            array = args[at] if type(args[at]) is np.ndarray else example_of(list(self._parameters)[at], args[at])
             key += array.dtype, array.ndim
         return tuple(key)
 

@@ -14,6 +14,7 @@ from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import deep_recursion
 from dataflow.lang import tracing
+from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
 from dataflow.lang.launch.task import RANDOM, Launchable
@@ -37,6 +38,15 @@ class Specialisation(NamedTuple):
     """For each parameter, what turns its argument into the program's; None if it is passed on as it is."""
     gather: Callable[[Any], Any]
     """Turns what the program returns into the kernel's result."""
+
+
+def example_of(name: str, given: Any) -> np.ndarray:
+    """An array with the argument's type and shape. Its elements are not to be read."""
+    if cfg.target != "cuda":
+        return as_view(name, given)
+    from dataflow.gpu.foreign import outline_of
+
+    return outline_of(name, given)
 
 
 def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
@@ -82,7 +92,7 @@ class _Builder:
         if is_template(annotation):
             return arg, lambda _: ()
         if isinstance(annotation, ndarray):
-            return self.array(name, annotation, as_view(name, arg)), None
+            return self.array(name, annotation, example_of(name, arg)), None
         if isinstance(annotation, MatrixType):
             entries = [self.number(name, resolved(annotation.dtype)) for _ in range(annotation.n * annotation.m)]
             return Matrix.of(annotation.n, annotation.m, annotation.ndim, entries), _entries_of(name, annotation)
