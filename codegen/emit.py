@@ -7,8 +7,9 @@ import re
 from codegen import loops, multiply_add, pools
 from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
-from codegen.expr import BOOL, COMPARISONS, Const, Expr, Op, Var, cast, integer, op
+from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer, op
 from codegen.interiors import with_plain_interiors
+from codegen.invariants import with_invariants_hoisted
 from codegen.lifetimes import with_lifetimes
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.sources import ENTRY_POINT, source_file
@@ -46,7 +47,7 @@ def emit_c(main: Function, contract: bool = True) -> str:
     """
     printer = _VectorPrinter()
     printer.fuses = not contract
-    body = with_accumulators(with_plain_interiors(with_lifetimes(main.body)))
+    body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(main.body))))
     for function in outlined(Function(main.name, main.parameters, body, main.label)):
         printer.function(function)
     arguments = [
@@ -322,6 +323,8 @@ class _VectorPrinter(Printer):
         return super().text(value, binding)
 
     def operation(self, value: Op) -> tuple[str, int]:
+        if value.name == "cast" and value.dtype == COMPLEX128 and value.args[0].dtype == INT64:
+            value = Op("cast", (cast(value.args[0], FLOAT64),), value.dtype)
         if (helper := vector_helper(value)) is None:
             return super().operation(value)
         name, definition = helper

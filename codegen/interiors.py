@@ -1,7 +1,7 @@
 """Takes wrapped and clamped indices, such as `(j + 1) % N` and `min(j + 1, N - 1)`, out of innermost loops.
 
 They change nothing except near the ends of the loop. So the loop is cut in three, and the long middle part, with
-plain indices, can be vectorised. Divisions that are the same in every iteration move in front of it.
+plain indices, can be vectorised.
 """
 
 from __future__ import annotations
@@ -59,13 +59,11 @@ class _Loop:
         for statement in walk(loop.body):
             if isinstance(statement, Declare | Assign):
                 self.varying.add(statement.var if isinstance(statement, Declare) else statement.target)
-        self.hoisted: dict[Op, Var] = {}
         self.starts: dict[Expr, None] = {}
         self.stops: dict[Expr, None] = {}
 
     def statements(self) -> Iterator[Statement]:
-        loop = replace(self.loop, body=_map_indices(self.loop.body, self.hoist))
-        yield from (Declare(var, value) for value, var in self.hoisted.items())
+        loop = self.loop
         plain = _map_indices(loop.body, self.unwrap) if loop.step == integer(1) and not loop.unroll else loop.body
         if not self.starts and not self.stops:
             yield loop
@@ -82,15 +80,6 @@ class _Loop:
 
     def is_fixed(self, value: Expr) -> bool:
         return all(isinstance(leaf, Const | Var) and leaf not in self.varying for leaf in leaves(value))
-
-    def hoist(self, value: Op) -> Expr:
-        """The C compiler would not: the test for a zero divisor makes the division conditional."""
-        divides = value.name in ("floor_divide", "remainder") and not isinstance(value.args[1], Const)
-        if not divides or value.dtype != INT64 or not self.is_fixed(value):
-            return value
-        if value not in self.hoisted:
-            self.hoisted[value] = self.fresh("fixed")
-        return self.hoisted[value]
 
     def unwrap(self, value: Op) -> Expr:
         """The operation's moving operand, noting where the two are equal."""

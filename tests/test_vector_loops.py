@@ -86,3 +86,42 @@ def test_wrapped_and_clamped_indices(index, schedule):
             program(A=values, Y=result, K=k)
             expected = values[INDICES[index](np.arange(n), n, k)] + 1000 * np.roll(values, 2)
             np.testing.assert_array_equal(result, expected, err_msg=f"N={n}, K={k}")
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(
+    ("code", "reference"),
+    [("a / b", np.divide), ("abs(a)", lambda a, _: np.abs(a)), ("np.exp(a)", lambda a, _: np.exp(a))],
+)
+def test_complex_functions_at_the_edges(code, reference, dtype):
+    limits = np.finfo(dtype)
+    edges = [0.0, -0.0, 1.5, -3.0, limits.tiny, limits.max / 4, np.log(limits.max) + 0.2, np.inf, -np.inf, np.nan]
+    numbers = np.array([complex(real, imaginary) for real in edges for imaginary in edges], dtype)
+    a, b = np.repeat(numbers, len(numbers)), np.tile(numbers, len(numbers))
+    sdfg = graph(**dict.fromkeys("ABC", (["N"], df.typeclass(dtype))))
+    mapped(sdfg.add_state(), {"i": "0:N"}, {"a": "A[i]", "b": "B[i]"}, f"c = {code}", {"c": "C[i]"})
+    sdfg(A=a, B=b, C=(c := np.zeros_like(a)))
+    with np.errstate(all="ignore"):
+        expected = reference(a, b)
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(
+            part(c), part(expected), rtol=20 * limits.eps, atol=20 * limits.eps * (code == "a / b")
+        )
+
+
+def test_integers_become_the_nearest_floats():
+    a = np.array([0, -1, 2**31, -(2**32), 2**53 + 1, 2**53 + 3, 2**63 - 1, -(2**63), 123456789012345678] * 4)
+    sdfg = graph(A=(["N"], df.int64), B=(["N"], df.float64))
+    mapped(sdfg.add_state(), {"i": "0:N"}, {"a": "A[i]"}, "b = a", {"b": "B[i]"})
+    sdfg(A=a, B=(b := np.zeros(len(a))))
+    assert np.array_equal(b, a.astype(float))
+
+
+@pytest.mark.parametrize("exponent", [1.5, -0.5, -1.5, -2.0, -3.0])
+def test_powers_that_need_no_library(exponent):
+    a = np.array([0.0, -0.0, 2.5, -2.5, 1e-90, 1e90, np.inf, -np.inf, np.nan])
+    sdfg = graph(A=(["N"], df.float64), B=(["N"], df.float64))
+    mapped(sdfg.add_state(), {"i": "0:N"}, {"a": "A[i]"}, f"b = a ** {exponent}", {"b": "B[i]"})
+    sdfg(A=a, B=(b := np.zeros(len(a))))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(b, a**exponent, rtol=1e-15)

@@ -50,6 +50,10 @@ def _cost(value: Expr) -> int:
     return _COSTS.get(value.name, _CALL_COST) + sum(map(_cost, value.args)) if isinstance(value, Op) else 0
 
 
+def calls_library(value: Expr) -> bool:
+    return isinstance(value, Op) and (value.name not in _COSTS or any(map(calls_library, value.args)))
+
+
 def is_uneven(name: str, axes: Sequence[tuple[str, Span]], body: ir.Block) -> bool:
     """Whether the iterations of a loop over `name` may differ much in cost."""
     statements = list(walk(body))

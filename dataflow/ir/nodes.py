@@ -223,7 +223,7 @@ class Map(Statement):
     was_loop: bool = False
     """A loop that was proved parallel may run for long, so it still listens for Ctrl-C."""
     disjoint: bool = False
-    """Whether the front end has proved that no two iterations touch one element that either writes."""
+    """Whether it is already proved that no two iterations touch one element that either writes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,4 +63,4 @@ class _Finishing:
             return nest
         if self.for_cpu and not is_library_call(nest, where):
             nest = vectors.coalesced(vectors.undivided(nest, where), where)
-        return arranged(nest, where, self.log)
+        return nest if nest.disjoint else arranged(nest, where, self.log)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from dataflow.analysis.collisions import Body
+from dataflow.analysis.work import calls_library
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
@@ -40,24 +41,14 @@ class Options:
 
 def optimised(program: ir.Program, log: Explanation, options: Options = Options()) -> ir.Program:
     """Takes a flat program whose checks are placed. No transform then has to prove an access safe again."""
-    where = Where(argument_facts(program), containers_of(program), _pinned(program.body), unused_numbers(program.body))
+    where = Where(argument_facts(program), containers_of(program), numbers=unused_numbers(program.body))
+    where.declare(program.body)
     body = dead_code.without_dead_branches(_without_single_steps(program.body, where), where)
     body = _without_dead_stores(body, where, log)
     restructuring = _Restructuring(log, options)
     body = pruned(with_reductions(restructuring.simplified(body, where), where), loads_too=True)
     body = restructuring.block(body, where, True)
     return replace(program, body=finished(_without_dead_stores(body, where, log), where, log, options.for_cpu))
-
-
-def _pinned(block: ir.Block) -> frozenset[str]:
-    """What a routine or the caller will look at."""
-    names: set[str] = set()
-    for statement in walk(block):
-        if isinstance(statement, ir.Offer):
-            names.update(statement.operands)
-        elif isinstance(statement, ir.Allocate) and statement.container.role == "result":
-            names.add(statement.container.name)
-    return frozenset(names)
 
 
 def _without_single_steps(block: ir.Block, where: Where) -> ir.Block:
@@ -125,6 +116,8 @@ class _Restructuring:
             with self.log.trying("sink", subject := f"the loop over {ir.user_name(statement.name)}"):
                 require_plain(statement.body, where)
                 require(not merging.holds_library_call(statement.body, where), "it calls a routine")
+                is_costly = any(isinstance(s, ir.Let) and calls_library(s.value) for s in statement.body)
+                require(not is_costly, "what it works out before the map would be worked out again and again")
                 statement = sink(statement, where)
                 self.log.note("sink", subject, f"each iteration of {name_of(statement.origin)} can sweep by itself")
         statement = self.collapsed(statement, where)

@@ -98,6 +98,7 @@ def with_selects(nest: ir.Map, where: Where) -> ir.Map:
 
 def undivided(nest: ir.Map, where: Where) -> ir.Map:
     """Without the divisions that a reshape or a repeat leaves in addresses, where more axes can replace them."""
+    given = nest
     for _ in range(_MOST_SPLITS):
         names = [name for name, _ in nest.axes]
         addresses = (where.containers[one.container].address(one.index) for one in elements_in(nest.body))
@@ -109,7 +110,9 @@ def undivided(nest: ir.Map, where: Where) -> ir.Map:
             nest = split(nest, names.index(atom.args[0].single_factor or ""), atom.args[1], where)
         except Refusal:
             break
-    return nest
+    if nest is given or any(where.body(given.body).all_collisions(given.axes, where.facts)):
+        return nest
+    return replace(nest, disjoint=True)  # which is much harder to prove of the new axes
 
 
 def coalesced(nest: ir.Map, where: Where) -> ir.Map:

@@ -13,6 +13,7 @@ from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, inside, is_proved, non_negative
 from dataflow.ir.renaming import containers_in, relocated
+from dataflow.ir.results import result_name
 from dataflow.ir.traversal import blocks_of, containers_of, map_blocks
 from dataflow.passes.flatten import Flattener
 from dataflow.passes.prune import pruned
@@ -31,7 +32,7 @@ def prepared(program: ir.Program) -> ir.Program:
 def _without_dead_arrays(program: ir.Program) -> ir.Program:
     """Front ends leave these to the optimiser. In a graph they would be clutter, which its bounds checks keep alive."""
     containers, body = containers_of(program), program.body
-    where = Where(Facts(), containers, frozenset(name for name, one in containers.items() if one.role == "result"))
+    where = Where(Facts(), containers, {name for name, one in containers.items() if one.role == "result"})
     while dead := {name for name in never_read(body, where) if containers[name].kind != "cell"}:
         body = pruned(without_stores_to(body, dead), loads_too=True)
     return replace(program, body=body)
@@ -54,15 +55,10 @@ def _with_results_as_arguments(program: ir.Program) -> ir.Program:
     sites: dict[str, list[ir.Container]] = {}
     for container in containers_of(program).values():
         if container.role == "result":
-            sites.setdefault(ir.user_name(container.name), []).append(container)
+            sites.setdefault(result_name(container.name), []).append(container)
     for name, found in sites.items():
         is_known = symbols_among(*found[0].shape) <= dict(program.symbols).keys()
-        if len({(one.dtype, one.shape) if is_known else one.name for one in found}) > 1:
-            raise NotImplementedError(
-                f"{program.name} returns arrays of different shapes or types in different places, but a graph has one "
-                "of each for a result. Return them from one place."
-            )
-        if is_known:
+        if is_known and len({(one.dtype, one.shape) for one in found}) == 1:
             program = _with_argument(program, replace(found[0], name=name, role=""), {one.name for one in found})
     return program
 
@@ -114,12 +110,13 @@ class _Preparation:
             match statement:
                 case ir.Check(condition) if is_proved(condition, facts):
                     continue
+                case ir.Allocate(container) if container.role == "result":
+                    result += _made_here(statement)
                 case ir.Allocate(container) if container.values is None:
                     users = tuple(s for s, names in zip(block, used, strict=False) if container.name in names)
                     result.append(replace(statement, container=self.never_negative(container)))
-                    is_untouched = container.role == "result" and container.name not in containers_in(block)
-                    if is_untouched or (users and statement.zeroed and Flow(users, container, facts).reads_old_values):
-                        result.append(_clearing(container))  # a graph makes no transient that nothing uses
+                    if users and statement.zeroed and Flow(users, container, facts).reads_old_values:
+                        result.append(_clearing(container))
                 case ir.Branch(condition, body, otherwise):
                     inner = replace(self, conditional=True)
                     if any(part.name in ("bits", "from_bits") for part in _operations(condition)):
@@ -145,6 +142,16 @@ class _Preparation:
         if not self.conditional or shape == container.shape:
             return container
         return replace(container, shape=shape, strides=ir.row_major(shape))
+
+
+def _made_here(allocation: ir.Allocate) -> ir.Block:
+    """A graph makes a result at its first use, provided that a transition assigns its size."""
+    old, length = allocation.container, f"length@{allocation.container.name}"
+    if not old.shape:
+        raise NotImplementedError("a graph cannot return a number from one place and something else from another")
+    shape = (var(length), *old.shape[1:])
+    new = replace(old, shape=shape, strides=ir.row_major(shape))
+    return ir.Let(length, ir.Index(old.shape[0])), replace(allocation, container=new), _clearing(old)
 
 
 def _operations(value: Any) -> Iterator[Op]:

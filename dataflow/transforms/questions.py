@@ -35,7 +35,7 @@ class Where:
     facts: Facts
     containers: dict[str, ir.Container]
     """Of the whole program. Transforms add to it."""
-    pinned: frozenset[str] = frozenset()
+    pinned: set[str] = field(default_factory=set)
     """The containers whose layout must stay as it is."""
     numbers: Iterator[int] = field(default_factory=itertools.count)
     recent_bodies: dict[tuple[int, ...], Body] = field(default_factory=dict)
@@ -68,8 +68,14 @@ class Where:
         return copy
 
     def declare(self, block: ir.Block) -> None:
-        """Take note of containers that are new, or whose sizes are spelled anew."""
-        self.containers.update((s.container.name, s.container) for s in walk(block) if isinstance(s, ir.Allocate))
+        """Take note of containers that are new, or spelled anew. Those that a routine or the caller sees stay put."""
+        for statement in walk(block):
+            if isinstance(statement, ir.Allocate):
+                self.containers[statement.container.name] = statement.container
+            if isinstance(statement, ir.Offer):
+                self.pinned.update(statement.operands)
+            elif isinstance(statement, ir.Allocate) and statement.container.role == "result":
+                self.pinned.add(statement.container.name)
 
     def body(self, block: ir.Block) -> Body:
         """Transforms ask about the same statements again and again."""

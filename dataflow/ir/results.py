@@ -1,0 +1,19 @@
+"""The names of what a program returns."""
+
+from __future__ import annotations
+
+import re
+
+_RESULT = re.compile(r"__return(_\d+)?")
+
+
+def result_name(container: str) -> str:
+    """`__return`, or `__return_0` and so on. Containers that take turns at being one result add to its name."""
+    found = _RESULT.match(container)
+    assert found is not None, f"{container!r} is not named as a result"
+    return found.group()
+
+
+def slot_of(container: str) -> int:
+    """Its position among the results."""
+    return int(result_name(container).removeprefix("__return").lstrip("_") or 0)
