@@ -36,8 +36,15 @@ def test_results_of_one_shape_from_several_places_are_one_argument():
     arms = result("__return", N), result("__return@1", N)[:1]
     function = as_sdfg(b.program((ir.Branch(non_negative(N - 3), *arms),)), ["x"]).compile()
     assert [function(np.zeros(size)).tolist() for size in (3, 2)] == [[0, 1, 2], [0, 0]]
-    with pytest.raises(NotImplementedError, match="different shapes"):
-        as_sdfg(b.program((ir.Branch(non_negative(N - 3), arms[0], result("__return@1", N + 1)),)))
+
+
+def test_the_last_of_several_results_is_returned():
+    later = (ir.Branch(non_negative(N - 3), result("__return@1", N - 3), result("__return@2", N + 1)[:1]),)
+    body = (*result("__return", N), ir.Branch(non_negative(N - 2), later))
+    sdfg = as_sdfg(Builder(array("x", N)).program(body), ["x"])
+    for _ in range(2):
+        assert [sdfg(np.zeros(size)).tolist() for size in (1, 2, 3, 5)] == [[0], [0, 0, 0], [], [0, 1]]
+        sdfg.simplify()
 
 
 def test_what_the_front_end_assumed_is_checked():

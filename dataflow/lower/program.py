@@ -17,6 +17,7 @@ from dataflow.analysis.work import work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negative
+from dataflow.ir.results import slot_of
 from dataflow.ir.traversal import holds_loops
 from dataflow.lower.halos import with_halos
 from dataflow.lower.lists import Listed, ListWalk, as_listed, generation
@@ -164,7 +165,7 @@ class Lowering:
             MemoryError, (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements"), origin
         )
         if container.role == "result":
-            slot, shape = int(ir.user_name(container.name)[len("__return_") :] or 0), tuple(map(index, container.shape))
+            slot, shape = slot_of(container.name), tuple(map(index, container.shape))
             return loops.Result(self.buffer(container.name), slot, shape, zeroed, self.failure(fault))
         count = maximum(0, container.extent)
         if count.is_constant:

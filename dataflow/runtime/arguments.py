@@ -13,6 +13,7 @@ import numpy as np
 from codegen.expr import DType
 from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentError
 from dataflow.ir.nodes import Allocate, Container, Program, user_name
+from dataflow.ir.results import result_name, slot_of
 from dataflow.ir.traversal import walk
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.layouts import Ints
@@ -79,9 +80,9 @@ def result_names(program: Program) -> tuple[str, ...]:
     """`__return`, or `__return_0` and so on. Those that the run allocates stand at the position of their number."""
     names = {c.name for c in program.arguments if c.name == "__return" or c.name.startswith("__return_")}
     late = {s.container.name for s in walk(program.body) if isinstance(s, Allocate) and s.container.role == "result"}
-    names |= set(map(user_name, late))
+    names |= set(map(result_name, late))
     if late and names != {"__return"}:
-        names = {f"__return_{n}" for n in range(1 + max(int(name.removeprefix("__return_")) for name in names))}
+        names = {f"__return_{n}" for n in range(1 + max(map(slot_of, names)))}
     return tuple(sorted(names, key=lambda name: (len(name), name)))
 
 

@@ -2,7 +2,7 @@
 
 The result is IR in which each tasklet is a `Region`. A value that outlives its tasklet is stored in a scalar of the
 value's own name. One that a range, a shape or a memlet needs must be a symbol instead: it is stored in a scalar too,
-and a `Load` outside any tasklet stands for the transition that assigns it.
+and a `Load` outside any tasklet stands for the transition that assigns it. So does a `Let` of an index.
 """
 
 from __future__ import annotations
@@ -80,7 +80,9 @@ class _Cutter:
             is_store = isinstance(inner, ir.Store) and self.containers[inner.target.container].kind != "cell"
             if is_store and inner is not statement and not in_map:
                 return True
-        return bool(self.exits.of(statement))
+        return bool(self.exits.of(statement)) or (
+            isinstance(statement, ir.Let) and isinstance(statement.value, ir.Index)
+        )
 
     def tasklet(self, run: ir.Block, later: _Later) -> list[ir.Statement]:
         if isinstance(first := run[0], ir.Pop):  # that is what reading a stream means in a tasklet

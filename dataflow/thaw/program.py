@@ -12,6 +12,7 @@ from dataflow import data, dtypes
 from dataflow.algebra.poly import Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
+from dataflow.ir.results import result_name
 from dataflow.ir.traversal import axes_of, containers_of, deep_recursion, symbols_used, walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
@@ -59,10 +60,12 @@ def _names(program: ir.Program) -> Names:
     names.taken |= {"np", "math"}
 
     for statement in _outside_tasklets(program.body):
-        if isinstance(statement, ir.Allocate):
-            name = statement.container.name
-            names.add(name, name if statement.container.role == "result" else name.lstrip("_"))
-        for name in [statement.name] if isinstance(statement, ir.Load) else dict(axes_of(statement)):
+        if isinstance(statement, ir.Allocate) and statement.container.role == "result":
+            slot = result_name(statement.container.name)
+            names.add(statement.container.name, f"{slot}_other" if slot in names.taken else slot)
+        elif isinstance(statement, ir.Allocate):
+            names.add(statement.container.name, statement.container.name.lstrip("_"))
+        for name in [statement.name] if isinstance(statement, ir.Load | ir.Let) else dict(axes_of(statement)):
             names.add(name)
     return names
 
@@ -112,6 +115,8 @@ class _Graph:
             match statement:
                 case ir.Load(name, source):
                     states.assign(self.names[name], self.names[source.container], set())
+                case ir.Let(name, ir.Index(value)):
+                    self.assign(name, value)
                 case ir.Loop():
                     self.loop(statement)
                 case ir.Repeat(body):

@@ -1,0 +1,66 @@
+"""The graph of a jitted function, compiled, gives what NumPy gives."""
+
+import inspect
+
+import numpy as np
+import pytest
+from jit_cases import ALL
+from jit_support import outcome, program, standard_arguments
+from numpy_support import defined
+from random_array_programs import Writer
+
+import dataflow as df
+from dataflow.transformation.dataflow import MapFusion
+
+CASES = {f"{topic}{number}": text for topic, cases in ALL.items() for number, text in enumerate(cases)}
+
+
+def numbers_in(value):
+    """In order. A graph gives an array for a number, and for a list of any length."""
+    if isinstance(value, tuple | list | dict):
+        return [one for item in (value.values() if isinstance(value, dict) else value) for one in numbers_in(item)]
+    return [] if value is None or isinstance(value, str) else np.ravel(value).tolist()
+
+
+def assert_graph_agrees(function, make_arguments):
+    names, ours, theirs = list(inspect.signature(function).parameters), make_arguments(), make_arguments()
+    wanted, error = outcome(function, theirs)
+    if error is not None:
+        return
+    try:
+        sdfg = df.jit(function).to_sdfg(*ours)
+    except NotImplementedError as refusal:
+        assert "the returns of this function differ in type" in str(refusal)
+        return
+    found = sdfg(**{name: value for name, value in zip(names, ours, strict=True) if name in sdfg.arg_names})
+    np.testing.assert_allclose(numbers_in([found, ours]), numbers_in([wanted, theirs]), rtol=1e-4, atol=1e-6)
+
+
+def test_statements_are_maps_that_fuse_and_whose_memlets_see_through_views():
+    @df.jit
+    def smooth(scale, a, out):
+        middle = a[1:-1]
+        doubled = 2 * middle
+        out[:] = scale * doubled
+
+    a, out = np.arange(6.0), np.zeros(4)
+    sdfg = smooth.to_sdfg(0.5, a, out)
+    state = next(state for state in sdfg.states() if any(node.data == "a" for node in state.data_nodes()))
+    (read,) = (edge.data for edge in state.edges() if edge.data.data == "a" and edge.src in state.data_nodes())
+    sizes = {name: 6 for name in sdfg.arrays["a"].symbol_types}
+    assert (read.subset[0][0], read.volume.subs(sizes), read.dynamic) == (1, 4, False)
+    assert sdfg.apply_transformations_repeated(MapFusion) == 1
+    sdfg(0.5, a, out)
+    assert out.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("name", list(CASES)[::12])
+def test_small_programs(name):
+    function = program(CASES[name])
+    assert_graph_agrees(function, lambda: [standard_arguments()[n] for n in inspect.signature(function).parameters])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs(seed):
+    writer = Writer(seed)
+    assert_graph_agrees(defined(writer.grow(7)), lambda: writer.recipe.arguments(*writer.sizes))
