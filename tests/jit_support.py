@@ -88,11 +88,13 @@ def assert_agrees(jitted, make_arguments):
     ours, theirs = make_arguments(), make_arguments()
     (found, error), (wanted, expected) = outcome(jitted, ours), outcome(jitted.py_func, theirs)
     if expected is not None:
-        assert isinstance(error, next(kind for kind in type(expected).__mro__ if kind.__module__ == "builtins")), expected
+        assert isinstance(error, next(kind for kind in type(expected).__mro__ if kind.__module__ == "builtins")), (
+            expected
+        )
         return
     if error is not None:
         raise error
-    assert_same(*([list(one.items()) if isinstance(one, dict) else one for one in (found, wanted)]), "the result")
+    assert_same(*[list(one.items()) if isinstance(one, dict) else one for one in (found, wanted)], "the result")
     assert_same(arrays_in(ours), arrays_in(theirs), "the arguments")
     pairs = [itertools.combinations(arrays_in([*both]), 2) for both in ((found, ours), (wanted, theirs))]
     for (a, b), (c, d) in zip(*pairs, strict=True):

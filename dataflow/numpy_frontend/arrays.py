@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -21,8 +21,8 @@ Order = tuple[int, ...]
 """Axes, from the one with the longest stride to the one with the shortest."""
 
 VIEW_OR_COPY = (
-    "an array is written after a reshape, and only a run can tell whether NumPy would have made a view or a copy. "
-    "Call .copy() before reshaping."
+    "after a reshape or a comprehension, an array is written in a way that shows whether that made a view or a copy, "
+    "which only a run can tell. Add a .copy() there."
 )
 
 
@@ -39,6 +39,8 @@ class Array:
     dtype: DType
     shape: Shape
     selection: Selection | None = None
+    formula: Hashable = None
+    """If it is not None, it is equal only for arrays whose elements are equal."""
 
     @property
     def ndim(self) -> int:
@@ -77,6 +79,8 @@ class Memory:
     """Memory that this is a copy of, where only a run can tell whether NumPy would have made a view instead."""
     frozen: str = ""
     """Why it may not be written: that would show that something is a copy here which is a view in NumPy."""
+    is_roomy: bool = False
+    """Whether it is far larger than what it holds."""
     updated: int = 0
     """When the user's code last wrote it."""
 
@@ -134,9 +138,6 @@ def _order_under(index: Sequence[Poly], order: Order, shape: Shape) -> Order:
 class View(Array):
     """Elements of some memory. `index` says which, in terms of `view_axes`."""
 
-    whole_shape: Shape = ()
-    """While its memory waits in a stream, the shape of that."""
-
     def __init__(self, memory: Memory, shape: Shape, index: Index, part: str = "", writable: bool = True) -> None:
         self.builder, self.memory, self.shape, self.index = memory.builder, memory, shape, index
         self.part, self.writable = part, writable
@@ -146,6 +147,10 @@ class View(Array):
     @property
     def order(self) -> Order:
         return _order_under(self.index, self.memory.order, self.shape)
+
+    @property
+    def formula(self) -> Hashable:  # type: ignore[override]
+        return self.memory, self.memory.written, self.index, self.shape, self.part
 
     def placed(self, index: Sequence[Poly]) -> Index:
         """Where an element is in the memory."""
@@ -161,8 +166,7 @@ class View(Array):
         b, element = self.builder, self.element(index)
         if (key := (element, self.memory.written)) not in b.remembered:
             b.remembered[key] = b.load(f"{ir.user_name(element.container)}_value", element)
-        value = b.remembered[key]
-        assert isinstance(value, Typed)
+        value: Typed = b.remembered[key]
         return part(self.part, b, value) if self.part else value
 
     def put(self, index: Sequence[Poly], value: Typed, reduction: str | None = None) -> None:
@@ -258,11 +262,18 @@ def packed_strides(shape: Shape, order: Order) -> Shape:
     return tuple(strides[axis] for axis in range(len(shape)))
 
 
-def empty(b: Builder, dtype: DType, shape: Sequence[Poly], order: Order | None = None, name: str = "temp") -> View:
-    """New memory, of sizes that are known not to be negative. Do not count on what it holds."""
+def empty(
+    b: Builder,
+    dtype: DType,
+    shape: Sequence[Poly],
+    order: Order | None = None,
+    name: str = "temp",
+    zeroed: bool = False,
+) -> View:
+    """New memory, of sizes that are known not to be negative. Unless `zeroed`, it must be written before it is read."""
     sizes, order = tuple(map(b.simplified, shape)), order or tuple(range(len(shape)))
     container = ir.Container(b.fresh(name), dtype, sizes, packed_strides(sizes, order))
-    b.emit(ir.Allocate(container, replace(b.origin, what="an array")))
+    b.emit(ir.Allocate(container, replace(b.origin, what="an array"), zeroed))
     return Memory(b, container, order, next(b.clock)).whole
 
 

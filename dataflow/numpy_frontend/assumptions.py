@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dataflow.algebra.poly import Atom, Poly, var
+from dataflow.algebra.poly import Atom, Poly, maximum, var
 
 Reach = Mapping[str, tuple[Poly, ...]]
 """For some symbols, values that they never exceed in magnitude all of."""
@@ -75,6 +75,14 @@ class Assumptions:
         if not value.is_constant:
             (self.non_zero.append if actual else self._equate)(value)
         return not actual
+
+    def is_valid_size(self, value: Poly) -> bool:
+        """Whether it can be worked out and is not negative. Only calls are held to that; proofs do not count on it."""
+        if (actual := self.value_of(value)) is None or actual < 0:
+            return False
+        if not value.is_constant and value not in self.non_negative:
+            self.non_zero.append(maximum(0, value + 1))
+        return True
 
     def is_small(self, value: Poly, reach: Reach, limit: int) -> bool:
         if magnitude(value, reach, self.example) >= limit:

@@ -50,6 +50,7 @@ class Builder(Emitter):
         self.reach: dict[str, tuple[Poly, ...]] = {}
         self.ceilings: dict[str, Poly] = {}
         """For sizes that only a run knows, the most that they can be."""
+        self.argument_sizes: list[Poly] = []
         self.clock = itertools.count(1)
         self.born: dict[str, int] = {}
         """When each name was made, which tells what lies inside a branch or a loop."""
@@ -57,7 +58,7 @@ class Builder(Emitter):
         """When the innermost of the user's loops around this place began."""
         self.computing: list[tuple[int, object]] = []
         """When and where each array was described whose element is being worked out."""
-        self.remembered: dict[object, object] = {}
+        self.remembered: dict[object, Any] = {}
         """Work that need not be done again in this block."""
         self.call: Callable[..., Any]
         """Translates a call of any function. Whoever walks the user's code provides it."""
@@ -128,14 +129,15 @@ class Builder(Emitter):
         difference = self.simplified(as_poly(left) - right)
         if (known := self.assumptions.is_zero(difference)) is not None:
             return known
-        if difference.is_plain:
-            return self.facts.equal(difference, ZERO)
-        # Slices that data bounds are cut short alike, if their arrays have one length.
-        example, first = self.assumptions.example, dict[int, str]()
-        alike = {n: var(first.setdefault(example[n], n)) for n in sorted(difference.symbols & example.keys())}
-        if difference.subs(alike) == 0:
-            return all(self.assumptions.is_zero(var(name) - value) for name, value in alike.items())
         return self.facts.equal(difference, ZERO)
+
+    def is_regular(self, value: Poly) -> bool:
+        """Whether the arguments and the counters of plain loops give it, so that proofs about it may succeed."""
+        regular = set(self.assumptions.example)
+        for name, span in self.axes:
+            if span.symbols <= regular and all(atom.kind != "pow" for end in span for atom in end.atoms()):
+                regular.add(name)
+        return value.symbols <= regular and all(atom.kind != "pow" for atom in value.atoms())
 
     def constant(self, value: Poly, what: str) -> int:
         """An integer that must be known when compiling. If it is an argument, each value is compiled for."""

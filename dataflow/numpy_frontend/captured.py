@@ -6,16 +6,39 @@ Each is watched, so that a call never runs code that was compiled for an older v
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from enum import Enum
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from numbers import Number
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.numpy_frontend.values import parts_of
+from dataflow.dtypes import typeclass
+from dataflow.frontend.objects import Closure
+from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.values import is_dynamic, leaves_of, parts_of
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
 _FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc)
+_TRANSPARENT = (
+    *_FIXED,
+    Number,
+    Enum,
+    typeclass,
+    tuple,
+    list,
+    dict,
+    set,
+    frozenset,
+    FunctionType,
+    BuiltinFunctionType,
+    Closure,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+    type(...),
+)
 
 
 class Jitted:
@@ -53,8 +76,10 @@ def fingerprint(value: Any) -> Hashable:
         return Itself(value.__self__), fingerprint(value.__func__)
     if isinstance(value, set):
         return frozenset(value)
-    if (parts := parts_of(value)) is not None:
-        return type(value), tuple(value) if isinstance(value, dict) else (), *map(fingerprint, parts)
+    if isinstance(value, dict):
+        return type(value), tuple(value), *map(fingerprint, value.values())
+    if (parts := value if isinstance(value, list | tuple) else parts_of(value)) is not None:
+        return type(value), *map(fingerprint, parts)
     return Itself(value)
 
 
@@ -65,6 +90,15 @@ class Watch(NamedTuple):
     expected: Hashable
 
 
+def require_constant(*values: Any) -> None:
+    """Python may only work on these while compiling if they have no state that is not watched."""
+    for leaf in leaves_of(values):
+        if not is_dynamic(leaf) and not isinstance(leaf, _TRANSPARENT):
+            raise CodeError(
+                f"an object of type {type(leaf).__name__} is not supported here. Pass an array or a number."
+            )
+
+
 def watch(read: Callable[[], Any]) -> Watch:
     value = read()
     return Watch(read, value if isinstance(value, _FIXED) else Watch, fingerprint(value))
@@ -72,7 +106,9 @@ def watch(read: Callable[[], Any]) -> Watch:
 
 def reader(function: FunctionType, name: str) -> Callable[[], Any]:
     if name in function.__code__.co_freevars:
-        return partial(getattr, (function.__closure__ or ())[function.__code__.co_freevars.index(name)], "cell_contents")
+        return partial(
+            getattr, (function.__closure__ or ())[function.__code__.co_freevars.index(name)], "cell_contents"
+        )
     return partial(function.__globals__.__getitem__, name)
 
 

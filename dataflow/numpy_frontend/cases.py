@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from codegen.expr import Const, Expr
+from codegen.expr import FALSE, Const, Expr
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.objects import Objects
-from dataflow.frontend.typed import Typed
+from dataflow.frontend.typed import Typed, literal
 from dataflow.numpy_frontend.arrays import Array, stored
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.scalars import as_scalar, named
-from dataflow.numpy_frontend.values import choice_in, chosen, is_dynamic, mapped, plain
+from dataflow.numpy_frontend.values import choice_in, chosen, is_dynamic, mapped, parts_of, plain, with_parts
 
 _CHOSEN = "chosen@"
+_PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)
+
+
+class Unreachable(BaseException):
+    """The expression that is being translated always raises, so it has no value."""
 
 
 class Cases(Objects):
@@ -38,25 +45,45 @@ class Cases(Objects):
 
     def kept(self, value: Any, name: str = "temp") -> Any:
         """As a variable holds it: arrays are in memory, and numbers are worked out."""
+        if isinstance(value, Array):
+            value = stored(self.b, value, name)
+            value.selection = None
+        if (parts := parts_of(value)) is None:
+            return plain(named(self.b, value, name)) if isinstance(value, Typed) else value
+        new = [self.kept(part, name) for part in parts]
+        if all(map(operator.is_, parts, new)):
+            return value
+        if isinstance(value, list | dict):  # others may hold the same one
+            for key, part in zip(list(value) if isinstance(value, dict) else range(len(new)), new, strict=True):
+                value[key] = part
+            return value
+        return with_parts(value, new)
 
-        def keep(leaf: Any) -> Any:
-            if isinstance(leaf, Array):
-                leaf = stored(self.b, leaf, name)
-                leaf.selection = None
-            return plain(named(self.b, leaf, name)) if isinstance(leaf, Typed) else leaf
-
-        new = mapped(value, keep)
-        if isinstance(value, list) and new is not value:  # others may hold the same list
-            value[:] = new
-        return value if isinstance(value, list) else new
+    @contextmanager
+    def deferring_errors(self) -> Iterator[None]:
+        """What Python would raise on a path that a run may not take is raised if it does take it."""
+        loops = list(self.loops)
+        try:
+            yield
+            return
+        except Unreachable:
+            pass
+        except _PYTHON_ERRORS as error:
+            if not self.b.is_conditional():
+                raise
+            self.b.require(FALSE, next(k for k in type(error).__mro__ if k.__module__ == "builtins"), str(error))
+        self.scope.reachable, self.loops[:] = False, loops
 
     def one_of(self, conditions: Sequence[Expr], arms: Sequence[Callable[[], Any]]) -> Any:
         """The value of the first arm whose condition holds, or else of the last."""
 
         def evaluate(arm: Callable[[], Any]) -> None:
-            self.scope.bind(_CHOSEN, arm())
+            with self.deferring_errors():
+                self.scope.bind(_CHOSEN, arm())
 
         self.scope.switch(conditions, [_CHOSEN], [partial(evaluate, arm) for arm in arms])
+        if not self.scope.reachable:
+            raise Unreachable
         return mapped(self.scope.bindings.pop(_CHOSEN).value, plain)
 
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -64,9 +91,11 @@ class Cases(Objects):
 
     def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
         def assuming(holds: bool, arm: Callable[[], Typed]) -> Typed:
-            with self.b.joining(self.scope, (), forks=True):
+            with self.b.joining(self.scope, (), forks=True), self.deferring_errors():
                 self.b.assume_that(condition, holds)
                 return arm()
+            self.scope.reachable = True  # by the other arm
+            return literal(False)
 
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()

@@ -13,11 +13,24 @@ from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import walk
-from dataflow.numpy_frontend.arrays import Array, Computed, Order, Selection, View, computed, copied, empty, stored
+from dataflow.numpy_frontend.arrays import (
+    Array,
+    Computed,
+    Memory,
+    Order,
+    Selection,
+    View,
+    computed,
+    copied,
+    element_type,
+    empty,
+    stored,
+)
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal, shown
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, named, scalar
-from dataflow.numpy_frontend.values import Series
+from dataflow.numpy_frontend.values import Series, is_dynamic, leaves_of
 
+_FEW = 16
 _MOST_LISTED = 4096
 
 
@@ -40,9 +53,19 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
         return computed(b, dtype or INT64, (value.length,), lambda index: as_scalar(value.item(*index)), cheap=True)
     if not isinstance(value, list | tuple):
         raise CodeError(f"an object of type {type(value).__name__} cannot be used as an array")
+    if len(leaves := list(leaves_of(value))) > _FEW and all(is_number(one) and not is_dynamic(one) for one in leaves):
+        return _table(b, np.array(value, dtype))
     if len(value) > _MOST_LISTED:
         raise CodeError(f"a sequence of more than {_MOST_LISTED} items is too long to unroll. Pass an array.")
     return _listed(b, [as_array(b, item, dtype) for item in value], dtype)
+
+
+def _table(b: Builder, values: np.ndarray) -> Array:
+    """Constants. They are not a view, so they are copied before anything can write them."""
+    shape, dtype = tuple(map(as_poly, values.shape)), element_type(values.dtype)
+    table = ir.Container(b.fresh("table"), dtype, shape, ir.row_major(shape), values=tuple(values.ravel().tolist()))
+    b.emit(ir.Allocate(table))
+    return astype(b, Memory(b, table, tuple(range(len(shape))), next(b.clock)).whole, dtype)
 
 
 def _listed(b: Builder, items: list[Array], dtype: DType | None) -> View:
@@ -97,9 +120,13 @@ def _common_size(b: Builder, left: Poly, right: Poly, message: Sequence[str | Po
     return as_integer(b, Typed(op("where", equal(left, 1), ir.Index(right), ir.Index(left))))
 
 
+def _not_broadcast(source: Sequence[Poly], target: Sequence[Poly]) -> tuple[str | Poly, ...]:
+    return "could not broadcast input array from shape ", *shown(source), " into shape ", *shown(target)
+
+
 def broadcast_to(b: Builder, array: Array, shape: Sequence[Poly], checked: bool = False) -> Array:
     """`checked` says that the shape came from `broadcast_shapes`. What is costly is stored before it is repeated."""
-    message = "could not broadcast input array from shape ", *shown(array.shape), " into shape ", *shown(shape)
+    message = _not_broadcast(array.shape, shape)
     if (extra := len(shape) - array.ndim) < 0:
         b.require(FALSE, ValueError, *message)
         return computed(b, array.dtype, shape, lambda _: literal(0))
@@ -166,7 +193,11 @@ def _common_order(arrays: Sequence[Array], shape: Shape) -> Order | None:
 
 def ufunc(b: Builder, name: str, *operands: Any) -> Array | Typed:
     """NumPy's ufunc of that name, among those that `codegen` has."""
-    return elementwise(b, partial(scalar, b, name), *operands)
+    formulas = [as_scalar(one) if is_number(one) else getattr(one, "formula", None) for one in operands]
+    result = elementwise(b, partial(scalar, b, name), *operands)
+    if isinstance(result, Computed) and all(formula is not None for formula in formulas):
+        result.formula = name, *formulas
+    return result
 
 
 def where(condition: Typed, then: Typed, otherwise: Typed, dtype: DType) -> Typed:
@@ -176,7 +207,9 @@ def where(condition: Typed, then: Typed, otherwise: Typed, dtype: DType) -> Type
 def fitting(b: Builder, value: Any, dtype: DType, shape: Shape) -> Array:
     """A value as it would be assigned to an array of that type and shape."""
     source = value if isinstance(value, Array) else as_array(b, value, dtype)
-    while source.ndim > len(shape) and b.same(source.shape[0], 1):
+    message = _not_broadcast(source.shape, shape)
+    while source.ndim > len(shape):
+        b.require_same(source.shape[0], ONE, *message)
         source = source.remapped(source.shape[1:], lambda index: (ZERO, *index))
     return broadcast_to(b, source, shape)
 
@@ -214,7 +247,9 @@ def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) ->
 
 def require_castable(source: DType, target: DType, name: str, casting: Any = "same_kind") -> None:
     if not np.can_cast(source, target, casting):
-        raise TypeError(f"Cannot cast ufunc {name!r} output from {source!r} to {target!r} with casting rule {casting!r}")
+        raise TypeError(
+            f"Cannot cast ufunc {name!r} output from {source!r} to {target!r} with casting rule {casting!r}"
+        )
 
 
 def store_result(b: Builder, out: Any, result: Any, name: str, casting: Any = "same_kind") -> View:

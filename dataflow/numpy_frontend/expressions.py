@@ -7,31 +7,29 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, Expr
-from dataflow.algebra.poly import Poly
+from codegen.expr import BOOL, Expr
 from dataflow.dtypes import typeclass
 from dataflow.frontend.arithmetic import truth
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.evaluation import OPERATIONS, PYTHON_OPERATORS
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError, Nature, Typed
-from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.arrays import Array, View, stored
-from dataflow.numpy_frontend.captured import Jitted, Watch, reader, watch
+from dataflow.numpy_frontend.captured import Jitted, Watch, reader, require_constant, watch
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to, require_castable, store_result, ufunc
 from dataflow.numpy_frontend.indexing import get_item, set_item
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.lists import Lists
 from dataflow.numpy_frontend.python_functions import only_element
-from dataflow.numpy_frontend.scalars import as_scalar, is_number, operated
+from dataflow.numpy_frontend.python_numbers import operated
+from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS, SUBSCRIPTS
 from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, leaves_of, mapped, plain
 
@@ -40,19 +38,6 @@ _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_type
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
 _STANDARD = os.path.dirname(os.__file__)
 _CONSTANT_MODULES = ("numpy", "math", "cmath")
-
-
-@dataclass(frozen=True)
-class Text:
-    """The message of an error, with integers that only a run knows."""
-
-    parts: list[str | Poly]
-
-    def __bool__(self) -> bool:
-        raise CodeError("text that holds values which only a run knows can only be the message of an error")
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self)
 
 
 class ArrayExpressions(Lists):
@@ -106,11 +91,15 @@ class ArrayExpressions(Lists):
             return truth(as_scalar(self.for_each_case(lambda one: self.from_truth(self.truth_of(one)), value)))
         if isinstance(value, Series):
             return truth(self.scalar(plain(value.length)))
+        require_constant(value)
         return truth(only_element(self.b, value, _AMBIGUOUS)) if is_dynamic(value) else super().truth_of(value)
 
     def operate(self, name: str, *operands: Any) -> Any:
         if any(isinstance(operand, Choice) for operand in operands):
             return self.for_each_case(partial(self.operate, name), *operands)
+        if isinstance(operands[0], str) and self.holds_dynamic(operands):
+            raise CodeError("text can only hold values that are known when compiling")
+        require_constant(*operands)
         if not any(map(is_dynamic, operands)):
             if not any(isinstance(operand, np.generic) for operand in operands) or all(map(is_number, operands)):
                 with np.errstate(all="ignore"):
@@ -142,19 +131,24 @@ class ArrayExpressions(Lists):
             return self.for_each_case(partial(self.compared, kind), left, right)
         if isinstance(kind, ast.In | ast.NotIn) and isinstance(right, Array):
             found = FUNCTIONS[np.any](self.b, ufunc(self.b, "equal", right, left))
-            return Typed(found.expr, Nature.WEAK) if isinstance(kind, ast.In) else operated(self.b, "equal", Typed(found.expr, Nature.WEAK), False)
+            return (
+                Typed(found.expr, Nature.WEAK)
+                if isinstance(kind, ast.In)
+                else operated(self.b, "equal", Typed(found.expr, Nature.WEAK), False)
+            )
         if isinstance(left, Array) or isinstance(right, Array):
             if not isinstance(kind, ast.Is | ast.IsNot | ast.In | ast.NotIn):
                 return self.operate(OPERATIONS[type(kind)], left, right)
-        if isinstance(kind, ast.Eq | ast.NotEq) and any(side is None or isinstance(side, str) for side in (left, right)):
+        if isinstance(kind, ast.Eq | ast.NotEq) and any(
+            side is None or isinstance(side, str) for side in (left, right)
+        ):
             if is_dynamic(left) or is_dynamic(right):
                 return isinstance(kind, ast.NotEq)
         return super().compared(kind, left, right)
 
-    def text(self, parts: list[str | tuple[Any, str]], always: bool = False) -> Any:
-        if not always and not self.holds_dynamic(parts):
-            return super().text(parts)
-        return Text([piece for part in parts for piece in ([part] if isinstance(part, str) else _pieces(*part))])
+    def contains(self, sequence: Any, item: Any) -> Any:
+        require_constant(sequence, item)
+        return super().contains(sequence, item)
 
     # Indexing
 
@@ -205,10 +199,12 @@ class ArrayExpressions(Lists):
         return self.for_each_case(partial(self.library_call, function, name), args, kwargs)
 
     def library_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        args, kwargs = self.imported((args, kwargs), "constant")
+        if str(getattr(function, "__module__", "")).startswith("numpy"):
+            args = mapped(args, lambda leaf: as_array(self.b, leaf) if isinstance(leaf, Series) else leaf)
         if isinstance(function, Method):
             implementation, args = function.function, [function.owner, *args]
         elif _may_run_now(function, [*args, *kwargs.values()]):
+            require_constant(args, kwargs)
             given = [_example(arg) for arg in args] if _is_among(function, _TYPE_QUESTIONS) else args
             with np.errstate(all="ignore"):
                 return self.made(function(*given, **kwargs))
@@ -219,18 +215,14 @@ class ArrayExpressions(Lists):
         except TypeError as error:
             raise CodeError(f"this call of {name!r} is not supported: {error}") from None
         result = implementation(self.b, *args, **kwargs)
-        return result if isinstance(function, Method) and not isinstance(function.owner, Array | Typed) else self.made(mapped(result, plain))
+        return (
+            result
+            if isinstance(function, Method) and not isinstance(function.owner, Array | Typed)
+            else self.made(mapped(result, plain))
+        )
 
 
 _signature = lru_cache(maxsize=1 << 10)(inspect.signature)
-
-
-def _pieces(value: Any, spec: str) -> list[str | Poly]:
-    if isinstance(value, tuple) and not isinstance(value, Typed) and any(map(is_dynamic, value)):
-        return ["(", *[piece for item in value for piece in (", ", *_pieces(item, ""))][1:], "," * (len(value) == 1) + ")"]
-    if isinstance(value, Typed) and value.dtype == INT64 and (index := as_index(value.expr)) is not None:
-        return [index]
-    return ["..." if any(map(is_dynamic, leaves_of(value))) else format(value, spec)]
 
 
 def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
@@ -264,8 +256,8 @@ def _may_run_now(function: Any, args: list[Any]) -> bool:
         return False
     if _is_among(function, _ON_CONSTANTS) or getattr(function, "__module__", "") in ("math", "cmath"):
         return True
-    if isinstance(getattr(function, "__self__", None), str | int | float | complex | tuple):
-        return True
+    if isinstance(owner := getattr(function, "__self__", None), str | int | float | complex | tuple):
+        return not any(map(is_dynamic, leaves_of(owner)))
     is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
     return (is_scalar_type or isinstance(function, np.ufunc)) and all(map(is_number, args))
 

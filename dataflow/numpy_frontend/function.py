@@ -15,7 +15,7 @@ from dataflow.errors import Place
 from dataflow.frontend.source import PlacedError, source_of
 from dataflow.frontend.typed import CodeError
 from dataflow.numpy_frontend.captured import Jitted, Watch, are_unchanged, fingerprint
-from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, with_spans
+from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
 from dataflow.numpy_frontend.results import Maker
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.numpy_frontend.values import leaves_of, parts_of
@@ -149,7 +149,8 @@ class JitFunction(Jitted):
 
     def _found(self, request: Request) -> tuple[_Version, list[Any], list[int]]:
         given = tuple(request.args), dict(request.kwargs)
-        leaves, versions = list(leaves_of(given)), self._versions.setdefault((kind_of(given), request.groups), [])
+        leaves = list(leaves_of(given))
+        versions = self._versions.setdefault((kind_of(given), short_axes(leaves), request.groups), [])
         for version in versions:
             if are_unchanged(version.translation.watches):
                 sources = with_spans([*leaves, *version.translation.captured], request.groups)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +10,15 @@ import numpy as np
 from codegen.expr import DType
 from dataflow.algebra.poly import Poly, as_poly, maximum, multiplied
 from dataflow.frontend.typed import CodeError, Nature, literal
-from dataflow.ir import nodes as ir
 from dataflow.numpy_frontend.arrays import Array, View, cell, empty
 from dataflow.numpy_frontend.builder import Builder, Shape
 from dataflow.numpy_frontend.elementwise import as_array
+from dataflow.numpy_frontend.homes import room_for_growth
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.sequences import listed
 from dataflow.numpy_frontend.values import Series
 
-_ROOM = 1 << 30
-"""Bytes of addresses for each list. Memory is only used as it fills."""
+_CHANGED = "this array is also an item of a list that grows in a loop, so it cannot be written. Append a .copy()."
 
 
 class Growth(NamedTuple):
@@ -44,10 +42,9 @@ def growth_for(b: Builder, node: ast.expr, item: Any) -> Growth | None:
 class Growing(Series):
     def __init__(self, b: Builder, growth: Growth, first: list[Any]) -> None:
         self.b, self.growth, self.born = b, growth, next(b.clock)
-        self.room = as_poly(_ROOM) // maximum(1, multiplied(growth.inner) * growth.dtype.itemsize) + len(first)
+        self.room = room_for_growth(b, growth.dtype.itemsize) // maximum(1, multiplied(growth.inner))
         self.items = empty(b, growth.dtype, (self.room, *(maximum(0, size) for size in growth.inner)), name="items")
-        assert isinstance(allocation := b.block[-1], ir.Allocate)
-        b.block[-1] = replace(allocation, zeroed=False)
+        self.items.memory.is_roomy = True
         self.count = cell(b, literal(np.int64(0)), "length")
         self.holds, self.is_weak = (self.items,), growth.is_weak
         for item in first:
@@ -83,6 +80,3 @@ class Growing(Series):
             self.items.put((at, *index), value.at(index))
         self.items.memory.frozen = _CHANGED
         self.count.put((), literal(np.int64(1)), "add")
-
-
-_CHANGED = "this array is also an item of a list that grows in a loop, so it cannot be written. Append a .copy()."

@@ -2,60 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
-from dataflow.algebra.poly import Poly, maximum
-from dataflow.frontend.typed import Typed
+from dataflow.algebra.poly import Poly, maximum, multiplied, total
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import non_negative
-from dataflow.numpy_frontend.arrays import Memory, View, empty, packed_strides, view_axes
+from dataflow.numpy_frontend.arrays import Memory, Order, View, packed_strides, view_axes
 from dataflow.numpy_frontend.builder import Builder, Shape
-from dataflow.numpy_frontend.scalars import as_integer
+from dataflow.numpy_frontend.shapes import flat_position
 
 _LONGEST_CHAIN = 8
+_ROOM = 1 << 30
+_TIMES_THE_ARGUMENTS = 4
+
+
+def room_for_growth(b: Builder, itemsize: int) -> Poly:
+    """How many elements to reserve addresses for, where nothing bounds a size. Memory is only used as they fill."""
+    return total(b.argument_sizes) * _TIMES_THE_ARGUMENTS + _ROOM // itemsize
 
 
 class Homes:
-    """The memory that outlives one construct. A home is as long as what it takes, or longer along its first axis."""
+    """The memory that outlives one construct.
 
-    def __init__(self, b: Builder, start: int, spare: Iterable[tuple[Hashable, Memory]]) -> None:
+    A home has the shape of what it takes, or is longer along its first axis. Failing that, it is flat and roomy.
+    """
+
+    def __init__(self, b: Builder, start: int, spare: Iterable[tuple[str, Memory]]) -> None:
         self.b, self.start, self.facts = b, start, b.facts
         self.homes = list(spare)
         """Each with the variable that it was first for. Those from outside have no other user."""
-        self.queues: dict[Hashable, Memory] = {}
-        """For arrays whose size has no bound: their elements wait in a stream."""
         self.declarations: list[ir.Statement] = []
 
     def is_inner(self, value: Poly) -> bool:
         return any(self.b.born.get(name, 0) > self.start for name in value.symbols)
 
-    def taking(self, variable: Hashable, array: View, busy: set[Memory], may_grow: bool) -> View:
+    def taking(self, variable: str, array: View, busy: set[Memory], may_grow: bool) -> View:
         """Copies the array out, to memory that is not `busy`."""
         b, shape = self.b, tuple(map(self.b.simplified, array.shape))
-        alike = [(owner, home) for owner, home in self.homes if _kind(home) == (array.dtype, array.ndim)]
-        own = [home for owner, home in alike if owner == variable]
-        others = [home for _, home in alike if tuple(map(b.simplified, home.container.shape)) == shape]
-        fitting = [home for home in own if self._fits(shape, home)]
-        home = next((home for home in (*fitting, *others) if home not in busy), None)
-        grows = may_grow and not fitting and any(one.born == self.start for one in own)
-        if home is None and not grows and (capacity := self._capacity(shape)) is not None:
-            container = ir.Container(b.fresh(_name(variable)), array.dtype, capacity)
-            home = self._declared(replace(container, strides=packed_strides(capacity, array.order)), array.order)
-            self.homes.append((variable, home))
-        if home is None:
-            return self._queued(variable, array, shape)
-        busy.add(home)
+        busy.add(home := self._home(variable, array, shape, busy, may_grow))
         target = View(home, shape, view_axes(len(shape)))
+        if home.is_roomy:
+            room, size = home.container.shape[0], multiplied(shape)
+            b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
+            target = View(home, shape, (flat_position(target.index, shape),))
         if array.memory.frozen:
             home.freeze(self.start, array.memory.frozen)
-        with home.filling(), b.each(shape, home.order) as index:
+        with home.filling(), b.each(shape, target.order) as index:
             target.put(index, array.at(index))
         return target
 
+    def _home(self, variable: str, array: View, shape: Shape, busy: set[Memory], may_grow: bool) -> Memory:
+        typed = [(owner, home) for owner, home in self.homes if home.container.dtype == array.dtype]
+        own = [home for owner, home in typed if owner == variable]
+        roomy = [home for home in own if home.is_roomy]
+        fitting = roomy or [home for home in own if self._fits(shape, home)]
+        others = [home for _, home in typed if tuple(map(self.b.simplified, home.container.shape)) == shape]
+        if found := next((home for home in (*fitting, *others) if home not in busy), None):
+            return found
+        grows = roomy or (may_grow and not fitting and any(home.born == self.start for home in own))
+        if not grows and (capacity := self._capacity(shape)) is not None:
+            return self._declared(variable, array, capacity, array.order)
+        home = self._declared(variable, array, (room_for_growth(self.b, array.dtype.itemsize),), (0,))
+        home.is_roomy = True
+        return home
+
     def _fits(self, shape: Shape, home: Memory) -> bool:
         b, room = self.b, home.container.shape
-        if not all(b.same(size, limit) for size, limit in zip(shape[1:], room[1:], strict=True)):
+        if len(room) != len(shape) or not all(map(b.same, shape[1:], room[1:])):
             return False
         return not shape or (home.order[0] == 0 and b.proves(room[0] - shape[0])) or b.same(shape[0], room[0])
 
@@ -64,39 +77,16 @@ class Homes:
         if any(map(self.is_inner, shape[1:])):
             return None
         most = list(shape)
+        ceilings = {name: limit for name, limit in self.b.ceilings.items() if self.b.born.get(name, 0) > self.start}
         for _ in range(_LONGEST_CHAIN if shape else 0):
-            ceilings = {n: limit for n, limit in self.b.ceilings.items() if self.b.born.get(n, 0) > self.start}
             most[0] = most[0].subs(ceilings)
         if shape and (self.is_inner(most[0]) or not self.b.proves(most[0] - shape[0])):
             return None
         return tuple(size if self.facts.implies(size) else maximum(0, size) for size in most)
 
-    def _declared(self, container: ir.Container, order: tuple[int, ...]) -> Memory:
+    def _declared(self, variable: str, array: View, shape: Shape, order: Order) -> Memory:
+        container = ir.Container(self.b.fresh(variable), array.dtype, shape, packed_strides(shape, order))
         self.b.containers[container.name] = container
-        self.declarations.append(ir.Allocate(container, replace(self.b.origin, what="an array")))
-        return Memory(self.b, container, order, born=self.start)
-
-    def _queued(self, variable: Hashable, array: View, shape: Shape) -> View:
-        if (key := (variable, array.dtype, array.ndim)) not in self.queues:
-            stream = ir.Container(self.b.fresh(_name(variable)), array.dtype, kind="stream")
-            self.queues[key] = self._declared(stream, tuple(range(array.ndim)))
-        with self.b.in_order(shape) as index:
-            self.b.emit(ir.Store(ir.Element(self.queues[key].container.name), array.at(index).expr))
-        return View(self.queues[key], shape, view_axes(len(shape)))
-
-    def unqueued(self, queue: Memory, shape: Shape) -> Memory:
-        """New memory with the elements that wait in a stream, if the path that was taken left any there."""
-        b, waiting = self.b, ir.Element(queue.container.name)
-        result = empty(b, queue.container.dtype, shape, name=queue.container.name)
-        with b.when(non_negative(as_integer(b, b.load("length", waiting)) - 1)), b.in_order(shape) as index:
-            b.emit(ir.Pop(name := b.fresh("item"), waiting, result.dtype))
-            result.put(index, Typed(ir.reference(name, result.dtype)))
-        return result.memory
-
-
-def _kind(memory: Memory) -> tuple[object, int]:
-    return memory.container.dtype, len(memory.container.shape)
-
-
-def _name(variable: Hashable) -> str:
-    return ir.user_name(str(variable))
+        self.declarations.append(ir.Allocate(container, replace(self.b.origin, what="an array"), zeroed=False))
+        self.homes.append((variable, home := Memory(self.b, container, order, born=self.start)))
+        return home

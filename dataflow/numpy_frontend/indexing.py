@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, op
+from codegen.expr import BOOL, INT64, Expr, Op, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, Typed, literal
 from dataflow.ir import nodes as ir
@@ -16,7 +17,7 @@ from dataflow.ir.traversal import walk
 from dataflow.numpy_frontend.arrays import Array, Selection, View, cell, computed, copied, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
 from dataflow.numpy_frontend.elementwise import as_array, assign, astype, broadcast_shapes, broadcast_to, fitting, where
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, to_python
 from dataflow.numpy_frontend.values import Series
 
 _NOT_AN_INDEX = (
@@ -37,25 +38,42 @@ def position(b: Builder, at: Poly, size: Poly, axis: int = 0) -> Poly:
     if (lowest := b.lowest(at)) is not None and lowest.is_constant:  # such as `i - 1`, which only wraps at the start
         b.require(non_negative(size + at, size - 1 - at), IndexError, *message)
         return at % size
-    inside = as_integer(b, Typed(op("where", non_negative(at), ir.Index(at), ir.Index(at + size))))
+    inside = as_integer(b, Typed(_from_start(at, size)))
     b.require(non_negative(inside, size - 1 - inside), IndexError, *message)
     return inside
-
-
-def _from_start(b: Builder, at: Poly, size: Poly) -> Poly:
-    """Where only a run knows the sign. The size stays in sight, so that like slices of like arrays are alike."""
-    negative = as_integer(b, Typed(op("less", ir.Index(at), ir.Index(ZERO))))
-    return at + negative * size
 
 
 def _bound(b: Builder, given: Any, size: Poly, low: Poly) -> Poly:
     """One end of a slice, brought into the range from `low` to `size + low`."""
     at = as_integer(b, given, "a slice's bound")
     if not b.holds(at):
-        at = at + size if b.holds(-at - 1) else _from_start(b, at, size)
-    if not b.holds(size + low - at):
+        if not b.holds(-at - 1):
+            return _clamped_by_the_run(b, at, size, low, may_wrap=True)
+        at += size
+    fits_above, fits_below = b.holds(size + low - at), b.holds(at - low)
+    if not (fits_above and fits_below) and not b.is_regular(at):
+        return _clamped_by_the_run(b, at, size, low, may_wrap=False)
+    if not fits_above:
         at = size + low if b.holds(at - size - low) else minimum(at, size + low)
     return at if b.holds(at - low) else low if b.holds(low - at) else maximum(at, low)
+
+
+def _clamped_by_the_run(b: Builder, at: Poly, size: Poly, low: Poly, may_wrap: bool) -> Poly:
+    """As a symbol, which keeps proofs quick. Arrays of one length share it, so that their slices are alike."""
+    known: dict[Poly, Poly] = b.remembered.setdefault(("bound", at, low, may_wrap), {})
+    for length, bound in known.items():
+        if b.same(length, size):
+            return bound
+    value = _from_start(at, size) if may_wrap else ir.Index(at)
+    value = op("maximum", op("minimum", value, ir.Index(size + low)), ir.Index(low))
+    known[size] = bound = as_integer(b, Typed(Op("cast", (value,), INT64)))
+    b.assume(bound - low, size + low - bound)
+    b.reach[str(bound)] = (size + 1,)
+    return bound
+
+
+def _from_start(at: Poly, size: Poly) -> Expr:
+    return op("where", non_negative(at), ir.Index(at), ir.Index(at + size))
 
 
 def sliced(b: Builder, key: slice, size: Poly) -> tuple[Poly, Poly, Poly]:
@@ -165,6 +183,8 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
     base, arrays, first, is_element = applied = _applied(b, stored(b, array), key)
     assert isinstance(base, View)
     if not arrays and not reduction:
+        if is_number(value) and base.dtype.kind == "i" and not np.can_cast(as_scalar(value).dtype, base.dtype):
+            value = to_python(b, as_scalar(value))  # NumPy's own scalars must fit there too
         if is_element and is_number(value):
             base.put((), assignable(b, as_scalar(value), base.dtype))
         elif is_element and isinstance(value, Array) and value.ndim:
@@ -172,20 +192,31 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
         else:
             assign(b, base, value)
     elif reduction or (mask := _whole_mask(b, applied)) is None or not _assigned_under(b, base, mask, value):
-        arrays = {axis: _apart_from(b, base, indices) for axis, indices in arrays.items()}
-        shape, place = _gathering(b, base, arrays, first)
-        source = fitting(b, _apart_from(b, base, value) if isinstance(value, Array) else value, base.dtype, shape)
-        with b.in_order(shape) as index:  # where an index repeats, the last value stays
-            base.put(place(index), source.at(index), reduction)
+        _scatter(b, base, applied, value, reduction)
 
 
-def _apart_from(b: Builder, target: View, array: Array) -> Array:
-    """The array, in a form that writing the target does not change."""
+def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | None) -> None:
+    """In order: where an index repeats, the last value stays. What one mask has selected is used where it lies."""
+    operands, mask = [*key.arrays.values(), value], None
+    chosen = [getattr(one, "selection", None) for one in operands if not is_number(one)]
+    is_full = len(key.arrays) == target.ndim and all(array.dtype != BOOL for array in key.arrays.values())
+    if is_full and chosen[0] and all(one and one.key == chosen[0].key for one in chosen):
+        dense = [one if is_number(one) else one.selection.dense for one in operands]
+        if not any(_reads(b, one, target) for one in (chosen[0].mask, *dense) if isinstance(one, Array)):
+            operands, mask = dense, chosen[0].mask
+    *indices, value = (copied(b, one) if isinstance(one, Array) and _reads(b, one, target) else one for one in operands)
+    shape, place = _gathering(b, target, dict(zip(key.arrays, indices, strict=True)), key.first)
+    source = fitting(b, value, target.dtype, shape)
+    with b.in_order(shape) as index, nullcontext() if mask is None else b.when(mask.at(index).expr):
+        target.put(place(index), source.at(index), reduction)
+
+
+def _reads(b: Builder, array: Array, target: View) -> bool:
+    """Whether writing the target may change the array."""
     with b.nested() as trial, b.each(array.shape) as index:
         array.at(index)
     name = target.memory.container.name
-    reads = any(isinstance(s, ir.Load) and s.source.container == name for s in walk(tuple(trial)))
-    return copied(b, array) if reads else array
+    return any(isinstance(s, ir.Load) and s.source.container == name for s in walk(tuple(trial)))
 
 
 def _gathering(
@@ -234,22 +265,25 @@ def _whole_mask(b: Builder, key: _Key) -> Array | None:
     return mask
 
 
-def _mask_key(mask: View) -> object:
-    return mask.memory, mask.memory.written, mask.index, mask.shape
+def _kept(b: Builder, mask: Array) -> View:
+    """In memory. Masks that are worked out alike are stored once, so that they are seen to select the same."""
+    if isinstance(mask, View) or mask.formula is None:
+        return stored(b, mask)
+    if (key := ("mask", mask.formula)) not in b.remembered:
+        b.remembered[key] = copied(b, mask, name="mask")
+    return b.remembered[key]
 
 
 def count_true(b: Builder, mask: View) -> Poly:
     """The same symbol each time for one mask, so that what it selects from several arrays has one length."""
-    if (key := ("count", _mask_key(mask))) not in b.remembered:
+    if (key := ("count", mask.formula)) not in b.remembered:
         counter = cell(b, literal(np.int64(0)), "count")
         with b.each(mask.shape, mask.order) as index:
             counter.put((), mask.at(index), "add")
         b.remembered[key] = count = as_integer(b, counter.at(()))
         b.assume(count, mask.size - count)
         b.ceilings[str(count)], b.reach[str(count)] = mask.size, (mask.size,)
-    found = b.remembered[key]
-    assert isinstance(found, Poly)
-    return found
+    return b.remembered[key]
 
 
 def _compacted(b: Builder, mask: View, dtype: Any, element: Callable[[Index], Typed]) -> View:
@@ -264,7 +298,7 @@ def _compacted(b: Builder, mask: View, dtype: Any, element: Callable[[Index], Ty
 
 def nonzero(b: Builder, mask: Array) -> list[View]:
     """For each axis of an array of booleans, the indices at which it is true."""
-    kept = stored(b, mask)
+    kept = _kept(b, mask)
     return [
         _compacted(b, kept, INT64, lambda index, axis=axis: Typed(ir.Index(index[axis])))  # type: ignore[misc]
         for axis in range(mask.ndim)
@@ -273,10 +307,10 @@ def nonzero(b: Builder, mask: Array) -> list[View]:
 
 def _selected(b: Builder, array: Array, mask: Array) -> Array:
     """If only its `selection` is used in the end, the optimiser drops the compaction."""
-    kept = stored(b, mask)
+    kept = _kept(b, mask)
     compact = _compacted(b, kept, array.dtype, array.at)
     as_now = (astype(b, one, one.dtype) for one in (kept, array))  # these notice if their inputs change
-    compact.selection = Selection(_mask_key(kept), *as_now)
+    compact.selection = Selection(kept.formula, *as_now)
     return compact
 
 
@@ -284,7 +318,7 @@ def _assigned_under(b: Builder, target: View, mask: Array, value: Any) -> bool:
     """Assigns a number, or what the same mask selected, without moving elements together. False for other values."""
     if is_number(value):
         dense = fitting(b, value, target.dtype, target.shape)
-    elif isinstance(value, Array) and value.selection and value.selection.key == _mask_key(stored(b, mask)):
+    elif isinstance(value, Array) and value.selection and value.selection.key == _kept(b, mask).formula:
         dense = value.selection.dense
     else:
         return False

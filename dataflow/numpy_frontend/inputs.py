@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, DType, cast
-from dataflow.algebra.poly import ONE, Poly, total, var
+from dataflow.algebra.poly import ONE, Poly, as_poly, multiplied, total, var
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
 from dataflow.numpy_frontend.arrays import Memory, Order, View, element_type, packed_strides, view_axes
@@ -20,17 +20,22 @@ from dataflow.numpy_frontend.captured import fingerprint
 from dataflow.numpy_frontend.values import parts_of
 from dataflow.runtime.layouts import share_memory
 
+_LARGE = 1 << 13
+_SHORT = 5
+
 
 class Layout(NamedTuple):
     order: Order
     free: tuple[int, ...]
     """The axes whose strides are symbols."""
+    is_copied: bool = False
+    """Whether the code gets a copy, since the strides are not whole elements."""
 
 
 def layout_of(array: np.ndarray) -> Layout:
     axes = tuple(range(array.ndim))
-    if array.flags.c_contiguous or any(step % array.itemsize for step in array.strides):  # the latter is copied
-        return Layout(axes, ())
+    if array.flags.c_contiguous or any(step % array.itemsize for step in array.strides):
+        return Layout(axes, (), is_copied=not array.flags.c_contiguous)
     if array.flags.f_contiguous:
         return Layout(axes[::-1], ())
     order = tuple(sorted(axes, key=lambda axis: -abs(array.strides[axis]))) if all(array.strides) else axes
@@ -51,6 +56,15 @@ def kind_of(value: Any) -> Hashable:
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *map(kind_of, parts)
     return type(value) if is_variable(value) else fingerprint(value)
+
+
+def short_axes(leaves: Sequence[Any]) -> frozenset[tuple[int, int, int]]:
+    """Beside a large array, axes such as x, y and z, or those of a stencil, are worth unrolling. With their lengths."""
+    arrays = [(at, leaf) for at, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
+    if all(array.size < _LARGE for _, array in arrays):
+        return frozenset()
+    lengths = ((at, axis, size) for at, array in arrays if array.ndim > 1 for axis, size in enumerate(array.shape))
+    return frozenset(length for length in lengths if 0 < length[2] <= _SHORT)
 
 
 def overlay(array: np.ndarray, start: int, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> np.ndarray:
@@ -132,6 +146,7 @@ class Inputs:
     """How many of them are the arguments'."""
     groups: tuple[Group, ...]
     spans: list[np.ndarray]
+    short_axes: frozenset[tuple[int, int, int]]
     memories: dict[int, Memory] = field(default_factory=dict)
     """By source. Those of the spans count from the end."""
     views: dict[int, View] = field(default_factory=dict)
@@ -177,12 +192,15 @@ class Inputs:
     def _memory(self, source: int, container: ir.Container, order: Order) -> Memory:
         self.b.containers[container.name] = container
         self.memories[source] = Memory(self.b, container, order)
+        self.b.argument_sizes.append(multiplied(container.shape))
         return self.memories[source]
 
     def _array(self, source: int, name: str) -> View:
         if source not in self.views:
             if type(array := self.sources[source]) not in (np.ndarray, np.memmap):
-                raise CodeError(f"{name!r} is a {type(array).__name__}, whose rules are not an array's. Use np.asarray.")
+                raise CodeError(
+                    f"{name!r} is a {type(array).__name__}, whose rules are not an array's. Use np.asarray."
+                )
             group = next((group for group in self.groups if source in group.members), None)
             twin = next((at for at in group.members if at in self.views), None) if group else None
             if group and not group.identical:
@@ -192,16 +210,24 @@ class Inputs:
         return self.views[source]
 
     def _lengths(self, source: int, name: str, rank: int) -> tuple[Poly, ...]:
-        return tuple(self._integer(f"{name}_{axis}", Probe(source, "length", axis)) for axis in range(rank))
+        """A captured array is watched, so its lengths are constants."""
+        shape, is_captured = [*self.sources, *self.spans][source].shape, source >= self.count
+        return tuple(
+            as_poly(shape[axis]) if is_captured or (source, axis, shape[axis]) in self.short_axes
+            else self._integer(f"{name}_{axis}", Probe(source, "length", axis))
+            for axis in range(rank)
+        )  # fmt: skip
 
     def _stride(self, source: int, name: str, axis: int) -> Poly:
         return self._integer(f"{name}_stride_{axis}", Probe(source, "stride", axis))
 
     def _own(self, source: int, name: str) -> Memory:
         array, own = self.sources[source], self.b.fresh(name)
-        (order, free), shape = layout_of(array), self._lengths(source, name, array.ndim)
+        (order, free, _), shape = layout_of(array), self._lengths(source, name, array.ndim)
         packed = packed_strides(shape, order)
-        strides = tuple(self._stride(source, name, axis) if axis in free else packed[axis] for axis in range(array.ndim))
+        strides = tuple(
+            self._stride(source, name, axis) if axis in free else packed[axis] for axis in range(array.ndim)
+        )
         return self._memory(source, ir.Container(own, element_type(array.dtype), shape, strides), order)
 
     def _within_span(self, source: int, name: str, group: Group) -> View:
@@ -214,6 +240,10 @@ class Inputs:
         index = self._integer(f"{name}_start", Probe(source, "start", span)) + total(steps)
         writable = group.writable[group.members.index(source)]
         return View(self.memories[span], self._lengths(source, name, array.ndim), (index,), writable=writable)
+
+    def integer_arguments(self) -> dict[str, int]:
+        """The symbols that are the user's own integers, with their sources."""
+        return {name: probe.source for name, probe in self.probes.items() if probe.what == "value"}
 
     def symbols(self) -> list[tuple[str, DType]]:
         return [*((name, dtype) for name, (_, dtype) in self.numbers.items()), *((name, INT64) for name in self.probes)]

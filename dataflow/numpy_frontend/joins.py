@@ -11,23 +11,23 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr
-from dataflow.algebra.poly import ZERO, Poly, as_poly, total, var
+from dataflow.algebra.poly import ZERO, Poly, as_poly, var
 from dataflow.frontend.emitter import Binding, Join, Scope, chained
 from dataflow.frontend.objects import Closure
-from dataflow.frontend.typed import CodeError, Nature, Slot, Typed, converted
+from dataflow.frontend.typed import CodeError, Slot, Typed, converted
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import symbols_in
 from dataflow.numpy_frontend.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Builder, equal
 from dataflow.numpy_frontend.homes import Homes
+from dataflow.numpy_frontend.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.shapes import unravelled
 from dataflow.numpy_frontend.values import (
     Choice,
     Method,
@@ -36,8 +36,6 @@ from dataflow.numpy_frontend.values import (
     chosen,
     leaves_of,
     mapped,
-    parts_of,
-    with_parts,
 )
 
 _MOST_CASES = 12
@@ -74,52 +72,22 @@ def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Itera
                 yield leaf
             elif isinstance(leaf, Choice | Series):
                 pending += leaf.options if isinstance(leaf, Choice) else leaf.holds
-            elif isinstance(leaf, Method | Closure):
-                pending.append(leaf.owner if isinstance(leaf, Method) else leaf.scope)
+            elif isinstance(leaf, Method):
+                pending.append(leaf.owner)
+            elif isinstance(leaf, Closure):
+                pending += [leaf.scope, *(parameter.default for parameter in leaf.signature.parameters.values())]
             elif isinstance(leaf, Scope) and id(leaf) not in seen:
                 seen.add(id(leaf))
                 pending += [leaf.outer, *(binding.value for binding in leaf.bindings.values())]
 
 
-def _may_share(slot: Slot, other: Slot, exact: Callable[[DType], bool]) -> bool:
-    """Whether two scalars can be one variable: as in `total = 0`, a Python number may take the other's type."""
-    if slot.type.dtype == other.type.dtype:
-        return True
-    weak, wide = sorted((slot, other), key=lambda one: (one.type.nature is Nature.STRONG, one.type.dtype.kind != "i"))
-    if weak.type.nature is Nature.STRONG or BOOL in (slot.type.dtype, other.type.dtype):
-        return False
-    if weak.limits[0] < 0 and wide.type.dtype.kind == "u":
-        return False
-    return slot.merged(other).type.dtype == wide.type.dtype and (wide.type.dtype.itemsize >= 8 or exact(wide.type.dtype))
-
-
-@dataclass
-class _Number:
-    """The cell that scalars of one type pass through."""
-
-    cell: str
-    slot: Slot
-    values: list[Typed]
-
-    def take(self, value: Typed) -> bool:
-        def exact(dtype: DType) -> bool:
-            weak = [one for one in (*self.values, value) if one.nature is Nature.WEAK]
-            with np.errstate(all="ignore"):
-                return dtype.kind in "iu" or all(
-                    one.literal is not None and dtype.type(one.literal).item() == one.literal for one in weak
-                )
-
-        if fits := _may_share(self.slot, Slot.of(value), exact):
-            self.slot = self.slot.merged(Slot.of(value))
-            self.values.append(value)
-        return fits
-
-
 @dataclass
 class _Case:
     values: dict[str, Any] = field(default_factory=dict)
-    """As the first path had them, with a `_Number` for each scalar."""
+    """As the first path had them, with a `Number` for each scalar."""
     outlines: dict[str, object] = field(default_factory=dict)
+    paths: list[set[str]] = field(default_factory=list)
+    """The variables that each path has assigned."""
     integers: dict[Spot, Poly | Spot] = field(default_factory=dict)
     """Each is the same on all paths, or else in the cell of a spot: integers that are always equal share one."""
 
@@ -130,11 +98,11 @@ class CaseJoin(Join):
         self.b, self.names, self.forks, self.start = b, sorted(names), forks, next(b.clock)
         self.is_loop = False
         self.cases: list[_Case] = []
-        self.numbers: dict[Spot, list[_Number]] = {}
+        self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
         self.homes = Homes(b, self.start, self._spare_memory())
 
-    def _spare_memory(self) -> list[tuple[Hashable, Memory]]:
+    def _spare_memory(self) -> list[tuple[str, Memory]]:
         """What only the changing variables name. Once they stop naming it, it can take their new values."""
         bindings = self.scope.bindings
         mine = [(n, view.memory) for n in self.names if n in bindings for view in arrays_reached([bindings[n].value])]
@@ -180,7 +148,7 @@ class CaseJoin(Join):
             self.b.emit(chained(choice.conditions, blocks))
             return
         values = {name: self._numbered(name, value) for name, value in self._moved_out(values).items()}
-        outlines = {name: _outline(value) for name, value in values.items()}
+        outlines = {name: outline(value) for name, value in values.items()}
         case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)
         if case is None:
             if len(self.cases) == _MOST_CASES:
@@ -205,12 +173,14 @@ class CaseJoin(Join):
             alone = all((v.shape, v.index, v.part, v.writable) == (first.shape, first.index, "", True) for v in users)
             home = self.homes.taking(name, first if alone else memory.whole, busy, self.is_loop)
             for view in users:
-                moved[id(view)] = home if alone else _rehoused(view, home)
+                moved[id(view)] = (
+                    home if alone else View(home.memory, view.shape, home.placed(view.index), view.part, view.writable)
+                )
         return dict(mapped(values, lambda leaf: moved.get(id(leaf), leaf)))
 
     def _numbered(self, name: str, value: Any) -> Any:
         """Stores the scalars."""
-        positions = iter(range(1 << 30))
+        positions = count()
 
         def number(leaf: Any) -> Any:
             kinds = self.numbers.setdefault((name, next(positions)), [])
@@ -220,7 +190,7 @@ class CaseJoin(Join):
                 return leaf
             scalar = as_scalar(leaf)
             if (kind := next((kind for kind in kinds if kind.take(scalar)), None)) is None:
-                kinds.append(kind := _Number(self.b.fresh(name), Slot.of(scalar), [scalar]))
+                kinds.append(kind := Number(self.b.fresh(name), Slot.of(scalar), [scalar]))
             self._store(kind.cell, converted(scalar, scalar.dtype))
             return kind
 
@@ -229,17 +199,22 @@ class CaseJoin(Join):
     def _merge_integers(self, case: _Case, values: dict[str, Any]) -> None:
         new = {(name, at): n for name, value in values.items() for at, n in enumerate(self._integers(value))}
         shared: dict[object, Spot] = {}
+        case.paths.append(set(values))
         for spot in dict.fromkeys((*case.integers, *new)):
             before, now = case.integers.get(spot), new.get(spot)
             known = {self.b.simplified(one) if isinstance(one, Poly) else one for one in (before, now)} - {None}
             fixed = len(known) == 1 and isinstance(only := known.pop(), Poly) and not self.homes.is_inner(only)
-            case.integers[spot] = (before or now or ZERO) if fixed else shared.setdefault((before, now), spot)
+            case.integers[spot] = (
+                (before or now or ZERO)
+                if fixed
+                else shared.setdefault((before, now, *(spot[0] in names for names in case.paths)), spot)
+            )
             if now is not None:
                 self._store(self._cell(spot, f"{spot[0]}_layout"), ir.Index(now))
 
     def _integers(self, value: Any) -> list[Poly]:
         equal_to = self.b.assumptions.equal
-        return [n.subs(equal_to) for leaf in leaves_of(value) if isinstance(leaf, View) for n in _layout(leaf)]
+        return [n.subs(equal_to) for leaf in leaves_of(value) if isinstance(leaf, View) for n in layout(leaf)]
 
     # Resuming
 
@@ -254,60 +229,51 @@ class CaseJoin(Join):
         self.scope.bindings = {name: binding for name, binding in before.items() if name not in self.names}
         for name in self.names:
             if found := [values[name] for values in options if name in values]:
-                value = _either(tag, [values.get(name, found[0]) for values in options])
+                value = either(tag, [values.get(name, found[0]) for values in options])
                 flag = self.variables["set", name][0]
-                self.scope.bindings[name] = Binding(value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE)
+                self.scope.bindings[name] = Binding(
+                    value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
+                )
 
     def _integer(self, cell: str) -> Poly:
         self.b.emit(ir.Load(name := self.b.fresh(cell), ir.Element(cell), INT64))
         return var(name)
 
     def _values(self, case: _Case, loaded: dict[object, Any], is_sure: bool) -> dict[str, Any]:
-        def integer(spot: Spot) -> Poly:
-            if isinstance(known := case.integers[spot], Poly):
-                return known
-            if known not in loaded:
+        def integer(spot: Spot) -> Any:
+            if not isinstance(known := case.integers[spot], Poly) and known not in loaded:
                 loaded[known] = self._integer(self.variables[known][0])
-            found: Poly = loaded[known]
-            return found
+            return known if isinstance(known, Poly) else loaded[known]
 
-        def restored(name: str, leaf: Any, positions: Iterator[int]) -> Any:
+        def restored(name: str, positions: Iterator[int], leaf: Any) -> Any:
             if isinstance(leaf, View):
-                layout = [integer((name, next(positions))) for _ in _layout(leaf)]
-                return self._view(leaf, layout, loaded, is_sure and name not in self.unsure)
-            if isinstance(leaf, _Number) and leaf.cell not in loaded:
+                integers = [integer((name, next(positions))) for _ in layout(leaf)]
+                return self._view(leaf, integers, is_sure and name not in self.unsure)
+            if isinstance(leaf, Number) and leaf.cell not in loaded:
                 loaded[leaf.cell] = self._number(name, leaf)
-            return loaded[leaf.cell] if isinstance(leaf, _Number) else leaf
+            return loaded[leaf.cell] if isinstance(leaf, Number) else leaf
 
-        return {
-            name: mapped(value, lambda leaf, n=name, at=iter(range(1 << 30)): restored(n, leaf, at))  # type: ignore[misc]  # noqa: B008
-            for name, value in case.values.items()
-        }
+        return {name: mapped(value, partial(restored, name, count())) for name, value in case.values.items()}
 
-    def _number(self, name: str, kind: _Number) -> Typed:
+    def _number(self, name: str, kind: Number) -> Typed:
         first = kind.values[0]
         is_outer = all(self.b.born.get(symbol, 0) < self.start for symbol in symbols_in(first.expr))
         if not self.is_loop and is_outer and all(value == first for value in kind.values):
             return first
         return kind.slot.holding(self._load(name, kind.cell, kind.slot.type.dtype))._replace(whole=False)
 
-    def _view(self, like: View, layout: list[Poly], loaded: dict[object, Any], is_sure: bool) -> View:
-        b, memory, rank = self.b, like.memory, like.ndim
-        if memory.container.kind == "stream":
-            if memory not in loaded:
-                loaded[memory] = self.homes.unqueued(memory, tuple(layout[-len(memory.order) :]))
-            memory = loaded[memory]
-        elif layout == _layout(like):
+    def _view(self, like: View, integers: list[Poly], is_sure: bool) -> View:
+        """`is_sure` says that every path has an array like this, so that its sizes are those of a real one."""
+        if integers == layout(like):
             return like
-        view = View(memory, tuple(layout[:rank]), _index(like, memory, layout[rank:]), like.part, like.writable)
-        if is_sure:
-            b.assume(*view.shape)
+        b, view = self.b, with_layout(like, integers)
+        b.assume(*view.shape * is_sure)
         for axis, size in enumerate(view.shape):
             if size.single_factor and self.homes.is_inner(size):
                 b.reach[str(size)] = (as_poly(1 << 40),)
-                if view.index == view_axes(rank) and size != (room := memory.container.shape[axis]) and is_sure:
-                    b.ceilings[str(size)] = room
-                    b.assume(room - size)
+                if is_sure and view.index == view_axes(view.ndim) and not view.memory.is_roomy:
+                    b.ceilings[str(size)] = view.memory.container.shape[axis]
+                    b.assume(b.ceilings[str(size)] - size)
         return view
 
     def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
@@ -331,73 +297,3 @@ class CaseJoin(Join):
     def _state(self) -> object:
         slots = {kind.cell: kind.slot for kinds in self.numbers.values() for kind in kinds}
         return [(dict(case.integers), set(case.values)) for case in self.cases], slots, set(self.unsure)
-
-
-def _rehoused(view: View, home: View) -> View:
-    moved = View(home.memory, view.shape, view.index, view.part, view.writable)
-    moved.whole_shape = home.shape
-    return moved
-
-
-def _lines(view: View) -> list[Poly] | None:
-    """For each axis of the memory, a start and a step along each axis of the view. None if it is not that simple."""
-    found: list[Poly] = []
-    for at in view.index:
-        steps = []
-        for axis in range(view.ndim):
-            if (line := at.linear_in(ir.view_axis(axis))) is None:
-                return None
-            steps.append(line[0])
-            at = line[1]
-        found += [at, *steps]
-    return found
-
-
-def _layout(view: View) -> list[Poly]:
-    """All integers that describe a view: its shape, where it lies, and for a stream the shape of what waits there."""
-    is_queued, lines = view.memory.container.kind == "stream", _lines(view)
-    if lines is None:
-        strides = None if is_queued or not view.memory.container.is_contiguous else view.strides()
-        if strides is None:
-            raise CodeError("this reshaped view cannot leave a branch or a loop. Take a .copy() of it.")
-        lines = [strides[0], *strides[1]]
-    return [*view.shape, *lines, *((view.whole_shape or view.shape) if is_queued else ())]
-
-
-def _index(like: View, memory: Memory, lines: list[Poly]) -> tuple[Poly, ...]:
-    def line(start: Poly, *steps: Poly) -> Poly:
-        return start + total(step * axis for step, axis in zip(steps, view_axes(like.ndim), strict=True))
-
-    width = like.ndim + 1
-    if _lines(like) is None:
-        return unravelled(line(*lines), memory.container.shape)
-    return tuple(line(*lines[axis * width : (axis + 1) * width]) for axis in range(len(like.index)))
-
-
-def _outline(value: Any) -> object:
-    """Equal for values that one piece of code can serve."""
-    if (parts := parts_of(value)) is not None:
-        return _blank(value), type(value), [_outline(part) for part in parts]
-    if isinstance(value, View):
-        moves = [sorted(name for name in at.symbols if name.startswith("@view")) for at in value.index]
-        return value.memory, value.ndim, moves, _lines(value) is None, value.part, value.writable
-    return (type(value), value) if isinstance(value, str | int | range | np.dtype) else id(value)
-
-
-def _either(tag: Poly, options: list[Any]) -> Any:
-    """With a `Choice` only for the parts that differ."""
-    first = options[0]
-    if (parts := parts_of(first)) is not None:
-        if all(type(one) is type(first) and _blank(one) == _blank(first) for one in options):
-            return with_parts(first, [_either(tag, list(part)) for part in zip(*map(parts_of, options), strict=True)])
-    return first if parts is None and all(_is_same(one, first) for one in options) else Choice(tag, tuple(options))
-
-
-def _blank(value: Any) -> Any:
-    return with_parts(value, [None] * len(parts_of(value) or ()))
-
-
-def _is_same(value: Any, other: Any) -> bool:
-    if isinstance(value, View) and isinstance(other, View):
-        return _outline(value) == _outline(other) and _layout(value) == _layout(other)
-    return _outline(value) == _outline(other)

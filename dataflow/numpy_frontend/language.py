@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,26 +20,33 @@ from dataflow.frontend.objects import RESULT
 from dataflow.frontend.source import Definition
 from dataflow.frontend.statements import Iteration
 from dataflow.frontend.typed import CodeError
+from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.arrays import Array, View
-from dataflow.numpy_frontend.expressions import ArrayExpressions, Text
+from dataflow.numpy_frontend.builder import shown
+from dataflow.numpy_frontend.cases import Unreachable
+from dataflow.numpy_frontend.expressions import ArrayExpressions
+from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
+from dataflow.numpy_frontend.python_numbers import LowBits, exactly, is_python_integer
 from dataflow.numpy_frontend.results import Results
+from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.sequences import as_series, unrolled
 from dataflow.numpy_frontend.shapes import as_sizes, reshaped
-from dataflow.numpy_frontend.values import Choice, Series, choice_in, chosen, plain
+from dataflow.numpy_frontend.values import Choice, Series, choice_in, chosen, leaves_of, plain
 
-_PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)
+_KEEP_LOW_BITS = (ast.Add, ast.Sub, ast.Mult, ast.LShift, ast.BitAnd, ast.BitOr, ast.BitXor)
 
 
 class ArrayFunction(ArrayExpressions):
     """Start with `inlined`. What the outermost call returns goes to `results`."""
 
-    results: Results
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, inputs: Inputs, results: Results) -> None:
+        super().__init__(inputs)
+        self.results = results
         self.liveness: list[Liveness] = []
+        self.returns: list[bool] = []
+        """For each call under way, whether some path has returned."""
 
     # Names
 
@@ -67,13 +75,46 @@ class ArrayFunction(ArrayExpressions):
         match target:
             case ast.Attribute(ast.Name(name), "shape") if isinstance(array := self.lookup(name), View):
                 if sum(view is array for view in arrays_reached(self.b.held)) > 1 or self.is_input(array):
-                    raise CodeError(f"others would see the shape of {name!r} change. Write {name} = {name}.reshape(...).")
+                    raise CodeError(
+                        f"others would see the shape of {name!r} change. Write {name} = {name}.reshape(...)."
+                    )
                 self.bind(name, reshaped(self.b, array, as_sizes(self.b, value), in_place=True))
             case _:
                 super().assign_to(target, value)
 
     def is_input(self, array: View) -> bool:
         return any(array is view for view in self.inputs.views.values())
+
+    def evaluate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.NamedExpr(ast.Name(name), source) if node in self.liveness[-1].always_evaluated:
+                self.bind(name, self.evaluate(source))
+                return self.lookup(name)
+            case ast.BinOp(ast.BinOp() as left, ast.BitAnd() | ast.Mod() as kind, right):
+                return self.masked(left, OPERATIONS[type(kind)], right)
+        return super().evaluate(node)
+
+    def masked(self, left: ast.expr, name: str, right: ast.expr) -> Any:
+        """`left & right` or `left % right`. If that keeps low bits only, the Python integers on the left may wrap."""
+        limit = None if any(isinstance(part, ast.Call) for part in ast.walk(right)) else self.evaluate(right)
+        mask = limit - (name == "remainder") if type(limit) is int else -1
+        wraps = 0xFFFF <= mask < 2**64 and (name != "remainder" or not mask & limit)
+        value = self.low_bits(left) if wraps else self.evaluate(left)
+        return value.masked(mask) if isinstance(value, LowBits) else self.operate(name, value, self.evaluate(right))
+
+    def low_bits(self, node: ast.expr) -> Any:
+        if not isinstance(node, ast.BinOp) or not isinstance(node.op, _KEEP_LOW_BITS):
+            return self.evaluate(node)
+        name, is_shift = OPERATIONS[type(node.op)], isinstance(node.op, ast.LShift)
+        sides = self.low_bits(node.left), (self.evaluate if is_shift else self.low_bits)(node.right)
+        wraps = all(isinstance(side, LowBits) or is_python_integer(side) for side in sides)
+        if (
+            wraps
+            and any(type(side) is not int for side in sides)
+            and (not is_shift or (type(sides[1]) is int and sides[1] >= 0))
+        ):
+            return LowBits(name, sides)
+        return self.operate(name, *(exactly(self.b, side) for side in sides))
 
     # Statements
 
@@ -108,15 +149,8 @@ class ArrayFunction(ArrayExpressions):
         self.scope.switch(choice.conditions, self.liveness[-1].carried(*statements), arms)
 
     def statement(self, node: ast.stmt) -> None:
-        """What Python would raise on a path that a run may not take is raised if it does take it."""
-        loops = list(self.loops)
-        try:
+        with self.deferring_errors():
             self.translate(node)
-        except _PYTHON_ERRORS as error:
-            if not self.b.is_conditional():
-                raise
-            self.b.require(FALSE, next(k for k in type(error).__mro__ if k.__module__ == "builtins"), str(error))
-            self.scope.reachable, self.loops[:] = False, loops
 
     def translate(self, node: ast.stmt) -> None:
         match node:
@@ -142,8 +176,17 @@ class ArrayFunction(ArrayExpressions):
                 super().statement(node)
 
     def message(self, node: ast.expr) -> list[str | Poly]:
-        value = self.evaluate(node)
-        return value.parts if isinstance(value, Text) else self.text([(value, "")], always=True).parts
+        """That of an error. Integers are filled in when it is raised; for other values, their code is shown."""
+        if isinstance(node, ast.JoinedStr):
+            return [part for piece in node.values for part in self.message(piece)]
+        with suppress(CodeError), self.b.nested() as steps:
+            value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node)
+            if not self.holds_dynamic(value):
+                return [self.text([self.text_part(node)])]
+            sizes = [as_index(as_scalar(leaf).expr) if is_number(leaf) else None for leaf in leaves_of(value)]
+            if not steps and len(known := [size for size in sizes if size is not None]) == len(sizes):
+                return [*known] if is_number(value) else shown(known)
+        return [ast.unparse(node)]
 
     def fail(self, node: ast.expr) -> None:
         kind = self.evaluate(node.func if isinstance(node, ast.Call) else node)
@@ -186,7 +229,11 @@ class ArrayFunction(ArrayExpressions):
             return
         with self.b.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
             span, item = Span.of_size(series.length), partial(series.item, var(counter))
-            if series.bounds and (step := series.bounds[2]) != 0 and self.b.holds(step * Span(step, step, step).direction - 1):
+            if (
+                series.bounds
+                and (step := series.bounds[2]) != 0
+                and self.b.holds(step * Span(step, step, step).direction - 1)
+            ):
                 span, item = Span.of_slice(*series.bounds), partial(plain, var(counter))
             self.counted_loops.append((node, counter, series.length, next(self.b.clock)))
             try:
@@ -205,10 +252,21 @@ class ArrayFunction(ArrayExpressions):
             self.liveness.pop()
             self.b.held.pop()
 
+    def inlined(self, *args: Any, **kwargs: Any) -> Any:
+        self.returns.append(False)
+        try:
+            result = super().inlined(*args, **kwargs)
+        finally:
+            has_returned = self.returns.pop()
+        if not has_returned and self.frames:
+            raise Unreachable
+        return result
+
     def returning(self) -> set[str]:
         return {RESULT} if len(self.frames) > 1 else set()
 
     def leave(self, value: Any) -> None:
+        self.returns[-1] = True
         if len(self.frames) > 1:
             super().leave(value)
         else:

@@ -8,20 +8,18 @@ from typing import Any
 from dataflow.algebra.poly import Poly, as_poly
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend.arrays import Array, empty
+from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, empty
 from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.cases import Cases
 from dataflow.numpy_frontend.elementwise import as_array
 from dataflow.numpy_frontend.growing import Growing, Growth, growth_for
 from dataflow.numpy_frontend.indexing import get_item, position
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
-from dataflow.numpy_frontend.sequences import MOST_UNROLLED, as_series, listed, type_of, unrolled
+from dataflow.numpy_frontend.sequences import MOST_UNROLLED, SHORT, as_series, listed, type_of, unrolled
 from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, mapped, plain
 
 _CHANGING_METHODS = ("extend", "insert", "pop", "reverse", "clear")
 _READING_METHODS = ("keys", "values", "items", "get", "copy")
-_SHORT = 16
-"""A comprehension over a constant range that is no longer than this is unrolled."""
 
 
 class Lists(Cases):
@@ -59,7 +57,7 @@ class Lists(Cases):
             return self.evaluate(item)
 
         series = None if node in self.b.eager else as_series(self.b, iterable)
-        if series is None or (series.length.is_constant and series.length.offset <= _SHORT):
+        if series is None or (series.length.is_constant and series.length.offset <= SHORT):
             return self.made([element(value) for value in self.items(iterable)])
         with self.b.joining(self.scope, (), forks=True) as join, self.b.nested(), self.b.loop(series.length) as at:
             sample = element(series.item(at))
@@ -73,6 +71,8 @@ class Lists(Cases):
             value = as_array(self.b, element(series.item(at)))
             with self.b.each(inner) as index:
                 array.put((at, *index), value.at(index))
+        if isinstance(sample, View) and sample.memory.born < join.start:  # Python's list would hold views
+            array.memory.twin, array.memory.frozen = sample.memory, VIEW_OR_COPY
         return listed(self.b, array, isinstance(first, Typed) and first.nature is Nature.WEAK)
 
     def unroll(self, loops: list[tuple[ast.For, str, Poly, int]]) -> None:
@@ -101,7 +101,7 @@ class Lists(Cases):
             return
         if (node := self.makers.get(id(sequence))) and self.b.is_conditional(since := self.own[id(sequence)][1]):
             loops = [loop for loop in self.counted_loops if loop[3] > since]
-            if all(length.is_constant and length.offset <= _SHORT for _, _, length, _ in loops):
+            if all(length.is_constant and length.offset <= SHORT for _, _, length, _ in loops):
                 self.unroll(loops)
             if (growth := growth_for(self.b, node, item)) is not None:
                 self.b.eager.add(growth)
@@ -146,7 +146,7 @@ class Lists(Cases):
             return plain(owner.item(position(self.b, as_integer(self.b, key, "an index"), owner.length)))
         if is_number(owner) or owner is None:
             raise TypeError(f"{type_of(owner).__name__!r} object is not subscriptable")
-        if not isinstance(owner, list | tuple | dict | str | range):
+        if not isinstance(owner, list | tuple | dict | str | bytes | range):
             raise CodeError(f"an object of type {type(owner).__name__} cannot be indexed in compiled code")
         if not self.holds_dynamic(key):
             return self.made(owner[key]) if isinstance(key, slice) else owner[key]

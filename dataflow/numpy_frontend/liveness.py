@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from dataflow.frontend.source import Definition
@@ -41,12 +41,27 @@ def _targets(*nodes: ast.AST) -> Names:
     return frozenset(names).union(*(_targets(*node.elts) for node in nodes if isinstance(node, ast.Tuple | ast.List)))
 
 
+def _always_evaluated(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    match node:
+        case ast.BoolOp(_, [first, *_]) | ast.IfExp(first):
+            parts: list[ast.AST] = [first]
+        case ast.Compare(left, _, [right, *_]):
+            parts = [left, right]
+        case _:
+            parts = [] if isinstance(node, ast.ListComp | ast.GeneratorExp) else list(ast.iter_child_nodes(node))
+    for part in parts:
+        yield from _always_evaluated(part)
+
+
 class Liveness:
     def __init__(self, definition: Definition) -> None:
         self.needed: dict[ast.AST, Names] = {}
         """After each statement; for a loop, also where an iteration starts."""
         inner = (node for node in ast.walk(definition) if isinstance(node, Definition) and node is not definition)
         self.captured = _read(*inner)
+        self.always_evaluated = set(_always_evaluated(definition))
+        """The nodes that run whenever their statement does. Only those may be a `:=`."""
         if isinstance(definition, ast.FunctionDef):
             self._block(definition.body, Names(), (Names(), Names()))
 

@@ -20,21 +20,20 @@ from dataflow.numpy_frontend.arrays import Array, View, computed
 from dataflow.numpy_frontend.builder import Builder, equal
 from dataflow.numpy_frontend.elementwise import as_array, ufunc
 from dataflow.numpy_frontend.indexing import get_item
+from dataflow.numpy_frontend.python_numbers import operated
 from dataflow.numpy_frontend.scalars import (
     as_integer,
     as_scalar,
     assignable,
     is_number,
     named,
-    operated,
     python_integer,
     scalar,
+    to_python,
     truncated,
 )
 from dataflow.numpy_frontend.shapes import reshaped
 from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, implements
-
-_PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
 
 
 def only_element(b: Builder, value: Any, complaint: str) -> Typed:
@@ -42,16 +41,6 @@ def only_element(b: Builder, value: Any, complaint: str) -> Typed:
         return as_scalar(value)
     b.require(equal(b.simplified(value.size), 1), ValueError, complaint)
     return value.at((ZERO,) * value.ndim)
-
-
-def to_python(b: Builder, value: Typed) -> Typed:
-    """The Python number with the same value."""
-    if value.dtype == UINT64:
-        b.require(compare("less", value, literal(2**63)), OverflowError, "a Python integer would not fit in 64 bits")
-    if value.dtype.kind in "iu":
-        number = python_integer(as_integer(b, value))
-        return number if isinstance(number, Typed) else literal(number)
-    return Typed(converted(value, _PYTHON_TYPES[value.dtype.kind]), Nature.WEAK)
 
 
 def _real(value: Any) -> Typed:
@@ -66,6 +55,16 @@ def _item(b: Builder, array: Any, *index: Any) -> Typed:
         array = as_array(b, array)
         array = get_item(b, reshaped(b, array, [as_poly(-1)]) if len(index) == 1 else array, index)
     return to_python(b, only_element(b, array, "can only convert an array of size 1 to a Python scalar"))
+
+
+@implements(method="bit_length")
+def _bit_length(b: Builder, value: Any) -> Typed:
+    rest, length = Typed(converted(_abs(b, value), UINT64)), Typed(Const(0, UINT64))
+    for width in (32, 16, 8, 4, 2, 1):
+        is_wider = compare("greater_equal", rest, literal(1 << width))
+        step = named(b, Typed(op("where", is_wider, Const(width, UINT64), Const(0, UINT64))))
+        rest, length = named(b, scalar(b, "right_shift", rest, step)), scalar(b, "add", length, step)
+    return Typed(converted(scalar(b, "add", length, rest), INT64), Nature.WEAK)
 
 
 @implements(int, math.trunc)
@@ -88,7 +87,9 @@ def _round(b: Builder, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _rounding("rint")(b, number)
     if as_scalar(number).nature is Nature.WEAK:
-        raise CodeError("round of a Python float to some digits works in decimal, which is not supported. Use np.round.")
+        raise CodeError(
+            "round of a Python float to some digits works in decimal, which is not supported. Use np.round."
+        )
     return FUNCTIONS[np.round](b, number, ndigits)
 
 

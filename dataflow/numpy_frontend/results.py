@@ -16,9 +16,9 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, relocated, rewritten
 from dataflow.ir.traversal import map_blocks, walk
 from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored, view_axes
-from dataflow.numpy_frontend.inputs import Inputs, overlay
+from dataflow.numpy_frontend.inputs import Inputs, layout_of, overlay
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.values import Series, is_dynamic, parts_of, with_parts
+from dataflow.numpy_frontend.values import Series, is_dynamic, leaves_of, parts_of, with_parts
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Builds part of what a call returns from the program's results and the call's sources."""
@@ -39,6 +39,7 @@ class Results:
     returns: list[_Return] = field(default_factory=list)
     slots: dict[Memory, int] = field(default_factory=dict)
     _needed: list[Memory] = field(default_factory=list)
+    _leaves: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.b = self.inputs.b
@@ -52,7 +53,7 @@ class Results:
 
     def add(self, value: Any) -> None:
         """Emits one `return`."""
-        self._needed = []
+        self._needed, self._leaves = [], list(leaves_of(value))
         make = self._maker(value)
         mark = ir.Store(ir.Element(self._which.container.name, (ZERO,)), _integer(len(self.returns)))
         self.b.emit(mark)
@@ -97,13 +98,23 @@ class Results:
             return self._reader(memory if is_own and not self.returns else copied(self.b, view, rows, "result").memory)
         if source := [at for at, one in self.inputs.views.items() if one is view]:
             return lambda results, sources: sources[source[0]]
+        if memory.is_roomy and not self._shares(view):
+            return self._array(copied(self.b, view))
         if is_whole and memory.born and memory.order == rows:
             return self._reader(memory)
         if (layout := view.strides()) is None:
             return self._array(copied(self.b, view))
         return self._view(view, layout[0], layout[1])
 
+    def _shares(self, view: View) -> bool:
+        return sum(isinstance(leaf, View) and leaf.memory is view.memory for leaf in self._leaves) > 1
+
     def _view(self, view: View, start: Poly, strides: list[Poly]) -> Maker:
+        if any(
+            memory is view.memory and at >= 0 and layout_of(self.inputs.sources[at]).is_copied
+            for at, memory in self.inputs.memories.items()
+        ):
+            raise CodeError("a view of a field of packed records cannot be returned. Return a .copy().")
         itemsize, rank, dtype, writable = view.memory.container.dtype.itemsize, view.ndim, view.dtype, view.writable
         start = start * itemsize + (dtype.itemsize if view.part == "imag" else 0)
         numbers = [start, *view.shape, *(stride * itemsize for stride in strides)]
@@ -146,6 +157,7 @@ class Results:
             memories = [memory for memory, at in self.slots.items() if at == slot]
             forms = {self._row_major(memory, name) for memory in memories}
             is_early = len(forms) == 1 and all(map(self._is_known, next(iter(forms)).shape))
+            is_early &= not memories[0].is_roomy
             is_early &= self.as_graph or not memories[0].born or memories[0].container.name in outermost
             if not is_early and not all(memory.born for memory in memories):
                 raise CodeError("a graph has one set of results, but the returns of this function differ in type")
@@ -161,7 +173,8 @@ class Results:
         return replace(memory.container, name=name, shape=shape, strides=ir.row_major(shape))
 
     def _is_known(self, size: Poly) -> bool:
-        return size.symbols <= self.inputs.probes.keys() and self.b.holds(size)
+        """Before the run, and before the checks that say why a size is wrong."""
+        return self.b.assumptions.is_valid_size(size)
 
 
 def _integer(number: int) -> Expr:

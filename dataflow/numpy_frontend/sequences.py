@@ -13,22 +13,40 @@ from codegen.expr import op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.frontend.arithmetic import truth
 from dataflow.frontend.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend.arrays import Array, View, cell, stored
+from dataflow.numpy_frontend.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.builder import Builder, equal
 from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped
-from dataflow.numpy_frontend.python_functions import extreme, only_element, to_python
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, operated, python_integer
+from dataflow.numpy_frontend.python_functions import extreme, only_element
+from dataflow.numpy_frontend.python_numbers import operated
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, python_integer, to_python
 from dataflow.numpy_frontend.shapes import as_shape, unravelled
 from dataflow.numpy_frontend.table import FUNCTIONS, implements
 from dataflow.numpy_frontend.values import Series, is_dynamic, plain
 
 MOST_UNROLLED = 256
+SHORT = 16
+"""A sequence that is no longer than this is better unrolled than kept in an array."""
+_CONTAINERS = (
+    tuple,
+    list,
+    dict,
+    set,
+    frozenset,
+    range,
+    str,
+    bytes,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 
 
 def as_series(b: Builder, value: Any) -> Series | None:
     """None for what can only be unrolled."""
     if isinstance(value, range):
         return _range(b, value.start, value.stop, value.step)
+    if isinstance(value, list | tuple | bytes) and len(value) > SHORT and set(map(type, value)) in ({int}, {float}):
+        return listed(b, as_array(b, list(value)), True)
     if not isinstance(value, Array):
         return value if isinstance(value, Series) else None
     if not value.ndim:
@@ -41,23 +59,32 @@ def row(array: Array, at: Poly) -> Array | Typed:
     return unwrapped(array.remapped(array.shape[1:], lambda index: (at, *index)))
 
 
-def listed(b: Builder, array: View, of_python_numbers: bool) -> Series:
+def listed(b: Builder, array: Array, of_python_numbers: bool) -> Series:
     """A list whose items are kept in an array."""
 
     def item(at: Poly) -> Any:
-        return to_python(b, array.at((at,))) if of_python_numbers else row(array, at)
+        if isinstance(found := row(array, at), Array):
+            return listed(b, found, True) if of_python_numbers else found
+        return to_python(b, found) if of_python_numbers else found
 
     return Series(array.shape[0], item, (array,), array=array, is_weak=of_python_numbers)
 
 
+@implements(method="tolist")
+def _tolist(b: Builder, value: Any) -> Any:
+    array = as_array(b, value)
+    return listed(b, copied(b, array), True) if array.ndim else to_python(b, array.at(()))
+
+
 def unrolled(b: Builder, value: Any) -> list[Any]:
     """The items of a sequence. If its length depends on the arguments, each length is compiled for."""
-    if isinstance(value, range) or (series := as_series(b, value)) is None:
+    if not isinstance(value, Array | Series) or (series := as_series(b, value)) is None:
         if is_dynamic(value) or is_number(value):
             raise TypeError("this object is not iterable")
-        if not isinstance(value, tuple | list | dict | range | str | bytes | type({}.values()) | type({}.items())):
-            if not isinstance(value, type({}.keys()) | set | frozenset):
-                raise CodeError(f"an object of type {type(value).__name__} cannot be iterated in compiled code")
+        if not isinstance(value, _CONTAINERS):
+            raise CodeError(f"an object of type {type(value).__name__} cannot be iterated in compiled code")
+        if len(value) > 16 * MOST_UNROLLED:
+            raise CodeError(f"a sequence of {len(value)} items is too long to unroll. Use an array, and a for loop.")
         return list(value)
     if (length := b.constant(series.length, "the length of this sequence")) > MOST_UNROLLED:
         raise CodeError(f"a sequence of {length} items is too long to unroll. Use an array, and a for loop.")
@@ -87,6 +114,8 @@ def _len(b: Builder, value: Any) -> Any:
         return python_integer(value.length)
     if is_dynamic(value):
         raise TypeError("len() of unsized object")
+    if not isinstance(value, _CONTAINERS):
+        raise CodeError(f"len of an object of type {type(value).__name__} is not supported")
     return len(value)
 
 
@@ -152,6 +181,8 @@ def _whole(b: Builder, sequence: Any) -> tuple[Array | None, bool]:
     """The array that holds a sequence's items, if one does, and whether they are Python's own numbers."""
     if not isinstance(sequence, Series) or sequence.array is None:
         return sequence if isinstance(sequence, Array) else None, False
+    if sequence.is_weak and sequence.array.ndim > 1:
+        raise CodeError("this function of a list of lists is not supported")
     return sequence.array, sequence.is_weak
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
@@ -18,7 +18,7 @@ from dataflow.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Again, equal
 from dataflow.numpy_frontend.captured import Watch, watch
-from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, with_spans
+from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, short_axes, with_spans
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.language import ArrayFunction
 from dataflow.numpy_frontend.results import Maker, Results
@@ -26,6 +26,7 @@ from dataflow.numpy_frontend.values import leaves_of, mapped
 from dataflow.passes.prune import pruned
 
 _MOST_ATTEMPTS = 200
+_MOST_LEAVES = 512
 
 
 @dataclass
@@ -70,73 +71,72 @@ def translated(request: Request) -> Translation:
     raise CodeError(f"a statement of {request.function.__name__} writes an array that it still has to read. Split it.")
 
 
-def _names(request: Request) -> list[str]:
-    """One for each leaf of the arguments."""
-    marks = [object() for _ in (*request.args, *request.kwargs)]
-    keywords = dict(zip(request.kwargs, marks[len(request.args) :], strict=True))
-    bound = inspect.signature(request.function, follow_wrapped=False).bind(*marks[: len(request.args)], **keywords)
-    owners = {id(mark): name for name, value in bound.arguments.items() for mark in leaves_of(value)}
+def _names(request: Request) -> list[tuple[int, str]]:
+    """For each leaf of the arguments, the position of its parameter and a name."""
+    signature = inspect.signature(request.function, follow_wrapped=False)
     values = (*request.args, *request.kwargs.values())
-    return [owners[id(mark)] for mark, value in zip(marks, values, strict=True) for _ in leaves_of(value)]
+    marks = [object() for _ in values]
+    keywords = dict(zip(request.kwargs, marks[len(request.args) :], strict=True))
+    bound = signature.bind(*marks[: len(request.args)], **keywords).arguments
+    owners = {id(mark): name for name, value in bound.items() for mark in leaves_of(value)}
+    names = [owners[id(mark)] for mark, value in zip(marks, values, strict=True) for _ in leaves_of(value)]
+    return [
+        (list(signature.parameters).index(name), name if names.count(name) == 1 else f"{name}{names[:at].count(name)}")
+        for at, name in enumerate(names)
+    ]
 
 
 def _attempt(request: Request, eager: set[object]) -> Translation:
     function, b, names = request.function, JoiningBuilder(Assumptions(), eager), _names(request)
-    leaves = list(leaves_of((tuple(request.args), dict(request.kwargs))))
+    given = tuple(request.args), dict(request.kwargs)
+    leaves = list(leaves_of(given))
+    if len(leaves) > _MOST_LEAVES:
+        raise CodeError(f"the arguments hold {len(leaves)} separate values. Pass long sequences as arrays.")
     sources = [*leaves, *request.captured]
-    inputs = Inputs(b, sources, len(leaves), request.groups, with_spans(sources, request.groups)[len(sources) :])
+    spans = with_spans(sources, request.groups)[len(sources) :]
+    inputs = Inputs(b, sources, len(leaves), request.groups, spans, short_axes([] if request.as_graph else leaves))
     b.origin = ir.Origin("the statement", Place(function.__code__.co_filename, function.__code__.co_firstlineno))
-    order = list(inspect.signature(function, follow_wrapped=False).parameters)
-    values = {}
-    for at in sorted(range(len(leaves)), key=lambda at: order.index(names[at])):
-        values[at] = inputs.value(at, names[at] if names.count(names[at]) == 1 else f"{names[at]}{names[:at].count(names[at])}")
-    positions = iter(range(len(leaves)))
-    args, kwargs = mapped((tuple(request.args), dict(request.kwargs)), lambda _: values[next(positions)])
+    # In the signature's order, so that a call by keyword gives the same program.
+    order = sorted(range(len(leaves)), key=lambda at: names[at][0])
+    values = iter(value for _, value in sorted({at: inputs.value(at, names[at][1]) for at in order}.items()))
+    args, kwargs = mapped(given, lambda _: next(values))
 
-    walker = ArrayFunction(inputs)
-    walker.results = Results(inputs, request.as_graph)
+    walker = ArrayFunction(inputs, Results(inputs, request.as_graph))
     walker.watches["itself"] = watch(lambda: function)
     walker.inlined(function, args, kwargs, request.source)
     body, results, make_result = walker.results.finished(tuple(b.block))
-    return _finished(function.__name__, inputs, body, results, list(walker.watches.values()), make_result)
+    program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 
-
-def _finished(
-    name: str, inputs: Inputs, body: ir.Block, results: list[ir.Container], watches: list[Watch], make_result: Maker
-) -> Translation:
-    b, solved = inputs.b, inputs.b.assumptions.equal
-    arguments = [
-        replace(one, shape=_solved(one.shape, solved), strides=_solved(one.strides, solved))
-        for one in (*(memory.container for memory in inputs.memories.values()), *results)
-    ]
-    body = (*_equations(name, inputs), ir.Region("safe", pruned(with_values(body, solved)), b.origin))
-    used = set().union(*map(symbols_used, walk(body)), *(symbols_among(*c.shape, *c.strides) for c in arguments))
-    own = {symbol: probe.source for symbol, probe in inputs.probes.items() if probe.what == "value"}
-    integers = tuple(symbol for symbol in inputs.probes if symbol in used or symbol in own)
     passed = {memory.container.name: at for at, memory in inputs.memories.items()}
     passed |= {symbol: at for symbol, (at, _) in inputs.numbers.items()}
-    symbols = tuple((symbol, dtype) for symbol, dtype in inputs.symbols() if symbol in passed or symbol in integers)
-    bounds = dict.fromkeys(_solved(tuple(b.assumptions.non_negative), solved))
-    assumed = tuple(value for value in bounds if not value.is_constant and value.symbols <= set(integers))
-    program = ir.Program(re.sub(r"\W", "", name), tuple(arguments), symbols, body, assumed=assumed)
-    given = passed | own
+    integers = tuple(symbol for symbol, _ in program.symbols if symbol not in passed)
+    own = {at: name for name, at in (passed | inputs.integer_arguments()).items()}
     return Translation(
-        program, (*passed, *integers), tuple(passed.values()), integers,
-        tuple(sorted((n for n in given if 0 <= given[n] < inputs.count), key=lambda n: (b.born.get(n, 0), given[n]))),
-        inputs.probes, b.assumptions, watches, inputs.sources[inputs.count :],
+        program, (*passed, *integers), tuple(passed.values()), integers, tuple(own[at] for at in order if at in own),
+        inputs.probes, b.assumptions, list(walker.watches.values()), sources[len(leaves) :],
         frozenset(at for at, memory in inputs.memories.items() if memory.written), make_result,
     )  # fmt: skip
 
 
-def _solved(values: tuple[Poly, ...], solved: Mapping[str, Poly]) -> tuple[Poly, ...]:
-    return tuple(value.subs(solved) for value in values)
-
-
-def _equations(name: str, inputs: Inputs) -> list[ir.Statement]:
-    """What is assumed of the user's own integers. Those of sizes are in the shapes."""
+def _program(name: str, inputs: Inputs, body: ir.Block, results: list[ir.Container]) -> ir.Program:
+    """Without the symbols that have turned out to equal others. The user's own integers stay, and are checked."""
     assumptions, origin = inputs.b.assumptions, inputs.b.origin
-    return [
+    solved, own = assumptions.equal, inputs.integer_arguments()
+
+    def simplest(values: Iterable[Poly]) -> tuple[Poly, ...]:
+        return tuple(value.subs(solved) for value in values)
+
+    containers = (*(memory.container for memory in inputs.memories.values()), *results)
+    arguments = tuple(replace(one, shape=simplest(one.shape), strides=simplest(one.strides)) for one in containers)
+    equations = [
         ir.Check(equal(var(symbol), value), ir.Fault(ValueError, (f"{name} needs {symbol} == {value}",), origin))
-        for symbol, value in assumptions.equal.items()
-        if symbol not in assumptions.sizes
+        for symbol, value in solved.items()
+        if symbol in own
     ]
+    body = (*equations, ir.Region("safe", pruned(with_values(body, solved)), origin))
+    used = {*own, *inputs.numbers, *symbols_among(*(size for one in arguments for size in (*one.shape, *one.strides)))}
+    used.update(*map(symbols_used, walk(body)))
+    bounds = dict.fromkeys(simplest(assumptions.non_negative))
+    assumed = tuple(value for value in bounds if not value.is_constant and value.symbols <= used)
+    symbols = tuple((symbol, dtype) for symbol, dtype in inputs.symbols() if symbol in used)
+    return ir.Program(name, arguments, symbols, body, assumed=assumed)

@@ -10,7 +10,7 @@ from codegen.expr import Const, Expr
 from dataflow.algebra.poly import Poly
 from dataflow.frontend.typed import Nature, Typed
 from dataflow.ir import nodes as ir
-from dataflow.numpy_frontend.arrays import Array, View
+from dataflow.numpy_frontend.arrays import Array
 from dataflow.numpy_frontend.builder import equal
 
 
@@ -37,7 +37,7 @@ class Series:
     """What its items come from."""
     bounds: tuple[Poly, ...] = ()
     """Those of a `range`."""
-    array: View | None = None
+    array: Array | None = None
     """Where the items of a list are kept."""
     is_weak: bool = False
     """Whether those are Python's own numbers."""

@@ -1,0 +1,128 @@
+"""What tells apart the values that meet at a join, and what passes through its cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import BOOL, DType
+from dataflow.algebra.poly import Poly, total
+from dataflow.frontend.typed import CodeError, Nature, Slot, Typed
+from dataflow.ir import nodes as ir
+from dataflow.numpy_frontend.arrays import View, view_axes
+from dataflow.numpy_frontend.shapes import flat_position, unravelled
+from dataflow.numpy_frontend.values import Choice, parts_of, with_parts
+
+
+def _may_share(slot: Slot, other: Slot, exact: Callable[[DType], bool]) -> bool:
+    """Whether two scalars can be one variable: as in `total = 0`, a Python number may take the other's type."""
+    if slot.type.dtype == other.type.dtype:
+        return True
+    weak, wide = sorted((slot, other), key=lambda one: (one.type.nature is Nature.STRONG, one.type.dtype.kind != "i"))
+    if weak.type.nature is Nature.STRONG or BOOL in (slot.type.dtype, other.type.dtype):
+        return False
+    if weak.limits[0] < 0 and wide.type.dtype.kind == "u":
+        return False
+    return slot.merged(other).type.dtype == wide.type.dtype and (
+        wide.type.dtype.itemsize >= 8 or exact(wide.type.dtype)
+    )
+
+
+@dataclass
+class Number:
+    """The cell that scalars of one type pass through."""
+
+    cell: str
+    slot: Slot
+    values: list[Typed]
+
+    def take(self, value: Typed) -> bool:
+        def exact(dtype: DType) -> bool:
+            weak = [one for one in (*self.values, value) if one.nature is Nature.WEAK]
+            with np.errstate(all="ignore"):
+                return dtype.kind in "iu" or all(
+                    one.literal is not None and dtype.type(one.literal).item() == one.literal for one in weak
+                )
+
+        if fits := _may_share(self.slot, Slot.of(value), exact):
+            self.slot = self.slot.merged(Slot.of(value))
+            self.values.append(value)
+        return fits
+
+
+def _is_packed(view: View) -> bool:
+    """Whether its shape alone says where it lies in flat memory."""
+    return view.ndim > 1 and view.index == (flat_position(view_axes(view.ndim), view.shape),)
+
+
+def _lines(view: View) -> list[Poly] | None:
+    """For each axis of the memory, a start and a step along each axis of the view. None if it is not that simple."""
+    found: list[Poly] = []
+    for at in view.index:
+        steps = []
+        for axis in range(view.ndim):
+            if (line := at.linear_in(ir.view_axis(axis))) is None:
+                return None
+            steps.append(line[0])
+            at = line[1]
+        found += [at, *steps]
+    return found
+
+
+def layout(view: View) -> list[Poly]:
+    """All integers that describe a view: its shape, then where it lies."""
+    if (lines := [] if _is_packed(view) else _lines(view)) is None:
+        if not view.memory.container.is_contiguous or (strides := view.strides()) is None:
+            raise CodeError("this reshaped view cannot leave a branch or a loop. Take a .copy() of it.")
+        lines = [strides[0], *strides[1]]
+    return [*view.shape, *lines]
+
+
+def with_layout(like: View, integers: Sequence[Poly]) -> View:
+    """The opposite of `layout`."""
+    shape, lines, axes = tuple(integers[: like.ndim]), integers[like.ndim :], view_axes(like.ndim)
+
+    def line(start: Poly, *steps: Poly) -> Poly:
+        return start + total(step * axis for step, axis in zip(steps, axes, strict=True))
+
+    if _is_packed(like):
+        index: tuple[Poly, ...] = (flat_position(axes, shape),)
+    elif _lines(like) is None:
+        index = unravelled(line(*lines), like.memory.container.shape)
+    else:
+        index = tuple(line(*lines[at : at + like.ndim + 1]) for at in range(0, len(lines), like.ndim + 1))
+    return View(like.memory, shape, index, like.part, like.writable)
+
+
+def outline(value: Any) -> object:
+    """Equal for values that one piece of code can serve."""
+    if (parts := parts_of(value)) is not None:
+        return _blank(value), [outline(part) for part in parts]
+    if isinstance(value, View):
+        moves = [[ir.view_axis(axis) in at.symbols for axis in range(value.ndim)] for at in value.index]
+        return value.memory, value.ndim, moves, _is_packed(value), _lines(value) is None, value.part, value.writable
+    return (type(value), value) if isinstance(value, str | int | range | np.dtype) else id(value)
+
+
+def _blank(value: Any) -> object:
+    parts = parts_of(value)
+    return (
+        None
+        if parts is None
+        else (type(value), with_parts(value, [None] * len(parts)), list(value) if isinstance(value, dict) else None)
+    )
+
+
+def either(tag: Poly, options: list[Any]) -> Any:
+    """The option that the tag names, with a `Choice` only for the parts that differ."""
+    first = options[0]
+    if _blank(first) is not None and all(_blank(one) == _blank(first) for one in options):
+        parts = zip(*(parts_of(one) or () for one in options), strict=True)
+        return with_parts(first, [either(tag, list(part)) for part in parts])
+    same = all(outline(one) == outline(first) for one in options)
+    if same and isinstance(first, View):
+        same = all(layout(one) == layout(first) for one in options)
+    return first if same else Choice(tag, tuple(options))
