@@ -21,7 +21,8 @@ typedef struct { const char *name; void *function; int flags; const char *doc; }
 enum { METH_FASTCALL = 0x80, PyBUF_STRIDES = 0x18, PyBUF_FORMAT = 0x4 };
 
 PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *), *Py_BuildValue(const char *, ...);
-PyObject *PyObject_Type(PyObject *), *PyObject_CallObject(PyObject *, PyObject *), *PyDict_GetItem(PyObject *, PyObject *);
+PyObject *PyObject_Type(PyObject *), *PyObject_CallObject(PyObject *, PyObject *);
+PyObject *PyDict_GetItem(PyObject *, PyObject *);
 PyObject *PyTuple_New(py_size), *PyTuple_GetItem(PyObject *, py_size), *PyLong_FromLongLong(long long);
 PyObject *PyImport_ImportModule(const char *), *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
 PyObject *PyErr_Occurred(void), *PyList_GetItem(PyObject *, py_size);
@@ -250,11 +251,11 @@ static void raise_fault(PyObject *fault_type, const call_context *call) {
 }
 
 /* Returns whether all went well; if not, an exception is set. */
-static int run(const int64_t *words, const argument *arguments, py_size count, PyObject *results, PyObject *fault_type) {
+static int run(const int64_t *words, const argument *given, py_size count, PyObject *results, PyObject *fault_type) {
   void *parameters[words[PARAMETER_COUNT] + 1];
   for (int64_t at = 0; at < words[PARAMETER_COUNT]; at++) {
     int64_t source = words[PARAMETERS + at];
-    if (source < count) parameters[at] = source < 0 ? (void *)~source : arguments[source].address;
+    if (source < count) parameters[at] = source < 0 ? (void *)~source : given[source].address;
     else if (!find_memory(PyList_GetItem(results, source - count), &parameters[at])) return 0;
   }
   int64_t threads = dataflow_threads();

@@ -47,7 +47,7 @@ def test_statements_are_maps_that_fuse_and_whose_memlets_see_through_views():
     sdfg = smooth.to_sdfg(0.5, a, out)
     state = next(state for state in sdfg.states() if any(node.data == "a" for node in state.data_nodes()))
     (read,) = (edge.data for edge in state.edges() if edge.data.data == "a" and edge.src in state.data_nodes())
-    sizes = {name: 6 for name in sdfg.arrays["a"].symbol_types}
+    sizes = dict.fromkeys(sdfg.arrays["a"].symbol_types, 6)
     assert (read.subset[0][0], read.volume.subs(sizes), read.dynamic) == (1, 4, False)
     assert sdfg.apply_transformations_repeated(MapFusion) == 1
     sdfg(0.5, a, out)

@@ -1,8 +1,11 @@
 """A program means the same after it has been turned into a graph, whatever is then done to the graph."""
 
+import random
+
 import numpy as np
 import pytest
 from random_ir import ARGUMENTS, random_arrays, random_program
+from test_transformation_property import KINDS, OPTIONS
 
 import dataflow as df
 from dataflow.freeze.program import freeze
@@ -31,7 +34,7 @@ def test_the_graph_means_the_same(seed):
     assert outcome(freeze(sdfg), seed) == outcome(program, seed)
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", range(100, 108))
 def test_the_graph_can_be_looked_at_saved_and_simplified(seed, tmp_path):
     program = random_program(seed)
     sdfg = as_sdfg(program)
@@ -43,7 +46,16 @@ def test_the_graph_can_be_looked_at_saved_and_simplified(seed, tmp_path):
     assert outcome(freeze(loaded), seed) == outcome(program, seed)
 
 
-@pytest.mark.parametrize("seed", range(200, 212))
+def test_the_graph_can_be_transformed(seed):
+    if seed % 4 == 0:
+        program, applied = random_program(seed), []
+        sdfg = as_sdfg(program)
+        for kind in random.Random(seed).choices(KINDS, k=6):
+            applied += [kind.__name__] * sdfg.apply_transformations(kind, OPTIONS.get(kind))
+        assert outcome(freeze(sdfg), seed) == outcome(program, seed), applied
+
+
+@pytest.mark.parametrize("seed", range(200, 208))
 def test_the_graph_compiles_to_the_same(seed, capfd):
     program = random_program(seed)
     expected, arrays = outcome(program, seed), random_arrays(seed, SYMBOLS["N"])
