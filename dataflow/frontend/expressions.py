@@ -55,6 +55,8 @@ def names_read(tree: ast.AST) -> set[str]:
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             names.add(node.target.id)
             pending.append(node.value)
+        elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Name):
+            continue
         elif isinstance(node, _OWN_SCOPES):
             continue  # these are refused later, with a better message than that their parameters are undefined
         elif isinstance(node, ast.AnnAssign):

@@ -73,7 +73,7 @@ class _Builder:
         trace, declared = self.trace, annotations_of(func.function).get("return")
         made = [self.parameter(*parameter, arg) for parameter, arg in zip(parameters.items(), args, strict=True)]
         takes_arrays = bool(self.containers)
-        slots = None if declared is None else self.result_slots(declared)
+        slots = None if declared is None else self.result_slots(declared, alone=True)
         trace.store_result = lambda value: self.store_result(slots, value)
         with trace.streams.stream(()):
             trace.call_func(func, [value for value, _ in made], {})
@@ -135,14 +135,14 @@ class _Builder:
 
     # Results
 
-    def result_slots(self, declared: Any) -> Any:
+    def result_slots(self, declared: Any, alone: bool = False) -> Any:
         """Places in the shape of the declared type: a number, a matrix, or a tuple of those."""
         if isinstance(parts := getattr(declared, "__args__", declared), tuple | list):
             return tuple(map(self.result_slots, parts))
         if isinstance(declared, MatrixType):
             entries = [self.result_slots(declared.dtype) for _ in range(declared.n * declared.m)]
             return Matrix.of(declared.n, declared.m, declared.ndim, entries)
-        name = self.emitter.fresh(f"__return_{len(self.results)}")
+        name = self.emitter.fresh("__return" if alone else f"__return_{len(self.results)}")
         self.argument(ir.Container(name, resolved(declared), kind="scalar"))
         self.results.append(Element(self.emitter, ir.Element(name)))
         return self.results[-1]
@@ -170,7 +170,7 @@ def _entries_of(name: str, declared: MatrixType) -> Spreader:
 
 def _gathered(slots: Any, found: Any) -> Any:
     if isinstance(slots, Element):
-        return (found[0] if isinstance(found, tuple) else found).item()
+        return found.item()
     numbers = iter(found)
 
     def filled(slot: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,18 +18,16 @@ class DeviceMemory(Memory):
         self._copies: dict[str, gpu.DeviceArray] = {}
         self._newer_on_host: set[str] = set()
         self._newer_on_device: set[str] = set()
-        self._has_noticed = False
 
     def compiled(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
-        """What the GPU cannot run, the CPU does, with a notice."""
         if not program.arguments:
             return super().compiled(program, positional, stage)
         if any(container.role for container in program.arguments):
-            return self._on_host(program, positional, stage, "sparse fields do not live on the GPU")
-        try:
-            return self._on_device(program, positional, stage)
-        except gpu.UnsupportedError as error:
-            return self._on_host(program, positional, stage, str(error))
+            raise gpu.UnsupportedError(
+                f"kernel {program.name!r} uses a sparse field, and those cannot live on the GPU yet. "
+                "Use a dense field, or ti.init(arch=ti.cpu)."
+            )
+        return self._on_device(program, positional, stage)
 
     def to_host(self, names: Iterable[str], writes: bool) -> None:
         for name in names:
@@ -54,21 +51,6 @@ class DeviceMemory(Memory):
                 self._copies[name].copy_from_host(self.arrays[name])
                 self._newer_on_host.remove(name)
             self._newer_on_device |= written
-            return run(*args)
-
-        return launch
-
-    def _on_host(self, program: ir.Program, positional: Sequence[str], stage: Stage, reason: str) -> Function:
-        if not self._has_noticed:
-            self._has_noticed = True
-            notice = f"kernel {program.name!r}, and others like it, will run on the CPU: {reason}"
-            warnings.warn(notice, RuntimeWarning, stacklevel=2)
-        run, used = super().compiled(program, positional, stage), self._fields(program, positional).keys()
-        written = written_by(program.body).intersection(used)
-
-        def launch(*args: Any) -> Any:
-            self.to_host(used, writes=False)
-            self.to_host(written, writes=True)
             return run(*args)
 
         return launch
