@@ -43,6 +43,7 @@ _BINARY = """
 
 CASES = {
     "creation": _listed("""
+        a[np.ix_([2, 0], m[0])]; np.hanning(n + 4); np.hamming(1); np.blackman(5); np.array(a, copy=None)
         np.zeros(3); np.zeros((n, 3), dtype=np.int32); np.zeros([2, n], bool); np.zeros(()); np.zeros(a.shape, f.dtype)
         np.ones(n, "float32"); np.ones((n, 0)); np.zeros((2, 3), order="F"); np.empty((n, 3), complex).shape
         np.ndarray((n, 3), dtype=np.float32).shape; np.ndarray(n).shape; np.empty_like(i).shape; np.full((n, 2), 7)
@@ -84,6 +85,8 @@ CASES = {
         np.maximum.reduce(t, axis=(0, 2)); np.multiply.reduce(i, axis=None); np.add.reduce(u, 1)
         np.logical_or.reduce(a > 1, keepdims=True); np.bitwise_xor.reduce(u, axis=1); np.bitwise_and.reduce(i)
         np.add.accumulate(i); np.maximum.accumulate(g, axis=1); np.subtract.accumulate(v); np.subtract.reduce(a, 1)
+        np.hypot.reduce(a[:1]); np.gcd.reduce(k); np.subtract.reduce(e, initial=x); np.add.reduceat(w, [0, 3, 3, 1])
+        np.maximum.reduceat(a, k[1:4], axis=1); np.add.reduceat(u, [1])
         np.add.at(v, k, 1); np.add.at(v, k, w); np.maximum.at(a, (k % 3, k), w); np.add.at(a, k % 3 - 3, v)
         """),
     ],
@@ -116,10 +119,12 @@ CASES = {
         np.count_nonzero(i); np.count_nonzero(m, axis=0); np.nansum(g[::2], 1); np.nanmean(g[1:], 0); np.nanmax(g)
         np.nanmin(g[::2], axis=0); np.nanmax(i); np.average(a); np.average(a, 1, v); np.average(i, weights=u)
         np.trace(s); t.trace(); np.trace(i, 1); np.trapezoid(a, dx=x); np.trapezoid(a, v); np.median(w); np.median(a, 1)
+        np.mean(a, 1, where=a < 1); x + a[0, 0].argmin(-1)
         np.median(g, 0); np.median(i)
         """),
     ],
     "shapes": _listed("""
+        np.isscalar(x); np.isscalar(v)
         np.reshape(a, (2, 6)); a.reshape(-1); a.reshape(n, -1); t.reshape([6, 4]); a.T.reshape(2, 6); b.reshape(20)
         a.reshape(4, 3, order="F"); np.reshape(x, (1, 1)); a.ravel(); np.ravel(b); a.ravel("F"); t[:, 1].flatten()
         np.transpose(t); t.transpose(1, 0, 2); t.transpose((2, 0, 1)); np.transpose(t, axes=[0, -1, 1]); v.transpose()
@@ -134,6 +139,8 @@ CASES = {
         np.array_split(w, 3); np.hsplit(a, 2); np.vsplit(a, [n]); a[1:2, 2].item(); np.iscomplexobj(z); np.isrealobj(z)
     """),
     "arranging": _listed("""
+        np.block([[a, i], [s, s]]); np.block([v, x]); np.r_[0, f[0], 1]; np.r_[a, a]; np.r_[:n, 0:1:3j]; np.c_[v, b]
+        np.delete(a, n, 1); np.delete(a, -1); v.take(k - 5, mode="wrap"); np.take(v, k - 2, mode="clip")
         np.concatenate([a, i]); np.concatenate((a, f, z), axis=-1); np.concatenate([a, v], axis=None); np.concat((v, w))
         np.concatenate(([0], k)); np.concatenate(t); np.concatenate([e, a.T]); np.concatenate([i, i], dtype=float)
         np.stack([a, f]); np.stack((v, v, v), axis=-1); np.stack([x, n]); np.hstack((v, w, x)); np.hstack([a, i])
@@ -193,6 +200,7 @@ CASES = {
 }
 
 ERRORS = _listed("""
+    np.add.reduceat(v, [4]); np.array(i, float, copy=False)
     np.zeros(-n); np.zeros(x); np.arange(0, 5, n - 2); np.linspace(0, 1, -n); np.array([v, w]); np.full(3, v)
     np.add(a, w); np.add(a, a, out=i); np.add(a, a, out=v); np.bitwise_and(a, a); np.add(u, 300); np.power(i, -n)
     np.add.at(v, k + 1, 1); a.sum(2); a.sum((0, 0)); e.max(); e.argmin(0); np.sum(a, 0, out=w); np.where(m, a)

@@ -119,3 +119,24 @@ def test_matrices_large_enough_for_blas_and_lapack(dtype):
         (rng.random(shape) + (1j if dtype is np.complex128 else 0)).astype(dtype) for shape in ((70, 50), (3, 40, 50))
     )
     assert_same(df.jit(function)(a, t), function(a, t), "results")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, bool])
+def test_the_first_of_several_extremes_is_found_in_long_rows(dtype):
+    function = defined("def program(a): return a.argmax(), a.argmin(1), a.argmax(0)")
+    compiled, rng = df.jit(function), np.random.default_rng(0)
+    for length in (127, 128, 129, 256, 1000):
+        a = rng.integers(0, 200, (7, length)).astype(dtype)
+        if dtype is np.float32:
+            a[3, [length - 9, length - 1]], a[4] = np.nan, np.inf
+        assert_same(compiled(a), function(a), f"rows of {length}")
+
+
+def test_an_array_may_be_written_after_a_function_has_read_it_row_by_row():
+    function = defined(
+        "def program(a):\n"
+        "    for k in range(len(a)):\n"
+        "        a[k, 0] = a[:, k:].argmax() + a[:, k:].cumsum()[-1] + np.roll(a[:, k:], 1)[0, 0]\n"
+        "    return a\n"
+    )
+    assert_same(df.jit(function)(arguments()["s"]), function(arguments()["s"]), "the array")

@@ -1,16 +1,16 @@
-"""New arrays that hold the elements of others: joined, repeated, rolled, padded or picked."""
+"""New arrays that hold the elements of others: repeated, rolled, padded or picked."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from codegen.expr import BOOL, INT64, DType
+from codegen.expr import BOOL, INT64
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, View, computed, copied, empty, stored
-from dataflow.numpy_frontend.builder import Builder, Index
+from dataflow.numpy_frontend.arrays import Array, computed, copied, empty, stored
+from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to
 from dataflow.numpy_frontend.library.entries import (
     Operand,
@@ -21,75 +21,13 @@ from dataflow.numpy_frontend.library.entries import (
     one_of,
     replaced,
     require_positive,
-    require_shape,
 )
+from dataflow.numpy_frontend.library.joining import write
 from dataflow.numpy_frontend.library.ranges import counting
-from dataflow.numpy_frontend.library.tracing import np, traced
-from dataflow.numpy_frontend.library.views import atleast_3d, part_of, reshape, with_new_axes, with_rank
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced
+from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
-from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped, transposed
-
-
-def _write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
-    with b.each(target.shape, target.order) as index:
-        target.put(index, element(index))
-
-
-@entry(np.concatenate, np.concat)
-def concatenate(
-    b: Builder, arrays: list[Array], /, axis: int | None = 0, out: Any = None, *, dtype: DType | None = None
-) -> Any:
-    if not arrays:
-        raise ValueError("need at least one array to concatenate")
-    if axis is None:
-        arrays = [reshape(b, one, one.size) for one in arrays]
-    if not (first := arrays[0]).ndim:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis, dtype = as_axis(b, axis or 0, first.ndim), dtype or np.result_type(*(one.dtype for one in arrays))
-    for number, one in enumerate(arrays):
-        length = one.shape[axis] if one.ndim == first.ndim else ZERO
-        require_shape(b, one, replaced(first.shape, axis, length), f"the array at index {number} of those to join")
-        if not np.can_cast(one.dtype, dtype, "same_kind"):
-            raise TypeError(f"Cannot cast array data from {one.dtype!r} to {dtype!r} according to the rule 'same_kind'")
-    alike = all(one.order == first.order and ONE not in one.shape for one in arrays)
-    shape = replaced(first.shape, axis, total(one.shape[axis] for one in arrays))
-    result, start = empty(b, dtype, shape, first.order if alike else None), ZERO
-    for one in arrays:
-        _write(b, part_of(result, axis, start, b.simplified(one.shape[axis])), one.at)
-        start += one.shape[axis]
-    return delivered(b, result, out, "concatenate")
-
-
-@entry(np.stack)
-def stack(b: Builder, arrays: list[Array], axis: int = 0, out: Any = None, *, dtype: DType | None = None) -> Any:
-    return concatenate(
-        b, [with_new_axes(one, [as_axis(b, axis, one.ndim + 1)]) for one in arrays], axis, out, dtype=dtype
-    )
-
-
-@entry(np.hstack)
-def hstack(b: Builder, tup: list[Array], *, dtype: DType | None = None) -> Any:
-    return concatenate(b, [with_rank(one, 1) for one in tup], int(bool(tup) and tup[0].ndim > 1), dtype=dtype)
-
-
-@entry(np.vstack)
-def vstack(b: Builder, tup: list[Array], *, dtype: DType | None = None) -> Any:
-    return concatenate(b, [with_rank(one, 2) for one in tup], dtype=dtype)
-
-
-@entry(np.dstack)
-def dstack(b: Builder, tup: list[Array]) -> Any:
-    return concatenate(b, [atleast_3d(b, one) for one in tup], 2)
-
-
-@entry(np.column_stack)
-def column_stack(b: Builder, tup: list[Array]) -> Any:
-    return concatenate(b, [one if one.ndim > 1 else transposed(with_rank(one, 2)) for one in tup], 1)
-
-
-@entry(np.append)
-def append(b: Builder, arr: Array, values: Array, axis: int | None = None) -> Any:
-    return concatenate(b, [arr, values], axis)
+from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped
 
 
 def _packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
@@ -100,7 +38,7 @@ def _packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
 @entry(np.repeat, method="repeat")
 def repeat(b: Builder, a: Array, repeats: Any, axis: int | None = None) -> Array:
     if not is_number(repeats):
-        flat = reshape(b, a, a.size) if axis is None else a
+        flat = as_line(b, a) if axis is None else a
         return _repeated_unevenly(b, flat, as_array(b, repeats), as_axis(b, axis or 0, flat.ndim))
     (count,) = as_shape(b, repeats)
     after = a.ndim if axis is None else as_axis(b, axis, a.ndim) + 1
@@ -143,23 +81,24 @@ def kron(b: Builder, x: Array, y: Array, /) -> Array:
 @entry(np.roll)
 def roll(b: Builder, a: Array, shift: Any, axis: Any = None) -> Array:
     if axis is None:
-        return reshaped(b, roll(b, reshape(b, a, a.size), shift, 0), a.shape)
+        rolled = _rolled(b, as_line(b, a), total(as_sizes(b, shift)), 0, lazily=a.ndim == 1)
+        return reshaped(b, rolled, a.shape)
     shifts, axes = as_sizes(b, shift), as_sizes(b, axis)
     count = max(len(shifts), len(axes))
     for by, one in zip(*(items * count if len(items) == 1 else items for items in (shifts, axes)), strict=True):
-        a = _rolled(b, a, by, as_axis(b, one, a.ndim))
+        a = _rolled(b, a, by, as_axis(b, one, a.ndim), lazily=True)
     return computed(b, a.dtype, a.shape, a.at, a.order)
 
 
-def _rolled(b: Builder, a: Array, shift: Poly, axis: int) -> Array:
+def _rolled(b: Builder, a: Array, shift: Poly, axis: int, lazily: bool) -> Array:
     """A constant shift is an index that wraps, which fuses with what uses it. Any other is two copies."""
     size = a.shape[axis]
     period = size if b.holds(size - 1) else maximum(1, size)
-    if shift.is_constant:
+    if lazily and shift.is_constant:
         return computed(b, a.dtype, a.shape, lambda at: a.at(replaced(at, axis, (at[axis] - shift) % period)), a.order)
     result, moved = empty(b, a.dtype, a.shape, a.order), shift % period
-    _write(b, part_of(result, axis, moved, size - moved), a.at)
-    _write(b, part_of(result, axis, ZERO, moved), part_of(a, axis, size - moved, moved).at)
+    write(b, part_of(result, axis, moved, size - moved), a.at)
+    write(b, part_of(result, axis, ZERO, moved), part_of(a, axis, size - moved, moved).at)
     return result
 
 
@@ -201,7 +140,7 @@ def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, con
     grown = [result]  # the part that is filled once so many axes have been padded
     for axis in reversed(range(array.ndim)):
         grown.insert(0, part_of(grown[0], axis, widths[axis][0], array.shape[axis]))
-    _write(b, grown[0], array.at)
+    write(b, grown[0], array.at)
     for axis, (size, (before, after)) in enumerate(zip(array.shape, widths, strict=True)):
         if mode != "constant" and before + after != 0:
             require_positive(b, size, f"can't extend empty axis {axis} using modes other than 'constant'")
@@ -249,10 +188,14 @@ def gradient(b: Builder, f: Operand, *varargs: Any, axis: Any = None) -> Any:
 
 
 @entry(np.take, method="take")
-def take(b: Builder, a: Array, indices: Operand, axis: int | None = None, out: Any = None) -> Any:
-    source = traced(b, stored(b, reshape(b, a, a.size) if axis is None else a))
+def take(b: Builder, a: Array, indices: Operand, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
+    source = traced(b, stored(b, as_line(b, a) if axis is None else a))
     chosen = indices.to(INT64) if indices.dtype == BOOL else indices
-    return delivered(b, np.copy(source[(*[slice(None)] * as_axis(b, axis or 0, source.ndim), chosen)]), out, "take")
+    size = source.shape[axis := as_axis(b, axis or 0, source.ndim)]
+    if one_of(mode, "mode", "raise", "wrap", "clip") != "raise":
+        chosen = chosen.to(result_type(chosen, INT64))
+        chosen = chosen % size if mode == "wrap" else np.clip(chosen, 0, size - 1)
+    return delivered(b, np.copy(source[(*[slice(None)] * axis, chosen)]), out, "take")
 
 
 @entry(np.take_along_axis)

@@ -14,7 +14,7 @@ from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
 from dataflow.numpy_frontend.elementwise import as_array, assign, fitting, store_result, where
 from dataflow.numpy_frontend.library.entries import Operand, as_order, entry, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.library.views import diagonal, ravel, with_rank
+from dataflow.numpy_frontend.library.views import as_line, diagonal, ravel, with_rank
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.shapes import as_shape, reshaped, transposed
 
@@ -159,11 +159,13 @@ def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = 
 
 @entry(np.array)
 def array(
-    b: Builder, object: Any, dtype: DType | None = None, *, copy: bool = True, order: str = "K", ndmin: int = 0
+    b: Builder, object: Any, dtype: DType | None = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
 ) -> Array:
     if copy and isinstance(object, Array):
         return with_rank(_copy(b, object, dtype, order), ndmin)
-    return with_rank(asarray(b, object, dtype, order), ndmin)
+    if (result := asarray(b, object, dtype, order)) is not object and copy is False:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    return with_rank(result, ndmin)
 
 
 @entry(np.ascontiguousarray)
@@ -202,7 +204,7 @@ def fill_diagonal(b: Builder, a: Array, val: Any) -> None:
         raise ValueError("array must be at least 2-d")
     for size in a.shape[1:] if a.ndim > 2 else ():
         b.require_same(size, a.shape[0], "All dimensions of input must be of equal length")
-    values = arrays.copied(b, ravel(b, as_array(b, val, a.dtype)))
+    values = arrays.copied(b, as_line(b, as_array(b, val, a.dtype)))
     b.require_non_negative(values.size - ONE, ValueError, "fill_diagonal needs at least one value")
     target = stored(b, a)
     with b.each((b.simplified(minimum(*a.shape)),)) as (at,):

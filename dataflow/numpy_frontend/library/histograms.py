@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
 from dataflow.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, literal
-from dataflow.numpy_frontend.arrays import View, stored
+from dataflow.numpy_frontend.arrays import View, cell, stored
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, require_positive, require_shape
+from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, require_positive, require_shape
 from dataflow.numpy_frontend.library.ranges import linspace
 from dataflow.numpy_frontend.library.reductions import accumulator
-from dataflow.numpy_frontend.library.searching import insertion_point
+from dataflow.numpy_frontend.library.searching import bisection
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.scalars import as_integer, is_number
 
@@ -48,12 +49,23 @@ def _even_edges(b: Builder, a: Operand, count: Poly, given: Any) -> Operand:
     return edges
 
 
-def _even_bin(b: Builder, value: Operand, edges: View, first: Operand, scale: Operand) -> Poly:
-    """Rounding may put the estimate one bin off, so the edges have the last word."""
-    last = edges.size - 2
-    guess = maximum(0, minimum(as_integer(b, ((value.to(FLOAT64) - first) * scale).to(INT64).value), last))
-    shift = (value >= edges.at((guess + 1,))).to(INT64) - (value < edges.at((guess,)))
-    return guess + as_integer(b, shift.value)
+def _bin_finder(b: Builder, edges: View) -> Callable[[Operand], Poly]:
+    """For values between the outer edges. It guesses that the bins are even, and searches only where that fails."""
+    count, search = edges.size - 1, bisection(b, edges, "right")
+    first, last = (traced(b, edges.at((at,))).to(FLOAT64) for at in (ZERO, count))
+    scale = traced(b, count) / (last - first)
+
+    def clamped(at: Poly) -> Poly:
+        return maximum(0, minimum(at, count - 1))
+
+    def find(value: Operand) -> Poly:
+        guess = clamped(as_integer(b, ((value.to(FLOAT64) - first) * scale).to(INT64).value))
+        found = cell(b, integer(guess), "bin")
+        with b.when(((value < edges.at((guess,))) | (value >= edges.at((guess + 1,)))).condition):
+            found.put((), integer(search(value) - 1))
+        return clamped(as_integer(b, found.at(())))
+
+    return find
 
 
 @entry(np.histogram)
@@ -71,15 +83,13 @@ def histogram(
     if not even:
         require_positive(b, edges.shape[0] - 1, "`bins` must have at least two edges")
         b.require((~np.any(edges[:-1] > edges[1:])).condition, ValueError, "`bins` must increase monotonically")
-    dtype, count, common = INT64 if weights is None else weights.dtype, edges.shape[0] - 1, result_type(a, edges)
-    limits, first, last = stored(b, edges.to(common).array), edges[0], edges[-1]
-    totals, scale = _counters(b, count, np.result_type(dtype, INT64)), traced(b, count) / (last.to(FLOAT64) - first)
+    dtype, common = INT64 if weights is None else weights.dtype, result_type(a, edges)
+    first, last, find = edges[0], edges[-1], _bin_finder(b, stored(b, edges.to(common).array))
+    totals = _counters(b, edges.shape[0] - 1, np.result_type(dtype, INT64))
     with b.each(a.shape, a.array.order) as index:
         value = traced(b, a.array.at(index)).to(common)
         with nullcontext() if even and range is None else b.when(((value >= first) & (value <= last)).condition):
-            at = _even_bin(b, value, limits, first, scale) if even else insertion_point(b, limits, value, "right") - 1
-            weight = literal(1) if weights is None else weights.array.at(index)
-            totals.put((maximum(0, minimum(at, count - 1)),), weight, "add")
+            totals.put((find(value),), literal(1) if weights is None else weights.array.at(index), "add")
     result = traced(b, totals).to(dtype)
     return result / np.diff(edges).to(FLOAT64) / np.sum(result) if density else result, edges
 

@@ -19,7 +19,7 @@ from dataflow.numpy_frontend.builder import Builder, Index, equal
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to
 from dataflow.numpy_frontend.library.creation import eye
 from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact
-from dataflow.numpy_frontend.library.reductions import first_extreme
+from dataflow.numpy_frontend.library.positions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.scalars import as_integer
@@ -78,7 +78,7 @@ def _at(matrix: View, row: Poly, column: Poly) -> Operand:
 def _pivot(b: Builder, k: Poly, a: View, *others: View) -> Poly:
     """Brings the largest element of column `k` to the diagonal, and returns the row that it came from."""
     column = traced(b, a.remapped((a.shape[0] - k,), lambda at: (k + at[0], k)))
-    row = k + as_integer(b, first_extreme(b, "maximum", (abs(column.real) + abs(column.imag)).array, (0,)))
+    row = k + first_extreme(b, "maximum", (abs(column.real) + abs(column.imag)).array)
     for matrix in (a, *others):
         with b.loop(matrix.shape[1]) as j:
             upper, lower = matrix.at((k, j)), matrix.at((row, j))

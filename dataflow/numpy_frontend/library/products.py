@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.expr import DType, op
+from codegen.expr import DType
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError, Typed, literal
@@ -18,7 +18,7 @@ from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broa
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, one_of, require_positive
 from dataflow.numpy_frontend.library.reductions import accumulator, finished
 from dataflow.numpy_frontend.library.tracing import result_type, traced
-from dataflow.numpy_frontend.library.views import with_rank
+from dataflow.numpy_frontend.library.views import as_line, with_rank
 from dataflow.numpy_frontend.scalars import as_constant, is_number, scalar
 from dataflow.numpy_frontend.shapes import as_axis, as_sizes
 
@@ -117,7 +117,7 @@ def tensordot(b: Builder, x: Array, y: Array, /, axes: Any = 2) -> Array:
 
 @entry(np.vdot)
 def vdot(b: Builder, x: Operand, y: Operand, /) -> Operand:
-    return np.dot(np.reshape(x, -1).conj(), np.reshape(y, -1))
+    return np.dot(traced(b, as_line(b, x.array)).conj(), traced(b, as_line(b, y.array)))
 
 
 @entry(np.vecdot)
@@ -128,7 +128,7 @@ def vecdot(b: Builder, x1: Operand, x2: Operand, /, *, axis: int = -1) -> Any:
 
 @entry(np.outer)
 def outer(b: Builder, x: Operand, y: Operand, /, out: Any = None) -> Any:
-    result = np.reshape(x, -1)[:, None] * np.reshape(y, -1)
+    result = traced(b, as_line(b, x.array))[:, None] * traced(b, as_line(b, y.array))
     return result if out is None else store_result(b, out, result.value, "multiply")
 
 
@@ -167,10 +167,20 @@ def _convolved(b: Builder, a: Array, v: Array, mode: str, lean: Poly) -> Array:
     }[one_of(mode, "mode", "full", "same", "valid")]
     signal, kernel = (stored(b, as_array(b, one, dtype)) for one in (a, v))
     totals = accumulator(b, (count,), literal(dtype.type(0)))
-    with b.each((count,)) as (at,):
-        taps = Span(b.simplified(maximum(0, at + start - a.size + 1)), b.simplified(minimum(v.size - 1, at + start)))
-        with b.loop(taps) as tap:
-            totals.put((at,), Typed(op("multiply", signal.at((at + start - tap,)).expr, kernel.at((tap,)).expr)), "add")
+
+    def add_term(at: Poly, tap: Poly) -> None:
+        totals.put((at,), scalar(b, "multiply", signal.at((at + start - tap,)), kernel.at((tap,))), "add")
+
+    # Where the kernel lies wholly inside the signal, the optimiser may choose the order of the two loops.
+    first = b.simplified(minimum(count, maximum(0, v.size - 1 - start)))
+    stop = b.simplified(maximum(first, minimum(count, a.size - start)))
+    with b.each((stop - first, v.size)) as (at, tap):
+        add_term(first + at, tap)
+    for low, high in ((ZERO, first), (stop, count)):
+        with b.loop(Span(low, high - 1)) as at:
+            taps = Span(maximum(0, at + start - a.size + 1), minimum(v.size - 1, at + start))
+            with b.loop(taps.map(b.simplified)) as tap:
+                add_term(at, tap)
     return totals
 
 

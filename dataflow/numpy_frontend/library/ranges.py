@@ -14,7 +14,7 @@ from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
 from dataflow.numpy_frontend.elementwise import broadcast_to, where
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
-from dataflow.numpy_frontend.library.views import ravel, with_new_axes
+from dataflow.numpy_frontend.library.views import as_line, with_new_axes
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar
 
 
@@ -169,7 +169,7 @@ def indices(b: Builder, dimensions: Shape, dtype: DType = INT64) -> Array:
 
 @entry(np.meshgrid)
 def meshgrid(b: Builder, *xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
-    lines, places = [ravel(b, traced(b, one).array) for one in xi], list(range(len(xi)))
+    lines, places = [as_line(b, traced(b, one).array) for one in xi], list(range(len(xi)))
     if one_of(indexing, "indexing", "xy", "ij") == "xy":
         places[:2] = places[:2][::-1]
     grids = _crossed(lines, places)
@@ -182,3 +182,24 @@ def meshgrid(b: Builder, *xi: Any, sparse: bool = False, indexing: str = "xy") -
 def fromfunction(b: Builder, function: Any, shape: Shape, *, dtype: DType = FLOAT64) -> Any:
     grids = traced(b, indices(b, shape, dtype))
     return b.call(function, *untraced([grids[axis] for axis in range(len(shape))]))
+
+
+@entry(np.ix_)
+def ix(b: Builder, *args: Any) -> tuple[Array, ...]:
+    lines = [traced(b, one) for one in args]
+    if any(line.ndim != 1 for line in lines):
+        raise ValueError("Cross index must be 1 dimensional")
+    return tuple(_crossed([(np.nonzero(line)[0] if line.dtype.kind == "b" else line).array for line in lines]))
+
+
+def _register_window(function: Any, *weights: float) -> None:
+    @entry(function)
+    def window(b: Builder, M: Poly) -> Operand:
+        """A sum of cosines."""
+        angle = math.pi * (2 * counting(b, maximum(0, M)) - (M - 1)) / maximum(1, M - 1)
+        return sum((weight * np.cos(turns * angle) for turns, weight in enumerate(weights[1:], 1)), weights[0])
+
+
+_register_window(np.hanning, 0.5, 0.5)
+_register_window(np.hamming, 0.54, 0.46)
+_register_window(np.blackman, 0.42, 0.5, 0.08)

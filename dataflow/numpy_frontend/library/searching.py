@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, INT64
@@ -16,7 +17,7 @@ from dataflow.numpy_frontend.library.creation import tri
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, integer, one_of, require_positive
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.library.views import moveaxis, reshape
+from dataflow.numpy_frontend.library.views import as_line, moveaxis
 from dataflow.numpy_frontend.scalars import as_integer
 
 _SORTS = (None, "stable", "mergesort", "quicksort", "heapsort")
@@ -31,7 +32,7 @@ def nonzero(b: Builder, a: Operand) -> tuple[View, ...]:
 
 @entry(np.flatnonzero)
 def flatnonzero(b: Builder, a: Operand) -> Operand:
-    return np.nonzero(np.ravel(a))[0]
+    return nonzero(b, traced(b, as_line(b, a.array)))[0]
 
 
 @entry(np.argwhere)
@@ -67,20 +68,24 @@ def _before(x: Operand, y: Operand) -> Operand:
 
 def _halvings(b: Builder, size: Poly) -> Poly:
     """Enough to bring the size down to 0."""
-    return as_integer(b, (np.log2(traced(b, maximum(size, 1)) + 0.5).to(INT64) + 1).value)
+    return as_integer(b, (np.log2(traced(b, maximum(size, 0)) + 0.5).to(INT64) + 1).value)
 
 
-def insertion_point(b: Builder, ordered: View, value: Operand, side: str) -> Poly:
-    """By bisection."""
-    low, high = cell(b, integer(ZERO), "low"), cell(b, integer(ordered.size), "high")
-    with b.loop(_halvings(b, ordered.size)):
-        first, last = as_integer(b, low.at(())), as_integer(b, high.at(()))
-        with b.when((traced(b, first) < last).condition):
-            there = traced(b, ordered.at((middle := (first + last) // 2,)))
-            above = _before(there, value) if side == "left" else ~_before(value, there)
-            low.put((), np.where(above, middle + 1, first)[()].value)
-            high.put((), np.where(above, last, middle)[()].value)
-    return as_integer(b, low.at(()))
+def bisection(b: Builder, ordered: View, side: str) -> Callable[[Operand], Poly]:
+    """What finds where a value would be inserted. It has no branches, which would be mispredicted."""
+    rounds, size = _halvings(b, ordered.size), ordered.size
+
+    def search(value: Operand) -> Poly:
+        below = cell(b, integer(ZERO), "below")
+        with b.loop(rounds) as done:
+            known = traced(b, below.at(()))
+            probe = np.minimum(known + (np.int64(1) << traced(b, rounds - 1 - done)), size)
+            there = traced(b, ordered.at((as_integer(b, probe.value) - 1,)))
+            is_below = _before(there, value) if side == "left" else ~_before(value, there)
+            below.put((), (known + (probe - known) * is_below).value)
+        return as_integer(b, below.at(()))
+
+    return search
 
 
 @entry(np.searchsorted, method="searchsorted")
@@ -88,9 +93,9 @@ def searchsorted(b: Builder, a: Operand, v: Array, side: str = "left") -> Any:
     if a.ndim != 1:
         raise ValueError("searchsorted needs a sorted array of one dimension")
     dtype, result = result_type(a, v), empty(b, INT64, v.shape)
-    ordered, side = stored(b, a.to(dtype).array), one_of(side, "side", "left", "right")
+    search = bisection(b, stored(b, a.to(dtype).array), one_of(side, "side", "left", "right"))
     with b.each(v.shape) as index:
-        result.put(index, integer(insertion_point(b, ordered, traced(b, v.at(index)).to(dtype), side)))
+        result.put(index, integer(search(traced(b, v.at(index)).to(dtype))))
     return delivered(b, result, None, "searchsorted")
 
 
@@ -137,7 +142,7 @@ def _merge(b: Builder, rows: list[View], source: Poly, start: Poly, width: Poly)
 
 def _sorted(b: Builder, a: Array, axis: int | None, positions: bool) -> Array:
     """A stable merge sort of each line: its values, or their `positions`."""
-    lines = reshape(b, a, a.size) if axis is None else moveaxis(b, a, axis, -1)
+    lines = as_line(b, a) if axis is None else moveaxis(b, a, axis, -1)
     size, result = lines.shape[-1], empty(b, INT64 if positions else a.dtype, lines.shape)
     rounds = _halvings(b, size - 1)
     with b.each(lines.shape[:-1]) as line:

@@ -35,10 +35,18 @@ def _divided(total: Operand, count: Operand) -> Operand:
 
 @entry(np.mean, method="mean")
 def mean(
-    b: Builder, a: Operand, axis: Any = None, dtype: DType | None = None, out: Any = None, keepdims: bool = False
+    b: Builder,
+    a: Operand,
+    axis: Any = None,
+    dtype: DType | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Operand | None = None,
 ) -> Any:
-    total = np.sum(a, axis, dtype or inexact(a.dtype), keepdims=keepdims)
-    return delivered(b, _divided(total, _count(b, a, axis)), out, "mean")
+    total = np.sum(a, axis, dtype or inexact(a.dtype), keepdims=keepdims, where=where)
+    count = _count(b, a, axis) if where is None else np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    return delivered(b, _divided(total, count), out, "mean")
 
 
 def _register_spread(function: Any, finish: Any) -> None:

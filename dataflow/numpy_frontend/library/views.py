@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import Typed
+from dataflow.ir.nodes import row_major
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, View, copied
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
@@ -63,6 +64,11 @@ def size(b: Builder, a: Array, axis: int | None = None) -> Poly:
     return a.size if axis is None else a.shape[as_axis(b, axis, a.ndim)]
 
 
+@entry(np.isscalar)
+def is_scalar(b: Builder, element: Any) -> bool:
+    return is_number(element) or isinstance(element, str)
+
+
 @entry(np.iscomplexobj)
 def is_complex(b: Builder, x: Array) -> bool:
     return x.dtype.kind == "c"
@@ -99,6 +105,13 @@ def ravel(b: Builder, a: Array, order: str = "C") -> Array:
 def flatten(b: Builder, a: Array, order: str = "C") -> Array:
     source = a if one_of(order, "order", "C", "F") == "C" else transposed(a)
     return reshaped(b, copied(b, source, tuple(range(a.ndim))), [a.size])
+
+
+def as_line(b: Builder, a: Array) -> Array:
+    """Row by row, only to be read: so it does not matter whether NumPy would have made a view."""
+    layout = a.strides() if isinstance(a, View) else None
+    is_packed = layout is not None and all(map(b.same, layout[1], row_major(a.shape)))
+    return reshaped(b, a, [a.size]) if a.ndim < 2 or is_packed else flatten(b, a)
 
 
 @entry(np.transpose, np.permute_dims)
