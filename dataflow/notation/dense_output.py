@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import reduce
 
 from codegen.expr import FLOAT64, INT64, Const, Expr, cast, identity, op
 from dataflow.algebra.poly import Poly, var
 from dataflow.frontend.typed import Typed, converted
-from dataflow.notation.nest import Locate
 from dataflow.notation.operands import Dense
 from dataflow.notation.patterns import EVERYWHERE
 from dataflow.notation.problem import Problem
+from dataflow.notation.state import Locate
 from dataflow.notation.writer import Writer, expression
 
 
 def float_product(factors: list[Poly]) -> Expr:
     """In floating point, where it cannot wrap round."""
-    terms = (cast(expression(factor), FLOAT64) for factor in factors)
-    return reduce(lambda left, right: op("multiply", left, right), terms, Const(1.0, FLOAT64))
+    product: Expr = Const(1.0, FLOAT64)
+    for factor in factors:
+        product = op("multiply", product, cast(expression(factor), FLOAT64))
+    return product
 
 
 def skipped_any(problem: Problem, visits: Expr) -> Expr:

@@ -1,14 +1,11 @@
-"""The loops of an operation. Each is counted, scans the entries of one operand, or moves windows over several."""
+"""The loops of an operation. It chooses how each runs, and goes down the levels that each settles."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import replace
 
-from codegen.expr import FALSE, TRUE, Expr, negated
-from dataflow.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum, total, var
+from codegen.expr import TRUE, Expr
+from dataflow.algebra.poly import ZERO, ceildiv, maximum, minimum, symbols_among, var
 from dataflow.frontend import typed
 from dataflow.frontend.typed import Typed
 from dataflow.notation import patterns
@@ -18,52 +15,14 @@ from dataflow.notation.patterns import conjunction, holds, needs
 from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.schedule import level_indices
+from dataflow.notation.state import Locate, Output, State
 from dataflow.notation.syntax import coefficient
-from dataflow.notation.windows import Leaping, Mover, Sliding, Stepping
+from dataflow.notation.walks import Walk
+from dataflow.notation.windows import Mover
 from dataflow.notation.writer import Writer, equal, less
 
 _WIDEST_SLIDING = 8
 _UNROLLED = 4
-
-Locate = Callable[[Poly], Poly]
-"""The value that an index of the notation has, once the loops that it depends on are entered."""
-
-
-class Output(Protocol):
-    takes_any_order: bool
-    """Whether points may come in any order, and with zeros among them where it adds."""
-    reserve: Callable[[Poly], None] | None
-    """If it only wants a bound on the number of points, it takes that of an innermost loop in place of the loop."""
-
-    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
-        """Surrounds all that runs inside so many loops."""
-
-    def put(self, at: Locate, value: Callable[[], Typed]) -> None: ...
-
-
-@dataclass(frozen=True)
-class _State:
-    loops: Sequence[str]
-    depth: int
-    """How many of them have been entered."""
-    ranges: Ranges
-    """Of every loop. For one that has been entered, both ends are its value."""
-    places: Mapping[str, Place]
-    limits: Mapping[str, Poly]
-    """The indices without a loop of their own that may still leave their ranges, in terms of the loops."""
-    may_fork: bool
-    """Whether a loop further in may get a second version for stretches without gaps."""
-    may_unroll: bool = True
-    tested: Expr = TRUE
-    """The pattern's condition, as far as the code is known to be inside it."""
-
-    @property
-    def stored(self) -> dict[str, Expr]:
-        return {key: place.stored for key, place in self.places.items()}
-
-    def inside(self, name: str, value: Poly, moved: Mapping[str, Place]) -> _State:
-        ranges, places = {**self.ranges, name: Range(value, value)}, {**self.places, **moved}
-        return replace(self, depth=self.depth + 1, ranges=ranges, places=places)
 
 
 class Nest:
@@ -79,12 +38,13 @@ class Nest:
             if isinstance(tensor := self.problem.inputs[read.operand], Stored):
                 indices = tuple(map(self.schedule.in_loops, level_indices(read, tensor.format)))
                 places[key] = Place(self.writer, tensor, indices)
-        self.descend(_State(self.schedule.loops, 0, self.ranges, places, self.schedule.replaced, self.problem.is_large))
+        forks = self.problem.is_large
+        self.descend(State(self.schedule.loops, 0, self.ranges, places, self.schedule.replaced, forks, forks))
 
-    def locator(self, state: _State) -> Locate:
+    def locator(self, state: State) -> Locate:
         return lambda index: reach(self.schedule.in_loops(index), state.ranges).low
 
-    def descend(self, state: _State) -> None:
+    def descend(self, state: State) -> None:
         """Goes down the levels whose coordinates are now known, then on to the next loop."""
         entered = set(state.loops[: state.depth])
         places, coordinates = dict(state.places), {}
@@ -97,8 +57,7 @@ class Nest:
             for key, place in places.items():
                 place = replace(place, stored=TRUE) if needs(self.pattern, key) else place
                 places[key] = place.below(coordinates[key].low) if key in coordinates else place
-            state = replace(state, places=places)
-            state = replace(state, tested=holds(self.pattern, state.stored))
+            state = replace(state, places=places).knowing(self.pattern)
             if coordinates:
                 self.descend(state)
                 return
@@ -120,48 +79,44 @@ class Nest:
         inside = less(ZERO, point.low + 1), less(point.low, place.tensor.size(place.level))
         return replace(place, stored=conjunction(place.stored, *inside))
 
-    def loop(self, state: _State) -> None:
+    def loop(self, state: State) -> None:
         name = state.loops[state.depth]
         levels = {key: place.level_moved_by(name) for key, place in state.places.items()}
         movers = {k: Mover(state.places[k], at, name, state.ranges) for k, at in levels.items() if at is not None}
         if not movers:
             self.count(name, state)
             return
-        span, (key, first) = self.span(name, state), next(iter(movers.items()))
-        if self.output.reserve is not None and name == state.loops[-1] and all(m.is_open for m in movers.values()):
-            self.output.reserve(self.most_points(span, movers, state))
-            return
-        leads = len(movers) == 1 and first.is_open and needs(self.pattern, key)
-        is_alone = leads and self.output.takes_any_order and len(state.places) == 1
-        is_window = is_alone and first.stride == 1 and first.place.is_last(first.level)
-        if is_window and state.may_fork and (not first.is_point or name in self.schedule.coordinates):
-            self.fork_if_full(span, key, first, state)
-        elif leads and first.is_point and (first.is_unique or is_alone):
-            self.scan(name, span, key, first, state)
-        elif (
-            is_window
-            and self.problem.notation.reduction == "add"
-            and 1 < first.width <= _WIDEST_SLIDING
-            and self.problem.is_large
-        ):
-            self.slide(name, span, key, Sliding(first.place, first.level, name, first.ranges), state)
-        elif all(mover.can_step for mover in movers.values()) and not patterns.intersects(self.pattern, movers.keys()):
-            self.step(name, span, {k: Stepping(m.place, m.level, name, m.ranges) for k, m in movers.items()}, state)
+        walk = Walk(self.writer, self.pattern, name, self.span(name, state), movers, state, self.descend)
+        all_open = all(mover.is_open for mover in movers.values())
+        if self.output.reserve is not None and name == state.loops[-1] and all_open:
+            self.output.reserve(walk.most_turns())
+        elif len(movers) == 1 and all_open and needs(self.pattern, key := next(iter(movers))):
+            self.follow(walk, key)
         else:
-            self.leap(name, span, {k: Leaping(m.place, m.level, name, m.ranges) for k, m in movers.items()}, state)
+            self.merge(walk)
 
-    def most_points(self, span: Range, movers: Mapping[str, Mover], state: _State) -> Poly:
-        """A bound on the turns of an innermost loop, from the lengths of its fibres."""
-        turns = maximum(0, span.high - span.low + 1)
-        lengths = {key: self.writer.choose("length", stored, turns, 0) for key, stored in state.stored.items()}
-        for key, mover in movers.items():
-            begin, end = mover.place.narrowed(mover.reachable(span))
-            lengths[key] = end - begin
-        return patterns.fold(
-            self.pattern, lengths.__getitem__, lambda *at: minimum(turns, *at), lambda *at: minimum(turns, total(at))
-        )
+    def follow(self, walk: Walk, key: str) -> None:
+        """A loop that one access leads: it need not go anywhere else."""
+        mover, state, problem = walk.movers[key], walk.state, self.problem
+        is_alone = self.output.takes_any_order and len(state.places) == 1
+        is_plain = problem.is_large and is_alone and mover.stride == 1 and mover.place.is_last(mover.level)
+        # Entries that repeat a coordinate can be taken one by one, unless a window further down is kept for their run.
+        may_split = mover.is_unique or (is_alone and max(mover.place.windows, default=0) <= mover.level)
+        if is_plain and state.may_fork and (not mover.is_point or walk.name in self.schedule.coordinates):
+            self.fork_if_full(walk.span, key, mover, state)
+        elif mover.is_point and may_split:
+            is_sweep = is_plain and walk.name == state.loops[-1] and mover.level in mover.place.windows
+            walk.scan(_UNROLLED if is_sweep and walk.name in problem.notation.kept else 1)
+        elif is_plain and problem.notation.reduction == "add" and 1 < mover.width <= _WIDEST_SLIDING:
+            walk.slide()
+        else:
+            self.merge(walk)
 
-    def span(self, name: str, state: _State) -> Range:
+    def merge(self, walk: Walk) -> None:
+        skips = patterns.intersects(self.pattern, walk.movers.keys())
+        (walk.step if not skips and all(mover.can_step for mover in walk.movers.values()) else walk.leap)()
+
+    def span(self, name: str, state: State) -> Range:
         """The loop's range, cut to where the indices without a loop of their own stay inside theirs."""
         low, high = own = state.ranges[name]
         for other, index in state.limits.items():
@@ -171,25 +126,17 @@ class Nest:
                 low, high = maximum(low, ceildiv(first, ZERO + step)), minimum(high, last // step)
         return own if (low, high) == own else Range(self.writer.pin("first", low), self.writer.pin("last", high))
 
-    def count(self, name: str, state: _State) -> None:
-        ahead = [
-            state.ranges[one]
-            for one in state.loops[state.depth :]
-            if any(one in at.symbols for at in state.limits.values())
-        ]
-        if (
-            ahead
-            and all((high - low).is_constant for low, high in ahead)
-            and self.problem.is_large
-            and state.may_unroll
-        ):
+    def count(self, name: str, state: State) -> None:
+        limited = symbols_among(*state.limits.values()).intersection(state.loops[state.depth :])
+        are_short = all((state.ranges[one].high - state.ranges[one].low).is_constant for one in limited)
+        if state.may_unroll and limited and are_short:
             self.fork_if_interior(name, state)
             return
         low, high = self.span(name, state)
         with self.writer.loop(name, low, high + 1) as value:
             self.descend(state.inside(name, value, {}))
 
-    def fork_if_interior(self, name: str, state: _State) -> None:
+    def fork_if_interior(self, name: str, state: State) -> None:
         """Away from the edges, the short loops that remain run in full, and the C compiler can unroll them."""
         conditions = []
         for other, index in state.limits.items():
@@ -201,7 +148,7 @@ class Nest:
             lambda: self.count(name, replace(state, may_unroll=False)),
         )
 
-    def fork_if_full(self, span: Range, key: str, mover: Mover, state: _State) -> None:
+    def fork_if_full(self, span: Range, key: str, mover: Mover, state: State) -> None:
         """Where a stretch of the level has no gap, its coordinates need no look, and vector units can take it."""
         bounds, state = mover.reachable(span), replace(state, may_fork=False)
         fibre = mover.place.narrowed(bounds)
@@ -220,83 +167,7 @@ class Nest:
             lambda: self.loop(replace(state, places={key: place})),
         )
 
-    def scan(self, name: str, span: Range, key: str, mover: Mover, state: _State) -> None:
-        """One operand's entries are all that the loop has to visit."""
-        place = mover.place
-        track = place.track(place.level, place.narrowed(mover.reachable(span)), mover.sign)
-
-        def visit(step: Poly) -> None:
-            distance = track.key(step) - mover.rest.low
-            with self.writer.when(equal(distance % mover.stride, 0)):
-                value = self.writer.pin(name, distance // mover.stride)
-                entry = place.within(mover.bounds(value), track.between(step, step + 1))
-                self.descend(state.inside(name, value, {key: entry}))
-
-        is_innermost = state.depth == len(state.loops) - 1
-        is_sweep = (
-            self.problem.is_large
-            and is_innermost
-            and place.level in place.windows
-            and name in self.problem.notation.kept
-        )
-        self.writer.unrolled_loop("entry", track.first, track.stop, _UNROLLED if is_sweep else 1, visit)
-
-    def slide(self, name: str, span: Range, key: str, mover: Sliding, state: _State) -> None:
-        """Each entry enters the window, which then moves on until the next one arrives or this one has left."""
-        writer, place = self.writer, mover.place
-        track = place.track(place.level, place.narrowed(mover.reachable(span)), mover.sign)
-        mover.start()
-        with writer.loop("entry", track.first, track.stop) as step:
-            arrival = mover.first_reaching(track.key(step))
-            following = mover.first_reaching(track.key_or(step + 1, mover.keys(span.high + 1).high))
-            newest = writer.read(place.tensor.arrays["values"].name, step * mover.sign)
-            with ExitStack() as turns:
-                for turn in range(mover.width):
-                    turns.enter_context(writer.when(less(arrival + turn, following) if turn else TRUE))
-                    moved = mover.moved_to(arrival + turn, newest, FALSE if turn else TRUE)
-                    with writer.when(less(span.low, arrival + turn + 1)):
-                        self.descend(state.inside(name, arrival + turn, {key: moved}))
-
-    def step(self, name: str, span: Range, movers: Mapping[str, Stepping], state: _State) -> None:
-        """A union: the loop goes to the nearest value at which any window holds an entry."""
-        writer, stop = self.writer, span.high + 1
-        for mover in movers.values():
-            mover.start(span)
-        without_them = holds(self.pattern, state.stored | dict.fromkeys(movers, FALSE))
-        counter = writer.cell(name, span.low)
-        with writer.repeat(stop - span.low) as stop_if:
-            value, nearest = counter.get(), minimum(*(mover.upcoming() for mover in movers.values()))
-            if not all(mover.is_point for mover in movers.values()):
-                nearest = maximum(value, nearest)
-            value = writer.choose(name, without_them, value, writer.pin("nearest", nearest))
-            stop_if(negated(less(value, stop)))
-            counter.set(value + 1)
-            inner = state.inside(name, value, {key: mover.moved_to(value) for key, mover in movers.items()})
-            if all(holds(self.pattern, dict.fromkeys(state.places, FALSE) | {key: TRUE}) == TRUE for key in movers):
-                inner = replace(inner, tested=holds(self.pattern, inner.stored))
-            self.descend(inner)
-
-    def leap(self, name: str, span: Range, movers: Mapping[str, Leaping], state: _State) -> None:
-        """Each operand says where it next has an entry, and the loop leaps to where the pattern could next hold."""
-        writer, stop = self.writer, span.high + 1
-        for mover in movers.values():
-            mover.start()
-        counter = writer.cell(name, span.low)
-        with writer.repeat(stop - span.low) as stop_if:
-            stop_if(negated(less(value := counter.get(), stop)))
-            upcoming = {
-                key: movers[key].upcoming(value, stop) if key in movers else writer.choose("next", stored, value, stop)
-                for key, stored in state.stored.items()
-            }
-            goal = patterns.fold(
-                self.pattern, upcoming.__getitem__, lambda *at: maximum(value, *at), lambda *at: minimum(stop, *at)
-            )
-            counter.set(maximum(goal := writer.pin("goal", goal), value + 1))
-            with writer.when(equal(goal, value)):
-                inner = state.inside(name, value, {key: mover.moved_to(value) for key, mover in movers.items()})
-                self.descend(replace(inner, tested=holds(self.pattern, inner.stored)))
-
-    def value(self, state: _State) -> Typed:
+    def value(self, state: State) -> Typed:
         notation, at = self.problem.notation, self.locator(state)
         values = {name: typed.index(at(var(name))) for name in notation.variables}
         stored: dict[str, Expr] = {}

@@ -5,43 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from codegen.expr import FLOAT64, INT64, TRUE, Const, cast, op
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, multiplied, var
+from codegen.expr import INT64, TRUE
+from dataflow.algebra.poly import ZERO, Poly, as_poly, multiplied
 from dataflow.frontend import typed
 from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError, Typed
-from dataflow.notation.dense_output import DenseOutput, float_product
-from dataflow.notation.nest import Nest, Output
+from dataflow.notation.dense_output import DenseOutput
+from dataflow.notation.nest import Nest
 from dataflow.notation.operands import Dense, Result
+from dataflow.notation.parts import Parts, outermost, owning_index
 from dataflow.notation.patterns import conjunction
 from dataflow.notation.problem import Problem
-from dataflow.notation.ranges import Range, reach, whole
-from dataflow.notation.schedule import level_indices, output_axes
+from dataflow.notation.schedule import output_axes
 from dataflow.notation.sparse_output import Arrays, Estimate, SparseOutput, layout_of
-from dataflow.notation.writer import Slot, Writer, expression, less
+from dataflow.notation.state import Output
+from dataflow.notation.writer import Slot, Writer, less
 from dataflow.tensors.results import Layout
 
-_WORTH_THREADS = 1 << 16
-"""Runs of the body that take some tens of microseconds, as waking threads does."""
-_SMALL_PART, _LARGE_PART = 1 << 14, 1 << 18
-"""Each part begins with a search, so there are many only if they are large."""
-_FEW_PARTS, _MOST_PARTS = 32, 1024
-_MOST_FINE_PARTS = 1 << 22
 _MOST_ESTIMATED = 1 << 26
 """Entries. Beyond that, room that may never be used is too dear, and they are counted."""
-_SHORT = 16
-"""An index with no more values than this is not one to share out."""
 
 
 def emit_operation(emitter: Emitter, problem: Problem) -> None:
     """The statements belong in a region of the kind "sparse". The shapes must have been checked."""
     writer, output = Writer(emitter), problem.output
     dtype = output.dtype if isinstance(output, Result) else output.container.dtype
-    if not np.can_cast(problem.body.dtype, dtype, "same_kind") and not (problem.body.dtype.kind + dtype.kind == "iu"):
+    are_integers = problem.body.dtype.kind in "iu" and dtype.kind in "iu"
+    if not are_integers and not np.can_cast(problem.body.dtype, dtype, "same_kind"):
         name = problem.notation.target.operand
         raise CodeError(f"the body is {problem.body.dtype}, which {name!r} cannot hold as {dtype}. Cast one of them.")
     if problem.notation.reduction in ("maximum", "minimum") and dtype.kind == "c":
@@ -55,9 +48,9 @@ def emit_operation(emitter: Emitter, problem: Problem) -> None:
         if not problem.formats and problem.order is None:
             _as_one_map(writer, problem, sink)
             return
-        owner = _owning_index(problem)
+        owner = owning_index(problem)
         overhead = ZERO if owner else multiplied(output.shape)
-        parts = _Parts.of(writer, problem, owner or _outermost(problem), overhead)
+        parts = Parts.of(writer, problem, owner or outermost(problem), overhead)
         with parts.each(disjoint=owner is not None) as (_, ranges), _unless_empty(writer, problem):
             Nest(writer, problem, sink, ranges).emit()
 
@@ -77,8 +70,8 @@ def _as_one_map(writer: Writer, problem: Problem, sink: DenseOutput) -> None:
 def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> None:
     layout, in_order = layout_of(problem, result), output_axes(problem.notation, problem.schedule)[1]
     gathers = layout.is_sorted and in_order < len(layout.axes)
-    name = None if gathers and not in_order else _outermost(problem)  # a single row cannot be shared
-    parts = _Parts.of(writer, problem, name, result.shape[layout.axes[-1]] if gathers else ZERO)
+    name = None if gathers and not in_order else outermost(problem)  # a single row cannot be shared
+    parts = Parts.of(writer, problem, name, result.shape[layout.axes[-1]] if gathers else ZERO)
     starts, counts = (writer.array(name, INT64, parts.count + 1) for name in ("starts", "counts"))
 
     def measure(output: Callable[[Slot], Output]) -> None:
@@ -106,7 +99,7 @@ def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> Non
         writer.store(summary, [as_poly(at)], number)
 
 
-def _closed_up(writer: Writer, parts: _Parts, arrays: Arrays, layout: Layout, starts: str, counts: str) -> Poly:
+def _closed_up(writer: Writer, parts: Parts, arrays: Arrays, layout: Layout, starts: str, counts: str) -> Poly:
     """Closes the gaps after the parts that wrote less than they had room for. Returns the number of entries."""
     filled = writer.cell("filled", 0)
     with writer.loop("part", ZERO, parts.count) as part:
@@ -126,70 +119,3 @@ def _unless_empty(writer: Writer, problem: Problem) -> Iterator[None]:
     """Inside, every index has a value, so every window has a width."""
     with writer.when(conjunction(*(less(ZERO, extent) for extent in problem.extents.values()))):
         yield
-
-
-def _outermost(problem: Problem) -> str | None:
-    return next(iter(problem.schedule.loops), None)
-
-
-def _owning_index(problem: Problem) -> str | None:
-    """An index whose values share out the output's elements, and that can be cut up without walking entries twice."""
-    notation = problem.notation
-    owning = [name for name in notation.kept if any(at.symbols == {name} for at in notation.target.index)]
-    leading = [var(name) for name in problem.schedule.loops[:1]]
-    for read in notation.reads.values():
-        if read.operand in problem.formats:
-            leading += level_indices(read, problem.formats[read.operand])[:1]
-    if not problem.formats:
-        leading += map(var, problem.schedule.loops)
-    found = [name for index in leading for name in owning if name in index.symbols]
-    return min(found, key=lambda name: (problem.extents[name].value or _SHORT + 1) <= _SHORT, default=None)
-
-
-def _worthwhile_parts(writer: Writer, problem: Problem, overhead: Poly) -> Poly:
-    work = float_product(problem.work)
-
-    def at_most(count: int, size: int) -> Poly:
-        share = op("divide", work, cast(expression(overhead + size), FLOAT64))
-        return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
-
-    count = maximum(at_most(_FEW_PARTS, _SMALL_PART), at_most(_MOST_PARTS, _LARGE_PART))
-    return writer.choose("parts", op("less", work, Const(float(_WORTH_THREADS), FLOAT64)), 1, count)
-
-
-class _Parts(NamedTuple):
-    """The range of one index, cut into equal parts."""
-
-    writer: Writer
-    ranges: dict[str, Range]
-    name: str | None
-    count: Poly
-
-    @classmethod
-    def of(cls, writer: Writer, problem: Problem, name: str | None, overhead: Poly) -> _Parts:
-        """`overhead` is how many elements of its own a part, or its thread, has to clear."""
-        ranges = whole(problem.extents)
-        if name is None:
-            return cls(writer, ranges, None, ONE)
-        if name not in ranges:
-            ranges[name] = reach(problem.schedule.coordinates[name], ranges)
-        count = as_poly(_MOST_FINE_PARTS) if problem.fine_parts else _worthwhile_parts(writer, problem, overhead)
-        length = ranges[name].high - ranges[name].low + 1
-        return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))))
-
-    def range_of(self, part: Poly) -> Range:
-        assert self.name is not None
-        low, high = self.ranges[self.name]
-        size = self.writer.pin("size", ceildiv(high - low + 1, self.count))
-        first = self.writer.pin("first", low + part * size)
-        return Range(first, self.writer.pin("last", minimum(first + size - 1, high)))
-
-    @contextmanager
-    def each(self, disjoint: bool) -> Iterator[tuple[Poly, dict[str, Range]]]:
-        if self.name is None:
-            yield ZERO, self.ranges
-            return
-        with self.writer.parts(self.count, disjoint) as part:
-            own = self.range_of(part)
-            with self.writer.when(less(own.low, own.high + 1)):
-                yield part, {**self.ranges, self.name: own}

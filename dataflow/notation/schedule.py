@@ -51,22 +51,18 @@ def chosen(
         return Schedule(list(order))
     reads = {key: read for key, read in notation.reads.items() if read.operand in formats}
     drivers = sorted(reads, key=lambda key: (formats[reads[key].operand].is_dense, not needs(pattern, key)))
-    candidates = []
-    for driver in drivers or [None]:
-        indices = [
-            at for key in (driver, *drivers) if key for at in level_indices(reads[key], formats[reads[key].operand])
-        ]
-        if sparse_output:
-            schedule = _by_output(notation, indices)
-        else:
-            schedule = _by_entries(notation, indices)
+    levels = {key: level_indices(read, formats[read.operand]) for key, read in reads.items()}
+
+    def led_by(first: Sequence[str]) -> Schedule:
+        indices = [index for key in (*first, *drivers) for index in levels[key]]
+        schedule = (_by_output if sparse_output else _by_entries)(notation, indices)
         schedule.add(_dense_order(notation, formats))
-        candidates.append(schedule)
+        return schedule
 
     def transposed(schedule: Schedule) -> int:
         return sum(bool(better_axes(notation, schedule, read, formats[read.operand])) for read in reads.values())
 
-    return min(candidates, key=transposed)
+    return min((led_by([key]) for key in drivers), key=transposed, default=led_by([]))
 
 
 def _in_order(notation: Notation, index: Poly) -> list[str]:
@@ -109,7 +105,7 @@ def _dense_order(notation: Notation, formats: Formats) -> list[str]:
 
 def better_axes(notation: Notation, schedule: Schedule, read: Access, format: Format) -> tuple[int, ...] | None:
     """None if the loops can follow the levels as they are. Otherwise they would look at every fibre again and again."""
-    depths = []
+    depths: list[int] = []
     for index in level_indices(read, format):
         loops = [schedule.loops.index(name) for name in schedule.in_loops(index).symbols]
         long = [schedule.loops.index(name) for name in schedule.in_loops(index).symbols if name in notation.kept]

@@ -29,7 +29,7 @@ class Access:
     """An operand at affine indices. A scalar has none."""
 
     operand: str
-    index: tuple[Poly, ...]  # type: ignore[assignment]
+    index: tuple[Poly, ...]
     spelling: str = field(compare=False)
 
     @property
@@ -183,7 +183,7 @@ class _Accesses(ast.NodeTransformer):
                 f"the index {ast.unparse(node)!r} of {spelling} is not affine. "
                 "Write a sum of indices times whole numbers, such as 2*p + r + 1."
             )
-        if any(abs(number) > _LARGEST_COEFFICIENT for number in index.terms.values()):
+        if any(abs(number) > _LARGEST_COEFFICIENT for number in map(int, index.terms.values())):
             raise ExpressionError(f"the index {ast.unparse(node)!r} of {spelling} does not fit in 64 bits")
         names = sorted((part.col_offset, part.id) for part in ast.walk(node) if isinstance(part, ast.Name))
         self.variables.update(dict.fromkeys(name for _, name in names if name in index.symbols))

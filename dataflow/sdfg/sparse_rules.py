@@ -56,6 +56,6 @@ def _edge(state: SDFGState, edge: MultiConnectorEdge, name: str) -> None:
         remedy = f"Only a sparse operation can read it. A sparse output is a container named {RETURNED!r}."
     if not allowed:
         raise InvalidSDFGEdgeError(
-            f"the edge from {edge.src.describe()} to {edge.dst.describe()} carries the sparse container {name!r}. {remedy}",
+            f"the edge from {edge.src.describe()} to {edge.dst.describe()} carries {name!r}, which is sparse. {remedy}",
             edge,
         )

@@ -139,7 +139,7 @@ class _Call:
 
     def __init__(self, plan: Plan, function: Callable[..., Any], options: Options) -> None:
         problem, self.function, self.options = plan.problem, function, options
-        self.sizes = list(plan.sizes.values())
+        self.sizes: list[Any] = list(plan.sizes.values())
         self.inputs = [
             (plan.sources[name], operand.format if isinstance(operand, Stored) else None)
             for name, operand in problem.inputs.items()

@@ -89,7 +89,12 @@ class _Planner:
             shapes.setdefault(target.operand, self.options.shape)
         for access in (target, *self.notation.reads.values()):
             shape = shapes.get(access.operand)
-            if shape == (1,) and not access.index and self.kinds[access.operand].format is None:
+            if (
+                shape == (1,)
+                and not access.index
+                and access.operand in self.kinds
+                and not self.kinds[access.operand].format
+            ):
                 shapes[access.operand] = ()
             elif shape is not None and len(shape) != len(access.index):
                 raise ArgumentError(

@@ -63,11 +63,8 @@ def is_canonical(arrays: Mapping[str, np.ndarray], shape: Sequence[int], format:
         positions = arrays[f"positions{level}"]
         _require_length(f"the positions of level {level}", positions, room + 1)
         room = len(coordinates)
-        if (
-            room < _WORTH_COMPILING
-            or not format.is_unique(level)
-            or not is_sound_and_sorted(positions, coordinates, shape[axis])
-        ):
+        is_screened = room >= _WORTH_COMPILING and format.is_unique(level)
+        if not is_screened or not is_sound_and_sorted(positions, coordinates, shape[axis]):
             _require_positions(positions, room, level)
             require_in_range(coordinates, axis, shape[axis])
             canonical &= _is_sorted(arrays, format, level)

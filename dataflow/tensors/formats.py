@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,10 +34,9 @@ class Format(NamedTuple):
         return all(kind == "dense" for kind in self.levels)
 
     @property
-    def array_names(self) -> list[str]:
+    def array_names(self) -> tuple[str, ...]:
         """Level by level, and the values last."""
-        parts = {"dense": (), "compressed": ("positions", "coordinates"), "singleton": ("coordinates",)}
-        return [*(f"{part}{level}" for level, kind in enumerate(self.levels) for part in parts[kind]), "values"]
+        return _array_names(self.levels)
 
     def is_unique(self, level: int) -> bool:
         """Above a singleton level, a coordinate is repeated for each entry under it."""
@@ -45,6 +45,12 @@ class Format(NamedTuple):
     def __str__(self) -> str:
         in_order = self.axes == tuple(sorted(self.axes))
         return ", ".join(self.levels) + ("" if in_order else f"; axes {', '.join(map(str, self.axes))}")
+
+
+@cache
+def _array_names(levels: tuple[str, ...]) -> tuple[str, ...]:
+    parts = {"dense": (), "compressed": ("positions", "coordinates"), "singleton": ("coordinates",)}
+    return *(f"{part}{level}" for level, kind in enumerate(levels) for part in parts[kind]), "values"
 
 
 def checked_shape(shape: int | Iterable[int]) -> tuple[int, ...]:

@@ -52,7 +52,7 @@ def as_tensor(name: str, value: Any) -> Tensor | None:
     try:
         return borrowed(value) if is_scipy(value) else None
     except TensorError as error:
-        raise ArgumentError(f"the operand {name!r} is broken: {error}") from None
+        raise ArgumentError(f"the operand {name!r} cannot be used: {error}") from None
 
 
 def arrays_of(tensor: Tensor) -> list[np.ndarray]:

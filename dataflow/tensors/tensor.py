@@ -139,7 +139,7 @@ class Tensor:
             levels, axes = self.levels, self.axes if axes is None else axes
         format = format_of(self.ndim, levels, axes, self.index_dtype)
         if format != self._format:
-            is_padded = "compressed" not in "".join(self.levels).rpartition("dense")[2]
+            is_padded = [kind for kind in self.levels if kind != "singleton"][-1:] != ["compressed"]
             stored = self.values != 0 if is_padded else slice(None)
             columns = [column[stored] for column in columns_of(self)]
             wish = index_dtype or (self.index_dtype if self.index_dtype.itemsize == 8 else None)
@@ -158,7 +158,7 @@ def _read_only(array: np.ndarray | None) -> np.ndarray | None:
 
 
 def _largest(shape: Sequence[int], arrays: Arrays) -> int:
-    return max(0, *shape, *(len(array) for name, array in arrays.items() if name.startswith("coordinates")), 0)
+    return max([*shape, *(len(array) for name, array in arrays.items() if name.startswith("coordinates"))], default=0)
 
 
 def trusted(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
