@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from codegen import loops, multiply_add, pools
+from codegen import loops, multiply_add, pools, trials
 from codegen.accumulators import with_accumulators
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer, op
@@ -48,7 +48,7 @@ def emit_c(main: Function, contract: bool = True) -> str:
     printer = _VectorPrinter()
     printer.fuses = not contract
     body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(main.body))))
-    for function in outlined(Function(main.name, main.parameters, body, main.label)):
+    for function in outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label)):
         printer.function(function)
     arguments = [
         f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"
@@ -146,7 +146,9 @@ class Printer:
                 self.in_threads = False
                 self.line("if (context->failed) return;")
             case loops.Call(function, args):
-                self.helpers |= pools.helpers_for(function)
+                self.helpers |= (
+                    {function: trials.HELPER} if function == trials.FUNCTION else pools.helpers_for(function)
+                )
                 texts = [f"&{self.element(arg)}" if isinstance(arg, Load) else self.text(arg) for arg in args]
                 self.line(f"df_{function}({', '.join(['context', *texts])});")
                 self.line(f"if (context->failed) {'break' if self.in_threads else 'return'};")

@@ -136,6 +136,8 @@ class Parallel(Statement):
     uneven: bool = False
     """Whether iterations differ in cost, so that threads should take many small parts in turn."""
     label: str = ""
+    alone: Expr | None = None
+    """When one thread runs all the parts, because that has proved faster."""
 
 
 @dataclass(frozen=True, slots=True)

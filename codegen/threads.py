@@ -41,7 +41,7 @@ _ZERO, _ONE = integer(0), integer(1)
 _WHICH, _COUNT, _THREADS, _THREAD, _PART, _AT, _BEGIN, _END = (
     Var(name, INT64) for name in ("which", "count", "threads", "thread", "part", "at", "begin", "end")
 )
-_WORTHWHILE = Var("worthwhile", BOOL)
+_WORTHWHILE, _ALONE = Var("worthwhile", BOOL), Var("alone", BOOL)
 
 
 class _Kind(NamedTuple):
@@ -52,6 +52,7 @@ class _Kind(NamedTuple):
     reductions: tuple[tuple[Buffer, str], ...]
     """The operands that each thread has a copy of."""
     uneven: bool
+    is_tried: bool
 
 
 @dataclass
@@ -72,13 +73,13 @@ def outlined(main: Function) -> list[Function]:
         operands = {item: replace(item, name=f"arg{at}") for at, item in enumerate(captured)}
         shared = [(operands[one.buffer], one) for one in loop.shared if one.buffer in operands]
         reductions = tuple((buffer, one.reduction) for buffer, one in shared if isinstance(buffer, Buffer))
-        kind = _Kind(tuple(operands.values()), reductions, loop.uneven)
+        kind = _Kind(tuple(operands.values()), reductions, loop.uneven, loop.alone is not None)
         launcher = launchers.setdefault(kind, _Launcher(f"launch{len(launchers)}"))
         which = launcher.numbers.setdefault(_structure((*bounds, *captured, loop.body), {}), len(launcher.loops))
         if which == len(launcher.loops):
             launcher.loops.append(Function(f"{launcher.name}_loop{which}", (*bounds, *captured), loop.body, loop.label))
-        sizes = (one.count for _, one in shared)
-        return Call(launcher.name, (integer(which), loop.count, loop.worthwhile, *sizes, *captured))
+        sizes, alone = (one.count for _, one in shared), [loop.alone] if loop.alone else []
+        return Call(launcher.name, (integer(which), loop.count, loop.worthwhile, *alone, *sizes, *captured))
 
     def convert(block: Block) -> Block:
         return tuple(launch(s) if isinstance(s, Parallel) else map_blocks(s, convert) for s in block)
@@ -110,7 +111,7 @@ def _functions(kind: _Kind, launcher: _Launcher) -> Iterator[Function]:
     if several:
         yield Function(callee, (_WHICH, *arguments), _choice([Call(f.name, arguments) for f in launcher.loops], 0))
     sizes = [Var(f"size{at}", INT64) for at in range(len(kind.reductions))]
-    parameters = (_WHICH, _COUNT, _WORTHWHILE, *sizes, *kind.operands)
+    parameters = (_WHICH, _COUNT, _WORTHWHILE, *[_ALONE] * kind.is_tried, *sizes, *kind.operands)
     yield Function(launcher.name, parameters, _dealing(kind, sizes, callee, (_WHICH,) if several else ()))
 
 
@@ -139,7 +140,10 @@ def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr
         merging += _merging(Assign(Load(shared, _AT), own, reduction), size)
 
     part = Call(callee, (*leading, *_edges(_COUNT, parts), *(copies.get(item, item) for item in kind.operands)))
-    team = Threads(_THREAD, _THREADS, (*clearing, For(_PART, _THREAD, parts, _THREADS, (part,))))
+    share = (*clearing, For(_PART, _THREAD, parts, _THREADS, (part,)))
+    team: Statement = Threads(_THREAD, _THREADS, share)
+    if kind.is_tried:
+        team = If(_ALONE, (For(_THREAD, _ZERO, _THREADS, _ONE, share),), (team,))
     alone = Call(callee, (*leading, _ZERO, _COUNT, *kind.operands))
     return (
         Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", ThreadCount(), _COUNT), _ONE)),

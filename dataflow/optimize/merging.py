@@ -6,8 +6,11 @@ from contextlib import suppress
 from itertools import islice
 
 from dataflow.analysis.idioms import as_copy, as_matrix_product
+from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import holds_loops
 from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.transforms.batching import batched
 from dataflow.transforms.fusion import cleared_between, common_depth, fission, fuse_deepest
 from dataflow.transforms.loops import collapse, expand
 from dataflow.transforms.questions import Refusal, Where, require, require_independent
@@ -15,6 +18,7 @@ from dataflow.transforms.storage import with_broadcasts_saved
 
 _LOOK_BACK = 6
 """How many other maps a map is moved up past, to meet one that it can fuse with."""
+_BATCH = 48
 _MOST_STATEMENTS = 1000
 _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
@@ -35,15 +39,25 @@ def holds_library_call(block: ir.Block, where: Where) -> bool:
 
 
 def with_products_gathered(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
-    """A map over matrix products, each perhaps cleared first, as one product with more axes."""
+    """A map over small products as one product with more axes, or failing that as one for each batch."""
     inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
-    if isinstance(inner, ir.Map) and as_matrix_product(inner, where.containers) is not None:
+    if isinstance(inner, ir.Map) and len(nest.axes) + len(inner.axes) > 2 and _only_sums(inner):
         with suppress(Refusal):
             clearing, product = (collapse(part, where) for part in fission(nest, 1, where) if isinstance(part, ir.Map))
             require(as_matrix_product(product, where.containers), "it is no product as a whole")
             log.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
             return clearing, product
+    for position, statement in enumerate(nest.body[:-2]):
+        if isinstance(statement, ir.Allocate) and nest.schedule is ScheduleType.Default and not nest.disjoint:
+            with suppress(Refusal):
+                batches = batched(nest, position, _BATCH, where)
+                log.note("batch", name_of(nest.origin), "its products with a vector make products of matrices")
+                return (batches,)
     return (nest,)
+
+
+def _only_sums(nest: ir.Map) -> bool:
+    return any(isinstance(s, ir.Store) and s.reduction == "add" for s in nest.body[-1:]) and not holds_loops(nest.body)
 
 
 def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:

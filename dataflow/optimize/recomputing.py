@@ -5,7 +5,7 @@ from __future__ import annotations
 from codegen.expr import Op
 from dataflow.algebra.poly import symbols_among
 from dataflow.analysis.idioms import as_matrix_product
-from dataflow.analysis.work import work
+from dataflow.analysis.work import calls_library, work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import axes_of, blocks_of
@@ -70,7 +70,10 @@ def _require_cheap(producer: ir.Map, readers: list[ir.Statement], name: str, whe
     is_trivial = cost <= _MOST_BROADCAST and not where.body(producer.body).read
     is_factor = len(readers) == 1 and _routines((readers[0],), where) and _only_scales(producer)
     require(is_trivial or is_factor or not repeated, "each element is used many times")
-    require(is_trivial or cost * (len(uses) - 1) <= _MOST_RECOMPUTED, "it costs more than storing it")
+    is_cheap = cost * (len(uses) - 1) <= _MOST_RECOMPUTED and not any(
+        isinstance(s, ir.Let | ir.Store) and calls_library(s.value) for s in producer.body
+    )
+    require(is_trivial or is_cheap or len(uses) == 1, "it costs more than storing it")
     require(len(producer.body) * len(uses) <= _MOST_STATEMENTS, "the body would grow too long")
 
 

@@ -15,6 +15,7 @@ from dataflow.ir.traversal import Exits, blocks_of, bound_by, map_blocks, symbol
 from dataflow.transforms.loops import interchange
 from dataflow.transforms.questions import Where, require, require_independent, require_no_list
 
+_LARGEST_PER_LANE = 1 << 16
 _KEPT_IN_ORDER = (ir.Check, ir.Print, ir.Pop, ir.Offer)
 
 
@@ -104,6 +105,7 @@ class _Lanes:
         require(old.name not in self.where.pinned, f"the layout of {ir.user_name(old.name)!r} must stay")
         if old.values is not None:
             return allocation, users
+        require((old.extent.value or 0) <= _LARGEST_PER_LANE, f"{ir.user_name(old.name)!r} is too large for each lane")
         new = self.buffer(old.name, old.dtype, old.shape)
         users = relocated(users, old.name, new.name, lambda index: (*index, self.lane))
         return replace(allocation, container=new), users

@@ -1,0 +1,60 @@
+"""Lets a sequential loop find out whether threads speed up the parallel loops in its body.
+
+Where the data fits in one core's caches, moving it between cores can cost more than the second core gives, and only
+the machine can tell. So a few iterations are timed each way. The parts stay the same, and so do the results.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from codegen.expr import FLOAT64, Const, Expr, integer, op
+from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, Load, Parallel, Statement, map_blocks
+
+FUNCTION = "trial"
+HELPER = """\
+double omp_get_wtime(void);
+/* Called as each iteration starts. A round is three iterations on threads, three alone, and many the faster way. */
+static __attribute__((noinline)) void df_trial(df_context *context, double *state) {
+#ifdef _OPENMP
+  enum { ALONE, STEP, STARTED, BEST, ROUND = BEST + 2 };
+  const int64_t step = state[STEP]++;
+  if (step > 6) {
+    if (step > 64 + 256 * state[ROUND]) state[ALONE] = state[STEP] = 0, state[ROUND]++;
+    return;
+  }
+  const double now = omp_get_wtime(), took = now - state[STARTED];
+  double *best = &state[BEST + (step > 3)];
+  if (step % 3 == 1 || (step && took < *best)) *best = took;
+  if (step == 3 && state[BEST] > 0.003) state[STEP] = 7; /* seconds: too much work to fit in a cache */
+  else state[ALONE] = step == 6 ? state[BEST + 1] < state[BEST] : step >= 3;
+  state[STARTED] = now;
+#endif
+}"""
+_STATE_SIZE = 6
+
+
+def with_trials(block: Block) -> Block:
+    states: list[Buffer] = []
+
+    def convert(statement: Statement, trial: list[Buffer] | None) -> Statement:
+        """`trial` comes to hold the state of the innermost loop around, if that needs one."""
+        if isinstance(statement, Parallel):
+            if trial is None:
+                return statement
+            if not trial:
+                states.append(Buffer(f"trial#{len(states)}", FLOAT64))
+                trial.append(states[-1])
+            return replace(statement, alone=_is_alone(trial[0]))
+        if not isinstance(statement, For | Forever):
+            return map_blocks(statement, lambda inner: tuple(convert(one, trial) for one in inner))
+        own: list[Buffer] = []
+        body = tuple(convert(one, own) for one in statement.body)
+        return replace(statement, body=(*(Call(FUNCTION, (Load(state, integer(0)),)) for state in own), *body))
+
+    body = tuple(convert(statement, None) for statement in block)
+    return *(Allocate(state, integer(_STATE_SIZE), zeroed=True) for state in states), *body
+
+
+def _is_alone(state: Buffer) -> Expr:
+    return op("not_equal", Load(state, integer(0)), Const(0.0, FLOAT64))
