@@ -15,7 +15,7 @@ from dataflow import dtypes
 from dataflow.algebra.poly import ONE
 from dataflow.gpu import DeviceArray, to_device, transfers
 from dataflow.gpu.foreign import device_view
-from dataflow.gpu.views import View, Work, packed_like, reach, slowest_first
+from dataflow.gpu.views import View, Work, reach, slowest_first
 from dataflow.memlet import Memlet
 from dataflow.sdfg import SDFG
 from dataflow.symbolic import Symbolic, to_index
@@ -116,15 +116,12 @@ def _copy_on_device(dst: View, given: Any, tile: Sequence[int] | None, casting: 
         if is_straight and tile is None and not overlap and min(dst.strides, default=1) > 0:
             return _convert_on_device(dst, src)
         with Work([src]) as work:
-            converted = work.new(src.shape, packed_like(src.shape, src.strides, dst.dtype.itemsize), dst.dtype)
+            converted = work.new(*src.packed_as(dst.dtype))
         _convert_on_device(converted, src)
         return _copy_on_device(dst, converted, tile, casting)
     with Work((dst, src)) as work:
         if overlap:
-            src, shared = (
-                work.temporary(src.shape, packed_like(src.shape, src.strides, src.dtype.itemsize), src.dtype),
-                src,
-            )
+            src, shared = work.temporary(*src.packed_as(src.dtype)), src
             transfers.copy(work, src, shared)
             strides = _checked_on_device(dst.layout, src.layout, casting)[0]
         return transfers.copy(work, dst, src._replace(shape=dst.shape, strides=strides), tile)
@@ -133,9 +130,6 @@ def _copy_on_device(dst: View, given: Any, tile: Sequence[int] | None, casting: 
 @lru_cache(maxsize=256)
 def _checked_on_device(dst: _Layout, src: _Layout, casting: Casting) -> tuple[tuple[int, ...], ...]:
     """The strides of `src` once it is broadcast, and how far each array reaches."""
-    for _, _, dtype in (dst, src):
-        if dst[2] != src[2] or dtype.itemsize > 16:
-            dtypes.typeclass(dtype)
     padded = _padded_shape(dst, src, casting)
     if any(size > 1 and stride == 0 for size, stride in zip(*dst[:2], strict=True)) and 0 not in dst[0]:
         raise ValueError("the elements of dst overlap one another. Pass a copy.")

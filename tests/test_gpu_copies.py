@@ -49,6 +49,16 @@ def test_the_graph_of_a_copy_with_tiles_that_do_not_divide(gpu, tile, optimize):
         assert not tile or gpu.launches[0][0][0] == math.prod(-(-n // t) for n, t in zip(src.shape, tile, strict=True))
 
 
+def test_a_graph_whose_sizes_leave_its_tiles_empty_does_without_them(gpu):
+    program = df.copy_graph(("M", "N"), src_order=(0, 1), dst_order=(1, 0)).compile(target="cuda")
+    for shape, is_staged in [((3000, 3), False), ((100, 70), True)]:
+        program(src=(src := numbered(shape, (0, 1))), dst=(dst := np.zeros(shape, np.float32)))
+        np.testing.assert_array_equal(dst, src)
+        assert not gpu or (gpu.count("barriers") > 0) == is_staged
+    df.copy_graph(("M", "N")).compile(target="cuda")(src=dst, dst=(again := np.zeros_like(dst)))
+    assert (again == dst).all() and (not gpu or gpu.launches[-1][0] == (2, 1, 1))
+
+
 def test_a_transposition_has_wide_accesses_and_no_local_memory():
     require_extra()
     graph = df.copy_graph(("M", "N"), src_order=(0, 1), dst_order=(1, 0))

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+import random_ir
 from building import nested, single
 from calling import axpy
 from emulation import emulation, gpu  # noqa: F401
@@ -12,6 +13,8 @@ from random_programs import random_arguments, random_program
 from support import graph, interpreted, mapped
 
 import dataflow as df
+from dataflow.ir.interpreter import interpret
+from dataflow.runtime.build import compiled
 from dataflow.transformation.dataflow import MapTiling
 
 SUM = "lambda a, b: a + b"
@@ -56,10 +59,34 @@ def test_a_map_of_any_length(gpu):
         np.testing.assert_allclose(y, expected)
 
 
-def test_random_programs(gpu, seed, request):
-    if gpu and seed >= request.config.getoption("--seeds") // 5:
+def skip_most(request, gpu, seed):
+    if seed >= request.config.getoption("--seeds") // (6 if gpu else 3):
         pytest.skip("each takes three compilers; --seeds adds more")
+
+
+def test_random_graphs(gpu, seed, request):
+    skip_most(request, gpu, seed)
     agrees(random_program(seed), *(random_arguments(seed, size) for size in (3, 19)), optimize=seed % 4 > 0)
+
+
+def test_random_control_flow_and_types(gpu, seed, request, capfd):
+    skip_most(request, gpu, seed)
+    program = random_ir.random_program(seed)
+    run = compiled(program, target="cuda", optimize=seed % 3 > 0)
+    for size in (2, 17):
+        found, expected = (random_ir.random_arrays(seed, size) for _ in range(2))
+        try:
+            printed = interpret(program, expected, {"N": size, "scale": 1.5}).printed
+        except ArithmeticError:
+            with pytest.raises(ArithmeticError):
+                run(**found, scale=1.5)
+            capfd.readouterr()
+            continue
+        run(**found, scale=1.5)
+        assert capfd.readouterr().out == printed
+        for name, array in found.items():
+            tolerance = 1e-4 * (array.dtype.kind == "f")
+            np.testing.assert_allclose(array, expected[name], rtol=tolerance, atol=tolerance, err_msg=name)
 
 
 def test_four_axes_of_any_shape_and_direction(gpu):
@@ -281,23 +308,22 @@ def test_matrix_products(gpu, dtype):
     assert not gpu or gpu.launches[0][0] == (4, 2, 1)
 
 
-REAL = (
-    "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
-)
+UNARY = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf"
+UNARY += " erfc gamma lgamma np.floor np.ceil np.trunc rint abs sign signbit isnan isinf isfinite int32 uint64"
+BINARY = "minimum maximum fmin fmax hypot atan2 fmod copysign nextafter min"
 OPERATIONS = {
     "f": [
-        *(f"{name}(a)" for name in f"{REAL} gamma lgamma np.floor np.ceil np.trunc rint abs sign signbit".split()),
-        *(f"{name}(a, b)" for name in ["minimum", "maximum", "fmin", "fmax", "hypot", "atan2", "fmod", "copysign", "nextafter", "min"]),
-        "a // b", "a % b", "a / b", "a ** b", "isnan(a)", "isinf(a)", "isfinite(a)", "int32(a)", "uint64(a)", "a + math.inf",
-        "a if b < 0 else math.nan",
+        *(f"{name}(a)" for name in UNARY.split()), *(f"{name}(a, b)" for name in BINARY.split()),
+        "a // b", "a % b", "a / b", "a ** b", "a ** 1.5", "a + math.inf", "a if b < 0 else math.nan",
     ],
     "i": [
         "a + b", "a - b", "a * b", "-a", "abs(a)", "a // (b or 1)", "a % (b or 1)", "a // 4", "a % 8", "a << (b & 127)",
         "a >> (b & 127)", "gcd(a, b)", "a ** (b & 7)", "~a", "a + 1 > a", "sign(a)", "fmod(a, b)",
     ],
     "c": [
-        "a + b", "a * b", "a / b", "-a", "abs(a)", "conj(a)", "a.real", "a.imag", "a == b", "exp(a)", "log(a)", "sqrt(a)",
-        "sin(a)", "cos(a)", "sinh(a)", "cosh(a)", "a ** b", "complex64(a)", "isnan(a)", "isinf(a)", "bool(a)", "a * 2.5j",
+        "a + b", "a * b", "a / b", "-a", "abs(a)", "conj(a)", "a.real", "a.imag", "a == b", "exp(a)", "log(a)",
+        "sqrt(a)", "sin(a)", "cos(a)", "sinh(a)", "cosh(a)", "a ** b", "complex64(a)", "isnan(a)", "isinf(a)",
+        "bool(a)", "a * 2.5j",
     ],
 }  # fmt: skip
 

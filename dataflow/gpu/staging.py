@@ -34,18 +34,15 @@ class Staging:
         if not parts:
             return 0
         whole = _unplaced(self.work, container, array.shape, steps, may_overlap=layouts.has_strides(array, steps))
-        ends = [
-            view.address + end
-            for part in parts
-            for view in [_cut(whole, part)]
-            for end in reach(view.shape, view.strides, array.itemsize)
-        ]
+        ends = [end for part in parts for end in _cut(whole, part).ends]
         low = min(ends) // _ALIGNMENT * _ALIGNMENT
         whole = whole._replace(address=self.work.borrow(max(ends) - low) - low)
         for part in moves.inward:
-            transfers.upload(self.work, _cut(whole, part), array[*part, ...])
-        if (part := moves.outward) is not None:
-            self._copies_back.append(partial(transfers.download, self.work, array[*part, ...], _cut(whole, part)))
+            transfers.upload(self.work, _cut(whole, part), array[part] if part else array)
+        if (back := moves.outward) is not None:
+            self._copies_back.append(
+                partial(transfers.download, self.work, array[back] if back else array, _cut(whole, back))
+            )
         return whole.address
 
     def from_device(self, container: Container, view: View, steps: Ints, written: bool) -> int:

@@ -66,6 +66,16 @@ class View(NamedTuple):
         """The strides in elements."""
         return tuple(stride // self.dtype.itemsize for stride in self.strides)
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        """The address of its lowest byte, and the one just past its highest."""
+        low, high = reach(self.shape, self.strides, self.dtype.itemsize)
+        return self.address + low, self.address + high
+
+    def packed_as(self, dtype: DType) -> tuple[Ints, Ints, DType]:
+        """The layout of a copy without gaps."""
+        return self.shape, packed_like(self.shape, self.strides, dtype.itemsize), dtype
+
     def outline(self) -> np.ndarray:
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)

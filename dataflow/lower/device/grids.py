@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 from codegen import loops
 from codegen.accumulators import BY_ELEMENT
@@ -43,6 +42,13 @@ def _first(axis: str, each: int = 1) -> Expr:
 
 def _stride(axis: str, each: int = 1) -> Expr:
     return _times(op("multiply", Coordinate(f"gridDim.{axis}"), Coordinate(f"blockDim.{axis}")), each)
+
+
+def _rank_in_block() -> Expr:
+    rank: Expr = Coordinate("threadIdx.z")
+    for axis in "yx":
+        rank = op("add", op("multiply", rank, Coordinate(f"blockDim.{axis}")), Coordinate(f"threadIdx.{axis}"))
+    return rank
 
 
 def _times(number: Expr, factor: int) -> Expr:
@@ -143,14 +149,7 @@ class _Grid:
         room, extent = integer(container.extent.value or _BIN_BYTES // dtype.itemsize), index(container.extent)
         used = thread.named("bins", op("where", op("less_equal", extent, room), extent, ZERO), self.host)
         bins, chosen = (loops.Buffer(thread.fresh(name), dtype) for name in ("bins", container.name))
-        at, first = Var(thread.fresh("bin"), INT64), Coordinate("threadIdx.z")
-        rank = reduce(
-            lambda outer, axis: op(
-                "add", op("multiply", outer, Coordinate(f"blockDim.{axis}")), Coordinate(f"threadIdx.{axis}")
-            ),
-            "yx",
-            first,
-        )
+        at, rank = Var(thread.fresh("bin"), INT64), _rank_in_block()
         own, everyone = loops.Load(bins, at), integer(BLOCK)
         self.before += [
             nodes.SharedAllocate(bins, room, False),

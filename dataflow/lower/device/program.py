@@ -12,7 +12,7 @@ from dataclasses import replace
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.errors import UnsupportedError
-from codegen.expr import INT64, Var, integer
+from codegen.expr import INT64, TRUE, Var, integer
 from dataflow.algebra.facts import Facts
 from dataflow.analysis.collisions import Body
 from dataflow.analysis.idioms import as_matrix_product
@@ -105,9 +105,9 @@ class _Host(DeviceLowering):
             return None
         if (plan := spread(nest, self.containers, facts)) is None or not self.has_known_sizes(nest):
             return None
-        is_short = plan.count.is_constant and plan.count.offset < _FEW_ITERATIONS
+        is_short = plan.size.is_constant and plan.size.offset < _FEW_ITERATIONS
         inner = self.inner_plans(plan.body, plan.facts_inside(facts)) if is_short else ()
-        return None if any(not one.count.is_constant or one.count.offset > nodes.BLOCK for one in inner) else plan
+        return None if any(not one.size.is_constant or one.size.offset > nodes.BLOCK for one in inner) else plan
 
     def inner_plans(self, block: ir.Block, facts: Facts) -> Iterator[Spread]:
         for statement in block:
@@ -135,8 +135,7 @@ class _Host(DeviceLowering):
         ):
             return False
         small = (
-            one.count.is_constant and one.count.offset < _FEW_ITERATIONS
-            for one in self.inner_plans((statement,), facts)
+            one.size.is_constant and one.size.offset < _FEW_ITERATIONS for one in self.inner_plans((statement,), facts)
         )
         return self.plan(statement, facts) is None and all(small) and self.has_known_sizes(statement)
 
@@ -204,12 +203,13 @@ class _Host(DeviceLowering):
     def nest(self, nest: ir.Map | ir.Loop, plan: Spread, place: Position) -> loops.Block:
         if isinstance(nest, ir.Loop):
             return self.kernel(plan, place, f"the loop over {ir.user_name(nest.name)}")
-        if copy := copy_launch(self.team, nest, place.facts):
-            return (self.with_constants(copy, nest.body),)
-        general, product = self.kernel(plan, place, nest.origin.what), as_matrix_product(nest, self.containers)
-        if product is None or (tiled := product_launch(self.team, nest, product, place.facts)) is None:
-            return general
-        return (loops.If(tiled[0], (self.with_constants(tiled[1], nest.body),), general),)
+        tiled, product = copy_launch(self.team, nest, place.facts), as_matrix_product(nest, self.containers)
+        if product is not None:
+            tiled = product_launch(self.team, nest, product, place.facts)
+        if tiled is None:
+            return self.kernel(plan, place, nest.origin.what)
+        suits, launch = tiled[0], (self.with_constants(tiled[1], nest.body),)
+        return launch if suits == TRUE else (loops.If(suits, launch, self.kernel(plan, place, nest.origin.what)),)
 
     def kernel(self, plan: Spread, place: Position, label: str) -> loops.Block:
         team, body = self.team, Body(plan.body, self.containers)

@@ -11,7 +11,7 @@ from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, Coordinate
 from codegen.expr import INT64, DType, Expr, Var, all_of, cast, integer, map_leaves, op
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import ZERO, branches, maximum, multiplied, total, var
+from dataflow.algebra.poly import ZERO, Poly, branches, maximum, multiplied, total, var
 from dataflow.algebra.span import Span
 from dataflow.analysis.collisions import Body
 from dataflow.analysis.idioms import Copy, MatrixProduct, Strided, as_copy
@@ -60,19 +60,35 @@ def _start(operand: Strided, dtype: DType) -> loops.Load:
     return loops.Load(loops.Buffer(operand.container, dtype), index(operand.start))
 
 
-def copy_launch(thread: Thread, given: ir.Map, facts: Facts) -> nodes.Launch | None:
-    """A block for each tile: the user's, if the map steps over tiles."""
+def copy_launch(thread: Thread, given: ir.Map, facts: Facts) -> tuple[Expr, nodes.Launch] | None:
+    """When a block for each tile is the way to copy, and its launch. A map over tiles always gets its own."""
     nest, sides = _untiled(given)
     if (copy := as_copy(nest, thread.containers)) is None or copy.source.container in thread.by_value:
         return None
     if not _are_apart(nest, list(range(len(nest.axes))), thread.containers, facts):
         return None
+    copy = copy if sides else _merged(copy)
     sizes = [_LARGE if size.value is None else max(1, size.value) for size in copy.sizes]
     to, source = (order_of([typical(stride) for stride in one.strides], sizes) for one in (copy.target, copy.source))
     tile = usual_tile(sizes, to, source, copy.dtype.itemsize)
     if sides:
         tile = tuple(sides.get(name, side) for (name, _), side in zip(nest.axes, tile, strict=True))
-    return tiled_copy(copy, tiling(tile, to, source, copy.dtype.itemsize), given.origin.what)
+    plan = tiling(tile, to, source, copy.dtype.itemsize)
+    doubtful = [] if sides or len(sizes) == 1 else [axis for axis, size in enumerate(sizes) if size == _LARGE]
+    filled = [op("greater", index(copy.sizes[axis]), integer(tile[axis] // 2)) for axis in doubtful if tile[axis] > 1]
+    if filled and not plan.staged:
+        return None  # an ordinary grid is as good for long rows, and better for short ones
+    return all_of(*filled), tiled_copy(copy, plan, given.origin.what)
+
+
+def _merged(copy: Copy) -> Copy:
+    """With one axis for neighbours that are one on both sides."""
+    axes: list[tuple[Poly, Poly, Poly]] = []
+    for size, to, source in zip(copy.sizes, copy.target.strides, copy.source.strides, strict=True):
+        is_one = bool(axes) and axes[-1][1:] == (size * to, size * source)
+        axes.append((maximum(0, axes.pop()[0]) * maximum(0, size) if is_one else size, to, source))
+    sizes, written, read = zip(*axes, strict=True)
+    return Copy(sizes, copy.target._replace(strides=written), copy.source._replace(strides=read), copy.dtype)
 
 
 def tiled_copy(copy: Copy, plan: Tiling, label: str) -> nodes.Launch:
@@ -137,5 +153,5 @@ def copy_function(plan: Tiling, itemsize: int) -> loops.Function:
     sizes, to, source = (tuple(map(var, group)) for group in names)
     copy = Copy(sizes, Strided("target", ZERO, to), Strided("source", ZERO, source), dtype)
     buffers = (loops.Buffer(name, dtype) for name in ("target", "source"))
-    parameters = (*buffers, *(Var(name, INT64) for group in names for name in group))
+    parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *(Var(name, INT64) for group in names for name in group))
     return loops.Function("program", parameters, (tiled_copy(copy, plan, "a copy"),))

@@ -37,7 +37,7 @@ class Spread(NamedTuple):
     """The containers in which iterations may reduce into the same element."""
 
     @property
-    def count(self) -> Poly:
+    def size(self) -> Poly:
         return multiplied(count for _, count in self.axes)
 
     def facts_inside(self, facts: Facts) -> Facts:

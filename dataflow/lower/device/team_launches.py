@@ -74,7 +74,7 @@ def sum_launch(team: Team, kept: Spread, summed: Spread, place: Position, label:
     launcher = _Launcher(team, kept, [summed], _NARROW)
     count, lanes, inner = launcher.count, launcher.lanes, place._replace(facts=kept.facts_inside(place.facts))
     wanted = op("divide", integer(_BUSY_THREADS), op("maximum", op("multiply", count, lanes), ONE))
-    possible = op("divide", index(summed.count), op("multiply", lanes, integer(_LEAST_SHARE)))
+    possible = op("divide", index(summed.size), op("multiply", lanes, integer(_LEAST_SHARE)))
     pieces = team.named("parts", clamped(wanted, possible), launcher.host)
 
     def work(job: Var) -> loops.Block:
@@ -94,12 +94,12 @@ class _Launcher:
         self.host: list[loops.Statement] = []
         self.axes = by_nearness(plan.axes, plan.body, team.containers) if plan.axes else []
         self.local = Body(plan.body, team.containers).locals | {name for name, _ in plan.axes}
-        self.count = team.named("count", index(plan.count), self.host)
+        self.count = team.named("count", index(plan.size), self.host)
         self.lanes = team.named("lanes", self.team_size(enough) if shared else ONE, self.host)
 
     def team_size(self, enough: int) -> Expr:
         """One thread, if the loops are short; or if `enough` iterations lie nearer in memory than the loops' do."""
-        counts = (one.count if self.local.isdisjoint(one.count.symbols) else as_poly(_GUESSED) for one in self.shared)
+        counts = (one.size if self.local.isdisjoint(one.size.symbols) else as_poly(_GUESSED) for one in self.shared)
         trips, containers = index(maximum(*counts)), self.team.containers
         worthwhile = op("greater_equal", trips, integer(SHORTEST_SHARED))
         within = sum(scatter(by_nearness(s.axes, s.body, containers)[-1][0], s.body, containers) for s in self.shared)

@@ -63,7 +63,7 @@ class Team(Thread):
 
     def shareable(self, nest: ir.Map | ir.Loop, facts: Facts) -> Spread | None:
         plan = spread(nest, self.containers, facts)
-        if plan is None or (plan.count.is_constant and plan.count.offset < SHORTEST_SHARED):
+        if plan is None or (plan.size.is_constant and plan.size.offset < SHORTEST_SHARED):
             return None
         body, targets = Body(plan.body, self.containers), self.fixed_targets(plan.axes, plan.body, plan.reduced)
         if not all(is_small(self.containers[name]) for name in body.private):
@@ -117,7 +117,7 @@ class Team(Thread):
         )
         straight = not any(isinstance(statement, loops.For | loops.Forever) for statement in loops.walk(body))
         first, step = op("add", op("multiply", piece, _LANES), _LANE), op("multiply", pieces, _LANES)
-        loop = nodes.Attempt((loops.For(number, first, index(plan.count), step, body, independent=straight),), _LANES)
+        loop = nodes.Attempt((loops.For(number, first, index(plan.size), step, body, independent=straight),), _LANES)
         stores = any(isinstance(s, ir.Store) and s.target not in self.totals for s in walk(plan.body))
         block += [nodes.Wait(_LANES), loop, nodes.Wait(_LANES)] if stores else [loop]
         self.totals, self.together = outer, True
