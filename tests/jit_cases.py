@@ -90,7 +90,8 @@ REBINDING = [
     "if a[0] > 0: ; >v = a ; else: ; >v = b ; v[0] = 3 ; return v",
     "if a[0] > 0: ; >v = a + 1 ; elif b[0] > 0: ; >v = A[0] * 2 ; else: ; >v = ints ; return v * 2",
     "v = a if b[0] > 0 else -a ; v += 1 ; return (A if a[0] > 0 else B)[0], len(a if x else short)",
-    "u = a.copy() ; while True: ; >new = (u + b) / 2 ; >if abs(new - u).max() < 1e-3: ; >>break ; >u = new ; return u, new",
+    "u = a.copy() ; while True: ; >new = (u + b) / 2 ; >if abs(new - u).max() < 1e-3: ; >>break ; "
+    ">u = new ; return u, new",
     "u = a ; for t in range(n): ; >if t % 2: ; >>continue ; >for s in range(t): ; >>u = u * 2 ; >u = u + 1 ; return u",
     "def f(v): ; >if v[0] > 0: ; >>return v, 1 ; >return -v, 2 ; u, c = f(a) ; u[0] = c ; return f(b)[0] + u",
     "u = v = a[:1] * 1 ; for t in range(n): ; >u = np.concatenate((u, u)) ; >v = u[1:] ; >v += 1 ; return u, v",
@@ -103,7 +104,8 @@ REBINDING = [
 SCALARS = [
     "return n + 1, n / 2, n // -2, -n % 3, x * n, x // 0.2, n ** 2, 2.0 ** -n, n << 3, n >> 1, ~n, n > 2, -x, abs(-n)",
     "return a[0] + 1, ints[0] * n, single[0] * x, single[0] + ints[0], a[0] > 0, ints[0] / 2, octets[0] + octets[-1]",
-    "return ints + n, single * x, octets * 2, ints / n, mask + mask, mask * x, ints // 0, ints % 0, single + 1j, mask ** 2",
+    "return ints + n, single * x, octets * 2, ints / n, mask + mask, mask * x, ints // 0, ints % 0",
+    "return single + 1j, mask ** 2, a[0] + [1, 2], n in range(9 * k)",
     "return a ** 2, abs(a) ** 0.5, abs(a) ** -1.5, a ** -1, ints ** 3, longs ** 2, z ** 2, single ** k, 2 ** abs(ints)",
     "v = np.array([0.0, -0.0, np.inf, -np.inf, -1.0, np.nan]) ; return v ** 1.5, v ** -0.5, v ** -2, v ** 0, v ** 3",
     "return ints ** -1", "return x / n", "return k // n", "return ints[0] // (ints[0] * 0)", "return octets + 100 * n",
@@ -112,7 +114,8 @@ SCALARS = [
     "return int(a[0] * 9), float(ints[0]), bool(a[0]), complex(x, n), round(a[0] * 9), a[0].item(), z[0].real",
     "return np.float32(x), np.int8(n), a.dtype.type(n), np.uint8(ints[0]), np.float64(ints), divmod(n, k), pow(x, 2)",
     "return int(a[0] * np.inf * 0)",
-    "return math.sqrt(x), math.floor(a[0]), math.ceil(x), math.exp(single[0]), math.log(x, 2), math.hypot(x, n), math.pi",
+    "return math.sqrt(x), math.floor(a[0]), math.ceil(x), math.exp(single[0]), math.log(x, 2)",
+    "return math.hypot(x, n), math.pi, math.gcd(n, 6), math.prod(A.shape), math.isnan(x), math.atan2(a[0], x)",
     "return math.sqrt(a[0])", "return math.log(n)", "return math.exp(1000 * x + 200)",
     "return min(n, 2), max(a[0], a[-1], b[0]), min(a), max(ints), sum(a), sum(A), any(mask), all(a > 0), sum([n, k])",
     "crc = 0xFFFF ; for byte in octets: ; >crc ^= int(byte) ; >for _ in range(8): ; "
@@ -120,12 +123,13 @@ SCALARS = [
     "s = 1 ; for i in range(20): ; >s = (s * 1103515245 + 12345) % 2**31 ; return s",
     "h = 0xcbf29ce484222325 ; for v in octets.tolist(): ; >h ^= v ; >h = (h * 0x100000001b3) & 0xFFFFFFFFFFFFFFFF ; "
     "return h, h % 7, (h >> 11) / 2**53, h > 5, h.bit_length(), n.bit_length(), (-n).bit_length()",
-    "h = 1 ; for v in octets: ; >h = ((h ^ int(v)) * 0x9E3779B1 - (h << 40)) % 2**32 ; return h, (n * 3 + longs) & 0xFFFF",
+    "h = 1 ; for v in octets: ; >h = ((h ^ int(v)) * 0x9E3779B1 - (h << 40)) % 2**32 ; "
+    "return h, (n * 3 + longs) & 0xFFFF",
     "if (top := a.max()) > 0: ; >a /= top ; return top, A.tolist(), A.tolist()[0][-1], a.flat[-1]",
     "s = 0 ; for v in single: ; >s += v ; t = 0.1 ; for v in single[1:]: ; >t *= v ; return s, t",
     "s = 0 ; for v in octets: ; >s += v ; return s",
-    "return A.shape, A.ndim, A.size, len(T), a.dtype == np.float64, A.shape == B.shape, isinstance(x, float), x is None",
-    "return x or n, n and k, not a[0], 0 < x < n, k in (1, 2), a[0] in a, none or 3",
+    "return A.shape, A.ndim, A.size, len(T), a.dtype == np.float64, A.shape == B.shape, isinstance(x, float)",
+    "return x or n, n and k, not a[0], 0 < x < n, k in (1, 2), a[0] in a, x is None, none or 3",
     "if a: ; >return 1 ; return 0",
     "t = np.array(x) ; t += 1 ; return t, t + 1, t[()], t[...]",
 ]  # fmt: skip

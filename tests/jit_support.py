@@ -1,5 +1,6 @@
 """Holds `jit` against NumPy: values, types, errors, effects on arguments, and what shares memory with what."""
 
+import functools
 import inspect
 import itertools
 import re
@@ -38,6 +39,11 @@ def program(text):
     body = "".join("    " * (1 + len(line) - len(line.lstrip(">"))) + line.lstrip(">") + "\n" for line in lines)
     words = set(re.findall(r"\w+", body))
     return defined(f"import math\ndef program({', '.join(n for n in standard_arguments() if n in words)}):\n{body}")
+
+
+def arguments_for(function, *sizes):
+    arguments = standard_arguments(*sizes)
+    return [arguments[name] for name in inspect.signature(function).parameters]
 
 
 def interpreted(source, positional, target):
@@ -103,6 +109,5 @@ def assert_agrees(jitted, make_arguments):
 
 def assert_program_agrees(text, sizes=((5, 7), (4, 4), (2, 3), (1, 1))):
     jitted = dataflow.jit(program(text))
-    names = inspect.signature(jitted).parameters
-    for rows, columns in sizes:
-        assert_agrees(jitted, lambda: [standard_arguments(rows, columns)[name] for name in names])  # noqa: B023
+    for size in sizes:
+        assert_agrees(jitted, functools.partial(arguments_for, jitted, *size))

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from jit_support import assert_agrees, interpreted, program, standard_arguments
+from jit_support import arguments_for, assert_agrees, interpreted, program
+from numpy_support import assert_same
 
 import dataflow
 from dataflow.numpy_frontend import UnsupportedError
@@ -201,13 +202,12 @@ def test_threads_may_share_a_function():
     ],
 )  # fmt: skip
 def test_a_refusal_names_the_line_and_the_construct(text, named):
-    function, arguments = program(f"B[:] = 0; kept = [] ; {text}"), standard_arguments()
+    function = program(f"B[:] = 0; kept = [] ; {text}")
+    arguments = arguments_for(function)
     with pytest.raises(UnsupportedError, match=r">:4: ") as refusal:
-        dataflow.jit(function)(
-            *(arguments[name] for name in function.__code__.co_varnames[: function.__code__.co_argcount])
-        )
+        dataflow.jit(function)(*arguments)
     assert named in str(refusal.value)
-    assert arguments["B"].all()
+    assert_same(arguments, arguments_for(function), "nothing has run")
 
 
 def test_an_object_with_state_of_its_own_is_refused():
@@ -239,21 +239,16 @@ def test_a_python_integer_never_wraps(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["A[1:] = A[:-1] * x + a ; return A.sum(axis=0), a[n]", "for t in range(n): ; >a = a + b ; return a",
-     "return a[a > 0]", "if a[0] > 0: ; >return a[1:] ; return -b[:-1]", "a += k"],
+    ["A[1:] = A[:-1] * x + a ; return A.sum(axis=0), a[:n] * k", "for t in range(n): ; >a = a + b ; return a",
+     "return a[a > 0]", "if a[0] > 0: ; >return a[1:] ; return -b[:-1]", "a += k",
+     "t = a * 2 ; if n > 9: ; >return t ; return t[::-1]"],
 )  # fmt: skip
 def test_the_graph_serves_other_sizes(text):
     function = program(text)
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    graph = dataflow.jit(function).to_sdfg(*(standard_arguments()[name] for name in names))
+    graph = dataflow.jit(function).to_sdfg(*arguments_for(function))
     graph.validate()
-    ours, theirs = ([standard_arguments(6, 9)[name] for name in names] for _ in range(2))
-    np.testing.assert_equal(
-        *[
-            [np.round(part, 9) for part in [*(found if type(found) is tuple else [found]), *given] if part is not None]
-            for found, given in ((graph(*ours), ours), (function(*theirs), theirs))
-        ]
-    )
+    ours, theirs = (arguments_for(function, 6, 9) for _ in range(2))
+    assert_same([graph(*ours), ours], [function(*theirs), theirs], "the outcome")
 
 
 def test_a_graph_checks_what_it_assumes():

@@ -10,8 +10,8 @@ from dataflow.numpy_frontend import UnsupportedError
 SIMPLE = [
     "{0} = {1} + {2}[::-1]", "{0} = {0} * 0.5 + s", "{0} = {1}", "{0}, {1} = {1}, {0}", "{0} += {1}", "{0} = {1}[::-1]",
     "{0}[1:] = {1}[:-1]", "{0}[0] = s", "{0} = {1}.copy()", "s = s / 2 + {0}[-1]", "c += 1", "{0} = pick({1}, {2})",
-    "{0} = {1} if {2}[0] > 0 else -{2}", "p = p[p > p.mean() - 0.5]", "p = np.concatenate((p, {0}[:1]))", "p = {0}[c % 2:]",
-    "p *= 0.9", "{0} = {1} = {2} - 1", "s += p.sum()",
+    "{0} = {1} if {2}[0] > 0 else -{2}", "p = p[p > p.mean() - 0.5]", "p = np.concatenate((p, {0}[:1]))",
+    "p = {0}[c % 2:]", "p *= 0.9", "{0} = {1} = {2} - 1", "s += p.sum()",
 ]  # fmt: skip
 PICK = "def pick(first, second): ; >if first[0] > second[0]: ; >>return first ; >return second + 1"
 
@@ -48,4 +48,4 @@ def test_arrays_alias_as_in_numpy(seed):
     try:
         assert_program_agrees(random_program(seed), sizes=[(5, 4), (4, 7), (1, 3)])
     except UnsupportedError as refusal:
-        assert "combinations" in str(refusal)  # noqa: PT017
+        assert "combinations" in str(refusal)

@@ -93,7 +93,8 @@ class Assumptions:
 
     def _equate(self, zero: Poly) -> None:
         """One symbol fewer, if one can be solved for: loops only fuse if their lengths are written alike."""
-        for name in sorted(reversed(self.example), key=lambda name: name not in self.sizes):
+        latest_first = list(reversed(self.example))
+        for name in sorted(latest_first, key=lambda name: name not in self.sizes):
             if (line := zero.linear_in(name)) is not None and line[0] in (1, -1):
                 solution = {name: var(name) - zero * line[0]}
                 self.equal = {old: value.subs(solution) for old, value in self.equal.items()} | solution

@@ -44,7 +44,7 @@ class Builder(Emitter):
         """Places whose element-wise results are stored at once, and loops that are unrolled. See `Again`."""
         self.path: tuple[Poly, ...] = ()
         """What is not negative here."""
-        self._last_path = self.path
+        self._last_path: tuple[Poly, ...] = ()
         self.axes: tuple[tuple[str, Span], ...] = ()
         """The counted loops around this place."""
         self.reach: dict[str, tuple[Poly, ...]] = {}

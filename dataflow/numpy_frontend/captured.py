@@ -5,11 +5,11 @@ Each is watched, so that a call never runs code that was compiled for an older v
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from numbers import Number
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, EllipsisType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,34 +17,17 @@ import numpy as np
 from dataflow.dtypes import typeclass
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.values import is_dynamic, leaves_of, parts_of
+from dataflow.numpy_frontend.values import CONTAINERS, is_dynamic, leaves_of, parts_of
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
-_FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc)
-_TRANSPARENT = (
-    *_FIXED,
-    Number,
-    Enum,
-    typeclass,
-    tuple,
-    list,
-    dict,
-    set,
-    frozenset,
-    FunctionType,
-    BuiltinFunctionType,
-    Closure,
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-    type(...),
-)
+_FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc, FunctionType, CodeType)
+_TRANSPARENT = (*_FIXED, *CONTAINERS, Number, Enum, typeclass, BuiltinFunctionType, Closure, EllipsisType)
 
 
 class Jitted:
     """A compiled function. Other compiled code inlines the Python function behind it."""
 
-    py_func: FunctionType
+    py_func: Any
 
 
 class Itself:
@@ -62,7 +45,7 @@ class Itself:
         return id(self.value)
 
 
-def fingerprint(value: Any) -> Hashable:
+def fingerprint(value: Any) -> object:
     """Equal for values that compile alike. The elements of an array do not count."""
     if isinstance(value, np.ndarray):
         return Itself(value), value.dtype, value.shape, value.strides
@@ -70,8 +53,6 @@ def fingerprint(value: Any) -> Hashable:
         return type(value), value
     if isinstance(value, float | complex | np.number | np.bool_):
         return type(value), repr(complex(value) if isinstance(value, np.inexact) else value)
-    if isinstance(value, FunctionType):
-        return Itself(value), Itself(value.__code__), fingerprint(value.__defaults__), fingerprint(value.__kwdefaults__)
     if isinstance(value, MethodType):
         return Itself(value.__self__), fingerprint(value.__func__)
     if isinstance(value, set):
@@ -87,7 +68,7 @@ class Watch(NamedTuple):
     read: Callable[[], Any]
     fixed: Any
     """The value, if nothing about it can change."""
-    expected: Hashable
+    expected: object
 
 
 def require_constant(*values: Any) -> None:
@@ -101,15 +82,23 @@ def require_constant(*values: Any) -> None:
 
 def watch(read: Callable[[], Any]) -> Watch:
     value = read()
-    return Watch(read, value if isinstance(value, _FIXED) else Watch, fingerprint(value))
+    is_fixed = all(isinstance(part, _FIXED) for part in (value if type(value) is tuple else (value,)))
+    return Watch(read, value if is_fixed else Watch, fingerprint(value))
+
+
+def watches_on(function: FunctionType) -> dict[object, Watch]:
+    """Its code, which reloading a module can replace, and its defaults."""
+    names = ["__code__", *(name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name))]
+    return {(id(function), name): watch(partial(getattr, function, name)) for name in names}
 
 
 def reader(function: FunctionType, name: str) -> Callable[[], Any]:
-    if name in function.__code__.co_freevars:
-        return partial(
-            getattr, (function.__closure__ or ())[function.__code__.co_freevars.index(name)], "cell_contents"
-        )
-    return partial(function.__globals__.__getitem__, name)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return (
+        partial(getattr, cells[name], "cell_contents")
+        if name in cells
+        else partial(function.__globals__.__getitem__, name)
+    )
 
 
 def are_unchanged(watches: list[Watch]) -> bool:

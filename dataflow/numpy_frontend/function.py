@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -65,7 +65,7 @@ class _Shortcut(NamedTuple):
     make_result: Maker
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.strides
     if (parts := parts_of(value)) is not None:
@@ -84,9 +84,9 @@ class JitFunction(Jitted):
             raise ValueError(f"the target {target!r} is not known. Use one of: {', '.join(_TARGETS)}.")
         functools.update_wrapper(self, function)
         self.py_func, self.target = function, target
-        self._source = source_of(function)
-        self._versions: dict[Hashable, list[_Version]] = {}
-        self._shortcuts: dict[Hashable, _Shortcut] = {}
+        self._code, self._source = function.__code__, source_of(function)
+        self._versions: dict[object, list[_Version]] = {}
+        self._shortcuts: dict[object, _Shortcut] = {}
 
     def __repr__(self) -> str:
         return f"<jit {self.py_func.__qualname__}{inspect.signature(self.py_func)}>"
@@ -120,8 +120,8 @@ class JitFunction(Jitted):
                 return self._first_call(None, args, kwargs)
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
 
-    def _first_call(self, key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        version, sources, integers, pairs = self._version_for(Request(self.py_func, self._source, args, kwargs))
+    def _first_call(self, key: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
         translation = version.translation
         if key is not None and pairs is not None:
             if len(self._shortcuts) >= _MOST_CALLS:
@@ -132,6 +132,10 @@ class JitFunction(Jitted):
                 translation.make_result,
             )  # fmt: skip
         return translation.make_result(version.run(*[sources[at] for at in translation.passed], *integers), sources)
+
+    def _request(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Request:
+        """The source is as it was when the function was decorated, since its file may have been edited."""
+        return Request(self.py_func, self._source if self.py_func.__code__ is self._code else "", args, kwargs)
 
     def _version_for(self, request: Request) -> tuple[_Version, list[Any], list[int], list[tuple[int, int]] | None]:
         """Also the sources, the integers, and the pairs of sources that are apart; None if some overlap."""
@@ -175,24 +179,23 @@ class JitFunction(Jitted):
             return np.exceptions.AxisError(str(error))
         kind = next(kind for kind in type(cause).__mro__ if kind.__module__ in ("builtins", "numpy.linalg"))
         found: Exception = kind(str(error))
-        return found.with_traceback(cause and cause.__traceback__)
+        return found.with_traceback(getattr(cause, "__traceback__", None))
 
     def to_sdfg(self, /, *args: Any, **kwargs: Any) -> SDFG:
         """The graph for arguments like these. Nothing runs. What it returns are copies, never views."""
         from dataflow.thaw.program import as_sdfg
 
         try:
-            translation = translated(Request(self.py_func, self._source, args, kwargs, as_graph=True))
+            translation = translated(replace(self._request(args, kwargs), as_graph=True))
         except CodeError as error:
             raise self._for_user(error) from None
-        graph = as_sdfg(translation.program, translation.parameters)
-        return graph
+        return as_sdfg(translation.program, translation.parameters)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What the optimiser does with the function for arguments like these, and what it does not. Nothing runs."""
         from dataflow.runtime import pipeline
 
-        version, *_ = self._version_for(Request(self.py_func, self._source, args, kwargs))
+        version, *_ = self._version_for(self._request(args, kwargs))
         return pipeline.explain(pipeline.checked(version.translation.program))
 
 

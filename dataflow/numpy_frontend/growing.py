@@ -61,7 +61,7 @@ class Growing(Series):
     def array(self) -> View:  # type: ignore[override]
         return self.items.remapped((self.length, *self.growth.inner), lambda index: index)
 
-    def item(self, at: Poly) -> Any:  # type: ignore[override]
+    def item(self, at: Poly) -> Any:
         return listed(self.b, self.array, self.is_weak).item(at)
 
     def append(self, item: Any) -> None:

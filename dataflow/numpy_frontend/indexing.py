@@ -10,13 +10,14 @@ import numpy as np
 
 from codegen.expr import BOOL, INT64, Expr, Op, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.ir.traversal import walk
-from dataflow.numpy_frontend.arrays import Array, Selection, View, cell, computed, copied, empty, stored
+from dataflow.numpy_frontend.arrays import Array, View, computed, copied, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
-from dataflow.numpy_frontend.elementwise import as_array, assign, astype, broadcast_shapes, broadcast_to, fitting, where
+from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to, fitting
+from dataflow.numpy_frontend.masks import assigned_under, nonzero, selected
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, to_python
 from dataflow.numpy_frontend.values import Series
 
@@ -172,7 +173,7 @@ def get_item(b: Builder, array: Array, key: Any) -> Array | Typed:
     if not arrays:
         return base.at(()) if is_element else base
     if (mask := _whole_mask(b, applied)) is not None:
-        return _selected(b, base, mask)
+        return selected(b, base, mask)
     shape, place = _gathering(b, base, arrays, first)
     source = stored(b, base)
     return computed(b, array.dtype, shape, lambda index: source.at(place(index)))
@@ -180,7 +181,7 @@ def get_item(b: Builder, array: Array, key: Any) -> Array | Typed:
 
 def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | None = None) -> None:
     """With a `reduction`, each value is combined with what is there, also where an index repeats."""
-    base, arrays, first, is_element = applied = _applied(b, stored(b, array), key)
+    base, arrays, _, is_element = applied = _applied(b, stored(b, array), key)
     assert isinstance(base, View)
     if not arrays and not reduction:
         if is_number(value) and base.dtype.kind == "i" and not np.can_cast(as_scalar(value).dtype, base.dtype):
@@ -191,13 +192,14 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
             raise ValueError("setting an array element with a sequence.")
         else:
             assign(b, base, value)
-    elif reduction or (mask := _whole_mask(b, applied)) is None or not _assigned_under(b, base, mask, value):
+    elif reduction or (mask := _whole_mask(b, applied)) is None or not assigned_under(b, base, mask, value):
         _scatter(b, base, applied, value, reduction)
 
 
 def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | None) -> None:
     """In order: where an index repeats, the last value stays. What one mask has selected is used where it lies."""
-    operands, mask = [*key.arrays.values(), value], None
+    operands: list[Any] = [*key.arrays.values(), value]
+    mask = None
     chosen = [getattr(one, "selection", None) for one in operands if not is_number(one)]
     is_full = len(key.arrays) == target.ndim and all(array.dtype != BOOL for array in key.arrays.values())
     if is_full and chosen[0] and all(one and one.key == chosen[0].key for one in chosen):
@@ -263,77 +265,3 @@ def _whole_mask(b: Builder, key: _Key) -> Array | None:
         return None
     _require_mask_fits(b, mask, key.base.shape, 0)
     return mask
-
-
-def _kept(b: Builder, mask: Array) -> View:
-    """In memory. Masks that are worked out alike are stored once, so that they are seen to select the same."""
-    if isinstance(mask, View) or mask.formula is None:
-        return stored(b, mask)
-    if (key := ("mask", mask.formula)) not in b.remembered:
-        b.remembered[key] = copied(b, mask, name="mask")
-    return b.remembered[key]
-
-
-def count_true(b: Builder, mask: View) -> Poly:
-    """The same symbol each time for one mask, so that what it selects from several arrays has one length."""
-    if (key := ("count", mask.formula)) not in b.remembered:
-        counter = cell(b, literal(np.int64(0)), "count")
-        with b.each(mask.shape, mask.order) as index:
-            counter.put((), mask.at(index), "add")
-        b.remembered[key] = count = as_integer(b, counter.at(()))
-        b.assume(count, mask.size - count)
-        b.ceilings[str(count)], b.reach[str(count)] = mask.size, (mask.size,)
-    return b.remembered[key]
-
-
-def _compacted(b: Builder, mask: View, dtype: Any, element: Callable[[Index], Typed]) -> View:
-    """The elements at which the mask holds. Each is stored, and kept only then, so no branch is mispredicted."""
-    count = count_true(b, mask)
-    result, filled = empty(b, dtype, (count + 1,)), cell(b, literal(np.int64(0)), "filled")
-    with b.in_order(mask.shape) as index:
-        result.put((as_integer(b, filled.at(())),), element(index))
-        filled.put((), mask.at(index), "add")
-    return result.remapped((count,), lambda index: index)
-
-
-def nonzero(b: Builder, mask: Array) -> list[View]:
-    """For each axis of an array of booleans, the indices at which it is true."""
-    kept = _kept(b, mask)
-    return [
-        _compacted(b, kept, INT64, lambda index, axis=axis: Typed(ir.Index(index[axis])))  # type: ignore[misc]
-        for axis in range(mask.ndim)
-    ]
-
-
-def _selected(b: Builder, array: Array, mask: Array) -> Array:
-    """If only its `selection` is used in the end, the optimiser drops the compaction."""
-    kept = _kept(b, mask)
-    compact = _compacted(b, kept, array.dtype, array.at)
-    as_now = (astype(b, one, one.dtype) for one in (kept, array))  # these notice if their inputs change
-    compact.selection = Selection(kept.formula, *as_now)
-    return compact
-
-
-def _assigned_under(b: Builder, target: View, mask: Array, value: Any) -> bool:
-    """Assigns a number, or what the same mask selected, without moving elements together. False for other values."""
-    if is_number(value):
-        dense = fitting(b, value, target.dtype, target.shape)
-    elif isinstance(value, Array) and value.selection and value.selection.key == _kept(b, mask).formula:
-        dense = value.selection.dense
-    else:
-        return False
-
-    def element(index: Index) -> Typed:
-        chosen, old = mask.at(index), target.at(index)
-        with b.nested() as steps:
-            new = dense.at(index)
-        if all(isinstance(step, ir.Let | ir.Load) for step in steps):
-            b.block += steps
-            return where(chosen, new, old, target.dtype)
-        result = cell(b, old)
-        with b.when(chosen.expr):  # it may fail where the mask does not hold
-            result.put((), dense.at(index))
-        return result.at(())
-
-    assign(b, target, computed(b, target.dtype, target.shape, element))
-    return True

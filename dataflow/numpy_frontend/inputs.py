@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from types import SimpleNamespace
@@ -49,7 +49,7 @@ def is_variable(value: Any) -> bool:
     return type(value) in (float, complex) or isinstance(value, np.number)
 
 
-def kind_of(value: Any) -> Hashable:
+def kind_of(value: Any) -> object:
     """Equal for arguments that one translation can serve, if its assumptions hold."""
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, layout_of(value)

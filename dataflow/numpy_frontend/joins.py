@@ -1,7 +1,7 @@
 """Variables of any kind where paths meet: after a branch, at the top of a loop, at the end of a function.
 
 The IR has no pointers, so which memory an array variable names must be known at each statement. Paths that agree on
-that, and on the kind of every other value, form one *case*; numbers, sizes and offsets within a case pass through cells.
+that, and on the kind of every other value, form one *case*; within it, numbers, sizes and offsets pass through cells.
 Where there are several cases, as after `a, b = b, a`, a tag says which one holds, and the code that follows is
 translated for each. So no array is ever copied that something else can still see.
 """
@@ -52,7 +52,7 @@ class JoiningBuilder(Builder):
         """The scopes of the calls under way, and what their loops run over."""
 
     @contextmanager
-    def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[Join]:
+    def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[CaseJoin]:
         self.open_joins.append(join := CaseJoin(self, scope, names, forks))
         try:
             yield join

@@ -7,13 +7,14 @@ import importlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from codegen.expr import FALSE
 from dataflow.algebra.poly import Poly, var
-from dataflow.algebra.span import Span
+from dataflow.algebra.span import Span, direction_of
 from dataflow.frontend.emitter import Join
 from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.objects import RESULT
@@ -23,22 +24,20 @@ from dataflow.frontend.typed import CodeError
 from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.arrays import Array, View
 from dataflow.numpy_frontend.builder import shown
+from dataflow.numpy_frontend.calls import Calls
+from dataflow.numpy_frontend.captured import watches_on
 from dataflow.numpy_frontend.cases import Unreachable
-from dataflow.numpy_frontend.expressions import ArrayExpressions
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
-from dataflow.numpy_frontend.python_numbers import LowBits, exactly, is_python_integer
 from dataflow.numpy_frontend.results import Results
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.sequences import as_series, unrolled
 from dataflow.numpy_frontend.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.values import Choice, Series, choice_in, chosen, leaves_of, plain
 
-_KEEP_LOW_BITS = (ast.Add, ast.Sub, ast.Mult, ast.LShift, ast.BitAnd, ast.BitOr, ast.BitXor)
 
-
-class ArrayFunction(ArrayExpressions):
+class ArrayFunction(Calls):
     """Start with `inlined`. What the outermost call returns goes to `results`."""
 
     def __init__(self, inputs: Inputs, results: Results) -> None:
@@ -86,35 +85,10 @@ class ArrayFunction(ArrayExpressions):
         return any(array is view for view in self.inputs.views.values())
 
     def evaluate(self, node: ast.expr) -> Any:
-        match node:
-            case ast.NamedExpr(ast.Name(name), source) if node in self.liveness[-1].always_evaluated:
-                self.bind(name, self.evaluate(source))
-                return self.lookup(name)
-            case ast.BinOp(ast.BinOp() as left, ast.BitAnd() | ast.Mod() as kind, right):
-                return self.masked(left, OPERATIONS[type(kind)], right)
+        if isinstance(node, ast.NamedExpr) and node in self.liveness[-1].always_evaluated:
+            self.bind(node.target.id, self.evaluate(node.value))
+            return self.lookup(node.target.id)
         return super().evaluate(node)
-
-    def masked(self, left: ast.expr, name: str, right: ast.expr) -> Any:
-        """`left & right` or `left % right`. If that keeps low bits only, the Python integers on the left may wrap."""
-        limit = None if any(isinstance(part, ast.Call) for part in ast.walk(right)) else self.evaluate(right)
-        mask = limit - (name == "remainder") if type(limit) is int else -1
-        wraps = 0xFFFF <= mask < 2**64 and (name != "remainder" or not mask & limit)
-        value = self.low_bits(left) if wraps else self.evaluate(left)
-        return value.masked(mask) if isinstance(value, LowBits) else self.operate(name, value, self.evaluate(right))
-
-    def low_bits(self, node: ast.expr) -> Any:
-        if not isinstance(node, ast.BinOp) or not isinstance(node.op, _KEEP_LOW_BITS):
-            return self.evaluate(node)
-        name, is_shift = OPERATIONS[type(node.op)], isinstance(node.op, ast.LShift)
-        sides = self.low_bits(node.left), (self.evaluate if is_shift else self.low_bits)(node.right)
-        wraps = all(isinstance(side, LowBits) or is_python_integer(side) for side in sides)
-        if (
-            wraps
-            and any(type(side) is not int for side in sides)
-            and (not is_shift or (type(sides[1]) is int and sides[1] >= 0))
-        ):
-            return LowBits(name, sides)
-        return self.operate(name, *(exactly(self.b, side) for side in sides))
 
     # Statements
 
@@ -229,11 +203,7 @@ class ArrayFunction(ArrayExpressions):
             return
         with self.b.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
             span, item = Span.of_size(series.length), partial(series.item, var(counter))
-            if (
-                series.bounds
-                and (step := series.bounds[2]) != 0
-                and self.b.holds(step * Span(step, step, step).direction - 1)
-            ):
+            if series.bounds and self.b.holds(series.bounds[2] * direction_of(series.bounds[2]) - 1):
                 span, item = Span.of_slice(*series.bounds), partial(plain, var(counter))
             self.counted_loops.append((node, counter, series.length, next(self.b.clock)))
             try:
@@ -252,10 +222,12 @@ class ArrayFunction(ArrayExpressions):
             self.liveness.pop()
             self.b.held.pop()
 
-    def inlined(self, *args: Any, **kwargs: Any) -> Any:
+    def inlined(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(function, FunctionType):
+            self.watches.update(watches_on(function))
         self.returns.append(False)
         try:
-            result = super().inlined(*args, **kwargs)
+            result = super().inlined(function, *args, **kwargs)
         finally:
             has_returned = self.returns.pop()
         if not has_returned and self.frames:

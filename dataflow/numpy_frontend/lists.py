@@ -89,7 +89,7 @@ class Lists(Cases):
         if self.b.is_conditional(since := self.own[id(sequence)][1]):
             self.unroll([loop for loop in self.counted_loops if loop[3] > since])
             raise CodeError(
-                "a list or a dict cannot change under a condition that only a run knows, or in a long loop. Use an array."
+                "this list or dict changes under a condition that only a run knows, or in a long loop. Use an array."
             )
         return sequence
 
@@ -133,16 +133,16 @@ class Lists(Cases):
                 if (count := as_constant(self.b, times, "the length of a list")) > MOST_UNROLLED:
                     raise CodeError(f"a list of {count} items is too long to unroll. Use an array.")
                 return self.made(sequence * count)
-        if any(isinstance(operand, Series | Method) or isinstance(operand, str) for operand in operands):
+        if any(isinstance(operand, Series | Method | str) for operand in operands):
             raise CodeError(f"{name} is not supported for these operands")
         raise TypeError(f"unsupported operand types for {name}: {', '.join(type_of(o).__name__ for o in operands)}")
 
     def sequence_item(self, owner: Any, key: Any) -> Any:
         if isinstance(owner, Series):
-            if isinstance(key, slice) and owner.array is None:
-                raise CodeError("a slice of this sequence is not supported")
             if isinstance(key, slice):
-                return listed(self.b, get_item(self.b, owner.array, key), owner.is_weak)
+                if owner.array is None:
+                    raise CodeError("a slice of this sequence is not supported")
+                return listed(self.b, as_array(self.b, get_item(self.b, owner.array, key)), owner.is_weak)
             return plain(owner.item(position(self.b, as_integer(self.b, key, "an index"), owner.length)))
         if is_number(owner) or owner is None:
             raise TypeError(f"{type_of(owner).__name__!r} object is not subscriptable")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.c_operations import C_TYPES
-from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Op, negated, op
+from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Op, all_of, negated, op
 from dataflow.algebra.poly import ZERO, as_poly
 from dataflow.frontend import functions
 from dataflow.frontend.arithmetic import compare, truth
@@ -147,7 +147,7 @@ def _math(name: str, b: Builder, *args: Any) -> Typed:
     if name == "sqrt":
         b.require(negated(compare("less", values[0], literal(0))), ValueError, "math domain error")
     elif name not in _TOTAL.split():
-        finite = reduce(partial(op, "logical_and"), (Op("isfinite", (value.expr,), BOOL) for value in values))
+        finite = all_of(*(Op("isfinite", (value.expr,), BOOL) for value in values))
         for test in ("isnan", "isinf"):
             overflows = test == "isinf" and name in _OVERFLOWING.split()
             fails = op("logical_and", finite, Op(test, (result.expr,), BOOL))
@@ -163,27 +163,29 @@ def _weakly(name: str, dtype: DType) -> Callable[..., Typed]:
     return function
 
 
+@implements(math.gcd)
+def _gcd(b: Builder, first: Any, second: Any) -> Typed:
+    return _weakly("gcd", INT64)(b, *(python_integer(as_integer(b, one, "an argument")) for one in (first, second)))
+
+
+_SMALL_ONES: dict[Any, Callable[..., Any]] = {
+    float: lambda b, value: _real(value),
+    bool: lambda b, value: Typed(truth(only_element(b, value, "an array's truth is ambiguous")), Nature.WEAK),
+    divmod: lambda b, x, y: (operated(b, "floor_divide", x, y), operated(b, "remainder", x, y)),
+    pow: lambda b, x, y: (operated if is_number(x) and is_number(y) else ufunc)(b, "power", x, y),
+    math.floor: _rounding("floor"),
+    math.ceil: _rounding("ceil"),
+    cmath.phase: lambda b, z: functions.FUNCTIONS["phase"](b, _complex(b, z)),
+}
+_MATH = [name for name in f"{_TOTAL} {_WITH_A_DOMAIN} {_OVERFLOWING}".split() if hasattr(math, name)]
+_SCALAR_TYPES = {kind: name for kind in np.sctypeDict.values() if (name := np.dtype(kind).name) in C_TYPES}
+FUNCTIONS.update(_SMALL_ONES)
+FUNCTIONS.update((getattr(math, name), _weakly(name, FLOAT64)) for name in ("isnan", "isinf", "isfinite"))
+FUNCTIONS.update((getattr(math, name), partial(_math, name)) for name in _MATH)
 FUNCTIONS.update(
-    {
-        float: lambda b, value: _real(value),
-        bool: lambda b, value: Typed(truth(only_element(b, value, "an array's truth is ambiguous")), Nature.WEAK),
-        divmod: lambda b, x, y: (operated(b, "floor_divide", x, y), operated(b, "remainder", x, y)),
-        pow: lambda b, x, y: (operated if is_number(x) and is_number(y) else ufunc)(b, "power", x, y),
-        math.floor: _rounding("floor"),
-        math.ceil: _rounding("ceil"),
-        math.gcd: lambda b, x, y: _weakly("gcd", INT64)(b, as_integer_value(b, x), as_integer_value(b, y)),
-        cmath.phase: lambda b, z: functions.FUNCTIONS["phase"](b, _complex(b, z)),
-    }
-    | {getattr(math, name): _weakly(name, FLOAT64) for name in ("isnan", "isinf", "isfinite")}
-    | {getattr(math, name): partial(_math, name) for name in f"{_TOTAL} {_WITH_A_DOMAIN} {_OVERFLOWING}".split()}
-    | {getattr(cmath, name): _weakly(name, COMPLEX128) for name in ("sqrt", "exp", "sin", "cos", "tan", "log")}
-    | {kind: partial(_cast, np.dtype(np.dtype(kind).name)) for kind in set(np.sctypeDict.values())
-       if np.dtype(kind).name in C_TYPES}
-)  # fmt: skip
-
-
-def as_integer_value(b: Builder, value: Any) -> int | Typed:
-    return python_integer(as_integer(b, value, "an argument"))
+    (getattr(cmath, name), _weakly(name, COMPLEX128)) for name in ("sqrt", "exp", "sin", "cos", "tan", "log")
+)
+FUNCTIONS.update((kind, partial(_cast, np.dtype(name))) for kind, name in _SCALAR_TYPES.items())
 
 
 def _shape(b: Builder, value: Any) -> tuple[int | Typed, ...]:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from codegen.expr import DType, Expr
+from codegen.expr import INT64, integer
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly
 from dataflow.frontend.objects import Closure
-from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, relocated, rewritten
 from dataflow.ir.traversal import map_blocks, walk
 from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored, view_axes
 from dataflow.numpy_frontend.inputs import Inputs, layout_of, overlay
+from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.values import Series, is_dynamic, leaves_of, parts_of, with_parts
 
@@ -42,12 +43,13 @@ class Results:
     _leaves: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        assert isinstance(self.inputs.b, JoiningBuilder)
         self.b = self.inputs.b
-        self._which = self._small(np.dtype("int64"), 1)
+        self._which = self._integers(1)
 
-    def _small(self, dtype: DType, count: int) -> Memory:
+    def _integers(self, count: int) -> Memory:
         """A result that is there from the start."""
-        container = ir.Container(self.b.fresh("result"), dtype, (as_poly(count),), (ONE,))
+        container = ir.Container(self.b.fresh("result"), INT64, (as_poly(count),), (ONE,))
         self.b.containers[container.name] = container
         return Memory(self.b, container, (0,))
 
@@ -55,7 +57,7 @@ class Results:
         """Emits one `return`."""
         self._needed, self._leaves = [], list(leaves_of(value))
         make = self._maker(value)
-        mark = ir.Store(ir.Element(self._which.container.name, (ZERO,)), _integer(len(self.returns)))
+        mark = ir.Store(ir.Element(self._which.container.name, (ZERO,)), integer(len(self.returns)))
         self.b.emit(mark)
         self.returns.append(_Return(mark, make, self._needed))
 
@@ -95,7 +97,8 @@ class Results:
         is_whole = is_whole and all(map(self.b.same, view.shape, memory.container.shape))
         if self.as_graph:
             is_own = is_whole and memory.born and memory.order == rows and memory not in self._needed
-            return self._reader(memory if is_own and not self.returns else copied(self.b, view, rows, "result").memory)
+            is_only = not self.returns and not self.b.is_conditional()
+            return self._reader(memory if is_own and is_only else copied(self.b, view, rows, "result").memory)
         if source := [at for at, one in self.inputs.views.items() if one is view]:
             return lambda results, sources: sources[source[0]]
         if memory.is_roomy and not self._shares(view):
@@ -110,15 +113,13 @@ class Results:
         return sum(isinstance(leaf, View) and leaf.memory is view.memory for leaf in self._leaves) > 1
 
     def _view(self, view: View, start: Poly, strides: list[Poly]) -> Maker:
-        if any(
-            memory is view.memory and at >= 0 and layout_of(self.inputs.sources[at]).is_copied
-            for at, memory in self.inputs.memories.items()
-        ):
+        sources = (at for at, memory in self.inputs.memories.items() if memory is view.memory and at >= 0)
+        if any(layout_of(self.inputs.sources[at]).is_copied for at in sources):
             raise CodeError("a view of a field of packed records cannot be returned. Return a .copy().")
         itemsize, rank, dtype, writable = view.memory.container.dtype.itemsize, view.ndim, view.dtype, view.writable
         start = start * itemsize + (dtype.itemsize if view.part == "imag" else 0)
         numbers = [start, *view.shape, *(stride * itemsize for stride in strides)]
-        layout = self._small(np.dtype("int64"), len(numbers))
+        layout = self._integers(len(numbers))
         for at, number in enumerate(numbers):
             layout.whole.put((as_poly(at),), Typed(ir.Index(number)))
         read_base, read_layout = self._reader(view.memory), self._reader(layout)
@@ -156,7 +157,7 @@ class Results:
             name = "__return" if count == 1 and self.as_graph else f"__return_{slot}"
             memories = [memory for memory, at in self.slots.items() if at == slot]
             forms = {self._row_major(memory, name) for memory in memories}
-            is_early = len(forms) == 1 and all(map(self._is_known, next(iter(forms)).shape))
+            is_early = len(forms) == 1 and all(map(self.b.assumptions.is_valid_size, next(iter(forms)).shape))
             is_early &= not memories[0].is_roomy
             is_early &= self.as_graph or not memories[0].born or memories[0].container.name in outermost
             if not is_early and not all(memory.born for memory in memories):
@@ -172,14 +173,6 @@ class Results:
         shape = tuple(memory.container.shape[axis].subs(self.b.assumptions.equal) for axis in memory.order)
         return replace(memory.container, name=name, shape=shape, strides=ir.row_major(shape))
 
-    def _is_known(self, size: Poly) -> bool:
-        """Before the run, and before the checks that say why a size is wrong."""
-        return self.b.assumptions.is_valid_size(size)
-
-
-def _integer(number: int) -> Expr:
-    return converted(literal(number), np.dtype("int64"))
-
 
 def _without(block: ir.Block, is_dropped: Callable[[ir.Statement], bool]) -> ir.Block:
     return tuple(map_blocks(s, lambda inner: _without(inner, is_dropped)) for s in block if not is_dropped(s))
@@ -194,10 +187,10 @@ def _outermost(block: ir.Block) -> set[str]:
 def _moved(body: ir.Block, memory: Memory, name: str, container: ir.Container | None) -> ir.Block:
     """With the memory's elements in a result. Unless a container is given to allocate, that is an argument."""
 
-    def is_its_allocation(statement: ir.Statement) -> bool:
+    def is_its_allocation(statement: ir.Statement) -> TypeGuard[ir.Allocate]:
         return isinstance(statement, ir.Allocate) and statement.container.name == memory.container.name
 
     body = relocated(body, memory.container.name, name, lambda index: tuple(index[axis] for axis in memory.order))
     if container is None:
         return _without(body, is_its_allocation)
-    return rewritten(body, lambda s: ir.Allocate(container, s.origin) if is_its_allocation(s) else s)  # type: ignore[attr-defined]
+    return rewritten(body, lambda s: ir.Allocate(container, s.origin) if is_its_allocation(s) else s)

@@ -12,7 +12,7 @@ import numpy as np
 from codegen.expr import op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.frontend.arithmetic import truth
-from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.frontend.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.builder import Builder, equal
 from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped
@@ -21,24 +21,11 @@ from dataflow.numpy_frontend.python_numbers import operated
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, python_integer, to_python
 from dataflow.numpy_frontend.shapes import as_shape, unravelled
 from dataflow.numpy_frontend.table import FUNCTIONS, implements
-from dataflow.numpy_frontend.values import Series, is_dynamic, plain
+from dataflow.numpy_frontend.values import CONTAINERS, Series, is_dynamic, plain
 
 MOST_UNROLLED = 256
 SHORT = 16
 """A sequence that is no longer than this is better unrolled than kept in an array."""
-_CONTAINERS = (
-    tuple,
-    list,
-    dict,
-    set,
-    frozenset,
-    range,
-    str,
-    bytes,
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-)
 
 
 def as_series(b: Builder, value: Any) -> Series | None:
@@ -81,7 +68,7 @@ def unrolled(b: Builder, value: Any) -> list[Any]:
     if not isinstance(value, Array | Series) or (series := as_series(b, value)) is None:
         if is_dynamic(value) or is_number(value):
             raise TypeError("this object is not iterable")
-        if not isinstance(value, _CONTAINERS):
+        if not isinstance(value, CONTAINERS):
             raise CodeError(f"an object of type {type(value).__name__} cannot be iterated in compiled code")
         if len(value) > 16 * MOST_UNROLLED:
             raise CodeError(f"a sequence of {len(value)} items is too long to unroll. Use an array, and a for loop.")
@@ -114,7 +101,7 @@ def _len(b: Builder, value: Any) -> Any:
         return python_integer(value.length)
     if is_dynamic(value):
         raise TypeError("len() of unsized object")
-    if not isinstance(value, _CONTAINERS):
+    if not isinstance(value, CONTAINERS):
         raise CodeError(f"len of an object of type {type(value).__name__} is not supported")
     return len(value)
 
@@ -204,7 +191,7 @@ def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
 
 @implements(math.prod)
 def _prod(b: Builder, iterable: Any) -> Any:
-    return reduce(partial(operated, b, "multiply"), unrolled(b, iterable), 1)
+    return reduce(partial(operated, b, "multiply"), [1, *unrolled(b, iterable)])
 
 
 def _extreme(name: str, b: Builder, *args: Any) -> Any:
@@ -226,7 +213,9 @@ def _quantified(name: str, b: Builder, iterable: Any) -> Any:
         return to_python(b, as_scalar(FUNCTIONS[getattr(np, name)](b, array)))
     ambiguous = "The truth value of an array with more than one element is ambiguous"
     truths = [Typed(truth(only_element(b, item, ambiguous)), Nature.WEAK) for item in unrolled(b, iterable)]
-    return reduce(partial(operated, b, "bitwise_or" if name == "any" else "bitwise_and"), truths, name == "all")
+    return reduce(
+        partial(operated, b, "bitwise_or" if name == "any" else "bitwise_and"), truths, literal(name == "all")
+    )
 
 
 def type_of(value: Any) -> type:

@@ -17,7 +17,7 @@ from dataflow.ir.renaming import with_values
 from dataflow.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Again, equal
-from dataflow.numpy_frontend.captured import Watch, watch
+from dataflow.numpy_frontend.captured import Watch
 from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, short_axes, with_spans
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.language import ArrayFunction
@@ -102,7 +102,6 @@ def _attempt(request: Request, eager: set[object]) -> Translation:
     args, kwargs = mapped(given, lambda _: next(values))
 
     walker = ArrayFunction(inputs, Results(inputs, request.as_graph))
-    walker.watches["itself"] = watch(lambda: function)
     walker.inlined(function, args, kwargs, request.source)
     body, results, make_result = walker.results.finished(tuple(b.block))
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)

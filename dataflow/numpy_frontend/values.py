@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from dataflow.frontend.typed import Nature, Typed
 from dataflow.ir import nodes as ir
 from dataflow.numpy_frontend.arrays import Array
 from dataflow.numpy_frontend.builder import equal
+
+CONTAINERS = (tuple, list, dict, set, frozenset, range, str, bytes, KeysView, ValuesView, ItemsView)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,115 @@
+"""Calls: the user's functions are inlined, NumPy's come from the table, and some are worked out when compiling."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import os
+import sys
+from collections.abc import Hashable
+from functools import lru_cache, partial
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from dataflow.dtypes import typeclass
+from dataflow.frontend.objects import Closure
+from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.arrays import Array
+from dataflow.numpy_frontend.captured import Jitted, require_constant
+from dataflow.numpy_frontend.elementwise import as_array
+from dataflow.numpy_frontend.expressions import ArrayExpressions
+from dataflow.numpy_frontend.inputs import Inputs
+from dataflow.numpy_frontend.scalars import is_number
+from dataflow.numpy_frontend.table import FUNCTIONS, Implementation
+from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, leaves_of, mapped, plain
+
+_TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
+_ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
+_STANDARD = os.path.dirname(os.__file__)
+
+
+class Calls(ArrayExpressions):
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
+        self.b.call = lambda function, *args, **kwargs: self.call_of(function, list(args), kwargs, "the given function")
+
+    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
+        return self.call_of(function, args, kwargs, ast.unparse(node.func))
+
+    def call_of(self, function: Any, args: list[Any], kwargs: dict[str, Any], name: str) -> Any:
+        if isinstance(function, Choice):
+            return self.for_each_case(lambda one: self.call_of(one, args, kwargs, name), function)
+        function, args, kwargs = _unwrapped(function, args, kwargs)
+        if isinstance(function, Closure) or _is_users(function):
+            return self.inlined(function, args, kwargs)
+        return self.for_each_case(partial(self.library_call, function, name), args, kwargs)
+
+    def library_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Method):
+            result = self.implemented(function.function, name, [function.owner, *args], kwargs)
+            return result if isinstance(function.owner, list | dict) else self.made(result)
+        if str(getattr(function, "__module__", "")).startswith("numpy"):
+            args = mapped(args, lambda leaf: as_array(self.b, leaf) if isinstance(leaf, Series) else leaf)
+        if _may_run_now(function, [*args, *kwargs.values()]):
+            require_constant(args, kwargs)
+            with np.errstate(all="ignore"):
+                return self.made(function(*map(_example, args), **kwargs))
+        if not isinstance(function, Hashable) or function not in FUNCTIONS:
+            raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
+        return self.made(self.implemented(FUNCTIONS[function], name, args, kwargs))
+
+    def implemented(self, implementation: Implementation, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            _signature(implementation).bind(self.b, *args, **kwargs)
+        except TypeError as error:
+            raise CodeError(f"this call of {name!r} is not supported: {error}") from None
+        return mapped(implementation(self.b, *args, **kwargs), plain)
+
+
+_signature = lru_cache(maxsize=1 << 10)(inspect.signature)
+
+
+def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
+    if isinstance(function, partial):
+        return _unwrapped(function.func, [*function.args, *args], function.keywords | kwargs)
+    if isinstance(function, MethodType) and _is_users(function.__func__):
+        return function.__func__, [function.__self__, *args], kwargs
+    if isinstance(function, typeclass):
+        return function.type, args, kwargs
+    return function.py_func if isinstance(function, Jitted) else function, args, kwargs
+
+
+def _is_users(function: Any) -> bool:
+    """A plain function that is not part of Python's library or of NumPy's."""
+    if not isinstance(function, FunctionType) or function in FUNCTIONS:
+        return False
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD, "<"))
+    return package not in ("numpy", "scipy") and not is_standard
+
+
+def _is_among(function: Any, functions: tuple[Any, ...]) -> bool:
+    return any(function is one for one in functions)
+
+
+def _may_run_now(function: Any, args: list[Any]) -> bool:
+    """Whether Python can work the call out when compiling: it has no effects, and gives no array."""
+    if _is_among(function, _TYPE_QUESTIONS):
+        return True
+    if any(is_dynamic(leaf) or isinstance(leaf, Closure) for leaf in leaves_of(args)):
+        return False
+    if _is_among(function, _ON_CONSTANTS) or getattr(function, "__module__", "") in ("math", "cmath"):
+        return True
+    if isinstance(owner := getattr(function, "__self__", None), str | int | float | complex | tuple):
+        return not any(map(is_dynamic, leaves_of(owner)))
+    is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
+    return (is_scalar_type or isinstance(function, np.ufunc)) and all(map(is_number, args))
+
+
+def _example(value: Any) -> Any:
+    """A constant as it is, and otherwise something of the same type."""
+    if isinstance(value, Typed) and value.nature is Nature.WEAK:
+        return value.dtype.type(0).item()
+    return np.zeros((), value.dtype) if isinstance(value, Array | Typed) else value
