@@ -10,7 +10,7 @@ from typing import Any
 
 
 def attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """`__getattr__` and `__dir__` for a package. `homes` gives each name's module; other names are modules themselves."""
+    """`__getattr__` and `__dir__` for a package. `homes` gives each name's module; any other name is a submodule."""
     known = vars(sys.modules[package])
 
     def get(name: str) -> Any:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from ir_programs import Builder, N, array, i, j, loop, over
+from ir_programs import Builder, N, array, i, loop, over
 
-from codegen.expr import FLOAT64, INT64, Const, Var, cast, op
+from codegen.expr import FLOAT64, INT64, Const, op
 from dataflow.algebra.poly import var
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
@@ -36,6 +36,16 @@ def test_results_of_one_shape_from_several_places_are_one_argument():
     arms = result("__return", N), result("__return@1", N)[:1]
     function = as_sdfg(b.program((ir.Branch(non_negative(N - 3), *arms),)), ["x"]).compile()
     assert [function(np.zeros(size)).tolist() for size in (3, 2)] == [[0, 1, 2], [0, 0]]
+
+
+def test_results_of_one_shape_do_not_share_what_they_hold():
+    b = Builder(array("x", N))
+    first, second = result("__return", N), result("__return@1", N)[:1]
+    in_turn = ir.Branch(non_negative(N - 1), first), ir.Branch(non_negative(N - 2), second)
+    assert as_sdfg(b.program(in_turn), ["x"])(np.zeros(3)).tolist() == [0, 0, 0]
+    b.containers |= {block[0].container.name: block[0].container for block in (first, second)}
+    turned = over(b.store("__return@1", [i], lambda load: load("__return", N - 1 - i)), i=N)
+    assert as_sdfg(b.program(first, second, turned), ["x"])(np.zeros(3)).tolist() == [2, 1, 0]
 
 
 def test_the_last_of_several_results_is_returned():
@@ -100,15 +110,9 @@ def test_a_very_long_run_of_statements():
     assert x.tolist() == [299, 300]
 
 
-def test_a_queue_knows_its_length_and_starts_empty_each_time():
-    b, queue = Builder(array("x", N, 2)), ir.Element("queue")
-    pushes = over((ir.Store(queue, cast(ir.Index(i * 10 + j), FLOAT64)),), j=i + 2)
-    taking = ir.Pop("first", queue, FLOAT64), ir.Load("left", queue, INT64)
-    stores = b.store("x", [i, 0], lambda load: Var("first", FLOAT64))
-    stores += b.store("x", [i, 1], lambda load: ir.Index(var("left")))
-    body = b.allocate(array("queue", kind="stream")) + pushes + taking + stores
-    as_sdfg(b.program(loop(body, i=N)), ["x"])(x := np.zeros((3, 2)))
-    assert x.tolist() == [[0, 1], [10, 2], [20, 3]]
+def test_a_queue_is_refused():
+    with pytest.raises(NotImplementedError, match="uses a queue"):
+        as_sdfg(Builder().program((ir.Allocate(array("queue", 1, kind="stream")),)))
 
 
 def test_arrays_that_nothing_reads_are_left_out():

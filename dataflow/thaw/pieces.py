@@ -55,7 +55,7 @@ class _Cutter:
         for statement in block:
             alone = self.stands_alone(statement, in_map)
             is_free = isinstance(statement, ir.Allocate) and symbols_used(statement).isdisjoint(map(bound_by, run))
-            if run and ((alone and not is_free) or length > _LONGEST_TASKLET or isinstance(statement, ir.Pop)):
+            if run and ((alone and not is_free) or length > _LONGEST_TASKLET):
                 yield run
                 run, length = [], 0
             if alone:
@@ -71,9 +71,7 @@ class _Cutter:
         for inner in walk((statement,)):
             if isinstance(inner, ir.Map) or (isinstance(inner, ir.Allocate) and inner.container.kind != "cell"):
                 return True
-            if (isinstance(inner, ir.Loop | ir.Repeat) and not in_map) or (
-                isinstance(inner, ir.Pop) and inner is not statement
-            ):
+            if isinstance(inner, ir.Loop | ir.Repeat) and not in_map:
                 return True
             if isinstance(inner, ir.Loop) and any(self.containers[n].kind != "cell" for n in containers_in(inner.body)):
                 return True
@@ -85,8 +83,6 @@ class _Cutter:
         )
 
     def tasklet(self, run: ir.Block, later: _Later) -> list[ir.Statement]:
-        if isinstance(first := run[0], ir.Pop):  # that is what reading a stream means in a tasklet
-            run = (ir.Load(first.name, first.source, first.dtype), *run[1:])
         before: list[ir.Statement] = []
         code: list[ir.Statement] = []
         after: list[ir.Statement] = []

@@ -12,21 +12,22 @@ from dataflow.algebra.poly import Poly, maximum, symbols_among, var
 from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, inside, is_proved, non_negative
-from dataflow.ir.renaming import containers_in, relocated
+from dataflow.ir.renaming import containers_in, relocated, rewritten
 from dataflow.ir.results import result_name
-from dataflow.ir.traversal import blocks_of, containers_of, map_blocks
+from dataflow.ir.traversal import blocks_of, containers_of, walk
 from dataflow.passes.flatten import Flattener
 from dataflow.passes.prune import pruned
-from dataflow.thaw.queues import with_lengths_counted
 from dataflow.transforms.dead_code import never_read, without_stores_to
 from dataflow.transforms.questions import Where
 
 
 def prepared(program: ir.Program) -> ir.Program:
+    if any(container.kind == "stream" for container in containers_of(program).values()):
+        raise NotImplementedError(f"{program.name} uses a queue, which cannot be turned back into a graph")
     program = replace(program, body=pruned(_Flattener(program).block(program.body)))
     program = _with_assumptions_checked(_with_results_as_arguments(_without_dead_arrays(program)))
     facts = argument_facts(program)
-    return replace(program, body=_Preparation(facts).block(with_lengths_counted(program), facts))
+    return replace(program, body=_Preparation(facts).block(program.body, facts))
 
 
 def _without_dead_arrays(program: ir.Program) -> ir.Program:
@@ -42,11 +43,8 @@ def _with_assumptions_checked(program: ir.Program) -> ir.Program:
     """A graph is called without the front end that saw to them."""
     checks = []
     for value in dict.fromkeys(program.assumed):
-        message = (
-            f"the graph of {program.name} was made for calls with {ir.in_user_names(value)} >= 0, but it is ",
-            value,
-        )
-        checks.append(ir.Check(non_negative(value), ir.Fault(ValueError, message)))
+        text = f"the graph of {program.name} was made for calls with {ir.in_user_names(value)} >= 0, but it is "
+        checks.append(ir.Check(non_negative(value), ir.Fault(ValueError, (text, value))))
     return replace(program, body=(*checks, *program.body), assumed=())
 
 
@@ -58,17 +56,31 @@ def _with_results_as_arguments(program: ir.Program) -> ir.Program:
             sites.setdefault(result_name(container.name), []).append(container)
     for name, found in sites.items():
         is_known = symbols_among(*found[0].shape) <= dict(program.symbols).keys()
-        if is_known and len({(one.dtype, one.shape) for one in found}) == 1:
-            program = _with_argument(program, replace(found[0], name=name, role=""), {one.name for one in found})
+        names, is_alike = {one.name for one in found}, len({(one.dtype, one.shape) for one in found}) == 1
+        if is_known and is_alike and not _live_together(program.body, names):
+            program = _with_argument(program, replace(found[0], name=name, role=""), names)
     return program
 
 
-def _with_argument(program: ir.Program, result: ir.Container, sites: set[str]) -> ir.Program:
-    def without_sites(block: ir.Block) -> ir.Block:
-        kept = (s for s in block if not (isinstance(s, ir.Allocate) and s.container.name in sites))
-        return tuple(map_blocks(statement, without_sites) for statement in kept)
+def _allocates(statement: ir.Statement, names: set[str]) -> bool:
+    return isinstance(statement, ir.Allocate) and statement.container.name in names
 
-    body = without_sites(program.body)
+
+def _live_together(block: ir.Block, names: set[str]) -> bool:
+    return any(
+        (_allocates(statement, names) and any(_allocates(later, names) for later in walk(block[at + 1 :])))
+        or any(_live_together(inner, names) for inner in blocks_of(statement))
+        for at, statement in enumerate(block)
+    )
+
+
+def _with_argument(program: ir.Program, result: ir.Container, sites: set[str]) -> ir.Program:
+    """The call gives zeros. They serve an allocation that is the only one, and is made once."""
+
+    def change(statement: ir.Statement) -> ir.Statement:
+        return _clearing(result) if _allocates(statement, sites) else statement
+
+    body = rewritten(tuple(s for s in program.body if len(sites) > 1 or not _allocates(s, sites)), change)
     for site in sorted(sites):
         body = relocated(body, site, result.name, lambda index: index)
     return replace(program, arguments=(*program.arguments, result), body=body)
@@ -124,13 +136,12 @@ class _Preparation:
                         statement = replace(statement, condition=ir.reference(name, condition.dtype))
                     arms = [inner.block(arm, assuming(facts, condition, arm is body)) for arm in (body, otherwise)]
                     result.append(ir.Branch(statement.condition, *arms))
-                case _ if blocks_of(statement):
-                    repeats = isinstance(statement, ir.Loop | ir.Repeat) or self.repeats
-                    within, inner = inside(statement, facts), _Preparation(self.always, repeats, True)
-                    body = (_Preparation(within) if isinstance(statement, ir.Map) else inner).block(
-                        blocks_of(statement)[0], within
-                    )
-                    result.append(replace(statement, body=body))  # type: ignore[type-var]
+                case ir.Map():
+                    within = inside(statement, facts)
+                    result.append(replace(statement, body=_Preparation(within).block(statement.body, within)))
+                case ir.Loop() | ir.Repeat() | ir.Labelled():
+                    inner = _Preparation(self.always, self.repeats or not isinstance(statement, ir.Labelled), True)
+                    result.append(replace(statement, body=inner.block(statement.body, inside(statement, facts))))
                 case _:
                     result.append(statement)
             facts = facts_after(block[position], facts)

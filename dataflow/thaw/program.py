@@ -96,9 +96,7 @@ class _Graph:
         strides = ir.row_major(container.shape) if container.pages else container.strides
         sizes, steps = ([to_sympy(self.names.index(value)) for value in part] for part in (container.shape, strides))
         descriptor: data.Data
-        if container.kind == "stream":
-            descriptor = data.Stream(container.dtype, 1, [1], transient)
-        elif sizes and container.kind == "array":
+        if sizes and container.kind == "array":
             descriptor = data.Array(container.dtype, sizes, transient, strides=steps)
         else:
             descriptor = data.Scalar(container.dtype, transient)
