@@ -139,6 +139,8 @@ CASES = {
         np.array_split(w, 3); np.hsplit(a, 2); np.vsplit(a, [n]); a[1:2, 2].item(); np.iscomplexobj(z); np.isrealobj(z)
     """),
     "arranging": _listed("""
+        np.stack(t, -1); np.stack(v); np.vstack(t); np.vstack(a); np.hstack(t); np.hstack(a); np.dstack(a); np.dstack(t)
+        np.column_stack(a); np.concatenate(t, -1); np.concatenate(t, None); np.column_stack([x, n]); np.dstack([x, n])
         np.block([[a, i], [s, s]]); np.block([v, x]); np.r_[0, f[0], 1]; np.r_[a, a]; np.r_[:n, 0:1:3j]; np.c_[v, b]
         np.delete(a, n, 1); np.delete(a, -1); v.take(k - 5, mode="wrap"); np.take(v, k - 2, mode="clip")
         np.concatenate([a, i]); np.concatenate((a, f, z), axis=-1); np.concatenate([a, v], axis=None); np.concat((v, w))

@@ -109,7 +109,7 @@ class Writer:
 
     def selection(self):
         name = self.array()
-        return name + self.rng.choice([f"[{name} > 0]", f"[{self.view()} != 1]", "[at]", "[:, at]", "[at, at[::-1]]"])
+        return name + self.rng.choice([f"[{name} > 0]", f"[{self.array()} != 1]", "[at]", "[:, at]", "[at, at[::-1]]"])
 
     def operand(self, counter=None):
         return self.rng.choice(NUMBERS) if self.rng.random() < 0.25 else self.view(counter)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from codegen.expr import BOOL, INT64
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, computed, copied, empty, stored
+from dataflow.numpy_frontend.arrays import Array, computed, empty, stored
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to
 from dataflow.numpy_frontend.library.entries import (
@@ -22,17 +22,12 @@ from dataflow.numpy_frontend.library.entries import (
     replaced,
     require_positive,
 )
-from dataflow.numpy_frontend.library.joining import write
+from dataflow.numpy_frontend.library.joining import packed, write
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
 from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped
-
-
-def _packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
-    """Written with an axis for each repetition and then seen without, so that no index needs a division."""
-    return reshaped(b, copied(b, spread, tuple(range(spread.ndim))), shape)
 
 
 @entry(np.repeat, method="repeat")
@@ -43,7 +38,7 @@ def repeat(b: Builder, a: Array, repeats: Any, axis: int | None = None) -> Array
     (count,) = as_shape(b, repeats)
     after = a.ndim if axis is None else as_axis(b, axis, a.ndim) + 1
     spread = broadcast_to(b, with_new_axes(a, [after]), (*a.shape[:after], count, *a.shape[after:]))
-    return _packed(b, spread, [spread.size] if axis is None else replaced(a.shape, after - 1, a.shape[axis] * count))
+    return packed(b, spread, [spread.size] if axis is None else replaced(a.shape, after - 1, a.shape[axis] * count))
 
 
 def _repeated_unevenly(b: Builder, a: Array, repeats: Array, axis: int) -> Array:
@@ -67,7 +62,7 @@ def tile(b: Builder, A: Array, reps: Any) -> Array:
     A = with_rank(A, len(counts))
     pairs = list(zip((*[ONE] * (A.ndim - len(counts)), *counts), A.shape, strict=True))
     spread = broadcast_to(b, with_new_axes(A, range(0, 2 * A.ndim, 2)), [size for pair in pairs for size in pair])
-    return _packed(b, spread, [count * size for count, size in pairs])
+    return packed(b, spread, [count * size for count, size in pairs])
 
 
 @entry(np.kron)
@@ -75,7 +70,7 @@ def kron(b: Builder, x: Array, y: Array, /) -> Array:
     rank = max(x.ndim, y.ndim)
     x, y = with_rank(x, rank), with_rank(y, rank)
     blocks = traced(b, with_new_axes(x, range(1, 2 * rank, 2))) * with_new_axes(y, range(0, 2 * rank, 2))
-    return _packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
+    return packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
 
 
 @entry(np.roll)

@@ -25,7 +25,7 @@ def _filled(b: Builder, shape: Shape, value: Any, dtype: DType, order: Order) ->
 
 @entry(np.empty)
 def empty(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
-    return arrays.empty(b, dtype, shape, as_order(order, len(shape)))
+    return arrays.empty(b, dtype, shape, as_order(order, len(shape)), zeroed=True)
 
 
 @entry(np.ndarray)
@@ -53,7 +53,7 @@ def empty_like(
     b: Builder, prototype: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
 ) -> Array:
     shape = prototype.shape if shape is None else shape
-    return arrays.empty(b, dtype or prototype.dtype, shape, as_order(order, len(shape), prototype))
+    return arrays.empty(b, dtype or prototype.dtype, shape, as_order(order, len(shape), prototype), zeroed=True)
 
 
 @entry(np.full_like)

@@ -30,7 +30,7 @@ def _flag(b: Builder, value: Any, what: str) -> bool:
     return bool(as_constant(b, value, what) if isinstance(value, Typed | Array) else value)
 
 
-def _arrays(b: Builder, value: Any, what: str) -> list[Array]:
+def as_arrays(b: Builder, value: Any, what: str) -> list[Array]:
     if isinstance(value, Array) and value.ndim:
         value = [Traced(b, value)[at].value for at in range(b.constant(value.shape[0], f"the length of {what}"))]
     if type(value) not in (list, tuple):
@@ -40,7 +40,7 @@ def _arrays(b: Builder, value: Any, what: str) -> list[Array]:
 
 _READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
     "Array": lambda b, value, _: as_array(b, value),
-    "list[Array]": _arrays,
+    "list[Array]": as_arrays,
     "Operand": lambda b, value, _: Traced(b, value),
     "DType": lambda b, value, _: element_type(value),
     "Shape": lambda b, value, _: as_shape(b, value),

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from codegen.expr import DType
-from dataflow.algebra.poly import ONE, ZERO, total
+from dataflow.algebra.poly import ONE, ZERO, Poly, total
 from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, View, empty
+from dataflow.numpy_frontend.arrays import Array, View, copied, empty
 from dataflow.numpy_frontend.builder import Builder, Index
 from dataflow.numpy_frontend.elementwise import as_array
 from dataflow.numpy_frontend.indexing import position
 from dataflow.numpy_frontend.library.entries import (
+    as_arrays,
     delivered,
     entry,
     replaced,
+    require_positive,
     require_shape,
 )
 from dataflow.numpy_frontend.library.ranges import mgrid
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.library.views import as_line, atleast_3d, part_of, with_new_axes, with_rank
+from dataflow.numpy_frontend.library.views import as_line, moveaxis, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
-from dataflow.numpy_frontend.shapes import as_axis, transposed
+from dataflow.numpy_frontend.shapes import as_axis, reshaped, transposed
+
+_NOTHING_TO_JOIN = "need at least one array to concatenate"
 
 
 def write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
@@ -30,56 +34,85 @@ def write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
         target.put(index, element(index))
 
 
-@entry(np.concatenate, np.concat)
-def concatenate(
-    b: Builder, arrays: list[Array], /, axis: int | None = 0, out: Any = None, *, dtype: DType | None = None
-) -> Any:
-    if not arrays:
-        raise ValueError("need at least one array to concatenate")
-    if axis is None:
-        arrays = [as_line(b, one) for one in arrays]
-    if not (first := arrays[0]).ndim:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis, dtype = as_axis(b, axis or 0, first.ndim), dtype or np.result_type(*(one.dtype for one in arrays))
+def packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
+    """Written with an axis for each piece and then seen without, so that no index needs a division."""
+    return reshaped(b, copied(b, spread, tuple(range(spread.ndim))), shape)
+
+
+def _in_a_list(b: Builder, arrays: list[Array], axis: int, dtype: DType) -> Array:
+    first = arrays[0]
     for number, one in enumerate(arrays):
         length = one.shape[axis] if one.ndim == first.ndim else ZERO
         require_shape(b, one, replaced(first.shape, axis, length), f"the array at index {number} of those to join")
-        if not np.can_cast(one.dtype, dtype, "same_kind"):
-            raise TypeError(f"Cannot cast array data from {one.dtype!r} to {dtype!r} according to the rule 'same_kind'")
     alike = all(one.order == first.order and ONE not in one.shape for one in arrays)
     shape = replaced(first.shape, axis, total(one.shape[axis] for one in arrays))
     result, start = empty(b, dtype, shape, first.order if alike else None), ZERO
     for one in arrays:
         write(b, part_of(result, axis, start, b.simplified(one.shape[axis])), one.at)
         start += one.shape[axis]
-    return delivered(b, result, out, "concatenate")
+    return result
+
+
+def _in_an_array(b: Builder, rows: Array, axis: int, dtype: DType) -> Array:
+    require_positive(b, rows.shape[0], _NOTHING_TO_JOIN)
+    shape = replaced(rows.shape[1:], axis, rows.shape[0] * rows.shape[axis + 1])
+    return packed(b, moveaxis(b, as_array(b, rows, dtype), 0, axis), shape)
+
+
+def _joined(
+    b: Builder, parts: Any, axis: Callable[[int], int], new_axes: Callable[[int], Sequence[int]], dtype: DType | None
+) -> Array:
+    """Both functions take the rank of a part. The parts are a sequence, or the rows of an array of any length."""
+    if is_array := isinstance(parts, Array) and parts.ndim > 0:
+        rank = parts.ndim - 1
+        arrays = [with_new_axes(parts, [one + 1 for one in new_axes(rank)])]
+    elif arrays := as_arrays(b, parts, "what is joined"):
+        rank, arrays = arrays[0].ndim, [with_new_axes(one, new_axes(one.ndim)) for one in arrays]
+    else:
+        raise ValueError(_NOTHING_TO_JOIN)
+    if arrays[0].ndim == is_array:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    along, dtype = as_axis(b, axis(rank), arrays[0].ndim - is_array), dtype or result_type(*arrays)
+    if unfit := [one.dtype for one in arrays if not np.can_cast(one.dtype, dtype, "same_kind")]:
+        raise TypeError(f"Cannot cast array data from {unfit[0]!r} to {dtype!r} according to the rule 'same_kind'")
+    return _in_an_array(b, arrays[0], along, dtype) if is_array else _in_a_list(b, arrays, along, dtype)
+
+
+@entry(np.concatenate, np.concat)
+def concatenate(
+    b: Builder, arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: DType | None = None
+) -> Any:
+    if axis is None:
+        arrays = [
+            as_line(b, one) for one in ([arrays] if isinstance(arrays, Array) else as_arrays(b, arrays, "arrays"))
+        ]
+    return delivered(b, _joined(b, arrays, lambda _: axis or 0, lambda _: (), dtype), out, "concatenate")
 
 
 @entry(np.stack)
-def stack(b: Builder, arrays: list[Array], axis: int = 0, out: Any = None, *, dtype: DType | None = None) -> Any:
-    return concatenate(
-        b, [with_new_axes(one, [as_axis(b, axis, one.ndim + 1)]) for one in arrays], axis, out, dtype=dtype
-    )
+def stack(b: Builder, arrays: Any, axis: int = 0, out: Any = None, *, dtype: DType | None = None) -> Any:
+    result = _joined(b, arrays, lambda _: axis, lambda rank: [as_axis(b, axis, rank + 1)], dtype)
+    return delivered(b, result, out, "stack")
 
 
 @entry(np.hstack)
-def hstack(b: Builder, tup: list[Array], *, dtype: DType | None = None) -> Any:
-    return concatenate(b, [with_rank(one, 1) for one in tup], int(bool(tup) and tup[0].ndim > 1), dtype=dtype)
+def hstack(b: Builder, tup: Any, *, dtype: DType | None = None) -> Array:
+    return _joined(b, tup, lambda rank: int(rank > 1), lambda rank: range(1 - rank), dtype)
 
 
 @entry(np.vstack)
-def vstack(b: Builder, tup: list[Array], *, dtype: DType | None = None) -> Any:
-    return concatenate(b, [with_rank(one, 2) for one in tup], dtype=dtype)
+def vstack(b: Builder, tup: Any, *, dtype: DType | None = None) -> Array:
+    return _joined(b, tup, lambda _: 0, lambda rank: range(2 - rank), dtype)
 
 
 @entry(np.dstack)
-def dstack(b: Builder, tup: list[Array]) -> Any:
-    return concatenate(b, [atleast_3d(b, one) for one in tup], 2)
+def dstack(b: Builder, tup: Any) -> Array:
+    return _joined(b, tup, lambda _: 2, lambda rank: [*range(2 - rank), 2] if rank < 3 else (), None)
 
 
 @entry(np.column_stack)
-def column_stack(b: Builder, tup: list[Array]) -> Any:
-    return concatenate(b, [one if one.ndim > 1 else transposed(with_rank(one, 2)) for one in tup], 1)
+def column_stack(b: Builder, tup: Any) -> Array:
+    return _joined(b, tup, lambda _: 1, lambda rank: range(rank, 2), None)
 
 
 @entry(np.append)
