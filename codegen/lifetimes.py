@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from codegen.expr import Const
-from codegen.loops import Allocate, Block, For, If, Release, Statement, declared_in, map_blocks, names_in, walk
+from codegen.loops import Allocate, Block, For, Release, Statement, declared_in, map_blocks, names_in, walk
 
 
 def with_lifetimes(block: Block) -> Block:
-    return _shortened(_hoisted(block, in_loop=False))
+    return _shortened(_hoisted(block))
 
 
-def _hoisted(block: Block, in_loop: bool) -> Block:
+def _hoisted(block: Block) -> Block:
     """Where iterations run one after another, one buffer serves them all. Threads keep their own."""
     result: list[Statement] = []
     for given in block:
-        repeats = isinstance(given, For) or (in_loop and isinstance(given, If))
-        statement = map_blocks(given, partial(_hoisted, in_loop=repeats))
-        if isinstance(statement, For | If) and repeats and (found := _invariant_allocations(statement)):
-            statement = replace(statement, body=tuple(s for s in statement.body if s not in found))
-            statement = replace(statement, independent=False) if isinstance(statement, For) else statement
+        statement = map_blocks(given, _hoisted)
+        if isinstance(statement, For) and (found := _invariant_allocations(statement)):
+            statement = replace(statement, body=tuple(s for s in statement.body if s not in found), independent=False)
             result += found
         result.append(statement)
     return tuple(result)
 
 
-def _invariant_allocations(statement: For | If) -> list[Allocate]:
+def _invariant_allocations(statement: For) -> list[Allocate]:
     found = [s for s in statement.body if isinstance(s, Allocate) and not s.zeroed and not isinstance(s.count, Const)]
     inner = declared_in((statement,)) if found else set()
     return [one for one in found if all(item.name not in inner for item in names_in((one.count, one.on_failure)))]

@@ -2,14 +2,15 @@
 
 import random
 
+import numpy as np
 import pytest
 from ir_programs import Builder, M, N, add, array, count, i, j, k, kept, loop, over, t, times
 
 from codegen.expr import FLOAT64, INT64, Const, op
-from dataflow.algebra.poly import as_poly
+from dataflow.algebra.poly import as_poly, var
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import axes_of, holds_loops, walk
-from dataflow.runtime.build import generated
+from dataflow.runtime.build import compiled, generated
 
 HALF = Const(0.5, FLOAT64)
 
@@ -97,6 +98,80 @@ def test_a_cell_that_threads_reduce_into():
     assert "omp parallel" in generated(program).code
 
 
+def summed_into(build, name, index, formula, kept, **summed):
+    """A transient's worth of sums, cleared first."""
+    clearing = over(build.store(name, index, lambda _: Const(0.0, FLOAT64)), **kept)
+    return clearing + over(build.store(name, index, formula, "add"), **kept, **summed)
+
+
+def product_offers(program):
+    return generated(program).code.count("df_offer_tiles_d(context")
+
+
+def test_the_products_of_a_convolution_become_one():
+    build = Builder(array("image", 5, N + 2, M), array("weights", 3, M, M), array("out", 5, N, M))
+    spare = build.allocate(array("total", 5, M))
+    term = lambda load: times(load("image", i, t + k, var("c")), load("weights", k, var("c"), j))  # noqa: E731
+    sums = summed_into(build, "total", [i, j], term, {"i": 5, "j": M}, k=3, c=M)
+    storing = over(build.store("out", [i, t, j], lambda load: load("total", i, j)), i=5, j=M)
+    program = build.program(loop(spare, sums, storing, t=N))
+    assert [len(s.axes) for s in kept(program, N=8, M=17).body] == [3, 5] and product_offers(program) == 1
+
+
+@pytest.mark.parametrize(("start", "length"), [(t, N - t), (as_poly(0), t + 1), (N - 1 - t, t + 1)])
+def test_the_rows_of_a_triangle_share_a_matrix_product(start, length):
+    build = Builder(array("data", M, N), array("out", N, N))
+    spare = build.allocate(array("total", length))
+    term = lambda load: times(load("data", k, t), load("data", k, start + j))  # noqa: E731
+    sums = summed_into(build, "total", [j], term, {"j": length}, k=M)
+    storing = over(
+        build.store("out", [t, start + j], lambda load: times(load("total", j), load("out", t, start + j))), j=length
+    )
+    program = build.program(loop(spare, sums, storing, t=N))
+    kept(program, N=99, M=5)
+    assert product_offers(program) == 1
+
+
+@pytest.mark.parametrize("reads_target", [False, True])
+def test_a_transient_is_built_where_it_ends_up(reads_target):
+    build = Builder(array("a", N, M), array("out", M))
+    spare = build.allocate(array("total", M))
+    sums = summed_into(build, "total", [j], lambda load: load("a", i, j), {"j": M}, i=N)
+    finish = lambda load: add(load("total", j), load("out", j) if reads_target else HALF)  # noqa: E731
+    program = build.program(spare, sums, over(build.store("out", [j], finish), j=M))
+    assert len(transients(kept(program, N=3, M=9))) == reads_target
+
+
+@pytest.mark.parametrize("sizes", [{"N": 3, "M": 5}, {"N": 0, "M": 5}, {"N": 3, "M": 0}])
+def test_a_flat_walk_through_a_transposed_array_needs_no_division(sizes):
+    build = Builder(array("a", M, N), array("flat", N * M))
+    better = kept(
+        build.program(over(build.store("flat", [i], lambda load: times(load("a", i % M, i // M), 2)), i=N * M)), **sizes
+    )
+    assert all(at.is_plain for s in walk(better.body) if isinstance(s, ir.Load) for at in s.source.index)
+
+
+def test_buffers_are_given_back_after_their_last_use():
+    build = Builder(array("a", N))
+    first, second = build.allocate(array("p", N)), build.allocate(array("q", 2 * N))
+    steps = [
+        loop(build.store(target, [i], lambda load: add(load(target, i - 1), load(source, N - 1 - i))), i=(1, N))  # noqa: B023
+        for source, target in ("ap", "pa", "aq", "qa")
+    ]
+    kept(program := build.program(first, second, *steps), N=9)
+    code = generated(program).code
+    assert code.index("df_free(&p_memory)") < code.index("void *q_memory")
+
+
+def test_trying_threads_out_does_not_change_a_sum():
+    build = Builder(array("a", N), array("totals", M))
+    step = over(build.store("totals", [t], lambda load: load("a", i), "add"), i=N)
+    scaling = build.store("a", [0], lambda load: load("a", 0))
+    program, values = build.program(loop(step, scaling, t=M)), np.random.default_rng(0).random(200_001)
+    compiled(program, ())(a=values, totals=(totals := np.zeros(400)))
+    assert "df_trial" in generated(program).code and len(set(totals)) == 1 and np.isclose(totals[0], values.sum())
+
+
 def random_statement(rng, build, counter):
     """An array statement, as one in a loop over `counter` might be written."""
     rows = rng.choice([{"i": N}, {"i": N}, {"i": N, "j": N}, {"j": N, "i": N}, {"i": (1, N)}])
@@ -109,6 +184,11 @@ def random_statement(rng, build, counter):
     (name, *index), reads = element("abTU"), [element("abTU") for _ in range(2)]
     formula = lambda load: add(load(*reads[0]), times(load(*reads[1]), 3))  # noqa: E731
     body = build.store(name, index, formula, rng.choice([None, None, None, "add"]))
+    if rng.random() < 0.2 and rows.get("i") == N:  # through a temporary, as where two sides may overlap
+        spare, own = f"spare{build.count}", [var(axis) for axis in rows]
+        making = build.allocate(array(spare, *rows.values(), dtype=INT64))
+        making += over(build.store(spare, own, formula, rng.choice([None, None, "add"])), **rows)
+        return making + over(build.store(name, index, lambda load: load(spare, *own)), **rows)
     if rng.random() < 0.25:
         head = []
         condition = op("greater", build.load(head, *element("ab")), Const(1, INT64))

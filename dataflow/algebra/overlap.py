@@ -31,7 +31,7 @@ def _never_zero(differences: tuple[Poly, ...], facts: Facts) -> bool:
         return True
     # With unit coefficients and no atom, the elimination above was already exact.
     plain = all(abs(c) == 1 or not m for fact in equal.known for m, c in fact.terms.items())
-    if plain and not any(any(fact.atoms()) for fact in equal.known):
+    if not differences or (plain and not any(any(fact.atoms()) for fact in equal.known)):
         return False
     return not _finds_example(equal.known) and bool(integer_sets.is_empty(equal.known))
 

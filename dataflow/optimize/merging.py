@@ -18,7 +18,8 @@ from dataflow.transforms.storage import with_broadcasts_saved
 
 _LOOK_BACK = 6
 """How many other maps a map is moved up past, to meet one that it can fuse with."""
-_BATCH = 48
+_BATCH = 96
+"""Rows of a matrix product that repay the packing of its other operand."""
 _MOST_STATEMENTS = 1000
 _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""

@@ -92,7 +92,7 @@ class _Restructuring:
         for statement in block[:checks]:
             where = where.after(statement)
         block = memory.shrunk(block, where, self.log)
-        there, result = where, []
+        there, result = where, list[ir.Statement]()
         for statement in block:
             new = self.statement(statement, there, may_thread)
             result += merging.with_products_gathered(new, there, self.log) if isinstance(new, ir.Map) else [new]

@@ -76,7 +76,7 @@ def _judged(loop: ir.Map | ir.Loop, nest: ir.Map, axis: int, private: set[str], 
 
 def with_selects(nest: ir.Map, where: Where) -> ir.Map:
     """An innermost map without its branches on data, if it can lose them all."""
-    if not any(isinstance(statement, ir.Branch) for statement in nest.body):
+    if nest.disjoint or not any(isinstance(statement, ir.Branch) for statement in nest.body):
         return nest
     inside = where.inside(nest)
 

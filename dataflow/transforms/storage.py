@@ -11,7 +11,7 @@ from dataflow.algebra.boxes import any_point, holds
 from dataflow.algebra.extremes import greatest
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import normalise
-from dataflow.algebra.poly import ONE, ZERO, Poly, branches, maximum, minimum, var
+from dataflow.algebra.poly import ONE, ZERO, Poly, branches, maximum, minimum, symbols_among, var
 from dataflow.algebra.regions import Box
 from dataflow.algebra.span import Span
 from dataflow.analysis.liveness import Flow, is_among
@@ -73,6 +73,8 @@ def privatise(allocation: ir.Allocate, loop: AnyLoop, where: Where) -> AnyLoop:
             raise
         zeroed = allocation.zeroed
     box = touched(loop.body, old.name, within)
+    pinned_down = symbols_among(*(span for span in box if span.first == span.last))
+    require(not zeroed or all(name in pinned_down for name, _ in axes_of(loop)), "each iteration would clear too much")
     new = _buffer_for(old, box, where.fresh(old.name), where, loop)
     body = relocated(loop.body, old.name, new.name, _from_corner(box))
     return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed), *body))
