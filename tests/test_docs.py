@@ -13,6 +13,7 @@ OWN_PAGES = {
     "dataflow.lang": ["kernels", "fields", "deferred"],
     "dataflow.lang.math": ["kernels"],
     "dataflow.lang.types": ["kernels"],
+    "dataflow.numpy_frontend": ["jit"],
     "dataflow.sparse": ["sparse"],
 }
 PUBLIC = [

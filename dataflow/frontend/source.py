@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import linecache
+import os
+import time
 from functools import lru_cache
 from types import CodeType, FunctionType
 
@@ -11,6 +13,7 @@ from dataflow.errors import Place
 from dataflow.frontend.typed import CodeError
 
 Definition = ast.FunctionDef | ast.Lambda
+_STARTED = time.time()
 
 
 class PlacedError(CodeError):
@@ -36,6 +39,7 @@ class PlacedError(CodeError):
 
 def source_of(function: FunctionType) -> str:
     """The text of the file or notebook cell that defines a function. Empty if there is none."""
+    linecache.checkcache(function.__code__.co_filename)  # a reloaded module must not get its old text
     return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
 
 
@@ -53,8 +57,9 @@ def _definitions(text: str) -> dict[int, list[Definition]]:
 def definition_of(function: FunctionType, text: str = "") -> Definition:
     """`text` is the source as it was when the function was made, since its file may be edited later."""
     code = function.__code__
+    is_current, text = not text, text or source_of(function)
     try:
-        candidates = _definitions(text or source_of(function)).get(code.co_firstlineno, [])
+        candidates = _definitions(text).get(code.co_firstlineno, [])
     except SyntaxError:
         candidates = []
     matches = [node for node in candidates if getattr(node, "name", "<lambda>") == code.co_name]
@@ -63,9 +68,28 @@ def definition_of(function: FunctionType, text: str = "") -> Definition:
     if len(matches) != 1:
         raise CodeError(
             f"the source of {code.co_name} cannot be found in {code.co_filename}. Define it in a file or a notebook, "
-            "not in a string or at the plain Python prompt."
+            "not in a string, under a cell magic or at the plain prompt. If the file was edited, reload it."
         )
+    if is_current and _was_edited(code, text, matches[0]):
+        raise CodeError(f"{code.co_name} has been edited in {code.co_filename} since it was imported. Reload that.")
     return matches[0]
+
+
+def _was_edited(code: CodeType, text: str, definition: Definition) -> bool:
+    """Whether the text no longer gives the code that Python would run. pytest rewrites code that asserts."""
+    try:
+        if os.stat(code.co_filename).st_mtime < _STARTED or any(
+            isinstance(n, ast.Assert) for n in ast.walk(definition)
+        ):
+            return False
+    except OSError:
+        return False
+    pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
+    while pending:
+        if (found := pending.pop()) == code:
+            return False
+        pending += (inner for inner in found.co_consts if isinstance(inner, CodeType))
+    return True
 
 
 def _is_lambda_of(node: Definition, code: CodeType) -> bool:
