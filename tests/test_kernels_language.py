@@ -390,3 +390,16 @@ def test_the_names_from_glsl():
         return tm.vec4(tm.normalize(p), tm.clamp(tm.length(p), 0, 2), tm.mix(tm.fract(1.25), tm.sign(-p.x), 0.5))
 
     assert shade(tm.vec2(3, 4)) == ti.approx([0.6, 0.8, 2, -0.375])
+
+
+def test_shifts_and_constant_choices_promote():
+    flag = True
+
+    @ti.kernel
+    def run(byte: ti.u8, n: ti.i32) -> ti.types.vector(7, ti.f64):
+        picked, chosen, half = ti.select(flag, 1, 2.5), n if flag else 0.5 * n, ti.Vector([1, 2]).yx if flag else None
+        picked += 0.5
+        chosen += 0.5
+        return [byte << 16 | byte, n << ti.i64(40), -n >> ti.u32(1), picked, chosen, half.x, ti.logical_or(0, n)]
+
+    assert run(200, 3).to_list() == [200 << 16 | 200, 3 << 40, -2, 1.5, 3.5, 2, 1]

@@ -34,10 +34,6 @@ def too_many_indices():
     x[0, 1] = 1
 
 
-def float_index():
-    x[x[0]] = 1
-
-
 def sizes_differ():
     v[0] = ti.Vector([1, 2, 3])
 
@@ -97,7 +93,6 @@ def assigns_a_constant():
         (unknown_name, NameError, "'nowhere' is not defined"),
         (out_of_its_block, NameError, "'y' is not defined here"),
         (too_many_indices, IndexError, "2 indices"),
-        (float_index, TypeError, "must be an integer"),
         (sizes_differ, ti.TaichiSyntaxError, "a vector of 2 and a vector of 3"),
         (vector_into_number, ti.TaichiSyntaxError, "holds a number"),
         (vector_as_condition, ti.TaichiSyntaxError, "all()"),
@@ -188,3 +183,13 @@ def test_the_helpers_run_tests_where_they_apply():
     with pytest.raises(AssertionError):
         ti.must_throw(ZeroDivisionError)(lambda: 1)()
     assert ti.approx([1, 2]) == ti.Vector([1, 2.0000001]) == ti.approx([1, 2]) and not ti.allclose(1.1, 1)
+
+
+def test_a_float_index_is_truncated_with_a_warning():
+    @ti.kernel
+    def store(at: ti.f32):
+        x[at] = 1
+
+    with pytest.warns(SyntaxWarning, match="float index"):
+        store(2.7)
+    assert x.to_numpy().tolist() == [0, 0, 1, 0]

@@ -58,6 +58,9 @@ from dataflow.lang.functions import (
     exp,
     floor,
     log,
+    logical_and,
+    logical_not,
+    logical_or,
     one,
     raw_div,
     raw_mod,
@@ -84,6 +87,7 @@ from dataflow.lang.iteration import (
     static_print,
 )
 from dataflow.lang.iteration import hint as _hint
+from dataflow.lang.iteration import vouched as _vouched
 from dataflow.lang.kernels import data_oriented, func, kernel, pyfunc
 from dataflow.lang.launch.session import sync
 from dataflow.lang.launch.stats import get_kernel_stats
@@ -117,7 +121,8 @@ float32, float64 = f32, f64
 SOA, AOS = Layout
 any_arr = ext_arr
 async_flush = sync
-block_dim = block_local = cache_read_only = vectorize = _hint
+assume_in_range = loop_unique = _vouched
+block_dim = block_local = cache_shared = cache_read_only = vectorize = _hint
 
 __all__ = [
     "AOS",
@@ -148,6 +153,7 @@ __all__ = [
     "archs_with",
     "arm64",
     "asin",
+    "assume_in_range",
     "async_flush",
     "atan2",
     "atomic_add",
@@ -164,6 +170,7 @@ __all__ = [
     "block_dim",
     "block_local",
     "cache_read_only",
+    "cache_shared",
     "cast",
     "cc",
     "ceil",
@@ -219,7 +226,11 @@ __all__ = [
     "l",
     "length",
     "log",
+    "logical_and",
+    "logical_not",
+    "logical_or",
     "loop_config",
+    "loop_unique",
     "math",
     "max",
     "metal",

@@ -138,6 +138,14 @@ def _over_entries(combine: Callable[[Any, Any], Any], empty: int) -> Callable[[A
 all_of, any_of = _over_entries(operator.and_, 1), _over_entries(operator.or_, 0)
 
 
+def logical_and(first: Any, second: Any) -> Any:
+    return logical_not(logical_not(first) | logical_not(second))
+
+
+def logical_or(first: Any, second: Any) -> Any:
+    return logical_not(logical_not(first) & logical_not(second))
+
+
 def logical_not(value: Any) -> Any:
     return each(lambda number: compute("equal", number, 0), value)
 

@@ -80,3 +80,8 @@ def parallelize(threads: int) -> None:
 
 def hint(*values: Any) -> None:
     """Advice on schedules and caches, which cannot change a result and is not needed."""
+
+
+def vouched(value: Any, *promises: Any, **named: Any) -> Any:
+    """The value itself: what is promised about it is not relied on."""
+    return value

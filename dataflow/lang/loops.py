@@ -20,7 +20,7 @@ from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
 from dataflow.lang.dtypes import I32, holds
 from dataflow.lang.fields import MatrixField, ScalarField, SNode
-from dataflow.lang.iteration import grouped, ndrange, static
+from dataflow.lang.iteration import grouped, ndrange
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.places import Array
 from dataflow.lang.randomness import Streams
@@ -50,14 +50,6 @@ class Loops(Values):
         """Whether the next loop was asked to be."""
         self.narrow: dict[str, DType] = {}
         """Symbols that are known to fit a type narrower than their 64 bits."""
-
-    def is_static(self, node: ast.expr) -> bool:
-        if not isinstance(node, ast.Call):
-            return False
-        name = node.func
-        while isinstance(name, ast.Attribute):
-            name = name.value
-        return isinstance(name, ast.Name) and self.evaluate(node.func) is static
 
     @contextmanager
     def block(self) -> Iterator[None]:

@@ -177,6 +177,12 @@ class Matrix(Operators):
 
     x, y, z, w = map(_component, range(len(_COMPONENTS)))
 
+    def __getattr__(self, name: str) -> Matrix:
+        """Several components at once, such as `v.zx`."""
+        if not set(name) <= set(_COMPONENTS) or self.ndim != 1:
+            raise AttributeError(f"vectors and matrices have no {name!r}. See docs/kernels.md for what they have.")
+        return Matrix.of(len(name), 1, 1, (self.entries[self.position(_COMPONENTS.index(one))] for one in name))
+
     def fill(self, value: Any) -> None:
         for i in range(self.n):
             for j in range(self.m):

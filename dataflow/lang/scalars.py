@@ -174,18 +174,25 @@ def unified(*operands: Any) -> list[Expr]:
     return [converted(value, dtype) for value in values]
 
 
+def _for_shift(number: Any, count: Any) -> list[Expr]:
+    """The wider type wins, but a count of the same width does not change how the sign is shifted."""
+    values = [expression(number), expression(count)]
+    dtype = max((value.dtype for value in values), key=lambda one: (one.kind == "f", one.itemsize))
+    return [converted(value, dtype) for value in values]
+
+
 def compute(name: str, *operands: Any) -> Any:
     """The NumPy ufunc of that name, with the language's types."""
     if not any(isinstance(operand, Scalar) for operand in operands):
         return _now(name, operands)
     emitter = tracing.required("a kernel's value").emitter
-    values = list(map(expression, operands)) if name in _SHIFTS else unified(*operands)
+    values = _for_shift(*operands) if name in _SHIFTS else unified(*operands)
     exponent = operands[1] if name == "power" and not isinstance(operands[1], Scalar) else None
     if values[0].dtype.kind != "f" and (name in REAL_FUNCTIONS or (exponent is not None and exponent < 0)):
         values = [converted(value, cfg.default_fp.dtype) for value in values]
     if name in _LOGIC and all(isinstance(v, Op) and v.name == "cast" and v.args[0].dtype == BOOL for v in values):
         return result(op(_LOGIC[name], *map(as_truth, values)))
-    typed = [Typed(converted(value, values[0].dtype)) for value in values]
+    typed = list(map(Typed, values))
     if exponent is not None and exponent in (0.5, 1, 2, 3, 4):
         typed[1] = literal(float(exponent) if typed[0].dtype.kind == "f" else int(exponent))
     found = apply(emitter, name, *typed).expr
@@ -205,8 +212,9 @@ def _now(name: str, operands: tuple[Any, ...]) -> Any:
 
 
 def selected(condition: Any, then: Any, otherwise: Any) -> Any:
-    if not isinstance(condition, Scalar) and not any(isinstance(arm, Scalar) for arm in (then, otherwise)):
-        return then if condition else otherwise
+    if not any(isinstance(operand, Scalar) for operand in (condition, then, otherwise)):
+        chosen = then if condition else otherwise
+        return chosen if all(isinstance(arm, numbers.Integral) for arm in (then, otherwise)) else float(chosen)
     return result(op("where", as_truth(expression(condition)), *unified(then, otherwise)))
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import ast
 import operator
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, Expr
+from codegen.expr import BOOL, INT64, Const, Expr
 from dataflow.algebra.poly import Poly, as_poly, var
 from dataflow.frontend.emitter import Emitter, Scope
 from dataflow.frontend.evaluation import OPERATIONS, PYTHON_OPERATORS
@@ -22,6 +23,7 @@ from dataflow.ir.affine import as_index, non_negative
 from dataflow.lang import functions, printing
 from dataflow.lang.fields import MatrixField, ScalarField
 from dataflow.lang.fields.access import Accesses
+from dataflow.lang.iteration import static
 from dataflow.lang.matrix import Matrix, as_matrix, common_shape, each
 from dataflow.lang.places import Array, Chosen, FieldElement, Place, variable
 from dataflow.lang.scalars import Scalar, Value, as_truth, converted, described, expression, is_number, loaded, result
@@ -42,6 +44,10 @@ def snapshot(value: Any) -> Any:
     if isinstance(value, Matrix):
         return value.value
     return type(value)(map(snapshot, value)) if type(value) in (tuple, list, Items) else loaded(value)
+
+
+def _zero_like(number: Any) -> Any:
+    return Value(Const(0, number.read().dtype)) if isinstance(number, Scalar) else 0 * number
 
 
 class Values(Objects):
@@ -112,6 +118,28 @@ class Values(Objects):
         self.scope.branch(condition, (), partial(finish, first, a), partial(finish, second, b))
         return snapshot(joined)
 
+    def conditional(self, node: ast.IfExp) -> Any:
+        """Where Python's own values decide, the side that is not taken still has its say in the type."""
+        condition = self.condition(node.test)
+        if not isinstance(condition, Const):
+            return self.either(condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
+        taken, other = (node.body, node.orelse)[:: 1 if condition.value else -1]
+        value = self.evaluate(taken)
+        if (is_number(value) or isinstance(value, Matrix)) and not self.is_static(node.test):
+            with suppress(Exception), self.deeper():  # it need not even make sense
+                zeros = self.apart(lambda: each(_zero_like, self.evaluate(other)))[1]
+                if isinstance(zeros, Matrix) == isinstance(value, Matrix):
+                    return functions.select(True, value, zeros)
+        return value
+
+    def is_static(self, node: ast.expr) -> bool:
+        if not isinstance(node, ast.Call):
+            return False
+        name = node.func
+        while isinstance(name, ast.Attribute):
+            name = name.value
+        return isinstance(name, ast.Name) and self.evaluate(node.func) is static
+
     def first_deciding(self, both: bool, operands: Sequence[ast.expr]) -> Any:
         """1 or 0, unless Python's own values decide it. Matrices are combined entry by entry."""
         first = self.evaluate(operands[0])
@@ -126,6 +154,8 @@ class Values(Objects):
         return result(self.choose(self.truth_of(first), *arms[:: 1 if both else -1]).expr)
 
     def evaluate(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.IfExp):
+            return self.conditional(node)
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             operand = self.evaluate(node.operand)
             return functions.logical_not(operand) if isinstance(operand, Scalar | Matrix) else not operand
@@ -164,7 +194,8 @@ class Values(Objects):
         if isinstance(key, int | np.integer):
             return [as_poly(int(key))]
         if (value := expression(key)).dtype.kind == "f":
-            raise TypeError(f"an index must be an integer, not {value.dtype}. Use // or int().")
+            place = self.emitter.origin.place or ("a kernel", 0)
+            warnings.warn_explicit("a float index is truncated. Use // or int().", SyntaxWarning, *place)
         return [self.as_subscript(value)]
 
     def as_subscript(self, value: Expr) -> Poly:
