@@ -110,6 +110,23 @@ def test_scipys_other_formats(kind):
     assert np.array_equal(y, a @ np.arange(8))
 
 
+@pytest.mark.parametrize("kind", ["coo", "csr", "csc"])
+def test_unsorted_and_duplicate_entries_in_scipys_arrays(kind):
+    rng = np.random.default_rng(0)
+    rows, columns, values = rng.integers(0, 30, (3, 100_000))
+    if kind == "coo":
+        a = scipy.sparse.coo_array((values, (rows, columns)))
+    else:
+        a = getattr(scipy.sparse, f"{kind}_array")((values, columns, np.searchsorted(np.sort(rows), np.arange(31))))
+    dense, v, f = a.toarray(), thinned(30, 1), thinned((2, 2), 1)
+    assert np.array_equal(TIMES_VECTOR(a=a, v=v), dense @ v)
+    assert np.array_equal(sparse.generic("y[i] max= a[i, j]")(a=a), dense.max(1))
+    out = np.zeros((29, 29))
+    sparse.generic("out[i, j] += a[i + r, j + s] * f[r, s]")(out=out, a=a, f=f)
+    assert np.array_equal(out, scipy.signal.correlate2d(dense, f, "valid"))
+    assert a.nnz == 100_000
+
+
 @pytest.mark.parametrize("count", [60, 200_000])
 def test_scipys_arrays_are_checked_by_each_call(count):
     a, v = random_matrix((20, 10**5), count), thinned(10**5, 1)

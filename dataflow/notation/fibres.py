@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from codegen.expr import TRUE, Const, Expr, negated, op
+import numpy as np
+
+from codegen.expr import TRUE, Const, Expr, Op, cast, negated, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.notation.operands import Stored
 from dataflow.notation.patterns import conjunction
@@ -38,6 +40,15 @@ class Direct(NamedTuple):
     values: str
     flags: str = ""
     """If some positions hold nothing: an array that is zero at those."""
+
+
+def _or_zero(value: Expr, stored: Expr) -> Expr:
+    """Which operand of a union is stored cannot be predicted, and C compilers choose between floats by branching."""
+    if value.dtype.kind != "f":
+        return op("where", stored, value, Const(0, value.dtype))
+    unsigned = np.dtype(f"u{value.dtype.itemsize}")
+    kept = op("bitwise_and", Op("bits", (value,), unsigned), op("negative", cast(stored, unsigned)))
+    return Op("from_bits", (kept,), value.dtype)
 
 
 @dataclass(frozen=True)
@@ -169,25 +180,14 @@ class Place:
     def entry(self) -> tuple[Expr, Expr]:
         """Below the last level: the value, which is 0 if none is stored, and whether one is."""
         writer, values, position = self.writer, self.tensor.arrays["values"], self.parent.begin
-        zero = Const(0, values.dtype)
         if self.direct is not None and self.direct.flags:
             flag = writer.read(self.direct.flags, position)
             stored = op("greater", flag, Const(0, flag.dtype))
-            return op("where", stored, writer.read(self.direct.values, position), zero), stored
+            return op("where", stored, writer.read(self.direct.values, position), Const(0, values.dtype)), stored
         if self.stored == TRUE:
             return writer.read(values.name, position), TRUE
-        # Which operand of a union is stored cannot be predicted, and C compilers choose between floats by branching.
-        choices = writer.array("choices", values.dtype, ONE + 1, zeroed=False)
-        writer.store(choices, [ZERO], zero)
-        writer.store(choices, [ONE], self.value_near(position))
-        return writer.read(choices, writer.count(self.stored)), self.stored
-
-    def value_near(self, position: Poly) -> Expr:
-        """Safe to load at any position."""
-        values = self.tensor.arrays["values"]
-        return self.writer.read(
-            values.name, self.writer.pin("clamped", maximum(0, minimum(position, values.shape[0] - 1)))
-        )
+        clamped = writer.pin("clamped", maximum(0, minimum(position, values.shape[0] - 1)))
+        return _or_zero(writer.read(values.name, clamped), self.stored), self.stored
 
     @contextmanager
     def fibres(self, level: int, ranges: Ranges) -> Iterator[tuple[Poly, Fibre]]:

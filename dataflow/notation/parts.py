@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from codegen.expr import FLOAT64, Const, cast, op
+from codegen.expr import FALSE, FLOAT64, TRUE, Const, Expr, cast, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
 from dataflow.notation.dense_output import float_product
 from dataflow.notation.problem import Problem
@@ -18,6 +18,7 @@ _WORTH_THREADS = 1 << 16
 """Runs of the body that take some tens of microseconds, as waking threads does."""
 _SMALL_PART, _LARGE_PART = 1 << 14, 1 << 18
 """Each part begins with a search, so there are many only if they are large."""
+_TILE = 1 << 12
 _FEW_PARTS, _MOST_PARTS = 32, 1024
 _MOST_FINE_PARTS = 1 << 22
 _SHORT = 16
@@ -42,15 +43,10 @@ def owning_index(problem: Problem) -> str | None:
     return min(found, key=lambda name: (problem.extents[name].value or _SHORT + 1) <= _SHORT, default=None)
 
 
-def _worthwhile_parts(writer: Writer, problem: Problem, overhead: Poly) -> Poly:
-    work = float_product(problem.work)
-
-    def at_most(count: int, size: int) -> Poly:
-        share = op("divide", work, cast(expression(overhead + size), FLOAT64))
-        return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
-
-    count = maximum(at_most(_FEW_PARTS, _SMALL_PART), at_most(_MOST_PARTS, _LARGE_PART))
-    return writer.choose("parts", op("less", work, Const(float(_WORTH_THREADS), FLOAT64)), 1, count)
+def _at_most(writer: Writer, count: int, size: int, work: Expr, overhead: Poly) -> Poly:
+    """How many parts of a size the work makes."""
+    share = op("divide", work, cast(expression(overhead + size), FLOAT64))
+    return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
 
 
 @dataclass(frozen=True)
@@ -61,18 +57,36 @@ class Parts:
     ranges: dict[str, Range]
     name: str | None
     count: Poly
+    on_threads: Expr
+    """Otherwise one thread runs them in turn."""
 
     @classmethod
     def of(cls, writer: Writer, problem: Problem, name: str | None, overhead: Poly) -> Parts:
         """`overhead` is how many elements of its own a part, or its thread, has to clear."""
         ranges = whole(problem.extents)
         if name is None:
-            return cls(writer, ranges, None, ONE)
+            return cls(writer, ranges, None, ONE, FALSE)
         if name not in ranges:
             ranges[name] = reach(problem.schedule.coordinates[name], ranges)
-        count = as_poly(_MOST_FINE_PARTS) if problem.fine_parts else _worthwhile_parts(writer, problem, overhead)
+        count = as_poly(_MOST_FINE_PARTS)
+        on_threads: Expr = TRUE
+        if not problem.fine_parts:
+            work = float_product(problem.work)
+            on_threads = op("greater_equal", work, Const(float(_WORTH_THREADS), FLOAT64))
+            few, many = (
+                _at_most(writer, *limit, work, overhead)
+                for limit in ((_FEW_PARTS, _SMALL_PART), (_MOST_PARTS, _LARGE_PART))
+            )
+            # Loops outside the index sweep each part again, which had better stay in the cache meanwhile.
+            is_swept = name != outermost(problem) and problem.order is not None
+            count = writer.choose(
+                "parts",
+                on_threads,
+                maximum(few, many),
+                _at_most(writer, _FEW_PARTS, _TILE, work, overhead) if is_swept else 1,
+            )
         length = ranges[name].high - ranges[name].low + 1
-        return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))))
+        return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))), on_threads)
 
     def range_of(self, part: Poly) -> Range:
         assert self.name is not None
@@ -86,7 +100,11 @@ class Parts:
         if self.name is None:
             yield ZERO, self.ranges
             return
-        with self.writer.parts(self.count, disjoint) as part:
+        writer = self.writer
+        teams, each = (
+            writer.choose("parts", self.on_threads, *counts) for counts in ((self.count, 1), (1, self.count))
+        )
+        with writer.parts(teams, disjoint) as first, writer.loop("turn", first, first + each) as part:
             own = self.range_of(part)
-            with self.writer.when(less(own.low, own.high + 1)):
+            with writer.when(less(own.low, own.high + 1)):
                 yield part, {**self.ranges, self.name: own}

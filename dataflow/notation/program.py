@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,6 +26,7 @@ from dataflow.notation.state import Output
 from dataflow.notation.writer import Slot, Writer, less
 from dataflow.tensors.results import Layout
 
+_MOST_UNROLLED = 16
 _MOST_ESTIMATED = 1 << 26
 """Entries. Beyond that, room that may never be used is too dear, and they are counted."""
 
@@ -57,7 +59,7 @@ def emit_operation(emitter: Emitter, problem: Problem) -> None:
 
 def _as_one_map(writer: Writer, problem: Problem, sink: DenseOutput) -> None:
     """With nothing sparse and no order given, the optimiser knows best."""
-    with writer.map(dict(problem.extents)) as at:
+    with writer.map({name: problem.extents[name] for name in _dense_axes(problem)}) as at:
         values = {name: typed.index(value) for name, value in at.items()}
         for key, read in problem.notation.reads.items():
             operand = problem.inputs[read.operand]
@@ -65,6 +67,18 @@ def _as_one_map(writer: Writer, problem: Problem, sink: DenseOutput) -> None:
             index = operand.at(tuple(one.subs(at) for one in read.index))
             values[key] = Typed(writer.read(operand.container.name, *index), operand.nature)
         sink.put(lambda index: index.subs(at), lambda: problem.body.value(writer.emitter, values, {}, problem.pattern))
+
+
+def _dense_axes(problem: Problem) -> list[str]:
+    """C compilers vectorise a loop around a filter only if they unroll that, so its other taps go further out."""
+    kept, reduced = list(problem.notation.kept), list(problem.notation.reduced)
+    lengths = [problem.extents[name].value for name in reduced]
+    outer = 0
+    while (
+        None not in lengths and outer + 1 < len(reduced) and math.prod(filter(None, lengths[outer:])) > _MOST_UNROLLED
+    ):
+        outer += 1
+    return [*kept[:-1], *reduced[:outer], *kept[-1:], *reduced[outer:]]
 
 
 def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> None:

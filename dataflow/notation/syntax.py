@@ -5,18 +5,19 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from numbers import Integral
 
 from dataflow.algebra.parse import ExpressionError, excerpt, from_syntax, syntax_tree
-from dataflow.algebra.poly import Poly, TooLargeError
+from dataflow.algebra.poly import Poly, TooLargeError, var
 from dataflow.frontend.expressions import library_name, names_read
 from dataflow.frontend.functions import FUNCTIONS
 
 _EXTREME_ASSIGNMENT = re.compile(r"(?<=[\]\s])(max|min)\s*=(?!=)")
 _EXTREMES = {"max": "maximum", "maximum": "maximum", "min": "minimum", "minimum": "minimum"}
 _EXAMPLE = "'out[i] += a[i, j] * x[j]'"
+_ENTRY = "entry@"
 _LARGEST_COEFFICIENT = 2**61
 
 
@@ -69,6 +70,20 @@ class Notation:
         """Whether several values of the output's own indices may name one element, as in `out[p + r]`."""
         return not {name for at in self.target.index if len(at.symbols) == 1 for name in at.symbols} >= set(self.kept)
 
+    def is_linear_in(self, operand: str) -> bool:
+        """Whether it adds up multiples of the operand's entries, so that duplicates need not be summed first."""
+        keys = [key for key, read in self.reads.items() if read.operand == operand]
+        uses = [node for node in ast.walk(self.body) if isinstance(node, ast.Name) and node.id in keys]
+        return self.reduction == "add" and len(uses) == 1 and uses[0] in _factors(self.body)
+
+    def over_entries_of(self, operand: str) -> Notation:
+        """With one more index to sum over, along one more axis of the operand."""
+        reads = {
+            key: replace(read, index=(*read.index, var(_ENTRY))) if read.operand == operand else read
+            for key, read in self.reads.items()
+        }
+        return replace(self, reads=reads, variables=(*self.variables, _ENTRY))
+
     def error(self, message: str) -> NotationError:
         return NotationError(f"in {excerpt(self.text)}: {message}")
 
@@ -87,6 +102,15 @@ class Notation:
             if not isinstance(length, Integral) or not 0 <= int(length) <= _LARGEST_COEFFICIENT:
                 raise self.error(f"the range of {name} must be the number of its values, not {length!r}")
         return {name: int(length) for name, length in given.items()}
+
+
+def _factors(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.BinOp(left, ast.Mult(), right):
+            return [*_factors(left), *_factors(right)]
+        case ast.BinOp(left, ast.Div(), _) | ast.UnaryOp(ast.USub(), left):
+            return _factors(left)
+    return [node]
 
 
 def coefficient(index: Poly, name: str) -> int:

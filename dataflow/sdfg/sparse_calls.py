@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+import numpy as np
+
 from codegen.expr import DType
 from dataflow.algebra.poly import Poly
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.freeze.sparse import RETURNED, sparse_containers
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.tensors.formats import Format, TensorError
-from dataflow.tensors.results import arrays_of, as_tensor, assembled
-from dataflow.tensors.tensor import Tensor, parts_of, reformatted
+from dataflow.tensors.results import as_tensor, assembled
+from dataflow.tensors.tensor import Tensor, arrays_in
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -62,9 +64,7 @@ class SparseFunction:
                 expected = given.setdefault(str(size), actual) if size.value is None else size.value
                 if expected != actual:
                     raise ArgumentError(f"the argument {name!r} has the shape {tensor.shape}, but {size} is {expected}")
-            given.update(
-                zip((f"{name}.{part}" for part in declared.format.array_names), arrays_of(tensor), strict=True)
-            )
+            given |= _arguments(name, tensor, declared.format)
         returned = self._function(**given)
         if self._result is None:
             return returned
@@ -79,7 +79,11 @@ def _fitted(name: str, value: Any, declared: _Declared) -> Tensor:
             f"the argument {name!r} must be a sparse tensor of {declared.dtype} with {len(declared.shape)} axes, "
             f"not {type(value).__name__ if tensor is None else tensor}"
         )
+    return tensor
+
+
+def _arguments(name: str, tensor: Tensor, format: Format) -> dict[str, np.ndarray]:
     try:
-        return tensor if parts_of(tensor)[0] == declared.format else reformatted(tensor, declared.format)
+        return dict(zip((f"{name}.{part}" for part in format.array_names), arrays_in(tensor, format), strict=True))
     except TensorError as error:
         raise ArgumentError(f"the argument {name!r} does not fit the format that is declared: {error}") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,29 +10,17 @@ from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.errors import ArgumentError
 from dataflow.runtime.conversions import as_view
-from dataflow.tensors.formats import Format
+from dataflow.tensors.formats import Kind
 from dataflow.tensors.results import as_tensor
-from dataflow.tensors.tensor import Tensor, parts_of
+from dataflow.tensors.tensor import Tensor, kind_of
 
 _PYTHON_NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
 
-class Kind(NamedTuple):
-    dtype: DType
-    shape: tuple[int, ...]
-    format: Format | None = None
-    entries: int = 0
-    """Of a tensor, rounded up to a power of two."""
-    is_weak: bool = False
-    """A Python number takes the type of what it meets."""
-
-
 def accepted(name: str, value: Any, written: bool) -> tuple[Any, Kind]:
     """The value as a `Tensor`, an array or a number, without a copy where that can be."""
-    if type(value) is np.ndarray:
-        return value, Kind(value.dtype, value.shape)
     if (tensor := as_tensor(name, value)) is not None and not written:
-        return tensor, _kind_of(tensor)
+        return tensor, kind_of(tensor)
     if written and (tensor is not None or isinstance(value, list | tuple | int | float | complex | np.generic)):
         raise ArgumentError(
             f"the output {name!r} must be a NumPy array to be written to, not {type(value).__name__}. "
@@ -46,9 +34,11 @@ def accepted(name: str, value: Any, written: bool) -> tuple[Any, Kind]:
     return array, Kind(array.dtype, array.shape)
 
 
-def _kind_of(tensor: Tensor) -> Kind:
-    format, arrays = parts_of(tensor)
-    return Kind(arrays["values"].dtype, tensor.shape, format, 1 << len(arrays["values"]).bit_length())
+def glance(value: Any) -> Any:
+    """Equal for two values of one kind that need no conversion; None for a value that `accepted` has to look at."""
+    if (form := type(value)) is np.ndarray:
+        return value.dtype, value.shape
+    return kind_of(value) if form is Tensor else form if form in _PYTHON_NUMBERS else None
 
 
 def _from_list(name: str, value: Any) -> np.ndarray:

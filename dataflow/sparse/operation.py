@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import INT64
@@ -16,12 +17,12 @@ from dataflow.notation.problem import Problem
 from dataflow.notation.program import emit_operation
 from dataflow.notation.syntax import Notation, parse
 from dataflow.runtime.build import compiled
-from dataflow.sparse.arguments import Kind, accepted
+from dataflow.sparse.arguments import accepted, glance
 from dataflow.sparse.planning import Options, Plan, planned
-from dataflow.tensors.formats import Levels, checked_shape, format_of
-from dataflow.tensors.making import from_dense
-from dataflow.tensors.results import arrays_of, assembled
-from dataflow.tensors.tensor import parts_of, reformatted
+from dataflow.tensors.formats import Kind, Levels, checked_shape, format_of
+from dataflow.tensors.making import from_dense, is_scipy
+from dataflow.tensors.results import as_tensor, assembled
+from dataflow.tensors.tensor import Tensor, arrays_in
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -63,15 +64,21 @@ class Operation:
     def __init__(self, notation: Notation, options: Options) -> None:
         self._notation, self._options = notation, options
         self._names = tuple(dict.fromkeys((*notation.inputs, notation.target.operand)))
-        self._calls: dict[tuple[Kind, ...], _Call] = {}
+        self._calls: dict[Hashable, _Call] = {}
         self._functions: dict[ir.Program, Callable[..., Any]] = {}
 
     def __call__(self, /, **operands: Any) -> Any:
         """Updates the output if it is passed, and otherwise returns the result."""
+        glances = tuple(map(glance, operands.values()))
+        if (call := self._calls.get(key := (*operands, *glances))) is not None:
+            return call(operands)
+        if (name := self._unordered_operand(operands)) is not None:
+            operands[name] = as_tensor(name, matrix := operands[name], numbered=True)
+            return (self if operands[name].ndim == matrix.ndim else self._over_entries[name])(**operands)
         values, kinds = self._accepted(operands)
-        if (call := self._calls.get(key := tuple(kinds.values()))) is None:
-            call = self._prepared(kinds)
-            self._calls = dict(list(self._calls.items())[-_MOST_REMEMBERED:]) | {key: call}
+        call = self._calls.get(exact := tuple(kinds.items())) or self._prepared(kinds)
+        if new := {one: call for one in (exact, *[key] * (None not in glances)) if one not in self._calls}:
+            self._calls = dict(list(self._calls.items())[-_MOST_REMEMBERED:]) | new
         return call(values)
 
     def to_sdfg(self, /, **operands: Any) -> SDFG:
@@ -80,6 +87,20 @@ class Operation:
 
         plan = planned(self._notation, self._accepted(operands)[1], self._options, for_graph=True)
         return graph_of(plan.problem, self._options.ranges)
+
+    def _unordered_operand(self, operands: Mapping[str, Any]) -> str | None:
+        """The only sparse operand, if it is SciPy's and the order of its entries can make no difference."""
+        sparse = [name for name, value in operands.items() if isinstance(value, Tensor) or is_scipy(value)]
+        if len(sparse) != 1 or sparse[0] not in self._over_entries or isinstance(value := operands[sparse[0]], Tensor):
+            return None
+        ranks = {len(read.index) for read in self._notation.reads.values() if read.operand == sparse[0]}
+        return sparse[0] if ranks == {value.ndim} else None
+
+    @cached_property
+    def _over_entries(self) -> dict[str, Operation]:
+        notation = self._notation
+        names = [name for name in notation.inputs if notation.is_linear_in(name) and self._options.order is None]
+        return {name: Operation(notation.over_entries_of(name), self._options) for name in names}
 
     def _accepted(self, operands: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Kind]]:
         values, kinds, output = {}, {}, self._notation.target.operand
@@ -154,8 +175,7 @@ class _Call:
             if format is None:
                 arguments.append(values[name])
             else:
-                tensor = values[name]
-                arguments += arrays_of(tensor if parts_of(tensor)[0] == format else reformatted(tensor, format))
+                arguments += arrays_in(values[name], format)
         if (returned := self.function(*arguments)) is None:
             return None
         if isinstance(self.output, Result):

@@ -21,8 +21,8 @@ from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Shape
 from dataflow.notation.schedule import better_axes, level_indices, output_axes
 from dataflow.notation.syntax import Notation
-from dataflow.sparse.arguments import Kind, element_type
-from dataflow.tensors.formats import Format, Levels, format_of, index_type
+from dataflow.sparse.arguments import element_type
+from dataflow.tensors.formats import Format, Kind, Levels, format_of, index_type
 
 RETURNED = "__return"
 _SHORT = 16

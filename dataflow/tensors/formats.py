@@ -47,6 +47,18 @@ class Format(NamedTuple):
         return ", ".join(self.levels) + ("" if in_order else f"; axes {', '.join(map(str, self.axes))}")
 
 
+class Kind(NamedTuple):
+    """All of an operand that an operation's code may depend on."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    format: Format | None = None
+    entries: int = 0
+    """Of a tensor, rounded up to a power of two."""
+    is_weak: bool = False
+    """A Python number takes the type of what it meets."""
+
+
 @cache
 def _array_names(levels: tuple[str, ...]) -> tuple[str, ...]:
     parts = {"dense": (), "compressed": ("positions", "coordinates"), "singleton": ("coordinates",)}

@@ -10,7 +10,8 @@ import numpy as np
 
 from dataflow.tensors import checks
 from dataflow.tensors.formats import INT32, Format, Levels, TensorError, checked_shape, format_of, index_type
-from dataflow.tensors.tensor import Tensor, checked, from_entries
+from dataflow.tensors.packing import Arrays
+from dataflow.tensors.tensor import Tensor, checked, from_entries, trusted
 
 
 def from_dense(array: Any, levels: Levels = None, axes: Sequence[int] | None = None, index_dtype: Any = None) -> Tensor:
@@ -80,8 +81,11 @@ def is_scipy(value: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
 
 
-def borrowed(matrix: Any) -> Tensor:
-    """A tensor for the length of one call: over SciPy's own arrays if they are CSR, CSC or COO, and in order."""
+def borrowed(matrix: Any, numbered: bool = False) -> Tensor:
+    """A tensor for the length of one call: over SciPy's own arrays if they are CSR, CSC or COO, and in order.
+
+    With `numbered`, entries that are out of order are not sorted, but get their own numbers as one more axis.
+    """
     if matrix.format not in ("csr", "csc", "coo"):
         matrix = _as_csr(matrix)
     shape, values = checked_shape(matrix.shape), checks.as_values(matrix.data)
@@ -98,7 +102,25 @@ def borrowed(matrix: Any) -> Tensor:
     dtype = np.result_type(index_type(max(*shape, len(values))), *indices.values())
     arrays = {name: np.ascontiguousarray(array, dtype) for name, array in indices.items()}
     axes = tuple(range(len(shape)))[:: -1 if matrix.format == "csc" else 1]
-    return checked(shape, Format(levels, axes, dtype), arrays | {"values": values})
+    format, arrays["values"] = Format(levels, axes, dtype), values
+    if not numbered or values.dtype == bool:
+        return checked(shape, format, arrays)
+    return (
+        trusted(shape, format, arrays)
+        if checks.is_canonical(arrays, shape, format)
+        else _numbered(shape, format, arrays)
+    )
+
+
+def _numbered(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
+    """The numbers take the place of the compressed level, which moves down as a singleton. So all is in order."""
+    level, count = format.levels.index("compressed"), len(arrays["values"])
+    levels = (*format.levels[:level], "compressed" if level else "dense", *["singleton"] * (len(shape) - level))
+    moved = {f"coordinates{at + 1}": arrays[f"coordinates{at}"] for at in range(level, len(shape))}
+    if level:
+        moved[f"coordinates{level}"] = np.arange(count, dtype=format.index_dtype)
+    axes = (*format.axes[:level], len(shape), *format.axes[level:])
+    return trusted((*shape, count), Format(levels, axes, format.index_dtype), arrays | moved)
 
 
 def _as_csr(matrix: Any) -> Any:

@@ -64,9 +64,10 @@ def sorted_entries(
     if rises(columns, count).all():
         return columns, values, None
     order = _sorting(columns, sizes, count)
-    columns, values = [column[order] for column in columns], values[order]
-    if len(starts := np.flatnonzero(changes(columns, count))) == count:
+    columns, values = [column.take(order) for column in columns], values.take(order)
+    if (firsts := changes(columns, count)).all():
         return columns, values, None
+    starts = np.flatnonzero(firsts)
     with np.errstate(all="ignore"):
         combined = getattr(np, reduction).reduceat(values, starts, dtype=values.dtype)
     return [column[starts] for column in columns], combined, np.diff(starts, append=count)
@@ -80,14 +81,18 @@ def packed(columns: Columns, values: np.ndarray, sizes: Sequence[int], format: F
     for level, (kind, column, size) in enumerate(zip(format.levels, columns, sizes, strict=True)):
         if kind == "dense":
             room = _affordable(room * size, level)
-            parents = parents * size + column
+            parents *= size
+            parents += column
         elif kind == "compressed":
             last = next(at for at in range(level, len(sizes)) if format.is_unique(at))
-            firsts = changes([parents, *columns[level : last + 1]], len(values))
+            firsts = (
+                slice(None) if last == len(sizes) - 1 else changes([parents, *columns[level : last + 1]], len(values))
+            )
             arrays[f"positions{level}"] = positions = np.zeros(room + 1, format.index_dtype)
             np.cumsum(np.bincount(parents[firsts], minlength=room), out=positions[1:])
-            arrays[f"coordinates{level}"] = column[firsts].astype(format.index_dtype, copy=False)
-            parents, room = np.cumsum(firsts) - 1, int(positions[-1])
+            arrays[f"coordinates{level}"] = column[firsts].astype(format.index_dtype)
+            room = int(positions[-1])
+            parents = np.arange(room) if isinstance(firsts, slice) else np.cumsum(firsts) - 1
         else:
             arrays[f"coordinates{level}"] = coordinates = np.zeros(room, format.index_dtype)
             coordinates[parents] = column

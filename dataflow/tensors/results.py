@@ -13,7 +13,7 @@ from dataflow.errors import ArgumentError
 from dataflow.tensors import packing
 from dataflow.tensors.formats import Format, TensorError, index_type
 from dataflow.tensors.making import borrowed, is_scipy
-from dataflow.tensors.tensor import Tensor, from_entries, parts_of, trusted
+from dataflow.tensors.tensor import Tensor, from_entries, trusted
 
 
 class Layout(NamedTuple):
@@ -45,29 +45,24 @@ class Layout(NamedTuple):
         ), rest
 
 
-def as_tensor(name: str, value: Any) -> Tensor | None:
-    """None for an operand that is not sparse."""
+def as_tensor(name: str, value: Any, numbered: bool = False) -> Tensor | None:
+    """None for an operand that is not sparse. See `borrowed` for `numbered`."""
     if isinstance(value, Tensor):
         return value
     try:
-        return borrowed(value) if is_scipy(value) else None
+        return borrowed(value, numbered) if is_scipy(value) else None
     except TensorError as error:
         raise ArgumentError(f"the operand {name!r} cannot be used: {error}") from None
 
 
-def arrays_of(tensor: Tensor) -> list[np.ndarray]:
-    """In the order of `Format.array_names`. Generated code may load the first elements of each, and ignore them."""
-    format, arrays = parts_of(tensor)
-    if len(arrays["values"]):
-        return [arrays[name] for name in format.array_names]
-    return [np.append(arrays[name], np.zeros(2, arrays[name].dtype)) for name in format.array_names]
-
-
 def _cut(array: np.ndarray, count: int) -> np.ndarray:
-    """Gives back the room that was not needed. Nothing else refers to the array yet."""
-    if len(array) > count and array.flags.owndata:
-        array.resize(count, refcheck=False)
-    return array if len(array) == count else array[:count].copy()
+    """Gives back the room that was not needed, if that is much: the allocator could not reuse a block that has shrunk."""
+    if len(array) <= count + count // 8:
+        return array[:count]
+    if not array.flags.owndata:
+        return array[:count].copy()
+    array.resize(count, refcheck=False)  # nothing else refers to it yet
+    return array
 
 
 def assembled(returned: Sequence[np.ndarray], format: Format) -> Tensor:

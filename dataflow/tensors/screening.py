@@ -7,12 +7,18 @@ from functools import cache
 
 import numpy as np
 
-from codegen.expr import INT64, DType, Expr, cast, op
+from codegen.expr import INT64, Const, DType, Expr, all_of, cast, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
+from dataflow.dtypes import ScheduleType
 from dataflow.frontend.emitter import Emitter
+from dataflow.frontend.typed import Typed
 from dataflow.ir import nodes as ir
 from dataflow.runtime.build import compiled
+
+_FIBRES, _ENTRIES = var("fibres"), var("entries")
+_FINDINGS = ("falls", "greatest", "least", "allowed_falls", "falling_positions")
+_BLOCKS = 64
 
 
 def is_sound_and_sorted(positions: np.ndarray, coordinates: np.ndarray, size: int) -> bool:
@@ -20,41 +26,62 @@ def is_sound_and_sorted(positions: np.ndarray, coordinates: np.ndarray, size: in
     if positions[0] != 0 or positions[-1] != len(coordinates) or positions.dtype != coordinates.dtype:
         return False
     found = np.array([0, coordinates[0], coordinates[0], 0, 0], coordinates.dtype)
-    _screen(coordinates.dtype)(positions, coordinates, found[0:1], found[1:2], found[2:3], found[3:4], found[4:5])
+    _screen(coordinates.dtype)(positions, coordinates, *found[:, None])
     falls, greatest, least, allowed_falls, falling_positions = found.tolist()
     return bool(falls == allowed_falls and not falling_positions and least >= 0 and greatest < size)
 
 
+class _Screen:
+    """Works block by block, so that the look at where fibres begin finds the coordinates in the cache."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.emitter, self.dtype = Emitter(), dtype
+        lengths = {"positions": _FIBRES + 1, "coordinates": _ENTRIES} | dict.fromkeys(_FINDINGS, ONE)
+        self.arguments = tuple(
+            ir.Container(self.emitter.fresh(name), dtype, (n,), (ONE,)) for name, n in lengths.items()
+        )
+        self.emitter.containers.update((container.name, container) for container in self.arguments)
+
+    def program(self) -> ir.Program:
+        first, stop = (minimum((var("block") + at) * (_FIBRES // _BLOCKS + 1), _FIBRES) for at in (0, 1))
+        with self.emitter.nested() as block:
+            begin, end = (self.clamped(self.read("positions", at), _ENTRIES) for at in (first, stop))
+            self.loop("entry", begin, end, self.entry)
+            self.loop("fibre", first, stop, self.fibre)
+        blocks = ir.Map((("block", Span.of_size(_BLOCKS)),), tuple(block), ScheduleType.CPU_Multicore)
+        body = (ir.Region("sparse", (blocks,), ir.Origin("the test of a sparse operand")),)
+        return ir.Program("screen", self.arguments, (("fibres", INT64), ("entries", INT64)), body)
+
+    def entry(self, at: Poly) -> None:
+        coordinate = self.read("coordinates", at)
+        self.note("falls", op("less_equal", coordinate, self.read("coordinates", at - 1)))
+        self.note("greatest", coordinate, "maximum")
+        self.note("least", coordinate, "minimum")
+
+    def fibre(self, at: Poly) -> None:
+        begin, end = self.read("positions", at), self.read("positions", at + 1)
+        first = self.clamped(begin, _ENTRIES - 1)
+        falls = op("less_equal", self.read("coordinates", first), self.read("coordinates", first - 1))
+        self.note("allowed_falls", all_of(op("less", begin, end), op("greater", begin, Const(0, self.dtype)), falls))
+        self.note("falling_positions", op("less", end, begin))
+
+    def loop(self, name: str, first: Poly, stop: Poly, body: Callable[[Poly], None]) -> None:
+        with self.emitter.nested() as block:
+            body(var(name))
+        self.emitter.emit(ir.Loop(name, Span(first, stop - 1), tuple(block)))
+
+    def clamped(self, position: Expr, most: Poly) -> Poly:
+        """The positions are not known to be sound yet."""
+        return maximum(1, minimum(self.emitter.index(Typed(position), "a position"), most))
+
+    def read(self, name: str, index: Poly) -> Expr:
+        return self.emitter.load("item", ir.Element(name, (index,))).expr
+
+    def note(self, finding: str, value: Expr, reduction: str = "add") -> None:
+        self.emitter.emit(ir.Store(ir.Element(finding, (ZERO,)), cast(value, self.dtype), reduction))
+
+
 @cache
 def _screen(dtype: DType) -> Callable[..., None]:
-    emitter, fibres, entries, at = Emitter(), var("fibres"), var("entries"), var("at")
-    lengths = {"positions": fibres + 1, "coordinates": entries}
-    lengths |= dict.fromkeys(("falls", "greatest", "least", "allowed_falls", "falling_positions"), ONE)
-    arguments = tuple(ir.Container(emitter.fresh(name), dtype, (n,), (ONE,)) for name, n in lengths.items())
-    emitter.containers.update((container.name, container) for container in arguments)
-
-    def read(name: str, index: Poly) -> Expr:
-        return emitter.load("item", ir.Element(name, (index,))).expr
-
-    def note(name: str, value: Expr, reduction: str = "add") -> None:
-        emitter.emit(ir.Store(ir.Element(name, (ZERO,)), cast(value, dtype), reduction))
-
-    with emitter.nested() as each_entry:
-        coordinate = read("coordinates", at + 1)
-        note("falls", op("less_equal", coordinate, read("coordinates", at)))
-        note("greatest", coordinate, "maximum")
-        note("least", coordinate, "minimum")
-    with emitter.nested() as each_fibre:
-        begin, end = read("positions", at), read("positions", at + 1)
-        note("falling_positions", op("less", end, begin))
-        emitter.emit(ir.Let("begin", cast(begin, INT64)))
-        first = maximum(1, minimum(var("begin"), entries - 1))
-        falls = op("less_equal", read("coordinates", first), read("coordinates", first - 1))
-        is_new = op("logical_and", op("less", begin, end), op("greater", ir.Index(var("begin")), ir.Index(ZERO)))
-        note("allowed_falls", op("logical_and", is_new, falls))
-    loops = (
-        ir.Map((("at", Span.of_size(count)),), tuple(body))
-        for count, body in ((entries - 1, each_entry), (fibres, each_fibre))
-    )
-    body = (ir.Region("sparse", tuple(loops), ir.Origin("the test of a sparse operand")),)
-    return compiled(ir.Program("screen", arguments, (("fibres", INT64), ("entries", INT64)), body), tuple(lengths))
+    program = _Screen(dtype).program()
+    return compiled(program, [argument.name for argument in program.arguments])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from codegen.expr import DType
 from dataflow.tensors import checks, packing
-from dataflow.tensors.formats import Format, Levels, TensorError, checked_shape, format_of, index_type
+from dataflow.tensors.formats import Format, Kind, Levels, TensorError, checked_shape, format_of, index_type
 from dataflow.tensors.packing import Arrays, Columns
 
 
@@ -20,12 +20,13 @@ class Tensor:
     duplicates are summed. `from_dense` and `from_coordinates` are the easier ways to make one.
     """
 
-    __slots__ = ("_arrays", "_format", "_shape")
+    __slots__ = ("_arrays", "_format", "_kind", "_shape")
     __array_ufunc__ = None
     """So that `array * tensor` is an error, and not a dense copy that nobody asked for."""
     _arrays: Arrays
     _format: Format
     _shape: tuple[int, ...]
+    _kind: Kind
 
     def __init__(
         self,
@@ -50,7 +51,11 @@ class Tensor:
                 if array is not None:
                     arrays[f"{part}{level}"] = checks.as_indices(f"the {part} of level {level}", array).copy()
         made = checked(shape, format, arrays).convert(index_dtype=index_type(_largest(shape, arrays), index_dtype))
-        self._shape, self._format, self._arrays = made._shape, made._format, made._arrays
+        self._adopt(made._shape, made._format, made._arrays)
+
+    def _adopt(self, shape: tuple[int, ...], format: Format, arrays: Arrays) -> None:
+        self._shape, self._format, self._arrays = shape, format, {name: arrays[name] for name in format.array_names}
+        self._kind = Kind(self.dtype, shape, format, 1 << self.nnz.bit_length())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -164,7 +169,7 @@ def _largest(shape: Sequence[int], arrays: Arrays) -> int:
 def trusted(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
     """A tensor around arrays that are known to be sound and sorted."""
     tensor = object.__new__(Tensor)
-    tensor._shape, tensor._format, tensor._arrays = shape, format, arrays
+    tensor._adopt(shape, format, arrays)
     return tensor
 
 
@@ -175,8 +180,16 @@ def checked(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
     return tensor if is_canonical else reformatted(tensor, format)
 
 
-def parts_of(tensor: Tensor) -> tuple[Format, Arrays]:
-    return tensor._format, tensor._arrays
+def kind_of(tensor: Tensor) -> Kind:
+    return tensor._kind
+
+
+def arrays_in(tensor: Tensor, format: Format) -> Iterable[np.ndarray]:
+    """What a program that is compiled for a format takes. It may load the first elements of each, and ignore them."""
+    arrays = (tensor if tensor._format == format else reformatted(tensor, format))._arrays
+    if len(arrays["values"]):
+        return arrays.values()
+    return [np.append(array, np.zeros(2, array.dtype)) for array in arrays.values()]
 
 
 def columns_of(tensor: Tensor) -> list[np.ndarray]:
