@@ -126,6 +126,8 @@ SCALARS = [
     "h = 1 ; for v in octets: ; >h = ((h ^ int(v)) * 0x9E3779B1 - (h << 40)) % 2**32 ; "
     "return h, (n * 3 + longs) & 0xFFFF",
     "if (top := a.max()) > 0: ; >a /= top ; return top, A.tolist(), A.tolist()[0][-1], a.flat[-1]",
+    "m, h = 2, 4 ; for s in range(n): ; >a[0] += m // 2 + h // 2 + (1 << s) // 2 + 2 ** (s + 1) // 2 ; "
+    ">m, h = 2 * m, m + h + s // 2 ; return m, h",
     "s = 0 ; for v in single: ; >s += v ; t = 0.1 ; for v in single[1:]: ; >t *= v ; return s, t",
     "s = 0 ; for v in octets: ; >s += v ; return s",
     "return A.shape, A.ndim, A.size, len(T), a.dtype == np.float64, A.shape == B.shape, isinstance(x, float)",
@@ -144,6 +146,12 @@ LANGUAGE = [
     "for i, j in np.ndindex(A.shape): ; >A[i, j] = i - j ; return sum(v for v in B.flat)",
     "for u in (a, b): ; >u += 1 ; for di, dj in [(0, 1), (1, 0)]: ; >A[di:, dj:] *= 2",
     "p, q, r = T ; first, *rest = a[0], 2, 3 ; return p + r, rest, {'q': q}['q']",
+    "S.flat[:: len(S) + 1] = x ; F.flat[-1] = 1 ; t = F.flat[1:4] ; t += 1 ; return t",
+    "t = [0] * 300 ; for i in range(1, 300): ; >t[i] = t[i - 1] ^ i ; u = t[:9] ; v = list(t) ; "
+    "t[0] = 7 ; return t, u, v",
+    "t = [0.0] * len(a) ; for i in range(len(a)): ; >t[i] = t[i - 1] + a[i] ; return t",
+    "t = [0] * len(a) ; t[0] = a ; u = [] ; for i in range(300): ; >u += [i * x] ; return t, u",
+    "return np.array([[A[i, j] * i for j in range(len(a))] for i in range(len(A))])",
     "p, q = a",
     "for i, w in enumerate([0.5, 2.0] * 20): ; >a[0] = a[0] * w + i ; return sum(v for v in b'abc' * 9)",
     "rows = [] ; for t in range(n + 1): ; >rows.append(a * t) ; return np.stack(rows), np.vstack(rows), np.mean(rows)",

@@ -60,9 +60,9 @@ def test_type_rank_and_layout_are_compiled_for(built):
 
 def test_short_axes_of_large_arrays_are_compiled_for(built):
     jitted = dataflow.jit(lambda a: a[:2].sum(axis=1))
-    for shape in [(5000, 3), (6000, 3), (5000, 4), (10, 4), (5000, 9)]:
+    for shape in [(5000, 3), (6000, 3), (5000, 4), (10, 4), (5000, 9), (99, 4), (99, 2)]:
         assert_agrees(jitted, lambda: [np.ones(shape)])  # noqa: B023
-    assert [one.arguments[0].shape[1].value for one in built] == [3, 4, None]
+    assert [one.arguments[0].shape[1].value for one in built] == [3, 4, None, 2]
 
 
 def test_a_call_that_breaks_an_assumption_gets_its_own_code(built):
@@ -231,7 +231,14 @@ def test_errors_say_where_and_what():
         doubled(np.ma.ones(3))
 
 
-@pytest.mark.parametrize("text", ["return n ** 40", "f = 1 ; for i in range(1, 9 * n): ; >f *= i ; return f"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "return n ** 40",
+        "for s in range(20 * n): ; >t = 1 << s ; return t",
+        "f = 1 ; for i in range(1, 9 * n): ; >f *= i ; return f",
+    ],
+)
 def test_a_python_integer_never_wraps(text):
     with pytest.raises(OverflowError, match="beyond 64 bits"):
         dataflow.jit(program(text))(4)

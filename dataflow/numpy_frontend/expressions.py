@@ -122,6 +122,8 @@ class ArrayExpressions(Lists):
         if isinstance(operands[0], str) and self.holds_dynamic(operands):
             raise CodeError("text can only hold values that are known when compiling")
         require_constant(*operands)
+        if name == "multiply" and (repeated := self.repeated(*operands)) is not None:
+            return repeated
         are_numbers, has_numpy = all(map(is_number, operands)), any(map(_is_numpys, operands))
         if not any(map(is_dynamic, operands)) and (are_numbers or not has_numpy):
             with np.errstate(all="ignore"):

@@ -22,6 +22,8 @@ from dataflow.runtime.layouts import share_memory
 
 _LARGE = 1 << 13
 _SHORT = 5
+_MANY = 64
+_COORDINATES = 3
 
 
 class Layout(NamedTuple):
@@ -59,12 +61,16 @@ def kind_of(value: Any) -> object:
 
 
 def short_axes(leaves: Sequence[Any]) -> frozenset[tuple[int, int, int]]:
-    """Beside a large array, axes such as x, y and z, or those of a stencil, are worth unrolling. With their lengths."""
+    """The axes that are worth unrolling, with their lengths: x, y and z of many points, or a large array's stencil."""
     arrays = [(at, leaf) for at, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
-    if all(array.size < _LARGE for _, array in arrays):
-        return frozenset()
-    lengths = ((at, axis, size) for at, array in arrays if array.ndim > 1 for axis, size in enumerate(array.shape))
-    return frozenset(length for length in lengths if 0 < length[2] <= _SHORT)
+    is_large = any(array.size >= _LARGE for _, array in arrays)
+    return frozenset(
+        (at, axis, size)
+        for at, array in arrays
+        for axis, size in enumerate(array.shape)
+        if array.ndim > 1 and 0 < size <= _SHORT
+        and (is_large or (axis == array.ndim - 1 and size <= _COORDINATES and array.size >= _MANY * size))
+    )  # fmt: skip
 
 
 def overlay(array: np.ndarray, start: int, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> np.ndarray:

@@ -15,7 +15,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr
+from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, op
 from dataflow.algebra.poly import ZERO, Poly, as_poly, var
 from dataflow.frontend.emitter import Binding, Join, Scope, chained
 from dataflow.frontend.objects import Closure
@@ -27,7 +27,7 @@ from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Builder, equal
 from dataflow.numpy_frontend.homes import Homes
 from dataflow.numpy_frontend.outlines import Number, either, layout, outline, with_layout
-from dataflow.numpy_frontend.scalars import as_scalar, is_number
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.values import (
     Choice,
     Method,
@@ -185,7 +185,7 @@ class CaseJoin(Join):
         def number(leaf: Any) -> Any:
             kinds = self.numbers.setdefault((name, next(positions)), [])
             if isinstance(leaf, Series | Method):
-                raise CodeError(f"{name!r} holds an iterator or a method, so it cannot change in a branch or a loop")
+                raise CodeError(f"{name!r} holds a long list or an iterator, so a branch or a loop cannot assign it")
             if not is_number(leaf) or (type(leaf) is int and not -(2**63) <= leaf < 2**63):
                 return leaf
             scalar = as_scalar(leaf)
@@ -260,7 +260,10 @@ class CaseJoin(Join):
         is_outer = all(self.b.born.get(symbol, 0) < self.start for symbol in symbols_in(first.expr))
         if not self.is_loop and is_outer and all(value == first for value in kind.values):
             return first
-        return kind.slot.holding(self._load(name, kind.cell, kind.slot.type.dtype))._replace(whole=False)
+        value = self._load(name, kind.cell, kind.slot.type.dtype)
+        if kind.is_even:
+            value = ir.Index(as_integer(self.b, Typed(op("right_shift", value, Const(1, INT64)))) * 2)
+        return kind.slot.holding(value)._replace(whole=False)
 
     def _view(self, like: View, integers: list[Poly], is_sure: bool) -> View:
         """`is_sure` says that every path has an array like this, so that its sizes are those of a real one."""
@@ -295,5 +298,5 @@ class CaseJoin(Join):
                 return (*start, chained(conditions, blocks)) if conditions else blocks[0]
 
     def _state(self) -> object:
-        slots = {kind.cell: kind.slot for kinds in self.numbers.values() for kind in kinds}
+        slots = {kind.cell: (kind.slot, kind.is_even) for kinds in self.numbers.values() for kind in kinds}
         return [(dict(case.integers), set(case.values)) for case in self.cases], slots, set(self.unsure)

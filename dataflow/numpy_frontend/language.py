@@ -27,6 +27,7 @@ from dataflow.numpy_frontend.builder import shown
 from dataflow.numpy_frontend.calls import Calls
 from dataflow.numpy_frontend.captured import watches_on
 from dataflow.numpy_frontend.cases import Unreachable
+from dataflow.numpy_frontend.growing import Growing
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
@@ -144,10 +145,21 @@ class ArrayFunction(Calls):
             case ast.AugAssign(ast.Subscript(owner, key) as target, kind, source):
                 owner, key = self.kept(self.evaluate(owner)), self.evaluate(key)
                 self.update_item(owner, key, OPERATIONS[type(kind)], partial(self.evaluate, source), target)
+            case ast.AugAssign(ast.Name(name), ast.Add(), ast.List() as source):
+                self.for_each_case(self.extend, self.lookup(name), self.evaluate(source))
             case ast.AugAssign(ast.Name(name), kind, source):
                 self.bind(name, self.in_place(OPERATIONS[type(kind)], self.lookup(name), self.evaluate(source)))
             case _:
                 super().statement(node)
+
+    def extend(self, owner: Any, items: list[Any]) -> None:
+        if isinstance(owner, Array):
+            self.in_place("add", owner, items)
+        elif isinstance(owner, list | Growing):
+            for item in items:
+                self.append(owner, item)
+        else:
+            raise CodeError("a list can only be added in place to an array, or to a list that was written out")
 
     def message(self, node: ast.expr) -> list[str | Poly]:
         """That of an error. Integers are filled in when it is raised; for other values, their code is shown."""

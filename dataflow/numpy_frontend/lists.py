@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import Any
 
-from dataflow.algebra.poly import Poly, as_poly
+from dataflow.algebra.poly import Poly, as_poly, maximum
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, empty
+from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied, empty
 from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.cases import Cases
-from dataflow.numpy_frontend.elementwise import as_array
+from dataflow.numpy_frontend.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.growing import Growing, Growth, growth_for
-from dataflow.numpy_frontend.indexing import get_item, position
+from dataflow.numpy_frontend.indexing import get_item, position, set_item
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.sequences import MOST_UNROLLED, SHORT, as_series, listed, type_of, unrolled
 from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, mapped, plain
@@ -60,7 +61,8 @@ class Lists(Cases):
         if series is None or (series.length.is_constant and series.length.offset <= SHORT):
             return self.made([element(value) for value in self.items(iterable)])
         with self.b.joining(self.scope, (), forks=True) as join, self.b.nested(), self.b.loop(series.length) as at:
-            sample = element(series.item(at))
+            found = element(series.item(at))
+            sample = found.array if isinstance(found, Series) else found
             inner = tuple(map(self.b.simplified, sample.shape)) if isinstance(sample, Array) else ()
         if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.homes.is_inner, inner)):
             self.b.eager.add(node)
@@ -73,6 +75,8 @@ class Lists(Cases):
                 array.put((at, *index), value.at(index))
         if isinstance(sample, View) and sample.memory.born < join.start:  # Python's list would hold views
             array.memory.twin, array.memory.frozen = sample.memory, VIEW_OR_COPY
+        if isinstance(found, Series):
+            return listed(self.b, array, found.is_weak, found.depth + 1)
         return listed(self.b, array, isinstance(first, Typed) and first.nature is Nature.WEAK)
 
     def unroll(self, loops: list[tuple[ast.For, str, Poly, int]]) -> None:
@@ -125,6 +129,32 @@ class Lists(Cases):
 
         return Method(call, owner, name)
 
+    def repeated(self, sequence: Any, times: Any) -> Series | None:
+        """A long `[0] * n` is kept in an array, unless an earlier attempt has found items of other types in it."""
+        place = self.b.origin.place
+        if type(sequence) is not list or list(map(type, sequence)) not in ([int], [float]) or not is_number(times):
+            return None
+        if ("mixed", place) in self.b.eager or (not is_dynamic(times) and times <= SHORT):
+            return None
+        length, item = as_integer(self.b, times, "the length of a list"), as_scalar(sequence[0])
+        array = empty(self.b, item.dtype, (length if self.b.holds(length) else maximum(0, length),), name="items")
+        assign(self.b, array, item)
+        return replace(listed(self.b, array, ("strong", place) not in self.b.eager), maker=place)
+
+    def set_series_item(self, series: Series, key: Any, value: Any) -> None:
+        if series.flat is not None and is_number(value):
+            set_item(self.b, series.flat, key, value)
+            return
+        if series.maker is None or series.array is None:
+            raise CodeError("an item of this sequence cannot be assigned. Use an array.")
+        if not is_number(key) or not is_number(value) or as_scalar(value).dtype != series.array.dtype:
+            self.b.eager.add(("mixed", series.maker))
+            raise Again
+        if series.is_weak and as_scalar(value).nature is Nature.STRONG:
+            self.b.eager.add(("strong", series.maker))
+            raise Again
+        set_item(self.b, series.array, key, value)
+
     def on_sequences(self, name: str, *operands: Any) -> Any:
         """An operator without an array among its operands."""
         if name == "multiply" and any(isinstance(operand, Typed) for operand in operands):
@@ -139,10 +169,18 @@ class Lists(Cases):
 
     def sequence_item(self, owner: Any, key: Any) -> Any:
         if isinstance(owner, Series):
+            if owner.flat is not None:
+                found = get_item(self.b, owner.flat, key)
+                return astype(self.b, found, found.dtype) if isinstance(found, Array) else found
             if isinstance(key, slice):
-                if owner.array is None:
+                if owner.array is None or (owner.array.ndim > 1 and not owner.is_weak):
                     raise CodeError("a slice of this sequence is not supported")
-                return listed(self.b, as_array(self.b, get_item(self.b, owner.array, key)), owner.is_weak)
+                return listed(
+                    self.b,
+                    copied(self.b, as_array(self.b, get_item(self.b, owner.array, key))),
+                    owner.is_weak,
+                    owner.depth,
+                )
             return plain(owner.item(position(self.b, as_integer(self.b, key, "an index"), owner.length)))
         if is_number(owner) or owner is None:
             raise TypeError(f"{type_of(owner).__name__!r} object is not subscriptable")
@@ -173,7 +211,8 @@ class Lists(Cases):
 
     def set_sequence_item(self, owner: Any, key: Any, value: Any) -> None:
         if isinstance(owner, Series):
-            raise CodeError("an item of this sequence cannot be assigned. Use an array.")
+            self.set_series_item(owner, key, value)
+            return
         if not isinstance(owner, list | dict):
             raise TypeError(f"{type_of(owner).__name__!r} object does not support item assignment")
         key = self.constant_key(key)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from dataflow.frontend.source import Definition
-from dataflow.frontend.statements import names_assigned
 
 Names = frozenset[str]
 
@@ -19,10 +18,14 @@ def names_mentioned(node: ast.AST) -> Names:
 
 @lru_cache(maxsize=1 << 12)
 def names_changed(node: ast.AST) -> Names:
-    """Also by `del x` and by `x.shape = ...`."""
-    names = names_assigned(node)
+    """Also by `del x` and by `x.shape = ...`, but not by `x += [item]`, which changes a list in place."""
+    names, in_place = set(), set()
     for inner in ast.walk(node):
         match inner:
+            case ast.AugAssign(target, ast.Add(), ast.List()):
+                in_place.add(target)
+            case ast.Name(name, ast.Store()) if inner not in in_place:
+                names.add(name)
             case ast.Name(name, ast.Del()) | ast.Attribute(ast.Name(name), _, ast.Store()) | ast.FunctionDef(name):
                 names.add(name)
             case ast.alias(name, alias):

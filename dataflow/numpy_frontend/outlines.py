@@ -12,6 +12,7 @@ from codegen.expr import BOOL, DType
 from dataflow.algebra.poly import Poly, total
 from dataflow.frontend.typed import CodeError, Nature, Slot, Typed
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.arrays import View, view_axes
 from dataflow.numpy_frontend.shapes import flat_position, unravelled
 from dataflow.numpy_frontend.values import Choice, parts_of, with_parts
@@ -38,6 +39,13 @@ class Number:
     cell: str
     slot: Slot
     values: list[Typed]
+
+    @property
+    def is_even(self) -> bool:
+        """As the size of a block is that doubles in each stage of a transform."""
+        integers = [as_index(value.expr) if value.nature is Nature.WEAK else None for value in self.values]
+        is_doubled = any(one is not None and one.degree for one in integers)
+        return is_doubled and all(one is not None and one % 2 == 0 for one in integers)
 
     def take(self, value: Typed) -> bool:
         def exact(dtype: DType) -> bool:

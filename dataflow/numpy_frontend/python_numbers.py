@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, Expr, Op, cast, negated, op
+from dataflow.algebra.poly import Poly, as_poly, power
 from dataflow.frontend.arithmetic import compare
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.scalars import GROWING, TOO_LARGE, as_integer, as_scalar, as_symbolic, named, scalar
@@ -60,12 +62,24 @@ def _on_integers(b: Builder, name: str, *args: Typed) -> Expr:
         b.require_non_negative(count, ValueError, cause if name == "power" else "negative shift count")
     if any(arg.dtype == UINT64 for arg in args):
         return _on_large_integers(b, name, *args)
+    if (name, args[0].literal) in (("power", 2), ("left_shift", 1)) and b.assumptions.value_of(count) is None:
+        return ir.Index(_power_of_two(b, count))
     value = Op(name, tuple(arg.expr for arg in args), INT64)
     if (symbolic := as_symbolic(b, _without_shifts(value))) is not None:
         return symbolic
     if name in GROWING and not _is_step(b, value):
         _require_below(b, value, 2.0**63)
     return value
+
+
+def _power_of_two(b: Builder, exponent: Poly) -> Poly:
+    """As a symbol, or as twice one. The stages of a transform then see that both halves of a block are alike."""
+    b.require_non_negative(62 - exponent, OverflowError, TOO_LARGE)
+    is_even = b.holds(exponent - 1)
+    symbol = as_integer(b, Typed(op("left_shift", Const(1, INT64), ir.Index(exponent - int(is_even)))))
+    b.assume(symbol - 1)
+    b.reach[str(symbol)] = (power(as_poly(2), exponent),)
+    return symbol * (1 + is_even)
 
 
 def _on_large_integers(b: Builder, name: str, *args: Typed) -> Expr:

@@ -46,21 +46,21 @@ def row(array: Array, at: Poly) -> Array | Typed:
     return unwrapped(array.remapped(array.shape[1:], lambda index: (at, *index)))
 
 
-def listed(b: Builder, array: Array, of_python_numbers: bool) -> Series:
-    """A list whose items are kept in an array."""
+def listed(b: Builder, array: Array, is_weak: bool, depth: int = 1) -> Series:
+    """A list whose items are kept in an array. With a greater depth, they are lists again."""
 
     def item(at: Poly) -> Any:
         if isinstance(found := row(array, at), Array):
-            return listed(b, found, True) if of_python_numbers else found
-        return to_python(b, found) if of_python_numbers else found
+            return listed(b, found, is_weak, depth - 1) if depth > 1 else found
+        return to_python(b, found) if is_weak else found
 
-    return Series(array.shape[0], item, (array,), array=array, is_weak=of_python_numbers)
+    return Series(array.shape[0], item, (array,), array=array, is_weak=is_weak, depth=depth)
 
 
 @implements(method="tolist")
 def _tolist(b: Builder, value: Any) -> Any:
     array = as_array(b, value)
-    return listed(b, copied(b, array), True) if array.ndim else to_python(b, array.at(()))
+    return listed(b, copied(b, array), True, array.ndim) if array.ndim else to_python(b, array.at(()))
 
 
 def unrolled(b: Builder, value: Any) -> list[Any]:
@@ -161,14 +161,15 @@ def _ndindex(b: Builder, *shape: Any) -> Any:
 @implements(attribute="flat")
 def _flat(b: Builder, value: Any) -> Series:
     array = stored(b, as_array(b, value))
-    return Series(array.size, lambda at: array.at(unravelled(at, array.shape)), (array,))
+    line = array.remapped((array.size,), lambda index: unravelled(index[0], array.shape))
+    return Series(array.size, lambda at: line.at((at,)), (array,), flat=line)
 
 
 def _whole(b: Builder, sequence: Any) -> tuple[Array | None, bool]:
     """The array that holds a sequence's items, if one does, and whether they are Python's own numbers."""
     if not isinstance(sequence, Series) or sequence.array is None:
         return sequence if isinstance(sequence, Array) else None, False
-    if sequence.is_weak and sequence.array.ndim > 1:
+    if sequence.depth > 1:
         raise CodeError("this function of a list of lists is not supported")
     return sequence.array, sequence.is_weak
 
@@ -218,6 +219,12 @@ def _quantified(name: str, b: Builder, iterable: Any) -> Any:
     )
 
 
+def _list(b: Builder, iterable: Any) -> Any:
+    if isinstance(iterable, Series) and iterable.array is not None and iterable.array.ndim == 1:
+        return listed(b, copied(b, iterable.array), iterable.is_weak)
+    return unrolled(b, iterable)
+
+
 def type_of(value: Any) -> type:
     if isinstance(value, Typed):
         return value.dtype.type if value.nature is Nature.STRONG else type(value.dtype.type(0).item())
@@ -233,7 +240,7 @@ FUNCTIONS.update(
         any: partial(_quantified, "any"),
         all: partial(_quantified, "all"),
         tuple: lambda b, iterable=(): tuple(unrolled(b, iterable)),
-        list: lambda b, iterable=(): iterable if getattr(iterable, "array", None) else unrolled(b, iterable),
+        list: lambda b, iterable=(): _list(b, iterable),
         dict: lambda b, *args, **kwargs: dict(*args, **kwargs),
         slice: lambda b, *bounds: slice(*bounds),
         type: lambda b, value: type_of(value),

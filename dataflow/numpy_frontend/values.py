@@ -10,7 +10,7 @@ from codegen.expr import Const, Expr
 from dataflow.algebra.poly import Poly
 from dataflow.frontend.typed import Nature, Typed
 from dataflow.ir import nodes as ir
-from dataflow.numpy_frontend.arrays import Array
+from dataflow.numpy_frontend.arrays import Array, View
 from dataflow.numpy_frontend.builder import equal
 
 CONTAINERS = (tuple, list, dict, set, frozenset, range, str, bytes, KeysView, ValuesView, ItemsView)
@@ -43,6 +43,12 @@ class Series:
     """Where the items of a list are kept."""
     is_weak: bool = False
     """Whether those are Python's own numbers."""
+    depth: int = 1
+    """How many of the array's axes are lists."""
+    flat: View | None = None
+    """For `array.flat`, the array as one line."""
+    maker: object = None
+    """For `[0] * n`, whose items may be assigned, where it was made."""
     factors: tuple[Series, ...] = ()
     """The ranges that it is the product of."""
 
