@@ -59,22 +59,21 @@ def test_a_map_of_any_length(gpu):
         np.testing.assert_allclose(y, expected)
 
 
-def skip_most(request, gpu, seed):
-    if seed >= request.config.getoption("--seeds") // (6 if gpu else 3):
-        pytest.skip("each takes three compilers; --seeds adds more")
+def pytest_generate_tests(metafunc):
+    """Each random program takes three compilers, so only a sixth of the seeds are tried."""
+    if "number" in metafunc.fixturenames:
+        metafunc.parametrize("number", range(max(1, metafunc.config.getoption("--seeds") // 6)))
 
 
-def test_random_graphs(gpu, seed, request):
-    skip_most(request, gpu, seed)
-    agrees(random_program(seed), *(random_arguments(seed, size) for size in (3, 19)), optimize=seed % 4 > 0)
+def test_random_graphs(gpu, number):
+    agrees(random_program(number), *(random_arguments(number, size) for size in (3, 19)), optimize=number % 4 > 0)
 
 
-def test_random_control_flow_and_types(gpu, seed, request, capfd):
-    skip_most(request, gpu, seed)
-    program = random_ir.random_program(seed)
-    run = compiled(program, target="cuda", optimize=seed % 3 > 0)
+def test_random_control_flow_and_types(gpu, number, capfd):
+    program = random_ir.random_program(number)
+    run = compiled(program, target="cuda", optimize=number % 3 > 0)
     for size in (2, 17):
-        found, expected = (random_ir.random_arrays(seed, size) for _ in range(2))
+        found, expected = (random_ir.random_arrays(number, size) for _ in range(2))
         try:
             printed = interpret(program, expected, {"N": size, "scale": 1.5}).printed
         except ArithmeticError:
