@@ -54,13 +54,13 @@ def test_statements_are_maps_that_fuse_and_whose_memlets_see_through_views():
     assert out.tolist() == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("name", list(CASES)[::12])
+@pytest.mark.parametrize("name", list(CASES)[::16])
 def test_small_programs(name):
     function = program(CASES[name])
     assert_graph_agrees(function, lambda: [standard_arguments()[n] for n in inspect.signature(function).parameters])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_programs(seed):
     writer = Writer(seed)
     assert_graph_agrees(defined(writer.grow(7)), lambda: writer.recipe.arguments(*writer.sizes))

@@ -54,8 +54,9 @@ def _spell(value: Any, parts: list[str]) -> None:
     elif isinstance(value, frozenset):
         parts += "{", *sorted(map(spelled, value)), "}"
     else:
-        parts.append(f"{type(value).__name__}(")
-        for item in value if isinstance(value, tuple | list) else [getattr(value, n) for n in _fields(type(value))]:
+        kind: Any = type(value)
+        parts.append(f"{kind.__name__}(")
+        for item in value if isinstance(value, tuple | list) else [getattr(value, n) for n in _fields(kind)]:
             _spell(item, parts)
         parts.append(")")
 
