@@ -6,6 +6,7 @@ makes any call that matches a plan, in about a microsecond, and declines the res
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -108,7 +109,7 @@ def _after_fork() -> None:
     global _threads_lost
     _threads_lost = bool(_runtimes)
     with suppress(OSError):  # another package may have started them
-        ffi.dlopen("libgomp.so.1", os.RTLD_NOW | os.RTLD_NOLOAD)
+        ctypes.CDLL("libgomp.so.1", os.RTLD_NOW | os.RTLD_NOLOAD)  # cffi crashes where it is not loaded
         _threads_lost = True
     for loaded in _runtimes.values():
         loaded.keep_to_one_thread()

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,6 +74,11 @@ def test_a_warm_start_skips_the_compiler_until_the_library_changes(tmp_path):
 @pytest.mark.parametrize("module", ["freeze.program", "transformation", "drawing"])
 def test_any_module_can_be_the_first(module, tmp_path):
     assert imported(f"import dataflow.{module}\ndataflow.SDFG('graph').validate()", tmp_path, ["sympy"]) == ["sympy"]
+
+
+def test_a_child_that_is_forked_before_anything_is_compiled_can_compile(tmp_path):
+    code = f"import os, dataflow.lang\nif os.fork() == 0:\n{textwrap.indent(KERNEL, '    ')}    os._exit(0)\n"
+    assert imported(f"{code}assert os.wait()[1] == 0", tmp_path, COMPILER) == []
 
 
 def test_every_public_name_is_there():
