@@ -125,7 +125,7 @@ def _choice(calls: Sequence[Call], first: int) -> Block:
 
 def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr, ...]) -> Block:
     """Parts go to threads in a fixed pattern and copies merge in order, so a result does not vary from run to run."""
-    parts = op("multiply", _THREADS, integer(_PARTS_WHEN_UNEVEN)) if kind.uneven else _THREADS
+    parts = op("minimum", op("multiply", _THREADS, integer(_PARTS_WHEN_UNEVEN)), _COUNT) if kind.uneven else _THREADS
     allocations: list[Statement] = []
     clearing: list[Statement] = []
     merging: list[Statement] = []

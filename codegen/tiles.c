@@ -13,7 +13,8 @@
 typedef number vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(number)), may_alias));
 
 enum { LANES = VECTOR_BYTES / sizeof(number), TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES };
-enum { BLOCK_TERMS = 256, BLOCK_COLUMNS = 1024 / sizeof(number), BLOCK_ROWS = 16 * TILE_ROWS };
+enum { BLOCK_TERMS = 256, BLOCK_COLUMNS = 1024 / sizeof(number), BLOCK_ROWS = 16 * TILE_ROWS, ROWS_AHEAD = 4 };
+enum { FEW_ROWS = 4 * TILE_ROWS, FEW_TERMS = 24 };
 /* In multiplications. */
 static const double WORTH_THREADS = 1 << 19;
 
@@ -47,25 +48,37 @@ PLAIN int are_neighbours(const int64_t *at, int64_t count) {
   return 1;
 }
 
+/* A panel of the packed block. With a row to spare, panels do not compete for the same cache sets. */
+#define PANEL(packed, column, depth) ((packed) + (column) * ((depth) + 1))
+
 HOT void pack(number *packed, const number *right, const offsets *terms, const offsets *columns) {
   const int64_t *across = columns->at[RIGHT], count = columns->count, depth = terms->count;
   const int64_t whole = are_neighbours(across, count) ? count / TILE_COLUMNS * TILE_COLUMNS : 0;
-  EACH(k, whole ? depth : 0) for (int64_t c = 0; c < whole; c += TILE_COLUMNS) EACH(j, 2)
-    ((vector *)(packed + c * depth))[2 * k + j] = ((const vector *)(right + terms->at[RIGHT][k] + across[0] + c))[j];
+  EACH(k, whole ? depth : 0) {
+    const number *row = right + terms->at[RIGHT][k] + across[0];
+    const number *later = right + terms->at[RIGHT][least(k + ROWS_AHEAD, depth - 1)] + across[0];
+    for (int64_t c = 0; c < whole; c += TILE_COLUMNS) {
+      __builtin_prefetch(later + c);
+      EACH(j, 2) ((vector *)PANEL(packed, c, depth))[2 * k + j] = ((const vector *)(row + c))[j];
+    }
+  }
   for (int64_t c = whole; c < count; c += TILE_COLUMNS) EACH(k, depth) EACH(j, TILE_COLUMNS)
-    packed[c * depth + k * TILE_COLUMNS + j] = right[terms->at[RIGHT][k] + across[least(c + j, count - 1)]];
+    PANEL(packed, c, depth)[k * TILE_COLUMNS + j] = right[terms->at[RIGHT][k] + across[least(c + j, count - 1)]];
 }
 
 #define EACH_ROW(step) step(0) step(1) step(2) step(3) step(4) step(5)
 #define START(r) const number *a##r = left + down[least(r, rows - 1)]; vector low##r = {0}, high##r = {0};
-#define ADD(r) low##r += a##r[along[k]] * packed[2 * k], high##r += a##r[along[k]] * packed[2 * k + 1];
+#define ADD(r) low##r += a##r[along[k]] * b[0], high##r += a##r[along[k]] * b[1];
 #define FINISH(r) sums[r][0] = low##r, sums[r][1] = high##r;
 
 HOT void multiply_tile(vector sums[][2], const number *left, const int64_t *down, int64_t rows, const offsets *terms,
-                       const vector *packed) {
+                       const number *right) {
   const int64_t *along = terms->at[LEFT];
   EACH_ROW(START)
-  EACH(k, terms->count) { EACH_ROW(ADD) }
+  EACH(k, terms->count) {
+    const vector *b = (const vector *)(right + terms->at[RIGHT][k]);
+    EACH_ROW(ADD)
+  }
   EACH_ROW(FINISH)
 }
 
@@ -76,7 +89,7 @@ HOT void multiply_block(number *const *data, const offsets *rows, const offsets 
     const int64_t height = least(TILE_ROWS, rows->count - r), width = least(TILE_COLUMNS, columns->count - c);
     const int64_t *across = columns->at[TARGET] + c;
     vector sums[TILE_ROWS][2];
-    multiply_tile(sums, data[LEFT], rows->at[LEFT] + r, height, terms, (const vector *)(packed + c * terms->count));
+    multiply_tile(sums, data[LEFT], rows->at[LEFT] + r, height, terms, PANEL(packed, c, terms->count));
     EACH(i, height) {
       number *row = data[TARGET] + rows->at[TARGET][r + i];
       vector *whole = (vector *)(row + across[0]);
@@ -101,6 +114,7 @@ PLAIN void multiply_part(const plan *p, int64_t first, int64_t end, number *pack
     for (int64_t term = 0; term < depth; term += BLOCK_TERMS) {
       find_offsets(&terms, &p->all.summed, term, least(BLOCK_TERMS, depth - term));
       pack(packed, data[RIGHT], &terms, &columns);
+      EACH(k, terms.count) terms.at[RIGHT][k] = k * TILE_COLUMNS;
       for (int64_t row = top; row < bottom; row += BLOCK_ROWS) {
         find_offsets(&rows, &p->rows, row, least(BLOCK_ROWS, bottom - row));
         multiply_block(data, &rows, &columns, &terms, packed, p->all.factor, p->all.accumulates || term);
@@ -108,6 +122,40 @@ PLAIN void multiply_part(const plan *p, int64_t first, int64_t end, number *pack
     }
     first += bottom - top;
   }
+}
+
+/* A few rows do not repay packing. The right operand is read where it lies, a few whole rows of it at a time. */
+HOT void multiply_few_rows(const plan *p, int64_t first, int64_t end) {
+  const int64_t depth = positions(&p->all.summed);
+  offsets rows, terms;
+  find_offsets(&rows, &p->rows, 0, positions(&p->rows));
+  for (int64_t term = 0; term < depth; term += FEW_TERMS) {
+    find_offsets(&terms, &p->all.summed, term, least(FEW_TERMS, depth - term));
+    for (int64_t c = first * TILE_COLUMNS; c < end * TILE_COLUMNS; c += TILE_COLUMNS) {
+      const number *right = p->all.data[RIGHT] + c;
+      EACH(k, terms.count) __builtin_prefetch(right + terms.at[RIGHT][k] + 3 * TILE_COLUMNS);
+      for (int64_t r = 0; r < rows.count; r += TILE_ROWS) {
+        const int64_t height = least(TILE_ROWS, rows.count - r);
+        vector sums[TILE_ROWS][2];
+        multiply_tile(sums, p->all.data[LEFT], rows.at[LEFT] + r, height, &terms, right);
+        EACH(i, height) EACH(j, 2) {
+          vector *to = (vector *)(p->all.data[TARGET] + rows.at[TARGET][r + i] + c) + j;
+          *to = p->all.factor * sums[i][j] + (p->all.accumulates || term ? *to : (vector){0});
+        }
+      }
+    }
+  }
+}
+
+/* Returns how many whole tiles of columns that way takes, and leaves the other columns in `rest`. */
+PLAIN int64_t take_few_rows(plan *rest) {
+  axis *columns = rest->columns.at;
+  const int straight = rest->columns.count == 1 && columns->strides[TARGET] == 1 && columns->strides[RIGHT] == 1;
+  if (!straight || rest->batches.count || positions(&rest->rows) > FEW_ROWS || columns->size < BLOCK_COLUMNS) return 0;
+  const int64_t tiles = columns->size / TILE_COLUMNS;
+  rest->all.data[TARGET] += tiles * TILE_COLUMNS, rest->all.data[RIGHT] += tiles * TILE_COLUMNS;
+  columns->size %= TILE_COLUMNS;
+  return tiles;
 }
 
 /* The axis with the shortest stride in one operand counts fastest. */
@@ -137,15 +185,17 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
   classify(&p);
   const int64_t height = positions(&p.rows), width = positions(&p.columns), depth = positions(&p.all.summed);
   if (height < 3 || width < 3 || depth < 3) return 0;
-  const int64_t units = positions(&p.batches) * parts(width, BLOCK_COLUMNS) * height;
-  const int64_t each = least(depth, BLOCK_TERMS) * least(parts(width, TILE_COLUMNS) * TILE_COLUMNS, BLOCK_COLUMNS);
+  plan rest = p;
+  const int64_t tiles = take_few_rows(&rest);
+  const int64_t units = positions(&p.batches) * parts(positions(&rest.columns), BLOCK_COLUMNS) * height;
+  const int64_t each = (least(depth, BLOCK_TERMS) + 1) * least(width + TILE_COLUMNS, BLOCK_COLUMNS);
   threads = (double)positions(&p.all.kept) * depth < WORTH_THREADS ? 1 : threads;
   number *packed = context->allocate(threads * each, sizeof(number), 0);
   if (!packed) return 0;
-  if (threads == 1) multiply_part(&p, 0, units, packed);
-  else {
 #pragma omp parallel for num_threads(threads) schedule(static, 1)
-    EACH(n, threads) multiply_part(&p, units * n / threads, units * (n + 1) / threads, packed + n * each);
+  EACH(n, threads) {
+    if (tiles) multiply_few_rows(&p, tiles * n / threads, tiles * (n + 1) / threads);
+    multiply_part(&rest, units * n / threads, units * (n + 1) / threads, packed + n * each);
   }
   df_free(&packed);
   return 1;

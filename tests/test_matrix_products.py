@@ -69,7 +69,7 @@ def test_any_layout_goes_to_a_routine(spec, dtype, prefer_blas, monkeypatch):
         assert np.array_equal(memory, expected), (sizes, strides)
 
 
-@pytest.mark.parametrize("sizes", [(301, 270, 600), (7, 530, 257), (520, 515, 510)])
+@pytest.mark.parametrize("sizes", [(301, 270, 600), (7, 530, 257), (24, 512, 30), (520, 515, 510)])
 def test_products_of_several_blocks(sizes, monkeypatch):
     without_fall_back(monkeypatch)
     a, b, c = matrices(*sizes)

@@ -53,7 +53,9 @@ def optimised(program: ir.Program, log: Explanation, options: Options = Options(
 
 def _without_single_steps(block: ir.Block, where: Where) -> ir.Block:
     inner = (map_blocks(statement, lambda part: _without_single_steps(part, where)) for statement in block)
-    return tuple(new for s in inner for new in (without_single_steps(s, where) if isinstance(s, ir.Map) else (s,)))
+    return tuple(
+        new for s in inner for new in (without_single_steps(s, where) if isinstance(s, ir.Map | ir.Loop) else (s,))
+    )
 
 
 def _without_dead_stores(block: ir.Block, where: Where, log: Explanation) -> ir.Block:

@@ -10,7 +10,7 @@ from dataflow.analysis.idioms import as_product_over_zeros
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import relocated, with_values
 from dataflow.ir.traversal import symbols_used
-from dataflow.transforms.questions import Refusal, Where, names_declared, names_used, require
+from dataflow.transforms.questions import Refusal, Where, names_declared, names_used, require, require_independent
 
 
 def batched(nest: ir.Map, position: int, size: int, where: Where) -> ir.Map:
@@ -26,11 +26,14 @@ def batched(nest: ir.Map, position: int, size: int, where: Where) -> ir.Map:
             raise Refusal("it does not clear a vector and sum into it")
     column = _column(vector, clearing, product, where)
     uses = where.body((product,))
-    require(rows.step == 1 and uses.read.isdisjoint(where.body(nest.body).shared), "it changes its own operands")
+    require(rows.step == 1 and uses.read.isdisjoint(where.body(head).shared), "it changes its own operands")
+    if not uses.read.isdisjoint(where.body(nest.body).shared):
+        require_independent(nest.axes, nest.body, where, reductions=False)
     require(names_declared(head).isdisjoint(names_used(uses) | symbols_used(allocation)), "it needs values of its own")
     require(not any(isinstance(s, ir.Check) for s in where.body(nest.body).statements), "a check must come first")
-    require(where.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
     shift = _shift(product, row, column, where)
+    is_alike = row not in shift.symbols | vector.shape[0].symbols
+    require(is_alike or where.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
 
     start = where.fresh(f"batch_{ir.user_name(row)}")
     batch = Span(var(start), minimum(rows.last, var(start) + size - 1))

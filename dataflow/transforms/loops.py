@@ -16,7 +16,7 @@ from dataflow.analysis.strides import elements_in
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, rewritten, with_values
-from dataflow.ir.traversal import bound_by, map_expressions, symbols_in, symbols_used
+from dataflow.ir.traversal import axes_of, bound_by, map_expressions, symbols_in, symbols_used
 from dataflow.transforms.questions import (
     Refusal,
     Where,
@@ -175,21 +175,22 @@ def split(nest: ir.Map, axis: int, length: Poly, where: Where) -> ir.Map:
     return replace(nest, axes=(*nest.axes[:axis], *pair, *later), body=body)
 
 
-def without_single_steps(nest: ir.Map, where: Where) -> ir.Block:
+def without_single_steps(nest: ir.Map | ir.Loop, where: Where) -> ir.Block:
     """Without the axes that take one step; just the body, if all do."""
     values: dict[str, Poly] = {}
     axes = []
-    for name, given in nest.axes:
+    for name, given in axes_of(nest):
         span = given.map(lambda end: end.subs(values))
         if span.first == span.last and span.step.is_constant:
             values[name] = span.first
         else:
             axes.append((name, span))
-    if not values or nest.disjoint or nest.schedule is not ScheduleType.Default or lists_walked(nest, where):
+    is_set = isinstance(nest, ir.Map) and (nest.disjoint or nest.schedule is not ScheduleType.Default)
+    if not values or is_set or (isinstance(nest, ir.Map) and lists_walked(nest, where)):
         return (nest,)
     body = with_values(nest.body, values)
     where.declare(body)
-    return (replace(nest, axes=tuple(axes), body=body),) if axes else body
+    return (replace(nest, axes=tuple(axes), body=body),) if axes and isinstance(nest, ir.Map) else body
 
 
 def sink(loop: ir.Loop, where: Where) -> ir.Map:
