@@ -22,15 +22,15 @@ from dataflow.frontend.typed import (
     signature,
 )
 
-_PYTHON: dict[str, Callable[..., Any]] = {
+PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
     "floor_divide": operator.floordiv, "remainder": operator.mod, "power": operator.pow, "negative": operator.neg,
     "left_shift": operator.lshift, "right_shift": operator.rshift, "bitwise_and": operator.and_,
     "bitwise_or": operator.or_, "bitwise_xor": operator.xor, "invert": operator.invert, "absolute": abs,
     "less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
-    "equal": operator.eq, "not_equal": operator.ne,
+    "equal": operator.eq, "not_equal": operator.ne, "positive": operator.pos, "matmul": operator.matmul,
 }  # fmt: skip
-OPERATOR_NAMES = tuple(_PYTHON)
+OPERATOR_NAMES = tuple(name for name in PYTHON_OPERATORS if name != "matmul")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift")
 _KEEP_WHOLE = ("add", "subtract", "multiply", "negative", "floor_divide", "remainder", "absolute", "minimum", "maximum")
 _LARGEST_UNROLLED_POWER = 4
@@ -78,14 +78,14 @@ def _may_wrap(name: str, last: Expr) -> bool:
 def _folded(name: str, args: tuple[Typed, ...]) -> Typed | None:
     """Literals combine as they do in Python, where `1 << 70` and `2 ** -1` are fine."""
     numbers = [arg.literal for arg in args]
-    if name not in _PYTHON or None in numbers or (name == "invert" and type(numbers[0]) is bool):
+    if name not in PYTHON_OPERATORS or None in numbers or (name == "invert" and type(numbers[0]) is bool):
         return None
     if name in ("power", "left_shift", "multiply") and all(isinstance(number, int) for number in numbers):
         bits = numbers[0].bit_length()
         if {"power": bits * numbers[1], "left_shift": numbers[1], "multiply": bits}[name] > 4096:
             raise CodeError("this integer is too large")
     try:
-        return literal(_PYTHON[name](*numbers))
+        return literal(PYTHON_OPERATORS[name](*numbers))
     except (ArithmeticError, TypeError, ValueError):
         return None
 
@@ -138,12 +138,13 @@ def compare(name: str, left: Typed, right: Typed) -> Expr:
         if number is not None:
             limits = (0, 1) if other.dtype == BOOL else (np.iinfo(other.dtype).min, np.iinfo(other.dtype).max)
             if not limits[0] <= number <= limits[1]:
-                return TRUE if _PYTHON[name](*(number, limits[0])[::order]) else FALSE
+                return TRUE if PYTHON_OPERATORS[name](*(number, limits[0])[::order]) else FALSE
             return op(name, *(Const(number, other.dtype), other.expr)[::order])
     dtype = np.result_type(left.dtype, right.dtype)
     if dtype.kind != "f":
         return op(name, converted(left, dtype), converted(right, dtype))
-    signed, if_negative = (left, _PYTHON[name](-1, 0)) if left.dtype.kind == "i" else (right, _PYTHON[name](0, -1))
+    signed, signs = (left, (-1, 0)) if left.dtype.kind == "i" else (right, (0, -1))
+    if_negative = PYTHON_OPERATORS[name](*signs)
     as_unsigned = op(name, cast(left.expr, UINT64), cast(right.expr, UINT64))
     return op("where", op("less", signed.expr, Const(0, signed.dtype)), Const(if_negative, BOOL), as_unsigned)
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, Expr
-from dataflow.frontend.arithmetic import truth
+from dataflow.frontend.arithmetic import PYTHON_OPERATORS, truth
 from dataflow.frontend.emitter import Scope
-from dataflow.frontend.evaluation import OPERATIONS, PYTHON_OPERATORS
+from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.arrays import Array, View, stored
