@@ -7,28 +7,18 @@ scalars, and what is done with them.
 from __future__ import annotations
 
 import ast
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from codegen.expr import FALSE, TRUE, Const, Expr, negated
-from dataflow.frontend.arithmetic import apply, truth
+from dataflow.frontend.arithmetic import PYTHON_OPERATORS, apply, truth
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.expressions import OPERATORS, unsupported
 from dataflow.frontend.statements import Statements
 from dataflow.frontend.typed import CodeError, Nature, Typed, literal
 
 OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
-PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
-    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
-    "floor_divide": operator.floordiv, "remainder": operator.mod, "power": operator.pow, "matmul": operator.matmul,
-    "left_shift": operator.lshift, "right_shift": operator.rshift, "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_, "bitwise_xor": operator.xor,
-    "negative": operator.neg, "positive": operator.pos, "invert": operator.invert,
-    "less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
-    "equal": operator.eq, "not_equal": operator.ne,
-}  # fmt: skip
 
 _MOST_UNROLLED = 1 << 16
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {-1: lambda value: value, 115: str, 114: repr, 97: ascii}

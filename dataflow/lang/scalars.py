@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, INT64, UINT64, Const, DType, Expr, Op, cast, op
-from dataflow.frontend.arithmetic import apply, to_type
-from dataflow.frontend.evaluation import PYTHON_OPERATORS
+from dataflow.frontend.arithmetic import PYTHON_OPERATORS, apply, to_type
 from dataflow.frontend.typed import CodeError, Typed, literal
 from dataflow.lang import tracing
 from dataflow.lang.config import cfg
@@ -24,7 +22,6 @@ REAL_FUNCTIONS = ("divide", "sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "
 """They take integers as the default float."""
 _LOGIC = {"bitwise_and": "logical_and", "bitwise_or": "logical_or"}
 _SHIFTS = ("left_shift", "right_shift")
-_IN_PYTHON: dict[str, Callable[..., Any]] = {**PYTHON_OPERATORS, "absolute": abs}
 
 
 class Reference(ABC):
@@ -204,9 +201,9 @@ def _now(name: str, operands: tuple[Any, ...]) -> Any:
         if not is_number(operand):
             raise TypeError(f"a number is needed here, not {described(operand)}")
     if name in COMPARISONS:
-        return int(_IN_PYTHON[name](*operands))
-    if name in _IN_PYTHON:
-        return _IN_PYTHON[name](*operands)
+        return int(PYTHON_OPERATORS[name](*operands))
+    if name in PYTHON_OPERATORS:
+        return PYTHON_OPERATORS[name](*operands)
     with np.errstate(all="ignore"):
         return getattr(np, name)(*operands).item()
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from codegen.expr import BOOL, INT64, Const, Expr
 from dataflow.algebra.poly import Poly, as_poly, var
+from dataflow.frontend.arithmetic import PYTHON_OPERATORS
 from dataflow.frontend.emitter import Emitter, Scope
-from dataflow.frontend.evaluation import OPERATIONS, PYTHON_OPERATORS
+from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.objects import Objects
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
