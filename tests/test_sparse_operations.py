@@ -173,6 +173,7 @@ def test_types_scalars_and_views():
     assert (scaled(a=a, alpha=0.5).dtype, scaled(a=a, alpha=np.float64(2)).dtype) == (np.float32, np.float64)
     assert scaled(a=a, alpha=1j).to_dense().tolist() == [[0, 2j], [3j, 0]]
     assert sparse.generic("n[i] += a[i, j] > 2")(a=a).tolist() == [0, 1]
+    assert sparse.generic("m[i, j] = (a[i, j] > 0) & d[i]", "ji")(a=a, d=[True, False]).nnz == 2
     y = np.zeros(4)
     TIMES_VECTOR(y=y[::-2], a=a, v=np.arange(4)[1::2])
     assert y.tolist() == [0, 3, 0, 6]

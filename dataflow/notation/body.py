@@ -66,8 +66,8 @@ class Body:
                 parts = [self._support(part) for part in (test, then, otherwise)]
                 if parts[2].vanishes and (arms := [part.pattern for part in parts[:2] if part.vanishes]):
                     return _Support(either(both(*arms), parts[2].pattern), True)
-            case ast.BoolOp(ast.And(), operands):
-                parts = [self._support(operand) for operand in operands]
+            case ast.BoolOp(ast.And()) | ast.BinOp(_, ast.BitAnd()):
+                parts = [self._support(operand) for operand in _operands(node)]
                 if zeros := [part.pattern for part in parts if part.vanishes]:
                     return _Support(both(*zeros), True)
             case _:

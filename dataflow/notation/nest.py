@@ -159,7 +159,7 @@ class Nest:
             together = {
                 name for index in state.limits.values() if mover.name in index.symbols for name in index.symbols
             }
-            last = max(map(loops.index, together))
+            last = max(map(loops.index, together), default=state.depth)
             loops.insert(last, loops.pop(state.depth))
         self.writer.branch(
             equal(fibre.end - fibre.begin, bounds.high - bounds.low + 1),

@@ -89,6 +89,8 @@ class Notation:
 
     def checked_order(self, order: Iterable[str]) -> tuple[str, ...]:
         names = tuple(re.findall(r"\w+", order) if isinstance(order, str) else order)
+        if isinstance(order, str) and len(names) == 1 < len(self.variables):
+            names = tuple(names[0])
         if sorted(map(str, names)) != sorted(self.variables):
             raise self.error(
                 f"the order {names} must name each of the indices {', '.join(self.variables)} once, outermost first"

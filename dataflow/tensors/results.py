@@ -56,7 +56,7 @@ def as_tensor(name: str, value: Any, numbered: bool = False) -> Tensor | None:
 
 
 def _cut(array: np.ndarray, count: int) -> np.ndarray:
-    """Gives back the room that was not needed, if that is much: the allocator could not reuse a block that has shrunk."""
+    """Gives back unused room only if it is much, since the next result would not fit in a block that has shrunk."""
     if len(array) <= count + count // 8:
         return array[:count]
     if not array.flags.owndata:
