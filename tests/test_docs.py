@@ -24,6 +24,7 @@ PUBLIC = [
     *(f"dataflow.transformation{name}" for name in ("", ".dataflow", ".interstate")),
     "dataflow.drawing",
     "dataflow.errors",
+    "dataflow.gpu",
     "dataflow.storage",
 ]
 
