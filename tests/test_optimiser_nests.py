@@ -151,6 +151,11 @@ def test_a_flat_walk_through_a_transposed_array_needs_no_division(sizes):
     assert all(at.is_plain for s in walk(better.body) if isinstance(s, ir.Load) for at in s.source.index)
 
 
+def test_a_loop_that_walks_one_array_both_ways():
+    build = Builder(array("a", N, 2))
+    kept(build.program(over(build.store("a", [i, 0], lambda load: load("a", N - 1 - i, 1)), i=N)), N=100)
+
+
 def test_buffers_are_given_back_after_their_last_use():
     build = Builder(array("a", N))
     first, second = build.allocate(array("p", N)), build.allocate(array("q", 2 * N))

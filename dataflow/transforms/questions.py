@@ -117,7 +117,7 @@ def require_no_list(nest: ir.Map, where: Where) -> None:
 
 
 def _masks_needed(body: Body) -> set[str]:
-    return {mask for name in body.shared for mask in getattr(body.containers[name].pages, "masks", ())}
+    return {mask for name in body.shared if (pages := body.containers[name].pages) for mask in pages.masks}
 
 
 def require_no_exit(block: ir.Block) -> None:
