@@ -120,7 +120,7 @@ CASES = {
         np.nanmin(g[::2], axis=0); np.nanmax(i); np.average(a); np.average(a, 1, v); np.average(i, weights=u)
         np.trace(s); t.trace(); np.trace(i, 1); np.trapezoid(a, dx=x); np.trapezoid(a, v); np.median(w); np.median(a, 1)
         np.mean(a, 1, where=a < 1); x + a[0, 0].argmin(-1)
-        np.median(g, 0); np.median(i)
+        np.median(e, 0); np.median(g, 0); np.median(i)
         """),
     ],
     "shapes": _listed("""
@@ -180,6 +180,8 @@ CASES = {
         np.correlate(z[0], z[1, :3], "full"); np.correlate(v, w, "same")
     """),
     "statistics": _listed("""
+        np.percentile(f, 30); np.quantile(i, [0, 0.4, 1], axis=1); np.percentile(a, [25, 50], 0); np.quantile(g, 0.5)
+        np.unique(i, return_counts=True)
         np.histogram(a); np.histogram(w, 3); np.histogram(a, n, range=(-1, x)); np.histogram(i, 6); np.histogram(f, 5)
         np.histogram(a, 4, weights=f); np.histogram(a, [-1, 0, 0.5, 2]); np.histogram(w, 3, density=True)
         np.histogram(e, 2); np.histogram(v * 0, 3); np.histogram(g, 2, (0, 3)); np.histogram(k, np.arange(4), weights=k)
@@ -217,6 +219,7 @@ ERRORS = _listed("""
 """NumPy raises an error for each."""
 
 REFUSED = _listed("""
+    np.maximum.at(z, k[1:3], 1)
     np.linalg.norm(a, 2); np.pad(v, 1, "mean"); np.histogram(a, "auto"); np.add(a, a, subok=False); np.sum(a, axis=k[1])
     np.cov(a, fweights=k[:4]); np.linalg.eig(s); a.astype(np.float16); np.sqrt(u); np.sort(z); a.tobytes(); z.max()
 """)

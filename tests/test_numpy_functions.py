@@ -1,6 +1,7 @@
 """Every function of the table gives what NumPy gives, and fails where NumPy fails."""
 
 import importlib
+import os
 import re
 import warnings
 from operator import attrgetter
@@ -14,12 +15,18 @@ from numpy_support import assert_same, defined
 import dataflow as df
 from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS, SUBSCRIPTS
 
-_CASES_IN_ONE_FUNCTION = 24
+_CASES_IN_ONE_FUNCTION = 12
 _BATCHES = {
     f"{group}-{start}": cases[start : start + _CASES_IN_ONE_FUNCTION]
     for group, cases in CASES.items()
     for start in range(0, len(cases), _CASES_IN_ONE_FUNCTION)
 }
+
+
+@pytest.fixture
+def quick_compiles(monkeypatch):
+    """Hundreds of small cases test the table, not the C compiler."""
+    monkeypatch.setenv("CFLAGS", f"{os.environ.get('CFLAGS', '')} -O0")
 
 
 def returning(cases):
@@ -42,12 +49,12 @@ def check(cases):
 
 
 @pytest.mark.parametrize("batch", _BATCHES)
-def test_results_and_effects_are_numpys(batch):
+def test_results_and_effects_are_numpys(batch, quick_compiles):
     check(_BATCHES[batch])
 
 
 @pytest.mark.parametrize("case", ERRORS)
-def test_errors_are_numpys(case):
+def test_errors_are_numpys(case, quick_compiles):
     function, fresh = returning([case])
     with pytest.raises(Exception) as expected:
         function(*fresh())

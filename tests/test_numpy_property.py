@@ -1,5 +1,7 @@
 """Random array programs give NumPy's values, dtypes and shapes, and do to their arguments what NumPy does."""
 
+import os
+
 import numpy as np
 from numpy_support import assert_same, defined
 from random_array_programs import Writer, variables_after
@@ -12,7 +14,9 @@ def aliasing(results, arguments):
     return [[np.shares_memory(one, other) for other in arrays] for one in arrays]
 
 
-def test_random_programs_agree_with_numpy(seed):
+def test_random_programs_agree_with_numpy(seed, monkeypatch):
+    if seed % 4:  # most of the time would go to the C compiler's optimiser
+        monkeypatch.setenv("CFLAGS", f"{os.environ.get('CFLAGS', '')} -O0")
     writer = Writer(seed)
     source = writer.grow(7)
     function = defined(source)

@@ -127,7 +127,7 @@ def wrap_around(f):
 
 def channel_flow(sweeps, u, v, p, dt, dx, dy, rho, nu, force, tolerance):
     """Runs until the flow has nearly settled, and returns how many steps that took."""
-    change = 1
+    change = 1.0
     steps = 0
     while change > tolerance:
         un, vn = u.copy(), v.copy()

@@ -177,7 +177,9 @@ def argsort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, st
 
 
 @entry(np.unique)
-def unique(b: Builder, ar: Operand) -> Operand:
+def unique(b: Builder, ar: Operand, *, return_counts: bool = False) -> Any:
     ordered = np.sort(ar, axis=None)
     position = counting(b, ordered.shape[0])
-    return ordered[(position == 0) | _before(ordered[np.maximum(position - 1, 0)], ordered)]
+    is_first = ((position == 0) | _before(ordered[np.maximum(position - 1, 0)], ordered)).kept()
+    values = ordered[is_first]
+    return (values, np.diff(np.flatnonzero(is_first), append=ordered.shape[0])) if return_counts else values

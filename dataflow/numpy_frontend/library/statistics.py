@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from codegen.expr import FLOAT64, DType
-from dataflow.algebra.poly import multiplied
+from codegen.expr import FLOAT64, INT64, DType
+from dataflow.algebra.poly import maximum, multiplied
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.library.entries import (
     Operand,
@@ -100,8 +100,26 @@ def average(
 @entry(np.median)
 def median(b: Builder, a: Operand, axis: int | None = None) -> Operand:
     ordered = np.moveaxis(np.sort(a, axis), axis or 0, 0).to(inexact(a.dtype))
+    if not b.holds(ordered.shape[0] - 1):  # the median of nothing is NaN
+        missing = [(0, maximum(0, 1 - ordered.shape[0])), *[(0, 0)] * (ordered.ndim - 1)]
+        ordered = np.pad(ordered, missing, constant_values=np.nan)
     low, high, last = (ordered[at] for at in ((ordered.shape[0] - 1) // 2, ordered.shape[0] // 2, -1))
     return delivered(b, np.where(np.isnan(last), last, np.where(low == high, low, (low + high) / 2)), None, "median")
+
+
+@entry(np.quantile)
+def quantile(b: Builder, a: Operand, q: Operand, axis: int | None = None) -> Any:
+    b.require(np.all((q >= 0) & (q <= 1)).condition, ValueError, "a quantile or percentile is out of range")
+    ordered = np.moveaxis(np.sort(a, axis), axis or 0, 0).to(inexact(result_type(a, q)))
+    place = q.to(FLOAT64) * (ordered.shape[0] - 1)
+    low, high = ordered[np.floor(place).to(INT64)], ordered[np.ceil(place).to(INT64)]
+    share = (place - np.floor(place))[(..., *[None] * (ordered.ndim - 1))].to(ordered.dtype)
+    return delivered(b, np.where(np.isnan(ordered[-1]), ordered[-1], low + (high - low) * share), None, "quantile")
+
+
+@entry(np.percentile)
+def percentile(b: Builder, a: Operand, q: Operand, axis: int | None = None) -> Any:
+    return quantile(b, a, q.to(inexact(result_type(a, q))) / 100, axis)
 
 
 @entry(np.trapezoid)

@@ -144,7 +144,7 @@ def at(b: Builder, ufunc: np.ufunc, a: Array, indices: Any, values: Operand, /) 
         raise CodeError(f"{ufunc.__name__}.at is not supported. Those of subtract, {', '.join(REDUCTIONS)} are.")
     if not np.can_cast(result_type(a, values), a.dtype, "same_kind"):
         raise CodeError(f"{ufunc.__name__}.at would have to cast {values.dtype} to {a.dtype}. Cast the values first.")
-    ufunc.resolve_dtypes((a.dtype, a.dtype, None))
+    _applied(b, ufunc, [values.to(a.dtype)] * 2, None, "same_kind")  # refuses the types that it is not for
     if ufunc is np.subtract:
         ufunc, values = np.add, -values.to(a.dtype)
     set_item(b, a, indices, values.value, ufunc.__name__)
