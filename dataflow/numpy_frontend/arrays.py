@@ -152,6 +152,12 @@ class View(Array):
     def formula(self) -> Hashable:  # type: ignore[override]
         return self.memory, self.memory.written, self.index, self.shape, self.part
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its memory, as that is."""
+        is_plain = self.index == view_axes(self.ndim) and not self.part and self.writable
+        return is_plain and all(map(self.builder.same, self.shape, self.memory.container.shape))
+
     def placed(self, index: Sequence[Poly]) -> Index:
         """Where an element is in the memory."""
         assert len(index) == self.ndim

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from codegen.expr import FALSE, TRUE, Expr, op
 from dataflow.algebra.extremes import least
@@ -23,6 +24,8 @@ from dataflow.numpy_frontend.assumptions import Assumptions
 Index = tuple[Poly, ...]
 Shape = tuple[Poly, ...]
 
+MOST_UNROLLED = 256
+_SMALL_STEP = 1 << 24
 _COUNTERS = "ijklmn"
 
 
@@ -36,6 +39,15 @@ class Again(BaseException):
     """Something should have been done sooner. It has been added to `Builder.eager`, and translating starts anew."""
 
 
+class CountedLoop(NamedTuple):
+    """One of the user's `for` loops."""
+
+    node: ast.For
+    counter: str
+    length: Poly
+    start: int
+
+
 class Builder(Emitter):
     def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
         super().__init__()
@@ -47,6 +59,10 @@ class Builder(Emitter):
         self._last_path: tuple[Poly, ...] = ()
         self.axes: tuple[tuple[str, Span], ...] = ()
         """The counted loops around this place."""
+        self.for_loops: list[CountedLoop] = []
+        """The user's own among them."""
+        self.counts: set[str] = set()
+        """Variables that start small and only move by small steps. No run lives to see one overflow."""
         self.reach: dict[str, tuple[Poly, ...]] = {}
         self.ceilings: dict[str, Poly] = {}
         """For sizes that only a run knows, the most that they can be."""
@@ -143,9 +159,24 @@ class Builder(Emitter):
         """An integer that must be known when compiling. If it is an argument, each value is compiled for."""
         actual = self.assumptions.value_of(value := self.simplified(value))
         if actual is None:
+            self.unroll([loop for loop in self.for_loops if loop.counter in value.symbols])
             raise CodeError(f"{what} must be known when compiling, but depends on a loop or on data")
         self.assumptions.is_zero(value - actual)
         return actual
+
+    def unroll(self, loops: Sequence[CountedLoop]) -> None:
+        """Starts again with these loops unrolled, if the arguments tell that they are short."""
+        lengths = [self.assumptions.value_of(self.simplified(loop.length)) for loop in loops]
+        if loops and all(length is not None and length <= MOST_UNROLLED for length in lengths):
+            self.eager.update(loop.node for loop in loops)
+            raise Again
+
+    def is_count(self, value: Poly | None) -> bool:
+        """Whether it is small, or a small step from one of the `counts`."""
+        if value is None:
+            return False
+        counts = [var(name) for name in sorted(value.symbols & self.counts)]
+        return self.is_small(value - counts[0], _SMALL_STEP) if counts else self.is_small(value, 2**62)
 
     def is_small(self, value: Poly, limit: int) -> bool:
         """Whether its magnitude stays below the limit, in calls like this one."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-import os
-import sys
+import itertools
 from collections.abc import Hashable
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
@@ -17,23 +16,33 @@ from dataflow.dtypes import typeclass
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.arrays import Array
-from dataflow.numpy_frontend.captured import Jitted, require_constant
+from dataflow.numpy_frontend.captured import Jitted, is_users, require_constant
 from dataflow.numpy_frontend.elementwise import as_array
 from dataflow.numpy_frontend.expressions import ArrayExpressions
 from dataflow.numpy_frontend.inputs import Inputs
-from dataflow.numpy_frontend.scalars import is_number
+from dataflow.numpy_frontend.scalars import as_integer, is_number, python_integer
 from dataflow.numpy_frontend.table import FUNCTIONS, Implementation
 from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, leaves_of, mapped, plain
 
 _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
-_STANDARD = os.path.dirname(os.__file__)
+_ITERATORS = (enumerate, reversed, zip, itertools.product, np.ndindex)
 
 
 class Calls(ArrayExpressions):
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(inputs)
+        self.iterators: dict[int, tuple[Any, int | None]] = {}
+        """What `zip` and its kin have given, and when. None once it has been read from a variable."""
         self.b.call = lambda function, *args, **kwargs: self.call_of(function, list(args), kwargs, "the given function")
+
+    def lookup(self, name: str) -> Any:
+        if id(value := super().lookup(name)) in self.iterators:
+            made = self.iterators[id(value)][1]
+            if made is None or made < self.b.looping_since:
+                raise CodeError(f"{name!r} is an iterator, which is empty after its first use. Make it a list.")
+            self.iterators[id(value)] = value, None
+        return value
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
         return self.call_of(function, args, kwargs, ast.unparse(node.func))
@@ -42,9 +51,16 @@ class Calls(ArrayExpressions):
         if isinstance(function, Choice):
             return self.for_each_case(lambda one: self.call_of(one, args, kwargs, name), function)
         function, args, kwargs = _unwrapped(function, args, kwargs)
-        if isinstance(function, Closure) or _is_users(function):
+        if isinstance(function, Closure) or is_users(function):
             return self.inlined(function, args, kwargs)
-        return self.for_each_case(partial(self.library_call, function, name), args, kwargs)
+        if function is range:  # whatever their types, the bounds make the same loop
+            args = [
+                self.for_each_case(lambda one: python_integer(as_integer(self.b, one, "a bound")), arg) for arg in args
+            ]
+        result = self.for_each_case(partial(self.library_call, function, name), args, kwargs)
+        if _is_among(function, _ITERATORS) and result:
+            self.iterators[id(result)] = result, next(self.b.clock)
+        return result
 
     def library_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if isinstance(function, Method):
@@ -74,20 +90,11 @@ _signature = lru_cache(maxsize=1 << 10)(inspect.signature)
 def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
     if isinstance(function, partial):
         return _unwrapped(function.func, [*function.args, *args], function.keywords | kwargs)
-    if isinstance(function, MethodType) and _is_users(function.__func__):
+    if isinstance(function, MethodType) and is_users(function.__func__):
         return function.__func__, [function.__self__, *args], kwargs
     if isinstance(function, typeclass):
         return function.type, args, kwargs
     return function.py_func if isinstance(function, Jitted) else function, args, kwargs
-
-
-def _is_users(function: Any) -> bool:
-    """A plain function that is not part of Python's library or of NumPy's."""
-    if not isinstance(function, FunctionType) or function in FUNCTIONS:
-        return False
-    package = str(function.__globals__.get("__name__")).partition(".")[0]
-    is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD, "<"))
-    return package not in ("numpy", "scipy") and not is_standard
 
 
 def _is_among(function: Any, functions: tuple[Any, ...]) -> bool:
@@ -98,7 +105,7 @@ def _may_run_now(function: Any, args: list[Any]) -> bool:
     """Whether Python can work the call out when compiling: it has no effects, and gives no array."""
     if _is_among(function, _TYPE_QUESTIONS):
         return True
-    if any(is_dynamic(leaf) or isinstance(leaf, Closure) for leaf in leaves_of(args)):
+    if any(is_dynamic(leaf) or isinstance(leaf, Closure | FunctionType) for leaf in leaves_of(args)):
         return False
     if _is_among(function, _ON_CONSTANTS) or getattr(function, "__module__", "") in ("math", "cmath"):
         return True

@@ -5,6 +5,8 @@ Each is watched, so that a call never runs code that was compiled for an older v
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
@@ -17,11 +19,13 @@ import numpy as np
 from dataflow.dtypes import typeclass
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.table import FUNCTIONS
 from dataflow.numpy_frontend.values import CONTAINERS, is_dynamic, leaves_of, parts_of
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
 _FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc, FunctionType, CodeType)
 _TRANSPARENT = (*_FIXED, *CONTAINERS, Number, Enum, typeclass, BuiltinFunctionType, Closure, EllipsisType)
+_STANDARD = os.path.dirname(os.__file__)
 
 
 class Jitted:
@@ -69,6 +73,15 @@ class Watch(NamedTuple):
     fixed: Any
     """The value, if nothing about it can change."""
     expected: object
+
+
+def is_users(function: Any) -> bool:
+    """A plain function that is not part of Python's library or of NumPy's."""
+    if not isinstance(function, FunctionType) or function in FUNCTIONS:
+        return False
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD, "<"))
+    return package not in ("numpy", "scipy") and not is_standard
 
 
 def require_constant(*values: Any) -> None:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from codegen.expr import FALSE, Const, Expr
 from dataflow.frontend.emitter import Scope
-from dataflow.frontend.objects import Objects
+from dataflow.frontend.objects import Closure, Objects
+from dataflow.frontend.source import Definition
 from dataflow.frontend.typed import Typed, literal
 from dataflow.numpy_frontend.arrays import Array, stored
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.scalars import as_scalar, named
-from dataflow.numpy_frontend.values import choice_in, chosen, is_dynamic, mapped, parts_of, plain, with_parts
+from dataflow.numpy_frontend.values import Method, choice_in, chosen, is_dynamic, mapped, parts_of, plain, with_parts
 
 _CHOSEN = "chosen@"
 _PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)
@@ -43,11 +45,19 @@ class Cases(Objects):
     def lookup(self, name: str) -> Any:
         return plain(super().lookup(name))
 
+    def closure(self, node: Definition) -> Closure:
+        """Its defaults are worked out once, for all calls."""
+        made = super().closure(node)
+        parameters = [one.replace(default=self.kept(one.default)) for one in made.signature.parameters.values()]
+        return replace(made, signature=made.signature.replace(parameters=parameters))
+
     def kept(self, value: Any, name: str = "temp") -> Any:
         """As a variable holds it: arrays are in memory, and numbers are worked out."""
         if isinstance(value, Array):
             value = stored(self.b, value, name)
             value.selection = None
+        if isinstance(value, Method):
+            return replace(value, owner=self.kept(value.owner))
         if (parts := parts_of(value)) is None:
             return plain(named(self.b, value, name)) if isinstance(value, Typed) else value
         new = [self.kept(part, name) for part in parts]

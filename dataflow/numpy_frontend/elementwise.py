@@ -166,7 +166,7 @@ def elementwise(b: Builder, function: Callable[..., Typed], *operands: Any) -> A
     def element(index: Index) -> Typed:
         return function(*(one.at(index) if isinstance(one, Array) else one for one in spread))
 
-    result = computed(b, dtype, shape, element, _common_order(arrays, shape))
+    result = computed(b, dtype, shape, element, common_order(arrays, shape))
     first = arrays[0].selection
     if first is not None and all(array.selection and array.selection.key == first.key for array in arrays):
         dense = elementwise(b, function, *map(_dense, given))
@@ -183,7 +183,7 @@ def _sample(array: Array) -> Typed:
     return Typed(ir.reference("@sample", array.dtype))
 
 
-def _common_order(arrays: Sequence[Array], shape: Shape) -> Order | None:
+def common_order(arrays: Sequence[Array], shape: Shape) -> Order | None:
     """NumPy lays a result out as its operands are, and row by row if they disagree."""
     wide = sum(size != ONE for size in shape)
     full = [one for one in arrays if one.ndim == len(shape) and sum(size != ONE for size in one.shape) == wide]

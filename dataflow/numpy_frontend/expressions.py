@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable
 from functools import partial
 from types import FunctionType, ModuleType
@@ -17,7 +18,7 @@ from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.arrays import Array, View, stored
-from dataflow.numpy_frontend.captured import Watch, reader, require_constant, watch
+from dataflow.numpy_frontend.captured import Watch, is_users, reader, require_constant, watch
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to, require_castable, store_result, ufunc
 from dataflow.numpy_frontend.indexing import get_item, set_item
 from dataflow.numpy_frontend.inputs import Inputs
@@ -49,6 +50,13 @@ class ArrayExpressions(Lists):
         self.watches[id(function), name] = watch(reader(function, name))
         return self.imported(value, name)
 
+    def lookup(self, name: str) -> Any:
+        function = self.frame.function
+        if name not in function.__globals__ and name not in (*self.frame.locals, *function.__code__.co_freevars):
+            # Such a global may yet be defined, and hide a built-in.
+            self.watches[id(function), name] = watch(partial(function.__globals__.get, name))
+        return super().lookup(name)
+
     def imported(self, value: Any, name: str) -> Any:
         """With NumPy's arrays as inputs of the program."""
         return mapped(value, lambda leaf: self.inputs.captured(leaf, name) if isinstance(leaf, np.ndarray) else leaf)
@@ -64,6 +72,8 @@ class ArrayExpressions(Lists):
             return method
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        if isinstance(getter := inspect.getattr_static(type(owner), name, None), property) and is_users(getter.fget):
+            return self.b.call(getter.fget, owner)  # it may read arrays that the code writes
         value = getattr(owner, name)
         home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
         if home.partition(".")[0] not in (*_CONSTANT_MODULES, "builtins") or isinstance(owner, type | FunctionType):

@@ -15,6 +15,7 @@ from dataflow.errors import Place
 from dataflow.frontend.source import PlacedError, source_of
 from dataflow.frontend.typed import CodeError
 from dataflow.numpy_frontend.captured import Jitted, Watch, are_unchanged, fingerprint
+from dataflow.numpy_frontend.device import outlined
 from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
 from dataflow.numpy_frontend.results import Maker
 from dataflow.numpy_frontend.translation import Request, Translation, translated
@@ -121,6 +122,8 @@ class JitFunction(Jitted):
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
 
     def _first_call(self, key: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.target == "cuda" and (call := outlined(args, kwargs)):
+            return call(self)
         version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
         translation = version.translation
         if key is not None and pairs is not None:

@@ -17,6 +17,7 @@ from dataflow.ir import nodes as ir
 from dataflow.numpy_frontend.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.captured import fingerprint
+from dataflow.numpy_frontend.device import is_on_device
 from dataflow.numpy_frontend.values import parts_of
 from dataflow.runtime.layouts import share_memory
 
@@ -203,13 +204,16 @@ class Inputs:
 
     def _array(self, source: int, name: str) -> View:
         if source not in self.views:
-            if type(array := self.sources[source]) not in (np.ndarray, np.memmap):
+            array = self.sources[source]
+            if type(array) not in (np.ndarray, np.memmap) and not is_on_device(array):
                 raise CodeError(
                     f"{name!r} is a {type(array).__name__}, whose rules are not an array's. Use np.asarray."
                 )
             group = next((group for group in self.groups if source in group.members), None)
             twin = next((at for at in group.members if at in self.views), None) if group else None
             if group and not group.identical:
+                if is_on_device(array):
+                    raise CodeError(f"{name!r} overlaps another argument on the GPU, and one is written. Pass a copy.")
                 self.views[source] = self._within_span(source, name, group)
             else:
                 self.views[source] = self._own(source, name).whole if twin is None else self.views[twin].memory.whole

@@ -8,7 +8,7 @@ translated for each. So no array is ever copied that something else can still se
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, ItemsView, Iterable, Iterator, ValuesView
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +21,7 @@ from dataflow.frontend.emitter import Binding, Join, Scope, chained
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError, Slot, Typed, converted
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import as_index
 from dataflow.ir.traversal import symbols_in
 from dataflow.numpy_frontend.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.assumptions import Assumptions
@@ -34,11 +35,12 @@ from dataflow.numpy_frontend.values import (
     Series,
     choice_in,
     chosen,
+    containers_in,
     leaves_of,
     mapped,
 )
 
-_MOST_CASES = 12
+_MOST_CASES = 24
 
 Spot = tuple[str, int]
 """A variable, and a position among the leaves of its value, or among the integers that lay out its arrays."""
@@ -50,6 +52,16 @@ class JoiningBuilder(Builder):
         self.open_joins: list[CaseJoin] = []
         self.held: list[Any] = []
         """The scopes of the calls under way, and what their loops run over."""
+        self.changeable: dict[int, tuple[Any, int]] = {}
+        """The lists and dicts that the code has made, and when. One that passes a join is copied, so it drops out."""
+
+    @contextmanager
+    def holding(self, value: Any) -> Iterator[None]:
+        self.held.append(value)
+        try:
+            yield
+        finally:
+            self.held.pop()
 
     @contextmanager
     def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[CaseJoin]:
@@ -63,6 +75,20 @@ class JoiningBuilder(Builder):
         """Whether a run that got to that moment may miss this place, or pass it more than once."""
         return any(join.start > since and (join.forks or join.label) for join in self.open_joins)
 
+    def has_left(self, memory: Memory, since: int) -> bool:
+        """Whether a `break` or a `return` has taken it out of the construct that began at that moment."""
+        return any(join.start < since < join.passed.get(memory, 0) for join in self.open_joins)
+
+    def spare_memory(self, scope: Scope, changing: Collection[str]) -> list[tuple[str, Memory]]:
+        """What only the changing variables name. Once they stop naming it, it can take their new values."""
+        bindings = scope.bindings
+        mine = [(n, view.memory) for n in changing if n in bindings for view in arrays_reached([bindings[n].value])]
+        if not mine:
+            return []
+        others = [*self.held, scope.outer, *(one.value for name, one in bindings.items() if name not in changing)]
+        seen = {view.memory for view in arrays_reached(others, scope)}
+        return [(name, memory) for name, memory in mine if memory.born and not memory.frozen and memory not in seen]
+
 
 def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Iterator[View]:
     pending, seen = list(values), {id(ignored)}
@@ -70,6 +96,8 @@ def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Itera
         for leaf in leaves_of(pending.pop()):
             if isinstance(leaf, View):
                 yield leaf
+            elif isinstance(leaf, ValuesView | ItemsView):
+                pending += leaf
             elif isinstance(leaf, Choice | Series):
                 pending += leaf.options if isinstance(leaf, Choice) else leaf.holds
             elif isinstance(leaf, Method):
@@ -90,6 +118,10 @@ class _Case:
     """The variables that each path has assigned."""
     integers: dict[Spot, Poly | Spot] = field(default_factory=dict)
     """Each is the same on all paths, or else in the cell of a spot: integers that are always equal share one."""
+    body: ir.Block = ()
+    """At the top of a loop, the iteration that starts in this case."""
+    assumed: object = None
+    """What was known of the case when that was translated."""
 
 
 class CaseJoin(Join):
@@ -100,17 +132,12 @@ class CaseJoin(Join):
         self.cases: list[_Case] = []
         self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
-        self.homes = Homes(b, self.start, self._spare_memory())
+        self.homes = Homes(b, self.start, b.spare_memory(scope, self.names))
+        self.passed: dict[Memory, int] = {}
+        """When an array in each memory last came here."""
 
-    def _spare_memory(self) -> list[tuple[str, Memory]]:
-        """What only the changing variables name. Once they stop naming it, it can take their new values."""
-        bindings = self.scope.bindings
-        mine = [(n, view.memory) for n in self.names if n in bindings for view in arrays_reached([bindings[n].value])]
-        if not mine:
-            return []
-        others = [*self.b.held, self.scope.outer, *(one.value for n, one in bindings.items() if n not in self.names)]
-        seen = {view.memory for view in arrays_reached(others, self.scope)}
-        return [(name, memory) for name, memory in mine if memory.born and not memory.frozen and memory not in seen]
+    def note_passing(self, value: Any) -> None:
+        self.passed.update((view.memory, next(self.b.clock)) for view in arrays_reached([value]))
 
     def _cell(self, key: object, wish: str, dtype: DType = INT64) -> str:
         if key not in self.variables:
@@ -147,6 +174,9 @@ class CaseJoin(Join):
                 blocks.append(tuple(block))
             self.b.emit(chained(choice.conditions, blocks))
             return
+        self.note_passing(values)
+        for container in containers_in(values):
+            self.b.changeable.pop(id(container), None)
         values = {name: self._numbered(name, value) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
         case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)
@@ -191,6 +221,7 @@ class CaseJoin(Join):
             scalar = as_scalar(leaf)
             if (kind := next((kind for kind in kinds if kind.take(scalar)), None)) is None:
                 kinds.append(kind := Number(self.b.fresh(name), Slot.of(scalar), [scalar]))
+            kind.is_count = kind.is_count and scalar.dtype == INT64 and self.b.is_count(as_index(scalar.expr))
             self._store(kind.cell, converted(scalar, scalar.dtype))
             return kind
 
@@ -261,6 +292,8 @@ class CaseJoin(Join):
         if not self.is_loop and is_outer and all(value == first for value in kind.values):
             return first
         value = self._load(name, kind.cell, kind.slot.type.dtype)
+        if kind.is_count:
+            self.b.counts |= symbols_in(value)
         if kind.is_even:
             value = ir.Index(as_integer(self.b, Typed(op("right_shift", value, Const(1, INT64)))) * 2)
         return kind.slot.holding(value)._replace(whole=False)
@@ -280,23 +313,23 @@ class CaseJoin(Join):
         return view
 
     def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
-        """The body for each case. It is translated again until it leads to nothing new."""
+        """The body for each case. One is translated again if it has counted on something that no longer holds."""
         self.is_loop, self.b.looping_since = True, self.start
-        while True:
-            assumed, blocks = self._state(), []
-            with self.b.nested() as start:
-                tag = self._integer(self._cell("tag", "case"))
-            for case in list(self.cases):
-                with self.b.nested() as block:
-                    self.scope.reachable = True
-                    self._resume(before, [case])
-                    body()
-                    self.arrive()
-                blocks.append(tuple(block))
-            if assumed == self._state():
-                conditions = [equal(tag, position) for position in range(len(blocks) - 1)]
-                return (*start, chained(conditions, blocks)) if conditions else blocks[0]
+        while case := next((case for case in self.cases if case.assumed != self._state(case)), None):
+            case.assumed = self._state(case)
+            with self.b.nested() as block:
+                self.scope.reachable = True
+                self._resume(before, [case])
+                body()
+                self.arrive()
+            case.body = tuple(block)
+        if len(self.cases) == 1:
+            return self.cases[0].body
+        with self.b.nested() as start:
+            tag = self._integer(self._cell("tag", "case"))
+        conditions = [equal(tag, position) for position in range(len(self.cases) - 1)]
+        return *start, chained(conditions, [case.body for case in self.cases])
 
-    def _state(self) -> object:
-        slots = {kind.cell: (kind.slot, kind.is_even) for kinds in self.numbers.values() for kind in kinds}
-        return [(dict(case.integers), set(case.values)) for case in self.cases], slots, set(self.unsure)
+    def _state(self, case: _Case) -> object:
+        numbers = [(one.slot, one.is_even, one.is_count) for one in leaves_of(case.values) if isinstance(one, Number)]
+        return dict(case.integers), set(case.values), numbers, set(self.unsure)

@@ -4,41 +4,33 @@ from __future__ import annotations
 
 import ast
 import importlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import FALSE
-from dataflow.algebra.poly import Poly, var
-from dataflow.algebra.span import Span, direction_of
+from dataflow.algebra.poly import Poly
 from dataflow.frontend.emitter import Join
 from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.objects import RESULT
 from dataflow.frontend.source import Definition
-from dataflow.frontend.statements import Iteration
 from dataflow.frontend.typed import CodeError
-from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.arrays import Array, View
-from dataflow.numpy_frontend.builder import shown
-from dataflow.numpy_frontend.calls import Calls
 from dataflow.numpy_frontend.captured import watches_on
 from dataflow.numpy_frontend.cases import Unreachable
 from dataflow.numpy_frontend.growing import Growing
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
+from dataflow.numpy_frontend.loops import Loops
 from dataflow.numpy_frontend.results import Results
-from dataflow.numpy_frontend.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.sequences import as_series, unrolled
 from dataflow.numpy_frontend.shapes import as_sizes, reshaped
-from dataflow.numpy_frontend.values import Choice, Series, choice_in, chosen, leaves_of, plain
+from dataflow.numpy_frontend.values import Choice, choice_in, chosen
 
 
-class ArrayFunction(Calls):
+class ArrayFunction(Loops):
     """Start with `inlined`. What the outermost call returns goes to `results`."""
 
     def __init__(self, inputs: Inputs, results: Results) -> None:
@@ -68,8 +60,16 @@ class ArrayFunction(Calls):
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if not isinstance(owner, Array) or name not in ("real", "imag"):
-            raise CodeError(f"the attribute {name!r} cannot be assigned in compiled code")
+            raise CodeError(f"the attribute {name!r} cannot be assigned. Change an array in place, or return it.")
         self.write(self.get_attribute(owner, name), ..., value)
+
+    def update_attribute(self, owner: Any, name: str, operation: str, source: ast.expr) -> None:
+        """`self.u += ...` changes an array, and leaves the attribute as it is."""
+        old = self.get_attribute(owner, name)
+        new = self.in_place(operation, old, self.evaluate(source))
+        is_stored = name in getattr(owner, "__dict__", ()) or name in getattr(owner, "__slots__", ())
+        if new is not old or not isinstance(new, View) or not is_stored:
+            self.set_attribute(owner, name, new)
 
     def assign_to(self, target: ast.expr, value: Any) -> None:
         match target:
@@ -89,6 +89,9 @@ class ArrayFunction(Calls):
         if isinstance(node, ast.NamedExpr) and node in self.liveness[-1].always_evaluated:
             self.bind(node.target.id, self.evaluate(node.value))
             return self.lookup(node.target.id)
+        is_map = isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and self.evaluate(node.func) is map
+        if (is_map or isinstance(node, ast.GeneratorExp)) and node not in self.liveness[-1].consumed_at_once:
+            raise CodeError("a generator or a map can only be unpacked, or go to sum and the like. Use a list.")
         return super().evaluate(node)
 
     # Statements
@@ -139,6 +142,10 @@ class ArrayFunction(Calls):
             case ast.Import(modules) if all(module.name in ("numpy", "math", "cmath") for module in modules):
                 for module in modules:
                     self.scope.bind(module.asname or module.name, importlib.import_module(module.name))
+            case ast.Expr(ast.Call(ast.Name("print") as function) as call) if self.evaluate(function) is print:
+                self.print(call)
+            case ast.AugAssign(ast.Attribute(owner, name), kind, source):
+                self.update_attribute(self.evaluate(owner), name, OPERATIONS[type(kind)], source)
             case ast.Assert(test, note):
                 condition = self.condition(test)
                 self.b.require(condition, AssertionError, *(self.message(note) if note else [ast.unparse(test)]))
@@ -161,78 +168,15 @@ class ArrayFunction(Calls):
         else:
             raise CodeError("a list can only be added in place to an array, or to a list that was written out")
 
-    def message(self, node: ast.expr) -> list[str | Poly]:
-        """That of an error. Integers are filled in when it is raised; for other values, their code is shown."""
-        if isinstance(node, ast.JoinedStr):
-            return [part for piece in node.values for part in self.message(piece)]
-        with suppress(CodeError), self.b.nested() as steps:
-            value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node)
-            if not self.holds_dynamic(value):
-                return [self.text([self.text_part(node)])]
-            sizes = [as_index(as_scalar(leaf).expr) if is_number(leaf) else None for leaf in leaves_of(value)]
-            if not steps and len(known := [size for size in sizes if size is not None]) == len(sizes):
-                return [*known] if is_number(value) else shown(known)
-        return [ast.unparse(node)]
-
-    def fail(self, node: ast.expr) -> None:
-        kind = self.evaluate(node.func if isinstance(node, ast.Call) else node)
-        if not (isinstance(kind, type) and issubclass(kind, Exception)):
-            raise CodeError("raise takes the class of an exception, or a call of one")
-        try:
-            kind("a message")
-        except TypeError:
-            raise CodeError(f"compiled code cannot raise {kind.__name__}, which takes more than a message") from None
-        args = node.args if isinstance(node, ast.Call) else []
-        self.b.require(FALSE, kind, *[part for arg in args for part in (", ", *self.message(arg))][1:])
-        self.scope.reachable = False
-
-    # Loops
-
-    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
-        iterable = self.kept(self.evaluate(node.iter))
-        if isinstance(iterable, Choice):
-            raise CodeError("only a run knows which array this loop is over. Give it a name first.")
-        self.b.held.append(iterable)
-        try:
-            series = None if node in self.b.eager else as_series(self.b, iterable)
-            if series is None:
-                self.unrolled(unrolled(self.b, iterable), partial(self.assign_to, node.target), iteration)
-            else:
-                self.over(node, names, series, lambda item: iteration(partial(self.assign_to, node.target, item)))
-        finally:
-            self.b.held.pop()
-
-    def over(self, node: ast.For, names: set[str], series: Series, visit: Callable[[Any], None]) -> None:
-        if factors := series.factors:
-
-            def nest(items: tuple[Any, ...]) -> None:
-                if len(items) == len(factors):
-                    visit(items)
-                else:
-                    self.over(node, names, factors[len(items)], lambda item: nest((*items, item)))
-
-            nest(())
-            return
-        with self.b.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
-            span, item = Span.of_size(series.length), partial(series.item, var(counter))
-            if series.bounds and self.b.holds(series.bounds[2] * direction_of(series.bounds[2]) - 1):
-                span, item = Span.of_slice(*series.bounds), partial(plain, var(counter))
-            self.counted_loops.append((node, counter, series.length, next(self.b.clock)))
-            try:
-                self.scope.loop(node, names, (counter, span), lambda: visit(plain(item())))
-            finally:
-                self.counted_loops.pop()
-
     # Calls
 
     def body(self, definition: Definition, end: Join) -> None:
         self.liveness.append(liveness_of(definition))
-        self.b.held.append(self.scope)
         try:
-            super().body(definition, end)
+            with self.b.holding(self.scope):
+                super().body(definition, end)
         finally:
             self.liveness.pop()
-            self.b.held.pop()
 
     def inlined(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, FunctionType):
@@ -254,5 +198,6 @@ class ArrayFunction(Calls):
         if len(self.frames) > 1:
             super().leave(value)
         else:
+            self.b.open_joins[0].note_passing(value)
             self.for_each_case(self.results.add, value)
             super().leave(None)

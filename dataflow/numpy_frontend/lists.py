@@ -3,51 +3,63 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from dataflow.algebra.poly import Poly, as_poly, maximum
+from dataflow.algebra.poly import as_poly, maximum
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied, empty
-from dataflow.numpy_frontend.builder import Again
+from dataflow.numpy_frontend.builder import MOST_UNROLLED, Again
 from dataflow.numpy_frontend.cases import Cases
 from dataflow.numpy_frontend.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.growing import Growing, Growth, growth_for
 from dataflow.numpy_frontend.indexing import get_item, position, set_item
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
-from dataflow.numpy_frontend.sequences import MOST_UNROLLED, SHORT, as_series, listed, type_of, unrolled
+from dataflow.numpy_frontend.sequences import SHORT, as_series, listed, type_of, unrolled
 from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, mapped, plain
 
 _CHANGING_METHODS = ("extend", "insert", "pop", "reverse", "clear")
 _READING_METHODS = ("keys", "values", "items", "get", "copy")
 
 
+def _runs_over(iterable: Any, sequence: Series) -> bool:
+    if isinstance(iterable, Series):
+        return iterable is sequence or any(_runs_over(source, sequence) for source in iterable.holds)
+    return False
+
+
 class Lists(Cases):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        self.own: dict[int, tuple[Any, int]] = {}
-        """The lists and dicts that the code has made, and when. No others may change."""
         self.makers: dict[int, ast.List] = {}
-        self.counted_loops: list[tuple[ast.For, str, Poly, int]] = []
-        """Those around this place, each with its counter, its length, and when it began."""
+        self._alive: list[Any] = []
+        """So that no `id` is used again."""
 
     def made(self, value: Any) -> Any:
         if type(value) in (list, dict):
-            self.own.setdefault(id(value), (value, next(self.b.clock)))
+            self.b.changeable.setdefault(id(value), (value, next(self.b.clock)))
         return value
 
     def items(self, value: Any) -> list[Any]:
         return unrolled(self.b, value)
 
+    @contextmanager
+    def inner_scope(self) -> Iterator[None]:
+        with super().inner_scope(), self.b.holding(self.scope):
+            yield
+
     def collection(self, node: ast.expr) -> Any:
         match node:
             case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]) if not clause.ifs:
-                with self.inner_scope():
-                    return self.comprehension(item, clause.target, self.kept(self.evaluate(clause.iter)), node)
+                with self.inner_scope(), self.b.holding(iterable := self.kept(self.evaluate(clause.iter))):
+                    return self.comprehension(item, clause.target, iterable, node)
         value = self.made(super().collection(node))
         if isinstance(node, ast.List):
             self.makers[id(value)] = node
+            self._alive.append(value)
             if growths := [one for one in self.b.eager if isinstance(one, Growth) and one.node is node]:
                 return Growing(self.b, growths[0], value)
         return value
@@ -79,19 +91,15 @@ class Lists(Cases):
             return listed(self.b, array, found.is_weak, found.depth + 1)
         return listed(self.b, array, isinstance(first, Typed) and first.nature is Nature.WEAK)
 
-    def unroll(self, loops: list[tuple[ast.For, str, Poly, int]]) -> None:
-        """Starts again with these loops unrolled, if the arguments tell that they are short."""
-        lengths = [self.b.assumptions.value_of(self.b.simplified(length)) for _, _, length, _ in loops]
-        if loops and all(length is not None and length <= MOST_UNROLLED for length in lengths):
-            self.b.eager.update(node for node, *_ in loops)
-            raise Again
-
     def changed(self, sequence: Any) -> Any:
         """A list or a dict, if it may change here."""
-        if id(sequence) not in self.own:
-            raise CodeError("a list or a dict can only be changed by the compiled code that has made it")
-        if self.b.is_conditional(since := self.own[id(sequence)][1]):
-            self.unroll([loop for loop in self.counted_loops if loop[3] > since])
+        if id(sequence) not in self.b.changeable:
+            raise CodeError(
+                "a list or a dict can only be changed by the compiled code that has made it, and not after a branch or "
+                "a loop has assigned it to a variable. Change a copy, or use an array."
+            )
+        if self.b.is_conditional(since := self.b.changeable[id(sequence)][1]):
+            self.b.unroll([loop for loop in self.b.for_loops if loop.start > since])
             raise CodeError(
                 "this list or dict changes under a condition that only a run knows, or in a long loop. Use an array."
             )
@@ -99,14 +107,15 @@ class Lists(Cases):
 
     def append(self, sequence: Any, item: Any) -> None:
         if isinstance(sequence, Growing):
-            if any(held is sequence for held in self.b.held):
+            if any(_runs_over(held, sequence) for held in self.b.held):
                 raise CodeError("a list cannot be appended to while a loop runs over it")
             sequence.append(item)
             return
-        if (node := self.makers.get(id(sequence))) and self.b.is_conditional(since := self.own[id(sequence)][1]):
-            loops = [loop for loop in self.counted_loops if loop[3] > since]
-            if all(length.is_constant and length.offset <= SHORT for _, _, length, _ in loops):
-                self.unroll(loops)
+        node = self.makers.get(id(sequence)) if id(sequence) in self.b.changeable else None
+        if node and self.b.is_conditional(since := self.b.changeable[id(sequence)][1]):
+            loops = [loop for loop in self.b.for_loops if loop.start > since]
+            if all(loop.length.is_constant and loop.length.offset <= SHORT for loop in loops):
+                self.b.unroll(loops)
             if (growth := growth_for(self.b, node, item)) is not None:
                 self.b.eager.add(growth)
                 raise Again
@@ -194,20 +203,14 @@ class Lists(Cases):
         if items and all(map(is_number, items)) and len(set(map(type_of, items))) == 1:
             table = listed(self.b, as_array(self.b, items), as_scalar(items[0]).nature is Nature.WEAK)
             return self.sequence_item(table, key)
-        self.unroll([loop for loop in self.counted_loops if loop[1] in at.symbols])
+        self.b.unroll([loop for loop in self.b.for_loops if loop.counter in at.symbols])
         if self.b.assumptions.value_of(at) is not None or len(items) < 2:
             return owner[self.constant_key(key)]
         return Choice(position(self.b, at, as_poly(len(items))), tuple(self.kept(items)))
 
     def constant_key(self, key: Any) -> Any:
-        def constant(leaf: Any) -> Any:
-            if not is_dynamic(leaf):
-                return leaf
-            at = as_integer(self.b, leaf, "an index")
-            self.unroll([loop for loop in self.counted_loops if loop[1] in at.symbols])
-            return self.b.constant(at, "this index into a list, a tuple or a dict")
-
-        return mapped(key, constant)
+        what = "this index into a list, a tuple or a dict"
+        return mapped(key, lambda leaf: as_constant(self.b, leaf, what) if is_dynamic(leaf) else leaf)
 
     def set_sequence_item(self, owner: Any, key: Any, value: Any) -> None:
         if isinstance(owner, Series):

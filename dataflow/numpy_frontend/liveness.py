@@ -10,6 +10,8 @@ from dataflow.frontend.source import Definition
 
 Names = frozenset[str]
 
+_CONSUMERS = ("all", "any", "dict", "extend", "list", "max", "min", "prod", "sorted", "sum", "tuple")
+
 
 @lru_cache(maxsize=1 << 12)
 def names_mentioned(node: ast.AST) -> Names:
@@ -57,6 +59,15 @@ def _always_evaluated(node: ast.AST) -> Iterator[ast.AST]:
         yield from _always_evaluated(part)
 
 
+def _consumed_at_once(definition: Definition) -> Iterator[ast.AST]:
+    for node in ast.walk(definition):
+        match node:
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name), [first, *_]) if name in _CONSUMERS:
+                yield first
+            case ast.Assign([ast.Tuple() | ast.List()], source) | ast.Starred(source):
+                yield source
+
+
 class Liveness:
     def __init__(self, definition: Definition) -> None:
         self.needed: dict[ast.AST, Names] = {}
@@ -65,6 +76,8 @@ class Liveness:
         self.captured = _read(*inner)
         self.always_evaluated = set(_always_evaluated(definition))
         """The nodes that run whenever their statement does. Only those may be a `:=`."""
+        self.consumed_at_once = set(_consumed_at_once(definition))
+        """Only those may be a generator, since its items are worked out where it stands."""
         if isinstance(definition, ast.FunctionDef):
             self._block(definition.body, Names(), (Names(), Names()))
 

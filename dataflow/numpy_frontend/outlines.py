@@ -21,11 +21,11 @@ from dataflow.numpy_frontend.values import Choice, parts_of, with_parts
 def _may_share(slot: Slot, other: Slot, exact: Callable[[DType], bool]) -> bool:
     """Whether two scalars can be one variable: as in `total = 0`, a Python number may take the other's type."""
     if slot.type.dtype == other.type.dtype:
-        return True
+        return slot.type.dtype.kind != "u" or slot.type.nature is other.type.nature
     weak, wide = sorted((slot, other), key=lambda one: (one.type.nature is Nature.STRONG, one.type.dtype.kind != "i"))
     if weak.type.nature is Nature.STRONG or BOOL in (slot.type.dtype, other.type.dtype):
         return False
-    if weak.limits[0] < 0 and wide.type.dtype.kind == "u":
+    if wide.type.dtype.kind == "u" or wide.type.dtype.itemsize < 4:  # there, everyday arithmetic would wrap
         return False
     return slot.merged(other).type.dtype == wide.type.dtype and (
         wide.type.dtype.itemsize >= 8 or exact(wide.type.dtype)
@@ -39,6 +39,8 @@ class Number:
     cell: str
     slot: Slot
     values: list[Typed]
+    is_count: bool = True
+    """See `Builder.counts`."""
 
     @property
     def is_even(self) -> bool:
@@ -59,6 +61,13 @@ class Number:
             self.slot = self.slot.merged(Slot.of(value))
             self.values.append(value)
         return fits
+
+
+def have_one_type(values: Sequence[Typed]) -> bool:
+    """Whether whichever of these numbers is picked may take their common type."""
+    if all(value.dtype.kind == "i" and value.dtype.itemsize >= 4 for value in values):
+        return True
+    return all(map(Number("", Slot.of(values[0]), [values[0]]).take, values[1:]))
 
 
 def _is_packed(view: View) -> bool:

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, Expr, Op, cast, negated, op
+from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, Expr, Op, all_of, cast, negated, op
 from dataflow.algebra.poly import Poly, as_poly, power
 from dataflow.frontend.arithmetic import compare
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.scalars import GROWING, TOO_LARGE, as_integer, as_scalar, as_symbolic, named, scalar
+from dataflow.numpy_frontend.scalars import (
+    GROWING,
+    LARGEST_UNROLLED_POWER,
+    TOO_LARGE,
+    as_integer,
+    as_scalar,
+    as_symbolic,
+    named,
+    scalar,
+)
 
 _ON_BOOLS = ("bitwise_and", "bitwise_or", "bitwise_xor")
-_SMALL_STEP = 1 << 24
-"""No run lives to see a counter overflow that moves by less than this."""
+_LONGEST_SHIFT = 23
 
 
 def operated(b: Builder, name: str, *operands: Any) -> Typed:
@@ -34,8 +42,22 @@ def operated(b: Builder, name: str, *operands: Any) -> Typed:
         return Typed(_on_integers(b, name, *args), Nature.WEAK)
     args = [Typed(converted(arg, FLOAT64), Nature.WEAK) if arg.dtype.kind in "iu" else arg for arg in args]
     if name == "power":
-        _require_real_power(b, *args)
+        return _power(b, *args)
     return Typed(scalar(b, name, *args).expr, Nature.WEAK)
+
+
+def _power(b: Builder, base: Typed, exponent: Typed) -> Typed:
+    """Squares and the like are not checked for overflow, which would slow down the loops that they stand in."""
+    _require_real_power(b, base, exponent)
+    result = named(b, scalar(b, "power", base, exponent))
+    if exponent.literal is None or abs(exponent.literal) > LARGEST_UNROLLED_POWER:
+        finite = (Op("isfinite", (one.expr,), BOOL) for one in (base, exponent))
+        b.require(
+            negated(all_of(*finite, Op("isinf", (result.expr,), BOOL))),
+            OverflowError,
+            "the result of ** is out of range",
+        )
+    return Typed(result.expr, Nature.WEAK)
 
 
 def _require_real_power(b: Builder, base: Typed, exponent: Typed) -> None:
@@ -67,7 +89,7 @@ def _on_integers(b: Builder, name: str, *args: Typed) -> Expr:
     value = Op(name, tuple(arg.expr for arg in args), INT64)
     if (symbolic := as_symbolic(b, _without_shifts(value))) is not None:
         return symbolic
-    if name in GROWING and not _is_step(b, value):
+    if name in GROWING and not b.is_count(as_index(value)):
         _require_below(b, value, 2.0**63)
     return value
 
@@ -107,15 +129,9 @@ def _without_shifts(value: Op) -> Op:
     match value:
         case Op("left_shift", (number, count), dtype):
             return Op("multiply", (number, op("power", Const(2, dtype), count)), dtype)
-        case Op("right_shift", (number, Const(count)), dtype) if 2**count < _SMALL_STEP:
+        case Op("right_shift", (number, Const(count)), dtype) if count <= _LONGEST_SHIFT:
             return Op("floor_divide", (number, Const(2**count, dtype)), dtype)
     return value
-
-
-def _is_step(b: Builder, value: Op) -> bool:
-    """Whether it only moves a counter by a little."""
-    steps = (as_index(arg) for arg in value.args if value.name in ("add", "subtract"))
-    return bool(b.looping_since) and any(step is not None and b.is_small(step, _SMALL_STEP) for step in steps)
 
 
 def is_python_integer(value: Any) -> bool:

@@ -15,7 +15,8 @@ from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, relocated, rewritten
 from dataflow.ir.traversal import map_blocks, walk
-from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored, view_axes
+from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored
+from dataflow.numpy_frontend.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.inputs import Inputs, layout_of, overlay
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
@@ -71,7 +72,7 @@ class Results:
             return self._number(as_scalar(value))
         if isinstance(value, Series) and value.array is not None:
             make, convert = self._array(copied(self.b, value.array)), np.ndarray.tolist if value.is_weak else list
-            return lambda results, sources: convert(make(results, sources))
+            return lambda results, sources: convert(np.asarray(make(results, sources)))
         if is_dynamic(value) or isinstance(value, Closure):
             raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
         return lambda results, sources: value
@@ -93,8 +94,7 @@ class Results:
     def _array(self, view: View) -> Maker:
         memory, rows = view.memory, tuple(range(view.ndim))
         memory.mark_read()
-        is_whole = view.index == view_axes(view.ndim) and not view.part and view.writable
-        is_whole = is_whole and all(map(self.b.same, view.shape, memory.container.shape))
+        is_whole = view.is_whole
         if self.as_graph:
             is_own = is_whole and memory.born and memory.order == rows and memory not in self._needed
             is_only = not self.returns and not self.b.is_conditional()
@@ -124,9 +124,11 @@ class Results:
             layout.whole.put((as_poly(at),), Typed(ir.Index(number)))
         read_base, read_layout = self._reader(view.memory), self._reader(layout)
 
-        def make(results: Sequence[Any], sources: Sequence[Any]) -> np.ndarray:
-            offset, *rest = read_layout(results, sources).tolist()
-            array = overlay(read_base(results, sources), offset, rest[:rank], rest[rank:], dtype)
+        def make(results: Sequence[Any], sources: Sequence[Any]) -> Any:
+            offset, *rest = np.asarray(read_layout(results, sources)).tolist()
+            if is_on_device(base := read_base(results, sources)):
+                return overlay_on_device(base, offset, rest[:rank], rest[rank:], dtype, writable)
+            array = overlay(base, offset, rest[:rank], rest[rank:], dtype)
             if not writable:
                 array.flags.writeable = False
             return array
@@ -148,7 +150,7 @@ class Results:
         makers, which = {at: one.make for at, one in live.items()}, self.slots.get(self._which)
         if which is None:
             return body, arguments, next(iter(makers.values()), lambda results, sources: None)
-        return body, arguments, lambda results, sources: makers[results[which][0]](results, sources)
+        return body, arguments, lambda results, sources: makers[np.asarray(results[which])[0]](results, sources)
 
     def _placed(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container]]:
         """Results lie row by row. Those whose size the arguments give are allocated before the run."""

@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.builder import Builder
 
 _PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
 GROWING = ("add", "subtract", "multiply", "negative", "absolute", "power", "left_shift")
-_LARGEST_UNROLLED_POWER = 8
+LARGEST_UNROLLED_POWER = 8
 TOO_LARGE = "a Python integer would grow beyond 64 bits, which compiled code cannot hold"
 
 
@@ -167,7 +167,7 @@ def as_symbolic(b: Builder, value: Op) -> Expr | None:
 def _unrolled_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
     """Products and square roots are many times faster than `pow`, and within a few rounding errors of it."""
     dtype = base.dtype
-    if not isinstance(exponent, Const) or exponent.value.imag or not abs(exponent.value) <= _LARGEST_UNROLLED_POWER:
+    if not isinstance(exponent, Const) or exponent.value.imag or not abs(exponent.value) <= LARGEST_UNROLLED_POWER:
         return None
     times, half = divmod(abs(exponent.value.real), 1)
     if exponent.value == 0.5:

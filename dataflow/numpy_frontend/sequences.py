@@ -14,8 +14,9 @@ from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, mu
 from dataflow.frontend.arithmetic import truth
 from dataflow.frontend.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.arrays import Array, cell, copied, stored
-from dataflow.numpy_frontend.builder import Builder, equal
+from dataflow.numpy_frontend.builder import MOST_UNROLLED, Builder, equal
 from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped
+from dataflow.numpy_frontend.outlines import have_one_type
 from dataflow.numpy_frontend.python_functions import extreme, only_element
 from dataflow.numpy_frontend.python_numbers import operated
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, python_integer, to_python
@@ -23,7 +24,6 @@ from dataflow.numpy_frontend.shapes import as_shape, unravelled
 from dataflow.numpy_frontend.table import FUNCTIONS, implements
 from dataflow.numpy_frontend.values import CONTAINERS, Series, is_dynamic, plain
 
-MOST_UNROLLED = 256
 SHORT = 16
 """A sequence that is no longer than this is better unrolled than kept in an array."""
 
@@ -128,6 +128,11 @@ def _zip(b: Builder, *iterables: Any, strict: bool = False) -> Any:
     return Series(length, lambda at: tuple(series.item(at) for series in found), tuple(found))
 
 
+@implements(map)
+def _map(b: Builder, function: Any, *iterables: Any) -> Any:
+    return tuple(b.call(function, *items) for items in zip(*(unrolled(b, one) for one in iterables), strict=False))
+
+
 @implements(reversed)
 def _reversed(b: Builder, sequence: Any) -> Any:
     if (series := as_series(b, sequence)) is None:
@@ -186,7 +191,8 @@ def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
     if is_weak and array.dtype.kind == "i":  # Python's integers do not wrap
         estimate = FUNCTIONS[np.sum](b, array, dtype=np.float64)
         FUNCTIONS[int](b, operated(b, "multiply", estimate, 1.001))
-    total = FUNCTIONS[np.sum](b, array, axis=0, dtype=np.result_type(array.dtype, 0))
+    first = type_of(start)(0) if is_number(start) else as_array(b, start).dtype
+    total = FUNCTIONS[np.sum](b, array, axis=0, dtype=np.result_type(array.dtype, first))
     return _add(b, start, to_python(b, total) if is_weak else total)
 
 
@@ -195,10 +201,22 @@ def _prod(b: Builder, iterable: Any) -> Any:
     return reduce(partial(operated, b, "multiply"), [1, *unrolled(b, iterable)])
 
 
+def _least(first: Any, second: Any) -> Any:
+    """Translated like the user's code, so that each number keeps its own type."""
+    return second if second < first else first
+
+
+def _greatest(first: Any, second: Any) -> Any:
+    return second if second > first else first
+
+
 def _extreme(name: str, b: Builder, *args: Any) -> Any:
     array, is_weak = _whole(b, args[0]) if len(args) == 1 else (None, False)
     if array is None:
-        return extreme(b, name, unrolled(b, args[0]) if len(args) == 1 else list(args))
+        values = unrolled(b, args[0]) if len(args) == 1 else list(args)
+        if have_one_type([as_scalar(value) for value in values]):
+            return extreme(b, name, values)
+        return reduce(partial(b.call, _least if name == "min" else _greatest), values)
     if array.ndim != 1:
         raise ValueError("The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()")
     b.require_non_negative(array.shape[0] - 1, ValueError, f"{name}() arg is an empty sequence")

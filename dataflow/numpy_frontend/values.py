@@ -111,6 +111,14 @@ def leaves_of(value: Any) -> Iterator[Any]:
         yield from leaves_of(part)
 
 
+def containers_in(value: Any) -> Iterator[Any]:
+    """Its lists and dicts, at any depth."""
+    if type(value) in (list, dict):
+        yield value
+    for part in parts_of(value) or ():
+        yield from containers_in(part)
+
+
 def choice_in(value: Any) -> Choice | None:
     return next((leaf for leaf in leaves_of(value) if isinstance(leaf, Choice)), None)
 
