@@ -77,8 +77,16 @@ def checked(run: Run, output: DeviceArray, expected: np.ndarray, start: float, t
     """Also compiles, and warms up."""
     output.copy_from_host(np.full(output.shape, start, output.dtype))
     run()
-    np.testing.assert_allclose(output.to_numpy(), expected, rtol=tolerance, atol=tolerance)
+    if not np.array_equal(found := output.to_numpy(), expected):
+        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
     return run
+
+
+def as_users_have_them(*arrays: DeviceArray) -> Sequence[Any]:
+    """PyTorch's tensors if there is a PyTorch for GPUs, so that a whole call includes finding out what they are."""
+    if not importlib.util.find_spec("torch") or not (torch := importlib.import_module("torch")).cuda.is_available():
+        return arrays
+    return [torch.from_dlpack(array) for array in arrays]
 
 
 def contestants(ours: Run, job: str, arguments: Sequence[Any], *check: Any) -> dict[str, Run]:
@@ -105,9 +113,8 @@ def permutations(watch: Stopwatch, elements: int) -> None:
         plain = watch.on_device(
             partial(watch.device.call, "cuMemcpyDtoDAsync", *addresses, host.nbytes, DEFAULT_STREAM)
         )
-        runs = contestants(
-            partial(df.copyto, target, source), "permute", (target, source), target, host.transpose(axes), np.nan, 0
-        )
+        copy, expected = partial(df.copyto, target, source), np.ascontiguousarray(host.transpose(axes))
+        runs = contestants(copy, "permute", (target, source), target, expected, np.nan, 0)
         times = {name: watch.on_device(run) for name, run in runs.items()}
         speeds = [
             f"{2e-9 * host.nbytes / times[name]:.0f}" if name in times else "-"
@@ -129,9 +136,8 @@ def tiles(watch: Stopwatch, elements: int) -> None:
     for shape, tile, *orders in CONFIGURATIONS:
         host, other = (laid_out(shape, order) for order in orders)
         source, target = to_device(host), to_device(other)
-        runs = contestants(
-            partial(df.copyto, target, source, tile), "tiled", (target, source, tile), target, host, np.nan, 0
-        )
+        copy = partial(df.copyto, *as_users_have_them(target, source), tile)
+        runs = contestants(copy, "tiled", (target, source, tile), target, host, np.nan, 0)
         row = list(map(str, (shape, tile, *orders)))
         for measure in (watch.on_device, watch.back_to_back):
             ours, theirs = (measure(runs[name]) if name in runs else None for name in ("dataflow", "triton"))

@@ -13,9 +13,9 @@ import numpy as np
 from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.algebra.poly import ONE
-from dataflow.gpu import DeviceArray, to_device, transfers
+from dataflow.gpu import DeviceArray, transfers
 from dataflow.gpu.foreign import device_view
-from dataflow.gpu.views import View, Work, reach, slowest_first
+from dataflow.gpu.views import View, Work, packed_like, reach, slowest_first
 from dataflow.memlet import Memlet
 from dataflow.sdfg import SDFG
 from dataflow.symbolic import Symbolic, to_index
@@ -98,15 +98,17 @@ def _as_source(src: Any, dtype: DType, casting: Casting) -> np.ndarray:
     return number
 
 
-def _copy_on_device(dst: View, given: Any, tile: Sequence[int] | None, casting: Casting) -> None:
+def _copy_on_device(dst: View, src: Any, tile: Sequence[int] | None, casting: Casting) -> None:
     """Whatever is not yet a plain copy between separate arrays is first made into one."""
     tile = _checked_tile(tile, len(dst.shape))
-    src = given if isinstance(given, View) else to_device(_as_source(given, dst.dtype, casting))._view
-    strides, dst_reach, src_reach = _checked_on_device(dst.layout, src.layout, casting)
     if not dst.writable:
         raise ValueError("dst is read-only. Pass a writable array.")
+    if not isinstance(src, View):
+        return _copy_from_host(dst, _as_source(src, dst.dtype, casting), tile, casting)
+    strides, dst_reach, src_reach = _checked_on_device(dst.layout, src.layout, casting)
     if src.dtype.kind == "c" and dst.dtype.kind not in "cb":
         warnings.warn(_DISCARDED, np.exceptions.ComplexWarning, stacklevel=3)
+        return _copy_on_device(dst, src._replace(dtype=np.finfo(src.dtype).dtype), tile, casting)
     overlap = (
         dst.address + dst_reach[0] < src.address + src_reach[1]
         and src.address + src_reach[0] < dst.address + dst_reach[1]
@@ -124,7 +126,20 @@ def _copy_on_device(dst: View, given: Any, tile: Sequence[int] | None, casting: 
             src, shared = work.temporary(*src.packed_as(src.dtype)), src
             transfers.copy(work, src, shared)
             strides = _checked_on_device(dst.layout, src.layout, casting)[0]
-        return transfers.copy(work, dst, src._replace(shape=dst.shape, strides=strides), tile)
+        broadcast = src if src.shape == dst.shape else src._replace(shape=dst.shape, strides=strides)
+        return transfers.copy(work, dst, broadcast, tile)
+
+
+def _copy_from_host(dst: View, src: np.ndarray, tile: Tile, casting: Casting) -> None:
+    """Straight into `dst` if the two lie alike. Otherwise the device, which is the faster at it, rearranges."""
+    _checked_on_device(dst.layout, (src.shape, src.strides, src.dtype), casting)
+    dtype = src.dtype.newbyteorder("=")
+    with Work([dst]) as work:
+        if (src.shape, dtype, slowest_first(src.strides)) == (dst.shape, dst.dtype, slowest_first(dst.strides)):
+            return transfers.upload(work, dst, src)
+        moved = work.new(src.shape, packed_like(src.shape, src.strides, dtype.itemsize), dtype)
+        transfers.upload(work, moved, src)
+    return _copy_on_device(dst, moved, tile, casting)
 
 
 @lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from building import single
 from calling import axpy, scale
-from emulation import emulation, gpu, has_real_driver, require_extra  # noqa: F401
+from emulation import emulated, emulation, gpu, has_real_driver, require_extra  # noqa: F401
 from support import graph, mapped
 
 import dataflow as df
@@ -144,11 +144,38 @@ def test_foreign_arrays_that_cannot_be_used(gpu):
     program, a = scale().compile(target="cuda"), to_device(np.zeros(5))
     address = a.__cuda_array_interface__["data"][0]
     cases = {"read-only": {"data": (address, True)}, "aligned": {"data": (address + 4, False)}, "mask": {"mask": a}}
+    cases |= {"no memory": {"data": (0, False)}, "V8": {"typestr": "|V8"}}
     for words, changes in cases.items():
         with pytest.raises(ArgumentError, match=words):
             program(A=np.zeros(4), B=on_stream(a[:4], 1, **changes))
     with pytest.raises(ArgumentError, match="main memory"):
         scale()(A=a, B=np.zeros(5))
+
+
+class Tensor(SimpleNamespace):
+    """What is asked of one of PyTorch's."""
+
+    def __init__(self, array, **changes):
+        view, says = array._view, lambda answer: lambda: answer
+        plain = {"is_cuda": True, "requires_grad": False, "is_conj": says(False), "is_neg": says(False), "kept": array}
+        place = {"data_ptr": says(view.address), "get_device": says(0), "stride": says(view.steps)}
+        super().__init__(**plain | place | {"shape": view.shape, "dtype": f"torch.{view.dtype}"} | changes)
+
+
+def test_a_tensor_is_used_on_the_current_stream_of_pytorch(emulation, monkeypatch):
+    program, a, b = scale().compile(target="cuda"), to_device(np.arange(8.0)), to_device(np.zeros(4))
+    stream = int(driver.current_device().call("cuStreamCreate", 1))
+    inner = SimpleNamespace(_cuda_getCurrentRawStream=lambda ordinal: stream)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, _C=inner))
+    emulation.reset_counts()
+    program(A=Tensor(a[1::2]), B=Tensor(b))
+    assert {launch[2] for launch in emulation.launches} == {stream} and not emulation.waits
+    df.gpu.synchronize()
+    assert b.to_numpy().tolist() == [2, 6, 10, 14]
+    cases = {"detach": {"requires_grad": True}, "resolve": {"is_neg": lambda: True}, "qint8": {"dtype": "torch.qint8"}}
+    for words, changes in cases.items():
+        with pytest.raises(ArgumentError, match=words):
+            program(A=Tensor(a[:4], **changes), B=b)
 
 
 @pytest.mark.gpu
@@ -257,6 +284,22 @@ def test_it_says_which_part_is_missing():
     else:
         assert "driver is missing" in complaint("")
         assert "no GPU" in complaint("from emulation import emulated\nwith emulated(): pass")
+
+
+def test_the_emulation_fails_without_its_compiler(monkeypatch):
+    if has_real_driver():
+        pytest.skip("the emulation cannot stand beside a real driver")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(pytest.fail.Exception, match=r"g\+\+"), emulated():
+        pass
+
+
+def test_an_nvrtc_that_another_library_has_loaded_gets_its_builtins():
+    require_extra()
+    path = importlib.import_module("cuda.pathfinder").load_nvidia_dynamic_lib("nvrtc").abs_path
+    code = "import ctypes, sys\nfrom codegen.cuda import driver\nctypes.CDLL(sys.argv[1])\ndriver.nvrtc()\n"
+    code += "print(open('/proc/self/maps').read())"
+    assert "libnvrtc-builtins.so" in subprocess.check_output([sys.executable, "-c", code, path], text=True)
 
 
 def test_generating_code_needs_no_nvidia_package():

@@ -21,6 +21,7 @@ CONFIGURATIONS = [
     *itertools.product([(64, 64, 32)], [(16, 4, 8), (8, 16, 2), (32, 2, 2), (16, 64, 4)], ORDERS_3D, ORDERS_3D),
 ]
 assert len(CONFIGURATIONS) == 55
+rng = np.random.default_rng(5)
 
 
 def numbered(shape, order, dtype=np.float32, first=0):
@@ -69,7 +70,7 @@ def test_a_transposition_has_wide_accesses_and_no_local_memory():
 
 def test_padding_spreads_a_column_over_all_banks():
     for itemsize, tile in itertools.product([1, 2, 4], [(64, 64), (32, 16), (128, 48)]):
-        pitch = tiling(tile, (0, 1), (1, 0), itemsize).pitches[0]
+        pitch = tiling(tile, tile, (0, 1), (1, 0), itemsize).pitches[0]
         assert len({row * pitch * itemsize // 4 % 32 for row in range(32)}) == 32
 
 
@@ -125,3 +126,24 @@ def test_the_rules_of_numpy(gpu):
         df.copyto(array, array.transpose())
     with pytest.raises(ValueError, match="tile"):
         df.copyto(array, 1.0, tile=(4,))
+
+
+@pytest.mark.parametrize("move", [to_device, np.asarray])
+def test_the_real_parts_of_complex_numbers(gpu, move):
+    src, dst = (np.arange(6).reshape(2, 3) + 1j).astype(np.complex64), to_device(np.zeros((3, 2), np.float32))
+    with pytest.warns(np.exceptions.ComplexWarning):
+        df.copyto(dst, move(src).T, casting="unsafe")
+    np.testing.assert_array_equal(dst.to_numpy(), src.real.T)
+
+
+def test_a_host_array_that_lies_like_the_target_needs_no_room_and_no_kernel(emulation, monkeypatch):
+    src, dst = rng.random((300, 400)), to_device(np.zeros((300, 400)))
+    monkeypatch.setattr(emulation, "capacity", 0)
+    df.copyto(dst, src)
+    assert (dst.to_numpy() == src).all() and not emulation.launches
+
+
+def test_blocks_first_finish_the_short_rows_of_either_side():
+    for sizes, walk in [((128, 9999), (0, 1)), ((9999, 128), (1, 0))]:
+        assert tiling((64, 64), sizes, (1, 0), (0, 1), 4).walk == walk
+    assert tiling((64, 1, 64), (256, 512, 512), (2, 1, 0), (0, 1, 2), 4).walk == (0, 2, 1)

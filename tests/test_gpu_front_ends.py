@@ -12,6 +12,7 @@ from emulation import emulation, gpu, require_extra  # noqa: F401
 
 import dataflow as df
 import dataflow.lang as ti
+from codegen.cuda import driver
 from dataflow import sparse
 from dataflow.gpu import to_device
 
@@ -108,6 +109,37 @@ def test_numpy_functions(gpu, function):
     found, expected = df.jit(function, target="cuda")(changed := a.copy(), b), function(a, b)
     for left, right in zip((*found, changed), (*expected, a), strict=True):
         np.testing.assert_allclose(left, right)
+
+
+def arranged(a, b, flag):
+    a[1:] += b[:-1]
+    if flag > a[0, 0]:
+        return a, a[::2, 1], (a * b).T, a.sum()
+    return b, b[0], a - b, b.max()
+
+
+def test_a_numpy_function_uses_device_arrays_in_place(gpu):
+    function = df.jit(arranged, target="cuda")
+    for shape, flag in [((5, 40), 9.0), ((5, 40), 9.0), ((7, 3), -1.0)]:
+        a, b = rng.random(shape), rng.random(shape)
+        x, y = to_device(a), to_device(b)
+        uploaded = gpu and gpu.uploaded
+        found, expected = function(x, b=y, flag=flag), arranged(a, b, flag)
+        assert not gpu or gpu.uploaded == uploaded
+        assert found[0] is (x if flag > 0 else y) and type(found[1]) is type(found[2]) is df.gpu.DeviceArray
+        for left, right in zip(found, expected, strict=True):
+            np.testing.assert_allclose(np.asarray(left), right)
+    x, expected = to_device(a), arranged(a, b, 9.0)[2]
+    np.testing.assert_allclose(function(x, b, 9.0)[2].to_numpy(), expected)
+    with pytest.raises(NotImplementedError, match="overlaps another argument on the GPU"):
+        function(x[1:], x[:-1], 1.0)
+
+
+def test_a_view_of_another_librarys_array_outlives_its_stream(gpu):
+    stream, a = int(driver.current_device().call("cuStreamCreate", 1)), to_device(np.ones((4, 3)))
+    foreign = type("Foreign", (), {"__cuda_array_interface__": a.__cuda_array_interface__ | {"stream": stream}})()
+    same, column, *_ = df.jit(arranged, target="cuda")(foreign, np.ones((4, 3)), 9.0)
+    assert same is foreign and column.__cuda_array_interface__["stream"] == 1 and column.to_numpy().tolist() == [1, 2]
 
 
 _RUN_SAMPLE = """

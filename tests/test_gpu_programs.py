@@ -13,6 +13,7 @@ from random_programs import random_arguments, random_program
 from support import graph, interpreted, mapped
 
 import dataflow as df
+from dataflow.gpu import to_device
 from dataflow.ir.interpreter import interpret
 from dataflow.runtime.build import compiled
 from dataflow.transformation.dataflow import MapTiling
@@ -106,11 +107,27 @@ def test_more_rows_than_a_grid_has(gpu):
         {"i": "0:M", "j": "0:N"}, {"a": "A[i]"}, "b = a + 1", {"b": summed("B[i, j]")},
         A=(["M"], df.uint8), B=(["M", "N"], df.uint8),
     )  # fmt: skip
-    rows = 65535 * 8 + 11
+    rows = 65535 * 16 + 11
     a, b = rng.integers(0, 99, rows, np.uint8), np.zeros((rows, 65), np.uint8)
     sdfg.compile(target="cuda")(A=a, B=b)
     assert (b == a[:, None] + 1).all()
     assert not gpu or gpu.launches[0][0][1] == 65535
+
+
+@pytest.mark.parametrize("margin", [1, 31])
+def test_the_warps_of_a_stencil_start_on_a_line_of_the_cache(gpu, margin):
+    sdfg = one_map(
+        {"i": "1:M", "j": f"{margin}:N"}, {"a": "A[i - 1, j]", "b": "A[i, j - 1]"}, "c = a - b", {"c": "B[i, j]"},
+        A=(["M", "N"], df.float32), B=(["M", "N"], df.float32),
+    )  # fmt: skip
+    program = sdfg.compile(target="cuda")
+    for shape in [(19, 640), (18, 641), (11, 40)]:
+        a, b, expected = rng.random(shape, np.float32), to_device(np.ones(shape, "f")), np.ones(shape, "f")
+        program(A=a, B=b)
+        expected[1:, margin:] = a[:-1, margin:] - a[1:, margin - 1 : -1]
+        np.testing.assert_array_equal(b.to_numpy(), expected)
+    # From the margin on, 641 columns would fit five blocks of 128.
+    assert not gpu or [grid[0] for grid, block, _ in gpu.launches if block == (128, 2, 1)] == [5, 6, 1]
 
 
 def test_an_index_above_32_bits(gpu):
@@ -138,7 +155,7 @@ def test_a_sum_takes_one_atomic_for_each_block(gpu):
     program, a, total = sdfg.compile(target="cuda"), rng.random(9000, np.float32), np.ones(1, np.float32)
     program(A=a, S=total)
     np.testing.assert_allclose(total, 1 + a.sum(dtype=float), rtol=1e-5)
-    assert not gpu or (gpu.count("atomics") == gpu.launches[0][0][0] == 9 and gpu.count("shuffles") > 0)
+    assert not gpu or (gpu.count("atomics") == gpu.launches[0][0][0] == 5 and gpu.count("shuffles") > 0)
     program(A=np.full(2000, 1e-44, np.float32), S=(tiny := np.zeros(1, np.float32)))
     assert tiny[0] == np.float32(1e-44) * 2000
 

@@ -8,7 +8,7 @@ def permute(target, source):
 
 
 def compiled(function):
-    return lambda *arrays: partial(torch.compile(function), *map(torch.from_dlpack, arrays))
+    return lambda *arrays: partial(torch.compile(function, fullgraph=True), *map(torch.from_dlpack, arrays))
 
 
 @compiled

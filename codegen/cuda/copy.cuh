@@ -20,7 +20,7 @@ template <class T, int Width> __device__ __forceinline__ void df_store(T *target
   else __stwb((uint16_t *)target, df_bits<uint16_t>(group));
 }
 
-/* Calls `visit(turn, offset, slot)` for each group of `Width` neighbours that is this thread's and inside the array.
+/* Calls `visit(turn, inside, offset, slot)` for each group of `Width` neighbours in the tile that is this thread's.
    `Order` lists the axes from the fastest. `offset` is in the array, and `slot` in shared memory. */
 template <class Tile, class Order, class Pitch, int Threads, int Width, class Visit>
 __device__ __forceinline__ void df_each_group(const int *extent, const int64_t *strides, Visit visit) {
@@ -30,7 +30,8 @@ __device__ __forceinline__ void df_each_group(const int *extent, const int64_t *
 #pragma unroll
   for (unsigned turn = 0; turn < (groups + Threads - 1) / Threads; turn++) {
     unsigned common = apart ? turn * Threads * Width : 0, own = (turn * Threads + threadIdx.x % Threads) * Width - common;
-    bool inside = own < Tile::product;
+    if (groups % Threads && (turn + 1) * Threads > groups && own >= Tile::product) return;
+    bool inside = true;
     int64_t own_offset = 0, common_offset = 0;
     int slot = 0;
 #pragma unroll
@@ -40,7 +41,7 @@ __device__ __forceinline__ void df_each_group(const int *extent, const int64_t *
       inside &= at < extent[axis] - shift, slot += (at + shift) * Pitch::at(axis);
       own_offset += at * strides[axis], common_offset += shift * strides[axis];
     }
-    if (inside) visit(turn, own_offset + common_offset, slot);
+    visit(turn, inside, own_offset + common_offset, slot);
   }
 }
 
@@ -53,22 +54,23 @@ __device__ __forceinline__ bool df_is_wide(const T *corner, const int *extent, c
   return Width > 1 && strides[fastest] == 1 && bits % Width == 0;
 }
 
-/* All of a thread's loads are issued before `use(offset, slot, group)` gets the first. */
+/* All of a thread's loads are issued before `use(inside, offset, slot, group)` gets the first. Beyond the array, the
+   corner is read instead: loads under conditions would soon use up the predicates, and then wait for one another. */
 template <class Tile, class Order, class Pitch, int Threads, int Width, class T, class Use>
 __device__ __forceinline__ void df_read_tile(const T *source, const int *extent, const int64_t *from, const int64_t *to, Use use) {
   typedef df_vector<T, Width> Group;
   Group held[(Tile::product / Width + Threads - 1) / Threads];
-  df_each_group<Tile, Order, Pitch, Threads, Width>(extent, from, [&](int turn, int64_t offset, int) {
-    held[turn] = *(const Group *)(source + offset);
+  df_each_group<Tile, Order, Pitch, Threads, Width>(extent, from, [&](int turn, bool inside, int64_t offset, int) {
+    held[turn] = *(const Group *)(source + (inside ? offset : 0));
   });
-  df_each_group<Tile, Order, Pitch, Threads, Width>(extent, to, [&](int turn, int64_t offset, int slot) {
-    use(offset, slot, held[turn]);
+  df_each_group<Tile, Order, Pitch, Threads, Width>(extent, to, [&](int turn, bool inside, int64_t offset, int slot) {
+    use(inside, offset, slot, held[turn]);
   });
 }
 
 template <class Tile, class Order, class Pitch, int Threads, int Width, class T>
 __device__ __forceinline__ void df_stage_tile(T *staged, const T *source, const int *extent, const int64_t *from) {
-  df_read_tile<Tile, Order, Pitch, Threads, Width>(source, extent, from, from, [&](int64_t, int slot, df_vector<T, Width> group) {
+  df_read_tile<Tile, Order, Pitch, Threads, Width>(source, extent, from, from, [&](bool, int64_t, int slot, df_vector<T, Width> group) {
 #pragma unroll
     for (int item = 0; item < Width; item++) staged[slot + item * Pitch::at(Order::at(0))] = group.items[item];
   });
@@ -76,23 +78,24 @@ __device__ __forceinline__ void df_stage_tile(T *staged, const T *source, const 
 
 template <class Tile, class Order, class Pitch, int Threads, int Width, class T>
 __device__ __forceinline__ void df_write_tile(T *target, const T *staged, const int *extent, const int64_t *to) {
-  df_each_group<Tile, Order, Pitch, Threads, Width>(extent, to, [&](int, int64_t offset, int slot) {
+  df_each_group<Tile, Order, Pitch, Threads, Width>(extent, to, [&](int, bool inside, int64_t offset, int slot) {
     df_vector<T, Width> group;
 #pragma unroll
     for (int item = 0; item < Width; item++) group.items[item] = staged[slot + item * Pitch::at(Order::at(0))];
-    df_store(target + offset, group);
+    if (inside) df_store(target + offset, group);
   });
 }
 
 template <class Tile, class Order, class Pitch, int Threads, int Width, class T>
 __device__ __forceinline__ void df_move_tile(T *target, const T *source, const int *extent, const int64_t *to, const int64_t *from) {
-  df_read_tile<Tile, Order, Pitch, Threads, Width>(source, extent, from, to, [&](int64_t offset, int, df_vector<T, Width> group) {
-    df_store(target + offset, group);
+  df_read_tile<Tile, Order, Pitch, Threads, Width>(source, extent, from, to, [&](bool inside, int64_t offset, int, df_vector<T, Width> group) {
+    if (inside) df_store(target + offset, group);
   });
 }
 
-/* `Staged` counts the elements of shared memory, padding included, and is 0 for a copy that needs none. */
-template <class T, class Tile, class To, class From, class Pitch, int Staged, int Threads, int ToWidth, int FromWidth>
+/* `Staged` counts the elements of shared memory, padding included, and is 0 for a copy that needs none.
+   `Walk` lists the axes in the order in which the blocks take their tiles. */
+template <class T, class Tile, class To, class From, class Pitch, int Staged, int Threads, int ToWidth, int FromWidth, class Walk>
 __device__ __forceinline__ void df_copy(T *target, const T *source, int64_t tiles, const int64_t (&sizes)[Tile::length],
                                         const int64_t (&to)[Tile::length], const int64_t (&from)[Tile::length]) {
   constexpr int Rank = Tile::length;
@@ -101,7 +104,7 @@ __device__ __forceinline__ void df_copy(T *target, const T *source, int64_t tile
   if (rest >= tiles) return;
 #pragma unroll
   for (int rank = 0; rank < Rank; rank++) {
-    const int axis = To::at(rank), side = Tile::at(axis);
+    const int axis = Walk::at(rank), side = Tile::at(axis);
     const uint64_t across = (uint64_t)(sizes[axis] + side - 1) / side, beyond = rank + 1 < Rank ? rest / across : 0;
     const int64_t corner = (rest - beyond * across) * side;
     extent[axis] = sizes[axis] - corner < side ? sizes[axis] - corner : side;

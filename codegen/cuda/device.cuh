@@ -23,9 +23,10 @@ template <class T> __device__ inline T df_negated(T a) { return (T)(0 - (uint64_
 /* The first failure of a call. Launches count from 1. */
 struct df_fault { uint64_t launch; int64_t code, count, values[61]; };
 
-/* The same for every thread of a launch, even while one of them fails: so none is left alone at a barrier. */
+/* The same for every thread of a launch, even while one of them fails: so none is left alone at a barrier.
+   A stale value gives the same answer, so the load may be cached, and the warps do not all queue for one address. */
 __device__ inline bool df_failed_earlier(const df_fault *fault, int64_t launch) {
-  const int64_t failed = *(const volatile uint64_t *)&fault->launch;
+  const int64_t failed = fault->launch;
   return failed != 0 && failed < launch;
 }
 

@@ -6,6 +6,7 @@ operation and popped afterwards, so the calling thread keeps whatever context it
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from contextlib import suppress
@@ -50,10 +51,19 @@ def nvrtc() -> Any:
     try:
         from cuda.bindings import nvrtc
 
-        nvrtc.nvrtcVersion()
+        _load_builtins(*nvrtc.nvrtcVersion()[1:])
     except (ImportError, RuntimeError, OSError):
         raise UnavailableError(f"the extra for GPUs is missing: NVRTC cannot be loaded. {_INSTALL}") from None
     return nvrtc
+
+
+def _load_builtins(major: int, minor: int) -> None:
+    """NVRTC 13.0 does not look beside itself for them, and so fails if another library, such as PyTorch, loaded it."""
+    with suppress(ImportError, RuntimeError, OSError):
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        folder = os.path.dirname(load_nvidia_dynamic_lib("nvrtc").abs_path or "")
+        ctypes.CDLL(os.path.join(folder, f"libnvrtc-builtins.so.{major}.{minor}"))
 
 
 def failure(function: str, status: int) -> Exception:

@@ -30,6 +30,8 @@ class Launch(Statement):
     block: tuple[Expr, ...]
     body: Block
     label: str = ""
+    resident: int = 0
+    """How many blocks are to share a multiprocessor's registers; 0 leaves that to the compiler."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from codegen.cuda.driver import DEFAULT_STREAM
 from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.gpu import dlpack, transfers
-from dataflow.gpu.views import Ints, View, Work, packed_like
+from dataflow.gpu.views import Ints, Memory, View, Work, packed_like
 
 _NO_STREAM = -1
 """How a consumer of DLPack asks for no ordering."""
@@ -61,6 +61,10 @@ class DeviceArray:
     def transpose(self, *axes: Any) -> DeviceArray:
         return DeviceArray(self._view.like(self._view.outline().transpose(*axes)))
 
+    @property
+    def T(self) -> DeviceArray:
+        return self.transpose()
+
     def to_numpy(self) -> np.ndarray:
         """A copy in main memory, with the axes in the same order."""
         strides = packed_like(self.shape, self.strides, self.dtype.itemsize)
@@ -76,6 +80,8 @@ class DeviceArray:
 
     def copy_from_host(self, source: np.ndarray) -> None:
         self._require_alike(source)
+        if not self._view.writable:
+            raise ValueError(f"{self!r} is read-only. Copy into a writable one.")
         with Work([self._view]) as work:
             transfers.upload(work, self._view, source)
 
@@ -92,10 +98,14 @@ class DeviceArray:
             raise ValueError("an array on a GPU cannot be seen from the host without a copy")
         return np.asarray(self.to_numpy(), dtype)
 
+    def _note_export(self) -> None:
+        if isinstance(self._view.owner, Memory):
+            self._view.owner.exports[:] = [None]
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        self._view.owner.exports[:] = [None]
-        data = (self._view.address if self.size else 0, False)
+        self._note_export()
+        data = (self._view.address if self.size else 0, not self._view.writable)
         layout = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
         return {"version": 3, "data": data, "stream": DEFAULT_STREAM, **layout}
 
@@ -109,7 +119,7 @@ class DeviceArray:
             raise BufferError("a DeviceArray is only exported where it is, and without a copy. Use to_numpy().")
         if stream and stream != _NO_STREAM:
             self._view.device.order(DEFAULT_STREAM, stream)
-        self._view.owner.exports[:] = [None]
+        self._note_export()
         return dlpack.exported(self._view, max_version)
 
 

@@ -44,6 +44,8 @@ class DeviceFunction:
         self._by_value = {c.name: c.dtype for c in signature.containers if c.name in details["by_value"]}
         self._as_bytes = self._by_value | {n: dtype for n, dtype in signature.symbols.items() if dtype.kind not in "iu"}
         self._order = (*(container.name for container in signature.containers), *signature.symbols)
+        self._returned = frozenset(signature.returned)
+        self._needed = self._returned | {container.name for container in signature.passed}
         units = Units(details["host"], generated.code, details["kernels"])
         self._library = DeviceLibrary(units, list(map(self._as_bytes.get, self._order)), generated.contract)
         self._free: dict[str, DType] = {
@@ -93,7 +95,8 @@ class DeviceFunction:
         key = len(args), *(self._kind(name, value, views.get(name)) for name, value in given.items()), *kwargs
         arrays: dict[str, np.ndarray] = {}
         if (checked := self._remembered.get(key)) is not None and self._are_apart(checked, views):
-            checked = checked._replace(numbers=checked.numbers | self._free_numbers(given))
+            if self._free:
+                checked = _Checked(checked.declared, checked.numbers | self._free_numbers(given), checked.in_place)
         else:
             checked, arrays = self._check(args, kwargs, views)
             if None not in key and checked.in_place.keys() == views.keys():
@@ -101,8 +104,10 @@ class DeviceFunction:
                     self._remembered.clear()
                 self._remembered[key] = checked
         results = self._run(checked, views, arrays)
+        if not self._signature.returned:
+            return None
         returned = [given[name] if name in given else results.get(name) for name in self._signature.returned]
-        return returned[0] if self._signature.returned == ("__return",) else tuple(returned) or None
+        return returned[0] if self._signature.returned == ("__return",) else tuple(returned)
 
     def _kind(self, name: str, value: Any, view: View | None) -> Any:
         """All that the checks depend on; None if that cannot be said."""
@@ -154,15 +159,16 @@ class DeviceFunction:
     def _run(self, checked: _Checked, views: dict[str, View], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """Returns the results: on the device if the call has passed an array that is."""
         signature, made = self._signature, dict[str, View]()
-        values = {name: view.address for name, view in self._fixed.items()} | checked.numbers
-        values |= {name: DeviceArray(self._fixed[name]).to_numpy() for name in self._by_value if name in self._fixed}
+        values = checked.numbers | {name: views[name].address for name in checked.in_place}
+        for name, view in self._fixed.items():
+            values[name] = DeviceArray(view).to_numpy() if name in self._by_value else view.address
         with Work((*views.values(), *self._fixed.values())) as work:
+            if values.keys() >= self._needed:  # nothing moves, and nothing is allocated
+                return self._launch(work, values)
             staging = Staging(work)
             for container in (one for one in signature.passed if one.name not in values):
                 name, (shape, steps) = container.name, checked.declared[container.name]
-                if name in checked.in_place:
-                    values[name] = views[name].address
-                elif name in views:
+                if name in views:
                     values[name] = staging.from_device(
                         container, views[name].like(arrays[name]), steps, name in signature.written
                     )
@@ -180,11 +186,7 @@ class DeviceFunction:
         """Returns the results that the run has allocated."""
         signature = self._signature
         parameters = [values[name].tobytes() if name in self._as_bytes else values[name] for name in self._order]
-        slots = (
-            np.zeros((len(signature.returned), RESULT_WORDS), np.int64)
-            if not values.keys() >= set(signature.returned)
-            else None
-        )
+        slots = None if values.keys() >= self._returned else np.zeros((len(signature.returned), RESULT_WORDS), np.int64)
         try:
             self._library.run(work.device, work.stream, parameters, 0 if slots is None else slots.ctypes.data)
         except binding.Fault as fault:
@@ -193,7 +195,7 @@ class DeviceFunction:
                 raise MemoryError(f"{signature.name} ran out of memory on the GPU") from None
             raise self._generated.error(code, numbers) from None
         finally:
-            rows = zip(signature.returned, () if slots is None else slots.tolist(), strict=False)
+            rows = () if slots is None else zip(signature.returned, slots.tolist(), strict=True)
             made = {name: _allocated_result(work, *words) for name, words in rows if words[0]}
         return made
 

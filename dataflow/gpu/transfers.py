@@ -69,7 +69,7 @@ def planned(shape: Ints, to: Ints, source: Ints, itemsize: int, tile: Ints | Non
     sizes, writing, reading, sides = zip(*axes or [(1, 1, 1, 1)], strict=True)
     orders = order_of(writing, sizes), order_of(reading, sizes)
     sides = sides if tile else usual_tile(sizes, *orders, itemsize)
-    return tiling(sides, *orders, itemsize), (*sizes, *writing, *reading)
+    return tiling(sides, sizes, *orders, itemsize), (*sizes, *writing, *reading)
 
 
 @lru_cache(maxsize=256)

@@ -38,6 +38,9 @@ def _free(device: Device, address: int, exports: list[None]) -> None:
 class Outline(np.ndarray):
     """An array at a device's addresses, for NumPy to do arithmetic on layouts with. Reading an element would crash."""
 
+    _view: View
+    """What it stands for. NumPy's views of it have none."""
+
     def __repr__(self) -> str:
         return f"<{self.dtype} array of shape {self.shape} on a GPU>"
 
@@ -77,11 +80,12 @@ class View(NamedTuple):
         return self.shape, packed_like(self.shape, self.strides, dtype.itemsize), dtype
 
     def outline(self) -> np.ndarray:
-        if 0 in self.shape:
-            return np.empty(self.shape, self.dtype)
         interface = {"version": 3, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
         interface["data"] = (self.address, not self.writable)
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner)).view(Outline)
+        holder = SimpleNamespace(__array_interface__=interface, owner=self.owner)
+        outline = (np.empty(self.shape, self.dtype) if 0 in self.shape else np.asarray(holder)).view(Outline)
+        outline._view = self
+        return outline
 
     def like(self, outline: np.ndarray) -> View:
         """The part that a view of its outline stands for."""
@@ -113,28 +117,35 @@ class Work:
     """A stretch of work on one stream, after what the arrays' owners have queued and before what they will queue."""
 
     def __init__(self, views: Iterable[View]) -> None:
-        views = list(views)
-        devices = {view.device for view in views if 0 not in view.shape}
-        if len(devices) > 1:
-            numbers = " and ".join(sorted(str(device.ordinal) for device in devices))
-            raise ArgumentError(f"the arrays are on the GPUs {numbers}. Move them to one.")
-        self.device = devices.pop() if devices else driver.current_device()
-        self._streams = dict.fromkeys(view.stream or DEFAULT_STREAM for view in views)
-        self.stream = next((stream for stream in self._streams if stream != DEFAULT_STREAM), DEFAULT_STREAM)
-        self._waits = any(view.stream is None for view in views)
+        device, self.stream, self._waits = None, DEFAULT_STREAM, False
+        self._streams: dict[int, None] = {}
+        for view in views:  # one plain loop, since a small kernel takes no longer than this
+            if view.device is not device and 0 not in view.shape:
+                if device is not None:
+                    numbers = " and ".join(sorted(str(one.ordinal) for one in (device, view.device)))
+                    raise ArgumentError(f"the arrays are on the GPUs {numbers}. Move them to one.")
+                device = view.device
+            self._streams[view.stream or DEFAULT_STREAM] = None
+            if view.stream is None:
+                self._waits = True
+            elif self.stream == DEFAULT_STREAM:
+                self.stream = view.stream
+        self.device = device or driver.current_device()
         self._borrowed: list[int] = []
         self._kept: list[Memory] = []
 
     def __enter__(self) -> Work:
-        for other in self._streams:
-            self.device.order(other, self.stream)
+        if len(self._streams) > 1:
+            for other in self._streams:
+                self.device.order(other, self.stream)
         return self
 
     def __exit__(self, *raised: object) -> None:
         for address in self._borrowed:
             self.device.free(address, self.stream)
-        for other in self._streams:
-            self.device.order(self.stream, other)
+        if len(self._streams) > 1:
+            for other in self._streams:
+                self.device.order(self.stream, other)
         if self._waits:
             self.device.wait(self.stream)
         self._kept.clear()

@@ -39,8 +39,11 @@ def has_real_driver():
 
 
 def require_extra():
+    """On Linux it comes with the extra for tests. Skipping there would let a run pass with the back end untested."""
+    if sys.platform != "linux":
+        pytest.skip("GPUs need Linux")
     if not importlib.util.find_spec("cuda"):
-        pytest.skip("needs the extra for GPUs")
+        pytest.fail("the extra for GPUs is missing. Install it with: pip install '.[test]'", pytrace=False)
 
 
 def _built(command, text):
@@ -93,10 +96,10 @@ def _emulator():
 def emulated():
     """Plugs the GPU in. Fails at the end if a rule of CUDA was broken."""
     require_extra()
-    if sys.platform != "linux" or not shutil.which("g++"):
-        pytest.skip("the emulation needs Linux and g++")
     if has_real_driver():
         pytest.skip("the emulation cannot stand beside a real driver")
+    if not shutil.which("g++"):
+        pytest.fail("the emulation of a GPU needs g++. Install it.", pytrace=False)
     gpu, image = _emulator(), compiler.image
 
     def remembering(source, *options):

@@ -9,7 +9,7 @@ void emulated_atomic(const void *address, int size);
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static /* blocks run one at a time, and the module's variables are poisoned before each */
 #define memcpy __builtin_memcpy
 #define __ffsll __builtin_ffsll

@@ -9,22 +9,24 @@ from codegen.accumulators import BY_ELEMENT
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, MOST_THREADS_ALONG_Z, Coordinate, power_of_two
 from codegen.expr import INT64, Expr, Var, identity, integer, op
-from dataflow.algebra.poly import multiplied, var
+from dataflow.algebra.poly import multiplied, symbols_among, var
 from dataflow.analysis.collisions import Body
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import with_new_names, with_values
 from dataflow.ir.traversal import walk
-from dataflow.lower.device.schedule import Axis, Spread, by_nearness
+from dataflow.lower.device.schedule import Axis, Containers, Spread, by_nearness
 from dataflow.lower.device.threads import ONE, ZERO, Thread, clamped, has_terms, parts
 from dataflow.lower.program import Position
 from dataflow.lower.schedule import how_reduced
 from dataflow.lower.values import index
 
-_TOGETHER = 4
-"""Iterations that a thread interleaves: memory is only kept busy with several loads in flight for each thread."""
-_LONGEST_INTERLEAVED = 48
+_LONGEST_INTERLEAVED, _SHORT = 48, 12
 """Statements."""
-_WIDEST_ROW = 128
+_RESIDENT = 5
+"""Blocks of a stencil. Left to itself the compiler makes room for eight, by issuing a thread's loads in batches."""
+_LINE_BYTES = 128
+"""Of the cache. A warp's store should not straddle two."""
+_WIDEST_ROW, _LONG_ROW = 128, 512
 _BLOCKS_THAT_REDUCE = 2048
 """Enough to fill a device twice over. Each ends in atomics, so more would cost more."""
 _BIN_BYTES, _MOST_BINNED = 16 << 10, 2
@@ -55,15 +57,34 @@ def _times(number: Expr, factor: int) -> Expr:
     return number if factor == 1 else op("multiply", number, integer(factor))
 
 
+def _interleaved(block: ir.Block, containers: Containers) -> int:
+    """How many iterations a thread takes at once. Memory is only kept busy with about 32 bytes in flight for each."""
+    statements = list(walk(block))
+    if len(statements) > _LONGEST_INTERLEAVED or any(isinstance(s, ir.Map | ir.Loop | ir.Repeat) for s in statements):
+        return 1
+    if any(isinstance(s, ir.Allocate) and (s.container.extent.value or 0) > _SHORT for s in statements):
+        return 1  # the device sets local memory aside for every copy, in every thread that it can hold
+    read = {s.source.container for s in statements if isinstance(s, ir.Load) and symbols_among(*s.source.index)}
+    return 8 if len(statements) <= _SHORT and 0 < sum(containers[name].dtype.itemsize for name in read) <= 4 else 4
+
+
+def _lead(name: str, block: ir.Block, containers: Containers) -> int:
+    """How many elements into a line of the cache a row's first store falls, if the array's own rows start on one."""
+    for store in (statement for statement in walk(block) if isinstance(statement, ir.Store)):
+        container = containers[store.target.container]
+        address = container.address(store.target.index)
+        if name in address.symbols and name not in (address - var(name)).symbols:
+            return int(address.offset) % (_LINE_BYTES // container.dtype.itemsize)
+    return 0
+
+
 class _Grid:
     """Threads stride over the positions, so any number of them fits a grid's limits."""
 
     def __init__(self, thread: Thread, plan: Spread, place: Position) -> None:
         self.thread, self.plan, self.place = thread, plan, place._replace(facts=plan.facts_inside(place.facts))
         self.axes = by_nearness(plan.axes, plan.body, thread.containers)
-        statements = list(walk(plan.body))
-        straight = not any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in statements)
-        self.together = _TOGETHER if straight and len(statements) <= _LONGEST_INTERLEAVED else 1
+        self.together = _interleaved(plan.body, thread.containers)
         self.host: list[loops.Statement] = []
         self.before: list[loops.Statement] = []
         self.after: list[loops.Statement] = []
@@ -83,7 +104,8 @@ class _Grid:
             grid.append(thread.named("blocks", op("minimum", blocks, limit), self.host))
             room = op("divide", room, op("maximum", grid[-1], ONE))
         body = (*self.before, nodes.Attempt((work,)), *self.after) if self.after else (work,)
-        return [*self.host, nodes.Launch(tuple(grid), block, body, label)]
+        resident = _RESIDENT if self.together > 4 and len(self.axes) > 1 else 0
+        return [*self.host, nodes.Launch(tuple(grid), block, body, label, resident)]
 
     def line(self) -> tuple[loops.Statement, tuple[Expr, ...], Sequence[Expr]]:
         """A block takes a stretch of a single axis."""
@@ -100,12 +122,20 @@ class _Grid:
         thread, (*others, second, nearest) = self.thread, self.axes
         start, outer = Var(thread.fresh(second[0]), INT64), Var(thread.fresh("outer"), INT64)
         columns, rows, layers = index(nearest[1]), index(second[1]), index(multiplied(count for _, count in others))
-        work = nodes.Rolled(Var(nearest[0], INT64), _first("x"), columns, _stride("x"), self.several(second, start, 1))
+        column, first, body = Var(nearest[0], INT64), _first("x"), self.several(second, start, 1)
+        width = columns
+        if lead := _lead(nearest[0], self.plan.body, thread.containers):  # so many threads idle, and the warps align
+            idle = thread.named(
+                "idle", op("where", op("less", columns, integer(_LONG_ROW)), ZERO, integer(lead)), self.host
+            )
+            first, width = op("subtract", first, idle), op("add", columns, idle)
+            body = (loops.If(op("greater_equal", column, ZERO), body),)
+        work = nodes.Rolled(column, first, columns, _stride("x"), body)
         work = nodes.Rolled(start, _first("y", self.together), rows, _stride("y", self.together), (work,))
         if others:
             work = nodes.Rolled(outer, _first("z"), layers, _stride("z"), (*thread.unravelled(outer, others), work))
         # The block is shaped after the sizes, so that short axes leave few of its threads idle.
-        counts, room = (columns, parts(rows, integer(self.together)), layers), integer(BLOCK)
+        counts, room = (width, parts(rows, integer(self.together)), layers), integer(BLOCK)
         left = op("divide", room, power_of_two(clamped(columns, _WIDEST_ROW)))
         y = thread.named("threads", power_of_two(clamped(counts[1], left)), self.host)
         z = power_of_two(clamped(layers, clamped(op("divide", left, y), MOST_THREADS_ALONG_Z)))

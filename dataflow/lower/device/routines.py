@@ -73,7 +73,7 @@ def copy_launch(thread: Thread, given: ir.Map, facts: Facts) -> tuple[Expr, node
     tile = usual_tile(sizes, to, source, copy.dtype.itemsize)
     if sides:
         tile = tuple(sides.get(name, side) for (name, _), side in zip(nest.axes, tile, strict=True))
-    plan = tiling(tile, to, source, copy.dtype.itemsize)
+    plan = tiling(tile, sizes, to, source, copy.dtype.itemsize)
     doubtful = [] if sides or len(sizes) == 1 else [axis for axis, size in enumerate(sizes) if size == _LARGE]
     filled = [op("greater", index(copy.sizes[axis]), integer(tile[axis] // 2)) for axis in doubtful if tile[axis] > 1]
     if filled and not plan.staged:

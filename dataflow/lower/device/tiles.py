@@ -30,6 +30,7 @@ class Tiling(NamedTuple):
     threads: int
     target_width: int
     source_width: int
+    walk: Ints
 
 
 def order_of(strides: Sequence[int], sizes: Sequence[int]) -> Ints:
@@ -54,7 +55,14 @@ def usual_tile(sizes: Sequence[int], target_order: Ints, source_order: Ints, ite
     return tuple(tile)
 
 
-def tiling(tile: Ints, target_order: Ints, source_order: Ints, itemsize: int) -> Tiling:
+def _walk(tile: Ints, sizes: Sequence[int], orders: tuple[Ints, Ints]) -> Ints:
+    """Blocks that run at the same time are to continue each other's rows on both sides, as memory's pages like it."""
+    counts = [-(-size // side) for size, side in zip(sizes, tile, strict=True)]
+    continuing = (next((axis for axis in order if counts[axis] > 1), order[0]) for order in orders)
+    return tuple(dict.fromkeys((*sorted(continuing, key=counts.__getitem__), *orders[0])))
+
+
+def tiling(tile: Ints, sizes: Sequence[int], target_order: Ints, source_order: Ints, itemsize: int) -> Tiling:
     """A tile that does not fit a block is halved until it does."""
     to, source = ([axis for axis in order if tile[axis] > 1] for order in (target_order, source_order))
     common = next((at for at, pair in enumerate(zip(to, source, strict=True)) if pair[0] != pair[1]), len(to))
@@ -69,8 +77,10 @@ def tiling(tile: Ints, target_order: Ints, source_order: Ints, itemsize: int) ->
     if elements > min(_MOST_ELEMENTS, _MOST_BYTES // itemsize) or reach * itemsize > _SHARED_BYTES:
         longest = tile.index(max(tile))
         smaller = tuple(-(-side // 2) if axis == longest else side for axis, side in enumerate(tile))
-        return tiling(smaller, target_order, source_order, itemsize)
+        return tiling(smaller, sizes, target_order, source_order, itemsize)
+    walk = _walk(tile, sizes, (target_order, source_order))
     source_order = target_order if is_direct else source_order
     widths = [math.gcd(tile[order[0]], _WIDEST // itemsize) for order in (target_order, source_order)]
     threads = min(BLOCK, -(-elements // max(widths) // WARP) * WARP)
-    return Tiling(tile, target_order, source_order, tuple(pitches), 0 if is_direct else reach, threads, *widths)
+    staged = 0 if is_direct else reach
+    return Tiling(tile, target_order, source_order, tuple(pitches), staged, threads, widths[0], widths[1], walk)
