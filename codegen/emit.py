@@ -40,13 +40,13 @@ static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *lay
 }}"""
 
 
-def emit_c(main: Function, contract: bool = True) -> str:
+def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
     """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`.
 
-    Where the C compiler may not `contract`, the multiply-adds that stand within one expression are fused here.
+    Unless the C compiler may `contract` any multiply-add, those that are allowed are spelled out here.
     """
     printer = _VectorPrinter()
-    printer.fuses = not contract
+    printer.contract = contract
     body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(main.body))))
     for function in outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label)):
         printer.function(function)
@@ -71,7 +71,8 @@ class Printer:
         self.stems: dict[str, int] = {}
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
-        self.in_threads = self.fuses = False
+        self.in_threads = False
+        self.contract: multiply_add.Contraction = "any"
 
     def name(self, given: str) -> str:
         """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
@@ -122,8 +123,7 @@ class Printer:
             case loops.Declare(var, value, mutable):
                 self.line(f"{'const ' * (not mutable)}{c_type(var.dtype)} {self.name(var.name)} = {self.text(value)};")
             case loops.Assign(target, value, reduction):
-                value = cast(value, target.dtype)
-                self.line(f"{self.text(target)} = {self.text(op(reduction, target, value) if reduction else value)};")
+                self.line(f"{self.text(target)} = {self.assigned(target, cast(value, target.dtype), reduction)};")
             case loops.Allocate():
                 self.allocate(statement)
             case loops.Result(buffer, slot, shape, zeroed, on_failure):
@@ -265,11 +265,22 @@ class Printer:
                 return f"({text})" if precedence < binding else text
         raise TypeError(f"cannot print {value!r}")
 
+    def assigned(self, target: Expr, value: Expr, reduction: str | None) -> str:
+        new = op(reduction, target, value) if reduction else value
+        fused = self.fused(new) if reduction and self.contract == "sums" and isinstance(new, Op) else None
+        return fused or self.text(new)
+
+    def fused(self, value: Op) -> str | None:
+        """As a fused multiply-add, if it is one."""
+        if (terms := multiply_add.terms_of(value)) is None:
+            return None
+        helper = f"df_fma_{value.dtype.name}"
+        self.helpers[helper] = multiply_add.helper(helper, value.dtype)
+        return f"{helper}({', '.join(map(self.text, terms))})"
+
     def operation(self, value: Op) -> tuple[str, int]:
-        if self.fuses and (terms := multiply_add.terms_of(value)):
-            helper = f"df_fma_{value.dtype.name}"
-            self.helpers[helper] = multiply_add.helper(helper, value.dtype)
-            return f"{helper}({', '.join(map(self.text, terms))})", _ATOMIC
+        if self.contract == "expressions" and (fused := self.fused(value)):
+            return fused, _ATOMIC
         name, args, dtype = value.name, value.args, value.dtype
         operand = args[-1].dtype
         if (body := function_body(name, operand, dtype, len(args))) is not None:

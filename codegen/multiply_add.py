@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from codegen.c_operations import c_type
 from codegen.expr import DType, Expr, Op, op
+
+Contraction = Literal["any", "expressions", "sums"]
+"""Which products may skip their rounding before an addition: any that the compiler finds, those written as `a * b + c`
+in one expression, or only those that a reduction adds to its total."""
 
 _HELPER = """\
 static inline {T} {name}({T} a, {T} b, {T} c) {{

@@ -178,4 +178,36 @@ LANGUAGE = [
     "t = a + 1 ; return t, t, t[::-1], (A * 2).T",
 ]
 
+LAZINESS = [
+    "def g(u): ; >for i in range(n): ; >>u = u[::-1] + 1 ; >return u ; return [g(t) - t for t in (a + 1, b + 1)]",
+    "def g(u=a + 1): ; >u += 1 ; >return u[0] ; t = a[0] ; for i in range(n): ; >t += g() ; return t",
+    "product = (a + 1).dot ; for i in range(n): ; >b[i] = product(b) ; >a[i] = 0",
+    "w = [a, b] ; for i, v in enumerate(w): ; >w[i] = v + 1 ; pairs = zip(w, w) ; return [u * v for u, v in pairs]",
+    "u, v = map(np.array, (a, b)) ; u[0] = 1 ; return u, v, sum(map(lambda p, q: p * q, a, (1, 2)))",
+    "for axis in range(T.ndim): ; >T = T + np.roll(T, 1, axis=axis) ; return T",
+    "t = A[:, [0, 0]] ; t.ravel()[0] = -9 ; u = T.T[[0, 0]] ; u.ravel()[-1] = -9 ; return t, u",
+    "t = a[np.array([[0, -1], [0, 0]]).T] ; t.ravel()[0] = -9 ; z.real += a ; return t",
+]
+
+MIXED_TYPES = [
+    "t = 100 ; for v in octets: ; >if v > 200: ; >>t = v ; return t * 3, t - 101",
+    "t = -1 ; for v in octets: ; >t = max(t, v) ; return t - 255",
+    "t = float('inf') ; for v in idx: ; >t = min(t, v) ; return short[t]",
+    "return max(0, octets[0] * 0) - 1, min(300, octets[0]), (octets[0] if a[0] > 99 else 0) - 1, min(0.1, single[0])",
+    "for i in range(min(octets[0], n)): ; >a[i] = i",
+    "return sum(octets, 0.0), sum(octets, longs[0])",
+    "return (1 / x) ** (1000 * n)",
+]
+
+REPLACED_ARGUMENTS = [
+    "for t in range(n): ; >a = a[::-1] + b ; >a[0] = t ; return a",
+    "for t in range(n): ; >a[0] = t ; >a = a + 1 ; return a",
+    "u = a ; for t in range(n): ; >u[0] += 1 ; >a = a + 1 ; return a",
+    "for t in range(n): ; >if b[t] < 0: ; >>break ; >a = a + 1 ; return a",
+    "for t in range(n): ; >if b[t] < 0: ; >>return a ; >a = a + 1 ; return b",
+    "for t in range(n): ; >a, b = a + b, a ; return a, b",
+    "for t in range(n): ; >for s in range(t): ; >>a = a * 2 ; >b = b + a ; a[0] = 7 ; return b",
+    "for t in range(n): ; >u = R.reshape(-1) ; >u[0] = t ; >R = R + 1 ; return R",
+]
+
 ALL = {name.lower(): cases for name, cases in dict(globals()).items() if name.isupper()}

@@ -46,7 +46,7 @@ def arguments_for(function, *sizes):
     return [arguments[name] for name in inspect.signature(function).parameters]
 
 
-def interpreted(source, positional, target):
+def interpreted(source, positional, **choices):
     """In place of `compiled`. The interpreter needs no compiler, and checks every access."""
 
     def run(*values):

@@ -140,7 +140,7 @@ def test_without_contraction_two_statements_round_twice():
     product = b.store("x", [0], lambda load: times(load("x", 0), load("x", 0)))
     program = b.program(product, b.store("x", [0], lambda load: cast(Const(-1, INT64), FLOAT64), "add"))
     x = np.array([1 + 2.0**-30])
-    compiled(program, ["x"], contract=False)(x)
+    compiled(program, ["x"], contract="expressions")(x)
     assert x[0] == 2.0**-29
 
 

@@ -135,6 +135,63 @@ def test_closures_and_attributes_are_never_stale(built):
     np.testing.assert_array_equal(state, np.full(3, 6.5 * 7))
 
 
+class Pendulum:
+    def __init__(self):
+        self.angles, self.dt = np.arange(3.0), 0.5
+
+    @property
+    def total(self):
+        return self.angles.sum()
+
+    @dataflow.jit
+    def step(self):
+        self.angles += self.dt
+        return self.total
+
+
+def test_a_method_updates_arrays_and_its_properties_see_that(built):
+    pendulum = Pendulum()
+    assert [pendulum.step(), pendulum.step()] == [4.5, 6.0] and len(built) == 1
+
+
+def test_a_global_may_come_to_hide_a_built_in(built):
+    jitted = dataflow.jit(program("return abs(n)"))
+    assert jitted(-3) == 3
+    jitted.py_func.__globals__["abs"] = smooth.__globals__["doubled"]
+    assert jitted(-3) == -6
+
+
+def test_a_loop_that_replaces_its_arguments_has_one_body(built):
+    text = "for t in range(n): ; >for s in range(k): ; >>a = np.tanh(a) + b ; >b = b - a ; return a, b"
+    jitted = dataflow.jit(program(text))
+    assert_agrees(jitted, lambda: arguments_for(jitted))
+    assert repr(built[0].body).count("tanh") == 1
+
+
+def test_each_step_rounds_as_in_numpy():
+    def distances(x):
+        return x[:, None] ** 2 + x**2 - 2 * x[:, None] * x
+
+    x = np.random.default_rng(0).normal(size=50)
+    np.testing.assert_array_equal(dataflow.jit(distances)(x), distances(x))
+
+
+def test_print_shows_what_python_does(capfd):
+    def report(values, count, name):
+        print("start", name, 2.5, (1, "é"), "100%")
+        for i, v in enumerate(values):
+            print(i, f"{v:.3e}|{v:9.2f}|{v:<+8g}|{i:03d}|{i:>4}|{count:.1f}", np.uint64(i) - np.uint64(1), sep="; ")
+            print("%s: %-4d %5.1f%% %s" % (name, i, v, count), "{:G} {}".format(v, i), end="!\n", flush=True)  # noqa: UP031, UP032
+        print()
+
+    arguments = np.array([1 / 3, -0.0, 2.5e10, np.inf, -np.nan], np.float32), -7, "%d"
+    with np.errstate(all="ignore"):
+        report(*arguments)
+    wanted = capfd.readouterr().out
+    dataflow.jit(report)(*arguments)
+    assert capfd.readouterr().out == wanted
+
+
 def test_arguments_of_other_kinds(built):
     point = namedtuple("point", "x y")
 
@@ -173,7 +230,7 @@ def test_it_stands_in_for_the_function():
     assert Model().apply(np.ones(2)).tolist() == [3, 3]
     with pytest.raises(TypeError, match="missing a required argument: 'a'"):
         jitted()
-    with pytest.raises(ValueError, match="cpu, cuda"):
+    with pytest.raises(ValueError, match="'cpu' or 'cuda'"):
         dataflow.jit(smooth, target="tpu")
     with pytest.raises(TypeError, match="def or lambda"):
         dataflow.jit(np.sin)
@@ -191,7 +248,8 @@ def test_threads_may_share_a_function():
         ("print(a)", "print can"), ("print(x)", "format"), ("print(f'{x:08.2f}')", "format"),
         ("print(n, file=None)", "options"), ("g = (v for v in a)", "generator"), ("g = map(abs, (x,))", "a map"),
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
-        ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"), ("np.fft.fft(a)", "np.fft.fft"), ("np.random.rand(3)", "np.random.rand"),
+        ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"),
+        ("np.fft.fft(a)", "np.fft.fft"), ("np.random.rand(3)", "np.random.rand"),
         ("a.tobytes()", "tobytes"), ("try: ; >pass ; finally: ; >pass", "Try"), ("global g", "Global"),
         ("yield a", "Yield"), ("{1, n}", "Set"), ("np.sum(a, banana=1)", "banana"), ("np.sqrt(octets)", "float16"),
         ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"), ("f'{n}'", "text"),
@@ -238,6 +296,8 @@ def test_errors_say_where_and_what():
     "text",
     [
         "return n ** 40",
+        "w = [2**63 - 1] * (9 * n) ; for i in range(n): ; >t = w[i] + 1 ; return t",
+        "t = 2**63 - 2 ; for i in range(n): ; >t += 1 ; return t",
         "for s in range(20 * n): ; >t = 1 << s ; return t",
         "f = 1 ; for i in range(1, 9 * n): ; >f *= i ; return f",
     ],

@@ -15,6 +15,7 @@ from codegen.cuda.library import Units
 from codegen.emit import Printer
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
+from codegen.multiply_add import Contraction
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.vector_math import headers_for
 
@@ -29,10 +30,10 @@ void {entry}(df_context *context, void **arguments) {{
 """
 
 
-def emit_cuda(main: Function) -> Units:
+def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
     """The host's entry point takes one block: a `df_call`, then each parameter of `main` in 8 bytes, or else in 16."""
     with_faults = any(isinstance(s, nodes.Launch) and can_fail(s.body) for s in loops.walk(main.body))
-    printer = _HostPrinter(KernelPrinter(with_faults))
+    printer = _HostPrinter(KernelPrinter(with_faults, contract))
     printer.function(replace(main, parameters=(_GPU, *main.parameters)))
     arguments, offset = ["context", "&gpu"], 0
     for parameter in main.parameters:

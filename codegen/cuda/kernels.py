@@ -14,6 +14,7 @@ from codegen.cuda.operations import has_native_atomic, respelled, without_signed
 from codegen.emit import Printer
 from codegen.expr import DType, Expr, Op, Var, cast, op
 from codegen.loops import Block, Buffer, Load, Statement
+from codegen.multiply_add import Contraction
 from codegen.sources import source_file
 
 _TIGHTEST = 3
@@ -32,14 +33,14 @@ def _written(block: Block) -> Iterator[str]:
 
 
 class KernelPrinter(Printer):
-    def __init__(self, with_faults: bool) -> None:
+    def __init__(self, with_faults: bool, contract: Contraction) -> None:
         """`with_faults` gives each kernel the call's fault record, and its own number among the call's launches."""
         super().__init__()
         self.with_faults = with_faults
         self.kernels: list[str] = []
         self.files: dict[str, None] = {}
         self.in_attempt = self.in_index = False
-        self.fuses = True  # what one expression spells out is fused even where NVRTC may not contract
+        self.contract = "expressions" if contract == "any" else contract
 
     def unit(self) -> str:
         helpers = [
@@ -65,7 +66,8 @@ class KernelPrinter(Printer):
         self.line(f"/* {string_literal(launch.label)} */")
         start = len(self.lines)
         self.kernels.append(f"df_kernel{len(self.kernels)}")
-        head = f'extern "C" __global__ void __launch_bounds__({nodes.BLOCK}) {self.kernels[-1]}'
+        bounds = f"{nodes.BLOCK}, {launch.resident}" if launch.resident else nodes.BLOCK
+        head = f'extern "C" __global__ void __launch_bounds__({bounds}) {self.kernels[-1]}'
         self.braced(f"{head}({', '.join(texts)})", launch.body)
         if self.with_faults:
             self.lines.insert(start + 1, "  if (df_failed_earlier(fault, launch)) return;")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from codegen.multiply_add import Contraction
 from dataflow.gpu.function import DeviceFunction
 from dataflow.ir import nodes as ir
 from dataflow.runtime.arguments import Signature
 from dataflow.runtime.generated import Generated
 
 
-def generate(program: ir.Program) -> Generated:
+def generate(program: ir.Program, contract: Contraction = "any") -> Generated:
     """Takes a program that is checked and optimised. Needs neither the extra nor a GPU."""
     from codegen.cuda.host import emit_cuda  # a warm start does without these
     from codegen.expr import Var
@@ -19,7 +20,7 @@ def generate(program: ir.Program) -> Generated:
     from dataflow.lower.device.program import lower_for_gpu
 
     main, faults = lower_for_gpu(program)
-    host, device, kernels = emit_cuda(main)
+    host, device, kernels = emit_cuda(main, contract)
     by_value = [one.name for one in main.parameters[: len(program.arguments)] if isinstance(one, Var)]
     details = {"host": host, "kernels": kernels, "by_value": by_value, "footprints": recorded(program)}
     return Generated(device, faults, frozenset(), details=details)

@@ -22,6 +22,7 @@ from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.numpy_frontend.values import leaves_of, parts_of
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory
+from dataflow.runtime.options import require_target
 
 if TYPE_CHECKING:
     from dataflow.optimize.explanation import Explanation
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 _MOST_CALLS = 256
 _MOST_VERSIONS = 64
-_TARGETS = ("cpu", "cuda")
 
 
 class UnsupportedError(NotImplementedError):
@@ -43,7 +43,7 @@ class _Version:
 
     @functools.cached_property
     def run(self) -> Callable[..., Any]:
-        return compiled(self.translation.program, self.translation.positional, target=self.target)
+        return compiled(self.translation.program, self.translation.positional, target=self.target, contract="sums")
 
     def integers_for(self, sources: Sequence[Any]) -> list[int] | None:
         """What the program takes beside the arguments. None if it was not made for such a call."""
@@ -81,8 +81,7 @@ class JitFunction(Jitted):
         function = function.py_func if isinstance(function, Jitted) else function
         if not isinstance(function, FunctionType):
             raise TypeError(f"jit takes a function that is defined by def or lambda, not {type(function).__name__}")
-        if target not in _TARGETS:
-            raise ValueError(f"the target {target!r} is not known. Use one of: {', '.join(_TARGETS)}.")
+        require_target(target)
         functools.update_wrapper(self, function)
         self.py_func, self.target = function, target
         self._code, self._source = function.__code__, source_of(function)

@@ -71,6 +71,7 @@ def reshaped(b: Builder, array: Array, sizes: Sequence[Poly], in_place: bool = F
         elif b.assumptions.value_of(count := multiplied(old)) == 0 and b.same(count, 0):
             return array.remapped(new, lambda index: (ZERO,) * len(old))
         elif not all(_is_packed(b, array, before) for before, _ in groups):
+            old = tuple(ONE if b.same(size, 1) else size for size in old)
             groups = _groups(old, new, b.same)
             array = _evenly_spaced(b, array, new, groups, in_place)
 

@@ -43,7 +43,7 @@ class Generated:
     details: Any = None
     """Plain JSON, for a target that needs more than its code."""
     contract: bool = True
-    """See `Options`."""
+    """Whether the compiler may fuse multiply-adds beyond those that the code spells out."""
 
     def units(self, name: str) -> list[CodeObject]:
         """A GPU's kernels come with the C that launches them."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from codegen.multiply_add import Contraction
+
 Stage = Literal["raw", "checked", "optimised"]
 """As a front end made it; flat, with its checks placed; or ready to be lowered."""
 TARGETS = ("cpu", "cuda")
@@ -21,8 +23,7 @@ class Options:
     stage: Stage = "raw"
     optimize: bool = True
     check_bounds: bool = True
-    contract: bool = True
-    """Whether a multiplication and an addition may fuse even if they are not in one expression."""
+    contract: Contraction = "any"
     fusion: bool = True
     dead_stores: bool = True
     fuse_unrelated: bool = False

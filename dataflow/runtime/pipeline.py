@@ -55,11 +55,11 @@ def generate(program: ir.Program, options: Options) -> Generated:
         if options.target == "cuda":
             from dataflow.gpu import target
 
-            generated = target.generate(program)
+            generated = target.generate(program, options.contract)
         else:
             main, faults = lower(program)
             generated = Generated(emit_c(main, options.contract), faults, written)
-        return replace(generated, written=written, overwritten=overwritten, contract=options.contract)
+        return replace(generated, written=written, overwritten=overwritten, contract=options.contract == "any")
 
 
 def _is_overwritten(container: ir.Container, program: ir.Program) -> bool:

@@ -39,5 +39,5 @@ class Memory:
     ) -> Function:
         # Contracting across statements would make a value depend on what its loop is fused with.
         return compiled(
-            program, positional, fixed=fixed, threads=self._threads, target=target, stage=stage, contract=False
+            program, positional, fixed=fixed, threads=self._threads, target=target, stage=stage, contract="expressions"
         ).__call__
