@@ -3,7 +3,7 @@
 import numpy as np
 
 from dataflow import sparse
-from dataflow.notation import parts, program
+from dataflow.notation import parts, program, sliding, stretches
 from dataflow.sparse import planning
 
 BODIES = {
@@ -114,6 +114,8 @@ def as_if_large(rng, monkeypatch):
         monkeypatch.setattr(parts, "_SMALL_PART", int(rng.choice([1, 8, 30])))
     if rng.random() < 0.6:
         monkeypatch.setattr(planning, "_LARGE", 0)
+        monkeypatch.setattr(stretches, "_STRIP", 3)
+        monkeypatch.setattr(sliding, "_FEWEST_BATCHED", 0)
     if rng.random() < 0.2:
         monkeypatch.setattr(program, "_MOST_ESTIMATED", 2)
     if rng.random() < 0.3:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from codegen.expr import FLOAT64, INT64, Const, Expr, cast, identity, op
+import numpy as np
+
+from codegen.expr import FLOAT64, INT64, Const, DType, Expr, cast, identity, op
 from dataflow.algebra.poly import Poly, var
 from dataflow.frontend.typed import Typed, converted
 from dataflow.notation.operands import Dense
@@ -69,3 +71,25 @@ class DenseOutput:
         self.store(at, converted(value(), self.dtype), self.notation.reduction)
         if self.visits:
             self.writer.store(self.visits, [at(var(name)) for name in self.kept], 1, "add")
+
+
+class Subtotal:
+    """Adds up the points of one element, for a walk that stores the sum itself."""
+
+    takes_any_order = True
+    reserve: Callable[[Poly], None] | None = None
+
+    def __init__(self, writer: Writer, dtype: DType) -> None:
+        self.writer, self.dtype = writer, dtype
+        self.nothing = Const((-np.zeros((), dtype)).item() if dtype.kind in "fc" else 0, dtype)
+        """Adding it changes no number, not even the sign of a zero."""
+        self.cell = writer.cell("total", self.nothing, dtype).element.container
+
+    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def put(self, at: Locate, value: Callable[[], Typed]) -> None:
+        self.writer.store(self.cell, (), converted(value(), self.dtype), "add")
+
+    def value(self) -> Expr:
+        return self.writer.read(self.cell)

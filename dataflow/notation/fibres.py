@@ -159,6 +159,10 @@ class Place:
         windows = {**self.windows, self.level: Window(bounds, lambda _: fibre)}
         return replace(self, stored=stored, windows=windows, is_cut=True)
 
+    def cut_to(self, bounds: Range, fibre: Fibre) -> Place:
+        """The same for a fibre that further loops will look into, so that it need not be tested for entries."""
+        return replace(self.within(bounds, fibre), stored=self.stored, is_cut=False)
+
     def narrowed(self, bounds: Range) -> Fibre:
         """The open level's entries in the bounds. An end that is already there needs no search."""
         known, (begin, end) = self.bounds(self.level), self.fibre()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
 
 from codegen.expr import TRUE, Expr
@@ -9,19 +11,22 @@ from dataflow.algebra.poly import ZERO, ceildiv, maximum, minimum, symbols_among
 from dataflow.frontend import typed
 from dataflow.frontend.typed import Typed
 from dataflow.notation import patterns
+from dataflow.notation.dense_output import DenseOutput
 from dataflow.notation.fibres import Direct, Place
 from dataflow.notation.operands import Dense, Stored
 from dataflow.notation.patterns import conjunction, holds, needs
 from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.schedule import level_indices
+from dataflow.notation.sliding import Slide
 from dataflow.notation.state import Locate, Output, State
+from dataflow.notation.stretches import peel, strips
 from dataflow.notation.syntax import coefficient
 from dataflow.notation.walks import Walk
 from dataflow.notation.windows import Mover
 from dataflow.notation.writer import Writer, equal, less
 
-_WIDEST_SLIDING = 8
+_WIDEST_SLIDING, _WIDEST_BATCHED = 8, 5
 _UNROLLED = 4
 
 
@@ -39,7 +44,21 @@ class Nest:
                 indices = tuple(map(self.schedule.in_loops, level_indices(read, tensor.format)))
                 places[key] = Place(self.writer, tensor, indices)
         forks = self.problem.is_large
-        self.descend(State(self.schedule.loops, 0, self.ranges, places, self.schedule.replaced, forks, forks))
+        state = State(self.schedule.loops, 0, self.ranges, places, self.schedule.replaced, forks, forks)
+        swept = self.swept(state)
+        with nullcontext(state) if swept is None else strips(state, swept) as strip:
+            self.descend(strip)
+
+    def swept(self, state: State) -> Mover | None:
+        """The output's index in the only sparse operand, if that is a vector which outer loops go over repeatedly."""
+        if not self.problem.is_large or not self.output.takes_any_order or len(state.places) != 1 or state.limits:
+            return None
+        ((key, place),) = state.places.items()
+        names = [name for name in state.loops if name in place.indices[-1].symbols] if place.indices else []
+        if len(place.indices) != 1 or place.is_dense(0) or len(names) < 2 or not needs(self.pattern, key):
+            return None
+        mover = Mover(place, 0, names[-1], state.ranges)
+        return mover if mover.stride == 1 and mover.name in self.problem.notation.kept else None
 
     def locator(self, state: State) -> Locate:
         return lambda index: reach(self.schedule.in_loops(index), state.ranges).low
@@ -108,9 +127,23 @@ class Nest:
             is_sweep = is_plain and walk.name == state.loops[-1] and mover.level in mover.place.windows
             walk.scan(_UNROLLED if is_sweep and walk.name in problem.notation.kept else 1)
         elif is_plain and problem.notation.reduction == "add" and 1 < mover.width <= _WIDEST_SLIDING:
-            walk.slide()
+            self.slide(walk)
         else:
             self.merge(walk)
+
+    def slide(self, walk: Walk) -> None:
+        slide, output, inner = Slide(walk), self.output, walk.state.loops[walk.state.depth + 1 :]
+        makes_one_element = all(name in self.problem.notation.reduced for name in inner) and not walk.state.limits
+        is_short = all((self.ranges[name].high - self.ranges[name].low).is_constant for name in inner)
+        if isinstance(output, DenseOutput) and makes_one_element and is_short and slide.width <= _WIDEST_BATCHED:
+            slide.in_batches(output, self.descend_into, self.locator)
+        else:
+            slide.entry_by_entry()
+
+    def descend_into(self, output: Output, state: State) -> None:
+        other = copy(self)
+        other.output = output
+        other.descend(state)
 
     def merge(self, walk: Walk) -> None:
         skips = patterns.intersects(self.pattern, walk.movers.keys())
@@ -152,7 +185,7 @@ class Nest:
         """Where a stretch of the level has no gap, its coordinates need no look, and vector units can take it."""
         bounds, state = mover.reachable(span), replace(state, may_fork=False)
         fibre = mover.place.narrowed(bounds)
-        place = replace(mover.place.within(bounds, fibre), stored=mover.place.stored, is_cut=False)
+        place = mover.place.cut_to(bounds, fibre)
         direct = Direct(self.writer.pin("shift", fibre.begin - bounds.low), place.tensor.arrays["values"].name)
         loops = list(state.loops)
         if mover.name in self.schedule.coordinates:  # it is the long loop, so it goes inside the short ones
@@ -164,8 +197,14 @@ class Nest:
         self.writer.branch(
             equal(fibre.end - fibre.begin, bounds.high - bounds.low + 1),
             lambda: self.loop(replace(state, loops=loops, places={key: replace(place, direct=direct)})),
-            lambda: self.loop(replace(state, places={key: place})),
+            lambda: self.with_gaps(mover.name, replace(state, places={key: place}), place),
         )
+
+    def with_gaps(self, name: str, state: State, place: Place) -> None:
+        if state.depth == 0 and len(state.limits) == 1 and name in self.schedule.coordinates:
+            peel(state, Mover(place, place.level, name, state.ranges), self.ranges, self.loop)
+        else:
+            self.loop(state)
 
     def value(self, state: State) -> Typed:
         notation, at = self.problem.notation, self.locator(state)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 from codegen.expr import FALSE, TRUE, negated
@@ -11,7 +10,7 @@ from dataflow.algebra.poly import Poly, maximum, minimum, total
 from dataflow.notation.patterns import Pattern, fold, holds
 from dataflow.notation.ranges import Range
 from dataflow.notation.state import Descend, State
-from dataflow.notation.windows import Leaping, Mover, Sliding, Stepping
+from dataflow.notation.windows import Leaping, Mover, Stepping
 from dataflow.notation.writer import Writer, equal, less
 
 
@@ -40,20 +39,6 @@ class Walk:
                 self.descend(self.state.inside(self.name, value, {key: entry}))
 
         self.writer.unrolled_loop("entry", track.first, track.stop, unrolled, visit)
-
-    def slide(self) -> None:
-        """Each entry enters a short window, which then moves on until the next one arrives or this one has left."""
-        writer, ((key, mover),) = self.writer, self.movers.items()
-        track, window = mover.track_over(self.span), Sliding(mover)
-        with writer.loop("entry", track.first, track.stop) as step, ExitStack() as turns:
-            arrival = mover.first_reaching(track.key(step))
-            following = mover.first_reaching(track.key_or(step + 1, mover.keys(self.span.high + 1).high))
-            newest = writer.read(mover.place.tensor.arrays["values"].name, step * mover.sign)
-            for turn in range(mover.width):
-                turns.enter_context(writer.when(less(arrival + turn, following) if turn else TRUE))
-                moved = window.moved_to(arrival + turn, newest, FALSE if turn else TRUE)
-                with writer.when(less(self.span.low, arrival + turn + 1)):
-                    self.descend(self.state.inside(self.name, arrival + turn, {key: moved}))
 
     def step(self) -> None:
         """A union: the loop goes to the nearest value at which any window holds an entry."""

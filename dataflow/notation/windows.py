@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from codegen.expr import INT64, Expr
+from codegen.expr import INT64
 from dataflow.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum
-from dataflow.notation.fibres import Direct, Fibre, Place, Track, Window
+from dataflow.notation.fibres import Fibre, Place, Track, Window
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.syntax import coefficient
 from dataflow.notation.writer import Slot, equal, less
@@ -90,24 +90,6 @@ class Stepping:
             self.high.set(end := end + self.writer.count(equal(self.track.key_or(end, self.beyond), keys.high)))
         place = mover.place.within(mover.bounds(value), self.track.between(self.begin, end))
         return replace(place, stored=leaves if mover.is_point else less(self.key, keys.high + 1))
-
-
-class Sliding:
-    """A short window over a last level, kept in registers. The loops inside then have a fixed length, and no branch."""
-
-    def __init__(self, mover: Mover) -> None:
-        self.mover, self.writer, dtype = mover, mover.writer, mover.place.tensor.type.dtype
-        self.values = self.writer.array("window", dtype, ZERO + mover.width)
-        # C compilers choose between floats without a branch only if the condition compares floats too.
-        self.flags = self.writer.array("held", dtype if dtype.kind == "f" else INT64, ZERO + mover.width)
-
-    def moved_to(self, value: Poly, newest: Expr, is_stored: Expr) -> Place:
-        """One on from where it was. If it was further back, at most its oldest slot held anything."""
-        writer, slots = self.writer, [ZERO + slot for slot in range(self.mover.width)][:: self.mover.sign]
-        for array, new in ((self.values, newest), (self.flags, is_stored)):
-            for slot, content in zip(slots, [*(writer.read(array, slot) for slot in slots[1:]), new], strict=True):
-                writer.store(array, [slot], content)
-        return replace(self.mover.place, direct=Direct(-self.mover.bounds(value).low, self.values, self.flags))
 
 
 class Leaping:
