@@ -195,6 +195,7 @@ MIXED_TYPES = [
     "t = float('inf') ; for v in idx: ; >t = min(t, v) ; return short[t]",
     "return max(0, octets[0] * 0) - 1, min(300, octets[0]), (octets[0] if a[0] > 99 else 0) - 1, min(0.1, single[0])",
     "for i in range(min(octets[0], n)): ; >a[i] = i",
+    "return [1, 2] * np.int64(2)",
     "return sum(octets, 0.0), sum(octets, longs[0])",
     "return (1 / x) ** (1000 * n)",
 ]

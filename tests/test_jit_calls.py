@@ -135,6 +135,12 @@ def test_closures_and_attributes_are_never_stale(built):
     np.testing.assert_array_equal(state, np.full(3, 6.5 * 7))
 
 
+def test_integers_that_change_from_call_to_call_are_checked(built):
+    jitted = dataflow.jit(program("return a[:n].sum(), a[k], n * k"))
+    for n, k in [(2, 0), (3, 1), (9, 1), (-2, 2), (4, -1), (3, 1), (2**40, 3), (1, 7)]:
+        assert_agrees(jitted, lambda n=n, k=k: [np.arange(7.0), n, k])
+
+
 class Pendulum:
     def __init__(self):
         self.angles, self.dt = np.arange(3.0), 0.5
@@ -248,6 +254,7 @@ def test_threads_may_share_a_function():
         ("print(a)", "print can"), ("print(x)", "format"), ("print(f'{x:08.2f}')", "format"),
         ("print(n, file=None)", "options"), ("g = (v for v in a)", "generator"), ("g = map(abs, (x,))", "a map"),
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
+        ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
         ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"),
         ("np.fft.fft(a)", "np.fft.fft"), ("np.random.rand(3)", "np.random.rand"),
         ("a.tobytes()", "tobytes"), ("try: ; >pass ; finally: ; >pass", "Try"), ("global g", "Global"),

@@ -106,6 +106,26 @@ class Emitter:
         if condition != TRUE:
             self.emit(ir.Check(condition, ir.Fault(exception, (f"{self.origin.what} ", *message), self.origin)))
 
+    def cell(self, wish: str, dtype: DType) -> ir.Container:
+        """A new variable, for the rest of the block."""
+        self.emit(ir.Allocate(container := ir.Container(self.fresh(wish), dtype, kind="cell")))
+        return container
+
+    @contextmanager
+    def when(self, condition: Expr) -> Iterator[None]:
+        with self.nested() as body:
+            self.assume_that(condition)
+            yield
+        self.emit(ir.Branch(condition, tuple(body)))
+
+    @contextmanager
+    def counted(self, wish: str, span: Span) -> Iterator[Poly]:
+        """A loop that runs in order. Yields its counter."""
+        with self.counters([wish]) as (name,), self.nested() as body:
+            self.enter(name, span)
+            yield var(name)
+        self.emit(ir.Loop(name, span, tuple(body)))
+
     # For a subclass that keeps track of what is known, or whose variables hold more than scalars
 
     def splice(self, block: list[ir.Statement]) -> None:

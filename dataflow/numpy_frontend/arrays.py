@@ -285,9 +285,7 @@ def empty(
 
 def cell(b: Builder, initial: Typed, name: str = "running") -> View:
     """A scalar variable, as an array without axes: read it with `at(())` and write it with `put((), value)`."""
-    container = ir.Container(b.fresh(name), initial.dtype, kind="cell")
-    b.emit(ir.Allocate(container))
-    variable = Memory(b, container, (), next(b.clock)).whole
+    variable = Memory(b, b.cell(name, initial.dtype), (), next(b.clock)).whole
     variable.put((), initial)
     return variable
 

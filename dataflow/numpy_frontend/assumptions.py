@@ -65,8 +65,8 @@ class Assumptions:
     def is_non_negative(self, value: Poly) -> bool | None:
         if (actual := self.value_of(value)) is None:
             return None
-        if not value.is_constant:
-            self.non_negative.append(value if actual >= 0 else -value - 1)
+        if not value.is_constant and (guard := value if actual >= 0 else -value - 1) not in self.non_negative:
+            self.non_negative.append(guard)
         return actual >= 0
 
     def is_zero(self, value: Poly) -> bool | None:
@@ -87,7 +87,7 @@ class Assumptions:
     def is_small(self, value: Poly, reach: Reach, limit: int) -> bool:
         if magnitude(value, reach, self.example) >= limit:
             return False
-        if not value.is_constant:
+        if not value.is_constant and (value, reach, limit) not in self.small:
             self.small.append((value, reach, limit))
         return True
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -221,14 +221,9 @@ class Builder(Emitter):
                 yield tuple(var(names[moving.index(axis)]) if axis in moving else ZERO for axis in range(len(shape)))
         self.emit(ir.Map(axes, tuple(body), origin=self.origin))
 
-    @contextmanager
-    def loop(self, span: Span | Poly) -> Iterator[Poly]:
+    def loop(self, span: Span | Poly) -> AbstractContextManager[Poly]:
         """A loop that runs in order: over a span, or so many times."""
-        span = span if isinstance(span, Span) else Span.of_size(span)
-        with self.counters("k") as (name,), self.nested() as body:
-            self.enter(name, span)
-            yield var(name)
-        self.emit(ir.Loop(name, span, tuple(body)))
+        return self.counted("k", span if isinstance(span, Span) else Span.of_size(span))
 
     @contextmanager
     def in_order(self, shape: Sequence[Poly]) -> Iterator[Index]:
@@ -238,13 +233,6 @@ class Builder(Emitter):
             return
         with self.loop(shape[0]) as first, self.in_order(shape[1:]) as rest:
             yield first, *rest
-
-    @contextmanager
-    def when(self, condition: Expr) -> Iterator[None]:
-        with self.nested() as body:
-            self.assume_that(condition)
-            yield
-        self.emit(ir.Branch(condition, tuple(body)))
 
 
 def equal(left: Poly | int, right: Poly | int) -> Expr:

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from dataflow.optimize.explanation import Explanation
     from dataflow.sdfg import SDFG
 
+_Key = tuple[object, ...]
+"""An entry for each argument, then the keywords."""
+
 _MOST_CALLS = 256
 _MOST_VERSIONS = 64
 
@@ -64,6 +67,7 @@ class _Shortcut(NamedTuple):
     """The sources that must not share memory."""
     is_nested: bool
     make_result: Maker
+    version: _Version
 
 
 def _key(value: Any) -> object:
@@ -72,6 +76,10 @@ def _key(value: Any) -> object:
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *map(_key, parts)
     return type(value) if is_variable(value) and not isinstance(value, int | np.signedinteger) else fingerprint(value)
+
+
+def _without_integers(key: _Key) -> _Key:
+    return tuple([int if type(part) is int and is_variable(part) else part for part in key])
 
 
 class JitFunction(Jitted):
@@ -109,10 +117,10 @@ class JitFunction(Jitted):
             ],
             *kwargs,
         )  # fmt: skip
-        shortcut = self._shortcuts.get(key)
+        shortcut = self._shortcuts.get(key) or self._with_other_integers(key, given)
         if shortcut is None or not are_unchanged(shortcut.watches):
             return self._first_call(key, args, kwargs)
-        run, passed, integers, _, captured, pairs, is_nested, make_result = shortcut
+        run, passed, integers, _, captured, pairs, is_nested, make_result, _ = shortcut
         sources = [*leaves_of(given), *captured] if is_nested else (*given, *captured)
         for a, b in pairs:
             left, right = sources[a], sources[b]
@@ -120,19 +128,33 @@ class JitFunction(Jitted):
                 return self._first_call(None, args, kwargs)
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
 
-    def _first_call(self, key: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _with_other_integers(self, key: _Key, given: tuple[Any, ...]) -> _Shortcut | None:
+        """That of the last call which differed only in them, as when a caller passes the number of its time step."""
+        if (like := self._shortcuts.get(_without_integers(key))) is None or not are_unchanged(like.watches):
+            return None
+        sources = [*(leaves_of(given) if like.is_nested else given), *like.captured]
+        if (integers := like.version.integers_for(sources)) is None:
+            return None
+        return self._remembered(key, like._replace(integers=integers))
+
+    def _remembered(self, key: _Key, shortcut: _Shortcut) -> _Shortcut:
+        if len(self._shortcuts) >= _MOST_CALLS:
+            self._shortcuts.clear()
+        self._shortcuts[key] = self._shortcuts[_without_integers(key)] = shortcut
+        return shortcut
+
+    def _first_call(self, key: _Key | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.target == "cuda" and (call := outlined(args, kwargs)):
             return call(self)
         version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
         translation = version.translation
         if key is not None and pairs is not None:
-            if len(self._shortcuts) >= _MOST_CALLS:
-                self._shortcuts.clear()
             is_nested = any(parts_of(one) is not None for one in (*args, *kwargs.values()))
-            self._shortcuts[key] = _Shortcut(
+            shortcut = _Shortcut(
                 version.run, translation.passed, integers, translation.watches, translation.captured, pairs, is_nested,
-                translation.make_result,
+                translation.make_result, version,
             )  # fmt: skip
+            self._remembered(key, shortcut)
         return translation.make_result(version.run(*[sources[at] for at in translation.passed], *integers), sources)
 
     def _request(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Request:

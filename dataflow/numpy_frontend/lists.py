@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import is_not
 from typing import Any
 
 from dataflow.algebra.poly import as_poly, maximum
@@ -17,9 +18,10 @@ from dataflow.numpy_frontend.cases import Cases
 from dataflow.numpy_frontend.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.growing import Growing, Growth, growth_for
 from dataflow.numpy_frontend.indexing import get_item, position, set_item
+from dataflow.numpy_frontend.liveness import names_mentioned
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.sequences import SHORT, as_series, listed, type_of, unrolled
-from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, mapped, plain
+from dataflow.numpy_frontend.values import Choice, Method, Series, containers_in, is_dynamic, mapped, parts_of, plain
 
 _CHANGING_METHODS = ("extend", "insert", "pop", "reverse", "clear")
 _READING_METHODS = ("keys", "values", "items", "get", "copy")
@@ -51,11 +53,26 @@ class Lists(Cases):
         with super().inner_scope(), self.b.holding(self.scope):
             yield
 
+    def items_as_they_are(self, iterable: Any, source: ast.expr) -> Iterator[Any]:
+        """Python reads a list as the loop goes, so in those that `source` names, what lies ahead must not change."""
+        is_slice = isinstance(source, ast.Subscript) and isinstance(source.slice, ast.Slice)
+        is_range = isinstance(iterable, range) or (isinstance(iterable, Series) and iterable.bounds)
+        names = frozenset() if is_slice or is_range else names_mentioned(source)
+        values = tuple(binding.value for name in names if (binding := self.scope.find(name)))
+        before = [(container, parts_of(container) or []) for container in containers_in(values)]
+        direction = -1 if "reversed" in names else 1
+        for done, item in enumerate(self.items(iterable), 1):
+            yield item
+            for container, old in before:
+                new = parts_of(container) or []
+                if len(old) != len(new) or any(map(is_not, old[::direction][done:], new[::direction][done:])):
+                    raise CodeError("this loop changes a list that it has yet to read. Loop over a range, and index.")
+
     def collection(self, node: ast.expr) -> Any:
         match node:
             case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]) if not clause.ifs:
                 with self.inner_scope(), self.b.holding(iterable := self.kept(self.evaluate(clause.iter))):
-                    return self.comprehension(item, clause.target, iterable, node)
+                    return self.comprehension(item, clause, iterable, node)
         value = self.made(super().collection(node))
         if isinstance(node, ast.List):
             self.makers[id(value)] = node
@@ -64,14 +81,14 @@ class Lists(Cases):
                 return Growing(self.b, growths[0], value)
         return value
 
-    def comprehension(self, item: ast.expr, target: ast.expr, iterable: Any, node: ast.expr) -> Any:
+    def comprehension(self, item: ast.expr, clause: ast.comprehension, iterable: Any, node: ast.expr) -> Any:
         def element(value: Any) -> Any:
-            self.bind_item(target, plain(value))
+            self.bind_item(clause.target, plain(value))
             return self.evaluate(item)
 
         series = None if node in self.b.eager else as_series(self.b, iterable)
         if series is None or (series.length.is_constant and series.length.offset <= SHORT):
-            return self.made([element(value) for value in self.items(iterable)])
+            return self.made([element(value) for value in self.items_as_they_are(iterable, clause.iter)])
         with self.b.joining(self.scope, (), forks=True) as join, self.b.nested(), self.b.loop(series.length) as at:
             found = element(series.item(at))
             sample = found.array if isinstance(found, Series) else found
@@ -166,7 +183,7 @@ class Lists(Cases):
 
     def on_sequences(self, name: str, *operands: Any) -> Any:
         """An operator without an array among its operands."""
-        if name == "multiply" and any(isinstance(operand, Typed) for operand in operands):
+        if name == "multiply" and any(map(is_number, operands)):
             sequence, times = sorted(operands, key=is_number)
             if isinstance(sequence, list | tuple):
                 if (count := as_constant(self.b, times, "the length of a list")) > MOST_UNROLLED:

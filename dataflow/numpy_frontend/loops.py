@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from operator import is_not
 from typing import Any
 
 from codegen.expr import TRUE
@@ -16,10 +15,9 @@ from dataflow.frontend.typed import CodeError
 from dataflow.numpy_frontend.arrays import View, copied
 from dataflow.numpy_frontend.builder import CountedLoop
 from dataflow.numpy_frontend.joins import arrays_reached
-from dataflow.numpy_frontend.liveness import names_mentioned
 from dataflow.numpy_frontend.sequences import as_series
 from dataflow.numpy_frontend.texts import Texts
-from dataflow.numpy_frontend.values import Choice, Series, choice_in, containers_in, parts_of, plain
+from dataflow.numpy_frontend.values import Choice, Series, choice_in, plain
 
 
 class _CopyFirst(BaseException):
@@ -31,6 +29,8 @@ class Loops(Texts):
         iterable = self.kept(self.evaluate(node.iter))
         if isinstance(iterable, Choice):
             raise CodeError("only a run knows which array this loop is over. Give it a name first.")
+        if isinstance(node.iter, ast.Name) and isinstance(iterable, Series) and iterable.flat is not None:
+            raise CodeError(f"{node.iter.id!r} is an iterator, which keeps its place. Loop over `.flat` itself.")
 
         def visit(item: Any) -> None:
             iteration(partial(self.assign_to, node.target, item))
@@ -43,21 +43,6 @@ class Loops(Texts):
                 visit(item)
                 if not self.scope.reachable:
                     return
-
-    def items_as_they_are(self, iterable: Any, source: ast.expr) -> Iterator[Any]:
-        """Python reads a list as the loop goes, so in those that `source` names, what lies ahead must not change."""
-        is_slice = isinstance(source, ast.Subscript) and isinstance(source.slice, ast.Slice)
-        is_range = isinstance(iterable, range) or (isinstance(iterable, Series) and iterable.bounds)
-        names = frozenset() if is_slice or is_range else names_mentioned(source)
-        values = tuple(binding.value for name in names if (binding := self.scope.find(name)))
-        before = [(container, parts_of(container) or []) for container in containers_in(values)]
-        direction = -1 if "reversed" in names else 1
-        for done, item in enumerate(self.items(iterable), 1):
-            yield item
-            for container, old in before:
-                new = parts_of(container) or []
-                if len(old) != len(new) or any(map(is_not, old[::direction][done:], new[::direction][done:])):
-                    raise CodeError("this loop changes a list that it has yet to read. Loop over a range, and index.")
 
     def over(self, node: ast.For, names: set[str], series: Series, visit: Callable[[Any], None]) -> None:
         if series.factors:
