@@ -14,14 +14,19 @@ from typing import Any
 from codegen.expr import FALSE, TRUE, Const, Expr, negated
 from dataflow.frontend.arithmetic import PYTHON_OPERATORS, apply, truth
 from dataflow.frontend.emitter import Scope
-from dataflow.frontend.expressions import OPERATORS, unsupported
+from dataflow.frontend.expressions import OPERATORS, logic_arms, unsupported
 from dataflow.frontend.statements import Statements
 from dataflow.frontend.typed import CodeError, Nature, Typed, literal
 
 OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
 
 _MOST_UNROLLED = 1 << 16
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {-1: lambda value: value, 115: str, 114: repr, 97: ascii}
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
+    -1: lambda value: value,
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
 
 
 class Evaluation(Statements):
@@ -97,10 +102,7 @@ class Evaluation(Statements):
         return self.scalar(self.evaluate(node))
 
     def condition(self, node: ast.expr) -> Expr:
-        if not isinstance(node, ast.BoolOp):
-            return self.truth_of(self.evaluate(node))
-        both = isinstance(node.op, ast.And)
-        return self.short_circuit(both, node.values, lambda item: Typed(self.condition(item), Nature.WEAK)).expr
+        return super().condition(node) if isinstance(node, ast.BoolOp) else self.truth_of(self.evaluate(node))
 
     def evaluate(self, node: ast.expr) -> Any:
         match node:
@@ -210,8 +212,8 @@ class Evaluation(Statements):
         first = self.evaluate(operands[0])
         if len(operands) == 1:
             return first
-        arms = (lambda: self.first_deciding(both, operands[1:]), lambda: first)
-        return self.picked(self.truth_of(first), *arms[:: 1 if both else -1])
+        arms = logic_arms(both, lambda: self.first_deciding(both, operands[1:]), lambda: first)
+        return self.picked(self.truth_of(first), *arms)
 
     def chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Any:
         (kind, node), *others = links

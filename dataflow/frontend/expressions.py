@@ -70,6 +70,11 @@ def unsupported(node: ast.AST) -> CodeError:
     return CodeError(f"{excerpt(ast.unparse(node).splitlines()[0])} is not supported ({type(node).__name__})")
 
 
+def logic_arms(both: bool, rest: Result, decided: Result) -> tuple[Result, Result]:
+    """What `and` (for `both`) or `or` goes on to if its first operand is true, and what if that is false."""
+    return (rest, decided) if both else (decided, rest)
+
+
 class Expressions:
     """A subclass says what names beyond the scope's variables mean, and which can be indexed."""
 
@@ -173,8 +178,8 @@ class Expressions:
         if len(operands) == 1:
             return first
         decided = literal(not both) if first.dtype == BOOL else first
-        arms = (lambda: self.short_circuit(both, operands[1:], evaluate), lambda: decided)
-        return self.choose(truth(first), *arms[:: 1 if both else -1])
+        arms = logic_arms(both, lambda: self.short_circuit(both, operands[1:], evaluate), lambda: decided)
+        return self.choose(truth(first), *arms)
 
     def apart(self, evaluate: Callable[[], Result]) -> tuple[list[ir.Statement], Result]:
         """A value, and the statements that it needs, which are not emitted yet."""

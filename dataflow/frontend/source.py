@@ -78,11 +78,10 @@ def definition_of(function: FunctionType, text: str = "") -> Definition:
 def _was_edited(code: CodeType, text: str, definition: Definition) -> bool:
     """Whether the text no longer gives the code that Python would run. pytest rewrites code that asserts."""
     try:
-        if os.stat(code.co_filename).st_mtime < _STARTED or any(
-            isinstance(n, ast.Assert) for n in ast.walk(definition)
-        ):
-            return False
+        is_older = os.stat(code.co_filename).st_mtime < _STARTED
     except OSError:
+        return False
+    if is_older or any(isinstance(node, ast.Assert) for node in ast.walk(definition)):
         return False
     pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
     while pending:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -84,7 +84,7 @@ class Kernel:
         if kwargs or len(args) != self._count:
             args = self._by_position(args, kwargs)
         launcher = self._launchers.get(self._key(args) if self._varies else None)
-        if launcher is None or not self._session.alive or tracing.state.trace is not None:
+        if launcher is None or not self._session.alive or tracing.state.translator is not None:
             launcher = self._compile(args)
         return launcher(*args)
 
@@ -109,14 +109,14 @@ class Kernel:
         return specialised(self._func, self._parameters, args)
 
     def _compile(self, args: tuple[Any, ...]) -> Callable[..., Any]:
-        task, spreaders, gather = self._specialised(args)
+        launchable, spreaders, gather = self._specialised(args)
         if self._session is not session.current():
             self._session, self._launchers, self._kept = session.current(), {}, []
-        launcher = self._session.launcher(task)
+        launcher = self._session.launcher(launchable)
         if any(spreaders):
             launcher = _spreading(launcher, spreaders)
-        if task.returns:
-            launcher = partial(lambda run, *given: gather(run(*given)), launcher)
+        if launchable.returns:
+            launcher = _gathering(launcher, gather)
         self._kept.append(
             [list(arg) if isinstance(arg, list) else arg for arg in map(args.__getitem__, self._templates)]
         )
@@ -127,8 +127,8 @@ class Kernel:
         """The graph of the kernel for these arguments. Its arrays are the fields and arrays that it uses."""
         from dataflow.thaw.program import as_sdfg
 
-        task = self._specialised(self._by_position(args, kwargs)).task
-        return as_sdfg(task.program, task.positional)
+        launchable = self._specialised(self._by_position(args, kwargs)).launchable
+        return as_sdfg(launchable.program, launchable.positional)
 
     grad = DIFFERENTIATION
 
@@ -141,6 +141,10 @@ def _spreading(launcher: Callable[..., Any], spreaders: list[Any]) -> Callable[.
         return launcher(*flat)
 
     return launch
+
+
+def _gathering(launcher: Callable[..., Any], gather: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda *args: gather(launcher(*args))
 
 
 class _BoundKernel:

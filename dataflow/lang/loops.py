@@ -145,15 +145,12 @@ class Loops(Values):
             self.narrow.update((name, dtype) for name, at in zip(counters, index, strict=True) if at == var(name))
             with self.emitter.nested() as statements:
                 visit(index)
-        body = tuple(statements)
+        nest, body = tuple(zip(counters, spans, strict=True)), tuple(statements)
         if parallel:
-            origin = replace(
-                self.emitter.origin, what=f"the loop over {', '.join(wishes)} in {self.emitter.origin.what}"
-            )
-            body = (
-                ir.Map(tuple(zip(counters, spans, strict=True)) or (("once", Span.point(ZERO)),), body, origin=origin),
-            )
+            around = self.emitter.origin
+            origin = replace(around, what=f"the loop over {', '.join(wishes)} in {around.what}")
+            body = (ir.Map(nest or (("once", Span.point(ZERO)),), body, origin=origin),)
         else:
-            for name, span in reversed(list(zip(counters, spans, strict=True))):
+            for name, span in reversed(nest):
                 body = (ir.Loop(name, span, body),)
         self.emitter.block += body

@@ -147,7 +147,7 @@ class Matrix(Operators):
             raise IndexError(f"{self.description} takes {self.ndim} indices, not {len(index)}")
         for at, size in zip(index, (self.n, self.m), strict=True):
             if isinstance(at, Scalar):
-                tracing.active().require_below(at, size, self.description)
+                tracing.required("a kernel's value").require_below(at, size, self.description)
             elif not 0 <= operator.index(at) < size:
                 raise IndexError(f"the index {at} is outside {self.description}")
         return index[0] * self.m + index[1] if self.m > 1 else index[0]
@@ -156,15 +156,15 @@ class Matrix(Operators):
         if isinstance(key, slice) and self.ndim == 1:
             return Matrix.of(len(self.entries[key]), 1, 1, self.entries[key])
         if isinstance(at := self.position(key), Scalar):
-            return tracing.active().entry_at(self.entries, at)
+            return tracing.required("a kernel's value").entry_at(self.entries, at)
         return self.entries[at] if isinstance(self.entries[at], Scalar) else loaded(self.entries[at])
 
     def __call__(self, *key: int) -> Any:
         return self[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if (trace := tracing.active()) is not None and self.is_in_kernel:
-            trace.assign_through(self[key], value)
+        if (translator := tracing.active()) is not None and self.is_in_kernel:
+            translator.assign_through(self[key], value)
         elif isinstance(entry := self.entries[at := self.position(key)], Reference):
             entry.set(value)
         else:

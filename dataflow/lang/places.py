@@ -155,4 +155,4 @@ class Array:
         return tracing.required("an array argument").subscript(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        tracing.required("an array argument").store(self, key, value)
+        tracing.required("an array argument").assign_element(self, key, value)

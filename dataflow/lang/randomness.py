@@ -39,7 +39,7 @@ class Streams:
 
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
-        self.key = Value(ir.reference(emitter.fresh("launch_key"), UINT64))
+        self.key_name = emitter.fresh("launch_key")
         self.count = 0
         self.current: Element | None = None
 
@@ -51,7 +51,7 @@ class Streams:
         if self.current is not None:
             self.count += 1
             with self.emitter.nested() as opening:
-                state = self.key
+                state = Value(ir.reference(self.key_name, UINT64))
                 for number in (as_poly(self.count), *iteration):
                     state = _mixed(state + Value(converted(ir.Index(number), UINT64)) * _GOLDEN)
                 self.emitter.emit(ir.Allocate(self.emitter.containers[self.current.element.container]))
@@ -69,7 +69,7 @@ class Streams:
             number = launches.get()
             launches.set(number + 1)
             key = _mixed(_mixed(seed + _GOLDEN) + number * _GOLDEN)
-            self.emitter.emit(ir.Let(self.key.expr.name, key.read()))  # type: ignore[attr-defined]
+            self.emitter.emit(ir.Let(self.key_name, key.read()))
         return block
 
     def draw(self) -> Value:

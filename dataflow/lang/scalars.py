@@ -154,7 +154,7 @@ def as_truth(value: Expr) -> Expr:
 def result(value: Expr) -> Value:
     """Comparisons give 1 or 0. A deep expression gets a name, so that using it twice does not double it."""
     if _is_deep(value):
-        value = tracing.active().emitter.let("t", Typed(value)).expr
+        value = tracing.required("a kernel's value").emitter.let("t", Typed(value)).expr
     return Value(converted(value, I32) if value.dtype == BOOL else value)
 
 

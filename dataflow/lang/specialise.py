@@ -33,7 +33,7 @@ Spreader = Callable[[Any], Sequence[Any]]
 
 
 class Specialisation(NamedTuple):
-    task: Launchable
+    launchable: Launchable
     spreaders: list[Spreader | None]
     """For each parameter, what turns its argument into the program's; None if it is passed on as it is."""
     gather: Callable[[Any], Any]
@@ -51,7 +51,7 @@ def example_of(name: str, given: Any) -> np.ndarray:
 
 def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
     builder = _Builder(func.function.__name__)
-    with deep_recursion(), tracing.tracing(builder.trace):
+    with deep_recursion(), tracing.tracing(builder.translator):
         try:
             return builder.build(func, parameters, args)
         except CodeError as error:
@@ -60,8 +60,8 @@ def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> 
 
 class _Builder:
     def __init__(self, name: str) -> None:
-        self.name, self.trace = name, Translator()
-        self.emitter = self.trace.emitter
+        self.name, self.translator = name, Translator()
+        self.emitter = self.translator.emitter
         self.emitter.origin = ir.Origin(f"kernel {name!r}")
         self.emitter.fresh(RANDOM)
         self.containers: list[ir.Container] = []
@@ -70,21 +70,23 @@ class _Builder:
         self.results: list[Element] = []
 
     def build(self, func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
-        trace, declared = self.trace, annotations_of(func.function).get("return")
+        translator, declared = self.translator, annotations_of(func.function).get("return")
         made = [self.parameter(*parameter, arg) for parameter, arg in zip(parameters.items(), args, strict=True)]
         takes_arrays = bool(self.containers)
         slots = None if declared is None else self.result_slots(declared, alone=True)
-        trace.store_result = lambda value: self.store_result(slots, value)
-        with trace.streams.stream(()):
-            trace.call_func(func, [value for value, _ in made], {})
-        trace.accesses.collect()
-        opening = trace.streams.opening()
-        body = with_symbols((*opening, *self.emitter.block), trace.narrow, trace.subscripts, self.emitter.fresh)
-        body = pruned(trace.accesses.tidied(pruned(body)))
-        containers = (*trace.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
+        translator.store_result = lambda value: self.store_result(slots, value)
+        with translator.streams.stream(()):
+            translator.call_func(func, [value for value, _ in made], {})
+        translator.accesses.collect()
+        opening = translator.streams.opening()
+        body = with_symbols(
+            (*opening, *self.emitter.block), translator.narrow, translator.subscripts, self.emitter.fresh
+        )
+        body = pruned(translator.accesses.tidied(pruned(body)))
+        containers = (*translator.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
         program = ir.Program(self.name, containers, tuple(self.symbols), body)
-        task = Launchable(self.name, program, tuple(self.positional), takes_arrays, declared is not None)
-        return Specialisation(task, [spreader for _, spreader in made], lambda found: _gathered(slots, found))
+        launchable = Launchable(self.name, program, tuple(self.positional), takes_arrays, declared is not None)
+        return Specialisation(launchable, [spreader for _, spreader in made], lambda found: _gathered(slots, found))
 
     # Parameters
 
@@ -107,7 +109,7 @@ class _Builder:
         if dtype.kind == "f":
             return Value(ir.reference(name, dtype))
         if dtype.itemsize < 8:
-            self.trace.narrow[name] = dtype
+            self.translator.narrow[name] = dtype
         return Value(converted(ir.Index(var(name)), dtype))
 
     def array(self, wish: str, declared: ndarray, example: np.ndarray) -> Array:
@@ -124,7 +126,7 @@ class _Builder:
         self.positional.append(name := self.emitter.fresh(wish))
         sizes = [self.emitter.fresh(f"{wish}_size{axis}") for axis in range(rank)]
         self.symbols += [(size, I32) for size in sizes]
-        self.trace.narrow.update(dict.fromkeys(sizes, I32))
+        self.translator.narrow.update(dict.fromkeys(sizes, I32))
         shape = (*map(var, sizes), *map(as_poly, inner))
         return Array(self.emitter, self.argument(ir.Container(name, wanted, shape, ir.row_major(shape))), entries)
 
@@ -153,7 +155,7 @@ class _Builder:
         if slots is not None and value is None:
             self.emitter.check(FALSE, TypeError, "ends without returning the value that it declares")
         elif slots is not None:
-            self.trace.assign_through(slots, snapshot(value), "the result")
+            self.translator.assign_through(slots, snapshot(value), "the result")
 
 
 def _entries_of(name: str, declared: MatrixType) -> Spreader:

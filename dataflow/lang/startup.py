@@ -1,4 +1,4 @@
-"""`init`, `reset` and `sync`."""
+"""`init` and `reset`, and the choice of where kernels run."""
 
 from __future__ import annotations
 

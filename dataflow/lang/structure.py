@@ -13,31 +13,31 @@ from dataflow.lang.scalars import Value, expression
 
 def activate(node: Any, index: Any) -> None:
     """`index` is in the coordinates of the fields below the node."""
-    trace = tracing.required("ti.activate")
-    trace.accesses.activate(node, trace.indices(index))
+    translator = tracing.required("ti.activate")
+    translator.accesses.activate(node, translator.indices(index))
 
 
 def deactivate(node: Any, index: Any) -> None:
-    trace = tracing.required("ti.deactivate")
-    trace.accesses.deactivate(node, trace.indices(index))
+    translator = tracing.required("ti.deactivate")
+    translator.accesses.deactivate(node, translator.indices(index))
 
 
 def is_active(node: Any, index: Any) -> Value:
-    trace = tracing.required("ti.is_active")
-    return Value(trace.accesses.is_active(node, trace.indices(index)).expr)
+    translator = tracing.required("ti.is_active")
+    return Value(translator.accesses.is_active(node, translator.indices(index)).expr)
 
 
 def append(node: Any, index: Any, value: Any) -> Value:
     """Add a value to the list under a dynamic node, and return its position."""
-    trace = tracing.required("ti.append")
+    translator = tracing.required("ti.append")
     given = as_matrix(value)
     typed = [Typed(expression(entry)) for entry in (given.entries if isinstance(given, Matrix) else [given])]
-    return Value(trace.accesses.append(node, trace.indices(index), typed).expr)
+    return Value(translator.accesses.append(node, translator.indices(index), typed).expr)
 
 
 def length(node: Any, index: Any) -> Value:
-    trace = tracing.required("ti.length")
-    return Value(trace.accesses.length(node, trace.indices(index)).expr)
+    translator = tracing.required("ti.length")
+    return Value(translator.accesses.length(node, translator.indices(index)).expr)
 
 
 @dataclass(frozen=True)

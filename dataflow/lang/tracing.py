@@ -5,41 +5,34 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
-from dataflow.frontend.emitter import Emitter
-
-
-class Trace(Protocol):
-    emitter: Emitter
-
-    def subscript(self, field: Any, key: Any) -> Any: ...
-
-    def store(self, field: Any, key: Any, value: Any) -> None: ...
+if TYPE_CHECKING:
+    from dataflow.lang.translator import Translator
 
 
 class _State(threading.local):
-    trace: Any = None
+    translator: Translator | None = None
 
 
 state = _State()
 
 
-def active() -> Any:
-    """The `Trace` of this thread, or None in plain Python."""
-    return state.trace
+def active() -> Translator | None:
+    """The translator of this thread's kernel, or None in plain Python."""
+    return state.translator
 
 
-def required(what: str) -> Any:
-    if state.trace is None:
+def required(what: str) -> Translator:
+    if state.translator is None:
         raise RuntimeError(f"{what} can only be used inside a kernel")
-    return state.trace
+    return state.translator
 
 
 @contextmanager
-def tracing(trace: Trace | None) -> Iterator[None]:
-    outer, state.trace = state.trace, trace
+def tracing(translator: Translator) -> Iterator[None]:
+    outer, state.translator = state.translator, translator
     try:
         yield
     finally:
-        state.trace = outer
+        state.translator = outer

@@ -39,8 +39,8 @@ class Func:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if (trace := tracing.active()) is not None:
-            return trace.call_func(self, args, kwargs)
+        if (translator := tracing.active()) is not None:
+            return translator.call_func(self, args, kwargs)
         if not self.in_python_too:
             raise TaichiSyntaxError(
                 f"{self.function.__name__} is a ti.func, so only kernels can call it. Mark it @ti.kernel or @ti.pyfunc."
@@ -182,7 +182,12 @@ class Translator(Loops):
     def keep_result(self, value: Any) -> None:
         returns = self.returns.setdefault(len(self.frames), _Returns())
         numbers: list[Any] = []
-        outline = repr(_rebuilt(value, lambda number: numbers.append(number) or 0))  # type: ignore[func-returns-value]
+
+        def noted(number: Any) -> int:
+            numbers.append(number)
+            return 0
+
+        outline = repr(_rebuilt(value, noted))
         if returns.outline not in (None, outline):
             raise CodeError("every path through a function must return the same kind of value")
         returns.outline, returns.example = outline, value

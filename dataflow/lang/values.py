@@ -17,6 +17,7 @@ from dataflow.algebra.poly import Poly, as_poly, var
 from dataflow.frontend.arithmetic import PYTHON_OPERATORS
 from dataflow.frontend.emitter import Emitter, Scope
 from dataflow.frontend.evaluation import OPERATIONS
+from dataflow.frontend.expressions import logic_arms
 from dataflow.frontend.objects import Objects
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
@@ -52,6 +53,8 @@ def _zero_like(number: Any) -> Any:
 
 
 class Values(Objects):
+    """The first of the translator's three layers. `Loops` adds `for`, and `Translator` other statements and calls."""
+
     def __init__(self) -> None:
         super().__init__(Scope(Emitter()))
         self.accesses = Accesses(self.emitter)
@@ -104,7 +107,8 @@ class Values(Objects):
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """Only the chosen side is computed."""
         with self.deeper():
-            (first, a), (second, b) = (self.apart(lambda arm=arm: snapshot(arm())) for arm in (then, otherwise))  # type: ignore[misc]
+            first, a = self.apart(lambda: snapshot(then()))
+            second, b = self.apart(lambda: snapshot(otherwise()))
         if self.are_harmless(first, second):
             self.emitter.block += first + second
             return functions.select(result(condition), a, b)
@@ -124,7 +128,7 @@ class Values(Objects):
         condition = self.condition(node.test)
         if not isinstance(condition, Const):
             return self.either(condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
-        taken, other = (node.body, node.orelse)[:: 1 if condition.value else -1]
+        taken, other = (node.body, node.orelse) if condition.value else (node.orelse, node.body)
         value = self.evaluate(taken)
         if (is_number(value) or isinstance(value, Matrix)) and not self.is_static(node.test):
             with suppress(Exception), self.deeper():  # it need not even make sense
@@ -151,8 +155,8 @@ class Values(Objects):
             return (operator.and_ if both else operator.or_)(first != 0, rest() != 0)
         if not isinstance(first, Scalar):
             return rest() if bool(first) == both else first
-        arms = (lambda: Typed(self.truth_of(rest())), lambda: Typed(converted(not both, BOOL)))
-        return result(self.choose(self.truth_of(first), *arms[:: 1 if both else -1]).expr)
+        arms = logic_arms(both, lambda: Typed(self.truth_of(rest())), lambda: Typed(converted(not both, BOOL)))
+        return result(self.choose(self.truth_of(first), *arms).expr)
 
     def evaluate(self, node: ast.expr) -> Any:
         if isinstance(node, ast.IfExp):
@@ -219,7 +223,8 @@ class Values(Objects):
         entries = (FieldElement(self.accesses, entry, index, spelling) for entry in owner.entries)
         return Matrix.of(owner.n, owner.m, owner.ndim, entries)
 
-    def store(self, owner: Any, key: Any, value: Any) -> None:  # type: ignore[override]
+    def assign_element(self, owner: Any, key: Any, value: Any) -> None:
+        """`owner[key] = value`, from plain Python that a kernel has called."""
         self.assign_through(self.subscript(owner, key), snapshot(value))
 
     def require_below(self, at: Any, size: int, what: str) -> None:
@@ -294,10 +299,8 @@ class Values(Objects):
         """Each place in the target, with its part of the value."""
         if isinstance(target, Matrix):
             common_shape(target, value := as_matrix(value))
-            target, value = (
-                target.entries,
-                value.entries if isinstance(value, Matrix) else [value] * len(target.entries),
-            )
+            target = target.entries
+            value = value.entries if isinstance(value, Matrix) else [value] * len(target)
         if isinstance(target, Place):
             if not is_number(value):
                 raise CodeError(f"{what} holds a number, so it cannot take {described(value)}")

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from codegen.expr import Expr
 from dataflow import data, dtypes
 from dataflow.algebra.poly import Poly, var
 from dataflow.algebra.span import Span
@@ -26,14 +25,14 @@ from dataflow.thaw.pieces import in_pieces
 from dataflow.thaw.preparation import prepared
 from dataflow.thaw.spelling import Speller
 from dataflow.thaw.states import End, States
-from dataflow.thaw.wiring import Scope
+from dataflow.thaw.wiring import PRINTED, Scope
 
 _REDUCTIONS = {
     "add": "a + b", "multiply": "a * b", "minimum": "min(a, b)", "maximum": "max(a, b)",
     "bitwise_and": "a & b", "bitwise_or": "a | b", "bitwise_xor": "a ^ b",
 }  # fmt: skip
-_PRINTED, _CHECKED = "@printed", "@checked"
-"""Printing and checking are ordered as if they wrote containers of these names. All that follows reads the second."""
+_CHECKED = "@checked"
+"""Checks are ordered as if they wrote a container of this name, which all that follows reads."""
 
 
 def as_sdfg(program: ir.Program, positional: Sequence[str] = ()) -> SDFG:
@@ -121,15 +120,8 @@ class _Graph:
                     head = states.start_cycle("repeat")
                     self.control(body)
                     states.lead_to(head)
-                case ir.Branch(condition, body, otherwise):
-                    ends = []
-                    for end, arm, label in zip(
-                        self.fork(condition), (body, otherwise), ("if_true", "if_false"), strict=True
-                    ):
-                        states.resume([end], label)
-                        self.control(arm)
-                        ends += states.take_ends()
-                    states.resume(ends, "after_if")
+                case ir.Branch():
+                    self.branch(statement)
                 case ir.Labelled(label, body):
                     self.control(body)
                     states.resume([*states.take_ends(), *self.leaving.pop(label, [])], identifier(label))
@@ -142,10 +134,17 @@ class _Graph:
                     if _checks(statement):
                         states.resume(states.take_ends(), "checked")
 
-    def fork(self, condition: Expr) -> tuple[End, End]:
-        test = self.spell.typed(condition)
-        opposite = ast.UnaryOp(ast.Not(), test)
-        return self.states.fork(ast.unparse(test), ast.unparse(opposite))
+    def fork(self, test: ast.expr) -> tuple[End, End]:
+        return self.states.fork(ast.unparse(test), ast.unparse(ast.UnaryOp(ast.Not(), test)))
+
+    def branch(self, branch: ir.Branch) -> None:
+        holds, fails = self.fork(self.spell.typed(branch.condition))
+        ends = []
+        for end, arm, label in ((holds, branch.body, "if_true"), (fails, branch.otherwise, "if_false")):
+            self.states.resume([end], label)
+            self.control(arm)
+            ends += self.states.take_ends()
+        self.states.resume(ends, "after_if")
 
     def assign(self, name: str, value: Poly) -> None:
         reads = {self.names[symbol] for symbol in value.symbols}
@@ -158,7 +157,7 @@ class _Graph:
         test = ast.Compare(
             ast.Name(self.names[name]), [ast.Lt() if span.direction > 0 else ast.Gt()], [self.spell.index(span.stop)]
         )
-        stay, leave = states.fork(ast.unparse(test), ast.unparse(ast.UnaryOp(ast.Not(), test)))
+        stay, leave = self.fork(test)
         states.resume([stay], f"each_{self.names[name]}")
         self.control(loop.body)
         self.assign(name, var(name) + span.step)
@@ -195,7 +194,7 @@ class _Graph:
 
     def order(self, scope: Scope, head: Node, tail: Node, block: ir.Block, targets: dict[str, AccessNode]) -> None:
         reads, writes = ([self.names[name] for name in names] for names in self.accessed(block))
-        writes += [_PRINTED] * any(isinstance(statement, ir.Print) for statement in walk(block))
+        writes += [PRINTED] * any(isinstance(statement, ir.Print) for statement in walk(block))
         writes += [_CHECKED] * any(map(_checks, block))
         scope.order(head, tail, [*reads, _CHECKED], writes, targets)
 
@@ -221,10 +220,8 @@ class _Graph:
         symbols = sorted(graph.sdfg.free_symbols)
         graph.sdfg.symbols |= {symbol: self.symbol_type(symbol) for symbol in symbols}
         mapping = {symbol: symbol for symbol in symbols}
-        node, targets = (
-            scope.add(NestedSDFG(name, graph.sdfg, inputs, outputs, mapping, nest.origin.place)),
-            dict[str, AccessNode](),
-        )
+        node = scope.add(NestedSDFG(name, graph.sdfg, inputs, outputs, mapping, nest.origin.place))
+        targets: dict[str, AccessNode] = {}
         for array in inputs:
             scope.read(array, node, array, Memlet.from_array(array, self.sdfg.arrays[array]))
         for array in outputs:
@@ -242,10 +239,8 @@ class _Graph:
         inputs, outputs = ([n for c, n in code.connectors.items() if c.writes == writes] for writes in (False, True))
         written = [self.names[connector.container].lstrip("_") for connector in code.connectors if connector.writes]
         label = f"set_{written[-1]}" if written else "check" if _checks(region) else "show"
-        node, targets = (
-            scope.add(Tasklet(label, inputs, outputs, code.text, debuginfo=code.place)),
-            dict[str, AccessNode](),
-        )
+        node = scope.add(Tasklet(label, inputs, outputs, code.text, debuginfo=code.place))
+        targets: dict[str, AccessNode] = {}
         for connector, name in code.connectors.items():
             if connector.writes:
                 scope.write(self.names[connector.container], node, name, self.memlet(connector), targets)

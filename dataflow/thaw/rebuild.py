@@ -20,11 +20,8 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.symbolic import to_sympy
 from dataflow.thaw import nodes as remade
 from dataflow.thaw.lift import Lifted
-from dataflow.thaw.wiring import Scope
+from dataflow.thaw.wiring import PRINTED, Scope
 from dataflow.transforms.questions import require
-
-_OUTPUT = "@printed"
-"""Printing is ordered as if it wrote a container of this name."""
 
 
 def thaw(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
@@ -122,7 +119,7 @@ class _Builder:
         reads = {touch.container for touch in touches if not touch.writes}
         reads |= {s.source.container for s in walk((statement,)) if isinstance(s, ir.Load)} & self.names.keys()
         writes = {t.container for t in touches if t.writes or self.containers[t.container].kind == "stream"}
-        prints = [_OUTPUT] * any(isinstance(s, ir.Print) for s in walk((statement,)))
+        prints = [PRINTED] * any(isinstance(s, ir.Print) for s in walk((statement,)))
         scope.order(
             head, tail, sorted(self.names[n] for n in reads), [*sorted(self.names[n] for n in writes), *prints], targets
         )

@@ -13,6 +13,9 @@ from dataflow.sdfg.paths import open_passage
 if TYPE_CHECKING:
     from dataflow.sdfg.state import SDFGState
 
+PRINTED = "@printed"
+"""Printing is ordered as if it wrote a container of this name."""
+
 
 @dataclass
 class Scope:

@@ -18,6 +18,7 @@ from dataflow.ir.affine import non_negative
 from dataflow.lang.fields.cells import Cell, Cells, Walk
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.fields.tidying import tidied
+from dataflow.lang.launch.kinds import FIELD_LOOP
 
 _INT32 = np.dtype("int32")
 
@@ -91,7 +92,7 @@ class Accesses:
             raise CodeError(
                 f"a loop over a field or node of shape {node.shape} takes {len(node.shape)} indices, not {len(names)}"
             )
-        origin = ir.Origin(f"the loop over field {ir.user_name(node.name)}", self.emitter.origin.place)
+        origin = ir.Origin(f"{FIELD_LOOP} {ir.user_name(node.name)}", self.emitter.origin.place)
         walk = Walk(names, origin, schedule if outermost else ScheduleType.Sequential)
         if not node.sparse_path:
             walk.first = node.offset

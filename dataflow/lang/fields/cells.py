@@ -15,6 +15,7 @@ from dataflow.frontend.emitter import Emitter
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.lang.fields.layout import Layout
+from dataflow.lang.launch.kinds import FIELD_LOOP
 
 Cell = tuple[Poly, ...]
 
@@ -158,7 +159,7 @@ class Cells:
         """From the inside out, so that each sparse node costs only what it has active."""
         for child in node.children:
             self.deactivate_all(child)
-        walk = Walk.of(node, ir.Origin(f"the loop over field {node.name}", self.emitter.origin.place))
+        walk = Walk.of(node, ir.Origin(f"{FIELD_LOOP} {node.name}", self.emitter.origin.place))
         if node.kind == "dynamic" and node.above:
             self.loop(walk, node.above, lambda cell: self._empty(node, node.above, cell, deep=False), live=True)
         elif node.kind == "dynamic":

@@ -66,13 +66,13 @@ class MatrixField(Field):
 
     def __getitem__(self, key: Any) -> Any:
         """In Python, a matrix whose entries read and write the field."""
-        if (trace := active()) is not None:
-            return trace.subscript(self, key)
+        if (translator := active()) is not None:
+            return translator.subscript(self, key)
         return Matrix.of(self.n, self.m, self.ndim, map(_Element, self.entries, self._cells(key)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if (trace := active()) is not None:
-            trace.store(self, key, value)
+        if (translator := active()) is not None:
+            translator.assign_element(self, key, value)
             return
         for entry, cell, number in zip(self.entries, self._cells(key), self._numbers(value), strict=True):
             entry.write(cell, number)

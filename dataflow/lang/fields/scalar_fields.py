@@ -109,13 +109,13 @@ class ScalarField(Field):
     # Elements
 
     def __getitem__(self, key: Any) -> Any:
-        if (trace := active()) is not None:
-            return trace.subscript(self, key)
+        if (translator := active()) is not None:
+            return translator.subscript(self, key)
         return self.read(self.cell(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if (trace := active()) is not None:
-            trace.store(self, key, value)
+        if (translator := active()) is not None:
+            translator.assign_element(self, key, value)
         else:
             self.write(self.cell(key), value)
 

@@ -178,8 +178,8 @@ class SNode:
         for node in self.children if self.above is None else [self]:
             if not any(below.kind in ("pointer", "bitmasked", "dynamic") for below in node._walk()):
                 continue
-            if (trace := tracing.active()) is not None:
-                trace.accesses.deactivate_all(node)
+            if (translator := tracing.active()) is not None:
+                translator.accesses.deactivate_all(node)
             else:
                 bulk.deactivate_all(node)
 
