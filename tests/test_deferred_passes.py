@@ -10,12 +10,6 @@ NO_PASSES = dict.fromkeys(
 )
 
 
-@pytest.fixture(autouse=True)
-def eager_afterwards():
-    yield
-    ti.reset()
-
-
 def start(**options):
     ti.init(async_mode=True, **NO_PASSES | {f"async_opt_{name}": on for name, on in options.items()})
 

@@ -9,15 +9,10 @@ import threading
 
 import numpy as np
 import pytest
+from kernel_support import fresh_session  # noqa: F401
 
 import dataflow.lang as ti
 from codegen import binding
-
-
-@pytest.fixture(autouse=True)
-def eager_afterwards():
-    yield
-    ti.reset()
 
 
 def launched():

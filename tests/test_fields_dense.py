@@ -6,11 +6,6 @@ import pytest
 import dataflow.lang as ti
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    ti.init()
-
-
 @pytest.mark.parametrize("dtype", [ti.i8, ti.u8, ti.i16, ti.u16, ti.i32, ti.u32, ti.i64, ti.u64, ti.f32, ti.f64])
 def test_elements_and_arrays_agree(dtype):
     x = ti.field(dtype, shape=(3, 5))

@@ -5,14 +5,10 @@ import sys
 
 import numpy as np
 import pytest
+from kernel_support import fresh_session  # noqa: F401
 
 import dataflow.lang as ti
 from dataflow.lang.fields import memory
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    ti.init()
 
 
 @ti.kernel

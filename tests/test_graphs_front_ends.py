@@ -2,16 +2,12 @@
 
 import numpy as np
 import pytest
+from kernel_support import fresh_session  # noqa: F401
 from support import graph, mapped
 
 import dataflow as df
 import dataflow.lang as ti
 from dataflow.transformation.dataflow import MapFusion, MapTiling
-
-
-@pytest.fixture(autouse=True)
-def session():
-    ti.init()
 
 
 def nodes_of(sdfg, kind):

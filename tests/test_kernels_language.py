@@ -8,13 +8,6 @@ import pytest
 import dataflow.lang as ti
 
 
-@pytest.fixture(autouse=True)
-def fresh():
-    ti.init()
-    yield
-    ti.reset()
-
-
 def test_integers_floor_and_wrap_and_floats_truncate():
     out = ti.field(ti.f64, 14)
 
