@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 from codegen.expr import INT64, Const, Expr, Var, identity, integer, op
@@ -115,6 +115,12 @@ def _is_straight(loop: For) -> bool:
     return all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
 
 
+def _lanes_for(totals: dict[Var, str]) -> int:
+    """Several totals hide each other's latency, and must share the registers."""
+    widest = max(total.dtype.itemsize for total in totals)
+    return _LANES if len(totals) < 3 else max(_FOLDED_LANES, 64 // widest)
+
+
 def _constant_trips(loop: For) -> int | None:
     start, stop = loop.start, loop.stop
     is_known = isinstance(start, Const) and isinstance(stop, Const) and loop.step == _ONE
@@ -123,7 +129,7 @@ def _constant_trips(loop: For) -> int | None:
 
 class _Accumulators:
     def __init__(self) -> None:
-        self.numbers = count()
+        self.numbers = itertools.count()
         self.lanes: dict[Var, Buffer] = {}
         """The partial results of each total whose loops are being rewritten."""
 
@@ -181,19 +187,20 @@ class _Accumulators:
         self.lanes = {total: buffer for total, buffer in self.lanes.items() if total not in lanes}
         yield from self.with_lanes(lanes, totals, new)
 
-    def with_lanes(self, lanes: dict[Var, Buffer], totals: dict[Var, str], loop: For) -> Block:
+    def with_lanes(self, lanes: dict[Var, Buffer], totals: dict[Var, str], loop: For, count: int = _LANES) -> Block:
         """A loop that reduces into lanes, between clearing them and adding them to their totals."""
         lane = Var(self.name("lane"), INT64)
         clearing = tuple(Assign(Load(one, lane), identity(totals[total], one.dtype)) for total, one in lanes.items())
         return (
-            *(Allocate(one, integer(_LANES), zeroed=False) for one in lanes.values()),
-            *([For(lane, _ZERO, integer(_LANES), _ONE, clearing)] if lanes else []),
+            *(Allocate(one, integer(count), zeroed=False) for one in lanes.values()),
+            *([For(lane, _ZERO, integer(count), _ONE, clearing)] if lanes else []),
             loop,
-            *(s for total, one in lanes.items() for s in _gathering(total, one, lane, totals[total])),
+            *(s for total, one in lanes.items() for s in _gathering(total, one, lane, totals[total], count)),
         )
 
     def in_lanes(self, loop: For, totals: dict[Var, str]) -> Iterator[Statement]:
-        width = integer(_LANES)
+        count = _LANES if self.lanes.keys() & totals.keys() else _lanes_for(totals)
+        width = integer(count)
         lane, first, whole = (Var(self.name(base), INT64) for base in ("lane", "first", "whole"))
         own = {total: Buffer(self.name("lanes"), total.dtype) for total in totals if total not in self.lanes}
         lanes = {total: Load((own | self.lanes)[total], lane) for total in totals}
@@ -202,7 +209,7 @@ class _Accumulators:
 
         def group(start: Expr, size: Expr) -> For:
             counter = Declare(loop.var, _value_after(loop, op("add", start, lane)))
-            apart, whole = loop.independent or not stores, loop.whole_vectors and size != width
+            apart, whole = loop.independent or not stores, count < _LANES or (loop.whole_vectors and size != width)
             return For(lane, _ZERO, size, _ONE, (counter, *updates), independent=apart, whole_vectors=whole)
 
         trips = _constant_trips(loop)
@@ -212,10 +219,10 @@ class _Accumulators:
         if _is_short(loop):
             yield loop
             return
-        yield Declare(whole, op("bitwise_and", _trips(loop), integer(-_LANES)))
+        yield Declare(whole, op("bitwise_and", _trips(loop), integer(-count)))
         groups = For(first, _ZERO, whole, width, (group(first, width),))
-        yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups))
-        if trips is None or trips % _LANES:
+        yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups, count))
+        if trips is None or trips % count:
             yield replace(loop, start=_value_after(loop, whole))
 
     def updating(self, body: Block, lanes: dict[Var, Load], totals: dict[Var, str]) -> Block:
@@ -241,9 +248,9 @@ def _value_after(loop: For, trips: Expr) -> Expr:
     return distance if loop.start == _ZERO else op("add", loop.start, distance)
 
 
-def _gathering(total: Var, lanes: Buffer, lane: Var, reduction: str) -> Block:
+def _gathering(total: Var, lanes: Buffer, lane: Var, reduction: str, count: int) -> Block:
     """Vectors are combined first, which leaves a short chain of scalar operations."""
-    others = (Load(lanes, op("add", lane, integer(at))) for at in range(_FOLDED_LANES, _LANES, _FOLDED_LANES))
+    others = (Load(lanes, op("add", lane, integer(at))) for at in range(_FOLDED_LANES, count, _FOLDED_LANES))
     folding = tuple(Assign(Load(lanes, lane), other, reduction) for other in others)
     adding = (Assign(total, Load(lanes, lane), reduction),)
-    return tuple(For(lane, _ZERO, integer(_FOLDED_LANES), _ONE, body) for body in (folding, adding))
+    return tuple(For(lane, _ZERO, integer(_FOLDED_LANES), _ONE, body) for body in (folding, adding) if body)

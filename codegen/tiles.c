@@ -14,7 +14,7 @@ typedef number vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(n
 
 enum { LANES = VECTOR_BYTES / sizeof(number), TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES };
 enum { BLOCK_TERMS = 256, BLOCK_COLUMNS = 1024 / sizeof(number), BLOCK_ROWS = 16 * TILE_ROWS, ROWS_AHEAD = 4 };
-enum { FEW_ROWS = 4 * TILE_ROWS, FEW_TERMS = 24 };
+enum { LOW_TILE = 4, FEW_ROWS = 24, FEW_TERMS = 24 };
 /* In multiplications. */
 static const double WORTH_THREADS = 1 << 19;
 
@@ -69,10 +69,11 @@ HOT void pack(number *packed, const number *right, const offsets *terms, const o
 #define EACH_ROW(step) step(0) step(1) step(2) step(3) step(4) step(5)
 #define START(r) const number *a##r = left + down[least(r, rows - 1)]; vector low##r = {0}, high##r = {0};
 #define ADD(r) low##r += a##r[along[k]] * b[0], high##r += a##r[along[k]] * b[1];
-#define FINISH(r) sums[r][0] = low##r, sums[r][1] = high##r;
+#define FINISH(r) if (r < kept) sums[r][0] = low##r, sums[r][1] = high##r;
 
-HOT void multiply_tile(vector sums[][2], const number *left, const int64_t *down, int64_t rows, const offsets *terms,
-                       const number *right) {
+/* Where `kept` is a constant, the work on the rows beyond it is dropped. */
+INLINE void multiply_tile(vector sums[][2], const number *left, const int64_t *down, int64_t rows, const offsets *terms,
+                          const number *right, int kept) {
   const int64_t *along = terms->at[LEFT];
   EACH_ROW(START)
   EACH(k, terms->count) {
@@ -89,7 +90,7 @@ HOT void multiply_block(number *const *data, const offsets *rows, const offsets 
     const int64_t height = least(TILE_ROWS, rows->count - r), width = least(TILE_COLUMNS, columns->count - c);
     const int64_t *across = columns->at[TARGET] + c;
     vector sums[TILE_ROWS][2];
-    multiply_tile(sums, data[LEFT], rows->at[LEFT] + r, height, terms, PANEL(packed, c, terms->count));
+    multiply_tile(sums, data[LEFT], rows->at[LEFT] + r, height, terms, PANEL(packed, c, terms->count), TILE_ROWS);
     EACH(i, height) {
       number *row = data[TARGET] + rows->at[TARGET][r + i];
       vector *whole = (vector *)(row + across[0]);
@@ -134,10 +135,10 @@ HOT void multiply_few_rows(const plan *p, int64_t first, int64_t end) {
     for (int64_t c = first * TILE_COLUMNS; c < end * TILE_COLUMNS; c += TILE_COLUMNS) {
       const number *right = p->all.data[RIGHT] + c;
       EACH(k, terms.count) __builtin_prefetch(right + terms.at[RIGHT][k] + 3 * TILE_COLUMNS);
-      for (int64_t r = 0; r < rows.count; r += TILE_ROWS) {
-        const int64_t height = least(TILE_ROWS, rows.count - r);
+      for (int64_t r = 0; r < rows.count; r += LOW_TILE) {
+        const int64_t height = least(LOW_TILE, rows.count - r);
         vector sums[TILE_ROWS][2];
-        multiply_tile(sums, p->all.data[LEFT], rows.at[LEFT] + r, height, &terms, right);
+        multiply_tile(sums, p->all.data[LEFT], rows.at[LEFT] + r, height, &terms, right, LOW_TILE);
         EACH(i, height) EACH(j, 2) {
           vector *to = (vector *)(p->all.data[TARGET] + rows.at[TARGET][r + i] + c) + j;
           *to = p->all.factor * sums[i][j] + (p->all.accumulates || term ? *to : (vector){0});

@@ -27,6 +27,7 @@ static __attribute__((noinline)) void df_trial(df_context *context, double *stat
   double *best = &state[BEST + (step > 3)];
   if (step % 3 == 1 || (step && took < *best)) *best = took;
   if (step == 3 && state[BEST] > 0.003) state[STEP] = 7; /* seconds: too much work to fit in a cache */
+  else if (step == 4 && state[BEST] > 0.0003 && took > 1.3 * state[BEST]) state[STEP] = 7, state[ALONE] = 0;
   else state[ALONE] = step == 6 ? state[BEST + 1] < state[BEST] : step >= 3;
   state[STARTED] = now;
 #endif

@@ -151,6 +151,15 @@ def test_a_flat_walk_through_a_transposed_array_needs_no_division(sizes):
     assert all(at.is_plain for s in walk(better.body) if isinstance(s, ir.Load) for at in s.source.index)
 
 
+@pytest.mark.parametrize("rows", [0, 3, 4, 10])
+def test_products_with_vectors_take_several_rows_at_once(rows):
+    build = Builder(array("a", N, M), array("x", M), array("y", M))
+    spare = build.allocate(array("along", N))
+    there = summed_into(build, "along", [i], lambda load: times(load("a", i, j), load("x", j)), {"i": N}, j=M)
+    back = over(build.store("y", [j], lambda load: times(load("a", i, j), load("along", i)), "add"), i=N, j=M)
+    assert kept(build.program(spare, there, back), N=rows, M=45).body[-1].axes[0][1].step == 4
+
+
 def test_a_loop_that_walks_one_array_both_ways():
     build = Builder(array("a", N, 2))
     kept(build.program(over(build.store("a", [i, 0], lambda load: load("a", N - 1 - i, 1)), i=N)), N=100)

@@ -29,9 +29,11 @@ def _never_zero(differences: tuple[Poly, ...], facts: Facts) -> bool:
     equal = facts.given(*differences, *(-difference for difference in differences))
     if equal.impossible():
         return True
-    # With unit coefficients and no atom, the elimination above was already exact.
-    plain = all(abs(c) == 1 or not m for fact in equal.known for m, c in fact.terms.items())
-    if not differences or (plain and not any(any(fact.atoms()) for fact in equal.known)):
+    # With unit coefficients and no atom, the elimination above was already as good as exact.
+    names = symbols_among(*differences)
+    bearing = [fact for fact in equal.known if not names.isdisjoint(fact.symbols)]
+    plain = all(abs(c) == 1 or not m for fact in bearing for m, c in fact.terms.items())
+    if not differences or (plain and not any(any(fact.atoms()) for fact in bearing)):
         return False
     return not _finds_example(equal.known) and bool(integer_sets.is_empty(equal.known))
 

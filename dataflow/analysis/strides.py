@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataflow.algebra.poly import Poly
 from dataflow.analysis.collisions import Axes
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import walk
+from dataflow.ir.traversal import element_of, walk
 
 LINE_BYTES = 64
 _TYPICAL_SIZE = 1000
@@ -35,7 +35,7 @@ def elements_in(block: ir.Block) -> list[ir.Element]:
     """Those that the block loads or stores, of the containers that it does not allocate itself."""
     statements = list(walk(block))
     private = {s.container.name for s in statements if isinstance(s, ir.Allocate)}
-    found = (s.source if isinstance(s, ir.Load) else s.target for s in statements if isinstance(s, ir.Load | ir.Store))
+    found = (element_of(s) for s in statements if isinstance(s, ir.Load | ir.Store))
     return [element for element in dict.fromkeys(found) if element.container not in private]
 
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache
 
-from codegen.expr import BOOL, INT64, Const, Expr, Op, all_of, op
+from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, Expr, Op, all_of, op
 from dataflow.algebra import poly
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, var
@@ -62,6 +62,18 @@ def non_negative(*values: Poly) -> Expr:
     """The condition that none of the values is negative, with each term on the side where it is positive."""
     sides = [(Poly({m: c for m, c in value.terms.items() if c > 0}), value) for value in values]
     return all_of(*(op("greater_equal", Index(positive), Index(positive - value)) for positive, value in sides))
+
+
+def equal(left: Poly | int, right: Poly | int) -> Expr:
+    if (gap := (poly.as_poly(right) - left).value) is not None:
+        return TRUE if gap == 0 else FALSE
+    return op("equal", Index(poly.as_poly(left)), Index(poly.as_poly(right)))
+
+
+def less(left: Poly | int, right: Poly | int) -> Expr:
+    if (gap := (poly.as_poly(right) - left).value) is not None:
+        return TRUE if gap > 0 else FALSE
+    return op("less", Index(poly.as_poly(left)), Index(poly.as_poly(right)))
 
 
 def both(left: Cases, right: Cases) -> Cases | None:

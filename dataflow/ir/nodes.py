@@ -90,6 +90,11 @@ class Container:
         return tuple(map(Span.of_size, self.shape))
 
     @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        """For a container whose sizes are numbers, as a field's are."""
+        return tuple(int(size.offset) for size in self.shape)
+
+    @property
     def is_contiguous(self) -> bool:
         return self.pages is None and self.strides == row_major(self.shape)
 

@@ -77,9 +77,27 @@ def holds_loops(block: Block) -> bool:
     return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
 
 
+def read_by(block: Block) -> frozenset[str]:
+    """The containers that it loads from. Popping a stream is not loading."""
+    return frozenset(statement.source.container for statement in walk(block) if isinstance(statement, ir.Load))
+
+
+def written_by(block: Block) -> frozenset[str]:
+    return frozenset(statement.target.container for statement in walk(block) if isinstance(statement, ir.Store))
+
+
 def containers_of(program: ir.Program) -> dict[str, ir.Container]:
     declared = (s.container for s in walk(program.body) if isinstance(s, ir.Allocate | ir.View))
     return {container.name: container for container in (*program.arguments, *declared)}
+
+
+def element_of(access: ir.Load | ir.Store) -> ir.Element:
+    return access.source if isinstance(access, ir.Load) else access.target
+
+
+def without(block: Block, *kinds: type[Statement]) -> Block:
+    """With no statement of these kinds, at any depth."""
+    return tuple(map_blocks(s, lambda inner: without(inner, *kinds)) for s in block if not isinstance(s, kinds))
 
 
 def bound_by(statement: Statement) -> str | None:

@@ -19,6 +19,10 @@ def finished(block: ir.Block, where: Where, log: Explanation, for_cpu: bool) -> 
     return finishing.innermost(finishing.outer(block, where), where)
 
 
+def _clears_for(nest: ir.Map, following: ir.Statement | None, where: Where) -> bool:
+    return isinstance(following, ir.Map) and as_product_over_zeros(nest, following, where.containers) is not None
+
+
 class _Finishing:
     def __init__(self, log: Explanation, for_cpu: bool) -> None:
         self.log, self.for_cpu = log, for_cpu
@@ -48,12 +52,12 @@ class _Finishing:
     def innermost(self, block: ir.Block, where: Where) -> ir.Block:
         result: list[ir.Statement] = []
         for statement, following in zip(block, (*block[1:], None), strict=False):
-            if not isinstance(statement, ir.Map) or holds_loops(statement.body):
-                result.append(statement if isinstance(statement, ir.Offer) else where.within(statement, self.innermost))
-            elif isinstance(following, ir.Map) and as_product_over_zeros(statement, following, where.containers):
-                result.append(statement)
-            else:
-                result.append(self.shaped(statement, where))
+            new = statement if isinstance(statement, ir.Offer) else where.within(statement, self.innermost)
+            if isinstance(new, ir.Map) and not _clears_for(new, following, where):
+                new = new if holds_loops(new.body) else self.shaped(new, where)
+                if self.for_cpu and new.schedule is ScheduleType.Default:
+                    new = vectors.with_rows_together(new, where, self.log)
+            result.append(new)
             where = where.after(statement)
         return tuple(result)
 

@@ -11,7 +11,7 @@ from dataflow.analysis.work import calls_library
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
-from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, map_blocks, walk
+from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, map_blocks, written_by
 from dataflow.optimize import memory, merging
 from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.optimize.finishing import finished
@@ -62,7 +62,7 @@ def _without_dead_stores(block: ir.Block, where: Where, log: Explanation) -> ir.
     for _ in range(_MOST_SWEEPS):
         block = pruned(block, loads_too=True)
         dead = dead_code.never_read(block, where)
-        written = {statement.target.container for statement in walk(block) if isinstance(statement, ir.Store)}
+        written = written_by(block)
         for name in sorted(name for name in dead & written if where.containers[name].kind != "cell"):
             log.note("remove", f"the stores to {ir.user_name(name)!r}", "nothing reads them")
         block = dead_code.without_stores_to(block, dead)

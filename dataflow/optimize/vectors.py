@@ -6,17 +6,19 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from dataflow.algebra.poly import ONE, ceildiv, maximum, minimum, var
+from dataflow.algebra.poly import ONE, ceildiv, maximum, minimum, symbols_among, var
 from dataflow.analysis.idioms import as_matrix_product
-from dataflow.analysis.strides import LINE_BYTES, elements_in, strides_of
+from dataflow.analysis.strides import LINE_BYTES, elements_in, strides_in, strides_of
 from dataflow.analysis.work import work
+from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import axes_of, holds_loops, map_blocks, walk
+from dataflow.ir.traversal import axes_of, blocks_of, holds_loops, map_blocks, walk
 from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.optimize.merging import is_library_call
 from dataflow.optimize.ordering import is_short
 from dataflow.transforms.forwarding import forwarded, without_repeated_stores
-from dataflow.transforms.lanes import in_lanes, require_plain
-from dataflow.transforms.loops import coalesce, split
+from dataflow.transforms.lanes import in_lanes, jammed, require_plain
+from dataflow.transforms.loops import coalesce, expand, split
 from dataflow.transforms.questions import Refusal, Where, require
 from dataflow.transforms.selects import selected
 
@@ -24,6 +26,10 @@ _FEW_LANES = 8
 """Enough to hide the latency of a recurrence, where each lane needs cache lines of its own."""
 _MANY_LANES = 256
 """Where lanes are neighbours in memory: enough for the prefetchers, and few enough for the nearest cache."""
+_ROWS_TOGETHER = 4
+_LONG_ROW = 32
+_MOST_JAMMED = 20
+"""Operations in a loop that is still bound by memory."""
 _MOST_SPLITS = 4
 _MOST_SPECULATED = 80
 """Operations that cost less in every lane than a branch does."""
@@ -72,6 +78,42 @@ def _judged(loop: ir.Map | ir.Loop, nest: ir.Map, axis: int, private: set[str], 
     if any(collision.kind == "order" for collision in collisions):
         return 1 + len(shared) - lanes, lanes > 0
     return own - lanes, lanes > 0
+
+
+def with_rows_together(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+    """Sums over a matrix and a vector take several rows at once: memory is faster so, and the vector is read less."""
+    rows = nest if holds_loops(nest.body) else expand(nest, max(1, len(nest.axes) - 1))
+    inner = [statement for statement in rows.body if blocks_of(statement)]
+    if not inner or is_short(rows.axes[-1][1]) or not all(_is_plain_row(s, where) for s in inner):
+        return nest
+    if any(_shares_vector(statement, rows, where) for statement in inner) and not is_library_call(nest, where):
+        with log.trying("jam", name_of(nest.origin)):
+            nest = jammed(rows, _ROWS_TOGETHER, where)
+            log.note("jam", name_of(nest.origin), f"{_ROWS_TOGETHER} rows at a time share each pass over a vector")
+    return nest
+
+
+def _is_plain_row(statement: ir.Statement, where: Where) -> bool:
+    if not isinstance(statement, ir.Map) or len(statement.axes) > 1 or any(map(blocks_of, statement.body)):
+        return False
+    if statement.schedule is not ScheduleType.Default:
+        return False
+    along = (strides[0] for strides in strides_in(statement.body, statement.axes, where.containers))
+    return (work((), statement.body).value or 0) <= _MOST_JAMMED and all(stride < LINE_BYTES for stride in along)
+
+
+def _shares_vector(statement: ir.Statement, rows: ir.Map, where: Where) -> bool:
+    assert isinstance(statement, ir.Map)
+    own = where.body(rows.body).private
+    elements = (one for one in elements_in(statement.body) if one.container not in own)
+    walks = [strides_of(one, (rows.axes[-1], *statement.axes), where.containers) for one in elements]
+    moving = {down > 0 for down, along in walks if along}
+    sums = any(isinstance(s, ir.Store) and s.reduction and _stays(s.target, statement, rows) for s in statement.body)
+    return sums and moving == {True, False} and not is_short(statement.axes[0][1], _LONG_ROW)
+
+
+def _stays(element: ir.Element, *nests: ir.Map) -> bool:
+    return any(nest.axes[-1][0] not in symbols_among(*element.index) for nest in nests)
 
 
 def with_selects(nest: ir.Map, where: Where) -> ir.Map:

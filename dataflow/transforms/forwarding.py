@@ -17,6 +17,7 @@ from dataflow.ir.traversal import (
     symbols_in,
     symbols_used,
     walk,
+    written_by,
 )
 from dataflow.transforms.questions import Where
 
@@ -112,7 +113,7 @@ class _Forwarding:
 
     def compound(self, statement: ir.Statement, memory: _Memory, named: dict[Expr, str]) -> ir.Statement:
         """What a loop writes is unknown from its start on; what a branch writes, from its end on."""
-        written = {s.target.container for s in walk((statement,)) if isinstance(s, ir.Store)} if memory else set()
+        written = written_by((statement,)) if memory else ()
         runs_once = isinstance(statement, ir.Branch | ir.Labelled)
         visible = dict(memory) if runs_once else memory
         for name in written:

@@ -10,8 +10,11 @@ from dataflow.algebra.poly import ONE, Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import relocated
+from dataflow.ir.affine import non_negative
+from dataflow.ir.renaming import relocated, with_values
 from dataflow.ir.traversal import Exits, blocks_of, bound_by, map_blocks, symbols_used, walk
+from dataflow.transforms.forwarding import forwarded
+from dataflow.transforms.fusion import aligned_body, common_depth
 from dataflow.transforms.loops import interchange
 from dataflow.transforms.questions import Where, require, require_independent, require_no_list
 
@@ -55,6 +58,33 @@ def in_lanes(
     body = lanes.block(nest.body)
     require(lanes.has_entered, "its lanes would go different ways")
     return replace(nest, axes=(*outer, (start, span._replace(step=width))), body=body)
+
+
+def jammed(nest: ir.Map, count: int, where: Where) -> ir.Map:
+    """The map with `count` iterations of its last axis written out side by side, sharing the maps in its body."""
+    *outer, (name, span) = nest.axes
+    require_plain(nest.body, where)
+    require(span.step == 1 and not nest.disjoint, f"{ir.user_name(name)} does not step by 1")
+    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
+    start, varying = where.fresh(name), {name, *where.body(nest.body).locals}
+    copies = [with_values(where.copy_of(nest.body), {name: var(start) + step}) for step in range(count)]
+    body: list[ir.Statement] = []
+    for first, *others in zip(*copies, strict=True):
+        if not isinstance(first, ir.Map):
+            body += [first, *others]
+            continue
+        maps = [other for other in others if isinstance(other, ir.Map)]
+        require(all(common_depth(first, other) == len(first.axes) for other in maps), "its inner ranges differ")
+        body.append(replace(first, body=sum((aligned_body(first, other, where) for other in maps), first.body)))
+    require(all(varying.isdisjoint(symbols_used(s)) for s in nest.body if isinstance(s, ir.Allocate)), "sizes differ")
+    rest = ir.Map(
+        ((name, Span(var(start), minimum(span.last, var(start) + count - 1))),),
+        nest.body,
+        ScheduleType.Sequential,
+        nest.origin,
+    )
+    choice = ir.Branch(non_negative(span.last - var(start) - count + 1), forwarded(tuple(body), where), (rest,))
+    return replace(nest, axes=(*outer, (start, span._replace(step=ONE * count))), body=(choice,))
 
 
 class _Lanes:

@@ -16,7 +16,7 @@ from dataflow.analysis.strides import elements_in
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, rewritten, with_values
-from dataflow.ir.traversal import axes_of, bound_by, map_expressions, symbols_in, symbols_used
+from dataflow.ir.traversal import axes_of, bound_by, element_of, map_expressions, symbols_in, symbols_used
 from dataflow.transforms.questions import (
     Refusal,
     Where,
@@ -137,7 +137,7 @@ def coalesce(nest: ir.Map, axis: int, where: Where) -> ir.Map:
         used = symbols_in(statement.value) if isinstance(statement, ir.Store) else symbols_used(statement)
         require(isinstance(statement, ir.Load) or used.isdisjoint((outer, inner)), "it computes with the counters")
         if isinstance(statement, ir.Load | ir.Store):
-            element = statement.source if isinstance(statement, ir.Load) else statement.target
+            element = element_of(statement)
             container = where.containers[element.container]
             down, across = (container.address(element.index).linear_in(name) for name in (outer, inner))
             goes_on = down is not None and across is not None and down[0] == across[0] * fast.steps

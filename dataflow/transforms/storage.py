@@ -19,7 +19,7 @@ from dataflow.analysis.sites import Sites
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import Relocation, container_of, containers_in, relocated
-from dataflow.ir.traversal import axes_of, bound_by, symbols_used
+from dataflow.ir.traversal import axes_of, bound_by, element_of, symbols_used
 from dataflow.transforms.questions import Refusal, Where, require, require_written_first
 
 AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
@@ -38,8 +38,7 @@ def touched(block: ir.Block, name: str, where: Where) -> Box:
             if isinstance(statement, ir.Touch):
                 patterns.append(next(sites.stages(statement, context)).pattern)
             elif isinstance(statement, ir.Load | ir.Store):
-                element = statement.source if isinstance(statement, ir.Load) else statement.target
-                patterns.append(sites.pattern(context.axes, element.index, (), context.certain))
+                patterns.append(sites.pattern(context.axes, element_of(statement).index, (), context.certain))
     box = regions.hull(patterns, where.containers[name].box, where.facts)
     return tuple(Span(span.first, span.last) for span in box)
 
