@@ -163,7 +163,34 @@ def results(tools: argparse.Namespace, threads: str) -> None:
     print_table(f"Sparse results, {threads}", _BESIDE_SCIPY, rows)
 
 
-TABLES = {table.__name__: table for table in (mlir, dense, numpy, products, results)}
+def images(tools: argparse.Namespace, threads: str) -> None:
+    rows = []
+    for size, outer, taps in ((999, "ij", "rs"), (99, "ijk", "rst")):
+        window, rank = ", ".join(map("+".join, zip(outer, taps, strict=True))), len(outer)
+        notation = f"out[{', '.join(outer)}] += x[{window}] * f[{', '.join(taps)}]"
+        operations = [sparse.generic(notation, order) for order in (outer + taps, taps + outer, None)]
+        f, out = np.ones((TAPS,) * rank), np.zeros((size - TAPS + 1,) * rank)
+        for sparsity in SPARSITIES:
+            x = sparse.from_dense(thinned(size**rank, sparsity).reshape((size,) * rank), "csf")
+            calls = [partial(operation, out=out, x=x, f=f) for operation in operations]
+            rows.append([" x ".join([str(size)] * rank), f"{sparsity} %", *map(duration, best_times(*calls))])
+    header = ["shape", "sparsity", "output first", "filter first", "the compiler's order"]
+    print_table(f"Convolution of a compressed image or volume, {threads}", header, rows)
+
+
+def transposing(tools: argparse.Namespace, threads: str) -> None:
+    if not tools.one_thread:
+        return
+    rows = []
+    for size in (20_000, 200_000):
+        convert = partial(sparse.from_scipy(a := random_matrix(size, ENTRIES, 0)).convert, "csc")
+        assert (convert().to_scipy() != a).nnz == 0
+        our, their = best_times(convert, a.tocsc)
+        rows.append([str(size), duration(our), duration(their), ratio(their, our)])
+    print_table(f"CSR with {ENTRIES} entries to CSC, {threads}", ["rows", "dataflow", "SciPy", "times faster"], rows)
+
+
+TABLES = {table.__name__: table for table in (mlir, dense, numpy, images, products, results, transposing)}
 
 
 def main() -> None:

@@ -241,3 +241,8 @@ def test_operands_that_do_not_fit(notation, changes, message):
     with pytest.raises(ValueError, match=message):
         sparse.generic(notation)(**operands)
     assert (np.asarray(operands["out"]) == 1).all()
+
+
+def test_round_brackets_on_the_output_are_explained():
+    with pytest.raises(sparse.NotationError, match="square brackets"):
+        sparse.generic("y(i) = a(i, j) * v(j)")

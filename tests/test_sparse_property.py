@@ -3,7 +3,7 @@
 import numpy as np
 
 from dataflow import sparse
-from dataflow.notation import parts, program, sliding, stretches
+from dataflow.notation import panels, parts, program, sliding, stretches
 from dataflow.sparse import planning
 
 BODIES = {
@@ -115,6 +115,7 @@ def as_if_large(rng, monkeypatch):
     if rng.random() < 0.6:
         monkeypatch.setattr(planning, "_LARGE", 0)
         monkeypatch.setattr(stretches, "_STRIP", 3)
+        monkeypatch.setattr(panels, "_TURNS", 3)
         monkeypatch.setattr(sliding, "_FEWEST_BATCHED", 0)
     if rng.random() < 0.2:
         monkeypatch.setattr(program, "_MOST_ESTIMATED", 2)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.expr import TRUE, Const, Expr, Op, cast, negated, op
+from codegen.expr import INT64, TRUE, Const, DType, Expr, Op, cast, negated, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.ir.affine import less
 from dataflow.notation.operands import Stored
 from dataflow.notation.patterns import conjunction
 from dataflow.notation.ranges import Range, Ranges, reach
-from dataflow.notation.writer import Writer, expression, less
+from dataflow.notation.writer import Writer, expression
 
 _MOST_DOUBLINGS = 64
 
@@ -40,6 +41,12 @@ class Direct(NamedTuple):
     values: str
     flags: str = ""
     """If some positions hold nothing: an array that is zero at those."""
+
+
+def flag_type(dtype: DType) -> DType:
+    """For the flags beside values of a type. C compilers choose between floats without a branch only if the condition
+    compares floats too."""
+    return dtype if dtype.kind == "f" else INT64
 
 
 def _or_zero(value: Expr, stored: Expr) -> Expr:
@@ -194,18 +201,25 @@ class Place:
         return _or_zero(writer.read(values.name, clamped), self.stored), self.stored
 
     @contextmanager
-    def fibres(self, level: int, ranges: Ranges) -> Iterator[tuple[Poly, Fibre]]:
-        """Loops over the fibres of a deeper level that can still be reached, each with its parent's position."""
-        with self.writer.when(self.stored), self._parents(self.level, self.parent, level, ranges) as parent:
-            yield parent.begin, self.children(level, parent)
+    def fibres(self, level: int, ranges: Ranges) -> Iterator[tuple[Poly, Fibre, list[Poly]]]:
+        """Loops over the fibres of a deeper level that can still be reached, each with its parent's position and the
+        coordinates on the way there."""
+        with self.writer.when(self.stored), self.paths(self.level, self.parent, level, ranges) as (parent, path):
+            yield parent.begin, self.children(level, parent), path
 
     @contextmanager
-    def _parents(self, level: int, parent: Fibre, goal: int, ranges: Ranges) -> Iterator[Fibre]:
+    def paths(self, level: int, parent: Fibre, goal: int, ranges: Ranges) -> Iterator[tuple[Fibre, list[Poly]]]:
+        """Loops over the levels from `level` to just above `goal`."""
         if level == goal:
-            yield parent
+            yield parent, []
             return
-        with self._each_child(level, parent, ranges) as child, self._parents(level + 1, child, goal, ranges) as found:
-            yield found
+        with self._each_child(level, parent, ranges) as child:
+            if self.is_dense(level):
+                coordinate = child.begin - parent.begin * self.tensor.size(level)
+            else:
+                coordinate = self.track(level, child).key(child.begin)
+            with self.paths(level + 1, child, goal, ranges) as (found, path):
+                yield found, [coordinate, *path]
 
     @contextmanager
     def _each_child(self, level: int, parent: Fibre, ranges: Ranges) -> Iterator[Fibre]:

@@ -10,10 +10,12 @@ from codegen.expr import TRUE, Expr
 from dataflow.algebra.poly import ZERO, ceildiv, maximum, minimum, symbols_among, var
 from dataflow.frontend import typed
 from dataflow.frontend.typed import Typed
+from dataflow.ir.affine import equal, less
 from dataflow.notation import patterns
 from dataflow.notation.dense_output import DenseOutput
 from dataflow.notation.fibres import Direct, Place
 from dataflow.notation.operands import Dense, Stored
+from dataflow.notation.panels import Panel
 from dataflow.notation.patterns import conjunction, holds, needs
 from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Range, Ranges, reach
@@ -24,10 +26,10 @@ from dataflow.notation.stretches import peel, strips
 from dataflow.notation.syntax import coefficient
 from dataflow.notation.walks import Walk
 from dataflow.notation.windows import Mover
-from dataflow.notation.writer import Writer, equal, less
+from dataflow.notation.writer import Writer
 
 _WIDEST_SLIDING, _WIDEST_BATCHED = 8, 5
-_UNROLLED = 4
+_UNROLLED = 8
 
 
 class Nest:
@@ -111,8 +113,15 @@ class Nest:
             self.output.reserve(walk.most_turns())
         elif len(movers) == 1 and all_open and needs(self.pattern, key := next(iter(movers))):
             self.follow(walk, key)
+        elif not all_open and self.may_fill_gaps(state) and (panel := Panel(walk)).fits:
+            panel.emit()
         else:
             self.merge(walk)
+
+    def may_fill_gaps(self, state: State) -> bool:
+        """Whether the only sparse access may as well be visited where it has no entry, since that adds zero."""
+        adds = self.problem.is_large and self.output.takes_any_order and self.problem.notation.reduction == "add"
+        return adds and not state.limits and len(state.places) == 1 and needs(self.pattern, next(iter(state.places)))
 
     def follow(self, walk: Walk, key: str) -> None:
         """A loop that one access leads: it need not go anywhere else."""
@@ -134,7 +143,7 @@ class Nest:
     def slide(self, walk: Walk) -> None:
         slide, output, inner = Slide(walk), self.output, walk.state.loops[walk.state.depth + 1 :]
         makes_one_element = all(name in self.problem.notation.reduced for name in inner) and not walk.state.limits
-        is_short = all((self.ranges[name].high - self.ranges[name].low).is_constant for name in inner)
+        is_short = all(self.ranges[name].length for name in inner)
         if isinstance(output, DenseOutput) and makes_one_element and is_short and slide.width <= _WIDEST_BATCHED:
             slide.in_batches(output, self.descend_into, self.locator)
         else:

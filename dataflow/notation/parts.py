@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from codegen.expr import FALSE, FLOAT64, TRUE, Const, Expr, cast, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
+from dataflow.ir.affine import less
 from dataflow.notation.dense_output import float_product
 from dataflow.notation.problem import Problem
 from dataflow.notation.ranges import Range, reach, whole
 from dataflow.notation.schedule import level_indices
-from dataflow.notation.writer import Writer, expression, less
+from dataflow.notation.writer import Writer, expression
 
 _WORTH_THREADS = 1 << 16
 """Runs of the body that take some tens of microseconds, as waking threads does."""

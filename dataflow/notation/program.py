@@ -14,6 +14,7 @@ from dataflow.algebra.poly import ZERO, Poly, as_poly, multiplied
 from dataflow.frontend import typed
 from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir.affine import less
 from dataflow.notation.dense_output import DenseOutput
 from dataflow.notation.nest import Nest
 from dataflow.notation.operands import Dense, Result
@@ -23,7 +24,7 @@ from dataflow.notation.problem import Problem
 from dataflow.notation.schedule import output_axes
 from dataflow.notation.sparse_output import Arrays, Estimate, SparseOutput, layout_of
 from dataflow.notation.state import Output
-from dataflow.notation.writer import Slot, Writer, less
+from dataflow.notation.writer import Slot, Writer
 from dataflow.tensors.results import Layout
 
 _MOST_UNROLLED = 16

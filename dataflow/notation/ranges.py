@@ -17,6 +17,11 @@ class Range(NamedTuple):
     low: Poly
     high: Poly
 
+    @property
+    def length(self) -> int:
+        """0 unless it is a constant."""
+        return (self.high - self.low + 1).value or 0
+
 
 Ranges = Mapping[str, Range]
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
-from codegen.expr import FALSE, INT64, TRUE, Const, Expr, op
+from codegen.expr import FALSE, TRUE, Const, Expr, op
 from dataflow.algebra.poly import ZERO, Poly, maximum, minimum
+from dataflow.ir.affine import equal, less
 from dataflow.notation.dense_output import DenseOutput, Subtotal
-from dataflow.notation.fibres import Direct
+from dataflow.notation.fibres import Direct, flag_type
 from dataflow.notation.patterns import disjunction
 from dataflow.notation.state import Locate, Output, State
 from dataflow.notation.walks import Walk
 from dataflow.notation.windows import Mover
-from dataflow.notation.writer import equal, less
 
 _BATCH = 64
 _FEWEST_BATCHED = 8
@@ -27,8 +27,7 @@ class _Registers:
     def __init__(self, mover: Mover) -> None:
         self.writer, dtype = mover.writer, mover.place.tensor.type.dtype
         self.values = self.writer.array("window", dtype, ZERO + mover.width)
-        # C compilers choose between floats without a branch only if the condition compares floats too.
-        self.flags = self.writer.array("held", dtype if dtype.kind == "f" else INT64, ZERO + mover.width)
+        self.flags = self.writer.array("held", flag_type(dtype), ZERO + mover.width)
         self.slots = [ZERO + slot for slot in range(mover.width)][:: mover.sign]
         """The oldest first."""
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from codegen.expr import INT64, Const, Expr, identity
 from dataflow.algebra.poly import ZERO, Poly
 from dataflow.frontend.typed import Typed, converted
+from dataflow.ir.affine import less
 from dataflow.notation.dense_output import skipped_any
 from dataflow.notation.operands import Result
 from dataflow.notation.problem import Problem
 from dataflow.notation.schedule import output_axes
 from dataflow.notation.state import Locate
 from dataflow.notation.workspace import RowCounter, RowGatherer
-from dataflow.notation.writer import Slot, Writer, less
+from dataflow.notation.writer import Slot, Writer
 from dataflow.tensors.results import Layout
 
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from codegen.expr import negated
 from dataflow.algebra.poly import ZERO, maximum, minimum
+from dataflow.ir.affine import equal, less
 from dataflow.notation.fibres import Fibre
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.state import Descend, State
 from dataflow.notation.syntax import coefficient
 from dataflow.notation.windows import Mover
-from dataflow.notation.writer import equal, less
 
 _STRIP = 256
 """Entries. So few that the first sweep's loads from memory overlap with the other sweeps' arithmetic."""

@@ -140,6 +140,8 @@ def _parsed(text: str) -> Notation:
 
 
 def _sides(text: str) -> tuple[ast.expr, str | None, ast.expr]:
+    if re.match(r"\s*\w+\s*\(", text):
+        raise ExpressionError(f"an operand takes its indices in square brackets, as in {_EXAMPLE}")
     extreme = _EXTREME_ASSIGNMENT.search(text)
     python = text if extreme is None else f"{text[: extreme.start()]}={text[extreme.end() :]}"
     module = syntax_tree(" ".join(python.split()), "exec")

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from codegen.expr import FALSE, TRUE, negated
 from dataflow.algebra.poly import Poly, maximum, minimum, total
+from dataflow.ir.affine import equal, less
 from dataflow.notation.patterns import Pattern, fold, holds
 from dataflow.notation.ranges import Range
 from dataflow.notation.state import Descend, State
 from dataflow.notation.windows import Leaping, Mover, Stepping
-from dataflow.notation.writer import Writer, equal, less
+from dataflow.notation.writer import Writer
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from codegen.expr import INT64
 from dataflow.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum
+from dataflow.ir.affine import equal, less
 from dataflow.notation.fibres import Fibre, Place, Track, Window
 from dataflow.notation.ranges import Range, Ranges, reach
 from dataflow.notation.syntax import coefficient
-from dataflow.notation.writer import Slot, equal, less
+from dataflow.notation.writer import Slot
 
 
 class Mover:
@@ -31,7 +32,7 @@ class Mover:
     @property
     def width(self) -> int:
         """Of the window; 0 unless that is a constant."""
-        return (self.rest.high - self.rest.low + 1).value or 0
+        return self.rest.length
 
     @property
     def is_point(self) -> bool:
@@ -132,20 +133,20 @@ class Leaping:
             place = replace(self.place, windows=windows)
         return replace(place, stored=equal(self.next, value))
 
-    def _ends(self, parent: Poly) -> list[Slot]:
+    def ends(self, parent: Poly) -> list[Slot]:
         return [self.writer.slot(table, *([] if self.mover.is_open else [parent])) for table in self.tables]
 
     def _track(self, fibre: Fibre) -> Track:
         return self.place.track(self.mover.level, fibre, self.mover.sign)
 
     def _window(self, parent: Poly) -> Fibre:
-        low, high = (end.get() for end in self._ends(parent))
+        low, high = (end.get() for end in self.ends(parent))
         return self._track(Fibre(low, high)).between(low, high)
 
     @contextmanager
     def _tracks(self) -> Iterator[tuple[Track, list[Slot]]]:
         if self.mover.is_open:
-            yield self._track(self.fibre), self._ends(ZERO)
+            yield self._track(self.fibre), self.ends(ZERO)
             return
-        with self.place.fibres(self.mover.level, self.mover.ranges) as (parent, fibre):
-            yield self._track(fibre), self._ends(parent)
+        with self.place.fibres(self.mover.level, self.mover.ranges) as (parent, fibre, _):
+            yield self._track(fibre), self.ends(parent)

@@ -8,7 +8,8 @@ import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, Const, DType, Expr, cast, identity, negated, op
 from dataflow.algebra.poly import ZERO, Poly, as_poly, minimum
-from dataflow.notation.writer import Writer, expression, less
+from dataflow.ir.affine import less
+from dataflow.notation.writer import Writer, expression
 
 _INT32 = np.dtype("int32")
 _LANES = 32

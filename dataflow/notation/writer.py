@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from codegen.expr import FALSE, INT64, TRUE, Const, DType, Expr, Op, cast, op
@@ -18,18 +18,6 @@ Integer = Poly | Expr | int
 
 def expression(value: Integer) -> Expr:
     return value if isinstance(value, Expr) else ir.Index(as_poly(value))
-
-
-def less(left: Poly, right: Poly | int) -> Expr:
-    if (gap := (right - left).value) is not None:
-        return TRUE if gap > 0 else FALSE
-    return op("less", expression(left), expression(right))
-
-
-def equal(left: Poly, right: Poly | int) -> Expr:
-    if (gap := (right - left).value) is not None:
-        return TRUE if gap == 0 else FALSE
-    return op("equal", expression(left), expression(right))
 
 
 class Slot(NamedTuple):
@@ -77,9 +65,7 @@ class Writer:
         self.emitter.emit(ir.Store(ir.Element(container, tuple(index)), stored, reduction))
 
     def cell(self, wish: str, initial: Integer, dtype: DType = INT64) -> Slot:
-        container = ir.Container(self.emitter.fresh(wish), dtype, kind="cell")
-        self.emitter.emit(ir.Allocate(container))
-        (slot := self.slot(container.name)).set(initial)
+        (slot := self.slot(self.emitter.cell(wish, dtype).name)).set(initial)
         return slot
 
     def slot(self, container: str, *index: Poly) -> Slot:
@@ -96,24 +82,16 @@ class Writer:
         self.emitter.emit(ir.Allocate(container))
         return container.name
 
-    @contextmanager
-    def when(self, condition: Expr) -> Iterator[None]:
-        if condition == TRUE:
-            yield
-            return
-        with self.emitter.nested() as block:
-            yield
-        if condition != FALSE:
-            self.emitter.emit(ir.Branch(condition, tuple(block)))
+    def when(self, condition: Expr) -> AbstractContextManager[object]:
+        if condition == FALSE:
+            return self.emitter.nested()  # a block that is dropped
+        return nullcontext() if condition == TRUE else self.emitter.when(condition)
 
     def branch(self, condition: Expr, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         Scope(self.emitter).branch(condition, (), then, otherwise)
 
-    @contextmanager
-    def loop(self, wish: str, first: Poly, stop: Poly) -> Iterator[Poly]:
-        with self.emitter.counters([wish]) as (name,), self.emitter.nested() as block:
-            yield var(name)
-        self.emitter.emit(ir.Loop(name, Span(first, stop - 1), tuple(block)))
+    def loop(self, wish: str, first: Poly, stop: Poly) -> AbstractContextManager[Poly]:
+        return self.emitter.counted(wish, Span(first, stop - 1))
 
     def unrolled_loop(self, wish: str, first: Poly, stop: Poly, width: int, body: Callable[[Poly], None]) -> None:
         if width > 1:

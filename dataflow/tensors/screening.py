@@ -46,8 +46,10 @@ class _Screen:
         first, stop = (minimum((var("block") + at) * (_FIBRES // _BLOCKS + 1), _FIBRES) for at in (0, 1))
         with self.emitter.nested() as block:
             begin, end = (self.clamped(self.read("positions", at), _ENTRIES) for at in (first, stop))
-            self.loop("entry", begin, end, self.entry)
-            self.loop("fibre", first, stop, self.fibre)
+            with self.emitter.counted("entry", Span(begin, end - 1)) as entry:
+                self.entry(entry)
+            with self.emitter.counted("fibre", Span(first, stop - 1)) as fibre:
+                self.fibre(fibre)
         blocks = ir.Map((("block", Span.of_size(_BLOCKS)),), tuple(block), ScheduleType.CPU_Multicore)
         body = (ir.Region("sparse", (blocks,), ir.Origin("the test of a sparse operand")),)
         return ir.Program("screen", self.arguments, (("fibres", INT64), ("entries", INT64)), body)
@@ -64,11 +66,6 @@ class _Screen:
         falls = op("less_equal", self.read("coordinates", first), self.read("coordinates", first - 1))
         self.note("allowed_falls", all_of(op("less", begin, end), op("greater", begin, Const(0, self.dtype)), falls))
         self.note("falling_positions", op("less", end, begin))
-
-    def loop(self, name: str, first: Poly, stop: Poly, body: Callable[[Poly], None]) -> None:
-        with self.emitter.nested() as block:
-            body(var(name))
-        self.emitter.emit(ir.Loop(name, Span(first, stop - 1), tuple(block)))
 
     def clamped(self, position: Expr, most: Poly) -> Poly:
         """The positions are not known to be sound yet."""

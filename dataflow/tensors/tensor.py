@@ -11,6 +11,7 @@ from codegen.expr import DType
 from dataflow.tensors import checks, packing
 from dataflow.tensors.formats import Format, Kind, Levels, TensorError, checked_shape, format_of, index_type
 from dataflow.tensors.packing import Arrays, Columns
+from dataflow.tensors.transposing import transposed
 
 
 class Tensor:
@@ -148,7 +149,7 @@ class Tensor:
             stored = self.values != 0 if is_padded else slice(None)
             columns = [column[stored] for column in columns_of(self)]
             wish = index_dtype or (self.index_dtype if self.index_dtype.itemsize == 8 else None)
-            return from_entries(self._shape, columns, self.values[stored].copy(), format, wish)
+            return _rearranged(self, columns, self.values[stored], format, wish)
         dtype = index_type(_largest(self._shape, self._arrays), index_dtype or self.index_dtype)
         arrays = {name: array.astype(self.dtype if name == "values" else dtype) for name, array in self._arrays.items()}
         return trusted(self._shape, format._replace(index_dtype=dtype), arrays)
@@ -177,7 +178,9 @@ def checked(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
     """A tensor around the arrays themselves, unless they have to be sorted."""
     is_canonical = checks.is_canonical(arrays, shape, format)
     tensor = trusted(shape, format, arrays)
-    return tensor if is_canonical else reformatted(tensor, format)
+    return (
+        tensor if is_canonical else from_entries(shape, columns_of(tensor), tensor.values, format, format.index_dtype)
+    )
 
 
 def kind_of(tensor: Tensor) -> Kind:
@@ -200,7 +203,15 @@ def columns_of(tensor: Tensor) -> list[np.ndarray]:
 
 def reformatted(tensor: Tensor, format: Format) -> Tensor:
     """With every stored value, zeros too, since a stored zero times NaN is NaN."""
-    return from_entries(tensor.shape, columns_of(tensor), tensor.values, format, format.index_dtype)
+    return _rearranged(tensor, columns_of(tensor), tensor.values, format, format.index_dtype)
+
+
+def _rearranged(tensor: Tensor, columns: Columns, values: np.ndarray, format: Format, wish: Any) -> Tensor:
+    """Some of a tensor's entries, which come in its order, in a format. The values are copied."""
+    format = format._replace(index_dtype=index_type(max(0, len(values), *tensor.shape), wish))
+    if (arrays := transposed(columns, values, tensor.shape, tensor.axes, format)) is not None:
+        return trusted(tensor.shape, format, arrays)
+    return from_entries(tensor.shape, columns, values.copy(), format, wish)
 
 
 def from_entries(shape: tuple[int, ...], columns: Columns, values: np.ndarray, format: Format, wish: Any) -> Tensor:
