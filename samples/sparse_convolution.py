@@ -13,6 +13,7 @@ import argparse
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -97,6 +98,8 @@ def main() -> None:
     length = LENGTHS[options.dimensions] if options.length is None else options.length
     if length < TAPS or options.repeats < 1 or options.step < 1:
         parser.error(f"the length must be at least {TAPS}, and the repeats and the step at least 1")
+    if not (folder := Path(options.plot).parent).is_dir():
+        parser.error(f"there is no folder {folder} for the plot")
 
     print(f"{'sparsity':>8}  {'dense ms':>9}  {'sparse ms':>9}")
     points = []
