@@ -69,10 +69,9 @@ class Element(Place):
 def variable(emitter: Emitter, name: str, first: Any) -> Element:
     """It keeps the type of its first value."""
     value = expression(first)
-    cell = ir.Container(emitter.fresh(name), value.dtype, kind="cell")
-    emitter.emit(ir.Allocate(cell))
-    emitter.emit(ir.Store(ir.Element(cell.name), value))
-    return Element(emitter, ir.Element(cell.name))
+    cell = Element(emitter, ir.Element(emitter.cell(name, value.dtype).name))
+    cell.write(value, None)
+    return cell
 
 
 class FieldElement(Place):
@@ -114,10 +113,8 @@ class Chosen(Place):
         for position, entry in enumerate(self.entries):
             if not isinstance(entry, Place):
                 raise TypeError("this is not a variable of the kernel, so it cannot be assigned")
-            condition = as_truth((self.at == position).read())
-            with self.emitter.nested() as block:
+            with self.emitter.when(as_truth((self.at == position).read())):
                 entry.write(converted(value, entry.dtype), reduction)
-            self.emitter.emit(ir.Branch(condition, tuple(block)))
 
 
 @dataclass(frozen=True, eq=False)

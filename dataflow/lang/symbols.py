@@ -18,7 +18,7 @@ from dataflow.frontend.arithmetic import to_type
 from dataflow.frontend.typed import Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, inside
-from dataflow.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions, walk
+from dataflow.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions, walk, written_by
 from dataflow.lang.dtypes import I32
 
 _WRAP_ALIKE = ("add", "subtract", "multiply", "negative", "positive")
@@ -36,17 +36,13 @@ def with_symbols(
     return _Rewriter(block, narrow, subscripts, fresh).block(block)
 
 
-def _written(block: ir.Block) -> set[str]:
-    return {statement.target.container for statement in walk(block) if isinstance(statement, ir.Store)}
-
-
 def _shared_cells(block: ir.Block) -> set[str]:
     """The variables that a parallel loop writes but does not own. Threads need them in memory."""
     shared: set[str] = set()
     for statement in block:
         if isinstance(statement, ir.Map):
             own = {one.container.name for one in walk(statement.body) if isinstance(one, ir.Allocate)}
-            shared |= _written(statement.body) - own
+            shared |= written_by(statement.body) - own
         else:
             shared.update(*map(_shared_cells, blocks_of(statement)))
     return shared
@@ -130,7 +126,7 @@ class _Rewriter:
         self.out.append(ir.Store(ir.Element(cell), self.known[cell]))
 
     def compound(self, statement: ir.Statement) -> None:
-        written = _written((statement,))
+        written = written_by((statement,))
         after = {cell: value for cell, value in self.known.items() if cell not in written}
         if isinstance(statement, ir.Branch):
             statement = replace(statement, condition=self.condition(statement.condition))

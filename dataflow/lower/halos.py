@@ -20,7 +20,7 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.ir.pages import block_shape
 from dataflow.ir.renaming import rewritten
-from dataflow.lower.pages import Paging, sizes_of
+from dataflow.lower.pages import Paging
 
 _FEWEST_CELLS, _MOST_CELLS = 8, 1 << 16
 Ints = tuple[int, ...]
@@ -71,7 +71,7 @@ def _shifted(
     """The block that an index sweeps exactly, but for a shift of at most a block along each axis."""
     if container.pages is None or container.role:
         return None
-    sizes = block_shape(sizes_of(container), container.pages.levels)
+    sizes = block_shape(container.fixed_shape, container.pages.levels)
     corner, shift, seen = [], [], []
     for at, size in zip(index, sizes, strict=True):
         moving = sorted(at.symbols & counters.keys())

@@ -13,6 +13,7 @@ from dataflow.algebra.span import Span
 from dataflow.analysis.work import work
 from dataflow.ir import nodes as ir
 from dataflow.ir.pages import Level
+from dataflow.ir.traversal import element_of
 from dataflow.lower.pages import Paging, Slot, Slots, list_of, pool_of
 from dataflow.lower.schedule import Threading
 from dataflow.lower.values import index
@@ -28,7 +29,7 @@ class Listed(NamedTuple):
 def as_listed(nest: ir.Map, containers: Mapping[str, ir.Container]) -> Listed | None:
     for statement in nest.body:
         if isinstance(statement, ir.Load | ir.Store):
-            element = statement.source if isinstance(statement, ir.Load) else statement.target
+            element = element_of(statement)
             pages = containers[element.container].pages
             if pages and element.container == pages.levels[-1].listed:
                 body = _for_listed(nest, element) if isinstance(statement, ir.Load) else None

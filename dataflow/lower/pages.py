@@ -14,7 +14,7 @@ from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.ir import nodes as ir
 from dataflow.ir.pages import Level, flat, split
-from dataflow.ir.traversal import walk
+from dataflow.ir.traversal import element_of, walk
 from dataflow.lower.values import index, value
 
 Block = tuple[Poly, ...]
@@ -52,10 +52,6 @@ def own_buffer(container: ir.Container) -> loops.Buffer | None:
     return None
 
 
-def sizes_of(container: ir.Container) -> tuple[int, ...]:
-    return tuple(int(size.offset) for size in container.shape)
-
-
 def _is_active(level: Level, slot: Poly) -> loops.Load:
     return loops.Load(pool_of(level), index(slot * pools.RECORD + pools.HEADER + pools.ACTIVE))
 
@@ -71,8 +67,7 @@ class Paging:
         """Those of the container that it accesses; none if that is not paged."""
         if not isinstance(statement, ir.Load | ir.Store):
             return ()
-        element = statement.source if isinstance(statement, ir.Load) else statement.target
-        pages = self.containers[element.container].pages
+        pages = self.containers[element_of(statement).container].pages
         return pages.levels if pages else ()
 
     def activated(self, statement: ir.Statement | None) -> Levels:
@@ -100,7 +95,7 @@ class Paging:
         return tuple(map(facts.simplify, block)) == tuple(map(facts.simplify, statement.target.index))
 
     def access(self, statement: ir.Load | ir.Store, facts: Facts, slots: Slots) -> Iterator[loops.Statement]:
-        element = statement.source if isinstance(statement, ir.Load) else statement.target
+        element = element_of(statement)
         container, levels = self.containers[element.container], self.levels_of(statement)
         if container.role == "allocator":
             yield from (loops.Call("pool_collect", (pool_of(level), table_of(level))) for level in levels)
@@ -109,7 +104,7 @@ class Paging:
         elif container.name == levels[-1].mask:
             yield from self._mask(statement, levels, tuple(map(facts.simplify, element.index)), facts, slots)
         else:
-            address = yield from self._address(levels, sizes_of(container), element.index, facts, slots)
+            address = yield from self._address(levels, container.fixed_shape, element.index, facts, slots)
             place = loops.Load(loops.Buffer(container.name, container.dtype), index(address))
             if isinstance(statement, ir.Load):
                 yield loops.Declare(Var(statement.name, statement.dtype), place)

@@ -18,8 +18,8 @@ from dataflow.algebra.poly import Poly, var
 from dataflow.analysis.collisions import Body
 from dataflow.ir import nodes as ir
 from dataflow.ir.pages import block_shape
-from dataflow.ir.traversal import Exits, map_blocks
-from dataflow.lower.pages import Paging, pool_of, sizes_of
+from dataflow.ir.traversal import Exits, map_blocks, without
+from dataflow.lower.pages import Paging, pool_of
 from dataflow.lower.schedule import threading
 from dataflow.passes.prune import pruned
 from dataflow.transforms.dead_code import without_stores_to
@@ -45,7 +45,7 @@ def copies_for(body: Body, paging: Paging) -> Copies:
         if container.pages and body.shared.isdisjoint(container.pages.masks):
             name, levels, used = container.name, container.pages.levels, paging.fresh("used")
             copies.counting[name] = loops.Declare(used, loops.Load(pool_of(levels[-1]), integer(pools.USED)))
-            copies.sizes[name] = (var(used.name) + 1) * math.prod(block_shape(sizes_of(container), levels))
+            copies.sizes[name] = (var(used.name) + 1) * math.prod(block_shape(container.fixed_shape, levels))
     return copies
 
 
@@ -59,7 +59,7 @@ def activations_first(nest: ir.Map, facts: Facts, paging: Paging) -> tuple[ir.Ma
     first = _trimmed(nest.body, body.shared - masks)
     if not Body(first, containers).read.isdisjoint(body.shared):
         return None
-    second = replace(nest, body=_trimmed(_without_checks(nest.body), masks))
+    second = replace(nest, body=_trimmed(without(nest.body, ir.Check), masks))
     rest = Body(second.body, containers)
     if threading(second, rest, facts, copies_for(rest, paging).sizes) is None:
         return None
@@ -68,10 +68,6 @@ def activations_first(nest: ir.Map, facts: Facts, paging: Paging) -> tuple[ir.Ma
 
 def _trimmed(block: ir.Block, unwanted: set[str]) -> ir.Block:
     return without_stores_to(pruned(without_stores_to(block, unwanted), loads_too=True), set())
-
-
-def _without_checks(block: ir.Block) -> ir.Block:
-    return tuple(map_blocks(s, _without_checks) for s in block if not isinstance(s, ir.Check))
 
 
 def _without_inner_blocks(block: ir.Block, paging: Paging) -> ir.Block:

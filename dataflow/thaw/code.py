@@ -11,10 +11,9 @@ from codegen.expr import BOOL, Const, negated
 from dataflow.errors import Place
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in
-from dataflow.ir.traversal import Exits, map_blocks, symbols_used, walk
+from dataflow.ir.traversal import Exits, element_of, map_blocks, symbols_used, walk
 from dataflow.thaw.connectors import Connector, connectors_of
 from dataflow.thaw.naming import Names
-from dataflow.thaw.pieces import element_of
 from dataflow.thaw.spelling import Speller, converted_to
 
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from dataflow.algebra.poly import Poly
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, walk
-from dataflow.thaw.pieces import element_of
+from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, element_of, walk
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from dataflow.algebra.poly import symbols_among
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, containers_in
-from dataflow.ir.traversal import Exits, bound_by, containers_of, map_blocks, symbols_used, walk
+from dataflow.ir.traversal import Exits, bound_by, containers_of, element_of, map_blocks, symbols_used, walk
 
 _LONGEST_TASKLET = 500
 """Statements. A tasklet's text has a limit."""
@@ -105,7 +105,3 @@ class _Cutter:
                 later.indices |= symbols_among(*element_of(statement).index) - own
                 later.containers.add(container_of(statement))
         return [*before, *([ir.Region("tasklet", tuple(code), ir.Origin())] if code else []), *after]
-
-
-def element_of(access: ir.Load | ir.Store) -> ir.Element:
-    return access.source if isinstance(access, ir.Load) else access.target

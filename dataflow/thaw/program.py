@@ -12,7 +12,7 @@ from dataflow.algebra.poly import Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.results import result_name
-from dataflow.ir.traversal import axes_of, containers_of, deep_recursion, symbols_used, walk
+from dataflow.ir.traversal import axes_of, containers_of, deep_recursion, read_by, symbols_used, walk, written_by
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
@@ -183,9 +183,8 @@ class _Graph:
         """The containers from outside a block that it reads, and those that it writes."""
         inner = list(walk(block))
         own = {s.container.name for s in inner if isinstance(s, ir.Allocate)}
-        reads = {s.source.container for s in inner if isinstance(s, ir.Load)}
-        reads |= set().union(*map(symbols_used, inner)) - {s.name for s in inner if isinstance(s, ir.Let | ir.Load)}
-        writes = {s.target.container for s in inner if isinstance(s, ir.Store)}
+        held = set().union(*map(symbols_used, inner)) - {s.name for s in inner if isinstance(s, ir.Let | ir.Load)}
+        reads, writes = read_by(block) | held, written_by(block)
         found = [
             sorted(name for name in names - own if name in self.containers and self.containers[name].values is None)
             for names in (reads, writes)

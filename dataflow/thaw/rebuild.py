@@ -13,7 +13,7 @@ from dataflow.algebra.span import Span
 from dataflow.analysis.liveness import Flow
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in
-from dataflow.ir.traversal import symbols_in, walk
+from dataflow.ir.traversal import read_by, symbols_in, walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
 from dataflow.sdfg.state import SDFGState
@@ -117,7 +117,7 @@ class _Builder:
     ) -> None:
         touches = [s for s in walk((statement,)) if isinstance(s, ir.Touch)]
         reads = {touch.container for touch in touches if not touch.writes}
-        reads |= {s.source.container for s in walk((statement,)) if isinstance(s, ir.Load)} & self.names.keys()
+        reads |= read_by((statement,)).intersection(self.names)
         writes = {t.container for t in touches if t.writes or self.containers[t.container].kind == "stream"}
         prints = [PRINTED] * any(isinstance(s, ir.Print) for s in walk((statement,)))
         scope.order(

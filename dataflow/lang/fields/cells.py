@@ -61,12 +61,6 @@ class Cells:
     ) -> None:
         self.emitter.emit(ir.Store(self.element(node, container, index), value, how))
 
-    @contextmanager
-    def _when(self, condition: Expr) -> Iterator[None]:
-        with self.emitter.nested() as block:
-            yield
-        self.emitter.emit(ir.Branch(condition, tuple(block)))
-
     # Walking
 
     @contextmanager
@@ -96,7 +90,7 @@ class Cells:
     def active(self, walk: Walk, node: Layout, mask: ir.Container, outer: Layout | None, cell: Cell) -> Iterator[Cell]:
         """Of the same cells of a sparse node, those that its mask or its list calls active."""
         if node.kind != "dynamic":
-            with self.within(walk, node, outer, cell) as own, self._when(self.read(node, mask, own)):
+            with self.within(walk, node, outer, cell) as own, self.emitter.when(self.read(node, mask, own)):
                 yield own
             return
         with self.within(walk, node.above, outer, cell) as holder:
@@ -131,7 +125,7 @@ class Cells:
             if outermost.kind == "pointer" and outermost is not node:
                 outer, cell = outermost, stack.enter_context(self.active(walk, outermost, outermost.listed, None, ()))
                 # A recycled block holds another's old list, so this one must be seen to depend on the pointer's mask.
-                stack.enter_context(self._when(self.read(outermost, outermost.mask, cell)))
+                stack.enter_context(self.emitter.when(self.read(outermost, outermost.mask, cell)))
             own = stack.enter_context(self.within(walk, node.above if node.kind == "dynamic" else node, outer, cell))
             self.write(node, node.listed, own, self.read(node, node.mask, own))
 
@@ -152,7 +146,7 @@ class Cells:
         if node.kind == "dynamic":
             self._empty(node, node.above, index, deep=True)
             return
-        with self._when(self.read(node, node.mask, index)):
+        with self.emitter.when(self.read(node, node.mask, index)):
             self._switch_off(node, index, deep=True)
 
     def deactivate_all(self, node: Layout) -> None:
@@ -188,7 +182,7 @@ class Cells:
             with self.active(walk, node, node.mask, outer, cell) as own:
                 self._clear(node, own, deep)
             # The cell that holds the list may be inactive, and must then not be written.
-            with self._when(non_negative(self.length(node, node.mask, cell) - 1)):
+            with self.emitter.when(non_negative(self.length(node, node.mask, cell) - 1)):
                 self.write(node, node.mask, cell, ir.Index(ZERO))
         elif node.is_sparse:
             with self.active(walk, node, node.mask, outer, cell) as own:

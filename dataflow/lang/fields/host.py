@@ -12,7 +12,7 @@ from codegen import pools
 from dataflow.ir import nodes as ir
 from dataflow.ir.interpreter import convert
 from dataflow.ir.pages import Level, block_shape, flat
-from dataflow.lang.fields.layout import Ints, Layout, shape_of
+from dataflow.lang.fields.layout import Ints, Layout
 from dataflow.lang.launch.session import Session
 
 
@@ -61,7 +61,7 @@ class Host:
     def _mask_finder(self, above: Layout) -> _Finder:
         """A pointer's mask is its table, which lies in the blocks of the pointer before."""
         levels = above.levels[:-1] if above.kind == "pointer" else above.levels
-        return _Finder(self.node.grid, shape_of(above.mask), levels, self.views)
+        return _Finder(self.node.grid, above.mask.fixed_shape, levels, self.views)
 
     def read(self, cell: Ints) -> Any:
         self.session.host_access(self.names, False)
@@ -98,7 +98,7 @@ class Host:
     def _blocks(self, container: ir.Container) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of a paged container's active blocks, and their elements."""
         pool = self.session.arrays[self.node.levels[-1].pool]
-        count, sizes = int(pool[pools.USED]) + 1, block_shape(shape_of(container), self.node.levels)
+        count, sizes = int(pool[pools.USED]) + 1, block_shape(container.fixed_shape, self.node.levels)
         records = pool[pools.HEADER :][: count * pools.RECORD].reshape(count, pools.RECORD)
         slots = np.flatnonzero(records[:, pools.ACTIVE])
         blocks = self.session.arrays[container.name][: count * math.prod(sizes)].reshape(count, *sizes)

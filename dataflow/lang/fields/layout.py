@@ -108,7 +108,3 @@ class Layout:
         shape, pages = tuple(map(as_poly, grid)), Pages(self.levels) if self.levels else None
         shift = tuple(map(as_poly, offset or (0,) * len(grid)))
         return ir.Container(name, dtype, shape, ir.row_major(shape), offset=shift, role=role, pages=pages)
-
-
-def shape_of(container: ir.Container) -> Ints:
-    return tuple(int(size.offset) for size in container.shape)

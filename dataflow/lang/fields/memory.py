@@ -14,7 +14,7 @@ from codegen import pools
 from codegen.expr import INT64, DType
 from dataflow.ir import nodes as ir
 from dataflow.ir.pages import block_shape
-from dataflow.lang.fields.layout import Layout, shape_of
+from dataflow.lang.fields.layout import Layout
 from dataflow.lang.launch.session import Session
 
 _SLOT = np.dtype("int32")
@@ -50,7 +50,7 @@ def _containers(node: Layout) -> tuple[ir.Container, ...]:
 
 
 def _whole(container: ir.Container, number: int, is_sparse: bool) -> np.ndarray:
-    shape = shape_of(container)
+    shape = container.fixed_shape
     make = _reserved if is_sparse else _zeros
     return make(math.prod(shape), container.dtype, number).reshape(shape)
 
@@ -88,7 +88,7 @@ def _block_parts(pointer: Layout) -> Iterator[tuple[str, DType, int, bool]]:
         elif node.kind != "pointer" and node.levels == levels:
             is_full = all(above.kind != "dynamic" for above in node.path)
             for container in _containers(node):
-                yield container.name, container.dtype, math.prod(block_shape(shape_of(container), levels)), is_full
+                yield container.name, container.dtype, math.prod(block_shape(container.fixed_shape, levels)), is_full
 
 
 def _pool(pointer: Layout, number: int) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ from dataflow.algebra.poly import Poly, symbols_among, var
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, inside
 from dataflow.ir.renaming import relocated
-from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, substituted, walk
+from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, read_by, substituted, walk, written_by
 from dataflow.lang.fields.cells import Cell, list_title
 from dataflow.lang.fields.layout import Layout
 
@@ -34,19 +34,9 @@ def tidied(block: ir.Block, owners: Mapping[str, Layout]) -> tuple[ir.Block, lis
     return block, [node.listed.name for node in unused]
 
 
-def _loaded(block: ir.Block) -> set[str]:
-    return {statement.source.container for statement in walk(block) if isinstance(statement, ir.Load)}
-
-
 def _changes_under_a_loop(block: ir.Block, node: Layout) -> bool:
     loops = (statement.body for statement in walk(block) if isinstance(statement, ir.Map))
-    return any(
-        node.listed.name in _loaded(body)
-        and any(
-            isinstance(statement, ir.Store) and statement.target.container == node.mask.name for statement in walk(body)
-        )
-        for body in loops
-    )
+    return any(node.listed.name in read_by(body) and node.mask.name in written_by(body) for body in loops)
 
 
 def _without_map(block: ir.Block, title: str) -> ir.Block:
@@ -118,7 +108,7 @@ class _Activations:
         """An activation that every iteration repeats goes in front of the loop, unless the loop could notice."""
         axes = axes_of(loop)
         runs = all((span.steps.value or 0) > 0 for _, span in axes)
-        if not runs or any(map(Exits().of, loop.body)) or not _loaded(loop.body).isdisjoint(self.masks):
+        if not runs or any(map(Exits().of, loop.body)) or not read_by(loop.body).isdisjoint(self.masks):
             return [loop]
         varying = {name for name, _ in axes} | {bound_by(statement) for statement in loop.body}
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple
 
 from dataflow.analysis.collisions import Body
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, rewritten
-from dataflow.ir.traversal import blocks_of, containers_of, deep_recursion
+from dataflow.ir.traversal import blocks_of, containers_of, deep_recursion, read_by, without, written_by
 from dataflow.lang.launch.failures import note_on
 from dataflow.lang.launch.kinds import kinds_in, runs
-from dataflow.lang.launch.slices import without, without_stores
-from dataflow.lang.launch.task import Kind, Launchable, Task, holds, read_by, written_by
+from dataflow.lang.launch.task import Kind, Launchable, Task, holds
 from dataflow.passes.prune import pruned
 from dataflow.runtime.pipeline import checked
+from dataflow.transforms.dead_code import without_stores_to
 from dataflow.transforms.questions import names_declared, names_used
 
 
@@ -35,6 +35,13 @@ class _Part(NamedTuple):
 def cut(kernel: Launchable) -> Cut:
     with deep_recursion():
         return _Cutter(kernel).cut()
+
+
+def without_stores(block: ir.Block, names: Set[str]) -> ir.Block:
+    """Without the stores to these containers, and without all that only served them."""
+    while (smaller := pruned(without_stores_to(block, set(names)), loads_too=True)) != block:
+        block = smaller
+    return block
 
 
 def _naming(kernel: str, statement: ir.Statement) -> ir.Statement:

@@ -7,8 +7,8 @@ from typing import Any
 
 from dataflow import gpu
 from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import written_by
 from dataflow.lang.launch.memory import Function, Memory
-from dataflow.lang.launch.task import written_by
 from dataflow.runtime.options import Stage
 
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from codegen.expr import INT64, integer, op
 from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import read_by, written_by
 from dataflow.lang.launch.kinds import lists_made_by
 from dataflow.lang.launch.memory import Function, Memory
-from dataflow.lang.launch.task import Kind, read_by, written_by
+from dataflow.lang.launch.task import Kind
 from dataflow.runtime.options import Stage
 
 _NONE: frozenset[str] = frozenset()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import walk
-from dataflow.lang.launch.task import RANDOM, Containers, Kind, holds, read_by, written_by
+from dataflow.ir.traversal import read_by, walk, written_by
+from dataflow.lang.launch.task import RANDOM, Containers, Kind, holds
 
 FIELD_LOOP = "the loop over field"
 """How the origin of such a loop begins. For a dense field, nothing else tells it from a loop over a range."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import read_by
 from dataflow.lang.launch.graph import Node, states_between
 from dataflow.lang.launch.questions import Effect, Questions
-from dataflow.lang.launch.task import holds, read_by
+from dataflow.lang.launch.task import holds
 
 _LOOK_AHEAD = 4
 """How many later users of a field are asked whether they overwrite it."""

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from dataflow.algebra.facts import Facts
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import rewritten
-from dataflow.ir.traversal import containers_of, symbols_used, walk
-from dataflow.lang.launch.slices import without, without_stores
-from dataflow.lang.launch.task import Task, apart, concatenated, holds, read_by
+from dataflow.ir.traversal import containers_of, read_by, symbols_used, walk, without
+from dataflow.lang.launch.cutting import without_stores
+from dataflow.lang.launch.task import Task, apart, concatenated, holds
 from dataflow.optimize import merging
 from dataflow.optimize.explanation import Explanation
 from dataflow.optimize.optimiser import Options, optimised

@@ -11,7 +11,7 @@ from typing import Literal
 from codegen.expr import TRUE, DType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import with_new_names
-from dataflow.ir.traversal import bound_by, walk
+from dataflow.ir.traversal import bound_by, read_by, walk, written_by
 
 RANDOM = "random"
 """The session's container of two uint64: the seed, and how many tasks have drawn from it."""
@@ -31,14 +31,6 @@ class Launchable:
     """The scalars and arrays that a call passes, in order."""
     takes_arrays: bool = False
     returns: bool = False
-
-
-def read_by(block: ir.Block) -> frozenset[str]:
-    return frozenset(statement.source.container for statement in walk(block) if isinstance(statement, ir.Load))
-
-
-def written_by(block: ir.Block) -> frozenset[str]:
-    return frozenset(statement.target.container for statement in walk(block) if isinstance(statement, ir.Store))
 
 
 def holds(block: ir.Block, *kinds: type) -> bool:
