@@ -186,6 +186,7 @@ LAZINESS = [
     "u, v = map(np.array, (a, b)) ; u[0] = 1 ; return u, v, sum(map(lambda p, q: p * q, a, (1, 2)))",
     "for axis in range(T.ndim): ; >T = T + np.roll(T, 1, axis=axis) ; return T",
     "t = A[:, [0, 0]] ; t.ravel()[0] = -9 ; u = T.T[[0, 0]] ; u.ravel()[-1] = -9 ; return t, u",
+    "t, u = np.cumsum(F, axis=0), np.pad(np.ones((3, 2)).T, 1) ; t.ravel()[0] = u.ravel()[0] = 9 ; return t, u",
     "t = a[np.array([[0, -1], [0, 0]]).T] ; t.ravel()[0] = -9 ; z.real += a ; return t",
 ]
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from codegen.expr import FALSE, TRUE, Expr, op
+from codegen.expr import FALSE, TRUE, Expr
 from dataflow.algebra.extremes import least
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import normalise
@@ -18,7 +18,7 @@ from dataflow.algebra.span import Span
 from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import assuming, cases_of, is_proved, non_negative
+from dataflow.ir.affine import assuming, cases_of, equal, is_proved, non_negative
 from dataflow.numpy_frontend.assumptions import Assumptions
 
 Index = tuple[Poly, ...]
@@ -233,12 +233,6 @@ class Builder(Emitter):
             return
         with self.loop(shape[0]) as first, self.in_order(shape[1:]) as rest:
             yield first, *rest
-
-
-def equal(left: Poly | int, right: Poly | int) -> Expr:
-    if (difference := as_poly(left) - right).is_constant:
-        return TRUE if difference == 0 else FALSE
-    return op("equal", ir.Index(as_poly(left)), ir.Index(as_poly(right)))
 
 
 def shown(shape: Sequence[Poly]) -> list[str | Poly]:

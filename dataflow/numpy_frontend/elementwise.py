@@ -12,6 +12,7 @@ from codegen.expr import BOOL, FALSE, INT64, DType, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import equal
 from dataflow.ir.traversal import walk
 from dataflow.numpy_frontend.arrays import (
     Array,
@@ -26,7 +27,7 @@ from dataflow.numpy_frontend.arrays import (
     empty,
     stored,
 )
-from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal, shown
+from dataflow.numpy_frontend.builder import Builder, Index, Shape, shown
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, named, scalar
 from dataflow.numpy_frontend.values import Series, is_dynamic, leaves_of
 

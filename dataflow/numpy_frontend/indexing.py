@@ -12,10 +12,10 @@ from codegen.expr import BOOL, INT64, Expr, Op, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import non_negative
-from dataflow.ir.traversal import walk
+from dataflow.ir.affine import equal, non_negative
+from dataflow.ir.traversal import read_by
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, copied, stored
-from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
+from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to, common_order, fitting
 from dataflow.numpy_frontend.masks import assigned_under, nonzero, selected
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, to_python
@@ -228,8 +228,7 @@ def _reads(b: Builder, array: Array, target: View) -> bool:
     """Whether writing the target may change the array."""
     with b.nested() as trial, b.each(array.shape) as index:
         array.at(index)
-    name = target.memory.container.name
-    return any(isinstance(s, ir.Load) and s.source.container == name for s in walk(tuple(trial)))
+    return target.memory.container.name in read_by(tuple(trial))
 
 
 def _gathering(

@@ -21,11 +21,11 @@ from dataflow.frontend.emitter import Binding, Join, Scope, chained
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError, Slot, Typed, converted
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index
+from dataflow.ir.affine import as_index, equal
 from dataflow.ir.traversal import symbols_in
 from dataflow.numpy_frontend.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.assumptions import Assumptions
-from dataflow.numpy_frontend.builder import Builder, equal
+from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.homes import Homes
 from dataflow.numpy_frontend.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number

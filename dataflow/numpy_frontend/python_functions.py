@@ -16,8 +16,9 @@ from dataflow.algebra.poly import ZERO, as_poly
 from dataflow.frontend import functions
 from dataflow.frontend.arithmetic import compare, truth
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, View, computed
-from dataflow.numpy_frontend.builder import Builder, equal
+from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, ufunc
 from dataflow.numpy_frontend.indexing import get_item
 from dataflow.numpy_frontend.python_numbers import operated

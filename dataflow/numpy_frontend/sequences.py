@@ -13,8 +13,9 @@ from codegen.expr import op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.frontend.arithmetic import truth
 from dataflow.frontend.typed import CodeError, Nature, Typed, literal
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, cell, copied, stored
-from dataflow.numpy_frontend.builder import MOST_UNROLLED, Builder, equal
+from dataflow.numpy_frontend.builder import MOST_UNROLLED, Builder
 from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped
 from dataflow.numpy_frontend.outlines import have_one_type
 from dataflow.numpy_frontend.python_functions import extreme, only_element

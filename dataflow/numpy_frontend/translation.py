@@ -13,10 +13,11 @@ from dataflow.algebra.poly import Poly, symbols_among, var
 from dataflow.errors import Place
 from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import equal
 from dataflow.ir.renaming import with_values
 from dataflow.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.numpy_frontend.assumptions import Assumptions
-from dataflow.numpy_frontend.builder import Again, equal
+from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.captured import Watch
 from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, short_axes, with_spans
 from dataflow.numpy_frontend.joins import JoiningBuilder

@@ -10,8 +10,8 @@ from codegen.expr import Const, Expr
 from dataflow.algebra.poly import Poly
 from dataflow.frontend.typed import Nature, Typed
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, View
-from dataflow.numpy_frontend.builder import equal
 
 CONTAINERS = (tuple, list, dict, set, frozenset, range, str, bytes, KeysView, ValuesView, ItemsView)
 

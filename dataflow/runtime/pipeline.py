@@ -9,7 +9,7 @@ from dataflow.algebra.boxes import any_point
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
-from dataflow.ir.traversal import deep_recursion, map_blocks, walk
+from dataflow.ir.traversal import deep_recursion, map_blocks, walk, written_by
 from dataflow.lower.explain import note_schedules
 from dataflow.lower.program import lower
 from dataflow.optimize import optimiser
@@ -45,7 +45,7 @@ def explain(program: ir.Program) -> Explanation:
 def generate(program: ir.Program, options: Options) -> Generated:
     with deep_recursion():
         program = checked(program) if options.stage == "raw" else program
-        written = frozenset(s.target.container for s in walk(program.body) if isinstance(s, ir.Store))
+        written = written_by(program.body)
         results = result_names(program)
         overwritten = frozenset(c.name for c in program.arguments if c.name in results and _is_overwritten(c, program))
         if not options.check_bounds:

@@ -131,7 +131,9 @@ def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, con
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}: constant_values")
     widths = [as_shape(b, pair) for pair in _for_each_side(b, pad_width, array.ndim)]
     values = _for_each_side(b, 0 if constant_values is None else constant_values, array.ndim)
-    result = empty(b, array.dtype, [size + total(pair) for size, pair in zip(array.shape, widths, strict=True)])
+    shape = [size + total(pair) for size, pair in zip(array.shape, widths, strict=True)]
+    is_fortran = array.order == tuple(reversed(range(array.ndim)))
+    result = empty(b, array.dtype, shape, array.order if is_fortran else None)
     grown = [result]  # the part that is filled once so many axes have been padded
     for axis in reversed(range(array.ndim)):
         grown.insert(0, part_of(grown[0], axis, widths[axis][0], array.shape[axis]))

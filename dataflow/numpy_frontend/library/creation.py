@@ -7,10 +7,10 @@ from typing import Any
 from codegen.expr import BOOL, FLOAT64, DType
 from dataflow.algebra.poly import ONE, ZERO, Poly, minimum
 from dataflow.frontend.typed import CodeError, Typed, literal
-from dataflow.ir.affine import non_negative
+from dataflow.ir.affine import equal, non_negative
 from dataflow.numpy_frontend import arrays
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, stored
-from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
+from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import as_array, assign, fitting, store_result, where
 from dataflow.numpy_frontend.library.entries import Operand, as_order, entry, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced

@@ -11,9 +11,10 @@ import numpy as np
 from codegen.expr import BOOL, FALSE, INT64
 from dataflow.algebra.poly import maximum, minimum
 from dataflow.frontend.typed import Nature, Typed
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, cell
-from dataflow.numpy_frontend.builder import Builder, equal
+from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts

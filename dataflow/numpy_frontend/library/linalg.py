@@ -14,8 +14,9 @@ from dataflow.algebra.poly import Poly
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError, Typed, literal
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty, view_axes
-from dataflow.numpy_frontend.builder import Builder, Index, equal
+from dataflow.numpy_frontend.builder import Builder, Index
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to
 from dataflow.numpy_frontend.library.creation import eye
 from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact

@@ -9,8 +9,9 @@ from typing import Any
 from codegen.expr import FLOAT64, INT64, DType
 from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum
 from dataflow.frontend.typed import CodeError, Typed
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, computed
-from dataflow.numpy_frontend.builder import Builder, Index, Shape, equal
+from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import broadcast_to, where
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced

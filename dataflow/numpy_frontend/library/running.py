@@ -28,7 +28,7 @@ from dataflow.numpy_frontend.shapes import as_axis
 
 
 def _accumulated(b: Builder, ufunc: Any, array: Array, axis: int, dtype: DType) -> View:
-    result, length = empty(b, dtype, array.shape), array.shape[axis]
+    result, length = empty(b, dtype, array.shape, array.order), array.shape[axis]
 
     def element(source: Array, index: Index) -> Operand:
         return traced(b, source.at(index)).to(dtype)
