@@ -7,16 +7,17 @@ scalars, and what is done with them.
 from __future__ import annotations
 
 import ast
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from codegen.expr import FALSE, TRUE, Const, Expr, negated
-from dataflow.frontend.arithmetic import PYTHON_OPERATORS, apply, truth
+from dataflow.frontend.arithmetic import truth
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.expressions import OPERATORS, logic_arms, unsupported
 from dataflow.frontend.statements import Statements
-from dataflow.frontend.typed import CodeError, Nature, Typed, literal
+from dataflow.frontend.typed import CodeError, Nature, Typed
 
 OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
 
@@ -32,40 +33,36 @@ _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
 class Evaluation(Statements):
     # What a subclass decides
 
+    @abstractmethod
     def is_dynamic(self, value: Any) -> bool:
         """Whether only a run can know the value. A `Typed` is a tuple, so ask this before treating it as one."""
-        return isinstance(value, Typed)
 
+    @abstractmethod
     def scalar(self, value: Any) -> Typed:
-        return value if isinstance(value, Typed) else literal(value)
+        """A number, known or not, as the IR has it."""
 
+    @abstractmethod
     def from_scalar(self, value: Typed) -> Any:
-        return value
+        """The reverse of `scalar`."""
 
-    def lookup(self, name: str) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def lookup(self, name: str) -> Any: ...
 
-    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any: ...
 
-    def closure(self, node: ast.FunctionDef | ast.Lambda) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def closure(self, node: ast.FunctionDef | ast.Lambda) -> Any: ...
 
+    @abstractmethod
     def operate(self, name: str, *operands: Any) -> Any:
         """The operator with this name in `PYTHON_OPERATORS`."""
-        if not any(map(self.is_dynamic, operands)):
-            return PYTHON_OPERATORS[name](*operands)
-        return self.from_scalar(apply(self.emitter, name, *map(self.scalar, operands)))
 
-    def get_attribute(self, owner: Any, name: str) -> Any:
-        if self.is_dynamic(owner):
-            raise CodeError(f"the attribute {name!r} is not supported")
-        return getattr(owner, name)
+    @abstractmethod
+    def get_attribute(self, owner: Any, name: str) -> Any: ...
 
-    def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any:
-        if self.holds_dynamic(key) or self.is_dynamic(owner):
-            raise CodeError(f"{ast.unparse(node)} needs a sequence and an index that are known when compiling")
-        return owner[key]
+    @abstractmethod
+    def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any: ...
 
     def items(self, value: Any) -> list[Any]:
         """Those of something that is unpacked, or looped over when compiling."""
@@ -79,9 +76,9 @@ class Evaluation(Statements):
     def truth_of(self, value: Any) -> Expr:
         return truth(self.scalar(value)) if self.is_dynamic(value) else TRUE if value else FALSE
 
+    @abstractmethod
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """For a condition that only a run knows."""
-        return self.from_scalar(self.choose(condition, lambda: self.scalar(then()), lambda: self.scalar(otherwise())))
 
     def text(self, parts: list[str | tuple[Any, str]]) -> Any:
         """An f-string: text, and values with their formats."""

@@ -8,16 +8,14 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FunctionType
 from typing import Any
 
-from codegen.expr import FALSE
-from dataflow.algebra.poly import Poly
 from dataflow.errors import Place
-from dataflow.frontend import typed
 from dataflow.frontend.emitter import Join, Scope
 from dataflow.frontend.evaluation import OPERATIONS, Evaluation
 from dataflow.frontend.expressions import unsupported
@@ -71,23 +69,26 @@ class Objects(Evaluation):
         """What a global, or a variable of the function's closure, stands for."""
         return value
 
+    @abstractmethod
     def bind(self, name: str, value: Any) -> None:
-        (self.scope.assign if isinstance(value, typed.Typed) else self.scope.bind)(name, value)
+        """Assign a variable."""
 
-    def bind_parameter(self, name: str, value: Any, annotation: Any) -> None:
-        self.bind(name, value)
+    @abstractmethod
+    def bind_parameter(self, name: str, value: Any, annotation: Any) -> None: ...
 
-    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        raise CodeError(f"the attribute {name!r} cannot be assigned in compiled code")
+    @abstractmethod
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None: ...
 
-    def set_item(self, owner: Any, key: Any, value: Any, node: ast.Subscript) -> None:
-        raise CodeError(f"{ast.unparse(node)} cannot be assigned in compiled code")
+    @abstractmethod
+    def set_item(self, owner: Any, key: Any, value: Any, node: ast.Subscript) -> None: ...
 
     def in_place(self, name: str, old: Any, value: Any) -> Any:
-        """What `old += value` and its kin assign."""
-        if isinstance(old, list):
-            raise CodeError("a list cannot be changed in place in compiled code")
-        return self.operate(name, old, value)
+        """What `old += value` and its kin assign. Not needed by a subclass that has its own `augment`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def returning(self) -> set[str]:
+        """The variables that the returns of a function pass on."""
 
     def keep_result(self, value: Any) -> None:
         """Before a return that has to jump."""
@@ -96,25 +97,12 @@ class Objects(Evaluation):
     def kept_result(self) -> Any:
         return self.scope.read(RESULT)
 
-    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
-        if not isinstance(function, FunctionType | Closure):
-            raise CodeError(f"the function {ast.unparse(node.func)!r} is not supported")
-        return self.inlined(function, args, kwargs)
+    @abstractmethod
+    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None: ...
 
-    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
-        """Counted over a `range`, and otherwise unrolled."""
-        if isinstance(call := node.iter, ast.Call) and isinstance(call.func, ast.Name) and self.is_range(call):
-            bounds = [self.emitter.index(self.scalar(arg), "an argument of range") for arg in self.spread(call.args)]
-
-            def visit(position: Poly) -> None:
-                iteration(partial(self.assign_to, node.target, self.from_scalar(typed.index(position))))
-
-            self.counted(node, bounds, names, visit)
-        else:
-            self.unrolled(self.items(self.evaluate(node.iter)), partial(self.assign_to, node.target), iteration)
-
-    def is_range(self, call: ast.Call) -> bool:
-        return not call.keywords and self.evaluate(call.func) is range
+    def fail(self, node: ast.expr) -> None:
+        """`raise`, for a language that has it."""
+        raise NotImplementedError
 
     # Names
 
@@ -208,14 +196,6 @@ class Objects(Evaluation):
         else:
             self.assign_to(target, self.in_place(name, self.evaluate(target), self.evaluate(source)))
 
-    def fail(self, node: ast.expr) -> None:
-        kind = self.evaluate(node.func if isinstance(node, ast.Call) else node)
-        args = self.spread(node.args) if isinstance(node, ast.Call) else []
-        if not (isinstance(kind, type) and issubclass(kind, Exception)) or self.holds_dynamic(args):
-            raise CodeError("raise takes an exception's class, and a message that is known when compiling")
-        self.emitter.check(FALSE, kind, f"raises: {' '.join(map(str, args)) or kind.__name__}")
-        self.scope.reachable = False
-
     # Calls
 
     def closure(self, node: Definition) -> Closure:
@@ -260,10 +240,6 @@ class Objects(Evaluation):
         finally:
             self.frames.pop()
             self.scope, self.loops = caller
-
-    def returning(self) -> set[str]:
-        """The variables that the returns of a function pass on."""
-        return {RESULT}
 
     def body(self, definition: Definition, end: Join) -> None:
         self.frame.end, self.frame.block = end, self.emitter.block

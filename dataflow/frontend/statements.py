@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import INT64, Const, op
@@ -151,27 +150,20 @@ class Statements(Expressions):
         self.run(node.orelse)
 
     def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
+        assign = partial(self.assign_to, node.target)
         match node.iter:
             case ast.Tuple(items) | ast.List(items):
-                self.unrolled([self.unpacked(item) for item in items], partial(self.assign_to, node.target), iteration)
+                for value in [self.unpacked(item) for item in items]:
+                    if self.scope.reachable:
+                        iteration(partial(assign, value))
             case ast.Call(ast.Name("range"), args, []) if isinstance(node.target, ast.Name):
                 bounds = [self.emitter.index(self.value(arg), "an argument of range") for arg in args]
-                self.counted(
-                    node, bounds, names, lambda at: iteration(partial(self.assign_to, node.target, typed.index(at)))
-                )
+                with self.emitter.counters([node.target.id]) as (counter,):
+                    span, position = self.range_of(bounds, counter)
+                    body = partial(iteration, partial(assign, typed.index(position)))
+                    self.scope.loop((self.scope, node), names, (counter, span), body)
             case _:
                 raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
-
-    def unrolled(self, items: Sequence[Any], assign: Callable[[Any], None], iteration: Iteration) -> None:
-        for item in items:
-            if self.scope.reachable:
-                iteration(partial(assign, item))
-
-    def counted(self, node: ast.For, bounds: Sequence[Poly], names: set[str], visit: Callable[[Poly], None]) -> None:
-        """A loop over `range(*bounds)`. `visit` translates an iteration, given where it is."""
-        with self.emitter.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
-            span, position = self.range_of(bounds, counter)
-            self.scope.loop((self.scope, node), names, (counter, span), lambda: visit(position))
 
     def range_of(self, bounds: Sequence[Poly], counter: str) -> tuple[Span, Poly]:
         """What a counter runs over, and the item of `range(*bounds)` that it stands for."""

@@ -64,7 +64,7 @@ class Loops(Values):
             return
         in_order, self.in_order = self.in_order, False
         over: Any
-        if isinstance(call := node.iter, ast.Call) and isinstance(call.func, ast.Name) and self.is_range(call):
+        if isinstance(call := node.iter, ast.Call) and self.is_range(call):
             over = [self.spread(call.args)]
         elif isinstance(over := self.evaluate(node.iter), list | tuple | enumerate | zip | Matrix):
             self.unroll(node, over, iteration)
@@ -92,6 +92,9 @@ class Loops(Values):
             if _leaves_early(node.body):
                 raise CodeError("a loop over a field cannot be left early. Loop over a range, or use continue.")
             self.accesses.loop(over, wishes, visit, schedule, self.depth == 0)
+
+    def is_range(self, call: ast.Call) -> bool:
+        return isinstance(call.func, ast.Name) and not call.keywords and self.evaluate(call.func) is range
 
     def unroll(self, node: ast.For, over: Any, iteration: Iteration) -> None:
         for item in self.items(over):
