@@ -177,6 +177,16 @@ def test_buffers_are_given_back_after_their_last_use():
     assert code.index("df_free(&p_memory)") < code.index("void *q_memory")
 
 
+def test_a_transient_is_copied_out_before_the_next_is_made():
+    build = Builder(array("a", N), array("b", N))
+    steps, copies = [], []
+    for name, spare in ("ap", "bq"):
+        steps += [build.allocate(array(spare, N)), loop(build.store(spare, [i // 2], lambda load: load(name, i)), i=N)]  # noqa: B023
+        copies += [over(build.store(name, [i], lambda load: load(spare, i)), i=N // 2)]  # noqa: B023
+    better = kept(build.program(*steps, *copies), N=9)
+    assert [type(s) for s in better.body if axes_of(s)] == [ir.Loop, ir.Map, ir.Loop, ir.Map]
+
+
 def test_trying_threads_out_does_not_change_a_sum():
     build = Builder(array("a", N), array("totals", M))
     step = over(build.store("totals", [t], lambda load: load("a", i), "add"), i=N)

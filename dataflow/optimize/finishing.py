@@ -30,7 +30,7 @@ class _Finishing:
     def outer(self, block: ir.Block, where: Where) -> ir.Block:
         result: list[ir.Statement] = []
         there = where
-        for given in memory.without_zeroing(block, where):
+        for given in memory.without_zeroing(memory.emptied_early(block, where), where):
             statement = given if isinstance(given, ir.Offer) else there.within(given, self.outer)
             if (
                 isinstance(statement, ir.Map)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from dataflow.algebra.poly import multiplied
+from dataflow.analysis.idioms import as_copy
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated
 from dataflow.ir.traversal import Exits
@@ -13,7 +14,7 @@ from dataflow.optimize.explanation import Explanation, name_of
 from dataflow.passes.prune import pruned
 from dataflow.transforms.dead_code import is_overwritten, only_stores, without_stores_to
 from dataflow.transforms.placing import in_place
-from dataflow.transforms.questions import Refusal, Where, require_written_first
+from dataflow.transforms.questions import Refusal, Where, require_commute, require_written_first
 from dataflow.transforms.storage import hoist, is_movable, privatise
 
 _LOOK_AHEAD = 4
@@ -62,6 +63,22 @@ def placed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
                 block = in_place(block, found, name, where)
                 users = users_in(block, where)
                 log.note("place", _quoted(name), "it is built in the memory that its values end up in")
+    return block
+
+
+def emptied_early(block: ir.Block, where: Where) -> ir.Block:
+    """A copy out of a transient moves up to where that is complete, so that its memory is free sooner."""
+    users = users_in(block, where)
+    for name in list(users):
+        *_, previous, last = (0, 0, *users[name])
+        copy = block[last]
+        if len(users[name]) < 2 or last == previous + 1 or not isinstance(copy, ir.Map):
+            continue
+        if (found := as_copy(copy, where.containers)) is not None and found.source.container == name:
+            with suppress(Refusal):
+                require_commute(block[previous + 1 : last], (copy,), where)
+                block = (*block[: previous + 1], copy, *block[previous + 1 : last], *block[last + 1 :])
+                users = users_in(block, where)
     return block
 
 
