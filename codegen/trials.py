@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from codegen.expr import FLOAT64, Const, Expr, integer, op
-from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, Load, Parallel, Statement, map_blocks
+from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, If, Load, Parallel, Statement, map_blocks, walk
 
 FUNCTION = "trial"
 HELPER = """\
 double omp_get_wtime(void);
 /* Called as each iteration starts. A round is three iterations on threads, three alone, and many the faster way. */
-static __attribute__((noinline)) void df_trial(df_context *context, double *state) {
+static __attribute__((noinline)) void df_trial(df_context *context, double *state, double longest) {
 #ifdef _OPENMP
   enum { ALONE, STEP, STARTED, BEST, ROUND = BEST + 2 };
   const int64_t step = state[STEP]++;
@@ -26,13 +26,15 @@ static __attribute__((noinline)) void df_trial(df_context *context, double *stat
   const double now = omp_get_wtime(), took = now - state[STARTED];
   double *best = &state[BEST + (step > 3)];
   if (step % 3 == 1 || (step && took < *best)) *best = took;
-  if (step == 3 && state[BEST] > 0.003) state[STEP] = 7; /* seconds: too much work to fit in a cache */
+  if (step == 3 && state[BEST] > longest) state[STEP] = 7;
   else if (step == 4 && state[BEST] > 0.0003 && took > 1.3 * state[BEST]) state[STEP] = 7, state[ALONE] = 0;
   else state[ALONE] = step == 6 ? state[BEST + 1] < state[BEST] : step >= 3;
   state[STARTED] = now;
 #endif
 }"""
 _STATE_SIZE = 6
+_LONGEST_TRIED = 0.003
+"""Seconds for an iteration. With more work than that, the data does not fit in one core's caches."""
 
 
 def with_trials(block: Block) -> Block:
@@ -51,10 +53,22 @@ def with_trials(block: Block) -> Block:
             return map_blocks(statement, lambda inner: tuple(convert(one, trial) for one in inner))
         own: list[Buffer] = []
         body = tuple(convert(one, own) for one in statement.body)
-        return replace(statement, body=(*(Call(FUNCTION, (Load(state, integer(0)),)) for state in own), *body))
+        if not own:
+            return replace(statement, body=body)
+        longest = _LONGEST_TRIED * (10 if _has_sequential_loop(body) else 1)
+        return replace(statement, body=(Call(FUNCTION, (Load(own[0], integer(0)), Const(longest, FLOAT64))), *body))
 
     body = tuple(convert(statement, None) for statement in block)
     return *(Allocate(state, integer(_STATE_SIZE), zeroed=True) for state in states), *body
+
+
+def _has_sequential_loop(block: Block) -> bool:
+    """Such a loop draws all its data to one core in every iteration, which threads must then fetch back."""
+    return any(
+        _has_sequential_loop((*s.body, *s.otherwise)) if isinstance(s, If)
+        else isinstance(s, For) and not any(isinstance(inner, Parallel) for inner in walk(s.body))
+        for s in block
+    )  # fmt: skip
 
 
 def _is_alone(state: Buffer) -> Expr:
