@@ -20,7 +20,7 @@ from dataflow.errors import located
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, facts_after, inside
 from dataflow.ir.renaming import containers_in
-from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, symbols_used, walk
+from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, symbols_used, walk, written_by
 from dataflow.lower.device.grids import grid_launch
 from dataflow.lower.device.routines import copy_launch, product_launch
 from dataflow.lower.device.schedule import Spread, spread
@@ -38,7 +38,7 @@ _POLL = loops.Poll(integer(1 << 40))
 def lower_for_gpu(program: ir.Program) -> Lowered:
     """The parameters of `main` that are variables, not buffers, are the symbols and the scalars that are only read."""
     _refuse_unsupported(program)
-    written = {statement.target.container for statement in walk(program.body) if isinstance(statement, ir.Store)}
+    written = written_by(program.body)
     results = {c.name for c in program.arguments if c.name.startswith("__return")}
     by_value = frozenset(
         c.name for c in program.arguments if c.kind == "scalar" and c.name not in written and c.name not in results
