@@ -34,7 +34,9 @@ def field_loop(build, target, formula):
 
 def test_field_loops_fuse_down_to_one_inner_loop():
     build = fields("x", "y")
-    steps = [field_loop(build, "xy"[n % 2], lambda at: add(times(at("x"), 0.5), times(at("y"), 0.25))) for n in range(24)]
+    steps = [
+        field_loop(build, "xy"[n % 2], lambda at: add(times(at("x"), 0.5), times(at("y"), 0.25))) for n in range(24)
+    ]
     better = kept(build.program(*steps), N=5)
     assert [count(better, kind) for kind in (ir.Map, ir.Branch, ir.Load, ir.Store)] == [2, 1, 3, 2]
 
