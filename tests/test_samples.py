@@ -33,4 +33,5 @@ def test_a_sample_under_the_sanitizers(sample, tmp_path):
     if not os.path.isabs(runtime):
         pytest.skip("needs GCC's libasan")
     flags = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
-    run(sample, tmp_path, CC="gcc", CFLAGS=flags, LD_PRELOAD=runtime, ASAN_OPTIONS="detect_leaks=0")
+    # The sanitizer must find C++'s exceptions when it starts, and Matplotlib throws one.
+    run(sample, tmp_path, CC="gcc", CFLAGS=flags, LD_PRELOAD=f"{runtime} libstdc++.so.6", ASAN_OPTIONS="detect_leaks=0")
