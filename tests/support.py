@@ -35,9 +35,18 @@ def interpreted(sdfg, **arguments):
 
 def run_both(sdfg, **arguments):
     """Run the compiled graph in place, after checking it against the interpreter on copies."""
-    copies = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
+    run_against_interpreter(sdfg, sdfg, arguments)
+
+
+def copied(arguments):
+    return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
+
+
+def run_against_interpreter(sdfg, function, arguments):
+    """The same, for a function that was compiled from the graph."""
+    copies = copied(arguments)
     interpreted(sdfg, **copies)
-    sdfg(**arguments)
+    function(**arguments)
     for name, value in arguments.items():
         if isinstance(value, np.ndarray) and value.dtype.kind in "fc":
             tolerance = 200 * np.finfo(value.dtype).eps

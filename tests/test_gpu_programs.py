@@ -10,7 +10,7 @@ from building import nested, single
 from calling import axpy
 from emulation import emulation, gpu  # noqa: F401
 from random_programs import random_arguments, random_program
-from support import graph, interpreted, mapped
+from support import graph, mapped, run_against_interpreter
 
 import dataflow as df
 from dataflow.gpu import to_device
@@ -22,23 +22,11 @@ SUM = "lambda a, b: a + b"
 rng = np.random.default_rng(7)
 
 
-def copied(arguments):
-    return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
-
-
 def agrees(sdfg, *calls, **options):
     """Each call is a dict of all the arguments and symbols."""
     program = sdfg.compile(target="cuda", **options)
     for arguments in calls:
-        expected = copied(arguments)
-        interpreted(sdfg, **expected)
-        program(**arguments)
-        for name, value in arguments.items():
-            if isinstance(value, np.ndarray) and value.dtype.kind in "fc":
-                tolerance = 200 * np.finfo(value.dtype).eps
-                np.testing.assert_allclose(value, expected[name], rtol=tolerance, atol=tolerance, err_msg=name)
-            elif isinstance(value, np.ndarray):
-                np.testing.assert_array_equal(value, expected[name], err_msg=name)
+        run_against_interpreter(sdfg, program, arguments)
 
 
 def one_map(ranges, inputs, code, outputs, **arrays):
