@@ -127,6 +127,8 @@ class Fault:
     exception: type[Exception]
     message: tuple[str | Poly, ...]
     origin: Origin = field(default=Origin(), compare=False)
+    is_bounds_check: bool = False
+    """Whether it guards a load or a store against an index outside the container."""
 
 
 class Statement:

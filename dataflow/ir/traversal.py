@@ -162,7 +162,7 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             return ir.Store(element(target), value(old), reduction)
         case ir.Check(condition, fault):
             message = tuple(part if isinstance(part, str) else index(part) for part in fault.message)
-            return ir.Check(value(condition), ir.Fault(fault.exception, message, fault.origin))
+            return ir.Check(value(condition), replace(fault, message=message))
         case ir.Print(text, values):
             return ir.Print(text, tuple(map(value, values)))
         case ir.Allocate(old_container, origin, zeroed):

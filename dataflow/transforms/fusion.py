@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from codegen.expr import cast
 from dataflow.algebra.poly import ZERO, Poly, maximum, symbols_among, var
+from dataflow.analysis.collisions import Body
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated, with_values
@@ -57,15 +58,39 @@ def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Whe
 
 
 def fuse_deepest(first: ir.Map, second: ir.Map, where: Where) -> ir.Map:
-    """Fused over as many axes as can be, also where the second has the first's parameters in another order."""
-    ours, theirs = ([ir.user_name(name) for name, _ in nest.axes] for nest in (first, second))
-    if ours != theirs and sorted(ours) == sorted(set(theirs)) and first.schedule is ScheduleType.Default:
+    """Fused over as many axes as can be, also where the second walks what they share in another order."""
+    if first.schedule is ScheduleType.Default and (order := _matching_order(first, second, where)):
         with suppress(Refusal):
-            return fuse(first, interchange(second, [theirs.index(name) for name in ours], where), len(ours), where)
+            return fuse(first, interchange(second, order, where), len(order), where)
     for depth in range(common_depth(first, second), 1, -1):
         with suppress(Refusal):
             return fuse(first, second, depth, where)
     return fuse(first, second, 1, where)
+
+
+def _matching_order(first: ir.Map, second: ir.Map, where: Where) -> list[int] | None:
+    """Another order for the second map's axes, in which each indexes the same dimensions as the first's does."""
+    if len(first.axes) != len(second.axes) or len(first.axes) < 2:
+        return None
+    a, b = where.body(first.body), where.body(second.body)
+    pairs = {
+        (ours, theirs)
+        for name in (a.shared & b.outside) | (a.read & b.shared)
+        for dimension in range(len(where.containers[name].shape))
+        for ours in _axes_indexing(first, a, name, dimension)
+        for theirs in _axes_indexing(second, b, name, dimension)
+    }
+    matched, axes = dict(pairs), list(range(len(first.axes)))
+    if len(set(matched.values())) < len(pairs):  # some axis has two partners
+        return None
+    unmatched = (axis for axis in axes if axis not in matched.values())
+    order = [matched[axis] if axis in matched else next(unmatched) for axis in axes]
+    return None if order == axes else order
+
+
+def _axes_indexing(nest: ir.Map, body: Body, container: str, dimension: int) -> set[int]:
+    symbols = symbols_among(*(use.element.index[dimension] for use in body.uses[container]))
+    return {axis for axis, (name, _) in enumerate(nest.axes) if name in symbols}
 
 
 def fuse(first: ir.Map, second: ir.Map, depth: int, where: Where) -> ir.Map:

@@ -56,6 +56,7 @@ def expand(nest: ir.Map, depth: int) -> ir.Map:
 
 def interchange(nest: ir.Map, order: Sequence[int], where: Where) -> ir.Map:
     """The axes in another order, outermost first."""
+    assert sorted(order) == list(range(len(nest.axes))), "every axis must keep a place"
     require_no_list(nest, where)
     for inner, outer in combinations(order, 2):
         if inner > outer:
