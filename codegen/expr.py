@@ -54,7 +54,15 @@ class Op(Expr):
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 REDUCTIONS = ("add", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor")
-"""The operations that may be reassociated."""
+"""The operations that a declared reduction may reassociate."""
+
+
+def may_reassociate(operation: str, dtype: DType) -> bool:
+    """Whether repeated updates may run as a reduction that the user did not declare.
+
+    A floating-point product may not: in another order, its partial products can overflow or vanish.
+    """
+    return operation in REDUCTIONS and not (operation == "multiply" and dtype.kind in "fc")
 
 
 def integer(value: int) -> Const:

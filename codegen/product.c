@@ -11,7 +11,7 @@ typedef void syrk_function(const char *, const char *, const int *, const int *,
 
 enum { LARGEST_INT = 0x7fffffff, THINNEST = 4 };
 /* In multiplications. */
-static const double SMALLEST_WORK = 1000, ONE_THREAD_IN_BLAS = 1 << 18, WORTH_THREADS = 1 << 20, BETWEEN_POLLS = 2e10;
+static const double ONE_THREAD_IN_BLAS = 1 << 18, BETWEEN_POLLS = 2e10;
 
 typedef struct {
   int64_t rows, columns, down, across; /* its sizes and strides */
@@ -80,7 +80,7 @@ PLAIN axis take(axes *loops, int still) {
 /* Returns how many numbers of scratch memory the packed copies need, or -1 if this is no work for BLAS. */
 PLAIN int64_t choose_matrices(plan *p) {
   axis m = take(&p->all.kept, RIGHT), n = take(&p->all.kept, LEFT), k = take(&p->all.summed, TARGET);
-  if ((double)m.size * n.size * k.size < SMALLEST_WORK) return -1;
+  if ((double)m.size * n.size * k.size < SMALLEST_BLAS_PRODUCT) return -1;
   if (m.strides[TARGET] != 1) { /* BLAS wants the target by columns, so take the transposed product */
     const axis rows = n;
     n = m, m = rows;
@@ -126,7 +126,7 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
   /* BLAS has threads of its own for large matrices; ours share out many small ones. */
   const int64_t batches = positions(&p.all.kept);
   const double work = (double)p.matrices[TARGET].rows * p.matrices[TARGET].columns * p.matrices[LEFT].columns;
-  const int shares = work <= ONE_THREAD_IN_BLAS && work * batches * positions(&p.all.summed) >= WORTH_THREADS;
+  const int shares = work <= ONE_THREAD_IN_BLAS && work * batches * positions(&p.all.summed) >= BATCHES_WORTH_THREADS;
   threads = shares ? least(threads, batches) : 1;
   number *memory = scratch ? context->allocate(threads * scratch, sizeof(number), 0) : 0;
   if (scratch && !memory) return 0;

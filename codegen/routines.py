@@ -14,6 +14,13 @@ from codegen.emit import source_file
 from codegen.toolchain import CompilerError
 
 _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double _Complex"}
+THRESHOLDS = {
+    "SMALLEST_BLAS_PRODUCT": 1000,
+    "BATCHES_WORTH_THREADS": 1 << 20,
+    "TILES_WORTH_THREADS": 1 << 19,
+    "SMALLEST_FACTORISED": 24,
+}
+"""Macros for the routines on numbers: three counts of multiplications, and the side of a matrix."""
 
 
 def source(name: str) -> str:
@@ -23,6 +30,7 @@ def source(name: str) -> str:
         settings = f"#define ITEM {variant}\n"
     else:
         settings = f'#define LETTER "{variant}"\ntypedef {_BLAS_TYPES[variant]} number;\n'
+        settings += "".join(f"#define {macro} {value}\n" for macro, value in THRESHOLDS.items())
     files = ["context.h", "routine.h", *["contraction.h"] * (kind in ("product", "tiles")), f"{kind}.c"]
     return "".join([settings, *map(source_file, files)])
 

@@ -37,6 +37,8 @@ _PARTS_WHEN_UNEVEN = 16
 _PADDING = 64
 """Elements between two threads' copies, so that they share no cache line."""
 _MERGED_BY_ONE_THREAD = 1 << 16
+_BYTES_OF_COPIES, _FEWEST_COPIES = 64 << 20, 3
+"""A loop takes only as many threads as have room for their copies in so many bytes, but always may have a few."""
 _ZERO, _ONE = integer(0), integer(1)
 _WHICH, _COUNT, _THREADS, _THREAD, _PART, _AT, _BEGIN, _END = (
     Var(name, INT64) for name in ("which", "count", "threads", "thread", "part", "at", "begin", "end")
@@ -146,9 +148,19 @@ def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr
         team = If(_ALONE, (For(_THREAD, _ZERO, _THREADS, _ONE, share),), (team,))
     alone = Call(callee, (*leading, _ZERO, _COUNT, *kind.operands))
     return (
-        Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", ThreadCount(), _COUNT), _ONE)),
+        Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", _most_threads(kind, sizes), _COUNT), _ONE)),
         If(op("greater", _THREADS, _ONE), (*allocations, team, *merging), (alone,)),
     )
+
+
+def _most_threads(kind: _Kind, sizes: Sequence[Var]) -> Expr:
+    if not sizes:
+        return ThreadCount()
+    each: Expr = _ONE
+    for (shared, _), size in zip(kind.reductions, sizes, strict=True):
+        each = op("add", each, op("multiply", op("maximum", size, _ZERO), integer(shared.dtype.itemsize)))
+    fitting = op("divide", integer(_BYTES_OF_COPIES), each)
+    return op("minimum", ThreadCount(), op("maximum", fitting, integer(_FEWEST_COPIES)))
 
 
 def _edges(count: Expr, parts: Expr) -> tuple[Expr, Expr]:

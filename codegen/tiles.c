@@ -15,8 +15,6 @@ typedef number vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(n
 enum { LANES = VECTOR_BYTES / sizeof(number), TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES };
 enum { BLOCK_TERMS = 256, BLOCK_COLUMNS = 1024 / sizeof(number), BLOCK_ROWS = 16 * TILE_ROWS, ROWS_AHEAD = 4 };
 enum { LOW_TILE = 4, FEW_ROWS = 24, FEW_TERMS = 24 };
-/* In multiplications. */
-static const double WORTH_THREADS = 1 << 19;
 
 typedef struct { contraction all; axes rows, columns, batches; } plan;
 typedef struct { int64_t count, at[3][BLOCK_TERMS]; } offsets;
@@ -190,7 +188,7 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
   const int64_t tiles = take_few_rows(&rest);
   const int64_t units = positions(&p.batches) * parts(positions(&rest.columns), BLOCK_COLUMNS) * height;
   const int64_t each = (least(depth, BLOCK_TERMS) + 1) * least(width + TILE_COLUMNS, BLOCK_COLUMNS);
-  threads = (double)positions(&p.all.kept) * depth < WORTH_THREADS ? 1 : threads;
+  threads = (double)positions(&p.all.kept) * depth < TILES_WORTH_THREADS ? 1 : threads;
   number *packed = context->allocate(threads * each, sizeof(number), 0);
   if (!packed) return 0;
 #pragma omp parallel for num_threads(threads) schedule(static, 1)

@@ -86,10 +86,10 @@ def test_any_reduction_is_no_collision():
     assert not sdfg.report().hazards
 
 
-def test_a_scatter_is_trusted():
+def test_a_scatter_is_no_hazard():
     sdfg = graph(A=VECTOR, at=(["N"], df.int64))
     mapped(sdfg.add_state(), {"i": "0:N"}, {"k": "at[i]"}, "a[k] = 1", {"a": df.Memlet("A", dynamic=True)})
-    assert [hazard.kind for hazard in sdfg.report().hazards] == ["trusted"]
+    assert not sdfg.report().hazards
 
 
 @pytest.mark.parametrize(("written", "missed"), [("0:N", None), ("0:N - 1", 9), ("1:N", 0), ("0:N:2", 1)])

@@ -7,10 +7,10 @@ from copy import copy
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from codegen.expr import TRUE
+from codegen.expr import TRUE, Const, Expr, leaves
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.overlap import never_equal
-from dataflow.algebra.poly import Poly, var
+from dataflow.algebra.poly import Poly, symbols_among, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import assuming, facts_after, inside
@@ -29,8 +29,8 @@ class Use(NamedTuple):
 
 
 class Collision(NamedTuple):
-    kind: Literal["order", "reduction", "trusted"]
-    """Iterations must run in order; or they only reduce; or only the data can tell, and the map says they do not."""
+    kind: Literal["order", "reduction"]
+    """Iterations must run in order; or they only reduce, with one operation."""
     first: Use
     second: Use
     meeting: Facts
@@ -96,16 +96,30 @@ class Body:
         reductions = {use.reduction for use in self.uses[container]}
         return reductions.pop() if len(reductions) == 1 else None
 
-    def read_per_iteration(self, name: str) -> set[str]:
-        """The symbols whose values come from data that is looked up by `name`."""
-        moving, from_data = {name}, set[str]()
+    @cached_property
+    def scattered(self) -> set[str]:
+        """The containers that it never reads, and only overwrites at positions that it takes from data."""
+        from_data = set[str]()
         for statement in self.statements:
-            defined = [n for n in (bound_by(statement), *(n for n, _ in axes_of(statement))) if n]
-            if defined and not moving.isdisjoint(used := symbols_used(statement)):
-                moving.update(defined)
-                if isinstance(statement, ir.Load) or not from_data.isdisjoint(used):
-                    from_data.update(defined)
-        return from_data
+            if isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
+                from_data.update(filter(None, (bound_by(statement), *(name for name, _ in axes_of(statement)))))
+        return {
+            name
+            for name in self.shared - self.read
+            if all(
+                use.reduction is None and not from_data.isdisjoint(symbols_among(*use.element.index))
+                for use in self.uses[name]
+            )
+        }
+
+    @cached_property
+    def marked(self) -> set[str]:
+        """The scattered containers in which it stores one constant and nothing else, so that order does not matter."""
+        values: dict[str, set[Expr]] = {name: set() for name in self.scattered}
+        for statement in self.statements:
+            if isinstance(statement, ir.Store) and statement.target.container in values:
+                values[statement.target.container].add(statement.value)
+        return {name for name, stored in values.items() if len(stored) == 1 and _is_constant(*stored)}
 
     def collisions(
         self, axes: Axes, apart: int, facts: Facts, other: Body | None = None, crossing: int | None = None
@@ -137,9 +151,9 @@ class Body:
                     against, way = axes[crossing][0], axes[crossing][1].direction * span.direction
                     both = both.given((var(against) - second[against]) * way - 1)
             if (meeting := self._meeting(a, b, second, both)) is not None:
-                if (kind := self._kind(a, b, name, other)) == "reduction":
+                if reduces := a.reduction is not None and a.reduction == b.reduction:
                     reduced.add((a.element.container, a.reduction))
-                yield Collision(kind, a, b, meeting)
+                yield Collision("reduction" if reduces else "order", a, b, meeting)
 
     def all_collisions(self, axes: Axes, facts: Facts, other: Body | None = None) -> Iterator[Collision]:
         """Between any two iterations, taken by the first axis in which they differ."""
@@ -151,7 +165,9 @@ class Body:
         """A container on which the order of the two bodies matters, if there is one."""
         second = {symbol: var(symbol + SECOND) for symbol in other.locals}
         for a, b in self._pairs(other, set()):
-            if (a.reduction is None or a.reduction != b.reduction) and self._meeting(a, b, second, facts) is not None:
+            rounds = a.reduction in ("add", "multiply") and self.containers[a.element.container].dtype.kind in "fc"
+            commute = a.reduction is not None and a.reduction == b.reduction and not rounds
+            if not commute and self._meeting(a, b, second, facts) is not None:
                 return a.element.container
         return None
 
@@ -174,16 +190,6 @@ class Body:
             return None
         return known.given(*(gap for x, y in zip(left, right, strict=True) for gap in (x - y, y - x)))
 
-    def _kind(self, a: Use, b: Use, name: str, other: Body) -> Literal["order", "reduction", "trusted"]:
-        if a.reduction is not None and a.reduction == b.reduction:
-            return "reduction"
-        # Updating scattered elements in place is nearly always a forgotten wcr, so only pure scatters are trusted.
-        if other is self and all(use.writes and use.reduction is None for use in self.uses[a.element.container]):
-            from_data = self.read_per_iteration(name)
-            if all(any(not from_data.isdisjoint(at.symbols) for at in use.element.index) for use in (a, b)):
-                return "trusted"
-        return "order"
-
 
 def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -> None:
     for statement in block:
@@ -201,6 +207,12 @@ def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -
                 for part in blocks_of(statement):
                     _collect(part, inside(statement, facts), found)
         facts = facts_after(statement, facts)
+
+
+def _is_constant(value: Expr) -> bool:
+    return all(
+        isinstance(leaf, Const) or (isinstance(leaf, ir.Index) and not leaf.value.symbols) for leaf in leaves(value)
+    )
 
 
 def _strides_with(index: Poly, name: str, moving: set[str]) -> bool:

@@ -24,7 +24,7 @@ _TRIAL_SIZES = (2, 3, 5, 8, 16)
 class Hazard:
     """Something in a graph that is probably a mistake, with an example where one was found."""
 
-    kind: Literal["collision", "trusted", "unwritten"]
+    kind: Literal["collision", "unwritten"]
     container: str
     message: str
     element: tuple[int, ...] | None = None
@@ -143,18 +143,15 @@ class _Finder:
             elements = collision.first.element, collision.second.element
             name = elements[0].container
             harmless = self.containers[name].kind == "stream" or all(map(self.is_reduction, elements))
+            harmless = harmless or name in body.scattered  # a permutation, most likely; otherwise the last store wins
             is_news = collision.kind != "reduction" and name not in reported and not harmless
             if is_news and (hazard := self.collision(nest, body, collision)) is not None:
                 reported.add(name)
                 yield hazard
 
     def collision(self, nest: ir.Map, body: Body, collision: Collision) -> Hazard | None:
-        kind, first, second, meeting = collision
+        _, first, second, meeting = collision
         name, what = ir.user_name(first.element.container), located(nest.origin.place, nest.origin.what)
-        if kind == "trusted":
-            return Hazard(
-                kind, name, f"{what} writes {name} at indices that only the data knows. They are trusted to differ."
-            )
         remedy = "so the map runs in order. Add a wcr if the values should be combined."
         mine = [axis for axis, _ in nest.axes]
         others = sorted(frozenset().union(*(at.symbols for at in first.element.index)) - {*mine, *self.symbols})

@@ -94,10 +94,10 @@ def _threading_at(
     axes = nest.axes[depth:]
     reduced = set()
     for collision in body.collisions(axes, 0, facts):
-        if collision.kind == "order":
-            return None
         if collision.kind == "reduction":
             reduced.add(collision.first.element.container)
+        elif collision.first.element.container not in body.marked:
+            return None
     names = sorted(reduced - body.activated)
     shared = {name: reduction for name in names if (reduction := how_reduced(body, name))}
     moving = body.locals | {name for name, _ in axes}

@@ -48,7 +48,7 @@ class Spread(NamedTuple):
 
 def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spread | None:
     """As many axes as can be spread. The others go into the body, where they run in order."""
-    is_map, axes, body = isinstance(nest, ir.Map), axes_of(nest), Body(nest.body, containers)
+    axes, body = axes_of(nest), Body(nest.body, containers)
     in_order = isinstance(nest, ir.Map) and nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled)
     is_disjoint = isinstance(nest, ir.Map) and nest.disjoint
     if in_order or body.has_ordered_effects or Exits().of(nest):
@@ -56,7 +56,7 @@ def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spre
     box, inner, reduced, there = _Box(facts), list[tuple[str, Span]](), set[str](), facts
     for depth, (name, span) in enumerate(axes):
         collisions = iter(()) if is_disjoint else body.collisions(axes[depth:], 0, there)
-        found = None if inner else _reductions(collisions, containers, is_map)
+        found = None if inner else _reductions(collisions, body)
         # Past an axis that must keep its order, another can only be spread if it keeps all iterations apart.
         if found is None and inner and span.symbols.isdisjoint(other for other, _ in inner):
             found = None if any(body.collisions(axes, depth, facts)) else set()
@@ -71,14 +71,14 @@ def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spre
     return Spread(tuple(box.axes), box.around(block), frozenset(reduced))
 
 
-def _reductions(collisions: Iterator[Collision], containers: Containers, trusting: bool) -> set[str] | None:
+def _reductions(collisions: Iterator[Collision], body: Body) -> set[str] | None:
     """The containers that need atomics; None if those would not be enough."""
     names = set()
     for kind, use, _, _ in collisions:
         name = use.element.container
-        if kind == "reduction" and use.reduction and has_atomic(use.reduction, containers[name].dtype):
+        if kind == "reduction" and use.reduction and has_atomic(use.reduction, body.containers[name].dtype):
             names.add(name)
-        elif kind != "trusted" or not trusting:
+        elif name not in body.marked:
             return None
     return names
 
