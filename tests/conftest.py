@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+os.environ.setdefault("DATAFLOW_IR", "verify")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

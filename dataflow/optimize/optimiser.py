@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 
 from dataflow.analysis.collisions import Body
@@ -11,6 +13,7 @@ from dataflow.analysis.work import calls_library
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
+from dataflow.ir.passes import run_passes
 from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, map_blocks, written_by
 from dataflow.optimize import memory, merging
 from dataflow.optimize.explanation import Explanation, name_of
@@ -43,12 +46,22 @@ def optimised(program: ir.Program, log: Explanation, options: Options = Options(
     """Takes a flat program whose checks are placed. No transform then has to prove an access safe again."""
     where = Where(argument_facts(program), containers_of(program), numbers=unused_numbers(program.body))
     where.declare(program.body)
-    body = dead_code.without_dead_branches(_without_single_steps(program.body, where), where)
-    body = _without_dead_stores(body, where, log)
     restructuring = _Restructuring(log, options)
-    body = pruned(with_reductions(restructuring.simplified(body, where), where), loads_too=True)
-    body = restructuring.block(body, where, True)
-    return replace(program, body=finished(_without_dead_stores(body, where, log), where, log, options.for_cpu))
+    passes: list[tuple[str, Callable[[ir.Block], ir.Block]]] = [
+        ("single-iteration loop removal", lambda body: _without_single_steps(body, where)),
+        ("dead-branch elimination", lambda body: dead_code.without_dead_branches(body, where)),
+        ("dead-store elimination", lambda body: _without_dead_stores(body, where, log)),
+        ("store forwarding", lambda body: restructuring.simplified(body, where)),
+        ("reduction recognition", lambda body: pruned(with_reductions(body, where), loads_too=True)),
+        ("loop restructuring", lambda body: restructuring.block(body, where, True)),
+        ("dead-store elimination", lambda body: _without_dead_stores(body, where, log)),
+        ("memory planning and loop shaping", lambda body: finished(body, where, log, options.for_cpu)),
+    ]
+    return run_passes(program, [(name, partial(_with_body_changed, change)) for name, change in passes])
+
+
+def _with_body_changed(change: Callable[[ir.Block], ir.Block], program: ir.Program) -> ir.Program:
+    return replace(program, body=change(program.body))
 
 
 def _without_single_steps(block: ir.Block, where: Where) -> ir.Block:

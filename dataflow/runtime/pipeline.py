@@ -9,6 +9,7 @@ from dataflow.algebra.boxes import any_point
 from dataflow.analysis.liveness import Flow, is_among
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
+from dataflow.ir.passes import inspect, run_passes
 from dataflow.ir.traversal import deep_recursion, map_blocks, walk, written_by
 from dataflow.lower.explain import note_schedules
 from dataflow.lower.program import lower
@@ -25,12 +26,13 @@ from dataflow.runtime.options import Options
 def checked(program: ir.Program) -> ir.Program:
     """Flat, with every check that could not be proved in its place. Raises for an access that is sure to fail."""
     with deep_recursion():
-        return with_checks_placed(flattened(program))
+        inspect(program, "the front end")
+        return run_passes(program, [("flattening", flattened), ("check placement", with_checks_placed)])
 
 
 def _final(program: ir.Program, options: Options, log: Explanation) -> ir.Program:
     if not options.optimize:
-        return replace(program, body=pruned(program.body))
+        return run_passes(program, [("dead-code elimination", lambda old: replace(old, body=pruned(old.body)))])
     choices = optimiser.Options(options.fusion, options.dead_stores, options.fuse_unrelated, options.target == "cpu")
     return optimiser.optimised(program, log, choices)
 
@@ -44,7 +46,10 @@ def explain(program: ir.Program) -> Explanation:
 
 def generate(program: ir.Program, options: Options) -> Generated:
     with deep_recursion():
-        program = checked(program) if options.stage == "raw" else program
+        if options.stage == "raw":
+            program = checked(program)
+        else:
+            inspect(program, "the front end's own passes")
         written = written_by(program.body)
         results = result_names(program)
         overwritten = frozenset(c.name for c in program.arguments if c.name in results and _is_overwritten(c, program))
