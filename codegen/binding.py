@@ -6,7 +6,6 @@ makes any call that matches a plan, in about a microsecond, and declines the res
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 import threading
@@ -18,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen import cache, plans
+from codegen import cache, forks, plans
 from codegen.exports import ffi
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
@@ -42,7 +41,7 @@ class Runtime:
         (self.call,) = callers
         self.has_openmp = self._library.dataflow_threads() > 0
         self._compiler, self._warned = toolchain.command[0], False
-        if _threads_lost:
+        if forks.threads_lost():
             self.keep_to_one_thread()
 
     @property
@@ -72,7 +71,6 @@ _runtimes: dict[Toolchain, Runtime] = {}
 """Never unloaded: they keep OpenMP's library alive under its idle threads."""
 _routines: list[Any] = []
 """Never unloaded: programs keep their addresses."""
-_threads_lost = False
 
 
 def runtime(toolchain: Toolchain) -> Runtime:
@@ -105,12 +103,7 @@ def _open_runtime(path: str) -> Any:
 
 
 def _after_fork() -> None:
-    """OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever."""
-    global _threads_lost
-    _threads_lost = bool(_runtimes)
-    with suppress(OSError):  # another package may have started them
-        ctypes.CDLL("libgomp.so.1", os.RTLD_NOW | os.RTLD_NOLOAD)  # cffi crashes where it is not loaded
-        _threads_lost = True
+    """The threads that programs have run on do not survive a fork. See forks.py for those of other packages."""
     for loaded in _runtimes.values():
         loaded.keep_to_one_thread()
 

@@ -18,9 +18,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from codegen.toolchain import CompilerError, Flags, Toolchain
+from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain
 
 Library = TypeVar("Library")
+T = TypeVar("T")
 
 _DEFAULT_MEGABYTES = 512
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}|building-\w+")
@@ -81,23 +82,53 @@ def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable
     """The library for some C, from the cache or newly built. A cache that cannot be used is done without."""
     limit = size_limit()
     entry = folder() / _digest("\0".join([source, *flags, toolchain.identity]).encode())
-    binary, problems = _read(entry), []
     with suppress(OSError):
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    for parent in (entry.parent, None):
+    if (cached := _read(entry)) is not None:
+        with suppress(CompilerError):  # a library that it links to may have gone, so it is built again
+            return _opened(cached, entry, open_library)
+        shutil.rmtree(entry, ignore_errors=True)
+    binary = _in_scratch(entry.parent, lambda scratch: toolchain.compile(source, flags, scratch).read_bytes())
+    library = _opened(binary, entry, open_library)
+    _store(entry, binary, ".so", limit)
+    return library
+
+
+def _opened(binary: bytes, entry: Path, open_library: Callable[[str], Library]) -> Library:
+    refusals: list[OSError] = []
+
+    def open_copy(scratch: Path) -> Library:
+        # The loader takes two files of one path for the same library, so the name says what is inside.
+        (private := scratch / f"dataflow-{entry.name}.so").write_bytes(binary)
         try:
-            with _scratch(parent) as scratch:
-                if binary is None:
-                    binary = toolchain.compile(source, flags, Path(scratch)).read_bytes()
-                    _store(entry, binary, ".so", limit)
-                # The loader takes two files of one path for the same library, so the name says what is inside.
-                (private := Path(scratch, f"dataflow-{entry.name}.so")).write_bytes(binary)
-                return open_library(str(private))
+            return open_library(str(private))
+        except OSError as error:
+            refusals.append(error)
+            raise
+
+    try:
+        return _in_scratch(entry.parent, open_copy)
+    except CompilerError:
+        if not refusals:
+            raise
+    raise RejectedError(
+        f"the C compiler built a library that cannot be loaded: {refusals[-1]}. If it lacks another library, install "
+        "that or add its folder to LD_LIBRARY_PATH. Otherwise set DATAFLOW_CACHE_DIR to a folder that allows execution."
+    )
+
+
+def _in_scratch(parent: Path, work: Callable[[Path], T]) -> T:
+    """Does some work in a new folder inside `parent`, or failing that, inside the system's temporary folder."""
+    problems = []
+    for place in (parent, None):
+        try:
+            with _scratch(place) as scratch:
+                return work(Path(scratch))
         except OSError as error:
             problems.append(error)
     raise CompilerError(
-        f"cannot build or load a library, either in the cache ({problems[0]}) or in the temporary folder "
-        f"({problems[1]}). Free some space, or set DATAFLOW_CACHE_DIR to a writable folder that allows execution."
+        f"cannot write a library, either in the cache ({problems[0]}) or in the temporary folder "
+        f"({problems[1]}). Free some space, or set DATAFLOW_CACHE_DIR to a writable folder."
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -30,6 +31,17 @@ _FLAGS: Flags = (
 # For a loop that walks one array both ways, GCC may form an address from a null base. It would then take that for a
 # crash, and drop the calls of the loop's function.
 _FLAGS += ("-fno-delete-null-pointer-checks",)
+VARIABLES = ("CC", "CFLAGS", "DATAFLOW_CFLAGS")
+"""The environment variables that choose a toolchain."""
+# CC and CFLAGS are often set for other software, as conda does. These flags in them would change results or cost speed.
+_IGNORED = re.compile(
+    r"-O(2|s|z|fast)|-mfpmath=.*|-mrecip.*|-mdaz-ftz|-mpc(32|64)"
+    r"|-f(fast-math|unsafe-math-optimizations|finite-math-only|associative-math|reciprocal-math|approx-func"
+    r"|no-signed-zeros|no-honor-nans|no-honor-infinities|cx-limited-range|cx-fortran-rules|single-precision-constant"
+    r"|(fp-model|fp-contract|fp-eval-method|denormal-fp-math|complex-arithmetic|excess-precision)=.*"
+    r"|no-wrapv|trapv|strict-overflow|delete-null-pointer-checks|allow-store-data-races|pack-struct.*)"
+)
+_NAMES_A_CPU = ("-march=", "-mtune=", "-mcpu=")
 _INSTALL = (
     "Install one (Debian or Ubuntu: 'apt install gcc'; Fedora: 'dnf install gcc'; macOS: 'xcode-select --install'; "
     "conda: 'conda install c-compiler'), or set CC to its path."
@@ -41,27 +53,33 @@ class CompilerError(RuntimeError):
 
 
 class RejectedError(CompilerError):
-    """The compiler ran to its end, and would not take the source or the flags."""
+    """The compiler ran to its end, and would not take the source or the flags, or made what cannot be loaded."""
 
 
 class Toolchain(NamedTuple):
     command: tuple[str, ...]
-    user_flags: Flags
+    shared_flags: Flags
+    """From `CFLAGS`. A CPU that they name counts only if the compiler cannot tune for this one."""
+    forced_flags: Flags
+    """From `DATAFLOW_CFLAGS`, which wins over everything."""
     identity: str
     """Changes whenever the same command would produce other code: a new compiler, another CPU."""
-    is_clang: bool
+    is_named_clang: bool
+    """Only a guess at which flags to try first: a script of any name may wrap either compiler."""
 
     def flag_choices(self) -> list[Flags]:
         """From the best to the plainest. Trying them costs nothing where the first works, unlike a probe."""
         native = ["-march=native"] if platform.machine().lower() in ("x86_64", "amd64") else ["-mcpu=native"]
-        cpus = [native, []]
-        if self.is_clang and _has_vector_maths():  # GCC finds it without a flag
-            cpus.insert(0, [*native, "-fveclib=libmvec"])
-        elif not self.is_clang:  # threading jumps turns choices between values into paths that cannot be vectorised
-            cpus.insert(0, [*native, "-fno-thread-jumps"])
+        # Each compiler rejects the other's flag. For GCC, threading jumps turns choices between values into paths that
+        # cannot be vectorised. Clang must be told of the vector maths that GCC finds by itself.
+        gcc, clang = ["-fno-thread-jumps"], ["-fveclib=libmvec"] if _has_vector_maths() else []
+        dialects = [clang, []] if self.is_named_clang else [gcc, clang, []]
+        for_any_cpu = [flag for flag in self.shared_flags if not flag.startswith(_NAMES_A_CPU)]
+        tunings = [*((*native, *dialect, *for_any_cpu) for dialect in dialects), self.shared_flags]
         link = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-        last = (*self.user_flags, "-fvisibility=default")  # CFLAGS wins, but may not hide the entry point
-        return [(*_FLAGS, *link, *cpu, *omp, *last) for omp in (["-fopenmp"], []) for cpu in cpus]
+        last = (*self.forced_flags, "-fvisibility=default")  # nothing may hide the entry point
+        choices = ((*_FLAGS, *link, *omp, *tuning, *last) for omp in (["-fopenmp"], []) for tuning in tunings)
+        return list(dict.fromkeys(choices))
 
     def compile(self, source: str, flags: Flags, folder: Path) -> Path:
         """Build a shared library in `folder`, and leave nothing anywhere else."""
@@ -88,13 +106,13 @@ class Toolchain(NamedTuple):
 
 
 def find_toolchain() -> Toolchain:
-    """From `CC` and `CFLAGS`, as they are now."""
+    """From the environment variables, as they are now."""
     if sys.platform == "win32":
         raise CompilerError("programs can be compiled on Linux and macOS, but not on Windows. Use WSL.")
     try:
-        chosen, flags = (shlex.split(os.environ.get(name, "")) for name in ("CC", "CFLAGS"))
+        chosen, flags, forced = (shlex.split(os.environ.get(name, "")) for name in VARIABLES)
     except ValueError as error:
-        raise CompilerError(f"cannot split CC or CFLAGS into words: {error}") from None
+        raise CompilerError(f"cannot split CC, CFLAGS or DATAFLOW_CFLAGS into words: {error}") from None
     path = next(filter(None, map(shutil.which, chosen[:1] or ["cc", "gcc", "clang"])), None)
     if path is None:
         raise CompilerError(
@@ -103,8 +121,10 @@ def find_toolchain() -> Toolchain:
         )
     programs = [os.path.realpath(found) for found in (path, *map(shutil.which, chosen[1:])) if found]
     versions = [(program, os.stat(program).st_size, os.stat(program).st_mtime_ns) for program in programs]
-    is_clang = any("clang" in os.path.basename(program) for program in programs)
-    return Toolchain((os.path.abspath(path), *chosen[1:]), tuple(flags), repr((versions, chosen[1:], _cpu())), is_clang)
+    is_named_clang = any("clang" in os.path.basename(program) for program in programs)
+    words, shared = (tuple(word for word in some if not _IGNORED.fullmatch(word)) for some in (chosen[1:], flags))
+    identity = repr((versions, words, _cpu()))
+    return Toolchain((os.path.abspath(path), *words), shared, tuple(forced), identity, is_named_clang)
 
 
 def _has_vector_maths() -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import ctypes
 import errno
 import multiprocessing
 import os
@@ -62,11 +63,11 @@ def openmp():
         pytest.skip("the compiler has no OpenMP")
 
 
-def start(code, cwd=None, **variables):
+def start(code, cwd=None, imports="from calling import *", **variables):
     """A new Python that has `calling` imported."""
     paths = os.pathsep.join(map(str, [Path(__file__).parent, Path(df.__file__).parent.parent]))
     return subprocess.Popen(
-        [sys.executable, "-c", f"from calling import *\n{code}"],
+        [sys.executable, "-c", f"{imports}\n{code}"],
         env={**os.environ, "PYTHONPATH": paths, **variables},
         cwd=cwd,
         stdout=subprocess.PIPE,
@@ -115,7 +116,7 @@ def test_cc_and_cflags_are_read_at_each_call_of_a_graph(folder, compiler, monkey
         ({"CC": "false"}, "the C compiler failed. Check CC"),
         ({"CC": "true"}, "the C compiler failed. Check CC"),
         ({"CFLAGS": "--no-such-flag"}, "(?s)Check CC and CFLAGS.*no-such-flag"),
-        ({"CFLAGS": "'"}, "cannot split CC or CFLAGS"),
+        ({"CFLAGS": "'"}, "cannot split CC, CFLAGS"),
     ],
 )
 def test_a_compiler_that_is_missing_or_broken(variables, message, monkeypatch):
@@ -144,6 +145,67 @@ def test_a_compiler_that_cannot_tune_for_the_cpu_keeps_its_threads(openmp, compi
     runs = compiler('case "$*" in *=native*) exit 1;; esac')
     assert scaled(scale(), LARGE) == 2
     assert "-fopenmp" in runs()[-1]
+
+
+def flags_in(monkeypatch, **variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    toolchain = find_toolchain()
+    return [*toolchain.command[1:], *toolchain.flag_choices()[0]]
+
+
+def test_flags_that_are_meant_for_other_software_cost_no_speed_and_change_no_result(monkeypatch):
+    compiler = shlex.join(find_toolchain().command)
+    plain = flags_in(monkeypatch, CFLAGS="")
+    assert flags_in(monkeypatch, CFLAGS="-march=nocona -mtune=haswell -O2") == plain
+    assert "-march=nocona" in find_toolchain().flag_choices()[-1]  # for a compiler that cannot tune for this CPU
+    assert flags_in(monkeypatch, CFLAGS="-Ofast -ffinite-math-only -fno-wrapv", CC=f"{compiler} -ffast-math") == plain
+    flags = flags_in(monkeypatch, CFLAGS="-O1 -fsanitize=address", DATAFLOW_CFLAGS="-march=nocona -O2")
+    assert flags[-5:-1] == ["-O1", "-fsanitize=address", "-march=nocona", "-O2"]
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs Clang")
+def test_a_script_that_wraps_clang_gets_the_flags_of_clang(tmp_path, monkeypatch):
+    (script := tmp_path / "cc").write_text('#!/bin/sh\nexec clang "$@"\n')
+    script.chmod(0o755)
+    found = []
+    for name in ("clang", str(script)):
+        monkeypatch.setenv("CC", shlex.quote(name))
+        found.append(binding.runtime(find_toolchain()).flags)
+    assert found[0] == found[1]
+
+
+@pytest.fixture
+def needed_library(tmp_path):
+    """A shared library, and the flags that link a program to it."""
+    if sys.platform != "linux":
+        pytest.skip("uses GNU's linker")
+    path = tmp_path / "libneeded.so"
+    subprocess.run([*find_toolchain().command, "-shared", "-xc", os.devnull, "-o", path], check=True)
+    return path, f"-Wl,--no-as-needed {shlex.quote(str(path))}"
+
+
+def test_a_cached_library_that_no_longer_loads_is_rebuilt(folder, compiler, needed_library):
+    path, flags = needed_library
+    runs = compiler(f'[ ! -e {shlex.quote(str(path))} ] || set -- "$@" {flags}')
+    toolchain = find_toolchain()
+
+    def build(open_library):
+        return cache.load("int answer(void) { return 42; }", toolchain, toolchain.flag_choices()[-1], open_library)
+
+    build(str)
+    path.unlink()
+    assert [build(ctypes.CDLL).answer() for _ in range(2)] == [42, 42]
+    assert len(runs()) == 2
+
+
+def test_an_openmp_library_that_links_but_does_not_load_is_done_without(folder, compiler, needed_library):
+    path, _ = needed_library
+    compiler(
+        f'case "$*" in *-fopenmp*) set -- "$@" -Wl,--no-as-needed -L{shlex.quote(str(path.parent))} -lneeded;; esac'
+    )
+    with pytest.warns(RuntimeWarning, match="no OpenMP"):
+        assert scaled(scale()) == 2
 
 
 def test_one_failed_build_does_not_turn_threads_off(openmp, folder, compiler, monkeypatch):
@@ -356,6 +418,26 @@ if os.fork() == 0:
 print(os.wait()[1], scaled(program, {LARGE}))
 """
     assert output_of(start(code, OMP_NUM_THREADS="2")) == ["2.0", "3.0", "4.0", "0", "2.0"]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs GCC's OpenMP library on Linux")
+@pytest.mark.parametrize("before", ["", "import dataflow"])
+def test_a_child_calls_after_another_package_has_used_threads_in_its_parent(before):
+    code = f"""
+import ctypes, os, signal
+{before}
+openmp = ctypes.CDLL("libgomp.so.1")
+openmp.GOMP_parallel(openmp.omp_get_thread_num, None, 2, 0)
+if is_child := os.fork() == 0:
+    signal.alarm(60)
+else:
+    print(os.wait()[1])
+from calling import scale, scaled
+from codegen import binding, toolchain
+print(scaled(scale(), {LARGE}), binding.runtime(toolchain.find_toolchain()).threads, flush=True)
+"""
+    process = start(code, imports="", CC="gcc", OMP_NUM_THREADS="2")
+    assert output_of(process) == ["2.0", "1", "0", "2.0", "2"]
 
 
 def test_ctrl_c_ends_a_state_loop_which_runs_without_the_gil():

@@ -16,6 +16,7 @@ import codegen
 from codegen.cache import remembered
 from dataflow.algebra.poly import Poly
 from dataflow.ir import nodes as ir
+from dataflow.ir.passes import debug_mode
 from dataflow.ir.traversal import deep_recursion, walk
 from dataflow.runtime.generated import Generated
 
@@ -27,10 +28,10 @@ _PLAIN = (str, bytes, int, float, complex, type(None), Enum, np.generic)
 def looked_up(program: ir.Program, options: tuple[Any, ...], generate: Callable[[], Generated]) -> Generated:
     """What `generate` gives, which must depend only on the program, the options and the library's own code."""
     raised = [statement.fault.exception for statement in walk(program.body) if isinstance(statement, ir.Check)]
-    if (library := _library()) is None:
+    if (library := _library()) is None or debug_mode() == "dump":
         return Generated.from_json(generate().to_json(raised), raised)
     alike = [raised.index(kind) for kind in raised]  # two classes can have one name
-    key = "\n".join([library, np.__version__, spelled((options, program, alike))])
+    key = "\n".join([library, np.__version__, spelled((debug_mode(), options, program, alike))])
     return Generated.from_json(remembered(key, lambda: generate().to_json(raised)), raised)
 
 
@@ -43,7 +44,9 @@ def spelled(value: Any) -> str:
 
 
 def _spell(value: Any, parts: list[str]) -> None:
-    if isinstance(value, _PLAIN):
+    if isinstance(value, float | complex | np.inexact) and value != value:  # `repr` leaves out the sign of a NaN
+        parts.append(f"{type(value).__name__}:{np.asarray(value).tobytes().hex()}")
+    elif isinstance(value, _PLAIN):
         parts.append(repr(value))
     elif isinstance(value, Poly):
         parts.append(f"<{value}>")

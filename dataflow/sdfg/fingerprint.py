@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from codegen.toolchain import VARIABLES
 from dataflow.data import Data
 from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, SparseOperation, Tasklet
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def fingerprint(root: SDFG) -> list[Any]:
     """Nodes and states stand in it as themselves, so it only compares a graph with its own earlier self."""
-    parts: list[Any] = [os.environ.get("CC"), os.environ.get("CFLAGS")]
+    parts: list[Any] = [os.environ.get(name) for name in VARIABLES]
     for sdfg in root.all_sdfgs_recursive():
         parts += sdfg, sdfg.name, sdfg.marked_start, tuple(sdfg.arg_names), dict(sdfg.symbols), _exact(sdfg.constants)
         parts += [(name, _descriptor(descriptor)) for name, descriptor in sdfg.arrays.items()]
