@@ -9,12 +9,14 @@ from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, inside
 from dataflow.ir.traversal import blocks_of, containers_of
+from dataflow.lower.last_stores import Scatters
 from dataflow.lower.schedule import Threading, threading
 from dataflow.optimize.explanation import Explanation, name_of
 
 
 def note_schedules(program: ir.Program, log: Explanation) -> None:
     containers = containers_of(program)
+    scatters = Scatters(containers)
 
     def visit(block: ir.Block, facts: Facts) -> None:
         for statement in block:
@@ -25,6 +27,9 @@ def note_schedules(program: ir.Program, log: Explanation) -> None:
                     continue
                 if as_copy(statement, containers) is not None:
                     log.note("treat as a copy", subject, "it only moves elements; a large one is blocked and threaded")
+                    continue
+                if scatters.on_cpu(statement, facts):
+                    log.note("thread", subject, "so that the last store to an element wins, when that is worthwhile")
                     continue
                 plan = threading(statement, body, facts)
                 log.note(

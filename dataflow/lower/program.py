@@ -20,6 +20,7 @@ from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negati
 from dataflow.ir.results import slot_of
 from dataflow.ir.traversal import holds_loops
 from dataflow.lower.halos import with_halos
+from dataflow.lower.last_stores import Scatters
 from dataflow.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.lower.pages import Paging, Slots, own_buffer
 from dataflow.lower.routines import offered
@@ -67,7 +68,7 @@ class Lowering:
     def __init__(self, program: ir.Program) -> None:
         self.containers = with_cells_in_memory(program)
         self.faults: list[ir.Fault] = []
-        self.paging = Paging(self.containers)
+        self.paging, self.scatters = Paging(self.containers), Scatters(self.containers)
         self.has_pages = any(container.pages for container in program.arguments)
 
     def buffer(self, name: str) -> loops.Buffer:
@@ -129,6 +130,8 @@ class Lowering:
                 yield self.allocation(self.containers[container.name], origin, zeroed)
             case ir.Map() if self.has_pages and (lowered := self.paged_map(statement, place)):
                 yield from lowered
+            case ir.Map() if not place.on_threads and (scheme := self.scatters.on_cpu(statement, place.facts)):
+                yield loops.If(value(scheme[0]), self.block(scheme[1], place), self.map(statement, place))
             case ir.Map():
                 idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
                 yield from offered(idiom, self.place, place.threads, self.map(statement, place))

@@ -18,7 +18,7 @@ from dataflow.ir.traversal import containers_of, holds_loops, walk
 _WORTH_THREADS = 500_000
 """Vectorised operations that take some tens of microseconds, as waking a sleeping team of threads does."""
 _WORTH_WAKEFUL_THREADS = 100_000
-_IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
+IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
 _FEW_ITERATIONS = 4
 _WORK_PER_COPIED_ELEMENT = 16
 
@@ -38,7 +38,7 @@ class Threading(NamedTuple):
 def with_cells_in_memory(program: ir.Program) -> dict[str, ir.Container]:
     """The program's containers, with an address for each cell that threads may come to share."""
     containers = containers_of(program)
-    for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and s.schedule not in _IN_ORDER):
+    for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and s.schedule not in IN_ORDER):
         for name in Body(nest.body, containers).shared:
             if containers[name].kind == "cell":
                 containers[name] = replace(containers[name], kind="scalar")
@@ -56,12 +56,12 @@ def threading(nest: ir.Map, body: Body, facts: Facts, in_use: Mapping[str, Poly]
 
     `in_use` has the paged containers that may be copied, with how many elements of each have memory.
     """
-    if nest.schedule in _IN_ORDER or body.has_ordered_effects:
+    if nest.schedule in IN_ORDER or body.has_ordered_effects:
         return None
     if nest.disjoint:
-        return Threading(0, 0, _surplus(nest, 0), {}, uneven=True)
+        return Threading(0, 0, surplus_of(nest, 0), {}, uneven=True)
     for depth in range(len(nest.axes)):
-        surplus = _surplus(nest, depth)
+        surplus = surplus_of(nest, depth)
         if surplus.is_constant and surplus.offset < 0:
             return None
         if depth + 1 < len(nest.axes) and _is_short(nest, depth):
@@ -81,7 +81,8 @@ def in_loops(plan: Threading, nest: ir.Map, counters: Set[str]) -> Threading | N
     return plan._replace(surplus=plan.surplus + _WORTH_THREADS - _WORTH_WAKEFUL_THREADS)
 
 
-def _surplus(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
+def surplus_of(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
+    """By how much the work of the axes from `depth` on exceeds what threads cost."""
     if nest.schedule is ScheduleType.CPU_Multicore:
         return ZERO
     return work(nest.axes[depth:], nest.body) - _WORTH_THREADS - copied * _WORK_PER_COPIED_ELEMENT
@@ -116,7 +117,7 @@ def _threading_at(
     if not copyable:
         return None
     if copied:
-        surplus = _surplus(nest, depth, total(in_use.get(one.name, one.extent) for one in copied))
+        surplus = surplus_of(nest, depth, total(in_use.get(one.name, one.extent) for one in copied))
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 

@@ -23,6 +23,7 @@ from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, symbols_used, walk, written_by
 from dataflow.lower.device.grids import grid_launch
 from dataflow.lower.device.routines import copy_launch, product_launch
+from dataflow.lower.device.scatters import with_parallel_scatters
 from dataflow.lower.device.schedule import Spread, spread
 from dataflow.lower.device.team_launches import scratch_sizes, sum_launch, team_launch, with_sums_inside
 from dataflow.lower.device.teams import Team
@@ -38,6 +39,7 @@ _POLL = loops.Poll(integer(1 << 40))
 def lower_for_gpu(program: ir.Program) -> Lowered:
     """The parameters of `main` that are variables, not buffers, are the symbols and the scalars that are only read."""
     _refuse_unsupported(program)
+    program = with_parallel_scatters(program)
     written = written_by(program.body)
     results = {c.name for c in program.arguments if c.name.startswith("__return")}
     by_value = frozenset(
