@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import count
 
 from codegen.expr import BOOL, FALSE, INT64, TRUE, DType, Expr, Var, all_of, cast, integer, op
@@ -28,7 +29,7 @@ from dataflow.transforms.dead_code import without_stores_to
 
 _LARGE_DESTINATION = 4 << 20
 """Bytes. Stores into more than this wait for memory, which several cores do better than one."""
-_HEAVY_ITERATION = 24
+_HEAVY_ITERATION = 16
 """Operations for each store, from which on sharing out the rest repays finding the stores or logging them."""
 _FEWEST_ON_GPU = 64
 _SIFTED_AT_ONCE = 512
@@ -50,23 +51,12 @@ class Scatters:
         plan = schedule.threading(nest, body, facts)
         if (plan and plan.depth == 0) or (surplus.is_constant and surplus.offset < 0):
             return None
-        positions = work(nest.axes, self._positions_only(nest.body, body, lambda _: ()))
-        stores = work(nest.axes, _skeleton(nest.body, body.scattered))
-        is_heavy = _holds(work(nest.axes, nest.body) - 2 * positions - _HEAVY_ITERATION * stores)
-        if self._is_pure(body):
-            destinations = [self.containers[name] for name in sorted(body.shared)]
-            is_large = _holds(total(one.extent * one.dtype.itemsize for one in destinations) - _LARGE_DESTINATION)
-            pays = is_heavy if holds_loops(nest.body) else op("logical_or", is_heavy, is_large)
-            block = None if is_heavy == FALSE and (is_large == FALSE or pays is is_heavy) else self._divided(nest, body)
-        else:
-            pays, block = is_heavy, None
-            if is_heavy != FALSE:
-                block = self._logged(
-                    nest, body, _LOGGED_AT_ONCE, lambda rest: self._is_threaded(rest, facts), _in_order
-                )
+        pays, block = self._dividing(nest, body) if self._is_pure(body) else self._logging(nest, body, facts)
         sizes = (span.steps - 1 for _, span in nest.axes)
         enough = non_negative(surplus, *sizes)
-        return (all_of(op("greater", ThreadCount(), integer(1)), enough, pays), block) if block else None
+        return (
+            (all_of(op("greater", ThreadCount(), integer(1)), enough, pays), block) if block and pays != FALSE else None
+        )
 
     def on_gpu(self, nest: ir.Map, facts: Facts, spreads: Callable[[ir.Map], bool]) -> ir.Block | None:
         """What runs in place of the map. `spreads` says whether a map would run on a grid."""
@@ -82,6 +72,24 @@ class Scatters:
             spreads,
             lambda replay: self._by_last_writers(replay, Body(replay.body, self.containers)),
         )
+
+    def _dividing(self, nest: ir.Map, body: Body) -> tuple[Expr, ir.Block | None]:
+        """Every thread finds all the positions, so the values or the stores must cost much more than that."""
+        positions = self._positions_only(nest.body, body, lambda store: (replace(store, value=TRUE),))
+        spare = work(nest.axes, nest.body) - 2 * work(nest.axes, positions)
+        iterations = multiplied(maximum(0, span.steps) for _, span in nest.axes)
+        reasons = [_holds(spare - _HEAVY_ITERATION * iterations)]
+        if not holds_loops(nest.body):
+            destinations = (self.containers[name] for name in sorted(body.shared))
+            reasons.append(_holds(total(one.extent * one.dtype.itemsize for one in destinations) - _LARGE_DESTINATION))
+        reasons = [reason for reason in reasons if reason != FALSE]
+        return (reduce(partial(op, "logical_or"), reasons), self._divided(nest, body)) if reasons else (FALSE, None)
+
+    def _logging(self, nest: ir.Map, body: Body, facts: Facts) -> tuple[Expr, ir.Block | None]:
+        """The stores are made by one thread, so the rest must cost much more than they do."""
+        block = self._logged(nest, body, _LOGGED_AT_ONCE, lambda rest: self._is_threaded(rest, facts), _in_order)
+        stores = work(nest.axes, _skeleton(nest.body, body.scattered))
+        return _holds(work(nest.axes, nest.body) - _HEAVY_ITERATION * stores), block
 
     # The schemes
 
@@ -286,6 +294,9 @@ def _at(allocation: ir.Allocate, *index: Poly) -> ir.Element:
 
 
 def _holds(surplus: Poly) -> Expr:
+    """Whether it is not negative; a constant where its signs settle that."""
+    if all(weight < 0 for weight in surplus.terms.values()) and surplus != ZERO:
+        return FALSE  # sizes and counts are not negative
     return less(-1, surplus)
 
 
