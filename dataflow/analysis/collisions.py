@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 from codegen.expr import TRUE, Const, Expr, leaves
@@ -18,6 +19,7 @@ from dataflow.ir.traversal import axes_of, blocks_of, bound_by, symbols_used, wa
 
 SECOND = "@2nd"
 Axes = Sequence[tuple[str, Span]]
+Marks = frozenset[tuple[object, Poly]]
 
 
 class Use(NamedTuple):
@@ -135,12 +137,15 @@ class Body:
         differing = [name] if crossing is None else [name, axes[crossing][0]]
         both: Facts | None = None
         reduced: set[tuple[str, str | None]] = set()
-        for a, b in self._pairs(other, reduced):
-            pairs = list(zip(a.element.index, b.element.index, strict=True))
-            if a.element == b.element and not all(at.is_plain for at in a.element.index):
-                pairs.append((address := self.containers[a.element.container].address(a.element.index), address))
-            if any(x == y and _strides_with(x, axis, moving) for x, y in pairs for axis in differing):
-                continue
+
+        def marks(element: ir.Element) -> Marks:
+            """The indices that tell the iteration, each with its dimension. So may a reshaped view's address."""
+            indices: list[tuple[object, Poly]] = list(enumerate(element.index))
+            if not all(at.is_plain for at in element.index):
+                indices.append((element, self.containers[element.container].address(element.index)))
+            return frozenset(one for one in indices if any(_strides_with(one[1], axis, moving) for axis in differing))
+
+        for a, b in self._pairs(other, reduced, marks):
             if both is None:
                 own = Facts()
                 for axis in axes:
@@ -164,19 +169,27 @@ class Body:
     def overlaps(self, other: Body, facts: Facts) -> str | None:
         """A container on which the order of the two bodies matters, if there is one."""
         second = {symbol: var(symbol + SECOND) for symbol in other.locals}
-        for a, b in self._pairs(other, set()):
+        for a, b in self._pairs(other, set(), lambda _: frozenset()):
             rounds = a.reduction in ("add", "multiply") and self.containers[a.element.container].dtype.kind in "fc"
             commute = a.reduction is not None and a.reduction == b.reduction and not rounds
             if not commute and self._meeting(a, b, second, facts) is not None:
                 return a.element.container
         return None
 
-    def _pairs(self, other: Body, settled: set[tuple[str, str | None]]) -> Iterator[tuple[Use, Use]]:
-        """Leaves out the pairs that both reduce in one of the settled ways, which the caller may add to meanwhile."""
+    def _pairs(
+        self, other: Body, settled: set[tuple[str, str | None]], marks: Callable[[ir.Element], Marks]
+    ) -> Iterator[tuple[Use, Use]]:
+        """Leaves out the pairs that share a mark, and those that both reduce in one of the settled ways.
+
+        The caller may add to those meanwhile. Uses are compared in groups, since a long body has many that are alike.
+        """
         for name in sorted((self.shared & (other.shared | other.read)) | (self.read & other.shared)):
-            for a in self.uses[name]:
-                for b in other.uses[name]:
-                    if (a.writes or b.writes) and not (a.reduction == b.reduction and (name, a.reduction) in settled):
+            for ours, theirs in product(_grouped(self.uses[name], marks), _grouped(other.uses[name], marks)):
+                (our_marks, first), (their_marks, second) = ours, theirs
+                if our_marks.isdisjoint(their_marks) and (first[0].writes or second[0].writes):
+                    for a, b in product(first, second):
+                        if a.reduction == b.reduction and (name, a.reduction) in settled:
+                            break
                         yield a, b
 
     def _meeting(self, a: Use, b: Use, second: dict[str, Poly], facts: Facts) -> Facts | None:
@@ -189,6 +202,13 @@ class Body:
         if never_equal(left, right, known):
             return None
         return known.given(*(gap for x, y in zip(left, right, strict=True) for gap in (x - y, y - x)))
+
+
+def _grouped(uses: Iterable[Use], marks: Callable[[ir.Element], Marks]) -> list[tuple[Marks, list[Use]]]:
+    groups: dict[tuple[Marks, bool, str | None], list[Use]] = {}
+    for use in uses:
+        groups.setdefault((marks(use.element), use.writes, use.reduction), []).append(use)
+    return [(key[0], group) for key, group in groups.items()]
 
 
 def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -> None:
