@@ -62,6 +62,8 @@ class Origin:
     """The node, edge or state of the user's graph."""
     spelling: str = ""
     """An access as the user wrote it."""
+    over_field: bool = False
+    """Whether it is a kernel's loop over a field or a node, which is counted apart from one over a range."""
 
 
 @dataclass(frozen=True, slots=True)

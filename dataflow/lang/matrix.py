@@ -12,7 +12,18 @@ import numpy as np
 from dataflow.frontend.typed import CodeError
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import resolved
-from dataflow.lang.scalars import Operators, Reference, Scalar, as_type, compute, described, is_number, loaded
+from dataflow.lang.scalars import (
+    Operators,
+    Reference,
+    Scalar,
+    Value,
+    as_type,
+    compute,
+    described,
+    is_number,
+    loaded,
+    unified,
+)  # fmt: skip
 
 _LARGEST_INVERSE = 4
 _COMPONENTS = "xyzw"
@@ -27,8 +38,27 @@ def _total(values: Iterable[Any]) -> Any:
 
 
 def as_matrix(value: Any) -> Any:
-    """A matrix for any sequence; a number as it is."""
-    return Matrix(value) if _is_sequence(value) and not isinstance(value, Matrix) else value
+    """A matrix for any sequence, whose numbers keep their own types; a number as it is."""
+    return _from_rows(value) if _is_sequence(value) and not isinstance(value, Matrix) else value
+
+
+def _from_rows(rows: Any, kind: str = "Matrix") -> Matrix:
+    if not _is_sequence(rows) or not len(rows):
+        raise TypeError(f"a {kind} is made from a list of numbers or rows, not {described(rows)}")
+    nested = _is_sequence(rows[0]) if not isinstance(rows, Matrix) else rows.ndim == 2
+    table = [list(row) if nested else [row] for row in rows]
+    entries = [loaded(entry) for row in table for entry in row]
+    if any(len(row) != len(table[0]) for row in table) or not all(map(is_number, entries)):
+        raise TypeError("the rows of a matrix must be lists of numbers, all of one length")
+    plain = (entry.item() if isinstance(entry, np.generic) else entry for entry in entries)
+    return Matrix.of(len(table), len(table[0]), 1 + nested, plain)
+
+
+def _of_one_type(entries: list[Any]) -> list[Any]:
+    """Promoted as the operands of `+` are. Python's numbers stay Python's, unless a kernel's value is among them."""
+    if any(isinstance(entry, Scalar) for entry in entries):
+        return list(map(Value, unified(*entries)))
+    return list(map(float, entries)) if any(isinstance(entry, float) for entry in entries) else entries
 
 
 def common_shape(*operands: Any) -> Matrix | None:
@@ -54,7 +84,10 @@ def _component(at: int) -> property:
 
 
 class Matrix(Operators):
-    """`Matrix(rows)`, with `n` rows and `m` columns. A flat list gives a vector, which counts as one column."""
+    """`Matrix(rows)`, with `n` rows and `m` columns. A flat list gives a vector, which counts as one column.
+
+    All entries get one type: `dt`, or else the one that they promote to.
+    """
 
     __slots__ = ("entries", "m", "n", "ndim")
     n: int
@@ -62,17 +95,9 @@ class Matrix(Operators):
     ndim: int
 
     def __init__(self, rows: Any, dt: Any = None) -> None:
-        if not _is_sequence(rows) or not len(rows):
-            raise TypeError(f"a {type(self).__name__} is made from a list of numbers or rows, not {described(rows)}")
-        nested = _is_sequence(rows[0]) if not isinstance(rows, Matrix) else rows.ndim == 2
-        table = [list(row) if nested else [row] for row in rows]
-        self.n, self.m, self.ndim = len(table), len(table[0]), 1 + nested
-        self.entries: list[Any] = [loaded(entry) for row in table for entry in row]
-        if any(len(row) != self.m for row in table) or not all(map(is_number, self.entries)):
-            raise TypeError("the rows of a matrix must be lists of numbers, all of one length")
-        self.entries = [entry.item() if isinstance(entry, np.generic) else entry for entry in self.entries]
-        if dt is not None:
-            self.entries = self.cast(dt).entries
+        given = _from_rows(rows, type(self).__name__)
+        self.n, self.m, self.ndim = given.n, given.m, given.ndim
+        self.entries: list[Any] = _of_one_type(given.entries) if dt is None else given.cast(dt).entries
 
     @staticmethod
     def of(n: int, m: int, ndim: int, entries: Iterable[Any]) -> Matrix:

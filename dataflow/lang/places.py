@@ -16,7 +16,7 @@ from dataflow.lang.dtypes import I32
 from dataflow.lang.fields import ScalarField
 from dataflow.lang.fields.access import Accesses
 from dataflow.lang.matrix import Matrix
-from dataflow.lang.scalars import Reference, Scalar, Value, as_truth, converted, expression, loaded, selected
+from dataflow.lang.scalars import Reference, Scalar, Value, as_truth, converted, expression, loaded, selected, stored
 from dataflow.lang.types import MatrixType
 
 
@@ -35,12 +35,12 @@ class Place(Scalar, Reference):
     def get(self) -> Value:
         return Value(self.read())
 
-    def set(self, value: Any) -> None:
-        self.write(converted(expression(value, self.dtype), self.dtype), None)
+    def set(self, value: Any, what: str = "the target") -> None:
+        self.write(stored(value, self.dtype, what), None)
 
-    def update(self, name: str, value: Any) -> None:
+    def update(self, name: str, value: Any, what: str) -> None:
         """As a reduction, which threads may do in any order."""
-        change = converted(expression(value, self.dtype), self.dtype)
+        change = stored(value, self.dtype, what)
         if self.dtype.kind == "f" and name.startswith("bitwise"):
             raise TypeError(f"{name} is not defined for {self.dtype}")
         self.write(*((op("negative", change), "add") if name == "subtract" else (change, name)))

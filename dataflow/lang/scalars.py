@@ -142,6 +142,17 @@ def converted(value: Any, dtype: DType) -> Expr:
     return to_type(literal(float(value) if not isinstance(value, numbers.Integral) else int(value)), dtype).expr
 
 
+def stored(value: Any, dtype: DType, what: str) -> Expr:
+    """Converted for a variable or an element of this type, with a warning if that drops a fraction."""
+    found = expression(value, dtype)
+    if found.dtype.kind == "f" and dtype.kind in "iu":
+        tracing.required("a kernel's value").warn(
+            f"{what} holds {dtype}, so a float that is stored in it may lose precision: it is truncated. "
+            "Make it a float from the start, as in `x = 0.0`, or convert the value with int()."
+        )
+    return converted(found, dtype)
+
+
 def as_truth(value: Expr) -> Expr:
     match value:
         case Const(number):

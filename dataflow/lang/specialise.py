@@ -21,7 +21,7 @@ from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
 from dataflow.lang.places import Array, Element
 from dataflow.lang.randomness import STATE
-from dataflow.lang.scalars import Value, converted, described
+from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.symbols import with_symbols
 from dataflow.lang.translator import Func, Translator
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
@@ -155,7 +155,8 @@ class _Builder:
         if slots is not None and value is None:
             self.emitter.check(FALSE, TypeError, "ends without returning the value that it declares")
         elif slots is not None:
-            self.translator.assign_through(slots, snapshot(value), "the result")
+            for slot, part in self.translator.pairs(slots, snapshot(value), "the result"):
+                slot.write(converted(expression(part, slot.dtype), slot.dtype), None)  # the declared type is a cast
 
 
 def _entries_of(name: str, declared: MatrixType) -> Spreader:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dataflow.frontend.typed import Typed
 from dataflow.lang import tracing
 from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.scalars import Value, expression
+from dataflow.lang.scalars import Value, loaded
 
 
 def activate(node: Any, index: Any) -> None:
@@ -31,8 +30,8 @@ def append(node: Any, index: Any, value: Any) -> Value:
     """Add a value to the list under a dynamic node, and return its position."""
     translator = tracing.required("ti.append")
     given = as_matrix(value)
-    typed = [Typed(expression(entry)) for entry in (given.entries if isinstance(given, Matrix) else [given])]
-    return Value(translator.accesses.append(node, translator.indices(index), typed).expr)
+    values = given.values() if isinstance(given, Matrix) else [loaded(given)]
+    return Value(translator.accesses.append(node, translator.indices(index), values).expr)
 
 
 def length(node: Any, index: Any) -> Value:

@@ -28,7 +28,18 @@ from dataflow.lang.fields.access import Accesses
 from dataflow.lang.iteration import static
 from dataflow.lang.matrix import Matrix, as_matrix, common_shape, each
 from dataflow.lang.places import Array, Chosen, FieldElement, Place, variable
-from dataflow.lang.scalars import Scalar, Value, as_truth, converted, described, expression, is_number, loaded, result
+from dataflow.lang.scalars import (
+    Scalar,
+    Value,
+    as_truth,
+    converted,
+    described,
+    expression,
+    is_number,
+    loaded,
+    result,
+    unified,
+)  # fmt: skip
 from dataflow.lang.structure import Row
 
 INDEXED = (ScalarField, MatrixField, Array)
@@ -63,6 +74,7 @@ class Values(Objects):
         self.result_is_used = True
         self.subscripts: set[str] = set()
         """The symbols that name an index or a loop's bound."""
+        self._warnings: set[tuple[tuple[str, int], str]] = set()
 
     @contextmanager
     def deeper(self) -> Iterator[None]:
@@ -71,6 +83,12 @@ class Values(Objects):
             yield
         finally:
             self.depth -= 1
+
+    def warn(self, message: str) -> None:
+        """About the line being translated: once, however often that is unrolled or inlined."""
+        if (place := self.emitter.origin.place or ("a kernel", 0), message) not in self._warnings:
+            self._warnings.add((place, message))
+            warnings.warn_explicit(message, SyntaxWarning, *place)
 
     # Expressions
 
@@ -199,8 +217,7 @@ class Values(Objects):
         if isinstance(key, int | np.integer):
             return [as_poly(int(key))]
         if (value := expression(key)).dtype.kind == "f":
-            place = self.emitter.origin.place or ("a kernel", 0)
-            warnings.warn_explicit("a float index is truncated. Use // or int().", SyntaxWarning, *place)
+            self.warn("a float index is truncated. Use // or int().")
         return [self.as_subscript(value)]
 
     def as_subscript(self, value: Expr) -> Poly:
@@ -261,7 +278,7 @@ class Values(Objects):
         if is_number(value):
             return variable(self.emitter, name, value)
         if isinstance(value, Matrix):
-            return value.like(variable(self.emitter, name, entry) for entry in value.values())
+            return value.like(variable(self.emitter, name, Value(entry)) for entry in unified(*value.values()))
         if type(value) is tuple:
             return tuple(self.declared(name, item) for item in value)
         if isinstance(value, list):
@@ -313,20 +330,20 @@ class Values(Objects):
 
     def assign_through(self, target: Any, value: Any, what: str = "the target") -> None:
         for place, part in self.pairs(target, value, what):
-            place.set(part)
+            place.set(part, what)
 
     def update_through(self, target: Any, name: str, value: Any, what: str = "the target") -> Any:
         """Returns what the target held, if the caller looks at that: reading it keeps a loop in order."""
         pairs = self.pairs(target, snapshot(value), what)
         old = snapshot(target) if self.result_is_used else None
         for place, part in pairs:
-            place.update(name, part)
+            place.update(name, part, what)
         return old
 
     def augment(self, target: ast.expr, name: str, source: ast.expr) -> None:
         place, value, what = self.evaluate(target), self.evaluate(source), ast.unparse(target)
         if name in _REDUCING and not isinstance(place, list | tuple):
             for one, part in self.pairs(place, snapshot(value), what):
-                one.update(name, part)
+                one.update(name, part, what)
         else:
             self.assign_through(place, self.operate(name, place, value), what)

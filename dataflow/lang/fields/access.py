@@ -12,13 +12,13 @@ from codegen.expr import TRUE, Expr, cast
 from dataflow.algebra.poly import ZERO, Poly
 from dataflow.dtypes import ScheduleType
 from dataflow.frontend.emitter import Emitter
-from dataflow.frontend.typed import CodeError, Typed, converted
+from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.lang.fields.cells import Cell, Cells, Walk
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.fields.tidying import tidied
-from dataflow.lang.launch.kinds import FIELD_LOOP
+from dataflow.lang.scalars import stored
 
 _INT32 = np.dtype("int32")
 
@@ -71,7 +71,7 @@ class Accesses:
             shown = [part for at in index for part in (", ", at)][1:]
             limits = f"the shape {node.shape}" + (f" with the offset {node.offset}" if any(node.offset) else "")
             message = (f"{self.emitter.origin.what} {action}, but [", *shown, f"] is out of bounds for {limits}.")
-            fault = ir.Fault(IndexError, message, replace(self.emitter.origin, spelling=action))
+            fault = ir.Fault(IndexError, message, replace(self.emitter.origin, spelling=action), is_bounds_check=True)
             for at, size in zip(plain, node.shape, strict=True):
                 self.emitter.emit(ir.Check(non_negative(at, size - 1 - at), fault))
         return tuple(at // span for at, span in zip(plain, node.span, strict=True))
@@ -92,7 +92,7 @@ class Accesses:
             raise CodeError(
                 f"a loop over a field or node of shape {node.shape} takes {len(node.shape)} indices, not {len(names)}"
             )
-        origin = ir.Origin(f"{FIELD_LOOP} {ir.user_name(node.name)}", self.emitter.origin.place)
+        origin = self._cells.loop_origin(node)
         walk = Walk(names, origin, schedule if outermost else ScheduleType.Sequential)
         if not node.sparse_path:
             walk.first = node.offset
@@ -144,22 +144,22 @@ class Accesses:
         dynamic, holder = self._list(node, index, "takes the length of")
         return Typed(cast(self._cells.read(dynamic, dynamic.mask, holder), _INT32))
 
-    def append(self, node: Any, index: Sequence[Poly], value: Typed | Sequence[Typed]) -> Typed:
+    def append(self, node: Any, index: Sequence[Poly], values: Sequence[Any]) -> Typed:
         """Returns the old length. There is a value for each field that is named, or that is placed in the node."""
         dynamic, holder = self._list(node, index, "appends to")
-        values = [value] if isinstance(value, Typed) else list(value)
         named = hasattr(node, "get_field_members")
         fields = [_layout(member) for member in node.get_field_members()] if named else dynamic.children
         if len(fields) != len(values) or any(field.kind != "place" or field.above is not dynamic for field in fields):
             raise CodeError(f"appending {len(values)} numbers needs as many fields, placed in the dynamic node itself")
+        numbers = [stored(value, field.dtype, "the list") for field, value in zip(fields, values, strict=True)]
         length = self._cells.length(dynamic, dynamic.mask, holder)
         full = f"appends to a list that is full, with {dynamic.capacity} elements. Make the dynamic node larger."
         self.emitter.check(non_negative(length, dynamic.capacity - 1 - length), IndexError, full)
         first = [at * cells for at, cells in zip((*holder, ZERO), dynamic.cells_in(dynamic.above), strict=False)]
         cell = tuple(at + length if axis == dynamic.axis else at for axis, at in enumerate(first))
         self._cells.activate(dynamic, cell)
-        for field, number in zip(fields, values, strict=True):
-            self._cells.write(field, field.values, cell, converted(number, field.dtype))
+        for field, number in zip(fields, numbers, strict=True):
+            self._cells.write(field, field.values, cell, number)
         return Typed(cast(ir.Index(length), _INT32))
 
     def _list(self, node: Any, index: Sequence[Poly], verb: str) -> tuple[Layout, Cell]:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import DType
-from dataflow.algebra.poly import Poly, as_poly
+from codegen.expr import DType, Expr
+from dataflow.algebra.poly import Poly, as_poly, var
+from dataflow.algebra.span import Span
 from dataflow.frontend.emitter import Emitter
 from dataflow.ir import nodes as ir
 from dataflow.lang.fields.access import Accesses
 from dataflow.lang.launch.task import Launchable
+from dataflow.lang.scalars import as_truth, converted
 
 _GIVEN = "given"
+Source = Callable[[Accesses, Sequence[Poly]], Expr]
+"""Gives the value for an element, from indices that start at 0."""
 
 
 def _launcher(
@@ -41,17 +46,40 @@ def _launcher(
     return launcher
 
 
-def _assigning(node: Any, value: Callable[[Accesses, Sequence[Poly]], Any]) -> Callable[[Accesses], None]:
-    """A loop that sets each active element of a field. `value` is given indices that start at 0."""
+def _shifted(index: Sequence[Poly], node: Any, sign: int = 1) -> list[Poly]:
+    """From indices that start at 0 to those of a field, or back."""
+    return [at + sign * first for at, first in zip(index, node.field.offset, strict=True)]
 
-    def write(accesses: Accesses) -> None:
-        def body(index: list[Poly]) -> None:
-            plain = [at - first for at, first in zip(index, node.field.offset, strict=True)]
-            accesses.store(node, index, value(accesses, plain), None, node.field.name)
 
-        accesses.loop(node, [f"i{axis}" for axis in range(len(node.shape))], body)
+def _counters(node: Any) -> list[str]:
+    return [f"i{axis}" for axis in range(len(node.shape))]
 
-    return write
+
+def _set_active(accesses: Accesses, node: Any, source: Source) -> None:
+    """A loop that sets each active element of a field."""
+
+    def body(index: list[Poly]) -> None:
+        accesses.store(node, index, source(accesses, _shifted(index, node, -1)), None, node.field.name)
+
+    accesses.loop(node, _counters(node), body)
+
+
+def _set_non_zero(accesses: Accesses, node: Any, source: Source, among: Any = None) -> None:
+    """A loop that stores each value that is not 0, active or not. Only the active cells of `among` can have one."""
+
+    def body(index: list[Poly]) -> None:
+        value = converted(source(accesses, index), node.layout.dtype)
+        with accesses.emitter.when(as_truth(value)):
+            accesses.store(node, _shifted(index, node), value, None, node.field.name)
+
+    if among is not None and among.layout.span == node.layout.span:
+        accesses.loop(among, _counters(node), lambda index: body(_shifted(index, among, -1)))
+        return
+    emitter, layout = accesses.emitter, node.layout
+    with emitter.counters(_counters(node)) as names, emitter.nested() as block:
+        body([var(name) * span for name, span in zip(names, layout.span, strict=True)])
+    axes = tuple(zip(names, map(Span.of_size, layout.grid), strict=True))
+    emitter.emit(ir.Map(axes, tuple(block), origin=emitter.origin))
 
 
 def deactivate_all(node: Any) -> None:
@@ -62,25 +90,33 @@ def fill(node: Any, number: np.generic) -> None:
     """The number has the field's type."""
     is_integer = number.dtype.kind in "biu"
     dtype = np.dtype("int64") if is_integer else number.dtype
-    write = _assigning(node, lambda accesses, index: ir.reference(_GIVEN, dtype))
+    write = partial(_set_active, node=node, source=lambda accesses, index: ir.reference(_GIVEN, dtype))
     _launcher(node, "fill", write, given=dtype)(number.astype(dtype).item())
 
 
 def from_array(node: Any, array: np.ndarray) -> None:
-    """The array has the field's type and shape."""
+    """The field is sparse, and the array has its type and shape."""
+
+    def value(accesses: Accesses, index: Sequence[Poly]) -> Expr:
+        return accesses.emitter.load("value", ir.Element(_GIVEN, tuple(index))).expr
+
+    def write(accesses: Accesses) -> None:
+        _set_active(accesses, node, value)
+        _set_non_zero(accesses, node, value)
+
     shape = tuple(map(as_poly, array.shape))
-    source = ir.Container(_GIVEN, array.dtype, shape, ir.row_major(shape))
-    write = _assigning(
-        node, lambda accesses, index: accesses.emitter.load("value", ir.Element(_GIVEN, tuple(index))).expr
-    )
-    _launcher(node, "from_numpy", write, given=source)(array)
+    _launcher(node, "from_numpy", write, given=ir.Container(_GIVEN, array.dtype, shape, ir.row_major(shape)))(array)
 
 
 def copy(node: Any, source: Any) -> None:
     """From the node of a field of the same shape."""
 
-    def value(accesses: Accesses, index: Sequence[Poly]) -> Any:
-        theirs = [at + first for at, first in zip(index, source.field.offset, strict=True)]
-        return accesses.load(source, theirs, source.field.name).expr
+    def value(accesses: Accesses, index: Sequence[Poly]) -> Expr:
+        return accesses.load(source, _shifted(index, source), source.field.name).expr
 
-    _launcher(node, "copy_from", _assigning(node, value), source)()
+    def write(accesses: Accesses) -> None:
+        _set_active(accesses, node, value)
+        if not set(node.layout.sparse_path) <= set(source.layout.sparse_path):  # else active wherever the source is
+            _set_non_zero(accesses, node, value, among=source)
+
+    _launcher(node, "copy_from", write, source)()

@@ -15,14 +15,8 @@ from dataflow.frontend.emitter import Emitter
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import non_negative
 from dataflow.lang.fields.layout import Layout
-from dataflow.lang.launch.kinds import FIELD_LOOP
 
 Cell = tuple[Poly, ...]
-
-
-def list_title(listed: str) -> str:
-    """What the statement that fills a list says it is."""
-    return f"the generation of {listed}"
 
 
 class Cells:
@@ -62,6 +56,9 @@ class Cells:
         self.emitter.emit(ir.Store(self.element(node, container, index), value, how))
 
     # Walking
+
+    def loop_origin(self, node: Layout) -> ir.Origin:
+        return ir.Origin(f"the loop over field {ir.user_name(node.name)}", self.emitter.origin.place, over_field=True)
 
     @contextmanager
     def each(self, walk: Walk, sizes: Sequence[Poly | int], whole: bool = False) -> Iterator[Cell]:
@@ -118,7 +115,7 @@ class Cells:
         del self.walking[len(self.walking) - len(listed) :]
 
     def _generate_list(self, node: Layout, outermost: Layout) -> None:
-        origin = ir.Origin(list_title(node.listed.name), self.emitter.origin.place)
+        origin = ir.Origin(f"the generation of {node.listed.name}", self.emitter.origin.place)
         walk = Walk.of(node, origin, ScheduleType.Sequential)
         with ExitStack() as stack:
             outer, cell = None, Cell()
@@ -153,7 +150,7 @@ class Cells:
         """From the inside out, so that each sparse node costs only what it has active."""
         for child in node.children:
             self.deactivate_all(child)
-        walk = Walk.of(node, ir.Origin(f"{FIELD_LOOP} {node.name}", self.emitter.origin.place))
+        walk = Walk.of(node, self.loop_origin(node))
         if node.kind == "dynamic" and node.above:
             self.loop(walk, node.above, lambda cell: self._empty(node, node.above, cell, deep=False), live=True)
         elif node.kind == "dynamic":

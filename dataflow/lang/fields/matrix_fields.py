@@ -112,7 +112,7 @@ class MatrixField(Field):
         return array if self.m == 1 and not keep_dims else array.reshape(*self.shape, self.n, self.m)
 
     def from_numpy(self, arr: Any) -> None:
-        """Set the active elements, from an array as `to_numpy` gives one."""
+        """Set all elements, from an array as `to_numpy` gives one."""
         array, whole = np.asarray(arr), (*self.shape, self.n, self.m)
         if array.shape != whole and (self.m > 1 or array.shape != whole[:-1]):
             expected = whole if self.m > 1 else whole[:-1]

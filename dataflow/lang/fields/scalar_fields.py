@@ -64,7 +64,7 @@ class Field:
             raise RuntimeError(f"{method} cannot be called inside a kernel. Call it from Python, or write a loop.")
 
     def copy_from(self, other: Field) -> None:
-        """Set each active element to that of another field of the same shape."""
+        """Set all elements, from a field of the same shape. Only values other than 0 activate their cells."""
         self.require_python("copy_from")
         if not isinstance(other, Field):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}. For an array, use from_numpy.")
@@ -214,7 +214,7 @@ class ScalarField(Field):
         return array if dtype is None else array.astype(resolved(dtype), copy=False)
 
     def from_numpy(self, arr: Any) -> None:
-        """Set the active elements, from an array of the field's shape."""
+        """Set all elements, from an array of the field's shape. Only values other than 0 activate their cells."""
         self.require_python("from_numpy")
         layout, array = self.snode.layout, np.asarray(arr)
         if array.shape != layout.shape:

@@ -12,7 +12,7 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, inside
 from dataflow.ir.renaming import relocated
 from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, read_by, substituted, walk, written_by
-from dataflow.lang.fields.cells import Cell, list_title
+from dataflow.lang.fields.cells import Cell
 from dataflow.lang.fields.layout import Layout
 
 Known = set[tuple[Layout, Cell]]
@@ -29,7 +29,7 @@ def tidied(block: ir.Block, owners: Mapping[str, Layout]) -> tuple[ir.Block, lis
     ]
     unused = [node for node in snapshots if not _changes_under_a_loop(block, node)]
     for node in unused:
-        block = _without_map(block, list_title(node.listed.name))
+        block = _without_generation(block, node.listed.name)
         block = relocated(block, node.listed.name, node.mask.name, lambda index: index)
     return block, [node.listed.name for node in unused]
 
@@ -39,9 +39,14 @@ def _changes_under_a_loop(block: ir.Block, node: Layout) -> bool:
     return any(node.listed.name in read_by(body) and node.mask.name in written_by(body) for body in loops)
 
 
-def _without_map(block: ir.Block, title: str) -> ir.Block:
-    kept = (statement for statement in block if not isinstance(statement, ir.Map) or statement.origin.what != title)
-    return tuple(map_blocks(statement, lambda inner: _without_map(inner, title)) for statement in kept)
+def _without_generation(block: ir.Block, listed: str) -> ir.Block:
+    """Without the maps that fill a list: those that write it, and do not read it as a loop over its node would."""
+
+    def fills(statement: ir.Statement) -> bool:
+        body = statement.body if isinstance(statement, ir.Map) else ()
+        return written_by(body) == {listed} and listed not in read_by(body)
+
+    return tuple(map_blocks(s, lambda inner: _without_generation(inner, listed)) for s in block if not fills(s))
 
 
 class _Activations:

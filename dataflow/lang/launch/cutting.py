@@ -136,8 +136,8 @@ class _Cutter:
 
     def with_checks_first(self, task: Task) -> Iterator[Task]:
         """A loop that cannot fail may move and fuse, so it leaves its checks to a dry run where that is cheap."""
-        if task.is_loop and task.may_fail:
-            checks = without_stores(without(task.body, ir.Print), task.writes)
+        if task.is_loop and task.may_fail and not task.prints:  # what it prints before it fails must be seen
+            checks = without_stores(task.body, task.writes)
             if read_by(checks).isdisjoint(task.writes) and self.is_cheap(checks):
                 yield self.task((), checks)
                 task = self.task(task.kinds, without_stores(without(task.body, ir.Check), set()))

@@ -8,9 +8,6 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import read_by, walk, written_by
 from dataflow.lang.launch.task import RANDOM, Containers, Kind, holds
 
-FIELD_LOOP = "the loop over field"
-"""How the origin of such a loop begins. For a dense field, nothing else tells it from a loop over a range."""
-
 
 def lists_made_by(statement: ir.Statement, containers: Containers) -> frozenset[str]:
     """Empty unless the statement is a list generation."""
@@ -31,7 +28,7 @@ def kind_of(statement: ir.Statement, containers: Containers) -> Kind | None:
         return "gc"
     if not isinstance(statement, ir.Map):
         return None
-    return "struct_for" if "list" in read or statement.origin.what.startswith(FIELD_LOOP) else "range_for"
+    return "struct_for" if "list" in read or statement.origin.over_field else "range_for"
 
 
 def _is_work(statement: ir.Statement, containers: Containers) -> bool:

@@ -22,6 +22,8 @@ from dataflow.transforms.questions import Where, unused_numbers
 
 _MOST_FUSED, _MOST_STATEMENTS = 64, 600
 """In one task. A long queue then makes the same few tasks again and again, rather than a huge one."""
+_MOST_TARGETS = 12
+"""Different elements of one container that two loops may write and still fuse. Each pair of them takes a proof."""
 
 
 class Effect(NamedTuple):
@@ -105,6 +107,8 @@ def _fused(first: Task, second: Task) -> Task | None:
         return replace(concatenated(*apart(first, second)), kinds=first.kinds)
     if not _may_fuse(first) or not _may_fuse(second):
         return None
+    if any(_targets(first, name) + _targets(second, name) > _MOST_TARGETS for name in first.writes & second.writes):
+        return None
     if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
         return None  # one of them would lose its vector instructions
     both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
@@ -115,6 +119,10 @@ def _fused(first: Task, second: Task) -> Task | None:
     # The whole optimiser also merges the loops inside, which keeps the next fusion's proofs few.
     both = _optimised(both)
     return both if len(_loops(both.body)) == 1 else None
+
+
+def _targets(task: Task, name: str) -> int:
+    return len({s.target for s in walk(task.body) if isinstance(s, ir.Store) and s.target.container == name})
 
 
 def _loops(block: ir.Block) -> list[ir.Map]:

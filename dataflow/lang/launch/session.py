@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import sys
 from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from dataflow.lang.config import cfg
 from dataflow.lang.launch.executor import Executor
+from dataflow.lang.launch.failures import exit_with_failure
 from dataflow.lang.launch.kinds import kinds_in
 from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import RANDOM, Launchable
@@ -85,11 +87,20 @@ def current() -> Session:
     return _current
 
 
-@atexit.register
 def sync() -> None:
     """Run the launches that are queued, and wait for them."""
     if _current is not None:
         _current.sync()
+
+
+@atexit.register
+def _sync_at_exit() -> None:
+    """Python ignores what an exit handler raises, so a launch that fails here must set the exit status itself."""
+    try:
+        sync()
+    except Exception:
+        exit_with_failure()
+        sys.excepthook(*sys.exc_info())
 
 
 def reset() -> None:
