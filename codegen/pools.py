@@ -6,8 +6,11 @@ finds it inactive, by which time the program has zeroed it. So slots never move 
 
 from __future__ import annotations
 
-CAPACITY, USED, PEAK, FREE, LOCK, CHANGED, GARBAGE = range(7)
-"""The header: the last slot that may be, is, and ever was in use; the first free one below those; and flags."""
+import ctypes
+
+CAPACITY, USED, PEAK, FREE, LOCK, CHANGED, GARBAGE, GROW = range(8)
+"""The header: the last slot that may be, is, and ever was in use; the first free one below those; flags; and the
+address of a `Grower`, or 0."""
 HEADER = 8
 ACTIVE, KEY, ENTRY, NEXT = range(4)
 """A record: the mask, the block's row-major number, its place in the table, and the next free slot or `TAKEN`."""
@@ -19,6 +22,9 @@ ITEM_KEY, ITEM_SLOT, ITEM_ROW = range(3)
 ITEM = 3
 
 _ENUM = ", ".join(f"DF_{name} = {value}" for name, value in dict(globals()).items() if name.isupper())
+
+Grower = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+"""Takes a full pool, and raises its capacity if it can. No block moves."""
 
 # These run seldom or briefly, so they are compiled for a quick build.
 _START = """\
@@ -36,6 +42,7 @@ DF_POOL df_pool_activate(df_context *context, int64_t *pool, int32_t *table, int
     while (__atomic_load_n(&pool[DF_LOCK], __ATOMIC_RELAXED)) {}
   int64_t *records = pool + DF_HEADER, slot = table[entry];
   if (!slot && (slot = pool[DF_FREE])) pool[DF_FREE] = records[slot * DF_RECORD + DF_NEXT];
+  if (!slot && pool[DF_USED] == pool[DF_CAPACITY] && pool[DF_GROW]) ((void (*)(int64_t *))pool[DF_GROW])(pool);
   if (!slot && pool[DF_USED] < pool[DF_CAPACITY]) slot = ++pool[DF_USED];
   if (slot) {
     int64_t *record = records + slot * DF_RECORD;
@@ -85,11 +92,18 @@ DF_POOL df_pool_list(df_context *context, int64_t *pool, int64_t *list, int64_t 
 }
 
 
+def slots_for(capacity: int) -> int:
+    """How many slots each of a pool's arrays needs: slot 0 and the header come on top."""
+    return capacity + 1 + HEADER // RECORD
+
+
 def activate(pool: memoryview, table: memoryview, entry: int, key: int) -> None:
     """`pool_activate`, for Python to write an element without compiling anything."""
     if not (slot := table[entry]) and (slot := pool[FREE]):
         pool[FREE] = pool[HEADER + slot * RECORD + NEXT]
     if not slot:
+        if pool[USED] == pool[CAPACITY] and pool[GROW]:
+            Grower(pool[GROW])(ctypes.addressof(ctypes.c_char.from_buffer(pool)))
         if pool[USED] == pool[CAPACITY]:
             raise MemoryError(f"a pointer node has no room for more than {pool[USED]} blocks. Deactivate some.")
         slot = pool[USED] = pool[USED] + 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable
 from functools import update_wrapper
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +13,11 @@ import numpy as np
 from dataflow.errors import ArgumentError, Place, located
 from dataflow.lang import tracing
 from dataflow.lang.absent import DIFFERENTIATION
+from dataflow.lang.aliasing import aliasing_launcher
 from dataflow.lang.dtypes import is_type
 from dataflow.lang.errors import KernelDefError
 from dataflow.lang.launch import session
+from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.specialise import Specialisation, example_of, specialised
 from dataflow.lang.translator import Func
@@ -45,20 +47,24 @@ def _parameters(function: FunctionType) -> dict[str, Any]:
     return found
 
 
-def _identity(value: Any) -> Hashable:
-    """Equal for two template arguments that give the same kernel."""
+def _identity(value: Any, objects: list[Any]) -> Hashable:
+    """Equal for two template arguments that give the same kernel. Objects that count by their `id` join the list."""
     kind: Any = type(value)
     if kind in _BY_VALUE:
         return kind, value
     if isinstance(value, float | np.generic):
         return kind, repr(value)  # 0.0 is not -0.0, and NaN is itself
     if isinstance(value, tuple | list | Matrix):
-        return kind, *map(_identity, value)
+        return kind, *[_identity(item, objects) for item in value]
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, dict):
-        return kind, *map(_identity, value.items())
-    return id(value) if not inspect.ismethod(value) else (id(value.__self__), id(value.__func__))
+        return kind, *[_identity(item, objects) for item in value.items()]
+    if kind is MethodType:
+        objects += value.__self__, value.__func__
+        return id(value.__self__), id(value.__func__)
+    objects.append(value)
+    return id(value)
 
 
 class Kernel:
@@ -72,10 +78,7 @@ class Kernel:
         self._templates = [at for at, kind in kinds if is_template(kind)]
         self._arrays = [at for at, kind in kinds if isinstance(kind, ndarray)]
         self._count, self._varies = len(kinds), bool(self._templates or self._arrays)
-        self._session = session.current()
-        self._launchers: dict[Hashable, Callable[..., Any]] = {}
-        self._kept: list[Any] = []
-        """Templates, so that no other object takes the identity of one."""
+        self._launchers = Launchers()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _BoundKernel(self, instance)
@@ -83,8 +86,8 @@ class Kernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != self._count:
             args = self._by_position(args, kwargs)
-        launcher = self._launchers.get(self._key(args) if self._varies else None)
-        if launcher is None or not self._session.alive or tracing.state.translator is not None:
+        launcher = self._launchers.get(self._key(args, []) if self._varies else ())
+        if launcher is None or tracing.state.translator is not None:
             launcher = self._compile(args)
         return launcher(*args)
 
@@ -96,8 +99,8 @@ class Kernel:
         bound.apply_defaults()
         return bound.args
 
-    def _key(self, args: tuple[Any, ...]) -> Hashable:
-        key: list[Hashable] = [_identity(args[at]) for at in self._templates]
+    def _key(self, args: tuple[Any, ...], objects: list[Any]) -> Hashable:
+        key: list[Hashable] = [_identity(args[at], objects) for at in self._templates]
         for at in self._arrays:
             array = args[at] if type(args[at]) is np.ndarray else example_of(list(self._parameters)[at], args[at])
             key += array.dtype, array.ndim
@@ -110,17 +113,15 @@ class Kernel:
 
     def _compile(self, args: tuple[Any, ...]) -> Callable[..., Any]:
         launchable, spreaders, gather = self._specialised(args)
-        if self._session is not session.current():
-            self._session, self._launchers, self._kept = session.current(), {}, []
-        launcher = self._session.launcher(launchable)
+        launcher = aliasing_launcher(launchable, session.current().launcher)
         if any(spreaders):
             launcher = _spreading(launcher, spreaders)
         if launchable.returns:
             launcher = _gathering(launcher, gather)
-        self._kept.append(
-            [list(arg) if isinstance(arg, list) else arg for arg in map(args.__getitem__, self._templates)]
-        )
-        self._launchers[self._key(args) if self._varies else None] = launcher
+        objects: list[Any] = []
+        key, containers = self._key(args, objects), (container.name for container in launchable.program.arguments)
+        self._launchers.add(key, launcher, containers, objects)
+        session.current().caches.add(self._launchers)
         return launcher
 
     def to_sdfg(self, *args: Any, **kwargs: Any) -> SDFG:

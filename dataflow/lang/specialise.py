@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +75,7 @@ class _Builder:
         made = [self.parameter(*parameter, arg) for parameter, arg in zip(parameters.items(), args, strict=True)]
         takes_arrays = bool(self.containers)
         slots = None if declared is None else self.result_slots(declared, alone=True)
-        translator.store_result = lambda value: self.store_result(slots, value)
+        translator.store_result = partial(self.store_result, slots)
         with translator.streams.stream(()):
             translator.call_func(func, [value for value, _ in made], {})
         translator.accesses.collect()

@@ -14,6 +14,7 @@ from dataflow.algebra.span import Span
 from dataflow.frontend.emitter import Emitter
 from dataflow.ir import nodes as ir
 from dataflow.lang.fields.access import Accesses
+from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.task import Launchable
 from dataflow.lang.scalars import as_truth, converted
 
@@ -30,8 +31,9 @@ def _launcher(
     given: ir.Container | DType | None = None,
 ) -> Callable[..., Any]:
     """The kernel that `write` emits. Its one parameter, if it has any, is an array or a number."""
-    state, key = node.session.state, (node, name, key)
-    if key not in state:
+    launchers: Launchers = node.session.bulk_launchers
+    key = node, name, key
+    if (launcher := launchers.get(key)) is None:
         emitter = Emitter()
         emitter.origin, accesses = ir.Origin(f"kernel {name!r}"), Accesses(emitter)
         arrays = {_GIVEN: given} if isinstance(given, ir.Container) else {}
@@ -41,8 +43,8 @@ def _launcher(
         body = accesses.tidied(tuple(emitter.block))
         symbols = ((_GIVEN, given),) if isinstance(given, np.dtype) else ()
         program = ir.Program(name, (*accesses.containers.values(), *arrays.values()), symbols, body)
-        state[key] = node.session.launcher(Launchable(name, program, (_GIVEN,) * (given is not None), bool(arrays)))
-    launcher: Callable[..., Any] = state[key]
+        launcher = node.session.launcher(Launchable(name, program, (_GIVEN,) * (given is not None), bool(arrays)))
+        launchers.add(key, launcher, accesses.containers)
     return launcher
 
 

@@ -39,7 +39,7 @@ class MatrixField(Field):
         return f"<field {self.name} of {self.n} x {self.m} {self.dtype}, {where}>"
 
     def __str__(self) -> str:
-        return str(self.to_numpy()) if self.entries[0].node and active() is None else repr(self)
+        return str(self.to_numpy()) if self.entries[0].has_values and active() is None else repr(self)
 
     @property
     def dtype(self) -> typeclass:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import mmap
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -14,6 +13,7 @@ from codegen import pools
 from codegen.expr import INT64, DType
 from dataflow.ir import nodes as ir
 from dataflow.ir.pages import block_shape
+from dataflow.lang.fields.growing import NO_RESERVE, GrowingPool, Part, address_limit
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.launch.session import Session
 
@@ -21,11 +21,10 @@ _SLOT = np.dtype("int32")
 _MOST_ADDRESSES = 1 << 39
 """Bytes of address space for the blocks of one pointer node."""
 _PAGE, _LINE, _HUGE_PAGE = 4096, 64, 2 << 20
-_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 
 
-def allocate(top: Layout, session: Session) -> None:
-    """Bind every container of a branch, or none."""
+def allocate(top: Layout, session: Session) -> list[str]:
+    """Bind every container of a branch, or none. Returns their names."""
     arrays: dict[str, np.ndarray] = {}
     try:
         for node in top.walk():
@@ -42,6 +41,7 @@ def allocate(top: Layout, session: Session) -> None:
         ) from None
     for name, array in arrays.items():
         session.bind(name, array)
+    return list(arrays)
 
 
 def _containers(node: Layout) -> tuple[ir.Container, ...]:
@@ -71,7 +71,7 @@ def _reserved(count: int, dtype: DType, number: int, fills_up: bool = False) -> 
     size = count * dtype.itemsize + _PAGE
     if size < _HUGE_PAGE:
         return _zeros(count, dtype, number)
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | NO_RESERVE)
     with suppress(AttributeError, OSError, ValueError):  # only Linux takes this advice
         memory.madvise(mmap.MADV_NOHUGEPAGE)
         if fills_up:
@@ -79,37 +79,35 @@ def _reserved(count: int, dtype: DType, number: int, fills_up: bool = False) -> 
     return np.frombuffer(memory, dtype, count, _stagger(number))
 
 
-def _block_parts(pointer: Layout) -> Iterator[tuple[str, DType, int, bool]]:
-    """What one block holds: each name with its type, its number of elements, and whether they are all used."""
+def _block_parts(pointer: Layout) -> Iterator[Part]:
+    """What one block holds."""
     levels = pointer.levels
     for node in pointer.walk():
         if node.kind == "pointer" and node.levels[:-1] == levels:
-            yield node.mask.name, _SLOT, math.prod(block_shape(node.grid, levels)), False
+            yield Part(node.mask.name, _SLOT, math.prod(block_shape(node.grid, levels)), False)
         elif node.kind != "pointer" and node.levels == levels:
             is_full = all(above.kind != "dynamic" for above in node.path)
-            for container in _containers(node):
-                yield container.name, container.dtype, math.prod(block_shape(container.fixed_shape, levels)), is_full
+            for one in _containers(node):
+                yield Part(one.name, one.dtype, math.prod(block_shape(one.fixed_shape, levels)), is_full)
 
 
 def _pool(pointer: Layout, number: int) -> dict[str, np.ndarray]:
-    """Room for all blocks, or for as many as the system gives address space for."""
-    level = pointer.levels[-1]
+    """Addresses for all blocks, or a pool that grows if the system has too few to give away."""
+    level, limit = pointer.levels[-1], address_limit()
     parts = [
         *_block_parts(pointer),
-        (level.listed, INT64, 2 * pools.ITEM, False),
-        (level.pool, INT64, pools.RECORD, False),
+        Part(level.listed, INT64, 2 * pools.ITEM, False),
+        Part(level.pool, INT64, pools.RECORD, False),
     ]
-    block_bytes = sum(dtype.itemsize * count for _, dtype, count, _ in parts)
-    capacity = max(1, min(math.prod(pointer.grid), np.iinfo(_SLOT).max, _MOST_ADDRESSES // block_bytes))
-    arrays = {level.mask: _reserved(math.prod(pointer.grid), _SLOT, number)} if len(pointer.levels) == 1 else {}
-    while capacity:
+    block_bytes, most_bytes = sum(part.size for part in parts), min(_MOST_ADDRESSES, limit or _MOST_ADDRESSES)
+    capacity = max(1, min(math.prod(pointer.grid), np.iinfo(_SLOT).max, most_bytes // block_bytes))
+    table = {level.mask: _reserved(math.prod(pointer.grid), _SLOT, number)} if len(pointer.levels) == 1 else {}
+    if limit is None or capacity * block_bytes < _HUGE_PAGE:
         with suppress(OSError):
-            slots = capacity + 1 + pools.HEADER // pools.RECORD
-            arrays |= {
-                name: _reserved(slots * count, dtype, number + at, fills_up)
-                for at, (name, dtype, count, fills_up) in enumerate(parts)
+            arrays = {
+                part.name: _reserved(pools.slots_for(capacity) * part.length, part.dtype, number + at, part.is_full)
+                for at, part in enumerate(parts)
             }
             arrays[level.pool][pools.CAPACITY] = capacity
-            return arrays
-        capacity //= 8
-    raise MemoryError
+            return table | arrays
+    return table | GrowingPool(parts, [_stagger(number + at) for at in range(len(parts))], capacity).arrays()

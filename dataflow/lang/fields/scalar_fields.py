@@ -90,7 +90,11 @@ class ScalarField(Field):
         return f"<field {self.name} of {self.dtype}, {f'shape {self.shape}' if self.node else 'not placed'}>"
 
     def __str__(self) -> str:
-        return str(self.to_numpy()) if self.node and self._session.alive and active() is None else repr(self)
+        return str(self.to_numpy()) if self.has_values and active() is None else repr(self)
+
+    @property
+    def has_values(self) -> bool:
+        return self.node is not None and self._session.alive and not self.node.is_destroyed
 
     def get_field_members(self) -> list[ScalarField]:
         return [self]
@@ -121,8 +125,6 @@ class ScalarField(Field):
 
     def read(self, cell: tuple[int, ...]) -> Any:
         view, names = self._dense
-        if not self._session.alive:
-            self.snode.require_alive()
         if view is None:
             return self.snode.host.read(cell)
         self._session.host_access(names, False)
@@ -130,8 +132,6 @@ class ScalarField(Field):
 
     def write(self, cell: tuple[int, ...], value: Any) -> None:
         view, names = self._dense
-        if not self._session.alive:
-            self.snode.require_alive()
         if view is None:
             self.snode.host.write(cell, loaded(value))
             return
@@ -146,6 +146,10 @@ class ScalarField(Field):
         """The elements, unless the field is sparse, and the container's name."""
         layout = self.snode.layout
         return None if layout.sparse_path else self._session.arrays[layout.name].data, (layout.name,)
+
+    def drop_view(self) -> None:
+        """The memory is going. The next access asks the node again, which says why it has gone."""
+        vars(self).pop("_dense", None)
 
     @cached_property
     def _plain_shape(self) -> tuple[int, ...] | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count
 from typing import Any
 
 from dataflow.lang import tracing
@@ -24,13 +23,18 @@ class SNode:
         self.kind, self.above, self.sizes, self.field = kind, above, sizes, field
         self.children: list[SNode] = []
         self.session: session.Session = above.session if above else session.current()
-        self.id: int = next(self.session.state.setdefault(SNode, count()))
+        self.id = next(self.session.node_numbers)
+        self.is_destroyed = False
+        self._containers: list[str] = []
+        """Those of the whole branch, if this node is the top of one."""
         self.chunk_size = 0
         self.grid: dict[int, int] = dict(above.grid) if above else {}
         """How many cells the whole tree has of this node, by axis in order of first use."""
         for axis, size in sizes.items():
             self.grid[axis] = self.grid.get(axis, 1) * size
         self._layout: Layout | None = None
+        if above is None:
+            self.session.trees[self] = self._drop_views
 
     def __repr__(self) -> str:
         return "ti.root" if self.above is None else f"{self.above!r} => {self.kind} {list(self.grid.values())}"
@@ -139,6 +143,16 @@ class SNode:
     def require_alive(self) -> None:
         if not self.session.alive:
             raise RuntimeError("this field or node was made before the last ti.init() or ti.reset(). Make it again.")
+        if self.is_destroyed:
+            what = "this node" if self.field is None else f"the field {self.field.name!r}"
+            raise RuntimeError(f"{what} belongs to a tree that has been destroyed. Make it again, in a new tree.")
+
+    def _drop_views(self) -> None:
+        """Python's views would keep the memory of this node and of those below it."""
+        for node in self._walk():
+            vars(node).pop("host", None)
+            if node.field is not None:
+                node.field.drop_view()
 
     @property
     def layout(self) -> Layout:
@@ -151,7 +165,7 @@ class SNode:
             while top.above and top.above.above:
                 top = top.above
             layouts = dict(top._laid_out(None))
-            allocate(layouts[top], self.session)
+            top._containers = allocate(layouts[top], self.session)
             for node, layout in layouts.items():
                 node._layout = layout
         assert self._layout is not None
@@ -195,10 +209,10 @@ def _components(fields: Any) -> Iterator[Any]:
 
 
 def current_root() -> SNode:
-    state = session.current().state
-    if "root" not in state:
-        state["root"] = SNode("root", None, {})
-    node: SNode = state["root"]
+    now = session.current()
+    if now.root is None:
+        now.root = SNode("root", None, {})
+    node: SNode = now.root
     return node
 
 
@@ -224,20 +238,24 @@ root: Any = _Root()
 
 
 class FieldsBuilder(SNode):
-    """A root of its own. It is never needed, since `ti.root` takes new branches at any time."""
+    """A root of its own, for fields that are to be destroyed before the next `ti.init`."""
 
     def __init__(self) -> None:
         super().__init__("root", None, {})
-        self.session.state.setdefault(FieldsBuilder, []).append(self)
 
     def finalize(self) -> FieldsBuilder:
         return self
 
     def destroy(self) -> None:
-        """Give back the blocks of its sparse nodes. The rest of its memory lasts until the next `ti.init`."""
-        self.deactivate_all()
+        """Give back all its memory, once the launches that are queued have run. Any later use is an error."""
+        if self.is_destroyed or not self.session.alive:
+            return
+        self.session.release({name for top in self.children for name in top._containers})
+        self.session.trees.pop(self)()
+        for node in self._walk():
+            node.is_destroyed = True
 
 
 def deactivate_all_snodes() -> None:
-    for node in (current_root(), *session.current().state.get(FieldsBuilder, ())):
+    for node in list(session.current().trees):
         node.deactivate_all()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from dataflow import gpu
@@ -36,6 +36,13 @@ class DeviceMemory(Memory):
                 self._newer_on_device.remove(name)
             if writes and name in self._copies:
                 self._newer_on_host.add(name)
+
+    def release(self, names: Set[str]) -> None:
+        super().release(names)
+        for name in names:
+            self._copies.pop(name, None)
+        self._newer_on_host -= names
+        self._newer_on_device -= names
 
     def wait(self) -> None:
         gpu.synchronize()

@@ -36,7 +36,7 @@ class _Step(NamedTuple):
 class Executor:
     def __init__(self, memory: Memory, keeps_lists: bool) -> None:
         self.memory, self._keeps_lists = memory, keeps_lists
-        self.tallies: list[Tally] = []
+        self.tallies: dict[frozenset[tuple[Kind, int]], Tally] = {}
         self._sources: dict[str, frozenset[str]] = {}
         """What each list is made from."""
         self._good = _NONE
@@ -60,8 +60,7 @@ class Executor:
         return launch
 
     def tally(self, kinds: Counter[Kind]) -> Tally:
-        self.tallies.append(tally := Tally(kinds))
-        return tally
+        return self.tallies.setdefault(frozenset(kinds.items()), Tally(kinds))
 
     def _still_good(self, lists: frozenset[str], written: frozenset[str]) -> frozenset[str]:
         return frozenset(name for name in lists if self._sources[name].isdisjoint(written))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,10 @@ class Memory:
 
     def to_host(self, names: Iterable[str], writes: bool) -> None:
         """Python is about to touch these containers."""
+
+    def release(self, names: Set[str]) -> None:
+        for name in names:
+            del self.arrays[name]
 
     def wait(self) -> None:
         """Return once all that was launched is done."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from typing import NamedTuple
@@ -59,6 +59,17 @@ class Plans:
         """Running eagerly would have compiled it, so that much more may be spent."""
         self._credit += _CREDIT_PER_KERNEL
 
+    def forget(self, names: Set[str]) -> None:
+        """Drop all that is bound to the memory of these containers."""
+
+        def uses_them(tasks: Iterable[Task]) -> bool:
+            return any(not names.isdisjoint(task.containers) for task in tasks)
+
+        for memory in (self._sightings, self._plans):
+            for launches in [key for key in memory if uses_them(entry.tasks[0] for entry in key)]:
+                del memory[launches]
+        self._functions = {tasks: run for tasks, run in self._functions.items() if not uses_them(tasks)}
+
     def steps_for(self, launches: Launches) -> list[Step]:
         if (plan := self._plans.get(launches)) is None:
             with deep_recursion():
@@ -68,7 +79,7 @@ class Plans:
         return plan.steps
 
     def _new_steps(self, launches: Launches) -> list[Step]:
-        for memory in (self._sightings, self._plans):
+        for memory in (self._sightings, self._plans, self._functions):
             if len(memory) > _MOST_REMEMBERED:
                 memory.clear()
         self._sightings[launches] += 1

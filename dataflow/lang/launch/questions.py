@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from dataflow.algebra.facts import Facts
@@ -22,6 +22,7 @@ from dataflow.transforms.questions import Where, unused_numbers
 
 _MOST_FUSED, _MOST_STATEMENTS = 64, 600
 """In one task. A long queue then makes the same few tasks again and again, rather than a huge one."""
+_MOST_ANSWERS = 1 << 14
 _MOST_TARGETS = 12
 """Different elements of one container that two loops may write and still fuse. Each pair of them takes a proof."""
 
@@ -37,6 +38,7 @@ class Effect(NamedTuple):
 
 class Questions:
     def __init__(self) -> None:
+        cache = lru_cache(maxsize=_MOST_ANSWERS)
         self.meet, self.effect = cache(_meet), cache(partial(_effect, {}))
         self.overwritten, self.overwritten_in_step = cache(_overwritten), cache(_overwritten_in_step)
         self.stripped, self.fused, self.optimised = cache(_stripped), cache(_fused), cache(_optimised)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Set
 from functools import cache, partial
 from typing import Any
 
@@ -48,6 +49,10 @@ class Queue:
                 self.flush()
 
         return launch
+
+    def forget(self, names: Set[str]) -> None:
+        with self._lock:
+            self._plans.forget(names)
 
     def _run_now(self, run: Function, *args: Any) -> Any:
         with self._lock:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import atexit
 import sys
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Set
+from itertools import count
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from dataflow.lang.config import cfg
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.failures import exit_with_failure
 from dataflow.lang.launch.kinds import kinds_in
+from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import RANDOM, Launchable
 
@@ -33,9 +36,14 @@ class Session:
     """It takes its options from `cfg` when it is made."""
 
     def __init__(self) -> None:
-        self.state: dict[Any, Any] = {}
-        """For others to keep what must not outlive the session."""
         self.alive = True
+        self.root: Any = None
+        self.trees: dict[Any, Callable[[], None]] = {}
+        """The root of each tree, with what makes it let go of its memory."""
+        self.node_numbers = count()
+        self.bulk_launchers = Launchers()
+        self.caches = WeakSet([self.bulk_launchers])
+        """Whatever holds functions that are bound to the session's memory."""
         self._memory = _memory_type()(cfg.cpu_max_num_threads)
         self.arrays = self._memory.arrays
         """The memory behind each container's name."""
@@ -49,8 +57,29 @@ class Session:
             self._queue = queue.Queue(self.executor, cfg)
 
     def bind(self, name: str, array: np.ndarray) -> None:
-        """Give a container its memory, for as long as the session lives."""
+        """Give a container its memory, until that is released or the session ends."""
         self.arrays[name] = array
+
+    def release(self, names: Set[str]) -> None:
+        """Run what is queued, and then let go of these containers and of all code that is bound to them."""
+        self.sync()
+        for launchers in list(self.caches):
+            launchers.forget(names)
+        if self._queue is not None:
+            self._queue.forget(names)
+        self._memory.release(names)
+
+    def end(self) -> None:
+        """Run what is queued. Then the memory goes, even if the user still has fields and kernels of this session."""
+        try:
+            self.sync()
+        finally:
+            self.alive, self._queue = False, None
+            for launchers in list(self.caches):
+                launchers.clear()
+            for drop_views in self.trees.values():
+                drop_views()
+            self._memory.release(set(self.arrays))
 
     def host_access(self, names: Collection[str], writes: bool) -> None:
         """To be called before Python touches the memory of these containers."""
@@ -108,7 +137,4 @@ def reset() -> None:
     global _current
     ending, _current = _current, None
     if ending is not None:
-        try:
-            ending.sync()
-        finally:
-            ending.alive = False
+        ending.end()

@@ -12,11 +12,11 @@ class KernelStats:
     """Counts from `init`, or from `clear`. Looking does not run what is queued."""
 
     def clear(self) -> None:
-        for tally in session.current().executor.tallies:
+        for tally in session.current().executor.tallies.values():
             tally.runs = 0
 
     def get_counters(self) -> dict[str, int]:
-        tallies = session.current().executor.tallies
+        tallies = session.current().executor.tallies.values()
         counts = {
             f"launched_tasks_{kind}": sum(tally.runs * tally.kinds[kind] for tally in tallies)
             for kind in get_args(Kind)

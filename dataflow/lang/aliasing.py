@@ -1,0 +1,200 @@
+"""Array arguments that share memory. The compiler takes containers to be apart, so such a call gets its own program.
+
+An array that is passed twice becomes one container, and its loops stay as parallel as they can be proved. Any other
+overlap makes the arrays views of one flat container, with their starts and strides as arguments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from codegen.expr import INT64
+from dataflow.algebra.poly import ONE, total, var
+from dataflow.errors import ArgumentError
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import containers_in, relocated, with_values
+from dataflow.ir.traversal import deep_recursion, written_by
+from dataflow.lang.config import cfg
+from dataflow.lang.launch.memory import Function
+from dataflow.lang.launch.task import Launchable
+from dataflow.lang.specialise import example_of
+from dataflow.runtime.conversions import is_read_only
+from dataflow.runtime.layouts import share_memory
+
+Builder = Callable[[Launchable], Function]
+Arrays = Mapping[str, np.ndarray]
+Twin = tuple[str, str]
+"""A parameter, and the earlier one that was given the same array."""
+Group = tuple[str, ...]
+"""Parameters whose arrays lie in one stretch of memory."""
+
+
+def aliasing_launcher(kernel: Launchable, build: Builder) -> Function:
+    """What `build` makes of the kernel, except that a write through one array is seen through any that overlaps it."""
+    run = build(kernel)
+    if not kernel.takes_arrays:
+        return run
+    variants = _Variants(kernel, run, build)
+    places = {name: kernel.positional.index(name) for name in variants.containers}
+    pairs = [
+        (places[a], places[b]) for a, b in combinations(places, 2) if a in variants.written or b in variants.written
+    ]
+
+    def launch(*args: Any) -> Any:
+        for a, b in pairs:
+            left, right = args[a], args[b]
+            if type(left) is not np.ndarray or type(right) is not np.ndarray:
+                left, right = example_of(kernel.positional[a], left), example_of(kernel.positional[b], right)
+            if np.may_share_memory(left, right):
+                return variants.launch(args, {name: example_of(name, args[at]) for name, at in places.items()})
+        return run(*args)
+
+    return launch if pairs else run
+
+
+class _Variants:
+    """A kernel's programs, one for each way in which its arrays have overlapped."""
+
+    def __init__(self, kernel: Launchable, run: Function, build: Builder) -> None:
+        self.kernel, self.build = kernel, build
+        used = containers_in(kernel.program.body).intersection(kernel.positional)
+        self.containers = {one.name: one for one in kernel.program.arguments if one.name in used}
+        self.written = written_by(kernel.program.body)
+        self.made: dict[tuple[tuple[Twin, ...], tuple[Group, ...]], tuple[Function, Sequence[str]]] = {}
+        self.made[(), ()] = run, kernel.positional
+
+    def launch(self, args: Sequence[Any], arrays: Arrays) -> Any:
+        if not all(map(self.is_valid, arrays, arrays.values())):
+            return self.made[(), ()][0](*args)  # which says what is wrong
+        values = dict(zip(self.kernel.positional, args, strict=True))
+        twins = self.twins(arrays)
+        written = self.written | {first for name, first in twins if name in self.written}
+        groups = _groups({name: array for name, array in arrays.items() if name not in dict(twins)}, written)
+        for group in groups:
+            values |= self.view_arguments({name: arrays[name] for name in group})
+        if (twins, groups) not in self.made:
+            with deep_recursion():
+                kernel = reduce(_with_views, groups, reduce(_with_twin_merged, twins, self.kernel))
+            self.made[twins, groups] = self.build(kernel), kernel.positional
+        run, names = self.made[twins, groups]
+        return run(*(values[name] for name in names))
+
+    def is_valid(self, name: str, array: np.ndarray) -> bool:
+        container = self.containers[name]
+        if array.dtype.newbyteorder("=") != container.dtype or array.ndim != len(container.shape):
+            return False
+        has_shape = all(size.value in (None, actual) for size, actual in zip(container.shape, array.shape, strict=True))
+        return has_shape and not (name in self.written and is_read_only(array))
+
+    def twins(self, arrays: Arrays) -> tuple[Twin, ...]:
+        firsts: dict[Any, str] = {}
+        found = []
+        for name, array in arrays.items():
+            declared = tuple(size.value for size in self.containers[name].shape)
+            key = _address(array), array.shape, array.strides, array.dtype, is_read_only(array), declared
+            if firsts.setdefault(key, name) != name:
+                found.append((name, firsts[key]))
+        return tuple(found)
+
+    def view_arguments(self, arrays: Arrays) -> dict[str, Any]:
+        """The flat memory that holds a group, and each array's place in it."""
+        lows, highs = zip(*map(byte_bounds, arrays.values()), strict=True)
+        low, dtype = min(lows), next(iter(arrays.values())).dtype
+        values: dict[str, Any] = {}
+        for name, array in arrays.items():
+            steps = [stride if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
+            layout = [_address(array) - low, *steps]
+            if array.dtype != dtype or not dtype.isnative or any(at % dtype.itemsize for at in (low, *layout)):
+                raise ArgumentError(
+                    f"the arguments {' and '.join(map(repr, arrays))} of kernel {self.kernel.name!r} overlap in memory "
+                    "and one is written, but they are not made of the same whole elements. Pass a copy of one."
+                )
+            values |= zip(_layout_names(self.containers[name]), (at // dtype.itemsize for at in layout), strict=True)
+            values |= {str(size): actual for size, actual in zip(self.containers[name].shape, array.shape, strict=True)}
+        owner = min(arrays.values(), key=is_read_only)
+        return values | {_memory_name(tuple(arrays)): _flat(owner, low, (max(highs) - low) // dtype.itemsize)}
+
+
+def _address(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _groups(arrays: Arrays, written: Set[str]) -> tuple[Group, ...]:
+    """An array that only lies in the gaps of two that overlap is within their flat memory too, so it joins them."""
+    stretches: list[list[str]] = []
+    end = 0
+    for (low, high), name in sorted((byte_bounds(array), name) for name, array in arrays.items() if array.size):
+        if low >= end:
+            stretches.append([])
+        stretches[-1].append(name)
+        end = max(end, high)
+
+    def is_shared(a: str, b: str) -> bool:
+        return (a in written or b in written) and share_memory(arrays[a], arrays[b])
+
+    return tuple(sorted(tuple(sorted(s)) for s in stretches if any(is_shared(*pair) for pair in combinations(s, 2))))
+
+
+def _flat(owner: np.ndarray, address: int, count: int) -> np.ndarray:
+    """A vector over memory that is of the same allocation as the owner's."""
+    interface = {"version": 3, "shape": (count,), "typestr": owner.dtype.str, "data": (address, False)}
+    flat = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+    if cfg.target == "cuda":
+        from dataflow.gpu.foreign import device_view
+
+        if (view := device_view("", owner)) is not None:
+            return view.like(flat).outline()
+    return flat
+
+
+def _memory_name(group: Group) -> str:
+    return f"{group[0]}@memory"
+
+
+def _layout_names(container: ir.Container) -> list[str]:
+    """The symbols for a view's start, and for its stride along each axis."""
+    return [f"{container.name}@start", *(f"{container.name}@stride{axis}" for axis in range(len(container.shape)))]
+
+
+def _with_twin_merged(kernel: Launchable, twin: Twin) -> Launchable:
+    program, (name, first) = kernel.program, twin
+    containers = {container.name: container for container in program.arguments}
+    shapes = zip(containers.pop(name).shape, containers[first].shape, strict=True)
+    sizes = {str(own): theirs for own, theirs in shapes if own.value is None}
+    program = replace(
+        program,
+        arguments=tuple(containers.values()),
+        symbols=tuple(symbol for symbol in program.symbols if symbol[0] not in sizes),
+        body=with_values(relocated(program.body, name, first, lambda index: index), sizes),
+    )
+    return replace(kernel, program=program, positional=tuple(one for one in kernel.positional if one != name))
+
+
+def _with_views(kernel: Launchable, group: Group) -> Launchable:
+    program, name = kernel.program, _memory_name(group)
+    containers = {container.name: container for container in program.arguments}
+    memory = ir.Container(name, containers[group[0]].dtype, (var(f"{name}_size"),), (ONE,))
+    views, layouts, sizes = [], [], []
+    for container in map(containers.pop, group):
+        start, *strides = names = _layout_names(container)
+        at = var(start) + total(var(ir.view_axis(axis)) * var(stride) for axis, stride in enumerate(strides))
+        views.append(ir.View(container, ir.Element(name, (at,)), ()))
+        layouts += names
+        sizes += [size for size in container.shape if size.value is None]
+    program = replace(
+        program,
+        arguments=(*containers.values(), memory),
+        symbols=(*program.symbols, *((symbol, INT64) for symbol in (*layouts, *map(str, memory.shape)))),
+        body=(*views, *program.body),
+        assumed=(*program.assumed, *sizes),
+    )
+    kept = (one for one in kernel.positional if one not in group)
+    return replace(kernel, program=program, positional=(*kept, name, *layouts, *map(str, sizes)))
