@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import FLOAT64
+from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.sparse import frostt, matrix_market
 from dataflow.sparse.text import Text
@@ -20,12 +20,14 @@ from dataflow.storage import FileFormatError
 from dataflow.storage.atomic import write_atomically
 from dataflow.tensors.formats import Levels, checked_shape
 from dataflow.tensors.making import from_coordinates, from_dense
+from dataflow.tensors.packing import Entries, sorted_entries
 from dataflow.tensors.results import as_tensor
 from dataflow.tensors.tensor import Tensor
 
 _COMPRESSIONS = {".gz": ("gzip", b"\x1f\x8b"), ".bz2": ("bz2", b"BZh"), ".xz": ("lzma", b"\xfd7zXZ")}
 """By suffix: the module, and how such a file begins."""
 _MATRIX_MARKET = (".mtx", ".mm")
+_WIDEN = "Pass a dtype that can hold it."
 
 
 def load(
@@ -49,17 +51,17 @@ def load(
         None if dtype is None else dtypes.typeclass(dtype).dtype,
         None if shape is None else checked_shape(shape),
     )
-    suffix = _suffixes(filename)[0]
+    suffix, integers = _suffixes(filename)[0], wanted if wanted is not None and wanted.kind in "iu" else None
     if suffix in _MATRIX_MARKET or matrix_market.banner_line(text) is not None:
-        entries = matrix_market.read(text, first_index)
+        entries = matrix_market.read(text, first_index, integers)
     else:
-        entries = frostt.read(
-            text, first_index, sizes, wanted if wanted is not None and wanted.kind in "iu" else FLOAT64
-        )
+        entries = frostt.read(text, first_index, sizes, integers)
     if sizes not in (None, entries.shape):
         raise text.error(None, f"the file has the shape {entries.shape}, not {sizes}")
-    values = entries.values if wanted is None else _converted(text, entries.values, wanted)
-    return from_coordinates(entries.columns, values, entries.shape, levels, axes, index_dtype)
+    if wanted is not None:
+        entries = entries._replace(values=_converted(text, entries.values, wanted))
+    _require_sums_fit(text, entries, first_index)
+    return from_coordinates(entries.columns, entries.values, entries.shape, levels, axes, index_dtype)
 
 
 def save(filename: str | os.PathLike[str], tensor: Any) -> None:
@@ -99,11 +101,36 @@ def _content(path: Path) -> str:
     return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")  # only comments hold more than ASCII
 
 
-def _converted(text: Text, values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    """Rounding a float is the only change allowed."""
+def _converted(text: Text, values: np.ndarray, dtype: DType) -> np.ndarray:
+    """Rounding to a float is the only change allowed."""
     with np.errstate(all="ignore"):
         converted = (values if dtype.kind == "c" else values.real).astype(dtype)
-    changed = (converted != values) if dtype.kind in "biu" else (values.imag != 0) & (dtype.kind != "c")
+    if dtype.kind in "biu":
+        changed = converted != values
+    else:
+        changed = (values.imag != 0) & (dtype.kind != "c")
+        for part in (np.real, np.imag):
+            changed |= np.isinf(part(converted)) & np.isfinite(part(values))
     if changed.any():
-        raise text.error(None, f"the value {values[np.argmax(changed)]} cannot be held as {dtype}")
+        raise text.error(None, f"the value {values[np.argmax(changed)]} cannot be held as {dtype}. {_WIDEN}")
     return converted
+
+
+def _require_sums_fit(text: Text, entries: Entries, first_index: int) -> None:
+    """Entries at one place are summed, which must neither wrap round nor overflow."""
+    columns, values, shape = entries
+    if values.dtype.kind == "b":
+        return
+    limits: Any = np.iinfo(values.dtype) if values.dtype.kind in "iu" else np.finfo(values.dtype)
+    with np.errstate(over="ignore"):
+        if np.abs(values.astype(np.result_type(values, float))).sum() < float(limits.max) / 2:
+            return
+    if values.dtype.kind in "iu":
+        places, sums, _ = sorted_entries(columns, values.astype(object), shape)
+        lost = (sums < limits.min) | (sums > limits.max)
+    else:
+        places, sums, _ = sorted_entries(columns, values, shape)
+        lost = ~np.isfinite(sums) & sorted_entries(columns, np.isfinite(values), shape, "logical_and")[1]
+    if lost.any():
+        place = " ".join(str(column[np.argmax(lost)] + first_index) for column in places)
+        raise text.error(None, f"the sum of the entries at {place} cannot be held as {values.dtype}. {_WIDEN}")

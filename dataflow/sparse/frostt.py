@@ -5,16 +5,20 @@ from __future__ import annotations
 import re
 from itertools import islice
 
-from codegen.expr import INT64, DType
+import numpy as np
+
+from codegen.expr import FLOAT64, INT64, UINT64, DType
 from dataflow.sparse.text import Text, written
 from dataflow.tensors.formats import LONGEST_AXIS
 from dataflow.tensors.packing import Entries
 from dataflow.tensors.tensor import Tensor, columns_of
 
-_SHAPE_COMMENT = re.compile(r"\s*#\s*shape:((?:\s+\d+)+)\s*")
+_INTEGER = re.compile(r"[-+]?\d{1,20}")
 
 
-def read(text: Text, first: int, shape: tuple[int, ...] | None, dtype: DType) -> Entries:
+def read(text: Text, first: int, shape: tuple[int, ...] | None, integers: DType | None) -> Entries:
+    """Values are read as `integers`, if that is given."""
+    dtype = FLOAT64 if integers is None else integers
     start, told, count = _header(text)
     shape = told if shape is None else shape
     line, words = next(text.rows(start), (start, []))
@@ -25,12 +29,23 @@ def read(text: Text, first: int, shape: tuple[int, ...] | None, dtype: DType) ->
         raise text.error(None, "there are no entries, so the shape is unknown. Pass shape=.")
     rank = len(words) - 1 if shape is None else len(shape)
     *columns, values = text.columns(line, [*[INT64] * rank, dtype], f"{rank} coordinates and a value", "#")
+    if integers is None and (np.abs(values) >= 2**53).any():
+        values = _unrounded([words[-1] for _, words in text.rows(line)], values)
     if count is not None and count != len(values):
         raise text.error(text.line_of(0, 0), f"this announces {count} entries, but the file has {len(values)}")
     if shape is None:
         shape = tuple(min(max(1, int(column.max()) + 1 - first), LONGEST_AXIS) for column in columns)
     text.from_zero(line, columns, shape, first, "If this file counts from 0, pass first_index=0.")
     return Entries(columns, values, shape)
+
+
+def _unrounded(words: list[str], floats: np.ndarray) -> np.ndarray:
+    """A file of integers is read as such if floats would change one of them."""
+    if all(map(_INTEGER.fullmatch, words)) and (exact := list(map(int, words))) != floats.tolist():
+        for dtype in (INT64, UINT64):
+            if np.iinfo(dtype).min <= min(exact) and max(exact) <= np.iinfo(dtype).max:
+                return np.array(exact, dtype)
+    return floats
 
 
 def _header(text: Text) -> tuple[int, tuple[int, ...] | None, int | None]:
@@ -44,10 +59,7 @@ def _header(text: Text) -> tuple[int, tuple[int, ...] | None, int | None]:
         if is_followed:
             count = text.sizes(rows[0][0], head[1:])
             return rows[1][0] + 1, tuple(text.sizes(*rows[1])), count[0] if count else None
-    for line in range(rows[0][0] if rows else len(text.lines)):
-        if found := _SHAPE_COMMENT.fullmatch(text.lines[line]):
-            return 0, tuple(text.sizes(line, found[1].split())), None
-    return 0, None, None
+    return 0, text.told_shape(), None
 
 
 def write(tensor: Tensor) -> str:

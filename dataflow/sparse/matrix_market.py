@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.expr import FLOAT64, INT64, UINT64
+from codegen.expr import FLOAT64, INT64, UINT64, DType
 from dataflow.sparse.text import Text, written
 from dataflow.tensors.packing import Entries
 from dataflow.tensors.tensor import Tensor, columns_of
@@ -20,6 +20,7 @@ _FIELDS = {
     "unsigned-integer": [UINT64], "pattern": [],
 }  # fmt: skip
 _MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
+_ROUNDING = 1e-5
 _CHOICES = (("matrix", "vector"), ("coordinate", "array"), tuple(_FIELDS), ("general", *_MIRRORS))
 
 
@@ -49,10 +50,13 @@ def _banner(text: Text) -> _Banner:
             raise text.error(line, f"{word!r} is not one of {', '.join(choices)}")
     if words[1:3] == ["array", "pattern"]:
         raise text.error(line, "an array lists every value, so it cannot be a pattern")
+    if words[2:] == ["unsigned-integer", "skew-symmetric"]:
+        raise text.error(line, "a skew-symmetric matrix has negative entries, so it cannot be unsigned. Write integer.")
     return _Banner(line, *words)
 
 
-def read(text: Text, first: int) -> Entries:
+def read(text: Text, first: int, integers: DType | None) -> Entries:
+    """Real values are read as `integers`, if that is given, so that none is rounded on the way."""
     banner = _banner(text)
     rank, is_array = 2 if banner.object == "matrix" else 1, banner.layout == "array"
     line, words = next(text.rows(banner.line), (len(text.lines) - 1, []))
@@ -61,6 +65,8 @@ def read(text: Text, first: int) -> Entries:
         raise text.error(line, f"expected the numbers of {', '.join(names)}, but found {' '.join(words)!r}")
     sizes = text.sizes(line, words)
     shape, start, kinds = tuple(sizes[:rank]), line + 1, _FIELDS[banner.field]
+    if integers is not None and kinds == [FLOAT64]:
+        kinds = [integers]
     if banner.symmetry != "general" and shape != (shape[0], shape[0]):
         raise text.error(line, f"a {banner.symmetry} matrix must be square, not of shape {shape}")
     own = ["its row", "its column"][: 0 if is_array else rank]
@@ -74,6 +80,8 @@ def read(text: Text, first: int) -> Entries:
         text.from_zero(start, columns, shape, first, "If this file counts from 0, pass first_index=0.")
     if banner.symmetry != "general":
         columns, values = _mirrored(text, start, columns, values, banner.symmetry)
+    if shape[1:] == (1,) and text.told_shape() == shape[:1]:  # a vector, saved as a column
+        columns, shape = columns[:1], shape[:1]
     kept = values != 0 if is_array else slice(None)
     return Entries([column[kept] for column in columns], values[kept], shape)
 
@@ -111,7 +119,13 @@ def _mirrored(
     """Either triangle may be given, but an entry given in both would silently count twice."""
     rows, columns = coordinates
     apart, mirrors = rows != columns, _MIRRORS[symmetry](values)
-    if (wrong := ~apart & (mirrors != values) & (values == values)).any():
+    if symmetry == "skew-symmetric" and values.dtype.kind in "iu":
+        wraps = (values != 0) & (np.sign(mirrors) == np.sign(values))
+        if wraps.any():
+            at = int(np.argmax(wraps))
+            message = f"the mirror image of this entry is {-int(values[at])}, which {values.dtype} cannot hold"
+            raise text.error(text.line_of(at, start), f"{message}. Read the values as reals.")
+    if (wrong := ~apart & _differ(mirrors, values)).any():
         must = "zero" if symmetry == "skew-symmetric" else "real"
         raise text.error(text.line_of(int(np.argmax(wrong)), start), f"the diagonal of a {symmetry} matrix is {must}")
     if (rows < columns).any() and (rows > columns).any():
@@ -125,15 +139,25 @@ def _mirrored(
     return both, np.concatenate([values, mirrors[apart]])
 
 
+def _differ(mirrors: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """By more than the rounding errors of whatever computed the matrix, which may have been in single precision."""
+    if values.dtype.kind in "iu":
+        return np.asarray(mirrors != values)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(mirrors - values) > _ROUNDING * np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
 def write(tensor: Tensor) -> str:
+    """Few readers take the format's own vectors. So a vector becomes one column, and a comment tells its shape."""
     if tensor.ndim not in (1, 2):
         raise ValueError(f"Matrix Market holds matrices and vectors, not {tensor.ndim} axes. Save it as .tns.")
     values = tensor.values
     field = {"f": "real", "c": "complex"}.get(values.dtype.kind, "integer")
     field = "unsigned-integer" if values.dtype == UINT64 else field
-    head = [
-        f"%%MatrixMarket {'matrix' if tensor.ndim == 2 else 'vector'} coordinate {field} general",
-        " ".join(map(str, (*tensor.shape, tensor.nnz))),
-    ]
+    head, columns = [f"%%MatrixMarket matrix coordinate {field} general"], columns_of(tensor)
+    if tensor.ndim == 1:
+        head.append(f"% shape: {tensor.shape[0]}")
+        columns.append(np.zeros_like(columns[0]))
+    rows, width, *_ = *tensor.shape, 1
     parts = [values.real, values.imag] if field == "complex" else [values]
-    return written(head, [*(column + 1 for column in columns_of(tensor)), *parts])
+    return written([*head, f"{rows} {width} {tensor.nnz}"], [*(column + 1 for column in columns), *parts])

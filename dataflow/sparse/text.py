@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from dataflow.storage import FileFormatError
 
 _COMMENT = re.compile(r"[%#].*")
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([ed][-+]?\d{1,4})?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_SHAPE_COMMENT = re.compile(r"\s*[%#]\s*shape:((?:\s+\d+)+)\s*")
 _END_OF_FILE = "\x1a"
 
 
@@ -37,6 +39,13 @@ class Text:
     def line_of(self, row: int, start: int) -> int:
         return next(islice(self.rows(start), row, None))[0]
 
+    def told_shape(self) -> tuple[int, ...] | None:
+        """That of a comment such as `# shape: 3 4` before the first row, which `save` writes."""
+        for line in range(next(self.rows(), (len(self.lines),))[0]):
+            if found := _SHAPE_COMMENT.fullmatch(self.lines[line]):
+                return tuple(self.sizes(line, found[1].split()))
+        return None
+
     def number(self, line: int, word: str, dtype: DType) -> int | float:
         """Also as Fortran writes it, `1.5D+03`; and an integer also as `2.0`."""
         if not _NUMBER.fullmatch(word):
@@ -44,7 +53,9 @@ class Text:
             raise self.error(line, f"{excerpt(word)} is not a number.{hint}")
         plain = word.lower().replace("d", "e")
         if dtype.kind == "f":
-            return float(plain)
+            if math.isinf(value := float(plain)) and "inf" not in plain:
+                raise self.error(line, f"{excerpt(word)} is too large for {dtype}")
+            return value
         exact, limits = Decimal(plain), np.iinfo(dtype)
         if not exact.is_finite() or exact != exact.to_integral_value() or not limits.min <= exact <= limits.max:
             raise self.error(line, f"{excerpt(word)} is not a whole number that fits in {dtype}")
@@ -65,7 +76,11 @@ class Text:
                 table = np.loadtxt(self.lines[start:], record, comments=comment, ndmin=1)
         except (ValueError, OverflowError, Warning):
             table = np.array([self._row(line, words, dtypes, meaning) for line, words in self.rows(start)], record)
-        return [table[name].copy() for name in record.names or ()]
+        columns = [table[name].copy() for name in record.names or ()]
+        if (infinite := np.any([np.isinf(column) for column in columns], axis=0)).any():
+            for line, words in compress(self.rows(start), infinite):  # NumPy takes 1e999 for infinity
+                self._row(line, words, dtypes, meaning)
+        return columns
 
     def _row(self, line: int, words: list[str], dtypes: Sequence[DType], meaning: str) -> tuple[int | float, ...]:
         numbers = tuple(self.number(line, word, dtype) for word, dtype in zip(words, dtypes, strict=False))

@@ -33,9 +33,15 @@ def as_indices(what: str, given: Any) -> np.ndarray:
         raise TensorError(f"{what} must be a one-dimensional array, not one of shape {array.shape}")
     if array.dtype.kind == "i" and array.dtype.isnative:
         return array
-    fits = array.dtype.kind in "iuf" and (np.abs(array) <= (2**53 if array.dtype.kind == "f" else 2**62)).all()
-    if not fits or (array != np.floor(array) if array.dtype.kind == "f" else np.False_).any():
-        raise TensorError(f"{what} must be integers of at most 63 bits, which these {array.dtype} values are not")
+    if array.dtype.kind == "f":  # from 2**53 on, a float may be an integer that has been rounded
+        fits = ((np.abs(array) < np.float64(2**53)) & (array == np.floor(array))).all()
+    else:
+        fits = array.dtype.kind in "iu" and (array < 2**63).all()
+    if not fits:
+        raise TensorError(
+            f"{what} must be integers of at most 63 bits, or whole floats below 2**53, which these {array.dtype} "
+            "values are not"
+        )
     return array.astype(np.int64)
 
 
