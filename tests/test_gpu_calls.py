@@ -18,12 +18,13 @@ import pytest
 from building import single
 from calling import axpy, scale
 from emulation import emulated, emulation, gpu, has_real_driver, require_extra  # noqa: F401
+from emulation.driver import ATTRIBUTES
 from support import graph, mapped
 
 import dataflow as df
 from codegen.cuda import compiler, driver
 from dataflow.errors import ArgumentError
-from dataflow.gpu import DeviceArray, to_device
+from dataflow.gpu import DeviceArray, dlpack, to_device
 
 
 def test_only_what_is_read_or_written_moves(gpu):
@@ -118,6 +119,16 @@ def test_work_is_in_order_with_the_callers_streams(gpu):
     df.gpu.synchronize()
 
 
+def test_an_interface_that_cannot_name_its_stream_is_waited_for(gpu):
+    program, device = scale().compile(target="cuda"), driver.current_device()
+    array, result, stream = to_device(np.ones(9)), np.ones(9), int(device.call("cuStreamCreate", 1))
+    interface = array.__cuda_array_interface__ | {"version": 2}
+    del interface["stream"]
+    device.call("cuMemsetD8Async", interface["data"][0], 0, result.nbytes, stream)
+    program(A=SimpleNamespace(__cuda_array_interface__=interface), B=result)
+    assert not result.any()
+
+
 class OnlyDLPack:
     def __init__(self, array, versioned):
         self.array, self.versioned, self.__dlpack_device__ = array, versioned, array.__dlpack_device__
@@ -138,6 +149,18 @@ def test_dlpack(gpu, versioned):
     assert b.to_numpy().tolist() == [2, 6, 10, 14]
     with pytest.raises((RuntimeError, BufferError), match="device"):
         np.from_dlpack(a)
+
+
+def test_dlpack_never_holds_a_negative_stride(gpu):
+    array = to_device(np.arange(4.0))
+    with pytest.raises(BufferError, match=r"go backwards.*copy"):
+        array[::-1].__dlpack__()
+    for capsule, expected in [
+        (array[::-1].__dlpack__(copy=True, max_version=(1, 0)), [3, 2, 1, 0]),
+        (array[2:1:-1].__dlpack__(), [2]),
+    ]:
+        view = dlpack.imported(SimpleNamespace(__dlpack__=mock.Mock(return_value=capsule)))
+        assert view.strides == (8,) and DeviceArray(view).to_numpy().tolist() == expected
 
 
 def test_foreign_arrays_that_cannot_be_used(gpu):
@@ -284,6 +307,20 @@ def test_it_says_which_part_is_missing():
     else:
         assert "driver is missing" in complaint("")
         assert "no GPU" in complaint("from emulation import emulated\nwith emulated(): pass")
+
+
+@pytest.mark.parametrize(("attribute", "value", "words"), [(75, 7, "capability 7.0"), (115, 0, "no memory pools")])
+def test_a_gpu_that_cannot_run_programs_is_unavailable(emulation, monkeypatch, attribute, value, words):
+    assert df.gpu.unavailable() is None
+    monkeypatch.setitem(ATTRIBUTES, attribute, value)
+    assert words in df.gpu.unavailable()
+    with pytest.raises(df.gpu.UnavailableError, match=words):
+        driver.Device(0)
+
+
+def test_a_driver_that_is_older_than_nvrtc_is_told_the_extra_for_it(emulation):
+    emulation.version -= 920
+    assert "[cuda12]" in df.gpu.unavailable()
 
 
 def test_the_emulation_fails_without_its_compiler(monkeypatch):

@@ -11,6 +11,7 @@ import os
 import threading
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ _HOST_CALLS_VERSION = 12000
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
 _KEPT_SHARE = 16
 """The pool keeps this fraction of the device's memory between calls, since mapping it anew takes milliseconds."""
-_INSTALL = "Install it with: pip install 'dataflow-sdfg[cuda]'"
+_OLDEST_ARCHITECTURE = 75
+_INSTALL = "Install it with: pip install 'dataflow-sdfg[cuda]', or 'dataflow-sdfg[cuda12]' for a driver before 580"
 
 _devices: dict[int, Device] = {}
 _devices_lock = threading.Lock()
@@ -51,10 +53,19 @@ def nvrtc() -> Any:
     try:
         from cuda.bindings import nvrtc
 
+        if bindings().CUDA_VERSION < 13000:
+            _load_nvrtc_12()
         _load_builtins(*nvrtc.nvrtcVersion()[1:])
     except (ImportError, RuntimeError, OSError):
         raise UnavailableError(f"the extra for GPUs is missing: NVRTC cannot be loaded. {_INSTALL}") from None
     return nvrtc
+
+
+def _load_nvrtc_12() -> None:
+    """The bindings for CUDA 12 would take the newest NVRTC that is installed, whose code the driver may refuse."""
+    with suppress(ImportError, OSError):
+        for folder in import_module("nvidia.cuda_nvrtc").__path__:
+            ctypes.CDLL(os.path.join(folder, "lib", "libnvrtc.so.12"))
 
 
 def _load_builtins(major: int, minor: int) -> None:
@@ -94,7 +105,8 @@ def require_gpu() -> None:
         status = int(driver.cuInit(0)[0])
     except (RuntimeError, OSError):
         raise UnavailableError(
-            "the NVIDIA driver is missing: libcuda.so.1 cannot be loaded. Install it; in a container, pass the GPU in."
+            "the NVIDIA driver is missing: libcuda.so.1 cannot be loaded, or is older than CUDA 12. "
+            "Install it; in a container, pass the GPU in."
         ) from None
     if status == _NO_DEVICE or (status == 0 and call("cuDeviceGetCount") == 0):
         raise UnavailableError("no GPU was found by the NVIDIA driver. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
@@ -103,15 +115,36 @@ def require_gpu() -> None:
     _started_in = os.getpid()
     if (has := call("cuDriverGetVersion") // 1000) < (needs := nvrtc().nvrtcVersion()[1]):
         raise UnavailableError(
-            f"the NVIDIA driver is for CUDA {has}, but NVRTC is for CUDA {needs}. Update the driver."
+            f"the NVIDIA driver is for CUDA {has}, but NVRTC is for CUDA {needs}. "
+            "Update the driver, or run: pip install 'dataflow-sdfg[cuda12]'"
         )
 
 
+def _attribute(ordinal: int, name: str) -> int:
+    attribute = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call("cuDeviceGetAttribute", attribute, call("cuDeviceGet", ordinal)))
+
+
+def _usable_architecture(ordinal: int) -> int:
+    """A GPU's compute capability, such as 90. Raises `UnavailableError` if programs cannot run on that GPU."""
+    major, minor = (_attribute(ordinal, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+    remedy = "Choose another GPU with CUDA_VISIBLE_DEVICES, or run on the CPU."
+    if 10 * major + minor < _OLDEST_ARCHITECTURE:
+        raise UnavailableError(
+            f"GPU {ordinal} has compute capability {major}.{minor}, and programs need {_OLDEST_ARCHITECTURE / 10}. "
+            + remedy
+        )
+    if not _attribute(ordinal, "MEMORY_POOLS_SUPPORTED"):
+        raise UnavailableError(f"GPU {ordinal} has no memory pools, which programs allocate from. {remedy}")
+    return 10 * major + minor
+
+
 def unavailable() -> str | None:
-    """Why programs cannot run on a GPU; None if they can."""
+    """Why programs cannot run on the current GPU; None if they can. It makes no context, which would take memory."""
     try:
         require_gpu()
-    except UnavailableError as error:
+        _usable_architecture(_current_ordinal())
+    except (UnavailableError, DriverError) as error:
         return str(error)
     return None
 
@@ -135,11 +168,13 @@ def _count() -> int:
     return int(call("cuDeviceGetCount"))
 
 
+def _current_ordinal() -> int:
+    return 0 if _count() == 1 or not int(call("cuCtxGetCurrent") or 0) else int(call("cuCtxGetDevice"))
+
+
 def current_device() -> Device:
     """That of the thread's context, as `torch.cuda.set_device` and `cupy.cuda.Device.use` choose it; else the first."""
-    if _count() == 1 or not int(call("cuCtxGetCurrent") or 0):
-        return device(0)
-    return device(int(call("cuCtxGetDevice")))
+    return device(_current_ordinal())
 
 
 def device_of(address: int) -> Device:
@@ -154,11 +189,7 @@ class Device:
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal, self._handle = ordinal, call("cuDeviceGet", ordinal)
-        if not self._attribute("MEMORY_POOLS_SUPPORTED"):
-            raise UnavailableError(f"GPU {ordinal} has no memory pools (cuMemPoolCreate), which programs allocate from")
-        self.architecture = sum(
-            weight * self._attribute(f"COMPUTE_CAPABILITY_{part}") for part, weight in (("MAJOR", 10), ("MINOR", 1))
-        )
+        self.architecture = _usable_architecture(ordinal)
         self._context = call("cuDevicePrimaryCtxRetain", self._handle)
         self._capacity = int(call("cuDeviceTotalMem", self._handle))
         self._pool = self._new_pool()
@@ -171,10 +202,6 @@ class Device:
         self._table = np.array([*functions, int(self._context), int(self._pool), self._capacity], np.uint64)
         self.table: int = self._table.ctypes.data
         """The address of its `df_driver`."""
-
-    def _attribute(self, name: str) -> int:
-        attribute = getattr(bindings().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(call("cuDeviceGetAttribute", attribute, self._handle))
 
     def _new_pool(self) -> Any:
         driver = bindings()

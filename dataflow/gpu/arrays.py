@@ -65,6 +65,12 @@ class DeviceArray:
     def T(self) -> DeviceArray:
         return self.transpose()
 
+    def copy(self) -> DeviceArray:
+        """A copy on the same GPU, without gaps or negative strides, and with the axes in the same order."""
+        with Work([self._view]) as work:
+            transfers.copy(work, view := work.new(*self._view.packed_as(self.dtype)), self._view)
+        return DeviceArray(view)
+
     def to_numpy(self) -> np.ndarray:
         """A copy in main memory, with the axes in the same order."""
         strides = packed_like(self.shape, self.strides, self.dtype.itemsize)
@@ -115,12 +121,14 @@ class DeviceArray:
     def __dlpack__(
         self, *, stream: int | None = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
-            raise BufferError("a DeviceArray is only exported where it is, and without a copy. Use to_numpy().")
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError("a DeviceArray is only exported on the GPU where it is. Use to_numpy().")
+        array = self.copy() if copy else self
+        capsule = dlpack.exported(array._view, max_version, is_copy=bool(copy))
         if stream and stream != _NO_STREAM:
             self._view.device.order(DEFAULT_STREAM, stream)
-        self._note_export()
-        return dlpack.exported(self._view, max_version)
+        array._note_export()
+        return capsule
 
 
 def to_device(array: Any) -> DeviceArray:

@@ -15,7 +15,7 @@ from dataflow.runtime.layouts import packed_strides
 CUDA, CUDA_MANAGED = 2, 13
 """Of `DLDeviceType`."""
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
-_READ_ONLY = 1
+_READ_ONLY, _IS_COPIED = 1, 2
 
 
 class _Tensor(ctypes.Structure):
@@ -65,10 +65,18 @@ def imported(value: Any) -> View:
     return View(driver.device(tensor.device_id), address, shape, strides, dtype, capsule, not flags & _READ_ONLY, None)
 
 
-def exported(view: View, max_version: tuple[int, int] | None) -> Any:
+def exported(view: View, max_version: tuple[int, int] | None, is_copy: bool) -> Any:
     """NumPy makes the capsule, with a deleter in C that is safe on any thread and at exit. Only the device differs."""
-    outline: Any = view.outline()
+    # PyTorch aborts on a negative stride. And a copy that nobody asked for would lose what the consumer writes.
+    if 0 not in view.shape and any(stride < 0 and size > 1 for size, stride in zip(*view.layout[:2], strict=True)):
+        raise BufferError(
+            f"the strides {view.strides} go backwards, which not every reader of DLPack can take. "
+            "Pass the array's copy(), or give from_dlpack copy=True."
+        )
+    outline: Any = view._replace(strides=tuple(map(abs, view.strides))).outline()
     capsule = outline.__dlpack__() if np.__version__.startswith("2.0.") else outline.__dlpack__(max_version=max_version)
     tensor, _ = _opened(capsule)
     tensor.device_type, tensor.device_id, tensor.data = CUDA, view.device.ordinal, view.address * (0 not in view.shape)
+    if is_copy and _name_of(capsule) == b"dltensor_versioned":
+        _Versioned.from_address(_pointer_in(capsule, b"dltensor_versioned")).flags |= _IS_COPIED
     return capsule

@@ -67,6 +67,8 @@ def _foreign_view(value: Any) -> View | None:
     dtype, shape, (address, read_only) = _element(interface["typestr"]), tuple(interface["shape"]), interface["data"]
     strides = tuple(interface.get("strides") or _in_bytes(shape, None, dtype.itemsize))
     device = driver.device_of(address) if address and 0 not in shape else driver.current_device()
+    if stream is None:  # before version 3 the interface cannot name one, so the owner may be at work on any
+        device.wait_for_all()
     stream = None if stream is None else int(stream) or DEFAULT_STREAM
     return View(device, address or 0, shape, strides, dtype, value, not read_only, stream)
 

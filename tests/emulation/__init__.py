@@ -20,7 +20,7 @@ from unittest import mock
 import pytest
 
 from codegen.cuda import compiler
-from codegen.cuda.driver import started, unavailable
+from codegen.cuda.driver import nvrtc, started, unavailable
 from emulation.driver import Driver
 
 _HERE = Path(__file__).parent
@@ -108,7 +108,7 @@ def emulated():
         return cubin
 
     gpu.reset_counts()
-    gpu.plugged_in = True
+    gpu.plugged_in, gpu.version = True, 1000 * nvrtc().nvrtcVersion()[1]  # the oldest driver that will do
     try:
         with mock.patch.object(compiler, "image", remembering):
             yield gpu

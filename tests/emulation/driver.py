@@ -61,6 +61,7 @@ class Driver:
         """`build` turns a cubin's address into a library for the host."""
         self.machine, self.build = machine, build
         self.plugged_in, self.capacity = False, 5 << 30
+        self.version = 13000
         self.lock, self.contexts = threading.RLock(), defaultdict(list)
         self.memory, self.handles, self.numbers = {}, {}, itertools.count(0x1000)
         self.queues, self.done = defaultdict(deque), defaultdict(int)
@@ -135,7 +136,7 @@ class Driver:
 
     @api(U, context=False)
     def cuDriverGetVersion(self, version):
-        put(version, 13000, c_int)
+        put(version, self.version, c_int)
 
     @api(U, context=False)
     def cuDeviceGetCount(self, count):
