@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import numbers
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, DType
-from dataflow.algebra.poly import ZERO, Poly, var
+from dataflow.algebra.poly import ZERO, Poly
 from dataflow.algebra.span import Span
 from dataflow.dtypes import ScheduleType
 from dataflow.frontend.statements import Iteration
@@ -24,10 +26,13 @@ from dataflow.lang.iteration import grouped, ndrange
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.places import Array
 from dataflow.lang.randomness import Streams
-from dataflow.lang.scalars import Scalar, Value, converted, described, expression
+from dataflow.lang.scalars import Scalar, Value, as_truth, converted, described, expression
+from dataflow.lang.symbols import overflow_message
 from dataflow.lang.values import Values
 
 Visit = Callable[[Sequence[Poly]], None]
+_WIDE = "@wide"
+"""Loops side by side share their counters' names, so those that need not fit 32 bits are set apart."""
 
 
 def _leaves_early(statements: Sequence[ast.stmt], in_inner_loop: bool = False) -> type[ast.stmt] | None:
@@ -48,8 +53,8 @@ class Loops(Values):
         self.streams = Streams(self.emitter)
         self.in_order = False
         """Whether the next loop was asked to be."""
-        self.narrow: dict[str, DType] = {}
-        """Symbols that are known to fit a type narrower than their 64 bits."""
+        self.unrolled: list[list[ir.Block]] = []
+        """The iterations of each loop that was unrolled."""
 
     @contextmanager
     def block(self) -> Iterator[None]:
@@ -91,18 +96,23 @@ class Loops(Values):
             schedule = ScheduleType.Default if parallel else ScheduleType.Sequential
             if _leaves_early(node.body):
                 raise CodeError("a loop over a field cannot be left early. Loop over a range, or use continue.")
-            self.accesses.loop(over, wishes, visit, schedule, self.depth == 0)
+            names = [wish + _WIDE * (dtype != I32) for wish in wishes]
+            self.accesses.loop(over, names, visit, schedule, self.depth == 0)
 
     def is_range(self, call: ast.Call) -> bool:
         return isinstance(call.func, ast.Name) and not call.keywords and self.evaluate(call.func) is range
 
     def unroll(self, node: ast.For, over: Any, iteration: Iteration) -> None:
+        iterations, block = [], self.emitter.block
         for item in self.items(over):
             if isinstance(over, ndrange) and len(item) == 1 and isinstance(node.target, ast.Name):
                 (item,) = item
             if self.scope.reachable:
+                start = len(block)
                 with self.block():
                     iteration(partial(self.bind_item, node.target, item))
+                iterations.append(tuple(block[start:]))
+        self.unrolled.append(iterations)
 
     def bounds_of(self, over: Any) -> Any:
         """The arguments of a `range` for each axis; or a field or node, as it is."""
@@ -135,17 +145,33 @@ class Loops(Values):
 
     def counter_type(self, over: Any) -> DType:
         """32 bits, unless a bound has more."""
-        bounds = [bound for axis in over for bound in axis] if isinstance(over, list) else over.shape
+        if isinstance(over, list):
+            bounds = [bound for axis in over for bound in axis]
+        else:
+            layout = over.snode.layout
+            bounds = [*layout.offset, *map(operator.add, layout.offset, layout.shape)]
         types = [expression(bound).dtype for bound in bounds if isinstance(bound, Scalar)]
-        fits = all(holds(I32, int(bound)) for bound in bounds if isinstance(bound, int | np.integer))
+        fits = all(holds(I32, int(bound)) for bound in bounds if isinstance(bound, numbers.Real))
         return I32 if fits and all(dtype.kind == "f" or np.can_cast(dtype, I32) for dtype in types) else INT64
 
+    def bound(self, given: Any, dtype: DType) -> Poly:
+        """One that the counter's type cannot hold is an error: wrapped, it would give some other loop."""
+        if isinstance(given, numbers.Real) and not holds(dtype, int(given)):
+            raise OverflowError(f"the bound {given} of this loop does not fit in 64 bits")
+        if isinstance(given, Scalar) and not np.can_cast((value := Value(given.read())).expr.dtype, dtype):
+            end = Value(converted(2 ** (8 * dtype.itemsize - 1), value.expr.dtype))
+            self.emitter.check(as_truth((abs(value) < end).expr), OverflowError, overflow_message(dtype))
+        index = self.as_subscript(converted(given, dtype))
+        if dtype == I32 and index.single_factor:
+            self.integers.bounds[index.single_factor] = self.emitter.origin
+        return index
+
     def range_loop(self, axes: list[Any], wishes: list[str], dtype: DType, parallel: bool, visit: Visit) -> None:
-        bounds = [[self.as_subscript(converted(bound, dtype)) for bound in axis] for axis in axes]
-        # Loops side by side share their counters' names, so those of different types need different ones.
-        with self.emitter.counters(wish + "_wide" * (dtype != I32) for wish in wishes) as counters:
+        bounds = [[self.bound(bound, dtype) for bound in axis] for axis in axes]
+        is_wide = dtype != I32 or any(len(axis) == 3 and axis[2].value is None for axis in bounds)
+        with self.emitter.counters(wish + _WIDE * is_wide for wish in wishes) as counters:
             spans, index = zip(*map(self.range_of, bounds, counters), strict=True) if axes else ((), ())
-            self.narrow.update((name, dtype) for name, at in zip(counters, index, strict=True) if at == var(name))
+            self.integers.narrow.update(dict.fromkeys(() if is_wide else counters, I32))
             with self.emitter.nested() as statements:
                 visit(index)
         nest, body = tuple(zip(counters, spans, strict=True)), tuple(statements)

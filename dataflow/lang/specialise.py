@@ -22,6 +22,7 @@ from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
 from dataflow.lang.places import Array, Element
 from dataflow.lang.randomness import STATE
+from dataflow.lang.rerolling import rerolled
 from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.symbols import with_symbols
 from dataflow.lang.translator import Func, Translator
@@ -80,9 +81,8 @@ class _Builder:
             translator.call_func(func, [value for value, _ in made], {})
         translator.accesses.collect()
         opening = translator.streams.opening()
-        body = with_symbols(
-            (*opening, *self.emitter.block), translator.narrow, translator.subscripts, self.emitter.fresh
-        )
+        body = rerolled((*opening, *self.emitter.block), translator.unrolled, self.emitter.fresh)
+        body = with_symbols(body, translator.integers, self.emitter.fresh)
         body = pruned(translator.accesses.tidied(pruned(body)))
         containers = (*translator.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
         program = ir.Program(self.name, containers, tuple(self.symbols), body)
@@ -110,7 +110,7 @@ class _Builder:
         if dtype.kind == "f":
             return Value(ir.reference(name, dtype))
         if dtype.itemsize < 8:
-            self.translator.narrow[name] = dtype
+            self.translator.integers.narrow[name] = dtype
         return Value(converted(ir.Index(var(name)), dtype))
 
     def array(self, wish: str, declared: ndarray, example: np.ndarray) -> Array:
@@ -127,7 +127,7 @@ class _Builder:
         self.positional.append(name := self.emitter.fresh(wish))
         sizes = [self.emitter.fresh(f"{wish}_size{axis}") for axis in range(rank)]
         self.symbols += [(size, I32) for size in sizes]
-        self.translator.narrow.update(dict.fromkeys(sizes, I32))
+        self.translator.integers.narrow.update(dict.fromkeys(sizes, I32))
         shape = (*map(var, sizes), *map(as_poly, inner))
         return Array(self.emitter, self.argument(ir.Container(name, wanted, shape, ir.row_major(shape))), entries)
 

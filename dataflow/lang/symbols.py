@@ -6,8 +6,9 @@ Only an index, a bound or a condition is rewritten, and a division or a comparis
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Set
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from dataflow.algebra.poly import Poly, as_poly, var
 from dataflow.frontend.arithmetic import to_type
 from dataflow.frontend.typed import Typed
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, inside
+from dataflow.ir.affine import as_index, inside, non_negative
 from dataflow.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions, walk, written_by
 from dataflow.lang.dtypes import I32
 
@@ -26,14 +27,25 @@ _WRAP_ALIKE = ("add", "subtract", "multiply", "negative", "positive")
 _NEED_EXACT = ("floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
-def with_symbols(
-    block: ir.Block, narrow: Mapping[str, DType], subscripts: Set[str], fresh: Callable[[str], str]
-) -> ir.Block:
-    """`narrow` has the symbols that fit fewer than 64 bits, and `subscripts` those that only name an index or a bound.
+@dataclass
+class Integers:
+    """What the translator notes about its integer symbols."""
 
-    One of those that overflows is not wrapped, so it raises an IndexError and does not reach some other element.
-    """
-    return _Rewriter(block, narrow, subscripts, fresh).block(block)
+    narrow: dict[str, DType] = field(default_factory=dict)
+    """Those that fit a type narrower than their 64 bits."""
+    subscripts: set[str] = field(default_factory=set)
+    """Those that only name an index or a loop's bound. One that overflows is not wrapped, and so raises an error."""
+    bounds: dict[str, ir.Origin] = field(default_factory=dict)
+    """Of those, the bounds of loops with a 32-bit counter, and where each stands."""
+
+
+def overflow_message(dtype: DType) -> str:
+    remedy = "Compute it as a ti.i64." if dtype == I32 else "Count from 0, and add the start in the loop."
+    return f"has a loop with a bound that does not fit in {dtype}. {remedy}"
+
+
+def with_symbols(block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> ir.Block:
+    return _Rewriter(block, integers, fresh).block(block)
 
 
 def _shared_cells(block: ir.Block) -> set[str]:
@@ -49,11 +61,9 @@ def _shared_cells(block: ir.Block) -> set[str]:
 
 
 class _Rewriter:
-    def __init__(
-        self, block: ir.Block, narrow: Mapping[str, DType], subscripts: Set[str], fresh: Callable[[str], str]
-    ) -> None:
-        self.subscripts = subscripts
-        self.narrow, self.fresh, self.shared = dict(narrow), fresh, _shared_cells(block)
+    def __init__(self, block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> None:
+        self.subscripts, self.bounds = integers.subscripts, integers.bounds
+        self.narrow, self.fresh, self.shared = dict(integers.narrow), fresh, _shared_cells(block)
         self.cells: dict[str, DType] = {}
         self.known: dict[str, Expr] = {}
         """What each cell holds here."""
@@ -97,6 +107,8 @@ class _Rewriter:
                 self.store(cell, to_type(Typed(value), self.cells[cell]).expr, reduction)
             case ir.Let(name, Op("cast", (value,))) if name in self.subscripts and value.dtype == I32:
                 self.indices[name] = self.symbolic(value, True) or as_poly(0)
+                if name in self.bounds:
+                    self.require_narrow(self.indices[name], self.bounds[name])
             case ir.Let(name, value) if name in self.subscripts and (index := self.wide(value)) is not None:
                 self.indices[name] = index
             case ir.Let(name, value):
@@ -179,10 +191,18 @@ class _Rewriter:
         return None if isinstance(value, Op) else as_index(value)
 
     def fits(self, index: Poly) -> bool:
-        if self.narrow.get(index.single_factor or "", INT64) == I32:
-            return True
-        facts, ends = self.facts.given(*self.limits(index)), np.iinfo(I32)
-        return facts.implies(index - int(ends.min)) and facts.implies(int(ends.max) - index)
+        return next(self.doubts(index), None) is None
+
+    def doubts(self, index: Poly) -> Iterator[Poly]:
+        """What must not be negative for the index to fit 32 bits, and is not known not to be."""
+        if self.narrow.get(index.single_factor or "", INT64) != I32:
+            facts, ends = self.facts.given(*self.limits(index)), np.iinfo(I32)
+            yield from filterfalse(facts.implies, (index - int(ends.min), int(ends.max) - index))
+
+    def require_narrow(self, bound: Poly, origin: ir.Origin) -> None:
+        """The loop's counter is taken to fit 32 bits, so its bounds must."""
+        fault = ir.Fault(OverflowError, (f"{origin.what} {overflow_message(I32)}",), origin)
+        self.out += (ir.Check(non_negative(margin), fault) for margin in self.doubts(bound))
 
     def named(self, value: Expr, may_name: bool) -> Poly | None:
         if value not in self.widened and may_name:

@@ -41,6 +41,7 @@ from dataflow.lang.scalars import (
     unified,
 )  # fmt: skip
 from dataflow.lang.structure import Row
+from dataflow.lang.symbols import Integers
 
 INDEXED = (ScalarField, MatrixField, Array)
 _REDUCING = ("add", "subtract", "bitwise_and", "bitwise_or", "bitwise_xor")
@@ -72,8 +73,7 @@ class Values(Objects):
         self.depth = 0
         """How many loops and branches of the running kernel stand around this point."""
         self.result_is_used = True
-        self.subscripts: set[str] = set()
-        """The symbols that name an index or a loop's bound."""
+        self.integers = Integers()
         self._warnings: set[tuple[tuple[str, int], str]] = set()
 
     @contextmanager
@@ -223,7 +223,7 @@ class Values(Objects):
     def as_subscript(self, value: Expr) -> Poly:
         if (known := as_index(wide := converted(value, INT64))) is not None:
             return known
-        self.subscripts.add(name := self.emitter.fresh("index"))
+        self.integers.subscripts.add(name := self.emitter.fresh("index"))
         self.emitter.emit(ir.Let(name, wide))
         return var(name)
 
