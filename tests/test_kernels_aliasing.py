@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from emulation import gpu  # noqa: F401
 from kernel_support import fresh_session  # noqa: F401
 
 import dataflow.lang as ti
 from dataflow.errors import ArgumentError
+from dataflow.gpu import DeviceArray, to_device
 
 Array = ti.types.ndarray()
 
@@ -30,6 +32,12 @@ def mix(a: Array, k: ti.i32, b: Array, c: Array) -> ti.i64:
 def shift(dst: Array, src: Array):
     for i in range(dst.shape[0]):
         dst[i] = src[i] + 1
+
+
+def part_of(array, part):
+    if not isinstance(array, DeviceArray):
+        return array[part]
+    return DeviceArray(array._view.like(array._view.outline()[part]))
 
 
 def test_one_array_passed_twice():
@@ -61,6 +69,32 @@ def test_a_long_parallel_loop_over_shifted_views_runs_in_order():
     a = np.zeros(1_000_000, np.int32)
     shift(a[1:], a[:-1])
     assert np.array_equal(a, np.arange(a.size))
+
+
+def test_arrays_of_two_types_share_their_bits():
+    @ti.kernel
+    def double(values: Array, bits: Array):
+        for i in range(1, values.shape[0]):
+            values[i] += values[i - 1]
+            bits[i] += 1 << 23
+
+    double(a := np.ones(4, np.float32), a.view(np.int32))
+    assert a.tolist() == [1, 4, 10, 22]
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_on_a_gpu(gpu, on_device):  # noqa: F811
+    ti.init(arch=ti.gpu)
+    try:
+        a = to_device(np.ones(5)) if on_device else np.ones(5)
+        running_sum(a, a)
+        views = [part_of(a, part) for part in (slice(2, 5), slice(1, 4))]
+        shift(*views[::-1])
+        assert (a.to_numpy() if on_device else a).tolist() == [1, 4, 5, 6, 5]
+        shift(*views)
+        assert (a.to_numpy() if on_device else a).tolist() == [1, 4, 5, 6, 7]
+    finally:
+        ti.reset()
 
 
 def test_mistakes_are_still_found():

@@ -8,6 +8,7 @@ import pytest
 import dataflow.lang as ti
 
 
+@pytest.mark.filterwarnings("ignore:.*truncated")
 def test_integers_floor_and_wrap_and_floats_truncate():
     out = ti.field(ti.f64, 14)
 

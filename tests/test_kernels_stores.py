@@ -89,3 +89,15 @@ def test_values_for_inactive_cells_are_stored(kind, cells):
     dense.from_numpy(given[::-1])
     y.copy_from(dense)
     np.testing.assert_array_equal(y.to_numpy(), given[::-1])
+
+
+def test_values_that_a_coarser_field_cannot_hold_are_refused():
+    fine, coarse = ti.field(ti.i32), ti.field(ti.i32)
+    ti.root.pointer(ti.i, 2).place(coarse).dense(ti.i, 2).place(fine)
+    coarse.from_numpy(np.array([1, 1, 2, 0]))
+    with pytest.raises(ValueError, match="several values for one"):
+        coarse.from_numpy(np.arange(4))
+    with pytest.raises(ValueError, match="fewer elements"):
+        coarse.copy_from(fine)
+    fine.copy_from(coarse)
+    assert fine.to_numpy().tolist() == [1, 1, 2, 2]

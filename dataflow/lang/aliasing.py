@@ -6,25 +6,26 @@ overlap makes the arrays views of one flat container, with their starts and stri
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, count
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from codegen.expr import INT64
+from codegen.expr import INT64, DType, op
 from dataflow.algebra.poly import ONE, total, var
 from dataflow.errors import ArgumentError
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import containers_in, relocated, with_values
-from dataflow.ir.traversal import deep_recursion, written_by
+from dataflow.ir.traversal import deep_recursion, map_blocks, written_by
 from dataflow.lang.config import cfg
 from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.task import Launchable
+from dataflow.lang.scalars import converted, reinterpreted
 from dataflow.lang.specialise import example_of
 from dataflow.runtime.conversions import is_read_only
 from dataflow.runtime.layouts import share_memory
@@ -107,20 +108,21 @@ class _Variants:
     def view_arguments(self, arrays: Arrays) -> dict[str, Any]:
         """The flat memory that holds a group, and each array's place in it."""
         lows, highs = zip(*map(byte_bounds, arrays.values()), strict=True)
-        low, dtype = min(lows), next(iter(arrays.values())).dtype
+        low, dtype = min(lows), _memory_type([self.containers[name] for name in arrays])
         values: dict[str, Any] = {}
         for name, array in arrays.items():
             steps = [stride if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
             layout = [_address(array) - low, *steps]
-            if array.dtype != dtype or not dtype.isnative or any(at % dtype.itemsize for at in (low, *layout)):
+            is_alike = array.itemsize == dtype.itemsize and array.dtype.isnative
+            if not is_alike or any(at % dtype.itemsize for at in (low, *layout)):
                 raise ArgumentError(
                     f"the arguments {' and '.join(map(repr, arrays))} of kernel {self.kernel.name!r} overlap in memory "
-                    "and one is written, but they are not made of the same whole elements. Pass a copy of one."
+                    "and one is written, but their elements do not line up. Pass a copy of one."
                 )
             values |= zip(_layout_names(self.containers[name]), (at // dtype.itemsize for at in layout), strict=True)
             values |= {str(size): actual for size, actual in zip(self.containers[name].shape, array.shape, strict=True)}
         owner = min(arrays.values(), key=is_read_only)
-        return values | {_memory_name(tuple(arrays)): _flat(owner, low, (max(highs) - low) // dtype.itemsize)}
+        return values | {_memory_name(tuple(arrays)): _flat(owner, dtype, low, (max(highs) - low) // dtype.itemsize)}
 
 
 def _address(array: np.ndarray) -> int:
@@ -143,9 +145,9 @@ def _groups(arrays: Arrays, written: Set[str]) -> tuple[Group, ...]:
     return tuple(sorted(tuple(sorted(s)) for s in stretches if any(is_shared(*pair) for pair in combinations(s, 2))))
 
 
-def _flat(owner: np.ndarray, address: int, count: int) -> np.ndarray:
+def _flat(owner: np.ndarray, dtype: DType, address: int, size: int) -> np.ndarray:
     """A vector over memory that is of the same allocation as the owner's."""
-    interface = {"version": 3, "shape": (count,), "typestr": owner.dtype.str, "data": (address, False)}
+    interface = {"version": 3, "shape": (size,), "typestr": dtype.str, "data": (address, False)}
     flat = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
     if cfg.target == "cuda":
         from dataflow.gpu.foreign import device_view
@@ -153,6 +155,12 @@ def _flat(owner: np.ndarray, address: int, count: int) -> np.ndarray:
         if (view := device_view("", owner)) is not None:
             return view.like(flat).outline()
     return flat
+
+
+def _memory_type(containers: Sequence[ir.Container]) -> DType:
+    """Arrays of several types share plain bits."""
+    first = containers[0].dtype
+    return first if all(one.dtype == first for one in containers) else np.dtype(f"u{first.itemsize}")
 
 
 def _memory_name(group: Group) -> str:
@@ -181,20 +189,44 @@ def _with_twin_merged(kernel: Launchable, twin: Twin) -> Launchable:
 def _with_views(kernel: Launchable, group: Group) -> Launchable:
     program, name = kernel.program, _memory_name(group)
     containers = {container.name: container for container in program.arguments}
-    memory = ir.Container(name, containers[group[0]].dtype, (var(f"{name}_size"),), (ONE,))
-    views, layouts, sizes = [], [], []
+    memory = ir.Container(name, _memory_type([containers[one] for one in group]), (var(f"{name}_size"),), (ONE,))
+    views, layouts, sizes, body = [], [], [], program.body
     for container in map(containers.pop, group):
         start, *strides = names = _layout_names(container)
         at = var(start) + total(var(ir.view_axis(axis)) * var(stride) for axis, stride in enumerate(strides))
-        views.append(ir.View(container, ir.Element(name, (at,)), ()))
+        if container.dtype != memory.dtype:
+            body = _kept_as_bits(body, container, memory.dtype)
+        views.append(ir.View(replace(container, dtype=memory.dtype), ir.Element(name, (at,)), ()))
         layouts += names
         sizes += [size for size in container.shape if size.value is None]
     program = replace(
         program,
         arguments=(*containers.values(), memory),
         symbols=(*program.symbols, *((symbol, INT64) for symbol in (*layouts, *map(str, memory.shape)))),
-        body=(*views, *program.body),
+        body=(*views, *body),
         assumed=(*program.assumed, *sizes),
     )
     kept = (one for one in kernel.positional if one not in group)
     return replace(kernel, program=program, positional=(*kept, name, *layouts, *map(str, sizes)))
+
+
+def _kept_as_bits(body: ir.Block, container: ir.Container, bits: DType) -> ir.Block:
+    """With the container's elements loaded and stored as unsigned integers."""
+    names = (f"{container.name}@bits{number}" for number in count())
+
+    def rewritten(block: ir.Block) -> Iterator[ir.Statement]:
+        for statement in block:
+            match statement:
+                case ir.Load(name, source, dtype) if source.container == container.name:
+                    yield ir.Load(raw := next(names), source, bits)
+                    yield ir.Let(name, reinterpreted(ir.reference(raw, bits), dtype))
+                case ir.Store(target, value, reduction) if target.container == container.name:
+                    value = converted(value, container.dtype)
+                    if reduction is not None:
+                        yield ir.Load(raw := next(names), target, bits)
+                        value = op(reduction, reinterpreted(ir.reference(raw, bits), container.dtype), value)
+                    yield ir.Store(target, reinterpreted(value, bits))
+                case _:
+                    yield map_blocks(statement, lambda inner: tuple(rewritten(inner)))
+
+    return tuple(rewritten(body))

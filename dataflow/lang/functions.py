@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import Op
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import resolved
 from dataflow.lang.matrix import Matrix, as_matrix, each
-from dataflow.lang.scalars import Scalar, as_type, atomic, compute, converted, expression, result, selected
+from dataflow.lang.scalars import Scalar, as_type, atomic, compute, expression, reinterpreted, result, selected
 
 
 def _entrywise(name: str) -> Callable[..., Any]:
@@ -104,16 +103,14 @@ def bit_cast(value: Any, dtype: Any) -> Any:
     """The same bits, as another type of the same size."""
     tracing.required("ti.bit_cast")
     wanted = resolved(dtype)
-    unsigned = np.dtype(f"u{wanted.itemsize}")
 
-    def reinterpreted(number: Any) -> Any:
+    def with_same_bits(number: Any) -> Any:
         old = expression(number)
         if old.dtype.itemsize != wanted.itemsize:
             raise TypeError(f"bit_cast keeps the size, so it cannot make {wanted} of {old.dtype}")
-        bits = Op("bits", (old,), unsigned) if old.dtype.kind == "f" else converted(old, unsigned)
-        return result(Op("from_bits", (bits,), wanted) if wanted.kind == "f" else converted(bits, wanted))
+        return result(reinterpreted(old, wanted))
 
-    return each(reinterpreted, value)
+    return each(with_same_bits, value)
 
 
 def zero(example: Any) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 from codegen.expr import Const
@@ -27,7 +26,14 @@ class ndrange:
             self.bounds.append(pair)
 
     def __iter__(self) -> Iterator[tuple[int, ...]]:
-        return product(*(range(*map(operator.index, pair)) for pair in self.bounds))
+        return _indices([range(*map(operator.index, pair)) for pair in self.bounds])
+
+
+def _indices(axes: list[range]) -> Iterator[tuple[int, ...]]:
+    """`itertools.product` would list each axis first, however long."""
+    if not axes:
+        return iter([()])
+    return ((first, *rest) for first in (axes[0] if all(axes) else ()) for rest in _indices(axes[1:]))
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,13 @@ def converted(value: Any, dtype: DType) -> Expr:
     return to_type(literal(float(value) if not isinstance(value, numbers.Integral) else int(value)), dtype).expr
 
 
+def reinterpreted(value: Expr, dtype: DType) -> Expr:
+    """The same bits, as another type of the same size."""
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    bits = Op("bits", (value,), unsigned) if value.dtype.kind == "f" else converted(value, unsigned)
+    return Op("from_bits", (bits,), dtype) if dtype.kind == "f" else converted(bits, dtype)
+
+
 def stored(value: Any, dtype: DType, what: str) -> Expr:
     """Converted for a variable or an element of this type, with a warning if that drops a fraction."""
     found = expression(value, dtype)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, Const, Expr
+from codegen.expr import BOOL, INT64, UINT64, Const, Expr, op
 from dataflow.algebra.poly import Poly, as_poly, var
 from dataflow.frontend.arithmetic import PYTHON_OPERATORS
 from dataflow.frontend.emitter import Emitter, Scope
@@ -218,6 +218,8 @@ class Values(Objects):
             return [as_poly(int(key))]
         if (value := expression(key)).dtype.kind == "f":
             self.warn("a float index is truncated. Use // or int().")
+        if value.dtype == UINT64:  # it would turn negative, which is in range for a field with an offset
+            self.emitter.check(op("less", value, Const(2**63, UINT64)), IndexError, "uses an index of 2**63 or more")
         return [self.as_subscript(value)]
 
     def as_subscript(self, value: Expr) -> Poly:

@@ -72,6 +72,9 @@ class Field:
         if self.shape != other.shape or len(targets) != len(sources):
             raise ValueError(f"cannot copy {other!r} to {self!r}: their shapes differ")
         for target, source in zip(targets, sources, strict=True):
+            if any(map(operator.mod, source.snode.layout.span, target.snode.layout.span)):
+                raise ValueError(f"cannot copy {other!r} to {self!r}, which has fewer elements. Write a kernel for it.")
+        for target, source in zip(targets, sources, strict=True):
             if target.is_immediate and source.is_immediate:
                 target.from_numpy(source.array(writes=False))
                 target.snode.session.count_loop()
@@ -225,10 +228,23 @@ class ScalarField(Field):
             raise ValueError(f"the field {self.name!r} has shape {layout.shape}, but the array has {array.shape}")
         if array.dtype.kind not in "biuf":
             raise TypeError(f"the field {self.name!r} holds real numbers, but the array holds {array.dtype}")
+        if layout.grid != layout.shape:
+            self._require_one_value_each(array)
         if layout.sparse_path:
             bulk.from_array(self.snode, np.ascontiguousarray(array, layout.dtype))
         else:
             np.copyto(self.array(writes=True), array[self._corners], casting="unsafe")
+
+    def _require_one_value_each(self, array: np.ndarray) -> None:
+        """An element that spans several coordinates takes the value at its first, so no other may be lost."""
+        kept = array[self._corners]
+        for axis, span in enumerate(self.snode.layout.span):
+            kept = kept.repeat(span, axis)
+        if not np.array_equal(np.where(array == 0, kept, array), kept, equal_nan=True):
+            raise ValueError(
+                f"each element of the field {self.name!r} spans {self.snode.layout.span} coordinates, but the array "
+                "has several values for one. Give it at the first of them, and 0 or the same value at the others."
+            )
 
     def fill(self, val: Any) -> None:
         """Set the active elements."""
