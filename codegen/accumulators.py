@@ -239,7 +239,8 @@ class _Accumulators:
 
 def _trips(loop: For) -> Expr:
     """How often the body runs, or once less."""
-    length = op("subtract", loop.stop, loop.start)
+    stop = op("minimum" if loop.descending else "maximum", loop.stop, loop.start)  # or the length could wrap round
+    length = loop.stop if loop.start == _ZERO else op("subtract", stop, loop.start)
     return op("maximum", length if loop.step == _ONE else op("floor_divide", length, loop.step), _ZERO)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import DType
+from codegen.expr import INT64, INT128, DType
 from codegen.vector_math import library_call
 
 C_TYPES = {
@@ -47,6 +47,19 @@ _KNOWN_POWERS = (
     "if (b == -2) return 1 / (a * a); if (b == -3) return 1 / (a * a * a); }} "
 )
 
+# Operands nearly always fit in 64 bits, where the CPU divides by itself.
+_BOTH_NARROW = "a == (int64_t)a && b == (int64_t)b && b > 0"
+_BODIES_IN_128_BITS = {
+    "floor_divide": f"if ({_KNOWN_POWER_OF_TWO} && b == (int64_t)b) return a >> __builtin_ctzll((int64_t)b); "
+    f"if ({_BOTH_NARROW}) return (int64_t)a / (int64_t)b - ((int64_t)a % (int64_t)b < 0); "
+    "return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;",
+    "remainder": f"if ({_BOTH_NARROW}) {{ int64_t r = (int64_t)a % (int64_t)b; return r < 0 ? r + (int64_t)b : r; }} "
+    "__int128 r = b ? a % b : 0; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
+    "power": "unsigned __int128 r = 1, x = a; for (; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;",
+    "minimum": "return a < b ? a : b;",
+    "maximum": "return a > b ? a : b;",
+}
+
 # By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
 # {T} is their type, {U} its unsigned twin, {R} the result's, {F} the suffix of the matching library functions.
 _BODIES: dict[str, dict[str, str]] = {
@@ -55,6 +68,7 @@ _BODIES: dict[str, dict[str, str]] = {
         "c": "return __builtin_complex(__real__ a * __real__ b - __imag__ a * __imag__ b, "
         "__real__ a * __imag__ b + __imag__ a * __real__ b);"
     },
+    "saturating_subtract": {"i": "{T} r; return __builtin_sub_overflow(a, b, &r) ? (a >> 63) ^ __INT64_MAX__ : r;"},
     "invert": {"b": "return !a;"},
     "floor_divide": {
         "i": f"if ({_KNOWN_POWER_OF_TWO}) return a >> __builtin_ctzll(b); "
@@ -109,12 +123,14 @@ _BODIES: dict[str, dict[str, str]] = {
 
 @cache
 def c_type(dtype: DType) -> str:
-    return C_TYPES[dtype.name]
+    return "__int128" if dtype == INT128 else C_TYPES[dtype.name]
 
 
 @cache
 def function_body(name: str, operand: DType, result: DType, arity: int) -> str | None:
     """The body of the helper function for an operation; None where C has an operator for it, or nothing at all."""
+    if operand == INT128:
+        return _BODIES_IN_128_BITS.get(name)
     suffix = "f" if operand.name in ("float32", "complex64") else ""
     if name == "cast":
         return _float_to_integer(result) if operand.kind in "fc" and result.kind in "iu" else None
@@ -144,6 +160,11 @@ def _float_to_integer(result: DType) -> str:
 def literal(value: Any, dtype: DType) -> str:
     if dtype.kind == "b":
         return str(int(value))
+    if dtype == INT128 and -(2**63) <= value < 2**63:
+        return f"(__int128){literal(value, INT64)}"
+    if dtype == INT128:
+        high, low = divmod(value % 2**128, 2**64)
+        return f"(__int128)((unsigned __int128){high}ull << 64 | {low}ull)"
     if dtype.kind == "c":
         part = np.finfo(dtype).dtype
         return f"__builtin_complex({literal(complex(value).real, part)}, {literal(complex(value).imag, part)})"

@@ -186,7 +186,10 @@ class Printer:
                     f"({'double' if value.dtype.kind == 'f' else 'long long'}){self.text(value, _ATOMIC)}"
                     for value in values
                 ]
-                self.line(f"__builtin_printf({', '.join([string_literal(text), *texts])});")
+                for at, piece in enumerate(text.split("\0")):  # a NUL would end C's format
+                    count = piece.replace("%%", "").count("%")
+                    own, texts = ["0"] * bool(at) + texts[:count], texts[count:]
+                    self.line(f"__builtin_printf({', '.join([string_literal('%c' * bool(at) + piece), *own])});")
             case _:
                 raise TypeError(f"cannot print {statement!r}")
 

@@ -91,11 +91,11 @@ class _Loop:
         if not self.is_fixed(limit) or not self.follows_loop(moving):
             return value
         shift = map_leaves(moving, lambda leaf: integer(0) if leaf == self.loop.var else leaf)
-        reached = op("subtract", limit, shift)
+        reached = op("saturating_subtract", limit, shift)
         if value.name == "remainder":
             if isinstance(limit, Const) and limit.value < _SHORTEST_PERIOD:
                 return value
-            self.starts[op("subtract", integer(0), shift)] = self.stops[reached] = None
+            self.starts[op("saturating_subtract", integer(0), shift)] = self.stops[reached] = None
         else:
             (self.stops if value.name == "minimum" else self.starts)[reached] = None
         return moving

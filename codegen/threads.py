@@ -165,7 +165,11 @@ def _most_threads(kind: _Kind, sizes: Sequence[Var]) -> Expr:
 
 def _edges(count: Expr, parts: Expr) -> tuple[Expr, Expr]:
     """Where part number `part` of `0:count` begins and ends."""
-    begin, end = (op("floor_divide", op("multiply", count, at), parts) for at in (_PART, op("add", _PART, _ONE)))
+    each, spare = op("floor_divide", count, parts), op("remainder", count, parts)  # `count * part` could overflow
+    begin, end = (
+        op("add", op("multiply", each, at), op("floor_divide", op("multiply", spare, at), parts))
+        for at in (_PART, op("add", _PART, _ONE))
+    )
     return begin, end
 
 

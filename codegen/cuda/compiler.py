@@ -10,7 +10,7 @@ from codegen.cuda.errors import UnavailableError
 from codegen.toolchain import CompilerError
 
 # As on the CPU, nothing here changes a floating-point result, but a multiplication and an addition may `contract`.
-_OPTIONS = ("--std=c++17", "--ftz=false", "--prec-div=true", "--prec-sqrt=true", "-w")
+_OPTIONS = ("--std=c++17", "--device-int128", "--ftz=false", "--prec-div=true", "--prec-sqrt=true", "-w")
 
 
 def image(source: str, architecture: int, contract: bool = True) -> bytes:

@@ -37,9 +37,10 @@ class Facts:
         return hash(self._members)
 
     def given(self, *values: Poly) -> Facts:
-        """These facts, and that none of `values` is negative."""
+        """These facts, and that none of `values` is negative. Of `n - 1` and `n - 2`, only the stronger is kept."""
         new = [fact for value in values for fact in self.conjuncts(value) if fact not in self._members]
-        return Facts((*self.known, *dict.fromkeys(new))) if new else self
+        known = strongest((*self.known, *new)) if new else self.known
+        return self if known == self.known else Facts(known)
 
     @lru_cache(maxsize=1 << 12)  # noqa: B019 - facts are small values, so keeping some alive costs nothing
     def within(self, name: str, span: Span) -> Facts:
@@ -102,6 +103,16 @@ class Facts:
         if value.is_plain:
             return value
         return value.map_factors(lambda f: _simplified(self.about(f.symbols), f) if isinstance(f, Atom) else None)
+
+
+def strongest(facts: Iterable[Poly]) -> tuple[Poly, ...]:
+    """Without each fact that another implies by having a lower constant, so that a long program gathers few."""
+    kept: dict[object, Poly] = {}
+    for fact in facts:
+        if (rival := kept.get(fact.family)) is None or fact.offset < rival.offset:
+            kept.pop(fact.family, None)
+            kept[fact.family] = fact
+    return tuple(kept.values())
 
 
 @lru_cache(maxsize=1 << 14)

@@ -60,10 +60,11 @@ class Atom(str):
 class Poly:
     """An immutable sum of monomials. Coefficients may be fractions, as in `N*(N + 1)/2`; values are integers."""
 
-    __slots__ = ("_hash", "_plain", "_symbols", "_text", "terms")
+    __slots__ = ("_family", "_hash", "_plain", "_symbols", "_text", "terms")
 
     def __init__(self, terms: dict[Monomial, Number]) -> None:
         self.terms = terms
+        self._family: frozenset[tuple[Monomial, Number]] | None = None
         self._hash: int | None = None
         self._plain: bool | None = None
         self._text: str | None = None
@@ -169,6 +170,13 @@ class Poly:
     def moving_terms(self) -> dict[Monomial, Number]:
         """All but the constant."""
         return {monomial: c for monomial, c in self.terms.items() if monomial} if () in self.terms else self.terms
+
+    @property
+    def family(self) -> frozenset[tuple[Monomial, Number]]:
+        """A key that two values share exactly if they differ by a constant."""
+        if self._family is None:
+            self._family = frozenset(self.moving_terms.items())
+        return self._family
 
     @property
     def single_factor(self) -> str | None:

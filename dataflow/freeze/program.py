@@ -171,10 +171,9 @@ def _map_symbols(node: NestedSDFG, graph: GraphScope, scope: Scope, outer: Names
             continue
         value = evaluated(graph, partial(_mapped, graph, name, source, outer))
         index = as_index(value.expr)
-        if index is None or ir.user_name(index.single_factor or "") != name:
-            value = graph.emitter.let(name, value)
-            if index is not None:
-                meanings[str(as_index(value.expr))] = index
+        value = graph.emitter.let(name, value)
+        if index is not None:
+            meanings[str(as_index(value.expr))] = index
         scope.bind(name, value)
     return meanings
 

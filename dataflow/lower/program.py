@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 from codegen import loops
 from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
+from codegen.narrowing import narrowed
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import Poly, maximum, minimum, var
 from dataflow.algebra.span import Span
@@ -17,6 +19,7 @@ from dataflow.analysis.work import work
 from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts, assuming, facts_after, non_negative
+from dataflow.ir.ranges import LONGEST_AXIS, is_size_of, symbol_ranges
 from dataflow.ir.results import slot_of
 from dataflow.ir.traversal import holds_loops
 from dataflow.lower.halos import with_halos
@@ -26,7 +29,7 @@ from dataflow.lower.pages import Paging, Slots, own_buffer
 from dataflow.lower.routines import offered
 from dataflow.lower.scatters import Copies, activations_first, copies_for
 from dataflow.lower.schedule import Threading, facts_at, in_loops, threading, with_cells_in_memory
-from dataflow.lower.values import index, value
+from dataflow.lower.values import exact, index, saturated, value
 
 _ITERATIONS_BETWEEN_POLLS = 1 << 16
 _SHORT_ROWS = (4, 8, 16)
@@ -60,7 +63,7 @@ def lower(program: ir.Program) -> Lowered:
     symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
     buffers = (lowering.buffer(container.name) for container in program.arguments)
     parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)
-    body = lowering.block(program.body, Position(argument_facts(program)))
+    body = lowering.body(program)
     return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
 
 
@@ -68,8 +71,14 @@ class Lowering:
     def __init__(self, program: ir.Program) -> None:
         self.containers = with_cells_in_memory(program)
         self.faults: list[ir.Fault] = []
+        self.ranges = symbol_ranges(program)
         self.paging, self.scatters = Paging(self.containers), Scatters(self.containers)
         self.has_pages = any(container.pages for container in program.arguments)
+
+    def body(self, program: ir.Program) -> loops.Block:
+        block = self.block(program.body, Position(argument_facts(program)))
+        text = f"{program.name} has an index, a size or a condition that needs over 126 bits. Pass smaller integers."
+        return narrowed(block, self.ranges, cache(lambda: self.failure(ir.Fault(OverflowError, (text,)))))
 
     def buffer(self, name: str) -> loops.Buffer:
         container = self.containers[name]
@@ -86,7 +95,7 @@ class Lowering:
 
     def failure(self, fault: ir.Fault) -> loops.Fail:
         self.faults.append(fault)
-        return loops.Fail(len(self.faults), tuple(index(part) for part in fault.message if isinstance(part, Poly)))
+        return loops.Fail(len(self.faults), tuple(saturated(part) for part in fault.message if isinstance(part, Poly)))
 
     def block(self, block: ir.Block, place: Position) -> loops.Block:
         result: list[loops.Statement] = []
@@ -168,7 +177,7 @@ class Lowering:
             MemoryError, (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements"), origin
         )
         if container.role == "result":
-            slot, shape = slot_of(container.name), tuple(map(index, container.shape))
+            slot, shape = slot_of(container.name), tuple(map(saturated, container.shape))
             return loops.Result(self.buffer(container.name), slot, shape, zeroed, self.failure(fault))
         count = maximum(0, container.extent)
         if count.is_constant:
@@ -176,10 +185,14 @@ class Lowering:
                 self.buffer(container.name), index(minimum(count, 2**62)), zeroed, self.failure(fault)
             )
         # The product is first taken in floating point, where it cannot wrap round to something small.
-        estimate: Expr = Const(1.0, FLOAT64)
-        for size in container.shape:
-            estimate = op("multiply", estimate, cast(index(size), FLOAT64))
-        guarded = op("where", op("less", estimate, Const(2.0**60, FLOAT64)), index(count), integer(-1))
+        # As in NumPy, an empty axis does not excuse the others.
+        sizes = [cast(saturated(maximum(1, size)), FLOAT64) for size in container.shape]
+        estimate = reduce(partial(op, "multiply"), sizes)
+        for size, stride in () if container.is_contiguous else zip(container.shape, container.strides, strict=True):
+            reach = op("multiply", cast(saturated(size - 1), FLOAT64), cast(saturated(stride), FLOAT64))
+            estimate = op("maximum", estimate, reach)
+        elements = op("maximum", integer(0), index(container.extent))
+        guarded = op("where", op("less", estimate, Const(2.0**56, FLOAT64)), elements, integer(-1))
         return loops.Allocate(self.buffer(container.name), guarded, zeroed, self.failure(fault))
 
     def counted(
@@ -187,9 +200,9 @@ class Lowering:
     ) -> loops.For:
         return loops.For(
             Var(name, INT64),
-            index(span.first),
-            index(span.stop),
-            index(span.step),
+            exact(span.first),
+            exact(span.stop),
+            exact(span.step),
             body,
             span.direction < 0,
             independent,
@@ -203,8 +216,7 @@ class Lowering:
         body = self.block(loop.body, inside)
         if place.in_map:
             return self.counted(name, span, body)
-        stretch_may_overflow = abs(span.step.value or 2**63) > 2**32
-        if holds_loops(loop.body) or stretch_may_overflow:
+        if holds_loops(loop.body) or abs(span.step.value or 2**63) > 2**32:  # a stretch of such steps may overflow
             return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
         if span.steps.is_constant and span.steps.offset <= _ITERATIONS_BETWEEN_POLLS:
             return self.counted(name, span, body)
@@ -234,15 +246,24 @@ class Lowering:
                 uses.collisions(nest.axes[last:], 0, facts_at(nest, last, place.facts))
             )
             if plan is not None and depth == plan.axis:
-                span = Span.of_slice(
-                    span.first + var(_BEGIN.name) * span.step, span.first + var(_END.name) * span.step, span.step
-                )
+                span = Span(span.at(var(_BEGIN.name)), span.at(var(_END.name) - 1), span.step)
             loop = self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled)
+            if self.is_size(span, uses):
+                loop = replace(loop, start=integer(0), stop=index(span.stop), step=integer(1))
             is_row = self.has_pages and depth == last and innermost and not loop.unroll
             block = (replace(loop, whole_vectors=is_row and span.steps.value in _SHORT_ROWS),)
             if plan is not None and depth == plan.depth:
-                block = self.on_threads(nest, plan, block, maximum(0, nest.axes[plan.axis][1].steps), copies)
+                divided = nest.axes[plan.axis][1]
+                count = saturated(maximum(0, divided.steps))
+                if self.is_size(divided, uses):
+                    count = op("minimum", index(divided.stop), integer(LONGEST_AXIS))
+                block = self.on_threads(nest, plan, block, count, copies)
         return block
+
+    def is_size(self, span: Span, uses: Body) -> bool:
+        """Whether it counts the elements along several axes of an array that exists, so that it cannot overflow."""
+        is_product = span.last.degree > 1 and span == Span.of_size(span.stop)
+        return is_product and any(is_size_of(self.containers[name], span.stop) for name in uses.outside)
 
     def paged_map(self, nest: ir.Map, place: Position) -> loops.Block | None:
         """None if it needs nothing that other maps do not."""
@@ -266,9 +287,9 @@ class Lowering:
         if plan is None:
             return items.opening(), items.loop(body)
         part = items.loop(body, (_BEGIN, _END))
-        return items.opening(), *self.on_threads(nest, plan, (part,), var(items.count.name), copies)
+        return items.opening(), *self.on_threads(nest, plan, (part,), items.count, copies)
 
-    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block, count: Poly, copies: Copies) -> loops.Block:
+    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block, count: Expr, copies: Copies) -> loops.Block:
         shared = tuple(
             loops.Shared(self.buffer(name), index(copies.sizes.get(name, self.containers[name].extent)), kind)
             for name, kind in plan.shared.items()
@@ -276,5 +297,5 @@ class Lowering:
         worthwhile = (
             TRUE if plan.surplus.is_constant and plan.surplus.offset >= 0 else value(non_negative(plan.surplus))
         )
-        parallel = loops.Parallel(_BEGIN, _END, index(count), worthwhile, body, shared, plan.uneven, nest.origin.what)
+        parallel = loops.Parallel(_BEGIN, _END, count, worthwhile, body, shared, plan.uneven, nest.origin.what)
         return *(copies.counting[name] for name in plan.shared if name in copies.sizes), parallel

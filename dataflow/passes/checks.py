@@ -7,6 +7,7 @@ is exact, so a valid program is never refused and an invalid one is told the ite
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from codegen.expr import Expr, all_of, negated
 from dataflow.algebra.extremes import Extreme, least
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.nest import Nest, normalise
-from dataflow.algebra.poly import Poly, branches, maximum, minimum, var
+from dataflow.algebra.poly import Atom, Poly, branches, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.errors import OutOfBoundsError, located
 from dataflow.ir import nodes as ir
@@ -44,6 +45,8 @@ class _Placer:
     def __init__(self) -> None:
         self.in_branch = False
         self.exits = Exits()
+        self.prints = 0
+        """How many have been passed. No check moves above one, or a failure would swallow the line."""
 
     def block(self, block: ir.Block, facts: Facts) -> tuple[ir.Block, list[_Moving]]:
         """The block, and the checks that can go before it."""
@@ -52,6 +55,7 @@ class _Placer:
         defined: dict[str, int] = {}
         barrier = 0
         for statement in block:
+            prints = self.prints
             new, moving = self.statement(statement, facts)
             for one in moving:
                 stops[max([barrier, *(defined.get(name, 0) for name in one.symbols)])][1].append(one)
@@ -61,7 +65,7 @@ class _Placer:
                 stops[len(kept)] = (facts, [])
             if (name := bound_by(statement)) is not None:
                 defined[name] = len(kept)
-            if new and self.exits.of(statement):
+            if new and (self.exits.of(statement) or self.prints > prints):
                 barrier = len(kept)
         result: list[ir.Statement] = []
         for position, statement in enumerate(kept, 1):
@@ -87,6 +91,8 @@ class _Placer:
             case ir.Repeat(body) | ir.Labelled(_, body):
                 body, moving = self.block(body, facts)
                 return [replace(statement, body=body)], moving
+            case ir.Print():
+                self.prints += 1
             case ir.Offer():
                 return [replace(statement, body=self.closed(statement.body, facts))], []
         return [statement], []
@@ -94,12 +100,13 @@ class _Placer:
     def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
         axes = axes_of(loop)
         names = {name for name, _ in axes}
-        facts = inside(loop, facts)
+        facts, prints = inside(loop, facts), self.prints
         body, moving = self.block(loop.body, facts)
         # A loop that can be left may never reach the iteration that fails.
+        in_place = self.exits.of(loop) or self.prints > prints
         staying = [
             one for one in moving
-            if self.exits.of(loop) or (cases_of(one.check.condition) is None and not names.isdisjoint(one.symbols))
+            if in_place or (cases_of(one.check.condition) is None and not names.isdisjoint(one.symbols))
         ]  # fmt: skip
         outside = frozenset().union(*(span.symbols for _, span in axes))
         leaving = [
@@ -140,7 +147,7 @@ class _Placer:
             if nest.empty:
                 continue
             lows = [least(value, nest) for value in nest.values]
-            if check.fault.exception is IndexError and not conditions and not self.in_branch and _is_access(check):
+            if check.fault.is_bounds_check and not conditions and not self.in_branch:
                 _refuse_if_sure(check.fault, lows, nest)
             open_margins = [low.value for low in lows if low.value is None or not nest.facts.implies(low.value)]
             if needed is None or open_margins:
@@ -152,12 +159,8 @@ class _Placer:
         known = [part for margin in margins if margin is not None for part in branches(margin, "min")]
         if any(margin is None for margin in margins):
             return [dry_run]
-        limits = [limit for limit in _no_overflow(known) if not facts.implies(limit)]
+        limits = [limit for margin in known for limit in _computable(margin) if not facts.implies(limit)]
         return [ir.Branch(negated(non_negative(*dict.fromkeys((*limits, *known)))), (dry_run,))]
-
-
-def _is_access(check: ir.Check) -> bool:
-    return bool(check.fault.origin.spelling)
 
 
 def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
@@ -173,16 +176,29 @@ def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
             raise OutOfBoundsError(located(fault.origin.place if element is None else None, text), element)
 
 
-def _no_overflow(margins: list[Poly]) -> list[Poly]:
-    """Conditions under which the margins can be computed in 64 bits. Beyond them, the dry run decides."""
-    limits = []
-    for margin in margins:
-        parts = [margin, *(arg for atom in margin.atoms() for arg in atom.args)]
-        weight = max(sum(abs(c.numerator) for c in part.terms.values()) for part in parts)
-        if (degree := max(part.degree for part in parts)) > 1 or weight > 8:
-            limit = int((2**62 / float(weight)) ** (1 / degree)) if degree else 0
-            limits += [limit + var(name) * sign for name in sorted(margin.symbols) for sign in (1, -1)]
+def _computable(margin: Poly) -> list[Poly]:
+    """Conditions under which a margin stays within 128 bits. Beyond them, the dry run decides."""
+    powers = [atom.args for atom in margin.atoms() if atom.kind == "pow"]
+    limits = [60 // max(1, (base.value or 2**64).bit_length() - 1) - exponent for base, exponent in powers]
+    degree, weight = _growth(margin)
+    if (bits := (125 - weight.bit_length()) // max(1, degree)) < 63:
+        limits += [2 ** max(0, bits) + var(name) * sign for name in sorted(margin.symbols) for sign in (1, -1)]
     return limits
+
+
+def _growth(value: Poly) -> tuple[int, int]:
+    """`(d, w)` such that no part of the value exceeds `w * s**d`, where no symbol exceeds `s`."""
+    degree = weight = 0
+    for monomial, coefficient in value.terms.items():
+        parts = [
+            (1, 1) if not isinstance(factor, Atom)
+            else (0, 2**60) if factor.kind == "pow"
+            else tuple(map(max, zip(*map(_growth, factor.args), strict=True)))
+            for factor in monomial
+        ]  # fmt: skip
+        degree = max(degree, sum(part[0] for part in parts))
+        weight += abs(coefficient.numerator) * math.prod(part[1] for part in parts)
+    return degree, weight
 
 
 def _dry_run(checks: list[ir.Check], frames: tuple[Frame, ...]) -> ir.Statement:

@@ -8,11 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from codegen.expr import op
+from codegen.expr import Op, op
+from codegen.ranges import Range, range_of
 from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, non_negative
+from dataflow.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
 from dataflow.ir.traversal import axes_of, map_blocks, substituted
 
 
@@ -25,6 +27,7 @@ class Flattener:
         self.containers = {container.name: container for container in program.arguments}
         self.views: dict[str, ir.View] = {}
         self.values: dict[str, Poly] = {}
+        self.arguments, self.ranges = program.arguments, symbol_ranges(program)
         self.counters: list[str] = []
         self.origin = ir.Origin(f"graph {program.name!r}")
         self.in_bounds = False
@@ -46,6 +49,9 @@ class Flattener:
                 self.origin, self.in_bounds = outer
             case ir.Let(name, value) if (index := as_index(value)) is not None:
                 self.values[name] = index
+            case ir.Let(name, Op("cast", (narrow,))) if narrow.dtype.kind in "iub" and narrow.dtype.itemsize < 8:
+                self.ranges[name] = range_of(narrow.dtype)
+                self.out.append(statement)
             case ir.Touch():
                 self.require_ranges(statement.box)
             case ir.View(container, _, window):
@@ -67,23 +73,40 @@ class Flattener:
 
     def loop(self, loop: ir.Map | ir.Loop) -> None:
         names = [name for name, _ in axes_of(loop)]
-        spans = [span for _, span in axes_of(loop)]
-        self.require_ranges(span for span in spans if span.symbols.isdisjoint(names))
+        outer, inner = self.out, list[ir.Statement]()
+        for name, span in axes_of(loop):
+            self.out = outer if span.symbols.isdisjoint(names) else inner
+            self.require_ranges([span])
+            self.require_counter(name, span)
+        self.out = outer
         self.counters += names
-        dependent = ir.Touch(
-            "", tuple(s for s in spans if not s.symbols.isdisjoint(names)), False, None, False, False, (), self.origin
-        )
-        body = self.block((dependent, *loop.body))
+        body = self.block(loop.body)
         del self.counters[len(self.counters) - len(names) :]
-        self.out.append(replace(loop, body=body))
+        self.out.append(replace(loop, body=(*inner, *body)))
+
+    def require_counter(self, name: str, span: Span) -> None:
+        """The bounds of a loop are exact, but its counter has 64 bits."""
+        low, high = (span.first, span.stop)[:: span.direction]
+        stride = span.step * span.direction
+        least, most = index_range(low, self.ranges).least, index_range(high, self.ranges).most
+        if most > ANY_INDEX.most and any(is_size_of(one, high) for one in self.arguments):
+            most = ANY_INDEX.most
+        self.ranges[name] = Range(least, max(least, most)).clamped(ANY_INDEX)
+        doubts = [
+            (low - ANY_INDEX.least, least < ANY_INDEX.least),
+            (ANY_INDEX.most - high, most > ANY_INDEX.most),
+            (ANY_INDEX.most - stride, index_range(stride, self.ranges).most > -ANY_INDEX.least),
+        ]
+        if (margins := [margin for margin, in_doubt in doubts if in_doubt]) and not self.in_bounds:
+            text = f"{ir.user_name(name)} = {span.map(ir.in_user_names)}"
+            self.require(margins, OverflowError, self.origin, f"has the range {text}, which overflows a 64-bit counter")
 
     def require(
         self, values: Iterable[Poly], exception: type[Exception], origin: ir.Origin, *message: str | Poly
     ) -> None:
         if doubtful := [value for value in values if not value.is_constant or value.offset < 0]:
-            self.out.append(
-                ir.Check(non_negative(*doubtful), ir.Fault(exception, (f"{origin.what} ", *message), origin))
-            )
+            fault = ir.Fault(exception, (f"{origin.what} ", *message), origin, is_bounds_check=exception is IndexError)
+            self.out.append(ir.Check(non_negative(*doubtful), fault))
 
     def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
         for atom in dict.fromkeys(atom for value in values for atom in value.atoms()):

@@ -9,9 +9,8 @@ import numpy as np
 from codegen import plans
 from dataflow.algebra.poly import Poly
 from dataflow.ir.nodes import Container
+from dataflow.ir.ranges import LONGEST_AXIS
 from dataflow.runtime.arguments import Call, Signature, layout_symbols
-
-_LARGE = 2**62
 
 
 class Expectations:
@@ -65,11 +64,12 @@ def _free_axes(signature: Signature, inputs: list[Container]) -> dict[str, list[
 
 
 def _axis(signature: Signature, length: Poly) -> plans.Axis | None:
-    if abs(extra := int(length.offset)) > _LARGE:
+    if abs(extra := int(length.offset)) > LONGEST_AXIS:
         return None
     if length.value is not None:
         return plans.Axis(-1, extra, 0)
     name = (length - extra).single_factor
     if name is None or name not in signature.symbols:
         return None
-    return plans.Axis(signature.names.index(name), extra, min(plans.integer_range(signature.symbols[name])[1], _LARGE))
+    most = min(plans.integer_range(signature.symbols[name])[1], LONGEST_AXIS - extra)
+    return plans.Axis(signature.names.index(name), extra, most)

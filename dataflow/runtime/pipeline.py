@@ -78,11 +78,7 @@ def _without_bounds_checks(block: ir.Block) -> ir.Block:
     """Drops the index checks inside loops that do work. Those made up front cost nothing, and stay."""
 
     def inside(old: ir.Block) -> ir.Block:
-        return tuple(
-            map_blocks(s, inside)
-            for s in old
-            if not (isinstance(s, ir.Check) and s.fault.exception is IndexError and s.fault.origin.spelling)
-        )
+        return tuple(map_blocks(s, inside) for s in old if not (isinstance(s, ir.Check) and s.fault.is_bounds_check))
 
     def is_work(statement: ir.Statement) -> bool:
         return isinstance(statement, ir.Map | ir.Loop | ir.Repeat) and any(

@@ -15,6 +15,7 @@ from codegen.plans import integer_range
 from dataflow.algebra.poly import Poly, as_poly
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.ir.nodes import Container
+from dataflow.ir.ranges import LONGEST_AXIS
 from dataflow.runtime.conversions import as_integer
 from dataflow.runtime.layouts import Ints, packed_strides
 
@@ -71,6 +72,10 @@ class Sizes:
             reasons = self._reasons(declared)
             expected = f"{declared} = {shape}" if reasons else shape
             raise ArgumentError(f"the argument {name!r} has shape {array.shape}, but {expected} is expected{reasons}")
+        if max(shape, default=0) > LONGEST_AXIS:
+            raise ArgumentError(
+                f"the array {name!r} has the shape {shape}{self._reasons(declared)}, but no axis may exceed 2**56"
+            )
         return shape, strides
 
     def _reasons(self, expressions: Iterable[Poly]) -> str:

@@ -98,6 +98,9 @@ class _Flattener(Flattener):
     def require_ranges(self, spans: Any) -> None:
         pass
 
+    def require_counter(self, name: str, span: Any) -> None:
+        pass
+
     def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
         pass
 

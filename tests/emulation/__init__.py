@@ -59,7 +59,7 @@ def _built(command, text):
 @cache
 def _module(source):
     exports = "".join(f"EXPORT({name})\n" for name in re.findall(r"__global__ .*? (df_kernel\d+)\(", source))
-    flags = ["-std=gnu++17", "-fno-strict-aliasing", "-fno-gnu-unique", "-Wl,-Bsymbolic", "-nostartfiles", "-nostdlib"]
+    flags = ["-std=gnu++17", "-fno-strict-aliasing", "-fno-gnu-unique", "-Wl,-Bsymbolic", "-nostartfiles"]
     checks = [
         f"-fsanitize={_CHECKS}",
         "-fsanitize-undefined-trap-on-error",

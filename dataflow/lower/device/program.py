@@ -18,7 +18,7 @@ from dataflow.analysis.collisions import Body
 from dataflow.analysis.idioms import as_matrix_product
 from dataflow.errors import located
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts, facts_after, inside
+from dataflow.ir.affine import facts_after, inside
 from dataflow.ir.renaming import containers_in
 from dataflow.ir.traversal import Exits, axes_of, blocks_of, bound_by, symbols_used, walk, written_by
 from dataflow.lower.device.grids import grid_launch
@@ -48,7 +48,7 @@ def lower_for_gpu(program: ir.Program) -> Lowered:
     resident: frozenset[str] = frozenset()
     while True:  # which cells kernels write only shows once the kernels are chosen
         host = _Host(program, by_value, resident)
-        body = host.block(program.body, Position(argument_facts(program)))
+        body = host.body(program)
         if host.cells_written <= resident:
             break
         resident |= host.cells_written
@@ -79,7 +79,7 @@ class _Host(DeviceLowering):
     def __init__(self, program: ir.Program, by_value: frozenset[str], resident: frozenset[str]) -> None:
         super().__init__(program, by_value, resident)
         self.team = Team(program, by_value, resident)
-        self.team.faults = self.faults
+        self.team.faults, self.team.ranges = self.faults, self.ranges
         self.cells_written: set[str] = set()
         self.exits = Exits()
         self.plans: dict[tuple[int, Facts], tuple[ir.Statement, Spread | None]] = {}

@@ -10,12 +10,15 @@ from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, Coordinate
 from codegen.expr import INT64, DType, Expr, Var, all_of, cast, integer, map_leaves, op
+from codegen.narrowing import narrowed
+from codegen.ranges import Range
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, branches, maximum, multiplied, total, var
 from dataflow.algebra.span import Span
 from dataflow.analysis.collisions import Body
 from dataflow.analysis.idioms import Copy, MatrixProduct, Strided, as_copy
 from dataflow.ir import nodes as ir
+from dataflow.ir.ranges import LONGEST_AXIS
 from dataflow.ir.traversal import symbols_used, walk
 from dataflow.lower.device.schedule import Containers, typical
 from dataflow.lower.device.threads import Thread, parts
@@ -154,4 +157,6 @@ def copy_function(plan: Tiling, itemsize: int) -> loops.Function:
     copy = Copy(sizes, Strided("target", ZERO, to), Strided("source", ZERO, source), dtype)
     buffers = (loops.Buffer(name, dtype) for name in ("target", "source"))
     parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *(Var(name, INT64) for group in names for name in group))
-    return loops.Function("program", parameters, (tiled_copy(copy, plan, "a copy"),))
+    ranges = dict.fromkeys(names[0], Range(0, LONGEST_AXIS))
+    body = narrowed((tiled_copy(copy, plan, "a copy"),), ranges, lambda: loops.Fail(1))
+    return loops.Function("program", parameters, body)

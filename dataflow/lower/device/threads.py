@@ -10,9 +10,11 @@ from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, Coordinate
 from codegen.cuda.operations import has_atomic
 from codegen.expr import INT64, Expr, Var, all_of, identity, integer, op
+from codegen.ranges import Range
 from dataflow.analysis.collisions import Body
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import facts_after, inside
+from dataflow.ir.ranges import LONGEST_AXIS
 from dataflow.ir.traversal import axes_of, containers_of
 from dataflow.lower.device.schedule import Axis
 from dataflow.lower.program import Lowering, Position
@@ -140,6 +142,7 @@ class Thread(DeviceLowering):
     def unravelled(self, number: Expr, axes: Sequence[Axis]) -> list[loops.Statement]:
         """Declares the positions that a number stands for, of which the last varies fastest."""
         block: list[loops.Statement] = []
+        self.ranges.update((name, Range(0, LONGEST_AXIS)) for name, _ in axes)
         for name, count in reversed(axes[1:]):
             beyond = self.named("beyond", op("divide", number, index(count)), block)
             block.append(loops.Declare(Var(name, INT64), op("subtract", number, op("multiply", beyond, index(count)))))

@@ -1,0 +1,413 @@
+"""Integer narrowing by value-range analysis: exact index arithmetic, in 64 bits wherever that is enough.
+
+Lowering writes index arithmetic as `INT128` wherever wrapping would change a decision: the operands of comparisons,
+divisions, minima and maxima, and the bounds of loops. That stands for exact arithmetic, and this pass makes it so.
+
+    operands that are proved to fit in 64 bits      64-bit code
+    others, in a loop that may be vectorised        if (they will fit) 64-bit loop; else 128-bit loop
+    others                                          128-bit code
+    operands that may not fit in 128 bits either    if (too large) fail; 128-bit code
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+from codegen import loops
+from codegen.expr import (
+    BOOL,
+    COMPARISONS,
+    FLOAT64,
+    INT64,
+    INT128,
+    UINT64,
+    Const,
+    Expr,
+    Op,
+    Var,
+    all_of,
+    cast,
+    integer,
+    negated,
+    op,
+)
+from codegen.loops import Assign, Block, Declare, Fail, For, If, Load, Parallel, Statement
+from codegen.ranges import Range, range_of, result_range
+
+_FITS = range_of(INT64)
+_ROOMY, _ROOMY_IN_128_BITS = Range(-(2**62), 2**62), Range(-(2**126), 2**126)
+"""With room for the rounding of an estimate in floating point."""
+_MODULAR = ("add", "subtract", "multiply")
+"""The low bits of their results depend only on the low bits of their operands."""
+_MIRRORED = dict(
+    zip(COMPARISONS, ("greater", "greater_equal", "less", "less_equal", "equal", "not_equal"), strict=True)
+)
+_OPPOSITE = dict(
+    zip(COMPARISONS, ("greater_equal", "greater", "less_equal", "less", "not_equal", "equal"), strict=True)
+)
+_ESTIMATES = ("work", "worthwhile")
+"""Fields that only steer how work is done, and may as well wrap."""
+
+
+def narrowed(block: Block, ranges: Mapping[str, Range], overflow: Callable[[], Fail]) -> Block:
+    """`ranges` is what else is known of variables. `overflow` gives the failure for a number that is too large."""
+    return _Narrowing(ranges, overflow).block(block)
+
+
+def saturated(value: Expr) -> Expr:
+    """The 64-bit integer that is nearest to an exact one."""
+    if isinstance(value, Const):
+        return integer(min(max(value.value, _FITS.least), _FITS.most))
+    return cast(op("minimum", op("maximum", value, Const(_FITS.least, INT128)), Const(_FITS.most, INT128)), INT64)
+
+
+def wrapped(number: int) -> Const:
+    return integer((number + 2**63) % 2**64 - 2**63)
+
+
+class _Exact(NamedTuple):
+    """Two ways to compute an exact integer."""
+
+    low: Expr
+    """Its low 64 bits."""
+    wide: Expr
+    """Its low 128 bits."""
+    range: Range
+
+    @property
+    def fits(self) -> bool:
+        return self.range.is_within(_FITS)
+
+
+class _FastLoop(NamedTuple):
+    """The 64-bit version of a loop, while it is being written."""
+
+    magnitudes: dict[Var, Expr | None]
+    """Bounds on the variables that change in the loop, which can be computed before it."""
+    assumed: dict[Expr, None]
+    """Bounds that the loop is only entered with if they are small."""
+
+
+class _Narrowing:
+    def __init__(self, ranges: Mapping[str, Range], overflow: Callable[[], Fail]) -> None:
+        self.given, self.ranges, self.overflow = ranges, dict(ranges), overflow
+        self.mutable: set[str] = set()
+        self.undo: list[tuple[str, Range | None]] = []
+        self.limits: dict[Expr, None] = {}
+        """What must hold for the statement at hand to be exact."""
+        self.wide_operands = 0
+        self.fast: _FastLoop | None = None
+        self.may_wrap = False
+
+    # What is known
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        mark = len(self.undo)
+        yield
+        while len(self.undo) > mark:
+            name, old = self.undo.pop()
+            if old is None:
+                del self.ranges[name]
+            else:
+                self.ranges[name] = old
+
+    def learn(self, var: Var, known: Range) -> None:
+        if var.name not in self.mutable:
+            self.undo.append((var.name, self.ranges.get(var.name)))
+            self.ranges[var.name] = known
+
+    def assume(self, condition: Expr, holds: bool = True) -> None:
+        match condition:
+            case Op("logical_not", (inner,)):
+                self.assume(inner, not holds)
+            case Op(name, args) if name == ("logical_and" if holds else "logical_or"):
+                for arg in args:
+                    self.assume(arg, holds)
+            case Op(name, (left, right)) if name in COMPARISONS and left.dtype == INT128:
+                name = name if holds else _OPPOSITE[name]
+                if name in ("greater", "greater_equal", "equal"):
+                    self.assume_at_least([*_terms(left, 1), *_terms(right, -1)], int(name == "greater"))
+                if name in ("less", "less_equal", "equal"):
+                    self.assume_at_least([*_terms(left, -1), *_terms(right, 1)], int(name == "less"))
+
+    def assume_at_least(self, terms: list[tuple[int, Expr]], least: int) -> None:
+        """If a sum is at least so much, each variable in it makes up for what the other terms cannot."""
+        greatest = [max(sign * end for end in self.range(term)) for sign, term in terms]
+        spare = sum(greatest) - least
+        for sign, term in terms if spare >= 0 else ():
+            if isinstance(term, Op) and term.name == "cast" and isinstance(var := term.args[0], Var):
+                low, high = self.range(var)
+                self.learn(var, Range(max(low, high - spare), high) if sign > 0 else Range(low, min(high, low + spare)))
+
+    def range(self, value: Expr) -> Range:
+        if isinstance(value, Const) and value.dtype.kind in "iuV":
+            return Range(int(value.value), int(value.value))
+        if isinstance(value, Var) and value.name in self.ranges and value.dtype == INT64:
+            return self.ranges[value.name]
+        if isinstance(value, Op) and value.dtype in (INT64, INT128):
+            exact = result_range(value.name, [self.range(arg) for arg in value.args])
+            return exact if value.dtype == INT128 or exact.is_within(_FITS) else _FITS
+        is_count = value.dtype == INT64 and not isinstance(value, Var | Load)  # of threads, or a thread's number
+        return Range(0, 2**31) if is_count else range_of(value.dtype)
+
+    # Statements
+
+    def block(self, block: Block) -> Block:
+        with self.scope():
+            return tuple([new for statement in block for new in self.statement(statement)])
+
+    def statement(self, statement: Statement) -> Iterator[Statement]:
+        if isinstance(statement, For):
+            yield from self.loop(statement)
+            return
+        if isinstance(statement, Parallel):
+            yield from self.parallel(statement)
+            return
+        new = self.with_expressions_narrowed(statement)
+        checks = self.take_checks()
+        if not isinstance(statement, Fail):  # its values are only for the message
+            yield from checks
+        if isinstance(statement, If):
+            arms = []
+            for arm, holds in ((statement.body, True), (statement.otherwise, False)):
+                with self.scope():
+                    if arm:
+                        self.assume(statement.condition, holds)
+                    arms.append(self.block(arm))
+            if statement.body and isinstance(statement.body[-1], Fail | loops.Leave):
+                self.assume(statement.condition, holds=False)
+            yield replace(new, body=arms[0], otherwise=arms[1])
+            return
+        if isinstance(statement, Declare) and statement.mutable:
+            self.mutable.add(statement.var.name)
+        elif isinstance(statement, Declare) and statement.var.dtype == INT64:
+            known = self.range(cast(statement.value, INT64))
+            self.learn(statement.var, known.clamped(self.given.get(statement.var.name, _FITS)))
+        yield loops.map_blocks(new, self.block)
+
+    def take_checks(self) -> Block:
+        limits, self.limits = self.limits, {}
+        return (If(negated(all_of(*limits)), (self.overflow(),)),) if limits else ()
+
+    def with_expressions_narrowed(self, statement: Any) -> Any:
+        changed = {}
+        for name in _expression_fields(type(statement)):
+            outer, self.may_wrap = self.may_wrap, name in _ESTIMATES
+            old = getattr(statement, name)
+            if (new := self.part(old)) is not old:
+                changed[name] = new
+            self.may_wrap = outer
+        return replace(statement, **changed) if changed else statement
+
+    def part(self, part: Any) -> Any:
+        if isinstance(part, Expr):
+            return self.value(part)
+        if isinstance(part, Fail | loops.Shared):
+            limits, self.limits = self.limits, {}
+            part, self.limits = self.with_expressions_narrowed(part), limits
+        return tuple(map(self.part, part)) if isinstance(part, tuple) else part
+
+    def parallel(self, loop: Parallel) -> Iterator[Statement]:
+        count = self.range(loop.count).most
+        new = self.with_expressions_narrowed(loop)
+        yield from self.take_checks()
+        with self.scope():
+            most = max(0, count)
+            self.learn(loop.begin, Range(0, most))
+            self.learn(loop.end, Range(0, most))
+            yield replace(new, body=self.block(loop.body))
+
+    def loop(self, loop: For) -> Iterator[Statement]:
+        """Its bounds saturate, so an empty range stays empty. That the counter fits has been checked before."""
+        given = [cast(end, INT128) for end in (loop.start, loop.stop, loop.step)]
+        is_exact, ranges = loop.start.dtype == INT128, [self.range(end) for end in given]
+        runs = op("greater" if loop.descending else "less", *given[:2])
+        start, stop, step = (self.value(saturated(end)) for end in given)
+        yield from self.take_checks()
+        first, end, stride = (known.clamped(_FITS) for known in ranges)
+        low, high = (end.least + 1, first.most) if loop.descending else (first.least, end.most - 1)
+        new = replace(loop, start=start, stop=stop, step=step)
+        with self.scope():
+            self.assume(runs)
+            self.learn(loop.var, Range(low, max(low, high)))
+            versions = self.versions(new)
+        # Its last step may overshoot the 64-bit integers, and so may the distance that later passes divide by the step.
+        if is_exact and step != integer(1) and max(first.magnitude, end.magnitude) + stride.magnitude >= 2**62:
+            versions = [(condition, _counted(version)) for condition, version in versions]
+        (condition, usual), *others = versions
+        yield usual if condition is None else If(condition, (usual,), (others[0][1],))
+
+    def versions(self, loop: For) -> list[tuple[Expr | None, For]]:
+        """Loop versioning. Each comes with the condition for taking it, and the last with none."""
+        before = self.wide_operands
+        careful = replace(loop, body=self.block(loop.body))
+        if self.wide_operands == before or not all(isinstance(s, Declare | Assign | If) for s in loops.walk(loop.body)):
+            return [(None, careful)]
+        reach = op("add", _absolute(loop.start), _absolute(loop.stop))
+        self.fast = fast = _FastLoop({loop.var: reach}, {})
+        fast.magnitudes.update((s.var, None) for s in loops.walk(loop.body) if isinstance(s, Declare))
+        body, self.fast = self.block(loop.body), None
+        if not fast.assumed:
+            return [(None, careful)]
+        careful = replace(careful, independent=False, unroll=False, whole_vectors=False)
+        return [(_below(reduce(_plus, fast.assumed), _ROOMY), replace(loop, body=body)), (None, careful)]
+
+    # Expressions
+
+    def value(self, value: Expr) -> Expr:
+        """Any expression that is not `INT128` itself."""
+        if isinstance(value, Load):
+            return value if (offset := self.value(value.offset)) is value.offset else Load(value.buffer, offset)
+        if not isinstance(value, Op):
+            return value
+        if value.args[0].dtype == INT128:
+            return self.comparison(value) if value.dtype == BOOL else self.exact(value.args[0]).low
+        if value.name == "logical_and":
+            with self.scope():
+                return self.conjunction(value)
+        args = tuple([self.value(arg) for arg in value.args])
+        return value if all(map(operator.is_, args, value.args)) else Op(value.name, args, value.dtype)
+
+    def conjunction(self, value: Expr) -> Expr:
+        """Each part only matters where those before it hold. Leaves all of them assumed."""
+        if not isinstance(value, Op) or value.name != "logical_and":
+            new = self.value(value)
+            self.assume(value)
+            return new
+        left = self.conjunction(value.args[0])
+        limits, self.limits = self.limits, {}
+        right = self.conjunction(value.args[1])
+        self.limits = limits | {op("logical_or", negated(left), limit): None for limit in self.limits}
+        return op("logical_and", left, right)
+
+    def comparison(self, value: Op) -> Expr:
+        name, sides = value.name, value.args
+        if not self.may_wrap and not all(self.range(side).is_within(_FITS) for side in sides):
+            name, sides = self.rearranged(name, *sides)
+        operands = [self.operand(side) for side in sides]
+        return op(name, *(one.low if all(one.fits for one in operands) else one.wide for one in operands))
+
+    def rearranged(self, name: str, left: Expr, right: Expr) -> tuple[str, tuple[Expr, ...]]:
+        """With the widest term alone on one side, if both sides then fit: `x <= N - 1` for `x + 1 <= N`."""
+        terms = [*_terms(left, 1), *_terms(right, -1)]
+        sign, widest = terms.pop(max(range(len(terms)), key=lambda at: self.range(terms[at][1]).magnitude))
+        rest: Expr = Const(0, INT128)
+        for other, term in sorted(terms, key=lambda one: one[0] == sign):
+            is_first = rest == Const(0, INT128) and other != sign
+            rest = term if is_first else op("subtract" if other == sign else "add", rest, term)
+        if self.range(widest).is_within(_FITS) and self.range(rest).is_within(_FITS):
+            return name if sign > 0 else _MIRRORED[name], (widest, rest)
+        return name, (left, right)
+
+    def exact(self, value: Expr) -> _Exact:
+        if isinstance(value, Const):
+            return _Exact(wrapped(value.value), value, self.range(value))
+        assert isinstance(value, Op)
+        name, args = value.name, value.args
+        if name == "cast":
+            return _Exact(low := self.value(args[0]), cast(low, INT128), self.range(args[0]))
+        if (
+            name in ("minimum", "maximum")
+            and isinstance(limit := args[1], Const)
+            and limit.value in (_FITS.least, _FITS.most)
+        ):
+            least, most = self.range(args[0])
+            if most <= limit.value if name == "minimum" else least >= limit.value:  # it needs no saturating
+                return self.exact(args[0])
+        is_modular = name in _MODULAR or (name == "remainder" and _is_power_of_two(args[1]))
+        operands = [self.exact(arg) if is_modular else self.operand(arg) for arg in args]
+        known = result_range(name, [one.range for one in operands])
+        wide = op(name, *(one.wide for one in operands))
+        if not is_modular and not all(one.fits for one in operands):
+            return _Exact(cast(wide, INT64), wide, known)
+        low = op(name, *(one.low for one in operands))
+        return _Exact(low, cast(low, INT128) if known.is_within(_FITS) else wide, known)
+
+    def operand(self, value: Expr) -> _Exact:
+        """A number of which all bits matter."""
+        found = self.exact(value)
+        if found.fits:
+            return found
+        if self.may_wrap:
+            return _Exact(found.low, cast(found.low, INT128), _FITS)
+        if self.fast is not None and (bound := self.magnitude(value, self.fast.magnitudes)) is not None:
+            self.fast.assumed[bound] = None
+            return _Exact(found.low, cast(found.low, INT128), found.range.clamped(_ROOMY))
+        self.wide_operands += 1
+        if not found.range.is_within(_ROOMY_IN_128_BITS) and (bound := self.magnitude(value, {})) is not None:
+            self.limits[_below(bound, _ROOMY_IN_128_BITS)] = None
+        return found._replace(range=found.range.clamped(_ROOMY_IN_128_BITS))
+
+    def magnitude(self, value: Expr, changing: Mapping[Var, Expr | None]) -> Expr | None:
+        """A bound on the absolute value, in floating point, that does not mention the variables that are changing."""
+        if isinstance(value, Const):
+            return Const(float(min(abs(value.value), 2**1000)), FLOAT64)
+        assert isinstance(value, Op)
+        if value.name == "cast":
+            var = value.args[0]
+            if not isinstance(var, Var):
+                return None if changing else _absolute(self.value(var))
+            if (bound := changing.get(var, _absolute(var))) is not None:
+                return bound
+            return Const(float(most), FLOAT64) if (most := self.range(var).magnitude) < 2**60 else None
+        args = {"floor_divide": value.args[:1], "remainder": value.args[1:]}.get(value.name, value.args)
+        bounds = [bound for arg in args if (bound := self.magnitude(arg, changing)) is not None]
+        if len(bounds) < len(args):
+            return None
+        if value.name == "power":  # a base below 1 would shrink as the exponent's bound grows
+            exponent = bounds[1] if changing else cast(self.exact(args[1]).wide, FLOAT64)
+            return op("power", op("maximum", bounds[0], Const(1.0, FLOAT64)), exponent)
+        return op("multiply", *bounds) if value.name == "multiply" else reduce(_plus, bounds)
+
+
+@cache
+def _expression_fields(kind: type) -> tuple[str, ...]:
+    return () if kind is loops.Table else tuple(f.name for f in fields(kind) if f.name not in ("body", "otherwise"))
+
+
+def _terms(value: Expr, sign: int) -> Iterator[tuple[int, Expr]]:
+    """The summands of an exact sum, each with its sign."""
+    if isinstance(value, Op) and value.name in ("add", "subtract"):
+        yield from _terms(value.args[0], sign)
+        yield from _terms(value.args[1], sign if value.name == "add" else -sign)
+    else:
+        yield sign, value
+
+
+def _counted(loop: For) -> For:
+    """for i in range(start, stop, step): S   ->   for t in range(trips): i = start + t*step; S"""
+    low, high = (loop.stop, loop.start) if loop.descending else (loop.start, loop.stop)
+    stride = op("negative", loop.step) if loop.descending else loop.step
+    # As unsigned numbers, the distance between any two 64-bit integers is exact.
+    further = op(
+        "floor_divide", cast(op("subtract", op("subtract", high, low), integer(1)), UINT64), cast(stride, UINT64)
+    )
+    trips = op("add", cast(op("minimum", further, Const(_FITS.most - 1, UINT64)), INT64), integer(1))
+    trip = Var(f"{loop.var.name}#trip", INT64)
+    counter = Declare(loop.var, op("add", loop.start, op("multiply", trip, loop.step)))
+    stop = op("where", op("less", low, high), trips, integer(0))
+    return replace(
+        loop, var=trip, start=integer(0), stop=stop, step=integer(1), body=(counter, *loop.body), descending=False
+    )
+
+
+def _is_power_of_two(value: Expr) -> bool:
+    return isinstance(value, Const) and 0 < value.value <= _FITS.most and value.value.bit_count() == 1
+
+
+def _absolute(value: Expr) -> Expr:
+    return op("absolute", cast(value, FLOAT64))
+
+
+def _plus(left: Expr, right: Expr) -> Expr:
+    return op("add", left, right)
+
+
+def _below(bound: Expr, limits: Range) -> Expr:
+    return op("less", bound, Const(float(limits.most), FLOAT64))
