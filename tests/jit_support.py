@@ -11,8 +11,7 @@ import pytest
 from numpy_support import assert_same, defined
 
 import dataflow
-from dataflow.ir import interpreter
-from dataflow.ir import nodes as ir
+from dataflow.ir.interpreter import interpret
 from dataflow.numpy_frontend import function as jit_module
 
 
@@ -58,10 +57,8 @@ def interpreted(source, positional, **choices):
             array = given[container.name] if container.name in given else np.zeros(shape, container.dtype)
             arrays[container.name] = np.atleast_1d(array) if shape else array
             assert arrays[container.name].shape == shape
-        machine = interpreter._Machine(source, arrays, symbols)
-        with np.errstate(all="ignore"):
-            machine.run(source.body)
-        slots = {ir.user_name(name): array for name, array in machine.memory.items() if name.startswith("__return")}
+        slots = {name: array for name, array in arrays.items() if name.startswith("__return")}
+        slots |= interpret(source, arrays, symbols).results
         numbers = {container.name for container in source.arguments if container.kind == "scalar"}
         found = {int(name.rpartition("_")[2]): one[()] if name in numbers else one for name, one in slots.items()}
         return [found.get(slot) for slot in range(max(found, default=-1) + 1)]

@@ -32,13 +32,15 @@ def inspect(program: ir.Program, made_by: str, before: ir.Program | None = None)
     """Verify and print the program, as far as `DATAFLOW_IR` asks for that."""
     if not (mode := debug_mode()):
         return
+    if program == before:
+        if mode == "dump":
+            print(f"# after {made_by}: no change\n", file=sys.stderr)
+        return
     from dataflow.ir.printer import format_program
     from dataflow.ir.verifier import VerificationError, verify
 
     if mode == "dump":
-        text = format_program(program)
-        is_unchanged = before is not None and format_program(before) == text
-        print(f"# after {made_by}" + (": no change" if is_unchanged else f"\n{text}"), end="\n\n", file=sys.stderr)
+        print(f"# after {made_by}\n{format_program(program)}\n", file=sys.stderr)
     try:
         verify(program)
     except VerificationError as error:
