@@ -16,5 +16,6 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames and not list(metafunc.definition.iter_markers("parametrize")):
+    is_given = any("seed" in marker.args[0] for marker in metafunc.definition.iter_markers("parametrize"))
+    if "seed" in metafunc.fixturenames and not is_given:
         metafunc.parametrize("seed", range(metafunc.config.getoption("--seeds")))

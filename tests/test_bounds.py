@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from random_nests import OFFSET, random_nest
+from fuzz.memlets import OFFSET, random_nest
 from support import graph, interpreted, mapped
 
 import dataflow as df

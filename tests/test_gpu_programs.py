@@ -5,11 +5,11 @@ import math
 
 import numpy as np
 import pytest
-import random_ir
 from building import nested, single
 from calling import axpy
 from emulation import emulation, gpu  # noqa: F401
-from random_programs import random_arguments, random_program
+from fuzz import ir_statements
+from fuzz.graph_states import random_arguments, random_program
 from support import graph, mapped, run_against_interpreter
 
 import dataflow as df
@@ -59,10 +59,10 @@ def test_random_graphs(gpu, number):
 
 
 def test_random_control_flow_and_types(gpu, number, capfd):
-    program = random_ir.random_program(number)
+    program = ir_statements.random_program(number)
     run = compiled(program, target="cuda", optimize=number % 3 > 0)
     for size in (2, 17):
-        found, expected = (random_ir.random_arrays(number, size) for _ in range(2))
+        found, expected = (ir_statements.random_arrays(number, size) for _ in range(2))
         try:
             printed = interpret(program, expected, {"N": size, "scale": 1.5}).printed
         except ArithmeticError:

@@ -4,10 +4,10 @@ import inspect
 
 import numpy as np
 import pytest
+from fuzz.jit_arrays import Writer
 from jit_cases import ALL
 from jit_support import outcome, program, standard_arguments
 from numpy_support import defined
-from random_array_programs import Writer
 
 import dataflow as df
 from dataflow.transformation.dataflow import MapFusion

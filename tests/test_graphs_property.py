@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 import pytest
-from random_ir import ARGUMENTS, random_arrays, random_program
-from test_transformation_property import KINDS, OPTIONS
+from fuzz.ir_statements import ARGUMENTS, random_arrays, random_program
+from fuzz.transformations import KINDS, OPTIONS
 
 import dataflow as df
 from dataflow.freeze.program import freeze

@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 import sympy
-from random_nests import Level, build
+from fuzz.memlets import Level, build
 from support import graph, mapped, run_both
 
 import dataflow as df

@@ -1,7 +1,7 @@
 """Propagation against the accesses that the interpreter records. `--seeds 5000` makes it a long run."""
 
 import numpy as np
-from random_nests import OFFSET, random_nest
+from fuzz.memlets import OFFSET, random_nest
 from support import interpreted
 
 import dataflow as df

@@ -1,4 +1,4 @@
-"""Seeded random NumPy functions.
+"""NumPy functions over every type and layout, with many of NumPy's functions.
 
 A function grows by one statement at a time, and keeps each that NumPy can run. All values that later statements use
 are small multiples of a quarter, so arithmetic is exact in any order, and comparisons and casts cannot go either way.
@@ -7,8 +7,14 @@ are small multiples of a quarter, so arithmetic is exact in any order, and compa
 import random
 import re
 import warnings
+from dataclasses import dataclass, replace
 
 import numpy as np
+from jit_support import assert_agrees
+from numpy_support import defined
+
+import dataflow
+from fuzz.cases import SkippedError
 
 DTYPES = ["float64"] * 4 + ["float32", "float32", "int64", "int64", "int32", "int8", "uint8", "uint32", "bool"]
 DTYPES += ["complex128", "complex64"]
@@ -58,7 +64,7 @@ def variables_after(lines, arguments):
     try:
         with warnings.catch_warnings(action="error"):
             variables = scope["program"](*arguments)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, Warning):
+    except (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError, Warning):
         return None
     return variables if all(_is_modest(value, name[0] != "r") for name, value in variables.items()) else None
 
@@ -161,3 +167,38 @@ class Writer:
     def branch(self):
         test = self.rng.choice([f"{self.view()}.sum() > 1", f"({self.view()} > 1).any()", f"len({self.array()}) > 4"])
         return f"if {test}:\n    {self.update()}\nelse:\n    {self.update()}"
+
+
+@dataclass(frozen=True)
+class ArrayCase:
+    lines: tuple[str, ...]
+    recipe: Recipe
+    sizes: tuple[tuple[int, int], ...]
+
+    @property
+    def source(self):
+        results = re.findall(r"^([vr]\d+) =", "\n".join(self.lines), re.MULTILINE)
+        return source_of(self.lines, f"({''.join(f'{name}, ' for name in results)})")
+
+    def check(self):
+        function = dataflow.jit(defined(self.source))
+        exact = [sizes for sizes in self.sizes if variables_after(self.lines, self.recipe.arguments(*sizes))]
+        if not exact:
+            raise SkippedError("NumPy objects, or is not exact")
+        for sizes in exact:
+            assert_agrees(function, lambda sizes=sizes: self.recipe.arguments(*sizes))
+
+    def smaller(self):
+        yield from (replace(self, sizes=(sizes,)) for sizes in self.sizes if len(self.sizes) > 1)
+        yield from (replace(self, lines=self.lines[:at] + self.lines[at + 1 :]) for at in range(len(self.lines)))
+
+    def __str__(self):
+        return f"{self.source}# on {self.recipe.arrays}, with (p, q) in {self.sizes}"
+
+
+def random_case(rng):
+    """Sizes stay symbolic, so the same code must serve a larger call; in a tiny one slices are cut short or empty."""
+    writer = Writer(rng.getrandbits(32))
+    writer.grow(rng.randint(3, 7))
+    other_sizes = rng.choice([(writer.sizes[0] + 1, writer.sizes[1] + 1)] * 4 + [(1, 3), (2, 3)])
+    return ArrayCase(tuple(writer.lines), writer.recipe, (writer.sizes, other_sizes))

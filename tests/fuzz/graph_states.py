@@ -1,13 +1,19 @@
 """Seeded random programs over integer matrices: chains of maps, copies and reductions, in loops and nested graphs."""
 
 import random
+from dataclasses import dataclass, replace
 
 import numpy as np
+from support import interpreted
 
 import dataflow as df
+from dataflow.freeze.program import freeze
+from dataflow.ir.printer import format_program
+from fuzz.transformations import transformed
 
 ARGUMENTS, TRANSIENTS = "ABC", "TUV"
 WHOLE, INNER = {"i": "0:N", "j": "0:N"}, {"i": "1:N - 1", "j": "1:N - 1"}
+MOST_STEPS = 6
 SUM = "lambda a, b: a + b"
 
 
@@ -74,14 +80,14 @@ def random_map(rng, flow, reads, write, counter):
 
 def random_step(rng, flow, reads, write, counter, depth):
     kind, state = rng.random(), flow.state
-    if kind < 0.12 and reads[0] != write:
+    if kind < 0.14 and reads[0] != write:
         source = flow.source(reads[0])
         before, flow.last = flow.last, None
         target = flow.target(write, None)
         state.add_nedge(source, target, df.Memlet(reads[0]))
         if before not in (None, source):
             state.add_nedge(before, target, df.Memlet())
-    elif kind < 0.18:
+    elif kind < 0.2:
         node = state.add_reduce(SUM, [rng.randrange(2)], rng.choice([0, None]))
         state.add_nedge(flow.source(reads[0]), node, df.Memlet(reads[0]))
         state.add_nedge(node, flow.target(write, node), df.Memlet(f"{write}[0, 0:N]"))
@@ -98,9 +104,9 @@ def random_step(rng, flow, reads, write, counter, depth):
         random_map(rng, flow, reads, write, counter)
 
 
-def random_program(seed):
+def random_program(seed, dropped=frozenset()):
     rng, sdfg = random.Random(seed), new_graph()
-    flow, previous, steps = Flow(sdfg.add_state()), "A", rng.randint(2, 6)
+    flow, previous, steps = Flow(sdfg.add_state()), "A", rng.randint(2, MOST_STEPS)
     loop = rng.choice([None, (first := rng.randrange(steps), min(steps - 1, first + rng.randrange(3)))])
     for step in range(steps):
         if loop and step == loop[0]:
@@ -109,7 +115,9 @@ def random_program(seed):
             flow = Flow(sdfg.add_state_after(flow.state))
         write = rng.choice(ARGUMENTS if step == steps - 1 else ARGUMENTS + TRANSIENTS * 2)
         reads = [previous, rng.choice(ARGUMENTS * 2 + TRANSIENTS)]
-        random_step(rng, flow, reads, previous := write, loop and loop[0] <= step <= loop[1], 0)
+        previous, own = write, random.Random(rng.getrandbits(32))
+        if step not in dropped:
+            random_step(own, flow, reads, write, loop and loop[0] <= step <= loop[1], 0)
         if loop and step == loop[1]:
             flow = Flow(sdfg.add_loop(before, body, None, "t", "0", "t < N", "t + 1", flow.state)[2])
     return sdfg
@@ -118,3 +126,31 @@ def random_program(seed):
 def random_arguments(seed, size):
     rng = np.random.default_rng(seed)
     return {name: rng.integers(-9, 9, (size, size)) for name in ARGUMENTS} | {"N": size}
+
+
+@dataclass(frozen=True)
+class StatesCase:
+    """Transformed by hand and compiled, and held against the interpreter on the graph as it was built."""
+
+    seed: int
+    tries: int
+    dropped: frozenset[int] = frozenset()
+
+    def check(self):
+        sdfg, rng = random_program(self.seed, self.dropped), random.Random(self.seed)
+        found, expected = (random_arguments(self.seed, 3 + self.seed % 4) for _ in range(2))
+        interpreted(sdfg, **expected)
+        applied = transformed(sdfg, rng, self.tries) + ([sdfg.simplify()] if self.tries > 4 else [])
+        sdfg.compile()(**found)
+        assert all(np.array_equal(found[name], expected[name]) for name in ARGUMENTS), applied
+
+    def smaller(self):
+        yield from (replace(self, tries=tries) for tries in range(self.tries))
+        yield from (replace(self, dropped=self.dropped | {n}) for n in range(MOST_STEPS) if n not in self.dropped)
+
+    def __str__(self):
+        return f"{format_program(freeze(random_program(self.seed, self.dropped)))}\n# {self!r}"
+
+
+def random_case(rng):
+    return StatesCase(rng.getrandbits(32), rng.choice([0, 0, 3, 6]))

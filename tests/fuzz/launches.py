@@ -1,8 +1,12 @@
 """Random sequences of launches over dense and sparse fields, with a model in NumPy of what each launch does."""
 
+import random
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 import dataflow.lang as ti
+from fuzz.cases import captured_output
 
 N, BLOCK = 32, 4
 
@@ -243,23 +247,53 @@ def from_python(fields, to, of):
     return lambda k: getattr(fields, to).__setitem__(k, 7), lambda model, k: model.store(to, [k], 7)
 
 
-LOOPS = [
-    fill,
-    axpy,
-    copy,
-    restrict,
-    neighbours,
-    _part(0, N),
-    _part(0, N // 2),
-    _part(N // 4, N),
-    prefix,
-    counted,
-    add_up,
-]
-OTHERS = [poke, show, release, release_all, from_python]
+LOOPS = {kind.__name__: kind for kind in (fill, axpy, copy, restrict, neighbours, prefix, counted, add_up)}
+LOOPS |= {"whole": _part(0, N), "first_half": _part(0, N // 2), "last_three_quarters": _part(N // 4, N)}
+OTHERS = {kind.__name__: kind for kind in (poke, show, release, release_all, from_python)}
+PASSES = ["async_opt_fusion", "async_opt_listgen", "async_opt_activation_demotion", "async_opt_dse"]
 
 
-def random_kernels(rng):
-    """A few, over few fields, so that they meet often."""
+@dataclass(frozen=True)
+class LaunchCase:
+    """Deferring never changes values, active cells or printed order."""
+
+    sequence: tuple[tuple[str, str, str], ...]
+    """The kind of each launch, and its two fields."""
+    options: dict
+    seed: int
+
+    def check(self):
+        ti.init(async_mode=True, **self.options)
+        try:
+            with captured_output() as output:
+                printed = self.run(random.Random(self.seed), Fields(), Model())
+        finally:
+            ti.reset()
+        assert output.getvalue().splitlines() == printed
+
+    def run(self, rng, fields, model):
+        for name in "abcpqrm":
+            for cell in rng.sample(range(N), 3):
+                getattr(fields, name)[cell] = value = rng.randrange(1, 100)
+                model.store(name, [cell], value)
+        kernels = {launch: (LOOPS | OTHERS)[launch[0]](fields, *launch[1:]) for launch in self.sequence}
+        for _ in range(3):  # with other arguments, and on the state that the last round left
+            for launch, apply in map(kernels.get, self.sequence):
+                launch(argument := rng.randrange(N))
+                apply(model, argument)
+            assert fields.state() == model.state()
+        return model.printed
+
+    def smaller(self):
+        return (
+            replace(self, sequence=self.sequence[:at] + self.sequence[at + 1 :]) for at in range(len(self.sequence))
+        )
+
+
+def random_case(rng):
+    """A few kernels over few fields, so that they meet often."""
     names = rng.sample("abcpqrm", 3)
-    return [(kind, *rng.sample(names, 2)) for kind in (*rng.choices(LOOPS, k=3), *rng.choices(OTHERS, k=1))]
+    kernels = [(kind, *rng.sample(names, 2)) for kind in (*rng.choices([*LOOPS], k=3), rng.choice([*OTHERS]))]
+    options = dict.fromkeys(rng.sample(PASSES, rng.choice([0, 0, 1])), False)
+    options["async_flush_every"] = rng.choice([0, 0, 0, 7])
+    return LaunchCase(tuple(rng.choices(kernels, k=rng.randrange(4, 9))), options, rng.getrandbits(32))

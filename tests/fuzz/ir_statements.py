@@ -1,6 +1,7 @@
 """Seeded random programs in the IR, as a front end might write them: any type, any control flow, indices from data."""
 
 import random
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +9,12 @@ from codegen.expr import BOOL, INT64, Const, Op, cast, op
 from dataflow.algebra.poly import ONE, ZERO, as_poly, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
+from dataflow.ir.interpreter import interpret
+from dataflow.ir.printer import format_program
+from dataflow.ir.traversal import blocks_of
+from dataflow.ir.verifier import VerificationError, verify
+from dataflow.runtime.build import compiled
+from fuzz.cases import SkippedError, captured_output
 
 N = var("N")
 TYPES = [np.dtype(name) for name in ("bool", "int8", "int32", "int64", "uint8", "uint64", "float32", "float64")]
@@ -81,7 +88,12 @@ class Writer:
         simple = [self.load, self.load, self.store, self.store, self.store, self.let, self.index, self.allocate]
         compound = [self.map, self.loop, self.branch, self.labelled, self.repeat, self.view, self.effect]
         for _ in range(count):
-            self.rng.choice(simple + compound * (self.depth < 3) + [self.map] * (self.depth == 0) * 3 + [self.leave])()
+            self.rng.choice(
+                simple
+                + compound * (self.depth < 3)
+                + [self.map, self.map, self.sweeps] * (self.depth == 0)
+                + [self.leave]
+            )()
         self.store()
         return tuple(self.block)
 
@@ -142,6 +154,20 @@ class Writer:
         body = self.inner(lambda writer: (prepare(writer), writer.labels.clear()))
         self.block.append(ir.Map(((name, span),), body))
 
+    def sweeps(self):
+        """Neighbouring maps over all of the matrix, which fusion and interchange are tempted by."""
+        for _ in range(self.rng.randint(1, 2)):
+            names = self.fresh(), self.fresh()
+            writer = Writer(self.rng, self)
+            writer.indices, writer.labels, writer.depth = [var(name) for name in names], [], 3
+            element = writer.element(ARGUMENTS[0])
+            writer.block.append(ir.Load(name := self.fresh(), element, ARGUMENTS[0].dtype))
+            writer.values.append(ir.reference(name, ARGUMENTS[0].dtype))
+            if self.rng.random() < 0.3:
+                writer.effect()
+            self.block.append(ir.Map(tuple((name, Span.of_size(N)) for name in names), writer.statements(0)))
+            self.rng.choice([self.effect, self.load, lambda: None])()
+
     def loop(self):
         name, span, prepare = self.counted()
         self.block.append(ir.Loop(name, span, self.inner(prepare)))
@@ -178,3 +204,52 @@ def random_arrays(seed, size):
     rng = np.random.default_rng(seed)
     shapes = {c.name: tuple(length.evaluate({"N": size}) for length in c.shape) for c in ARGUMENTS}
     return {c.name: np.array(rng.integers(0, 9, shapes[c.name]) % 6).astype(c.dtype) for c in ARGUMENTS}
+
+
+def _with_fewer_statements(block):
+    for at, statement in enumerate(block):
+        options = [(), *blocks_of(statement)]
+        if not isinstance(statement, ir.Repeat):  # which might lose its way out
+            for part, inner in zip(("body", "otherwise"), blocks_of(statement), strict=False):
+                options += [(replace(statement, **{part: fewer}),) for fewer in _with_fewer_statements(inner)]
+        yield from ((*block[:at], *option, *block[at + 1 :]) for option in options)
+
+
+@dataclass(frozen=True)
+class ProgramCase:
+    """Held against the interpreter, on the program as it was written."""
+
+    program: ir.Program
+    size: int
+
+    def check(self):
+        try:
+            verify(self.program)
+        except VerificationError:
+            raise SkippedError("it is malformed") from None
+        symbols, (found, expected) = {"N": self.size, "scale": 1.5}, (random_arrays(1, self.size) for _ in range(2))
+        function = compiled(self.program, contract="sums")
+        try:
+            printed = interpret(self.program, expected, symbols).printed
+        except ArithmeticError:
+            with captured_output(), np.testing.assert_raises(ArithmeticError):
+                function(**found, **symbols)
+            return
+        with captured_output() as output:
+            function(**found, **symbols)
+        assert output.getvalue() == printed
+        for name, values in expected.items():
+            if values.dtype.kind == "f":
+                np.testing.assert_allclose(found[name], values, rtol=1e-5, atol=1e-5, err_msg=name)
+            else:
+                np.testing.assert_array_equal(found[name], values, err_msg=name)
+
+    def smaller(self):
+        return (replace(self, program=replace(self.program, body=b)) for b in _with_fewer_statements(self.program.body))
+
+    def __str__(self):
+        return f"{format_program(self.program)}\n# with N = {self.size}"
+
+
+def random_case(rng):
+    return ProgramCase(random_program(rng.getrandbits(32)), rng.randint(2, 5))

@@ -1,10 +1,11 @@
 """Random operations, formats and orders against NumPy on the dense operands."""
 
+import copy
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from dataflow import sparse
-from dataflow.notation import panels, parts, program, sliding, stretches
-from dataflow.sparse import planning
 
 BODIES = {
     1: ["{0}", "2 * {0}", "abs({0})", "{0} + 1", "{0} * {0} - {0}", "where({0} > 1, {0}, 0)", "-{0} * (i + 1)"],
@@ -96,35 +97,37 @@ def case(rng, extents, accesses, body, kept):
         expected.reshape(-1)[flat] = values
     else:
         REDUCTIONS[update].at(expected.reshape(-1), flat, values.astype(float))
-    return sparse.generic(f"out[{', '.join(indices) or '()'}] {update} {body}", **options), operands, expected
+    text = f"out[{', '.join(indices) or '()'}] {update} {body}"
+    return SparseCase(text, options, operands, expected, as_graph=rng.random() < 0.15)
 
 
-def check(function, operands, expected):
-    result = function(**operands)
-    if isinstance(result, sparse.Tensor):
-        arrays = result.levels, result.positions, result.coordinates, result.values, result.axes
-        assert np.array_equal(sparse.Tensor(result.shape, *arrays).to_coordinates()[0], result.to_coordinates()[0])
-    assert np.array_equal(np.asarray(operands.get("out", result)).reshape(expected.shape), expected)
+@dataclass(frozen=True)
+class SparseCase:
+    text: str
+    options: dict
+    operands: dict
+    expected: np.ndarray
+    as_graph: bool
+
+    def check(self):
+        operation, operands = sparse.generic(self.text, **self.options), copy.deepcopy(self.operands)
+        result = (operation.to_sdfg(**operands) if self.as_graph else operation)(**operands)
+        if isinstance(result, sparse.Tensor):
+            arrays = result.levels, result.positions, result.coordinates, result.values, result.axes
+            assert np.array_equal(sparse.Tensor(result.shape, *arrays).to_coordinates()[0], result.to_coordinates()[0])
+        assert np.array_equal(np.asarray(operands.get("out", result)).reshape(self.expected.shape), self.expected)
+
+    def smaller(self):
+        yield from [replace(self, as_graph=False)] * self.as_graph
+        for name in ("order", "levels"):
+            yield from [replace(self, options=self.options | {name: None})] * bool(self.options.get(name))
+        for name, operand in self.operands.items():
+            if isinstance(operand, sparse.Tensor):
+                yield replace(self, operands=self.operands | {name: np.asarray(operand)})
+
+    def __str__(self):
+        return f"generic({self.text!r}, **{self.options})\n# on {self.operands}, as_graph={self.as_graph}"
 
 
-def as_if_large(rng, monkeypatch):
-    """Small operands take the ways that large ones do: threads, code for their very sizes, and sorting."""
-    if rng.random() < 0.6:
-        monkeypatch.setattr(parts, "_WORTH_THREADS", 0)
-        monkeypatch.setattr(parts, "_SMALL_PART", int(rng.choice([1, 8, 30])))
-    if rng.random() < 0.6:
-        monkeypatch.setattr(planning, "_LARGE", 0)
-        monkeypatch.setattr(stretches, "_STRIP", 3)
-        monkeypatch.setattr(panels, "_TURNS", 3)
-        monkeypatch.setattr(sliding, "_FEWEST_BATCHED", 0)
-    if rng.random() < 0.2:
-        monkeypatch.setattr(program, "_MOST_ESTIMATED", 2)
-    if rng.random() < 0.3:
-        monkeypatch.setattr(planning._Planner, "affords", lambda self, length: False)
-
-
-def test_a_random_operation(seed, monkeypatch):
-    as_if_large(rng := np.random.default_rng(seed), monkeypatch)
-    operation, operands, expected = (any_operation if seed % 3 else convolution)(rng)
-    print(operation, operands)
-    check(operation.to_sdfg(**operands) if seed % 5 == 0 else operation, operands, expected)
+def random_case(rng):
+    return rng.choice([any_operation, any_operation, convolution])(np.random.default_rng(rng.getrandbits(32)))

@@ -1,0 +1,128 @@
+"""The two ways to run what a front end makes. In both, the whole compiler runs and small programs count as large."""
+
+import copy
+import os
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+
+from codegen import routines, threads
+from dataflow.analysis.collisions import Body
+from dataflow.ir.interpreter import interpret
+from dataflow.ir.races import Division
+from dataflow.ir.traversal import containers_of
+from dataflow.lower import program as lowering
+from dataflow.lower import routines as offers
+from dataflow.lower import schedule
+from dataflow.notation import panels, parts, sliding, stretches
+from dataflow.notation import program as notation
+from dataflow.optimize import memory, merging, ordering, vectors
+from dataflow.runtime import build, pipeline
+from dataflow.runtime.arguments import bind
+from dataflow.sparse import planning
+
+
+def _as_if_large(patch, rng):
+    """Lowers the sizes from which threads, routines, tiles and batches pay, so that a few elements reach them."""
+    patch.setattr(build, "looked_up", lambda program, options, generate: generate())  # its key knows no thresholds
+    if rng.random() < 0.1:
+        return
+    for name in ("_WORTH_THREADS", "_WORTH_WAKEFUL_THREADS", "_WORK_PER_COPIED_ELEMENT"):
+        patch.setattr(schedule, name, 0)
+    patch.setattr(schedule, "_FEW_ITERATIONS", rng.choice([0, 4]))
+    patch.setattr(threads, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
+    for name in ("_LARGE_COPY", "_LARGE_STRAIGHT_COPY", "_LARGE_PRODUCT", "_WIDE_MATRIX"):
+        patch.setattr(offers, name, 1)
+    patch.setattr(offers, "_HUGE_PRODUCT", rng.choice([64, 1 << 27]))
+    for name in routines.THRESHOLDS:
+        patch.setitem(routines.THRESHOLDS, name, 1)
+    patch.setattr(parts, "_WORTH_THREADS", 0)
+    patch.setattr(parts, "_SMALL_PART", rng.choice([1, 8, 30]))
+    if rng.random() < 0.6:
+        patch.setattr(planning, "_LARGE", 0)
+        patch.setattr(stretches, "_STRIP", 3)
+        patch.setattr(panels, "_TURNS", 3)
+        patch.setattr(sliding, "_FEWEST_BATCHED", 0)
+    if rng.random() < 0.2:
+        patch.setattr(notation, "_MOST_ESTIMATED", 2)
+    if rng.random() < 0.3:
+        patch.setattr(planning._Planner, "affords", lambda self, length: False)
+    patch.setattr(lowering, "_ITERATIONS_BETWEEN_POLLS", 2)
+    patch.setattr(memory, "_SMALL", 0)
+    patch.setattr(merging, "_BATCH", rng.choice([2, 3]))
+    patch.setattr(vectors, "_FEW_LANES", rng.choice([2, 3]))
+    patch.setattr(vectors, "_MANY_LANES", 4)
+    patch.setattr(vectors, "_ROWS_TOGETHER", rng.choice([2, 4]))
+    tile, side = ordering.tile, rng.choice([2, 3])
+    patch.setattr(ordering, "tile", lambda nest, sizes, where: tile(nest, [s and s * 0 + side for s in sizes], where))
+
+
+@contextmanager
+def in_c(rng):
+    with pytest.MonkeyPatch.context() as patch:
+        _as_if_large(patch, rng)
+        yield
+
+
+@contextmanager
+def in_the_interpreter(rng):
+    """Whatever would be compiled is optimised and lowered as usual, and then its optimised IR is interpreted."""
+    lower, threading, latest = pipeline.lower, lowering.threading, {}
+
+    def noting_the_program(program):
+        latest.update(program=program, plans=[])
+        return lower(program)
+
+    def noting_the_plan(nest, *rest):
+        if (plan := threading(nest, *rest)) is not None:
+            latest["plans"].append((nest, plan))
+        return plan
+
+    with pytest.MonkeyPatch.context() as patch:
+        _as_if_large(patch, rng)
+        patch.setattr(pipeline, "lower", noting_the_program)
+        patch.setattr(lowering, "threading", noting_the_plan)
+        patch.setattr(pipeline, "emit_c", lambda *_: "")
+        patch.setattr(build, "CompiledSDFG", lambda signature, _, fixed, __: _Interpreted(signature, fixed, **latest))
+        yield
+
+
+class _Interpreted:
+    """Stands in for a compiled function."""
+
+    def __init__(self, signature, fixed, program, plans):
+        self.signature, self.fixed, self.program, self.plans = signature, fixed, program, plans
+        self.threaded, containers = {}, containers_of(program)
+        for nest, plan in plans:
+            body = Body(nest.body, containers)
+            combined = {*plan.shared, *body.activated, *body.marked}
+            self.threaded[id(nest)] = Division(plan.depth, (plan.axis,), combined)
+
+    def rebound(self, fixed, threads=None):
+        twin = copy.copy(self)
+        twin.fixed = fixed
+        return twin
+
+    def __call__(self, *args, **kwargs):
+        signature, call = self.signature, bind(self.signature, args, kwargs)
+        symbols = {name: call.values[name][()] for name in signature.symbols}
+        assert all(value.evaluate(symbols) >= 0 for value in self.program.assumed)
+        arrays = {container.name: self.memory(container, call.values, symbols) for container in signature.containers}
+        trace = interpret(self.program, arrays, symbols, self.threaded, signature.overwritten - call.given.keys())
+        os.write(1, trace.printed.encode())
+        for name in call.originals.keys() & signature.written:
+            call.originals[name][...] = call.values[name]
+        numbers = {one.name for one in signature.passed if one.kind == "scalar" and not one.shape}
+        found = call.values | trace.results | call.given
+        results = tuple(found[name][()] if name in numbers else found.get(name) for name in signature.returned)
+        return results[0] if signature.returned == ("__return",) else results or None
+
+    def memory(self, container, passed, symbols):
+        if container.name in passed:
+            return passed[container.name]
+        assert container.pages is None, "the interpreter does not know how sparse fields lie in memory"
+        shape = [size.evaluate(symbols) for size in container.shape]
+        strides = [stride.evaluate(symbols) * container.dtype.itemsize for stride in container.strides]
+        return as_strided(np.frombuffer(self.fixed[container.name], container.dtype, 1), shape, strides)

@@ -1,0 +1,61 @@
+"""Names are for people: under any others, a program gives the same results, and the optimiser does the same to it."""
+
+import itertools
+import random
+from contextlib import suppress
+from dataclasses import fields, is_dataclass, replace
+
+import pytest
+from fuzz import graph_nests, jit_loops, kernels
+from fuzz.cases import SkippedError
+from fuzz.generators import check
+
+from dataflow.ir import nodes as ir
+from dataflow.ir.renaming import with_new_names
+from dataflow.ir.traversal import walk
+from dataflow.optimize import optimiser
+from dataflow.optimize.explanation import Explanation
+
+AWKWARD = ("total", "j", "i", "A_value", "A_0", "lanes_i", "taken", "größe")
+"""As the compiler names things itself, and in another order."""
+
+
+@pytest.mark.parametrize("generator", [jit_loops, kernels, graph_nests], ids=lambda module: module.__name__)
+def test_other_names_for_counters(generator, seed):
+    with suppress(SkippedError):
+        print(case := generator.random_case(random.Random(seed), AWKWARD))
+        check(case, seed, in_c=False)
+
+
+def without_text(value):
+    if isinstance(value, ir.Origin):
+        return replace(value, what="", spelling="", place=None)
+    if type(value) is tuple:
+        return tuple(map(without_text, value))
+    if is_dataclass(value) and isinstance(value, ir.Statement | ir.Element | ir.Fault):
+        return replace(value, **{field.name: without_text(getattr(value, field.name)) for field in fields(value)})
+    return value
+
+
+def outline(program):
+    loops = (s for s in walk(program.body) if isinstance(s, ir.Map | ir.Loop))
+    return [len(loop.axes) if isinstance(loop, ir.Map) else 0 for loop in loops]
+
+
+@pytest.mark.parametrize("generator", [jit_loops, kernels, graph_nests], ids=lambda module: module.__name__)
+def test_one_name_for_everything_and_no_titles(generator, seed, monkeypatch):
+    """Every counter, value, transient and label is `x` to the user. The results are those of that version."""
+    optimised = optimiser.optimised
+
+    def optimised_in_disguise(program, log, options):
+        numbers = itertools.count()
+        results = {s.container.name for s in walk(program.body) if isinstance(s, ir.Allocate) and s.container.role}
+        body = with_new_names(program.body, lambda old: old if old in results else f"x@{next(numbers)}")
+        disguised = optimised(replace(program, body=without_text(body)), Explanation(), options)
+        assert outline(disguised) == outline(optimised(program, log, options))
+        return disguised
+
+    monkeypatch.setattr(optimiser, "optimised", optimised_in_disguise)
+    with suppress(SkippedError):
+        print(case := generator.random_case(random.Random(seed)))
+        check(case, seed, in_c=False)
