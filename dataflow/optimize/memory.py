@@ -8,14 +8,14 @@ from dataclasses import replace
 from dataflow.algebra.poly import multiplied
 from dataflow.analysis.idioms import as_copy
 from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import containers_in, relocated
-from dataflow.ir.traversal import Exits
+from dataflow.ir.renaming import relocated
 from dataflow.optimize.explanation import Explanation, name_of
+from dataflow.optimize.indexed import IndexedBlock
 from dataflow.passes.prune import pruned
 from dataflow.transforms.dead_code import is_overwritten, only_stores, without_stores_to
 from dataflow.transforms.placing import in_place
 from dataflow.transforms.questions import Refusal, Where, require_commute, require_written_first
-from dataflow.transforms.storage import hoist, is_movable, privatise
+from dataflow.transforms.storage import hoist, privatise
 
 _LOOK_AHEAD = 4
 """How many later users of a container are asked whether they overwrite it."""
@@ -25,13 +25,10 @@ _SMALL = 1024
 
 def users_in(block: ir.Block, where: Where) -> dict[str, list[int]]:
     """For each transient that the block itself allocates, the positions of the statements that use it."""
-    users: dict[str, list[int]] = {
-        s.container.name: [] for s in block if isinstance(s, ir.Allocate) and is_movable(s.container, where)
-    }
-    for position, statement in enumerate(block if users else ()):
-        for name in where.body((statement,)).outside & users.keys():
-            users[name].append(position)
-    return users
+    if not any(isinstance(statement, ir.Allocate) for statement in block):
+        return {}
+    indexed = IndexedBlock(block, where)
+    return {name: indexed.users[name] for name in indexed.transients}
 
 
 def _quoted(name: str) -> str:
@@ -56,30 +53,31 @@ def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
 
 def placed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     """From the last to the first, so that a chain of transients ends up in the memory of its final result."""
-    users = users_in(block, where)
-    for name in reversed(list(users)):
-        if len(found := users.get(name, [])) > 1 and any(size != 1 for size in where.containers[name].shape):
+    indexed = IndexedBlock(block, where)
+    for name in reversed(list(indexed.transients)):
+        if len(found := indexed.users[name]) > 1 and any(size != 1 for size in where.containers[name].shape):
             with suppress(Refusal):
-                block = in_place(block, found, name, where)
-                users = users_in(block, where)
+                first, last = found[0], found[-1]
+                indexed.put_between(first, last, in_place(indexed.between(first, last), name, where))
+                indexed.remove_allocation(name)
                 log.note("place", _quoted(name), "it is built in the memory that its values end up in")
-    return block
+    return indexed.block
 
 
 def emptied_early(block: ir.Block, where: Where) -> ir.Block:
     """A copy out of a transient moves up to where that is complete, so that its memory is free sooner."""
-    users = users_in(block, where)
-    for name in list(users):
-        *_, previous, last = (0, 0, *users[name])
-        copy = block[last]
-        if len(users[name]) < 2 or last == previous + 1 or not isinstance(copy, ir.Map):
+    indexed = IndexedBlock(block, where)
+    for name in list(indexed.transients):
+        if len(indexed.users[name]) < 2:
+            continue
+        previous, last = indexed.users[name][-2:]
+        if last == previous + 1 or not isinstance(copy := indexed.slots[last][0], ir.Map):
             continue
         if (found := as_copy(copy, where.containers)) is not None and found.source.container == name:
             with suppress(Refusal):
-                require_commute(block[previous + 1 : last], (copy,), where)
-                block = (*block[: previous + 1], copy, *block[previous + 1 : last], *block[last + 1 :])
-                users = users_in(block, where)
-    return block
+                require_commute(between := indexed.between(previous + 1, last - 1), (copy,), where)
+                indexed.put_between(previous + 1, last, (copy, *between))
+    return indexed.block
 
 
 def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
@@ -93,9 +91,9 @@ def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.B
             log.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
             remains = pruned(without_stores_to(remains, dead), loads_too=True)
         for statement in remains:
-            if Exits().of(statement):
+            if where.exits.of(statement):
                 users.clear()
-            for name in containers_in((statement,)):
+            for name in where.summaries.of(statement).used:
                 users[name] = [statement, *users.get(name, ())][:_LOOK_AHEAD]
             kept.append(statement)
     return tuple(reversed(kept))
@@ -106,7 +104,7 @@ def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], whe
     if uses.has_ordered_effects:
         return set()
     dead = {name for name in sorted(uses.shared & users.keys()) if is_overwritten(nest, name, users[name], where)}
-    return dead if dead == uses.shared and only_stores(nest) else dead - uses.read
+    return dead if dead == uses.shared and only_stores(nest, where.summaries, where.exits) else dead - uses.read
 
 
 def without_zeroing(block: ir.Block, where: Where) -> ir.Block:

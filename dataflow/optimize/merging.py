@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -20,7 +21,8 @@ _LOOK_BACK = 6
 """How many other maps a map is moved up past, to meet one that it can fuse with."""
 _BATCH = 96
 """Rows of a matrix product that repay the packing of its other operand."""
-_MOST_STATEMENTS = 1000
+_FEW_MAPS = 48
+_FIRST_LIMIT, _MOST_STATEMENTS = 32, 1000
 _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
 
@@ -61,15 +63,68 @@ def _only_sums(nest: ir.Map) -> bool:
     return any(isinstance(s, ir.Store) and s.reduction == "add" for s in nest.body[-1:]) and not holds_loops(nest.body)
 
 
+def growing_limits(block: ir.Block, most: int) -> Iterator[int]:
+    """For each round of merging, how long a body may get.
+
+    A merge costs as much as the body is long, so taking a long chain one map at a time would be quadratic. In rounds,
+    it is merged in short pieces first, and then those in pairs. A block of few maps takes one round.
+    """
+    limit = _FIRST_LIMIT if sum(isinstance(statement, ir.Map) for statement in block) > _FEW_MAPS else most
+    while limit < most:
+        yield limit
+        limit *= 2
+    yield most
+
+
 def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:
     """Each map joins the nearest one before it that shares a container with it, if it can; or any, if `unrelated`."""
-    result: list[ir.Statement] = []
-    for statement in block:
-        result.append(statement)
-        position: int | None = len(result) - 1
+    for limit in growing_limits(block, _MOST_STATEMENTS):
+        one_round = _Round(limit, where, log, unrelated)
+        for statement in block:
+            one_round.append(statement)
+        block = tuple(one_round.block)
+        if not one_round.has_postponed:
+            break
+    return block
+
+
+class _Round:
+    def __init__(self, limit: int, where: Where, log: Explanation, unrelated: bool) -> None:
+        self.limit, self.where, self.log, self.unrelated = limit, where, log, unrelated
+        self.block: list[ir.Statement] = []
+        self.has_postponed = False
+
+    def append(self, statement: ir.Statement) -> None:
+        self.block.append(statement)
+        position: int | None = len(self.block) - 1
         while position is not None:  # what has just been fused may now join the map before it
-            position = _join_earlier(result, position, where, log, unrelated)
-    return tuple(result)
+            position = self.join_earlier(position)
+
+    def join_earlier(self, position: int) -> int | None:
+        """Returns where the fused map is, if there is one."""
+        block, where = self.block, self.where
+        if not isinstance(second := block[position], ir.Map):
+            return None
+        earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
+        for at, first in islice(earlier, _LOOK_BACK):
+            if not (related := _common(first, second, where)) and not (self.unrelated and common_depth(first, second)):
+                continue
+            if self.limit < _length(first, second, where) <= _MOST_STATEMENTS:
+                self.has_postponed = True
+                return None
+            with self.log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
+                saved, nest = _joined_somehow(first, second, where, self.unrelated)
+                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, where)
+                shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
+                axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
+                self.log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
+                block[at : position + 1] = (*before, *saved, nest, *after)
+                return at + len(before) + len(saved)
+        return None
+
+
+def _length(first: ir.Map, second: ir.Map, where: Where) -> int:
+    return len(where.body(first.body).statements) + len(where.body(second.body).statements)
 
 
 def _common(first: ir.Map, second: ir.Map, where: Where) -> set[str]:
@@ -79,32 +134,12 @@ def _common(first: ir.Map, second: ir.Map, where: Where) -> set[str]:
 
 def _require_modest(first: ir.Map, second: ir.Map, where: Where, most_streams: int = _MOST_STREAMS) -> None:
     a, b = where.body(first.body), where.body(second.body)
-    require(len(a.statements) + len(b.statements) <= _MOST_STATEMENTS, "the body would grow too long")
+    require(_length(first, second, where) <= _MOST_STATEMENTS, "the body would grow too long")
     streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
     require(streams <= most_streams, "it would walk too many arrays at once")
     require(
         not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
     )
-
-
-def _join_earlier(
-    block: list[ir.Statement], position: int, where: Where, log: Explanation, unrelated: bool
-) -> int | None:
-    """Changes the block in place. Returns where the fused map is, if there is one."""
-    if not isinstance(second := block[position], ir.Map):
-        return None
-    earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
-    for at, first in islice(earlier, _LOOK_BACK):
-        if (related := _common(first, second, where)) or (unrelated and common_depth(first, second)):
-            with log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                saved, nest = _joined_somehow(first, second, where, unrelated)
-                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, where)
-                shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
-                axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
-                log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
-                block[at : position + 1] = (*before, *saved, nest, *after)
-                return at + len(before) + len(saved)
-    return None
 
 
 def _joined_somehow(first: ir.Map, second: ir.Map, where: Where, eagerly: bool) -> tuple[ir.Block, ir.Map]:

@@ -22,10 +22,11 @@ from dataflow.optimize.ordering import reordered
 from dataflow.optimize.recomputing import recomputed
 from dataflow.passes.prune import pruned
 from dataflow.transforms import dead_code
-from dataflow.transforms.forwarding import forwarded, with_reductions, without_repeated_stores
+from dataflow.transforms.forwarding import forwarded, without_repeated_stores
 from dataflow.transforms.lanes import require_plain
 from dataflow.transforms.loops import collapse, loop_to_map, sink, without_single_steps
 from dataflow.transforms.questions import Refusal, Where, require, unused_numbers
+from dataflow.transforms.reductions import with_reductions
 
 _MOST_SWEEPS = 4
 """Removing a store can leave another transient unread, but seldom far."""

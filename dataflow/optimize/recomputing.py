@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from codegen.expr import Op
 from dataflow.algebra.poly import symbols_among
 from dataflow.analysis.idioms import as_matrix_product
@@ -10,8 +12,8 @@ from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import axes_of, blocks_of
 from dataflow.optimize.explanation import Explanation, name_of
-from dataflow.optimize.memory import users_in
-from dataflow.optimize.merging import is_library_call
+from dataflow.optimize.indexed import IndexedBlock
+from dataflow.optimize.merging import growing_limits, is_library_call
 from dataflow.transforms.forwarding import forwarded
 from dataflow.transforms.fusion import recompute
 from dataflow.transforms.questions import Where, require
@@ -25,32 +27,42 @@ _MOST_STATEMENTS = 400
 
 def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     """A cheap map whose transient is only read afterwards is worked out there instead, element by element."""
-    users, position = users_in(block, where), 0
-    while position < len(block) and users:
-        producer, position = block[position], position + 1
-        if not isinstance(producer, ir.Map) or len(written := where.body((producer,)).shared) != 1:
-            continue
-        first, *readers = users.get(name := min(written)) or [-1]
-        if first != position - 1 or not readers or any(name in where.body((block[at],)).shared for at in readers):
-            continue
-        last = block[readers[-1]]
-        place = name_of(last.origin) if isinstance(last, ir.Map) else "what reads it"
-        with log.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
-            _require_cheap(producer, [block[at] for at in readers], name, where)
-            old = block[position : readers[-1] + 1]
-            new = _shared_out(recompute(producer, old, where), old, where)
-            require(_routines(new, where) >= _routines(old, where), "one has a faster loop of its own")
-            head = [s for s in block[:first] if not (isinstance(s, ir.Allocate) and s.container.name == name)]
-            block, position = (*head, *new, *block[readers[-1] + 1 :]), len(head)
-            users = users_in(block, where)
-            log.note("recompute", subject, "that is cheaper than storing it")
-    return block
+    indexed = IndexedBlock(block, where)
+    waiting = list(range(len(block)))
+    for limit in growing_limits(block, _MOST_STATEMENTS):
+        waiting, positions = [], waiting
+        for position in positions:
+            match indexed.slots[position]:
+                case (ir.Map() as producer,) if len(producer.body) > limit and limit < _MOST_STATEMENTS:
+                    waiting.append(position)
+                case (ir.Map() as producer,):
+                    _inline(producer, position, indexed, log)
+    return indexed.block
 
 
-def _shared_out(new: ir.Block, old: ir.Block, where: Where) -> ir.Block:
-    """Neighbouring elements have much of their work in common."""
-    unchanged = set(map(id, old))
-    return tuple(s if id(s) in unchanged else where.within(s, forwarded) for s in new)
+def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explanation) -> None:
+    where, summary = indexed.where, indexed.where.summaries.of(producer)
+    if len(summary.written) != 1 or (name := min(summary.written)) not in indexed.transients:
+        return
+    first, *readers = indexed.users[name]
+    if first != position or not readers or indexed.writers(name, position + 1, readers[-1]):
+        return
+    last = indexed.slots[readers[-1]][-1]
+    place = name_of(last.origin) if isinstance(last, ir.Map) else "what reads it"
+    with log.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
+        consumers = [indexed.slots[at] for at in readers]
+        old = tuple(chain.from_iterable(consumers))
+        _require_cheap(producer, old, name, where)
+        is_changed = any(indexed.writers(source, position + 1, readers[-1]) for source in summary.read)
+        require(not is_changed, "the second changes what the first reads")
+        # Neighbouring elements have much of their work in common.
+        new = [tuple(where.within(s, forwarded) for s in block) for block in recompute(producer, consumers, where)]
+        routines = sum(_routines(block, where) for block in new)
+        require(routines >= _routines(old, where), "one has a faster loop of its own")
+        for at, block in (*zip(readers, new, strict=True), (position, ())):
+            indexed.put(at, block)
+        indexed.remove_allocation(name)
+        log.note("recompute", subject, "that is cheaper than storing it")
 
 
 def _routines(block: ir.Block, where: Where) -> int:
@@ -58,7 +70,7 @@ def _routines(block: ir.Block, where: Where) -> int:
     return sum(isinstance(s, ir.Map) and as_matrix_product(s, where.containers) is not None for s in block)
 
 
-def _require_cheap(producer: ir.Map, readers: list[ir.Statement], name: str, where: Where) -> None:
+def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, where: Where) -> None:
     nests = [nest for nest in (producer, *readers) if isinstance(nest, ir.Map)]
     require(all(nest.schedule is ScheduleType.Default for nest in nests), "a schedule was set")
     require(not is_library_call(producer, where), "one has a faster loop of its own")

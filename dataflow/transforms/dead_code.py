@@ -8,6 +8,7 @@ from dataclasses import replace
 from codegen.expr import negated
 from dataflow.algebra.facts import Facts
 from dataflow.analysis.liveness import Flow, is_among
+from dataflow.analysis.summaries import Summaries
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import is_proved
 from dataflow.ir.renaming import containers_in
@@ -16,19 +17,11 @@ from dataflow.transforms.forwarding import forwarded
 from dataflow.transforms.fusion import aligned_body, common_depth
 from dataflow.transforms.questions import Refusal, Where, require_commute
 
-_EFFECTS = (ir.Check, ir.Print, ir.Pop, ir.Repeat)
 
-
-def only_stores(statement: ir.Statement) -> bool:
+def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> bool:
     """Whether all that a statement can do is write containers, and come to an end."""
     declares = bound_by(statement) is not None or isinstance(statement, ir.Allocate)
-    return not declares and not Exits().of(statement) and not any(map(_has_effect, walk((statement,))))
-
-
-def _has_effect(statement: ir.Statement) -> bool:
-    return isinstance(statement, _EFFECTS) or (
-        isinstance(statement, ir.Allocate) and statement.container.role == "result"
-    )
+    return not declares and not exits.of(statement) and not summaries.of(statement).has_effects
 
 
 def never_read(block: ir.Block, where: Where) -> set[str]:
@@ -41,17 +34,17 @@ def never_read(block: ir.Block, where: Where) -> set[str]:
 
 def without_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
     """Also drops the loops and branches that this leaves with nothing to do. A region goes whole or not at all."""
-    kept = []
-    for given in block:
-        is_whole = isinstance(given, ir.Region | ir.Offer)
-        statement = given if is_whole else map_blocks(given, lambda inner: without_stores_to(inner, dead))
-        inner = list(walk((statement,)))
-        private = {s.container.name for s in inner if isinstance(s, ir.Allocate)}
-        written = {s.target.container for s in inner if isinstance(s, ir.Store)}
-        if written - private - dead or not only_stores(statement):
-            kept.append(statement)
-    used = containers_in(tuple(kept)) if any(isinstance(s, ir.Allocate) for s in kept) else set()
-    return tuple(s for s in kept if not isinstance(s, ir.Allocate) or s.container.name in used or _has_effect(s))
+    summaries, exits = Summaries(), Exits()
+
+    def stripped(old: ir.Block) -> ir.Block:
+        inner = [s if isinstance(s, ir.Region | ir.Offer) else map_blocks(s, stripped) for s in old]
+        kept = tuple([s for s in inner if summaries.of(s).written - dead or not only_stores(s, summaries, exits)])
+        used = containers_in(kept) if any(isinstance(s, ir.Allocate) for s in kept) else set()
+        return tuple(
+            s for s in kept if not isinstance(s, ir.Allocate) or s.container.name in used or summaries.of(s).has_effects
+        )
+
+    return stripped(block)
 
 
 def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], where: Where) -> bool:

@@ -2,36 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
-from codegen.expr import REDUCTIONS, Expr, Op, Var, cast, map_leaves, op
-from dataflow.algebra.poly import Poly, symbols_among, var
+from codegen.expr import Expr, Var, cast, map_leaves, op
+from dataflow.algebra.poly import Poly, var
 from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import (
-    axes_of,
-    blocks_of,
-    map_blocks,
-    map_expressions,
-    name_held_by,
-    symbols_in,
-    symbols_used,
-    walk,
-    written_by,
-)
+from dataflow.ir.traversal import blocks_of, map_blocks, map_expressions, name_held_by, symbols_used, walk
+from dataflow.transforms.elements import Elements
 from dataflow.transforms.questions import Where
-
-Index = tuple[Poly, ...]
 
 
 def forwarded(block: ir.Block, where: Where) -> ir.Block:
     """With each load of a known element, and each value that is named twice, replaced by the first name."""
-    return _Forwarding(where).block(block, {}, {})
-
-
-def _differ(left: Index, right: Index) -> bool:
-    """Proved at a glance, since a long body asks this of many pairs."""
-    return any(a.offset != b.offset and a.moving_terms == b.moving_terms for a, b in zip(left, right, strict=True))
+    return _Forwarding(where).block(block, {})
 
 
 @dataclass
@@ -42,17 +26,33 @@ class _Held:
     name: str | None = None
 
 
-_Memory = dict[str, dict[Index, _Held]]
+class _Memory:
+    """The elements whose values are known in a block. What the block around it knows is copied only when needed."""
+
+    def __init__(self, outer: dict[str, Elements[_Held]]) -> None:
+        self.tables = dict(outer)
+        self._own: set[str] = set()
+
+    def of(self, container: str) -> Elements[_Held]:
+        if container not in self.tables:
+            self.tables[container] = Elements()
+        elif container not in self._own:
+            self.tables[container] = self.tables[container].copy()
+        self._own.add(container)
+        return self.tables[container]
 
 
 class _Forwarding:
     def __init__(self, where: Where) -> None:
         self.where = where
+        self.named: dict[Expr, str] = {}
         self.aliases: dict[str, str] = {}
         self.indices: dict[str, Poly] = {}
 
-    def block(self, block: ir.Block, known: _Memory, named: dict[Expr, str]) -> ir.Block:
-        memory, named = {name: dict(held) for name, held in known.items()}, dict(named)
+    def block(self, block: ir.Block, known: dict[str, Elements[_Held]]) -> ir.Block:
+        memory, named = _Memory(known), self.named
+        scoped: list[dict[Any, Any]] = [named, self.aliases, self.indices]
+        lengths = [len(table) for table in scoped]
         kept: list[tuple[ir.Statement, _Held | None]] = []
         for given in block:
             match statement := self.renamed(given):
@@ -62,18 +62,21 @@ class _Forwarding:
                         continue
                     named[value] = name
                 case ir.Load(name, source, dtype) if self.is_plain(source):
-                    if held := memory.setdefault(source.container, {}).get(source.index):
+                    if held := memory.of(source.container).get(source.index):
                         self.alias(name, self.name_for(held, name))
                         continue
-                    memory[source.container][source.index] = _Held(ir.reference(name, dtype), name)
+                    memory.of(source.container).put(source.index, _Held(ir.reference(name, dtype), name))
                 case ir.Store(target) if self.is_plain(target):
                     kept.append(self.store(statement, memory))
                     continue
                 case ir.Allocate():
                     self.where.declare((statement,))
                 case _ if blocks_of(statement):
-                    statement = self.compound(statement, memory, named)
+                    statement = self.compound(statement, memory)
             kept.append((statement, None))
+        for table, length in zip(scoped, lengths, strict=True):  # the block's names end with it
+            while len(table) > length:
+                table.popitem()
         return tuple([new for statement, held in kept for new in _with_name(statement, held)])
 
     def is_plain(self, element: ir.Element) -> bool:
@@ -100,28 +103,25 @@ class _Forwarding:
 
     def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Held | None]:
         name, index = store.target.container, store.target.index
-        container, before = self.where.containers[name], memory.get(name, {})
-        memory[name] = {at: held for at, held in before.items() if _differ(at, index)}
+        container, known = self.where.containers[name], memory.of(name)
+        before = known.get(index)
+        known.forget_aliases(index)
         value = cast(store.value, container.dtype)
         if store.reduction is not None:
-            if index not in before or container.is_structure or container.dtype.kind == "b":
+            if before is None or container.is_structure or container.dtype.kind == "b":
                 return store, None
-            old = ir.reference(self.name_for(before[index], "old"), container.dtype)
+            old = ir.reference(self.name_for(before, "old"), container.dtype)
             store = ir.Store(store.target, value := op(store.reduction, old, value))
-        memory[name][index] = held = _Held(value)
+        known.put(index, held := _Held(value))
         return store, held
 
-    def compound(self, statement: ir.Statement, memory: _Memory, named: dict[Expr, str]) -> ir.Statement:
+    def compound(self, statement: ir.Statement, memory: _Memory) -> ir.Statement:
         """What a loop writes is unknown from its start on; what a branch writes, from its end on."""
-        written = written_by((statement,)) if memory else ()
         runs_once = isinstance(statement, ir.Branch | ir.Labelled)
-        visible = dict(memory) if runs_once else memory
-        for name in written:
-            memory.pop(name, None)
-        outer = dict(self.aliases), dict(self.indices)
-        statement = map_blocks(statement, lambda inner: self.block(inner, visible, named))
-        self.aliases, self.indices = outer  # loops side by side may use the same names
-        return statement
+        visible = dict(memory.tables) if runs_once else memory.tables
+        for name in self.where.summaries.of(statement).written:
+            memory.tables.pop(name, None)
+        return map_blocks(statement, lambda inner: self.block(inner, visible))
 
 
 def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:
@@ -133,17 +133,17 @@ def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:
 
 def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
     """Without each store whose element the same block stores again before anything can look at it."""
-    doomed: dict[str, set[Index]] = {}
+    doomed: dict[str, Elements[bool]] = {}
     kept: list[ir.Statement] = []
     for statement in reversed(block):
         match statement:
-            case ir.Store(ir.Element(name, index), _, reduction) if _only_holds(where.containers[name]):
-                if index in doomed.get(name, ()):
+            case ir.Store(ir.Element(name, index), _, reduction) if only_holds(where.containers[name]):
+                if name in doomed and doomed[name].get(index):
                     continue
                 if reduction is None:
-                    doomed.setdefault(name, set()).add(index)
+                    doomed.setdefault(name, Elements()).put(index, True)
             case ir.Load(_, ir.Element(name, index)) if name in doomed:
-                doomed[name] = {at for at in doomed[name] if _differ(at, index)}
+                doomed[name].forget_aliases(index)
             case _:
                 for inner in walk((statement,)) if doomed else ():
                     if isinstance(inner, ir.Leave | ir.Check):
@@ -155,58 +155,6 @@ def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
     return tuple(reversed(kept))
 
 
-def _only_holds(container: ir.Container) -> bool:
+def only_holds(container: ir.Container) -> bool:
     """Whether a store to it has no effect but the value that it leaves."""
     return container.kind != "stream" and not container.is_structure
-
-
-def with_reductions(block: ir.Block, where: Where) -> ir.Block:
-    """`x = x + v` as a reduction, where several iterations may meet in `x` and nothing else uses its old value."""
-    uses: Counter[str] = Counter()
-    for statement in walk(block):
-        uses.update(symbols_used(statement))
-
-    def convert(old: ir.Block, counters: frozenset[str]) -> ir.Block:
-        loaded: dict[str, dict[Index, str]] = {}
-        definitions: dict[str, Expr] = {}
-        result: list[ir.Statement] = []
-        for statement in old:
-            match statement:
-                case ir.Load(name, ir.Element(container, index)) if uses[name] == 1:
-                    loaded.setdefault(container, {})[index] = name
-                case ir.Let(name, value) if uses[name] == 1:
-                    definitions[name] = value
-                case ir.Store(ir.Element(container, index), value, reduction):
-                    before = loaded.get(container, {})
-                    may_meet = not counters <= symbols_among(*index) or len(counters) > len(index)
-                    if index in before and reduction is None and may_meet:
-                        value = definitions.get(name_held_by(value) or "", value)
-                        statement = _as_reduction(statement, value, before[index], where)
-                    loaded[container] = {at: name for at, name in before.items() if _differ(at, index)}
-                case _ if blocks_of(statement):
-                    for inner in walk((statement,)) if loaded else ():
-                        if isinstance(inner, ir.Store):
-                            loaded.pop(inner.target.container, None)
-                    within = counters.union(name for name, _ in axes_of(statement))
-                    statement = map_blocks(statement, lambda part, within=within: convert(part, within))  # type: ignore[misc]
-            result.append(statement)
-        return tuple(result)
-
-    return convert(block, frozenset())
-
-
-def _as_reduction(store: ir.Store, value: Expr, old: str, where: Where) -> ir.Store:
-    container = where.containers[store.target.container]
-    if isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype:
-        value = value.args[0]
-    if not isinstance(value, Op) or value.dtype != container.dtype or not _only_holds(container):
-        return store
-    if value.name == "subtract" and container.dtype.kind != "b":
-        value, sides = Op("add", (value.args[0], op("negative", value.args[1])), value.dtype), 1
-    else:
-        sides = 2
-    for side in range(sides if value.name in REDUCTIONS else 0):
-        term = value.args[1 - side]
-        if name_held_by(value.args[side]) == old and old not in symbols_in(term):
-            return replace(store, value=term, reduction=value.name)
-    return store

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from codegen.expr import cast
 from dataflow.algebra.poly import ZERO, Poly, maximum, symbols_among, var
@@ -24,6 +26,9 @@ from dataflow.transforms.questions import (
     require_same_iteration,
     require_written_first,
 )
+
+_MOST_PASSED = 64
+"""Statements that a map is moved up past. Each later one is compared with all of them."""
 
 
 def common_depth(first: ir.Map, second: ir.Map) -> int:
@@ -52,6 +57,7 @@ def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Whe
             before += (statement,)
         except Refusal:
             after += (statement,)
+            require(len(after) <= _MOST_PASSED, "too much stands between them")
     if after:
         require_commute(after, (second,), where)
     return before, after
@@ -162,18 +168,21 @@ def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, where: Where)
     return ir.Allocate(new, allocation.origin)
 
 
-def recompute(producer: ir.Map, consumers: ir.Block, where: Where) -> ir.Block:
-    """What follows a map, working out for itself each element that it reads from the map. This fuses stencils."""
+def recompute(producer: ir.Map, consumers: Sequence[ir.Block], where: Where) -> list[ir.Block]:
+    """What follows a map, working out for itself each element that it reads from the map. This fuses stencils.
+
+    Nothing else between the map and the last consumer may write what the map reads.
+    """
     *steps, store = producer.body or (None,)
     plain = all(isinstance(step, ir.Let | ir.Load) for step in steps)
     if not plain or not isinstance(store, ir.Store) or store.reduction is not None:
         raise Refusal("the first does more than compute one value")
     name, inputs = store.target.container, where.body(producer.body).read
-    container, written = where.containers[name], set().union(*(where.body((s,)).shared for s in consumers))
+    container, written = where.containers[name], set().union(*(where.body(block).shared for block in consumers))
     require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
     require(written.isdisjoint({name, *inputs}) and name not in inputs, "the second changes what the first reads")
     solved = _solved(producer, store.target.index)
-    require_written_first((producer, *(s for s in consumers if name in where.body((s,)).read)), name, where)
+    require_written_first((producer, *chain.from_iterable(consumers)), name, where)
 
     def inline(block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
@@ -187,7 +196,7 @@ def recompute(producer: ir.Map, consumers: ir.Block, where: Where) -> ir.Block:
             result += [*copy, ir.Let(statement.name, cast(last.value, container.dtype))]
         return tuple(result)
 
-    return tuple(new for s in consumers for new in (inline((s,)) if name in where.body((s,)).read else (s,)))
+    return [inline(block) for block in consumers]
 
 
 def _solved(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:

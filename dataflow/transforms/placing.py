@@ -10,12 +10,12 @@ from dataflow.transforms.questions import Refusal, Where, names_declared, requir
 from dataflow.transforms.storage import is_movable
 
 
-def in_place(block: ir.Block, users: list[int], name: str, where: Where) -> ir.Block:
+def in_place(block: ir.Block, name: str, where: Where) -> ir.Block:
     """The block with a transient kept where its last user, an element-wise map, puts its results.
 
-    `users` are the positions of the statements that use it. If the map only copies, it goes.
+    The block runs from the transient's first user to its last. If that map only copies, it goes.
     """
-    nest, spare, earlier = block[users[-1]], where.containers[name], block[users[0] : users[-1]]
+    nest, spare, earlier = block[-1], where.containers[name], block[:-1]
     if not isinstance(nest, ir.Map) or not earlier:
         raise Refusal("its last user is not a map")
     source, store = _only_load_and_store(nest, name)
@@ -28,7 +28,7 @@ def in_place(block: ir.Block, users: list[int], name: str, where: Where) -> ir.B
     require(home.name not in before.outside | where.body((nest,)).read, f"{ir.user_name(home.name)!r} is in use")
     require(not any(map(Exits().of, earlier)), "it can be left early")
     require(names_declared(earlier).isdisjoint(symbols_among(*store.target.index)), "its place is not yet known")
-    require_written_first(tuple(block[at] for at in users), name, where)
+    require_written_first(tuple(s for s in block if name in where.summaries.of(s).used), name, where)
     declared = tuple(s for s in earlier if isinstance(s, ir.Allocate) and s.container.name == home.name)
     require(
         names_declared(earlier).isdisjoint(n for s in declared for n in symbols_used(s)), "its size is not yet known"
@@ -43,8 +43,7 @@ def in_place(block: ir.Block, users: list[int], name: str, where: Where) -> ir.B
     loads = {s.name for s in nest.body if isinstance(s, ir.Load) and s.source == source}
     last = () if name_held_by(store.value) in loads else (nest,)
     moved = relocated((*(s for s in earlier if not any(s is one for one in declared)), *last), name, home.name, place)
-    head = tuple(s for s in block[: users[0]] if not (isinstance(s, ir.Allocate) and s.container.name == name))
-    return (*head, *declared, *moved, *block[users[-1] + 1 :])
+    return (*declared, *moved)
 
 
 def _only_load_and_store(nest: ir.Map, name: str) -> tuple[ir.Element, ir.Store]:

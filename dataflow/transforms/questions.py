@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from dataflow.algebra.facts import Facts
 from dataflow.analysis.collisions import Axes, Body
 from dataflow.analysis.liveness import Flow
+from dataflow.analysis.summaries import Summaries
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import assuming, facts_after, inside
 from dataflow.ir.renaming import container_of, with_new_names
@@ -39,6 +40,8 @@ class Where:
     """The containers whose layout must stay as it is."""
     numbers: Iterator[int] = field(default_factory=itertools.count)
     recent_bodies: dict[tuple[int, ...], Body] = field(default_factory=dict)
+    summaries: Summaries = field(default_factory=Summaries)
+    exits: Exits = field(default_factory=Exits)
 
     def inside(self, loop: ir.Statement) -> Where:
         return replace(self, facts=inside(loop, self.facts))
@@ -150,13 +153,17 @@ def require_independent(axes: Axes, body: ir.Block, where: Where, reductions: bo
 
 
 def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, where: Where) -> None:
-    """All that two bodies over the same axes share, they share within one iteration."""
+    """All that two bodies over the same axes share, they share within one iteration, or reduce without rounding."""
     a, b = where.body(first), where.body(second)
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     for one, other in ((a, b), (b, a)):
         for collision in one.all_collisions(axes, where.facts, other):
-            name = ir.user_name(collision.first.element.container)
-            require(collision.kind == "reduction", f"an element of {name!r} may pass from one iteration to another")
+            name, reduction = collision.first.element.container, collision.first.reduction
+            rounds = reduction in ("add", "multiply") and where.containers[name].dtype.kind in "fc"
+            require(
+                collision.kind == "reduction" and not rounds,
+                f"an element of {ir.user_name(name)!r} may pass from one iteration to another",
+            )
 
 
 def require_swappable(nest: ir.Map, outer: int, inner: int, where: Where) -> None:
