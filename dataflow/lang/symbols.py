@@ -6,8 +6,9 @@ Only an index, a bound or a condition is rewritten, and a division or a comparis
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import filterfalse
 
 import numpy as np
@@ -72,15 +73,19 @@ class _Rewriter:
         self.definitions: dict[str, Expr] = {}
         self.widened: dict[Expr, Poly] = {}
         """The symbols that stand for values from data, in this block or around it."""
+        self.followed: dict[Hashable, Poly | None] = {}
+        """What each symbol's definition came to, likewise. Without this, a chain of them is followed at every use."""
         self.facts = Facts()
         self.out: list[ir.Statement] = []
 
     def block(self, block: ir.Block) -> ir.Block:
-        outer = self.out, self.known, self.widened
+        outer, followed = (self.out, self.known, self.widened), len(self.followed)
         self.out, self.known, self.widened = [], dict(self.known), dict(self.widened)
         for statement in block:
             self.statement(map_expressions(statement, lambda index: index.subs(self.indices), self.value))
         done, (self.out, self.known, self.widened) = self.out, outer
+        while len(self.followed) > followed:
+            self.followed.popitem()
         return tuple(done)
 
     def value(self, value: Expr) -> Expr:
@@ -173,17 +178,24 @@ class _Rewriter:
                 return index
             case Var(name) if isinstance(definition := self.definitions.get(name), Op):
                 if definition.name in (*_WRAP_ALIKE, *_NEED_EXACT) or isinstance(definition.args[0], ir.Index):
-                    found = self.symbolic(definition, may_name)
+                    # What fails without new names may succeed once there are more.
+                    key = name if may_name else (name, len(self.widened))
+                    found = self.follow(key, partial(self.symbolic, definition, may_name))
             case Op(name, args) if name in _WRAP_ALIKE or name in _NEED_EXACT:
                 operand = self.symbolic if name in _WRAP_ALIKE else self.exact
                 found = _combined(name, [operand(arg, may_name) for arg in args])
         return self.named(value, may_name) if found is None else found
 
+    def follow(self, key: Hashable, work_out: Callable[[], Poly | None]) -> Poly | None:
+        if key not in self.followed:
+            self.followed[key] = work_out()
+        return self.followed[key]
+
     def wide(self, value: Expr) -> Poly | None:
         """A 64-bit index, if it is only sums and products."""
         match value:
             case ir.Index(index) if (name := index.single_factor) in self.definitions:
-                return self.wide(self.definitions[name]) or index
+                return self.follow(name, partial(self.wide, self.definitions[name])) or index
             case Op("cast", (inner,), dtype) if dtype == INT64 and inner.dtype in (I32, INT64):
                 return self.exact(inner, True) if inner.dtype == I32 else self.wide(inner)
             case Op(name, args, dtype) if name in _WRAP_ALIKE and dtype == INT64:
