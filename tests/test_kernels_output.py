@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
 from kernel_support import fresh_session  # noqa: F401
+
+import dataflow.lang as ti
 
 FAILS_AT_EXIT = """
 import atexit, sys
@@ -27,3 +30,38 @@ def test_a_launch_that_fails_at_exit_sets_the_status_and_loses_nothing_else(tmp_
     done = subprocess.run([sys.executable, script, tmp_path / "log"], capture_output=True, text=True, check=False)
     assert done.returncode == 1 and "IndexError" in done.stderr and "'poke'" in done.stderr
     assert done.stdout == "last handler\n" and (tmp_path / "log").read_text() == "never flushed by the script"
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+def test_what_is_printed_before_an_error_is_shown_whole(capfd, deferred):
+    ti.init(async_mode=deferred)
+    x = ti.field(ti.i32, shape=2)
+
+    @ti.kernel
+    def once(n: ti.i32):
+        print("a\0b 100%", n, end="\0\n")
+        assert n < 0
+
+    @ti.kernel
+    def in_a_loop(n: ti.i32):
+        for i in range(n):
+            print(i)
+            x[i] = 1
+
+    @ti.kernel
+    def between_loops(n: ti.i32):
+        for i in x:
+            print("first", i)
+        for i in x:
+            assert i < n - 3
+            print("second", i)
+
+    for kernel, error, text in (
+        (once, AssertionError, "a\0b 100% 4\0\n"),
+        (in_a_loop, IndexError, "0\n1\n2\n"),
+        (between_loops, AssertionError, "first 0\nfirst 1\nsecond 0\n"),
+    ):
+        with pytest.raises(error):
+            kernel(4)
+            ti.sync()
+        assert capfd.readouterr().out == text

@@ -211,6 +211,8 @@ def compute(name: str, *operands: Any) -> Any:
     if exponent is not None and exponent in (0.5, 1, 2, 3, 4):
         typed[1] = literal(float(exponent) if typed[0].dtype.kind == "f" else int(exponent))
     found = apply(emitter, name, *typed).expr
+    if name == "floor_divide" and found.dtype == INT64 and not isinstance(values[1], Const):
+        found = Op("cast", (found,), INT64)  # the least integer over -1 wraps, which the algebra's integers do not
     return result(found if found.dtype == BOOL else cast(found, values[0].dtype))
 
 
