@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import numbers
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,15 +21,16 @@ from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
 from dataflow.lang.dtypes import I32, holds
 from dataflow.lang.fields import MatrixField, ScalarField, SNode
+from dataflow.lang.integers import overflow_message
 from dataflow.lang.iteration import grouped, ndrange
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.places import Array
 from dataflow.lang.randomness import Streams
 from dataflow.lang.scalars import Scalar, Value, as_truth, converted, described, expression
-from dataflow.lang.symbols import overflow_message
 from dataflow.lang.values import Values
 
 Visit = Callable[[Sequence[Poly]], None]
+_CONSTANT = (int, float, np.integer, np.floating)
 _WIDE = "@wide"
 """Loops side by side share their counters' names, so those that need not fit 32 bits are set apart."""
 
@@ -96,8 +96,8 @@ class Loops(Values):
             schedule = ScheduleType.Default if parallel else ScheduleType.Sequential
             if _leaves_early(node.body):
                 raise CodeError("a loop over a field cannot be left early. Loop over a range, or use continue.")
-            names = [wish + _WIDE * (dtype != I32) for wish in wishes]
-            self.accesses.loop(over, names, visit, schedule, self.depth == 0)
+            counters = [wish + _WIDE * (dtype != I32) for wish in wishes]
+            self.accesses.loop(over, counters, visit, schedule, self.depth == 0)
 
     def is_range(self, call: ast.Call) -> bool:
         return isinstance(call.func, ast.Name) and not call.keywords and self.evaluate(call.func) is range
@@ -151,12 +151,12 @@ class Loops(Values):
             layout = over.snode.layout
             bounds = [*layout.offset, *map(operator.add, layout.offset, layout.shape)]
         types = [expression(bound).dtype for bound in bounds if isinstance(bound, Scalar)]
-        fits = all(holds(I32, int(bound)) for bound in bounds if isinstance(bound, numbers.Real))
+        fits = all(holds(I32, int(bound)) for bound in bounds if isinstance(bound, _CONSTANT))
         return I32 if fits and all(dtype.kind == "f" or np.can_cast(dtype, I32) for dtype in types) else INT64
 
     def bound(self, given: Any, dtype: DType) -> Poly:
         """One that the counter's type cannot hold is an error: wrapped, it would give some other loop."""
-        if isinstance(given, numbers.Real) and not holds(dtype, int(given)):
+        if isinstance(given, _CONSTANT) and not holds(dtype, int(given)):
             raise OverflowError(f"the bound {given} of this loop does not fit in 64 bits")
         if isinstance(given, Scalar) and not np.can_cast((value := Value(given.read())).expr.dtype, dtype):
             end = Value(converted(2 ** (8 * dtype.itemsize - 1), value.expr.dtype))

@@ -72,9 +72,9 @@ def _with_constants(block: ir.Block, change: Callable[[Const], Expr]) -> ir.Bloc
     """With each constant changed, in a fixed order. The constant term of an index is one."""
 
     def index(old: Poly) -> Poly:
-        if (term := old.offset).denominator != 1 or abs(term) >= 2**63:
+        if (term := int(old.offset)) != old.offset or abs(term) >= 2**63:
             return old
-        new = change(Const(int(term), INT64))
+        new = change(Const(term, INT64))
         assert isinstance(new, Const | ir.Index)
         return old - term + new.value
 

@@ -7,7 +7,7 @@ Only an index, a bound or a condition is rewritten, and a division or a comparis
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
 
@@ -22,27 +22,11 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, inside, non_negative
 from dataflow.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions, walk, written_by
 from dataflow.lang.dtypes import I32
+from dataflow.lang.integers import Integers, overflow_message
 
 _WRAP_ALIKE = ("add", "subtract", "multiply", "negative", "positive")
 """Wrapping their operands first or their result afterwards comes to the same."""
 _NEED_EXACT = ("floor_divide", "remainder", "minimum", "maximum", "absolute")
-
-
-@dataclass
-class Integers:
-    """What the translator notes about its integer symbols."""
-
-    narrow: dict[str, DType] = field(default_factory=dict)
-    """Those that fit a type narrower than their 64 bits."""
-    subscripts: set[str] = field(default_factory=set)
-    """Those that only name an index or a loop's bound. One that overflows is not wrapped, and so raises an error."""
-    bounds: dict[str, ir.Origin] = field(default_factory=dict)
-    """Of those, the bounds of loops with a 32-bit counter, and where each stands."""
-
-
-def overflow_message(dtype: DType) -> str:
-    remedy = "Compute it as a ti.i64." if dtype == I32 else "Count from 0, and add the start in the loop."
-    return f"has a loop with a bound that does not fit in {dtype}. {remedy}"
 
 
 def with_symbols(block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> ir.Block:

@@ -25,6 +25,7 @@ from dataflow.ir.affine import as_index, non_negative
 from dataflow.lang import functions, printing
 from dataflow.lang.fields import MatrixField, ScalarField
 from dataflow.lang.fields.access import Accesses
+from dataflow.lang.integers import Integers
 from dataflow.lang.iteration import static
 from dataflow.lang.matrix import Matrix, as_matrix, common_shape, each
 from dataflow.lang.places import Array, Chosen, FieldElement, Place, variable
@@ -41,7 +42,6 @@ from dataflow.lang.scalars import (
     unified,
 )  # fmt: skip
 from dataflow.lang.structure import Row
-from dataflow.lang.symbols import Integers
 
 INDEXED = (ScalarField, MatrixField, Array)
 _REDUCING = ("add", "subtract", "bitwise_and", "bitwise_or", "bitwise_xor")

@@ -68,6 +68,10 @@ def _map(wish: int, size: int) -> int | None:
     return None if address == _FAILED else address
 
 
+def _address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
 def _rounded(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
@@ -75,9 +79,12 @@ def _rounded(size: int, unit: int) -> int:
 class _Stretch:
     """Addresses that nothing else is likely to want, of which the front is mapped."""
 
+    start: int
+    end: int
+
     def __init__(self, room: int) -> None:
         # The system hands out addresses from near its libraries downwards, so it is far from ever getting here.
-        lowest = _rounded((ctypes.cast(_libc().mmap, ctypes.c_void_p).value or 0) // 4, _GAP)
+        lowest = _rounded(_address_of(_libc().mmap) // 4, _GAP)
         wish = max((other.end for other in list(_stretches)), default=lowest)
         if (start := _map(wish, mmap.PAGESIZE)) is None:
             raise MemoryError
@@ -107,11 +114,11 @@ class GrowingPool:
         self._header = (ctypes.c_int64 * pools.HEADER).from_address(self._address)
         if not self._extend_to(min(most, max(1, _FIRST_BYTES // sum(part.size for part in parts)))):
             raise MemoryError
-        self._header[pools.GROW] = ctypes.cast(_grow, ctypes.c_void_p).value
+        self._header[pools.GROW] = _address_of(_grow)
         _pools[self._address] = self
 
     def arrays(self) -> dict[str, np.ndarray]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for part, stretch, offset in zip(self._parts, self._stretches, self._offsets, strict=True):
             shape, data = (pools.slots_for(self._most) * part.length,), (stretch.start + offset, False)
             interface = {"version": 3, "shape": shape, "typestr": part.dtype.str, "data": data}
