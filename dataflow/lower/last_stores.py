@@ -27,7 +27,7 @@ from dataflow.lower import schedule
 from dataflow.passes.prune import pruned
 from dataflow.transforms.dead_code import without_stores_to
 
-_LARGE_DESTINATION = 4 << 20
+_LARGE_DESTINATION = 32 << 20
 """Bytes. Stores into more than this wait for memory, which several cores do better than one."""
 _HEAVY_ITERATION = 16
 """Operations for each store, from which on sharing out the rest repays finding the stores or logging them."""
