@@ -34,8 +34,6 @@ BY_ELEMENT = "by element"
 _LANES = 32
 """Enough independent sums to hide the latency of an addition. GCC would unroll 16 into scalars before vectorising."""
 _FOLDED_LANES = 8
-_SHORT_LOOP = 8
-"""The C compiler unrolls loops this short, and does better by itself."""
 _ZERO, _ONE = integer(0), integer(1)
 
 
@@ -106,11 +104,6 @@ def _flush(target: Load, total: Expr, reduction: str) -> Statement:
     return If(op("not_equal", total, identity(reduction, total.dtype)), (Assign(target, total, reduction),))
 
 
-def _is_short(loop: For) -> bool:
-    start, stop = loop.start, loop.stop
-    return isinstance(start, Const) and isinstance(stop, Const) and abs(stop.value - start.value) <= _SHORT_LOOP
-
-
 def _is_straight(loop: For) -> bool:
     return all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
 
@@ -142,7 +135,7 @@ class _Accumulators:
     def statement(self, statement: Statement) -> Iterator[Statement]:
         if isinstance(statement, Parallel):
             yield from self.parallel(statement)
-        elif isinstance(statement, For) and not _is_short(statement):
+        elif isinstance(statement, For) and not statement.is_short:
             targets = _fixed_targets(statement)
             totals = {target: Var(self.name("total"), target.dtype) for target in targets}
             for target, total in totals.items():
@@ -216,7 +209,7 @@ class _Accumulators:
         if not own and trips is not None and trips <= _LANES:
             yield group(_ZERO, integer(trips))
             return
-        if _is_short(loop):
+        if loop.is_short:
             yield loop
             return
         yield Declare(whole, op("bitwise_and", _trips(loop), integer(-count)))
@@ -239,9 +232,9 @@ class _Accumulators:
 
 def _trips(loop: For) -> Expr:
     """How often the body runs, or once less."""
-    stop = op("minimum" if loop.descending else "maximum", loop.stop, loop.start)  # or the length could wrap round
-    length = loop.stop if loop.start == _ZERO else op("subtract", stop, loop.start)
-    return op("maximum", length if loop.step == _ONE else op("floor_divide", length, loop.step), _ZERO)
+    if loop.step == _ONE:  # a stop far below the start must not wrap round
+        return op("subtract", op("maximum", loop.stop, loop.start), loop.start)
+    return op("maximum", op("floor_divide", op("subtract", loop.stop, loop.start), loop.step), _ZERO)
 
 
 def _value_after(loop: For, trips: Expr) -> Expr:

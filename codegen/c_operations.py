@@ -43,6 +43,7 @@ _KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
 
 _KNOWN_POWERS = (
     "if (__builtin_constant_p(b)) {{ {T} m = a == -__builtin_inf{F}() ? -a : a + 0, root = __builtin_sqrt{F}(m); "
+    "if (b == 2) return a * a; if (b == -1) return 1 / a; if (b == 1) return a; "
     "if (b == 1.5) return m * root; if (b == -0.5) return 1 / root; if (b == -1.5) return 1 / (m * root); "
     "if (b == -2) return 1 / (a * a); if (b == -3) return 1 / (a * a * a); }} "
 )
@@ -65,10 +66,11 @@ _BODIES_IN_128_BITS = {
 _BODIES: dict[str, dict[str, str]] = {
     "add": {"b": "return a | b;"},
     "multiply": {
-        "c": "return __builtin_complex(__real__ a * __real__ b - __imag__ a * __imag__ b, "
+        "c": "return __builtin_complex(DF_ROUNDED(__real__ a * __real__ b) - __imag__ a * __imag__ b, "
         "__real__ a * __imag__ b + __imag__ a * __real__ b);"
     },
     "saturating_subtract": {"i": "{T} r; return __builtin_sub_overflow(a, b, &r) ? (a >> 63) ^ __INT64_MAX__ : r;"},
+    "rounded": {"f": "return DF_ROUNDED(a);"},
     "invert": {"b": "return !a;"},
     "floor_divide": {
         "i": f"if ({_KNOWN_POWER_OF_TWO}) return a >> __builtin_ctzll(b); "

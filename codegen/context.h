@@ -7,6 +7,13 @@ typedef __UINT16_TYPE__ uint16_t;
 typedef __UINT32_TYPE__ uint32_t;
 typedef __UINT64_TYPE__ uint64_t;
 
+/* A product that no sum may absorb. See multiply_add.py. */
+#if __GNUC__ == 12 && !defined __clang__
+#define DF_ROUNDED(product) __builtin_assoc_barrier(product)
+#else
+#define DF_ROUNDED(product) (product)
+#endif
+
 typedef struct { char *items; int64_t head, length, capacity; } df_queue;
 typedef struct { df_queue *at; int64_t count; } df_queues;
 

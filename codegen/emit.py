@@ -14,7 +14,7 @@ from codegen.lifetimes import with_lifetimes
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.threads import outlined
-from codegen.vector_math import headers_for, vector_helper
+from codegen.vector_math import declarations_for, vector_helper
 
 _STACK_BYTES = 16 << 10
 """The largest buffer that goes on the stack."""
@@ -43,11 +43,13 @@ static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *lay
 def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
     """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`.
 
-    Unless the C compiler may `contract` any multiply-add, those that are allowed are spelled out here.
+    The multiply-adds that may `contract` are spelled out here. The C compiler must fuse no others.
     """
     printer = _VectorPrinter()
     printer.contract = contract
-    body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(main.body))))
+    body = multiply_add.with_products_inlined(main.body) if contract == "any" else main.body
+    body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(body))))
+    body = multiply_add.with_products_rounded(body, contract)
     for function in outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label)):
         printer.function(function)
     arguments = [
@@ -58,8 +60,8 @@ def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
         f"void {ENTRY_POINT}(df_context *context, void **arguments) {{\n"
         f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
     )
-    helpers = printer.helpers.values()
-    return "\n".join([source_file("context.h"), *headers_for(helpers), *helpers, "", *printer.lines, entry])
+    helpers = [*declarations_for(printer.helpers, body), *printer.helpers.values()]
+    return "\n".join([source_file("context.h"), *helpers, "", *printer.lines, entry])
 
 
 class Printer:
@@ -72,7 +74,7 @@ class Printer:
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
         self.in_threads = False
-        self.contract: multiply_add.Contraction = "any"
+        self.contract: multiply_add.Contraction = "sums"
 
     def name(self, given: str) -> str:
         """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
@@ -282,7 +284,7 @@ class Printer:
         return f"{helper}({', '.join(map(self.text, terms))})"
 
     def operation(self, value: Op) -> tuple[str, int]:
-        if self.contract == "expressions" and (fused := self.fused(value)):
+        if self.contract != "sums" and (fused := self.fused(value)):
             return fused, _ATOMIC
         name, args, dtype = value.name, value.args, value.dtype
         operand = args[-1].dtype

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from codegen.expr import INT64, DType, Expr, Var, leaves
+from codegen.expr import INT64, Const, DType, Expr, Var, leaves
+
+_SHORT_LOOP = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +114,12 @@ class For(Statement):
     unroll: bool = False
     whole_vectors: bool = False
     """It is a few vectors long. GCC must not unroll it into scalars, as it would before trying to vectorise it."""
+
+    @property
+    def is_short(self) -> bool:
+        """The C compiler unrolls such a loop, and does best by itself."""
+        start, stop = self.start, self.stop
+        return isinstance(start, Const) and isinstance(stop, Const) and abs(stop.value - start.value) <= _SHORT_LOOP
 
 
 @dataclass(frozen=True, slots=True)

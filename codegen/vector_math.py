@@ -1,16 +1,17 @@
 """Lets loops that call `exp`, `log`, `sin` and their kin be vectorised, where the C library has vector forms of them.
 
-glibc declares the ones it has for this CPU family, but only to programs built with -ffast-math. The functions
-themselves handle NaN, infinities and subnormals, so the macro is set for its header alone and the compiler relaxes
-nothing. Any other C library gives plain declarations.
+Equal arguments must give equal results, in a loop's vectors and in its remainder. So a program uses one form of each
+function throughout: a vector form if it has a loop that gains by it, and otherwise the more accurate scalar one.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 
-from codegen.expr import FLOAT64, INT64, Op
+from codegen import loops
+from codegen.expr import FLOAT64, INT64, Expr, Op, Var
+from codegen.sources import source_file
 
 # Not log10 and cbrt: their vector forms miss exact answers, such as that of a power of ten or of a cube.
 _FUNCTIONS = {
@@ -18,16 +19,11 @@ _FUNCTIONS = {
     "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
 }  # fmt: skip
 _WITHIN_ONE = {"sin", "cos", "tanh", "erf"}
-_CALL = re.compile(rf"\b({'|'.join(sorted(_FUNCTIONS))})f?\(")
-_HEADER = """\
-#if __has_include(<bits/math-vector.h>) && !defined __FAST_MATH__
-#define __FAST_MATH__ 1
-#include <math.h>
-#undef __FAST_MATH__
-#else
-#include <math.h>
-#endif
-"""
+_STRAIGHT = (loops.Declare, loops.Assign, loops.If, loops.Allocate, loops.Table, loops.Labelled, loops.Leave)
+_BINARY = {"pow", "hypot", "atan2"}
+_FIRST_VECTORISED = {"exp", "log", "pow", "sin", "cos"}
+"""glibc has had vector forms of these since 2.22, and of the others since 2.35. Clang uses only these."""
+_CALL = re.compile(rf"\b({'|'.join(sorted(_FUNCTIONS))})(f?)\(")
 
 
 _WHERE = """\
@@ -56,7 +52,7 @@ _EXP = """\
 static inline {T} _Complex {name}({T} _Complex a) {{ /* part of a large size goes in last, lest it overflow */
   const {T} x = __real__ a, y = __imag__ a, large = sizeof x == 4 ? 80 : 700;
   const {T} size = exp{F}(x > large ? x - 8 : x), rest = x > large ? 2980.9579870417283 : 1;
-  const {T} real = size * cos{F}(y + 0.0f) * rest, imaginary = size * sin{F}(y) * rest;
+  const {T} real = size * cos{F}(y) * rest, imaginary = size * sin{F}(y) * rest;
   const _Bool lost = (y - y != 0) & (__builtin_fabs{F}(x) == __builtin_inf{F}());
   return __builtin_complex(lost ? size : real, y == 0 ? y : lost & (x < 0) ? size : imaginary);
 }}"""
@@ -86,15 +82,66 @@ def vector_helper(value: Op) -> tuple[str, str] | None:
 
 def library_call(function: str, c_type: str, arguments: str) -> str:
     """The body of a helper that calls a real function of the C library."""
-    prefix = "" if function in _FUNCTIONS else "__builtin_"  # a built-in does not see the header's declarations
-    if function == "cos":  # beside a sine of the same value, GCC would make both one call of the scalar sincos
-        arguments += " + 0.0f"
+    prefix = "" if function in _FUNCTIONS else "__builtin_"  # the plain name is a macro of `declarations_for`
     call = f"{prefix}{function}{'f' * (c_type == 'float')}({arguments})"
     if function in _WITHIN_ONE:  # a vector form can pass 1 by a rounding error, and asin would make that NaN
         return f"{c_type} r = {call}; r = r > 1 ? 1 : r; return r < -1 ? -1 : r;"
     return f"return {call};"
 
 
-def headers_for(helpers: Iterable[str]) -> list[str]:
-    """What must come before these helper functions. Most programs need nothing, and compile sooner for it."""
-    return [_HEADER] if any(map(_CALL.search, helpers)) else []
+def declarations_for(helpers: Mapping[str, str], program: loops.Block = ()) -> list[str]:
+    """What must come before a program's helper functions. Most programs need nothing, and compile sooner for it."""
+    calls = {name: _CALL.findall(text) for name, text in helpers.items()}
+    if not any(calls.values()):
+        return []
+    in_vectors = {call for helper in _helpers_in_vector_loops(program) for call in calls.get(helper, ())}
+    used = sorted({call for found in calls.values() for call in found})
+    return [source_file("library_math.h"), *(_declaration(*call, call in in_vectors) for call in used)]
+
+
+def _declaration(function: str, suffix: str, in_vectors: bool) -> str:
+    name, (c_type, lanes) = function + suffix, ("float", "4, 8, 16") if suffix else ("double", "2, 4, 8")
+    signature = f"{name}, {c_type}, {'vv' if function in _BINARY else 'v'}"
+    text = f"DF_SCALAR({signature})"
+    if in_vectors:
+        exists = "DF_GLIBC >= 22" if function in _FIRST_VECTORISED else "DF_GLIBC >= 35 && !defined __clang__"
+        text = f"#if {exists}\nDF_VECTOR({signature}, {lanes})\n#else\n{text}\n#endif"
+    return f"{text}\n#define {name} df_{name}"
+
+
+def _helpers_in_vector_loops(program: loops.Block) -> Iterator[str]:
+    for loop in loops.walk(program):
+        if isinstance(loop, loops.For) and _may_be_vectorised(loop):
+            for statement in loops.walk(loop.body):
+                if isinstance(statement, loops.Declare | loops.Assign):
+                    yield from _helpers_in(statement.value)
+                elif isinstance(statement, loops.If):
+                    yield from _helpers_in(statement.condition)
+
+
+def _helpers_in(value: Expr) -> Iterator[str]:
+    if isinstance(value, Op):
+        yield f"df_{value.name}_{value.args[-1].dtype.name}"
+        for argument in value.args:
+            yield from _helpers_in(argument)
+
+
+def _may_be_vectorised(loop: loops.For) -> bool:
+    """It has no check and no long inner loop, and does not plainly hand a value from one iteration to the next."""
+    reads: set[Expr] = set()
+    writes: set[Var | loops.Load] = set()
+    for statement in loops.walk(loop.body):
+        if not isinstance(statement, _STRAIGHT) and not (isinstance(statement, loops.For) and statement.is_short):
+            return False
+        if isinstance(statement, loops.Declare):
+            reads.add(statement.value)
+        elif isinstance(statement, loops.Assign):
+            writes.add(statement.target)
+    inner = loops.declared_in(loop.body)
+
+    def is_carried(target: Var | loops.Load) -> bool:
+        if isinstance(target, Var):
+            return target.name not in inner and target in reads
+        return any(isinstance(one, loops.Load) and one.buffer == target.buffer and one != target for one in reads)
+
+    return loop.independent or not any(map(is_carried, writes))

@@ -7,6 +7,7 @@ typedef unsigned short uint16_t;
 typedef unsigned uint32_t;
 typedef unsigned long long uint64_t;
 #define __FP_FAST_FMA 1
+#define DF_ROUNDED(product) (product)
 
 template <class To, class From> __device__ inline To df_bits(From from) {
   To to;

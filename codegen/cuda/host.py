@@ -15,9 +15,9 @@ from codegen.cuda.library import Units
 from codegen.emit import Printer
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
-from codegen.multiply_add import Contraction
+from codegen.multiply_add import Contraction, with_products_inlined
 from codegen.sources import ENTRY_POINT, source_file
-from codegen.vector_math import headers_for
+from codegen.vector_math import declarations_for
 
 _GPU = Buffer("gpu@call", np.dtype("uint8"))
 _ENTRY = """\
@@ -34,7 +34,8 @@ def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
     """The host's entry point takes one block: a `df_call`, then each parameter of `main` in 8 bytes, or else in 16."""
     with_faults = any(isinstance(s, nodes.Launch) and can_fail(s.body) for s in loops.walk(main.body))
     printer = _HostPrinter(KernelPrinter(with_faults, contract))
-    printer.function(replace(main, parameters=(_GPU, *main.parameters)))
+    body = with_products_inlined(main.body) if contract == "any" else main.body
+    printer.function(replace(main, parameters=(_GPU, *main.parameters), body=body))
     arguments, offset = ["context", "&gpu"], 0
     for parameter in main.parameters:
         is_address = isinstance(parameter, Buffer)
@@ -43,8 +44,8 @@ def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
     entry = _ENTRY.format(
         entry=ENTRY_POINT, with_faults=int(with_faults), name=main.name, arguments=", ".join(arguments)
     )
-    helpers = printer.helpers.values()
-    head = [source_file("context.h"), source_file("cuda/host.h"), *headers_for(helpers), *helpers]
+    helpers = printer.helpers
+    head = [source_file("context.h"), source_file("cuda/host.h"), *declarations_for(helpers), *helpers.values()]
     return Units("\n".join([*head, "", *printer.lines, entry]), printer.kernels.unit(), printer.kernels.kernels)
 
 

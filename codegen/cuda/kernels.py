@@ -40,7 +40,7 @@ class KernelPrinter(Printer):
         self.kernels: list[str] = []
         self.files: dict[str, None] = {}
         self.in_attempt = self.in_index = False
-        self.contract = "expressions" if contract == "any" else contract
+        self.contract = contract
 
     def unit(self) -> str:
         helpers = [
