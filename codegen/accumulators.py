@@ -114,12 +114,6 @@ def _lanes_for(totals: dict[Var, str]) -> int:
     return _LANES if len(totals) < 3 else max(_FOLDED_LANES, 64 // widest)
 
 
-def _constant_trips(loop: For) -> int | None:
-    start, stop = loop.start, loop.stop
-    is_known = isinstance(start, Const) and isinstance(stop, Const) and loop.step == _ONE
-    return max(0, int(stop.value - start.value)) if is_known else None  # type: ignore[attr-defined]
-
-
 class _Accumulators:
     def __init__(self) -> None:
         self.numbers = itertools.count()
@@ -205,14 +199,14 @@ class _Accumulators:
             apart, whole = loop.independent or not stores, count < _LANES or (loop.whole_vectors and size != width)
             return For(lane, _ZERO, size, _ONE, (counter, *updates), independent=apart, whole_vectors=whole)
 
-        trips = _constant_trips(loop)
+        trips = loop.constant_trips
         if not own and trips is not None and trips <= _LANES:
             yield group(_ZERO, integer(trips))
             return
         if loop.is_short:
             yield loop
             return
-        yield Declare(whole, op("bitwise_and", _trips(loop), integer(-count)))
+        yield Declare(whole, op("bitwise_and", loop.trips, integer(-count)))
         groups = For(first, _ZERO, whole, width, (group(first, width),))
         yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups, count))
         if trips is None or trips % count:
@@ -228,13 +222,6 @@ class _Accumulators:
             *_retarget(body, {**lanes, **terms}),
             *(Assign(lanes[total], term, totals[total]) for total, term in terms.items()),
         )
-
-
-def _trips(loop: For) -> Expr:
-    """How often the body runs, or once less."""
-    if loop.step == _ONE:  # a stop far below the start must not wrap round
-        return op("subtract", op("maximum", loop.stop, loop.start), loop.start)
-    return op("maximum", op("floor_divide", op("subtract", loop.stop, loop.start), loop.step), _ZERO)
 
 
 def _value_after(loop: For, trips: Expr) -> Expr:

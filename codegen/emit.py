@@ -13,6 +13,7 @@ from codegen.invariants import with_invariants_hoisted
 from codegen.lifetimes import with_lifetimes
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.sources import ENTRY_POINT, source_file
+from codegen.summation import with_blocked_sums
 from codegen.threads import outlined
 from codegen.vector_math import declarations_for, vector_helper
 
@@ -49,7 +50,7 @@ def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
     printer.contract = contract
     body = multiply_add.with_products_inlined(main.body) if contract == "any" else main.body
     body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(body))))
-    body = multiply_add.with_products_rounded(body, contract)
+    body = multiply_add.with_products_rounded(with_blocked_sums(body), contract)
     for function in outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label)):
         printer.function(function)
     arguments = [
@@ -224,6 +225,9 @@ class Printer:
                 self.line(f"{element} {name}[{max(count.value, 1)}]{' = {0}' * statement.zeroed};")
                 return
         memory = f"context->allocate({self.text(count)}, sizeof({element}), {int(statement.zeroed)})"
+        failed = f"!{name}"
+        if statement.rare:
+            memory, failed = f"{self.text(count, 1)} ? {memory} : 0", f"{self.text(count, 1)} && {failed}"
         if buffer.is_queues:
             self.line(
                 f"__attribute__((cleanup(df_free_queues))) df_queues {name}all = {{{memory}, {self.text(count)}}};"
@@ -233,7 +237,7 @@ class Printer:
             self.on_heap.add(buffer.name)
             self.line(f"__attribute__((cleanup(df_free))) void *{name}memory = {memory};")
             self.line(f"{element} *restrict {name} = {name}memory;")
-        self.line(f"if (!{name}) {{ {self.failure(statement.on_failure)} }}")
+        self.line(f"if ({failed}) {{ {self.failure(statement.on_failure)} }}")
 
     def loop(self, loop: loops.For) -> None:
         name = self.name(loop.var.name)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from codegen.expr import INT64, Const, DType, Expr, Var, leaves
+from codegen.expr import INT64, Const, DType, Expr, Var, integer, leaves, op
 
 _SHORT_LOOP = 8
 
@@ -71,6 +71,8 @@ class Allocate(Statement):
     count: Expr
     zeroed: bool
     on_failure: Fail | None = None
+    rare: bool = False
+    """The count is mostly 0, and then nothing is to be asked of the allocator."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +122,19 @@ class For(Statement):
         """The C compiler unrolls such a loop, and does best by itself."""
         start, stop = self.start, self.stop
         return isinstance(start, Const) and isinstance(stop, Const) and abs(stop.value - start.value) <= _SHORT_LOOP
+
+    @property
+    def constant_trips(self) -> int | None:
+        if isinstance(self.start, Const) and isinstance(self.stop, Const) and self.step == integer(1):
+            return max(0, int(self.stop.value - self.start.value))
+        return None
+
+    @property
+    def trips(self) -> Expr:
+        """How often the body runs, or once less."""
+        if self.step == integer(1):  # a stop far below the start must not wrap round
+            return op("subtract", op("maximum", self.stop, self.start), self.start)
+        return op("maximum", op("floor_divide", op("subtract", self.stop, self.start), self.step), integer(0))
 
 
 @dataclass(frozen=True, slots=True)

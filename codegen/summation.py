@@ -1,0 +1,208 @@
+"""Blocked summation: keeps long sums in single precision accurate.
+
+A total that has taken a million terms is too coarse for the next. So a long loop is cut into blocks, and after each
+block its totals move into double precision and start again. The loops inside a block stay as they are.
+
+    for k: for j: y[j] += t   ->   for block: (for k in block: for j: y[j] += t); (for j: wide[j] += y[j]; y[j] = 0)
+
+After the last block, `y` takes `wide`. A loop of one block does none of this.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from codegen import loops
+from codegen.expr import BOOL, FLOAT64, INT64, Const, Expr, Var, cast, identity, integer, leaves, op
+from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Statement, names_in, walk
+
+_TERMS_IN_BLOCK = 1024
+_LOOPS_IN_BLOCK = 64
+"""The iterations in a block, where each holds a loop over further terms."""
+_NARROW = (np.dtype("float32"), np.dtype("complex64"))
+_RUN_TO_THE_END = (Declare, Assign, If, For, Allocate, loops.Table, loops.Labelled, loops.Leave)
+"""An error or Ctrl-C must not find a caller's total set aside."""
+_ZERO, _ONE = integer(0), integer(1)
+
+
+def with_blocked_sums(block: Block) -> Block:
+    if not any(map(_is_narrow_sum, walk(block))):
+        return block
+    return _Blocking().block(block)
+
+
+def _is_narrow_sum(statement: Statement) -> bool:
+    return isinstance(statement, Assign) and statement.reduction == "add" and statement.target.dtype in _NARROW
+
+
+def _name_of(target: Var | Load) -> str:
+    return target.name if isinstance(target, Var) else target.buffer.name
+
+
+def _names(part: Expr | tuple[Expr, ...]) -> set[str]:
+    return {item.name for item in names_in(part)}
+
+
+class _Totals:
+    """What a loop only adds to, the same variables and elements in every iteration."""
+
+    def __init__(self, loop: For) -> None:
+        self.loop = loop
+        statements, self.inner = list(walk(loop.body)), loops.declared_in((loop,))
+        updates = Counter(_name_of(s.target) for s in statements if isinstance(s, Assign) and _is_narrow_sum(s))
+        uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
+        labels = {s.label for s in statements if isinstance(s, loops.Labelled)}
+        ends = all(isinstance(s, _RUN_TO_THE_END) for s in statements)
+        ends = ends and all(s.label in labels for s in statements if isinstance(s, loops.Leave))
+        self.names = {name for name, count in updates.items() if ends and uses[name] == count} - self.inner
+        self.variables = dict.fromkeys(
+            s.target
+            for s in statements
+            if isinstance(s, Assign) and isinstance(s.target, Var) and s.target.name in self.names
+        )
+        self.holds_sums = False
+        """Whether an iteration adds a loop's worth of terms to an element. `visits` finds that out."""
+
+    def visits(self) -> Block:
+        """Code that assigns each total to itself, and no element that the loop does not touch."""
+        return *(Assign(one, one) for one in self.variables), *self.skeleton(self.loop.body, self.inner)
+
+    def skeleton(self, block: Block, unknown: set[str]) -> Block:
+        """`unknown` has the names whose values may differ between the loop's iterations."""
+        result: list[Statement] = []
+        seen: set[Load] = set()
+        for statement in block:
+            match statement:
+                case Declare(var, value, False) if _is_known(value, unknown):
+                    unknown = unknown - {var.name}
+                    result.append(statement)
+                case Assign(Load(buffer, offset) as target) if buffer.name in self.names and target not in seen:
+                    seen.add(target)
+                    result += [Assign(target, target)] * _is_known(offset, unknown)
+                case If(condition, body, otherwise) if _is_known(condition, unknown):
+                    arms = [self.skeleton(arm, unknown) for arm in (body, otherwise)]
+                    result += [If(condition, *arms)] * any(arms)
+                case For(var, start, stop, step, body) if all(_is_known(end, unknown) for end in (start, stop, step)):
+                    inner = self.skeleton(body, unknown - {var.name})
+                    if any(var in names_in(s) for s in walk(inner)):
+                        result.append(For(var, start, stop, step, inner, statement.descending))
+                    elif inner:
+                        self.holds_sums |= not statement.is_short
+                        result.append(If(op("greater" if statement.descending else "less", start, stop), inner))
+            if not isinstance(statement, loops.Labelled) and any(
+                isinstance(s, loops.Leave) for s in walk((statement,))
+            ):
+                break  # what follows may be skipped
+        return _without_unused(result)
+
+
+def _with_visits(block: Block, visit: Callable[[Var | Load], Block]) -> Block:
+    return tuple(
+        new
+        for s in block
+        for new in (
+            visit(s.target) if isinstance(s, Assign) else [loops.map_blocks(s, lambda b: _with_visits(b, visit))]
+        )
+    )
+
+
+def _is_known(value: Expr, unknown: set[str]) -> bool:
+    return all(
+        isinstance(leaf, Const) or (isinstance(leaf, Var) and leaf.name not in unknown) for leaf in leaves(value)
+    )
+
+
+def _without_unused(block: list[Statement]) -> Block:
+    kept: list[Statement] = []
+    needed: set[Var | Buffer] = set()
+    for statement in reversed(block):
+        if not isinstance(statement, Declare) or statement.var in needed:
+            kept.append(statement)
+            needed.update(item for inner in walk((statement,)) for item in names_in(inner))
+    return tuple(reversed(kept))
+
+
+class _Blocking:
+    def __init__(self) -> None:
+        self.numbers = itertools.count()
+        self.looked_up: set[str] = set()
+        """Integers from arrays. They bound the short rows of sparse matrices, which SciPy too sums in order."""
+
+    def var(self, name: str, dtype: np.dtype = INT64) -> Var:
+        return Var(f"{name}#blocked{next(self.numbers)}", dtype)
+
+    def block(self, block: Block) -> Block:
+        return tuple(new for statement in block for new in self.statement(statement))
+
+    def is_looked_up(self, value: Expr) -> bool:
+        loads = (leaf for leaf in leaves(value) if isinstance(leaf, Load))
+        return any(not isinstance(load.offset, Const) for load in loads) or not self.looked_up.isdisjoint(_names(value))
+
+    def statement(self, statement: Statement) -> Iterator[Statement]:
+        if isinstance(statement, Declare) and statement.var.dtype.kind in "iu" and self.is_looked_up(statement.value):
+            self.looked_up.add(statement.var.name)
+        new = loops.map_blocks(statement, self.block)
+        # An innermost loop has its terms in lanes already, which a loop around it adds to.
+        if isinstance(statement, For) and isinstance(new, For) and any(isinstance(s, For) for s in walk(new.body)):
+            is_brief = new.is_short or new.unroll or self.is_looked_up(new.stop)
+            yield from (new,) if is_brief else self.in_blocks(new, _Totals(statement))
+        else:
+            yield new
+
+    def in_blocks(self, loop: For, totals: _Totals) -> Block:
+        if not totals.names or not (touching := totals.visits()):
+            return (loop,)
+        length = _LOOPS_IN_BLOCK if totals.holds_sums else _TERMS_IN_BLOCK
+        if (trips := loop.constant_trips) is not None and trips <= length:
+            return (loop,)
+        last, number, first, stop, at, size = map(self.var, ("last", "block", "first", "stop", "at", "size"))
+        is_long, is_last = self.var("long", BOOL), op("equal", number, last)
+        wide = Buffer(
+            self.var("wide").name,
+            np.result_type(FLOAT64, *{s.target.dtype for s in walk(touching) if isinstance(s, Assign)}),
+        )
+
+        def moving(target: Var | Load) -> Block:
+            kept, nothing = Load(wide, at), identity("add", target.dtype)
+            earlier = op("where", op("equal", number, _ZERO), identity("add", wide.dtype), kept)
+            return (
+                Assign(kept, op("add", earlier, cast(target, wide.dtype))),
+                Assign(target, op("where", is_last, cast(kept, target.dtype), nothing)),
+                Assign(at, op("add", at, _ONE)),
+            )
+
+        if (count := _constant_count(touching)) is not None:
+            memory: Block = (Allocate(wide, integer(count), zeroed=False),)
+        else:
+            counting = _with_visits(touching, lambda _: (Assign(size, op("add", size, _ONE)),))
+            memory = (Declare(size, _ZERO, mutable=True), If(is_long, counting), Allocate(wide, size, False, rare=True))
+        stride = op("multiply", integer(length), loop.step)
+        each = (
+            Declare(first, op("add", loop.start, op("multiply", number, stride))),
+            Declare(stop, op("where", is_last, loop.stop, op("add", first, stride))),
+            replace(loop, start=first, stop=stop),
+            If(is_long, (Declare(at, _ZERO, mutable=True), *_with_visits(touching, moving))),
+        )
+        opening = Declare(last, op("divide", loop.trips, integer(length))), Declare(is_long, op("greater", last, _ZERO))
+        blocks = For(number, _ZERO, op("add", last, _ONE), _ONE, each)
+        return (loops.Labelled(self.var("summed").name, (*opening, *memory, blocks)),)
+
+
+def _constant_count(block: Block) -> int | None:
+    """The most assignments that a block can make."""
+    total = 0
+    for statement in block:
+        if isinstance(statement, For):
+            inner, trips = _constant_count(statement.body), statement.constant_trips
+            found = None if inner is None or trips is None else inner * trips
+        else:
+            found = _constant_count((*statement.body, *statement.otherwise)) if isinstance(statement, If) else 1
+        if found is None:
+            return None
+        total += found
+    return total
