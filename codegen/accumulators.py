@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from codegen import summation
 from codegen.expr import INT64, Const, Expr, Var, identity, integer, op
 from codegen.loops import (
     Allocate,
@@ -208,7 +209,13 @@ class _Accumulators:
             return
         yield Declare(whole, op("bitwise_and", loop.trips, integer(-count)))
         groups = For(first, _ZERO, whole, width, (group(first, width),))
-        yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups, count))
+        if len(own) == len(totals) and any(summation.is_narrow_sum(s) for s in walk(loop.body)):
+            # Lanes that start afresh for each block keep the sum accurate, and can still stay in registers.
+            start, length = Var(self.name("start"), INT64), integer(count * summation.TERMS_IN_BLOCK)
+            groups = replace(groups, start=start, stop=op("minimum", op("add", start, length), whole), blocked=True)
+            yield For(start, _ZERO, whole, length, self.with_lanes(own, totals, groups, count), blocked=True)
+        else:
+            yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups, count))
         if trips is None or trips % count:
             yield replace(loop, start=_value_after(loop, whole))
 

@@ -21,7 +21,7 @@ from codegen import loops
 from codegen.expr import BOOL, FLOAT64, INT64, Const, Expr, Var, cast, identity, integer, leaves, op
 from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Statement, names_in, walk
 
-_TERMS_IN_BLOCK = 1024
+TERMS_IN_BLOCK = 1024
 _LOOPS_IN_BLOCK = 64
 """The iterations in a block, where each holds a loop over further terms."""
 _NARROW = (np.dtype("float32"), np.dtype("complex64"))
@@ -31,12 +31,12 @@ _ZERO, _ONE = integer(0), integer(1)
 
 
 def with_blocked_sums(block: Block) -> Block:
-    if not any(map(_is_narrow_sum, walk(block))):
+    if not any(map(is_narrow_sum, walk(block))):
         return block
     return _Blocking().block(block)
 
 
-def _is_narrow_sum(statement: Statement) -> bool:
+def is_narrow_sum(statement: Statement) -> bool:
     return isinstance(statement, Assign) and statement.reduction == "add" and statement.target.dtype in _NARROW
 
 
@@ -54,7 +54,7 @@ class _Totals:
     def __init__(self, loop: For) -> None:
         self.loop = loop
         statements, self.inner = list(walk(loop.body)), loops.declared_in((loop,))
-        updates = Counter(_name_of(s.target) for s in statements if isinstance(s, Assign) and _is_narrow_sum(s))
+        updates = Counter(_name_of(s.target) for s in statements if isinstance(s, Assign) and is_narrow_sum(s))
         uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
         labels = {s.label for s in statements if isinstance(s, loops.Labelled)}
         ends = all(isinstance(s, _RUN_TO_THE_END) for s in statements)
@@ -149,7 +149,7 @@ class _Blocking:
         new = loops.map_blocks(statement, self.block)
         # An innermost loop has its terms in lanes already, which a loop around it adds to.
         if isinstance(statement, For) and isinstance(new, For) and any(isinstance(s, For) for s in walk(new.body)):
-            is_brief = new.is_short or new.unroll or self.is_looked_up(new.stop)
+            is_brief = new.is_short or new.blocked or new.unroll or self.is_looked_up(new.stop)
             yield from (new,) if is_brief else self.in_blocks(new, _Totals(statement))
         else:
             yield new
@@ -157,7 +157,7 @@ class _Blocking:
     def in_blocks(self, loop: For, totals: _Totals) -> Block:
         if not totals.names or not (touching := totals.visits()):
             return (loop,)
-        length = _LOOPS_IN_BLOCK if totals.holds_sums else _TERMS_IN_BLOCK
+        length = _LOOPS_IN_BLOCK if totals.holds_sums else TERMS_IN_BLOCK
         if (trips := loop.constant_trips) is not None and trips <= length:
             return (loop,)
         last, number, first, stop, at, size = map(self.var, ("last", "block", "first", "stop", "at", "size"))
