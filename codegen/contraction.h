@@ -1,6 +1,6 @@
-/* target (+)= factor * left * right over any number of axes, as product.c and tiles.c both see it. */
+/* target (+)= factor * ((x * left) * (y * right)) over any number of axes, as product.c and tiles.c both see it. */
 
-enum { TARGET, LEFT, RIGHT, FACTOR };
+enum { TARGET, LEFT, RIGHT, FACTOR }; /* the operands; x and y follow */
 
 typedef struct { int64_t size, strides[3]; } axis;
 typedef struct { int count; axis at[MOST_AXES]; } axes;
@@ -10,6 +10,7 @@ typedef struct {
   axes kept, summed;
   number *data[3], factor;
   int accumulates;
+  void *scaled[3]; /* the memory of operands that had a factor of their own */
 } contraction;
 
 static int64_t positions(const axes *loops) {
@@ -59,11 +60,45 @@ PLAIN void merge(axes *loops) {
   }
 }
 
+VECTORISED void scale_row(number *restrict to, const number *restrict from, int64_t count, int64_t stride, number scale) {
+  if (stride == 1) EACH(k, count) to[k] = scale * from[k];
+  else EACH(k, count) to[k] = scale * from[k * stride];
+}
+
+static void release(contraction *p) { EACH(n, 3) df_free(&p->scaled[n]); }
+
+/* Puts `scale * operand` in the operand's place. Taken out of the sum, the scale might come too late to stop an overflow. */
+PLAIN int scale_operand(contraction *p, int n, number scale) {
+  if (scale == 1) return 1;
+  axis *moving[MOST_AXES], still = {1};
+  int64_t rank = 0, count = 1;
+  EACH(k, p->kept.count + p->summed.count) {
+    axis *a = k < p->kept.count ? &p->kept.at[k] : &p->summed.at[k - p->kept.count];
+    if (!a->strides[n]) continue;
+    int64_t at = rank++;
+    for (; at && magnitude(moving[at - 1]->strides[n]) > magnitude(a->strides[n]); at--) moving[at] = moving[at - 1];
+    moving[at] = a;
+    if (__builtin_mul_overflow(count, a->size, &count)) return 0;
+  }
+  number *copy = p->scaled[n] = p->context->allocate(count, sizeof(number), 0);
+  if (!copy) return 0;
+  const axis row = *(rank ? moving[0] : &still);
+  EACH(number_of_row, count / row.size) {
+    const number *from = p->data[n];
+    for (int64_t k = 1, rest = number_of_row; k < rank; rest /= moving[k++]->size)
+      from += rest % moving[k]->size * moving[k]->strides[n];
+    scale_row(copy + number_of_row * row.size, from, row.size, row.strides[n], scale);
+  }
+  for (int64_t k = 0, stride = 1; k < rank; stride *= moving[k++]->size) moving[k]->strides[n] = stride;
+  p->data[n] = copy;
+  return 1;
+}
+
 /* `layout` is whether to add to the target, how many axes are kept and summed, then each one's size and strides.
-   Returns whether the order of the work makes no difference. */
+   Returns whether the order of the work makes no difference. Either way, `release` must follow. */
 PLAIN int read_contraction(contraction *p, df_context *context, const int64_t *layout, void *const *operands) {
   p->context = context, p->accumulates = layout[0], p->factor = *(const number *)operands[FACTOR];
-  EACH(n, 3) p->data[n] = operands[n];
+  EACH(n, 3) p->data[n] = operands[n], p->scaled[n] = 0;
   /* With a factor of 0, BLAS would not look at the operands, and lose their NaNs. */
   if (p->factor == 0 || p->factor - p->factor != 0 || layout[1] + layout[2] > MOST_AXES) return 0;
   p->kept.count = p->summed.count = 0;
@@ -75,5 +110,7 @@ PLAIN int read_contraction(contraction *p, df_context *context, const int64_t *l
   }
   if (!keeps_apart(&p->kept)) return 0;
   merge(&p->kept), merge(&p->summed);
+  for (int n = LEFT; n <= RIGHT; n++)
+    if (!scale_operand(p, n, *(const number *)operands[FACTOR + n])) return 0;
   return 1;
 }

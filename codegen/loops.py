@@ -134,9 +134,9 @@ class For(Statement):
     @property
     def trips(self) -> Expr:
         """How often the body runs, or once less."""
-        if self.step == integer(1):  # a stop far below the start must not wrap round
-            return op("subtract", op("maximum", self.stop, self.start), self.start)
-        return op("maximum", op("floor_divide", op("subtract", self.stop, self.start), self.step), integer(0))
+        stop = op("minimum" if self.descending else "maximum", self.stop, self.start)  # or the length could wrap round
+        length = self.stop if self.start == integer(0) else op("subtract", stop, self.start)
+        return op("maximum", length if self.step == integer(1) else op("floor_divide", length, self.step), integer(0))
 
 
 @dataclass(frozen=True, slots=True)

@@ -383,3 +383,11 @@ def test_what_cannot_run_is_refused_by_name():
     state.add_nedge(state.sink_nodes()[0], state.add_write("A"), df.Memlet("A"))
     with pytest.raises(df.gpu.UnsupportedError, match="the stream 'queue'"):
         sdfg.generate_code(target="cuda")
+
+
+def test_a_long_product_with_a_scaled_operand(gpu):
+    def product(x, a, b):
+        return (x * a) @ b
+
+    a, b = (rng.uniform(1e20, 2e20, shape).astype(np.float32) for shape in ((32, 1100), (1100, 33)))
+    np.testing.assert_allclose(df.jit(product, target="cuda")(1e-20, a, b), product(1e-20, a, b), rtol=1e-5)

@@ -239,3 +239,18 @@ for size in (64, 512):
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.stdout.split() == ["False", "True"], done.stderr
+
+
+@pytest.mark.parametrize("prefer_blas", [False, True])
+def test_a_scale_stays_with_its_operand(prefer_blas, monkeypatch):
+    """Taken out of the sum, it would come after the overflow."""
+    without_fall_back(monkeypatch)
+    if prefer_blas:
+        monkeypatch.setattr(routines, "_worth_blas", lambda *_: TRUE)
+    a = np.random.default_rng(0).uniform(1e20, 2e20, (60, 60)).astype(np.float32)
+
+    def products(x, a):
+        return (x * a) @ a, a[::-1] @ (a.T * x), (x * a)[:, ::2] @ -(a * x)[::2]
+
+    for found, expected in zip(df.jit(products)(1e-20, a), products(1e-20, a), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from codegen.expr import Const, DType, Expr, Op, Var, map_leaves, op
@@ -45,16 +44,17 @@ class Copy(NamedTuple):
 
 
 class MatrixProduct(NamedTuple):
-    """`target += factor * left * right`. The axes along which the target has the stride 0 are summed over."""
+    """`target += factor * ((x * left) * (y * right))`, summed over the axes along which the target has the stride 0."""
 
     sizes: tuple[Poly, ...]
     target: Strided
     left: Strided
     right: Strided
     dtype: DType
-    factor: Expr
+    factors: tuple[Expr, Expr, Expr]
+    """`factor`, `x` and `y`. Each stays where it is, since a product that is regrouped can overflow or vanish."""
     scalars: tuple[ir.Load, ...]
-    """The loads that `factor` needs. They give the same in every iteration."""
+    """The loads that `factors` need. They give the same in every iteration."""
     accumulates: bool
     """False if the sum replaces what the target held."""
 
@@ -90,7 +90,7 @@ def as_matrix_product(nest: ir.Map, containers: Containers) -> MatrixProduct | N
     dtype, target = containers[found.target.container].dtype, _strided(found.target, found.axes, containers)
     if target is None or dtype.kind not in "fc" or (operands := _operands(found, dtype, containers)) is None:
         return None
-    left, right, factor = operands
+    left, right, factors = operands
     if any(load.source.container == target.container for load in found.loads.values()):
         return None
     sizes = tuple(span.steps for _, span in found.axes)
@@ -104,8 +104,8 @@ def as_matrix_product(nest: ir.Map, containers: Containers) -> MatrixProduct | N
     }
     if not roles >= {(True, True, False), (True, False, True), (False, True, True)}:
         return None
-    scalars = tuple(load for name, load in found.loads.items() if name in symbols_in(factor))
-    return MatrixProduct(sizes, target, left, right, dtype, factor, scalars, found.reduction is not None)
+    scalars = tuple(load for name, load in found.loads.items() if any(name in symbols_in(one) for one in factors))
+    return MatrixProduct(sizes, target, left, right, dtype, factors, scalars, found.reduction is not None)
 
 
 def as_product_over_zeros(first: ir.Map, second: ir.Map, containers: Containers) -> MatrixProduct | None:
@@ -153,25 +153,40 @@ def _factors(value: Expr) -> Iterator[Expr]:
             yield value
 
 
-def _operands(found: _Assignment, dtype: DType, containers: Containers) -> tuple[Strided, Strided, Expr] | None:
-    """The two elements that move with the axes, and the product of all that does not."""
+def _operands(
+    found: _Assignment, dtype: DType, containers: Containers
+) -> tuple[Strided, Strided, tuple[Expr, Expr, Expr]] | None:
+    """The two elements that move with the axes, and the fixed factors of their product and of each."""
     counters = {name for name, _ in found.axes}
     moving = {
         name: load.source
         for name, load in found.loads.items()
         if any(not counters.isdisjoint(at.symbols) for at in load.source.index)
     }
-    matrices, scalars = [], []
-    for factor in _factors(found.value):
-        if isinstance(factor, Var) and factor.name in moving:
-            matrices.append(_strided(moving[factor.name], found.axes, containers))
-        elif symbols_in(factor).isdisjoint({*counters, *moving}):
-            scalars.append(factor)
-        else:
-            return None
-    if found.value.dtype != dtype or len(matrices) != 2 or matrices[0] is None or matrices[1] is None:
+
+    def unscaled(value: Expr) -> tuple[Expr, Expr]:
+        """A value as one fixed factor and the rest. Signs may move, since they round nothing."""
+        match value:
+            case Op("negative", (arg,)):
+                scale, rest = unscaled(arg)
+                return op("negative", scale), rest
+            case Op("multiply", (a, b)):
+                for fixed, other in ((a, b), (b, a)):
+                    if symbols_in(fixed).isdisjoint({*counters, *moving}):
+                        if isinstance(other, Op) and other.name == "negative":
+                            return op("negative", fixed), other.args[0]
+                        return fixed, other
+        return Const(1, dtype), value
+
+    factor, product = unscaled(found.value)
+    if found.value.dtype != dtype or not isinstance(product, Op) or product.name != "multiply":
         return None
-    return matrices[0], matrices[1], reduce(lambda a, b: op("multiply", a, b), scalars or [Const(1, dtype)])
+    scales, elements = zip(*map(unscaled, product.args), strict=True)
+    left, right = (
+        _strided(moving[one.name], found.axes, containers) if isinstance(one, Var) and one.name in moving else None
+        for one in elements
+    )
+    return None if left is None or right is None else (left, right, (factor, *scales))
 
 
 def _assignment(nest: ir.Map, containers: Containers) -> _Assignment | None:

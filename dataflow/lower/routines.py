@@ -43,8 +43,8 @@ def offered(
         name, worthwhile = f"product_{_BLAS_LETTERS[dtype.name]}", _at_least(work.sizes, _LARGE_PRODUCT)
         layout = _product_layout(work)
         scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in work.scalars}
-        factor = map_leaves(value(work.factor), lambda leaf: scalars.get(leaf, leaf))
-        operands = (address(work.target), address(work.left), address(work.right), factor)
+        factors = (map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)) for one in work.factors)
+        operands = (address(work.target), address(work.left), address(work.right), *factors)
         if worthwhile is not None and dtype.kind == "f":
             in_tiles = (loops.Offer(f"tiles_{name[-1]}", worthwhile, threads, layout, operands, otherwise),)
             otherwise, worthwhile = in_tiles, _worth_blas(work, threads)

@@ -107,7 +107,7 @@ def product_launch(
     thread: Thread, nest: ir.Map, product: MatrixProduct, facts: Facts
 ) -> tuple[Expr, nodes.Launch] | None:
     """When the tiled kernel is the one to take, and its launch. It knows one axis of each kind, and any batches."""
-    operands, sizes = (product.target, product.left, product.right), product.sizes
+    operands, sizes, factors = (product.target, product.left, product.right), product.sizes, product.factors
     roles = [tuple(one.strides[axis] != 0 for one in operands) for axis in range(len(sizes))]
     kinds = [(True, True, False), (True, False, True), (False, True, True)]
     kept = [axis for axis, role in enumerate(roles) if role[0]]
@@ -116,6 +116,7 @@ def product_launch(
     row, column, term = (len(roles) - 1 - roles[::-1].index(kind) for kind in kinds)
     if typical(product.target.strides[row]) < typical(product.target.strides[column]):  # threads lie along columns
         row, column, operands = column, row, (product.target, product.right, product.left)
+        factors = (factors[0], factors[2], factors[1])
     batches = {axis: thread.fresh("batch") for axis in kept if axis not in (row, column)}
     target, left, right = (
         _start(
@@ -124,8 +125,13 @@ def product_launch(
         for one in operands
     )
     scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): thread.place(load.source) for load in product.scalars}
-    factor = cast(map_leaves(value(product.factor), lambda leaf: scalars.get(leaf, leaf)), product.dtype)
     passed: list[loops.Statement] = []
+    named = [
+        thread.named(
+            "factor", cast(map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)), product.dtype), passed
+        )
+        for one in factors
+    ]
     layout = [
         tuple(index(sizes[axis]) for axis in (row, column, term)),
         *(
@@ -137,7 +143,7 @@ def product_launch(
         "product",
         (product.dtype, int(product.accumulates)),
         target,
-        (left, right, thread.named("factor", factor, passed), *layout),
+        (left, right, *named, *layout),
     )
     number, count = Var(thread.fresh("batch"), INT64), index(multiplied(sizes[axis] for axis in batches))
     work = (*thread.unravelled(number, [(name, sizes[axis]) for axis, name in batches.items()]), routine)
