@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from codegen import routines, threads
+from codegen import routines, summation, threads
 from dataflow.analysis.collisions import Body
 from dataflow.ir.interpreter import interpret
 from dataflow.ir.races import Division
 from dataflow.ir.traversal import containers_of
+from dataflow.lower import last_stores, schedule
 from dataflow.lower import program as lowering
 from dataflow.lower import routines as offers
-from dataflow.lower import schedule
 from dataflow.notation import panels, parts, sliding, stretches
 from dataflow.notation import program as notation
 from dataflow.optimize import memory, merging, ordering, vectors
@@ -32,6 +32,13 @@ def _as_if_large(patch, rng):
     for name in ("_WORTH_THREADS", "_WORTH_WAKEFUL_THREADS", "_WORK_PER_COPIED_ELEMENT"):
         patch.setattr(schedule, name, 0)
     patch.setattr(schedule, "_FEW_ITERATIONS", rng.choice([0, 4]))
+    patch.setattr(last_stores, "_HEAVY_ITERATION", -100)
+    for name in ("_LARGE_DESTINATION", "_FEWEST_ON_GPU"):
+        patch.setattr(last_stores, name, 0)
+    for name in ("_SIFTED_AT_ONCE", "_LOGGED_AT_ONCE", "_LOGGED_AT_ONCE_ON_GPU"):
+        patch.setattr(last_stores, name, 3)
+    for name in ("TERMS_IN_BLOCK", "_LOOPS_IN_BLOCK"):
+        patch.setattr(summation, name, 2)
     patch.setattr(threads, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
     for name in ("_LARGE_COPY", "_LARGE_STRAIGHT_COPY", "_LARGE_PRODUCT", "_WIDE_MATRIX"):
         patch.setattr(offers, name, 1)
