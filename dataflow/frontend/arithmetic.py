@@ -34,6 +34,8 @@ OPERATOR_NAMES = tuple(name for name in PYTHON_OPERATORS if name != "matmul")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift")
 _KEEP_WHOLE = ("add", "subtract", "multiply", "negative", "floor_divide", "remainder", "absolute", "minimum", "maximum")
 _LARGEST_UNROLLED_POWER = 4
+EXACT_INTEGERS = 2**53
+"""A float64 holds every integer up to this."""
 
 
 def truth(value: Typed) -> Expr:
@@ -45,7 +47,7 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
     if (folded := _folded(name, args)) is not None:
         return folded
     if name in COMPARISONS:
-        return Typed(compare(name, *args), Nature.WEAK)
+        return Typed(compare_numbers(name, *args), Nature.WEAK)
     if name.startswith("logical"):
         return Typed(op(name, *map(truth, args)), Nature.WEAK)
     if name in _BITWISE:
@@ -71,7 +73,7 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
 
 def _may_wrap(name: str, last: Expr) -> bool:
     if name in ("floor_divide", "remainder"):
-        return isinstance(last, Const) and last.value < 0
+        return last.value < 0 if isinstance(last, Const) else name == "floor_divide"
     return name in ("add", "subtract", "multiply", "negative", "absolute", "power")
 
 
@@ -147,6 +149,26 @@ def compare(name: str, left: Typed, right: Typed) -> Expr:
     if_negative = PYTHON_OPERATORS[name](*signs)
     as_unsigned = op(name, cast(left.expr, UINT64), cast(right.expr, UINT64))
     return op("where", op("less", signed.expr, Const(0, signed.dtype)), Const(if_negative, BOOL), as_unsigned)
+
+
+def compare_numbers(name: str, left: Typed, right: Typed) -> Expr:
+    """The operator. Unlike NumPy, Python does not round an integer that it compares with a float."""
+    whole, real = sorted((left, right), key=lambda side: side.dtype.kind in "fc")
+    rounded = compare(name, left, right)
+    if Nature.STRONG in (left.nature, right.nature) or whole.dtype.kind not in "iu" or real.dtype.kind not in "fc":
+        return rounded
+    sizes = [abs(side.literal) for side in (whole, real) if side.literal is not None]
+    if min(*sizes, max(map(abs, whole.limits)), EXACT_INTEGERS) < EXACT_INTEGERS:
+        return rounded
+    order = 1 if whole is left else -1
+    if whole.literal is not None:
+        exact: Expr = Const(PYTHON_OPERATORS[name](*(whole.literal, float(whole.literal))[::order]), BOOL)
+    else:  # they only round to the same if the float is a whole number, or just beyond the largest integer
+        part = real.expr if real.dtype.kind == "f" else Op("real", (real.expr,), FLOAT64)
+        is_beyond = op("greater_equal", part, Const(np.iinfo(whole.dtype).max + 1.0, FLOAT64))
+        as_integers = op(name, *(whole.expr, cast(part, whole.dtype))[::order])
+        exact = op("where", is_beyond, Const(PYTHON_OPERATORS[name](*(0, 1)[::order]), BOOL), as_integers)
+    return op("where", compare("equal", whole, real), exact, rounded)
 
 
 def select(condition: Expr, then: Typed, otherwise: Typed) -> Typed:

@@ -45,6 +45,7 @@ class Frame:
 
     function: FunctionType
     """Whose globals and closure the names outside refer to."""
+    definition: Definition
     locals: frozenset[str]
     end: Join | None = None
     block: list[Any] = field(default_factory=list)
@@ -218,20 +219,25 @@ class Objects(Evaluation):
         self, function: FunctionType | Closure, args: Sequence[Any], kwargs: Mapping[str, Any], source: str = ""
     ) -> Any:
         """Translate a call, and return its result. For `source`, see `definition_of`."""
-        if len(self.frames) > _DEEPEST_CALLS:
-            raise CodeError("calls are inlined, so recursion must end on a condition that is known when compiling")
         if isinstance(function, Closure):
             definition, signature, home = function.definition, function.signature, function.frame.function
             names, outer = function.frame.locals, function.scope
         else:
             definition, signature = definition_of(function, source), inspect.signature(function, follow_wrapped=False)
             home, names, outer = function, frozenset(), None
+        if len(self.frames) > _DEEPEST_CALLS:
+            is_recursion = any(frame.definition is definition for frame in self.frames)
+            raise CodeError(
+                f"calls are inlined, so they cannot be nested more than {_DEEPEST_CALLS} deep. "
+                + ("A recursion must end within that, on a condition that is known when compiling. Use a loop."
+                   if is_recursion else "Call some of these functions one after another instead.")
+            )  # fmt: skip
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
 
         caller = self.scope, self.loops
         self.scope, self.loops = Scope(self.emitter, outer), []
-        self.frames.append(frame := Frame(home, names | local_names(definition)))
+        self.frames.append(frame := Frame(home, definition, names | local_names(definition)))
         try:
             for name, value in bound.arguments.items():
                 self.bind_parameter(name, value, signature.parameters[name].annotation)

@@ -14,6 +14,7 @@ from dataflow.frontend.typed import CodeError
 
 Definition = ast.FunctionDef | ast.Lambda
 _STARTED = time.time()
+_CALLS_SHOWN = 5
 
 
 class PlacedError(CodeError):
@@ -33,8 +34,10 @@ class PlacedError(CodeError):
 
     def __str__(self) -> str:
         (place, text), *callers = self.trail
-        calls = "".join(f"\ncalled from {where}\n    {line}" for where, line in callers)
-        return f"{place}: {self.reason}\n    {text}{calls}"
+        calls = [f"\ncalled from {where}\n    {line}" for where, line in callers]
+        if len(calls) > 2 * _CALLS_SHOWN:
+            calls[_CALLS_SHOWN:-_CALLS_SHOWN] = [f"\n... {len(calls) - 2 * _CALLS_SHOWN} more calls"]
+        return f"{place}: {self.reason}\n    {text}{''.join(calls)}"
 
 
 def source_of(function: FunctionType) -> str:

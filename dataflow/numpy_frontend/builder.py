@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from codegen.expr import FALSE, TRUE, Expr
 from dataflow.algebra.extremes import least
-from dataflow.algebra.facts import Facts
+from dataflow.algebra.facts import Facts, strongest
 from dataflow.algebra.nest import normalise
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, var
 from dataflow.algebra.span import Span
@@ -36,7 +36,10 @@ def _facts(known: tuple[Poly, ...], equal: tuple[tuple[str, Poly], ...]) -> Fact
 
 
 class Again(BaseException):
-    """Something should have been done sooner. It has been added to `Builder.eager`, and translating starts anew."""
+    """Restarts the translation, because code that is already emitted has to be different, such as a loop unrolled.
+
+    Whoever raises it first records that decision in `Builder.eager`, which the next attempt starts with.
+    """
 
 
 class CountedLoop(NamedTuple):
@@ -54,6 +57,8 @@ class Builder(Emitter):
         self.assumptions = assumptions
         self.eager = eager
         """Places whose element-wise results are stored at once, and loops that are unrolled. See `Again`."""
+        self.as_graph = False
+        """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
         self.path: tuple[Poly, ...] = ()
         """What is not negative here."""
         self._last_path: tuple[Poly, ...] = ()
@@ -105,7 +110,7 @@ class Builder(Emitter):
 
     def assume(self, *values: Poly) -> None:
         """From here to the end of the block, none of them is negative."""
-        self.path += tuple(value for value in values if not value.is_constant and value not in self.path)
+        self.path = strongest((*self.path, *(value for value in values if not value.is_constant)))
 
     def assume_that(self, condition: Expr, holds: bool = True) -> None:
         self.assume(*assuming(Facts(), condition, holds).known)

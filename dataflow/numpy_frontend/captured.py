@@ -19,6 +19,7 @@ import numpy as np
 from dataflow.dtypes import typeclass
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError
+from dataflow.numpy_frontend.references import reference_to
 from dataflow.numpy_frontend.table import FUNCTIONS
 from dataflow.numpy_frontend.values import CONTAINERS, is_dynamic, leaves_of, parts_of
 
@@ -35,18 +36,18 @@ class Jitted:
 
 
 class Itself:
-    """Equal only for the very same object, which it keeps alive."""
+    """Equal only for the very same object. It does not keep that alive."""
 
-    __slots__ = ("value",)
+    __slots__ = ("address", "get")
 
     def __init__(self, value: object) -> None:
-        self.value = value
+        self.address, self.get = id(value), reference_to(value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Itself) and self.value is other.value
+        return isinstance(other, Itself) and self.address == other.address and self.get() is other.get()
 
     def __hash__(self) -> int:
-        return id(self.value)
+        return self.address
 
 
 def fingerprint(value: Any) -> object:
@@ -56,7 +57,7 @@ def fingerprint(value: Any) -> object:
     if isinstance(value, _BY_VALUE):
         return type(value), value
     if isinstance(value, float | complex | np.number | np.bool_):
-        return type(value), repr(complex(value) if isinstance(value, np.inexact) else value)
+        return type(value), np.asarray(value).tobytes()
     if isinstance(value, MethodType):
         return Itself(value.__self__), fingerprint(value.__func__)
     if isinstance(value, set):
@@ -93,25 +94,33 @@ def require_constant(*values: Any) -> None:
             )
 
 
-def watch(read: Callable[[], Any]) -> Watch:
+def watch(read: Callable[[], Any], is_global: bool = False) -> Watch:
+    """A function is only held on to if it is a global: another's closure may hold what the caller drops."""
     value = read()
-    is_fixed = all(isinstance(part, _FIXED) for part in (value if type(value) is tuple else (value,)))
+    parts = value if type(value) is tuple else (value,)
+    is_fixed = all(isinstance(part, _FIXED) and (is_global or not isinstance(part, FunctionType)) for part in parts)
     return Watch(read, value if is_fixed else Watch, fingerprint(value))
+
+
+def attribute_watch(owner: Any, name: str) -> Watch:
+    if isinstance(owner, ModuleType):
+        return watch(partial(getattr, owner, name), is_global=True)
+    get = reference_to(type(owner) if isinstance(owner, tuple) else owner)  # a named tuple is rebuilt when compiling
+    return watch(lambda: getattr(get(), name))
 
 
 def watches_on(function: FunctionType) -> dict[object, Watch]:
     """Its code, which reloading a module can replace, and its defaults."""
     names = ["__code__", *(name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name))]
-    return {(id(function), name): watch(partial(getattr, function, name)) for name in names}
+    return {(id(function), name): attribute_watch(function, name) for name in names}
 
 
-def reader(function: FunctionType, name: str) -> Callable[[], Any]:
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    return (
-        partial(getattr, cells[name], "cell_contents")
-        if name in cells
-        else partial(function.__globals__.__getitem__, name)
-    )
+def variable_watch(function: FunctionType, name: str) -> Watch:
+    """On a global, which need not be defined yet, or on a variable of the function's closure."""
+    if name not in function.__code__.co_freevars:
+        return watch(partial(function.__globals__.get, name, Watch), is_global=True)
+    get, position = reference_to(function), function.__code__.co_freevars.index(name)
+    return watch(lambda: get().__closure__[position].cell_contents)
 
 
 def are_unchanged(watches: list[Watch]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,10 +14,26 @@ from dataflow.frontend.emitter import Scope
 from dataflow.frontend.objects import Closure, Objects
 from dataflow.frontend.source import Definition
 from dataflow.frontend.typed import Typed, literal
+from dataflow.ir import nodes as ir
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, stored
 from dataflow.numpy_frontend.joins import JoiningBuilder
+from dataflow.numpy_frontend.mixed import is_scalar, operand_for, selected, tag_of, worked_out
 from dataflow.numpy_frontend.scalars import as_scalar, named
-from dataflow.numpy_frontend.values import Method, choice_in, chosen, is_dynamic, mapped, parts_of, plain, with_parts
+from dataflow.numpy_frontend.values import (
+    Choice,
+    Method,
+    Mixed,
+    choice_in,
+    chosen,
+    fork_in,
+    is_dynamic,
+    mapped,
+    parts_of,
+    plain,
+    type_code,
+    with_parts,
+)
 
 _CHOSEN = "chosen@"
 _PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)
@@ -56,6 +72,8 @@ class Cases(Objects):
         if isinstance(value, Array):
             value = stored(self.b, value, name)
             value.selection = None
+        if isinstance(value, Mixed):
+            return worked_out(self.b, value, name)
         if isinstance(value, Method):
             return replace(value, owner=self.kept(value.owner))
         if (parts := parts_of(value)) is None:
@@ -113,7 +131,49 @@ class Cases(Objects):
 
     def for_each_case(self, function: Callable[..., Any], *values: Any) -> Any:
         """Calls a function that takes no `Choice`."""
-        if (choice := choice_in(values)) is None:
+        return self._for_each(choice_in, function, *values)
+
+    def for_each_fork(self, function: Callable[..., Any], *values: Any) -> Any:
+        """Calls a function that takes no `Choice` but a `Mixed`."""
+        return self._for_each(fork_in, function, *values)
+
+    def _for_each(self, find: Callable[[Any], Choice | None], function: Callable[..., Any], *values: Any) -> Any:
+        if (choice := find(values)) is None:
             return function(*values)
         cases = (chosen(values, choice.tag, position) for position in range(len(choice.options)))
-        return self.one_of(choice.conditions, [partial(self.for_each_case, function, *case) for case in cases])
+        return self.one_of(choice.conditions, [partial(self._for_each, find, function, *case) for case in cases])
+
+    def for_each_type(self, name: str, function: Callable[..., Any], *numbers: Any) -> Any:
+        """Applies the operator of that name to numbers. Where that only takes values and checks, it needs no branch."""
+        if not isinstance(mixed := choice_in(numbers), Mixed):
+            return function(*numbers)
+        numbers, steps, results = self.kept(numbers, "value"), list[ir.Statement](), []
+        harmless = ir.Let if name in ("floor_divide", "remainder") else ir.Let | ir.Check  # C traps on `// 0`
+
+        def tried(operands: Sequence[Any]) -> tuple[list[ir.Statement], Any]:
+            errors = suppress(Unreachable, *_PYTHON_ERRORS)
+            with self.b.joining(self.scope, (), forks=True), self.b.nested() as block, errors:
+                return block, self.for_each_type(name, function, *operands)
+            return [], None
+
+        for position, option in enumerate(mixed.options):
+            block, result = tried([
+                plain(operand_for(name, one, position, numbers[:at] + numbers[at + 1 :]))
+                if isinstance(one, Mixed) and one.tag == mixed.tag else one
+                for at, one in enumerate(numbers)
+            ])  # fmt: skip
+            if not is_scalar(result) or not all(isinstance(step, harmless) for step in block):
+                return self.for_each_case(function, *numbers)
+            results.append(result)
+            steps += [step for step in block if isinstance(step, ir.Let)]
+            if checks := tuple(step for step in block if isinstance(step, ir.Check)):
+                needed, exact = tried(chosen(numbers, mixed.tag, position))  # a constant may need none
+                if exact is None or not all(isinstance(step, ir.Let) for step in needed):
+                    steps.append(ir.Branch(equal(mixed.tag, type_code(option.type)), checks))
+        keeps_types = [tag_of(one) for one in results] == [tag_of(one) for one in mixed.options]
+        with self.b.nested() as last:
+            result = selected(self.b, mixed.conditions, results, mixed.tag if keeps_types else None)
+        if result is None:
+            return self.for_each_case(function, *numbers)
+        self.b.block += [*steps, *last]
+        return plain(result)

@@ -18,16 +18,18 @@ from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.arrays import Array, View, stored
-from dataflow.numpy_frontend.captured import Watch, is_users, reader, require_constant, watch
+from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.captured import Watch, attribute_watch, is_users, require_constant, variable_watch
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to, require_castable, store_result, ufunc
-from dataflow.numpy_frontend.indexing import get_item, set_item
+from dataflow.numpy_frontend.indexing import get_item, set_flat, set_item
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.lists import Lists
+from dataflow.numpy_frontend.mixed import as_dtype, as_element, as_index_value, is_scalar, promoted
 from dataflow.numpy_frontend.python_functions import only_element
 from dataflow.numpy_frontend.python_numbers import LowBits, exactly, is_python_integer, operated
 from dataflow.numpy_frontend.scalars import as_scalar, is_number, to_python
 from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS, SUBSCRIPTS
-from dataflow.numpy_frontend.values import Choice, Method, Series, is_dynamic, leaves_of, mapped, plain
+from dataflow.numpy_frontend.values import Choice, Method, Mixed, Series, choice_in, is_dynamic, mapped, plain
 
 _AMBIGUOUS = "The truth value of an array with other than one element is ambiguous. Use a.any() or a.all()"
 _KEEP_LOW_BITS = (ast.Add, ast.Sub, ast.Mult, ast.LShift, ast.BitAnd, ast.BitOr, ast.BitXor)
@@ -47,14 +49,14 @@ class ArrayExpressions(Lists):
     # What comes from outside
 
     def captured(self, function: FunctionType, name: str, value: Any) -> Any:
-        self.watches[id(function), name] = watch(reader(function, name))
+        self.watches[id(function), name] = variable_watch(function, name)
         return self.imported(value, name)
 
     def lookup(self, name: str) -> Any:
         function = self.frame.function
         if name not in function.__globals__ and name not in (*self.frame.locals, *function.__code__.co_freevars):
             # Such a global may yet be defined, and hide a built-in.
-            self.watches[id(function), name] = watch(partial(function.__globals__.get, name))
+            self.watches[id(function), name] = variable_watch(function, name)
         return super().lookup(name)
 
     def imported(self, value: Any, name: str) -> Any:
@@ -62,6 +64,8 @@ class ArrayExpressions(Lists):
         return mapped(value, lambda leaf: self.inputs.captured(leaf, name) if isinstance(leaf, np.ndarray) else leaf)
 
     def get_attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Choice) and name in METHODS and name not in ATTRIBUTES:
+            return Method(partial(self.call_method, name), owner, name)
         if isinstance(owner, Choice):
             return self.for_each_case(self.get_attribute, owner, name)
         if isinstance(owner, Array | Typed | np.generic):
@@ -77,8 +81,11 @@ class ArrayExpressions(Lists):
         value = getattr(owner, name)
         home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
         if home.partition(".")[0] not in (*_CONSTANT_MODULES, "builtins") or isinstance(owner, type | FunctionType):
-            self.watches[id(owner), name] = watch(partial(getattr, owner, name))
+            self.watches[id(owner), name] = attribute_watch(owner, name)
         return self.imported(value, name)
+
+    def call_method(self, name: str, b: Builder, owner: Choice, /, *args: Any, **kwargs: Any) -> Any:
+        return self.for_each_case(lambda one: b.call(self.get_attribute(one, name), *args, **kwargs), owner)
 
     def array_attribute(self, owner: Any, name: str) -> Any:
         is_python = isinstance(owner, Typed) and owner.nature is Nature.WEAK
@@ -119,6 +126,8 @@ class ArrayExpressions(Lists):
         return self.operate(name, *(exactly(self.b, side) for side in sides))
 
     def truth_of(self, value: Any) -> Expr:
+        if isinstance(value, Mixed):
+            return as_dtype(value, BOOL)
         if isinstance(value, Choice):
             return truth(as_scalar(self.for_each_case(lambda one: self.from_truth(self.truth_of(one)), value)))
         if isinstance(value, Series):
@@ -127,8 +136,17 @@ class ArrayExpressions(Lists):
         return truth(only_element(self.b, value, _AMBIGUOUS)) if is_dynamic(value) else super().truth_of(value)
 
     def operate(self, name: str, *operands: Any) -> Any:
-        if any(isinstance(operand, Choice) for operand in operands):
-            return self.for_each_case(partial(self.operate, name), *operands)
+        if any(type(operand) is Choice for operand in operands):
+            return self.for_each_fork(partial(self.operate, name), *operands)
+        if any(isinstance(operand, Mixed) for operand in operands):
+            operands = tuple(promoted(operands))
+            if all(map(is_scalar, operands)):
+                return self.for_each_type(name, partial(self.operate, name), *operands)
+            operands = operands if any(map(_is_numpys, operands)) else tuple(map(as_index_value, operands))
+        if any(isinstance(operand, Array | Mixed) for operand in operands):
+            operands = self.with_lists_as_arrays(operands)
+            if choice_in(operands):
+                return self.for_each_case(partial(self.operate, name), *operands)
         if isinstance(operands[0], str) and self.holds_dynamic(operands):
             raise CodeError("text can only hold values that are known when compiling")
         require_constant(*operands)
@@ -151,18 +169,24 @@ class ArrayExpressions(Lists):
         return plain(ufunc(self.b, name, *operands))
 
     def in_place(self, name: str, old: Any, value: Any) -> Any:
-        if isinstance(old, Choice) or isinstance(value, Choice):
-            return self.for_each_case(partial(self.in_place, name), old, value)
+        if Choice in (type(old), type(value)):
+            return self.for_each_fork(partial(self.in_place, name), old, value)
         if isinstance(old, Array):
+            if choice_in(value := self.with_lists_as_arrays(promoted([old, value])[1])):
+                self.for_each_case(partial(self.update_array, name, old := stored(self.b, old)), value)
+                return old
             return store_result(self.b, old, self.operate(name, old, value), name)
         if isinstance(old, list):
             self.changed(old)[:] = old + self.items(value) if name == "add" else self.operate(name, old, value)
             return old
         return self.operate(name, old, value)
 
+    def update_array(self, name: str, array: Array, value: Any) -> None:
+        self.in_place(name, array, value)
+
     def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
-        if isinstance(left, Choice) or isinstance(right, Choice):
-            return self.for_each_case(partial(self.compared, kind), left, right)
+        if Choice in (type(left), type(right)):
+            return self.for_each_fork(partial(self.compared, kind), left, right)
         sides = (left, right)
         if type(kind) in OPERATIONS and any(isinstance(side, Array) for side in sides):
             return self.operate(OPERATIONS[type(kind)], left, right)
@@ -173,15 +197,25 @@ class ArrayExpressions(Lists):
 
     def contains(self, sequence: Any, item: Any) -> Any:
         if isinstance(sequence, Array | Series):
-            return to_python(self.b, FUNCTIONS[np.any](self.b, ufunc(self.b, "equal", sequence, item)))
+            return self.for_each_case(self.is_among, *self.with_lists_as_arrays((sequence, item)))
         require_constant(sequence, item)
         return super().contains(sequence, item)
 
+    def is_among(self, array: Any, item: Any) -> Any:
+        return to_python(self.b, FUNCTIONS[np.any](self.b, ufunc(self.b, "equal", array, item)))
+
     # Indexing
 
+    def as_key(self, owner: Any, key: Any) -> Any:
+        """Without a `Mixed` where the type makes no difference."""
+        key = mapped(key, as_index_value)
+        return mapped(key, self.as_index_array) if isinstance(owner, Array) else key
+
     def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any:
-        if isinstance(owner, Choice) or any(isinstance(leaf, Choice) for leaf in leaves_of(key)):
-            return self.for_each_case(lambda one, at: self.get_item(one, at, node), owner, key)
+        if isinstance(owner, Choice):
+            return self.for_each_case(lambda one: self.get_item(one, key, node), owner)
+        if choice_in(key := self.as_key(owner, key)):
+            return self.for_each_case(lambda at: self.get_item(owner, at, node), key)
         if _is_numpys(owner):
             return plain(get_item(self.b, as_array(self.b, owner), key))
         if id(owner) in SUBSCRIPTS:
@@ -191,13 +225,17 @@ class ArrayExpressions(Lists):
         return self.sequence_item(owner, key)
 
     def set_item(self, owner: Any, key: Any, value: Any, node: ast.Subscript) -> None:
-        self.for_each_case(self.write, owner, key, value)
+        self.for_each_fork(self.write, owner, key, value)
 
     def write(self, owner: Any, key: Any, value: Any) -> None:
-        if isinstance(owner, Array):
-            set_item(self.b, owner, key, value)
+        key = self.as_key(owner, key)
+        if isinstance(owner, Series) and owner.flat is not None:
+            self.for_each_case(partial(set_flat, self.b, owner.flat), key, value)
+        elif isinstance(owner, Array):
+            value = self.with_lists_as_arrays(mapped(value, lambda leaf: as_element(leaf, owner.dtype)))
+            self.for_each_case(partial(set_item, self.b, owner), key, value)
         else:
-            self.set_sequence_item(owner, key, value)
+            self.for_each_case(lambda at: self.set_sequence_item(owner, at, value), key)
 
     def update_item(self, owner: Any, key: Any, name: str, source: Callable[[], Any], node: ast.Subscript) -> None:
         """`owner[key] += source` and its kin."""
@@ -206,8 +244,12 @@ class ArrayExpressions(Lists):
         if isinstance(owner, Array) and isinstance(old, Array) and not (
             isinstance(old, View) and old.memory is stored(self.b, owner).memory
         ):  # fmt: skip
-            new = self.operate(name, old, value)  # `old` is a copy, which need not be made
-            require_castable(new.dtype, old.dtype, name)
-            self.set_item(owner, key, broadcast_to(self.b, new, old.shape), node)
+
+            def update(operand: Any) -> None:
+                new = self.operate(name, old, operand)  # `old` is a copy, which need not be made
+                require_castable(new.dtype, old.dtype, name)
+                self.set_item(owner, key, broadcast_to(self.b, new, old.shape), node)
+
+            self.for_each_case(update, self.with_lists_as_arrays(promoted([old, value])[1]))
         else:
             self.set_item(owner, key, self.in_place(name, old, value), node)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
@@ -14,9 +15,10 @@ import numpy as np
 from dataflow.errors import Place
 from dataflow.frontend.source import PlacedError, source_of
 from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.captured import Jitted, Watch, are_unchanged, fingerprint
+from dataflow.numpy_frontend.captured import Itself, Jitted, Watch, are_unchanged, fingerprint
 from dataflow.numpy_frontend.device import outlined
 from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
+from dataflow.numpy_frontend.references import release_unused, when_gone
 from dataflow.numpy_frontend.results import Maker
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.numpy_frontend.values import leaves_of, parts_of
@@ -178,19 +180,28 @@ class JitFunction(Jitted):
     def _found(self, request: Request) -> tuple[_Version, list[Any], list[int]]:
         given = tuple(request.args), dict(request.kwargs)
         leaves = list(leaves_of(given))
-        versions = self._versions.setdefault((kind_of(given), short_axes(leaves), request.groups), [])
+        versions = self._versions.get(kind := (kind_of(given), short_axes(leaves), request.groups), [])
         for version in versions:
             if are_unchanged(version.translation.watches):
                 sources = with_spans([*leaves, *version.translation.captured], request.groups)
                 if (integers := version.integers_for(sources)) is not None:
                     return version, sources, integers
         version = _Version(translated(request), self.target)
-        versions[:] = [version, *versions[: _MOST_VERSIONS - 1]]
+        self._forget_with(leaves, kind)
+        self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]
         if len(self._versions) > _MOST_VERSIONS:
             self._versions.pop(next(iter(self._versions)), None)
         sources = with_spans([*leaves, *version.translation.captured], request.groups)
         example = version.translation.assumptions.example
         return version, sources, [example[name] for name in version.translation.integers]
+
+    def _forget_with(self, leaves: Sequence[Any], kind: object) -> None:
+        """The code for an object, such as `self`, holds that object's arrays. So it goes when the object does."""
+        release_unused()
+        for leaf in leaves if kind not in self._versions else ():
+            one = leaf.__self__ if isinstance(leaf, MethodType) else leaf
+            if not isinstance(one, np.ndarray | type | ModuleType) and isinstance(fingerprint(one), Itself):
+                when_gone(one, _forget, weakref.ref(self), kind)
 
     def _for_user(self, error: CodeError) -> Exception:
         """What NumPy or Python would raise keeps its type."""
@@ -221,6 +232,14 @@ class JitFunction(Jitted):
 
         version, *_ = self._version_for(self._request(args, kwargs))
         return pipeline.explain(pipeline.checked(version.translation.program))
+
+
+def _forget(owner: weakref.ref[JitFunction], kind: object) -> None:
+    if (function := owner()) is not None:
+        gone = function._versions.pop(kind, [])
+        for key, shortcut in function._shortcuts.copy().items():
+            if any(shortcut.version is version for version in gone):
+                function._shortcuts.pop(key, None)
 
 
 @overload

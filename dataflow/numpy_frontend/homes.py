@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dataflow.algebra.poly import Poly, maximum, multiplied, total
+from dataflow.algebra.poly import ONE, Poly, maximum, multiplied, total
 from dataflow.ir import nodes as ir
 from dataflow.numpy_frontend.arrays import Memory, Order, View, packed_strides, view_axes
 from dataflow.numpy_frontend.builder import Builder, Shape
@@ -21,10 +21,25 @@ def room_for_growth(b: Builder, itemsize: int) -> Poly:
     return total(b.argument_sizes) * _TIMES_THE_ARGUMENTS + _ROOM // itemsize
 
 
+def _lies_alike(home: Memory, array: View) -> bool:
+    """The order of the axes decides whether a later `ravel` or `reshape` is a view."""
+    moving = [axis for axis in array.order if array.shape[axis] != ONE]
+    return len(home.order) == array.ndim and [axis for axis in home.order if axis in moving] == moving
+
+
+def has_gaps(b: Builder, view: View) -> bool:
+    """Whether a copy of the view would lie differently in memory, even with its axes in the same order."""
+    if (layout := view.strides()) is None:
+        return False
+    strides = zip(view.shape, layout[1], packed_strides(view.shape, view.order), strict=True)
+    return any(size != ONE and b.simplified(stride - packed) != 0 for size, stride, packed in strides)
+
+
 class Homes:
     """The memory that outlives one construct.
 
-    A home has the shape of what it takes, or is longer along its first axis. Failing that, it is flat and roomy.
+    A home has the shape and the order of the array that it takes, or is longer along its first axis. If nothing bounds
+    the size, the home is *roomy*: one long axis, of which only the pages that are used take memory.
     """
 
     def __init__(self, b: Builder, start: int, spare: Iterable[tuple[str, Memory]]) -> None:
@@ -44,7 +59,8 @@ class Homes:
         if home.is_roomy:
             room, size = home.container.shape[0], multiplied(shape)
             b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
-            target = View(home, shape, (flat_position(target.index, shape),))
+            index, sizes = (tuple(one[axis] for axis in array.order) for one in (target.index, shape))
+            target = View(home, shape, (flat_position(index, sizes),))
         if array.memory.frozen:
             home.freeze(self.start, array.memory.frozen)
         with home.filling(), b.each(shape, target.order) as index:
@@ -53,6 +69,7 @@ class Homes:
 
     def _home(self, variable: str, array: View, shape: Shape, busy: set[Memory], may_grow: bool) -> Memory:
         typed = [(owner, home) for owner, home in self.homes if home.container.dtype == array.dtype]
+        typed = [(owner, home) for owner, home in typed if home.is_roomy or _lies_alike(home, array)]
         own = [home for owner, home in typed if owner == variable]
         roomy = [home for home in own if home.is_roomy]
         fitting = roomy or [home for home in own if self._fits(shape, home)]
@@ -60,7 +77,8 @@ class Homes:
         if found := next((home for home in (*fitting, *others) if home not in busy), None):
             return found
         grows = roomy or (may_grow and not fitting and any(home.born == self.start for home in own))
-        if not grows and (capacity := self._capacity(shape)) is not None:
+        capacity = None if grows else self._capacity(shape)
+        if capacity is not None and (not shape or array.order[0] == 0 or not self.is_inner(shape[0])):
             return self._declared(variable, array, capacity, array.order)
         home = self._declared(variable, array, (room_for_growth(self.b, array.dtype.itemsize),), (0,))
         home.is_roomy = True

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, Expr, Op, op
+from codegen.expr import BOOL, INT64, UINT64, Expr, Op, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import equal, non_negative
-from dataflow.ir.traversal import read_by
+from dataflow.ir.traversal import read_by, walk
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, copied, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to, common_order, fitting
+from dataflow.numpy_frontend.elementwise import (
+    as_array,
+    assign,
+    astype,
+    broadcast_shapes,
+    broadcast_to,
+    common_order,
+    fitting,
+)
 from dataflow.numpy_frontend.masks import assigned_under, nonzero, selected
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, to_python
+from dataflow.numpy_frontend.shapes import flat_position, unravelled
 from dataflow.numpy_frontend.values import Series
 
 _NOT_AN_INDEX = (
@@ -125,7 +134,7 @@ def _part(b: Builder, item: Any) -> Any:
     if value.dtype.kind not in "iub":
         raise IndexError(_NOT_AN_INDEX)
     if isinstance(value, Array) and value.ndim:
-        return value
+        return astype(b, value, INT64) if value.dtype == UINT64 else value  # which wraps, in NumPy too
     if value.dtype == BOOL:
         raise CodeError("a single True or False as an index is not supported. Use int() or an if.")
     return as_integer(b, value)
@@ -207,6 +216,26 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
         _scatter(b, base, applied, value, reduction)
 
 
+def set_flat(b: Builder, line: View, key: Any, value: Any) -> None:
+    """`array.flat[key] = value`, where `line` is the array as one line. The values are repeated as often as needed."""
+    if is_number(value) or is_number(key):
+        set_item(b, line, key, value)
+        return
+    values, places = as_array(b, value, line.dtype), get_item(b, line, key)
+    assert isinstance(places, Array)
+    if isinstance(values, View) and values.memory is line.memory:
+        raise CodeError("NumPy would read these values while it overwrites them through `.flat`. Assign a .copy().")
+    count, shape = b.simplified(values.size), places.shape
+    is_enough = b.holds(count - places.size)
+
+    def element(index: Index) -> Typed:
+        at = flat_position(index, shape)
+        return values.at(unravelled(at if is_enough else at % count, values.shape))
+
+    with nullcontext() if is_enough or b.holds(count - 1) else b.when(non_negative(count - 1)):
+        set_item(b, line, key, computed(b, line.dtype, shape, element))
+
+
 def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | None) -> None:
     """In order: where an index repeats, the last value stays. What one mask has selected is used where it lies."""
     operands: list[Any] = [*key.arrays.values(), value]
@@ -220,8 +249,17 @@ def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | N
     *indices, value = (copied(b, one) if isinstance(one, Array) and _reads(b, one, target) else one for one in operands)
     shape, place = _gathering(b, target, dict(zip(key.arrays, indices, strict=True)), key.first)
     source = fitting(b, value, target.dtype, shape)
-    with b.in_order(shape) as index, nullcontext() if mask is None else b.when(mask.at(index).expr):
-        target.put(place(index), source.at(index), reduction)
+
+    def each_element(loops: Callable[[Shape], AbstractContextManager[Index]], use: Callable[..., object]) -> None:
+        with loops(shape) as index, nullcontext() if mask is None else b.when(mask.at(index).expr):
+            use(place(index), source.at(index))
+
+    if not target.memory.born:  # the caller would see what was written before an error, and NumPy writes nothing
+        with b.nested() as dry_run:
+            each_element(b.each, lambda at, value: None)
+        if any(isinstance(statement, ir.Check) for statement in walk(tuple(dry_run))):
+            b.block += dry_run
+    each_element(b.in_order, lambda at, value: target.put(at, value, reduction))
 
 
 def _reads(b: Builder, array: Array, target: View) -> bool:

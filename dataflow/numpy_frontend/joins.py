@@ -19,25 +19,28 @@ from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, op
 from dataflow.algebra.poly import ZERO, Poly, as_poly, var
 from dataflow.frontend.emitter import Binding, Join, Scope, chained
 from dataflow.frontend.objects import Closure
-from dataflow.frontend.typed import CodeError, Slot, Typed, converted
+from dataflow.frontend.typed import CodeError, Nature, Type, Typed, converted
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, equal
 from dataflow.ir.traversal import symbols_in
 from dataflow.numpy_frontend.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.homes import Homes
+from dataflow.numpy_frontend.homes import Homes, has_gaps
+from dataflow.numpy_frontend.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
 from dataflow.numpy_frontend.outlines import Number, either, layout, outline, with_layout
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number
+from dataflow.numpy_frontend.scalars import as_integer
 from dataflow.numpy_frontend.values import (
     Choice,
     Method,
+    Mixed,
     Series,
-    choice_in,
     chosen,
     containers_in,
+    fork_in,
     leaves_of,
     mapped,
+    type_code,
 )
 
 _MOST_CASES = 24
@@ -128,7 +131,10 @@ class CaseJoin(Join):
     def __init__(self, b: JoiningBuilder, scope: Scope, names: Iterable[str], forks: bool) -> None:
         super().__init__(scope, ())
         self.b, self.names, self.forks, self.start = b, sorted(names), forks, next(b.clock)
-        self.is_loop = False
+        self.is_loop = self.is_over = False
+        self.length: Poly | None = None
+        """Of a counted loop."""
+        self.paths = count()
         self.cases: list[_Case] = []
         self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
@@ -145,7 +151,7 @@ class CaseJoin(Join):
         return self.variables[key][0]
 
     def declarations(self) -> list[ir.Statement]:
-        numbers = [(one.cell, one.slot.type.dtype) for kinds in self.numbers.values() for one in kinds]
+        numbers = [(one.cell, one.wide.dtype) for kinds in self.numbers.values() for one in kinds]
         cells = [ir.Container(name, dtype, kind="cell") for name, dtype in (*numbers, *self.variables.values())]
         return [*map(ir.Allocate, cells), *self.homes.declarations]
 
@@ -166,7 +172,7 @@ class CaseJoin(Join):
         self.b.emit(ir.Store(ir.Element(cell), value))
 
     def _arrive_with(self, values: dict[str, Any]) -> None:
-        if (choice := choice_in(values)) is not None:
+        if (choice := fork_in(values)) is not None:
             blocks = []
             for position in range(len(choice.options)):
                 with self.b.nested() as block:
@@ -177,7 +183,8 @@ class CaseJoin(Join):
         self.note_passing(values)
         for container in containers_in(values):
             self.b.changeable.pop(id(container), None)
-        values = {name: self._numbered(name, value) for name, value in self._moved_out(values).items()}
+        path = next(self.paths)
+        values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
         case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)
         if case is None:
@@ -201,6 +208,7 @@ class CaseJoin(Join):
             name, first = next((name, view) for name, view in views if view.memory is memory)
             users = [view for _, view in views if view.memory is memory]
             alone = all((v.shape, v.index, v.part, v.writable) == (first.shape, first.index, "", True) for v in users)
+            alone = alone and (memory.is_roomy or not has_gaps(self.b, first))
             home = self.homes.taking(name, first if alone else memory.whole, busy, self.is_loop)
             for view in users:
                 moved[id(view)] = (
@@ -208,7 +216,7 @@ class CaseJoin(Join):
                 )
         return dict(mapped(values, lambda leaf: moved.get(id(leaf), leaf)))
 
-    def _numbered(self, name: str, value: Any) -> Any:
+    def _numbered(self, name: str, value: Any, path: int) -> Any:
         """Stores the scalars."""
         positions = count()
 
@@ -216,16 +224,29 @@ class CaseJoin(Join):
             kinds = self.numbers.setdefault((name, next(positions)), [])
             if isinstance(leaf, Series | Method):
                 raise CodeError(f"{name!r} holds a long list or an iterator, so a branch or a loop cannot assign it")
-            if not is_number(leaf) or (type(leaf) is int and not -(2**63) <= leaf < 2**63):
+            if not is_scalar(leaf) or (type(leaf) is int and not -(2**63) <= leaf < 2**63):
                 return leaf
-            scalar = as_scalar(leaf)
-            if (kind := next((kind for kind in kinds if kind.take(scalar)), None)) is None:
-                kinds.append(kind := Number(self.b.fresh(name), Slot.of(scalar), [scalar]))
-            kind.is_count = kind.is_count and scalar.dtype == INT64 and self.b.is_count(as_index(scalar.expr))
-            self._store(kind.cell, converted(scalar, scalar.dtype))
+            if (kind := next((kind for kind in kinds if kind.takes(leaf)), None)) is None:
+                kinds.append(kind := Number(self.b.fresh(name)))
+            self._store_number(kind, leaf, path)
             return kind
 
         return mapped(value, number)
+
+    def _store_number(self, number: Number, value: Scalar, path: int) -> None:
+        """Python's numbers also go in cells of their own types, in case the common one cannot hold them."""
+        common = common_of(value)
+        number.is_count = number.is_count and common.dtype == INT64 and self.b.is_count(as_index(common.expr))
+        number.tags.append((path, tag_of(value)))
+        number.iterated |= types_of(value) if self.is_loop else set()
+        self._store(number.cell, converted(common, common.dtype))
+        self._store(self._cell((number.cell, "type"), f"{ir.user_name(number.cell)}_type"), ir.Index(tag_of(value)))
+        for option in options_of(value):
+            if option.expr in number.loaded and option.type in number.values:
+                continue
+            number.values.setdefault(option.type, []).append(option)
+            if option.nature is Nature.WEAK:
+                self._store(self._cell((number.cell, option.type), number.cell, option.dtype), option.expr)
 
     def _merge_integers(self, case: _Case, values: dict[str, Any]) -> None:
         new = {(name, at): n for name, value in values.items() for at, n in enumerate(self._integers(value))}
@@ -250,7 +271,7 @@ class CaseJoin(Join):
     # Resuming
 
     def resume(self, before: dict[str, Binding]) -> None:
-        self.scope.reachable = self.arrivals > 0
+        self.scope.reachable, self.is_over = self.arrivals > 0, True
         self._resume(before, self.cases)
 
     def _resume(self, before: dict[str, Binding], cases: list[_Case]) -> None:
@@ -281,22 +302,50 @@ class CaseJoin(Join):
                 integers = [integer((name, next(positions))) for _ in layout(leaf)]
                 return self._view(leaf, integers, is_sure and name not in self.unsure)
             if isinstance(leaf, Number) and leaf.cell not in loaded:
-                loaded[leaf.cell] = self._number(name, leaf)
+                loaded[leaf.cell] = self._number(name, leaf, loaded)
             return loaded[leaf.cell] if isinstance(leaf, Number) else leaf
 
         return {name: mapped(value, partial(restored, name, count())) for name, value in case.values.items()}
 
-    def _number(self, name: str, kind: Number) -> Typed:
-        first = kind.values[0]
-        is_outer = all(self.b.born.get(symbol, 0) < self.start for symbol in symbols_in(first.expr))
-        if not self.is_loop and is_outer and all(value == first for value in kind.values):
-            return first
-        value = self._load(name, kind.cell, kind.slot.type.dtype)
-        if kind.is_count:
+    def _number(self, name: str, number: Number, loaded: dict[object, Any]) -> Scalar:
+        if len(number.values) == 1 and not self.is_loop and (fixed := self._fixed(number, number.wide)):
+            return fixed
+        value = self._load(name, number.cell, number.wide.dtype)
+        if number.is_count:
             self.b.counts |= symbols_in(value)
-        if kind.is_even:
+        if number.is_even:
             value = ir.Index(as_integer(self.b, Typed(op("right_shift", value, Const(1, INT64)))) * 2)
-        return kind.slot.holding(value)._replace(whole=False)
+        if len(number.values) == 1:
+            number.loaded.add(value)
+            return number.holding(number.wide, value)
+        types = sorted(number.iterated if self._has_iterated(number) else number.values, key=type_code)
+        options = tuple(self._option(name, number, kind, value) for kind in types)
+        if len(options) == 1:
+            return options[0]
+        if (key := (*types, *number.tags)) not in loaded:
+            loaded[key] = self._integer(self.variables[number.cell, "type"][0])
+        return Mixed(loaded[key], options, Typed(value, number.wide.nature))
+
+    def _option(self, name: str, number: Number, kind: Type, common: Expr) -> Typed:
+        if kind.nature is Nature.WEAK and (fixed := self._fixed(number, kind)):
+            return fixed
+        if kind.dtype == common.dtype:
+            return number.holding(kind, common)
+        number.loaded.add(value := self._load(name, self.variables[number.cell, kind][0], kind.dtype))
+        return number.holding(kind, value)
+
+    def _fixed(self, number: Number, kind: Type) -> Typed | None:
+        """The only value of that type that has come, if it was known before the construct."""
+        first, *others = number.values[kind]
+        is_outer = all(self.b.born.get(symbol, 0) < self.start for symbol in symbols_in(first.expr))
+        return first if is_outer and all(value == first for value in others) else None
+
+    def _has_iterated(self, number: Number) -> bool:
+        """Whether a loop is over that is sure to have run, so that the type that a variable entered with is gone."""
+        if not self.is_over or self.length is None or number.wide not in number.iterated:
+            return False
+        is_narrower = number.iterated != number.values.keys()
+        return is_narrower and (self.b.proves if self.b.as_graph else self.b.holds)(self.length - 1)
 
     def _view(self, like: View, integers: list[Poly], is_sure: bool) -> View:
         """`is_sure` says that every path has an array like this, so that its sizes are those of a real one."""
@@ -315,6 +364,7 @@ class CaseJoin(Join):
     def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
         """The body for each case. One is translated again if it has counted on something that no longer holds."""
         self.is_loop, self.b.looping_since = True, self.start
+        self.length = next((loop.length for loop in self.b.for_loops[-1:] if loop.node is key), None)
         while case := next((case for case in self.cases if case.assumed != self._state(case)), None):
             case.assumed = self._state(case)
             with self.b.nested() as block:
@@ -331,5 +381,13 @@ class CaseJoin(Join):
         return *start, chained(conditions, [case.body for case in self.cases])
 
     def _state(self, case: _Case) -> object:
-        numbers = [(one.slot, one.is_even, one.is_count) for one in leaves_of(case.values) if isinstance(one, Number)]
+        found = [one for one in leaves_of(case.values) if isinstance(one, Number)]
+        numbers = [
+            (
+                [one.holding(kind, TRUE) for kind in one.values], one.is_even, one.is_count,
+                len(one.values) > 1 and [self._fixed(one, kind) for kind in one.values if kind.nature is Nature.WEAK],
+                len(one.values) > 1 and [other.tags == one.tags for other in found],
+            )
+            for one in found
+        ]  # fmt: skip
         return dict(case.integers), set(case.values), numbers, set(self.unsure)

@@ -26,8 +26,11 @@ from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
 from dataflow.numpy_frontend.loops import Loops
 from dataflow.numpy_frontend.results import Results
+from dataflow.numpy_frontend.searches import as_search
 from dataflow.numpy_frontend.shapes import as_sizes, reshaped
-from dataflow.numpy_frontend.values import Choice, choice_in, chosen
+from dataflow.numpy_frontend.values import Choice, chosen, fork_in
+
+_MOST_REBINDINGS = 3
 
 
 class ArrayFunction(Loops):
@@ -53,15 +56,10 @@ class ArrayFunction(Loops):
             value = self.kept(value, next(iter(sorted(names_mentioned(targets[0]))), "temp"))
         super().assignment(targets, value)
 
-    def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
-        if isinstance(value, Choice):
-            value = self.for_each_case(lambda one: tuple(self.items(one)), value)
-        return super().paired(targets, value)
-
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if not isinstance(owner, Array) or name not in ("real", "imag"):
             raise CodeError(f"the attribute {name!r} cannot be assigned. Change an array in place, or return it.")
-        self.write(self.get_attribute(owner, name), ..., value)
+        self.for_each_fork(self.write, self.get_attribute(owner, name), ..., value)
 
     def update_attribute(self, owner: Any, name: str, operation: str, source: ast.expr) -> None:
         """`self.u += ...` changes an array, and leaves the attribute as it is."""
@@ -94,6 +92,23 @@ class ArrayFunction(Loops):
             raise CodeError("a generator or a map can only be unpacked, or go to sum and the like. Use a list.")
         return super().evaluate(node)
 
+    def called(self, node: ast.Call) -> Any:
+        match node:
+            case ast.Call(ast.Name() as name, [ast.GeneratorExp(_, [first, *_])], []) if self.is_quantifier(name):
+                iterable, function = self.evaluate(first.iter), None
+            case ast.Call(ast.Name() as name, [ast.Call(ast.Name() as inner, [_, _, *_] as args, [])], []) if (
+                self.is_quantifier(name) and self.evaluate(inner) is map
+            ):
+                function, *iterables = self.spread(args)
+                iterable = self.b.call(zip, *iterables)
+            case _:
+                return super().called(node)
+        search = self.closure(as_search(node, self.evaluate(name) is any))
+        return self.for_each_fork(lambda one: self.inlined(search, [[one], function], {}), iterable)
+
+    def is_quantifier(self, name: ast.Name) -> bool:
+        return self.scope.find(name.id) is None and any(self.evaluate(name) is one for one in (any, all))
+
     # Statements
 
     def changing(self, node: ast.AST) -> set[str]:
@@ -101,19 +116,33 @@ class ArrayFunction(Loops):
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         """The statements that use a variable with several cases are translated for each."""
-        for position, statement in enumerate(statements):
-            if not self.scope.reachable:
-                return
-            if (choice := self.choice_used_by(statement)) is not None:
-                users = [at for at, later in enumerate(statements) if self.choice_used_by(later, choice.tag)]
-                self.split(choice, statements[position : users[-1] + 1])
-                self.run(statements[users[-1] + 1 :])
-                return
-            super().run([statement])
+        start = 0
+        while start < len(statements) and self.scope.reachable:
+            if (choice := self.choice_used_by(statements[start])) is None:
+                super().run([statements[end := start]])
+            else:
+                end = self.end_of_split(choice, statements, start)
+                self.split(choice, statements[start : end + 1])
+            start = end + 1
+
+    def end_of_split(self, choice: Choice, statements: Sequence[ast.stmt], start: int) -> int:
+        """The position of the last statement that uses the choice, or of the first that rebinds it if many do.
+
+        Each of those may split the rest again, as in `if c: a = a + b`. Joining after each keeps the code linear.
+        """
+        bindings, last, rebinding = self.scope.bindings, start, []
+        for position in range(start, len(statements)):
+            if self.choice_used_by(statements[position], choice.tag):
+                last = position
+                if fork_in([bindings[name].value for name in names_changed(statements[position]) & bindings.keys()]):
+                    rebinding.append(position)
+                if len(rebinding) > _MOST_REBINDINGS:
+                    return rebinding[0]
+        return last
 
     def choice_used_by(self, statement: ast.stmt, tag: Poly | None = None) -> Choice | None:
         for name in sorted(names_mentioned(statement) & self.scope.bindings.keys()):
-            if (choice := choice_in(self.scope.bindings[name].value)) is not None and tag in (None, choice.tag):
+            if (choice := fork_in(self.scope.bindings[name].value)) is not None and tag in (None, choice.tag):
                 return choice
         return None
 
@@ -153,7 +182,7 @@ class ArrayFunction(Loops):
                 owner, key = self.kept(self.evaluate(owner)), self.evaluate(key)
                 self.update_item(owner, key, OPERATIONS[type(kind)], partial(self.evaluate, source), target)
             case ast.AugAssign(ast.Name(name), ast.Add(), ast.List() as source):
-                self.for_each_case(self.extend, self.lookup(name), self.evaluate(source))
+                self.for_each_fork(self.extend, self.lookup(name), self.evaluate(source))
             case ast.AugAssign(ast.Name(name), kind, source):
                 self.bind(name, self.in_place(OPERATIONS[type(kind)], self.lookup(name), self.evaluate(source)))
             case _:
@@ -199,5 +228,5 @@ class ArrayFunction(Loops):
             super().leave(value)
         else:
             self.b.open_joins[0].note_passing(value)
-            self.for_each_case(self.results.add, value)
+            self.for_each_fork(self.results.add, value)
             super().leave(None)

@@ -9,19 +9,34 @@ from dataclasses import replace
 from operator import is_not
 from typing import Any
 
-from dataflow.algebra.poly import as_poly, maximum
+from codegen.expr import FLOAT64, INT64, all_of, negated
+from dataflow.algebra.poly import Poly, as_poly, maximum
 from dataflow.frontend.emitter import Scope
-from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.frontend.typed import CodeError, Nature, Type, Typed
+from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied, empty
 from dataflow.numpy_frontend.builder import MOST_UNROLLED, Again
 from dataflow.numpy_frontend.cases import Cases
 from dataflow.numpy_frontend.elementwise import as_array, assign, astype
-from dataflow.numpy_frontend.growing import Growing, Growth, growth_for
-from dataflow.numpy_frontend.indexing import get_item, position, set_item
+from dataflow.numpy_frontend.growing import Growing, Growth, growth_for, item_types, note_types
+from dataflow.numpy_frontend.indexing import get_item, position, set_item, sliced
 from dataflow.numpy_frontend.liveness import names_mentioned
+from dataflow.numpy_frontend.mixed import as_dtype, as_index_value, common_of, is_scalar, options_of, types_of
+from dataflow.numpy_frontend.mixed_lists import MixedItems
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.sequences import SHORT, as_series, listed, type_of, unrolled
-from dataflow.numpy_frontend.values import Choice, Method, Series, containers_in, is_dynamic, mapped, parts_of, plain
+from dataflow.numpy_frontend.values import (
+    Choice,
+    Method,
+    Mixed,
+    Series,
+    containers_in,
+    is_dynamic,
+    leaves_of,
+    mapped,
+    parts_of,
+    plain,
+)
 
 _CHANGING_METHODS = ("extend", "insert", "pop", "reverse", "clear")
 _READING_METHODS = ("keys", "values", "items", "get", "copy")
@@ -46,6 +61,10 @@ class Lists(Cases):
         return value
 
     def items(self, value: Any) -> list[Any]:
+        if type(value) is Choice:
+            value = self.for_each_fork(lambda one: tuple(self.items(one)), value)
+        if type(value) is Choice:
+            raise CodeError("only a run knows the length of this sequence. Give it a name first.")
         return unrolled(self.b, value)
 
     @contextmanager
@@ -93,6 +112,11 @@ class Lists(Cases):
             found = element(series.item(at))
             sample = found.array if isinstance(found, Series) else found
             inner = tuple(map(self.b.simplified, sample.shape)) if isinstance(sample, Array) else ()
+        if isinstance(found, Mixed):
+            items = MixedItems(self.b, types_of(found), series.length)
+            with self.b.joining(self.scope, (), forks=True), self.b.loop(series.length) as at:
+                items.put(at, element(series.item(at)))
+            return items.series(series.length)
         if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.homes.is_inner, inner)):
             self.b.eager.add(node)
             raise Again
@@ -107,6 +131,50 @@ class Lists(Cases):
         if isinstance(found, Series):
             return listed(self.b, array, found.is_weak, found.depth + 1)
         return listed(self.b, array, isinstance(first, Typed) and first.nature is Nature.WEAK)
+
+    def has_items(self, value: Any) -> Poly | None:
+        """For a list that may be empty, 1 if it is not and 0 if it is. An empty one makes an array of floats."""
+        if not isinstance(value, Series) or value.array is None or self.b.as_graph:
+            return None
+        if (value.array.dtype, value.array.ndim) == (FLOAT64, 1):
+            return None
+        length = self.b.simplified(value.length)
+        if self.b.assumptions.value_of(length) is not None or self.b.holds(length - 1):
+            return None
+        return as_integer(self.b, Typed(negated(equal(length, 0))))
+
+    def with_lists_as_arrays(self, value: Any) -> Any:
+        """For NumPy. A long list whose dtype or rank only a run knows becomes a `Choice`."""
+
+        def as_choice(leaf: Any) -> Any:
+            if (is_full := self.has_items(leaf)) is not None:
+                return Choice(is_full, (as_array(self.b, []), as_array(self.b, leaf)))
+            return self.as_index_array(leaf)
+
+        return mapped(value, as_choice)
+
+    def as_index_array(self, value: Any) -> Any:
+        """A long list of numbers that differ in type, as an array."""
+        if not isinstance(value, Series) or value.mixed is None:
+            return value
+        found = value.mixed.as_array(value.length)
+        if isinstance(found, Choice) and self.b.as_graph:
+            return max(found.options, key=lambda array: array.dtype == value.mixed.types[-1].dtype)
+        return found
+
+    def with_one_type(self, value: Any) -> Any:
+        """A list of Python's and NumPy's 64-bit numbers makes an array of integers only if none of them is a float."""
+        leaves = list(leaves_of(value))
+        if not isinstance(value, list) or not all(map(is_scalar, leaves)) or Mixed not in map(type, leaves):
+            return value
+        if {kind.dtype for kind in types_of(*leaves)} != {INT64, FLOAT64}:
+            return value
+        floats = mapped(value, lambda leaf: plain(Typed(as_dtype(leaf, FLOAT64))))
+        if any(options_of(leaf)[0].dtype != INT64 for leaf in leaves):
+            return floats
+        are_integers = all_of(*(leaf.conditions[0] for leaf in leaves if common_of(leaf).dtype != INT64))
+        integers = mapped(value, lambda leaf: plain(Typed(as_dtype(leaf, INT64))))
+        return Choice(as_integer(self.b, Typed(are_integers)), (floats, integers))
 
     def changed(self, sequence: Any) -> Any:
         """A list or a dict, if it may change here."""
@@ -147,6 +215,7 @@ class Lists(Cases):
             raise CodeError(f"the method {name!r} of this sequence is not supported")
 
         def call(b: Any, owner: Any, *args: Any) -> Any:
+            args = tuple(map(as_index_value, args[:1])) + args[1:] if name in ("insert", "pop", "get") else args
             if name != "extend" and self.holds_dynamic(args[:1]):
                 args = (as_constant(b, args[0], f"the argument of {name}"), *args[1:])
             values = [self.items(*args)] if name == "extend" else args
@@ -163,23 +232,26 @@ class Lists(Cases):
         if ("mixed", place) in self.b.eager or (not is_dynamic(times) and times <= SHORT):
             return None
         length, item = as_integer(self.b, times, "the length of a list"), as_scalar(sequence[0])
-        array = empty(self.b, item.dtype, (length if self.b.holds(length) else maximum(0, length),), name="items")
-        assign(self.b, array, item)
-        return replace(listed(self.b, array, ("strong", place) not in self.b.eager), maker=place)
+        length = length if self.b.holds(length) else maximum(0, length)
+        if len(types := {item.type} | item_types(self.b, place)) > 1:
+            items = MixedItems(self.b, types, length)
+            with self.b.each((length,)) as (at,):
+                items.put(at, item)
+            return replace(items.series(length), maker=place)
+        assign(self.b, array := empty(self.b, item.dtype, (length,), name="items"), item)
+        return replace(listed(self.b, array, True), maker=place)
 
     def set_series_item(self, series: Series, key: Any, value: Any) -> None:
-        if series.flat is not None and is_number(value):
-            set_item(self.b, series.flat, key, value)
-            return
-        if series.maker is None or series.array is None:
+        if series.maker is None:
             raise CodeError("an item of this sequence cannot be assigned. Use an array.")
-        if not is_number(key) or not is_number(value) or as_scalar(value).dtype != series.array.dtype:
+        known = series.mixed.types if series.mixed else [Type(series.holds[0].dtype, Nature.WEAK)]
+        if not is_number(key) or not is_scalar(value) or not note_types(self.b, series.maker, known, value):
             self.b.eager.add(("mixed", series.maker))
             raise Again
-        if series.is_weak and as_scalar(value).nature is Nature.STRONG:
-            self.b.eager.add(("strong", series.maker))
-            raise Again
-        set_item(self.b, series.array, key, value)
+        if series.mixed is not None:
+            series.mixed.put(position(self.b, as_integer(self.b, key, "an index"), series.length), value)
+        elif series.array is not None:
+            set_item(self.b, series.array, key, value)
 
     def on_sequences(self, name: str, *operands: Any) -> Any:
         """An operator without an array among its operands."""
@@ -199,6 +271,8 @@ class Lists(Cases):
                 found = get_item(self.b, owner.flat, key)
                 return astype(self.b, found, found.dtype) if isinstance(found, Array) else found
             if isinstance(key, slice):
+                if owner.mixed is not None:
+                    return owner.mixed.copy(*sliced(self.b, key, owner.length))
                 if owner.array is None or (owner.array.ndim > 1 and not owner.is_weak):
                     raise CodeError("a slice of this sequence is not supported")
                 return listed(

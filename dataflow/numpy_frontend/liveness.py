@@ -13,16 +13,27 @@ Names = frozenset[str]
 _CONSUMERS = ("all", "any", "dict", "extend", "list", "max", "min", "prod", "sorted", "sum", "tuple")
 
 
-@lru_cache(maxsize=1 << 12)
+def _parts(node: ast.AST) -> tuple[list[ast.AST], list[ast.stmt]]:
+    """A node's own parts, and the statements inside it. Answers about those are remembered, so nesting stays cheap."""
+    own, statements = [node], list[ast.stmt]()
+    for part in own:
+        for child in ast.iter_child_nodes(part):
+            statements.append(child) if isinstance(child, ast.stmt) else own.append(child)
+    return own, statements
+
+
+@lru_cache(maxsize=1 << 14)
 def names_mentioned(node: ast.AST) -> Names:
-    return frozenset(inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    own, statements = _parts(node)
+    return frozenset(part.id for part in own if isinstance(part, ast.Name)).union(*map(names_mentioned, statements))
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 14)
 def names_changed(node: ast.AST) -> Names:
     """Also by `del x` and by `x.shape = ...`, but not by `x += [item]`, which changes a list in place."""
     names, in_place = set(), set()
-    for inner in ast.walk(node):
+    own, statements = _parts(node)
+    for inner in own:
         match inner:
             case ast.AugAssign(target, ast.Add(), ast.List()):
                 in_place.add(target)
@@ -32,7 +43,7 @@ def names_changed(node: ast.AST) -> Names:
                 names.add(name)
             case ast.alias(name, alias):
                 names.add(alias or name.partition(".")[0])
-    return frozenset(names)
+    return frozenset(names).union(*map(names_changed, statements))
 
 
 def _read(*nodes: ast.AST | None) -> Names:

@@ -17,7 +17,7 @@ from dataflow.numpy_frontend.builder import CountedLoop
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.sequences import as_series
 from dataflow.numpy_frontend.texts import Texts
-from dataflow.numpy_frontend.values import Choice, Series, choice_in, plain
+from dataflow.numpy_frontend.values import Choice, Series, fork_in, plain
 
 
 class _CopyFirst(BaseException):
@@ -26,9 +26,18 @@ class _CopyFirst(BaseException):
 
 class Loops(Texts):
     def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
-        iterable = self.kept(self.evaluate(node.iter))
-        if isinstance(iterable, Choice):
-            raise CodeError("only a run knows which array this loop is over. Give it a name first.")
+        self.loop_over(self.evaluate(node.iter), node, names, iteration)
+
+    def loop_over(self, iterable: Any, node: ast.For, names: set[str], iteration: Iteration) -> None:
+        if isinstance(iterable := self.kept(iterable), Choice):
+
+            def arm(option: Any) -> None:
+                with self.deferring_errors():
+                    self.loop_over(option, node, names, iteration)
+
+            with self.b.holding(iterable):
+                self.scope.switch(iterable.conditions, names, [partial(arm, one) for one in iterable.options])
+            return
         if isinstance(node.iter, ast.Name) and isinstance(iterable, Series) and iterable.flat is not None:
             raise CodeError(f"{node.iter.id!r} is an iterator, which keeps its place. Loop over `.flat` itself.")
 
@@ -75,7 +84,7 @@ class Loops(Texts):
         spare = {memory for _, memory in self.b.spare_memory(self.scope, names)}
         entering = {name: before[name].value for name in sorted(names & before.keys()) if before[name].assigned == TRUE}
         shared = {name: one for name, one in entering.items() if isinstance(one, View) and one.memory not in spare}
-        is_first = choice_in(entering) is None
+        is_first = fork_in(entering) is None
 
         def watched_body() -> None:
             nonlocal is_first

@@ -2,72 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, DType
+from codegen.expr import INT64, Expr
 from dataflow.algebra.poly import Poly, total
-from dataflow.frontend.typed import CodeError, Nature, Slot, Typed
+from dataflow.frontend.typed import CodeError, Nature, Type, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.arrays import View, view_axes
+from dataflow.numpy_frontend.mixed import Scalar, limits_of, types_of, widest
 from dataflow.numpy_frontend.shapes import flat_position, unravelled
-from dataflow.numpy_frontend.values import Choice, parts_of, with_parts
-
-
-def _may_share(slot: Slot, other: Slot, exact: Callable[[DType], bool]) -> bool:
-    """Whether two scalars can be one variable: as in `total = 0`, a Python number may take the other's type."""
-    if slot.type.dtype == other.type.dtype:
-        return slot.type.dtype.kind != "u" or slot.type.nature is other.type.nature
-    weak, wide = sorted((slot, other), key=lambda one: (one.type.nature is Nature.STRONG, one.type.dtype.kind != "i"))
-    if weak.type.nature is Nature.STRONG or BOOL in (slot.type.dtype, other.type.dtype):
-        return False
-    if wide.type.dtype.kind == "u" or wide.type.dtype.itemsize < 4:  # there, everyday arithmetic would wrap
-        return False
-    return slot.merged(other).type.dtype == wide.type.dtype and (
-        wide.type.dtype.itemsize >= 8 or exact(wide.type.dtype)
-    )
+from dataflow.numpy_frontend.values import Choice, parts_of, type_code, with_parts
 
 
 @dataclass
 class Number:
-    """The cell that scalars of one type pass through."""
+    """The cells that a variable's numbers pass through. If they differ in type, they come out as a `Mixed`."""
 
     cell: str
-    slot: Slot
-    values: list[Typed]
+    """For the value, cast to the widest type."""
+    values: dict[Type, list[Typed]] = field(default_factory=dict)
+    tags: list[tuple[int, Poly]] = field(default_factory=list)
+    """That of each path. Variables whose types always agree share a tag."""
+    loaded: set[Expr] = field(default_factory=set)
+    """What a loop's iterations have started with. Such a value brings nothing new when it comes round again."""
+    iterated: set[Type] = field(default_factory=set)
+    """The types that a loop's iterations end with."""
     is_count: bool = True
     """See `Builder.counts`."""
 
     @property
+    def wide(self) -> Type:
+        return max(self.values, key=type_code)
+
+    @property
     def is_even(self) -> bool:
         """As the size of a block is that doubles in each stage of a transform."""
-        integers = [as_index(value.expr) if value.nature is Nature.WEAK else None for value in self.values]
+        values = [value for values in self.values.values() for value in values]
+        integers = [as_index(value.expr) if value.nature is Nature.WEAK else None for value in values]
         is_doubled = any(one is not None and one.degree for one in integers)
         return is_doubled and all(one is not None and one % 2 == 0 for one in integers)
 
-    def take(self, value: Typed) -> bool:
-        def exact(dtype: DType) -> bool:
-            weak = [one for one in (*self.values, value) if one.nature is Nature.WEAK]
-            with np.errstate(all="ignore"):
-                return dtype.kind in "iu" or all(
-                    one.literal is not None and dtype.type(one.literal).item() == one.literal for one in weak
-                )
+    def takes(self, value: Scalar) -> bool:
+        return widest(types_of(value) | self.values.keys()) is not None
 
-        if fits := _may_share(self.slot, Slot.of(value), exact):
-            self.slot = self.slot.merged(Slot.of(value))
-            self.values.append(value)
-        return fits
-
-
-def have_one_type(values: Sequence[Typed]) -> bool:
-    """Whether whichever of these numbers is picked may take their common type."""
-    if all(value.dtype.kind == "i" and value.dtype.itemsize >= 4 for value in values):
-        return True
-    return all(map(Number("", Slot.of(values[0]), [values[0]]).take, values[1:]))
+    def holding(self, kind: Type, value: Expr) -> Typed:
+        """With the limits of the Python integers that have come."""
+        if kind != (INT64, Nature.WEAK):
+            return Typed(value, kind.nature)
+        ends = [end for one in self.values[kind] for end in limits_of(one)]
+        return Typed(value, kind.nature, limits=(min(ends), max(ends)))
 
 
 def _is_packed(view: View) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.c_operations import C_TYPES
-from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Op, all_of, negated, op
+from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, all_of, negated, op
 from dataflow.algebra.poly import ZERO, as_poly
 from dataflow.frontend import functions
 from dataflow.frontend.arithmetic import compare, truth
@@ -134,9 +134,16 @@ def _part(name: str, b: Builder, value: Any) -> Any:
 
 # The math module
 
-_TOTAL = "sin cos tan atan atan2 tanh asinh erf erfc fabs copysign cbrt hypot nextafter degrees radians"
-_WITH_A_DOMAIN = "sqrt asin acos acosh atanh log log2 log10 log1p fmod"
+_TOTAL = "atan atan2 tanh asinh erf erfc fabs copysign cbrt hypot nextafter degrees radians"
+_WITH_A_DOMAIN = "sin cos tan sqrt asin acos acosh atanh log log2 log10 log1p fmod"
 _OVERFLOWING = "exp exp2 expm1 sinh cosh pow gamma lgamma"
+
+
+def _is_pole(name: str, x: Typed, y: Typed | None = None) -> Expr:
+    if name == "pow" and y is not None:
+        return all_of(compare("equal", x, literal(0)), compare("less", y, literal(0)), Op("isfinite", (y.expr,), BOOL))
+    is_whole = all_of(op("equal", op("floor", x.expr), x.expr), Op("isfinite", (x.expr,), BOOL))
+    return all_of(compare("less_equal", x, literal(0)), is_whole)
 
 
 def _math(name: str, b: Builder, *args: Any) -> Typed:
@@ -147,13 +154,16 @@ def _math(name: str, b: Builder, *args: Any) -> Typed:
     result = named(b, result._replace(nature=Nature.WEAK))
     if name == "sqrt":
         b.require(negated(compare("less", values[0], literal(0))), ValueError, "math domain error")
+    elif name in ("sin", "cos", "tan"):
+        b.require(negated(Op("isinf", (values[0].expr,), BOOL)), ValueError, "math domain error")
     elif name not in _TOTAL.split():
+        if name in ("pow", "gamma", "lgamma"):
+            b.require(negated(_is_pole(name, *values)), ValueError, "math domain error")
+        are_numbers = all_of(*(op("equal", value.expr, value.expr) for value in values))
+        b.require(negated(all_of(are_numbers, Op("isnan", (result.expr,), BOOL))), ValueError, "math domain error")
         finite = all_of(*(Op("isfinite", (value.expr,), BOOL) for value in values))
-        for test in ("isnan", "isinf"):
-            overflows = test == "isinf" and name in _OVERFLOWING.split()
-            fails = op("logical_and", finite, Op(test, (result.expr,), BOOL))
-            kind, cause = (OverflowError, "math range error") if overflows else (ValueError, "math domain error")
-            b.require(negated(fails), kind, cause)
+        kind, cause = (OverflowError, "range") if name in _OVERFLOWING.split() else (ValueError, "domain")
+        b.require(negated(all_of(finite, Op("isinf", (result.expr,), BOOL))), kind, f"math {cause} error")
     return result
 
 
@@ -164,9 +174,29 @@ def _weakly(name: str, dtype: DType) -> Callable[..., Typed]:
     return function
 
 
+def _cmath(name: str, b: Builder, value: Any) -> Typed:
+    """`cmath` raises for the logarithm of 0, for an infinite angle and on overflow."""
+    z = named(b, Typed(converted(as_scalar(value), COMPLEX128)))
+    result = named(b, scalar(b, name, z)._replace(nature=Nature.WEAK))
+    real, imag = (functions.part(half, b, z).expr for half in ("real", "imag"))
+    if name == "log":
+        b.require(compare("not_equal", z, literal(0)), ValueError, "math domain error")
+    elif name != "sqrt":
+        angle, other = (imag, real) if name == "exp" else (real, imag)
+        is_defined = {"exp": op("greater", other, Const(-math.inf, FLOAT64)), "tan": Op("isfinite", (other,), BOOL)}
+        fails = all_of(Op("isinf", (angle,), BOOL), is_defined.get(name, op("equal", other, other)))
+        b.require(negated(fails), ValueError, "math domain error")
+        overflows = all_of(Op("isfinite", (z.expr,), BOOL), Op("isinf", (result.expr,), BOOL))
+        b.require(negated(overflows), OverflowError, "math range error")
+    return result
+
+
 @implements(math.gcd)
 def _gcd(b: Builder, first: Any, second: Any) -> Typed:
-    return _weakly("gcd", INT64)(b, *(python_integer(as_integer(b, one, "an argument")) for one in (first, second)))
+    for one in (first, second):
+        as_integer(b, one, "an argument")  # which refuses floats
+    sizes = [_abs(b, to_python(b, as_scalar(one))) for one in (first, second)]
+    return _weakly("gcd", UINT64 if UINT64 in (size.dtype for size in sizes) else INT64)(b, *sizes)
 
 
 _SMALL_ONES: dict[Any, Callable[..., Any]] = {
@@ -183,9 +213,7 @@ _SCALAR_TYPES = {kind: name for kind in np.sctypeDict.values() if (name := np.dt
 FUNCTIONS.update(_SMALL_ONES)
 FUNCTIONS.update((getattr(math, name), _weakly(name, FLOAT64)) for name in ("isnan", "isinf", "isfinite"))
 FUNCTIONS.update((getattr(math, name), partial(_math, name)) for name in _MATH)
-FUNCTIONS.update(
-    (getattr(cmath, name), _weakly(name, COMPLEX128)) for name in ("sqrt", "exp", "sin", "cos", "tan", "log")
-)
+FUNCTIONS.update((getattr(cmath, name), partial(_cmath, name)) for name in ("sqrt", "exp", "sin", "cos", "tan", "log"))
 FUNCTIONS.update((kind, partial(_cast, np.dtype(name))) for kind, name in _SCALAR_TYPES.items())
 
 

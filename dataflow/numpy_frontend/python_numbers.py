@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import cmath
 from typing import Any, NamedTuple
 
 from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, Expr, Op, all_of, cast, negated, op
 from dataflow.algebra.poly import Poly, as_poly, power
-from dataflow.frontend.arithmetic import compare
+from dataflow.frontend.arithmetic import EXACT_INTEGERS, compare, compare_numbers
+from dataflow.frontend.functions import part
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index
+from dataflow.numpy_frontend.arrays import cell
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.scalars import (
     GROWING,
-    LARGEST_UNROLLED_POWER,
     TOO_LARGE,
     as_integer,
     as_scalar,
@@ -36,39 +38,97 @@ def operated(b: Builder, name: str, *operands: Any) -> Typed:
     args = [named(b, arg) for arg in args]
     if name in ("divide", "floor_divide", "remainder") and not args[1].literal:
         b.require(compare("not_equal", args[1], literal(0)), ZeroDivisionError, "division by zero")
+    if name in COMPARISONS and {arg.dtype.kind in "iu" for arg in args} == {True, False}:
+        is_exact = any(_is_exact_as_float(b, arg) for arg in args if arg.dtype.kind in "iu")
+        return Typed((compare if is_exact else compare_numbers)(name, *args), Nature.WEAK)
     if name in COMPARISONS or args[0].dtype == BOOL:
         return Typed(scalar(b, name, *args).expr, Nature.WEAK)
-    if name != "divide" and all(arg.dtype.kind in "iu" for arg in args):
-        return Typed(_on_integers(b, name, *args), Nature.WEAK)
+    if all(arg.dtype.kind in "iu" for arg in args):
+        return Typed(_quotient(b, *args) if name == "divide" else _on_integers(b, name, *args), Nature.WEAK)
     args = [Typed(converted(arg, FLOAT64), Nature.WEAK) if arg.dtype.kind in "iu" else arg for arg in args]
     if name == "power":
         return _power(b, *args)
-    return Typed(scalar(b, name, *args).expr, Nature.WEAK)
+    result = Typed(scalar(b, name, *args).expr, Nature.WEAK)
+    return _in_range(b, result, args, "abs") if name == "absolute" and args[0].dtype.kind == "c" else result
+
+
+def _is_exact_as_float(b: Builder, value: Typed) -> bool:
+    if value.literal is not None:
+        return abs(value.literal) < 2**1023 and float(value.literal) == value.literal
+    index = as_index(value.expr)
+    return max(map(abs, value.limits)) <= EXACT_INTEGERS or (index is not None and b.is_small(index, EXACT_INTEGERS))
+
+
+def _quotient(b: Builder, dividend: Typed, divisor: Typed) -> Expr:
+    """Python rounds the exact quotient of two integers. Dividing floats gives that unless they were rounded first."""
+    floats = [converted(one, FLOAT64) for one in (dividend, divisor)]
+    rounded = op("divide", *floats)
+    large = [side for side, one in zip(floats, (dividend, divisor), strict=True) if not _is_exact_as_float(b, one)]
+    if not large or (divisor.literal and abs(divisor.literal).bit_count() == 1):
+        return rounded
+    if any(one.literal is not None and abs(one.literal) >= 2**64 for one in (dividend, divisor)):
+        raise CodeError(f"{TOO_LARGE}. Divide floats instead.")
+    result, limit = cell(b, Typed(rounded), "quotient"), Const(float(EXACT_INTEGERS), FLOAT64)
+    with b.when(negated(all_of(*(op("less", op("absolute", side), limit) for side in large)))):
+        exact = _long_division(b, *(named(b, Typed(_magnitude(one))).expr for one in (dividend, divisor)))
+        result.put((), Typed(op("copysign", exact, rounded)))
+    return result.at(()).expr
+
+
+def _magnitude(value: Typed) -> Expr:
+    if value.literal is not None:
+        return Const(abs(value.literal), UINT64)
+    bits = cast(value.expr, UINT64)
+    return op("where", compare("less", value, literal(0)), op("negative", bits), bits)
+
+
+def _long_division(b: Builder, dividend: Expr, divisor: Expr) -> Expr:
+    """Of two uint64: bit by bit until the quotient has two more than a float, and a last one for any remainder."""
+    digits, rest = (cell(b, Typed(op(name, dividend, divisor)), name) for name in ("floor_divide", "remainder"))
+    scale = cell(b, Typed(Const(1.0, FLOAT64)), "scale")
+    with b.loop(as_poly(64 + 56)), b.when(op("less", digits.at(()).expr, Const(2**55, UINT64))):
+        old, left = digits.at(()).expr, rest.at(()).expr
+        lacking = op("subtract", divisor, left)
+        goes_in = op("greater_equal", left, lacking)
+        digits.put((), Typed(op("add", op("add", old, old), cast(goes_in, UINT64))))
+        rest.put((), Typed(op("where", goes_in, op("subtract", left, lacking), op("add", left, left))))
+        scale.put((), Typed(op("multiply", scale.at(()).expr, Const(0.5, FLOAT64))))
+    sticky = op("bitwise_or", digits.at(()).expr, cast(cast(rest.at(()).expr, BOOL), UINT64))
+    return op("multiply", cast(sticky, FLOAT64), scale.at(()).expr)
 
 
 def _power(b: Builder, base: Typed, exponent: Typed) -> Typed:
-    """Squares and the like are not checked for overflow, which would slow down the loops that they stand in."""
-    _require_real_power(b, base, exponent)
-    result = named(b, scalar(b, "power", base, exponent))
-    if exponent.literal is None or abs(exponent.literal) > LARGEST_UNROLLED_POWER:
-        finite = (Op("isfinite", (one.expr,), BOOL) for one in (base, exponent))
-        b.require(
-            negated(all_of(*finite, Op("isinf", (result.expr,), BOOL))),
-            OverflowError,
-            "the result of ** is out of range",
-        )
-    return Typed(result.expr, Nature.WEAK)
+    _require_defined_power(b, base, exponent)
+    if exponent.literal == 0.5 and base.dtype.kind == "f":  # unlike a root, it is positive for -0 and for -inf
+        return Typed(op("sqrt", op("absolute", base.expr)), Nature.WEAK)
+    result = Typed(scalar(b, "power", base, exponent).expr, Nature.WEAK)
+    shrinks = isinstance(exponent.literal, float) and 0 <= exponent.literal <= 1
+    return result if shrinks else _in_range(b, result, [base, exponent], "**")
 
 
-def _require_real_power(b: Builder, base: Typed, exponent: Typed) -> None:
-    if "c" in (base.dtype.kind, exponent.dtype.kind) or (base.literal is not None and base.literal > 0):
+def _in_range(b: Builder, result: Typed, args: list[Typed], what: str) -> Typed:
+    """Where Python raises if finite numbers give an infinite one."""
+    result = named(b, result) if isinstance(result.expr, Op) and result.expr.name != "multiply" else result
+    finite = (
+        Op("isfinite", (one.expr,), BOOL) for one in args if one.literal is None or not cmath.isfinite(one.literal)
+    )
+    overflows = all_of(*finite, Op("isinf", (result.expr,), BOOL))
+    b.require(negated(overflows), OverflowError, f"the result of {what} is out of range")
+    return result
+
+
+def _require_defined_power(b: Builder, base: Typed, exponent: Typed) -> None:
+    is_zero, real = compare("equal", base, literal(0)), part("real", b, exponent)
+    if isinstance(base.literal, float) and base.literal > 0:
         return
-    if exponent.literal is None or exponent.literal < 0:
-        fails = op("logical_and", compare("equal", base, literal(0)), compare("less", exponent, literal(0)))
-        b.require(negated(fails), ZeroDivisionError, "0.0 cannot be raised to a negative power")
-    if exponent.literal is None or exponent.literal % 1:
+    if exponent.literal is None or exponent.literal.real < 0 or exponent.literal.imag:
+        is_bad = all_of(compare("less", real, literal(0)), compare("greater", real, literal(-cmath.inf)))
+        if exponent.dtype.kind == "c":
+            is_bad = op("logical_or", is_bad, compare("not_equal", part("imag", b, exponent), literal(0)))
+        b.require(negated(all_of(is_zero, is_bad)), ZeroDivisionError, "zero to a negative or complex power")
+    if "c" not in (base.dtype.kind, exponent.dtype.kind) and (exponent.literal is None or exponent.literal % 1):
         fractional = op("less", op("floor", exponent.expr), exponent.expr)
-        fails = op("logical_and", compare("less", base, literal(0)), fractional)
+        fails = all_of(compare("less", base, literal(0)), Op("isfinite", (base.expr,), BOOL), fractional)
         b.require(negated(fails), ValueError, "a fractional power of a negative float is complex. Use complex().")
 
 
@@ -87,10 +147,13 @@ def _on_integers(b: Builder, name: str, *args: Typed) -> Expr:
     if (name, args[0].literal) in (("power", 2), ("left_shift", 1)) and b.assumptions.value_of(count) is None:
         return ir.Index(_power_of_two(b, count))
     value = Op(name, tuple(arg.expr for arg in args), INT64)
+    if name == "floor_divide" and args[1].literal in (None, -1) and not _is_exact_as_float(b, args[0]):
+        wraps = all_of(compare("equal", args[0], literal(-(2**63))), compare("equal", args[1], literal(-1)))
+        b.require(negated(wraps), OverflowError, TOO_LARGE)
     if (symbolic := as_symbolic(b, _without_shifts(value))) is not None:
         return symbolic
     if name in GROWING and not b.is_count(as_index(value)):
-        _require_below(b, value, 2.0**63)
+        _require_exact(b, value)
     return value
 
 
@@ -114,14 +177,27 @@ def _on_large_integers(b: Builder, name: str, *args: Typed) -> Expr:
     if name == "subtract":
         b.require(op("greater_equal", *value.args), OverflowError, TOO_LARGE)
     elif name in GROWING:
-        _require_below(b, value, 2.0**64)
+        _require_exact(b, value)
     is_small = (name == "remainder" and args[1].dtype == INT64) or (name == "right_shift" and args[1].literal)
     return cast(value, INT64) if is_small or (name == "bitwise_and" and INT64 in (a.dtype for a in args)) else value
 
 
-def _require_below(b: Builder, value: Op, limit: float) -> None:
-    estimate = _without_shifts(Op(value.name, tuple(cast(arg, FLOAT64) for arg in value.args), FLOAT64))
-    b.require(op("less", op("absolute", estimate), Const(limit * (1 - 2.0**-50), FLOAT64)), OverflowError, TOO_LARGE)
+def _require_exact(b: Builder, value: Op) -> None:
+    """A result that has wrapped is a multiple of 2**64 away from its estimate in floats."""
+    bits = [cast(arg, UINT64) for arg in value.args]
+    if value.dtype == INT64 and value.name in ("add", "subtract"):  # the signs tell, which is quicker
+        result = op(value.name, *bits)
+        other = op("bitwise_xor", bits[1], result if value.name == "add" else bits[0])
+        signs = op("bitwise_and", op("bitwise_xor", bits[0], result), other)
+        b.require(op("less", signs, Const(2**63, UINT64)), OverflowError, TOO_LARGE)
+        return
+    floats = [cast(arg, FLOAT64) for arg in value.args]
+    if value.name == "left_shift":  # so that 0 is not multiplied by infinity
+        floats[1] = op("minimum", floats[1], Const(128.0, FLOAT64))
+    estimate = _without_shifts(Op(value.name, tuple(floats), FLOAT64))
+    wrapped = value if value.name == "absolute" else cast(op(value.name, *bits), value.dtype)
+    error = op("absolute", op("subtract", estimate, cast(wrapped, FLOAT64)))
+    b.require(op("less", error, Const(2.0**62, FLOAT64)), OverflowError, TOO_LARGE)
 
 
 def _without_shifts(value: Op) -> Op:

@@ -19,8 +19,9 @@ from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.inputs import Inputs, layout_of, overlay
 from dataflow.numpy_frontend.joins import JoiningBuilder
+from dataflow.numpy_frontend.mixed_lists import MixedItems
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.values import Series, is_dynamic, leaves_of, parts_of, with_parts
+from dataflow.numpy_frontend.values import Mixed, Series, is_dynamic, leaves_of, parts_of, plain, type_code, with_parts
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Builds part of what a call returns from the program's results and the call's sources."""
@@ -40,6 +41,8 @@ class Results:
     """Whether the program's results are themselves what is returned, since no Python code will arrange them."""
     returns: list[_Return] = field(default_factory=list)
     slots: dict[Memory, int] = field(default_factory=dict)
+    positions: dict[str, int] = field(default_factory=dict)
+    """The slots by name, for the makers: a `Memory` would keep the whole translation alive, and its arguments."""
     _needed: list[Memory] = field(default_factory=list)
     _leaves: list[Any] = field(default_factory=list)
 
@@ -68,6 +71,10 @@ class Results:
             return lambda results, sources: with_parts(like, [make(results, sources) for make in makers])
         if isinstance(value, Array):
             return self._array(stored(self.b, value, "result"))
+        if isinstance(value, Mixed):
+            return self._number(value.common) if self.as_graph else self._mixed(value)
+        if isinstance(value, Series) and value.mixed is not None:
+            return self._mixed_list(value.mixed, value.length)
         if isinstance(value, Typed) or (self.as_graph and is_number(value)):
             return self._number(as_scalar(value))
         if isinstance(value, Series) and value.array is not None:
@@ -75,14 +82,41 @@ class Results:
             return lambda results, sources: convert(np.asarray(make(results, sources)))
         if is_dynamic(value) or isinstance(value, Closure):
             raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
+        if source := [at for at, one in enumerate(self.inputs.sources) if one is value and not is_number(value)]:
+            return lambda results, sources: sources[source[0]]
         return lambda results, sources: value
+
+    def _mixed(self, value: Mixed) -> Maker:
+        read_tag = self._number(Typed(ir.Index(value.tag), Nature.WEAK))
+        makers = {type_code(option.type): self._maker(plain(option)) for option in value.options}
+        return lambda results, sources: makers[read_tag(results, sources)](results, sources)
+
+    def _mixed_list(self, items: MixedItems, length: Poly) -> Maker:
+        def reader(array: View) -> Maker:
+            return self._array(copied(self.b, array.remapped((length,), lambda index: index)))
+
+        read_tags, columns = reader(items.tags), {dtype: reader(array) for dtype, array in items.columns.items()}
+        kinds = {type_code(kind): kind for kind in items.types}
+        if self.as_graph:
+            del self._needed[-len(columns) - 1 : -1]
+            return columns[items.types[-1].dtype]
+
+        def make(results: Sequence[Any], sources: Sequence[Any]) -> list[Any]:
+            arrays = {dtype: np.asarray(read(results, sources)) for dtype, read in columns.items()}
+            lists = {
+                code: arrays[dtype] if nature is Nature.STRONG else arrays[dtype].tolist()
+                for code, (dtype, nature) in kinds.items()
+            }
+            return [lists[code][at] for at, code in enumerate(np.asarray(read_tags(results, sources)).tolist())]
+
+        return make
 
     def _reader(self, memory: Memory) -> Maker:
         if source := [at for at, one in self.inputs.memories.items() if one is memory]:
             return lambda results, sources: sources[source[0]]
         self._needed.append(memory)
-        slots = self.slots
-        return lambda results, sources: results[slots[memory]]
+        positions, name = self.positions, memory.container.name
+        return lambda results, sources: results[positions[name]]
 
     def _number(self, value: Typed) -> Maker:
         container = ir.Container(self.b.fresh("result"), value.dtype, kind="scalar")
@@ -146,6 +180,7 @@ class Results:
         else:
             needed = [*(memory for one in live.values() for memory in one.memories), *[self._which] * (len(live) > 1)]
             self.slots.update((memory, at) for at, memory in enumerate(dict.fromkeys(needed)))
+        self.positions.update((memory.container.name, at) for memory, at in self.slots.items())
         body, arguments = self._placed(body)
         makers, which = {at: one.make for at, one in live.items()}, self.slots.get(self._which)
         if which is None:

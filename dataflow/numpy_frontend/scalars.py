@@ -63,7 +63,9 @@ def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
     number = as_scalar(value)
     if number.dtype.kind not in "iub":
         raise TypeError(f"{what} must be an integer, not {number.dtype}")
-    if number.dtype == UINT64 and isinstance(number.expr, Var | Op):  # beyond any size, but not negative
+    if isinstance(number.expr, Const):  # one beyond 64 bits is beyond any size too
+        return as_poly(max(-(2**63), min(int(number.expr.value), 2**63 - 1)))
+    if number.dtype == UINT64:  # likewise, and not negative
         number = Typed(op("minimum", number.expr, Const(2**63 - 1, UINT64)))
     wide = converted(number, INT64)
     if (symbolic := as_index(_widened(b, number.expr))) is not None:

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import op
+from codegen.expr import BOOL, INT64, UINT64, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
-from dataflow.frontend.arithmetic import truth
+from dataflow.frontend.arithmetic import compare
 from dataflow.frontend.typed import CodeError, Nature, Typed, literal
 from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.builder import MOST_UNROLLED, Builder
 from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped
-from dataflow.numpy_frontend.outlines import have_one_type
-from dataflow.numpy_frontend.python_functions import extreme, only_element
+from dataflow.numpy_frontend.mixed import as_dtype, fits, is_scalar, selected, types_of, worked_out
+from dataflow.numpy_frontend.python_functions import extreme
 from dataflow.numpy_frontend.python_numbers import operated
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, python_integer, to_python
+from dataflow.numpy_frontend.scalars import (
+    TOO_LARGE,
+    as_integer,
+    as_scalar,
+    is_number,
+    named,
+    python_integer,
+    to_python,
+)
 from dataflow.numpy_frontend.shapes import as_shape, unravelled
 from dataflow.numpy_frontend.table import FUNCTIONS, implements
-from dataflow.numpy_frontend.values import CONTAINERS, Series, is_dynamic, plain
+from dataflow.numpy_frontend.values import CONTAINERS, Choice, Mixed, Series, is_dynamic, plain
 
 SHORT = 16
 """A sequence that is no longer than this is better unrolled than kept in an array."""
@@ -83,11 +92,20 @@ def _not_negative(b: Builder, value: Poly) -> Poly:
     return value if b.proves(value) else maximum(0, value)
 
 
+def as_bound(b: Builder, value: Any) -> int | Typed:
+    """An integer whose very value counts, unlike that of an index, which only has to be seen to be too large."""
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise CodeError(TOO_LARGE)
+    if is_number(value) and (number := as_scalar(value)).dtype == UINT64:
+        b.require(compare("less", number, literal(2**63)), OverflowError, TOO_LARGE)
+    return python_integer(as_integer(b, value, "a bound"))
+
+
 @implements(range)
 def _range(b: Builder, *args: Any) -> Series:
     if not 1 <= len(args) <= 3:
         raise TypeError(f"range expected one to three arguments, got {len(args)}")
-    bounds = [as_integer(b, arg, "an argument of range") for arg in args]
+    bounds = [as_integer(b, arg if isinstance(arg, Poly) else as_bound(b, arg)) for arg in args]
     start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
     b.require(op("logical_not", equal(step, 0)), ValueError, "range() arg 3 must not be zero")
     length = _not_negative(b, -((start - stop) // (ONE if step == 0 else step)))
@@ -99,6 +117,8 @@ def _len(b: Builder, value: Any) -> Any:
     if isinstance(value, Array) and value.ndim:
         return python_integer(b.simplified(value.shape[0]))
     if isinstance(value, Series):
+        if value.bounds and not b.is_small(value.length, 2**63):
+            b.require_non_negative(2**63 - 1 - value.length, OverflowError, "this range has too many items for len")
         return python_integer(value.length)
     if is_dynamic(value):
         raise TypeError("len() of unsized object")
@@ -107,12 +127,19 @@ def _len(b: Builder, value: Any) -> Any:
     return len(value)
 
 
+def _counted(b: Builder, first: Any, steps: Poly) -> Any:
+    start = as_integer(b, first)
+    if b.is_small(start, 2**62):
+        return python_integer(start + steps)
+    return plain(operated(b, "add", python_integer(start), python_integer(steps)))
+
+
 @implements(enumerate)
 def _enumerate(b: Builder, iterable: Any, start: Any = 0) -> Any:
-    first = as_integer(b, start, "the start of enumerate")
+    first = Typed(as_dtype(start, INT64)) if isinstance(start, Mixed) else as_bound(b, start)
     if (series := as_series(b, iterable)) is None:
-        return tuple((python_integer(first + at), item) for at, item in enumerate(unrolled(b, iterable)))
-    return Series(series.length, lambda at: (python_integer(first + at), series.item(at)), (series,))
+        return tuple((_counted(b, first, as_poly(at)), item) for at, item in enumerate(unrolled(b, iterable)))
+    return Series(series.length, lambda at: (_counted(b, first, at), series.item(at)), (series,))
 
 
 @implements(zip)
@@ -180,13 +207,48 @@ def _whole(b: Builder, sequence: Any) -> tuple[Array | None, bool]:
     return sequence.array, sequence.is_weak
 
 
+def _plus(left: Any, right: Any) -> Any:
+    """Translated like the user's code, as the next few are, so that each number keeps its own type."""
+    return left + right
+
+
+def _is_less(left: Any, right: Any) -> Any:
+    return left < right
+
+
+def _picked(is_second: Any, first: Any, second: Any) -> Any:
+    return second if is_second else first
+
+
+def _folded(function: Any, result: Any, items: Any) -> Any:
+    for item in items:
+        result = function(result, item)
+    return result
+
+
+def _any(items: Any) -> bool:
+    return any(item for item in items)
+
+
+def _all(items: Any) -> bool:
+    return all(item for item in items)
+
+
+def _is_mixed(value: Any) -> bool:
+    return isinstance(value, Series) and value.mixed is not None
+
+
 def _add(b: Builder, left: Any, right: Any) -> Any:
+    if isinstance(left, Choice) or isinstance(right, Choice):
+        return b.call(_plus, left, right)
     return (operated if is_number(left) and is_number(right) else ufunc)(b, "add", left, right)
 
 
 @implements(sum)
 def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
     array, is_weak = _whole(b, iterable)
+    if _is_mixed(iterable) or (array is not None and isinstance(start, Mixed)):
+        return b.call(_folded, _plus, start, iterable)
     if array is None:
         return reduce(partial(_add, b), unrolled(b, iterable), start)
     if is_weak and array.dtype.kind == "i":  # Python's integers do not wrap
@@ -194,7 +256,13 @@ def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
         FUNCTIONS[int](b, operated(b, "multiply", estimate, 1.001))
     first = type_of(start)(0) if is_number(start) else as_array(b, start).dtype
     total = FUNCTIONS[np.sum](b, array, axis=0, dtype=np.result_type(array.dtype, first))
-    return _add(b, start, to_python(b, total) if is_weak else total)
+    result = _add(b, start, to_python(b, total) if is_weak else total)
+    if (is_scalar(result) and types_of(result) == types_of(start)) if is_number(start) else array.ndim == 1:
+        return result
+    if b.as_graph or b.holds(array.shape[0] - 1):
+        return result
+    is_empty = plain(Typed(equal(b.simplified(array.shape[0]), 0)))
+    return b.call(_picked, is_empty, result, start)
 
 
 @implements(math.prod)
@@ -202,22 +270,35 @@ def _prod(b: Builder, iterable: Any) -> Any:
     return reduce(partial(operated, b, "multiply"), [1, *unrolled(b, iterable)])
 
 
-def _least(first: Any, second: Any) -> Any:
-    """Translated like the user's code, so that each number keeps its own type."""
-    return second if second < first else first
-
-
-def _greatest(first: Any, second: Any) -> Any:
-    return second if second > first else first
+def _better(name: str, b: Builder, first: Any, second: Any) -> Any:
+    """Python's `min` or `max` of two values."""
+    if are_numbers := is_scalar(first) and is_scalar(second):
+        if len(types_of(first, second)) == 1:
+            return extreme(b, name, [first, second])
+        first, second = (
+            worked_out(b, one) if isinstance(one, Mixed) else named(b, as_scalar(one)) for one in (first, second)
+        )
+    is_second = b.call(_is_less, *((second, first) if name == "min" else (first, second)))
+    if are_numbers and is_scalar(is_second) and is_dynamic(is_second):
+        result = selected(b, [as_dtype(is_second, BOOL)], [second, first])
+        dtype = result.common.dtype if isinstance(result, Mixed) else BOOL
+        if isinstance(result, Mixed) and dtype.kind == "i" and all(fits(one, dtype) for one in result.options):
+            common = op(f"{name}imum", as_dtype(first, dtype), as_dtype(second, dtype))  # which the algebra can read
+            return replace(result, common=Typed(common))
+        if result is not None:
+            return result
+    return b.call(_picked, is_second, first, second)
 
 
 def _extreme(name: str, b: Builder, *args: Any) -> Any:
+    if len(args) == 1 and _is_mixed(items := args[0]):
+        b.require_non_negative(items.length - 1, ValueError, f"{name}() arg is an empty sequence")
+        return b.call(_folded, min if name == "min" else max, items.item(ZERO), items)
     array, is_weak = _whole(b, args[0]) if len(args) == 1 else (None, False)
     if array is None:
-        values = unrolled(b, args[0]) if len(args) == 1 else list(args)
-        if have_one_type([as_scalar(value) for value in values]):
-            return extreme(b, name, values)
-        return reduce(partial(b.call, _least if name == "min" else _greatest), values)
+        if not (values := unrolled(b, args[0]) if len(args) == 1 else list(args)):
+            raise ValueError(f"{name}() arg is an empty sequence")
+        return reduce(partial(_better, name, b), values)
     if array.ndim != 1:
         raise ValueError("The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()")
     b.require_non_negative(array.shape[0] - 1, ValueError, f"{name}() arg is an empty sequence")
@@ -231,14 +312,17 @@ def _quantified(name: str, b: Builder, iterable: Any) -> Any:
     array, _ = _whole(b, iterable)
     if array is not None and array.ndim == 1:
         return to_python(b, as_scalar(FUNCTIONS[getattr(np, name)](b, array)))
-    ambiguous = "The truth value of an array with more than one element is ambiguous"
-    truths = [Typed(truth(only_element(b, item, ambiguous)), Nature.WEAK) for item in unrolled(b, iterable)]
-    return reduce(
-        partial(operated, b, "bitwise_or" if name == "any" else "bitwise_and"), truths, literal(name == "all")
-    )
+    items = iterable if isinstance(iterable, Series | Array) else unrolled(b, iterable)
+    if isinstance(items, list) and all(map(is_scalar, items)):
+        truths = [Typed(as_dtype(item, BOOL), Nature.WEAK) for item in items]
+        either = partial(operated, b, "bitwise_or" if name == "any" else "bitwise_and")
+        return reduce(either, truths, literal(name == "all"))
+    return b.call(_any if name == "any" else _all, items)
 
 
 def _list(b: Builder, iterable: Any) -> Any:
+    if _is_mixed(iterable):
+        return iterable.mixed.copy(ZERO, ONE, iterable.length)
     if isinstance(iterable, Series) and iterable.array is not None and iterable.array.ndim == 1:
         return listed(b, copied(b, iterable.array), iterable.is_weak)
     return unrolled(b, iterable)

@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from codegen.expr import FALSE, FLOAT64, op
 from dataflow.algebra.poly import Poly
 from dataflow.frontend.printing import printf
@@ -18,8 +20,9 @@ from dataflow.ir.affine import as_index
 from dataflow.numpy_frontend.builder import shown
 from dataflow.numpy_frontend.calls import Calls
 from dataflow.numpy_frontend.captured import require_constant
+from dataflow.numpy_frontend.mixed import as_dtype, as_index_value
 from dataflow.numpy_frontend.scalars import as_scalar, is_number, named
-from dataflow.numpy_frontend.values import leaves_of
+from dataflow.numpy_frontend.values import Mixed, leaves_of
 
 Piece = str | tuple[Typed, str]
 """Text, or a number with its field for `printf`."""
@@ -36,6 +39,10 @@ _NOT_PRINTABLE = (
 
 def _field(value: Any, field: str) -> Piece:
     """Only where C shows the very characters that Python does."""
+    if isinstance(value, Mixed):  # a format shows the same for all types that it takes
+        for option in value.options:
+            _field(option, field)
+        value = Typed(as_dtype(value, np.dtype(f"{value.common.dtype.kind}8")))
     kind = value.dtype.kind if isinstance(value, Typed) else "O"
     if not ((kind in "iu" and _ON_INTEGERS.fullmatch(field)) or (kind in "iuf" and _ON_FLOATS.fullmatch(field))):
         raise CodeError(_NOT_PRINTABLE)
@@ -115,7 +122,7 @@ class Texts(Calls):
         if isinstance(node, ast.JoinedStr):
             return [part for piece in node.values for part in self.message(piece)]
         with suppress(CodeError), self.b.nested() as steps:
-            value = self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node)
+            value = as_index_value(self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node))
             if not self.holds_dynamic(value):
                 return [self.text([self.text_part(node)])]
             sizes = [as_index(as_scalar(leaf).expr) if is_number(leaf) else None for leaf in leaves_of(value)]

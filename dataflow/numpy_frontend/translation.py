@@ -89,6 +89,7 @@ def _names(request: Request) -> list[tuple[int, str]]:
 
 def _attempt(request: Request, eager: set[object]) -> Translation:
     function, b, names = request.function, JoiningBuilder(Assumptions(), eager), _names(request)
+    b.as_graph = request.as_graph
     given = tuple(request.args), dict(request.kwargs)
     leaves = list(leaves_of(given))
     if len(leaves) > _MOST_LEAVES:
@@ -103,7 +104,10 @@ def _attempt(request: Request, eager: set[object]) -> Translation:
     args, kwargs = mapped(given, lambda _: next(values))
 
     walker = ArrayFunction(inputs, Results(inputs, request.as_graph))
-    walker.inlined(function, args, kwargs, request.source)
+    try:
+        walker.inlined(function, args, kwargs, request.source)
+    finally:
+        del b.call  # the builder is part of cycles, which must not hold the arguments until they are collected
     body, results, make_result = walker.results.finished(tuple(b.block))
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 

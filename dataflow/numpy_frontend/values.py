@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Const, Expr
 from dataflow.algebra.poly import Poly
-from dataflow.frontend.typed import Nature, Typed
+from dataflow.frontend.typed import Nature, Type, Typed
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, View
+
+if TYPE_CHECKING:
+    from dataflow.numpy_frontend.mixed_lists import MixedItems
 
 CONTAINERS = (tuple, list, dict, set, frozenset, range, str, bytes, KeysView, ValuesView, ItemsView)
 
@@ -27,6 +30,23 @@ class Choice:
     def conditions(self) -> list[Expr]:
         """For all but the last option."""
         return [equal(self.tag, position) for position in range(len(self.options) - 1)]
+
+
+def type_code(kind: Type) -> int:
+    """A number below 128 for each type. NumPy's types come after Python's, and wide kinds after narrow ones."""
+    return 64 * (kind.nature is Nature.STRONG) + 8 * "biufc".index(kind.dtype.kind) + kind.dtype.itemsize.bit_length()
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Choice):
+    """A number whose type only a run knows. The tag is the `type_code` of the option that holds. See `mixed.py`."""
+
+    common: Typed
+    """Whichever option holds, cast to the type of the last."""
+
+    @property
+    def conditions(self) -> list[Expr]:
+        return [equal(self.tag, type_code(option.type)) for option in self.options[:-1]]
 
 
 @dataclass(eq=False)
@@ -51,6 +71,8 @@ class Series:
     """For `[0] * n`, whose items may be assigned, where it was made."""
     factors: tuple[Series, ...] = ()
     """The ranges that it is the product of."""
+    mixed: MixedItems | None = None
+    """In place of `array`, for a list of numbers that differ in type."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +145,15 @@ def choice_in(value: Any) -> Choice | None:
     return next((leaf for leaf in leaves_of(value) if isinstance(leaf, Choice)), None)
 
 
+def fork_in(value: Any) -> Choice | None:
+    """A choice that needs code of its own for each option, which a `Mixed` seldom does."""
+    return next((leaf for leaf in leaves_of(value) if type(leaf) is Choice), None)
+
+
 def chosen(value: Any, tag: Poly, position: int) -> Any:
-    """The value where it is known that the tag has this value."""
-    return mapped(value, lambda leaf: leaf.options[position] if isinstance(leaf, Choice) and leaf.tag == tag else leaf)
+    """The value where it is known that the choices with this tag take the option at this position."""
+
+    def option(leaf: Any) -> Any:
+        return plain(leaf.options[position]) if isinstance(leaf, Choice) and leaf.tag == tag else leaf
+
+    return mapped(value, option)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, op
+from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, map_leaves, op
 from dataflow.algebra.poly import Poly
 from dataflow.frontend.expressions import OPERATORS
 from dataflow.frontend.functions import FUNCTIONS
@@ -44,9 +44,7 @@ def number(value: Const) -> ast.expr:
         whole, part = complex(value.value), np.finfo(dtype).dtype
         return _call("complex", number(Const(whole.real, part)), number(Const(whole.imag, part)))
     plain: int | float = int(value.value) if dtype.kind in "iu" else _shortest(value.value, dtype)
-    if plain != plain:
-        return ast.Name("math.nan")
-    size = ast.Name("math.inf") if abs(plain) == math.inf else ast.Constant(abs(plain))
+    size = ast.Constant(abs(plain)) if math.isfinite(plain) else ast.Name(f"math.{abs(plain)}")
     return ast.UnaryOp(ast.USub(), size) if math.copysign(1, plain) < 0 else size
 
 
@@ -75,13 +73,13 @@ class Speller:
 
     def loose(self, value: Expr) -> ast.expr:
         """For a place that gives a number its type."""
-        value = values.value(value)
+        value = map_leaves(value, _without_index)
         return number(value) if isinstance(value, Const) else self.typed(value)
 
     def typed(self, value: Expr) -> ast.expr:
         match value:
-            case Index(index):
-                return self.typed(values.index(index))
+            case Index():
+                return self.typed(_without_index(value))
             case Const(_, dtype):
                 return number(value) if dtype == BOOL else self.cast(number(value), dtype, dtype)
             case Var(name):
@@ -168,4 +166,16 @@ class Speller:
 
 
 def _without_index(value: Expr) -> Expr:
-    return values.index(value.value) if isinstance(value, Index) else value
+    return _in_64_bits(values.index(value.value)) if isinstance(value, Index) else value
+
+
+def _in_64_bits(value: Expr) -> Expr:
+    """Without the 128 bits that lowering computes an index in. Compiling the graph brings them back."""
+    match value:
+        case Op("cast", (inner,)):
+            return _in_64_bits(inner)
+        case Op(name, args):
+            return Op(name, tuple(map(_in_64_bits, args)), INT64)
+        case Const(number):
+            return Const(number, INT64)
+    return value
