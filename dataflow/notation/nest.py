@@ -104,13 +104,14 @@ class Nest:
         name = state.loops[state.depth]
         levels = {key: place.level_moved_by(name) for key, place in state.places.items()}
         movers = {k: Mover(state.places[k], at, name, state.ranges) for k, at in levels.items() if at is not None}
-        if not movers:
+        all_open = all(mover.is_open for mover in movers.values())
+        reserve = self.output.reserve if name == state.loops[-1] and all_open else None
+        if not movers and reserve is None:
             self.count(name, state)
             return
         walk = Walk(self.writer, self.pattern, name, self.span(name, state), movers, state, self.descend)
-        all_open = all(mover.is_open for mover in movers.values())
-        if self.output.reserve is not None and name == state.loops[-1] and all_open:
-            self.output.reserve(walk.most_turns())
+        if reserve is not None:
+            reserve(walk.most_turns())
         elif len(movers) == 1 and all_open and needs(self.pattern, key := next(iter(movers))):
             self.follow(walk, key)
         elif not all_open and self.may_fill_gaps(state) and (panel := Panel(walk)).fits:

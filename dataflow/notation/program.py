@@ -16,6 +16,7 @@ from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir.affine import less
 from dataflow.notation.dense_output import DenseOutput
+from dataflow.notation.magnitudes import check_magnitudes
 from dataflow.notation.nest import Nest
 from dataflow.notation.operands import Dense, Result
 from dataflow.notation.parts import Parts, outermost, owning_index
@@ -43,6 +44,7 @@ def emit_operation(emitter: Emitter, problem: Problem) -> None:
     if problem.notation.reduction in ("maximum", "minimum") and dtype.kind == "c":
         raise CodeError(f"complex numbers have no {problem.notation.reduction}. Take .real, .imag or abs().")
     problem = replace(problem, extents={name: writer.pin(f"{name}_count", n) for name, n in problem.extents.items()})
+    check_magnitudes(emitter, problem)
     if isinstance(output, Result):
         _with_sparse_output(writer, problem, output)
         return

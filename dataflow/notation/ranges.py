@@ -86,7 +86,7 @@ def extents_of(
         for difference in (first.size - use.size, use.size - first.size):
             require(difference, (*message, f" in {use.access}"))
     extents = {name: as_poly(size) for name, size in given.items()} | {n: use.size for n, use in first_uses.items()}
-    every = list(uses(notation, shapes))
+    every = _outermost(list(uses(notation, shapes)))
     while missing := [name for name in notation.variables if name not in extents]:
         for name in missing:
             if limiting := [use for use in every if use.at.symbols - extents.keys() == {name}]:
@@ -100,6 +100,15 @@ def extents_of(
     for use in (*every, *_output_uses(notation, shapes, extents)):
         _require_inside(use, extents, require)
     return {name: extents[name] for name in notation.variables}
+
+
+def _outermost(every: list[Use]) -> list[Use]:
+    """Of uses that differ only by a constant, as a stencil's do, the first and the last stand for all."""
+    offsets: dict[tuple[Poly, Poly], list[int]] = {}
+    for use in every:
+        offsets.setdefault((use.at - use.at.offset, use.size), []).append(int(use.at.offset))
+    ends = {key: (min(found), max(found)) for key, found in offsets.items()}
+    return [use for use in every if use.at.offset in ends[use.at - use.at.offset, use.size]]
 
 
 def output_shape(notation: Notation, extents: Mapping[str, Poly]) -> Shape:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from codegen.expr import INT64, Const, Expr, identity
-from dataflow.algebra.poly import ZERO, Poly
+from dataflow.algebra.poly import ONE, ZERO, Poly, minimum
 from dataflow.frontend.typed import Typed, converted
 from dataflow.ir.affine import less
 from dataflow.notation.dense_output import skipped_any
@@ -18,6 +18,9 @@ from dataflow.notation.state import Locate
 from dataflow.notation.workspace import RowCounter, RowGatherer
 from dataflow.notation.writer import Slot, Writer
 from dataflow.tensors.results import Layout
+
+_MOST_COUNTED = 1 << 52
+"""No memory holds so many entries. A part's count stops here, so that neither it nor the sum of all can wrap round."""
 
 
 def layout_of(problem: Problem, result: Result) -> Layout:
@@ -80,6 +83,8 @@ class SparseOutput:
                 yield
         else:
             yield
+        if not self.arrays and depth < len(self.problem.schedule.loops):
+            self.cursor.set(minimum(self.cursor.get(), _MOST_COUNTED))
         if depth == 1 and self.layout.has_rows and self.arrays:
             self.writer.store(self.arrays.indices[0], [at(self.indices[0]) + 1], self.cursor.get())
 
@@ -139,7 +144,7 @@ class Estimate:
 
     def __init__(self, cursor: Slot) -> None:
         self.cursor = cursor
-        self.reserve: Callable[[Poly], None] | None = lambda count: cursor.set(cursor.get() + count)
+        self.reserve: Callable[[Poly], None] | None = self.add
 
     @staticmethod
     def serves(problem: Problem, result: Result) -> bool:
@@ -151,4 +156,7 @@ class Estimate:
         return nullcontext()
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
-        self.cursor.set(self.cursor.get() + 1)
+        self.add(ONE)
+
+    def add(self, count: Poly) -> None:
+        self.cursor.set(minimum(self.cursor.get() + count, _MOST_COUNTED))

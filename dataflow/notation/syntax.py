@@ -13,6 +13,7 @@ from dataflow.algebra.parse import ExpressionError, excerpt, from_syntax, syntax
 from dataflow.algebra.poly import Poly, TooLargeError, var
 from dataflow.frontend.expressions import library_name, names_read
 from dataflow.frontend.functions import FUNCTIONS
+from dataflow.ir.traversal import deep_recursion
 
 _EXTREME_ASSIGNMENT = re.compile(r"(?<=[\]\s])(max|min)\s*=(?!=)")
 _EXTREMES = {"max": "maximum", "maximum": "maximum", "min": "minimum", "minimum": "minimum"}
@@ -102,17 +103,21 @@ class Notation:
             if name not in self.variables:
                 raise self.error(f"ranges names {name!r}, which is not among the indices {', '.join(self.variables)}")
             if not isinstance(length, Integral) or not 0 <= int(length) <= _LARGEST_COEFFICIENT:
-                raise self.error(f"the range of {name} must be the number of its values, not {length!r}")
+                raise self.error(f"the range of {name} must be the number of its values, up to 2**61, not {length!r}")
         return {name: int(length) for name, length in given.items()}
 
 
 def _factors(node: ast.expr) -> list[ast.expr]:
-    match node:
-        case ast.BinOp(left, ast.Mult(), right):
-            return [*_factors(left), *_factors(right)]
-        case ast.BinOp(left, ast.Div(), _) | ast.UnaryOp(ast.USub(), left):
-            return _factors(left)
-    return [node]
+    found, pending = [], [node]
+    while pending:
+        match pending.pop():
+            case ast.BinOp(left, ast.Mult(), right):
+                pending += left, right
+            case ast.BinOp(left, ast.Div(), _) | ast.UnaryOp(ast.USub(), left):
+                pending.append(left)
+            case factor:
+                found.append(factor)
+    return found
 
 
 def coefficient(index: Poly, name: str) -> int:
@@ -122,7 +127,8 @@ def coefficient(index: Poly, name: str) -> int:
 @lru_cache(maxsize=1 << 10)
 def parse(text: str) -> Notation:
     try:
-        notation = _parsed(text)
+        with deep_recursion():
+            notation = _parsed(text)
     except (ExpressionError, TooLargeError) as error:
         raise NotationError(f"in {excerpt(text)}: {error}") from None
     _check(notation)
@@ -174,11 +180,12 @@ def _as_update(target: str, right: ast.expr) -> tuple[str | None, ast.expr]:
 class _Accesses(ast.NodeTransformer):
     def __init__(self) -> None:
         self.reads: dict[str, Access] = {}
+        self.keys: dict[Access, str] = {}
         self.variables: dict[str, None] = {}
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         read = self.access(node)
-        key = next((key for key, known in self.reads.items() if known == read), read.spelling)
+        key = self.keys.setdefault(read, read.spelling)
         self.reads.setdefault(key, read)
         return ast.Name(key, ast.Load())
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 from codegen.expr import FALSE, TRUE, negated
-from dataflow.algebra.poly import Poly, maximum, minimum, total
+from dataflow.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.ir.affine import equal, less
 from dataflow.notation.patterns import Pattern, fold, holds
 from dataflow.notation.ranges import Range
@@ -87,6 +88,8 @@ class Walk:
         for key, mover in self.movers.items():
             track = mover.track_over(self.span)
             lengths[key] = track.stop - track.first
-        return fold(
-            self.pattern, lengths.__getitem__, lambda *at: minimum(turns, *at), lambda *at: minimum(turns, total(at))
-        )
+
+        def union(*counts: Poly) -> Poly:  # one at a time, since the sum of all may not fit in 64 bits
+            return reduce(lambda a, b: self.writer.pin("length", b + minimum(turns - b, a)), counts, ZERO)
+
+        return fold(self.pattern, lengths.__getitem__, lambda *at: minimum(turns, *at), union)

@@ -12,11 +12,13 @@ from dataflow.errors import MissingArgumentError
 from dataflow.frontend.emitter import Emitter
 from dataflow.frontend.typed import CodeError
 from dataflow.ir import nodes as ir
+from dataflow.ir.traversal import deep_recursion
 from dataflow.notation.operands import Dense, Result, Stored
 from dataflow.notation.problem import Problem
 from dataflow.notation.program import emit_operation
 from dataflow.notation.syntax import Notation, parse
 from dataflow.runtime.build import compiled
+from dataflow.runtime.index import spelled
 from dataflow.sparse.arguments import accepted, glance
 from dataflow.sparse.planning import Options, Plan, planned
 from dataflow.tensors.formats import Kind, Levels, checked_shape, format_of
@@ -65,7 +67,7 @@ class Operation:
         self._notation, self._options = notation, options
         self._names = tuple(dict.fromkeys((*notation.inputs, notation.target.operand)))
         self._calls: dict[Hashable, _Call] = {}
-        self._functions: dict[ir.Program, Callable[..., Any]] = {}
+        self._functions: dict[str, Callable[..., Any]] = {}
 
     def __call__(self, /, **operands: Any) -> Any:
         """Updates the output if it is passed, and otherwise returns the result."""
@@ -85,8 +87,9 @@ class Operation:
         """The graph for operands of these formats and types. It is called as the operation is."""
         from dataflow.sparse.graph import graph_of  # graphs need sympy, which calls do without
 
-        plan = planned(self._notation, self._accepted(operands)[1], self._options, for_graph=True)
-        return graph_of(plan.problem, self._options.ranges)
+        with deep_recursion():
+            plan = planned(self._notation, self._accepted(operands)[1], self._options, for_graph=True)
+            return graph_of(plan.problem, self._options.ranges)
 
     def _unordered_operand(self, operands: Mapping[str, Any]) -> str | None:
         """The only sparse operand, if it is SciPy's and the order of its entries can make no difference."""
@@ -116,18 +119,23 @@ class Operation:
         return values, kinds
 
     def _prepared(self, kinds: Mapping[str, Kind]) -> _Call:
-        plan = planned(self._notation, kinds, self._options)
-        program, positional = _program(plan)
-        if program not in self._functions:
-            self._functions[program] = compiled(program, positional, target=self._options.target)
-        return _Call(plan, self._functions[program], self._options)
+        with deep_recursion():
+            plan = planned(self._notation, kinds, self._options)
+            program, positional = _program(plan)
+            if (function := self._functions.get(key := spelled(program))) is None:
+                function = self._functions[key] = compiled(program, positional, target=self._options.target)
+        return _Call(plan, function, self._options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Operation, (self._notation, self._options)
+        return _unpickled, (self._notation.text, self._options)  # the tree of a long sum is too deep to pickle
 
     def __repr__(self) -> str:
         order = "" if self._options.order is None else f", order={self._options.order}"
         return f"generic({self._notation.text!r}{order})"
+
+
+def _unpickled(text: str, options: Options) -> Operation:
+    return Operation(parse(text), options)
 
 
 def _containers(problem: Problem) -> list[ir.Container]:

@@ -22,7 +22,7 @@ from dataflow.notation.ranges import Shape
 from dataflow.notation.schedule import better_axes, level_indices, output_axes
 from dataflow.notation.syntax import Notation
 from dataflow.sparse.arguments import element_type
-from dataflow.tensors.formats import Format, Kind, Levels, format_of, index_type
+from dataflow.tensors.formats import LONGEST_AXIS, Format, Kind, Levels, format_of, index_type
 
 RETURNED = "__return"
 _SHORT = 16
@@ -59,7 +59,7 @@ def planned(notation: Notation, kinds: Mapping[str, Kind], options: Options, for
         name, format = read.operand, planner.suited_format(problem, key)
         if not for_graph and (name, format) not in aliases:
             is_taken = name in inputs or name == notation.target.operand
-            aliases[name, format] = f"{name}@{len(aliases)}" if is_taken else name
+            aliases[name, format] = f"{name}.again{len(aliases)}" if is_taken else name
         alias = aliases.get((name, format), name)
         reads[key], sources[alias] = replace(read, operand=alias), name
         inputs[alias] = inputs.get(alias) or planner.input(name, alias, format)
@@ -158,6 +158,11 @@ class _Planner:
             return replace(problem, output=_dense(name, element_type(name, self.kinds[name]), shape))
         dtype = _result_type(notation, problem.body.dtype)
         lengths = [size.evaluate(self.sizes) for size in shape]
+        if max(lengths, default=0) > LONGEST_AXIS:
+            raise ArgumentError(
+                f"the result of {notation.text!r} would have the shape {tuple(lengths)}, but an axis has at most 2**62 "
+                "elements. Use smaller strides, offsets or ranges."
+            )
         is_wide = any(format.index_dtype == INT64 for format in problem.formats.values())
         index_dtype = index_type(max([0, *lengths]), INT64 if is_wide else None)
         format = format_of(len(shape), options.levels or "csf", options.axes, index_dtype)
