@@ -16,6 +16,7 @@ from dataflow.algebra.span import Span
 
 _SEARCH_STEPS = 60
 """Case splits and substitutions tried for one question before it is left unknown."""
+_DEEPEST_ATOM = 8
 _GUESSES = (16, 2, 1, 0)
 _MOST_FACTS = 48
 """Only the most recent facts that bear on a question are used, so that deep nests stay cheap."""
@@ -170,7 +171,19 @@ def _has_easy_solution(inequalities: tuple[Poly, ...]) -> bool:
 
 
 def _atoms_in(values: Iterable[Poly]) -> list[Atom]:
-    return list(dict.fromkeys(atom for value in values if not value.is_plain for atom in value.atoms()))
+    """Inner ones first. Those that lie very deep are left out, and so count as unknowns."""
+    found: dict[Atom, None] = {}
+
+    def visit(value: Poly, depth: int) -> None:
+        for factor in () if value.is_plain or depth == _DEEPEST_ATOM else value.factors():
+            if isinstance(factor, Atom) and factor not in found:
+                for arg in factor.args:
+                    visit(arg, depth + 1)
+                found[factor] = None
+
+    for value in values:
+        visit(value, 0)
+    return list(found)
 
 
 def definition(atom: Atom, facts: Facts) -> list[Poly]:
@@ -189,7 +202,7 @@ def definition(atom: Atom, facts: Facts) -> list[Poly]:
     if atom.kind == "mod" and right.is_constant:
         multiple = left // right * right
         return [*known, left - multiple - this, this + multiple - left]
-    if not right.is_constant and inner.implies(left):
+    if not right.is_constant and len(atom.inner) <= 4 * _DEEPEST_ATOM and inner.implies(left):
         known += [this, left - this]
     return known
 

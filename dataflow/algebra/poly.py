@@ -35,6 +35,8 @@ class Atom(str):
     args: tuple[Poly, ...]
     array: str
     symbols: frozenset[str]
+    inner: tuple[Atom, ...]
+    """The atoms in its arguments, at any depth."""
 
     def __new__(cls, kind: AtomKind, args: tuple[Poly, ...], array: str = "") -> Atom:
         if kind in _OPERATORS:
@@ -48,6 +50,7 @@ class Atom(str):
         atom = super().__new__(cls, text)
         atom.kind, atom.args, atom.array = kind, args, array
         atom.symbols = frozenset().union(*(arg.symbols for arg in args))
+        atom.inner = tuple(chain.from_iterable(arg.atoms() for arg in args))
         return atom
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -192,11 +195,8 @@ class Poly:
 
     def atoms(self) -> Iterator[Atom]:
         """Every atom at any depth, inner ones first."""
-        for factor in () if self.is_plain else self.factors():
-            if isinstance(factor, Atom):
-                for arg in factor.args:
-                    yield from arg.atoms()
-                yield factor
+        factors = () if self.is_plain else self.factors()
+        return chain.from_iterable((*factor.inner, factor) for factor in factors if isinstance(factor, Atom))
 
     def powers_of(self, factor: str) -> list[Poly]:
         """The coefficients of `factor` to the powers 0, 1, 2 and so on. Atoms are not looked into."""

@@ -29,6 +29,16 @@ from dataflow.nodes import Tasklet
 
 _NEED_MORE_THAN_TEXT = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
 
+_MOST_UNROLLED = 10_000
+
+
+def _unrolled_size(node: ast.AST) -> int:
+    """How many statements there are once every loop over a tuple or a list is written out."""
+    if isinstance(node, ast.For) and isinstance(node.iter, ast.Tuple | ast.List):
+        return len(node.iter.elts) * sum(map(_unrolled_size, node.body)) + sum(map(_unrolled_size, node.orelse))
+    inner = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt))
+    return 1 + sum(map(_unrolled_size, inner))
+
 
 def _viewed(value: Typed, dtype: DType) -> Typed:
     """The same bits as another type."""
@@ -212,6 +222,11 @@ class TaskletCode(Statements):
                     self.emitter.emit(ir.Check(condition, fault))
             case ast.Raise():
                 self.emitter.emit(ir.Check(FALSE, self.fault(node)))
+            case ast.For(_, ast.Tuple() | ast.List()) if (size := _unrolled_size(node)) > _MOST_UNROLLED:
+                raise CodeError(
+                    f"loops over tuples and lists are written out, and this one would make {size:,} statements, where "
+                    f"the limit is {_MOST_UNROLLED:,}. Loop over range(...), and index a constant array."
+                )
             case _:
                 super().statement(node)
 

@@ -109,7 +109,7 @@ class Container:
         """The distance from the first element. What a reshape took apart with `//` and `%` comes together again."""
         plain = joined = total(at * stride for at, stride in zip(index, self.strides, strict=True)) if index else ZERO
         for atom in reversed(list(plain.atoms())):
-            if atom.kind == "mod":
+            if atom.kind == "mod" and len(atom.inner) < 32:  # no reshape nests deeper
                 dividend, divisor = atom.args
                 joined = joined.map_factors({str(atom): dividend - dividend // divisor * divisor}.get)
         return min(plain, joined, key=lambda value: len(list(value.atoms())))

@@ -8,14 +8,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from codegen.expr import Op, op
+from codegen.expr import COMPARISONS, INT64, Expr, Op, op
 from codegen.ranges import Range, range_of
 from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, non_negative
 from dataflow.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
-from dataflow.ir.traversal import axes_of, map_blocks, substituted
+from dataflow.ir.traversal import axes_of, map_blocks, map_expressions, substituted
+
+_NEED_ALL_BITS = (*COMPARISONS, "floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
 def flattened(program: ir.Program) -> ir.Program:
@@ -41,7 +43,10 @@ class Flattener:
         return tuple(outer)
 
     def statement(self, given: ir.Statement) -> None:
-        match statement := substituted(given, self.values):
+        statement = substituted(given, self.values)
+        if not self.in_bounds and isinstance(statement, ir.Let | ir.Store | ir.Check | ir.Branch):
+            statement = map_expressions(statement, lambda index: index, self.exactly)
+        match statement:
             case ir.Region(kind, body, origin):
                 outer = self.origin, self.in_bounds
                 self.origin, self.in_bounds = origin, self.in_bounds or kind in ("sparse", "safe")
@@ -65,11 +70,30 @@ class Flattener:
             case ir.Load(name, source, dtype) | ir.Pop(name, source, dtype):
                 self.out.append(type(statement)(name, self.resolve(source, "reads"), dtype))
             case ir.Store(target, value, reduction):
+                if not self.in_bounds and self.may_overflow(value):  # whoever reads it back must not reason exactly
+                    value = Op("cast", (value,), INT64)
                 self.out.append(ir.Store(self.resolve(target, "writes"), value, reduction))
             case ir.Map() | ir.Loop():
                 self.loop(statement)
             case _:
                 self.out.append(map_blocks(statement, self.block))
+
+    def may_overflow(self, value: Expr) -> bool:
+        """Whether it is a symbolic integer that 64 bits may not hold."""
+        index = as_index(value)
+        return index is not None and not index_range(index, self.ranges).is_within(ANY_INDEX)
+
+    def exactly(self, value: Expr) -> Expr:
+        """With symbolic integers in place of plain operations, wherever the wrapping of those could show."""
+        if not isinstance(value, Op):
+            return value
+        if value.name in _NEED_ALL_BITS and any(map(self.may_overflow, value.args)):
+            if (whole := as_index(value)) is not None:
+                return ir.Index(whole)
+            parts = [ir.Index(index) for arg in value.args if (index := as_index(arg)) is not None]
+            if value.name in COMPARISONS and len(parts) == 2:
+                return op(value.name, *parts)
+        return Op(value.name, tuple([self.exactly(arg) for arg in value.args]), value.dtype)
 
     def loop(self, loop: ir.Map | ir.Loop) -> None:
         names = [name for name, _ in axes_of(loop)]
