@@ -12,6 +12,7 @@ from codegen.interiors import with_plain_interiors
 from codegen.invariants import with_invariants_hoisted
 from codegen.lifetimes import with_lifetimes
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
+from codegen.outlining import with_short_functions
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.summation import with_blocked_sums
 from codegen.threads import outlined
@@ -51,7 +52,8 @@ def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
     body = multiply_add.with_products_inlined(main.body) if contract == "any" else main.body
     body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(body))))
     body = multiply_add.with_products_rounded(with_blocked_sums(body), contract)
-    for function in outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label)):
+    functions = outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label))
+    for function in with_short_functions(functions):
         printer.function(function)
     arguments = [
         f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"
