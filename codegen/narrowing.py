@@ -40,7 +40,7 @@ from codegen.loops import Assign, Block, Declare, Fail, For, If, Load, Parallel,
 from codegen.ranges import Range, range_of, result_range
 
 _FITS = range_of(INT64)
-_ROOMY, _ROOMY_IN_128_BITS = Range(-(2**62), 2**62), Range(-(2**126), 2**126)
+_ROOMY, _ROOMY_IN_128_BITS = Range(-(2**62), 2**62), Range(2**100 - 2**127, 2**127 - 2**100)
 """With room for the rounding of an estimate in floating point."""
 _MODULAR = ("add", "subtract", "multiply")
 """The low bits of their results depend only on the low bits of their operands."""
@@ -50,7 +50,7 @@ _MIRRORED = dict(
 _OPPOSITE = dict(
     zip(COMPARISONS, ("greater_equal", "greater", "less_equal", "less", "not_equal", "equal"), strict=True)
 )
-_ESTIMATES = ("work", "worthwhile")
+_ESTIMATES = ((loops.Poll, "work"), (Parallel, "worthwhile"))
 """Fields that only steer how work is done, and may as well wrap."""
 
 
@@ -198,7 +198,7 @@ class _Narrowing:
     def with_expressions_narrowed(self, statement: Any) -> Any:
         changed = {}
         for name in _expression_fields(type(statement)):
-            outer, self.may_wrap = self.may_wrap, name in _ESTIMATES
+            outer, self.may_wrap = self.may_wrap, (type(statement), name) in _ESTIMATES
             old = getattr(statement, name)
             if (new := self.part(old)) is not old:
                 changed[name] = new

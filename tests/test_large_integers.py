@@ -1,6 +1,7 @@
 """Indices, conditions, loop bounds and sizes are exact or an error, however large the integers in them."""
 
 import random
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -137,6 +138,66 @@ def test_an_index_from_data_does_not_wrap_into_bounds():
     mapped(sdfg.add_state(), {"i": "0:1"}, {}, "a = 1", {"a": "A[4 * I[0]]"})
     with pytest.raises(IndexError):
         sdfg(A=np.zeros(8), I=np.array([2**62 + 1]))
+
+
+def tasklet(code):
+    sdfg = graph(symbols=["k"], A=(["N"], df.int64), B=([4], df.int64))
+    mapped(sdfg.add_state(), {"i": "0:4"}, {"a": "A[0:N]"}, code, {"b": "B[i]"})
+    return sdfg
+
+
+def run(sdfg, k):
+    sdfg(A=np.arange(10), B=(out := np.zeros(4, np.int64)), k=k)
+    return out.tolist()
+
+
+def test_a_tasklet_divides_and_compares_symbols_exactly():
+    sdfg = tasklet("b = (k * k + i) % 1000 + 1000 * (k + i > 0) + k // -1 // 2**23")
+    for k in MOST, LEAST:
+        assert run(sdfg, k) == [(k * k + n) % 1000 + 1000 * (k + n > 0) + k // -1 // 2**23 for n in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("code", "k", "error"),
+    [
+        ("b = a[k * 2**32]", 2**32, IndexError),
+        ("at = k << 32\nb = a[at]", 2**32, IndexError),
+        ("b = a[k * k * k % N]", 2**62, OverflowError),
+        ("b = 0\nfor j in range(k, k + i):\n    b += 1", MOST - 1, OverflowError),
+    ],
+)
+def test_what_is_too_large_in_a_tasklet_is_an_error(code, k, error):
+    sdfg = tasklet(code)
+    run(sdfg, 0)
+    with pytest.raises(error):
+        run(sdfg, k)
+
+
+def test_a_stored_integer_has_wrapped_even_if_the_store_is_optimised_away():
+    sdfg = graph(symbols=["k"], B=([4], df.int64), T=([4], df.int64, {"transient": True}))
+    mapped(first := sdfg.add_state(), {"i": "0:4"}, {}, "t = i * k", {"t": "T[i]"})
+    mapped(sdfg.add_state_after(first), {"i": "0:4"}, {"t": "T[i]"}, "b = t // 7 + (t < 0)", {"b": "B[i]"})
+    sdfg(B=(out := np.zeros(4, np.int64)), k=2**62 + 1)
+    stored = np.arange(4) * (2**62 + 1)
+    assert np.array_equal(out, stored // 7 + (stored < 0))
+
+
+def test_a_routine_is_not_offered_a_range_whose_length_wraps():
+    sdfg = graph(symbols=["a", "b"], A=(["N"], df.float64), B=(["N"], df.float64))
+    mapped(sdfg.add_state(), {"i": "a:b"}, {"x": "A[i]"}, "y = x", {"y": "B[i]"})
+    sdfg(A=np.ones(8), B=(out := np.zeros(8)), a=MOST, b=LEAST + 2**30)
+    assert not out.any()
+
+
+def test_deep_remainders_are_compiled_and_endless_unrolling_is_refused():
+    sdfg = graph(A=(["N"], df.int64), B=(["N"], df.int64))
+    index = "(3*" * 150 + "i" + "".join(f" + {k}) % N" for k in range(150))
+    mapped(sdfg.add_state(), {"i": "0:N"}, {"a": f"A[{index}]"}, "b = a", {"b": "B[i]"})
+    sdfg(A=np.arange(101), B=(out := np.zeros(101, np.int64)))
+    assert np.array_equal(out, reduce(lambda at, k: (3 * at + k) % 101, range(150), np.arange(101)))
+    loops = "".join(f"{' ' * depth}for k{depth} in (1, 2, 3, 4, 5, 6, 7, 8):\n" for depth in range(10))
+    with pytest.raises(df.errors.InvalidSDFGNodeError, match="the limit is 10,000"):
+        tasklet(f"{loops}{' ' * 10}b = k0").validate()
 
 
 def test_ranges_near_the_ends_of_the_integers():

@@ -57,6 +57,18 @@ def as_index(value: Expr) -> Poly | None:
     return None
 
 
+def as_sum_of_products(value: Expr) -> Poly | None:
+    """Like `as_index`, however large the factors are: for a subscript, which is not meant to wrap."""
+    match value:
+        case Op("left_shift", (number, Const(count)), dtype) if dtype == INT64 and 0 <= count < 128:
+            return None if (shifted := as_sum_of_products(number)) is None else shifted * 2 ** int(count)
+        case Op("add" | "subtract" | "multiply" as name, args, dtype) if dtype == INT64:
+            left, right = map(as_sum_of_products, args)
+            is_short = left is not None and right is not None and len(left.terms) * len(right.terms) <= 64
+            return _OPERATIONS[name](left, right) if is_short else None
+    return as_index(value)
+
+
 @lru_cache(maxsize=1 << 12)
 def non_negative(*values: Poly) -> Expr:
     """The condition that none of the values is negative, with each term on the side where it is positive."""

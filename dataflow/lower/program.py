@@ -77,7 +77,7 @@ class Lowering:
 
     def body(self, program: ir.Program) -> loops.Block:
         block = self.block(program.body, Position(argument_facts(program)))
-        text = f"{program.name} has an index, a size or a condition that needs over 126 bits. Pass smaller integers."
+        text = f"{program.name} has an index, a size or a condition that overflows 128 bits. Pass smaller integers."
         return narrowed(block, self.ranges, cache(lambda: self.failure(ir.Fault(OverflowError, (text,)))))
 
     def buffer(self, name: str) -> loops.Buffer:

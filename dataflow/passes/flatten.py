@@ -13,7 +13,7 @@ from codegen.ranges import Range, range_of
 from dataflow.algebra.poly import ZERO, Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, non_negative
+from dataflow.ir.affine import as_index, as_sum_of_products, non_negative
 from dataflow.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
 from dataflow.ir.traversal import axes_of, map_blocks, map_expressions, substituted
 
@@ -30,6 +30,8 @@ class Flattener:
         self.views: dict[str, ir.View] = {}
         self.values: dict[str, Poly] = {}
         self.arguments, self.ranges = program.arguments, symbol_ranges(program)
+        self.subscripts: dict[Poly, Poly] = {}
+        """Symbols that wrap as values, as hashes do, and the exact integer that each is where it stands as an index."""
         self.counters: list[str] = []
         self.origin = ir.Origin(f"graph {program.name!r}")
         self.in_bounds = False
@@ -56,6 +58,9 @@ class Flattener:
                 self.values[name] = index
             case ir.Let(name, Op("cast", (narrow,))) if narrow.dtype.kind in "iub" and narrow.dtype.itemsize < 8:
                 self.ranges[name] = range_of(narrow.dtype)
+                self.out.append(statement)
+            case ir.Let(name, value) if not self.in_bounds and (index := as_sum_of_products(value)) is not None:
+                self.subscripts[var(name)] = index
                 self.out.append(statement)
             case ir.Touch():
                 self.require_ranges(statement.box)
@@ -178,7 +183,8 @@ class Flattener:
 
     def resolve(self, element: ir.Element, verb: str) -> ir.Element:
         """The element of a real container, after checking the index against each view on the way."""
-        origin, name, index = element.origin, element.container, element.index
+        origin, name = element.origin, element.container
+        index = tuple(self.subscripts.get(at, at) for at in element.index)
         while True:
             container = self.containers[name]
             self.require_defined(() if self.in_bounds else index, origin)

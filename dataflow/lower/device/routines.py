@@ -23,7 +23,7 @@ from dataflow.ir.traversal import symbols_used, walk
 from dataflow.lower.device.schedule import Containers, typical
 from dataflow.lower.device.threads import Thread, parts
 from dataflow.lower.device.tiles import Tiling, order_of, tiling, usual_tile
-from dataflow.lower.values import index, value
+from dataflow.lower.values import index, saturated, value
 
 _LARGE = 1 << 30
 """What the length of an axis is taken to be where it is a symbol."""
@@ -151,7 +151,7 @@ def product_launch(
     tiles = index(multiplied((sizes[axis] + _SIDE - 1) // _SIDE for axis in (row, column)))
     grid = (op("minimum", tiles, integer(MOST_BLOCKS[0])), op("minimum", count, integer(MOST_BLOCKS[1])))
     least = (*((size, 1) for size in sizes), (sizes[row] * sizes[column], _LEAST_TILED))
-    worthwhile = all_of(*(op("greater_equal", index(size), integer(bound)) for size, bound in least))
+    worthwhile = all_of(*(op("greater_equal", saturated(size), integer(bound)) for size, bound in least))
     return worthwhile, nodes.Launch(grid, (integer(BLOCK),), body, nest.origin.what)
 
 
