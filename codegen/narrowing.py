@@ -42,6 +42,8 @@ from codegen.ranges import Range, range_of, result_range
 _FITS = range_of(INT64)
 _ROOMY, _ROOMY_IN_128_BITS = Range(-(2**62), 2**62), Range(2**100 - 2**127, 2**127 - 2**100)
 """With room for the rounding of an estimate in floating point."""
+_ASSUMED = Range(-3 * 2**61, 3 * 2**61)
+"""Of an operand in the 64-bit version of a loop."""
 _MODULAR = ("add", "subtract", "multiply")
 """The low bits of their results depend only on the low bits of their operands."""
 _MIRRORED = dict(
@@ -321,6 +323,8 @@ class _Narrowing:
             if most <= limit.value if name == "minimum" else least >= limit.value:  # it needs no saturating
                 return self.exact(args[0])
         is_modular = name in _MODULAR or (name == "remainder" and _is_power_of_two(args[1]))
+        if name in ("minimum", "maximum"):
+            args = (self.capped(args[0], name, args[1]), self.capped(args[1], name, args[0]))
         operands = [self.exact(arg) if is_modular else self.operand(arg) for arg in args]
         known = result_range(name, [one.range for one in operands])
         wide = op(name, *(one.wide for one in operands))
@@ -329,6 +333,16 @@ class _Narrowing:
         low = op(name, *(one.low for one in operands))
         return _Exact(low, cast(low, INT128) if known.is_within(_FITS) else wide, known)
 
+    def capped(self, value: Expr, name: str, other: Expr) -> Expr:
+        """In `min(x + 64, n)`, the end of a tile, `x + 64` may as well saturate, which 64 bits can do."""
+        match value:
+            case Op("add" | "subtract" as way, (base, Const(distance))) if (way == "add") == (name == "minimum"):
+                fit = [self.range(one).is_within(_FITS) for one in (value, base, other)]
+                if fit == [False, True, True] and 0 < distance <= _FITS.most:
+                    limit = _FITS.most - distance if way == "add" else _FITS.least + distance
+                    return op(way, op(name, base, Const(limit, INT128)), value.args[1])
+        return value
+
     def operand(self, value: Expr) -> _Exact:
         """A number of which all bits matter."""
         found = self.exact(value)
@@ -336,13 +350,22 @@ class _Narrowing:
             return found
         if self.may_wrap:
             return _Exact(found.low, cast(found.low, INT128), _FITS)
-        if self.fast is not None and (bound := self.magnitude(value, self.fast.magnitudes)) is not None:
-            self.fast.assumed[bound] = None
-            return _Exact(found.low, cast(found.low, INT128), found.range.clamped(_ROOMY))
+        if self.fast is not None and self.assume_fits(value, self.fast):
+            return _Exact(found.low, cast(found.low, INT128), found.range.clamped(_ASSUMED))
         self.wide_operands += 1
         if not found.range.is_within(_ROOMY_IN_128_BITS) and (bound := self.magnitude(value, {})) is not None:
             self.limits[_below(bound, _ROOMY_IN_128_BITS)] = None
         return found._replace(range=found.range.clamped(_ROOMY_IN_128_BITS))
+
+    def assume_fits(self, value: Expr, loop: _FastLoop) -> bool:
+        """If that can be tested before the loop. Terms that are known to be small are left out of the test."""
+        terms = [term for _, term in _terms(value, 1)]
+        large = [term for term in terms if self.range(term).magnitude * len(terms) > _ASSUMED.most - _ROOMY.most]
+        bounds = [bound for term in large if (bound := self.magnitude(term, loop.magnitudes)) is not None]
+        if not bounds or len(bounds) < len(large):
+            return False
+        loop.assumed[reduce(_plus, bounds)] = None
+        return True
 
     def magnitude(self, value: Expr, changing: Mapping[Var, Expr | None]) -> Expr | None:
         """A bound on the absolute value, in floating point, that does not mention the variables that are changing."""
@@ -388,7 +411,9 @@ def _counted(loop: For) -> For:
     further = op(
         "floor_divide", cast(op("subtract", op("subtract", high, low), integer(1)), UINT64), cast(stride, UINT64)
     )
-    trips = op("add", cast(op("minimum", further, Const(_FITS.most - 1, UINT64)), INT64), integer(1))
+    if not isinstance(loop.step, Const) or abs(loop.step.value) < 3:
+        further = op("minimum", further, Const(_FITS.most - 1, UINT64))
+    trips = op("add", cast(further, INT64), integer(1))
     trip = Var(f"{loop.var.name}#trip", INT64)
     counter = Declare(loop.var, op("add", loop.start, op("multiply", trip, loop.step)))
     stop = op("where", op("less", low, high), trips, integer(0))
