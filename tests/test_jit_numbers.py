@@ -44,6 +44,13 @@ MIXED = [
 ]  # fmt: skip
 
 LISTS = [
+    "w = [[0 if i == j else A[i, j] for j in range(len(a))] for i in range(len(A))] ; return w, np.array(w), w[0][1:]",
+    "w = [[max(0, v * i) for v in single] for i in range(12)] ; return np.array(w)",
+    "w = [max(0, single[0] * (i + 1)) for i in range(14)] ; return np.array(w), np.array([max(0, ints[0]), *w])",
+    "u, w = [], [] ; for i in range(len(a)): ; >u.append(A * i) ; >w.append(i) ; return np.array(u), np.array(w)",
+    "w, last = [], None ; for v in ints: ; >if last is not None: ; >>w.append(v) ; >last = v ; return np.array(w)",
+    "w = [] ; for v in ints: ; >b[0] = np.array(w).itemsize ; >w.append(v)",
+    ADDED.format("a") + "return round(t / (n + 1), 2), round(t, 1), round(n, 3)",
     "w = [max(0, v) for v in a] ; return w, np.array(w), sum(w), w[1:], list(w), any(w), np.sum(w)",
     "w = [max(0, v) for v in single] ; return np.array(w), max(w), w[0]",
     "w = [0] * 40 ; for i in range(len(a)): ; >if a[i] > 1: ; >>w[i] = a[i] ; return w, np.array(w), 1 / w[0]",
@@ -65,6 +72,9 @@ SEARCHES = [
 ]
 
 STORES = [
+    "p = 2**63 - 1 - n ; return len(range(p - 9, p, 2)), [i for i in range(p, p + n)], [*reversed(range(-p, 3 - p))]",
+    "p = 2**62 + n ; return sum(1 for i in range(-p, p, 2**61)), a[-p:p:p], a[p:-p:-p], list(enumerate((1, 2), p))",
+    "return len(range(-(2**62) - n - 1, 2**62 + n))",
     "a.flat[::4] += 1 ; F.flat[1::2] *= 2 ; A.flat[:] = [1, 2] ; B.flat[:3] = np.arange(9) ; b.flat[::2] = a[:0]",
     "A.flat[idx % 2] += 1 ; B.flat[::-1] = B.copy() ; ints.flat[:] = a * 9",
     "at = np.array([0, 2], np.uint64) ; A[1, at - 1] = -7 ; return a[at - 1]",
@@ -101,6 +111,7 @@ def test_an_assignment_that_fails_writes_nothing(statement):
 
 INTEGERS = [0, 1, -1, 3, 2**53 + 1, -(2**53) - 3, 10**18 + 7, 2**62, 2**63 - 1, -(2**63), 3037000500]
 FLOATS = [0.0, -0.0, 0.5, -2.0, 3.0, 2.0**53, 2.0**63, -(2.0**63), 1e200, 1e-200, 800.0, math.inf, -math.inf, math.nan]
+NEAR_TIES = [2.675, -0.05, -0.004, 1e15 + 0.375, *(n / 2000 for n in range(200))]
 COMPLEX = [complex(p, q) for p in (0, 1, 800, 1.7e308, math.inf, -math.inf) for q in (0, 1, 800, math.inf)]
 
 
@@ -132,6 +143,7 @@ def assert_as_in_python(text, *columns):
         *((text, (FLOATS[:-2], FLOATS)) for text in ("p ** q", "math.pow(p, q)", "math.fmod(p, q)")),
         *((f"cmath.{name}(p)", (COMPLEX,)) for name in ("exp", "log", "sin", "cos", "tan", "sqrt")),
         ("p < 2**53 + 1", (FLOATS,)),
+        ("round(p, q)", (FLOATS + NEAR_TIES, [0, 2, 3, 22])),
     ],
 )  # fmt: skip
 @pytest.mark.usefixtures("without_compiler")

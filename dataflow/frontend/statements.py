@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from codegen.c_operations import C_TYPES
-from codegen.expr import INT64, Const, op
+from codegen.expr import INT64, UINT64, Const, op
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, var
 from dataflow.algebra.span import Span
 from dataflow.frontend import typed
@@ -157,13 +157,19 @@ class Statements(Expressions):
                     if self.scope.reachable:
                         iteration(partial(assign, value))
             case ast.Call(ast.Name("range"), args, []) if isinstance(node.target, ast.Name):
-                bounds = [self.emitter.index(self.value(arg), "an argument of range") for arg in args]
+                bounds = [self.bound(self.value(arg)) for arg in args]
                 with self.emitter.counters([node.target.id]) as (counter,):
                     span, position = self.range_of(bounds, counter)
                     body = partial(iteration, partial(assign, typed.index(position)))
                     self.scope.loop((self.scope, node), names, (counter, span), body)
             case _:
                 raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
+
+    def bound(self, value: Typed) -> Poly:
+        if value.dtype == UINT64 and value.literal is None:
+            fits = op("less", value.expr, Const(2**63, UINT64))
+            self.emitter.check(fits, OverflowError, "gives range an argument of 2**63 or more")
+        return self.emitter.index(value, "an argument of range")
 
     def range_of(self, bounds: Sequence[Poly], counter: str) -> tuple[Span, Poly]:
         """What a counter runs over, and the item of `range(*bounds)` that it stands for."""

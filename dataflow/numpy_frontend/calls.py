@@ -23,10 +23,21 @@ from dataflow.numpy_frontend.elementwise import as_array
 from dataflow.numpy_frontend.expressions import ArrayExpressions
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.mixed import as_dtype, as_index_value, promoted
+from dataflow.numpy_frontend.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.scalars import is_number
 from dataflow.numpy_frontend.sequences import as_bound
 from dataflow.numpy_frontend.table import FUNCTIONS, Implementation
-from dataflow.numpy_frontend.values import Choice, Method, Mixed, Series, is_dynamic, leaves_of, mapped, plain
+from dataflow.numpy_frontend.values import (
+    Choice,
+    Method,
+    Mixed,
+    Series,
+    choice_in,
+    is_dynamic,
+    leaves_of,
+    mapped,
+    plain,
+)
 
 _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
@@ -88,14 +99,19 @@ class Calls(ArrayExpressions):
         elif function is np.where or function is np.clip:
             first = int(function is np.where)
             args = [*args[:first], *promoted(args[first:3]), *args[3:]]
-        args = _without_weakness(function, [self.with_one_type(arg) for arg in args], kwargs)
-        if _is_among(function, _CONVERSIONS) and args and (is_full := self.has_items(args[0])) is not None:
+        args = _without_weakness(function, [with_one_dtype(self.b, arg) for arg in args], kwargs)
+        if (
+            _is_among(function, _CONVERSIONS)
+            and args
+            and not choice_in((args, kwargs))
+            and (is_full := self.has_items(args[0])) is not None
+        ):
             full = stored(self.b, call(args, kwargs))  # which cannot fail, so it needs no branch and no further copy
             nothing = stored(self.b, call([[], *args[1:]], kwargs))
             return full if (full.dtype, full.ndim) == (nothing.dtype, 1) else Choice(is_full, (nothing, full))
         if not _is_among(function, _NEED_AN_ITEM):
             args = [self.with_lists_as_arrays(arg) for arg in args]
-        return self.for_each_case(call, args, kwargs)
+        return self.for_each_case(call, args, {key: self.with_lists_as_arrays(one) for key, one in kwargs.items()})
 
     def library_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if isinstance(function, Method):

@@ -25,6 +25,7 @@ from dataflow.numpy_frontend.indexing import get_item, set_flat, set_item
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.lists import Lists
 from dataflow.numpy_frontend.mixed import as_dtype, as_element, as_index_value, is_scalar, promoted
+from dataflow.numpy_frontend.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.python_functions import only_element
 from dataflow.numpy_frontend.python_numbers import LowBits, exactly, is_python_integer, operated
 from dataflow.numpy_frontend.scalars import as_scalar, is_number, to_python
@@ -144,7 +145,7 @@ class ArrayExpressions(Lists):
                 return self.for_each_type(name, partial(self.operate, name), *operands)
             operands = operands if any(map(_is_numpys, operands)) else tuple(map(as_index_value, operands))
         if any(isinstance(operand, Array | Mixed) for operand in operands):
-            operands = self.with_lists_as_arrays(operands)
+            operands = tuple(map(self.with_lists_as_arrays, operands))
             if choice_in(operands):
                 return self.for_each_case(partial(self.operate, name), *operands)
         if isinstance(operands[0], str) and self.holds_dynamic(operands):
@@ -197,7 +198,7 @@ class ArrayExpressions(Lists):
 
     def contains(self, sequence: Any, item: Any) -> Any:
         if isinstance(sequence, Array | Series):
-            return self.for_each_case(self.is_among, *self.with_lists_as_arrays((sequence, item)))
+            return self.for_each_case(self.is_among, *map(self.with_lists_as_arrays, (sequence, item)))
         require_constant(sequence, item)
         return super().contains(sequence, item)
 
@@ -209,7 +210,7 @@ class ArrayExpressions(Lists):
     def as_key(self, owner: Any, key: Any) -> Any:
         """Without a `Mixed` where the type makes no difference."""
         key = mapped(key, as_index_value)
-        return mapped(key, self.as_index_array) if isinstance(owner, Array) else key
+        return mapped(key, partial(with_one_dtype, self.b)) if isinstance(owner, Array) else key
 
     def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any:
         if isinstance(owner, Choice):

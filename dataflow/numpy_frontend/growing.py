@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.expr import DType
+from codegen.expr import FLOAT64, DType
 from dataflow.algebra.poly import Poly, as_poly, maximum, multiplied
 from dataflow.frontend.typed import CodeError, Nature, Type, literal
 from dataflow.numpy_frontend.arrays import Array, View, cell, empty
 from dataflow.numpy_frontend.builder import Again, Builder, Shape
 from dataflow.numpy_frontend.elementwise import as_array
 from dataflow.numpy_frontend.homes import room_for_growth
+from dataflow.numpy_frontend.joins import CaseJoin, JoiningBuilder
 from dataflow.numpy_frontend.mixed import common_of, is_scalar, types_of, widest
 from dataflow.numpy_frontend.mixed_lists import MixedItems
 from dataflow.numpy_frontend.scalars import as_integer
@@ -64,13 +65,13 @@ def growth_for(b: Builder, node: ast.expr, item: Any) -> Growth | None:
 
 
 class Growing(Series):
-    def __init__(self, b: Builder, growth: Growth, first: list[Any]) -> None:
+    def __init__(self, b: JoiningBuilder, growth: Growth, first: list[Any]) -> None:
         self.b, self.growth, self.born = b, growth, next(b.clock)
         self.room = room_for_growth(b, growth.dtype.itemsize) // maximum(1, multiplied(growth.inner))
         nature = Nature.WEAK if growth.is_weak else Nature.STRONG
         self.types = item_types(b, growth.node) or {Type(growth.dtype, nature)}
         if len(self.types) > 1:
-            self.mixed = MixedItems(b, self.types, self.room)
+            self.mixed = MixedItems.allocated(b, self.types, (self.room,))
             self.holds = self.mixed.arrays
         else:
             shape = self.room, *(maximum(0, size) for size in growth.inner)
@@ -81,6 +82,8 @@ class Growing(Series):
         self.count = cell(b, literal(np.int64(0)), "length")
         self.is_weak = growth.is_weak
         self.least = 0
+        self.filled_by: list[CaseJoin] = []
+        """Constructs that are sure to append an item."""
         for item in first:
             self.append(item)
         self.least = len(first)
@@ -88,7 +91,7 @@ class Growing(Series):
     @property
     def length(self) -> Poly:  # type: ignore[override]
         length = as_integer(self.b, self.count.at(()))
-        self.b.assume(length - self.least)
+        self.b.assume(length - max(self.least, any(join.is_over for join in self.filled_by)))
         self.b.reach[str(length)] = (as_poly(1 << 40),)
         return length
 
@@ -117,9 +120,13 @@ class Growing(Series):
         at = self.length
         b.require_non_negative(self.room - 1 - at, MemoryError, "a list has outgrown its ", self.room, " items")
         if self.mixed:
-            self.mixed.put(at, item if is_scalar(item) else value.at(()))
+            self.mixed.put((at,), item if is_scalar(item) else value.at(()))
         else:
             with self.items.memory.filling(), b.each(inner) as index:
                 self.items.put((at, *index), value.at(index))
             self.items.memory.frozen = _CHANGED
         self.count.put((), literal(np.int64(1)), "add")
+        around = [join for join in b.open_joins if join.start > self.born]
+        shows_if_empty = not self.least and (len(self.types), dtype, inner) != (1, FLOAT64, ())
+        if shows_if_empty and all(join.is_sure_to_get_here() for join in around):
+            self.filled_by += [join for join in around if join.forks][:1]

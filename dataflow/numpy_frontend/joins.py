@@ -132,8 +132,11 @@ class CaseJoin(Join):
         super().__init__(scope, ())
         self.b, self.names, self.forks, self.start = b, sorted(names), forks, next(b.clock)
         self.is_loop = self.is_over = False
+        self.outside = b.path, b.axes
         self.length: Poly | None = None
         """Of a counted loop."""
+        self.passes = 0
+        """How often a loop's body has been translated."""
         self.paths = count()
         self.cases: list[_Case] = []
         self.numbers: dict[Spot, list[Number]] = {}
@@ -144,6 +147,21 @@ class CaseJoin(Join):
 
     def note_passing(self, value: Any) -> None:
         self.passed.update((view.memory, next(self.b.clock)) for view in arrays_reached([value]))
+
+    def is_sure_to_get_here(self) -> bool:
+        """Whether each run that enters the construct reaches the place being translated, in calls like this one."""
+        if not self.forks:
+            return not self.label
+        is_first_iteration = self.passes == 1 and len(self.cases) == 1
+        return is_first_iteration and self._is_sure_to_iterate()
+
+    def _is_sure_to_iterate(self) -> bool:
+        """Only the arguments and the loops around may vouch for it: inside the loop, its own counter would."""
+        if self.length is None:
+            return False
+        with self.b.nested():
+            self.b.path, self.b.axes = self.outside
+            return self.b.proves(self.length - 1) if self.b.as_graph else self.b.holds(self.length - 1)
 
     def _cell(self, key: object, wish: str, dtype: DType = INT64) -> str:
         if key not in self.variables:
@@ -342,10 +360,8 @@ class CaseJoin(Join):
 
     def _has_iterated(self, number: Number) -> bool:
         """Whether a loop is over that is sure to have run, so that the type that a variable entered with is gone."""
-        if not self.is_over or self.length is None or number.wide not in number.iterated:
-            return False
-        is_narrower = number.iterated != number.values.keys()
-        return is_narrower and (self.b.proves if self.b.as_graph else self.b.holds)(self.length - 1)
+        is_narrower = number.wide in number.iterated and number.iterated != number.values.keys()
+        return self.is_over and is_narrower and self._is_sure_to_iterate()
 
     def _view(self, like: View, integers: list[Poly], is_sure: bool) -> View:
         """`is_sure` says that every path has an array like this, so that its sizes are those of a real one."""
@@ -366,7 +382,7 @@ class CaseJoin(Join):
         self.is_loop, self.b.looping_since = True, self.start
         self.length = next((loop.length for loop in self.b.for_loops[-1:] if loop.node is key), None)
         while case := next((case for case in self.cases if case.assumed != self._state(case)), None):
-            case.assumed = self._state(case)
+            case.assumed, self.passes = self._state(case), self.passes + 1
             with self.b.nested() as block:
                 self.scope.reachable = True
                 self._resume(before, [case])

@@ -9,7 +9,7 @@ from dataclasses import replace
 from operator import is_not
 from typing import Any
 
-from codegen.expr import FLOAT64, INT64, all_of, negated
+from codegen.expr import FLOAT64, negated
 from dataflow.algebra.poly import Poly, as_poly, maximum
 from dataflow.frontend.emitter import Scope
 from dataflow.frontend.typed import CodeError, Nature, Type, Typed
@@ -21,8 +21,8 @@ from dataflow.numpy_frontend.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.growing import Growing, Growth, growth_for, item_types, note_types
 from dataflow.numpy_frontend.indexing import get_item, position, set_item, sliced
 from dataflow.numpy_frontend.liveness import names_mentioned
-from dataflow.numpy_frontend.mixed import as_dtype, as_index_value, common_of, is_scalar, options_of, types_of
-from dataflow.numpy_frontend.mixed_lists import MixedItems
+from dataflow.numpy_frontend.mixed import as_index_value, is_scalar, types_of
+from dataflow.numpy_frontend.mixed_lists import MixedItems, with_one_dtype
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.sequences import SHORT, as_series, listed, type_of, unrolled
 from dataflow.numpy_frontend.values import (
@@ -32,7 +32,6 @@ from dataflow.numpy_frontend.values import (
     Series,
     containers_in,
     is_dynamic,
-    leaves_of,
     mapped,
     parts_of,
     plain,
@@ -111,12 +110,16 @@ class Lists(Cases):
         with self.b.joining(self.scope, (), forks=True) as join, self.b.nested(), self.b.loop(series.length) as at:
             found = element(series.item(at))
             sample = found.array if isinstance(found, Series) else found
-            inner = tuple(map(self.b.simplified, sample.shape)) if isinstance(sample, Array) else ()
-        if isinstance(found, Mixed):
-            items = MixedItems(self.b, types_of(found), series.length)
+            items = found.mixed if isinstance(found, Series) else None
+            shape = (found.length, *items.inner) if items else sample.shape if isinstance(sample, Array) else ()
+            inner = tuple(map(self.b.simplified, shape))
+        if (items or isinstance(found, Mixed)) and not any(map(join.homes.is_inner, inner)):
+            result = MixedItems.allocated(self.b, items.types if items else types_of(found), (series.length, *inner))
             with self.b.joining(self.scope, (), forks=True), self.b.loop(series.length) as at:
-                items.put(at, element(series.item(at)))
-            return items.series(series.length)
+                found = element(series.item(at))
+                with self.b.each(inner) as index:
+                    result.put((at, *index), found.mixed.at(index) if items else found)
+            return result.series(series.length)
         if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.homes.is_inner, inner)):
             self.b.eager.add(node)
             raise Again
@@ -144,37 +147,14 @@ class Lists(Cases):
         return as_integer(self.b, Typed(negated(equal(length, 0))))
 
     def with_lists_as_arrays(self, value: Any) -> Any:
-        """For NumPy. A long list whose dtype or rank only a run knows becomes a `Choice`."""
+        """For NumPy. A list whose dtype or rank only a run knows becomes a `Choice`."""
 
         def as_choice(leaf: Any) -> Any:
             if (is_full := self.has_items(leaf)) is not None:
                 return Choice(is_full, (as_array(self.b, []), as_array(self.b, leaf)))
-            return self.as_index_array(leaf)
+            return leaf
 
-        return mapped(value, as_choice)
-
-    def as_index_array(self, value: Any) -> Any:
-        """A long list of numbers that differ in type, as an array."""
-        if not isinstance(value, Series) or value.mixed is None:
-            return value
-        found = value.mixed.as_array(value.length)
-        if isinstance(found, Choice) and self.b.as_graph:
-            return max(found.options, key=lambda array: array.dtype == value.mixed.types[-1].dtype)
-        return found
-
-    def with_one_type(self, value: Any) -> Any:
-        """A list of Python's and NumPy's 64-bit numbers makes an array of integers only if none of them is a float."""
-        leaves = list(leaves_of(value))
-        if not isinstance(value, list) or not all(map(is_scalar, leaves)) or Mixed not in map(type, leaves):
-            return value
-        if {kind.dtype for kind in types_of(*leaves)} != {INT64, FLOAT64}:
-            return value
-        floats = mapped(value, lambda leaf: plain(Typed(as_dtype(leaf, FLOAT64))))
-        if any(options_of(leaf)[0].dtype != INT64 for leaf in leaves):
-            return floats
-        are_integers = all_of(*(leaf.conditions[0] for leaf in leaves if common_of(leaf).dtype != INT64))
-        integers = mapped(value, lambda leaf: plain(Typed(as_dtype(leaf, INT64))))
-        return Choice(as_integer(self.b, Typed(are_integers)), (floats, integers))
+        return mapped(with_one_dtype(self.b, value), as_choice)
 
     def changed(self, sequence: Any) -> Any:
         """A list or a dict, if it may change here."""
@@ -234,9 +214,9 @@ class Lists(Cases):
         length, item = as_integer(self.b, times, "the length of a list"), as_scalar(sequence[0])
         length = length if self.b.holds(length) else maximum(0, length)
         if len(types := {item.type} | item_types(self.b, place)) > 1:
-            items = MixedItems(self.b, types, length)
-            with self.b.each((length,)) as (at,):
-                items.put(at, item)
+            items = MixedItems.allocated(self.b, types, (length,))
+            with self.b.each((length,)) as index:
+                items.put(index, item)
             return replace(items.series(length), maker=place)
         assign(self.b, array := empty(self.b, item.dtype, (length,), name="items"), item)
         return replace(listed(self.b, array, True), maker=place)
@@ -249,7 +229,7 @@ class Lists(Cases):
             self.b.eager.add(("mixed", series.maker))
             raise Again
         if series.mixed is not None:
-            series.mixed.put(position(self.b, as_integer(self.b, key, "an index"), series.length), value)
+            series.mixed.put((position(self.b, as_integer(self.b, key, "an index"), series.length),), value)
         elif series.array is not None:
             set_item(self.b, series.array, key, value)
 

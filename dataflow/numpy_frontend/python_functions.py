@@ -23,6 +23,7 @@ from dataflow.numpy_frontend.elementwise import as_array, ufunc
 from dataflow.numpy_frontend.indexing import get_item
 from dataflow.numpy_frontend.python_numbers import operated
 from dataflow.numpy_frontend.scalars import (
+    as_constant,
     as_integer,
     as_scalar,
     assignable,
@@ -35,6 +36,9 @@ from dataflow.numpy_frontend.scalars import (
 )
 from dataflow.numpy_frontend.shapes import reshaped
 from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, implements
+
+_MOST_DIGITS = 22
+"""A float holds the powers of ten up to this one exactly."""
 
 
 def only_element(b: Builder, value: Any, complaint: str) -> Typed:
@@ -87,11 +91,33 @@ def _rounding(name: str) -> Callable[..., Typed]:
 def _round(b: Builder, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _rounding("rint")(b, number)
-    if as_scalar(number).nature is Nature.WEAK:
-        raise CodeError(
-            "round of a Python float to some digits works in decimal, which is not supported. Use np.round."
-        )
-    return FUNCTIONS[np.round](b, number, ndigits)
+    if (value := as_scalar(number)).nature is not Nature.WEAK:
+        return FUNCTIONS[np.round](b, number, ndigits)
+    if not 0 <= (digits := as_constant(b, ndigits, "the number of digits")) <= _MOST_DIGITS:
+        raise CodeError(f"round of a Python number takes from 0 to {_MOST_DIGITS} digits. Use np.round.")
+    return _int(b, value) if value.dtype.kind in "iub" else _to_digits(b, named(b, _real(value)).expr, digits)
+
+
+def _to_digits(b: Builder, x: Expr, digits: int) -> Typed:
+    """Python rounds the exact `x * 10**digits`. If that product is rounded to a tie, its rounding error decides."""
+
+    def let(value: Expr) -> Expr:
+        return named(b, Typed(value)).expr
+
+    scale, half = Const(10.0**digits, FLOAT64), Const(0.5, FLOAT64)
+    fraction, exponent = math.frexp(scale.value)
+    upper = math.ldexp(round(fraction * 2**26), exponent - 26)
+    high = let(Op("from_bits", (op("bitwise_and", Op("bits", (x,), UINT64), Const(2**64 - 2**27, UINT64)),), FLOAT64))
+    product = let(op("multiply", x, scale))
+    error = op("negative", product)
+    for part in (high, op("subtract", x, high)):  # Dekker's product: these halves multiply exactly
+        for factor in (upper, scale.value - upper):
+            error = op("add", error, op("multiply", part, Const(factor, FLOAT64)))
+    nearest, error = let(op("rint", product)), let(error)
+    is_tie = all_of(op("equal", op("absolute", op("subtract", product, nearest)), half), truth(Typed(error)))
+    whole = op("where", is_tie, op("add", product, op("copysign", half, error)), nearest)
+    has_more_digits = op("less", op("absolute", product), Const(2.0**53, FLOAT64))
+    return Typed(op("where", has_more_digits, op("copysign", op("divide", whole, scale), x), x), Nature.WEAK)
 
 
 @implements(complex)

@@ -93,7 +93,7 @@ class Results:
 
     def _mixed_list(self, items: MixedItems, length: Poly) -> Maker:
         def reader(array: View) -> Maker:
-            return self._array(copied(self.b, array.remapped((length,), lambda index: index)))
+            return self._array(copied(self.b, array.remapped((length, *items.inner), lambda index: index)))
 
         read_tags, columns = reader(items.tags), {dtype: reader(array) for dtype, array in items.columns.items()}
         kinds = {type_code(kind): kind for kind in items.types}
@@ -102,12 +102,12 @@ class Results:
             return columns[items.types[-1].dtype]
 
         def make(results: Sequence[Any], sources: Sequence[Any]) -> list[Any]:
-            arrays = {dtype: np.asarray(read(results, sources)) for dtype, read in columns.items()}
-            lists = {
-                code: arrays[dtype] if nature is Nature.STRONG else arrays[dtype].tolist()
-                for code, (dtype, nature) in kinds.items()
-            }
-            return [lists[code][at] for at, code in enumerate(np.asarray(read_tags(results, sources)).tolist())]
+            tags = np.asarray(read_tags(results, sources))
+            found = np.empty(tags.shape, object)
+            for code, (dtype, nature) in kinds.items():
+                numbers = np.asarray(columns[dtype](results, sources))[tags == code]
+                found[tags == code] = np.fromiter(numbers if nature is Nature.STRONG else numbers.tolist(), object)
+            return list(found.tolist())
 
         return make
 

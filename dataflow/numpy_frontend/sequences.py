@@ -291,7 +291,7 @@ def _better(name: str, b: Builder, first: Any, second: Any) -> Any:
 
 
 def _extreme(name: str, b: Builder, *args: Any) -> Any:
-    if len(args) == 1 and _is_mixed(items := args[0]):
+    if len(args) == 1 and _is_mixed(items := args[0]) and not items.mixed.inner:
         b.require_non_negative(items.length - 1, ValueError, f"{name}() arg is an empty sequence")
         return b.call(_folded, min if name == "min" else max, items.item(ZERO), items)
     array, is_weak = _whole(b, args[0]) if len(args) == 1 else (None, False)
