@@ -101,3 +101,17 @@ def test_values_that_a_coarser_field_cannot_hold_are_refused():
         coarse.copy_from(fine)
     fine.copy_from(coarse)
     assert fine.to_numpy().tolist() == [1, 1, 2, 2]
+
+
+def test_a_product_of_floats_keeps_its_order():
+    factors = ti.field(ti.f64, shape=16000)
+    factors.from_numpy(np.tile([8, 0.125], 8000))
+
+    @ti.kernel
+    def product() -> ti.f64:
+        found = ti.f64(1)
+        for i in factors:
+            ti.atomic_mul(found, factors[i])
+        return found
+
+    assert product() == 1

@@ -43,7 +43,12 @@ class Place(Scalar, Reference):
         change = stored(value, self.dtype, what)
         if self.dtype.kind == "f" and name.startswith("bitwise"):
             raise TypeError(f"{name} is not defined for {self.dtype}")
-        self.write(*((op("negative", change), "add") if name == "subtract" else (change, name)))
+        if name == "subtract":
+            self.write(op("negative", change), "add")
+        elif name == "multiply" and self.dtype.kind == "f":  # in another order, the factors might overflow
+            self.write(op(name, self.read(), change), None)
+        else:
+            self.write(change, name)
 
 
 class Element(Place):
