@@ -79,10 +79,14 @@ def test_a_long_static_loop_gives_short_code(programs):
         for i in out:
             total = 0.0
             for j in ti.static(range(400)):
-                total += w[i, j] * ti.sin(t + j)
+                if ti.static(j % 3):
+                    total += w[i, j] * ti.sin(t + j)
+                else:
+                    total -= w[i, j] * ti.sin(t + j)
             out[i] = total
 
     w.from_numpy(weights := np.random.default_rng(0).random((2, 400)))
     waves(0.5)
-    assert np.allclose(out.to_numpy(), weights @ np.sin(0.5 + np.arange(400)), atol=1e-3)
-    assert programs[0].count("sinf") < 40
+    j = np.arange(400)
+    assert np.allclose(out.to_numpy(), weights @ (np.sin(0.5 + j) * np.where(j % 3, 1, -1)), atol=1e-3)
+    assert programs[0].count("sinf") < 100

@@ -27,6 +27,7 @@ Fresh = Callable[[str], str]
 
 _FEWEST_ITERATIONS, _FEWEST_STATEMENTS = 4, 2000
 """Anything shorter compiles quickly as it is, and runs faster so."""
+_PERIODS = range(1, 9)
 _LARGEST_FORMULA = 2**31
 
 
@@ -46,11 +47,22 @@ def rerolled(block: ir.Block, loops: Sequence[Unrolled], fresh: Fresh) -> ir.Blo
         if _size(current := list(map(replaced, loop))) < _FEWEST_STATEMENTS:
             continue
         outlines = [_outline(new) if _is_closed(old, uses) else None for old, new in zip(loop, current, strict=True)]
-        for outline, group in groupby(range(len(loop)), outlines.__getitem__):
-            if len(alike := list(group)) >= _FEWEST_ITERATIONS and outline is not None:
-                replacements.update((id(statement), ()) for at in alike for statement in loop[at])
-                replacements[id(loop[alike[0]][0])] = _as_loop([current[at] for at in alike], fresh)
+        for rounds in max((_repeats(outlines, period) for period in _PERIODS), key=_saved):
+            replacements.update((id(statement), ()) for one in rounds for at in one for statement in loop[at])
+            bodies = [tuple(chain.from_iterable(current[at] for at in one)) for one in rounds]
+            replacements[id(loop[rounds[0][0]][0])] = _as_loop(bodies, fresh)
     return replaced(block)
+
+
+def _repeats(outlines: Sequence[Hashable], period: int) -> list[list[range]]:
+    """The runs of rounds that are alike. A round is `period` iterations, which a static `if` can make differ."""
+    rounds = (range(start, start + period) for start in range(0, len(outlines) - period + 1, period))
+    runs = ((key, list(run)) for key, run in groupby(rounds, lambda one: outlines[one.start : one.stop]))
+    return [run for key, run in runs if len(run) >= _FEWEST_ITERATIONS and None not in key]
+
+
+def _saved(repeats: list[list[range]]) -> int:
+    return sum((len(run) - 1) * len(run[0]) for run in repeats)
 
 
 def _size(loop: Unrolled) -> int:
