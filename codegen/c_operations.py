@@ -41,11 +41,14 @@ _LIBRARY = {
 
 _KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
 
+# A large base is scaled down for a negative power, whose reciprocal may overflow before the result reaches 0.
 _KNOWN_POWERS = (
-    "if (__builtin_constant_p(b)) {{ {T} m = a == -__builtin_inf{F}() ? -a : a + 0, root = __builtin_sqrt{F}(m); "
+    "if (__builtin_constant_p(b)) {{ const {T} small = sizeof a == 4 ? 0x1p-9 : 0x1p-18, "
+    "s = b < -1 && __builtin_fabs{F}(a) > 1 ? small : 1, t = s * s, x = a * t, "
+    "m = x == -__builtin_inf{F}() ? -x : x + 0, root = __builtin_sqrt{F}(m); "
     "if (b == 2) return a * a; if (b == -1) return 1 / a; if (b == 1) return a; "
-    "if (b == 1.5) return m * root; if (b == -0.5) return 1 / root; if (b == -1.5) return 1 / (m * root); "
-    "if (b == -2) return 1 / (a * a); if (b == -3) return 1 / (a * a * a); }} "
+    "if (b == 1.5) return m * root; if (b == -0.5) return 1 / root; if (b == -1.5) return t * s / (m * root); "
+    "if (b == -2) return t * t / (x * x); if (b == -3) return t * t * t / (x * x * x); }} "
 )
 
 # Operands nearly always fit in 64 bits, where the CPU divides by itself.
@@ -61,8 +64,26 @@ _BODIES_IN_128_BITS = {
     "maximum": "return a > b ? a : b;",
 }
 
+# As in NumPy, a small whole power is a product, and a negative one is divided into 1 by Smith's method.
+_COMPLEX_POWER = (
+    "{P} x = __real__ a, y = __imag__ a, n = __real__ b, u = 1, v = 0, t; if (b == 0) return 1; "
+    'if (a == 0) {{ t = n > 0 ? 0 : __builtin_nan{F}(""); return __builtin_complex(t, t); }} '
+    "if (__imag__ b != 0 || !(n > -100 && n < 100) || n != (int)n) return __builtin_cpow{F}(a, b); "
+    "if (n == 1) return a; "
+    "if (n == 2 || n == 3) {{ u = x * x - y * y, v = x * y + y * x; "
+    "return n == 2 ? __builtin_complex(u, v) : __builtin_complex(x * u - y * v, x * v + y * u); }} "
+    "for (int bits = n < 0 ? -n : n; bits; bits >>= 1) {{ "
+    "if (bits & 1) t = u * x - v * y, v = u * y + v * x, u = t; t = x * x - y * y, y = x * y + y * x, x = t; }} "
+    "if (n > 0) return __builtin_complex(u, v); "
+    "if (u == 0 && v == 0) return __builtin_complex(1 / (u * u), 0 / (u * u)); "
+    "if (__builtin_fabs{F}(u) >= __builtin_fabs{F}(v)) {{ "
+    "t = v / u, x = 1 / (u + v * t); return __builtin_complex((1 + 0 * t) * x, (0 - t) * x); }} "
+    "t = u / v, x = 1 / (v + u * t); return __builtin_complex((t + 0) * x, (0 * t - 1) * x);"
+)
+
 # By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
-# {T} is their type, {U} its unsigned twin, {R} the result's, {F} the suffix of the matching library functions.
+# {T} is their type, {U} its unsigned twin, {P} that of its parts, {R} the result's, and {F} the suffix of the
+# matching library functions.
 _BODIES: dict[str, dict[str, str]] = {
     "add": {"b": "return a | b;"},
     "multiply": {
@@ -91,7 +112,7 @@ _BODIES: dict[str, dict[str, str]] = {
     "fmod": {"i": "return b == 0 || b == -1 ? 0 : a % b;", "u": "return b ? a % b : 0;"},
     "power": {
         "iu": "uint64_t r = 1, x = a; for (; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;",
-        "c": "return b == 0 ? 1 : __builtin_cpow{F}(a, b);",
+        "c": _COMPLEX_POWER,
     },
     "left_shift": {"iu": "return ({U})b < 8 * sizeof a ? (uint64_t)a << b : 0;"},
     "right_shift": {
@@ -138,7 +159,8 @@ def function_body(name: str, operand: DType, result: DType, arity: int) -> str |
         return _float_to_integer(result) if operand.kind in "fc" and result.kind in "iu" else None
     for kinds, body in _BODIES.get(name, {}).items():
         if operand.kind in kinds:
-            return body.format(T=c_type(operand), U=f"uint{8 * operand.itemsize}_t", F=suffix, R=c_type(result))
+            own, unsigned = c_type(operand), f"uint{8 * operand.itemsize}_t"
+            return body.format(T=own, U=unsigned, P=own.removesuffix(" _Complex"), F=suffix, R=c_type(result))
     if operand.kind == "f" and name in _LIBRARY:
         shortcuts = _KNOWN_POWERS.format(T=c_type(operand), F=suffix) if name == "power" else ""
         return shortcuts + library_call(_LIBRARY[name], c_type(operand), ", ".join("ab"[:arity]))
@@ -154,7 +176,9 @@ def is_supported(name: str, operand: DType) -> bool:
 
 
 def _float_to_integer(result: DType) -> str:
-    """C leaves values that do not fit undefined. Here they give the least 64-bit integer, cut to size."""
+    """C leaves values that do not fit undefined. As on x86, they give the least int32 or int64, cut to size."""
+    if np.can_cast(result, np.int32):
+        return "return (double)a > -0x1p31 && (double)a < 0x1p31 ? (int32_t)a : -0x7fffffff - 1;"
     beyond = "(double)a >= 0x1p63 && (double)a < 0x1p64 ? (uint64_t)(double)a : " if result.name == "uint64" else ""
     return f"return {beyond}(double)a > -0x1p63 && (double)a < 0x1p63 ? (int64_t)a : -0x7fffffffffffffff - 1;"
 
@@ -176,7 +200,8 @@ def literal(value: Any, dtype: DType) -> str:
             number = float(dtype.type(value))
         if math.isfinite(number):
             return f"{number!r}{suffix}"
-        return f'__builtin_nan{suffix}("")' if math.isnan(number) else f"{'-' * (number < 0)}__builtin_inf{suffix}()"
+        sign = "-" * (math.copysign(1, number) < 0)
+        return f'{sign}__builtin_nan{suffix}("")' if math.isnan(number) else f"{sign}__builtin_inf{suffix}()"
     if dtype.kind == "u" and dtype.itemsize >= 4:
         return f"{int(value)}{'ull' if dtype.itemsize == 8 else 'u'}"
     if int(value) == np.iinfo(dtype).min and dtype.itemsize >= 4:

@@ -1,6 +1,9 @@
 """Expressions that use every function of the table, over the arguments below. NumPy itself says what each gives."""
 
+import re
+
 import numpy as np
+from numpy_support import defined
 
 
 def arguments():
@@ -21,9 +24,23 @@ def arguments():
         "s": square @ square.T + np.eye(4),
         "g": np.array([[1.0, np.nan, -np.inf, 2.5], [np.inf, -0.0, 3.0, 3.0], [np.nan, 0.5, np.nan, -1.5]]),
         "e": np.empty((0, 3)),
+        "h": rng.standard_normal((2, 3, 3, 3)),
+        "j": rng.integers(0, 3, (2, 3, 4)),
+        "c": rng.standard_normal((2, 3, 4)),
         "n": 2,
         "x": 1.5,
     }
+
+
+def returning(cases, given=()):
+    """A function that returns what each case gives. It takes what is `given`, then the arguments that the cases use."""
+    names = [name for name in _NAMES if re.search(rf"(?<![\w.\"]){name}\b(?![\"=])", " ".join(cases))]
+    body = "".join(f"    result{at} = {case}\n" for at, case in enumerate(cases))
+    results = "".join(f"result{at}, " for at in range(len(cases)))
+    return defined(f"def program({', '.join([*given, *names])}):\n{body}    return {results}\n"), names
+
+
+_NAMES = list(arguments())
 
 
 def _listed(text):
@@ -199,9 +216,77 @@ CASES = {
         np.linalg.cholesky(s); np.linalg.cholesky(z @ z.T.conj()); np.linalg.cholesky(s.astype(np.float32), upper=True)
         np.linalg.cholesky(np.tril(s)); np.linalg.cholesky(t @ t.transpose(0, 2, 1)); np.linalg.det(s)
         np.linalg.det(t[..., :3]); np.linalg.det(s * 0); np.linalg.det(z[:, 1:]); np.linalg.matrix_power(s, 3)
-        np.linalg.multi_dot([a, s, b])
+        np.linalg.multi_dot([a, s, b]); np.linalg.multi_dot([v, s, b, b.T, v]); np.einsum("ij,kl,jl", a, s, s)
+    """),
+    "many axes": _listed("""
+        t + c; t * a; t[:, :1] + c[:1]; t[..., None] * v; a.T[:, None] * t.T[..., 0][:, None]; np.where(j, t, c)
+        -t[:, 1]; np.clip(t, c, a); np.heaviside(t, c); np.ldexp(t, j); np.lcm(j, i); np.logaddexp(t, c)
+        np.isclose(t, c); t.round(1); j.round(); j.round(-1); np.select([j > 1], [t], c); np.nan_to_num(t)
+        np.polyval(v, t); np.add.outer(a, t); t.round(); np.copy(t); t.copy("A"); t.copy("K"); t.astype(np.float32)
+        np.zeros_like(t); np.ones_like(t, order="A"); np.array(t); np.asarray(t, complex); np.asarray(t, order="F")
+        np.ascontiguousarray(t); np.array(t, ndmin=4); np.triu(t); t.imag; np.copy(np.broadcast_to(a, t.shape))
+        np.broadcast_to(a.T, (2, 4, 3)) + 1; np.broadcast_to(v * 2, (3, 4)); np.sinc(t); t.reshape(4, 6).T + 1
+        t.reshape(6, 4, order="F") * 2; np.arange(24).reshape(n, 3, -1).transpose(2, 0, 1) + 1; (t + 1)[:, ::2]
+        (t + 1)[::-1]; (t + 1)[:, 1]; (t + 1).T; (v + 1).reshape(2, 2).T * 2; np.diagonal(h, 0, 0, 2) + 1
+        np.lib.stride_tricks.sliding_window_view(t, 2, axis=1) + 1; np.diagonal(h * 2); np.flip(t * 2, 1)
+        np.pad((t + 1)[:, 1:], 1); t.sum(1); h.max(1); h.sum(0, where=h[0] > 0); h.mean(2, keepdims=True); h.std(1)
+        h.argmax(1); h.any(1); np.ptp(h, 1); np.subtract.reduce(h, 1); np.add.reduceat(t, [0, 2], 1); t.cumsum(0)
+        np.median(h, 1); np.quantile(h, 0.3, 1); h.trace(); np.quantile(t, [0.2, 0.5], 1); np.quantile(j, 1, 1)
+        np.nanmax(h, 1); np.nanmean(h, 1); np.average(t, 1, abs(c) + 1); np.trapezoid(h, axis=1)
+        np.trapezoid(t, c, axis=1); np.count_nonzero(j, 1); np.linalg.norm(h, axis=1); np.gradient(t)
+        np.concatenate([t, c], 1); np.concatenate([t[:1], c]); np.stack([t, c], 2); np.stack([t, t]); np.stack(h, 1)
+        np.hstack(h); np.concatenate(h); np.dstack([t, c]); np.append(t, c, 2); np.block([[t, c], [c, t]]); np.r_[t, c]
+        np.c_[t, c]; np.delete(t, 1, 1); np.repeat(t, 2, 1); np.repeat(t, [1, 2, 0], 1); np.tile(t, 1)
+        np.tile(t, (2, 1, 1)); np.roll(t, n); np.roll(t, n, 1); np.pad(t, 1); np.diff(t, axis=1); np.diff(t, append=c)
+        np.kron(t, c); np.kron(t, x); np.kron(a, v); np.take(t, k % 3, 1); np.take(v, j); np.take(t, 1, 1)
+        np.take_along_axis(t, j, 1); v[j]; a[j]; a[:, j]; t[:, k % 3]; t[j % 2, :, j]; h[:, j, 1]; t[..., m[0]]
+        np.sort(t, 1); np.sort(t); np.argsort(t, 0, stable=True); np.nonzero(j); np.argwhere(j)
+        np.searchsorted(np.sort(v), t); np.digitize(t, [0, 1]); np.interp(t, [0, 1], v[:2]); np.meshgrid(a, v)
+        np.unravel_index(j, (2, 2)); np.linspace(a, 1, 3); np.logspace(0, a, 2); h @ h; h @ v[:3]; v[:3] @ h
+        np.dot(t, x); np.dot(x, j); np.inner(t, c); np.inner(x, t); np.vecdot(h, h); np.vecdot(h, h, axis=1)
+        np.cross(h, h); np.dot(h, h[0]); np.cross(t, c, axis=1); np.einsum("ijk,ijk->ijk", t, c)
+        np.einsum("ijk,jk->ki", t, a); np.einsum("ijk->kj", t); np.einsum("ij,jk->ki", a, b)
+        np.einsum("ijk,kl->lij", t, b, optimize=True); np.einsum("ijk,ilk->ijl", t, c); np.linalg.inv(h)
+        np.linalg.det(h); np.linalg.solve(h, v[:3]); np.linalg.solve(h[0], h); np.linalg.matrix_power(h, 0)
+        np.linalg.cholesky(h + 9 * np.eye(3)); np.linalg.cholesky(s, upper=True); np.linalg.matrix_power(h, 5)
+        np.cov(a, f)
+    """),
+    "overlapping out": _listed("""
+        np.concatenate([v[2:], v[:2]], out=v); np.concatenate([v[:2] * 2, v[:2] + 1], out=v)
+        np.stack([a[2], a[0], a[1]], out=a); np.concatenate(t[::-1], 0, out=t.reshape(6, 4)); np.stack(t[::-1], out=t)
+        np.concatenate([i[0], k[:3]], out=w); np.ptp(a, 0, out=a[0]); np.sum(a, 0, out=a[1]); np.max(s, 1, out=s[0])
+        np.mean(a, 0, out=a[2]); np.std(a, 0, out=a[0]); np.cumsum(v[::-1], out=v); np.take(v, k[:4], out=v)
+        np.argmax(j, 0, out=j[0]); np.matmul(s, s, out=s); np.round(s, 1, out=s.T); np.einsum("ij,jk", s, s, out=s)
+        np.einsum("ij->ji", s, out=s); np.outer(s[0], s[1], out=s); np.clip(s, s[0], 9, out=s.T)
+        np.add.outer(s[0], s[1], out=s); np.fix(v[::-1], out=v); np.copyto(s, s.T, where=s > 0)
+        np.fill_diagonal(s[::-1], s[0]); np.fill_diagonal(s[:, ::-1], s[:, 0]); np.add.at(v, k[:4], v)
+        np.einsum("ij,ij->j", u, u, out=v); np.any(m, 0, out=m[0])
     """),
 }
+
+WITH_INTEGERS = _listed("""
+    np.zeros(p); np.zeros((p, 4)).shape; np.ones((p, 4))[-1, -1]; np.empty((4, p), np.uint8).size
+    np.full((p, p), 1)[0, 0]; np.zeros_like(v, shape=(p, 8)).size; np.eye(3, k=p); np.eye(p)[-1, -1]; np.tri(3, k=p)
+    np.tri(p, 4)[:2]; np.tril(a, p); np.triu(a, p); np.diag(a, p); np.diag(v, p).shape; np.diagonal(a, p)
+    np.trace(a, p); np.triu_indices(3, p); np.tril_indices(3, p); np.arange(p)[:2]; np.arange(p, 3)[:2]
+    np.arange(0, 9, p); np.arange(9, 0, p); np.arange(0, p, p // 3 + 1); np.arange(p, 0, -(p // 2) - 1)
+    np.arange(-(p // 2) - 5, p // 2 + 5, p // 4 + 1); np.arange(p - p // 2**61, p); np.arange(0.5, p, 2.0**61)
+    np.mgrid[0:p:2**61]; np.mgrid[: p % 2**62, :4].shape; np.linspace(0, 1, p)[:2]; np.linspace(0, p, 3)
+    np.logspace(0, 1, p)[:2]; np.indices((p, 4)).shape; np.hanning(p)[:2]; v.reshape(p, 4); v.reshape(p, -1)
+    v.reshape(p, p, 4); e.reshape(p, 0).shape; e.reshape(0, p, p).shape; np.broadcast_to(v, (p, 4))[-1]
+    np.broadcast_to(1.5, (p, p)).size; np.lib.stride_tricks.sliding_window_view(v, p); np.split(v, [p])
+    np.array_split(v, [1, p]); np.rot90(a, p); np.roll(v, p); np.roll(a, p, 1); np.roll(a, (p, p), (1, 1))
+    np.roll(a, (p, p)); np.tile(v, p)
+    np.tile(a, (p, p)); np.pad(v, p); np.pad(a, (p, 0), "edge"); np.pad(v, (p, p), "wrap"); np.delete(v, p)
+    np.take(v, p); np.take(v, [p], mode="clip"); np.take_along_axis(v, np.array([p]), 0); np.add.reduceat(v, [p])
+    np.add.at(v, [p], 1); np.bincount(k, minlength=p); np.bincount(np.array([1, p])); np.histogram(v, p)
+    np.histogram(k, 2, (0, p)); np.round(v, p); np.unravel_index(5, (p, 4)); np.unravel_index(p, (2**31, 2**31))
+    np.unravel_index(k, (p, p)); np.ldexp(v, p); np.clip(u, p, None); np.clip(i, None, p); np.left_shift(k, p)
+    np.right_shift(k, p); np.power(k, p); np.var(v, ddof=p); np.cov(a, ddof=p); a.sum(p); np.sum(k, initial=p)
+    np.max(i, initial=p); np.searchsorted(i[0, :1], p); np.full(2, p, np.int32); np.lcm(k, p)
+    np.expand_dims(a, p); np.pad(i, 1, constant_values=p); np.digitize(p, k[1:3]); np.linalg.matrix_power(i[:, :3], p)
+""")
+"""Each has an integer `p` for a size, a count, a shift or an offset."""
 
 ERRORS = _listed("""
     np.add.reduceat(v, [4]); np.array(i, float, copy=False)

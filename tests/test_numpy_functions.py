@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy_cases import CASES, ERRORS, REFUSED, arguments
+from numpy_cases import CASES, ERRORS, REFUSED, arguments, returning
 from numpy_support import assert_same, defined
 
 import dataflow as df
@@ -29,17 +29,14 @@ def quick_compiles(monkeypatch):
     monkeypatch.setenv("CFLAGS", f"{os.environ.get('CFLAGS', '')} -O0")
 
 
-def returning(cases):
-    """A function of just the arguments that the cases use, which returns them all; and what makes those arguments."""
-    names = [name for name in arguments() if re.search(rf"(?<![\w.\"]){name}\b(?![\"=])", " ".join(cases))]
-    body = "".join(f"    result{at} = {case}\n" for at, case in enumerate(cases))
-    results = "".join(f"result{at}, " for at in range(len(cases)))
-    function = defined(f"def program({', '.join(names)}):\n{body}    return {results}\n")
+def with_arguments(cases):
+    """The function of some cases, and what makes its arguments."""
+    function, names = returning(cases)
     return function, lambda: [arguments()[name] for name in names]
 
 
 def check(cases):
-    function, fresh = returning(cases)
+    function, fresh = with_arguments(cases)
     ours, theirs = fresh(), fresh()
     with warnings.catch_warnings(action="ignore"):
         expected = function(*theirs)
@@ -55,7 +52,7 @@ def test_results_and_effects_are_numpys(batch, quick_compiles):
 
 @pytest.mark.parametrize("case", ERRORS)
 def test_errors_are_numpys(case, quick_compiles):
-    function, fresh = returning([case])
+    function, fresh = with_arguments([case])
     with pytest.raises(Exception) as expected:
         function(*fresh())
     kind = next(kind for kind in expected.type.__mro__ if not kind.__name__.startswith(("_", "UFunc")))
@@ -65,7 +62,7 @@ def test_errors_are_numpys(case, quick_compiles):
 
 @pytest.mark.parametrize("case", REFUSED)
 def test_what_is_not_supported_is_refused_with_its_line(case):
-    function, fresh = returning([case])
+    function, fresh = with_arguments([case])
     with pytest.raises(NotImplementedError, match=r"<program \d+>:2"):
         df.jit(function)(*fresh())
 

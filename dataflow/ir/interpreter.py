@@ -96,8 +96,9 @@ def convert(value: Any, dtype: DType) -> Any:
     if isinstance(value, np.complexfloating) and dtype.kind in "iuf":
         value = value.real
     if isinstance(value, np.floating) and dtype.kind in "iu":
-        fits = -(2.0**63) < value < 2.0 ** (64 if dtype == np.uint64 else 63)
-        value = np.uint64((int(value) if fits else 2**63) % 2**64)
+        bits = 31 if np.can_cast(dtype, np.int32) else 63
+        fits = -(2.0**bits) < value < 2.0 ** (64 if dtype == np.uint64 else bits)
+        value = np.uint64((int(value) if fits else -(2**bits)) % 2**64)
     return np.asarray(value).astype(dtype)[()]
 
 

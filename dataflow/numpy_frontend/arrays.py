@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cmp_to_key
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.c_operations import C_TYPES
-from codegen.expr import DType, Op
-from dataflow.algebra.poly import ONE, Poly, multiplied, var
+from codegen.expr import DType, Op, may_reassociate
+from dataflow.algebra.poly import ONE, Poly, exact_quotient, multiplied, total, var
 from dataflow.frontend.functions import part
 from dataflow.frontend.typed import CodeError, Typed, converted
 from dataflow.ir import nodes as ir
@@ -122,17 +123,45 @@ def view_axes(rank: int) -> Index:
     return tuple(var(ir.view_axis(axis)) for axis in range(rank))
 
 
-def _order_under(index: Sequence[Poly], order: Order, shape: Shape) -> Order:
-    """Of an array whose `view_axes` give this index into another, which has that order."""
+def _order_under(array: Array, index: Index, order: Order, strides: Callable[[], list[Poly] | None]) -> Order:
+    """Of an array whose `view_axes` give this index into another, which has that order.
+
+    Axes that do not move through the other stay where they are. Strides are only needed where axes do not correspond
+    one to one, as after a reshape or on a diagonal.
+    """
     places = {
         axis: [place for place, source in enumerate(order) if ir.view_axis(axis) in index[source].symbols]
-        for axis, size in enumerate(shape)
+        for axis, size in enumerate(array.shape)
         if size != ONE
     }
-    if not all(places.values()):
-        return tuple(range(len(shape)))
-    moving = iter(sorted(places, key=lambda axis: places[axis][-1]))
-    return tuple(next(moving) if axis in places else axis for axis in range(len(shape)))
+    moving = sorted((axis for axis in places if places[axis]), key=lambda axis: places[axis][0])
+    used = [place for axis in moving for place in places[axis]]
+    if len(moving) > 1 and not len(moving) == len(used) == len(set(used)) and (steps := strides()) is not None:
+        moving.sort(key=cmp_to_key(lambda first, second: _longer_first(array.builder, steps[first], steps[second])))
+    ordered = iter(moving)
+    return tuple(next(ordered) if axis in moving else axis for axis in range(array.ndim))
+
+
+def _longer_first(b: Builder, first: Poly, second: Poly) -> int:
+    """Compares the magnitudes of two strides, for sorting. Mostly one is a multiple of the other."""
+    if first in (second, -second):
+        return 0
+    for sign, (longer, shorter) in ((-1, (first, second)), (1, (second, first))):
+        if (times := exact_quotient(longer, shorter)) is not None and times.denominator == 1:
+            return sign
+    first, second = (-stride if b.holds(-stride - 1) else stride for stride in (first, second))
+    return -1 if b.holds(first - second - 1) else int(b.holds(second - first - 1))
+
+
+def _linear(address: Poly, rank: int) -> tuple[Poly, list[Poly]] | None:
+    """An address in terms of `view_axes`, as a start and a stride for each axis."""
+    strides = []
+    for axis in range(rank):
+        if (line := address.linear_in(ir.view_axis(axis))) is None:
+            return None
+        strides.append(line[0])
+        address = line[1]
+    return address, strides
 
 
 class View(Array):
@@ -146,7 +175,7 @@ class View(Array):
 
     @property
     def order(self) -> Order:
-        return _order_under(self.index, self.memory.order, self.shape)
+        return _order_under(self, self.index, self.memory.order, lambda: (self.strides() or (None, None))[1])
 
     @property
     def formula(self) -> Hashable:  # type: ignore[override]
@@ -185,6 +214,8 @@ class View(Array):
             halves = {name: part(name, self.builder, old).expr for name in ("real", "imag")}
             halves[self.part] = Op(reduction, (halves[self.part], new), self.dtype) if reduction else new
             new, reduction = Op("complex", tuple(halves.values()), old.dtype), None
+        if reduction and not may_reassociate(reduction, self.dtype):
+            new, reduction = Op(reduction, (self.builder.load("old", element).expr, new), self.dtype), None
         self.builder.emit(ir.Store(element, new, reduction))
         self.memory.mark_written()
 
@@ -196,13 +227,7 @@ class View(Array):
         """The distance from the memory's start, and the strides, in elements. Every view that NumPy has has them."""
         equal, container = self.builder.assumptions.equal, self.memory.container
         layout = replace(container, strides=tuple(stride.subs(equal) for stride in container.strides))
-        start, strides = layout.address(tuple(at.subs(equal) for at in self.index)), []
-        for axis in range(self.ndim):
-            if (line := start.linear_in(ir.view_axis(axis))) is None:
-                return None
-            strides.append(line[0])
-            start = line[1]
-        return start, strides
+        return _linear(layout.address(tuple(at.subs(equal) for at in self.index)), self.ndim)
 
 
 class Computed(Array):
@@ -215,6 +240,8 @@ class Computed(Array):
         """Whether working an element out costs no more than loading it."""
         self.kept: View | None = None
         """Its memory, once it has some."""
+        self.base: tuple[Computed, Index] | None = None
+        """If NumPy has it as a view: of which array, and the index into that in terms of `view_axes`."""
 
     @property
     def order(self) -> Order:
@@ -232,10 +259,29 @@ class Computed(Array):
     def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> Array:
         if self.kept is not None:
             return self.kept.remapped(shape, place)
-        order = _order_under(place(view_axes(len(shape))), self.order, tuple(shape))
-        result = Computed(self.builder, self.dtype, tuple(shape), lambda index: self.at(place(index)), order)
-        result.is_cheap = self.is_cheap
+        base, index = self.base or (self, view_axes(self.ndim))
+        values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
+        result = Computed(self.builder, self.dtype, tuple(shape), lambda index: self.at(place(index)), ())
+        result.is_cheap, result.base = self.is_cheap, (base, tuple(at.subs(values) for at in index))
+        result._order = _order_under(result, result.base[1], base.order, result.strides_in_base)
         return result
+
+    def strides_in_base(self) -> list[Poly] | None:
+        if self.base is None:
+            return None
+        base, index = self.base
+        address = total(at * step for at, step in zip(index, packed_strides(base.shape, base.order), strict=True))
+        return (_linear(address, self.ndim) or (None, None))[1]
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether NumPy has it as a view that skips elements or runs backwards, and that repeats none."""
+        if (strides := self.strides_in_base()) is None:
+            return False
+        simplified = self.builder.simplified
+        every = zip(strides, packed_strides(self.shape, self.order), self.shape, strict=True)
+        pairs = [(simplified(own), simplified(packed)) for own, packed, size in every if simplified(size) != ONE]
+        return all(own != 0 for own, _ in pairs) and any(own != packed for own, packed in pairs)
 
 
 def element_type(dtype: Any) -> DType:
@@ -298,12 +344,22 @@ def copied(b: Builder, array: Array, order: Order | None = None, name: str = "te
     return copy
 
 
+def _with_gaps(b: Builder, array: Computed, name: str) -> View:
+    """In memory with NumPy's strides. The elements of its base that it skips are not worked out."""
+    assert array.base is not None
+    base, index = array.base
+    view = View(empty(b, base.dtype, base.shape, base.order, name).memory, array.shape, index)
+    with b.each(view.shape, array.order) as at:
+        view.put(at, array.at(at))
+    return view
+
+
 def stored(b: Builder, array: Array, name: str = "temp") -> View:
     """The array itself if it is in memory. For an array whose elements are each needed many times."""
     if isinstance(array, View):
         return array
     assert isinstance(array, Computed)
-    result = array.kept or copied(b, array, name=name)
+    result = array.kept or (_with_gaps(b, array, name) if array.is_strided else copied(b, array, name=name))
     if b.block is array.block:
         array.kept = result
     return result

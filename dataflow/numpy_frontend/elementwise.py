@@ -18,7 +18,6 @@ from dataflow.numpy_frontend.arrays import (
     Array,
     Computed,
     Memory,
-    Order,
     Selection,
     View,
     computed,
@@ -28,6 +27,7 @@ from dataflow.numpy_frontend.arrays import (
     stored,
 )
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, shown
+from dataflow.numpy_frontend.layouts import common_order, copy_order
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, named, scalar
 from dataflow.numpy_frontend.values import Series, is_dynamic, leaves_of
 
@@ -86,7 +86,7 @@ def _listed(b: Builder, items: list[Array], dtype: DType | None) -> View:
 
 def astype(b: Builder, array: Array, dtype: DType) -> Array:
     """Always a new array."""
-    return computed(b, dtype, array.shape, array.at, array.order, cheap=_is_cheap(array))
+    return computed(b, dtype, array.shape, array.at, copy_order(b, array), cheap=_is_cheap(array))
 
 
 def unwrapped(array: Array) -> Array | Typed:
@@ -167,7 +167,7 @@ def elementwise(b: Builder, function: Callable[..., Typed], *operands: Any) -> A
     def element(index: Index) -> Typed:
         return function(*(one.at(index) if isinstance(one, Array) else one for one in spread))
 
-    result = computed(b, dtype, shape, element, common_order(arrays, shape))
+    result = computed(b, dtype, shape, element, common_order(b, arrays))
     first = arrays[0].selection
     if first is not None and all(array.selection and array.selection.key == first.key for array in arrays):
         dense = elementwise(b, function, *map(_dense, given))
@@ -182,14 +182,6 @@ def _dense(value: Array | Typed) -> Array | Typed:
 
 def _sample(array: Array) -> Typed:
     return Typed(ir.reference("@sample", array.dtype))
-
-
-def common_order(arrays: Sequence[Array], shape: Shape) -> Order | None:
-    """NumPy lays a result out as its operands are, and row by row if they disagree."""
-    wide = sum(size != ONE for size in shape)
-    full = [one for one in arrays if one.ndim == len(shape) and sum(size != ONE for size in one.shape) == wide]
-    orders = {array.order for array in full}
-    return orders.pop() if len(orders) == 1 else None
 
 
 def ufunc(b: Builder, name: str, *operands: Any) -> Array | Typed:
@@ -226,10 +218,20 @@ def assign(b: Builder, target: View, value: Any) -> None:
     with b.nested() as direct, b.each(target.shape, target.order) as index:
         target.put(index, source.at(index))
     if not _reads_what_it_wrote(b, direct, target):
+        if not target.memory.born and any(isinstance(statement, ir.Check) for statement in walk(tuple(direct))):
+            after, target.memory.written = target.memory.written, before
+            _check_first(b, source, target)
+            target.memory.written = after
         b.block += direct
         return
     target.memory.written = before
     assign(b, target, copied(b, source, target.order))
+
+
+def _check_first(b: Builder, source: Array, target: View) -> None:
+    """A dry run, of which only the checks survive. An assignment that fails leaves the caller's array as it was."""
+    with b.each(target.shape, target.order) as index:
+        source.at(index)
 
 
 def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) -> bool:

@@ -16,15 +16,8 @@ from dataflow.ir.affine import equal, non_negative
 from dataflow.ir.traversal import read_by, walk
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, copied, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.elementwise import (
-    as_array,
-    assign,
-    astype,
-    broadcast_shapes,
-    broadcast_to,
-    common_order,
-    fitting,
-)
+from dataflow.numpy_frontend.elementwise import as_array, assign, astype, broadcast_shapes, broadcast_to, fitting
+from dataflow.numpy_frontend.layouts import common_order, copy_order
 from dataflow.numpy_frontend.masks import assigned_under, nonzero, selected
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, assignable, is_number, to_python
 from dataflow.numpy_frontend.shapes import flat_position, unravelled
@@ -185,18 +178,19 @@ def get_item(b: Builder, array: Array, key: Any) -> Array | Typed:
         return selected(b, base, mask)
     shape, place = _gathering(b, base, arrays, first)
     source = stored(b, base)
-    return computed(b, array.dtype, shape, lambda index: source.at(place(index)), _gathered_order(applied, shape))
+    return computed(b, array.dtype, shape, lambda index: source.at(place(index)), _gathered_order(b, applied, shape))
 
 
-def _gathered_order(key: _Key, shape: Shape) -> Order | None:
+def _gathered_order(b: Builder, key: _Key, shape: Shape) -> Order:
     """NumPy lays the axes that the index arrays make outermost, and the others as they were."""
     taken = {at + n for at, one in key.arrays.items() for n in range(one.ndim if one.dtype == BOOL else 1)}
     others = [axis for axis in range(key.base.ndim) if axis not in taken]
-    if not others:
-        return common_order([one for one in key.arrays.values() if one.dtype != BOOL], shape)
     made = range(key.first, key.first + len(shape) - len(others))
+    outer = common_order(b, [one for one in key.arrays.values() if one.dtype != BOOL])
+    if outer is None or not all(b.same(key.base.shape[axis], 1) for axis in others):
+        outer = tuple(range(len(made)))
     places = dict(zip(others, (axis for axis in range(len(shape)) if axis not in made), strict=True))
-    return *made, *(places[axis] for axis in key.base.order if axis in places)
+    return *(made[axis] for axis in outer), *(places[axis] for axis in copy_order(b, key.base) if axis in places)
 
 
 def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | None = None) -> None:

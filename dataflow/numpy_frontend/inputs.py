@@ -41,7 +41,8 @@ def layout_of(array: np.ndarray) -> Layout:
         return Layout(axes, (), is_copied=not array.flags.c_contiguous)
     if array.flags.f_contiguous:
         return Layout(axes[::-1], ())
-    order = tuple(sorted(axes, key=lambda axis: -abs(array.strides[axis]))) if all(array.strides) else axes
+    moving = iter(sorted((axis for axis in axes if array.strides[axis]), key=lambda axis: -abs(array.strides[axis])))
+    order = tuple(next(moving) if array.strides[axis] else axis for axis in axes)
     return Layout(order, order[:-1] if array.strides[order[-1]] == array.itemsize else order)
 
 

@@ -21,6 +21,7 @@ from dataflow.numpy_frontend.arrays import Array, View, computed
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, ufunc
 from dataflow.numpy_frontend.indexing import get_item
+from dataflow.numpy_frontend.layouts import copy_order
 from dataflow.numpy_frontend.python_numbers import operated
 from dataflow.numpy_frontend.scalars import (
     as_constant,
@@ -151,7 +152,9 @@ def _part(name: str, b: Builder, value: Any) -> Any:
         return functions.part(name, b, as_scalar(value))
     if value.dtype.kind != "c":
         zeros = Typed(Const(0, value.dtype))
-        return value if name == "real" else computed(b, value.dtype, value.shape, lambda _: zeros, cheap=True)
+        if name == "real":
+            return value
+        return computed(b, value.dtype, value.shape, lambda _: zeros, copy_order(b, value, "A"), cheap=True)
     if isinstance(value, View):
         return View(value.memory, value.shape, value.index, name, value.writable)
     dtype = np.finfo(value.dtype).dtype

@@ -16,6 +16,8 @@ from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, shown
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number
 
+TOO_BIG = "array is too big: its size in bytes does not fit in 64 bits"
+
 _Groups = list[tuple[list[int], list[int]]]
 """Runs of old and of new axes that hold the same elements."""
 
@@ -33,6 +35,14 @@ def as_shape(b: Builder, value: Any) -> Shape:
     for size in (shape := as_sizes(b, value)):
         b.require_non_negative(size, ValueError, "negative dimensions are not allowed")
     return shape
+
+
+def require_addressable(b: Builder, shape: Sequence[Poly], itemsize: int = 1) -> None:
+    """NumPy's limit on any array, also on one that is empty or that is never stored."""
+    if not b.is_small(multiplied(size for size in shape if size != 0), 2**62 // itemsize):
+        b.require_non_negative(
+            2**63 - 1 - multiplied(maximum(1, size) for size in shape) * itemsize, ValueError, TOO_BIG
+        )
 
 
 def as_axis(b: Builder, axis: Any, rank: int) -> int:

@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from codegen.expr import BOOL, INT64
+from codegen.expr import BOOL, FLOAT64, INT64
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array, computed, empty, stored
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to
+from dataflow.numpy_frontend.layouts import copy_order, in_order
 from dataflow.numpy_frontend.library.entries import (
     Operand,
     as_axes,
+    as_order,
     delivered,
     entry,
     inexact,
+    laid_out,
     one_of,
     replaced,
     require_positive,
@@ -27,7 +30,9 @@ from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
-from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped
+from dataflow.numpy_frontend.shapes import TOO_BIG, as_axis, as_shape, as_sizes, reshaped
+
+_LONGEST_LAZY_SHIFT = 2**32
 
 
 @entry(np.repeat, method="repeat")
@@ -46,6 +51,7 @@ def _repeated_unevenly(b: Builder, a: Array, repeats: Array, axis: int) -> Array
         raise TypeError(f"repeats must be integers, not {repeats.dtype}")
     counts = traced(b, broadcast_to(b, repeats, [a.shape[axis]])).to(INT64).kept()
     b.require(np.all(counts >= 0).condition, ValueError, "repeats may not contain negative values.")
+    b.require((np.sum(counts, dtype=FLOAT64) < 2.0**62).condition, ValueError, TOO_BIG)
     ends, length = np.cumsum(counts), as_integer(b, np.sum(counts).value)
     b.assume(length)
     sources = empty(b, INT64, (length,))
@@ -60,17 +66,21 @@ def _repeated_unevenly(b: Builder, a: Array, repeats: Array, axis: int) -> Array
 def tile(b: Builder, A: Array, reps: Any) -> Array:
     counts = as_shape(b, reps)
     A = with_rank(A, len(counts))
+    if (order := copy_order(b, A)) != tuple(range(A.ndim)) and all(b.same(count, 1) for count in counts):
+        return computed(b, A.dtype, A.shape, A.at, order)
     pairs = list(zip((*[ONE] * (A.ndim - len(counts)), *counts), A.shape, strict=True))
     spread = broadcast_to(b, with_new_axes(A, range(0, 2 * A.ndim, 2)), [size for pair in pairs for size in pair])
     return packed(b, spread, [count * size for count, size in pairs])
 
 
 @entry(np.kron)
-def kron(b: Builder, x: Array, y: Array, /) -> Array:
+def kron(b: Builder, x: Array, y: Array, /) -> Any:
+    if not x.ndim or not y.ndim:
+        return np.multiply(traced(b, x), y)
     rank = max(x.ndim, y.ndim)
     x, y = with_rank(x, rank), with_rank(y, rank)
     blocks = traced(b, with_new_axes(x, range(1, 2 * rank, 2))) * with_new_axes(y, range(0, 2 * rank, 2))
-    return packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
+    return laid_out(b, packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)]), np.kron, x, y)
 
 
 @entry(np.roll)
@@ -78,18 +88,18 @@ def roll(b: Builder, a: Array, shift: Any, axis: Any = None) -> Array:
     if axis is None:
         rolled = _rolled(b, as_line(b, a), total(as_sizes(b, shift)), 0, lazily=a.ndim == 1)
         return reshaped(b, rolled, a.shape)
-    shifts, axes = as_sizes(b, shift), as_sizes(b, axis)
+    shifts, axes, order = as_sizes(b, shift), as_sizes(b, axis), copy_order(b, a)
     count = max(len(shifts), len(axes))
     for by, one in zip(*(items * count if len(items) == 1 else items for items in (shifts, axes)), strict=True):
         a = _rolled(b, a, by, as_axis(b, one, a.ndim), lazily=True)
-    return computed(b, a.dtype, a.shape, a.at, a.order)
+    return computed(b, a.dtype, a.shape, a.at, order)
 
 
 def _rolled(b: Builder, a: Array, shift: Poly, axis: int, lazily: bool) -> Array:
     """A constant shift is an index that wraps, which fuses with what uses it. Any other is two copies."""
     size = a.shape[axis]
     period = size if b.holds(size - 1) else maximum(1, size)
-    if lazily and shift.is_constant:
+    if lazily and shift.is_constant and abs(shift.offset) < _LONGEST_LAZY_SHIFT:
         return computed(b, a.dtype, a.shape, lambda at: a.at(replaced(at, axis, (at[axis] - shift) % period)), a.order)
     result, moved = empty(b, a.dtype, a.shape, a.order), shift % period
     write(b, part_of(result, axis, moved, size - moved), a.at)
@@ -132,8 +142,7 @@ def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, con
     widths = [as_shape(b, pair) for pair in _for_each_side(b, pad_width, array.ndim)]
     values = _for_each_side(b, 0 if constant_values is None else constant_values, array.ndim)
     shape = [size + total(pair) for size, pair in zip(array.shape, widths, strict=True)]
-    is_fortran = array.order == tuple(reversed(range(array.ndim)))
-    result = empty(b, array.dtype, shape, array.order if is_fortran else None)
+    result = empty(b, array.dtype, shape, as_order("A", array.ndim, array))
     grown = [result]  # the part that is filled once so many axes have been padded
     for axis in reversed(range(array.ndim)):
         grown.insert(0, part_of(grown[0], axis, widths[axis][0], array.shape[axis]))
@@ -170,29 +179,34 @@ def diff(
 
 @entry(np.gradient)
 def gradient(b: Builder, f: Operand, *varargs: Any, axis: Any = None) -> Any:
-    axes, f = as_axes(b, axis, f.ndim), f.to(inexact(f.dtype)).kept()
+    if f.dtype == BOOL:
+        raise TypeError("gradient cannot subtract booleans. Cast them first.")
+    axes, f = as_axes(b, axis, f.ndim), traced(b, as_array(b, f.array, inexact(f.dtype))).kept()
     if not all(map(is_number, varargs)):
         raise CodeError("gradient is only supported with a number for each spacing")
     if len(varargs) not in (0, 1, len(axes)):
         raise TypeError("invalid number of arguments")
-    results = []
+    results, order = [], copy_order(b, f.array)
     for one, spacing in zip(axes, (varargs or (1.0,)) * len(axes), strict=False):
         require_positive(b, f.shape[one] - 1, "Shape of array too small to calculate a numerical gradient")
         rows = np.moveaxis(f, one, 0)
-        steps = [rows[1:2] - rows[:1], (rows[2:] - rows[:-2]) / 2, rows[-1:] - rows[-2:-1]]
-        results.append(np.concatenate([np.moveaxis(step / spacing, 0, one).to(f.dtype) for step in steps], one))
+        first, last = (rows[1:2] - rows[:1]) / spacing, (rows[-1:] - rows[-2:-1]) / spacing
+        steps = [first, (rows[2:] - rows[:-2]) / (2.0 * traced(b, spacing)).to(result_type(f, spacing)), last]
+        joined = np.concatenate([np.moveaxis(step, 0, one).to(f.dtype) for step in steps], one)
+        results.append(in_order(b, joined.array, order))
     return results[0] if len(results) == 1 else tuple(results)
 
 
 @entry(np.take, method="take")
 def take(b: Builder, a: Array, indices: Operand, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
     source = traced(b, stored(b, as_line(b, a) if axis is None else a))
-    chosen = indices.to(INT64) if indices.dtype == BOOL else indices
+    if indices.dtype.kind not in "iub":
+        raise TypeError(f"the indices to take must be integers, not {indices.dtype}")
+    chosen = indices.to(INT64)
     size = source.shape[axis := as_axis(b, axis or 0, source.ndim)]
     if one_of(mode, "mode", "raise", "wrap", "clip") != "raise":
-        chosen = chosen.to(result_type(chosen, INT64))
         chosen = chosen % size if mode == "wrap" else np.clip(chosen, 0, size - 1)
-    return delivered(b, np.copy(source[(*[slice(None)] * axis, chosen)]), out, "take")
+    return delivered(b, np.copy(source[(*[slice(None)] * axis, chosen)], "C"), out, "take")
 
 
 @entry(np.take_along_axis)

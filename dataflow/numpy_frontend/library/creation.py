@@ -5,26 +5,28 @@ from __future__ import annotations
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, DType
-from dataflow.algebra.poly import ONE, ZERO, Poly, minimum
+from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, Typed, literal
 from dataflow.ir.affine import equal, non_negative
 from dataflow.numpy_frontend import arrays
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import as_array, assign, fitting, store_result, where
-from dataflow.numpy_frontend.library.entries import Operand, as_order, entry, one_of
+from dataflow.numpy_frontend.library.entries import Offset, Operand, as_order, entry, one_of, shares_memory
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.library.views import as_line, diagonal, ravel, with_rank
+from dataflow.numpy_frontend.library.views import as_line, is_row_by_row, ravel, with_rank
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.shapes import as_shape, reshaped, transposed
+from dataflow.numpy_frontend.shapes import as_shape, require_addressable, reshaped, transposed
 
 
 def _filled(b: Builder, shape: Shape, value: Any, dtype: DType, order: Order) -> Array:
+    require_addressable(b, shape, dtype.itemsize)
     return computed(b, dtype, shape, fitting(b, value, dtype, shape).at, order, cheap=True)
 
 
 @entry(np.empty)
 def empty(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
+    require_addressable(b, shape, dtype.itemsize)
     return arrays.empty(b, dtype, shape, as_order(order, len(shape)), zeroed=True)
 
 
@@ -53,6 +55,7 @@ def empty_like(
     b: Builder, prototype: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
 ) -> Array:
     shape = prototype.shape if shape is None else shape
+    require_addressable(b, shape, (dtype or prototype.dtype).itemsize)
     return arrays.empty(b, dtype or prototype.dtype, shape, as_order(order, len(shape), prototype), zeroed=True)
 
 
@@ -79,8 +82,9 @@ def ones_like(
 
 
 @entry(np.eye)
-def eye(b: Builder, N: Poly, M: Poly | None = None, k: Poly = ZERO, dtype: DType = FLOAT64) -> Array:
-    return computed(b, dtype, as_shape(b, (N, N if M is None else M)), lambda at: Typed(equal(at[0] + k, at[1])))
+def eye(b: Builder, N: Poly, M: Poly | None = None, k: Offset = ZERO, dtype: DType = FLOAT64) -> Array:
+    require_addressable(b, shape := as_shape(b, (N, N if M is None else M)), dtype.itemsize)
+    return computed(b, dtype, shape, lambda at: Typed(equal(at[0] + k, at[1])))
 
 
 @entry(np.identity)
@@ -89,30 +93,34 @@ def identity(b: Builder, n: Poly, dtype: DType = FLOAT64) -> Array:
 
 
 @entry(np.tri)
-def tri(b: Builder, N: Poly, M: Poly | None = None, k: Poly = ZERO, dtype: DType = FLOAT64) -> Array:
-    shape = as_shape(b, (N, N if M is None else M))
+def tri(b: Builder, N: Poly, M: Poly | None = None, k: Offset = ZERO, dtype: DType = FLOAT64) -> Array:
+    shape = tuple(size if b.holds(size) else maximum(0, size) for size in (N, N if M is None else M))
+    require_addressable(b, shape, dtype.itemsize)
     return computed(b, dtype, shape, lambda at: Typed(non_negative(at[0] + k - at[1])), cheap=True)
 
 
 @entry(np.tril)
-def tril(b: Builder, m: Operand, k: Poly = ZERO) -> Operand:
+def tril(b: Builder, m: Operand, k: Offset = ZERO) -> Operand:
     return np.where(traced(b, tri(b, m.shape[-2:][0], m.shape[-1], k, BOOL)), m, m.dtype.type(0))
 
 
 @entry(np.triu)
-def triu(b: Builder, m: Operand, k: Poly = ZERO) -> Operand:
+def triu(b: Builder, m: Operand, k: Offset = ZERO) -> Operand:
     return np.where(traced(b, tri(b, m.shape[-2:][0], m.shape[-1], k - 1, BOOL)), m.dtype.type(0), m)
 
 
 @entry(np.diag)
 def diag(b: Builder, v: Array, k: int = 0) -> Array:
     if v.ndim == 2:
-        return diagonal(b, v, ZERO + k)
+        return np.diagonal(traced(b, v), k).array
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
+    if b.same(v.size, 0):
+        return zeros(b, as_shape(b, (abs(k), abs(k))), v.dtype)
     if not b.holds(v.size - 1):
         raise CodeError("diag needs a vector that is known not to be empty")
     values, size = stored(b, v), v.size + abs(k)
+    require_addressable(b, (size, size), v.dtype.itemsize)
 
     def element(index: Index) -> Typed:
         value = values.at((minimum(index[k < 0], v.size - 1),))
@@ -152,7 +160,7 @@ def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = 
         return source
     rows = source if order == "C" else transposed(source)
     packed = reshaped(b, ravel(b, rows), rows.shape)
-    if isinstance(packed, View) and isinstance(source, View) and packed.memory is source.memory:
+    if shares_memory(packed, source):
         return source
     return packed if order == "C" else transposed(packed)
 
@@ -204,8 +212,13 @@ def fill_diagonal(b: Builder, a: Array, val: Any) -> None:
         raise ValueError("array must be at least 2-d")
     for size in a.shape[1:] if a.ndim > 2 else ():
         b.require_same(size, a.shape[0], "All dimensions of input must be of equal length")
-    values = arrays.copied(b, as_line(b, as_array(b, val, a.dtype)))
-    b.require_non_negative(values.size - ONE, ValueError, "fill_diagonal needs at least one value")
-    target = stored(b, a)
+    target, given = stored(b, a), as_array(b, val, a.dtype)
+    if b.same(given.size, 0):
+        return
+    b.require_non_negative(given.size - ONE, ValueError, "fill_diagonal needs at least one value")
+    if shares_memory(given, target) and is_row_by_row(b, given):
+        values = reshaped(b, given, [given.size])  # NumPy takes no copy, so it reads what it has just written
+    else:
+        values = arrays.copied(b, as_line(b, given))
     with b.each((b.simplified(minimum(*a.shape)),)) as (at,):
         target.put((at,) * a.ndim, values.at((at % values.size,)))

@@ -1,10 +1,11 @@
-"""`einsum`, as a chain of products of two arrays each."""
+"""`einsum`, as a chain of products, mostly of two arrays each."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -15,6 +16,7 @@ from dataflow.frontend.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to
+from dataflow.numpy_frontend.layouts import numpy_order
 from dataflow.numpy_frontend.library.entries import delivered, entry
 from dataflow.numpy_frontend.library.products import Factor, contracted
 
@@ -61,17 +63,26 @@ def _aligned(b: Builder, factors: list[Factor]) -> list[Factor]:
     return [Factor(broadcast_to(b, array, [sizes[one] for one in own], checked=True), own) for array, own in plain]
 
 
-def _needed(factors: list[Factor], pair: tuple[int, int], output: Sequence[Hashable]) -> list[Hashable]:
-    """The labels of two factors that the others or the result still need."""
-    later = {*output, *(label for at, one in enumerate(factors) if at not in pair for label in one.labels)}
-    return [label for label in dict.fromkeys(label for at in pair for label in factors[at].labels) if label in later]
+def _needed(factors: list[Factor], group: Sequence[int], output: Sequence[Hashable]) -> list[Hashable]:
+    """The labels of some of the factors that the others or the result still need."""
+    later = {*output, *(label for at, one in enumerate(factors) if at not in group for label in one.labels)}
+    return [label for label in dict.fromkeys(label for at in group for label in factors[at].labels) if label in later]
+
+
+def _next_group(factors: list[Factor], output: Sequence[Hashable], may_reorder: bool) -> Sequence[int]:
+    """The factors to multiply next. In another order than the user's, a product may overflow that would not have."""
+    if may_reorder:
+        return min(combinations(range(len(factors)), 2), key=lambda pair: len(_needed(factors, pair, output)))
+    most = max(len(output), *(len(one.labels) for one in factors))  # no temporary gets more axes than that
+    groups = (range(count) for count in range(2, len(factors) + 1))
+    return next(group for group in groups if len(_needed(factors, group, output)) <= most)
 
 
 @entry(np.einsum)
 def einsum(
     b: Builder, subscripts: Any, /, *operands: Any, out: Any = None, dtype: DType | None = None, optimize: Any = False
 ) -> Any:
-    """`optimize` does not change the result. The pair with the fewest axes left is always multiplied first."""
+    """From left to right, or with `optimize` the pair with the fewest axes left first."""
     if not isinstance(subscripts, str):
         raise CodeError("einsum is only supported with its subscripts in a string")
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
@@ -82,12 +93,13 @@ def einsum(
     output, factors = _output(wanted if arrow else None, [one.labels for one in factors]), _aligned(b, factors)
     if len(factors) == 1 and len(output) == len(factors[0].labels) and dtype is None:
         return delivered(b, _relabelled(factors[0], output).array, out, "einsum")
-    dtype = dtype or np.result_type(*(array.dtype for array in arrays))
+    dtype = dtype or np.result_type(*(array.dtype for array in (*arrays, out) if isinstance(array, Array)))
     if not all(np.can_cast(array.dtype, dtype) for array in arrays):
         raise TypeError(f"einsum cannot cast its operands to {dtype} according to the rule 'safe'")
-    while len(factors) > 2:
-        pair = min(combinations(range(len(factors)), 2), key=lambda pair: len(_needed(factors, pair, output)))
-        kept = _needed(factors, pair, output)
-        product = Factor(contracted(b, [factors[at] for at in pair], kept, dtype), kept)
-        factors = [product, *(one for at, one in enumerate(factors) if at not in pair)]
-    return delivered(b, contracted(b, factors, output, dtype), out, "einsum")
+    while len(factors) > 2 and len(group := _next_group(factors, output, bool(optimize))) < len(factors):
+        kept = _needed(factors, group, output)
+        product = Factor(contracted(b, [factors[at] for at in group], kept, dtype), kept)
+        factors = [product, *(one for at, one in enumerate(factors) if at not in group)]
+    numpys = partial(np.einsum, subscripts, optimize=optimize)
+    order = numpy_order(b, numpys, *arrays) if len(output) > 1 else None
+    return delivered(b, contracted(b, factors, output, dtype, order), out, "einsum")

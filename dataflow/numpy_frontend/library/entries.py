@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from codegen.expr import DType
-from dataflow.algebra.poly import ONE, Poly
+from dataflow.algebra.poly import ONE, Poly, maximum, minimum
 from dataflow.frontend.typed import CodeError, Typed
 from dataflow.ir import nodes as ir
-from dataflow.numpy_frontend.arrays import Array, Order, element_type
+from dataflow.numpy_frontend.arrays import Array, Order, View, element_type
 from dataflow.numpy_frontend.builder import Builder, shown
 from dataflow.numpy_frontend.elementwise import as_array, store_result, unwrapped
+from dataflow.numpy_frontend.layouts import copy_order, in_order, is_column_major, numpy_order
 from dataflow.numpy_frontend.library.tracing import Traced, untraced
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number
 from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes
@@ -21,13 +22,21 @@ from dataflow.numpy_frontend.table import implements
 
 Operand: TypeAlias = Any
 """A `Traced`, on which NumPy's own functions and operators can be used."""
+Offset: TypeAlias = Poly
 Axes = tuple[int, ...]
 
+_FAR = 2**61
 _One = TypeVar("_One", bound=Callable[..., Any])
 
 
 def _flag(b: Builder, value: Any, what: str) -> bool:
     return bool(as_constant(b, value, what) if isinstance(value, Typed | Array) else value)
+
+
+def _offset(b: Builder, value: Any, what: str) -> Poly:
+    """A distance between diagonals. Beyond any array's size all mean the same, so sums with it need not overflow."""
+    offset = as_integer(b, value, what)
+    return offset if b.is_small(offset, _FAR) else b.simplified(maximum(-_FAR, minimum(offset, _FAR)))
 
 
 def as_arrays(b: Builder, value: Any, what: str) -> list[Array]:
@@ -45,6 +54,7 @@ _READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
     "DType": lambda b, value, _: element_type(value),
     "Shape": lambda b, value, _: as_shape(b, value),
     "Poly": as_integer,
+    "Offset": _offset,
     "int": as_constant,
     "bool": _flag,
 }
@@ -81,9 +91,20 @@ def as_axes(b: Builder, axis: Any, rank: int) -> Axes:
 def as_order(order: Any, rank: int, like: Array | None = None) -> Order:
     """From one of NumPy's letters."""
     rows = tuple(range(rank))
-    own = like.order if like is not None and like.ndim == rank else rows
-    orders = {"C": rows, "F": rows[::-1]} | ({"K": own, "A": own if own == rows[::-1] else rows} if like else {})
-    return orders[one_of(order or ("K" if like else "C"), "order", *orders)]
+    letter = one_of(order or ("K" if like else "C"), "order", *("CFKA" if like else "CF"))
+    if like is not None and like.ndim == rank and letter in "KA":
+        return copy_order(like.builder, like, letter)
+    is_fortran = letter == "F" or (like is not None and letter == "A" and is_column_major(like.builder, like))
+    return rows[::-1] if is_fortran else rows
+
+
+def laid_out(b: Builder, result: Any, function: Callable[..., Any], *operands: Any, length: int = 2) -> Any:
+    """A new array in the order that a function of NumPy's gives its result, for operands like these."""
+    result = untraced(result)
+    if not isinstance(result, Array) or result.ndim < 2:
+        return result
+    arrays = [as_array(b, one) for one in untraced(operands)]
+    return in_order(b, result, numpy_order(b, function, *arrays, length=length))
 
 
 def one_of(value: Any, what: str, *choices: Any) -> Any:
@@ -120,6 +141,11 @@ def delivered(b: Builder, result: Any, out: Any, name: str) -> Array | Typed:
     if isinstance(out, Array):
         require_shape(b, out, as_array(b, result).shape, f"the output of {name}")
     return store_result(b, out, result, name)
+
+
+def shares_memory(first: Any, second: Any) -> bool:
+    """Whether both are views of one array."""
+    return isinstance(first, View) and isinstance(second, View) and first.memory is second.memory
 
 
 def integer(value: Poly) -> Typed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,8 @@ from dataflow.ir.affine import equal
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, cell
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.library.entries import Operand, delivered, entry
+from dataflow.numpy_frontend.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
 from dataflow.numpy_frontend.scalars import as_integer
@@ -42,8 +44,8 @@ def select(b: Builder, condlist: list[Array], choicelist: Any, default: Operand 
     choices = [traced(b, choice) for choice in choicelist]
     result = default.to(result_type(*choices, default))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
-        result = np.where(traced(b, condition), choice, result)
-    return result
+        result = np.where(traced(b, condition), choice.to(result.dtype), result)
+    return in_order(b, result.array, None)
 
 
 def _limit(b: Builder, limit: Operand, a: Operand, lower: bool) -> Operand:
@@ -62,9 +64,18 @@ def clip_method(b: Builder, a: Array, min: Operand | None = None, max: Operand |
     limits = [(min, np.maximum, True), (max, np.minimum, False)]
     given = [(_limit(b, limit, result, lower), ufunc) for limit, ufunc, lower in limits if limit is not None]
     result = result.to(result_type(a, *(limit for limit, _ in given)))
-    for limit, ufunc in given:
-        result = ufunc(result, limit)
-    return delivered(b, result if given else np.positive(result), out, "clip")
+    if len(given) == 2 and result.dtype.kind == "f" and all(_is_one_value(b, limit) for limit, _ in given):
+        # Between a zero and a limit of the other sign, NumPy keeps the zero here, and otherwise takes the limit.
+        result = np.minimum(given[1][0], np.maximum(given[0][0], result))
+    else:
+        for limit, ufunc in given:
+            result = ufunc(result, limit)
+    order = common_order(b, [a, *(limit.array for limit, _ in given)])
+    return delivered(b, in_order(b, (result if given else np.positive(result)).array, order), out, "clip")
+
+
+def _is_one_value(b: Builder, limit: Operand) -> bool:
+    return all(b.same(size, 1) for size in limit.shape)
 
 
 @entry(np.clip)
@@ -85,7 +96,7 @@ def clip(
 
 @entry(np.round, np.around, method="round")
 def round_(b: Builder, a: Operand, decimals: int = 0, out: Any = None) -> Any:
-    scale = 10.0 ** abs(decimals)
+    scale = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else math.inf
     if a.dtype.kind == "c":
         result = from_parts(np.round(a.real, decimals), np.round(a.imag, decimals))
     elif a.dtype.kind in "iu" and decimals >= 0:
@@ -94,7 +105,7 @@ def round_(b: Builder, a: Operand, decimals: int = 0, out: Any = None) -> Any:
         result = (np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale).to(a.dtype)
     else:
         result = np.rint(a)
-    return delivered(b, result, out, "round")
+    return delivered(b, laid_out(b, result, partial(np.round, decimals=np.sign(decimals)), a), out, "round")
 
 
 @entry(np.fix)
@@ -120,7 +131,7 @@ def conjugate_method(b: Builder, a: Operand) -> Operand:
 
 @entry(np.angle)
 def angle(b: Builder, z: Operand, deg: bool = False) -> Operand:
-    radians = np.arctan2(z.imag, z.real)
+    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, traced(b, z.array))
     return radians * (180 / math.pi) if deg else radians
 
 
@@ -170,16 +181,17 @@ def nan_to_num(
     if x.dtype.kind == "c":
         return from_parts(*(nan_to_num(b, half, nan=nan, posinf=posinf, neginf=neginf) for half in (x.real, x.imag)))
     if x.dtype.kind != "f":
-        return x.copy()
+        return delivered(b, np.copy(x), None, "nan_to_num")
     largest = np.finfo(x.dtype).max
     low, high = -largest if neginf is None else neginf, largest if posinf is None else posinf
     result = np.where(np.isnan(x), nan, np.where(x == np.inf, high, np.where(x == -np.inf, low, x)))
-    return traced(b, delivered(b, traced(b, result).to(x.dtype), None, "nan_to_num"))
+    return traced(b, delivered(b, in_order(b, result.to(x.dtype).array, copy_order(b, x.array)), None, "nan_to_num"))
 
 
 @entry(np.sinc)
 def sinc(b: Builder, x: Operand) -> Operand:
-    turn = np.where(x == 0, 1e-20, math.pi * x)
+    turn = math.pi * x
+    turn = np.where(turn == 0, 1e-20, turn)
     return np.sin(turn) / turn
 
 

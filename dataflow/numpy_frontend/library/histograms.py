@@ -106,7 +106,7 @@ def bincount(b: Builder, x: Operand, /, weights: Operand | None = None, minlengt
     places = x.kept().to(INT64)
     b.require((np.min(places, initial=0) >= 0).condition, ValueError, "'list' argument must have no negative elements")
     count = maximum(0, minlength, as_integer(b, np.max(places, initial=-1).value) + 1)
-    totals = _counters(b, count, INT64 if weights is None else FLOAT64)
+    totals = _counters(b, count, INT64 if weights is None or b.same(x.shape[0], 0) else FLOAT64)
     with b.each(x.shape) as index:
         weight = literal(1) if weights is None else weights.array.at(index)
         totals.put((as_integer(b, places.array.at(index)),), weight, "add")

@@ -6,25 +6,27 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from codegen.expr import DType
-from dataflow.algebra.poly import ONE, ZERO, Poly, total
+from dataflow.algebra.poly import ZERO, Poly, total
 from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, View, copied, empty
-from dataflow.numpy_frontend.builder import Builder, Index
-from dataflow.numpy_frontend.elementwise import as_array
+from dataflow.numpy_frontend.arrays import Array, Order, View, copied, empty, stored
+from dataflow.numpy_frontend.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.elementwise import as_array, assign
 from dataflow.numpy_frontend.indexing import position
+from dataflow.numpy_frontend.layouts import in_order, numpy_order
 from dataflow.numpy_frontend.library.entries import (
     as_arrays,
-    delivered,
+    as_order,
     entry,
     replaced,
     require_positive,
     require_shape,
+    shares_memory,
 )
 from dataflow.numpy_frontend.library.ranges import mgrid
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.library.views import as_line, moveaxis, part_of, with_new_axes, with_rank
+from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
-from dataflow.numpy_frontend.shapes import as_axis, reshaped, transposed
+from dataflow.numpy_frontend.shapes import as_axis, require_addressable, reshaped, transposed
 
 _NOTHING_TO_JOIN = "need at least one array to concatenate"
 
@@ -36,31 +38,65 @@ def write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
 
 def packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
     """Written with an axis for each piece and then seen without, so that no index needs a division."""
+    require_addressable(b, shape, spread.dtype.itemsize)
     return reshaped(b, copied(b, spread, tuple(range(spread.ndim))), shape)
 
 
-def _in_a_list(b: Builder, arrays: list[Array], axis: int, dtype: DType) -> Array:
+def _joined_shape(b: Builder, arrays: list[Array], axis: int) -> Shape:
     first = arrays[0]
     for number, one in enumerate(arrays):
         length = one.shape[axis] if one.ndim == first.ndim else ZERO
         require_shape(b, one, replaced(first.shape, axis, length), f"the array at index {number} of those to join")
-    alike = all(one.order == first.order and ONE not in one.shape for one in arrays)
-    shape = replaced(first.shape, axis, total(one.shape[axis] for one in arrays))
-    result, start = empty(b, dtype, shape, first.order if alike else None), ZERO
+    return replaced(first.shape, axis, total(one.shape[axis] for one in arrays))
+
+
+def _joined_order(b: Builder, arrays: list[Array], axis: int) -> Order | None:
+    return numpy_order(b, lambda *parts: np.concatenate(parts, axis), *arrays) if arrays[0].ndim > 1 else None
+
+
+def _in_a_list(b: Builder, arrays: list[Array], axis: int, dtype: DType, out: View | None) -> Array:
+    """Parts are written one by one, as NumPy does, so a later one that overlaps `out` may have changed by then."""
+    shape, start = _joined_shape(b, arrays, axis), ZERO
+    if out is not None:
+        require_shape(b, out, shape, "the output")
+        arrays = [stored(b, one) for one in arrays]
+    result = out or empty(b, dtype, shape, _joined_order(b, arrays, axis))
     for one in arrays:
-        write(b, part_of(result, axis, start, b.simplified(one.shape[axis])), one.at)
+        part = part_of(result, axis, start, b.simplified(one.shape[axis]))
+        if out is None:
+            write(b, part, one.at)
+        else:
+            assign(b, part, one)
         start += one.shape[axis]
     return result
 
 
-def _in_an_array(b: Builder, rows: Array, axis: int, dtype: DType) -> Array:
+def _in_an_array(b: Builder, rows: Array, axis: int, dtype: DType, out: View | None) -> Array:
     require_positive(b, rows.shape[0], _NOTHING_TO_JOIN)
-    shape = replaced(rows.shape[1:], axis, rows.shape[0] * rows.shape[axis + 1])
-    return packed(b, moveaxis(b, as_array(b, rows, dtype), 0, axis), shape)
+    length = rows.shape[axis + 1]
+    shape = replaced(rows.shape[1:], axis, rows.shape[0] * length)
+
+    def row(array: Array, at: Poly) -> Array:
+        return array.remapped(rows.shape[1:], lambda index: (at, *index))
+
+    if out is None:
+        order = _joined_order(b, [row(rows, ZERO)] * 2, axis) or tuple(range(len(shape)))
+        spread = transposed(as_array(b, rows, dtype), [new for old in order for new in (0, old + 1)[old != axis :]])
+        return transposed(packed(b, spread, [shape[old] for old in order]), np.argsort(order).tolist())
+    require_shape(b, out, shape, "the output")
+    source = stored(b, rows)
+    with b.loop(rows.shape[0]) as at:
+        assign(b, part_of(out, axis, at * length, length), row(source, at))
+    return out
 
 
 def _joined(
-    b: Builder, parts: Any, axis: Callable[[int], int], new_axes: Callable[[int], Sequence[int]], dtype: DType | None
+    b: Builder,
+    parts: Any,
+    axis: Callable[[int], int],
+    new_axes: Callable[[int], Sequence[int]],
+    dtype: DType | None,
+    out: Any = None,
 ) -> Array:
     """Both functions take the rank of a part. The parts are a sequence, or the rows of an array of any length."""
     if is_array := isinstance(parts, Array) and parts.ndim > 0:
@@ -72,10 +108,15 @@ def _joined(
         raise ValueError(_NOTHING_TO_JOIN)
     if arrays[0].ndim == is_array:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
+    if out is not None:
+        if not isinstance(out, Array) or dtype is not None:
+            raise TypeError("'out' must be an array, and cannot be given together with 'dtype'")
+        out = stored(b, out)
+        out.selection, dtype = None, out.dtype
     along, dtype = as_axis(b, axis(rank), arrays[0].ndim - is_array), dtype or result_type(*arrays)
     if unfit := [one.dtype for one in arrays if not np.can_cast(one.dtype, dtype, "same_kind")]:
         raise TypeError(f"Cannot cast array data from {unfit[0]!r} to {dtype!r} according to the rule 'same_kind'")
-    return _in_an_array(b, arrays[0], along, dtype) if is_array else _in_a_list(b, arrays, along, dtype)
+    return _in_an_array(b, arrays[0], along, dtype, out) if is_array else _in_a_list(b, arrays, along, dtype, out)
 
 
 @entry(np.concatenate, np.concat)
@@ -83,16 +124,18 @@ def concatenate(
     b: Builder, arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: DType | None = None
 ) -> Any:
     if axis is None:
-        arrays = [
-            as_line(b, one) for one in ([arrays] if isinstance(arrays, Array) else as_arrays(b, arrays, "arrays"))
-        ]
-    return delivered(b, _joined(b, arrays, lambda _: axis or 0, lambda _: (), dtype), out, "concatenate")
+        parts = [arrays] if isinstance(arrays, Array) else as_arrays(b, arrays, "arrays")
+        if isinstance(arrays, Array) and arrays.ndim:
+            require_positive(b, arrays.shape[0], _NOTHING_TO_JOIN)
+        if any(shares_memory(out, one) for one in parts):
+            raise CodeError("with axis=None, 'out' may not overlap the arrays that are joined. Pass a .copy() of them.")
+        arrays = [as_line(b, one) for one in parts]
+    return _joined(b, arrays, lambda _: axis or 0, lambda _: (), dtype, out)
 
 
 @entry(np.stack)
 def stack(b: Builder, arrays: Any, axis: int = 0, out: Any = None, *, dtype: DType | None = None) -> Any:
-    result = _joined(b, arrays, lambda _: axis, lambda rank: [as_axis(b, axis, rank + 1)], dtype)
-    return delivered(b, result, out, "stack")
+    return _joined(b, arrays, lambda _: axis, lambda rank: [as_axis(b, axis, rank + 1)], dtype, out)
 
 
 @entry(np.hstack)
@@ -163,4 +206,5 @@ def delete(b: Builder, arr: Array, obj: Any, axis: int | None = None) -> Any:
     source = as_line(b, arr) if axis is None else arr
     size = source.shape[axis := as_axis(b, axis or 0, source.ndim)]
     at = position(b, as_integer(b, obj), size, axis)
-    return concatenate(b, [part_of(source, axis, ZERO, at), part_of(source, axis, at + 1, size - at - 1)], axis)
+    joined = concatenate(b, [part_of(source, axis, ZERO, at), part_of(source, axis, at + 1, size - at - 1)], axis)
+    return in_order(b, joined, as_order("A", source.ndim, source))

@@ -9,23 +9,25 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from codegen.expr import FLOAT64, DType
-from dataflow.algebra.poly import Poly
+from codegen.expr import FLOAT64, DType, negated
+from dataflow.algebra.poly import ZERO, Poly
 from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.frontend.typed import CodeError, Typed, converted, literal
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import equal
 from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty, view_axes
 from dataflow.numpy_frontend.builder import Builder, Index
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to
+from dataflow.numpy_frontend.layouts import common_order, copy_order, in_order
 from dataflow.numpy_frontend.library.creation import eye
-from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact
+from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact, laid_out
 from dataflow.numpy_frontend.library.positions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
 from dataflow.numpy_frontend.library.tracing import traced
-from dataflow.numpy_frontend.scalars import as_integer
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar
 
 _ROWS = (0, 1)
+_SAFE = 1e-300
 
 
 def _order_of_square(b: Builder, a: Array) -> Poly:
@@ -52,6 +54,13 @@ def _for_each_matrix(b: Builder, stacks: Sequence[Array], shape: Sequence[Poly],
     with b.in_order(batch) as index:
         assign(b, result.remapped(shape, lambda at: (*index, *at)), one(index))
     return result
+
+
+def _like_stacks(b: Builder, result: Operand, stacks: Sequence[Array]) -> Array:
+    """Each result lies row by row, and they follow each other as the matrices of the stacks do."""
+    firsts = [stack.remapped(stack.shape[:-2], lambda at: (*at, ZERO, ZERO)) for stack in stacks]
+    batch = common_order(b, firsts) or ()
+    return in_order(b, result.array, (*batch, *range(len(batch), result.ndim)))
 
 
 def _whole(b: Builder, matrix: Array) -> View:
@@ -124,7 +133,8 @@ def solve(b: Builder, a: Array, right: Operand, /) -> Operand:
         raise ValueError("solve: the right-hand side does not have enough dimensions")
     b.require_same(columns.shape[-2], n, "solve: a right-hand side of ", columns.shape[-2], " rows does not fit ", n)
     result = traced(b, _for_each_matrix(b, [a, columns], columns.shape[-2:], lambda *both: _solved(b, *both)))
-    return result[..., 0] if right.ndim == 1 else result
+    result = result[..., 0] if right.ndim == 1 else result
+    return traced(b, _like_stacks(b, result, [a] if right.ndim == 1 else [a, columns]))
 
 
 @entry(np.linalg.inv)
@@ -132,20 +142,34 @@ def inv(b: Builder, a: Array) -> Operand:
     return solve(b, a, traced(b, eye(b, _order_of_square(b, a), dtype=inexact(a.dtype))))
 
 
+def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Array:
+    """By logarithms, as NumPy does, if a part of the product leaves the range of floats. The whole may be inside it."""
+    product, in_range = cell(b, Typed(converted(sign, matrix.dtype)), "determinant"), cell(b, literal(True), "in_range")
+    with b.loop(matrix.shape[0]) as k:
+        product.put((), (so_far := _at(matrix, k, k) * product.at(())).value)
+        size = abs(so_far.real) + abs(so_far.imag)
+        in_range.put((), ((size > _SAFE) & (size < 1 / _SAFE) & in_range.at(())).value)
+    with b.when(negated(in_range.at(()).expr)):
+        pivots = traced(b, matrix.remapped(matrix.shape[:1], lambda at: (*at, *at)))
+        whole = np.prod(np.sign(pivots)) * sign * np.exp(np.sum(np.log(abs(pivots))))
+        product.put((), as_scalar(np.where(np.any(pivots == 0), 0, whole).value))
+    return as_array(b, product.at(()))
+
+
 @entry(np.linalg.det)
 def det(b: Builder, a: Array) -> Any:
     def determinant(given: Array) -> Array:
         matrix = copied(b, given, _ROWS)
-        product = cell(b, literal(matrix.dtype.type(1)), "determinant")
+        sign = cell(b, literal(1.0), "sign")
         with b.loop(n) as k:
             swapped, diagonal = traced(b, _pivot(b, k, matrix)) != k, _at(matrix, k, k)
-            product.put((), (np.where(swapped, -diagonal, diagonal) * product.at(())).value)
+            sign.put((), (np.where(swapped, -1.0, 1.0) * sign.at(())).value)
             with b.when((diagonal != 0).condition):
                 _clear_below(b, k, matrix)
-        return as_array(b, product.at(()))
+        return _product_of_diagonal(b, matrix, sign.at(()))
 
     n = _order_of_square(b, a)
-    return delivered(b, _for_each_matrix(b, [a], (), determinant), None, "det")
+    return delivered(b, laid_out(b, _for_each_matrix(b, [a], (), determinant), np.linalg.det, a), None, "det")
 
 
 def _lower_root(b: Builder, matrix: Array) -> View:
@@ -171,7 +195,7 @@ def _lower_root(b: Builder, matrix: Array) -> View:
 def cholesky(b: Builder, a: Operand, /, *, upper: bool = False) -> Operand:
     n = _order_of_square(b, a.array)
     lower = _for_each_matrix(b, [(a.mT if upper else a).array], (n, n), lambda matrix: _lower_root(b, matrix))
-    return traced(b, lower).mT if upper else lower
+    return _like_stacks(b, traced(b, lower).mT if upper else traced(b, lower), [a.array])
 
 
 @entry(np.linalg.matrix_power)
@@ -179,11 +203,16 @@ def matrix_power(b: Builder, a: Operand, n: int) -> Operand:
     size = _order_of_square(b, a.array)
     if n <= 0:
         unit = np.broadcast_to(traced(b, eye(b, size, dtype=a.dtype)), a.shape)
-        return np.copy(unit) if n == 0 else matrix_power(b, inv(b, a.array), -n)
+        return (
+            in_order(b, np.copy(unit).array, copy_order(b, a.array)) if n == 0 else matrix_power(b, inv(b, a.array), -n)
+        )
     if n == 1:
         return a
-    half = matrix_power(b, a := a.kept(), n // 2).kept()
-    return half @ half @ a if n % 2 else half @ half
+    square = (a := a.kept()) @ a
+    if n <= 3:
+        return square @ a if n == 3 else square
+    even = matrix_power(b, square, n // 2)
+    return a @ even if n % 2 else even
 
 
 def _vector_norm(x: Operand, order: Any, axes: tuple[int, ...], keepdims: bool) -> Operand:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from functools import reduce
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ from codegen.expr import DType
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.algebra.span import Span
 from dataflow.frontend.typed import CodeError, Typed, literal
-from dataflow.numpy_frontend.arrays import Array, computed, stored
+from dataflow.numpy_frontend.arrays import Array, Order, computed, stored
 from dataflow.numpy_frontend.builder import Builder, Index, shown
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to, store_result
-from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, one_of, require_positive
+from dataflow.numpy_frontend.layouts import is_c_contiguous, numpy_order
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, one_of, require_positive
 from dataflow.numpy_frontend.library.reductions import accumulator, finished
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, with_rank
@@ -30,12 +31,15 @@ class Factor(NamedTuple):
     labels: Sequence[Hashable]
 
 
-def contracted(b: Builder, factors: Sequence[Factor], kept: Sequence[Hashable], dtype: DType) -> Array:
+def contracted(
+    b: Builder, factors: Sequence[Factor], kept: Sequence[Hashable], dtype: DType, layout: Order | None = None
+) -> Array:
     """The product of the factors, summed over the labels that are not kept."""
     sizes = {label: size for one in factors[::-1] for label, size in zip(one.labels, one.array.shape, strict=True)}
     summed = [label for label in dict.fromkeys(label for one in factors for label in one.labels) if label not in kept]
     labels, moving = [*kept, *summed], {label for label, size in sizes.items() if size != ONE}
-    order = [*kept[:-1], *summed, *kept[-1:]]
+    outer = [kept[axis] for axis in layout] if layout else kept
+    order = [*outer[:-1], *summed, *outer[-1:]]
     operands = []
     for array, own in factors:
         operand = as_array(b, array, dtype)
@@ -50,8 +54,10 @@ def contracted(b: Builder, factors: Sequence[Factor], kept: Sequence[Hashable], 
         return reduce(lambda x, y: scalar(b, "multiply", x, y), values)
 
     if not summed:
-        return computed(b, dtype, [sizes[label] for label in kept], product)
-    totals = accumulator(b, [sizes[label] for label in kept], literal(dtype.type(0)))
+        zero = literal(dtype.type(0))  # a sum of one term, which is never -0
+        shape = [sizes[label] for label in kept]
+        return computed(b, dtype, shape, lambda index: scalar(b, "add", product(index), zero), layout)
+    totals = accumulator(b, [sizes[label] for label in kept], literal(dtype.type(0)), layout)
     with b.each([b.simplified(sizes[label]) for label in labels], [labels.index(label) for label in order]) as index:
         totals.put(index[: len(kept)], product(index), "add")
     return finished(totals)
@@ -86,7 +92,8 @@ def matmul(b: Builder, x1: Array, x2: Array, /, out: Any = None) -> Any:
         _batched(b, x1, batch, ["row", "term"][-x1.ndim :]),
         _batched(b, x2, batch, ["term", "column"][: x2.ndim]),
     ]
-    return delivered(b, contracted(b, factors, kept, result_type(x1, x2)), out, "matmul")
+    layout = numpy_order(b, np.matmul, x1, x2) if batch else None
+    return delivered(b, contracted(b, factors, kept, result_type(x1, x2), layout), out, "matmul")
 
 
 def _batched(b: Builder, array: Array, batch: Sequence[Poly], core: list[str]) -> Factor:
@@ -98,12 +105,22 @@ def _batched(b: Builder, array: Array, batch: Sequence[Poly], core: list[str]) -
 @entry(np.dot, method="dot")
 def dot(b: Builder, x: Array, y: Array, /, out: Any = None) -> Any:
     pairs = [(-1, -min(2, y.ndim))] if x.ndim and y.ndim else []
-    return delivered(b, _summed_over(b, "dot", x, y, pairs), out, "dot")
+    result = _summed_over(b, "dot", x, y, pairs)
+    if pairs and isinstance(out, Array) and (out.dtype != result.dtype or not is_c_contiguous(b, out)):
+        raise ValueError("dot's output must have the result's dtype, and be contiguous in C's order")
+    return delivered(b, result if pairs else _scaled(b, result, x, y), out, "dot")
+
+
+def _scaled(b: Builder, summed: Array, x: Array, y: Array) -> Any:
+    """An array times a number. BLAS adds that to zeros, which turns -0 into 0, but takes at most two axes."""
+    return laid_out(b, summed if 0 < summed.ndim <= 2 else traced(b, x) * y, np.dot, x, y)
 
 
 @entry(np.inner)
 def inner(b: Builder, x: Array, y: Array, /) -> Any:
-    return delivered(b, _summed_over(b, "inner", x, y, [(-1, -1)] if x.ndim and y.ndim else []), None, "inner")
+    return (
+        delivered(b, _summed_over(b, "inner", x, y, [(-1, -1)]), None, "inner") if x.ndim and y.ndim else dot(b, x, y)
+    )
 
 
 @entry(np.tensordot)
@@ -123,7 +140,8 @@ def vdot(b: Builder, x: Operand, y: Operand, /) -> Operand:
 @entry(np.vecdot)
 def vecdot(b: Builder, x1: Operand, x2: Operand, /, *, axis: int = -1) -> Any:
     rows, columns = np.moveaxis(x1, axis, -1).conj()[..., None, :], np.moveaxis(x2, axis, -1)[..., None]
-    return delivered(b, (rows @ columns)[..., 0, 0], None, "vecdot")
+    result = laid_out(b, (rows @ columns)[..., 0, 0], partial(np.vecdot, axis=axis), x1, x2)
+    return delivered(b, result, None, "vecdot")
 
 
 @entry(np.outer)
@@ -136,8 +154,29 @@ def outer(b: Builder, x: Operand, y: Operand, /, out: Any = None) -> Any:
 def multi_dot(b: Builder, arrays: list[Array]) -> Any:
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
-    ordered = arrays[::-1] if arrays[-1].ndim == 1 else arrays  # a vector at either end keeps every product cheap
-    return reduce(lambda x, y: dot(b, *[as_array(b, x), y][:: 1 if ordered is arrays else -1]), ordered)
+    if len(arrays) > 2 and not all(
+        one.ndim == 2 or (one.ndim == 1 and at in (0, len(arrays) - 1)) for at, one in enumerate(arrays)
+    ):
+        raise np.linalg.LinAlgError("multi_dot takes matrices, and a vector at either end")
+    sizes = [one.shape[0] if one.ndim > 1 or at else ONE for at, one in enumerate(arrays) if one.ndim]
+    sizes.append(arrays[-1].shape[-1] if arrays[-1].ndim > 1 else ONE)
+
+    @cache
+    def cheapest(start: int, stop: int) -> tuple[Poly, int]:
+        """The fewest multiplications for a run of the matrices, and where to cut it. NumPy groups them so too."""
+        best = None
+        for cut in range(start + 1, stop):
+            cost = cheapest(start, cut)[0] + cheapest(cut, stop)[0] + sizes[start] * sizes[cut] * sizes[stop]
+            best = (cost, cut) if best is None or b.holds(best[0] - cost - 1) else best
+        return best or (ZERO, start)
+
+    def product(start: int, stop: int) -> Any:
+        if stop - start == 1:
+            return arrays[start]
+        cut = start + 1 if stop - start == 2 else cheapest(start, stop)[1]
+        return dot(b, as_array(b, product(start, cut)), as_array(b, product(cut, stop)))
+
+    return product(0, len(arrays))
 
 
 @entry(np.cross)
@@ -147,7 +186,8 @@ def cross(b: Builder, x: Operand, y: Operand, /, *, axis: int = -1) -> Operand:
         raise CodeError("cross of vectors with two components is not supported")
     for one in (u, v):
         b.require_same(one.shape[0], ONE * 3, "incompatible dimensions for cross product (dimension must be 3)")
-    return np.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
+    result = np.stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis)
+    return laid_out(b, result, partial(np.cross, axis=axis), x, y, length=3)
 
 
 def _convolved(b: Builder, a: Array, v: Array, mode: str, lean: Poly) -> Array:

@@ -6,20 +6,26 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from codegen.expr import FLOAT64, INT64, DType
+from codegen.expr import FLOAT64, INT64, UINT64, DType
 from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum
 from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir.affine import equal
+from dataflow.ir.affine import equal, non_negative
 from dataflow.numpy_frontend.arrays import Array, computed
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import broadcast_to, where
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.views import as_line, with_new_axes
+from dataflow.numpy_frontend.python_numbers import operated
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.shapes import require_addressable
+
+_LONG_STEP = 1 << 12
+"""With a shorter step, a range that is wider than a float's digits would not fit in any memory."""
 
 
 def counting(b: Builder, count: Poly) -> Operand:
+    require_addressable(b, [count], INT64.itemsize)
     return traced(b, computed(b, INT64, (count,), lambda index: integer(index[0]), cheap=True))
 
 
@@ -28,21 +34,36 @@ def _rounded(product: Operand) -> Operand:
     return np.where(product == product, product, np.nan) if product.dtype.kind == "f" else product
 
 
+def _integer_count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
+    stride = as_integer(b, step.value)
+    if (own := result_type(start, stop)).kind in "iu" and own != INT64:  # NumPy subtracts in that type, and wraps
+        span = as_integer(b, (stop - start).value)
+    else:
+        span = as_integer(b, stop.value) - as_integer(b, start.value)
+        if not b.is_small(span, 2**63):
+            b.require(non_negative(2**63 - 1 - span, 2**63 + span), OverflowError, "the range is wider than 64 bits")
+    if b.same(stride, 0):
+        return ZERO
+    if not b.is_small(stride, _LONG_STEP) and not b.is_small(span, 2**53):
+        # NumPy rounds the quotient to a float first, which may lose the last value.
+        whole, rest = np.divmod(traced(b, span), step.to(INT64))
+        return as_integer(b, np.ceil(whole + rest / step).to(INT64).value)
+    return (span + stride - 1) // stride if b.holds(stride - 1) else -(-span // stride)
+
+
 def _count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
     known = [as_scalar(one.value).literal for one in (start, stop, step)]
     b.require((step != 0).condition, ZeroDivisionError, "division by zero: the step of a range is 0")
-    if all(one.dtype.kind in "iub" for one in (start, stop, step)):
-        first, last, stride = (as_integer(b, one.value) for one in (start, stop, step))
-        if b.holds(stride - 1):
-            count = (last - first + stride - 1) // stride
-        else:
-            count = ZERO if b.same(stride, 0) else -((first - last) // stride)
-    elif None not in known and known[2]:
-        count = as_poly(math.ceil((known[1] - known[0]) / known[2]))
+    if all(one.dtype.kind in "iub" and one.dtype != UINT64 for one in (start, stop, step)):
+        count = _integer_count(b, start, stop, step)
+    elif None not in known and known[2] and 0 < abs(steps := (known[1] - known[0]) / known[2]) < 2**62:
+        count = as_poly(math.ceil(steps))
     else:
-        steps = np.ceil(((stop.value if known[1] is None else known[1]) - start) / step)
+        span = traced(b, operated(b, "subtract", as_scalar(stop.value), as_scalar(start.value)))
+        steps = span / step
         b.require((abs(steps) < 2.0**62).condition, ValueError, "arange: cannot compute length")
-        count = as_integer(b, steps.to(INT64).value)
+        has_vanished = (steps == 0) & (span != 0) & ~np.signbit(steps)
+        count = as_integer(b, (np.ceil(steps).to(INT64) + has_vanished).value)
     return b.simplified(count if b.holds(count) else maximum(0, count))
 
 
@@ -61,12 +82,13 @@ def arange(
     common = np.result_type(INT64, *(as_scalar(one.value).dtype for one in (start, stop, step)))
     if common.kind == "c" or (dtype := dtype or common).kind == "b":
         raise CodeError("arange of complex numbers or booleans is not supported")
-    count = _count(b, start, stop, step)
+    require_addressable(b, [count := _count(b, start, stop, step)], dtype.itemsize)
     if common == INT64 and dtype.kind in "iu":
         first, stride = as_integer(b, start.value), as_integer(b, step.value)
         return computed(b, dtype, (count,), lambda index: integer(first + index[0] * stride), cheap=True)
-    origin = start.to(dtype)
-    return origin + _rounded(counting(b, count).to(dtype) * ((start + step).to(dtype) - origin))
+    origin, second, position = start.to(dtype), (start + step).to(dtype), counting(b, count)
+    values = origin + _rounded(position.to(dtype) * (second - origin))
+    return np.where(position == 0, origin, np.where(position == 1, second, values))
 
 
 @entry(np.linspace)
@@ -82,9 +104,17 @@ def linspace(
     b.require_non_negative(num, ValueError, "Number of samples, ", num, ", must be non-negative.")
     common, gaps = inexact(result_type(start, stop)), traced(b, num - int(endpoint))
     start, stop = start.to(common), stop.to(common)
-    step = (stop - start) / np.maximum(gaps, 1).to(common)
+    span, divisor = (stop - start).kept(), np.maximum(gaps, 1).to(common)
+    step = np.where(gaps > 0, span / divisor, span)[()]
     position = counting(b, num)[(..., *[None] * step.ndim)]
-    values = _rounded(position.to(common) * step) + start
+    # Where a step is 0, NumPy divides the position first. For one tiny span, the reciprocal does as well.
+    if step.ndim:
+        vanishes = np.any(step == 0)
+        scaled = position.to(common) / np.where(vanishes, divisor, 1)
+    else:
+        vanishes = step == 0
+        scaled = position.to(common) * np.where(vanishes, 1 / divisor, 1)
+    values = _rounded(scaled * np.where(vanishes, span, step)) + start
     if endpoint:
         values = np.where(position == np.maximum(gaps, 1), stop, values)
     if dtype is not None:
@@ -118,6 +148,7 @@ def _crossed(lines: Sequence[Array], places: Sequence[int] | None = None) -> lis
 def _dense(b: Builder, lines: Sequence[Array], dtype: DType) -> Array:
     """The grids of all the vectors, stacked. One that is picked by a constant costs nothing."""
     shape = tuple(line.size for line in lines)
+    require_addressable(b, (as_poly(len(lines)), *shape), dtype.itemsize)
     grids = [broadcast_to(b, line, shape) for line in _crossed(lines)]
 
     def element(index: Index) -> Typed:

@@ -15,12 +15,15 @@ from dataflow.frontend.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.arrays import Array, View, cell, element_type, empty
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_to
+from dataflow.numpy_frontend.layouts import common_order
 from dataflow.numpy_frontend.library.entries import (
     Axes,
+    Offset,
     Operand,
     as_axes,
     delivered,
     entry,
+    laid_out,
     require_positive,
 )
 from dataflow.numpy_frontend.library.tracing import traced
@@ -85,7 +88,8 @@ def reduced(b: Builder, operation: str, array: Array, axes: Axes, start: Typed, 
         axes = tuple(range(array.ndim))
     kept = [axis for axis in range(array.ndim) if axis not in axes]
     working = _working_type(operation, array, axes, start.dtype)
-    order = [kept.index(axis) for axis in array.order if axis in kept]
+    visited = common_order(b, [array, mask] if mask else [array]) if len(kept) > 1 else None
+    order = [kept.index(axis) for axis in visited or kept if axis in kept]
     totals = accumulator(b, [array.shape[axis] for axis in kept], Typed(converted(start, working)), order)
     with b.each(array.shape, array.order) as index, b.when(mask.at(index).expr) if mask else nullcontext():
         totals.put([index[axis] for axis in kept], Typed(converted(array.at(index), start.dtype)), operation)
@@ -132,7 +136,7 @@ def reduce(
             np.moveaxis(traced(b, array).to(dtype), axes[0], 0),
             ufunc.identity if initial is None else initial,
         )
-        result = _folded(b, ufunc, terms, start)
+        result = laid_out(b, _folded(b, ufunc, terms, start), lambda one: np.add.reduce(one, axes), array)
     else:
         raise CodeError(f"{name}.reduce is only supported along one axis, and without where=")
     return delivered(b, with_new_axes(result, axes) if keepdims else result, out, name)
@@ -184,10 +188,12 @@ _register_truth(np.logical_and, np.all)
 
 
 @entry(np.trace, method="trace")
-def trace(b: Builder, a: Array, offset: Poly = ZERO, axis1: int = 0, axis2: int = 1, dtype: DType | None = None) -> Any:
+def trace(
+    b: Builder, a: Array, offset: Offset = ZERO, axis1: int = 0, axis2: int = 1, dtype: DType | None = None
+) -> Any:
     return reduce(b, np.add, diagonal_of(b, a, offset, axis1, axis2), -1, dtype)
 
 
 @entry(np.count_nonzero)
 def count_nonzero(b: Builder, a: Operand, axis: Any = None, *, keepdims: bool = False) -> Operand:
-    return np.sum(a.to(BOOL), axis, keepdims=keepdims)
+    return np.sum(traced(b, as_array(b, a.array, BOOL)), axis, keepdims=keepdims)

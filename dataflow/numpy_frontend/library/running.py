@@ -18,6 +18,7 @@ from dataflow.numpy_frontend.library.entries import (
     Operand,
     delivered,
     entry,
+    laid_out,
     replaced,
 )
 from dataflow.numpy_frontend.library.reductions import OPERATIONS, reduction_type
@@ -48,7 +49,7 @@ def accumulate(
     b: Builder, ufunc: np.ufunc, array: Array, axis: int = 0, dtype: DType | None = None, out: Any = None
 ) -> Any:
     result = _accumulated(b, ufunc, array, as_axis(b, axis, array.ndim), reduction_type(ufunc, array, dtype, out))
-    return delivered(b, result, out, ufunc.__name__)
+    return delivered(b, laid_out(b, result, lambda one: np.add.accumulate(one, axis), array), out, ufunc.__name__)
 
 
 @entry(method="ufunc.reduceat")
@@ -71,7 +72,8 @@ def reduceat(
             result.put((at, *inner), terms.at((first, *inner)))
         with b.loop(Span(first + 1, stop - 1)) as term, b.each(terms.shape[1:]) as inner:
             result.put((at, *inner), terms.at((term, *inner)), OPERATIONS[ufunc.__name__])
-    return np.moveaxis(traced(b, result), 0, axis)
+    moved = np.moveaxis(traced(b, result), 0, axis)
+    return laid_out(b, moved, lambda one: np.add.reduceat(one, [0, 0], axis), array)
 
 
 def _register_running(ufunc: np.ufunc, function: Any) -> None:

@@ -8,17 +8,20 @@ from typing import Any
 from codegen.expr import BOOL, FLOAT64, INT64
 from dataflow.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
 from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError
+from dataflow.frontend.typed import CodeError, Typed
 from dataflow.numpy_frontend import indexing
 from dataflow.numpy_frontend.arrays import Array, View, cell, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Shape
-from dataflow.numpy_frontend.elementwise import assign
+from dataflow.numpy_frontend.elementwise import assign, elementwise
+from dataflow.numpy_frontend.layouts import common_order, copy_order, in_order
 from dataflow.numpy_frontend.library.creation import tri
-from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, integer, one_of, require_positive
+from dataflow.numpy_frontend.library.entries import Offset, Operand, delivered, entry, integer, one_of, require_positive
 from dataflow.numpy_frontend.library.ranges import counting
-from dataflow.numpy_frontend.library.tracing import np, result_type, traced
+from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
+from dataflow.numpy_frontend.library.ufuncs import from_parts
 from dataflow.numpy_frontend.library.views import as_line, moveaxis
-from dataflow.numpy_frontend.scalars import as_integer
+from dataflow.numpy_frontend.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.shapes import require_addressable
 
 _SORTS = (None, "stable", "mergesort", "quicksort", "heapsort")
 
@@ -27,7 +30,10 @@ _SORTS = (None, "stable", "mergesort", "quicksort", "heapsort")
 def nonzero(b: Builder, a: Operand) -> tuple[View, ...]:
     if not a.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    return tuple(indexing.nonzero(b, a.to(BOOL).array))
+    if a.ndim == 1:
+        return tuple(indexing.nonzero(b, a.to(BOOL).array))
+    table = np.stack([traced(b, line) for line in indexing.nonzero(b, a.to(BOOL).array)], axis=1)
+    return tuple(table[:, axis].array for axis in range(a.ndim))  # NumPy's are the columns of one array too
 
 
 @entry(np.flatnonzero)
@@ -37,26 +43,34 @@ def flatnonzero(b: Builder, a: Operand) -> Operand:
 
 @entry(np.argwhere)
 def argwhere(b: Builder, a: Operand) -> Operand:
-    return np.stack(np.nonzero(a), axis=1)
+    if not a.ndim:
+        return argwhere(b, a[None])[:, :0]
+    return np.stack([traced(b, line) for line in indexing.nonzero(b, a.to(BOOL).array)]).T
 
 
 @entry(np.tril_indices)
-def tril_indices(b: Builder, n: Poly, k: Poly = ZERO, m: Poly | None = None) -> tuple[View, ...]:
-    return nonzero(b, traced(b, tri(b, n, m, k, BOOL)))
+def tril_indices(b: Builder, n: Poly, k: Offset = ZERO, m: Poly | None = None) -> tuple[View, ...]:
+    return tuple(indexing.nonzero(b, tri(b, n, m, k, BOOL)))
 
 
 @entry(np.triu_indices)
-def triu_indices(b: Builder, n: Poly, k: Poly = ZERO, m: Poly | None = None) -> tuple[View, ...]:
-    return nonzero(b, ~traced(b, tri(b, n, m, k - 1, BOOL)))
+def triu_indices(b: Builder, n: Poly, k: Offset = ZERO, m: Poly | None = None) -> tuple[View, ...]:
+    return tuple(indexing.nonzero(b, (~traced(b, tri(b, n, m, k - 1, BOOL))).array))
 
 
 @entry(np.unravel_index)
 def unravel_index(b: Builder, indices: Operand, shape: Shape) -> tuple[Operand, ...]:
     if indices.dtype.kind not in "iub":
         raise TypeError("only int indices permitted")
+    require_addressable(b, shape)
     flat, size = indices.to(INT64).kept(), multiplied(shape)
     b.require(np.all((flat >= 0) & (flat < size)).condition, ValueError, "an index is out of bounds for size ", size)
-    return tuple(flat // multiplied(shape[axis + 1 :]) % length for axis, length in enumerate(shape))
+    found = [flat // multiplied(shape[axis + 1 :]) % length for axis, length in enumerate(shape)]
+    if not flat.ndim or not found:
+        return tuple(found)
+    order = (*(common_order(b, [flat.array]) or range(flat.ndim)), flat.ndim)
+    table = traced(b, in_order(b, np.stack(found, axis=-1).array, order)).kept()
+    return tuple(table[..., axis] for axis in range(len(shape)))
 
 
 def _before(x: Operand, y: Operand) -> Operand:
@@ -114,14 +128,37 @@ def interp(
 ) -> Any:
     if xp.ndim != 1 or fp.ndim != 1:
         raise ValueError("Data points must be 1-D sequences")
+    if result_type(x, xp).kind == "c":
+        raise TypeError("interp takes real positions")
     b.require_same(xp.shape[0], fp.shape[0], "fp and xp are not of the same length.")
     require_positive(b, xp.shape[0], "array of sample points is empty")
     x, xp, fp = x.to(FLOAT64).kept(), xp.to(FLOAT64).kept(), fp.to(result_type(fp, FLOAT64)).kept()
     after = np.searchsorted(xp, x, "right")
     low, high = np.maximum(after - 1, 0), np.minimum(after, xp.shape[0] - 1)
-    between = np.where(x == xp[low], fp[low], (fp[high] - fp[low]) / (xp[high] - xp[low]) * (x - xp[low]) + fp[low])
-    outside = np.where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
-    return delivered(b, np.where((x < xp[0]) | (x > xp[-1]), outside, between), None, "interp")
+    halves = (fp.real, fp.imag) if fp.dtype.kind == "c" else (fp,)
+    parts = [_on_line(x, xp[low], xp[high], half[low], half[high]) for half in halves]
+    between = np.where(
+        (x == xp[low]) | (xp.shape[0] == traced(b, 1)), fp[low], from_parts(*parts) if parts[1:] else parts[0]
+    )
+    ends = (fp[at] if given is None else given.to(fp.dtype) for given, at in ((left, 0), (right, -1)))
+    result = np.where((x < xp[0]) | (x > xp[-1]), np.where(x < xp[0], *ends), between)
+    result = np.where(np.isnan(x) & (xp.shape[0] > traced(b, 1)), x, result)
+    return delivered(b, in_order(b, result.array, None), None, "interp")
+
+
+def _on_line(x: Operand, x0: Operand, x1: Operand, y0: Operand, y1: Operand) -> Operand:
+    """The line through two points. Where an infinity makes it NaN from the first point, it is drawn from the second."""
+
+    def element(*values: Typed) -> Typed:
+        x, x0, x1, y0, y1 = (traced(b, value) for value in values)
+        slope = traced(b, b.let("slope", ((y1 - y0) / (x1 - x0)).value))
+        forward, backward = slope * (x - x0) + y0, slope * (x - x1) + y1
+        return as_scalar(
+            np.where(forward == forward, forward, np.where(np.isnan(backward) & (y0 == y1), y0, backward)).value
+        )
+
+    b = x.builder
+    return traced(b, elementwise(b, element, *untraced((x, x0, x1, y0, y1))))
 
 
 def _merge(b: Builder, rows: list[View], source: Poly, start: Poly, width: Poly) -> None:
@@ -143,7 +180,12 @@ def _merge(b: Builder, rows: list[View], source: Poly, start: Poly, width: Poly)
 def _sorted(b: Builder, a: Array, axis: int | None, positions: bool) -> Array:
     """A stable merge sort of each line: its values, or their `positions`."""
     lines = as_line(b, a) if axis is None else moveaxis(b, a, axis, -1)
-    size, result = lines.shape[-1], empty(b, INT64 if positions else a.dtype, lines.shape)
+    if axis is None:
+        result = target = empty(b, INT64 if positions else a.dtype, lines.shape)
+    else:
+        result = empty(b, INT64, a.shape) if positions else empty(b, a.dtype, a.shape, copy_order(b, a))
+        target = stored(b, moveaxis(b, result, axis, -1))
+    size = lines.shape[-1]
     rounds = _halvings(b, size - 1)
     with b.each(lines.shape[:-1]) as line:
         rows = [empty(b, dtype, (ONE + 1, size)) for dtype in (a.dtype, INT64)[: 1 + positions]]
@@ -155,8 +197,8 @@ def _sorted(b: Builder, a: Array, axis: int | None, positions: bool) -> Array:
             with b.loop(ceildiv(size, 2 * width)) as pair:
                 _merge(b, rows, done % 2, pair * 2 * width, width)
         with b.each((size,)) as (at,):
-            result.put((*line, at), rows[-1].at((rounds % 2, at)))
-    return result if axis is None else moveaxis(b, result, -1, axis)
+            target.put((*line, at), rows[-1].at((rounds % 2, at)))
+    return result
 
 
 @entry(np.sort)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
-from dataflow.algebra.poly import maximum, multiplied
+from dataflow.algebra.poly import ZERO, maximum, multiplied
 from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.library.creation import zeros
 from dataflow.numpy_frontend.library.entries import (
     Operand,
     as_axes,
@@ -14,10 +16,13 @@ from dataflow.numpy_frontend.library.entries import (
     entry,
     inexact,
     is_one,
+    laid_out,
     require_shape,
 )
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
+from dataflow.numpy_frontend.python_numbers import operated
+from dataflow.numpy_frontend.scalars import as_scalar
 from dataflow.numpy_frontend.shapes import as_axis
 
 
@@ -76,7 +81,7 @@ _register_spread(np.std, lambda variance: np.sqrt(variance).to(variance.dtype))
 @entry(np.ptp)
 def ptp(b: Builder, a: Operand, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     a = a.kept()
-    return delivered(b, np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims), out, "ptp")
+    return np.subtract(np.max(a, axis, out, keepdims), np.min(a, axis, keepdims=keepdims), out=out)
 
 
 @entry(np.average)
@@ -104,33 +109,52 @@ def median(b: Builder, a: Operand, axis: int | None = None) -> Operand:
         missing = [(0, maximum(0, 1 - ordered.shape[0])), *[(0, 0)] * (ordered.ndim - 1)]
         ordered = np.pad(ordered, missing, constant_values=np.nan)
     low, high, last = (ordered[at] for at in ((ordered.shape[0] - 1) // 2, ordered.shape[0] // 2, -1))
-    return delivered(b, np.where(np.isnan(last), last, np.where(low == high, low, (low + high) / 2)), None, "median")
+    middle = np.where(traced(b, ordered.shape[0] % 2) == 1, low + 0, (low + high + 0) / 2)
+    result = laid_out(b, np.where(np.isnan(last), last, middle), partial(np.median, axis=axis), a)
+    return delivered(b, result, None, "median")
 
 
 @entry(np.quantile)
 def quantile(b: Builder, a: Operand, q: Operand, axis: int | None = None) -> Any:
     b.require(np.all((q >= 0) & (q <= 1)).condition, ValueError, "a quantile or percentile is out of range")
-    ordered = np.moveaxis(np.sort(a, axis), axis or 0, 0).to(inexact(result_type(a, q)))
-    place = q.to(FLOAT64) * (ordered.shape[0] - 1)
-    low, high = ordered[np.floor(place).to(INT64)], ordered[np.ceil(place).to(INT64)]
-    share = (place - np.floor(place))[(..., *[None] * (ordered.ndim - 1))].to(ordered.dtype)
-    return delivered(b, np.where(np.isnan(ordered[-1]), ordered[-1], low + (high - low) * share), None, "quantile")
+    ordered = np.moveaxis(np.sort(a, axis), axis or 0, 0)
+    if q.dtype.kind != "f":  # 0 or 1, for which NumPy takes an element as it is
+        result = np.take(ordered, q.to(INT64) * (ordered.shape[0] - 1), axis=0)
+    else:
+        place = q.to(q.dtype) * (ordered.shape[0] - 1)
+        below = np.floor(place).to(INT64)
+        low, high = ordered[below], ordered[np.minimum(below + 1, ordered.shape[0] - 1)]
+        dtype = inexact(result_type(a, q))
+        share = np.where(below < ordered.shape[0] - 1, place - below, place + 1)  # at the end, NumPy counts from -1
+        share, rise = share[(..., *[None] * (ordered.ndim - 1))], high - low
+        result = np.where(share < 0.5, low + rise * share.to(dtype), high - rise * (1 - share).to(dtype))
+    result = np.where(np.isnan(ordered[-1]), ordered[-1], result)
+    numpys = lambda values, shares: np.quantile(values, shares.astype(q.dtype), axis)  # noqa: E731
+    return delivered(b, laid_out(b, result, numpys, a, q), None, "quantile")
 
 
 @entry(np.percentile)
 def percentile(b: Builder, a: Operand, q: Operand, axis: int | None = None) -> Any:
-    return quantile(b, a, q.to(inexact(result_type(a, q))) / 100, axis)
+    return quantile(
+        b, a, traced(b, q.value) / 100 if q.ndim else traced(b, operated(b, "divide", as_scalar(q.value), 100)), axis
+    )
 
 
 @entry(np.trapezoid)
 def trapezoid(b: Builder, y: Operand, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Operand:
-    widths = dx if x is None else np.diff(np.moveaxis(x, axis, -1) if x.ndim > 1 else x)
-    heights = np.moveaxis(y.kept(), axis, -1)
-    return np.sum(widths * (heights[..., 1:] + heights[..., :-1]) / 2.0, axis=-1)
+    y, before = y.kept(), (slice(None),) * (axis := as_axis(b, axis, y.ndim))
+    if x is None:
+        widths = dx
+    else:
+        widths = np.diff(x)[(..., *[None] * (y.ndim - 1 - axis))] if x.ndim == 1 else np.diff(x, axis=axis - y.ndim)
+    return np.sum(widths * (y[(*before, np.s_[1:])] + y[(*before, np.s_[:-1])]) / 2.0, axis - y.ndim)
 
 
 def _without_nan(a: Operand, replacement: float) -> Operand:
-    return np.where(np.isnan(a), replacement, a) if a.dtype.kind in "fc" else a
+    if a.dtype.kind not in "fc":
+        return a
+    copy = np.copy(a)
+    return np.where(np.isnan(copy), replacement, copy)
 
 
 @entry(np.nansum)
@@ -141,7 +165,7 @@ def nansum(b: Builder, a: Operand, axis: Any = None, dtype: DType | None = None,
 @entry(np.nanmean)
 def nanmean(b: Builder, a: Operand, axis: Any = None, dtype: DType | None = None, *, keepdims: bool = False) -> Operand:
     total = nansum(b, a := a.kept(), axis, dtype or inexact(a.dtype), keepdims=keepdims)
-    return _divided(total, np.sum(~np.isnan(a), axis, keepdims=keepdims))
+    return _divided(total, np.sum(~np.isnan(np.copy(a)), axis, keepdims=keepdims))
 
 
 def _register_nan_extreme(function: Any, plain: Any, neutral: float) -> None:
@@ -171,12 +195,14 @@ def cov(
     if any(one.ndim > 2 for one in (m, y) if one is not None):
         raise ValueError("cov takes arrays of at most 2 dimensions")
     rows = np.atleast_2d(m if rowvar else m.T)
+    if b.same(rows.shape[0], 0):
+        return traced(b, zeros(b, (ZERO, ZERO)))
     if y is not None:
         y = np.atleast_2d(y)
         rows = np.concatenate([rows, y if rowvar or is_one(b, y.shape[0]) else y.T])
     rows = rows.kept().to(dtype or result_type(rows, FLOAT64))
     centred = (rows - np.mean(rows, axis=1, keepdims=True)).kept()
-    freedom = np.maximum(_count(b, rows, 1) - (int(not bias) if ddof is None else ddof), 0)
+    freedom = np.maximum(_count(b, rows, 1) - (int(not bias) if ddof is None else ddof.to(FLOAT64)), 0)
     return np.squeeze(_divided(centred @ centred.T.conj(), freedom))
 
 

@@ -15,10 +15,12 @@ from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, element_type
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.indexing import set_item
+from dataflow.numpy_frontend.layouts import common_order, in_order
 from dataflow.numpy_frontend.library.creation import store_masked
 from dataflow.numpy_frontend.library.entries import Operand, entry
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import with_new_axes
+from dataflow.numpy_frontend.scalars import named
 
 _NATIVE = """
     add subtract multiply divide floor_divide remainder fmod power negative positive absolute fabs sign conjugate gcd
@@ -40,8 +42,38 @@ def from_parts(real: Operand, imaginary: Operand) -> Operand:
     return traced(real.builder, elementwise.elementwise(real.builder, joined, real.value, imaginary.value))
 
 
+def _scaled(z: Operand, factor: float) -> Operand:
+    """Part by part. A complex product would mix an infinity in one part into the other."""
+
+    def element(value: Typed) -> Typed:
+        number = traced(z.builder, named(z.builder, value))
+        return from_parts(number.real * factor, number.imag * factor).value
+
+    return traced(z.builder, elementwise.elementwise(z.builder, element, z.value))
+
+
 def _reciprocal(x: Operand) -> Operand:
-    return (1 / x).to(x.dtype)
+    if x.dtype.kind != "c":
+        return (1 / x).to(x.dtype)
+    flat = abs(x.imag) <= abs(x.real)
+    large, small = np.where(flat, x.real, x.imag), np.where(flat, x.imag, x.real)
+    size = large + small * (ratio := small / large)
+    return from_parts(np.where(flat, 1, ratio) / size, -np.where(flat, ratio, 1) / size)
+
+
+def _complex_sign(z: Operand) -> Operand:
+    """Where the magnitude is infinite, the sign lies on an axis."""
+    size, is_wide = abs(z), np.isinf(z.real)
+    at_infinity = [
+        np.where(is_wide, np.sign(z.real), 0),
+        np.where(is_wide, 0, np.where(z.imag > 0, 1, -1).to(size.dtype)),
+    ]
+    both = is_wide & np.isinf(z.imag)
+    parts = (
+        np.where(size == 0, 0, np.where(np.isinf(size), np.where(both, np.nan, limit), part / size))
+        for part, limit in zip((z.real, z.imag), at_infinity, strict=True)
+    )
+    return from_parts(*parts)
 
 
 def _log_of_sum(x: Operand, y: Operand, scale: float) -> Operand:
@@ -51,8 +83,8 @@ def _log_of_sum(x: Operand, y: Operand, scale: float) -> Operand:
 def _ldexp(x: Operand, exponent: Operand) -> Operand:
     """In three steps, so that no power overflows where the result does not."""
     whole = np.clip(exponent.to(INT64), -2200, 2200)
-    third = np.power(2.0, whole // 3)
-    return (x.to(FLOAT64) * np.power(2.0, whole - whole // 3 * 2) * third * third).to(x.dtype)
+    third = (whole - np.fmod(whole, 3)) // 3
+    return (x.to(FLOAT64) * np.power(2.0, third) * np.power(2.0, third) * np.power(2.0, whole - 2 * third)).to(x.dtype)
 
 
 _DERIVED: dict[np.ufunc, Callable[..., Operand]] = {
@@ -68,10 +100,10 @@ _DERIVED: dict[np.ufunc, Callable[..., Operand]] = {
     np.ldexp: _ldexp,
 }
 _DERIVED_FOR_COMPLEX: dict[np.ufunc, Callable[..., Operand]] = {
-    np.sign: lambda z: np.where(z == 0, z, z / abs(z)),
-    np.exp2: lambda z: np.exp(z * math.log(2)),
-    np.log2: lambda z: from_parts(np.log2(abs(z)), np.angle(z) / math.log(2)),
-    np.log10: lambda z: from_parts(np.log10(abs(z)), np.angle(z) / math.log(10)),
+    np.sign: _complex_sign,
+    np.exp2: lambda z: np.exp(_scaled(z, math.log(2))),
+    np.log2: lambda z: _scaled(np.log(z), 1 / math.log(2)),
+    np.log10: lambda z: _scaled(np.log(z), 1 / math.log(10)),
     np.rint: lambda z: from_parts(np.rint(z.real), np.rint(z.imag)),
 }
 UFUNCS: tuple[np.ufunc, ...] = (*(getattr(np, name) for name in (*_NATIVE.split(), *COMPARISONS)), *_DERIVED)
@@ -89,10 +121,13 @@ def _applied(b: Builder, ufunc: np.ufunc, operands: list[Operand], dtype: DType 
     if ufunc not in UFUNCS:
         raise CodeError(f"the ufunc {ufunc.__name__} is not supported")
     formula = _DERIVED.get(ufunc) or (_DERIVED_FOR_COMPLEX.get(ufunc) if operands[0].dtype.kind == "c" else None)
+    order = common_order(b, [one.array for one in operands if one.ndim]) if formula else None
     if formula or dtype is not None or casting != "same_kind":
         operands = _in_loop_types(ufunc, operands, dtype, casting)
     result = formula(*operands) if formula else elementwise.ufunc(b, ufunc.__name__, *(one.value for one in operands))
-    return traced(b, result) if any(one.ndim for one in operands) else traced(b, result)[()]
+    if not any(one.ndim for one in operands):
+        return traced(b, result)[()]
+    return traced(b, in_order(b, result.array, order) if formula else result)
 
 
 def _register(ufunc: np.ufunc) -> None:
@@ -107,7 +142,10 @@ def _register(ufunc: np.ufunc) -> None:
     ) -> Any:
         if not ufunc.nin <= len(args) <= ufunc.nin + (out is None):
             raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} operands and an output, but {len(args)} were given")
-        result = _applied(b, ufunc, [traced(b, one) for one in args[: ufunc.nin]], dtype, casting)
+        operands = [traced(b, one) for one in args[: ufunc.nin]]
+        if ufunc is np.power and where is not None and operands[1].ndim and operands[1].dtype.kind == "i":
+            operands[1] = np.where(where, operands[1], 0)  # a negative one is only an error where it is used
+        result = _applied(b, ufunc, operands, dtype, casting)
         (out,) = args[ufunc.nin :] or (out if type(out) is tuple else (out,))
         if out is None and where is not None:
             raise CodeError("where= without out= leaves elements undefined. Pass out= as well.")
@@ -145,6 +183,11 @@ def at(b: Builder, ufunc: np.ufunc, a: Array, indices: Any, values: Operand, /) 
     if not np.can_cast(result_type(a, values), a.dtype, "same_kind"):
         raise CodeError(f"{ufunc.__name__}.at would have to cast {values.dtype} to {a.dtype}. Cast the values first.")
     _applied(b, ufunc, [values.to(a.dtype)] * 2, None, "same_kind")  # refuses the types that it is not for
+    if ufunc in (np.minimum, np.maximum) and a.dtype.kind in "iu" and not np.can_cast(result_type(a, values), a.dtype):
+        fits = traced(b, np.all((values := values.kept()) == values.to(a.dtype)))
+        b.require(
+            fits.condition, OverflowError, f"{ufunc.__name__}.at was given a value that does not fit in {a.dtype}"
+        )
     if ufunc is np.subtract:
         ufunc, values = np.add, -values.to(a.dtype)
     set_item(b, a, indices, values.value, ufunc.__name__)

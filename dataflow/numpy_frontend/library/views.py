@@ -13,10 +13,11 @@ from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.frontend.typed import Typed
 from dataflow.ir.nodes import row_major
 from dataflow.numpy_frontend import elementwise
-from dataflow.numpy_frontend.arrays import Array, View, copied
+from dataflow.numpy_frontend.arrays import Array, View, copied, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.indexing import get_item
 from dataflow.numpy_frontend.library.entries import (
+    Offset,
     Operand,
     as_axes,
     entry,
@@ -26,7 +27,7 @@ from dataflow.numpy_frontend.library.entries import (
     require_positive,
 )
 from dataflow.numpy_frontend.scalars import as_constant, is_number
-from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, reshaped, transposed
+from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, require_addressable, reshaped, transposed
 
 
 def part_of(array: Array, axis: int, start: Poly, size: Poly) -> Any:
@@ -81,9 +82,12 @@ def is_real(b: Builder, x: Array) -> bool:
 
 @entry(np.reshape)
 def reshape(b: Builder, a: Array, shape: Any, order: str = "C") -> Array:
+    sizes = as_sizes(b, shape)
+    if b.assumptions.value_of(b.simplified(a.size)) == 0:  # otherwise the number of elements limits each size
+        require_addressable(b, sizes, a.dtype.itemsize)
     if one_of(order, "order", "C", "F") == "C":
-        return reshaped(b, a, as_sizes(b, shape))
-    return transposed(reshaped(b, transposed(a), as_sizes(b, shape)[::-1]))
+        return reshaped(b, a, sizes)
+    return transposed(reshaped(b, transposed(a), sizes[::-1]))
 
 
 @entry(method="reshape")
@@ -109,9 +113,13 @@ def flatten(b: Builder, a: Array, order: str = "C") -> Array:
 
 def as_line(b: Builder, a: Array) -> Array:
     """Row by row, only to be read: so it does not matter whether NumPy would have made a view."""
+    return reshaped(b, a, [a.size]) if a.ndim < 2 or is_row_by_row(b, a) else flatten(b, a)
+
+
+def is_row_by_row(b: Builder, a: Array) -> bool:
+    """Whether it is in memory, and contiguous in C's order."""
     layout = a.strides() if isinstance(a, View) else None
-    is_packed = layout is not None and all(map(b.same, layout[1], row_major(a.shape)))
-    return reshaped(b, a, [a.size]) if a.ndim < 2 or is_packed else flatten(b, a)
+    return layout is not None and all(map(b.same, layout[1], row_major(a.shape)))
 
 
 @entry(np.transpose, np.permute_dims)
@@ -175,7 +183,8 @@ def atleast_3d(b: Builder, a: Array, /) -> Array:
 
 @entry(np.broadcast_to)
 def broadcast_to(b: Builder, array: Array, shape: Shape) -> Array:
-    return _read_only(elementwise.broadcast_to(b, array, shape))
+    require_addressable(b, shape, array.dtype.itemsize)
+    return _read_only(elementwise.broadcast_to(b, stored(b, array), shape))
 
 
 @entry(np.flip)
@@ -213,8 +222,9 @@ def diagonal_of(b: Builder, a: Array, offset: Poly, axis1: int, axis2: int) -> A
 
 
 @entry(np.diagonal, method="diagonal")
-def diagonal(b: Builder, a: Array, offset: Poly = ZERO, axis1: int = 0, axis2: int = 1) -> Array:
-    return _read_only(diagonal_of(b, a, offset, axis1, axis2))
+def diagonal(b: Builder, a: Array, offset: Offset = ZERO, axis1: int = 0, axis2: int = 1) -> Array:
+    view = diagonal_of(b, a, offset, axis1, axis2)
+    return _read_only(stored(b, view))
 
 
 @entry(sliding_window_view)
@@ -233,7 +243,7 @@ def sliding_windows(b: Builder, x: Array, window_shape: Any, axis: Any = None) -
             found[one] += within
         return found
 
-    return _read_only(x.remapped((*shape, *widths), place))
+    return _read_only(stored(b, x).remapped((*shape, *widths), place))
 
 
 @entry(np.array_split)

@@ -1,0 +1,83 @@
+"""NumPy's functions where ranges, signs and layouts are at their edges, through the optimiser and the C compiler."""
+
+import numpy as np
+import pytest
+from numpy_grid import disagreement
+from numpy_support import defined
+
+import dataflow as df
+
+FORTRAN = np.asfortranarray(np.arange(12.0).reshape(3, 4))
+
+
+def jitted(body, parameters="a"):
+    return df.jit(defined(f"def program({parameters}):\n" + "".join(f"    {line}\n" for line in body.splitlines())))
+
+
+def test_a_write_through_ravel_goes_where_it_goes_in_numpy():
+    arrays = [
+        "np.take(a, [2, 0], axis=1)", "np.stack([a, a])", "np.argsort(a)", "np.sort(a, 0)", "np.einsum('ij,kj', a, a)",
+        "(a * 2)[::2]", "(a.T * 2)[::-1]", "a.T.reshape(6, 2).T + 1", "np.copy(np.broadcast_to(a[0], (2, 4)))",
+    ]  # fmt: skip
+    lines = [f"b{at} = {array}\nb{at}.ravel()[0] = 99" for at, array in enumerate(arrays)]
+    function = jitted("\n".join([*lines, f"return {', '.join(f'b{at}' for at in range(len(arrays)))}"]))
+    for a in (FORTRAN, FORTRAN.copy("C")):
+        assert not disagreement(function, lambda a=a: [a.copy("K")])
+
+
+def test_a_layout_that_depends_on_sizes_is_right_in_each_call():
+    function = jitted("return a.reshape(n, -1).T + 1, a.reshape(-1, n, order='F') * b", "a, b, n")
+    for n, rows in ((1, 1), (12, 1), (3, 4), (3, 1), (4, 3), (1, 12)):
+        assert not disagreement(function, lambda n=n, rows=rows: [np.arange(12.0), np.ones((rows, n)), n]), n
+
+
+def test_a_determinant_does_not_overflow_on_the_way():
+    function = jitted("return np.linalg.det(a)")
+    for diagonal in ([100.0] * 200 + [0.01] * 200, [0.01] * 200 + [-100.0] * 201, [1e200, 1e200, 0.0], [1e200, -1e200]):
+        with np.errstate(over="ignore"):
+            np.testing.assert_allclose(function(np.diag(diagonal)), np.linalg.det(np.diag(diagonal)), rtol=1e-9)
+
+
+def test_factors_are_multiplied_in_numpys_order():
+    function = jitted("return np.einsum(',i,i', x[0, 0], a[0], a[0]), np.linalg.multi_dot([a, a, x])", "a, x")
+    assert not disagreement(function, lambda: [np.full((6, 6), value, np.float32) for value in (1e20, 1e-20)])
+
+
+def test_infinities_and_signs():
+    function = jitted(
+        "return (np.interp(a, [0, 1], [-np.inf, 0]), np.interp(a, [0, 1], [np.inf, np.inf]), np.interp(a, [0], [7]),\n"
+        "    np.clip(a, 0, 1), np.clip(a[1], 0, 1), np.clip(-0.0, 0, 1), np.signbit(np.where(a > 0, -np.nan, np.nan)))"
+    )
+    assert not disagreement(function, lambda: [np.array([0.5, -0.0, 0.0, 1.0, np.nan, np.inf, -np.inf])])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_negative_powers_reach_the_subnormals(dtype):
+    powers = (-1.5, -2, -3, -7.5, -8)
+    function = jitted(f"return {', '.join(f'a[{at}] ** {power}' for at, power in enumerate(powers))}")
+    results = np.finfo(dtype).tiny * np.array([1e3, 1, 1e-2, 1e-5])
+    bases = np.array([results ** (1 / power) for power in powers], dtype)
+    assert not disagreement(function, lambda: [bases])
+    assert all(result.all() for result in function(bases))
+
+
+@pytest.mark.parametrize(
+    "case",
+    ["a.reshape(n, 4)[10**8]", "np.repeat(a, n)", "np.repeat(a, [n, n, n, n])", "np.tile(a, n)", "np.pad(a, (n, n))"],
+)
+def test_sizes_do_not_wrap(case):
+    with pytest.raises((ValueError, MemoryError)):
+        jitted(f"return {case}", "a, n")(np.ones(4), 2**62 + 1)
+
+
+def test_wide_ranges():
+    function = jitted("return np.arange(start, stop, step)", "start, stop, step")
+    with pytest.raises(OverflowError):
+        function(-(2**62) - 5, 2**62 + 5, 2**61)
+    for bounds in ((0, 2**63 - 1, 2**62), (2**63 - 3, 2**63 - 1, 1), (0, 2**62 + 1, 2**61), (0, -(2**62), -(2**60))):
+        assert not disagreement(function, lambda bounds=bounds: bounds), bounds
+
+
+def test_a_flat_join_into_one_of_its_parts_is_refused():
+    with pytest.raises(NotImplementedError, match="overlap"):
+        jitted("np.concatenate([a[2:], a[:2]], axis=None, out=a)")(np.arange(4.0))
