@@ -154,10 +154,10 @@ class Library:
     """`call(plans, names, most_positional, args, kwargs)` runs the first plan that the arguments fit, and returns a
     sequence of its results; or returns None, having done nothing. Each plan has a record for each name."""
 
-    def __init__(self, source: str, contract: bool = True) -> None:
-        """Without `contract`, only the multiply-adds that the source spells out are fused."""
+    def __init__(self, source: str) -> None:
+        """Only the multiply-adds that the source spells out are fused."""
         toolchain = find_toolchain()
-        self._library = _load(source, toolchain, () if contract else ("-ffp-contract=off",))
+        self._library = _load(source, toolchain, ("-ffp-contract=off",))
         if "#pragma omp parallel" in source:
             runtime(toolchain).warn_once_without_openmp()
         self._entry = int(ffi.cast("uintptr_t", getattr(self._library, ENTRY_POINT)))

@@ -9,25 +9,31 @@ from codegen.cuda.driver import nvrtc
 from codegen.cuda.errors import UnavailableError
 from codegen.toolchain import CompilerError
 
-# As on the CPU, nothing here changes a floating-point result, but a multiplication and an addition may `contract`.
-_OPTIONS = ("--std=c++17", "--device-int128", "--ftz=false", "--prec-div=true", "--prec-sqrt=true", "-w")
+# As on the CPU, nothing here changes a floating-point result. The source spells out the multiply-adds to fuse.
+_OPTIONS = (
+    "--std=c++17",
+    "--device-int128",
+    "--fmad=false",
+    "--ftz=false",
+    "--prec-div=true",
+    "--prec-sqrt=true",
+    "-w",
+)
 
 
-def image(source: str, architecture: int, contract: bool = True) -> bytes:
+def image(source: str, architecture: int) -> bytes:
     """What the driver loads, for a compute capability such as 90: a cubin, or PTX if NVRTC does not know it."""
     known = [int(one) for one in _call("nvrtcGetSupportedArchs")[0]]
     if architecture < min(known):
         raise UnavailableError(f"the GPU is an sm_{architecture}, and this NVRTC needs at least an sm_{min(known)}")
     target = f"sm_{architecture}" if architecture in known else f"compute_{max(n for n in known if n < architecture)}"
-    key = "\0".join([source, target, *_OPTIONS, str(contract), str(_call("nvrtcVersion"))])
-    return cache.remembered(key, lambda: compiled(source, target, contract))
+    key = "\0".join([source, target, *_OPTIONS, str(_call("nvrtcVersion"))])
+    return cache.remembered(key, lambda: compiled(source, target))
 
 
-def compiled(source: str, target: str, contract: bool = True) -> bytes:
+def compiled(source: str, target: str) -> bytes:
     """A cubin for a target such as `sm_90`, or PTX for one such as `compute_90`."""
-    options = [
-        option.encode() for option in (f"--gpu-architecture={target}", f"--fmad={str(contract).lower()}", *_OPTIONS)
-    ]
+    options = [option.encode() for option in (f"--gpu-architecture={target}", *_OPTIONS)]
     (program,) = _call("nvrtcCreateProgram", source.encode(), b"program.cu", 0, [], [])
     try:
         if int(nvrtc().nvrtcCompileProgram(program, len(options), options)[0]):

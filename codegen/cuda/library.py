@@ -27,10 +27,10 @@ class Units(NamedTuple):
 
 
 class _Module:
-    def __init__(self, device: Device, units: Units, contract: bool) -> None:
+    def __init__(self, device: Device, units: Units) -> None:
         functions = []
         if units.kernels:
-            module = device.call("cuModuleLoadData", compiler.image(units.device, device.architecture, contract))
+            module = device.call("cuModuleLoadData", compiler.image(units.device, device.architecture))
             weakref.finalize(self, _unload, device, module).atexit = False
             functions = [int(device.call("cuModuleGetFunction", module, name.encode())) for name in units.kernels]
         self._functions = np.array(functions, np.uint64)
@@ -44,10 +44,10 @@ def _unload(device: Device, module: Any) -> None:
 
 
 class DeviceLibrary:
-    def __init__(self, units: Units, parameters: Sequence[DType | None], contract: bool = True) -> None:
+    def __init__(self, units: Units, parameters: Sequence[DType | None]) -> None:
         """A parameter that is None is an address or an integer symbol, and is passed as an int. Others are bytes."""
         driver.require_gpu()
-        self._units, self._contract = units, contract
+        self._units = units
         self._modules: dict[Device, _Module] = {}
         self._module(driver.current_device())
         slots = ("q" if dtype is None else f"{max(8, dtype.itemsize)}s" for dtype in parameters)
@@ -57,7 +57,7 @@ class DeviceLibrary:
 
     def _module(self, device: Device) -> _Module:
         if device not in self._modules:
-            self._modules.setdefault(device, _Module(device, self._units, self._contract))
+            self._modules.setdefault(device, _Module(device, self._units))
         return self._modules[device]
 
     def run(self, device: Device, stream: int, parameters: Sequence[int | bytes], results: int = 0) -> None:

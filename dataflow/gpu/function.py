@@ -47,7 +47,7 @@ class DeviceFunction:
         self._returned = frozenset(signature.returned)
         self._needed = self._returned | {container.name for container in signature.passed}
         units = Units(details["host"], generated.code, details["kernels"])
-        self._library = DeviceLibrary(units, list(map(self._as_bytes.get, self._order)), generated.contract)
+        self._library = DeviceLibrary(units, list(map(self._as_bytes.get, self._order)))
         self._free: dict[str, DType] = {
             name: dtype
             for name, dtype in (*signature.symbols.items(), *self._by_value.items())

@@ -28,7 +28,7 @@ class CompiledSDFG:
         threads: int | None = None,
     ) -> None:
         self._signature, self._generated = signature, generated
-        self._library = binding.Library(generated.code, generated.contract)
+        self._library = binding.Library(generated.code)
         self._run = self._library.call
         self._names, self._most_positional = signature.names, len(signature.positional)
         self._returns_one = signature.returned == ("__return",)

@@ -42,8 +42,6 @@ class Generated:
     """The results that need not start as zeros."""
     details: Any = None
     """Plain JSON, for a target that needs more than its code."""
-    contract: bool = True
-    """Whether the compiler may fuse multiply-adds beyond those that the code spells out."""
 
     def units(self, name: str) -> list[CodeObject]:
         """A GPU's kernels come with the C that launches them."""
@@ -68,7 +66,7 @@ class Generated:
             for fault in self.faults
         ]
         names = [sorted(self.written), sorted(self.overwritten)]
-        return json.dumps([self.code, faults, *names, self.details, self.contract]).encode()
+        return json.dumps([self.code, faults, *names, self.details]).encode()
 
     @classmethod
     def from_json(cls, text: bytes, raised: Sequence[type[Exception]]) -> Generated:

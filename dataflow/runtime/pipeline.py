@@ -64,7 +64,7 @@ def generate(program: ir.Program, options: Options) -> Generated:
         else:
             main, faults = lower(program)
             generated = Generated(emit_c(main, options.contract), faults, written)
-        return replace(generated, written=written, overwritten=overwritten, contract=False)
+        return replace(generated, written=written, overwritten=overwritten)
 
 
 def _is_overwritten(container: ir.Container, program: ir.Program) -> bool:
