@@ -101,6 +101,16 @@ def test_coordinates_that_floats_have_rounded_are_refused():
         sparse.from_coordinates([2**53 + 1, 1.0], 1.0)
 
 
+def test_an_output_that_is_narrower_than_the_body():
+    greatest, out = sparse.generic("out[i] max= a[i]"), np.zeros(3, np.int8)
+    greatest(out=out, a=sparse.from_dense([0, 127, -200]))
+    assert out.tolist() == [0, 127, 0]
+    with pytest.raises(OverflowError, match="maximum that does not fit in int8"):
+        greatest(out=out, a=sparse.from_dense([0, 0, 200]))
+    with pytest.raises(OverflowError, match="int8"):
+        sparse.generic("out[i] = k")(out=out, k=300)
+
+
 def test_a_sum_of_400_terms():
     operation = sparse.generic("out[i] = " + " + ".join(f"{k} * x[i]" for k in range(400)))
     x, out = sparse.from_dense([0, 1.0, 0]), np.ones(3)
@@ -117,7 +127,7 @@ def test_a_statement_beyond_the_limits(count, words):
         )
 
 
-@pytest.mark.parametrize("names", ["index part turn entry low", "values I i x_nnz x", "x x_size0 i I i_count"])
+@pytest.mark.parametrize("names", ["index part turn entry low", "values I i x_nnz x", "x x_size0 __return I i_count"])
 def test_names_make_no_difference(names):
     out, a, b, i, r = names.split()
     x, f, result = np.array([0, 1.0, 0, 2, 3]), np.array([1.0, 10]), np.ones(4)

@@ -9,7 +9,8 @@ import numpy as np
 
 from codegen.expr import FLOAT64, INT64, Const, DType, Expr, cast, identity, op
 from dataflow.algebra.poly import Poly, var
-from dataflow.frontend.typed import Typed, converted
+from dataflow.frontend.arithmetic import fitted
+from dataflow.frontend.typed import Typed
 from dataflow.notation.operands import Dense
 from dataflow.notation.patterns import EVERYWHERE
 from dataflow.notation.problem import Problem
@@ -29,6 +30,19 @@ def skipped_any(problem: Problem, visits: Expr) -> Expr:
     """Whether a reduction that visited so many points has passed over a zero."""
     points = float_product([problem.extents[name] for name in problem.notation.reduced])
     return op("less", cast(visits, FLOAT64), points)
+
+
+def as_term(writer: Writer, value: Typed, dtype: DType, reduction: str | None) -> Expr:
+    """A value of the body in the output's type. An integer that had wrapped round could win a maximum wrongly."""
+    if reduction not in ("maximum", "minimum") or dtype.kind not in "iu" or np.can_cast(value.dtype, dtype):
+        return fitted(writer.emitter, value, dtype)
+    own, wanted = np.iinfo(value.dtype), np.iinfo(dtype)
+    ends = Const(max(own.min, wanted.min), value.dtype), Const(min(own.max, wanted.max), value.dtype)
+    loser, winner = ends if reduction == "maximum" else ends[::-1]
+    term = writer.emitter.let("term", value).expr
+    fits = op("less_equal" if reduction == "maximum" else "greater_equal", term, winner)
+    writer.emitter.check(fits, OverflowError, f"has a {reduction} that does not fit in {dtype}. Pass a wider output.")
+    return cast(op(reduction, term, loser), dtype)
 
 
 class DenseOutput:
@@ -68,7 +82,8 @@ class DenseOutput:
         return nullcontext()
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
-        self.store(at, converted(value(), self.dtype), self.notation.reduction)
+        reduction = self.notation.reduction
+        self.store(at, as_term(self.writer, value(), self.dtype, reduction), reduction)
         if self.visits:
             self.writer.store(self.visits, [at(var(name)) for name in self.kept], 1, "add")
 
@@ -89,7 +104,7 @@ class Subtotal:
         return nullcontext()
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
-        self.writer.store(self.cell, (), converted(value(), self.dtype), "add")
+        self.writer.store(self.cell, (), as_term(self.writer, value(), self.dtype, "add"), "add")
 
     def value(self) -> Expr:
         return self.writer.read(self.cell)

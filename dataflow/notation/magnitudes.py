@@ -26,7 +26,7 @@ def check_magnitudes(emitter: Emitter, problem: Problem) -> None:
     remedy = "Use smaller strides, offsets or ranges" + (", or give an order." if schedule.replaced else ".")
     complaint = f"has indices that are too large to compute in 64 bits. {remedy}"
     indices = [at for at in dict.fromkeys([*given, *map(schedule.in_loops, given), *distances]) if not at.single_factor]
-    if any(abs(number) >= _LARGEST for index in indices for number in index.terms.values()):
+    if any(abs(int(number)) >= _LARGEST for index in indices for number in index.terms.values()):
         raise CodeError(f"it {complaint}")
     for sign in (1, -1):
         for terms, offset in _widest(indices, sign).items():

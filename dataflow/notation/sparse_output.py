@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from codegen.expr import INT64, Const, Expr, identity
 from dataflow.algebra.poly import ONE, ZERO, Poly, minimum
-from dataflow.frontend.typed import Typed, converted
+from dataflow.frontend.typed import Typed
 from dataflow.ir.affine import less
-from dataflow.notation.dense_output import skipped_any
+from dataflow.notation.dense_output import as_term, skipped_any
 from dataflow.notation.operands import Result
 from dataflow.notation.problem import Problem
 from dataflow.notation.schedule import output_axes
@@ -113,7 +113,7 @@ class SparseOutput:
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
         def term() -> Expr:
-            return converted(value(), self.dtype)
+            return as_term(self.writer, value(), self.dtype, self.layout.reduction)
 
         if self.row is not None:
             self.row.add(at(self.indices[-1]), term)

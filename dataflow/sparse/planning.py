@@ -58,7 +58,7 @@ def planned(notation: Notation, kinds: Mapping[str, Kind], options: Options, for
     for key, read in notation.reads.items():
         name, format = read.operand, planner.suited_format(problem, key)
         if not for_graph and (name, format) not in aliases:
-            is_taken = name in inputs or name == notation.target.operand
+            is_taken = name in inputs or name in (notation.target.operand, RETURNED)
             aliases[name, format] = f"{name}.again{len(aliases)}" if is_taken else name
         alias = aliases.get((name, format), name)
         reads[key], sources[alias] = replace(read, operand=alias), name
