@@ -59,7 +59,6 @@ _BODIES_IN_128_BITS = {
     "return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;",
     "remainder": f"if ({_BOTH_NARROW}) {{ int64_t r = (int64_t)a % (int64_t)b; return r < 0 ? r + (int64_t)b : r; }} "
     "__int128 r = b ? a % b : 0; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
-    "power": "unsigned __int128 r = 1, x = a; for (; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;",
     "minimum": "return a < b ? a : b;",
     "maximum": "return a > b ? a : b;",
 }

@@ -33,6 +33,7 @@ from codegen.expr import (
     all_of,
     cast,
     integer,
+    leaves,
     negated,
     op,
 )
@@ -375,7 +376,7 @@ class _Narrowing:
         if value.name == "cast":
             var = value.args[0]
             if not isinstance(var, Var):
-                return None if changing else _absolute(self.value(var))
+                return _absolute(self.value(var)) if changing.keys().isdisjoint(leaves(var)) else None
             if (bound := changing.get(var, _absolute(var))) is not None:
                 return bound
             return Const(float(most), FLOAT64) if (most := self.range(var).magnitude) < 2**60 else None
@@ -383,9 +384,6 @@ class _Narrowing:
         bounds = [bound for arg in args if (bound := self.magnitude(arg, changing)) is not None]
         if len(bounds) < len(args):
             return None
-        if value.name == "power":  # a base below 1 would shrink as the exponent's bound grows
-            exponent = bounds[1] if changing else cast(self.exact(args[1]).wide, FLOAT64)
-            return op("power", op("maximum", bounds[0], Const(1.0, FLOAT64)), exponent)
         return op("multiply", *bounds) if value.name == "multiply" else reduce(_plus, bounds)
 
 

@@ -163,6 +163,8 @@ def test_a_tasklet_divides_and_compares_symbols_exactly():
         ("b = a[k * 2**32]", 2**32, IndexError),
         ("at = k << 32\nb = a[at]", 2**32, IndexError),
         ("b = a[k * k * k % N]", 2**62, OverflowError),
+        ("b = a[2**k % N]", 63, OverflowError),
+        ("b = (i + 2) ** k > N", 40, OverflowError),
         ("b = 0\nfor j in range(k, k + i):\n    b += 1", MOST - 1, OverflowError),
     ],
 )

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from functools import lru_cache
 
-from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, Expr, Op, all_of, op
+from codegen.expr import BOOL, FALSE, FLOAT64, INT64, TRUE, Const, Expr, Op, all_of, cast, op
 from dataflow.algebra import poly
 from dataflow.algebra.facts import Facts
 from dataflow.algebra.poly import ZERO, Poly, var
@@ -74,6 +74,16 @@ def non_negative(*values: Poly) -> Expr:
     """The condition that none of the values is negative, with each term on the side where it is positive."""
     sides = [(Poly({m: c for m, c in value.terms.items() if c > 0}), value) for value in values]
     return all_of(*(op("greater_equal", Index(positive), Index(positive - value)) for positive, value in sides))
+
+
+def power_fits(base: Poly, exponent: Poly) -> Expr:
+    """The condition for a power in an index to fit in 64 bits. For a base that is not a number, with a little room."""
+    if base.value is None:
+        size, times = (cast(Index(part), FLOAT64) for part in (poly.minimum(poly.absolute(base), 2**63 - 1), exponent))
+        return op("less", op("power", size, times), Const(2.0**63 - 2.0**20, FLOAT64))
+    if abs(base.value) < 2:
+        return TRUE
+    return non_negative(max(n for n in range(63) if abs(base.value) ** n < 2**63) - exponent)
 
 
 def equal(left: Poly | int, right: Poly | int) -> Expr:

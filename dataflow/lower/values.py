@@ -44,6 +44,8 @@ def _lowered(value: Poly, dtype: DType) -> Expr:
 
 
 def _factor(factor: str, dtype: DType) -> Expr:
+    if isinstance(factor, Atom) and factor.kind == "pow":  # that it fits has been checked
+        return cast(op("power", *map(index, factor.args)), dtype)
     if isinstance(factor, Atom):
         return cast(_combined(UFUNCS[factor.kind], [exact(arg) for arg in factor.args]), dtype)
     return cast(Var(factor, INT64), dtype)

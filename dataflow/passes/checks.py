@@ -20,7 +20,16 @@ from dataflow.algebra.poly import Atom, Poly, branches, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.errors import OutOfBoundsError, located
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts, assuming, cases_of, facts_after, inside, is_proved, non_negative
+from dataflow.ir.affine import (
+    argument_facts,
+    assuming,
+    cases_of,
+    facts_after,
+    inside,
+    is_proved,
+    non_negative,
+    power_fits,
+)
 from dataflow.ir.traversal import Exits, axes_of, bound_by, symbols_in
 
 Frame = tuple[str, Span] | Expr
@@ -160,7 +169,8 @@ class _Placer:
         if any(margin is None for margin in margins):
             return [dry_run]
         limits = [limit for margin in known for limit in _computable(margin) if not facts.implies(limit)]
-        return [ir.Branch(negated(non_negative(*dict.fromkeys((*limits, *known)))), (dry_run,))]
+        powers = dict.fromkeys(power_fits(*atom.args) for one in known for atom in one.atoms() if atom.kind == "pow")
+        return [ir.Branch(negated(all_of(*powers, non_negative(*dict.fromkeys((*limits, *known))))), (dry_run,))]
 
 
 def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
@@ -178,12 +188,9 @@ def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
 
 def _computable(margin: Poly) -> list[Poly]:
     """Conditions under which a margin stays within 128 bits. Beyond them, the dry run decides."""
-    powers = [atom.args for atom in margin.atoms() if atom.kind == "pow"]
-    limits = [60 // max(1, (base.value or 2**64).bit_length() - 1) - exponent for base, exponent in powers]
     degree, weight = _growth(margin)
-    if (bits := (125 - weight.bit_length()) // max(1, degree)) < 63:
-        limits += [2 ** max(0, bits) + var(name) * sign for name in sorted(margin.symbols) for sign in (1, -1)]
-    return limits
+    bits = max(0, (126 - weight.bit_length()) // max(1, degree))
+    return [2**bits + var(name) * sign for name in sorted(margin.symbols) for sign in (1, -1) if bits < 63]
 
 
 def _growth(value: Poly) -> tuple[int, int]:
@@ -192,7 +199,7 @@ def _growth(value: Poly) -> tuple[int, int]:
     for monomial, coefficient in value.terms.items():
         parts = [
             (1, 1) if not isinstance(factor, Atom)
-            else (0, 2**60) if factor.kind == "pow"
+            else (0, 2**63) if factor.kind == "pow"
             else tuple(map(max, zip(*map(_growth, factor.args), strict=True)))
             for factor in monomial
         ]  # fmt: skip

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from codegen.expr import COMPARISONS, INT64, Expr, Op, op
 from codegen.ranges import Range, range_of
-from dataflow.algebra.poly import ZERO, Poly, var
+from dataflow.algebra.poly import ZERO, Atom, Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, as_sum_of_products, non_negative
+from dataflow.ir.affine import as_index, as_sum_of_products, non_negative, power_fits
 from dataflow.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
 from dataflow.ir.traversal import axes_of, map_blocks, map_expressions, substituted
 
@@ -89,15 +89,17 @@ class Flattener:
         return index is not None and not index_range(index, self.ranges).is_within(ANY_INDEX)
 
     def exactly(self, value: Expr) -> Expr:
-        """With symbolic integers in place of plain operations, wherever the wrapping of those could show."""
+        """With symbolic integers in place of plain operations, wherever those could wrap. Checks its powers."""
+        if isinstance(value, ir.Index):
+            self.require_defined(map(var, (atom for atom in value.value.atoms() if atom.kind == "pow")), self.origin)
         if not isinstance(value, Op):
             return value
         if value.name in _NEED_ALL_BITS and any(map(self.may_overflow, value.args)):
             if (whole := as_index(value)) is not None:
-                return ir.Index(whole)
+                return self.exactly(ir.Index(whole))
             parts = [ir.Index(index) for arg in value.args if (index := as_index(arg)) is not None]
             if value.name in COMPARISONS and len(parts) == 2:
-                return op(value.name, *parts)
+                return op(value.name, *map(self.exactly, parts))
         return Op(value.name, tuple([self.exactly(arg) for arg in value.args]), value.dtype)
 
     def loop(self, loop: ir.Map | ir.Loop) -> None:
@@ -152,6 +154,12 @@ class Flattener:
                     f"needs {ir.in_user_names(var(atom))} to be an integer, but the exponent is ",
                     atom.args[1],
                 )
+                self.require_power(atom, origin)
+
+    def require_power(self, power: Atom, origin: ir.Origin) -> None:
+        if not self.in_bounds and not index_range(var(power), self.ranges).is_within(ANY_INDEX):
+            text = f"{origin.what} computes {ir.in_user_names(var(power))}, which overflows 64 bits with the exponent "
+            self.out.append(ir.Check(power_fits(*power.args), ir.Fault(OverflowError, (text, power.args[1]), origin)))
 
     def require_ranges(self, spans: Iterable[Span]) -> None:
         for span in spans:
