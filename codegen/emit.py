@@ -251,6 +251,8 @@ class Printer:
         if loop.whole_vectors:
             self.line("#pragma GCC unroll 2")
         step = f"{name}++" if loop.step == integer(1) else f"{name} += {self.text(loop.step)}"
+        if loop.saturates:
+            step = f"{name} = {self.text(op('saturating_subtract', loop.var, op('negative', loop.step)))}"
         test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"
         self.braced(f"for (int64_t {name} = {self.text(loop.start)}; {test}; {step})", loop.body)
 

@@ -116,6 +116,8 @@ class For(Statement):
     unroll: bool = False
     whole_vectors: bool = False
     """It is a few vectors long. GCC must not unroll it into scalars, as it would before trying to vectorise it."""
+    saturates: bool = False
+    """Its last step may pass the end of the 64-bit integers, and must then stop there."""
     blocked: bool = False
     """It is part of a blocked summation already."""
 

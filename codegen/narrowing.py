@@ -242,7 +242,10 @@ class _Narrowing:
             versions = self.versions(new)
         # Its last step may overshoot the 64-bit integers, and so may the distance that later passes divide by the step.
         if is_exact and step != integer(1) and max(first.magnitude, end.magnitude) + stride.magnitude >= 2**62:
-            versions = [(condition, _counted(version)) for condition, version in versions]
+            if stride.magnitude < 2**62 and any(isinstance(s, loops.Poll) for s in loop.body):  # no pass splits it
+                versions = [(condition, replace(version, saturates=True)) for condition, version in versions]
+            else:
+                versions = [(condition, _counted(version)) for condition, version in versions]
         (condition, usual), *others = versions
         yield usual if condition is None else If(condition, (usual,), (others[0][1],))
 

@@ -90,7 +90,8 @@ class _Totals:
                 case For(var, start, stop, step, body) if all(_is_known(end, unknown) for end in (start, stop, step)):
                     inner = self.skeleton(body, unknown - {var.name})
                     if any(var in names_in(s) for s in walk(inner)):
-                        result.append(For(var, start, stop, step, inner, statement.descending))
+                        way = statement.descending
+                        result.append(For(var, start, stop, step, inner, way, saturates=statement.saturates))
                     elif inner:
                         self.holds_sums |= not statement.is_short
                         result.append(If(op("greater" if statement.descending else "less", start, stop), inner))

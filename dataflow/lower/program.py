@@ -11,7 +11,7 @@ from codegen import loops
 from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
 from codegen.narrowing import narrowed
 from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import Poly, maximum, minimum, var
+from dataflow.algebra.poly import Poly, branches, maximum, minimum, var
 from dataflow.algebra.span import Span
 from dataflow.analysis.collisions import Body
 from dataflow.analysis.idioms import as_copy, as_matrix_product, as_product_over_zeros
@@ -218,7 +218,7 @@ class Lowering:
             return self.counted(name, span, body)
         if holds_loops(loop.body) or abs(span.step.value or 2**63) > 2**32:  # a stretch of such steps may overflow
             return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
-        if span.steps.is_constant and span.steps.offset <= _ITERATIONS_BETWEEN_POLLS:
+        if any(most.is_constant and most.offset <= _ITERATIONS_BETWEEN_POLLS for most in branches(span.steps, "min")):
             return self.counted(name, span, body)
         start, stretch = f"{name}@stretch", span.step * _ITERATIONS_BETWEEN_POLLS
         nearer = minimum if span.direction > 0 else maximum
