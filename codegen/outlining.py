@@ -15,12 +15,11 @@ from codegen import loops
 from codegen.expr import INT64, Var, integer, op
 from codegen.loops import Block, Buffer, Function, Statement
 
-_PART = 200
-"""Statements, at any depth."""
-_SHORTEST_PART = 30
 _LONGEST_BLOCK = 400
-_LONGEST_LOOP_BODY = 2000
+"""Statements, at any depth. A part gets at most half as many."""
+_LONGEST_LOOP_BODY = 1200
 """A loop that calls functions is not vectorised, so it is cut much later."""
+_SHORTEST_PART = 30
 
 
 def with_short_functions(functions: Sequence[Function]) -> Iterator[Function]:
@@ -78,7 +77,7 @@ class _Outliner:
         last_use = {name: position for position, piece in enumerate(pieces) for name in piece.free}
         result, start = [], 0
         while start < len(pieces):
-            end = _end_of_part(pieces, start, last_use)
+            end = _end_of_part(pieces, start, longest // 2, last_use)
             code = _joined(pieces[start:end])
             if code.size < _SHORTEST_PART:
                 result.append(pieces[start])
@@ -147,13 +146,13 @@ class _Outliner:
         return replace(code, block=calling, size=len(calling))
 
 
-def _end_of_part(pieces: Sequence[_Code], start: int, last_use: dict[str, int]) -> int:
+def _end_of_part(pieces: Sequence[_Code], start: int, most: int, last_use: dict[str, int]) -> int:
     """As far as a function can take the statements: only plain variables may outlive it."""
     best, size, needed_until, own = start, 0, start, set[str]()
     for position in range(start, len(pieces)):
         (statement,), size = pieces[position].block, size + pieces[position].size
         frees_another = isinstance(statement, loops.Release) and statement.buffer.name not in own
-        if frees_another or isinstance(statement, loops.Poll) or (size > _PART and position > start):
+        if frees_another or isinstance(statement, loops.Poll) or (size > most and position > start):
             break
         if not isinstance(statement, loops.Declare):
             own.update(pieces[position].declared)

@@ -85,3 +85,21 @@ def test_fusion_does_not_swap_two_updates_of_an_element():
     up = over(build.store("x", [i], lambda _: BIG, "add"), i=N)
     down = over(build.store("x", [j + 1], lambda _: op("negative", BIG), "add"), j=N)
     assert count(kept(build.program(up, down), in_c=False, N=9), ir.Map) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a += b[idx]",
+        "a += 1 ; b[0] = (a * b[idx]).sum()",
+        "a[:] = 1 ; b[0] = b[idx[2]] ; a[:] = 2",
+        "a[:] = 1 ; a[:] = b[idx]",
+    ],
+)
+def test_a_bad_index_leaves_the_arguments_as_numpy_does(text):
+    function = program(f"a, b, idx ; {text}")
+    ours, theirs = ([np.zeros(3), np.ones(3), np.array([0, 1, 3])] for _ in range(2))
+    for version, arguments in ((dataflow.jit(function), ours), (function, theirs)):
+        with pytest.raises(IndexError):
+            version(*arguments)
+    np.testing.assert_array_equal(ours, theirs)

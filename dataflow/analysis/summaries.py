@@ -17,6 +17,7 @@ class Summary(NamedTuple):
     written: frozenset[str] = _NONE
     has_effects: bool = False
     """Whether it may fail, print, pop, allocate a result or never end."""
+    may_fail: bool = False
 
     @property
     def used(self) -> frozenset[str]:
@@ -38,7 +39,9 @@ class Summaries:
             case ir.Allocate(container):
                 return Summary(has_effects=container.role == "result")
         if not (blocks := blocks_of(statement)):
-            return Summary(has_effects=isinstance(statement, ir.Check | ir.Print))
+            return Summary(
+                has_effects=isinstance(statement, ir.Check | ir.Print), may_fail=isinstance(statement, ir.Check)
+            )
         if id(statement) not in self._known:
             inner = [one for block in blocks for one in block if not isinstance(one, ir.Let)]
             parts = [self.of(one) for one in inner]
@@ -47,6 +50,7 @@ class Summaries:
                 _NONE.union(*[part.read for part in parts]) - private,
                 _NONE.union(*[part.written for part in parts]) - private,
                 isinstance(statement, ir.Repeat) or any(part.has_effects for part in parts),
+                any(part.may_fail for part in parts),
             )
             self._known[id(statement)] = statement, summary  # alive, so that its identity is not reused
         return self._known[id(statement)][1]

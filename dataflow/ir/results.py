@@ -7,6 +7,10 @@ import re
 _RESULT = re.compile(r"__return(_\d+)?")
 
 
+def is_result(container: str) -> bool:
+    return _RESULT.match(container) is not None
+
+
 def result_name(container: str) -> str:
     """`__return`, or `__return_0` and so on. Containers that take turns at being one result add to its name."""
     found = _RESULT.match(container)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from dataflow.algebra.facts import strongest
 from dataflow.algebra.poly import Atom, Poly, maximum, var
 
 Reach = Mapping[str, tuple[Poly, ...]]
@@ -65,8 +66,8 @@ class Assumptions:
     def is_non_negative(self, value: Poly) -> bool | None:
         if (actual := self.value_of(value)) is None:
             return None
-        if not value.is_constant and (guard := value if actual >= 0 else -value - 1) not in self.non_negative:
-            self.non_negative.append(guard)
+        if not value.is_constant:
+            self.non_negative = list(strongest((*self.non_negative, value if actual >= 0 else -value - 1)))
         return actual >= 0
 
     def is_zero(self, value: Poly) -> bool | None:

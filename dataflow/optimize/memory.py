@@ -86,6 +86,9 @@ def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.B
     users: dict[str, list[ir.Statement]] = {}
     for given in reversed(block):
         remains: ir.Block = (given,)
+        if where.summaries.of(given).may_fail:  # then the caller would see what was to be overwritten
+            for name in where.observed:
+                users.pop(name, None)
         if isinstance(given, ir.Map) and (dead := _overwritten_outputs(given, users, where)):
             names = ", ".join(map(_quoted, sorted(dead)))
             log.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
@@ -93,7 +96,8 @@ def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.B
         for statement in remains:
             if where.exits.of(statement):
                 users.clear()
-            for name in where.summaries.of(statement).used:
+            summary = where.summaries.of(statement)
+            for name in summary.used - where.observed if summary.may_fail else summary.used:
                 users[name] = [statement, *users.get(name, ())][:_LOOK_AHEAD]
             kept.append(statement)
     return tuple(reversed(kept))

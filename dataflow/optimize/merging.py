@@ -22,7 +22,7 @@ _LOOK_BACK = 6
 _BATCH = 96
 """Rows of a matrix product that repay the packing of its other operand."""
 _FEW_MAPS = 48
-_FIRST_LIMIT, _MOST_STATEMENTS = 32, 1000
+_FIRST_LIMIT, _MOST_STATEMENTS = 32, 600
 _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
 

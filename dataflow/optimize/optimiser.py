@@ -14,6 +14,7 @@ from dataflow.dtypes import ScheduleType
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import argument_facts
 from dataflow.ir.passes import run_passes
+from dataflow.ir.results import is_result
 from dataflow.ir.traversal import blocks_of, containers_of, holds_loops, map_blocks, written_by
 from dataflow.optimize import memory, merging
 from dataflow.optimize.explanation import Explanation, name_of
@@ -45,7 +46,9 @@ class Options:
 
 def optimised(program: ir.Program, log: Explanation, options: Options = Options()) -> ir.Program:
     """Takes a flat program whose checks are placed. No transform then has to prove an access safe again."""
-    where = Where(argument_facts(program), containers_of(program), numbers=unused_numbers(program.body))
+    observed = frozenset(one.name for one in program.arguments if not is_result(one.name))
+    numbers = unused_numbers(program.body)
+    where = Where(argument_facts(program), containers_of(program), numbers=numbers, observed=observed)
     where.declare(program.body)
     restructuring = _Restructuring(log, options)
     passes: list[tuple[str, Callable[[ir.Block], ir.Block]]] = [

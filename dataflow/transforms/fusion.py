@@ -23,6 +23,7 @@ from dataflow.transforms.questions import (
     names_used,
     require,
     require_commute,
+    require_same_failure,
     require_same_iteration,
     require_written_first,
 )
@@ -51,9 +52,14 @@ def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Whe
     """What stands between two maps, as what can go before both and what can go after both."""
     before: ir.Block = ()
     after: ir.Block = ()
+    from_data = set[str]()
     for statement in between:
+        if on_data := isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
+            from_data.add(bound_by(statement) or "")
+        # A check on symbols alone may fail early, as it does wherever checks are placed.
+        there = replace(where, observed=frozenset()) if isinstance(statement, ir.Check) and not on_data else where
         try:
-            require_commute((first, *after), (statement,), where)
+            require_commute((first, *after), (statement,), there)
             before += (statement,)
         except Refusal:
             after += (statement,)
@@ -104,6 +110,7 @@ def fuse(first: ir.Map, second: ir.Map, depth: int, where: Where) -> ir.Map:
     require(0 < depth <= common_depth(first, second), "their ranges differ")
     require(first.schedule is second.schedule, "they have different schedules")
     require(not first.disjoint and not second.disjoint, "one is only known to be parallel as it stands")
+    require_same_failure((first,), (second,), where)
     lists = lists_walked(first, where)
     require(lists == lists_walked(second, where), "they do not walk the same list of active blocks")
     is_whole = depth == len(first.axes) == len(second.axes)

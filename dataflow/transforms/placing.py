@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataflow.algebra.poly import ZERO, Poly, symbols_among, var
 from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import relocated
+from dataflow.ir.results import is_result
 from dataflow.ir.traversal import Exits, name_held_by, symbols_used
 from dataflow.transforms.questions import Refusal, Where, names_declared, require, require_written_first
 from dataflow.transforms.storage import is_movable
@@ -34,7 +35,7 @@ def in_place(block: ir.Block, name: str, where: Where) -> ir.Block:
         names_declared(earlier).isdisjoint(n for s in declared for n in symbols_used(s)), "its size is not yet known"
     )
     may_fail = any(isinstance(statement, ir.Check) for statement in before.statements)
-    require(not may_fail or declared or home.name.startswith("__return"), "a failure would leave it half made")
+    require(not may_fail or declared or is_result(home.name), "a failure would leave it half made")
 
     def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:
         values = {counter: index[dimension] for counter, dimension in dimensions.items()}

@@ -39,6 +39,8 @@ class Where:
     pinned: set[str] = field(default_factory=set)
     """The containers whose layout must stay as it is."""
     numbers: Iterator[int] = field(default_factory=itertools.count)
+    observed: frozenset[str] = frozenset()
+    """The containers that the caller still sees after a failure."""
     recent_bodies: dict[tuple[int, ...], Body] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)
     exits: Exits = field(default_factory=Exits)
@@ -136,6 +138,7 @@ def require_commute(first: ir.Block, second: ir.Block, where: Where) -> None:
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     # An access may only be safe because a check before it has passed.
     require(not any(isinstance(s, ir.Check) for s in a.statements), "a check must come first")
+    require_same_failure(first, second, where)
     activates = not (_masks_needed(a).isdisjoint(b.shared) and _masks_needed(b).isdisjoint(a.shared))
     require(not activates, "a store needs its block to be active")
     if (name := a.overlaps(b, where.facts)) is not None:
@@ -164,6 +167,15 @@ def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, where:
                 collision.kind == "reduction" and not rounds,
                 f"an element of {ir.user_name(name)!r} may pass from one iteration to another",
             )
+
+
+def require_same_failure(first: ir.Block, second: ir.Block, where: Where) -> None:
+    """The two blocks may be interleaved or swapped without changing what the caller finds if one of them fails."""
+    ours, theirs = ([where.summaries.of(statement) for statement in block] for block in (first, second))
+    for failing, writing in ((ours, theirs), (theirs, ours)):
+        if any(one.may_fail for one in failing):
+            is_unseen = all(where.observed.isdisjoint(one.written) for one in writing)
+            require(is_unseen, "one may fail, and the caller would see how far the other had got")
 
 
 def require_swappable(nest: ir.Map, outer: int, inner: int, where: Where) -> None:
