@@ -87,9 +87,9 @@ def outcome(function, arguments):
         return None, error
 
 
-def assert_agrees(jitted, make_arguments):
+def assert_agrees(jitted, make_arguments, reference=None):
     ours, theirs = make_arguments(), make_arguments()
-    (found, error), (wanted, expected) = outcome(jitted, ours), outcome(jitted.py_func, theirs)
+    (found, error), (wanted, expected) = outcome(jitted, ours), outcome(reference or jitted.py_func, theirs)
     if expected is not None:
         assert isinstance(error, next(kind for kind in type(expected).__mro__ if kind.__module__ == "builtins")), (
             expected

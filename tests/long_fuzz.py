@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,10 @@ from fuzz.generators import GENERATORS, ONLY_IN_C, check, generate
 
 WEIGHTS = {"jit_loops": 30, "kernels": 18, "ir_statements": 20, "sparse_operations": 12, "graph_nests": 8}
 WEIGHTS |= {"jit_arrays": 8, "graph_states": 4, "launches": 2}
+CPU_SECONDS_FOR_A_PROGRAM = 15
 SECONDS_FOR_A_PROGRAM = 180
+"""For one that hangs in C, which only the end of its process stops."""
+SECONDS_FOR_SHRINKING = 90
 PROGRAMS_FOR_A_PROCESS = 1500
 """Compiled libraries are never unloaded."""
 MOST_FAILURES = 20
@@ -52,12 +56,18 @@ def available_setups():
 _counts = None
 
 
+def _give_up(*_):
+    raise TimeoutError(f"it took more than {CPU_SECONDS_FOR_A_PROGRAM} s")
+
+
 def run_here(generator, seed, in_c, case):
     """In a worker. Gives "passed", "skipped" or the kind of failure; some details; and what the optimiser did."""
     global _counts
     _counts = coverage.start_counting() if _counts is None else _counts
     _counts.clear()
     faulthandler.dump_traceback_later(SECONDS_FOR_A_PROGRAM, exit=True)
+    signal.signal(signal.SIGVTALRM, _give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS_FOR_A_PROGRAM)
     try:
         check(case or generate(generator, seed), seed, in_c)
     except SkippedError as reason:
@@ -65,6 +75,7 @@ def run_here(generator, seed, in_c, case):
     except Exception as error:
         return type(error).__name__, traceback.format_exc(limit=-4)[-3000:], _counts
     finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         faulthandler.cancel_dump_traceback_later()
     return "passed", "", _counts
 
@@ -96,9 +107,14 @@ class Worker:
         self.pool = None
 
     def report(self, generator, seed, kind):
-        case = shrunk(generate(generator, seed), lambda smaller: self.run(generator, seed, smaller)[0] == kind)
-        details = self.run(generator, seed, case)[1]
-        print(f"FAILED {generator}:{self.setup}:{seed} with {kind}, shrunk to\n{case}\n{details}\n", flush=True)
+        print(f"FAILED {generator}:{self.setup}:{seed} with {kind}", flush=True)
+        deadline = time.monotonic() + SECONDS_FOR_SHRINKING
+
+        def fails(smaller):
+            return time.monotonic() < deadline and self.run(generator, seed, smaller)[0] == kind
+
+        case = shrunk(generate(generator, seed), fails)
+        print(f"{seed} shrinks to\n{case}\n{self.run(generator, seed, case)[1]}\n", flush=True)
 
 
 class Campaign:

@@ -6,10 +6,12 @@ text that shows the program.
 
 import io
 import os
+import re
 import tempfile
 from contextlib import contextmanager
 
 import numpy as np
+from numpy_support import defined
 
 
 class SkippedError(Exception):
@@ -38,6 +40,15 @@ def compiled_source(source):
         return compile(source, "<reference>", "exec")
     except SyntaxError:
         raise SkippedError("it is no Python") from None
+
+
+def numpy_reference(source):
+    """The function, with each array that is assigned to a part of another copied first.
+
+    NumPy means to do that where the two overlap, but not all versions do for vectors with different strides.
+    """
+    copying = re.sub(r"^(.*\] = )(.*)$", r"\1copied(\2)", source, flags=re.MULTILINE)
+    return defined(f"copied = lambda value: value.copy() if isinstance(value, np.ndarray) else value\n{copying}")
 
 
 def exact_dtype(wish, results_in):

@@ -14,7 +14,7 @@ from jit_support import assert_agrees
 from numpy_support import defined
 
 import dataflow
-from fuzz.cases import SkippedError
+from fuzz.cases import SkippedError, numpy_reference
 
 DTYPES = ["float64"] * 4 + ["float32", "float32", "int64", "int64", "int32", "int8", "uint8", "uint32", "bool"]
 DTYPES += ["complex128", "complex64"]
@@ -186,7 +186,7 @@ class ArrayCase:
         if not exact:
             raise SkippedError("NumPy objects, or is not exact")
         for sizes in exact:
-            assert_agrees(function, lambda sizes=sizes: self.recipe.arguments(*sizes))
+            assert_agrees(function, lambda sizes=sizes: self.recipe.arguments(*sizes), numpy_reference(self.source))
 
     def smaller(self):
         yield from (replace(self, sizes=(sizes,)) for sizes in self.sizes if len(self.sizes) > 1)

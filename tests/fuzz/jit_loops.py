@@ -9,7 +9,7 @@ from numpy_support import defined
 
 import dataflow
 from dataflow.numpy_frontend import UnsupportedError
-from fuzz.cases import SkippedError, compiled_source, exact_dtype, with_fewer_lines
+from fuzz.cases import SkippedError, compiled_source, exact_dtype, numpy_reference, with_fewer_lines
 from fuzz.loop_nests import (
     ALIASES,
     SHAPES,
@@ -216,7 +216,7 @@ class JitCase:
 
     def check(self):
         compiled_source(self.source)
-        function = dataflow.jit(defined(self.source))
+        function, reference = dataflow.jit(defined(self.source)), numpy_reference(self.source)
 
         def results_in(dtype):
             found = []
@@ -224,7 +224,7 @@ class JitCase:
                 arguments = self.arguments(call, dtype)
                 try:
                     with np.errstate(all="ignore"):
-                        found += [*function.py_func(*arguments), *arguments]
+                        found += [*reference(*arguments), *arguments]
                 except (IndexError, ValueError):
                     continue
                 except (NameError, TypeError, AttributeError, OverflowError) as error:
@@ -235,7 +235,7 @@ class JitCase:
         dtype = exact_dtype(self.dtype, results_in)
         try:
             for call in self.calls:
-                assert_agrees(function, lambda call=call: self.arguments(call, dtype))
+                assert_agrees(function, lambda call=call: self.arguments(call, dtype), reference)
         except UnsupportedError as error:
             raise SkippedError(f"refused: {str(error).splitlines()[0].partition(': ')[2]}") from None
 
