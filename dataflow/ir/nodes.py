@@ -302,3 +302,5 @@ class Program:
     body: Block
     assumed: tuple[Poly, ...] = ()
     """Values that the front end has made sure are not negative in any call."""
+    positions: frozenset[str] = frozenset()
+    """The symbols of "sparse" regions, once those are dissolved. Their front end keeps their sums within 64 bits."""

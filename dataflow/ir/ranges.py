@@ -14,6 +14,8 @@ from dataflow.ir import nodes as ir
 LONGEST_AXIS = 2**56
 """Of an argument. No memory is larger, so only an empty or a broadcast array is ever refused for it."""
 ANY_INDEX = range_of(INT64)
+_NEVER_OVERFLOWS = Range(-(2**30), 2**30)
+"""Stands in for the range of a symbol whose sums and products are known to fit."""
 UFUNCS = {"floordiv": "floor_divide", "mod": "remainder", "min": "minimum", "max": "maximum", "pow": "power"}
 """The operation for each kind of atom."""
 
@@ -28,7 +30,7 @@ def symbol_ranges(program: ir.Program) -> dict[str, Range]:
                 least, most = ranges[name]
                 bound = fact.offset // abs(weight)
                 ranges[name] = Range(max(least, -bound), most) if weight > 0 else Range(least, min(most, bound))
-    return ranges
+    return ranges | dict.fromkeys(program.positions, _NEVER_OVERFLOWS)
 
 
 def is_size_of(container: ir.Container, value: Poly) -> bool:

@@ -15,13 +15,20 @@ from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, as_sum_of_products, non_negative, power_fits
 from dataflow.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
-from dataflow.ir.traversal import axes_of, map_blocks, map_expressions, substituted
+from dataflow.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, substituted, walk
 
 _NEED_ALL_BITS = (*COMPARISONS, "floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
 def flattened(program: ir.Program) -> ir.Program:
-    return replace(program, body=Flattener(program).block(program.body))
+    return replace(program, body=Flattener(program).block(program.body), positions=_positions(program))
+
+
+def _positions(program: ir.Program) -> frozenset[str]:
+    regions = [s for s in walk(program.body) if isinstance(s, ir.Region) and s.kind == "sparse"]
+    own = {name for region in regions for s in walk(region.body) if (name := bound_by(s)) is not None}
+    is_all_sparse = len(program.body) == 1 and any(region is program.body[0] for region in regions)
+    return program.positions.union(own, (name for name, _ in program.symbols if is_all_sparse))
 
 
 class Flattener:
