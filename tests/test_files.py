@@ -377,3 +377,13 @@ def test_limits_on_size_and_nesting(path):
     assert "limit of 5,000,000 nodes" in refusal(path, levels(40, 2))
     path.write_text(json.dumps(levels(reader.MAX_NESTING, 1)))
     assert len(list(df.SDFG.from_file(path).all_sdfgs_recursive())) == 201
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+def test_the_payload_of_a_nan_is_kept(tmp_path, dtype):
+    values = np.array([1, np.nan, -np.nan, np.nan], np.finfo(dtype).dtype)
+    values.view(f"u{values.itemsize}")[1:3] += 1954
+    sdfg = df.SDFG("marked")
+    sdfg.add_constant("table", values.view(dtype))
+    sdfg.save(tmp_path / "marked.json")
+    assert df.SDFG.from_file(tmp_path / "marked.json").constants["table"].tobytes() == values.tobytes()

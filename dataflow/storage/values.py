@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -27,6 +28,7 @@ _PLAIN_NUMBERS: list[tuple[type, type]] = [
     (numbers.Real, float),
     (numbers.Complex, complex),
 ]
+_NAN_BITS = re.compile(r"nan\((0x[0-9a-f]+)\)")
 MAX_TERMS = 400
 
 
@@ -80,24 +82,31 @@ def parse_indices(texts: Iterable[str]) -> list[Poly]:
     return [parse_expression(text) for text in texts]
 
 
-def _float_text(value: float) -> str:
-    return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else repr(value)
+def _as_reals(array: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """Views of a flat array of floats or complex numbers, as floats and as their bits; and the mask of a mantissa."""
+    reals = array.view(array.real.dtype)
+    return reals, reals.view(f"u{reals.itemsize}"), (1 << np.finfo(reals.dtype).nmant) - 1
 
 
-def _element_text(value: Any) -> str:
-    if isinstance(value, complex):
-        return f"{_float_text(value.real)} {_float_text(value.imag)}"
-    return _float_text(value) if isinstance(value, float) else str(value).lower()
+def _array_text(array: np.ndarray) -> str:
+    if array.dtype.kind not in "fc":
+        return " ".join(str(value).lower() for value in array.ravel().tolist())
+    reals, bits, mask = _as_reals(array.astype(array.dtype.newbyteorder("=")).ravel())
+    words = list(map(repr, reals.tolist()))
+    for at in np.flatnonzero(np.isnan(reals)):
+        mantissa, usual = int(bits[at]) & mask, (mask + 1) // 2
+        words[at] = ("-nan" if np.signbit(reals[at]) else "nan") + (f"({mantissa:#x})" if mantissa != usual else "")
+    return " ".join(words)
 
 
 def number_record(value: Any) -> dict[str, Any]:
     """A number or an array. Values are text, which no JSON tool rounds and which can hold NaN."""
     if isinstance(value, np.ndarray | np.generic):
         shape = {"shape": list(value.shape)} if isinstance(value, np.ndarray) else {}
-        return {"type": value.dtype.name, **shape, "value": " ".join(map(_element_text, value.ravel().tolist()))}
+        return {"type": value.dtype.name, **shape, "value": _array_text(np.asarray(value))}
     for kind, plain in _PLAIN_NUMBERS:
         if isinstance(value, kind):
-            return {"type": f"python_{plain.__name__}", "value": _element_text(plain(value))}
+            return {"type": f"python_{plain.__name__}", "value": _array_text(np.asarray(plain(value)))}
     raise FileFormatError(f"{value!r} is neither a number nor a NumPy array")
 
 
@@ -108,14 +117,26 @@ def read_number(fields: Fields) -> Any:
         raise fields.error('"shape" must have at most 64 sizes, none of them negative')
 
     def parse(text: str) -> Any:
-        elements = _elements(text.split(), kind, math.prod(shape or ()))
-        if name in _PYTHON_KINDS:
-            return elements[0]
+        elements = _elements(_NAN_BITS.sub("nan", text).split(), kind, math.prod(shape or ()))
         with np.errstate(over="raise"):
-            array = np.array(elements, ELEMENT_TYPES[name])
+            array = np.array(elements, ELEMENT_TYPES.get(name))
+        if _NAN_BITS.search(text):
+            _restore_nans(array, text.split())
+        if name in _PYTHON_KINDS:
+            return array.item()
         return array[0] if shape is None else array.reshape(shape)
 
     return fields.parsed("value", parse)
+
+
+def _restore_nans(array: np.ndarray, words: Sequence[str]) -> None:
+    """Gives each NaN the mantissa that its word spells out."""
+    _, bits, mask = _as_reals(array)
+    for at, word in enumerate(words):
+        if found := _NAN_BITS.search(word):
+            if not 0 < (mantissa := int(found[1], 16)) <= mask:
+                raise ExpressionError(f"{excerpt(word)} is not a NaN of the type {array.dtype}")
+            bits[at] = int(bits[at]) & ~mask | mantissa
 
 
 def _elements(words: Sequence[str], kind: str, count: int) -> list[Any]:
