@@ -103,3 +103,9 @@ def test_a_bad_index_leaves_the_arguments_as_numpy_does(text):
         with pytest.raises(IndexError):
             version(*arguments)
     np.testing.assert_array_equal(ours, theirs)
+
+
+def test_two_sums_into_one_total_still_fuse():
+    build = Builder(array("x", N), array("s", 1))
+    sums = [over(build.store("s", [0], lambda load: load("x", i), "add"), i=N) for _ in range(2)]
+    assert count(kept(build.program(*sums), in_c=False, N=9), ir.Map) == 1

@@ -57,7 +57,7 @@ class Flow:
         written: list[Pattern] = []
         certain: list[Pattern] | None = None
         for statement in block:
-            known = [*written[::-1], *before][:_RECENT_WRITES]
+            known = [*written[: -_RECENT_WRITES - 1 : -1], *before][:_RECENT_WRITES]
             match statement:
                 case ir.Store(target, _, None) if target.container == self.container.name:
                     written.append(Pattern((), target.index))

@@ -156,17 +156,17 @@ def require_independent(axes: Axes, body: ir.Block, where: Where, reductions: bo
 
 
 def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, where: Where) -> None:
-    """All that two bodies over the same axes share, they share within one iteration, or reduce without rounding."""
+    """All that two bodies over the same axes share, they share within one iteration, or else reduce."""
     a, b = where.body(first), where.body(second)
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     for one, other in ((a, b), (b, a)):
         for collision in one.all_collisions(axes, where.facts, other):
             name, reduction = collision.first.element.container, collision.first.reduction
-            rounds = reduction in ("add", "multiply") and where.containers[name].dtype.kind in "fc"
-            require(
-                collision.kind == "reduction" and not rounds,
-                f"an element of {ir.user_name(name)!r} may pass from one iteration to another",
-            )
+            may_interleave = collision.kind == "reduction"
+            if may_interleave and reduction in ("add", "multiply") and where.containers[name].dtype.kind in "fc":
+                # Two sums may mix their terms. Element-wise updates round one after the other.
+                may_interleave = all(any(body.about(name).all_collisions(axes, where.facts)) for body in (a, b))
+            require(may_interleave, f"an element of {ir.user_name(name)!r} may pass from one iteration to another")
 
 
 def require_same_failure(first: ir.Block, second: ir.Block, where: Where) -> None:
