@@ -28,6 +28,7 @@ struct df_context {
   int (*grow)(df_queue *, int64_t size);
   void *(*routine)(df_context *, const char *name); /* see routines.py; null if there is none, or if asking failed */
   void *(*result)(df_context *, int slot, const char *dtype, int zeroed, int rank, const int64_t *shape); /* an array */
+  int (*begin_part)(df_context *, int64_t part); /* of a parallel loop; 0 if an earlier part has failed */
 };
 enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
 

@@ -76,7 +76,6 @@ class Printer:
         self.stems: dict[str, int] = {}
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
-        self.in_threads = False
         self.contract: multiply_add.Contraction = "sums"
 
     def name(self, given: str) -> str:
@@ -146,17 +145,19 @@ class Printer:
                 self.loop(statement)
             case loops.Threads(var, count, body):
                 self.line(f"#pragma omp parallel for num_threads({self.text(count)}) schedule(static, 1)")
-                self.in_threads = True
                 self.loop(loops.For(var, integer(0), count, integer(1), body))
-                self.in_threads = False
                 self.line("if (context->failed) return;")
-            case loops.Call(function, args):
+            case loops.Call(function, args, part):
                 self.helpers |= (
                     {function: trials.HELPER} if function == trials.FUNCTION else pools.helpers_for(function)
                 )
                 texts = [f"&{self.element(arg)}" if isinstance(arg, Load) else self.text(arg) for arg in args]
-                self.line(f"df_{function}({', '.join(['context', *texts])});")
-                self.line(f"if (context->failed) {'break' if self.in_threads else 'return'};")
+                call = f"df_{function}({', '.join(['context', *texts])});"
+                if part is None:
+                    self.line(call)
+                    self.line("if (context->failed) return;")
+                else:
+                    self.line(f"if (context->begin_part(context, {self.text(part)})) {call}")
             case loops.Offer():
                 self.offer(statement)
             case loops.Forever(body):

@@ -182,6 +182,8 @@ class Call(Statement):
 
     function: str
     args: tuple[Expr, ...]
+    part: Expr | None = None
+    """For a part of a parallel loop, its number. It is skipped if an earlier part has failed."""
 
 
 @dataclass(frozen=True, slots=True)

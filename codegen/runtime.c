@@ -60,7 +60,7 @@ typedef struct {
   df_context shared;
   pthread_t caller;
   PyObject *results, *error_type, *error, *traceback;
-  int64_t last_poll, value_count, values[MOST_FAULT_VALUES];
+  int64_t last_poll, lock, failed_part, value_count, values[MOST_FAULT_VALUES];
 } call_context;
 
 /* A new tuple, or null with an exception set. */
@@ -73,11 +73,26 @@ static PyObject *integers(py_size count, const int64_t *values) {
   return tuple;
 }
 
+/* Of the failures in a parallel loop, that of the first part counts, whichever thread comes to its own first. */
+static __thread int64_t current_part;
+
+static int begin_part(df_context *context, int64_t part) {
+  current_part = part;
+  const int failed = __atomic_load_n(&context->failed, __ATOMIC_ACQUIRE);
+  return !failed || (failed > 0 && part < __atomic_load_n(&((call_context *)context)->failed_part, __ATOMIC_RELAXED));
+}
+
 static void fail(df_context *context, int code, int count, const int64_t *values) {
   call_context *call = (call_context *)context;
-  if (!__sync_bool_compare_and_swap(&context->failed, 0, code)) return;
-  for (; call->value_count < count && call->value_count < MOST_FAULT_VALUES; call->value_count++)
-    call->values[call->value_count] = values[call->value_count];
+  while (__atomic_exchange_n(&call->lock, 1, __ATOMIC_ACQUIRE)) {}
+  const int before = context->failed;
+  if (!before || (before > 0 && current_part < call->failed_part)) {
+    __atomic_store_n(&call->failed_part, current_part, __ATOMIC_RELAXED);
+    for (call->value_count = 0; call->value_count < count && call->value_count < MOST_FAULT_VALUES; call->value_count++)
+      call->values[call->value_count] = values[call->value_count];
+    __sync_bool_compare_and_swap(&context->failed, before, code); /* unless Python has raised meanwhile */
+  }
+  __atomic_store_n(&call->lock, 0, __ATOMIC_RELEASE);
 }
 
 /* Holding the GIL, on any thread: end the call, and keep Python's exception for the caller. */
@@ -263,9 +278,10 @@ static int run(const int64_t *words, const argument *given, py_size count, PyObj
   call.shared = (df_context){
       .threads = !threads ? 1 : threads < words[MOST_THREADS] ? threads : words[MOST_THREADS],
       .fail = fail, .poll = poll_signals, .allocate = allocate, .grow = grow, .routine = find_routine,
-      .result = new_result,
+      .result = new_result, .begin_part = begin_part,
   };
   call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
+  call.lock = call.failed_part = 0;
   void *thread = PyEval_SaveThread();
   ((void (*)(df_context *, void **))words[ENTRY])(&call.shared, parameters);
   if (words[PRINTS]) fflush(stdout);

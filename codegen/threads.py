@@ -141,7 +141,7 @@ def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr
         clearing.append(For(_AT, _ZERO, size, _ONE, (Assign(own, identity(reduction, own.dtype)),)))
         merging += _merging(Assign(Load(shared, _AT), own, reduction), size)
 
-    part = Call(callee, (*leading, *_edges(_COUNT, parts), *(copies.get(item, item) for item in kind.operands)))
+    part = Call(callee, (*leading, *_edges(_COUNT, parts), *(copies.get(item, item) for item in kind.operands)), _PART)
     share = (*clearing, For(_PART, _THREAD, parts, _THREADS, (part,)))
     team: Statement = Threads(_THREAD, _THREADS, share)
     if kind.is_tried:

@@ -86,3 +86,16 @@ def test_a_recurrence_keeps_pythons_functions():
         return x
 
     assert df.jit(iterate)(0.3, 1000) == iterate(0.3, 1000)
+
+
+def test_products_keep_their_order():
+    def products(a, square):
+        total = 1.0
+        for value in a:
+            total *= value
+        return a.prod(), total, square.prod(axis=0), square.T.prod(axis=1), (a + 0j).prod()
+
+    a = np.tile([10.0, 0.1], 400_000)
+    square = np.stack([a, a[::-1]], axis=1)
+    for found, expected in zip(df.jit(products)(a, square), products(a, square), strict=True):
+        np.testing.assert_allclose(found, expected)

@@ -391,3 +391,16 @@ def test_a_long_product_with_a_scaled_operand(gpu):
 
     a, b = (rng.uniform(1e20, 2e20, shape).astype(np.float32) for shape in ((32, 1100), (1100, 33)))
     np.testing.assert_allclose(df.jit(product, target="cuda")(1e-20, a, b), product(1e-20, a, b), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("target", "axis"), [("S[0]", None), ("S[i]", 1), ("S[j]", 0)])
+def test_parts_of_floating_point_sums_are_gathered_in_a_fixed_order(gpu, target, axis):
+    arrays = {"A": (["M", "N"], df.float64), "S": (["K"], df.float64)}
+    sdfg = one_map({"i": "0:M", "j": "0:N"}, {"a": "A[i, j]"}, "s = a", {"s": summed(target)}, **arrays)
+    program = sdfg.compile(target="cuda")
+    for shape in [(2, 9000), (2000, 9), (40, 70), (0, 4)]:
+        a = rng.integers(-9, 9, shape).astype(float)
+        sums = np.ones(np.size(a.sum(axis)))
+        program(A=a, S=sums)
+        np.testing.assert_array_equal(sums, np.ravel(1 + a.sum(axis)))
+    assert "df_is_last(&" in sdfg.generate_code(target="cuda")[0].code

@@ -321,3 +321,16 @@ def test_an_odd_number_of_threads():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
     done = subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": "5"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize(
+    "code", ["y = a[at]", "y = 0\nfor k in range(i % 3 + 1):\n    y += a[at]"], ids=["even", "uneven"]
+)
+def test_of_several_bad_indices_the_first_is_reported(code):
+    arrays = {"A": VECTOR, "I": (["N"], df.int64), "Y": VECTOR}
+    program = one_map(LINE, {"a": "A[0:N]", "at": "I[i]"}, code, {"y": "Y[i]"}, **arrays)
+    order = np.arange(200_000)
+    order[99_999:] += 1_000_000  # a later thread fails at once
+    for _ in range(20):
+        with pytest.raises(IndexError, match="1099999"):
+            program(A=np.ones(200_000), I=order, Y=np.ones(200_000))

@@ -28,6 +28,8 @@ def _written(block: Block) -> Iterator[str]:
     for statement in loops.walk(block):
         if isinstance(statement, loops.Assign | nodes.Routine) and isinstance(statement.target, Load):
             yield statement.target.buffer.name
+        elif isinstance(statement, nodes.Arrive) and isinstance(statement.value, Load):
+            yield statement.value.buffer.name
         elif isinstance(statement, nodes.Alias):
             yield from (one.buffer.name for one in (statement.start, statement.fallback) if one is not None)
 
@@ -56,7 +58,7 @@ class KernelPrinter(Printer):
         self.names, self.stems = {}, {}
         written = set(_written(launch.body))
         # A compiler may move an access through a restricted pointer across a barrier.
-        waits = any(isinstance(statement, nodes.Wait) for statement in loops.walk(launch.body))
+        waits = any(isinstance(statement, nodes.Wait | nodes.Arrive) for statement in loops.walk(launch.body))
         texts = ["df_fault *fault", "const int64_t launch"] * self.with_faults
         for one in parameters:
             if isinstance(one, Buffer) and one.name not in written:
@@ -99,6 +101,10 @@ class KernelPrinter(Printer):
                 self.files["teams"] = None
                 combined = f"df_combined({self.text(var)}, {self.text(lanes)}, {self.combiner(reduction, var.dtype)})"
                 self.line(f"{self.text(var)} = {combined};")
+            case nodes.Arrive(var, counter, teams=teams, lanes=lanes):
+                self.files["teams"] = None
+                operands = ", ".join(map(self.text, (counter, teams, lanes)))
+                self.line(f"const bool {self.text(var)} = df_is_last(&{operands});")
             case nodes.Attempt():
                 self.attempt(statement)
             case nodes.Routine():

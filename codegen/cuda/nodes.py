@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from codegen import loops
-from codegen.expr import INT64, DType, Expr, Op, Var
+from codegen.expr import INT64, DType, Expr, Op, Var, integer
 from codegen.loops import Block, Load, Statement
 
 WARP, BLOCK = 32, 256
 """Threads. Every block that reduces or waits has `BLOCK` of them."""
 MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 MOST_THREADS_ALONG_Z = 64
+_ONE = integer(1)
 
 
 def power_of_two(value: Expr) -> Expr:
@@ -92,6 +93,17 @@ class Combine(Statement):
     var: Var
     reduction: str
     lanes: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Arrive(loops.Declare):
+    """A team counts itself in the element `value`, and `var` says whether it is the last of `teams` to do so.
+
+    That one sees all that the first threads of the others stored before they came here.
+    """
+
+    teams: Expr = _ONE
+    lanes: Expr = _ONE
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,3 +35,20 @@ template <class T, class Combine> __device__ inline T df_combined(T value, int l
 __device__ inline bool df_any(int lanes, bool holds) {
   return df_combined((int)holds, lanes, [](int a, int b) { return a | b; });
 }
+
+/* Orders this thread's accesses as the whole device sees them. */
+__device__ inline void df_fence() {
+#ifdef __CUDA_ARCH__
+  __threadfence();
+#endif
+}
+
+__device__ inline bool df_is_last(uint32_t *arrived, int64_t teams, int lanes) {
+  bool is_last = false;
+  if ((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % lanes == 0) {
+    df_fence();
+    is_last = atomicAdd(arrived, 1u) == teams - 1;
+    df_fence();
+  }
+  return df_any(lanes, is_last);
+}

@@ -15,7 +15,7 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import with_new_names, with_values
 from dataflow.ir.traversal import walk
 from dataflow.lower.device.schedule import Axis, Containers, Spread, by_nearness
-from dataflow.lower.device.threads import ONE, ZERO, Thread, clamped, has_terms, parts
+from dataflow.lower.device.threads import ONE, RANK_IN_BLOCK, ZERO, Thread, clamped, has_terms, parts
 from dataflow.lower.program import Position
 from dataflow.lower.schedule import how_reduced
 from dataflow.lower.values import index
@@ -44,13 +44,6 @@ def _first(axis: str, each: int = 1) -> Expr:
 
 def _stride(axis: str, each: int = 1) -> Expr:
     return _times(op("multiply", Coordinate(f"gridDim.{axis}"), Coordinate(f"blockDim.{axis}")), each)
-
-
-def _rank_in_block() -> Expr:
-    rank: Expr = Coordinate("threadIdx.z")
-    for axis in "yx":
-        rank = op("add", op("multiply", rank, Coordinate(f"blockDim.{axis}")), Coordinate(f"threadIdx.{axis}"))
-    return rank
 
 
 def _times(number: Expr, factor: int) -> Expr:
@@ -94,7 +87,7 @@ class _Grid:
         targets = thread.fixed_targets(plan.axes, plan.body, plan.reduced)
         thread.totals = thread.start_totals(targets, self.before)
         thread.atomics = {name: thread.buffer(name) for name in plan.reduced}
-        self.after += thread.flushed(thread.totals, targets)
+        self.after += thread.flushed(targets, plan.body, integer(_BLOCKS_THAT_REDUCE), self.host)
         self.gather_in_bins()
         work, block, needed = self.line() if len(self.axes) == 1 else self.box()
         grid: list[Expr] = []
@@ -179,7 +172,7 @@ class _Grid:
         room, extent = integer(container.extent.value or _BIN_BYTES // dtype.itemsize), index(container.extent)
         used = thread.named("bins", op("where", op("less_equal", extent, room), extent, ZERO), self.host)
         bins, chosen = (loops.Buffer(thread.fresh(name), dtype) for name in ("bins", container.name))
-        at, rank = Var(thread.fresh("bin"), INT64), _rank_in_block()
+        at, rank = Var(thread.fresh("bin"), INT64), RANK_IN_BLOCK
         own, everyone = loops.Load(bins, at), integer(BLOCK)
         self.before += [
             nodes.SharedAllocate(bins, room, False),

@@ -14,8 +14,8 @@ from dataflow.analysis.collisions import Body
 from dataflow.ir import nodes as ir
 from dataflow.ir.traversal import walk
 from dataflow.lower.device.schedule import Axis, Containers, Spread, by_nearness, scatter
-from dataflow.lower.device.teams import SHORTEST_SHARED, Team
-from dataflow.lower.device.threads import ONE, clamped, is_small, parts
+from dataflow.lower.device.teams import LANE, LANES, SHORTEST_SHARED, Team
+from dataflow.lower.device.threads import ONE, ZERO, Share, clamped, is_small, parts
 from dataflow.lower.program import Position
 from dataflow.lower.values import index
 
@@ -25,6 +25,8 @@ _FEW_TEAMS, _NARROW = 2048, 8
 """Iterations: fewer leave a device partly idle, and fewer do not fill a sector of its memory."""
 _BUSY_THREADS, _LEAST_SHARE = 1 << 18, 16
 """A sum is cut into parts until there are so many threads, or each has only so many terms."""
+_MOST_GATHERED = 4096
+"""Parts of a floating-point sum, for each thread of the team that adds them up."""
 _SCRATCH_BYTES = 256 << 20
 
 
@@ -75,13 +77,24 @@ def sum_launch(team: Team, kept: Spread, summed: Spread, place: Position, label:
     count, lanes, inner = launcher.count, launcher.lanes, place._replace(facts=kept.facts_inside(place.facts))
     wanted = op("divide", integer(_BUSY_THREADS), op("maximum", op("multiply", count, lanes), ONE))
     possible = op("divide", index(summed.size), op("multiply", lanes, integer(_LEAST_SHARE)))
+    if any(team.containers[name].dtype.kind in "fc" for name in kept.reduced):
+        wanted = op("minimum", wanted, op("multiply", lanes, integer(_MOST_GATHERED)))
     pieces = team.named("parts", clamped(wanted, possible), launcher.host)
+    is_cut = op("greater", pieces, ONE)
 
     def work(job: Var) -> loops.Block:
         block: list[loops.Statement] = []
         piece = team.named("part", op("divide", job, count), block)
-        block += team.unravelled(op("subtract", job, op("multiply", piece, count)), launcher.axes)
-        return (*block, *team.shared_loop(summed, inner, piece, pieces))
+        number = team.named("sum", op("subtract", job, op("multiply", piece, count)), block)
+        block += team.unravelled(number, launcher.axes)
+        share = Share(number, op("where", is_cut, count, ZERO), piece, pieces, pieces, LANE, LANES)
+
+        def ending(totals: dict[Var, str], updates: loops.Block) -> loops.Block:
+            if all(total.dtype.kind not in "fc" for total in totals):
+                return updates
+            return (loops.If(is_cut, team.gathered(totals, share, updates, launcher.host), updates),)
+
+        return (*block, *team.shared_loop(summed, inner, piece, pieces, ending))
 
     return launcher.launch(op("multiply", count, pieces), (*kept.axes, *summed.axes), work, label)
 
@@ -120,9 +133,11 @@ class _Launcher:
         team.atomics = {name: team.buffer(name) for name in plan.reduced}
         team.totals, team.together = team.start_totals(targets, body), bool(self.shared)
         striding = loops.If(op("less", number, teams), (nodes.Rolled(job, number, jobs, teams, work(job)),))
-        body += [nodes.Attempt((striding,)), *team.flushed(team.totals, targets)] if targets else [striding]
         in_block = op("divide", integer(BLOCK), self.lanes)
-        return [*self.host, nodes.Launch((parts(teams, in_block),), (self.lanes, in_block), tuple(body), label)]
+        blocks = parts(teams, in_block)
+        ending = team.flushed(targets, plan.body, blocks, self.host)
+        body += [nodes.Attempt((striding,)), *ending] if targets else [striding]
+        return [*self.host, nodes.Launch((blocks,), (self.lanes, in_block), tuple(body), label)]
 
     def reserve_scratch(self, number: Var, wanted: Expr) -> Var:
         """Device memory for what the threads do not keep to themselves. Returns how many teams it lets run."""

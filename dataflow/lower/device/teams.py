@@ -6,7 +6,7 @@ of a team compute the same values, so they take the same branches and reach the 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from codegen import loops
 from codegen.cuda import nodes
@@ -23,9 +23,11 @@ from dataflow.lower.device.threads import ONE, ZERO, Thread, has_terms, is_small
 from dataflow.lower.program import Position
 from dataflow.lower.values import index
 
-_LANE, _LANES = Coordinate("threadIdx.x"), Coordinate("blockDim.x")
+LANE, LANES = Coordinate("threadIdx.x"), Coordinate("blockDim.x")
 SHORTEST_SHARED = 16
 """Iterations of an inner loop."""
+Ending = Callable[[dict[Var, str], loops.Block], loops.Block]
+"""Takes a team's totals with their operations, and what adds them to their elements. Gives what is to run."""
 
 
 class Team(Thread):
@@ -92,18 +94,20 @@ class Team(Thread):
         if allocation.zeroed:
             at = Var(self.fresh("at"), INT64)
             clearing = loops.For(
-                at, _LANE, length, _LANES, (loops.Assign(loops.Load(buffer, at), Const(0, buffer.dtype)),)
+                at, LANE, length, LANES, (loops.Assign(loops.Load(buffer, at), Const(0, buffer.dtype)),)
             )
-            yield from (nodes.Wait(_LANES), clearing, nodes.Wait(_LANES)) if self.together else (clearing,)
+            yield from (nodes.Wait(LANES), clearing, nodes.Wait(LANES)) if self.together else (clearing,)
 
     def once(self, target: ir.Element, store: loops.Block) -> loops.Block:
         """The others must have read the old value before, and must see the new one after."""
         if target.container in self.own:
             return store
-        by_the_first = loops.If(op("equal", _LANE, ZERO), store)
-        return (by_the_first,) if target in self.totals else (nodes.Wait(_LANES), by_the_first, nodes.Wait(_LANES))
+        by_the_first = loops.If(op("equal", LANE, ZERO), store)
+        return (by_the_first,) if target in self.totals else (nodes.Wait(LANES), by_the_first, nodes.Wait(LANES))
 
-    def shared_loop(self, plan: Spread, place: Position, piece: Expr, pieces: Expr) -> list[loops.Statement]:
+    def shared_loop(
+        self, plan: Spread, place: Position, piece: Expr, pieces: Expr, ending: Ending = lambda _, updates: updates
+    ) -> list[loops.Statement]:
         """The team's piece of a loop. Each thread keeps totals of its own, which shuffles combine."""
         block: list[loops.Statement] = []
         found = self.fixed_targets(plan.axes, plan.body, plan.reduced)
@@ -116,15 +120,14 @@ class Team(Thread):
             *self.block(plan.body, place._replace(facts=plan.facts_inside(place.facts))),
         )
         straight = not any(isinstance(statement, loops.For | loops.Forever) for statement in loops.walk(body))
-        first, step = op("add", op("multiply", piece, _LANES), _LANE), op("multiply", pieces, _LANES)
-        loop = nodes.Attempt((loops.For(number, first, index(plan.size), step, body, independent=straight),), _LANES)
+        first, step = op("add", op("multiply", piece, LANES), LANE), op("multiply", pieces, LANES)
+        loop = nodes.Attempt((loops.For(number, first, index(plan.size), step, body, independent=straight),), LANES)
         stores = any(isinstance(s, ir.Store) and s.target not in self.totals for s in walk(plan.body))
-        block += [nodes.Wait(_LANES), loop, nodes.Wait(_LANES)] if stores else [loop]
+        block += [nodes.Wait(LANES), loop, nodes.Wait(LANES)] if stores else [loop]
         self.totals, self.together = outer, True
+        updates: list[loops.Statement] = []
         for target, total in totals.items():
+            block.append(nodes.Combine(total, targets[target], LANES))
             update = self.once(target, (self.update(target, total, targets[target]),))
-            block += [
-                nodes.Combine(total, targets[target], _LANES),
-                loops.If(has_terms(total, targets[target]), update),
-            ]
-        return block
+            updates.append(loops.If(has_terms(total, targets[target]), update))
+        return [*block, *ending({total: targets[target] for target, total in totals.items()}, tuple(updates))]

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
 
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, Coordinate
 from codegen.cuda.operations import has_atomic
-from codegen.expr import INT64, Expr, Var, all_of, identity, integer, op
+from codegen.expr import BOOL, INT64, Expr, Var, all_of, identity, integer, op
 from codegen.ranges import Range
 from dataflow.analysis.collisions import Body
 from dataflow.ir import nodes as ir
@@ -39,6 +43,29 @@ def parts(whole: Expr, part: Expr) -> Expr:
 
 def clamped(number: Expr, most: Expr | int, least: int = 1) -> Expr:
     return op("maximum", op("minimum", number, integer(most) if isinstance(most, int) else most), integer(least))
+
+
+def _linear(position: str, sizes: str) -> Expr:
+    """A thread's number in its block, or a block's in the grid."""
+    number: Expr = Coordinate(f"{position}.z")
+    for axis in "yx":
+        number = op("add", op("multiply", number, Coordinate(f"{sizes}.{axis}")), Coordinate(f"{position}.{axis}"))
+    return number
+
+
+RANK_IN_BLOCK = _linear("threadIdx", "blockDim")
+
+
+class Share(NamedTuple):
+    """Where a thread stands among the teams that each take a part of a sum. The host knows `sums` and `most_parts`."""
+
+    sum: Expr
+    sums: Expr
+    part: Expr
+    parts: Expr
+    most_parts: Expr
+    lane: Expr
+    lanes: Expr
 
 
 class DeviceLowering(Lowering):
@@ -131,13 +158,57 @@ class Thread(DeviceLowering):
         ]
         return totals
 
-    def flushed(self, totals: dict[ir.Element, Var], targets: dict[ir.Element, str]) -> Iterator[loops.Statement]:
-        """The end of a kernel: shuffles and shared memory leave one atomic for each block and element."""
-        first = all_of(*(op("equal", Coordinate(f"threadIdx.{axis}"), ZERO) for axis in "xyz"))
-        for target, total in totals.items():
-            yield nodes.Combine(total, targets[target], integer(BLOCK))
-            update = nodes.Atomic(self.element(target), total, targets[target])
-            yield loops.If(all_of(first, has_terms(total, targets[target])), (update,))
+    def flushed(
+        self, targets: dict[ir.Element, str], block: ir.Block, most_blocks: Expr, host: list[loops.Statement]
+    ) -> Iterator[loops.Statement]:
+        """The end of a kernel: shuffles and shared memory leave one total for each block and element.
+
+        Integers then take an atomic each. Floats would round by the order of arrival, so one block gathers them.
+        """
+        rank, number = RANK_IN_BLOCK, _linear("blockIdx", "gridDim")
+        uses, rounded = Body(block, self.containers).uses, dict[Var, str]()
+        last_updates: list[loops.Statement] = []
+        for target, reduction in targets.items():
+            yield nodes.Combine(total := self.totals[target], reduction, integer(BLOCK))
+            is_alone = total.dtype.kind in "fc" and all(use.element in targets for use in uses[target.container])
+            update = (loops.Assign if is_alone else nodes.Atomic)(self.element(target), total, reduction)
+            by_the_first = loops.If(all_of(op("equal", rank, ZERO), has_terms(total, reduction)), (update,))
+            if total.dtype.kind in "fc":
+                rounded[total] = reduction
+                last_updates.append(by_the_first)
+            else:
+                yield by_the_first
+        if rounded:
+            blocks = reduce(partial(op, "multiply"), (Coordinate(f"gridDim.{axis}") for axis in "xyz"))
+            share = Share(ZERO, ONE, number, blocks, most_blocks, rank, integer(BLOCK))
+            yield from self.gathered(rounded, share, tuple(last_updates), host)
+
+    def gathered(
+        self, totals: dict[Var, str], share: Share, then: loops.Block, host: list[loops.Statement]
+    ) -> loops.Block:
+        """Each team leaves its totals in memory. The last to come combines them in a fixed order, and runs `then`."""
+        counters = loops.Buffer(self.fresh("arrived"), np.dtype("uint32"))
+        kept = {total: loops.Buffer(self.fresh("parts"), total.dtype) for total in totals}
+        host.append(nodes.DeviceAllocate(counters, share.sums, True))
+        host += (
+            nodes.DeviceAllocate(one, op("multiply", share.sums, share.most_parts), False) for one in kept.values()
+        )
+        is_last, at = Var(self.fresh("last"), BOOL), Var(self.fresh("part"), INT64)
+
+        def part(total: Var, number: Expr) -> loops.Load:
+            return loops.Load(kept[total], op("add", op("multiply", share.sum, share.parts), number))
+
+        adding = tuple(loops.Assign(total, part(total, at), reduction) for total, reduction in totals.items())
+        gathering = (
+            *(loops.Assign(total, identity(reduction, total.dtype)) for total, reduction in totals.items()),
+            loops.For(at, share.lane, share.parts, share.lanes, adding, independent=True),
+            *(nodes.Combine(total, reduction, share.lanes) for total, reduction in totals.items()),
+        )
+        return (
+            loops.If(op("equal", share.lane, ZERO), tuple(loops.Assign(part(one, share.part), one) for one in totals)),
+            nodes.Arrive(is_last, loops.Load(counters, share.sum), teams=share.parts, lanes=share.lanes),
+            loops.If(is_last, (*gathering, *then)),
+        )
 
     def unravelled(self, number: Expr, axes: Sequence[Axis]) -> list[loops.Statement]:
         """Declares the positions that a number stands for, of which the last varies fastest."""
