@@ -6,6 +6,15 @@ enum { DF_SIDE = 64, DF_DEPTH = 16, DF_TERMS_IN_BLOCK = 1024 };
 
 template <class T> __device__ __forceinline__ T df_scaled(T scale, T value) { return scale == T(1) ? value : scale * value; }
 
+__device__ __forceinline__ float df_multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
+__device__ __forceinline__ double df_multiply_add(double a, double b, double c) { return fma(a, b, c); }
+template <template <class> class Complex, class T>
+__device__ __forceinline__ Complex<T> df_multiply_add(Complex<T> a, Complex<T> b, Complex<T> c) {
+  c.real = df_multiply_add(a.real, b.real, df_multiply_add(-a.imag, b.imag, c.real));
+  c.imag = df_multiply_add(a.real, b.imag, df_multiply_add(a.imag, b.real, c.imag));
+  return c;
+}
+
 /* Neighbouring threads read along whichever axis is nearer in memory. Beyond the matrix, the panel holds zeros. */
 template <class T>
 __device__ __forceinline__ void df_read_panel(T (*panel)[DF_SIDE + 1], const T *corner, int64_t lines, int64_t terms,
@@ -37,7 +46,7 @@ __device__ __forceinline__ void df_product(T *target, const T *left, const T *ri
       for (int term = 0; term < DF_DEPTH; term++)
 #pragma unroll
         for (int at = 0; at < 16; at++)
-          sums[at / 4][at % 4] = sums[at / 4][at % 4] + lefts[term][y + at / 4 * 16] * rights[term][x + at % 4 * 16];
+          sums[at / 4][at % 4] = df_multiply_add(lefts[term][y + at / 4 * 16], rights[term][x + at % 4 * 16], sums[at / 4][at % 4]);
       __syncthreads();
       if (first % DF_TERMS_IN_BLOCK) continue;
 #pragma unroll

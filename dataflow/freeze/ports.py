@@ -94,7 +94,7 @@ def _reduce(wcr: str, scope: Scope, target: ir.Element, value: Typed) -> None:
         with emitter.nested() as block:
             term = names.value(operand)
             combined = apply(emitter, reduction, value, term)
-        if combined.dtype == value.dtype and not (reduction == "multiply" and value.dtype.kind == "c"):
+        if combined.dtype == value.dtype:
             emitter.block += block
             emitter.emit(ir.Store(target, converted(term, value.dtype), reduction))
             return
