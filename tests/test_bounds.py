@@ -121,3 +121,12 @@ def test_random_nests_are_refused_exactly_when_they_would_go_out_of_bounds(seed)
         if program is not None:
             interpret(program, {"A": found}, {"N": n, "M": m})
             assert np.array_equal(found, expected), description
+
+
+def test_an_access_after_a_way_out_is_not_sure_to_run():
+    code = "b = 0.0\nfor once in (0,):\n    if N:\n        break\n    b = a[N - 1]"
+    sdfg = graph(A=(["N"], df.float64), B=([1], df.float64))
+    mapped(sdfg.add_state(), {"i": "0:1"}, {"a": "A[0:N]"}, code, {"b": "B[0]"})
+    sdfg(A=np.ones(3), B=np.ones(1))
+    with pytest.raises(IndexError):
+        sdfg(A=np.ones(0), B=np.ones(1))

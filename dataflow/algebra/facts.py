@@ -20,6 +20,8 @@ _DEEPEST_ATOM = 8
 _GUESSES = (16, 2, 1, 0)
 _MOST_FACTS = 48
 """Only the most recent facts that bear on a question are used, so that deep nests stay cheap."""
+_MOST_KEPT = 64
+"""Of the first facts, which bound sizes and counters, and of the latest. A long program forgets those between."""
 
 
 class Facts:
@@ -41,6 +43,8 @@ class Facts:
         """These facts, and that none of `values` is negative. Of `n - 1` and `n - 2`, only the stronger is kept."""
         new = [fact for value in values for fact in self.conjuncts(value) if fact not in self._members]
         known = strongest((*self.known, *new)) if new else self.known
+        if len(known) > 2 * _MOST_KEPT:
+            known = known[:_MOST_KEPT] + known[-_MOST_KEPT:]
         return self if known == self.known else Facts(known)
 
     @lru_cache(maxsize=1 << 12)  # noqa: B019 - facts are small values, so keeping some alive costs nothing

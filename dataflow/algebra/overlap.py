@@ -47,7 +47,7 @@ def _finds_example(inequalities: tuple[Poly, ...]) -> bool:
             if broken is None:
                 return True
             name = next((name for name in values if (name,) in broken.terms), None)
-            if name is None:
+            if name is None or abs(broken.evaluate(values)) > 2**64:  # products can square the values each time
                 break
             slope = int(broken.terms[(name,)])
             steps = -(broken.evaluate(values) // abs(slope))

@@ -52,7 +52,8 @@ def with_checks_placed(program: ir.Program) -> ir.Program:
 
 class _Placer:
     def __init__(self) -> None:
-        self.in_branch = False
+        self.is_conditional = False
+        """Whether what is being placed may never run: it is in a branch, or after something that may leave."""
         self.exits = Exits()
         self.prints = 0
         """How many have been passed. No check moves above one, or a failure would swallow the line."""
@@ -62,7 +63,7 @@ class _Placer:
         kept: list[ir.Statement] = []
         stops: dict[int, tuple[Facts, list[_Moving]]] = {0: (facts, [])}
         defined: dict[str, int] = {}
-        barrier = 0
+        barrier, was_conditional = 0, self.is_conditional
         for statement in block:
             prints = self.prints
             new, moving = self.statement(statement, facts)
@@ -76,10 +77,13 @@ class _Placer:
                 defined[name] = len(kept)
             if new and (self.exits.of(statement) or self.prints > prints):
                 barrier = len(kept)
+            if new and self.exits.of(statement):
+                self.is_conditional = True
         result: list[ir.Statement] = []
         for position, statement in enumerate(kept, 1):
             there, moving = stops.get(position, (facts, []))
             result += [statement, *self.settle(moving, there)]
+        self.is_conditional = was_conditional
         return tuple(result), stops[0][1]
 
     def closed(self, block: ir.Block, facts: Facts) -> ir.Block:
@@ -124,7 +128,7 @@ class _Placer:
         return [replace(loop, body=(*self.settle(staying, facts), *body))], leaving
 
     def branch(self, branch: ir.Branch, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
-        was_in_branch, self.in_branch = self.in_branch, True
+        was_conditional, self.is_conditional = self.is_conditional, True
         arms, leaving = [], []
         for arm, holds in ((branch.body, True), (branch.otherwise, False)):
             known = assuming(facts, branch.condition, holds)
@@ -135,7 +139,7 @@ class _Placer:
             guard = branch.condition if holds else negated(branch.condition)
             arms.append(body)
             leaving += [_Moving(m.check, (guard, *m.frames), m.symbols | symbols_in(guard)) for m in moving]
-        self.in_branch = was_in_branch
+        self.is_conditional = was_conditional
         return [ir.Branch(branch.condition, *arms)], leaving
 
     def settle(self, moving: list[_Moving], facts: Facts) -> list[ir.Statement]:
@@ -156,7 +160,7 @@ class _Placer:
             if nest.empty:
                 continue
             lows = [least(value, nest) for value in nest.values]
-            if check.fault.is_bounds_check and not conditions and not self.in_branch:
+            if check.fault.is_bounds_check and not conditions and not self.is_conditional:
                 _refuse_if_sure(check.fault, lows, nest)
             open_margins = [low.value for low in lows if low.value is None or not nest.facts.implies(low.value)]
             if needed is None or open_margins:

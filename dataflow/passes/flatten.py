@@ -147,8 +147,10 @@ class Flattener:
             self.out.append(ir.Check(non_negative(*doubtful), fault))
 
     def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
+        divisors = set[Poly]()
         for atom in dict.fromkeys(atom for value in values for atom in value.atoms()):
-            if atom.kind in ("floordiv", "mod") and not atom.args[1].value:
+            if atom.kind in ("floordiv", "mod") and not atom.args[1].value and atom.args[1] not in divisors:
+                divisors.add(atom.args[1])
                 fault = ir.Fault(
                     ZeroDivisionError, (f"{origin.what} divides by zero in {ir.in_user_names(var(atom))}",), origin
                 )
