@@ -100,7 +100,6 @@ def test_compiled(text):
 
 
 @pytest.mark.parametrize("statement", ["a[at] = 5", "a[at] += 1", "np.add.at(a, at, 1)", "a[:] = a[at]"])
-@pytest.mark.usefixtures("without_compiler")
 def test_an_assignment_that_fails_writes_nothing(statement):
     with pytest.raises(IndexError):
         dataflow.jit(defined(f"def program(a, b, at):\n    {statement}"))(
@@ -154,3 +153,14 @@ def test_extreme_numbers(text, columns):
 @pytest.mark.parametrize("text", ["p / q", "p * q", "p + q", "p < float(q)"])
 def test_extreme_integers_compiled(text):
     assert_as_in_python(text, INTEGERS[3:], INTEGERS[4:])
+
+
+def test_a_graph_has_one_type_for_a_total():
+    function = defined("def program(a):\n    t = 0.0\n    for v in a:\n        t += v\n    return np.sqrt(t)")
+    found = dataflow.jit(function).to_sdfg(np.ones(3, np.float32))(np.ones(4, np.float32))
+    np.testing.assert_array_equal(found, np.float32([2]), strict=True)
+
+
+@pytest.mark.usefixtures("without_compiler")
+def test_many_unrolled_loops_need_few_attempts():
+    assert_program_agrees("for axis in range(2): ; >x += A.sum(axis=axis)[0] ; " * 210 + "return x", SIZES[2:3])

@@ -41,6 +41,10 @@ class Again(BaseException):
     Whoever raises it first records that decision in `Builder.eager`, which the next attempt starts with.
     """
 
+    def __init__(self, since: int = 0) -> None:
+        self.since = since
+        """What was emitted before this moment could stay."""
+
 
 class CountedLoop(NamedTuple):
     """One of the user's `for` loops."""
@@ -57,6 +61,8 @@ class Builder(Emitter):
         self.assumptions = assumptions
         self.eager = eager
         """Places whose element-wise results are stored at once, and loops that are unrolled. See `Again`."""
+        self.is_draft = False
+        """Whether the attempt has gone on after an `Again`, and so only serves to collect further decisions."""
         self.as_graph = False
         """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
         self.path: tuple[Poly, ...] = ()
@@ -174,7 +180,7 @@ class Builder(Emitter):
         lengths = [self.assumptions.value_of(self.simplified(loop.length)) for loop in loops]
         if loops and all(length is not None and length <= MOST_UNROLLED for length in lengths):
             self.eager.update(loop.node for loop in loops)
-            raise Again
+            raise Again(loops[0].start)
 
     def is_count(self, value: Poly | None) -> bool:
         """Whether it is small, or a small step from one of the `counts`."""

@@ -45,13 +45,13 @@ def item_types(b: Builder, maker: object) -> set[Type]:
     return {one.type for one in b.eager if isinstance(one, _ItemType) and one.maker == maker}
 
 
-def note_types(b: Builder, maker: object, known: Collection[Type], item: Any) -> bool:
+def note_types(b: Builder, maker: object, known: Collection[Type], item: Any, since: int = 0) -> bool:
     """Whether a list of numbers can take the item. If that needs room for more types, translating starts anew."""
     if widest(types := types_of(item).union(known)) is None:
         return False
     if len(types) > len(known):
         b.eager.update(_ItemType(maker, kind) for kind in types)
-        raise Again
+        raise Again(since)
     return True
 
 
@@ -110,7 +110,7 @@ class Growing(Series):
         b, (_, dtype, inner, *_) = self.b, self.growth
         value = as_array(b, common_of(item) if is_scalar(item) else item)
         if is_scalar(item) and not inner:
-            fits = note_types(b, self.growth.node, self.types, item)
+            fits = note_types(b, self.growth.node, self.types, item, self.born)
         else:
             fits = (value.dtype, value.ndim) == (dtype, len(inner)) and all(map(b.same, value.shape, inner))
         if not fits:

@@ -44,6 +44,8 @@ from dataflow.numpy_frontend.values import (
 )
 
 _MOST_CASES = 24
+LOOPS_RUN = "loops run"
+"""In `Builder.eager`: a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 
 Spot = tuple[str, int]
 """A variable, and a position among the leaves of its value, or among the integers that lay out its arrays."""
@@ -161,7 +163,8 @@ class CaseJoin(Join):
             return False
         with self.b.nested():
             self.b.path, self.b.axes = self.outside
-            return self.b.proves(self.length - 1) if self.b.as_graph else self.b.holds(self.length - 1)
+            may_assume = not self.b.as_graph or LOOPS_RUN in self.b.eager
+            return self.b.holds(self.length - 1) if may_assume else self.b.proves(self.length - 1)
 
     def _cell(self, key: object, wish: str, dtype: DType = INT64) -> str:
         if key not in self.variables:

@@ -7,17 +7,18 @@ import importlib
 from collections.abc import Sequence
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dataflow.algebra.poly import Poly
-from dataflow.frontend.emitter import Join
+from dataflow.frontend.emitter import Binding, Join
 from dataflow.frontend.evaluation import OPERATIONS
 from dataflow.frontend.objects import RESULT
 from dataflow.frontend.source import Definition
 from dataflow.frontend.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array, View
+from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.captured import watches_on
 from dataflow.numpy_frontend.cases import Unreachable
 from dataflow.numpy_frontend.growing import Growing
@@ -31,6 +32,21 @@ from dataflow.numpy_frontend.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.values import Choice, chosen, fork_in
 
 _MOST_REBINDINGS = 3
+
+
+class _Checkpoint(NamedTuple):
+    """The state before a statement of a block."""
+
+    time: int
+    position: int
+    bindings: dict[str, Binding]
+    loops: list[tuple[Join, Join]]
+    path: tuple[Poly, ...]
+
+
+def _may_start_again(statement: ast.stmt) -> bool:
+    """A loop may have to be unrolled, and a list to be kept in an array."""
+    return isinstance(statement, ast.For) or isinstance(getattr(statement, "value", None), ast.List)
 
 
 class ArrayFunction(Loops):
@@ -116,14 +132,33 @@ class ArrayFunction(Loops):
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         """The statements that use a variable with several cases are translated for each."""
-        start = 0
+        start, checkpoints = 0, list[_Checkpoint]()
         while start < len(statements) and self.scope.reachable:
-            if (choice := self.choice_used_by(statements[start])) is None:
-                super().run([statements[end := start]])
-            else:
-                end = self.end_of_split(choice, statements, start)
-                self.split(choice, statements[start : end + 1])
-            start = end + 1
+            if _may_start_again(statements[start]):
+                now = next(self.b.clock)
+                checkpoints.append(_Checkpoint(now, start, dict(self.scope.bindings), list(self.loops), self.b.path))
+            decisions = len(self.b.eager)
+            try:
+                if (choice := self.choice_used_by(statements[start])) is None:
+                    super().run([statements[end := start]])
+                else:
+                    end = self.end_of_split(choice, statements, start)
+                    self.split(choice, statements[start : end + 1])
+                start = end + 1
+            except Again as again:
+                if len(self.b.eager) == decisions or (resumed := self.rolled_back(checkpoints, again.since)) is None:
+                    raise
+                start = resumed
+
+    def rolled_back(self, checkpoints: list[_Checkpoint], since: int) -> int | None:
+        """Goes back to a statement before that moment, so that a long program need not restart for each decision."""
+        while checkpoints and checkpoints[-1].time > since:
+            checkpoints.pop()
+        if not checkpoints or any(made < checkpoints[-1].time < last for made, last in self.last_changes.items()):
+            return None
+        _, position, self.scope.bindings, self.loops[:], self.b.path = checkpoints.pop()
+        self.scope.reachable = self.b.is_draft = True
+        return position
 
     def end_of_split(self, choice: Choice, statements: Sequence[ast.stmt], start: int) -> int:
         """The position of the last statement that uses the choice, or of the first that rebinds it if many do.

@@ -51,6 +51,8 @@ class Lists(Cases):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self.makers: dict[int, ast.List] = {}
+        self.last_changes: dict[int, int] = {}
+        """When each list or dict was last changed, by when it was made."""
         self._alive: list[Any] = []
         """So that no `id` is used again."""
 
@@ -168,6 +170,7 @@ class Lists(Cases):
             raise CodeError(
                 "this list or dict changes under a condition that only a run knows, or in a long loop. Use an array."
             )
+        self.last_changes[since] = next(self.b.clock)
         return sequence
 
     def append(self, sequence: Any, item: Any) -> None:
@@ -183,7 +186,7 @@ class Lists(Cases):
                 self.b.unroll(loops)
             if (growth := growth_for(self.b, node, item)) is not None:
                 self.b.eager.add(growth)
-                raise Again
+                raise Again(since)
         self.changed(sequence).append(self.kept(item))
 
     def sequence_method(self, owner: Any, name: str) -> Method | None:

@@ -16,9 +16,10 @@ from dataflow.ir import nodes as ir
 from dataflow.ir.renaming import container_of, relocated, rewritten
 from dataflow.ir.traversal import map_blocks, walk
 from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored
+from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.inputs import Inputs, layout_of, overlay
-from dataflow.numpy_frontend.joins import JoiningBuilder
+from dataflow.numpy_frontend.joins import LOOPS_RUN, JoiningBuilder
 from dataflow.numpy_frontend.mixed_lists import MixedItems
 from dataflow.numpy_frontend.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.values import Mixed, Series, is_dynamic, leaves_of, parts_of, plain, type_code, with_parts
@@ -198,6 +199,9 @@ class Results:
             is_early &= not memories[0].is_roomy
             is_early &= self.as_graph or not memories[0].born or memories[0].container.name in outermost
             if not is_early and not all(memory.born for memory in memories):
+                if LOOPS_RUN not in self.b.eager:
+                    self.b.eager.add(LOOPS_RUN)
+                    raise Again
                 raise CodeError("a graph has one set of results, but the returns of this function differ in type")
             arguments += [*forms] * is_early
             for memory in memories:

@@ -60,7 +60,7 @@ class Request:
 
 
 def translated(request: Request) -> Translation:
-    eager: set[object] = set()
+    eager, name = set[object](), request.function.__name__
     with deep_recursion():
         for _ in range(_MOST_ATTEMPTS):
             known = len(eager)
@@ -68,8 +68,12 @@ def translated(request: Request) -> Translation:
                 return _attempt(request, eager)
             except Again:
                 if len(eager) == known:
-                    break
-    raise CodeError(f"a statement of {request.function.__name__} writes an array that it still has to read. Split it.")
+                    message = f"a statement of {name} writes an array that it still has to read. Split it."
+                    raise CodeError(message) from None
+    raise CodeError(
+        f"{name} has more than {_MOST_ATTEMPTS} places that have to be translated again, such as a long list "
+        "that takes a new type of item. Split the function."
+    )
 
 
 def _names(request: Request) -> list[tuple[int, str]]:
@@ -106,8 +110,13 @@ def _attempt(request: Request, eager: set[object]) -> Translation:
     walker = ArrayFunction(inputs, Results(inputs, request.as_graph))
     try:
         walker.inlined(function, args, kwargs, request.source)
+    except CodeError:
+        if not b.is_draft:
+            raise
     finally:
         del b.call  # the builder is part of cycles, which must not hold the arguments until they are collected
+    if b.is_draft:
+        raise Again
     body, results, make_result = walker.results.finished(tuple(b.block))
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 
