@@ -157,7 +157,7 @@ class Statements(Expressions):
                     if self.scope.reachable:
                         iteration(partial(assign, value))
             case ast.Call(ast.Name("range"), args, []) if isinstance(node.target, ast.Name):
-                bounds = [self.bound(self.value(arg)) for arg in args]
+                bounds = [self.range_argument(self.value(arg)) for arg in args]
                 with self.emitter.counters([node.target.id]) as (counter,):
                     span, position = self.range_of(bounds, counter)
                     body = partial(iteration, partial(assign, typed.index(position)))
@@ -165,7 +165,7 @@ class Statements(Expressions):
             case _:
                 raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
 
-    def bound(self, value: Typed) -> Poly:
+    def range_argument(self, value: Typed) -> Poly:
         if value.dtype == UINT64 and value.literal is None:
             fits = op("less", value.expr, Const(2**63, UINT64))
             self.emitter.check(fits, OverflowError, "gives range an argument of 2**63 or more")
