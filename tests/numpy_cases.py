@@ -78,6 +78,8 @@ CASES = {
         np.linspace(-3, 4, 6, dtype=int); np.linspace(0, 1, 5, retstep=True); np.linspace(f[0, 0], 2, 3)
         np.linspace(0, v, 3); np.linspace(0, 1j, 3); np.logspace(0, 2, 4); np.logspace(0, 2, 3, base=2)
         np.mgrid[0:n, 1:4]; np.mgrid[0:5]; np.mgrid[0:1:5j, -1:x:0.5]; np.mgrid[:n, 6:0:-2][1]; np.ogrid[0:n, 0:3]
+        np.mgrid[: np.uint8(n)]; np.mgrid[: np.int16(n), :2]; np.ogrid[: np.float32(n) : 3j, :2]; np.r_[0.1:0.7:7j]
+        np.transpose(v[0]); np.transpose(x); np.squeeze(v[0]); np.argsort(x); np.repeat(x, 2, 0); (z * 2).imag
         np.meshgrid(v, k); np.meshgrid(v, w, k, indexing="ij"); np.meshgrid(v, w, sparse=True); np.indices((n, 3))
         np.fromfunction(lambda p, q: p * q + 1, (n, 3)); np.fromfunction(lambda p: p % 2, (5,), dtype=np.int32)
         a.astype(np.float32); (a * 9).astype(int); i.astype(np.uint8); g.astype(bool); np.astype(m, complex)

@@ -6,6 +6,7 @@ Each 30 `--seeds` add one round of other random values and of mixed layouts.
 """
 
 import re
+from copy import copy
 
 import numpy as np
 import pytest
@@ -147,9 +148,21 @@ def test_extreme_sizes_and_offsets(without_compiler):  # noqa: F811
         for p in EXTREME_INTEGERS:
             if re.search(NUMPY_OVERFLOWS.get(p, "^$"), case):
                 continue
-            problem = disagreement(jitted, lambda p=p, names=names: [p, *(ARGUMENTS[name].copy() for name in names)])
+            problem = disagreement(jitted, lambda p=p, names=names: [p, *(copy(ARGUMENTS[name]) for name in names)])
             if problem and not (p != 2 and "OverflowError" in problem):
                 problems.append(f"{case} with {p}: {problem}")
+    assert not problems, "\n".join(problems)
+
+
+def test_special_python_floats(without_compiler):  # noqa: F811
+    problems = []
+    for case in (case for cases in CASES.values() for case in cases if re.search(r"(?<![.\w])x\b", case)):
+        function, names = returning([case])
+        jitted = df.jit(function)
+        for x in () if re.search(r"dtype=int|arange|mgrid|np.dot", case) else (-0.0, np.nan, -np.inf, 5e-324):
+            given = ARGUMENTS | {"x": x}
+            if problem := disagreement(jitted, lambda given=given, names=names: [copy(given[n]) for n in names]):
+                problems.append(f"{case} with {x}: {problem}")
     assert not problems, "\n".join(problems)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cmp_to_key
+from functools import cmp_to_key, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,7 +137,8 @@ def _order_under(array: Array, index: Index, order: Order, strides: Callable[[],
     moving = sorted((axis for axis in places if places[axis]), key=lambda axis: places[axis][0])
     used = [place for axis in moving for place in places[axis]]
     if len(moving) > 1 and not len(moving) == len(used) == len(set(used)) and (steps := strides()) is not None:
-        moving.sort(key=cmp_to_key(lambda first, second: _longer_first(array.builder, steps[first], steps[second])))
+        by_stride = cmp_to_key(partial(_longer_first, array.builder))
+        moving.sort(key=lambda axis: by_stride(steps[axis]))
     ordered = iter(moving)
     return tuple(next(ordered) if axis in moving else axis for axis in range(array.ndim))
 

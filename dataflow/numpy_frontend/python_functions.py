@@ -12,7 +12,7 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, all_of, negated, op
-from dataflow.algebra.poly import ZERO, as_poly
+from dataflow.algebra.poly import ONE, ZERO, as_poly
 from dataflow.frontend import functions
 from dataflow.frontend.arithmetic import compare, truth
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
@@ -158,7 +158,9 @@ def _part(name: str, b: Builder, value: Any) -> Any:
     if isinstance(value, View):
         return View(value.memory, value.shape, value.index, name, value.writable)
     dtype = np.finfo(value.dtype).dtype
-    return computed(b, dtype, value.shape, lambda index: functions.part(name, b, value.at(index)), value.order)
+    shape, order = (*value.shape, ONE * 2), (*value.order, value.ndim)  # in NumPy, it skips the other halves
+    halves = computed(b, dtype, shape, lambda index: functions.part(name, b, value.at(index[:-1])), order)
+    return halves.remapped(value.shape, lambda index: (*index, ONE * (name == "imag")))
 
 
 # The math module

@@ -37,6 +37,7 @@ _LONGEST_LAZY_SHIFT = 2**32
 
 @entry(np.repeat, method="repeat")
 def repeat(b: Builder, a: Array, repeats: Any, axis: int | None = None) -> Array:
+    a = with_rank(a, 1)
     if not is_number(repeats):
         flat = as_line(b, a) if axis is None else a
         return _repeated_unevenly(b, flat, as_array(b, repeats), as_axis(b, axis or 0, flat.ndim))
@@ -99,7 +100,7 @@ def _rolled(b: Builder, a: Array, shift: Poly, axis: int, lazily: bool) -> Array
     """A constant shift is an index that wraps, which fuses with what uses it. Any other is two copies."""
     size = a.shape[axis]
     period = size if b.holds(size - 1) else maximum(1, size)
-    if lazily and shift.is_constant and abs(shift.offset) < _LONGEST_LAZY_SHIFT:
+    if lazily and shift.value is not None and abs(shift.value) < _LONGEST_LAZY_SHIFT:
         return computed(b, a.dtype, a.shape, lambda at: a.at(replaced(at, axis, (at[axis] - shift) % period)), a.order)
     result, moved = empty(b, a.dtype, a.shape, a.order), shift % period
     write(b, part_of(result, axis, moved, size - moved), a.at)

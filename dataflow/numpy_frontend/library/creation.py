@@ -192,7 +192,9 @@ def fill(b: Builder, a: Array, value: Any) -> None:
 
 
 @entry(np.copyto)
-def copyto(b: Builder, dst: Array, src: Operand, casting: Any = "same_kind", where: Operand | None = None) -> None:
+def copyto(b: Builder, dst: Any, src: Operand, casting: Any = "same_kind", where: Operand | None = None) -> None:
+    if not isinstance(dst, Array):
+        raise TypeError("copyto needs an array to write to")
     source = src.to(result_type(src, dst)) if is_number(src.value) and result_type(src, dst) == dst.dtype else src
     store_masked(b, dst, source, where, "copyto", casting)
 

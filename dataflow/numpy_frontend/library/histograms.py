@@ -43,8 +43,11 @@ def _even_edges(b: Builder, a: Operand, count: Poly, given: Any) -> Operand:
     require_positive(b, count, "`bins` must be positive, when an integer")
     low, high = _ends(b, a, given)
     dtype, working = inexact(result_type(low, high, a)), inexact(result_type(low, high))
-    margin = np.where(low == high, 0.5, 0.0).to(working)
-    edges = linspace(b, low.to(working) - margin, high.to(working) + margin, count + 1, dtype=dtype).kept()
+    first, last = (
+        np.where(low == high, end.to(working) + margin, end.to(working))[()]
+        for end, margin in ((low, -0.5), (high, 0.5))
+    )
+    edges = linspace(b, first, last, count + 1, dtype=dtype).kept()
     b.require(np.all(edges[:-1] < edges[1:]).condition, ValueError, "Too many bins for data range.")
     return edges
 

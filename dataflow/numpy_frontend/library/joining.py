@@ -22,7 +22,7 @@ from dataflow.numpy_frontend.library.entries import (
     require_shape,
     shares_memory,
 )
-from dataflow.numpy_frontend.library.ranges import mgrid
+from dataflow.numpy_frontend.library.ranges import arange, linspace, number_of_points, slice_parts
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, is_number
@@ -180,10 +180,16 @@ def block(b: Builder, arrays: Any) -> Any:
     return joined(arrays, depth) if depth else np.copy(traced(b, arrays))
 
 
+def _range(b: Builder, key: slice) -> Any:
+    start, stop, step = slice_parts(b, key)
+    is_count = step.dtype.kind == "c"
+    return traced(b, linspace(b, start, stop, number_of_points(b, step)) if is_count else arange(b, start, stop, step))
+
+
 def _pieces(b: Builder, key: Any) -> list[Array]:
     """A slice is a range, and a Python number takes the type of the arrays."""
     given = [
-        traced(b, mgrid(b, one) if isinstance(one, slice) else one) for one in (key if type(key) is tuple else [key])
+        _range(b, one) if isinstance(one, slice) else traced(b, one) for one in (key if type(key) is tuple else [key])
     ]
     return [one.to(result_type(*given)).array for one in given]
 

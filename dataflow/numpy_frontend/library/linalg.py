@@ -23,7 +23,7 @@ from dataflow.numpy_frontend.library.creation import eye
 from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact, laid_out
 from dataflow.numpy_frontend.library.positions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
-from dataflow.numpy_frontend.library.tracing import traced
+from dataflow.numpy_frontend.library.tracing import traced, untraced
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar
 
 _ROWS = (0, 1)
@@ -152,7 +152,7 @@ def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Array:
     with b.when(negated(in_range.at(()).expr)):
         pivots = traced(b, matrix.remapped(matrix.shape[:1], lambda at: (*at, *at)))
         whole = np.prod(np.sign(pivots)) * sign * np.exp(np.sum(np.log(abs(pivots))))
-        product.put((), as_scalar(np.where(np.any(pivots == 0), 0, whole).value))
+        product.put((), as_scalar(untraced(np.where(np.any(pivots == 0), 0, whole))))
     return as_array(b, product.at(()))
 
 
@@ -204,7 +204,9 @@ def matrix_power(b: Builder, a: Operand, n: int) -> Operand:
     if n <= 0:
         unit = np.broadcast_to(traced(b, eye(b, size, dtype=a.dtype)), a.shape)
         return (
-            in_order(b, np.copy(unit).array, copy_order(b, a.array)) if n == 0 else matrix_power(b, inv(b, a.array), -n)
+            in_order(b, untraced(np.copy(unit)), copy_order(b, a.array))
+            if n == 0
+            else matrix_power(b, inv(b, a.array), -n)
         )
     if n == 1:
         return a

@@ -162,36 +162,55 @@ def _dense(b: Builder, lines: Sequence[Array], dtype: DType) -> Array:
     return computed(b, dtype, (as_poly(len(lines)), *shape), element, cheap=True)
 
 
-def _line(b: Builder, key: slice, alone: bool) -> Operand:
-    """An imaginary step is a number of points, of which the last is the slice's stop."""
+def slice_parts(b: Builder, key: slice) -> tuple[Operand, Operand, Operand]:
     given = 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
     start, stop, step = (traced(b, as_scalar(part)) for part in given)
+    return start, stop, step
+
+
+def number_of_points(b: Builder, step: Operand) -> Poly:
+    """What an imaginary step stands for. The last point is the slice's stop."""
+    known = step.value.literal
+    b.assume(count := as_integer(b, abs(step).to(INT64).value if known is None else int(abs(known))))
+    return count
+
+
+def _grid_type(b: Builder, keys: Sequence[slice]) -> DType:
+    parts = (part for key in keys for part in slice_parts(b, key))
+    return result_type(0, *(part.real for part in parts))
+
+
+def _line(b: Builder, key: slice, dtype: DType) -> Operand:
+    start, stop, step = slice_parts(b, key)
+    if dtype.kind in "iu":
+        return traced(b, arange(b, start, stop, step, dtype))
     if step.dtype.kind == "c":
-        known = step.value.literal
-        count = as_integer(b, abs(step).to(INT64).value if known is None else int(abs(known)))
-        b.assume(count)
-        step = (stop.to(FLOAT64) - start) / np.maximum(traced(b, count - 1), 1)
-        return _rounded(counting(b, count) * step) + start
-    if alone or result_type(start, stop, step).kind != "f":
-        return traced(b, arange(b, start, stop, step, result_type(start, stop, step)))
-    return (_rounded(counting(b, _count(b, start, stop, step)) * step) + start).to(result_type(start, stop, step))
+        count = number_of_points(b, step)
+        step = (stop.to(dtype) - start) / np.maximum(traced(b, count - 1), 1).to(dtype)
+    else:
+        count = _count(b, start, stop, step)
+    return _rounded(counting(b, count).to(dtype) * step) + start
+
+
+def _only_line(b: Builder, key: slice) -> Operand:
+    parts = slice_parts(b, key)
+    return _line(b, key, _grid_type(b, [key])) if parts[2].dtype.kind == "c" else arange(b, *parts)
 
 
 def _lines(b: Builder, key: Any) -> list[Array]:
     if type(key) is not tuple or not key or not all(isinstance(part, slice) for part in key):
         raise TypeError("a grid is indexed by slices")
-    lines = [_line(b, part, alone=False) for part in key]
-    return [line.to(result_type(*lines)).array for line in lines]
+    return [_line(b, part, _grid_type(b, key)).array for part in key]
 
 
 @entry(subscript=np.mgrid)
 def mgrid(b: Builder, key: Any) -> Any:
-    return _line(b, key, alone=True) if isinstance(key, slice) else _dense(b, lines := _lines(b, key), lines[0].dtype)
+    return _only_line(b, key) if isinstance(key, slice) else _dense(b, lines := _lines(b, key), lines[0].dtype)
 
 
 @entry(subscript=np.ogrid)
 def ogrid(b: Builder, key: Any) -> Any:
-    return _line(b, key, alone=True) if isinstance(key, slice) else tuple(_crossed(_lines(b, key)))
+    return _only_line(b, key) if isinstance(key, slice) else tuple(_crossed(_lines(b, key)))
 
 
 @entry(np.indices)

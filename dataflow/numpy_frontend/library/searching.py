@@ -19,7 +19,7 @@ from dataflow.numpy_frontend.library.entries import Offset, Operand, delivered, 
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
-from dataflow.numpy_frontend.library.views import as_line, moveaxis
+from dataflow.numpy_frontend.library.views import as_line, moveaxis, with_rank
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.shapes import require_addressable
 
@@ -215,7 +215,7 @@ def sort_method(b: Builder, a: Array, axis: int = -1, kind: Any = None, *, stabl
 @entry(np.argsort, method="argsort")
 def argsort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
     one_of(kind, "kind", *_SORTS)
-    return _sorted(b, a, axis, positions=True)
+    return _sorted(b, with_rank(a, 1), axis, positions=True)
 
 
 @entry(np.unique)

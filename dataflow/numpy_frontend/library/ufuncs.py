@@ -66,7 +66,7 @@ def _complex_sign(z: Operand) -> Operand:
     size, is_wide = abs(z), np.isinf(z.real)
     at_infinity = [
         np.where(is_wide, np.sign(z.real), 0),
-        np.where(is_wide, 0, np.where(z.imag > 0, 1, -1).to(size.dtype)),
+        np.where(is_wide, 0, np.copysign(1, z.imag)),
     ]
     both = is_wide & np.isinf(z.imag)
     parts = (
@@ -127,7 +127,7 @@ def _applied(b: Builder, ufunc: np.ufunc, operands: list[Operand], dtype: DType 
     result = formula(*operands) if formula else elementwise.ufunc(b, ufunc.__name__, *(one.value for one in operands))
     if not any(one.ndim for one in operands):
         return traced(b, result)[()]
-    return traced(b, in_order(b, result.array, order) if formula else result)
+    return traced(b, in_order(b, traced(b, result).array, order) if formula else result)
 
 
 def _register(ufunc: np.ufunc) -> None:

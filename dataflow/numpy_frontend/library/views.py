@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.frontend.typed import Typed
+from dataflow.frontend.typed import Nature, Typed
 from dataflow.ir.nodes import row_major
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, View, copied, stored
@@ -26,7 +26,8 @@ from dataflow.numpy_frontend.library.entries import (
     replaced,
     require_positive,
 )
-from dataflow.numpy_frontend.scalars import as_constant, is_number
+from dataflow.numpy_frontend.library.tracing import traced
+from dataflow.numpy_frontend.scalars import as_constant, as_scalar, is_number
 from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, require_addressable, reshaped, transposed
 
 
@@ -123,13 +124,14 @@ def is_row_by_row(b: Builder, a: Array) -> bool:
 
 
 @entry(np.transpose, np.permute_dims)
-def transpose(b: Builder, a: Array, axes: Any = None) -> Array:
-    return transposed(a, None if axes is None else as_axes(b, axes, a.ndim))
+def transpose(b: Builder, a: Operand, axes: Any = None) -> Any:
+    result = transposed(a.array, None if axes is None else as_axes(b, axes, a.ndim))
+    return a if is_number(a.value) and a.value.nature is Nature.STRONG else result
 
 
 @entry(method="transpose", attribute="T")
 def transpose_method(b: Builder, a: Any, /, *axes: Any) -> Any:
-    return a if is_number(a) else transpose(b, a, axes[0] if len(axes) == 1 else axes or None)
+    return a if is_number(a) and not axes else transpose(b, traced(b, a), axes[0] if len(axes) == 1 else axes or None)
 
 
 @entry(np.swapaxes, method="swapaxes")
@@ -156,7 +158,10 @@ def expand_dims(b: Builder, a: Array, axis: Any) -> Array:
 
 
 @entry(np.squeeze, method="squeeze")
-def squeeze(b: Builder, a: Array, axis: Any = None) -> Array:
+def squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
+    if is_number(a) and as_scalar(a).nature is Nature.STRONG:
+        return a
+    a = elementwise.as_array(b, a)
     axes = [one for one in as_axes(b, axis, a.ndim) if axis is not None or is_one(b, a.shape[one])]
     for one in axes:
         b.require_same(a.shape[one], ONE, "cannot select an axis to squeeze out which has size not equal to one")
