@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly
 from dataflow.frontend.objects import Closure
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import container_of, relocated, rewritten
+from dataflow.ir.renaming import container_of, relocated
 from dataflow.ir.traversal import map_blocks, walk
 from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.builder import Again
@@ -191,6 +191,7 @@ class Results:
     def _placed(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container]]:
         """Results lie row by row. Those whose size the arguments give are allocated before the run."""
         arguments, count, outermost = [], len(set(self.slots.values())), _outermost(body)
+        moves: dict[str, _Move] = {}
         for slot in range(count):
             name = "__return" if count == 1 and self.as_graph else f"__return_{slot}"
             memories = [memory for memory, at in self.slots.items() if at == slot]
@@ -207,8 +208,8 @@ class Results:
             for memory in memories:
                 new = name if is_early else self.b.fresh(name)
                 late = None if is_early else replace(self._row_major(memory, new), role="result")
-                body = _moved(body, memory, new, late)
-        return body, arguments
+                moves[memory.container.name] = _Move(new, memory.order, late)
+        return _moved(body, moves), arguments
 
     def _row_major(self, memory: Memory, name: str) -> ir.Container:
         shape = tuple(memory.container.shape[axis].subs(self.b.assumptions.equal) for axis in memory.order)
@@ -225,13 +226,26 @@ def _outermost(block: ir.Block) -> set[str]:
     return {statement.container.name for statement in block if isinstance(statement, ir.Allocate)}.union(*inner)
 
 
-def _moved(body: ir.Block, memory: Memory, name: str, container: ir.Container | None) -> ir.Block:
-    """With the memory's elements in a result. Unless a container is given to allocate, that is an argument."""
+class _Move(NamedTuple):
+    """Where a memory's elements go. Unless there is a container to allocate, the result is an argument."""
 
-    def is_its_allocation(statement: ir.Statement) -> TypeGuard[ir.Allocate]:
-        return isinstance(statement, ir.Allocate) and statement.container.name == memory.container.name
+    name: str
+    order: tuple[int, ...]
+    container: ir.Container | None
 
-    body = relocated(body, memory.container.name, name, lambda index: tuple(index[axis] for axis in memory.order))
-    if container is None:
-        return _without(body, is_its_allocation)
-    return rewritten(body, lambda s: ir.Allocate(container, s.origin) if is_its_allocation(s) else s)
+    def place(self, index: tuple[Poly, ...]) -> tuple[Poly, ...]:
+        return tuple(index[axis] for axis in self.order)
+
+
+def _moved(block: ir.Block, moves: Mapping[str, _Move]) -> ir.Block:
+    """With the elements of some containers in results."""
+    result: list[ir.Statement] = []
+    for statement in block:
+        if isinstance(statement, ir.Allocate) and (move := moves.get(statement.container.name)):
+            result += [ir.Allocate(move.container, statement.origin)] if move.container else []
+            continue
+        for name in statement.operands if isinstance(statement, ir.Offer) else [container_of(statement)]:
+            if move := moves.get(name):
+                (statement,) = relocated((statement,), name, move.name, move.place)
+        result.append(map_blocks(statement, lambda inner: _moved(inner, moves)))
+    return tuple(result)
