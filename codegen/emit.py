@@ -187,17 +187,20 @@ class Printer:
                 at, element = self.element(queue), c_type(var.dtype)
                 self.line(f"const {element} {self.name(var.name)} = (({element} *){at}.items)[{at}.head++];")
                 self.line(f"{at}.length--;")
-            case loops.Print(text, values):
-                texts = [
-                    f"({'double' if value.dtype.kind == 'f' else 'long long'}){self.text(value, _ATOMIC)}"
-                    for value in values
-                ]
-                for at, piece in enumerate(text.split("\0")):  # a NUL would end C's format
-                    count = piece.replace("%%", "").count("%")
-                    own, texts = ["0"] * bool(at) + texts[:count], texts[count:]
-                    self.line(f"__builtin_printf({', '.join([string_literal('%c' * bool(at) + piece), *own])});")
+            case loops.Print():
+                self.print(statement)
             case _:
                 raise TypeError(f"cannot print {statement!r}")
+
+    def print(self, statement: loops.Print) -> None:
+        texts = [
+            f"({'double' if value.dtype.kind == 'f' else 'long long'}){self.text(value, _ATOMIC)}"
+            for value in statement.values
+        ]
+        for at, piece in enumerate(statement.format.split("\0")):  # a NUL would end C's format
+            count = piece.replace("%%", "").count("%")
+            own, texts = ["0"] * bool(at) + texts[:count], texts[count:]
+            self.line(f"__builtin_printf({', '.join([string_literal('%c' * bool(at) + piece), *own])});")
 
     def offer(self, offer: loops.Offer) -> None:
         self.helpers[offer.routine] = _OFFER.format(offer.routine)

@@ -200,7 +200,7 @@ class _Narrowing:
 
     def with_expressions_narrowed(self, statement: Any) -> Any:
         changed = {}
-        for name in _expression_fields(type(statement)):
+        for name in _expression_fields(statement.__class__):
             outer, self.may_wrap = self.may_wrap, (type(statement), name) in _ESTIMATES
             old = getattr(statement, name)
             if (new := self.part(old)) is not old:
@@ -409,9 +409,8 @@ def _counted(loop: For) -> For:
     low, high = (loop.stop, loop.start) if loop.descending else (loop.start, loop.stop)
     stride = op("negative", loop.step) if loop.descending else loop.step
     # As unsigned numbers, the distance between any two 64-bit integers is exact.
-    further = op(
-        "floor_divide", cast(op("subtract", op("subtract", high, low), integer(1)), UINT64), cast(stride, UINT64)
-    )
+    distance = op("subtract", cast(high, UINT64), cast(low, UINT64))
+    further = op("floor_divide", op("subtract", distance, Const(1, UINT64)), cast(stride, UINT64))
     if not isinstance(loop.step, Const) or abs(loop.step.value) < 3:
         further = op("minimum", further, Const(_FITS.most - 1, UINT64))
     trips = op("add", cast(further, INT64), integer(1))

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
+from emulation import gpu  # noqa: F401
 from ir_programs import Builder, N, array, i, loop, over
 from support import graph, mapped
 
@@ -93,12 +94,20 @@ class Cases:
 
 
 def test_random_index_arithmetic_is_that_of_python(request):
-    for seed in range(max(1, request.config.getoption("--seeds") // 10)):
+    hold_against_python(range(max(1, request.config.getoption("--seeds") // 10)), "cpu", calls=150)
+
+
+def test_the_same_on_a_gpu(gpu, request):  # noqa: F811
+    hold_against_python(range(max(1, request.config.getoption("--seeds") // 30)), "cuda", calls=25)
+
+
+def hold_against_python(seeds, target, calls):
+    for seed in seeds:
         maker = Cases(rng := random.Random(seed))
         cases = [make() for make in (maker.condition, maker.access, maker.counting) for _ in range(4)]
-        function = compiled(maker.program([block for block, _, _ in cases]))
+        function = compiled(maker.program([block for block, _, _ in cases]), target=target)
         for number, (_, expected, value) in enumerate(cases):
-            for _ in range(150):
+            for _ in range(calls):
                 values = {"a": extreme(rng), "b": extreme(rng), "x": extreme(rng), "N": rng.choice([17, 64])}
                 out, data = np.zeros(ROWS, np.int64), np.array([values["x"]])
                 try:

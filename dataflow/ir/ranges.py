@@ -28,7 +28,7 @@ def symbol_ranges(program: ir.Program) -> dict[str, Range]:
         match list(fact.moving_terms.items()):
             case [((name,), weight)] if name in ranges:
                 least, most = ranges[name]
-                bound = fact.offset // abs(weight)
+                bound = fact.offset // max(weight, -weight)
                 ranges[name] = Range(max(least, -bound), most) if weight > 0 else Range(least, min(most, bound))
     return ranges | dict.fromkeys(program.positions, _NEVER_OVERFLOWS)
 
