@@ -186,7 +186,7 @@ def _operands(
         _strided(moving[one.name], found.axes, containers) if isinstance(one, Var) and one.name in moving else None
         for one in elements
     )
-    return None if left is None or right is None else (left, right, (factor, *scales))
+    return None if left is None or right is None else (left, right, (factor, scales[0], scales[1]))
 
 
 def _assignment(nest: ir.Map, containers: Containers) -> _Assignment | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -179,7 +178,8 @@ class Thread(DeviceLowering):
             else:
                 yield by_the_first
         if rounded:
-            blocks = reduce(partial(op, "multiply"), (Coordinate(f"gridDim.{axis}") for axis in "xyz"))
+            x, y, z = (Coordinate(f"gridDim.{axis}") for axis in "xyz")
+            blocks = op("multiply", op("multiply", x, y), z)
             share = Share(ZERO, ONE, number, blocks, most_blocks, rank, integer(BLOCK))
             yield from self.gathered(rounded, share, tuple(last_updates), host)
 
