@@ -44,6 +44,7 @@ MIXED = [
 ]  # fmt: skip
 
 LISTS = [
+    "w = [] ; for v in ints: ; >if v > 7: ; >>w.append(v) ; return [2 * v for v in np.array(w)]",
     "w = [[0 if i == j else A[i, j] for j in range(len(a))] for i in range(len(A))] ; return w, np.array(w), w[0][1:]",
     "w = [[max(0, v * i) for v in single] for i in range(12)] ; return np.array(w)",
     "w = [max(0, single[0] * (i + 1)) for i in range(14)] ; return np.array(w), np.array([max(0, ints[0]), *w])",
@@ -80,6 +81,7 @@ STORES = [
     "at = np.array([0, 2], np.uint64) ; A[1, at - 1] = -7 ; return a[at - 1]",
     "return a[np.uint64(longs[0] * 0) - np.uint64(1) :], a[: 10**30], a[-(10**30) :: 2**63 - 1], a[:: -(2**63)]",
     "return a[2**64]",
+    "return a[idx + 9][:0]",
     "u = A.copy() if a[0] > 0 else F * 1 ; v = F * 1 if a[0] > 0 else A + 1 ; "
     "u.ravel()[:1] = v.ravel()[:1] = 9 ; return u, v",
     "u = A * 1 ; for i in range(n): ; >u = F * i ; u.ravel()[:1] = 9 ; return u",
@@ -139,7 +141,7 @@ def assert_as_in_python(text, *columns):
         *((text, (INTEGERS, FLOATS)) for text in ("p == q", "p < q", "q <= p", "max(p, q)")),
         *((f"p ** {power}", (FLOATS,)) for power in (2, 3, -2, 0.5, 1.5, -1)),
         *((f"math.{name}(p)", (FLOATS,)) for name in ("sin", "sqrt", "log", "exp", "gamma", "acos")),
-        *((text, (FLOATS[:-2], FLOATS)) for text in ("p ** q", "math.pow(p, q)", "math.fmod(p, q)")),
+        *((text, (FLOATS[:-2], FLOATS)) for text in ("p ** q", "math.pow(p, q)", "math.log(p, q)")),
         *((f"cmath.{name}(p)", (COMPLEX,)) for name in ("exp", "log", "sin", "cos", "tan", "sqrt")),
         ("p < 2**53 + 1", (FLOATS,)),
         ("round(p, q)", (FLOATS + NEAR_TIES, [0, 2, 3, 22])),

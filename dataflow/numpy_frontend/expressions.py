@@ -21,7 +21,7 @@ from dataflow.numpy_frontend.arrays import Array, View, stored
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.captured import Watch, attribute_watch, is_users, require_constant, variable_watch
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to, require_castable, store_result, ufunc
-from dataflow.numpy_frontend.indexing import get_item, set_flat, set_item
+from dataflow.numpy_frontend.indexing import get_item, raise_if_it_fails, set_flat, set_item
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.lists import Lists
 from dataflow.numpy_frontend.mixed import as_dtype, as_element, as_index_value, is_scalar, promoted
@@ -218,7 +218,8 @@ class ArrayExpressions(Lists):
         if choice_in(key := self.as_key(owner, key)):
             return self.for_each_case(lambda at: self.get_item(owner, at, node), key)
         if _is_numpys(owner):
-            return plain(get_item(self.b, as_array(self.b, owner), key))
+            raise_if_it_fails(self.b, array := as_array(self.b, owner))
+            return plain(get_item(self.b, array, key))
         if id(owner) in SUBSCRIPTS:
             return SUBSCRIPTS[id(owner)](self.b, key)
         if owner is np.s_:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,6 +170,13 @@ def _applied(b: Builder, array: Array, key: Any) -> _Key:
     return _Key(base, arrays, min(arrays) if together else 0, all(isinstance(part, Poly) for part in parts))
 
 
+def raise_if_it_fails(b: Builder, array: Array) -> None:
+    """For an array of which only some elements will be worked out, as in `a[indices][0]`."""
+    if not isinstance(array, View):
+        with _for_its_checks(b), b.each(array.shape) as index:
+            array.at(index)
+
+
 def get_item(b: Builder, array: Array, key: Any) -> Array | Typed:
     base, arrays, first, is_element = applied = _applied(b, array, key)
     if not arrays:
@@ -249,11 +256,18 @@ def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | N
             use(place(index), source.at(index))
 
     if not target.memory.born:  # the caller would see what was written before an error, and NumPy writes nothing
-        with b.nested() as dry_run:
+        with _for_its_checks(b):
             each_element(b.each, lambda at, value: None)
-        if any(isinstance(statement, ir.Check) for statement in walk(tuple(dry_run))):
-            b.block += dry_run
     each_element(b.in_order, lambda at, value: target.put(at, value, reduction))
+
+
+@contextmanager
+def _for_its_checks(b: Builder) -> Iterator[None]:
+    """Around code that stores nothing. It is only emitted if it may raise."""
+    with b.nested() as block:
+        yield
+    if any(isinstance(statement, ir.Check) for statement in walk(tuple(block))):
+        b.block += block
 
 
 def _reads(b: Builder, array: Array, target: View) -> bool:

@@ -53,6 +53,8 @@ class Lists(Cases):
         self.makers: dict[int, ast.List] = {}
         self.last_changes: dict[int, int] = {}
         """When each list or dict was last changed, by when it was made."""
+        self.emptiness_tags: set[Poly] = set()
+        """Of the choices between an empty array and that of a list's items. The second serves to iterate over both."""
         self._alive: list[Any] = []
         """So that no `id` is used again."""
 
@@ -106,6 +108,8 @@ class Lists(Cases):
             self.bind_item(clause.target, plain(value))
             return self.evaluate(item)
 
+        if isinstance(iterable, Choice) and iterable.tag in self.emptiness_tags:
+            iterable = iterable.options[1]
         series = None if node in self.b.eager else as_series(self.b, iterable)
         if series is None or (series.length.is_constant and series.length.offset <= SHORT):
             return self.made([element(value) for value in self.items_as_they_are(iterable, clause.iter)])
@@ -146,7 +150,8 @@ class Lists(Cases):
         length = self.b.simplified(value.length)
         if self.b.assumptions.value_of(length) is not None or self.b.holds(length - 1):
             return None
-        return as_integer(self.b, Typed(negated(equal(length, 0))))
+        self.emptiness_tags.add(tag := as_integer(self.b, Typed(negated(equal(length, 0)))))
+        return tag
 
     def with_lists_as_arrays(self, value: Any) -> Any:
         """For NumPy. A list whose dtype or rank only a run knows becomes a `Choice`."""

@@ -179,6 +179,8 @@ def _is_pole(name: str, x: Typed, y: Typed | None = None) -> Expr:
 
 def _math(name: str, b: Builder, *args: Any) -> Typed:
     """Where NumPy gives NaN or infinity, `math` raises."""
+    if name == "log" and len(args) == 2:
+        return operated(b, "divide", *(_math(name, b, arg) for arg in args))
     values = [named(b, _real(arg)) for arg in args]
     function = functions.FUNCTIONS["math.pow" if name == "pow" else name]
     result = reduce(partial(function, b), values) if name == "hypot" and values[1:] else function(b, *values)
