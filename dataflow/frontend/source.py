@@ -86,12 +86,16 @@ def _was_edited(code: CodeType, text: str, definition: Definition) -> bool:
         return False
     if is_older or any(isinstance(node, ast.Assert) for node in ast.walk(definition)):
         return False
-    pending = [compile(text, code.co_filename, "exec", dont_inherit=True)]
+    return code not in _code_objects(text, code.co_filename)
+
+
+@lru_cache(maxsize=8)
+def _code_objects(text: str, filename: str) -> set[CodeType]:
+    found, pending = set(), [compile(text, filename, "exec", dont_inherit=True)]
     while pending:
-        if (found := pending.pop()) == code:
-            return False
-        pending += (inner for inner in found.co_consts if isinstance(inner, CodeType))
-    return True
+        found.add(code := pending.pop())
+        pending += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return found
 
 
 def _is_lambda_of(node: Definition, code: CodeType) -> bool:
