@@ -41,14 +41,13 @@ _LIBRARY = {
 
 _KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
 
-# A large base is scaled down for a negative power, whose reciprocal may overflow before the result reaches 0.
+# For a negative power a large product is scaled down, since it may overflow before its reciprocal is 0.
 _KNOWN_POWERS = (
-    "if (__builtin_constant_p(b)) {{ const {T} small = sizeof a == 4 ? 0x1p-9 : 0x1p-18, "
-    "s = b < -1 && __builtin_fabs{F}(a) > 1 ? small : 1, t = s * s, x = a * t, "
-    "m = x == -__builtin_inf{F}() ? -x : x + 0, root = __builtin_sqrt{F}(m); "
+    "if (__builtin_constant_p(b)) {{ {T} m = a == -__builtin_inf{F}() ? -a : a + 0, root = __builtin_sqrt{F}(m), "
+    "s = __builtin_fabs{F}(a) > 1 ? 0x1p-54f : 1; "
     "if (b == 2) return a * a; if (b == -1) return 1 / a; if (b == 1) return a; "
-    "if (b == 1.5) return m * root; if (b == -0.5) return 1 / root; if (b == -1.5) return t * s / (m * root); "
-    "if (b == -2) return t * t / (x * x); if (b == -3) return t * t * t / (x * x * x); }} "
+    "if (b == 1.5) return m * root; if (b == -0.5) return 1 / root; if (b == -1.5) return s / (s * m * root); "
+    "if (b == -2) return s / (s * a * a); if (b == -3) return s / (s * a * a * a); }} "
 )
 
 # Operands nearly always fit in 64 bits, where the CPU divides by itself.

@@ -78,6 +78,13 @@ def test_wide_ranges():
         assert not disagreement(function, lambda bounds=bounds: bounds), bounds
 
 
+def test_an_assignment_that_fails_writes_nothing():
+    a = np.zeros(3)
+    with pytest.raises(IndexError):
+        jitted("a += b[at]", "a, b, at")(a, np.ones(3), np.array([0, 1, 3]))
+    assert not a.any()
+
+
 def test_a_flat_join_into_one_of_its_parts_is_refused():
     with pytest.raises(NotImplementedError, match="overlap"):
         jitted("np.concatenate([a[2:], a[:2]], axis=None, out=a)")(np.arange(4.0))

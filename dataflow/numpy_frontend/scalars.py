@@ -181,14 +181,16 @@ def _unrolled_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
     base, factors = named(b, Typed(base), "base").expr, []
     if dtype.kind == "c" and times > 3:
         return _by_squaring(b, base, int(times))
-    numerator: Expr = Const(1, dtype)
-    if exponent.value.real < -1:
-        base, numerator = _scaled_down(b, base, -exponent.value.real)
     if half:  # unlike a root, such a power of -0 or of -inf is positive
         infinity = Const(math.inf, dtype)
         root = op("sqrt", op("where", op("equal", base, Const(-math.inf, dtype)), infinity, base))
         base, factors = op("absolute", base), [op("absolute", root)]
-    product = reduce(lambda x, y: op("multiply", x, y), [*factors, *[base] * int(times)] or [Const(1, dtype)])
+    factors[:0] = [base] * int(times)
+    numerator: Expr = Const(1, dtype)
+    if exponent.value.real < -1:  # a large product is scaled down, since it may overflow before its reciprocal is 0
+        is_large, small = op("greater", op("absolute", base), numerator), Const(float(np.finfo(dtype).eps) / 4, dtype)
+        factors.insert(0, numerator := op("where", is_large, small, numerator))
+    product = reduce(lambda x, y: op("multiply", x, y), factors or [numerator])
     return op("divide", numerator, product) if exponent.value.real < 0 else product
 
 
@@ -200,15 +202,3 @@ def _by_squaring(b: Builder, base: Expr, times: int) -> Expr:
         product = op("multiply", product, square) if bit == "1" else product
         square = named(b, Typed(op("multiply", square, square)), "square").expr
     return op("where", op("equal", base, zero), zero, product)
-
-
-def _scaled_down(b: Builder, base: Expr, power: float) -> tuple[Expr, Expr]:
-    """A large base times a power of two, and that factor to the power. Or else the base and 1.
-
-    The power of the base itself may overflow although its reciprocal is not yet 0.
-    """
-    dtype = base.dtype
-    factor = 4.0 ** -math.ceil((np.finfo(dtype).nmant + 2) / power / 2)
-    is_large, one = op("greater", op("absolute", base), Const(1, dtype)), Const(1, dtype)
-    scaled = op("multiply", base, op("where", is_large, Const(factor, dtype), one))
-    return named(b, Typed(scaled), "base").expr, op("where", is_large, Const(factor**power, dtype), one)
