@@ -96,7 +96,7 @@ def declarations_for(helpers: Mapping[str, str], program: loops.Block = ()) -> l
         return []
     in_vectors = {call for helper in _helpers_in_vector_loops(program) for call in calls.get(helper, ())}
     used = sorted({call for found in calls.values() for call in found})
-    return [source_file("library_math.h"), *(_declaration(*call, call in in_vectors) for call in used)]
+    return [source_file("library_math.h"), *(_declaration(f, end, (f, end) in in_vectors) for f, end in used)]
 
 
 def _declaration(function: str, suffix: str, in_vectors: bool) -> str:
