@@ -48,12 +48,12 @@ class Worker:
 
 
 @contextmanager
-def worker(pythons: Pythons, contestant: str, script: str = "jobs.py") -> Iterator[Worker]:
-    """A fresh process, in an empty folder, with an empty cache."""
+def worker(pythons: Pythons, contestant: str, script: str = "jobs.py", **variables: str) -> Iterator[Worker]:
+    """A fresh process, in an empty folder, with an empty cache and these environment variables."""
     python = pythons[contestant]
     with tempfile.TemporaryDirectory(prefix="benchmark-") as folder, open(log := Path(folder, "log"), "w") as errors:
         path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
-        environment = {**os.environ, "PATH": path, "DATAFLOW_CACHE_DIR": str(Path(folder, "cache"))}
+        environment = {**os.environ, "PATH": path, "DATAFLOW_CACHE_DIR": str(Path(folder, "cache")), **variables}
         command = [python, str(Path(__file__).absolute().with_name(script)), contestant]
         with subprocess.Popen(
             command,
