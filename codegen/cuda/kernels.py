@@ -184,9 +184,9 @@ class KernelPrinter(Printer):
     # Expressions
 
     @contextmanager
-    def indexing(self) -> Iterator[None]:
+    def indexing(self, is_plain: bool = True) -> Iterator[None]:
         """Addresses and ranges do not overflow, so they are printed with plain operators."""
-        outer, self.in_index = self.in_index, True
+        outer, self.in_index = self.in_index, is_plain
         yield
         self.in_index = outer
 
@@ -198,6 +198,9 @@ class KernelPrinter(Printer):
         return f"(int64_t){value.name}" if isinstance(value, nodes.Coordinate) else super().text(value, binding)
 
     def operation(self, value: Op) -> tuple[str, int]:
+        if self.in_index and value.name == "remainder":  # by a power of two, it is given only its dividend's low bits
+            with self.indexing(is_plain=False):
+                return super().operation(value)
         if self.in_index or (body := wrapping_body(value.name, value.dtype)) is None:
             return super().operation(value)
         helper, element = f"df_{value.name}_{value.dtype.name}", c_type(value.dtype)

@@ -73,6 +73,8 @@ class Sizes:
             expected = f"{declared} = {shape}" if reasons else shape
             raise ArgumentError(f"the argument {name!r} has shape {array.shape}, but {expected} is expected{reasons}")
         if max(shape, default=0) > LONGEST_AXIS:
+            if array is None:
+                raise MemoryError(f"there is not enough memory for the array {name!r} of shape {shape}")
             raise ArgumentError(
                 f"the array {name!r} has the shape {shape}{self._reasons(declared)}, but no axis may exceed 2**56"
             )
