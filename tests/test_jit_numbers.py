@@ -101,7 +101,7 @@ def test_compiled(text):
     assert_program_agrees(text, SIZES[:2])
 
 
-@pytest.mark.parametrize("statement", ["a[at] = 5", "a[at] += 1", "np.add.at(a, at, 1)", "a[:] = a[at]"])
+@pytest.mark.parametrize("statement", ["a[at] = 5", "a[at] += 1", "np.add.at(a, at, 1)", "a[:] = a[at]", "a += b[at]"])
 def test_an_assignment_that_fails_writes_nothing(statement):
     with pytest.raises(IndexError):
         dataflow.jit(defined(f"def program(a, b, at):\n    {statement}"))(
