@@ -149,6 +149,27 @@ def test_an_index_from_data_does_not_wrap_into_bounds():
         sdfg(A=np.zeros(8), I=np.array([2**62 + 1]))
 
 
+def test_an_unsigned_index_does_not_pass_for_a_negative_one():
+    sdfg = graph(A=(["N"], df.float64), I=([1], df.uint64))
+    mapped(sdfg.add_state(), {"i": "0:1"}, {}, "a = 1", {"a": "A[I[0] + 1]"})
+    sdfg(A=np.zeros(8), I=np.array([3], np.uint64))
+    with pytest.raises(IndexError, match="63 or more"):
+        sdfg(A=np.zeros(8), I=np.array([2**64 - 1], np.uint64))
+
+
+@pytest.mark.parametrize("value", ["4 * I[0]", "4 * k"])
+def test_a_transition_does_not_wrap_an_index_into_bounds(value):
+    sdfg = graph(symbols=["k"], A=(["N"], df.float64), I=([1], df.int64))
+    first, last = sdfg.add_state(), sdfg.add_state()
+    sdfg.add_edge(first, last, df.InterstateEdge("I[0] > 0", {"j": value}))
+    sdfg.add_edge(first, last, df.InterstateEdge("I[0] <= 0", {"j": "0"}))
+    mapped(last, {"i": "0:1"}, {}, "a = 1", {"a": "A[j]"})
+    sdfg(A=(out := np.zeros(8)), I=np.array([1]), k=1)
+    assert out[4] == 1
+    with pytest.raises(OverflowError, match="sets 'j'"):
+        sdfg(A=out, I=np.array([2**62 + 1]), k=2**62 + 1)
+
+
 def tasklet(code):
     sdfg = graph(symbols=["k"], A=(["N"], df.int64), B=([4], df.int64))
     mapped(sdfg.add_state(), {"i": "0:4"}, {"a": "A[0:N]"}, code, {"b": "B[i]"})

@@ -11,7 +11,7 @@ from dataflow import dtypes
 from dataflow.algebra.poly import ZERO, Poly, indicator, maximum, var
 from dataflow.algebra.span import Span, direction_of
 from dataflow.freeze import structure as tree
-from dataflow.freeze.conditions import describe
+from dataflow.freeze.conditions import describe, integer_form
 from dataflow.freeze.counted import Counted, as_counted
 from dataflow.freeze.dataflow_graph import Nest, StateFreezer
 from dataflow.freeze.free_symbols import index_symbols
@@ -23,6 +23,7 @@ from dataflow.frontend.emitter import Join, Scope
 from dataflow.frontend.typed import CodeError, Nature, Typed, converted
 from dataflow.ir import nodes as ir
 from dataflow.ir.affine import as_index, non_negative
+from dataflow.ir.ranges import ANY_INDEX
 from dataflow.sdfg.graph import Edge
 
 
@@ -112,7 +113,26 @@ class ControlFreezer:
         divides = name not in self.graph.sdfg.symbols and any(isinstance(part, ast.Div) for part in ast.walk(source))
         if divides and name in self.index_symbols and (index := names.as_size(source)) is not None:
             return typed.index(index)
+        if (form := self.position_in(name, source)) is not None:
+            index, what = names.index(form), f"sets {name!r} to {form}, which overflows 64 bits"
+            self.emitter.check(non_negative(ANY_INDEX.most - index, index - ANY_INDEX.least), OverflowError, what)
+            return typed.index(index)
         return as_symbol(self.graph, name, names.value(source))
+
+    def position_in(self, name: str, source: ast.expr) -> Poly | None:
+        """Sums and products that give a symbol for memlets and ranges. Unlike a hash, it is not meant to wrap."""
+        sdfg = self.graph.sdfg
+
+        def is_int64(other: str) -> bool:
+            if (binding := self.scope.find(other)) is not None:
+                return other != name and binding.value.dtype == INT64
+            return other in sdfg.arrays and sdfg.arrays[other].dtype == dtypes.int64
+
+        operators = [part.op for part in ast.walk(source) if isinstance(part, ast.BinOp)]
+        is_plain = operators and all(isinstance(one, ast.Add | ast.Sub | ast.Mult) for one in operators)
+        if not self.graph.job.with_code or not is_plain or _wraps(self.graph, name) or name not in self.index_symbols:
+            return None
+        return integer_form(source, is_int64)
 
     @cached_property
     def index_symbols(self) -> set[str]:

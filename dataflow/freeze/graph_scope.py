@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from codegen.expr import INT64
+from codegen.expr import INT64, UINT64
 from dataflow import data
 from dataflow.algebra.parse import ExpressionError, from_syntax
 from dataflow.algebra.poly import ZERO, Atom, Poly, TooLargeError
@@ -25,6 +25,7 @@ from dataflow.frontend.emitter import Emitter, Scope
 from dataflow.frontend.expressions import Expressions, names_read
 from dataflow.frontend.typed import CodeError, Nature, Typed
 from dataflow.ir import nodes as ir
+from dataflow.ir.affine import non_negative
 from dataflow.nodes import CodeNode, Node
 from dataflow.notation.operands import Stored
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
@@ -190,12 +191,18 @@ class Names(Expressions):
 
     def _factor(self, factor: str) -> Poly | None:
         if not isinstance(factor, Atom):
-            meaning = self.emitter.index(self.name(factor), f"{factor!r} in an index or a size")
+            meaning = self._integer(self.name(factor), f"{factor!r} in an index or a size")
             return None if meaning.single_factor == factor else meaning
         args = [self.index(arg) for arg in factor.args]
         if factor.kind != "element":
             return factor.with_args(args)
-        return self.emitter.index(self.emitter.load(factor.array, self.element(factor.array, args, factor)), factor)
+        return self._integer(self.emitter.load(factor.array, self.element(factor.array, args, factor)), factor)
+
+    def _integer(self, value: Typed, what: str) -> Poly:
+        index = self.emitter.index(value, what)
+        if value.dtype == UINT64 and self.graph.job.with_code:  # as an int64, it would pass for a negative number
+            self.emitter.check(non_negative(index), IndexError, f"uses {what}, which is 2**63 or more, as an index")
+        return index
 
     def box(self, spans: Box, container: ir.Container) -> Box:
         return tuple(span.map(self.index).shifted(by) for span, by in zip(spans, container.offset, strict=True))

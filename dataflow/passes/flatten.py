@@ -13,7 +13,7 @@ from codegen.ranges import Range, range_of
 from dataflow.algebra.poly import ZERO, Atom, Poly, var
 from dataflow.algebra.span import Span
 from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, as_sum_of_products, non_negative, power_fits
+from dataflow.ir.affine import as_index, as_sum_of_products, cases_of, non_negative, power_fits
 from dataflow.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
 from dataflow.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, substituted, walk
 
@@ -69,6 +69,8 @@ class Flattener:
             case ir.Let(name, value) if not self.in_bounds and (index := as_sum_of_products(value)) is not None:
                 self.subscripts[var(name)] = index
                 self.out.append(statement)
+            case ir.Check(condition, fault) if fault.exception is OverflowError and self.is_evident(condition):
+                pass
             case ir.Touch():
                 self.require_ranges(statement.box)
             case ir.View(container, _, window):
@@ -89,6 +91,11 @@ class Flattener:
                 self.loop(statement)
             case _:
                 self.out.append(map_blocks(statement, self.block))
+
+    def is_evident(self, condition: Expr) -> bool:
+        """Whether the ranges of its symbols show that it holds. Proofs do not know that symbols have 64 bits."""
+        cases = cases_of(condition) or []
+        return any(all(index_range(margin, self.ranges).least >= 0 for margin in case) for case in cases)
 
     def may_overflow(self, value: Expr) -> bool:
         """Whether it is a symbolic integer that 64 bits may not hold."""
