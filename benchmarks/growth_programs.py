@@ -63,7 +63,14 @@ def branches(n: int) -> str:
 @_row(20, 200)
 def elif_arms(n: int) -> str:
     """Arms of `elif i == k: b[i] = k`"""
-    return _jitted(["for i in range(len(b)):", *(f"    {'el' * (k > 0)}if i == {k}: b[i] = {k}" for k in range(n))])
+    return _jitted(["i = int(a[0] * 10)", *(f"{'el' * (k > 0)}if i == {k}: b[i] = {k}" for k in range(n))])
+
+
+@_row(20, 200)
+def elif_arms_in_loop(n: int) -> str:
+    """The same in a loop over `i`, with the arms in no order"""
+    arms = (f"    {'el' * (k > 0)}if i == {k * 37 % 1009}: b[i] = {k}" for k in range(n))
+    return _jitted(["for i in range(len(a)):", *arms])
 
 
 @_row(5, 50)

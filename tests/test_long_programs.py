@@ -12,12 +12,17 @@ from codegen import outlining
 from dataflow.runtime import pipeline
 from dataflow.runtime.options import Options
 
+
+def arms(n):
+    return [f">{'el' * (k > 0)}if i == {k * 37 % 211}: b[i] = {k}" for k in range(n)]
+
+
 SHAPES = {
     "arrays": lambda n: [f"a = a * .5 + b * {k}" for k in range(n)],
     "updates": lambda n: [f"a += b * {k}" for k in range(n)],
     "elements": lambda n: [f"a[{k}] = b[{k}] + a[{k + 1}]" for k in range(n)],
     "branches": lambda n: [f"if a[{k}] > .5: a = a - b" for k in range(n // 8)],
-    "arms": lambda n: ["for i in range(len(b)):", *(f">{'el' * (k > 0)}if i == {k}: b[i] = {k}" for k in range(n))],
+    "arms": lambda n: ["for i in range(len(a)):", *arms(n)],
 }
 
 
@@ -38,6 +43,15 @@ def assert_agrees(function, make=arguments):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_results(shape):
     assert_agrees(long(SHAPES[shape](120)))
+
+
+def test_a_long_elif_checks_only_the_arms_that_run_and_before_it_writes():
+    function = dataflow.jit(long(["for i in range(len(a)):", *arms(20)]))
+    function(np.zeros(22), b := np.zeros(12))  # the first arms are for 0, 11 and 22
+    assert b[11] == 6
+    with pytest.raises(IndexError, match="22"):
+        function(np.zeros(23), b := np.zeros(12))
+    assert not b.any()
 
 
 def calls_made(lines):

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from codegen.expr import Expr, all_of, negated
@@ -30,14 +32,17 @@ from dataflow.ir.affine import (
     non_negative,
     power_fits,
 )
-from dataflow.ir.traversal import Exits, axes_of, bound_by, symbols_in
+from dataflow.ir.traversal import Exits, axes_of, bound_by, symbols_in, symbols_used, walk
 
 Frame = tuple[str, Span] | Expr
 """A loop or a condition that a check has been moved out of."""
+_MOST_FRAMES = 8
+"""Beyond so many, the checks of a branch move on together. Each arm of a long `elif` would repeat all before it."""
 
 
 class _Moving(NamedTuple):
-    check: ir.Check
+    check: ir.Check | ir.Branch
+    """A branch holds nothing but checks, and dry runs of them."""
     frames: tuple[Frame, ...]
     symbols: frozenset[str]
     """Those that it needs from outside its frames."""
@@ -117,19 +122,18 @@ class _Placer:
         body, moving = self.block(loop.body, facts)
         # A loop that can be left may never reach the iteration that fails.
         in_place = self.exits.of(loop) or self.prints > prints
-        staying = [
-            one for one in moving
-            if in_place or (cases_of(one.check.condition) is None and not names.isdisjoint(one.symbols))
-        ]  # fmt: skip
         outside = frozenset().union(*(span.symbols for _, span in axes))
-        leaving = [
-            _Moving(m.check, (*axes, *m.frames), (m.symbols | outside) - names) for m in moving if m not in staying
-        ]
+        staying, leaving = [], []
+        for one in moving:
+            if in_place or (cases_of(one.check.condition) is None and not names.isdisjoint(one.symbols)):
+                staying.append(one)
+            else:
+                leaving.append(_Moving(one.check, (*axes, *one.frames), (one.symbols | outside) - names))
         return [replace(loop, body=(*self.settle(staying, facts), *body))], leaving
 
     def branch(self, branch: ir.Branch, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
         was_conditional, self.is_conditional = self.is_conditional, True
-        arms, leaving = [], []
+        arms, leaving, found = [], [], []
         for arm, holds in ((branch.body, True), (branch.otherwise, False)):
             known = assuming(facts, branch.condition, holds)
             if cases_of(branch.condition) is None:
@@ -138,15 +142,24 @@ class _Placer:
             body, moving = self.block(arm, known)
             guard = branch.condition if holds else negated(branch.condition)
             arms.append(body)
+            found.append((moving, known))
             leaving += [_Moving(m.check, (guard, *m.frames), m.symbols | symbols_in(guard)) for m in moving]
+        if any(isinstance(one.check, ir.Branch) or len(one.frames) > _MOST_FRAMES for one in leaving):
+            together = ir.Branch(branch.condition, *(tuple(self.settle(*arm)) for arm in found))
+            leaving = [_Moving(together, (), frozenset().union(*(one.symbols for one in leaving)))]
         self.is_conditional = was_conditional
         return [ir.Branch(branch.condition, *arms)], leaving
 
     def settle(self, moving: list[_Moving], facts: Facts) -> list[ir.Statement]:
         groups: dict[tuple[Frame, ...], dict[Expr, ir.Check]] = {}
+        bundles = []
         for check, frames, _ in moving:
-            groups.setdefault(frames, {}).setdefault(check.condition, check)
-        return [new for frames, checks in groups.items() for new in self.in_front(list(checks.values()), frames, facts)]
+            if isinstance(check, ir.Branch):
+                bundles.append(_dry_run([check], frames) if frames else check)
+            else:
+                groups.setdefault(frames, {}).setdefault(check.condition, check)
+        placed = (self.in_front(list(checks.values()), frames, facts) for frames, checks in groups.items())
+        return [*chain.from_iterable(placed), *bundles]
 
     def in_front(self, checks: list[ir.Check], frames: tuple[Frame, ...], facts: Facts) -> list[ir.Statement]:
         axes = [frame for frame in frames if isinstance(frame, tuple)]
@@ -212,9 +225,11 @@ def _growth(value: Poly) -> tuple[int, int]:
     return degree, weight
 
 
-def _dry_run(checks: list[ir.Check], frames: tuple[Frame, ...]) -> ir.Statement:
+def _dry_run(checks: Sequence[ir.Check | ir.Branch], frames: tuple[Frame, ...]) -> ir.Statement:
     block: ir.Block = tuple(checks)
-    needed = set().union(*(symbols_in(check.condition) for check in checks))
+    needed = set().union(
+        *(symbols_in(s.condition) if isinstance(s, ir.Check) else symbols_used(s) for s in walk(block))
+    )
     for frame in reversed(frames):
         if isinstance(frame, Expr):
             block, needed = (ir.Branch(frame, block),), needed | symbols_in(frame)
