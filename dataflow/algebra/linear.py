@@ -34,7 +34,7 @@ def infeasible(inequalities: Iterable[Poly]) -> bool:
             system = {value for value in system if one_sided.isdisjoint(value.terms)}
             continue
         # Unit coefficients go first, because eliminating them loses no integer information.
-        scaled = {m for value in system for m, coefficient in value.terms.items() if abs(coefficient) > 1}
+        scaled = {m for value in system for m, coefficient in value.terms.items() if coefficient not in (1, -1)}
         unknown = min(signs, key=lambda m: (m in scaled, signs[m][0] * signs[m][1], m))
         below = [value for value in system if value.terms.get(unknown, 0) > 0]
         above = [value for value in system if value.terms.get(unknown, 0) < 0]
