@@ -45,7 +45,7 @@ class _Verifier:
         self.labels: list[str] = []
         for name, dtype in program.symbols:
             self.bind(self.symbols, name, INT64 if dtype.kind in "iu" else dtype)
-        for container in program.arguments:
+        for container in program.arguments:  # the symbols in their layouts are the user's, and `Signature` checks them
             self.declare(container)
         self.indices(program.assumed)
 
@@ -56,7 +56,6 @@ class _Verifier:
     def declare(self, container: ir.Container) -> None:
         name, earlier = container.name, self.declared.setdefault(container.name, container)
         _require((earlier.dtype, len(earlier.shape)) == (container.dtype, len(container.shape)), f"{name!r} has a twin")
-        self.indices((*container.shape, *container.strides, *container.offset))
         self.bind(self.containers, name, container)
 
     def block(self, block: ir.Block, axes: Iterable[tuple[str, Iterable[Poly]]] = ()) -> None:
@@ -74,6 +73,8 @@ class _Verifier:
 
     def statement(self, statement: ir.Statement) -> None:
         labels = self.labels
+        if isinstance(statement, ir.Allocate | ir.View):
+            self.indices((*statement.container.shape, *statement.container.strides, *statement.container.offset))
         match statement:
             case ir.Let(name, value):
                 self.bind(self.symbols, name, self.value(value))

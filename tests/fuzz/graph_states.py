@@ -80,18 +80,18 @@ def random_map(rng, flow, reads, write, counter):
 
 def random_step(rng, flow, reads, write, counter, depth):
     kind, state = rng.random(), flow.state
-    if kind < 0.14 and reads[0] != write:
+    if kind > (0.7 if reads[0] in TRANSIENTS else 0.88) and reads[0] != write:
         source = flow.source(reads[0])
         before, flow.last = flow.last, None
         target = flow.target(write, None)
         state.add_nedge(source, target, df.Memlet(reads[0]))
         if before not in (None, source):
             state.add_nedge(before, target, df.Memlet())
-    elif kind < 0.2:
+    elif kind < 0.06:
         node = state.add_reduce(SUM, [rng.randrange(2)], rng.choice([0, None]))
         state.add_nedge(flow.source(reads[0]), node, df.Memlet(reads[0]))
         state.add_nedge(node, flow.target(write, node), df.Memlet(f"{write}[0, 0:N]"))
-    elif kind < 0.3 and depth < 2:
+    elif kind < 0.18 and depth < 2:
         inner = df.SDFG("inner")
         for name in sorted({*reads, write}):
             inner.add_array(name, ["N", "N"], df.int64)
@@ -153,4 +153,4 @@ class StatesCase:
 
 
 def random_case(rng):
-    return StatesCase(rng.getrandbits(32), rng.choice([0, 0, 3, 6]))
+    return StatesCase(rng.getrandbits(32), rng.choice([0, 0, 0, 3, 5]))

@@ -18,7 +18,10 @@ def note_active(first: ti.template(), second: ti.template(), third: ti.template(
 
 
 class Fields:
-    """`a`, `b` and `c` are dense; `p` and `q` share their blocks; `r` has its own; `m` has a mask for each cell."""
+    """`a`, `b` and `c` are dense; `p` and `q` share their blocks; `r` has its own; `m` has a mask for each cell.
+
+    `plane` has two axes, and a pointer for each cell.
+    """
 
     def __init__(self):
         self.a, self.b, self.c = (ti.field(ti.i32, shape=N) for _ in range(3))
@@ -29,9 +32,11 @@ class Fields:
         self.nodes["r"].dense(ti.i, BLOCK).place(self.r)
         self.nodes["m"] = ti.root.pointer(ti.i, N // BLOCK).bitmasked(ti.i, BLOCK)
         self.nodes["m"].place(self.m)
+        self.plane = ti.field(ti.i32)
+        ti.root.pointer(ti.ij, (N // BLOCK, 2)).pointer(ti.ij, BLOCK).place(self.plane)
 
     def state(self):
-        values = {name: getattr(self, name).to_numpy().tolist() for name in (*"abcpqrm", "total", "count")}
+        values = {name: getattr(self, name).to_numpy().tolist() for name in (*"abcpqrm", "plane", "total", "count")}
         note_active(*self.nodes.values(), active := np.zeros((3, N), np.int32))
         return values, dict(zip(self.nodes, active.astype(bool).tolist(), strict=True))
 
@@ -40,6 +45,8 @@ class Model:
     def __init__(self):
         self.values = {name: np.zeros(N, np.int32) for name in "abcpqrm"}
         self.values |= {"total": np.zeros((), np.int32), "count": np.zeros((), np.int32)}
+        self.values["plane"] = np.zeros((N, 2 * BLOCK), np.int32)
+        self.active_in_plane = np.zeros((N, 2 * BLOCK), bool)
         self.masks = {name: np.zeros(N, bool) for name in "prm"}
         self.printed = []
 
@@ -211,6 +218,43 @@ def add_up(fields, to, of):
     return add_up, apply
 
 
+def spread(fields, to, of):
+    plane, y = fields.plane, getattr(fields, of)
+
+    @ti.kernel
+    def spread(k: ti.i32):
+        plane[k, k % (2 * BLOCK)] = 1
+        for i, j in plane:
+            plane[i, j] += y[i] + j
+
+    def apply(model, k):
+        model["plane"][k, k % (2 * BLOCK)], model.active_in_plane[k, k % (2 * BLOCK)] = 1, True
+        active = model.active_in_plane
+        model["plane"][active] += (model[of][:, None] + np.arange(2 * BLOCK, dtype=np.int32))[active]
+
+    return spread, apply
+
+
+def interrupted(fields, to, of):
+    """Two loops that fusion would like to join, with a store between them."""
+    x, y = getattr(fields, to), getattr(fields, of)
+
+    @ti.kernel
+    def interrupted(k: ti.i32):
+        for i in range(N // 2):
+            x[i] += k
+        y[N - 1] = k
+        for i in range(N // 2):
+            x[i] -= i
+
+    def apply(model, k):
+        cells = np.arange(N // 2, dtype=np.int32)
+        model.store(of, [N - 1], k)
+        model.store(to, cells, model[to][cells] + k - cells)
+
+    return interrupted, apply
+
+
 def show(fields, to, of):
     x = getattr(fields, to)
 
@@ -247,7 +291,10 @@ def from_python(fields, to, of):
     return lambda k: getattr(fields, to).__setitem__(k, 7), lambda model, k: model.store(to, [k], 7)
 
 
-LOOPS = {kind.__name__: kind for kind in (fill, axpy, copy, restrict, neighbours, prefix, counted, add_up)}
+LOOPS = {
+    kind.__name__: kind
+    for kind in (fill, axpy, copy, restrict, neighbours, prefix, counted, add_up, spread, interrupted)
+}
 LOOPS |= {"whole": _part(0, N), "first_half": _part(0, N // 2), "last_three_quarters": _part(N // 4, N)}
 OTHERS = {kind.__name__: kind for kind in (poke, show, release, release_all, from_python)}
 PASSES = ["async_opt_fusion", "async_opt_listgen", "async_opt_activation_demotion", "async_opt_dse"]
@@ -263,7 +310,7 @@ class LaunchCase:
     seed: int
 
     def check(self):
-        ti.init(async_mode=True, **self.options)
+        ti.init(**self.options)
         try:
             with captured_output() as output:
                 printed = self.run(random.Random(self.seed), Fields(), Model())
@@ -295,5 +342,5 @@ def random_case(rng):
     names = rng.sample("abcpqrm", 3)
     kernels = [(kind, *rng.sample(names, 2)) for kind in (*rng.choices([*LOOPS], k=3), rng.choice([*OTHERS]))]
     options = dict.fromkeys(rng.sample(PASSES, rng.choice([0, 0, 1])), False)
-    options["async_flush_every"] = rng.choice([0, 0, 0, 7])
+    options |= {"async_mode": rng.random() < 0.75, "async_flush_every": rng.choice([0, 0, 0, 7])}
     return LaunchCase(tuple(rng.choices(kernels, k=rng.randrange(4, 9))), options, rng.getrandbits(32))
