@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from codegen import routines, summation, threads
+from codegen import outlining, routines, summation, threads
 from dataflow.analysis.collisions import Body
 from dataflow.ir.interpreter import interpret
 from dataflow.ir.races import Division
@@ -19,9 +19,11 @@ from dataflow.lower import routines as offers
 from dataflow.notation import panels, parts, sliding, stretches
 from dataflow.notation import program as notation
 from dataflow.optimize import memory, merging, ordering, vectors
+from dataflow.passes import checks
 from dataflow.runtime import build, pipeline
 from dataflow.runtime.arguments import bind
 from dataflow.sparse import planning
+from dataflow.transforms import fusion
 
 
 def _as_if_large(patch, rng):
@@ -59,6 +61,13 @@ def _as_if_large(patch, rng):
     patch.setattr(lowering, "_ITERATIONS_BETWEEN_POLLS", 2)
     patch.setattr(memory, "_SMALL", 0)
     patch.setattr(merging, "_BATCH", rng.choice([2, 3]))
+    if rng.random() < 0.3:  # as if it were long
+        patch.setattr(merging, "_FEW_MAPS", 0)
+        patch.setattr(merging, "_FIRST_LIMIT", 2)
+        patch.setattr(fusion, "_MOST_PASSED", 1)
+        patch.setattr(checks, "_MOST_FRAMES", 0)
+        for name, value in (("_LONGEST_BLOCK", 12), ("_LONGEST_LOOP_BODY", 12), ("_SHORTEST_PART", 2)):
+            patch.setattr(outlining, name, value)
     patch.setattr(vectors, "_FEW_LANES", rng.choice([2, 3]))
     patch.setattr(vectors, "_MANY_LANES", 4)
     patch.setattr(vectors, "_ROWS_TOGETHER", rng.choice([2, 4]))
