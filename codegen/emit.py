@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 
-from codegen import loops, multiply_add, pools, trials
-from codegen.accumulators import with_accumulators
+from codegen import loops, pools, trials
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer, op
-from codegen.interiors import with_plain_interiors
-from codegen.invariants import with_invariants_hoisted
-from codegen.lifetimes import with_lifetimes
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
-from codegen.outlining import with_short_functions
+from codegen.passes import multiply_add
+from codegen.passes.accumulators import with_accumulators
+from codegen.passes.code_motion import with_invariants_hoisted
+from codegen.passes.index_set_splitting import with_plain_interiors
+from codegen.passes.lifetimes import with_lifetimes
+from codegen.passes.outlining import with_short_functions
+from codegen.passes.summation import with_blocked_sums
+from codegen.passes.threads import outlined
 from codegen.sources import ENTRY_POINT, source_file
-from codegen.summation import with_blocked_sums
-from codegen.threads import outlined
 from codegen.vector_math import declarations_for, vector_helper
 
 _STACK_BYTES = 16 << 10

@@ -11,7 +11,7 @@ import numpy as np
 DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT64, COMPLEX128 = map(np.dtype, ("bool", "int64", "uint64", "float64", "complex128"))
 INT128 = np.dtype("V16")
-"""For exact index arithmetic: see `codegen.narrowing`. NumPy has no such integer, so 16 plain bytes stand for it."""
+"""For exact index arithmetic: see `passes/narrowing.py`. NumPy has no such integer, so 16 bytes stand for it."""
 
 
 class Expr:

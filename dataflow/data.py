@@ -8,12 +8,12 @@ from functools import lru_cache
 from typing import Any
 
 from dataflow import dtypes
-from dataflow.algebra.poly import Poly, multiplied
-from dataflow.algebra.span import Span
+from dataflow.compiler.algebra.poly import Poly, multiplied
+from dataflow.compiler.algebra.span import Span
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import Place, caller
+from dataflow.sparse.tensors.formats import Levels, format_of, index_type
 from dataflow.symbolic import Symbolic, issymbolic, readable, symbol_types, to_index, to_sympy
-from dataflow.tensors.formats import Levels, format_of, index_type
 
 __all__ = ["Array", "Data", "Scalar", "SparseArray", "Stream", "View"]
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from dataflow.algebra.parse import ExpressionError, excerpt
-from dataflow.algebra.poly import ZERO, Poly, as_poly, multiplied
-from dataflow.algebra.span import Span
+from dataflow.compiler.algebra.parse import ExpressionError, excerpt
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, multiplied
+from dataflow.compiler.algebra.span import Span
 from dataflow.data import Data
 from dataflow.errors import Place
 from dataflow.subsets import Range

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dataflow import dtypes
-from dataflow.algebra.parse import ExpressionError
+from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.data import Data
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.memlet import reduction_text
-from dataflow.notation.syntax import parse
 from dataflow.properties import CodeBlock
+from dataflow.sparse.notation.syntax import parse
 from dataflow.subsets import Range
 from dataflow.symbolic import pystr_to_symbolic
 

@@ -3,15 +3,15 @@
 import numpy as np
 
 from codegen.expr import FLOAT64, INT64, Const, op
-from dataflow.algebra.poly import as_poly, var
-from dataflow.algebra.span import Span
-from dataflow.ir import nodes as ir
-from dataflow.ir.interpreter import interpret
-from dataflow.ir.traversal import walk
-from dataflow.optimize.explanation import Explanation
-from dataflow.optimize.optimiser import Options, optimised
+from dataflow.compiler.algebra.poly import as_poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.pipeline import checked
+from dataflow.compiler.schedule.explanation import Explanation
+from dataflow.compiler.schedule.optimiser import Options, optimised
 from dataflow.runtime.build import compiled
-from dataflow.runtime.pipeline import checked
 
 N, M, i, j, k, t = map(var, "NMijkt")
 

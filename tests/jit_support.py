@@ -11,9 +11,9 @@ import pytest
 from numpy_support import assert_same, defined
 
 import dataflow
-from dataflow.ir.interpreter import interpret
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.numpy_frontend import buffers
 from dataflow.numpy_frontend import function as jit_module
-from dataflow.numpy_frontend import homes
 
 
 def standard_arguments(rows=5, columns=7):
@@ -70,7 +70,7 @@ def interpreted(source, positional, **choices):
 @pytest.fixture
 def without_compiler(monkeypatch):
     monkeypatch.setattr(jit_module, "compiled", interpreted)
-    monkeypatch.setattr(homes, "_ROOM", 1 << 20)  # the interpreter fills all the memory that it reserves
+    monkeypatch.setattr(buffers, "_ROOM", 1 << 20)  # the interpreter fills all the memory that it reserves
 
 
 def arrays_in(value):

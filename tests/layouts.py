@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dataflow.lower import program, routines
+from dataflow.compiler.lower import cpu, routines
 from dataflow.runtime import index
 
 
 def without_fall_back(monkeypatch):
     """From now on, maps compile to no loops at all: a right answer can only be a routine's."""
-    monkeypatch.setattr(program, "offered", lambda *arguments: routines.offered(*arguments[:-1], ()))
+    monkeypatch.setattr(cpu, "offered", lambda *arguments: routines.offered(*arguments[:-1], ()))
     monkeypatch.setattr(index, "_library", lambda: None)  # such code must be neither remembered nor looked up
 
 

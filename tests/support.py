@@ -3,8 +3,8 @@
 import numpy as np
 
 import dataflow as df
-from dataflow.freeze.program import freeze
-from dataflow.ir.interpreter import interpret
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.sdfg.to_ir.graph import freeze
 
 
 def graph(name="test", symbols=(), **arrays):

@@ -6,9 +6,9 @@ from fuzz.memlets import OFFSET, random_nest
 from support import graph, interpreted, mapped
 
 import dataflow as df
-from dataflow.ir import nodes as ir
-from dataflow.ir.interpreter import interpret
-from dataflow.ir.traversal import walk
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.compiler.ir.traversal import walk
 from dataflow.sdfg.validation import InvalidSDFGError, checked_program
 
 

@@ -9,9 +9,9 @@ from support import graph, interpreted, mapped, run_both
 
 import dataflow as df
 from dataflow import InvalidSDFGError, Memlet
-from dataflow.freeze.program import freeze
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import walk
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import walk
+from dataflow.sdfg.to_ir.graph import freeze
 
 SUM, S = "lambda a, b: a + b", np.s_
 TRANSIENT = {"transient": True}

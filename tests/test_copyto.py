@@ -11,7 +11,7 @@ from support import graph, mapped, run_both
 import dataflow as df
 from codegen import routines
 from codegen.toolchain import CompilerError
-from dataflow.ir import nodes as ir
+from dataflow.compiler.ir import nodes as ir
 
 SIZES = [1, 2, 3, 3, 4, 5, 7, 8, 15, 16, 17, 33, 64, 65, 128, 256, 257, 1024, 1030, 2100, 70001]
 

@@ -11,8 +11,8 @@ from emulation import emulation, gpu, require_extra  # noqa: F401
 
 import dataflow as df
 from codegen.cuda import compiler
+from dataflow.compiler.lower.gpu.tiles import tiling
 from dataflow.gpu import to_device
-from dataflow.lower.device.tiles import tiling
 
 ORDERS_2D, ORDERS_3D = [(0, 1), (1, 0)], [(0, 1, 2), (2, 1, 0), (1, 0, 2)]
 CONFIGURATIONS = [

@@ -13,8 +13,8 @@ from fuzz.graph_states import random_arguments, random_program
 from support import graph, mapped, run_against_interpreter
 
 import dataflow as df
+from dataflow.compiler.ir.interpreter import interpret
 from dataflow.gpu import to_device
-from dataflow.ir.interpreter import interpret
 from dataflow.runtime.build import compiled
 from dataflow.transformation.dataflow import MapTiling
 

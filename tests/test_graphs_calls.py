@@ -8,10 +8,10 @@ import pytest
 from ir_programs import Builder, N, add, array, i, over, times
 
 from codegen.expr import FLOAT64, INT64, Const, cast, op
-from dataflow.algebra.poly import var
+from dataflow.compiler.algebra.poly import var
+from dataflow.compiler.ir import nodes as ir
 from dataflow.dtypes import ScheduleType
 from dataflow.errors import ArgumentError, MissingArgumentError
-from dataflow.ir import nodes as ir
 from dataflow.runtime import compiled as calls
 from dataflow.runtime.build import compiled, generated
 

@@ -7,10 +7,10 @@ import pytest
 from ir_programs import Builder, N, array, i, loop, over
 
 from codegen.expr import FLOAT64, INT64, Const, op
-from dataflow.algebra.poly import var
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import non_negative
-from dataflow.thaw.program import as_sdfg
+from dataflow.compiler.algebra.poly import var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import non_negative
+from dataflow.sdfg.from_ir.graph import as_sdfg
 
 ONE = Const(1.0, FLOAT64)
 

@@ -8,9 +8,9 @@ from fuzz.ir_statements import ARGUMENTS, random_arrays, random_program
 from fuzz.transformations import KINDS, OPTIONS
 
 import dataflow as df
-from dataflow.freeze.program import freeze
-from dataflow.ir.interpreter import interpret
-from dataflow.thaw.program import as_sdfg
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.sdfg.from_ir.graph import as_sdfg
+from dataflow.sdfg.to_ir.graph import freeze
 
 SYMBOLS = {"N": 4, "scale": 1.5}
 NAMES = [container.name for container in ARGUMENTS]

@@ -15,13 +15,19 @@ from ir_programs import Builder, array
 import dataflow as df
 from codegen import cache
 from codegen.expr import FALSE, FLOAT64, Const
+from dataflow.compiler import pipeline
+from dataflow.compiler.ir import nodes as ir
 from dataflow.errors import Place
-from dataflow.ir import nodes as ir
-from dataflow.runtime import index, pipeline
+from dataflow.runtime import index
 from dataflow.runtime.build import compiled, generated
 
 HEAVY = ["sympy", "networkx", "scipy", "islpy"]
-COMPILER = ["dataflow.runtime.pipeline", "dataflow.optimize.optimiser", "dataflow.passes.checks", "codegen.emit"]
+COMPILER = [
+    "dataflow.compiler.pipeline",
+    "dataflow.compiler.schedule.optimiser",
+    "dataflow.compiler.rewrites.checks",
+    "codegen.emit",
+]
 KERNEL = """
 import dataflow.lang as ti
 ti.init()

@@ -8,12 +8,12 @@ from ir_programs import Builder, M, N, add, array, i, j, loop, over, random_arra
 
 import dataflow
 from codegen.expr import FLOAT64, INT64, Const, Op, Var, op
-from dataflow.ir import nodes as ir
-from dataflow.ir.interpreter import FalseClaimError, interpret
-from dataflow.ir.passes import run_passes
-from dataflow.ir.printer import format_program
-from dataflow.ir.races import Division
-from dataflow.ir.verifier import VerificationError, verify
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.interpreter import FalseClaimError, interpret
+from dataflow.compiler.ir.passes import run_passes
+from dataflow.compiler.ir.printer import format_program
+from dataflow.compiler.ir.races import Division
+from dataflow.compiler.ir.verifier import VerificationError, verify
 
 SIZES = {"N": 3, "M": 4}
 ONE = Const(1.0, FLOAT64)

@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 import dataflow.lang as ti
-from dataflow.ir.interpreter import interpret
+from dataflow.compiler.ir.interpreter import interpret
 from dataflow.lang import specialise
 
 SIZE = 11

@@ -12,10 +12,10 @@ from support import graph, mapped
 import dataflow as df
 import dataflow.lang as ti
 from codegen.expr import INT64, integer
-from dataflow.algebra.poly import ZERO, as_poly, maximum, minimum, var
-from dataflow.algebra.span import Span
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal, non_negative
+from dataflow.compiler.algebra.poly import ZERO, as_poly, maximum, minimum, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.runtime.build import compiled, generated
 
 MOST, LEAST = 2**63 - 1, -(2**63)

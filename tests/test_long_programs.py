@@ -8,9 +8,9 @@ import pytest
 from jit_support import program
 
 import dataflow
-from codegen import outlining
-from dataflow.runtime import pipeline
-from dataflow.runtime.options import Options
+from codegen.passes import outlining
+from dataflow.compiler import pipeline
+from dataflow.compiler.options import Options
 
 
 def arms(n):

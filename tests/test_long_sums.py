@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dataflow as df
-from codegen import summation
+from codegen.passes import summation
 
 
 def products(a, x, cube):

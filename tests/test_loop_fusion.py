@@ -4,7 +4,7 @@ import pytest
 from ir_programs import Builder, M, N, array, count, i, j, kept, over, times
 from jit_support import assert_program_agrees
 
-from dataflow.ir import nodes as ir
+from dataflow.compiler.ir import nodes as ir
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from support import graph, mapped, run_both
 
 import dataflow as df
 from codegen.expr import TRUE
-from dataflow.lower import routines
+from dataflow.compiler.lower import routines
 
 SUM = "lambda a, b: a + b"
 

@@ -10,11 +10,11 @@ from fuzz import graph_nests, jit_loops, kernels
 from fuzz.cases import SkippedError
 from fuzz.generators import check
 
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import with_new_names
-from dataflow.ir.traversal import walk
-from dataflow.optimize import optimiser
-from dataflow.optimize.explanation import Explanation
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import with_new_names
+from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.schedule import optimiser
+from dataflow.compiler.schedule.explanation import Explanation
 
 AWKWARD = ("total", "j", "i", "A_value", "A_0", "lanes_i", "taken", "größe")
 """As the compiler names things itself, and in another order."""

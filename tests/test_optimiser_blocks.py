@@ -7,16 +7,16 @@ import pytest
 from ir_programs import Builder, N, add, array, count, i, j, kept, loop, over, random_arrays, times
 
 from codegen.expr import BOOL, FLOAT64, INT64, TRUE, Const, op
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import as_poly
-from dataflow.analysis.collisions import Body
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import containers_of, walk
-from dataflow.lower.schedule import threading
-from dataflow.optimize.optimiser import Options
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import as_poly
+from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import containers_of, walk
+from dataflow.compiler.rewrites.dead_code import overwritten
+from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.schedule.optimiser import Options
+from dataflow.compiler.schedule.threads import threading
 from dataflow.runtime.build import compiled
-from dataflow.transforms.dead_code import overwritten
-from dataflow.transforms.questions import Where
 
 ONE = Const(1.0, FLOAT64)
 

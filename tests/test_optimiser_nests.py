@@ -7,9 +7,9 @@ import pytest
 from ir_programs import Builder, M, N, add, array, count, i, j, k, kept, loop, over, t, times
 
 from codegen.expr import FLOAT64, INT64, Const, op
-from dataflow.algebra.poly import as_poly, var
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import axes_of, holds_loops, walk
+from dataflow.compiler.algebra.poly import as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import axes_of, holds_loops, walk
 from dataflow.runtime.build import compiled, generated
 
 HALF = Const(0.5, FLOAT64)

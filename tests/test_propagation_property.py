@@ -5,7 +5,7 @@ from fuzz.memlets import OFFSET, random_nest
 from support import interpreted
 
 import dataflow as df
-from dataflow.algebra.poly import Poly
+from dataflow.compiler.algebra.poly import Poly
 from dataflow.symbolic import to_index
 
 SIZES = [(0, 3), (1, 1), (2, 5), (7, 4), (9, 9), (12, 13)]

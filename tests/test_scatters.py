@@ -13,7 +13,8 @@ from support import graph, mapped, run_against_interpreter
 
 import dataflow as df
 import dataflow.lang as ti
-from dataflow.lower import last_stores, schedule
+from dataflow.compiler.lower import last_stores
+from dataflow.compiler.schedule import threads
 
 rng = np.random.default_rng(0)
 ANYWHERE = {"o": "O[0:7, 0:3]"}
@@ -33,7 +34,7 @@ SCATTERS = {
 
 @pytest.fixture
 def at_small_sizes(monkeypatch):
-    monkeypatch.setattr(schedule, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
     for name, value in (("_HEAVY_ITERATION", -100), ("_SIFTED_AT_ONCE", 16), ("_LOGGED_AT_ONCE", 50)):
         monkeypatch.setattr(last_stores, name, value)
     monkeypatch.setattr(last_stores, "_LOGGED_AT_ONCE_ON_GPU", 200)

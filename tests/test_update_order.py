@@ -8,8 +8,8 @@ from jit_support import program
 import dataflow
 import dataflow.lang as ti
 from codegen.expr import FLOAT64, INT64, Const, op
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import walk
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import walk
 
 BIG = Const(1e17, FLOAT64)
 

@@ -15,7 +15,7 @@ from codegen.cuda.library import Units
 from codegen.emit import Printer
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
-from codegen.multiply_add import Contraction, with_products_inlined
+from codegen.passes.multiply_add import Contraction, with_products_inlined
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.vector_math import declarations_for
 

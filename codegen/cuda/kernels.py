@@ -14,7 +14,7 @@ from codegen.cuda.operations import has_native_atomic, respelled, without_signed
 from codegen.emit import Printer
 from codegen.expr import DType, Expr, Op, Var, cast, op
 from codegen.loops import Block, Buffer, Load, Statement
-from codegen.multiply_add import Contraction
+from codegen.passes.multiply_add import Contraction
 from codegen.sources import source_file
 
 _TIGHTEST = 3

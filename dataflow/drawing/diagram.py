@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import graphviz
 
 from dataflow import data, nodes
-from dataflow.algebra.poly import Poly
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.drawing import amounts, labels
 from dataflow.drawing.amounts import Sizes
 from dataflow.drawing.labels import dot_text
 from dataflow.errors import InvalidSDFGError
-from dataflow.ir.traversal import deep_recursion
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 

@@ -12,14 +12,14 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dataflow.algebra import regions
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import Atom, Poly, as_poly
-from dataflow.algebra.regions import Pattern
-from dataflow.algebra.span import Span
-from dataflow.analysis.sites import Sites
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import containers_of
+from dataflow.compiler.algebra import regions
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Atom, Poly, as_poly
+from dataflow.compiler.algebra.regions import Pattern
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.sites import Sites
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import containers_of
 
 Part = tuple[slice, ...]
 _MOST_PATTERNS = 64

@@ -12,13 +12,13 @@ import numpy as np
 from codegen import binding
 from codegen.cuda.library import RESULT_WORDS, DeviceLibrary, Units
 from codegen.expr import DType
+from dataflow.compiler.generated import Generated
 from dataflow.gpu.arrays import DeviceArray
 from dataflow.gpu.foreign import device_view
 from dataflow.gpu.staging import Staging
 from dataflow.gpu.views import Ints, View, Work, reach
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.arguments import Signature, examined
-from dataflow.runtime.generated import Generated
 
 if TYPE_CHECKING:
     from dataflow.gpu.footprints import Footprint

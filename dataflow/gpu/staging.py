@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dataflow.compiler.ir.nodes import Container
 from dataflow.errors import ArgumentError
 from dataflow.gpu import transfers
 from dataflow.gpu.views import Ints, View, Work, reach
-from dataflow.ir.nodes import Container
 from dataflow.runtime import layouts
 
 if TYPE_CHECKING:

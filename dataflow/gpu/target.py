@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from codegen.multiply_add import Contraction
+from codegen.passes.multiply_add import Contraction
+from dataflow.compiler.generated import Generated
+from dataflow.compiler.ir import nodes as ir
 from dataflow.gpu.function import DeviceFunction
-from dataflow.ir import nodes as ir
 from dataflow.runtime.arguments import Signature
-from dataflow.runtime.generated import Generated
 
 
 def generate(program: ir.Program, contract: Contraction = "any") -> Generated:
     """Takes a program that is checked and optimised. Needs neither the extra nor a GPU."""
     from codegen.cuda.host import emit_cuda  # a warm start does without these
     from codegen.expr import Var
+    from dataflow.compiler.lower.gpu.host import lower_for_gpu
     from dataflow.gpu.footprints import recorded
-    from dataflow.lower.device.program import lower_for_gpu
 
     main, faults = lower_for_gpu(program)
     host, device, kernels = emit_cuda(main, contract)

@@ -11,7 +11,7 @@ from codegen.cuda.library import DeviceLibrary
 from dataflow.gpu.views import Ints, View, Work, packed_like, slowest_first
 
 if TYPE_CHECKING:
-    from dataflow.lower.device.tiles import Tiling
+    from dataflow.compiler.lower.gpu.tiles import Tiling
 
 
 def copy(work: Work, target: View, source: View, tile: Ints | None = None) -> None:
@@ -58,7 +58,7 @@ def _prepared(shape: Ints, to: Ints, source: Ints, itemsize: int, tile: Ints | N
 
 def planned(shape: Ints, to: Ints, source: Ints, itemsize: int, tile: Ints | None) -> tuple[Tiling, Ints]:
     """The tiling of a copy between these strides, and the sizes and steps to run it with."""
-    from dataflow.lower.device.tiles import order_of, tiling, usual_tile
+    from dataflow.compiler.lower.gpu.tiles import order_of, tiling, usual_tile
 
     axes: list[tuple[int, int, int, int]] = []
     for axis in (axis for axis in slowest_first(to) if shape[axis] > 1):
@@ -76,7 +76,7 @@ def planned(shape: Ints, to: Ints, source: Ints, itemsize: int, tile: Ints | Non
 def _library(plan: Tiling, itemsize: int) -> DeviceLibrary:
     """One serves all sizes and strides."""
     from codegen.cuda.host import emit_cuda
-    from dataflow.lower.device.routines import copy_function
+    from dataflow.compiler.lower.gpu.routines import copy_function
 
     main = copy_function(plan, itemsize)
     return DeviceLibrary(emit_cuda(main), [None] * len(main.parameters))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from dataflow.frontend.source import PlacedError
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.python.source import PlacedError
+from dataflow.compiler.python.typed import CodeError
 
 
 class TaichiCompilationError(Exception):

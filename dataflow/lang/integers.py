@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from codegen.expr import DType
-from dataflow.ir import nodes as ir
+from dataflow.compiler.ir import nodes as ir
 from dataflow.lang.dtypes import I32
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codegen.expr import Const
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.python.typed import CodeError
 from dataflow.lang import tracing
 from dataflow.lang.matrix import Matrix, Vector
 from dataflow.lang.scalars import Reference, Scalar, described, is_number, loaded

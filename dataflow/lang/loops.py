@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, DType
-from dataflow.algebra.poly import ZERO, Poly
-from dataflow.algebra.span import Span
+from dataflow.compiler.algebra.poly import ZERO, Poly
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.statements import Iteration
+from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
-from dataflow.frontend.statements import Iteration
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
 from dataflow.lang.dtypes import I32, holds
 from dataflow.lang.fields import MatrixField, ScalarField, SNode
 from dataflow.lang.integers import overflow_message

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.python.typed import CodeError
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import resolved
 from dataflow.lang.scalars import (

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen.expr import BOOL, DType, Expr, op
-from dataflow.algebra.poly import Poly, as_poly
-from dataflow.frontend.emitter import Emitter
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.emitter import Emitter
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import I32
 from dataflow.lang.fields import ScalarField

@@ -7,10 +7,10 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dataflow.algebra.poly import Poly
-from dataflow.frontend.emitter import Emitter
-from dataflow.frontend.printing import printf
-from dataflow.frontend.typed import CodeError, Typed
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.printing import printf
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.scalars import Scalar, expression, is_number, loaded
 

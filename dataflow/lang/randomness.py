@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import UINT64, Const
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly
-from dataflow.frontend.emitter import Emitter
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.emitter import Emitter
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import resolved
 from dataflow.lang.launch.task import RANDOM

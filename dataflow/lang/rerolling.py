@@ -15,11 +15,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, count, groupby
 
 from codegen.expr import INT64, Const, Expr, cast, map_leaves
-from dataflow.algebra.poly import ONE, Poly, as_poly, var
-from dataflow.algebra.span import Span
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import container_of, rewritten, with_new_names
-from dataflow.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, symbols_used, walk
+from dataflow.compiler.algebra.poly import ONE, Poly, as_poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import container_of, rewritten, with_new_names
+from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, symbols_used, walk
 
 Unrolled = Sequence[ir.Block]
 """The statements of each iteration of one loop."""

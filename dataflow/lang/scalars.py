@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, INT64, UINT64, Const, DType, Expr, Op, cast, op
-from dataflow.frontend.arithmetic import PYTHON_OPERATORS, apply, to_type
-from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS, apply, to_type
+from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.lang import tracing
 from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import I32, holds, promoted

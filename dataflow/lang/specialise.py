@@ -9,26 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import FALSE, INT64, UINT64, DType
-from dataflow.algebra.poly import as_poly, var
+from dataflow.compiler.algebra.poly import as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.python.typed import CodeError
+from dataflow.compiler.rewrites.dead_values import pruned
 from dataflow.errors import ArgumentError
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import deep_recursion
 from dataflow.lang import tracing
 from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
 from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
+from dataflow.lang.mem2reg import with_symbols
 from dataflow.lang.places import Array, Element
 from dataflow.lang.randomness import STATE
 from dataflow.lang.rerolling import rerolled
 from dataflow.lang.scalars import Value, converted, described, expression
-from dataflow.lang.symbols import with_symbols
 from dataflow.lang.translator import Func, Translator
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
 from dataflow.lang.values import snapshot
-from dataflow.passes.prune import pruned
 from dataflow.runtime.conversions import as_integer, as_view
 
 Spreader = Callable[[Any], Sequence[Any]]

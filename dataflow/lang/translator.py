@@ -10,11 +10,11 @@ from types import MethodType
 from typing import Any
 
 from codegen.expr import Const
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.source import source_of
+from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import typeclass
-from dataflow.frontend.objects import Closure
-from dataflow.frontend.source import source_of
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
 from dataflow.lang import functions, printing, tracing
 from dataflow.lang.dtypes import is_type, promoted
 from dataflow.lang.errors import TaichiAssertionError, TaichiSyntaxError

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, Const, Expr, op
-from dataflow.algebra.poly import Poly, as_poly, var
-from dataflow.frontend.arithmetic import PYTHON_OPERATORS
-from dataflow.frontend.emitter import Emitter, Scope
-from dataflow.frontend.evaluation import OPERATIONS
-from dataflow.frontend.expressions import logic_arms
-from dataflow.frontend.objects import Objects
-from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, non_negative
+from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index, non_negative
+from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS
+from dataflow.compiler.python.emitter import Emitter, Scope
+from dataflow.compiler.python.evaluation import OPERATIONS
+from dataflow.compiler.python.expressions import logic_arms
+from dataflow.compiler.python.objects import Objects
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.lang import functions, printing
 from dataflow.lang.fields import MatrixField, ScalarField
 from dataflow.lang.fields.access import Accesses

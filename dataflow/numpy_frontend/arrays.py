@@ -12,10 +12,10 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import DType, Op, may_reassociate
-from dataflow.algebra.poly import ONE, Poly, exact_quotient, multiplied, total, var
-from dataflow.frontend.functions import part
-from dataflow.frontend.typed import CodeError, Typed, converted
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import ONE, Poly, exact_quotient, multiplied, total, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.functions import part
+from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.builder import Again, Builder, Index, Shape
 
 Order = tuple[int, ...]

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dataflow.algebra.facts import strongest
-from dataflow.algebra.poly import Atom, Poly, maximum, var
+from dataflow.compiler.algebra.facts import strongest
+from dataflow.compiler.algebra.poly import Atom, Poly, maximum, var
 
 Reach = Mapping[str, tuple[Poly, ...]]
 """For some symbols, values that they never exceed in magnitude all of."""

@@ -10,15 +10,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from codegen.expr import FALSE, TRUE, Expr
-from dataflow.algebra.extremes import least
-from dataflow.algebra.facts import Facts, strongest
-from dataflow.algebra.nest import normalise
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, var
-from dataflow.algebra.span import Span
-from dataflow.frontend.emitter import Emitter
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import assuming, cases_of, equal, is_proved, non_negative
+from dataflow.compiler.algebra.extremes import least
+from dataflow.compiler.algebra.facts import Facts, strongest
+from dataflow.compiler.algebra.nest import normalise
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import assuming, cases_of, equal, is_proved, non_negative
+from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.assumptions import Assumptions
 
 Index = tuple[Poly, ...]

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import FLOAT64
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, common_type
 from dataflow.dtypes import typeclass
-from dataflow.frontend.objects import Closure
-from dataflow.frontend.typed import CodeError, Nature, Type, Typed, common_type
 from dataflow.numpy_frontend.arrays import Array, stored
-from dataflow.numpy_frontend.captured import Jitted, is_users, require_constant
 from dataflow.numpy_frontend.elementwise import as_array
 from dataflow.numpy_frontend.expressions import ArrayExpressions
+from dataflow.numpy_frontend.guards import Jitted, is_users, require_constant
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.mixed import as_dtype, as_index_value, promoted
 from dataflow.numpy_frontend.mixed_lists import with_one_dtype

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from codegen.expr import FALSE, Const, Expr
-from dataflow.frontend.emitter import Scope
-from dataflow.frontend.objects import Closure, Objects
-from dataflow.frontend.source import Definition
-from dataflow.frontend.typed import Typed, literal
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.emitter import Scope
+from dataflow.compiler.python.objects import Closure, Objects
+from dataflow.compiler.python.source import Definition
+from dataflow.compiler.python.typed import Typed, literal
 from dataflow.numpy_frontend.arrays import Array, stored
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.mixed import is_scalar, operand_for, selected, tag_of, worked_out

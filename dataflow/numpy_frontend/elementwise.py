@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, FALSE, INT64, DType, op
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
-from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal
-from dataflow.ir.traversal import walk
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.numpy_frontend.arrays import (
     Array,
     Computed,
@@ -242,7 +242,9 @@ def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) ->
     written = {s.target for s in statements if isinstance(s, ir.Store)}
     if all(s.source in written for s in statements if isinstance(s, ir.Load) and s.source.container == name):
         return False
-    from dataflow.analysis.collisions import Body  # which most programs, once they are in the cache, do without
+    from dataflow.compiler.analysis.dependences import (
+        Body,  # which most programs, once they are in the cache, do without
+    )
 
     containers = b.containers | {name: target.memory.container}
     return any(Body(nest.body, containers).all_collisions(nest.axes, b.facts))

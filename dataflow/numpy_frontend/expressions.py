@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, Expr
-from dataflow.frontend.arithmetic import PYTHON_OPERATORS, truth
-from dataflow.frontend.emitter import Scope
-from dataflow.frontend.evaluation import OPERATIONS
-from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS, truth
+from dataflow.compiler.python.emitter import Scope
+from dataflow.compiler.python.evaluation import OPERATIONS
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.arrays import Array, View, stored
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.captured import Watch, attribute_watch, is_users, require_constant, variable_watch
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to, require_castable, store_result, ufunc
+from dataflow.numpy_frontend.guards import Watch, attribute_watch, is_users, require_constant, variable_watch
 from dataflow.numpy_frontend.indexing import get_item, raise_if_it_fails, set_flat, set_item
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.lists import Lists

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
+from dataflow.compiler.options import require_target
+from dataflow.compiler.python.source import PlacedError, source_of
+from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
-from dataflow.frontend.source import PlacedError, source_of
-from dataflow.frontend.typed import CodeError
-from dataflow.numpy_frontend.captured import Itself, Jitted, Watch, are_unchanged, fingerprint
 from dataflow.numpy_frontend.device import outlined
+from dataflow.numpy_frontend.guards import Itself, Jitted, Watch, are_unchanged, fingerprint
 from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
 from dataflow.numpy_frontend.references import release_unused, when_gone
 from dataflow.numpy_frontend.results import Maker
@@ -24,10 +25,9 @@ from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.numpy_frontend.values import leaves_of, parts_of
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory
-from dataflow.runtime.options import require_target
 
 if TYPE_CHECKING:
-    from dataflow.optimize.explanation import Explanation
+    from dataflow.compiler.schedule.explanation import Explanation
     from dataflow.sdfg import SDFG
 
 _Key = tuple[object, ...]
@@ -218,7 +218,7 @@ class JitFunction(Jitted):
 
     def to_sdfg(self, /, *args: Any, **kwargs: Any) -> SDFG:
         """The graph for arguments like these. Nothing runs. What it returns are copies, never views."""
-        from dataflow.thaw.program import as_sdfg
+        from dataflow.sdfg.from_ir.graph import as_sdfg
 
         try:
             translation = translated(replace(self._request(args, kwargs), as_graph=True))
@@ -228,7 +228,7 @@ class JitFunction(Jitted):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What the optimiser does with the function for arguments like these, and what it does not. Nothing runs."""
-        from dataflow.runtime import pipeline
+        from dataflow.compiler import pipeline
 
         version, *_ = self._version_for(self._request(args, kwargs))
         return pipeline.explain(pipeline.checked(version.translation.program))

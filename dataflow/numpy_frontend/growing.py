@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import FLOAT64, DType
-from dataflow.algebra.poly import Poly, as_poly, maximum, multiplied
-from dataflow.frontend.typed import CodeError, Nature, Type, literal
+from dataflow.compiler.algebra.poly import Poly, as_poly, maximum, multiplied
+from dataflow.compiler.python.typed import CodeError, Nature, Type, literal
 from dataflow.numpy_frontend.arrays import Array, View, cell, empty
+from dataflow.numpy_frontend.buffers import room_for_growth
 from dataflow.numpy_frontend.builder import Again, Builder, Shape
 from dataflow.numpy_frontend.elementwise import as_array
-from dataflow.numpy_frontend.homes import room_for_growth
 from dataflow.numpy_frontend.joins import CaseJoin, JoiningBuilder
 from dataflow.numpy_frontend.mixed import common_of, is_scalar, types_of, widest
 from dataflow.numpy_frontend.mixed_lists import MixedItems

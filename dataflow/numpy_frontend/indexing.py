@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, Expr, Op, op
-from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal, non_negative
-from dataflow.ir.traversal import read_by, walk
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal, non_negative
+from dataflow.compiler.ir.traversal import read_by, walk
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, copied, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import as_array, assign, astype, broadcast_shapes, broadcast_to, fitting

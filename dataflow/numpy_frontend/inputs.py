@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, DType, cast
-from dataflow.algebra.poly import ONE, Poly, as_poly, multiplied, total, var
-from dataflow.frontend.typed import CodeError, Nature, Typed
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import ONE, Poly, as_poly, multiplied, total, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.captured import fingerprint
 from dataflow.numpy_frontend.device import is_on_device
+from dataflow.numpy_frontend.guards import fingerprint
 from dataflow.numpy_frontend.values import parts_of
 from dataflow.runtime.layouts import share_memory
 

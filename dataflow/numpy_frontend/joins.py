@@ -16,17 +16,17 @@ from itertools import count
 from typing import Any
 
 from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, op
-from dataflow.algebra.poly import ZERO, Poly, as_poly, var
-from dataflow.frontend.emitter import Binding, Join, Scope, chained
-from dataflow.frontend.objects import Closure
-from dataflow.frontend.typed import CodeError, Nature, Type, Typed, converted
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, equal
-from dataflow.ir.traversal import symbols_in
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index, equal
+from dataflow.compiler.ir.traversal import symbols_in
+from dataflow.compiler.python.emitter import Binding, Join, Scope, chained
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
 from dataflow.numpy_frontend.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.assumptions import Assumptions
+from dataflow.numpy_frontend.buffers import Homes, has_gaps
 from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.homes import Homes, has_gaps
 from dataflow.numpy_frontend.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
 from dataflow.numpy_frontend.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.scalars import as_integer

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dataflow.algebra.poly import Poly
-from dataflow.frontend.emitter import Binding, Join
-from dataflow.frontend.evaluation import OPERATIONS
-from dataflow.frontend.objects import RESULT
-from dataflow.frontend.source import Definition
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.python.emitter import Binding, Join
+from dataflow.compiler.python.evaluation import OPERATIONS
+from dataflow.compiler.python.objects import RESULT
+from dataflow.compiler.python.source import Definition
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array, View
 from dataflow.numpy_frontend.builder import Again
-from dataflow.numpy_frontend.captured import watches_on
 from dataflow.numpy_frontend.cases import Unreachable
 from dataflow.numpy_frontend.growing import Growing
+from dataflow.numpy_frontend.guards import watches_on
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.algebra.poly import ONE, Poly
+from dataflow.compiler.algebra.poly import ONE, Poly
 from dataflow.numpy_frontend.arrays import Array, Computed, Order, View, computed, packed_strides
 from dataflow.numpy_frontend.builder import Builder
 

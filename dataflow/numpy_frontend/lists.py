@@ -10,10 +10,10 @@ from operator import is_not
 from typing import Any
 
 from codegen.expr import FLOAT64, negated
-from dataflow.algebra.poly import Poly, as_poly, maximum
-from dataflow.frontend.emitter import Scope
-from dataflow.frontend.typed import CodeError, Nature, Type, Typed
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import Poly, as_poly, maximum
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.emitter import Scope
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied, empty
 from dataflow.numpy_frontend.builder import MOST_UNROLLED, Again
 from dataflow.numpy_frontend.cases import Cases

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from dataflow.frontend.source import Definition
+from dataflow.compiler.python.source import Definition
 
 Names = frozenset[str]
 

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from codegen.expr import TRUE
-from dataflow.algebra.poly import var
-from dataflow.algebra.span import Span, direction_of
-from dataflow.frontend.statements import Iteration
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.algebra.poly import var
+from dataflow.compiler.algebra.span import Span, direction_of
+from dataflow.compiler.python.statements import Iteration
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import View, copied
 from dataflow.numpy_frontend.builder import CountedLoop
 from dataflow.numpy_frontend.joins import arrays_reached

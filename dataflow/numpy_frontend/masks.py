@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64
-from dataflow.algebra.poly import Poly
-from dataflow.frontend.typed import Typed, literal
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import Typed, literal
 from dataflow.numpy_frontend.arrays import Array, Selection, View, cell, computed, copied, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Index
 from dataflow.numpy_frontend.elementwise import assign, astype, fitting, where

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, integer, op
-from dataflow.algebra.poly import Poly, as_poly
-from dataflow.frontend.typed import Nature, Type, Typed, common_type, converted
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import Nature, Type, Typed, common_type, converted
 from dataflow.numpy_frontend.arrays import Array
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.scalars import as_integer, as_scalar, is_number, named

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import FLOAT64, TRUE, DType, Expr, all_of, integer, negated, op
-from dataflow.algebra.poly import Poly, multiplied
-from dataflow.frontend.typed import Type, Typed, literal
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import Poly, multiplied
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import Type, Typed, literal
 from dataflow.numpy_frontend.arrays import View, cell, computed, empty
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.mixed import as_dtype, is_scalar, options_of, tag_of

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, Expr
-from dataflow.algebra.poly import Poly, total
-from dataflow.frontend.typed import CodeError, Nature, Type, Typed
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index
+from dataflow.compiler.algebra.poly import Poly, total
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.arrays import View, view_axes
 from dataflow.numpy_frontend.mixed import Scalar, limits_of, types_of, widest
 from dataflow.numpy_frontend.shapes import flat_position, unravelled

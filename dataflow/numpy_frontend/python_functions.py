@@ -12,11 +12,11 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, all_of, negated, op
-from dataflow.algebra.poly import ONE, ZERO, as_poly
-from dataflow.frontend import functions
-from dataflow.frontend.arithmetic import compare, truth
-from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import ONE, ZERO, as_poly
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python import functions
+from dataflow.compiler.python.arithmetic import compare, truth
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.numpy_frontend.arrays import Array, View, computed
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, ufunc

@@ -6,12 +6,12 @@ import cmath
 from typing import Any, NamedTuple
 
 from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, Expr, Op, all_of, cast, negated, op
-from dataflow.algebra.poly import Poly, as_poly, power
-from dataflow.frontend.arithmetic import EXACT_INTEGERS, compare, compare_numbers
-from dataflow.frontend.functions import part
-from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index
+from dataflow.compiler.algebra.poly import Poly, as_poly, power
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index
+from dataflow.compiler.python.arithmetic import EXACT_INTEGERS, compare, compare_numbers
+from dataflow.compiler.python.functions import part
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
 from dataflow.numpy_frontend.arrays import cell
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.scalars import (

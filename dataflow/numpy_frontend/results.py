@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, integer
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly
-from dataflow.frontend.objects import Closure
-from dataflow.frontend.typed import CodeError, Nature, Typed
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import container_of, relocated
-from dataflow.ir.traversal import map_blocks, walk
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import container_of, relocated
+from dataflow.compiler.ir.traversal import map_blocks, walk
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.device import is_on_device, overlay_on_device

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, cast, op
-from dataflow.algebra.poly import Poly, as_poly, var
-from dataflow.frontend.arithmetic import compare, fitted, truth
-from dataflow.frontend.typed import CodeError, Nature, Typed, converted, literal, numpy_signature, signature
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index
+from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index
+from dataflow.compiler.python.arithmetic import compare, fitted, truth
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal, numpy_signature, signature
 from dataflow.numpy_frontend.arrays import Array, element_type
 from dataflow.numpy_frontend.builder import Builder
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, op
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
-from dataflow.frontend.arithmetic import compare
-from dataflow.frontend.typed import CodeError, Nature, Typed, literal
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.arithmetic import compare
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.builder import MOST_UNROLLED, Builder
 from dataflow.numpy_frontend.elementwise import as_array, ufunc, unwrapped

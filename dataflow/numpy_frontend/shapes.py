@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.algebra.poly import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import VIEW_OR_COPY, Array, View, copied
 from dataflow.numpy_frontend.builder import Builder, Index, Shape, shown
 from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import FALSE, FLOAT64, op
-from dataflow.algebra.poly import Poly
-from dataflow.frontend.printing import printf
-from dataflow.frontend.typed import CodeError, Typed, converted
-from dataflow.ir.affine import as_index
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir.affine import as_index
+from dataflow.compiler.python.printing import printf
+from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.builder import shown
 from dataflow.numpy_frontend.calls import Calls
-from dataflow.numpy_frontend.captured import require_constant
+from dataflow.numpy_frontend.guards import require_constant
 from dataflow.numpy_frontend.mixed import as_dtype, as_index_value
 from dataflow.numpy_frontend.scalars import as_scalar, is_number, named
 from dataflow.numpy_frontend.values import Mixed, leaves_of

@@ -9,22 +9,22 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
-from dataflow.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.ir.renaming import with_values
+from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
+from dataflow.compiler.python.typed import CodeError
+from dataflow.compiler.rewrites.dead_values import pruned
 from dataflow.errors import Place
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal
-from dataflow.ir.renaming import with_values
-from dataflow.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Again
-from dataflow.numpy_frontend.captured import Watch
+from dataflow.numpy_frontend.guards import Watch
 from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, short_axes, with_spans
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.language import ArrayFunction
 from dataflow.numpy_frontend.results import Maker, Results
 from dataflow.numpy_frontend.values import leaves_of, mapped
-from dataflow.passes.prune import pruned
 
 _MOST_ATTEMPTS = 200
 _MOST_LEAVES = 512

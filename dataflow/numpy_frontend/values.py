@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Const, Expr
-from dataflow.algebra.poly import Poly
-from dataflow.frontend.typed import Nature, Type, Typed
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import Nature, Type, Typed
 from dataflow.numpy_frontend.arrays import Array, View
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
+from dataflow.compiler.ir.nodes import Allocate, Container, Program, user_name
+from dataflow.compiler.ir.results import result_name, slot_of
+from dataflow.compiler.ir.traversal import walk
 from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentError
-from dataflow.ir.nodes import Allocate, Container, Program, user_name
-from dataflow.ir.results import result_name, slot_of
-from dataflow.ir.traversal import walk
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.layouts import Ints
 from dataflow.runtime.sizes import Sizes

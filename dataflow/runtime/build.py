@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.ir import nodes as ir
+from dataflow.compiler.generated import Generated
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.options import Options
 from dataflow.runtime.arguments import Signature, result_names
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.runtime.generated import Generated
 from dataflow.runtime.index import looked_up
-from dataflow.runtime.options import Options
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
@@ -23,7 +23,7 @@ def generated(program: ir.Program, **choices: Any) -> Generated:
     options = Options(**choices)
 
     def generate() -> Generated:
-        from dataflow.runtime import pipeline  # most of the library, which a warm start does without
+        from dataflow.compiler import pipeline  # most of the library, which a warm start does without
 
         return pipeline.generate(program, options)
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from codegen import binding, plans
+from dataflow.compiler.generated import Generated
 from dataflow.runtime.arguments import Call, Signature, bind
 from dataflow.runtime.expectations import Expectations
-from dataflow.runtime.generated import Generated
 from dataflow.runtime.results import result_maker
 
 _MOST_PLANS = 32

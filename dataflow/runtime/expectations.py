@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from codegen import plans
-from dataflow.algebra.poly import Poly
-from dataflow.ir.nodes import Container
-from dataflow.ir.ranges import LONGEST_AXIS
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir.nodes import Container
+from dataflow.compiler.ir.ranges import LONGEST_AXIS
 from dataflow.runtime.arguments import Call, Signature, layout_symbols
 
 

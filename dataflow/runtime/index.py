@@ -14,11 +14,11 @@ import numpy as np
 
 import codegen
 from codegen.cache import remembered
-from dataflow.algebra.poly import Poly
-from dataflow.ir import nodes as ir
-from dataflow.ir.passes import debug_mode
-from dataflow.ir.traversal import deep_recursion, walk
-from dataflow.runtime.generated import Generated
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.generated import Generated
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.passes import debug_mode
+from dataflow.compiler.ir.traversal import deep_recursion, walk
 
 _OF_THE_GRAPH = ("element", "route", "routes")
 """Fields that point back at a user's graph. No code or message depends on them."""

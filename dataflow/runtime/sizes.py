@@ -12,10 +12,10 @@ import numpy as np
 
 from codegen.expr import DType
 from codegen.plans import integer_range
-from dataflow.algebra.poly import Poly, as_poly
+from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.ir.nodes import Container
+from dataflow.compiler.ir.ranges import LONGEST_AXIS
 from dataflow.errors import ArgumentError, MissingArgumentError
-from dataflow.ir.nodes import Container
-from dataflow.ir.ranges import LONGEST_AXIS
 from dataflow.runtime.conversions import as_integer
 from dataflow.runtime.layouts import Ints, packed_strides
 

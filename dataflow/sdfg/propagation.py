@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING
 
-from dataflow.algebra.poly import ZERO
-from dataflow.analysis.movement import Movement
-from dataflow.analysis.propagation import executions, movements
-from dataflow.freeze.program import freeze
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import deep_recursion
+from dataflow.compiler.algebra.poly import ZERO
+from dataflow.compiler.analysis.movement import Movement
+from dataflow.compiler.analysis.propagation import executions, movements
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.nodes import MapExit
 from dataflow.sdfg.graph import MultiConnectorEdge
+from dataflow.sdfg.to_ir.graph import freeze
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

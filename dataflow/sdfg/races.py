@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import Any
 
-from dataflow.algebra import regions
-from dataflow.algebra.boxes import Answer, intersects
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.regions import Box
-from dataflow.analysis.hazards import Hazard
-from dataflow.analysis.sites import Sites
+from dataflow.compiler.algebra import regions
+from dataflow.compiler.algebra.boxes import Answer, intersects
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.regions import Box
+from dataflow.compiler.analysis.hazards import Hazard
+from dataflow.compiler.analysis.sites import Sites
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import containers_of
 from dataflow.errors import located
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import containers_of
 from dataflow.nodes import Node
 from dataflow.sdfg.state import SDFGState
 

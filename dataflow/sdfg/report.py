@@ -8,17 +8,17 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import integer
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import Poly, as_poly, total
-from dataflow.analysis.costs import Tally, in_bytes, tallies
-from dataflow.analysis.hazards import Hazard, hazards
-from dataflow.analysis.movement import Count, Movement, closed_form, count_at
-from dataflow.freeze.program import freeze
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import argument_facts
-from dataflow.ir.traversal import deep_recursion, walk
-from dataflow.passes.flatten import flattened
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Poly, as_poly, total
+from dataflow.compiler.analysis.costs import Tally, in_bytes, tallies
+from dataflow.compiler.analysis.hazards import Hazard, hazards
+from dataflow.compiler.analysis.movement import Count, Movement, closed_form, count_at
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import argument_facts
+from dataflow.compiler.ir.traversal import deep_recursion, walk
+from dataflow.compiler.rewrites.flatten import flattened
 from dataflow.sdfg.races import unordered_writes
+from dataflow.sdfg.to_ir.graph import freeze
 from dataflow.symbolic import readable
 
 if TYPE_CHECKING:

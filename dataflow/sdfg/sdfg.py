@@ -11,25 +11,25 @@ from typing import Any
 import numpy as np
 
 from dataflow import data, dtypes
+from dataflow.compiler.generated import CodeObject
+from dataflow.compiler.ir.nodes import Program
+from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.pipeline import explain
+from dataflow.compiler.schedule.explanation import Explanation
 from dataflow.drawing import picture
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller
-from dataflow.freeze.free_symbols import Outlines
-from dataflow.ir.nodes import Program
-from dataflow.ir.traversal import deep_recursion
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
-from dataflow.optimize.explanation import Explanation
 from dataflow.runtime import build
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.runtime.generated import CodeObject
-from dataflow.runtime.pipeline import explain
 from dataflow.sdfg import validation
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.graph import Edge, OrderedGraph
 from dataflow.sdfg.report import Report, report
 from dataflow.sdfg.sparse_calls import with_sparse_arguments
 from dataflow.sdfg.state import SDFGState
+from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
 from dataflow.symbolic import Symbolic, issymbolic

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.algebra.poly import Poly
+from dataflow.compiler.algebra.poly import Poly
 from dataflow.errors import ArgumentError, MissingArgumentError
-from dataflow.freeze.sparse import RETURNED, sparse_containers
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.tensors.formats import Format, TensorError
-from dataflow.tensors.results import as_tensor, assembled
-from dataflow.tensors.tensor import Tensor, arrays_in
+from dataflow.sdfg.to_ir.sparse import RETURNED, sparse_containers
+from dataflow.sparse.tensors.formats import Format, TensorError
+from dataflow.sparse.tensors.results import as_tensor, assembled
+from dataflow.sparse.tensors.tensor import Tensor, arrays_in
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

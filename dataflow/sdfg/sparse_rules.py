@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from dataflow import data
 from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError
-from dataflow.freeze.sparse import RETURNED, sparse_containers
 from dataflow.nodes import AccessNode, SparseOperation
+from dataflow.sdfg.to_ir.sparse import RETURNED, sparse_containers
 from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import numpy as np
 import sympy
 from sympy.printing.str import StrPrinter
 
-from dataflow.algebra.parse import syntax_tree
-from dataflow.frontend.expressions import names_read
+from dataflow.compiler.algebra.parse import syntax_tree
+from dataflow.compiler.python.expressions import names_read
 from dataflow.properties import CodeBlock
 from dataflow.symbolic import pystr_to_symbolic, symstr
 

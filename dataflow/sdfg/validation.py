@@ -7,8 +7,13 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from dataflow import data
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.parse import ExpressionError
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.parse import ExpressionError
+from dataflow.compiler.ir.nodes import Program
+from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.pipeline import checked
+from dataflow.compiler.python.expressions import names_read
+from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import (
     InvalidSDFGEdgeError,
     InvalidSDFGError,
@@ -16,21 +21,16 @@ from dataflow.errors import (
     InvalidSDFGNodeError,
     OutOfBoundsError,
 )
-from dataflow.freeze import sparse
-from dataflow.freeze.conditions import describe, parsed
-from dataflow.freeze.free_symbols import parsed_code, range_inputs
-from dataflow.freeze.graph_scope import error_for
-from dataflow.freeze.ports import reduction_parts, same_reduction
-from dataflow.freeze.program import freeze
-from dataflow.frontend.expressions import names_read
-from dataflow.frontend.typed import CodeError
-from dataflow.ir.nodes import Program
-from dataflow.ir.traversal import deep_recursion
 from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
-from dataflow.runtime.pipeline import checked
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.sparse_rules import require_sound_sparse_use
+from dataflow.sdfg.to_ir import sparse
+from dataflow.sdfg.to_ir.conditions import describe, parsed
+from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
+from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph_scope import error_for
+from dataflow.sdfg.to_ir.ports import reduction_parts, same_reduction
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

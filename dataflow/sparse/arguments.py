@@ -10,9 +10,9 @@ from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.errors import ArgumentError
 from dataflow.runtime.conversions import as_view
-from dataflow.tensors.formats import Kind
-from dataflow.tensors.results import as_tensor
-from dataflow.tensors.tensor import Tensor, kind_of
+from dataflow.sparse.tensors.formats import Kind
+from dataflow.sparse.tensors.results import as_tensor
+from dataflow.sparse.tensors.tensor import Tensor, kind_of
 
 _PYTHON_NUMBERS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 

@@ -15,14 +15,14 @@ import numpy as np
 from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.sparse import frostt, matrix_market
+from dataflow.sparse.tensors.formats import Levels, checked_shape
+from dataflow.sparse.tensors.making import from_coordinates, from_dense
+from dataflow.sparse.tensors.packing import Entries, sorted_entries
+from dataflow.sparse.tensors.results import as_tensor
+from dataflow.sparse.tensors.tensor import Tensor
 from dataflow.sparse.text import Text
 from dataflow.storage import FileFormatError
 from dataflow.storage.atomic import write_atomically
-from dataflow.tensors.formats import Levels, checked_shape
-from dataflow.tensors.making import from_coordinates, from_dense
-from dataflow.tensors.packing import Entries, sorted_entries
-from dataflow.tensors.results import as_tensor
-from dataflow.tensors.tensor import Tensor
 
 _COMPRESSIONS = {".gz": ("gzip", b"\x1f\x8b"), ".bz2": ("bz2", b"BZh"), ".xz": ("lzma", b"\xfd7zXZ")}
 """By suffix: the module, and how such a file begins."""

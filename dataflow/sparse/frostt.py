@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from codegen.expr import FLOAT64, INT64, UINT64, DType
+from dataflow.sparse.tensors.formats import LONGEST_AXIS
+from dataflow.sparse.tensors.packing import Entries
+from dataflow.sparse.tensors.tensor import Tensor, columns_of
 from dataflow.sparse.text import Text, written
-from dataflow.tensors.formats import LONGEST_AXIS
-from dataflow.tensors.packing import Entries
-from dataflow.tensors.tensor import Tensor, columns_of
 
 _INTEGER = re.compile(r"[-+]?\d{1,20}")
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from dataflow import data
-from dataflow.algebra.poly import multiplied
-from dataflow.freeze.sparse import RETURNED, WCRS
+from dataflow.compiler.algebra.poly import multiplied
 from dataflow.memlet import Memlet
 from dataflow.nodes import SparseOperation
-from dataflow.notation.operands import Dense, Operand, Result, Stored
-from dataflow.notation.patterns import EVERYWHERE
-from dataflow.notation.problem import Problem
 from dataflow.sdfg.sdfg import SDFG
+from dataflow.sdfg.to_ir.sparse import RETURNED, WCRS
+from dataflow.sparse.notation.operands import Dense, Operand, Result, Stored
+from dataflow.sparse.notation.patterns import EVERYWHERE
+from dataflow.sparse.notation.problem import Problem
 
 
 def graph_of(problem: Problem, ranges: Mapping[str, int]) -> SDFG:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.expr import FLOAT64, INT64, UINT64, DType
+from dataflow.sparse.tensors.packing import Entries
+from dataflow.sparse.tensors.tensor import Tensor, columns_of
 from dataflow.sparse.text import Text, written
-from dataflow.tensors.packing import Entries
-from dataflow.tensors.tensor import Tensor, columns_of
 
 _BANNER = re.compile(r"\s*%+\s*matrix ?market\b(.*)", re.IGNORECASE)
 _EXAMPLE = "%%MatrixMarket matrix coordinate real general"

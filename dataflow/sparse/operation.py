@@ -7,24 +7,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import INT64
-from dataflow.algebra.poly import symbols_among
+from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import MissingArgumentError
-from dataflow.frontend.emitter import Emitter
-from dataflow.frontend.typed import CodeError
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import deep_recursion
-from dataflow.notation.operands import Dense, Result, Stored
-from dataflow.notation.problem import Problem
-from dataflow.notation.program import emit_operation
-from dataflow.notation.syntax import Notation, parse
 from dataflow.runtime.build import compiled
 from dataflow.runtime.index import spelled
 from dataflow.sparse.arguments import accepted, glance
+from dataflow.sparse.notation.emission import emit_operation
+from dataflow.sparse.notation.operands import Dense, Result, Stored
+from dataflow.sparse.notation.problem import Problem
+from dataflow.sparse.notation.syntax import Notation, parse
 from dataflow.sparse.planning import Options, Plan, planned
-from dataflow.tensors.formats import Kind, Levels, checked_shape, format_of
-from dataflow.tensors.making import from_dense, is_scipy
-from dataflow.tensors.results import as_tensor, assembled
-from dataflow.tensors.tensor import Tensor, arrays_in
+from dataflow.sparse.tensors.formats import Kind, Levels, checked_shape, format_of
+from dataflow.sparse.tensors.making import from_dense, is_scipy
+from dataflow.sparse.tensors.results import as_tensor, assembled
+from dataflow.sparse.tensors.tensor import Tensor, arrays_in
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, DType
-from dataflow.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import Nature
 from dataflow.errors import ArgumentError
-from dataflow.frontend.typed import Nature
-from dataflow.ir import nodes as ir
-from dataflow.notation import operands, ranges
-from dataflow.notation.operands import Dense, Operand, Result
-from dataflow.notation.patterns import EVERYWHERE
-from dataflow.notation.problem import Problem
-from dataflow.notation.ranges import Shape
-from dataflow.notation.schedule import better_axes, level_indices, output_axes
-from dataflow.notation.syntax import Notation
 from dataflow.sparse.arguments import element_type
-from dataflow.tensors.formats import LONGEST_AXIS, Format, Kind, Levels, format_of, index_type
+from dataflow.sparse.notation import operands, ranges
+from dataflow.sparse.notation.operands import Dense, Operand, Result
+from dataflow.sparse.notation.patterns import EVERYWHERE
+from dataflow.sparse.notation.problem import Problem
+from dataflow.sparse.notation.ranges import Shape
+from dataflow.sparse.notation.schedule import better_axes, level_indices, output_axes
+from dataflow.sparse.notation.syntax import Notation
+from dataflow.sparse.tensors.formats import LONGEST_AXIS, Format, Kind, Levels, format_of, index_type
 
 RETURNED = "__return"
 _SHORT = 16

@@ -12,7 +12,7 @@ from itertools import compress, islice
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.algebra.parse import excerpt
+from dataflow.compiler.algebra.parse import excerpt
 from dataflow.storage import FileFormatError
 
 _COMMENT = re.compile(r"[%#].*")

@@ -6,7 +6,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dataflow.ir.traversal import deep_recursion
+from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.storage import text, writer
 from dataflow.storage.atomic import write_atomically
 from dataflow.storage.fields import Fields, FileFormatError

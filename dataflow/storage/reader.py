@@ -8,13 +8,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from dataflow import data, dtypes, nodes
-from dataflow.algebra.poly import ONE
+from dataflow.compiler.algebra.poly import ONE
 from dataflow.dtypes import AllocationLifetime, Language, ScheduleType, StorageType
 from dataflow.memlet import Memlet
-from dataflow.notation.syntax import NotationError
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge, python_text
+from dataflow.sparse.notation.syntax import NotationError
 from dataflow.storage import sources
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.storage.recorded import Recorded, Replay

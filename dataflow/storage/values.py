@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
-from dataflow.algebra.poly import Poly
-from dataflow.algebra.span import Span
+from dataflow.compiler.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra.span import Span
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.subsets import Range
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from dataflow import data, dtypes, nodes
-from dataflow.algebra.poly import multiplied
+from dataflow.compiler.algebra.poly import multiplied
 from dataflow.memlet import Memlet, reduction_text
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.transition import python_text

@@ -1,8 +1,8 @@
 """Transformations to apply by hand, and what is needed to write another."""
 
+from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.transformation import dataflow, interstate
 from dataflow.transformation.base import Match, Transformation
 from dataflow.transformation.queries import require_independent
-from dataflow.transforms.questions import Refusal, require
 
 __all__ = ["Match", "Refusal", "Transformation", "dataflow", "interstate", "require", "require_independent"]

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dataflow.ir.traversal import deep_recursion
+from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.validation import validate_sdfg
-from dataflow.transforms.questions import Refusal
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

@@ -8,18 +8,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dataflow.algebra.poly import ZERO, Poly, symbols_among
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import containers_in
+from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import containers_in
+from dataflow.compiler.rewrites import dead_code, fusion, loops, storage
+from dataflow.compiler.rewrites.legality import Refusal, Where, require
 from dataflow.nodes import AccessNode, MapEntry, MapExit
+from dataflow.sdfg.from_ir.lift import lift
+from dataflow.sdfg.from_ir.rebuild import thaw
 from dataflow.sdfg.scopes import execution_order
 from dataflow.symbolic import to_index
-from dataflow.thaw.lift import lift
-from dataflow.thaw.rebuild import thaw
 from dataflow.transformation.base import Match, Transformation
 from dataflow.transformation.queries import maps_in, position_of, rewrite, rewrite_map, state_of
-from dataflow.transforms import dead_code, fusion, loops, storage
-from dataflow.transforms.questions import Refusal, Where, require
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

@@ -7,23 +7,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import Poly, as_poly, maximum
-from dataflow.algebra.span import Span
-from dataflow.freeze import structure as tree
-from dataflow.freeze.conditions import cases, integer_form, integer_test, parsed
-from dataflow.freeze.counted import as_counted
-from dataflow.freeze.free_symbols import Outlines
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Poly, as_poly, maximum
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.rewrites import loops, storage
+from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.nodes import CodeNode, NestedSDFG
+from dataflow.sdfg.from_ir.excerpt import names_in, names_on
+from dataflow.sdfg.from_ir.lift import lift
+from dataflow.sdfg.from_ir.rebuild import thaw
+from dataflow.sdfg.to_ir import structure as tree
+from dataflow.sdfg.to_ir.conditions import cases, integer_form, integer_test, parsed
+from dataflow.sdfg.to_ir.counted import as_counted
+from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
-from dataflow.thaw.excerpt import names_in, names_on
-from dataflow.thaw.lift import lift
-from dataflow.thaw.rebuild import thaw
 from dataflow.transformation.base import Match, Transformation
 from dataflow.transformation.queries import state_of
-from dataflow.transforms import loops, storage
-from dataflow.transforms.questions import Refusal, require
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

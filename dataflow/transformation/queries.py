@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import deep_recursion
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.rewrites import legality
+from dataflow.compiler.rewrites.legality import Refusal, Where
 from dataflow.nodes import MapEntry, Node
-from dataflow.thaw.lift import lift
-from dataflow.thaw.rebuild import thaw
-from dataflow.transforms import questions
-from dataflow.transforms.questions import Refusal, Where
+from dataflow.sdfg.from_ir.lift import lift
+from dataflow.sdfg.from_ir.rebuild import thaw
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -52,7 +52,7 @@ def rewrite(state: SDFGState, element: Any, change: Change) -> None:
     """Transform a state at one of its nodes, or at the edge of a copy."""
     lifted = lift([state])
     block = _at(lifted.block, element, lifted.where, change)
-    questions.require(block != lifted.block, "it would change nothing")
+    legality.require(block != lifted.block, "it would change nothing")
     thaw(lifted, block, state)
 
 
@@ -75,7 +75,7 @@ def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True
     def ask(block: ir.Block, position: int, where: Where) -> ir.Block:
         nest = block[position]
         assert isinstance(nest, ir.Map)
-        questions.require_independent(nest.axes, nest.body, where, reductions)
+        legality.require_independent(nest.axes, nest.body, where, reductions)
         return block
 
     with deep_recursion():

@@ -8,11 +8,11 @@ import pkgutil
 import sys
 from collections import Counter
 
-from dataflow import transforms
-from dataflow.transforms import questions
+from dataflow.compiler import rewrites
+from dataflow.compiler.rewrites import legality
 
 _MODULES = [
-    importlib.import_module(f"{transforms.__name__}.{one.name}") for one in pkgutil.iter_modules(transforms.__path__)
+    importlib.import_module(f"{rewrites.__name__}.{one.name}") for one in pkgutil.iter_modules(rewrites.__path__)
 ]
 
 
@@ -28,7 +28,7 @@ def _rewrites():
 
 def _checks():
     """By line: each `require` and `raise` in the module of legality checks."""
-    for function in ast.parse(inspect.getsource(questions)).body:
+    for function in ast.parse(inspect.getsource(legality)).body:
         if isinstance(function, ast.FunctionDef) and function.name.startswith("require_"):
             for call in ast.walk(function):
                 if isinstance(call, ast.Call) and ast.unparse(call.func) in ("require", "Refusal"):
@@ -50,7 +50,7 @@ def start_counting():
         def wrapper(*args, **kwargs):
             try:
                 result = function(*args, **kwargs)
-            except questions.Refusal:
+            except legality.Refusal:
                 counts["refused", function.__name__] += 1
                 raise
             counts["fired", function.__name__] += result not in (args[0], args[:1], ((), args[0]), ((), ()))
@@ -60,11 +60,11 @@ def start_counting():
 
     def note_refusal(self, reason):
         frame = sys._getframe(1)
-        frame = frame.f_back if frame.f_code is questions.require.__code__ else frame
-        if frame.f_globals is vars(questions):
+        frame = frame.f_back if frame.f_code is legality.require.__code__ else frame
+        if frame.f_globals is vars(legality):
             counts["refused", CHECKS[frame.f_lineno]] += 1
 
-    questions.Refusal.__init__ = note_refusal
+    legality.Refusal.__init__ = note_refusal
     for module in [module for name, module in sys.modules.items() if name.startswith("dataflow.")]:
         for name, value in list(vars(module).items()):
             if inspect.isfunction(value) and REWRITES.get(value.__name__) is value:

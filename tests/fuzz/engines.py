@@ -8,22 +8,25 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from codegen import outlining, routines, summation, threads
-from dataflow.analysis.collisions import Body
-from dataflow.ir.interpreter import interpret
-from dataflow.ir.races import Division
-from dataflow.ir.traversal import containers_of
-from dataflow.lower import last_stores, schedule
-from dataflow.lower import program as lowering
-from dataflow.lower import routines as offers
-from dataflow.notation import panels, parts, sliding, stretches
-from dataflow.notation import program as notation
-from dataflow.optimize import memory, merging, ordering, vectors
-from dataflow.passes import checks
-from dataflow.runtime import build, pipeline
+from codegen import routines
+from codegen.passes import outlining, summation
+from codegen.passes import threads as outlined_loops
+from dataflow.compiler import pipeline
+from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.compiler.ir.races import Division
+from dataflow.compiler.ir.traversal import containers_of
+from dataflow.compiler.lower import cpu as lowering
+from dataflow.compiler.lower import last_stores
+from dataflow.compiler.lower import routines as offers
+from dataflow.compiler.rewrites import checks
+from dataflow.compiler.rewrites import fusion as fusing
+from dataflow.compiler.schedule import fusion, loop_order, memory, threads, vectorisation
+from dataflow.runtime import build
 from dataflow.runtime.arguments import bind
 from dataflow.sparse import planning
-from dataflow.transforms import fusion
+from dataflow.sparse.notation import emission as notation
+from dataflow.sparse.notation import panels, parts, sliding, stretches
 
 
 def _as_if_large(patch, rng):
@@ -32,8 +35,8 @@ def _as_if_large(patch, rng):
     if rng.random() < 0.1:
         return
     for name in ("_WORTH_THREADS", "_WORTH_WAKEFUL_THREADS", "_WORK_PER_COPIED_ELEMENT"):
-        patch.setattr(schedule, name, 0)
-    patch.setattr(schedule, "_FEW_ITERATIONS", rng.choice([0, 4]))
+        patch.setattr(threads, name, 0)
+    patch.setattr(threads, "_FEW_ITERATIONS", rng.choice([0, 4]))
     patch.setattr(last_stores, "_HEAVY_ITERATION", -100)
     for name in ("_LARGE_DESTINATION", "_FEWEST_ON_GPU"):
         patch.setattr(last_stores, name, 0)
@@ -41,7 +44,7 @@ def _as_if_large(patch, rng):
         patch.setattr(last_stores, name, 3)
     for name in ("TERMS_IN_BLOCK", "_LOOPS_IN_BLOCK"):
         patch.setattr(summation, name, 2)
-    patch.setattr(threads, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
+    patch.setattr(outlined_loops, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
     for name in ("_LARGE_COPY", "_LARGE_STRAIGHT_COPY", "_LARGE_PRODUCT", "_WIDE_MATRIX"):
         patch.setattr(offers, name, 1)
     patch.setattr(offers, "_HUGE_PRODUCT", rng.choice([64, 1 << 27]))
@@ -60,19 +63,19 @@ def _as_if_large(patch, rng):
         patch.setattr(planning._Planner, "affords", lambda self, length: False)
     patch.setattr(lowering, "_ITERATIONS_BETWEEN_POLLS", 2)
     patch.setattr(memory, "_SMALL", 0)
-    patch.setattr(merging, "_BATCH", rng.choice([2, 3]))
+    patch.setattr(fusion, "_BATCH", rng.choice([2, 3]))
     if rng.random() < 0.3:  # as if it were long
-        patch.setattr(merging, "_FEW_MAPS", 0)
-        patch.setattr(merging, "_FIRST_LIMIT", 2)
-        patch.setattr(fusion, "_MOST_PASSED", 1)
+        patch.setattr(fusion, "_FEW_MAPS", 0)
+        patch.setattr(fusion, "_FIRST_LIMIT", 2)
+        patch.setattr(fusing, "_MOST_PASSED", 1)
         patch.setattr(checks, "_MOST_FRAMES", 0)
         for name, value in (("_LONGEST_BLOCK", 12), ("_LONGEST_LOOP_BODY", 12), ("_SHORTEST_PART", 2)):
             patch.setattr(outlining, name, value)
-    patch.setattr(vectors, "_FEW_LANES", rng.choice([2, 3]))
-    patch.setattr(vectors, "_MANY_LANES", 4)
-    patch.setattr(vectors, "_ROWS_TOGETHER", rng.choice([2, 4]))
-    tile, side = ordering.tile, rng.choice([2, 3])
-    patch.setattr(ordering, "tile", lambda nest, sizes, where: tile(nest, [s and s * 0 + side for s in sizes], where))
+    patch.setattr(vectorisation, "_FEW_LANES", rng.choice([2, 3]))
+    patch.setattr(vectorisation, "_MANY_LANES", 4)
+    patch.setattr(vectorisation, "_ROWS_TOGETHER", rng.choice([2, 4]))
+    tile, side = loop_order.tile, rng.choice([2, 3])
+    patch.setattr(loop_order, "tile", lambda nest, sizes, where: tile(nest, [s and s * 0 + side for s in sizes], where))
 
 
 @contextmanager

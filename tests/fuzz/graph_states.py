@@ -7,8 +7,8 @@ import numpy as np
 from support import interpreted
 
 import dataflow as df
-from dataflow.freeze.program import freeze
-from dataflow.ir.printer import format_program
+from dataflow.compiler.ir.printer import format_program
+from dataflow.sdfg.to_ir.graph import freeze
 from fuzz.transformations import transformed
 
 ARGUMENTS, TRANSIENTS = "ABC", "TUV"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from codegen.expr import BOOL, INT64, Const, Op, cast, op
-from dataflow.algebra.poly import ONE, ZERO, as_poly, minimum, var
-from dataflow.algebra.span import Span
-from dataflow.ir import nodes as ir
-from dataflow.ir.interpreter import interpret
-from dataflow.ir.printer import format_program
-from dataflow.ir.traversal import blocks_of
-from dataflow.ir.verifier import VerificationError, verify
+from dataflow.compiler.algebra.poly import ONE, ZERO, as_poly, minimum, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.compiler.ir.printer import format_program
+from dataflow.compiler.ir.traversal import blocks_of
+from dataflow.compiler.ir.verifier import VerificationError, verify
 from dataflow.runtime.build import compiled
 from fuzz.cases import SkippedError, captured_output
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import TRUE, Expr, cast
-from dataflow.algebra.poly import ZERO, Poly
+from dataflow.compiler.algebra.poly import ZERO, Poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import non_negative
+from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.dtypes import ScheduleType
-from dataflow.frontend.emitter import Emitter
-from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import non_negative
 from dataflow.lang.fields.cells import Cell, Cells, Walk
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.fields.tidying import tidied

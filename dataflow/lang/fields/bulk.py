@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType, Expr
-from dataflow.algebra.poly import Poly, as_poly, var
-from dataflow.algebra.span import Span
-from dataflow.frontend.emitter import Emitter
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.emitter import Emitter
 from dataflow.lang.fields.access import Accesses
 from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.task import Launchable

@@ -8,12 +8,12 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from codegen.expr import FALSE, TRUE, Const, Expr
-from dataflow.algebra.poly import ZERO, Poly, as_poly, minimum, var
-from dataflow.algebra.span import Span
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, minimum, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import non_negative
+from dataflow.compiler.python.emitter import Emitter
 from dataflow.dtypes import ScheduleType
-from dataflow.frontend.emitter import Emitter
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import non_negative
 from dataflow.lang.fields.layout import Layout
 
 Cell = tuple[Poly, ...]

@@ -9,9 +9,9 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from codegen.expr import BOOL, INT64, DType
-from dataflow.algebra.poly import as_poly
-from dataflow.ir import nodes as ir
-from dataflow.ir.pages import Level, Pages
+from dataflow.compiler.algebra.poly import as_poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.pages import Level, Pages
 
 Ints = tuple[int, ...]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from codegen import pools
 from codegen.expr import INT64, DType
-from dataflow.ir import nodes as ir
-from dataflow.ir.pages import block_shape
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.pages import block_shape
 from dataflow.lang.fields.growing import NO_RESERVE, GrowingPool, Part, address_limit
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.launch.session import Session

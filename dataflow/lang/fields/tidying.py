@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from codegen.expr import Var
-from dataflow.algebra.facts import Facts
-from dataflow.algebra.poly import Poly, symbols_among, var
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import as_index, inside
-from dataflow.ir.renaming import relocated
-from dataflow.ir.traversal import Exits, axes_of, bound_by, map_blocks, read_by, substituted, walk, written_by
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index, inside
+from dataflow.compiler.ir.renaming import relocated
+from dataflow.compiler.ir.traversal import Exits, axes_of, bound_by, map_blocks, read_by, substituted, walk, written_by
 from dataflow.lang.fields.cells import Cell
 from dataflow.lang.fields.layout import Layout
 

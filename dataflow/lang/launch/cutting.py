@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from dataflow.analysis.collisions import Body
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import containers_in, rewritten
-from dataflow.ir.traversal import blocks_of, containers_of, deep_recursion, read_by, without, written_by
+from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import containers_in, rewritten
+from dataflow.compiler.ir.traversal import blocks_of, containers_of, deep_recursion, read_by, without, written_by
+from dataflow.compiler.pipeline import checked
+from dataflow.compiler.rewrites.dead_code import without_stores_to
+from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.legality import names_declared, names_used
 from dataflow.lang.launch.failures import note_on
 from dataflow.lang.launch.kinds import kinds_in, runs
 from dataflow.lang.launch.task import Kind, Launchable, Task, holds
-from dataflow.passes.prune import pruned
-from dataflow.runtime.pipeline import checked
-from dataflow.transforms.dead_code import without_stores_to
-from dataflow.transforms.questions import names_declared, names_used
 
 
 class Cut(NamedTuple):

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from dataflow import gpu
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import written_by
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import written_by
+from dataflow.compiler.options import Stage
 from dataflow.lang.launch.memory import Function, Memory
-from dataflow.runtime.options import Stage
 
 
 class DeviceMemory(Memory):

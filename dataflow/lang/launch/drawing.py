@@ -9,8 +9,8 @@ from pathlib import Path
 
 import graphviz
 
+from dataflow.compiler.ir.nodes import Container, user_name
 from dataflow.drawing.labels import dot_text
-from dataflow.ir.nodes import Container, user_name
 from dataflow.lang.launch.graph import Node, edges
 from dataflow.lang.launch.questions import Questions
 from dataflow.lang.launch.task import RANDOM

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from codegen.expr import INT64, integer, op
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import read_by, written_by
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import read_by, written_by
+from dataflow.compiler.options import Stage
 from dataflow.lang.launch.kinds import lists_made_by
 from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import Kind
-from dataflow.runtime.options import Stage
 
 _NONE: frozenset[str] = frozenset()
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import read_by, walk, written_by
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import read_by, walk, written_by
 from dataflow.lang.launch.task import RANDOM, Containers, Kind, holds
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.ir import nodes as ir
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.options import Stage
 from dataflow.runtime.build import compiled
-from dataflow.runtime.options import Stage
 
 Function = Callable[..., Any]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dataflow.ir import nodes as ir
-from dataflow.ir.traversal import read_by
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import read_by
 from dataflow.lang.launch.graph import Node, states_between
 from dataflow.lang.launch.questions import Effect, Questions
 from dataflow.lang.launch.task import holds

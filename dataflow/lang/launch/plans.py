@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from dataflow.ir.traversal import deep_recursion
+from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.lang.config import Config
 from dataflow.lang.launch import passes
 from dataflow.lang.launch.entry import Arguments, Entry, picker

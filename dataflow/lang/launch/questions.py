@@ -6,19 +6,19 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from dataflow.algebra.facts import Facts
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import rewritten
-from dataflow.ir.traversal import containers_of, read_by, symbols_used, walk, without
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import rewritten
+from dataflow.compiler.ir.traversal import containers_of, read_by, symbols_used, walk, without
+from dataflow.compiler.rewrites.dead_code import is_overwritten, overwritten
+from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.legality import Where, unused_numbers
+from dataflow.compiler.schedule import fusion
+from dataflow.compiler.schedule.explanation import Explanation
+from dataflow.compiler.schedule.optimiser import Options, optimised
 from dataflow.lang.launch.cutting import without_stores
 from dataflow.lang.launch.task import Task, apart, concatenated, holds
-from dataflow.optimize import merging
-from dataflow.optimize.explanation import Explanation
-from dataflow.optimize.optimiser import Options, optimised
-from dataflow.passes.prune import pruned
-from dataflow.transforms.dead_code import is_overwritten, overwritten
-from dataflow.transforms.forwarding import forwarded
-from dataflow.transforms.questions import Where, unused_numbers
 
 _MOST_FUSED, _MOST_STATEMENTS = 64, 600
 """In one task. A long queue then makes the same few tasks again and again, rather than a huge one."""
@@ -115,7 +115,7 @@ def _fused(first: Task, second: Task) -> Task | None:
         return None  # one of them would lose its vector instructions
     both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
     where = _where(both)
-    body = merging.fused(pruned(forwarded(both.body, where), loads_too=True), where, Explanation(), unrelated=True)
+    body = fusion.fused(pruned(forwarded(both.body, where), loads_too=True), where, Explanation(), unrelated=True)
     if len(nests := _loops(body)) > 1 or _sums_across_iterations(nests[0], first.float_sums & second.float_sums, where):
         return None
     # The whole optimiser also merges the loops inside, which keeps the next fusion's proofs few.

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Literal
 
 from codegen.expr import TRUE, DType
-from dataflow.ir import nodes as ir
-from dataflow.ir.renaming import with_new_names
-from dataflow.ir.traversal import bound_by, read_by, walk, written_by
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import with_new_names
+from dataflow.compiler.ir.traversal import bound_by, read_by, walk, written_by
 
 RANDOM = "random"
 """The session's container of two uint64: the seed, and how many tasks have drawn from it."""

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, INT64
-from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
-from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array, computed, empty, stored
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to

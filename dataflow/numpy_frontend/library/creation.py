@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, DType
-from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.frontend.typed import CodeError, Typed, literal
-from dataflow.ir.affine import equal, non_negative
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.ir.affine import equal, non_negative
+from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend import arrays
 from dataflow.numpy_frontend.arrays import Array, Order, View, computed, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to

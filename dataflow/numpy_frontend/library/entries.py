@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from codegen.expr import DType
-from dataflow.algebra.poly import ONE, Poly, maximum, minimum
-from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir import nodes as ir
+from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.arrays import Array, Order, View, element_type
 from dataflow.numpy_frontend.builder import Builder, shown
 from dataflow.numpy_frontend.elementwise import as_array, store_result, unwrapped

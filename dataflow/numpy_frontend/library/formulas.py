@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, FALSE, INT64
-from dataflow.algebra.poly import maximum, minimum
-from dataflow.frontend.typed import Nature, Typed
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import maximum, minimum
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, cell
 from dataflow.numpy_frontend.builder import Builder

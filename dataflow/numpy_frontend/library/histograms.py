@@ -7,8 +7,8 @@ from contextlib import nullcontext
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
-from dataflow.algebra.poly import ZERO, Poly, maximum, minimum
-from dataflow.frontend.typed import CodeError, literal
+from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
+from dataflow.compiler.python.typed import CodeError, literal
 from dataflow.numpy_frontend.arrays import View, cell, stored
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, require_positive, require_shape

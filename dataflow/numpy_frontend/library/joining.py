@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from codegen.expr import DType
-from dataflow.algebra.poly import ZERO, Poly, total
-from dataflow.frontend.typed import CodeError
+from dataflow.compiler.algebra.poly import ZERO, Poly, total
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array, Order, View, copied, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import as_array, assign

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from codegen.expr import FLOAT64, DType, negated
-from dataflow.algebra.poly import ZERO, Poly
-from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError, Typed, converted, literal
-from dataflow.ir import nodes as ir
-from dataflow.ir.affine import equal
+from dataflow.compiler.algebra.poly import ZERO, Poly
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import CodeError, Typed, converted, literal
 from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty, view_axes
 from dataflow.numpy_frontend.builder import Builder, Index
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType, identity
-from dataflow.algebra.poly import ONE, ZERO, Poly, ceildiv, minimum
-from dataflow.frontend.typed import CodeError, Typed
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, minimum
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.arrays import Array, cell
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.library.entries import (

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError, Typed, literal
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.arrays import Array, Order, computed, stored
 from dataflow.numpy_frontend.builder import Builder, Index, shown
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to, store_result

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, UINT64, DType
-from dataflow.algebra.poly import ZERO, Poly, as_poly, maximum
-from dataflow.frontend.typed import CodeError, Typed
-from dataflow.ir.affine import equal, non_negative
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum
+from dataflow.compiler.ir.affine import equal, non_negative
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.arrays import Array, computed
 from dataflow.numpy_frontend.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.elementwise import broadcast_to, where

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, FLOAT64, INT64, REDUCTIONS, UINT64, DType, identity
-from dataflow.algebra.poly import ONE, ZERO, Poly, multiplied
-from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError, Typed, converted
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.arrays import Array, View, cell, element_type, empty
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_to

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, DType
-from dataflow.algebra.poly import ONE, ZERO, minimum
-from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError
-from dataflow.ir.affine import non_negative
+from dataflow.compiler.algebra.poly import ONE, ZERO, minimum
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir.affine import non_negative
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.arrays import Array, View, empty
 from dataflow.numpy_frontend.builder import Builder, Index
 from dataflow.numpy_frontend.library.entries import (

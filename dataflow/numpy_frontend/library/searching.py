@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, INT64
-from dataflow.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
-from dataflow.algebra.span import Span
-from dataflow.frontend.typed import CodeError, Typed
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend import indexing
 from dataflow.numpy_frontend.arrays import Array, View, cell, empty, stored
 from dataflow.numpy_frontend.builder import Builder, Shape

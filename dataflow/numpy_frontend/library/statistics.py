@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
-from dataflow.algebra.poly import ZERO, maximum, multiplied
+from dataflow.compiler.algebra.poly import ZERO, maximum, multiplied
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.library.creation import zeros
 from dataflow.numpy_frontend.library.entries import (

@@ -10,8 +10,8 @@ import numpy
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from codegen.expr import BOOL, DType, Expr
-from dataflow.algebra.poly import Poly
-from dataflow.frontend.typed import Nature, Typed, converted
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.python.typed import Nature, Typed, converted
 from dataflow.numpy_frontend.arrays import Array, stored
 from dataflow.numpy_frontend.builder import Builder, Shape
 from dataflow.numpy_frontend.elementwise import as_array, elementwise

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import COMPARISONS, FLOAT64, INT64, REDUCTIONS, DType, Op
-from dataflow.frontend.typed import CodeError, Nature, Typed
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, element_type
 from dataflow.numpy_frontend.builder import Builder

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dataflow.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.frontend.typed import Nature, Typed
-from dataflow.ir.nodes import row_major
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.ir.nodes import row_major
+from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend import elementwise
 from dataflow.numpy_frontend.arrays import Array, View, copied, stored
 from dataflow.numpy_frontend.builder import Builder, Index, Shape

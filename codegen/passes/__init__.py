@@ -1,0 +1,1 @@
+"""Passes over the loop IR, which run before it is printed."""

@@ -1,0 +1,244 @@
+"""Keeps reductions in registers: one accumulator for a whole loop, spread over vector lanes in the innermost."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from codegen.expr import INT64, Const, Expr, Var, identity, integer, op
+from codegen.loops import (
+    Allocate,
+    Assign,
+    Block,
+    Buffer,
+    Declare,
+    For,
+    If,
+    Labelled,
+    Leave,
+    Load,
+    Parallel,
+    Shared,
+    Statement,
+    declared_in,
+    map_blocks,
+    names_in,
+    walk,
+)
+from codegen.passes import summation
+
+BY_ELEMENT = "by element"
+"""The reduction of a shared buffer whose few targets, at constant offsets, each have their own operation."""
+_LANES = 32
+"""Enough independent sums to hide the latency of an addition. GCC would unroll 16 into scalars before vectorising."""
+_FOLDED_LANES = 8
+_ZERO, _ONE = integer(0), integer(1)
+
+
+def with_accumulators(block: Block) -> Block:
+    return _Accumulators().block(block)
+
+
+def _retarget(block: Block, targets: Mapping[Any, Var | Load]) -> Block:
+    return tuple(
+        replace(s, target=targets.get(s.target, s.target))
+        if isinstance(s, Assign)
+        else map_blocks(s, lambda inner: _retarget(inner, targets))
+        for s in block
+    )
+
+
+def _fixed_targets(loop: For | Parallel) -> dict[Load, str]:
+    """Elements that the loop only reduces into, the same ones in every iteration."""
+    statements = list(walk(loop.body))
+    updates = [s for s in statements if isinstance(s, Assign) and s.reduction and isinstance(s.target, Load)]
+    labels = {s.label for s in statements if isinstance(s, Labelled)}
+    if not updates or any(isinstance(s, Leave) and s.label not in labels for s in statements):
+        return {}
+    inner = declared_in((loop,))
+    uses = Counter(item.name for s in statements for item in names_in(s))
+    by_buffer: dict[str, list[tuple[Load, str]]] = {}
+    for update in updates:
+        assert isinstance(update.target, Load) and update.reduction
+        by_buffer.setdefault(update.target.buffer.name, []).append((update.target, update.reduction))
+    uses.subtract(shared.buffer.name for s in statements if isinstance(s, Parallel) for shared in s.shared)
+    threaded = {item.name for s in statements if isinstance(s, Parallel) for t in walk(s.body) for item in names_in(t)}
+    return {
+        target: reduction
+        for name, found in by_buffer.items()
+        if uses[name] == len(found) and name not in threaded and _commute(found)
+        if all(item.name not in inner for target, _ in found for item in names_in(target))
+        for target, reduction in found
+    }
+
+
+def _commute(updates: list[tuple[Load, str]]) -> bool:
+    """Whether no element of a buffer can be reduced with two different operations."""
+    if len({reduction for _, reduction in updates}) == 1:
+        return True
+    targets = {target for target, _ in updates}
+    return len(targets) == len(set(updates)) and all(isinstance(target.offset, Const) for target in targets)
+
+
+def _floating_totals(loop: For) -> dict[Var, str]:
+    """Floating-point variables from outside that the loop reduces into with one operation, and never looks at."""
+    statements, inner = list(walk(loop.body)), declared_in(loop.body)
+    updates: dict[Var, list[str]] = {}
+    for s in statements:
+        if isinstance(s, Assign) and s.reduction and isinstance(s.target, Var) and s.target.dtype.kind in "fc":
+            updates.setdefault(s.target, []).append(s.reduction)
+    if not updates:
+        return {}
+    uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
+    return {
+        total: found[0]
+        for total, found in updates.items()
+        if total.name not in inner and uses[total.name] == len(found) and len(set(found)) == 1
+    }
+
+
+def _flush(target: Load, total: Expr, reduction: str) -> Statement:
+    """A loop that added nothing must not touch the element, which may then be out of bounds or another thread's."""
+    return If(op("not_equal", total, identity(reduction, total.dtype)), (Assign(target, total, reduction),))
+
+
+def _is_straight(loop: For) -> bool:
+    return all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
+
+
+def _lanes_for(totals: dict[Var, str]) -> int:
+    """Several totals hide each other's latency, and must share the registers."""
+    widest = max(total.dtype.itemsize for total in totals)
+    return _LANES if len(totals) < 3 else max(_FOLDED_LANES, 64 // widest)
+
+
+class _Accumulators:
+    def __init__(self) -> None:
+        self.numbers = itertools.count()
+        self.lanes: dict[Var, Buffer] = {}
+        """The partial results of each total whose loops are being rewritten."""
+
+    def name(self, base: str) -> str:
+        return f"{base}#{next(self.numbers)}"
+
+    def block(self, block: Block) -> Block:
+        return tuple(new for statement in block for new in self.statement(statement))
+
+    def statement(self, statement: Statement) -> Iterator[Statement]:
+        if isinstance(statement, Parallel):
+            yield from self.parallel(statement)
+        elif isinstance(statement, For) and not statement.is_short:
+            targets = _fixed_targets(statement)
+            totals = {target: Var(self.name("total"), target.dtype) for target in targets}
+            for target, total in totals.items():
+                yield Declare(total, identity(targets[target], total.dtype), mutable=True)
+            body = _retarget(statement.body, totals)
+            yield from self.loop(replace(statement, body=body))
+            yield from (_flush(target, total, targets[target]) for target, total in totals.items())
+        elif isinstance(statement, For) and self.lanes:
+            yield from self.loop(statement)
+        else:
+            yield map_blocks(statement, self.block)
+
+    def parallel(self, loop: Parallel) -> Iterator[Statement]:
+        """Threads share one-element buffers in place of the arrays that hold their few targets."""
+        targets = _fixed_targets(loop) if loop.shared else {}
+        totals = {target: Load(Buffer(self.name("total"), target.dtype), integer(0)) for target in targets}
+        shared = [one for one in loop.shared if all(target.buffer != one.buffer for target in targets)]
+        if any(one.reduction == BY_ELEMENT for one in shared):
+            raise ValueError(f"{loop.label} reduces by element into a buffer whose targets are not fixed")
+        for target, total in totals.items():
+            yield Allocate(total.buffer, integer(1), zeroed=False)
+            yield Assign(total, identity(targets[target], total.dtype))
+            shared.append(Shared(total.buffer, integer(1), targets[target]))
+        body = _retarget(loop.body, totals)
+        yield replace(loop, body=self.block(body), shared=tuple(shared))
+        yield from (_flush(target, total, targets[target]) for target, total in totals.items())
+
+    def loop(self, loop: For) -> Iterator[Statement]:
+        """C compilers do not reorder floating-point sums, so give them loops in which they need not."""
+        if _is_straight(loop):
+            totals = {} if loop.unroll else _floating_totals(loop)
+            yield from self.in_lanes(loop, totals) if totals else (loop,)
+            return
+        statements = list(walk(loop.body))
+        inner = {total for s in statements if isinstance(s, For) and _is_straight(s) for total in _floating_totals(s)}
+        may_leave = any(isinstance(s, Leave | Parallel) for s in statements)
+        found = _floating_totals(loop) if inner and not may_leave else {}
+        totals = {total: kind for total, kind in found.items() if total in inner and total not in self.lanes}
+        lanes = {total: Buffer(self.name("lanes"), total.dtype) for total in totals}
+        self.lanes |= lanes
+        new = replace(loop, body=self.block(loop.body))
+        self.lanes = {total: buffer for total, buffer in self.lanes.items() if total not in lanes}
+        yield from self.with_lanes(lanes, totals, new)
+
+    def with_lanes(self, lanes: dict[Var, Buffer], totals: dict[Var, str], loop: For, count: int = _LANES) -> Block:
+        """A loop that reduces into lanes, between clearing them and adding them to their totals."""
+        lane = Var(self.name("lane"), INT64)
+        clearing = tuple(Assign(Load(one, lane), identity(totals[total], one.dtype)) for total, one in lanes.items())
+        return (
+            *(Allocate(one, integer(count), zeroed=False) for one in lanes.values()),
+            *([For(lane, _ZERO, integer(count), _ONE, clearing)] if lanes else []),
+            loop,
+            *(s for total, one in lanes.items() for s in _gathering(total, one, lane, totals[total], count)),
+        )
+
+    def in_lanes(self, loop: For, totals: dict[Var, str]) -> Iterator[Statement]:
+        count = _LANES if self.lanes.keys() & totals.keys() else _lanes_for(totals)
+        width = integer(count)
+        lane, first, whole = (Var(self.name(base), INT64) for base in ("lane", "first", "whole"))
+        own = {total: Buffer(self.name("lanes"), total.dtype) for total in totals if total not in self.lanes}
+        lanes = {total: Load((own | self.lanes)[total], lane) for total in totals}
+        stores = any(isinstance(s, Assign) and isinstance(s.target, Load) for s in walk(loop.body))
+        updates = self.updating(loop.body, lanes, totals)
+
+        def group(start: Expr, size: Expr) -> For:
+            counter = Declare(loop.var, _value_after(loop, op("add", start, lane)))
+            apart, whole = loop.independent or not stores, count < _LANES or (loop.whole_vectors and size != width)
+            return For(lane, _ZERO, size, _ONE, (counter, *updates), independent=apart, whole_vectors=whole)
+
+        trips = loop.constant_trips
+        if not own and trips is not None and trips <= _LANES:
+            yield group(_ZERO, integer(trips))
+            return
+        if loop.is_short:
+            yield loop
+            return
+        yield Declare(whole, op("bitwise_and", loop.trips, integer(-count)))
+        groups = For(first, _ZERO, whole, width, (group(first, width),))
+        if len(own) == len(totals) and any(summation.is_narrow_sum(s) for s in walk(loop.body)):
+            # Lanes that start afresh for each block keep the sum accurate, and can still stay in registers.
+            start, length = Var(self.name("start"), INT64), integer(count * summation.TERMS_IN_BLOCK)
+            groups = replace(groups, start=start, stop=op("minimum", op("add", start, length), whole), blocked=True)
+            yield For(start, _ZERO, whole, length, self.with_lanes(own, totals, groups, count), blocked=True)
+        else:
+            yield If(op("greater", whole, _ZERO), self.with_lanes(own, totals, groups, count))
+        if trips is None or trips % count:
+            yield replace(loop, start=_value_after(loop, whole))
+
+    def updating(self, body: Block, lanes: dict[Var, Load], totals: dict[Var, str]) -> Block:
+        """An iteration that skips an update adds the identity instead, which needs no branch and no masked store."""
+        branches = tuple(s for s in body if isinstance(s, If))
+        skipped = {s.target for s in walk(branches) if isinstance(s, Assign)}
+        terms = {total: Var(self.name("term"), total.dtype) for total in totals if total in skipped}
+        return (
+            *(Declare(term, identity(totals[total], term.dtype), mutable=True) for total, term in terms.items()),
+            *_retarget(body, {**lanes, **terms}),
+            *(Assign(lanes[total], term, totals[total]) for total, term in terms.items()),
+        )
+
+
+def _value_after(loop: For, trips: Expr) -> Expr:
+    distance = trips if loop.step == _ONE else op("multiply", trips, loop.step)
+    return distance if loop.start == _ZERO else op("add", loop.start, distance)
+
+
+def _gathering(total: Var, lanes: Buffer, lane: Var, reduction: str, count: int) -> Block:
+    """Vectors are combined first, which leaves a short chain of scalar operations."""
+    others = (Load(lanes, op("add", lane, integer(at))) for at in range(_FOLDED_LANES, count, _FOLDED_LANES))
+    folding = tuple(Assign(Load(lanes, lane), other, reduction) for other in others)
+    adding = (Assign(total, Load(lanes, lane), reduction),)
+    return tuple(For(lane, _ZERO, integer(_FOLDED_LANES), _ONE, body) for body in (folding, adding) if body)

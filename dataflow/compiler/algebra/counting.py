@@ -1,0 +1,179 @@
+"""Closed forms for sums over loop nests."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
+
+from dataflow.compiler.algebra.extremes import greatest
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.nest import Axis, Bound, Nest, inside, normalise
+from dataflow.compiler.algebra.poly import (
+    ONE,
+    ZERO,
+    Atom,
+    Poly,
+    TooLargeError,
+    as_poly,
+    ceildiv,
+    maximum,
+    minimum,
+    power,
+    total,
+    var,
+)
+from dataflow.compiler.algebra.span import Span
+
+_MOST_CASES = 400
+_MOST_ENUMERATED = 64
+
+
+class _NoClosedFormError(Exception):
+    pass
+
+
+def summed(nest: Nest, most_cases: int = _MOST_CASES) -> Poly | None:
+    """The sum of the nest's first value over its iterations, valid given `nest.facts`; None without a closed form."""
+    if nest.empty:
+        return ZERO
+    summation, value = _Summation(most_cases), nest.values[0]
+    try:
+        for depth in reversed(range(len(nest.loops))):
+            value = summation.over(value, *nest.loops[depth], nest.facts_inside(depth))
+    except (_NoClosedFormError, TooLargeError):
+        return None
+    return value if nest.unknowns.isdisjoint(value.symbols) else None
+
+
+def sum_bound(nest: Nest) -> Poly | None:
+    """An upper bound of the sum of a value that is never negative."""
+    factors = [greatest(value, nest).value for value in (nest.values[0], *(b.high - b.low + 1 for b in nest.loops))]
+    return None if any(factor is None for factor in factors) else math.prod(filter(None, factors), start=ONE)
+
+
+def sum_exactly(axes: Sequence[Axis], value: Poly) -> int | None:
+    """The sum over a nest that has no free symbol, enumerating outer loops until a closed form appears."""
+    nest = normalise(axes, [value], Facts())
+    if (closed := summed(nest)) is not None:
+        return closed.value
+    mentioned = nest.values[0].symbols.union(*(loop.symbols for loop in nest.loops))
+    if not nest.unknowns.isdisjoint(mentioned):
+        return None
+    (name, low, high), *inner = nest.loops
+    result = 0
+    for index in range(low.evaluate({}), high.evaluate({}) + 1):
+        at = {name: as_poly(index)}
+        rest = [(loop.name, Span(loop.low.subs(at), loop.high.subs(at))) for loop in inner]
+        result += sum_exactly(rest, nest.values[0].subs(at)) or 0
+    return result
+
+
+@cache
+def _power_sum(exponent: int) -> Poly:
+    """`0**e + 1**e + ... + (n - 1)**e`, from the telescoping sum of `(k + 1)**(e + 1) - k**(e + 1)`."""
+    lower = total(_power_sum(e) * math.comb(exponent + 1, e) for e in range(exponent))
+    return (power(var("n"), as_poly(exponent + 1)) - lower) * Fraction(1, exponent + 1)
+
+
+def _prefix_sum(value: Poly, name: str, count: Poly) -> Poly:
+    """The sum of a polynomial in `name` from 0 up to, but without, `count`."""
+    return total(c * _power_sum(exponent).subs({"n": count}) for exponent, c in enumerate(value.powers_of(name)))
+
+
+class _Summation:
+    def __init__(self, cases: int) -> None:
+        self.cases = cases
+
+    def over(self, value: Poly, name: str, low: Poly, high: Poly, facts: Facts) -> Poly:
+        self.cases -= 1
+        if self.cases < 0:
+            raise _NoClosedFormError
+        count = facts.simplify(maximum(0, high - low + 1))
+        if count == 0:
+            return ZERO
+        if name in value.symbols:
+            value = inside(facts, [Bound(name, low, high)]).simplify(value)
+        atoms = list(dict.fromkeys(atom for atom in value.atoms() if name in atom.symbols))
+        if not atoms:
+            return _prefix_sum(value.subs({name: var(name) + low}), name, count)
+        if low.is_constant and count.is_constant and count.offset <= _MOST_ENUMERATED:
+            return facts.simplify(total(value.subs({name: low + k}) for k in range(int(count.offset))))
+        simple = [atom for atom in atoms if all(arg.linear_in(name) for arg in atom.args)]
+        if choice := next((atom for atom in simple if atom.kind in ("min", "max")), None):
+            return self._by_cases(value, choice, name, low, high, facts)
+        if divisions := [atom for atom in simple if atom.kind != "pow" and name not in atom.args[1].symbols]:
+            if len(divisions) == len(atoms) and len({atom.args for atom in atoms}) == 1:
+                blocks = self._by_blocks(value, atoms, name, low, count, facts)
+                if blocks is not None:
+                    return blocks
+            return self._by_residues(value, divisions[0], name, low, count, facts)
+        return self._geometric(value, atoms, name, low, count)
+
+    def _by_cases(self, value: Poly, atom: Atom, name: str, low: Poly, high: Poly, facts: Facts) -> Poly:
+        """Split the range where two arguments of a `Min` or `Max` cross."""
+        moving = next(arg for arg in atom.args if name in arg.symbols)
+        other = next(arg for arg in atom.args if arg != moving)
+        slope, rest = (moving - other).linear_in(name) or (ZERO, ZERO)
+        if slope != 0 and not facts.implies(slope - 1):
+            moving, other, slope, rest = other, moving, -slope, -rest
+        if slope == 0:
+            # They never cross. Their gap stands in as a symbol, or it would be multiplied out again at once.
+            gap, meaning = f"@gap{self.cases}", (maximum if atom.kind == "max" else minimum)(rest, 0)
+            merged = atom.with_args([other + var(gap), *(arg for arg in atom.args if arg not in (moving, other))])
+            known = facts.given(var(gap) - meaning, meaning - var(gap))
+            return self.over(value.replace(atom, merged), name, low, high, known).subs({gap: meaning})
+        if not facts.implies(slope - 1):
+            raise _NoClosedFormError
+        crossing = ceildiv(-rest, slope)  # from here on, moving >= other
+        early_loser, late_loser = (moving, other) if atom.kind == "max" else (other, moving)
+        early = value.replace(atom, atom.with_args(arg for arg in atom.args if arg != early_loser))
+        late = value.replace(atom, atom.with_args(arg for arg in atom.args if arg != late_loser))
+        return self.over(early, name, low, facts.simplify(minimum(high, crossing - 1)), facts) + self.over(
+            late, name, facts.simplify(maximum(low, crossing)), high, facts
+        )
+
+    def _by_blocks(
+        self, value: Poly, atoms: list[Atom], name: str, low: Poly, count: Poly, facts: Facts
+    ) -> Poly | None:
+        """Sum over whole blocks of the one divisor, then over what is left. The divisor may be symbolic."""
+        dividend, divisor = atoms[0].args
+        slope, rest = dividend.linear_in(name) or (ZERO, ZERO)
+        if slope.value not in (1, -1) or not facts.implies(divisor - 1):
+            return None
+        block, place = f"{name}@block", f"{name}@place"
+        for atom in atoms:
+            value = value.replace(atom, var(block if atom.kind == "floordiv" else place))
+        value = value.subs({name: (var(block) * divisor + var(place) - rest) * slope})
+
+        def below(end: Poly) -> Poly:
+            whole = facts.simplify(end // divisor)
+            partial = _prefix_sum(value.subs({block: whole}), place, end - whole * divisor)
+            return _prefix_sum(_prefix_sum(value, place, divisor), block, whole) + partial
+
+        start = dividend.subs({name: low if slope == 1 else low + count - 1})
+        return below(start + count) - below(start)
+
+    def _by_residues(self, value: Poly, atom: Atom, name: str, low: Poly, count: Poly, facts: Facts) -> Poly:
+        """Sum each residue class by itself; within one, the division is linear."""
+        slope = (atom.args[0].linear_in(name) or (ZERO, ZERO))[0].value
+        divisor = atom.args[1].value
+        if not slope or not divisor or (period := divisor // math.gcd(slope, divisor)) > _MOST_ENUMERATED:
+            raise _NoClosedFormError
+        return total(
+            self.over(value.subs({name: low + var(name) * period + r}), name, ZERO, (count - 1 - r) // period, facts)
+            for r in range(period)
+        )
+
+    def _geometric(self, value: Poly, atoms: list[Atom], name: str, low: Poly, count: Poly) -> Poly:
+        """Terms `c * b**(k + d)` with a constant base, as the stages of an FFT or a tree give."""
+        atom = atoms[0]
+        base, exponent = atom.args[0].value, atom.args[-1].linear_in(name)
+        rest, weight, *higher = value.powers_of(atom) if atom in value.factors() else (value, var(name))
+        if atom.kind != "pow" or not base or base < 2 or not exponent or higher or name in weight.symbols:
+            raise _NoClosedFormError
+        if exponent[0] != 1 or any(name in other.symbols for other in rest.atoms()):
+            raise _NoClosedFormError
+        series = var(atom).subs({name: low + count}) - var(atom).subs({name: low})
+        return weight * series * Fraction(1, base - 1) + _prefix_sum(rest.subs({name: var(name) + low}), name, count)

@@ -1,0 +1,242 @@
+"""Whether two iterations of a loop can touch the same element, one of them writing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import product
+from typing import Literal, NamedTuple
+
+from codegen.expr import TRUE, Const, Expr, leaves
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.overlap import never_equal
+from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import assuming, facts_after, inside
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, symbols_used, walk
+
+SECOND = "@2nd"
+Axes = Sequence[tuple[str, Span]]
+Marks = frozenset[tuple[object, Poly]]
+
+
+class Use(NamedTuple):
+    element: ir.Element
+    writes: bool
+    reduction: str | None
+    facts: Facts
+    """What the loops and conditions inside the body establish."""
+
+
+class Collision(NamedTuple):
+    kind: Literal["order", "reduction"]
+    """Iterations must run in order; or they only reduce, with one operation."""
+    first: Use
+    second: Use
+    meeting: Facts
+    """When it happens. The second iteration's symbols end in `SECOND`."""
+
+
+class Body:
+    """What a flattened loop body does to the containers outside it."""
+
+    def __init__(self, block: ir.Block, containers: Mapping[str, ir.Container]) -> None:
+        self.containers = containers
+        self.statements = list(walk(block))
+        self.block = block
+        self.locals: set[str] = set()
+        self.private: set[str] = set()
+        written, read = set[str](), set[str]()
+        for statement in self.statements:
+            match statement:
+                case ir.Let(name):
+                    self.locals.add(name)
+                case ir.Load(name, source) | ir.Pop(name, source):
+                    self.locals.add(name)
+                    (read if isinstance(statement, ir.Load) else written).add(source.container)
+                case ir.Store(target):
+                    written.add(target.container)
+                case ir.Allocate(container):
+                    self.private.add(container.name)
+                case _:
+                    self.locals.update(name for name, _ in axes_of(statement))
+        self.shared = written - self.private
+        """What it writes."""
+        self.read = read - self.private
+        self.outside = self.shared | self.read
+
+    @cached_property
+    def uses(self) -> dict[str, dict[Use, None]]:
+        found: dict[str, dict[Use, None]] = {name: {} for name in sorted(self.shared | self.read)}
+        _collect(self.block, Facts(), found)
+        return found
+
+    def about(self, name: str) -> Body:
+        """The same body, with only its collisions on one container counted."""
+        narrow = copy(self)
+        narrow.uses, narrow.shared, narrow.read = self.uses, self.shared & {name}, self.read & {name}
+        return narrow
+
+    @property
+    def has_ordered_effects(self) -> bool:
+        """Printing, and queues and results that outlive an iteration."""
+        prints = any(isinstance(statement, ir.Print) for statement in self.statements)
+        returns = any(self.containers[name].role == "result" for name in self.private)
+        return prints or returns or any(self.containers[name].kind == "stream" for name in self.shared)
+
+    @cached_property
+    def activated(self) -> set[str]:
+        """The masks in which it only sets flags, as any number of threads may do at once."""
+        masks = {name for name in self.shared - self.read if self.containers[name].role == "mask"}
+        stores = (s for s in self.statements if isinstance(s, ir.Store)) if masks else ()
+        return masks - {s.target.container for s in stores if (s.value, s.reduction) != (TRUE, "bitwise_or")}
+
+    def reduction_of(self, container: str) -> str | None:
+        """The one operation that the container is reduced with, if the body does nothing else to it."""
+        reductions = {use.reduction for use in self.uses[container]}
+        return reductions.pop() if len(reductions) == 1 else None
+
+    @cached_property
+    def scattered(self) -> set[str]:
+        """The containers that it never reads, and only overwrites at positions that it takes from data."""
+        from_data = set[str]()
+        for statement in self.statements:
+            if isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
+                from_data.update(filter(None, (bound_by(statement), *(name for name, _ in axes_of(statement)))))
+        return {
+            name
+            for name in self.shared - self.read
+            if all(
+                use.reduction is None and not from_data.isdisjoint(symbols_among(*use.element.index))
+                for use in self.uses[name]
+            )
+        }
+
+    @cached_property
+    def marked(self) -> set[str]:
+        """The scattered containers in which it stores one constant and nothing else, so that order does not matter."""
+        values: dict[str, set[Expr]] = {name: set() for name in self.scattered}
+        for statement in self.statements:
+            if isinstance(statement, ir.Store) and statement.target.container in values:
+                values[statement.target.container].add(statement.value)
+        return {name for name, stored in values.items() if len(stored) == 1 and _is_constant(*stored)}
+
+    def collisions(
+        self, axes: Axes, apart: int, facts: Facts, other: Body | None = None, crossing: int | None = None
+    ) -> Iterator[Collision]:
+        """Between an iteration of `axes` and one that is further up axis number `apart`.
+
+        The second iteration runs `other` instead of this body, if one is given. With `crossing`, only pairs count
+        that the two axes would run in opposite orders. Of a container's colliding reductions, only one is given.
+        """
+        other, (name, span) = other or self, axes[apart]
+        moving = self.locals | other.locals | {axis for axis, _ in axes}
+        second = {symbol: var(symbol + SECOND) for symbol in moving}
+        differing = [name] if crossing is None else [name, axes[crossing][0]]
+        both: Facts | None = None
+        reduced: set[tuple[str, str | None]] = set()
+
+        def marks(element: ir.Element) -> Marks:
+            """The indices that tell the iteration, each with its dimension. So may a reshaped view's address."""
+            indices: list[tuple[object, Poly]] = list(enumerate(element.index))
+            if not all(at.is_plain for at in element.index):
+                indices.append((element, self.containers[element.container].address(element.index)))
+            return frozenset(one for one in indices if any(_strides_with(one[1], axis, moving) for axis in differing))
+
+        for a, b in self._pairs(other, reduced, marks):
+            if both is None:
+                own = Facts()
+                for axis in axes:
+                    own = own.within(*axis)
+                gap = span.step * span.direction if span.symbols.isdisjoint(moving) else 1
+                both = facts.given(*own.known, *(f.subs(second) for f in own.known), second[name] - var(name) - gap)
+                if crossing is not None:
+                    against, way = axes[crossing][0], axes[crossing][1].direction * span.direction
+                    both = both.given((var(against) - second[against]) * way - 1)
+            if (meeting := self._meeting(a, b, second, both)) is not None:
+                if reduces := a.reduction is not None and a.reduction == b.reduction:
+                    reduced.add((a.element.container, a.reduction))
+                yield Collision("reduction" if reduces else "order", a, b, meeting)
+
+    def all_collisions(self, axes: Axes, facts: Facts, other: Body | None = None) -> Iterator[Collision]:
+        """Between any two iterations, taken by the first axis in which they differ."""
+        for depth, axis in enumerate(axes):
+            yield from self.collisions(axes[depth:], 0, facts, other)
+            facts = facts.within(*axis)
+
+    def overlaps(self, other: Body, facts: Facts) -> str | None:
+        """A container on which the order of the two bodies matters, if there is one."""
+        second = {symbol: var(symbol + SECOND) for symbol in other.locals}
+        for a, b in self._pairs(other, set(), lambda _: frozenset()):
+            rounds = a.reduction in ("add", "multiply") and self.containers[a.element.container].dtype.kind in "fc"
+            commute = a.reduction is not None and a.reduction == b.reduction and not rounds
+            if not commute and self._meeting(a, b, second, facts) is not None:
+                return a.element.container
+        return None
+
+    def _pairs(
+        self, other: Body, settled: set[tuple[str, str | None]], marks: Callable[[ir.Element], Marks]
+    ) -> Iterator[tuple[Use, Use]]:
+        """Leaves out the pairs that share a mark, and those that both reduce in one of the settled ways.
+
+        The caller may add to those meanwhile. Uses are compared in groups, since a long body has many that are alike.
+        """
+        for name in sorted((self.shared & (other.shared | other.read)) | (self.read & other.shared)):
+            for ours, theirs in product(_grouped(self.uses[name], marks), _grouped(other.uses[name], marks)):
+                (our_marks, first), (their_marks, second) = ours, theirs
+                if our_marks.isdisjoint(their_marks) and (first[0].writes or second[0].writes):
+                    for a, b in product(first, second):
+                        if a.reduction == b.reduction and (name, a.reduction) in settled:
+                            break
+                        yield a, b
+
+    def _meeting(self, a: Use, b: Use, second: dict[str, Poly], facts: Facts) -> Facts | None:
+        """When the two touch one element; None if that is proved never to happen."""
+        known = facts.given(*a.facts.known, *(fact.subs(second) for fact in b.facts.known))
+        left, right = list(a.element.index), [at.subs(second) for at in b.element.index]
+        if not all(at.is_plain for at in (*left, *right)):  # the address is simpler for a reshaped view
+            container = self.containers[a.element.container]
+            left, right = [*left, container.address(tuple(left))], [*right, container.address(tuple(right))]
+        if never_equal(left, right, known):
+            return None
+        return known.given(*(gap for x, y in zip(left, right, strict=True) for gap in (x - y, y - x)))
+
+
+def _grouped(uses: Iterable[Use], marks: Callable[[ir.Element], Marks]) -> list[tuple[Marks, list[Use]]]:
+    groups: dict[tuple[Marks, bool, str | None], list[Use]] = {}
+    for use in uses:
+        groups.setdefault((marks(use.element), use.writes, use.reduction), []).append(use)
+    return [(key[0], group) for key, group in groups.items()]
+
+
+def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -> None:
+    for statement in block:
+        match statement:
+            case ir.Load(_, source) if source.container in found:
+                found[source.container][Use(source, False, None, facts)] = None
+            case ir.Store(target, _, reduction) if target.container in found:
+                found[target.container][Use(target, True, reduction, facts)] = None
+            case ir.Branch(condition, body, otherwise):
+                _collect(body, assuming(facts, condition), found)
+                _collect(otherwise, assuming(facts, condition, holds=False), found)
+            case ir.Let() | ir.Load() | ir.Store():
+                continue
+            case _:
+                for part in blocks_of(statement):
+                    _collect(part, inside(statement, facts), found)
+        facts = facts_after(statement, facts)
+
+
+def _is_constant(value: Expr) -> bool:
+    return all(
+        isinstance(leaf, Const) or (isinstance(leaf, ir.Index) and not leaf.value.symbols) for leaf in leaves(value)
+    )
+
+
+def _strides_with(index: Poly, name: str, moving: set[str]) -> bool:
+    if index.single_factor == name:
+        return True
+    line = index.linear_in(name)
+    return line is not None and bool(line[0].value) and moving.isdisjoint(line[1].symbols)

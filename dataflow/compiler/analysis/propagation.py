@@ -1,0 +1,96 @@
+"""What passes each map and each nested graph, and how often each state runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra.regions import Box, Pattern
+from dataflow.compiler.analysis.movement import Count, Movement, closed_form
+from dataflow.compiler.analysis.sites import Sites
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import argument_facts, inside
+from dataflow.compiler.ir.traversal import blocks_of, containers_of
+
+
+def regions_with_facts(program: ir.Program) -> list[tuple[ir.Region, Facts]]:
+    """Each region, with what the loops around it establish."""
+    found, pending = [], [(statement, argument_facts(program)) for statement in program.body]
+    while pending:
+        statement, facts = pending.pop()
+        if isinstance(statement, ir.Region):
+            found.append((statement, facts))
+        facts = inside(statement, facts)
+        pending += [(inner, facts) for block in blocks_of(statement) for inner in block if blocks_of(inner)]
+    return found
+
+
+def movements(
+    program: ir.Program, borders: Callable[[ir.Region, Any, bool], bool]
+) -> Iterator[tuple[Any, ir.Region, str, Movement]]:
+    """For each edge that `borders` a map or a nested graph from outside: its container and what it carries."""
+    containers = containers_of(program)
+    for region, facts in regions_with_facts(program):
+        if region.kind not in ("map", "nested"):
+            continue
+        sites = Sites(containers)
+        carried: dict[Any, tuple[str, Box, list[Pattern], list[Count]]] = {}
+        for touch, context in sites.of(region.body):
+            if isinstance(touch, ir.Touch):
+                for stage in sites.stages(touch, context):
+                    if (
+                        edge := next((edge for edge in stage.route if borders(region, edge, touch.writes)), None)
+                    ) is not None:
+                        window = stage.window if region.kind == "nested" else ()
+                        _, _, patterns, counts = carried.setdefault(edge, (stage.container, window, [], []))
+                        patterns.append(stage.pattern)
+                        counts.append(sites.volume(touch, context))
+                        break
+        for view in sites.views.values():  # a connector that the graph inside never uses
+            for writes, route in enumerate(view.routes):
+                for edge in (edge for edge in route if borders(region, edge, bool(writes))):
+                    carried.setdefault(edge, (view.target.container, (), [], []))
+        for edge, (name, window, patterns, counts) in carried.items():
+            container = containers[name]
+            known = all(span.symbols.isdisjoint(sites.unknowns) for span in window)
+            limits = tuple(span.map(lambda end, sites=sites: end.subs(sites.values)) for span in container.box)  # type: ignore[misc]
+            yield (
+                edge,
+                region,
+                name,
+                as_user_sees(
+                    container,
+                    patterns,
+                    counts,
+                    tuple(span.extent for span in window) if window and known else limits,
+                    facts,
+                ),
+            )
+
+
+def as_user_sees(
+    container: ir.Container, patterns: list[Pattern], counts: list[Count], limits: Box, facts: Facts
+) -> Movement:
+    """The IR counts from 0, whatever offset the container has."""
+    if any(by != 0 for by in container.offset):
+        patterns = [
+            replace(p, index=tuple(at - by for at, by in zip(p.index, container.offset, strict=True))) for p in patterns
+        ]
+        limits = tuple(span.shifted(-by) for span, by in zip(limits, container.offset, strict=True))
+    return Movement(tuple(patterns), tuple(counts), limits, facts)
+
+
+def executions(program: ir.Program) -> Iterator[tuple[Any, Poly, bool]]:
+    """For each state that can be reached: how often it runs in one run of its graph, and whether that is a bound."""
+    for graph, facts in regions_with_facts(program):
+        if graph.kind == "graph":
+            sites = Sites({}, descend=False)
+            counts: dict[Any, list[Count]] = {}
+            for region, context in sites.of(graph.body):
+                if isinstance(region, ir.Region):
+                    counts.setdefault(region.origin.element, []).append(sites.count(context))
+            for state, parts in counts.items():
+                yield state, *closed_form(parts, facts)

@@ -1,0 +1,80 @@
+"""A rough count of the operations in a block, to decide whether threads are worth starting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from codegen.c_operations import INFIX, PREFIX
+from codegen.expr import Expr, Op
+from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, total
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, walk
+
+_GUESSED_TRIPS = 32
+"""For a loop whose length only the data knows."""
+_CALL_COST = 24
+_SCALAR_COST = 8
+"""How much dearer an operation is in code that cannot be vectorised."""
+_CHEAP = {
+    *INFIX,
+    *PREFIX,
+    "cast",
+    "where",
+    "minimum",
+    "maximum",
+    "absolute",
+    "real",
+    "imag",
+    "complex",
+    "conjugate",
+    "isnan",
+    "fabs",
+    "bits",
+    "from_bits",
+}
+_COSTS = {**dict.fromkeys(_CHEAP, 1), "divide": 6, "sqrt": 10}
+
+
+def work(axes: Sequence[tuple[str, Span]], body: ir.Block) -> Poly:
+    """In the symbols that are defined outside."""
+    return _nest(axes, body, {name for statement in walk(body) if (name := bound_by(statement))})
+
+
+def _nest(axes: Sequence[tuple[str, Span]], body: ir.Block, local: set[str]) -> Poly:
+    result = total([_statement(statement, local) for statement in body])
+    for name, span in reversed(axes):
+        is_known = local.isdisjoint(span.symbols)
+        short = [part for part in branches(span.steps, "min") if part.is_constant and part.offset <= _GUESSED_TRIPS]
+        trips = maximum(0, short[0] if short else span.steps if is_known else _GUESSED_TRIPS)
+        result = result.subs({name: (span.first + span.last) // 2 if is_known else as_poly(_GUESSED_TRIPS)}) * trips
+        if len(result.terms) > 16 or len(str(result)) > 2000:
+            result = as_poly(1 << 30)
+    return result
+
+
+def _statement(statement: ir.Statement, local: set[str]) -> Poly:
+    if isinstance(statement, ir.Let | ir.Store):
+        return as_poly(_cost(statement.value) + isinstance(statement, ir.Store))
+    if not blocks_of(statement):
+        return as_poly(_SCALAR_COST if isinstance(statement, ir.Check) else 1)
+    inner = total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
+    return inner * _GUESSED_TRIPS * _SCALAR_COST if isinstance(statement, ir.Repeat) else inner
+
+
+def _cost(value: Expr) -> int:
+    return _COSTS.get(value.name, _CALL_COST) + sum(map(_cost, value.args)) if isinstance(value, Op) else 0
+
+
+def calls_library(value: Expr) -> bool:
+    return isinstance(value, Op) and (value.name not in _COSTS or any(map(calls_library, value.args)))
+
+
+def is_uneven(name: str, axes: Sequence[tuple[str, Span]], body: ir.Block) -> bool:
+    """Whether the iterations of a loop over `name` may differ much in cost."""
+    statements = list(walk(body))
+    varying = {name} | {bound for statement in statements if (bound := bound_by(statement))}
+    spans = [span for _, span in (*axes, *(axis for statement in statements for axis in axes_of(statement)))]
+    return any(not varying.isdisjoint(span.steps.symbols) for span in spans) or any(
+        isinstance(statement, ir.Repeat | ir.Leave) for statement in statements
+    )

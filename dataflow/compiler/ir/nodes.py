@@ -1,0 +1,306 @@
+"""The IR: blocks of statements over single-assignment symbols and containers in logical coordinates.
+
+A symbol is bound once, by a loop or by the statement that names it, and is visible to the end of that block. What
+changes over time lives in a container. So an index expression means the same wherever it can be written, and an
+analysis never has to ask which value of a symbol is meant.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from codegen.expr import INT64, DType, Expr, Var
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied, total, var
+from dataflow.compiler.algebra.regions import Box
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir.pages import Pages
+from dataflow.dtypes import ScheduleType
+from dataflow.errors import Place
+
+
+def user_name(name: str) -> str:
+    """Names are made unique with a suffix after `@`; this is what the user wrote."""
+    return name.partition("@")[0]
+
+
+def in_user_names(value: Poly) -> Poly:
+    renamed = {name: var(user_name(name)) for name in value.symbols if "@" in name[1:]}
+    return value.subs(renamed) if renamed else value
+
+
+def view_axis(axis: int) -> str:
+    """The symbol that stands for a view's index along an axis."""
+    return f"@view{axis}"
+
+
+def row_major(shape: tuple[Poly, ...]) -> tuple[Poly, ...]:
+    return tuple(multiplied(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True, slots=True)
+class Index(Expr):
+    """A symbolic integer, as a value."""
+
+    value: Poly
+    dtype: DType = INT64
+
+
+def reference(name: str, dtype: DType) -> Expr:
+    """A symbol's value. Only 64-bit integers take part in index expressions."""
+    return Index(var(name)) if dtype == INT64 else Var(name, dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a piece of the IR came from, for messages and for writing answers back."""
+
+    what: str = ""
+    """Such as "tasklet 'step'"."""
+    place: Place | None = None
+    element: Any = None
+    """The node, edge or state of the user's graph."""
+    spelling: str = ""
+    """An access as the user wrote it."""
+    over_field: bool = False
+    """Whether it is a kernel's loop over a field or a node, which is counted apart from one over a range."""
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    name: str
+    dtype: DType
+    shape: tuple[Poly, ...] = ()
+    strides: tuple[Poly, ...] = ()
+    kind: Literal["array", "scalar", "stream", "cell"] = "array"
+    """A cell holds a variable across a branch or a loop. It has rank 0, and is private to the code that made it."""
+    offset: tuple[Poly, ...] = ()
+    """What was added to the user's indices to make them start at 0."""
+    values: tuple[Any, ...] | None = None
+    """The elements of a constant."""
+    role: Literal["", "mask", "list", "allocator", "result"] = ""
+    """For a part of a sparse structure, which part. A result is allocated by the body, and outlives it."""
+    pages: Pages | None = None
+    """Where the elements are, if only some blocks of them have memory. Only lowering looks at it."""
+
+    @property
+    def is_structure(self) -> bool:
+        return self.role in ("mask", "list", "allocator")
+
+    @property
+    def box(self) -> Box:
+        return tuple(map(Span.of_size, self.shape))
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        """For a container whose sizes are numbers, as a field's are."""
+        return tuple(int(size.offset) for size in self.shape)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.pages is None and self.strides == row_major(self.shape)
+
+    @property
+    def extent(self) -> Poly:
+        """How many elements lie between the first and the last, if no dimension is empty."""
+        return multiplied(self.shape) if self.is_contiguous else self.address(tuple(n - 1 for n in self.shape)) + ONE
+
+    def address(self, index: tuple[Poly, ...]) -> Poly:
+        """The distance from the first element. What a reshape took apart with `//` and `%` comes together again."""
+        plain = joined = total(at * stride for at, stride in zip(index, self.strides, strict=True)) if index else ZERO
+        for atom in reversed(list(plain.atoms())):
+            if atom.kind == "mod" and len(atom.inner) < 32:  # no reshape nests deeper
+                dividend, divisor = atom.args
+                joined = joined.map_factors({str(atom): dividend - dividend // divisor * divisor}.get)
+        return min(plain, joined, key=lambda value: len(list(value.atoms())))
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    container: str
+    index: tuple[Poly, ...] = ()
+    origin: Origin = field(default=Origin(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """An error to raise. Its message is text, with the values of some integers filled in."""
+
+    exception: type[Exception]
+    message: tuple[str | Poly, ...]
+    origin: Origin = field(default=Origin(), compare=False)
+    is_bounds_check: bool = False
+    """Whether it guards a load or a store against an index outside the container."""
+
+
+class Statement:
+    __slots__ = ()
+
+
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Let(Statement):
+    name: str
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Load(Statement):
+    """Name an element's value; for a stream, its length."""
+
+    name: str
+    source: Element
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True)
+class Pop(Statement):
+    name: str
+    source: Element
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Statement):
+    """Write a value, converted to the container's type; to a stream, push it."""
+
+    target: Element
+    value: Expr
+    reduction: str | None = None
+    """One of `codegen.expr.REDUCTIONS`, to combine the value with the old one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Check(Statement):
+    condition: Expr
+    fault: Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Print(Statement):
+    format: str
+    values: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate(Statement):
+    """A new container, of zeros unless it is a constant."""
+
+    container: Container
+    origin: Origin = field(default=Origin(), compare=False)
+    zeroed: bool = True
+    """False once it is proved that no element is read before it is written."""
+
+
+@dataclass(frozen=True, slots=True)
+class View(Statement):
+    """A container whose elements are another's: `target.index` is in terms of the `view_axis` symbols."""
+
+    container: Container
+    target: Element
+    window: Box
+    """The part of the target that the view may touch; empty if its shape already sees to that."""
+    routes: tuple[tuple[Any, ...], tuple[Any, ...]] = field(default=((), ()), compare=False)
+    """The edges that reads and writes travel along to the target."""
+
+
+@dataclass(frozen=True, slots=True)
+class Touch(Statement):
+    """A memlet: the user's word on what the statements beside it access. It does nothing."""
+
+    container: str
+    box: Box
+    writes: bool
+    volume: Poly | None
+    """None for one access to each element."""
+    dynamic: bool
+    reduces: bool
+    route: tuple[Any, ...] = field(compare=False)
+    origin: Origin = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Map(Statement):
+    """A nest of loops that is declared parallel. Its meaning is that of running in order."""
+
+    axes: tuple[tuple[str, Span], ...]
+    body: Block
+    schedule: ScheduleType = ScheduleType.Default
+    origin: Origin = field(default=Origin(), compare=False)
+    was_loop: bool = False
+    """A loop that was proved parallel may run for long, so it still listens for Ctrl-C."""
+    disjoint: bool = False
+    """Whether it is already proved that no two iterations touch one element that either writes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loop(Statement):
+    name: str
+    span: Span
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat(Statement):
+    """Runs its body until something leaves it."""
+
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Branch(Statement):
+    condition: Expr
+    body: Block
+    otherwise: Block = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled(Statement):
+    label: str
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Leave(Statement):
+    """Go to the end of the enclosing `Labelled`: break, continue and return are all this."""
+
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Offer(Statement):
+    """A block whose work one of `codegen.routines` may do instead. The block is its meaning, and its fall-back."""
+
+    routine: str
+    sizes: tuple[Poly, ...]
+    operands: tuple[str, ...]
+    """Whole row-major containers, not views, in the order that the routine takes them."""
+    body: Block
+
+
+RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce", "sparse", "safe"]
+"""The accesses of a "sparse" or a "safe" region are in bounds by construction: its front end checks what it must."""
+
+
+@dataclass(frozen=True, slots=True)
+class Region(Statement):
+    """A block that was one thing in the user's graph."""
+
+    kind: RegionKind
+    body: Block
+    origin: Origin = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    name: str
+    arguments: tuple[Container, ...]
+    symbols: tuple[tuple[str, DType], ...]
+    """The free symbols with their declared types. Integers of any type are computed with as 64-bit."""
+    body: Block
+    assumed: tuple[Poly, ...] = ()
+    """Values that the front end has made sure are not negative in any call."""
+    positions: frozenset[str] = frozenset()
+    """The symbols of "sparse" regions, once those are dissolved. Their front end keeps their sums within 64 bits."""

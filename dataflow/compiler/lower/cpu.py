@@ -1,0 +1,301 @@
+"""Lowers a flattened program whose checks are placed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial, reduce
+from typing import NamedTuple
+
+from codegen import loops
+from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
+from codegen.passes.narrowing import narrowed
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product, as_product_over_zeros
+from dataflow.compiler.analysis.work import work
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, non_negative
+from dataflow.compiler.ir.ranges import LONGEST_AXIS, is_size_of, symbol_ranges
+from dataflow.compiler.ir.results import slot_of
+from dataflow.compiler.ir.traversal import holds_loops
+from dataflow.compiler.lower.halos import with_halos
+from dataflow.compiler.lower.last_stores import Scatters
+from dataflow.compiler.lower.lists import Listed, ListWalk, as_listed, generation
+from dataflow.compiler.lower.pages import Paging, Slots, own_buffer
+from dataflow.compiler.lower.routines import offered
+from dataflow.compiler.lower.scatters import Copies, activations_first, copies_for
+from dataflow.compiler.lower.values import exact, index, saturated, value
+from dataflow.compiler.schedule.threads import Threading, facts_at, in_loops, threading, with_cells_in_memory
+from dataflow.dtypes import ScheduleType
+
+_ITERATIONS_BETWEEN_POLLS = 1 << 16
+_SHORT_ROWS = (4, 8, 16)
+"""Lengths of a block's rows that are worth keeping as vectors."""
+_BEGIN, _END = Var("begin@part", INT64), Var("end@part", INT64)
+
+
+class Lowered(NamedTuple):
+    main: loops.Function
+    """Its parameters are the program's arguments, then its symbols."""
+    faults: list[ir.Fault]
+    """By code, counting from 1."""
+
+
+class Position(NamedTuple):
+    facts: Facts
+    in_map: bool = False
+    on_threads: bool = False
+    slots: Slots = {}  # noqa: RUF012 - each block works on a copy
+    repeated: frozenset[str] = frozenset()
+    """The counters of the sequential loops around."""
+
+    @property
+    def threads(self) -> Expr:
+        """How many a routine may start here."""
+        return integer(1) if self.on_threads else loops.ThreadCount()
+
+
+def lower(program: ir.Program) -> Lowered:
+    lowering = Lowering(program)
+    symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
+    buffers = (lowering.buffer(container.name) for container in program.arguments)
+    parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)
+    body = lowering.body(program)
+    return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
+
+
+class Lowering:
+    def __init__(self, program: ir.Program) -> None:
+        self.containers = with_cells_in_memory(program)
+        self.faults: list[ir.Fault] = []
+        self.ranges = symbol_ranges(program)
+        self.paging, self.scatters = Paging(self.containers), Scatters(self.containers)
+        self.has_pages = any(container.pages for container in program.arguments)
+
+    def body(self, program: ir.Program) -> loops.Block:
+        block = self.block(program.body, Position(argument_facts(program)))
+        text = f"{program.name} has an index, a size or a condition that overflows 128 bits. Pass smaller integers."
+        return narrowed(block, self.ranges, cache(lambda: self.failure(ir.Fault(OverflowError, (text,)))))
+
+    def buffer(self, name: str) -> loops.Buffer:
+        container = self.containers[name]
+        return own_buffer(container) or loops.Buffer(name, container.dtype, container.kind == "stream")
+
+    def element(self, element: ir.Element) -> loops.Load:
+        return loops.Load(
+            self.buffer(element.container), index(self.containers[element.container].address(element.index))
+        )
+
+    def place(self, element: ir.Element) -> Var | loops.Load:
+        container = self.containers[element.container]
+        return Var(container.name, container.dtype) if container.kind == "cell" else self.element(element)
+
+    def failure(self, fault: ir.Fault) -> loops.Fail:
+        self.faults.append(fault)
+        return loops.Fail(len(self.faults), tuple(saturated(part) for part in fault.message if isinstance(part, Poly)))
+
+    def block(self, block: ir.Block, place: Position) -> loops.Block:
+        result: list[loops.Statement] = []
+        pending = list(reversed(block))
+        place = place._replace(slots=dict(place.slots))
+        while pending:
+            statement, following = pending.pop(), pending[-1] if pending else None
+            if isinstance(statement, ir.Map) and isinstance(following, ir.Map):
+                # Clearing on our threads just before BLAS starts its own would set the two fighting for the cores.
+                product = as_product_over_zeros(statement, following, self.containers)
+                if product is not None:
+                    both = (*self.map(statement, place), *self.map(following, place))
+                    result += offered(product, self.place, place.threads, both)
+                    pending.pop()
+                    continue
+            if not self.paging.is_implied(statement, following, place.facts):
+                self.paging.forget(statement, place.slots)
+                result += self.statement(statement, place)
+            place = place._replace(facts=facts_after(statement, place.facts))
+        return tuple(result)
+
+    def statement(self, statement: ir.Statement, place: Position) -> Iterator[loops.Statement]:
+        match statement:
+            case ir.Let(name, given):
+                yield loops.Declare(Var(name, given.dtype), value(given))
+            case ir.Load() | ir.Store() if self.paging.levels_of(statement):
+                yield from self.paging.access(statement, place.facts, place.slots)
+            case ir.Load(name, source, dtype):
+                yield loops.Declare(Var(name, dtype), self.place(source))
+            case ir.Pop(name, source, dtype):
+                yield loops.Pop(Var(name, dtype), self.element(source))
+            case ir.Store(target, given) if self.containers[target.container].kind == "stream":
+                yield loops.Push(self.element(target), value(given))
+            case ir.Store(target, given, reduction):
+                yield loops.Assign(self.place(target), value(given), reduction)
+            case ir.Check(condition, fault):
+                yield loops.If(negated(value(condition)), (self.failure(fault),))
+            case ir.Print(text, values):
+                yield loops.Print(text, tuple(map(value, values)))
+            case ir.Allocate(container, origin, zeroed):
+                yield self.allocation(self.containers[container.name], origin, zeroed)
+            case ir.Map() if self.has_pages and (lowered := self.paged_map(statement, place)):
+                yield from lowered
+            case ir.Map() if not place.on_threads and (scheme := self.scatters.on_cpu(statement, place.facts)):
+                yield loops.If(value(scheme[0]), self.block(scheme[1], place), self.map(statement, place))
+            case ir.Map():
+                idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
+                yield from offered(idiom, self.place, place.threads, self.map(statement, place))
+            case ir.Loop():
+                yield self.loop(statement, place)
+            case ir.Repeat(body):
+                again = place._replace(repeated=place.repeated | {""})
+                yield loops.Forever((loops.Poll(index(work((), body) + 1)), *self.block(body, again)))
+            case ir.Branch(condition, body, otherwise):
+                arms = [
+                    self.block(arm, place._replace(facts=assuming(place.facts, condition, holds)))
+                    for arm, holds in ((body, True), (otherwise, False))
+                ]
+                if any(arms):
+                    yield loops.If(value(condition), *arms) if arms[0] else loops.If(negated(value(condition)), arms[1])
+            case ir.Labelled(label, body):
+                yield loops.Labelled(label, self.block(body, place))
+            case ir.Offer(routine, sizes, operands, body):
+                starts = tuple(loops.Load(self.buffer(name), integer(0)) for name in operands)
+                fall_back = self.block(body, place._replace(on_threads=True))  # it only runs where it is small
+                yield loops.Offer(routine, TRUE, place.threads, tuple(map(index, sizes)), starts, fall_back)
+            case ir.Leave(label):
+                yield loops.Leave(label)
+            case _:
+                raise TypeError(f"cannot lower {statement!r}")
+
+    def allocation(self, container: ir.Container, origin: ir.Origin, zeroed: bool) -> loops.Statement:
+        if container.kind == "cell":
+            return loops.Declare(Var(container.name, container.dtype), Const(0, container.dtype), mutable=True)
+        if container.values is not None:
+            return loops.Table(self.buffer(container.name), container.values)
+        shown = [part for size in container.shape for part in (" x ", size)][1:]
+        fault = ir.Fault(
+            MemoryError, (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements"), origin
+        )
+        if container.role == "result":
+            slot, shape = slot_of(container.name), tuple(map(saturated, container.shape))
+            return loops.Result(self.buffer(container.name), slot, shape, zeroed, self.failure(fault))
+        count = maximum(0, container.extent)
+        if count.is_constant:
+            return loops.Allocate(
+                self.buffer(container.name), index(minimum(count, 2**62)), zeroed, self.failure(fault)
+            )
+        # The product is first taken in floating point, where it cannot wrap round to something small.
+        # As in NumPy, an empty axis does not excuse the others.
+        sizes = [cast(saturated(maximum(1, size)), FLOAT64) for size in container.shape]
+        estimate = reduce(partial(op, "multiply"), sizes)
+        for size, stride in () if container.is_contiguous else zip(container.shape, container.strides, strict=True):
+            reach = op("multiply", cast(saturated(size - 1), FLOAT64), cast(saturated(stride), FLOAT64))
+            estimate = op("maximum", estimate, reach)
+        elements = op("maximum", integer(0), index(container.extent))
+        guarded = op("where", op("less", estimate, Const(2.0**56, FLOAT64)), elements, integer(-1))
+        return loops.Allocate(self.buffer(container.name), guarded, zeroed, self.failure(fault))
+
+    def counted(
+        self, name: str, span: Span, body: loops.Block, independent: bool = False, unroll: bool = False
+    ) -> loops.For:
+        return loops.For(
+            Var(name, INT64),
+            exact(span.first),
+            exact(span.stop),
+            exact(span.step),
+            body,
+            span.direction < 0,
+            independent,
+            unroll,
+        )
+
+    def loop(self, loop: ir.Loop, place: Position) -> loops.Statement:
+        """Outside maps, a loop listens for Ctrl-C. An innermost one does so between long stretches, to stay fast."""
+        name, span = loop.name, loop.span
+        inside = place._replace(facts=place.facts.within(name, span), repeated=place.repeated | {name})
+        body = self.block(loop.body, inside)
+        if place.in_map:
+            return self.counted(name, span, body)
+        if holds_loops(loop.body) or abs(span.step.value or 2**63) > 2**32:  # a stretch of such steps may overflow
+            return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
+        if any(most.is_constant and most.offset <= _ITERATIONS_BETWEEN_POLLS for most in branches(span.steps, "min")):
+            return self.counted(name, span, body)
+        start, stretch = f"{name}@stretch", span.step * _ITERATIONS_BETWEEN_POLLS
+        nearer = minimum if span.direction > 0 else maximum
+        part = Span(var(start), nearer(span.last, var(start) + stretch - span.direction), span.step)
+        poll = loops.Poll(index(work(((name, part),), loop.body)))
+        return self.counted(start, span._replace(step=stretch), (poll, self.counted(name, part, body)))
+
+    def map(self, nest: ir.Map, place: Position) -> loops.Block:
+        uses = Body(nest.body, self.containers)
+        copies = copies_for(uses, self.paging)
+        plan = None if place.on_threads else threading(nest, uses, place.facts, copies.sizes)
+        plan = plan and in_loops(plan, nest, place.repeated)
+        last = len(nest.axes) - 1
+        innermost = not holds_loops(nest.body)
+        listens = nest.was_loop and not innermost and not place.in_map
+        threaded = place.on_threads or plan is not None
+        inside = Position(facts_at(nest, last + 1, place.facts), not listens, threaded, place.slots, place.repeated)
+        block = self.block(nest.body, inside)
+        if listens:
+            block = (loops.Poll(index(work((), nest.body) + 1)), *block)
+        for depth in reversed(range(len(nest.axes))):
+            name, span = nest.axes[depth]
+            independent = depth == last and innermost and not uses.has_ordered_effects
+            independent = independent and not any(
+                uses.collisions(nest.axes[last:], 0, facts_at(nest, last, place.facts))
+            )
+            if plan is not None and depth == plan.axis:
+                span = Span(span.at(var(_BEGIN.name)), span.at(var(_END.name) - 1), span.step)
+            loop = self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled)
+            if self.is_size(span, uses):
+                loop = replace(loop, start=integer(0), stop=index(span.stop), step=integer(1))
+            is_row = self.has_pages and depth == last and innermost and not loop.unroll
+            block = (replace(loop, whole_vectors=is_row and span.steps.value in _SHORT_ROWS),)
+            if plan is not None and depth == plan.depth:
+                divided = nest.axes[plan.axis][1]
+                count = saturated(maximum(0, divided.steps))
+                if self.is_size(divided, uses):
+                    count = op("minimum", index(divided.stop), integer(LONGEST_AXIS))
+                block = self.on_threads(nest, plan, block, count, copies)
+        return block
+
+    def is_size(self, span: Span, uses: Body) -> bool:
+        """Whether it counts the elements along several axes of an array that exists, so that it cannot overflow."""
+        is_product = span.last.degree > 1 and span == Span.of_size(span.stop)
+        return is_product and any(is_size_of(self.containers[name], span.stop) for name in uses.outside)
+
+    def paged_map(self, nest: ir.Map, place: Position) -> loops.Block | None:
+        """None if it needs nothing that other maps do not."""
+        if not place.on_threads and (parts := activations_first(nest, place.facts, self.paging)):
+            return self.block(parts, place)
+        if listed := as_listed(nest, self.containers):
+            return self.over_list(nest, listed, place)
+        staged = with_halos(nest, self.paging, self.containers)
+        return None if staged is None else self.block(staged, place)
+
+    def over_list(self, nest: ir.Map, listed: Listed, place: Position) -> loops.Block:
+        if listed.body is None:
+            return (generation(listed.level),)
+        items = ListWalk(nest, listed, self.paging)
+        uses = Body(nest.body, self.containers)
+        copies = copies_for(uses, self.paging)
+        plan = None if place.on_threads else items.adapted(threading(nest, uses, place.facts, copies.sizes))
+        threaded = place.on_threads or plan is not None
+        inside = Position(facts_at(nest, len(nest.axes), place.facts), True, threaded, place.slots | items.slots)
+        body = self.block(listed.body, inside)
+        if plan is None:
+            return items.opening(), items.loop(body)
+        part = items.loop(body, (_BEGIN, _END))
+        return items.opening(), *self.on_threads(nest, plan, (part,), items.count, copies)
+
+    def on_threads(self, nest: ir.Map, plan: Threading, body: loops.Block, count: Expr, copies: Copies) -> loops.Block:
+        shared = tuple(
+            loops.Shared(self.buffer(name), index(copies.sizes.get(name, self.containers[name].extent)), kind)
+            for name, kind in plan.shared.items()
+        )
+        worthwhile = (
+            TRUE if plan.surplus.is_constant and plan.surplus.offset >= 0 else value(non_negative(plan.surplus))
+        )
+        parallel = loops.Parallel(_BEGIN, _END, count, worthwhile, body, shared, plan.uneven, nest.origin.what)
+        return *(copies.counting[name] for name in plan.shared if name in copies.sizes), parallel

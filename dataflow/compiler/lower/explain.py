@@ -1,0 +1,60 @@
+"""Says how each map of an optimised program will run."""
+
+from __future__ import annotations
+
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import argument_facts, inside
+from dataflow.compiler.ir.traversal import blocks_of, containers_of
+from dataflow.compiler.lower.last_stores import Scatters
+from dataflow.compiler.schedule.explanation import Explanation, name_of
+from dataflow.compiler.schedule.threads import Threading, threading
+from dataflow.dtypes import ScheduleType
+
+
+def note_schedules(program: ir.Program, log: Explanation) -> None:
+    containers = containers_of(program)
+    scatters = Scatters(containers)
+
+    def visit(block: ir.Block, facts: Facts) -> None:
+        for statement in block:
+            if isinstance(statement, ir.Map):
+                body, subject = Body(statement.body, containers), name_of(statement.origin)
+                if as_matrix_product(statement, containers) is not None:
+                    log.note("call BLAS for", subject, "it is a matrix product (unless it turns out tiny)")
+                    continue
+                if as_copy(statement, containers) is not None:
+                    log.note("treat as a copy", subject, "it only moves elements; a large one is blocked and threaded")
+                    continue
+                if scatters.on_cpu(statement, facts):
+                    log.note("thread", subject, "so that the last store to an element wins, when that is worthwhile")
+                    continue
+                plan = threading(statement, body, facts)
+                log.note(
+                    "thread", subject, _how(statement, plan) if plan else _why_not(statement, body, facts), bool(plan)
+                )
+                if plan:
+                    continue
+            for inner in blocks_of(statement):
+                visit(inner, inside(statement, facts))
+
+    visit(program.body, argument_facts(program))
+
+
+def _how(nest: ir.Map, plan: Threading) -> str:
+    copies = "".join(f", each thread reducing into its own {ir.user_name(name)}" for name in plan.shared)
+    when = "" if plan.surplus.is_constant else ", when the sizes make it worthwhile"
+    return f"along {ir.user_name(nest.axes[plan.axis][0])}{copies}{when}"
+
+
+def _why_not(nest: ir.Map, body: Body, facts: Facts) -> str:
+    if nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled):
+        return f"its schedule was set to {nest.schedule.name}"
+    if body.has_ordered_effects:
+        return "it prints or uses a stream, which keep their order"
+    for collision in body.collisions(nest.axes, 0, facts):
+        if collision.kind == "order":
+            return f"two iterations may touch the same element of {ir.user_name(collision.first.element.container)!r}"
+    return "there is too little work"

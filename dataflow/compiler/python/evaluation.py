@@ -1,0 +1,251 @@
+"""Expressions of a Python function, whose values may be any object.
+
+What is known when compiling is worked out by Python itself. A subclass says what run-time values there are beside
+scalars, and what is done with them.
+"""
+
+from __future__ import annotations
+
+import ast
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from codegen.expr import FALSE, TRUE, Const, Expr, negated
+from dataflow.compiler.python.arithmetic import truth
+from dataflow.compiler.python.emitter import Scope
+from dataflow.compiler.python.expressions import OPERATORS, logic_arms, unsupported
+from dataflow.compiler.python.statements import Statements
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
+
+OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
+
+_MOST_UNROLLED = 1 << 16
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
+    -1: lambda value: value,
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
+
+
+class Evaluation(Statements):
+    # What a subclass decides
+
+    @abstractmethod
+    def is_dynamic(self, value: Any) -> bool:
+        """Whether only a run can know the value. A `Typed` is a tuple, so ask this before treating it as one."""
+
+    @abstractmethod
+    def scalar(self, value: Any) -> Typed:
+        """A number, known or not, as the IR has it."""
+
+    @abstractmethod
+    def from_scalar(self, value: Typed) -> Any:
+        """The reverse of `scalar`."""
+
+    @abstractmethod
+    def lookup(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any: ...
+
+    @abstractmethod
+    def closure(self, node: ast.FunctionDef | ast.Lambda) -> Any: ...
+
+    @abstractmethod
+    def operate(self, name: str, *operands: Any) -> Any:
+        """The operator with this name in `PYTHON_OPERATORS`."""
+
+    @abstractmethod
+    def get_attribute(self, owner: Any, name: str) -> Any: ...
+
+    @abstractmethod
+    def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any: ...
+
+    def items(self, value: Any) -> list[Any]:
+        """Those of something that is unpacked, or looped over when compiling."""
+        if self.is_dynamic(value):
+            raise CodeError("the length of this sequence must be known when compiling")
+        found = [item for _, item in zip(range(_MOST_UNROLLED + 1), value, strict=False)]
+        if len(found) > _MOST_UNROLLED:
+            raise CodeError(f"a sequence of more than {_MOST_UNROLLED} items is too long to unroll")
+        return found
+
+    def truth_of(self, value: Any) -> Expr:
+        return truth(self.scalar(value)) if self.is_dynamic(value) else TRUE if value else FALSE
+
+    @abstractmethod
+    def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """For a condition that only a run knows."""
+
+    def text(self, parts: list[str | tuple[Any, str]]) -> Any:
+        """An f-string: text, and values with their formats."""
+        if self.holds_dynamic(parts):
+            raise CodeError("text can only hold values that are known when compiling")
+        return "".join(part if isinstance(part, str) else format(*part) for part in parts)
+
+    # Python's meaning
+
+    def holds_dynamic(self, value: Any) -> bool:
+        if self.is_dynamic(value):
+            return True
+        if isinstance(value, slice | dict):
+            value = list(value.values()) if isinstance(value, dict) else (value.start, value.stop, value.step)
+        return isinstance(value, tuple | list) and any(map(self.holds_dynamic, value))
+
+    def value(self, node: ast.expr) -> Typed:
+        return self.scalar(self.evaluate(node))
+
+    def condition(self, node: ast.expr) -> Expr:
+        return super().condition(node) if isinstance(node, ast.BoolOp) else self.truth_of(self.evaluate(node))
+
+    def evaluate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(constant):
+                return constant
+            case ast.Name(name):
+                return self.lookup(name)
+            case ast.Attribute(owner, name):
+                return self.get_attribute(self.evaluate(owner), name)
+            case ast.Subscript(owner, key):
+                return self.get_item(self.evaluate(owner), self.evaluate(key), node)
+            case ast.Call():
+                return self.called(node)
+            case ast.BinOp(left, kind, right):
+                return self.operate(OPERATIONS[type(kind)], self.evaluate(left), self.evaluate(right))
+            case ast.UnaryOp(ast.Not(), operand):
+                return self.from_truth(negated(self.condition(operand)))
+            case ast.UnaryOp(sign, operand):
+                return self.operate(OPERATIONS[type(sign)], self.evaluate(operand))
+            case ast.Compare(left, kinds, rights):
+                return self.chain(self.evaluate(left), list(zip(kinds, rights, strict=True)))
+            case ast.BoolOp(logic, operands):
+                return self.first_deciding(isinstance(logic, ast.And), operands)
+            case ast.IfExp(test, then, otherwise):
+                return self.picked(self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise))
+            case ast.Lambda():
+                return self.closure(node)
+        return self.collection(node)
+
+    def collection(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Tuple(parts):
+                return tuple(self.spread(parts))
+            case ast.List(parts):
+                return self.spread(parts)
+            case ast.Slice(start, stop, step):
+                return slice(*[part and self.evaluate(part) for part in (start, stop, step)])
+            case ast.ListComp(item, clauses) | ast.GeneratorExp(item, clauses):
+                with self.inner_scope():
+                    return [self.evaluate(item) for _ in self.comprehended(clauses)]
+            case ast.Dict(keys, values) if None not in keys:
+                known = [self.evaluate(key) for key in keys if key]
+                if not self.holds_dynamic(known):
+                    return dict(zip(known, map(self.evaluate, values), strict=True))
+            case ast.JoinedStr(parts):
+                return self.text([self.text_part(part) for part in parts])
+        raise unsupported(node)
+
+    def text_part(self, node: ast.expr) -> str | tuple[Any, str]:
+        if not isinstance(node, ast.FormattedValue):
+            return str(self.evaluate(node))
+        value = self.evaluate(node.value)
+        shown = value if self.holds_dynamic(value) else _CONVERSIONS[node.conversion](value)
+        return shown, self.evaluate(node.format_spec) if node.format_spec else ""
+
+    def spread(self, nodes: Iterable[ast.expr]) -> list[Any]:
+        values: list[Any] = []
+        for node in nodes:
+            values += self.items(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+        return values
+
+    def called(self, node: ast.Call) -> Any:
+        function, args, kwargs = self.evaluate(node.func), self.spread(node.args), dict[str, Any]()
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+        return self.invoke(function, args, kwargs, node)
+
+    @contextmanager
+    def inner_scope(self) -> Iterator[None]:
+        outer, self.scope = self.scope, Scope(self.emitter, self.scope)
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def bind_item(self, target: ast.expr, item: Any) -> None:
+        """The variable of a comprehension."""
+        self.assign_to(target, item)
+
+    def comprehended(self, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
+        if not clauses:
+            yield
+            return
+        for item in self.items(self.evaluate(clauses[0].iter)):
+            self.bind_item(clauses[0].target, item)
+            if all(map(self.holds_now, clauses[0].ifs)):
+                yield from self.comprehended(clauses[1:])
+
+    def holds_now(self, test: ast.expr) -> bool:
+        if not isinstance(condition := self.condition(test), Const):
+            raise CodeError(f"the length of a list must be known when compiling, but depends on {ast.unparse(test)}")
+        return bool(condition.value)
+
+    def from_truth(self, condition: Expr) -> Any:
+        return (
+            bool(condition.value) if isinstance(condition, Const) else self.from_scalar(Typed(condition, Nature.WEAK))
+        )
+
+    def picked(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if isinstance(condition, Const):
+            return then() if condition.value else otherwise()
+        return self.either(condition, then, otherwise)
+
+    def first_deciding(self, both: bool, operands: Sequence[ast.expr]) -> Any:
+        """`and`, or else `or`."""
+        first = self.evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        arms = logic_arms(both, lambda: self.first_deciding(both, operands[1:]), lambda: first)
+        return self.picked(self.truth_of(first), *arms)
+
+    def chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Any:
+        (kind, node), *others = links
+        right = self.evaluate(node)
+        result = self.compared(kind, left, right)
+        return (
+            self.picked(self.truth_of(result), lambda: self.chain(right, others), lambda: False) if others else result
+        )
+
+    def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(kind, ast.Is | ast.IsNot):
+            if left is not None and right is not None and (self.is_dynamic(left) or self.is_dynamic(right)):
+                raise CodeError("a value that only a run knows can be compared by `is` with None alone. Use ==.")
+            return (left is right) == isinstance(kind, ast.Is)
+        if isinstance(kind, ast.In | ast.NotIn):
+            found = self.contains(right, left)
+            return found if isinstance(kind, ast.In) else self.from_truth(negated(self.truth_of(found)))
+        if any(not self.is_dynamic(side) and self.holds_dynamic(side) for side in (left, right)):
+            return self.sequences_compared(kind, left, right)
+        return self.operate(OPERATIONS[type(kind)], left, right)
+
+    def sequences_compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
+        """Such as two shapes."""
+        if not isinstance(kind, ast.Eq | ast.NotEq) or type(left) is not type(right) or type(left) not in (tuple, list):
+            raise CodeError("sequences of values that only a run knows can be compared by == and != alone")
+        same: Any = len(left) == len(right)
+        for a, b in zip(left, right, strict=False):
+            same = self.operate("bitwise_and", same, self.from_truth(self.truth_of(self.compared(ast.Eq(), a, b))))
+        return same if isinstance(kind, ast.Eq) else self.from_truth(negated(self.truth_of(same)))
+
+    def contains(self, sequence: Any, item: Any) -> Any:
+        if not self.holds_dynamic((sequence, item)):
+            return item in sequence
+        found: Any = False
+        for other in self.items(sequence):
+            equal = self.from_truth(self.truth_of(self.compared(ast.Eq(), item, other)))
+            found = self.operate("bitwise_or", found, equal)
+        return found

@@ -1,0 +1,89 @@
+"""Turns the vector-matrix products of neighbouring iterations into one matrix product, which reads the matrix once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, exact_quotient, maximum, minimum, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.idioms import as_product_over_zeros
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import relocated, with_values
+from dataflow.compiler.ir.traversal import symbols_used
+from dataflow.compiler.rewrites.legality import Refusal, Where, names_declared, names_used, require, require_independent
+
+
+def batched(nest: ir.Map, position: int, size: int, where: Where) -> ir.Map:
+    """The map in batches of `size`. Its body allocates a vector at `position`, clears it, and then sums into it.
+
+    The vectors may be different stretches of one line, as a triangle's rows are. A batch works out all that any of
+    its iterations needs.
+    """
+    match nest.axes, nest.body[position : position + 3]:
+        case ((row, rows),), (ir.Allocate(vector) as allocation, ir.Map() as clearing, ir.Map() as product):
+            head, rest = nest.body[:position], nest.body[position + 3 :]
+        case _:
+            raise Refusal("it does not clear a vector and sum into it")
+    column = _column(vector, clearing, product, where)
+    uses = where.body((product,))
+    require(rows.step == 1 and uses.read.isdisjoint(where.body(head).shared), "it changes its own operands")
+    if not uses.read.isdisjoint(where.body(nest.body).shared):
+        require_independent(nest.axes, nest.body, where, reductions=False)
+    require(names_declared(head).isdisjoint(names_used(uses) | symbols_used(allocation)), "it needs values of its own")
+    require(not any(isinstance(s, ir.Check) for s in where.body(nest.body).statements), "a check must come first")
+    shift = _shift(product, row, column, where)
+    is_alike = row not in shift.symbols | vector.shape[0].symbols
+    require(is_alike or where.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
+
+    start = where.fresh(f"batch_{ir.user_name(row)}")
+    batch = Span(var(start), minimum(rows.last, var(start) + size - 1))
+    line = Span(_furthest(shift, row, batch, -1), _furthest(shift + vector.shape[0] - 1, row, batch, 1))
+    shape = (maximum(0, minimum(size, rows.steps)), maximum(0, line.steps))
+    matrix = ir.Container(where.fresh(vector.name), vector.dtype, shape, ir.row_major(shape))
+    where.containers[matrix.name] = matrix
+
+    def moved(block: ir.Block) -> ir.Block:
+        return relocated(
+            block, vector.name, matrix.name, lambda at: (var(row) - var(start), at[0] + shift - line.first)
+        )
+
+    def widened(part: ir.Map, counter: str) -> ir.Map:
+        axes = ((name, line if name == counter else span) for name, span in part.axes)
+        body = with_values(moved(part.body), {counter: var(counter) - shift})
+        return replace(part, axes=((row, batch), *axes), body=body)
+
+    both = widened(clearing, clearing.axes[0][0]), widened(product, column)
+    require(as_product_over_zeros(*both, where.containers), "its iterations share no matrix")
+    using = replace(nest, axes=((row, batch),), body=(*head, *moved(rest)))
+    body = (replace(allocation, container=matrix, zeroed=False), *both, using)
+    return replace(nest, axes=((start, rows._replace(step=as_poly(size))),), body=body)
+
+
+def _column(vector: ir.Container, clearing: ir.Map, product: ir.Map, where: Where) -> str:
+    """The product's axis along the vector."""
+    require(len(vector.shape) == len(clearing.axes) == 1 and vector.name not in where.pinned, "it is no plain vector")
+    names = []
+    for part in (clearing, product):
+        store = part.body[-1] if part.body else None
+        if not isinstance(store, ir.Store) or where.body(part.body).shared != {vector.name}:
+            raise Refusal("it does not clear a vector and sum into it")
+        names.append(store.target.index[0].single_factor or "")
+        require(dict(part.axes).get(names[-1]) == vector.box[0], "it sums into only a part of the vector")
+    return names[-1]
+
+
+def _shift(product: ir.Map, row: str, column: str, where: Where) -> Poly:
+    """How many columns along the matrix an iteration's vector starts."""
+    for load in (s for s in product.body if isinstance(s, ir.Load) and column in symbols_used(s)):
+        address = where.containers[load.source.container].address(load.source.index)
+        down, across = address.linear_in(row), address.linear_in(column)
+        if down and across and (ratio := exact_quotient(down[0], across[0])) is not None and ratio.value in (-1, 0, 1):
+            return ratio * var(row)
+    raise Refusal("its iterations share no matrix")
+
+
+def _furthest(value: Poly, name: str, span: Span, sign: int) -> Poly:
+    """The greatest that a value gets over a span, or for a `sign` of -1 the least."""
+    slope, _ = value.linear_in(name) or (var(name), ZERO)
+    require(slope.is_constant, "its vectors do not grow evenly")
+    return value.subs({name: span.last if slope.offset * sign > 0 else span.first})

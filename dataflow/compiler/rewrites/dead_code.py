@@ -1,0 +1,143 @@
+"""Removes what can make no difference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from codegen.expr import negated
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.analysis.liveness import Flow, is_among
+from dataflow.compiler.analysis.summaries import Summaries
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import is_proved
+from dataflow.compiler.ir.renaming import containers_in
+from dataflow.compiler.ir.traversal import Exits, bound_by, map_blocks, walk
+from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
+from dataflow.compiler.rewrites.legality import Refusal, Where, require_commute
+
+
+def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> bool:
+    """Whether all that a statement can do is write containers, and come to an end."""
+    declares = bound_by(statement) is not None or isinstance(statement, ir.Allocate)
+    return not declares and not exits.of(statement) and not summaries.of(statement).has_effects
+
+
+def never_read(block: ir.Block, where: Where) -> set[str]:
+    """The transients that are allocated in the block, at any depth, and that nothing reads."""
+    statements = list(walk(block))
+    read = {s.source.container for s in statements if isinstance(s, ir.Load | ir.Pop)}
+    read |= {s.container for s in statements if isinstance(s, ir.Touch) and not s.writes}
+    return {s.container.name for s in statements if isinstance(s, ir.Allocate)} - read - where.pinned
+
+
+def without_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
+    """Also drops the loops and branches that this leaves with nothing to do. A region goes whole or not at all."""
+    summaries, exits = Summaries(), Exits()
+
+    def stripped(old: ir.Block) -> ir.Block:
+        inner = [s if isinstance(s, ir.Region | ir.Offer) else map_blocks(s, stripped) for s in old]
+        kept = tuple([s for s in inner if summaries.of(s).written - dead or not only_stores(s, summaries, exits)])
+        used = containers_in(kept) if any(isinstance(s, ir.Allocate) for s in kept) else set()
+        return tuple(
+            s for s in kept if not isinstance(s, ir.Allocate) or s.container.name in used or summaries.of(s).has_effects
+        )
+
+    return stripped(block)
+
+
+def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], where: Where) -> bool:
+    """Whether the next users of a container undo all that a statement writes to it, before one reads it."""
+    container = where.containers[name]
+    if container.role == "mask":
+        return False  # the stores beside an activation need their blocks
+    left = [use for use in where.body((statement,)).uses.get(name, ()) if use.writes]
+    for later in users:
+        flow = Flow((later,), container, where.facts)
+        if flow.reads_old_values:
+            return False
+        left = [
+            use
+            for use in left
+            if not is_among(use.element.index, flow.overwritten, container, where.facts.given(*use.facts.known))
+        ]
+        if not left:
+            return True
+    return False
+
+
+def overwritten(earlier: ir.Block, later: ir.Block, where: Where) -> set[str]:
+    """The containers of which `later`, run next, undoes all that `earlier` writes, without reading it first."""
+    first, second = where.body(earlier), where.body(later)
+    written = first.shared | second.shared
+    while (inner := _in_step(earlier, later, written, where)) is not None:
+        earlier, later, where = inner
+    return {
+        name
+        for name in first.shared & second.shared
+        if where.containers[name].kind != "stream"
+        and not Flow(second.block, where.containers[name], Facts()).reads_old_values
+        and is_overwritten(ir.Labelled("", earlier), name, [ir.Labelled("", later)], where)
+    }
+
+
+def _in_step(
+    earlier: ir.Block, later: ir.Block, written: set[str], where: Where
+) -> tuple[ir.Block, ir.Block, Where] | None:
+    """The bodies of two maps over one range, or of two branches on one condition, in terms of the same symbols."""
+    heads = (*earlier[:-1], *later[:-1])
+    steady = (isinstance(s, ir.Let) or (isinstance(s, ir.Load) and s.source.container not in written) for s in heads)
+    if not earlier or not later or not all(steady) or any(map(Exits().of, later)):
+        return None
+    if not isinstance(earlier[-1], ir.Map | ir.Branch) or type(earlier[-1]) is not type(later[-1]):
+        return None
+    where = replace(where, containers=dict(where.containers), recent_bodies={})
+    match forwarded((*heads, earlier[-1], later[-1]), where)[-2:]:
+        case ir.Branch(condition, body, ()), ir.Branch(same, other) if condition == same:
+            return body, other, where
+        case ir.Map() as first, ir.Map() as second if common_depth(first, second) == len(first.axes):
+            return first.body, aligned_body(first, second, where), where.inside(first)
+    return None
+
+
+def with_branches_merged(block: ir.Block, where: Where) -> ir.Block:
+    """One branch for neighbours on the same condition. Values that are named between them go first."""
+    result: list[ir.Statement] = []
+    last: int | None = None
+    for statement in block:
+        if isinstance(statement, ir.Branch) and last is not None:
+            first, between = result[last], tuple(result[last + 1 :])
+            assert isinstance(first, ir.Branch)
+            if first.condition == statement.condition and _may_go_first(between, first, where):
+                both = ir.Branch(first.condition, first.body + statement.body, first.otherwise + statement.otherwise)
+                result[last:] = (*between, both)
+                last = len(result) - 1
+                continue
+        last = len(result) if isinstance(statement, ir.Branch) else last
+        result.append(statement)
+    return tuple(result)
+
+
+def _may_go_first(between: ir.Block, branch: ir.Branch, where: Where) -> bool:
+    try:
+        if not all(isinstance(statement, ir.Let) for statement in between):
+            require_commute((branch,), between, where)
+    except Refusal:
+        return False
+    return True
+
+
+def without_dead_branches(block: ir.Block, where: Where) -> ir.Block:
+    """Where a condition is decided by the loops and conditions around it, only the side that runs."""
+    result: list[ir.Statement] = []
+    for given in block:
+        statement = where.within(given, without_dead_branches)
+        if isinstance(statement, ir.Branch) and is_proved(statement.condition, where.facts):
+            result += statement.body
+        elif isinstance(statement, ir.Branch) and is_proved(negated(statement.condition), where.facts):
+            result += statement.otherwise
+        else:
+            result.append(statement)
+        where = where.after(given)
+    return tuple(result)

@@ -1,0 +1,46 @@
+"""A table of what is known about some elements of one container, which a store or a load may make untrue."""
+
+from __future__ import annotations
+
+from typing import Generic, TypeVar
+
+from dataflow.compiler.algebra.poly import Poly
+
+Index = tuple[Poly, ...]
+T = TypeVar("T")
+
+
+class Elements(Generic[T]):
+    """Indices are grouped by all but their constant terms. Those of one group never alias, so need no comparing."""
+
+    def __init__(self) -> None:
+        self._groups: dict[object, dict[Index, T]] = {}
+
+    def get(self, index: Index) -> T | None:
+        return self._groups.get(_group_of(index), {}).get(index)
+
+    def put(self, index: Index, value: T) -> None:
+        self._groups.setdefault(_group_of(index), {})[index] = value
+
+    def forget_aliases(self, index: Index) -> None:
+        """Drops each entry that may be about this element."""
+        own = _group_of(index)
+        self._groups.get(own, {}).pop(index, None)
+        for key in [key for key in self._groups if key != own]:
+            if kept := {at: value for at, value in self._groups[key].items() if _differ(at, index)}:
+                self._groups[key] = kept
+            else:
+                del self._groups[key]
+
+    def copy(self) -> Elements[T]:
+        new = Elements[T]()
+        new._groups = {key: dict(group) for key, group in self._groups.items()}
+        return new
+
+
+def _group_of(index: Index) -> object:
+    return tuple([at.family for at in index])
+
+
+def _differ(left: Index, right: Index) -> bool:
+    return any(a.family == b.family and a.offset != b.offset for a, b in zip(left, right, strict=True))

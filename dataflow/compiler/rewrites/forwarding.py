@@ -1,0 +1,160 @@
+"""Keeps values out of memory within a block: what was just stored or loaded is not loaded again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from codegen.expr import Expr, Var, cast, map_leaves, op
+from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import blocks_of, map_blocks, map_expressions, name_held_by, symbols_used, walk
+from dataflow.compiler.rewrites.elements import Elements
+from dataflow.compiler.rewrites.legality import Where
+
+
+def forwarded(block: ir.Block, where: Where) -> ir.Block:
+    """With each load of a known element, and each value that is named twice, replaced by the first name."""
+    return _Forwarding(where).block(block, {})
+
+
+@dataclass
+class _Held:
+    """The value of an element. A stored one only gets a name once something asks for it."""
+
+    value: Expr
+    name: str | None = None
+
+
+class _Memory:
+    """The elements whose values are known in a block. What the block around it knows is copied only when needed."""
+
+    def __init__(self, outer: dict[str, Elements[_Held]]) -> None:
+        self.tables = dict(outer)
+        self._own: set[str] = set()
+
+    def of(self, container: str) -> Elements[_Held]:
+        if container not in self.tables:
+            self.tables[container] = Elements()
+        elif container not in self._own:
+            self.tables[container] = self.tables[container].copy()
+        self._own.add(container)
+        return self.tables[container]
+
+
+class _Forwarding:
+    def __init__(self, where: Where) -> None:
+        self.where = where
+        self.named: dict[Expr, str] = {}
+        self.aliases: dict[str, str] = {}
+        self.indices: dict[str, Poly] = {}
+
+    def block(self, block: ir.Block, known: dict[str, Elements[_Held]]) -> ir.Block:
+        memory, named = _Memory(known), self.named
+        scoped: list[dict[Any, Any]] = [named, self.aliases, self.indices]
+        lengths = [len(table) for table in scoped]
+        kept: list[tuple[ir.Statement, _Held | None]] = []
+        for given in block:
+            match statement := self.renamed(given):
+                case ir.Let(name, value):
+                    if same := named.get(value) or name_held_by(value):
+                        self.alias(name, same)
+                        continue
+                    named[value] = name
+                case ir.Load(name, source, dtype) if self.is_plain(source):
+                    if held := memory.of(source.container).get(source.index):
+                        self.alias(name, self.name_for(held, name))
+                        continue
+                    memory.of(source.container).put(source.index, _Held(ir.reference(name, dtype), name))
+                case ir.Store(target) if self.is_plain(target):
+                    kept.append(self.store(statement, memory))
+                    continue
+                case ir.Allocate():
+                    self.where.declare((statement,))
+                case _ if blocks_of(statement):
+                    statement = self.compound(statement, memory)
+            kept.append((statement, None))
+        for table, length in zip(scoped, lengths, strict=True):  # the block's names end with it
+            while len(table) > length:
+                table.popitem()
+        return tuple([new for statement, held in kept for new in _with_name(statement, held)])
+
+    def is_plain(self, element: ir.Element) -> bool:
+        container = self.where.containers[element.container]
+        return container.kind != "stream" and container.role != "allocator"
+
+    def alias(self, name: str, same: str) -> None:
+        self.aliases[name], self.indices[name] = same, var(same)
+
+    def name_for(self, held: _Held, wish: str) -> str:
+        held.name = held.name or name_held_by(held.value) or self.where.fresh(wish)
+        return held.name
+
+    def renamed(self, statement: ir.Statement) -> ir.Statement:
+        if not self.aliases or self.aliases.keys().isdisjoint(symbols_used(statement)):
+            return statement
+
+        def leaf(old: Expr) -> Expr:
+            if isinstance(old, Var):
+                return Var(self.aliases.get(old.name, old.name), old.dtype)
+            return ir.Index(old.value.subs(self.indices)) if isinstance(old, ir.Index) else old
+
+        return map_expressions(statement, lambda index: index.subs(self.indices), lambda value: map_leaves(value, leaf))
+
+    def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Held | None]:
+        name, index = store.target.container, store.target.index
+        container, known = self.where.containers[name], memory.of(name)
+        before = known.get(index)
+        known.forget_aliases(index)
+        value = cast(store.value, container.dtype)
+        if store.reduction is not None:
+            if before is None or container.is_structure or container.dtype.kind == "b":
+                return store, None
+            old = ir.reference(self.name_for(before, "old"), container.dtype)
+            store = ir.Store(store.target, value := op(store.reduction, old, value))
+        known.put(index, held := _Held(value))
+        return store, held
+
+    def compound(self, statement: ir.Statement, memory: _Memory) -> ir.Statement:
+        """What a loop writes is unknown from its start on; what a branch writes, from its end on."""
+        runs_once = isinstance(statement, ir.Branch | ir.Labelled)
+        visible = dict(memory.tables) if runs_once else memory.tables
+        for name in self.where.summaries.of(statement).written:
+            memory.tables.pop(name, None)
+        return map_blocks(statement, lambda inner: self.block(inner, visible))
+
+
+def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:
+    if held is None or held.name is None or held.name == name_held_by(held.value):
+        return (statement,)
+    assert isinstance(statement, ir.Store)
+    return ir.Let(held.name, held.value), ir.Store(statement.target, ir.reference(held.name, held.value.dtype))
+
+
+def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
+    """Without each store whose element the same block stores again before anything can look at it."""
+    doomed: dict[str, Elements[bool]] = {}
+    kept: list[ir.Statement] = []
+    for statement in reversed(block):
+        match statement:
+            case ir.Store(ir.Element(name, index), _, reduction) if only_holds(where.containers[name]):
+                if name in doomed and doomed[name].get(index):
+                    continue
+                if reduction is None:
+                    doomed.setdefault(name, Elements()).put(index, True)
+            case ir.Load(_, ir.Element(name, index)) if name in doomed:
+                doomed[name].forget_aliases(index)
+            case _:
+                for inner in walk((statement,)) if doomed else ():
+                    if isinstance(inner, ir.Leave | ir.Check):
+                        doomed.clear()
+                    elif isinstance(inner, ir.Load):
+                        doomed.pop(inner.source.container, None)
+                statement = map_blocks(statement, lambda part: without_repeated_stores(part, where))
+        kept.append(statement)
+    return tuple(reversed(kept))
+
+
+def only_holds(container: ir.Container) -> bool:
+    """Whether a store to it has no effect but the value that it leaves."""
+    return container.kind != "stream" and not container.is_structure

@@ -1,0 +1,187 @@
+"""Reduction recognition: which updates of an element may run in any order.
+
+A store with a `reduction` may be reordered against others of its kind. A load and a plain store may not. For integers,
+minima and maxima the order makes no difference. For floating-point additions it does, so only the terms of a *sum*
+qualify: a loop that adds a value of its own in each iteration. Updates that a loop merely repeats, such as
+`a += 1e17; a -= 1e17`, round one by one, as they do in NumPy.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from codegen.expr import Expr, Op, cast, may_reassociate, op
+from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, name_held_by, symbols_in, symbols_used, walk
+from dataflow.compiler.rewrites.elements import Elements
+from dataflow.compiler.rewrites.forwarding import only_holds
+from dataflow.compiler.rewrites.legality import Where
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    """One loop, which its counter's name does not identify."""
+
+    counter: str
+    is_map: bool
+
+
+_Axes = frozenset[_Axis]
+
+
+class _Update(NamedTuple):
+    as_reduction: ir.Store
+    is_declared: bool
+    innermost: _Axis
+    carrier: _Axis
+    """The innermost loop whose iterations may meet in the element."""
+    varies: bool
+    """Whether the term, the element, or whether the update runs, depends on the carrier's counter."""
+    is_shared: bool
+    """Whether the iterations of a map may meet in the element."""
+
+
+def with_reductions(block: ir.Block, where: Where) -> ir.Block:
+    """Marks the updates that may be reordered, and unmarks those that a loop merely repeats.
+
+    for i: x = x + v[i]   ->   for i: x += v[i]
+    """
+    finder = _Finder(block, where)
+    finder.block(block, (), frozenset())
+    groups: dict[tuple[str, _Axis], list[tuple[int, _Update]]] = {}
+    for number, update in finder.updates.items():
+        groups.setdefault((update.as_reduction.target.container, update.carrier), []).append((number, update))
+    changes: dict[int, ir.Block] = {}
+    for (name, carrier), group in groups.items():
+        rounds = where.containers[name].dtype.kind in "fc"
+        is_one_sum = len({update.innermost for _, update in group}) == 1
+        is_repeated = len(group) > 1 and not all(update.varies for _, update in group)
+        for number, update in group:
+            store = update.as_reduction
+            is_exact = not rounds or store.reduction in ("minimum", "maximum")
+            if update.is_declared and is_repeated and not is_exact and not update.is_shared:
+                changes[number] = _in_order(store, where)
+            elif not update.is_declared and (is_exact or carrier.is_map or (update.varies and is_one_sum)):
+                changes[number] = (store,)
+    return _with_stores_replaced(block, changes) if changes else block
+
+
+def _with_stores_replaced(block: ir.Block, changes: dict[int, ir.Block]) -> ir.Block:
+    """Stores are numbered from 1, in the program's order."""
+    count = 0
+
+    def convert(old: ir.Block) -> ir.Block:
+        nonlocal count
+        result: list[ir.Statement] = []
+        for statement in old:
+            if isinstance(statement, ir.Store):
+                result += changes.get(count := count + 1, (statement,))
+            else:
+                result.append(map_blocks(statement, convert))
+        return tuple(result)
+
+    return convert(block)
+
+
+def _in_order(store: ir.Store, where: Where) -> ir.Block:
+    dtype = where.containers[store.target.container].dtype
+    old = ir.Load(where.fresh("old"), store.target, dtype)
+    return old, ir.Store(
+        store.target, op(str(store.reduction), ir.reference(old.name, dtype), cast(store.value, dtype))
+    )
+
+
+class _Finder:
+    """Finds the updates in which iterations may meet, by the number of their store."""
+
+    def __init__(self, block: ir.Block, where: Where) -> None:
+        self.where = where
+        self.uses = Counter(name for statement in walk(block) for name in symbols_used(statement))
+        self.updates: dict[int, _Update] = {}
+        self.stores = 0
+        self.symbols: dict[str, _Axes] = {}
+        """The loops that each symbol's value depends on."""
+        self.contents: dict[str, _Axes] = {}
+        """The same for what has been stored in each container."""
+        self.depths: dict[str, int] = {}
+        """How many loops stand around each allocation."""
+
+    def sources(self, statement: ir.Statement) -> _Axes:
+        return frozenset[_Axis]().union(*[self.symbols.get(name, ()) for name in symbols_used(statement)])
+
+    def block(self, block: ir.Block, around: tuple[_Axis, ...], control: _Axes) -> None:
+        """`control` has the loops on which it depends whether the block runs."""
+        loaded: dict[str, Elements[str]] = {}
+        definitions: dict[str, Expr] = {}
+        for statement in block:
+            match statement:
+                case ir.Let(name, value):
+                    self.symbols[name] = self.sources(statement)
+                    if self.uses[name] == 1:
+                        definitions[name] = value
+                case ir.Load(name, ir.Element(container, index)):
+                    self.symbols[name] = self.sources(statement) | self.contents.get(container, frozenset())
+                    if self.uses[name] == 1:
+                        loaded.setdefault(container, Elements()).put(index, name)
+                case ir.Pop(name):
+                    self.symbols[name] = frozenset(around)
+                case ir.Allocate(container):
+                    self.depths[container.name] = len(around)
+                case ir.Store(ir.Element(container, index), value, reduction):
+                    self.stores += 1
+                    before = loaded.setdefault(container, Elements())
+                    if reduction is not None:
+                        self.note(statement, True, around, control)
+                    elif (old := before.get(index)) is not None:
+                        value = definitions.get(name_held_by(value) or "", value)
+                        self.note(_as_reduction(statement, value, old, self.where), False, around, control)
+                    before.forget_aliases(index)
+                    sources = self.contents.get(container, frozenset()) | self.sources(statement) | control
+                    self.contents[container] = sources.intersection(around)
+                case _ if blocks_of(statement):
+                    for container in self.where.summaries.of(statement).written:
+                        loaded.pop(container, None)
+                    self.compound(statement, around, control)
+                    control = frozenset(around) if self.where.exits.of(statement) else control
+
+    def compound(self, statement: ir.Statement, around: tuple[_Axis, ...], control: _Axes) -> None:
+        sources = self.sources(statement)
+        for name, _ in axes_of(statement):
+            around += (_Axis(name, isinstance(statement, ir.Map)),)
+            self.symbols[name] = sources | {around[-1]}
+        for block in blocks_of(statement):
+            self.block(block, around, control | sources)
+
+    def note(self, store: ir.Store, is_declared: bool, around: tuple[_Axis, ...], control: _Axes) -> None:
+        if store.reduction is None:
+            return
+        around, index = around[self.depths.get(store.target.container, 0) :], store.target.index
+        indexing = symbols_among(*index)
+        meeting = [axis for axis in around if axis.counter not in indexing]
+        if len(around) - len(meeting) > len(index):  # as in `a[i + j]`
+            meeting = list(around)
+        if meeting:
+            varies = meeting[-1] in self.sources(store) | control
+            is_shared = any(axis.is_map for axis in meeting)
+            self.updates[self.stores] = _Update(store, is_declared, around[-1], meeting[-1], varies, is_shared)
+
+
+def _as_reduction(store: ir.Store, value: Expr, old: str, where: Where) -> ir.Store:
+    """The store as it is, unless its value combines `old` with a term."""
+    container = where.containers[store.target.container]
+    if isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype:
+        value = value.args[0]
+    if not isinstance(value, Op) or value.dtype != container.dtype or not only_holds(container):
+        return store
+    if value.name == "subtract" and container.dtype.kind != "b":
+        value, sides = Op("add", (value.args[0], op("negative", value.args[1])), value.dtype), 1
+    else:
+        sides = 2
+    for side in range(sides if may_reassociate(value.name, value.dtype) else 0):
+        term = value.args[1 - side]
+        if name_held_by(value.args[side]) == old and old not in symbols_in(term):
+            return replace(store, value=term, reduction=value.name)
+    return store

@@ -1,0 +1,194 @@
+"""Transforms of where values are kept."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import takewhile
+from typing import TypeVar
+
+from dataflow.compiler.algebra import regions
+from dataflow.compiler.algebra.boxes import any_point, holds
+from dataflow.compiler.algebra.extremes import greatest
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.nest import normalise
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, branches, maximum, minimum, symbols_among, var
+from dataflow.compiler.algebra.regions import Box
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.liveness import Flow, is_among
+from dataflow.compiler.analysis.sites import Sites
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import Relocation, container_of, containers_in, relocated
+from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, symbols_used
+from dataflow.compiler.rewrites.legality import Refusal, Where, require, require_written_first
+from dataflow.dtypes import ScheduleType
+
+AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
+
+
+def is_movable(container: ir.Container, where: Where) -> bool:
+    is_plain = container.kind in ("array", "scalar") and container.values is None and container.pages is None
+    return is_plain and container.name not in where.pinned
+
+
+def touched(block: ir.Block, name: str, where: Where) -> Box:
+    """A box around all that one run of the block touches of a container, memlets included."""
+    sites, patterns = Sites(where.containers), []
+    for statement, site in sites.of(block):
+        if container_of(statement) == name:
+            if isinstance(statement, ir.Touch):
+                patterns.append(next(sites.stages(statement, site)).pattern)
+            elif isinstance(statement, ir.Load | ir.Store):
+                patterns.append(sites.pattern(site.axes, element_of(statement).index, (), site.certain))
+    box = regions.hull(patterns, where.containers[name].box, where.facts)
+    return tuple(Span(span.first, span.last) for span in box)
+
+
+def _buffer_for(old: ir.Container, box: Box, name: str, where: Where, loop: ir.Statement) -> ir.Container:
+    """As large as the box is in any iteration, if that is known, so that its size is a constant where it can be."""
+    nest = normalise(axes_of(loop), [span.size for span in box], Facts())
+    shape = []
+    for size, value in zip((span.size for span in box), nest.values, strict=True):
+        bound = greatest(value, nest).value or size
+        constants = [part for part in branches(bound, "min") if part.is_constant]
+        shape.append(where.facts.simplify(maximum(0, constants[0] if constants else bound)))
+    new = ir.Container(name, old.dtype, tuple(shape), ir.row_major(tuple(shape)), old.kind, (ZERO,) * len(shape))
+    where.containers[name] = new
+    return new
+
+
+def _from_corner(box: Box) -> Relocation:
+    return lambda index: tuple(at - span.first for at, span in zip(index, box, strict=True))
+
+
+def privatise(allocation: ir.Allocate, loop: AnyLoop, where: Where) -> AnyLoop:
+    """The loop with a transient that only it uses moved inside, and shrunk to what one iteration touches."""
+    old, within = allocation.container, where.inside(loop)
+    require(is_movable(old, where), f"the layout of {ir.user_name(old.name)!r} must stay")
+    try:
+        require_written_first(loop.body, old.name, within)
+        zeroed = False
+    except Refusal:
+        if any(where.body(loop.body).about(old.name).all_collisions(axes_of(loop), where.facts)):
+            raise
+        zeroed = allocation.zeroed
+    box = touched(loop.body, old.name, within)
+    pinned_down = symbols_among(*(span for span in box if span.first == span.last))
+    require(not zeroed or all(name in pinned_down for name, _ in axes_of(loop)), "each iteration would clear too much")
+    new = _buffer_for(old, box, where.fresh(old.name), where, loop)
+    body = relocated(loop.body, old.name, new.name, _from_corner(box))
+    return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed), *body))
+
+
+def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
+    """A sequential loop with one of its allocations before it, made once."""
+    allocation = loop.body[position]
+    assert isinstance(allocation, ir.Allocate)
+    varying = {name for name, _ in axes_of(loop)} | {bound_by(statement) for statement in loop.body}
+    require(not allocation.zeroed, "each iteration needs its zeros")
+    require(varying.isdisjoint(symbols_used(allocation)), "its size changes between iterations")
+    return allocation, replace(loop, body=(*loop.body[:position], *loop.body[position + 1 :]))
+
+
+def with_broadcasts_saved(nest: ir.Map, names: set[str], where: Where) -> tuple[ir.Block, ir.Map]:
+    """Copies of what many iterations read alike of some containers, and the map that reads the copies instead."""
+    uses, counters = where.body(nest.body), {name for name, _ in nest.axes}
+    if any(span.step != 1 or not counters.isdisjoint(span.symbols) for _, span in nest.axes):
+        return (), nest
+    saved: list[ir.Statement] = []
+    body = list(nest.body)
+    for position, load in enumerate(takewhile(lambda s: isinstance(s, ir.Let | ir.Load | ir.Store), nest.body)):
+        if not isinstance(load, ir.Load) or load.source.container not in names - uses.shared:
+            continue
+        needs, old = symbols_used(load), where.containers[load.source.container]
+        if counters <= needs or not needs.isdisjoint(uses.locals) or old.kind == "stream" or old.is_structure:
+            continue
+        moving = [(name, span) for name, span in nest.axes if name in needs]
+        shape = tuple(where.facts.simplify(maximum(0, span.steps)) for _, span in moving)
+        new = ir.Container(where.fresh(old.name), old.dtype, shape, ir.row_major(shape))
+        where.containers[new.name] = new
+        element = ir.Element(new.name, tuple(var(name) - span.first for name, span in moving))
+        # If one of the other axes is empty, nothing has said that the element is there.
+        once = [(n, span._replace(last=minimum(span.first, span.last))) for n, span in nest.axes if n not in needs]
+        value = replace(load, name=where.fresh(load.name))
+        copying = (value, ir.Store(element, ir.reference(value.name, value.dtype)))
+        saved += [
+            ir.Allocate(new, nest.origin),
+            ir.Map((*once, *moving), copying, ScheduleType.Sequential, nest.origin),
+        ]
+        body[position] = replace(load, source=element)
+    return tuple(saved), replace(nest, body=tuple(body))
+
+
+def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], where: Where) -> ir.Statement:
+    """A copy as freezing makes one."""
+    names, value = [where.fresh("k") for _ in box], where.fresh("value")
+    origin, dtype = ir.Origin(f"the copy from {ir.user_name(source)!r}"), where.containers[source].dtype
+    read, write = (
+        ir.Element(name, tuple(span.first + var(k) for span, k in zip(corner, names, strict=True)))
+        for name, corner in zip((source, target), corners, strict=True)
+    )
+    axes = tuple((name, Span.of_size(span.size)) for name, span in zip(names, box, strict=True))
+    touches = (
+        ir.Touch(name, corner, name == target, None, False, False, (), origin)
+        for name, corner in zip((source, target), corners, strict=True)
+    )
+    nest = ir.Map(axes, (ir.Load(value, read, dtype), ir.Store(write, ir.reference(value, dtype))), origin=origin)
+    return ir.Region("copy", (*touches, nest), origin)
+
+
+def local_buffer(nest: ir.Map, name: str, where: Where) -> ir.Map:
+    """The map with each iteration working on its own copy of the part of a container that it touches."""
+    old, within, uses = where.containers[name], where.inside(nest), where.body(nest.body)
+    what = repr(ir.user_name(name))
+    require(is_movable(old, where), f"the layout of {what} must stay")
+    box = touched(nest.body, name, within)
+    new = _buffer_for(old, box, where.fresh(f"local_{ir.user_name(name)}"), where, nest)
+    own = tuple(Span.of_size(span.size) for span in box)
+    point, facts = any_point(box, within.facts)
+    flow = Flow(nest.body, old, within.facts)
+    overwritten = is_among(point, flow.overwritten, old, facts)
+    require(
+        all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True)),
+        f"its part of {what} is not proved to be in bounds",
+    )
+    before = [_copy(name, new.name, box, (box, own), where)] if flow.reads_old_values or not overwritten else []
+    after = [_copy(new.name, name, box, (own, box), where)] if name in uses.shared else []
+    body = relocated(nest.body, name, new.name, _from_corner(box))
+    return replace(nest, body=(ir.Allocate(new), *before, *body, *after))
+
+
+def bypass_copy(block: ir.Block, position: int, transient: str, where: Where) -> ir.Block:
+    """The block without a copy to or from all of a transient: the other end takes the transient's place."""
+    copy = block[position]
+    require(isinstance(copy, ir.Region) and copy.kind == "copy", "it is not a copy")
+    assert isinstance(copy, ir.Region)
+    source, target = (statement for statement in copy.body if isinstance(statement, ir.Touch))
+    own, other = (source, target) if source.container == transient else (target, source)
+    spare, kept = where.containers[transient], where.containers[other.container]
+    what = repr(ir.user_name(transient))
+    require(is_movable(spare, where) and kept.kind != "stream" and kept is not spare, f"the layout of {what} must stay")
+    require(
+        own.box == spare.box and spare.dtype == kept.dtype and not target.reduces,
+        f"it is not a plain copy of all of {what}",
+    )
+    wide, other_wide = ([axis for axis, span in enumerate(end.box) if span.size != 1] for end in (own, other))
+    alike = [own.box[axis].size for axis in wide] == [other.box[axis].size for axis in other_wide]
+    require(alike and all(span.step == span.tile == ONE for span in other.box), "the copy changes the shape")
+    users = [at for at, s in enumerate(block) if at != position and transient in containers_in((s,))]
+    start, end = min([position, *users]), max([position, *users])
+    rest = where.body((*block[start:position], *block[position + 1 : end + 1]))
+    if own is source:
+        require(end == position, f"{what} is used again after the copy")
+        require(
+            other.container not in rest.shared | rest.read, f"{ir.user_name(kept.name)!r} is in use before the copy"
+        )
+        require_written_first(block[start : end + 1], transient, where)
+    else:
+        require(start == position and transient not in rest.shared, f"{what} does not only hold the copy")
+        require(other.container not in rest.shared, f"{ir.user_name(kept.name)!r} changes while the copy is in use")
+
+    def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:
+        moving = dict(zip(other_wide, (index[axis] for axis in wide), strict=True))
+        return tuple(span.first + moving.get(axis, ZERO) for axis, span in enumerate(other.box))
+
+    return relocated((*block[:position], *block[position + 1 :]), transient, kept.name, place)

@@ -1,0 +1,163 @@
+"""Runs neighbouring iterations of a map side by side through the loops in its body, as the lanes of a vector do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from codegen.expr import DType
+from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import non_negative
+from dataflow.compiler.ir.renaming import relocated, with_values
+from dataflow.compiler.ir.traversal import Exits, blocks_of, bound_by, map_blocks, symbols_used, walk
+from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
+from dataflow.compiler.rewrites.legality import Where, require, require_independent, require_no_list
+from dataflow.compiler.rewrites.loops import interchange
+from dataflow.dtypes import ScheduleType
+
+_LARGEST_PER_LANE = 1 << 16
+_KEPT_IN_ORDER = (ir.Check, ir.Print, ir.Pop, ir.Offer)
+
+
+def require_plain(block: ir.Block, where: Where) -> None:
+    """All that the block does is compute, on memory that is all there."""
+    uses = where.body(block)
+    require(not any(isinstance(s, _KEPT_IN_ORDER) for s in uses.statements), "it may fail, print or call a routine")
+    used = [where.containers[name] for name in uses.shared | uses.read | uses.private]
+    is_plain = all(one.pages is None and one.kind != "stream" and not one.is_structure for one in used)
+    require(is_plain and not uses.has_ordered_effects, "it uses a stream or a sparse structure")
+
+
+def in_lanes(
+    nest: ir.Map, axis: int, width: Poly, widest: int, enters: Callable[[ir.Statement], bool], where: Where
+) -> ir.Map:
+    """The map with an axis cut into groups of `width`, at most `widest`, and the loop over a group moved inwards.
+
+    It moves into each statement that `enters` approves of and that all lanes take the same way through.
+    """
+    require_plain(nest.body, where)
+    require_no_list(nest, where)
+    nest = interchange(nest, [*(other for other in range(len(nest.axes)) if other != axis), axis], where)
+    *outer, (name, span) = nest.axes
+    require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
+    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
+    start = where.fresh(f"lanes_{ir.user_name(name)}")
+    group = ir.Map(
+        ((name, Span(var(start), minimum(span.last, var(start) + width - 1))),),
+        (),
+        ScheduleType.Sequential,
+        nest.origin,
+    )
+    counters = {other for other, _ in outer}
+    most = maximum(0, minimum(width, span.steps)) if counters.isdisjoint(span.symbols) else width
+    lanes = _Lanes(group, var(name) - var(start), ONE * widest, where.facts.simplify(most), enters, where)
+    lanes.written = where.body(nest.body).shared | where.body(nest.body).private
+    body = lanes.block(nest.body)
+    require(lanes.has_entered, "its lanes would go different ways")
+    return replace(nest, axes=(*outer, (start, span._replace(step=width))), body=body)
+
+
+def jammed(nest: ir.Map, count: int, where: Where) -> ir.Map:
+    """The map with `count` iterations of its last axis written out side by side, sharing the maps in its body."""
+    *outer, (name, span) = nest.axes
+    require_plain(nest.body, where)
+    require(span.step == 1 and not nest.disjoint, f"{ir.user_name(name)} does not step by 1")
+    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
+    start, varying = where.fresh(name), {name, *where.body(nest.body).locals}
+    copies = [with_values(where.copy_of(nest.body), {name: var(start) + step}) for step in range(count)]
+    body: list[ir.Statement] = []
+    for first, *others in zip(*copies, strict=True):
+        if not isinstance(first, ir.Map):
+            body += [first, *others]
+            continue
+        maps = [other for other in others if isinstance(other, ir.Map)]
+        require(all(common_depth(first, other) == len(first.axes) for other in maps), "its inner ranges differ")
+        body.append(replace(first, body=sum((aligned_body(first, other, where) for other in maps), first.body)))
+    require(all(varying.isdisjoint(symbols_used(s)) for s in nest.body if isinstance(s, ir.Allocate)), "sizes differ")
+    rest = ir.Map(
+        ((name, Span(var(start), minimum(span.last, var(start) + count - 1))),),
+        nest.body,
+        ScheduleType.Sequential,
+        nest.origin,
+    )
+    choice = ir.Branch(non_negative(span.last - var(start) - count + 1), forwarded(tuple(body), where), (rest,))
+    return replace(nest, axes=(*outer, (start, span._replace(step=ONE * count))), body=(choice,))
+
+
+class _Lanes:
+    def __init__(
+        self, group: ir.Map, lane: Poly, widest: Poly, most: Poly, enters: Callable[[ir.Statement], bool], where: Where
+    ) -> None:
+        self.group, self.lane, self.enters, self.where = group, lane, enters, where
+        self.widest, self.most = widest, most
+        """Bounds on the number of lanes: a constant, which keeps small buffers on the stack, and a closer one."""
+        self.written: set[str] = set()
+        self.varying = {group.axes[0][0]}
+        self.spilled: dict[str, ir.Load] = {}
+        """How to get back each value that one loop over the lanes leaves to a later one."""
+        self.has_entered = False
+
+    def is_uniform(self, statement: ir.Statement) -> bool:
+        reads_changes = isinstance(statement, ir.Load) and statement.source.container in self.written
+        return not reads_changes and self.varying.isdisjoint(symbols_used(statement))
+
+    def block(self, block: ir.Block) -> ir.Block:
+        require(not any(map(Exits().of, block)), "it can be left early")
+        result: list[ir.Statement] = []
+        waiting: list[ir.Statement] = []
+        while block:
+            statement, block = block[0], block[1:]
+            if isinstance(statement, ir.Allocate):
+                allocation, block = self.widened(statement, block)
+                result.append(allocation)
+            elif bound_by(statement) and self.is_uniform(statement):
+                result.append(statement)
+            elif self.may_enter(statement):
+                result += self.each_lane(tuple(waiting), (statement, *block))
+                result.append(map_blocks(statement, self.block))
+                waiting, self.has_entered = [], True
+            else:
+                waiting.append(statement)
+                self.varying.add(bound_by(statement) or "")
+        return (*result, *self.each_lane(tuple(waiting), ()))
+
+    def may_enter(self, statement: ir.Statement) -> bool:
+        if not isinstance(statement, ir.Map | ir.Loop | ir.Branch) or not self.is_uniform(statement):
+            return False
+        return self.enters(statement) and not any(Exits().of(s) for part in blocks_of(statement) for s in part)
+
+    def widened(self, allocation: ir.Allocate, users: ir.Block) -> tuple[ir.Allocate, ir.Block]:
+        old = allocation.container
+        require(self.is_uniform(allocation), f"the size of {ir.user_name(old.name)!r} differs between lanes")
+        require(old.name not in self.where.pinned, f"the layout of {ir.user_name(old.name)!r} must stay")
+        if old.values is not None:
+            return allocation, users
+        require((old.extent.value or 0) <= _LARGEST_PER_LANE, f"{ir.user_name(old.name)!r} is too large for each lane")
+        new = self.buffer(old.name, old.dtype, old.shape)
+        users = relocated(users, old.name, new.name, lambda index: (*index, self.lane))
+        return replace(allocation, container=new), users
+
+    def buffer(self, name: str, dtype: DType, each: tuple[Poly, ...]) -> ir.Container:
+        shape = (*each, self.widest if all(size == 1 for size in each) else self.most)
+        new = ir.Container(self.where.fresh(name), dtype, shape, ir.row_major(shape))
+        self.where.containers[new.name] = new
+        self.written.add(new.name)
+        return new
+
+    def each_lane(self, statements: ir.Block, later: ir.Block) -> ir.Block:
+        if not statements:
+            return ()
+        used, needed = (set().union(*map(symbols_used, walk(part))) for part in (statements, later))
+        reloads = [self.spilled[name] for name in sorted(used & self.spilled.keys())]
+        allocations, spills = [], []
+        for statement in statements:
+            if isinstance(statement, ir.Let | ir.Load) and (name := statement.name) in needed:
+                dtype = statement.dtype if isinstance(statement, ir.Load) else statement.value.dtype
+                home = self.buffer(name, dtype, ())
+                allocations.append(ir.Allocate(home, zeroed=False))
+                spills.append(ir.Store(ir.Element(home.name, (self.lane,)), ir.reference(name, dtype)))
+                self.spilled[name] = ir.Load(name, spills[-1].target, dtype)
+        return *allocations, replace(self.group, body=(*reloads, *statements, *spills))

@@ -1,0 +1,167 @@
+"""Which neighbouring maps to fuse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import holds_loops
+from dataflow.compiler.rewrites.batching import batched
+from dataflow.compiler.rewrites.fusion import cleared_between, common_depth, fission, fuse_deepest
+from dataflow.compiler.rewrites.legality import Refusal, Where, require, require_independent
+from dataflow.compiler.rewrites.loops import collapse, expand
+from dataflow.compiler.rewrites.storage import with_broadcasts_saved
+from dataflow.compiler.schedule.explanation import Explanation, name_of
+from dataflow.dtypes import ScheduleType
+
+_LOOK_BACK = 6
+"""How many other maps a map is moved up past, to meet one that it can fuse with."""
+_BATCH = 96
+"""Rows of a matrix product that repay the packing of its other operand."""
+_FEW_MAPS = 48
+_FIRST_LIMIT, _MOST_STATEMENTS = 32, 600
+_MOST_STREAMS = 24
+"""Prefetchers follow only so many arrays at once."""
+
+
+def is_library_call(nest: ir.Map, where: Where) -> bool:
+    """A matrix product, or a copy that changes the layout: either has a far better loop of its own."""
+    if len(nest.axes) == 1 and len(where.body(nest.body).statements) == len(nest.body):
+        return False
+    if as_matrix_product(nest, where.containers) is not None:
+        return True
+    copy = as_copy(nest, where.containers)
+    return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
+
+
+def holds_library_call(block: ir.Block, where: Where) -> bool:
+    return any(isinstance(statement, ir.Map) and is_library_call(statement, where) for statement in block)
+
+
+def with_products_gathered(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
+    """A map over small products as one product with more axes, or failing that as one for each batch."""
+    inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
+    if isinstance(inner, ir.Map) and len(nest.axes) + len(inner.axes) > 2 and _only_sums(inner):
+        with suppress(Refusal):
+            clearing, product = (collapse(part, where) for part in fission(nest, 1, where) if isinstance(part, ir.Map))
+            require(as_matrix_product(product, where.containers), "it is no product as a whole")
+            log.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
+            return clearing, product
+    for position, statement in enumerate(nest.body[:-2]):
+        if isinstance(statement, ir.Allocate) and nest.schedule is ScheduleType.Default and not nest.disjoint:
+            with suppress(Refusal):
+                batches = batched(nest, position, _BATCH, where)
+                log.note("batch", name_of(nest.origin), "its products with a vector make products of matrices")
+                return (batches,)
+    return (nest,)
+
+
+def _only_sums(nest: ir.Map) -> bool:
+    return any(isinstance(s, ir.Store) and s.reduction == "add" for s in nest.body[-1:]) and not holds_loops(nest.body)
+
+
+def growing_limits(block: ir.Block, most: int) -> Iterator[int]:
+    """For each round of merging, how long a body may get.
+
+    A merge costs as much as the body is long, so taking a long chain one map at a time would be quadratic. In rounds,
+    it is merged in short pieces first, and then those in pairs. A block of few maps takes one round.
+    """
+    limit = _FIRST_LIMIT if sum(isinstance(statement, ir.Map) for statement in block) > _FEW_MAPS else most
+    while limit < most:
+        yield limit
+        limit *= 2
+    yield most
+
+
+def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:
+    """Each map joins the nearest one before it that shares a container with it, if it can; or any, if `unrelated`."""
+    for limit in growing_limits(block, _MOST_STATEMENTS):
+        one_round = _Round(limit, where, log, unrelated)
+        for statement in block:
+            one_round.append(statement)
+        block = tuple(one_round.block)
+        if not one_round.has_postponed:
+            break
+    return block
+
+
+class _Round:
+    def __init__(self, limit: int, where: Where, log: Explanation, unrelated: bool) -> None:
+        self.limit, self.where, self.log, self.unrelated = limit, where, log, unrelated
+        self.block: list[ir.Statement] = []
+        self.has_postponed = False
+
+    def append(self, statement: ir.Statement) -> None:
+        self.block.append(statement)
+        position: int | None = len(self.block) - 1
+        while position is not None:  # what has just been fused may now join the map before it
+            position = self.join_earlier(position)
+
+    def join_earlier(self, position: int) -> int | None:
+        """Returns where the fused map is, if there is one."""
+        block, where = self.block, self.where
+        if not isinstance(second := block[position], ir.Map):
+            return None
+        earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
+        for at, first in islice(earlier, _LOOK_BACK):
+            if not (related := _common(first, second, where)) and not (self.unrelated and common_depth(first, second)):
+                continue
+            if self.limit < _length(first, second, where) <= _MOST_STATEMENTS:
+                self.has_postponed = True
+                return None
+            with self.log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
+                saved, nest = _joined_somehow(first, second, where, self.unrelated)
+                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, where)
+                shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
+                axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
+                self.log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
+                block[at : position + 1] = (*before, *saved, nest, *after)
+                return at + len(before) + len(saved)
+        return None
+
+
+def _length(first: ir.Map, second: ir.Map, where: Where) -> int:
+    return len(where.body(first.body).statements) + len(where.body(second.body).statements)
+
+
+def _common(first: ir.Map, second: ir.Map, where: Where) -> set[str]:
+    a, b = where.body(first.body), where.body(second.body)
+    return (a.shared | a.read) & (b.shared | b.read)
+
+
+def _require_modest(first: ir.Map, second: ir.Map, where: Where, most_streams: int = _MOST_STREAMS) -> None:
+    a, b = where.body(first.body), where.body(second.body)
+    require(_length(first, second, where) <= _MOST_STATEMENTS, "the body would grow too long")
+    streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
+    require(streams <= most_streams, "it would walk too many arrays at once")
+    require(
+        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
+    )
+
+
+def _joined_somehow(first: ir.Map, second: ir.Map, where: Where, eagerly: bool) -> tuple[ir.Block, ir.Map]:
+    """If the second overwrites a row or a column that the first broadcasts, that is saved in front of both."""
+    try:
+        return (), joined(first, second, where, eagerly)
+    except Refusal:
+        if eagerly or common_depth(first, second) < max(len(first.axes), len(second.axes)):
+            raise
+        saved, first = with_broadcasts_saved(first, where.body(second.body).shared, where)
+        if not saved:
+            raise
+        return saved, joined(first, second, where)
+
+
+def joined(first: ir.Map, second: ir.Map, where: Where, eagerly: bool = False) -> ir.Map:
+    """One map for two neighbours, where that is safe and no slower. `eagerly` allows it many more arrays."""
+    _require_modest(first, second, where, _MOST_STREAMS * (4 if eagerly else 1))
+    nest = fuse_deepest(first, second, where)
+    for part in (first, second):
+        try:
+            require_independent(part.axes[: len(nest.axes)], expand(part, len(nest.axes)).body, where)
+        except Refusal:
+            raise Refusal("one of them must run in order, and would hold the other back") from None
+    return nest

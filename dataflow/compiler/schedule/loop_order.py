@@ -1,0 +1,100 @@
+"""The order of a nest's axes, from the strides of its accesses, and its tiles, from their footprints."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+from dataflow.compiler.algebra.poly import as_poly, symbols_among
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
+from dataflow.compiler.analysis.strides import LINE_BYTES, new_bytes, strides_in
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.loops import collapse, interchange, tile
+from dataflow.compiler.schedule.explanation import Explanation, name_of
+
+_USUAL_CACHES = {1: 32 << 10, 2: 512 << 10}
+_SHORT_AXIS = 8
+"""An axis with fewer steps is not worth vectorising, or tiling."""
+
+
+@cache
+def cache_bytes(level: int) -> int:
+    """The size of one core's data cache."""
+    with suppress(OSError, ValueError):
+        for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+            if int((folder / "level").read_text()) == level and (folder / "type").read_text().strip() != "Instruction":
+                return int((folder / "size").read_text().strip().removesuffix("K")) << 10
+    return _USUAL_CACHES[level]
+
+
+def is_short(span: Span, limit: int = _SHORT_AXIS) -> bool:
+    return (span.steps.value or limit) < limit
+
+
+def _is_short(nest: ir.Map, axis: int, limit: int = _SHORT_AXIS) -> bool:
+    return is_short(nest.axes[axis][1], limit)
+
+
+def arranged(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+    """Takes an innermost map."""
+    if len(nest.axes) < 2 or as_copy(nest, where.containers) is not None:
+        return nest
+    nest = reordered(nest, where, log)
+    return nest if as_matrix_product(nest, where.containers) is not None else _tiled(nest, where, log)
+
+
+def reordered(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+    """Innermost goes the axis along which the fewest new cache lines are touched."""
+    if len(nest.axes) < 2 or _is_short(nest, -1):
+        return nest
+    strides = strides_in(nest.body, nest.axes, where.containers)
+    cost = [new_bytes(strides, axis) for axis in range(len(nest.axes))]
+    long = [axis for axis in range(len(nest.axes)) if not _is_short(nest, axis) and cost[axis]]
+    best = min(reversed(long), key=cost.__getitem__, default=-1)
+    if cost[best] < cost[-1]:
+        others = [axis for axis in range(len(cost)) if axis != best]
+        if all(map(all, strides)) and all(strides[0][a] < strides[0][b] for a, b in pairwise(others)):
+            others.reverse()  # the arrays are column-major
+        with log.trying("interchange", name_of(nest.origin)):
+            name = ir.user_name(nest.axes[best][0])
+            nest = interchange(nest, [*others, best], where)
+            log.note("interchange", name_of(nest.origin), f"{name} has the shortest strides, so it goes innermost")
+    return nest
+
+
+def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+    strides, rank = strides_in(nest.body, nest.axes, where.containers), len(nest.axes)
+    if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
+        return nest  # it is a triangle, or tiled already
+    across = {
+        access.index(min(filter(None, access)))
+        for access in strides
+        if access[-1] >= LINE_BYTES and min(filter(None, access)) < LINE_BYTES
+    }
+    if across:
+        axes, level, cause = {*across, rank - 1}, 1, "arrays are walked in different directions"
+    elif any(
+        not access[0] and sum(bool(s) and not _is_short(nest, a) for a, s in enumerate(access)) > 1
+        for access in strides
+    ):
+        axes, level, cause = set(range(rank)), 2, "a matrix is swept again and again"
+    else:
+        return nest
+    axes = {axis for axis in axes if not _is_short(nest, axis)}
+
+    def footprint(size: int) -> int:
+        moving = [[access[axis] for axis in axes if access[axis]] for access in strides]
+        return sum(min(*steps, LINE_BYTES) * size ** len(steps) for steps in moving if steps)
+
+    size = next((size for size in (256, 128, 64, 32) if footprint(size) <= cache_bytes(level)), 16)
+    axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
+    if len(axes) > 1:
+        with log.trying("tile", name_of(nest.origin)):
+            nest = collapse(tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], where), where)
+            room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
+            log.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
+    return nest

@@ -1,0 +1,105 @@
+"""Which transients to work out where they are read, instead of storing them."""
+
+from __future__ import annotations
+
+from itertools import chain
+
+from codegen.expr import Op
+from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.analysis.idioms import as_matrix_product
+from dataflow.compiler.analysis.work import calls_library, work
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import axes_of, blocks_of
+from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.fusion import recompute
+from dataflow.compiler.rewrites.legality import Where, require
+from dataflow.compiler.schedule.explanation import Explanation, name_of
+from dataflow.compiler.schedule.fusion import growing_limits, is_library_call
+from dataflow.compiler.schedule.indexed import IndexedBlock
+from dataflow.dtypes import ScheduleType
+
+_MOST_RECOMPUTED = 48
+"""Operations, over all further uses, that cost less than writing a value to memory and reading it back."""
+_MOST_BROADCAST = 3
+"""Operations that cost no more than loading a value from the cache."""
+_MOST_STATEMENTS = 400
+
+
+def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+    """A cheap map whose transient is only read afterwards is worked out there instead, element by element."""
+    indexed = IndexedBlock(block, where)
+    waiting = list(range(len(block)))
+    for limit in growing_limits(block, _MOST_STATEMENTS):
+        waiting, positions = [], waiting
+        for position in positions:
+            match indexed.slots[position]:
+                case (ir.Map() as producer,) if len(producer.body) > limit and limit < _MOST_STATEMENTS:
+                    waiting.append(position)
+                case (ir.Map() as producer,):
+                    _inline(producer, position, indexed, log)
+    return indexed.block
+
+
+def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explanation) -> None:
+    where, summary = indexed.where, indexed.where.summaries.of(producer)
+    if len(summary.written) != 1 or (name := min(summary.written)) not in indexed.transients:
+        return
+    first, *readers = indexed.users[name]
+    if first != position or not readers or indexed.writers(name, position + 1, readers[-1]):
+        return
+    last = indexed.slots[readers[-1]][-1]
+    place = name_of(last.origin) if isinstance(last, ir.Map) else "what reads it"
+    with log.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
+        consumers = [indexed.slots[at] for at in readers]
+        old = tuple(chain.from_iterable(consumers))
+        _require_cheap(producer, old, name, where)
+        is_changed = any(indexed.writers(source, position + 1, readers[-1]) for source in summary.read)
+        require(not is_changed, "the second changes what the first reads")
+        # Neighbouring elements have much of their work in common.
+        new = [tuple(where.within(s, forwarded) for s in block) for block in recompute(producer, consumers, where)]
+        routines = sum(_routines(block, where) for block in new)
+        require(routines >= _routines(old, where), "one has a faster loop of its own")
+        for at, block in (*zip(readers, new, strict=True), (position, ())):
+            indexed.put(at, block)
+        indexed.remove_allocation(name)
+        log.note("recompute", subject, "that is cheaper than storing it")
+
+
+def _routines(block: ir.Block, where: Where) -> int:
+    """A copy that a producer is inlined into is no loss, but a matrix product is."""
+    return sum(isinstance(s, ir.Map) and as_matrix_product(s, where.containers) is not None for s in block)
+
+
+def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, where: Where) -> None:
+    nests = [nest for nest in (producer, *readers) if isinstance(nest, ir.Map)]
+    require(all(nest.schedule is ScheduleType.Default for nest in nests), "a schedule was set")
+    require(not is_library_call(producer, where), "one has a faster loop of its own")
+    uses = [use for reader in readers for use in dict.fromkeys(_reads(reader, name, ()))]
+    cost = work((), producer.body).value or _MOST_RECOMPUTED + 1
+    repeated = any(
+        not set(axes) <= symbols_among(*element.index) or len(axes) > len(producer.axes) for element, axes in uses
+    )
+    is_trivial = cost <= _MOST_BROADCAST and not where.body(producer.body).read
+    is_factor = len(readers) == 1 and _routines((readers[0],), where) and _only_scales(producer)
+    require(is_trivial or is_factor or not repeated, "each element is used many times")
+    is_cheap = cost * (len(uses) - 1) <= _MOST_RECOMPUTED and not any(
+        isinstance(s, ir.Let | ir.Store) and calls_library(s.value) for s in producer.body
+    )
+    require(is_trivial or is_cheap or len(uses) == 1, "it costs more than storing it")
+    require(len(producer.body) * len(uses) <= _MOST_STATEMENTS, "the body would grow too long")
+
+
+def _only_scales(producer: ir.Map) -> bool:
+    """A matrix product takes a factor for nothing."""
+    match producer.body:
+        case (ir.Load(), ir.Store(_, Op("multiply" | "negative"))) | (ir.Load(), ir.Let(_, Op("multiply")), ir.Store()):
+            return True
+    return False
+
+
+def _reads(statement: ir.Statement, name: str, around: tuple[str, ...]) -> list[tuple[ir.Element, tuple[str, ...]]]:
+    """Each element of a container that a statement loads, with the counters of the loops around the load."""
+    if isinstance(statement, ir.Load):
+        return [(statement.source, around)] if statement.source.container == name else []
+    inner = (*around, *(axis for axis, _ in axes_of(statement)), *["@repeat"] * isinstance(statement, ir.Repeat))
+    return [found for block in blocks_of(statement) for part in block for found in _reads(part, name, inner)]

@@ -1,0 +1,145 @@
+"""Decides which axis of a map, if any, runs on threads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from dataclasses import replace
+from typing import NamedTuple
+
+from codegen.passes.accumulators import BY_ELEMENT
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import ZERO, Poly, total
+from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.work import is_uneven, work
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import containers_of, holds_loops, walk
+from dataflow.dtypes import ScheduleType
+
+_WORTH_THREADS = 500_000
+"""Vectorised operations that take some tens of microseconds, as waking a sleeping team of threads does."""
+_WORTH_WAKEFUL_THREADS = 100_000
+IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
+_FEW_ITERATIONS = 4
+_WORK_PER_COPIED_ELEMENT = 16
+
+
+class Threading(NamedTuple):
+    depth: int
+    """The axes before this one run in order, outside the threads."""
+    axis: int
+    """The axis that is cut into parts. Each thread runs the others in full."""
+    surplus: Poly
+    """Threads are used if this is not negative."""
+    shared: dict[str, str]
+    """The containers that each thread reduces into a copy of, with the operation."""
+    uneven: bool
+
+
+def with_cells_in_memory(program: ir.Program) -> dict[str, ir.Container]:
+    """The program's containers, with an address for each cell that threads may come to share."""
+    containers = containers_of(program)
+    for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and s.schedule not in IN_ORDER):
+        for name in Body(nest.body, containers).shared:
+            if containers[name].kind == "cell":
+                containers[name] = replace(containers[name], kind="scalar")
+    return containers
+
+
+def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
+    for name, span in nest.axes[:depth]:
+        facts = facts.within(name, span)
+    return facts
+
+
+def threading(nest: ir.Map, body: Body, facts: Facts, in_use: Mapping[str, Poly] | None = None) -> Threading | None:
+    """The outermost way to use threads that is safe, unless the map is sure to be too small for them.
+
+    `in_use` has the paged containers that may be copied, with how many elements of each have memory.
+    """
+    if nest.schedule in IN_ORDER or body.has_ordered_effects:
+        return None
+    if nest.disjoint:
+        return Threading(0, 0, surplus_of(nest, 0), {}, uneven=True)
+    for depth in range(len(nest.axes)):
+        surplus = surplus_of(nest, depth)
+        if surplus.is_constant and surplus.offset < 0:
+            return None
+        if depth + 1 < len(nest.axes) and _is_short(nest, depth):
+            continue
+        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus, in_use or {}):
+            return plan
+    return None
+
+
+def in_loops(plan: Threading, nest: ir.Map, counters: Set[str]) -> Threading | None:
+    """The plan for a map that sequential loops run again and again, which keeps the threads awake."""
+    if not counters or nest.schedule is not ScheduleType.Default:
+        return plan
+    steps = nest.axes[0][1].steps
+    if len(nest.axes) == 1 and steps.is_plain and not counters.isdisjoint(steps.symbols) and not holds_loops(nest.body):
+        return None  # one row of a triangle: were it long enough, the triangle would not fit in memory
+    return plan._replace(surplus=plan.surplus + _WORTH_THREADS - _WORTH_WAKEFUL_THREADS)
+
+
+def surplus_of(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
+    """By how much the work of the axes from `depth` on exceeds what threads cost."""
+    if nest.schedule is ScheduleType.CPU_Multicore:
+        return ZERO
+    return work(nest.axes[depth:], nest.body) - _WORTH_THREADS - copied * _WORK_PER_COPIED_ELEMENT
+
+
+def _threading_at(
+    nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: Poly, in_use: Mapping[str, Poly]
+) -> Threading | None:
+    """Colliding reductions go to a copy for each thread, unless cutting another axis avoids large copies."""
+    axes = nest.axes[depth:]
+    reduced = set()
+    for collision in body.collisions(axes, 0, facts):
+        if collision.kind == "reduction":
+            reduced.add(collision.first.element.container)
+        elif collision.first.element.container not in body.marked:
+            return None
+    names = sorted(reduced - body.activated)
+    shared = {name: reduction for name in names if (reduction := how_reduced(body, name))}
+    moving = body.locals | {name for name, _ in axes}
+    copied = [
+        body.containers[name]
+        for name in names
+        if name in in_use
+        or any(not moving.isdisjoint(at.symbols) for use in body.uses[name] for at in use.element.index)
+    ]
+    copyable = len(shared) == len(names) and all(one.is_contiguous or one.name in in_use for one in copied)
+    copyable = copyable and all(body.containers[name].pages is None or name in in_use for name in names)
+    if not copyable or any(len(container.shape) > 1 for container in copied):
+        axis = _axis_free_of_collisions(nest, depth, body, facts)
+        if axis is not None:
+            return Threading(depth, axis, surplus, {}, is_uneven(nest.axes[axis][0], axes, nest.body))
+    if not copyable:
+        return None
+    if copied:
+        surplus = surplus_of(nest, depth, total(in_use.get(one.name, one.extent) for one in copied))
+    return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
+
+
+def how_reduced(body: Body, name: str) -> str | None:
+    """How the threads' copies of a container combine, if they can: as a whole, or as `bounds[0]` and `bounds[1]` do."""
+    if reduction := body.reduction_of(name):
+        return reduction
+    updates = {(body.containers[name].address(use.element.index), use.reduction) for use in body.uses[name]}
+    apart = len({address for address, _ in updates}) == len(updates)
+    return BY_ELEMENT if apart and all(address.is_constant and kind for address, kind in updates) else None
+
+
+def _is_short(nest: ir.Map, axis: int) -> bool:
+    steps = nest.axes[axis][1].steps
+    return steps.is_constant and steps.offset < _FEW_ITERATIONS
+
+
+def _axis_free_of_collisions(nest: ir.Map, depth: int, body: Body, facts: Facts) -> int | None:
+    """An inner axis that can be cut up while the outer ones still run in order, as the columns of column sums can."""
+    axes = nest.axes[depth:]
+    for axis in range(1, len(axes)):
+        fixed = axes[axis][1].symbols.isdisjoint(name for name, _ in axes)
+        if fixed and not _is_short(nest, depth + axis) and not any(body.collisions(axes, axis, facts)):
+            return depth + axis
+    return None

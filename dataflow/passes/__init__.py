@@ -1,1 +1,0 @@
-"""Rewrites of the IR that keep its meaning."""

@@ -1,0 +1,87 @@
+"""Some states of a graph, as a graph of their own."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dataflow import dtypes
+from dataflow.compiler.python.expressions import names_read
+from dataflow.compiler.rewrites.legality import require
+from dataflow.data import View
+from dataflow.nodes import MapEntry, NestedSDFG
+from dataflow.sdfg import paths
+from dataflow.sdfg.graph import Edge, OrderedGraph
+from dataflow.sdfg.to_ir.conditions import integer_test, parsed
+from dataflow.sdfg.to_ir.free_symbols import Outlines
+from dataflow.sdfg.transition import InterstateEdge
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+
+def names_in(state: SDFGState, outlines: Outlines) -> set[str]:
+    """The containers and symbols that a state uses."""
+    inner = [edge.data for edge in state.edges() if edge.data.movement is None or isinstance(edge.src, NestedSDFG)]
+    ranges = [node.range for node in state.nodes() if isinstance(node, MapEntry)]
+    ranges += [part for memlet in inner for part in (memlet.window, memlet.other_subset) if part is not None]
+    read = {atom.array for part in ranges for span in part.spans for end in span for atom in end.atoms()}
+    accessed = {node.data for node in state.data_nodes()} | {edge.data.data for edge in state.edges()}
+    return {name for name in (*read, *accessed, *(name for name, _ in outlines.used_in(state))) if name}
+
+
+def names_on(edge: Edge) -> set[str]:
+    """The containers and symbols that a transition reads."""
+    texts = (edge.data.condition, *edge.data.assignments.values())
+    return set().union(*(names_read(parsed(text, edge)) for text in texts))
+
+
+def _require_separate_memory(sdfg: SDFG) -> None:
+    """Seen from inside, a nested graph's arrays look unrelated, and its writes plain. They must really be."""
+    while (node := sdfg.parent_nsdfg_node) is not None and (state := sdfg.parent) is not None:
+        bound = {(edge.dst_conn, edge.data.data) for edge in state.in_edges(node) if edge.dst_conn}
+        written = {(edge.src_conn, edge.data.data) for edge in state.out_edges(node) if edge.src_conn}
+        for connector, outer in written:
+            shared = any(
+                other != connector and (name == outer or isinstance(state.sdfg.arrays[name], View))
+                for other, name in bound | written
+            )
+            require(not shared, f"two arrays of graph {sdfg.name!r} may be the same memory. Inline it first.")
+        for edge in state.out_edges(node):
+            reduces_inside = any(
+                inner.data.wcr for part in sdfg.nodes() for inner in part.edges() if inner.data.data == edge.src_conn
+            )
+            require(
+                reduces_inside or not paths.reduction_along(state, edge),
+                f"the reduction of {edge.src_conn!r} is outside graph {sdfg.name!r}. Inline it first.",
+            )
+        sdfg = state.sdfg
+
+
+def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
+    """The states in a row. Only a transient that nothing else uses stays one. The states are shared, not copied."""
+    _require_separate_memory(sdfg)
+    outlines, is_integer = Outlines(), integer_test(sdfg)
+    used = set().union(*(names_in(state, outlines) for state in states))
+    transients = {name for name in used if name in sdfg.arrays and sdfg.arrays[name].transient}
+    transients -= {name for name in transients if name.startswith("__return")}  # the caller reads them
+    for state in (state for state in sdfg.nodes() if transients and state not in states):
+        transients -= names_in(state, outlines)
+    transients.difference_update(*map(names_on, sdfg.edges() if transients else ()))
+    part = type(sdfg)(sdfg.name)
+    part.constants = sdfg.constants
+    for name, descriptor in sdfg.arrays.items():
+        if name in used:
+            require(not isinstance(descriptor, View), f"the state uses the view {name!r}")
+            part.arrays[name] = copy.copy(descriptor)
+            part.arrays[name].transient = name in transients
+            used = used | descriptor.symbol_types.keys()
+    unknown = used - sdfg.arrays.keys() - sdfg.constants.keys()
+    part.symbols = {name: dtypes.int64 if is_integer(name) else dtypes.float64 for name in unknown} | sdfg.symbols
+    for position, state in enumerate(states):
+        OrderedGraph.add_node(part, state)  # the graph's own method would take the state over
+        if position:
+            part.add_edge(states[position - 1], state, InterstateEdge())
+    return part

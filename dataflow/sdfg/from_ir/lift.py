@@ -1,0 +1,215 @@
+"""States as flat IR in which each tasklet, copy, reduction and nested graph is still one region.
+
+Transforms see a region's real accesses, and move it whole. It starts with what thawing needs to make the node again:
+a `Let` for each symbol that the node names, and a `Touch` for each of its memlets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from codegen.expr import Var
+from dataflow.compiler.algebra.poly import ZERO, Poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.liveness import Flow
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import argument_facts
+from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_used, walk
+from dataflow.compiler.rewrites.flatten import Flattener
+from dataflow.compiler.rewrites.legality import Where, require
+from dataflow.data import Data
+from dataflow.nodes import NestedSDFG, Node
+from dataflow.sdfg import paths
+from dataflow.sdfg.from_ir.excerpt import excerpt
+from dataflow.sdfg.to_ir.free_symbols import Outlines
+from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.structure import Cycle, items_in
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+
+@dataclass
+class Lifted:
+    states: Sequence[SDFGState]
+    block: ir.Block
+    where: Where
+    names: dict[str, str]
+    """The graph's name for each container that outlives the block, and for each scalar that was loaded up front."""
+    owned: dict[str, Data]
+    """The graph's transients that the block allocates, by their names in the graph."""
+    reductions: dict[Any, str | None]
+    """The `wcr` that applies on each innermost edge."""
+    symbols: frozenset[str] = field(default_factory=frozenset)
+
+
+def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifted:
+    """The states one after the other; with the nodes of one nested graph in its place, if one is given."""
+    sdfg = states[0].sdfg
+    part = excerpt(sdfg, states)
+    program = freeze(part)
+    lifter = _Lifter(program, inline)
+    *preamble, graph = program.body
+    names = {container.name: ir.user_name(container.name) for container in program.arguments}
+    for statement in lifter.block(tuple(preamble)):
+        if isinstance(statement, ir.Allocate | ir.Load | ir.Let):
+            name = statement.container.name if isinstance(statement, ir.Allocate) else statement.name
+            names[name] = ir.user_name(name)
+    block = lifter.block((graph,))
+    where = Where(argument_facts(program), containers_of(program) | lifter.containers, set(lifter.pinned))
+    lasting = _carried_between_runs(sdfg, part, states, block, where)
+    names |= lasting
+    block = tuple(s for s in block if not isinstance(s, ir.Allocate) or s.container.name not in lasting)
+    owned = {name: sdfg.arrays[name] for name, d in part.arrays.items() if d.transient and name not in names.values()}
+    return Lifted(states, block, where, names, owned, lifter.reductions, frozenset(dict(program.symbols)))
+
+
+def _carried_between_runs(
+    sdfg: SDFG, part: SDFG, states: Sequence[SDFGState], block: ir.Block, where: Where
+) -> dict[str, str]:
+    """In a loop, a transient that only these states use may still hold what their last run left in it."""
+    allocations = [s for s in block if isinstance(s, ir.Allocate) and s.origin.element in part.arrays.values()]
+    if not allocations or not any(isinstance(item, Cycle) for item in items_in(Outlines().tree(sdfg))):
+        return {}
+    lasting = {}
+    for container in (allocation.container for allocation in allocations):
+        name = ir.user_name(container.name)
+        nodes = [[node for node in state.data_nodes() if node.data == name] for state in states]
+        fresh = sum(map(bool, nodes)) == 1 and any(node.setzero for found in nodes for node in found)
+        if not fresh and (container.kind == "stream" or Flow(block, container, where.facts).reads_old_values):
+            lasting[container.name] = name
+    return lasting
+
+
+class _Lifter(Flattener):
+    def __init__(self, program: ir.Program, inline: NestedSDFG | None) -> None:
+        super().__init__(program)
+        self.inline, self.in_node = inline, False
+        self.meanings: dict[str, Poly] = {}
+        """What the user's names for symbols stand for at this point."""
+        self.state: Any = None
+        self.pinned: set[str] = set()
+        self.reductions: dict[Any, str | None] = {}
+        self.cells: dict[tuple[Node, str], str] = {}
+
+    def require(self, values: Iterable[Poly], *fault: Any) -> None:
+        """The graph is checked again when it is compiled."""
+
+    def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
+        pass
+
+    def statement(self, given: ir.Statement) -> None:
+        if self.in_node:
+            super().statement(given)
+            return
+        outer = self.meanings, self.state
+        if isinstance(given, ir.Region | ir.Map):
+            self.meanings = dict(self.meanings)
+        match given:
+            case ir.Region("tasklet" | "copy" | "reduce" | "nested" | "sparse") if (
+                given.origin.element is not self.inline
+            ):
+                self.out += self.node(given)
+            case ir.Region(kind, _, origin):
+                self.state = origin.element if kind == "state" else self.state
+                super().statement(given)
+            case ir.Map(axes):
+                self.meanings.update((ir.user_name(name), var(name)) for name, _ in axes)
+                super().statement(given)
+            case ir.Let(name, Var(other)):
+                require(
+                    ir.user_name(name) == ir.user_name(other),
+                    f"{ir.user_name(name)!r} is not an integer symbol, so it cannot be renamed",
+                )
+            case _:
+                require(
+                    not isinstance(given, ir.Loop | ir.Repeat | ir.Branch | ir.Labelled),
+                    "the graph inside has loops or branches",
+                )
+                super().statement(given)
+                if (symbol := bound_by(given)) is not None:
+                    self.meanings[ir.user_name(symbol)] = self.values.get(symbol, var(symbol))
+        if isinstance(given, ir.Region | ir.Map):
+            self.meanings, self.state = outer
+
+    def node(self, region: ir.Region) -> list[ir.Statement]:
+        node, self.in_node = region.origin.element, True
+        code = self.block(region.body)
+        self.in_node = False
+        touches = [self.in_container(substituted(touch, self.values)) for touch in self.memlets(region, code)]
+        if not touches and region.kind == "copy":
+            return []
+        inner = {bound_by(statement) for statement in walk(code)}
+        require(
+            all(inner.isdisjoint(symbols_used(touch)) for touch in touches),
+            f"a memlet of {region.origin.what} reads data",
+        )
+        for touch in touches:
+            if touch.writes and (edge := touch.origin.element) is not None:
+                self.reductions[edge] = paths.reduction_along(self.state, edge)
+                require(
+                    touch.reduces == bool(self.reductions[edge]) or region.kind == "nested",
+                    "a reduction stands outside the graph",
+                )
+            if isinstance(node, NestedSDFG):
+                self.pinned.add(touch.container)
+        names = [ir.Let(f"{name}@named", ir.Index(value)) for name, value in self.meanings.items()]
+        return [ir.Region(region.kind, (*names, *touches, ir.Region("graph", code, region.origin)), region.origin)]
+
+    def memlets(self, region: ir.Region, code: ir.Block) -> list[ir.Touch]:
+        """Also for the edges of a nested graph, and for those between tasklets that carry a value without a memlet."""
+        node, touches = region.origin.element, [s for s in region.body if isinstance(s, ir.Touch)]
+
+        def add(container: str, box: tuple[Span, ...], writes: bool, edge: Any) -> None:
+            touches.append(ir.Touch(container, box, writes, None, False, False, (), ir.Origin(element=edge)))
+
+        for view in (s for s in region.body if isinstance(s, ir.View) and region.kind == "nested"):
+            for writes, route in enumerate(view.routes):
+                if route:
+                    add(view.target.container, view.window, bool(writes), route[0 if writes else -1])
+        if region.kind == "tasklet":
+            stored = {
+                ir.user_name(s.target.container): s.target.container
+                for s in code
+                if isinstance(s, ir.Store) and not s.target.index
+            }
+            for edge in (edge for edge in self.state.all_edges(node) if edge.data.is_empty()):
+                source = self.state.memlet_path(edge)[0]
+                if edge.src is node and edge.src_conn and (node, edge.src_conn) not in self.cells:
+                    require(edge.src_conn in stored, f"{region.origin.what} passes on a value that nothing uses")
+                    self.cells[node, edge.src_conn] = stored[edge.src_conn]
+                    add(stored[edge.src_conn], (), True, edge)
+                elif edge.dst is node and edge.dst_conn:
+                    add(self.cells[source.src, source.src_conn], (), False, edge)
+        return touches
+
+    def in_container(self, touch: Any) -> ir.Touch:
+        """A memlet of the graph that is being inlined, as one of the container outside."""
+        while (view := self.views.get(touch.container)) is not None:
+            box = _through(touch.box, view.target.index)
+            require(
+                box is not None,
+                f"{touch.origin.spelling} is part of a reshaped or transposed view",
+            )
+            touch = replace(touch, container=view.target.container, box=box)
+        return touch
+
+
+def _through(box: tuple[Span, ...], index: tuple[Poly, ...]) -> tuple[Span, ...] | None:
+    """The box under a view, if it is one and holds the elements in the same order."""
+    fixed = {ir.view_axis(axis): span.first for axis, span in enumerate(box) if span.size == 1}
+    wide = [(ir.view_axis(axis), span) for axis, span in enumerate(box) if span.size != 1]
+    result = []
+    for at in (value.subs(fixed) for value in index):
+        if at.symbols.isdisjoint(map(ir.view_axis, range(len(box)))):
+            result.append(Span.point(at))
+            continue
+        name, span = wide.pop(0) if wide else ("", Span.point(ZERO))
+        line = at.linear_in(name)
+        if line is None or line[0] == 0 or span.tile != 1 or any(s.startswith("@view") for s in at.symbols - {name}):
+            return None
+        result.append(Span(at.subs({name: span.first}), at.subs({name: span.last}), span.step * line[0]))
+    return None if wide else tuple(result)

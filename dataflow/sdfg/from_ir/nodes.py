@@ -1,0 +1,101 @@
+"""Makes the node of a region again, for the place that the region has moved to."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+
+from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.python.expressions import library_name, names_read
+from dataflow.compiler.rewrites.legality import require
+from dataflow.memlet import Memlet
+from dataflow.nodes import NestedSDFG, Node, Reduce, Tasklet
+from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value
+from dataflow.symbolic import to_sympy
+
+
+class _Substitution(ast.NodeTransformer):
+    def __init__(self, values: Mapping[str, Poly]) -> None:
+        self.values = values
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not library_name(node.func):
+            return self.generic_visit(node)
+        return ast.Call(node.func, [self.visit(arg) for arg in node.args], node.keywords)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if (value := self.values.get(node.id)) is None:
+            return node
+        # A bare literal would take the type of what it meets, where the symbol had 64 bits.
+        text = f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
+        return expression(f"int({text})" if value.is_constant else text)
+
+
+def _changed(values: Mapping[str, Poly], used: set[str]) -> dict[str, Poly]:
+    return {name: value for name, value in values.items() if name in used and value != var(name)}
+
+
+def _substituted(tree: ast.AST, values: Mapping[str, Poly]) -> str:
+    return ast.unparse(_Substitution(values).visit(copy.deepcopy(tree)))
+
+
+def with_symbols(node: Node, values: Mapping[str, Poly], containers: Iterable[str]) -> None:
+    """Change a node so that it says `values[name]` wherever it said `name`."""
+    if isinstance(node, Tasklet):
+        code = code_of(node)
+        connectors = node.in_connectors.keys() | node.out_connectors.keys()
+        if changed := _changed(values, code.reads - connectors):
+            clashes = sorted(
+                (code.assigns | connectors) & set(changed).union(*(value.symbols for value in changed.values()))
+            )
+            require(not clashes, f"{node.describe()} has a variable of its own named {''.join(clashes[:1])!r}")
+            is_symbolic = symbols_among(*changed.values()).isdisjoint(containers)
+            require(is_symbolic, f"{node.describe()} would have to read a scalar without a connector")
+            node.code = _substituted(ast.Module(code.statements, []), changed)
+    elif isinstance(node, NestedSDFG):
+        mapping = dict(node.symbol_mapping)
+        for name in sorted(node.sdfg.free_symbols):
+            source = mapped_value(node, name)
+            if changed := _changed(values, names_read(source)):
+                mapping[name] = (
+                    to_sympy(changed[source.id]) if isinstance(source, ast.Name) else _substituted(source, changed)
+                )
+        node.symbol_mapping = mapping
+    elif isinstance(node, Reduce):
+        require_same_reduction(node.wcr, values)
+        require(
+            not isinstance(node.identity, str) or not _changed(values, names_read(expression(node.identity))),
+            "a reduction's identity names a symbol that would change",
+        )
+
+
+def require_same_reduction(wcr: str | None, values: Mapping[str, Poly]) -> None:
+    if wcr is not None and isinstance(tree := expression(wcr), ast.Lambda):
+        free = names_read(tree.body) - {arg.arg for arg in tree.args.args}
+        require(not _changed(values, free), f"the reduction {wcr!r} names a symbol that would change")
+
+
+def for_box(node: Node, connector: str | None, old: Memlet, box: Sequence[Span], is_input: bool) -> None:
+    """Keep a node's way of counting the dimensions of a memlet right, now that it has become `box`."""
+    if old.window is None:
+        return
+    before, after = ([axis for axis, span in enumerate(spans) if span.size != 1] for spans in (old.window.spans, box))
+    if len(box) == len(old.window) and (before == after or isinstance(node, Reduce)):
+        return
+    if isinstance(node, Reduce) and is_input and node.axes is not None:
+        require(len(before) == len(after), f"the axes of {node.describe()} would change their meaning")
+        node.axes = [
+            new for axis, new in zip(before, after, strict=True) if axis in [a % len(old.window) for a in node.axes]
+        ]
+    elif isinstance(node, Tasklet) and connector in code_of(node).indexed:
+        counts = {
+            len(n.slice.elts) if isinstance(n.slice, ast.Tuple) else 1
+            for statement in code_of(node).statements
+            for n in ast.walk(statement)
+            if isinstance(n, ast.Subscript) and isinstance(n.value, ast.Name) and n.value.id == connector
+        }
+        keeps = (len(before) == len(after) and counts <= {len(after)}) or (not before and counts == {1})
+        require(keeps, f"the indices of {connector!r} in {node.describe()} would change their meaning")

@@ -1,0 +1,222 @@
+"""Puts a lifted, transformed block back into a state."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from dataflow import data
+from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.liveness import Flow
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import containers_in
+from dataflow.compiler.ir.traversal import read_by, symbols_in, walk
+from dataflow.compiler.rewrites.legality import require
+from dataflow.memlet import Memlet
+from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
+from dataflow.sdfg.from_ir import nodes as remade
+from dataflow.sdfg.from_ir.lift import Lifted
+from dataflow.sdfg.from_ir.wiring import PRINTED, Scope
+from dataflow.sdfg.state import SDFGState
+from dataflow.symbolic import to_sympy
+
+
+def thaw(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
+    """Make the block the content of a state. A refusal changes nothing, because copies are tried first."""
+    scratch = copy.copy(state.sdfg)
+    scratch.arrays, scratch.symbols = dict(scratch.arrays), dict(scratch.symbols)
+    _Builder(lifted, SDFGState(state.label, scratch), reuse=False).build(block)
+    exits = {node.map: node for old in lifted.states for node in old.nodes() if isinstance(node, MapExit)}
+    for old in {state, *lifted.states}:
+        old.remove_nodes_from(old.nodes())
+    _Builder(lifted, state, reuse=True, exits=exits).build(block)
+
+
+class _Builder:
+    def __init__(self, lifted: Lifted, state: SDFGState, reuse: bool, exits: dict[Map, MapExit] | None = None) -> None:
+        self.lifted, self.state, self.sdfg, self.reuse, self.exits = lifted, state, state.sdfg, reuse, exits or {}
+        self.names = dict(lifted.names)
+        self.values = {symbol: var(name) for symbol, name in lifted.names.items()}
+        self.visible = set(lifted.symbols)
+        self.containers = dict(lifted.where.containers)
+        self.need_zeros: set[str] = set()
+        self.originals: dict[Node, Node] = {}
+
+    def build(self, block: ir.Block) -> None:
+        for name in self.lifted.owned:
+            del self.sdfg.arrays[name]
+        self.block(block, Scope(self.state))
+        for node in self.state.data_nodes():
+            node.setzero = node.data in self.need_zeros
+
+    def free_name(self, wish: str, also_taken: Iterable[str] = ()) -> str:
+        base = ir.user_name(wish)
+        names = (f"{base}_{n}" if n else base for n in itertools.count())
+        taken = (self.sdfg.arrays, self.sdfg.constants, self.visible, set(also_taken))
+        return next(name for name in names if not any(name in some for some in taken))
+
+    def index(self, value: Poly) -> Poly:
+        return value.subs(self.values)
+
+    def subset(self, name: str, box: tuple[Span, ...]) -> list[Span]:
+        offset = self.containers[name].offset
+        return [span.shifted(-by).map(self.index) for span, by in zip(box, offset, strict=True)] or [Span.of_size(1)]
+
+    def block(self, block: ir.Block, scope: Scope) -> None:
+        loads: list[ir.Load] = []
+        used = containers_in(block)
+        for statement in block:
+            match statement:
+                case ir.Allocate(container):
+                    if container.name in used:
+                        self.declare(statement, block, scope)
+                case ir.Load():
+                    loads.append(statement)
+                case ir.Let(name, value):  # a range's input, widened to 64 bits
+                    require(
+                        loads and symbols_in(value) == {loads[-1].name},
+                        f"the symbol {ir.user_name(name)!r} is given a value that is not a symbolic integer",
+                    )
+                    loads.append(ir.Load(name, loads[-1].source, loads[-1].dtype))
+                case ir.Map():
+                    self.map(statement, loads, scope)
+                    loads = []
+                case ir.Region():
+                    require(not loads, "a value that is read from data would be parted from its map")
+                    (self.copy if statement.kind == "copy" else self.node)(statement, scope)
+                case _:
+                    require(False, "the result cannot be drawn as one state")
+
+    def declare(self, allocation: ir.Allocate, block: ir.Block, scope: Scope) -> None:
+        container = self.containers[allocation.container.name] = allocation.container
+        require(container.values is None, f"the constant {ir.user_name(container.name)!r} belongs to the graph inside")
+        name = self.names[container.name] = self.free_name(container.name, self.sdfg.symbols)
+        shape, strides, offset = (
+            [to_sympy(self.index(v)) for v in part] for part in (container.shape, container.strides, container.offset)
+        )
+        descriptor: data.Data
+        if container.kind == "stream":
+            descriptor = data.Stream(container.dtype, 1, shape, True, offset=offset)
+        elif container.kind == "array":
+            descriptor = data.Array(container.dtype, shape, True, strides=strides, offset=offset)
+        else:
+            descriptor = data.Scalar(container.dtype, True)
+        descriptor.debuginfo = allocation.origin.place
+        self.sdfg.arrays[name] = descriptor
+        scope.private.add(name)
+        if scope.entry is None and (
+            container.kind == "stream" or Flow(block, container, self.lifted.where.facts).reads_old_values
+        ):
+            self.need_zeros.add(name)
+
+    def order(
+        self, scope: Scope, head: Node, tail: Node, statement: ir.Statement, targets: dict[str, AccessNode]
+    ) -> None:
+        touches = [s for s in walk((statement,)) if isinstance(s, ir.Touch)]
+        reads = {touch.container for touch in touches if not touch.writes}
+        reads |= read_by((statement,)).intersection(self.names)
+        writes = {t.container for t in touches if t.writes or self.containers[t.container].kind == "stream"}
+        prints = [PRINTED] * any(isinstance(s, ir.Print) for s in walk((statement,)))
+        scope.order(
+            head, tail, sorted(self.names[n] for n in reads), [*sorted(self.names[n] for n in writes), *prints], targets
+        )
+
+    def remade(self, node: Any) -> Any:
+        """The node itself the first time, so that the user's references stay good; after that, copies."""
+        if node not in self.originals:
+            self.originals[node] = _clone(node)
+            if self.reuse:
+                return node
+        twin = _clone(self.originals[node])
+        if isinstance(twin, NestedSDFG):
+            twin.sdfg = copy.deepcopy(twin.sdfg)
+        return twin
+
+    def map(self, nest: ir.Map, loads: list[ir.Load], scope: Scope) -> None:
+        outer_names = set(self.visible)
+        for symbol in (*(load.name for load in loads), *(name for name, _ in nest.axes)):
+            self.values[symbol] = var(name := self.free_name(symbol))
+            self.visible.add(name)
+        params = [str(self.values[name]) for name, _ in nest.axes]
+        entry, exit = self.ends(nest, params)
+        inner = scope.enter(entry, exit)
+        self.block(nest.body, inner)
+        self.visible = outer_names
+        for load in loads:
+            name, connector = self.names[load.source.container], str(self.values[load.name])
+            entry.add_in_connector(connector)
+            scope.read(
+                name,
+                entry,
+                connector,
+                Memlet(data=name, subset=self.subset(load.source.container, tuple(map(Span.point, load.source.index)))),
+            )
+        self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)), scope.leave(inner))
+
+    def ends(self, nest: ir.Map, params: list[str]) -> tuple[MapEntry, MapExit]:
+        old = nest.origin.element
+        label = old.label if isinstance(old, MapEntry) else f"loop_{params[0]}"
+        shared = Map(label, params, [span.map(self.index) for _, span in nest.axes], nest.schedule)
+        if (
+            not self.reuse
+            or not isinstance(old, MapEntry)
+            or old in self.originals
+            or set(params).isdisjoint(old.params)
+        ):
+            return MapEntry(shared, nest.origin.place), MapExit(shared, nest.origin.place)
+        self.originals[old], exit = old, self.exits.get(old.map) or MapExit(shared)
+        for end in (old, exit):
+            end.map, end.in_connectors, end.out_connectors = shared, {}, {}
+        return old, exit
+
+    def symbols_of(self, region: ir.Region) -> dict[str, Poly]:
+        named = (s for s in region.body if isinstance(s, ir.Let))
+        return {ir.user_name(s.name): self.index(s.value.value) for s in named if isinstance(s.value, ir.Index)}
+
+    def memlet(self, touch: ir.Touch, region: ir.Region) -> Memlet:
+        wcr = self.lifted.reductions.get(touch.origin.element) if touch.writes else None
+        remade.require_same_reduction(wcr, self.symbols_of(region))
+        volume = None if touch.volume is None else self.index(touch.volume)
+        subset = self.subset(touch.container, touch.box)
+        return Memlet(None, self.names[touch.container], subset, None, volume, touch.dynamic, wcr, touch.origin.place)
+
+    def node(self, region: ir.Region, scope: Scope) -> None:
+        node, targets = self.remade(region.origin.element), dict[str, AccessNode]()
+        remade.with_symbols(node, self.symbols_of(region), self.sdfg.arrays.keys())
+        if not self.reuse and isinstance(node, NestedSDFG):
+            node.sdfg = copy.copy(node.sdfg)  # adding it would take the real graph from its parent
+        scope.add(node)
+        for touch in (s for s in region.body if isinstance(s, ir.Touch)):
+            edge, memlet = touch.origin.element, self.memlet(touch, region)
+            connector = edge.src_conn if touch.writes else edge.dst_conn
+            remade.for_box(node, connector, edge.data, touch.box, not touch.writes)
+            if touch.writes:
+                scope.write(self.names[touch.container], node, connector, memlet, targets)
+            else:
+                scope.read(self.names[touch.container], node, connector, memlet)
+        self.order(scope, node, node, region, targets)
+
+    def copy(self, region: ir.Region, scope: Scope) -> None:
+        """A copy runs at the access node that it fills, or else at the one inside that it leaves the map from."""
+        read, write = (s for s in region.body if isinstance(s, ir.Touch))
+        source, target, memlet = self.names[read.container], self.names[write.container], self.memlet(write, region)
+        memlet.data, memlet.other_subset, memlet.subset = source, memlet.subset, self.subset(read.container, read.box)
+        targets: dict[str, AccessNode] = {}
+        if scope.holds(target):
+            node = targets[target] = scope.access(target)
+            scope.read(source, node, None, memlet)
+        else:
+            node = scope.access(source)
+            if not scope.holds(source):
+                scope.read(source, node, None, Memlet(data=source, subset=memlet.subset))
+            scope.write(target, node, None, memlet, targets)
+        self.order(scope, node, node, region, targets)
+
+
+def _clone(node: Node) -> Any:
+    twin = copy.copy(node)
+    twin.in_connectors, twin.out_connectors = node.in_connectors, node.out_connectors
+    return twin

@@ -1,0 +1,202 @@
+"""Freezes a graph's states and transitions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import cached_property
+
+from codegen.expr import BOOL, INT64, TRUE, Expr, Var, op
+from dataflow import dtypes
+from dataflow.compiler.algebra.poly import ZERO, Poly, indicator, maximum, var
+from dataflow.compiler.algebra.span import Span, direction_of
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index, non_negative
+from dataflow.compiler.ir.ranges import ANY_INDEX
+from dataflow.compiler.python import typed
+from dataflow.compiler.python.arithmetic import to_type
+from dataflow.compiler.python.emitter import Join, Scope
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted
+from dataflow.sdfg.graph import Edge
+from dataflow.sdfg.to_ir import structure as tree
+from dataflow.sdfg.to_ir.conditions import describe, integer_form
+from dataflow.sdfg.to_ir.counted import Counted, as_counted
+from dataflow.sdfg.to_ir.free_symbols import index_symbols
+from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, origin_of
+from dataflow.sdfg.to_ir.state import Nest, StateFreezer
+from dataflow.sdfg.to_ir.transients import placements
+
+
+def _wraps(graph: GraphScope, name: str) -> bool:
+    """Scripts declare sizes and counters as int32 out of habit. Cutting those down would hide them from proofs."""
+    return name in graph.sdfg.symbols and graph.sdfg.symbols[name] not in (dtypes.int32, dtypes.int64)
+
+
+def as_symbol(graph: GraphScope, name: str, value: Typed) -> Typed:
+    """A value as a symbol holds it: of the declared type, if there is one, and with any integer an index."""
+    if name in graph.sdfg.symbols and (_wraps(graph, name) or value.dtype != INT64 or as_index(value.expr) is None):
+        value = to_type(value, graph.sdfg.symbols[name].dtype)
+    if value.dtype.kind in "iu" or value.whole:
+        return Typed(converted(value, INT64), Nature.INDEX)
+    return value
+
+
+def evaluated(graph: GraphScope, translate: Callable[[], Typed]) -> Typed:
+    """A value; when only memlets matter, an unknown integer in place of one that cannot be translated."""
+    if graph.job.with_code:
+        return translate()
+    try:
+        with graph.emitter.nested() as block:
+            value = translate()
+    except CodeError:
+        graph.emitter.emit(ir.Allocate(cell := ir.Container(graph.emitter.fresh("unknown"), INT64, kind="cell")))
+        return graph.emitter.load("unknown", ir.Element(cell.name))
+    graph.emitter.block += block
+    return value
+
+
+class ControlFreezer:
+    def __init__(self, graph: GraphScope, scope: Scope, nest: Nest) -> None:
+        self.graph, self.scope, self.emitter, self.nest = graph, scope, graph.emitter, nest
+        self.transients = placements(graph)
+        self.joins: dict[int, Join] = {}
+
+    def freeze(self) -> None:
+        sdfg = self.graph.sdfg
+        with self.emitter.nested() as block:
+            for name in self.transients.get(None, ()):
+                self.graph.allocate(name, self.scope)
+            self.run(self.graph.job.outlines.tree(sdfg))
+        self.emitter.emit(ir.Region("graph", tuple(block), origin_of(f"graph {sdfg.name!r}", sdfg)))
+
+    def run(self, items: list[tree.Item], following: int | None = None) -> None:
+        """`following` is the label, if any, that the end of these items leads to."""
+        for item in items:
+            if not self.scope.reachable:
+                return
+            for name in self.transients.get(item, ()):
+                self.graph.allocate(name, self.scope)
+            self.item(item, following if item is items[-1] else None)
+
+    def item(self, item: tree.Item, following: int | None) -> None:
+        scope = self.scope
+        match item:
+            case tree.Run(state):
+                StateFreezer(state, self.graph, self.transients, self.nest).freeze(scope)
+            case tree.Assign(name, source, edge):
+                value = self.on_edge(edge, lambda: self.assigned(name, source))
+                scope.bind(name, self.emitter.let(name, value))
+            case tree.Test(condition, edge, then, otherwise):
+                names = tree.assigned_in([item])
+                scope.branch(
+                    self.condition(condition, edge), names, lambda: self.run(then), lambda: self.run(otherwise)
+                )
+            case tree.Section(label, body):
+
+                def section(join: Join) -> None:
+                    self.joins[label] = join
+                    self.run(body, label)
+
+                scope.labelled(tree.assigned_in(body), section)
+            case tree.Jump(label) if label != following:
+                scope.jump(self.joins[label])
+            case tree.Cycle(body):
+                counted = as_counted(item, self.is_integer(item), assume_it_ends=not self.graph.job.with_conditions)
+                if counted is not None:
+                    self.counted(item, counted, following)
+                else:
+                    scope.loop((self, item), tree.assigned_in(body), None, lambda: self.run(body))
+
+    def assigned(self, name: str, source: ast.expr) -> Typed:
+        """The value of a symbol. For one that only an integer will do, `/` divides integers as it does in a range."""
+        names = Names(self.graph, self.scope)
+        divides = name not in self.graph.sdfg.symbols and any(isinstance(part, ast.Div) for part in ast.walk(source))
+        if divides and name in self.index_symbols and (index := names.as_size(source)) is not None:
+            return typed.index(index)
+        if (form := self.position_in(name, source)) is not None:
+            index, what = names.index(form), f"sets {name!r} to {form}, which overflows 64 bits"
+            self.emitter.check(non_negative(ANY_INDEX.most - index, index - ANY_INDEX.least), OverflowError, what)
+            return typed.index(index)
+        return as_symbol(self.graph, name, names.value(source))
+
+    def position_in(self, name: str, source: ast.expr) -> Poly | None:
+        """Sums and products that give a symbol for memlets and ranges. Unlike a hash, it is not meant to wrap."""
+        sdfg = self.graph.sdfg
+
+        def is_int64(other: str) -> bool:
+            if (binding := self.scope.find(other)) is not None:
+                return other != name and binding.value.dtype == INT64
+            return other in sdfg.arrays and sdfg.arrays[other].dtype == dtypes.int64
+
+        operators = [part.op for part in ast.walk(source) if isinstance(part, ast.BinOp)]
+        is_plain = operators and all(isinstance(one, ast.Add | ast.Sub | ast.Mult) for one in operators)
+        if not self.graph.job.with_code or not is_plain or _wraps(self.graph, name) or name not in self.index_symbols:
+            return None
+        return integer_form(source, is_int64)
+
+    @cached_property
+    def index_symbols(self) -> set[str]:
+        return index_symbols(self.graph.sdfg)
+
+    def on_edge(self, edge: Edge | None, translate: Callable[[], Typed]) -> Typed:
+        origin = origin_of("a transition" if edge is None else describe(edge), edge)
+        with blaming(origin), self.emitter.nested(origin) as block:
+            value = evaluated(self.graph, translate)
+        self.emitter.block += block
+        return value
+
+    def condition(self, node: ast.expr, edge: Edge | None) -> Expr:
+        value = self.on_edge(edge, lambda: Typed(Names(self.graph, self.scope).condition(node)))
+        # Propagation does not evaluate conditions, so it is not shown them.
+        return converted(value, BOOL) if self.graph.job.with_conditions else Var("@condition", BOOL)
+
+    def is_integer(self, cycle: tree.Cycle) -> Callable[[str], bool]:
+        """A variable that the cycle assigns counts, unless it is known not to; `as_counted` looks at its values."""
+        changing, declared = tree.assigned_in(cycle.body), self.graph.sdfg.symbols
+
+        def test(name: str) -> bool:
+            if name in changing and _wraps(self.graph, name) and declared[name].bytes < 8:
+                return False
+            if (binding := self.scope.find(name)) is None:
+                return name in changing and (name not in declared or declared[name].dtype.kind in "iu")
+            return binding.value.dtype == INT64 and binding.assigned == TRUE
+
+        return test
+
+    def with_safe_step(self, span: Span, counter: str) -> Span:
+        """A symbolic step may point the wrong way, or be zero, as long as the loop is never entered."""
+        sign = span.direction
+        ends = op("logical_or", non_negative(span.step * sign - 1), non_negative((span.first - span.last) * sign - 1))
+        message = (f"the loop over {counter!r} would never end: its step is ", span.step)
+        self.emitter.emit(ir.Check(ends, ir.Fault(ValueError, message, origin_of("a loop", self.graph.sdfg))))
+        return span._replace(step=maximum(1, span.step * sign) * sign)
+
+    def counted(self, cycle: tree.Cycle, loop: Counted, following: int | None) -> None:
+        scope, names = self.scope, Names(self.graph, self.scope)
+        moving = {n: (names.index(var(n)), names.index(step)) for n, step in loop.steps.items() if scope.find(n)}
+        (start, step), last = moving.get(loop.counter, (ZERO, ZERO)), names.index(loop.last)
+        span, sign = Span(start, last, step), direction_of(loop.steps[loop.counter])
+        if span.direction != sign or step == 0:  # the counter has no first value, or a constant turns it around
+            scope.loop((self, cycle), tree.assigned_in(cycle.body), None, lambda: self.run(cycle.body))
+            return
+        for condition in loop.on_entry:
+            entered = indicator(names.index(condition))
+            span = span._replace(last=span.last * entered + (start - sign) * (1 - entered))
+        if not step.is_constant and self.graph.job.with_conditions:
+            span = self.with_safe_step(span, loop.counter)
+            step = span.step
+
+        def set_after(trips: Poly) -> None:
+            for name, (first, by) in moving.items():
+                scope.bind(name, self.emitter.let(name, typed.index(first + by * trips)))
+
+        with self.emitter.counters([loop.counter]) as (counter,):
+
+            def iteration() -> None:
+                set_after((var(counter) - start) // step)
+                scope.bind(loop.counter, typed.index(var(counter)))
+                self.run([*loop.head, *loop.tail])
+
+            scope.loop((self, cycle), tree.assigned_in(cycle.body), (counter, span), iteration)
+        set_after(maximum(0, span.steps))
+        self.run([*loop.head, loop.exit], following)

@@ -1,0 +1,162 @@
+"""Copies and reductions between windows, as maps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from codegen.expr import Expr, all_of, op
+from dataflow.compiler.algebra.boxes import Answer, intersects
+from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, multiplied, total, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import non_negative
+from dataflow.compiler.python.emitter import Emitter, Scope
+from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.dtypes import ScheduleType
+from dataflow.sdfg.to_ir.ports import Port
+from dataflow.sdfg.to_ir.tasklets import pop
+
+Positions = Sequence[Poly]
+Place = Callable[[Positions], ir.Element]
+
+
+def _each(
+    emitter: Emitter,
+    sizes: Sequence[Poly],
+    body: Callable[[Positions], None],
+    schedule: ScheduleType = ScheduleType.Default,
+) -> None:
+    with emitter.counters(f"k{axis}" for axis in range(len(sizes))) as names, emitter.nested() as block:
+        body([var(name) for name in names])
+    axes = tuple(zip(names, map(Span.of_size, sizes), strict=True))
+    emitter.block += [ir.Map(axes, tuple(block), schedule, emitter.origin)] if axes else block
+
+
+def _wide(port: Port) -> list[Poly]:
+    return [port.sizes[axis] for axis in port.wide_axes]
+
+
+def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Place:
+    """The target's element for each position in `sizes`, both taken in row-major order."""
+    wanted = _wide(target)
+    if sizes != wanted:
+        difference = multiplied(sizes) - multiplied(wanted)
+        occupied = Facts().given(*(size - 1 for size in (*sizes, *wanted) if not size.is_constant))
+        has = [multiplied(maximum(0, size) for size in side) for side in (sizes, wanted)]
+        if occupied.implies(difference - 1) or occupied.implies(-difference - 1):
+            raise CodeError(
+                f"{what} has {multiplied(sizes)} elements, but {target.origin.spelling} has {multiplied(wanted)}. "
+                "Make the two subsets the same size."
+            )
+        message = (f"moves {what} to {target.origin.spelling}, but their sizes are ", has[0], " and ", has[1])
+        emitter.check(op("equal", *map(ir.Index, has)), ValueError, *message)
+    if sizes == wanted or len(sizes) == len(wanted) == 1:
+        return target.at
+    strides = ir.row_major(tuple(sizes))
+    return lambda positions: target.at_flat(total(at * stride for at, stride in zip(positions, strides, strict=True)))
+
+
+def _may_be_same_shape(sizes: list[Poly], wanted: list[Poly]) -> Expr | None:
+    """The condition that two shapes of several dimensions are equal, if only the symbols' values can tell."""
+    if len(sizes) != len(wanted) or len(sizes) < 2 or Counter(sizes) == Counter(wanted):
+        return None
+    pairs = [(a, b) for a, b in zip(sizes, wanted, strict=True) if a != b]
+    if any((a - b).is_constant for a, b in pairs):
+        return None
+    return all_of(*(op("equal", ir.Index(a), ir.Index(b)) for a, b in pairs))
+
+
+def _root(emitter: Emitter, port: Port) -> str:
+    return emitter.roots.get(port.container.name, port.container.name)
+
+
+def spare_like(emitter: Emitter, port: Port) -> Port:
+    shape = tuple(maximum(0, size) for size in port.sizes)
+    container = ir.Container(emitter.fresh("spare"), port.container.dtype, shape, ir.row_major(shape))
+    emitter.emit(ir.Allocate(container, emitter.origin))
+    return replace(port, container=container, box=tuple(map(Span.of_size, port.sizes)), wcr=None)
+
+
+def detached(emitter: Emitter, source: Port, target: Port) -> Port:
+    """The source, or a copy of it if writing the target could change it."""
+    if _root(emitter, source) != _root(emitter, target):
+        return source
+    if source.container is target.container and intersects(source.box, target.box) is Answer.REFUTED:
+        return source
+    spare = spare_like(emitter, source)
+    copy(emitter, source, spare)
+    return spare
+
+
+def copy(emitter: Emitter, source: Port, target: Port) -> None:
+    streams = [port for port in (source, target) if port.container.kind == "stream"]
+    if any(port.wide_axes for port in streams):
+        raise CodeError("a copy takes one stream at a time. Narrow the memlet to one of the array's streams.")
+    if source.container.kind == "stream":
+        _drain(emitter, source, target)
+        return
+    source = detached(emitter, source, target) if source.wide_axes else source
+
+    def move(place: Place) -> None:
+        _each(emitter, _wide(source), lambda at: target.write(emitter, place(at), emitter.load("value", source.at(at))))
+
+    if streams:
+        move(lambda _: target.at())
+        return
+    in_order = _pairing(emitter, _wide(source), source.origin.spelling, target)
+    if (same := _may_be_same_shape(_wide(source), _wide(target))) is None:
+        move(in_order)
+    else:  # two names for one shape are far likelier than a reshape, and need no division for each element
+        Scope(emitter).branch(same, (), lambda: move(target.at), lambda: move(in_order))
+
+
+def _drain(emitter: Emitter, stream: Port, target: Port) -> None:
+    length = emitter.index(emitter.load("length", stream.at()), "a length")
+    into_stream = target.container.kind == "stream"
+    if not into_stream:
+        room = multiplied(maximum(0, size) for size in target.sizes)
+        message = ("drains ", length, f" elements into {target.origin.spelling}, which holds ", room, ". Enlarge it.")
+        emitter.check(non_negative(room - length), IndexError, *message)
+    with emitter.counters(["k"]) as (name,), emitter.nested() as block:
+        target.write(
+            emitter, target.at() if into_stream else target.at_flat(var(name)), pop(stream.scope, stream, "value")
+        )
+    emitter.emit(ir.Loop(name, Span(ZERO, length - 1), tuple(block)))
+
+
+def reduce(
+    emitter: Emitter,
+    source: Port,
+    target: Port,
+    axes: Sequence[int] | None,
+    identity: Typed | None,
+    schedule: ScheduleType,
+) -> None:
+    rank = len(source.box)
+    if any(not -rank <= axis < rank for axis in axes or ()):
+        raise CodeError(f"the axes {list(axes or ())} are not all among the {rank} of {source.origin.spelling}")
+    if "stream" in (source.container.kind, target.container.kind):
+        raise CodeError("a stream cannot be reduced. Drain it into an array first.")
+    reduced = range(rank) if axes is None else [axis % rank for axis in axes]
+    source = detached(emitter, source, target)
+    kept = [at for at, axis in enumerate(source.wide_axes) if axis not in reduced]
+    sizes, what = [_wide(source)[at] for at in kept], f"the reduction of {source.origin.spelling}"
+    place = _pairing(emitter, sizes, what, target)
+    if (same := _may_be_same_shape(sizes, _wide(target))) is not None:
+        emitter.check(same, ValueError, f"writes {what} to {target.origin.spelling}, which has another shape")
+        place = target.at
+    if identity is not None:
+        _each(
+            emitter,
+            _wide(target),
+            lambda at: replace(target, wcr=None).write(emitter, target.at(at), identity),
+            schedule,
+        )
+
+    def combine(positions: Positions) -> None:
+        target.write(emitter, place([positions[at] for at in kept]), emitter.load("value", source.at(positions)))
+
+    _each(emitter, _wide(source), combine, schedule)

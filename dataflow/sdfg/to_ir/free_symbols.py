@@ -1,0 +1,150 @@
+"""The symbols that a graph needs from outside."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dataflow.compiler.algebra.parse import ExpressionError, syntax_tree
+from dataflow.compiler.python.expressions import names_read
+from dataflow.compiler.python.statements import names_assigned
+from dataflow.dtypes import Language
+from dataflow.errors import InvalidSDFGNodeError
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.sdfg.scopes import enclosing_maps
+from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
+from dataflow.sdfg.transition import python_text
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
+
+
+class Code(NamedTuple):
+    statements: list[ast.stmt]
+    reads: set[str]
+    assigns: set[str]
+    indexed: set[str]
+    always_assigns: set[str]
+
+
+@lru_cache(maxsize=1 << 12)
+def parsed_code(text: str) -> Code:
+    tree = syntax_tree(text, "exec")
+    assert isinstance(tree, ast.Module)
+    parts = list(ast.walk(tree))
+    indexed = {n.value.id for n in parts if isinstance(n, ast.Subscript) and isinstance(n.value, ast.Name)}
+    assigned = {n.id for n in parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    targets = (target for statement in tree.body if isinstance(statement, ast.Assign) for target in statement.targets)
+    return Code(tree.body, names_read(tree), assigned, indexed, names_assigned(*targets))
+
+
+def code_of(node: Tasklet) -> Code:
+    """A tasklet's code; none if it cannot be read, which is for validation to report."""
+    try:
+        return parsed_code(node.code.as_string if node.language is Language.Python else "")
+    except ExpressionError:
+        return parsed_code("")
+
+
+def range_inputs(entry: MapEntry) -> list[str]:
+    """The connectors that feed a map's range."""
+    return [name for name in entry.in_connectors if not name.startswith("IN_")]
+
+
+class Outlines:
+    """The control tree, the scopes and the free symbols of each graph, worked out once."""
+
+    def __init__(self, nan_exists: bool = False) -> None:
+        self.nan_exists = nan_exists
+        self._trees: dict[SDFG, list[Item]] = {}
+        self._scopes: dict[SDFGState, dict[Node, MapEntry | None]] = {}
+        self._free: dict[SDFG, dict[str, Any]] = {}
+
+    def tree(self, sdfg: SDFG) -> list[Item]:
+        if sdfg not in self._trees:
+            self._trees[sdfg] = structured(sdfg, self.nan_exists)
+        return self._trees[sdfg]
+
+    def scopes(self, state: SDFGState) -> dict[Node, MapEntry | None]:
+        if state not in self._scopes:
+            self._scopes[state] = enclosing_maps(state)
+        return self._scopes[state]
+
+    def free_symbols(self, sdfg: SDFG) -> dict[str, Any]:
+        """Each symbol that is read before anything assigns it, with the first element that reads it."""
+        if sdfg not in self._free:
+            found = self._free[sdfg] = {}
+
+            def note(uses: Iterable[tuple[str, Any]], assigned: set[str]) -> None:
+                for name, user in uses:
+                    if name not in assigned and name not in sdfg.arrays and name not in sdfg.constants:
+                        found.setdefault(name, user)
+
+            def visit(items: list[Item], assigned: set[str]) -> None:
+                for item in items:
+                    if isinstance(item, Run):
+                        note(self.used_in(item.state), assigned)
+                    elif isinstance(item, Assign):
+                        note(((name, item.edge) for name in sorted(names_read(item.value))), assigned)
+                        assigned.add(item.name)
+                    elif isinstance(item, Test):
+                        note(((name, item.edge) for name in sorted(names_read(item.condition))), assigned)
+                        other = set(assigned)
+                        visit(item.then, assigned)
+                        visit(item.otherwise, other)
+                        assigned |= other
+                    else:
+                        visit([inner for part in parts_of(item) for inner in part], assigned)
+
+            arguments = (descriptor for descriptor in sdfg.arrays.values() if descriptor.is_argument)
+            note(((name, descriptor) for descriptor in arguments for name in descriptor.symbol_types), set())
+            visit(self.tree(sdfg), set())
+        return self._free[sdfg]
+
+    def used_in(self, state: SDFGState) -> Iterator[tuple[str, Any]]:
+        bound: dict[MapEntry | None, frozenset[str]] = {None: frozenset()}
+        scopes, arrays = self.scopes(state), state.sdfg.arrays
+        for node, entry in scopes.items():
+            names: set[str] = set()
+            if isinstance(node, MapEntry):
+                bound[node] = bound[entry].union(range_inputs(node))
+                for param, span in zip(node.params, node.range.spans, strict=False):
+                    names |= span.symbols - bound[node]
+                    bound[node] |= {param}
+            elif isinstance(node, AccessNode) and node.data in arrays and not arrays[node.data].is_argument:
+                names = set(arrays[node.data].symbol_types)
+            elif isinstance(node, Tasklet):
+                code = code_of(node)
+                names = code.reads - code.assigns - node.in_connectors.keys() - node.out_connectors.keys()
+            elif isinstance(node, NestedSDFG):
+                for name, user in self.free_symbols(node.sdfg).items():
+                    if name in node.symbol_mapping:
+                        names |= names_read(mapped_value(node, name))
+                    elif name not in bound[entry]:
+                        yield name, user
+            yield from ((name, node) for name in sorted(names - bound[entry]))
+            for edge in state.in_edges(node):
+                # The outer edges of a map only repeat what the inner ones say.
+                leaves = isinstance(edge.src, MapExit) and isinstance(node, AccessNode | MapExit)
+                if not leaves and not (isinstance(node, MapEntry) and (edge.dst_conn or "IN_").startswith("IN_")):
+                    yield from ((name, edge) for name in sorted(edge.data.free_symbols - bound[entry]))
+
+
+def index_symbols(sdfg: SDFG) -> set[str]:
+    """The names in a graph's shapes, ranges and subsets."""
+    names = {name for descriptor in sdfg.arrays.values() for name in descriptor.symbol_types}
+    for state in sdfg.nodes():
+        names.update(*(node.range.free_symbols for node in state.nodes() if isinstance(node, MapEntry)))
+        names.update(*(edge.data.free_symbols for edge in state.edges() if edge.data.movement is None))
+    return names
+
+
+def mapped_value(node: NestedSDFG, name: str) -> ast.expr:
+    try:
+        return expression(python_text(node.symbol_mapping.get(name, name)))
+    except ExpressionError as error:
+        raise InvalidSDFGNodeError(f"{node.describe()} maps the symbol {name!r} to {error}", node) from None

@@ -1,0 +1,303 @@
+"""Freezes one state: its maps come to own their bodies, and each leaf gets the memlets that reach it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dataflow import data
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied, var
+from dataflow.compiler.algebra.regions import Box
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import symbols_used
+from dataflow.compiler.python import typed
+from dataflow.compiler.python.emitter import Scope
+from dataflow.compiler.python.typed import CodeError, Typed, converted
+from dataflow.dtypes import ScheduleType
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, SparseOperation, Tasklet
+from dataflow.sdfg import paths
+from dataflow.sdfg.graph import MultiConnectorEdge as Edge
+from dataflow.sdfg.scopes import execution_order
+from dataflow.sdfg.to_ir import copies, sparse
+from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.sdfg.to_ir.free_symbols import range_inputs
+from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, error_for, origin_of
+from dataflow.sdfg.to_ir.ports import Port, same_reduction
+from dataflow.sdfg.to_ir.tasklets import TaskletCode
+from dataflow.sdfg.to_ir.views import laid_over
+from dataflow.sdfg.transition import python_text
+
+if TYPE_CHECKING:
+    from dataflow.sdfg.state import SDFGState
+
+Nest = Callable[[NestedSDFG, "StateFreezer", Scope], None]
+
+
+class StateFreezer:
+    def __init__(self, state: SDFGState, graph: GraphScope, transients: dict[object, list[str]], nest: Nest) -> None:
+        self.state, self.graph, self.emitter = state, graph, graph.emitter
+        self.transients, self.nest = transients, nest
+        self.enclosing = graph.job.outlines.scopes(state)
+        self.order = execution_order(state, self.enclosing)
+        self.scopes: dict[MapEntry | None, Scope] = {}
+        self.carried: dict[tuple[Node, str | None], ir.Element] = {}
+        """Where the values are that pass between tasklets without a container."""
+
+    def freeze(self, scope: Scope) -> None:
+        with self.emitter.nested() as block:
+            self.run(None, scope)
+        self.emitter.emit(ir.Region("state", tuple(block), origin_of(f"state {self.state.label!r}", self.state)))
+
+    def run(self, entry: MapEntry | None, scope: Scope) -> None:
+        self.scopes[entry] = scope
+        for node in self.order[entry]:
+            if isinstance(node, AccessNode):
+                self.copies_at(node, scope)
+                continue
+            origin = origin_of(node.describe(), node)
+            outer_block: list[ir.Statement] = []
+            with blaming(origin), self.emitter.nested(origin) as block:
+                kind = self.node(node, scope, outer_block)
+            self.emitter.block += [*outer_block, ir.Region(kind, tuple(block), origin)]
+        if entry is not None:
+            self.copies([edge for edge in self.data_edges(entry)[1] if isinstance(edge.dst, MapExit)], scope)
+
+    def node(self, node: Node, scope: Scope, outer_block: list[ir.Statement]) -> ir.RegionKind:
+        match node:
+            case MapEntry():
+                self.map(node, scope)
+                return "map"
+            case Tasklet():
+                outer_block += self.tasklet(node, scope)
+                return "tasklet"
+            case Reduce():
+                self.reduction(node, scope)
+                return "reduce"
+            case NestedSDFG():
+                self.nest(node, self, scope)
+                return "nested"
+            case SparseOperation():
+                ins, outs = self.data_edges(node)
+                inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
+                sparse.expand(node, self.graph, inputs, [self.port(edge, scope, writes=True) for edge in outs])
+                return "sparse"
+        raise CodeError(f"a {type(node).__name__} cannot be compiled")
+
+    # Memlets
+
+    def data_edges(self, node: Node) -> tuple[list[Edge], list[Edge]]:
+        ins, outs = self.state.in_edges(node), self.state.out_edges(node)
+        return [edge for edge in ins if not edge.data.is_empty()], [edge for edge in outs if not edge.data.is_empty()]
+
+    def container_at(self, node: Node, name: str) -> ir.Container:
+        """The container that a path ends in. A view is declared here and now."""
+        if not isinstance(node, AccessNode) or not isinstance(self.graph.sdfg.arrays.get(node.data), data.View):
+            return self.graph.container(name)
+        edge = paths.view_edges(self.state, node)[0]
+        path = self.state.memlet_path(edge)
+        base_node = path[0].src if edge.dst is node else path[-1].dst
+        base, scope = self.container_at(base_node, base_node.data), self.scopes[self.enclosing[node]]
+        subset = edge.data.window if edge.data.data == base_node.data else edge.data.other_subset
+        window = base.box if subset is None else Names(self.graph, scope).box(subset.spans, base)
+        view = self.graph.describe(node.data, node.desc(self.state), scope)
+        self.declare_view(
+            self.graph, view, base, window, origin_of(node.describe(), edge, str(edge.data)), (path, path)
+        )
+        if edge.src is node and (wcr := paths.reduction_along(self.state, edge)) is not None:
+            self.graph.reductions[view.name] = wcr
+        return view
+
+    def declare_view(
+        self,
+        inner: GraphScope,
+        view: ir.Container,
+        base: ir.Container,
+        window: Box,
+        origin: ir.Origin,
+        routes: tuple[list[Edge], list[Edge]],
+        meanings: dict[str, Poly] | None = None,
+    ) -> None:
+        name, under = ir.user_name(view.name), ir.user_name(base.name)
+        if view.dtype != base.dtype or (view.kind == "stream") != (base.kind == "stream"):
+            raise CodeError(
+                f"{name!r} ({view.kind} of {view.dtype}) lies over {under!r} ({base.kind} of {base.dtype}). "
+                "Give both one type, and convert with a copy or a tasklet."
+            )
+        shape, strides = (tuple(value.subs(meanings or {}) for value in part) for part in (view.shape, view.strides))
+        target = ir.Element(base.name, laid_over(self.emitter, base, window, shape, strides), origin)
+        self.emitter.emit(ir.View(view, target, window, (tuple(routes[0]), tuple(routes[1]))))
+        if base.name in self.graph.read_only:
+            inner.read_only[view.name] = self.graph.read_only[base.name]
+        if base.name in self.graph.reductions:
+            inner.reductions[view.name] = self.graph.reductions[base.name]
+
+    def port(self, edge: Edge, scope: Scope, writes: bool, box: Box | None = None, touch: bool = True) -> Port:
+        """The port of the leaf on this edge: for its source if it reads, for its destination if it writes."""
+        memlet, path = edge.data, self.state.memlet_path(edge)
+        end = path[-1].dst if writes else path[0].src
+        name = end.data if isinstance(end, AccessNode) and box is not None else memlet.data
+        container, names = self.container_at(end, name), Names(self.graph, scope)
+        spans = box or (memlet.window.spans if memlet.window is not None else self.graph.sdfg.arrays[name].box)
+        origin = origin_of(self.emitter.origin.what, edge, f"{name}[{', '.join(map(str, spans))}]")
+        if len(spans) != len(container.shape):
+            raise error_for(
+                edge,
+                f"the memlet {origin.spelling} has {len(spans)} dimensions, but {name!r} has {len(container.shape)}. "
+                "Give an index or a range for each.",
+            )
+        if writes and container.name in self.graph.read_only and self.graph.job.with_code:
+            raise error_for(edge, f"{origin.what} writes {name!r}, {self.graph.read_only[container.name]}")
+        wcr = paths.reduction_along(self.state, edge) or self.graph.reductions.get(container.name) if writes else None
+        port = Port(container, names.box(spans, container), memlet.dynamic, wcr, origin, scope)
+        if touch:
+            given = memlet.count if memlet.movement is None else None
+            volume = None if given is None else names.index(given)
+            self.emitter.emit(
+                ir.Touch(container.name, port.box, writes, volume, port.dynamic, wcr is not None, tuple(path), origin)
+            )
+        return port
+
+    # Nodes
+
+    def map(self, entry: MapEntry, outer: Scope) -> None:
+        scope = Scope(self.emitter, outer)
+        for name in range_inputs(entry):
+            for edge in self.state.in_edges_by_connector(entry, name):
+                scope.bind(name, self.input_value(edge, outer))
+        axes: list[tuple[str, Span]] = []
+        with self.emitter.counters(entry.params) as counters:
+            for param, counter, given in zip(entry.params, counters, entry.range.spans, strict=True):
+                before = len(self.emitter.block)
+                span = given.map(Names(self.graph, scope).index)
+                if any(not set(counters).isdisjoint(symbols_used(s)) for s in self.emitter.block[before:]):
+                    raise CodeError(
+                        f"the range of {param!r} reads data at another parameter of this map. Nest two maps."
+                    )
+                axes.append((counter, span if span.tile == 1 else Span.of_size(span.size)))
+                scope.bind(param, typed.index(var(counter) if span.tile == 1 else span.at(var(counter))))
+            with self.emitter.nested() as body:
+                for param, given in zip(entry.params, entry.range.spans, strict=True):
+                    if given.tile != 1:
+                        scope.assign(param, scope.bindings[param].value)
+                for name in self.transients.get(entry, ()):
+                    self.graph.allocate(name, scope)
+                self.run(entry, scope)
+        schedule = ScheduleType.Unrolled if entry.unroll else entry.schedule
+        self.emitter.emit(ir.Map(tuple(axes), tuple(body), schedule, self.emitter.origin))
+
+    def input_value(self, edge: Edge, scope: Scope) -> Typed:
+        if edge.data.is_empty():
+            source = self.state.memlet_path(edge)[0]
+            if (source.src, source.src_conn) in self.carried:
+                return self.emitter.load(edge.dst_conn or "", self.carried[source.src, source.src_conn])
+            raise CodeError(
+                f"nothing arrives at the connector {edge.dst_conn!r}. "
+                "Give its edge a memlet, or have a tasklet assign it."
+            )
+        port = self.port(edge, scope, writes=False)
+        if port.wide_axes:
+            raise CodeError(f"the connector {edge.dst_conn!r} needs one element, not {port.origin.spelling}")
+        return self.emitter.load(edge.dst_conn or "", port.at())
+
+    def tasklet(self, node: Tasklet, scope: Scope) -> list[ir.Statement]:
+        """Returns the declarations that must outlive the tasklet."""
+        ins, outs = self.data_edges(node)
+        inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
+        outputs: dict[str, list[Port]] = {}
+        for edge in outs:
+            outputs.setdefault(edge.src_conn or "", []).append(self.port(edge, scope, writes=True))
+        bare = sorted({e.src_conn for e in self.state.out_edges(node) if e.src_conn and e.data.is_empty()})
+        values = {name: typed.index(ZERO) for name in bare}
+        if self.graph.job.with_code:
+            code = TaskletCode(node, self.graph, scope, inputs, outputs)
+            for edge in self.state.in_edges(node):
+                if edge.dst_conn and edge.data.is_empty():
+                    code.scope.bind(edge.dst_conn, self.input_value(edge, scope))
+            values = code.translate()
+        declarations: list[ir.Statement] = []
+        for name in (name for name in bare if name in values):
+            holder = ir.Container(self.emitter.fresh(name), values[name].dtype, kind="cell")
+            self.emitter.containers[holder.name], self.carried[node, name] = holder, ir.Element(holder.name)
+            declarations.append(ir.Allocate(holder))
+            self.emitter.emit(ir.Store(ir.Element(holder.name), converted(values[name], holder.dtype)))
+        return declarations
+
+    def reduction(self, node: Reduce, scope: Scope) -> None:
+        ins, outs = self.data_edges(node)
+        if len(ins) != 1 or len(outs) != 1:
+            raise CodeError(f"it needs one input and one output, not {len(ins)} and {len(outs)}")
+        source, target = self.port(ins[0], scope, writes=False), self.port(outs[0], scope, writes=True)
+        if not self.graph.job.with_code:
+            return
+        identity = None if node.identity is None else self.identity(node.identity, target, scope)
+        if target.wcr is not None and identity is None and not same_reduction(target.wcr, node.wcr or ""):
+            raise CodeError("its output has a wcr of another kind, so it needs an identity to start from")
+        if target.wcr is None or identity is None:
+            copies.reduce(self.emitter, source, replace(target, wcr=node.wcr), node.axes, identity, node.schedule)
+            return
+        # The result is itself combined with what the output holds, so it needs a place of its own first.
+        result = copies.spare_like(self.emitter, target)
+        copies.reduce(self.emitter, source, replace(result, wcr=node.wcr), node.axes, identity, node.schedule)
+        copies.copy(self.emitter, result, target)
+
+    def identity(self, given: object, target: Port, scope: Scope) -> Typed:
+        if not isinstance(given, int | float | complex | np.generic):
+            return Names(self.graph, scope).value(expression(python_text(given)))
+        if isinstance(given, float) and (dtype := target.container.dtype).kind in "iu":
+            # An infinity, or a huge float in its place, stands for the end of an integer type's range.
+            given = int(max(np.iinfo(dtype).min, min(given, np.iinfo(dtype).max)))
+        return typed.literal(given)
+
+    def copies_at(self, node: AccessNode, scope: Scope) -> None:
+        """A copy runs at its inner end, or at its destination if both are in one scope."""
+        ins, outs = self.data_edges(node)
+        arriving = [edge for edge in ins if not isinstance(edge.src, MapExit)]
+        self.copies([*arriving, *(edge for edge in outs if isinstance(edge.dst, MapExit))], scope)
+
+    def copies(self, edges: list[Edge], scope: Scope) -> None:
+        """Those of the edges whose paths join two access nodes, and do not tie a view to its container."""
+        for edge in edges:
+            path = self.state.memlet_path(edge)
+            source, target = path[0].src, path[-1].dst
+            if not isinstance(source, AccessNode) or not isinstance(target, AccessNode):
+                continue
+            if any(
+                end_edge in paths.view_edges(self.state, end)
+                for end, end_edge in ((source, path[0]), (target, path[-1]))
+            ):
+                continue
+            origin = origin_of(f"the copy from {source.data!r} to {target.data!r}", edge)
+            with blaming(origin), self.emitter.nested(origin) as block:
+                self.copy(edge, source, target, scope)
+            self.emitter.emit(ir.Region("copy", tuple(block), origin))
+
+    def copy(self, edge: Edge, source: AccessNode, target: AccessNode, scope: Scope) -> None:
+        memlet, arrays = edge.data, self.graph.sdfg.arrays
+        named, other = (source, target) if memlet.data == source.data else (target, source)
+        own = arrays[named.data].box if memlet.window is None else memlet.window.spans
+        if memlet.other_subset is None and source.data == target.data:
+            return  # two nodes for one container: the edge only orders them
+        streams = any(isinstance(arrays[end.data], data.Stream) for end in (source, target))
+        whole = arrays[other.data].box
+        far = memlet.other_subset.spans if memlet.other_subset is not None else whole if streams else _like(own, whole)
+        boxes = (own, far) if named is source else (far, own)
+        ports = [self.port(edge, scope, writes, box) for writes, box in zip((False, True), boxes, strict=True)]
+        if self.graph.job.with_code:
+            copies.copy(self.emitter, *ports)
+
+
+def _like(subset: Box, whole: Box) -> Box:
+    """The end of a copy that its memlet does not describe: all of it if that is as large, or else its start."""
+    sizes = [span.size for span in subset]
+    if multiplied(sizes) == multiplied(span.size for span in whole):
+        return whole
+    if len(sizes) != len(whole):
+        wide = [size for size in sizes if size != 1]
+        sizes = [multiplied(sizes)] if len(whole) == 1 else [ONE] * (len(whole) - len(wide)) + wide
+    if len(sizes) != len(whole):
+        return whole
+    return tuple(Span.of_size(size).shifted(span.first) for size, span in zip(sizes, whole, strict=True))

@@ -1,0 +1,138 @@
+"""The whole code of an operation: its loops, cut into parts for threads, and what comes before and after them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from codegen.expr import INT64, TRUE
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, multiplied
+from dataflow.compiler.ir.affine import less
+from dataflow.compiler.python import typed
+from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.sparse.notation.dense_output import DenseOutput
+from dataflow.sparse.notation.magnitudes import check_magnitudes
+from dataflow.sparse.notation.nest import Nest
+from dataflow.sparse.notation.operands import Dense, Result
+from dataflow.sparse.notation.parts import Parts, outermost, owning_index
+from dataflow.sparse.notation.patterns import conjunction
+from dataflow.sparse.notation.problem import Problem
+from dataflow.sparse.notation.schedule import output_axes
+from dataflow.sparse.notation.sparse_output import Arrays, Estimate, SparseOutput, layout_of
+from dataflow.sparse.notation.state import Output
+from dataflow.sparse.notation.writer import Slot, Writer
+from dataflow.sparse.tensors.results import Layout
+
+_MOST_UNROLLED = 16
+_MOST_ESTIMATED = 1 << 26
+"""Entries. Beyond that, room that may never be used is too dear, and they are counted."""
+
+
+def emit_operation(emitter: Emitter, problem: Problem) -> None:
+    """The statements belong in a region of the kind "sparse". The shapes must have been checked."""
+    writer, output = Writer(emitter), problem.output
+    dtype = output.dtype if isinstance(output, Result) else output.container.dtype
+    are_integers = problem.body.dtype.kind in "iu" and dtype.kind in "iu"
+    if not are_integers and not np.can_cast(problem.body.dtype, dtype, "same_kind"):
+        name = problem.notation.target.operand
+        raise CodeError(f"the body is {problem.body.dtype}, which {name!r} cannot hold as {dtype}. Cast one of them.")
+    if problem.notation.reduction in ("maximum", "minimum") and dtype.kind == "c":
+        raise CodeError(f"complex numbers have no {problem.notation.reduction}. Take .real, .imag or abs().")
+    problem = replace(problem, extents={name: writer.pin(f"{name}_count", n) for name, n in problem.extents.items()})
+    check_magnitudes(emitter, problem)
+    if isinstance(output, Result):
+        _with_sparse_output(writer, problem, output)
+        return
+    sink = DenseOutput(writer, problem, output)
+    with sink.prepared():
+        if not problem.formats and problem.order is None:
+            _as_one_map(writer, problem, sink)
+            return
+        owner = owning_index(problem)
+        overhead = ZERO if owner else multiplied(output.shape)
+        parts = Parts.of(writer, problem, owner or outermost(problem), overhead)
+        with parts.each(disjoint=owner is not None) as (_, ranges), _unless_empty(writer, problem):
+            Nest(writer, problem, sink, ranges).emit()
+
+
+def _as_one_map(writer: Writer, problem: Problem, sink: DenseOutput) -> None:
+    """With nothing sparse and no order given, the optimiser knows best."""
+    with writer.map({name: problem.extents[name] for name in _dense_axes(problem)}) as at:
+        values = {name: typed.index(value) for name, value in at.items()}
+        for key, read in problem.notation.reads.items():
+            operand = problem.inputs[read.operand]
+            assert isinstance(operand, Dense)
+            index = operand.at(tuple(one.subs(at) for one in read.index))
+            values[key] = Typed(writer.read(operand.container.name, *index), operand.nature)
+        sink.put(lambda index: index.subs(at), lambda: problem.body.value(writer.emitter, values, {}, problem.pattern))
+
+
+def _dense_axes(problem: Problem) -> list[str]:
+    """C compilers vectorise a loop around a filter only if they unroll that, so its other taps go further out."""
+    kept, reduced = list(problem.notation.kept), list(problem.notation.reduced)
+    lengths = [problem.extents[name].value for name in reduced]
+    outer = 0
+    while (
+        None not in lengths and outer + 1 < len(reduced) and math.prod(filter(None, lengths[outer:])) > _MOST_UNROLLED
+    ):
+        outer += 1
+    return [*kept[:-1], *reduced[:outer], *kept[-1:], *reduced[outer:]]
+
+
+def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> None:
+    layout, in_order = layout_of(problem, result), output_axes(problem.notation, problem.schedule)[1]
+    gathers = layout.is_sorted and in_order < len(layout.axes)
+    name = None if gathers and not in_order else outermost(problem)  # a single row cannot be shared
+    parts = Parts.of(writer, problem, name, result.shape[layout.axes[-1]] if gathers else ZERO)
+    starts, counts = (writer.array(name, INT64, parts.count + 1) for name in ("starts", "counts"))
+
+    def measure(output: Callable[[Slot], Output]) -> None:
+        with parts.each(disjoint=True) as (part, ranges), _unless_empty(writer, problem):
+            Nest(writer, problem, output(cursor := writer.cell("needed", 0)), ranges).emit()
+            writer.store(counts, [part], cursor.get())
+        with writer.loop("part", ZERO, parts.count) as part:
+            writer.store(starts, [part + 1], writer.load(starts, part) + writer.load(counts, part))
+
+    estimates = problem.is_large and Estimate.serves(problem, result)
+    if estimates:
+        measure(Estimate)
+    with writer.when(less(ZERO + _MOST_ESTIMATED, writer.load(starts, parts.count)) if estimates else TRUE):
+        measure(lambda cursor: SparseOutput(writer, problem, result, cursor, None))
+    arrays = Arrays.allocated(writer, result, layout, writer.load(starts, parts.count))
+    with parts.each(disjoint=True) as (part, ranges), _unless_empty(writer, problem):
+        cursor = writer.cell("written", start := writer.load(starts, part))
+        Nest(writer, problem, SparseOutput(writer, problem, result, cursor, arrays), ranges).emit()
+        writer.store(counts, [part], cursor.get() - start)
+    count = _closed_up(writer, parts, arrays, layout, starts, counts) if estimates else writer.load(starts, parts.count)
+    reduced = [problem.extents[name] for name in problem.notation.reduced]
+    numbers = [*map(as_poly, layout.as_integers()), count, *result.shape, *reduced]
+    summary = writer.array(f"__return_{len(result.shape) + 1}", INT64, as_poly(len(numbers)), returned=True)
+    for at, number in enumerate(numbers):
+        writer.store(summary, [as_poly(at)], number)
+
+
+def _closed_up(writer: Writer, parts: Parts, arrays: Arrays, layout: Layout, starts: str, counts: str) -> Poly:
+    """Closes the gaps after the parts that wrote less than they had room for. Returns the number of entries."""
+    filled = writer.cell("filled", 0)
+    with writer.loop("part", ZERO, parts.count) as part:
+        source, target, count = writer.load(starts, part), filled.get(), writer.load(counts, part)
+        filled.set(target + count)
+        with writer.when(less(target, source)):
+            arrays.move(writer, layout, source, target, count)
+            if layout.has_rows:
+                first, last = parts.range_of(part)
+                with writer.loop("row", first, last + 1) as row:
+                    writer.store(arrays.indices[0], [row + 1], target - source, "add")
+    return filled.get()
+
+
+@contextmanager
+def _unless_empty(writer: Writer, problem: Problem) -> Iterator[None]:
+    """Inside, every index has a value, so every window has a width."""
+    with writer.when(conjunction(*(less(ZERO, extent) for extent in problem.extents.values()))):
+        yield

@@ -1,0 +1,91 @@
+"""A window over several fibres at once, as a convolution has in two or three dimensions when its output goes first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from codegen.expr import TRUE, Expr, negated
+from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum, total
+from dataflow.compiler.ir.affine import less
+from dataflow.sparse.notation.coiteration import Walk
+from dataflow.sparse.notation.fibres import Direct, Track, flag_type
+from dataflow.sparse.notation.iterators import Leaping
+from dataflow.sparse.notation.patterns import conjunction
+from dataflow.sparse.notation.ranges import Range, reach
+from dataflow.sparse.notation.writer import Slot
+
+_TURNS = 64
+_MOST_POINTS, _MOST_SLOTS = 128, 4096
+"""For each turn of the loop, and in a panel. Empty slots are worked through too, so neither may be large."""
+
+
+class Panel:
+    """Moving each fibre's window at each turn would cost far more than the body does. So the windows of several turns
+    are read at once into a small buffer, where the inner loops need no branch. Between panels, the loop leaps."""
+
+    def __init__(self, walk: Walk) -> None:
+        ((self.key, self.mover),) = walk.movers.items()
+        self.walk, self.writer, self.place = walk, walk.writer, self.mover.place
+        self.indices = self.place.indices[self.place.level :]
+        self.widths = [bounds.length for bounds in self._box(Range(ZERO, ZERO + _TURNS - 1))]
+        self.strides = [math.prod(self.widths[at + 1 :]) for at in range(len(self.widths))]
+
+    @property
+    def fits(self) -> bool:
+        state = self.walk.state
+        points = math.prod(state.ranges[name].length for name in state.loops[state.depth + 1 :])
+        return self.mover.is_unique and 1 < points <= _MOST_POINTS and 0 < math.prod(self.widths) <= _MOST_SLOTS
+
+    def emit(self) -> None:
+        writer, mover, (low, high) = self.writer, self.mover, self.walk.span
+        dtype, slots = self.place.tensor.type.dtype, ZERO + math.prod(self.widths)
+        values, windows, counter = writer.array("panel", dtype, slots), Leaping(mover), writer.cell(mover.name, low)
+        with writer.repeat(high - low + 1) as stop_if:
+            stop_if(negated(less(start := counter.get(), high + 1)))
+            stop_if(negated(less(first := windows.upcoming(start, high + 1), high + 1)))
+            turns = Range(first, writer.pin("last", minimum(first + _TURNS - 1, high)))
+            counter.set(turns.high + 1)
+            shift = -self._flat([bounds.low for bounds in self._box(turns)])
+            direct = Direct(shift, values, writer.array("held", flag_type(dtype), slots))
+            newest = writer.cell("newest", mover.keys(first - 1).low)
+            with self.place.fibres(mover.level, mover.ranges) as (parent, fibre, above):
+                track = self.place.track(mover.level, fibre, mover.sign)
+                self._read(track, windows.ends(parent)[0], above, turns, direct, newest)
+            last = writer.pin("last", minimum(turns.high, (newest.get() - mover.rest.low) // mover.stride))
+            place = replace(self.place, indices=(self._flat(self.indices),), level=0, stored=TRUE, direct=direct)
+            with writer.loop(mover.name, first, last + 1) as value:
+                self.walk.descend(self.walk.state.inside(mover.name, value, {self.key: place}))
+
+    def _read(self, track: Track, low: Slot, above: Sequence[Poly], turns: Range, direct: Direct, newest: Slot) -> None:
+        """One fibre's entries, and all that is under them."""
+        writer, mover, box = self.writer, self.mover, self._box(turns)
+        cursor = writer.cell("cursor", begin := low.get())
+        with writer.when(_inside(above, box)), writer.repeat(track.stop - begin) as stop_if:
+            step = cursor.get()
+            stop_if(less(mover.keys(turns.high).high, key := track.key(step)))
+            cursor.set(step + 1)
+            newest.set(maximum(newest.get(), key))
+            entry = track.between(step, step + 1)
+            with self.place.paths(mover.level + 1, entry, len(self.place.indices), mover.ranges) as (leaf, below):
+                position = self._flat([*above, key * mover.sign, *below]) + direct.shift
+                # A window that strides further than it is wide passes over entries.
+                is_held = less(mover.keys(turns.low).low, key + 1) if mover.stride > mover.width else TRUE
+                with writer.when(conjunction(is_held, _inside(below, box[len(above) + 1 :]))):
+                    value = writer.read(self.place.tensor.arrays["values"].name, leaf.begin)
+                    writer.store(direct.values, [position], value)
+                    writer.store(direct.flags, [position], TRUE)
+        low.set(maximum(begin, cursor.get() - mover.width + 1))
+
+    def _box(self, turns: Range) -> list[Range]:
+        """For each open level, the coordinates that these turns of the loop can reach."""
+        return [reach(index, {**self.mover.ranges, self.mover.name: turns}) for index in self.indices]
+
+    def _flat(self, coordinates: Sequence[Poly]) -> Poly:
+        return total(at * stride for at, stride in zip(coordinates, self.strides, strict=True))
+
+
+def _inside(coordinates: Sequence[Poly], box: Sequence[Range]) -> Expr:
+    pairs = zip(coordinates, box, strict=False)
+    return conjunction(*(test for at, (low, high) in pairs for test in (less(low, at + 1), less(at, high + 1))))

@@ -1,0 +1,111 @@
+"""Cuts the range of one index into parts, for threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from codegen.expr import FALSE, FLOAT64, TRUE, Const, Expr, cast, op
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
+from dataflow.compiler.ir.affine import less
+from dataflow.sparse.notation.dense_output import float_product
+from dataflow.sparse.notation.problem import Problem
+from dataflow.sparse.notation.ranges import Range, reach, whole
+from dataflow.sparse.notation.schedule import level_indices
+from dataflow.sparse.notation.writer import Writer, expression
+
+_WORTH_THREADS = 1 << 16
+"""Runs of the body that take some tens of microseconds, as waking threads does."""
+_SMALL_PART, _LARGE_PART = 1 << 14, 1 << 18
+"""Each part begins with a search, so there are many only if they are large."""
+_TILE = 1 << 12
+_FEW_PARTS, _MOST_PARTS = 32, 1024
+_MOST_FINE_PARTS = 1 << 22
+_SHORT = 16
+"""An index with no more values than this is not one to share out."""
+
+
+def outermost(problem: Problem) -> str | None:
+    return next(iter(problem.schedule.loops), None)
+
+
+def owning_index(problem: Problem) -> str | None:
+    """An index whose values share out the output's elements, and that can be cut up without walking entries twice."""
+    notation = problem.notation
+    owning = [name for name in notation.kept if any(at.symbols == {name} for at in notation.target.index)]
+    leading = [var(name) for name in problem.schedule.loops[:1]]
+    for read in notation.reads.values():
+        if read.operand in problem.formats:
+            leading += level_indices(read, problem.formats[read.operand])[:1]
+    if not problem.formats:
+        leading += map(var, problem.schedule.loops)
+    found = [name for index in leading for name in owning if name in index.symbols]
+    return min(found, key=lambda name: (problem.extents[name].value or _SHORT + 1) <= _SHORT, default=None)
+
+
+def _at_most(writer: Writer, count: int, size: int, work: Expr, overhead: Poly) -> Poly:
+    """How many parts of a size the work makes."""
+    share = op("divide", work, cast(expression(overhead + size), FLOAT64))
+    return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The range of one index, cut into equal parts."""
+
+    writer: Writer
+    ranges: dict[str, Range]
+    name: str | None
+    count: Poly
+    on_threads: Expr
+    """Otherwise one thread runs them in turn."""
+
+    @classmethod
+    def of(cls, writer: Writer, problem: Problem, name: str | None, overhead: Poly) -> Parts:
+        """`overhead` is how many elements of its own a part, or its thread, has to clear."""
+        ranges = whole(problem.extents)
+        if name is None:
+            return cls(writer, ranges, None, ONE, FALSE)
+        if name not in ranges:
+            ranges[name] = reach(problem.schedule.coordinates[name], ranges)
+        count = as_poly(_MOST_FINE_PARTS)
+        on_threads: Expr = TRUE
+        if not problem.fine_parts:
+            work = float_product(problem.work)
+            on_threads = op("greater_equal", work, Const(float(_WORTH_THREADS), FLOAT64))
+            few, many = (
+                _at_most(writer, *limit, work, overhead)
+                for limit in ((_FEW_PARTS, _SMALL_PART), (_MOST_PARTS, _LARGE_PART))
+            )
+            # Loops outside the index sweep each part again, which had better stay in the cache meanwhile.
+            is_swept = name != outermost(problem) and problem.order is not None
+            count = writer.choose(
+                "parts",
+                on_threads,
+                maximum(few, many),
+                _at_most(writer, _FEW_PARTS, _TILE, work, overhead) if is_swept else 1,
+            )
+        length = ranges[name].high - ranges[name].low + 1
+        return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))), on_threads)
+
+    def range_of(self, part: Poly) -> Range:
+        assert self.name is not None
+        low, high = self.ranges[self.name]
+        size = self.writer.pin("size", ceildiv(high - low + 1, self.count))
+        first = self.writer.pin("first", low + part * size)
+        return Range(first, self.writer.pin("last", minimum(first + size - 1, high)))
+
+    @contextmanager
+    def each(self, disjoint: bool) -> Iterator[tuple[Poly, dict[str, Range]]]:
+        if self.name is None:
+            yield ZERO, self.ranges
+            return
+        writer = self.writer
+        teams, each = (
+            writer.choose("parts", self.on_threads, *counts) for counts in ((self.count, 1), (1, self.count))
+        )
+        with writer.parts(teams, disjoint) as first, writer.loop("turn", first, first + each) as part:
+            own = self.range_of(part)
+            with writer.when(less(own.low, own.high + 1)):
+                yield part, {**self.ranges, self.name: own}
