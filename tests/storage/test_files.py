@@ -16,7 +16,7 @@ import dataflow as df
 from dataflow import Memlet
 from dataflow.storage import FileFormatError, files, reader
 
-SAMPLE = Path(__file__).parent / "samples" / "format-1.sdfg.json"
+SAMPLE = Path(__file__).parents[1] / "samples" / "format-1.sdfg.json"
 
 
 @pytest.fixture

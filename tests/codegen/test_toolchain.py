@@ -65,7 +65,7 @@ def openmp():
 
 def start(code, cwd=None, imports="from calling import *", **variables):
     """A new Python that has `calling` imported."""
-    paths = os.pathsep.join(map(str, [Path(__file__).parent, Path(df.__file__).parent.parent]))
+    paths = os.pathsep.join(map(str, [Path(__file__).parents[1], Path(df.__file__).parent.parent]))
     return subprocess.Popen(
         [sys.executable, "-c", f"{imports}\n{code}"],
         env={**os.environ, "PYTHONPATH": paths, **variables},

@@ -257,7 +257,7 @@ def test_with_several_devices_the_arrays_choose(emulation, monkeypatch):
 
 
 def test_the_benchmark_checks_and_prints_every_row(emulation, monkeypatch, capsys):
-    monkeypatch.syspath_prepend(Path(__file__).parent.parent / "benchmarks")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     benchmark = importlib.import_module("gpu")
     monkeypatch.setattr(benchmark, "CONFIGURATIONS", benchmark.CONFIGURATIONS[3:5])
     monkeypatch.setattr(benchmark, "PERMUTATIONS", benchmark.PERMUTATIONS[:1])
@@ -293,7 +293,7 @@ def test_calls_from_several_threads(gpu):
 def complaint(setup, **environment):
     """What compiling for a GPU says in a new process."""
     code = f"import dataflow as df\n{setup}\nprint(df.gpu.unavailable())\ndf.copy_graph((4,)).compile(target='cuda')"
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=False)
     assert f"UnavailableError: {done.stdout}" in done.stderr
     return done.stdout

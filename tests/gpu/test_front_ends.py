@@ -16,7 +16,7 @@ from codegen.cuda import driver
 from dataflow import sparse
 from dataflow.gpu import to_device
 
-SAMPLES = sorted((Path(__file__).parent.parent / "samples").glob("*.py"))
+SAMPLES = sorted((Path(__file__).parents[2] / "samples").glob("*.py"))
 rng = np.random.default_rng(3)
 
 

@@ -237,7 +237,7 @@ for size in (64, 512):
     compiled(**dict(zip("ABC", matrices(size, size, size))))
     print("scipy" in sys.modules)
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.stdout.split() == ["False", "True"], done.stderr
 
 

@@ -82,7 +82,7 @@ def looked_up(names):
 
 
 def test_the_docs_list_exactly_the_table():
-    page = (Path(__file__).parents[1] / "docs" / "numpy-functions.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "numpy-functions.md").read_text()
     rows = [row.split("|")[2] for row in page.partition("## Functions")[2].partition("##")[0].splitlines()[4:-1]]
     functions, methods = table()
     assert looked_up(re.findall("`(.+?)`", "".join(rows))).keys() == functions

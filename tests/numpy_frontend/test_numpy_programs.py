@@ -7,7 +7,7 @@ import pytest
 
 import dataflow as df
 
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from numpy_programs import PROGRAMS
 
 
