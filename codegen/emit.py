@@ -9,13 +9,13 @@ from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, 
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer, op
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.passes import multiply_add
-from codegen.passes.accumulators import with_accumulators
-from codegen.passes.code_motion import with_invariants_hoisted
-from codegen.passes.index_set_splitting import with_plain_interiors
-from codegen.passes.lifetimes import with_lifetimes
-from codegen.passes.outlining import with_short_functions
-from codegen.passes.summation import with_blocked_sums
-from codegen.passes.threads import outlined
+from codegen.passes.accumulators import promote_accumulators
+from codegen.passes.code_motion import hoist_invariants
+from codegen.passes.index_set_splitting import split_index_sets
+from codegen.passes.lifetimes import shorten_lifetimes
+from codegen.passes.outlining import outline_long_blocks
+from codegen.passes.summation import block_sums
+from codegen.passes.threads import outline_parallel_loops
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.vector_math import declarations_for, vector_helper
 
@@ -50,11 +50,11 @@ def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
     """
     printer = _VectorPrinter()
     printer.contract = contract
-    body = multiply_add.with_products_inlined(main.body) if contract == "any" else main.body
-    body = with_accumulators(with_plain_interiors(with_invariants_hoisted(with_lifetimes(body))))
-    body = multiply_add.with_products_rounded(with_blocked_sums(body), contract)
-    functions = outlined(Function(main.name, main.parameters, trials.with_trials(body), main.label))
-    for function in with_short_functions(functions):
+    body = multiply_add.inline_products(main.body) if contract == "any" else main.body
+    body = promote_accumulators(split_index_sets(hoist_invariants(shorten_lifetimes(body))))
+    body = multiply_add.round_products(block_sums(body), contract)
+    functions = outline_parallel_loops(Function(main.name, main.parameters, trials.with_trials(body), main.label))
+    for function in outline_long_blocks(functions):
         printer.function(function)
     arguments = [
         f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"

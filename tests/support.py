@@ -4,7 +4,7 @@ import numpy as np
 
 import dataflow as df
 from dataflow.compiler.ir.interpreter import interpret
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 
 
 def graph(name="test", symbols=(), **arrays):
@@ -28,7 +28,7 @@ def mapped(state, ranges, inputs, code, outputs, name="step", **options):
 
 def interpreted(sdfg, **arguments):
     """Run the reference interpreter in place. Every symbol must be given. Returns its trace."""
-    program = freeze(sdfg)
+    program = to_ir(sdfg)
     arrays = {c.name: np.atleast_1d(np.asarray(arguments[c.name], c.dtype)) for c in program.arguments}
     return interpret(program, arrays, arguments)
 

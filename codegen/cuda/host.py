@@ -15,7 +15,7 @@ from codegen.cuda.library import Units
 from codegen.emit import Printer
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
-from codegen.passes.multiply_add import Contraction, with_products_inlined
+from codegen.passes.multiply_add import Contraction, inline_products
 from codegen.sources import ENTRY_POINT, source_file
 from codegen.vector_math import declarations_for
 
@@ -34,7 +34,7 @@ def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
     """The host's entry point takes one block: a `df_call`, then each parameter of `main` in 8 bytes, or else in 16."""
     with_faults = any(isinstance(s, nodes.Launch) and can_fail(s.body) for s in loops.walk(main.body))
     printer = _HostPrinter(KernelPrinter(with_faults, contract))
-    body = with_products_inlined(main.body) if contract == "any" else main.body
+    body = inline_products(main.body) if contract == "any" else main.body
     printer.function(replace(main, parameters=(_GPU, *main.parameters), body=body))
     arguments, offset = ["context", "&gpu"], 0
     for parameter in main.parameters:

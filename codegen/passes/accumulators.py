@@ -38,7 +38,7 @@ _FOLDED_LANES = 8
 _ZERO, _ONE = integer(0), integer(1)
 
 
-def with_accumulators(block: Block) -> Block:
+def promote_accumulators(block: Block) -> Block:
     return _Accumulators().block(block)
 
 

@@ -14,7 +14,7 @@ from codegen.loops import Assign, Block, Declare, For, Forever, If, Load, Parall
 _NEVER = 1 << 30
 
 
-def with_invariants_hoisted(block: Block) -> Block:
+def hoist_invariants(block: Block) -> Block:
     return _Hoisting().block(block)
 
 

@@ -18,7 +18,7 @@ _SHORTEST_PERIOD = 16
 """An index that wraps more often than this has no middle part to speak of."""
 
 
-def with_plain_interiors(block: Block) -> Block:
+def split_index_sets(block: Block) -> Block:
     numbers = count()
 
     def convert(old: Block) -> Block:

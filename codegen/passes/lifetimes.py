@@ -8,7 +8,7 @@ from codegen.expr import Const
 from codegen.loops import Allocate, Block, For, Release, Statement, declared_in, map_blocks, names_in, walk
 
 
-def with_lifetimes(block: Block) -> Block:
+def shorten_lifetimes(block: Block) -> Block:
     return _shortened(_hoisted(block))
 
 

@@ -48,7 +48,7 @@ def terms_of(value: Op) -> tuple[Expr, Expr, Expr] | None:
     return None
 
 
-def with_products_inlined(block: loops.Block) -> loops.Block:
+def inline_products(block: loops.Block) -> loops.Block:
     """Moves each named product that is used once into the sum that uses it, where `terms_of` can see it."""
     statements = list(loops.walk(block))
     uses = Counter(item for statement in statements for item in loops.names_in(statement))
@@ -82,7 +82,7 @@ def with_products_inlined(block: loops.Block) -> loops.Block:
     return tuple(map(convert, block))
 
 
-def with_products_rounded(block: loops.Block, contract: Contraction) -> loops.Block:
+def round_products(block: loops.Block, contract: Contraction) -> loops.Block:
     """Guards each `a * b - c` that is not to be fused. Beside an `a * b + c`, GCC 12 fuses it despite its flags."""
     named = {s.var for s in loops.walk(block) if isinstance(s, loops.Declare) and _is_product(s.value)}
 

@@ -30,7 +30,7 @@ _RUN_TO_THE_END = (Declare, Assign, If, For, Allocate, loops.Table, loops.Labell
 _ZERO, _ONE = integer(0), integer(1)
 
 
-def with_blocked_sums(block: Block) -> Block:
+def block_sums(block: Block) -> Block:
     if not any(map(is_narrow_sum, walk(block))):
         return block
     return _Blocking().block(block)

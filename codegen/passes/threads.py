@@ -65,7 +65,7 @@ class _Launcher:
     """Places in `loops`, by structure."""
 
 
-def outlined(main: Function) -> list[Function]:
+def outline_parallel_loops(main: Function) -> list[Function]:
     """The functions of a program, each before its callers."""
     launchers: dict[_Kind, _Launcher] = {}
 

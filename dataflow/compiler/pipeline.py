@@ -15,9 +15,9 @@ from dataflow.compiler.ir.traversal import deep_recursion, map_blocks, walk, wri
 from dataflow.compiler.lower.cpu import lower
 from dataflow.compiler.lower.explain import note_schedules
 from dataflow.compiler.options import Options
-from dataflow.compiler.rewrites.checks import with_checks_placed
-from dataflow.compiler.rewrites.dead_values import pruned
-from dataflow.compiler.rewrites.flatten import flattened
+from dataflow.compiler.rewrites.checks import place_checks
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
+from dataflow.compiler.rewrites.flatten import flatten
 from dataflow.compiler.schedule import optimiser
 from dataflow.compiler.schedule.explanation import Explanation
 from dataflow.runtime.arguments import result_names
@@ -27,14 +27,16 @@ def checked(program: ir.Program) -> ir.Program:
     """Flat, with every check that could not be proved in its place. Raises for an access that is sure to fail."""
     with deep_recursion():
         inspect(program, "the front end")
-        return run_passes(program, [("flattening", flattened), ("check placement", with_checks_placed)])
+        return run_passes(program, [("flattening", flatten), ("check placement", place_checks)])
 
 
 def _final(program: ir.Program, options: Options, log: Explanation) -> ir.Program:
     if not options.optimize:
-        return run_passes(program, [("dead-code elimination", lambda old: replace(old, body=pruned(old.body)))])
+        return run_passes(
+            program, [("dead-code elimination", lambda old: replace(old, body=eliminate_dead_values(old.body)))]
+        )
     choices = optimiser.Options(options.fusion, options.dead_stores, options.fuse_unrelated, options.target == "cpu")
-    return optimiser.optimised(program, log, choices)
+    return optimiser.optimise(program, log, choices)
 
 
 def explain(program: ir.Program) -> Explanation:

@@ -126,10 +126,10 @@ class Kernel:
 
     def to_sdfg(self, *args: Any, **kwargs: Any) -> SDFG:
         """The graph of the kernel for these arguments. Its arrays are the fields and arrays that it uses."""
-        from dataflow.sdfg.from_ir.graph import as_sdfg
+        from dataflow.sdfg.from_ir.graph import from_ir
 
         launchable = self._specialised(self._by_position(args, kwargs)).launchable
-        return as_sdfg(launchable.program, launchable.positional)
+        return from_ir(launchable.program, launchable.positional)
 
     grad = DIFFERENTIATION
 

@@ -29,7 +29,7 @@ _WRAP_ALIKE = ("add", "subtract", "multiply", "negative", "positive")
 _NEED_EXACT = ("floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
-def with_symbols(block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> ir.Block:
+def promote_variables(block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> ir.Block:
     return _Rewriter(block, integers, fresh).block(block)
 
 

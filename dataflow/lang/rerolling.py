@@ -31,7 +31,7 @@ _PERIODS = range(1, 9)
 _LARGEST_FORMULA = 2**31
 
 
-def rerolled(block: ir.Block, loops: Sequence[Unrolled], fresh: Fresh) -> ir.Block:
+def reroll(block: ir.Block, loops: Sequence[Unrolled], fresh: Fresh) -> ir.Block:
     """`loops` are parts of the block, the inner ones first. Variables must still be cells."""
     long = [loop for loop in loops if len(loop) >= _FEWEST_ITERATIONS and _size(loop) >= _FEWEST_STATEMENTS]
     if not long:

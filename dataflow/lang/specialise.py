@@ -13,7 +13,7 @@ from dataflow.compiler.algebra.poly import as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python.typed import CodeError
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import ArgumentError
 from dataflow.lang import tracing
 from dataflow.lang.config import cfg
@@ -21,10 +21,10 @@ from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
 from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.mem2reg import with_symbols
+from dataflow.lang.mem2reg import promote_variables
 from dataflow.lang.places import Array, Element
 from dataflow.lang.randomness import STATE
-from dataflow.lang.rerolling import rerolled
+from dataflow.lang.rerolling import reroll
 from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.translator import Func, Translator
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
@@ -81,9 +81,9 @@ class _Builder:
             translator.call_func(func, [value for value, _ in made], {})
         translator.accesses.collect()
         opening = translator.streams.opening()
-        body = rerolled((*opening, *self.emitter.block), translator.unrolled, self.emitter.fresh)
-        body = with_symbols(body, translator.integers, self.emitter.fresh)
-        body = pruned(translator.accesses.tidied(pruned(body)))
+        body = reroll((*opening, *self.emitter.block), translator.unrolled, self.emitter.fresh)
+        body = promote_variables(body, translator.integers, self.emitter.fresh)
+        body = eliminate_dead_values(translator.accesses.tidied(eliminate_dead_values(body)))
         containers = (*translator.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
         program = ir.Program(self.name, containers, tuple(self.symbols), body)
         launchable = Launchable(self.name, program, tuple(self.positional), takes_arrays, declared is not None)

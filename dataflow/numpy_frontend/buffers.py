@@ -35,7 +35,7 @@ def has_gaps(b: Builder, view: View) -> bool:
     return any(size != ONE and b.simplified(stride - packed) != 0 for size, stride, packed in strides)
 
 
-class Homes:
+class BufferAssignment:
     """The memory that outlives one construct.
 
     A home has the shape and the order of the array that it takes, or is longer along its first axis. If nothing bounds

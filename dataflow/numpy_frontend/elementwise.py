@@ -243,11 +243,11 @@ def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) ->
     if all(s.source in written for s in statements if isinstance(s, ir.Load) and s.source.container == name):
         return False
     from dataflow.compiler.analysis.dependences import (
-        Body,  # which most programs, once they are in the cache, do without
+        AccessSummary,  # which most programs, once they are in the cache, do without
     )
 
     containers = b.containers | {name: target.memory.container}
-    return any(Body(nest.body, containers).all_collisions(nest.axes, b.facts))
+    return any(AccessSummary(nest.body, containers).all_dependences(nest.axes, b.facts))
 
 
 def require_castable(source: DType, target: DType, name: str, casting: Any = "same_kind") -> None:

@@ -20,7 +20,7 @@ from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.arrays import Array, View, stored
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.elementwise import as_array, broadcast_to, require_castable, store_result, ufunc
-from dataflow.numpy_frontend.guards import Watch, attribute_watch, is_users, require_constant, variable_watch
+from dataflow.numpy_frontend.guards import Guard, attribute_guard, is_users, require_constant, variable_guard
 from dataflow.numpy_frontend.indexing import get_item, raise_if_it_fails, set_flat, set_item
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.lists import Lists
@@ -45,19 +45,19 @@ class ArrayExpressions(Lists):
     def __init__(self, inputs: Inputs) -> None:
         super().__init__(Scope(inputs.b))
         self.inputs = inputs
-        self.watches: dict[object, Watch] = {}
+        self.watches: dict[object, Guard] = {}
 
     # What comes from outside
 
     def captured(self, function: FunctionType, name: str, value: Any) -> Any:
-        self.watches[id(function), name] = variable_watch(function, name)
+        self.watches[id(function), name] = variable_guard(function, name)
         return self.imported(value, name)
 
     def lookup(self, name: str) -> Any:
         function = self.frame.function
         if name not in function.__globals__ and name not in (*self.frame.locals, *function.__code__.co_freevars):
             # Such a global may yet be defined, and hide a built-in.
-            self.watches[id(function), name] = variable_watch(function, name)
+            self.watches[id(function), name] = variable_guard(function, name)
         return super().lookup(name)
 
     def imported(self, value: Any, name: str) -> Any:
@@ -82,7 +82,7 @@ class ArrayExpressions(Lists):
         value = getattr(owner, name)
         home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
         if home.partition(".")[0] not in (*_CONSTANT_MODULES, "builtins") or isinstance(owner, type | FunctionType):
-            self.watches[id(owner), name] = attribute_watch(owner, name)
+            self.watches[id(owner), name] = attribute_guard(owner, name)
         return self.imported(value, name)
 
     def call_method(self, name: str, b: Builder, owner: Choice, /, *args: Any, **kwargs: Any) -> Any:

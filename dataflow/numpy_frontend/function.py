@@ -17,7 +17,7 @@ from dataflow.compiler.python.source import PlacedError, source_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
 from dataflow.numpy_frontend.device import outlined
-from dataflow.numpy_frontend.guards import Itself, Jitted, Watch, are_unchanged, fingerprint
+from dataflow.numpy_frontend.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
 from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
 from dataflow.numpy_frontend.references import release_unused, when_gone
 from dataflow.numpy_frontend.results import Maker
@@ -63,7 +63,7 @@ class _Shortcut(NamedTuple):
     run: Callable[..., Any]
     passed: tuple[int, ...]
     integers: list[int]
-    watches: list[Watch]
+    watches: list[Guard]
     captured: list[Any]
     pairs: list[tuple[int, int]]
     """The sources that must not share memory."""
@@ -218,13 +218,13 @@ class JitFunction(Jitted):
 
     def to_sdfg(self, /, *args: Any, **kwargs: Any) -> SDFG:
         """The graph for arguments like these. Nothing runs. What it returns are copies, never views."""
-        from dataflow.sdfg.from_ir.graph import as_sdfg
+        from dataflow.sdfg.from_ir.graph import from_ir
 
         try:
             translation = translated(replace(self._request(args, kwargs), as_graph=True))
         except CodeError as error:
             raise self._for_user(error) from None
-        return as_sdfg(translation.program, translation.parameters)
+        return from_ir(translation.program, translation.parameters)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """What the optimiser does with the function for arguments like these, and what it does not. Nothing runs."""

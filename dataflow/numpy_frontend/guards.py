@@ -69,7 +69,7 @@ def fingerprint(value: Any) -> object:
     return Itself(value)
 
 
-class Watch(NamedTuple):
+class Guard(NamedTuple):
     read: Callable[[], Any]
     fixed: Any
     """The value, if nothing about it can change."""
@@ -94,36 +94,36 @@ def require_constant(*values: Any) -> None:
             )
 
 
-def watch(read: Callable[[], Any], is_global: bool = False) -> Watch:
+def guard(read: Callable[[], Any], is_global: bool = False) -> Guard:
     """A function is only held on to if it is a global: another's closure may hold what the caller drops."""
     value = read()
     parts = value if type(value) is tuple else (value,)
     is_fixed = all(isinstance(part, _FIXED) and (is_global or not isinstance(part, FunctionType)) for part in parts)
-    return Watch(read, value if is_fixed else Watch, fingerprint(value))
+    return Guard(read, value if is_fixed else Guard, fingerprint(value))
 
 
-def attribute_watch(owner: Any, name: str) -> Watch:
+def attribute_guard(owner: Any, name: str) -> Guard:
     if isinstance(owner, ModuleType):
-        return watch(partial(getattr, owner, name), is_global=True)
+        return guard(partial(getattr, owner, name), is_global=True)
     get = reference_to(type(owner) if isinstance(owner, tuple) else owner)  # a named tuple is rebuilt when compiling
-    return watch(lambda: getattr(get(), name))
+    return guard(lambda: getattr(get(), name))
 
 
-def watches_on(function: FunctionType) -> dict[object, Watch]:
+def guards_on(function: FunctionType) -> dict[object, Guard]:
     """Its code, which reloading a module can replace, and its defaults."""
     names = ["__code__", *(name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name))]
-    return {(id(function), name): attribute_watch(function, name) for name in names}
+    return {(id(function), name): attribute_guard(function, name) for name in names}
 
 
-def variable_watch(function: FunctionType, name: str) -> Watch:
+def variable_guard(function: FunctionType, name: str) -> Guard:
     """On a global, which need not be defined yet, or on a variable of the function's closure."""
     if name not in function.__code__.co_freevars:
-        return watch(partial(function.__globals__.get, name, Watch), is_global=True)
+        return guard(partial(function.__globals__.get, name, Guard), is_global=True)
     get, position = reference_to(function), function.__code__.co_freevars.index(name)
-    return watch(lambda: get().__closure__[position].cell_contents)
+    return guard(lambda: get().__closure__[position].cell_contents)
 
 
-def are_unchanged(watches: list[Watch]) -> bool:
+def are_unchanged(watches: list[Guard]) -> bool:
     try:
         for read, fixed, expected in watches:
             if (value := read()) is not fixed and fingerprint(value) != expected:

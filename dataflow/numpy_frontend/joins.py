@@ -25,7 +25,7 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
 from dataflow.numpy_frontend.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.assumptions import Assumptions
-from dataflow.numpy_frontend.buffers import Homes, has_gaps
+from dataflow.numpy_frontend.buffers import BufferAssignment, has_gaps
 from dataflow.numpy_frontend.builder import Builder
 from dataflow.numpy_frontend.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
 from dataflow.numpy_frontend.outlines import Number, either, layout, outline, with_layout
@@ -143,7 +143,7 @@ class CaseJoin(Join):
         self.cases: list[_Case] = []
         self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
-        self.homes = Homes(b, self.start, b.spare_memory(scope, self.names))
+        self.homes = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
         self.passed: dict[Memory, int] = {}
         """When an array in each memory last came here."""
 

@@ -21,7 +21,7 @@ from dataflow.numpy_frontend.arrays import Array, View
 from dataflow.numpy_frontend.builder import Again
 from dataflow.numpy_frontend.cases import Unreachable
 from dataflow.numpy_frontend.growing import Growing
-from dataflow.numpy_frontend.guards import watches_on
+from dataflow.numpy_frontend.guards import guards_on
 from dataflow.numpy_frontend.inputs import Inputs
 from dataflow.numpy_frontend.joins import arrays_reached
 from dataflow.numpy_frontend.liveness import Liveness, liveness_of, names_changed, names_mentioned
@@ -244,7 +244,7 @@ class ArrayFunction(Loops):
 
     def inlined(self, function: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(function, FunctionType):
-            self.watches.update(watches_on(function))
+            self.watches.update(guards_on(function))
         self.returns.append(False)
         try:
             result = super().inlined(function, *args, **kwargs)

@@ -15,11 +15,11 @@ from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.renaming import with_values
 from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.compiler.python.typed import CodeError
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
 from dataflow.numpy_frontend.assumptions import Assumptions
 from dataflow.numpy_frontend.builder import Again
-from dataflow.numpy_frontend.guards import Watch
+from dataflow.numpy_frontend.guards import Guard
 from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, short_axes, with_spans
 from dataflow.numpy_frontend.joins import JoiningBuilder
 from dataflow.numpy_frontend.language import ArrayFunction
@@ -41,7 +41,7 @@ class Translation:
     """The names of the function's own arguments, in its order."""
     probes: dict[str, Probe]
     assumptions: Assumptions
-    watches: list[Watch]
+    watches: list[Guard]
     captured: list[Any]
     written: frozenset[int]
     make_result: Maker
@@ -146,7 +146,7 @@ def _program(name: str, inputs: Inputs, body: ir.Block, results: list[ir.Contain
         for symbol, value in solved.items()
         if symbol in own
     ]
-    body = (*equations, ir.Region("safe", pruned(with_values(body, solved)), origin))
+    body = (*equations, ir.Region("safe", eliminate_dead_values(with_values(body, solved)), origin))
     used = {*own, *inputs.numbers, *symbols_among(*(size for one in arguments for size in (*one.shape, *one.strides)))}
     used.update(*map(symbols_used, walk(body)))
     bounds = dict.fromkeys(simplest(assumptions.non_negative))

@@ -12,7 +12,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.nodes import MapExit
 from dataflow.sdfg.graph import MultiConnectorEdge
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -27,7 +27,7 @@ def propagate_memlets_sdfg(sdfg: SDFG) -> None:
     """
     with deep_recursion():
         sdfg.fill_scope_connectors()
-        program = freeze(sdfg, with_code=False, with_conditions=False)
+        program = to_ir(sdfg, with_code=False, with_conditions=False)
         for edge, region, container, movement in movements(program, _borders):
             _write(edge, region, container, movement)
         _write_executions(sdfg, program)
@@ -37,7 +37,7 @@ def propagate_states(sdfg: SDFG) -> None:
     """Set `executions` and `dynamic_executions` of every state, at any depth."""
     with deep_recursion():
         sdfg.fill_scope_connectors()
-        _write_executions(sdfg, freeze(sdfg, with_code=False, with_conditions=False))
+        _write_executions(sdfg, to_ir(sdfg, with_code=False, with_conditions=False))
 
 
 def _borders(region: ir.Region, edge: MultiConnectorEdge, writes: bool) -> bool:

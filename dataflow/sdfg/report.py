@@ -16,9 +16,9 @@ from dataflow.compiler.analysis.movement import Count, Movement, closed_form, co
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import deep_recursion, walk
-from dataflow.compiler.rewrites.flatten import flattened
+from dataflow.compiler.rewrites.flatten import flatten
 from dataflow.sdfg.races import unordered_writes
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.symbolic import readable
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _cell(value: Any) -> str:
 def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
     sdfg.validate()
     with deep_recursion():
-        program = freeze(sdfg, with_conditions=False, with_sparse_loops=False)
+        program = to_ir(sdfg, with_conditions=False, with_sparse_loops=False)
         known = sorted(
             {*sdfg.symbols, *(container.name for container in program.arguments if container.kind == "scalar")}
         )
@@ -115,7 +115,7 @@ def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
             if any((size.value or 0) < 0 for size in container.shape):
                 raise ValueError(f"these sizes would give {container.name!r} the negative shape {container.shape}")
         whole, *maps = map(figures.cost, tallies(program))
-        found = _hazards(sdfg, figures.fixed(freeze(sdfg, with_sparse_loops=False)))
+        found = _hazards(sdfg, figures.fixed(to_ir(sdfg, with_sparse_loops=False)))
         return Report(whole, maps, found + unordered_writes(program))
 
 
@@ -130,7 +130,7 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
     }
     states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
     zeroed = {node.data for state in states for node in state.data_nodes() if node.setzero}
-    return hazards(flattened(program), lambda element: element.origin.element in reducing, zeroed)
+    return hazards(flatten(program), lambda element: element.origin.element in reducing, zeroed)
 
 
 @dataclass

@@ -28,7 +28,7 @@ from dataflow.sdfg.sparse_rules import require_sound_sparse_use
 from dataflow.sdfg.to_ir import sparse
 from dataflow.sdfg.to_ir.conditions import describe, parsed
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.graph_scope import error_for
 from dataflow.sdfg.to_ir.ports import reduction_parts, same_reduction
 
@@ -58,7 +58,7 @@ validate = validate_sdfg
 
 def checked_program(sdfg: SDFG) -> Program:
     require_well_formed(sdfg)
-    return sparse.without_logical_arguments(checked(freeze(sdfg)), sdfg)
+    return sparse.without_logical_arguments(checked(to_ir(sdfg)), sdfg)
 
 
 def require_well_formed(sdfg: SDFG) -> None:

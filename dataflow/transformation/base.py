@@ -50,16 +50,16 @@ class Transformation:
         *,
         verify: bool = True,
         save: bool = False,
-        **where: Any,
+        **context: Any,
     ) -> int:
         """Apply it once, at the first match that has these parts. Returns 1, or raises `Refusal` with the reason."""
         transformation, refusal = cls(**(options or {})), None
         with deep_recursion():
             validate_sdfg(sdfg)
             for graph, match in _matches(transformation, sdfg, None):
-                if unknown := sorted(where.keys() - match.keys()):
+                if unknown := sorted(context.keys() - match.keys()):
                     raise TypeError(f"{cls.__name__} is aimed with {', '.join(match)}, not with {unknown[0]}")
-                if all(match[name] is part for name, part in where.items()):
+                if all(match[name] is part for name, part in context.items()):
                     try:
                         transformation.apply(graph, **match)
                     except Refusal as error:
@@ -71,13 +71,13 @@ class Transformation:
         raise Refusal(f"{cls.__name__} does not apply: {reason}")
 
     @classmethod
-    def can_be_applied_to(cls, sdfg: SDFG, options: Mapping[str, Any] | None = None, **where: Any) -> bool:
+    def can_be_applied_to(cls, sdfg: SDFG, options: Mapping[str, Any] | None = None, **context: Any) -> bool:
         """Whether `apply_to` would succeed. The graph is left as it is."""
         root = sdfg
         while root.parent_sdfg is not None:
             root = root.parent_sdfg
         with deep_recursion(), suppress(Refusal):
-            _, twin, parts = copy.deepcopy((root, sdfg, where))
+            _, twin, parts = copy.deepcopy((root, sdfg, context))
             return bool(cls.apply_to(twin, options, **parts))
         return False
 

@@ -12,10 +12,10 @@ from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.rewrites import dead_code, fusion, loops, storage
-from dataflow.compiler.rewrites.legality import Refusal, Where, require
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.nodes import AccessNode, MapEntry, MapExit
 from dataflow.sdfg.from_ir.lift import lift
-from dataflow.sdfg.from_ir.rebuild import thaw
+from dataflow.sdfg.from_ir.rebuild import rebuild_state
 from dataflow.sdfg.scopes import execution_order
 from dataflow.symbolic import to_index
 from dataflow.transformation.base import Match, Transformation
@@ -67,7 +67,7 @@ class _OfOneMap(Transformation):
     def apply(self, sdfg: SDFG, **match: Any) -> None:
         rewrite_map(sdfg, match["map_entry"], self._change)
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map | ir.Block:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map | ir.Block:
         raise NotImplementedError
 
 
@@ -104,9 +104,9 @@ class MapTiling(_WithSizes):
         given = self.tile_sizes if isinstance(self.tile_sizes, list | tuple) else [self.tile_sizes]
         return [_size(size, "each of tile_sizes") for size in given or [None]]
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         sizes = self._sizes()
-        return loops.tile(nest, (sizes + sizes[-1:] * len(nest.axes))[: len(nest.axes)], where)
+        return loops.tile(nest, (sizes + sizes[-1:] * len(nest.axes))[: len(nest.axes)], context)
 
 
 class StripMining(_WithSizes):
@@ -118,12 +118,12 @@ class StripMining(_WithSizes):
     def _sizes(self) -> list[Poly]:
         return [_size(self.tile_size, "tile_size")]
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         if not isinstance(self.dim_idx, numbers.Integral):
             raise TypeError(f"dim_idx is the number of an axis, not {self.dim_idx!r}")
         rank, (size,) = len(nest.axes), self._sizes()
         require(-rank <= self.dim_idx < rank, f"it has no axis {self.dim_idx}")
-        return loops.tile(nest, [size if axis == self.dim_idx % rank else None for axis in range(rank)], where)
+        return loops.tile(nest, [size if axis == self.dim_idx % rank else None for axis in range(rank)], context)
 
 
 class Vectorization(_WithSizes):
@@ -134,22 +134,22 @@ class Vectorization(_WithSizes):
     def _sizes(self) -> list[Poly]:
         return [_size(self.vector_len, "vector_len")]
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         require(not any(isinstance(statement, ir.Map) for statement in nest.body), "it is not an innermost map")
-        return loops.vectorise(nest, self._sizes()[0], where)
+        return loops.vectorise(nest, self._sizes()[0], context)
 
 
 class MapUnroll(_OfOneMap):
     """A copy of the body for each iteration of a map of constant size."""
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Block:
-        return loops.unroll(nest, where)
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Block:
+        return loops.unroll(nest, context)
 
 
 class MapExpansion(_OfOneMap):
     """A map for each axis, one inside the other."""
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         require(len(nest.axes) > 1, "it has only one axis")
         for depth in reversed(range(1, len(nest.axes))):
             nest = loops.expand(nest, depth)
@@ -162,17 +162,17 @@ class MapDimShuffle(_OfOneMap):
     repeats = False
     parameters: Sequence[str] = ()
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         names, wanted = [ir.user_name(name) for name, _ in nest.axes], list(map(str, self.parameters or ()))
         require(sorted(names) == sorted(wanted), f"its parameters are {names}, not {wanted}")
-        return loops.interchange(nest, [names.index(name) for name in wanted], where)
+        return loops.interchange(nest, [names.index(name) for name in wanted], context)
 
 
 class MapCollapse(_OfTwoMaps):
     """One map for two that are directly inside each other."""
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
-        return loops.collapse(nest, where)
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
+        return loops.collapse(nest, context)
 
 
 class MapInterchange(_OfTwoMaps):
@@ -180,28 +180,28 @@ class MapInterchange(_OfTwoMaps):
 
     repeats = False
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         inner, depth = loops.only_map_in(nest), len(nest.axes)
         whole = replace(nest, axes=(*nest.axes, *inner.axes), body=inner.body)
-        loops.interchange(whole, [*range(depth, len(whole.axes)), *range(depth)], where)
+        loops.interchange(whole, [*range(depth, len(whole.axes)), *range(depth)], context)
         return replace(inner, body=(replace(nest, body=inner.body),))
 
 
 class MapFission(_OfOneMap):
     """A map for each part of a map's body, as far as the parts can be run apart."""
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Block:
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Block:
         refusal = Refusal("its body has only one part")
         for position in range(1, len(nest.body)):
             if not isinstance(nest.body[position - 1], ir.Allocate):
                 try:
-                    *first, rest = fusion.fission(nest, position, where)
+                    *first, rest = fusion.fission(nest, position, context)
                 except Refusal as error:
                     refusal = error
                     continue
                 assert isinstance(rest, ir.Map)
                 with suppress(Refusal):
-                    return (*first, *self._change(rest, where))
+                    return (*first, *self._change(rest, context))
                 return (*first, rest)
         raise refusal
 
@@ -225,7 +225,7 @@ class MapFusion(Transformation):
         state = state_of(sdfg, match["second_map_entry"])
         first_entry = state.entry_node(match["first_map_exit"])
 
-        def change(block: ir.Block, end: int, where: Where) -> ir.Block:
+        def change(block: ir.Block, end: int, context: RewriteContext) -> ir.Block:
             start = position_of(block, first_entry)
             if (
                 start is None
@@ -234,16 +234,16 @@ class MapFusion(Transformation):
                 or start >= end
             ):
                 raise Refusal("the first map does not run before the second")
-            nest = fusion.fuse_deepest(first, second, where)
-            before, after = fusion.cleared_between(first, block[start + 1 : end], second, where)
+            nest = fusion.fuse_deepest(first, second, context)
+            before, after = fusion.cleared_between(first, block[start + 1 : end], second, context)
             return _with_private_transients(
-                (*block[:start], *before, nest, *after, *block[end + 1 :]), start + len(before), where
+                (*block[:start], *before, nest, *after, *block[end + 1 :]), start + len(before), context
             )
 
         rewrite(state, match["second_map_entry"], change)
 
 
-def _with_private_transients(block: ir.Block, position: int, where: Where) -> ir.Block:
+def _with_private_transients(block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
     """Moves into one map each transient that only it uses, and that does not pass between its iterations."""
     nest, others = block[position], containers_in((*block[:position], *block[position + 1 :]))
     assert isinstance(nest, ir.Map)
@@ -251,7 +251,7 @@ def _with_private_transients(block: ir.Block, position: int, where: Where) -> ir
     for at, allocation in enumerate(block):
         if isinstance(allocation, ir.Allocate) and allocation.container.name in containers_in((nest,)) - others:
             with suppress(Refusal):
-                result[position] = nest = storage.privatise(allocation, nest, where)
+                result[position] = nest = storage.privatise(allocation, nest, context)
                 del result[at]
     return tuple(result.values())
 
@@ -277,12 +277,12 @@ class InLocalStorage(_OfTwoMaps):
             a, b = (state.exit_node(inner), state.exit_node(outer)) if self._writes else (outer, inner)
             yield {**match, "node_a": a, "node_b": b}
 
-    def _change(self, nest: ir.Map, where: Where) -> ir.Map:
-        uses = where.body(nest.body)
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
+        uses = context.accesses(nest.body)
         names = sorted(uses.shared if self._writes else uses.read, key=lambda name: (name in uses.shared, name))
         names = [name for name in names if self.array in (None, ir.user_name(name))]
         require(names, f"the map does not {'write' if self._writes else 'read'} {self.array or 'any array'}")
-        return storage.local_buffer(nest, names[0], where)
+        return storage.local_buffer(nest, names[0], context)
 
 
 class OutLocalStorage(InLocalStorage):
@@ -305,13 +305,13 @@ class RedundantArray(Transformation):
     def apply(self, sdfg: SDFG, **match: Any) -> None:
         state = state_of(sdfg, match["in_array"])
 
-        def change(block: ir.Block, position: int, where: Where) -> ir.Block:
+        def change(block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
             copy = block[position]
             assert isinstance(copy, ir.Region)
             name = [s.container for s in copy.body if isinstance(s, ir.Touch)][self._spare == "out_array"]
             allocated = any(isinstance(s, ir.Allocate) and s.container.name == name for s in block)
             require(allocated, f"{ir.user_name(name)!r} is also used elsewhere")
-            return storage.bypass_copy(block, position, name, where)
+            return storage.bypass_copy(block, position, name, context)
 
         rewrite(state, state.edges_between(match["in_array"], match["out_array"])[0], change)
 
@@ -332,6 +332,6 @@ class DeadDataflowElimination(Transformation):
 
     def apply(self, sdfg: SDFG, **match: Any) -> None:
         lifted = lift([match["state"]])
-        block = dead_code.without_stores_to(lifted.block, dead_code.never_read(lifted.block, lifted.where))
+        block = dead_code.remove_stores_to(lifted.block, dead_code.never_read(lifted.block, lifted.context))
         require(block != lifted.block, "everything that it writes may be read")
-        thaw(lifted, block, match["state"])
+        rebuild_state(lifted, block, match["state"])

@@ -16,7 +16,7 @@ from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.nodes import CodeNode, NestedSDFG
 from dataflow.sdfg.from_ir.excerpt import names_in, names_on
 from dataflow.sdfg.from_ir.lift import lift
-from dataflow.sdfg.from_ir.rebuild import thaw
+from dataflow.sdfg.from_ir.rebuild import rebuild_state
 from dataflow.sdfg.to_ir import structure as tree
 from dataflow.sdfg.to_ir.conditions import cases, integer_form, integer_test, parsed
 from dataflow.sdfg.to_ir.counted import as_counted
@@ -76,7 +76,7 @@ class StateFusion(Transformation):
                 first.add_edge(*edge).debuginfo = edge.debuginfo
         elif not second.is_empty():
             lifted = lift([first, second])
-            thaw(lifted, lifted.block, first)
+            rebuild_state(lifted, lifted.block, first)
         _take_over(sdfg, first, second, [second])
         sdfg.start_state = start
 
@@ -98,7 +98,7 @@ class InlineSDFG(Transformation):
                 raise Refusal(f"{user.describe()} reads the scalar {name!r} by name, not through a connector")
         state = state_of(sdfg, node)
         lifted = lift([state], inline=node)
-        thaw(lifted, lifted.block, state)
+        rebuild_state(lifted, lifted.block, state)
 
 
 class LoopToMap(Transformation):
@@ -119,12 +119,12 @@ class LoopToMap(Transformation):
         loop = ir.Loop(name, span, tuple(s for s in lifted.block if not isinstance(s, ir.Allocate)))
         for allocation in (s for s in lifted.block if isinstance(s, ir.Allocate)):
             try:
-                loop = storage.privatise(allocation, loop, lifted.where)
+                loop = storage.privatise(allocation, loop, lifted.context)
             except Refusal:
                 loop = replace(loop, body=(allocation, *loop.body))  # it starts afresh in each iteration anyway
-        nest = loops.loop_to_map(loop, lifted.where)
+        nest = loops.loop_to_map(loop, lifted.context)
         start = sdfg.start_state
-        thaw(replace(lifted, symbols=(lifted.symbols | span.symbols) - {name}), (nest,), guard)
+        rebuild_state(replace(lifted, symbols=(lifted.symbols | span.symbols) - {name}), (nest,), guard)
         entering = next(edge for edge in sdfg.in_edges(guard) if edge.src not in states)
         entering.data = InterstateEdge(
             entering.data.condition, {k: v for k, v in entering.data.assignments.items() if k != name}

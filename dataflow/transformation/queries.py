@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites import legality
-from dataflow.compiler.rewrites.legality import Refusal, Where
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext
 from dataflow.nodes import MapEntry, Node
 from dataflow.sdfg.from_ir.lift import lift
-from dataflow.sdfg.from_ir.rebuild import thaw
+from dataflow.sdfg.from_ir.rebuild import rebuild_state
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
     from dataflow.sdfg.state import SDFGState
 
-Change = Callable[[ir.Block, int, Where], ir.Block]
+Change = Callable[[ir.Block, int, RewriteContext], ir.Block]
 """From the block that a node is in and its position there, the new block."""
 
 
@@ -37,11 +37,11 @@ def position_of(block: ir.Block, element: Any) -> int | None:
     return next(found, None)
 
 
-def _at(block: ir.Block, element: Any, where: Where, change: Change) -> ir.Block:
+def _at(block: ir.Block, element: Any, context: RewriteContext, change: Change) -> ir.Block:
     if (position := position_of(block, element)) is not None:
-        return change(block, position, where)
+        return change(block, position, context)
     return tuple(
-        where.within(statement, lambda body, inner: _at(body, element, inner, change))
+        context.within(statement, lambda body, inner: _at(body, element, inner, change))
         if isinstance(statement, ir.Map)
         else statement
         for statement in block
@@ -51,16 +51,16 @@ def _at(block: ir.Block, element: Any, where: Where, change: Change) -> ir.Block
 def rewrite(state: SDFGState, element: Any, change: Change) -> None:
     """Transform a state at one of its nodes, or at the edge of a copy."""
     lifted = lift([state])
-    block = _at(lifted.block, element, lifted.where, change)
+    block = _at(lifted.block, element, lifted.context, change)
     legality.require(block != lifted.block, "it would change nothing")
-    thaw(lifted, block, state)
+    rebuild_state(lifted, block, state)
 
 
-def rewrite_map(sdfg: SDFG, entry: MapEntry, change: Callable[[ir.Map, Where], ir.Map | ir.Block]) -> None:
-    def in_block(block: ir.Block, position: int, where: Where) -> ir.Block:
+def rewrite_map(sdfg: SDFG, entry: MapEntry, change: Callable[[ir.Map, RewriteContext], ir.Map | ir.Block]) -> None:
+    def in_block(block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
         nest = block[position]
         assert isinstance(nest, ir.Map)
-        new = change(nest, where)
+        new = change(nest, context)
         return (*block[:position], *(new if isinstance(new, tuple) else (new,)), *block[position + 1 :])
 
     rewrite(state_of(sdfg, entry), entry, in_block)
@@ -72,12 +72,12 @@ def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True
     With `reductions=False`, they may not even reduce into the same element.
     """
 
-    def ask(block: ir.Block, position: int, where: Where) -> ir.Block:
+    def ask(block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
         nest = block[position]
         assert isinstance(nest, ir.Map)
-        legality.require_independent(nest.axes, nest.body, where, reductions)
+        legality.require_independent(nest.axes, nest.body, context, reductions)
         return block
 
     with deep_recursion():
         lifted = lift([state_of(sdfg, map_entry)])
-        _at(lifted.block, map_entry, lifted.where, ask)
+        _at(lifted.block, map_entry, lifted.context, ask)

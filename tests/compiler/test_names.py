@@ -45,7 +45,7 @@ def outline(program):
 @pytest.mark.parametrize("generator", [jit_loops, kernels, graph_nests], ids=lambda module: module.__name__)
 def test_one_name_for_everything_and_no_titles(generator, seed, monkeypatch):
     """Every counter, value, transient and label is `x` to the user. The results are those of that version."""
-    optimised = optimiser.optimised
+    optimised = optimiser.optimise
 
     def optimised_in_disguise(program, log, options):
         numbers = itertools.count()
@@ -55,7 +55,7 @@ def test_one_name_for_everything_and_no_titles(generator, seed, monkeypatch):
         assert outline(disguised) == outline(optimised(program, log, options))
         return disguised
 
-    monkeypatch.setattr(optimiser, "optimised", optimised_in_disguise)
+    monkeypatch.setattr(optimiser, "optimise", optimised_in_disguise)
     with suppress(SkippedError):
         print(case := generator.random_case(random.Random(seed)))
         check(case, seed, in_c=False)

@@ -9,11 +9,11 @@ from ir_programs import Builder, N, add, array, count, i, j, kept, loop, over, r
 from codegen.expr import BOOL, FLOAT64, INT64, TRUE, Const, op
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import as_poly
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of, walk
 from dataflow.compiler.rewrites.dead_code import overwritten
-from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.schedule.optimiser import Options
 from dataflow.compiler.schedule.threads import threading
 from dataflow.runtime.build import compiled
@@ -69,9 +69,9 @@ def test_overwriting_between_field_loops():
     build = fields("x", "y")
     fill, update = field_loop(build, "x", lambda _: ONE), field_loop(build, "x", lambda at: at("x"))
     again, clears_list = field_loop(build, "x", lambda at: at("y")), build.store("list", [0], lambda _: TRUE)
-    where = Where(Facts(), build.containers)
-    assert overwritten(fill, again, where) == {"x"}
-    assert overwritten(fill, update, where) == overwritten(fill, clears_list + again, where) == set()
+    context = RewriteContext(Facts(), build.containers)
+    assert overwritten(fill, again, context) == {"x"}
+    assert overwritten(fill, update, context) == overwritten(fill, clears_list + again, context) == set()
 
 
 def test_an_update_of_one_element_is_a_reduction():
@@ -84,7 +84,7 @@ def test_an_update_of_one_element_is_a_reduction():
 def test_activating_a_mask_does_not_stop_threads():
     build = Builder(array("mask", N, dtype=BOOL, role="mask"))
     program = build.program(over(build.store("mask", [i // 8], lambda _: TRUE, "bitwise_or"), i=N))
-    plan = threading(program.body[0], Body(program.body[0].body, containers_of(program)), Facts())
+    plan = threading(program.body[0], AccessSummary(program.body[0].body, containers_of(program)), Facts())
     assert plan is not None and not plan.shared
 
 

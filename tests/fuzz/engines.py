@@ -12,7 +12,7 @@ from codegen import routines
 from codegen.passes import outlining, summation
 from codegen.passes import threads as outlined_loops
 from dataflow.compiler import pipeline
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir.interpreter import interpret
 from dataflow.compiler.ir.races import Division
 from dataflow.compiler.ir.traversal import containers_of
@@ -115,7 +115,7 @@ class _Interpreted:
         self.signature, self.fixed, self.program, self.plans = signature, fixed, program, plans
         self.threaded, containers = {}, containers_of(program)
         for nest, plan in plans:
-            body = Body(nest.body, containers)
+            body = AccessSummary(nest.body, containers)
             combined = {*plan.shared, *body.activated, *body.marked}
             self.threaded[id(nest)] = Division(plan.depth, (plan.axis,), combined)
 

@@ -8,7 +8,7 @@ from support import interpreted
 
 import dataflow as df
 from dataflow.compiler.ir.printer import format_program
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 from fuzz.transformations import transformed
 
 ARGUMENTS, TRANSIENTS = "ABC", "TUV"
@@ -149,7 +149,7 @@ class StatesCase:
         yield from (replace(self, dropped=self.dropped | {n}) for n in range(MOST_STEPS) if n not in self.dropped)
 
     def __str__(self):
-        return f"{format_program(freeze(random_program(self.seed, self.dropped)))}\n# {self!r}"
+        return f"{format_program(to_ir(random_program(self.seed, self.dropped)))}\n# {self!r}"
 
 
 def random_case(rng):

@@ -11,7 +11,7 @@ import dataflow as df
 from dataflow import InvalidSDFGError, Memlet
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import walk
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 
 SUM, S = "lambda a, b: a + b", np.s_
 TRANSIENT = {"transient": True}
@@ -198,7 +198,7 @@ def test_a_scalar_that_many_maps_overwrite_is_private_to_each(code, maps):
         state.add_memlet_path(state.add_read("A"), entry, tasklet, dst_conn="a", memlet=Memlet("A[i]"))
         state.add_edge(tasklet, "b", tmp, None, Memlet("tmp"))
         state.add_memlet_path(tmp, exit, state.add_write("A"), memlet=Memlet("A[i]"))
-    bodies = [statement.body for statement in walk(freeze(sdfg).body) if isinstance(statement, ir.Map)]
+    bodies = [statement.body for statement in walk(to_ir(sdfg).body) if isinstance(statement, ir.Map)]
     assert sum(isinstance(body[0], ir.Allocate) for body in bodies) == maps
     interpreted(sdfg, A=(a := np.arange(2)))
     assert a.tolist() == [2, 3]

@@ -30,7 +30,7 @@ class Use(NamedTuple):
     """What the loops and conditions inside the body establish."""
 
 
-class Collision(NamedTuple):
+class Dependence(NamedTuple):
     kind: Literal["order", "reduction"]
     """Iterations must run in order; or they only reduce, with one operation."""
     first: Use
@@ -39,7 +39,7 @@ class Collision(NamedTuple):
     """When it happens. The second iteration's symbols end in `SECOND`."""
 
 
-class Body:
+class AccessSummary:
     """What a flattened loop body does to the containers outside it."""
 
     def __init__(self, block: ir.Block, containers: Mapping[str, ir.Container]) -> None:
@@ -73,7 +73,7 @@ class Body:
         _collect(self.block, Facts(), found)
         return found
 
-    def about(self, name: str) -> Body:
+    def about(self, name: str) -> AccessSummary:
         """The same body, with only its collisions on one container counted."""
         narrow = copy(self)
         narrow.uses, narrow.shared, narrow.read = self.uses, self.shared & {name}, self.read & {name}
@@ -123,9 +123,9 @@ class Body:
                 values[statement.target.container].add(statement.value)
         return {name for name, stored in values.items() if len(stored) == 1 and _is_constant(*stored)}
 
-    def collisions(
-        self, axes: Axes, apart: int, facts: Facts, other: Body | None = None, crossing: int | None = None
-    ) -> Iterator[Collision]:
+    def dependences(
+        self, axes: Axes, apart: int, facts: Facts, other: AccessSummary | None = None, crossing: int | None = None
+    ) -> Iterator[Dependence]:
         """Between an iteration of `axes` and one that is further up axis number `apart`.
 
         The second iteration runs `other` instead of this body, if one is given. With `crossing`, only pairs count
@@ -158,15 +158,15 @@ class Body:
             if (meeting := self._meeting(a, b, second, both)) is not None:
                 if reduces := a.reduction is not None and a.reduction == b.reduction:
                     reduced.add((a.element.container, a.reduction))
-                yield Collision("reduction" if reduces else "order", a, b, meeting)
+                yield Dependence("reduction" if reduces else "order", a, b, meeting)
 
-    def all_collisions(self, axes: Axes, facts: Facts, other: Body | None = None) -> Iterator[Collision]:
+    def all_dependences(self, axes: Axes, facts: Facts, other: AccessSummary | None = None) -> Iterator[Dependence]:
         """Between any two iterations, taken by the first axis in which they differ."""
         for depth, axis in enumerate(axes):
-            yield from self.collisions(axes[depth:], 0, facts, other)
+            yield from self.dependences(axes[depth:], 0, facts, other)
             facts = facts.within(*axis)
 
-    def overlaps(self, other: Body, facts: Facts) -> str | None:
+    def overlaps(self, other: AccessSummary, facts: Facts) -> str | None:
         """A container on which the order of the two bodies matters, if there is one."""
         second = {symbol: var(symbol + SECOND) for symbol in other.locals}
         for a, b in self._pairs(other, set(), lambda _: frozenset()):
@@ -177,7 +177,7 @@ class Body:
         return None
 
     def _pairs(
-        self, other: Body, settled: set[tuple[str, str | None]], marks: Callable[[ir.Element], Marks]
+        self, other: AccessSummary, settled: set[tuple[str, str | None]], marks: Callable[[ir.Element], Marks]
     ) -> Iterator[tuple[Use, Use]]:
         """Leaves out the pairs that share a mark, and those that both reduce in one of the settled ways.
 

@@ -10,7 +10,7 @@ from dataflow.compiler.algebra import integer_sets
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.integer_sets import Image
 from dataflow.compiler.algebra.poly import Poly, as_poly, symbols_among, var
-from dataflow.compiler.analysis.dependences import SECOND, Body, Collision, Use
+from dataflow.compiler.analysis.dependences import SECOND, AccessSummary, Dependence, Use
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, assuming, cases_of, facts_after
 from dataflow.compiler.ir.traversal import axes_of, bound_by, containers_of
@@ -138,8 +138,8 @@ class _Finder:
         )
 
     def collisions(self, nest: ir.Map, facts: Facts) -> Iterator[Hazard]:
-        body, reported = Body(nest.body, self.containers), set[str]()
-        for collision in body.all_collisions(nest.axes, facts):
+        body, reported = AccessSummary(nest.body, self.containers), set[str]()
+        for collision in body.all_dependences(nest.axes, facts):
             elements = collision.first.element, collision.second.element
             name = elements[0].container
             harmless = self.containers[name].kind == "stream" or all(map(self.is_reduction, elements))
@@ -149,7 +149,7 @@ class _Finder:
                 reported.add(name)
                 yield hazard
 
-    def collision(self, nest: ir.Map, body: Body, collision: Collision) -> Hazard | None:
+    def collision(self, nest: ir.Map, body: AccessSummary, collision: Dependence) -> Hazard | None:
         _, first, second, meeting = collision
         name, what = ir.user_name(first.element.container), located(nest.origin.place, nest.origin.what)
         remedy = "so the map runs in order. Add a wcr if the values should be combined."

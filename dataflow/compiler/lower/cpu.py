@@ -13,7 +13,7 @@ from codegen.passes.narrowing import narrowed
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, var
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product, as_product_over_zeros
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.ir import nodes as ir
@@ -21,7 +21,7 @@ from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, n
 from dataflow.compiler.ir.ranges import LONGEST_AXIS, is_size_of, symbol_ranges
 from dataflow.compiler.ir.results import slot_of
 from dataflow.compiler.ir.traversal import holds_loops
-from dataflow.compiler.lower.halos import with_halos
+from dataflow.compiler.lower.halos import stage_halos
 from dataflow.compiler.lower.last_stores import Scatters
 from dataflow.compiler.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.compiler.lower.pages import Paging, Slots, own_buffer
@@ -227,7 +227,7 @@ class Lowering:
         return self.counted(start, span._replace(step=stretch), (poll, self.counted(name, part, body)))
 
     def map(self, nest: ir.Map, place: Position) -> loops.Block:
-        uses = Body(nest.body, self.containers)
+        uses = AccessSummary(nest.body, self.containers)
         copies = copies_for(uses, self.paging)
         plan = None if place.on_threads else threading(nest, uses, place.facts, copies.sizes)
         plan = plan and in_loops(plan, nest, place.repeated)
@@ -243,7 +243,7 @@ class Lowering:
             name, span = nest.axes[depth]
             independent = depth == last and innermost and not uses.has_ordered_effects
             independent = independent and not any(
-                uses.collisions(nest.axes[last:], 0, facts_at(nest, last, place.facts))
+                uses.dependences(nest.axes[last:], 0, facts_at(nest, last, place.facts))
             )
             if plan is not None and depth == plan.axis:
                 span = Span(span.at(var(_BEGIN.name)), span.at(var(_END.name) - 1), span.step)
@@ -260,7 +260,7 @@ class Lowering:
                 block = self.on_threads(nest, plan, block, count, copies)
         return block
 
-    def is_size(self, span: Span, uses: Body) -> bool:
+    def is_size(self, span: Span, uses: AccessSummary) -> bool:
         """Whether it counts the elements along several axes of an array that exists, so that it cannot overflow."""
         is_product = span.last.degree > 1 and span == Span.of_size(span.stop)
         return is_product and any(is_size_of(self.containers[name], span.stop) for name in uses.outside)
@@ -271,14 +271,14 @@ class Lowering:
             return self.block(parts, place)
         if listed := as_listed(nest, self.containers):
             return self.over_list(nest, listed, place)
-        staged = with_halos(nest, self.paging, self.containers)
+        staged = stage_halos(nest, self.paging, self.containers)
         return None if staged is None else self.block(staged, place)
 
     def over_list(self, nest: ir.Map, listed: Listed, place: Position) -> loops.Block:
         if listed.body is None:
             return (generation(listed.level),)
         items = ListWalk(nest, listed, self.paging)
-        uses = Body(nest.body, self.containers)
+        uses = AccessSummary(nest.body, self.containers)
         copies = copies_for(uses, self.paging)
         plan = None if place.on_threads else items.adapted(threading(nest, uses, place.facts, copies.sizes))
         threaded = place.on_threads or plan is not None

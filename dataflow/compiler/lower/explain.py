@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, inside
@@ -21,7 +21,7 @@ def note_schedules(program: ir.Program, log: Explanation) -> None:
     def visit(block: ir.Block, facts: Facts) -> None:
         for statement in block:
             if isinstance(statement, ir.Map):
-                body, subject = Body(statement.body, containers), name_of(statement.origin)
+                body, subject = AccessSummary(statement.body, containers), name_of(statement.origin)
                 if as_matrix_product(statement, containers) is not None:
                     log.note("call BLAS for", subject, "it is a matrix product (unless it turns out tiny)")
                     continue
@@ -49,12 +49,12 @@ def _how(nest: ir.Map, plan: Threading) -> str:
     return f"along {ir.user_name(nest.axes[plan.axis][0])}{copies}{when}"
 
 
-def _why_not(nest: ir.Map, body: Body, facts: Facts) -> str:
+def _why_not(nest: ir.Map, body: AccessSummary, facts: Facts) -> str:
     if nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled):
         return f"its schedule was set to {nest.schedule.name}"
     if body.has_ordered_effects:
         return "it prints or uses a stream, which keep their order"
-    for collision in body.collisions(nest.axes, 0, facts):
-        if collision.kind == "order":
-            return f"two iterations may touch the same element of {ir.user_name(collision.first.element.container)!r}"
+    for dependence in body.dependences(nest.axes, 0, facts):
+        if dependence.kind == "order":
+            return f"two iterations may touch the same element of {ir.user_name(dependence.first.element.container)!r}"
     return "there is too little work"

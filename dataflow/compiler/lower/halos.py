@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, symbols_among, var
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.pages import block_shape
@@ -34,7 +34,7 @@ class _Source(NamedTuple):
     """Of a block."""
 
 
-def with_halos(nest: ir.Map, paging: Paging, containers: dict[str, ir.Container]) -> ir.Block | None:
+def stage_halos(nest: ir.Map, paging: Paging, containers: dict[str, ir.Container]) -> ir.Block | None:
     """The gathering, and then the map. None if it reads no neighbours."""
     counters = {name: span.steps.value for name, span in nest.axes if span.first == 0 and span.step == 1}
     if (
@@ -42,7 +42,7 @@ def with_halos(nest: ir.Map, paging: Paging, containers: dict[str, ir.Container]
         or not _FEWEST_CELLS <= math.prod(n or 0 for n in counters.values()) <= _MOST_CELLS
     ):
         return None
-    uses = Body(nest.body, containers)
+    uses = AccessSummary(nest.body, containers)
     found: dict[_Source, dict[ir.Element, Ints]] = {}
     for load in uses.statements:
         if isinstance(load, ir.Load) and load.source.container not in uses.shared:

@@ -16,14 +16,14 @@ from codegen.loops import ThreadCount
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.dependences import Axes, Body
+from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import less, non_negative
 from dataflow.compiler.ir.renaming import with_new_names
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, holds_loops, map_blocks, symbols_used, walk, without
-from dataflow.compiler.rewrites.dead_code import without_stores_to
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_code import remove_stores_to
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.schedule.threads import IN_ORDER, surplus_of, threading
 from dataflow.dtypes import ScheduleType
 
@@ -70,10 +70,10 @@ class Scatters:
             body,
             _LOGGED_AT_ONCE_ON_GPU,
             spreads,
-            lambda replay: self._by_last_writers(replay, Body(replay.body, self.containers)),
+            lambda replay: self._by_last_writers(replay, AccessSummary(replay.body, self.containers)),
         )
 
-    def _dividing(self, nest: ir.Map, body: Body) -> tuple[Expr, ir.Block | None]:
+    def _dividing(self, nest: ir.Map, body: AccessSummary) -> tuple[Expr, ir.Block | None]:
         """Every thread finds all the positions, so the values or the stores must cost much more than that."""
         positions = self._positions_only(nest.body, body, lambda store: (replace(store, value=TRUE),))
         spare = work(nest.axes, nest.body) - 2 * work(nest.axes, positions)
@@ -85,7 +85,7 @@ class Scatters:
         reasons = [reason for reason in reasons if reason != FALSE]
         return (reduce(partial(op, "logical_or"), reasons), self._divided(nest, body)) if reasons else (FALSE, None)
 
-    def _logging(self, nest: ir.Map, body: Body, facts: Facts) -> tuple[Expr, ir.Block | None]:
+    def _logging(self, nest: ir.Map, body: AccessSummary, facts: Facts) -> tuple[Expr, ir.Block | None]:
         """The stores are made by one thread, so the rest must cost much more than they do."""
         block = self._logged(nest, body, _LOGGED_AT_ONCE, lambda rest: self._is_threaded(rest, facts), _in_order)
         stores = work(nest.axes, _skeleton(nest.body, body.scattered))
@@ -93,7 +93,7 @@ class Scatters:
 
     # The schemes
 
-    def _divided(self, nest: ir.Map, body: Body) -> ir.Block:
+    def _divided(self, nest: ir.Map, body: AccessSummary) -> ir.Block:
         """Each thread owns a part of the destination, goes through all iterations, and runs those that store there.
 
         It sifts them a stretch at a time into a list, since a branch for each would be mispredicted half the time.
@@ -150,7 +150,7 @@ class Scatters:
         team = ir.Map(parts, share_of_work, ScheduleType.CPU_Multicore, nest.origin, disjoint=True)
         return ir.Let(threads, ThreadCount()), team
 
-    def _by_last_writers(self, nest: ir.Map, body: Body) -> ir.Block:
+    def _by_last_writers(self, nest: ir.Map, body: AccessSummary) -> ir.Block:
         """Finds the last iteration that stores to each element, and then lets only that one store.
 
         Only the elements that are stored to are cleared first, so the time does not grow with the destination.
@@ -177,7 +177,7 @@ class Scatters:
     def _logged(
         self,
         nest: ir.Map,
-        body: Body,
+        body: AccessSummary,
         most: int,
         suits: Callable[[ir.Map], bool],
         replayed: Callable[[ir.Map], ir.Block],
@@ -250,29 +250,29 @@ class Scatters:
 
     # What they share
 
-    def _scattering(self, nest: ir.Map, facts: Facts) -> Body | None:
+    def _scattering(self, nest: ir.Map, facts: Facts) -> AccessSummary | None:
         """The map's body, if the order of its scattered stores may matter."""
         if nest.schedule in IN_ORDER or nest.disjoint:
             return None
-        body = Body(nest.body, self.containers)
+        body = AccessSummary(nest.body, self.containers)
         names = sorted(body.scattered - body.marked)
         if not names or body.has_ordered_effects or not _is_box(nest.axes, {name for name, _ in nest.axes}):
             return None
         if any(isinstance(statement, ir.Offer) for statement in body.statements):
             return None
-        return body if any(any(body.about(name).all_collisions(nest.axes, facts)) for name in names) else None
+        return body if any(any(body.about(name).all_dependences(nest.axes, facts)) for name in names) else None
 
-    def _is_pure(self, body: Body) -> bool:
+    def _is_pure(self, body: AccessSummary) -> bool:
         return body.shared == body.scattered and all(self.containers[name].pages is None for name in body.shared)
 
     def _is_threaded(self, nest: ir.Map, facts: Facts) -> bool:
-        return threading(nest, Body(nest.body, self.containers), facts) is not None
+        return threading(nest, AccessSummary(nest.body, self.containers), facts) is not None
 
-    def _positions_only(self, block: ir.Block, body: Body, change: Callable[[ir.Store], ir.Block]) -> ir.Block:
+    def _positions_only(self, block: ir.Block, body: AccessSummary, change: Callable[[ir.Store], ir.Block]) -> ir.Block:
         """With other statements for the scattered stores, and without what only the stored values needed."""
-        block = pruned(_with_stores(block, body, change), loads_too=True)
+        block = eliminate_dead_values(_with_stores(block, body, change), loads_too=True)
         unread = body.private - {s.source.container for s in walk(block) if isinstance(s, ir.Load)}
-        return pruned(without_stores_to(block, unread), loads_too=True)
+        return eliminate_dead_values(remove_stores_to(block, unread), loads_too=True)
 
     def _fresh(self, name: str) -> str:
         return f"{ir.user_name(name)}@scatter{next(self.numbers)}"
@@ -323,7 +323,7 @@ def _in_stretches(span: Span, number: Poly, length: Poly) -> tuple[Span, Span]:
     return Span.of_size((span.steps + length - 1) // length), Span(first, last, span.step)
 
 
-def _with_stores(block: ir.Block, body: Body, change: Callable[[ir.Store], ir.Block]) -> ir.Block:
+def _with_stores(block: ir.Block, body: AccessSummary, change: Callable[[ir.Store], ir.Block]) -> ir.Block:
     """With each scattered store replaced."""
     result: list[ir.Statement] = []
     for statement in block:

@@ -15,17 +15,17 @@ from codegen import loops, pools
 from codegen.expr import integer
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, var
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.pages import block_shape
 from dataflow.compiler.ir.traversal import Exits, map_blocks, without
 from dataflow.compiler.lower.pages import Paging, pool_of
-from dataflow.compiler.rewrites.dead_code import without_stores_to
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_code import remove_stores_to
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.schedule.threads import threading
 
 
-def _only_reduced(body: Body) -> list[ir.Container]:
+def _only_reduced(body: AccessSummary) -> list[ir.Container]:
     written = (body.containers[name] for name in sorted(body.shared))
     return [one for one in written if one.pages and not one.role and body.reduction_of(one.name)]
 
@@ -39,7 +39,7 @@ class Copies(NamedTuple):
     """What declares the variable in that size."""
 
 
-def copies_for(body: Body, paging: Paging) -> Copies:
+def copies_for(body: AccessSummary, paging: Paging) -> Copies:
     copies = Copies({}, {})
     for container in _only_reduced(body):
         if container.pages and body.shared.isdisjoint(container.pages.masks):
@@ -52,22 +52,22 @@ def copies_for(body: Body, paging: Paging) -> Copies:
 def activations_first(nest: ir.Map, facts: Facts, paging: Paging) -> tuple[ir.Map, ir.Map] | None:
     """A map with the activations and the checks, and one with all else; if only that lets threads be used."""
     containers = paging.containers
-    body = Body(nest.body, containers)
+    body = AccessSummary(nest.body, containers)
     masks = {levels[-1].mask for statement in body.statements if (levels := paging.activated(statement))}
     if not masks or not masks <= body.activated or not _only_reduced(body) or threading(nest, body, facts):
         return None
     first = _trimmed(nest.body, body.shared - masks)
-    if not Body(first, containers).read.isdisjoint(body.shared):
+    if not AccessSummary(first, containers).read.isdisjoint(body.shared):
         return None
     second = replace(nest, body=_trimmed(without(nest.body, ir.Check), masks))
-    rest = Body(second.body, containers)
+    rest = AccessSummary(second.body, containers)
     if threading(second, rest, facts, copies_for(rest, paging).sizes) is None:
         return None
     return replace(nest, body=_without_inner_blocks(first, paging)), second
 
 
 def _trimmed(block: ir.Block, unwanted: set[str]) -> ir.Block:
-    return without_stores_to(pruned(without_stores_to(block, unwanted), loads_too=True), set())
+    return remove_stores_to(eliminate_dead_values(remove_stores_to(block, unwanted), loads_too=True), set())
 
 
 def _without_inner_blocks(block: ir.Block, paging: Paging) -> ir.Block:

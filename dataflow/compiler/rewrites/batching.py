@@ -10,10 +10,17 @@ from dataflow.compiler.analysis.idioms import as_product_over_zeros
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated, with_values
 from dataflow.compiler.ir.traversal import symbols_used
-from dataflow.compiler.rewrites.legality import Refusal, Where, names_declared, names_used, require, require_independent
+from dataflow.compiler.rewrites.legality import (
+    Refusal,
+    RewriteContext,
+    names_declared,
+    names_used,
+    require,
+    require_independent,
+)
 
 
-def batched(nest: ir.Map, position: int, size: int, where: Where) -> ir.Map:
+def batch_products(nest: ir.Map, position: int, size: int, context: RewriteContext) -> ir.Map:
     """The map in batches of `size`. Its body allocates a vector at `position`, clears it, and then sums into it.
 
     The vectors may be different stretches of one line, as a triangle's rows are. A batch works out all that any of
@@ -24,23 +31,23 @@ def batched(nest: ir.Map, position: int, size: int, where: Where) -> ir.Map:
             head, rest = nest.body[:position], nest.body[position + 3 :]
         case _:
             raise Refusal("it does not clear a vector and sum into it")
-    column = _column(vector, clearing, product, where)
-    uses = where.body((product,))
-    require(rows.step == 1 and uses.read.isdisjoint(where.body(head).shared), "it changes its own operands")
-    if not uses.read.isdisjoint(where.body(nest.body).shared):
-        require_independent(nest.axes, nest.body, where, reductions=False)
+    column = _column(vector, clearing, product, context)
+    uses = context.accesses((product,))
+    require(rows.step == 1 and uses.read.isdisjoint(context.accesses(head).shared), "it changes its own operands")
+    if not uses.read.isdisjoint(context.accesses(nest.body).shared):
+        require_independent(nest.axes, nest.body, context, reductions=False)
     require(names_declared(head).isdisjoint(names_used(uses) | symbols_used(allocation)), "it needs values of its own")
-    require(not any(isinstance(s, ir.Check) for s in where.body(nest.body).statements), "a check must come first")
-    shift = _shift(product, row, column, where)
+    require(not any(isinstance(s, ir.Check) for s in context.accesses(nest.body).statements), "a check must come first")
+    shift = _shift(product, row, column, context)
     is_alike = row not in shift.symbols | vector.shape[0].symbols
-    require(is_alike or where.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
+    require(is_alike or context.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
 
-    start = where.fresh(f"batch_{ir.user_name(row)}")
+    start = context.fresh(f"batch_{ir.user_name(row)}")
     batch = Span(var(start), minimum(rows.last, var(start) + size - 1))
     line = Span(_furthest(shift, row, batch, -1), _furthest(shift + vector.shape[0] - 1, row, batch, 1))
     shape = (maximum(0, minimum(size, rows.steps)), maximum(0, line.steps))
-    matrix = ir.Container(where.fresh(vector.name), vector.dtype, shape, ir.row_major(shape))
-    where.containers[matrix.name] = matrix
+    matrix = ir.Container(context.fresh(vector.name), vector.dtype, shape, ir.row_major(shape))
+    context.containers[matrix.name] = matrix
 
     def moved(block: ir.Block) -> ir.Block:
         return relocated(
@@ -53,29 +60,29 @@ def batched(nest: ir.Map, position: int, size: int, where: Where) -> ir.Map:
         return replace(part, axes=((row, batch), *axes), body=body)
 
     both = widened(clearing, clearing.axes[0][0]), widened(product, column)
-    require(as_product_over_zeros(*both, where.containers), "its iterations share no matrix")
+    require(as_product_over_zeros(*both, context.containers), "its iterations share no matrix")
     using = replace(nest, axes=((row, batch),), body=(*head, *moved(rest)))
     body = (replace(allocation, container=matrix, zeroed=False), *both, using)
     return replace(nest, axes=((start, rows._replace(step=as_poly(size))),), body=body)
 
 
-def _column(vector: ir.Container, clearing: ir.Map, product: ir.Map, where: Where) -> str:
+def _column(vector: ir.Container, clearing: ir.Map, product: ir.Map, context: RewriteContext) -> str:
     """The product's axis along the vector."""
-    require(len(vector.shape) == len(clearing.axes) == 1 and vector.name not in where.pinned, "it is no plain vector")
+    require(len(vector.shape) == len(clearing.axes) == 1 and vector.name not in context.pinned, "it is no plain vector")
     names = []
     for part in (clearing, product):
         store = part.body[-1] if part.body else None
-        if not isinstance(store, ir.Store) or where.body(part.body).shared != {vector.name}:
+        if not isinstance(store, ir.Store) or context.accesses(part.body).shared != {vector.name}:
             raise Refusal("it does not clear a vector and sum into it")
         names.append(store.target.index[0].single_factor or "")
         require(dict(part.axes).get(names[-1]) == vector.box[0], "it sums into only a part of the vector")
     return names[-1]
 
 
-def _shift(product: ir.Map, row: str, column: str, where: Where) -> Poly:
+def _shift(product: ir.Map, row: str, column: str, context: RewriteContext) -> Poly:
     """How many columns along the matrix an iteration's vector starts."""
     for load in (s for s in product.body if isinstance(s, ir.Load) and column in symbols_used(s)):
-        address = where.containers[load.source.container].address(load.source.index)
+        address = context.containers[load.source.container].address(load.source.index)
         down, across = address.linear_in(row), address.linear_in(column)
         if down and across and (ratio := exact_quotient(down[0], across[0])) is not None and ratio.value in (-1, 0, 1):
             return ratio * var(row)

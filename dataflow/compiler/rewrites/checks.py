@@ -48,7 +48,7 @@ class _Moving(NamedTuple):
     """Those that it needs from outside its frames."""
 
 
-def with_checks_placed(program: ir.Program) -> ir.Program:
+def place_checks(program: ir.Program) -> ir.Program:
     """Takes a flattened program. Raises `OutOfBoundsError` for an access that fails whenever it runs."""
     facts, placer = argument_facts(program), _Placer()
     body, moving = placer.block(program.body, facts)

@@ -13,9 +13,9 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import is_proved
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import Exits, bound_by, map_blocks, walk
-from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
-from dataflow.compiler.rewrites.legality import Refusal, Where, require_commute
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute
 
 
 def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> bool:
@@ -24,15 +24,15 @@ def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> 
     return not declares and not exits.of(statement) and not summaries.of(statement).has_effects
 
 
-def never_read(block: ir.Block, where: Where) -> set[str]:
+def never_read(block: ir.Block, context: RewriteContext) -> set[str]:
     """The transients that are allocated in the block, at any depth, and that nothing reads."""
     statements = list(walk(block))
     read = {s.source.container for s in statements if isinstance(s, ir.Load | ir.Pop)}
     read |= {s.container for s in statements if isinstance(s, ir.Touch) and not s.writes}
-    return {s.container.name for s in statements if isinstance(s, ir.Allocate)} - read - where.pinned
+    return {s.container.name for s in statements if isinstance(s, ir.Allocate)} - read - context.pinned
 
 
-def without_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
+def remove_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
     """Also drops the loops and branches that this leaves with nothing to do. A region goes whole or not at all."""
     summaries, exits = Summaries(), Exits()
 
@@ -47,44 +47,44 @@ def without_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
     return stripped(block)
 
 
-def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], where: Where) -> bool:
+def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], context: RewriteContext) -> bool:
     """Whether the next users of a container undo all that a statement writes to it, before one reads it."""
-    container = where.containers[name]
+    container = context.containers[name]
     if container.role == "mask":
         return False  # the stores beside an activation need their blocks
-    left = [use for use in where.body((statement,)).uses.get(name, ()) if use.writes]
+    left = [use for use in context.accesses((statement,)).uses.get(name, ()) if use.writes]
     for later in users:
-        flow = Flow((later,), container, where.facts)
+        flow = Flow((later,), container, context.facts)
         if flow.reads_old_values:
             return False
         left = [
             use
             for use in left
-            if not is_among(use.element.index, flow.overwritten, container, where.facts.given(*use.facts.known))
+            if not is_among(use.element.index, flow.overwritten, container, context.facts.given(*use.facts.known))
         ]
         if not left:
             return True
     return False
 
 
-def overwritten(earlier: ir.Block, later: ir.Block, where: Where) -> set[str]:
+def overwritten(earlier: ir.Block, later: ir.Block, context: RewriteContext) -> set[str]:
     """The containers of which `later`, run next, undoes all that `earlier` writes, without reading it first."""
-    first, second = where.body(earlier), where.body(later)
+    first, second = context.accesses(earlier), context.accesses(later)
     written = first.shared | second.shared
-    while (inner := _in_step(earlier, later, written, where)) is not None:
-        earlier, later, where = inner
+    while (inner := _in_step(earlier, later, written, context)) is not None:
+        earlier, later, context = inner
     return {
         name
         for name in first.shared & second.shared
-        if where.containers[name].kind != "stream"
-        and not Flow(second.block, where.containers[name], Facts()).reads_old_values
-        and is_overwritten(ir.Labelled("", earlier), name, [ir.Labelled("", later)], where)
+        if context.containers[name].kind != "stream"
+        and not Flow(second.block, context.containers[name], Facts()).reads_old_values
+        and is_overwritten(ir.Labelled("", earlier), name, [ir.Labelled("", later)], context)
     }
 
 
 def _in_step(
-    earlier: ir.Block, later: ir.Block, written: set[str], where: Where
-) -> tuple[ir.Block, ir.Block, Where] | None:
+    earlier: ir.Block, later: ir.Block, written: set[str], context: RewriteContext
+) -> tuple[ir.Block, ir.Block, RewriteContext] | None:
     """The bodies of two maps over one range, or of two branches on one condition, in terms of the same symbols."""
     heads = (*earlier[:-1], *later[:-1])
     steady = (isinstance(s, ir.Let) or (isinstance(s, ir.Load) and s.source.container not in written) for s in heads)
@@ -92,16 +92,16 @@ def _in_step(
         return None
     if not isinstance(earlier[-1], ir.Map | ir.Branch) or type(earlier[-1]) is not type(later[-1]):
         return None
-    where = replace(where, containers=dict(where.containers), recent_bodies={})
-    match forwarded((*heads, earlier[-1], later[-1]), where)[-2:]:
+    context = replace(context, containers=dict(context.containers), recent_bodies={})
+    match forward_stores((*heads, earlier[-1], later[-1]), context)[-2:]:
         case ir.Branch(condition, body, ()), ir.Branch(same, other) if condition == same:
-            return body, other, where
+            return body, other, context
         case ir.Map() as first, ir.Map() as second if common_depth(first, second) == len(first.axes):
-            return first.body, aligned_body(first, second, where), where.inside(first)
+            return first.body, aligned_body(first, second, context), context.inside(first)
     return None
 
 
-def with_branches_merged(block: ir.Block, where: Where) -> ir.Block:
+def merge_branches(block: ir.Block, context: RewriteContext) -> ir.Block:
     """One branch for neighbours on the same condition. Values that are named between them go first."""
     result: list[ir.Statement] = []
     last: int | None = None
@@ -109,7 +109,7 @@ def with_branches_merged(block: ir.Block, where: Where) -> ir.Block:
         if isinstance(statement, ir.Branch) and last is not None:
             first, between = result[last], tuple(result[last + 1 :])
             assert isinstance(first, ir.Branch)
-            if first.condition == statement.condition and _may_go_first(between, first, where):
+            if first.condition == statement.condition and _may_go_first(between, first, context):
                 both = ir.Branch(first.condition, first.body + statement.body, first.otherwise + statement.otherwise)
                 result[last:] = (*between, both)
                 last = len(result) - 1
@@ -119,25 +119,25 @@ def with_branches_merged(block: ir.Block, where: Where) -> ir.Block:
     return tuple(result)
 
 
-def _may_go_first(between: ir.Block, branch: ir.Branch, where: Where) -> bool:
+def _may_go_first(between: ir.Block, branch: ir.Branch, context: RewriteContext) -> bool:
     try:
         if not all(isinstance(statement, ir.Let) for statement in between):
-            require_commute((branch,), between, where)
+            require_commute((branch,), between, context)
     except Refusal:
         return False
     return True
 
 
-def without_dead_branches(block: ir.Block, where: Where) -> ir.Block:
+def eliminate_dead_branches(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Where a condition is decided by the loops and conditions around it, only the side that runs."""
     result: list[ir.Statement] = []
     for given in block:
-        statement = where.within(given, without_dead_branches)
-        if isinstance(statement, ir.Branch) and is_proved(statement.condition, where.facts):
+        statement = context.within(given, eliminate_dead_branches)
+        if isinstance(statement, ir.Branch) and is_proved(statement.condition, context.facts):
             result += statement.body
-        elif isinstance(statement, ir.Branch) and is_proved(negated(statement.condition), where.facts):
+        elif isinstance(statement, ir.Branch) and is_proved(negated(statement.condition), context.facts):
             result += statement.otherwise
         else:
             result.append(statement)
-        where = where.after(given)
+        context = context.after(given)
     return tuple(result)

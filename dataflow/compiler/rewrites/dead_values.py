@@ -6,7 +6,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import map_blocks, symbols_used, walk
 
 
-def pruned(block: ir.Block, loads_too: bool = False) -> ir.Block:
+def eliminate_dead_values(block: ir.Block, loads_too: bool = False) -> ir.Block:
     """A load stands for its bounds check until the program is flat, so only then can it go."""
     statements = list(walk(block))
     cells = {s.container.name for s in statements if isinstance(s, ir.Allocate) and s.container.kind == "cell"}

@@ -20,7 +20,7 @@ from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_ex
 _NEED_ALL_BITS = (*COMPARISONS, "floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
-def flattened(program: ir.Program) -> ir.Program:
+def flatten(program: ir.Program) -> ir.Program:
     return replace(program, body=Flattener(program).block(program.body), positions=_positions(program))
 
 

@@ -10,12 +10,12 @@ from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import blocks_of, map_blocks, map_expressions, name_held_by, symbols_used, walk
 from dataflow.compiler.rewrites.elements import Elements
-from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.legality import RewriteContext
 
 
-def forwarded(block: ir.Block, where: Where) -> ir.Block:
+def forward_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
     """With each load of a known element, and each value that is named twice, replaced by the first name."""
-    return _Forwarding(where).block(block, {})
+    return _Forwarding(context).block(block, {})
 
 
 @dataclass
@@ -43,8 +43,8 @@ class _Memory:
 
 
 class _Forwarding:
-    def __init__(self, where: Where) -> None:
-        self.where = where
+    def __init__(self, context: RewriteContext) -> None:
+        self.context = context
         self.named: dict[Expr, str] = {}
         self.aliases: dict[str, str] = {}
         self.indices: dict[str, Poly] = {}
@@ -70,7 +70,7 @@ class _Forwarding:
                     kept.append(self.store(statement, memory))
                     continue
                 case ir.Allocate():
-                    self.where.declare((statement,))
+                    self.context.declare((statement,))
                 case _ if blocks_of(statement):
                     statement = self.compound(statement, memory)
             kept.append((statement, None))
@@ -80,14 +80,14 @@ class _Forwarding:
         return tuple([new for statement, held in kept for new in _with_name(statement, held)])
 
     def is_plain(self, element: ir.Element) -> bool:
-        container = self.where.containers[element.container]
+        container = self.context.containers[element.container]
         return container.kind != "stream" and container.role != "allocator"
 
     def alias(self, name: str, same: str) -> None:
         self.aliases[name], self.indices[name] = same, var(same)
 
     def name_for(self, held: _Held, wish: str) -> str:
-        held.name = held.name or name_held_by(held.value) or self.where.fresh(wish)
+        held.name = held.name or name_held_by(held.value) or self.context.fresh(wish)
         return held.name
 
     def renamed(self, statement: ir.Statement) -> ir.Statement:
@@ -103,7 +103,7 @@ class _Forwarding:
 
     def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Held | None]:
         name, index = store.target.container, store.target.index
-        container, known = self.where.containers[name], memory.of(name)
+        container, known = self.context.containers[name], memory.of(name)
         before = known.get(index)
         known.forget_aliases(index)
         value = cast(store.value, container.dtype)
@@ -119,7 +119,7 @@ class _Forwarding:
         """What a loop writes is unknown from its start on; what a branch writes, from its end on."""
         runs_once = isinstance(statement, ir.Branch | ir.Labelled)
         visible = dict(memory.tables) if runs_once else memory.tables
-        for name in self.where.summaries.of(statement).written:
+        for name in self.context.summaries.of(statement).written:
             memory.tables.pop(name, None)
         return map_blocks(statement, lambda inner: self.block(inner, visible))
 
@@ -131,13 +131,13 @@ def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:
     return ir.Let(held.name, held.value), ir.Store(statement.target, ir.reference(held.name, held.value.dtype))
 
 
-def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
+def eliminate_repeated_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Without each store whose element the same block stores again before anything can look at it."""
     doomed: dict[str, Elements[bool]] = {}
     kept: list[ir.Statement] = []
     for statement in reversed(block):
         match statement:
-            case ir.Store(ir.Element(name, index), _, reduction) if only_holds(where.containers[name]):
+            case ir.Store(ir.Element(name, index), _, reduction) if only_holds(context.containers[name]):
                 if name in doomed and doomed[name].get(index):
                     continue
                 if reduction is None:
@@ -150,7 +150,7 @@ def without_repeated_stores(block: ir.Block, where: Where) -> ir.Block:
                         doomed.clear()
                     elif isinstance(inner, ir.Load):
                         doomed.pop(inner.source.container, None)
-                statement = map_blocks(statement, lambda part: without_repeated_stores(part, where))
+                statement = map_blocks(statement, lambda part: eliminate_repeated_stores(part, context))
         kept.append(statement)
     return tuple(reversed(kept))
 

@@ -9,13 +9,13 @@ from itertools import chain
 
 from codegen.expr import cast
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, symbols_among, var
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in, relocated, with_values
 from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, symbols_used, walk
 from dataflow.compiler.rewrites.legality import (
     Refusal,
-    Where,
+    RewriteContext,
     lists_walked,
     names_declared,
     names_used,
@@ -48,7 +48,9 @@ def _alignment(first: ir.Map, second: ir.Map) -> dict[str, Poly]:
     return values
 
 
-def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Where) -> tuple[ir.Block, ir.Block]:
+def cleared_between(
+    first: ir.Map, between: ir.Block, second: ir.Map, context: RewriteContext
+) -> tuple[ir.Block, ir.Block]:
     """What stands between two maps, as what can go before both and what can go after both."""
     before: ir.Block = ()
     after: ir.Block = ()
@@ -57,7 +59,7 @@ def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Whe
         if on_data := isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
             from_data.add(bound_by(statement) or "")
         # A check on symbols alone may fail early, as it does wherever checks are placed.
-        there = replace(where, observed=frozenset()) if isinstance(statement, ir.Check) and not on_data else where
+        there = replace(context, observed=frozenset()) if isinstance(statement, ir.Check) and not on_data else context
         try:
             require_commute((first, *after), (statement,), there)
             before += (statement,)
@@ -65,30 +67,30 @@ def cleared_between(first: ir.Map, between: ir.Block, second: ir.Map, where: Whe
             after += (statement,)
             require(len(after) <= _MOST_PASSED, "too much stands between them")
     if after:
-        require_commute(after, (second,), where)
+        require_commute(after, (second,), context)
     return before, after
 
 
-def fuse_deepest(first: ir.Map, second: ir.Map, where: Where) -> ir.Map:
+def fuse_deepest(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.Map:
     """Fused over as many axes as can be, also where the second walks what they share in another order."""
-    if first.schedule is ScheduleType.Default and (order := _matching_order(first, second, where)):
+    if first.schedule is ScheduleType.Default and (order := _matching_order(first, second, context)):
         with suppress(Refusal):
-            return fuse(first, interchange(second, order, where), len(order), where)
+            return fuse(first, interchange(second, order, context), len(order), context)
     for depth in range(common_depth(first, second), 1, -1):
         with suppress(Refusal):
-            return fuse(first, second, depth, where)
-    return fuse(first, second, 1, where)
+            return fuse(first, second, depth, context)
+    return fuse(first, second, 1, context)
 
 
-def _matching_order(first: ir.Map, second: ir.Map, where: Where) -> list[int] | None:
+def _matching_order(first: ir.Map, second: ir.Map, context: RewriteContext) -> list[int] | None:
     """Another order for the second map's axes, in which each indexes the same dimensions as the first's does."""
     if len(first.axes) != len(second.axes) or len(first.axes) < 2:
         return None
-    a, b = where.body(first.body), where.body(second.body)
+    a, b = context.accesses(first.body), context.accesses(second.body)
     pairs = {
         (ours, theirs)
         for name in (a.shared & b.outside) | (a.read & b.shared)
-        for dimension in range(len(where.containers[name].shape))
+        for dimension in range(len(context.containers[name].shape))
         for ours in _axes_indexing(first, a, name, dimension)
         for theirs in _axes_indexing(second, b, name, dimension)
     }
@@ -100,40 +102,42 @@ def _matching_order(first: ir.Map, second: ir.Map, where: Where) -> list[int] | 
     return None if order == axes else order
 
 
-def _axes_indexing(nest: ir.Map, body: Body, container: str, dimension: int) -> set[int]:
+def _axes_indexing(nest: ir.Map, body: AccessSummary, container: str, dimension: int) -> set[int]:
     symbols = symbols_among(*(use.element.index[dimension] for use in body.uses[container]))
     return {axis for axis, (name, _) in enumerate(nest.axes) if name in symbols}
 
 
-def fuse(first: ir.Map, second: ir.Map, depth: int, where: Where) -> ir.Map:
+def fuse(first: ir.Map, second: ir.Map, depth: int, context: RewriteContext) -> ir.Map:
     """One map over the first `depth` axes of two maps that run one after the other."""
     require(0 < depth <= common_depth(first, second), "their ranges differ")
     require(first.schedule is second.schedule, "they have different schedules")
     require(not first.disjoint and not second.disjoint, "one is only known to be parallel as it stands")
-    require_same_failure((first,), (second,), where)
-    lists = lists_walked(first, where)
-    require(lists == lists_walked(second, where), "they do not walk the same list of active blocks")
+    require_same_failure((first,), (second,), context)
+    lists = lists_walked(first, context)
+    require(lists == lists_walked(second, context), "they do not walk the same list of active blocks")
     is_whole = depth == len(first.axes) == len(second.axes)
-    written = where.body(first.body).shared | where.body(second.body).shared
+    written = context.accesses(first.body).shared | context.accesses(second.body).shared
     require(not lists or (is_whole and lists.isdisjoint(written)), "one of them makes a list of active blocks")
     first = expand(first, depth)
-    moved = aligned_body(first, second, where)
-    require_same_iteration(first.axes, first.body, moved, where)
+    moved = aligned_body(first, second, context)
+    require_same_iteration(first.axes, first.body, moved, context)
     return replace(first, body=(*first.body, *moved), was_loop=first.was_loop or second.was_loop)
 
 
-def aligned_body(first: ir.Map, second: ir.Map, where: Where) -> ir.Block:
+def aligned_body(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.Block:
     """What the second map does in one iteration of all the first's axes, in terms of those."""
     second, names = expand(second, len(first.axes)), {name for name, _ in first.axes}
-    captures = any(name in names for statement in where.body(second.body).statements for name, _ in axes_of(statement))
+    captures = any(
+        name in names for statement in context.accesses(second.body).statements for name, _ in axes_of(statement)
+    )
     counters = {name for name, _ in second.axes}
     resizes = any(not counters.isdisjoint(symbols_used(s)) for s in walk(second.body) if isinstance(s, ir.Allocate))
-    body = with_values(where.copy_of(second.body) if captures or resizes else second.body, _alignment(first, second))
-    where.declare(body)
+    body = with_values(context.copy_of(second.body) if captures or resizes else second.body, _alignment(first, second))
+    context.declare(body)
     return body
 
 
-def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:
+def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
     """A map for the body up to `position`, and one for the rest. What passes between them gets an axis for each."""
     allocations = [statement for statement in nest.body if isinstance(statement, ir.Allocate)]
     first, second = (
@@ -142,7 +146,7 @@ def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:
     )
     require(first and second, "its body has only one part")
     require(
-        names_declared(first).isdisjoint(names_used(where.body(second))),
+        names_declared(first).isdisjoint(names_used(context.accesses(second))),
         "a value passes between the parts without a container",
     )
     in_first, in_second = containers_in(first), containers_in(second)
@@ -150,7 +154,7 @@ def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:
     for allocation in allocations:
         name = allocation.container.name
         if name in in_first and name in in_second:
-            widened.append(_one_for_each_iteration(allocation, nest, where))
+            widened.append(_one_for_each_iteration(allocation, nest, context))
             steps = tuple((var(axis) - span.first) // span.step for axis, span in nest.axes)
             kept = len(widened[-1].container.shape) - len(steps)
             first, second = (
@@ -160,22 +164,22 @@ def fission(nest: ir.Map, position: int, where: Where) -> ir.Block:
     first, second = (
         (*(a for a in allocations if a.container.name in containers_in(part)), *part) for part in (first, second)
     )
-    require_same_iteration(nest.axes, first, second, where)
+    require_same_iteration(nest.axes, first, second, context)
     return (*widened, replace(nest, body=first), replace(nest, body=second))
 
 
-def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, where: Where) -> ir.Allocate:
+def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, context: RewriteContext) -> ir.Allocate:
     old, names = allocation.container, [name for name, _ in nest.axes]
     shape = (*(maximum(0, span.steps) for _, span in nest.axes), *(() if all(n == 1 for n in old.shape) else old.shape))
     what = repr(ir.user_name(old.name))
-    require(old.kind != "stream" and old.name not in where.pinned, f"{what} cannot be given more dimensions")
+    require(old.kind != "stream" and old.name not in context.pinned, f"{what} cannot be given more dimensions")
     require(symbols_among(*shape).isdisjoint(names), f"the size of {what} would depend on the iteration")
-    new = ir.Container(where.fresh(old.name), old.dtype, shape, ir.row_major(shape), offset=(ZERO,) * len(shape))
-    where.containers[new.name] = new
+    new = ir.Container(context.fresh(old.name), old.dtype, shape, ir.row_major(shape), offset=(ZERO,) * len(shape))
+    context.containers[new.name] = new
     return ir.Allocate(new, allocation.origin)
 
 
-def recompute(producer: ir.Map, consumers: Sequence[ir.Block], where: Where) -> list[ir.Block]:
+def recompute(producer: ir.Map, consumers: Sequence[ir.Block], context: RewriteContext) -> list[ir.Block]:
     """What follows a map, working out for itself each element that it reads from the map. This fuses stencils.
 
     Nothing else between the map and the last consumer may write what the map reads.
@@ -184,12 +188,12 @@ def recompute(producer: ir.Map, consumers: Sequence[ir.Block], where: Where) -> 
     plain = all(isinstance(step, ir.Let | ir.Load) for step in steps)
     if not plain or not isinstance(store, ir.Store) or store.reduction is not None:
         raise Refusal("the first does more than compute one value")
-    name, inputs = store.target.container, where.body(producer.body).read
-    container, written = where.containers[name], set().union(*(where.body(block).shared for block in consumers))
+    name, inputs = store.target.container, context.accesses(producer.body).read
+    container, written = context.containers[name], set().union(*(context.accesses(block).shared for block in consumers))
     require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
     require(written.isdisjoint({name, *inputs}) and name not in inputs, "the second changes what the first reads")
     solved = _solved(producer, store.target.index)
-    require_written_first((producer, *chain.from_iterable(consumers)), name, where)
+    require_written_first((producer, *chain.from_iterable(consumers)), name, context)
 
     def inline(block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
@@ -198,7 +202,7 @@ def recompute(producer: ir.Map, consumers: Sequence[ir.Block], where: Where) -> 
                 result.append(map_blocks(statement, inline))
                 continue
             values = {axis: statement.source.index[at] - shift for axis, (at, shift) in solved.items()}
-            *copy, last = with_values(where.copy_of(producer.body), values)
+            *copy, last = with_values(context.copy_of(producer.body), values)
             assert isinstance(last, ir.Store)
             result += [*copy, ir.Let(statement.name, cast(last.value, container.dtype))]
         return tuple(result)

@@ -7,39 +7,41 @@ from dataclasses import replace
 from codegen.expr import Expr, cast, identity, negated, op
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import cases_of
-from dataflow.compiler.rewrites.legality import Where, require
+from dataflow.compiler.rewrites.legality import RewriteContext, require
 
 
-def selected(branch: ir.Branch, counter: str, where: Where) -> ir.Block:
+def if_convert(branch: ir.Branch, counter: str, context: RewriteContext) -> ir.Block:
     """Each store writes the old value back where its side is not taken. `counter` is the innermost loop's."""
     is_on_data = all(cases_of(branch.condition, holds, relax=True) in ([[]], [[], []]) for holds in (True, False))
     require(is_on_data, "its condition keeps iterations apart")
-    name = where.fresh("taken")
+    name = context.fresh("taken")
     taken = ir.reference(name, branch.condition.dtype)
     result: list[ir.Statement] = [ir.Let(name, branch.condition)]
     for arm, condition in ((branch.body, taken), (branch.otherwise, negated(taken))):
         for statement in arm:
             require(isinstance(statement, ir.Let | ir.Load | ir.Store), "it does more than compute")
             if isinstance(statement, ir.Load):
-                _require_there(statement.source, where)
-            result += _chosen(statement, condition, counter, where) if isinstance(statement, ir.Store) else [statement]
+                _require_there(statement.source, context)
+            result += (
+                _chosen(statement, condition, counter, context) if isinstance(statement, ir.Store) else [statement]
+            )
     return tuple(result)
 
 
-def _require_there(element: ir.Element, where: Where) -> None:
-    container = where.containers[element.container]
+def _require_there(element: ir.Element, context: RewriteContext) -> None:
+    container = context.containers[element.container]
     margins = (m for at, size in zip(element.index, container.shape, strict=True) for m in (at, size - 1 - at))
-    require(all(map(where.facts.implies, margins)), f"only the condition keeps {container.name!r} in bounds")
+    require(all(map(context.facts.implies, margins)), f"only the condition keeps {container.name!r} in bounds")
 
 
-def _chosen(store: ir.Store, condition: Expr, counter: str, where: Where) -> ir.Block:
-    container = where.containers[store.target.container]
-    _require_there(store.target, where)
+def _chosen(store: ir.Store, condition: Expr, counter: str, context: RewriteContext) -> ir.Block:
+    container = context.containers[store.target.container]
+    _require_there(store.target, context)
     value, dtype = cast(store.value, container.dtype), container.dtype
     if store.reduction is not None:
         require(dtype.kind != "c" or store.reduction == "add", "multiplying by 1 changes a complex infinity")
         return (replace(store, value=op("where", condition, value, identity(store.reduction, dtype))),)
     is_own = container.kind == "cell" or any(counter in at.symbols for at in store.target.index)
     require(is_own or all(size == 1 for size in container.shape), "every iteration would write the same element")
-    old = ir.Load(where.fresh("old"), store.target, dtype)
+    old = ir.Load(context.fresh("old"), store.target, dtype)
     return old, replace(store, value=op("where", condition, value, ir.reference(old.name, dtype)))

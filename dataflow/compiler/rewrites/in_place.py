@@ -7,29 +7,29 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import Exits, name_held_by, symbols_used
-from dataflow.compiler.rewrites.legality import Refusal, Where, names_declared, require, require_written_first
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, names_declared, require, require_written_first
 from dataflow.compiler.rewrites.storage import is_movable
 
 
-def in_place(block: ir.Block, name: str, where: Where) -> ir.Block:
+def compute_in_place(block: ir.Block, name: str, context: RewriteContext) -> ir.Block:
     """The block with a transient kept where its last user, an element-wise map, puts its results.
 
     The block runs from the transient's first user to its last. If that map only copies, it goes.
     """
-    nest, spare, earlier = block[-1], where.containers[name], block[:-1]
+    nest, spare, earlier = block[-1], context.containers[name], block[:-1]
     if not isinstance(nest, ir.Map) or not earlier:
         raise Refusal("its last user is not a map")
     source, store = _only_load_and_store(nest, name)
-    home = where.containers[store.target.container]
-    require(is_movable(spare, where) and home.dtype == spare.dtype, "its type or layout must stay")
+    home = context.containers[store.target.container]
+    require(is_movable(spare, context) and home.dtype == spare.dtype, "its type or layout must stay")
     require(home.kind == "array" and home.pages is None and not home.is_structure, "the target is no plain array")
     dimensions = _dimensions(nest, source, spare)
     _require_alike(store.target, dimensions, spare, home)
-    before = where.body(earlier)
-    require(home.name not in before.outside | where.body((nest,)).read, f"{ir.user_name(home.name)!r} is in use")
+    before = context.accesses(earlier)
+    require(home.name not in before.outside | context.accesses((nest,)).read, f"{ir.user_name(home.name)!r} is in use")
     require(not any(map(Exits().of, earlier)), "it can be left early")
     require(names_declared(earlier).isdisjoint(symbols_among(*store.target.index)), "its place is not yet known")
-    require_written_first(tuple(s for s in block if name in where.summaries.of(s).used), name, where)
+    require_written_first(tuple(s for s in block if name in context.summaries.of(s).used), name, context)
     declared = tuple(s for s in earlier if isinstance(s, ir.Allocate) and s.container.name == home.name)
     require(
         names_declared(earlier).isdisjoint(n for s in declared for n in symbols_used(s)), "its size is not yet known"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.analysis.dependences import Axes, Body
+from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
@@ -30,7 +30,7 @@ def require(condition: object, reason: str) -> None:
 
 
 @dataclass(frozen=True)
-class Where:
+class RewriteContext:
     """A place in a program."""
 
     facts: Facts
@@ -41,18 +41,18 @@ class Where:
     numbers: Iterator[int] = field(default_factory=itertools.count)
     observed: frozenset[str] = frozenset()
     """The containers that the caller still sees after a failure."""
-    recent_bodies: dict[tuple[int, ...], Body] = field(default_factory=dict)
+    recent_bodies: dict[tuple[int, ...], AccessSummary] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)
     exits: Exits = field(default_factory=Exits)
 
-    def inside(self, loop: ir.Statement) -> Where:
+    def inside(self, loop: ir.Statement) -> RewriteContext:
         return replace(self, facts=inside(loop, self.facts))
 
-    def after(self, statement: ir.Statement) -> Where:
+    def after(self, statement: ir.Statement) -> RewriteContext:
         facts = facts_after(statement, self.facts)
         return self if facts is self.facts else replace(self, facts=facts)
 
-    def within(self, statement: ir.Statement, change: Callable[[ir.Block, Where], ir.Block]) -> ir.Statement:
+    def within(self, statement: ir.Statement, change: Callable[[ir.Block, RewriteContext], ir.Block]) -> ir.Statement:
         """A statement with each of its blocks changed, knowing what holds there."""
         if not blocks_of(statement):
             return statement
@@ -82,18 +82,18 @@ class Where:
             elif isinstance(statement, ir.Allocate) and statement.container.role == "result":
                 self.pinned.add(statement.container.name)
 
-    def body(self, block: ir.Block) -> Body:
+    def accesses(self, block: ir.Block) -> AccessSummary:
         """Transforms ask about the same statements again and again."""
-        key = tuple(map(id, block))  # a `Body` keeps its statements alive, so their identities are not reused
+        key = tuple(map(id, block))  # a `AccessSummary` keeps its statements alive, so their identities are not reused
         if key not in self.recent_bodies:
             if len(self.recent_bodies) > _MOST_REMEMBERED:
                 self.recent_bodies.clear()
-            self.recent_bodies[key] = Body(block, self.containers)
+            self.recent_bodies[key] = AccessSummary(block, self.containers)
         return self.recent_bodies[key]
 
 
 def unused_numbers(block: ir.Block) -> Iterator[int]:
-    """For `Where.fresh`, in a program that may have been transformed before."""
+    """For `RewriteContext.fresh`, in a program that may have been transformed before."""
     names = [
         name
         for s in walk(block)
@@ -108,20 +108,20 @@ def names_declared(block: ir.Block) -> set[str]:
     return {s.container.name if isinstance(s, ir.Allocate) else bound_by(s) or "" for s in block} - {""}
 
 
-def names_used(body: Body) -> set[str]:
+def names_used(body: AccessSummary) -> set[str]:
     return set().union(body.shared, body.read, *map(symbols_used, body.statements))
 
 
-def lists_walked(nest: ir.Map, where: Where) -> set[str]:
+def lists_walked(nest: ir.Map, context: RewriteContext) -> set[str]:
     """A map over a list of active blocks only visits those, as long as its axes stay as they are."""
-    return {name for s in nest.body if (name := container_of(s)) and where.containers[name].role == "list"}
+    return {name for s in nest.body if (name := container_of(s)) and context.containers[name].role == "list"}
 
 
-def require_no_list(nest: ir.Map, where: Where) -> None:
-    require(not lists_walked(nest, where), "it walks a list of active blocks")
+def require_no_list(nest: ir.Map, context: RewriteContext) -> None:
+    require(not lists_walked(nest, context), "it walks a list of active blocks")
 
 
-def _masks_needed(body: Body) -> set[str]:
+def _masks_needed(body: AccessSummary) -> set[str]:
     return {mask for name in body.shared if (pages := body.containers[name].pages) for mask in pages.masks}
 
 
@@ -129,65 +129,65 @@ def require_no_exit(block: ir.Block) -> None:
     require(not any(map(Exits().of, block)), "it can be left early")
 
 
-def require_commute(first: ir.Block, second: ir.Block, where: Where) -> None:
+def require_commute(first: ir.Block, second: ir.Block, context: RewriteContext) -> None:
     """The two blocks may run in either order."""
-    a, b = where.body(first), where.body(second)
+    a, b = context.accesses(first), context.accesses(second)
     require_no_exit((*first, *second))
     needed = sorted(names_declared(first) & names_used(b))
     require(not needed, f"{ir.user_name(''.join(needed[:1]))!r} is needed after it is made")
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     # An access may only be safe because a check before it has passed.
     require(not any(isinstance(s, ir.Check) for s in a.statements), "a check must come first")
-    require_same_failure(first, second, where)
+    require_same_failure(first, second, context)
     activates = not (_masks_needed(a).isdisjoint(b.shared) and _masks_needed(b).isdisjoint(a.shared))
     require(not activates, "a store needs its block to be active")
-    if (name := a.overlaps(b, where.facts)) is not None:
+    if (name := a.overlaps(b, context.facts)) is not None:
         raise Refusal(f"both may touch the same element of {ir.user_name(name)!r}")
 
 
-def require_independent(axes: Axes, body: ir.Block, where: Where, reductions: bool = True) -> None:
+def require_independent(axes: Axes, body: ir.Block, context: RewriteContext, reductions: bool = True) -> None:
     """No two iterations touch one element, one of them writing it; unless both reduce, and `reductions` allows it."""
-    uses = where.body(body)
+    uses = context.accesses(body)
     require_no_exit(body)
     require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
-    for collision in uses.all_collisions(axes, where.facts):
-        name = ir.user_name(collision.first.element.container)
-        require(reductions and collision.kind == "reduction", f"two iterations may touch the same element of {name!r}")
+    for dependence in uses.all_dependences(axes, context.facts):
+        name = ir.user_name(dependence.first.element.container)
+        require(reductions and dependence.kind == "reduction", f"two iterations may touch the same element of {name!r}")
 
 
-def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, where: Where) -> None:
+def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, context: RewriteContext) -> None:
     """All that two bodies over the same axes share, they share within one iteration, or else reduce."""
-    a, b = where.body(first), where.body(second)
+    a, b = context.accesses(first), context.accesses(second)
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     for one, other in ((a, b), (b, a)):
-        for collision in one.all_collisions(axes, where.facts, other):
-            name, reduction = collision.first.element.container, collision.first.reduction
-            may_interleave = collision.kind == "reduction"
-            if may_interleave and reduction in ("add", "multiply") and where.containers[name].dtype.kind in "fc":
+        for dependence in one.all_dependences(axes, context.facts, other):
+            name, reduction = dependence.first.element.container, dependence.first.reduction
+            may_interleave = dependence.kind == "reduction"
+            if may_interleave and reduction in ("add", "multiply") and context.containers[name].dtype.kind in "fc":
                 # Two sums may mix their terms. Element-wise updates round one after the other.
-                may_interleave = all(any(body.about(name).all_collisions(axes, where.facts)) for body in (a, b))
+                may_interleave = all(any(body.about(name).all_dependences(axes, context.facts)) for body in (a, b))
             require(may_interleave, f"an element of {ir.user_name(name)!r} may pass from one iteration to another")
 
 
-def require_same_failure(first: ir.Block, second: ir.Block, where: Where) -> None:
+def require_same_failure(first: ir.Block, second: ir.Block, context: RewriteContext) -> None:
     """The two blocks may be interleaved or swapped without changing what the caller finds if one of them fails."""
-    ours, theirs = ([where.summaries.of(statement) for statement in block] for block in (first, second))
+    ours, theirs = ([context.summaries.of(statement) for statement in block] for block in (first, second))
     for failing, writing in ((ours, theirs), (theirs, ours)):
         if any(one.may_fail for one in failing):
-            is_unseen = all(where.observed.isdisjoint(one.written) for one in writing)
+            is_unseen = all(context.observed.isdisjoint(one.written) for one in writing)
             require(is_unseen, "one may fail, and the caller would see how far the other had got")
 
 
-def require_swappable(nest: ir.Map, outer: int, inner: int, where: Where) -> None:
+def require_swappable(nest: ir.Map, outer: int, inner: int, context: RewriteContext) -> None:
     """No dependence runs forwards along one of the axes and backwards along the other."""
-    uses = where.body(nest.body)
+    uses = context.accesses(nest.body)
     require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
-    for collision in uses.collisions(nest.axes, outer, where.facts, crossing=inner):
-        name = ir.user_name(collision.first.element.container)
-        require(collision.kind != "order", f"a dependence through {name!r} would be reversed")
+    for dependence in uses.dependences(nest.axes, outer, context.facts, crossing=inner):
+        name = ir.user_name(dependence.first.element.container)
+        require(dependence.kind != "order", f"a dependence through {name!r} would be reversed")
 
 
-def require_written_first(block: ir.Block, name: str, where: Where) -> None:
+def require_written_first(block: ir.Block, name: str, context: RewriteContext) -> None:
     """The block never reads what the container held before it."""
-    flow = Flow(block, where.containers[name], where.facts)
+    flow = Flow(block, context.containers[name], context.facts)
     require(not flow.reads_old_values, f"{ir.user_name(name)!r} may be read before it is written")

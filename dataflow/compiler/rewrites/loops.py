@@ -18,7 +18,7 @@ from dataflow.compiler.ir.renaming import container_of, rewritten, with_values
 from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, map_expressions, symbols_in, symbols_used
 from dataflow.compiler.rewrites.legality import (
     Refusal,
-    Where,
+    RewriteContext,
     lists_walked,
     require,
     require_independent,
@@ -38,12 +38,12 @@ def only_map_in(nest: ir.Map) -> ir.Map:
     return inner
 
 
-def collapse(nest: ir.Map, where: Where) -> ir.Map:
+def collapse(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """One map for a map and the only map in its body. The order of iterations stays."""
     inner = only_map_in(nest)
     require(inner.schedule is nest.schedule, "the two maps have different schedules")
     require(not nest.disjoint and not inner.disjoint, "one is only known to be parallel as it stands")
-    require_no_list(inner, where)
+    require_no_list(inner, context)
     return replace(nest, axes=(*nest.axes, *inner.axes), body=inner.body)
 
 
@@ -54,64 +54,66 @@ def expand(nest: ir.Map, depth: int) -> ir.Map:
     return replace(nest, axes=nest.axes[:depth], body=(replace(nest, axes=nest.axes[depth:], was_loop=False),))
 
 
-def interchange(nest: ir.Map, order: Sequence[int], where: Where) -> ir.Map:
+def interchange(nest: ir.Map, order: Sequence[int], context: RewriteContext) -> ir.Map:
     """The axes in another order, outermost first."""
     assert sorted(order) == list(range(len(nest.axes))), "every axis must keep a place"
-    require_no_list(nest, where)
+    require_no_list(nest, context)
     for inner, outer in combinations(order, 2):
         if inner > outer:
             (name, _), (other, span) = nest.axes[outer], nest.axes[inner]
             require(name not in span.symbols, f"the range of {ir.user_name(other)} depends on {ir.user_name(name)}")
-            require_swappable(nest, outer, inner, where)
+            require_swappable(nest, outer, inner, context)
     return replace(nest, axes=tuple(nest.axes[axis] for axis in order))
 
 
-def _split(name: str, span: Span, size: Poly, where: Where) -> tuple[tuple[str, Span], tuple[str, Span]]:
+def _split(name: str, span: Span, size: Poly, context: RewriteContext) -> tuple[tuple[str, Span], tuple[str, Span]]:
     """An axis over tiles, and one within a tile. The last tile takes what is left."""
-    start = where.fresh(f"tile_{name}")
+    start = context.fresh(f"tile_{name}")
     end = var(start) + span.step * (size - 1)
     if span.steps % size != 0:
         end = (minimum if span.direction > 0 else maximum)(span.last, end)
     return (start, span._replace(step=span.step * size)), (name, Span(var(start), end, span.step))
 
 
-def _tiled_axis(nest: ir.Map, axis: int, size: Poly, where: Where) -> tuple[tuple[str, Span], tuple[str, Span]]:
+def _tiled_axis(
+    nest: ir.Map, axis: int, size: Poly, context: RewriteContext
+) -> tuple[tuple[str, Span], tuple[str, Span]]:
     """A range that depends on outer parameters gets tiles over all that it reaches, and is cut to each."""
     name, span = nest.axes[axis]
     if span.symbols.isdisjoint(outer for outer, _ in nest.axes):
-        return _split(name, span, size, where)
+        return _split(name, span, size, context)
     outer = normalise(nest.axes[:axis], [span.first, span.last], Facts())
     low, high = least(outer.values[0], outer).value, greatest(outer.values[1], outer).value
     if span.step != 1 or low is None or high is None:
         raise Refusal(f"the range of {ir.user_name(name)} depends on another parameter, and does not step by 1")
-    tiles, (_, within) = _split(name, Span(low, high), size, where)
+    tiles, (_, within) = _split(name, Span(low, high), size, context)
     return tiles, (name, Span(maximum(within.first, span.first), minimum(within.first + size - 1, span.last)))
 
 
-def tile(nest: ir.Map, sizes: Sequence[Poly | None], where: Where) -> ir.Map:
+def tile(nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext) -> ir.Map:
     """A map over tiles, around the map within a tile. An axis without a size is left whole."""
-    require_no_list(nest, where)
-    parts = {axis: _tiled_axis(nest, axis, size, where) for axis, size in enumerate(sizes) if size is not None}
+    require_no_list(nest, context)
+    parts = {axis: _tiled_axis(nest, axis, size, context) for axis, size in enumerate(sizes) if size is not None}
     for axis in parts:
         for outer in range(axis):
-            require_swappable(nest, outer, axis, where)
+            require_swappable(nest, outer, axis, context)
     within = tuple(parts[axis][1] if axis in parts else whole for axis, whole in enumerate(nest.axes))
     inner = replace(nest, axes=within, was_loop=False)
     return replace(nest, axes=tuple(tiles for tiles, _ in parts.values()), body=(inner,))
 
 
-def vectorise(nest: ir.Map, width: Poly, where: Where) -> ir.Map:
+def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
     """The innermost axis in groups of `width` iterations, proved independent, which become vector instructions."""
     *outer, (name, span) = nest.axes
     require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
-    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
-    groups, lanes = _split(name, span, width, where)
+    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=tuple(outer))))
+    groups, lanes = _split(name, span, width, context)
     return replace(
         nest, axes=(*outer, groups), body=(ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin),)
     )
 
 
-def unroll(nest: ir.Map, where: Where) -> ir.Block:
+def unroll(nest: ir.Map, context: RewriteContext) -> ir.Block:
     """A copy of the body for each iteration."""
     counts = [span.size.value for _, span in nest.axes]
     require(None not in counts, "the number of its iterations is not a constant")
@@ -123,60 +125,60 @@ def unroll(nest: ir.Map, where: Where) -> ir.Block:
         values: dict[str, Poly] = {}
         for (name, span), at in zip(nest.axes, position, strict=True):
             values[name] = (span.first + span.step * at).subs(values)
-        copies += with_values(where.copy_of(nest.body), values)
+        copies += with_values(context.copy_of(nest.body), values)
     return tuple(copies)
 
 
-def coalesce(nest: ir.Map, axis: int, where: Where) -> ir.Map:
+def coalesce(nest: ir.Map, axis: int, context: RewriteContext) -> ir.Map:
     """One axis for two neighbours that nothing tells apart, since each access goes on where the inner one ended."""
     (outer, slow), (inner, fast) = nest.axes[axis : axis + 2]
-    names, uses = {name for name, _ in nest.axes}, where.body(nest.body)
-    require_no_list(nest, where)
+    names, uses = {name for name, _ in nest.axes}, context.accesses(nest.body)
+    require_no_list(nest, context)
     require(all(names.isdisjoint(span.symbols) for _, span in nest.axes), "a range depends on another")
-    require(slow.step == fast.step == 1 and where.facts.implies(fast.steps), "a range may not rise by 1")
+    require(slow.step == fast.step == 1 and context.facts.implies(fast.steps), "a range may not rise by 1")
     for statement in uses.statements:
         used = symbols_in(statement.value) if isinstance(statement, ir.Store) else symbols_used(statement)
         require(isinstance(statement, ir.Load) or used.isdisjoint((outer, inner)), "it computes with the counters")
         if isinstance(statement, ir.Load | ir.Store):
             element = element_of(statement)
-            container = where.containers[element.container]
+            container = context.containers[element.container]
             down, across = (container.address(element.index).linear_in(name) for name in (outer, inner))
             goes_on = down is not None and across is not None and down[0] == across[0] * fast.steps
             require(goes_on and container.pages is None, "an access jumps")
-    name = where.fresh(inner)
+    name = context.fresh(inner)
     body = with_values(
         nest.body, {outer: slow.first + var(name) // fast.steps, inner: fast.first + var(name) % fast.steps}
     )
-    addresses = (where.containers[one.container].address(one.index) for one in elements_in(body))
+    addresses = (context.containers[one.container].address(one.index) for one in elements_in(body))
     require(all(address.linear_in(name) for address in addresses), "a division would remain")
     both = (name, Span.of_size(slow.steps * fast.steps))
     return replace(nest, axes=(*nest.axes[:axis], both, *nest.axes[axis + 2 :]), body=body)
 
 
-def split(nest: ir.Map, axis: int, length: Poly, where: Where) -> ir.Map:
+def split(nest: ir.Map, axis: int, length: Poly, context: RewriteContext) -> ir.Map:
     """An axis from 0 as two, its quotient and its remainder by `length`. The order of iterations stays."""
     (name, span), names = nest.axes[axis], {name for name, _ in nest.axes}
-    require_no_list(nest, where)
+    require_no_list(nest, context)
     require(span.first == 0 and span.step == 1, f"{ir.user_name(name)} does not count from 0")
-    is_fixed = length.symbols.isdisjoint(names | where.body(nest.body).locals)
+    is_fixed = length.symbols.isdisjoint(names | context.accesses(nest.body).locals)
     # If there is any iteration, the arrays that it touches are not empty.
-    sizes = [size for s in nest.body if (used := container_of(s)) for size in where.containers[used].shape]
-    is_positive = where.facts.given(*(size - 1 for size in sizes)).implies(length - 1)
+    sizes = [size for s in nest.body if (used := container_of(s)) for size in context.containers[used].shape]
+    is_positive = context.facts.given(*(size - 1 for size in sizes)).implies(length - 1)
     require(is_fixed and is_positive, f"{ir.in_user_names(length)} may not be a length")
-    whole, rest = where.fresh(name), where.fresh(name)
+    whole, rest = context.fresh(name), context.fresh(name)
     value = var(whole) * length + var(rest)
     pair = (
-        (whole, Span(ZERO, span.last // where.facts.simplify(maximum(1, length)))),
+        (whole, Span(ZERO, span.last // context.facts.simplify(maximum(1, length)))),
         (rest, Span(ZERO, minimum(length - 1, span.last - value + var(rest)))),
     )
     later = tuple((other, ends.map(lambda end: end.subs({name: value}))) for other, ends in nest.axes[axis + 1 :])
     facts = Facts().given(var(rest), length - 1 - var(rest))
     body = rewritten(with_values(nest.body, {name: value}), lambda s: map_expressions(s, facts.simplify, lambda v: v))
-    where.declare(body)
+    context.declare(body)
     return replace(nest, axes=(*nest.axes[:axis], *pair, *later), body=body)
 
 
-def without_single_steps(nest: ir.Map | ir.Loop, where: Where) -> ir.Block:
+def remove_unit_axes(nest: ir.Map | ir.Loop, context: RewriteContext) -> ir.Block:
     """Without the axes that take one step; just the body, if all do."""
     values: dict[str, Poly] = {}
     axes = []
@@ -187,14 +189,14 @@ def without_single_steps(nest: ir.Map | ir.Loop, where: Where) -> ir.Block:
         else:
             axes.append((name, span))
     is_set = isinstance(nest, ir.Map) and (nest.disjoint or nest.schedule is not ScheduleType.Default)
-    if not values or is_set or (isinstance(nest, ir.Map) and lists_walked(nest, where)):
+    if not values or is_set or (isinstance(nest, ir.Map) and lists_walked(nest, context)):
         return (nest,)
     body = with_values(nest.body, values)
-    where.declare(body)
+    context.declare(body)
     return (replace(nest, axes=tuple(axes), body=body),) if axes and isinstance(nest, ir.Map) else body
 
 
-def sink(loop: ir.Loop, where: Where) -> ir.Map:
+def sink(loop: ir.Loop, context: RewriteContext) -> ir.Map:
     """A loop around one map, moved inside those of the map's axes that its dependences never cross.
 
     Values that are named before the map are named again in each of its iterations.
@@ -203,15 +205,15 @@ def sink(loop: ir.Loop, where: Where) -> ir.Map:
     if not isinstance(nest, ir.Map) or not all(isinstance(statement, ir.Let | ir.Load) for statement in head):
         raise Refusal("its body is not just one map")
     require(nest.schedule is ScheduleType.Default and not nest.disjoint, "the map's schedule was set")
-    require_no_list(nest, where)
+    require_no_list(nest, context)
     require_no_exit(loop.body)
-    uses, changing = where.body((*head, *nest.body)), {loop.name, *map(bound_by, head)}
+    uses, changing = context.accesses((*head, *nest.body)), {loop.name, *map(bound_by, head)}
     require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
     require(uses.shared.isdisjoint(map(container_of, head)), "the map changes what is read before it")
-    depth, facts = 0, where.facts
+    depth, facts = 0, context.facts
     for name, span in nest.axes:
         rest = (*nest.axes[depth:], (loop.name, loop.span))
-        if not changing.isdisjoint(span.symbols) or any(uses.collisions(rest, 0, facts)):
+        if not changing.isdisjoint(span.symbols) or any(uses.dependences(rest, 0, facts)):
             break
         depth, facts = depth + 1, facts.within(name, span)
     require(depth, "its iterations pass values between those of the map")
@@ -219,7 +221,7 @@ def sink(loop: ir.Loop, where: Where) -> ir.Map:
     return replace(nest, body=(replace(loop, body=(*head, *nest.body)),), was_loop=True)
 
 
-def loop_to_map(loop: ir.Loop, where: Where, reductions: bool = True) -> ir.Map:
-    require_independent([(loop.name, loop.span)], loop.body, where, reductions)
+def loop_to_map(loop: ir.Loop, context: RewriteContext, reductions: bool = True) -> ir.Map:
+    require_independent([(loop.name, loop.span)], loop.body, context, reductions)
     origin = ir.Origin(f"the loop over {ir.user_name(loop.name)}")
     return ir.Map(((loop.name, loop.span),), loop.body, origin=origin, was_loop=True)

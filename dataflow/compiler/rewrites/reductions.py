@@ -18,7 +18,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, name_held_by, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.elements import Elements
 from dataflow.compiler.rewrites.forwarding import only_holds
-from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.legality import RewriteContext
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,26 +44,26 @@ class _Update(NamedTuple):
     """Whether the iterations of a map may meet in the element."""
 
 
-def with_reductions(block: ir.Block, where: Where) -> ir.Block:
+def recognise_reductions(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Marks the updates that may be reordered, and unmarks those that a loop merely repeats.
 
     for i: x = x + v[i]   ->   for i: x += v[i]
     """
-    finder = _Finder(block, where)
+    finder = _Finder(block, context)
     finder.block(block, (), frozenset())
     groups: dict[tuple[str, _Axis], list[tuple[int, _Update]]] = {}
     for number, update in finder.updates.items():
         groups.setdefault((update.as_reduction.target.container, update.carrier), []).append((number, update))
     changes: dict[int, ir.Block] = {}
     for (name, carrier), group in groups.items():
-        rounds = where.containers[name].dtype.kind in "fc"
+        rounds = context.containers[name].dtype.kind in "fc"
         is_one_sum = len({update.innermost for _, update in group}) == 1
         is_repeated = len(group) > 1 and not all(update.varies for _, update in group)
         for number, update in group:
             store = update.as_reduction
             is_exact = not rounds or store.reduction in ("minimum", "maximum")
             if update.is_declared and is_repeated and not is_exact and not update.is_shared:
-                changes[number] = _in_order(store, where)
+                changes[number] = _in_order(store, context)
             elif not update.is_declared and (is_exact or carrier.is_map or (update.varies and is_one_sum)):
                 changes[number] = (store,)
     return _with_stores_replaced(block, changes) if changes else block
@@ -86,9 +86,9 @@ def _with_stores_replaced(block: ir.Block, changes: dict[int, ir.Block]) -> ir.B
     return convert(block)
 
 
-def _in_order(store: ir.Store, where: Where) -> ir.Block:
-    dtype = where.containers[store.target.container].dtype
-    old = ir.Load(where.fresh("old"), store.target, dtype)
+def _in_order(store: ir.Store, context: RewriteContext) -> ir.Block:
+    dtype = context.containers[store.target.container].dtype
+    old = ir.Load(context.fresh("old"), store.target, dtype)
     return old, ir.Store(
         store.target, op(str(store.reduction), ir.reference(old.name, dtype), cast(store.value, dtype))
     )
@@ -97,8 +97,8 @@ def _in_order(store: ir.Store, where: Where) -> ir.Block:
 class _Finder:
     """Finds the updates in which iterations may meet, by the number of their store."""
 
-    def __init__(self, block: ir.Block, where: Where) -> None:
-        self.where = where
+    def __init__(self, block: ir.Block, context: RewriteContext) -> None:
+        self.context = context
         self.uses = Counter(name for statement in walk(block) for name in symbols_used(statement))
         self.updates: dict[int, _Update] = {}
         self.stores = 0
@@ -137,15 +137,15 @@ class _Finder:
                         self.note(statement, True, around, control)
                     elif (old := before.get(index)) is not None:
                         value = definitions.get(name_held_by(value) or "", value)
-                        self.note(_as_reduction(statement, value, old, self.where), False, around, control)
+                        self.note(_as_reduction(statement, value, old, self.context), False, around, control)
                     before.forget_aliases(index)
                     sources = self.contents.get(container, frozenset()) | self.sources(statement) | control
                     self.contents[container] = sources.intersection(around)
                 case _ if blocks_of(statement):
-                    for container in self.where.summaries.of(statement).written:
+                    for container in self.context.summaries.of(statement).written:
                         loaded.pop(container, None)
                     self.compound(statement, around, control)
-                    control = frozenset(around) if self.where.exits.of(statement) else control
+                    control = frozenset(around) if self.context.exits.of(statement) else control
 
     def compound(self, statement: ir.Statement, around: tuple[_Axis, ...], control: _Axes) -> None:
         sources = self.sources(statement)
@@ -169,9 +169,9 @@ class _Finder:
             self.updates[self.stores] = _Update(store, is_declared, around[-1], meeting[-1], varies, is_shared)
 
 
-def _as_reduction(store: ir.Store, value: Expr, old: str, where: Where) -> ir.Store:
+def _as_reduction(store: ir.Store, value: Expr, old: str, context: RewriteContext) -> ir.Store:
     """The store as it is, unless its value combines `old` with a term."""
-    container = where.containers[store.target.container]
+    container = context.containers[store.target.container]
     if isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype:
         value = value.args[0]
     if not isinstance(value, Op) or value.dtype != container.dtype or not only_holds(container):

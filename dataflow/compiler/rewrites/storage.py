@@ -19,40 +19,40 @@ from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, container_of, containers_in, relocated
 from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, symbols_used
-from dataflow.compiler.rewrites.legality import Refusal, Where, require, require_written_first
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require, require_written_first
 from dataflow.dtypes import ScheduleType
 
 AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
 
 
-def is_movable(container: ir.Container, where: Where) -> bool:
+def is_movable(container: ir.Container, context: RewriteContext) -> bool:
     is_plain = container.kind in ("array", "scalar") and container.values is None and container.pages is None
-    return is_plain and container.name not in where.pinned
+    return is_plain and container.name not in context.pinned
 
 
-def touched(block: ir.Block, name: str, where: Where) -> Box:
+def touched(block: ir.Block, name: str, context: RewriteContext) -> Box:
     """A box around all that one run of the block touches of a container, memlets included."""
-    sites, patterns = Sites(where.containers), []
+    sites, patterns = Sites(context.containers), []
     for statement, site in sites.of(block):
         if container_of(statement) == name:
             if isinstance(statement, ir.Touch):
                 patterns.append(next(sites.stages(statement, site)).pattern)
             elif isinstance(statement, ir.Load | ir.Store):
                 patterns.append(sites.pattern(site.axes, element_of(statement).index, (), site.certain))
-    box = regions.hull(patterns, where.containers[name].box, where.facts)
+    box = regions.hull(patterns, context.containers[name].box, context.facts)
     return tuple(Span(span.first, span.last) for span in box)
 
 
-def _buffer_for(old: ir.Container, box: Box, name: str, where: Where, loop: ir.Statement) -> ir.Container:
+def _buffer_for(old: ir.Container, box: Box, name: str, context: RewriteContext, loop: ir.Statement) -> ir.Container:
     """As large as the box is in any iteration, if that is known, so that its size is a constant where it can be."""
     nest = normalise(axes_of(loop), [span.size for span in box], Facts())
     shape = []
     for size, value in zip((span.size for span in box), nest.values, strict=True):
         bound = greatest(value, nest).value or size
         constants = [part for part in branches(bound, "min") if part.is_constant]
-        shape.append(where.facts.simplify(maximum(0, constants[0] if constants else bound)))
+        shape.append(context.facts.simplify(maximum(0, constants[0] if constants else bound)))
     new = ir.Container(name, old.dtype, tuple(shape), ir.row_major(tuple(shape)), old.kind, (ZERO,) * len(shape))
-    where.containers[name] = new
+    context.containers[name] = new
     return new
 
 
@@ -60,21 +60,21 @@ def _from_corner(box: Box) -> Relocation:
     return lambda index: tuple(at - span.first for at, span in zip(index, box, strict=True))
 
 
-def privatise(allocation: ir.Allocate, loop: AnyLoop, where: Where) -> AnyLoop:
+def privatise(allocation: ir.Allocate, loop: AnyLoop, context: RewriteContext) -> AnyLoop:
     """The loop with a transient that only it uses moved inside, and shrunk to what one iteration touches."""
-    old, within = allocation.container, where.inside(loop)
-    require(is_movable(old, where), f"the layout of {ir.user_name(old.name)!r} must stay")
+    old, within = allocation.container, context.inside(loop)
+    require(is_movable(old, context), f"the layout of {ir.user_name(old.name)!r} must stay")
     try:
         require_written_first(loop.body, old.name, within)
         zeroed = False
     except Refusal:
-        if any(where.body(loop.body).about(old.name).all_collisions(axes_of(loop), where.facts)):
+        if any(context.accesses(loop.body).about(old.name).all_dependences(axes_of(loop), context.facts)):
             raise
         zeroed = allocation.zeroed
     box = touched(loop.body, old.name, within)
     pinned_down = symbols_among(*(span for span in box if span.first == span.last))
     require(not zeroed or all(name in pinned_down for name, _ in axes_of(loop)), "each iteration would clear too much")
-    new = _buffer_for(old, box, where.fresh(old.name), where, loop)
+    new = _buffer_for(old, box, context.fresh(old.name), context, loop)
     body = relocated(loop.body, old.name, new.name, _from_corner(box))
     return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed), *body))
 
@@ -89,9 +89,9 @@ def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
     return allocation, replace(loop, body=(*loop.body[:position], *loop.body[position + 1 :]))
 
 
-def with_broadcasts_saved(nest: ir.Map, names: set[str], where: Where) -> tuple[ir.Block, ir.Map]:
+def save_broadcasts(nest: ir.Map, names: set[str], context: RewriteContext) -> tuple[ir.Block, ir.Map]:
     """Copies of what many iterations read alike of some containers, and the map that reads the copies instead."""
-    uses, counters = where.body(nest.body), {name for name, _ in nest.axes}
+    uses, counters = context.accesses(nest.body), {name for name, _ in nest.axes}
     if any(span.step != 1 or not counters.isdisjoint(span.symbols) for _, span in nest.axes):
         return (), nest
     saved: list[ir.Statement] = []
@@ -99,17 +99,17 @@ def with_broadcasts_saved(nest: ir.Map, names: set[str], where: Where) -> tuple[
     for position, load in enumerate(takewhile(lambda s: isinstance(s, ir.Let | ir.Load | ir.Store), nest.body)):
         if not isinstance(load, ir.Load) or load.source.container not in names - uses.shared:
             continue
-        needs, old = symbols_used(load), where.containers[load.source.container]
+        needs, old = symbols_used(load), context.containers[load.source.container]
         if counters <= needs or not needs.isdisjoint(uses.locals) or old.kind == "stream" or old.is_structure:
             continue
         moving = [(name, span) for name, span in nest.axes if name in needs]
-        shape = tuple(where.facts.simplify(maximum(0, span.steps)) for _, span in moving)
-        new = ir.Container(where.fresh(old.name), old.dtype, shape, ir.row_major(shape))
-        where.containers[new.name] = new
+        shape = tuple(context.facts.simplify(maximum(0, span.steps)) for _, span in moving)
+        new = ir.Container(context.fresh(old.name), old.dtype, shape, ir.row_major(shape))
+        context.containers[new.name] = new
         element = ir.Element(new.name, tuple(var(name) - span.first for name, span in moving))
         # If one of the other axes is empty, nothing has said that the element is there.
         once = [(n, span._replace(last=minimum(span.first, span.last))) for n, span in nest.axes if n not in needs]
-        value = replace(load, name=where.fresh(load.name))
+        value = replace(load, name=context.fresh(load.name))
         copying = (value, ir.Store(element, ir.reference(value.name, value.dtype)))
         saved += [
             ir.Allocate(new, nest.origin),
@@ -119,10 +119,10 @@ def with_broadcasts_saved(nest: ir.Map, names: set[str], where: Where) -> tuple[
     return tuple(saved), replace(nest, body=tuple(body))
 
 
-def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], where: Where) -> ir.Statement:
+def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], context: RewriteContext) -> ir.Statement:
     """A copy as freezing makes one."""
-    names, value = [where.fresh("k") for _ in box], where.fresh("value")
-    origin, dtype = ir.Origin(f"the copy from {ir.user_name(source)!r}"), where.containers[source].dtype
+    names, value = [context.fresh("k") for _ in box], context.fresh("value")
+    origin, dtype = ir.Origin(f"the copy from {ir.user_name(source)!r}"), context.containers[source].dtype
     read, write = (
         ir.Element(name, tuple(span.first + var(k) for span, k in zip(corner, names, strict=True)))
         for name, corner in zip((source, target), corners, strict=True)
@@ -136,13 +136,13 @@ def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], where: W
     return ir.Region("copy", (*touches, nest), origin)
 
 
-def local_buffer(nest: ir.Map, name: str, where: Where) -> ir.Map:
+def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
     """The map with each iteration working on its own copy of the part of a container that it touches."""
-    old, within, uses = where.containers[name], where.inside(nest), where.body(nest.body)
+    old, within, uses = context.containers[name], context.inside(nest), context.accesses(nest.body)
     what = repr(ir.user_name(name))
-    require(is_movable(old, where), f"the layout of {what} must stay")
+    require(is_movable(old, context), f"the layout of {what} must stay")
     box = touched(nest.body, name, within)
-    new = _buffer_for(old, box, where.fresh(f"local_{ir.user_name(name)}"), where, nest)
+    new = _buffer_for(old, box, context.fresh(f"local_{ir.user_name(name)}"), context, nest)
     own = tuple(Span.of_size(span.size) for span in box)
     point, facts = any_point(box, within.facts)
     flow = Flow(nest.body, old, within.facts)
@@ -151,22 +151,24 @@ def local_buffer(nest: ir.Map, name: str, where: Where) -> ir.Map:
         all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True)),
         f"its part of {what} is not proved to be in bounds",
     )
-    before = [_copy(name, new.name, box, (box, own), where)] if flow.reads_old_values or not overwritten else []
-    after = [_copy(new.name, name, box, (own, box), where)] if name in uses.shared else []
+    before = [_copy(name, new.name, box, (box, own), context)] if flow.reads_old_values or not overwritten else []
+    after = [_copy(new.name, name, box, (own, box), context)] if name in uses.shared else []
     body = relocated(nest.body, name, new.name, _from_corner(box))
     return replace(nest, body=(ir.Allocate(new), *before, *body, *after))
 
 
-def bypass_copy(block: ir.Block, position: int, transient: str, where: Where) -> ir.Block:
+def bypass_copy(block: ir.Block, position: int, transient: str, context: RewriteContext) -> ir.Block:
     """The block without a copy to or from all of a transient: the other end takes the transient's place."""
     copy = block[position]
     require(isinstance(copy, ir.Region) and copy.kind == "copy", "it is not a copy")
     assert isinstance(copy, ir.Region)
     source, target = (statement for statement in copy.body if isinstance(statement, ir.Touch))
     own, other = (source, target) if source.container == transient else (target, source)
-    spare, kept = where.containers[transient], where.containers[other.container]
+    spare, kept = context.containers[transient], context.containers[other.container]
     what = repr(ir.user_name(transient))
-    require(is_movable(spare, where) and kept.kind != "stream" and kept is not spare, f"the layout of {what} must stay")
+    require(
+        is_movable(spare, context) and kept.kind != "stream" and kept is not spare, f"the layout of {what} must stay"
+    )
     require(
         own.box == spare.box and spare.dtype == kept.dtype and not target.reduces,
         f"it is not a plain copy of all of {what}",
@@ -176,13 +178,13 @@ def bypass_copy(block: ir.Block, position: int, transient: str, where: Where) ->
     require(alike and all(span.step == span.tile == ONE for span in other.box), "the copy changes the shape")
     users = [at for at, s in enumerate(block) if at != position and transient in containers_in((s,))]
     start, end = min([position, *users]), max([position, *users])
-    rest = where.body((*block[start:position], *block[position + 1 : end + 1]))
+    rest = context.accesses((*block[start:position], *block[position + 1 : end + 1]))
     if own is source:
         require(end == position, f"{what} is used again after the copy")
         require(
             other.container not in rest.shared | rest.read, f"{ir.user_name(kept.name)!r} is in use before the copy"
         )
-        require_written_first(block[start : end + 1], transient, where)
+        require_written_first(block[start : end + 1], transient, context)
     else:
         require(start == position and transient not in rest.shared, f"{what} does not only hold the copy")
         require(other.container not in rest.shared, f"{ir.user_name(kept.name)!r} changes while the copy is in use")

@@ -12,9 +12,9 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.renaming import relocated, with_values
 from dataflow.compiler.ir.traversal import Exits, blocks_of, bound_by, map_blocks, symbols_used, walk
-from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
-from dataflow.compiler.rewrites.legality import Where, require, require_independent, require_no_list
+from dataflow.compiler.rewrites.legality import RewriteContext, require, require_independent, require_no_list
 from dataflow.compiler.rewrites.loops import interchange
 from dataflow.dtypes import ScheduleType
 
@@ -22,29 +22,29 @@ _LARGEST_PER_LANE = 1 << 16
 _KEPT_IN_ORDER = (ir.Check, ir.Print, ir.Pop, ir.Offer)
 
 
-def require_plain(block: ir.Block, where: Where) -> None:
+def require_plain(block: ir.Block, context: RewriteContext) -> None:
     """All that the block does is compute, on memory that is all there."""
-    uses = where.body(block)
+    uses = context.accesses(block)
     require(not any(isinstance(s, _KEPT_IN_ORDER) for s in uses.statements), "it may fail, print or call a routine")
-    used = [where.containers[name] for name in uses.shared | uses.read | uses.private]
+    used = [context.containers[name] for name in uses.shared | uses.read | uses.private]
     is_plain = all(one.pages is None and one.kind != "stream" and not one.is_structure for one in used)
     require(is_plain and not uses.has_ordered_effects, "it uses a stream or a sparse structure")
 
 
-def in_lanes(
-    nest: ir.Map, axis: int, width: Poly, widest: int, enters: Callable[[ir.Statement], bool], where: Where
+def vectorise_outer_loop(
+    nest: ir.Map, axis: int, width: Poly, widest: int, enters: Callable[[ir.Statement], bool], context: RewriteContext
 ) -> ir.Map:
     """The map with an axis cut into groups of `width`, at most `widest`, and the loop over a group moved inwards.
 
     It moves into each statement that `enters` approves of and that all lanes take the same way through.
     """
-    require_plain(nest.body, where)
-    require_no_list(nest, where)
-    nest = interchange(nest, [*(other for other in range(len(nest.axes)) if other != axis), axis], where)
+    require_plain(nest.body, context)
+    require_no_list(nest, context)
+    nest = interchange(nest, [*(other for other in range(len(nest.axes)) if other != axis), axis], context)
     *outer, (name, span) = nest.axes
     require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
-    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
-    start = where.fresh(f"lanes_{ir.user_name(name)}")
+    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=tuple(outer))))
+    start = context.fresh(f"lanes_{ir.user_name(name)}")
     group = ir.Map(
         ((name, Span(var(start), minimum(span.last, var(start) + width - 1))),),
         (),
@@ -53,21 +53,21 @@ def in_lanes(
     )
     counters = {other for other, _ in outer}
     most = maximum(0, minimum(width, span.steps)) if counters.isdisjoint(span.symbols) else width
-    lanes = _Lanes(group, var(name) - var(start), ONE * widest, where.facts.simplify(most), enters, where)
-    lanes.written = where.body(nest.body).shared | where.body(nest.body).private
+    lanes = _Lanes(group, var(name) - var(start), ONE * widest, context.facts.simplify(most), enters, context)
+    lanes.written = context.accesses(nest.body).shared | context.accesses(nest.body).private
     body = lanes.block(nest.body)
     require(lanes.has_entered, "its lanes would go different ways")
     return replace(nest, axes=(*outer, (start, span._replace(step=width))), body=body)
 
 
-def jammed(nest: ir.Map, count: int, where: Where) -> ir.Map:
+def unroll_and_jam(nest: ir.Map, count: int, context: RewriteContext) -> ir.Map:
     """The map with `count` iterations of its last axis written out side by side, sharing the maps in its body."""
     *outer, (name, span) = nest.axes
-    require_plain(nest.body, where)
+    require_plain(nest.body, context)
     require(span.step == 1 and not nest.disjoint, f"{ir.user_name(name)} does not step by 1")
-    require_independent(nest.axes[-1:], nest.body, where.inside(replace(nest, axes=tuple(outer))))
-    start, varying = where.fresh(name), {name, *where.body(nest.body).locals}
-    copies = [with_values(where.copy_of(nest.body), {name: var(start) + step}) for step in range(count)]
+    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=tuple(outer))))
+    start, varying = context.fresh(name), {name, *context.accesses(nest.body).locals}
+    copies = [with_values(context.copy_of(nest.body), {name: var(start) + step}) for step in range(count)]
     body: list[ir.Statement] = []
     for first, *others in zip(*copies, strict=True):
         if not isinstance(first, ir.Map):
@@ -75,7 +75,7 @@ def jammed(nest: ir.Map, count: int, where: Where) -> ir.Map:
             continue
         maps = [other for other in others if isinstance(other, ir.Map)]
         require(all(common_depth(first, other) == len(first.axes) for other in maps), "its inner ranges differ")
-        body.append(replace(first, body=sum((aligned_body(first, other, where) for other in maps), first.body)))
+        body.append(replace(first, body=sum((aligned_body(first, other, context) for other in maps), first.body)))
     require(all(varying.isdisjoint(symbols_used(s)) for s in nest.body if isinstance(s, ir.Allocate)), "sizes differ")
     rest = ir.Map(
         ((name, Span(var(start), minimum(span.last, var(start) + count - 1))),),
@@ -83,15 +83,21 @@ def jammed(nest: ir.Map, count: int, where: Where) -> ir.Map:
         ScheduleType.Sequential,
         nest.origin,
     )
-    choice = ir.Branch(non_negative(span.last - var(start) - count + 1), forwarded(tuple(body), where), (rest,))
+    choice = ir.Branch(non_negative(span.last - var(start) - count + 1), forward_stores(tuple(body), context), (rest,))
     return replace(nest, axes=(*outer, (start, span._replace(step=ONE * count))), body=(choice,))
 
 
 class _Lanes:
     def __init__(
-        self, group: ir.Map, lane: Poly, widest: Poly, most: Poly, enters: Callable[[ir.Statement], bool], where: Where
+        self,
+        group: ir.Map,
+        lane: Poly,
+        widest: Poly,
+        most: Poly,
+        enters: Callable[[ir.Statement], bool],
+        context: RewriteContext,
     ) -> None:
-        self.group, self.lane, self.enters, self.where = group, lane, enters, where
+        self.group, self.lane, self.enters, self.context = group, lane, enters, context
         self.widest, self.most = widest, most
         """Bounds on the number of lanes: a constant, which keeps small buffers on the stack, and a closer one."""
         self.written: set[str] = set()
@@ -132,7 +138,7 @@ class _Lanes:
     def widened(self, allocation: ir.Allocate, users: ir.Block) -> tuple[ir.Allocate, ir.Block]:
         old = allocation.container
         require(self.is_uniform(allocation), f"the size of {ir.user_name(old.name)!r} differs between lanes")
-        require(old.name not in self.where.pinned, f"the layout of {ir.user_name(old.name)!r} must stay")
+        require(old.name not in self.context.pinned, f"the layout of {ir.user_name(old.name)!r} must stay")
         if old.values is not None:
             return allocation, users
         require((old.extent.value or 0) <= _LARGEST_PER_LANE, f"{ir.user_name(old.name)!r} is too large for each lane")
@@ -142,8 +148,8 @@ class _Lanes:
 
     def buffer(self, name: str, dtype: DType, each: tuple[Poly, ...]) -> ir.Container:
         shape = (*each, self.widest if all(size == 1 for size in each) else self.most)
-        new = ir.Container(self.where.fresh(name), dtype, shape, ir.row_major(shape))
-        self.where.containers[new.name] = new
+        new = ir.Container(self.context.fresh(name), dtype, shape, ir.row_major(shape))
+        self.context.containers[new.name] = new
         self.written.add(new.name)
         return new
 

@@ -9,11 +9,11 @@ from itertools import islice
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import holds_loops
-from dataflow.compiler.rewrites.batching import batched
+from dataflow.compiler.rewrites.batching import batch_products
 from dataflow.compiler.rewrites.fusion import cleared_between, common_depth, fission, fuse_deepest
-from dataflow.compiler.rewrites.legality import Refusal, Where, require, require_independent
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require, require_independent
 from dataflow.compiler.rewrites.loops import collapse, expand
-from dataflow.compiler.rewrites.storage import with_broadcasts_saved
+from dataflow.compiler.rewrites.storage import save_broadcasts
 from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.dtypes import ScheduleType
 
@@ -27,33 +27,35 @@ _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
 
 
-def is_library_call(nest: ir.Map, where: Where) -> bool:
+def is_library_call(nest: ir.Map, context: RewriteContext) -> bool:
     """A matrix product, or a copy that changes the layout: either has a far better loop of its own."""
-    if len(nest.axes) == 1 and len(where.body(nest.body).statements) == len(nest.body):
+    if len(nest.axes) == 1 and len(context.accesses(nest.body).statements) == len(nest.body):
         return False
-    if as_matrix_product(nest, where.containers) is not None:
+    if as_matrix_product(nest, context.containers) is not None:
         return True
-    copy = as_copy(nest, where.containers)
+    copy = as_copy(nest, context.containers)
     return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
 
 
-def holds_library_call(block: ir.Block, where: Where) -> bool:
-    return any(isinstance(statement, ir.Map) and is_library_call(statement, where) for statement in block)
+def holds_library_call(block: ir.Block, context: RewriteContext) -> bool:
+    return any(isinstance(statement, ir.Map) and is_library_call(statement, context) for statement in block)
 
 
-def with_products_gathered(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
+def gather_products(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Block:
     """A map over small products as one product with more axes, or failing that as one for each batch."""
     inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
     if isinstance(inner, ir.Map) and len(nest.axes) + len(inner.axes) > 2 and _only_sums(inner):
         with suppress(Refusal):
-            clearing, product = (collapse(part, where) for part in fission(nest, 1, where) if isinstance(part, ir.Map))
-            require(as_matrix_product(product, where.containers), "it is no product as a whole")
+            clearing, product = (
+                collapse(part, context) for part in fission(nest, 1, context) if isinstance(part, ir.Map)
+            )
+            require(as_matrix_product(product, context.containers), "it is no product as a whole")
             log.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
             return clearing, product
     for position, statement in enumerate(nest.body[:-2]):
         if isinstance(statement, ir.Allocate) and nest.schedule is ScheduleType.Default and not nest.disjoint:
             with suppress(Refusal):
-                batches = batched(nest, position, _BATCH, where)
+                batches = batch_products(nest, position, _BATCH, context)
                 log.note("batch", name_of(nest.origin), "its products with a vector make products of matrices")
                 return (batches,)
     return (nest,)
@@ -76,10 +78,10 @@ def growing_limits(block: ir.Block, most: int) -> Iterator[int]:
     yield most
 
 
-def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = False) -> ir.Block:
+def fuse_maps(block: ir.Block, context: RewriteContext, log: Explanation, unrelated: bool = False) -> ir.Block:
     """Each map joins the nearest one before it that shares a container with it, if it can; or any, if `unrelated`."""
     for limit in growing_limits(block, _MOST_STATEMENTS):
-        one_round = _Round(limit, where, log, unrelated)
+        one_round = _Round(limit, context, log, unrelated)
         for statement in block:
             one_round.append(statement)
         block = tuple(one_round.block)
@@ -89,8 +91,8 @@ def fused(block: ir.Block, where: Where, log: Explanation, unrelated: bool = Fal
 
 
 class _Round:
-    def __init__(self, limit: int, where: Where, log: Explanation, unrelated: bool) -> None:
-        self.limit, self.where, self.log, self.unrelated = limit, where, log, unrelated
+    def __init__(self, limit: int, context: RewriteContext, log: Explanation, unrelated: bool) -> None:
+        self.limit, self.context, self.log, self.unrelated = limit, context, log, unrelated
         self.block: list[ir.Statement] = []
         self.has_postponed = False
 
@@ -102,19 +104,21 @@ class _Round:
 
     def join_earlier(self, position: int) -> int | None:
         """Returns where the fused map is, if there is one."""
-        block, where = self.block, self.where
+        block, context = self.block, self.context
         if not isinstance(second := block[position], ir.Map):
             return None
         earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
         for at, first in islice(earlier, _LOOK_BACK):
-            if not (related := _common(first, second, where)) and not (self.unrelated and common_depth(first, second)):
+            if not (related := _common(first, second, context)) and not (
+                self.unrelated and common_depth(first, second)
+            ):
                 continue
-            if self.limit < _length(first, second, where) <= _MOST_STATEMENTS:
+            if self.limit < _length(first, second, context) <= _MOST_STATEMENTS:
                 self.has_postponed = True
                 return None
             with self.log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                saved, nest = _joined_somehow(first, second, where, self.unrelated)
-                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, where)
+                saved, nest = _joined_somehow(first, second, context, self.unrelated)
+                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, context)
                 shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
                 axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
                 self.log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
@@ -123,45 +127,45 @@ class _Round:
         return None
 
 
-def _length(first: ir.Map, second: ir.Map, where: Where) -> int:
-    return len(where.body(first.body).statements) + len(where.body(second.body).statements)
+def _length(first: ir.Map, second: ir.Map, context: RewriteContext) -> int:
+    return len(context.accesses(first.body).statements) + len(context.accesses(second.body).statements)
 
 
-def _common(first: ir.Map, second: ir.Map, where: Where) -> set[str]:
-    a, b = where.body(first.body), where.body(second.body)
+def _common(first: ir.Map, second: ir.Map, context: RewriteContext) -> set[str]:
+    a, b = context.accesses(first.body), context.accesses(second.body)
     return (a.shared | a.read) & (b.shared | b.read)
 
 
-def _require_modest(first: ir.Map, second: ir.Map, where: Where, most_streams: int = _MOST_STREAMS) -> None:
-    a, b = where.body(first.body), where.body(second.body)
-    require(_length(first, second, where) <= _MOST_STATEMENTS, "the body would grow too long")
+def _require_modest(first: ir.Map, second: ir.Map, context: RewriteContext, most_streams: int = _MOST_STREAMS) -> None:
+    a, b = context.accesses(first.body), context.accesses(second.body)
+    require(_length(first, second, context) <= _MOST_STATEMENTS, "the body would grow too long")
     streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
     require(streams <= most_streams, "it would walk too many arrays at once")
     require(
-        not is_library_call(first, where) and not is_library_call(second, where), "one has a faster loop of its own"
+        not is_library_call(first, context) and not is_library_call(second, context), "one has a faster loop of its own"
     )
 
 
-def _joined_somehow(first: ir.Map, second: ir.Map, where: Where, eagerly: bool) -> tuple[ir.Block, ir.Map]:
+def _joined_somehow(first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool) -> tuple[ir.Block, ir.Map]:
     """If the second overwrites a row or a column that the first broadcasts, that is saved in front of both."""
     try:
-        return (), joined(first, second, where, eagerly)
+        return (), fuse_pair(first, second, context, eagerly)
     except Refusal:
         if eagerly or common_depth(first, second) < max(len(first.axes), len(second.axes)):
             raise
-        saved, first = with_broadcasts_saved(first, where.body(second.body).shared, where)
+        saved, first = save_broadcasts(first, context.accesses(second.body).shared, context)
         if not saved:
             raise
-        return saved, joined(first, second, where)
+        return saved, fuse_pair(first, second, context)
 
 
-def joined(first: ir.Map, second: ir.Map, where: Where, eagerly: bool = False) -> ir.Map:
+def fuse_pair(first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool = False) -> ir.Map:
     """One map for two neighbours, where that is safe and no slower. `eagerly` allows it many more arrays."""
-    _require_modest(first, second, where, _MOST_STREAMS * (4 if eagerly else 1))
-    nest = fuse_deepest(first, second, where)
+    _require_modest(first, second, context, _MOST_STREAMS * (4 if eagerly else 1))
+    nest = fuse_deepest(first, second, context)
     for part in (first, second):
         try:
-            require_independent(part.axes[: len(nest.axes)], expand(part, len(nest.axes)).body, where)
+            require_independent(part.axes[: len(nest.axes)], expand(part, len(nest.axes)).body, context)
         except Refusal:
             raise Refusal("one of them must run in order, and would hold the other back") from None
     return nest

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from itertools import chain
 
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.rewrites.storage import is_movable
 
 
 class IndexedBlock:
     """Each statement starts in a slot of its own. Slots keep their positions, so an edit costs only what it touches."""
 
-    def __init__(self, block: ir.Block, where: Where) -> None:
-        self.where = where
+    def __init__(self, block: ir.Block, context: RewriteContext) -> None:
+        self.context = context
         self.slots: list[ir.Block] = [()] * len(block)
         self.transients: dict[str, int] = {}
         """Where the block allocates each container whose layout may change."""
@@ -45,7 +45,7 @@ class IndexedBlock:
             insort(positions, position)
         self.slots[position] = block
         for statement in block:
-            if isinstance(statement, ir.Allocate) and is_movable(statement.container, self.where):
+            if isinstance(statement, ir.Allocate) and is_movable(statement.container, self.context):
                 self.transients[statement.container.name] = position
 
     def put_between(self, first: int, last: int, block: ir.Block) -> None:
@@ -58,6 +58,6 @@ class IndexedBlock:
         self.put(self.transients.pop(name), ())
 
     def _lists_with(self, block: ir.Block) -> Iterator[list[int]]:
-        summaries = [self.where.summaries.of(statement) for statement in block]
+        summaries = [self.context.summaries.of(statement) for statement in block]
         yield from (self.users[name] for name in {name for summary in summaries for name in summary.used})
         yield from (self._writers[name] for name in {name for summary in summaries for name in summary.written})

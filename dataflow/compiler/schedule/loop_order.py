@@ -12,7 +12,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
 from dataflow.compiler.analysis.strides import LINE_BYTES, new_bytes, strides_in
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.rewrites.loops import collapse, interchange, tile
 from dataflow.compiler.schedule.explanation import Explanation, name_of
 
@@ -39,19 +39,19 @@ def _is_short(nest: ir.Map, axis: int, limit: int = _SHORT_AXIS) -> bool:
     return is_short(nest.axes[axis][1], limit)
 
 
-def arranged(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+def order_and_tile(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
     """Takes an innermost map."""
-    if len(nest.axes) < 2 or as_copy(nest, where.containers) is not None:
+    if len(nest.axes) < 2 or as_copy(nest, context.containers) is not None:
         return nest
-    nest = reordered(nest, where, log)
-    return nest if as_matrix_product(nest, where.containers) is not None else _tiled(nest, where, log)
+    nest = order_by_strides(nest, context, log)
+    return nest if as_matrix_product(nest, context.containers) is not None else _tiled(nest, context, log)
 
 
-def reordered(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+def order_by_strides(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
     """Innermost goes the axis along which the fewest new cache lines are touched."""
     if len(nest.axes) < 2 or _is_short(nest, -1):
         return nest
-    strides = strides_in(nest.body, nest.axes, where.containers)
+    strides = strides_in(nest.body, nest.axes, context.containers)
     cost = [new_bytes(strides, axis) for axis in range(len(nest.axes))]
     long = [axis for axis in range(len(nest.axes)) if not _is_short(nest, axis) and cost[axis]]
     best = min(reversed(long), key=cost.__getitem__, default=-1)
@@ -61,13 +61,13 @@ def reordered(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
             others.reverse()  # the arrays are column-major
         with log.trying("interchange", name_of(nest.origin)):
             name = ir.user_name(nest.axes[best][0])
-            nest = interchange(nest, [*others, best], where)
+            nest = interchange(nest, [*others, best], context)
             log.note("interchange", name_of(nest.origin), f"{name} has the shortest strides, so it goes innermost")
     return nest
 
 
-def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
-    strides, rank = strides_in(nest.body, nest.axes, where.containers), len(nest.axes)
+def _tiled(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
+    strides, rank = strides_in(nest.body, nest.axes, context.containers), len(nest.axes)
     if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
         return nest  # it is a triangle, or tiled already
     across = {
@@ -94,7 +94,9 @@ def _tiled(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
     axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
     if len(axes) > 1:
         with log.trying("tile", name_of(nest.origin)):
-            nest = collapse(tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], where), where)
+            nest = collapse(
+                tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], context), context
+            )
             room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
             log.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
     return nest

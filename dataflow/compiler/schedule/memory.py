@@ -9,10 +9,10 @@ from dataflow.compiler.algebra.poly import multiplied
 from dataflow.compiler.analysis.idioms import as_copy
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated
-from dataflow.compiler.rewrites.dead_code import is_overwritten, only_stores, without_stores_to
-from dataflow.compiler.rewrites.dead_values import pruned
-from dataflow.compiler.rewrites.in_place import in_place
-from dataflow.compiler.rewrites.legality import Refusal, Where, require_commute, require_written_first
+from dataflow.compiler.rewrites.dead_code import is_overwritten, only_stores, remove_stores_to
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
+from dataflow.compiler.rewrites.in_place import compute_in_place
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute, require_written_first
 from dataflow.compiler.rewrites.storage import hoist, privatise
 from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.indexed import IndexedBlock
@@ -23,11 +23,11 @@ _SMALL = 1024
 """Elements that fit on the stack, where allocating costs nothing."""
 
 
-def users_in(block: ir.Block, where: Where) -> dict[str, list[int]]:
+def users_in(block: ir.Block, context: RewriteContext) -> dict[str, list[int]]:
     """For each transient that the block itself allocates, the positions of the statements that use it."""
     if not any(isinstance(statement, ir.Allocate) for statement in block):
         return {}
-    indexed = IndexedBlock(block, where)
+    indexed = IndexedBlock(block, context)
     return {name: indexed.users[name] for name in indexed.transients}
 
 
@@ -35,15 +35,15 @@ def _quoted(name: str) -> str:
     return repr(ir.user_name(name))
 
 
-def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+def contract_arrays(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
     """A transient that only one loop uses moves into it, if no iteration reads what another wrote."""
-    users, result = users_in(block, where), dict(enumerate(block))
+    users, result = users_in(block, context), dict(enumerate(block))
     for position, allocation in enumerate(block):
         if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, [])) == 1:
             loop, what = result[found[0]], _quoted(allocation.container.name)
             if isinstance(loop, ir.Map | ir.Loop):
                 with log.trying("shrink", what):
-                    result[found[0]] = loop = privatise(allocation, loop, where)
+                    result[found[0]] = loop = privatise(allocation, loop, context)
                     del result[position]
                     assert isinstance(loop.body[0], ir.Allocate)
                     size = ir.in_user_names(multiplied(loop.body[0].container.shape))
@@ -51,68 +51,68 @@ def shrunk(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     return tuple(result.values())
 
 
-def placed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+def place_in_results(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
     """From the last to the first, so that a chain of transients ends up in the memory of its final result."""
-    indexed = IndexedBlock(block, where)
+    indexed = IndexedBlock(block, context)
     for name in reversed(list(indexed.transients)):
-        if len(found := indexed.users[name]) > 1 and any(size != 1 for size in where.containers[name].shape):
+        if len(found := indexed.users[name]) > 1 and any(size != 1 for size in context.containers[name].shape):
             with suppress(Refusal):
                 first, last = found[0], found[-1]
-                indexed.put_between(first, last, in_place(indexed.between(first, last), name, where))
+                indexed.put_between(first, last, compute_in_place(indexed.between(first, last), name, context))
                 indexed.remove_allocation(name)
                 log.note("place", _quoted(name), "it is built in the memory that its values end up in")
     return indexed.block
 
 
-def emptied_early(block: ir.Block, where: Where) -> ir.Block:
+def copy_out_early(block: ir.Block, context: RewriteContext) -> ir.Block:
     """A copy out of a transient moves up to where that is complete, so that its memory is free sooner."""
-    indexed = IndexedBlock(block, where)
+    indexed = IndexedBlock(block, context)
     for name in list(indexed.transients):
         if len(indexed.users[name]) < 2:
             continue
         previous, last = indexed.users[name][-2:]
         if last == previous + 1 or not isinstance(copy := indexed.slots[last][0], ir.Map):
             continue
-        if (found := as_copy(copy, where.containers)) is not None and found.source.container == name:
+        if (found := as_copy(copy, context.containers)) is not None and found.source.container == name:
             with suppress(Refusal):
-                require_commute(between := indexed.between(previous + 1, last - 1), (copy,), where)
+                require_commute(between := indexed.between(previous + 1, last - 1), (copy,), context)
                 indexed.put_between(previous + 1, last, (copy, *between))
     return indexed.block
 
 
-def without_overwritten(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
     """Drops a map's stores to each container whose next users overwrite them, and the map if that is all it does."""
     kept: list[ir.Statement] = []
     users: dict[str, list[ir.Statement]] = {}
     for given in reversed(block):
         remains: ir.Block = (given,)
-        if where.summaries.of(given).may_fail:  # then the caller would see what was to be overwritten
-            for name in where.observed:
+        if context.summaries.of(given).may_fail:  # then the caller would see what was to be overwritten
+            for name in context.observed:
                 users.pop(name, None)
-        if isinstance(given, ir.Map) and (dead := _overwritten_outputs(given, users, where)):
+        if isinstance(given, ir.Map) and (dead := _overwritten_outputs(given, users, context)):
             names = ", ".join(map(_quoted, sorted(dead)))
             log.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
-            remains = pruned(without_stores_to(remains, dead), loads_too=True)
+            remains = eliminate_dead_values(remove_stores_to(remains, dead), loads_too=True)
         for statement in remains:
-            if where.exits.of(statement):
+            if context.exits.of(statement):
                 users.clear()
-            summary = where.summaries.of(statement)
-            for name in summary.used - where.observed if summary.may_fail else summary.used:
+            summary = context.summaries.of(statement)
+            for name in summary.used - context.observed if summary.may_fail else summary.used:
                 users[name] = [statement, *users.get(name, ())][:_LOOK_AHEAD]
             kept.append(statement)
     return tuple(reversed(kept))
 
 
-def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], where: Where) -> set[str]:
-    uses = where.body((nest,))
+def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], context: RewriteContext) -> set[str]:
+    uses = context.accesses((nest,))
     if uses.has_ordered_effects:
         return set()
-    dead = {name for name in sorted(uses.shared & users.keys()) if is_overwritten(nest, name, users[name], where)}
-    return dead if dead == uses.shared and only_stores(nest, where.summaries, where.exits) else dead - uses.read
+    dead = {name for name in sorted(uses.shared & users.keys()) if is_overwritten(nest, name, users[name], context)}
+    return dead if dead == uses.shared and only_stores(nest, context.summaries, context.exits) else dead - uses.read
 
 
-def without_zeroing(block: ir.Block, where: Where) -> ir.Block:
-    users, result = users_in(block, where), list(block)
+def elide_zeroing(block: ir.Block, context: RewriteContext) -> ir.Block:
+    users, result = users_in(block, context), list(block)
     for position, allocation in enumerate(block):
         if (
             isinstance(allocation, ir.Allocate)
@@ -120,14 +120,14 @@ def without_zeroing(block: ir.Block, where: Where) -> ir.Block:
             and (found := users.get(allocation.container.name))
         ):
             with suppress(Refusal):
-                require_written_first(tuple(block[at] for at in found), allocation.container.name, where)
+                require_written_first(tuple(block[at] for at in found), allocation.container.name, context)
                 result[position] = replace(allocation, zeroed=False)
     return tuple(result)
 
 
-def reused(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+def reuse_buffers(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
     """A transient takes the memory of an earlier one like it that is no longer needed."""
-    users, result = users_in(block, where), dict(enumerate(block))
+    users, result = users_in(block, context), dict(enumerate(block))
     allocations = [(at, s) for at, s in enumerate(block) if isinstance(s, ir.Allocate) and users.get(s.container.name)]
     free: dict[object, list[tuple[int, str]]] = {}
     for position, allocation in sorted(allocations, key=lambda item: users[item[1].container.name][0]):
@@ -149,7 +149,7 @@ def reused(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
     return tuple(result.values())
 
 
-def hoisted(block: ir.Block, log: Explanation) -> ir.Block:
+def hoist_allocations(block: ir.Block, log: Explanation) -> ir.Block:
     """Allocations that cost a call move out of sequential loops."""
     result: list[ir.Statement] = []
     for loop in block:

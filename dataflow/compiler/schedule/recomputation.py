@@ -10,9 +10,9 @@ from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.analysis.work import calls_library, work
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of
-from dataflow.compiler.rewrites.forwarding import forwarded
+from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import recompute
-from dataflow.compiler.rewrites.legality import Where, require
+from dataflow.compiler.rewrites.legality import RewriteContext, require
 from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.fusion import growing_limits, is_library_call
 from dataflow.compiler.schedule.indexed import IndexedBlock
@@ -25,9 +25,9 @@ _MOST_BROADCAST = 3
 _MOST_STATEMENTS = 400
 
 
-def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
+def recompute_cheap_maps(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
     """A cheap map whose transient is only read afterwards is worked out there instead, element by element."""
-    indexed = IndexedBlock(block, where)
+    indexed = IndexedBlock(block, context)
     waiting = list(range(len(block)))
     for limit in growing_limits(block, _MOST_STATEMENTS):
         waiting, positions = [], waiting
@@ -41,7 +41,7 @@ def recomputed(block: ir.Block, where: Where, log: Explanation) -> ir.Block:
 
 
 def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explanation) -> None:
-    where, summary = indexed.where, indexed.where.summaries.of(producer)
+    context, summary = indexed.context, indexed.context.summaries.of(producer)
     if len(summary.written) != 1 or (name := min(summary.written)) not in indexed.transients:
         return
     first, *readers = indexed.users[name]
@@ -52,35 +52,37 @@ def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explana
     with log.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
         consumers = [indexed.slots[at] for at in readers]
         old = tuple(chain.from_iterable(consumers))
-        _require_cheap(producer, old, name, where)
+        _require_cheap(producer, old, name, context)
         is_changed = any(indexed.writers(source, position + 1, readers[-1]) for source in summary.read)
         require(not is_changed, "the second changes what the first reads")
         # Neighbouring elements have much of their work in common.
-        new = [tuple(where.within(s, forwarded) for s in block) for block in recompute(producer, consumers, where)]
-        routines = sum(_routines(block, where) for block in new)
-        require(routines >= _routines(old, where), "one has a faster loop of its own")
+        new = [
+            tuple(context.within(s, forward_stores) for s in block) for block in recompute(producer, consumers, context)
+        ]
+        routines = sum(_routines(block, context) for block in new)
+        require(routines >= _routines(old, context), "one has a faster loop of its own")
         for at, block in (*zip(readers, new, strict=True), (position, ())):
             indexed.put(at, block)
         indexed.remove_allocation(name)
         log.note("recompute", subject, "that is cheaper than storing it")
 
 
-def _routines(block: ir.Block, where: Where) -> int:
+def _routines(block: ir.Block, context: RewriteContext) -> int:
     """A copy that a producer is inlined into is no loss, but a matrix product is."""
-    return sum(isinstance(s, ir.Map) and as_matrix_product(s, where.containers) is not None for s in block)
+    return sum(isinstance(s, ir.Map) and as_matrix_product(s, context.containers) is not None for s in block)
 
 
-def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, where: Where) -> None:
+def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, context: RewriteContext) -> None:
     nests = [nest for nest in (producer, *readers) if isinstance(nest, ir.Map)]
     require(all(nest.schedule is ScheduleType.Default for nest in nests), "a schedule was set")
-    require(not is_library_call(producer, where), "one has a faster loop of its own")
+    require(not is_library_call(producer, context), "one has a faster loop of its own")
     uses = [use for reader in readers for use in dict.fromkeys(_reads(reader, name, ()))]
     cost = work((), producer.body).value or _MOST_RECOMPUTED + 1
     repeated = any(
         not set(axes) <= symbols_among(*element.index) or len(axes) > len(producer.axes) for element, axes in uses
     )
-    is_trivial = cost <= _MOST_BROADCAST and not where.body(producer.body).read
-    is_factor = len(readers) == 1 and _routines((readers[0],), where) and _only_scales(producer)
+    is_trivial = cost <= _MOST_BROADCAST and not context.accesses(producer.body).read
+    is_factor = len(readers) == 1 and _routines((readers[0],), context) and _only_scales(producer)
     require(is_trivial or is_factor or not repeated, "each element is used many times")
     is_cheap = cost * (len(uses) - 1) <= _MOST_RECOMPUTED and not any(
         isinstance(s, ir.Let | ir.Store) and calls_library(s.value) for s in producer.body

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from codegen.passes.accumulators import BY_ELEMENT
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, total
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.work import is_uneven, work
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of, holds_loops, walk
@@ -39,7 +39,7 @@ def with_cells_in_memory(program: ir.Program) -> dict[str, ir.Container]:
     """The program's containers, with an address for each cell that threads may come to share."""
     containers = containers_of(program)
     for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and s.schedule not in IN_ORDER):
-        for name in Body(nest.body, containers).shared:
+        for name in AccessSummary(nest.body, containers).shared:
             if containers[name].kind == "cell":
                 containers[name] = replace(containers[name], kind="scalar")
     return containers
@@ -51,7 +51,9 @@ def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
     return facts
 
 
-def threading(nest: ir.Map, body: Body, facts: Facts, in_use: Mapping[str, Poly] | None = None) -> Threading | None:
+def threading(
+    nest: ir.Map, body: AccessSummary, facts: Facts, in_use: Mapping[str, Poly] | None = None
+) -> Threading | None:
     """The outermost way to use threads that is safe, unless the map is sure to be too small for them.
 
     `in_use` has the paged containers that may be copied, with how many elements of each have memory.
@@ -89,15 +91,15 @@ def surplus_of(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
 
 
 def _threading_at(
-    nest: ir.Map, depth: int, body: Body, facts: Facts, surplus: Poly, in_use: Mapping[str, Poly]
+    nest: ir.Map, depth: int, body: AccessSummary, facts: Facts, surplus: Poly, in_use: Mapping[str, Poly]
 ) -> Threading | None:
     """Colliding reductions go to a copy for each thread, unless cutting another axis avoids large copies."""
     axes = nest.axes[depth:]
     reduced = set()
-    for collision in body.collisions(axes, 0, facts):
-        if collision.kind == "reduction":
-            reduced.add(collision.first.element.container)
-        elif collision.first.element.container not in body.marked:
+    for dependence in body.dependences(axes, 0, facts):
+        if dependence.kind == "reduction":
+            reduced.add(dependence.first.element.container)
+        elif dependence.first.element.container not in body.marked:
             return None
     names = sorted(reduced - body.activated)
     shared = {name: reduction for name in names if (reduction := how_reduced(body, name))}
@@ -121,7 +123,7 @@ def _threading_at(
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 
-def how_reduced(body: Body, name: str) -> str | None:
+def how_reduced(body: AccessSummary, name: str) -> str | None:
     """How the threads' copies of a container combine, if they can: as a whole, or as `bounds[0]` and `bounds[1]` do."""
     if reduction := body.reduction_of(name):
         return reduction
@@ -135,11 +137,11 @@ def _is_short(nest: ir.Map, axis: int) -> bool:
     return steps.is_constant and steps.offset < _FEW_ITERATIONS
 
 
-def _axis_free_of_collisions(nest: ir.Map, depth: int, body: Body, facts: Facts) -> int | None:
+def _axis_free_of_collisions(nest: ir.Map, depth: int, body: AccessSummary, facts: Facts) -> int | None:
     """An inner axis that can be cut up while the outer ones still run in order, as the columns of column sums can."""
     axes = nest.axes[depth:]
     for axis in range(1, len(axes)):
         fixed = axes[axis][1].symbols.isdisjoint(name for name, _ in axes)
-        if fixed and not _is_short(nest, depth + axis) and not any(body.collisions(axes, axis, facts)):
+        if fixed and not _is_short(nest, depth + axis) and not any(body.dependences(axes, axis, facts)):
             return depth + axis
     return None

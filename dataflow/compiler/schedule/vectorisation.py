@@ -12,11 +12,11 @@ from dataflow.compiler.analysis.strides import LINE_BYTES, elements_in, strides_
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, holds_loops, map_blocks, walk
-from dataflow.compiler.rewrites.forwarding import forwarded, without_repeated_stores
-from dataflow.compiler.rewrites.if_conversion import selected
-from dataflow.compiler.rewrites.legality import Refusal, Where, require
+from dataflow.compiler.rewrites.forwarding import eliminate_repeated_stores, forward_stores
+from dataflow.compiler.rewrites.if_conversion import if_convert
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.compiler.rewrites.loops import coalesce, expand, split
-from dataflow.compiler.rewrites.vectorisation import in_lanes, jammed, require_plain
+from dataflow.compiler.rewrites.vectorisation import require_plain, unroll_and_jam, vectorise_outer_loop
 from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.fusion import is_library_call
 from dataflow.compiler.schedule.loop_order import is_short
@@ -35,16 +35,16 @@ _MOST_SPECULATED = 80
 """Operations that cost less in every lane than a branch does."""
 
 
-def with_lanes(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
+def vectorise_outer_loops(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Block:
     """Where inner loops are recurrences or jump through memory, one of the map's own axes goes inside them."""
     inner = [s for s in walk((nest,)) if isinstance(s, ir.Map | ir.Loop)]
-    if any(isinstance(s, ir.Map) and (s.disjoint or as_matrix_product(s, where.containers)) for s in inner):
+    if any(isinstance(s, ir.Map) and (s.disjoint or as_matrix_product(s, context.containers)) for s in inner):
         return (nest,)
-    private = where.body(nest.body).private
+    private = context.accesses(nest.body).private
     innermost = [loop for loop in inner[1:] if not holds_loops(loop.body) and not is_short(axes_of(loop)[-1][1])]
     options = []
     for axis, (_, span) in enumerate(nest.axes):
-        judged = [] if is_short(span) else [(loop, *_judged(loop, nest, axis, private, where)) for loop in innermost]
+        judged = [] if is_short(span) else [(loop, *_judged(loop, nest, axis, private, context)) for loop in innermost]
         if gaining := [(loop, gain, strided) for loop, gain, strided in judged if gain > 0]:
             options.append((sum(gain for _, gain, _ in gaining), axis, gaining))
     if not options:
@@ -59,54 +59,60 @@ def with_lanes(nest: ir.Map, where: Where, log: Explanation) -> ir.Block:
         cores = max(2, os.cpu_count() or 1)
         groups = maximum(1, ceildiv(span.steps, width * cores)) * cores
         even = minimum(widest, maximum(2, ceildiv(span.steps, groups * 8)) * 8)
-        lets = (ir.Let(symbol := where.fresh("width"), ir.Index(even)),)
+        lets = (ir.Let(symbol := context.fresh("width"), ir.Index(even)),)
         width = var(symbol)
     with log.trying("vectorise", name_of(nest.origin)):
-        new = in_lanes(nest, axis, width, widest, lambda s: any(axes_of(one) in wanted for one in walk((s,))), where)
+        new = vectorise_outer_loop(
+            nest, axis, width, widest, lambda s: any(axes_of(one) in wanted for one in walk((s,))), context
+        )
         log.note("vectorise", name_of(nest.origin), f"neighbours along {ir.user_name(name)} share its inner loops")
         return *lets, new
     return (nest,)
 
 
-def _judged(loop: ir.Map | ir.Loop, nest: ir.Map, axis: int, private: set[str], where: Where) -> tuple[int, bool]:
+def _judged(
+    loop: ir.Map | ir.Loop, nest: ir.Map, axis: int, private: set[str], context: RewriteContext
+) -> tuple[int, bool]:
     """What lanes along the axis would gain in an innermost loop, and whether they would lie apart in memory."""
     axes = (axes_of(loop)[-1], nest.axes[axis])
-    walks = {(one.container, strides_of(one, axes, where.containers)) for one in elements_in(loop.body)}
+    walks = {(one.container, strides_of(one, axes, context.containers)) for one in elements_in(loop.body)}
     shared = [strides for name, strides in walks if name not in private]
     own, lanes = (sum(strides[at] >= LINE_BYTES for strides in shared) for at in (0, 1))
-    collisions = where.body(loop.body).collisions(axes[:1], 0, where.facts) if isinstance(loop, ir.Loop) else ()
-    if any(collision.kind == "order" for collision in collisions):
+    dependences = (
+        context.accesses(loop.body).dependences(axes[:1], 0, context.facts) if isinstance(loop, ir.Loop) else ()
+    )
+    if any(dependence.kind == "order" for dependence in dependences):
         return 1 + len(shared) - lanes, lanes > 0
     return own - lanes, lanes > 0
 
 
-def with_rows_together(nest: ir.Map, where: Where, log: Explanation) -> ir.Map:
+def jam_rows(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
     """Sums over a matrix and a vector take several rows at once: memory is faster so, and the vector is read less."""
     rows = nest if holds_loops(nest.body) else expand(nest, max(1, len(nest.axes) - 1))
     inner = [statement for statement in rows.body if blocks_of(statement)]
-    if not inner or is_short(rows.axes[-1][1]) or not all(_is_plain_row(s, where) for s in inner):
+    if not inner or is_short(rows.axes[-1][1]) or not all(_is_plain_row(s, context) for s in inner):
         return nest
-    if any(_shares_vector(statement, rows, where) for statement in inner) and not is_library_call(nest, where):
+    if any(_shares_vector(statement, rows, context) for statement in inner) and not is_library_call(nest, context):
         with log.trying("jam", name_of(nest.origin)):
-            nest = jammed(rows, _ROWS_TOGETHER, where)
+            nest = unroll_and_jam(rows, _ROWS_TOGETHER, context)
             log.note("jam", name_of(nest.origin), f"{_ROWS_TOGETHER} rows at a time share each pass over a vector")
     return nest
 
 
-def _is_plain_row(statement: ir.Statement, where: Where) -> bool:
+def _is_plain_row(statement: ir.Statement, context: RewriteContext) -> bool:
     if not isinstance(statement, ir.Map) or len(statement.axes) > 1 or any(map(blocks_of, statement.body)):
         return False
     if statement.schedule is not ScheduleType.Default:
         return False
-    along = (strides[0] for strides in strides_in(statement.body, statement.axes, where.containers))
+    along = (strides[0] for strides in strides_in(statement.body, statement.axes, context.containers))
     return (work((), statement.body).value or 0) <= _MOST_JAMMED and all(stride < LINE_BYTES for stride in along)
 
 
-def _shares_vector(statement: ir.Statement, rows: ir.Map, where: Where) -> bool:
+def _shares_vector(statement: ir.Statement, rows: ir.Map, context: RewriteContext) -> bool:
     assert isinstance(statement, ir.Map)
-    own = where.body(rows.body).private
+    own = context.accesses(rows.body).private
     elements = (one for one in elements_in(statement.body) if one.container not in own)
-    walks = [strides_of(one, (rows.axes[-1], *statement.axes), where.containers) for one in elements]
+    walks = [strides_of(one, (rows.axes[-1], *statement.axes), context.containers) for one in elements]
     moving = {down > 0 for down, along in walks if along}
     sums = any(isinstance(s, ir.Store) and s.reduction and _stays(s.target, statement, rows) for s in statement.body)
     return sums and moving == {True, False} and not is_short(statement.axes[0][1], _LONG_ROW)
@@ -116,50 +122,50 @@ def _stays(element: ir.Element, *nests: ir.Map) -> bool:
     return any(nest.axes[-1][0] not in symbols_among(*element.index) for nest in nests)
 
 
-def with_selects(nest: ir.Map, where: Where) -> ir.Map:
+def if_convert_branches(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """An innermost map without its branches on data, if it can lose them all."""
     if nest.disjoint or not any(isinstance(statement, ir.Branch) for statement in nest.body):
         return nest
-    inside = where.inside(nest)
+    inside = context.inside(nest)
 
     def convert(block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
         for statement in (map_blocks(given, convert) for given in block):
             if isinstance(statement, ir.Branch):
                 require((work((), (statement,)).value or 0) <= _MOST_SPECULATED, "it is too costly")
-                result += selected(statement, nest.axes[-1][0], inside)
+                result += if_convert(statement, nest.axes[-1][0], inside)
             else:
                 result.append(statement)
         return tuple(result)
 
     with suppress(Refusal):
-        require_plain(nest.body, where)
-        return replace(nest, body=without_repeated_stores(forwarded(convert(nest.body), where), where))
+        require_plain(nest.body, context)
+        return replace(nest, body=eliminate_repeated_stores(forward_stores(convert(nest.body), context), context))
     return nest
 
 
-def undivided(nest: ir.Map, where: Where) -> ir.Map:
+def split_divided_axes(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Without the divisions that a reshape or a repeat leaves in addresses, where more axes can replace them."""
     given = nest
     for _ in range(_MOST_SPLITS):
         names = [name for name, _ in nest.axes]
-        addresses = (where.containers[one.container].address(one.index) for one in elements_in(nest.body))
+        addresses = (context.containers[one.container].address(one.index) for one in elements_in(nest.body))
         found = (a for address in addresses for a in address.atoms() if a.kind in ("floordiv", "mod"))
         atom = next((a for a in found if a.args[0].single_factor in names and not a.args[1].is_constant), None)
         if atom is None:
             break
         try:
-            nest = split(nest, names.index(atom.args[0].single_factor or ""), atom.args[1], where)
+            nest = split(nest, names.index(atom.args[0].single_factor or ""), atom.args[1], context)
         except Refusal:
             break
-    if nest is given or any(where.body(given.body).all_collisions(given.axes, where.facts)):
+    if nest is given or any(context.accesses(given.body).all_dependences(given.axes, context.facts)):
         return nest
     return replace(nest, disjoint=True)  # which is much harder to prove of the new axes
 
 
-def coalesced(nest: ir.Map, where: Where) -> ir.Map:
+def coalesce_axes(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Axes that only walk on through memory become one, so that a short one costs neither vectors nor threads."""
     for axis in reversed(range(len(nest.axes) - 1)):
         with suppress(Refusal):
-            nest = coalesce(nest, axis, where)
+            nest = coalesce(nest, axis, context)
     return nest

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in, rewritten
 from dataflow.compiler.ir.traversal import blocks_of, containers_of, deep_recursion, read_by, without, written_by
 from dataflow.compiler.pipeline import checked
-from dataflow.compiler.rewrites.dead_code import without_stores_to
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_code import remove_stores_to
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.legality import names_declared, names_used
 from dataflow.lang.launch.failures import note_on
 from dataflow.lang.launch.kinds import kinds_in, runs
@@ -39,7 +39,7 @@ def cut(kernel: Launchable) -> Cut:
 
 def without_stores(block: ir.Block, names: Set[str]) -> ir.Block:
     """Without the stores to these containers, and without all that only served them."""
-    while (smaller := pruned(without_stores_to(block, set(names)), loads_too=True)) != block:
+    while (smaller := eliminate_dead_values(remove_stores_to(block, set(names)), loads_too=True)) != block:
         block = smaller
     return block
 
@@ -64,14 +64,14 @@ def _with_reliance(tasks: Iterable[Task]) -> Iterator[Task]:
 class _Cutter:
     def __init__(self, kernel: Launchable) -> None:
         self.kernel, program = kernel, checked(kernel.program)
-        self.body = rewritten(pruned(program.body, loads_too=True), lambda s: _naming(kernel.name, s))
+        self.body = rewritten(eliminate_dead_values(program.body, loads_too=True), lambda s: _naming(kernel.name, s))
         self.fields = {container.name: container for container in program.arguments}
         self.containers = containers_of(program)
         self.arguments = {name for name, _ in program.symbols}
         self.definitions = self.find_definitions()
 
     def needs(self, block: ir.Block) -> set[str]:
-        return names_used(Body(block, self.containers))
+        return names_used(AccessSummary(block, self.containers))
 
     def find_definitions(self) -> dict[str, ir.Statement]:
         """Top-level statements that mean the same anywhere in the kernel, so that each task can have its own copy."""

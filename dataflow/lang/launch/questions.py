@@ -11,12 +11,12 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import rewritten
 from dataflow.compiler.ir.traversal import containers_of, read_by, symbols_used, walk, without
 from dataflow.compiler.rewrites.dead_code import is_overwritten, overwritten
-from dataflow.compiler.rewrites.dead_values import pruned
-from dataflow.compiler.rewrites.forwarding import forwarded
-from dataflow.compiler.rewrites.legality import Where, unused_numbers
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
+from dataflow.compiler.rewrites.forwarding import forward_stores
+from dataflow.compiler.rewrites.legality import RewriteContext, unused_numbers
 from dataflow.compiler.schedule import fusion
 from dataflow.compiler.schedule.explanation import Explanation
-from dataflow.compiler.schedule.optimiser import Options, optimised
+from dataflow.compiler.schedule.optimiser import Options, optimise
 from dataflow.lang.launch.cutting import without_stores
 from dataflow.lang.launch.task import Task, apart, concatenated, holds
 
@@ -48,8 +48,8 @@ class Questions:
         return self.fused.cache_info().misses
 
 
-def _where(task: Task) -> Where:
-    return Where(Facts(), containers_of(task.program("")), numbers=unused_numbers(task.body))
+def _where(task: Task) -> RewriteContext:
+    return RewriteContext(Facts(), containers_of(task.program("")), numbers=unused_numbers(task.body))
 
 
 def _meet(first: Task, second: Task) -> bool:
@@ -57,8 +57,8 @@ def _meet(first: Task, second: Task) -> bool:
     if first is second or first.float_sums & second.float_sums:
         return True
     first, second = apart(first, second)
-    where = _where(concatenated(first, second))
-    return where.body(first.body).overlaps(where.body(second.body), where.facts) is not None
+    context = _where(concatenated(first, second))
+    return context.accesses(first.body).overlaps(context.accesses(second.body), context.facts) is not None
 
 
 def _effect(numbers: dict[ir.Block, int], task: Task, mask: str | None) -> Effect | None:
@@ -114,9 +114,16 @@ def _fused(first: Task, second: Task) -> Task | None:
     if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
         return None  # one of them would lose its vector instructions
     both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
-    where = _where(both)
-    body = fusion.fused(pruned(forwarded(both.body, where), loads_too=True), where, Explanation(), unrelated=True)
-    if len(nests := _loops(body)) > 1 or _sums_across_iterations(nests[0], first.float_sums & second.float_sums, where):
+    context = _where(both)
+    body = fusion.fuse_maps(
+        eliminate_dead_values(forward_stores(both.body, context), loads_too=True),
+        context,
+        Explanation(),
+        unrelated=True,
+    )
+    if len(nests := _loops(body)) > 1 or _sums_across_iterations(
+        nests[0], first.float_sums & second.float_sums, context
+    ):
         return None
     # The whole optimiser also merges the loops inside, which keeps the next fusion's proofs few.
     both = _optimised(both)
@@ -131,14 +138,14 @@ def _loops(block: ir.Block) -> list[ir.Map]:
     return [statement for statement in block if isinstance(statement, ir.Map)]
 
 
-def _sums_across_iterations(nest: ir.Map, names: frozenset[str], where: Where) -> bool:
+def _sums_across_iterations(nest: ir.Map, names: frozenset[str], context: RewriteContext) -> bool:
     """Two loops' terms of one floating-point sum must not be interleaved."""
-    collisions = where.body(nest.body).all_collisions(nest.axes, where.facts) if names else ()
-    return any(collision.first.element.container in names for collision in collisions)
+    dependences = context.accesses(nest.body).all_dependences(nest.axes, context.facts) if names else ()
+    return any(dependence.first.element.container in names for dependence in dependences)
 
 
 def _optimised(task: Task) -> Task:
     """Launches that share a task in which one can fail keep every store on its side of every check."""
     is_free = len(task.kernels) == 1 or not task.may_fail
     options = Options(fusion=is_free, dead_stores=is_free, fuse_unrelated=task.is_loop)
-    return replace(task, body=optimised(task.program(task.kernels[0]), Explanation(), options).body)
+    return replace(task, body=optimise(task.program(task.kernels[0]), Explanation(), options).body)

@@ -18,13 +18,13 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_used, walk
 from dataflow.compiler.rewrites.flatten import Flattener
-from dataflow.compiler.rewrites.legality import Where, require
+from dataflow.compiler.rewrites.legality import RewriteContext, require
 from dataflow.data import Data
 from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg import paths
 from dataflow.sdfg.from_ir.excerpt import excerpt
 from dataflow.sdfg.to_ir.free_symbols import Outlines
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.structure import Cycle, items_in
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 class Lifted:
     states: Sequence[SDFGState]
     block: ir.Block
-    where: Where
+    context: RewriteContext
     names: dict[str, str]
     """The graph's name for each container that outlives the block, and for each scalar that was loaded up front."""
     owned: dict[str, Data]
@@ -50,7 +50,7 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
     """The states one after the other; with the nodes of one nested graph in its place, if one is given."""
     sdfg = states[0].sdfg
     part = excerpt(sdfg, states)
-    program = freeze(part)
+    program = to_ir(part)
     lifter = _Lifter(program, inline)
     *preamble, graph = program.body
     names = {container.name: ir.user_name(container.name) for container in program.arguments}
@@ -59,16 +59,16 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
             name = statement.container.name if isinstance(statement, ir.Allocate) else statement.name
             names[name] = ir.user_name(name)
     block = lifter.block((graph,))
-    where = Where(argument_facts(program), containers_of(program) | lifter.containers, set(lifter.pinned))
-    lasting = _carried_between_runs(sdfg, part, states, block, where)
+    context = RewriteContext(argument_facts(program), containers_of(program) | lifter.containers, set(lifter.pinned))
+    lasting = _carried_between_runs(sdfg, part, states, block, context)
     names |= lasting
     block = tuple(s for s in block if not isinstance(s, ir.Allocate) or s.container.name not in lasting)
     owned = {name: sdfg.arrays[name] for name, d in part.arrays.items() if d.transient and name not in names.values()}
-    return Lifted(states, block, where, names, owned, lifter.reductions, frozenset(dict(program.symbols)))
+    return Lifted(states, block, context, names, owned, lifter.reductions, frozenset(dict(program.symbols)))
 
 
 def _carried_between_runs(
-    sdfg: SDFG, part: SDFG, states: Sequence[SDFGState], block: ir.Block, where: Where
+    sdfg: SDFG, part: SDFG, states: Sequence[SDFGState], block: ir.Block, context: RewriteContext
 ) -> dict[str, str]:
     """In a loop, a transient that only these states use may still hold what their last run left in it."""
     allocations = [s for s in block if isinstance(s, ir.Allocate) and s.origin.element in part.arrays.values()]
@@ -79,7 +79,7 @@ def _carried_between_runs(
         name = ir.user_name(container.name)
         nodes = [[node for node in state.data_nodes() if node.data == name] for state in states]
         fresh = sum(map(bool, nodes)) == 1 and any(node.setzero for found in nodes for node in found)
-        if not fresh and (container.kind == "stream" or Flow(block, container, where.facts).reads_old_values):
+        if not fresh and (container.kind == "stream" or Flow(block, container, context.facts).reads_old_values):
             lasting[container.name] = name
     return lasting
 

@@ -15,16 +15,16 @@ from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, i
 from dataflow.compiler.ir.renaming import containers_in, relocated, rewritten
 from dataflow.compiler.ir.results import result_name
 from dataflow.compiler.ir.traversal import blocks_of, containers_of, walk
-from dataflow.compiler.rewrites.dead_code import never_read, without_stores_to
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_code import never_read, remove_stores_to
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.flatten import Flattener
-from dataflow.compiler.rewrites.legality import Where
+from dataflow.compiler.rewrites.legality import RewriteContext
 
 
 def prepared(program: ir.Program) -> ir.Program:
     if any(container.kind == "stream" for container in containers_of(program).values()):
         raise NotImplementedError(f"{program.name} uses a queue, which cannot be turned back into a graph")
-    program = replace(program, body=pruned(_Flattener(program).block(program.body)))
+    program = replace(program, body=eliminate_dead_values(_Flattener(program).block(program.body)))
     program = _with_assumptions_checked(_with_results_as_arguments(_without_dead_arrays(program)))
     facts = argument_facts(program)
     return replace(program, body=_Preparation(facts).block(program.body, facts))
@@ -33,9 +33,9 @@ def prepared(program: ir.Program) -> ir.Program:
 def _without_dead_arrays(program: ir.Program) -> ir.Program:
     """Front ends leave these to the optimiser. In a graph they would be clutter, which its bounds checks keep alive."""
     containers, body = containers_of(program), program.body
-    where = Where(Facts(), containers, {name for name, one in containers.items() if one.role == "result"})
-    while dead := {name for name in never_read(body, where) if containers[name].kind != "cell"}:
-        body = pruned(without_stores_to(body, dead), loads_too=True)
+    context = RewriteContext(Facts(), containers, {name for name, one in containers.items() if one.role == "result"})
+    while dead := {name for name in never_read(body, context) if containers[name].kind != "cell"}:
+        body = eliminate_dead_values(remove_stores_to(body, dead), loads_too=True)
     return replace(program, body=body)
 
 

@@ -24,7 +24,7 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.symbolic import to_sympy
 
 
-def thaw(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
+def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
     """Make the block the content of a state. A refusal changes nothing, because copies are tried first."""
     scratch = copy.copy(state.sdfg)
     scratch.arrays, scratch.symbols = dict(scratch.arrays), dict(scratch.symbols)
@@ -41,7 +41,7 @@ class _Builder:
         self.names = dict(lifted.names)
         self.values = {symbol: var(name) for symbol, name in lifted.names.items()}
         self.visible = set(lifted.symbols)
-        self.containers = dict(lifted.where.containers)
+        self.containers = dict(lifted.context.containers)
         self.need_zeros: set[str] = set()
         self.originals: dict[Node, Node] = {}
 
@@ -108,7 +108,7 @@ class _Builder:
         self.sdfg.arrays[name] = descriptor
         scope.private.add(name)
         if scope.entry is None and (
-            container.kind == "stream" or Flow(block, container, self.lifted.where.facts).reads_old_values
+            container.kind == "stream" or Flow(block, container, self.lifted.context.facts).reads_old_values
         ):
             self.need_zeros.add(name)
 

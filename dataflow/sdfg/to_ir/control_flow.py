@@ -23,7 +23,7 @@ from dataflow.sdfg.to_ir.conditions import describe, integer_form
 from dataflow.sdfg.to_ir.counted import Counted, as_counted
 from dataflow.sdfg.to_ir.free_symbols import index_symbols
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, origin_of
-from dataflow.sdfg.to_ir.state import Nest, StateFreezer
+from dataflow.sdfg.to_ir.state import Nest, StateTranslator
 from dataflow.sdfg.to_ir.transients import placements
 
 
@@ -55,7 +55,7 @@ def evaluated(graph: GraphScope, translate: Callable[[], Typed]) -> Typed:
     return value
 
 
-class ControlFreezer:
+class ControlFlowTranslator:
     def __init__(self, graph: GraphScope, scope: Scope, nest: Nest) -> None:
         self.graph, self.scope, self.emitter, self.nest = graph, scope, graph.emitter, nest
         self.transients = placements(graph)
@@ -82,7 +82,7 @@ class ControlFreezer:
         scope = self.scope
         match item:
             case tree.Run(state):
-                StateFreezer(state, self.graph, self.transients, self.nest).freeze(scope)
+                StateTranslator(state, self.graph, self.transients, self.nest).freeze(scope)
             case tree.Assign(name, source, edge):
                 value = self.on_edge(edge, lambda: self.assigned(name, source))
                 scope.bind(name, self.emitter.let(name, value))

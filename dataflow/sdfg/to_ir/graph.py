@@ -21,23 +21,23 @@ from dataflow.compiler.python import typed
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
-from dataflow.compiler.rewrites.dead_values import pruned
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.to_ir import sparse
 from dataflow.sdfg.to_ir.conditions import describe
-from dataflow.sdfg.to_ir.control_flow import ControlFreezer, as_symbol, evaluated
+from dataflow.sdfg.to_ir.control_flow import ControlFlowTranslator, as_symbol, evaluated
 from dataflow.sdfg.to_ir.free_symbols import Outlines, mapped_value
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job, Names, blaming, error_for, origin_of
 from dataflow.sdfg.to_ir.outer_reductions import Combining, combine_result, how_to_combine
 from dataflow.sdfg.to_ir.ports import Port
-from dataflow.sdfg.to_ir.state import StateFreezer
+from dataflow.sdfg.to_ir.state import StateTranslator
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 
-def freeze(
+def to_ir(
     sdfg: SDFG, with_code: bool = True, with_conditions: bool = True, with_sparse_loops: bool = True
 ) -> ir.Program:
     """The IR of a graph. See `Job` for the options, which analyses turn off."""
@@ -54,9 +54,11 @@ def freeze(
                 job.emitter.containers[arguments[-1].name], graph.containers[name] = arguments[-1], arguments[-1].name
         levels, lengths = sparse.declare_levels(graph, scope)
         _load_fixed_scalars(graph, scope)
-        ControlFreezer(graph, scope, _nested).freeze()
+        ControlFlowTranslator(graph, scope, _nested).freeze()
         body = tuple(job.emitter.block)
-        return ir.Program(sdfg.name, (*arguments, *levels), (*symbols, *lengths), pruned(body) if with_code else body)
+        return ir.Program(
+            sdfg.name, (*arguments, *levels), (*symbols, *lengths), eliminate_dead_values(body) if with_code else body
+        )
 
 
 def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype], ...]:
@@ -110,7 +112,7 @@ def _load_fixed_scalars(graph: GraphScope, scope: Scope) -> None:
             scope.bind(name, graph.emitter.let(name, as_symbol(graph, name, Names(graph, scope).name(name))))
 
 
-def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
+def _nested(node: NestedSDFG, outer: StateTranslator, outer_scope: Scope) -> None:
     job = outer.graph.job
     graph, scope = GraphScope(job, node.sdfg), Scope(job.emitter)
     ins, outs = outer.data_edges(node)
@@ -153,7 +155,7 @@ def _nested(node: NestedSDFG, outer: StateFreezer, outer_scope: Scope) -> None:
             graph.allocate(name, scope)
             results.append((graph.container(name), replace(sides[1][0], container=view, box=view.box)))
     start = len(job.emitter.block)
-    ControlFreezer(graph, scope, _nested).freeze()
+    ControlFlowTranslator(graph, scope, _nested).freeze()
     body = tuple(job.emitter.block[start:])
     for result, target in results:
         with job.emitter.nested() as block:

@@ -34,10 +34,10 @@ from dataflow.sdfg.transition import python_text
 if TYPE_CHECKING:
     from dataflow.sdfg.state import SDFGState
 
-Nest = Callable[[NestedSDFG, "StateFreezer", Scope], None]
+Nest = Callable[[NestedSDFG, "StateTranslator", Scope], None]
 
 
-class StateFreezer:
+class StateTranslator:
     def __init__(self, state: SDFGState, graph: GraphScope, transients: dict[object, list[str]], nest: Nest) -> None:
         self.state, self.graph, self.emitter = state, graph, graph.emitter
         self.transients, self.nest = transients, nest

@@ -9,7 +9,7 @@ from functools import reduce
 from codegen.expr import FALSE, TRUE, negated
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
-from dataflow.sparse.notation.iterators import Leaping, Mover, Stepping
+from dataflow.sparse.notation.iterators import Leaping, LevelIterator, Stepping
 from dataflow.sparse.notation.patterns import Pattern, fold, holds
 from dataflow.sparse.notation.ranges import Range
 from dataflow.sparse.notation.state import Descend, State
@@ -17,27 +17,27 @@ from dataflow.sparse.notation.writer import Writer
 
 
 @dataclass(frozen=True)
-class Walk:
+class CoIteration:
     """A loop over `name`, which moves a window along a level of each access in `movers`."""
 
     writer: Writer
     pattern: Pattern
     name: str
     span: Range
-    movers: Mapping[str, Mover]
+    iterators: Mapping[str, LevelIterator]
     state: State
     descend: Descend
 
     def scan(self, unrolled: int) -> None:
         """One operand's entries are all that the loop has to visit, and each gives one value of the index."""
-        ((key, mover),) = self.movers.items()
-        track = mover.track_over(self.span)
+        ((key, iterator),) = self.movers.items()
+        track = iterator.track_over(self.span)
 
         def visit(step: Poly) -> None:
-            distance = track.key(step) - mover.rest.low
-            with self.writer.when(equal(distance % mover.stride, 0)):
-                value = self.writer.pin(self.name, distance // mover.stride)
-                entry = mover.place.within(mover.bounds(value), track.between(step, step + 1))
+            distance = track.key(step) - iterator.rest.low
+            with self.writer.when(equal(distance % iterator.stride, 0)):
+                value = self.writer.pin(self.name, distance // iterator.stride)
+                entry = iterator.place.within(iterator.bounds(value), track.between(step, step + 1))
                 self.descend(self.state.inside(self.name, value, {key: entry}))
 
         self.writer.unrolled_loop("entry", track.first, track.stop, unrolled, visit)
@@ -45,12 +45,12 @@ class Walk:
     def step(self) -> None:
         """A union: the loop goes to the nearest value at which any window holds an entry."""
         writer, state, stop = self.writer, self.state, self.span.high + 1
-        windows = {key: Stepping(mover, self.span) for key, mover in self.movers.items()}
+        windows = {key: Stepping(iterator, self.span) for key, iterator in self.movers.items()}
         without_them = holds(self.pattern, state.stored | dict.fromkeys(windows, FALSE))
         counter = writer.cell(self.name, self.span.low)
         with writer.repeat(stop - self.span.low) as stop_if:
             value, nearest = counter.get(), minimum(*(window.upcoming() for window in windows.values()))
-            if not all(mover.is_point for mover in self.movers.values()):
+            if not all(iterator.is_point for iterator in self.movers.values()):
                 nearest = maximum(value, nearest)
             value = writer.choose(self.name, without_them, value, writer.pin("nearest", nearest))
             stop_if(negated(less(value, stop)))
@@ -63,7 +63,7 @@ class Walk:
     def leap(self) -> None:
         """Each operand says where it next has an entry, and the loop leaps to where the pattern could next hold."""
         writer, stop = self.writer, self.span.high + 1
-        windows = {key: Leaping(mover) for key, mover in self.movers.items()}
+        windows = {key: Leaping(iterator) for key, iterator in self.movers.items()}
         counter = writer.cell(self.name, self.span.low)
         with writer.repeat(stop - self.span.low) as stop_if:
             stop_if(negated(less(value := counter.get(), stop)))
@@ -85,8 +85,8 @@ class Walk:
         """A bound for an innermost loop, from the lengths of its fibres."""
         turns = maximum(0, self.span.high - self.span.low + 1)
         lengths = {key: self.writer.choose("length", stored, turns, 0) for key, stored in self.state.stored.items()}
-        for key, mover in self.movers.items():
-            track = mover.track_over(self.span)
+        for key, iterator in self.movers.items():
+            track = iterator.track_over(self.span)
             lengths[key] = track.stop - track.first
 
         def union(*counts: Poly) -> Poly:  # one at a time, since the sum of all may not fit in 64 bits

@@ -15,7 +15,7 @@ from dataflow.sparse.notation.syntax import coefficient
 from dataflow.sparse.notation.writer import Slot
 
 
-class Mover:
+class LevelIterator:
     """At the value `v` of the index, the window holds the keys from `stride*v + rest.low` to `stride*v + rest.high`."""
 
     def __init__(self, place: Place, level: int, name: str, ranges: Ranges) -> None:
@@ -69,12 +69,12 @@ class Mover:
 class Stepping:
     """Where no entry is ever skipped, each end moves by one entry at most, and that takes no branch."""
 
-    def __init__(self, mover: Mover, span: Range) -> None:
-        self.mover, self.writer, self.track = mover, mover.writer, mover.track_over(span)
-        self.beyond = self.writer.pin("beyond", mover.keys(span.high).high + 1)
+    def __init__(self, iterator: LevelIterator, span: Range) -> None:
+        self.mover, self.writer, self.track = iterator, iterator.writer, iterator.track_over(span)
+        self.beyond = self.writer.pin("beyond", iterator.keys(span.high).high + 1)
         self.low = self.writer.cell("low", self.track.first)
-        if not mover.is_point:
-            self.high = self.writer.cell("high", self.track.seek(self.track.first, mover.keys(span.low).high))
+        if not iterator.is_point:
+            self.high = self.writer.cell("high", self.track.seek(self.track.first, iterator.keys(span.low).high))
 
     def upcoming(self) -> Poly:
         """The first value whose window holds the next entry; beyond the loop's end if there is none."""
@@ -83,26 +83,26 @@ class Stepping:
         return self.mover.first_reaching(self.key)
 
     def moved_to(self, value: Poly) -> Place:
-        mover, keys = self.mover, self.mover.keys(value)
+        iterator, keys = self.mover, self.mover.keys(value)
         leaves = equal(self.key, keys.low)
         self.low.set(end := self.begin + self.writer.count(leaves))
-        if not mover.is_point:
+        if not iterator.is_point:
             end = self.high.get()
             self.high.set(end := end + self.writer.count(equal(self.track.key_or(end, self.beyond), keys.high)))
-        place = mover.place.within(mover.bounds(value), self.track.between(self.begin, end))
-        return replace(place, stored=leaves if mover.is_point else less(self.key, keys.high + 1))
+        place = iterator.place.within(iterator.bounds(value), self.track.between(self.begin, end))
+        return replace(place, stored=leaves if iterator.is_point else less(self.key, keys.high + 1))
 
 
 class Leaping:
     """The general case: each end gallops on from where it was. Under an open parent, each fibre has its own ends."""
 
-    def __init__(self, mover: Mover) -> None:
-        self.mover, self.writer, self.place = mover, mover.writer, mover.place
-        if mover.is_open:
+    def __init__(self, iterator: LevelIterator) -> None:
+        self.mover, self.writer, self.place = iterator, iterator.writer, iterator.place
+        if iterator.is_open:
             self.fibre = self.place.fibre()
             self.tables = [self.writer.cell(end, 0).element.container for end in ("low", "high")]
         else:
-            parents = self.place.tensor.count(mover.level - 1)
+            parents = self.place.tensor.count(iterator.level - 1)
             self.tables = [self.writer.array(end, INT64, parents, zeroed=False) for end in ("lows", "highs")]
         with self._tracks() as (track, (low, high)):
             low.set(track.first)
@@ -119,17 +119,17 @@ class Leaping:
         return self.next
 
     def moved_to(self, value: Poly) -> Place:
-        mover, top = self.mover, self.mover.keys(value).high + 1
+        iterator, top = self.mover, self.mover.keys(value).high + 1
         with self._tracks() as (track, (low, high)):
             begin = low.get()
-            if mover.is_point and mover.is_unique:
+            if iterator.is_point and iterator.is_unique:
                 high.set(begin + self.writer.count(less(track.key_or(begin, top), top)))
             else:
                 high.set(track.seek(self.writer.pin("start", maximum(begin, high.get())), top))
-        if mover.is_open:
-            place = self.place.within(mover.bounds(value), self._window(ZERO))
+        if iterator.is_open:
+            place = self.place.within(iterator.bounds(value), self._window(ZERO))
         else:
-            windows = {**self.place.windows, mover.level: Window(mover.bounds(value), self._window)}
+            windows = {**self.place.windows, iterator.level: Window(iterator.bounds(value), self._window)}
             place = replace(self.place, windows=windows)
         return replace(place, stored=equal(self.next, value))
 

@@ -12,10 +12,10 @@ from dataflow.compiler.ir.affine import equal, less
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.typed import Typed
 from dataflow.sparse.notation import patterns
-from dataflow.sparse.notation.coiteration import Walk
+from dataflow.sparse.notation.coiteration import CoIteration
 from dataflow.sparse.notation.dense_output import DenseOutput
 from dataflow.sparse.notation.fibres import Direct, Place
-from dataflow.sparse.notation.iterators import Mover
+from dataflow.sparse.notation.iterators import LevelIterator
 from dataflow.sparse.notation.operands import Dense, Stored
 from dataflow.sparse.notation.panels import Panel
 from dataflow.sparse.notation.patterns import conjunction, holds, needs
@@ -51,7 +51,7 @@ class Nest:
         with nullcontext(state) if swept is None else strips(state, swept) as strip:
             self.descend(strip)
 
-    def swept(self, state: State) -> Mover | None:
+    def swept(self, state: State) -> LevelIterator | None:
         """The output's index in the only sparse operand, if that is a vector which outer loops go over repeatedly."""
         if not self.problem.is_large or not self.output.takes_any_order or len(state.places) != 1 or state.limits:
             return None
@@ -59,8 +59,8 @@ class Nest:
         names = [name for name in state.loops if name in place.indices[-1].symbols] if place.indices else []
         if len(place.indices) != 1 or place.is_dense(0) or len(names) < 2 or not needs(self.pattern, key):
             return None
-        mover = Mover(place, 0, names[-1], state.ranges)
-        return mover if mover.stride == 1 and mover.name in self.problem.notation.kept else None
+        iterator = LevelIterator(place, 0, names[-1], state.ranges)
+        return iterator if iterator.stride == 1 and iterator.name in self.problem.notation.kept else None
 
     def locator(self, state: State) -> Locate:
         return lambda index: reach(self.schedule.in_loops(index), state.ranges).low
@@ -103,16 +103,18 @@ class Nest:
     def loop(self, state: State) -> None:
         name = state.loops[state.depth]
         levels = {key: place.level_moved_by(name) for key, place in state.places.items()}
-        movers = {k: Mover(state.places[k], at, name, state.ranges) for k, at in levels.items() if at is not None}
-        all_open = all(mover.is_open for mover in movers.values())
+        iterators = {
+            k: LevelIterator(state.places[k], at, name, state.ranges) for k, at in levels.items() if at is not None
+        }
+        all_open = all(iterator.is_open for iterator in iterators.values())
         reserve = self.output.reserve if name == state.loops[-1] and all_open else None
-        if not movers and reserve is None:
+        if not iterators and reserve is None:
             self.count(name, state)
             return
-        walk = Walk(self.writer, self.pattern, name, self.span(name, state), movers, state, self.descend)
+        walk = CoIteration(self.writer, self.pattern, name, self.span(name, state), iterators, state, self.descend)
         if reserve is not None:
             reserve(walk.most_turns())
-        elif len(movers) == 1 and all_open and needs(self.pattern, key := next(iter(movers))):
+        elif len(iterators) == 1 and all_open and needs(self.pattern, key := next(iter(iterators))):
             self.follow(walk, key)
         elif not all_open and self.may_fill_gaps(state) and (panel := Panel(walk)).fits:
             panel.emit()
@@ -124,24 +126,24 @@ class Nest:
         adds = self.problem.is_large and self.output.takes_any_order and self.problem.notation.reduction == "add"
         return adds and not state.limits and len(state.places) == 1 and needs(self.pattern, next(iter(state.places)))
 
-    def follow(self, walk: Walk, key: str) -> None:
+    def follow(self, walk: CoIteration, key: str) -> None:
         """A loop that one access leads: it need not go anywhere else."""
-        mover, state, problem = walk.movers[key], walk.state, self.problem
+        iterator, state, problem = walk.movers[key], walk.state, self.problem
         is_alone = self.output.takes_any_order and len(state.places) == 1
-        is_plain = problem.is_large and is_alone and mover.stride == 1 and mover.place.is_last(mover.level)
+        is_plain = problem.is_large and is_alone and iterator.stride == 1 and iterator.place.is_last(iterator.level)
         # Entries that repeat a coordinate can be taken one by one, unless a window further down is kept for their run.
-        may_split = mover.is_unique or (is_alone and max(mover.place.windows, default=0) <= mover.level)
-        if is_plain and state.may_fork and (not mover.is_point or walk.name in self.schedule.coordinates):
-            self.fork_if_full(walk.span, key, mover, state)
-        elif mover.is_point and may_split:
-            is_sweep = is_plain and walk.name == state.loops[-1] and mover.level in mover.place.windows
+        may_split = iterator.is_unique or (is_alone and max(iterator.place.windows, default=0) <= iterator.level)
+        if is_plain and state.may_fork and (not iterator.is_point or walk.name in self.schedule.coordinates):
+            self.fork_if_full(walk.span, key, iterator, state)
+        elif iterator.is_point and may_split:
+            is_sweep = is_plain and walk.name == state.loops[-1] and iterator.level in iterator.place.windows
             walk.scan(_UNROLLED if is_sweep and walk.name in problem.notation.kept else 1)
-        elif is_plain and problem.notation.reduction == "add" and 1 < mover.width <= _WIDEST_SLIDING:
+        elif is_plain and problem.notation.reduction == "add" and 1 < iterator.width <= _WIDEST_SLIDING:
             self.slide(walk)
         else:
             self.merge(walk)
 
-    def slide(self, walk: Walk) -> None:
+    def slide(self, walk: CoIteration) -> None:
         slide, output, inner = Slide(walk), self.output, walk.state.loops[walk.state.depth + 1 :]
         makes_one_element = all(name in self.problem.notation.reduced for name in inner) and not walk.state.limits
         is_short = all(self.ranges[name].length for name in inner)
@@ -155,9 +157,9 @@ class Nest:
         other.output = output
         other.descend(state)
 
-    def merge(self, walk: Walk) -> None:
+    def merge(self, walk: CoIteration) -> None:
         skips = patterns.intersects(self.pattern, walk.movers.keys())
-        (walk.step if not skips and all(mover.can_step for mover in walk.movers.values()) else walk.leap)()
+        (walk.step if not skips and all(iterator.can_step for iterator in walk.movers.values()) else walk.leap)()
 
     def span(self, name: str, state: State) -> Range:
         """The loop's range, cut to where the indices without a loop of their own stay inside theirs."""
@@ -191,28 +193,28 @@ class Nest:
             lambda: self.count(name, replace(state, may_unroll=False)),
         )
 
-    def fork_if_full(self, span: Range, key: str, mover: Mover, state: State) -> None:
+    def fork_if_full(self, span: Range, key: str, iterator: LevelIterator, state: State) -> None:
         """Where a stretch of the level has no gap, its coordinates need no look, and vector units can take it."""
-        bounds, state = mover.reachable(span), replace(state, may_fork=False)
-        fibre = mover.place.narrowed(bounds)
-        place = mover.place.cut_to(bounds, fibre)
+        bounds, state = iterator.reachable(span), replace(state, may_fork=False)
+        fibre = iterator.place.narrowed(bounds)
+        place = iterator.place.cut_to(bounds, fibre)
         direct = Direct(self.writer.pin("shift", fibre.begin - bounds.low), place.tensor.arrays["values"].name)
         loops = list(state.loops)
-        if mover.name in self.schedule.coordinates:  # it is the long loop, so it goes inside the short ones
+        if iterator.name in self.schedule.coordinates:  # it is the long loop, so it goes inside the short ones
             together = {
-                name for index in state.limits.values() if mover.name in index.symbols for name in index.symbols
+                name for index in state.limits.values() if iterator.name in index.symbols for name in index.symbols
             }
             last = max(map(loops.index, together), default=state.depth)
             loops.insert(last, loops.pop(state.depth))
         self.writer.branch(
             equal(fibre.end - fibre.begin, bounds.high - bounds.low + 1),
             lambda: self.loop(replace(state, loops=loops, places={key: replace(place, direct=direct)})),
-            lambda: self.with_gaps(mover.name, replace(state, places={key: place}), place),
+            lambda: self.with_gaps(iterator.name, replace(state, places={key: place}), place),
         )
 
     def with_gaps(self, name: str, state: State, place: Place) -> None:
         if state.depth == 0 and len(state.limits) == 1 and name in self.schedule.coordinates:
-            peel(state, Mover(place, place.level, name, state.ranges), self.ranges, self.loop)
+            peel(state, LevelIterator(place, place.level, name, state.ranges), self.ranges, self.loop)
         else:
             self.loop(state)
 

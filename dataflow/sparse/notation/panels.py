@@ -9,7 +9,7 @@ from dataclasses import replace
 from codegen.expr import TRUE, Expr, negated
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum, total
 from dataflow.compiler.ir.affine import less
-from dataflow.sparse.notation.coiteration import Walk
+from dataflow.sparse.notation.coiteration import CoIteration
 from dataflow.sparse.notation.fibres import Direct, Track, flag_type
 from dataflow.sparse.notation.iterators import Leaping
 from dataflow.sparse.notation.patterns import conjunction
@@ -25,7 +25,7 @@ class Panel:
     """Moving each fibre's window at each turn would cost far more than the body does. So the windows of several turns
     are read at once into a small buffer, where the inner loops need no branch. Between panels, the loop leaps."""
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: CoIteration) -> None:
         ((self.key, self.mover),) = walk.movers.items()
         self.walk, self.writer, self.place = walk, walk.writer, self.mover.place
         self.indices = self.place.indices[self.place.level :]
@@ -39,9 +39,13 @@ class Panel:
         return self.mover.is_unique and 1 < points <= _MOST_POINTS and 0 < math.prod(self.widths) <= _MOST_SLOTS
 
     def emit(self) -> None:
-        writer, mover, (low, high) = self.writer, self.mover, self.walk.span
+        writer, iterator, (low, high) = self.writer, self.mover, self.walk.span
         dtype, slots = self.place.tensor.type.dtype, ZERO + math.prod(self.widths)
-        values, windows, counter = writer.array("panel", dtype, slots), Leaping(mover), writer.cell(mover.name, low)
+        values, windows, counter = (
+            writer.array("panel", dtype, slots),
+            Leaping(iterator),
+            writer.cell(iterator.name, low),
+        )
         with writer.repeat(high - low + 1) as stop_if:
             stop_if(negated(less(start := counter.get(), high + 1)))
             stop_if(negated(less(first := windows.upcoming(start, high + 1), high + 1)))
@@ -49,34 +53,34 @@ class Panel:
             counter.set(turns.high + 1)
             shift = -self._flat([bounds.low for bounds in self._box(turns)])
             direct = Direct(shift, values, writer.array("held", flag_type(dtype), slots))
-            newest = writer.cell("newest", mover.keys(first - 1).low)
-            with self.place.fibres(mover.level, mover.ranges) as (parent, fibre, above):
-                track = self.place.track(mover.level, fibre, mover.sign)
+            newest = writer.cell("newest", iterator.keys(first - 1).low)
+            with self.place.fibres(iterator.level, iterator.ranges) as (parent, fibre, above):
+                track = self.place.track(iterator.level, fibre, iterator.sign)
                 self._read(track, windows.ends(parent)[0], above, turns, direct, newest)
-            last = writer.pin("last", minimum(turns.high, (newest.get() - mover.rest.low) // mover.stride))
+            last = writer.pin("last", minimum(turns.high, (newest.get() - iterator.rest.low) // iterator.stride))
             place = replace(self.place, indices=(self._flat(self.indices),), level=0, stored=TRUE, direct=direct)
-            with writer.loop(mover.name, first, last + 1) as value:
-                self.walk.descend(self.walk.state.inside(mover.name, value, {self.key: place}))
+            with writer.loop(iterator.name, first, last + 1) as value:
+                self.walk.descend(self.walk.state.inside(iterator.name, value, {self.key: place}))
 
     def _read(self, track: Track, low: Slot, above: Sequence[Poly], turns: Range, direct: Direct, newest: Slot) -> None:
         """One fibre's entries, and all that is under them."""
-        writer, mover, box = self.writer, self.mover, self._box(turns)
+        writer, iterator, box = self.writer, self.mover, self._box(turns)
         cursor = writer.cell("cursor", begin := low.get())
         with writer.when(_inside(above, box)), writer.repeat(track.stop - begin) as stop_if:
             step = cursor.get()
-            stop_if(less(mover.keys(turns.high).high, key := track.key(step)))
+            stop_if(less(iterator.keys(turns.high).high, key := track.key(step)))
             cursor.set(step + 1)
             newest.set(maximum(newest.get(), key))
             entry = track.between(step, step + 1)
-            with self.place.paths(mover.level + 1, entry, len(self.place.indices), mover.ranges) as (leaf, below):
-                position = self._flat([*above, key * mover.sign, *below]) + direct.shift
+            with self.place.paths(iterator.level + 1, entry, len(self.place.indices), iterator.ranges) as (leaf, below):
+                position = self._flat([*above, key * iterator.sign, *below]) + direct.shift
                 # A window that strides further than it is wide passes over entries.
-                is_held = less(mover.keys(turns.low).low, key + 1) if mover.stride > mover.width else TRUE
+                is_held = less(iterator.keys(turns.low).low, key + 1) if iterator.stride > iterator.width else TRUE
                 with writer.when(conjunction(is_held, _inside(below, box[len(above) + 1 :]))):
                     value = writer.read(self.place.tensor.arrays["values"].name, leaf.begin)
                     writer.store(direct.values, [position], value)
                     writer.store(direct.flags, [position], TRUE)
-        low.set(maximum(begin, cursor.get() - mover.width + 1))
+        low.set(maximum(begin, cursor.get() - iterator.width + 1))
 
     def _box(self, turns: Range) -> list[Range]:
         """For each open level, the coordinates that these turns of the loop can reach."""

@@ -9,10 +9,10 @@ from dataclasses import replace
 from codegen.expr import FALSE, TRUE, Const, Expr, op
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
-from dataflow.sparse.notation.coiteration import Walk
+from dataflow.sparse.notation.coiteration import CoIteration
 from dataflow.sparse.notation.dense_output import DenseOutput, Subtotal
 from dataflow.sparse.notation.fibres import Direct, flag_type
-from dataflow.sparse.notation.iterators import Mover
+from dataflow.sparse.notation.iterators import LevelIterator
 from dataflow.sparse.notation.patterns import disjunction
 from dataflow.sparse.notation.state import Locate, Output, State
 
@@ -24,11 +24,11 @@ Content = tuple[Expr, Expr]
 
 
 class _Registers:
-    def __init__(self, mover: Mover) -> None:
-        self.writer, dtype = mover.writer, mover.place.tensor.type.dtype
-        self.values = self.writer.array("window", dtype, ZERO + mover.width)
-        self.flags = self.writer.array("held", flag_type(dtype), ZERO + mover.width)
-        self.slots = [ZERO + slot for slot in range(mover.width)][:: mover.sign]
+    def __init__(self, iterator: LevelIterator) -> None:
+        self.writer, dtype = iterator.writer, iterator.place.tensor.type.dtype
+        self.values = self.writer.array("window", dtype, ZERO + iterator.width)
+        self.flags = self.writer.array("held", flag_type(dtype), ZERO + iterator.width)
+        self.slots = [ZERO + slot for slot in range(iterator.width)][:: iterator.sign]
         """The oldest first."""
 
     def fill(self, contents: Sequence[Content]) -> None:
@@ -45,7 +45,7 @@ class _Registers:
 class Slide:
     """Each entry enters the window, which then moves on until the next one arrives or this one has left."""
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: CoIteration) -> None:
         ((self.key, self.mover),) = walk.movers.items()
         self.walk, self.writer, self.width = walk, walk.writer, self.mover.width
         self.track = self.mover.track_over(walk.span)
@@ -84,10 +84,12 @@ class Slide:
 
     def _branching(self, first: Poly, stop: Poly, lowest: Poly) -> None:
         """The windows of these entries, from the value `lowest` of the index on."""
-        writer, mover, registers = self.writer, self.mover, _Registers(self.mover)
+        writer, iterator, registers = self.writer, self.mover, _Registers(self.mover)
         with writer.loop("entry", first, stop) as step, ExitStack() as turns:
             arrival, newest = self._arrival(step), self._value(step)
-            following = mover.first_reaching(self.track.key_or(step + 1, mover.keys(self.walk.span.high + 1).high))
+            following = iterator.first_reaching(
+                self.track.key_or(step + 1, iterator.keys(self.walk.span.high + 1).high)
+            )
             for turn in range(self.width):
                 turns.enter_context(writer.when(less(arrival + turn, following) if turn else TRUE))
                 registers.shift((newest, FALSE if turn else TRUE))

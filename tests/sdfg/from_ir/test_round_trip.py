@@ -9,8 +9,8 @@ from fuzz.transformations import KINDS, OPTIONS
 
 import dataflow as df
 from dataflow.compiler.ir.interpreter import interpret
-from dataflow.sdfg.from_ir.graph import as_sdfg
-from dataflow.sdfg.to_ir.graph import freeze
+from dataflow.sdfg.from_ir.graph import from_ir
+from dataflow.sdfg.to_ir.graph import to_ir
 
 SYMBOLS = {"N": 4, "scale": 1.5}
 NAMES = [container.name for container in ARGUMENTS]
@@ -29,37 +29,37 @@ def outcome(program, seed):
 
 def test_the_graph_means_the_same(seed):
     program = random_program(seed)
-    sdfg = as_sdfg(program)
+    sdfg = from_ir(program)
     sdfg.validate()
-    assert outcome(freeze(sdfg), seed) == outcome(program, seed)
+    assert outcome(to_ir(sdfg), seed) == outcome(program, seed)
 
 
 @pytest.mark.parametrize("seed", range(101, 106))
 def test_the_graph_can_be_looked_at_saved_and_simplified(seed, tmp_path):
     program = random_program(seed)
-    sdfg = as_sdfg(program)
+    sdfg = from_ir(program)
     assert "digraph" in sdfg.to_dot() and "random_program" in str(sdfg.report(N=4))
     sdfg.save(tmp_path / "saved.json")
     loaded = df.SDFG.from_file(tmp_path / "saved.json")
-    assert outcome(freeze(loaded), seed) == outcome(program, seed)
+    assert outcome(to_ir(loaded), seed) == outcome(program, seed)
     loaded.simplify()
-    assert outcome(freeze(loaded), seed) == outcome(program, seed)
+    assert outcome(to_ir(loaded), seed) == outcome(program, seed)
 
 
 def test_the_graph_can_be_transformed(seed):
     if seed % 8 == 0:
         program, applied = random_program(seed), []
-        sdfg = as_sdfg(program)
+        sdfg = from_ir(program)
         for kind in random.Random(seed).choices(KINDS, k=6):
             applied += [kind.__name__] * sdfg.apply_transformations(kind, OPTIONS.get(kind))
-        assert outcome(freeze(sdfg), seed) == outcome(program, seed), applied
+        assert outcome(to_ir(sdfg), seed) == outcome(program, seed), applied
 
 
 @pytest.mark.parametrize("seed", range(200, 206))
 def test_the_graph_compiles_to_the_same(seed, capfd):
     program = random_program(seed)
     expected, arrays = outcome(program, seed), random_arrays(seed, SYMBOLS["N"])
-    function = as_sdfg(program, NAMES).compile()
+    function = from_ir(program, NAMES).compile()
     if expected[0] is ArithmeticError:
         with pytest.raises(ArithmeticError):
             function(*arrays.values(), **SYMBOLS)

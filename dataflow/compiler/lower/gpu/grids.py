@@ -10,7 +10,7 @@ from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, MOST_THREADS_ALONG_Z, Coordin
 from codegen.expr import INT64, Expr, Var, identity, integer, op
 from codegen.passes.accumulators import BY_ELEMENT
 from dataflow.compiler.algebra.poly import multiplied, symbols_among, var
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import with_new_names, with_values
 from dataflow.compiler.ir.traversal import walk
@@ -156,7 +156,7 @@ class _Grid:
 
     def gather_in_bins(self) -> None:
         """A block reduces into its own copy of a small container, in shared memory, and adds that to the whole."""
-        thread, body = self.thread, Body(self.plan.body, self.thread.containers)
+        thread, body = self.thread, AccessSummary(self.plan.body, self.thread.containers)
         scattered = [
             (container, reduction)
             for container in map(thread.containers.__getitem__, sorted(self.plan.reduced))

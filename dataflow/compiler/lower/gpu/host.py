@@ -14,7 +14,7 @@ from codegen.cuda import nodes
 from codegen.cuda.errors import UnsupportedError
 from codegen.expr import INT64, TRUE, Var, integer
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import facts_after, inside
@@ -103,7 +103,7 @@ class _Host(DeviceLowering):
 
     def new_plan(self, nest: ir.Map | ir.Loop, facts: Facts) -> Spread | None:
         is_state_loop = isinstance(nest, ir.Loop) and any(isinstance(inner, ir.Map) for inner in walk(nest.body))
-        if is_state_loop or not Body(nest.body, self.containers).shared:
+        if is_state_loop or not AccessSummary(nest.body, self.containers).shared:
             return None
         if (plan := spread(nest, self.containers, facts)) is None or not self.has_known_sizes(nest):
             return None
@@ -123,7 +123,7 @@ class _Host(DeviceLowering):
 
     def has_known_sizes(self, statement: ir.Statement) -> bool:
         """Whether the host can set memory aside for all that a statement allocates."""
-        return scratch_sizes((statement,), Body((statement,), self.containers).locals) is not None
+        return scratch_sizes((statement,), AccessSummary((statement,), self.containers).locals) is not None
 
     def suits_one_thread(self, statement: ir.Statement, facts: Facts) -> bool:
         if isinstance(statement, ir.Allocate):
@@ -133,7 +133,7 @@ class _Host(DeviceLowering):
         if (
             self.exits.of(statement)
             or _may_never_end((statement,))
-            or Body((statement,), self.containers).has_ordered_effects
+            or AccessSummary((statement,), self.containers).has_ordered_effects
         ):
             return False
         small = (
@@ -147,7 +147,7 @@ class _Host(DeviceLowering):
         for at in range(start, len(block)):
             if not self.suits_one_thread(statement := block[at], facts):
                 break
-            written = Body((statement,), self.containers).shared - declared
+            written = AccessSummary((statement,), self.containers).shared - declared
             loops_on_device = any(axes_of(s) and self.touches_device((s,)) for s in walk((statement,)))
             writes_device = any(map(self.is_on_device, written))
             if not loops_on_device and not all(map(self.is_on_device, written)):
@@ -214,7 +214,7 @@ class _Host(DeviceLowering):
         return launch if suits == TRUE else (loops.If(suits, launch, self.kernel(plan, place, nest.origin.what)),)
 
     def kernel(self, plan: Spread, place: Position, label: str) -> loops.Block:
-        team, body = self.team, Body(plan.body, self.containers)
+        team, body = self.team, AccessSummary(plan.body, self.containers)
         self.cells_written |= {name for name in body.shared if self.containers[name].kind == "cell"}
         needs_scratch = bool(scratch_sizes(plan.body, set()))
         if not needs_scratch and (cut := with_sums_inside(plan, self.containers)):
@@ -236,7 +236,7 @@ class _Host(DeviceLowering):
 
     def with_constants(self, launch: nodes.Launch, block: ir.Block) -> nodes.Launch:
         """A kernel has its own copy of each table that it reads."""
-        used = (self.containers[name] for name in sorted(Body(block, self.containers).read))
+        used = (self.containers[name] for name in sorted(AccessSummary(block, self.containers).read))
         tables = (loops.Table(self.buffer(one.name), one.values) for one in used if one.values is not None)
         return replace(launch, body=(*tables, *launch.body))
 

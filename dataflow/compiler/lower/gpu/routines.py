@@ -15,7 +15,7 @@ from codegen.ranges import Range
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, branches, maximum, multiplied, total, var
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided, as_copy
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
@@ -55,8 +55,8 @@ def _untiled(given: ir.Map) -> tuple[ir.Map, dict[str, int]]:
 
 
 def _are_apart(nest: ir.Map, axes: list[int], containers: Containers, facts: Facts) -> bool:
-    body = Body(nest.body, containers)
-    return all(axis < len(nest.axes) and not any(body.collisions(nest.axes, axis, facts)) for axis in axes)
+    body = AccessSummary(nest.body, containers)
+    return all(axis < len(nest.axes) and not any(body.dependences(nest.axes, axis, facts)) for axis in axes)
 
 
 def _start(operand: Strided, dtype: DType) -> loops.Load:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import count
 
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, facts_after, inside
 from dataflow.compiler.ir.traversal import containers_of, map_blocks, walk
@@ -38,4 +38,4 @@ def with_parallel_scatters(program: ir.Program) -> ir.Program:
 
 def _stores_by_data(statement: ir.Statement, containers: dict[str, ir.Container]) -> bool:
     """A quick test, which spares most statements the proofs."""
-    return any(isinstance(s, ir.Map) and Body(s.body, containers).scattered for s in walk((statement,)))
+    return any(isinstance(s, ir.Map) and AccessSummary(s.body, containers).scattered for s in walk((statement,)))

@@ -11,7 +11,7 @@ from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import normalise
 from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, multiplied, symbols_among, var
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.dependences import Body, Collision
+from dataflow.compiler.analysis.dependences import AccessSummary, Dependence
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.renaming import with_values
@@ -48,18 +48,18 @@ class Spread(NamedTuple):
 
 def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spread | None:
     """As many axes as can be spread. The others go into the body, where they run in order."""
-    axes, body = axes_of(nest), Body(nest.body, containers)
+    axes, body = axes_of(nest), AccessSummary(nest.body, containers)
     in_order = isinstance(nest, ir.Map) and nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled)
     is_disjoint = isinstance(nest, ir.Map) and nest.disjoint
     if in_order or body.has_ordered_effects or Exits().of(nest):
         return None
     box, inner, reduced, there = _Box(facts), list[tuple[str, Span]](), set[str](), facts
     for depth, (name, span) in enumerate(axes):
-        collisions = iter(()) if is_disjoint else body.collisions(axes[depth:], 0, there)
-        found = None if inner else _reductions(collisions, body)
+        dependences = iter(()) if is_disjoint else body.dependences(axes[depth:], 0, there)
+        found = None if inner else _reductions(dependences, body)
         # Past an axis that must keep its order, another can only be spread if it keeps all iterations apart.
         if found is None and inner and span.symbols.isdisjoint(other for other, _ in inner):
-            found = None if any(body.collisions(axes, depth, facts)) else set()
+            found = None if any(body.dependences(axes, depth, facts)) else set()
         if found is not None and box.add(name, span):
             reduced |= found
         else:
@@ -71,10 +71,10 @@ def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spre
     return Spread(tuple(box.axes), box.around(block), frozenset(reduced))
 
 
-def _reductions(collisions: Iterator[Collision], body: Body) -> set[str] | None:
+def _reductions(dependences: Iterator[Dependence], body: AccessSummary) -> set[str] | None:
     """The containers that need atomics; None if those would not be enough."""
     names = set()
-    for kind, use, _, _ in collisions:
+    for kind, use, _, _ in dependences:
         name = use.element.container
         if kind == "reduction" and use.reduction and has_atomic(use.reduction, body.containers[name].dtype):
             names.add(name)

@@ -10,7 +10,7 @@ from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, WARP, Coordinate
 from codegen.expr import INT64, Expr, Var, all_of, integer, op
 from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, minimum, symbols_among
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.lower.cpu import Position
@@ -50,7 +50,7 @@ def _known_size(container: ir.Container, local: set[str]) -> Poly | None:
 
 def with_sums_inside(plan: Spread, containers: Containers) -> tuple[Spread, Spread] | None:
     """For a nest such as that of row sums: the axes that choose the element, and those that it is summed along."""
-    body = Body(plan.body, containers)
+    body = AccessSummary(plan.body, containers)
     mentioned = symbols_among(*(at for name in plan.reduced for use in body.uses[name] for at in use.element.index))
     kept = tuple(axis for axis in plan.axes if axis[0] in mentioned)
     summed = tuple(axis for axis in plan.axes if axis not in kept)
@@ -106,7 +106,7 @@ class _Launcher:
         self.team, self.plan, self.shared = team, plan, shared
         self.host: list[loops.Statement] = []
         self.axes = by_nearness(plan.axes, plan.body, team.containers) if plan.axes else []
-        self.local = Body(plan.body, team.containers).locals | {name for name, _ in plan.axes}
+        self.local = AccessSummary(plan.body, team.containers).locals | {name for name, _ in plan.axes}
         self.count = team.named("count", index(plan.size), self.host)
         self.lanes = team.named("lanes", self.team_size(enough) if shared else ONE, self.host)
 

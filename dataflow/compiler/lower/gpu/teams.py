@@ -14,7 +14,7 @@ from codegen.cuda.nodes import Coordinate
 from codegen.expr import INT64, Const, Expr, Var, op
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import symbols_among
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import inside
 from dataflow.compiler.ir.traversal import blocks_of, walk
@@ -51,7 +51,9 @@ class Team(Thread):
         indexed = {s.target.container for s in statements if isinstance(s, ir.Store) and symbols_among(*s.target.index)}
         self.atomics, self.own = {name: self.buffer(name) for name in plan.reduced}, small - indexed
         shared = list(self.long_loops(plan.body, plan.facts_inside(facts)))
-        self.own = small - (indexed & {name for one in shared for name in Body(one.body, self.containers).shared})
+        self.own = small - (
+            indexed & {name for one in shared for name in AccessSummary(one.body, self.containers).shared}
+        )
         return shared
 
     def long_loops(self, block: ir.Block, facts: Facts) -> Iterator[Spread]:
@@ -67,7 +69,10 @@ class Team(Thread):
         plan = spread(nest, self.containers, facts)
         if plan is None or (plan.size.is_constant and plan.size.offset < SHORTEST_SHARED):
             return None
-        body, targets = Body(plan.body, self.containers), self.fixed_targets(plan.axes, plan.body, plan.reduced)
+        body, targets = (
+            AccessSummary(plan.body, self.containers),
+            self.fixed_targets(plan.axes, plan.body, plan.reduced),
+        )
         if not all(is_small(self.containers[name]) for name in body.private):
             return None
         # Each thread has its own copy of a variable, which only a reduction can bring together again.

@@ -14,7 +14,7 @@ from codegen.cuda.nodes import BLOCK, Coordinate
 from codegen.cuda.operations import has_atomic
 from codegen.expr import BOOL, INT64, Expr, Var, all_of, identity, integer, op
 from codegen.ranges import Range
-from dataflow.compiler.analysis.dependences import Body
+from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import facts_after, inside
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
@@ -140,7 +140,7 @@ class Thread(DeviceLowering):
 
     def fixed_targets(self, axes: Sequence[Axis], block: ir.Block, names: frozenset[str]) -> dict[ir.Element, str]:
         """Of the named containers that the block only reduces into, those elements that every iteration shares."""
-        body = Body(block, self.containers)
+        body = AccessSummary(block, self.containers)
         moving = body.locals | {name for name, _ in axes}
         return {
             use.element: use.reduction
@@ -165,7 +165,7 @@ class Thread(DeviceLowering):
         Integers then take an atomic each. Floats would round by the order of arrival, so one block gathers them.
         """
         rank, number = RANK_IN_BLOCK, _linear("blockIdx", "gridDim")
-        uses, rounded = Body(block, self.containers).uses, dict[Var, str]()
+        uses, rounded = AccessSummary(block, self.containers).uses, dict[Var, str]()
         last_updates: list[loops.Statement] = []
         for target, reduction in targets.items():
             yield nodes.Combine(total := self.totals[target], reduction, integer(BLOCK))
