@@ -211,7 +211,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if reason := df.gpu.unavailable():
         sys.exit(reason)
     root = Path(__file__).absolute().parent.parent
-    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", *sorted(root.glob("tests/test_gpu_*.py"))]
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", root / "tests" / "gpu"]
     if not options.no_tests and subprocess.run(tests, cwd=root, check=False).returncode:
         sys.exit("the tests have failed, so nothing is measured")
     size = int(options.megabytes * 2**20)

@@ -1,5 +1,5 @@
 # Made from exports.h by cffi, in its out-of-line ABI mode, so that no process pays for starting its C parser.
-# tests/test_toolchain.py prints the new text when the two differ.
+# tests/back_end/test_toolchain.py prints the new text when the two differ.
 import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
 ffi = _cffi_backend.FFI(

@@ -231,6 +231,7 @@ def test_rows_of_the_target_that_overlap_lose_nothing(step):
 def test_scipy_is_imported_by_the_first_large_product():
     script = """
 import sys
+sys.path.append("back_end")
 from test_matrix_products import contraction, matrices
 compiled = contraction("ik,kj->ij").compile()
 for size in (64, 512):
