@@ -12,8 +12,8 @@ from numpy_support import assert_same, defined
 
 import dataflow
 from dataflow.compiler.ir.interpreter import interpret
-from dataflow.numpy_frontend import buffers
 from dataflow.numpy_frontend import function as jit_module
+from dataflow.numpy_frontend.control import buffers
 
 
 def standard_arguments(rows=5, columns=7):

@@ -16,13 +16,13 @@ from dataflow.compiler.options import require_target
 from dataflow.compiler.python.source import PlacedError, source_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
-from dataflow.numpy_frontend.device import outlined
-from dataflow.numpy_frontend.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
-from dataflow.numpy_frontend.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
-from dataflow.numpy_frontend.references import release_unused, when_gone
-from dataflow.numpy_frontend.results import Maker
+from dataflow.numpy_frontend.boundary.device import outlined
+from dataflow.numpy_frontend.boundary.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
+from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.references import release_unused, when_gone
+from dataflow.numpy_frontend.boundary.results import Maker
+from dataflow.numpy_frontend.core.values import leaves_of, parts_of
 from dataflow.numpy_frontend.translation import Request, Translation, translated
-from dataflow.numpy_frontend.values import leaves_of, parts_of
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory
 

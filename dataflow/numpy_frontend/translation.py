@@ -17,14 +17,14 @@ from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
-from dataflow.numpy_frontend.assumptions import Assumptions
-from dataflow.numpy_frontend.builder import Again
-from dataflow.numpy_frontend.guards import Guard
-from dataflow.numpy_frontend.inputs import Group, Inputs, Probe, short_axes, with_spans
-from dataflow.numpy_frontend.joins import JoiningBuilder
-from dataflow.numpy_frontend.language import ArrayFunction
-from dataflow.numpy_frontend.results import Maker, Results
-from dataflow.numpy_frontend.values import leaves_of, mapped
+from dataflow.numpy_frontend.boundary.guards import Guard
+from dataflow.numpy_frontend.boundary.inputs import Group, Inputs, Probe, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.results import Maker, Results
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.core.assumptions import Assumptions
+from dataflow.numpy_frontend.core.builder import Again
+from dataflow.numpy_frontend.core.values import leaves_of, mapped
+from dataflow.numpy_frontend.walker.language import ArrayFunction
 
 _MOST_ATTEMPTS = 200
 _MOST_LEAVES = 512

@@ -13,7 +13,7 @@ from numpy_cases import CASES, ERRORS, REFUSED, arguments, returning
 from numpy_support import assert_same, defined
 
 import dataflow as df
-from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS, SUBSCRIPTS
+from dataflow.numpy_frontend.core.table import ATTRIBUTES, FUNCTIONS, METHODS, SUBSCRIPTS
 
 _CASES_IN_ONE_FUNCTION = 12
 _BATCHES = {

@@ -9,10 +9,9 @@ from codegen.expr import BOOL, FLOAT64, INT64
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, computed, empty, stored
-from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.elementwise import as_array, broadcast_to
-from dataflow.numpy_frontend.layouts import copy_order, in_order
+from dataflow.numpy_frontend.core.arrays import Array, computed, empty, stored
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.library.entries import (
     Operand,
     as_axes,
@@ -29,8 +28,9 @@ from dataflow.numpy_frontend.library.joining import packed, write
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
-from dataflow.numpy_frontend.scalars import as_integer, is_number
-from dataflow.numpy_frontend.shapes import TOO_BIG, as_axis, as_shape, as_sizes, reshaped
+from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to
+from dataflow.numpy_frontend.operations.layouts import copy_order, in_order
+from dataflow.numpy_frontend.operations.shapes import TOO_BIG, as_axis, as_shape, as_sizes, reshaped
 
 _LONGEST_LAZY_SHIFT = 2**32
 

@@ -8,15 +8,15 @@ from codegen.expr import BOOL, FLOAT64, DType
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed, literal
-from dataflow.numpy_frontend import arrays
-from dataflow.numpy_frontend.arrays import Array, Order, View, computed, stored
-from dataflow.numpy_frontend.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.elementwise import as_array, assign, fitting, store_result, where
+from dataflow.numpy_frontend.core import arrays
+from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, stored
+from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.library.entries import Offset, Operand, as_order, entry, one_of, shares_memory
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, is_row_by_row, ravel, with_rank
-from dataflow.numpy_frontend.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.shapes import as_shape, require_addressable, reshaped, transposed
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign, fitting, store_result, where
+from dataflow.numpy_frontend.operations.shapes import as_shape, require_addressable, reshaped, transposed
 
 
 def _filled(b: Builder, shape: Shape, value: Any, dtype: DType, order: Order) -> Array:

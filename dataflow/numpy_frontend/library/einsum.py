@@ -13,12 +13,12 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array
-from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to
-from dataflow.numpy_frontend.layouts import numpy_order
+from dataflow.numpy_frontend.core.arrays import Array
+from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.library.entries import delivered, entry
 from dataflow.numpy_frontend.library.products import Factor, contracted
+from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_shapes, broadcast_to
+from dataflow.numpy_frontend.operations.layouts import numpy_order
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 

@@ -11,14 +11,14 @@ from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend.arrays import Array, Order, View, element_type
-from dataflow.numpy_frontend.builder import Builder, shown
-from dataflow.numpy_frontend.elementwise import as_array, store_result, unwrapped
-from dataflow.numpy_frontend.layouts import copy_order, in_order, is_column_major, numpy_order
+from dataflow.numpy_frontend.core.arrays import Array, Order, View, element_type
+from dataflow.numpy_frontend.core.builder import Builder, shown
+from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, is_number
+from dataflow.numpy_frontend.core.table import implements
 from dataflow.numpy_frontend.library.tracing import Traced, untraced
-from dataflow.numpy_frontend.scalars import as_constant, as_integer, is_number
-from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes
-from dataflow.numpy_frontend.table import implements
+from dataflow.numpy_frontend.operations.elementwise import as_array, store_result, unwrapped
+from dataflow.numpy_frontend.operations.layouts import copy_order, in_order, is_column_major, numpy_order
+from dataflow.numpy_frontend.operations.shapes import as_axis, as_shape, as_sizes
 
 Operand: TypeAlias = Any
 """A `Traced`, on which NumPy's own functions and operators can be used."""

@@ -13,14 +13,14 @@ from codegen.expr import BOOL, FALSE, INT64
 from dataflow.compiler.algebra.poly import maximum, minimum
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Nature, Typed
-from dataflow.numpy_frontend import elementwise
-from dataflow.numpy_frontend.arrays import Array, cell
-from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.core.arrays import Array, cell
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
-from dataflow.numpy_frontend.scalars import as_integer
+from dataflow.numpy_frontend.operations import elementwise
+from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
 
 
 @entry(np.where)

@@ -9,14 +9,14 @@ from typing import Any
 from codegen.expr import FLOAT64, INT64, DType
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.compiler.python.typed import CodeError, literal
-from dataflow.numpy_frontend.arrays import View, cell, stored
-from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.core.arrays import View, cell, stored
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, require_positive, require_shape
 from dataflow.numpy_frontend.library.ranges import linspace
 from dataflow.numpy_frontend.library.reductions import accumulator
 from dataflow.numpy_frontend.library.searching import bisection
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.scalars import as_integer, is_number
 
 
 def _counters(b: Builder, bins: Poly, dtype: DType) -> View:

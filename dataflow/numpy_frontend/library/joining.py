@@ -8,11 +8,9 @@ from typing import Any
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ZERO, Poly, total
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, Order, View, copied, empty, stored
-from dataflow.numpy_frontend.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.elementwise import as_array, assign
-from dataflow.numpy_frontend.indexing import position
-from dataflow.numpy_frontend.layouts import in_order, numpy_order
+from dataflow.numpy_frontend.core.arrays import Array, Order, View, copied, empty, stored
+from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.library.entries import (
     as_arrays,
     as_order,
@@ -25,8 +23,10 @@ from dataflow.numpy_frontend.library.entries import (
 from dataflow.numpy_frontend.library.ranges import arange, linspace, number_of_points, slice_parts
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
-from dataflow.numpy_frontend.scalars import as_integer, is_number
-from dataflow.numpy_frontend.shapes import as_axis, require_addressable, reshaped, transposed
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign
+from dataflow.numpy_frontend.operations.indexing import position
+from dataflow.numpy_frontend.operations.layouts import in_order, numpy_order
+from dataflow.numpy_frontend.operations.shapes import as_axis, require_addressable, reshaped, transposed
 
 _NOTHING_TO_JOIN = "need at least one array to concatenate"
 

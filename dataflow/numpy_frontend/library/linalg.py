@@ -15,16 +15,16 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Typed, converted, literal
-from dataflow.numpy_frontend.arrays import Array, View, cell, copied, empty, view_axes
-from dataflow.numpy_frontend.builder import Builder, Index
-from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_shapes, broadcast_to
-from dataflow.numpy_frontend.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty, view_axes
+from dataflow.numpy_frontend.core.builder import Builder, Index
+from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.library.creation import eye
 from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact, laid_out
 from dataflow.numpy_frontend.library.positions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
 from dataflow.numpy_frontend.library.tracing import traced, untraced
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign, broadcast_shapes, broadcast_to
+from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
 
 _ROWS = (0, 1)
 _SAFE = 1e-300

@@ -10,8 +10,9 @@ import numpy as np
 from codegen.expr import DType, identity
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, minimum
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend.arrays import Array, cell
-from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.core.arrays import Array, cell
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.library.entries import (
     delivered,
     entry,
@@ -21,7 +22,6 @@ from dataflow.numpy_frontend.library.entries import (
 from dataflow.numpy_frontend.library.reductions import NO_ORDER, accumulator, finished, reduced, reduced_axes
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import as_line, moveaxis, part_of, with_new_axes
-from dataflow.numpy_frontend.scalars import as_integer
 
 _BLOCK = 128
 """The extreme of a block is found by the vector units. Only the best block is then searched element by element."""

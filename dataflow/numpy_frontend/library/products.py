@@ -12,16 +12,16 @@ from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.typed import CodeError, Typed, literal
-from dataflow.numpy_frontend.arrays import Array, Order, computed, stored
-from dataflow.numpy_frontend.builder import Builder, Index, shown
-from dataflow.numpy_frontend.elementwise import as_array, broadcast_shapes, broadcast_to, store_result
-from dataflow.numpy_frontend.layouts import is_c_contiguous, numpy_order
+from dataflow.numpy_frontend.core.arrays import Array, Order, computed, stored
+from dataflow.numpy_frontend.core.builder import Builder, Index, shown
+from dataflow.numpy_frontend.core.scalars import as_constant, is_number, scalar
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, one_of, require_positive
 from dataflow.numpy_frontend.library.reductions import accumulator, finished
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, with_rank
-from dataflow.numpy_frontend.scalars import as_constant, is_number, scalar
-from dataflow.numpy_frontend.shapes import as_axis, as_sizes
+from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_shapes, broadcast_to, store_result
+from dataflow.numpy_frontend.operations.layouts import is_c_contiguous, numpy_order
+from dataflow.numpy_frontend.operations.shapes import as_axis, as_sizes
 
 
 class Factor(NamedTuple):

@@ -10,15 +10,15 @@ from codegen.expr import FLOAT64, INT64, UINT64, DType
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend.arrays import Array, computed
-from dataflow.numpy_frontend.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.elementwise import broadcast_to, where
+from dataflow.numpy_frontend.core.arrays import Array, computed
+from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.views import as_line, with_new_axes
-from dataflow.numpy_frontend.python_numbers import operated
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar
-from dataflow.numpy_frontend.shapes import require_addressable
+from dataflow.numpy_frontend.operations.elementwise import broadcast_to, where
+from dataflow.numpy_frontend.operations.python_numbers import operated
+from dataflow.numpy_frontend.operations.shapes import require_addressable
 
 _LONG_STEP = 1 << 12
 """With a shorter step, a range that is wider than a float's digits would not fit in any memory."""

@@ -12,10 +12,9 @@ from codegen.expr import BOOL, FLOAT64, INT64, REDUCTIONS, UINT64, DType, identi
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.typed import CodeError, Typed, converted
-from dataflow.numpy_frontend.arrays import Array, View, cell, element_type, empty
-from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.elementwise import as_array, assign, broadcast_to
-from dataflow.numpy_frontend.layouts import common_order
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, element_type, empty
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_scalar, assignable, is_number
 from dataflow.numpy_frontend.library.entries import (
     Axes,
     Offset,
@@ -28,7 +27,8 @@ from dataflow.numpy_frontend.library.entries import (
 )
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import diagonal_of, with_new_axes
-from dataflow.numpy_frontend.scalars import as_scalar, assignable, is_number
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign, broadcast_to
+from dataflow.numpy_frontend.operations.layouts import common_order
 
 OPERATIONS = {name: name for name in REDUCTIONS} | {
     "logical_or": "bitwise_or",

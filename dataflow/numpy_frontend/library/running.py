@@ -12,8 +12,9 @@ from dataflow.compiler.algebra.poly import ONE, ZERO, minimum
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.arrays import Array, View, empty
-from dataflow.numpy_frontend.builder import Builder, Index
+from dataflow.numpy_frontend.core.arrays import Array, View, empty
+from dataflow.numpy_frontend.core.builder import Builder, Index
+from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.library.entries import (
     Operand,
     delivered,
@@ -24,8 +25,7 @@ from dataflow.numpy_frontend.library.entries import (
 from dataflow.numpy_frontend.library.reductions import OPERATIONS, reduction_type
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import as_line
-from dataflow.numpy_frontend.scalars import as_integer
-from dataflow.numpy_frontend.shapes import as_axis
+from dataflow.numpy_frontend.operations.shapes import as_axis
 
 
 def _accumulated(b: Builder, ufunc: Any, array: Array, axis: int, dtype: DType) -> View:

@@ -9,19 +9,19 @@ from codegen.expr import BOOL, FLOAT64, INT64
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend import indexing
-from dataflow.numpy_frontend.arrays import Array, View, cell, empty, stored
-from dataflow.numpy_frontend.builder import Builder, Shape
-from dataflow.numpy_frontend.elementwise import assign, elementwise
-from dataflow.numpy_frontend.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, empty, stored
+from dataflow.numpy_frontend.core.builder import Builder, Shape
+from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.library.creation import tri
 from dataflow.numpy_frontend.library.entries import Offset, Operand, delivered, entry, integer, one_of, require_positive
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
 from dataflow.numpy_frontend.library.views import as_line, moveaxis, with_rank
-from dataflow.numpy_frontend.scalars import as_integer, as_scalar
-from dataflow.numpy_frontend.shapes import require_addressable
+from dataflow.numpy_frontend.operations import indexing
+from dataflow.numpy_frontend.operations.elementwise import assign, elementwise
+from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.operations.shapes import require_addressable
 
 _SORTS = (None, "stable", "mergesort", "quicksort", "heapsort")
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
 from dataflow.compiler.algebra.poly import ZERO, maximum, multiplied
-from dataflow.numpy_frontend.builder import Builder
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_scalar
 from dataflow.numpy_frontend.library.creation import zeros
 from dataflow.numpy_frontend.library.entries import (
     Operand,
@@ -21,9 +22,8 @@ from dataflow.numpy_frontend.library.entries import (
 )
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
-from dataflow.numpy_frontend.python_numbers import operated
-from dataflow.numpy_frontend.scalars import as_scalar
-from dataflow.numpy_frontend.shapes import as_axis
+from dataflow.numpy_frontend.operations.python_numbers import operated
+from dataflow.numpy_frontend.operations.shapes import as_axis
 
 
 def squared_magnitude(x: Operand) -> Operand:

@@ -12,12 +12,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from codegen.expr import BOOL, DType, Expr
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.python.typed import Nature, Typed, converted
-from dataflow.numpy_frontend.arrays import Array, stored
-from dataflow.numpy_frontend.builder import Builder, Shape
-from dataflow.numpy_frontend.elementwise import as_array, elementwise
-from dataflow.numpy_frontend.indexing import get_item
-from dataflow.numpy_frontend.scalars import as_scalar, assignable, is_number, python_integer
-from dataflow.numpy_frontend.table import ATTRIBUTES, FUNCTIONS, METHODS
+from dataflow.numpy_frontend.core.arrays import Array, stored
+from dataflow.numpy_frontend.core.builder import Builder, Shape
+from dataflow.numpy_frontend.core.scalars import as_scalar, assignable, is_number, python_integer
+from dataflow.numpy_frontend.core.table import ATTRIBUTES, FUNCTIONS, METHODS
+from dataflow.numpy_frontend.operations.elementwise import as_array, elementwise
+from dataflow.numpy_frontend.operations.indexing import get_item
 
 np: Any = numpy
 """NumPy for code that traces it. Its own annotations would only admit real arrays."""

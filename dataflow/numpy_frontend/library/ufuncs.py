@@ -11,16 +11,16 @@ import numpy as np
 
 from codegen.expr import COMPARISONS, FLOAT64, INT64, REDUCTIONS, DType, Op
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend import elementwise
-from dataflow.numpy_frontend.arrays import Array, element_type
-from dataflow.numpy_frontend.builder import Builder
-from dataflow.numpy_frontend.indexing import set_item
-from dataflow.numpy_frontend.layouts import common_order, in_order
+from dataflow.numpy_frontend.core.arrays import Array, element_type
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import named
 from dataflow.numpy_frontend.library.creation import store_masked
 from dataflow.numpy_frontend.library.entries import Operand, entry
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import with_new_axes
-from dataflow.numpy_frontend.scalars import named
+from dataflow.numpy_frontend.operations import elementwise
+from dataflow.numpy_frontend.operations.indexing import set_item
+from dataflow.numpy_frontend.operations.layouts import common_order, in_order
 
 _NATIVE = """
     add subtract multiply divide floor_divide remainder fmod power negative positive absolute fabs sign conjugate gcd

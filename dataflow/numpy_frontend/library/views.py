@@ -12,10 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.nodes import row_major
 from dataflow.compiler.python.typed import Nature, Typed
-from dataflow.numpy_frontend import elementwise
-from dataflow.numpy_frontend.arrays import Array, View, copied, stored
-from dataflow.numpy_frontend.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.indexing import get_item
+from dataflow.numpy_frontend.core.arrays import Array, View, copied, stored
+from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.core.scalars import as_constant, as_scalar, is_number
 from dataflow.numpy_frontend.library.entries import (
     Offset,
     Operand,
@@ -27,8 +26,16 @@ from dataflow.numpy_frontend.library.entries import (
     require_positive,
 )
 from dataflow.numpy_frontend.library.tracing import traced
-from dataflow.numpy_frontend.scalars import as_constant, as_scalar, is_number
-from dataflow.numpy_frontend.shapes import as_axis, as_shape, as_sizes, require_addressable, reshaped, transposed
+from dataflow.numpy_frontend.operations import elementwise
+from dataflow.numpy_frontend.operations.indexing import get_item
+from dataflow.numpy_frontend.operations.shapes import (
+    as_axis,
+    as_shape,
+    as_sizes,
+    require_addressable,
+    reshaped,
+    transposed,
+)
 
 
 def part_of(array: Array, axis: int, start: Poly, size: Poly) -> Any:

@@ -1,0 +1,1 @@
+"""Between Python and the compiled program: arguments, results, and guards on what else a function reads."""

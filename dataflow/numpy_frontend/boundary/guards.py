@@ -1,0 +1,133 @@
+"""What a function reads from outside its arguments: globals, closures, defaults and attributes.
+
+Each is watched, so that a call never runs code that was compiled for an older value. Arrays are passed to each call.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from numbers import Number
+from types import BuiltinFunctionType, CodeType, EllipsisType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError
+from dataflow.dtypes import typeclass
+from dataflow.numpy_frontend.boundary.references import reference_to
+from dataflow.numpy_frontend.core.table import FUNCTIONS
+from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic, leaves_of, parts_of
+
+_BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
+_FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc, FunctionType, CodeType)
+_TRANSPARENT = (*_FIXED, *CONTAINERS, Number, Enum, typeclass, BuiltinFunctionType, Closure, EllipsisType)
+_STANDARD = os.path.dirname(os.__file__)
+
+
+class Jitted:
+    """A compiled function. Other compiled code inlines the Python function behind it."""
+
+    py_func: Any
+
+
+class Itself:
+    """Equal only for the very same object. It does not keep that alive."""
+
+    __slots__ = ("address", "get")
+
+    def __init__(self, value: object) -> None:
+        self.address, self.get = id(value), reference_to(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Itself) and self.address == other.address and self.get() is other.get()
+
+    def __hash__(self) -> int:
+        return self.address
+
+
+def fingerprint(value: Any) -> object:
+    """Equal for values that compile alike. The elements of an array do not count."""
+    if isinstance(value, np.ndarray):
+        return Itself(value), value.dtype, value.shape, value.strides
+    if isinstance(value, _BY_VALUE):
+        return type(value), value
+    if isinstance(value, float | complex | np.number | np.bool_):
+        return type(value), np.asarray(value).tobytes()
+    if isinstance(value, MethodType):
+        return Itself(value.__self__), fingerprint(value.__func__)
+    if isinstance(value, set):
+        return frozenset(value)
+    if isinstance(value, dict):
+        return type(value), tuple(value), *map(fingerprint, value.values())
+    if (parts := value if isinstance(value, list | tuple) else parts_of(value)) is not None:
+        return type(value), *map(fingerprint, parts)
+    return Itself(value)
+
+
+class Guard(NamedTuple):
+    read: Callable[[], Any]
+    fixed: Any
+    """The value, if nothing about it can change."""
+    expected: object
+
+
+def is_users(function: Any) -> bool:
+    """A plain function that is not part of Python's library or of NumPy's."""
+    if not isinstance(function, FunctionType) or function in FUNCTIONS:
+        return False
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD, "<"))
+    return package not in ("numpy", "scipy") and not is_standard
+
+
+def require_constant(*values: Any) -> None:
+    """Python may only work on these while compiling if they have no state that is not watched."""
+    for leaf in leaves_of(values):
+        if not is_dynamic(leaf) and not isinstance(leaf, _TRANSPARENT):
+            raise CodeError(
+                f"an object of type {type(leaf).__name__} is not supported here. Pass an array or a number."
+            )
+
+
+def guard(read: Callable[[], Any], is_global: bool = False) -> Guard:
+    """A function is only held on to if it is a global: another's closure may hold what the caller drops."""
+    value = read()
+    parts = value if type(value) is tuple else (value,)
+    is_fixed = all(isinstance(part, _FIXED) and (is_global or not isinstance(part, FunctionType)) for part in parts)
+    return Guard(read, value if is_fixed else Guard, fingerprint(value))
+
+
+def attribute_guard(owner: Any, name: str) -> Guard:
+    if isinstance(owner, ModuleType):
+        return guard(partial(getattr, owner, name), is_global=True)
+    get = reference_to(type(owner) if isinstance(owner, tuple) else owner)  # a named tuple is rebuilt when compiling
+    return guard(lambda: getattr(get(), name))
+
+
+def guards_on(function: FunctionType) -> dict[object, Guard]:
+    """Its code, which reloading a module can replace, and its defaults."""
+    names = ["__code__", *(name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name))]
+    return {(id(function), name): attribute_guard(function, name) for name in names}
+
+
+def variable_guard(function: FunctionType, name: str) -> Guard:
+    """On a global, which need not be defined yet, or on a variable of the function's closure."""
+    if name not in function.__code__.co_freevars:
+        return guard(partial(function.__globals__.get, name, Guard), is_global=True)
+    get, position = reference_to(function), function.__code__.co_freevars.index(name)
+    return guard(lambda: get().__closure__[position].cell_contents)
+
+
+def are_unchanged(watches: list[Guard]) -> bool:
+    try:
+        for read, fixed, expected in watches:
+            if (value := read()) is not fixed and fingerprint(value) != expected:
+                return False
+    except (AttributeError, KeyError, ValueError):  # it has been deleted
+        return False
+    return True

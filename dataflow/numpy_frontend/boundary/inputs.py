@@ -1,0 +1,260 @@
+"""A call's arguments as containers and symbols. Code is compiled for types, ranks and layouts, and not for sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import INT64, DType, cast
+from dataflow.compiler.algebra.poly import ONE, Poly, as_poly, multiplied, total, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.boundary.device import is_on_device
+from dataflow.numpy_frontend.boundary.guards import fingerprint
+from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.values import parts_of
+from dataflow.runtime.layouts import share_memory
+
+_LARGE = 1 << 13
+_SHORT = 5
+_MANY = 64
+_COORDINATES = 3
+
+
+class Layout(NamedTuple):
+    order: Order
+    free: tuple[int, ...]
+    """The axes whose strides are symbols."""
+    is_copied: bool = False
+    """Whether the code gets a copy, since the strides are not whole elements."""
+
+
+def layout_of(array: np.ndarray) -> Layout:
+    axes = tuple(range(array.ndim))
+    if array.flags.c_contiguous or any(step % array.itemsize for step in array.strides):
+        return Layout(axes, (), is_copied=not array.flags.c_contiguous)
+    if array.flags.f_contiguous:
+        return Layout(axes[::-1], ())
+    moving = iter(sorted((axis for axis in axes if array.strides[axis]), key=lambda axis: -abs(array.strides[axis])))
+    order = tuple(next(moving) if array.strides[axis] else axis for axis in axes)
+    return Layout(order, order[:-1] if array.strides[order[-1]] == array.itemsize else order)
+
+
+def is_variable(value: Any) -> bool:
+    """Whether a number is passed to the code. Truth values are compiled in: they mostly choose between paths."""
+    if type(value) is int:
+        return -(2**63) <= value < 2**63
+    return type(value) in (float, complex) or isinstance(value, np.number)
+
+
+def kind_of(value: Any) -> object:
+    """Equal for arguments that one translation can serve, if its assumptions hold."""
+    if isinstance(value, np.ndarray):
+        return type(value), value.dtype, layout_of(value)
+    if (parts := parts_of(value)) is not None:
+        return type(value), tuple(value) if isinstance(value, dict) else (), *map(kind_of, parts)
+    return type(value) if is_variable(value) else fingerprint(value)
+
+
+def short_axes(leaves: Sequence[Any]) -> frozenset[tuple[int, int, int]]:
+    """The axes that are worth unrolling, with their lengths: x, y and z of many points, or a large array's stencil."""
+    arrays = [(at, leaf) for at, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)]
+    is_large = any(array.size >= _LARGE for _, array in arrays)
+    return frozenset(
+        (at, axis, size)
+        for at, array in arrays
+        for axis, size in enumerate(array.shape)
+        if array.ndim > 1 and 0 < size <= _SHORT
+        and (is_large or (axis == array.ndim - 1 and size <= _COORDINATES and array.size >= _MANY * size))
+    )  # fmt: skip
+
+
+def overlay(array: np.ndarray, start: int, shape: Sequence[int], strides: Sequence[int], dtype: DType) -> np.ndarray:
+    """A view that starts so many bytes from an array's first element."""
+    if array.flags.forc and array.size and 0 not in shape and 0 <= start < array.nbytes:
+        return np.ndarray(shape, dtype, array, start, strides)
+    address, read_only = array.__array_interface__["data"]
+    layout = {"shape": tuple(shape), "strides": tuple(strides), "typestr": dtype.str, "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=layout | {"data": (address + start, read_only)}, base=array))
+
+
+class Group(NamedTuple):
+    """Arguments that share memory."""
+
+    members: tuple[int, ...]
+    identical: bool
+    writable: tuple[bool, ...]
+
+
+def groups_among(arrays: Sequence[Any]) -> tuple[Group, ...]:
+    labels = {at: at for at, array in enumerate(arrays) if isinstance(array, np.ndarray)}
+    for a, c in combinations(list(labels), 2):
+        if share_memory(arrays[a], arrays[c]):
+            labels = {at: labels[a] if label == labels[c] else label for at, label in labels.items()}
+    found = []
+    for label in sorted(set(labels.values())):
+        if len(members := tuple(at for at in labels if labels[at] == label)) > 1:
+            places = {(_address(arrays[at]), arrays[at].shape, arrays[at].strides, arrays[at].dtype) for at in members}
+            writable = tuple(arrays[at].flags.writeable for at in members)
+            found.append(Group(members, len(places) == 1 and all(writable), writable))
+    return tuple(found)
+
+
+def _address(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _span(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """All memory from the first element of any of them to the last."""
+    first = next((array for array in arrays if array.flags.writeable), arrays[0])
+    lows, highs = zip(*map(np.lib.array_utils.byte_bounds, arrays), strict=True)
+    steps = [step for array in arrays for step in (*array.strides, _address(array) - min(lows))]
+    if any(array.dtype != first.dtype for array in arrays) or any(step % first.itemsize for step in steps):
+        raise CodeError("two arguments share memory but not their element type, and one is written. Pass a copy.")
+    count = (max(highs) - min(lows)) // first.itemsize
+    holder = SimpleNamespace(base=arrays, __array_interface__={
+        "data": (min(lows), not first.flags.writeable), "shape": (count,), "typestr": first.dtype.str, "version": 3,
+    })  # fmt: skip
+    return np.asarray(holder)
+
+
+def with_spans(sources: Sequence[Any], groups: Sequence[Group]) -> list[Any]:
+    """What a call reads its values from: the arguments' leaves, the captured arrays, and last a span for each group."""
+    return [*sources, *(_span([sources[at] for at in group.members]) for group in groups if not group.identical)]
+
+
+class Probe(NamedTuple):
+    """Where a call finds the value of an integer symbol."""
+
+    source: int
+    what: str
+    axis: int = 0
+
+    def read(self, sources: Sequence[Any]) -> int:
+        value = sources[self.source]
+        if self.what == "start":
+            return int((_address(value) - _address(sources[self.axis])) // value.itemsize)
+        if self.what == "stride":
+            return int(value.strides[self.axis] // value.itemsize)
+        return int(value.shape[self.axis] if self.what == "length" else value)
+
+
+@dataclass
+class Inputs:
+    b: Builder
+    sources: list[Any]
+    """The leaves of the arguments, then the arrays that are captured."""
+    count: int
+    """How many of them are the arguments'."""
+    groups: tuple[Group, ...]
+    spans: list[np.ndarray]
+    short_axes: frozenset[tuple[int, int, int]]
+    memories: dict[int, Memory] = field(default_factory=dict)
+    """By source. Those of the spans count from the end."""
+    views: dict[int, View] = field(default_factory=dict)
+    numbers: dict[str, tuple[int, DType]] = field(default_factory=dict)
+    """The symbols that are passed as they come, with their sources."""
+    probes: dict[str, Probe] = field(default_factory=dict)
+
+    def value(self, source: int, name: str) -> Any:
+        given = self.sources[source]
+        if isinstance(given, np.ndarray):
+            return self._array(source, name)
+        if not is_variable(given):
+            return given
+        nature = Nature.STRONG if isinstance(given, np.generic) else Nature.WEAK
+        dtype = element_type(given.dtype if nature is Nature.STRONG else type(given))
+        if dtype.kind == "i":
+            return Typed(cast(ir.Index(self._integer(name, Probe(source, "value"))), dtype), nature)
+        if dtype.kind == "u":
+            memory = self._memory(source, ir.Container(self.b.fresh(name), dtype, (ONE,), (ONE,), "scalar"), (0,))
+            return memory.whole.at((ONE - 1,))
+        self.numbers[symbol := self._symbol(name)] = source, dtype
+        return Typed(ir.reference(symbol, dtype), nature)
+
+    def captured(self, array: np.ndarray, name: str) -> View:
+        known = (at for at, one in enumerate(self.sources) if one is array and at >= self.count)
+        if (source := next(known, len(self.sources))) == len(self.sources):
+            self.sources.append(array)
+        return self._array(source, name)
+
+    def _symbol(self, wish: str) -> str:
+        self.b.born.pop(name := self.b.fresh(wish))  # it was there from the start
+        return name
+
+    def _integer(self, wish: str, probe: Probe) -> Poly:
+        self.probes[name := self._symbol(wish)] = probe
+        self.b.assumptions.example[name] = probe.read([*self.sources, *self.spans])
+        if probe.what != "value":
+            self.b.assumptions.sizes.add(name)
+        if probe.what == "length":
+            self.b.assumptions.non_negative.append(var(name))
+        return var(name)
+
+    def _memory(self, source: int, container: ir.Container, order: Order) -> Memory:
+        self.b.containers[container.name] = container
+        self.memories[source] = Memory(self.b, container, order)
+        self.b.argument_sizes.append(multiplied(container.shape))
+        return self.memories[source]
+
+    def _array(self, source: int, name: str) -> View:
+        if source not in self.views:
+            array = self.sources[source]
+            if type(array) not in (np.ndarray, np.memmap) and not is_on_device(array):
+                raise CodeError(
+                    f"{name!r} is a {type(array).__name__}, whose rules are not an array's. Use np.asarray."
+                )
+            group = next((group for group in self.groups if source in group.members), None)
+            twin = next((at for at in group.members if at in self.views), None) if group else None
+            if group and not group.identical:
+                if is_on_device(array):
+                    raise CodeError(f"{name!r} overlaps another argument on the GPU, and one is written. Pass a copy.")
+                self.views[source] = self._within_span(source, name, group)
+            else:
+                self.views[source] = self._own(source, name).whole if twin is None else self.views[twin].memory.whole
+        return self.views[source]
+
+    def _lengths(self, source: int, name: str, rank: int) -> tuple[Poly, ...]:
+        """A captured array is watched, so its lengths are constants."""
+        shape, is_captured = [*self.sources, *self.spans][source].shape, source >= self.count
+        return tuple(
+            as_poly(shape[axis]) if is_captured or (source, axis, shape[axis]) in self.short_axes
+            else self._integer(f"{name}_{axis}", Probe(source, "length", axis))
+            for axis in range(rank)
+        )  # fmt: skip
+
+    def _stride(self, source: int, name: str, axis: int) -> Poly:
+        return self._integer(f"{name}_stride_{axis}", Probe(source, "stride", axis))
+
+    def _own(self, source: int, name: str) -> Memory:
+        array, own = self.sources[source], self.b.fresh(name)
+        (order, free, _), shape = layout_of(array), self._lengths(source, name, array.ndim)
+        packed = packed_strides(shape, order)
+        strides = tuple(
+            self._stride(source, name, axis) if axis in free else packed[axis] for axis in range(array.ndim)
+        )
+        return self._memory(source, ir.Container(own, element_type(array.dtype), shape, strides), order)
+
+    def _within_span(self, source: int, name: str, group: Group) -> View:
+        spread = [one for one in self.groups if not one.identical]
+        span, array = spread.index(group) - len(spread), self.sources[source]
+        if span not in self.memories:
+            shape = self._lengths(span, "shared", 1)
+            self._memory(span, ir.Container(self.b.fresh("shared"), element_type(array.dtype), shape, (ONE,)), (0,))
+        steps = (at * self._stride(source, name, axis) for axis, at in enumerate(view_axes(array.ndim)))
+        index = self._integer(f"{name}_start", Probe(source, "start", span)) + total(steps)
+        writable = group.writable[group.members.index(source)]
+        return View(self.memories[span], self._lengths(source, name, array.ndim), (index,), writable=writable)
+
+    def integer_arguments(self) -> dict[str, int]:
+        """The symbols that are the user's own integers, with their sources."""
+        return {name: probe.source for name, probe in self.probes.items() if probe.what == "value"}
+
+    def symbols(self) -> list[tuple[str, DType]]:
+        return [*((name, dtype) for name, (_, dtype) in self.numbers.items()), *((name, INT64) for name in self.probes)]

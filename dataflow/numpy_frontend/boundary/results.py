@@ -1,0 +1,260 @@
+"""What a function returns. Its own arrays become the program's results without a copy, and views stay views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.expr import INT64, integer
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import container_of, relocated
+from dataflow.compiler.ir.traversal import map_blocks, walk
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.boundary.device import is_on_device, overlay_on_device
+from dataflow.numpy_frontend.boundary.inputs import Inputs, layout_of, overlay
+from dataflow.numpy_frontend.control.joins import LOOPS_RUN, JoiningBuilder
+from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
+from dataflow.numpy_frontend.core.builder import Again
+from dataflow.numpy_frontend.core.mixed_lists import MixedItems
+from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
+from dataflow.numpy_frontend.core.values import (
+    Mixed,
+    Series,
+    is_dynamic,
+    leaves_of,
+    parts_of,
+    plain,
+    type_code,
+    with_parts,
+)
+
+Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
+"""Builds part of what a call returns from the program's results and the call's sources."""
+
+
+class _Return(NamedTuple):
+    mark: ir.Statement
+    """Says that this return ran. If it is not in the final program, it belongs to a translation that was dropped."""
+    make: Maker
+    memories: list[Memory]
+
+
+@dataclass
+class Results:
+    inputs: Inputs
+    as_graph: bool
+    """Whether the program's results are themselves what is returned, since no Python code will arrange them."""
+    returns: list[_Return] = field(default_factory=list)
+    slots: dict[Memory, int] = field(default_factory=dict)
+    positions: dict[str, int] = field(default_factory=dict)
+    """The slots by name, for the makers: a `Memory` would keep the whole translation alive, and its arguments."""
+    _needed: list[Memory] = field(default_factory=list)
+    _leaves: list[Any] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        assert isinstance(self.inputs.b, JoiningBuilder)
+        self.b = self.inputs.b
+        self._which = self._integers(1)
+
+    def _integers(self, count: int) -> Memory:
+        """A result that is there from the start."""
+        container = ir.Container(self.b.fresh("result"), INT64, (as_poly(count),), (ONE,))
+        self.b.containers[container.name] = container
+        return Memory(self.b, container, (0,))
+
+    def add(self, value: Any) -> None:
+        """Emits one `return`."""
+        self._needed, self._leaves = [], list(leaves_of(value))
+        make = self._maker(value)
+        mark = ir.Store(ir.Element(self._which.container.name, (ZERO,)), integer(len(self.returns)))
+        self.b.emit(mark)
+        self.returns.append(_Return(mark, make, self._needed))
+
+    def _maker(self, value: Any) -> Maker:
+        if (parts := parts_of(value)) is not None:
+            makers, like = [self._maker(part) for part in parts], with_parts(value, [None] * len(parts))
+            return lambda results, sources: with_parts(like, [make(results, sources) for make in makers])
+        if isinstance(value, Array):
+            return self._array(stored(self.b, value, "result"))
+        if isinstance(value, Mixed):
+            return self._number(value.common) if self.as_graph else self._mixed(value)
+        if isinstance(value, Series) and value.mixed is not None:
+            return self._mixed_list(value.mixed, value.length)
+        if isinstance(value, Typed) or (self.as_graph and is_number(value)):
+            return self._number(as_scalar(value))
+        if isinstance(value, Series) and value.array is not None:
+            make, convert = self._array(copied(self.b, value.array)), np.ndarray.tolist if value.is_weak else list
+            return lambda results, sources: convert(np.asarray(make(results, sources)))
+        if is_dynamic(value) or isinstance(value, Closure):
+            raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
+        if source := [at for at, one in enumerate(self.inputs.sources) if one is value and not is_number(value)]:
+            return lambda results, sources: sources[source[0]]
+        return lambda results, sources: value
+
+    def _mixed(self, value: Mixed) -> Maker:
+        read_tag = self._number(Typed(ir.Index(value.tag), Nature.WEAK))
+        makers = {type_code(option.type): self._maker(plain(option)) for option in value.options}
+        return lambda results, sources: makers[read_tag(results, sources)](results, sources)
+
+    def _mixed_list(self, items: MixedItems, length: Poly) -> Maker:
+        def reader(array: View) -> Maker:
+            return self._array(copied(self.b, array.remapped((length, *items.inner), lambda index: index)))
+
+        read_tags, columns = reader(items.tags), {dtype: reader(array) for dtype, array in items.columns.items()}
+        kinds = {type_code(kind): kind for kind in items.types}
+        if self.as_graph:
+            del self._needed[-len(columns) - 1 : -1]
+            return columns[items.types[-1].dtype]
+
+        def make(results: Sequence[Any], sources: Sequence[Any]) -> list[Any]:
+            tags = np.asarray(read_tags(results, sources))
+            found = np.empty(tags.shape, object)
+            for code, (dtype, nature) in kinds.items():
+                numbers = np.asarray(columns[dtype](results, sources))[tags == code]
+                found[tags == code] = np.fromiter(numbers if nature is Nature.STRONG else numbers.tolist(), object)
+            return list(found.tolist())
+
+        return make
+
+    def _reader(self, memory: Memory) -> Maker:
+        if source := [at for at, one in self.inputs.memories.items() if one is memory]:
+            return lambda results, sources: sources[source[0]]
+        self._needed.append(memory)
+        positions, name = self.positions, memory.container.name
+        return lambda results, sources: results[positions[name]]
+
+    def _number(self, value: Typed) -> Maker:
+        container = ir.Container(self.b.fresh("result"), value.dtype, kind="scalar")
+        self.b.containers[container.name] = container
+        (memory := Memory(self.b, container, ())).whole.put((), value)
+        read = self._reader(memory)
+        return read if value.nature is Nature.STRONG else lambda results, sources: read(results, sources).item()
+
+    def _array(self, view: View) -> Maker:
+        memory, rows = view.memory, tuple(range(view.ndim))
+        memory.mark_read()
+        is_whole = view.is_whole
+        if self.as_graph:
+            is_own = is_whole and memory.born and memory.order == rows and memory not in self._needed
+            is_only = not self.returns and not self.b.is_conditional()
+            return self._reader(memory if is_own and is_only else copied(self.b, view, rows, "result").memory)
+        if source := [at for at, one in self.inputs.views.items() if one is view]:
+            return lambda results, sources: sources[source[0]]
+        if memory.is_roomy and not self._shares(view):
+            return self._array(copied(self.b, view))
+        if is_whole and memory.born and memory.order == rows:
+            return self._reader(memory)
+        if (layout := view.strides()) is None:
+            return self._array(copied(self.b, view))
+        return self._view(view, layout[0], layout[1])
+
+    def _shares(self, view: View) -> bool:
+        return sum(isinstance(leaf, View) and leaf.memory is view.memory for leaf in self._leaves) > 1
+
+    def _view(self, view: View, start: Poly, strides: list[Poly]) -> Maker:
+        sources = (at for at, memory in self.inputs.memories.items() if memory is view.memory and at >= 0)
+        if any(layout_of(self.inputs.sources[at]).is_copied for at in sources):
+            raise CodeError("a view of a field of packed records cannot be returned. Return a .copy().")
+        itemsize, rank, dtype, writable = view.memory.container.dtype.itemsize, view.ndim, view.dtype, view.writable
+        start = start * itemsize + (dtype.itemsize if view.part == "imag" else 0)
+        numbers = [start, *view.shape, *(stride * itemsize for stride in strides)]
+        layout = self._integers(len(numbers))
+        for at, number in enumerate(numbers):
+            layout.whole.put((as_poly(at),), Typed(ir.Index(number)))
+        read_base, read_layout = self._reader(view.memory), self._reader(layout)
+
+        def make(results: Sequence[Any], sources: Sequence[Any]) -> Any:
+            offset, *rest = np.asarray(read_layout(results, sources)).tolist()
+            if is_on_device(base := read_base(results, sources)):
+                return overlay_on_device(base, offset, rest[:rank], rest[rank:], dtype, writable)
+            array = overlay(base, offset, rest[:rank], rest[rank:], dtype)
+            if not writable:
+                array.flags.writeable = False
+            return array
+
+        return make
+
+    def finished(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container], Maker]:
+        """The body, the results that the call allocates, and what builds the value to return."""
+        present = {id(statement) for statement in walk(body)}
+        live = {at: one for at, one in enumerate(self.returns) if id(one.mark) in present}
+        if len(live) < 2 or self.as_graph:
+            body = _without(body, lambda statement: container_of(statement) == self._which.container.name)
+        if self.as_graph:
+            self.slots.update((memory, at) for one in live.values() for at, memory in enumerate(one.memories))
+        else:
+            needed = [*(memory for one in live.values() for memory in one.memories), *[self._which] * (len(live) > 1)]
+            self.slots.update((memory, at) for at, memory in enumerate(dict.fromkeys(needed)))
+        self.positions.update((memory.container.name, at) for memory, at in self.slots.items())
+        body, arguments = self._placed(body)
+        makers, which = {at: one.make for at, one in live.items()}, self.slots.get(self._which)
+        if which is None:
+            return body, arguments, next(iter(makers.values()), lambda results, sources: None)
+        return body, arguments, lambda results, sources: makers[np.asarray(results[which])[0]](results, sources)
+
+    def _placed(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container]]:
+        """Results lie row by row. Those whose size the arguments give are allocated before the run."""
+        arguments, count, outermost = [], len(set(self.slots.values())), _outermost(body)
+        moves: dict[str, _Move] = {}
+        for slot in range(count):
+            name = "__return" if count == 1 and self.as_graph else f"__return_{slot}"
+            memories = [memory for memory, at in self.slots.items() if at == slot]
+            forms = {self._row_major(memory, name) for memory in memories}
+            is_early = len(forms) == 1 and all(map(self.b.assumptions.is_valid_size, next(iter(forms)).shape))
+            is_early &= not memories[0].is_roomy
+            is_early &= self.as_graph or not memories[0].born or memories[0].container.name in outermost
+            if not is_early and not all(memory.born for memory in memories):
+                if LOOPS_RUN not in self.b.eager:
+                    self.b.eager.add(LOOPS_RUN)
+                    raise Again
+                raise CodeError("a graph has one set of results, but the returns of this function differ in type")
+            arguments += [*forms] * is_early
+            for memory in memories:
+                new = name if is_early else self.b.fresh(name)
+                late = None if is_early else replace(self._row_major(memory, new), role="result")
+                moves[memory.container.name] = _Move(new, memory.order, late)
+        return _moved(body, moves), arguments
+
+    def _row_major(self, memory: Memory, name: str) -> ir.Container:
+        shape = tuple(memory.container.shape[axis].subs(self.b.assumptions.equal) for axis in memory.order)
+        return replace(memory.container, name=name, shape=shape, strides=ir.row_major(shape))
+
+
+def _without(block: ir.Block, is_dropped: Callable[[ir.Statement], bool]) -> ir.Block:
+    return tuple(map_blocks(s, lambda inner: _without(inner, is_dropped)) for s in block if not is_dropped(s))
+
+
+def _outermost(block: ir.Block) -> set[str]:
+    """The containers that are allocated outside all branches and loops."""
+    inner = (_outermost(statement.body) for statement in block if isinstance(statement, ir.Labelled))
+    return {statement.container.name for statement in block if isinstance(statement, ir.Allocate)}.union(*inner)
+
+
+class _Move(NamedTuple):
+    """Where a memory's elements go. Unless there is a container to allocate, the result is an argument."""
+
+    name: str
+    order: tuple[int, ...]
+    container: ir.Container | None
+
+    def place(self, index: tuple[Poly, ...]) -> tuple[Poly, ...]:
+        return tuple(index[axis] for axis in self.order)
+
+
+def _moved(block: ir.Block, moves: Mapping[str, _Move]) -> ir.Block:
+    """With the elements of some containers in results."""
+    result: list[ir.Statement] = []
+    for statement in block:
+        if isinstance(statement, ir.Allocate) and (move := moves.get(statement.container.name)):
+            result += [ir.Allocate(move.container, statement.origin)] if move.container else []
+            continue
+        for name in statement.operands if isinstance(statement, ir.Offer) else [container_of(statement)]:
+            if move := moves.get(name):
+                (statement,) = relocated((statement,), name, move.name, move.place)
+        result.append(map_blocks(statement, lambda inner: _moved(inner, moves)))
+    return tuple(result)

@@ -1,0 +1,1 @@
+"""Control flow that only a run decides: how variables and their memory pass through branches and loops."""

@@ -1,0 +1,110 @@
+"""Where an array lives that was made inside a branch or a loop, and is needed after it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from dataflow.compiler.algebra.poly import ONE, Poly, maximum, multiplied, total
+from dataflow.compiler.ir import nodes as ir
+from dataflow.numpy_frontend.core.arrays import Memory, Order, View, packed_strides, view_axes
+from dataflow.numpy_frontend.core.builder import Builder, Shape
+from dataflow.numpy_frontend.operations.shapes import flat_position
+
+_LONGEST_CHAIN = 8
+_ROOM = 1 << 30
+_TIMES_THE_ARGUMENTS = 4
+
+
+def room_for_growth(b: Builder, itemsize: int) -> Poly:
+    """How many elements to reserve addresses for, where nothing bounds a size. Memory is only used as they fill."""
+    return total(b.argument_sizes) * _TIMES_THE_ARGUMENTS + _ROOM // itemsize
+
+
+def _lies_alike(home: Memory, array: View) -> bool:
+    """The order of the axes decides whether a later `ravel` or `reshape` is a view."""
+    moving = [axis for axis in array.order if array.shape[axis] != ONE]
+    return len(home.order) == array.ndim and [axis for axis in home.order if axis in moving] == moving
+
+
+def has_gaps(b: Builder, view: View) -> bool:
+    """Whether a copy of the view would lie differently in memory, even with its axes in the same order."""
+    if (layout := view.strides()) is None:
+        return False
+    strides = zip(view.shape, layout[1], packed_strides(view.shape, view.order), strict=True)
+    return any(size != ONE and b.simplified(stride - packed) != 0 for size, stride, packed in strides)
+
+
+class BufferAssignment:
+    """The memory that outlives one construct.
+
+    A home has the shape and the order of the array that it takes, or is longer along its first axis. If nothing bounds
+    the size, the home is *roomy*: one long axis, of which only the pages that are used take memory.
+    """
+
+    def __init__(self, b: Builder, start: int, spare: Iterable[tuple[str, Memory]]) -> None:
+        self.b, self.start, self.facts = b, start, b.facts
+        self.homes = list(spare)
+        """Each with the variable that it was first for. Those from outside have no other user."""
+        self.declarations: list[ir.Statement] = []
+
+    def is_inner(self, value: Poly) -> bool:
+        return any(self.b.born.get(name, 0) > self.start for name in value.symbols)
+
+    def taking(self, variable: str, array: View, busy: set[Memory], may_grow: bool) -> View:
+        """Copies the array out, to memory that is not `busy`."""
+        b, shape = self.b, tuple(map(self.b.simplified, array.shape))
+        busy.add(home := self._home(variable, array, shape, busy, may_grow))
+        target = View(home, shape, view_axes(len(shape)))
+        if home.is_roomy:
+            room, size = home.container.shape[0], multiplied(shape)
+            b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
+            index, sizes = (tuple(one[axis] for axis in array.order) for one in (target.index, shape))
+            target = View(home, shape, (flat_position(index, sizes),))
+        if array.memory.frozen:
+            home.freeze(self.start, array.memory.frozen)
+        with home.filling(), b.each(shape, target.order) as index:
+            target.put(index, array.at(index))
+        return target
+
+    def _home(self, variable: str, array: View, shape: Shape, busy: set[Memory], may_grow: bool) -> Memory:
+        typed = [(owner, home) for owner, home in self.homes if home.container.dtype == array.dtype]
+        typed = [(owner, home) for owner, home in typed if home.is_roomy or _lies_alike(home, array)]
+        own = [home for owner, home in typed if owner == variable]
+        roomy = [home for home in own if home.is_roomy]
+        fitting = roomy or [home for home in own if self._fits(shape, home)]
+        others = [home for _, home in typed if tuple(map(self.b.simplified, home.container.shape)) == shape]
+        if found := next((home for home in (*fitting, *others) if home not in busy), None):
+            return found
+        grows = roomy or (may_grow and not fitting and any(home.born == self.start for home in own))
+        capacity = None if grows else self._capacity(shape)
+        if capacity is not None and (not shape or array.order[0] == 0 or not self.is_inner(shape[0])):
+            return self._declared(variable, array, capacity, array.order)
+        home = self._declared(variable, array, (room_for_growth(self.b, array.dtype.itemsize),), (0,))
+        home.is_roomy = True
+        return home
+
+    def _fits(self, shape: Shape, home: Memory) -> bool:
+        b, room = self.b, home.container.shape
+        if len(room) != len(shape) or not all(map(b.same, shape[1:], room[1:])):
+            return False
+        return not shape or (home.order[0] == 0 and b.proves(room[0] - shape[0])) or b.same(shape[0], room[0])
+
+    def _capacity(self, shape: Shape) -> Shape | None:
+        """In terms of what is known before the construct."""
+        if any(map(self.is_inner, shape[1:])):
+            return None
+        most = list(shape)
+        ceilings = {name: limit for name, limit in self.b.ceilings.items() if self.b.born.get(name, 0) > self.start}
+        for _ in range(_LONGEST_CHAIN if shape else 0):
+            most[0] = most[0].subs(ceilings)
+        if shape and (self.is_inner(most[0]) or not self.b.proves(most[0] - shape[0])):
+            return None
+        return tuple(size if self.facts.implies(size) else maximum(0, size) for size in most)
+
+    def _declared(self, variable: str, array: View, shape: Shape, order: Order) -> Memory:
+        container = ir.Container(self.b.fresh(variable), array.dtype, shape, packed_strides(shape, order))
+        self.b.containers[container.name] = container
+        self.declarations.append(ir.Allocate(container, replace(self.b.origin, what="an array"), zeroed=False))
+        self.homes.append((variable, home := Memory(self.b, container, order, born=self.start)))
+        return home

@@ -1,0 +1,412 @@
+"""Variables of any kind where paths meet: after a branch, at the top of a loop, at the end of a function.
+
+The IR has no pointers, so which memory an array variable names must be known at each statement. Paths that agree on
+that, and on the kind of every other value, form one *case*; within it, numbers, sizes and offsets pass through cells.
+Where there are several cases, as after `a, b = b, a`, a tag says which one holds, and the code that follows is
+translated for each. So no array is ever copied that something else can still see.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, ItemsView, Iterable, Iterator, ValuesView
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any
+
+from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, op
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index, equal
+from dataflow.compiler.ir.traversal import symbols_in
+from dataflow.compiler.python.emitter import Binding, Join, Scope, chained
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
+from dataflow.numpy_frontend.control.buffers import BufferAssignment, has_gaps
+from dataflow.numpy_frontend.control.outlines import Number, either, layout, outline, with_layout
+from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, view_axes
+from dataflow.numpy_frontend.core.assumptions import Assumptions
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
+from dataflow.numpy_frontend.core.scalars import as_integer
+from dataflow.numpy_frontend.core.values import (
+    Choice,
+    Method,
+    Mixed,
+    Series,
+    chosen,
+    containers_in,
+    fork_in,
+    leaves_of,
+    mapped,
+    type_code,
+)
+
+_MOST_CASES = 24
+LOOPS_RUN = "loops run"
+"""In `Builder.eager`: a graph may assume that its loops are not empty, since its results have no one type otherwise."""
+
+Spot = tuple[str, int]
+"""A variable, and a position among the leaves of its value, or among the integers that lay out its arrays."""
+
+
+class JoiningBuilder(Builder):
+    def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
+        super().__init__(assumptions, eager)
+        self.open_joins: list[CaseJoin] = []
+        self.held: list[Any] = []
+        """The scopes of the calls under way, and what their loops run over."""
+        self.changeable: dict[int, tuple[Any, int]] = {}
+        """The lists and dicts that the code has made, and when. One that passes a join is copied, so it drops out."""
+
+    @contextmanager
+    def holding(self, value: Any) -> Iterator[None]:
+        self.held.append(value)
+        try:
+            yield
+        finally:
+            self.held.pop()
+
+    @contextmanager
+    def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[CaseJoin]:
+        self.open_joins.append(join := CaseJoin(self, scope, names, forks))
+        try:
+            yield join
+        finally:
+            self.open_joins.pop()
+
+    def is_conditional(self, since: int = 0) -> bool:
+        """Whether a run that got to that moment may miss this place, or pass it more than once."""
+        return any(join.start > since and (join.forks or join.label) for join in self.open_joins)
+
+    def has_left(self, memory: Memory, since: int) -> bool:
+        """Whether a `break` or a `return` has taken it out of the construct that began at that moment."""
+        return any(join.start < since < join.passed.get(memory, 0) for join in self.open_joins)
+
+    def spare_memory(self, scope: Scope, changing: Collection[str]) -> list[tuple[str, Memory]]:
+        """What only the changing variables name. Once they stop naming it, it can take their new values."""
+        bindings = scope.bindings
+        mine = [(n, view.memory) for n in changing if n in bindings for view in arrays_reached([bindings[n].value])]
+        if not mine:
+            return []
+        others = [*self.held, scope.outer, *(one.value for name, one in bindings.items() if name not in changing)]
+        seen = {view.memory for view in arrays_reached(others, scope)}
+        return [(name, memory) for name, memory in mine if memory.born and not memory.frozen and memory not in seen]
+
+
+def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Iterator[View]:
+    pending, seen = list(values), {id(ignored)}
+    while pending:
+        for leaf in leaves_of(pending.pop()):
+            if isinstance(leaf, View):
+                yield leaf
+            elif isinstance(leaf, ValuesView | ItemsView):
+                pending += leaf
+            elif isinstance(leaf, Choice | Series):
+                pending += leaf.options if isinstance(leaf, Choice) else leaf.holds
+            elif isinstance(leaf, Method):
+                pending.append(leaf.owner)
+            elif isinstance(leaf, Closure):
+                pending += [leaf.scope, *(parameter.default for parameter in leaf.signature.parameters.values())]
+            elif isinstance(leaf, Scope) and id(leaf) not in seen:
+                seen.add(id(leaf))
+                pending += [leaf.outer, *(binding.value for binding in leaf.bindings.values())]
+
+
+@dataclass
+class _Case:
+    values: dict[str, Any] = field(default_factory=dict)
+    """As the first path had them, with a `Number` for each scalar."""
+    outlines: dict[str, object] = field(default_factory=dict)
+    paths: list[set[str]] = field(default_factory=list)
+    """The variables that each path has assigned."""
+    integers: dict[Spot, Poly | Spot] = field(default_factory=dict)
+    """Each is the same on all paths, or else in the cell of a spot: integers that are always equal share one."""
+    body: ir.Block = ()
+    """At the top of a loop, the iteration that starts in this case."""
+    assumed: object = None
+    """What was known of the case when that was translated."""
+
+
+class CaseJoin(Join):
+    def __init__(self, b: JoiningBuilder, scope: Scope, names: Iterable[str], forks: bool) -> None:
+        super().__init__(scope, ())
+        self.b, self.names, self.forks, self.start = b, sorted(names), forks, next(b.clock)
+        self.is_loop = self.is_over = False
+        self.outside = b.path, b.axes
+        self.length: Poly | None = None
+        """Of a counted loop."""
+        self.passes = 0
+        """How often a loop's body has been translated."""
+        self.paths = count()
+        self.cases: list[_Case] = []
+        self.numbers: dict[Spot, list[Number]] = {}
+        self.variables: dict[object, tuple[str, DType]] = {}
+        self.homes = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
+        self.passed: dict[Memory, int] = {}
+        """When an array in each memory last came here."""
+
+    def note_passing(self, value: Any) -> None:
+        self.passed.update((view.memory, next(self.b.clock)) for view in arrays_reached([value]))
+
+    def is_sure_to_get_here(self) -> bool:
+        """Whether each run that enters the construct reaches the place being translated, in calls like this one."""
+        if not self.forks:
+            return not self.label
+        is_first_iteration = self.passes == 1 and len(self.cases) == 1
+        return is_first_iteration and self._is_sure_to_iterate()
+
+    def _is_sure_to_iterate(self) -> bool:
+        """Only the arguments and the loops around may vouch for it: inside the loop, its own counter would."""
+        if self.length is None:
+            return False
+        with self.b.nested():
+            self.b.path, self.b.axes = self.outside
+            may_assume = not self.b.as_graph or LOOPS_RUN in self.b.eager
+            return self.b.holds(self.length - 1) if may_assume else self.b.proves(self.length - 1)
+
+    def _cell(self, key: object, wish: str, dtype: DType = INT64) -> str:
+        if key not in self.variables:
+            self.variables[key] = self.b.fresh(wish), dtype
+        return self.variables[key][0]
+
+    def declarations(self) -> list[ir.Statement]:
+        numbers = [(one.cell, one.wide.dtype) for kinds in self.numbers.values() for one in kinds]
+        cells = [ir.Container(name, dtype, kind="cell") for name, dtype in (*numbers, *self.variables.values())]
+        return [*map(ir.Allocate, cells), *self.homes.declarations]
+
+    # Arriving
+
+    def arrive(self) -> None:
+        if self.scope.reachable:
+            self.arrivals += 1
+            bindings = {name: self.scope.bindings.get(name) for name in self.names}
+            for name, binding in bindings.items():
+                if binding is None or binding.assigned != TRUE:
+                    self.unsure.add(name)
+                flag = self._cell(("set", name), f"{name}_is_set", BOOL)
+                self._store(flag, FALSE if binding is None else binding.assigned)
+            self._arrive_with({name: binding.value for name, binding in bindings.items() if binding is not None})
+
+    def _store(self, cell: str, value: Expr) -> None:
+        self.b.emit(ir.Store(ir.Element(cell), value))
+
+    def _arrive_with(self, values: dict[str, Any]) -> None:
+        if (choice := fork_in(values)) is not None:
+            blocks = []
+            for position in range(len(choice.options)):
+                with self.b.nested() as block:
+                    self._arrive_with(chosen(values, choice.tag, position))
+                blocks.append(tuple(block))
+            self.b.emit(chained(choice.conditions, blocks))
+            return
+        self.note_passing(values)
+        for container in containers_in(values):
+            self.b.changeable.pop(id(container), None)
+        path = next(self.paths)
+        values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
+        outlines = {name: outline(value) for name, value in values.items()}
+        case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)
+        if case is None:
+            if len(self.cases) == _MOST_CASES:
+                raise CodeError(
+                    f"the variables {', '.join(self.names)} take more than {_MOST_CASES} combinations of types and "
+                    "arrays here. Keep each to one type, and update arrays in place."
+                )
+            self.cases.append(case := _Case())
+        case.values, case.outlines = values | case.values, outlines | case.outlines
+        number = next(at for at, one in enumerate(self.cases) if one is case)
+        self._store(self._cell("tag", "case"), Const(number, INT64))
+        self._merge_integers(case, values)
+
+    def _moved_out(self, values: dict[str, Any]) -> dict[str, Any]:
+        """With every array in memory that outlives the construct."""
+        values = mapped(values, lambda leaf: stored(self.b, leaf) if isinstance(leaf, Array) else leaf)
+        views = [(name, leaf) for name, value in values.items() for leaf in leaves_of(value) if isinstance(leaf, View)]
+        busy, moved = {view.memory for view in arrays_reached(values.values())}, dict[int, View]()
+        for memory in dict.fromkeys(view.memory for _, view in views if view.memory.born > self.start):
+            name, first = next((name, view) for name, view in views if view.memory is memory)
+            users = [view for _, view in views if view.memory is memory]
+            alone = all((v.shape, v.index, v.part, v.writable) == (first.shape, first.index, "", True) for v in users)
+            alone = alone and (memory.is_roomy or not has_gaps(self.b, first))
+            home = self.homes.taking(name, first if alone else memory.whole, busy, self.is_loop)
+            for view in users:
+                moved[id(view)] = (
+                    home if alone else View(home.memory, view.shape, home.placed(view.index), view.part, view.writable)
+                )
+        return dict(mapped(values, lambda leaf: moved.get(id(leaf), leaf)))
+
+    def _numbered(self, name: str, value: Any, path: int) -> Any:
+        """Stores the scalars."""
+        positions = count()
+
+        def number(leaf: Any) -> Any:
+            kinds = self.numbers.setdefault((name, next(positions)), [])
+            if isinstance(leaf, Series | Method):
+                raise CodeError(f"{name!r} holds a long list or an iterator, so a branch or a loop cannot assign it")
+            if not is_scalar(leaf) or (type(leaf) is int and not -(2**63) <= leaf < 2**63):
+                return leaf
+            if (kind := next((kind for kind in kinds if kind.takes(leaf)), None)) is None:
+                kinds.append(kind := Number(self.b.fresh(name)))
+            self._store_number(kind, leaf, path)
+            return kind
+
+        return mapped(value, number)
+
+    def _store_number(self, number: Number, value: Scalar, path: int) -> None:
+        """Python's numbers also go in cells of their own types, in case the common one cannot hold them."""
+        common = common_of(value)
+        number.is_count = number.is_count and common.dtype == INT64 and self.b.is_count(as_index(common.expr))
+        number.tags.append((path, tag_of(value)))
+        number.iterated |= types_of(value) if self.is_loop else set()
+        self._store(number.cell, converted(common, common.dtype))
+        self._store(self._cell((number.cell, "type"), f"{ir.user_name(number.cell)}_type"), ir.Index(tag_of(value)))
+        for option in options_of(value):
+            if option.expr in number.loaded and option.type in number.values:
+                continue
+            number.values.setdefault(option.type, []).append(option)
+            if option.nature is Nature.WEAK:
+                self._store(self._cell((number.cell, option.type), number.cell, option.dtype), option.expr)
+
+    def _merge_integers(self, case: _Case, values: dict[str, Any]) -> None:
+        new = {(name, at): n for name, value in values.items() for at, n in enumerate(self._integers(value))}
+        shared: dict[object, Spot] = {}
+        case.paths.append(set(values))
+        for spot in dict.fromkeys((*case.integers, *new)):
+            before, now = case.integers.get(spot), new.get(spot)
+            known = {self.b.simplified(one) if isinstance(one, Poly) else one for one in (before, now)} - {None}
+            fixed = len(known) == 1 and isinstance(only := known.pop(), Poly) and not self.homes.is_inner(only)
+            case.integers[spot] = (
+                (before or now or ZERO)
+                if fixed
+                else shared.setdefault((before, now, *(spot[0] in names for names in case.paths)), spot)
+            )
+            if now is not None:
+                self._store(self._cell(spot, f"{spot[0]}_layout"), ir.Index(now))
+
+    def _integers(self, value: Any) -> list[Poly]:
+        equal_to = self.b.assumptions.equal
+        return [n.subs(equal_to) for leaf in leaves_of(value) if isinstance(leaf, View) for n in layout(leaf)]
+
+    # Resuming
+
+    def resume(self, before: dict[str, Binding]) -> None:
+        self.scope.reachable, self.is_over = self.arrivals > 0, True
+        self._resume(before, self.cases)
+
+    def _resume(self, before: dict[str, Binding], cases: list[_Case]) -> None:
+        loaded: dict[object, Any] = {}
+        options = [self._values(case, loaded, len(cases) == 1) for case in cases]
+        tag = self._integer(self._cell("tag", "case")) if len(cases) > 1 else ZERO
+        self.scope.bindings = {name: binding for name, binding in before.items() if name not in self.names}
+        for name in self.names:
+            if found := [values[name] for values in options if name in values]:
+                value = either(tag, [values.get(name, found[0]) for values in options])
+                flag = self.variables["set", name][0]
+                self.scope.bindings[name] = Binding(
+                    value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
+                )
+
+    def _integer(self, cell: str) -> Poly:
+        self.b.emit(ir.Load(name := self.b.fresh(cell), ir.Element(cell), INT64))
+        return var(name)
+
+    def _values(self, case: _Case, loaded: dict[object, Any], is_sure: bool) -> dict[str, Any]:
+        def integer(spot: Spot) -> Any:
+            if not isinstance(known := case.integers[spot], Poly) and known not in loaded:
+                loaded[known] = self._integer(self.variables[known][0])
+            return known if isinstance(known, Poly) else loaded[known]
+
+        def restored(name: str, positions: Iterator[int], leaf: Any) -> Any:
+            if isinstance(leaf, View):
+                integers = [integer((name, next(positions))) for _ in layout(leaf)]
+                return self._view(leaf, integers, is_sure and name not in self.unsure)
+            if isinstance(leaf, Number) and leaf.cell not in loaded:
+                loaded[leaf.cell] = self._number(name, leaf, loaded)
+            return loaded[leaf.cell] if isinstance(leaf, Number) else leaf
+
+        return {name: mapped(value, partial(restored, name, count())) for name, value in case.values.items()}
+
+    def _number(self, name: str, number: Number, loaded: dict[object, Any]) -> Scalar:
+        if len(number.values) == 1 and not self.is_loop and (fixed := self._fixed(number, number.wide)):
+            return fixed
+        value = self._load(name, number.cell, number.wide.dtype)
+        if number.is_count:
+            self.b.counts |= symbols_in(value)
+        if number.is_even:
+            value = ir.Index(as_integer(self.b, Typed(op("right_shift", value, Const(1, INT64)))) * 2)
+        if len(number.values) == 1:
+            number.loaded.add(value)
+            return number.holding(number.wide, value)
+        types = sorted(number.iterated if self._has_iterated(number) else number.values, key=type_code)
+        options = tuple(self._option(name, number, kind, value) for kind in types)
+        if len(options) == 1:
+            return options[0]
+        if (key := (*types, *number.tags)) not in loaded:
+            loaded[key] = self._integer(self.variables[number.cell, "type"][0])
+        return Mixed(loaded[key], options, Typed(value, number.wide.nature))
+
+    def _option(self, name: str, number: Number, kind: Type, common: Expr) -> Typed:
+        if kind.nature is Nature.WEAK and (fixed := self._fixed(number, kind)):
+            return fixed
+        if kind.dtype == common.dtype:
+            return number.holding(kind, common)
+        number.loaded.add(value := self._load(name, self.variables[number.cell, kind][0], kind.dtype))
+        return number.holding(kind, value)
+
+    def _fixed(self, number: Number, kind: Type) -> Typed | None:
+        """The only value of that type that has come, if it was known before the construct."""
+        first, *others = number.values[kind]
+        is_outer = all(self.b.born.get(symbol, 0) < self.start for symbol in symbols_in(first.expr))
+        return first if is_outer and all(value == first for value in others) else None
+
+    def _has_iterated(self, number: Number) -> bool:
+        """Whether a loop is over that is sure to have run, so that the type that a variable entered with is gone."""
+        is_narrower = number.wide in number.iterated and number.iterated != number.values.keys()
+        return self.is_over and is_narrower and self._is_sure_to_iterate()
+
+    def _view(self, like: View, integers: list[Poly], is_sure: bool) -> View:
+        """`is_sure` says that every path has an array like this, so that its sizes are those of a real one."""
+        if integers == layout(like):
+            return like
+        b, view = self.b, with_layout(like, integers)
+        b.assume(*view.shape * is_sure)
+        for axis, size in enumerate(view.shape):
+            if size.single_factor and self.homes.is_inner(size):
+                b.reach[str(size)] = (as_poly(1 << 40),)
+                if is_sure and view.index == view_axes(view.ndim) and not view.memory.is_roomy:
+                    b.ceilings[str(size)] = view.memory.container.shape[axis]
+                    b.assume(b.ceilings[str(size)] - size)
+        return view
+
+    def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
+        """The body for each case. One is translated again if it has counted on something that no longer holds."""
+        self.is_loop, self.b.looping_since = True, self.start
+        self.length = next((loop.length for loop in self.b.for_loops[-1:] if loop.node is key), None)
+        while case := next((case for case in self.cases if case.assumed != self._state(case)), None):
+            case.assumed, self.passes = self._state(case), self.passes + 1
+            with self.b.nested() as block:
+                self.scope.reachable = True
+                self._resume(before, [case])
+                body()
+                self.arrive()
+            case.body = tuple(block)
+        if len(self.cases) == 1:
+            return self.cases[0].body
+        with self.b.nested() as start:
+            tag = self._integer(self._cell("tag", "case"))
+        conditions = [equal(tag, position) for position in range(len(self.cases) - 1)]
+        return *start, chained(conditions, [case.body for case in self.cases])
+
+    def _state(self, case: _Case) -> object:
+        found = [one for one in leaves_of(case.values) if isinstance(one, Number)]
+        numbers = [
+            (
+                [one.holding(kind, TRUE) for kind in one.values], one.is_even, one.is_count,
+                len(one.values) > 1 and [self._fixed(one, kind) for kind in one.values if kind.nature is Nature.WEAK],
+                len(one.values) > 1 and [other.tags == one.tags for other in found],
+            )
+            for one in found
+        ]  # fmt: skip
+        return dict(case.integers), set(case.values), numbers, set(self.unsure)

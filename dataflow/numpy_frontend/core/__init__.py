@@ -1,0 +1,1 @@
+"""What values are while a function is translated, and the builder that writes their IR."""

@@ -1,0 +1,366 @@
+"""Arrays while compiling: a type, a symbolic shape, and a way to work out one element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cmp_to_key, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.c_operations import C_TYPES
+from codegen.expr import DType, Op, may_reassociate
+from dataflow.compiler.algebra.poly import ONE, Poly, exact_quotient, multiplied, total, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.functions import part
+from dataflow.compiler.python.typed import CodeError, Typed, converted
+from dataflow.numpy_frontend.core.builder import Again, Builder, Index, Shape
+
+Order = tuple[int, ...]
+"""Axes, from the one with the longest stride to the one with the shortest."""
+
+VIEW_OR_COPY = (
+    "after a reshape or a comprehension, an array is written in a way that shows whether that made a view or a copy, "
+    "which only a run can tell. Add a .copy() there."
+)
+
+
+class Selection(NamedTuple):
+    """Says that an array is `dense[mask]`. Two with the same `key` select the same places."""
+
+    key: object
+    mask: Array
+    dense: Array
+
+
+class Array:
+    builder: Builder
+    dtype: DType
+    shape: Shape
+    selection: Selection | None = None
+    formula: Hashable = None
+    """If it is not None, it is equal only for arrays whose elements are equal."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Poly:
+        return multiplied(self.shape)
+
+    @property
+    def order(self) -> Order:
+        """How it lies in memory, or would if it were stored."""
+        raise NotImplementedError
+
+    def at(self, index: Sequence[Poly]) -> Typed:
+        """Emits what gives one element. The index is not checked: it must be inside the shape."""
+        raise NotImplementedError
+
+    def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> Array:
+        """The array whose element at `index` is this one's at `place(index)`. Of a `View`, it is a view."""
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Memory:
+    """A container, and what the program has done to it so far."""
+
+    builder: Builder
+    container: ir.Container
+    order: Order
+    born: int = 0
+    """When it was allocated. Arguments were there from the start."""
+    written: int = 0
+    """When it was last written, if ever."""
+    twin: Memory | None = None
+    """Memory that this is a copy of, where only a run can tell whether NumPy would have made a view instead."""
+    frozen: str = ""
+    """Why it may not be written: that would show that something is a copy here which is a view in NumPy."""
+    is_roomy: bool = False
+    """Whether it is far larger than what it holds."""
+    updated: int = 0
+    """When the user's code last wrote it."""
+
+    @property
+    def whole(self) -> View:
+        return View(self, self.container.shape, view_axes(len(self.container.shape)))
+
+    def mark_written(self) -> None:
+        if self.frozen:
+            raise CodeError(self.frozen)
+        self.written = self.updated = next(self.builder.clock)
+
+    def freeze(self, since: int, why: str) -> None:
+        """In a loop, the writes that have been seen since that moment come after this place too."""
+        if self.born <= self.builder.looping_since and self.updated > since:
+            raise CodeError(why)
+        self.frozen = why
+
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        """For writes that put a new array there, and change none."""
+        before, self.frozen = (self.frozen, self.updated), ""
+        yield
+        self.frozen, self.updated = before
+
+    def mark_read(self) -> None:
+        b = self.builder
+        if b.computing and self.born < b.computing[-1][0] < self.written:
+            b.eager.add(b.computing[-1][1])  # an input has changed since that array was described
+            raise Again
+        if self.twin is not None:
+            if self.twin.written > self.born:
+                raise CodeError(VIEW_OR_COPY)
+            if b.looping_since > self.born:  # a later write comes before the next read
+                self.twin.frozen = VIEW_OR_COPY
+
+
+def view_axes(rank: int) -> Index:
+    return tuple(var(ir.view_axis(axis)) for axis in range(rank))
+
+
+def _order_under(array: Array, index: Index, order: Order, strides: Callable[[], list[Poly] | None]) -> Order:
+    """Of an array whose `view_axes` give this index into another, which has that order.
+
+    Axes that do not move through the other stay where they are. Strides are only needed where axes do not correspond
+    one to one, as after a reshape or on a diagonal.
+    """
+    places = {
+        axis: [place for place, source in enumerate(order) if ir.view_axis(axis) in index[source].symbols]
+        for axis, size in enumerate(array.shape)
+        if size != ONE
+    }
+    moving = sorted((axis for axis in places if places[axis]), key=lambda axis: places[axis][0])
+    used = [place for axis in moving for place in places[axis]]
+    if len(moving) > 1 and not len(moving) == len(used) == len(set(used)) and (steps := strides()) is not None:
+        by_stride = cmp_to_key(partial(_longer_first, array.builder))
+        moving.sort(key=lambda axis: by_stride(steps[axis]))
+    ordered = iter(moving)
+    return tuple(next(ordered) if axis in moving else axis for axis in range(array.ndim))
+
+
+def _longer_first(b: Builder, first: Poly, second: Poly) -> int:
+    """Compares the magnitudes of two strides, for sorting. Mostly one is a multiple of the other."""
+    if first in (second, -second):
+        return 0
+    for sign, (longer, shorter) in ((-1, (first, second)), (1, (second, first))):
+        if (times := exact_quotient(longer, shorter)) is not None and times.denominator == 1:
+            return sign
+    first, second = (-stride if b.holds(-stride - 1) else stride for stride in (first, second))
+    return -1 if b.holds(first - second - 1) else int(b.holds(second - first - 1))
+
+
+def _linear(address: Poly, rank: int) -> tuple[Poly, list[Poly]] | None:
+    """An address in terms of `view_axes`, as a start and a stride for each axis."""
+    strides = []
+    for axis in range(rank):
+        if (line := address.linear_in(ir.view_axis(axis))) is None:
+            return None
+        strides.append(line[0])
+        address = line[1]
+    return address, strides
+
+
+class View(Array):
+    """Elements of some memory. `index` says which, in terms of `view_axes`."""
+
+    def __init__(self, memory: Memory, shape: Shape, index: Index, part: str = "", writable: bool = True) -> None:
+        self.builder, self.memory, self.shape, self.index = memory.builder, memory, shape, index
+        self.part, self.writable = part, writable
+        """`real` or `imag`, for half of each complex number."""
+        self.dtype = np.finfo(memory.container.dtype).dtype if part else memory.container.dtype
+
+    @property
+    def order(self) -> Order:
+        return _order_under(self, self.index, self.memory.order, lambda: (self.strides() or (None, None))[1])
+
+    @property
+    def formula(self) -> Hashable:  # type: ignore[override]
+        return self.memory, self.memory.written, self.index, self.shape, self.part
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its memory, as that is."""
+        is_plain = self.index == view_axes(self.ndim) and not self.part and self.writable
+        return is_plain and all(map(self.builder.same, self.shape, self.memory.container.shape))
+
+    def placed(self, index: Sequence[Poly]) -> Index:
+        """Where an element is in the memory."""
+        assert len(index) == self.ndim
+        values = {ir.view_axis(axis): at for axis, at in enumerate(index)}
+        return tuple(self.builder.simplified(at.subs(values)) for at in self.index)
+
+    def element(self, index: Sequence[Poly]) -> ir.Element:
+        return ir.Element(self.memory.container.name, self.placed(index), self.builder.origin)
+
+    def at(self, index: Sequence[Poly] = ()) -> Typed:
+        self.memory.mark_read()
+        b, element = self.builder, self.element(index)
+        if (key := (element, self.memory.written)) not in b.remembered:
+            b.remembered[key] = b.load(f"{ir.user_name(element.container)}_value", element)
+        value: Typed = b.remembered[key]
+        return part(self.part, b, value) if self.part else value
+
+    def put(self, index: Sequence[Poly], value: Typed, reduction: str | None = None) -> None:
+        """Emits a store, which casts as `astype` does. `reduction` is one of `codegen.expr.REDUCTIONS`."""
+        if not self.writable:
+            raise ValueError("assignment destination is read-only")
+        element, new = self.element(index), converted(value, self.dtype)
+        if self.part:
+            old = self.builder.load("old", element)
+            halves = {name: part(name, self.builder, old).expr for name in ("real", "imag")}
+            halves[self.part] = Op(reduction, (halves[self.part], new), self.dtype) if reduction else new
+            new, reduction = Op("complex", tuple(halves.values()), old.dtype), None
+        if reduction and not may_reassociate(reduction, self.dtype):
+            new, reduction = Op(reduction, (self.builder.load("old", element).expr, new), self.dtype), None
+        self.builder.emit(ir.Store(element, new, reduction))
+        self.memory.mark_written()
+
+    def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> View:
+        values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
+        return View(self.memory, tuple(shape), tuple(at.subs(values) for at in self.index), self.part, self.writable)
+
+    def strides(self) -> tuple[Poly, list[Poly]] | None:
+        """The distance from the memory's start, and the strides, in elements. Every view that NumPy has has them."""
+        equal, container = self.builder.assumptions.equal, self.memory.container
+        layout = replace(container, strides=tuple(stride.subs(equal) for stride in container.strides))
+        return _linear(layout.address(tuple(at.subs(equal) for at in self.index)), self.ndim)
+
+
+class Computed(Array):
+    """An element-wise result that is not in memory: whatever uses an element works it out."""
+
+    def __init__(self, b: Builder, dtype: DType, shape: Shape, element: Callable[[Index], Typed], order: Order) -> None:
+        self.builder, self.dtype, self.shape, self._element, self._order = b, dtype, shape, element, order
+        self._described, self.block = (next(b.clock), b.origin.place), b.block
+        self.is_cheap = False
+        """Whether working an element out costs no more than loading it."""
+        self.kept: View | None = None
+        """Its memory, once it has some."""
+        self.base: tuple[Computed, Index] | None = None
+        """If NumPy has it as a view: of which array, and the index into that in terms of `view_axes`."""
+
+    @property
+    def order(self) -> Order:
+        return self._order
+
+    def at(self, index: Sequence[Poly] = ()) -> Typed:
+        if self.kept is not None:
+            return self.kept.at(index)
+        self.builder.computing.append(self._described)
+        try:
+            return Typed(converted(self._element(tuple(index)), self.dtype))
+        finally:
+            self.builder.computing.pop()
+
+    def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> Array:
+        if self.kept is not None:
+            return self.kept.remapped(shape, place)
+        base, index = self.base or (self, view_axes(self.ndim))
+        values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
+        result = Computed(self.builder, self.dtype, tuple(shape), lambda index: self.at(place(index)), ())
+        result.is_cheap, result.base = self.is_cheap, (base, tuple(at.subs(values) for at in index))
+        result._order = _order_under(result, result.base[1], base.order, result.strides_in_base)
+        return result
+
+    def strides_in_base(self) -> list[Poly] | None:
+        if self.base is None:
+            return None
+        base, index = self.base
+        address = total(at * step for at, step in zip(index, packed_strides(base.shape, base.order), strict=True))
+        return (_linear(address, self.ndim) or (None, None))[1]
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether NumPy has it as a view that skips elements or runs backwards, and that repeats none."""
+        if (strides := self.strides_in_base()) is None:
+            return False
+        simplified = self.builder.simplified
+        every = zip(strides, packed_strides(self.shape, self.order), self.shape, strict=True)
+        pairs = [(simplified(own), simplified(packed)) for own, packed, size in every if simplified(size) != ONE]
+        return all(own != 0 for own, _ in pairs) and any(own != packed for own, packed in pairs)
+
+
+def element_type(dtype: Any) -> DType:
+    """From anything that NumPy takes as a dtype."""
+    found = np.dtype(dtype)
+    if found.name not in C_TYPES or not found.isnative:
+        raise CodeError(f"arrays of {found} are not supported. Use one of: {', '.join(C_TYPES)}.")
+    return np.dtype(found.name)
+
+
+def computed(
+    b: Builder,
+    dtype: DType,
+    shape: Sequence[Poly],
+    element: Callable[[Index], Typed],
+    order: Order | None = None,
+    cheap: bool = False,
+) -> Array:
+    """A new array. `element` emits what gives one element, and may be called any number of times, inside any loop.
+
+    What is `cheap` is not stored before it is broadcast.
+    """
+    result = Computed(b, dtype, tuple(shape), element, order or tuple(range(len(shape))))
+    result.is_cheap = cheap
+    return stored(b, result) if b.origin.place in b.eager else result
+
+
+def packed_strides(shape: Shape, order: Order) -> Shape:
+    strides = dict(zip(order, ir.row_major(tuple(shape[axis] for axis in order)), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
+
+
+def empty(
+    b: Builder,
+    dtype: DType,
+    shape: Sequence[Poly],
+    order: Order | None = None,
+    name: str = "temp",
+    zeroed: bool = False,
+) -> View:
+    """New memory, of sizes that are known not to be negative. Unless `zeroed`, it must be written before it is read."""
+    sizes, order = tuple(map(b.simplified, shape)), order or tuple(range(len(shape)))
+    container = ir.Container(b.fresh(name), dtype, sizes, packed_strides(sizes, order))
+    b.emit(ir.Allocate(container, replace(b.origin, what="an array"), zeroed))
+    return Memory(b, container, order, next(b.clock)).whole
+
+
+def cell(b: Builder, initial: Typed, name: str = "running") -> View:
+    """A scalar variable, as an array without axes: read it with `at(())` and write it with `put((), value)`."""
+    variable = Memory(b, b.cell(name, initial.dtype), (), next(b.clock)).whole
+    variable.put((), initial)
+    return variable
+
+
+def copied(b: Builder, array: Array, order: Order | None = None, name: str = "temp") -> View:
+    """In new memory, which is laid out like the array unless an order is given."""
+    copy = empty(b, array.dtype, array.shape, order or array.order, name)
+    with b.each(copy.shape, copy.memory.order) as index:
+        copy.put(index, array.at(index))
+    return copy
+
+
+def _with_gaps(b: Builder, array: Computed, name: str) -> View:
+    """In memory with NumPy's strides. The elements of its base that it skips are not worked out."""
+    assert array.base is not None
+    base, index = array.base
+    view = View(empty(b, base.dtype, base.shape, base.order, name).memory, array.shape, index)
+    with b.each(view.shape, array.order) as at:
+        view.put(at, array.at(at))
+    return view
+
+
+def stored(b: Builder, array: Array, name: str = "temp") -> View:
+    """The array itself if it is in memory. For an array whose elements are each needed many times."""
+    if isinstance(array, View):
+        return array
+    assert isinstance(array, Computed)
+    result = array.kept or (_with_gaps(b, array, name) if array.is_strided else copied(b, array, name=name))
+    if b.block is array.block:
+        array.kept = result
+    return result

@@ -1,0 +1,251 @@
+"""Writes the IR of an array program, and knows what holds at the place that it has reached."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from codegen.expr import FALSE, TRUE, Expr
+from dataflow.compiler.algebra.extremes import least
+from dataflow.compiler.algebra.facts import Facts, strongest
+from dataflow.compiler.algebra.nest import normalise
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import assuming, cases_of, equal, is_proved, non_negative
+from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.typed import CodeError
+from dataflow.numpy_frontend.core.assumptions import Assumptions
+
+Index = tuple[Poly, ...]
+Shape = tuple[Poly, ...]
+
+MOST_UNROLLED = 256
+_SMALL_STEP = 1 << 24
+_COUNTERS = "ijklmn"
+
+
+@lru_cache(maxsize=1 << 10)
+def _facts(known: tuple[Poly, ...], equal: tuple[tuple[str, Poly], ...]) -> Facts:
+    values = dict(equal)
+    return Facts().given(*(value.subs(values) for value in known))
+
+
+class Again(BaseException):
+    """Restarts the translation, because code that is already emitted has to be different, such as a loop unrolled.
+
+    Whoever raises it first records that decision in `Builder.eager`, which the next attempt starts with.
+    """
+
+    def __init__(self, since: int = 0) -> None:
+        self.since = since
+        """What was emitted before this moment could stay."""
+
+
+class CountedLoop(NamedTuple):
+    """One of the user's `for` loops."""
+
+    node: ast.For
+    counter: str
+    length: Poly
+    start: int
+
+
+class Builder(Emitter):
+    def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
+        super().__init__()
+        self.assumptions = assumptions
+        self.eager = eager
+        """Places whose element-wise results are stored at once, and loops that are unrolled. See `Again`."""
+        self.is_draft = False
+        """Whether the attempt has gone on after an `Again`, and so only serves to collect further decisions."""
+        self.as_graph = False
+        """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
+        self.path: tuple[Poly, ...] = ()
+        """What is not negative here."""
+        self._last_path: tuple[Poly, ...] = ()
+        self.axes: tuple[tuple[str, Span], ...] = ()
+        """The counted loops around this place."""
+        self.for_loops: list[CountedLoop] = []
+        """The user's own among them."""
+        self.counts: set[str] = set()
+        """Variables that start small and only move by small steps. No run lives to see one overflow."""
+        self.reach: dict[str, tuple[Poly, ...]] = {}
+        self.ceilings: dict[str, Poly] = {}
+        """For sizes that only a run knows, the most that they can be."""
+        self.argument_sizes: list[Poly] = []
+        self.clock = itertools.count(1)
+        self.born: dict[str, int] = {}
+        """When each name was made, which tells what lies inside a branch or a loop."""
+        self.looping_since = 0
+        """When the innermost of the user's loops around this place began."""
+        self.computing: list[tuple[int, object]] = []
+        """When and where each array was described whose element is being worked out."""
+        self.remembered: dict[object, Any] = {}
+        """Work that need not be done again in this block."""
+        self.call: Callable[..., Any]
+        """Translates a call of any function. Whoever walks the user's code provides it."""
+
+    def fresh(self, wish: str) -> str:
+        self.born[name := super().fresh(wish)] = next(self.clock)
+        return name
+
+    @contextmanager
+    def nested(self, origin: ir.Origin | None = None) -> Iterator[list[ir.Statement]]:
+        outer, self.remembered = (self.path, self.axes, self.remembered, self.looping_since), {}
+        try:
+            with super().nested(origin) as block:
+                yield block
+        finally:
+            self._last_path = self.path
+            self.path, self.axes, self.remembered, self.looping_since = outer
+
+    def splice(self, block: list[ir.Statement]) -> None:
+        super().splice(block)
+        self.path = self._last_path
+
+    # What is known
+
+    @property
+    def facts(self) -> Facts:
+        return _facts((*self.assumptions.non_negative, *self.path), tuple(self.assumptions.equal.items()))
+
+    def assume(self, *values: Poly) -> None:
+        """From here to the end of the block, none of them is negative."""
+        self.path = strongest((*self.path, *(value for value in values if not value.is_constant)))
+
+    def assume_that(self, condition: Expr, holds: bool = True) -> None:
+        self.assume(*assuming(Facts(), condition, holds).known)
+
+    def enter(self, name: str, span: Span) -> None:
+        self.born[name] = next(self.clock)
+        self.axes += ((name, span),)
+        self.assume((var(name) - span.first) * span.direction, (span.last - var(name)) * span.direction)
+
+    def simplified(self, value: Poly | int) -> Poly:
+        value = as_poly(value).subs(self.assumptions.equal)
+        return value if value.is_plain else self.facts.simplify(value)
+
+    def proves(self, value: Poly) -> bool:
+        """That the value is not negative, without assuming anything new."""
+        value = value.subs(self.assumptions.equal)
+        return value.offset >= 0 if value.is_constant else self.facts.implies(value)
+
+    def holds(self, value: Poly) -> bool:
+        """Whether the value is never negative here, in calls like this one. False also if that is not known."""
+        if self.proves(value):
+            return True
+        bound = self.lowest(value)
+        return bound is not None and bool(self.assumptions.is_non_negative(bound))
+
+    def lowest(self, value: Poly) -> Poly | None:
+        """Over all iterations of the loops around."""
+        value, equal = self.simplified(value), self.assumptions.equal
+        if value.symbols.isdisjoint(name for name, _ in self.axes):
+            return value
+        axes = [(name, span.map(lambda end: end.subs(equal))) for name, span in self.axes]
+        nest = normalise(axes, [value], _facts(tuple(self.assumptions.non_negative), tuple(equal.items())))
+        return least(nest.values[0], nest).value
+
+    def same(self, left: Poly | int, right: Poly | int) -> bool:
+        """Whether two integers are equal here, in calls like this one. False also if that is not known."""
+        difference = self.simplified(as_poly(left) - right)
+        if (known := self.assumptions.is_zero(difference)) is not None:
+            return known
+        return self.facts.equal(difference, ZERO)
+
+    def is_regular(self, value: Poly) -> bool:
+        """Whether the arguments and the counters of plain loops give it, so that proofs about it may succeed."""
+        regular = set(self.assumptions.example)
+        for name, span in self.axes:
+            if span.symbols <= regular and all(atom.kind != "pow" for end in span for atom in end.atoms()):
+                regular.add(name)
+        return value.symbols <= regular and all(atom.kind != "pow" for atom in value.atoms())
+
+    def constant(self, value: Poly, what: str) -> int:
+        """An integer that must be known when compiling. If it is an argument, each value is compiled for."""
+        actual = self.assumptions.value_of(value := self.simplified(value))
+        if actual is None:
+            self.unroll([loop for loop in self.for_loops if loop.counter in value.symbols])
+            raise CodeError(f"{what} must be known when compiling, but depends on a loop or on data")
+        self.assumptions.is_zero(value - actual)
+        return actual
+
+    def unroll(self, loops: Sequence[CountedLoop]) -> None:
+        """Starts again with these loops unrolled, if the arguments tell that they are short."""
+        lengths = [self.assumptions.value_of(self.simplified(loop.length)) for loop in loops]
+        if loops and all(length is not None and length <= MOST_UNROLLED for length in lengths):
+            self.eager.update(loop.node for loop in loops)
+            raise Again(loops[0].start)
+
+    def is_count(self, value: Poly | None) -> bool:
+        """Whether it is small, or a small step from one of the `counts`."""
+        if value is None:
+            return False
+        counts = [var(name) for name in sorted(value.symbols & self.counts)]
+        return self.is_small(value - counts[0], _SMALL_STEP) if counts else self.is_small(value, 2**62)
+
+    def is_small(self, value: Poly, limit: int) -> bool:
+        """Whether its magnitude stays below the limit, in calls like this one."""
+        reach = self.reach | {name: (span.first, span.last) for name, span in self.axes}
+        return self.assumptions.is_small(value, reach, limit)
+
+    # Checks
+
+    def require(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
+        """Raise at run time unless the condition holds. Sizes in the message are filled in then."""
+        if condition == TRUE or (cases_of(condition) is not None and is_proved(condition, self.facts)):
+            return
+        self.emit(ir.Check(condition, ir.Fault(exception, message, self.origin)))
+        self.assume_that(condition)
+
+    def check(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
+        self.require(condition, exception, "this line ", *message)
+
+    def require_non_negative(self, value: Poly, exception: type[Exception], *message: str | Poly) -> None:
+        if not self.proves(value):
+            self.require(FALSE if value.is_constant else non_negative(value), exception, *message)
+
+    def require_same(self, left: Poly, right: Poly, *message: str | Poly) -> None:
+        """Two sizes, or else a `ValueError`."""
+        if not self.same(left, right):
+            self.require(equal(left, right), ValueError, *message)
+
+    # Loops and branches
+
+    @contextmanager
+    def each(self, shape: Sequence[Poly], order: Sequence[int] | None = None) -> Iterator[Index]:
+        """A map over all indices of a shape, whose axes nest in that order. Iterations may only meet in reductions."""
+        moving = [axis for axis in order or range(len(shape)) if shape[axis] != ONE]
+        if not moving:
+            yield (ZERO,) * len(shape)
+            return
+        with self.counters(_COUNTERS[axis % len(_COUNTERS)] for axis in moving) as names:
+            axes = tuple((name, Span.of_size(shape[axis])) for name, axis in zip(names, moving, strict=True))
+            with self.nested() as body:
+                for name, span in axes:
+                    self.enter(name, span)
+                yield tuple(var(names[moving.index(axis)]) if axis in moving else ZERO for axis in range(len(shape)))
+        self.emit(ir.Map(axes, tuple(body), origin=self.origin))
+
+    def loop(self, span: Span | Poly) -> AbstractContextManager[Poly]:
+        """A loop that runs in order: over a span, or so many times."""
+        return self.counted("k", span if isinstance(span, Span) else Span.of_size(span))
+
+    @contextmanager
+    def in_order(self, shape: Sequence[Poly]) -> Iterator[Index]:
+        """Loops over all indices of a shape, row by row."""
+        if not shape:
+            yield ()
+            return
+        with self.loop(shape[0]) as first, self.in_order(shape[1:]) as rest:
+            yield first, *rest
+
+
+def shown(shape: Sequence[Poly]) -> list[str | Poly]:
+    """A shape as part of a message."""
+    return ["(", *[part for size in shape for part in (",", size)][1:], ",)" if len(shape) == 1 else ")"]

@@ -1,0 +1,204 @@
+"""Numbers, and NumPy's operations on them."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, cast, op
+from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import as_index
+from dataflow.compiler.python.arithmetic import compare, fitted, truth
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal, numpy_signature, signature
+from dataflow.numpy_frontend.core.arrays import Array, element_type
+from dataflow.numpy_frontend.core.builder import Builder
+
+_PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
+GROWING = ("add", "subtract", "multiply", "negative", "absolute", "power", "left_shift")
+LARGEST_UNROLLED_POWER = 8
+TOO_LARGE = "a Python integer would grow beyond 64 bits, which compiled code cannot hold"
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Typed | numbers.Number | np.bool_)
+
+
+def as_scalar(value: Any) -> Typed:
+    """A number, or the element of an array without axes."""
+    if isinstance(value, Array):
+        if value.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return value.at(())
+    if isinstance(value, np.generic):
+        element_type(value.dtype)
+    return value if isinstance(value, Typed) else literal(value)
+
+
+def python_integer(value: Poly) -> int | Typed:
+    """A size or a position, as the user's code sees it."""
+    return value.value if value.value is not None else Typed(ir.Index(value), Nature.WEAK)
+
+
+def to_python(b: Builder, value: Typed) -> Typed:
+    """The Python number with the same value."""
+    if value.dtype == UINT64:
+        return Typed(value.expr, Nature.WEAK)
+    if value.dtype.kind in "iu":
+        number = python_integer(as_integer(b, value))
+        return number if isinstance(number, Typed) else literal(number)
+    return Typed(converted(value, _PYTHON_TYPES[value.dtype.kind]), Nature.WEAK)
+
+
+def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
+    """What Python would accept as an index."""
+    if isinstance(value, Poly):
+        return value
+    if not is_number(value) and not isinstance(value, Array):
+        raise TypeError(f"{what} must be an integer, not {type(value).__name__}")
+    number = as_scalar(value)
+    if number.dtype.kind not in "iub":
+        raise TypeError(f"{what} must be an integer, not {number.dtype}")
+    if isinstance(number.expr, Const):  # one beyond 64 bits is beyond any size too
+        return as_poly(max(-(2**63), min(int(number.expr.value), 2**63 - 1)))
+    if number.dtype == UINT64:  # likewise, and not negative
+        number = Typed(op("minimum", number.expr, Const(2**63 - 1, UINT64)))
+    wide = converted(number, INT64)
+    if (symbolic := as_index(_widened(b, number.expr))) is not None:
+        return b.simplified(symbolic)
+    if wide not in b.remembered:
+        b.emit(ir.Let(name := b.fresh("index"), wide))
+        b.remembered[wide] = var(name)
+        if number.dtype.itemsize < 8:
+            b.reach[name] = (as_poly(256**number.dtype.itemsize),)
+        if number.dtype.kind != "i":
+            b.assume(var(name))
+    return b.remembered[wide]
+
+
+def _widened(b: Builder, value: Expr) -> Expr:
+    """As 64 bits. A symbol that was cast to a narrower type that it fits is the symbol again."""
+    match value:
+        case Op("cast", (ir.Index(index) as symbolic,), dtype) if dtype.kind == "i":
+            if dtype != INT64 and b.is_small(index, np.iinfo(dtype).max):
+                return symbolic
+    return converted(Typed(value), INT64)
+
+
+def as_constant(b: Builder, value: Any, what: str) -> int:
+    """An integer that decides what code there is, such as an axis."""
+    return b.constant(as_integer(b, value, what), what)
+
+
+def named(b: Builder, value: Typed, name: str = "value") -> Typed:
+    """Worked out once, here, however often it is used."""
+    match value.expr:
+        case Const() | Var() | Op("cast", (ir.Index(),)) if value.dtype.kind == "i" or not isinstance(value.expr, Op):
+            return value
+    if as_index(value.expr) is not None:
+        return value
+    return b.let(name, value)
+
+
+def assignable(b: Builder, value: Typed, dtype: DType) -> Typed:
+    """A number as NumPy stores it in an array. Unlike NumPy's own, Python's numbers must fit."""
+    if value.nature is not Nature.WEAK:
+        return Typed(converted(value, dtype))
+    if value.literal is not None:
+        with np.errstate(all="ignore"):
+            return literal(np.array(value.literal, dtype)[()])
+    if value.dtype.kind == "c" and dtype.kind in "iuf":
+        raise TypeError(f"a Python complex number cannot be stored as {dtype}")
+    if value.dtype.kind == "f" and dtype.kind in "iu":
+        value = truncated(b, value)
+    if value.dtype == UINT64 and dtype.kind in "iu":
+        fits = compare("less_equal", value, literal(int(np.iinfo(dtype).max)))
+        b.require(fits, OverflowError, f"a Python integer does not fit in {dtype}")
+    return Typed(fitted(b, value, dtype))
+
+
+def truncated(b: Builder, value: Typed) -> Typed:
+    """Python's `int` of a float."""
+    wide = named(b, Typed(converted(value, FLOAT64))).expr
+    b.require(op("equal", wide, wide), ValueError, "cannot convert float NaN to integer")
+    b.require(op("less", op("absolute", wide), Const(2.0**63, FLOAT64)), OverflowError, TOO_LARGE)
+    return Typed(cast(wide, INT64), Nature.WEAK)
+
+
+def scalar(b: Builder, name: str, *operands: Any) -> Typed:
+    """NumPy's ufunc of that name on numbers, giving a NumPy scalar."""
+    args = [as_scalar(operand) for operand in operands]
+    if name in COMPARISONS:
+        return Typed(compare(name, *args))
+    if name.startswith("logical"):
+        return Typed(op(name, *map(truth, args)))
+    types = [arg.type for arg in args]
+    if np.float16 in numpy_signature(name, *types):
+        raise CodeError(f"NumPy's {name} of {args[0].dtype} gives float16, which is not supported. Cast first.")
+    if not numpy_signature(name, *types):
+        raise TypeError(f"NumPy's {name} is not defined for {' and '.join(str(arg.dtype) for arg in args)}")
+    *inputs, result = signature(name, *types)
+    values = tuple(assignable(b, arg, dtype).expr for arg, dtype in zip(args, inputs, strict=True))
+    if name == "power":
+        if (unrolled := _unrolled_power(b, *values)) is not None:
+            return Typed(unrolled)
+        if result.kind == "i":
+            allowed = op("greater_equal", values[1], Const(0, result))
+            b.require(allowed, ValueError, "Integers to negative integer powers are not allowed.")
+    value = Op(name, values, result)
+    if result.kind != "i" or as_index(wide := Op(name, tuple(_widened(b, one) for one in values), INT64)) is None:
+        return Typed(value)
+    divides = name in ("floor_divide", "remainder") and not (isinstance(values[1], Const) and values[1].value > 0)
+    if not divides and (symbolic := as_symbolic(b, wide)) is not None:
+        return Typed(cast(symbolic, result))
+    # Data wraps and may be divided by zero, so it must not be rewritten as the algebra's integers are. A cast hides it.
+    return Typed(Op("cast", (value,), INT64) if result == INT64 else value)
+
+
+def as_symbolic(b: Builder, value: Op) -> Expr | None:
+    """An integer as the algebra has it, if it is sure not to overflow."""
+    if (index := as_index(value)) is None or (value.name in GROWING and not b.is_small(index, 2**62)):
+        return None
+    return ir.Index(b.simplified(index))
+
+
+def _unrolled_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
+    """Products and square roots are many times faster than `pow`, and within a few rounding errors of it."""
+    dtype = base.dtype
+    if not isinstance(exponent, Const) or exponent.value.imag or not abs(exponent.value) <= LARGEST_UNROLLED_POWER:
+        return None
+    times, half = divmod(abs(exponent.value.real), 1)
+    if exponent.value == 0.5:
+        return op("sqrt", base)
+    if (half and (half != 0.5 or dtype.kind != "f")) or (exponent.value.real < 0 and dtype.kind != "f"):
+        return None
+    if dtype == INT64:
+        return None if times != 2 else scalar(b, "multiply", *[named(b, Typed(base), "base")] * 2).expr
+    base, factors = named(b, Typed(base), "base").expr, []
+    if dtype.kind == "c" and times > 3:
+        return _by_squaring(b, base, int(times))
+    if half:  # unlike a root, such a power of -0 or of -inf is positive
+        infinity = Const(math.inf, dtype)
+        root = op("sqrt", op("where", op("equal", base, Const(-math.inf, dtype)), infinity, base))
+        base, factors = op("absolute", base), [op("absolute", root)]
+    factors[:0] = [base] * int(times)
+    numerator: Expr = Const(1, dtype)
+    if exponent.value.real < -1:  # a large product is scaled down, since it may overflow before its reciprocal is 0
+        is_large, small = op("greater", op("absolute", base), numerator), Const(float(np.finfo(dtype).eps) / 4, dtype)
+        factors.insert(0, numerator := op("where", is_large, small, numerator))
+    product = reduce(lambda x, y: op("multiply", x, y), factors or [numerator])
+    return op("divide", numerator, product) if exponent.value.real < 0 else product
+
+
+def _by_squaring(b: Builder, base: Expr, times: int) -> Expr:
+    """A complex power, multiplied in NumPy's order. That decides the signs of zeros, and what an infinity becomes."""
+    zero, square = Const(0, base.dtype), base
+    product: Expr = Const(1, base.dtype)
+    for bit in reversed(f"{times:b}"):
+        product = op("multiply", product, square) if bit == "1" else product
+        square = named(b, Typed(op("multiply", square, square)), "square").expr
+    return op("where", op("equal", base, zero), zero, product)

@@ -1,0 +1,159 @@
+"""What a variable can hold beside arrays, numbers and Python's own objects, and walks over nested values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from codegen.expr import Const, Expr
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import Nature, Type, Typed
+from dataflow.numpy_frontend.core.arrays import Array, View
+
+if TYPE_CHECKING:
+    from dataflow.numpy_frontend.core.mixed_lists import MixedItems
+
+CONTAINERS = (tuple, list, dict, set, frozenset, range, str, bytes, KeysView, ValuesView, ItemsView)
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """One of several values that cannot share a variable, such as two arrays. Only a run knows which."""
+
+    tag: Poly
+    options: tuple[Any, ...]
+
+    @property
+    def conditions(self) -> list[Expr]:
+        """For all but the last option."""
+        return [equal(self.tag, position) for position in range(len(self.options) - 1)]
+
+
+def type_code(kind: Type) -> int:
+    """A number below 128 for each type. NumPy's types come after Python's, and wide kinds after narrow ones."""
+    return 64 * (kind.nature is Nature.STRONG) + 8 * "biufc".index(kind.dtype.kind) + kind.dtype.itemsize.bit_length()
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed(Choice):
+    """A number whose type only a run knows. The tag is the `type_code` of the option that holds. See `mixed.py`."""
+
+    common: Typed
+    """Whichever option holds, cast to the type of the last."""
+
+    @property
+    def conditions(self) -> list[Expr]:
+        return [equal(self.tag, type_code(option.type)) for option in self.options[:-1]]
+
+
+@dataclass(eq=False)
+class Series:
+    """A sequence whose length is symbolic: a range, the rows of an array, or a `zip` of such."""
+
+    length: Poly
+    item: Callable[[Poly], Any]
+    holds: tuple[Any, ...] = ()
+    """What its items come from."""
+    bounds: tuple[Poly, ...] = ()
+    """Those of a `range`."""
+    array: Array | None = None
+    """Where the items of a list are kept."""
+    is_weak: bool = False
+    """Whether those are Python's own numbers."""
+    depth: int = 1
+    """How many of the array's axes are lists."""
+    flat: View | None = None
+    """For `array.flat`, the array as one line."""
+    maker: object = None
+    """For `[0] * n`, whose items may be assigned, where it was made."""
+    factors: tuple[Series, ...] = ()
+    """The ranges that it is the product of."""
+    mixed: MixedItems | None = None
+    """In place of `array`, for a list of numbers that differ in type."""
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    function: Callable[..., Any]
+    owner: Any
+    name: str
+
+
+def is_dynamic(value: Any) -> bool:
+    return isinstance(value, Typed | Array | Choice | Series | Method)
+
+
+def plain(value: Any) -> Any:
+    """A scalar that is known when compiling, as Python has it."""
+    if isinstance(value, Poly):
+        value = Typed(ir.Index(value), Nature.WEAK)
+    if not isinstance(value, Typed):
+        return value
+    number = value.expr.value if isinstance(value.expr, Const | ir.Index) else None
+    if isinstance(number, Poly):
+        number = number.value
+    if number is None:
+        return value
+    return value.dtype.type(number) if value.nature is Nature.STRONG else value.dtype.type(number).item()
+
+
+def parts_of(value: Any) -> list[Any] | None:
+    """Of a tuple, a list, a dict or a slice."""
+    if isinstance(value, slice):
+        return [value.start, value.stop, value.step]
+    if type(value) is dict:
+        return list(value.values())
+    is_tuple = isinstance(value, tuple) and not isinstance(value, Typed)
+    return list(value) if type(value) in (tuple, list) or (is_tuple and hasattr(value, "_make")) else None
+
+
+def with_parts(value: Any, parts: list[Any]) -> Any:
+    if isinstance(value, slice):
+        return slice(*parts)
+    if isinstance(value, dict):
+        return dict(zip(value, parts, strict=True))
+    return getattr(value, "_make", type(value))(parts)
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    """With each leaf changed. What holds no changed leaf stays the same object."""
+    if (parts := parts_of(value)) is None:
+        return change(value)
+    new = [mapped(part, change) for part in parts]
+    return value if all(a is b for a, b in zip(parts, new, strict=True)) else with_parts(value, new)
+
+
+def leaves_of(value: Any) -> Iterator[Any]:
+    if (parts := parts_of(value)) is None:
+        yield value
+    for part in parts or ():
+        yield from leaves_of(part)
+
+
+def containers_in(value: Any) -> Iterator[Any]:
+    """Its lists and dicts, at any depth."""
+    if type(value) in (list, dict):
+        yield value
+    for part in parts_of(value) or ():
+        yield from containers_in(part)
+
+
+def choice_in(value: Any) -> Choice | None:
+    return next((leaf for leaf in leaves_of(value) if isinstance(leaf, Choice)), None)
+
+
+def fork_in(value: Any) -> Choice | None:
+    """A choice that needs code of its own for each option, which a `Mixed` seldom does."""
+    return next((leaf for leaf in leaves_of(value) if type(leaf) is Choice), None)
+
+
+def chosen(value: Any, tag: Poly, position: int) -> Any:
+    """The value where it is known that the choices with this tag take the option at this position."""
+
+    def option(leaf: Any) -> Any:
+        return plain(leaf.options[position]) if isinstance(leaf, Choice) and leaf.tag == tag else leaf
+
+    return mapped(value, option)

@@ -1,0 +1,1 @@
+"""Operators, indexing and broadcasting, on arrays and on numbers."""

@@ -1,0 +1,118 @@
+"""How NumPy lays a new array out. That decides whether a later `ravel` or `reshape` is a view, and so where writes go.
+
+As for types, NumPy itself is asked: the function is run on tiny stand-ins that lie in memory as the operands do.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dataflow.compiler.algebra.poly import ONE, Poly
+from dataflow.numpy_frontend.core.arrays import Array, Computed, Order, View, computed, packed_strides
+from dataflow.numpy_frontend.core.builder import Builder
+
+
+def moving_axes(b: Builder, shape: Sequence[Poly], order: Order) -> list[int]:
+    """The order without the axes of length 1, whose place in it means nothing."""
+    return [axis for axis in order if b.simplified(shape[axis]) != ONE]
+
+
+def _is_row_major(b: Builder, shape: Sequence[Poly], order: Order) -> bool:
+    axes = moving_axes(b, shape, order)
+    return axes == sorted(axes)
+
+
+def _repeating_axes(b: Builder, array: Array) -> list[int]:
+    """Those with a stride of 0, as after `np.broadcast_to`."""
+    if not isinstance(array, View) or (layout := array.strides()) is None:
+        return []
+    container = array.memory.container
+    lengths = {name for size in (*container.shape, *array.shape) for name in size.symbols}
+    given = b.assumptions.sizes - lengths  # an argument's own strides
+    return [
+        axis
+        for axis in moving_axes(b, array.shape, array.order)
+        if (stride := layout[1][axis]) == 0 or (stride.symbols & given and b.same(stride, 0))
+    ]
+
+
+def is_contiguous(b: Builder, array: Array) -> bool:
+    """Whether its elements are neighbours, in some order of its axes."""
+    if not isinstance(array, View):
+        return not (isinstance(array, Computed) and array.is_strided)
+    if array.part or (layout := array.strides()) is None:
+        return False
+    pairs = zip(layout[1], packed_strides(array.shape, array.order), array.shape, strict=True)
+    return all(b.same(own, packed) or b.same(size, 1) for own, packed, size in pairs)
+
+
+def is_c_contiguous(b: Builder, array: Array) -> bool:
+    return bool(_stand_in(b, array, 2, exact=True).flags.c_contiguous)
+
+
+def is_column_major(b: Builder, array: Array) -> bool:
+    """Whether it is contiguous in Fortran's order, and not also in C's."""
+    if _is_row_major(b, array.shape, array.order):
+        return False
+    return bool(_stand_in(b, array, 2, exact=True).flags.fnc)
+
+
+def _stand_in(b: Builder, array: Array, length: int, exact: bool) -> np.ndarray:
+    """With that length for all axes that are not of length 1. An `exact` one adds guards on sizes and strides."""
+    shape = [1 if (b.same(size, 1) if exact else b.simplified(size) == ONE) else length for size in array.shape]
+    repeating, gap = _repeating_axes(b, array), 2 if exact and not is_contiguous(b, array) else 1
+    held = [1 if axis in repeating else shape[axis] for axis in array.order]
+    values = np.ones((*held, gap), array.dtype)[..., 0].transpose(np.argsort(array.order))
+    return np.broadcast_to(values, shape) if repeating else values
+
+
+def numpy_order(b: Builder, function: Callable[..., Any], *arrays: Array, length: int = 2) -> Order | None:
+    """The order of what a function of NumPy's makes of such arrays. None if only a run can tell that they fit."""
+
+    def answer(exact: bool) -> Order | None:
+        stand_ins = [_stand_in(b, array, length, exact) for array in arrays]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                result = np.asarray(function(*stand_ins))
+        except ValueError:
+            return None
+        moving = iter(sorted(np.flatnonzero(np.array(result.shape) != 1).tolist(), key=lambda at: -result.strides[at]))
+        return tuple(axis if size == 1 else next(moving) for axis, size in enumerate(result.shape))
+
+    # Row by row in and out is the common case. It holds for all sizes, so it needs no guards.
+    if all(_is_row_major(b, array.shape, array.order) for array in arrays):
+        order = answer(exact=False)
+        if order is None or list(order) == sorted(order):
+            return order
+    return answer(exact=True)
+
+
+def common_order(b: Builder, arrays: Sequence[Array]) -> Order | None:
+    """That of a ufunc's result: as its operands are laid out, and row by row where they disagree."""
+    if all(_is_row_major(b, array.shape, array.order) for array in arrays):
+        return None
+    alike = {(array.order, tuple(moving_axes(b, array.shape, array.order))) for array in arrays}
+    if len(alike) == 1 and not any(_repeating_axes(b, array) for array in arrays):
+        return arrays[0].order
+    return numpy_order(b, lambda *operands: np.nditer([*operands, None]).operands[-1], *arrays)
+
+
+def copy_order(b: Builder, array: Array, letter: str = "K") -> Order:
+    """That of a copy, for the letters `K` and `A`."""
+    if letter == "A":
+        return tuple(range(array.ndim))[:: -1 if is_column_major(b, array) else 1]
+    if array.ndim < 2 or not _repeating_axes(b, array):
+        return array.order
+    return numpy_order(b, np.empty_like, array) or array.order
+
+
+def in_order(b: Builder, array: Array, order: Order | None) -> Array:
+    """A new array that nothing else refers to, as it would be if it were laid out so. None is row by row."""
+    order = order or tuple(range(array.ndim))
+    if moving_axes(b, array.shape, order) == moving_axes(b, array.shape, array.order):
+        return array
+    return computed(b, array.dtype, array.shape, array.at, order, cheap=isinstance(array, View))

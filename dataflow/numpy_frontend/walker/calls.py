@@ -1,0 +1,202 @@
+"""Calls: the user's functions are inlined, NumPy's come from the table, and some are worked out when compiling."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import itertools
+import math
+from collections.abc import Hashable
+from functools import lru_cache, partial
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import FLOAT64
+from dataflow.compiler.python.objects import Closure
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, common_type
+from dataflow.dtypes import typeclass
+from dataflow.numpy_frontend.boundary.guards import Jitted, is_users, require_constant
+from dataflow.numpy_frontend.boundary.inputs import Inputs
+from dataflow.numpy_frontend.core.arrays import Array, stored
+from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
+from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
+from dataflow.numpy_frontend.core.scalars import is_number
+from dataflow.numpy_frontend.core.table import FUNCTIONS, Implementation
+from dataflow.numpy_frontend.core.values import (
+    Choice,
+    Method,
+    Mixed,
+    Series,
+    choice_in,
+    is_dynamic,
+    leaves_of,
+    mapped,
+    plain,
+)
+from dataflow.numpy_frontend.library.sequences import as_bound
+from dataflow.numpy_frontend.operations.elementwise import as_array
+from dataflow.numpy_frontend.walker.expressions import ArrayExpressions
+
+_TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
+_ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
+_ITERATORS = (enumerate, reversed, zip, itertools.product, np.ndindex)
+_TAKE_MIXED = (all, any, dict, enumerate, len, list, map, max, min, reversed, slice, sum, tuple, zip, itertools.product)
+_ON_INTEGERS = (range, np.ndindex, np.zeros, np.ones, np.empty)
+_NOT_AS_FLOATS = (math.floor, math.ceil, math.trunc, math.gcd, math.prod)
+_CONVERSIONS = (np.array, np.asarray)
+_NEED_AN_ITEM = (np.stack, np.vstack, np.hstack, np.concatenate, np.column_stack)
+
+
+class Calls(ArrayExpressions):
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__(inputs)
+        self.iterators: dict[int, tuple[Any, int | None]] = {}
+        """What `zip` and its kin have given, and when. None once it has been read from a variable."""
+        self.b.call = lambda function, *args, **kwargs: self.call_of(function, list(args), kwargs, "the given function")
+
+    def lookup(self, name: str) -> Any:
+        if id(value := super().lookup(name)) in self.iterators:
+            made = self.iterators[id(value)][1]
+            if made is None or made < self.b.looping_since:
+                raise CodeError(f"{name!r} is an iterator, which is empty after its first use. Make it a list.")
+            self.iterators[id(value)] = value, None
+        return value
+
+    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
+        return self.call_of(function, args, kwargs, ast.unparse(node.func))
+
+    def call_of(self, function: Any, args: list[Any], kwargs: dict[str, Any], name: str) -> Any:
+        if isinstance(function, Choice):
+            return self.for_each_case(lambda one: self.call_of(one, args, kwargs, name), function)
+        function, args, kwargs = _unwrapped(function, args, kwargs)
+        if isinstance(function, Closure) or is_users(function):
+            return self.inlined(function, args, kwargs)
+        if _is_among(function, _ON_INTEGERS):
+            args = mapped(args, as_index_value)
+        if function is range:  # whatever their types, the bounds make the same loop
+            args = [self.for_each_case(partial(as_bound, self.b), arg) for arg in args]
+        is_our_own = isinstance(function, Method) and isinstance(function.owner, list | dict | Series | Choice)
+        if is_our_own or _is_among(function, _TAKE_MIXED):
+            result = self.for_each_fork(partial(self.library_call, function, name), args, kwargs)
+        elif isinstance(function, Method) or _is_numpys(function):
+            result = self.for_each_fork(partial(self.numpy_call, function, name), args, kwargs)
+        elif function is abs and len(args) == 1 and isinstance(args[0], Mixed):
+            result = self.for_each_type("absolute", lambda one: self.library_call(abs, name, [one], kwargs), *args)
+        else:
+            args = [_as_float(arg) for arg in args] if _takes_floats(function) else args
+            result = self.for_each_case(partial(self.library_call, function, name), args, kwargs)
+        if _is_among(function, _ITERATORS) and result:
+            self.iterators[id(result)] = result, next(self.b.clock)
+        return result
+
+    def numpy_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """For each type that the numbers and the lists among the arguments may have, where that matters."""
+        call = partial(self.library_call, function, name)
+        if isinstance(function, np.ufunc) and function is not np.ldexp:
+            args = [*promoted(args[: function.nin]), *args[function.nin :]]
+        elif function is np.where or function is np.clip:
+            first = int(function is np.where)
+            args = [*args[:first], *promoted(args[first:3]), *args[3:]]
+        args = _without_weakness(function, [with_one_dtype(self.b, arg) for arg in args], kwargs)
+        if (
+            _is_among(function, _CONVERSIONS)
+            and args
+            and not choice_in((args, kwargs))
+            and (is_full := self.has_items(args[0])) is not None
+        ):
+            full = stored(self.b, call(args, kwargs))  # which cannot fail, so it needs no branch and no further copy
+            nothing = stored(self.b, call([[], *args[1:]], kwargs))
+            return full if (full.dtype, full.ndim) == (nothing.dtype, 1) else Choice(is_full, (nothing, full))
+        if not _is_among(function, _NEED_AN_ITEM):
+            args = [self.with_lists_as_arrays(arg) for arg in args]
+        return self.for_each_case(call, args, {key: self.with_lists_as_arrays(one) for key, one in kwargs.items()})
+
+    def library_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Method):
+            result = self.implemented(function.function, name, [function.owner, *args], kwargs)
+            return result if isinstance(function.owner, list | dict) else self.made(result)
+        if _is_numpys(function):
+            args = mapped(args, lambda leaf: as_array(self.b, leaf) if isinstance(leaf, Series) else leaf)
+        if _may_run_now(function, [*args, *kwargs.values()]):
+            require_constant(args, kwargs)
+            with np.errstate(all="ignore"):
+                return self.made(function(*map(_example, args), **kwargs))
+        if not isinstance(function, Hashable) or function not in FUNCTIONS:
+            raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
+        return self.made(self.implemented(FUNCTIONS[function], name, args, kwargs))
+
+    def implemented(self, implementation: Implementation, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            _signature(implementation).bind(self.b, *args, **kwargs)
+        except TypeError as error:
+            raise CodeError(f"this call of {name!r} is not supported: {error}") from None
+        return mapped(implementation(self.b, *args, **kwargs), plain)
+
+
+_signature = lru_cache(maxsize=1 << 10)(inspect.signature)
+
+
+def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
+    if isinstance(function, partial):
+        return _unwrapped(function.func, [*function.args, *args], function.keywords | kwargs)
+    if isinstance(function, MethodType) and is_users(function.__func__):
+        return function.__func__, [function.__self__, *args], kwargs
+    if isinstance(function, typeclass):
+        return function.type, args, kwargs
+    return function.py_func if isinstance(function, Jitted) else function, args, kwargs
+
+
+def _is_among(function: Any, functions: tuple[Any, ...]) -> bool:
+    return any(function is one for one in functions)
+
+
+def _is_numpys(function: Any) -> bool:
+    return isinstance(function, np.ufunc) or str(getattr(function, "__module__", "")).startswith("numpy")
+
+
+def _takes_floats(function: Any) -> bool:
+    return function is float or (getattr(function, "__module__", "") == "math" and function not in _NOT_AS_FLOATS)
+
+
+def _as_float(value: Any) -> Any:
+    is_real = isinstance(value, Mixed) and value.common.dtype.kind != "c"
+    return Typed(as_dtype(value, FLOAT64), Nature.WEAK) if is_real else value
+
+
+def _without_weakness(function: Any, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """NumPy tells Python's float from its own, and likewise an integer, only if it meets a narrower type."""
+    leaves = list(leaves_of((function.owner if isinstance(function, Method) else function, args, kwargs)))
+    dtypes = [leaf.dtype for leaf in leaves if isinstance(leaf, Array | Typed | np.generic)]
+    dtypes += [leaf.common.dtype for leaf in leaves if isinstance(leaf, Mixed)]
+    is_cast = any(isinstance(leaf, type | np.dtype | str | Series) for leaf in leaves) or function is np.full_like
+
+    def strong(value: Any) -> Any:
+        if not isinstance(value, Mixed) or is_cast or len({option.dtype for option in value.options}) > 1:
+            return value
+        outcomes = ({common_type(one.type, Type(dtype)).dtype for one in value.options} for dtype in dtypes)
+        return value.common if all(len(outcome) == 1 for outcome in outcomes) else value
+
+    return list(mapped(args, strong))
+
+
+def _may_run_now(function: Any, args: list[Any]) -> bool:
+    """Whether Python can work the call out when compiling: it has no effects, and gives no array."""
+    if _is_among(function, _TYPE_QUESTIONS):
+        return True
+    if any(is_dynamic(leaf) or isinstance(leaf, Closure | FunctionType) for leaf in leaves_of(args)):
+        return False
+    if _is_among(function, _ON_CONSTANTS) or getattr(function, "__module__", "") in ("math", "cmath"):
+        return True
+    if isinstance(owner := getattr(function, "__self__", None), str | int | float | complex | tuple):
+        return not any(map(is_dynamic, leaves_of(owner)))
+    is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
+    return (is_scalar_type or isinstance(function, np.ufunc)) and all(map(is_number, args))
+
+
+def _example(value: Any) -> Any:
+    """A constant as it is, and otherwise something of the same type."""
+    if isinstance(value, Typed) and value.nature is Nature.WEAK:
+        return value.dtype.type(0).item()
+    return np.zeros((), value.dtype) if isinstance(value, Array | Typed) else value
