@@ -19,7 +19,7 @@ import numpy as np
 
 from codegen import cache, forks, plans
 from codegen.exports import ffi
-from codegen.sources import ENTRY_POINT, source_file
+from codegen.sources import ENTRY_POINT, source_text
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
 
 NO_MEMORY = -3
@@ -79,7 +79,7 @@ def runtime(toolchain: Toolchain) -> Runtime:
 
 
 def _build_runtime(toolchain: Toolchain) -> tuple[Flags, Any]:
-    source = "".join(map(source_file, ["context.h", "memory.c", "runtime.c"]))
+    source = source_text("runtime.c")
     *better, plainest = toolchain.flag_choices()
     for flags in better:
         with suppress(RejectedError):

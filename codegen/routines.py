@@ -10,7 +10,7 @@ import warnings
 from functools import cache
 
 from codegen import binding
-from codegen.emit import source_file
+from codegen.sources import source_text
 from codegen.toolchain import CompilerError
 
 _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double _Complex"}
@@ -29,10 +29,9 @@ def source(name: str) -> str:
     if kind == "copy":
         settings = f"#define ITEM {variant}\n"
     else:
-        settings = f'#define LETTER "{variant}"\ntypedef {_BLAS_TYPES[variant]} number;\n'
+        settings = f'#define LETTER "{variant}"\n#define NUMBER {_BLAS_TYPES[variant]}\n'
         settings += "".join(f"#define {macro} {value}\n" for macro, value in THRESHOLDS.items())
-    files = ["context.h", "routine.h", *["contraction.h"] * (kind in ("product", "tiles")), f"{kind}.c"]
-    return "".join([settings, *map(source_file, files)])
+    return settings + source_text(f"{kind}.c")
 
 
 @cache

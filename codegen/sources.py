@@ -1,14 +1,30 @@
-"""The C that ships with the package."""
+"""Reads the hand-written C in `c/`, and the CUDA headers in `cuda/`.
+
+Each file compiles alone. But the cache's key is the text that the compiler gets, so a file's own `#include "..."` lines
+are expanded here, and the compiler is never told where the package lies.
+"""
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from pathlib import Path
 
 ENTRY_POINT = "dataflow_run"
 """The function that every program exports."""
+_DIRECTIVE = re.compile(r'^#(?:include "(.+)"|pragma once)\n+', re.MULTILINE)
 
 
 @cache
-def source_file(name: str) -> str:
-    return (Path(__file__).parent / name).read_text(encoding="utf-8")
+def source_text(*names: str) -> str:
+    """Some files as one text, with what they include put in place. No file appears twice."""
+    seen: set[str] = set()
+
+    def expanded(name: str | None) -> str:
+        if name is None or name in seen:
+            return ""
+        seen.add(name)
+        path = Path(__file__).parent / ("cuda" if name.endswith(".cuh") else "c") / name
+        return _DIRECTIVE.sub(lambda found: expanded(found[1]), path.read_text(encoding="utf-8"))
+
+    return "".join(map(expanded, names))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 
 from codegen import loops
 from codegen.expr import FLOAT64, INT64, Expr, Op, Var
-from codegen.sources import source_file
+from codegen.sources import source_text
 
 # Not log10 and cbrt: their vector forms miss exact answers, such as that of a power of ten or of a cube.
 _FUNCTIONS = {
@@ -96,7 +96,7 @@ def declarations_for(helpers: Mapping[str, str], program: loops.Block = ()) -> l
         return []
     in_vectors = {call for helper in _helpers_in_vector_loops(program) for call in calls.get(helper, ())}
     used = sorted({call for found in calls.values() for call in found})
-    return [source_file("library_math.h"), *(_declaration(f, end, (f, end) in in_vectors) for f, end in used)]
+    return [source_text("library_math.h"), *(_declaration(f, end, (f, end) in in_vectors) for f, end in used)]
 
 
 def _declaration(function: str, suffix: str, in_vectors: bool) -> str:

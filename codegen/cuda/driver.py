@@ -24,10 +24,10 @@ HOST_CALLS = (
     "cuCtxPushCurrent", "cuCtxPopCurrent", "cuLaunchKernel", "cuMemAllocFromPoolAsync", "cuMemFreeAsync",
     "cuMemsetD8Async", "cuMemcpyDtoHAsync", "cuStreamSynchronize",
 )  # fmt: skip
-"""What generated host code calls, in the order of `df_driver` in host.h."""
+"""What generated host code calls, in the order of `df_driver` in gpu_host.h."""
 
 _HOST_CALLS_VERSION = 12000
-"""The version of CUDA whose prototypes host.h declares."""
+"""The version of CUDA whose prototypes gpu_host.h declares."""
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
 _KEPT_SHARE = 16
 """The pool keeps this fraction of the device's memory between calls, since mapping it anew takes milliseconds."""

@@ -12,11 +12,11 @@ from codegen.c_operations import c_type
 from codegen.cuda import nodes
 from codegen.cuda.kernels import KernelPrinter, can_fail
 from codegen.cuda.library import Units
-from codegen.emit import Printer
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
 from codegen.passes.multiply_add import Contraction, inline_products
-from codegen.sources import ENTRY_POINT, source_file
+from codegen.printer import Printer
+from codegen.sources import ENTRY_POINT, source_text
 from codegen.vector_math import declarations_for
 
 _GPU = Buffer("gpu@call", np.dtype("uint8"))
@@ -45,7 +45,7 @@ def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
         entry=ENTRY_POINT, with_faults=int(with_faults), name=main.name, arguments=", ".join(arguments)
     )
     helpers = printer.helpers
-    head = [source_file("context.h"), source_file("cuda/host.h"), *declarations_for(helpers), *helpers.values()]
+    head = [source_text("gpu_host.h"), *declarations_for(helpers), *helpers.values()]
     return Units("\n".join([*head, "", *printer.lines, entry]), printer.kernels.unit(), printer.kernels.kernels)
 
 

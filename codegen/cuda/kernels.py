@@ -11,11 +11,11 @@ from codegen import loops
 from codegen.c_operations import c_type, string_literal
 from codegen.cuda import nodes
 from codegen.cuda.operations import has_native_atomic, respelled, without_signed_negation, wrapping_body
-from codegen.emit import Printer
 from codegen.expr import DType, Expr, Op, Var, cast, op
 from codegen.loops import Block, Buffer, Load, Statement
 from codegen.passes.multiply_add import Contraction
-from codegen.sources import source_file
+from codegen.printer import Printer
+from codegen.sources import source_text
 
 _TIGHTEST = 3
 
@@ -51,7 +51,7 @@ class KernelPrinter(Printer):
         ]
         is_complex = any("df_complex" in line for line in (*helpers, *self.lines))
         files = ["device", *["complex"] * is_complex, *self.files]
-        return "\n".join([*(source_file(f"cuda/{name}.cuh") for name in files), *helpers, "", *self.lines])
+        return "\n".join([source_text(*(f"{name}.cuh" for name in files)), *helpers, "", *self.lines])
 
     def kernel(self, launch: nodes.Launch, parameters: list[Var | Buffer]) -> int:
         """Prints it, and returns its number."""

@@ -17,7 +17,7 @@ from codegen.cuda.errors import DriverError
 from codegen.expr import UINT64, DType
 
 RESULT_WORDS, _DRIVER_FAILED = 67, -100
-"""As in host.h."""
+"""As in gpu_host.h."""
 
 
 class Units(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from codegen.emit import emit_c
+from codegen.pipeline import emit_c
 from dataflow.compiler.algebra.boxes import any_point
 from dataflow.compiler.analysis.liveness import Flow, is_among
 from dataflow.compiler.generated import Generated

@@ -26,7 +26,7 @@ from support import graph, mapped
 
 import dataflow as df
 from codegen import binding, cache, exports
-from codegen.sources import source_file
+from codegen.sources import source_text
 from codegen.toolchain import CompilerError, find_toolchain
 
 LARGE = 2_000_000
@@ -246,7 +246,7 @@ for size in (16, {LARGE}):
 
 def test_the_declarations_for_cffi_are_up_to_date(tmp_path):
     ffi = cffi.FFI()
-    ffi.cdef(source_file("exports.h"))
+    ffi.cdef(source_text("exports.h"))
     ffi.set_source("codegen.exports", None)
     ffi.emit_python_code(str(tmp_path / "exports.py"))
     text = (tmp_path / "exports.py").read_text()

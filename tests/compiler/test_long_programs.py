@@ -8,7 +8,7 @@ import pytest
 from jit_support import program
 
 import dataflow
-from codegen.passes import outlining
+from codegen.passes import function_splitting
 from dataflow.compiler import pipeline
 from dataflow.compiler.options import Options
 
@@ -74,7 +74,7 @@ def test_three_times_the_program_is_about_three_times_the_work(shape, monkeypatc
 
 def test_variables_exits_and_errors_pass_between_the_parts_of_a_long_function(monkeypatch):
     for name, value in (("_SHORTEST_PART", 3), ("_LONGEST_BLOCK", 16), ("_LONGEST_LOOP_BODY", 16)):
-        monkeypatch.setattr(outlining, name, value)
+        monkeypatch.setattr(function_splitting, name, value)
     steps = [
         line
         for k in range(4)

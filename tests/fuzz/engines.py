@@ -9,8 +9,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from codegen import routines
-from codegen.passes import outlining, summation
-from codegen.passes import threads as outlined_loops
+from codegen.passes import function_splitting, parallel_loops, summation
 from dataflow.compiler import pipeline
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir.interpreter import interpret
@@ -44,7 +43,7 @@ def _as_if_large(patch, rng):
         patch.setattr(last_stores, name, 3)
     for name in ("TERMS_IN_BLOCK", "_LOOPS_IN_BLOCK"):
         patch.setattr(summation, name, 2)
-    patch.setattr(outlined_loops, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
+    patch.setattr(parallel_loops, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
     for name in ("_LARGE_COPY", "_LARGE_STRAIGHT_COPY", "_LARGE_PRODUCT", "_WIDE_MATRIX"):
         patch.setattr(offers, name, 1)
     patch.setattr(offers, "_HUGE_PRODUCT", rng.choice([64, 1 << 27]))
@@ -70,7 +69,7 @@ def _as_if_large(patch, rng):
         patch.setattr(fusing, "_MOST_PASSED", 1)
         patch.setattr(checks, "_MOST_FRAMES", 0)
         for name, value in (("_LONGEST_BLOCK", 12), ("_LONGEST_LOOP_BODY", 12), ("_SHORTEST_PART", 2)):
-            patch.setattr(outlining, name, value)
+            patch.setattr(function_splitting, name, value)
     patch.setattr(vectorisation, "_FEW_LANES", rng.choice([2, 3]))
     patch.setattr(vectorisation, "_MANY_LANES", 4)
     patch.setattr(vectorisation, "_ROWS_TOGETHER", rng.choice([2, 4]))

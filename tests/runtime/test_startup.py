@@ -26,7 +26,7 @@ COMPILER = [
     "dataflow.compiler.pipeline",
     "dataflow.compiler.schedule.optimiser",
     "dataflow.compiler.rewrites.checks",
-    "codegen.emit",
+    "codegen.pipeline",
 ]
 KERNEL = """
 import dataflow.lang as ti
@@ -72,7 +72,7 @@ def test_a_warm_start_skips_the_compiler_until_the_library_changes(tmp_path):
     copy_of_the_library(tmp_path)
     assert imported(KERNEL + FUNCTION, tmp_path, HEAVY + COMPILER) == COMPILER
     assert imported(KERNEL + FUNCTION, tmp_path, HEAVY + COMPILER) == []
-    with (tmp_path / "codegen" / "context.h").open("a") as file:
+    with (tmp_path / "codegen" / "c" / "context.h").open("a") as file:
         file.write("/* edited */\n")
     assert imported(KERNEL, tmp_path, HEAVY + COMPILER) == COMPILER
 

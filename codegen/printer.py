@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from codegen import loops, pools, trials
 from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer, op
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.passes import multiply_add
-from codegen.passes.accumulators import promote_accumulators
-from codegen.passes.code_motion import hoist_invariants
-from codegen.passes.index_set_splitting import split_index_sets
-from codegen.passes.lifetimes import shorten_lifetimes
-from codegen.passes.outlining import outline_long_blocks
-from codegen.passes.summation import block_sums
-from codegen.passes.threads import outline_parallel_loops
-from codegen.sources import ENTRY_POINT, source_file
+from codegen.sources import ENTRY_POINT, source_text
 from codegen.vector_math import declarations_for, vector_helper
 
 _STACK_BYTES = 16 << 10
@@ -43,19 +37,13 @@ static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *lay
 }}"""
 
 
-def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
-    """A translation unit whose entry point takes a context, and a pointer for each parameter of `main`.
-
-    The multiply-adds that may `contract` are spelled out here. The C compiler must fuse no others.
-    """
-    printer = _VectorPrinter()
+def print_c(functions: Sequence[Function], contract: multiply_add.Contraction) -> str:
+    """A translation unit. Its entry point takes a context, and a pointer for each parameter of the last function."""
+    printer, main = _VectorPrinter(), functions[-1]
     printer.contract = contract
-    body = multiply_add.inline_products(main.body) if contract == "any" else main.body
-    body = promote_accumulators(split_index_sets(hoist_invariants(shorten_lifetimes(body))))
-    body = multiply_add.round_products(block_sums(body), contract)
-    functions = outline_parallel_loops(Function(main.name, main.parameters, trials.with_trials(body), main.label))
-    for function in outline_long_blocks(functions):
+    for function in functions:
         printer.function(function)
+    body = tuple(statement for function in functions for statement in function.body)
     arguments = [
         f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"
         for at, parameter in enumerate(main.parameters)
@@ -65,7 +53,7 @@ def emit_c(main: Function, contract: multiply_add.Contraction = "any") -> str:
         f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
     )
     helpers = [*declarations_for(printer.helpers, body), *printer.helpers.values()]
-    return "\n".join([source_file("context.h"), *helpers, "", *printer.lines, entry])
+    return "\n".join([source_text("context.h"), *helpers, "", *printer.lines, entry])
 
 
 class Printer:

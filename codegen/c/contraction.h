@@ -1,5 +1,8 @@
 /* target (+)= factor * ((x * left) * (y * right)) over any number of axes, as product.c and tiles.c both see it. */
 
+#pragma once
+#include "number.h"
+
 enum { TARGET, LEFT, RIGHT, FACTOR }; /* the operands; x and y follow */
 
 typedef struct { int64_t size, strides[3]; } axis;

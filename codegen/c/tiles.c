@@ -3,6 +3,8 @@
    Rows, columns and terms may each run over several axes, since they are found through tables of offsets. A block of
    the right operand is packed, and a tile of the target stays in registers for all its terms. */
 
+#include "contraction.h"
+
 #if defined __AVX512F__
 #define VECTOR_BYTES 64
 #elif defined __AVX__

@@ -3,6 +3,8 @@
    One axis each becomes the rows, the columns and the terms of a matrix product, and the others are loops around it.
    A matrix whose strides BLAS cannot express goes through a packed copy. */
 
+#include "contraction.h"
+
 typedef void gemm_function(const char *, const char *, const int *, const int *, const int *, const number *,
                            const number *, const int *, const number *, const int *, const number *, number *,
                            const int *);

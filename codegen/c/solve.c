@@ -1,5 +1,7 @@
 /* B = inverse(A) * B, by LAPACK, for row-major A[n, n] and B[n, k]. Compiled once for each `number`. */
 
+#include "number.h"
+
 typedef void gesv_function(const int *, const int *, number *, const int *, int *, number *, const int *, int *);
 
 enum { LARGEST_INT = 0x7fffffff };

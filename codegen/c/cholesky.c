@@ -1,5 +1,7 @@
 /* The lower triangular L with L * adjoint(L) = A, by LAPACK, for row-major A[n, n] and L[n, n]. */
 
+#include "number.h"
+
 typedef void potrf_function(const char *, const int *, number *, const int *, int *);
 
 enum { LARGEST_INT = 0x7fffffff };

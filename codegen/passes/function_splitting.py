@@ -22,7 +22,7 @@ _LONGEST_LOOP_BODY = 1200
 _SHORTEST_PART = 30
 
 
-def outline_long_blocks(functions: Sequence[Function]) -> Iterator[Function]:
+def split_long_functions(functions: Sequence[Function]) -> Iterator[Function]:
     """Each function, after the parts that were taken out of it."""
     for function in functions:
         if sum(1 for _ in loops.walk(function.body)) > _LONGEST_BLOCK:

@@ -1,5 +1,8 @@
-/* What the host's part of a program for a GPU calls. It follows context.h. Each function that returns an int gives 0
-   once the call has failed. */
+/* What the host's part of a program for a GPU calls. Each function that returns an int gives 0 once the call has
+   failed. */
+
+#pragma once
+#include "context.h"
 
 /* Filled in by driver.py, from cuGetProcAddress. A device address has the size of a pointer. */
 typedef struct {

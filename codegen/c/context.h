@@ -1,3 +1,8 @@
+/* What every program and routine starts with. It includes no system header: those take longer to compile than most
+   programs do. */
+
+#pragma once
+
 typedef __INT8_TYPE__ int8_t;
 typedef __INT16_TYPE__ int16_t;
 typedef __INT32_TYPE__ int32_t;

@@ -5,6 +5,12 @@
    these are transposed in registers. A copy too large for the caches is put together on a small stage, and streamed
    out from there in whole lines, which spares reading the target first. */
 
+#include "routine.h"
+
+#ifndef ITEM
+#define ITEM 8
+#endif
+
 enum { LINE = 64, VECTOR = 16, LANES = VECTOR / ITEM, PER_LINE = LINE / ITEM };
 
 /* In cells. */

@@ -1,6 +1,9 @@
 /* What all routines share. Each defines `dataflow_routine`, which does its work on at most `threads` threads and
    returns 1, or touches nothing and returns 0. */
 
+#pragma once
+#include "context.h"
+
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands);
 
 #define INLINE static inline __attribute__((always_inline))

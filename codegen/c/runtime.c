@@ -1,6 +1,8 @@
-/* Compiled once for each toolchain, after context.h and memory.c. It matches a call's arguments against plans that
+/* Compiled once for each toolchain. It matches a call's arguments against plans that
    Python has checked (see plans.py), runs the program without the GIL, and handles its failures and signals.
    Only CPython's stable ABI is used, declared here so that no development headers are needed. */
+
+#include "memory.c"
 
 #include <pthread.h>
 #include <stdio.h>

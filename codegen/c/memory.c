@@ -7,6 +7,8 @@
 #endif
 #include <sys/mman.h>
 
+#include "context.h"
+
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, SMALLEST_KEPT = 256 << 10, MOST_KEPT = 8, MOST_BYTES_KEPT = 512 << 20 };
 
 /* The oldest first. Nobody waits for `busy`, since a fork may leave it set: whoever finds it so does without. */
