@@ -4,7 +4,6 @@ from typing import Any
 
 from dataflow.errors import ArgumentError as KernelArgError
 from dataflow.lang import math, types
-from dataflow.lang.absent import ABSENT as _ABSENT
 from dataflow.lang.config import HOST as cpu
 from dataflow.lang.config import Arch as _Arch
 from dataflow.lang.config import Layout, cfg
@@ -114,6 +113,7 @@ from dataflow.lang.testing import (
 )
 from dataflow.lang.types import ndarray as ext_arr
 from dataflow.lang.types import template
+from dataflow.lang.unsupported import UNSUPPORTED as _UNSUPPORTED
 
 x64, arm64, cuda, metal, opengl, vulkan, cc = _Arch
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64
@@ -283,6 +283,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in _ABSENT:
-        return _ABSENT[name]
+    if name in _UNSUPPORTED:
+        return _UNSUPPORTED[name]
     raise AttributeError(f"dataflow.lang has no {name!r}. See docs/kernels.md for the names that it has.")

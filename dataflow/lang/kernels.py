@@ -12,7 +12,6 @@ import numpy as np
 
 from dataflow.errors import ArgumentError, Place, located
 from dataflow.lang import tracing
-from dataflow.lang.absent import DIFFERENTIATION
 from dataflow.lang.aliasing import aliasing_launcher
 from dataflow.lang.dtypes import is_type
 from dataflow.lang.errors import KernelDefError
@@ -22,6 +21,7 @@ from dataflow.lang.matrix import Matrix
 from dataflow.lang.specialise import Specialisation, example_of, specialised
 from dataflow.lang.translator import Func
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray, template
+from dataflow.lang.unsupported import DIFFERENTIATION
 
 if TYPE_CHECKING:
     from dataflow.sdfg import SDFG

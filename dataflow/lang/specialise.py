@@ -21,7 +21,6 @@ from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
 from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.mem2reg import promote_variables
 from dataflow.lang.places import Array, Element
 from dataflow.lang.randomness import STATE
 from dataflow.lang.rerolling import reroll
@@ -29,6 +28,7 @@ from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.translator import Func, Translator
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
 from dataflow.lang.values import snapshot
+from dataflow.lang.widening import promote_variables
 from dataflow.runtime.conversions import as_integer, as_view
 
 Spreader = Callable[[Any], Sequence[Any]]

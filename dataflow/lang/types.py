@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from dataflow.lang.absent import QUANTISED
 from dataflow.lang.dtypes import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from dataflow.lang.matrix import Matrix, as_matrix
 from dataflow.lang.scalars import loaded
+from dataflow.lang.unsupported import QUANTISED
 
 __all__ = [
     "f32", "f64", "i8", "i16", "i32", "i64", "matrix", "ndarray", "template", "u8", "u16", "u32", "u64", "vector",

@@ -15,9 +15,9 @@ from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.dtypes import ScheduleType
+from dataflow.lang.fields.activations import tidied
 from dataflow.lang.fields.cells import Cell, Cells, Walk
 from dataflow.lang.fields.layout import Layout
-from dataflow.lang.fields.tidying import tidied
 from dataflow.lang.scalars import stored
 
 _INT32 = np.dtype("int32")

@@ -13,7 +13,7 @@ from codegen import pools
 from codegen.expr import INT64, DType
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.pages import block_shape
-from dataflow.lang.fields.growing import NO_RESERVE, GrowingPool, Part, address_limit
+from dataflow.lang.fields.growing_pools import NO_RESERVE, GrowingPool, Part, address_limit
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.launch.session import Session
 

@@ -12,8 +12,8 @@ import graphviz
 from dataflow.compiler.ir.nodes import Container, user_name
 from dataflow.drawing.labels import dot_text
 from dataflow.lang.launch.graph import Node, edges
-from dataflow.lang.launch.questions import Questions
 from dataflow.lang.launch.task import RANDOM
+from dataflow.lang.launch.task_optimiser import TaskOptimiser
 
 _TITLES = {
     "serial": "serial",
@@ -25,14 +25,14 @@ _TITLES = {
 _COLOURS = {"range_for": "#dbeafe", "struct_for": "#dcfce7", "list_gen": "#fef9c3", "gc": "#fee2e2"}
 
 
-def draw(path: str, nodes: Sequence[Node], questions: Questions) -> None:
+def draw(path: str, nodes: Sequence[Node], optimiser: TaskOptimiser) -> None:
     """A drawing that cannot be written is no reason to lose the launches."""
     containers = {name: container for node in nodes for name, container in node.task.containers.items()}
     graph = graphviz.Digraph("state_flow", node_attr={"shape": "box", "style": "filled,rounded"})
     for at, node in enumerate(nodes):
         colour = _COLOURS.get("".join(node.task.kinds), "#f3f4f6")
         graph.node(f"task{at}", dot_text(_lines(node, containers)), fillcolor=colour)
-    for source, target, states in edges(nodes, questions):
+    for source, target, states in edges(nodes, optimiser):
         graph.edge(f"task{source}", f"task{target}", dot_text(sorted(_state(name, containers) for name in states)))
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from codegen.expr import INT64, integer, op
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import read_by, written_by
 from dataflow.compiler.options import Stage
-from dataflow.lang.launch.kinds import lists_made_by
+from dataflow.lang.launch.boundaries import lists_made_by
 from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import Kind
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dataflow.lang.launch.questions import Questions
 from dataflow.lang.launch.task import Task
+from dataflow.lang.launch.task_optimiser import TaskOptimiser
 
 PRINT_ORDER, ERROR_ORDER, ALLOCATORS = "@print order", "@error order", "@allocators"
 """The states that no container stands for."""
@@ -36,12 +36,12 @@ class Edge(NamedTuple):
     states: frozenset[str]
 
 
-def states_between(first: Node, second: Node, questions: Questions) -> frozenset[str]:
+def states_between(first: Node, second: Node, optimiser: TaskOptimiser) -> frozenset[str]:
     """The states that keep the two in this order. Values only do where the two may meet in an element."""
     a, b = first.task, second.task
     shared = first.writes & (second.reads | second.writes) | first.reads & second.writes
     states = {name for name in shared if _is_structure(a, name) or _is_structure(b, name)}
-    if states != shared and questions.meet(a, b):
+    if states != shared and optimiser.meet(a, b):
         states.update(shared)
     if a.prints and b.prints:
         states.add(PRINT_ORDER)
@@ -60,14 +60,14 @@ def _is_sparse(task: Task) -> bool:
     return any(container.role for container in task.containers.values())
 
 
-def edges(nodes: Sequence[Node], questions: Questions) -> Iterator[Edge]:
+def edges(nodes: Sequence[Node], optimiser: TaskOptimiser) -> Iterator[Edge]:
     """Without those that follow from a longer path along the same state."""
     reach: list[dict[str, set[int]]] = []
     for target, node in enumerate(nodes):
         known: dict[str, set[int]] = {}
         reach.append(known)
         for source in reversed(range(target)):
-            states = states_between(nodes[source], node, questions)
+            states = states_between(nodes[source], node, optimiser)
             new = frozenset(state for state in states if source not in known.get(state, ()))
             for state in new:
                 known.setdefault(state, set()).update([source], reach[source].get(state, ()))

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import read_by
 from dataflow.lang.launch.graph import Node, states_between
-from dataflow.lang.launch.questions import Effect, Questions
 from dataflow.lang.launch.task import holds
+from dataflow.lang.launch.task_optimiser import Effect, TaskOptimiser
 
 _LOOK_AHEAD = 4
 """How many later users of a field are asked whether they overwrite it."""
@@ -16,7 +16,9 @@ _LOOK_BACK = 24
 """How many nodes a node is moved up past, to meet one that it can fuse with."""
 
 
-def without_repeats(nodes: Sequence[Node], questions: Questions, lists: bool, activations: bool) -> list[Node]:
+def eliminate_redundant_tasks(
+    nodes: Sequence[Node], optimiser: TaskOptimiser, lists: bool, activations: bool
+) -> list[Node]:
     """Drops the list generations and checks whose inputs have not changed, and settles such activations.
 
     The three go together: a settled activation changes no mask, so that mask's list stays good, and so does what was
@@ -28,11 +30,11 @@ def without_repeats(nodes: Sequence[Node], questions: Questions, lists: bool, ac
     for node in nodes:
         task, own = node.task, {}
         if not task.kinds or (lists and task.kinds == ("list_gen",)):
-            if (effect := questions.effect(task, None)) in done:
+            if (effect := optimiser.effect(task, None)) in done:
                 continue
             own[effect] = task.written("list")
         for mask in sorted(task.activates) if activations else ():
-            if (effect := questions.effect(task, mask)) in done:
+            if (effect := optimiser.effect(task, mask)) in done:
                 node = node._replace(settled=node.settled | {mask})
             own[effect] = frozenset([mask])
         changed, undone = node.writes, node.writes - task.activates
@@ -42,13 +44,13 @@ def without_repeats(nodes: Sequence[Node], questions: Questions, lists: bool, ac
     return kept
 
 
-def without_dead_stores(nodes: Sequence[Node], questions: Questions) -> list[Node]:
+def eliminate_dead_stores(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
     """Drops the stores that are overwritten before anything reads them, and the nodes that leaves with no work."""
     later: list[Node] = []
     """In reverse."""
     for node in reversed(nodes):
-        if not node.task.may_fail and (dead := _dead_outputs(node, later, questions)):
-            stripped = node._replace(task=questions.stripped(node.task, dead))
+        if not node.task.may_fail and (dead := _dead_outputs(node, later, optimiser)):
+            stripped = node._replace(task=optimiser.stripped(node.task, dead))
             if not stripped.writes and not holds(stripped.task.body, ir.Print, ir.Repeat):
                 continue
             if read_by(stripped.task.body).isdisjoint(dead):  # what is left of it must not have needed them
@@ -57,11 +59,11 @@ def without_dead_stores(nodes: Sequence[Node], questions: Questions) -> list[Nod
     return later[::-1]
 
 
-def _dead_outputs(node: Node, later: list[Node], questions: Questions) -> frozenset[str]:
-    return frozenset(name for name in node.task.written("") if _is_dead(node, name, later, questions))
+def _dead_outputs(node: Node, later: list[Node], optimiser: TaskOptimiser) -> frozenset[str]:
+    return frozenset(name for name in node.task.written("") if _is_dead(node, name, later, optimiser))
 
 
-def _is_dead(node: Node, name: str, later: list[Node], questions: Questions) -> bool:
+def _is_dead(node: Node, name: str, later: list[Node], optimiser: TaskOptimiser) -> bool:
     users: list[Node] = []
     changed: set[str] = set()
     for other in reversed(later):
@@ -74,12 +76,12 @@ def _is_dead(node: Node, name: str, later: list[Node], questions: Questions) -> 
     if not any(name in user.writes for user in users):
         return False
     sees_the_same = changed.isdisjoint(read_by(node.task.body) & users[0].reads)
-    if sees_the_same and name in questions.overwritten_in_step(node.task, users[0].task):
+    if sees_the_same and name in optimiser.overwritten_in_step(node.task, users[0].task):
         return True
-    return questions.overwritten(node.task, name, tuple(user.task for user in users))
+    return optimiser.overwritten(node.task, name, tuple(user.task for user in users))
 
 
-def without_unread_lists(nodes: Sequence[Node]) -> list[Node]:
+def eliminate_unread_lists(nodes: Sequence[Node]) -> list[Node]:
     """A list is made again by whoever needs it next."""
     read: set[str] = set()
     kept = []
@@ -93,36 +95,36 @@ def without_unread_lists(nodes: Sequence[Node]) -> list[Node]:
     return kept[::-1]
 
 
-def fused(nodes: Sequence[Node], questions: Questions) -> list[Node]:
+def fuse_tasks(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
     result: list[Node] = []
     for node in nodes:
-        _place(node, result, questions)
+        _place(node, result, optimiser)
     return result
 
 
-def _place(node: Node, result: list[Node], questions: Questions) -> None:
+def _place(node: Node, result: list[Node], optimiser: TaskOptimiser) -> None:
     """Joins the nearest node that it can. Of those between the two, the ones that it waits for go before both."""
     before: list[Node] = []
     after: list[Node] = []
     for at in reversed(range(max(0, len(result) - _LOOK_BACK), len(result))):
         other = result[at]
-        if any(states_between(other, waiting, questions) for waiting in before):
+        if any(states_between(other, waiting, optimiser) for waiting in before):
             before.insert(0, other)
-        elif (both := _joined(other, node, questions)) is not None:
+        elif (both := _joined(other, node, optimiser)) is not None:
             result[at:] = (*before, both, *after)
             return
         else:
-            (before if states_between(other, node, questions) else after).insert(0, other)
+            (before if states_between(other, node, optimiser) else after).insert(0, other)
     result.append(node)
 
 
-def _joined(first: Node, second: Node, questions: Questions) -> Node | None:
-    if (task := questions.fused(first.task, second.task)) is None:
+def _joined(first: Node, second: Node, optimiser: TaskOptimiser) -> Node | None:
+    if (task := optimiser.fused(first.task, second.task)) is None:
         return None
     settled = (first.settled | second.settled) - first.writes - second.writes
     return Node(task, first.slots + second.slots, first.launches + second.launches, settled)
 
 
-def demoted(nodes: Sequence[Node], questions: Questions) -> list[Node]:
+def demote_activations(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
     """Without the settled activations. This comes last, since a fused loop may need its own to order its stores."""
-    return [node._replace(task=questions.stripped(node.task, node.settled)) if node.settled else node for node in nodes]
+    return [node._replace(task=optimiser.stripped(node.task, node.settled)) if node.settled else node for node in nodes]

@@ -16,8 +16,8 @@ from dataflow.lang.launch.entry import Arguments, Entry, picker
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.graph import Node
 from dataflow.lang.launch.memory import Function
-from dataflow.lang.launch.questions import Questions
 from dataflow.lang.launch.task import Task, apart, concatenated
+from dataflow.lang.launch.task_optimiser import TaskOptimiser
 
 Launches = tuple[Entry, ...]
 
@@ -46,7 +46,7 @@ class _Plan:
 
 class Plans:
     def __init__(self, executor: Executor, options: Config) -> None:
-        self._executor, self._options, self._questions = executor, replace(options), Questions()
+        self._executor, self._options, self._optimiser = executor, replace(options), TaskOptimiser()
         prefix = options.async_opt_intermediate_file
         self._prefix = prefix and os.path.join(os.getcwd(), prefix)
         self._drawings = 0
@@ -92,9 +92,9 @@ class Plans:
 
     def _planned(self, launches: Launches, starts: Sequence[int], on_credit: bool) -> _Plan | None:
         """None if it would take more compiles than there is credit for."""
-        tried = self._questions.pairs_tried
+        tried = self._optimiser.pairs_tried
         groups = [tuple(group) for _, group in groupby(self._optimised(launches, starts), _first_launch)]
-        analysis = _COST_OF_PASSES * (len(launches) > 1) + _COST_OF_FUSING * (self._questions.pairs_tried - tried)
+        analysis = _COST_OF_PASSES * (len(launches) > 1) + _COST_OF_FUSING * (self._optimiser.pairs_tried - tried)
         compiles = len({_tasks(g) for g in groups if not _is_unchanged(g, launches)} - self._functions.keys())
         if on_credit and compiles > self._credit:
             self._credit -= max(1, analysis)
@@ -104,22 +104,22 @@ class Plans:
         return _Plan([self._step(group, launches, starts) for group in groups], loan)
 
     def _optimised(self, launches: Launches, starts: Sequence[int]) -> list[Node]:
-        options, questions = self._options, self._questions
+        options, optimiser = self._options, self._optimiser
         given = list(_nodes(launches, starts))
         lists, activations = options.async_opt_listgen, options.async_opt_activation_demotion
-        nodes = passes.without_repeats(given, questions, lists, activations)
+        nodes = passes.eliminate_redundant_tasks(given, optimiser, lists, activations)
         if options.async_opt_dse:
-            nodes = passes.without_dead_stores(nodes, questions)
+            nodes = passes.eliminate_dead_stores(nodes, optimiser)
         if lists:
-            nodes = passes.without_unread_lists(nodes)
+            nodes = passes.eliminate_unread_lists(nodes)
         if options.async_opt_fusion:
-            nodes = passes.fused(nodes, questions)
-        nodes = passes.demoted(nodes, questions)
+            nodes = passes.fuse_tasks(nodes, optimiser)
+        nodes = passes.demote_activations(nodes, optimiser)
         if self._prefix:
             from dataflow.lang.launch.drawing import draw  # brings in graphviz, which few programs need
 
-            draw(f"{self._prefix}_{self._drawings:04}_0_before.dot", given, questions)
-            draw(f"{self._prefix}_{self._drawings:04}_1_after.dot", nodes, questions)
+            draw(f"{self._prefix}_{self._drawings:04}_0_before.dot", given, optimiser)
+            draw(f"{self._prefix}_{self._drawings:04}_1_after.dot", nodes, optimiser)
             self._drawings += 1
         return nodes
 
@@ -129,7 +129,7 @@ class Plans:
             return _alone(launches, starts, group[0].launches[0])
         if (tasks := _tasks(group)) not in self._functions:
             # Each is optimised by itself: only the graph knows what may pass what.
-            task = concatenated(*apart(*map(self._questions.optimised, tasks)))
+            task = concatenated(*apart(*map(self._optimiser.optimised, tasks)))
             program, names = task.program(task.kernels[0]), [name for name, _ in task.symbols]
             self._functions[tasks] = self._executor.function(program, names, "optimised", task.kinds)
         slots = [slot for node in group for slot in node.slots]

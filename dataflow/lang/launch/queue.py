@@ -8,13 +8,13 @@ from functools import cache, partial
 from typing import Any
 
 from dataflow.lang.config import Config
-from dataflow.lang.launch.cutting import cut
+from dataflow.lang.launch.boundaries import kinds_in
 from dataflow.lang.launch.entry import Arguments, Entry, Guard, scalars_of
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.failures import blame
-from dataflow.lang.launch.kinds import kinds_in
 from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.plans import Plans
+from dataflow.lang.launch.splitting import split
 from dataflow.lang.launch.task import Launchable
 
 _LONGEST = 1024
@@ -33,7 +33,7 @@ class Queue:
         if kernel.takes_arrays or kernel.returns:
             return partial(self._run_now, alone())
         self._plans.welcome_kernel()
-        tasks, checks, whole = cut(kernel)
+        tasks, checks, whole = split(kernel)
         usual = Entry(kernel, tasks, cache(alone))
         failing = Entry(kernel, (whole,), usual.alone)
         guard = None if checks is None else Guard(kernel, checks, self._executor)

@@ -13,9 +13,9 @@ from weakref import WeakSet
 import numpy as np
 
 from dataflow.lang.config import cfg
+from dataflow.lang.launch.boundaries import kinds_in
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.failures import exit_with_failure
-from dataflow.lang.launch.kinds import kinds_in
 from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import RANDOM, Launchable

@@ -19,9 +19,9 @@ import numpy as np
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import typeclass
-from dataflow.numpy_frontend.boundary.references import reference_to
 from dataflow.numpy_frontend.core.table import FUNCTIONS
 from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic, leaves_of, parts_of
+from dataflow.runtime.references import reference_to
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
 _FIXED = (*_BY_VALUE, float, complex, np.generic, ModuleType, type, np.ufunc, FunctionType, CodeType)

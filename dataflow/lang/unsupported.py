@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 from dataflow.lang.errors import out_of_scope
 
 
-class Absent:
+class Unsupported:
     def __init__(self, what: str, instead: str) -> None:
         self._reason = what, instead
 
-    def __getattr__(self, name: str) -> Absent:
+    def __getattr__(self, name: str) -> Unsupported:
         if name.startswith("_"):
             raise AttributeError(name)
         return self
@@ -20,11 +20,11 @@ class Absent:
         raise out_of_scope(*self._reason)
 
 
-DIFFERENTIATION = Absent("automatic differentiation", "Write the derivative as a kernel of its own.")
-QUANTISED = Absent("a quantised type", "Use ti.i8, ti.i16 or ti.f32.")
-WINDOWS = Absent("the GUI", "Take a field's to_numpy(), and show or save that with a library such as Matplotlib.")
+DIFFERENTIATION = Unsupported("automatic differentiation", "Write the derivative as a kernel of its own.")
+QUANTISED = Unsupported("a quantised type", "Use ti.i8, ti.i16 or ti.f32.")
+WINDOWS = Unsupported("the GUI", "Take a field's to_numpy(), and show or save that with a library such as Matplotlib.")
 
-ABSENT = {
+UNSUPPORTED = {
     **dict.fromkeys(("Tape", "ad", "clear_all_gradients", "complex_kernel", "complex_kernel_grad"), DIFFERENTIATION),
     **dict.fromkeys(("quant", "type_factory", "BitpackedFields"), QUANTISED),
     **dict.fromkeys(("GUI", "ui", "imshow", "imwrite", "VideoManager"), WINDOWS),

@@ -14,12 +14,12 @@ from dataflow.compiler.pipeline import checked
 from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.legality import names_declared, names_used
+from dataflow.lang.launch.boundaries import kinds_in, runs
 from dataflow.lang.launch.failures import note_on
-from dataflow.lang.launch.kinds import kinds_in, runs
 from dataflow.lang.launch.task import Kind, Launchable, Task, holds
 
 
-class Cut(NamedTuple):
+class Split(NamedTuple):
     tasks: tuple[Task, ...]
     guard: Task | None
     """Checks that depend only on the arguments. The tasks are for launches that pass them."""
@@ -32,9 +32,9 @@ class _Part(NamedTuple):
     body: ir.Block
 
 
-def cut(kernel: Launchable) -> Cut:
+def split(kernel: Launchable) -> Split:
     with deep_recursion():
-        return _Cutter(kernel).cut()
+        return _Splitter(kernel).split()
 
 
 def without_stores(block: ir.Block, names: Set[str]) -> ir.Block:
@@ -61,7 +61,7 @@ def _with_reliance(tasks: Iterable[Task]) -> Iterator[Task]:
             yield replace(task, relies_on=inputs)
 
 
-class _Cutter:
+class _Splitter:
     def __init__(self, kernel: Launchable) -> None:
         self.kernel, program = kernel, checked(kernel.program)
         self.body = rewritten(eliminate_dead_values(program.body, loads_too=True), lambda s: _naming(kernel.name, s))
@@ -99,7 +99,7 @@ class _Cutter:
         symbols = tuple(symbol for symbol in self.kernel.program.symbols if symbol[0] in needed)
         return Task(kinds, (self.kernel.name,), body, symbols, self.fields)
 
-    def cut(self) -> Cut:
+    def split(self) -> Split:
         defining = set(map(id, self.definitions.values()))
         rest = tuple(statement for statement in self.body if id(statement) not in defining)
         has_loops = any(isinstance(statement, ir.Map) for statement in rest)
@@ -107,7 +107,7 @@ class _Cutter:
         rest = tuple(statement for statement in rest if all(statement is not guard for guard in guards))
         parts = [_Part((kind,), block) for kind, block in runs(rest, self.fields)] or [_Part(("serial",), ())]
         tasks = (self.task(part.kinds, self.closed(part.body)) for part in self.glued(parts))
-        return Cut(
+        return Split(
             tuple(_with_reliance(piece for task in tasks for piece in self.with_checks_first(task))),
             self.task((), self.closed(guards)) if guards else None,
             self.task(kinds_in(self.kernel.program), self.body),

@@ -17,7 +17,7 @@ from dataflow.compiler.rewrites.legality import RewriteContext, unused_numbers
 from dataflow.compiler.schedule import fusion
 from dataflow.compiler.schedule.explanation import Explanation
 from dataflow.compiler.schedule.optimiser import Options, optimise
-from dataflow.lang.launch.cutting import without_stores
+from dataflow.lang.launch.splitting import without_stores
 from dataflow.lang.launch.task import Task, apart, concatenated, holds
 
 _MOST_FUSED, _MOST_STATEMENTS = 64, 600
@@ -36,7 +36,7 @@ class Effect(NamedTuple):
     """The containers that decide what it does."""
 
 
-class Questions:
+class TaskOptimiser:
     def __init__(self) -> None:
         cache = lru_cache(maxsize=_MOST_ANSWERS)
         self.meet, self.effect = cache(_meet), cache(partial(_effect, {}))
