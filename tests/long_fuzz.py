@@ -3,7 +3,7 @@
     python tests/long_fuzz.py --minutes 30
     python tests/long_fuzz.py --replay jit_loops:clang:1234
 
-It fails if a program does, if a rewrite never fired, or if a legality check never refused.
+It fails if a program does, if many are skipped, if a rewrite never fired, or if a legality check never refused.
 """
 
 import argparse
@@ -27,10 +27,8 @@ from unittest import mock
 
 from fuzz import coverage
 from fuzz.cases import SkippedError, shrunk
-from fuzz.generators import GENERATORS, ONLY_IN_C, check, generate
+from fuzz.generators import ONLY_IN_C, SHARES, check, generate
 
-WEIGHTS = {"jit_loops": 30, "kernels": 18, "ir_statements": 20, "sparse_operations": 12, "graph_nests": 8}
-WEIGHTS |= {"jit_arrays": 8, "graph_states": 4, "launches": 2}
 CPU_SECONDS_FOR_A_PROGRAM = 15
 SECONDS_FOR_A_PROGRAM = 180
 """For one that hangs in C, which only the end of its process stops."""
@@ -38,6 +36,8 @@ SECONDS_FOR_SHRINKING = 90
 PROGRAMS_FOR_A_PROCESS = 1500
 """Compiled libraries are never unloaded."""
 MOST_FAILURES = 20
+MOST_SKIPPED = 0.02
+"""As a share of those that pass: a library that refused everything would never be wrong."""
 
 
 def available_setups():
@@ -48,7 +48,7 @@ def available_setups():
     asan = shutil.which("gcc") and subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     if asan and os.path.isabs(asan):
         flags = "-fsanitize=address,undefined -fno-sanitize-recover=all"
-        sanitized = {"CC": "gcc", "CFLAGS": flags, "LD_PRELOAD": f"{asan} libstdc++.so.6"}
+        sanitized = {"CC": "gcc", "DATAFLOW_CFLAGS": flags, "LD_PRELOAD": f"{asan} libstdc++.so.6"}
         setups["sanitizers"] = (0.8, sanitized | {"ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1"})
     return setups
 
@@ -129,7 +129,7 @@ class Campaign:
         workers = {name: Worker(name, environment) for name, (_, environment) in self.setups.items()}
         while time.monotonic() < self.deadline and self.passed.total() < self.most and self.failures < MOST_FAILURES:
             (setup,) = rng.choices(list(self.setups), [share for share, _ in self.setups.values()])
-            (generator,) = rng.choices(self.generators, [WEIGHTS[name] for name in self.generators])
+            (generator,) = rng.choices(self.generators, [SHARES[name] for name in self.generators])
             if setup == "interpreter" and generator in ONLY_IN_C:
                 continue
             outcome, details, counts = workers[setup].run(generator, seed := rng.getrandbits(40))
@@ -159,7 +159,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=10, help="how long to run")
     parser.add_argument("--programs", type=int, default=math.inf, help="stop sooner, once so many have passed")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many programs to run at once")
-    parser.add_argument("--generators", nargs="+", choices=GENERATORS, default=list(GENERATORS))
+    parser.add_argument("--generators", nargs="+", choices=SHARES, default=list(SHARES))
     parser.add_argument("--setups", nargs="+", choices=setups, default=list(setups))
     parser.add_argument("--replay", metavar="GENERATOR:SETUP:SEED", help="run one program, as a failure names it")
     options = parser.parse_args()
@@ -178,7 +178,8 @@ def main():
         for job in [threads.submit(campaign.work) for _ in range(options.jobs)]:
             job.result()
     print(campaign.summary())
-    return bool(campaign.failures or coverage.never_seen(campaign.counts))
+    skips_too_many = campaign.skipped.total() > MOST_SKIPPED * campaign.passed.total()
+    return bool(campaign.failures or skips_too_many or coverage.never_seen(campaign.counts))
 
 
 if __name__ == "__main__":

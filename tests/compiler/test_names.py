@@ -2,12 +2,10 @@
 
 import itertools
 import random
-from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 
 import pytest
 from fuzz import graph_nests, jit_loops, kernels
-from fuzz.cases import SkippedError
 from fuzz.generators import check
 
 from dataflow.compiler.ir import nodes as ir
@@ -22,9 +20,8 @@ AWKWARD = ("total", "j", "i", "A_value", "A_0", "lanes_i", "taken", "größe")
 
 @pytest.mark.parametrize("generator", [jit_loops, kernels, graph_nests], ids=lambda module: module.__name__)
 def test_other_names_for_counters(generator, seed):
-    with suppress(SkippedError):
-        print(case := generator.random_case(random.Random(seed), AWKWARD))
-        check(case, seed, in_c=False)
+    print(case := generator.random_case(random.Random(seed), AWKWARD))
+    check(case, seed, in_c=False)
 
 
 def without_text(value):
@@ -56,6 +53,5 @@ def test_one_name_for_everything_and_no_titles(generator, seed, monkeypatch):
         return disguised
 
     monkeypatch.setattr(optimiser, "optimise", optimised_in_disguise)
-    with suppress(SkippedError):
-        print(case := generator.random_case(random.Random(seed)))
-        check(case, seed, in_c=False)
+    print(case := generator.random_case(random.Random(seed)))
+    check(case, seed, in_c=False)

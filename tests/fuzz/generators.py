@@ -1,38 +1,22 @@
 """The generators by name, and how to run one of their programs."""
 
+import importlib
 import random
 
-from fuzz import (
-    engines,
-    graph_nests,
-    graph_states,
-    ir_statements,
-    jit_arrays,
-    jit_loops,
-    kernels,
-    launches,
-    sparse_operations,
-)
+from fuzz import engines
 
-GENERATORS = {
-    module.__name__.removeprefix("fuzz."): module.random_case
-    for module in (
-        jit_loops,
-        jit_arrays,
-        kernels,
-        launches,
-        graph_nests,
-        graph_states,
-        sparse_operations,
-        ir_statements,
-    )
-}
+SHARES = {
+    "jit_loops": 22, "jit_rounding": 14, "jit_arrays": 6, "kernels": 18, "launches": 1, "graph_nests": 5,
+    "graph_states": 3, "sparse_operations": 10, "ir_statements": 22,
+}  # fmt: skip
+"""Of the long fuzz's programs, for each module of this package that has a `random_case`."""
 ONLY_IN_C = {"launches"}
 """The interpreter does not know how sparse fields lie in memory."""
+_MODULES = {name: importlib.import_module(f"fuzz.{name}") for name in SHARES}
 
 
 def generate(generator, seed):
-    return GENERATORS[generator](random.Random(f"{generator} {seed}"))
+    return _MODULES[generator].random_case(random.Random(f"{generator} {seed}"))
 
 
 def check(case, seed, in_c):
