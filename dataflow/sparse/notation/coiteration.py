@@ -30,7 +30,7 @@ class CoIteration:
 
     def scan(self, unrolled: int) -> None:
         """One operand's entries are all that the loop has to visit, and each gives one value of the index."""
-        ((key, iterator),) = self.movers.items()
+        ((key, iterator),) = self.iterators.items()
         track = iterator.track_over(self.span)
 
         def visit(step: Poly) -> None:
@@ -45,12 +45,12 @@ class CoIteration:
     def step(self) -> None:
         """A union: the loop goes to the nearest value at which any window holds an entry."""
         writer, state, stop = self.writer, self.state, self.span.high + 1
-        windows = {key: Stepping(iterator, self.span) for key, iterator in self.movers.items()}
+        windows = {key: Stepping(iterator, self.span) for key, iterator in self.iterators.items()}
         without_them = holds(self.pattern, state.stored | dict.fromkeys(windows, FALSE))
         counter = writer.cell(self.name, self.span.low)
         with writer.repeat(stop - self.span.low) as stop_if:
             value, nearest = counter.get(), minimum(*(window.upcoming() for window in windows.values()))
-            if not all(iterator.is_point for iterator in self.movers.values()):
+            if not all(iterator.is_point for iterator in self.iterators.values()):
                 nearest = maximum(value, nearest)
             value = writer.choose(self.name, without_them, value, writer.pin("nearest", nearest))
             stop_if(negated(less(value, stop)))
@@ -63,7 +63,7 @@ class CoIteration:
     def leap(self) -> None:
         """Each operand says where it next has an entry, and the loop leaps to where the pattern could next hold."""
         writer, stop = self.writer, self.span.high + 1
-        windows = {key: Leaping(iterator) for key, iterator in self.movers.items()}
+        windows = {key: Leaping(iterator) for key, iterator in self.iterators.items()}
         counter = writer.cell(self.name, self.span.low)
         with writer.repeat(stop - self.span.low) as stop_if:
             stop_if(negated(less(value := counter.get(), stop)))
@@ -85,7 +85,7 @@ class CoIteration:
         """A bound for an innermost loop, from the lengths of its fibres."""
         turns = maximum(0, self.span.high - self.span.low + 1)
         lengths = {key: self.writer.choose("length", stored, turns, 0) for key, stored in self.state.stored.items()}
-        for key, iterator in self.movers.items():
+        for key, iterator in self.iterators.items():
             track = iterator.track_over(self.span)
             lengths[key] = track.stop - track.first
 

@@ -70,7 +70,7 @@ class Stepping:
     """Where no entry is ever skipped, each end moves by one entry at most, and that takes no branch."""
 
     def __init__(self, iterator: LevelIterator, span: Range) -> None:
-        self.mover, self.writer, self.track = iterator, iterator.writer, iterator.track_over(span)
+        self.iterator, self.writer, self.track = iterator, iterator.writer, iterator.track_over(span)
         self.beyond = self.writer.pin("beyond", iterator.keys(span.high).high + 1)
         self.low = self.writer.cell("low", self.track.first)
         if not iterator.is_point:
@@ -80,10 +80,10 @@ class Stepping:
         """The first value whose window holds the next entry; beyond the loop's end if there is none."""
         self.begin = self.low.get()
         self.key = self.track.key_or(self.begin, self.beyond)
-        return self.mover.first_reaching(self.key)
+        return self.iterator.first_reaching(self.key)
 
     def moved_to(self, value: Poly) -> Place:
-        iterator, keys = self.mover, self.mover.keys(value)
+        iterator, keys = self.iterator, self.iterator.keys(value)
         leaves = equal(self.key, keys.low)
         self.low.set(end := self.begin + self.writer.count(leaves))
         if not iterator.is_point:
@@ -97,7 +97,7 @@ class Leaping:
     """The general case: each end gallops on from where it was. Under an open parent, each fibre has its own ends."""
 
     def __init__(self, iterator: LevelIterator) -> None:
-        self.mover, self.writer, self.place = iterator, iterator.writer, iterator.place
+        self.iterator, self.writer, self.place = iterator, iterator.writer, iterator.place
         if iterator.is_open:
             self.fibre = self.place.fibre()
             self.tables = [self.writer.cell(end, 0).element.container for end in ("low", "high")]
@@ -110,16 +110,16 @@ class Leaping:
 
     def upcoming(self, value: Poly, stop: Poly) -> Poly:
         """The first value from this one on whose window may hold an entry, or at least `stop`."""
-        beyond = self.writer.pin("beyond", self.mover.keys(stop).high)
+        beyond = self.writer.pin("beyond", self.iterator.keys(stop).high)
         nearest = self.writer.cell("nearest", beyond)
         with self._tracks() as (track, (low, _)):
-            low.set(begin := track.seek(low.get(), self.mover.keys(value).low))
+            low.set(begin := track.seek(low.get(), self.iterator.keys(value).low))
             nearest.set(minimum(nearest.get(), track.key_or(begin, beyond)))
-        self.next = self.writer.pin("next", maximum(value, self.mover.first_reaching(nearest.get())))
+        self.next = self.writer.pin("next", maximum(value, self.iterator.first_reaching(nearest.get())))
         return self.next
 
     def moved_to(self, value: Poly) -> Place:
-        iterator, top = self.mover, self.mover.keys(value).high + 1
+        iterator, top = self.iterator, self.iterator.keys(value).high + 1
         with self._tracks() as (track, (low, high)):
             begin = low.get()
             if iterator.is_point and iterator.is_unique:
@@ -134,10 +134,10 @@ class Leaping:
         return replace(place, stored=equal(self.next, value))
 
     def ends(self, parent: Poly) -> list[Slot]:
-        return [self.writer.slot(table, *([] if self.mover.is_open else [parent])) for table in self.tables]
+        return [self.writer.slot(table, *([] if self.iterator.is_open else [parent])) for table in self.tables]
 
     def _track(self, fibre: Fibre) -> Track:
-        return self.place.track(self.mover.level, fibre, self.mover.sign)
+        return self.place.track(self.iterator.level, fibre, self.iterator.sign)
 
     def _window(self, parent: Poly) -> Fibre:
         low, high = (end.get() for end in self.ends(parent))
@@ -145,8 +145,8 @@ class Leaping:
 
     @contextmanager
     def _tracks(self) -> Iterator[tuple[Track, list[Slot]]]:
-        if self.mover.is_open:
+        if self.iterator.is_open:
             yield self._track(self.fibre), self.ends(ZERO)
             return
-        with self.place.fibres(self.mover.level, self.mover.ranges) as (parent, fibre, _):
+        with self.place.fibres(self.iterator.level, self.iterator.ranges) as (parent, fibre, _):
             yield self._track(fibre), self.ends(parent)

@@ -128,7 +128,7 @@ class Nest:
 
     def follow(self, walk: CoIteration, key: str) -> None:
         """A loop that one access leads: it need not go anywhere else."""
-        iterator, state, problem = walk.movers[key], walk.state, self.problem
+        iterator, state, problem = walk.iterators[key], walk.state, self.problem
         is_alone = self.output.takes_any_order and len(state.places) == 1
         is_plain = problem.is_large and is_alone and iterator.stride == 1 and iterator.place.is_last(iterator.level)
         # Entries that repeat a coordinate can be taken one by one, unless a window further down is kept for their run.
@@ -158,8 +158,8 @@ class Nest:
         other.descend(state)
 
     def merge(self, walk: CoIteration) -> None:
-        skips = patterns.intersects(self.pattern, walk.movers.keys())
-        (walk.step if not skips and all(iterator.can_step for iterator in walk.movers.values()) else walk.leap)()
+        skips = patterns.intersects(self.pattern, walk.iterators.keys())
+        (walk.step if not skips and all(iterator.can_step for iterator in walk.iterators.values()) else walk.leap)()
 
     def span(self, name: str, state: State) -> Range:
         """The loop's range, cut to where the indices without a loop of their own stay inside theirs."""

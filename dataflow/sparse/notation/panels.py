@@ -26,8 +26,8 @@ class Panel:
     are read at once into a small buffer, where the inner loops need no branch. Between panels, the loop leaps."""
 
     def __init__(self, walk: CoIteration) -> None:
-        ((self.key, self.mover),) = walk.movers.items()
-        self.walk, self.writer, self.place = walk, walk.writer, self.mover.place
+        ((self.key, self.iterator),) = walk.iterators.items()
+        self.walk, self.writer, self.place = walk, walk.writer, self.iterator.place
         self.indices = self.place.indices[self.place.level :]
         self.widths = [bounds.length for bounds in self._box(Range(ZERO, ZERO + _TURNS - 1))]
         self.strides = [math.prod(self.widths[at + 1 :]) for at in range(len(self.widths))]
@@ -36,10 +36,10 @@ class Panel:
     def fits(self) -> bool:
         state = self.walk.state
         points = math.prod(state.ranges[name].length for name in state.loops[state.depth + 1 :])
-        return self.mover.is_unique and 1 < points <= _MOST_POINTS and 0 < math.prod(self.widths) <= _MOST_SLOTS
+        return self.iterator.is_unique and 1 < points <= _MOST_POINTS and 0 < math.prod(self.widths) <= _MOST_SLOTS
 
     def emit(self) -> None:
-        writer, iterator, (low, high) = self.writer, self.mover, self.walk.span
+        writer, iterator, (low, high) = self.writer, self.iterator, self.walk.span
         dtype, slots = self.place.tensor.type.dtype, ZERO + math.prod(self.widths)
         values, windows, counter = (
             writer.array("panel", dtype, slots),
@@ -64,7 +64,7 @@ class Panel:
 
     def _read(self, track: Track, low: Slot, above: Sequence[Poly], turns: Range, direct: Direct, newest: Slot) -> None:
         """One fibre's entries, and all that is under them."""
-        writer, iterator, box = self.writer, self.mover, self._box(turns)
+        writer, iterator, box = self.writer, self.iterator, self._box(turns)
         cursor = writer.cell("cursor", begin := low.get())
         with writer.when(_inside(above, box)), writer.repeat(track.stop - begin) as stop_if:
             step = cursor.get()
@@ -84,7 +84,7 @@ class Panel:
 
     def _box(self, turns: Range) -> list[Range]:
         """For each open level, the coordinates that these turns of the loop can reach."""
-        return [reach(index, {**self.mover.ranges, self.mover.name: turns}) for index in self.indices]
+        return [reach(index, {**self.iterator.ranges, self.iterator.name: turns}) for index in self.indices]
 
     def _flat(self, coordinates: Sequence[Poly]) -> Poly:
         return total(at * stride for at, stride in zip(coordinates, self.strides, strict=True))

@@ -46,9 +46,9 @@ class Slide:
     """Each entry enters the window, which then moves on until the next one arrives or this one has left."""
 
     def __init__(self, walk: CoIteration) -> None:
-        ((self.key, self.mover),) = walk.movers.items()
-        self.walk, self.writer, self.width = walk, walk.writer, self.mover.width
-        self.track = self.mover.track_over(walk.span)
+        ((self.key, self.iterator),) = walk.iterators.items()
+        self.walk, self.writer, self.width = walk, walk.writer, self.iterator.width
+        self.track = self.iterator.track_over(walk.span)
 
     def entry_by_entry(self) -> None:
         self._branching(self.track.first, self.track.stop, self.walk.span.low)
@@ -84,7 +84,7 @@ class Slide:
 
     def _branching(self, first: Poly, stop: Poly, lowest: Poly) -> None:
         """The windows of these entries, from the value `lowest` of the index on."""
-        writer, iterator, registers = self.writer, self.mover, _Registers(self.mover)
+        writer, iterator, registers = self.writer, self.iterator, _Registers(self.iterator)
         with writer.loop("entry", first, stop) as step, ExitStack() as turns:
             arrival, newest = self._arrival(step), self._value(step)
             following = iterator.first_reaching(
@@ -101,7 +101,7 @@ class Slide:
         arrival, following, totals = self._arrival(step), self._arrival(step + 1), []
         contents = [*self._behind(step), (self._value(step), TRUE)]
         for turn in range(self.width):
-            registers, subtotal = _Registers(self.mover), Subtotal(self.writer, output.dtype)
+            registers, subtotal = _Registers(self.iterator), Subtotal(self.writer, output.dtype)
             registers.fill([*contents[turn:], *[(contents[-1][0], FALSE)] * turn])
             descend(subtotal, self._inside(arrival + turn, registers))
             is_own = less(arrival + turn, following) if turn else TRUE
@@ -120,11 +120,11 @@ class Slide:
         return contents
 
     def _arrival(self, step: Poly) -> Poly:
-        return self.mover.first_reaching(self.track.key(step))
+        return self.iterator.first_reaching(self.track.key(step))
 
     def _value(self, step: Poly) -> Expr:
-        return self.writer.read(self.mover.place.tensor.arrays["values"].name, step * self.mover.sign)
+        return self.writer.read(self.iterator.place.tensor.arrays["values"].name, step * self.iterator.sign)
 
     def _inside(self, value: Poly, registers: _Registers) -> State:
-        direct = Direct(-self.mover.bounds(value).low, registers.values, registers.flags)
-        return self.walk.state.inside(self.walk.name, value, {self.key: replace(self.mover.place, direct=direct)})
+        direct = Direct(-self.iterator.bounds(value).low, registers.values, registers.flags)
+        return self.walk.state.inside(self.walk.name, value, {self.key: replace(self.iterator.place, direct=direct)})
