@@ -20,7 +20,6 @@ _FIELDS = {
     "unsigned-integer": [UINT64], "pattern": [],
 }  # fmt: skip
 _MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
-_ROUNDING = 1e-5
 _CHOICES = (("matrix", "vector"), ("coordinate", "array"), tuple(_FIELDS), ("general", *_MIRRORS))
 
 
@@ -125,7 +124,7 @@ def _mirrored(
             at = int(np.argmax(wraps))
             message = f"the mirror image of this entry is {-int(values[at])}, which {values.dtype} cannot hold"
             raise text.error(text.line_of(at, start), f"{message}. Read the values as reals.")
-    if (wrong := ~apart & _differ(mirrors, values)).any():
+    if (wrong := ~apart & _unfit_for_diagonal(values, symmetry)).any():
         must = "zero" if symmetry == "skew-symmetric" else "real"
         raise text.error(text.line_of(int(np.argmax(wrong)), start), f"the diagonal of a {symmetry} matrix is {must}")
     if (rows < columns).any() and (rows > columns).any():
@@ -139,12 +138,15 @@ def _mirrored(
     return both, np.concatenate([values, mirrors[apart]])
 
 
-def _differ(mirrors: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """By more than the rounding errors of whatever computed the matrix, which may have been in single precision."""
-    if values.dtype.kind in "iu":
-        return np.asarray(mirrors != values)
-    with np.errstate(all="ignore"):
-        return np.asarray(np.abs(mirrors - values) > _ROUNDING * np.abs(values[np.isfinite(values)]).max(initial=0))
+def _unfit_for_diagonal(values: np.ndarray, symmetry: str) -> np.ndarray:
+    """A hermitian diagonal may hold the rounding errors of whatever computed it.
+
+    Those are single precision of the entry itself, or double precision of the largest, where terms have cancelled.
+    """
+    if symmetry != "hermitian" or values.dtype.kind != "c":
+        return np.asarray((values != 0) & (symmetry == "skew-symmetric"))
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    return np.asarray(np.abs(values.imag) > np.maximum(1e-5 * np.abs(values.real), 1e-15 * largest))
 
 
 def write(tensor: Tensor) -> str:

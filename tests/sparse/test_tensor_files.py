@@ -162,6 +162,8 @@ def test_scipy_reads_what_is_saved(tmp_path):
         ("a.mtx", f"{REAL}2 2 1\n1 1 1.5\n".replace("real", "integer"), "line 3: '1.5' is not a whole number"),
         ("a.mtx", f"{REAL}2 2 2\n1 2 1\n2 1 1\n".replace("general", "symmetric"), "line 4: .*mirror image"),
         ("a.mtx", f"{REAL}2 2 1\n1 1 1\n".replace("general", "skew-symmetric"), "line 3: the diagonal"),
+        ("a.mtx", f"{BANNER} real skew-symmetric\n2 2 2\n1 1 1000\n2 1 1e9\n", "line 3: the diagonal"),
+        ("a.mtx", f"{BANNER} complex hermitian\n2 2 2\n1 1 1 1000\n2 1 1e9 0\n", "line 3: the diagonal"),
         ("a.mtx", f"{BANNER} complex hermitian\n2 2 1\n1 1 1 0.01\n", "line 3: the diagonal"),
         ("a.mtx", f"{BANNER} unsigned-integer skew-symmetric\n2 2 1\n2 1 5\n", "line 1: .*cannot be unsigned"),
         ("a.mtx", f"{BANNER} integer skew-symmetric\n2 2 1\n2 1 {-(2**63)}\n", "line 3: .*which int64"),
