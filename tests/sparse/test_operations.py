@@ -246,3 +246,9 @@ def test_operands_that_do_not_fit(notation, changes, message):
 def test_round_brackets_on_the_output_are_explained():
     with pytest.raises(sparse.NotationError, match="square brackets"):
         sparse.generic("y(i) = a(i, j) * v(j)")
+
+
+def test_duplicates_are_summed_in_their_own_type():
+    a = scipy.sparse.coo_array((np.array([100, 100], np.int8), ([0, 0], [0, 0])))
+    for operand in (a, sparse.from_scipy(a)):
+        assert TIMES_VECTOR(a=operand, v=np.ones(1)).tolist() == [-56]

@@ -103,13 +103,20 @@ def borrowed(matrix: Any, numbered: bool = False) -> Tensor:
     arrays = {name: np.ascontiguousarray(array, dtype) for name, array in indices.items()}
     axes = tuple(range(len(shape)))[:: -1 if matrix.format == "csc" else 1]
     format, arrays["values"] = Format(levels, axes, dtype), values
-    if not numbered or values.dtype == bool:
+    if not numbered or _sums_may_wrap(values):
         return checked(shape, format, arrays)
     return (
         trusted(shape, format, arrays)
         if checks.is_canonical(arrays, shape, format)
         else _numbered(shape, format, arrays)
     )
+
+
+def _sums_may_wrap(values: np.ndarray) -> bool:
+    """Duplicates are summed in the tensor's own type. An operation that added them up might use a wider one."""
+    if values.dtype.kind not in "iu":
+        return values.dtype.kind == "b"
+    return len(values) * max(int(values.max(initial=0)), -int(values.min(initial=0))) > np.iinfo(values.dtype).max
 
 
 def _numbered(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
