@@ -150,7 +150,7 @@ def test_a_sum_takes_one_atomic_for_each_block(gpu):
 
 def test_every_kind_of_reduction(gpu):
     kinds = {
-        "a + b": ["int8", "uint16", "int64", "complex64", "complex128"], "a * b": ["int32", "float64", "complex64"],
+        "a + b": ["int8", "uint16", "int64", "complex64", "complex128"], "a * b": ["int32"],
         "min(a, b)": ["int16", "uint32", "int64", "float32"], "max(a, b)": ["uint8", "int32", "uint64", "float64"],
         "a | b": ["bool", "int32"], "a & b": ["uint64"], "a ^ b": ["int8", "int64"],
     }  # fmt: skip

@@ -217,3 +217,13 @@ def test_a_transient_lasts_through_a_loop_that_leaves_its_size_alone(size, setze
     sdfg.add_loop(before, body, None, "k", "0", "k < 3", "k + 1")
     run_both(sdfg, out=(out := np.zeros(3, np.int64)))
     assert out.tolist() == expected
+
+
+def test_floating_point_products_run_in_order():
+    product, sdfg = "lambda a, b: a * b", graph(A=(["N"], df.float64), B=([2], df.float64))
+    mapped(first := sdfg.add_state(), {"i": "0:N"}, {"a": "A[i]"}, "b = a", {"b": df.Memlet("B[0]", wcr=product)})
+    state = sdfg.add_state_after(first)
+    state.add_edge(state.add_read("A"), None, node := state.add_reduce(product, None, 1), None, df.Memlet("A"))
+    state.add_edge(node, None, state.add_write("B"), None, df.Memlet("B[1]"))
+    sdfg(A=np.tile([10.0, 0.1], 8000), B=(result := np.ones(2)))
+    assert result.tolist() == [1, 1]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from codegen.expr import REDUCTIONS
+from codegen.expr import REDUCTIONS, may_reassociate
 from dataflow.compiler.algebra.poly import ZERO, Poly, multiplied
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
@@ -85,11 +85,11 @@ def same_reduction(first: str, second: str) -> bool:
 
 
 def _reduce(wcr: str, scope: Scope, target: ir.Element, value: Typed) -> None:
-    """A lambda that is known to be associative may run in any order. Any other reads and writes in order."""
+    """A lambda that may be reassociated becomes a reducing store. Any other reads and writes in order."""
     old, new, body = reduction_parts(wcr)
     names, emitter = Expressions(scope), scope.emitter
     scope.bind(new, value)
-    if (found := _associative(body, old, value.dtype.kind)) is not None:
+    if (found := _associative(body, old, value.dtype.kind)) is not None and may_reassociate(found[0], value.dtype):
         reduction, operand = found
         with emitter.nested() as block:
             term = names.value(operand)
