@@ -56,11 +56,11 @@ class Op(Expr):
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 REDUCTIONS = ("add", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor")
-"""The operations that a declared reduction may reassociate."""
+"""The operations that a store may reduce with."""
 
 
 def may_reassociate(operation: str, dtype: DType) -> bool:
-    """Whether repeated updates may run as a reduction that the user did not declare.
+    """Whether repeated updates may run as a reduction, in any order.
 
     A floating-point product may not: in another order, its partial products can overflow or vanish.
     """

@@ -12,7 +12,7 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow.compiler.ir.nodes import Allocate, Container, Program, user_name
-from dataflow.compiler.ir.results import result_name, slot_of
+from dataflow.compiler.ir.results import is_result, result_name, slot_of
 from dataflow.compiler.ir.traversal import walk
 from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentError
 from dataflow.runtime import conversions, layouts
@@ -78,7 +78,7 @@ def layout_symbols(containers: Iterable[Container]) -> frozenset[str]:
 
 def result_names(program: Program) -> tuple[str, ...]:
     """`__return`, or `__return_0` and so on. Those that the run allocates stand at the position of their number."""
-    names = {c.name for c in program.arguments if c.name == "__return" or c.name.startswith("__return_")}
+    names = {c.name for c in program.arguments if is_result(c.name)}
     late = {s.container.name for s in walk(program.body) if isinstance(s, Allocate) and s.container.role == "result"}
     names |= set(map(result_name, late))
     if late and names != {"__return"}:

@@ -125,7 +125,7 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
         for region in walk(program.body)
         if isinstance(region, ir.Region)
         for touch in region.body
-        if isinstance(touch, ir.Touch) and (touch.reduces or region.kind == "reduce")
+        if isinstance(touch, ir.Touch) and (touch.reduces or region.kind == "library")
         for element in (touch.origin.element, region.origin.element)
     }
     states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())

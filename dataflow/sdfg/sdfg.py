@@ -13,6 +13,7 @@ import numpy as np
 from dataflow import data, dtypes
 from dataflow.compiler.generated import CodeObject
 from dataflow.compiler.ir.nodes import Program
+from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import explain
 from dataflow.compiler.schedule.explanation import Explanation
@@ -480,7 +481,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         program = self._checked_program()
         symbols = dict(program.symbols)
         scalars = [container.name for container in program.arguments if container.kind == "scalar"]
-        arrays = [c.name for c in program.arguments if c.kind != "scalar" and not c.name.startswith("__return")]
+        arrays = [c.name for c in program.arguments if c.kind != "scalar" and not is_result(c.name)]
         positional = tuple(self.arg_names or (*sorted(arrays), *sorted([*scalars, *symbols])))
         unused = frozenset(self.symbols.keys() - symbols.keys() - self.constants.keys())
         function = build.compiled(

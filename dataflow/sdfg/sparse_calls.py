@@ -9,6 +9,7 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.ir.results import is_result
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.sdfg.to_ir.sparse import RETURNED, sparse_containers
@@ -30,7 +31,7 @@ def with_sparse_arguments(function: CompiledSDFG, sdfg: SDFG) -> CompiledSDFG:
     declared = {name: _Declared(d.format, d.dtype.dtype, d.sizes) for name, d in sparse_containers(sdfg).items()}
     if not declared:
         return function
-    passed = sorted(name for name, one in sdfg.arrays.items() if one.is_argument and not name.startswith(RETURNED))
+    passed = sorted(name for name, one in sdfg.arrays.items() if one.is_argument and not is_result(name))
     return cast(CompiledSDFG, SparseFunction(sdfg.name, function, declared, tuple(sdfg.arg_names or passed)))
 
 

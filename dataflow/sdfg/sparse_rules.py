@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dataflow import data
+from dataflow.compiler.ir.results import is_result
 from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError
 from dataflow.nodes import AccessNode, SparseOperation
 from dataflow.sdfg.to_ir.sparse import RETURNED, sparse_containers
@@ -35,8 +36,8 @@ def _container(sdfg: SDFG, name: str, descriptor: data.SparseArray, is_outermost
     require(is_outermost and not descriptor.transient, "must be an argument of the outermost graph")
     require(len(descriptor.shape) == len(descriptor.format.levels), "needs a level for each of its axes")
     require(all(by == 0 for by in descriptor.offset), "cannot have an offset")
-    if name.startswith(RETURNED):
-        results = [other for other in sdfg.arrays if other.startswith(RETURNED)]
+    if is_result(name):
+        results = [other for other in sdfg.arrays if is_result(other)]
         require(results == [RETURNED], f"must be the graph's only result, and be named {RETURNED!r}")
         return
     plain = all(size.is_constant or (size.is_plain and size.single_factor) for size in descriptor.sizes)

@@ -10,6 +10,7 @@ from dataflow import data
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.compiler.ir.nodes import Program
+from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import checked
 from dataflow.compiler.python.expressions import names_read
@@ -108,7 +109,7 @@ def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool)
     require(all((size.value or 0) >= 0 for size in descriptor.sizes), f"has the negative size {descriptor.shape}")
     if is_outermost and isinstance(descriptor, data.Stream) and sdfg.parent is None:
         require(descriptor.transient, "is a stream, which cannot be an argument. Make it transient, and drain it.")
-    if is_outermost and name.startswith("__return"):
+    if is_outermost and is_result(name):
         is_late = any(not descriptor.symbol_types.keys().isdisjoint(edge.data.assignments) for edge in sdfg.edges())
         require(is_late or not descriptor.transient, "is returned, so it cannot be transient")
 

@@ -247,3 +247,12 @@ def test_a_deep_copy_is_specialised_by_itself():
 def test_generated_code_is_the_same_each_time():
     (one,), (other,) = (doubling()[0].generate_code() for _ in range(2))
     assert one.code == other.clean_code and "for (" in one.code
+
+
+def test_a_name_that_only_starts_like_a_result_is_an_argument():
+    sdfg = df.SDFG("fill")
+    sdfg.add_array("__returned", [1], df.float64)
+    sdfg.add_state().add_mapped_tasklet(
+        "one", {"i": "0:1"}, {}, "b = 1", {"b": df.Memlet("__returned[i]")}, external_edges=True
+    )
+    assert sdfg(given := np.zeros(1)) is None and given[0] == 1

@@ -56,7 +56,7 @@ def tallies(program: ir.Program) -> list[Tally]:
                     traffic = found[owner].traffic.setdefault(root.container, Traffic(containers[root.container]))
                     (traffic.writes if statement.writes else traffic.reads).append(sites.volume(statement, context))
                     traffic.patterns.append(root.pattern)
-            case _ if context.regions and context.regions[-1].kind in ("tasklet", "reduce", "copy", "sparse"):
+            case _ if context.regions and context.regions[-1].kind in ("tasklet", "library", "copy", "sparse"):
                 if operations := _operations_of(statement):
                     for owner in (None, *maps):
                         found[owner].operations.append(sites.count(context, as_poly(operations)))

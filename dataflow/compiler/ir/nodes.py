@@ -280,7 +280,7 @@ class Offer(Statement):
     body: Block
 
 
-RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "reduce", "sparse", "safe"]
+RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "library", "sparse", "safe"]
 """The accesses of a "sparse" or a "safe" region are in bounds by construction: its front end checks what it must."""
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-_RESULT = re.compile(r"__return(_\d+)?")
+_RESULT = re.compile(r"__return(_\d+)?(?![^\W_])")
 
 
 def is_result(container: str) -> bool:
+    """True of `__return` and `__return_0`, but not of `__returned`."""
     return _RESULT.match(container) is not None
 
 

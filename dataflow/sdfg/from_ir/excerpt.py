@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dataflow import dtypes
+from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.rewrites.legality import require
 from dataflow.data import View
@@ -66,7 +67,7 @@ def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
     outlines, is_integer = Outlines(), integer_test(sdfg)
     used = set().union(*(names_in(state, outlines) for state in states))
     transients = {name for name in used if name in sdfg.arrays and sdfg.arrays[name].transient}
-    transients -= {name for name in transients if name.startswith("__return")}  # the caller reads them
+    transients -= {name for name in transients if is_result(name)}  # the caller reads them
     for state in (state for state in sdfg.nodes() if transients and state not in states):
         transients -= names_in(state, outlines)
     transients.difference_update(*map(names_on, sdfg.edges() if transients else ()))

@@ -109,7 +109,7 @@ class _Lifter(Flattener):
         if isinstance(given, ir.Region | ir.Map):
             self.meanings = dict(self.meanings)
         match given:
-            case ir.Region("tasklet" | "copy" | "reduce" | "nested" | "sparse") if (
+            case ir.Region("tasklet" | "copy" | "library" | "nested" | "sparse") if (
                 given.origin.element is not self.inline
             ):
                 self.out += self.node(given)

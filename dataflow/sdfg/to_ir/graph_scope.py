@@ -16,6 +16,7 @@ from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, TooLargeError
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
+from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import Expressions, names_read
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
@@ -132,7 +133,7 @@ class GraphScope:
         origin = origin_of(f"the transient {name!r}", descriptor)
         with blaming(origin):
             container = self.describe(name, descriptor, scope)
-        if descriptor.transient and self.sdfg.parent is None and name.startswith("__return"):
+        if descriptor.transient and self.sdfg.parent is None and is_result(name):
             container = replace(container, role="result")
         self.emitter.emit(ir.Allocate(container, origin))
         self.containers[name] = container.name

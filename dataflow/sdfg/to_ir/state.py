@@ -76,7 +76,7 @@ class StateTranslator:
                 return "tasklet"
             case Reduce():
                 self.reduction(node, scope)
-                return "reduce"
+                return "library"
             case NestedSDFG():
                 self.nest(node, self, scope)
                 return "nested"

@@ -19,6 +19,7 @@ from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import facts_after, inside
 from dataflow.compiler.ir.renaming import containers_in
+from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by, symbols_used, walk, written_by
 from dataflow.compiler.lower.cpu import Lowered, Position
 from dataflow.compiler.lower.gpu.grids import grid_launch
@@ -41,7 +42,7 @@ def lower_for_gpu(program: ir.Program) -> Lowered:
     _refuse_unsupported(program)
     program = with_parallel_scatters(program)
     written = written_by(program.body)
-    results = {c.name for c in program.arguments if c.name.startswith("__return")}
+    results = {c.name for c in program.arguments if is_result(c.name)}
     by_value = frozenset(
         c.name for c in program.arguments if c.kind == "scalar" and c.name not in written and c.name not in results
     )
