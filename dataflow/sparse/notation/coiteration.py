@@ -18,7 +18,7 @@ from dataflow.sparse.notation.writer import Writer
 
 @dataclass(frozen=True)
 class CoIteration:
-    """A loop over `name`, which moves a window along a level of each access in `movers`."""
+    """A loop over `name`, which moves a window along a level of each access in `iterators`."""
 
     writer: Writer
     pattern: Pattern

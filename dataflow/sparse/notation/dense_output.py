@@ -89,7 +89,7 @@ class DenseOutput:
 
 
 class Subtotal:
-    """Adds up the points of one element, for a walk that stores the sum itself."""
+    """Adds up the points of one element, for a co-iteration that stores the sum itself."""
 
     takes_any_order = True
     reserve: Callable[[Poly], None] | None = None

@@ -14,7 +14,7 @@ from dataflow.sparse.notation.writer import expression
 _LARGEST = 2.0**63 - 2.0**32
 """Leaves room for the rounding of the bounds, which are floats so that they cannot wrap either."""
 _STEPS_BEYOND = 2
-"""A walk looks at the window after a loop's last one, and rounds up from there."""
+"""A co-iteration looks at the window after a loop's last one, and rounds up from there."""
 
 
 def check_magnitudes(emitter: Emitter, problem: Problem) -> None:

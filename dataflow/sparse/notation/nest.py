@@ -111,41 +111,45 @@ class Nest:
         if not iterators and reserve is None:
             self.count(name, state)
             return
-        walk = CoIteration(self.writer, self.pattern, name, self.span(name, state), iterators, state, self.descend)
+        coiteration = CoIteration(
+            self.writer, self.pattern, name, self.span(name, state), iterators, state, self.descend
+        )
         if reserve is not None:
-            reserve(walk.most_turns())
+            reserve(coiteration.most_turns())
         elif len(iterators) == 1 and all_open and needs(self.pattern, key := next(iter(iterators))):
-            self.follow(walk, key)
-        elif not all_open and self.may_fill_gaps(state) and (panel := Panel(walk)).fits:
+            self.follow(coiteration, key)
+        elif not all_open and self.may_fill_gaps(state) and (panel := Panel(coiteration)).fits:
             panel.emit()
         else:
-            self.merge(walk)
+            self.merge(coiteration)
 
     def may_fill_gaps(self, state: State) -> bool:
         """Whether the only sparse access may as well be visited where it has no entry, since that adds zero."""
         adds = self.problem.is_large and self.output.takes_any_order and self.problem.notation.reduction == "add"
         return adds and not state.limits and len(state.places) == 1 and needs(self.pattern, next(iter(state.places)))
 
-    def follow(self, walk: CoIteration, key: str) -> None:
+    def follow(self, coiteration: CoIteration, key: str) -> None:
         """A loop that one access leads: it need not go anywhere else."""
-        iterator, state, problem = walk.iterators[key], walk.state, self.problem
+        iterator, state, problem = coiteration.iterators[key], coiteration.state, self.problem
         is_alone = self.output.takes_any_order and len(state.places) == 1
         is_plain = problem.is_large and is_alone and iterator.stride == 1 and iterator.place.is_last(iterator.level)
         # Entries that repeat a coordinate can be taken one by one, unless a window further down is kept for their run.
         may_split = iterator.is_unique or (is_alone and max(iterator.place.windows, default=0) <= iterator.level)
-        if is_plain and state.may_fork and (not iterator.is_point or walk.name in self.schedule.coordinates):
-            self.fork_if_full(walk.span, key, iterator, state)
+        if is_plain and state.may_fork and (not iterator.is_point or coiteration.name in self.schedule.coordinates):
+            self.fork_if_full(coiteration.span, key, iterator, state)
         elif iterator.is_point and may_split:
-            is_sweep = is_plain and walk.name == state.loops[-1] and iterator.level in iterator.place.windows
-            walk.scan(_UNROLLED if is_sweep and walk.name in problem.notation.kept else 1)
+            is_sweep = is_plain and coiteration.name == state.loops[-1] and iterator.level in iterator.place.windows
+            coiteration.scan(_UNROLLED if is_sweep and coiteration.name in problem.notation.kept else 1)
         elif is_plain and problem.notation.reduction == "add" and 1 < iterator.width <= _WIDEST_SLIDING:
-            self.slide(walk)
+            self.slide(coiteration)
         else:
-            self.merge(walk)
+            self.merge(coiteration)
 
-    def slide(self, walk: CoIteration) -> None:
-        slide, output, inner = Slide(walk), self.output, walk.state.loops[walk.state.depth + 1 :]
-        makes_one_element = all(name in self.problem.notation.reduced for name in inner) and not walk.state.limits
+    def slide(self, coiteration: CoIteration) -> None:
+        slide, output, inner = Slide(coiteration), self.output, coiteration.state.loops[coiteration.state.depth + 1 :]
+        makes_one_element = (
+            all(name in self.problem.notation.reduced for name in inner) and not coiteration.state.limits
+        )
         is_short = all(self.ranges[name].length for name in inner)
         if isinstance(output, DenseOutput) and makes_one_element and is_short and slide.width <= _WIDEST_BATCHED:
             slide.in_batches(output, self.descend_into, self.locator)
@@ -157,9 +161,13 @@ class Nest:
         other.output = output
         other.descend(state)
 
-    def merge(self, walk: CoIteration) -> None:
-        skips = patterns.intersects(self.pattern, walk.iterators.keys())
-        (walk.step if not skips and all(iterator.can_step for iterator in walk.iterators.values()) else walk.leap)()
+    def merge(self, coiteration: CoIteration) -> None:
+        skips = patterns.intersects(self.pattern, coiteration.iterators.keys())
+        (
+            coiteration.step
+            if not skips and all(iterator.can_step for iterator in coiteration.iterators.values())
+            else coiteration.leap
+        )()
 
     def span(self, name: str, state: State) -> Range:
         """The loop's range, cut to where the indices without a loop of their own stay inside theirs."""

@@ -25,21 +25,21 @@ class Panel:
     """Moving each fibre's window at each turn would cost far more than the body does. So the windows of several turns
     are read at once into a small buffer, where the inner loops need no branch. Between panels, the loop leaps."""
 
-    def __init__(self, walk: CoIteration) -> None:
-        ((self.key, self.iterator),) = walk.iterators.items()
-        self.walk, self.writer, self.place = walk, walk.writer, self.iterator.place
+    def __init__(self, coiteration: CoIteration) -> None:
+        ((self.key, self.iterator),) = coiteration.iterators.items()
+        self.coiteration, self.writer, self.place = coiteration, coiteration.writer, self.iterator.place
         self.indices = self.place.indices[self.place.level :]
         self.widths = [bounds.length for bounds in self._box(Range(ZERO, ZERO + _TURNS - 1))]
         self.strides = [math.prod(self.widths[at + 1 :]) for at in range(len(self.widths))]
 
     @property
     def fits(self) -> bool:
-        state = self.walk.state
+        state = self.coiteration.state
         points = math.prod(state.ranges[name].length for name in state.loops[state.depth + 1 :])
         return self.iterator.is_unique and 1 < points <= _MOST_POINTS and 0 < math.prod(self.widths) <= _MOST_SLOTS
 
     def emit(self) -> None:
-        writer, iterator, (low, high) = self.writer, self.iterator, self.walk.span
+        writer, iterator, (low, high) = self.writer, self.iterator, self.coiteration.span
         dtype, slots = self.place.tensor.type.dtype, ZERO + math.prod(self.widths)
         values, windows, counter = (
             writer.array("panel", dtype, slots),
@@ -60,7 +60,7 @@ class Panel:
             last = writer.pin("last", minimum(turns.high, (newest.get() - iterator.rest.low) // iterator.stride))
             place = replace(self.place, indices=(self._flat(self.indices),), level=0, stored=TRUE, direct=direct)
             with writer.loop(iterator.name, first, last + 1) as value:
-                self.walk.descend(self.walk.state.inside(iterator.name, value, {self.key: place}))
+                self.coiteration.descend(self.coiteration.state.inside(iterator.name, value, {self.key: place}))
 
     def _read(self, track: Track, low: Slot, above: Sequence[Poly], turns: Range, direct: Direct, newest: Slot) -> None:
         """One fibre's entries, and all that is under them."""

@@ -45,13 +45,13 @@ class _Registers:
 class Slide:
     """Each entry enters the window, which then moves on until the next one arrives or this one has left."""
 
-    def __init__(self, walk: CoIteration) -> None:
-        ((self.key, self.iterator),) = walk.iterators.items()
-        self.walk, self.writer, self.width = walk, walk.writer, self.iterator.width
-        self.track = self.iterator.track_over(walk.span)
+    def __init__(self, coiteration: CoIteration) -> None:
+        ((self.key, self.iterator),) = coiteration.iterators.items()
+        self.coiteration, self.writer, self.width = coiteration, coiteration.writer, self.iterator.width
+        self.track = self.iterator.track_over(coiteration.span)
 
     def entry_by_entry(self) -> None:
-        self._branching(self.track.first, self.track.stop, self.walk.span.low)
+        self._branching(self.track.first, self.track.stop, self.coiteration.span.low)
 
     def in_batches(
         self, output: DenseOutput, descend: Callable[[Output, State], None], locator: Callable[[State], Locate]
@@ -73,10 +73,10 @@ class Slide:
             with writer.loop("lane", ZERO, lanes) as lane:
                 arrival = self._arrival(start + lane)
                 for turn in range(width):
-                    at = locator(self.walk.state.inside(self.walk.name, arrival + turn, {}))
+                    at = locator(self.coiteration.state.inside(self.coiteration.name, arrival + turn, {}))
                     output.store(at, writer.read(totals, ZERO + turn, lane), "add")
         with writer.loop("side", ZERO, writer.choose("sides", is_worthwhile, 2, 1)) as side:
-            is_tail, lowest = equal(side, 1), writer.cell("lowest", self.walk.span.low)
+            is_tail, lowest = equal(side, 1), writer.cell("lowest", self.coiteration.span.low)
             with writer.when(is_tail):
                 lowest.set(self._arrival(stop))
             begin = writer.choose("begin", is_tail, maximum(track.first, stop - width + 1), track.first)
@@ -88,13 +88,13 @@ class Slide:
         with writer.loop("entry", first, stop) as step, ExitStack() as turns:
             arrival, newest = self._arrival(step), self._value(step)
             following = iterator.first_reaching(
-                self.track.key_or(step + 1, iterator.keys(self.walk.span.high + 1).high)
+                self.track.key_or(step + 1, iterator.keys(self.coiteration.span.high + 1).high)
             )
             for turn in range(self.width):
                 turns.enter_context(writer.when(less(arrival + turn, following) if turn else TRUE))
                 registers.shift((newest, FALSE if turn else TRUE))
                 with writer.when(less(lowest, arrival + turn + 1)):
-                    self.walk.descend(self._inside(arrival + turn, registers))
+                    self.coiteration.descend(self._inside(arrival + turn, registers))
 
     def _totals(self, step: Poly, output: DenseOutput, descend: Callable[[Output, State], None]) -> list[Expr]:
         """What each position of the window that holds this entry adds to its element."""
@@ -127,4 +127,6 @@ class Slide:
 
     def _inside(self, value: Poly, registers: _Registers) -> State:
         direct = Direct(-self.iterator.bounds(value).low, registers.values, registers.flags)
-        return self.walk.state.inside(self.walk.name, value, {self.key: replace(self.iterator.place, direct=direct)})
+        return self.coiteration.state.inside(
+            self.coiteration.name, value, {self.key: replace(self.iterator.place, direct=direct)}
+        )

@@ -20,7 +20,7 @@ _STRIP = 256
 
 
 def _confined(state: State, iterator: LevelIterator, span: Range, fibre: Fibre) -> State:
-    """With a narrower range for the mover's index, whose windows then hold just the entries of the fibre."""
+    """With a narrower range for the iterator's index, whose windows then hold just the entries of the fibre."""
     (key,) = state.places
     return replace(
         state,
@@ -31,7 +31,7 @@ def _confined(state: State, iterator: LevelIterator, span: Range, fibre: Fibre) 
 
 @contextmanager
 def strips(state: State, iterator: LevelIterator) -> Iterator[State]:
-    """Loops outside the mover's index sweep the entries again and again, so they take a few at a time."""
+    """Loops outside the iterator's index sweep the entries again and again, so they take a few at a time."""
     writer, span = iterator.writer, state.ranges[iterator.name]
     track = iterator.track_over(span)
     counter, cursor = writer.cell("strip", span.low), writer.cell("cursor", track.first)
