@@ -250,9 +250,9 @@ def test_generated_code_is_the_same_each_time():
 
 
 def test_a_name_that_only_starts_like_a_result_is_an_argument():
-    sdfg = df.SDFG("fill")
-    sdfg.add_array("__returned", [1], df.float64)
+    sdfg = dace.SDFG("fill")
+    sdfg.add_array("__returned", [1], dace.float64)
     sdfg.add_state().add_mapped_tasklet(
-        "one", {"i": "0:1"}, {}, "b = 1", {"b": df.Memlet("__returned[i]")}, external_edges=True
+        "one", {"i": "0:1"}, {}, "b = 1", {"b": dace.Memlet("__returned[i]")}, external_edges=True
     )
     assert sdfg(given := np.zeros(1)) is None and given[0] == 1
