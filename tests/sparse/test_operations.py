@@ -251,4 +251,4 @@ def test_round_brackets_on_the_output_are_explained():
 def test_duplicates_are_summed_in_their_own_type():
     a = scipy.sparse.coo_array((np.array([100, 100], np.int8), ([0, 0], [0, 0])))
     for operand in (a, sparse.from_scipy(a)):
-        assert TIMES_VECTOR(a=operand, v=np.ones(1)).tolist() == [-56]
+        assert np.array_equal(TIMES_VECTOR(a=operand, v=np.ones(1)), [-56])
