@@ -32,11 +32,17 @@ class Place(NamedTuple):
         return f"{os.path.basename(self.file)}:{self.line}"
 
 
-def caller() -> Place | None:
-    """The line outside this library that is calling into it."""
+def calling_frame() -> Any:
+    """The innermost frame outside this library, or None."""
     frame: Any = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
+    return frame
+
+
+def caller() -> Place | None:
+    """The line outside this library that is calling into it."""
+    frame = calling_frame()
     return None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any
+from itertools import product
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -93,6 +94,8 @@ class Matrix(Operators):
     n: int
     m: int
     ndim: int
+    field: ClassVar[Any]
+    """Makes a field of these. `fields/matrix_fields.py`, which is built on this module, provides it."""
 
     def __init__(self, rows: Any, dt: Any = None) -> None:
         given = _from_rows(rows, type(self).__name__)
@@ -117,12 +120,6 @@ class Matrix(Operators):
         return f"a vector of {self.n}" if self.ndim == 1 else f"a {self.n} x {self.m} matrix"
 
     # Constructors
-
-    @staticmethod
-    def field(n: int, m: int, dtype: Any, shape: Any = None, **options: Any) -> Any:
-        from dataflow.lang.fields import matrix_field  # which is built on this module
-
-        return matrix_field(n, m, 2, dtype, shape, **options)
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Matrix:
@@ -344,11 +341,20 @@ class Vector(Matrix):
 
     __slots__ = ()
 
-    @staticmethod
-    def field(n: int, dtype: Any, shape: Any = None, **options: Any) -> Any:  # type: ignore[override]
-        from dataflow.lang.fields import matrix_field
 
-        return matrix_field(n, 1, 1, dtype, shape, **options)
+def _swizzle(name: str) -> property:
+    """The attribute for several components at once, such as `v.zx`."""
+
+    def assign(vector: Matrix, given: Any) -> None:
+        target = getattr(vector, name)
+        for component, number in zip(name, each(lambda _, new: new, target, given).entries, strict=True):
+            setattr(vector, component, number)
+
+    return property(lambda vector: vector.__getattr__(name), assign)
+
+
+for _name in ("".join(letters) for length in (2, 3, 4) for letters in product(_COMPONENTS, repeat=length)):
+    setattr(Matrix, _name, _swizzle(_name))
 
 
 def _cofactor(rows: list[list[Any]], i: int, j: int) -> Any:

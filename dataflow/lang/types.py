@@ -44,7 +44,7 @@ class MatrixType:
         return Matrix.of(self.n, self.m, self.ndim, entries * (self.n * self.m // len(entries))).cast(self.dtype)
 
     def field(self, shape: Any = None, **options: Any) -> Any:
-        return Matrix.of(self.n, self.m, self.ndim, ()).field(*self.shape, self.dtype, shape, **options)  # type: ignore[call-arg]
+        return Matrix.field(self.n, self.m, self.dtype, shape, ndim=self.ndim, **options)
 
 
 def vector(n: int, dtype: Any = float) -> MatrixType:

@@ -50,5 +50,8 @@ def reference_to(value: object) -> Callable[[], Any]:
     return lambda: getattr(pin(), "value", None)
 
 
-def when_gone(value: object, action: Callable[..., None], *args: Any) -> None:
-    weakref.finalize(value if type(value).__weakrefoffset__ else _pin(value), action, *args).atexit = False
+def when_gone(value: object, action: Callable[..., None], *args: Any) -> Any:
+    """Calls the action once the object is gone. Returns the `weakref.finalize`, whose `detach` cancels that."""
+    finalizer = weakref.finalize(value if type(value).__weakrefoffset__ else _pin(value), action, *args)
+    finalizer.atexit = False
+    return finalizer

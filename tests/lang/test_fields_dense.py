@@ -153,3 +153,38 @@ def test_a_field_ends_with_its_session():
     for use in (lambda: x[0], x.to_numpy, lambda: x.fill(0), lambda: ti.root.place(unplaced)):
         with pytest.raises(RuntimeError, match=r"before the last ti\.init"):
             use()
+
+
+def test_an_element_that_python_reads_keeps_its_value_and_writes_through():
+    v, history = ti.Vector.field(3, ti.i32, shape=2), []
+    for step in range(3):
+        v[0] = [step, 1, 2]
+        history.append(v[0])
+    assert [one.x for one in history] == [0, 1, 2]
+    v[0], v[1] = v[1], v[0]
+    v[0][1], v[0].x = 3, 4
+    kept = v[1]
+    kept.zx = [5.5, 6]
+    kept.xy = kept.yx
+    assert v.to_numpy().tolist() == [[4, 3, 0], [1, 6, 5]] and kept.to_list() == [1, 6, 5]
+
+
+def test_several_components_are_assigned_at_once_in_python():
+    v = ti.Vector([1, 2, 3])
+    v.zx = [5, 6]
+    v.xy += 1
+    assert v.to_list() == [7, 3, 5]
+    with pytest.raises(IndexError):
+        v.xw = [0, 0]
+    with pytest.raises(Exception, match="sizes differ"):
+        v.xy = [0, 0, 0]
+    assert v.to_list() == [7, 3, 5]
+
+
+def test_a_field_is_named_after_its_own_variable_only():
+    builder = ti.FieldsBuilder(); x = ti.field(ti.i32); y = ti.Vector.field(2, ti.i32)  # noqa: E702  # fmt: skip
+    node = builder.dense(ti.i, 2).place(ti.field(ti.i32), x)
+    assert (x.name, y.name, node.get_children()[0].field.name) == ("x", "y", "field")
+    builder.finalize().destroy()
+    with pytest.raises(RuntimeError, match="the field 'x' belongs"):
+        x[0]

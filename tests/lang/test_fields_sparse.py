@@ -311,3 +311,13 @@ def test_only_sparse_nodes_can_be_deactivated_and_only_lists_appended_to():
     for which, message in ((True, "can be deactivated"), (False, "needs a dynamic node")):
         with pytest.raises(ti.TaichiSyntaxError, match=message):
             mistaken(which)
+
+
+def test_negative_zero_is_stored_in_an_inactive_cell():
+    x, y = ti.field(ti.f32), ti.field(ti.f64)
+    for field in (x, y):
+        ti.root.pointer(ti.i, 4).place(field)
+    x.from_numpy(np.array([0.0, -0.0, 0.0, 0.0]))
+    y.copy_from(x)
+    assert np.signbit(y.to_numpy()).tolist() == [False, True, False, False]
+    assert x.parent().num_dynamically_allocated == y.parent().num_dynamically_allocated == 1

@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -59,6 +60,22 @@ def test_objects_and_functions_that_a_kernel_has_seen_are_freed():
         del adder, change
         assert [reference() for reference in references] == [None, None]
     assert x[0] == (3 + 10) * 2 + 10
+
+
+def test_a_template_that_allows_no_weak_reference_is_freed_by_the_next_collection():
+    @ti.kernel
+    def add(field: ti.template(), settings: ti.template()):
+        field[0] += settings.adder.amount
+
+    x = ti.field(ti.i32, shape=1)
+    for amount in (1, 10):
+        settings = SimpleNamespace(adder=Adder(amount))
+        add(x, settings)
+        reference = weakref.ref(settings.adder)
+        del settings
+        gc.collect()
+        assert reference() is None
+    assert x[0] == 11
 
 
 @pytest.mark.usefixtures("_both_modes")

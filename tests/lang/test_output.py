@@ -65,3 +65,36 @@ def test_what_is_printed_before_an_error_is_shown_whole(capfd, deferred):
             kernel(4)
             ti.sync()
         assert capfd.readouterr().out == text
+
+
+FORKS = """
+import multiprocessing
+import dataflow.lang as ti
+ti.init(async_mode=True)
+
+@ti.kernel
+def say(k: ti.i32):
+    assert k > 0
+    print(k)
+
+def status_of_child(k):
+    child = multiprocessing.get_context("fork").Process(target=say, args=(k,))
+    child.start()
+    child.join()
+    return child.exitcode
+
+say(1)
+print(status_of_child(2), status_of_child(-1), flush=True)
+say(-1)
+status_of_child(3)
+try:
+    ti.sync()
+except AssertionError:
+    print("raised")
+"""
+
+
+def test_each_launch_runs_once_in_the_process_that_made_it(tmp_path):
+    (script := tmp_path / "script.py").write_text(FORKS)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == ["1", "2", "0 1", "raised"] and "fails its assertion" in done.stderr

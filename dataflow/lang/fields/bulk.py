@@ -16,7 +16,7 @@ from dataflow.compiler.python.emitter import Emitter
 from dataflow.lang.fields.access import Accesses
 from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.task import Launchable
-from dataflow.lang.scalars import as_truth, converted
+from dataflow.lang.scalars import as_truth, converted, reinterpreted
 
 _GIVEN = "given"
 Source = Callable[[Accesses, Sequence[Poly]], Expr]
@@ -67,11 +67,14 @@ def _set_active(accesses: Accesses, node: Any, source: Source) -> None:
 
 
 def _set_non_zero(accesses: Accesses, node: Any, source: Source, among: Any = None) -> None:
-    """A loop that stores each value that is not 0, active or not. Only the active cells of `among` can have one."""
+    """A loop that stores each value that an inactive cell does not read as: all but +0, so also -0.0.
+
+    Only the active cells of `among` can have one.
+    """
 
     def body(index: list[Poly]) -> None:
         value = converted(source(accesses, index), node.layout.dtype)
-        with accesses.emitter.when(as_truth(value)):
+        with accesses.emitter.when(as_truth(reinterpreted(value, np.dtype(f"u{value.dtype.itemsize}")))):
             accesses.store(node, _shifted(index, node), value, None, node.field.name)
 
     if among is not None and among.layout.span == node.layout.span:

@@ -10,7 +10,7 @@ import numpy as np
 from dataflow.dtypes import typeclass
 from dataflow.lang.fields.axes import integers
 from dataflow.lang.fields.scalar_fields import Field, ScalarField, guessed_name, placed
-from dataflow.lang.matrix import Matrix, as_matrix
+from dataflow.lang.matrix import Matrix, Vector, as_matrix
 from dataflow.lang.scalars import Reference
 from dataflow.lang.tracing import active
 
@@ -18,16 +18,19 @@ _PLAIN = frozenset((int, float))
 
 
 class _Element(Reference):
-    __slots__ = ("cell", "field")
+    """One component of an element that Python has read. It keeps that value; assigning to it also writes the field."""
+
+    __slots__ = ("cell", "field", "number")
 
     def __init__(self, field: ScalarField, cell: tuple[int, ...]) -> None:
-        self.field, self.cell = field, cell
+        self.field, self.cell, self.number = field, cell, field.read(cell)
 
     def get(self) -> Any:
-        return self.field.read(self.cell)
+        return self.number
 
     def set(self, value: Any) -> None:
         self.field.write(self.cell, value)
+        self.number = self.field.read(self.cell)  # as the field's type has rounded it
 
 
 class MatrixField(Field):
@@ -65,7 +68,7 @@ class MatrixField(Field):
     get_scalar_field = __call__
 
     def __getitem__(self, key: Any) -> Any:
-        """In Python, a matrix whose entries read and write the field."""
+        """In Python, the element's present value. Assigning to one of its entries writes the field."""
         if (translator := active()) is not None:
             return translator.subscript(self, key)
         return Matrix.of(self.n, self.m, self.ndim, map(_Element, self.entries, self._cells(key)))
@@ -124,13 +127,14 @@ class MatrixField(Field):
 def matrix_field(
     n: int,
     m: int,
-    ndim: int,
     dtype: Any,
     shape: Any = None,
+    *,
     offset: Any = None,
     needs_grad: bool = False,
     layout: Any = None,
     name: str = "",
+    ndim: int = 2,
 ) -> MatrixField:
     """Whatever the `layout`, each component has an array of its own, which is what vectorises."""
     n, m = integers((n, m), "the size of a vector or matrix")
@@ -141,3 +145,10 @@ def matrix_field(
     new = MatrixField(n, m, ndim, [ScalarField(dtype, label) for label in labels], name)
     placed([new, new.grad] if needs_grad else [new], shape, offset)
     return new
+
+
+def vector_field(n: int, dtype: Any, shape: Any = None, **options: Any) -> MatrixField:
+    return matrix_field(n, 1, dtype, shape, ndim=1, **options)
+
+
+Matrix.field, Vector.field = staticmethod(matrix_field), staticmethod(vector_field)

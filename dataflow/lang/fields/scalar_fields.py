@@ -7,12 +7,13 @@ import operator
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from typing import Any, NoReturn
 
 import numpy as np
 
 from dataflow.dtypes import typeclass
-from dataflow.errors import caller
+from dataflow.errors import calling_frame
 from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import resolved
 from dataflow.lang.fields import bulk
@@ -23,14 +24,16 @@ from dataflow.lang.launch import session
 from dataflow.lang.scalars import loaded
 from dataflow.lang.tracing import active
 
-_ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*([A-Za-z]\w*)\s*=[^=]")
+_ASSIGNMENT = re.compile(rb"(?:^|;)\s*(?:\w+\.)*([A-Za-z]\w*)\s*=[\s\[(]*$")
 
 
 def guessed_name() -> str:
-    """The variable that the user's line assigns, for messages and drawings to call a field by."""
-    place = caller()
-    found = place and _ASSIGNMENT.match(linecache.getline(*place))
-    return found.group(1) if found else "field"
+    """The variable that the user's call is assigned to, for messages and drawings to call a field by."""
+    if (frame := calling_frame()) is None:
+        return "field"
+    line, _, column, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    found = _ASSIGNMENT.search(linecache.getline(frame.f_code.co_filename, line or 0).encode()[: column or 0])
+    return found.group(1).decode() if found else "field"
 
 
 class Field:
@@ -64,7 +67,7 @@ class Field:
             raise RuntimeError(f"{method} cannot be called inside a kernel. Call it from Python, or write a loop.")
 
     def copy_from(self, other: Field) -> None:
-        """Set all elements, from a field of the same shape. Only values other than 0 activate their cells."""
+        """Set all elements, from a field of the same shape. Only values other than +0 activate their cells."""
         self.require_python("copy_from")
         if not isinstance(other, Field):
             raise TypeError(f"copy_from takes a field, not {type(other).__name__}. For an array, use from_numpy.")
@@ -221,7 +224,7 @@ class ScalarField(Field):
         return array if dtype is None else array.astype(resolved(dtype), copy=False)
 
     def from_numpy(self, arr: Any) -> None:
-        """Set all elements, from an array of the field's shape. Only values other than 0 activate their cells."""
+        """Set all elements, from an array of the field's shape. Only values other than +0 activate their cells."""
         self.require_python("from_numpy")
         layout, array = self.snode.layout, np.asarray(arr)
         if array.shape != layout.shape:

@@ -26,7 +26,7 @@ class SNode:
         self.id = next(self.session.node_numbers)
         self.is_destroyed = False
         self._containers: list[str] = []
-        """Those of the whole branch, if this node is the top of one."""
+        """For a child of a root, the names of all containers at or below it."""
         self.chunk_size = 0
         self.grid: dict[int, int] = dict(above.grid) if above else {}
         """How many cells the whole tree has of this node, by axis in order of first use."""
@@ -34,7 +34,7 @@ class SNode:
             self.grid[axis] = self.grid.get(axis, 1) * size
         self._layout: Layout | None = None
         if above is None:
-            self.session.trees[self] = self._drop_views
+            self.session.trees.append(self)
 
     def __repr__(self) -> str:
         return "ti.root" if self.above is None else f"{self.above!r} => {self.kind} {list(self.grid.values())}"
@@ -147,8 +147,8 @@ class SNode:
             what = "this node" if self.field is None else f"the field {self.field.name!r}"
             raise RuntimeError(f"{what} belongs to a tree that has been destroyed. Make it again, in a new tree.")
 
-    def _drop_views(self) -> None:
-        """Python's views would keep the memory of this node and of those below it."""
+    def drop_views(self) -> None:
+        """Drop Python's views of the memory at and below this node, which would keep it alive."""
         for node in self._walk():
             vars(node).pop("host", None)
             if node.field is not None:
@@ -156,7 +156,7 @@ class SNode:
 
     @property
     def layout(self) -> Layout:
-        """Asking for it ends the growth of the node's branch."""
+        """Asking for it lays out and allocates the node's whole branch, which then cannot grow."""
         self.require_alive()
         if self.above is None:
             raise TypeError("ti.root has no cells of its own. Use a node or a field below it.")
@@ -212,8 +212,7 @@ def current_root() -> SNode:
     now = session.current()
     if now.root is None:
         now.root = SNode("root", None, {})
-    node: SNode = now.root
-    return node
+    return now.root
 
 
 class _Root:
@@ -251,7 +250,8 @@ class FieldsBuilder(SNode):
         if self.is_destroyed or not self.session.alive:
             return
         self.session.release({name for top in self.children for name in top._containers})
-        self.session.trees.pop(self)()
+        self.session.trees.remove(self)
+        self.drop_views()
         for node in self._walk():
             node.is_destroyed = True
 

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Hashable, Iterable, Set
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Set
+from typing import Any
 
 from dataflow.lang.launch.memory import Function
-
-
-class _Needs(NamedTuple):
-    containers: frozenset[str]
-    references: list[Any]
+from dataflow.runtime.references import release_unused, when_gone
 
 
 class Launchers:
@@ -19,30 +14,22 @@ class Launchers:
 
     def __init__(self) -> None:
         self._functions: dict[Hashable, Function] = {}
-        self._needs: dict[Hashable, _Needs] = {}
+        self._needs: dict[Hashable, tuple[frozenset[str], list[Any]]] = {}
+        """For each entry, its containers, and the finalizers that watch its objects."""
         self.get = self._functions.get
 
     def add(self, key: Hashable, function: Function, containers: Iterable[str], objects: Iterable[Any] = ()) -> None:
-        references = [_reference(one, lambda _: self._drop(key)) for one in objects]
-        self._functions[key], self._needs[key] = function, _Needs(frozenset(containers), references)
+        release_unused()
+        finalizers = [when_gone(one, self._drop, key) for one in objects]
+        self._functions[key], self._needs[key] = function, (frozenset(containers), finalizers)
 
-    def forget(self, containers: Set[str]) -> None:
-        for key, needs in self._needs.copy().items():
-            if not needs.containers.isdisjoint(containers):
+    def forget(self, names: Set[str] | None = None) -> None:
+        """Drop the entries that use these containers, or else all."""
+        for key, (containers, _) in self._needs.copy().items():
+            if names is None or not containers.isdisjoint(names):
                 self._drop(key)
-
-    def clear(self) -> None:
-        self._functions.clear()
-        self._needs.clear()
 
     def _drop(self, key: Hashable) -> None:
         self._functions.pop(key, None)
-        self._needs.pop(key, None)
-
-
-def _reference(target: Any, on_death: Callable[[Any], None]) -> Any:
-    """What cannot be referred to weakly is kept, so that no other object takes its `id`."""
-    try:
-        return weakref.ref(target, on_death)
-    except TypeError:
-        return target
+        for finalizer in self._needs.pop(key, ((), ()))[1]:
+            finalizer.detach()

@@ -27,6 +27,8 @@ class Queue:
         self._capacity = options.async_flush_every if options.async_flush_every > 0 else _LONGEST
         self._waiting: list[tuple[Entry, Arguments]] = []
         self._lock = threading.RLock()
+        self._failure: Exception | None = None
+        """An error that came where it could not be raised. The next flush raises it."""
 
     def launcher(self, kernel: Launchable) -> Function:
         alone = partial(self._executor.function, kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
@@ -61,9 +63,13 @@ class Queue:
 
     def flush(self) -> None:
         """Launches stay in the queue until they are done, so that another thread's flush waits for them."""
-        if not (waiting := self._waiting):
+        if not (waiting := self._waiting) and self._failure is None:
             return
         with self._lock:
+            if (failure := self._failure) is not None:
+                self._failure = None
+                waiting.clear()
+                raise failure
             if not (count := len(waiting)):
                 return
             step = None
@@ -76,6 +82,13 @@ class Queue:
                 raise
             finally:
                 del waiting[:count]
+
+    def flush_before_fork(self) -> None:
+        """Otherwise both processes would run the waiting launches, and print twice."""
+        try:
+            self.flush()
+        except Exception as error:
+            self._failure = error
 
 
 def _gathered(launches: list[tuple[Entry, Arguments]]) -> tuple[tuple[Entry, ...], Arguments]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
-import sys
+import os
 from collections import Counter
-from collections.abc import Callable, Collection, Set
+from collections.abc import Collection, Set
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
@@ -15,12 +14,13 @@ import numpy as np
 from dataflow.lang.config import cfg
 from dataflow.lang.launch.boundaries import kinds_in
 from dataflow.lang.launch.executor import Executor
-from dataflow.lang.launch.failures import exit_with_failure
+from dataflow.lang.launch.exiting import run_at_exit
 from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.memory import Function, Memory
 from dataflow.lang.launch.task import RANDOM, Launchable
 
 if TYPE_CHECKING:
+    from dataflow.lang.fields.tree import SNode
     from dataflow.lang.launch.queue import Queue
 
 
@@ -37,9 +37,10 @@ class Session:
 
     def __init__(self) -> None:
         self.alive = True
-        self.root: Any = None
-        self.trees: dict[Any, Callable[[], None]] = {}
-        """The root of each tree, with what makes it let go of its memory."""
+        self.root: SNode | None = None
+        """`ti.root`, once it has been used."""
+        self.trees: list[SNode] = []
+        """All roots: that one, and each `FieldsBuilder` that has not been destroyed."""
         self.node_numbers = count()
         self.bulk_launchers = Launchers()
         self.caches = WeakSet([self.bulk_launchers])
@@ -76,9 +77,9 @@ class Session:
         finally:
             self.alive, self._queue = False, None
             for launchers in list(self.caches):
-                launchers.clear()
-            for drop_views in self.trees.values():
-                drop_views()
+                launchers.forget()
+            for tree in self.trees:
+                tree.drop_views()
             self._memory.release(set(self.arrays))
 
     def host_access(self, names: Collection[str], writes: bool) -> None:
@@ -122,14 +123,13 @@ def sync() -> None:
         _current.sync()
 
 
-@atexit.register
-def _sync_at_exit() -> None:
-    """Python ignores what an exit handler raises, so a launch that fails here must set the exit status itself."""
-    try:
-        sync()
-    except Exception:
-        exit_with_failure()
-        sys.excepthook(*sys.exc_info())
+def _flush_before_fork() -> None:
+    if _current is not None and _current._queue is not None:
+        _current._queue.flush_before_fork()
+
+
+run_at_exit(sync)
+os.register_at_fork(before=_flush_before_fork)
 
 
 def reset() -> None:
