@@ -19,11 +19,11 @@ import numpy as np
 
 from codegen import cache, forks, plans
 from codegen.exports import ffi
-from codegen.sources import ENTRY_POINT, source_text
+from codegen.sources import ENTRY_POINT, enum_values, source_text
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
 
-NO_MEMORY = -3
-"""The code of the fault that has no place in the program; `DF_NO_MEMORY` in context.h."""
+NO_MEMORY = enum_values("context.h")["DF_NO_MEMORY"]
+"""The code of the fault that has no place in the program."""
 _ANY = 2**31 - 1
 
 
@@ -177,9 +177,8 @@ class Library:
 
         `may_overlap` waives the check that no other buffer reaches between the ends of one that is written.
         """
-        return plans.packed(
-            [self._entry, self._prints, may_overlap, min(threads or _ANY, _ANY)], sources, records, results
-        )
+        header = {"entry": self._entry, "prints": self._prints, "may_overlap": may_overlap}
+        return plans.packed(sources, records, results, **header, most_threads=min(threads or _ANY, _ANY))
 
 
 def _after_flush(call: Callable[..., Any]) -> Callable[..., Any]:

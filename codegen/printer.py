@@ -22,11 +22,6 @@ _PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
 _ATOMIC = 3
 _PLAIN = (loops.Declare, loops.If, loops.Assign)
 """Not `Allocate`: a buffer declared in a loop is the same memory in each iteration, which `ivdep` would deny."""
-_INDEPENDENT = """#ifdef __clang__
-#define DF_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define DF_INDEPENDENT _Pragma("GCC ivdep")
-#endif"""
 _OFFER = """\
 static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
   static void *found;
@@ -53,12 +48,14 @@ def print_c(functions: Sequence[Function], contract: multiply_add.Contraction) -
         f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
     )
     helpers = [*declarations_for(printer.helpers, body), *printer.helpers.values()]
-    return "\n".join([source_text("context.h"), *helpers, "", *printer.lines, entry])
+    return "\n".join([source_text(*printer.headers), *helpers, "", *printer.lines, entry])
 
 
 class Printer:
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.headers = {"context.h": None}
+        """The hand-written files that the program needs, in order."""
         self.helpers: dict[str, str] = {}
         self.depth = 0
         self.names: dict[str, str] = {}
@@ -137,9 +134,10 @@ class Printer:
                 self.loop(loops.For(var, integer(0), count, integer(1), body))
                 self.line("if (context->failed) return;")
             case loops.Call(function, args, part):
-                self.helpers |= (
-                    {function: trials.HELPER} if function == trials.FUNCTION else pools.helpers_for(function)
-                )
+                if function in pools.FUNCTIONS:
+                    self.headers["pools.h"] = None
+                if function == trials.FUNCTION:
+                    self.helpers[function] = trials.HELPER
                 texts = [f"&{self.element(arg)}" if isinstance(arg, Load) else self.text(arg) for arg in args]
                 call = f"df_{function}({', '.join(['context', *texts])});"
                 if part is None:
@@ -239,7 +237,6 @@ class Printer:
         if loop.unroll:
             self.line("#pragma GCC unroll 64")
         elif loop.independent and all(isinstance(statement, _PLAIN) for statement in loops.walk(loop.body)):
-            self.helpers["DF_INDEPENDENT"] = _INDEPENDENT
             self.line("DF_INDEPENDENT")
         if loop.whole_vectors:
             self.line("#pragma GCC unroll 2")

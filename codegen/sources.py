@@ -28,3 +28,21 @@ def source_text(*names: str) -> str:
         return _DIRECTIVE.sub(lambda found: expanded(found[1]), path.read_text(encoding="utf-8"))
 
     return "".join(map(expanded, names))
+
+
+@cache
+def enum_values(file: str) -> dict[str, int]:
+    """The members of a file's enums, so that Python need not repeat them. They must be plain numbers."""
+    values = {}
+    for members in re.findall(r"^enum \{(.*?)\}", source_text(file), re.MULTILINE | re.DOTALL):
+        value = -1
+        for name, given in re.findall(r"(\w+)(?: = ([^,\s]+))?", members):
+            values[name] = value = int(given) if given else value + 1
+    return values
+
+
+@cache
+def struct_fields(file: str) -> dict[str, list[str]]:
+    """The fields, in order, of those of a file's structs that hold nothing but 64-bit integers."""
+    found = re.findall(r"^typedef struct \{ int64_t ([\w, ]+); \} (\w+);", source_text(file), re.MULTILINE)
+    return {name: fields.split(", ") for fields, name in found}

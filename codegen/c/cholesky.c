@@ -7,7 +7,7 @@ typedef void potrf_function(const char *, const int *, number *, const int *, in
 enum { LARGEST_INT = 0x7fffffff };
 
 /* To LAPACK, a lower triangle by rows is an upper one by columns. If A is not positive definite, L is left as zeros. */
-int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
+int dataflow_routine(df_context *context, DF_UNUSED int64_t threads, const int64_t *layout, void *const *operands) {
   static void *found;
   if (layout[0] < SMALLEST_FACTORISED || layout[0] > LARGEST_INT) return 0;
   potrf_function *potrf = function_named(context, LETTER "potrf", &found);

@@ -19,6 +19,14 @@ typedef __UINT64_TYPE__ uint64_t;
 #define DF_ROUNDED(product) (product)
 #endif
 
+/* Before a loop: no iteration touches memory that another writes. */
+#ifdef __clang__
+#define DF_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define DF_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+#define DF_UNUSED __attribute__((unused))
+
 typedef struct { char *items; int64_t head, length, capacity; } df_queue;
 typedef struct { df_queue *at; int64_t count; } df_queues;
 

@@ -73,7 +73,7 @@ static void release(contraction *p) { EACH(n, 3) df_free(&p->scaled[n]); }
 /* Puts `scale * operand` in the operand's place. Taken out of the sum, the scale might come too late to stop an overflow. */
 PLAIN int scale_operand(contraction *p, int n, number scale) {
   if (scale == 1) return 1;
-  axis *moving[MOST_AXES], still = {1};
+  axis *moving[MOST_AXES], still = {.size = 1};
   int64_t rank = 0, count = 1;
   EACH(k, p->kept.count + p->summed.count) {
     axis *a = k < p->kept.count ? &p->kept.at[k] : &p->summed.at[k - p->kept.count];

@@ -166,7 +166,7 @@ INLINE void interleave(item *restrict to, const item *restrict from, const int64
 INLINE void separate(item *restrict to, const item *restrict from, const int64_t *columns, int64_t count, int ways) {
   item *column[4];
   UNROLLED EACH(way, ways) column[way] = to + columns[way];
-  INDEPENDENT EACH(n, count) UNROLLED EACH(way, ways) column[way][n] = from[n * ways + way];
+  DF_INDEPENDENT EACH(n, count) UNROLLED EACH(way, ways) column[way][n] = from[n * ways + way];
 }
 
 VECTORISED int move_colours(item *to, const item *from, const side *rows, const side *columns) {
@@ -339,7 +339,7 @@ HOT void stream_columns(item *to, const item *from, const block *b, int crowded,
     const int64_t early = cell == ITEM && r && rows < LANES ? LANES - rows : 0;
     part.rows.count = rows + early, part.rows.from = b->rows.from + r - early;
     for (int64_t c = 0; c < width; c += part.columns.count) {
-      const side runs = {portion(width - c, group), b->columns.to + c, 0, slot};
+      const side runs = {portion(width - c, group), b->columns.to + c, 0, slot, 0};
       char *slots = w->stage + w->slots[c] * ITEM;
       part.columns.count = runs.count, part.columns.from = b->columns.from + c, part.columns.to = w->slots + c;
       if (r == strip || last) /* the lines at the ends of the next group's runs */
@@ -393,7 +393,7 @@ HOT void add_axis(side *s, int64_t size, const axis *a) {
 }
 
 PLAIN block block_of(const plan *p, const int64_t *sizes, workspace *w) {
-  block b = {{1, w->offsets[0], w->offsets[1], 1, 1}, {1, w->offsets[2], w->offsets[3], 1, 1}, {1, 1, 1}};
+  block b = {{1, w->offsets[0], w->offsets[1], 1, 1}, {1, w->offsets[2], w->offsets[3], 1, 1}, {1, 1, 1, 0}};
   EACH(n, 4) w->offsets[n][0] = 0;
   if (p->role[0] == CELL) b.cell = p->axes[0], b.cell.size = sizes[0];
   EACH(n, p->rank) {
@@ -450,7 +450,7 @@ PLAIN void copy_tiles(const plan *p, int64_t first, int64_t end, workspace *w) {
 PLAIN int take_axes(plan *p, const int64_t *layout) {
   int count = 0;
   EACH(k, layout[0]) {
-    axis a = {layout[1 + 3 * k], layout[2 + 3 * k], layout[3 + 3 * k]};
+    axis a = {layout[1 + 3 * k], layout[2 + 3 * k], layout[3 + 3 * k], 0};
     if (a.size == 1) continue;
     if (a.size < 1 || count == MOST_AXES) return 0;
     if (a.to < 0) p->to += (a.size - 1) * a.to, p->from += (a.size - 1) * a.from, a.to = -a.to, a.from = -a.from;
@@ -542,7 +542,7 @@ PLAIN int64_t stage_bytes(const plan *p) {
 }
 
 /* `layout` is the rank, then each axis's size and its strides in the target and the source. */
-int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
+int dataflow_routine(DF_UNUSED df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
   plan p;
   p.to = operands[0], p.from = operands[1];
   if (!take_axes(&p, layout)) return 0;

@@ -1,5 +1,7 @@
 /* What Python looks up in the libraries that it loads. exports.py is made from this, with cffi's `emit_python_code`. */
 
+#include <stdint.h>
+
 void dataflow_run(void *context, void **arguments); /* of a program */
 void dataflow_routine(void);                        /* of a routine; only its address is taken */
 

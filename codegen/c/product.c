@@ -88,9 +88,9 @@ PLAIN int64_t choose_matrices(plan *p) {
     n = m, m = rows;
     swap_operands(&m, 1), swap_operands(&n, 1), swap_operands(&k, 1), transpose(&p->all);
   }
-  p->matrices[TARGET] = (matrix){m.size, n.size, m.strides[TARGET], n.strides[TARGET]};
-  p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[LEFT], k.strides[LEFT]};
-  p->matrices[RIGHT] = (matrix){k.size, n.size, k.strides[RIGHT], n.strides[RIGHT]};
+  p->matrices[TARGET] = (matrix){m.size, n.size, m.strides[TARGET], n.strides[TARGET], -1};
+  p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[LEFT], k.strides[LEFT], -1};
+  p->matrices[RIGHT] = (matrix){k.size, n.size, k.strides[RIGHT], n.strides[RIGHT], -1};
   int64_t scratch = 0;
   EACH(j, 3) {
     matrix *one = &p->matrices[j];

@@ -7,19 +7,17 @@
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands);
 
 #define INLINE static inline __attribute__((always_inline))
-#define EACH(index, count) for (int64_t index = 0; index < (count); index++)
+#define EACH(index, count) for (int64_t index = 0; index < (int64_t)(count); index++)
 
 /* How hard the compiler works on a function. The first large copy waits for it. */
 #ifdef __clang__
 #define PLAIN static __attribute__((noinline, minsize))
 #define HOT static __attribute__((noinline))
 #define VECTORISED static __attribute__((noinline))
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define PLAIN static __attribute__((noinline, optimize("O1")))
 #define HOT static __attribute__((noinline, optimize("O2")))
 #define VECTORISED static __attribute__((noinline))
-#define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 enum { MOST_AXES = 64 };

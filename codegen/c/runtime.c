@@ -2,7 +2,8 @@
    Python has checked (see plans.py), runs the program without the GIL, and handles its failures and signals.
    Only CPython's stable ABI is used, declared here so that no development headers are needed. */
 
-#include "memory.c"
+#include "memory.h"
+#include "plan.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -155,10 +156,7 @@ static void *new_result(df_context *context, int slot, const char *dtype, int ze
 
 /* Matching arguments. Each `take` reads one record of a plan, and returns the next, or null if it does not fit. */
 
-enum { WORDS, TYPES, MAKE_RESULTS }; /* the items of a plan */
-/* How its words start. After the parameters' sources come the sizes of the results, then the records. */
-enum { ENTRY, PRINTS, MAY_OVERLAP, MOST_THREADS, PARAMETER_COUNT, SIZE_COUNT, PARAMETERS };
-enum { ABSENT, SIZE, IGNORED, BUFFER, PACKED, INTEGER, REAL, COMPLEX }; /* how a record starts */
+enum { WORDS, TYPES, MAKE_RESULTS }; /* the items of a `plans.Plan` */
 enum { UNKNOWN = -1 };
 
 typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32[2]; double f64[2]; } number;
@@ -178,80 +176,86 @@ static int agrees(argument *size, int64_t value) {
   return value >= 0 && size->size == value;
 }
 
-/* Reads the start of a record, which both kinds of buffer have. */
-static const int64_t *take_view(const int64_t *record, argument *into) {
-  int64_t written = record[0], alignment = record[1], rank = record[3];
+static int take_view(const buffer_record *record, argument *into) {
   Py_buffer *view = &into->view;
   if (!into->held && !(into->held = !PyObject_GetBuffer(into->object, view, PyBUF_STRIDES | PyBUF_FORMAT))) return 0;
-  if (view->ndim != rank || (rank && !view->strides) || (written && view->readonly)) return 0;
-  if (view->len && ((uint64_t)view->buf & (alignment - 1))) return 0;
-  if (!view->format || __builtin_strcmp(view->format, (const char *)(record + 2))) return 0;
-  into->written = written, into->address = view->buf;
+  if (view->ndim != record->rank || (view->ndim && !view->strides) || (record->written && view->readonly)) return 0;
+  if (view->len && ((uint64_t)view->buf & (record->alignment - 1))) return 0;
+  if (!view->format || __builtin_strcmp(view->format, (const char *)&record->format)) return 0;
+  into->written = record->written, into->address = view->buf;
   if (view->len) into->low = view->buf, into->high = into->low + view->itemsize;
-  for (int axis = 0; view->len && axis < rank; axis++)
+  for (int axis = 0; view->len && axis < view->ndim; axis++)
     *(view->strides[axis] < 0 ? &into->low : &into->high) += view->strides[axis] * (view->shape[axis] - 1);
-  return record + 4;
+  return 1;
 }
 
-static const int64_t *take_layout(const int64_t *record, const Py_buffer *view) {
-  for (int axis = 0; axis < view->ndim; axis++, record += 2)
-    if (view->shape[axis] != record[0] || view->strides[axis] != record[1]) return 0;
-  return record;
+static const void *take_exact_axes(const exact_axis *rule, const Py_buffer *view) {
+  for (int axis = 0; axis < view->ndim; axis++, rule++)
+    if (view->shape[axis] != rule->length || view->strides[axis] != rule->stride) return 0;
+  return rule;
 }
 
-static const int64_t *take_packed_layout(const int64_t *record, const Py_buffer *view, argument *all) {
+static const void *take_packed_axes(const packed_axis *rules, const Py_buffer *view, argument *all) {
   py_size stride = view->itemsize;
   for (int axis = view->ndim - 1; axis >= 0; stride *= view->shape[axis--]) {
-    const int64_t *rule = record + 3 * axis;
-    int64_t length = view->shape[axis], size = rule[0], extra = rule[1], most = rule[2];
+    const packed_axis *rule = rules + axis;
+    const int64_t length = view->shape[axis], size = length - rule->extra;
     if (view->len && length > 1 && view->strides[axis] != stride) return 0;
-    if (length - extra > most || !(size < 0 ? length == extra : agrees(&all[size], length - extra))) return 0;
+    if (size > rule->most || !(rule->size < 0 ? size == 0 : agrees(&all[rule->size], size))) return 0;
   }
-  return record + 3 * view->ndim;
+  return rules + view->ndim;
 }
 
-static const int64_t *take_integer(const int64_t *record, argument *into) {
-  int64_t size = record[0], least = record[1], most = record[2], value = PyLong_AsLongLong(into->object);
-  if ((value == -1 && PyErr_Occurred()) || value < least || value > most) return 0;
-  if (size == 1) into->scalar.i8 = value;
-  else if (size == 2) into->scalar.i16 = value;
-  else if (size == 4) into->scalar.i32 = value;
+static const void *take_integer(const integer_record *record, argument *into) {
+  const int64_t value = PyLong_AsLongLong(into->object);
+  if ((value == -1 && PyErr_Occurred()) || value < record->least || value > record->most) return 0;
+  if (record->width == 1) into->scalar.i8 = value;
+  else if (record->width == 2) into->scalar.i16 = value;
+  else if (record->width == 4) into->scalar.i32 = value;
   else into->scalar.i64 = value;
-  return record + 3;
+  return record + 1;
 }
 
-static const int64_t *take_floats(const int64_t *record, double real, double imaginary, number *into) {
+static const void *take_floats(const float_record *record, double real, double imaginary, number *into) {
   if (real == -1 && PyErr_Occurred()) return 0;
-  if (record[0] == 8) return into->f64[0] = real, into->f64[1] = imaginary, record + 1;
+  if (record->width == 8) return into->f64[0] = real, into->f64[1] = imaginary, record + 1;
   into->f32[0] = real, into->f32[1] = imaginary;
   return __builtin_fabs(real) > __FLT_MAX__ || __builtin_fabs(imaginary) > __FLT_MAX__ ? 0 : record + 1;
 }
 
-static const int64_t *take(const int64_t *record, PyObject *type, argument *into, argument *all) {
+static const void *take(const void *record, PyObject *type, argument *into, argument *all) {
+  const bare_record *bare = record;
+  const absent_record *absent = record;
+  const buffer_record *buffer = record;
   PyObject *object = into->object;
   into->written = 0, into->low = into->high = 0, into->address = &into->scalar;
-  if (*record == ABSENT) return into->scalar.i64 = record[1], object ? 0 : record + 2;
-  if (*record == SIZE) into->address = &into->size;
-  if (*record == SIZE && !object) return record + 1;
+  if (bare->kind == ABSENT) return into->scalar.i64 = absent->value, object ? 0 : absent + 1;
+  if (bare->kind == SIZE) into->address = &into->size;
+  if (bare->kind == SIZE && !object) return bare + 1;
   if (into->type != type) return 0;
-  switch (*record++) {
-    case SIZE: return agrees(into, PyLong_AsLongLong(object)) ? record : 0;
-    case BUFFER: return (record = take_view(record, into)) ? take_layout(record, &into->view) : 0;
-    case PACKED: return (record = take_view(record, into)) ? take_packed_layout(record, &into->view, all) : 0;
+  switch (bare->kind) {
+    case SIZE: return agrees(into, PyLong_AsLongLong(object)) ? bare + 1 : 0;
+    case BUFFER: return take_view(buffer, into) ? take_exact_axes((const void *)(buffer + 1), &into->view) : 0;
+    case PACKED: return take_view(buffer, into) ? take_packed_axes((const void *)(buffer + 1), &into->view, all) : 0;
     case INTEGER: return take_integer(record, into);
     case REAL: return take_floats(record, PyFloat_AsDouble(object), 0, &into->scalar);
     case COMPLEX:
       return take_floats(record, PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object), &into->scalar);
-    default: return record;
+    default: return bare + 1;
   }
 }
 
-static int fits(const int64_t *words, PyObject *types, py_size count, argument *arguments) {
-  const int64_t *record = words + PARAMETERS + words[PARAMETER_COUNT] + words[SIZE_COUNT];
+/* What follows a plan's header. They are macros because the runtime is compiled without optimisation. */
+#define SOURCES(plan) ((const int64_t *)((plan) + 1))
+#define SIZES(plan) (SOURCES(plan) + (plan)->parameter_count)
+#define RECORDS(plan) (SIZES(plan) + (plan)->size_count)
+
+static int fits(const plan_header *plan, PyObject *types, py_size count, argument *arguments) {
+  const void *record = RECORDS(plan);
   for (py_size at = 0; at < count; at++) arguments[at].size = UNKNOWN;
   for (py_size at = 0; at < count; at++)
     if (!(record = take(record, PyTuple_GetItem(types, at), &arguments[at], arguments))) return PyErr_Clear(), 0;
-  for (py_size a = 0; a < count && !words[MAY_OVERLAP]; a++)
+  for (py_size a = 0; a < count && !plan->may_overlap; a++)
     for (py_size b = 0; b < count && arguments[a].written; b++)
       if (a != b && arguments[a].low < arguments[b].high && arguments[b].low < arguments[a].high) return 0;
   return 1;
@@ -268,25 +272,25 @@ static void raise_fault(PyObject *fault_type, const call_context *call) {
 }
 
 /* Returns whether all went well; if not, an exception is set. */
-static int run(const int64_t *words, const argument *given, py_size count, PyObject *results, PyObject *fault_type) {
-  void *parameters[words[PARAMETER_COUNT] + 1];
-  for (int64_t at = 0; at < words[PARAMETER_COUNT]; at++) {
-    int64_t source = words[PARAMETERS + at];
+static int run(const plan_header *plan, const argument *given, py_size count, PyObject *results, PyObject *fault_type) {
+  void *parameters[plan->parameter_count + 1];
+  for (int64_t at = 0; at < plan->parameter_count; at++) {
+    int64_t source = SOURCES(plan)[at];
     if (source < count) parameters[at] = source < 0 ? (void *)~source : given[source].address;
     else if (!find_memory(PyList_GetItem(results, source - count), &parameters[at])) return 0;
   }
   int64_t threads = dataflow_threads();
   call_context call;
   call.shared = (df_context){
-      .threads = !threads ? 1 : threads < words[MOST_THREADS] ? threads : words[MOST_THREADS],
+      .threads = !threads ? 1 : threads < plan->most_threads ? threads : plan->most_threads,
       .fail = fail, .poll = poll_signals, .allocate = allocate, .grow = grow, .routine = find_routine,
       .result = new_result, .begin_part = begin_part,
   };
   call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
   call.lock = call.failed_part = 0;
   void *thread = PyEval_SaveThread();
-  ((void (*)(df_context *, void **))words[ENTRY])(&call.shared, parameters);
-  if (words[PRINTS]) fflush(stdout);
+  ((void (*)(df_context *, void **))plan->entry)(&call.shared, parameters);
+  if (plan->prints) fflush(stdout);
   PyEval_RestoreThread(thread);
   if (call.error_type) PyErr_Restore(call.error_type, call.error, call.traceback);
   else if (call.shared.failed) raise_fault(fault_type, &call);
@@ -294,30 +298,29 @@ static int run(const int64_t *words, const argument *given, py_size count, PyObj
 }
 
 /* See `Results` in plans.py. */
-static PyObject *make_results(PyObject *make, const int64_t *words, const argument *arguments) {
+static PyObject *make_results(PyObject *make, const plan_header *plan, const argument *arguments) {
   if (make == NONE) return PyTuple_New(0);
-  int64_t values[words[SIZE_COUNT] + 1];
-  const int64_t *positions = words + PARAMETERS + words[PARAMETER_COUNT];
-  for (int64_t at = 0; at < words[SIZE_COUNT]; at++) values[at] = *(int64_t *)arguments[positions[at]].address;
-  PyObject *sizes = integers(words[SIZE_COUNT], values), *results = sizes ? PyObject_CallObject(make, sizes) : 0;
+  int64_t values[plan->size_count + 1];
+  for (int64_t at = 0; at < plan->size_count; at++) values[at] = *(int64_t *)arguments[SIZES(plan)[at]].address;
+  PyObject *sizes = integers(plan->size_count, values), *results = sizes ? PyObject_CallObject(make, sizes) : 0;
   Py_DecRef(sizes);
   return results;
 }
 
 static PyObject *run_first_fit(PyObject *plans, py_size count, argument *arguments, PyObject *fault_type) {
   for (py_size n = 0, plan_count = PyTuple_Size(plans); n < plan_count; n++) {
-    PyObject *plan = PyTuple_GetItem(plans, n);
-    const int64_t *words = (const int64_t *)PyBytes_AsString(PyTuple_GetItem(plan, WORDS));
-    if (!fits(words, PyTuple_GetItem(plan, TYPES), count, arguments)) continue;
-    PyObject *results = make_results(PyTuple_GetItem(plan, MAKE_RESULTS), words, arguments);
-    if (results == NONE || (results && run(words, arguments, count, results, fault_type))) return results;
+    PyObject *items = PyTuple_GetItem(plans, n);
+    const plan_header *plan = (const plan_header *)PyBytes_AsString(PyTuple_GetItem(items, WORDS));
+    if (!fits(plan, PyTuple_GetItem(items, TYPES), count, arguments)) continue;
+    PyObject *results = make_results(PyTuple_GetItem(items, MAKE_RESULTS), plan, arguments);
+    if (results == NONE || (results && run(plan, arguments, count, results, fault_type))) return results;
     return Py_DecRef(results), (PyObject *)0;
   }
   return Py_BuildValue("");
 }
 
 /* call(plans, names, most_positional, args, kwargs): see `Library.call`. */
-static PyObject *call(PyObject *fault_type, PyObject *const *items, py_size item_count) {
+static PyObject *call(PyObject *fault_type, PyObject *const *items, DF_UNUSED py_size item_count) {
   PyObject *plans = items[0], *names = items[1], *args = items[3], *kwargs = items[4];
   py_size count = PyTuple_Size(names), given = PyTuple_Size(args), unmatched = PyDict_Size(kwargs);
   if (given > PyLong_AsLongLong(items[2])) return Py_BuildValue("");

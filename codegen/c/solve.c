@@ -7,7 +7,7 @@ typedef void gesv_function(const int *, const int *, number *, const int *, int 
 enum { LARGEST_INT = 0x7fffffff };
 
 /* Works on transposed copies, so that a singular matrix is left as it was for the program's own loops to report. */
-int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
+int dataflow_routine(df_context *context, DF_UNUSED int64_t threads, const int64_t *layout, void *const *operands) {
   static void *found;
   if (layout[0] < SMALLEST_FACTORISED || layout[1] < 1 || most(layout[0], layout[1]) > LARGEST_INT) return 0;
   const int n = layout[0], k = layout[1];

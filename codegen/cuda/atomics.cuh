@@ -1,5 +1,7 @@
 /* Reductions into an element that other threads reduce into as well. */
 
+#include "device.cuh"
+
 template <bool Wide> struct df_word { typedef uint32_t type; };
 template <> struct df_word<true> { typedef uint64_t type; };
 

@@ -1,5 +1,7 @@
 /* C's complex numbers. The functions compute in float64 for either type. */
 
+#include "device.cuh"
+
 template <class T> struct alignas(2 * sizeof(T)) df_complex {
   T real, imag;
   df_complex() = default;

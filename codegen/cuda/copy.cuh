@@ -1,6 +1,8 @@
 /* A copy between strided layouts. A block takes one tile, reads it in the source's order and writes it in the
    target's, so that both are coalesced. Where the two orders differ, the tile passes through shared memory. */
 
+#include "device.cuh"
+
 template <int... Items> struct df_list {
   static constexpr int length = sizeof...(Items), product = (Items * ...);
   __device__ static constexpr int at(int position) {

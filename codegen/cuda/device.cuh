@@ -1,3 +1,7 @@
+/* What the kernels of every program start with. */
+
+#pragma once
+
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;

@@ -45,7 +45,7 @@ def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
         entry=ENTRY_POINT, with_faults=int(with_faults), name=main.name, arguments=", ".join(arguments)
     )
     helpers = printer.helpers
-    head = [source_text("gpu_host.h"), *declarations_for(helpers), *helpers.values()]
+    head = [source_text(*printer.headers, "gpu_host.h"), *declarations_for(helpers), *helpers.values()]
     return Units("\n".join([*head, "", *printer.lines, entry]), printer.kernels.unit(), printer.kernels.kernels)
 
 

@@ -15,9 +15,9 @@ from codegen.cuda import compiler, driver
 from codegen.cuda.driver import Device
 from codegen.cuda.errors import DriverError
 from codegen.expr import UINT64, DType
+from codegen.sources import enum_values
 
-RESULT_WORDS, _DRIVER_FAILED = 67, -100
-"""As in gpu_host.h."""
+RESULT_WORDS, _DRIVER_FAILED = (enum_values("gpu_host.h")[name] for name in ("DF_RESULT_WORDS", "DF_DRIVER_FAILED"))
 
 
 class Units(NamedTuple):

@@ -2,6 +2,8 @@
    each thread 4 by 4 of them, from panels that pass through shared memory.
    Strides are along the rows, then the columns, of each matrix. */
 
+#include "device.cuh"
+
 enum { DF_SIDE = 64, DF_DEPTH = 16, DF_TERMS_IN_BLOCK = 1024 };
 
 template <class T> __device__ __forceinline__ T df_scaled(T scale, T value) { return scale == T(1) ? value : scale * value; }

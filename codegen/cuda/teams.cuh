@@ -1,5 +1,7 @@
 /* A team is 1 thread, a warp, or a block of 256. All its threads call these together. */
 
+#include "device.cuh"
+
 __device__ inline void df_wait(int lanes) {
   if (lanes > 32) __syncthreads();
   else if (lanes == 32) __syncwarp(0xffffffffu);

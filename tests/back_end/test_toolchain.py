@@ -246,7 +246,7 @@ for size in (16, {LARGE}):
 
 def test_the_declarations_for_cffi_are_up_to_date(tmp_path):
     ffi = cffi.FFI()
-    ffi.cdef(source_text("exports.h"))
+    ffi.cdef(source_text("exports.h").replace("#include <stdint.h>", ""))
     ffi.set_source("codegen.exports", None)
     ffi.emit_python_code(str(tmp_path / "exports.py"))
     text = (tmp_path / "exports.py").read_text()

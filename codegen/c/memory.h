@@ -2,6 +2,7 @@
    The system takes longer to map fresh pages than a program takes to fill them, so a few large blocks are kept from
    one use to the next. */
 
+#pragma once
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
