@@ -5,12 +5,12 @@ import numpy as np
 from codegen.expr import FLOAT64, INT64, Const, op
 from dataflow.compiler.algebra.poly import as_poly, var
 from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.interpreter import interpret
 from dataflow.compiler.ir.traversal import walk
-from dataflow.compiler.pipeline import checked
-from dataflow.compiler.schedule.explanation import Explanation
-from dataflow.compiler.schedule.optimiser import Options, optimise
+from dataflow.compiler.options import Options
+from dataflow.compiler.pipeline import make_safe, optimise
 from dataflow.runtime.build import compiled
 
 N, M, i, j, k, t = map(var, "NMijkt")
@@ -80,7 +80,7 @@ def random_arrays(program, sizes, seed=0):
 
 def kept(program, options=Options(), in_c=True, **sizes):  # noqa: B008
     """The optimised program, after holding it and its C against the interpreter."""
-    better = optimise(checked(program), log := Explanation(), options)
+    better = optimise(make_safe(program), options, log := Explanation())
     expected, interpreted, run = (random_arrays(program, sizes) for _ in range(3))
     interpret(program, expected, sizes)
     interpret(better, interpreted, sizes)

@@ -1,64 +1,99 @@
-"""The way from the IR to a target's code."""
+"""The compiler's passes, in order: from the IR that a front end makes to a target's code.
+
+A pass is a function `(block, context) -> block` over the body of a program. To add one, write it in `rewrites/` and
+name it in a list below. `DATAFLOW_IR=verify` verifies the IR after each pass, and `DATAFLOW_IR=dump` prints it too.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from codegen.pipeline import emit_c
 from dataflow.compiler.algebra.boxes import any_point
 from dataflow.compiler.analysis.liveness import Flow, is_among
+from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
-from dataflow.compiler.ir.passes import inspect, run_passes
-from dataflow.compiler.ir.traversal import deep_recursion, map_blocks, walk, written_by
+from dataflow.compiler.ir.debug import verify_and_dump
+from dataflow.compiler.ir.traversal import deep_recursion, written_by
 from dataflow.compiler.lower.cpu import lower
 from dataflow.compiler.lower.explain import note_schedules
 from dataflow.compiler.options import Options
-from dataflow.compiler.rewrites.checks import place_checks
-from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
-from dataflow.compiler.rewrites.flatten import flatten
-from dataflow.compiler.schedule import optimiser
-from dataflow.compiler.schedule.explanation import Explanation
+from dataflow.compiler.rewrites.checks import drop_bounds_checks, place_checks
+from dataflow.compiler.rewrites.dead_code import eliminate_dead_branches, eliminate_dead_code
+from dataflow.compiler.rewrites.flatten import flatten, sparse_positions
+from dataflow.compiler.rewrites.legality import Pass, RewriteContext
+from dataflow.compiler.rewrites.loops import remove_unit_loops
+from dataflow.compiler.rewrites.reductions import recognise_reductions
+from dataflow.compiler.schedule.memory import eliminate_unread_stores
+from dataflow.compiler.schedule.nests import shape_inner_loops, shape_outer_loops
+from dataflow.compiler.schedule.restructuring import restructure_loops, simplify
 from dataflow.runtime.arguments import result_names
 
+CHECKING: Sequence[Pass] = (
+    flatten,  # dissolve regions and views, and write out every bounds check
+    place_checks,  # prove the checks away, or hoist them; no later pass has to prove an access safe
+)
+OPTIMISING: Sequence[Pass] = (
+    remove_unit_loops,
+    eliminate_dead_branches,
+    eliminate_unread_stores,
+    simplify,  # store forwarding, common subexpressions, branch merging
+    recognise_reductions,
+    eliminate_dead_code,
+    restructure_loops,  # parallelisation, fusion, recomputation, array contraction, interchange
+    eliminate_unread_stores,
+    shape_outer_loops,  # outer-loop vectorisation; allocations are hoisted, reused and left unzeroed
+    shape_inner_loops,  # if-conversion, coalescing, tiling, unroll-and-jam
+)
+_DEFAULTS = Options()
 
-def checked(program: ir.Program) -> ir.Program:
-    """Flat, with every check that could not be proved in its place. Raises for an access that is sure to fail."""
+
+def run_passes(
+    passes: Sequence[Pass], program: ir.Program, options: Options = _DEFAULTS, log: Explanation | None = None
+) -> ir.Program:
     with deep_recursion():
-        inspect(program, "the front end")
-        return run_passes(program, [("flattening", flatten), ("check placement", place_checks)])
+        context = replace(RewriteContext.of(program), options=options, log=log or Explanation())
+        for one in passes:
+            program, before = replace(program, body=one(program.body, context)), program
+            verify_and_dump(program, one.__name__, before)
+        return program
 
 
-def _final(program: ir.Program, options: Options, log: Explanation) -> ir.Program:
-    if not options.optimize:
-        return run_passes(
-            program, [("dead-code elimination", lambda old: replace(old, body=eliminate_dead_values(old.body)))]
-        )
-    choices = optimiser.Options(options.fusion, options.dead_stores, options.fuse_unrelated, options.target == "cpu")
-    return optimiser.optimise(program, log, choices)
+def make_safe(program: ir.Program) -> ir.Program:
+    """From the stage "raw" to "checked". Raises for an access that is sure to fail."""
+    with deep_recursion():
+        verify_and_dump(program, "the front end")
+        return replace(run_passes(CHECKING, program), positions=sparse_positions(program))
+
+
+def optimise(program: ir.Program, options: Options = _DEFAULTS, log: Explanation | None = None) -> ir.Program:
+    """From the stage "checked" to "optimised"."""
+    return run_passes(OPTIMISING if options.optimize else [eliminate_dead_code], program, options, log)
 
 
 def explain(program: ir.Program) -> Explanation:
     """Takes a checked program."""
     with deep_recursion():
-        note_schedules(_final(program, Options(), log := Explanation()), log)
+        note_schedules(optimise(program, log=(log := Explanation())), log)
         return log.settled()
 
 
 def generate(program: ir.Program, options: Options) -> Generated:
     with deep_recursion():
         if options.stage == "raw":
-            program = checked(program)
+            program = make_safe(program)
         else:
-            inspect(program, "the front end's own passes")
+            verify_and_dump(program, "the front end's own passes")
         written = written_by(program.body)
         results = result_names(program)
         overwritten = frozenset(c.name for c in program.arguments if c.name in results and _is_overwritten(c, program))
         if not options.check_bounds:
-            program = replace(program, body=_without_bounds_checks(program.body))
+            program = run_passes([drop_bounds_checks], program)
         if options.stage != "optimised":
-            program = _final(program, options, Explanation())
+            program = optimise(program, options)
         if options.target == "cuda":
             from dataflow.gpu import target
 
@@ -72,19 +107,5 @@ def generate(program: ir.Program, options: Options) -> Generated:
 def _is_overwritten(container: ir.Container, program: ir.Program) -> bool:
     """Whether a run that ends well writes every element, and reads none before that."""
     facts = argument_facts(program)
-    flow, (point, there) = Flow(program.body, container, facts), any_point(container.box, facts)
-    return not flow.reads_old_values and is_among(point, flow.overwritten, container, there)
-
-
-def _without_bounds_checks(block: ir.Block) -> ir.Block:
-    """Drops the index checks inside loops that do work. Those made up front cost nothing, and stay."""
-
-    def inside(old: ir.Block) -> ir.Block:
-        return tuple(map_blocks(s, inside) for s in old if not (isinstance(s, ir.Check) and s.fault.is_bounds_check))
-
-    def is_work(statement: ir.Statement) -> bool:
-        return isinstance(statement, ir.Map | ir.Loop | ir.Repeat) and any(
-            isinstance(s, ir.Store) for s in walk(statement.body)
-        )
-
-    return tuple(map_blocks(s, inside if is_work(s) else _without_bounds_checks) for s in block)
+    flow, (point, inside) = Flow(program.body, container, facts), any_point(container.box, facts)
+    return not flow.reads_old_values and is_among(point, flow.overwritten, container, inside)

@@ -27,7 +27,7 @@ from dataflow.runtime.layouts import share_memory
 from dataflow.runtime.references import release_unused, when_gone
 
 if TYPE_CHECKING:
-    from dataflow.compiler.schedule.explanation import Explanation
+    from dataflow.compiler.explanation import Explanation
     from dataflow.sdfg import SDFG
 
 _Key = tuple[object, ...]
@@ -231,7 +231,7 @@ class JitFunction(Jitted):
         from dataflow.compiler import pipeline
 
         version, *_ = self._version_for(self._request(args, kwargs))
-        return pipeline.explain(pipeline.checked(version.translation.program))
+        return pipeline.explain(pipeline.make_safe(version.translation.program))
 
 
 def _forget(owner: weakref.ref[JitFunction], kind: object) -> None:

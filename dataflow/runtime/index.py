@@ -17,7 +17,7 @@ from codegen.cache import remembered
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.passes import debug_mode
+from dataflow.compiler.ir.debug import debug_mode
 from dataflow.compiler.ir.traversal import deep_recursion, walk
 
 _OF_THE_GRAPH = ("element", "route", "routes")

@@ -16,6 +16,7 @@ from dataflow.compiler.analysis.movement import Count, Movement, closed_form, co
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import deep_recursion, walk
+from dataflow.compiler.pipeline import run_passes
 from dataflow.compiler.rewrites.flatten import flatten
 from dataflow.sdfg.races import unordered_writes
 from dataflow.sdfg.to_ir.graph import to_ir
@@ -130,7 +131,7 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
     }
     states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
     zeroed = {node.data for state in states for node in state.data_nodes() if node.setzero}
-    return hazards(flatten(program), lambda element: element.origin.element in reducing, zeroed)
+    return hazards(run_passes([flatten], program), lambda element: element.origin.element in reducing, zeroed)
 
 
 @dataclass

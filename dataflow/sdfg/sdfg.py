@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from dataflow import data, dtypes
+from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.generated import CodeObject
 from dataflow.compiler.ir.nodes import Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import explain
-from dataflow.compiler.schedule.explanation import Explanation
 from dataflow.drawing import picture
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller

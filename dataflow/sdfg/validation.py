@@ -12,7 +12,7 @@ from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.compiler.ir.nodes import Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
-from dataflow.compiler.pipeline import checked
+from dataflow.compiler.pipeline import make_safe
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import (
@@ -59,7 +59,7 @@ validate = validate_sdfg
 
 def checked_program(sdfg: SDFG) -> Program:
     require_well_formed(sdfg)
-    return sparse.without_logical_arguments(checked(to_ir(sdfg)), sdfg)
+    return sparse.without_logical_arguments(make_safe(to_ir(sdfg)), sdfg)
 
 
 def require_well_formed(sdfg: SDFG) -> None:

@@ -10,10 +10,10 @@ import dataflow
 from codegen.expr import FLOAT64, INT64, Const, Op, Var, op
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.interpreter import FalseClaimError, interpret
-from dataflow.compiler.ir.passes import run_passes
 from dataflow.compiler.ir.printer import format_program
 from dataflow.compiler.ir.races import Division
 from dataflow.compiler.ir.verifier import VerificationError, verify
+from dataflow.compiler.pipeline import run_passes
 
 SIZES = {"N": 3, "M": 4}
 ONE = Const(1.0, FLOAT64)
@@ -61,9 +61,12 @@ def test_the_verifier_refuses(b, body, problem):
 
 def test_a_pass_that_breaks_the_program_is_named(b, monkeypatch):
     monkeypatch.setenv("DATAFLOW_IR", "verify")
-    passes = [("unwrapping", lambda program: replace(program, body=program.body[0].body))]
+
+    def unwrapping(block, context):
+        return block[0].body
+
     with pytest.raises(VerificationError, match=r"after unwrapping: the symbol 'i' .*\n  in: x\[i\] = 1.0"):
-        run_passes(b.program(over(store("x", i), i=N)), passes)
+        run_passes([unwrapping], b.program(over(store("x", i), i=N)))
 
 
 def test_the_dump_shows_each_pass_also_of_a_cached_program(monkeypatch, capsys):
@@ -74,7 +77,7 @@ def test_the_dump_shows_each_pass_also_of_a_cached_program(monkeypatch, capsys):
     for _ in range(2):
         dataflow.jit(twice)(np.ones(3))
         dump = capsys.readouterr().err
-        assert "# after the front end\ndef twice(a: float64[" in dump and "# after store forwarding" in dump
+        assert "# after the front end\ndef twice(a: float64[" in dump and "# after simplify" in dump
     monkeypatch.setenv("DATAFLOW_IR", "yes")
     with pytest.raises(ValueError, match="DATAFLOW_IR is 'yes'"):
         dataflow.jit(twice)(np.ones(3))

@@ -8,11 +8,10 @@ import pytest
 from fuzz import graph_nests, jit_loops, kernels
 from fuzz.generators import check
 
+from dataflow.compiler import pipeline
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import with_new_names
 from dataflow.compiler.ir.traversal import walk
-from dataflow.compiler.schedule import optimiser
-from dataflow.compiler.schedule.explanation import Explanation
 
 AWKWARD = ("total", "j", "i", "A_value", "A_0", "lanes_i", "taken", "größe")
 """As the compiler names things itself, and in another order."""
@@ -42,16 +41,18 @@ def outline(program):
 @pytest.mark.parametrize("generator", [jit_loops, kernels, graph_nests], ids=lambda module: module.__name__)
 def test_one_name_for_everything_and_no_titles(generator, seed, monkeypatch):
     """Every counter, value, transient and label is `x` to the user. The results are those of that version."""
-    optimised = optimiser.optimise
+    run_passes = pipeline.run_passes
 
-    def optimised_in_disguise(program, log, options):
+    def optimised_in_disguise(passes, program, *rest):
+        if passes is not pipeline.OPTIMISING:
+            return run_passes(passes, program, *rest)
         numbers = itertools.count()
         results = {s.container.name for s in walk(program.body) if isinstance(s, ir.Allocate) and s.container.role}
         body = with_new_names(program.body, lambda old: old if old in results else f"x@{next(numbers)}")
-        disguised = optimised(replace(program, body=without_text(body)), Explanation(), options)
-        assert outline(disguised) == outline(optimised(program, log, options))
+        disguised = run_passes(passes, replace(program, body=without_text(body)), *rest)
+        assert outline(disguised) == outline(run_passes(passes, program, *rest))
         return disguised
 
-    monkeypatch.setattr(optimiser, "optimise", optimised_in_disguise)
+    monkeypatch.setattr(pipeline, "run_passes", optimised_in_disguise)
     print(case := generator.random_case(random.Random(seed)))
     check(case, seed, in_c=False)

@@ -12,9 +12,9 @@ from dataflow.compiler.algebra.poly import as_poly
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of, walk
+from dataflow.compiler.options import Options
 from dataflow.compiler.rewrites.dead_code import overwritten
 from dataflow.compiler.rewrites.legality import RewriteContext
-from dataflow.compiler.schedule.optimiser import Options
 from dataflow.compiler.schedule.threads import threading
 from dataflow.runtime.build import compiled
 

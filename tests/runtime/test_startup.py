@@ -24,7 +24,7 @@ from dataflow.runtime.build import compiled, generated
 HEAVY = ["sympy", "networkx", "scipy", "islpy"]
 COMPILER = [
     "dataflow.compiler.pipeline",
-    "dataflow.compiler.schedule.optimiser",
+    "dataflow.compiler.schedule.restructuring",
     "dataflow.compiler.rewrites.checks",
     "codegen.pipeline",
 ]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
+from dataflow.compiler.explanation import Explanation, name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, inside
 from dataflow.compiler.ir.traversal import blocks_of, containers_of
 from dataflow.compiler.lower.last_stores import Scatters
-from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.threads import Threading, threading
 from dataflow.dtypes import ScheduleType
 

@@ -22,7 +22,6 @@ from dataflow.compiler.algebra.poly import Atom, Poly, branches, maximum, minimu
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import (
-    argument_facts,
     assuming,
     cases_of,
     facts_after,
@@ -31,7 +30,17 @@ from dataflow.compiler.ir.affine import (
     non_negative,
     power_fits,
 )
-from dataflow.compiler.ir.traversal import Exits, axes_of, bound_by, symbols_in, symbols_used, walk
+from dataflow.compiler.ir.traversal import (
+    Exits,
+    axes_of,
+    bound_by,
+    map_blocks,
+    symbols_in,
+    symbols_used,
+    walk,
+    written_by,
+)
+from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.errors import OutOfBoundsError, located
 
 Frame = tuple[str, Span] | Expr
@@ -48,11 +57,24 @@ class _Moving(NamedTuple):
     """Those that it needs from outside its frames."""
 
 
-def place_checks(program: ir.Program) -> ir.Program:
-    """Takes a flattened program. Raises `OutOfBoundsError` for an access that fails whenever it runs."""
-    facts, placer = argument_facts(program), _Placer()
-    body, moving = placer.block(program.body, facts)
-    return replace(program, body=(*placer.settle(moving, facts), *body))
+def place_checks(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Takes a flat program. Raises `OutOfBoundsError` for an access that fails whenever it runs."""
+    return _Placer().closed(block, context.facts)
+
+
+def drop_bounds_checks(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """For `check_bounds=False`: drop the index checks inside loops that store. Those made up front cost nothing."""
+
+    def strip(old: ir.Block) -> ir.Block:
+        return tuple(map_blocks(s, strip) for s in old if not (isinstance(s, ir.Check) and s.fault.is_bounds_check))
+
+    def search(old: ir.Block) -> ir.Block:
+        return tuple(map_blocks(s, strip if is_work(s) else search) for s in old)
+
+    def is_work(statement: ir.Statement) -> bool:
+        return isinstance(statement, ir.Map | ir.Loop | ir.Repeat) and bool(written_by(statement.body))
+
+    return search(block)
 
 
 class _Placer:

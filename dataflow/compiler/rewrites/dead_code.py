@@ -13,6 +13,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import is_proved
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import Exits, bound_by, map_blocks, walk
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute
@@ -22,6 +23,11 @@ def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> 
     """Whether all that a statement can do is write containers, and come to an end."""
     declares = bound_by(statement) is not None or isinstance(statement, ir.Allocate)
     return not declares and not exits.of(statement) and not summaries.of(statement).has_effects
+
+
+def eliminate_dead_code(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Dead-code elimination in a flat program: drop the values, loads and cells that nothing reads."""
+    return eliminate_dead_values(block, loads_too=True)
 
 
 def never_read(block: ir.Block, context: RewriteContext) -> set[str]:
@@ -92,7 +98,7 @@ def _in_step(
         return None
     if not isinstance(earlier[-1], ir.Map | ir.Branch) or type(earlier[-1]) is not type(later[-1]):
         return None
-    context = replace(context, containers=dict(context.containers), recent_bodies={})
+    context = replace(context, containers=dict(context.containers), access_cache={})
     match forward_stores((*heads, earlier[-1], later[-1]), context)[-2:]:
         case ir.Branch(condition, body, ()), ir.Branch(same, other) if condition == same:
             return body, other, context
@@ -129,15 +135,16 @@ def _may_go_first(between: ir.Block, branch: ir.Branch, context: RewriteContext)
 
 
 def eliminate_dead_branches(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """Where a condition is decided by the loops and conditions around it, only the side that runs."""
-    result: list[ir.Statement] = []
-    for given in block:
-        statement = context.within(given, eliminate_dead_branches)
-        if isinstance(statement, ir.Branch) and is_proved(statement.condition, context.facts):
-            result += statement.body
-        elif isinstance(statement, ir.Branch) and is_proved(negated(statement.condition), context.facts):
-            result += statement.otherwise
-        else:
-            result.append(statement)
-        context = context.after(given)
-    return tuple(result)
+    """Branch folding: keep only the side that runs, where the loops and conditions around a branch decide it.
+
+    for i in 0:N: if i < N: A else: B   ->   for i in 0:N: A
+    """
+
+    def fold(statement: ir.Statement, here: RewriteContext) -> ir.Block:
+        if isinstance(statement, ir.Branch) and is_proved(statement.condition, here.facts):
+            return statement.body
+        if isinstance(statement, ir.Branch) and is_proved(negated(statement.condition), here.facts):
+            return statement.otherwise
+        return (statement,)
+
+    return context.rewrite(block, fold)

@@ -16,15 +16,17 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, as_sum_of_products, cases_of, non_negative, power_fits
 from dataflow.compiler.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
 from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, substituted, walk
+from dataflow.compiler.rewrites.legality import RewriteContext
 
 _NEED_ALL_BITS = (*COMPARISONS, "floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
-def flatten(program: ir.Program) -> ir.Program:
-    return replace(program, body=Flattener(program).block(program.body), positions=_positions(program))
+def flatten(block: ir.Block, context: RewriteContext) -> ir.Block:
+    return Flattener(context.program).block(block)
 
 
-def _positions(program: ir.Program) -> frozenset[str]:
+def sparse_positions(program: ir.Program) -> frozenset[str]:
+    """The symbols of its sparse operations, whose front end has shown that their arithmetic cannot overflow."""
     regions = [s for s in walk(program.body) if isinstance(s, ir.Region) and s.kind == "sparse"]
     own = {name for region in regions for s in walk(region.body) if (name := bound_by(s)) is not None}
     is_all_sparse = len(program.body) == 1 and any(region is program.body[0] for region in regions)

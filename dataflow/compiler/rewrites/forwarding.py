@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Expr, Var, cast, map_leaves, op
 from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import blocks_of, map_blocks, map_expressions, name_held_by, symbols_used, walk
 from dataflow.compiler.rewrites.elements import Elements
-from dataflow.compiler.rewrites.legality import RewriteContext
+
+if TYPE_CHECKING:  # kernels use `forward_cells` on a warm start, which does without the analyses
+    from dataflow.compiler.rewrites.legality import RewriteContext
 
 
 def forward_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
     """With each load of a known element, and each value that is named twice, replaced by the first name."""
-    return _Forwarding(context).block(block, {})
+    return _ForwardingAndCSE(context).block(block, {})
+
+
+def forward_cells(block: ir.Block, cells: Mapping[str, ir.Container], fresh: Callable[[str], str]) -> ir.Block:
+    """Store forwarding for these cells alone, and no CSE: each `Let` keeps its name. The IR need not be flat."""
+    return _Forwarding(cells, fresh, Summaries()).block(block, {})
 
 
 @dataclass
@@ -43,24 +52,24 @@ class _Memory:
 
 
 class _Forwarding:
-    def __init__(self, context: RewriteContext) -> None:
-        self.context = context
+    def __init__(
+        self, containers: Mapping[str, ir.Container], fresh: Callable[[str], str], summaries: Summaries
+    ) -> None:
+        self.containers, self.fresh, self.summaries = containers, fresh, summaries
         self.named: dict[Expr, str] = {}
         self.aliases: dict[str, str] = {}
         self.indices: dict[str, Poly] = {}
 
     def block(self, block: ir.Block, known: dict[str, Elements[_Held]]) -> ir.Block:
-        memory, named = _Memory(known), self.named
-        scoped: list[dict[Any, Any]] = [named, self.aliases, self.indices]
+        memory = _Memory(known)
+        scoped: list[dict[Any, Any]] = [self.named, self.aliases, self.indices]
         lengths = [len(table) for table in scoped]
         kept: list[tuple[ir.Statement, _Held | None]] = []
         for given in block:
             match statement := self.renamed(given):
-                case ir.Let(name, value):
-                    if same := named.get(value) or name_held_by(value):
-                        self.alias(name, same)
+                case ir.Let() | ir.Allocate():
+                    if not self.declare(statement):
                         continue
-                    named[value] = name
                 case ir.Load(name, source, dtype) if self.is_plain(source):
                     if held := memory.of(source.container).get(source.index):
                         self.alias(name, self.name_for(held, name))
@@ -69,8 +78,6 @@ class _Forwarding:
                 case ir.Store(target) if self.is_plain(target):
                     kept.append(self.store(statement, memory))
                     continue
-                case ir.Allocate():
-                    self.context.declare((statement,))
                 case _ if blocks_of(statement):
                     statement = self.compound(statement, memory)
             kept.append((statement, None))
@@ -79,15 +86,19 @@ class _Forwarding:
                 table.popitem()
         return tuple([new for statement, held in kept for new in _with_name(statement, held)])
 
+    def declare(self, statement: ir.Let | ir.Allocate) -> bool:
+        """Take note of a new name. False if the statement is redundant."""
+        return True
+
     def is_plain(self, element: ir.Element) -> bool:
-        container = self.context.containers[element.container]
-        return container.kind != "stream" and container.role != "allocator"
+        container = self.containers.get(element.container)
+        return container is not None and container.kind != "stream" and container.role != "allocator"
 
     def alias(self, name: str, same: str) -> None:
         self.aliases[name], self.indices[name] = same, var(same)
 
     def name_for(self, held: _Held, wish: str) -> str:
-        held.name = held.name or name_held_by(held.value) or self.context.fresh(wish)
+        held.name = held.name or name_held_by(held.value) or self.fresh(wish)
         return held.name
 
     def renamed(self, statement: ir.Statement) -> ir.Statement:
@@ -103,7 +114,7 @@ class _Forwarding:
 
     def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Held | None]:
         name, index = store.target.container, store.target.index
-        container, known = self.context.containers[name], memory.of(name)
+        container, known = self.containers[name], memory.of(name)
         before = known.get(index)
         known.forget_aliases(index)
         value = cast(store.value, container.dtype)
@@ -119,9 +130,25 @@ class _Forwarding:
         """What a loop writes is unknown from its start on; what a branch writes, from its end on."""
         runs_once = isinstance(statement, ir.Branch | ir.Labelled)
         visible = dict(memory.tables) if runs_once else memory.tables
-        for name in self.context.summaries.of(statement).written:
+        for name in self.summaries.of(statement).written:
             memory.tables.pop(name, None)
         return map_blocks(statement, lambda inner: self.block(inner, visible))
+
+
+class _ForwardingAndCSE(_Forwarding):
+    def __init__(self, context: RewriteContext) -> None:
+        super().__init__(context.containers, context.fresh, context.summaries)
+        self.context = context
+
+    def declare(self, statement: ir.Let | ir.Allocate) -> bool:
+        if isinstance(statement, ir.Allocate):
+            self.context.declare((statement,))  # its sizes may have been renamed
+        elif same := self.named.get(statement.value) or name_held_by(statement.value):
+            self.alias(statement.name, same)
+            return False
+        else:
+            self.named[statement.value] = statement.name
+        return True
 
 
 def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:

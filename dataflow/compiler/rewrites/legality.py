@@ -5,18 +5,32 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.summaries import Summaries
+from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import assuming, facts_after, inside
+from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside
 from dataflow.compiler.ir.renaming import container_of, with_new_names
-from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by, map_blocks, symbols_used, walk
+from dataflow.compiler.ir.results import is_result
+from dataflow.compiler.ir.traversal import (
+    Exits,
+    axes_of,
+    blocks_of,
+    bound_by,
+    containers_of,
+    map_blocks,
+    symbols_used,
+    walk,
+)
+from dataflow.compiler.options import Options
 
-_MOST_REMEMBERED = 256
+_MOST_CACHED = 256
+_NO_PROGRAM = ir.Program("", (), (), ())
 
 
 class Refusal(ValueError):
@@ -31,19 +45,33 @@ def require(condition: object, reason: str) -> None:
 
 @dataclass(frozen=True)
 class RewriteContext:
-    """A place in a program."""
+    """What a rewrite knows besides the code that it changes. Only `facts` differs from place to place."""
 
     facts: Facts
+    """The inequalities that hold here, from the loops and branches around and the checks before."""
     containers: dict[str, ir.Container]
-    """Of the whole program. Transforms add to it."""
+    """Of the whole program, by name. A rewrite that makes one adds it."""
     pinned: set[str] = field(default_factory=set)
     """The containers whose layout must stay as it is."""
     numbers: Iterator[int] = field(default_factory=itertools.count)
     observed: frozenset[str] = frozenset()
     """The containers that the caller still sees after a failure."""
-    recent_bodies: dict[tuple[int, ...], AccessSummary] = field(default_factory=dict)
+    program: ir.Program = _NO_PROGRAM
+    """For its arguments and symbols. Its body is as it was before the first pass."""
+    options: Options = field(default_factory=Options)
+    log: Explanation = field(default_factory=Explanation)
+    access_cache: dict[tuple[int, ...], AccessSummary] = field(default_factory=dict)
     summaries: Summaries = field(default_factory=Summaries)
     exits: Exits = field(default_factory=Exits)
+
+    @staticmethod
+    def of(program: ir.Program) -> RewriteContext:
+        """The context at the start of a program."""
+        observed = frozenset(one.name for one in program.arguments if not is_result(one.name))
+        facts, numbers = argument_facts(program), unused_numbers(program.body)
+        context = RewriteContext(facts, containers_of(program), numbers=numbers, observed=observed, program=program)
+        context.declare(program.body)
+        return context
 
     def inside(self, loop: ir.Statement) -> RewriteContext:
         return replace(self, facts=inside(loop, self.facts))
@@ -51,6 +79,13 @@ class RewriteContext:
     def after(self, statement: ir.Statement) -> RewriteContext:
         facts = facts_after(statement, self.facts)
         return self if facts is self.facts else replace(self, facts=facts)
+
+    def along(self, block: ir.Block) -> Iterator[tuple[ir.Statement, RewriteContext]]:
+        """Each statement of a block, with the context in front of it."""
+        context = self
+        for statement in block:
+            yield statement, context
+            context = context.after(statement)
 
     def within(self, statement: ir.Statement, change: Callable[[ir.Block, RewriteContext], ir.Block]) -> ir.Statement:
         """A statement with each of its blocks changed, knowing what holds there."""
@@ -64,7 +99,27 @@ class RewriteContext:
         ]
         return ir.Branch(statement.condition, *arms)
 
+    def rewrite(self, block: ir.Block, change: Callable[[ir.Statement, RewriteContext], ir.Block]) -> ir.Block:
+        """Replace each statement, at any depth and inner ones first, by the statements that `change` gives for it."""
+        result: list[ir.Statement] = []
+        for statement, here in self.along(block):
+            result += change(here.within(statement, lambda part, inner: inner.rewrite(part, change)), here)
+        return tuple(result)
+
+    def note(self, action: str, subject: str, reason: str, applied: bool = True) -> None:
+        """Record a decision for `explain`."""
+        self.log.note(action, subject, reason, applied)
+
+    @contextmanager
+    def trying(self, action: str, subject: str) -> Iterator[None]:
+        """A `Refusal` inside the `with` block ends that block, and is recorded for `explain`."""
+        try:
+            yield
+        except Refusal as refusal:
+            self.note(action, subject, str(refusal), applied=False)
+
     def fresh(self, name: str) -> str:
+        """A name that the program does not use yet, and that reads as `name` in messages."""
         return f"{ir.user_name(name)}@new{next(self.numbers)}"
 
     def copy_of(self, block: ir.Block) -> ir.Block:
@@ -85,11 +140,15 @@ class RewriteContext:
     def accesses(self, block: ir.Block) -> AccessSummary:
         """Transforms ask about the same statements again and again."""
         key = tuple(map(id, block))  # a `AccessSummary` keeps its statements alive, so their identities are not reused
-        if key not in self.recent_bodies:
-            if len(self.recent_bodies) > _MOST_REMEMBERED:
-                self.recent_bodies.clear()
-            self.recent_bodies[key] = AccessSummary(block, self.containers)
-        return self.recent_bodies[key]
+        if key not in self.access_cache:
+            if len(self.access_cache) > _MOST_CACHED:
+                self.access_cache.clear()
+            self.access_cache[key] = AccessSummary(block, self.containers)
+        return self.access_cache[key]
+
+
+Pass = Callable[[ir.Block, RewriteContext], ir.Block]
+"""Takes the body of a program, and gives one that does the same. `compiler/pipeline.py` lists them."""
 
 
 def unused_numbers(block: ir.Block) -> Iterator[int]:

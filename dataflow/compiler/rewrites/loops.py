@@ -178,8 +178,17 @@ def split(nest: ir.Map, axis: int, length: Poly, context: RewriteContext) -> ir.
     return replace(nest, axes=(*nest.axes[:axis], *pair, *later), body=body)
 
 
-def remove_unit_axes(nest: ir.Map | ir.Loop, context: RewriteContext) -> ir.Block:
-    """Without the axes that take one step; just the body, if all do."""
+def remove_unit_loops(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Single-iteration loop removal, for loops and for the axes of maps. Always legal.
+
+    for i in 3:4: S(i)   ->   S(3)
+    """
+    return context.rewrite(block, _without_unit_axes)
+
+
+def _without_unit_axes(nest: ir.Statement, context: RewriteContext) -> ir.Block:
+    if not isinstance(nest, ir.Map | ir.Loop):
+        return (nest,)
     values: dict[str, Poly] = {}
     axes = []
     for name, given in axes_of(nest):

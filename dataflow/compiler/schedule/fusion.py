@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
+from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import holds_loops
 from dataflow.compiler.rewrites.batching import batch_products
@@ -14,7 +15,6 @@ from dataflow.compiler.rewrites.fusion import cleared_between, common_depth, fis
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require, require_independent
 from dataflow.compiler.rewrites.loops import collapse, expand
 from dataflow.compiler.rewrites.storage import save_broadcasts
-from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.dtypes import ScheduleType
 
 _LOOK_BACK = 6
@@ -27,8 +27,10 @@ _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
 
 
-def is_library_call(nest: ir.Map, context: RewriteContext) -> bool:
+def is_library_call(nest: ir.Statement, context: RewriteContext) -> bool:
     """A matrix product, or a copy that changes the layout: either has a far better loop of its own."""
+    if not isinstance(nest, ir.Map):
+        return False
     if len(nest.axes) == 1 and len(context.accesses(nest.body).statements) == len(nest.body):
         return False
     if as_matrix_product(nest, context.containers) is not None:
@@ -37,11 +39,7 @@ def is_library_call(nest: ir.Map, context: RewriteContext) -> bool:
     return copy is not None and [s == 1 for s in copy.source.strides] != [s == 1 for s in copy.target.strides]
 
 
-def holds_library_call(block: ir.Block, context: RewriteContext) -> bool:
-    return any(isinstance(statement, ir.Map) and is_library_call(statement, context) for statement in block)
-
-
-def gather_products(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Block:
+def gather_products(nest: ir.Map, context: RewriteContext) -> ir.Block:
     """A map over small products as one product with more axes, or failing that as one for each batch."""
     inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
     if isinstance(inner, ir.Map) and len(nest.axes) + len(inner.axes) > 2 and _only_sums(inner):
@@ -50,13 +48,13 @@ def gather_products(nest: ir.Map, context: RewriteContext, log: Explanation) -> 
                 collapse(part, context) for part in fission(nest, 1, context) if isinstance(part, ir.Map)
             )
             require(as_matrix_product(product, context.containers), "it is no product as a whole")
-            log.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
+            context.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
             return clearing, product
     for position, statement in enumerate(nest.body[:-2]):
         if isinstance(statement, ir.Allocate) and nest.schedule is ScheduleType.Default and not nest.disjoint:
             with suppress(Refusal):
                 batches = batch_products(nest, position, _BATCH, context)
-                log.note("batch", name_of(nest.origin), "its products with a vector make products of matrices")
+                context.note("batch", name_of(nest.origin), "its products with a vector make products of matrices")
                 return (batches,)
     return (nest,)
 
@@ -78,10 +76,10 @@ def growing_limits(block: ir.Block, most: int) -> Iterator[int]:
     yield most
 
 
-def fuse_maps(block: ir.Block, context: RewriteContext, log: Explanation, unrelated: bool = False) -> ir.Block:
+def fuse_maps(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Each map joins the nearest one before it that shares a container with it, if it can; or any, if `unrelated`."""
     for limit in growing_limits(block, _MOST_STATEMENTS):
-        one_round = _Round(limit, context, log, unrelated)
+        one_round = _Round(limit, context)
         for statement in block:
             one_round.append(statement)
         block = tuple(one_round.block)
@@ -91,8 +89,8 @@ def fuse_maps(block: ir.Block, context: RewriteContext, log: Explanation, unrela
 
 
 class _Round:
-    def __init__(self, limit: int, context: RewriteContext, log: Explanation, unrelated: bool) -> None:
-        self.limit, self.context, self.log, self.unrelated = limit, context, log, unrelated
+    def __init__(self, limit: int, context: RewriteContext) -> None:
+        self.limit, self.context = limit, context
         self.block: list[ir.Statement] = []
         self.has_postponed = False
 
@@ -104,24 +102,22 @@ class _Round:
 
     def join_earlier(self, position: int) -> int | None:
         """Returns where the fused map is, if there is one."""
-        block, context = self.block, self.context
+        block, context, eagerly = self.block, self.context, self.context.options.fuse_unrelated
         if not isinstance(second := block[position], ir.Map):
             return None
         earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
         for at, first in islice(earlier, _LOOK_BACK):
-            if not (related := _common(first, second, context)) and not (
-                self.unrelated and common_depth(first, second)
-            ):
+            if not (related := _common(first, second, context)) and not (eagerly and common_depth(first, second)):
                 continue
             if self.limit < _length(first, second, context) <= _MOST_STATEMENTS:
                 self.has_postponed = True
                 return None
-            with self.log.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                saved, nest = _joined_somehow(first, second, context, self.unrelated)
+            with context.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
+                saved, nest = _joined_somehow(first, second, context, eagerly)
                 before, after = cleared_between(first, tuple(block[at + 1 : position]), second, context)
                 shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
                 axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
-                self.log.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
+                context.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
                 block[at : position + 1] = (*before, *saved, nest, *after)
                 return at + len(before) + len(saved)
         return None

@@ -11,10 +11,10 @@ from dataflow.compiler.algebra.poly import as_poly, symbols_among
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
 from dataflow.compiler.analysis.strides import LINE_BYTES, new_bytes, strides_in
+from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.rewrites.loops import collapse, interchange, tile
-from dataflow.compiler.schedule.explanation import Explanation, name_of
 
 _USUAL_CACHES = {1: 32 << 10, 2: 512 << 10}
 _SHORT_AXIS = 8
@@ -39,15 +39,15 @@ def _is_short(nest: ir.Map, axis: int, limit: int = _SHORT_AXIS) -> bool:
     return is_short(nest.axes[axis][1], limit)
 
 
-def order_and_tile(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
+def order_and_tile(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Takes an innermost map."""
     if len(nest.axes) < 2 or as_copy(nest, context.containers) is not None:
         return nest
-    nest = order_by_strides(nest, context, log)
-    return nest if as_matrix_product(nest, context.containers) is not None else _tiled(nest, context, log)
+    nest = order_by_strides(nest, context)
+    return nest if as_matrix_product(nest, context.containers) is not None else _tiled(nest, context)
 
 
-def order_by_strides(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
+def order_by_strides(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Innermost goes the axis along which the fewest new cache lines are touched."""
     if len(nest.axes) < 2 or _is_short(nest, -1):
         return nest
@@ -59,14 +59,14 @@ def order_by_strides(nest: ir.Map, context: RewriteContext, log: Explanation) ->
         others = [axis for axis in range(len(cost)) if axis != best]
         if all(map(all, strides)) and all(strides[0][a] < strides[0][b] for a, b in pairwise(others)):
             others.reverse()  # the arrays are column-major
-        with log.trying("interchange", name_of(nest.origin)):
+        with context.trying("interchange", name_of(nest.origin)):
             name = ir.user_name(nest.axes[best][0])
             nest = interchange(nest, [*others, best], context)
-            log.note("interchange", name_of(nest.origin), f"{name} has the shortest strides, so it goes innermost")
+            context.note("interchange", name_of(nest.origin), f"{name} has the shortest strides, so it goes innermost")
     return nest
 
 
-def _tiled(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
+def _tiled(nest: ir.Map, context: RewriteContext) -> ir.Map:
     strides, rank = strides_in(nest.body, nest.axes, context.containers), len(nest.axes)
     if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
         return nest  # it is a triangle, or tiled already
@@ -93,10 +93,10 @@ def _tiled(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
     size = next((size for size in (256, 128, 64, 32) if footprint(size) <= cache_bytes(level)), 16)
     axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
     if len(axes) > 1:
-        with log.trying("tile", name_of(nest.origin)):
+        with context.trying("tile", name_of(nest.origin)):
             nest = collapse(
                 tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], context), context
             )
             room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
-            log.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
+            context.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
     return nest

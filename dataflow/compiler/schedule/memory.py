@@ -7,18 +7,21 @@ from dataclasses import replace
 
 from dataflow.compiler.algebra.poly import multiplied
 from dataflow.compiler.analysis.idioms import as_copy
+from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated
-from dataflow.compiler.rewrites.dead_code import is_overwritten, only_stores, remove_stores_to
+from dataflow.compiler.ir.traversal import written_by
+from dataflow.compiler.rewrites.dead_code import is_overwritten, never_read, only_stores, remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.in_place import compute_in_place
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute, require_written_first
 from dataflow.compiler.rewrites.storage import hoist, privatise
-from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.indexed import IndexedBlock
 
 _LOOK_AHEAD = 4
 """How many later users of a container are asked whether they overwrite it."""
+_MOST_SWEEPS = 4
+"""Removing a store can leave another transient unread, but seldom far."""
 _SMALL = 1024
 """Elements that fit on the stack, where allocating costs nothing."""
 
@@ -35,23 +38,25 @@ def _quoted(name: str) -> str:
     return repr(ir.user_name(name))
 
 
-def contract_arrays(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
+def contract_arrays(block: ir.Block, context: RewriteContext) -> ir.Block:
     """A transient that only one loop uses moves into it, if no iteration reads what another wrote."""
     users, result = users_in(block, context), dict(enumerate(block))
     for position, allocation in enumerate(block):
         if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, [])) == 1:
             loop, what = result[found[0]], _quoted(allocation.container.name)
             if isinstance(loop, ir.Map | ir.Loop):
-                with log.trying("shrink", what):
+                with context.trying("shrink", what):
                     result[found[0]] = loop = privatise(allocation, loop, context)
                     del result[position]
                     assert isinstance(loop.body[0], ir.Allocate)
                     size = ir.in_user_names(multiplied(loop.body[0].container.shape))
-                    log.note("shrink", what, f"each iteration needs only {size} element{'s' * (size != 1)} of its own")
+                    context.note(
+                        "shrink", what, f"each iteration needs only {size} element{'s' * (size != 1)} of its own"
+                    )
     return tuple(result.values())
 
 
-def place_in_results(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
+def place_in_results(block: ir.Block, context: RewriteContext) -> ir.Block:
     """From the last to the first, so that a chain of transients ends up in the memory of its final result."""
     indexed = IndexedBlock(block, context)
     for name in reversed(list(indexed.transients)):
@@ -60,7 +65,7 @@ def place_in_results(block: ir.Block, context: RewriteContext, log: Explanation)
                 first, last = found[0], found[-1]
                 indexed.put_between(first, last, compute_in_place(indexed.between(first, last), name, context))
                 indexed.remove_allocation(name)
-                log.note("place", _quoted(name), "it is built in the memory that its values end up in")
+                context.note("place", _quoted(name), "it is built in the memory that its values end up in")
     return indexed.block
 
 
@@ -80,7 +85,20 @@ def copy_out_early(block: ir.Block, context: RewriteContext) -> ir.Block:
     return indexed.block
 
 
-def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
+def eliminate_unread_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Dead-store elimination: drop the transients that nothing reads, and all the work that only feeds them."""
+    for _ in range(_MOST_SWEEPS):
+        block = eliminate_dead_values(block, loads_too=True)
+        dead = never_read(block, context)
+        for name in sorted(name for name in dead & written_by(block) if context.containers[name].kind != "cell"):
+            context.note("remove", f"the stores to {_quoted(name)}", "nothing reads them")
+        block = remove_stores_to(block, dead)
+        if not dead:
+            break
+    return block
+
+
+def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Drops a map's stores to each container whose next users overwrite them, and the map if that is all it does."""
     kept: list[ir.Statement] = []
     users: dict[str, list[ir.Statement]] = {}
@@ -91,7 +109,7 @@ def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext, log: 
                 users.pop(name, None)
         if isinstance(given, ir.Map) and (dead := _overwritten_outputs(given, users, context)):
             names = ", ".join(map(_quoted, sorted(dead)))
-            log.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
+            context.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
             remains = eliminate_dead_values(remove_stores_to(remains, dead), loads_too=True)
         for statement in remains:
             if context.exits.of(statement):
@@ -125,7 +143,7 @@ def elide_zeroing(block: ir.Block, context: RewriteContext) -> ir.Block:
     return tuple(result)
 
 
-def reuse_buffers(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
+def reuse_buffers(block: ir.Block, context: RewriteContext) -> ir.Block:
     """A transient takes the memory of an earlier one like it that is no longer needed."""
     users, result = users_in(block, context), dict(enumerate(block))
     allocations = [(at, s) for at, s in enumerate(block) if isinstance(s, ir.Allocate) and users.get(s.container.name)]
@@ -140,7 +158,7 @@ def reuse_buffers(block: ir.Block, context: RewriteContext, log: Explanation) ->
             for at in found:
                 (result[at],) = relocated((result[at],), container.name, name, lambda index: index)
             del result[position]
-            log.note(
+            context.note(
                 "reuse",
                 f"the memory of {_quoted(name)} for {_quoted(container.name)}",
                 "they are never needed together",
@@ -149,7 +167,7 @@ def reuse_buffers(block: ir.Block, context: RewriteContext, log: Explanation) ->
     return tuple(result.values())
 
 
-def hoist_allocations(block: ir.Block, log: Explanation) -> ir.Block:
+def hoist_allocations(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Allocations that cost a call move out of sequential loops."""
     result: list[ir.Statement] = []
     for loop in block:
@@ -159,9 +177,9 @@ def hoist_allocations(block: ir.Block, log: Explanation) -> ir.Block:
                 isinstance(one := loop.body[position], ir.Allocate)
                 and (one.container.extent.value or _SMALL + 1) > _SMALL
             ):
-                with log.trying("hoist", _quoted(one.container.name)):
+                with context.trying("hoist", _quoted(one.container.name)):
                     allocation, loop = hoist(loop, position)
                     result.append(allocation)
-                    log.note("hoist", _quoted(one.container.name), "one allocation serves all iterations")
+                    context.note("hoist", _quoted(one.container.name), "one allocation serves all iterations")
         result.append(loop)
     return tuple(result)

@@ -8,12 +8,12 @@ from codegen.expr import Op
 from dataflow.compiler.algebra.poly import symbols_among
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.analysis.work import calls_library, work
+from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import recompute
 from dataflow.compiler.rewrites.legality import RewriteContext, require
-from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.fusion import growing_limits, is_library_call
 from dataflow.compiler.schedule.indexed import IndexedBlock
 from dataflow.dtypes import ScheduleType
@@ -25,7 +25,7 @@ _MOST_BROADCAST = 3
 _MOST_STATEMENTS = 400
 
 
-def recompute_cheap_maps(block: ir.Block, context: RewriteContext, log: Explanation) -> ir.Block:
+def recompute_cheap_maps(block: ir.Block, context: RewriteContext) -> ir.Block:
     """A cheap map whose transient is only read afterwards is worked out there instead, element by element."""
     indexed = IndexedBlock(block, context)
     waiting = list(range(len(block)))
@@ -36,11 +36,11 @@ def recompute_cheap_maps(block: ir.Block, context: RewriteContext, log: Explanat
                 case (ir.Map() as producer,) if len(producer.body) > limit and limit < _MOST_STATEMENTS:
                     waiting.append(position)
                 case (ir.Map() as producer,):
-                    _inline(producer, position, indexed, log)
+                    _inline(producer, position, indexed)
     return indexed.block
 
 
-def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explanation) -> None:
+def _inline(producer: ir.Map, position: int, indexed: IndexedBlock) -> None:
     context, summary = indexed.context, indexed.context.summaries.of(producer)
     if len(summary.written) != 1 or (name := min(summary.written)) not in indexed.transients:
         return
@@ -49,7 +49,7 @@ def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explana
         return
     last = indexed.slots[readers[-1]][-1]
     place = name_of(last.origin) if isinstance(last, ir.Map) else "what reads it"
-    with log.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
+    with context.trying("recompute", subject := f"{ir.user_name(name)!r} in {place}"):
         consumers = [indexed.slots[at] for at in readers]
         old = tuple(chain.from_iterable(consumers))
         _require_cheap(producer, old, name, context)
@@ -64,7 +64,7 @@ def _inline(producer: ir.Map, position: int, indexed: IndexedBlock, log: Explana
         for at, block in (*zip(readers, new, strict=True), (position, ())):
             indexed.put(at, block)
         indexed.remove_allocation(name)
-        log.note("recompute", subject, "that is cheaper than storing it")
+        context.note("recompute", subject, "that is cheaper than storing it")
 
 
 def _routines(block: ir.Block, context: RewriteContext) -> int:

@@ -10,6 +10,7 @@ from dataflow.compiler.algebra.poly import ONE, ceildiv, maximum, minimum, symbo
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.analysis.strides import LINE_BYTES, elements_in, strides_in, strides_of
 from dataflow.compiler.analysis.work import work
+from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, holds_loops, map_blocks, walk
 from dataflow.compiler.rewrites.forwarding import eliminate_repeated_stores, forward_stores
@@ -17,7 +18,6 @@ from dataflow.compiler.rewrites.if_conversion import if_convert
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.compiler.rewrites.loops import coalesce, expand, split
 from dataflow.compiler.rewrites.vectorisation import require_plain, unroll_and_jam, vectorise_outer_loop
-from dataflow.compiler.schedule.explanation import Explanation, name_of
 from dataflow.compiler.schedule.fusion import is_library_call
 from dataflow.compiler.schedule.loop_order import is_short
 from dataflow.dtypes import ScheduleType
@@ -35,7 +35,7 @@ _MOST_SPECULATED = 80
 """Operations that cost less in every lane than a branch does."""
 
 
-def vectorise_outer_loops(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Block:
+def vectorise_outer_loops(nest: ir.Map, context: RewriteContext) -> ir.Block:
     """Where inner loops are recurrences or jump through memory, one of the map's own axes goes inside them."""
     inner = [s for s in walk((nest,)) if isinstance(s, ir.Map | ir.Loop)]
     if any(isinstance(s, ir.Map) and (s.disjoint or as_matrix_product(s, context.containers)) for s in inner):
@@ -61,11 +61,11 @@ def vectorise_outer_loops(nest: ir.Map, context: RewriteContext, log: Explanatio
         even = minimum(widest, maximum(2, ceildiv(span.steps, groups * 8)) * 8)
         lets = (ir.Let(symbol := context.fresh("width"), ir.Index(even)),)
         width = var(symbol)
-    with log.trying("vectorise", name_of(nest.origin)):
+    with context.trying("vectorise", name_of(nest.origin)):
         new = vectorise_outer_loop(
             nest, axis, width, widest, lambda s: any(axes_of(one) in wanted for one in walk((s,))), context
         )
-        log.note("vectorise", name_of(nest.origin), f"neighbours along {ir.user_name(name)} share its inner loops")
+        context.note("vectorise", name_of(nest.origin), f"neighbours along {ir.user_name(name)} share its inner loops")
         return *lets, new
     return (nest,)
 
@@ -86,16 +86,16 @@ def _judged(
     return own - lanes, lanes > 0
 
 
-def jam_rows(nest: ir.Map, context: RewriteContext, log: Explanation) -> ir.Map:
+def jam_rows(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Sums over a matrix and a vector take several rows at once: memory is faster so, and the vector is read less."""
     rows = nest if holds_loops(nest.body) else expand(nest, max(1, len(nest.axes) - 1))
     inner = [statement for statement in rows.body if blocks_of(statement)]
     if not inner or is_short(rows.axes[-1][1]) or not all(_is_plain_row(s, context) for s in inner):
         return nest
     if any(_shares_vector(statement, rows, context) for statement in inner) and not is_library_call(nest, context):
-        with log.trying("jam", name_of(nest.origin)):
+        with context.trying("jam", name_of(nest.origin)):
             nest = unroll_and_jam(rows, _ROWS_TOGETHER, context)
-            log.note("jam", name_of(nest.origin), f"{_ROWS_TOGETHER} rows at a time share each pass over a vector")
+            context.note("jam", name_of(nest.origin), f"{_ROWS_TOGETHER} rows at a time share each pass over a vector")
     return nest
 
 

@@ -10,7 +10,7 @@ from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in, rewritten
 from dataflow.compiler.ir.traversal import blocks_of, containers_of, deep_recursion, read_by, without, written_by
-from dataflow.compiler.pipeline import checked
+from dataflow.compiler.pipeline import make_safe
 from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.legality import names_declared, names_used
@@ -63,7 +63,7 @@ def _with_reliance(tasks: Iterable[Task]) -> Iterator[Task]:
 
 class _Splitter:
     def __init__(self, kernel: Launchable) -> None:
-        self.kernel, program = kernel, checked(kernel.program)
+        self.kernel, program = kernel, make_safe(kernel.program)
         self.body = rewritten(eliminate_dead_values(program.body, loads_too=True), lambda s: _naming(kernel.name, s))
         self.fields = {container.name: container for container in program.arguments}
         self.containers = containers_of(program)

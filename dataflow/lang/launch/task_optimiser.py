@@ -10,13 +10,13 @@ from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import rewritten
 from dataflow.compiler.ir.traversal import containers_of, read_by, symbols_used, walk, without
+from dataflow.compiler.options import Options
+from dataflow.compiler.pipeline import optimise
 from dataflow.compiler.rewrites.dead_code import is_overwritten, overwritten
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.legality import RewriteContext, unused_numbers
 from dataflow.compiler.schedule import fusion
-from dataflow.compiler.schedule.explanation import Explanation
-from dataflow.compiler.schedule.optimiser import Options, optimise
 from dataflow.lang.launch.splitting import without_stores
 from dataflow.lang.launch.task import Task, apart, concatenated, holds
 
@@ -114,12 +114,10 @@ def _fused(first: Task, second: Task) -> Task | None:
     if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
         return None  # one of them would lose its vector instructions
     both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
-    context = _where(both)
+    context = replace(_where(both), options=Options(fuse_unrelated=True))
     body = fusion.fuse_maps(
         eliminate_dead_values(forward_stores(both.body, context), loads_too=True),
         context,
-        Explanation(),
-        unrelated=True,
     )
     if len(nests := _loops(body)) > 1 or _sums_across_iterations(
         nests[0], first.float_sums & second.float_sums, context
@@ -148,4 +146,4 @@ def _optimised(task: Task) -> Task:
     """Launches that share a task in which one can fail keep every store on its side of every check."""
     is_free = len(task.kernels) == 1 or not task.may_fail
     options = Options(fusion=is_free, dead_stores=is_free, fuse_unrelated=task.is_loop)
-    return replace(task, body=optimise(task.program(task.kernels[0]), Explanation(), options).body)
+    return replace(task, body=optimise(task.program(task.kernels[0]), options).body)

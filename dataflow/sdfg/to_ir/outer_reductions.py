@@ -12,7 +12,7 @@ from dataflow.compiler.analysis.liveness import Flow, is_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
-from dataflow.compiler.rewrites.flatten import flatten
+from dataflow.compiler.rewrites.flatten import Flattener
 from dataflow.nodes import MapExit, NestedSDFG, Reduce
 from dataflow.sdfg import paths
 from dataflow.sdfg.to_ir import copies
@@ -65,7 +65,7 @@ def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
 def combine_result(emitter: Emitter, body: ir.Block, result: ir.Container, target: Port) -> None:
     """After a graph that has filled a container of its own."""
     program = ir.Program("", tuple(emitter.containers.values()), (), body)
-    flow, (point, facts) = Flow(flatten(program).body, result, Facts()), any_point(result.box, Facts())
+    flow, (point, facts) = Flow(Flattener(program).block(program.body), result, Facts()), any_point(result.box, Facts())
     if not is_among(point, flow.overwritten, result, facts):
         raise CodeError(
             f"its result {ir.user_name(result.name)!r} is combined by a wcr outside, but is not sure to be set in "

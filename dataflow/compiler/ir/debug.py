@@ -1,15 +1,11 @@
-"""Runs passes over a program. `DATAFLOW_IR=verify` verifies what each makes, and `DATAFLOW_IR=dump` prints it too."""
+"""`DATAFLOW_IR=verify` verifies the IR after each pass, and `DATAFLOW_IR=dump` prints it too."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable
 
 from dataflow.compiler.ir import nodes as ir
-
-Pass = tuple[str, Callable[[ir.Program], ir.Program]]
-"""Its name, and what it does."""
 
 
 def debug_mode() -> str:
@@ -21,14 +17,7 @@ def debug_mode() -> str:
     return mode
 
 
-def run_passes(program: ir.Program, passes: Iterable[Pass]) -> ir.Program:
-    for name, run in passes:
-        program, before = run(program), program
-        inspect(program, name, before)
-    return program
-
-
-def inspect(program: ir.Program, made_by: str, before: ir.Program | None = None) -> None:
+def verify_and_dump(program: ir.Program, made_by: str, before: ir.Program | None = None) -> None:
     """Verify and print the program, as far as `DATAFLOW_IR` asks for that."""
     if not (mode := debug_mode()):
         return

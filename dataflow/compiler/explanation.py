@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dataflow.compiler.ir.nodes import Origin
-from dataflow.compiler.rewrites.legality import Refusal
 
 
 @dataclass(frozen=True)
@@ -28,14 +25,6 @@ class Explanation:
 
     def note(self, action: str, subject: str, reason: str, applied: bool = True) -> None:
         self.decisions.append(Decision(action, subject, applied, reason))
-
-    @contextmanager
-    def trying(self, action: str, subject: str) -> Iterator[None]:
-        """A refusal inside the block ends it, and is noted."""
-        try:
-            yield
-        except Refusal as refusal:
-            self.note(action, subject, str(refusal), applied=False)
 
     def settled(self) -> Explanation:
         """Without repeats, and without the refusals that a later round overcame."""
