@@ -62,6 +62,7 @@ LISTS = [
     "w = [] ; for row in A: ; >if row.sum() > 2: ; >>w.append(row * 2) ; return np.array(w), np.sum(w), len(w)",
     "w = [] ; for row in A: ; >if row.sum() > 2: ; >>w.append(row * 2) ; return np.stack(w)",
     "w = [] ; for i in range(len(a)): ; >if a[i] > 1: ; >>w.append(i) ; return a[w], a[np.array(w)]",
+    "w = [0] * n ; w[:1] = [] ; return np.array([100.] * 20 + [.01] * 20), [1] + w + [2.0] * 17, w * 2",
 ]
 
 SEARCHES = [
@@ -143,6 +144,9 @@ def assert_as_in_python(text, *columns):
         *((f"math.{name}(p)", (FLOATS,)) for name in ("sin", "sqrt", "log", "exp", "gamma", "acos")),
         *((text, (FLOATS[:-2], FLOATS)) for text in ("p ** q", "math.pow(p, q)", "math.log(p, q)")),
         *((f"cmath.{name}(p)", (COMPLEX,)) for name in ("exp", "log", "sin", "cos", "tan", "sqrt")),
+        *((f"math.pow(p, {power})", (FLOATS,)) for power in (0.5, -0.5, 1.5)),
+        *((f"pow(p, {power}, q)", (INTEGERS, INTEGERS[:-2])) for power in (0, 2, -3)),
+        ("pow(p, q, 7)", (INTEGERS[:5], [*INTEGERS[:5], 0.5])),
         ("p < 2**53 + 1", (FLOATS,)),
         ("round(p, q)", (FLOATS + NEAR_TIES, [0, 2, 3, 22])),
     ],

@@ -35,6 +35,16 @@ def _library(name: str, emitter: Emitter, *args: Typed) -> Typed:
     return apply(emitter, name, *map(_real, args))
 
 
+def _pow(emitter: Emitter, base: Typed, exponent: Typed) -> Typed:
+    """`math.pow`. Unlike a square root, its power 0.5 is positive for -0 and for -inf."""
+    if exponent.literal != 0.5 or base.dtype.kind != "f":
+        return _library("power", emitter, base, exponent)
+    base = emitter.let("base", base)
+    root = op("absolute", op("sqrt", base.expr))
+    is_lowest = op("equal", base.expr, Const(-math.inf, base.dtype))
+    return Typed(op("where", is_lowest, Const(math.inf, base.dtype), root), base.nature)
+
+
 def _special(name: str, emitter: Emitter, value: Typed) -> Typed:
     if value.dtype.kind == "c":
         raise CodeError(f"{name} is not defined for complex numbers")
@@ -148,7 +158,7 @@ FUNCTIONS: dict[str, Callable[..., Typed]] = {
     **{name: _cast(np.dtype(name)) for name in C_TYPES},
     **{name: partial(part, name) for name in ("real", "imag")},
     **{name: partial(_extreme, f"{name}imum") for name in ("min", "max")},
-    "math.pow": _math("power"),
+    "math.pow": _pow,
     "math.remainder": _ieee_remainder,
     "radians": _scaled(math.pi / 180),
     "degrees": _scaled(180 / math.pi),

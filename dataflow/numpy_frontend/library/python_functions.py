@@ -35,7 +35,7 @@ from dataflow.numpy_frontend.core.table import ATTRIBUTES, FUNCTIONS, implements
 from dataflow.numpy_frontend.operations.elementwise import as_array, ufunc
 from dataflow.numpy_frontend.operations.indexing import get_item
 from dataflow.numpy_frontend.operations.layouts import copy_order
-from dataflow.numpy_frontend.operations.python_numbers import operated
+from dataflow.numpy_frontend.operations.python_numbers import is_python_integer, operated
 from dataflow.numpy_frontend.operations.shapes import reshaped
 
 _MOST_DIGITS = 22
@@ -130,6 +130,51 @@ def _complex(b: Builder, real: Any = 0, imag: Any = None) -> Typed:
 @implements(abs)
 def _abs(b: Builder, value: Any) -> Any:
     return operated(b, "absolute", value) if is_number(value) else ufunc(b, "absolute", value)
+
+
+@implements(pow)
+def _pow(b: Builder, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return (operated if is_number(base) and is_number(exp) else ufunc)(b, "power", base, exp)
+    if not all(isinstance(one, bool) or is_python_integer(one) for one in (base, exp, mod)):
+        raise TypeError("pow() with a modulus takes only Python's integers")
+    return b.call(_modular_power, base, exp, mod)
+
+
+def _modular_power(base: int, exponent: int, modulus: int) -> int:
+    """Square-and-multiply. It is translated like the user's code, as the next two are."""
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size, bits = abs(modulus), abs(exponent)
+    power, square = 1 % size, _modular_inverse(base % size, size) if exponent < 0 else base % size
+    while bits:
+        if bits & 1:
+            power = _modular_product(power, square, size)
+        square, bits = _modular_product(square, square, size), bits >> 1
+    return power % modulus
+
+
+def _modular_product(left: int, right: int, modulus: int) -> int:
+    """By doubling, if the product may need more than 63 bits."""
+    if modulus <= 2**31:
+        return left * right % modulus
+    total = 0
+    while right:
+        if right & 1:
+            total = (total - modulus + left) % modulus
+        left, right = (left - modulus + left) % modulus, right >> 1
+    return total
+
+
+def _modular_inverse(value: int, modulus: int) -> int:
+    """The extended Euclidean algorithm."""
+    rest, factor, following = modulus, 0, 1
+    while value:
+        factor, following = following, factor - rest // value * following
+        rest, value = value, rest % value
+    if rest != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return factor % modulus
 
 
 def extreme(b: Builder, name: str, values: list[Any]) -> Typed:
@@ -236,7 +281,6 @@ _SMALL_ONES: dict[Any, Callable[..., Any]] = {
     float: lambda b, value: _real(value),
     bool: lambda b, value: Typed(truth(only_element(b, value, "an array's truth is ambiguous")), Nature.WEAK),
     divmod: lambda b, x, y: (operated(b, "floor_divide", x, y), operated(b, "remainder", x, y)),
-    pow: lambda b, x, y: (operated if is_number(x) and is_number(y) else ufunc)(b, "power", x, y),
     math.floor: _rounding("floor"),
     math.ceil: _rounding("ceil"),
     cmath.phase: lambda b, z: functions.FUNCTIONS["phase"](b, _complex(b, z)),

@@ -249,6 +249,9 @@ class Lists(Cases):
                 if (count := as_constant(self.b, times, "the length of a list")) > MOST_UNROLLED:
                     raise CodeError(f"a list of {count} items is too long to unroll. Use an array.")
                 return self.made(sequence * count)
+        if makers := [one.maker for one in operands if isinstance(one, Series) and one.maker is not None]:
+            self.b.eager.update(("mixed", maker) for maker in makers)
+            raise Again
         if any(isinstance(operand, Series | Method | str) for operand in operands):
             raise CodeError(f"{name} is not supported for these operands")
         raise TypeError(f"unsupported operand types for {name}: {', '.join(type_of(o).__name__ for o in operands)}")
