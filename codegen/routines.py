@@ -10,17 +10,11 @@ import warnings
 from functools import cache
 
 from codegen import binding
+from codegen.machine import host
 from codegen.sources import source_text
 from codegen.toolchain import CompilerError
 
 _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double _Complex"}
-THRESHOLDS = {
-    "SMALLEST_BLAS_PRODUCT": 1000,
-    "BATCHES_WORTH_THREADS": 1 << 20,
-    "TILES_WORTH_THREADS": 1 << 19,
-    "SMALLEST_FACTORISED": 24,
-}
-"""Macros for the routines on numbers: three counts of multiplications, and the side of a matrix."""
 
 
 def source(name: str) -> str:
@@ -30,7 +24,7 @@ def source(name: str) -> str:
         settings = f"#define ITEM {variant}\n"
     else:
         settings = f'#define LETTER "{variant}"\n#define NUMBER {_BLAS_TYPES[variant]}\n'
-        settings += "".join(f"#define {macro} {value}\n" for macro, value in THRESHOLDS.items())
+        settings += "".join(f"#define {macro} {value}\n" for macro, value in host().routine_thresholds.items())
     return settings + source_text(f"{kind}.c")
 
 

@@ -123,7 +123,7 @@ def find_toolchain() -> Toolchain:
     versions = [(program, os.stat(program).st_size, os.stat(program).st_mtime_ns) for program in programs]
     is_named_clang = any("clang" in os.path.basename(program) for program in programs)
     words, shared = (tuple(word for word in some if not _IGNORED.fullmatch(word)) for some in (chosen[1:], flags))
-    identity = repr((versions, words, _cpu()))
+    identity = repr((versions, words, cpu_description()))
     return Toolchain((os.path.abspath(path), *words), shared, tuple(forced), identity, is_named_clang)
 
 
@@ -134,7 +134,8 @@ def _has_vector_maths() -> bool:
 
 
 @cache
-def _cpu() -> str:
+def cpu_description() -> str:
+    """Its model and its features."""
     try:
         with open("/proc/cpuinfo") as file:
             first = file.read(16384).split("\n\n")[0].splitlines()

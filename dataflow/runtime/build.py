@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from codegen.machine import host
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.options import Options
@@ -27,7 +28,7 @@ def generated(program: ir.Program, **choices: Any) -> Generated:
 
         return pipeline.generate(program, options)
 
-    return looked_up(program, (options,), generate)
+    return looked_up(program, (options, host()), generate)
 
 
 def compiled(

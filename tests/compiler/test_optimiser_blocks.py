@@ -7,6 +7,7 @@ import pytest
 from ir_programs import Builder, N, add, array, count, i, j, kept, loop, over, random_arrays, times
 
 from codegen.expr import BOOL, FLOAT64, INT64, TRUE, Const, op
+from codegen.machine import Machine
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import as_poly
 from dataflow.compiler.analysis.dependences import AccessSummary
@@ -84,7 +85,7 @@ def test_an_update_of_one_element_is_a_reduction():
 def test_activating_a_mask_does_not_stop_threads():
     build = Builder(array("mask", N, dtype=BOOL, role="mask"))
     program = build.program(over(build.store("mask", [i // 8], lambda _: TRUE, "bitwise_or"), i=N))
-    plan = threading(program.body[0], AccessSummary(program.body[0].body, containers_of(program)), Facts())
+    plan = threading(program.body[0], AccessSummary(program.body[0].body, containers_of(program)), Facts(), Machine())
     assert plan is not None and not plan.shared
 
 

@@ -13,8 +13,8 @@ from support import graph, mapped, run_against_interpreter
 
 import dataflow as df
 import dataflow.lang as ti
+from codegen.machine import Machine, assuming
 from dataflow.compiler.lower import last_stores
-from dataflow.compiler.schedule import threads
 
 rng = np.random.default_rng(0)
 ANYWHERE = {"o": "O[0:7, 0:3]"}
@@ -34,10 +34,9 @@ SCATTERS = {
 
 @pytest.fixture
 def at_small_sizes(monkeypatch):
-    monkeypatch.setattr(threads, "_WORTH_THREADS", 0)
-    for name, value in (("_HEAVY_ITERATION", -100), ("_SIFTED_AT_ONCE", 16), ("_LOGGED_AT_ONCE", 50)):
-        monkeypatch.setattr(last_stores, name, value)
     monkeypatch.setattr(last_stores, "_LOGGED_AT_ONCE_ON_GPU", 200)
+    with assuming(Machine(caches=(1024, 2048, 6400), wake_cost=0, memory_cost=-100)):
+        yield
 
 
 def scatter(case):

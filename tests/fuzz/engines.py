@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from codegen import routines
+from codegen.machine import Machine, assuming, host
 from codegen.passes import function_splitting, parallel_loops, summation
 from dataflow.compiler import pipeline
 from dataflow.compiler.analysis.dependences import AccessSummary
@@ -17,7 +17,6 @@ from dataflow.compiler.ir.races import Division
 from dataflow.compiler.ir.traversal import containers_of
 from dataflow.compiler.lower import cpu as lowering
 from dataflow.compiler.lower import last_stores
-from dataflow.compiler.lower import routines as offers
 from dataflow.compiler.rewrites import checks
 from dataflow.compiler.rewrites import fusion as fusing
 from dataflow.compiler.schedule import fusion, loop_order, memory, threads, vectorisation
@@ -25,32 +24,35 @@ from dataflow.runtime import build
 from dataflow.runtime.arguments import bind
 from dataflow.sparse import planning
 from dataflow.sparse.notation import emission as notation
-from dataflow.sparse.notation import panels, parts, sliding, stretches
+from dataflow.sparse.notation import panels, sliding, stretches
 
 
-def _as_if_large(patch, rng):
-    """Lowers the sizes from which threads, routines, tiles and batches pay, so that a few elements reach them."""
-    patch.setattr(build, "looked_up", lambda program, options, generate: generate())  # its key knows no thresholds
-    if rng.random() < 0.1:
-        return
-    for name in ("_WORTH_THREADS", "_WORTH_WAKEFUL_THREADS", "_WORK_PER_COPIED_ELEMENT"):
-        patch.setattr(threads, name, 0)
+@contextmanager
+def _as_if_large(rng):
+    """Compiles for a tiny machine, on which a few elements reach threads, routines and scatter schemes."""
+    tiny = Machine(
+        cores=rng.choice([2, 3]),
+        caches=(192, 256, rng.choice([0, 384])),
+        wake_cost=rng.choice([0, 0, 0, 256]),
+        call_cost=rng.choice([0, 1]),
+        memory_cost=-100,  # so that every scheme pays
+    )
+    is_tiny = rng.random() >= 0.1
+    with pytest.MonkeyPatch.context() as patch, assuming(tiny if is_tiny else host()):
+        patch.setattr(build, "looked_up", lambda program, options, generate: generate())  # its key knows no patches
+        if is_tiny:
+            _with_low_limits(patch, rng)
+        yield patch
+
+
+def _with_low_limits(patch, rng):
+    """The limits that do not follow from the machine: those on accuracy, compile time and the shapes of loops."""
     patch.setattr(threads, "_FEW_ITERATIONS", rng.choice([0, 4]))
-    patch.setattr(last_stores, "_HEAVY_ITERATION", -100)
-    for name in ("_LARGE_DESTINATION", "_FEWEST_ON_GPU"):
-        patch.setattr(last_stores, name, 0)
-    for name in ("_SIFTED_AT_ONCE", "_LOGGED_AT_ONCE", "_LOGGED_AT_ONCE_ON_GPU"):
-        patch.setattr(last_stores, name, 3)
+    patch.setattr(last_stores, "_FEWEST_ON_GPU", 0)
+    patch.setattr(last_stores, "_LOGGED_AT_ONCE_ON_GPU", 3)
     for name in ("TERMS_IN_BLOCK", "_LOOPS_IN_BLOCK"):
         patch.setattr(summation, name, 2)
     patch.setattr(parallel_loops, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))
-    for name in ("_LARGE_COPY", "_LARGE_STRAIGHT_COPY", "_LARGE_PRODUCT", "_WIDE_MATRIX"):
-        patch.setattr(offers, name, 1)
-    patch.setattr(offers, "_HUGE_PRODUCT", rng.choice([64, 1 << 27]))
-    for name in routines.THRESHOLDS:
-        patch.setitem(routines.THRESHOLDS, name, 1)
-    patch.setattr(parts, "_WORTH_THREADS", 0)
-    patch.setattr(parts, "_SMALL_PART", rng.choice([1, 8, 30]))
     if rng.random() < 0.6:
         patch.setattr(planning, "_LARGE", 0)
         patch.setattr(stretches, "_STRIP", 3)
@@ -79,8 +81,7 @@ def _as_if_large(patch, rng):
 
 @contextmanager
 def in_c(rng):
-    with pytest.MonkeyPatch.context() as patch:
-        _as_if_large(patch, rng)
+    with _as_if_large(rng):
         yield
 
 
@@ -98,8 +99,7 @@ def in_the_interpreter(rng):
             latest["plans"].append((nest, plan))
         return plan
 
-    with pytest.MonkeyPatch.context() as patch:
-        _as_if_large(patch, rng)
+    with _as_if_large(rng) as patch:
         patch.setattr(pipeline, "lower", noting_the_program)
         patch.setattr(lowering, "threading", noting_the_plan)
         patch.setattr(pipeline, "emit_c", lambda *_: "")

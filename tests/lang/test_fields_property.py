@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dataflow.lang as ti
-from dataflow.compiler.schedule import threads
+from codegen import machine
 
 SEEDS_PER_TREE = 10
 """Each tree compiles about ten kernels, so there are fewer trees than other tests have programs."""
@@ -256,7 +256,7 @@ class Operations:
 @pytest.mark.parametrize("mode", ["eager", "deferred"])
 def test_a_random_tree_behaves_as_its_model(tree, mode, monkeypatch):
     if tree % 2:  # however little work there is
-        monkeypatch.setattr(threads, "_WORTH_THREADS", -(10**6))
+        monkeypatch.setattr(machine, "_assumed", [machine.Machine(wake_cost=-(10**6))])
     rng = random.Random(tree)
     ti.init(async_mode=mode == "deferred")
     operations = Operations(rng, grow(rng, None, rng.randint(2, 3), rng.randint(1, 2)))

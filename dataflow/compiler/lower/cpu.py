@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from codegen import loops
 from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
+from codegen.machine import Machine, host
 from codegen.passes.narrowing import narrowed
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, var
@@ -59,7 +60,7 @@ class Position(NamedTuple):
 
 
 def lower(program: ir.Program) -> Lowered:
-    lowering = Lowering(program)
+    lowering = Lowering(program, host())
     symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
     buffers = (lowering.buffer(container.name) for container in program.arguments)
     parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)
@@ -68,11 +69,12 @@ def lower(program: ir.Program) -> Lowered:
 
 
 class Lowering:
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program, machine: Machine) -> None:
+        self.machine = machine
         self.containers = with_cells_in_memory(program)
         self.faults: list[ir.Fault] = []
         self.ranges = symbol_ranges(program)
-        self.paging, self.scatters = Paging(self.containers), Scatters(self.containers)
+        self.paging, self.scatters = Paging(self.containers), Scatters(self.containers, machine)
         self.has_pages = any(container.pages for container in program.arguments)
 
     def body(self, program: ir.Program) -> loops.Block:
@@ -108,7 +110,7 @@ class Lowering:
                 product = as_product_over_zeros(statement, following, self.containers)
                 if product is not None:
                     both = (*self.map(statement, place), *self.map(following, place))
-                    result += offered(product, self.place, place.threads, both)
+                    result += offered(product, self.place, place.threads, self.machine, both)
                     pending.pop()
                     continue
             if not self.paging.is_implied(statement, following, place.facts):
@@ -143,7 +145,7 @@ class Lowering:
                 yield loops.If(value(scheme[0]), self.block(scheme[1], place), self.map(statement, place))
             case ir.Map():
                 idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
-                yield from offered(idiom, self.place, place.threads, self.map(statement, place))
+                yield from offered(idiom, self.place, place.threads, self.machine, self.map(statement, place))
             case ir.Loop():
                 yield self.loop(statement, place)
             case ir.Repeat(body):
@@ -229,8 +231,8 @@ class Lowering:
     def map(self, nest: ir.Map, place: Position) -> loops.Block:
         uses = AccessSummary(nest.body, self.containers)
         copies = copies_for(uses, self.paging)
-        plan = None if place.on_threads else threading(nest, uses, place.facts, copies.sizes)
-        plan = plan and in_loops(plan, nest, place.repeated)
+        plan = None if place.on_threads else threading(nest, uses, place.facts, self.machine, copies.sizes)
+        plan = plan and in_loops(plan, nest, place.repeated, self.machine)
         last = len(nest.axes) - 1
         innermost = not holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
@@ -267,7 +269,7 @@ class Lowering:
 
     def paged_map(self, nest: ir.Map, place: Position) -> loops.Block | None:
         """None if it needs nothing that other maps do not."""
-        if not place.on_threads and (parts := activations_first(nest, place.facts, self.paging)):
+        if not place.on_threads and (parts := activations_first(nest, place.facts, self.paging, self.machine)):
             return self.block(parts, place)
         if listed := as_listed(nest, self.containers):
             return self.over_list(nest, listed, place)
@@ -280,7 +282,9 @@ class Lowering:
         items = ListWalk(nest, listed, self.paging)
         uses = AccessSummary(nest.body, self.containers)
         copies = copies_for(uses, self.paging)
-        plan = None if place.on_threads else items.adapted(threading(nest, uses, place.facts, copies.sizes))
+        plan = (
+            None if place.on_threads else items.adapted(threading(nest, uses, place.facts, self.machine, copies.sizes))
+        )
         threaded = place.on_threads or plan is not None
         inside = Position(facts_at(nest, len(nest.axes), place.facts), True, threaded, place.slots | items.slots)
         body = self.block(listed.body, inside)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from codegen.machine import host
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
@@ -15,8 +16,8 @@ from dataflow.dtypes import ScheduleType
 
 
 def note_schedules(program: ir.Program, log: Explanation) -> None:
-    containers = containers_of(program)
-    scatters = Scatters(containers)
+    containers, machine = containers_of(program), host()
+    scatters = Scatters(containers, machine)
 
     def visit(block: ir.Block, facts: Facts) -> None:
         for statement in block:
@@ -31,7 +32,7 @@ def note_schedules(program: ir.Program, log: Explanation) -> None:
                 if scatters.on_cpu(statement, facts):
                     log.note("thread", subject, "so that the last store to an element wins, when that is worthwhile")
                     continue
-                plan = threading(statement, body, facts)
+                plan = threading(statement, body, facts, machine)
                 log.note(
                     "thread", subject, _how(statement, plan) if plan else _why_not(statement, body, facts), bool(plan)
                 )

@@ -13,6 +13,7 @@ from itertools import count
 
 from codegen.expr import BOOL, FALSE, INT64, TRUE, DType, Expr, Var, all_of, cast, integer, op
 from codegen.loops import ThreadCount
+from codegen.machine import Machine
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.compiler.algebra.span import Span
@@ -27,28 +28,22 @@ from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.schedule.threads import IN_ORDER, surplus_of, threading
 from dataflow.dtypes import ScheduleType
 
-_LARGE_DESTINATION = 32 << 20
-"""Bytes. Stores into more than this wait for memory, which several cores do better than one."""
-_HEAVY_ITERATION = 16
-"""Operations for each store, from which on sharing out the rest repays finding the stores or logging them."""
-_FEWEST_ON_GPU = 64
-_SIFTED_AT_ONCE = 512
-_LOGGED_AT_ONCE, _LOGGED_AT_ONCE_ON_GPU = 1 << 18, 1 << 24
+_FEWEST_ON_GPU, _LOGGED_AT_ONCE_ON_GPU = 64, 1 << 24
 """Iterations."""
 
 
 class Scatters:
     """The schemes. They add the containers that they allocate to `containers`."""
 
-    def __init__(self, containers: dict[str, ir.Container]) -> None:
-        self.containers, self.numbers = containers, count()
+    def __init__(self, containers: dict[str, ir.Container], machine: Machine) -> None:
+        self.containers, self.machine, self.numbers = containers, machine, count()
 
     def on_cpu(self, nest: ir.Map, facts: Facts) -> tuple[Expr, ir.Block] | None:
         """When a scheme pays, and what then runs in place of the map."""
         if (body := self._scattering(nest, facts)) is None:
             return None
-        surplus = surplus_of(nest, 0)
-        plan = threading(nest, body, facts)
+        surplus = surplus_of(nest, 0, self.machine)
+        plan = threading(nest, body, facts, self.machine)
         if (plan and plan.depth == 0) or (surplus.is_constant and surplus.offset < 0):
             return None
         pays, block = self._dividing(nest, body) if self._is_pure(body) else self._logging(nest, body, facts)
@@ -78,18 +73,22 @@ class Scatters:
         positions = self._positions_only(nest.body, body, lambda store: (replace(store, value=TRUE),))
         spare = work(nest.axes, nest.body) - 2 * work(nest.axes, positions)
         iterations = multiplied(maximum(0, span.steps) for _, span in nest.axes)
-        reasons = [_holds(spare - _HEAVY_ITERATION * iterations)]
+        reasons = [_holds(spare - self.machine.memory_cost * iterations)]
         if not holds_loops(nest.body):
             destinations = (self.containers[name] for name in sorted(body.shared))
-            reasons.append(_holds(total(one.extent * one.dtype.itemsize for one in destinations) - _LARGE_DESTINATION))
+            reasons.append(
+                _holds(total(one.extent * one.dtype.itemsize for one in destinations) - self.machine.cache_bytes(3))
+            )
         reasons = [reason for reason in reasons if reason != FALSE]
         return (reduce(partial(op, "logical_or"), reasons), self._divided(nest, body)) if reasons else (FALSE, None)
 
     def _logging(self, nest: ir.Map, body: AccessSummary, facts: Facts) -> tuple[Expr, ir.Block | None]:
         """The stores are made by one thread, so the rest must cost much more than they do."""
-        block = self._logged(nest, body, _LOGGED_AT_ONCE, lambda rest: self._is_threaded(rest, facts), _in_order)
+        block = self._logged(
+            nest, body, self.machine.logged_at_once, lambda rest: self._is_threaded(rest, facts), _in_order
+        )
         stores = work(nest.axes, _skeleton(nest.body, body.scattered))
-        return _holds(work(nest.axes, nest.body) - _HEAVY_ITERATION * stores), block
+        return _holds(work(nest.axes, nest.body) - self.machine.memory_cost * stores), block
 
     # The schemes
 
@@ -118,7 +117,7 @@ class Scatters:
         flag, kept, listed = (
             self._allocated("owns", BOOL, ()),
             self._allocated("kept", INT64, ()),
-            self._allocated("iterations", INT64, (as_poly(_SIFTED_AT_ONCE),)),
+            self._allocated("iterations", INT64, (as_poly(self.machine.sifted_at_once),)),
         )
         finding = self._positions_only(nest.body, body, lambda s: (ir.Store(_at(flag), is_owned(s.target), "maximum"),))
         used = set().union(*map(symbols_used, walk(finding)))
@@ -137,7 +136,7 @@ class Scatters:
             ir.Load(name, _at(listed, var(item)), INT64),
             *(_in_order(ir.Map(inner, guarded)) if inner else guarded),
         )
-        stretches, one = _in_stretches(span, var(stretch), as_poly(_SIFTED_AT_ONCE))
+        stretches, one = _in_stretches(span, var(stretch), as_poly(self.machine.sifted_at_once))
         each = (
             kept,
             listed,
@@ -266,7 +265,7 @@ class Scatters:
         return body.shared == body.scattered and all(self.containers[name].pages is None for name in body.shared)
 
     def _is_threaded(self, nest: ir.Map, facts: Facts) -> bool:
-        return threading(nest, AccessSummary(nest.body, self.containers), facts) is not None
+        return threading(nest, AccessSummary(nest.body, self.containers), facts, self.machine) is not None
 
     def _positions_only(self, block: ir.Block, body: AccessSummary, change: Callable[[ir.Store], ir.Block]) -> ir.Block:
         """With other statements for the scattered stores, and without what only the stored values needed."""

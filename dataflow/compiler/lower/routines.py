@@ -7,25 +7,22 @@ from collections.abc import Callable, Iterable
 
 from codegen import loops
 from codegen.expr import FLOAT64, Const, Expr, Var, all_of, cast, integer, map_leaves, op
+from codegen.machine import Machine
 from dataflow.compiler.algebra.poly import Poly, branches, maximum
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.lower.values import index, value
 
-_LARGE_COPY = 1 << 14
-"""Elements. Fewer stay in the nearest caches, in whatever order they are visited."""
-_LARGE_STRAIGHT_COPY = 8 << 20
-"""Bytes. Loops over long rows of neighbours are as good as the routine, until the caches overflow."""
 _LONG_ROW = 32
-_LARGE_PRODUCT = 1 << 15
-"""Multiplications."""
-_HUGE_PRODUCT = 1 << 27
-_WIDE_MATRIX = 64
 _BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
 def offered(
-    work: Copy | MatrixProduct | None, place: Callable[[ir.Element], Expr], threads: Expr, otherwise: loops.Block
+    work: Copy | MatrixProduct | None,
+    place: Callable[[ir.Element], Expr],
+    threads: Expr,
+    machine: Machine,
+    otherwise: loops.Block,
 ) -> loops.Block:
     """`otherwise`, the work's own loops, behind an offer to its routine."""
     if work is None:
@@ -36,30 +33,30 @@ def offered(
         return loops.Load(loops.Buffer(operand.container, dtype), index(operand.start))
 
     if isinstance(work, Copy):
-        name, worthwhile = f"copy_{dtype.itemsize}", _worth_copying(work)
+        name, worthwhile = f"copy_{dtype.itemsize}", _worth_copying(work, machine)
         layout = (integer(len(work.sizes)), *_axes(range(len(work.sizes)), work.sizes, work.target, work.source))
         operands: tuple[Expr, ...] = (address(work.target), address(work.source))
     else:
-        name, worthwhile = f"product_{_BLAS_LETTERS[dtype.name]}", _at_least(work.sizes, _LARGE_PRODUCT)
+        name, worthwhile = f"product_{_BLAS_LETTERS[dtype.name]}", _at_least(work.sizes, machine.large_product)
         layout = _product_layout(work)
         scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in work.scalars}
         factors = (map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)) for one in work.factors)
         operands = (address(work.target), address(work.left), address(work.right), *factors)
         if worthwhile is not None and dtype.kind == "f":
             in_tiles = (loops.Offer(f"tiles_{name[-1]}", worthwhile, threads, layout, operands, otherwise),)
-            otherwise, worthwhile = in_tiles, _worth_blas(work, threads)
+            otherwise, worthwhile = in_tiles, _worth_blas(work, threads, machine)
     return otherwise if worthwhile is None else (loops.Offer(name, worthwhile, threads, layout, operands, otherwise),)
 
 
-def _worth_blas(product: MatrixProduct, threads: Expr) -> Expr | None:
+def _worth_blas(product: MatrixProduct, threads: Expr, machine: Machine) -> Expr | None:
     """BLAS is best at large plain matrices, given all the cores. It also knows how to halve a symmetric product."""
     strides = list(zip(product.sizes, product.target.strides, product.left.strides, product.right.strides, strict=True))
     rows, columns, terms = ([size for size, *moves in strides if moves[still] == 0] for still in (2, 1, 0))
     if len(terms) > 1 or threads == integer(1):
         return None
     is_own = product.left[:2] == product.right[:2]
-    limits = [_at_least((*rows, *columns, *terms), _HUGE_PRODUCT >> 6 * is_own)]
-    limits += [_at_least(side, _WIDE_MATRIX) for side in (rows, columns)]
+    limits = [_at_least((*rows, *columns, *terms), machine.huge_product >> 6 * is_own)]
+    limits += [_at_least(side, machine.wide_matrix) for side in (rows, columns)]
     return None if None in limits else all_of(*filter(None, limits))
 
 
@@ -75,9 +72,9 @@ def _at_least(sizes: Iterable[Poly], count: int) -> Expr | None:
     return op("greater_equal", total, Const(float(count), FLOAT64))
 
 
-def _worth_copying(copy: Copy) -> Expr | None:
-    large = _at_least(copy.sizes, _LARGE_COPY)
-    huge = _at_least(copy.sizes, _LARGE_STRAIGHT_COPY // copy.dtype.itemsize)
+def _worth_copying(copy: Copy, machine: Machine) -> Expr | None:
+    large = _at_least(copy.sizes, machine.large_copy)
+    huge = _at_least(copy.sizes, max(1, machine.large_straight_copy // copy.dtype.itemsize))
     if large is None or copy.target.strides[-1] != 1 or copy.source.strides[-1] != 1:
         return large
     if len(copy.sizes) == 1 or (copy.sizes[-1].value or 0) >= _LONG_ROW:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from codegen import loops, pools
 from codegen.expr import integer
+from codegen.machine import Machine
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.analysis.dependences import AccessSummary
@@ -49,19 +50,19 @@ def copies_for(body: AccessSummary, paging: Paging) -> Copies:
     return copies
 
 
-def activations_first(nest: ir.Map, facts: Facts, paging: Paging) -> tuple[ir.Map, ir.Map] | None:
+def activations_first(nest: ir.Map, facts: Facts, paging: Paging, machine: Machine) -> tuple[ir.Map, ir.Map] | None:
     """A map with the activations and the checks, and one with all else; if only that lets threads be used."""
     containers = paging.containers
     body = AccessSummary(nest.body, containers)
     masks = {levels[-1].mask for statement in body.statements if (levels := paging.activated(statement))}
-    if not masks or not masks <= body.activated or not _only_reduced(body) or threading(nest, body, facts):
+    if not masks or not masks <= body.activated or not _only_reduced(body) or threading(nest, body, facts, machine):
         return None
     first = _trimmed(nest.body, body.shared - masks)
     if not AccessSummary(first, containers).read.isdisjoint(body.shared):
         return None
     second = replace(nest, body=_trimmed(without(nest.body, ir.Check), masks))
     rest = AccessSummary(second.body, containers)
-    if threading(second, rest, facts, copies_for(rest, paging).sizes) is None:
+    if threading(second, rest, facts, machine, copies_for(rest, paging).sizes) is None:
         return None
     return replace(nest, body=_without_inner_blocks(first, paging)), second
 

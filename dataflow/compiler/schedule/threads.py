@@ -6,6 +6,7 @@ from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
+from codegen.machine import Machine
 from codegen.passes.accumulators import BY_ELEMENT
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, total
@@ -15,12 +16,8 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of, holds_loops, walk
 from dataflow.dtypes import ScheduleType
 
-_WORTH_THREADS = 500_000
-"""Vectorised operations that take some tens of microseconds, as waking a sleeping team of threads does."""
-_WORTH_WAKEFUL_THREADS = 100_000
 IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
 _FEW_ITERATIONS = 4
-_WORK_PER_COPIED_ELEMENT = 16
 
 
 class Threading(NamedTuple):
@@ -52,7 +49,7 @@ def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
 
 
 def threading(
-    nest: ir.Map, body: AccessSummary, facts: Facts, in_use: Mapping[str, Poly] | None = None
+    nest: ir.Map, body: AccessSummary, facts: Facts, machine: Machine, in_use: Mapping[str, Poly] | None = None
 ) -> Threading | None:
     """The outermost way to use threads that is safe, unless the map is sure to be too small for them.
 
@@ -61,39 +58,45 @@ def threading(
     if nest.schedule in IN_ORDER or body.has_ordered_effects:
         return None
     if nest.disjoint:
-        return Threading(0, 0, surplus_of(nest, 0), {}, uneven=True)
+        return Threading(0, 0, surplus_of(nest, 0, machine), {}, uneven=True)
     for depth in range(len(nest.axes)):
-        surplus = surplus_of(nest, depth)
+        surplus = surplus_of(nest, depth, machine)
         if surplus.is_constant and surplus.offset < 0:
             return None
         if depth + 1 < len(nest.axes) and _is_short(nest, depth):
             continue
-        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus, in_use or {}):
+        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus, machine, in_use or {}):
             return plan
     return None
 
 
-def in_loops(plan: Threading, nest: ir.Map, counters: Set[str]) -> Threading | None:
+def in_loops(plan: Threading, nest: ir.Map, counters: Set[str], machine: Machine) -> Threading | None:
     """The plan for a map that sequential loops run again and again, which keeps the threads awake."""
     if not counters or nest.schedule is not ScheduleType.Default:
         return plan
     steps = nest.axes[0][1].steps
     if len(nest.axes) == 1 and steps.is_plain and not counters.isdisjoint(steps.symbols) and not holds_loops(nest.body):
         return None  # one row of a triangle: were it long enough, the triangle would not fit in memory
-    return plan._replace(surplus=plan.surplus + _WORTH_THREADS - _WORTH_WAKEFUL_THREADS)
+    return plan._replace(surplus=plan.surplus + machine.wake_cost - machine.fork_cost)
 
 
-def surplus_of(nest: ir.Map, depth: int, copied: Poly = ZERO) -> Poly:
+def surplus_of(nest: ir.Map, depth: int, machine: Machine, copied: Poly = ZERO) -> Poly:
     """By how much the work of the axes from `depth` on exceeds what threads cost."""
     if nest.schedule is ScheduleType.CPU_Multicore:
         return ZERO
-    return work(nest.axes[depth:], nest.body) - _WORTH_THREADS - copied * _WORK_PER_COPIED_ELEMENT
+    return work(nest.axes[depth:], nest.body) - machine.wake_cost - copied * machine.memory_cost
 
 
 def _threading_at(
-    nest: ir.Map, depth: int, body: AccessSummary, facts: Facts, surplus: Poly, in_use: Mapping[str, Poly]
+    nest: ir.Map,
+    depth: int,
+    body: AccessSummary,
+    facts: Facts,
+    surplus: Poly,
+    machine: Machine,
+    in_use: Mapping[str, Poly],
 ) -> Threading | None:
-    """Colliding reductions go to a copy for each thread, unless cutting another axis avoids large copies."""
+    """Reductions into one element go to a copy for each thread, unless cutting another axis avoids large copies."""
     axes = nest.axes[depth:]
     reduced = set()
     for dependence in body.dependences(axes, 0, facts):
@@ -113,13 +116,13 @@ def _threading_at(
     copyable = len(shared) == len(names) and all(one.is_contiguous or one.name in in_use for one in copied)
     copyable = copyable and all(body.containers[name].pages is None or name in in_use for name in names)
     if not copyable or any(len(container.shape) > 1 for container in copied):
-        axis = _axis_free_of_collisions(nest, depth, body, facts)
+        axis = _independent_axis(nest, depth, body, facts)
         if axis is not None:
             return Threading(depth, axis, surplus, {}, is_uneven(nest.axes[axis][0], axes, nest.body))
     if not copyable:
         return None
     if copied:
-        surplus = surplus_of(nest, depth, total(in_use.get(one.name, one.extent) for one in copied))
+        surplus = surplus_of(nest, depth, machine, total(in_use.get(one.name, one.extent) for one in copied))
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 
@@ -137,7 +140,7 @@ def _is_short(nest: ir.Map, axis: int) -> bool:
     return steps.is_constant and steps.offset < _FEW_ITERATIONS
 
 
-def _axis_free_of_collisions(nest: ir.Map, depth: int, body: AccessSummary, facts: Facts) -> int | None:
+def _independent_axis(nest: ir.Map, depth: int, body: AccessSummary, facts: Facts) -> int | None:
     """An inner axis that can be cut up while the outer ones still run in order, as the columns of column sums can."""
     axes = nest.axes[depth:]
     for axis in range(1, len(axes)):

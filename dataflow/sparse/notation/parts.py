@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from codegen.expr import FALSE, FLOAT64, TRUE, Const, Expr, cast, op
+from codegen.machine import host
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
 from dataflow.compiler.ir.affine import less
 from dataflow.sparse.notation.dense_output import float_product
@@ -15,12 +16,8 @@ from dataflow.sparse.notation.ranges import Range, reach, whole
 from dataflow.sparse.notation.schedule import level_indices
 from dataflow.sparse.notation.writer import Writer, expression
 
-_WORTH_THREADS = 1 << 16
-"""Runs of the body that take some tens of microseconds, as waking threads does."""
-_SMALL_PART, _LARGE_PART = 1 << 14, 1 << 18
-"""Each part begins with a search, so there are many only if they are large."""
-_TILE = 1 << 12
 _FEW_PARTS, _MOST_PARTS = 32, 1024
+"""Each part begins with a search, so there are many only if they are large."""
 _MOST_FINE_PARTS = 1 << 22
 _SHORT = 16
 """An index with no more values than this is not one to share out."""
@@ -72,11 +69,11 @@ class Parts:
         count = as_poly(_MOST_FINE_PARTS)
         on_threads: Expr = TRUE
         if not problem.fine_parts:
-            work = float_product(problem.work)
-            on_threads = op("greater_equal", work, Const(float(_WORTH_THREADS), FLOAT64))
+            work, machine = float_product(problem.work), host()
+            on_threads = op("greater_equal", work, Const(float(machine.sparse_worth_threads), FLOAT64))
             few, many = (
                 _at_most(writer, *limit, work, overhead)
-                for limit in ((_FEW_PARTS, _SMALL_PART), (_MOST_PARTS, _LARGE_PART))
+                for limit in zip((_FEW_PARTS, _MOST_PARTS), machine.sparse_part_sizes, strict=True)
             )
             # Loops outside the index sweep each part again, which had better stay in the cache meanwhile.
             is_swept = name != outermost(problem) and problem.order is not None
@@ -84,7 +81,7 @@ class Parts:
                 "parts",
                 on_threads,
                 maximum(few, many),
-                _at_most(writer, _FEW_PARTS, _TILE, work, overhead) if is_swept else 1,
+                _at_most(writer, _FEW_PARTS, machine.sparse_tile, work, overhead) if is_swept else 1,
             )
         length = ranges[name].high - ranges[name].low + 1
         return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))), on_threads)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import count
 
+from codegen.machine import host
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
@@ -16,7 +17,7 @@ from dataflow.compiler.lower.last_stores import Scatters
 
 def with_parallel_scatters(program: ir.Program) -> ir.Program:
     containers, numbers = containers_of(program), count()
-    scatters = Scatters(containers)
+    scatters = Scatters(containers, host())
 
     def converted(statement: ir.Statement, facts: Facts) -> ir.Statement:
         if isinstance(statement, ir.Map):

@@ -13,6 +13,7 @@ from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, Coordinate
 from codegen.cuda.operations import has_atomic
 from codegen.expr import BOOL, INT64, Expr, Var, all_of, identity, integer, op
+from codegen.machine import host
 from codegen.ranges import Range
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
@@ -71,7 +72,7 @@ class DeviceLowering(Lowering):
     """What the lowering of the host and that of the kernels share."""
 
     def __init__(self, program: ir.Program, by_value: frozenset[str], resident: frozenset[str]) -> None:
-        super().__init__(program)
+        super().__init__(program, host())
         self.containers.update(containers_of(program))  # cells stay cells: `resident` says which have an address
         self.by_value = by_value
         """The scalar arguments that are only read, which the host keeps."""
