@@ -8,6 +8,7 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow import dtypes
+from dataflow.compiler.algebra.poly import Poly
 from dataflow.lang.config import cfg
 
 i8, i16, i32, i64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64
@@ -36,6 +37,11 @@ def resolved(given: Any) -> DType:
 def promoted(*types: DType) -> DType:
     """Any float beats any integer; then the wider wins; then the unsigned."""
     return max(types, key=lambda dtype: (dtype.kind == "f", dtype.itemsize, dtype.kind == "u"))
+
+
+def margins(value: Poly, dtype: DType) -> tuple[Poly, Poly]:
+    """Neither is negative exactly if the integer type holds the value."""
+    return value - int(np.iinfo(dtype).min), int(np.iinfo(dtype).max) - value
 
 
 def holds(dtype: DType, number: int) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,12 +15,12 @@ from codegen.expr import INT64, DType
 from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.statements import Iteration
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
-from dataflow.lang.dtypes import I32, holds
+from dataflow.lang.dtypes import I32, holds, margins
 from dataflow.lang.fields import MatrixField, ScalarField, SNode
-from dataflow.lang.integers import overflow_message
 from dataflow.lang.iteration import grouped, ndrange
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.places import Array
@@ -31,8 +30,6 @@ from dataflow.lang.values import Values
 
 Visit = Callable[[Sequence[Poly]], None]
 _CONSTANT = (int, float, np.integer, np.floating)
-_WIDE = "@wide"
-"""Loops side by side share their counters' names, so those that need not fit 32 bits are set apart."""
 
 
 def _leaves_early(statements: Sequence[ast.stmt], in_inner_loop: bool = False) -> type[ast.stmt] | None:
@@ -96,8 +93,7 @@ class Loops(Values):
             schedule = ScheduleType.Default if parallel else ScheduleType.Sequential
             if _leaves_early(node.body):
                 raise CodeError("a loop over a field cannot be left early. Loop over a range, or use continue.")
-            counters = [wish + _WIDE * (dtype != I32) for wish in wishes]
-            self.accesses.loop(over, counters, visit, schedule, self.depth == 0)
+            self.accesses.loop(over, wishes, visit, schedule, self.depth == 0)
 
     def is_range(self, call: ast.Call) -> bool:
         return isinstance(call.func, ast.Name) and not call.keywords and self.evaluate(call.func) is range
@@ -145,11 +141,9 @@ class Loops(Values):
 
     def counter_type(self, over: Any) -> DType:
         """32 bits, unless a bound has more."""
-        if isinstance(over, list):
-            bounds = [bound for axis in over for bound in axis]
-        else:
-            layout = over.snode.layout
-            bounds = [*layout.offset, *map(operator.add, layout.offset, layout.shape)]
+        if not isinstance(over, list):
+            return INT64 if over.snode.layout.is_wide else I32
+        bounds = [bound for axis in over for bound in axis]
         types = [expression(bound).dtype for bound in bounds if isinstance(bound, Scalar)]
         fits = all(holds(I32, int(bound)) for bound in bounds if isinstance(bound, _CONSTANT))
         return I32 if fits and all(dtype.kind == "f" or np.can_cast(dtype, I32) for dtype in types) else INT64
@@ -158,20 +152,20 @@ class Loops(Values):
         """One that the counter's type cannot hold is an error: wrapped, it would give some other loop."""
         if isinstance(given, _CONSTANT) and not holds(dtype, int(given)):
             raise OverflowError(f"the bound {given} of this loop does not fit in 64 bits")
+        remedy = "Compute it as a ti.i64." if dtype == I32 else "Count from 0, and add the start in the loop."
+        message = f"has a loop with a bound that does not fit in {dtype}. {remedy}"
         if isinstance(given, Scalar) and not np.can_cast((value := Value(given.read())).expr.dtype, dtype):
             end = Value(converted(2 ** (8 * dtype.itemsize - 1), value.expr.dtype))
-            self.emitter.check(as_truth((abs(value) < end).expr), OverflowError, overflow_message(dtype))
+            self.emitter.check(as_truth((abs(value) < end).expr), OverflowError, message)
         index = self.as_subscript(converted(given, dtype))
-        if dtype == I32 and index.single_factor:
-            self.integers.bounds[index.single_factor] = self.emitter.origin
+        if dtype == I32 and not index.is_constant:
+            self.emitter.check(non_negative(*margins(index, I32)), OverflowError, message)
         return index
 
     def range_loop(self, axes: list[Any], wishes: list[str], dtype: DType, parallel: bool, visit: Visit) -> None:
         bounds = [[self.bound(bound, dtype) for bound in axis] for axis in axes]
-        is_wide = dtype != I32 or any(len(axis) == 3 and axis[2].value is None for axis in bounds)
-        with self.emitter.counters(wish + _WIDE * is_wide for wish in wishes) as counters:
+        with self.emitter.counters(wishes) as counters:
             spans, index = zip(*map(self.range_of, bounds, counters), strict=True) if axes else ((), ())
-            self.integers.narrow.update(dict.fromkeys(() if is_wide else counters, I32))
             with self.emitter.nested() as statements:
                 visit(index)
         nest, body = tuple(zip(counters, spans, strict=True)), tuple(statements)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from codegen.expr import BOOL, DType, Expr, op
+from codegen.expr import BOOL, DType, Expr, may_reassociate, op
 from dataflow.compiler.algebra.poly import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import rewritten
+from dataflow.compiler.ir.traversal import blocks_of, walk, written_by
 from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
+from dataflow.compiler.rewrites.forwarding import forward_cells
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import I32
 from dataflow.lang.fields import ScalarField
@@ -45,7 +49,7 @@ class Place(Scalar, Reference):
             raise TypeError(f"{name} is not defined for {self.dtype}")
         if name == "subtract":
             self.write(op("negative", change), "add")
-        elif name == "multiply" and self.dtype.kind == "f":  # in another order, the factors might overflow
+        elif not may_reassociate(name, self.dtype):
             self.write(op(name, self.read(), change), None)
         else:
             self.write(change, name)
@@ -77,6 +81,33 @@ def variable(emitter: Emitter, name: str, first: Any) -> Element:
     cell = Element(emitter, ir.Element(emitter.cell(name, value.dtype).name))
     cell.write(value, None)
     return cell
+
+
+def promote_variables(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
+    """mem2reg, by the optimiser's store forwarding. A variable that threads share stays in memory, as a scalar."""
+    shared = _shared_cells(block)
+    cells: dict[str, ir.Container] = {}
+
+    def sorted_out(statement: ir.Statement) -> ir.Statement:
+        if isinstance(statement, ir.Allocate) and (container := statement.container).kind == "cell":
+            if container.name in shared:
+                return replace(statement, container=replace(container, kind="scalar"))
+            cells[container.name] = container
+        return statement
+
+    return eliminate_dead_values(forward_cells(rewritten(block, sorted_out), cells, fresh))
+
+
+def _shared_cells(block: ir.Block) -> set[str]:
+    """The containers that a parallel loop writes but does not allocate."""
+    shared: set[str] = set()
+    for statement in block:
+        if isinstance(statement, ir.Map):
+            own = {one.container.name for one in walk(statement.body) if isinstance(one, ir.Allocate)}
+            shared |= written_by(statement.body) - own
+        else:
+            shared.update(*map(_shared_cells, blocks_of(statement)))
+    return shared
 
 
 class FieldElement(Place):

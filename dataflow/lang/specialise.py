@@ -21,14 +21,14 @@ from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
 from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.places import Array, Element
+from dataflow.lang.places import Array, Element, promote_variables
 from dataflow.lang.randomness import STATE
 from dataflow.lang.rerolling import reroll
 from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.translator import Func, Translator
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
 from dataflow.lang.values import snapshot
-from dataflow.lang.widening import promote_variables
+from dataflow.lang.widening import widen_indices
 from dataflow.runtime.conversions import as_integer, as_view
 
 Spreader = Callable[[Any], Sequence[Any]]
@@ -68,6 +68,8 @@ class _Builder:
         self.emitter.fresh(RANDOM)
         self.containers: list[ir.Container] = []
         self.symbols: list[tuple[str, DType]] = []
+        self.narrow: dict[str, DType] = {}
+        """The integer symbols that have fewer than 64 bits."""
         self.positional: list[str] = []
         self.results: list[Element] = []
 
@@ -82,8 +84,8 @@ class _Builder:
         translator.accesses.collect()
         opening = translator.streams.opening()
         body = reroll((*opening, *self.emitter.block), translator.unrolled, self.emitter.fresh)
-        body = promote_variables(body, translator.integers, self.emitter.fresh)
-        body = eliminate_dead_values(translator.accesses.tidied(eliminate_dead_values(body)))
+        body = widen_indices(promote_variables(body, self.emitter.fresh), self.narrow, self.emitter.fresh)
+        body = translator.accesses.simplify(eliminate_dead_values(body))
         containers = (*translator.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
         program = ir.Program(self.name, containers, tuple(self.symbols), body)
         launchable = Launchable(self.name, program, tuple(self.positional), takes_arrays, declared is not None)
@@ -110,7 +112,7 @@ class _Builder:
         if dtype.kind == "f":
             return Value(ir.reference(name, dtype))
         if dtype.itemsize < 8:
-            self.translator.integers.narrow[name] = dtype
+            self.narrow[name] = dtype
         return Value(converted(ir.Index(var(name)), dtype))
 
     def array(self, wish: str, declared: ndarray, example: np.ndarray) -> Array:
@@ -127,7 +129,7 @@ class _Builder:
         self.positional.append(name := self.emitter.fresh(wish))
         sizes = [self.emitter.fresh(f"{wish}_size{axis}") for axis in range(rank)]
         self.symbols += [(size, I32) for size in sizes]
-        self.translator.integers.narrow.update(dict.fromkeys(sizes, I32))
+        self.narrow.update(dict.fromkeys(sizes, I32))
         shape = (*map(var, sizes), *map(as_poly, inner))
         return Array(self.emitter, self.argument(ir.Container(name, wanted, shape, ir.row_major(shape))), entries)
 

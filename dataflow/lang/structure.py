@@ -13,17 +13,17 @@ from dataflow.lang.scalars import Value, loaded
 def activate(node: Any, index: Any) -> None:
     """`index` is in the coordinates of the fields below the node."""
     translator = tracing.required("ti.activate")
-    translator.accesses.activate(node, translator.indices(index))
+    translator.accesses.activate(node, translator.indices(index, node))
 
 
 def deactivate(node: Any, index: Any) -> None:
     translator = tracing.required("ti.deactivate")
-    translator.accesses.deactivate(node, translator.indices(index))
+    translator.accesses.deactivate(node, translator.indices(index, node))
 
 
 def is_active(node: Any, index: Any) -> Value:
     translator = tracing.required("ti.is_active")
-    return Value(translator.accesses.is_active(node, translator.indices(index)).expr)
+    return Value(translator.accesses.is_active(node, translator.indices(index, node)).expr)
 
 
 def append(node: Any, index: Any, value: Any) -> Value:
@@ -31,12 +31,12 @@ def append(node: Any, index: Any, value: Any) -> Value:
     translator = tracing.required("ti.append")
     given = as_matrix(value)
     values = given.values() if isinstance(given, Matrix) else [loaded(given)]
-    return Value(translator.accesses.append(node, translator.indices(index), values).expr)
+    return Value(translator.accesses.append(node, translator.indices(index, node), values).expr)
 
 
 def length(node: Any, index: Any) -> Value:
     translator = tracing.required("ti.length")
-    return Value(translator.accesses.length(node, translator.indices(index)).expr)
+    return Value(translator.accesses.length(node, translator.indices(index, node)).expr)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, UINT64, Const, Expr, op
+from codegen.expr import BOOL, INT64, UINT64, Const, Expr, Op, op
 from dataflow.compiler.algebra.poly import Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, non_negative
@@ -24,8 +24,7 @@ from dataflow.compiler.python.objects import Objects
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.lang import functions, printing
 from dataflow.lang.fields import MatrixField, ScalarField
-from dataflow.lang.fields.access import Accesses
-from dataflow.lang.integers import Integers
+from dataflow.lang.fields.access import Accesses, layout_of
 from dataflow.lang.iteration import static
 from dataflow.lang.matrix import Matrix, as_matrix, common_shape, each
 from dataflow.lang.places import Array, Chosen, FieldElement, Place, variable
@@ -73,7 +72,6 @@ class Values(Objects):
         self.depth = 0
         """How many loops and branches of the running kernel stand around this point."""
         self.result_is_used = True
-        self.integers = Integers()
         self._warnings: set[tuple[tuple[str, int], str]] = set()
 
     @contextmanager
@@ -206,12 +204,12 @@ class Values(Objects):
 
     # Indexing
 
-    def indices(self, key: Any) -> list[Poly]:
-        """Vectors and lists among the indices are spread out."""
+    def indices(self, key: Any, owner: Any = None) -> list[Poly]:
+        """Vectors and lists among the indices are spread out. `owner` is the field or node, if they index one."""
         if key is None:
             return []
         if isinstance(key, Matrix | tuple | list):
-            return [at for item in self.items(key) for at in self.indices(item)]
+            return [at for item in self.items(key) for at in self.indices(item, owner)]
         if not is_number(key):
             raise TypeError(f"an index must be an integer, not {described(key)}. Kernels have no slices.")
         if isinstance(key, int | np.integer):
@@ -220,19 +218,23 @@ class Values(Objects):
             self.warn("a float index is truncated. Use // or int().")
         if value.dtype == UINT64:  # it would turn negative, which is in range for a field with an offset
             self.emitter.check(op("less", value, Const(2**63, UINT64)), IndexError, "uses an index of 2**63 or more")
-        return [self.as_subscript(value)]
+        return [self.as_subscript(value, owner is not None and layout_of(owner).is_wide)]
 
-    def as_subscript(self, value: Expr) -> Poly:
+    def as_subscript(self, value: Expr, is_wide: bool = False) -> Poly:
+        """A symbol whose definition is marked for `widen_indices`.
+
+        If the valid range `is_wide`, beyond 32 bits, the bounds check would not catch an index that overflows.
+        """
         if (known := as_index(wide := converted(value, INT64))) is not None:
             return known
-        self.integers.subscripts.add(name := self.emitter.fresh("index"))
-        self.emitter.emit(ir.Let(name, wide))
+        marked = Op("wide_subscript" if is_wide else "subscript", (wide,), INT64)
+        self.emitter.emit(ir.Let(name := self.emitter.fresh("index"), marked))
         return var(name)
 
     def subscript(self, owner: Any, key: Any, spelling: str = "a field") -> Any:
-        index = self.indices(key)
         if isinstance(owner, Array):
-            return owner.at(index, spelling)
+            return owner.at(self.indices(key), spelling)
+        index = self.indices(key, owner)
         if len(index) == len(owner.shape) - 1 and owner.parent().kind == "dynamic":
             return Row(owner, key)
         if len(index) != len(owner.shape):

@@ -1,73 +1,58 @@
-"""Makes a translated kernel fit for analysis: variables become symbols, and 32-bit indices become symbolic integers.
+"""Index widening: 32-bit arithmetic, which wraps, becomes symbolic integers, which the analyses can reason about.
 
-The translator keeps every variable in a cell and computes in 32 bits, where `i + 1` may wrap. Values stay that way.
-Only an index, a bound or a condition is rewritten, and a division or a comparison only where nothing can have wrapped.
+    t = int32(i) + 1;  x[t]        ->        x[i + 1]
+
+Only subscripts and conditions are rewritten; values stay as they are. Sums and products wrap alike whether that is
+done after each step or at the end, so a widened subscript equals the wrapped one modulo 2**32, and if it passes its
+bounds check it is the wrapped one. A division or a comparison is only widened where nothing can have wrapped. What
+cannot be widened is computed as written, and gets a new symbol.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
-
-import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, INT64, Const, DType, Expr, Op, Var, cast, map_leaves, negated, op
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import as_index, inside, non_negative
-from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions, walk, written_by
-from dataflow.compiler.python.arithmetic import to_type
-from dataflow.compiler.python.typed import Typed
-from dataflow.lang.dtypes import I32
-from dataflow.lang.integers import Integers, overflow_message
+from dataflow.compiler.ir.affine import as_index, cases_of, inside, non_negative
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions
+from dataflow.lang.dtypes import I32, margins
 
 _WRAP_ALIKE = ("add", "subtract", "multiply", "negative", "positive")
 """Wrapping their operands first or their result afterwards comes to the same."""
 _NEED_EXACT = ("floor_divide", "remainder", "minimum", "maximum", "absolute")
 
 
-def promote_variables(block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> ir.Block:
-    return _Rewriter(block, integers, fresh).block(block)
+def widen_indices(block: ir.Block, narrow: Mapping[str, DType], fresh: Callable[[str], str]) -> ir.Block:
+    """Replaces the marks that `Values.as_subscript` leaves. `narrow` gives the types of the integer parameters."""
+    return _Widening(narrow, fresh).block(block)
 
 
-def _shared_cells(block: ir.Block) -> set[str]:
-    """The variables that a parallel loop writes but does not own. Threads need them in memory."""
-    shared: set[str] = set()
-    for statement in block:
-        if isinstance(statement, ir.Map):
-            own = {one.container.name for one in walk(statement.body) if isinstance(one, ir.Allocate)}
-            shared |= written_by(statement.body) - own
-        else:
-            shared.update(*map(_shared_cells, blocks_of(statement)))
-    return shared
-
-
-class _Rewriter:
-    def __init__(self, block: ir.Block, integers: Integers, fresh: Callable[[str], str]) -> None:
-        self.subscripts, self.bounds = integers.subscripts, integers.bounds
-        self.narrow, self.fresh, self.shared = dict(integers.narrow), fresh, _shared_cells(block)
-        self.cells: dict[str, DType] = {}
-        self.known: dict[str, Expr] = {}
-        """What each cell holds here."""
+class _Widening:
+    def __init__(self, narrow: Mapping[str, DType], fresh: Callable[[str], str]) -> None:
+        self.narrow, self.fresh = dict(narrow), fresh
         self.aliases: dict[str, Expr] = {}
         self.indices: dict[str, Poly] = {}
+        """With `aliases`, what replaces each name that has been dropped."""
         self.definitions: dict[str, Expr] = {}
         self.widened: dict[Expr, Poly] = {}
-        """The symbols that stand for values from data, in this block or around it."""
+        """The new symbols for values that could not be widened, in this block or around it."""
         self.followed: dict[Hashable, Poly | None] = {}
-        """What each symbol's definition came to, likewise. Without this, a chain of them is followed at every use."""
+        """What each definition was widened to, likewise. Without this, a chain of them is followed at every use."""
         self.facts = Facts()
         self.out: list[ir.Statement] = []
 
     def block(self, block: ir.Block) -> ir.Block:
-        outer, followed = (self.out, self.known, self.widened), len(self.followed)
-        self.out, self.known, self.widened = [], dict(self.known), dict(self.widened)
+        outer, followed = (self.out, self.widened, self.facts), len(self.followed)
+        self.out, self.widened = [], dict(self.widened)
         for statement in block:
             self.statement(map_expressions(statement, lambda index: index.subs(self.indices), self.value))
-        done, (self.out, self.known, self.widened) = self.out, outer
+        done, (self.out, self.widened, self.facts) = self.out, outer
         while len(self.followed) > followed:
             self.followed.popitem()
         return tuple(done)
@@ -82,28 +67,14 @@ class _Rewriter:
 
     def statement(self, statement: ir.Statement) -> None:
         match statement:
-            case ir.Allocate(container) if container.kind == "cell" and container.name in self.shared:
-                self.out.append(replace(statement, container=replace(container, kind="scalar")))
-            case ir.Allocate(container) if container.kind == "cell":
-                self.cells[container.name] = container.dtype
-                self.out.append(statement)
-            case ir.Load(name, ir.Element(cell)) if cell in self.known:
-                self.define(name, self.known[cell])
-            case ir.Load(name, ir.Element(cell), dtype) if cell in self.cells:
-                self.known[cell] = ir.reference(name, dtype)
-                self.out.append(statement)
-            case ir.Store(ir.Element(cell), value, reduction) if cell in self.cells:
-                self.store(cell, to_type(Typed(value), self.cells[cell]).expr, reduction)
-            case ir.Let(name, Op("cast", (value,))) if name in self.subscripts and value.dtype == I32:
+            case ir.Let(name, Op("subscript", (Op("cast", (value,)),))) if value.dtype == I32:
                 self.indices[name] = self.symbolic(value, True) or as_poly(0)
-                if name in self.bounds:
-                    self.require_narrow(self.indices[name], self.bounds[name])
-            case ir.Let(name, value) if name in self.subscripts and (index := self.wide(value)) is not None:
-                self.indices[name] = index
+            case ir.Let(name, Op("subscript" | "wide_subscript", (value,))):
+                self.define(name, value if (index := self.wide(value)) is None else ir.Index(index))
             case ir.Let(name, value):
                 self.define(name, value)
             case ir.Check(condition, fault):
-                self.out.append(ir.Check(self.condition(condition), fault))
+                self.check(self.condition(condition), fault)
             case _ if blocks_of(statement):
                 self.compound(statement)
             case _:
@@ -118,32 +89,31 @@ class _Rewriter:
             self.definitions[name] = value
             self.out.append(ir.Let(name, value))
 
-    def store(self, cell: str, value: Expr, reduction: str | None) -> None:
-        if reduction is not None and cell not in self.known:
-            self.out.append(ir.Store(ir.Element(cell), value, reduction))
-            return
-        self.define(name := self.fresh(cell), op(reduction, self.known[cell], value) if reduction else value)
-        self.known[cell] = self.value(ir.reference(name, value.dtype))
-        self.out.append(ir.Store(ir.Element(cell), self.known[cell]))
+    def check(self, condition: Expr, fault: ir.Fault) -> None:
+        """Of the check that a loop's bound fits its counter, only what cannot be proved stays."""
+        if fault.exception is OverflowError and len(cases := cases_of(condition) or []) == 1:
+            self.out += (ir.Check(non_negative(margin), fault) for margin in self.unproved(*cases[0]))
+            self.facts = self.facts.given(*cases[0])
+        else:
+            self.out.append(ir.Check(condition, fault))
 
     def compound(self, statement: ir.Statement) -> None:
-        written = written_by((statement,))
-        after = {cell: value for cell, value in self.known.items() if cell not in written}
         if isinstance(statement, ir.Branch):
             statement = replace(statement, condition=self.condition(statement.condition))
-        elif not isinstance(statement, ir.Labelled):  # a later iteration sees what an earlier one wrote
-            self.known = after
-        outer, self.facts = self.facts, inside(statement, self.facts)
-        self.facts = self.facts.given(*self.limits(*(end for _, span in axes_of(statement) for end in span)))
+        outer, axes = self.facts, axes_of(statement)
+        self.facts = inside(statement, outer).given(*self.limits(*(end for _, span in axes for end in span)))
+        narrow = [name for name, _ in axes if self.fits(var(name))]
+        self.narrow.update(dict.fromkeys(narrow, I32))
         self.out.append(map_blocks(statement, self.block))
-        self.known, self.facts = after, outer
+        self.facts = outer
+        for name in narrow:  # a later loop may have a counter of the same name
+            del self.narrow[name]
 
     # Symbolic integers
 
     def limits(self, *values: Poly) -> list[Poly]:
         names = sorted({name for value in values for name in value.symbols if name in self.narrow})
-        ranges = ((var(name), np.iinfo(self.narrow[name])) for name in names)
-        return [margin for value, ends in ranges for margin in (value - int(ends.min), int(ends.max) - value)]
+        return [margin for name in names for margin in margins(var(name), self.narrow[name])]
 
     def exact(self, value: Expr, may_name: bool) -> Poly | None:
         """The value itself, and not only one that wraps to it."""
@@ -163,7 +133,7 @@ class _Rewriter:
             case Var(name) if isinstance(definition := self.definitions.get(name), Op):
                 if definition.name in (*_WRAP_ALIKE, *_NEED_EXACT) or isinstance(definition.args[0], ir.Index):
                     # What fails without new names may succeed once there are more.
-                    key = name if may_name else (name, len(self.widened))
+                    key = "symbolic", name, None if may_name else len(self.widened)
                     found = self.follow(key, partial(self.symbolic, definition, may_name))
             case Op(name, args) if name in _WRAP_ALIKE or name in _NEED_EXACT:
                 operand = self.symbolic if name in _WRAP_ALIKE else self.exact
@@ -179,7 +149,7 @@ class _Rewriter:
         """A 64-bit index, if it is only sums and products."""
         match value:
             case ir.Index(index) if (name := index.single_factor) in self.definitions:
-                return self.follow(name, partial(self.wide, self.definitions[name])) or index
+                return self.follow(("wide", name), partial(self.wide, self.definitions[name])) or index
             case Op("cast", (inner,), dtype) if dtype == INT64 and inner.dtype in (I32, INT64):
                 return self.exact(inner, True) if inner.dtype == I32 else self.wide(inner)
             case Op(name, args, dtype) if name in _WRAP_ALIKE and dtype == INT64:
@@ -187,20 +157,16 @@ class _Rewriter:
         return None if isinstance(value, Op) else as_index(value)
 
     def fits(self, index: Poly) -> bool:
-        return next(self.doubts(index), None) is None
+        """Whether it is proved to fit 32 bits."""
+        is_narrow = self.narrow.get(index.single_factor or "", INT64) == I32
+        return is_narrow or next(self.unproved(*margins(index, I32)), None) is None
 
-    def doubts(self, index: Poly) -> Iterator[Poly]:
-        """What must not be negative for the index to fit 32 bits, and is not known not to be."""
-        if self.narrow.get(index.single_factor or "", INT64) != I32:
-            facts, ends = self.facts.given(*self.limits(index)), np.iinfo(I32)
-            yield from filterfalse(facts.implies, (index - int(ends.min), int(ends.max) - index))
-
-    def require_narrow(self, bound: Poly, origin: ir.Origin) -> None:
-        """The loop's counter is taken to fit 32 bits, so its bounds must."""
-        fault = ir.Fault(OverflowError, (f"{origin.what} {overflow_message(I32)}",), origin)
-        self.out += (ir.Check(non_negative(margin), fault) for margin in self.doubts(bound))
+    def unproved(self, *values: Poly) -> Iterator[Poly]:
+        """Those that might be negative."""
+        return filterfalse(self.facts.given(*self.limits(*values)).implies, values)
 
     def named(self, value: Expr, may_name: bool) -> Poly | None:
+        """A symbol for a 32-bit value as it is computed. A new one is only made with `may_name`."""
         if value not in self.widened and may_name:
             name = self.fresh(value.name if isinstance(value, Var) else "position")
             self.out.append(ir.Let(name, cast(value, INT64)))

@@ -88,6 +88,21 @@ def test_an_index_that_overflows_is_an_error():
                 poke(field, *given)
 
 
+@pytest.mark.parametrize("offset", [0, 2**31 - 4], ids=["narrow", "wide"])
+def test_an_index_that_overflows_reaches_the_wrapped_element_or_none(offset):
+    x = ti.field(ti.i32, shape=8, offset=offset)
+    x.from_numpy(np.arange(8))
+
+    @ti.kernel
+    def read(a: ti.i32, b: ti.i32) -> ti.i32:
+        return x[a * a * a * a * a * 2**28 + b + 3]
+
+    assert read(0, offset) == read(16, offset) == 3
+    for a, b in ((1, offset), (0, 2**31 - 2)):  # unwrapped, the second would lie in the wide field
+        with pytest.raises(IndexError):
+            read(a, b)
+
+
 def test_a_value_that_is_doubled_again_and_again_compiles():
     x = ti.field(ti.i32, shape=7)
 

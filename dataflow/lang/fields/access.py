@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import TRUE, Expr, cast
 from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.compiler.ir import nodes as ir
@@ -15,15 +13,14 @@ from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.dtypes import ScheduleType
-from dataflow.lang.fields.activations import tidied
+from dataflow.lang.dtypes import I32
+from dataflow.lang.fields.activations import simplify_activations
 from dataflow.lang.fields.cells import Cell, Cells, Walk
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.scalars import stored
 
-_INT32 = np.dtype("int32")
 
-
-def _layout(thing: Any) -> Layout:
+def layout_of(thing: Any) -> Layout:
     """Of a node or a field. A matrix field is taken to have the structure of its first component."""
     if not hasattr(type(thing), "snode"):
         raise CodeError(f"this needs a field or a node below ti.root, not {type(thing).__name__}")
@@ -32,7 +29,7 @@ def _layout(thing: Any) -> Layout:
 
 
 class Accesses:
-    """One for each program. Its arguments must include `containers`, as they are after `tidied`."""
+    """Emits one program's accesses. The program's arguments must include `containers`, as they are after `simplify`."""
 
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
@@ -43,7 +40,7 @@ class Accesses:
     # Elements
 
     def load(self, field: Any, index: Sequence[Poly], spelling: str) -> Typed:
-        node = _layout(field)
+        node = layout_of(field)
         cell = self._cell(node, index, f"reads {spelling}", checked=node.grid != node.shape)
         return self.emitter.load(
             f"{ir.user_name(node.name)}_value", self._cells.element(node, node.values, cell, spelling)
@@ -51,7 +48,7 @@ class Accesses:
 
     def store(self, field: Any, index: Sequence[Poly], value: Expr, reduction: str | None, spelling: str) -> None:
         """Activates the element's path."""
-        node = _layout(field)
+        node = layout_of(field)
         # The components of a vector come one after the other, and the first prepares the way for all.
         here, way = self.emitter.block, (node.above, node.offset, tuple(index))
         is_new = self._last_store is None or self._last_store[0] is not here or self._last_store[1] != way
@@ -87,7 +84,7 @@ class Accesses:
         outermost: bool = True,
     ) -> None:
         """Over the active cells, by the coordinates of their first corner. Only an `outermost` loop is parallel."""
-        node = _layout(over)
+        node = layout_of(over)
         if len(names) != len(node.shape):
             raise CodeError(
                 f"a loop over a field or node of shape {node.shape} takes {len(node.shape)} indices, not {len(names)}"
@@ -105,12 +102,12 @@ class Accesses:
     # Structure
 
     def activate(self, node: Any, index: Sequence[Poly]) -> None:
-        layout = _layout(node)
+        layout = layout_of(node)
         self._cells.activate(layout, self._cell(layout, index, f"activates a cell of a {layout.kind} node"))
 
     def deactivate(self, node: Any, index: Sequence[Poly]) -> None:
         """A cell of a pointer or bitmasked node, or a whole list of a dynamic one."""
-        given, self._last_store = _layout(node), None
+        given, self._last_store = layout_of(node), None
         sparse = given.sparse_path[-1] if given.kind == "place" and given.sparse_path else given
         if not sparse.is_sparse:
             raise CodeError("only a pointer, bitmasked or dynamic node can be deactivated. Name the one above.")
@@ -126,29 +123,29 @@ class Accesses:
                 "deactivate_all cannot be called inside a loop over a sparse field. Call it after the loop."
             )
         self._last_store = None
-        self._cells.deactivate_all(_layout(node))
+        self._cells.deactivate_all(layout_of(node))
 
     def is_active(self, node: Any, index: Sequence[Poly]) -> Typed:
-        layout = _layout(node)
+        layout = layout_of(node)
         cell = self._cell(layout, index, f"asks about a cell of a {layout.kind} node")
         if not layout.sparse_path:
-            return Typed(cast(TRUE, _INT32))
+            return Typed(cast(TRUE, I32))
         sparse = layout.sparse_path[-1]
         own = layout.cell_of(sparse, cell)
         if sparse.kind != "dynamic":
-            return Typed(cast(self._cells.read(sparse, sparse.mask, own), _INT32))
+            return Typed(cast(self._cells.read(sparse, sparse.mask, own), I32))
         length = self._cells.length(sparse, sparse.mask, sparse.mask_index(own))
-        return Typed(cast(non_negative(length - sparse.position_in_list(own) - 1), _INT32))
+        return Typed(cast(non_negative(length - sparse.position_in_list(own) - 1), I32))
 
     def length(self, node: Any, index: Sequence[Poly]) -> Typed:
         dynamic, holder = self._list(node, index, "takes the length of")
-        return Typed(cast(self._cells.read(dynamic, dynamic.mask, holder), _INT32))
+        return Typed(cast(self._cells.read(dynamic, dynamic.mask, holder), I32))
 
     def append(self, node: Any, index: Sequence[Poly], values: Sequence[Any]) -> Typed:
         """Returns the old length. There is a value for each field that is named, or that is placed in the node."""
         dynamic, holder = self._list(node, index, "appends to")
         named = hasattr(node, "get_field_members")
-        fields = [_layout(member) for member in node.get_field_members()] if named else dynamic.children
+        fields = [layout_of(member) for member in node.get_field_members()] if named else dynamic.children
         if len(fields) != len(values) or any(field.kind != "place" or field.above is not dynamic for field in fields):
             raise CodeError(f"appending {len(values)} numbers needs as many fields, placed in the dynamic node itself")
         numbers = [stored(value, field.dtype, "the list") for field, value in zip(fields, values, strict=True)]
@@ -160,11 +157,11 @@ class Accesses:
         self._cells.activate(dynamic, cell)
         for field, number in zip(fields, numbers, strict=True):
             self._cells.write(field, field.values, cell, number)
-        return Typed(cast(ir.Index(length), _INT32))
+        return Typed(cast(ir.Index(length), I32))
 
     def _list(self, node: Any, index: Sequence[Poly], verb: str) -> tuple[Layout, Cell]:
         """A dynamic node, and the cell that holds one of its lists. An index along the list may be left out."""
-        given = _layout(node)
+        given = layout_of(node)
         dynamic = given.above if given.kind == "place" else given
         if dynamic is None or dynamic.kind != "dynamic":
             raise CodeError(f"this {verb} a list, which needs a dynamic node. For a field x in one, pass x.parent().")
@@ -180,9 +177,9 @@ class Accesses:
         """Between top-level statements: make the blocks that were deactivated free for reuse."""
         self._cells.collect()
 
-    def tidied(self, block: ir.Block) -> ir.Block:
+    def simplify(self, block: ir.Block) -> ir.Block:
         """Without the activations and lists that can make no difference. Variables must have become symbols."""
-        block, unused = tidied(block, self._cells.owners)
+        block, unused = simplify_activations(block, self._cells.owners)
         for name in unused:
             del self.containers[name]
         return block

@@ -1,4 +1,12 @@
-"""Every store activates its path, and every loop copies its masks. This takes back what is not needed of both."""
+"""Redundant-activation elimination, within one kernel.
+
+As translated, every store to a sparse field activates its cell, and every loop first copies its node's mask to a list.
+
+    for i in x: activate(x, i); x[i] = 1        ->        for i in x: x[i] = 1
+
+An activation goes if its cell is known to be active, and is hoisted if every iteration repeats it. A list goes if its
+mask cannot change during the loop.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +20,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, inside
 from dataflow.compiler.ir.renaming import relocated
 from dataflow.compiler.ir.traversal import Exits, axes_of, bound_by, map_blocks, read_by, substituted, walk, written_by
+from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.lang.fields.cells import Cell
 from dataflow.lang.fields.layout import Layout
 
@@ -19,8 +28,8 @@ Known = set[tuple[Layout, Cell]]
 """Cells that are sure to be active."""
 
 
-def tidied(block: ir.Block, owners: Mapping[str, Layout]) -> tuple[ir.Block, list[str]]:
-    """The block, and the lists that it no longer uses."""
+def simplify_activations(block: ir.Block, owners: Mapping[str, Layout]) -> tuple[ir.Block, list[str]]:
+    """Returns the new block, and the lists that it no longer uses. `owners` gives the node of each container."""
     if not any(node.is_sparse for node in owners.values()):
         return block, []
     block = _Activations(block, owners).block(block, Facts(), set(), in_loop=False)
@@ -31,7 +40,7 @@ def tidied(block: ir.Block, owners: Mapping[str, Layout]) -> tuple[ir.Block, lis
     for node in unused:
         block = _without_generation(block, node.listed.name)
         block = relocated(block, node.listed.name, node.mask.name, lambda index: index)
-    return block, [node.listed.name for node in unused]
+    return eliminate_dead_values(block), [node.listed.name for node in unused]
 
 
 def _changes_under_a_loop(block: ir.Block, node: Layout) -> bool:
@@ -59,8 +68,8 @@ class _Activations:
         steady = {name: node for name, node in self.masks.items() if name not in cleared}
         self.steady = steady | {node.listed.name: node for node in steady.values()}
         self.values: dict[str, Poly] = {}
-        self.answers: dict[str, tuple[Layout, Cell]] = {}
-        """For each symbol that was read from a mask or a list, where from."""
+        self.loaded_from: dict[str, tuple[Layout, Cell]] = {}
+        """The node and the cell of each symbol that was loaded from a mask or a list."""
 
     def block(self, block: ir.Block, facts: Facts, known: Known, in_loop: bool) -> ir.Block:
         result: list[ir.Statement] = []
@@ -69,13 +78,13 @@ class _Activations:
                 case ir.Let(name, value) if (index := as_index(value)) is not None:
                     self.values[name] = index.subs(self.values)
                 case ir.Load(name, source) if source.container in self.steady:
-                    self.answers[name] = self.steady[source.container], self.cell(source, facts)
+                    self.loaded_from[name] = self.steady[source.container], self.cell(source, facts)
                 case ir.Store(target, _, reduction) if reduction and target.container in self.steady:
                     statement = replace(statement, target=replace(target, index=self.cell(target, facts)))
-                    if self.is_idle(statement, facts, known):
+                    if self.is_redundant(statement, facts, known):
                         continue
-                case ir.Branch(Var(name) as condition, body, otherwise) if name in self.answers:
-                    arms = ((body, known | self.around(*self.answers[name], facts)), (otherwise, set(known)))
+                case ir.Branch(Var(name) as condition, body, otherwise) if name in self.loaded_from:
+                    arms = ((body, known | self.around(*self.loaded_from[name], facts)), (otherwise, set(known)))
                     statement = ir.Branch(condition, *(self.block(arm, facts, sure, in_loop) for arm, sure in arms))
                 case ir.Map() | ir.Loop():
                     within = inside(substituted(statement, self.values), facts)
@@ -93,14 +102,14 @@ class _Activations:
     def around(self, node: Layout, cell: Cell, facts: Facts) -> Known:
         return {(above, tuple(map(facts.simplify, node.cell_of(above, cell)))) for above in node.sparse_path}
 
-    def is_idle(self, activation: ir.Store, facts: Facts, known: Known) -> bool:
+    def is_redundant(self, activation: ir.Store, facts: Facts, known: Known) -> bool:
         """Whether it is sure to change nothing. What it activates becomes known."""
         node, index = self.steady[activation.target.container], activation.target.index
         if node.kind == "dynamic":
             if (length := as_index(activation.value)) is None:
                 return False
             length = facts.simplify(length.subs(self.values))
-            seen = [var(name) for name, answer in self.answers.items() if answer == (node, index)]
+            seen = [var(name) for name, source in self.loaded_from.items() if source == (node, index)]
             # Nothing is known about a length but within a loop over its list, where it is also in scope.
             if any(facts.implies(one - length) for one in seen):
                 return True

@@ -40,7 +40,7 @@ def _launcher(
         emitter.containers |= arrays
         write(accesses)
         accesses.collect()
-        body = accesses.tidied(tuple(emitter.block))
+        body = accesses.simplify(tuple(emitter.block))
         symbols = ((_GIVEN, given),) if isinstance(given, np.dtype) else ()
         program = ir.Program(name, (*accesses.containers.values(), *arrays.values()), symbols, body)
         launcher = node.session.launcher(Launchable(name, program, (_GIVEN,) * (given is not None), bool(arrays)))

@@ -40,6 +40,13 @@ class Layout:
         if math.prod(grid) >= 2**63:
             raise MemoryError(f"the shape {shape} has more than 2**63 elements. Make it smaller.")
 
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether its coordinates need more than 32 bits."""
+        return any(
+            first < -(2**31) or first + size >= 2**31 for first, size in zip(self.offset, self.shape, strict=True)
+        )
+
     @property
     def is_sparse(self) -> bool:
         return self.kind in ("pointer", "bitmasked", "dynamic")
