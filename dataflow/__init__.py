@@ -1,4 +1,4 @@
-"""Stateful dataflow graphs, compiled to threaded, vectorised C."""
+"""A compiler for NumPy functions, parallel kernels, sparse tensors and dataflow graphs, to C and CUDA."""
 
 from typing import TYPE_CHECKING
 
@@ -47,11 +47,11 @@ __all__ = [
 ]  # fmt: skip
 
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
-_HOMES = {
+_SOURCES = {
     "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
     "Memlet": "memlet", "symbol": "symbolic", "ndarray": "arrays", "copy_graph": "copying", "copyto": "copying",
     "jit": "numpy_frontend",
 }  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
-    __getattr__, __dir__ = lazy.attributes(__name__, _HOMES)
+    __getattr__, __dir__ = lazy.attributes(__name__, _SOURCES)

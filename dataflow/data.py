@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from dataflow import dtypes
+from dataflow import dtypes, lazy
 from dataflow.compiler.algebra.poly import Poly, multiplied
 from dataflow.compiler.algebra.span import Span
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import Place, caller
-from dataflow.sparse.tensors.formats import Levels, format_of, index_type
+from dataflow.extension import Extension
 from dataflow.symbolic import Symbolic, issymbolic, readable, symbol_types, to_index, to_sympy
 
-__all__ = ["Array", "Data", "Scalar", "SparseArray", "Stream", "View"]
+if TYPE_CHECKING:
+    from dataflow.compiler.ir.nodes import Container
+    from dataflow.runtime.compiled import CompiledSDFG
+    from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sparse.graph.container import SparseArray
+    from dataflow.storage.fields import Fields
+else:  # it is built on this module
+    __getattr__, __dir__ = lazy.attributes(__name__, {"SparseArray": "sparse.graph.container"})
+
+__all__ = ["Array", "Data", "LibraryData", "Scalar", "SparseArray", "Stream", "View"]
 
 
 def _expressions(values: Sequence[Symbolic], what: str) -> tuple[Any, ...]:
@@ -127,29 +136,32 @@ class Scalar(Data):
         super().__init__(dtype, [1], transient, storage, lifetime=lifetime, debuginfo=debuginfo)
 
 
-class SparseArray(Data):
-    """A sparse tensor with `nnz` stored values, which only a `SparseOperation` can read or make.
+class LibraryData(Data, Extension):
+    """An argument that only library nodes can access, because it is stored in a way of its own.
 
-    Memlets name its logical coordinates. `levels`, `axes` and `index_dtype` are as in `sparse.from_dense`.
+    Memlets name it by its logical shape. The compiled program takes the arrays of `lay_out` in its place.
     """
 
-    def __init__(
-        self,
-        dtype: Any,
-        shape: Sequence[Symbolic],
-        levels: Levels = None,
-        axes: Sequence[int] | None = None,
-        index_dtype: Any = dtypes.int32,
-        nnz: Symbolic = None,
-        debuginfo: Place | None = None,
-    ) -> None:
-        super().__init__(dtype, shape, debuginfo=debuginfo)
-        self.format = format_of(len(self.shape), levels, axes, index_type(0, index_dtype))
-        self.nnz = None if nnz is None else _expressions([nnz], "nnz")[0]
+    kinds: ClassVar[dict[str, type[LibraryData]]] = {}
+    access_rule: ClassVar[str] = "can only be read by a library node"
+    """For the error when anything else tries."""
 
-    @property
-    def symbol_types(self) -> dict[str, dtypes.typeclass]:
-        return super().symbol_types | ({} if self.nnz is None else symbol_types(self.nnz))
+    def validate(self, sdfg: SDFG, name: str, is_outermost: bool) -> None:
+        """Raise `InvalidSDFGError` if it is wrongly declared, or if an edge takes it to a node that cannot use it."""
+        raise NotImplementedError
+
+    def lay_out(self, logical: Container, index: Callable[[Poly], Poly]) -> tuple[object, list[Container]]:
+        """What expansions find in `site.graph.layouts`, and its arrays. `index` puts a size in the IR's names."""
+        raise NotImplementedError
+
+    @staticmethod
+    def wrap(function: CompiledSDFG, sdfg: SDFG) -> CompiledSDFG:
+        """A function that takes the caller's objects for all containers of this class, and passes their arrays on."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_properties(cls, dtype: dtypes.typeclass, shape: Sequence[Symbolic], fields: Fields) -> LibraryData:
+        raise fields.error(f"{cls.__name__} names a kind, so it must define from_properties()")
 
 
 class Stream(Data):
@@ -168,3 +180,7 @@ class Stream(Data):
     ) -> None:
         super().__init__(dtype, shape, transient, storage, None, offset, lifetime, debuginfo)
         self.buffer_size = to_sympy(to_index(buffer_size))
+
+
+def library_data(sdfg: SDFG) -> dict[str, LibraryData]:
+    return {name: one for name, one in sdfg.arrays.items() if isinstance(one, LibraryData)}

@@ -1,4 +1,4 @@
-"""Lets a package offer names that are imported only when first asked for."""
+"""Lets a module offer names that are imported only when first asked for."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from importlib.util import find_spec
 from typing import Any
 
 
-def attributes(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """`__getattr__` and `__dir__` for a package. `homes` gives each name's module; any other name is a submodule."""
-    known = vars(sys.modules[package])
+def attributes(module: str, sources: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """`__getattr__` and `__dir__`. `sources` gives each name's module within `dataflow`; any other is a submodule."""
+    known = vars(sys.modules[module])
 
     def get(name: str) -> Any:
-        if name in homes:
-            known[name] = getattr(import_module(f"{package}.{homes[name]}"), name)
+        if name in sources:
+            known[name] = getattr(import_module(f"dataflow.{sources[name]}"), name)
             return known[name]
-        if name.isidentifier() and not name.startswith("_") and find_spec(f"{package}.{name}") is not None:
-            return import_module(f"{package}.{name}")
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        if "__path__" in known and name.isidentifier() and not name.startswith("_") and find_spec(f"{module}.{name}"):
+            return import_module(f"{module}.{name}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
     return get, lambda: sorted({*known, *known["__all__"]})

@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from dataflow import dtypes
+from dataflow import dtypes, lazy
 from dataflow.compiler.algebra.parse import ExpressionError
+from dataflow.compiler.algebra.regions import Box
+from dataflow.compiler.ir.nodes import RegionKind
+from dataflow.compiler.python.typed import CodeError
 from dataflow.data import Data
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
-from dataflow.memlet import reduction_text
+from dataflow.extension import Extension
 from dataflow.properties import CodeBlock
-from dataflow.sparse.notation.syntax import parse
-from dataflow.subsets import Range
+from dataflow.subsets import Range, wide_axes
 from dataflow.symbolic import pystr_to_symbolic
 
 if TYPE_CHECKING:
+    from dataflow.libraries.reduce import Reduce
     from dataflow.sdfg.sdfg import SDFG
     from dataflow.sdfg.state import SDFGState
+    from dataflow.sdfg.to_ir.site import Site
+    from dataflow.sparse.graph.node import SparseOperation
+    from dataflow.storage.fields import Fields
+else:  # the library nodes that come with the package are built on this module
+    __getattr__, __dir__ = lazy.attributes(
+        __name__, {"Reduce": "libraries.reduce", "SparseOperation": "sparse.graph.node"}
+    )
 
 __all__ = [
     "AccessNode",
     "CodeNode",
     "EntryNode",
     "ExitNode",
+    "LibraryNode",
     "Map",
     "MapEntry",
     "MapExit",
@@ -53,6 +64,8 @@ class Node:
     """Anything in a state. Its connectors map names to a type, or to None for that of the data."""
 
     label: str
+    needs_connectors: ClassVar[bool] = True
+    """Whether an edge with data must name one of its connectors."""
 
     def __init__(self, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None) -> None:
         self.in_connectors = inputs
@@ -117,6 +130,8 @@ class Node:
 
 class AccessNode(Node):
     """A container, at one point of the flow. With `setzero`, a transient of one state is zeroed for each run."""
+
+    needs_connectors = False
 
     def __init__(self, data: str, debuginfo: Place | None = None) -> None:
         if not isinstance(data, str):
@@ -215,52 +230,56 @@ def _mapped(value: Any) -> Any:
         return value
 
 
-class Reduce(CodeNode):
-    """Combines its input along `axes` (None for all). Without an `identity`, it adds to what the output holds."""
+class LibraryNode(CodeNode, Extension):
+    """An operation that a graph holds as one node, and that is expanded into IR when the graph is compiled.
 
-    def __init__(
-        self,
-        label: str,
-        wcr: Any,
-        axes: Sequence[int] | int | None = None,
-        identity: Any = None,
-        schedule: ScheduleType = ScheduleType.Default,
-        debuginfo: Place | None = None,
-    ) -> None:
-        super().__init__(debuginfo=debuginfo)
-        self.label = label
-        self.wcr = reduction_text(wcr)
-        self.axes = None if axes is None else [axes] if isinstance(axes, int) else [int(axis) for axis in axes]
-        self.identity = identity
-        self.schedule = schedule
-
-    def describe(self) -> str:
-        return f"reduction {self.label!r}"
-
-
-class SparseOperation(CodeNode):
-    """A statement in the notation of `sparse.generic`, with a connector for each operand.
-
-    With `workspace`, the rows of a sparse result are gathered in dense arrays as long as a row, instead of by sorting.
+    The rest of the library knows it only by its memlets and by the members below, of which a subclass must define
+    `expand`. Its attributes hold plain values, or lists and dicts of them, so that a call can tell if they changed.
     """
 
-    def __init__(
-        self,
-        label: str,
-        notation: str,
-        order: Iterable[str] | None = None,
-        ranges: Mapping[str, int] | None = None,
-        workspace: bool = False,
-        debuginfo: Place | None = None,
-    ) -> None:
-        parsed = parse(notation)
-        super().__init__(parsed.inputs, [parsed.target.operand], debuginfo)
-        self.label, self.notation, self.workspace = label, parsed.text, bool(workspace)
-        self.order = None if order is None else parsed.checked_order(order)
-        self.ranges = parsed.checked_ranges(ranges)
+    kinds: ClassVar[dict[str, type[LibraryNode]]] = {}
+    region: ClassVar[RegionKind] = "library"
+    """The kind of IR region that its expansion stands in."""
+    wcr: str | None = None
+    """The lambda that it reduces with, if it is a reduction."""
 
-    def describe(self) -> str:
-        return f"sparse operation {self.label!r}"
+    def __init__(
+        self, label: str, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None
+    ) -> None:
+        super().__init__(inputs, outputs, debuginfo)
+        self.label = label
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether `wcr` combines its result with what the output holds."""
+        return False
+
+    @property
+    def free_symbols(self) -> set[str]:
+        """The symbols that it names itself, apart from those in its memlets."""
+        return set()
+
+    def validate(self, state: SDFGState) -> None:
+        """Raise `CodeError` if it is wrongly set up or wired."""
+        for connectors, edges in zip((self.in_connectors, self.out_connectors), state.data_edges(self), strict=True):
+            if len(edges) != len(connectors):
+                raise CodeError(f"it needs one edge with a memlet for each of {', '.join(connectors)}")
+
+    def expand(self, site: Site) -> None:
+        """Emit the IR that does its work. It may touch only what its memlets cover."""
+        raise CodeError(f"{type(self).__name__} defines no expansion")
+
+    def expand_for_analysis(self, site: Site) -> None:
+        """Emit IR for reports to count and search. It is never run."""
+        self.expand(site)
+
+    def adapt(self, before: Box, after: Box, is_input: bool) -> bool:
+        """A transformation adds or drops axes of size 1 in a memlet. Follow it, or return False to refuse."""
+        return not wide_axes(before) and not wide_axes(after)
+
+    @classmethod
+    def from_properties(cls, label: str, fields: Fields) -> LibraryNode:
+        raise fields.error(f"{cls.__name__} names a kind, so it must define from_properties()")
 
 
 class Map:

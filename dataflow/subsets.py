@@ -204,3 +204,8 @@ def intersects(subset_a: Range, subset_b: Range) -> bool | None:
 def union(subset_a: Range | None, subset_b: Range | None) -> Range | None:
     """The least range that can be found to hold both. None stands for nothing."""
     return subset_b if subset_a is None else subset_a if subset_b is None else subset_a.union(subset_b)
+
+
+def wide_axes(box: Iterable[Span]) -> list[int]:
+    """The axes whose size is not 1."""
+    return [axis for axis, span in enumerate(box) if span.size != 1]

@@ -232,15 +232,8 @@ def _look(node: nodes.Node, sdfg: SDFG) -> dict[str, str]:
                 "fontname": _MONO,
                 "fontsize": "10",
             }
-        case nodes.SparseOperation():
-            return {"label": dot_text(labels.of_sparse_operation(node)), **_MAP_END, "fontname": _MONO}
-        case nodes.Reduce():
-            return {
-                "label": dot_text(labels.of_reduction(node)),
-                "shape": "box",
-                "color": _REDUCING,
-                "fillcolor": "#f6e6f7",
-            }
+        case nodes.LibraryNode():
+            return {"label": dot_text(node.caption()), "shape": "box", "color": _REDUCING, "fillcolor": "#f6e6f7"}
     return {"label": dot_text([node]), "shape": "box", "color": _RED}
 
 

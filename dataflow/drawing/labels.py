@@ -42,9 +42,8 @@ def of_container(node: nodes.AccessNode, descriptor: data.Data | None) -> list[s
         return [node.data, "not declared"]
     shape = "" if isinstance(descriptor, data.Scalar) else f"[{', '.join(map(str, descriptor.shape))}]"
     kind = "view " if isinstance(descriptor, data.View) else "stream " if isinstance(descriptor, data.Stream) else ""
-    if isinstance(descriptor, data.SparseArray):
-        stored = "" if descriptor.nnz is None else f"{descriptor.nnz} stored: "
-        return [node.data, f"{descriptor.dtype}{shape}", f"{stored}{descriptor.format}"]
+    if isinstance(descriptor, data.LibraryData):
+        return [node.data, f"{descriptor.dtype}{shape}", *descriptor.caption()]
     return [node.data, f"{kind}{descriptor.dtype}{shape}" + (", zeroed" if node.setzero else "")]
 
 
@@ -57,16 +56,6 @@ def of_map(shared: nodes.Map) -> list[str]:
 
 def of_tasklet(node: nodes.Tasklet) -> list[str]:
     return [f"# {node.label}", *node.code.as_string.expandtabs(4).splitlines()]
-
-
-def of_reduction(node: nodes.Reduce) -> list[str]:
-    axes = "all axes" if node.axes is None else f"axes {list(node.axes)}"
-    return [f"{node.label} over {axes}" + ("" if node.identity is None else f", from {node.identity}"), str(node.wcr)]
-
-
-def of_sparse_operation(node: nodes.SparseOperation) -> list[str]:
-    ranges = [f"{name} in 0:{length}" for name, length in node.ranges.items()]
-    return [node.notation, "in any order" if node.order is None else f"in the order {', '.join(node.order)}", *ranges]
 
 
 def of_nested(node: nodes.NestedSDFG) -> list[str]:

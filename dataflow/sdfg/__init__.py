@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from dataflow.sdfg import nodes, propagation, validation
     from dataflow.sdfg.sdfg import SDFG, InterstateEdge
     from dataflow.sdfg.state import SDFGState
-else:  # freezing and the transformations use the parts of a graph, and the graph uses them
-    __getattr__, __dir__ = lazy.attributes(__name__, {"SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "state"})
+else:  # `to_ir` and the transformations use the parts of a graph, and the graph uses them
+    __getattr__, __dir__ = lazy.attributes(
+        __name__, {"SDFG": "sdfg.sdfg", "InterstateEdge": "sdfg.sdfg", "SDFGState": "sdfg.state"}
+    )
 
 __all__ = [
     "SDFG",

@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.toolchain import VARIABLES
 from dataflow.data import Data
-from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, SparseOperation, Tasklet
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -49,12 +49,7 @@ def _content(node: Node) -> Any:
         return node.map
     if isinstance(node, NestedSDFG):
         return node.label, node.sdfg, _exact(node.symbol_mapping)
-    if isinstance(node, Reduce):
-        axes = None if node.axes is None else tuple(node.axes)
-        return node.label, node.wcr, axes, _exact_value(node.identity), node.schedule
-    if isinstance(node, SparseOperation):
-        return node.label, node.notation, tuple(node.order or ()), dict(node.ranges), node.workspace
-    return None
+    return _exact(vars(node))
 
 
 def _exact(values: Mapping[Any, Any]) -> list[Any]:
@@ -66,4 +61,6 @@ def _exact_value(value: Any) -> Any:
     if isinstance(value, float | complex | np.generic | np.ndarray):
         array = np.asarray(value)
         return type(value), array.dtype, array.shape, array.tobytes()
-    return type(value), value
+    if isinstance(value, list | tuple | set):
+        return type(value), [_exact_value(item) for item in value]
+    return type(value), _exact(value) if isinstance(value, dict) else value

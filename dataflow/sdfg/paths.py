@@ -16,7 +16,7 @@ from dataflow.compiler.analysis.movement import Count, Movement
 from dataflow.data import View
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.memlet import Memlet
-from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, Node, Reduce
+from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, Node
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.subsets import Range
 
@@ -48,7 +48,7 @@ def require_path(path: Sequence[Node], src_conn: str | None, dst_conn: str | Non
         (path[0], src_conn, path[0].out_connectors, "src_conn"),
         (path[-1], dst_conn, path[-1].in_connectors, "dst_conn"),
     ):
-        if isinstance(node, CodeNode) and not isinstance(node, Reduce) and not memlet.is_empty() and name not in known:
+        if isinstance(node, CodeNode) and node.needs_connectors and not memlet.is_empty() and name not in known:
             raise ValueError(f"{node.describe()} has no connector {name!r}. Pass one of {list(known)} as {keyword}.")
 
 

@@ -18,6 +18,7 @@ from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import deep_recursion, walk
 from dataflow.compiler.pipeline import run_passes
 from dataflow.compiler.rewrites.flatten import flatten
+from dataflow.nodes import LibraryNode
 from dataflow.sdfg.races import unordered_writes
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.symbolic import readable
@@ -101,7 +102,7 @@ def _cell(value: Any) -> str:
 def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
     sdfg.validate()
     with deep_recursion():
-        program = to_ir(sdfg, with_conditions=False, with_sparse_loops=False)
+        program = to_ir(sdfg, with_conditions=False, for_analysis=True)
         known = sorted(
             {*sdfg.symbols, *(container.name for container in program.arguments if container.kind == "scalar")}
         )
@@ -116,8 +117,12 @@ def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
             if any((size.value or 0) < 0 for size in container.shape):
                 raise ValueError(f"these sizes would give {container.name!r} the negative shape {container.shape}")
         whole, *maps = map(figures.cost, tallies(program))
-        found = _hazards(sdfg, figures.fixed(to_ir(sdfg, with_sparse_loops=False)))
+        found = _hazards(sdfg, figures.fixed(to_ir(sdfg, for_analysis=True)))
         return Report(whole, maps, found + unordered_writes(program))
+
+
+def _is_reduction(node: object) -> bool:
+    return isinstance(node, LibraryNode) and node.wcr is not None
 
 
 def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
@@ -126,7 +131,7 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
         for region in walk(program.body)
         if isinstance(region, ir.Region)
         for touch in region.body
-        if isinstance(touch, ir.Touch) and (touch.reduces or region.kind == "library")
+        if isinstance(touch, ir.Touch) and (touch.reduces or _is_reduction(region.origin.element))
         for element in (touch.origin.element, region.origin.element)
     }
     states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())

@@ -28,7 +28,6 @@ from dataflow.sdfg import validation
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.graph import Edge, OrderedGraph
 from dataflow.sdfg.report import Report, report
-from dataflow.sdfg.sparse_calls import with_sparse_arguments
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
@@ -488,7 +487,9 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
             program, positional, target=target, stage="checked", optimize=optimize, check_bounds=check_bounds,
             constants=self.constants, unused=unused,
         )  # fmt: skip
-        return with_sparse_arguments(function, self)
+        for wrap in dict.fromkeys(one.wrap for one in data.library_data(self).values()):
+            function = wrap(function, self)
+        return function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the graph. It is compiled again only if it has changed, which takes a look at all of it to tell."""

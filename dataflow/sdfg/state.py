@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from dataflow import nodes
 from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.memlet import Memlet
-from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths, scopes
 from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph, Subgraph
 from dataflow.subsets import Range
@@ -176,10 +177,15 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
         identity: Any = None,
         schedule: ScheduleType = ScheduleType.Default,
         debuginfo: Place | None = None,
-    ) -> Reduce:
-        return self._added(Reduce("Reduce", wcr, axes, identity, schedule, debuginfo))
+    ) -> nodes.Reduce:
+        return self._added(nodes.Reduce("Reduce", wcr, axes, identity, schedule, debuginfo))
 
     # Edges
+
+    def data_edges(self, node: Node) -> tuple[list[MultiConnectorEdge], list[MultiConnectorEdge]]:
+        """The edges into a node and those out of it, without the ones that only order."""
+        ins, outs = self.in_edges(node), self.out_edges(node)
+        return [edge for edge in ins if not edge.data.is_empty()], [edge for edge in outs if not edge.data.is_empty()]
 
     def add_edge(
         self, u: Node, u_connector: str | None, v: Node, v_connector: str | None, memlet: Memlet

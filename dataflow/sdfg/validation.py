@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dataflow import data
@@ -22,15 +23,13 @@ from dataflow.errors import (
     InvalidSDFGNodeError,
     OutOfBoundsError,
 )
-from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, Tasklet
+from dataflow.nodes import AccessNode, CodeNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.scopes import enclosing_maps
-from dataflow.sdfg.sparse_rules import require_sound_sparse_use
-from dataflow.sdfg.to_ir import sparse
 from dataflow.sdfg.to_ir.conditions import describe, parsed
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
 from dataflow.sdfg.to_ir.graph import to_ir
-from dataflow.sdfg.to_ir.graph_scope import error_for
+from dataflow.sdfg.to_ir.graph_scope import blaming, error_for, origin_of
 from dataflow.sdfg.to_ir.ports import reduction_parts, same_reduction
 
 if TYPE_CHECKING:
@@ -59,7 +58,9 @@ validate = validate_sdfg
 
 def checked_program(sdfg: SDFG) -> Program:
     require_well_formed(sdfg)
-    return sparse.without_logical_arguments(make_safe(to_ir(sdfg)), sdfg)
+    program, logical = make_safe(to_ir(sdfg)), data.library_data(sdfg)
+    # Only memlets named the library containers, and the program has none left.
+    return replace(program, arguments=tuple(one for one in program.arguments if one.name not in logical))
 
 
 def require_well_formed(sdfg: SDFG) -> None:
@@ -92,7 +93,8 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
         for node in state.nodes():
             if isinstance(node, NestedSDFG):
                 _graph(node.sdfg, (*outer, sdfg))
-    require_sound_sparse_use(sdfg, is_outermost=not outer)
+    for name, stored in data.library_data(sdfg).items():
+        stored.validate(sdfg, name, is_outermost=not outer)
 
 
 def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool) -> None:
@@ -161,6 +163,10 @@ def _state(state: SDFGState) -> None:
         _connectors(state, node)
     for edge in state.edges():
         _edge(state, edge)
+    for node in scopes:
+        if isinstance(node, LibraryNode):
+            with blaming(origin_of(node.describe(), node)):
+                node.validate(state)
 
 
 def _node(state: SDFGState, node: Node) -> None:
@@ -189,8 +195,6 @@ def _node(state: SDFGState, node: Node) -> None:
             parsed_code(node.code.as_string if node.language.name == "Python" else "")
         except ExpressionError as error:
             require(False, f"cannot be read: {error}")
-    elif isinstance(node, Reduce):
-        _reduction(node.wcr, node)
     elif isinstance(node, NestedSDFG):
         for name in node.symbol_mapping:
             require(_is_name(name), f"maps {name!r}, which is an invalid name for a symbol. {_USE_IDENTIFIER}")
@@ -209,11 +213,11 @@ def _node(state: SDFGState, node: Node) -> None:
             require(False, f"uses its array {name!r}, which has no connector. Add one, or make the array transient.")
 
 
-def _reduction(wcr: str | None, element: Node | MultiConnectorEdge) -> None:
+def _reduction(wcr: str, edge: MultiConnectorEdge) -> None:
     try:
-        reduction_parts(wcr or "None")
+        reduction_parts(wcr)
     except (CodeError, ExpressionError) as error:
-        raise error_for(element, str(error)) from None
+        raise error_for(edge, str(error)) from None
 
 
 def _connectors(state: SDFGState, node: Node) -> None:
@@ -260,7 +264,7 @@ def _edge(state: SDFGState, edge: MultiConnectorEdge) -> None:
         (edge.src, edge.src_conn, edge.src.out_connectors),
         (edge.dst, edge.dst_conn, edge.dst.in_connectors),
     ):
-        if isinstance(node, AccessNode | Reduce):
+        if not node.needs_connectors:
             continue
         require(name is None or name in declared, f"uses the connector {name!r}, which {node.describe()} does not have")
         require(name is not None or memlet.is_empty(), f"carries data but names no connector of {node.describe()}")

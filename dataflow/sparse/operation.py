@@ -85,7 +85,7 @@ class Operation:
 
     def to_sdfg(self, /, **operands: Any) -> SDFG:
         """The graph for operands of these formats and types. It is called as the operation is."""
-        from dataflow.sparse.graph import graph_of  # graphs need sympy, which calls do without
+        from dataflow.sparse.graph.building import graph_of  # graphs need sympy, which calls do without
 
         with deep_recursion():
             plan = planned(self._notation, self._accepted(operands)[1], self._options, for_graph=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -54,6 +55,16 @@ class Fields:
 
     def error(self, message: str) -> FileFormatError:
         return FileFormatError(f"{self.where}: {message}" if self.where else message)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns a constructor's complaint about its arguments into an error at this place in the file."""
+        try:
+            yield
+        except FileFormatError:
+            raise
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise self.error(str(error)) from None
 
     def get(self, key: str, kind: type, default: Any = REQUIRED) -> Any:
         """A key that is null counts as left out."""

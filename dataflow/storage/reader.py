@@ -9,16 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow import data, dtypes, nodes
 from dataflow.compiler.algebra.poly import ONE
-from dataflow.dtypes import AllocationLifetime, Language, ScheduleType, StorageType
+from dataflow.dtypes import AllocationLifetime, Language, StorageType
 from dataflow.memlet import Memlet
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge, python_text
-from dataflow.sparse.notation.syntax import NotationError
 from dataflow.storage import sources
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.storage.recorded import Recorded, Replay
-from dataflow.storage.values import ELEMENT_TYPES, parse_expression, parse_indices, parse_subset, read_number
+from dataflow.storage.values import (
+    ELEMENT_TYPES,
+    parse_expression,
+    parse_indices,
+    parse_subset,
+    read_number,
+    read_schedule,
+)
 from dataflow.symbolic import to_sympy
 
 if TYPE_CHECKING:
@@ -29,14 +35,9 @@ MAX_NODES = 5_000_000
 MAX_DIMENSIONS = 64
 
 _TYPES = {name: dtypes.typeclass(dtype) for name, dtype in ELEMENT_TYPES.items()}
-_CONTAINER_KINDS = {
-    "array": data.Array,
-    "view": data.View,
-    "scalar": data.Scalar,
-    "stream": data.Stream,
-    "sparse": data.SparseArray,
-}
-_NODE_KINDS = {kind: kind for kind in ("access", "tasklet", "map_entry", "map_exit", "nested", "reduce", "sparse")}
+_CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
+_NODE_KINDS = dict.fromkeys(("access", "tasklet", "map_entry", "map_exit", "nested"))
+_KNOWN = "known to the format, or defined by a module that this program has imported"
 
 
 class Reader:
@@ -95,7 +96,7 @@ class Reader:
 
     def _node(self, fields: Fields, maps: Mapping[str, nodes.Map]) -> nodes.Node:
         node: nodes.Node
-        match kind := fields.choice("kind", _NODE_KINDS):
+        match kind := _kind(fields, _NODE_KINDS, nodes.LibraryNode.kinds):
             case "access":
                 node = nodes.AccessNode(fields.get("data", str))
                 node.setzero = fields.flag("setzero")
@@ -109,10 +110,9 @@ class Reader:
                 inner = fields.choice("graph", self.graphs, what="a graph of this file")
                 node = nodes.NestedSDFG(_name(fields, "label"), inner, None, None)
                 node.symbol_mapping = {n: _mapped(text) for n, text in _bindings(fields, "symbol_mapping").items()}
-            case "sparse":
-                node = _sparse_operation(fields)
             case _:
-                node = _reduce(fields)
+                with fields.blamed():
+                    node = nodes.LibraryNode.kinds[kind].from_properties(_name(fields, "label"), fields)
         node.in_connectors, node.out_connectors = _connectors(fields, "inputs"), _connectors(fields, "outputs")
         return node
 
@@ -142,61 +142,41 @@ def _name(fields: Fields, key: str) -> str:
     return str(fields.get(key, str, fields.get("id", str)))
 
 
-def _schedule(fields: Fields) -> ScheduleType:
-    return fields.choice("schedule", ScheduleType.__members__, ScheduleType.Default)
+def _kind(fields: Fields, core: Mapping[str, Any], library: Mapping[str, Any]) -> str:
+    name: str = fields.get("kind", str)
+    if name not in core and name not in library:
+        _ = nodes.Reduce, nodes.SparseOperation, data.SparseArray  # the format's own are defined when first used
+        fields.choice("kind", {**core, **library}, what=_KNOWN)
+    return name
 
 
 def _container(fields: Fields) -> data.Data:
-    kind = fields.choice("kind", _CONTAINER_KINDS)
+    kind = _kind(fields, _CONTAINER_KINDS, data.LibraryData.kinds)
     options: dict[str, Any] = {"dtype": fields.choice("type", _TYPES)}
-    if kind is not data.Scalar:
+    if kind != "scalar":
         if not 0 < len(fields.get("shape", list)) <= MAX_DIMENSIONS:
             raise fields.error(f'"shape" must have from 1 to {MAX_DIMENSIONS} sizes')
         options["shape"] = fields.parsed("shape", parse_indices, many=True)
-    if kind is data.SparseArray:
-        options["levels"], options["axes"] = fields.items("levels", str), fields.items("axes", int, None)
-        options["index_dtype"] = fields.choice("index_type", _TYPES, dtypes.int32)
-        options["nnz"] = fields.parsed("nnz", parse_expression, None)
-    else:
-        options["transient"] = fields.flag("transient")
-        options["storage"] = fields.choice("storage", StorageType.__members__, StorageType.Default)
-        options["lifetime"] = fields.choice("lifetime", AllocationLifetime.__members__, AllocationLifetime.Scope)
-    if kind not in (data.Scalar, data.SparseArray):
+    if kind not in _CONTAINER_KINDS:
+        with fields.blamed():
+            return data.LibraryData.kinds[kind].from_properties(options["dtype"], options["shape"], fields)
+    options["transient"] = fields.flag("transient")
+    options["storage"] = fields.choice("storage", StorageType.__members__, StorageType.Default)
+    options["lifetime"] = fields.choice("lifetime", AllocationLifetime.__members__, AllocationLifetime.Scope)
+    if kind != "scalar":
         options["offset"] = fields.parsed("offset", parse_indices, None, many=True)
-        if kind is data.Stream:
+        if kind == "stream":
             options["buffer_size"] = fields.parsed("buffer_size", parse_expression, ONE)
         else:
             options["strides"] = fields.parsed("strides", parse_indices, None, many=True)
-    try:
-        descriptor: data.Data = kind(**options)
-    except (ValueError, TypeError, ArithmeticError) as error:
-        raise fields.error(str(error)) from None
+    with fields.blamed():
+        descriptor: data.Data = _CONTAINER_KINDS[kind](**options)
     return descriptor
 
 
 def _map(fields: Fields) -> nodes.Map:
     params, ranges = fields.items("params", str, ()), fields.parsed("range", parse_subset)
-    return nodes.Map(_name(fields, "label"), params, ranges, _schedule(fields), fields.flag("unroll"))
-
-
-def _reduce(fields: Fields) -> nodes.Reduce:
-    identity = fields.get("identity_expression", str, None)
-    if fields.get("identity", dict, None) is not None:
-        if identity is not None:
-            raise fields.error('give "identity" or "identity_expression", not both')
-        with fields.child("identity") as number:
-            identity = read_number(number)
-    wcr, axes = fields.get("wcr", str, None), fields.items("axes", int, None)
-    return nodes.Reduce(_name(fields, "label"), wcr, axes, identity, _schedule(fields))
-
-
-def _sparse_operation(fields: Fields) -> nodes.SparseOperation:
-    ranges = {item.get("index", str): item.get("length", int) for item in fields.children("ranges", "index")}
-    notation, order, workspace = fields.get("notation", str), fields.items("order", str, None), fields.flag("workspace")
-    try:
-        return nodes.SparseOperation(_name(fields, "label"), notation, order, ranges, workspace)
-    except NotationError as error:
-        raise fields.error(str(error)) from None
+    return nodes.Map(_name(fields, "label"), params, ranges, read_schedule(fields), fields.flag("unroll"))
 
 
 def _connectors(fields: Fields, key: str) -> dict[str, Any]:

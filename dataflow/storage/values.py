@@ -6,6 +6,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.span import Span
+from dataflow.dtypes import ScheduleType
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.subsets import Range
 
@@ -80,6 +82,15 @@ def parse_subset(text: str) -> Range:
 
 def parse_indices(texts: Iterable[str]) -> list[Poly]:
     return [parse_expression(text) for text in texts]
+
+
+def option_text(value: Enum | None, default: str = "Default") -> str | None:
+    name = getattr(value, "name", value)
+    return None if name in (None, default) else str(name)
+
+
+def read_schedule(fields: Fields) -> ScheduleType:
+    return fields.choice("schedule", ScheduleType.__members__, ScheduleType.Default)
 
 
 def _as_reals(array: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:

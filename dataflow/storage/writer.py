@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
 
 from dataflow import data, dtypes, nodes
 from dataflow.compiler.algebra.poly import multiplied
-from dataflow.memlet import Memlet, reduction_text
+from dataflow.extension import Extension
+from dataflow.memlet import Memlet
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.transition import python_text
 from dataflow.storage import sources
 from dataflow.storage.fields import FileFormatError
-from dataflow.storage.values import index_text, number_record, subset_text
+from dataflow.storage.values import index_text, number_record, option_text, subset_text
 from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:
@@ -26,13 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Record = dict[str, Any]
 
-_CONTAINER_KINDS = (
-    (data.View, "view"),
-    (data.Array, "array"),
-    (data.Scalar, "scalar"),
-    (data.Stream, "stream"),
-    (data.SparseArray, "sparse"),
-)
+_CONTAINER_KINDS = ((data.View, "view"), (data.Array, "array"), (data.Scalar, "scalar"), (data.Stream, "stream"))
 
 
 def contents(root: SDFG) -> Record:
@@ -65,11 +56,6 @@ def _named(id: str, key: str, name: object) -> Record:
     return {"id": id} if name == id else {"id": id, key: str(name)}
 
 
-def _option(value: Enum | None, default: str = "Default") -> str | None:
-    name = getattr(value, "name", value)
-    return None if name in (None, default) else str(name)
-
-
 def _type(dtype: Any) -> str:
     return dtypes.typeclass(dtype).to_string()
 
@@ -93,11 +79,14 @@ def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
 
 
 def _container(name: str, descriptor: data.Data) -> Record:
+    if isinstance(descriptor, data.LibraryData) and descriptor.kind is not None:
+        shape = [index_text(size) for size in descriptor.sizes]
+        return _with_properties(
+            _record(name=name, kind=descriptor.kind, type=_type(descriptor.dtype), shape=shape), descriptor
+        )
     kind = next((kind for cls, kind in _CONTAINER_KINDS if isinstance(descriptor, cls)), None)
     if kind is None:
         raise FileFormatError(f"{name!r} is a {type(descriptor).__name__}, which the format has no place for")
-    if isinstance(descriptor, data.SparseArray):
-        return _sparse_container(name, descriptor)
     sizes = descriptor.sizes
     strides, offset = ([to_index(value) for value in part] for part in (descriptor.strides, descriptor.offset))
     row_major = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
@@ -111,22 +100,16 @@ def _container(name: str, descriptor: data.Data) -> Record:
         offset=None if all(by == 0 for by in offset) else [index_text(by) for by in offset],
         buffer_size=None if buffer_size == 1 else index_text(buffer_size),
         transient=bool(descriptor.transient),
-        storage=_option(descriptor.storage),
-        lifetime=_option(descriptor.lifetime, "Scope"),
+        storage=option_text(descriptor.storage),
+        lifetime=option_text(descriptor.lifetime, "Scope"),
     )
 
 
-def _sparse_container(name: str, descriptor: data.SparseArray) -> Record:
-    return _record(
-        name=name,
-        kind="sparse",
-        type=_type(descriptor.dtype),
-        shape=[index_text(size) for size in descriptor.sizes],
-        levels=list(descriptor.format.levels),
-        axes=list(descriptor.format.axes),
-        index_type=_type(descriptor.format.index_dtype),
-        nnz=None if descriptor.nnz is None else index_text(to_index(descriptor.nnz)),
-    )
+def _with_properties(record: Record, extension: Extension) -> Record:
+    own = {key: value for key, value in extension.properties().items() if value is not None}
+    if taken := sorted(own.keys() & {*record, "label", "inputs", "outputs"}):
+        raise FileFormatError(f"{type(extension).__name__} has a property {taken[0]!r}, which is the format's own key")
+    return record | own
 
 
 def _bindings(values: Mapping[Any, Any]) -> list[Record]:
@@ -169,7 +152,7 @@ def _map(shared: nodes.Map, id: str) -> Record:
         **_named(id, "label", shared.label),
         params=[str(param) for param in shared.params],
         range=subset_text(shared.range),
-        schedule=_option(shared.schedule),
+        schedule=option_text(shared.schedule),
         unroll=bool(shared.unroll),
     )
 
@@ -180,6 +163,7 @@ def _connectors(connectors: Mapping[str, Any]) -> list[Any]:
 
 def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapping[SDFG, str]) -> Record:
     own: Record
+    connectors = _record(inputs=_connectors(node.in_connectors), outputs=_connectors(node.out_connectors))
     match node:
         case nodes.AccessNode():
             own = {"id": id, "kind": "access", "data": node.data, "setzero": bool(node.setzero)}
@@ -188,33 +172,15 @@ def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapp
             own = {"id": id, "kind": kind, "map": maps[node.map]}
         case nodes.Tasklet():
             own = _named(id, "label", node.label) | {"kind": "tasklet", "code": node.code.as_string}
-            own["language"] = _option(node.language, "Python")
+            own["language"] = option_text(node.language, "Python")
         case nodes.NestedSDFG():
             own = _named(id, "label", node.label) | {"kind": "nested", "graph": graphs[node.sdfg]}
             own["symbol_mapping"] = _bindings(node.symbol_mapping)
-        case nodes.SparseOperation():
-            own = _named(id, "label", node.label) | {"kind": "sparse", "notation": node.notation}
-            ranges = [{"index": name, "length": int(length)} for name, length in node.ranges.items()]
-            own |= {"order": list(node.order or ()), "ranges": ranges, "workspace": bool(node.workspace)}
-        case nodes.Reduce():
-            own = _named(id, "label", node.label) | _reduce(node)
+        case nodes.LibraryNode() if node.kind is not None:
+            return _with_properties(_named(id, "label", node.label) | {"kind": node.kind}, node) | connectors
         case _:
             raise FileFormatError(f"the node {id!r} is a {type(node).__name__}, which the format has no place for")
-    record = _record(**own, inputs=_connectors(node.in_connectors), outputs=_connectors(node.out_connectors))
-    if isinstance(node, nodes.Reduce) and node.axes is not None:  # no axes at all is not the same as all of them
-        record["axes"] = [int(axis) for axis in node.axes]
-    return record
-
-
-def _reduce(node: nodes.Reduce) -> Record:
-    is_number = isinstance(node.identity, numbers.Number | np.generic)
-    return {
-        "kind": "reduce",
-        "wcr": reduction_text(node.wcr),
-        "identity": number_record(node.identity) if is_number else None,
-        "identity_expression": None if is_number or node.identity is None else python_text(node.identity),
-        "schedule": _option(node.schedule),
-    }
+    return _record(**own) | connectors
 
 
 def _edge(edge: MultiConnectorEdge, ids: Mapping[nodes.Node, str]) -> Record:

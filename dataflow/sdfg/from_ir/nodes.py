@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from dataflow.compiler.algebra.poly import Poly, symbols_among, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.compiler.rewrites.legality import require
 from dataflow.memlet import Memlet
-from dataflow.nodes import NestedSDFG, Node, Reduce, Tasklet
+from dataflow.nodes import LibraryNode, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value
+from dataflow.sdfg.to_ir.ports import symbols_in_reduction
+from dataflow.subsets import wide_axes
 from dataflow.symbolic import to_sympy
 
 
@@ -64,32 +66,25 @@ def with_symbols(node: Node, values: Mapping[str, Poly], containers: Iterable[st
                     to_sympy(changed[source.id]) if isinstance(source, ast.Name) else _substituted(source, changed)
                 )
         node.symbol_mapping = mapping
-    elif isinstance(node, Reduce):
-        require_same_reduction(node.wcr, values)
-        require(
-            not isinstance(node.identity, str) or not _changed(values, names_read(expression(node.identity))),
-            "a reduction's identity names a symbol that would change",
-        )
+    elif isinstance(node, LibraryNode):
+        require(not _changed(values, node.free_symbols), f"{node.describe()} names a symbol that would change")
 
 
 def require_same_reduction(wcr: str | None, values: Mapping[str, Poly]) -> None:
-    if wcr is not None and isinstance(tree := expression(wcr), ast.Lambda):
-        free = names_read(tree.body) - {arg.arg for arg in tree.args.args}
-        require(not _changed(values, free), f"the reduction {wcr!r} names a symbol that would change")
+    require(not _changed(values, symbols_in_reduction(wcr)), f"the reduction {wcr!r} names a symbol that would change")
 
 
-def for_box(node: Node, connector: str | None, old: Memlet, box: Sequence[Span], is_input: bool) -> None:
+def for_box(node: Node, connector: str | None, old: Memlet, box: Box, is_input: bool) -> None:
     """Keep a node's way of counting the dimensions of a memlet right, now that it has become `box`."""
     if old.window is None:
         return
-    before, after = ([axis for axis, span in enumerate(spans) if span.size != 1] for spans in (old.window.spans, box))
-    if len(box) == len(old.window) and (before == after or isinstance(node, Reduce)):
+    before, after = wide_axes(old.window.spans), wide_axes(box)
+    if len(box) == len(old.window) and before == after:
         return
-    if isinstance(node, Reduce) and is_input and node.axes is not None:
-        require(len(before) == len(after), f"the axes of {node.describe()} would change their meaning")
-        node.axes = [
-            new for axis, new in zip(before, after, strict=True) if axis in [a % len(old.window) for a in node.axes]
-        ]
+    if isinstance(node, LibraryNode):
+        require(
+            node.adapt(old.window.spans, box, is_input), f"the axes of {node.describe()} would change their meaning"
+        )
     elif isinstance(node, Tasklet) and connector in code_of(node).indexed:
         counts = {
             len(n.slice.elts) if isinstance(n.slice, ast.Tuple) else 1

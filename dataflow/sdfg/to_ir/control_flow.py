@@ -61,7 +61,7 @@ class ControlFlowTranslator:
         self.transients = placements(graph)
         self.joins: dict[int, Join] = {}
 
-    def freeze(self) -> None:
+    def translate(self) -> None:
         sdfg = self.graph.sdfg
         with self.emitter.nested() as block:
             for name in self.transients.get(None, ()):
@@ -82,7 +82,7 @@ class ControlFlowTranslator:
         scope = self.scope
         match item:
             case tree.Run(state):
-                StateTranslator(state, self.graph, self.transients, self.nest).freeze(scope)
+                StateTranslator(state, self.graph, self.transients, self.nest).translate(scope)
             case tree.Assign(name, source, edge):
                 value = self.on_edge(edge, lambda: self.assigned(name, source))
                 scope.bind(name, self.emitter.let(name, value))

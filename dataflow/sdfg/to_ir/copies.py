@@ -1,9 +1,10 @@
-"""Copies and reductions between windows, as maps."""
+"""Copies between memlets, as maps. Library nodes expand with the same parts."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from codegen.expr import Expr, all_of, op
@@ -14,7 +15,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter, Scope
-from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
 from dataflow.sdfg.to_ir.ports import Port
 from dataflow.sdfg.to_ir.tasklets import pop
@@ -23,25 +24,18 @@ Positions = Sequence[Poly]
 Place = Callable[[Positions], ir.Element]
 
 
-def _each(
-    emitter: Emitter,
-    sizes: Sequence[Poly],
-    body: Callable[[Positions], None],
-    schedule: ScheduleType = ScheduleType.Default,
-) -> None:
+@contextmanager
+def each(emitter: Emitter, sizes: Sequence[Poly], schedule: ScheduleType = ScheduleType.Default) -> Iterator[Positions]:
+    """A map over a box of these sizes, around what is emitted meanwhile. Yields its counters."""
     with emitter.counters(f"k{axis}" for axis in range(len(sizes))) as names, emitter.nested() as block:
-        body([var(name) for name in names])
+        yield [var(name) for name in names]
     axes = tuple(zip(names, map(Span.of_size, sizes), strict=True))
     emitter.block += [ir.Map(axes, tuple(block), schedule, emitter.origin)] if axes else block
 
 
-def _wide(port: Port) -> list[Poly]:
-    return [port.sizes[axis] for axis in port.wide_axes]
-
-
-def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Place:
-    """The target's element for each position in `sizes`, both taken in row-major order."""
-    wanted = _wide(target)
+def pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Place:
+    """The target's element for each position in `sizes`, both in row-major order. Checks that the counts agree."""
+    wanted = target.wide_sizes
     if sizes != wanted:
         difference = multiplied(sizes) - multiplied(wanted)
         occupied = Facts().given(*(size - 1 for size in (*sizes, *wanted) if not size.is_constant))
@@ -59,7 +53,7 @@ def _pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Pl
     return lambda positions: target.at_flat(total(at * stride for at, stride in zip(positions, strides, strict=True)))
 
 
-def _may_be_same_shape(sizes: list[Poly], wanted: list[Poly]) -> Expr | None:
+def may_be_same_shape(sizes: list[Poly], wanted: list[Poly]) -> Expr | None:
     """The condition that two shapes of several dimensions are equal, if only the symbols' values can tell."""
     if len(sizes) != len(wanted) or len(sizes) < 2 or Counter(sizes) == Counter(wanted):
         return None
@@ -101,13 +95,14 @@ def copy(emitter: Emitter, source: Port, target: Port) -> None:
     source = detached(emitter, source, target) if source.wide_axes else source
 
     def move(place: Place) -> None:
-        _each(emitter, _wide(source), lambda at: target.write(emitter, place(at), emitter.load("value", source.at(at))))
+        with each(emitter, source.wide_sizes) as at:
+            target.write(emitter, place(at), emitter.load("value", source.at(at)))
 
     if streams:
         move(lambda _: target.at())
         return
-    in_order = _pairing(emitter, _wide(source), source.origin.spelling, target)
-    if (same := _may_be_same_shape(_wide(source), _wide(target))) is None:
+    in_order = pairing(emitter, source.wide_sizes, source.origin.spelling, target)
+    if (same := may_be_same_shape(source.wide_sizes, target.wide_sizes)) is None:
         move(in_order)
     else:  # two names for one shape are far likelier than a reshape, and need no division for each element
         Scope(emitter).branch(same, (), lambda: move(target.at), lambda: move(in_order))
@@ -125,38 +120,3 @@ def _drain(emitter: Emitter, stream: Port, target: Port) -> None:
             emitter, target.at() if into_stream else target.at_flat(var(name)), pop(stream.scope, stream, "value")
         )
     emitter.emit(ir.Loop(name, Span(ZERO, length - 1), tuple(block)))
-
-
-def reduce(
-    emitter: Emitter,
-    source: Port,
-    target: Port,
-    axes: Sequence[int] | None,
-    identity: Typed | None,
-    schedule: ScheduleType,
-) -> None:
-    rank = len(source.box)
-    if any(not -rank <= axis < rank for axis in axes or ()):
-        raise CodeError(f"the axes {list(axes or ())} are not all among the {rank} of {source.origin.spelling}")
-    if "stream" in (source.container.kind, target.container.kind):
-        raise CodeError("a stream cannot be reduced. Drain it into an array first.")
-    reduced = range(rank) if axes is None else [axis % rank for axis in axes]
-    source = detached(emitter, source, target)
-    kept = [at for at, axis in enumerate(source.wide_axes) if axis not in reduced]
-    sizes, what = [_wide(source)[at] for at in kept], f"the reduction of {source.origin.spelling}"
-    place = _pairing(emitter, sizes, what, target)
-    if (same := _may_be_same_shape(sizes, _wide(target))) is not None:
-        emitter.check(same, ValueError, f"writes {what} to {target.origin.spelling}, which has another shape")
-        place = target.at
-    if identity is not None:
-        _each(
-            emitter,
-            _wide(target),
-            lambda at: replace(target, wcr=None).write(emitter, target.at(at), identity),
-            schedule,
-        )
-
-    def combine(positions: Positions) -> None:
-        target.write(emitter, place([positions[at] for at in kept]), emitter.load("value", source.at(positions)))
-
-    _each(emitter, _wide(source), combine, schedule)

@@ -12,7 +12,7 @@ from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.statements import names_assigned
 from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGNodeError
-from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
@@ -120,6 +120,8 @@ class Outlines:
             elif isinstance(node, Tasklet):
                 code = code_of(node)
                 names = code.reads - code.assigns - node.in_connectors.keys() - node.out_connectors.keys()
+            elif isinstance(node, LibraryNode):
+                names = node.free_symbols
             elif isinstance(node, NestedSDFG):
                 for name, user in self.free_symbols(node.sdfg).items():
                     if name in node.symbol_mapping:

@@ -1,4 +1,4 @@
-"""Freezes a whole graph: its arguments, its constants, and the graphs nested in it."""
+"""A whole graph as IR: its arguments, its constants, and the graphs nested in it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,6 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
-from dataflow.sdfg.to_ir import sparse
 from dataflow.sdfg.to_ir.conditions import describe
 from dataflow.sdfg.to_ir.control_flow import ControlFlowTranslator, as_symbol, evaluated
 from dataflow.sdfg.to_ir.free_symbols import Outlines, mapped_value
@@ -37,12 +36,10 @@ if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 
-def to_ir(
-    sdfg: SDFG, with_code: bool = True, with_conditions: bool = True, with_sparse_loops: bool = True
-) -> ir.Program:
+def to_ir(sdfg: SDFG, with_code: bool = True, with_conditions: bool = True, for_analysis: bool = False) -> ir.Program:
     """The IR of a graph. See `Job` for the options, which analyses turn off."""
     with deep_recursion():
-        job = Job(Outlines(nan_exists=with_conditions), with_code, with_conditions, with_sparse_loops)
+        job = Job(Outlines(nan_exists=with_conditions), with_code, with_conditions, for_analysis)
         graph, scope = GraphScope(job, sdfg), Scope(job.emitter)
         symbols = _free_symbols(graph, scope)
         _constants(graph, scope)
@@ -52,13 +49,25 @@ def to_ir(
                 with blaming(origin_of(f"the array {name!r}", descriptor)):
                     arguments.append(graph.describe(name, descriptor, scope))
                 job.emitter.containers[arguments[-1].name], graph.containers[name] = arguments[-1], arguments[-1].name
-        levels, lengths = sparse.declare_levels(graph, scope)
+        parts, lengths = _lay_out_library_data(graph, scope)
         _load_fixed_scalars(graph, scope)
-        ControlFlowTranslator(graph, scope, _nested).freeze()
+        ControlFlowTranslator(graph, scope, _nested).translate()
         body = tuple(job.emitter.block)
         return ir.Program(
-            sdfg.name, (*arguments, *levels), (*symbols, *lengths), eliminate_dead_values(body) if with_code else body
+            sdfg.name, (*arguments, *parts), (*symbols, *lengths), eliminate_dead_values(body) if with_code else body
         )
+
+
+def _lay_out_library_data(graph: GraphScope, scope: Scope) -> tuple[list[ir.Container], list[tuple[str, np.dtype]]]:
+    """The arrays that library containers are stored in, and a symbol for each length that only the call can tell."""
+    parts: list[ir.Container] = []
+    for name, descriptor in data.library_data(graph.sdfg).items():
+        if name in graph.containers:
+            logical = graph.container(name)
+            graph.layouts[logical.name], arrays = descriptor.lay_out(logical, Names(graph, scope).index)
+            parts += arrays
+    graph.emitter.containers.update((part.name, part) for part in parts)
+    return parts, [(length, INT64) for part in parts if (length := f"{part.name}.length") in part.shape[0].symbols]
 
 
 def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype], ...]:
@@ -115,7 +124,7 @@ def _load_fixed_scalars(graph: GraphScope, scope: Scope) -> None:
 def _nested(node: NestedSDFG, outer: StateTranslator, outer_scope: Scope) -> None:
     job = outer.graph.job
     graph, scope = GraphScope(job, node.sdfg), Scope(job.emitter)
-    ins, outs = outer.data_edges(node)
+    ins, outs = outer.state.data_edges(node)
     ports = {(edge.dst_conn, False): (outer.port(edge, outer_scope, False, touch=False), edge) for edge in ins}
     ports |= {
         (edge.src_conn, True): (outer.port(edge, outer_scope, True, touch=False), edge) for edge in reversed(outs)
@@ -155,7 +164,7 @@ def _nested(node: NestedSDFG, outer: StateTranslator, outer_scope: Scope) -> Non
             graph.allocate(name, scope)
             results.append((graph.container(name), replace(sides[1][0], container=view, box=view.box)))
     start = len(job.emitter.block)
-    ControlFlowTranslator(graph, scope, _nested).freeze()
+    ControlFlowTranslator(graph, scope, _nested).translate()
     body = tuple(job.emitter.block[start:])
     for result, target in results:
         with job.emitter.nested() as block:

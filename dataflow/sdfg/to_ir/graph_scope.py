@@ -1,4 +1,4 @@
-"""What the names of one graph mean while it is being frozen."""
+"""What the names of one graph mean while it is translated to IR."""
 
 from __future__ import annotations
 
@@ -29,7 +29,6 @@ from dataflow.errors import (
 from dataflow.nodes import CodeNode, Node
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.to_ir.free_symbols import Outlines
-from dataflow.sparse.notation.operands import Stored
 from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:
@@ -69,15 +68,15 @@ def _kind(descriptor: data.Data) -> Literal["array", "scalar", "stream"]:
 
 @dataclass
 class Job:
-    """One freezing of a graph and all that is nested in it."""
+    """One translation of a graph and all that is nested in it."""
 
     outlines: Outlines
     with_code: bool
     """Without it, memlets stand for the code that they belong to, and little can fail."""
     with_conditions: bool
     """Without them, every branch can go either way, and two opposite comparisons leave no third way for NaN."""
-    with_sparse_loops: bool = True
-    """Without them, a sparse operation is one loop that runs its body as often as it may: something to count."""
+    for_analysis: bool = False
+    """Library nodes then expand into something to count, which need not be fit to run."""
     emitter: Emitter = field(default_factory=Emitter)
 
 
@@ -93,8 +92,8 @@ class GraphScope:
     """The `wcr` that a container's writes inherit from outside, by its name in the IR."""
     tables: set[str] = field(default_factory=set)
     """The constant arrays, which tasklets may index without a connector."""
-    tensors: dict[str, Stored] = field(default_factory=dict)
-    """The arrays behind each sparse argument, by the IR's name for the container of its logical shape."""
+    layouts: dict[str, object] = field(default_factory=dict)
+    """What `LibraryData.lay_out` gave for each such container, by its name in the IR."""
 
     @property
     def emitter(self) -> Emitter:
@@ -159,8 +158,8 @@ class Names(Expressions):
 
     def element(self, name: str, index: list[Poly], spelling: str) -> ir.Element:
         container = self.graph.container(name)
-        if isinstance(self.graph.sdfg.arrays.get(name), data.SparseArray):
-            raise CodeError(f"{name!r} is sparse, so only a sparse operation can read it")
+        if isinstance(descriptor := self.graph.sdfg.arrays.get(name), data.LibraryData):
+            raise CodeError(f"{name!r} {descriptor.access_rule}")
         if container.kind == "stream":
             raise CodeError(f"the stream {name!r} can only be read along an edge. Drain it into an array first.")
         if len(index) != len(container.shape):

@@ -13,7 +13,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.flatten import Flattener
-from dataflow.nodes import MapExit, NestedSDFG, Reduce
+from dataflow.nodes import LibraryNode, MapExit, NestedSDFG
 from dataflow.sdfg import paths
 from dataflow.sdfg.to_ir import copies
 from dataflow.sdfg.to_ir.free_symbols import Outlines
@@ -55,7 +55,7 @@ def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
                 if wcr is None and isinstance(edge.src, NestedSDFG):
                     inner, reads = _uses(edge.src.sdfg, edge.src_conn or "")
                     writes, is_read = writes + inner, is_read or reads
-                elif wcr is None and isinstance(edge.src, Reduce) and edge.src.identity is None:
+                elif wcr is None and isinstance(edge.src, LibraryNode) and edge.src.accumulates:
                     writes.append(edge.src.wcr)
                 else:
                     writes.append(wcr)

@@ -16,6 +16,7 @@ from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import OPERATORS, Expressions, library_name, names_read
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.subsets import wide_axes
 
 _REDUCING_FUNCTIONS = {"min": "minimum", "max": "maximum", "Min": "minimum", "Max": "maximum"} | {
     r: r for r in REDUCTIONS
@@ -38,7 +39,11 @@ class Port:
 
     @property
     def wide_axes(self) -> list[int]:
-        return [axis for axis, size in enumerate(self.sizes) if size != 1]
+        return wide_axes(self.box)
+
+    @property
+    def wide_sizes(self) -> list[Poly]:
+        return [size for size in self.sizes if size != 1]
 
     def at(self, positions: Sequence[Poly] = ()) -> ir.Element:
         """The element at these positions along the wide axes; the first one without any."""
@@ -48,7 +53,7 @@ class Port:
 
     def at_flat(self, position: Poly) -> ir.Element:
         """The element at one position in row-major order."""
-        sizes, positions = [self.sizes[axis] for axis in self.wide_axes], []
+        sizes, positions = self.wide_sizes, []
         for axis in range(len(sizes)):
             inner = multiplied(sizes[axis + 1 :])
             positions.append(position // inner)
@@ -70,6 +75,11 @@ def reduction_parts(wcr: str) -> tuple[str, str, ast.expr]:
         case ast.Lambda(ast.arguments([], [ast.arg(old), ast.arg(new)], None, [], _, None, []), body) if old != new:
             return old, new, body
     raise CodeError(f"the reduction {wcr!r} is not a lambda of two arguments, such as 'lambda a, b: a + b'")
+
+
+def symbols_in_reduction(wcr: str | None) -> set[str]:
+    tree = expression(wcr or "None")
+    return names_read(tree.body) - {arg.arg for arg in tree.args.args} if isinstance(tree, ast.Lambda) else set()
 
 
 def same_reduction(first: str, second: str) -> bool:

@@ -1,12 +1,9 @@
-"""Freezes one state: its maps come to own their bodies, and each leaf gets the memlets that reach it."""
+"""One state as IR: each map becomes a loop around its nodes, and each node gets the memlets that reach it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from dataflow import data
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied, var
@@ -18,18 +15,17 @@ from dataflow.compiler.python import typed
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.dtypes import ScheduleType
-from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Reduce, SparseOperation, Tasklet
+from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths
 from dataflow.sdfg.graph import MultiConnectorEdge as Edge
 from dataflow.sdfg.scopes import execution_order
-from dataflow.sdfg.to_ir import copies, sparse
-from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.sdfg.to_ir import copies
 from dataflow.sdfg.to_ir.free_symbols import range_inputs
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, error_for, origin_of
-from dataflow.sdfg.to_ir.ports import Port, same_reduction
+from dataflow.sdfg.to_ir.ports import Port
+from dataflow.sdfg.to_ir.site import Site
 from dataflow.sdfg.to_ir.tasklets import TaskletCode
 from dataflow.sdfg.to_ir.views import laid_over
-from dataflow.sdfg.transition import python_text
 
 if TYPE_CHECKING:
     from dataflow.sdfg.state import SDFGState
@@ -47,7 +43,7 @@ class StateTranslator:
         self.carried: dict[tuple[Node, str | None], ir.Element] = {}
         """Where the values are that pass between tasklets without a container."""
 
-    def freeze(self, scope: Scope) -> None:
+    def translate(self, scope: Scope) -> None:
         with self.emitter.nested() as block:
             self.run(None, scope)
         self.emitter.emit(ir.Region("state", tuple(block), origin_of(f"state {self.state.label!r}", self.state)))
@@ -64,7 +60,7 @@ class StateTranslator:
                 kind = self.node(node, scope, outer_block)
             self.emitter.block += [*outer_block, ir.Region(kind, tuple(block), origin)]
         if entry is not None:
-            self.copies([edge for edge in self.data_edges(entry)[1] if isinstance(edge.dst, MapExit)], scope)
+            self.copies([edge for edge in self.state.data_edges(entry)[1] if isinstance(edge.dst, MapExit)], scope)
 
     def node(self, node: Node, scope: Scope, outer_block: list[ir.Statement]) -> ir.RegionKind:
         match node:
@@ -74,24 +70,15 @@ class StateTranslator:
             case Tasklet():
                 outer_block += self.tasklet(node, scope)
                 return "tasklet"
-            case Reduce():
-                self.reduction(node, scope)
-                return "library"
             case NestedSDFG():
                 self.nest(node, self, scope)
                 return "nested"
-            case SparseOperation():
-                ins, outs = self.data_edges(node)
-                inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
-                sparse.expand(node, self.graph, inputs, [self.port(edge, scope, writes=True) for edge in outs])
-                return "sparse"
+            case LibraryNode():
+                self.library_node(node, scope)
+                return node.region
         raise CodeError(f"a {type(node).__name__} cannot be compiled")
 
     # Memlets
-
-    def data_edges(self, node: Node) -> tuple[list[Edge], list[Edge]]:
-        ins, outs = self.state.in_edges(node), self.state.out_edges(node)
-        return [edge for edge in ins if not edge.data.is_empty()], [edge for edge in outs if not edge.data.is_empty()]
 
     def container_at(self, node: Node, name: str) -> ir.Container:
         """The container that a path ends in. A view is declared here and now."""
@@ -205,7 +192,7 @@ class StateTranslator:
 
     def tasklet(self, node: Tasklet, scope: Scope) -> list[ir.Statement]:
         """Returns the declarations that must outlive the tasklet."""
-        ins, outs = self.data_edges(node)
+        ins, outs = self.state.data_edges(node)
         inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
         outputs: dict[str, list[Port]] = {}
         for edge in outs:
@@ -226,35 +213,17 @@ class StateTranslator:
             self.emitter.emit(ir.Store(ir.Element(holder.name), converted(values[name], holder.dtype)))
         return declarations
 
-    def reduction(self, node: Reduce, scope: Scope) -> None:
-        ins, outs = self.data_edges(node)
-        if len(ins) != 1 or len(outs) != 1:
-            raise CodeError(f"it needs one input and one output, not {len(ins)} and {len(outs)}")
-        source, target = self.port(ins[0], scope, writes=False), self.port(outs[0], scope, writes=True)
-        if not self.graph.job.with_code:
-            return
-        identity = None if node.identity is None else self.identity(node.identity, target, scope)
-        if target.wcr is not None and identity is None and not same_reduction(target.wcr, node.wcr or ""):
-            raise CodeError("its output has a wcr of another kind, so it needs an identity to start from")
-        if target.wcr is None or identity is None:
-            copies.reduce(self.emitter, source, replace(target, wcr=node.wcr), node.axes, identity, node.schedule)
-            return
-        # The result is itself combined with what the output holds, so it needs a place of its own first.
-        result = copies.spare_like(self.emitter, target)
-        copies.reduce(self.emitter, source, replace(result, wcr=node.wcr), node.axes, identity, node.schedule)
-        copies.copy(self.emitter, result, target)
-
-    def identity(self, given: object, target: Port, scope: Scope) -> Typed:
-        if not isinstance(given, int | float | complex | np.generic):
-            return Names(self.graph, scope).value(expression(python_text(given)))
-        if isinstance(given, float) and (dtype := target.container.dtype).kind in "iu":
-            # An infinity, or a huge float in its place, stands for the end of an integer type's range.
-            given = int(max(np.iinfo(dtype).min, min(given, np.iinfo(dtype).max)))
-        return typed.literal(given)
+    def library_node(self, node: LibraryNode, scope: Scope) -> None:
+        ins, outs = self.state.data_edges(node)
+        inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
+        outputs = {edge.src_conn or "": self.port(edge, scope, writes=True) for edge in outs}
+        if self.graph.job.with_code:
+            expand = node.expand_for_analysis if self.graph.job.for_analysis else node.expand
+            expand(Site(self.graph, scope, inputs, outputs))
 
     def copies_at(self, node: AccessNode, scope: Scope) -> None:
         """A copy runs at its inner end, or at its destination if both are in one scope."""
-        ins, outs = self.data_edges(node)
+        ins, outs = self.state.data_edges(node)
         arriving = [edge for edge in ins if not isinstance(edge.src, MapExit)]
         self.copies([*arriving, *(edge for edge in outs if isinstance(edge.dst, MapExit))], scope)
 

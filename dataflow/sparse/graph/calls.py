@@ -3,43 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import Poly
-from dataflow.compiler.ir.results import is_result
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.sdfg.to_ir.sparse import RETURNED, sparse_containers
+from dataflow.sparse.planning import RETURNED
 from dataflow.sparse.tensors.formats import Format, TensorError
 from dataflow.sparse.tensors.results import as_tensor, assembled
 from dataflow.sparse.tensors.tensor import Tensor, arrays_in
 
-if TYPE_CHECKING:
-    from dataflow.sdfg.sdfg import SDFG
 
-
-class _Declared(NamedTuple):
+class Declared(NamedTuple):
     format: Format
     dtype: DType
     shape: tuple[Poly, ...]
-
-
-def with_sparse_arguments(function: CompiledSDFG, sdfg: SDFG) -> CompiledSDFG:
-    declared = {name: _Declared(d.format, d.dtype.dtype, d.sizes) for name, d in sparse_containers(sdfg).items()}
-    if not declared:
-        return function
-    passed = sorted(name for name, one in sdfg.arrays.items() if one.is_argument and not is_result(name))
-    return cast(CompiledSDFG, SparseFunction(sdfg.name, function, declared, tuple(sdfg.arg_names or passed)))
 
 
 class SparseFunction:
     """A compiled graph that takes tensors. One in another format than is declared is converted for the call."""
 
     def __init__(
-        self, name: str, function: CompiledSDFG, declared: Mapping[str, _Declared], positional: tuple[str, ...]
+        self, name: str, function: CompiledSDFG, declared: Mapping[str, Declared], positional: tuple[str, ...]
     ) -> None:
         self._name, self._function, self._positional = name, function, positional
         self._inputs = {name: one for name, one in declared.items() if name != RETURNED}
@@ -73,7 +61,7 @@ class SparseFunction:
         return assembled(returned, self._result.format) if has_run else None
 
 
-def _fitted(name: str, value: Any, declared: _Declared) -> Tensor:
+def _fitted(name: str, value: Any, declared: Declared) -> Tensor:
     tensor = as_tensor(name, value)
     if tensor is None or tensor.dtype != declared.dtype or tensor.ndim != len(declared.shape):
         raise ArgumentError(

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dataflow import data
 from dataflow.compiler.algebra.poly import multiplied
 from dataflow.memlet import Memlet
-from dataflow.nodes import SparseOperation
 from dataflow.sdfg.sdfg import SDFG
-from dataflow.sdfg.to_ir.sparse import RETURNED, WCRS
+from dataflow.sparse.graph.container import SparseArray
+from dataflow.sparse.graph.node import WCRS, SparseOperation
 from dataflow.sparse.notation.operands import Dense, Operand, Result, Stored
 from dataflow.sparse.notation.patterns import EVERYWHERE
 from dataflow.sparse.notation.problem import Problem
+from dataflow.sparse.planning import RETURNED
 
 
 def graph_of(problem: Problem, ranges: Mapping[str, int]) -> SDFG:
@@ -42,4 +43,4 @@ def _descriptor(operand: Operand | Result) -> data.Data:
         dtype = operand.container.dtype
         return data.Array(dtype, operand.shape) if operand.shape else data.Scalar(dtype)
     dtype, nnz = (operand.type.dtype, operand.entries) if isinstance(operand, Stored) else (operand.dtype, None)
-    return data.SparseArray(dtype, operand.shape, *operand.format, nnz=nnz)
+    return SparseArray(dtype, operand.shape, *operand.format, nnz=nnz)

@@ -1,0 +1,32 @@
+"""What a library node is given to expand itself with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dataflow.compiler.python.emitter import Emitter, Scope
+from dataflow.compiler.python.typed import Typed
+from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
+from dataflow.sdfg.to_ir.ports import Port
+
+
+@dataclass(frozen=True)
+class Site:
+    """The place of one node in the IR that is being written, with the memlet at each connector."""
+
+    graph: GraphScope
+    scope: Scope
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+    @property
+    def emitter(self) -> Emitter:
+        return self.graph.emitter
+
+    def value(self, text: str, /, **variables: Typed) -> Typed:
+        """A Python expression of these variables and of the node's `free_symbols`."""
+        scope = Scope(self.emitter, self.scope)
+        for name, value in variables.items():
+            scope.bind(name, value)
+        return Names(self.graph, scope).value(expression(text))
