@@ -14,12 +14,12 @@ from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.rewrites import dead_code, fusion, loops, storage
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.nodes import AccessNode, MapEntry, MapExit
-from dataflow.sdfg.from_ir.lift import lift
-from dataflow.sdfg.from_ir.rebuild import rebuild_state
 from dataflow.sdfg.scopes import execution_order
 from dataflow.symbolic import to_index
 from dataflow.transformation.base import Match, Transformation
+from dataflow.transformation.lift import lift
 from dataflow.transformation.queries import maps_in, position_of, rewrite, rewrite_map, state_of
+from dataflow.transformation.rebuild import rebuild_state
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

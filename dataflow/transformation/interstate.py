@@ -14,16 +14,16 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.rewrites import loops, storage
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.nodes import CodeNode, NestedSDFG
-from dataflow.sdfg.from_ir.excerpt import names_in, names_on
-from dataflow.sdfg.from_ir.lift import lift
-from dataflow.sdfg.from_ir.rebuild import rebuild_state
 from dataflow.sdfg.to_ir import structure as tree
 from dataflow.sdfg.to_ir.conditions import cases, integer_form, integer_test, parsed
 from dataflow.sdfg.to_ir.counted import as_counted
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.transformation.base import Match, Transformation
+from dataflow.transformation.excerpt import names_in, names_on
+from dataflow.transformation.lift import lift
 from dataflow.transformation.queries import state_of
+from dataflow.transformation.rebuild import rebuild_state
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

@@ -10,8 +10,8 @@ from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites import legality
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext
 from dataflow.nodes import MapEntry, Node
-from dataflow.sdfg.from_ir.lift import lift
-from dataflow.sdfg.from_ir.rebuild import rebuild_state
+from dataflow.transformation.lift import lift
+from dataflow.transformation.rebuild import rebuild_state
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

@@ -1,1 +1,1 @@
-"""Takes some states to the IR in a form that remembers their nodes, and puts the transformed IR back as a graph."""
+"""Turns the IR of any front end back into a graph, for `to_sdfg`."""

@@ -30,9 +30,9 @@ from dataflow.sdfg.from_ir.pieces import in_pieces
 from dataflow.sdfg.from_ir.preparation import prepared
 from dataflow.sdfg.from_ir.spelling import Speller
 from dataflow.sdfg.from_ir.states import End, States
-from dataflow.sdfg.from_ir.wiring import PRINTED, Scope
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.sdfg import SDFG
+from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
 
 _REDUCTIONS = {

@@ -1,4 +1,4 @@
-"""Values of the IR as the Python of tasklets and transitions, which freezes to the same values of the same types."""
+"""Values of the IR as the Python of tasklets and transitions, which reads back with the same values and types."""
 
 from __future__ import annotations
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.sdfg.from_ir.wiring import Scope
 from dataflow.sdfg.transition import InterstateEdge
+from dataflow.sdfg.wiring import Scope
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG

@@ -1,4 +1,4 @@
-"""Freezes a graph's states and transitions."""
+"""A graph's states and transitions as the IR's loops and branches."""
 
 from __future__ import annotations
 

@@ -12,7 +12,6 @@ from codegen.expr import FALSE, Const, DType, Expr
 from dataflow.compiler.algebra.poly import ONE
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.interpreter import interpret
-from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import Expressions, library_name
@@ -50,9 +49,8 @@ class Body:
         self._resting: dict[ast.expr, Typed] = {}
         """The parts whose value at rest has been worked out, so that the parts around them need not do it again."""
         try:
-            with deep_recursion():
-                self.dtype: DType = self._at_rest(notation.body, Emitter()).dtype
-                support = self._support(notation.body)
+            self.dtype: DType = self._at_rest(notation.body, Emitter()).dtype
+            support = self._support(notation.body)
         except CodeError as error:
             raise notation.error(str(error)) from None
         self.pattern = support.pattern if support.vanishes else EVERYWHERE
@@ -60,9 +58,8 @@ class Body:
     def value(self, emitter: Emitter, values: Mapping[str, Typed], stored: Mapping[str, Expr], known: Pattern) -> Typed:
         """`values` has each access and each index. The pattern `known` holds where this code runs."""
         guards = {node: holds(pattern, stored) for node, pattern in self.products.items() if pattern != known}
-        with deep_recursion():
-            code = _Code(emitter, lambda node: values.get(node.id) if isinstance(node, ast.Name) else None, guards.get)
-            return code.value(self.notation.body)
+        code = _Code(emitter, lambda node: values.get(node.id) if isinstance(node, ast.Name) else None, guards.get)
+        return code.value(self.notation.body)
 
     def _support(self, node: ast.expr) -> _Support:
         match node:

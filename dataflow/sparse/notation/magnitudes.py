@@ -1,4 +1,7 @@
-"""Makes sure, before the loops run, that their index arithmetic cannot wrap round. They carry no checks themselves."""
+"""Makes sure, before the loops run, that their index arithmetic cannot wrap round. They carry no checks themselves.
+
+The compiler relies on this: it takes sums of the symbols in a "sparse" region to stay within 64 bits.
+"""
 
 from __future__ import annotations
 

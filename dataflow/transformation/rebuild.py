@@ -17,11 +17,11 @@ from dataflow.compiler.ir.traversal import read_by, symbols_in, walk
 from dataflow.compiler.rewrites.legality import require
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
-from dataflow.sdfg.from_ir import nodes as remade
-from dataflow.sdfg.from_ir.lift import Lifted
-from dataflow.sdfg.from_ir.wiring import PRINTED, Scope
 from dataflow.sdfg.state import SDFGState
+from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
+from dataflow.transformation import nodes as remade
+from dataflow.transformation.lift import Lifted
 
 
 def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:

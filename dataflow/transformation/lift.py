@@ -1,6 +1,6 @@
-"""States as flat IR in which each tasklet, copy, reduction and nested graph is still one region.
+"""States as flat IR in which each tasklet, copy, library node and nested graph is still one region.
 
-Transforms see a region's real accesses, and move it whole. It starts with what thawing needs to make the node again:
+Transforms see a region's real accesses, and move it whole. It starts with what `rebuild` needs to make the node again:
 a `Let` for each symbol that the node names, and a `Touch` for each of its memlets.
 """
 
@@ -22,10 +22,10 @@ from dataflow.compiler.rewrites.legality import RewriteContext, require
 from dataflow.data import Data
 from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg import paths
-from dataflow.sdfg.from_ir.excerpt import excerpt
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.structure import Cycle, items_in
+from dataflow.transformation.excerpt import excerpt
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
