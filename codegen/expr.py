@@ -59,6 +59,11 @@ REDUCTIONS = ("add", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_o
 """The operations that a store may reduce with."""
 
 
+def rounds(reduction: str | None, dtype: DType) -> bool:
+    """Whether updates of this kind round, so that their order shows in the result."""
+    return reduction in ("add", "multiply") and dtype.kind in "fc"
+
+
 def may_reassociate(operation: str, dtype: DType) -> bool:
     """Whether repeated updates may run as a reduction, in any order.
 

@@ -235,7 +235,7 @@ class MapFusion(Transformation):
             ):
                 raise Refusal("the first map does not run before the second")
             nest = fusion.fuse_deepest(first, second, context)
-            before, after = fusion.cleared_between(first, block[start + 1 : end], second, context)
+            before, after = fusion.move_aside(first, block[start + 1 : end], second, context)
             return _with_private_transients(
                 (*block[:start], *before, nest, *after, *block[end + 1 :]), start + len(before), context
             )

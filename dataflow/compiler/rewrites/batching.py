@@ -1,4 +1,4 @@
-"""Turns the vector-matrix products of neighbouring iterations into one matrix product, which reads the matrix once."""
+"""Batching: the vector-matrix products of neighbouring iterations become one matrix product."""
 
 from __future__ import annotations
 
@@ -21,10 +21,12 @@ from dataflow.compiler.rewrites.legality import (
 
 
 def batch_products(nest: ir.Map, position: int, size: int, context: RewriteContext) -> ir.Map:
-    """The map in batches of `size`. Its body allocates a vector at `position`, clears it, and then sums into it.
+    """Strip-mine a map by `size`, and distribute it so that each batch has one matrix product, which reads `M` once.
 
-    The vectors may be different stretches of one line, as a triangle's rows are. A batch works out all that any of
-    its iterations needs.
+    for i: v = 0; v += A[i, :] @ M; S(v)   ->   for batch: V = 0; V += A[batch, :] @ M; for i in batch: S(V[i])
+
+    `v` is allocated at `position` in the body. Legal if no iteration changes the operands of a later one's product.
+    The vectors may cover different columns, as a triangle's rows do: a batch computes all that any of them needs.
     """
     match nest.axes, nest.body[position : position + 3]:
         case ((row, rows),), (ir.Allocate(vector) as allocation, ir.Map() as clearing, ir.Map() as product):
@@ -32,11 +34,12 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
         case _:
             raise Refusal("it does not clear a vector and sum into it")
     column = _column(vector, clearing, product, context)
-    uses = context.accesses((product,))
-    require(rows.step == 1 and uses.read.isdisjoint(context.accesses(head).shared), "it changes its own operands")
-    if not uses.read.isdisjoint(context.accesses(nest.body).shared):
+    accesses = context.accesses((product,))
+    require(rows.step == 1 and accesses.read.isdisjoint(context.accesses(head).shared), "it changes its own operands")
+    if not accesses.read.isdisjoint(context.accesses(nest.body).shared):
         require_independent(nest.axes, nest.body, context, reductions=False)
-    require(names_declared(head).isdisjoint(names_used(uses) | symbols_used(allocation)), "it needs values of its own")
+    needed = names_used(accesses) | symbols_used(allocation)
+    require(names_declared(head).isdisjoint(needed), "it needs values of its own")
     require(not any(isinstance(s, ir.Check) for s in context.accesses(nest.body).statements), "a check must come first")
     shift = _shift(product, row, column, context)
     is_alike = row not in shift.symbols | vector.shape[0].symbols

@@ -1,8 +1,11 @@
-"""Removes the checks that can be proved, and moves the others as early as they can go.
+"""Bounds-check elimination and hoisting: remove the checks that can be proved, and make the others as early as can be.
+
+    for i in 0:N: check(i + k < M); S   ->   if N - 1 + k >= M: (for i in 0:N: check(i + k < M)); for i in 0:N: S
 
 A check that depends only on symbols leaves its loops. In their place stands one cheap test on the extreme values, and
 behind it a dry run: the same loops with nothing but the checks in them. The test may be too cautious, but the dry run
-is exact, so a valid program is never refused and an invalid one is told the iteration.
+is exact, so a valid program is never refused and an invalid one is told the iteration. No check moves above a print,
+or above a statement that may jump past it.
 """
 
 from __future__ import annotations
@@ -49,7 +52,9 @@ _MOST_FRAMES = 8
 """Beyond so many, the checks of a branch move on together. Each arm of a long `elif` would repeat all before it."""
 
 
-class _Moving(NamedTuple):
+class _Hoisted(NamedTuple):
+    """A check on its way up, with the loops and conditions that it has left."""
+
     check: ir.Check | ir.Branch
     """A branch holds nothing but checks, and dry runs of them."""
     frames: tuple[Frame, ...]
@@ -85,10 +90,10 @@ class _Placer:
         self.prints = 0
         """How many have been passed. No check moves above one, or a failure would swallow the line."""
 
-    def block(self, block: ir.Block, facts: Facts) -> tuple[ir.Block, list[_Moving]]:
+    def block(self, block: ir.Block, facts: Facts) -> tuple[ir.Block, list[_Hoisted]]:
         """The block, and the checks that can go before it."""
         kept: list[ir.Statement] = []
-        stops: dict[int, tuple[Facts, list[_Moving]]] = {0: (facts, [])}
+        stops: dict[int, tuple[Facts, list[_Hoisted]]] = {0: (facts, [])}
         defined: dict[str, int] = {}
         barrier, was_conditional = 0, self.is_conditional
         for statement in block:
@@ -108,22 +113,23 @@ class _Placer:
                 self.is_conditional = True
         result: list[ir.Statement] = []
         for position, statement in enumerate(kept, 1):
-            there, moving = stops.get(position, (facts, []))
-            result += [statement, *self.settle(moving, there)]
+            known, moving = stops.get(position, (facts, []))
+            result += [statement, *self.settle(moving, known)]
         self.is_conditional = was_conditional
         return tuple(result), stops[0][1]
 
     def closed(self, block: ir.Block, facts: Facts) -> ir.Block:
+        """The block with its checks kept inside it."""
         body, moving = self.block(block, facts)
         return (*self.settle(moving, facts), *body)
 
-    def statement(self, statement: ir.Statement, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
+    def statement(self, statement: ir.Statement, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:
         match statement:
             case ir.Check(condition, fault):
                 if is_proved(condition, facts):
                     return [], []
                 shown = (part.symbols for part in fault.message if isinstance(part, Poly))
-                return [], [_Moving(statement, (), frozenset(symbols_in(condition)).union(*shown))]
+                return [], [_Hoisted(statement, (), frozenset(symbols_in(condition)).union(*shown))]
             case ir.Map() | ir.Loop():
                 return self.loop(statement, facts)
             case ir.Branch():
@@ -137,7 +143,7 @@ class _Placer:
                 return [replace(statement, body=self.closed(statement.body, facts))], []
         return [statement], []
 
-    def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
+    def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:
         axes = axes_of(loop)
         names = {name for name, _ in axes}
         facts, prints = inside(loop, facts), self.prints
@@ -150,10 +156,10 @@ class _Placer:
             if in_place or (cases_of(one.check.condition) is None and not names.isdisjoint(one.symbols)):
                 staying.append(one)
             else:
-                leaving.append(_Moving(one.check, (*axes, *one.frames), (one.symbols | outside) - names))
+                leaving.append(_Hoisted(one.check, (*axes, *one.frames), (one.symbols | outside) - names))
         return [replace(loop, body=(*self.settle(staying, facts), *body))], leaving
 
-    def branch(self, branch: ir.Branch, facts: Facts) -> tuple[list[ir.Statement], list[_Moving]]:
+    def branch(self, branch: ir.Branch, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:
         was_conditional, self.is_conditional = self.is_conditional, True
         arms, leaving, found = [], [], []
         for arm, holds in ((branch.body, True), (branch.otherwise, False)):
@@ -165,14 +171,15 @@ class _Placer:
             guard = branch.condition if holds else negated(branch.condition)
             arms.append(body)
             found.append((moving, known))
-            leaving += [_Moving(m.check, (guard, *m.frames), m.symbols | symbols_in(guard)) for m in moving]
+            leaving += [_Hoisted(m.check, (guard, *m.frames), m.symbols | symbols_in(guard)) for m in moving]
         if any(isinstance(one.check, ir.Branch) or len(one.frames) > _MOST_FRAMES for one in leaving):
             together = ir.Branch(branch.condition, *(tuple(self.settle(*arm)) for arm in found))
-            leaving = [_Moving(together, (), frozenset().union(*(one.symbols for one in leaving)))]
+            leaving = [_Hoisted(together, (), frozenset().union(*(one.symbols for one in leaving)))]
         self.is_conditional = was_conditional
         return [ir.Branch(branch.condition, *arms)], leaving
 
-    def settle(self, moving: list[_Moving], facts: Facts) -> list[ir.Statement]:
+    def settle(self, moving: list[_Hoisted], facts: Facts) -> list[ir.Statement]:
+        """The statements that make these checks where they have come to rest."""
         groups: dict[tuple[Frame, ...], dict[Expr, ir.Check]] = {}
         bundles = []
         for check, frames, _ in moving:
@@ -184,6 +191,7 @@ class _Placer:
         return [*chain.from_iterable(placed), *bundles]
 
     def in_front(self, checks: list[ir.Check], frames: tuple[Frame, ...], facts: Facts) -> list[ir.Statement]:
+        """The cheap test and the dry run for checks that have left the same frames."""
         axes = [frame for frame in frames if isinstance(frame, tuple)]
         conditions = [frame for frame in frames if isinstance(frame, Expr)]
         guards = assuming(Facts(), all_of(*conditions)).known
@@ -196,7 +204,7 @@ class _Placer:
                 continue
             lows = [least(value, nest) for value in nest.values]
             if check.fault.is_bounds_check and not conditions and not self.is_conditional:
-                _refuse_if_sure(check.fault, lows, nest)
+                _raise_if_sure_to_fail(check.fault, lows, nest)
             open_margins = [low.value for low in lows if low.value is None or not nest.facts.implies(low.value)]
             if needed is None or open_margins:
                 doubtful.append(check)
@@ -212,7 +220,7 @@ class _Placer:
         return [ir.Branch(negated(all_of(*powers, non_negative(*dict.fromkeys((*limits, *known))))), (dry_run,))]
 
 
-def _refuse_if_sure(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
+def _raise_if_sure_to_fail(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
     for value, attained, witness in lows:
         if attained and value is not None and nest.facts.implies(-value - 1) and not nest.facts.impossible():
             parts = (
@@ -248,6 +256,7 @@ def _growth(value: Poly) -> tuple[int, int]:
 
 
 def _dry_run(checks: Sequence[ir.Check | ir.Branch], frames: tuple[Frame, ...]) -> ir.Statement:
+    """The checks inside their loops and conditions again, with nothing else."""
     block: ir.Block = tuple(checks)
     needed = set().union(
         *(symbols_in(s.condition) if isinstance(s, ir.Check) else symbols_used(s) for s in walk(block))

@@ -1,4 +1,4 @@
-"""Removes what can make no difference."""
+"""Dead-code, dead-store and dead-branch elimination."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dataflow.compiler.ir.traversal import Exits, bound_by, map_blocks, walk
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
-from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute
+from dataflow.compiler.rewrites.legality import RewriteContext
 
 
 def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> bool:
@@ -39,7 +39,10 @@ def never_read(block: ir.Block, context: RewriteContext) -> set[str]:
 
 
 def remove_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
-    """Also drops the loops and branches that this leaves with nothing to do. A region goes whole or not at all."""
+    """Drop the stores to these containers, and the loops and branches that this leaves with nothing to do.
+
+    The caller has shown that the stores are dead. A region goes whole or not at all.
+    """
     summaries, exits = Summaries(), Exits()
 
     def stripped(old: ir.Block) -> ir.Block:
@@ -54,7 +57,7 @@ def remove_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
 
 
 def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statement], context: RewriteContext) -> bool:
-    """Whether the next users of a container undo all that a statement writes to it, before one reads it."""
+    """Whether `users`, the container's next users, overwrite all that a statement writes to it before reading it."""
     container = context.containers[name]
     if container.role == "mask":
         return False  # the stores beside an activation need their blocks
@@ -74,10 +77,13 @@ def is_overwritten(statement: ir.Statement, name: str, users: Iterable[ir.Statem
 
 
 def overwritten(earlier: ir.Block, later: ir.Block, context: RewriteContext) -> set[str]:
-    """The containers of which `later`, run next, undoes all that `earlier` writes, without reading it first."""
+    """The containers of which `later`, run next, overwrites all that `earlier` writes, without reading it first.
+
+    Where both are loops over one range or branches on one condition, their bodies are compared iteration by iteration.
+    """
     first, second = context.accesses(earlier), context.accesses(later)
     written = first.shared | second.shared
-    while (inner := _in_step(earlier, later, written, context)) is not None:
+    while (inner := _align_bodies(earlier, later, written, context)) is not None:
         earlier, later, context = inner
     return {
         name
@@ -88,13 +94,13 @@ def overwritten(earlier: ir.Block, later: ir.Block, context: RewriteContext) -> 
     }
 
 
-def _in_step(
+def _align_bodies(
     earlier: ir.Block, later: ir.Block, written: set[str], context: RewriteContext
 ) -> tuple[ir.Block, ir.Block, RewriteContext] | None:
     """The bodies of two maps over one range, or of two branches on one condition, in terms of the same symbols."""
     heads = (*earlier[:-1], *later[:-1])
     steady = (isinstance(s, ir.Let) or (isinstance(s, ir.Load) and s.source.container not in written) for s in heads)
-    if not earlier or not later or not all(steady) or any(map(Exits().of, later)):
+    if not earlier or not later or not all(steady) or any(map(context.exits.of, later)):
         return None
     if not isinstance(earlier[-1], ir.Map | ir.Branch) or type(earlier[-1]) is not type(later[-1]):
         return None
@@ -105,33 +111,6 @@ def _in_step(
         case ir.Map() as first, ir.Map() as second if common_depth(first, second) == len(first.axes):
             return first.body, aligned_body(first, second, context), context.inside(first)
     return None
-
-
-def merge_branches(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """One branch for neighbours on the same condition. Values that are named between them go first."""
-    result: list[ir.Statement] = []
-    last: int | None = None
-    for statement in block:
-        if isinstance(statement, ir.Branch) and last is not None:
-            first, between = result[last], tuple(result[last + 1 :])
-            assert isinstance(first, ir.Branch)
-            if first.condition == statement.condition and _may_go_first(between, first, context):
-                both = ir.Branch(first.condition, first.body + statement.body, first.otherwise + statement.otherwise)
-                result[last:] = (*between, both)
-                last = len(result) - 1
-                continue
-        last = len(result) if isinstance(statement, ir.Branch) else last
-        result.append(statement)
-    return tuple(result)
-
-
-def _may_go_first(between: ir.Block, branch: ir.Branch, context: RewriteContext) -> bool:
-    try:
-        if not all(isinstance(statement, ir.Let) for statement in between):
-            require_commute((branch,), between, context)
-    except Refusal:
-        return False
-    return True
 
 
 def eliminate_dead_branches(block: ir.Block, context: RewriteContext) -> ir.Block:

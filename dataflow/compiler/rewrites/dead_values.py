@@ -1,4 +1,4 @@
-"""Drops the symbols and cells that nothing reads. Front ends emit them freely and leave the sorting-out to this."""
+"""Dead-code elimination for symbols and cells. Front ends emit them freely, and leave the sorting-out to this."""
 
 from __future__ import annotations
 
@@ -7,7 +7,12 @@ from dataflow.compiler.ir.traversal import map_blocks, symbols_used, walk
 
 
 def eliminate_dead_values(block: ir.Block, loads_too: bool = False) -> ir.Block:
-    """A load stands for its bounds check until the program is flat, so only then can it go."""
+    """Drop the values and cells that no store, check or branch depends on.
+
+    x = a + 1; y = a * 2; B[i] = y   ->   y = a * 2; B[i] = y
+
+    `loads_too` is only legal in a flat program: until then, a load also stands for its bounds check.
+    """
     statements = list(walk(block))
     cells = {s.container.name for s in statements if isinstance(s, ir.Allocate) and s.container.kind == "cell"}
 

@@ -1,4 +1,4 @@
-"""A table of what is known about some elements of one container, which a store or a load may make untrue."""
+"""A table from the elements of one container to what is known about them, with a simple alias analysis."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ Index = tuple[Poly, ...]
 T = TypeVar("T")
 
 
-class Elements(Generic[T]):
-    """Indices are grouped by all but their constant terms. Those of one group never alias, so need no comparing."""
+class ElementTable(Generic[T]):
+    """Indices that differ only in their constant terms, as `i` and `i + 1` do, form a group and never alias."""
 
     def __init__(self) -> None:
         self._groups: dict[object, dict[Index, T]] = {}
@@ -32,8 +32,8 @@ class Elements(Generic[T]):
             else:
                 del self._groups[key]
 
-    def copy(self) -> Elements[T]:
-        new = Elements[T]()
+    def copy(self) -> ElementTable[T]:
+        new = ElementTable[T]()
         new._groups = {key: dict(group) for key, group in self._groups.items()}
         return new
 

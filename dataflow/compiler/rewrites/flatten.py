@@ -1,7 +1,4 @@
-"""Dissolves regions and views, and writes out as `Check`s everything that must hold for the program to be safe.
-
-Afterwards every access names a real container, and every symbol that is symbolic has been replaced by its value.
-"""
+"""Flattening: from the IR of a front end, which has regions and views, to the flat IR that rewrites work on."""
 
 from __future__ import annotations
 
@@ -22,6 +19,12 @@ _NEED_ALL_BITS = (*COMPARISONS, "floor_divide", "remainder", "minimum", "maximum
 
 
 def flatten(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Inline regions and views, and write out as a `Check` everything that must hold for the program to be safe.
+
+    v = view of A[1:N]; j = i + 1; x = v[j]   ->   check(0 <= i + 1 < N - 1); x = A[i + 2]
+
+    Afterwards every access names a real container, and each symbol that names an index is replaced by that index.
+    """
     return Flattener(context.program).block(block)
 
 
@@ -34,6 +37,8 @@ def sparse_positions(program: ir.Program) -> frozenset[str]:
 
 
 class Flattener:
+    """Each `require` method emits checks. The ways back to a graph override those, since a graph makes its own."""
+
     def __init__(self, program: ir.Program) -> None:
         self.containers = {container.name: container for container in program.arguments}
         self.views: dict[str, ir.View] = {}
@@ -56,7 +61,7 @@ class Flattener:
     def statement(self, given: ir.Statement) -> None:
         statement = substituted(given, self.values)
         if not self.in_bounds and isinstance(statement, ir.Let | ir.Store | ir.Check | ir.Branch):
-            statement = map_expressions(statement, lambda index: index, self.exactly)
+            statement = map_expressions(statement, lambda index: index, self.without_wrapping)
         match statement:
             case ir.Region(kind, body, origin):
                 outer = self.origin, self.in_bounds
@@ -95,7 +100,7 @@ class Flattener:
                 self.out.append(map_blocks(statement, self.block))
 
     def is_evident(self, condition: Expr) -> bool:
-        """Whether the ranges of its symbols show that it holds. Proofs do not know that symbols have 64 bits."""
+        """Whether the ranges of its symbols show that it holds. `Facts` does not know that they have 64 bits."""
         cases = cases_of(condition) or []
         return any(all(index_range(margin, self.ranges).least >= 0 for margin in case) for case in cases)
 
@@ -104,7 +109,7 @@ class Flattener:
         index = as_index(value)
         return index is not None and not index_range(index, self.ranges).is_within(ANY_INDEX)
 
-    def exactly(self, value: Expr) -> Expr:
+    def without_wrapping(self, value: Expr) -> Expr:
         """With symbolic integers in place of plain operations, wherever those could wrap. Checks its powers."""
         if isinstance(value, ir.Index):
             self.require_defined(map(var, (atom for atom in value.value.atoms() if atom.kind == "pow")), self.origin)
@@ -112,11 +117,11 @@ class Flattener:
             return value
         if value.name in _NEED_ALL_BITS and any(map(self.may_overflow, value.args)):
             if (whole := as_index(value)) is not None:
-                return self.exactly(ir.Index(whole))
+                return self.without_wrapping(ir.Index(whole))
             parts = [ir.Index(index) for arg in value.args if (index := as_index(arg)) is not None]
             if value.name in COMPARISONS and len(parts) == 2:
-                return op(value.name, *map(self.exactly, parts))
-        return Op(value.name, tuple([self.exactly(arg) for arg in value.args]), value.dtype)
+                return op(value.name, *map(self.without_wrapping, parts))
+        return Op(value.name, tuple([self.without_wrapping(arg) for arg in value.args]), value.dtype)
 
     def loop(self, loop: ir.Map | ir.Loop) -> None:
         names = [name for name, _ in axes_of(loop)]
@@ -145,33 +150,25 @@ class Flattener:
             (ANY_INDEX.most - stride, index_range(stride, self.ranges).most > -ANY_INDEX.least),
         ]
         if (margins := [margin for margin, in_doubt in doubts if in_doubt]) and not self.in_bounds:
-            text = f"{ir.user_name(name)} = {span.map(ir.in_user_names)}"
-            self.require(margins, OverflowError, self.origin, f"has the range {text}, which overflows a 64-bit counter")
+            text = f"has the range {ir.user_name(name)} = {span.map(ir.in_user_names)}"
+            self.require(margins, _fault(OverflowError, self.origin, f"{text}, which overflows a 64-bit counter"))
 
-    def require(
-        self, values: Iterable[Poly], exception: type[Exception], origin: ir.Origin, *message: str | Poly
-    ) -> None:
+    def require(self, values: Iterable[Poly], fault: ir.Fault) -> None:
+        """Emit a check that none of the values is negative."""
         if doubtful := [value for value in values if not value.is_constant or value.offset < 0]:
-            fault = ir.Fault(exception, (f"{origin.what} ", *message), origin, is_bounds_check=exception is IndexError)
             self.out.append(ir.Check(non_negative(*doubtful), fault))
 
     def require_defined(self, values: Iterable[Poly], origin: ir.Origin) -> None:
+        """No divisor in the values is zero, and each power is an integer."""
         divisors = set[Poly]()
         for atom in dict.fromkeys(atom for value in values for atom in value.atoms()):
             if atom.kind in ("floordiv", "mod") and not atom.args[1].value and atom.args[1] not in divisors:
                 divisors.add(atom.args[1])
-                fault = ir.Fault(
-                    ZeroDivisionError, (f"{origin.what} divides by zero in {ir.in_user_names(var(atom))}",), origin
-                )
+                fault = _fault(ZeroDivisionError, origin, f"divides by zero in {ir.in_user_names(var(atom))}")
                 self.out.append(ir.Check(op("not_equal", ir.Index(atom.args[1]), ir.Index(ZERO)), fault))
             elif atom.kind == "pow":
-                self.require(
-                    [atom.args[1]],
-                    ValueError,
-                    origin,
-                    f"needs {ir.in_user_names(var(atom))} to be an integer, but the exponent is ",
-                    atom.args[1],
-                )
+                text = f"needs {ir.in_user_names(var(atom))} to be an integer, but the exponent is "
+                self.require([atom.args[1]], _fault(ValueError, origin, text, atom.args[1]))
                 self.require_power(atom, origin)
 
     def require_power(self, power: Atom, origin: ir.Origin) -> None:
@@ -180,32 +177,22 @@ class Flattener:
             self.out.append(ir.Check(power_fits(*power.args), ir.Fault(OverflowError, (text, power.args[1]), origin)))
 
     def require_ranges(self, spans: Iterable[Span]) -> None:
+        """Each step has the sign that it was written with."""
         for span in spans:
             self.require_defined(span, self.origin)
             way, other = ("positive", "0:N:K") if span.direction > 0 else ("negative", "N:0:-K")
-            self.require(
-                [span.step * span.direction - 1], ValueError, self.origin,
-                f"has a range with the step {ir.in_user_names(span.step)}, which is ", span.step,
-                f". A step that is written as in {other} must be {way}.",
-            )  # fmt: skip
+            text = f"has a range with the step {ir.in_user_names(span.step)}, which is "
+            rule = f". A step that is written as in {other} must be {way}."
+            self.require([span.step * span.direction - 1], _fault(ValueError, self.origin, text, span.step, rule))
 
     def require_sizes(self, container: ir.Container, origin: ir.Origin) -> None:
-        self.require_defined((*container.shape, *container.strides), origin)
-        self.require(
-            container.shape,
-            ValueError,
-            origin,
-            f"would have the negative size {tuple(map(ir.in_user_names, container.shape))} = ",
-            *_listed(container.shape, "()"),
-        )
+        shape, strides = container.shape, container.strides
+        self.require_defined((*shape, *strides), origin)
+        text = f"would have the negative size {tuple(map(ir.in_user_names, shape))} = "
+        self.require(shape, _fault(ValueError, origin, text, *_listed(shape, "()")))
         if not container.is_contiguous:
-            self.require(
-                container.strides,
-                ValueError,
-                origin,
-                "cannot have the negative strides ",
-                *_listed(container.strides, "()"),
-            )
+            text = "cannot have the negative strides "
+            self.require(strides, _fault(ValueError, origin, text, *_listed(strides, "()")))
 
     def resolve(self, element: ir.Element, verb: str) -> ir.Element:
         """The element of a real container, after checking the index against each view on the way."""
@@ -214,7 +201,7 @@ class Flattener:
         while True:
             container = self.containers[name]
             self.require_defined(() if self.in_bounds else index, origin)
-            shown = f"{_called(name, origin)} has shape ", *_listed(container.shape, "()")
+            shown = f"{_name_shown(name, origin)} has shape ", *_listed(container.shape, "()")
             self.require_inside(
                 index, container.box, container, origin, verb, shown, "Shorten the range, or enlarge the array."
             )
@@ -227,15 +214,7 @@ class Flattener:
                     f"Check that {ir.user_name(container.name)} has the strides of what it views, or widen the memlet."
                 )
                 shown = (f"{ir.user_name(container.name)} is only given {view.target.origin.spelling}",)
-                self.require_inside(
-                    index,
-                    view.window,
-                    self.containers[name],
-                    origin,
-                    verb,
-                    shown,
-                    remedy,
-                )
+                self.require_inside(index, view.window, self.containers[name], origin, verb, shown, remedy)
 
     def require_inside(
         self, index: tuple[Poly, ...], box: tuple[Span, ...], container: ir.Container, origin: ir.Origin, verb: str,
@@ -246,15 +225,19 @@ class Flattener:
         shown = tuple(at - by for at, by in zip(index, container.offset, strict=True)) if container.offset else index
         counters = [name for name in self.counters if any(name in at.symbols for at in index)]
         where = [part for name in counters for part in (", ", f"{ir.user_name(name)} = ", var(name))]
-        element = (_called(container.name, origin), *_listed(shown, "[]"), *([" at ", *where[1:]] if where else []))
+        element = (_name_shown(container.name, origin), *_listed(shown, "[]"), *([" at ", *where[1:]] if where else []))
         message = (f"{verb} {origin.spelling}, but ", *limit, ": that is ", *element, f", out of bounds. {remedy}")
+        fault = ir.Fault(IndexError, (f"{origin.what} ", *message), origin, is_bounds_check=True)
         for at, span in zip(index, box, strict=True):
-            extent = span.extent
-            self.require([at - extent.first, extent.last - at], IndexError, origin, *message)
+            self.require([at - (extent := span.extent).first, extent.last - at], fault)
 
 
-def _called(container: str, origin: ir.Origin) -> str:
-    """Outside graphs, users know a container only by the name that they index."""
+def _fault(exception: type[Exception], origin: ir.Origin, *message: str | Poly) -> ir.Fault:
+    return ir.Fault(exception, (f"{origin.what} ", *message), origin)
+
+
+def _name_shown(container: str, origin: ir.Origin) -> str:
+    """What an error calls a container. Outside graphs, users only know the name that they indexed."""
     written, bracket, _ = origin.spelling.partition("[")
     return written if bracket and written and origin.element is None else ir.user_name(container)
 

@@ -1,4 +1,4 @@
-"""Keeps values out of memory within a block: what was just stored or loaded is not loaded again."""
+"""Store forwarding, common-subexpression elimination (CSE), and the removal of stores that are repeated."""
 
 from __future__ import annotations
 
@@ -11,14 +11,17 @@ from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import blocks_of, map_blocks, map_expressions, name_held_by, symbols_used, walk
-from dataflow.compiler.rewrites.elements import Elements
+from dataflow.compiler.rewrites.elements import ElementTable
 
 if TYPE_CHECKING:  # kernels use `forward_cells` on a warm start, which does without the analyses
     from dataflow.compiler.rewrites.legality import RewriteContext
 
 
 def forward_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """With each load of a known element, and each value that is named twice, replaced by the first name."""
+    """Store forwarding and CSE: reuse what was stored, loaded or computed before, until a store may alias it.
+
+    A[i] = e; x = A[i]; y = f(x); z = f(x); B[i] = y + z   ->   x = e; A[i] = x; y = f(x); B[i] = y + y
+    """
     return _ForwardingAndCSE(context).block(block, {})
 
 
@@ -28,7 +31,7 @@ def forward_cells(block: ir.Block, cells: Mapping[str, ir.Container], fresh: Cal
 
 
 @dataclass
-class _Held:
+class _Known:
     """The value of an element. A stored one only gets a name once something asks for it."""
 
     value: Expr
@@ -38,13 +41,13 @@ class _Held:
 class _Memory:
     """The elements whose values are known in a block. What the block around it knows is copied only when needed."""
 
-    def __init__(self, outer: dict[str, Elements[_Held]]) -> None:
+    def __init__(self, outer: dict[str, ElementTable[_Known]]) -> None:
         self.tables = dict(outer)
         self._own: set[str] = set()
 
-    def of(self, container: str) -> Elements[_Held]:
+    def of(self, container: str) -> ElementTable[_Known]:
         if container not in self.tables:
-            self.tables[container] = Elements()
+            self.tables[container] = ElementTable()
         elif container not in self._own:
             self.tables[container] = self.tables[container].copy()
         self._own.add(container)
@@ -52,6 +55,8 @@ class _Memory:
 
 
 class _Forwarding:
+    """Renames each redundant symbol to the first one that held its value."""
+
     def __init__(
         self, containers: Mapping[str, ir.Container], fresh: Callable[[str], str], summaries: Summaries
     ) -> None:
@@ -60,11 +65,11 @@ class _Forwarding:
         self.aliases: dict[str, str] = {}
         self.indices: dict[str, Poly] = {}
 
-    def block(self, block: ir.Block, known: dict[str, Elements[_Held]]) -> ir.Block:
+    def block(self, block: ir.Block, known: dict[str, ElementTable[_Known]]) -> ir.Block:
         memory = _Memory(known)
         scoped: list[dict[Any, Any]] = [self.named, self.aliases, self.indices]
         lengths = [len(table) for table in scoped]
-        kept: list[tuple[ir.Statement, _Held | None]] = []
+        kept: list[tuple[ir.Statement, _Known | None]] = []
         for given in block:
             match statement := self.renamed(given):
                 case ir.Let() | ir.Allocate():
@@ -74,7 +79,7 @@ class _Forwarding:
                     if held := memory.of(source.container).get(source.index):
                         self.alias(name, self.name_for(held, name))
                         continue
-                    memory.of(source.container).put(source.index, _Held(ir.reference(name, dtype), name))
+                    memory.of(source.container).put(source.index, _Known(ir.reference(name, dtype), name))
                 case ir.Store(target) if self.is_plain(target):
                     kept.append(self.store(statement, memory))
                     continue
@@ -97,7 +102,7 @@ class _Forwarding:
     def alias(self, name: str, same: str) -> None:
         self.aliases[name], self.indices[name] = same, var(same)
 
-    def name_for(self, held: _Held, wish: str) -> str:
+    def name_for(self, held: _Known, wish: str) -> str:
         held.name = held.name or name_held_by(held.value) or self.fresh(wish)
         return held.name
 
@@ -112,7 +117,7 @@ class _Forwarding:
 
         return map_expressions(statement, lambda index: index.subs(self.indices), lambda value: map_leaves(value, leaf))
 
-    def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Held | None]:
+    def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Known | None]:
         name, index = store.target.container, store.target.index
         container, known = self.containers[name], memory.of(name)
         before = known.get(index)
@@ -123,7 +128,7 @@ class _Forwarding:
                 return store, None
             old = ir.reference(self.name_for(before, "old"), container.dtype)
             store = ir.Store(store.target, value := op(store.reduction, old, value))
-        known.put(index, held := _Held(value))
+        known.put(index, held := _Known(value))
         return store, held
 
     def compound(self, statement: ir.Statement, memory: _Memory) -> ir.Statement:
@@ -151,7 +156,7 @@ class _ForwardingAndCSE(_Forwarding):
         return True
 
 
-def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:
+def _with_name(statement: ir.Statement, held: _Known | None) -> ir.Block:
     if held is None or held.name is None or held.name == name_held_by(held.value):
         return (statement,)
     assert isinstance(statement, ir.Store)
@@ -159,29 +164,32 @@ def _with_name(statement: ir.Statement, held: _Held | None) -> ir.Block:
 
 
 def eliminate_repeated_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """Without each store whose element the same block stores again before anything can look at it."""
-    doomed: dict[str, Elements[bool]] = {}
+    """Dead-store elimination within a block. Legal if nothing between the stores may read the element, fail or leave.
+
+    A[i] = x; A[i] = y   ->   A[i] = y
+    """
+    stored_later: dict[str, ElementTable[bool]] = {}
     kept: list[ir.Statement] = []
     for statement in reversed(block):
         match statement:
-            case ir.Store(ir.Element(name, index), _, reduction) if only_holds(context.containers[name]):
-                if name in doomed and doomed[name].get(index):
+            case ir.Store(ir.Element(name, index), _, reduction) if is_plain_memory(context.containers[name]):
+                if name in stored_later and stored_later[name].get(index):
                     continue
                 if reduction is None:
-                    doomed.setdefault(name, Elements()).put(index, True)
-            case ir.Load(_, ir.Element(name, index)) if name in doomed:
-                doomed[name].forget_aliases(index)
+                    stored_later.setdefault(name, ElementTable()).put(index, True)
+            case ir.Load(_, ir.Element(name, index)) if name in stored_later:
+                stored_later[name].forget_aliases(index)
             case _:
-                for inner in walk((statement,)) if doomed else ():
+                for inner in walk((statement,)) if stored_later else ():
                     if isinstance(inner, ir.Leave | ir.Check):
-                        doomed.clear()
+                        stored_later.clear()
                     elif isinstance(inner, ir.Load):
-                        doomed.pop(inner.source.container, None)
+                        stored_later.pop(inner.source.container, None)
                 statement = map_blocks(statement, lambda part: eliminate_repeated_stores(part, context))
         kept.append(statement)
     return tuple(reversed(kept))
 
 
-def only_holds(container: ir.Container) -> bool:
-    """Whether a store to it has no effect but the value that it leaves."""
+def is_plain_memory(container: ir.Container) -> bool:
+    """Whether a store to it only sets a value: it is neither a stream nor the structure of a sparse field."""
     return container.kind != "stream" and not container.is_structure

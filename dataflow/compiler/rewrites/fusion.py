@@ -1,8 +1,8 @@
-"""Joining maps, and splitting them."""
+"""Loop fusion and fission, branch merging, and producer inlining."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -48,10 +48,11 @@ def _alignment(first: ir.Map, second: ir.Map) -> dict[str, Poly]:
     return values
 
 
-def cleared_between(
-    first: ir.Map, between: ir.Block, second: ir.Map, context: RewriteContext
-) -> tuple[ir.Block, ir.Block]:
-    """What stands between two maps, as what can go before both and what can go after both."""
+def move_aside(first: ir.Map, between: ir.Block, second: ir.Map, context: RewriteContext) -> tuple[ir.Block, ir.Block]:
+    """Code motion that makes two maps neighbours: split what stands between them into what goes before and after.
+
+    first; A; B; second   ->   A; first; second; B
+    """
     before: ir.Block = ()
     after: ir.Block = ()
     from_data = set[str]()
@@ -59,9 +60,9 @@ def cleared_between(
         if on_data := isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
             from_data.add(bound_by(statement) or "")
         # A check on symbols alone may fail early, as it does wherever checks are placed.
-        there = replace(context, observed=frozenset()) if isinstance(statement, ir.Check) and not on_data else context
+        may_fail_early = isinstance(statement, ir.Check) and not on_data
         try:
-            require_commute((first, *after), (statement,), there)
+            require_commute((first, *after), (statement,), context, may_fail_early)
             before += (statement,)
         except Refusal:
             after += (statement,)
@@ -72,7 +73,7 @@ def cleared_between(
 
 
 def fuse_deepest(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.Map:
-    """Fused over as many axes as can be, also where the second walks what they share in another order."""
+    """Fuse over as many axes as is legal, interchanging the second map if it walks shared arrays in another order."""
     if first.schedule is ScheduleType.Default and (order := _matching_order(first, second, context)):
         with suppress(Refusal):
             return fuse(first, interchange(second, order, context), len(order), context)
@@ -108,7 +109,10 @@ def _axes_indexing(nest: ir.Map, body: AccessSummary, container: str, dimension:
 
 
 def fuse(first: ir.Map, second: ir.Map, depth: int, context: RewriteContext) -> ir.Map:
-    """One map over the first `depth` axes of two maps that run one after the other."""
+    """Loop fusion, over the first `depth` axes. Legal if every dependence between the bodies stays in one iteration.
+
+    for i: A(i); for j: B(j)   ->   for i: A(i); B(i)
+    """
     require(0 < depth <= common_depth(first, second), "their ranges differ")
     require(first.schedule is second.schedule, "they have different schedules")
     require(not first.disjoint and not second.disjoint, "one is only known to be parallel as it stands")
@@ -125,7 +129,7 @@ def fuse(first: ir.Map, second: ir.Map, depth: int, context: RewriteContext) -> 
 
 
 def aligned_body(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.Block:
-    """What the second map does in one iteration of all the first's axes, in terms of those."""
+    """The second map's body, with its outer counters replaced by those of the first."""
     second, names = expand(second, len(first.axes)), {name for name, _ in first.axes}
     captures = any(
         name in names for statement in context.accesses(second.body).statements for name, _ in axes_of(statement)
@@ -137,8 +141,35 @@ def aligned_body(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.B
     return body
 
 
+def merge_branches(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Branch merging: one branch for neighbours on one condition. Legal if what stands between them can go first.
+
+    if c: A; x = e; if c: B   ->   x = e; if c: A; B
+    """
+    result: list[ir.Statement] = []
+    last: int | None = None
+    for statement in block:
+        if isinstance(statement, ir.Branch) and last is not None:
+            first, between = result[last], tuple(result[last + 1 :])
+            assert isinstance(first, ir.Branch)
+            with suppress(Refusal):
+                require(first.condition == statement.condition, "their conditions differ")
+                if not all(isinstance(one, ir.Let) for one in between):
+                    require_commute((first,), between, context)
+                both = ir.Branch(first.condition, first.body + statement.body, first.otherwise + statement.otherwise)
+                result[last:] = (*between, both)
+                last = len(result) - 1
+                continue
+        last = len(result) if isinstance(statement, ir.Branch) else last
+        result.append(statement)
+    return tuple(result)
+
+
 def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
-    """A map for the body up to `position`, and one for the rest. What passes between them gets an axis for each."""
+    """Loop fission: cut the body at `position`. Legal if every dependence between the parts stays in one iteration.
+
+    for i: t = A(i); B(t)   ->   for i: t[i] = A(i); for i: B(t[i])
+    """
     allocations = [statement for statement in nest.body if isinstance(statement, ir.Allocate)]
     first, second = (
         tuple(s for s in part if not isinstance(s, ir.Allocate))
@@ -154,7 +185,7 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
     for allocation in allocations:
         name = allocation.container.name
         if name in in_first and name in in_second:
-            widened.append(_one_for_each_iteration(allocation, nest, context))
+            widened.append(_expand_array(allocation, nest, context))
             steps = tuple((var(axis) - span.first) // span.step for axis, span in nest.axes)
             kept = len(widened[-1].container.shape) - len(steps)
             first, second = (
@@ -168,7 +199,8 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
     return (*widened, replace(nest, body=first), replace(nest, body=second))
 
 
-def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, context: RewriteContext) -> ir.Allocate:
+def _expand_array(allocation: ir.Allocate, nest: ir.Map, context: RewriteContext) -> ir.Allocate:
+    """Array expansion: a container with room for each iteration's copy of one that the body allocates."""
     old, names = allocation.container, [name for name, _ in nest.axes]
     shape = (*(maximum(0, span.steps) for _, span in nest.axes), *(() if all(n == 1 for n in old.shape) else old.shape))
     what = repr(ir.user_name(old.name))
@@ -179,20 +211,25 @@ def _one_for_each_iteration(allocation: ir.Allocate, nest: ir.Map, context: Rewr
     return ir.Allocate(new, allocation.origin)
 
 
-def recompute(producer: ir.Map, consumers: Sequence[ir.Block], context: RewriteContext) -> list[ir.Block]:
-    """What follows a map, working out for itself each element that it reads from the map. This fuses stencils.
+def recompute(
+    producer: ir.Map, consumers: Sequence[ir.Block], is_written: Callable[[str], bool], context: RewriteContext
+) -> list[ir.Block]:
+    """Producer inlining: the consumers compute each element that they would load from the map. This fuses stencils.
 
-    Nothing else between the map and the last consumer may write what the map reads.
+    for i: T[i] = f(A[i]); for j: B[j] = T[j] + T[j + 1]   ->   for j: B[j] = f(A[j]) + f(A[j + 1])
+
+    Legal if the map computes every element that they load, and neither `T` nor `A` changes meanwhile. `is_written`
+    says whether anything after the map, up to and including the last consumer, writes a container.
     """
     *steps, store = producer.body or (None,)
     plain = all(isinstance(step, ir.Let | ir.Load) for step in steps)
     if not plain or not isinstance(store, ir.Store) or store.reduction is not None:
         raise Refusal("the first does more than compute one value")
     name, inputs = store.target.container, context.accesses(producer.body).read
-    container, written = context.containers[name], set().union(*(context.accesses(block).shared for block in consumers))
+    container = context.containers[name]
     require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
-    require(written.isdisjoint({name, *inputs}) and name not in inputs, "the second changes what the first reads")
-    solved = _solved(producer, store.target.index)
+    require(not any(map(is_written, (name, *inputs))) and name not in inputs, "the second changes what the first reads")
+    solved = _invert_index(producer, store.target.index)
     require_written_first((producer, *chain.from_iterable(consumers)), name, context)
 
     def inline(block: ir.Block) -> ir.Block:
@@ -210,7 +247,7 @@ def recompute(producer: ir.Map, consumers: Sequence[ir.Block], context: RewriteC
     return [inline(block) for block in consumers]
 
 
-def _solved(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:
+def _invert_index(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:
     """For each parameter, the dimension that it indexes by itself, and with what shift."""
     inner = {name for name, _ in producer.axes} | {bound_by(statement) or "" for statement in producer.body}
     solved = {

@@ -1,4 +1,4 @@
-"""Replaces a branch on data by computing both sides and choosing, which vectors can do and never mispredicts."""
+"""If-conversion: compute both sides of a branch and select, which vectors can do and which never mispredicts."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from dataflow.compiler.rewrites.legality import RewriteContext, require
 
 
 def if_convert(branch: ir.Branch, counter: str, context: RewriteContext) -> ir.Block:
-    """Each store writes the old value back where its side is not taken. `counter` is the innermost loop's."""
+    """Legal if both sides only compute, and stay in bounds without the condition. `counter` is the innermost loop's.
+
+    if c: A[i] = x   ->   A[i] = where(c, x, A[i])
+    """
     is_on_data = all(cases_of(branch.condition, holds, relax=True) in ([[]], [[], []]) for holds in (True, False))
     require(is_on_data, "its condition keeps iterations apart")
     name = context.fresh("taken")
@@ -21,22 +24,23 @@ def if_convert(branch: ir.Branch, counter: str, context: RewriteContext) -> ir.B
         for statement in arm:
             require(isinstance(statement, ir.Let | ir.Load | ir.Store), "it does more than compute")
             if isinstance(statement, ir.Load):
-                _require_there(statement.source, context)
+                _require_in_bounds(statement.source, context)
             result += (
-                _chosen(statement, condition, counter, context) if isinstance(statement, ir.Store) else [statement]
+                _predicate(statement, condition, counter, context) if isinstance(statement, ir.Store) else [statement]
             )
     return tuple(result)
 
 
-def _require_there(element: ir.Element, context: RewriteContext) -> None:
+def _require_in_bounds(element: ir.Element, context: RewriteContext) -> None:
     container = context.containers[element.container]
     margins = (m for at, size in zip(element.index, container.shape, strict=True) for m in (at, size - 1 - at))
     require(all(map(context.facts.implies, margins)), f"only the condition keeps {container.name!r} in bounds")
 
 
-def _chosen(store: ir.Store, condition: Expr, counter: str, context: RewriteContext) -> ir.Block:
+def _predicate(store: ir.Store, condition: Expr, counter: str, context: RewriteContext) -> ir.Block:
+    """A store that always runs, and changes nothing where the condition is false."""
     container = context.containers[store.target.container]
-    _require_there(store.target, context)
+    _require_in_bounds(store.target, context)
     value, dtype = cast(store.value, container.dtype), container.dtype
     if store.reduction is not None:
         require(dtype.kind != "c" or store.reduction == "add", "multiplying by 1 changes a complex infinity")

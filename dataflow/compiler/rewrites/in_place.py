@@ -1,4 +1,4 @@
-"""Builds a transient's values in the very memory that they end up in."""
+"""In-place computation (destination passing): build a transient in the memory that its values end up in."""
 
 from __future__ import annotations
 
@@ -6,36 +6,46 @@ from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated
 from dataflow.compiler.ir.results import is_result
-from dataflow.compiler.ir.traversal import Exits, name_held_by, symbols_used
-from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, names_declared, require, require_written_first
+from dataflow.compiler.ir.traversal import name_held_by, symbols_used
+from dataflow.compiler.rewrites.legality import (
+    Refusal,
+    RewriteContext,
+    names_declared,
+    require,
+    require_no_exit,
+    require_written_first,
+)
 from dataflow.compiler.rewrites.storage import is_movable
 
 
 def compute_in_place(block: ir.Block, name: str, context: RewriteContext) -> ir.Block:
-    """The block with a transient kept where its last user, an element-wise map, puts its results.
+    """The block runs from the transient's first user to its last, which must be an element-wise map.
 
-    The block runs from the transient's first user to its last. If that map only copies, it goes.
+    T = ...; for i: B[i] = f(T[i])   ->   B = ...; for i: B[i] = f(B[i])
+
+    Legal if nothing else uses `B` meanwhile, and no failure could show it half made. If the map only copies, it goes.
     """
-    nest, spare, earlier = block[-1], context.containers[name], block[:-1]
+    nest, transient, earlier = block[-1], context.containers[name], block[:-1]
     if not isinstance(nest, ir.Map) or not earlier:
         raise Refusal("its last user is not a map")
     source, store = _only_load_and_store(nest, name)
-    home = context.containers[store.target.container]
-    require(is_movable(spare, context) and home.dtype == spare.dtype, "its type or layout must stay")
-    require(home.kind == "array" and home.pages is None and not home.is_structure, "the target is no plain array")
-    dimensions = _dimensions(nest, source, spare)
-    _require_alike(store.target, dimensions, spare, home)
+    target = context.containers[store.target.container]
+    require(is_movable(transient, context) and target.dtype == transient.dtype, "its type or layout must stay")
+    require(target.kind == "array" and target.pages is None and not target.is_structure, "the target is no plain array")
+    dimensions = _dimensions(nest, source, transient)
+    _require_alike(store.target, dimensions, transient, target)
     before = context.accesses(earlier)
-    require(home.name not in before.outside | context.accesses((nest,)).read, f"{ir.user_name(home.name)!r} is in use")
-    require(not any(map(Exits().of, earlier)), "it can be left early")
+    in_use = before.outside | context.accesses((nest,)).read
+    require(target.name not in in_use, f"{ir.user_name(target.name)!r} is in use")
+    require_no_exit(earlier, context)
     require(names_declared(earlier).isdisjoint(symbols_among(*store.target.index)), "its place is not yet known")
     require_written_first(tuple(s for s in block if name in context.summaries.of(s).used), name, context)
-    declared = tuple(s for s in earlier if isinstance(s, ir.Allocate) and s.container.name == home.name)
+    declared = tuple(s for s in earlier if isinstance(s, ir.Allocate) and s.container.name == target.name)
     require(
         names_declared(earlier).isdisjoint(n for s in declared for n in symbols_used(s)), "its size is not yet known"
     )
     may_fail = any(isinstance(statement, ir.Check) for statement in before.statements)
-    require(not may_fail or declared or is_result(home.name), "a failure would leave it half made")
+    require(not may_fail or declared or is_result(target.name), "a failure would leave it half made")
 
     def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:
         values = {counter: index[dimension] for counter, dimension in dimensions.items()}
@@ -43,7 +53,7 @@ def compute_in_place(block: ir.Block, name: str, context: RewriteContext) -> ir.
 
     loads = {s.name for s in nest.body if isinstance(s, ir.Load) and s.source == source}
     last = () if name_held_by(store.value) in loads else (nest,)
-    moved = relocated((*(s for s in earlier if not any(s is one for one in declared)), *last), name, home.name, place)
+    moved = relocated((*(s for s in earlier if not any(s is one for one in declared)), *last), name, target.name, place)
     return (*declared, *moved)
 
 
@@ -57,10 +67,10 @@ def _only_load_and_store(nest: ir.Map, name: str) -> tuple[ir.Element, ir.Store]
     return sources.pop(), store
 
 
-def _dimensions(nest: ir.Map, source: ir.Element, spare: ir.Container) -> dict[str, int]:
+def _dimensions(nest: ir.Map, source: ir.Element, transient: ir.Container) -> dict[str, int]:
     """The dimension of the transient that each of the map's axes runs over, from end to end."""
     spans, found = dict(nest.axes), {}
-    for dimension, (at, whole) in enumerate(zip(source.index, spare.box, strict=True)):
+    for dimension, (at, whole) in enumerate(zip(source.index, transient.box, strict=True)):
         if not at == ZERO == whole.last:
             require(spans.pop(counter := at.single_factor or "", None) == whole, "only a part of it is read")
             found[counter] = dimension
@@ -68,10 +78,12 @@ def _dimensions(nest: ir.Map, source: ir.Element, spare: ir.Container) -> dict[s
     return found
 
 
-def _require_alike(target: ir.Element, dimensions: dict[str, int], spare: ir.Container, home: ir.Container) -> None:
+def _require_alike(
+    element: ir.Element, dimensions: dict[str, int], transient: ir.Container, target: ir.Container
+) -> None:
     """Each element has a place of its own, and neighbours in memory stay neighbours."""
     for counter, dimension in dimensions.items():
-        moving = [axis for axis, at in enumerate(target.index) if counter in at.symbols]
-        is_shifted = len(moving) == 1 and (target.index[moving[0]] - var(counter)).symbols.isdisjoint(dimensions)
+        moving = [axis for axis, at in enumerate(element.index) if counter in at.symbols]
+        is_shifted = len(moving) == 1 and (element.index[moving[0]] - var(counter)).symbols.isdisjoint(dimensions)
         require(is_shifted, "its elements are not just moved")
-        require(spare.strides[dimension] != 1 or home.strides[moving[0]] == 1, "its rows would become columns")
+        require(transient.strides[dimension] != 1 or target.strides[moving[0]] == 1, "its rows would become columns")

@@ -1,4 +1,4 @@
-"""The dependence questions that all transforms rest on. Each `require_` raises `Refusal` unless it finds a proof."""
+"""The context of a rewrite, and the legality checks. Each `require_` raises `Refusal` unless it finds a proof."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from codegen.expr import rounds
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.liveness import Flow
@@ -34,7 +35,7 @@ _NO_PROGRAM = ir.Program("", (), (), ())
 
 
 class Refusal(ValueError):
-    """A transformation does not apply. The message says why."""
+    """A rewrite does not apply. The message says why."""
 
 
 def require(condition: object, reason: str) -> None:
@@ -88,7 +89,7 @@ class RewriteContext:
             context = context.after(statement)
 
     def within(self, statement: ir.Statement, change: Callable[[ir.Block, RewriteContext], ir.Block]) -> ir.Statement:
-        """A statement with each of its blocks changed, knowing what holds there."""
+        """The statement with `change` applied to each of its blocks, given the facts that hold inside that block."""
         if not blocks_of(statement):
             return statement
         if not isinstance(statement, ir.Branch):
@@ -123,6 +124,7 @@ class RewriteContext:
         return f"{ir.user_name(name)}@new{next(self.numbers)}"
 
     def copy_of(self, block: ir.Block) -> ir.Block:
+        """A copy of the block in which all that it declares has a new name."""
         copy = with_new_names(block, self.fresh)
         self.declare(copy)
         return copy
@@ -138,8 +140,8 @@ class RewriteContext:
                 self.pinned.add(statement.container.name)
 
     def accesses(self, block: ir.Block) -> AccessSummary:
-        """Transforms ask about the same statements again and again."""
-        key = tuple(map(id, block))  # a `AccessSummary` keeps its statements alive, so their identities are not reused
+        """What the block reads and writes, for dependence analysis. Cached, since rewrites ask again and again."""
+        key = tuple(map(id, block))  # a summary keeps its statements alive, so their identities are not reused
         if key not in self.access_cache:
             if len(self.access_cache) > _MOST_CACHED:
                 self.access_cache.clear()
@@ -172,7 +174,7 @@ def names_used(body: AccessSummary) -> set[str]:
 
 
 def lists_walked(nest: ir.Map, context: RewriteContext) -> set[str]:
-    """A map over a list of active blocks only visits those, as long as its axes stay as they are."""
+    """The lists of active blocks that a map over a sparse field visits. They tie it to its present axes."""
     return {name for s in nest.body if (name := container_of(s)) and context.containers[name].role == "list"}
 
 
@@ -184,20 +186,22 @@ def _masks_needed(body: AccessSummary) -> set[str]:
     return {mask for name in body.shared if (pages := body.containers[name].pages) for mask in pages.masks}
 
 
-def require_no_exit(block: ir.Block) -> None:
-    require(not any(map(Exits().of, block)), "it can be left early")
+def require_no_exit(block: ir.Block, context: RewriteContext) -> None:
+    """No `Leave` in the block jumps out of it."""
+    require(not any(map(context.exits.of, block)), "it can be left early")
 
 
-def require_commute(first: ir.Block, second: ir.Block, context: RewriteContext) -> None:
-    """The two blocks may run in either order."""
+def require_commute(first: ir.Block, second: ir.Block, context: RewriteContext, may_fail_early: bool = False) -> None:
+    """The two blocks may run in either order. With `may_fail_early`, even if that makes a check fail sooner."""
     a, b = context.accesses(first), context.accesses(second)
-    require_no_exit((*first, *second))
+    require_no_exit((*first, *second), context)
     needed = sorted(names_declared(first) & names_used(b))
     require(not needed, f"{ir.user_name(''.join(needed[:1]))!r} is needed after it is made")
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     # An access may only be safe because a check before it has passed.
     require(not any(isinstance(s, ir.Check) for s in a.statements), "a check must come first")
-    require_same_failure(first, second, context)
+    if not may_fail_early:
+        require_same_failure(first, second, context)
     activates = not (_masks_needed(a).isdisjoint(b.shared) and _masks_needed(b).isdisjoint(a.shared))
     require(not activates, "a store needs its block to be active")
     if (name := a.overlaps(b, context.facts)) is not None:
@@ -206,23 +210,30 @@ def require_commute(first: ir.Block, second: ir.Block, context: RewriteContext) 
 
 def require_independent(axes: Axes, body: ir.Block, context: RewriteContext, reductions: bool = True) -> None:
     """No two iterations touch one element, one of them writing it; unless both reduce, and `reductions` allows it."""
-    uses = context.accesses(body)
-    require_no_exit(body)
-    require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
-    for dependence in uses.all_dependences(axes, context.facts):
+    accesses = context.accesses(body)
+    require_no_exit(body, context)
+    require(not accesses.has_ordered_effects, "it prints or uses a stream, which keep their order")
+    for dependence in accesses.all_dependences(axes, context.facts):
         name = ir.user_name(dependence.first.element.container)
         require(reductions and dependence.kind == "reduction", f"two iterations may touch the same element of {name!r}")
 
 
+def require_independent_lanes(nest: ir.Map, context: RewriteContext) -> None:
+    """The map's last axis steps by 1, and its iterations may run side by side."""
+    name, span = nest.axes[-1]
+    require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
+    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=nest.axes[:-1])))
+
+
 def require_same_iteration(axes: Axes, first: ir.Block, second: ir.Block, context: RewriteContext) -> None:
-    """All that two bodies over the same axes share, they share within one iteration, or else reduce."""
+    """Each dependence between two bodies over these axes stays within one iteration, or is a reduction."""
     a, b = context.accesses(first), context.accesses(second)
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     for one, other in ((a, b), (b, a)):
         for dependence in one.all_dependences(axes, context.facts, other):
             name, reduction = dependence.first.element.container, dependence.first.reduction
             may_interleave = dependence.kind == "reduction"
-            if may_interleave and reduction in ("add", "multiply") and context.containers[name].dtype.kind in "fc":
+            if may_interleave and rounds(reduction, context.containers[name].dtype):
                 # Two sums may mix their terms. Element-wise updates round one after the other.
                 may_interleave = all(any(body.about(name).all_dependences(axes, context.facts)) for body in (a, b))
             require(may_interleave, f"an element of {ir.user_name(name)!r} may pass from one iteration to another")
@@ -239,14 +250,14 @@ def require_same_failure(first: ir.Block, second: ir.Block, context: RewriteCont
 
 def require_swappable(nest: ir.Map, outer: int, inner: int, context: RewriteContext) -> None:
     """No dependence runs forwards along one of the axes and backwards along the other."""
-    uses = context.accesses(nest.body)
-    require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
-    for dependence in uses.dependences(nest.axes, outer, context.facts, crossing=inner):
+    accesses = context.accesses(nest.body)
+    require(not accesses.has_ordered_effects, "it prints or uses a stream, which keep their order")
+    for dependence in accesses.dependences(nest.axes, outer, context.facts, crossing=inner):
         name = ir.user_name(dependence.first.element.container)
         require(dependence.kind != "order", f"a dependence through {name!r} would be reversed")
 
 
 def require_written_first(block: ir.Block, name: str, context: RewriteContext) -> None:
-    """The block never reads what the container held before it."""
+    """The container is dead on entry: the block reads no element that it has not written before."""
     flow = Flow(block, context.containers[name], context.facts)
     require(not flow.reads_old_values, f"{ir.user_name(name)!r} may be read before it is written")

@@ -1,4 +1,4 @@
-"""Transforms of one loop nest."""
+"""Rewrites of one loop nest."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from dataflow.compiler.rewrites.legality import (
     lists_walked,
     require,
     require_independent,
+    require_independent_lanes,
     require_no_exit,
     require_no_list,
     require_swappable,
@@ -33,13 +34,16 @@ _MOST_UNROLLED = 1024
 
 def only_map_in(nest: ir.Map) -> ir.Map:
     inner = nest.body[0] if len(nest.body) == 1 else None
-    require(isinstance(inner, ir.Map), "its body is not just one map")
-    assert isinstance(inner, ir.Map)
+    if not isinstance(inner, ir.Map):
+        raise Refusal("its body is not just one map")
     return inner
 
 
 def collapse(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """One map for a map and the only map in its body. The order of iterations stays."""
+    """Join a map and the only map in its body into one with the axes of both. The order of iterations stays.
+
+    for i: (for j: S)   ->   for i, j: S
+    """
     inner = only_map_in(nest)
     require(inner.schedule is nest.schedule, "the two maps have different schedules")
     require(not nest.disjoint and not inner.disjoint, "one is only known to be parallel as it stands")
@@ -48,14 +52,20 @@ def collapse(nest: ir.Map, context: RewriteContext) -> ir.Map:
 
 
 def expand(nest: ir.Map, depth: int) -> ir.Map:
-    """The axes from `depth` on, as a map of their own inside the others."""
+    """The reverse of `collapse`: the axes from `depth` on become an inner map. Always legal.
+
+    for i, j: S   ->   for i: (for j: S)
+    """
     if depth == len(nest.axes):
         return nest
     return replace(nest, axes=nest.axes[:depth], body=(replace(nest, axes=nest.axes[depth:], was_loop=False),))
 
 
 def interchange(nest: ir.Map, order: Sequence[int], context: RewriteContext) -> ir.Map:
-    """The axes in another order, outermost first."""
+    """Loop interchange: reorder a nest's axes, outermost first. Legal if no dependence is reversed.
+
+    for i, j: S   ->   for j, i: S
+    """
     assert sorted(order) == list(range(len(nest.axes))), "every axis must keep a place"
     require_no_list(nest, context)
     for inner, outer in combinations(order, 2):
@@ -67,7 +77,7 @@ def interchange(nest: ir.Map, order: Sequence[int], context: RewriteContext) -> 
 
 
 def _split(name: str, span: Span, size: Poly, context: RewriteContext) -> tuple[tuple[str, Span], tuple[str, Span]]:
-    """An axis over tiles, and one within a tile. The last tile takes what is left."""
+    """Strip mining: an axis over tiles, and one within a tile. The last tile takes what is left."""
     start = context.fresh(f"tile_{name}")
     end = var(start) + span.step * (size - 1)
     if span.steps % size != 0:
@@ -91,7 +101,10 @@ def _tiled_axis(
 
 
 def tile(nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext) -> ir.Map:
-    """A map over tiles, around the map within a tile. An axis without a size is left whole."""
+    """Loop tiling. An axis without a size is left whole. Legal if each tiled axis may swap with those outside it.
+
+    for i, j: S   ->   for I in 0:N:a, J in 0:M:b: for i in I:I+a, j in J:J+b: S
+    """
     require_no_list(nest, context)
     parts = {axis: _tiled_axis(nest, axis, size, context) for axis, size in enumerate(sizes) if size is not None}
     for axis in parts:
@@ -103,10 +116,12 @@ def tile(nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext) ->
 
 
 def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
-    """The innermost axis in groups of `width` iterations, proved independent, which become vector instructions."""
+    """Strip-mine the last axis into groups that become vector instructions. Legal if its iterations are independent.
+
+    for i: S   ->   for I in 0:N:width: for i in I:I+width: S
+    """
     *outer, (name, span) = nest.axes
-    require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
-    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=tuple(outer))))
+    require_independent_lanes(nest, context)
     groups, lanes = _split(name, span, width, context)
     return replace(
         nest, axes=(*outer, groups), body=(ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin),)
@@ -114,7 +129,10 @@ def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
 
 
 def unroll(nest: ir.Map, context: RewriteContext) -> ir.Block:
-    """A copy of the body for each iteration."""
+    """Full unrolling, of a map with a small and constant number of iterations.
+
+    for i in 0:2: S(i)   ->   S(0); S(1)
+    """
     counts = [span.size.value for _, span in nest.axes]
     require(None not in counts, "the number of its iterations is not a constant")
     require(
@@ -130,13 +148,16 @@ def unroll(nest: ir.Map, context: RewriteContext) -> ir.Block:
 
 
 def coalesce(nest: ir.Map, axis: int, context: RewriteContext) -> ir.Map:
-    """One axis for two neighbours that nothing tells apart, since each access goes on where the inner one ended."""
+    """Loop coalescing: one axis for `axis` and the next. Applies if every access runs on through memory across both.
+
+    for i in 0:N, j in 0:M: A[i*M + j] = 0   ->   for k in 0:N*M: A[k] = 0
+    """
     (outer, slow), (inner, fast) = nest.axes[axis : axis + 2]
-    names, uses = {name for name, _ in nest.axes}, context.accesses(nest.body)
+    names, accesses = {name for name, _ in nest.axes}, context.accesses(nest.body)
     require_no_list(nest, context)
     require(all(names.isdisjoint(span.symbols) for _, span in nest.axes), "a range depends on another")
     require(slow.step == fast.step == 1 and context.facts.implies(fast.steps), "a range may not rise by 1")
-    for statement in uses.statements:
+    for statement in accesses.statements:
         used = symbols_in(statement.value) if isinstance(statement, ir.Store) else symbols_used(statement)
         require(isinstance(statement, ir.Load) or used.isdisjoint((outer, inner)), "it computes with the counters")
         if isinstance(statement, ir.Load | ir.Store):
@@ -156,7 +177,10 @@ def coalesce(nest: ir.Map, axis: int, context: RewriteContext) -> ir.Map:
 
 
 def split(nest: ir.Map, axis: int, length: Poly, context: RewriteContext) -> ir.Map:
-    """An axis from 0 as two, its quotient and its remainder by `length`. The order of iterations stays."""
+    """Strip-mine an axis that counts from 0, which removes divisions by `length`. The order of iterations stays.
+
+    for k: S(k // L, k % L)   ->   for i, j in 0:L: S(i, j)
+    """
     (name, span), names = nest.axes[axis], {name for name, _ in nest.axes}
     require_no_list(nest, context)
     require(span.first == 0 and span.step == 1, f"{ir.user_name(name)} does not count from 0")
@@ -206,23 +230,23 @@ def _without_unit_axes(nest: ir.Statement, context: RewriteContext) -> ir.Block:
 
 
 def sink(loop: ir.Loop, context: RewriteContext) -> ir.Map:
-    """A loop around one map, moved inside those of the map's axes that its dependences never cross.
+    """Interchange a sequential loop with the map that is its body, as far as no dependence crosses the map's axes.
 
-    Values that are named before the map are named again in each of its iterations.
+    loop t: x = e; map i: S   ->   map i: loop t: x = e; S
     """
     *head, nest = loop.body or (None,)
     if not isinstance(nest, ir.Map) or not all(isinstance(statement, ir.Let | ir.Load) for statement in head):
         raise Refusal("its body is not just one map")
     require(nest.schedule is ScheduleType.Default and not nest.disjoint, "the map's schedule was set")
     require_no_list(nest, context)
-    require_no_exit(loop.body)
-    uses, changing = context.accesses((*head, *nest.body)), {loop.name, *map(bound_by, head)}
-    require(not uses.has_ordered_effects, "it prints or uses a stream, which keep their order")
-    require(uses.shared.isdisjoint(map(container_of, head)), "the map changes what is read before it")
+    require_no_exit(loop.body, context)
+    accesses, changing = context.accesses((*head, *nest.body)), {loop.name, *map(bound_by, head)}
+    require(not accesses.has_ordered_effects, "it prints or uses a stream, which keep their order")
+    require(accesses.shared.isdisjoint(map(container_of, head)), "the map changes what is read before it")
     depth, facts = 0, context.facts
     for name, span in nest.axes:
         rest = (*nest.axes[depth:], (loop.name, loop.span))
-        if not changing.isdisjoint(span.symbols) or any(uses.dependences(rest, 0, facts)):
+        if not changing.isdisjoint(span.symbols) or any(accesses.dependences(rest, 0, facts)):
             break
         depth, facts = depth + 1, facts.within(name, span)
     require(depth, "its iterations pass values between those of the map")
@@ -231,6 +255,7 @@ def sink(loop: ir.Loop, context: RewriteContext) -> ir.Map:
 
 
 def loop_to_map(loop: ir.Loop, context: RewriteContext, reductions: bool = True) -> ir.Map:
+    """Parallelisation. Legal if the iterations are independent, or only reduce and `reductions` allows that."""
     require_independent([(loop.name, loop.span)], loop.body, context, reductions)
     origin = ir.Origin(f"the loop over {ir.user_name(loop.name)}")
     return ir.Map(((loop.name, loop.span),), loop.body, origin=origin, was_loop=True)

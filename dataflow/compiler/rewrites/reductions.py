@@ -12,12 +12,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from codegen.expr import Expr, Op, cast, may_reassociate, op
+from codegen.expr import Expr, Op, cast, may_reassociate, op, rounds
 from dataflow.compiler.algebra.poly import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, name_held_by, symbols_in, symbols_used, walk
-from dataflow.compiler.rewrites.elements import Elements
-from dataflow.compiler.rewrites.forwarding import only_holds
+from dataflow.compiler.rewrites.elements import ElementTable
+from dataflow.compiler.rewrites.forwarding import is_plain_memory
 from dataflow.compiler.rewrites.legality import RewriteContext
 
 
@@ -56,12 +56,11 @@ def recognise_reductions(block: ir.Block, context: RewriteContext) -> ir.Block:
         groups.setdefault((update.as_reduction.target.container, update.carrier), []).append((number, update))
     changes: dict[int, ir.Block] = {}
     for (name, carrier), group in groups.items():
-        rounds = context.containers[name].dtype.kind in "fc"
         is_one_sum = len({update.innermost for _, update in group}) == 1
         is_repeated = len(group) > 1 and not all(update.varies for _, update in group)
         for number, update in group:
             store = update.as_reduction
-            is_exact = not rounds or store.reduction in ("minimum", "maximum")
+            is_exact = not rounds(store.reduction, context.containers[name].dtype)
             if update.is_declared and is_repeated and not is_exact and not update.is_shared:
                 changes[number] = _in_order(store, context)
             elif not update.is_declared and (is_exact or carrier.is_map or (update.varies and is_one_sum)):
@@ -114,7 +113,7 @@ class _Finder:
 
     def block(self, block: ir.Block, around: tuple[_Axis, ...], control: _Axes) -> None:
         """`control` has the loops on which it depends whether the block runs."""
-        loaded: dict[str, Elements[str]] = {}
+        loaded: dict[str, ElementTable[str]] = {}
         definitions: dict[str, Expr] = {}
         for statement in block:
             match statement:
@@ -125,14 +124,14 @@ class _Finder:
                 case ir.Load(name, ir.Element(container, index)):
                     self.symbols[name] = self.sources(statement) | self.contents.get(container, frozenset())
                     if self.uses[name] == 1:
-                        loaded.setdefault(container, Elements()).put(index, name)
+                        loaded.setdefault(container, ElementTable()).put(index, name)
                 case ir.Pop(name):
                     self.symbols[name] = frozenset(around)
                 case ir.Allocate(container):
                     self.depths[container.name] = len(around)
                 case ir.Store(ir.Element(container, index), value, reduction):
                     self.stores += 1
-                    before = loaded.setdefault(container, Elements())
+                    before = loaded.setdefault(container, ElementTable())
                     if reduction is not None:
                         self.note(statement, True, around, control)
                     elif (old := before.get(index)) is not None:
@@ -174,7 +173,7 @@ def _as_reduction(store: ir.Store, value: Expr, old: str, context: RewriteContex
     container = context.containers[store.target.container]
     if isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype:
         value = value.args[0]
-    if not isinstance(value, Op) or value.dtype != container.dtype or not only_holds(container):
+    if not isinstance(value, Op) or value.dtype != container.dtype or not is_plain_memory(container):
         return store
     if value.name == "subtract" and container.dtype.kind != "b":
         value, sides = Op("add", (value.args[0], op("negative", value.args[1])), value.dtype), 1

@@ -1,4 +1,4 @@
-"""Transforms of where values are kept."""
+"""Rewrites of where values are kept."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
 
 
 def is_movable(container: ir.Container, context: RewriteContext) -> bool:
+    """Whether a rewrite may change the container's layout."""
     is_plain = container.kind in ("array", "scalar") and container.values is None and container.pages is None
     return is_plain and container.name not in context.pinned
 
@@ -61,7 +62,12 @@ def _from_corner(box: Box) -> Relocation:
 
 
 def privatise(allocation: ir.Allocate, loop: AnyLoop, context: RewriteContext) -> AnyLoop:
-    """The loop with a transient that only it uses moved inside, and shrunk to what one iteration touches."""
+    """Privatisation and array contraction: a transient moves into its only loop, and shrinks to one iteration's part.
+
+    allocate T[N]; for i: T[i] = f(i); S(T[i])   ->   for i: allocate t; t = f(i); S(t)
+
+    Legal if no iteration reads what another wrote.
+    """
     old, within = allocation.container, context.inside(loop)
     require(is_movable(old, context), f"the layout of {ir.user_name(old.name)!r} must stay")
     try:
@@ -80,7 +86,10 @@ def privatise(allocation: ir.Allocate, loop: AnyLoop, context: RewriteContext) -
 
 
 def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
-    """A sequential loop with one of its allocations before it, made once."""
+    """Loop-invariant code motion for the allocation at `position`. Legal if its size is fixed and it needs no zeros.
+
+    loop: allocate T; S   ->   allocate T; loop: S
+    """
     allocation = loop.body[position]
     assert isinstance(allocation, ir.Allocate)
     varying = {name for name, _ in axes_of(loop)} | {bound_by(statement) for statement in loop.body}
@@ -90,17 +99,22 @@ def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
 
 
 def save_broadcasts(nest: ir.Map, names: set[str], context: RewriteContext) -> tuple[ir.Block, ir.Map]:
-    """Copies of what many iterations read alike of some containers, and the map that reads the copies instead."""
-    uses, counters = context.accesses(nest.body), {name for name, _ in nest.axes}
+    """Copy what many iterations read alike from `names`, which removes an anti-dependence that prevents fusion.
+
+    for i, j: S(A[k, j])   ->   for j: T[j] = A[k, j]; for i, j: S(T[j])
+
+    Gives the copying statements, which may be none, and the new map.
+    """
+    accesses, counters = context.accesses(nest.body), {name for name, _ in nest.axes}
     if any(span.step != 1 or not counters.isdisjoint(span.symbols) for _, span in nest.axes):
         return (), nest
     saved: list[ir.Statement] = []
     body = list(nest.body)
     for position, load in enumerate(takewhile(lambda s: isinstance(s, ir.Let | ir.Load | ir.Store), nest.body)):
-        if not isinstance(load, ir.Load) or load.source.container not in names - uses.shared:
+        if not isinstance(load, ir.Load) or load.source.container not in names - accesses.shared:
             continue
         needs, old = symbols_used(load), context.containers[load.source.container]
-        if counters <= needs or not needs.isdisjoint(uses.locals) or old.kind == "stream" or old.is_structure:
+        if counters <= needs or not needs.isdisjoint(accesses.locals) or old.kind == "stream" or old.is_structure:
             continue
         moving = [(name, span) for name, span in nest.axes if name in needs]
         shape = tuple(context.facts.simplify(maximum(0, span.steps)) for _, span in moving)
@@ -120,7 +134,7 @@ def save_broadcasts(nest: ir.Map, names: set[str], context: RewriteContext) -> t
 
 
 def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], context: RewriteContext) -> ir.Statement:
-    """A copy as freezing makes one."""
+    """A copy between two boxes, in the form that a graph's copy edge has in the IR."""
     names, value = [context.fresh("k") for _ in box], context.fresh("value")
     origin, dtype = ir.Origin(f"the copy from {ir.user_name(source)!r}"), context.containers[source].dtype
     read, write = (
@@ -137,8 +151,11 @@ def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], context:
 
 
 def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
-    """The map with each iteration working on its own copy of the part of a container that it touches."""
-    old, within, uses = context.containers[name], context.inside(nest), context.accesses(nest.body)
+    """Local storage: each iteration works on its own copy of what it touches of a container, which must be in bounds.
+
+    for I: S(A[I:I+8])   ->   for I: L = A[I:I+8]; S(L); A[I:I+8] = L
+    """
+    old, within, accesses = context.containers[name], context.inside(nest), context.accesses(nest.body)
     what = repr(ir.user_name(name))
     require(is_movable(old, context), f"the layout of {what} must stay")
     box = touched(nest.body, name, within)
@@ -152,13 +169,16 @@ def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
         f"its part of {what} is not proved to be in bounds",
     )
     before = [_copy(name, new.name, box, (box, own), context)] if flow.reads_old_values or not overwritten else []
-    after = [_copy(new.name, name, box, (own, box), context)] if name in uses.shared else []
+    after = [_copy(new.name, name, box, (own, box), context)] if name in accesses.shared else []
     body = relocated(nest.body, name, new.name, _from_corner(box))
     return replace(nest, body=(ir.Allocate(new), *before, *body, *after))
 
 
 def bypass_copy(block: ir.Block, position: int, transient: str, context: RewriteContext) -> ir.Block:
-    """The block without a copy to or from all of a transient: the other end takes the transient's place."""
+    """Copy propagation, for a copy to or from all of a transient. Legal if the other end is left alone meanwhile.
+
+    T = ...; B = T   ->   B = ...            T = A; S(T)   ->   S(A)
+    """
     copy = block[position]
     require(isinstance(copy, ir.Region) and copy.kind == "copy", "it is not a copy")
     assert isinstance(copy, ir.Region)

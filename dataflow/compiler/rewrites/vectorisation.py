@@ -1,4 +1,4 @@
-"""Runs neighbouring iterations of a map side by side through the loops in its body, as the lanes of a vector do."""
+"""Outer-loop vectorisation and unroll-and-jam: neighbouring iterations of a map share the loops in its body."""
 
 from __future__ import annotations
 
@@ -11,10 +11,16 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.renaming import relocated, with_values
-from dataflow.compiler.ir.traversal import Exits, blocks_of, bound_by, map_blocks, symbols_used, walk
+from dataflow.compiler.ir.traversal import blocks_of, bound_by, map_blocks, symbols_used, walk
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
-from dataflow.compiler.rewrites.legality import RewriteContext, require, require_independent, require_no_list
+from dataflow.compiler.rewrites.legality import (
+    RewriteContext,
+    require,
+    require_independent_lanes,
+    require_no_exit,
+    require_no_list,
+)
 from dataflow.compiler.rewrites.loops import interchange
 from dataflow.dtypes import ScheduleType
 
@@ -23,34 +29,31 @@ _KEPT_IN_ORDER = (ir.Check, ir.Print, ir.Pop, ir.Offer)
 
 
 def require_plain(block: ir.Block, context: RewriteContext) -> None:
-    """All that the block does is compute, on memory that is all there."""
-    uses = context.accesses(block)
-    require(not any(isinstance(s, _KEPT_IN_ORDER) for s in uses.statements), "it may fail, print or call a routine")
-    used = [context.containers[name] for name in uses.shared | uses.read | uses.private]
+    """The block only computes on dense memory: it has no checks, prints, calls, streams or sparse structures."""
+    accesses = context.accesses(block)
+    require(not any(isinstance(s, _KEPT_IN_ORDER) for s in accesses.statements), "it may fail, print or call a routine")
+    used = [context.containers[name] for name in accesses.shared | accesses.read | accesses.private]
     is_plain = all(one.pages is None and one.kind != "stream" and not one.is_structure for one in used)
-    require(is_plain and not uses.has_ordered_effects, "it uses a stream or a sparse structure")
+    require(is_plain and not accesses.has_ordered_effects, "it uses a stream or a sparse structure")
 
 
 def vectorise_outer_loop(
     nest: ir.Map, axis: int, width: Poly, widest: int, enters: Callable[[ir.Statement], bool], context: RewriteContext
 ) -> ir.Map:
-    """The map with an axis cut into groups of `width`, at most `widest`, and the loop over a group moved inwards.
+    """Outer-loop vectorisation: strip-mine an axis, and move its lanes inwards. Legal if they are independent.
 
-    It moves into each statement that `enters` approves of and that all lanes take the same way through.
+    for i: for k: S(i, k)   ->   for I in 0:N:width: for k: for i in I:I+width: S(i, k)
+
+    The lanes enter each statement that `enters` approves of, if all take the same way through it. `widest` is a
+    constant bound on `width`.
     """
     require_plain(nest.body, context)
     require_no_list(nest, context)
     nest = interchange(nest, [*(other for other in range(len(nest.axes)) if other != axis), axis], context)
     *outer, (name, span) = nest.axes
-    require(span.step == 1, f"{ir.user_name(name)} does not step by 1")
-    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=tuple(outer))))
+    require_independent_lanes(nest, context)
     start = context.fresh(f"lanes_{ir.user_name(name)}")
-    group = ir.Map(
-        ((name, Span(var(start), minimum(span.last, var(start) + width - 1))),),
-        (),
-        ScheduleType.Sequential,
-        nest.origin,
-    )
+    group = _one_group(nest, start, width)
     counters = {other for other, _ in outer}
     most = maximum(0, minimum(width, span.steps)) if counters.isdisjoint(span.symbols) else width
     lanes = _Lanes(group, var(name) - var(start), ONE * widest, context.facts.simplify(most), enters, context)
@@ -61,11 +64,14 @@ def vectorise_outer_loop(
 
 
 def unroll_and_jam(nest: ir.Map, count: int, context: RewriteContext) -> ir.Map:
-    """The map with `count` iterations of its last axis written out side by side, sharing the maps in its body."""
+    """Unroll-and-jam: unroll the last axis, and fuse the copies of the inner maps. Legal if iterations are independent.
+
+    for i: for j: S(i, j)   ->   for i in 0:N:2: for j: S(i, j); S(i + 1, j)
+    """
     *outer, (name, span) = nest.axes
     require_plain(nest.body, context)
-    require(span.step == 1 and not nest.disjoint, f"{ir.user_name(name)} does not step by 1")
-    require_independent(nest.axes[-1:], nest.body, context.inside(replace(nest, axes=tuple(outer))))
+    require(not nest.disjoint, "it is only known to be parallel as it stands")
+    require_independent_lanes(nest, context)
     start, varying = context.fresh(name), {name, *context.accesses(nest.body).locals}
     copies = [with_values(context.copy_of(nest.body), {name: var(start) + step}) for step in range(count)]
     body: list[ir.Statement] = []
@@ -77,17 +83,21 @@ def unroll_and_jam(nest: ir.Map, count: int, context: RewriteContext) -> ir.Map:
         require(all(common_depth(first, other) == len(first.axes) for other in maps), "its inner ranges differ")
         body.append(replace(first, body=sum((aligned_body(first, other, context) for other in maps), first.body)))
     require(all(varying.isdisjoint(symbols_used(s)) for s in nest.body if isinstance(s, ir.Allocate)), "sizes differ")
-    rest = ir.Map(
-        ((name, Span(var(start), minimum(span.last, var(start) + count - 1))),),
-        nest.body,
-        ScheduleType.Sequential,
-        nest.origin,
-    )
+    rest = _one_group(nest, start, ONE * count)
     choice = ir.Branch(non_negative(span.last - var(start) - count + 1), forward_stores(tuple(body), context), (rest,))
     return replace(nest, axes=(*outer, (start, span._replace(step=ONE * count))), body=(choice,))
 
 
+def _one_group(nest: ir.Map, start: str, width: Poly) -> ir.Map:
+    """The loop over `width` iterations of the map's last axis, from `start`."""
+    name, span = nest.axes[-1]
+    lanes = Span(var(start), minimum(span.last, var(start) + width - 1))
+    return ir.Map(((name, lanes),), nest.body, ScheduleType.Sequential, nest.origin)
+
+
 class _Lanes:
+    """Distributes the loop over a group's lanes across a body. What differs between lanes gets a buffer."""
+
     def __init__(
         self,
         group: ir.Map,
@@ -107,11 +117,12 @@ class _Lanes:
         self.has_entered = False
 
     def is_uniform(self, statement: ir.Statement) -> bool:
+        """Whether the statement, outside its blocks, is the same in every lane."""
         reads_changes = isinstance(statement, ir.Load) and statement.source.container in self.written
         return not reads_changes and self.varying.isdisjoint(symbols_used(statement))
 
     def block(self, block: ir.Block) -> ir.Block:
-        require(not any(map(Exits().of, block)), "it can be left early")
+        require_no_exit(block, self.context)
         result: list[ir.Statement] = []
         waiting: list[ir.Statement] = []
         while block:
@@ -133,7 +144,7 @@ class _Lanes:
     def may_enter(self, statement: ir.Statement) -> bool:
         if not isinstance(statement, ir.Map | ir.Loop | ir.Branch) or not self.is_uniform(statement):
             return False
-        return self.enters(statement) and not any(Exits().of(s) for part in blocks_of(statement) for s in part)
+        return self.enters(statement) and not any(map(self.context.exits.of, sum(blocks_of(statement), ())))
 
     def widened(self, allocation: ir.Allocate, users: ir.Block) -> tuple[ir.Allocate, ir.Block]:
         old = allocation.container
@@ -154,6 +165,7 @@ class _Lanes:
         return new
 
     def each_lane(self, statements: ir.Block, later: ir.Block) -> ir.Block:
+        """One loop over the lanes for these statements. It spills the values that `later` needs."""
         if not statements:
             return ()
         used, needed = (set().union(*map(symbols_used, walk(part))) for part in (statements, later))
@@ -162,8 +174,8 @@ class _Lanes:
         for statement in statements:
             if isinstance(statement, ir.Let | ir.Load) and (name := statement.name) in needed:
                 dtype = statement.dtype if isinstance(statement, ir.Load) else statement.value.dtype
-                home = self.buffer(name, dtype, ())
-                allocations.append(ir.Allocate(home, zeroed=False))
-                spills.append(ir.Store(ir.Element(home.name, (self.lane,)), ir.reference(name, dtype)))
+                buffer = self.buffer(name, dtype, ())
+                allocations.append(ir.Allocate(buffer, zeroed=False))
+                spills.append(ir.Store(ir.Element(buffer.name, (self.lane,)), ir.reference(name, dtype)))
                 self.spilled[name] = ir.Load(name, spills[-1].target, dtype)
         return *allocations, replace(self.group, body=(*reloads, *statements, *spills))

@@ -1,1 +1,1 @@
-"""Decides which transforms to apply, and keeps a record of why."""
+"""What is worth doing: the passes that choose among the rewrites, by cost, and note why for `explain`."""

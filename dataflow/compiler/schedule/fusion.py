@@ -1,4 +1,4 @@
-"""Which neighbouring maps to fuse."""
+"""Which maps to fuse, and which small matrix products to gather into large ones."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import holds_loops
 from dataflow.compiler.rewrites.batching import batch_products
-from dataflow.compiler.rewrites.fusion import cleared_between, common_depth, fission, fuse_deepest
+from dataflow.compiler.rewrites.fusion import common_depth, fission, fuse_deepest, move_aside
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require, require_independent
 from dataflow.compiler.rewrites.loops import collapse, expand
 from dataflow.compiler.rewrites.storage import save_broadcasts
@@ -28,7 +28,7 @@ _MOST_STREAMS = 24
 
 
 def is_library_call(nest: ir.Statement, context: RewriteContext) -> bool:
-    """A matrix product, or a copy that changes the layout: either has a far better loop of its own."""
+    """Whether it is a matrix product or a transposing copy, for which lowering calls a tuned routine."""
     if not isinstance(nest, ir.Map):
         return False
     if len(nest.axes) == 1 and len(context.accesses(nest.body).statements) == len(nest.body):
@@ -40,7 +40,7 @@ def is_library_call(nest: ir.Statement, context: RewriteContext) -> bool:
 
 
 def gather_products(nest: ir.Map, context: RewriteContext) -> ir.Block:
-    """A map over small products as one product with more axes, or failing that as one for each batch."""
+    """Turn a map over small products into one product with more axes, or else into one product for each batch."""
     inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
     if isinstance(inner, ir.Map) and len(nest.axes) + len(inner.axes) > 2 and _only_sums(inner):
         with suppress(Refusal):
@@ -77,7 +77,10 @@ def growing_limits(block: ir.Block, most: int) -> Iterator[int]:
 
 
 def fuse_maps(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """Each map joins the nearest one before it that shares a container with it, if it can; or any, if `unrelated`."""
+    """Greedy loop fusion: each map joins the nearest earlier one that shares a container with it, if it can.
+
+    With the option `fuse_unrelated`, they need not share one.
+    """
     for limit in growing_limits(block, _MOST_STATEMENTS):
         one_round = _Round(limit, context)
         for statement in block:
@@ -89,6 +92,8 @@ def fuse_maps(block: ir.Block, context: RewriteContext) -> ir.Block:
 
 
 class _Round:
+    """One sweep over a block. It postpones the fusions that would make a body longer than `limit`."""
+
     def __init__(self, limit: int, context: RewriteContext) -> None:
         self.limit, self.context = limit, context
         self.block: list[ir.Statement] = []
@@ -98,23 +103,25 @@ class _Round:
         self.block.append(statement)
         position: int | None = len(self.block) - 1
         while position is not None:  # what has just been fused may now join the map before it
-            position = self.join_earlier(position)
+            position = self.fuse_with_earlier(position)
 
-    def join_earlier(self, position: int) -> int | None:
+    def fuse_with_earlier(self, position: int) -> int | None:
         """Returns where the fused map is, if there is one."""
         block, context, eagerly = self.block, self.context, self.context.options.fuse_unrelated
         if not isinstance(second := block[position], ir.Map):
             return None
         earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
         for at, first in islice(earlier, _LOOK_BACK):
-            if not (related := _common(first, second, context)) and not (eagerly and common_depth(first, second)):
+            if not (related := _shared_containers(first, second, context)) and not (
+                eagerly and common_depth(first, second)
+            ):
                 continue
             if self.limit < _length(first, second, context) <= _MOST_STATEMENTS:
                 self.has_postponed = True
                 return None
             with context.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                saved, nest = _joined_somehow(first, second, context, eagerly)
-                before, after = cleared_between(first, tuple(block[at + 1 : position]), second, context)
+                saved, nest = _fuse_saving_broadcasts(first, second, context, eagerly)
+                before, after = move_aside(first, tuple(block[at + 1 : position]), second, context)
                 shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
                 axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
                 context.note("fuse", subject, f"they share {shared}, and only within one iteration of {axes}")
@@ -127,12 +134,14 @@ def _length(first: ir.Map, second: ir.Map, context: RewriteContext) -> int:
     return len(context.accesses(first.body).statements) + len(context.accesses(second.body).statements)
 
 
-def _common(first: ir.Map, second: ir.Map, context: RewriteContext) -> set[str]:
+def _shared_containers(first: ir.Map, second: ir.Map, context: RewriteContext) -> set[str]:
     a, b = context.accesses(first.body), context.accesses(second.body)
     return (a.shared | a.read) & (b.shared | b.read)
 
 
-def _require_modest(first: ir.Map, second: ir.Map, context: RewriteContext, most_streams: int = _MOST_STREAMS) -> None:
+def _require_profitable(
+    first: ir.Map, second: ir.Map, context: RewriteContext, most_streams: int = _MOST_STREAMS
+) -> None:
     a, b = context.accesses(first.body), context.accesses(second.body)
     require(_length(first, second, context) <= _MOST_STATEMENTS, "the body would grow too long")
     streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
@@ -142,8 +151,10 @@ def _require_modest(first: ir.Map, second: ir.Map, context: RewriteContext, most
     )
 
 
-def _joined_somehow(first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool) -> tuple[ir.Block, ir.Map]:
-    """If the second overwrites a row or a column that the first broadcasts, that is saved in front of both."""
+def _fuse_saving_broadcasts(
+    first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool
+) -> tuple[ir.Block, ir.Map]:
+    """Fuse two maps. If the second overwrites a row or a column that the first broadcasts, copy that beforehand."""
     try:
         return (), fuse_pair(first, second, context, eagerly)
     except Refusal:
@@ -157,7 +168,7 @@ def _joined_somehow(first: ir.Map, second: ir.Map, context: RewriteContext, eage
 
 def fuse_pair(first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool = False) -> ir.Map:
     """One map for two neighbours, where that is safe and no slower. `eagerly` allows it many more arrays."""
-    _require_modest(first, second, context, _MOST_STREAMS * (4 if eagerly else 1))
+    _require_profitable(first, second, context, _MOST_STREAMS * (4 if eagerly else 1))
     nest = fuse_deepest(first, second, context)
     for part in (first, second):
         try:

@@ -1,4 +1,4 @@
-"""The order of a nest's axes, from the strides of its accesses, and its tiles, from their footprints."""
+"""Locality: the order of a nest's axes, chosen from its strides, and its tiles, chosen from its footprint."""
 
 from __future__ import annotations
 
@@ -40,15 +40,15 @@ def _is_short(nest: ir.Map, axis: int, limit: int = _SHORT_AXIS) -> bool:
 
 
 def order_and_tile(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """Takes an innermost map."""
+    """Interchange and tile an innermost map. Copies and products are blocked by their routines."""
     if len(nest.axes) < 2 or as_copy(nest, context.containers) is not None:
         return nest
     nest = order_by_strides(nest, context)
-    return nest if as_matrix_product(nest, context.containers) is not None else _tiled(nest, context)
+    return nest if as_matrix_product(nest, context.containers) is not None else _tile_for_cache(nest, context)
 
 
 def order_by_strides(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """Innermost goes the axis along which the fewest new cache lines are touched."""
+    """Move innermost the axis along which the fewest new cache lines are touched."""
     if len(nest.axes) < 2 or _is_short(nest, -1):
         return nest
     strides = strides_in(nest.body, nest.axes, context.containers)
@@ -66,7 +66,7 @@ def order_by_strides(nest: ir.Map, context: RewriteContext) -> ir.Map:
     return nest
 
 
-def _tiled(nest: ir.Map, context: RewriteContext) -> ir.Map:
+def _tile_for_cache(nest: ir.Map, context: RewriteContext) -> ir.Map:
     strides, rank = strides_in(nest.body, nest.axes, context.containers), len(nest.axes)
     if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
         return nest  # it is a triangle, or tiled already

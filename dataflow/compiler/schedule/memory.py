@@ -1,4 +1,4 @@
-"""Where each transient lives, for how long, and whether it needs its zeros."""
+"""Memory planning: where each transient lives and for how long, and which of its stores are needed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SMALL = 1024
 """Elements that fit on the stack, where allocating costs nothing."""
 
 
-def users_in(block: ir.Block, context: RewriteContext) -> dict[str, list[int]]:
+def users_of_transients(block: ir.Block, context: RewriteContext) -> dict[str, list[int]]:
     """For each transient that the block itself allocates, the positions of the statements that use it."""
     if not any(isinstance(statement, ir.Allocate) for statement in block):
         return {}
@@ -39,8 +39,8 @@ def _quoted(name: str) -> str:
 
 
 def contract_arrays(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """A transient that only one loop uses moves into it, if no iteration reads what another wrote."""
-    users, result = users_in(block, context), dict(enumerate(block))
+    """Array contraction: privatise each transient that only one loop uses."""
+    users, result = users_of_transients(block, context), dict(enumerate(block))
     for position, allocation in enumerate(block):
         if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, [])) == 1:
             loop, what = result[found[0]], _quoted(allocation.container.name)
@@ -57,7 +57,7 @@ def contract_arrays(block: ir.Block, context: RewriteContext) -> ir.Block:
 
 
 def place_in_results(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """From the last to the first, so that a chain of transients ends up in the memory of its final result."""
+    """Compute transients in place, last one first, so that a chain of them ends up in its final result's memory."""
     indexed = IndexedBlock(block, context)
     for name in reversed(list(indexed.transients)):
         if len(found := indexed.users[name]) > 1 and any(size != 1 for size in context.containers[name].shape):
@@ -70,7 +70,7 @@ def place_in_results(block: ir.Block, context: RewriteContext) -> ir.Block:
 
 
 def copy_out_early(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """A copy out of a transient moves up to where that is complete, so that its memory is free sooner."""
+    """Live-range shortening: a copy out of a transient moves up to its previous user, to free its memory sooner."""
     indexed = IndexedBlock(block, context)
     for name in list(indexed.transients):
         if len(indexed.users[name]) < 2:
@@ -99,7 +99,7 @@ def eliminate_unread_stores(block: ir.Block, context: RewriteContext) -> ir.Bloc
 
 
 def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """Drops a map's stores to each container whose next users overwrite them, and the map if that is all it does."""
+    """Dead-store elimination: drop a map's stores that are overwritten unread, and the map if that is all it does."""
     kept: list[ir.Statement] = []
     users: dict[str, list[ir.Statement]] = {}
     for given in reversed(block):
@@ -122,15 +122,17 @@ def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext) -> ir
 
 
 def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], context: RewriteContext) -> set[str]:
-    uses = context.accesses((nest,))
-    if uses.has_ordered_effects:
+    accesses = context.accesses((nest,))
+    if accesses.has_ordered_effects:
         return set()
-    dead = {name for name in sorted(uses.shared & users.keys()) if is_overwritten(nest, name, users[name], context)}
-    return dead if dead == uses.shared and only_stores(nest, context.summaries, context.exits) else dead - uses.read
+    dead = {name for name in sorted(accesses.shared & users.keys()) if is_overwritten(nest, name, users[name], context)}
+    goes_whole = dead == accesses.shared and only_stores(nest, context.summaries, context.exits)
+    return dead if goes_whole else dead - accesses.read
 
 
 def elide_zeroing(block: ir.Block, context: RewriteContext) -> ir.Block:
-    users, result = users_in(block, context), list(block)
+    """Do not clear a transient of which each element is written before it is read."""
+    users, result = users_of_transients(block, context), list(block)
     for position, allocation in enumerate(block):
         if (
             isinstance(allocation, ir.Allocate)
@@ -144,8 +146,8 @@ def elide_zeroing(block: ir.Block, context: RewriteContext) -> ir.Block:
 
 
 def reuse_buffers(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """A transient takes the memory of an earlier one like it that is no longer needed."""
-    users, result = users_in(block, context), dict(enumerate(block))
+    """Buffer reuse: a transient takes the memory of an earlier one of its shape and type that is no longer live."""
+    users, result = users_of_transients(block, context), dict(enumerate(block))
     allocations = [(at, s) for at, s in enumerate(block) if isinstance(s, ir.Allocate) and users.get(s.container.name)]
     free: dict[object, list[tuple[int, str]]] = {}
     for position, allocation in sorted(allocations, key=lambda item: users[item[1].container.name][0]):
@@ -168,7 +170,7 @@ def reuse_buffers(block: ir.Block, context: RewriteContext) -> ir.Block:
 
 
 def hoist_allocations(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """Allocations that cost a call move out of sequential loops."""
+    """Move the allocations that are too large for the stack out of sequential loops."""
     result: list[ir.Statement] = []
     for loop in block:
         for position in reversed(range(len(loop.body))) if isinstance(loop, ir.Loop | ir.Repeat) else ():

@@ -1,4 +1,4 @@
-"""Which transients to work out where they are read, instead of storing them."""
+"""Recomputation: which transients to compute where they are read, instead of storing them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _MOST_STATEMENTS = 400
 
 
 def recompute_cheap_maps(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """A cheap map whose transient is only read afterwards is worked out there instead, element by element."""
+    """Inline each map that fills a transient into the readers of that, if this is cheaper than storing it."""
     indexed = IndexedBlock(block, context)
     waiting = list(range(len(block)))
     for limit in growing_limits(block, _MOST_STATEMENTS):
@@ -45,7 +45,11 @@ def _inline(producer: ir.Map, position: int, indexed: IndexedBlock) -> None:
     if len(summary.written) != 1 or (name := min(summary.written)) not in indexed.transients:
         return
     first, *readers = indexed.users[name]
-    if first != position or not readers or indexed.writers(name, position + 1, readers[-1]):
+
+    def is_written(container: str) -> bool:
+        return bool(indexed.writers(container, position + 1, readers[-1]))
+
+    if first != position or not readers or is_written(name):
         return
     last = indexed.slots[readers[-1]][-1]
     place = name_of(last.origin) if isinstance(last, ir.Map) else "what reads it"
@@ -53,22 +57,19 @@ def _inline(producer: ir.Map, position: int, indexed: IndexedBlock) -> None:
         consumers = [indexed.slots[at] for at in readers]
         old = tuple(chain.from_iterable(consumers))
         _require_cheap(producer, old, name, context)
-        is_changed = any(indexed.writers(source, position + 1, readers[-1]) for source in summary.read)
-        require(not is_changed, "the second changes what the first reads")
+        inlined = recompute(producer, consumers, is_written, context)
         # Neighbouring elements have much of their work in common.
-        new = [
-            tuple(context.within(s, forward_stores) for s in block) for block in recompute(producer, consumers, context)
-        ]
-        routines = sum(_routines(block, context) for block in new)
-        require(routines >= _routines(old, context), "one has a faster loop of its own")
+        new = [tuple(context.within(s, forward_stores) for s in block) for block in inlined]
+        products = sum(_count_products(block, context) for block in new)
+        require(products >= _count_products(old, context), "one has a faster loop of its own")
         for at, block in (*zip(readers, new, strict=True), (position, ())):
             indexed.put(at, block)
         indexed.remove_allocation(name)
         context.note("recompute", subject, "that is cheaper than storing it")
 
 
-def _routines(block: ir.Block, context: RewriteContext) -> int:
-    """A copy that a producer is inlined into is no loss, but a matrix product is."""
+def _count_products(block: ir.Block, context: RewriteContext) -> int:
+    """Inlining must not spoil a matrix product, which has a routine. Spoiling a copy is no loss."""
     return sum(isinstance(s, ir.Map) and as_matrix_product(s, context.containers) is not None for s in block)
 
 
@@ -82,7 +83,7 @@ def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, context: Rewr
         not set(axes) <= symbols_among(*element.index) or len(axes) > len(producer.axes) for element, axes in uses
     )
     is_trivial = cost <= _MOST_BROADCAST and not context.accesses(producer.body).read
-    is_factor = len(readers) == 1 and _routines((readers[0],), context) and _only_scales(producer)
+    is_factor = len(readers) == 1 and _count_products((readers[0],), context) and _only_scales(producer)
     require(is_trivial or is_factor or not repeated, "each element is used many times")
     is_cheap = cost * (len(uses) - 1) <= _MOST_RECOMPUTED and not any(
         isinstance(s, ir.Let | ir.Store) and calls_library(s.value) for s in producer.body
@@ -92,7 +93,7 @@ def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, context: Rewr
 
 
 def _only_scales(producer: ir.Map) -> bool:
-    """A matrix product takes a factor for nothing."""
+    """Whether it only multiplies or negates an array. A matrix product's routine does that at no cost."""
     match producer.body:
         case (ir.Load(), ir.Store(_, Op("multiply" | "negative"))) | (ir.Load(), ir.Let(_, Op("multiply")), ir.Store()):
             return True

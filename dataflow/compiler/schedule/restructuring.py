@@ -13,8 +13,8 @@ from dataflow.compiler.analysis.work import calls_library
 from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import blocks_of, holds_loops
-from dataflow.compiler.rewrites.dead_code import merge_branches
 from dataflow.compiler.rewrites.forwarding import eliminate_repeated_stores, forward_stores
+from dataflow.compiler.rewrites.fusion import merge_branches
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.compiler.rewrites.loops import collapse, loop_to_map, sink
 from dataflow.compiler.rewrites.vectorisation import require_plain

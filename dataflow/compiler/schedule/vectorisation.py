@@ -36,7 +36,7 @@ _MOST_SPECULATED = 80
 
 
 def vectorise_outer_loops(nest: ir.Map, context: RewriteContext) -> ir.Block:
-    """Where inner loops are recurrences or jump through memory, one of the map's own axes goes inside them."""
+    """Where inner loops are recurrences or have long strides, vectorise along the map's axis that gains most."""
     inner = [s for s in walk((nest,)) if isinstance(s, ir.Map | ir.Loop)]
     if any(isinstance(s, ir.Map) and (s.disjoint or as_matrix_product(s, context.containers)) for s in inner):
         return (nest,)
@@ -44,7 +44,11 @@ def vectorise_outer_loops(nest: ir.Map, context: RewriteContext) -> ir.Block:
     innermost = [loop for loop in inner[1:] if not holds_loops(loop.body) and not is_short(axes_of(loop)[-1][1])]
     options = []
     for axis, (_, span) in enumerate(nest.axes):
-        judged = [] if is_short(span) else [(loop, *_judged(loop, nest, axis, private, context)) for loop in innermost]
+        judged = (
+            []
+            if is_short(span)
+            else [(loop, *_gain_from_lanes(loop, nest, axis, private, context)) for loop in innermost]
+        )
         if gaining := [(loop, gain, strided) for loop, gain, strided in judged if gain > 0]:
             options.append((sum(gain for _, gain, _ in gaining), axis, gaining))
     if not options:
@@ -70,7 +74,7 @@ def vectorise_outer_loops(nest: ir.Map, context: RewriteContext) -> ir.Block:
     return (nest,)
 
 
-def _judged(
+def _gain_from_lanes(
     loop: ir.Map | ir.Loop, nest: ir.Map, axis: int, private: set[str], context: RewriteContext
 ) -> tuple[int, bool]:
     """What lanes along the axis would gain in an innermost loop, and whether they would lie apart in memory."""
@@ -87,7 +91,7 @@ def _judged(
 
 
 def jam_rows(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """Sums over a matrix and a vector take several rows at once: memory is faster so, and the vector is read less."""
+    """Unroll-and-jam for sums over a matrix and a vector: several rows share each pass over the vector."""
     rows = nest if holds_loops(nest.body) else expand(nest, max(1, len(nest.axes) - 1))
     inner = [statement for statement in rows.body if blocks_of(statement)]
     if not inner or is_short(rows.axes[-1][1]) or not all(_is_plain_row(s, context) for s in inner):
@@ -114,16 +118,18 @@ def _shares_vector(statement: ir.Statement, rows: ir.Map, context: RewriteContex
     elements = (one for one in elements_in(statement.body) if one.container not in own)
     walks = [strides_of(one, (rows.axes[-1], *statement.axes), context.containers) for one in elements]
     moving = {down > 0 for down, along in walks if along}
-    sums = any(isinstance(s, ir.Store) and s.reduction and _stays(s.target, statement, rows) for s in statement.body)
+    sums = any(
+        isinstance(s, ir.Store) and s.reduction and _is_invariant(s.target, statement, rows) for s in statement.body
+    )
     return sums and moving == {True, False} and not is_short(statement.axes[0][1], _LONG_ROW)
 
 
-def _stays(element: ir.Element, *nests: ir.Map) -> bool:
+def _is_invariant(element: ir.Element, *nests: ir.Map) -> bool:
     return any(nest.axes[-1][0] not in symbols_among(*element.index) for nest in nests)
 
 
 def if_convert_branches(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """An innermost map without its branches on data, if it can lose them all."""
+    """If-convert an innermost map, provided that all of its branches can go and are cheap enough."""
     if nest.disjoint or not any(isinstance(statement, ir.Branch) for statement in nest.body):
         return nest
     inside = context.inside(nest)
@@ -145,7 +151,7 @@ def if_convert_branches(nest: ir.Map, context: RewriteContext) -> ir.Map:
 
 
 def split_divided_axes(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """Without the divisions that a reshape or a repeat leaves in addresses, where more axes can replace them."""
+    """Split axes to remove the divisions that a reshape or a repeat leaves in addresses."""
     given = nest
     for _ in range(_MOST_SPLITS):
         names = [name for name, _ in nest.axes]
@@ -164,7 +170,7 @@ def split_divided_axes(nest: ir.Map, context: RewriteContext) -> ir.Map:
 
 
 def coalesce_axes(nest: ir.Map, context: RewriteContext) -> ir.Map:
-    """Axes that only walk on through memory become one, so that a short one costs neither vectors nor threads."""
+    """Coalesce all the axes that can be, so that a short one costs neither vectors nor threads."""
     for axis in reversed(range(len(nest.axes) - 1)):
         with suppress(Refusal):
             nest = coalesce(nest, axis, context)
