@@ -31,6 +31,8 @@ class Machine:
     """Of handing work to a library routine, which has to look at the layout and pack its operands."""
     memory_cost: int = 16
     """Of an access to an element that is not in the nearest caches."""
+    is_fine_grained: bool = False
+    """Whether it has threads by the thousand, as a GPU has, rather than a few with vector units."""
 
     def cache_bytes(self, level: int) -> int:
         return self.caches[level - 1]

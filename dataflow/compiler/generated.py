@@ -37,17 +37,11 @@ class Generated:
     code: str
     faults: list[ir.Fault]
     """By code, counting from 1. Of a number in a message, only its place counts."""
-    written: frozenset[str]
+    written: frozenset[str] = frozenset()
     overwritten: frozenset[str] = frozenset()
     """The results that need not start as zeros."""
     details: Any = None
     """Plain JSON, for a target that needs more than its code."""
-
-    def units(self, name: str) -> list[CodeObject]:
-        """A GPU's kernels come with the C that launches them."""
-        if self.details is None:
-            return [CodeObject(name, self.code)]
-        return [CodeObject(name, self.code, "cu"), CodeObject(f"{name}_host", self.details["host"])]
 
     def error(self, code: int, values: Iterable[int]) -> Exception:
         """What a run raises that gave up with this code, and these numbers for the message."""

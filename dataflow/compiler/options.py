@@ -2,32 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from codegen.machine import Machine, host
 from codegen.passes.multiply_add import Contraction
 
 Stage = Literal["raw", "checked", "optimised"]
 """As a front end made it; flat, with its checks placed; or ready to be lowered."""
-TARGETS = ("cpu", "cuda")
-
-
-def require_target(target: object) -> None:
-    if not isinstance(target, str) or target not in TARGETS:
-        raise ValueError(f"there is no target {target!r}. Choose {' or '.join(map(repr, TARGETS))}.")
 
 
 @dataclass(frozen=True)
 class Options:
-    target: str = "cpu"
+    machine: Machine = field(default_factory=host)
     stage: Stage = "raw"
     optimize: bool = True
     check_bounds: bool = True
     contract: Contraction = "any"
+    """Which multiplications may fuse with additions."""
     fusion: bool = True
     dead_stores: bool = True
+    """Whether stores that are overwritten go. Those that nothing could ever read always do."""
     fuse_unrelated: bool = False
-    """These three are the optimiser's."""
-
-    def __post_init__(self) -> None:
-        require_target(self.target)
+    """Whether maps fuse even if they share nothing, which saves no traffic but makes fewer of them."""

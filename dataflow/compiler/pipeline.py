@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
-from codegen.pipeline import emit_c
 from dataflow.compiler.algebra.boxes import any_point
 from dataflow.compiler.analysis.liveness import Flow, is_among
 from dataflow.compiler.explanation import Explanation
@@ -17,8 +17,8 @@ from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.debug import verify_and_dump
+from dataflow.compiler.ir.results import result_names
 from dataflow.compiler.ir.traversal import deep_recursion, written_by
-from dataflow.compiler.lower.cpu import lower
 from dataflow.compiler.lower.explain import note_schedules
 from dataflow.compiler.options import Options
 from dataflow.compiler.rewrites.checks import drop_bounds_checks, place_checks
@@ -30,7 +30,6 @@ from dataflow.compiler.rewrites.reductions import recognise_reductions
 from dataflow.compiler.schedule.memory import eliminate_unread_stores
 from dataflow.compiler.schedule.nests import shape_inner_loops, shape_outer_loops
 from dataflow.compiler.schedule.restructuring import restructure_loops, simplify
-from dataflow.runtime.arguments import result_names
 
 CHECKING: Sequence[Pass] = (
     flatten,  # dissolve regions and views, and write out every bounds check
@@ -49,6 +48,13 @@ OPTIMISING: Sequence[Pass] = (
     shape_inner_loops,  # if-conversion, coalescing, tiling, unroll-and-jam
 )
 _DEFAULTS = Options()
+
+
+class CodeGenerator(Protocol):
+    """What the compiler needs of a target. See `runtime.target.Target`."""
+
+    def passes(self) -> Sequence[Pass]: ...
+    def generate(self, program: ir.Program, options: Options) -> Generated: ...
 
 
 def run_passes(
@@ -81,7 +87,7 @@ def explain(program: ir.Program) -> Explanation:
         return log.settled()
 
 
-def generate(program: ir.Program, options: Options) -> Generated:
+def generate(program: ir.Program, options: Options, target: CodeGenerator) -> Generated:
     with deep_recursion():
         if options.stage == "raw":
             program = make_safe(program)
@@ -94,13 +100,7 @@ def generate(program: ir.Program, options: Options) -> Generated:
             program = run_passes([drop_bounds_checks], program)
         if options.stage != "optimised":
             program = optimise(program, options)
-        if options.target == "cuda":
-            from dataflow.gpu import target
-
-            generated = target.generate(program, options.contract)
-        else:
-            main, faults = lower(program)
-            generated = Generated(emit_c(main, options.contract), faults, written)
+        generated = target.generate(run_passes(target.passes(), program, options), options)
         return replace(generated, written=written, overwritten=overwritten)
 
 

@@ -1,30 +1,61 @@
-"""The target "cuda", as `runtime.build` sees it."""
+"""The target "cuda". Generating its code needs neither the extra nor a GPU."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from codegen.passes.multiply_add import Contraction
-from dataflow.compiler.generated import Generated
+import numpy as np
+
+from codegen.expr import Var
+from codegen.machine import Machine, host
+from dataflow.compiler.generated import CodeObject, Generated
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.options import Options
+from dataflow.gpu.foreign import device_view, outline_of
 from dataflow.gpu.function import DeviceFunction
 from dataflow.runtime.arguments import Signature
+from dataflow.runtime.target import Target
+
+if TYPE_CHECKING:
+    from dataflow.compiler.rewrites.legality import Pass
 
 
-def generate(program: ir.Program, contract: Contraction = "any") -> Generated:
-    """Takes a program that is checked and optimised. Needs neither the extra nor a GPU."""
-    from codegen.cuda.host import emit_cuda  # a warm start does without these
-    from codegen.expr import Var
-    from dataflow.compiler.lower.gpu.host import lower_for_gpu
-    from dataflow.gpu.footprints import recorded
+class CudaTarget(Target):
+    name = "cuda"
+    has_own_memory = True
 
-    main, faults = lower_for_gpu(program)
-    host, device, kernels = emit_cuda(main, contract)
-    by_value = [one.name for one in main.parameters[: len(program.arguments)] if isinstance(one, Var)]
-    details = {"host": host, "kernels": kernels, "by_value": by_value, "footprints": recorded(program)}
-    return Generated(device, faults, frozenset(), details=details)
+    @property
+    def machine(self) -> Machine:
+        return replace(host(), is_fine_grained=True)
+
+    def passes(self) -> Sequence[Pass]:
+        return ()
+
+    def generate(self, program: ir.Program, options: Options) -> Generated:
+        from codegen.cuda.host import emit_cuda
+        from dataflow.compiler.lower.gpu.host import lower_for_gpu
+        from dataflow.gpu.footprints import recorded
+
+        main, faults = lower_for_gpu(program)
+        launching, device, kernels = emit_cuda(main, options.contract)
+        by_value = [one.name for one in main.parameters[: len(program.arguments)] if isinstance(one, Var)]
+        details = {"host": launching, "kernels": kernels, "by_value": by_value, "footprints": recorded(program)}
+        return Generated(device, faults, details=details)
+
+    def source_files(self, name: str, generated: Generated) -> list[CodeObject]:
+        """The kernels, and the C that launches them."""
+        return [CodeObject(name, generated.code, "cu"), CodeObject(f"{name}_host", generated.details["host"])]
+
+    def load(self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None) -> Any:
+        return DeviceFunction(signature, generated, fixed)
+
+    def outline(self, name: str, value: Any) -> np.ndarray:
+        return outline_of(name, value)
+
+    def beside(self, owner: np.ndarray, view: np.ndarray) -> np.ndarray:
+        return view if (on_device := device_view("", owner)) is None else on_device.like(view).outline()
 
 
-def load(signature: Signature, generated: Generated, fixed: Mapping[str, Any]) -> Any:
-    return DeviceFunction(signature, generated, fixed)
+CUDA = CudaTarget()

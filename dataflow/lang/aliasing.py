@@ -149,12 +149,7 @@ def _flat(owner: np.ndarray, dtype: DType, address: int, size: int) -> np.ndarra
     """A vector over memory that is of the same allocation as the owner's."""
     interface = {"version": 3, "shape": (size,), "typestr": dtype.str, "data": (address, False)}
     flat = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-    if cfg.target == "cuda":
-        from dataflow.gpu.foreign import device_view
-
-        if (view := device_view("", owner)) is not None:
-            return view.like(flat).outline()
-    return flat
+    return cfg.target.beside(owner, flat)
 
 
 def _memory_type(containers: Sequence[ir.Container]) -> DType:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from dataflow.dtypes import float32, int32, typeclass
+from dataflow.runtime.target import CPU, Target
+from dataflow.targets import target_named
 
 
 class Arch(Enum):
@@ -46,8 +48,8 @@ class Config:
     async_opt_intermediate_file: str = ""
 
     @property
-    def target(self) -> str:
-        return "cuda" if self.arch is Arch.cuda else "cpu"
+    def target(self) -> Target:
+        return target_named("cuda") if self.arch is Arch.cuda else CPU
 
 
 HOST = Arch.arm64 if platform.machine().lower() in ("arm64", "aarch64") else Arch.x64

@@ -29,7 +29,7 @@ from dataflow.lang.translator import Func, Translator
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
 from dataflow.lang.values import snapshot
 from dataflow.lang.widening import widen_indices
-from dataflow.runtime.conversions import as_integer, as_view
+from dataflow.runtime.conversions import as_integer
 
 Spreader = Callable[[Any], Sequence[Any]]
 
@@ -44,11 +44,7 @@ class Specialisation(NamedTuple):
 
 def example_of(name: str, given: Any) -> np.ndarray:
     """An array with the argument's type and shape. Its elements are not to be read."""
-    if cfg.target != "cuda":
-        return as_view(name, given)
-    from dataflow.gpu.foreign import outline_of
-
-    return outline_of(name, given)
+    return cfg.target.outline(name, given)
 
 
 def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from dataflow.compiler.options import require_target
 from dataflow.compiler.python.source import PlacedError, source_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
@@ -25,6 +24,8 @@ from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory
 from dataflow.runtime.references import release_unused, when_gone
+from dataflow.runtime.target import Target
+from dataflow.targets import target_named
 
 if TYPE_CHECKING:
     from dataflow.compiler.explanation import Explanation
@@ -44,7 +45,7 @@ class UnsupportedError(NotImplementedError):
 @dataclass
 class _Version:
     translation: Translation
-    target: str
+    target: Target
 
     @functools.cached_property
     def run(self) -> Callable[..., Any]:
@@ -91,9 +92,8 @@ class JitFunction(Jitted):
         function = function.py_func if isinstance(function, Jitted) else function
         if not isinstance(function, FunctionType):
             raise TypeError(f"jit takes a function that is defined by def or lambda, not {type(function).__name__}")
-        require_target(target)
         functools.update_wrapper(self, function)
-        self.py_func, self.target = function, target
+        self.py_func, self._target = function, target_named(target)
         self._code, self._source = function.__code__, source_of(function)
         self._versions: dict[object, list[_Version]] = {}
         self._shortcuts: dict[object, _Shortcut] = {}
@@ -107,7 +107,7 @@ class JitFunction(Jitted):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name, as functions are: its own if it has replaced the plain function, or else that function's."""
         is_named = self.py_func.__globals__.get(self.py_func.__qualname__) is self
-        return self.py_func.__qualname__ if is_named else (JitFunction, (self.py_func, self.target))
+        return self.py_func.__qualname__ if is_named else (JitFunction, (self.py_func, self._target.name))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values()) if kwargs else args
@@ -146,7 +146,7 @@ class JitFunction(Jitted):
         return shortcut
 
     def _first_call(self, key: _Key | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self.target == "cuda" and (call := outlined(args, kwargs)):
+        if self._target.has_own_memory and (call := outlined(args, kwargs)):
             return call(self)
         version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
         translation = version.translation
@@ -186,7 +186,7 @@ class JitFunction(Jitted):
                 sources = with_spans([*leaves, *version.translation.captured], request.groups)
                 if (integers := version.integers_for(sources)) is not None:
                     return version, sources, integers
-        version = _Version(translated(request), self.target)
+        version = _Version(translated(request), self._target)
         self._forget_with(leaves, kind)
         self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]
         if len(self._versions) > _MOST_VERSIONS:

@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.compiler.ir.nodes import Allocate, Container, Program, user_name
-from dataflow.compiler.ir.results import is_result, result_name, slot_of
-from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.ir.nodes import Container, user_name
 from dataflow.errors import ArgumentError, InvalidSDFGError, MissingArgumentError
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.layouts import Ints
@@ -74,16 +72,6 @@ class Signature:
 
 def layout_symbols(containers: Iterable[Container]) -> frozenset[str]:
     return frozenset().union(*(value.symbols for c in containers for value in (*c.shape, *c.strides)))
-
-
-def result_names(program: Program) -> tuple[str, ...]:
-    """`__return`, or `__return_0` and so on. Those that the run allocates stand at the position of their number."""
-    names = {c.name for c in program.arguments if is_result(c.name)}
-    late = {s.container.name for s in walk(program.body) if isinstance(s, Allocate) and s.container.role == "result"}
-    names |= set(map(result_name, late))
-    if late and names != {"__return"}:
-        names = {f"__return_{n}" for n in range(1 + max(map(slot_of, names)))}
-    return tuple(sorted(names, key=lambda name: (len(name), name)))
 
 
 class Call(NamedTuple):

@@ -8,33 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from codegen.machine import host
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.results import result_names
 from dataflow.compiler.options import Options
-from dataflow.runtime.arguments import Signature, result_names
+from dataflow.runtime.arguments import Signature
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.runtime.index import looked_up
+from dataflow.runtime.target import CPU, Target
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-def generated(program: ir.Program, **choices: Any) -> Generated:
+def generated(program: ir.Program, target: Target = CPU, **choices: Any) -> Generated:
     """The program's code, which needs no compiler. The choices are the fields of `Options`."""
-    options = Options(**choices)
+    options = Options(target.machine, **choices)
 
     def generate() -> Generated:
         from dataflow.compiler import pipeline  # most of the library, which a warm start does without
 
-        return pipeline.generate(program, options)
+        return pipeline.generate(program, options, target)
 
-    return looked_up(program, (options, host()), generate)
+    return looked_up(program, (target.name, options), generate)
 
 
 def compiled(
     program: ir.Program,
     positional: Sequence[str] = (),
     *,
+    target: Target = CPU,
     fixed: Mapping[str, Any] = _NOTHING,
     threads: int | None = None,
     constants: Mapping[str, Any] = _NOTHING,
@@ -47,15 +49,11 @@ def compiled(
     Only the address of such an array is taken: that it is what the code expects is the caller's promise. Calls use at
     most `threads` threads. See `Signature` for `constants` and `unused`, and `Options` for the other choices.
     """
-    code = generated(program, **choices)
+    code = generated(program, target, **choices)
     bound: dict[str, np.ndarray] = {c.name: fixed[c.name] for c in program.arguments if c.name in fixed}
     signature = Signature(
         program.name, program.arguments, dict(program.symbols), tuple(positional), code.written, dict(constants),
         unused, frozenset(bound), result_names(program), code.overwritten,
     )  # fmt: skip
-    if Options(**choices).target == "cpu":
-        return CompiledSDFG(signature, code, bound, threads)
-    from dataflow.gpu.target import load
-
-    function: CompiledSDFG = load(signature, code, bound)
+    function: CompiledSDFG = target.load(signature, code, bound, threads)
     return function

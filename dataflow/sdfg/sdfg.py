@@ -33,6 +33,7 @@ from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
 from dataflow.symbolic import Symbolic, issymbolic
+from dataflow.targets import target_named
 from dataflow.transformation.base import apply_all
 from dataflow.transformation.simplify import SIMPLIFICATIONS
 
@@ -464,10 +465,11 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
     def generate_code(
         self, *, target: str = "cpu", optimize: bool = True, check_bounds: bool = True
     ) -> list[CodeObject]:
+        chosen = target_named(target)
         generated = build.generated(
-            self._checked_program(), target=target, stage="checked", optimize=optimize, check_bounds=check_bounds
+            self._checked_program(), chosen, stage="checked", optimize=optimize, check_bounds=check_bounds
         )
-        return generated.units(self.name)
+        return chosen.source_files(self.name, generated)
 
     def compile(
         self, *, target: str = "cpu", validate: bool = True, optimize: bool = True, check_bounds: bool = True
@@ -484,8 +486,8 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         positional = tuple(self.arg_names or (*sorted(arrays), *sorted([*scalars, *symbols])))
         unused = frozenset(self.symbols.keys() - symbols.keys() - self.constants.keys())
         function = build.compiled(
-            program, positional, target=target, stage="checked", optimize=optimize, check_bounds=check_bounds,
-            constants=self.constants, unused=unused,
+            program, positional, target=target_named(target), stage="checked", optimize=optimize,
+            check_bounds=check_bounds, constants=self.constants, unused=unused,
         )  # fmt: skip
         for wrap in dict.fromkeys(one.wrap for one in data.library_data(self).values()):
             function = wrap(function, self)

@@ -25,6 +25,7 @@ from dataflow.sparse.tensors.formats import Kind, Levels, checked_shape, format_
 from dataflow.sparse.tensors.making import from_dense, is_scipy
 from dataflow.sparse.tensors.results import as_tensor, assembled
 from dataflow.sparse.tensors.tensor import Tensor, arrays_in
+from dataflow.targets import target_named
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -51,11 +52,9 @@ def generic(
         raise TypeError(f"the notation must be text such as 'out[i] += a[i, j] * x[j]', not {type(notation).__name__}")
     parsed = parse(notation)
     format_of(len(parsed.target.index), levels, axes, INT64)
-    if target not in ("cpu", "cuda"):
-        raise ValueError(f"the target must be 'cpu' or 'cuda', not {target!r}")
     options = Options(
         None if order is None else parsed.checked_order(order), parsed.checked_ranges(ranges),
-        levels, axes, None if shape is None else checked_shape(shape), target,
+        levels, axes, None if shape is None else checked_shape(shape), target_named(target),
     )  # fmt: skip
     return Operation(parsed, options)
 

@@ -14,6 +14,7 @@ from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Nature
 from dataflow.errors import ArgumentError
+from dataflow.runtime.target import Target
 from dataflow.sparse.arguments import element_type
 from dataflow.sparse.notation import operands, ranges
 from dataflow.sparse.notation.operands import Dense, Operand, Result
@@ -38,7 +39,7 @@ class Options(NamedTuple):
     levels: Levels
     axes: Sequence[int] | None
     shape: tuple[int, ...] | None
-    target: str
+    target: Target
 
 
 @dataclass(frozen=True)
@@ -151,9 +152,8 @@ class _Planner:
         name, options = notation.target.operand, self.options
         shape = self.shapes[name] if name in self.shapes else ranges.output_shape(notation, self.extents)
         problem = Problem(notation, inputs, _dense(name, INT64, shape), self.extents, options.order)
-        problem = replace(
-            problem, is_large=self.is_large and options.target == "cpu", fine_parts=options.target != "cpu"
-        )
+        is_fine = options.target.machine.is_fine_grained
+        problem = replace(problem, is_large=self.is_large and not is_fine, fine_parts=is_fine)
         if name in self.kinds:
             return replace(problem, output=_dense(name, element_type(name, self.kinds[name]), shape))
         dtype = _result_type(notation, problem.body.dtype)
@@ -173,9 +173,9 @@ class _Planner:
             format = format._replace(levels=tuple(_natural_level(sparse, axis) for axis in format.axes))
         if format.is_dense:
             return replace(problem, output=_dense(RETURNED, dtype, shape), starts_empty=True)
-        if options.target != "cpu":
+        if options.target.has_own_memory:
             raise ArgumentError(
-                f"a sparse result cannot be made on the target {options.target!r}. "
+                f"a sparse result cannot be made on the target {options.target.name!r}. "
                 f"Pass an array as {name!r}, or give levels='dense'."
             )
         return replace(sparse, output=Result(format, shape, dtype), workspace=self.affords(lengths[axes[-1]]))

@@ -17,6 +17,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.runtime.build import compiled, generated
+from dataflow.targets import target_named
 
 MOST, LEAST = 2**63 - 1, -(2**63)
 a, b, x, which = map(var, ("a", "b", "x", "which"))
@@ -105,7 +106,7 @@ def hold_against_python(seeds, target, calls):
     for seed in seeds:
         maker = Cases(rng := random.Random(seed))
         cases = [make() for make in (maker.condition, maker.access, maker.counting) for _ in range(4)]
-        function = compiled(maker.program([block for block, _, _ in cases]), target=target)
+        function = compiled(maker.program([block for block, _, _ in cases]), target=target_named(target))
         for number, (_, expected, value) in enumerate(cases):
             for _ in range(calls):
                 values = {"a": extreme(rng), "b": extreme(rng), "x": extreme(rng), "N": rng.choice([17, 64])}

@@ -11,6 +11,7 @@ import dataflow
 from codegen.passes import function_splitting
 from dataflow.compiler import pipeline
 from dataflow.compiler.options import Options
+from dataflow.runtime.target import CPU
 
 
 def arms(n):
@@ -60,7 +61,7 @@ def calls_made(lines):
 
     def generate():
         version, *_ = jitted._version_for(jitted._request(arguments(), {}))
-        pipeline.generate(version.translation.program, Options())
+        pipeline.generate(version.translation.program, Options(), CPU)
 
     (profile := cProfile.Profile()).runcall(generate)
     return pstats.Stats(profile).total_calls

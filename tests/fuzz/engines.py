@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from codegen.machine import Machine, assuming, host
 from codegen.passes import function_splitting, parallel_loops, summation
-from dataflow.compiler import pipeline
 from dataflow.compiler.analysis.dependences import AccessSummary
+from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir.interpreter import interpret
 from dataflow.compiler.ir.races import Division
 from dataflow.compiler.ir.traversal import containers_of
@@ -20,7 +20,7 @@ from dataflow.compiler.lower import last_stores
 from dataflow.compiler.rewrites import checks
 from dataflow.compiler.rewrites import fusion as fusing
 from dataflow.compiler.schedule import fusion, loop_order, memory, threads, vectorisation
-from dataflow.runtime import build
+from dataflow.runtime import build, target
 from dataflow.runtime.arguments import bind
 from dataflow.sparse import planning
 from dataflow.sparse.notation import emission as notation
@@ -88,11 +88,11 @@ def in_c(rng):
 @contextmanager
 def in_the_interpreter(rng):
     """Whatever would be compiled is optimised and lowered as usual, and then its optimised IR is interpreted."""
-    lower, threading, latest = pipeline.lower, lowering.threading, {}
+    threading, latest = lowering.threading, {}
 
-    def noting_the_program(program):
+    def generate(program, options):
         latest.update(program=program, plans=[])
-        return lower(program)
+        return Generated("", lowering.lower(program, options.machine).faults)
 
     def noting_the_plan(nest, *rest):
         if (plan := threading(nest, *rest)) is not None:
@@ -100,10 +100,9 @@ def in_the_interpreter(rng):
         return plan
 
     with _as_if_large(rng) as patch:
-        patch.setattr(pipeline, "lower", noting_the_program)
         patch.setattr(lowering, "threading", noting_the_plan)
-        patch.setattr(pipeline, "emit_c", lambda *_: "")
-        patch.setattr(build, "CompiledSDFG", lambda signature, _, fixed, __: _Interpreted(signature, fixed, **latest))
+        patch.setattr(target.CpuTarget, "generate", staticmethod(generate))
+        patch.setattr(target, "CompiledSDFG", lambda signature, _, fixed, __: _Interpreted(signature, fixed, **latest))
         yield
 
 

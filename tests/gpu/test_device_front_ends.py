@@ -146,16 +146,17 @@ _RUN_SAMPLE = """
 import runpy, sys
 from codegen.cuda import compiler
 from dataflow.gpu import UnsupportedError
+from dataflow.gpu.target import CUDA
 from dataflow.runtime import build
 
-def also_for_a_gpu(program, **options):
+def also_for_a_gpu(program, target, **options):
     try:
-        code = generated(program, **options | {"target": "cuda"}).code
+        code = generated(program, CUDA, **options).code
         print("cubin", len(compiler.compiled(code, "sm_90")), file=sys.stderr)
     except UnsupportedError as error:
         assert "sparse field" in str(error), error
         print("refused", file=sys.stderr)
-    return generated(program, **options)
+    return generated(program, target, **options)
 
 generated, build.generated, sys.argv = build.generated, also_for_a_gpu, sys.argv[1:]
 runpy.run_path(sys.argv[0], run_name="__main__")

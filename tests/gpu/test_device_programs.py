@@ -16,6 +16,7 @@ import dataflow as df
 from dataflow.compiler.ir.interpreter import interpret
 from dataflow.gpu import to_device
 from dataflow.runtime.build import compiled
+from dataflow.targets import target_named
 from dataflow.transformation.dataflow import MapTiling
 
 SUM = "lambda a, b: a + b"
@@ -60,7 +61,7 @@ def test_random_graphs(gpu, number):
 
 def test_random_control_flow_and_types(gpu, number, capfd):
     program = ir_statements.random_program(number)
-    run = compiled(program, target="cuda", optimize=number % 3 > 0)
+    run = compiled(program, target=target_named("cuda"), optimize=number % 3 > 0)
     for size in (2, 17):
         found, expected = (ir_statements.random_arrays(number, size) for _ in range(2))
         try:

@@ -14,6 +14,7 @@ from dataflow.dtypes import ScheduleType
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.runtime import compiled as calls
 from dataflow.runtime.build import compiled, generated
+from dataflow.targets import target_named
 
 
 @pytest.fixture
@@ -146,4 +147,4 @@ def test_without_contraction_two_statements_round_twice():
 
 def test_an_unknown_target_is_named():
     with pytest.raises(ValueError, match=r"no target 'gpu'\. Choose 'cpu' or 'cuda'"):
-        compiled(accumulate(), target="gpu")
+        target_named("gpu")

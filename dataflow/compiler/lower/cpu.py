@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from codegen import loops
 from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
-from codegen.machine import Machine, host
+from codegen.machine import Machine
 from codegen.passes.narrowing import narrowed
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, var
@@ -59,8 +59,8 @@ class Position(NamedTuple):
         return integer(1) if self.on_threads else loops.ThreadCount()
 
 
-def lower(program: ir.Program) -> Lowered:
-    lowering = Lowering(program, host())
+def lower(program: ir.Program, machine: Machine) -> Lowered:
+    lowering = Lowering(program, machine)
     symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
     buffers = (lowering.buffer(container.name) for container in program.arguments)
     parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)

@@ -56,4 +56,4 @@ def _clears_product(nest: ir.Map, following: ir.Statement | None, context: Rewri
 
 
 def _is_for_cpu(context: RewriteContext) -> bool:
-    return context.options.target == "cpu"
+    return not context.options.machine.is_fine_grained

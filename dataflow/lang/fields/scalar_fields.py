@@ -201,7 +201,8 @@ class ScalarField(Field):
     def is_immediate(self) -> bool:
         """Whether NumPy does as well as a launch would, and without compiling."""
         layout = self.snode.layout
-        return not layout.sparse_path and layout.grid == layout.shape and not cfg.async_mode and cfg.target == "cpu"
+        is_plain = not layout.sparse_path and layout.grid == layout.shape
+        return is_plain and not cfg.async_mode and not cfg.target.has_own_memory
 
     def array(self, writes: bool) -> np.ndarray:
         """The memory of a field that has no pointer above it."""

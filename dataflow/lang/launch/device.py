@@ -9,6 +9,7 @@ from dataflow import gpu
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import written_by
 from dataflow.compiler.options import Stage
+from dataflow.gpu.target import CUDA
 from dataflow.lang.launch.memory import Function, Memory
 
 
@@ -50,7 +51,7 @@ class DeviceMemory(Memory):
     def _on_device(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
         fields = self._fields(program, positional)
         self._copies |= {name: gpu.to_device(array) for name, array in fields.items() if name not in self._copies}
-        run = self._bound(program, positional, stage, "cuda", {name: self._copies[name] for name in fields})
+        run = self._bound(program, positional, stage, CUDA, {name: self._copies[name] for name in fields})
         used, written = frozenset(fields), written_by(program.body).intersection(fields)
 
         def launch(*args: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.options import Stage
 from dataflow.runtime.build import compiled
+from dataflow.runtime.target import CPU, Target
 
 Function = Callable[..., Any]
 
@@ -22,7 +23,7 @@ class Memory:
         self._threads = threads
 
     def compiled(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
-        return self._bound(program, positional, stage, "cpu", self._fields(program, positional))
+        return self._bound(program, positional, stage, CPU, self._fields(program, positional))
 
     def to_host(self, names: Iterable[str], writes: bool) -> None:
         """Python is about to touch these containers."""
@@ -39,7 +40,7 @@ class Memory:
         return {name: self.arrays[name] for name in names if name in self.arrays}
 
     def _bound(
-        self, program: ir.Program, positional: Sequence[str], stage: Stage, target: str, fixed: Mapping[str, Any]
+        self, program: ir.Program, positional: Sequence[str], stage: Stage, target: Target, fixed: Mapping[str, Any]
     ) -> Function:
         # Contracting across statements would make a value depend on what its loop is fused with.
         return compiled(

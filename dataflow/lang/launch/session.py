@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def _memory_type() -> type[Memory]:
-    if cfg.target == "cpu":
+    if not cfg.target.has_own_memory:
         return Memory
     from dataflow.lang.launch.device import DeviceMemory  # brings in the GPU's driver
 
