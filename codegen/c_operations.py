@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import INT64, INT128, DType
-from codegen.vector_math import library_call
+from codegen.expr import FLOAT64, INT64, INT128, DType, Op
+from codegen.sources import source_text
 
 C_TYPES = {
     "bool": "_Bool",
@@ -50,38 +51,23 @@ _KNOWN_POWERS = (
     "if (b == -2) return s / (s * a * a); if (b == -3) return s / (s * a * a * a); }} "
 )
 
-# Operands nearly always fit in 64 bits, where the CPU divides by itself.
-_BOTH_NARROW = "a == (int64_t)a && b == (int64_t)b && b > 0"
-_BODIES_IN_128_BITS = {
-    "floor_divide": f"if ({_KNOWN_POWER_OF_TWO} && b == (int64_t)b) return a >> __builtin_ctzll((int64_t)b); "
-    f"if ({_BOTH_NARROW}) return (int64_t)a / (int64_t)b - ((int64_t)a % (int64_t)b < 0); "
-    "return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;",
-    "remainder": f"if ({_BOTH_NARROW}) {{ int64_t r = (int64_t)a % (int64_t)b; return r < 0 ? r + (int64_t)b : r; }} "
-    "__int128 r = b ? a % b : 0; return r != 0 && (r < 0) != (b < 0) ? r + b : r;",
-    "minimum": "return a < b ? a : b;",
-    "maximum": "return a > b ? a : b;",
+_VECTOR_LIBRARY = {
+    "exp", "exp2", "expm1", "log", "log2", "log1p", "pow", "hypot", "erf", "erfc", "sin", "cos", "tan", "asin", "acos",
+    "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
+}  # fmt: skip
+"""The functions that vector_math.py declares. The vector forms of log10 and cbrt miss exact answers, so not those."""
+_WITHIN_ONE = {"sin", "cos", "tanh", "erf"}
+_IN_HEADER = {
+    ("fma", "f"): "fma_float",
+    ("floor_divide", "f"): "floor_divide_float",
+    ("floor_divide", "V"): "floor_divide_int128",
+    ("remainder", "V"): "remainder_int128",
+    ("power", "c"): "power_complex",
 }
-
-# As in NumPy, a small whole power is a product, and a negative one is divided into 1 by Smith's method.
-_COMPLEX_POWER = (
-    "{P} x = __real__ a, y = __imag__ a, n = __real__ b, u = 1, v = 0, t; if (b == 0) return 1; "
-    'if (a == 0) {{ t = n > 0 ? 0 : __builtin_nan{F}(""); return __builtin_complex(t, t); }} '
-    "if (__imag__ b != 0 || !(n > -100 && n < 100) || n != (int)n) return __builtin_cpow{F}(a, b); "
-    "if (n == 1) return a; "
-    "if (n == 2 || n == 3) {{ u = x * x - y * y, v = x * y + y * x; "
-    "return n == 2 ? __builtin_complex(u, v) : __builtin_complex(x * u - y * v, x * v + y * u); }} "
-    "for (int bits = n < 0 ? -n : n; bits; bits >>= 1) {{ "
-    "if (bits & 1) t = u * x - v * y, v = u * y + v * x, u = t; t = x * x - y * y, y = x * y + y * x, x = t; }} "
-    "if (n > 0) return __builtin_complex(u, v); "
-    "if (u == 0 && v == 0) return __builtin_complex(1 / (u * u), 0 / (u * u)); "
-    "if (__builtin_fabs{F}(u) >= __builtin_fabs{F}(v)) {{ "
-    "t = v / u, x = 1 / (u + v * t); return __builtin_complex((1 + 0 * t) * x, (0 - t) * x); }} "
-    "t = u / v, x = 1 / (v + u * t); return __builtin_complex((t + 0) * x, (0 * t - 1) * x);"
-)
+"""The functions in operations.h, by operation and kind of operand. The kind of `INT128` is V."""
 
 # By operation, then by the kinds of operand it is for: the body of a function of `a` and `b`.
-# {T} is their type, {U} its unsigned twin, {P} that of its parts, {R} the result's, and {F} the suffix of the
-# matching library functions.
+# {T} is their type, {U} its unsigned twin, {R} the result's, and {F} the suffix of the C library's functions.
 _BODIES: dict[str, dict[str, str]] = {
     "add": {"b": "return a | b;"},
     "multiply": {
@@ -96,9 +82,6 @@ _BODIES: dict[str, dict[str, str]] = {
         "if (b > 0) {{ {T} flip = -(a < 0); return flip ^ ({U})(flip ^ a) / ({U})b; }} "
         "return b == 0 ? 0 : b == -1 ? -a : a / b - (a % b > 0);",
         "u": "return b ? a / b : 0;",
-        "f": "if (b == 0) return a / b; {T} r = __builtin_fmod{F}(a, b), q = (a - r) / b; "
-        "if (r != 0 && (r < 0) != (b < 0)) q -= 1; if (q == 0) return __builtin_copysign{F}(0, a / b); "
-        "{T} whole = __builtin_floor{F}(q); return q - whole > 0.5 ? whole + 1 : whole;",
     },
     "remainder": {
         "i": f"if ({_KNOWN_POWER_OF_TWO}) return a & (b - 1); "
@@ -108,17 +91,14 @@ _BODIES: dict[str, dict[str, str]] = {
         "return (r < 0) != (b < 0) ? r + b : r;",
     },
     "fmod": {"i": "return b == 0 || b == -1 ? 0 : a % b;", "u": "return b ? a % b : 0;"},
-    "power": {
-        "iu": "uint64_t r = 1, x = a; for (; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;",
-        "c": _COMPLEX_POWER,
-    },
+    "power": {"iu": "uint64_t r = 1, x = a; for (; b > 0; b >>= 1, x *= x) if (b & 1) r *= x; return r;"},
     "left_shift": {"iu": "return ({U})b < 8 * sizeof a ? (uint64_t)a << b : 0;"},
     "right_shift": {
         "i": "return a >> (({U})b < 8 * sizeof a ? b : 8 * ({T})sizeof a - 1);",
         "u": "return b < 8 * sizeof a ? a >> b : 0;",
     },
-    "minimum": {"biu": "return a < b ? a : b;", "f": "{T} r = a < b ? a : b; return a != a ? a : r;"},
-    "maximum": {"biu": "return a > b ? a : b;", "f": "{T} r = a > b ? a : b; return a != a ? a : r;"},
+    "minimum": {"biuV": "return a < b ? a : b;", "f": "{T} r = a < b ? a : b; return a != a ? a : r;"},
+    "maximum": {"biuV": "return a > b ? a : b;", "f": "{T} r = a > b ? a : b; return a != a ? a : r;"},
     "fmin": {"biu": "return a < b ? a : b;", "f": "{T} r = a < b ? a : b; return b != b ? a : r;"},
     "fmax": {"biu": "return a > b ? a : b;", "f": "{T} r = a > b ? a : b; return b != b ? a : r;"},
     "absolute": {"bu": "return a;", "i": "return a < 0 ? -a : a;", "c": "return __builtin_cabs{F}(a);"},
@@ -150,21 +130,58 @@ def c_type(dtype: DType) -> str:
 @cache
 def function_body(name: str, operand: DType, result: DType, arity: int) -> str | None:
     """The body of the helper function for an operation; None where C has an operator for it, or nothing at all."""
-    if operand == INT128:
-        return _BODIES_IN_128_BITS.get(name)
-    suffix = "f" if operand.name in ("float32", "complex64") else ""
+    if (name, operand.kind) in _IN_HEADER:
+        return _body_in_header(_IN_HEADER[name, operand.kind], operand)
+    suffix = _suffix(operand)
     if name == "cast":
         return _float_to_integer(result) if operand.kind in "fc" and result.kind in "iu" else None
     for kinds, body in _BODIES.get(name, {}).items():
         if operand.kind in kinds:
             own, unsigned = c_type(operand), f"uint{8 * operand.itemsize}_t"
-            return body.format(T=own, U=unsigned, P=own.removesuffix(" _Complex"), F=suffix, R=c_type(result))
+            return body.format(T=own, U=unsigned, F=suffix, R=c_type(result))
     if operand.kind == "f" and name in _LIBRARY:
         shortcuts = _KNOWN_POWERS.format(T=c_type(operand), F=suffix) if name == "power" else ""
-        return shortcuts + library_call(_LIBRARY[name], c_type(operand), ", ".join("ab"[:arity]))
+        return shortcuts + _library_call(_LIBRARY[name], operand, ", ".join("ab"[:arity]))
     if operand.kind == "c" and name in _COMPLEX_LIBRARY:
         return f"return __builtin_c{_COMPLEX_LIBRARY[name]}{suffix}(a);"
     return None
+
+
+def vectorisable_body(value: Op) -> str | None:
+    """A helper's body for an operation whose plain form in C would keep its loop from being vectorised."""
+    operand = value.args[-1].dtype
+    if operand.kind == "c" and value.name in ("where", "absolute", "divide", "exp"):
+        return _body_in_header(f"{value.name}_complex", operand)
+    if value.name == "cast" and operand == INT64 and value.dtype == FLOAT64:
+        return _body_in_header("cast_int64_float64", operand)
+    return None
+
+
+def library_calls(value: Op) -> list[tuple[str, str]]:
+    """Those of the functions that vector_math.py declares which the operation calls, each with its type's suffix."""
+    operand = value.args[-1].dtype
+    if operand.kind == "c" and value.name == "exp":
+        return [(function, _suffix(operand)) for function in ("exp", "cos", "sin")]
+    is_called = operand.kind == "f" and _LIBRARY.get(value.name) in _VECTOR_LIBRARY
+    return [(_LIBRARY[value.name], _suffix(operand))] if is_called else []
+
+
+def _suffix(dtype: DType) -> str:
+    return "f" if dtype.name in ("float32", "complex64") else ""
+
+
+@cache
+def _body_in_header(function: str, operand: DType) -> str:
+    body = source_text("operations.h").partition(f" {function}(")[2].partition("{")[2].partition("\n}")[0]
+    body = re.sub(r"\bF\((\w+)\)", rf"\1{_suffix(operand)}", body)
+    return re.sub(r"\bT\b", c_type(operand).removesuffix(" _Complex"), body) + "\n"
+
+
+def _library_call(function: str, operand: DType, arguments: str) -> str:
+    call = f"{'' if function in _VECTOR_LIBRARY else '__builtin_'}{function}{_suffix(operand)}({arguments})"
+    if function in _WITHIN_ONE:  # a vector form can pass 1 by a rounding error, and asin would make that NaN
+        return f"{c_type(operand)} r = {call}; r = r > 1 ? 1 : r; return r < -1 ? -1 : r;"
+    return f"return {call};"
 
 
 def is_supported(name: str, operand: DType) -> bool:

@@ -1,12 +1,15 @@
-"""The loop IR: statements over flat buffers, one step away from C."""
+"""The loop IR: statements over flat buffers, one step away from C, and the ways to walk and rewrite them.
+
+Lowering makes it, the passes in `passes/` rewrite it, and the printers spell it out. Its expressions are in expr.py.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from codegen.expr import INT64, Const, DType, Expr, Var, integer, leaves, op
+from codegen.expr import INT64, Const, DType, Expr, Op, Var, cast, integer, leaves, op
 
 _SHORT_LOOP = 8
 
@@ -33,8 +36,14 @@ class Load(Expr):
         return INT64 if self.buffer.is_queues else self.buffer.dtype
 
 
+class ThreadNumber(Expr):
+    """A count of threads, or a thread's position among them: from 0 to 2**31."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
-class ThreadCount(Expr):
+class ThreadCount(ThreadNumber):
     """How many threads this call may use."""
 
     dtype: DType = INT64
@@ -62,6 +71,12 @@ class Assign(Statement):
     value: Expr
     reduction: str | None = None
 
+    @property
+    def new_value(self) -> Expr:
+        """What the target holds afterwards."""
+        value = cast(self.value, self.target.dtype)
+        return op(self.reduction, self.target, value) if self.reduction else value
+
 
 @dataclass(frozen=True, slots=True)
 class Allocate(Statement):
@@ -71,8 +86,8 @@ class Allocate(Statement):
     count: Expr
     zeroed: bool
     on_failure: Fail | None = None
-    rare: bool = False
-    """The count is mostly 0, and then nothing is to be asked of the allocator."""
+    may_be_empty: bool = False
+    """A count of 0 is common, and is to skip the allocator."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,8 +131,6 @@ class For(Statement):
     unroll: bool = False
     whole_vectors: bool = False
     """It is a few vectors long. GCC must not unroll it into scalars, as it would before trying to vectorise it."""
-    saturates: bool = False
-    """Its last step may pass the end of the 64-bit integers, and must then stop there."""
     blocked: bool = False
     """It is part of a blocked summation already."""
 
@@ -268,6 +281,10 @@ class Function:
     label: str = ""
 
 
+STRAIGHT: tuple[type, ...] = (Declare, Assign, If)
+"""What the body of a vectorisable loop is made of."""
+SELF_CONTAINED = (*STRAIGHT, For, Allocate, Table, Labelled, Leave)
+"""The statements that call nothing, start no threads, and neither check anything nor listen for signals."""
 _FIELDS: dict[type, tuple[tuple[str, ...], tuple[str, ...]]] = {}
 
 
@@ -292,6 +309,44 @@ def walk(block: Block) -> Iterator[Statement]:
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
     changed = {name: change(getattr(statement, name)) for name in _field_names(statement)[0]}
     return replace(statement, **changed) if changed else statement  # type: ignore[type-var]
+
+
+def rewrite(block: Block, change: Callable[[Statement], Iterable[Statement]]) -> Block:
+    """Replaces each statement by what `change` gives for it: in order, and inner statements first."""
+    return tuple([new for old in block for new in change(map_blocks(old, lambda inner: rewrite(inner, change)))])
+
+
+def map_expressions(part: Any, change: Callable[[Expr], Expr]) -> Any:
+    """Applies `change` to each whole expression that a statement holds outside its blocks."""
+    if isinstance(part, Expr):
+        return change(part)
+    if isinstance(part, tuple):
+        return tuple([map_expressions(item, change) for item in part])
+    if not isinstance(part, Statement | Shared) or isinstance(part, Table):
+        return part
+    fields = ((name, getattr(part, name)) for name in _field_names(part)[1])
+    changed = {name: new for name, old in fields if (new := map_expressions(old, change)) is not old}
+    return replace(part, **changed) if changed else part  # type: ignore[type-var]
+
+
+def map_operations(value: Expr, change: Callable[[Op], Expr]) -> Expr:
+    """Applies `change` to each operation, also in the offsets of elements, from the inside out."""
+    if isinstance(value, Load):
+        return Load(value.buffer, map_operations(value.offset, change))
+    if isinstance(value, Op):
+        return change(Op(value.name, tuple([map_operations(arg, change) for arg in value.args]), value.dtype))
+    return value
+
+
+def consists_of(block: Block, kinds: tuple[type, ...]) -> bool:
+    return all(isinstance(statement, kinds) for statement in walk(block))
+
+
+def is_left_early(block: Block) -> bool:
+    """Whether a `Leave` in the block goes to a label outside it."""
+    statements = list(walk(block))
+    labels = {s.label for s in statements if isinstance(s, Labelled)}
+    return any(isinstance(s, Leave) and s.label not in labels for s in statements)
 
 
 def names_in(part: Any) -> Iterator[Var | Buffer]:

@@ -1,17 +1,25 @@
-"""Prints the loop IR as C. The same functions always give the same text."""
+"""Prints the loop IR as C, as it stands: pipeline.py has run the passes. The same functions give the same text."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from codegen import loops, pools, trials
-from codegen.c_operations import INFIX, PREFIX, c_type, function_body, literal, string_literal
-from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer, op
+from codegen.c_operations import (
+    INFIX,
+    PREFIX,
+    c_type,
+    function_body,
+    library_calls,
+    literal,
+    string_literal,
+    vectorisable_body,
+)
+from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
-from codegen.passes import multiply_add
 from codegen.sources import ENTRY_POINT, source_text
-from codegen.vector_math import declarations_for, vector_helper
+from codegen.vector_math import LibraryCall, declarations_for
 
 _STACK_BYTES = 16 << 10
 """The largest buffer that goes on the stack."""
@@ -20,8 +28,6 @@ _STACK_BUDGET = 128 << 10
 _WORK_BETWEEN_POLLS = 1 << 20
 _PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
 _ATOMIC = 3
-_PLAIN = (loops.Declare, loops.If, loops.Assign)
-"""Not `Allocate`: a buffer declared in a loop is the same memory in each iteration, which `ivdep` would deny."""
 _OFFER = """\
 static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
   static void *found;
@@ -32,13 +38,11 @@ static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *lay
 }}"""
 
 
-def print_c(functions: Sequence[Function], contract: multiply_add.Contraction) -> str:
+def print_c(functions: Sequence[Function], vector_calls: Collection[LibraryCall]) -> str:
     """A translation unit. Its entry point takes a context, and a pointer for each parameter of the last function."""
     printer, main = _VectorPrinter(), functions[-1]
-    printer.contract = contract
     for function in functions:
         printer.function(function)
-    body = tuple(statement for function in functions for statement in function.body)
     arguments = [
         f"arguments[{at}]" if isinstance(parameter, Buffer) else f"*(const {c_type(parameter.dtype)} *)arguments[{at}]"
         for at, parameter in enumerate(main.parameters)
@@ -47,11 +51,13 @@ def print_c(functions: Sequence[Function], contract: multiply_add.Contraction) -
         f"void {ENTRY_POINT}(df_context *context, void **arguments) {{\n"
         f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
     )
-    helpers = [*declarations_for(printer.helpers, body), *printer.helpers.values()]
+    helpers = [*declarations_for(printer.library_calls, vector_calls), *printer.helpers.values()]
     return "\n".join([source_text(*printer.headers), *helpers, "", *printer.lines, entry])
 
 
 class Printer:
+    """Plain GNU C. Its subclasses print for vectorising compilers, for a GPU's host, and CUDA C++."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.headers = {"context.h": None}
@@ -62,7 +68,7 @@ class Printer:
         self.stems: dict[str, int] = {}
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
-        self.contract: multiply_add.Contraction = "sums"
+        self.library_calls: set[LibraryCall] = set()
 
     def name(self, given: str) -> str:
         """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
@@ -112,8 +118,8 @@ class Printer:
         match statement:
             case loops.Declare(var, value, mutable):
                 self.line(f"{'const ' * (not mutable)}{c_type(var.dtype)} {self.name(var.name)} = {self.text(value)};")
-            case loops.Assign(target, value, reduction):
-                self.line(f"{self.text(target)} = {self.assigned(target, cast(value, target.dtype), reduction)};")
+            case loops.Assign(target):
+                self.line(f"{self.text(target)} = {self.text(statement.new_value)};")
             case loops.Allocate():
                 self.allocate(statement)
             case loops.Result(buffer, slot, shape, zeroed, on_failure):
@@ -219,7 +225,7 @@ class Printer:
                 return
         memory = f"context->allocate({self.text(count)}, sizeof({element}), {int(statement.zeroed)})"
         failed = f"!{name}"
-        if statement.rare:
+        if statement.may_be_empty:
             memory, failed = f"{self.text(count, 1)} ? {memory} : 0", f"{self.text(count, 1)} && {failed}"
         if buffer.is_queues:
             self.line(
@@ -236,13 +242,12 @@ class Printer:
         name = self.name(loop.var.name)
         if loop.unroll:
             self.line("#pragma GCC unroll 64")
-        elif loop.independent and all(isinstance(statement, _PLAIN) for statement in loops.walk(loop.body)):
+        elif loop.independent and loops.consists_of(loop.body, loops.STRAIGHT):
+            # Not with an `Allocate`: that is the same memory in each iteration, which the pragma would deny.
             self.line("DF_INDEPENDENT")
         if loop.whole_vectors:
             self.line("#pragma GCC unroll 2")
         step = f"{name}++" if loop.step == integer(1) else f"{name} += {self.text(loop.step)}"
-        if loop.saturates:
-            step = f"{name} = {self.text(op('saturating_subtract', loop.var, op('negative', loop.step)))}"
         test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"
         self.braced(f"for (int64_t {name} = {self.text(loop.start)}; {test}; {step})", loop.body)
 
@@ -268,28 +273,18 @@ class Printer:
                 return f"({text})" if precedence < binding else text
         raise TypeError(f"cannot print {value!r}")
 
-    def assigned(self, target: Expr, value: Expr, reduction: str | None) -> str:
-        new = op(reduction, target, value) if reduction else value
-        fused = self.fused(new) if reduction and self.contract == "sums" and isinstance(new, Op) else None
-        return fused or self.text(new)
-
-    def fused(self, value: Op) -> str | None:
-        """As a fused multiply-add, if it is one."""
-        if (terms := multiply_add.terms_of(value)) is None:
-            return None
-        helper = f"df_fma_{value.dtype.name}"
-        self.helpers[helper] = multiply_add.helper(helper, value.dtype)
-        return f"{helper}({', '.join(map(self.text, terms))})"
+    def helper_body(self, value: Op) -> str | None:
+        """Of the function of `a`, `b` and `c` that does the operation. None if an operator does."""
+        return function_body(value.name, value.args[-1].dtype, value.dtype, len(value.args))
 
     def operation(self, value: Op) -> tuple[str, int]:
-        if self.contract != "sums" and (fused := self.fused(value)):
-            return fused, _ATOMIC
+        """Its text, and how tightly that binds."""
         name, args, dtype = value.name, value.args, value.dtype
-        operand = args[-1].dtype
-        if (body := function_body(name, operand, dtype, len(args))) is not None:
-            helper = f"df_{name}_{operand.name}" + (f"_{dtype.name}" if name == "cast" else "")
-            parameters = ", ".join(f"{c_type(operand)} {letter}" for letter in "ab"[: len(args)])
+        if (body := self.helper_body(value)) is not None:
+            helper = f"df_{name}_{args[-1].dtype.name}" + (f"_{dtype.name}" if name == "cast" else "")
+            parameters = ", ".join(f"{c_type(arg.dtype)} {letter}" for arg, letter in zip(args, "abc", strict=False))
             self.helpers[helper] = f"static inline {c_type(dtype)} {helper}({parameters}) {{ {body} }}"
+            self.library_calls.update(library_calls(value))
             return f"{helper}({', '.join(map(self.text, args))})", _ATOMIC
         if name == "cast":
             return f"({c_type(dtype)}){self.text(args[0], _ATOMIC)}", _ATOMIC
@@ -322,9 +317,8 @@ class _VectorPrinter(Printer):
 
     def statement(self, statement: Statement) -> None:
         match statement:
-            case loops.Assign(Load() as target, value, reduction) if target.dtype.kind in "bc":
-                value = cast(value, target.dtype)
-                new = self.text(op(reduction, target, value) if reduction else value, _ATOMIC)
+            case loops.Assign(Load() as target) if target.dtype.kind in "bc":
+                new = self.text(statement.new_value, _ATOMIC)
                 if target.dtype == BOOL:
                     self.line(f"{self.byte(target)} = (_Bool){new};")
                 else:
@@ -341,8 +335,7 @@ class _VectorPrinter(Printer):
     def operation(self, value: Op) -> tuple[str, int]:
         if value.name == "cast" and value.dtype == COMPLEX128 and value.args[0].dtype == INT64:
             value = Op("cast", (cast(value.args[0], FLOAT64),), value.dtype)
-        if (helper := vector_helper(value)) is None:
-            return super().operation(value)
-        name, definition = helper
-        self.helpers[name] = definition
-        return f"{name}({', '.join(map(self.text, value.args))})", _ATOMIC
+        return super().operation(value)
+
+    def helper_body(self, value: Op) -> str | None:
+        return vectorisable_body(value) or super().helper_body(value)

@@ -14,7 +14,6 @@ from codegen.cuda.kernels import KernelPrinter, can_fail
 from codegen.cuda.library import Units
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
-from codegen.passes.multiply_add import Contraction, inline_products
 from codegen.printer import Printer
 from codegen.sources import ENTRY_POINT, source_text
 from codegen.vector_math import declarations_for
@@ -30,12 +29,11 @@ void {entry}(df_context *context, void **arguments) {{
 """
 
 
-def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
+def print_cuda(main: Function) -> Units:
     """The host's entry point takes one block: a `df_call`, then each parameter of `main` in 8 bytes, or else in 16."""
     with_faults = any(isinstance(s, nodes.Launch) and can_fail(s.body) for s in loops.walk(main.body))
-    printer = _HostPrinter(KernelPrinter(with_faults, contract))
-    body = inline_products(main.body) if contract == "any" else main.body
-    printer.function(replace(main, parameters=(_GPU, *main.parameters), body=body))
+    printer = _HostPrinter(KernelPrinter(with_faults))
+    printer.function(replace(main, parameters=(_GPU, *main.parameters)))
     arguments, offset = ["context", "&gpu"], 0
     for parameter in main.parameters:
         is_address = isinstance(parameter, Buffer)
@@ -44,9 +42,12 @@ def emit_cuda(main: Function, contract: Contraction = "any") -> Units:
     entry = _ENTRY.format(
         entry=ENTRY_POINT, with_faults=int(with_faults), name=main.name, arguments=", ".join(arguments)
     )
-    helpers = printer.helpers
-    head = [source_text(*printer.headers, "gpu_host.h"), *declarations_for(helpers), *helpers.values()]
-    return Units("\n".join([*head, "", *printer.lines, entry]), printer.kernels.unit(), printer.kernels.kernels)
+    head = [source_text(*printer.headers, "gpu_host.h"), *declarations_for(printer.library_calls)]
+    return Units(
+        "\n".join([*head, *printer.helpers.values(), "", *printer.lines, entry]),
+        printer.kernels.unit(),
+        printer.kernels.kernels,
+    )
 
 
 class _HostPrinter(Printer):

@@ -13,7 +13,6 @@ from codegen.cuda import nodes
 from codegen.cuda.operations import has_native_atomic, respelled, without_signed_negation, wrapping_body
 from codegen.expr import DType, Expr, Op, Var, cast, op
 from codegen.loops import Block, Buffer, Load, Statement
-from codegen.passes.multiply_add import Contraction
 from codegen.printer import Printer
 from codegen.sources import source_text
 
@@ -35,14 +34,13 @@ def _written(block: Block) -> Iterator[str]:
 
 
 class KernelPrinter(Printer):
-    def __init__(self, with_faults: bool, contract: Contraction) -> None:
+    def __init__(self, with_faults: bool) -> None:
         """`with_faults` gives each kernel the call's fault record, and its own number among the call's launches."""
         super().__init__()
         self.with_faults = with_faults
         self.kernels: list[str] = []
         self.files: dict[str, None] = {}
         self.in_attempt = self.in_index = False
-        self.contract = contract
 
     def unit(self) -> str:
         helpers = [
@@ -201,9 +199,7 @@ class KernelPrinter(Printer):
         if self.in_index and value.name == "remainder":  # by a power of two, it is given only its dividend's low bits
             with self.indexing(is_plain=False):
                 return super().operation(value)
-        if self.in_index or (body := wrapping_body(value.name, value.dtype)) is None:
-            return super().operation(value)
-        helper, element = f"df_{value.name}_{value.dtype.name}", c_type(value.dtype)
-        parameters = ", ".join(f"{element} {letter}" for letter in "ab"[: len(value.args)])
-        self.helpers[helper] = f"static inline {element} {helper}({parameters}) {{ {body} }}"
-        return f"{helper}({', '.join(map(self.text, value.args))})", _TIGHTEST
+        return super().operation(value)
+
+    def helper_body(self, value: Op) -> str | None:
+        return (None if self.in_index else wrapping_body(value.name, value.dtype)) or super().helper_body(value)

@@ -49,7 +49,7 @@ class Fetch(loops.Declare):
 
 
 @dataclass(frozen=True, slots=True)
-class Coordinate(Expr):
+class Coordinate(loops.ThreadNumber):
     """Such as `threadIdx.x`."""
 
     name: str

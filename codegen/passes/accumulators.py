@@ -1,4 +1,4 @@
-"""Keeps reductions in registers: one accumulator for a whole loop, spread over vector lanes in the innermost."""
+"""Keeps reductions in registers, and spreads floating-point ones over vector lanes."""
 
 from __future__ import annotations
 
@@ -8,26 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from codegen import loops
 from codegen.expr import INT64, Const, Expr, Var, identity, integer, op
-from codegen.loops import (
-    Allocate,
-    Assign,
-    Block,
-    Buffer,
-    Declare,
-    For,
-    If,
-    Labelled,
-    Leave,
-    Load,
-    Parallel,
-    Shared,
-    Statement,
-    declared_in,
-    map_blocks,
-    names_in,
-    walk,
-)
+from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Parallel, Statement, names_in, walk
 from codegen.passes import summation
 
 BY_ELEMENT = "by element"
@@ -39,15 +22,19 @@ _ZERO, _ONE = integer(0), integer(1)
 
 
 def promote_accumulators(block: Block) -> Block:
+    """Scalar promotion of reductions, and reduction vectorisation.
+
+        for i: y[0] += x[i]   ->   t = 0; (for i: t += x[i]); y[0] += t
+        for i: t += x[i]      ->   (for i by 32: for l in 0:32: lanes[l] += x[i + l]); t += sum(lanes); the rest
+
+    Legal if the loop uses the target only to reduce into it, with one operation: `Assign.reduction` allows any order.
+    """
     return _Accumulators().block(block)
 
 
 def _retarget(block: Block, targets: Mapping[Any, Var | Load]) -> Block:
-    return tuple(
-        replace(s, target=targets.get(s.target, s.target))
-        if isinstance(s, Assign)
-        else map_blocks(s, lambda inner: _retarget(inner, targets))
-        for s in block
+    return loops.rewrite(
+        block, lambda s: [replace(s, target=targets.get(s.target, s.target)) if isinstance(s, Assign) else s]
     )
 
 
@@ -55,10 +42,9 @@ def _fixed_targets(loop: For | Parallel) -> dict[Load, str]:
     """Elements that the loop only reduces into, the same ones in every iteration."""
     statements = list(walk(loop.body))
     updates = [s for s in statements if isinstance(s, Assign) and s.reduction and isinstance(s.target, Load)]
-    labels = {s.label for s in statements if isinstance(s, Labelled)}
-    if not updates or any(isinstance(s, Leave) and s.label not in labels for s in statements):
+    if not updates or loops.is_left_early(loop.body):
         return {}
-    inner = declared_in((loop,))
+    inner = loops.declared_in((loop,))
     uses = Counter(item.name for s in statements for item in names_in(s))
     by_buffer: dict[str, list[tuple[Load, str]]] = {}
     for update in updates:
@@ -85,7 +71,7 @@ def _commute(updates: list[tuple[Load, str]]) -> bool:
 
 def _floating_totals(loop: For) -> dict[Var, str]:
     """Floating-point variables from outside that the loop reduces into with one operation, and never looks at."""
-    statements, inner = list(walk(loop.body)), declared_in(loop.body)
+    statements, inner = list(walk(loop.body)), loops.declared_in(loop.body)
     updates: dict[Var, list[str]] = {}
     for s in statements:
         if isinstance(s, Assign) and s.reduction and isinstance(s.target, Var) and s.target.dtype.kind in "fc":
@@ -106,7 +92,7 @@ def _flush(target: Load, total: Expr, reduction: str) -> Statement:
 
 
 def _is_straight(loop: For) -> bool:
-    return all(isinstance(s, Declare | Assign | If | Allocate) for s in walk(loop.body))
+    return loops.consists_of(loop.body, (*loops.STRAIGHT, Allocate))
 
 
 def _lanes_for(totals: dict[Var, str]) -> int:
@@ -141,7 +127,7 @@ class _Accumulators:
         elif isinstance(statement, For) and self.lanes:
             yield from self.loop(statement)
         else:
-            yield map_blocks(statement, self.block)
+            yield loops.map_blocks(statement, self.block)
 
     def parallel(self, loop: Parallel) -> Iterator[Statement]:
         """Threads share one-element buffers in place of the arrays that hold their few targets."""
@@ -153,7 +139,7 @@ class _Accumulators:
         for target, total in totals.items():
             yield Allocate(total.buffer, integer(1), zeroed=False)
             yield Assign(total, identity(targets[target], total.dtype))
-            shared.append(Shared(total.buffer, integer(1), targets[target]))
+            shared.append(loops.Shared(total.buffer, integer(1), targets[target]))
         body = _retarget(loop.body, totals)
         yield replace(loop, body=self.block(body), shared=tuple(shared))
         yield from (_flush(target, total, targets[target]) for target, total in totals.items())
@@ -166,7 +152,7 @@ class _Accumulators:
             return
         statements = list(walk(loop.body))
         inner = {total for s in statements if isinstance(s, For) and _is_straight(s) for total in _floating_totals(s)}
-        may_leave = any(isinstance(s, Leave | Parallel) for s in statements)
+        may_leave = any(isinstance(s, loops.Leave | Parallel) for s in statements)
         found = _floating_totals(loop) if inner and not may_leave else {}
         totals = {total: kind for total, kind in found.items() if total in inner and total not in self.lanes}
         lanes = {total: Buffer(self.name("lanes"), total.dtype) for total in totals}

@@ -15,6 +15,10 @@ _NEVER = 1 << 30
 
 
 def hoist_invariants(block: Block) -> Block:
+    """Loop-invariant code motion. Legal if no operand changes in the loop, since expressions never fail.
+
+    for i: y[i] = x[i + n // m]   ->   q = n // m; for i: y[i] = x[i + q]
+    """
     return _Hoisting().block(block)
 
 

@@ -1,9 +1,4 @@
-"""Cuts very long blocks into functions, since the time that a C compiler takes grows with the square of their length.
-
-    x = ...; (200 statements); y = f(x); (200 more)   ->   part0(&x); part1(x)
-
-A value leaves a part through a buffer of one element, and so does the number of a label that it leaves for.
-"""
+"""Cuts very long blocks into functions, since a C compiler's time grows with the square of their length."""
 
 from __future__ import annotations
 
@@ -23,7 +18,13 @@ _SHORTEST_PART = 30
 
 
 def split_long_functions(functions: Sequence[Function]) -> Iterator[Function]:
-    """Each function, after the parts that were taken out of it."""
+    """Function splitting. Gives each function after the parts that were taken out of it.
+
+        x = ...; (200 statements); y = f(x); (200 more)   ->   part0(&x); part1(x)
+
+    A value leaves a part through a buffer of one element, and so does the number of a label that it jumps to. Legal if
+    no buffer that the part allocates is used after it.
+    """
     for function in functions:
         if sum(1 for _ in loops.walk(function.body)) > _LONGEST_BLOCK:
             outliner = _Outliner(function.name)

@@ -1,55 +1,44 @@
-"""Takes wrapped and clamped indices, such as `(j + 1) % N` and `min(j + 1, N - 1)`, out of innermost loops.
-
-They change nothing except near the ends of the loop. So the loop is cut in three, and the long middle part, with
-plain indices, can be vectorised.
-"""
+"""Takes wrapped and clamped indices, such as `(j + 1) % N` and `min(j + 1, N - 1)`, out of innermost loops."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from itertools import count
 
+from codegen import loops
 from codegen.expr import INT64, Const, Expr, Op, Var, integer, leaves, map_leaves, op
-from codegen.loops import Assign, Block, Declare, For, If, Load, Statement, map_blocks, walk
+from codegen.loops import Assign, Block, Declare, For, If, Statement, walk
 
 _SHORTEST_PERIOD = 16
 """An index that wraps more often than this has no middle part to speak of."""
 
 
 def split_index_sets(block: Block) -> Block:
+    """Index-set splitting: cut a loop in up to three, so that the long middle part can be vectorised.
+
+        for j in 0:N: x[(j + 1) % N]   ->   (for j in 0:N - 1: x[j + 1]); (for j in N - 1:N: x[(j + 1) % N])
+
+    Always legal: the iterations keep their order, and in the middle part the wrapping changes nothing.
+    """
     numbers = count()
 
-    def convert(old: Block) -> Block:
-        result: list[Statement] = []
-        for statement in old:
-            if isinstance(statement, For) and all(isinstance(s, Declare | Assign | If) for s in walk(statement.body)):
-                result += _Loop(statement, lambda base: Var(f"{base}#interior{next(numbers)}", INT64)).statements()
-            else:
-                result.append(map_blocks(statement, convert))
-        return tuple(result)
+    def convert(statement: Statement) -> Iterable[Statement]:
+        if isinstance(statement, For) and loops.consists_of(statement.body, loops.STRAIGHT):
+            return _Loop(statement, lambda base: Var(f"{base}#interior{next(numbers)}", INT64)).statements()
+        return (statement,)
 
-    return convert(block)
+    return loops.rewrite(block, convert)
 
 
 def _map_indices(block: Block, change: Callable[[Op], Expr]) -> Block:
-    """Apply `change` to each operation in the offset of an element, from the inside out."""
+    """Applies `change` to each operation in the offset of an element, except in conditions."""
 
-    def index(value: Expr) -> Expr:
-        return change(replace(value, args=tuple(map(index, value.args)))) if isinstance(value, Op) else value
+    def elements(value: Expr) -> Expr:
+        return map_leaves(value, lambda leaf: loops.map_operations(leaf, change))
 
-    def element(leaf: Expr) -> Expr:
-        return Load(leaf.buffer, index(leaf.offset)) if isinstance(leaf, Load) else leaf
-
-    def statement(old: Statement) -> Statement:
-        if isinstance(old, Declare | Assign):
-            old = replace(old, value=map_leaves(old.value, element))
-        if isinstance(old, Assign) and isinstance(old.target, Load):
-            return replace(old, target=Load(old.target.buffer, index(old.target.offset)))
-        return map_blocks(old, lambda inner: _map_indices(inner, change))
-
-    return tuple(map(statement, block))
+    return loops.rewrite(block, lambda s: [s if isinstance(s, If) else loops.map_expressions(s, elements)])
 
 
 class _Loop:

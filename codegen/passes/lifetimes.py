@@ -1,27 +1,27 @@
-"""Takes each buffer once, just before its first use, and gives it back just after its last."""
+"""Decides when buffers are allocated and freed."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from codegen.expr import Const
-from codegen.loops import Allocate, Block, For, Release, Statement, declared_in, map_blocks, names_in, walk
+from codegen.loops import Allocate, Block, For, Release, Statement, declared_in, map_blocks, names_in, rewrite, walk
 
 
-def shorten_lifetimes(block: Block) -> Block:
-    return _shortened(_hoisted(block))
+def hoist_allocations(block: Block) -> Block:
+    """Buffer hoisting: one buffer serves all the iterations of a sequential loop. Threads keep their own.
 
+        for i: (allocate t[n]; S)   ->   allocate t[n]; for i: S
 
-def _hoisted(block: Block) -> Block:
-    """Where iterations run one after another, one buffer serves them all. Threads keep their own."""
-    result: list[Statement] = []
-    for given in block:
-        statement = map_blocks(given, _hoisted)
-        if isinstance(statement, For) and (found := _invariant_allocations(statement)):
-            statement = replace(statement, body=tuple(s for s in statement.body if s not in found), independent=False)
-            result += found
-        result.append(statement)
-    return tuple(result)
+    Legal if the size does not change in the loop, and the buffer need not start as zeros.
+    """
+
+    def convert(loop: Statement) -> Block:
+        if not isinstance(loop, For) or not (found := _invariant_allocations(loop)):
+            return (loop,)
+        return *found, replace(loop, body=tuple(s for s in loop.body if s not in found), independent=False)
+
+    return rewrite(block, convert)
 
 
 def _invariant_allocations(statement: For) -> list[Allocate]:
@@ -30,8 +30,12 @@ def _invariant_allocations(statement: For) -> list[Allocate]:
     return [one for one in found if all(item.name not in inner for item in names_in((one.count, one.on_failure)))]
 
 
-def _shortened(block: Block) -> Block:
-    block = tuple(map_blocks(statement, _shortened) for statement in block)
+def shorten_lifetimes(block: Block) -> Block:
+    """Live-range shrinking for buffers: allocate just before the first use, free after the last. Always legal.
+
+    allocate a, b; S(a); T(b)   ->   allocate a; S(a); release a; allocate b; T(b)
+    """
+    block = tuple(map_blocks(statement, shorten_lifetimes) for statement in block)
     waiting = {s.buffer.name: s for s in block if isinstance(s, Allocate) and not s.buffer.is_queues}
     if len(waiting) < 2:
         return block

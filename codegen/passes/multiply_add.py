@@ -1,6 +1,7 @@
-"""Fused multiply-adds, which the source spells out.
+"""Floating-point contraction: decides which multiplications and additions fuse into one, with a single rounding.
 
-Left to the C compiler, they would depend on the code around, and differ between a loop's vectors and its remainder.
+Left to the C compiler, that would depend on the code around, and differ between a loop's vectors and its remainder.
+So these passes spell out each fused multiply-add, and the C compiler is told to make none of its own.
 """
 
 from __future__ import annotations
@@ -11,45 +12,22 @@ from dataclasses import replace
 from typing import Literal
 
 from codegen import loops
-from codegen.c_operations import c_type
-from codegen.expr import DType, Expr, Op, Var, leaves, op
+from codegen.expr import Expr, Op, Var, leaves, op
 
 Contraction = Literal["any", "expressions", "sums"]
 """Which products may skip their rounding before an addition: any that nothing else uses, those written as `a * b + c`
 in one expression, or only those that a reduction adds to its total."""
 
-_HELPER = """\
-static inline {T} {name}({T} a, {T} b, {T} c) {{
-#if defined __FP_FAST_FMA || defined __FMA__ || defined __ARM_FEATURE_FMA
-  return __builtin_fma{F}(a, b, c);
-#else
-  return a * b + c;
-#endif
-}}"""
 
+def inline_products(block: loops.Block, contract: Contraction) -> loops.Block:
+    """Forward substitution: move a named product into the sum that uses it, where it can be fused.
 
-def helper(name: str, dtype: DType) -> str:
-    return _HELPER.format(name=name, T=c_type(dtype), F="f" * (dtype.itemsize == 4))
+        p = a * b; s = p + c   ->   s = a * b + c
 
-
-def terms_of(value: Op) -> tuple[Expr, Expr, Expr] | None:
-    """`(a, b, c)` if the value is written as `a * b + c`, up to signs and order."""
-    if value.name not in ("add", "subtract") or value.dtype.kind != "f":
-        return None
-
-    def signed(term: Expr) -> Expr:
-        return op("negative", term) if value.name == "subtract" else term
-
-    match value.args:
-        case Op("multiply", (a, b)), other:
-            return a, b, signed(other)
-        case other, Op("multiply", (a, b)):
-            return signed(a), b, other
-    return None
-
-
-def inline_products(block: loops.Block) -> loops.Block:
-    """Moves each named product that is used once into the sum that uses it, where `terms_of` can see it."""
+    Legal if any product may contract, this is its only use, and its factors cannot change in between.
+    """
+    if contract != "any":
+        return block
     statements = list(loops.walk(block))
     uses = Counter(item for statement in statements for item in loops.names_in(statement))
     declared = Counter(s.var for s in statements if isinstance(s, loops.Declare))
@@ -66,24 +44,29 @@ def inline_products(block: loops.Block) -> loops.Block:
         is_sum = value.name in ("add", "subtract") and value.dtype.kind == "f"
         return replace(value, args=tuple(map(term, value.args))) if is_sum else value
 
-    def convert(statement: loops.Statement) -> loops.Statement:
-        statement = _with_operations(statement, inlined)
+    def convert(statement: loops.Statement) -> loops.Block:
+        statement = _map_value(statement, inlined)
         match statement:
             case loops.Assign(_, value, "add") if value.dtype.kind == "f":
-                return replace(statement, value=term(value))
+                return (replace(statement, value=term(value)),)
             case loops.Declare(var, value, False) if var.dtype.kind == "f":
                 products.pop(var, None)  # copies of a block declare the same names
                 value = term(value)
                 is_fixed = not any(isinstance(leaf, loops.Load) or leaf in changing for leaf in leaves(value))
                 if _is_product(value) and is_fixed and uses[var] == 2 * declared[var]:
                     products[var] = value
-        return loops.map_blocks(statement, lambda inner: tuple(map(convert, inner)))
+        return (statement,)
 
-    return tuple(map(convert, block))
+    return loops.rewrite(block, convert)
 
 
 def round_products(block: loops.Block, contract: Contraction) -> loops.Block:
-    """Guards each `a * b - c` that is not to be fused. Beside an `a * b + c`, GCC 12 fuses it despite its flags."""
+    """Put a barrier around a product that must not be fused. Always legal.
+
+        a * b - c   ->   rounded(a * b) - c
+
+    Only differences need it: beside an `a * b + c`, GCC 12 fuses them despite its flags.
+    """
     named = {s.var for s in loops.walk(block) if isinstance(s, loops.Declare) and _is_product(s.value)}
 
     def guarded(value: Op) -> Expr:
@@ -94,22 +77,46 @@ def round_products(block: loops.Block, contract: Contraction) -> loops.Block:
                 return op("subtract", op("rounded", first), second)
         return value
 
-    def convert(statement: loops.Statement) -> loops.Statement:
-        return loops.map_blocks(_with_operations(statement, guarded), lambda inner: tuple(map(convert, inner)))
+    return loops.rewrite(block, lambda statement: [_map_value(statement, guarded)])
 
-    return tuple(map(convert, block))
+
+def fuse_multiply_adds(block: loops.Block, contract: Contraction) -> loops.Block:
+    """FMA formation. Legal where `contract` allows it. It turns reductions into plain assignments, so it comes last.
+
+    a * b + c   ->   fma(a, b, c)          total += a * b   ->   total = fma(a, b, total)
+    """
+
+    def convert(statement: loops.Statement) -> loops.Block:
+        if contract != "sums":
+            statement = loops.map_expressions(statement, lambda value: loops.map_operations(value, _fused))
+        # Not a subclass: an atomic addition cannot fuse.
+        if type(statement) is loops.Assign and statement.reduction and isinstance(new := statement.new_value, Op):
+            return (statement if (fused := _fused(new)) is new else loops.Assign(statement.target, fused),)
+        return (statement,)
+
+    return loops.rewrite(block, convert)
+
+
+def _fused(value: Op) -> Op:
+    """As a fused multiply-add, if it is written as `a * b + c`, up to signs and order."""
+
+    def signed(term: Expr) -> Expr:
+        return op("negative", term) if value.name == "subtract" else term
+
+    match value:
+        case Op("add" | "subtract", (Op("multiply", (a, b)), other)) if value.dtype.kind == "f":
+            return Op("fma", (a, b, signed(other)), value.dtype)
+        case Op("add" | "subtract", (other, Op("multiply", (a, b)))) if value.dtype.kind == "f":
+            return Op("fma", (signed(a), b, other), value.dtype)
+    return value
 
 
 def _is_product(value: Expr) -> bool:
     return isinstance(value, Op) and value.name == "multiply" and value.dtype.kind == "f"
 
 
-def _with_operations(statement: loops.Statement, change: Callable[[Op], Expr]) -> loops.Statement:
-    """With `change` applied to each operation of the value that it declares or assigns, from the inside out."""
-
-    def convert(value: Expr) -> Expr:
-        return change(Op(value.name, tuple(map(convert, value.args)), value.dtype)) if isinstance(value, Op) else value
-
+def _map_value(statement: loops.Statement, change: Callable[[Op], Expr]) -> loops.Statement:
+    """Applies `change` to each operation of the value that a statement declares or assigns."""
     if isinstance(statement, loops.Declare | loops.Assign) and isinstance(statement.value, Op):
-        return replace(statement, value=convert(statement.value))
+        return replace(statement, value=loops.map_operations(statement.value, change))
     return statement

@@ -37,7 +37,7 @@ from codegen.expr import (
     negated,
     op,
 )
-from codegen.loops import Assign, Block, Declare, Fail, For, If, Load, Parallel, Statement
+from codegen.loops import Block, Declare, Fail, For, If, Load, Parallel, Statement
 from codegen.ranges import Range, range_of, result_range
 
 _FITS = range_of(INT64)
@@ -156,8 +156,7 @@ class _Narrowing:
         if isinstance(value, Op) and value.dtype in (INT64, INT128):
             exact = result_range(value.name, [self.range(arg) for arg in value.args])
             return exact if value.dtype == INT128 or exact.is_within(_FITS) else _FITS
-        is_count = value.dtype == INT64 and not isinstance(value, Var | Load)  # of threads, or a thread's number
-        return Range(0, 2**31) if is_count else range_of(value.dtype)
+        return Range(0, 2**31) if isinstance(value, loops.ThreadNumber) else range_of(value.dtype)
 
     # Statements
 
@@ -242,10 +241,7 @@ class _Narrowing:
             versions = self.versions(new)
         # Its last step may overshoot the 64-bit integers, and so may the distance that later passes divide by the step.
         if is_exact and step != integer(1) and max(first.magnitude, end.magnitude) + stride.magnitude >= 2**62:
-            if stride.magnitude < 2**62 and any(isinstance(s, loops.Poll) for s in loop.body):  # no pass splits it
-                versions = [(condition, replace(version, saturates=True)) for condition, version in versions]
-            else:
-                versions = [(condition, _counted(version)) for condition, version in versions]
+            versions = [(condition, _counted(version)) for condition, version in versions]
         (condition, usual), *others = versions
         yield usual if condition is None else If(condition, (usual,), (others[0][1],))
 
@@ -253,7 +249,7 @@ class _Narrowing:
         """Loop versioning. Each comes with the condition for taking it, and the last with none."""
         before = self.wide_operands
         careful = replace(loop, body=self.block(loop.body))
-        if self.wide_operands == before or not all(isinstance(s, Declare | Assign | If) for s in loops.walk(loop.body)):
+        if self.wide_operands == before or not loops.consists_of(loop.body, loops.STRAIGHT):
             return [(None, careful)]
         reach = op("add", _absolute(loop.start), _absolute(loop.stop))
         self.fast = fast = _FastLoop({loop.var: reach}, {})

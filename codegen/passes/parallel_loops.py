@@ -66,7 +66,12 @@ class _Launcher:
 
 
 def outline_parallel_loops(main: Function) -> list[Function]:
-    """The functions of a program, each before its callers."""
+    """Parallel-region outlining, with privatised reductions. Gives the functions, each before its callers.
+
+        parallel: S(begin, end)   ->   loop(begin, end): S;   launch: on each thread, loop(its part); merge the copies
+
+    Always legal: a `Parallel` promises that its parts are independent, but for its `shared` buffers.
+    """
     launchers: dict[_Kind, _Launcher] = {}
 
     def launch(loop: Parallel) -> Statement:

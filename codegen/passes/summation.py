@@ -1,12 +1,4 @@
-"""Blocked summation: keeps long sums in single precision accurate.
-
-A total that has taken a million terms is too coarse for the next. So a long loop is cut into blocks, and after each
-block its totals move into double precision and start again. The loops inside a block stay as they are.
-
-    for k: for j: y[j] += t   ->   for block: (for k in block: for j: y[j] += t); (for j: wide[j] += y[j]; y[j] = 0)
-
-After the last block, `y` takes `wide`. A loop of one block does none of this.
-"""
+"""Keeps long sums in single precision accurate: a total that has taken a million terms is too coarse for the next."""
 
 from __future__ import annotations
 
@@ -25,12 +17,17 @@ TERMS_IN_BLOCK = 1024
 _LOOPS_IN_BLOCK = 64
 """The iterations in a block, where each holds a loop over further terms."""
 _NARROW = (np.dtype("float32"), np.dtype("complex64"))
-_RUN_TO_THE_END = (Declare, Assign, If, For, Allocate, loops.Table, loops.Labelled, loops.Leave)
-"""An error or Ctrl-C must not find a caller's total set aside."""
 _ZERO, _ONE = integer(0), integer(1)
 
 
 def block_sums(block: Block) -> Block:
+    """Blocked summation: strip-mine a long loop, and move its totals into double precision after each block.
+
+        for k: for j: y[j] += t   ->   for block: (for k in block: for j: y[j] += t); (for j: wide[j] += y[j]; y[j] = 0)
+
+    After the last block, `y` takes `wide`; a loop of one block does none of this. Legal if the loop only adds to the
+    totals, at the same elements in every iteration, and always runs to its end.
+    """
     if not any(map(is_narrow_sum, walk(block))):
         return block
     return _Blocking().block(block)
@@ -56,9 +53,8 @@ class _Totals:
         statements, self.inner = list(walk(loop.body)), loops.declared_in((loop,))
         updates = Counter(_name_of(s.target) for s in statements if isinstance(s, Assign) and is_narrow_sum(s))
         uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
-        labels = {s.label for s in statements if isinstance(s, loops.Labelled)}
-        ends = all(isinstance(s, _RUN_TO_THE_END) for s in statements)
-        ends = ends and all(s.label in labels for s in statements if isinstance(s, loops.Leave))
+        # An error or Ctrl-C must not find a caller's total set aside.
+        ends = loops.consists_of(loop.body, loops.SELF_CONTAINED) and not loops.is_left_early(loop.body)
         self.names = {name for name, count in updates.items() if ends and uses[name] == count} - self.inner
         self.variables = dict.fromkeys(
             s.target
@@ -90,8 +86,7 @@ class _Totals:
                 case For(var, start, stop, step, body) if all(_is_known(end, unknown) for end in (start, stop, step)):
                     inner = self.skeleton(body, unknown - {var.name})
                     if any(var in names_in(s) for s in walk(inner)):
-                        way = statement.descending
-                        result.append(For(var, start, stop, step, inner, way, saturates=statement.saturates))
+                        result.append(For(var, start, stop, step, inner, statement.descending))
                     elif inner:
                         self.holds_sums |= not statement.is_short
                         result.append(If(op("greater" if statement.descending else "less", start, stop), inner))
@@ -103,13 +98,7 @@ class _Totals:
 
 
 def _with_visits(block: Block, visit: Callable[[Var | Load], Block]) -> Block:
-    return tuple(
-        new
-        for s in block
-        for new in (
-            visit(s.target) if isinstance(s, Assign) else [loops.map_blocks(s, lambda b: _with_visits(b, visit))]
-        )
-    )
+    return loops.rewrite(block, lambda s: visit(s.target) if isinstance(s, Assign) else [s])
 
 
 def _is_known(value: Expr, unknown: set[str]) -> bool:
@@ -132,7 +121,7 @@ class _Blocking:
     def __init__(self) -> None:
         self.numbers = itertools.count()
         self.looked_up: set[str] = set()
-        """Integers from arrays. They bound the short rows of sparse matrices, which SciPy too sums in order."""
+        """The integers that come from arrays."""
 
     def var(self, name: str, dtype: np.dtype = INT64) -> Var:
         return Var(f"{name}#blocked{next(self.numbers)}", dtype)
@@ -150,7 +139,10 @@ class _Blocking:
         new = loops.map_blocks(statement, self.block)
         # An innermost loop has its terms in lanes already, which a loop around it adds to.
         if isinstance(statement, For) and isinstance(new, For) and any(isinstance(s, For) for s in walk(new.body)):
-            is_brief = new.is_short or new.blocked or new.unroll or self.is_looked_up(new.stop)
+            # NumPy's sums count from 0. A range such as `starts[i]:starts[i + 1]` is a user's own loop, or a row of a
+            # sparse matrix, which SciPy too sums in order.
+            is_row = self.is_looked_up(new.start) and self.is_looked_up(new.stop)
+            is_brief = new.is_short or new.blocked or new.unroll or is_row
             yield from (new,) if is_brief else self.in_blocks(new, _Totals(statement))
         else:
             yield new
@@ -181,7 +173,11 @@ class _Blocking:
             memory: Block = (Allocate(wide, integer(count), zeroed=False),)
         else:
             counting = _with_visits(touching, lambda _: (Assign(size, op("add", size, _ONE)),))
-            memory = (Declare(size, _ZERO, mutable=True), If(is_long, counting), Allocate(wide, size, False, rare=True))
+            memory = (
+                Declare(size, _ZERO, mutable=True),
+                If(is_long, counting),
+                Allocate(wide, size, False, may_be_empty=True),
+            )
         stride = op("multiply", integer(length), loop.step)
         each = (
             Declare(first, op("add", loop.start, op("multiply", number, stride))),

@@ -34,7 +34,7 @@ class CudaTarget(Target):
         return ()
 
     def generate(self, program: ir.Program, options: Options) -> Generated:
-        from codegen.cuda.host import emit_cuda
+        from codegen.pipeline import emit_cuda
         from dataflow.compiler.lower.gpu.host import lower_for_gpu
         from dataflow.gpu.footprints import recorded
 

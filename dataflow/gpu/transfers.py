@@ -75,7 +75,7 @@ def planned(shape: Ints, to: Ints, source: Ints, itemsize: int, tile: Ints | Non
 @lru_cache(maxsize=256)
 def _library(plan: Tiling, itemsize: int) -> DeviceLibrary:
     """One serves all sizes and strides."""
-    from codegen.cuda.host import emit_cuda
+    from codegen.pipeline import emit_cuda
     from dataflow.compiler.lower.gpu.routines import copy_function
 
     main = copy_function(plan, itemsize)

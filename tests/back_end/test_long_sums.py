@@ -27,6 +27,16 @@ def test_millions_of_terms():
         np.testing.assert_allclose(found, expected, rtol=4e-6)
 
 
+def test_a_length_that_is_read_from_an_array():
+    def prefixes(x, a, counts, out):
+        for i in range(len(counts)):
+            out[i] = (x[: counts[i], None] * a[: counts[i]]).sum(axis=0)
+
+    a, counts = np.full((1_000_000, 3), 0.1, np.float32), np.array([5, 1_000_000])
+    df.jit(prefixes)(np.ones(len(a), np.float32), a, counts, out := np.zeros((2, 3), np.float32))
+    np.testing.assert_allclose(out[:, 0], 0.1 * counts, rtol=2e-5)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
 def test_blocks_of_any_length_lose_no_term(dtype, monkeypatch):
     monkeypatch.setattr(summation, "TERMS_IN_BLOCK", 2)
