@@ -8,7 +8,7 @@ import pkgutil
 import sys
 from collections import Counter
 
-from dataflow.compiler import rewrites
+from dataflow.compiler import pipeline, rewrites
 from dataflow.compiler.rewrites import legality
 
 _MODULES = [
@@ -17,10 +17,11 @@ _MODULES = [
 
 
 def _rewrites():
-    """The public functions that give back IR."""
+    """The public functions that give back IR, but for the one that makes programs unsafe."""
     for module in _MODULES:
         for name, function in vars(module).items():
-            if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_":
+            is_public = inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
+            if is_public and name != "drop_bounds_checks":
                 returned = function.__annotations__.get("return", "")
                 if any(kind in returned for kind in ("ir.Map", "ir.Block", "ir.Statement", "AnyLoop")):
                     yield function
@@ -65,10 +66,15 @@ def start_counting():
             counts["refused", CHECKS[frame.f_lineno]] += 1
 
     legality.Refusal.__init__ = note_refusal
+
+    def counting(value):
+        return counted(value) if inspect.isfunction(value) and REWRITES.get(value.__name__) is value else value
+
+    for name in ("CHECKING", "OPTIMISING"):
+        setattr(pipeline, name, tuple(map(counting, getattr(pipeline, name))))
     for module in [module for name, module in sys.modules.items() if name.startswith("dataflow.")]:
         for name, value in list(vars(module).items()):
-            if inspect.isfunction(value) and REWRITES.get(value.__name__) is value:
-                setattr(module, name, counted(value))
+            setattr(module, name, counting(value))
     return counts
 
 
