@@ -200,8 +200,8 @@ class Call(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class Offer(Statement):
-    """If `worthwhile`, offers work to one of the `routines`. Unless that takes it, `otherwise` runs."""
+class RoutineCall(Statement):
+    """Calls one of the `routines` if that is `worthwhile`. If not, or if the routine declines, `otherwise` runs."""
 
     routine: str
     worthwhile: Expr
@@ -211,6 +211,8 @@ class Offer(Statement):
     operands: tuple[Expr, ...]
     """Passed by address: a `Load` by that of its element."""
     otherwise: Block
+    text: str = ""
+    """If there is any, it is passed before the operands."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -104,13 +104,22 @@ class Machine:
         return max(1, 2 * self._side)
 
     @property
+    def large_factorisation(self) -> int:
+        """Rows from which a matrix goes to LAPACK."""
+        return max(1, 3 * self._side // 4)
+
+    @property
+    def large_sort(self) -> tuple[int, int]:
+        """The elements in all, and in each line, from which NumPy's sort repays a call of Python."""
+        return max(1, self.call_cost // 64), max(1, self._side // 4)
+
+    @property
     def routine_thresholds(self) -> dict[str, int]:
-        """Macros for the C routines on numbers: three counts of multiplications, and the side of a matrix."""
+        """Macros for the C routines on numbers, all counts of multiplications."""
         return {
             "SMALLEST_BLAS_PRODUCT": max(1, self.call_cost // 32),
             "TILES_WORTH_THREADS": self.wake_cost,
             "BATCHES_WORTH_THREADS": 2 * self.wake_cost,
-            "SMALLEST_FACTORISED": max(1, 3 * self._side // 4),
         }
 
     @property

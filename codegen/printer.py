@@ -28,13 +28,13 @@ _STACK_BUDGET = 128 << 10
 _WORK_BETWEEN_POLLS = 1 << 20
 _PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
 _ATOMIC = 3
-_OFFER = """\
-static int df_offer_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
+_ROUTINE = """\
+static int df_call_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
   static void *found;
   void *routine = __atomic_load_n(&found, __ATOMIC_ACQUIRE);
   if (!routine && context->routine && (routine = context->routine(context, "{0}")))
     __atomic_store_n(&found, routine, __ATOMIC_RELEASE);
-  return (routine && ((__typeof__(&df_offer_{0}))routine)(context, threads, layout, operands)) || context->failed;
+  return (routine && ((__typeof__(&df_call_{0}))routine)(context, threads, layout, operands)) || context->failed;
 }}"""
 
 
@@ -151,8 +151,8 @@ class Printer:
                     self.line("if (context->failed) return;")
                 else:
                     self.line(f"if (context->begin_part(context, {self.text(part)})) {call}")
-            case loops.Offer():
-                self.offer(statement)
+            case loops.RoutineCall():
+                self.routine_call(statement)
             case loops.Forever(body):
                 self.braced("for (;;)", body)
             case loops.If(condition, body, otherwise):
@@ -195,18 +195,19 @@ class Printer:
             own, texts = ["0"] * bool(at) + texts[:count], texts[count:]
             self.line(f"__builtin_printf({', '.join([string_literal('%c' * bool(at) + piece), *own])});")
 
-    def offer(self, offer: loops.Offer) -> None:
-        self.helpers[offer.routine] = _OFFER.format(offer.routine)
-        layout = ", ".join(map(self.text, offer.layout))
+    def routine_call(self, call: loops.RoutineCall) -> None:
+        self.helpers[call.routine] = _ROUTINE.format(call.routine)
+        layout = ", ".join(map(self.text, call.layout)) or "0"
         operands = ", ".join(
             f"&{self.element(one)}" if isinstance(one, Load) else f"&({c_type(one.dtype)}){{{self.text(one)}}}"
-            for one in offer.operands
+            for one in call.operands
         )
-        arguments = f"context, {self.text(offer.threads)}, (const int64_t[]){{{layout}}}, (void *[]){{{operands}}}"
-        self.line(f"if ({self.text(offer.worthwhile, 1)} &&")
-        self.line(f"    df_offer_{offer.routine}({arguments})) {{")
+        operands = f"{string_literal(call.text)}, {operands}" if call.text else operands
+        arguments = f"context, {self.text(call.threads)}, (const int64_t[]){{{layout}}}, (void *[]){{{operands}}}"
+        self.line(f"if ({self.text(call.worthwhile, 1)} &&")
+        self.line(f"    df_call_{call.routine}({arguments})) {{")
         self.line("  if (context->failed) return;")
-        self.braced("} else", offer.otherwise)
+        self.braced("} else", call.otherwise)
 
     def failure(self, fail: loops.Fail | None) -> str:
         values = ", ".join(map(self.text, fail.values)) if fail else ""

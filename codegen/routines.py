@@ -1,7 +1,8 @@
 """Work that generated code hands over whole: large copies, matrix products and factorisations.
 
 A program asks for a routine by name when it first has work for one. So compiling never builds a routine or imports
-SciPy, and a program whose arrays stay small never pays for either. A routine may decline; the program's loops then run.
+SciPy, and a program whose arrays stay small never pays for either. A routine may decline; loops or NumPy then do
+the work.
 """
 
 from __future__ import annotations

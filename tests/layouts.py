@@ -8,7 +8,7 @@ from dataflow.runtime import index
 
 def without_fall_back(monkeypatch):
     """From now on, maps compile to no loops at all: a right answer can only be a routine's."""
-    monkeypatch.setattr(cpu, "offered", lambda *arguments: routines.offered(*arguments[:-1], ()))
+    monkeypatch.setattr(cpu, "call_routine", lambda *arguments: routines.call_routine(*arguments[:-1], ()))
     monkeypatch.setattr(index, "_library", lambda: None)  # such code must be neither remembered nor looked up
 
 

@@ -109,8 +109,8 @@ def transposing(source="A[i, j]", target="B[j, i]", code="b = a", ranges=None, d
 )
 def test_other_maps_keep_their_loops(options):
     sdfg, rng = transposing(**options), np.random.default_rng(4)
-    assert "df_offer" in transposing().generate_code()[0].code
-    assert "df_offer" not in sdfg.generate_code()[0].code
+    assert "df_call" in transposing().generate_code()[0].code
+    assert "df_call" not in sdfg.generate_code()[0].code
     result = random_values(rng, (17, 17), sdfg.arrays["B"].dtype)
     run_both(sdfg, A=random_values(rng, (17, 17), np.float32), B=result, N=17)
 

@@ -10,6 +10,5 @@
 #define SMALLEST_BLAS_PRODUCT 1
 #define BATCHES_WORTH_THREADS 1
 #define TILES_WORTH_THREADS 1
-#define SMALLEST_FACTORISED 1
 #endif
 typedef NUMBER number;

@@ -1,5 +1,5 @@
 /* What all routines share. Each defines `dataflow_routine`, which does its work on at most `threads` threads and
-   returns 1, or touches nothing and returns 0. */
+   returns 1, or declines: it returns 0, and has changed nothing that it reads. */
 
 #pragma once
 #include "context.h"
@@ -33,8 +33,3 @@ INLINE void *function_named(df_context *context, const char *name, void **found)
   if (!function && (function = context->routine(context, name))) __atomic_store_n(found, function, __ATOMIC_RELEASE);
   return function;
 }
-
-/* to[columns, rows] = from[rows, columns], in strips that stay in the cache. */
-#define TRANSPOSE(to, from, rows, columns)                                                     \
-  EACH(strip, parts(rows, 16)) EACH(column, columns) EACH(row, least(16, (rows) - 16 * strip)) \
-    (to)[column * (rows) + 16 * strip + row] = (from)[(16 * strip + row) * (columns) + column]

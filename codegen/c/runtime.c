@@ -121,7 +121,20 @@ static int poll_signals(df_context *context) {
   return context->failed;
 }
 
+/* The routine "python": see callbacks.py. Its first operand describes the function. */
+static int call_python(df_context *context, DF_UNUSED int64_t threads, const int64_t *layout, void *const *operands) {
+  int gil = PyGILState_Ensure();
+  PyObject *module = PyImport_ImportModule("codegen.callbacks");
+  PyObject *done = module ? PyObject_CallMethod(module, "call", "snn", operands[0], layout, operands + 1) : 0;
+  const int is_done = done && PyLong_AsLongLong(done);
+  if (!done) fail_with_exception((call_context *)context);
+  Py_DecRef(module), Py_DecRef(done);
+  PyGILState_Release(gil);
+  return is_done;
+}
+
 static void *find_routine(df_context *context, const char *name) {
+  if (!__builtin_strcmp(name, "python")) return (void *)call_python;
   int gil = PyGILState_Ensure();
   PyObject *module = PyImport_ImportModule("codegen.routines");
   PyObject *found = module ? PyObject_CallMethod(module, "address", "s", name) : 0;

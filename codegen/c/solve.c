@@ -1,25 +1,21 @@
-/* B = inverse(A) * B, by LAPACK, for row-major A[n, n] and B[n, k]. Compiled once for each `number`. */
+/* B = inverse(A) * B, for A[n, n] and B[n, k]. Declines a singular matrix. */
 
-#include "number.h"
+#include "lapack.h"
 
 typedef void gesv_function(const int *, const int *, number *, const int *, int *, number *, const int *, int *);
 
-enum { LARGEST_INT = 0x7fffffff };
-
-/* Works on transposed copies, so that a singular matrix is left as it was for the program's own loops to report. */
 int dataflow_routine(df_context *context, DF_UNUSED int64_t threads, const int64_t *layout, void *const *operands) {
   static void *found;
-  if (layout[0] < SMALLEST_FACTORISED || layout[1] < 1 || most(layout[0], layout[1]) > LARGEST_INT) return 0;
-  const int n = layout[0], k = layout[1];
+  const matrix left = matrix_at(layout), right = matrix_at(layout + 4);
   gesv_function *gesv = function_named(context, LETTER "gesv", &found);
-  number *a = gesv ? context->allocate((int64_t)n * (n + (int64_t)k + 1), sizeof(number), 0) : 0;
+  number *a = gesv ? packed(context, operands[0], left, right.columns + 1) : 0;
   if (!a) return 0;
+  const int n = left.rows, k = right.columns;
   number *b = a + (int64_t)n * n;
-  int problem;
-  TRANSPOSE(a, (number *)operands[0], n, n);
-  TRANSPOSE(b, (number *)operands[1], n, k);
-  gesv(&n, &k, a, &n, (int *)(b + (int64_t)n * k), b, &n, &problem);
-  if (!problem) TRANSPOSE((number *)operands[1], b, k, n);
+  int *pivots = (int *)(b + (int64_t)n * k), problem;
+  copy_matrix(b, by_columns(right), operands[1], right);
+  gesv(&n, &k, a, &n, pivots, b, &n, &problem);
+  if (!problem) copy_matrix(operands[1], right, b, by_columns(right));
   df_free(&a);
   return !problem;
 }

@@ -21,6 +21,7 @@ from dataflow.compiler.ir.results import result_names
 from dataflow.compiler.ir.traversal import deep_recursion, written_by
 from dataflow.compiler.lower.explain import note_schedules
 from dataflow.compiler.options import Options
+from dataflow.compiler.rewrites.calls import expand_calls
 from dataflow.compiler.rewrites.checks import drop_bounds_checks, place_checks
 from dataflow.compiler.rewrites.dead_code import eliminate_dead_branches, eliminate_dead_code
 from dataflow.compiler.rewrites.flatten import flatten, sparse_positions
@@ -32,6 +33,7 @@ from dataflow.compiler.schedule.nests import shape_inner_loops, shape_outer_loop
 from dataflow.compiler.schedule.restructuring import restructure_loops, simplify
 
 CHECKING: Sequence[Pass] = (
+    expand_calls,  # choose between each callee and its loops
     flatten,  # dissolve regions and views, and write out every bounds check
     place_checks,  # prove the checks away, or hoist them; no later pass has to prove an access safe
 )
@@ -68,11 +70,11 @@ def run_passes(
         return program
 
 
-def make_safe(program: ir.Program) -> ir.Program:
+def make_safe(program: ir.Program, options: Options = _DEFAULTS) -> ir.Program:
     """From the stage "raw" to "checked". Raises for an access that is sure to fail."""
     with deep_recursion():
         verify_and_dump(program, "the front end")
-        return replace(run_passes(CHECKING, program), positions=sparse_positions(program))
+        return replace(run_passes(CHECKING, program, options), positions=sparse_positions(program))
 
 
 def optimise(program: ir.Program, options: Options = _DEFAULTS, log: Explanation | None = None) -> ir.Program:
@@ -90,7 +92,7 @@ def explain(program: ir.Program) -> Explanation:
 def generate(program: ir.Program, options: Options, target: CodeGenerator) -> Generated:
     with deep_recursion():
         if options.stage == "raw":
-            program = make_safe(program)
+            program = make_safe(program, options)
         else:
             verify_and_dump(program, "the front end's own passes")
         written = written_by(program.body)

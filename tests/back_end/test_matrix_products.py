@@ -34,7 +34,7 @@ def matrices(rows=37, columns=41, terms=43, dtype=np.float64):
 
 
 def goes_to_blas(sdfg):
-    return any(f"df_offer_{name}" in sdfg.generate_code()[0].code for name in ("product", "tiles"))
+    return any(f"df_call_{name}" in sdfg.generate_code()[0].code for name in ("product", "tiles"))
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,8 @@
 
 import random
 
-import numpy as np
 import pytest
-from ir_programs import Builder, N, add, array, count, i, j, kept, loop, over, random_arrays, times
+from ir_programs import Builder, N, add, array, count, i, j, kept, loop, over, times
 
 from codegen.expr import BOOL, FLOAT64, INT64, TRUE, Const, op
 from codegen.machine import Machine
@@ -17,7 +16,6 @@ from dataflow.compiler.options import Options
 from dataflow.compiler.rewrites.dead_code import overwritten
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.schedule.threads import threading
-from dataflow.runtime.build import compiled
 
 ONE = Const(1.0, FLOAT64)
 
@@ -114,24 +112,3 @@ def random_block(rng, build, depth):
 def test_random_blocks_keep_their_results(seed):
     rng, build = random.Random(seed), Builder(*(array(name, N + 3, dtype=INT64) for name in "ab"))
     kept(build.program(*(over(random_block(rng, build, 1), i=N) for _ in range(2))), in_c=seed % 10 == 0, N=4)
-
-
-@pytest.mark.parametrize("letter", "sdcz")
-def test_offers_reach_lapack(letter):
-    dtype, n = np.dtype({"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}[letter]), 40
-    build = Builder(*(array(name, N, N, dtype=dtype) for name in "AL"), array("B", N, 3, dtype=dtype))
-
-    def offer(routine, sizes, operands):
-        """The fall-back only leaves a mark, to tell who did the work."""
-        marks = [build.store(name, [i, 0], lambda load: times(load("A", i, i), 0)) for name in operands[1:]]
-        return (ir.Offer(f"{routine}_{letter}", sizes, operands, loop(*marks, i=N)),)
-
-    program = build.program(offer("cholesky", (N,), ("A", "L")), offer("solve", (N, as_poly(3)), ("A", "B")))
-    arrays, function = random_arrays(program, {"N": n}), compiled(program, ())
-    root = arrays["A"] + (1j * arrays["L"] if dtype.kind == "c" else 0)
-    matrix, right = (root @ root.conj().T + 1000 * np.eye(n)).astype(dtype), arrays["B"].copy()
-    function(**arrays | {"A": matrix.copy()})
-    np.testing.assert_allclose(arrays["L"], np.linalg.cholesky(matrix), atol=1e-3)
-    np.testing.assert_allclose(matrix @ arrays["B"], right, atol=1e-3)
-    function(A=np.zeros_like(matrix), L=arrays["L"], B=(declined := right.copy()))
-    assert not declined[:, 0].any() and (declined[:, 1:] == right[:, 1:]).all()

@@ -105,7 +105,7 @@ def summed_into(build, name, index, formula, kept, **summed):
 
 
 def product_offers(program):
-    return generated(program).code.count("df_offer_tiles_d(context")
+    return generated(program).code.count("df_call_tiles_d(context")
 
 
 def test_the_products_of_a_convolution_become_one():

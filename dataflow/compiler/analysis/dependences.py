@@ -1,4 +1,4 @@
-"""Whether two iterations of a loop can touch the same element, one of them writing it."""
+"""Dependence analysis: whether two iterations of a loop can touch the same element, one of them writing it."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
-from codegen.expr import TRUE, Const, Expr, leaves
+from codegen.expr import TRUE, Const, Expr, leaves, rounds
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.overlap import never_equal
 from dataflow.compiler.algebra.poly import Poly, symbols_among, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import assuming, facts_after, inside
+from dataflow.compiler.ir.affine import assuming, facts_after, inside, within
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, symbols_used, walk
 
 SECOND = "@2nd"
@@ -50,18 +50,19 @@ class AccessSummary:
         self.private: set[str] = set()
         written, read = set[str](), set[str]()
         for statement in self.statements:
-            match statement:
-                case ir.Let(name):
-                    self.locals.add(name)
-                case ir.Load(name, source) | ir.Pop(name, source):
-                    self.locals.add(name)
-                    (read if isinstance(statement, ir.Load) else written).add(source.container)
-                case ir.Store(target):
-                    written.add(target.container)
-                case ir.Allocate(container):
-                    self.private.add(container.name)
-                case _:
-                    self.locals.update(name for name, _ in axes_of(statement))
+            for access in statement.accesses:
+                if access.reads:
+                    read.add(access.element.container)
+                if access.writes:
+                    written.add(access.element.container)
+                if access.shape:
+                    self.locals.update(name for name, _ in access.axes)
+            if (name := bound_by(statement)) is not None:
+                self.locals.add(name)
+            elif isinstance(statement, ir.Allocate):
+                self.private.add(statement.container.name)
+            else:
+                self.locals.update(name for name, _ in axes_of(statement))
         self.shared = written - self.private
         """What it writes."""
         self.read = read - self.private
@@ -74,17 +75,25 @@ class AccessSummary:
         return found
 
     def about(self, name: str) -> AccessSummary:
-        """The same body, with only its collisions on one container counted."""
+        """The same body, with only its dependences on one container counted."""
         narrow = copy(self)
         narrow.uses, narrow.shared, narrow.read = self.uses, self.shared & {name}, self.read & {name}
         return narrow
 
     @property
     def has_ordered_effects(self) -> bool:
-        """Printing, and queues and results that outlive an iteration."""
-        prints = any(isinstance(statement, ir.Print) for statement in self.statements)
+        """Outside effects, and streams and results that outlive an iteration."""
+        is_seen = any(statement.has_outside_effects for statement in self.statements)
         returns = any(self.containers[name].role == "result" for name in self.private)
-        return prints or returns or any(self.containers[name].kind == "stream" for name in self.shared)
+        return is_seen or returns or any(self.containers[name].kind == "stream" for name in self.shared)
+
+    @property
+    def may_fail(self) -> bool:
+        return any(statement.may_fail for statement in self.statements)
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        return any(statement.is_opaque for statement in self.statements)
 
     @cached_property
     def activated(self) -> set[str]:
@@ -101,6 +110,8 @@ class AccessSummary:
     @cached_property
     def scattered(self) -> set[str]:
         """The containers that it never reads, and only overwrites at positions that it takes from data."""
+        if self.is_opaque:
+            return set()
         from_data = set[str]()
         for statement in self.statements:
             if isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
@@ -170,8 +181,8 @@ class AccessSummary:
         """A container on which the order of the two bodies matters, if there is one."""
         second = {symbol: var(symbol + SECOND) for symbol in other.locals}
         for a, b in self._pairs(other, set(), lambda _: frozenset()):
-            rounds = a.reduction in ("add", "multiply") and self.containers[a.element.container].dtype.kind in "fc"
-            commute = a.reduction is not None and a.reduction == b.reduction and not rounds
+            dtype = self.containers[a.element.container].dtype
+            commute = a.reduction is not None and a.reduction == b.reduction and not rounds(a.reduction, dtype)
             if not commute and self._meeting(a, b, second, facts) is not None:
                 return a.element.container
         return None
@@ -213,19 +224,15 @@ def _grouped(uses: Iterable[Use], marks: Callable[[ir.Element], Marks]) -> list[
 
 def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -> None:
     for statement in block:
-        match statement:
-            case ir.Load(_, source) if source.container in found:
-                found[source.container][Use(source, False, None, facts)] = None
-            case ir.Store(target, _, reduction) if target.container in found:
-                found[target.container][Use(target, True, reduction, facts)] = None
-            case ir.Branch(condition, body, otherwise):
-                _collect(body, assuming(facts, condition), found)
-                _collect(otherwise, assuming(facts, condition, holds=False), found)
-            case ir.Let() | ir.Load() | ir.Store():
-                continue
-            case _:
-                for part in blocks_of(statement):
-                    _collect(part, inside(statement, facts), found)
+        for access in statement.accesses:
+            if (uses := found.get(access.element.container)) is not None:
+                uses[Use(access.element, access.writes, access.reduction, within(access, facts))] = None
+        if isinstance(statement, ir.Branch):
+            _collect(statement.body, assuming(facts, statement.condition), found)
+            _collect(statement.otherwise, assuming(facts, statement.condition, holds=False), found)
+        else:
+            for part in blocks_of(statement):
+                _collect(part, inside(statement, facts), found)
         facts = facts_after(statement, facts)
 
 

@@ -1,4 +1,4 @@
-"""Which elements a block is sure to overwrite, and whether it ever reads what was there before."""
+"""Array liveness: which elements a block is sure to overwrite, and whether it ever reads what was there before."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.regions import Pattern
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import assuming, facts_after, inside
+from dataflow.compiler.ir.affine import assuming, facts_after, inside, within
 from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by
 
 _RECENT_WRITES = 8
@@ -58,19 +58,23 @@ class Flow:
         certain: list[Pattern] | None = None
         for statement in block:
             known = [*written[: -_RECENT_WRITES - 1 : -1], *before][:_RECENT_WRITES]
-            match statement:
-                case ir.Store(target, _, None) if target.container == self.container.name:
-                    written.append(Pattern((), target.index))
-                case ir.Load(_, element) | ir.Store(element) if element.container == self.container.name:
-                    self.reads_old_values = self.reads_old_values or not is_among(
-                        element.index, known, self.container, facts
+            for access in statement.accesses:
+                if access.element.container != self.container.name:
+                    continue
+                if not access.reads and access.reduction is None:
+                    written.append(Pattern(access.axes, access.element.index))
+                elif not self.reads_old_values:
+                    self.reads_old_values = not is_among(
+                        access.element.index, known, self.container, within(access, facts)
                     )
+            match statement:
                 case ir.Branch(condition, body, otherwise):
                     arms = [
                         self._visit(arm, assuming(facts, condition, arm is body), known) if arm else []
                         for arm in (body, otherwise)
                     ]
-                    written += [pattern for pattern in arms[0] if pattern in arms[1]]
+                    is_full = any(_is_everything(pattern, self.container) for pattern in arms[1])
+                    written += [pattern for pattern in arms[0] if is_full or pattern in arms[1]]
                 case _ if blocks := blocks_of(statement):
                     inner = self._visit(blocks[0], inside(statement, facts), known)
                     if not self.exits.of(statement):

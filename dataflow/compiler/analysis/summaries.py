@@ -1,4 +1,4 @@
-"""Which containers a statement uses at any depth, and whether it does anything else."""
+"""Effect summaries: the effects that statements declare, gathered over all that is inside one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Summary(NamedTuple):
     read: frozenset[str] = _NONE
     written: frozenset[str] = _NONE
     has_effects: bool = False
-    """Whether it may fail, print, pop, allocate a result or never end."""
+    """Whether some part of it `must_run`."""
     may_fail: bool = False
 
     @property
@@ -31,26 +31,27 @@ class Summaries:
         self._known: dict[int, tuple[ir.Statement, Summary]] = {}
 
     def of(self, statement: ir.Statement) -> Summary:
-        match statement:
-            case ir.Load(_, source):
-                return Summary(read=frozenset((source.container,)))
-            case ir.Store(element) | ir.Pop(_, element):
-                return Summary(written=frozenset((element.container,)), has_effects=isinstance(statement, ir.Pop))
-            case ir.Allocate(container):
-                return Summary(has_effects=container.role == "result")
         if not (blocks := blocks_of(statement)):
-            return Summary(
-                has_effects=isinstance(statement, ir.Check | ir.Print), may_fail=isinstance(statement, ir.Check)
-            )
+            return _own(statement)
         if id(statement) not in self._known:
             inner = [one for block in blocks for one in block if not isinstance(one, ir.Let)]
-            parts = [self.of(one) for one in inner]
+            parts = [_own(statement), *map(self.of, inner)]
             private = {one.container.name for one in inner if isinstance(one, ir.Allocate)}
             summary = Summary(
                 _NONE.union(*[part.read for part in parts]) - private,
                 _NONE.union(*[part.written for part in parts]) - private,
-                isinstance(statement, ir.Repeat) or any(part.has_effects for part in parts),
+                any(part.has_effects for part in parts),
                 any(part.may_fail for part in parts),
             )
             self._known[id(statement)] = statement, summary  # alive, so that its identity is not reused
         return self._known[id(statement)][1]
+
+
+def _own(statement: ir.Statement) -> Summary:
+    read = written = _NONE
+    for access in statement.accesses:
+        if access.reads:
+            read |= {access.element.container}
+        if access.writes:
+            written |= {access.element.container}
+    return Summary(read, written, statement.must_run, statement.may_fail)

@@ -57,7 +57,7 @@ def _statement(statement: ir.Statement, local: set[str]) -> Poly:
     if isinstance(statement, ir.Let | ir.Store):
         return as_poly(_cost(statement.value) + isinstance(statement, ir.Store))
     if not blocks_of(statement):
-        return as_poly(_SCALAR_COST if isinstance(statement, ir.Check) else 1)
+        return as_poly(_CALL_COST if isinstance(statement, ir.Call) else _SCALAR_COST if statement.may_fail else 1)
     inner = total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
     return inner * _GUESSED_TRIPS * _SCALAR_COST if isinstance(statement, ir.Repeat) else inner
 

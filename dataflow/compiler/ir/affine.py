@@ -57,6 +57,19 @@ def as_index(value: Expr) -> Poly | None:
     return None
 
 
+def opaque(value: Expr) -> Expr:
+    """A 64-bit integer that wraps round, hidden from the algebra, whose integers are exact. `as_index` gives None."""
+    return Op("cast", (value,), INT64)
+
+
+def without_opaque(value: Expr) -> Expr:
+    """The value inside `opaque`, or any other cast that changes nothing. Other values stay as they are."""
+    match value:
+        case Op("cast", (inner,), dtype) if inner.dtype == dtype:
+            return inner
+    return value
+
+
 def as_sum_of_products(value: Expr) -> Poly | None:
     """Like `as_index`, however large the factors are: for a subscript, which is not meant to wrap."""
     match value:
@@ -163,6 +176,13 @@ def argument_facts(program: ir.Program) -> Facts:
 def inside(statement: ir.Statement, facts: Facts) -> Facts:
     """The facts, with the ranges of a loop's counters."""
     for name, span in axes_of(statement):
+        facts = facts.within(name, span)
+    return facts
+
+
+def within(access: ir.Access, facts: Facts) -> Facts:
+    """The facts, with the ranges of a box's axes."""
+    for name, span in access.axes if access.shape else ():
         facts = facts.within(name, span)
     return facts
 

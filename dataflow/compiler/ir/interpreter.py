@@ -2,7 +2,7 @@
 
 It shares nothing with them: arithmetic is NumPy's, maps run in order, and each access is checked where it happens.
 Nor does it trust what they claim. Memory that is said to need no zeros is poisoned, and a map that is said to be
-`disjoint`, or fit for threads, is watched for races.
+`disjoint`, or fit for threads, is watched for races. A call is held to the boxes that it declares.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import eq, ge, gt, le, lt, ne
+from pkgutil import resolve_name
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
@@ -25,7 +26,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.races import Division, RaceDetector
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import axes_of, deep_recursion
+from dataflow.compiler.ir.traversal import axes_of, deep_recursion, walk
 from dataflow.errors import located
 
 _LENGTH_PREFIX = re.compile(r"%%|%[-+ #.\d]*ll")
@@ -208,10 +209,51 @@ class _Machine:
             return
         if store.reduction:
             new = _POISON if old is _POISON or new is _POISON else getattr(np, store.reduction)(old, new)
+        self.write(name, index, new)
+
+    def write(self, name: str, index: tuple[int, ...], new: Any) -> None:
         if new is not _POISON:
             self.memory[name][index] = new
-        if new is _POISON or old is _POISON:
+        if new is _POISON or name in self.poisoned:
             self.poisoned.setdefault(name, np.zeros(self.memory[name].shape, bool))[index] = new is _POISON
+
+    def fail(self, fault: ir.Fault) -> NoReturn:
+        parts = (part if isinstance(part, str) else str(part.evaluate(self.values)) for part in fault.message)
+        raise fault.exception(located(fault.origin.place, "".join(parts)))
+
+    def box(self, operand: ir.Access) -> list[tuple[str, tuple[int, ...]]]:
+        """Accesses the elements of a call's operand, row by row."""
+        kind = "store" if operand.writes else None
+        return [self.locate(operand.element, kind) for _ in iterations(operand.axes, self.values)]
+
+    def call(self, call: ir.Call) -> None:
+        """The callee gets copies of its boxes, so it sees and changes only what it has declared."""
+        boxes, arrays = [self.box(operand) for operand in call.operands], []
+        for operand, box in zip(call.operands, boxes, strict=True):
+            array = np.empty(self.integers(operand.shape), self.containers[operand.element.container].dtype)
+            array.reshape(-1).view(np.uint8)[:] = _GARBAGE
+            if operand.reads:
+                array.reshape(-1)[:] = [self.read(*place).item() for place in box]
+            array.flags.writeable = operand.writes
+            arrays.append(array)
+        if resolve_name(call.callee.function)(*arrays, **dict(call.callee.keywords)) is False and call.fault:
+            self.fail(call.fault)
+        for operand, box, array in zip(call.operands, boxes, arrays, strict=True):
+            for place, value in zip(box, array.flat, strict=True) if operand.writes else ():
+                self.write(*place, value)
+
+    def expansion(self, call: ir.Call) -> None:
+        """What the call says that it overwrites is poisoned first."""
+        declared = {place: operand for operand in call.operands for place in self.box(operand)}
+        for place in (place for place, operand in declared.items() if not operand.reads):
+            self.write(*place, _POISON)
+        start = len(self.trace.accesses)
+        self.run(call.body)
+        private = {statement.container.name for statement in walk(call.body) if isinstance(statement, ir.Allocate)}
+        for name, index, writes in self.trace.accesses[start:]:
+            if name not in private and ((name, index) not in declared or writes > declared[name, index].writes):
+                verb = "writes" if writes else "reads"
+                raise FalseClaimError(f"{call.callee.function} {verb} {name}{list(index)}, but has not declared that")
 
     def iterate(self, loop: ir.Map | ir.Loop) -> str | None:
         own = []
@@ -247,10 +289,7 @@ class _Machine:
                 self.store(statement)
             case ir.Check(condition, fault):
                 if not self.evaluate(condition):
-                    parts = (
-                        part if isinstance(part, str) else str(part.evaluate(self.values)) for part in fault.message
-                    )
-                    raise fault.exception(located(fault.origin.place, "".join(parts)))
+                    self.fail(fault)
             case ir.Print(text, values):
                 plain = _LENGTH_PREFIX.sub(lambda field: field.group().removesuffix("ll"), text)
                 self.trace.printed += plain % tuple(self.evaluate(value).item() for value in values)
@@ -268,8 +307,10 @@ class _Machine:
                 return self.run(body if self.evaluate(condition) else otherwise)
             case ir.Labelled(own, body):
                 return None if (label := self.run(body)) == own else label
-            case ir.Offer():
-                return self.run(statement.body)
+            case ir.Call(body=()):
+                self.call(statement)
+            case ir.Call():
+                self.expansion(statement)
             case ir.Leave(label):
                 return label
             case ir.Region(_, body):

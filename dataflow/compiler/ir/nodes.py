@@ -8,9 +8,9 @@ analysis never has to ask which value of a symbol is meant.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from codegen.expr import INT64, DType, Expr, Var
+from codegen.expr import INT64, TRUE, DType, Expr, Var
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied, total, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.algebra.span import Span
@@ -32,6 +32,17 @@ def in_user_names(value: Poly) -> Poly:
 def view_axis(axis: int) -> str:
     """The symbol that stands for a view's index along an axis."""
     return f"@view{axis}"
+
+
+def start_and_strides(address: Poly, rank: int) -> tuple[Poly, list[Poly]] | None:
+    """Takes apart an address that is in terms of the `view_axis` symbols. None if it is not linear in them."""
+    strides = []
+    for axis in range(rank):
+        if (line := address.linear_in(view_axis(axis))) is None:
+            return None
+        strides.append(line[0])
+        address = line[1]
+    return address, strides
 
 
 def row_major(shape: tuple[Poly, ...]) -> tuple[Poly, ...]:
@@ -132,9 +143,54 @@ class Fault:
     is_bounds_check: bool = False
     """Whether it guards a load or a store against an index outside the container."""
 
+    @property
+    def numbers(self) -> list[Poly]:
+        return [part for part in self.message if isinstance(part, Poly)]
+
+
+class Access(NamedTuple):
+    """What a statement does to one element, or to a box of them."""
+
+    element: Element
+    reads: bool
+    writes: bool
+    """If it does not also read or reduce, it is sure to overwrite every element."""
+    reduction: str | None = None
+    shape: tuple[Poly, ...] = ()
+    """Of a box. The element's index is then linear in the `view_axis` symbols."""
+
+    @property
+    def axes(self) -> tuple[tuple[str, Span], ...]:
+        return tuple([(view_axis(axis), Span.of_size(size)) for axis, size in enumerate(self.shape)])
+
 
 class Statement:
+    """Each kind declares its effects here, leaving out those of its blocks. Analyses ask, and match no kinds."""
+
     __slots__ = ()
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return ()
+
+    @property
+    def may_fail(self) -> bool:
+        return False
+
+    @property
+    def has_outside_effects(self) -> bool:
+        """Whether it does something that is seen outside the program, such as printing, and so keeps its order."""
+        return False
+
+    @property
+    def must_run(self) -> bool:
+        """Whether it matters even if nothing reads what it writes."""
+        return self.may_fail or self.has_outside_effects
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether its accesses cannot be rewritten element by element."""
+        return False
 
 
 Block = tuple[Statement, ...]
@@ -154,12 +210,24 @@ class Load(Statement):
     source: Element
     dtype: DType
 
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return (Access(self.source, True, False),)
+
 
 @dataclass(frozen=True, slots=True)
 class Pop(Statement):
+    """Take a stream's oldest item, and name it."""
+
     name: str
     source: Element
     dtype: DType
+
+    must_run = is_opaque = True
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return (Access(self.source, True, True),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,17 +239,25 @@ class Store(Statement):
     reduction: str | None = None
     """One of `codegen.expr.REDUCTIONS`, to combine the value with the old one."""
 
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return (Access(self.target, False, True, self.reduction),)
+
 
 @dataclass(frozen=True, slots=True)
 class Check(Statement):
     condition: Expr
     fault: Fault
 
+    may_fail = True
+
 
 @dataclass(frozen=True, slots=True)
 class Print(Statement):
     format: str
     values: tuple[Expr, ...]
+
+    has_outside_effects = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +268,10 @@ class Allocate(Statement):
     origin: Origin = field(default=Origin(), compare=False)
     zeroed: bool = True
     """False once it is proved that no element is read before it is written."""
+
+    @property
+    def must_run(self) -> bool:
+        return self.container.role == "result"
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,6 +328,8 @@ class Repeat(Statement):
 
     body: Block
 
+    must_run = True  # it may never end
+
 
 @dataclass(frozen=True, slots=True)
 class Branch(Statement):
@@ -269,15 +351,40 @@ class Leave(Statement):
     label: str
 
 
-@dataclass(frozen=True, slots=True)
-class Offer(Statement):
-    """A block whose work one of `codegen.routines` may do instead. The block is its meaning, and its fall-back."""
+class Callee(NamedTuple):
+    """A function that takes an array for each operand of a call, and keeps none of them."""
 
-    routine: str
-    sizes: tuple[Poly, ...]
-    operands: tuple[str, ...]
-    """Whole row-major containers, not views, in the order that the routine takes them."""
-    body: Block
+    function: str
+    """A Python function, as `module:name`. It returns False to raise the call's fault."""
+    keywords: tuple[tuple[str, str | int | float | None], ...] = ()
+    routine: str = ""
+    """One of `codegen.routines` that does the same without Python, and is tried first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Statement):
+    """Work that the compiler does not look into. All that it knows of the callee is declared here."""
+
+    callee: Callee
+    operands: tuple[Access, ...]
+    """Boxes of arrays, not of views, that are in bounds by construction. One that is written overlaps no other."""
+    body: Block = ()
+    """The expansion, if there is one: loops that do the same, for a GPU, a graph and small sizes."""
+    worthwhile: Expr = TRUE
+    """When the callee is faster than the expansion."""
+    fault: Fault | None = None
+    has_outside_effects: bool = False
+    """Raising an exception of its own counts as one."""
+
+    is_opaque = True
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return self.operands
+
+    @property
+    def may_fail(self) -> bool:
+        return self.fault is not None or self.has_outside_effects
 
 
 RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "library", "sparse", "safe"]

@@ -80,8 +80,12 @@ def format_statement(statement: ir.Statement) -> str:
             return f"block {label}:"
         case ir.Leave(label):
             return f"leave {label}"
-        case ir.Offer(routine, sizes, operands):
-            return f"call {routine}({_joined((*sizes, *operands))}) or else:"
+        case ir.Call(callee, operands, body, worthwhile, fault, has_outside_effects):
+            arguments = (*map(_box, operands), *(f"{name}={value!r}" for name, value in callee.keywords))
+            notes = [f"else {fault.exception.__name__}"] if fault else []
+            notes += ["with outside effects"] * has_outside_effects
+            notes += [f"if {format_value(worthwhile)}, or expand to:"] * bool(body)
+            return " ".join([f"call {callee.routine or callee.function}({_joined(arguments)})", *notes])
         case ir.Region(kind, _, origin):
             return f"region {kind}:  # {origin.what}"
     raise TypeError(f"cannot print {statement!r}")
@@ -122,6 +126,11 @@ def _declaration(container: ir.Container) -> str:
 
 def _element(element: ir.Element) -> str:
     return f"{element.container}[{_joined(element.index)}]"
+
+
+def _box(access: ir.Access) -> str:
+    mode = "in" * access.reads + "out" * access.writes
+    return " for ".join([f"{mode} {_element(access.element)}", *(f"{name} in {span}" for name, span in access.axes)])
 
 
 def _joined(items: Iterable[object]) -> str:

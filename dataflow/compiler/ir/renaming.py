@@ -1,4 +1,4 @@
-"""Rewrites that reach every depth of a block: other values for symbols, other names, other homes for elements."""
+"""Rewrites that reach every depth of a block: other values for symbols, other names, other places for elements."""
 
 from __future__ import annotations
 
@@ -43,53 +43,58 @@ def with_new_names(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
             new = replace(new, axes=tuple((symbols[name], span) for name, span in new.axes))
         elif isinstance(new, ir.Labelled | ir.Leave):
             new = replace(new, label=labels.get(new.label, new.label))
-        elif isinstance(new, ir.Offer):
-            new = replace(new, operands=tuple(containers.get(name, name) for name in new.operands))
         elif isinstance(new, ir.Allocate):
             new = replace(new, container=replace(new.container, name=containers[new.container.name]))
-        name = container_of(new)
-        return _moved(new, containers[name], lambda index: index) if name in containers else new
+        for name in containers.keys() & containers_used(new):
+            new = moved(new, name, containers[name], lambda index: index)
+        return new
 
     return rewritten(block, change)
 
 
 def container_of(statement: ir.Statement) -> str:
-    """The container that a statement accesses outside its blocks; empty for none."""
-    if isinstance(statement, ir.Load | ir.Pop):
-        return statement.source.container
-    if isinstance(statement, ir.Store):
-        return statement.target.container
-    return statement.container if isinstance(statement, ir.Touch) else ""
+    """The container of a load, a store or a memlet. It is empty for a statement that uses none, or several."""
+    used = containers_used(statement)
+    return used[0] if len(used) == 1 else ""
+
+
+def containers_used(statement: ir.Statement) -> list[str]:
+    """Those that a statement accesses outside its blocks, or that it is a memlet of."""
+    return (
+        [statement.container] if isinstance(statement, ir.Touch) else [a.element.container for a in statement.accesses]
+    )
 
 
 def containers_in(block: ir.Block) -> set[str]:
-    found = (s.operands if isinstance(s, ir.Offer) else (container_of(s),) for s in walk(block))
-    return {name for names in found for name in names} - {""}
+    return {name for statement in walk(block) for name in containers_used(statement)}
 
 
 Relocation = Callable[[tuple[Poly, ...]], tuple[Poly, ...]]
 
 
 def relocated(block: ir.Block, old: str, new: str, place: Relocation) -> ir.Block:
-    """With one container's elements kept in another. `place` may shift indices, and add or drop axes of length 1."""
-
-    def change(statement: ir.Statement) -> ir.Statement:
-        if isinstance(statement, ir.Offer):  # its operands can be renamed, but their layout must stay
-            return replace(statement, operands=tuple(new if name == old else name for name in statement.operands))
-        return _moved(statement, new, place) if container_of(statement) == old else statement
-
-    return rewritten(block, change)
+    """With one container's elements kept in another. `place` may shift and permute indices, and add or drop axes."""
+    return rewritten(block, lambda s: moved(s, old, new, place) if old in containers_used(s) else s)
 
 
-def _moved(statement: ir.Statement, name: str, place: Relocation) -> ir.Statement:
+def moved(statement: ir.Statement, old: str, new: str, place: Relocation) -> ir.Statement:
+    """Like `relocated`, outside the blocks of one statement that uses the container."""
+
+    def element(one: ir.Element) -> ir.Element:
+        return ir.Element(new, place(one.index), one.origin) if one.container == old else one
+
     if isinstance(statement, ir.Load | ir.Pop):
-        return replace(statement, source=replace(statement.source, container=name, index=place(statement.source.index)))
+        return replace(statement, source=element(statement.source))
     if isinstance(statement, ir.Store):
-        return replace(statement, target=replace(statement.target, container=name, index=place(statement.target.index)))
+        return replace(statement, target=element(statement.target))
+    if isinstance(statement, ir.Call):
+        return replace(
+            statement, operands=tuple(one._replace(element=element(one.element)) for one in statement.operands)
+        )
     assert isinstance(statement, ir.Touch)
     marks = tuple(var(ir.view_axis(axis)) for axis in range(len(statement.box)))
     box = []
     for at in place(marks):
         axis = next((axis for axis, mark in enumerate(marks) if mark.symbols <= at.symbols), None)
         box.append(Span.point(at) if axis is None else statement.box[axis].shifted(at - marks[axis]))
-    return replace(statement, container=name, box=tuple(box))
+    return replace(statement, container=new, box=tuple(box))

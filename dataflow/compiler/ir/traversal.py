@@ -15,7 +15,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.nodes import Block, Statement
 
-_COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Offer, ir.Region)
+_COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Call, ir.Region)
 _WITH_BLOCKS = frozenset((*_COMPOUND, ir.Branch))
 _DEEP = 50_000
 _settings_lock = threading.Lock()
@@ -45,7 +45,7 @@ def deep_recursion() -> Iterator[None]:
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
     if isinstance(statement, _COMPOUND):
-        return (statement.body,)
+        return (statement.body,) if statement.body or not isinstance(statement, ir.Call) else ()
     return (statement.body, statement.otherwise) if isinstance(statement, ir.Branch) else ()
 
 
@@ -77,13 +77,17 @@ def holds_loops(block: Block) -> bool:
     return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
 
 
+def accesses_in(block: Block) -> Iterator[ir.Access]:
+    return (access for statement in walk(block) for access in statement.accesses)
+
+
 def read_by(block: Block) -> frozenset[str]:
-    """The containers that it loads from. Popping a stream is not loading."""
-    return frozenset(statement.source.container for statement in walk(block) if isinstance(statement, ir.Load))
+    """The containers that it reads. A reduction only counts as a write."""
+    return frozenset(access.element.container for access in accesses_in(block) if access.reads)
 
 
 def written_by(block: Block) -> frozenset[str]:
-    return frozenset(statement.target.container for statement in walk(block) if isinstance(statement, ir.Store))
+    return frozenset(access.element.container for access in accesses_in(block) if access.writes)
 
 
 def containers_of(program: ir.Program) -> dict[str, ir.Container]:
@@ -153,6 +157,9 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
     def box(old: tuple[Span, ...]) -> tuple[Span, ...]:
         return tuple(span.map(index) for span in old)
 
+    def fault(old: ir.Fault) -> ir.Fault:
+        return replace(old, message=tuple(part if isinstance(part, str) else index(part) for part in old.message))
+
     match statement:
         case ir.Let(name, old):
             return ir.Let(name, value(old))
@@ -160,9 +167,8 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             return type(statement)(name, element(source), dtype)
         case ir.Store(target, old, reduction):
             return ir.Store(element(target), value(old), reduction)
-        case ir.Check(condition, fault):
-            message = tuple(part if isinstance(part, str) else index(part) for part in fault.message)
-            return ir.Check(value(condition), replace(fault, message=message))
+        case ir.Check(condition, old_fault):
+            return ir.Check(value(condition), fault(old_fault))
         case ir.Print(text, values):
             return ir.Print(text, tuple(map(value, values)))
         case ir.Allocate(old_container, origin, zeroed):
@@ -177,8 +183,11 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             return ir.Loop(name, span.map(index), body)
         case ir.Branch(condition, body, otherwise):
             return ir.Branch(value(condition), body, otherwise)
-        case ir.Offer(_, sizes):
-            return replace(statement, sizes=tuple(map(index, sizes)))
+        case ir.Call(_, operands, _, worthwhile, old_fault):
+            new = tuple(
+                one._replace(element=element(one.element), shape=tuple(map(index, one.shape))) for one in operands
+            )
+            return replace(statement, operands=new, worthwhile=value(worthwhile), fault=old_fault and fault(old_fault))
     return statement
 
 
@@ -203,15 +212,17 @@ def symbols_used(statement: Statement) -> set[str]:
         case ir.Store(target, value):
             return symbols_in(value) | symbols_among(*target.index)
         case ir.Check(condition, fault):
-            return symbols_in(condition) | symbols_among(*(part for part in fault.message if isinstance(part, Poly)))
+            return symbols_in(condition) | symbols_among(*fault.numbers)
         case ir.Print(_, values):
             return set().union(*map(symbols_in, values))
         case ir.Allocate(container):
             return set(symbols_among(*container.shape, *container.strides, *container.offset))
         case ir.View(container, target, window):
             return set(symbols_among(*container.shape, *container.strides, *container.offset, *target.index, *window))
-        case ir.Offer(_, sizes):
-            return set(symbols_among(*sizes))
+        case ir.Call(_, operands, _, worthwhile, fault):
+            used = symbols_among(*(part for one in operands for part in (*one.element.index, *one.shape)))
+            own = {name for one in operands for name, _ in one.axes}
+            return symbols_in(worthwhile) | (used - own) | symbols_among(*(fault.numbers if fault else ()))
         case ir.Touch(_, box, _, volume):
             return set(symbols_among(*box, volume or ZERO))
     return set(symbols_among(*(span for _, span in axes_of(statement))))

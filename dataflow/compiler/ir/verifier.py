@@ -4,13 +4,14 @@
 - A container's name means one type and rank in the whole program.
 - An element has an index for each dimension, and an index is made of integer symbols.
 - A value has the type of what it names, and an operation has the operand and result types of NumPy's ufunc.
-- Nothing leaves a map.
+- Nothing leaves a map or a call's expansion.
+- A call's operands are strided boxes of arrays.
 """
 
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Iterable, MutableMapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -42,6 +43,7 @@ class _Verifier:
         self.symbols: ChainMap[str, DType] = ChainMap()
         self.containers: ChainMap[str, ir.Container] = ChainMap()
         self.declared: dict[str, ir.Container] = {}
+        self.views: set[str] = set()
         self.labels: list[str] = []
         for name, dtype in program.symbols:
             self.bind(self.symbols, name, INT64 if dtype.kind in "iu" else dtype)
@@ -55,7 +57,8 @@ class _Verifier:
 
     def declare(self, container: ir.Container) -> None:
         name, earlier = container.name, self.declared.setdefault(container.name, container)
-        _require((earlier.dtype, len(earlier.shape)) == (container.dtype, len(container.shape)), f"{name!r} has a twin")
+        is_alike = (earlier.dtype, len(earlier.shape)) == (container.dtype, len(container.shape))
+        _require(is_alike, f"{name!r} is declared with two types or ranks")
         self.bind(self.containers, name, container)
 
     def block(self, block: ir.Block, axes: Iterable[tuple[str, Iterable[Poly]]] = ()) -> None:
@@ -89,7 +92,7 @@ class _Verifier:
                 _require(reduction is None or reduction in REDUCTIONS, f"{reduction!r} is no reduction")
             case ir.Check(condition, fault):
                 _require(self.value(condition) == BOOL, "the condition is no truth value")
-                self.indices(part for part in fault.message if isinstance(part, Poly))
+                self.indices(fault.numbers)
             case ir.Branch(condition):
                 _require(self.value(condition) == BOOL, "the condition is no truth value")
             case ir.Print(_, values):
@@ -98,19 +101,19 @@ class _Verifier:
             case ir.Allocate(container):
                 self.declare(container)
             case ir.View(container, target, window):
-                own = {ir.view_axis(axis): INT64 for axis in range(len(container.shape))}
-                self.symbols = self.symbols.new_child(own)
-                self.element(target)
-                self.symbols = self.symbols.parents
+                self.element(target, len(container.shape))
+                self.views.add(container.name)
                 self.indices(end for span in window for end in span)
                 self.declare(container)
             case ir.Touch(name, box):
                 self.container(name)
                 self.indices(end for span in box for end in span)
-            case ir.Offer(_, sizes, operands):
-                self.indices(sizes)
-                for name in operands:
-                    self.container(name)
+            case ir.Call(_, operands, _, worthwhile, fault):
+                _require(self.value(worthwhile) == BOOL, "the condition is no truth value")
+                self.indices(fault.numbers if fault else ())
+                for operand in operands:
+                    self.operand(operand)
+                self.labels = []
             case ir.Leave(label):
                 _require(label in labels, f"no block {label!r} is around it, within the same map")
             case ir.Labelled(label):
@@ -127,11 +130,20 @@ class _Verifier:
         _require(name in self.containers, f"the container {name!r} is not in scope")
         return self.containers[name]
 
-    def element(self, element: ir.Element) -> ir.Container:
+    def element(self, element: ir.Element, view_axes: int = 0) -> ir.Container:
         container = self.container(element.container)
         _require(len(element.index) == len(container.shape), f"{container.name!r} has rank {len(container.shape)}")
-        self.indices(element.index)
+        self.indices(element.index, own=[ir.view_axis(axis) for axis in range(view_axes)])
         return container
+
+    def operand(self, operand: ir.Access) -> None:
+        container = self.element(operand.element, len(operand.shape))
+        name, is_plain = container.name, container.kind in ("array", "scalar") and container.pages is None
+        _require(is_plain and name not in self.views, f"{name!r} is no plain array")
+        _require(container.values is None or not operand.writes, f"{name!r} is a constant")
+        address = container.address(operand.element.index)
+        _require(ir.start_and_strides(address, len(operand.shape)), f"the box of {name!r} has no strides")
+        self.indices(operand.shape)
 
     def symbol(self, name: str, dtype: DType) -> None:
         if (found := self.symbols.get(name)) is None:
@@ -139,9 +151,9 @@ class _Verifier:
         if found != dtype:
             raise VerificationError(f"{name!r} is a {found}, but is used as a {dtype}")
 
-    def indices(self, values: Iterable[Poly]) -> None:
+    def indices(self, values: Iterable[Poly], own: Sequence[str] = ()) -> None:
         for value in values:
-            for name in value.symbols:
+            for name in value.symbols.difference(own):
                 self.symbol(name, INT64)
 
     def value(self, value: Expr) -> DType:

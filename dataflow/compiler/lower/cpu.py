@@ -26,7 +26,7 @@ from dataflow.compiler.lower.halos import stage_halos
 from dataflow.compiler.lower.last_stores import Scatters
 from dataflow.compiler.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.compiler.lower.pages import Paging, Slots, own_buffer
-from dataflow.compiler.lower.routines import offered
+from dataflow.compiler.lower.routines import call_routine, lower_call
 from dataflow.compiler.lower.scatters import Copies, activations_first, copies_for
 from dataflow.compiler.lower.values import exact, index, saturated, value
 from dataflow.compiler.schedule.threads import Threading, facts_at, in_loops, threading, with_cells_in_memory
@@ -110,7 +110,7 @@ class Lowering:
                 product = as_product_over_zeros(statement, following, self.containers)
                 if product is not None:
                     both = (*self.map(statement, place), *self.map(following, place))
-                    result += offered(product, self.place, place.threads, self.machine, both)
+                    result += call_routine(product, self.place, place.threads, self.machine, both)
                     pending.pop()
                     continue
             if not self.paging.is_implied(statement, following, place.facts):
@@ -145,7 +145,7 @@ class Lowering:
                 yield loops.If(value(scheme[0]), self.block(scheme[1], place), self.map(statement, place))
             case ir.Map():
                 idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
-                yield from offered(idiom, self.place, place.threads, self.machine, self.map(statement, place))
+                yield from call_routine(idiom, self.place, place.threads, self.machine, self.map(statement, place))
             case ir.Loop():
                 yield self.loop(statement, place)
             case ir.Repeat(body):
@@ -160,10 +160,8 @@ class Lowering:
                     yield loops.If(value(condition), *arms) if arms[0] else loops.If(negated(value(condition)), arms[1])
             case ir.Labelled(label, body):
                 yield loops.Labelled(label, self.block(body, place))
-            case ir.Offer(routine, sizes, operands, body):
-                starts = tuple(loops.Load(self.buffer(name), integer(0)) for name in operands)
-                fall_back = self.block(body, place._replace(on_threads=True))  # it only runs where it is small
-                yield loops.Offer(routine, TRUE, place.threads, tuple(map(index, sizes)), starts, fall_back)
+            case ir.Call(fault=fault):
+                yield lower_call(statement, self.containers, place.threads, (self.failure(fault),) if fault else ())
             case ir.Leave(label):
                 yield loops.Leave(label)
             case _:

@@ -257,8 +257,6 @@ class Scatters:
         names = sorted(body.scattered - body.marked)
         if not names or body.has_ordered_effects or not _is_box(nest.axes, {name for name, _ in nest.axes}):
             return None
-        if any(isinstance(statement, ir.Offer) for statement in body.statements):
-            return None
         return body if any(any(body.about(name).all_dependences(nest.axes, facts)) for name in names) else None
 
     def _is_pure(self, body: AccessSummary) -> bool:

@@ -1,12 +1,14 @@
-"""Offers copies and matrix products to the routines of `codegen`, where they are large enough to gain by it."""
+"""Lowers calls, and hands large copies and matrix products to the routines of `codegen`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from codegen import loops
-from codegen.expr import FLOAT64, Const, Expr, Var, all_of, cast, integer, map_leaves, op
+from codegen.callbacks import describe_function
+from codegen.expr import FLOAT64, TRUE, Const, Expr, Var, all_of, cast, integer, map_leaves, op
 from codegen.machine import Machine
 from dataflow.compiler.algebra.poly import Poly, branches, maximum
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided
@@ -17,14 +19,32 @@ _LONG_ROW = 32
 _BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
-def offered(
+def lower_call(
+    call: ir.Call, containers: Mapping[str, ir.Container], threads: Expr, failure: loops.Block
+) -> loops.Statement:
+    """The callee's routine, if it has one, then its Python function. Each gets every operand's shape and strides."""
+    layout, addresses, operands = list[Expr](), list[Expr](), []
+    for element, _, writes, _, shape in call.operands:
+        container = containers[element.container]
+        found = ir.start_and_strides(container.address(element.index), len(shape))
+        assert found is not None
+        start, strides = found
+        layout += map(index, (*shape, *strides))
+        addresses.append(loops.Load(loops.Buffer(container.name, container.dtype), index(start)))
+        operands.append((container.dtype, len(shape), writes))
+    function = describe_function(call.callee.function, call.callee.keywords, operands)
+    python = loops.RoutineCall("python", TRUE, threads, tuple(layout), tuple(addresses), failure, function)
+    return replace(python, routine=call.callee.routine, otherwise=(python,), text="") if call.callee.routine else python
+
+
+def call_routine(
     work: Copy | MatrixProduct | None,
     place: Callable[[ir.Element], Expr],
     threads: Expr,
     machine: Machine,
     otherwise: loops.Block,
 ) -> loops.Block:
-    """`otherwise`, the work's own loops, behind an offer to its routine."""
+    """A call of the work's routine where that pays. `otherwise` has its own loops."""
     if work is None:
         return otherwise
     dtype = work.dtype
@@ -43,9 +63,13 @@ def offered(
         factors = (map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)) for one in work.factors)
         operands = (address(work.target), address(work.left), address(work.right), *factors)
         if worthwhile is not None and dtype.kind == "f":
-            in_tiles = (loops.Offer(f"tiles_{name[-1]}", worthwhile, threads, layout, operands, otherwise),)
+            in_tiles = (loops.RoutineCall(f"tiles_{name[-1]}", worthwhile, threads, layout, operands, otherwise),)
             otherwise, worthwhile = in_tiles, _worth_blas(work, threads, machine)
-    return otherwise if worthwhile is None else (loops.Offer(name, worthwhile, threads, layout, operands, otherwise),)
+    return (
+        otherwise
+        if worthwhile is None
+        else (loops.RoutineCall(name, worthwhile, threads, layout, operands, otherwise),)
+    )
 
 
 def _worth_blas(product: MatrixProduct, threads: Expr, machine: Machine) -> Expr | None:

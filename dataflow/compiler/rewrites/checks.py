@@ -137,10 +137,7 @@ class _Placer:
             case ir.Repeat(body) | ir.Labelled(_, body):
                 body, moving = self.block(body, facts)
                 return [replace(statement, body=body)], moving
-            case ir.Print():
-                self.prints += 1
-            case ir.Offer():
-                return [replace(statement, body=self.closed(statement.body, facts))], []
+        self.prints += statement.has_outside_effects
         return [statement], []
 
     def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:

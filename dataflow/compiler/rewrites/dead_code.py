@@ -33,7 +33,7 @@ def eliminate_dead_code(block: ir.Block, context: RewriteContext) -> ir.Block:
 def never_read(block: ir.Block, context: RewriteContext) -> set[str]:
     """The transients that are allocated in the block, at any depth, and that nothing reads."""
     statements = list(walk(block))
-    read = {s.source.container for s in statements if isinstance(s, ir.Load | ir.Pop)}
+    read = {access.element.container for s in statements for access in s.accesses if access.reads}
     read |= {s.container for s in statements if isinstance(s, ir.Touch) and not s.writes}
     return {s.container.name for s in statements if isinstance(s, ir.Allocate)} - read - context.pinned
 
@@ -46,7 +46,7 @@ def remove_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:
     summaries, exits = Summaries(), Exits()
 
     def stripped(old: ir.Block) -> ir.Block:
-        inner = [s if isinstance(s, ir.Region | ir.Offer) else map_blocks(s, stripped) for s in old]
+        inner = [s if isinstance(s, ir.Region) else map_blocks(s, stripped) for s in old]
         kept = tuple([s for s in inner if summaries.of(s).written - dead or not only_stores(s, summaries, exits)])
         used = containers_in(kept) if any(isinstance(s, ir.Allocate) for s in kept) else set()
         return tuple(

@@ -83,7 +83,7 @@ class _Forwarding:
                 case ir.Store(target) if self.is_plain(target):
                     kept.append(self.store(statement, memory))
                     continue
-                case _ if blocks_of(statement):
+                case _ if blocks_of(statement) or statement.is_opaque:
                     statement = self.compound(statement, memory)
             kept.append((statement, None))
         for table, length in zip(scoped, lengths, strict=True):  # the block's names end with it
@@ -181,10 +181,11 @@ def eliminate_repeated_stores(block: ir.Block, context: RewriteContext) -> ir.Bl
                 stored_later[name].forget_aliases(index)
             case _:
                 for inner in walk((statement,)) if stored_later else ():
-                    if isinstance(inner, ir.Leave | ir.Check):
+                    if inner.may_fail or isinstance(inner, ir.Leave):
                         stored_later.clear()
-                    elif isinstance(inner, ir.Load):
-                        stored_later.pop(inner.source.container, None)
+                    for access in inner.accesses:
+                        if access.reads:
+                            stored_later.pop(access.element.container, None)
                 statement = map_blocks(statement, lambda part: eliminate_repeated_stores(part, context))
         kept.append(statement)
     return tuple(reversed(kept))

@@ -44,8 +44,7 @@ def compute_in_place(block: ir.Block, name: str, context: RewriteContext) -> ir.
     require(
         names_declared(earlier).isdisjoint(n for s in declared for n in symbols_used(s)), "its size is not yet known"
     )
-    may_fail = any(isinstance(statement, ir.Check) for statement in before.statements)
-    require(not may_fail or declared or is_result(target.name), "a failure would leave it half made")
+    require(not before.may_fail or declared or is_result(target.name), "a failure would leave it half made")
 
     def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:
         values = {counter: index[dimension] for counter, dimension in dimensions.items()}

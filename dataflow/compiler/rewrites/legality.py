@@ -16,7 +16,7 @@ from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside
-from dataflow.compiler.ir.renaming import container_of, with_new_names
+from dataflow.compiler.ir.renaming import container_of, containers_used, with_new_names
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import (
     Exits,
@@ -134,8 +134,8 @@ class RewriteContext:
         for statement in walk(block):
             if isinstance(statement, ir.Allocate):
                 self.containers[statement.container.name] = statement.container
-            if isinstance(statement, ir.Offer):
-                self.pinned.update(statement.operands)
+            if statement.is_opaque:
+                self.pinned.update(containers_used(statement))
             elif isinstance(statement, ir.Allocate) and statement.container.role == "result":
                 self.pinned.add(statement.container.name)
 
@@ -199,7 +199,7 @@ def require_commute(first: ir.Block, second: ir.Block, context: RewriteContext, 
     require(not needed, f"{ir.user_name(''.join(needed[:1]))!r} is needed after it is made")
     require(not (a.has_ordered_effects and b.has_ordered_effects), "both print or use streams, which keep their order")
     # An access may only be safe because a check before it has passed.
-    require(not any(isinstance(s, ir.Check) for s in a.statements), "a check must come first")
+    require(not a.may_fail, "a check must come first")
     if not may_fail_early:
         require_same_failure(first, second, context)
     activates = not (_masks_needed(a).isdisjoint(b.shared) and _masks_needed(b).isdisjoint(a.shared))

@@ -140,7 +140,7 @@ class _Finder:
                     before.forget_aliases(index)
                     sources = self.contents.get(container, frozenset()) | self.sources(statement) | control
                     self.contents[container] = sources.intersection(around)
-                case _ if blocks_of(statement):
+                case _ if blocks_of(statement) or statement.is_opaque:
                     for container in self.context.summaries.of(statement).written:
                         loaded.pop(container, None)
                     self.compound(statement, around, control)

@@ -25,13 +25,13 @@ from dataflow.compiler.rewrites.loops import interchange
 from dataflow.dtypes import ScheduleType
 
 _LARGEST_PER_LANE = 1 << 16
-_KEPT_IN_ORDER = (ir.Check, ir.Print, ir.Pop, ir.Offer)
 
 
 def require_plain(block: ir.Block, context: RewriteContext) -> None:
     """The block only computes on dense memory: it has no checks, prints, calls, streams or sparse structures."""
     accesses = context.accesses(block)
-    require(not any(isinstance(s, _KEPT_IN_ORDER) for s in accesses.statements), "it may fail, print or call a routine")
+    only_computes = not any(s.may_fail or s.has_outside_effects or s.is_opaque for s in accesses.statements)
+    require(only_computes, "it may fail, print or call a routine")
     used = [context.containers[name] for name in accesses.shared | accesses.read | accesses.private]
     is_plain = all(one.pages is None and one.kind != "stream" and not one.is_structure for one in used)
     require(is_plain and not accesses.has_ordered_effects, "it uses a stream or a sparse structure")

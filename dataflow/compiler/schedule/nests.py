@@ -17,7 +17,7 @@ def shape_outer_loops(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Memory planning and outer-loop vectorisation. They share a walk, since the second widens what the first keeps."""
     result: list[ir.Statement] = []
     for given, here in context.along(memory.elide_zeroing(memory.copy_out_early(block, context), context)):
-        new = given if isinstance(given, ir.Offer) else here.within(given, shape_outer_loops)
+        new = here.within(given, shape_outer_loops)
         if isinstance(new, ir.Map) and new.schedule is not ScheduleType.Default:
             here.note("rearrange", name_of(new.origin), f"its schedule was set to {new.schedule.name}", applied=False)
             result.append(new)
@@ -32,7 +32,7 @@ def shape_inner_loops(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Shape innermost maps for vectors and caches. It comes last: the analyses cannot see through its results."""
     result: list[ir.Statement] = []
     for (given, here), following in zip(context.along(block), (*block[1:], None), strict=False):
-        new = given if isinstance(given, ir.Offer) else here.within(given, shape_inner_loops)
+        new = here.within(given, shape_inner_loops)
         if isinstance(new, ir.Map) and not _clears_product(new, following, here):
             new = new if holds_loops(new.body) else _shape_innermost(new, here)
             if _is_for_cpu(here) and new.schedule is ScheduleType.Default:

@@ -46,8 +46,6 @@ def restructure_loops(block: ir.Block, context: RewriteContext, may_thread: bool
 
 
 def _restructure(statement: ir.Statement, context: RewriteContext, may_thread: bool) -> ir.Statement:
-    if isinstance(statement, ir.Offer):
-        return statement  # it only runs where it is small
     may_thread = may_thread and not (isinstance(statement, ir.Map) and statement.schedule is not ScheduleType.Default)
     statement = context.within(statement, lambda block, inner: restructure_loops(block, inner, may_thread))
     if isinstance(statement, ir.Loop) and may_thread:

@@ -11,7 +11,7 @@ import numpy as np
 from codegen.expr import INT64, integer
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.renaming import container_of, relocated
+from dataflow.compiler.ir.renaming import container_of, containers_used, moved
 from dataflow.compiler.ir.traversal import map_blocks, walk
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
@@ -253,8 +253,7 @@ def _moved(block: ir.Block, moves: Mapping[str, _Move]) -> ir.Block:
         if isinstance(statement, ir.Allocate) and (move := moves.get(statement.container.name)):
             result += [ir.Allocate(move.container, statement.origin)] if move.container else []
             continue
-        for name in statement.operands if isinstance(statement, ir.Offer) else [container_of(statement)]:
-            if move := moves.get(name):
-                (statement,) = relocated((statement,), name, move.name, move.place)
+        for name in moves.keys() & containers_used(statement):
+            statement = moved(statement, name, moves[name].name, moves[name].place)
         result.append(map_blocks(statement, lambda inner: _moved(inner, moves)))
     return tuple(result)

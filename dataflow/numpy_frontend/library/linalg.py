@@ -1,23 +1,25 @@
-"""`numpy.linalg`. Factorisations are offered to LAPACK; their loops say what they mean, and raise the errors."""
+"""`numpy.linalg`. Large matrices are factorised by LAPACK. Small ones, and all on a GPU or in a graph, by loops."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from codegen.expr import FLOAT64, DType, negated
+from codegen.machine import host
 from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Typed, converted, literal
-from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty, view_axes
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
 from dataflow.numpy_frontend.core.builder import Builder, Index
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.library.callees import calling, in_memory, operand
 from dataflow.numpy_frontend.library.creation import eye
 from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact, laid_out
 from dataflow.numpy_frontend.library.positions import first_extreme
@@ -28,6 +30,7 @@ from dataflow.numpy_frontend.operations.layouts import common_order, copy_order,
 
 _ROWS = (0, 1)
 _SAFE = 1e-300
+_SINGULAR, _NOT_DEFINITE = "Singular matrix", "Matrix is not positive definite"
 
 
 def _order_of_square(b: Builder, a: Array) -> Poly:
@@ -63,22 +66,36 @@ def _like_stacks(b: Builder, result: Operand, stacks: Sequence[Array]) -> Array:
     return in_order(b, result.array, (*batch, *range(len(batch), result.ndim)))
 
 
-def _whole(b: Builder, matrix: Array) -> View:
-    """As all of a container that lies row by row, which is what a routine takes."""
-    if isinstance(matrix, View) and not matrix.part and matrix.index == view_axes(2):
-        own = matrix.memory.container
-        if all(map(b.same, (*own.shape, *own.strides), (*matrix.shape, *ir.row_major(matrix.shape)))):
-            return matrix
-    return copied(b, matrix, _ROWS)
+def _calling_lapack(
+    b: Builder,
+    routine: str,
+    function: Callable[..., Any],
+    operands: Sequence[ir.Access],
+    dtype: DType,
+    problem: str = "",
+) -> AbstractContextManager[None]:
+    """`function` does the same in NumPy. It runs if the routine declines, and returns False if there is a `problem`."""
+    callee = ir.Callee(f"{__name__}:{function.__name__}", routine=f"{routine}_{'z' if dtype.kind == 'c' else 'd'}")
+    fault = ir.Fault(LinAlgError, (problem,), b.origin) if problem else None
+    return calling(b, callee, operands, [operands[0].shape[0] - host().large_factorisation], fault)
 
 
-@contextmanager
-def _offered(b: Builder, routine: str, sizes: Sequence[Poly], *operands: View) -> Iterator[None]:
-    with b.nested() as body:
-        yield
-    dtype: DType = operands[0].dtype
-    names = tuple(operand.memory.container.name for operand in operands)
-    b.emit(ir.Offer(f"{routine}_{'z' if dtype.kind == 'c' else 'd'}", tuple(sizes), names, tuple(body)))
+def _numpy_solve(a: np.ndarray, right: np.ndarray) -> bool:
+    with suppress(LinAlgError):
+        right[...] = np.linalg.solve(a, right)
+        return True
+    return False
+
+
+def _numpy_cholesky(a: np.ndarray, root: np.ndarray) -> bool:
+    with suppress(LinAlgError):
+        root[...] = np.linalg.cholesky(a)
+        return True
+    return False
+
+
+def _numpy_det(a: np.ndarray, determinant: np.ndarray) -> None:
+    determinant[...] = np.linalg.det(a)
 
 
 def _at(matrix: View, row: Poly, column: Poly) -> Operand:
@@ -111,12 +128,13 @@ def _clear_below(b: Builder, k: Poly, a: View, *others: View) -> None:
 
 def _solved(b: Builder, matrix: Array, columns: Array) -> View:
     """Gaussian elimination with partial pivoting."""
-    given, right = _whole(b, matrix), copied(b, columns, _ROWS)
-    with _offered(b, "solve", right.shape, given, right):
-        a = copied(b, given)
+    given, right = in_memory(b, matrix), copied(b, columns, _ROWS)
+    operands = operand(given), operand(right, writes=True)
+    with _calling_lapack(b, "solve", _numpy_solve, operands, given.dtype, _SINGULAR):
+        a = copied(b, given, _ROWS)
         with b.loop(n := a.shape[0]) as k:
             _pivot(b, k, a, right)
-            b.require((_at(a, k, k) != 0).condition, LinAlgError, "Singular matrix")
+            b.require((_at(a, k, k) != 0).condition, LinAlgError, _SINGULAR)
             _clear_below(b, k, a, right)
         with b.loop(n) as done:
             with b.loop(Span(n - done, n - 1)) as known:
@@ -142,7 +160,7 @@ def inv(b: Builder, a: Array) -> Operand:
     return solve(b, a, traced(b, eye(b, _order_of_square(b, a), dtype=inexact(a.dtype))))
 
 
-def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Array:
+def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Typed:
     """By logarithms, as NumPy does, if a part of the product leaves the range of floats. The whole may be inside it."""
     product, in_range = cell(b, Typed(converted(sign, matrix.dtype)), "determinant"), cell(b, literal(True), "in_range")
     with b.loop(matrix.shape[0]) as k:
@@ -153,27 +171,33 @@ def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Array:
         pivots = traced(b, matrix.remapped(matrix.shape[:1], lambda at: (*at, *at)))
         whole = np.prod(np.sign(pivots)) * sign * np.exp(np.sum(np.log(abs(pivots))))
         product.put((), as_scalar(untraced(np.where(np.any(pivots == 0), 0, whole))))
-    return as_array(b, product.at(()))
+    return product.at(())
 
 
-@entry(np.linalg.det)
-def det(b: Builder, a: Array) -> Any:
-    def determinant(given: Array) -> Array:
-        matrix = copied(b, given, _ROWS)
+def _determinant(b: Builder, given: Array) -> Array:
+    """Gaussian elimination in a copy, which the call may leave in any state."""
+    matrix, result = copied(b, given, _ROWS), empty(b, given.dtype, ())
+    operands = operand(matrix, writes=True), operand(result, reads=False, writes=True)
+    with _calling_lapack(b, "det", _numpy_det, operands, given.dtype):
         sign = cell(b, literal(1.0), "sign")
-        with b.loop(n) as k:
+        with b.loop(matrix.shape[0]) as k:
             swapped, diagonal = traced(b, _pivot(b, k, matrix)) != k, _at(matrix, k, k)
             sign.put((), (np.where(swapped, -1.0, 1.0) * sign.at(())).value)
             with b.when((diagonal != 0).condition):
                 _clear_below(b, k, matrix)
-        return _product_of_diagonal(b, matrix, sign.at(()))
+        result.put((), _product_of_diagonal(b, matrix, sign.at(())))
+    return as_array(b, result.at(()))
 
-    n = _order_of_square(b, a)
-    return delivered(b, laid_out(b, _for_each_matrix(b, [a], (), determinant), np.linalg.det, a), None, "det")
+
+@entry(np.linalg.det)
+def det(b: Builder, a: Array) -> Any:
+    _order_of_square(b, a)
+    result = _for_each_matrix(b, [a], (), lambda matrix: _determinant(b, matrix))
+    return delivered(b, laid_out(b, result, np.linalg.det, a), None, "det")
 
 
 def _lower_root(b: Builder, matrix: Array) -> View:
-    a, root = _whole(b, matrix), empty(b, matrix.dtype, matrix.shape)
+    a, root = in_memory(b, matrix), empty(b, matrix.dtype, matrix.shape)
 
     def remainder(i: Poly, j: Poly) -> Operand:
         total = cell(b, a.at((i, j)))
@@ -181,12 +205,13 @@ def _lower_root(b: Builder, matrix: Array) -> View:
             total.put((), (-_at(root, i, k) * _at(root, j, k).conj()).value, "add")
         return traced(b, total.at(()))
 
-    with _offered(b, "cholesky", a.shape[:1], a, root), b.loop(a.shape[0]) as i:
+    operands = operand(a), operand(root, reads=False, writes=True)
+    with _calling_lapack(b, "cholesky", _numpy_cholesky, operands, a.dtype, _NOT_DEFINITE), b.loop(a.shape[0]) as i:
         with b.loop(i) as j:
             root.put((i, j), (remainder(i, j) / _at(root, j, j).real).value)
             root.put((j, i), literal(0))
         square = remainder(i, i).real
-        b.require((~(square <= 0)).condition, LinAlgError, "Matrix is not positive definite")
+        b.require((~(square <= 0)).condition, LinAlgError, _NOT_DEFINITE)
         root.put((i, i), np.sqrt(square).value)
     return root
 

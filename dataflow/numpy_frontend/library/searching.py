@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, INT64
+from codegen.machine import host
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
 from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend.core.arrays import Array, View, cell, empty, stored
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty, stored
 from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.library.callees import calling, in_memory, operand
 from dataflow.numpy_frontend.library.creation import tri
 from dataflow.numpy_frontend.library.entries import Offset, Operand, delivered, entry, integer, one_of, require_positive
 from dataflow.numpy_frontend.library.ranges import counting
@@ -177,20 +181,14 @@ def _merge(b: Builder, rows: list[View], source: Poly, start: Poly, width: Poly)
         right.put((), from_right.value, "add")
 
 
-def _sorted(b: Builder, a: Array, axis: int | None, positions: bool) -> Array:
-    """A stable merge sort of each line: its values, or their `positions`."""
-    lines = as_line(b, a) if axis is None else moveaxis(b, a, axis, -1)
-    if axis is None:
-        result = target = empty(b, INT64 if positions else a.dtype, lines.shape)
-    else:
-        result = empty(b, INT64, a.shape) if positions else empty(b, a.dtype, a.shape, copy_order(b, a))
-        target = stored(b, moveaxis(b, result, axis, -1))
-    size = lines.shape[-1]
+def _merge_sort(b: Builder, keys: View, target: View, positions: bool) -> None:
+    """Stable, along the last axis. The target gets the keys themselves, or their `positions`."""
+    size = keys.shape[-1]
     rounds = _halvings(b, size - 1)
-    with b.each(lines.shape[:-1]) as line:
-        rows = [empty(b, dtype, (ONE + 1, size)) for dtype in (a.dtype, INT64)[: 1 + positions]]
+    with b.each(keys.shape[:-1]) as line:
+        rows = [empty(b, dtype, (ONE + 1, size)) for dtype in (keys.dtype, INT64)[: 1 + positions]]
         with b.each((size,)) as (at,):
-            for row, value in zip(rows, (lines.at((*line, at)), integer(at)), strict=False):
+            for row, value in zip(rows, (keys.at((*line, at)), integer(at)), strict=False):
                 row.put((ZERO, at), value)
         with b.loop(rounds) as done:
             width = maximum(1, as_integer(b, (np.int64(1) << traced(b, done)).value))
@@ -198,24 +196,45 @@ def _sorted(b: Builder, a: Array, axis: int | None, positions: bool) -> Array:
                 _merge(b, rows, done % 2, pair * 2 * width, width)
         with b.each((size,)) as (at,):
             target.put((*line, at), rows[-1].at((rounds % 2, at)))
-    return result
+
+
+def _calling_numpy(
+    b: Builder, function: str, operands: Sequence[ir.Access], kind: Any, stable: bool
+) -> AbstractContextManager[None]:
+    """One call sorts all the lines."""
+    one_of(kind, "kind", *_SORTS)
+    shape, (in_all, in_line) = operands[0].shape, host().large_sort
+    callee = ir.Callee(function, (("kind", "stable" if stable else kind),))
+    return calling(b, callee, operands, [multiplied(shape) - in_all, shape[-1] - in_line])
+
+
+def _numpy_argsort(keys: Any, positions: Any, kind: str | None) -> None:
+    positions[...] = keys.argsort(kind=kind)
 
 
 @entry(np.sort)
 def sort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
-    one_of(kind, "kind", *_SORTS)
-    return _sorted(b, a, axis, positions=False)
+    result = copied(b, as_line(b, a)) if axis is None else copied(b, a, copy_order(b, a))
+    lines = stored(b, moveaxis(b, result, axis or 0, -1))
+    with _calling_numpy(b, "numpy:ndarray.sort", [operand(lines, writes=True)], kind, stable):
+        _merge_sort(b, lines, lines, positions=False)
+    return result
 
 
 @entry(method="sort")
 def sort_method(b: Builder, a: Array, axis: int = -1, kind: Any = None, *, stable: bool = False) -> None:
-    assign(b, stored(b, a), sort(b, a, axis, kind))
+    assign(b, stored(b, a), sort(b, a, axis, kind, stable=stable))
 
 
 @entry(np.argsort, method="argsort")
 def argsort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
-    one_of(kind, "kind", *_SORTS)
-    return _sorted(b, with_rank(a, 1), axis, positions=True)
+    a = as_line(b, a) if axis is None else with_rank(a, 1)
+    keys, result = in_memory(b, moveaxis(b, a, axis or 0, -1)), empty(b, INT64, a.shape)
+    lines = stored(b, moveaxis(b, result, axis or 0, -1))
+    operands = operand(keys), operand(lines, reads=False, writes=True)
+    with _calling_numpy(b, f"{__name__}:{_numpy_argsort.__name__}", operands, kind, stable):
+        _merge_sort(b, keys, lines, positions=True)
+    return result
 
 
 @entry(np.unique)

@@ -15,6 +15,7 @@ from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, i
 from dataflow.compiler.ir.renaming import containers_in, relocated, rewritten
 from dataflow.compiler.ir.results import result_name
 from dataflow.compiler.ir.traversal import blocks_of, containers_of, walk
+from dataflow.compiler.rewrites.calls import inline_calls
 from dataflow.compiler.rewrites.dead_code import never_read, remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.flatten import Flattener
@@ -24,7 +25,7 @@ from dataflow.compiler.rewrites.legality import RewriteContext
 def prepared(program: ir.Program) -> ir.Program:
     if any(container.kind == "stream" for container in containers_of(program).values()):
         raise NotImplementedError(f"{program.name} uses a queue, which cannot be turned back into a graph")
-    program = replace(program, body=eliminate_dead_values(_Flattener(program).block(program.body)))
+    program = replace(program, body=eliminate_dead_values(_Flattener(program).block(inline_calls(program.body))))
     program = _with_assumptions_checked(_with_results_as_arguments(_without_dead_arrays(program)))
     facts = argument_facts(program)
     return replace(program, body=_Preparation(facts).block(program.body, facts))
@@ -90,7 +91,7 @@ class _Flattener(Flattener):
     """Leaves out the checks that the graph will make for itself. Those of views stay, since the views go."""
 
     def statement(self, given: ir.Statement) -> None:
-        if isinstance(given, ir.Offer) or (isinstance(given, ir.Map) and not given.axes):
+        if isinstance(given, ir.Map) and not given.axes:
             self.out += self.block(given.body)
         else:
             super().statement(given)

@@ -189,8 +189,6 @@ class _Host(DeviceLowering):
                 yield self.counted(name, span, (_POLL, *inner))
             case ir.Repeat(body) if self.touches_device(body):
                 yield loops.Forever((_POLL, *self.block(body, place)))
-            case ir.Offer():
-                yield loops.Labelled(self.team.fresh("offered"), self.block(statement.body, place))
             case ir.Load(name, source, dtype) if self.is_on_device(source.container):
                 yield nodes.Fetch(Var(name, dtype), self.element(source))
             case ir.Allocate(container, origin, zeroed) if self.is_on_device(container.name):

@@ -123,8 +123,6 @@ class Thread(DeviceLowering):
                 yield from block
             case ir.Repeat(body):
                 yield loops.Forever(self.block(body, place))
-            case ir.Offer():
-                yield loops.Labelled(self.fresh("offered"), self.block(statement.body, place))
             case ir.Allocate(container, _, zeroed) if container.values is None and self.is_buffer(container):
                 yield loops.Allocate(self.buffer(container.name), integer(max(1, container.extent.value or 0)), zeroed)
             case _:

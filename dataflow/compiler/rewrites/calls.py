@@ -1,0 +1,50 @@
+"""Decides between each call's callee and its expansion, so that no later pass meets a call with loops inside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from codegen.expr import FALSE, TRUE
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import map_blocks, walk
+from dataflow.compiler.rewrites.legality import RewriteContext
+
+
+def expand_calls(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Versioning: the callee where it pays, and elsewhere the expansion, which is then optimised like any loops.
+
+    call f(A) if c, or expand to: S   ->   if c: call f(A); else: S
+    """
+
+    def versions(call: ir.Call) -> ir.Block:
+        bare = replace(call, body=(), worthwhile=TRUE)
+        if call.worthwhile == TRUE or not call.body:
+            return (bare,)
+        return call.body if call.worthwhile == FALSE else (ir.Branch(call.worthwhile, (bare,), call.body),)
+
+    return inline_calls(block) if context.options.machine.is_fine_grained else _with_calls_replaced(block, versions)
+
+
+def inline_calls(block: ir.Block) -> ir.Block:
+    """Inlining, for a GPU or a graph, which can call nothing. Legal if every call has an expansion.
+
+    call f(A) if c, or expand to: S   ->   S
+    """
+
+    def expansion(call: ir.Call) -> ir.Block:
+        if not call.body:
+            raise NotImplementedError(
+                f"{call.callee.function} cannot be part of a graph, or run on a GPU. Call it outside the function."
+            )
+        return call.body
+
+    return _with_calls_replaced(block, expansion)
+
+
+def _with_calls_replaced(block: ir.Block, change: Callable[[ir.Call], ir.Block]) -> ir.Block:
+    def replaced(old: ir.Block) -> ir.Block:
+        inner = [map_blocks(statement, replaced) for statement in old]
+        return tuple([new for s in inner for new in (change(s) if isinstance(s, ir.Call) else (s,))])
+
+    return replaced(block) if any(isinstance(statement, ir.Call) for statement in walk(block)) else block

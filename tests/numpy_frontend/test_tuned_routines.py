@@ -1,0 +1,65 @@
+"""Large sorts reach NumPy and large factorisations LAPACK. Small ones stay in loops."""
+
+import numpy as np
+import pytest
+from numpy.linalg import LinAlgError
+
+import dataflow
+from codegen import callbacks, routines
+
+rng = np.random.default_rng(0)
+
+
+@pytest.fixture
+def python_calls(monkeypatch):
+    made, call = [], callbacks.call
+    monkeypatch.setattr(callbacks, "call", lambda *arguments: made.append(arguments[0]) or call(*arguments))
+    return made
+
+
+def test_sorts_give_numpys_own_results(python_calls):
+    @dataflow.jit
+    def sorts(a):
+        medians = np.empty(a.shape[0])
+        for row in range(a.shape[0]):
+            medians[row] = np.sort(a[row] * 2)[a.shape[1] // 2]
+        return medians, np.sort(a, 0), np.argsort(a[::-1, ::-1]), np.argsort(-a, None, stable=True)
+
+    for shape, calls in (((40, 600), 43), ((4, 5), 0)):
+        a = rng.integers(0, 9, shape) * 1.0 if calls else rng.random(shape)
+        a[1, 2], python_calls[:] = np.nan, []
+        for found, wanted in zip(sorts(a), sorts.py_func(a), strict=True):
+            np.testing.assert_array_equal(found, wanted)
+        assert len(python_calls) == calls
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_factorisations_of_strided_stacks(dtype, python_calls):
+    @dataflow.jit
+    def factorised(a, s):
+        return np.linalg.det(a), np.linalg.solve(a.mT, s[0, ::-1]), np.linalg.cholesky(s, upper=True)
+
+    for n in (40, 3):
+        a = (rng.normal(size=(3, n, n)) + (1j * rng.normal(size=(3, n, n)) if dtype is np.complex128 else 0)) / 3
+        s = a @ a.mT.conj() + np.eye(n)
+        for found, wanted in zip(factorised(a, s), factorised.py_func(a, s), strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-12)
+        assert not python_calls
+        for arguments, problem in (((a * 0, s), "Singular matrix"), ((a, -s), "not positive definite")):
+            with pytest.raises(LinAlgError, match=problem):
+                factorised(*arguments)
+        python_calls.clear()
+
+
+def test_numpy_stands_in_for_a_missing_routine(monkeypatch, python_calls):
+    monkeypatch.setattr(routines, "address", lambda name: 0)
+    a = rng.normal(size=(30, 30))
+    assert dataflow.jit(lambda x: np.linalg.det(x.T))(a) == np.linalg.det(a.T) and python_calls
+
+
+def test_large_determinants_at_the_edges():
+    det = dataflow.jit(lambda x: np.linalg.det(x))
+    for ends in ([0.0], [-1.0], [1e200, 1e200, 1e-200, -1e-200], [1e300, -1e300], [np.nan]):
+        a = np.diag([*ends, *[1.0] * (30 - len(ends))])[::-1].copy()
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(det(a), np.linalg.det(a), rtol=1e-12)
