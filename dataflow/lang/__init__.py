@@ -86,7 +86,7 @@ from dataflow.lang.iteration import (
     static_print,
 )
 from dataflow.lang.iteration import hint as _hint
-from dataflow.lang.iteration import vouched as _vouched
+from dataflow.lang.iteration import unchanged as _unchanged
 from dataflow.lang.kernels import data_oriented, func, kernel, pyfunc
 from dataflow.lang.launch.session import sync
 from dataflow.lang.launch.stats import get_kernel_stats
@@ -121,7 +121,7 @@ float32, float64 = f32, f64
 SOA, AOS = Layout
 any_arr = ext_arr
 async_flush = sync
-assume_in_range = loop_unique = _vouched
+assume_in_range = loop_unique = _unchanged
 block_dim = block_local = cache_shared = cache_read_only = vectorize = _hint
 
 __all__ = [

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations, count
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ from dataflow.lang.launch.task import Launchable
 from dataflow.lang.scalars import converted, reinterpreted
 from dataflow.lang.specialise import example_of
 from dataflow.runtime.conversions import is_read_only
-from dataflow.runtime.layouts import share_memory
+from dataflow.runtime.layouts import address_of, array_at, share_memory
 
 Builder = Callable[[Launchable], Function]
 Arrays = Mapping[str, np.ndarray]
@@ -100,7 +99,7 @@ class _Variants:
         found = []
         for name, array in arrays.items():
             declared = tuple(size.value for size in self.containers[name].shape)
-            key = _address(array), array.shape, array.strides, array.dtype, is_read_only(array), declared
+            key = address_of(array), array.shape, array.strides, array.dtype, is_read_only(array), declared
             if firsts.setdefault(key, name) != name:
                 found.append((name, firsts[key]))
         return tuple(found)
@@ -112,7 +111,7 @@ class _Variants:
         values: dict[str, Any] = {}
         for name, array in arrays.items():
             steps = [stride if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
-            layout = [_address(array) - low, *steps]
+            layout = [address_of(array) - low, *steps]
             is_alike = array.itemsize == dtype.itemsize and array.dtype.isnative
             if not is_alike or any(at % dtype.itemsize for at in (low, *layout)):
                 raise ArgumentError(
@@ -122,11 +121,8 @@ class _Variants:
             values |= zip(_layout_names(self.containers[name]), (at // dtype.itemsize for at in layout), strict=True)
             values |= {str(size): actual for size, actual in zip(self.containers[name].shape, array.shape, strict=True)}
         owner = min(arrays.values(), key=is_read_only)
-        return values | {_memory_name(tuple(arrays)): _flat(owner, dtype, low, (max(highs) - low) // dtype.itemsize)}
-
-
-def _address(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
+        flat = array_at(low, ((max(highs) - low) // dtype.itemsize,), dtype, owner)
+        return values | {_memory_name(tuple(arrays)): cfg.target.beside(owner, flat)}
 
 
 def _groups(arrays: Arrays, written: Set[str]) -> tuple[Group, ...]:
@@ -143,13 +139,6 @@ def _groups(arrays: Arrays, written: Set[str]) -> tuple[Group, ...]:
         return (a in written or b in written) and share_memory(arrays[a], arrays[b])
 
     return tuple(sorted(tuple(sorted(s)) for s in stretches if any(is_shared(*pair) for pair in combinations(s, 2))))
-
-
-def _flat(owner: np.ndarray, dtype: DType, address: int, size: int) -> np.ndarray:
-    """A vector over memory that is of the same allocation as the owner's."""
-    interface = {"version": 3, "shape": (size,), "typestr": dtype.str, "data": (address, False)}
-    flat = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
-    return cfg.target.beside(owner, flat)
 
 
 def _memory_type(containers: Sequence[ir.Container]) -> DType:

@@ -88,6 +88,6 @@ def hint(*values: Any) -> None:
     """Advice on schedules and caches, which cannot change a result and is not needed."""
 
 
-def vouched(value: Any, *promises: Any, **named: Any) -> Any:
-    """The value itself: what is promised about it is not relied on."""
+def unchanged(value: Any, *promises: Any, **named: Any) -> Any:
+    """Taichi's `assume_in_range` and `loop_unique`: the value itself. What they promise is not relied on."""
     return value

@@ -30,7 +30,7 @@ _BY_VALUE = frozenset((int, bool, str, bytes, type(None), range))
 
 
 def _parameters(function: FunctionType) -> dict[str, Any]:
-    """The annotation of each."""
+    """The annotation of each of a kernel's parameters, checked."""
     annotations, found = annotations_of(function), dict[str, Any]()
     place = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
     is_method = "." in function.__qualname__ and not function.__qualname__.rpartition(".")[0].endswith("<locals>")
@@ -68,7 +68,7 @@ def _identity(value: Any, objects: list[Any]) -> Hashable:
 
 
 class Kernel:
-    """It is compiled when it is first called, and again for other templates, array types, or after `init`."""
+    """A function that is compiled at its first call, and again for other templates or array types, or after `init`."""
 
     def __init__(self, function: Any) -> None:
         update_wrapper(self, function)

@@ -93,7 +93,7 @@ class Loops(Values):
             schedule = ScheduleType.Default if parallel else ScheduleType.Sequential
             if _leaves_early(node.body):
                 raise CodeError("a loop over a field cannot be left early. Loop over a range, or use continue.")
-            self.accesses.loop(over, wishes, visit, schedule, self.depth == 0)
+            self.accesses.loop(over, wishes, visit, schedule)
 
     def is_range(self, call: ast.Call) -> bool:
         return isinstance(call.func, ast.Name) and not call.keywords and self.evaluate(call.func) is range

@@ -161,7 +161,7 @@ class Matrix(Operators):
     # Entries
 
     def position(self, key: Any) -> Any:
-        """In `entries`."""
+        """Where the entry with this index is in `entries`. Checks the index."""
         index = list(key) if _is_sequence(key) else [key]
         if len(index) == 1 and 1 in (self.n, self.m):
             index = [index[0], 0] if self.m == 1 else [0, index[0]]

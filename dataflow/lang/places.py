@@ -25,7 +25,7 @@ from dataflow.lang.types import MatrixType
 
 
 class Place(Scalar, Reference):
-    """It is read when it is used, so it can also be assigned, or passed on by reference."""
+    """An lvalue. It is only read when it is used, so it can also be assigned, or passed on by reference."""
 
     __slots__ = ()
 
@@ -43,7 +43,7 @@ class Place(Scalar, Reference):
         self.write(stored(value, self.dtype, what), None)
 
     def update(self, name: str, value: Any, what: str) -> None:
-        """As a reduction, which threads may do in any order."""
+        """`self op= value`, as a reduction where threads may do it in any order."""
         change = stored(value, self.dtype, what)
         if self.dtype.kind == "f" and name.startswith("bitwise"):
             raise TypeError(f"{name} is not defined for {self.dtype}")
@@ -56,7 +56,7 @@ class Place(Scalar, Reference):
 
 
 class Element(Place):
-    """Of an ordinary container: an array argument, a result, or the cell of a variable."""
+    """An element of an ordinary container: an array argument, a result, or the cell of a variable."""
 
     __slots__ = ("element", "emitter")
 
@@ -76,7 +76,7 @@ class Element(Place):
 
 
 def variable(emitter: Emitter, name: str, first: Any) -> Element:
-    """It keeps the type of its first value."""
+    """A new variable, which keeps the type of its first value."""
     value = expression(first)
     cell = Element(emitter, ir.Element(emitter.cell(name, value.dtype).name))
     cell.write(value, None)

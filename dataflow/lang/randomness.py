@@ -35,7 +35,7 @@ def _mixed(bits: Value) -> Value:
 
 
 class Streams:
-    """Those of one kernel. Nothing is emitted for a stream that is never drawn from."""
+    """The random streams of one kernel. Nothing is emitted for a stream that is never drawn from."""
 
     def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
@@ -60,7 +60,7 @@ class Streams:
         self.current = outer
 
     def opening(self) -> list[ir.Statement]:
-        """What makes each launch differ from the last."""
+        """The statements that begin the kernel: they count the launch, and derive its key."""
         if not self.count:
             return []
         self.emitter.containers[RANDOM] = STATE

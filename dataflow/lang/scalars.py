@@ -25,7 +25,7 @@ _SHIFTS = ("left_shift", "right_shift")
 
 
 class Reference(ABC):
-    """Somewhere that a number is kept."""
+    """A number that can be read and assigned: a variable, or an element of a field or an array."""
 
     __slots__ = ()
 
@@ -100,7 +100,7 @@ class Scalar(Operators, ABC):
 
 
 class Value(Scalar):
-    """One that never changes."""
+    """A kernel's number that cannot be assigned: an expression of the IR."""
 
     __slots__ = ("expr",)
 

@@ -25,7 +25,7 @@ from dataflow.lang.places import Array, Element, promote_variables
 from dataflow.lang.randomness import STATE
 from dataflow.lang.rerolling import reroll
 from dataflow.lang.scalars import Value, converted, described, expression
-from dataflow.lang.translator import Func, Translator
+from dataflow.lang.translator import Func, Translator, map_numbers
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
 from dataflow.lang.values import snapshot
 from dataflow.lang.widening import widen_indices
@@ -174,10 +174,4 @@ def _gathered(slots: Any, found: Any) -> Any:
     if isinstance(slots, Element):
         return found.item()
     numbers = iter(found)
-
-    def filled(slot: Any) -> Any:
-        if isinstance(slot, Matrix):
-            return slot.like(map(filled, slot.entries))
-        return tuple(map(filled, slot)) if isinstance(slot, tuple) else next(numbers).item()
-
-    return filled(slots)
+    return map_numbers(slots, lambda _: next(numbers).item())

@@ -13,7 +13,7 @@ from dataflow.lang.dtypes import f32, f64, i32, i64
 from dataflow.lang.launch import session
 
 gpu = [Arch.cuda, Arch.metal, Arch.vulkan, Arch.opengl]
-"""Whichever of them there is."""
+"""As an arch: the first of these that is present."""
 
 _NO_EFFECT = frozenset(
     "advanced_optimization cfg_optimization check_out_of_bound default_cpu_block_dim default_gpu_block_dim "  # noqa: SIM905

@@ -54,12 +54,12 @@ def as_declared(value: Any, annotation: Any) -> Any:
     return functions.cast(value, annotation) if is_type(annotation) else value
 
 
-def _rebuilt(example: Any, change: Callable[[Any], Any]) -> Any:
+def map_numbers(example: Any, change: Callable[[Any], Any]) -> Any:
     """With `change` applied to each number in it, in order."""
     if isinstance(example, Matrix):
         return example.like(map(change, example.entries))
     if isinstance(example, tuple | list):
-        return tuple(_rebuilt(item, change) for item in example)
+        return tuple(map_numbers(item, change) for item in example)
     return change(example) if is_number(example) else example
 
 
@@ -187,7 +187,7 @@ class Translator(Loops):
             numbers.append(number)
             return 0
 
-        outline = repr(_rebuilt(value, noted))
+        outline = repr(map_numbers(value, noted))
         if returns.outline not in (None, outline):
             raise CodeError("every path through a function must return the same kind of value")
         returns.outline, returns.example = outline, value
@@ -203,4 +203,4 @@ class Translator(Loops):
         for statement in (*map(ir.Allocate, returns.cells), body):
             self.emitter.emit(statement)
         cells = iter(returns.cells)
-        return _rebuilt(returns.example, lambda _: loaded(Element(self.emitter, ir.Element(next(cells).name))))
+        return map_numbers(returns.example, lambda _: loaded(Element(self.emitter, ir.Element(next(cells).name))))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,18 @@ def allocator(shape: Ints, strides: Ints, dtype: DType, zeroed: bool) -> Callabl
     make = np.empty if not zeroed and count == math.prod(shape) else np.zeros
     steps = [stride * dtype.itemsize for stride in strides]
     return lambda: np.ndarray(shape, dtype, make(count, dtype), first * dtype.itemsize, steps)
+
+
+def address_of(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def array_at(
+    address: int, shape: Ints, dtype: DType, owner: object, strides: Ints | None = None, writable: bool = True
+) -> np.ndarray:
+    """An array over raw memory, which keeps `owner` alive. Its strides count bytes."""
+    layout = {"version": 3, "shape": shape, "strides": strides, "typestr": dtype.str, "data": (address, not writable)}
+    return np.asarray(SimpleNamespace(__array_interface__=layout, owner=owner))
 
 
 def overlaps_itself(array: np.ndarray) -> bool:

@@ -113,7 +113,7 @@ def test_a_mistake_names_its_line(function, kind, words):
     lines, first = inspect.getsourcelines(function)
     with pytest.raises(kind) as caught:
         ti.kernel(function)()
-    assert f"test_kernels_mistakes.py:{first + len(lines) - 1}" in str(caught.value) and words in str(caught.value)
+    assert f"test_mistakes.py:{first + len(lines) - 1}" in str(caught.value) and words in str(caught.value)
 
 
 def test_a_mistake_in_a_func_names_the_call_too():

@@ -15,7 +15,7 @@ from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.dtypes import ScheduleType
 from dataflow.lang.dtypes import I32
 from dataflow.lang.fields.activations import simplify_activations
-from dataflow.lang.fields.cells import Cell, Cells, Walk
+from dataflow.lang.fields.cells import Cell, Cells, NestStyle
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.scalars import stored
 
@@ -49,7 +49,7 @@ class Accesses:
     def store(self, field: Any, index: Sequence[Poly], value: Expr, reduction: str | None, spelling: str) -> None:
         """Activates the element's path."""
         node = layout_of(field)
-        # The components of a vector come one after the other, and the first prepares the way for all.
+        # The components of a vector come one after the other, and only the first needs to check and activate.
         here, way = self.emitter.block, (node.above, node.offset, tuple(index))
         is_new = self._last_store is None or self._last_store[0] is not here or self._last_store[1] != way
         checked = is_new and (node.grid != node.shape or bool(node.sparse_path))
@@ -60,7 +60,7 @@ class Accesses:
         self.emitter.emit(ir.Store(self._cells.element(node, node.values, cell, spelling), value, reduction))
 
     def _cell(self, node: Layout, index: Sequence[Poly], action: str, checked: bool = True) -> Cell:
-        """Checked here where the container's own check would speak of cells or masks. The index may be partial."""
+        """The cell at the user's coordinates. `checked` adds a bounds check whose message uses those coordinates."""
         if len(index) != len(node.shape):
             raise CodeError(f"this {action} with {len(index)} indices, but the shape is {node.shape}")
         plain = [at - first for at, first in zip(index, node.offset, strict=True)]
@@ -81,23 +81,19 @@ class Accesses:
         names: Sequence[str],
         body: Callable[[list[Poly]], None],
         schedule: ScheduleType = ScheduleType.Default,
-        outermost: bool = True,
     ) -> None:
-        """Over the active cells, by the coordinates of their first corner. Only an `outermost` loop is parallel."""
+        """A loop over the active cells, by the coordinates of their first corner."""
         node = layout_of(over)
         if len(names) != len(node.shape):
             raise CodeError(
                 f"a loop over a field or node of shape {node.shape} takes {len(node.shape)} indices, not {len(names)}"
             )
-        origin = self._cells.loop_origin(node)
-        walk = Walk(names, origin, schedule if outermost else ScheduleType.Sequential)
-        if not node.sparse_path:
-            walk.first = node.offset
+        style = NestStyle(names, self._cells.loop_origin(node), schedule, first=() if node.sparse_path else node.offset)
 
         def visit(cell: Cell) -> None:
             body([at * span + first for at, span, first in zip(cell, node.span, node.offset, strict=True)])
 
-        self._cells.loop(walk, node, visit)
+        self._cells.loop(style, node, visit)
 
     # Structure
 

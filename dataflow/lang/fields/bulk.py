@@ -1,4 +1,4 @@
-"""Work on whole fields and nodes that is launched as a kernel is: it follows the active cells, and can be deferred."""
+"""Operations on whole fields, such as `fill`, as kernels: they follow the active cells, and can be deferred."""
 
 from __future__ import annotations
 

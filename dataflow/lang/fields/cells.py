@@ -1,10 +1,10 @@
-"""The IR that walks over a tree's cells, and that activates and deactivates them. Indices here are those of cells."""
+"""The IR that loops over a tree's cells, and that activates and deactivates them. Indices here are those of cells."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from codegen.expr import FALSE, TRUE, Const, Expr
@@ -17,6 +17,22 @@ from dataflow.dtypes import ScheduleType
 from dataflow.lang.fields.layout import Layout
 
 Cell = tuple[Poly, ...]
+
+
+@dataclass
+class NestStyle:
+    """How the maps of one loop over a tree are named and scheduled."""
+
+    names: Sequence[str]
+    origin: ir.Origin
+    schedule: ScheduleType = ScheduleType.Default
+    suffix: str = ""
+    first: Sequence[int] = ()
+    """Where the counters start, if not at 0."""
+
+
+def _counter_names(node: Layout) -> list[str]:
+    return [f"cell{axis}" for axis in range(len(node.grid))]
 
 
 class Cells:
@@ -55,49 +71,50 @@ class Cells:
     ) -> None:
         self.emitter.emit(ir.Store(self.element(node, container, index), value, how))
 
-    # Walking
+    # Loops
 
     def loop_origin(self, node: Layout) -> ir.Origin:
         return ir.Origin(f"the loop over field {ir.user_name(node.name)}", self.emitter.origin.place, over_field=True)
 
     @contextmanager
-    def each(self, walk: Walk, sizes: Sequence[Poly | int], whole: bool = False) -> Iterator[Cell]:
+    def each(self, style: NestStyle, sizes: Sequence[Poly | int], whole: bool = False) -> Iterator[Cell]:
         """A map over a box. Unless it is wanted `whole`, it has no axes of length 1."""
         moving = [axis for axis, size in enumerate(sizes) if whole or size != 1]
-        with self.emitter.counters(walk.names[axis] + walk.suffix for axis in moving) as names:
-            firsts = [walk.first[axis] if walk.first else 0 for axis in moving]
+        with self.emitter.counters(style.names[axis] + style.suffix for axis in moving) as names:
+            firsts = [style.first[axis] if style.first else 0 for axis in moving]
             steps = {axis: var(name) - first for axis, name, first in zip(moving, names, firsts, strict=True)}
-            schedule = walk.begin() if moving else walk.schedule
             with self.emitter.nested() as block:
                 yield tuple(steps.get(axis, ZERO) for axis in range(len(sizes)))
         spans = (Span.of_size(sizes[axis]).shifted(as_poly(first)) for axis, first in zip(moving, firsts, strict=True))
         if moving:
-            self.emitter.emit(ir.Map(tuple(zip(names, spans, strict=True)), tuple(block), schedule, walk.origin))
+            self.emitter.emit(ir.Map(tuple(zip(names, spans, strict=True)), tuple(block), style.schedule, style.origin))
         else:
             self.emitter.block += block
 
     @contextmanager
-    def within(self, walk: Walk, node: Layout | None, outer: Layout | None, cell: Cell) -> Iterator[Cell]:
+    def within(self, style: NestStyle, node: Layout | None, outer: Layout | None, cell: Cell) -> Iterator[Cell]:
         """Every cell of a node that lies in one cell of a node above it."""
         sizes = node.cells_in(outer) if node else ()
-        with self.each(walk, sizes, whole=outer is None) as steps:
+        with self.each(style, sizes, whole=outer is None) as steps:
             yield _inner(cell, sizes, steps)
 
     @contextmanager
-    def active(self, walk: Walk, node: Layout, mask: ir.Container, outer: Layout | None, cell: Cell) -> Iterator[Cell]:
-        """Of the same cells of a sparse node, those that its mask or its list calls active."""
+    def active(
+        self, style: NestStyle, node: Layout, mask: ir.Container, outer: Layout | None, cell: Cell
+    ) -> Iterator[Cell]:
+        """Like `within`, but only the cells of a sparse node that are active in its mask or its list."""
         if node.kind != "dynamic":
-            with self.within(walk, node, outer, cell) as own, self.emitter.when(self.read(node, mask, own)):
+            with self.within(style, node, outer, cell) as own, self.emitter.when(self.read(node, mask, own)):
                 yield own
             return
-        with self.within(walk, node.above, outer, cell) as holder:
+        with self.within(style, node.above, outer, cell) as holder:
             sizes = node.cells_in(node.above)
             length = minimum(self.length(node, mask, holder), node.capacity)
-            with self.each(walk, [length if axis == node.axis else 1 for axis in range(len(sizes))]) as steps:
+            with self.each(style, [length if axis == node.axis else 1 for axis in range(len(sizes))]) as steps:
                 yield _inner(holder, sizes, steps)
 
-    def loop(self, walk: Walk, node: Layout, body: Callable[[Cell], None], live: bool = False) -> None:
-        """Over the cells that are active when it starts. It may be `live` if the body activates none."""
+    def loop(self, style: NestStyle, node: Layout, body: Callable[[Cell], None], live: bool = False) -> None:
+        """A loop over the cells that are active when it starts. A `live` one reads the masks without copying them."""
         guards = _guards(node)
         listed = [g for g in guards if g.kind == "pointer" or (not live and g.mask.shape)]
         for guard in listed:
@@ -107,23 +124,23 @@ class Cells:
         with ExitStack() as stack:
             outer, cell = None, Cell()
             for guard in guards:
-                walk.suffix = "_block" if guard.grid != node.grid else ""
+                style.suffix = "_block" if guard.grid != node.grid else ""
                 mask = guard.listed if guard in listed else guard.mask
-                outer, cell = guard, stack.enter_context(self.active(walk, guard, mask, outer, cell))
-            walk.suffix = "_cell" if guards else ""
-            body(stack.enter_context(self.within(walk, node, outer, cell)))
+                outer, cell = guard, stack.enter_context(self.active(style, guard, mask, outer, cell))
+            style.suffix = "_cell" if guards else ""
+            body(stack.enter_context(self.within(style, node, outer, cell)))
         del self.walking[len(self.walking) - len(listed) :]
 
     def _generate_list(self, node: Layout, outermost: Layout) -> None:
         origin = ir.Origin(f"the generation of {node.listed.name}", self.emitter.origin.place)
-        walk = Walk.of(node, origin, ScheduleType.Sequential)
+        style = NestStyle(_counter_names(node), origin, ScheduleType.Sequential)
         with ExitStack() as stack:
             outer, cell = None, Cell()
             if outermost.kind == "pointer" and outermost is not node:
-                outer, cell = outermost, stack.enter_context(self.active(walk, outermost, outermost.listed, None, ()))
+                outer, cell = outermost, stack.enter_context(self.active(style, outermost, outermost.listed, None, ()))
                 # A recycled block holds another's old list, so this one must be seen to depend on the pointer's mask.
                 stack.enter_context(self.emitter.when(self.read(outermost, outermost.mask, cell)))
-            own = stack.enter_context(self.within(walk, node.above if node.kind == "dynamic" else node, outer, cell))
+            own = stack.enter_context(self.within(style, node.above if node.kind == "dynamic" else node, outer, cell))
             self.write(node, node.listed, own, self.read(node, node.mask, own))
 
     # Activity
@@ -150,13 +167,13 @@ class Cells:
         """From the inside out, so that each sparse node costs only what it has active."""
         for child in node.children:
             self.deactivate_all(child)
-        walk = Walk.of(node, self.loop_origin(node))
+        style = NestStyle(_counter_names(node), self.loop_origin(node))
         if node.kind == "dynamic" and node.above:
-            self.loop(walk, node.above, lambda cell: self._empty(node, node.above, cell, deep=False), live=True)
+            self.loop(style, node.above, lambda cell: self._empty(node, node.above, cell, deep=False), live=True)
         elif node.kind == "dynamic":
             self._empty(node, None, (), deep=False)
         elif node.is_sparse:
-            self.loop(walk, node, lambda cell: self._switch_off(node, cell, deep=False), live=True)
+            self.loop(style, node, lambda cell: self._switch_off(node, cell, deep=False), live=True)
 
     def _switch_off(self, node: Layout, cell: Cell, deep: bool) -> None:
         self._clear(node, cell, deep)
@@ -174,18 +191,18 @@ class Cells:
 
     def _empty(self, node: Layout, outer: Layout | None, cell: Cell, deep: bool) -> None:
         """Zero all of a node that lies in one cell of the node above."""
-        walk = Walk.of(node, ir.Origin(f"the clearing of {node.name}", self.emitter.origin.place))
+        style = NestStyle(_counter_names(node), ir.Origin(f"the clearing of {node.name}", self.emitter.origin.place))
         if node.kind == "dynamic":
-            with self.active(walk, node, node.mask, outer, cell) as own:
+            with self.active(style, node, node.mask, outer, cell) as own:
                 self._clear(node, own, deep)
             # The cell that holds the list may be inactive, and must then not be written.
             with self.emitter.when(non_negative(self.length(node, node.mask, cell) - 1)):
                 self.write(node, node.mask, cell, ir.Index(ZERO))
         elif node.is_sparse:
-            with self.active(walk, node, node.mask, outer, cell) as own:
+            with self.active(style, node, node.mask, outer, cell) as own:
                 self._switch_off(node, own, deep)
         else:
-            with self.within(walk, node, outer, cell) as own:
+            with self.within(style, node, outer, cell) as own:
                 self._clear(node, own, deep)
 
     def collect(self) -> None:
@@ -193,26 +210,6 @@ class Cells:
         for node in garbage:
             if not any(above in garbage for above in node.path[:-1]):
                 self.write(node, node.pool, (), TRUE)
-
-
-class Walk:
-    """How the maps of one loop over a tree are named and scheduled."""
-
-    def __init__(self, names: Sequence[str], origin: ir.Origin, schedule: ScheduleType) -> None:
-        self.names, self.origin, self.schedule = names, origin, schedule
-        self.suffix = ""
-        self.first: Sequence[int] = ()
-        """Where the counters start, if not at 0."""
-
-    @staticmethod
-    def of(node: Layout, origin: ir.Origin, schedule: ScheduleType = ScheduleType.Default) -> Walk:
-        return Walk([f"cell{axis}" for axis in range(len(node.grid))], origin, schedule)
-
-    def begin(self) -> ScheduleType:
-        """The schedule of the next map. Only the outermost insists on threads."""
-        schedule = self.schedule
-        self.schedule = ScheduleType.Default if schedule is ScheduleType.CPU_Multicore else schedule
-        return schedule
 
 
 def _guards(node: Layout) -> tuple[Layout, ...]:

@@ -15,13 +15,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen import pools
 from codegen.expr import DType
+from dataflow.runtime.layouts import array_at
 
 NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 _FIRST_BYTES = 1 << 20
@@ -37,7 +37,7 @@ class Part(NamedTuple):
     length: int
     """How many of its elements a block has."""
     is_full: bool
-    """Whether all of those are used."""
+    """Whether an active block uses all of those, which a dynamic node's lists need not."""
 
     @property
     def size(self) -> int:
@@ -77,7 +77,7 @@ def _rounded(size: int, unit: int) -> int:
 
 
 class _Stretch:
-    """Addresses that nothing else is likely to want, of which the front is mapped."""
+    """A range of addresses far from all other memory. Only its front is mapped."""
 
     start: int
     end: int
@@ -118,12 +118,11 @@ class GrowingPool:
         _pools[self._address] = self
 
     def arrays(self) -> dict[str, np.ndarray]:
-        found: dict[str, np.ndarray] = {}
-        for part, stretch, offset in zip(self._parts, self._stretches, self._offsets, strict=True):
-            shape, data = (pools.slots_for(self._most) * part.length,), (stretch.start + offset, False)
-            interface = {"version": 3, "shape": shape, "typestr": part.dtype.str, "data": data}
-            found[part.name] = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self)).view(_Unprintable)
-        return found
+        slots = pools.slots_for(self._most)
+        return {
+            part.name: array_at(stretch.start + offset, (slots * part.length,), part.dtype, self).view(_Unprintable)
+            for part, stretch, offset in zip(self._parts, self._stretches, self._offsets, strict=True)
+        }
 
     def grow(self) -> None:
         """By a quarter, or by less if there is no room for that."""
@@ -143,7 +142,7 @@ class GrowingPool:
 
 
 class _Unprintable(np.ndarray):
-    """A debugger that showed its last elements would crash."""
+    """An array whose end is not mapped, so that printing it, as a debugger does, would crash."""
 
     def __repr__(self) -> str:
         return f"<{self.size} {self.dtype} of a pool>"

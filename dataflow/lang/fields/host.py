@@ -1,4 +1,4 @@
-"""Python's own way to the memory of a node, which needs no compiler."""
+"""Reads and writes a node's memory from Python, without compiling anything."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ class Layout:
         self.dtype: DType = BOOL
         self.offset: Ints = (0,) * len(grid)
         self.axis = 0
-        """That of a dynamic node's lists."""
+        """For a dynamic node, the axis along which its lists grow."""
         self.path: tuple[Layout, ...] = (*(above.path if above else ()), self)
         self.levels: tuple[Level, ...] = above.levels if above else ()
         if kind == "pointer":
@@ -72,7 +72,7 @@ class Layout:
 
     @property
     def capacity(self) -> int:
-        """Of one of a dynamic node's lists."""
+        """The most cells that one list of a dynamic node can hold."""
         return self.cells_in(self.above)[self.axis]
 
     def position_in_list(self, cell: Sequence[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The memory of a branch. That of sparse nodes is only address space, until it is written."""
+"""Allocates the memory of a tree's branch. That of sparse nodes is only address space, until it is written."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from dataflow.compiler.ir.pages import block_shape
 from dataflow.lang.fields.growing_pools import NO_RESERVE, GrowingPool, Part, address_limit
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.launch.session import Session
+from dataflow.runtime.layouts import address_of
 
 _SLOT = np.dtype("int32")
 _MOST_ADDRESSES = 1 << 39
@@ -24,7 +25,7 @@ _PAGE, _LINE, _HUGE_PAGE = 4096, 64, 2 << 20
 
 
 def allocate(top: Layout, session: Session) -> list[str]:
-    """Bind every container of a branch, or none. Returns their names."""
+    """Give memory to every container of a branch, or to none. Returns their names."""
     arrays: dict[str, np.ndarray] = {}
     try:
         for node in top.walk():
@@ -39,13 +40,12 @@ def allocate(top: Layout, session: Session) -> list[str]:
             f"there is no memory for a {node.kind} node of shape {node.grid}. "
             "Make it smaller, or cut it into blocks with another pointer node."
         ) from None
-    for name, array in arrays.items():
-        session.bind(name, array)
+    session.arrays.update(arrays)
     return list(arrays)
 
 
 def _containers(node: Layout) -> tuple[ir.Container, ...]:
-    """Those that keep their elements as they are."""
+    """A node's containers, unless it is a pointer, whose table and list have layouts of their own."""
     return (node.values,) if node.kind == "place" else (node.mask, node.listed) if node.is_sparse else ()
 
 
@@ -62,7 +62,7 @@ def _stagger(number: int) -> int:
 
 def _zeros(count: int, dtype: DType, number: int) -> np.ndarray:
     raw = np.zeros(count * dtype.itemsize + _PAGE, np.uint8)
-    start = (_stagger(number) - raw.__array_interface__["data"][0]) % _PAGE
+    start = (_stagger(number) - address_of(raw)) % _PAGE
     return raw[start : start + count * dtype.itemsize].view(dtype)
 
 

@@ -1,4 +1,4 @@
-"""Which of a kernel's top-level statements make one task, and of what kind."""
+"""Finds the boundaries of tasks among a kernel's top-level statements, and the kind of each task."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from dataflow.lang.launch.task import RANDOM, Containers, Kind, holds
 
 
 def lists_made_by(statement: ir.Statement, containers: Containers) -> frozenset[str]:
-    """Empty unless the statement is a list generation."""
+    """The lists of active blocks that the statement generates, if it does nothing else."""
     written = {name: containers[name].role for name in written_by((statement,)).intersection(containers)}
     does_more = not {"list", "allocator"}.issuperset(written.values())
     return frozenset() if does_more else frozenset(name for name, role in written.items() if role == "list")
 
 
 def kind_of(statement: ir.Statement, containers: Containers) -> Kind | None:
-    """None for a statement that is only part of a task."""
+    """The kind of task that the statement ends. None for one that is only part of a task."""
     if lists_made_by(statement, containers):
         return "list_gen"
     written, read = (
@@ -38,8 +38,8 @@ def _is_work(statement: ir.Statement, containers: Containers) -> bool:
     return asserts or stores or holds((statement,), ir.Print)
 
 
-def runs(block: ir.Block, containers: Containers) -> Iterator[tuple[Kind, ir.Block]]:
-    """A loop takes with it what comes before it only to prepare it: its bounds, its checks, its random key."""
+def task_blocks(block: ir.Block, containers: Containers) -> Iterator[tuple[Kind, ir.Block]]:
+    """Each task's kind and statements. A loop's task includes what prepares it: bounds, checks and a random key."""
     pending: ir.Block = ()
     for statement in block:
         if (kind := kind_of(statement, containers)) is None:
@@ -58,6 +58,6 @@ def runs(block: ir.Block, containers: Containers) -> Iterator[tuple[Kind, ir.Blo
 
 
 def kinds_in(program: ir.Program) -> tuple[Kind, ...]:
-    """A kernel that does nothing is still launched."""
+    """The kinds of a program's tasks. One that does nothing counts as a serial task."""
     containers = {container.name: container for container in program.arguments}
-    return tuple(kind for kind, _ in runs(program.body, containers)) or ("serial",)
+    return tuple(kind for kind, _ in task_blocks(program.body, containers)) or ("serial",)

@@ -1,4 +1,4 @@
-"""Turns programs into functions over a session's memory, which count their tasks and skip the lists that are good."""
+"""Turns programs into functions over a session's memory, which count their tasks and skip lists that are valid."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Tally:
 
 
 class _Step(NamedTuple):
-    """What a top-level statement means for the lists."""
+    """The lists that a top-level statement generates, and all containers that it writes."""
 
     makes: frozenset[str]
     writes: frozenset[str]
@@ -39,13 +39,13 @@ class Executor:
         self.tallies: dict[frozenset[tuple[Kind, int]], Tally] = {}
         self._sources: dict[str, frozenset[str]] = {}
         """What each list is made from."""
-        self._good = _NONE
+        self._valid = _NONE
         """The lists whose sources have not changed since they were made."""
 
     def changed(self, names: Iterable[str]) -> None:
-        """Something other than a launch has written these containers."""
-        if self._good:
-            self._good = self._still_good(self._good, frozenset(names))
+        """Note that Python has written these containers."""
+        if self._valid:
+            self._valid = self._still_valid(self._valid, frozenset(names))
 
     def function(self, program: ir.Program, positional: Sequence[str], stage: Stage, kinds: Iterable[Kind]) -> Function:
         if self._keeps_lists and any(container.role for container in program.arguments):
@@ -62,13 +62,13 @@ class Executor:
     def tally(self, kinds: Counter[Kind]) -> Tally:
         return self.tallies.setdefault(frozenset(kinds.items()), Tally(kinds))
 
-    def _still_good(self, lists: frozenset[str], written: frozenset[str]) -> frozenset[str]:
+    def _still_valid(self, lists: frozenset[str], written: frozenset[str]) -> frozenset[str]:
         return frozenset(name for name in lists if self._sources[name].isdisjoint(written))
 
     def _skipping_lists(
         self, program: ir.Program, positional: Sequence[str], stage: Stage, kinds: Counter[Kind]
     ) -> Function:
-        """Each list generation gets a switch, so that one compiled program serves whichever lists are good."""
+        """Each list generation gets a switch, so that one compiled program serves whichever lists are valid."""
         steps = [self._step(statement, program) for statement in program.body]
         switches = {at: f"stale@list{at}" for at, step in enumerate(steps) if step.makes}
         body = tuple(
@@ -82,14 +82,14 @@ class Executor:
         outcomes: dict[frozenset[str], tuple[tuple[bool, ...], frozenset[str], Tally]] = {}
 
         def launch(*args: Any) -> Any:
-            if (outcome := outcomes.get(self._good)) is None:
-                stale, good = self._followed(steps)
+            if (outcome := outcomes.get(self._valid)) is None:
+                stale, valid = self._followed(steps)
                 tally = self.tally(kinds - Counter[Kind]({"list_gen": stale.count(False)}))
-                outcome = outcomes[self._good] = stale, good, tally
-            stale, good, tally = outcome
-            self._good = _NONE  # should it fail
+                outcome = outcomes[self._valid] = stale, valid, tally
+            stale, valid, tally = outcome
+            self._valid = _NONE  # should it fail
             result = run(*args, *stale)
-            self._good = good
+            self._valid = valid
             tally.runs += 1
             return result
 
@@ -103,11 +103,11 @@ class Executor:
         return step
 
     def _followed(self, steps: Sequence[_Step]) -> tuple[tuple[bool, ...], frozenset[str]]:
-        """Which of a program's list generations must run now, and the lists that are good after it."""
-        stale, good = [], self._good
+        """Which of a program's list generations must run now, and the lists that are valid after it."""
+        stale, valid = [], self._valid
         for step in steps:
             if step.makes:
-                stale.append(not step.makes <= good)
+                stale.append(not step.makes <= valid)
             if not step.makes or stale[-1]:
-                good = self._still_good(good, step.writes) | step.makes
-        return tuple(stale), good
+                valid = self._still_valid(valid, step.writes) | step.makes
+        return tuple(stale), valid

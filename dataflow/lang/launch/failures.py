@@ -1,4 +1,4 @@
-"""An error of a deferred launch is raised far from its call, so it says whose it is."""
+"""Names the kernel in the error of a deferred launch, which is raised far from its call."""
 
 from __future__ import annotations
 

@@ -37,11 +37,11 @@ class Edge(NamedTuple):
 
 
 def states_between(first: Node, second: Node, optimiser: TaskOptimiser) -> frozenset[str]:
-    """The states that keep the two in this order. Values only do where the two may meet in an element."""
+    """The states that keep the two in this order. A field's values only do if the two may touch one element."""
     a, b = first.task, second.task
     shared = first.writes & (second.reads | second.writes) | first.reads & second.writes
     states = {name for name in shared if _is_structure(a, name) or _is_structure(b, name)}
-    if states != shared and optimiser.meet(a, b):
+    if states != shared and optimiser.conflict(a, b):
         states.update(shared)
     if a.prints and b.prints:
         states.add(PRINT_ORDER)
@@ -61,7 +61,7 @@ def _is_sparse(task: Task) -> bool:
 
 
 def edges(nodes: Sequence[Node], optimiser: TaskOptimiser) -> Iterator[Edge]:
-    """Without those that follow from a longer path along the same state."""
+    """The graph's edges, without those that follow from a longer path along the same state."""
     reach: list[dict[str, set[int]]] = []
     for target, node in enumerate(nodes):
         known: dict[str, set[int]] = {}

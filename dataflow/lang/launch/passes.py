@@ -1,4 +1,7 @@
-"""The passes over a state-flow graph. Each takes its nodes in an order that they may run in, and gives them so."""
+"""The passes over a state-flow graph. Each takes its nodes in an order that they may run in, and returns them so.
+
+They choose which tasks to drop, move and join. The proofs and the rewrites are the compiler's, through `TaskOptimiser`.
+"""
 
 from __future__ import annotations
 
@@ -19,13 +22,14 @@ _LOOK_BACK = 24
 def eliminate_redundant_tasks(
     nodes: Sequence[Node], optimiser: TaskOptimiser, lists: bool, activations: bool
 ) -> list[Node]:
-    """Drops the list generations and checks whose inputs have not changed, and settles such activations.
+    """Redundancy elimination for list generations, checks and activations. Legal while their inputs are unchanged.
 
-    The three go together: a settled activation changes no mask, so that mask's list stays good, and so does what was
-    decided from that list.
+        list(x); loop; list(x); loop        ->        list(x); loop; loop
+
+    A redundant activation is only marked as settled. It then changes no mask, so that mask's list stays valid too.
     """
     done: dict[Effect, frozenset[str]] = {}
-    """With what it wrote."""
+    """The effects that still hold, each with the containers that it wrote."""
     kept = []
     for node in nodes:
         task, own = node.task, {}
@@ -45,11 +49,14 @@ def eliminate_redundant_tasks(
 
 
 def eliminate_dead_stores(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
-    """Drops the stores that are overwritten before anything reads them, and the nodes that leaves with no work."""
-    later: list[Node] = []
-    """In reverse."""
+    """Dead-store elimination. Legal if every element is overwritten before anything reads it, or can fail.
+
+    x.fill(0); x.fill(1)        ->        x.fill(1)
+    """
+    later: list[Node] = []  # the last first
     for node in reversed(nodes):
-        if not node.task.may_fail and (dead := _dead_outputs(node, later, optimiser)):
+        outputs = () if node.task.may_fail else node.task.written("")
+        if dead := frozenset(name for name in outputs if _is_dead(node, name, later, optimiser)):
             stripped = node._replace(task=optimiser.stripped(node.task, dead))
             if not stripped.writes and not holds(stripped.task.body, ir.Print, ir.Repeat):
                 continue
@@ -57,10 +64,6 @@ def eliminate_dead_stores(nodes: Sequence[Node], optimiser: TaskOptimiser) -> li
                 node = stripped
         later.append(node)
     return later[::-1]
-
-
-def _dead_outputs(node: Node, later: list[Node], optimiser: TaskOptimiser) -> frozenset[str]:
-    return frozenset(name for name in node.task.written("") if _is_dead(node, name, later, optimiser))
 
 
 def _is_dead(node: Node, name: str, later: list[Node], optimiser: TaskOptimiser) -> bool:
@@ -82,7 +85,7 @@ def _is_dead(node: Node, name: str, later: list[Node], optimiser: TaskOptimiser)
 
 
 def eliminate_unread_lists(nodes: Sequence[Node]) -> list[Node]:
-    """A list is made again by whoever needs it next."""
+    """Drops the list generations that no later node reads. A later flush makes the list again if it needs it."""
     read: set[str] = set()
     kept = []
     for node in reversed(nodes):
@@ -96,6 +99,10 @@ def eliminate_unread_lists(nodes: Sequence[Node]) -> list[Node]:
 
 
 def fuse_tasks(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
+    """Task fusion. Legal if the loops may fuse, and the nodes between them can move before or after both.
+
+    for i: A;  C;  for i: B        ->        for i: A; B;  C
+    """
     result: list[Node] = []
     for node in nodes:
         _place(node, result, optimiser)
@@ -103,7 +110,7 @@ def fuse_tasks(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
 
 
 def _place(node: Node, result: list[Node], optimiser: TaskOptimiser) -> None:
-    """Joins the nearest node that it can. Of those between the two, the ones that it waits for go before both."""
+    """Fuse a node with the nearest earlier one that allows it. What it depends on between them goes before both."""
     before: list[Node] = []
     after: list[Node] = []
     for at in reversed(range(max(0, len(result) - _LOOK_BACK), len(result))):
@@ -126,5 +133,5 @@ def _joined(first: Node, second: Node, optimiser: TaskOptimiser) -> Node | None:
 
 
 def demote_activations(nodes: Sequence[Node], optimiser: TaskOptimiser) -> list[Node]:
-    """Without the settled activations. This comes last, since a fused loop may need its own to order its stores."""
+    """Activation demotion: drops the settled activations. It comes last, since they order a fused loop's stores."""
     return [node._replace(task=optimiser.stripped(node.task, node.settled)) if node.settled else node for node in nodes]

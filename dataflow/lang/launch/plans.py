@@ -33,7 +33,7 @@ _MOST_REMEMBERED = 4096
 class Step(NamedTuple):
     run: Function
     pick: Callable[[Arguments], Arguments]
-    """Its own arguments, from those of all the launches."""
+    """Picks its arguments from those of all the launches."""
     kernels: tuple[str, ...]
 
 
@@ -41,7 +41,7 @@ class Step(NamedTuple):
 class _Plan:
     steps: list[Step]
     loan: float
-    """The credit that it took, which it returns when it is used again."""
+    """The credit that making it took. That is given back when the plan is used again."""
 
 
 class Plans:
@@ -55,8 +55,8 @@ class Plans:
         self._sightings: Counter[Launches] = Counter()
         self._credit = _FIRST_CREDIT
 
-    def welcome_kernel(self) -> None:
-        """Running eagerly would have compiled it, so that much more may be spent."""
+    def add_credit(self) -> None:
+        """Add a new kernel's credit: running it eagerly would have cost a compile too."""
         self._credit += _CREDIT_PER_KERNEL
 
     def forget(self, names: Set[str]) -> None:
@@ -151,7 +151,7 @@ def _tasks(group: Sequence[Node]) -> tuple[Task, ...]:
 
 
 def _is_unchanged(group: Sequence[Node], launches: Launches) -> bool:
-    """Whether the kernel's own program does the same. It too skips the lists that are good, and checks cost little."""
+    """Whether the kernel's own program does the same. It too skips the lists that are valid, and checks cost little."""
     ours, its = (
         [task for task in tasks if not task.prepares] for tasks in (_tasks(group), launches[group[0].launches[0]].tasks)
     )

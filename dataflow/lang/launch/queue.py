@@ -1,4 +1,4 @@
-"""The launches that wait, and what makes them run."""
+"""The queue of deferred launches, and its flush."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Queue:
         alone = partial(self._executor.function, kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
         if kernel.takes_arrays or kernel.returns:
             return partial(self._run_now, alone())
-        self._plans.welcome_kernel()
+        self._plans.add_credit()
         tasks, checks, whole = split(kernel)
         usual = Entry(kernel, tasks, cache(alone))
         failing = Entry(kernel, (whole,), usual.alone)

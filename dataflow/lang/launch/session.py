@@ -33,7 +33,7 @@ def _memory_type() -> type[Memory]:
 
 
 class Session:
-    """It takes its options from `cfg` when it is made."""
+    """The state of the kernel language. It takes its options from `cfg` when it is made."""
 
     def __init__(self) -> None:
         self.alive = True
@@ -44,11 +44,11 @@ class Session:
         self.node_numbers = count()
         self.bulk_launchers = Launchers()
         self.caches = WeakSet([self.bulk_launchers])
-        """Whatever holds functions that are bound to the session's memory."""
+        """The caches of compiled kernels, whose functions hold on to the session's memory."""
         self._memory = _memory_type()(cfg.cpu_max_num_threads)
         self.arrays = self._memory.arrays
         """The memory behind each container's name."""
-        self.bind(RANDOM, np.array([cfg.random_seed % 2**64, 0], np.uint64))
+        self.arrays[RANDOM] = np.array([cfg.random_seed % 2**64, 0], np.uint64)
         self.executor = Executor(self._memory, keeps_lists=cfg.async_mode and cfg.async_opt_listgen)
         self._numpy_loops = self.executor.tally(Counter(["struct_for"]))
         self._queue: Queue | None = None
@@ -56,10 +56,6 @@ class Session:
             from dataflow.lang.launch import queue  # brings in the optimiser, which a warm eager start does without
 
             self._queue = queue.Queue(self.executor, cfg)
-
-    def bind(self, name: str, array: np.ndarray) -> None:
-        """Give a container its memory, until that is released or the session ends."""
-        self.arrays[name] = array
 
     def release(self, names: Set[str]) -> None:
         """Run what is queued, and then let go of these containers and of all code that is bound to them."""
@@ -91,7 +87,7 @@ class Session:
         self._memory.to_host(names, writes)
 
     def count_loop(self) -> None:
-        """NumPy has done a loop over a field, in place of a launch."""
+        """Count a loop over a field that NumPy has done in place of a launch."""
         self._numpy_loops.runs += 1
 
     def sync(self) -> None:
@@ -101,7 +97,7 @@ class Session:
         self._memory.wait()
 
     def launcher(self, kernel: Launchable) -> Function:
-        """A function of the run-time arguments, by position."""
+        """A function that runs or queues the kernel. It takes the run-time arguments by position."""
         if self._queue is not None:
             return self._queue.launcher(kernel)
         return self.executor.function(kernel.program, kernel.positional, "raw", kinds_in(kernel.program))

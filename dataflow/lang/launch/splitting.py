@@ -1,4 +1,4 @@
-"""Cuts a kernel into tasks that can each run by itself."""
+"""Splits a kernel into tasks that can each run by itself: about one for each outermost loop."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dataflow.compiler.pipeline import make_safe
 from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.legality import names_declared, names_used
-from dataflow.lang.launch.boundaries import kinds_in, runs
+from dataflow.lang.launch.boundaries import kinds_in, task_blocks
 from dataflow.lang.launch.failures import note_on
 from dataflow.lang.launch.task import Kind, Launchable, Task, holds
 
@@ -24,7 +24,7 @@ class Split(NamedTuple):
     guard: Task | None
     """Checks that depend only on the arguments. The tasks are for launches that pass them."""
     whole: Task
-    """For launches that do not."""
+    """The kernel as one task, for launches that fail the guard."""
 
 
 class _Part(NamedTuple):
@@ -51,7 +51,7 @@ def _naming(kernel: str, statement: ir.Statement) -> ir.Statement:
 
 
 def _with_reliance(tasks: Iterable[Task]) -> Iterator[Task]:
-    """A task may be run through its kernel's own program, which makes its lists and its checks again."""
+    """Each task also reads what its lists and checks read: its kernel's own program would repeat them."""
     inputs: frozenset[str] = frozenset()
     for task in tasks:
         if task.prepares:
@@ -86,7 +86,7 @@ class _Splitter:
         return found
 
     def closed(self, block: ir.Block) -> ir.Block:
-        """With the definitions that it needs, each where it stood among the checks that make it safe."""
+        """The block with the definitions that it needs, in the kernel's order, so that each follows its checks."""
         needed, chosen = self.needs(block), set(map(id, block))
         for name, statement in reversed(self.definitions.items()):
             if name in needed:
@@ -105,8 +105,8 @@ class _Splitter:
         has_loops = any(isinstance(statement, ir.Map) for statement in rest)
         guards = tuple(statement for statement in rest if has_loops and self.is_guard(statement))
         rest = tuple(statement for statement in rest if all(statement is not guard for guard in guards))
-        parts = [_Part((kind,), block) for kind, block in runs(rest, self.fields)] or [_Part(("serial",), ())]
-        tasks = (self.task(part.kinds, self.closed(part.body)) for part in self.glued(parts))
+        parts = [_Part((kind,), block) for kind, block in task_blocks(rest, self.fields)] or [_Part(("serial",), ())]
+        tasks = (self.task(part.kinds, self.closed(part.body)) for part in self.merged(parts))
         return Split(
             tuple(_with_reliance(piece for task in tasks for piece in self.with_checks_first(task))),
             self.task((), self.closed(guards)) if guards else None,
@@ -120,8 +120,8 @@ class _Splitter:
         variables = names_declared(self.body) - names_declared(block)
         return not containers_in(block) and variables.isdisjoint(self.needs(block))
 
-    def glued(self, parts: list[_Part]) -> list[_Part]:
-        """Parts stay together from the first that has a variable to the last that needs it."""
+    def merged(self, parts: list[_Part]) -> list[_Part]:
+        """Merges the parts from the first that mentions a local variable to the last that does."""
         copied = {name for name, statement in self.definitions.items() if not isinstance(statement, ir.Allocate)}
         variables = names_declared(self.body) - copied
         mentioned = [(names_declared(part.body) | self.needs(part.body)) & variables for part in parts]
@@ -135,7 +135,7 @@ class _Splitter:
         return result
 
     def with_checks_first(self, task: Task) -> Iterator[Task]:
-        """A loop that cannot fail may move and fuse, so it leaves its checks to a dry run where that is cheap."""
+        """Moves a loop's checks into a task before it, where that is cheap. The loop can then move and fuse."""
         if task.is_loop and task.may_fail and not task.prints:  # what it prints before it fails must be seen
             checks = without_stores(task.body, task.writes)
             if read_by(checks).isdisjoint(task.writes) and self.is_cheap(checks):

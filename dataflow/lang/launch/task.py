@@ -45,7 +45,7 @@ class Task:
     """
 
     kinds: tuple[Kind, ...]
-    """What it counts as. Checks split off a loop count as nothing; tasks that share a local variable stay together."""
+    """For the counters. Empty for checks that were split off a loop; several if tasks share a local variable."""
     kernels: tuple[str, ...]
     """One name for each task that was fused into it."""
     body: ir.Block
@@ -54,7 +54,7 @@ class Task:
     containers: Containers
     """The session's containers: all that its kernels take, since a sparse layout needs some that no statement names."""
     relies_on: frozenset[str] = frozenset()
-    """What its lists were made from, and its checks looked at."""
+    """The containers that its list generations and its checks read."""
 
     @cached_property
     def reads(self) -> frozenset[str]:
@@ -124,12 +124,12 @@ class Task:
 
 
 def apart(*tasks: Task) -> list[Task]:
-    """Copies that have no name in common."""
+    """Copies of the tasks that have no name in common."""
     return [task.renamed(place) for place, task in enumerate(tasks)]
 
 
 def concatenated(*tasks: Task) -> Task:
-    """One after the other. Takes tasks that have no name in common."""
+    """One task that runs these in turn. They must have no name in common."""
     return Task(
         tuple(kind for task in tasks for kind in task.kinds),
         tuple(kernel for task in tasks for kernel in task.kernels),

@@ -1,4 +1,4 @@
-"""What the core proves about tasks, and makes of them. Each answer is kept, since queues repeat themselves."""
+"""Applies the compiler's analyses and rewrites to whole tasks. Results are memoised, since queues repeat themselves."""
 
 from __future__ import annotations
 
@@ -6,23 +6,22 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import rewritten
-from dataflow.compiler.ir.traversal import containers_of, read_by, symbols_used, walk, without
+from dataflow.compiler.ir.traversal import read_by, symbols_used, walk, without
 from dataflow.compiler.options import Options
 from dataflow.compiler.pipeline import optimise
 from dataflow.compiler.rewrites.dead_code import is_overwritten, overwritten
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_stores
-from dataflow.compiler.rewrites.legality import RewriteContext, unused_numbers
+from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.schedule import fusion
 from dataflow.lang.launch.splitting import without_stores
 from dataflow.lang.launch.task import Task, apart, concatenated, holds
 
 _MOST_FUSED, _MOST_STATEMENTS = 64, 600
 """In one task. A long queue then makes the same few tasks again and again, rather than a huge one."""
-_MOST_ANSWERS = 1 << 14
+_CACHE_SIZE = 1 << 14
 _MOST_TARGETS = 12
 """Different elements of one container that two loops may write and still fuse. Each pair of them takes a proof."""
 
@@ -37,9 +36,11 @@ class Effect(NamedTuple):
 
 
 class TaskOptimiser:
+    """The functions below, each with a cache that lasts as long as the session."""
+
     def __init__(self) -> None:
-        cache = lru_cache(maxsize=_MOST_ANSWERS)
-        self.meet, self.effect = cache(_meet), cache(partial(_effect, {}))
+        cache = lru_cache(maxsize=_CACHE_SIZE)
+        self.conflict, self.effect = cache(_conflict), cache(partial(_effect, {}))
         self.overwritten, self.overwritten_in_step = cache(_overwritten), cache(_overwritten_in_step)
         self.stripped, self.fused, self.optimised = cache(_stripped), cache(_fused), cache(_optimised)
 
@@ -48,21 +49,21 @@ class TaskOptimiser:
         return self.fused.cache_info().misses
 
 
-def _where(task: Task) -> RewriteContext:
-    return RewriteContext(Facts(), containers_of(task.program("")), numbers=unused_numbers(task.body))
+def _context(task: Task) -> RewriteContext:
+    return RewriteContext.of(task.program(""))
 
 
-def _meet(first: Task, second: Task) -> bool:
-    """Whether the two may touch one element, in a way that makes their order matter."""
+def _conflict(first: Task, second: Task) -> bool:
+    """Whether there may be a dependence between the two, through an element of a field."""
     if first is second or first.float_sums & second.float_sums:
         return True
     first, second = apart(first, second)
-    context = _where(concatenated(first, second))
+    context = _context(concatenated(first, second))
     return context.accesses(first.body).overlaps(context.accesses(second.body), context.facts) is not None
 
 
 def _effect(numbers: dict[ir.Block, int], task: Task, mask: str | None) -> Effect | None:
-    """Of the whole task, or of its activations in one mask. None if a second run might do something else."""
+    """The effect of the whole task, or of its activations in one mask. None unless it is idempotent."""
     body = task.body
     if mask is not None:
         body = without_stores(without(body, ir.Check, ir.Print), task.writes - {mask})
@@ -82,13 +83,13 @@ def _overwritten(task: Task, name: str, users: tuple[Task, ...]) -> bool:
     """Whether the next users of a container overwrite all that a task writes to it, before one of them reads it."""
     tasks = apart(task, *users)
     earlier, *later = (ir.Labelled("", one.body) for one in tasks)
-    return is_overwritten(earlier, name, later, _where(concatenated(*tasks)))
+    return is_overwritten(earlier, name, later, _context(concatenated(*tasks)))
 
 
 def _overwritten_in_step(first: Task, second: Task) -> set[str]:
-    """What the second overwrites of the first, given that both see the same lists and bounds."""
+    """The containers in which the second overwrites all the first's stores, if both see the same lists and bounds."""
     first, second = apart(first, second)
-    return overwritten(first.body, second.body, _where(concatenated(first, second)))
+    return overwritten(first.body, second.body, _context(concatenated(first, second)))
 
 
 def _stripped(task: Task, names: frozenset[str]) -> Task:
@@ -114,7 +115,7 @@ def _fused(first: Task, second: Task) -> Task | None:
     if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
         return None  # one of them would lose its vector instructions
     both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
-    context = replace(_where(both), options=Options(fuse_unrelated=True))
+    context = replace(_context(both), options=Options(fuse_unrelated=True))
     body = fusion.fuse_maps(
         eliminate_dead_values(forward_stores(both.body, context), loads_too=True),
         context,
@@ -143,7 +144,7 @@ def _sums_across_iterations(nest: ir.Map, names: frozenset[str], context: Rewrit
 
 
 def _optimised(task: Task) -> Task:
-    """Launches that share a task in which one can fail keep every store on its side of every check."""
+    """If a task of several launches can fail, no store may move or go: the launches before must be complete."""
     is_free = len(task.kernels) == 1 or not task.may_fail
     options = Options(fusion=is_free, dead_stores=is_free, fuse_unrelated=task.is_loop)
     return replace(task, body=optimise(task.program(task.kernels[0]), options).body)

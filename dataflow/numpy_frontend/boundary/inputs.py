@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from dataflow.numpy_frontend.boundary.guards import fingerprint
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.values import parts_of
-from dataflow.runtime.layouts import share_memory
+from dataflow.runtime.layouts import address_of, array_at, share_memory
 
 _LARGE = 1 << 13
 _SHORT = 5
@@ -79,9 +78,7 @@ def overlay(array: np.ndarray, start: int, shape: Sequence[int], strides: Sequen
     """A view that starts so many bytes from an array's first element."""
     if array.flags.forc and array.size and 0 not in shape and 0 <= start < array.nbytes:
         return np.ndarray(shape, dtype, array, start, strides)
-    address, read_only = array.__array_interface__["data"]
-    layout = {"shape": tuple(shape), "strides": tuple(strides), "typestr": dtype.str, "version": 3}
-    return np.asarray(SimpleNamespace(__array_interface__=layout | {"data": (address + start, read_only)}, base=array))
+    return array_at(address_of(array) + start, tuple(shape), dtype, array, tuple(strides), array.flags.writeable)
 
 
 class Group(NamedTuple):
@@ -100,28 +97,23 @@ def groups_among(arrays: Sequence[Any]) -> tuple[Group, ...]:
     found = []
     for label in sorted(set(labels.values())):
         if len(members := tuple(at for at in labels if labels[at] == label)) > 1:
-            places = {(_address(arrays[at]), arrays[at].shape, arrays[at].strides, arrays[at].dtype) for at in members}
+            places = {
+                (address_of(arrays[at]), arrays[at].shape, arrays[at].strides, arrays[at].dtype) for at in members
+            }
             writable = tuple(arrays[at].flags.writeable for at in members)
             found.append(Group(members, len(places) == 1 and all(writable), writable))
     return tuple(found)
-
-
-def _address(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
 
 
 def _span(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """All memory from the first element of any of them to the last."""
     first = next((array for array in arrays if array.flags.writeable), arrays[0])
     lows, highs = zip(*map(np.lib.array_utils.byte_bounds, arrays), strict=True)
-    steps = [step for array in arrays for step in (*array.strides, _address(array) - min(lows))]
+    steps = [step for array in arrays for step in (*array.strides, address_of(array) - min(lows))]
     if any(array.dtype != first.dtype for array in arrays) or any(step % first.itemsize for step in steps):
         raise CodeError("two arguments share memory but not their element type, and one is written. Pass a copy.")
     count = (max(highs) - min(lows)) // first.itemsize
-    holder = SimpleNamespace(base=arrays, __array_interface__={
-        "data": (min(lows), not first.flags.writeable), "shape": (count,), "typestr": first.dtype.str, "version": 3,
-    })  # fmt: skip
-    return np.asarray(holder)
+    return array_at(min(lows), (count,), first.dtype, arrays, writable=first.flags.writeable)
 
 
 def with_spans(sources: Sequence[Any], groups: Sequence[Group]) -> list[Any]:
@@ -139,7 +131,7 @@ class Probe(NamedTuple):
     def read(self, sources: Sequence[Any]) -> int:
         value = sources[self.source]
         if self.what == "start":
-            return int((_address(value) - _address(sources[self.axis])) // value.itemsize)
+            return int((address_of(value) - address_of(sources[self.axis])) // value.itemsize)
         if self.what == "stride":
             return int(value.strides[self.axis] // value.itemsize)
         return int(value.shape[self.axis] if self.what == "length" else value)
