@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from dataflow.errors import caller
@@ -130,6 +130,14 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
 
     def successors(self, node: NodeT) -> list[NodeT]:
         return list(dict.fromkeys(edge.dst for edge in self._outgoing[node]))
+
+    def reachable_from(self, start: NodeT, follows: Callable[[EdgeT], bool] = lambda edge: True) -> set[NodeT]:
+        """The node, and those that a path of the edges to follow leads to."""
+        found, pending = {start}, [start]
+        while pending:
+            pending += (fresh := {edge.dst for edge in self._outgoing[pending.pop()] if follows(edge)} - found)
+            found |= fresh
+        return found
 
     def source_nodes(self) -> list[NodeT]:
         return [node for node, edges in self._incoming.items() if not edges]

@@ -86,7 +86,7 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
         _container(sdfg, name, descriptor, is_outermost=not outer)
     for edge in sdfg.edges():
         _transition(sdfg, edge)
-    _require_reachable(sdfg)
+    _require_joined(sdfg)
     for state in sdfg.nodes():
         state.fill_scope_connectors()
         _state(state)
@@ -136,14 +136,10 @@ def _transition(sdfg: SDFG, edge: Edge) -> None:
         assigned.add(name)
 
 
-def _require_reachable(sdfg: SDFG) -> None:
-    reached = [sdfg.start_state] if sdfg.number_of_nodes() else []
-    seen = set(reached)
-    for state in reached:
-        reached += (fresh := [following for following in sdfg.successors(state) if following not in seen])
-        seen.update(fresh)
+def _require_joined(sdfg: SDFG) -> None:
+    start = sdfg.start_state if sdfg.number_of_nodes() else None
     for state in sdfg.nodes():
-        if state not in seen and not sdfg.all_edges(state):
+        if state is not start and not sdfg.all_edges(state):
             raise InvalidSDFGError(
                 f"state {state.label!r} is joined to no other, so it would never run. Add an edge, or remove it.", state
             )

@@ -34,20 +34,8 @@ __all__ = ["DeadStateElimination", "InlineSDFG", "LoopToMap", "StateFusion"]
 
 def _is_read_from(sdfg: SDFG, start: SDFGState, symbol: str) -> bool:
     """Whether a symbol's value on arriving at a state may be read before it is assigned again."""
-    reached, outlines = [start], Outlines()
-    for state in reached:
-        edges = sdfg.out_edges(state)
-        if symbol in names_in(state, outlines) or any(symbol in names_on(edge) for edge in edges):
-            return True
-        reached += [e.dst for e in edges if symbol not in e.data.assignments and e.dst not in reached]
-    return False
-
-
-def _take_over(sdfg: SDFG, state: SDFGState, last: SDFGState, gone: list[SDFGState]) -> None:
-    """Give a state the edges out of the last of some states, which go."""
-    for edge in sdfg.out_edges(last):
-        sdfg.add_edge(state, edge.dst, edge.data).debuginfo = edge.debuginfo
-    sdfg.remove_nodes_from(gone)
+    states, outlines = sdfg.reachable_from(start, lambda edge: symbol not in edge.data.assignments), Outlines()
+    return any(symbol in names_in(s, outlines).union(*map(names_on, sdfg.out_edges(s))) for s in states)
 
 
 class StateFusion(Transformation):
@@ -77,7 +65,9 @@ class StateFusion(Transformation):
         elif not second.is_empty():
             lifted = lift([first, second])
             rebuild_state(lifted, lifted.block, first)
-        _take_over(sdfg, first, second, [second])
+        for edge in sdfg.out_edges(second):
+            sdfg.add_edge(first, edge.dst, edge.data).debuginfo = edge.debuginfo
+        sdfg.remove_node(second)
         sdfg.start_state = start
 
 
@@ -189,11 +179,9 @@ class DeadStateElimination(Transformation):
             holds = cases(parsed(edge.data.condition, edge), True, is_integer, nan_exists=True)
             if holds is not None and all(Facts().given(*(c.subs(known) for c in case)).impossible() for case in holds):
                 dead.append(edge)
-        reached = [start]
-        for state in reached:
-            reached += dict.fromkeys(e.dst for e in sdfg.out_edges(state) if e not in dead and e.dst not in reached)
+        reached = sdfg.reachable_from(start, lambda edge: edge not in dead)
         require(dead or len(reached) < sdfg.number_of_nodes(), "every state may run")
         for edge in dead:
             sdfg.remove_edge(edge)
-        sdfg.remove_nodes_from(set(sdfg.nodes()) - set(reached))
+        sdfg.remove_nodes_from(set(sdfg.nodes()) - reached)
         sdfg.start_state = start

@@ -107,3 +107,8 @@ def test_a_symbol_that_only_the_node_names_is_an_argument():
     state.add_edge(node, None, state.add_write("B"), None, Memlet("B"))
     sdfg(A=A, B=(total := np.zeros(1)), K=100)
     assert total[0] == 166
+
+
+def test_an_expansion_reads_only_the_symbols_that_its_node_lists():
+    with pytest.raises(df.InvalidSDFGError, match=r"reads 'i'.*free_symbols"):
+        on_each_row(Power("power", "i")).validate()

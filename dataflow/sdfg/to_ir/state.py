@@ -219,7 +219,7 @@ class StateTranslator:
         outputs = {edge.src_conn or "": self.port(edge, scope, writes=True) for edge in outs}
         if self.graph.job.with_code:
             expand = node.expand_for_analysis if self.graph.job.for_analysis else node.expand
-            expand(Site(self.graph, scope, inputs, outputs))
+            expand(Site(node, self.graph, scope, inputs, outputs))
 
     def copies_at(self, node: AccessNode, scope: Scope) -> None:
         """A copy runs at its inner end, or at its destination if both are in one scope."""

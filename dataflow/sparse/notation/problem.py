@@ -16,12 +16,6 @@ from dataflow.sparse.notation.syntax import Notation
 from dataflow.sparse.tensors.formats import Format
 
 
-def pattern_of(body: Body) -> Pattern:
-    """What must be visited. A maximum counts the zeros that it skips, which it cannot do for `out[p + r]`."""
-    notation = body.notation
-    return EVERYWHERE if notation.reduction in ("maximum", "minimum") and notation.scatters else body.pattern
-
-
 @dataclass(frozen=True)
 class Problem:
     notation: Notation
@@ -49,7 +43,9 @@ class Problem:
 
     @cached_property
     def pattern(self) -> Pattern:
-        return pattern_of(self.body)
+        """What must be visited. A maximum counts the zeros that it skips, which it cannot do for `out[p + r]`."""
+        is_extreme = self.notation.reduction in ("maximum", "minimum")
+        return EVERYWHERE if is_extreme and self.notation.scatters else self.body.pattern
 
     @cached_property
     def schedule(self) -> Schedule:
