@@ -145,7 +145,8 @@ def _name(fields: Fields, key: str) -> str:
 def _kind(fields: Fields, core: Mapping[str, Any], library: Mapping[str, Any]) -> str:
     name: str = fields.get("kind", str)
     if name not in core and name not in library:
-        _ = nodes.Reduce, nodes.SparseOperation, data.SparseArray  # the format's own are defined when first used
+        # The format's own kinds are defined when first used, and the sparse ones take long to import.
+        _ = nodes.Reduce, name == "reduce" or (nodes.SparseOperation, data.SparseArray)
         fields.choice("kind", {**core, **library}, what=_KNOWN)
     return name
 

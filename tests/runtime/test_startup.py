@@ -77,7 +77,7 @@ def test_a_warm_start_skips_the_compiler_until_the_library_changes(tmp_path):
     assert imported(KERNEL, tmp_path, HEAVY + COMPILER) == COMPILER
 
 
-@pytest.mark.parametrize("module", ["freeze.program", "transformation", "drawing"])
+@pytest.mark.parametrize("module", ["sdfg.to_ir.graph", "libraries.reduce", "transformation", "drawing"])
 def test_any_module_can_be_the_first(module, tmp_path):
     assert imported(f"import dataflow.{module}\ndataflow.SDFG('graph').validate()", tmp_path, ["sympy"]) == ["sympy"]
 
