@@ -16,7 +16,7 @@ from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
-from dataflow.compiler.python.statements import Iteration
+from dataflow.compiler.python.control_flow import Iteration, range_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
 from dataflow.lang.dtypes import I32, holds, margins
@@ -165,7 +165,9 @@ class Loops(Values):
     def range_loop(self, axes: list[Any], wishes: list[str], dtype: DType, parallel: bool, visit: Visit) -> None:
         bounds = [[self.bound(bound, dtype) for bound in axis] for axis in axes]
         with self.emitter.counters(wishes) as counters:
-            spans, index = zip(*map(self.range_of, bounds, counters), strict=True) if axes else ((), ())
+            spans, index = (
+                zip(*map(partial(range_of, self.emitter), bounds, counters), strict=True) if axes else ((), ())
+            )
             with self.emitter.nested() as statements:
                 visit(index)
         nest, body = tuple(zip(counters, spans, strict=True)), tuple(statements)

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, UINT64, Const, Expr, Op, op
+from codegen.expr import BOOL, INT64, Const, Expr, Op
 from dataflow.compiler.algebra.poly import Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, non_negative
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS
+from dataflow.compiler.python.control_flow import logic_arms
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.evaluation import OPERATIONS
-from dataflow.compiler.python.expressions import logic_arms
 from dataflow.compiler.python.objects import Objects
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.lang import functions, printing
@@ -123,9 +123,9 @@ class Values(Objects):
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """Only the chosen side is computed."""
         with self.deeper():
-            first, a = self.apart(lambda: snapshot(then()))
-            second, b = self.apart(lambda: snapshot(otherwise()))
-        if self.are_harmless(first, second):
+            first, a = self.emitter.apart(lambda: snapshot(then()))
+            second, b = self.emitter.apart(lambda: snapshot(otherwise()))
+        if self.emitter.is_harmless(first + second):
             self.emitter.block += first + second
             return functions.select(result(condition), a, b)
         with self.emitter.nested():
@@ -148,7 +148,7 @@ class Values(Objects):
         value = self.evaluate(taken)
         if (is_number(value) or isinstance(value, Matrix)) and not self.is_static(node.test):
             with suppress(Exception), self.deeper():  # it need not even make sense
-                zeros = self.apart(lambda: each(_zero_like, self.evaluate(other)))[1]
+                zeros = self.emitter.apart(lambda: each(_zero_like, self.evaluate(other)))[1]
                 if isinstance(zeros, Matrix) == isinstance(value, Matrix):
                     return functions.select(True, value, zeros)
         return value
@@ -216,8 +216,7 @@ class Values(Objects):
             return [as_poly(int(key))]
         if (value := expression(key)).dtype.kind == "f":
             self.warn("a float index is truncated. Use // or int().")
-        if value.dtype == UINT64:  # it would turn negative, which is in range for a field with an offset
-            self.emitter.check(op("less", value, Const(2**63, UINT64)), IndexError, "uses an index of 2**63 or more")
+        self.emitter.require_int64(value, IndexError, "uses an index of 2**63 or more")
         return [self.as_subscript(value, owner is not None and layout_of(owner).is_wide)]
 
     def as_subscript(self, value: Expr, is_wide: bool = False) -> Poly:

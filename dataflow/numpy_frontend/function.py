@@ -64,7 +64,7 @@ class _Shortcut(NamedTuple):
     run: Callable[..., Any]
     passed: tuple[int, ...]
     integers: list[int]
-    watches: list[Guard]
+    guards: list[Guard]
     captured: list[Any]
     pairs: list[tuple[int, int]]
     """The sources that must not share memory."""
@@ -120,7 +120,7 @@ class JitFunction(Jitted):
             *kwargs,
         )  # fmt: skip
         shortcut = self._shortcuts.get(key) or self._with_other_integers(key, given)
-        if shortcut is None or not are_unchanged(shortcut.watches):
+        if shortcut is None or not are_unchanged(shortcut.guards):
             return self._first_call(key, args, kwargs)
         run, passed, integers, _, captured, pairs, is_nested, make_result, _ = shortcut
         sources = [*leaves_of(given), *captured] if is_nested else (*given, *captured)
@@ -132,7 +132,7 @@ class JitFunction(Jitted):
 
     def _with_other_integers(self, key: _Key, given: tuple[Any, ...]) -> _Shortcut | None:
         """That of the last call which differed only in them, as when a caller passes the number of its time step."""
-        if (like := self._shortcuts.get(_without_integers(key))) is None or not are_unchanged(like.watches):
+        if (like := self._shortcuts.get(_without_integers(key))) is None or not are_unchanged(like.guards):
             return None
         sources = [*(leaves_of(given) if like.is_nested else given), *like.captured]
         if (integers := like.version.integers_for(sources)) is None:
@@ -153,7 +153,7 @@ class JitFunction(Jitted):
         if key is not None and pairs is not None:
             is_nested = any(parts_of(one) is not None for one in (*args, *kwargs.values()))
             shortcut = _Shortcut(
-                version.run, translation.passed, integers, translation.watches, translation.captured, pairs, is_nested,
+                version.run, translation.passed, integers, translation.guards, translation.captured, pairs, is_nested,
                 translation.make_result, version,
             )  # fmt: skip
             self._remembered(key, shortcut)
@@ -182,7 +182,7 @@ class JitFunction(Jitted):
         leaves = list(leaves_of(given))
         versions = self._versions.get(kind := (kind_of(given), short_axes(leaves), request.groups), [])
         for version in versions:
-            if are_unchanged(version.translation.watches):
+            if are_unchanged(version.translation.guards):
                 sources = with_spans([*leaves, *version.translation.captured], request.groups)
                 if (integers := version.integers_for(sources)) is not None:
                     return version, sources, integers

@@ -22,11 +22,11 @@ from dataflow.numpy_frontend.boundary.inputs import Group, Inputs, Probe, short_
 from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
-from dataflow.numpy_frontend.core.builder import Again
+from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 from dataflow.numpy_frontend.core.values import leaves_of, mapped
-from dataflow.numpy_frontend.walker.language import ArrayFunction
+from dataflow.numpy_frontend.walker.syntax import Walker
 
-_MOST_ATTEMPTS = 200
+_MOST_WALKS = 16
 _MOST_LEAVES = 512
 
 
@@ -41,7 +41,7 @@ class Translation:
     """The names of the function's own arguments, in its order."""
     probes: dict[str, Probe]
     assumptions: Assumptions
-    watches: list[Guard]
+    guards: list[Guard]
     captured: list[Any]
     written: frozenset[int]
     make_result: Maker
@@ -60,20 +60,18 @@ class Request:
 
 
 def translated(request: Request) -> Translation:
-    eager, name = set[object](), request.function.__name__
+    """Walks the function until a walk has revised no decision. See `decisions.py`."""
+    decisions = Decisions()
     with deep_recursion():
-        for _ in range(_MOST_ATTEMPTS):
-            known = len(eager)
+        for _ in range(_MOST_WALKS):
+            b = JoiningBuilder(Assumptions(), decisions)
             try:
-                return _attempt(request, eager)
-            except Again:
-                if len(eager) == known:
-                    message = f"a statement of {name} writes an array that it still has to read. Split it."
-                    raise CodeError(message) from None
-    raise CodeError(
-        f"{name} has more than {_MOST_ATTEMPTS} places that have to be translated again, such as a long list "
-        "that takes a new type of item. Split the function."
-    )
+                if (translation := _walked(request, b)) is not None:
+                    return translation
+            except (CodeError, Revision):
+                if not b.is_draft:  # a draft's error may come from code that it has gone back on
+                    raise
+    raise CodeError(f"the translation of {request.function.__name__} does not settle. Split the function.")
 
 
 def _names(request: Request) -> list[tuple[int, str]]:
@@ -91,8 +89,8 @@ def _names(request: Request) -> list[tuple[int, str]]:
     ]
 
 
-def _attempt(request: Request, eager: set[object]) -> Translation:
-    function, b, names = request.function, JoiningBuilder(Assumptions(), eager), _names(request)
+def _walked(request: Request, b: JoiningBuilder) -> Translation | None:
+    function, names = request.function, _names(request)
     b.as_graph = request.as_graph
     given = tuple(request.args), dict(request.kwargs)
     leaves = list(leaves_of(given))
@@ -107,16 +105,10 @@ def _attempt(request: Request, eager: set[object]) -> Translation:
     values = iter(value for _, value in sorted({at: inputs.value(at, names[at][1]) for at in order}.items()))
     args, kwargs = mapped(given, lambda _: next(values))
 
-    walker = ArrayFunction(inputs, Results(inputs, request.as_graph))
-    try:
-        walker.inlined(function, args, kwargs, request.source)
-    except CodeError:
-        if not b.is_draft:
-            raise
-    finally:
-        del b.call  # the builder is part of cycles, which must not hold the arguments until they are collected
+    walker = Walker(b, inputs, Results(b, inputs))
+    walker.translate(function, args, kwargs, request.source)
     if b.is_draft:
-        raise Again
+        return None
     body, results, make_result = walker.results.finished(tuple(b.block))
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 
@@ -126,7 +118,7 @@ def _attempt(request: Request, eager: set[object]) -> Translation:
     own = {at: name for name, at in (passed | inputs.integer_arguments()).items()}
     return Translation(
         program, (*passed, *integers), tuple(passed.values()), integers, tuple(own[at] for at in order if at in own),
-        inputs.probes, b.assumptions, list(walker.watches.values()), sources[len(leaves) :],
+        inputs.probes, b.assumptions, list(walker.environment.guards.values()), sources[len(leaves) :],
         frozenset(at for at, memory in inputs.memories.items() if memory.written), make_result,
     )  # fmt: skip
 

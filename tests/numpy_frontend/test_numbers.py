@@ -168,5 +168,17 @@ def test_a_graph_has_one_type_for_a_total():
 
 
 @pytest.mark.usefixtures("without_compiler")
-def test_many_unrolled_loops_need_few_attempts():
-    assert_program_agrees("for axis in range(2): ; >x += A.sum(axis=axis)[0] ; " * 210 + "return x", SIZES[2:3])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "for axis in range(2): ; >x += A.sum(axis=axis)[0] ; ",
+        "w = [x] ; for axis in range(2): ; >w.insert(0, axis) ; x += w[0] ; ",
+        "b = a * 2 + bump(a) ; ",
+        "w = [0] * 20 ; w[1] = None ; ",
+        "x += len([(v, v) for v in a]) ; ",
+        "w = [] ; pairs = zip(a, b) ; for p, q in pairs: ; >w.append(p * q) ; x += len(w) ; ",
+    ],
+)
+def test_many_revised_decisions_need_few_walks(step):
+    bump = "def bump(u): ; >u += 1 ; >return 1 ; "
+    assert_program_agrees(bump + step * 20 + "return x, b", SIZES[2:3])

@@ -1,17 +1,23 @@
-"""Builds IR blocks, and turns variables that change into symbols that do not."""
+"""Builds IR blocks, and puts Python's variables in SSA form while it does.
+
+In straight code, a variable is a name for a value (`Scope`). Where paths meet, cells serve as phi nodes (`Join`).
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, Var, cast
+from codegen.expr import BOOL, FALSE, INT64, TRUE, UINT64, Const, DType, Expr, Var, cast, op
 from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.typed import INDEX, CodeError, Slot, Typed, converted
+
+Result = TypeVar("Result")
 
 
 class Emitter:
@@ -81,6 +87,16 @@ class Emitter:
         finally:
             self.block, self.origin = outer, outer_origin
 
+    def apart(self, evaluate: Callable[[], Result]) -> tuple[list[ir.Statement], Result]:
+        """A value, and the statements that it needs, which are not emitted yet."""
+        with self.nested() as block:
+            return block, evaluate()
+
+    def is_harmless(self, block: list[ir.Statement]) -> bool:
+        """Whether it only names values and reads variables, so that it does not matter if it runs."""
+        loaded = (self.containers.get(s.source.container) for s in block if isinstance(s, ir.Load))
+        return all(isinstance(s, ir.Let | ir.Load) for s in block) and all(c and c.kind == "cell" for c in loaded)
+
     def let(self, wish: str, value: Typed) -> Typed:
         name = self.fresh(wish)
         self.emit(ir.Let(name, converted(value, value.dtype)))
@@ -105,6 +121,11 @@ class Emitter:
     def check(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
         if condition != TRUE:
             self.emit(ir.Check(condition, ir.Fault(exception, (f"{self.origin.what} ", *message), self.origin)))
+
+    def require_int64(self, value: Expr, exception: type[Exception], message: str) -> None:
+        """Checks that a uint64 is below 2**63, from where it would turn negative as an index."""
+        if value.dtype == UINT64:
+            self.check(op("less", value, Const(2**63, UINT64)), exception, message)
 
     def cell(self, wish: str, dtype: DType) -> ir.Container:
         """A new variable, for the rest of the block."""
@@ -141,7 +162,7 @@ class Emitter:
     @contextmanager
     def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[Join]:
         """Around a branch or a loop, which `forks`, or around a block that may be left."""
-        yield Join(scope, names)
+        yield ScalarJoin(scope, names)
 
 
 class Binding(NamedTuple):
@@ -150,46 +171,88 @@ class Binding(NamedTuple):
     """False on paths that have not assigned the variable."""
 
 
-class Join:
-    """A point where paths meet. Each path stores its variables in cells, from which they are loaded afterwards."""
+class Join(ABC):
+    """A point where paths meet. Each path stores its variables in cells, from which they are loaded afterwards.
+
+    This class tracks which paths have assigned each variable. A subclass says how the values pass.
+    """
 
     def __init__(self, scope: Scope, names: Iterable[str]) -> None:
-        self.scope, self.emitter = scope, scope.emitter
-        self.cells = {name: (self.emitter.fresh(name), self.emitter.fresh(f"{name}_is_set")) for name in sorted(names)}
-        self.label = ""
-        self.slots: dict[str, Slot] = {}
+        self.scope, self.emitter, self.names = scope, scope.emitter, sorted(names)
+        self.flags = {name: self.emitter.fresh(f"{name}_is_set") for name in self.names}
         self.unsure: set[str] = set()
+        """The variables that some path has not assigned."""
+        self.label = ""
         self.arrivals = 0
+
+    @abstractmethod
+    def store_values(self, values: dict[str, Any]) -> None:
+        """Those of one path."""
+
+    @abstractmethod
+    def load_values(self) -> dict[str, Any]:
+        """Those of whichever path the run has taken."""
+
+    @abstractmethod
+    def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
+        """A loop's body, between resuming and arriving. It is translated until the variables reach a fixed point."""
+
+    def declarations(self) -> list[ir.Statement]:
+        return [ir.Allocate(ir.Container(flag, BOOL, kind="cell")) for flag in self.flags.values()]
 
     def arrive(self) -> None:
         if not self.scope.reachable:
             return
         self.arrivals += 1
-        for name, (cell, flag) in self.cells.items():
-            binding = self.scope.bindings.get(name)
-            if binding is None or binding.assigned != TRUE:
+        bindings = self.scope.bindings
+        for name, flag in self.flags.items():
+            if (assigned := bindings[name].assigned if name in bindings else FALSE) != TRUE:
                 self.unsure.add(name)
-            self.emitter.emit(ir.Store(ir.Element(flag), FALSE if binding is None else binding.assigned))
-            if binding is not None:
-                self.slots[name] = Slot.of(binding.value).merged(self.slots.get(name))
-                self.emitter.emit(ir.Store(ir.Element(cell), converted(binding.value, binding.value.dtype)))
-
-    def declarations(self) -> list[ir.Statement]:
-        cells = [(cell, self.slots[name].type.dtype) for name, (cell, _) in self.cells.items() if name in self.slots]
-        cells += [(flag, BOOL) for _, flag in self.cells.values()]
-        return [ir.Allocate(ir.Container(name, dtype, kind="cell")) for name, dtype in cells]
+            self._store(flag, assigned)
+        self.store_values({name: bindings[name].value for name in self.names if name in bindings})
 
     def resume(self, before: dict[str, Binding]) -> None:
-        self.scope.bindings, self.scope.reachable = dict(before), self.arrivals > 0
-        for name, (cell, flag) in self.cells.items():
-            if (slot := self.slots.get(name)) is not None:
-                value = slot.holding(self._load(name, cell, slot.type.dtype))
-                self.scope.bindings[name] = Binding(
-                    value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
-                )
+        self.scope.reachable = self.arrivals > 0
+        self._rebind(before, self.load_values())
+
+    def _rebind(self, before: dict[str, Binding], values: dict[str, Any]) -> None:
+        self.scope.bindings = {name: one for name, one in before.items() if name not in self.flags}
+        for name, value in values.items():
+            flag = self.flags[name]
+            self.scope.bindings[name] = Binding(value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE)
+
+    def _store(self, cell: str, value: Expr) -> None:
+        self.emitter.emit(ir.Store(ir.Element(cell), value))
+
+    def _load(self, wish: str, cell: str, dtype: DType) -> Expr:
+        self.emitter.emit(ir.Load(name := self.emitter.fresh(wish), ir.Element(cell), dtype))
+        return ir.reference(name, dtype)
+
+
+class ScalarJoin(Join):
+    """For variables that hold single numbers. Each takes the common type of the values that reach it."""
+
+    def __init__(self, scope: Scope, names: Iterable[str]) -> None:
+        super().__init__(scope, names)
+        self.cells = {name: self.emitter.fresh(name) for name in self.names}
+        self.slots: dict[str, Slot] = {}
+
+    def store_values(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            self.slots[name] = Slot.of(value).merged(self.slots.get(name))
+            self._store(self.cells[name], converted(value, value.dtype))
+
+    def load_values(self) -> dict[str, Any]:
+        slots = sorted(self.slots.items())
+        return {name: slot.holding(self._load(name, self.cells[name], slot.type.dtype)) for name, slot in slots}
+
+    def declarations(self) -> list[ir.Statement]:
+        cells = (
+            ir.Container(self.cells[name], one.type.dtype, kind="cell") for name, one in sorted(self.slots.items())
+        )
+        return [*map(ir.Allocate, cells), *super().declarations()]
 
     def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:
-        """A loop's body, between resuming and arriving. It is translated again until the variables' types settle."""
         # What was learnt when an outer loop was last tried keeps nested loops from being tried exponentially often.
         known = self.emitter.loop_slots.setdefault(key, {})
         for name, slot in self.slots.items():
@@ -207,10 +270,6 @@ class Join:
                 self.slots = assumed
                 return tuple(block)
 
-    def _load(self, wish: str, cell: str, dtype: DType) -> Expr:
-        self.emitter.emit(ir.Load(name := self.emitter.fresh(wish), ir.Element(cell), dtype))
-        return ir.reference(name, dtype)
-
 
 class Scope:
     """The variables of one piece of code. Each construct is told which of them it may assign."""
@@ -219,6 +278,8 @@ class Scope:
         self.emitter, self.outer = emitter, outer
         self.bindings: dict[str, Binding] = {}
         self.reachable = True
+        self.loops: list[tuple[Join, Join]] = []
+        """Where `break` and `continue` go."""
 
     def find(self, name: str) -> Binding | None:
         scope: Scope | None = self

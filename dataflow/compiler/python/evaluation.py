@@ -14,9 +14,9 @@ from typing import Any
 
 from codegen.expr import FALSE, TRUE, Const, Expr, negated
 from dataflow.compiler.python.arithmetic import truth
+from dataflow.compiler.python.control_flow import choose, logic_arms, logical
 from dataflow.compiler.python.emitter import Scope
-from dataflow.compiler.python.expressions import OPERATORS, logic_arms, unsupported
-from dataflow.compiler.python.statements import Statements
+from dataflow.compiler.python.expressions import OPERATORS, unsupported
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 
 OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
@@ -30,7 +30,10 @@ _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
 }
 
 
-class Evaluation(Statements):
+class Evaluation:
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.emitter = scope, scope.emitter
+
     # What a subclass decides
 
     @abstractmethod
@@ -47,6 +50,10 @@ class Evaluation(Statements):
 
     @abstractmethod
     def lookup(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def bind_item(self, target: ast.expr, item: Any) -> None:
+        """Assigns the variable of a comprehension."""
 
     @abstractmethod
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any: ...
@@ -95,11 +102,13 @@ class Evaluation(Statements):
             value = list(value.values()) if isinstance(value, dict) else (value.start, value.stop, value.step)
         return isinstance(value, tuple | list) and any(map(self.holds_dynamic, value))
 
-    def value(self, node: ast.expr) -> Typed:
-        return self.scalar(self.evaluate(node))
+    def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
+        return choose(self.scope, condition, then, otherwise)
 
     def condition(self, node: ast.expr) -> Expr:
-        return super().condition(node) if isinstance(node, ast.BoolOp) else self.truth_of(self.evaluate(node))
+        if isinstance(node, ast.BoolOp):
+            return logical(self.choose, node, self.condition)
+        return self.truth_of(self.evaluate(node))
 
     def evaluate(self, node: ast.expr) -> Any:
         match node:
@@ -175,10 +184,6 @@ class Evaluation(Statements):
             yield
         finally:
             self.scope = outer
-
-    def bind_item(self, target: ast.expr, item: Any) -> None:
-        """The variable of a comprehension."""
-        self.assign_to(target, item)
 
     def comprehended(self, clauses: Sequence[ast.comprehension]) -> Iterator[None]:
         if not clauses:

@@ -1,20 +1,18 @@
-"""Python expressions to typed values. Loads and checks become statements; the value that is left is pure."""
+"""Expressions on scalars, as tasklets have them. Loads and checks become statements; the value that is left is pure."""
 
 from __future__ import annotations
 
 import ast
-import inspect
-from collections.abc import Callable
-from functools import cache
-from typing import TypeVar
+from functools import partial
 
-from codegen.expr import BOOL, Const, Expr, Op, negated, op
+from codegen.expr import BOOL, Const, Expr, negated, op
 from dataflow.compiler.algebra.parse import excerpt
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.arithmetic import apply, select, truth
+from dataflow.compiler.python.arithmetic import apply, truth
+from dataflow.compiler.python.control_flow import choose, logical, short_circuit
 from dataflow.compiler.python.emitter import Scope
-from dataflow.compiler.python.functions import CONSTANTS, FUNCTIONS, MODULES, part
+from dataflow.compiler.python.functions import CONSTANTS, FUNCTIONS, MODULES, mismatch, part
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 
 OPERATORS: dict[type, str] = {
@@ -27,8 +25,6 @@ OPERATORS: dict[type, str] = {
 }  # fmt: skip
 _OWN_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
 _NOT_FINITE = ("inf", "infinity", "nan")
-_signature = cache(inspect.signature)
-Result = TypeVar("Result")
 
 
 def library_name(node: ast.expr) -> str | None:
@@ -70,16 +66,11 @@ def unsupported(node: ast.AST) -> CodeError:
     return CodeError(f"{excerpt(ast.unparse(node).splitlines()[0])} is not supported ({type(node).__name__})")
 
 
-def logic_arms(both: bool, rest: Result, decided: Result) -> tuple[Result, Result]:
-    """What `and` (for `both`) or `or` goes on to if its first operand is true, and what if that is false."""
-    return (rest, decided) if both else (decided, rest)
-
-
 class Expressions:
     """A subclass says what names beyond the scope's variables mean, and which can be indexed."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope, self.emitter = scope, scope.emitter
+        self.scope, self.emitter, self.choose = scope, scope.emitter, partial(choose, scope)
 
     def name(self, name: str) -> Typed:
         if (value := self.scope.read(name)) is None:
@@ -118,7 +109,7 @@ class Expressions:
             case ast.Compare(left, operators, rights):
                 return self.comparison(self.value(left), list(zip(operators, rights, strict=True)))
             case ast.BoolOp(operator, operands):
-                return self.short_circuit(isinstance(operator, ast.And), operands, self.value)
+                return short_circuit(self.choose, isinstance(operator, ast.And), operands, self.value)
             case ast.IfExp(test, then, otherwise):
                 return self.choose(self.condition(test), lambda: self.value(then), lambda: self.value(otherwise))
             case ast.Subscript():
@@ -133,10 +124,7 @@ class Expressions:
         raise unsupported(node)
 
     def condition(self, node: ast.expr) -> Expr:
-        if isinstance(node, ast.BoolOp):
-            both = isinstance(node.op, ast.And)
-            return self.short_circuit(both, node.values, lambda item: Typed(self.condition(item), Nature.WEAK)).expr
-        return truth(self.value(node))
+        return logical(self.choose, node, self.condition) if isinstance(node, ast.BoolOp) else truth(self.value(node))
 
     def call(self, function: ast.expr, args: list[ast.expr]) -> Typed:
         name = library_name(function)
@@ -152,10 +140,8 @@ class Expressions:
         values = [self.value(arg) for arg in args]
         if ast.unparse(function).startswith("cmath.") and name not in ("phase", "isnan", "isinf", "isfinite"):
             values = [FUNCTIONS["complex"](self.emitter, value) for value in values]
-        try:
-            _signature(FUNCTIONS[name]).bind(self.emitter, *values)
-        except TypeError:
-            raise CodeError(f"{name} does not take {len(values)} arguments") from None
+        if mismatch(FUNCTIONS[name], self.emitter, *values):
+            raise CodeError(f"{name} does not take {len(values)} arguments")
         return FUNCTIONS[name](self.emitter, *values)
 
     def comparison(self, left: Typed, links: list[tuple[ast.cmpop, ast.expr]]) -> Typed:
@@ -172,53 +158,3 @@ class Expressions:
         if not others:
             return result
         return self.choose(result.expr, lambda: self.comparison(right, others), lambda: literal(False))
-
-    def short_circuit(self, both: bool, operands: list[ast.expr], evaluate: Callable[[ast.expr], Typed]) -> Typed:
-        first = evaluate(operands[0])
-        if len(operands) == 1:
-            return first
-        decided = literal(not both) if first.dtype == BOOL else first
-        arms = logic_arms(both, lambda: self.short_circuit(both, operands[1:], evaluate), lambda: decided)
-        return self.choose(truth(first), *arms)
-
-    def apart(self, evaluate: Callable[[], Result]) -> tuple[list[ir.Statement], Result]:
-        """A value, and the statements that it needs, which are not emitted yet."""
-        with self.emitter.nested() as block:
-            return block, evaluate()
-
-    def are_harmless(self, *blocks: list[ir.Statement]) -> bool:
-        """Whether they only name values and read variables, so that it does not matter if they run."""
-        return all(
-            isinstance(s, ir.Let) or (isinstance(s, ir.Load) and self.is_cell(s.source.container))
-            for block in blocks
-            for s in block
-        )
-
-    def is_cell(self, name: str) -> bool:
-        return name in self.emitter.containers and self.emitter.containers[name].kind == "cell"
-
-    def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
-        """Only the chosen side may load or fail. If neither does, no branch is needed."""
-        if isinstance(condition, Const):
-            return then() if condition.value else otherwise()
-        arms = [self.apart(then), self.apart(otherwise)]
-        if self.are_harmless(arms[0][0], arms[1][0]):
-            self.emitter.block += [statement for block, _ in arms for statement in block]
-            return _as_logic(select(condition, arms[0][1], arms[1][1]))
-
-        def finish(block: list[ir.Statement], value: Typed) -> None:
-            self.emitter.block += block
-            self.scope.bind("chosen@", value)
-
-        self.scope.branch(condition, ["chosen@"], lambda: finish(*arms[0]), lambda: finish(*arms[1]))
-        return self.scope.bindings.pop("chosen@").value
-
-
-def _as_logic(value: Typed) -> Typed:
-    """`a and b` rather than `b if a else False`, so that the algebra can read it."""
-    match value.expr:
-        case Op("where", (condition, then, Const(False)), dtype) if dtype == BOOL:
-            return value._replace(expr=op("logical_and", condition, then))
-        case Op("where", (condition, Const(True), otherwise), dtype) if dtype == BOOL:
-            return value._replace(expr=op("logical_or", condition, otherwise))
-    return value

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,17 @@ from codegen.expr import BOOL, FLOAT64, INT64, UINT64, Const, DType, Op, op
 from dataflow.compiler.python.arithmetic import OPERATOR_NAMES, apply, select, to_type, truth
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError, Nature, Slot, Typed, converted, literal, nature_of
+
+_signature = lru_cache(maxsize=1 << 10)(inspect.signature)
+
+
+def mismatch(implementation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
+    """Why an entry of a table of functions cannot be called with these arguments. Empty if it can."""
+    try:
+        _signature(implementation).bind(*args, **kwargs)
+    except TypeError as error:
+        return str(error)
+    return ""
 
 
 def _extreme(name: str, emitter: Emitter, first: Typed, second: Typed, *others: Typed) -> Typed:

@@ -15,11 +15,11 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from dataflow.compiler.python.control_flow import Iteration, control_flow
 from dataflow.compiler.python.emitter import Join, Scope
 from dataflow.compiler.python.evaluation import OPERATIONS, Evaluation
 from dataflow.compiler.python.expressions import unsupported
 from dataflow.compiler.python.source import Definition, PlacedError, definition_of, local_names
-from dataflow.compiler.python.statements import Iteration
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
 
@@ -41,7 +41,7 @@ class Closure:
 
 @dataclass
 class Frame:
-    """One call."""
+    """One call that is being inlined."""
 
     function: FunctionType
     """Whose globals and closure the names outside refer to."""
@@ -51,6 +51,8 @@ class Frame:
     block: list[Any] = field(default_factory=list)
     """The outermost block of the body: a return that stands there needs no jump."""
     result: Any = None
+    has_returned: bool = False
+    """Whether any path has reached a return."""
 
 
 class Objects(Evaluation):
@@ -83,9 +85,13 @@ class Objects(Evaluation):
     @abstractmethod
     def set_item(self, owner: Any, key: Any, value: Any, node: ast.Subscript) -> None: ...
 
-    def in_place(self, name: str, old: Any, value: Any) -> Any:
-        """What `old += value` and its kin assign. Not needed by a subclass that has its own `augment`."""
-        raise NotImplementedError
+    @abstractmethod
+    def augment(self, target: ast.expr, name: str, source: ast.expr) -> None:
+        """`target += source` and its kin."""
+
+    @abstractmethod
+    def changing(self, node: ast.AST) -> set[str]:
+        """The variables that have to be carried out of a branch, or round a loop."""
 
     @abstractmethod
     def returning(self) -> set[str]:
@@ -100,10 +106,6 @@ class Objects(Evaluation):
 
     @abstractmethod
     def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None: ...
-
-    def fail(self, node: ast.expr) -> None:
-        """`raise`, for a language that has it."""
-        raise NotImplementedError
 
     # Names
 
@@ -121,6 +123,9 @@ class Objects(Evaluation):
         if hasattr(builtins, name):
             return getattr(builtins, name)
         raise NameError(f"the name {name!r} is not defined")
+
+    def bind_item(self, target: ast.expr, item: Any) -> None:
+        self.assign_to(target, item)
 
     def assign_to(self, target: ast.expr, value: Any) -> None:
         match target:
@@ -148,19 +153,21 @@ class Objects(Evaluation):
     # Statements
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
-        outer = self.emitter.origin
         for statement in statements:
-            if not self.scope.reachable:
-                break
-            place = Place(self.frame.function.__code__.co_filename, statement.lineno)
-            self.emitter.origin, depth = replace(outer, place=place), len(self.frames)
-            try:
-                self.statement(statement)
-            except PlacedError as error:
-                error.passed(place, _first_line(statement), depth)
-                raise
-            except Exception as error:
-                raise PlacedError(str(error) or type(error).__name__, place, _first_line(statement), depth) from error
+            if self.scope.reachable:
+                self.placed(statement)
+
+    def placed(self, statement: ast.stmt) -> None:
+        """Translates a statement, with its line on the IR and on any error."""
+        outer, place = self.emitter.origin, Place(self.frame.function.__code__.co_filename, statement.lineno)
+        self.emitter.origin, depth = replace(outer, place=place), len(self.frames)
+        try:
+            self.statement(statement)
+        except PlacedError as error:
+            error.passed(place, _first_line(statement), depth)
+            raise
+        except Exception as error:
+            raise PlacedError(str(error) or type(error).__name__, place, _first_line(statement), depth) from error
         self.emitter.origin = outer
 
     def statement(self, node: ast.stmt) -> None:
@@ -178,24 +185,16 @@ class Objects(Evaluation):
                 self.leave(result and self.evaluate(result))
             case ast.FunctionDef(name) if not node.decorator_list:
                 self.scope.bind(name, self.closure(node))
-            case ast.Raise(error) if error is not None:
-                self.fail(error)
-            case ast.If() | ast.While() | ast.For() | ast.Break() | ast.Continue() | ast.Assert() | ast.Pass():
-                super().statement(node)
+            case ast.If() | ast.While() | ast.For() | ast.Break() | ast.Continue():
+                control_flow(self, node)
+            case ast.Pass():
+                pass
             case _:
                 raise unsupported(node)
 
     def assignment(self, targets: Sequence[ast.expr], value: Any) -> None:
         for target in targets:
             self.assign_to(target, value)
-
-    def augment(self, target: ast.expr, name: str, source: ast.expr) -> None:
-        if isinstance(target, ast.Subscript):
-            owner, key = self.evaluate(target.value), self.evaluate(target.slice)
-            old = self.get_item(owner, key, target)
-            self.set_item(owner, key, self.in_place(name, old, self.evaluate(source)), target)
-        else:
-            self.assign_to(target, self.in_place(name, self.evaluate(target), self.evaluate(source)))
 
     # Calls
 
@@ -235,17 +234,19 @@ class Objects(Evaluation):
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
 
-        caller = self.scope, self.loops
-        self.scope, self.loops = Scope(self.emitter, outer), []
+        caller, self.scope = self.scope, Scope(self.emitter, outer)
         self.frames.append(frame := Frame(home, definition, names | local_names(definition)))
         try:
             for name, value in bound.arguments.items():
                 self.bind_parameter(name, value, signature.parameters[name].annotation)
             self.scope.labelled(self.returning(), partial(self.body, definition))
-            return self.kept_result() if frame.end and frame.end.label else frame.result
+            return self.result_of(frame)
         finally:
             self.frames.pop()
-            self.scope, self.loops = caller
+            self.scope = caller
+
+    def result_of(self, frame: Frame) -> Any:
+        return self.kept_result() if frame.end and frame.end.label else frame.result
 
     def body(self, definition: Definition, end: Join) -> None:
         self.frame.end, self.frame.block = end, self.emitter.block
@@ -259,6 +260,7 @@ class Objects(Evaluation):
     def leave(self, value: Any) -> None:
         frame = self.frame
         assert frame.end is not None
+        frame.has_returned = True
         if self.emitter.block is frame.block and not frame.end.label:
             frame.result, self.scope.reachable = value, False
         else:

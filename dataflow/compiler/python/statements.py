@@ -1,4 +1,4 @@
-"""Python statements to IR."""
+"""Statements on scalars, as tasklets have them."""
 
 from __future__ import annotations
 
@@ -7,22 +7,18 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from codegen.c_operations import C_TYPES
-from codegen.expr import INT64, UINT64, Const, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.arithmetic import apply
-from dataflow.compiler.python.emitter import Join, Scope
+from dataflow.compiler.python.control_flow import Iteration, control_flow, range_of
+from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.expressions import OPERATORS, Expressions, library_name, unsupported
 from dataflow.compiler.python.functions import FUNCTIONS, MODULES
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed
 
 _TYPES = (*C_TYPES, "bool_", "int", "float", "complex")
-
-Iteration = Callable[[Callable[[], None]], None]
-"""Translates a loop's body once, after what it is given has assigned the loop's variables."""
 
 
 def names_assigned(*trees: ast.AST) -> set[str]:
@@ -34,8 +30,6 @@ class Statements(Expressions):
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        self.loops: list[tuple[Join, Join]] = []
-        """Where `break` and `continue` go."""
         self.annotations: dict[str, Callable[..., Typed]] = {}
         """The cast for each variable that was declared with a type."""
 
@@ -46,7 +40,6 @@ class Statements(Expressions):
         raise CodeError("elements cannot be assigned here")
 
     def changing(self, node: ast.AST) -> set[str]:
-        """The variables that have to be carried out of a branch, or round a loop."""
         return names_assigned(node)
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
@@ -76,16 +69,8 @@ class Statements(Expressions):
                 self.assign_to(target, result)
             case ast.AugAssign(ast.Subscript() as target, operator, source) if type(operator) in OPERATORS:
                 self.update(self.addressed(target), OPERATORS[type(operator)], source)
-            case ast.If(test, then, otherwise):
-                self.scope.branch(
-                    self.condition(test), self.changing(node), lambda: self.run(then), lambda: self.run(otherwise)
-                )
-            case ast.While() | ast.For():
-                self.scope.labelled(self.changing(node), lambda end: self.loop(node, end))
-            case ast.Break() | ast.Continue():
-                if not self.loops:
-                    raise CodeError(f"{ast.unparse(node)!r} is outside a loop")
-                self.scope.jump(self.loops[-1][isinstance(node, ast.Continue)])
+            case ast.If() | ast.While() | ast.For() | ast.Break() | ast.Continue():
+                control_flow(self, node)
             case ast.Assert(test, note):
                 text = str(note.value) if isinstance(note, ast.Constant) else ast.unparse(test)
                 self.emitter.check(self.condition(test), AssertionError, f"fails its assertion: {text}")
@@ -123,32 +108,6 @@ class Statements(Expressions):
             case _:
                 raise CodeError(f"cannot assign to {ast.unparse(target)!r}: each target takes one number")
 
-    def loop(self, node: ast.While | ast.For, end: Join) -> None:
-        names = self.changing(node)
-
-        def body(following: Join) -> None:
-            self.loops.append((end, following))
-            self.run(node.body)
-            self.loops.pop()
-
-        def iteration(start: Callable[[], None]) -> None:
-            start()
-            if self.scope.reachable:
-                self.scope.labelled(names, body)
-
-        if isinstance(node, ast.For):
-            self.for_loop(node, names, iteration)
-        else:
-
-            def test(exhausted: Join) -> None:
-                self.scope.branch(self.condition(node.test), (), lambda: None, lambda: self.scope.jump(exhausted))
-
-            self.scope.labelled(
-                names,
-                lambda out: self.scope.loop((self.scope, node), names, None, lambda: iteration(lambda: test(out))),
-            )
-        self.run(node.orelse)
-
     def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
         assign = partial(self.assign_to, node.target)
         match node.iter:
@@ -159,27 +118,13 @@ class Statements(Expressions):
             case ast.Call(ast.Name("range"), args, []) if isinstance(node.target, ast.Name):
                 bounds = [self.range_argument(self.value(arg)) for arg in args]
                 with self.emitter.counters([node.target.id]) as (counter,):
-                    span, position = self.range_of(bounds, counter)
+                    span, position = range_of(self.emitter, bounds, counter)
                     body = partial(iteration, partial(assign, typed.index(position)))
                     self.scope.loop((self.scope, node), names, (counter, span), body)
             case _:
                 raise CodeError(f"cannot loop over {ast.unparse(node.iter)!r}. Loop over range(...), and index.")
 
     def range_argument(self, value: Typed) -> Poly:
-        if value.dtype == UINT64 and value.literal is None:
-            fits = op("less", value.expr, Const(2**63, UINT64))
-            self.emitter.check(fits, OverflowError, "gives range an argument of 2**63 or more")
+        if value.literal is None:
+            self.emitter.require_int64(value.expr, OverflowError, "gives range an argument of 2**63 or more")
         return self.emitter.index(value, "an argument of range")
-
-    def range_of(self, bounds: Sequence[Poly], counter: str) -> tuple[Span, Poly]:
-        """What a counter runs over, and the item of `range(*bounds)` that it stands for."""
-        if not 1 <= len(bounds) <= 3:
-            raise CodeError(f"range takes one to three arguments, not {len(bounds)}")
-        start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
-        if step == 0:
-            raise CodeError("range has a step of zero")
-        if step.value:
-            return Span.of_slice(start, stop, step), var(counter)
-        # The step's sign is only known when the loop runs, so count the steps instead.
-        self.emitter.check(op("not_equal", ir.Index(step), Const(0, INT64)), ValueError, "gives range a step of zero")
-        return Span.of_size(maximum(0, -((start - stop) // step))), start + var(counter) * step

@@ -1,6 +1,6 @@
 """What a function reads from outside its arguments: globals, closures, defaults and attributes.
 
-Each is watched, so that a call never runs code that was compiled for an older value. Arrays are passed to each call.
+Each has a guard, so that a call never runs code that was compiled for an older value. Arrays are passed to each call.
 """
 
 from __future__ import annotations
@@ -86,7 +86,7 @@ def is_users(function: Any) -> bool:
 
 
 def require_constant(*values: Any) -> None:
-    """Python may only work on these while compiling if they have no state that is not watched."""
+    """Python may only work on these while compiling if they have no state that is not guarded."""
     for leaf in leaves_of(values):
         if not is_dynamic(leaf) and not isinstance(leaf, _TRANSPARENT):
             raise CodeError(
@@ -123,9 +123,9 @@ def variable_guard(function: FunctionType, name: str) -> Guard:
     return guard(lambda: get().__closure__[position].cell_contents)
 
 
-def are_unchanged(watches: list[Guard]) -> bool:
+def are_unchanged(guards: list[Guard]) -> bool:
     try:
-        for read, fixed, expected in watches:
+        for read, fixed, expected in guards:
             if (value := read()) is not fixed and fingerprint(value) != expected:
                 return False
     except (AttributeError, KeyError, ValueError):  # it has been deleted

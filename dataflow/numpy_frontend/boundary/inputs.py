@@ -213,7 +213,7 @@ class Inputs:
         return self.views[source]
 
     def _lengths(self, source: int, name: str, rank: int) -> tuple[Poly, ...]:
-        """A captured array is watched, so its lengths are constants."""
+        """A captured array has a guard, so its lengths are constants."""
         shape, is_captured = [*self.sources, *self.spans][source].shape, source >= self.count
         return tuple(
             as_poly(shape[axis]) if is_captured or (source, axis, shape[axis]) in self.short_axes

@@ -17,9 +17,8 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.boundary.inputs import Inputs, layout_of, overlay
-from dataflow.numpy_frontend.control.joins import LOOPS_RUN, JoiningBuilder
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
-from dataflow.numpy_frontend.core.builder import Again
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.core.values import (
@@ -46,9 +45,10 @@ class _Return(NamedTuple):
 
 @dataclass
 class Results:
+    """A graph's results are themselves what is returned, since no Python code will arrange them."""
+
+    b: JoiningBuilder
     inputs: Inputs
-    as_graph: bool
-    """Whether the program's results are themselves what is returned, since no Python code will arrange them."""
     returns: list[_Return] = field(default_factory=list)
     slots: dict[Memory, int] = field(default_factory=dict)
     positions: dict[str, int] = field(default_factory=dict)
@@ -57,8 +57,6 @@ class Results:
     _leaves: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        assert isinstance(self.inputs.b, JoiningBuilder)
-        self.b = self.inputs.b
         self._which = self._integers(1)
 
     def _integers(self, count: int) -> Memory:
@@ -82,10 +80,10 @@ class Results:
         if isinstance(value, Array):
             return self._array(stored(self.b, value, "result"))
         if isinstance(value, Mixed):
-            return self._number(value.common) if self.as_graph else self._mixed(value)
+            return self._number(value.common) if self.b.as_graph else self._mixed(value)
         if isinstance(value, Series) and value.mixed is not None:
             return self._mixed_list(value.mixed, value.length)
-        if isinstance(value, Typed) or (self.as_graph and is_number(value)):
+        if isinstance(value, Typed) or (self.b.as_graph and is_number(value)):
             return self._number(as_scalar(value))
         if isinstance(value, Series) and value.array is not None:
             make, convert = self._array(copied(self.b, value.array)), np.ndarray.tolist if value.is_weak else list
@@ -107,7 +105,7 @@ class Results:
 
         read_tags, columns = reader(items.tags), {dtype: reader(array) for dtype, array in items.columns.items()}
         kinds = {type_code(kind): kind for kind in items.types}
-        if self.as_graph:
+        if self.b.as_graph:
             del self._needed[-len(columns) - 1 : -1]
             return columns[items.types[-1].dtype]
 
@@ -139,7 +137,7 @@ class Results:
         memory, rows = view.memory, tuple(range(view.ndim))
         memory.mark_read()
         is_whole = view.is_whole
-        if self.as_graph:
+        if self.b.as_graph:
             is_own = is_whole and memory.born and memory.order == rows and memory not in self._needed
             is_only = not self.returns and not self.b.is_conditional()
             return self._reader(memory if is_own and is_only else copied(self.b, view, rows, "result").memory)
@@ -183,9 +181,9 @@ class Results:
         """The body, the results that the call allocates, and what builds the value to return."""
         present = {id(statement) for statement in walk(body)}
         live = {at: one for at, one in enumerate(self.returns) if id(one.mark) in present}
-        if len(live) < 2 or self.as_graph:
+        if len(live) < 2 or self.b.as_graph:
             body = _without(body, lambda statement: container_of(statement) == self._which.container.name)
-        if self.as_graph:
+        if self.b.as_graph:
             self.slots.update((memory, at) for one in live.values() for at, memory in enumerate(one.memories))
         else:
             needed = [*(memory for one in live.values() for memory in one.memories), *[self._which] * (len(live) > 1)]
@@ -202,16 +200,16 @@ class Results:
         arguments, count, outermost = [], len(set(self.slots.values())), _outermost(body)
         moves: dict[str, _Move] = {}
         for slot in range(count):
-            name = "__return" if count == 1 and self.as_graph else f"__return_{slot}"
+            name = "__return" if count == 1 and self.b.as_graph else f"__return_{slot}"
             memories = [memory for memory, at in self.slots.items() if at == slot]
             forms = {self._row_major(memory, name) for memory in memories}
             is_early = len(forms) == 1 and all(map(self.b.assumptions.is_valid_size, next(iter(forms)).shape))
             is_early &= not memories[0].is_roomy
-            is_early &= self.as_graph or not memories[0].born or memories[0].container.name in outermost
+            is_early &= self.b.as_graph or not memories[0].born or memories[0].container.name in outermost
             if not is_early and not all(memory.born for memory in memories):
-                if LOOPS_RUN not in self.b.eager:
-                    self.b.eager.add(LOOPS_RUN)
-                    raise Again
+                if not self.b.decisions.loops_run:
+                    self.b.decisions.loops_run = True
+                    self.b.revise(since=0)
                 raise CodeError("a graph has one set of results, but the returns of this function differ in type")
             arguments += [*forms] * is_early
             for memory in memories:

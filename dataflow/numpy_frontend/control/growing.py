@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from codegen.expr import FLOAT64, DType
+from codegen.expr import FLOAT64
 from dataflow.compiler.algebra.poly import Poly, as_poly, maximum, multiplied
 from dataflow.compiler.python.typed import CodeError, Nature, Type, literal
 from dataflow.numpy_frontend.control.buffers import room_for_growth
 from dataflow.numpy_frontend.control.joins import CaseJoin, JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, empty
-from dataflow.numpy_frontend.core.builder import Again, Builder, Shape
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.decisions import Growth
 from dataflow.numpy_frontend.core.mixed import common_of, is_scalar, types_of, widest
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_integer
@@ -25,33 +26,13 @@ from dataflow.numpy_frontend.operations.elementwise import as_array
 _CHANGED = "this array is also an item of a list that grows in a loop, so it cannot be written. Append a .copy()."
 
 
-class Growth(NamedTuple):
-    """What an earlier attempt has found out about the list that an expression makes."""
-
-    node: ast.expr
-    dtype: DType
-    inner: Shape
-    is_weak: bool
-
-
-class _ItemType(NamedTuple):
-    """An earlier attempt has put a number of this type in the list that is made there."""
-
-    maker: object
-    type: Type
-
-
-def item_types(b: Builder, maker: object) -> set[Type]:
-    return {one.type for one in b.eager if isinstance(one, _ItemType) and one.maker == maker}
-
-
-def note_types(b: Builder, maker: object, known: Collection[Type], item: Any, since: int = 0) -> bool:
-    """Whether a list of numbers can take the item. If that needs room for more types, translating starts anew."""
+def note_types(b: Builder, maker: object, known: Collection[Type], item: Any, since: int) -> bool:
+    """Whether a list of numbers can take the item. If that needs room for more types, the walker goes back."""
     if widest(types := types_of(item).union(known)) is None:
         return False
     if len(types) > len(known):
-        b.eager.update(_ItemType(maker, kind) for kind in types)
-        raise Again(since)
+        b.decisions.item_types.setdefault(maker, set()).update(types)
+        b.revise(since)
     return True
 
 
@@ -69,7 +50,7 @@ class Growing(Series):
         self.b, self.growth, self.born = b, growth, next(b.clock)
         self.room = room_for_growth(b, growth.dtype.itemsize) // maximum(1, multiplied(growth.inner))
         nature = Nature.WEAK if growth.is_weak else Nature.STRONG
-        self.types = item_types(b, growth.node) or {Type(growth.dtype, nature)}
+        self.types = set(b.decisions.item_types.get(growth.node, [Type(growth.dtype, nature)]))
         if len(self.types) > 1:
             self.mixed = MixedItems.allocated(b, self.types, (self.room,))
             self.holds = self.mixed.arrays

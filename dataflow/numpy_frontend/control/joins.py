@@ -8,14 +8,15 @@ translated for each. So no array is ever copied that something else can still se
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Collection, Hashable, ItemsView, Iterable, Iterator, ValuesView
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from codegen.expr import BOOL, FALSE, INT64, TRUE, Const, DType, Expr, op
+from codegen.expr import INT64, TRUE, Const, DType, Expr, op
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, equal
@@ -28,6 +29,7 @@ from dataflow.numpy_frontend.control.outlines import Number, either, layout, out
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.decisions import Decisions
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.values import (
@@ -44,21 +46,45 @@ from dataflow.numpy_frontend.core.values import (
 )
 
 _MOST_CASES = 24
-LOOPS_RUN = "loops run"
-"""In `Builder.eager`: a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 
 Spot = tuple[str, int]
 """A variable, and a position among the leaves of its value, or among the integers that lay out its arrays."""
 
 
+class Changeable(NamedTuple):
+    """A list or a dict that the code has made."""
+
+    value: Any
+    born: int
+    node: ast.List | None
+
+
 class JoiningBuilder(Builder):
-    def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
-        super().__init__(assumptions, eager)
+    """Also knows the variables, and the branches and loops that are open."""
+
+    def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
+        super().__init__(assumptions, decisions)
+        self.scope = Scope(self)
         self.open_joins: list[CaseJoin] = []
         self.held: list[Any] = []
         """The scopes of the calls under way, and what their loops run over."""
-        self.changeable: dict[int, tuple[Any, int]] = {}
-        """The lists and dicts that the code has made, and when. One that passes a join is copied, so it drops out."""
+        self.changeable: dict[int, Changeable] = {}
+        """By `id`. One that passes a join is copied, so it drops out."""
+        self.last_changes: dict[int, int] = {}
+        """When each list, dict or iterator was last changed, by when it was made."""
+
+    def made(self, value: Any, node: ast.List | None = None) -> Any:
+        """Says that the code has made the value, so that it may change it."""
+        if type(value) in (list, dict):
+            self.changeable.setdefault(id(value), Changeable(value, next(self.clock), node))
+        return value
+
+    def note_change(self, born: int) -> None:
+        self.last_changes[born] = next(self.clock)
+
+    def has_changed(self, since: int) -> bool:
+        """Whether a list, a dict or an iterator that was there at that moment is no longer as it was."""
+        return any(born < since < last for born, last in self.last_changes.items())
 
     @contextmanager
     def holding(self, value: Any) -> Iterator[None]:
@@ -131,8 +157,8 @@ class _Case:
 
 class CaseJoin(Join):
     def __init__(self, b: JoiningBuilder, scope: Scope, names: Iterable[str], forks: bool) -> None:
-        super().__init__(scope, ())
-        self.b, self.names, self.forks, self.start = b, sorted(names), forks, next(b.clock)
+        self.b, self.forks, self.start = b, forks, next(b.clock)
+        super().__init__(scope, names)
         self.is_loop = self.is_over = False
         self.outside = b.path, b.axes
         self.length: Poly | None = None
@@ -163,7 +189,7 @@ class CaseJoin(Join):
             return False
         with self.b.nested():
             self.b.path, self.b.axes = self.outside
-            may_assume = not self.b.as_graph or LOOPS_RUN in self.b.eager
+            may_assume = not self.b.as_graph or self.b.decisions.loops_run
             return self.b.holds(self.length - 1) if may_assume else self.b.proves(self.length - 1)
 
     def _cell(self, key: object, wish: str, dtype: DType = INT64) -> str:
@@ -174,36 +200,23 @@ class CaseJoin(Join):
     def declarations(self) -> list[ir.Statement]:
         numbers = [(one.cell, one.wide.dtype) for kinds in self.numbers.values() for one in kinds]
         cells = [ir.Container(name, dtype, kind="cell") for name, dtype in (*numbers, *self.variables.values())]
-        return [*map(ir.Allocate, cells), *self.homes.declarations]
+        return [*map(ir.Allocate, cells), *super().declarations(), *self.homes.declarations]
 
     # Arriving
 
-    def arrive(self) -> None:
-        if self.scope.reachable:
-            self.arrivals += 1
-            bindings = {name: self.scope.bindings.get(name) for name in self.names}
-            for name, binding in bindings.items():
-                if binding is None or binding.assigned != TRUE:
-                    self.unsure.add(name)
-                flag = self._cell(("set", name), f"{name}_is_set", BOOL)
-                self._store(flag, FALSE if binding is None else binding.assigned)
-            self._arrive_with({name: binding.value for name, binding in bindings.items() if binding is not None})
-
-    def _store(self, cell: str, value: Expr) -> None:
-        self.b.emit(ir.Store(ir.Element(cell), value))
-
-    def _arrive_with(self, values: dict[str, Any]) -> None:
+    def store_values(self, values: dict[str, Any]) -> None:
         if (choice := fork_in(values)) is not None:
             blocks = []
             for position in range(len(choice.options)):
                 with self.b.nested() as block:
-                    self._arrive_with(chosen(values, choice.tag, position))
+                    self.store_values(chosen(values, choice.tag, position))
                 blocks.append(tuple(block))
             self.b.emit(chained(choice.conditions, blocks))
             return
         self.note_passing(values)
         for container in containers_in(values):
-            self.b.changeable.pop(id(container), None)
+            if made := self.b.changeable.pop(id(container), None):
+                self.b.note_change(made.born)
         path = next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
@@ -291,22 +304,19 @@ class CaseJoin(Join):
 
     # Resuming
 
-    def resume(self, before: dict[str, Binding]) -> None:
-        self.scope.reachable, self.is_over = self.arrivals > 0, True
-        self._resume(before, self.cases)
+    def load_values(self) -> dict[str, Any]:
+        self.is_over = True
+        return self._loaded(self.cases)
 
-    def _resume(self, before: dict[str, Binding], cases: list[_Case]) -> None:
+    def _loaded(self, cases: list[_Case]) -> dict[str, Any]:
         loaded: dict[object, Any] = {}
         options = [self._values(case, loaded, len(cases) == 1) for case in cases]
         tag = self._integer(self._cell("tag", "case")) if len(cases) > 1 else ZERO
-        self.scope.bindings = {name: binding for name, binding in before.items() if name not in self.names}
-        for name in self.names:
-            if found := [values[name] for values in options if name in values]:
-                value = either(tag, [values.get(name, found[0]) for values in options])
-                flag = self.variables["set", name][0]
-                self.scope.bindings[name] = Binding(
-                    value, self._load(flag, flag, BOOL) if name in self.unsure else TRUE
-                )
+        return {
+            name: either(tag, [values.get(name, found[0]) for values in options])
+            for name in self.names
+            if (found := [values[name] for values in options if name in values])
+        }
 
     def _integer(self, cell: str) -> Poly:
         self.b.emit(ir.Load(name := self.b.fresh(cell), ir.Element(cell), INT64))
@@ -388,7 +398,7 @@ class CaseJoin(Join):
             case.assumed, self.passes = self._state(case), self.passes + 1
             with self.b.nested() as block:
                 self.scope.reachable = True
-                self._resume(before, [case])
+                self._rebind(before, self._loaded([case]))
                 body()
                 self.arrive()
             case.body = tuple(block)
@@ -400,13 +410,10 @@ class CaseJoin(Join):
         return *start, chained(conditions, [case.body for case in self.cases])
 
     def _state(self, case: _Case) -> object:
-        found = [one for one in leaves_of(case.values) if isinstance(one, Number)]
-        numbers = [
-            (
-                [one.holding(kind, TRUE) for kind in one.values], one.is_even, one.is_count,
-                len(one.values) > 1 and [self._fixed(one, kind) for kind in one.values if kind.nature is Nature.WEAK],
-                len(one.values) > 1 and [other.tags == one.tags for other in found],
-            )
-            for one in found
-        ]  # fmt: skip
-        return dict(case.integers), set(case.values), numbers, set(self.unsure)
+        """All that an iteration which starts in this case may count on."""
+        numbers = [one for one in leaves_of(case.values) if isinstance(one, Number)]
+        ranges = [([one.holding(kind, TRUE) for kind in one.values], one.is_even, one.is_count) for one in numbers]
+        mixed = [one for one in numbers if len(one.values) > 1]
+        constants = [self._fixed(one, kind) for one in mixed for kind in one.values if kind.nature is Nature.WEAK]
+        shared_tags = [other.tags == one.tags for one in mixed for other in numbers]
+        return dict(case.integers), set(case.values), set(self.unsure), ranges, constants, shared_tags

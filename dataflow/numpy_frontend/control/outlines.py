@@ -15,7 +15,7 @@ from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.core.arrays import View, view_axes
 from dataflow.numpy_frontend.core.mixed import Scalar, limits_of, types_of, widest
-from dataflow.numpy_frontend.core.values import Choice, parts_of, type_code, with_parts
+from dataflow.numpy_frontend.core.values import Fork, parts_of, type_code, with_parts
 from dataflow.numpy_frontend.operations.shapes import flat_position, unravelled
 
 
@@ -130,4 +130,4 @@ def either(tag: Poly, options: list[Any]) -> Any:
     same = all(outline(one) == outline(first) for one in options)
     if same and isinstance(first, View):
         same = all(layout(one) == layout(first) for one in options)
-    return first if same else Choice(tag, tuple(options))
+    return first if same else Fork(tag, tuple(options))

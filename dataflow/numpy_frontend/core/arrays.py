@@ -16,7 +16,7 @@ from dataflow.compiler.algebra.poly import ONE, Poly, exact_quotient, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.functions import part
 from dataflow.compiler.python.typed import CodeError, Typed, converted
-from dataflow.numpy_frontend.core.builder import Again, Builder, Index, Shape
+from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 
 Order = tuple[int, ...]
 """Axes, from the one with the longest stride to the one with the shortest."""
@@ -110,8 +110,8 @@ class Memory:
     def mark_read(self) -> None:
         b = self.builder
         if b.computing and self.born < b.computing[-1][0] < self.written:
-            b.eager.add(b.computing[-1][1])  # an input has changed since that array was described
-            raise Again
+            b.decisions.stored_at_once.add(b.computing[-1][1])  # an input has changed since that array was described
+            b.revise(b.computing[-1][0])
         if self.twin is not None:
             if self.twin.written > self.born:
                 raise CodeError(VIEW_OR_COPY)
@@ -307,7 +307,7 @@ def computed(
     """
     result = Computed(b, dtype, tuple(shape), element, order or tuple(range(len(shape))))
     result.is_cheap = cheap
-    return stored(b, result) if b.origin.place in b.eager else result
+    return stored(b, result) if b.origin.place in b.decisions.stored_at_once else result
 
 
 def packed_strides(shape: Shape, order: Order) -> Shape:

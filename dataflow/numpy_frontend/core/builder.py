@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from codegen.expr import FALSE, TRUE, Expr
 from dataflow.compiler.algebra.extremes import least
@@ -20,6 +20,7 @@ from dataflow.compiler.ir.affine import assuming, cases_of, equal, is_proved, no
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.assumptions import Assumptions
+from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 
 Index = tuple[Poly, ...]
 Shape = tuple[Poly, ...]
@@ -35,17 +36,6 @@ def _facts(known: tuple[Poly, ...], equal: tuple[tuple[str, Poly], ...]) -> Fact
     return Facts().given(*(value.subs(values) for value in known))
 
 
-class Again(BaseException):
-    """Restarts the translation, because code that is already emitted has to be different, such as a loop unrolled.
-
-    Whoever raises it first records that decision in `Builder.eager`, which the next attempt starts with.
-    """
-
-    def __init__(self, since: int = 0) -> None:
-        self.since = since
-        """What was emitted before this moment could stay."""
-
-
 class CountedLoop(NamedTuple):
     """One of the user's `for` loops."""
 
@@ -56,13 +46,12 @@ class CountedLoop(NamedTuple):
 
 
 class Builder(Emitter):
-    def __init__(self, assumptions: Assumptions, eager: set[object]) -> None:
+    def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
         super().__init__()
         self.assumptions = assumptions
-        self.eager = eager
-        """Places whose element-wise results are stored at once, and loops that are unrolled. See `Again`."""
+        self.decisions, self._decided = decisions, decisions.count
         self.is_draft = False
-        """Whether the attempt has gone on after an `Again`, and so only serves to collect further decisions."""
+        """Whether a decision has been revised, so that this walk only serves to collect further ones."""
         self.as_graph = False
         """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
         self.path: tuple[Poly, ...] = ()
@@ -107,6 +96,13 @@ class Builder(Emitter):
     def splice(self, block: list[ir.Statement]) -> None:
         super().splice(block)
         self.path = self._last_path
+
+    def revise(self, since: int) -> NoReturn:
+        """Goes back to before that moment, to act on what has just been added to `decisions`."""
+        if self.decisions.count == self._decided:  # storing a line's results at once has not helped
+            raise CodeError("this statement writes an array that it still has to read. Split it.")
+        self._decided, self.is_draft = self.decisions.count, True
+        raise Revision(since)
 
     # What is known
 
@@ -176,11 +172,11 @@ class Builder(Emitter):
         return actual
 
     def unroll(self, loops: Sequence[CountedLoop]) -> None:
-        """Starts again with these loops unrolled, if the arguments tell that they are short."""
+        """Goes back to have these loops unrolled, if the arguments tell that they are short."""
         lengths = [self.assumptions.value_of(self.simplified(loop.length)) for loop in loops]
         if loops and all(length is not None and length <= MOST_UNROLLED for length in lengths):
-            self.eager.update(loop.node for loop in loops)
-            raise Again(loops[0].start)
+            self.decisions.unrolled.update(loop.node for loop in loops)
+            self.revise(loops[0].start)
 
     def is_count(self, value: Poly | None) -> bool:
         """Whether it is small, or a small step from one of the `counts`."""

@@ -156,7 +156,7 @@ def selected(b: Builder, conditions: Sequence[Expr], values: Sequence[Any], tag:
     return Mixed(tag, tuple(options), Typed(common, wide.nature))
 
 
-def worked_out(b: Builder, value: Mixed, name: str = "value") -> Mixed:
+def named_mixed(b: Builder, value: Mixed, name: str = "value") -> Mixed:
     """What `named` does for a number of one type."""
     parts = {one.expr: one for one in (*value.options, value.common) if not isinstance(one.expr, Const)}
     names = {expr: named(b, one, name).expr for expr, one in parts.items()}

@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.mixed import as_dtype, is_scalar, options_of, tag_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.values import (
-    Choice,
+    Fork,
     Mixed,
     Series,
     leaves_of,
@@ -142,4 +142,4 @@ def with_one_dtype(b: Builder, value: Any) -> Any:
     which: Expr = integer(dtypes.index(outcomes[-1][1]))
     for test, dtype in reversed(outcomes[:-1]):
         which = op("where", test, integer(dtypes.index(dtype)), which)
-    return Choice(as_integer(b, Typed(which)), tuple(mapped(value, partial(cast, dtype)) for dtype in dtypes))
+    return Fork(as_integer(b, Typed(which)), tuple(mapped(value, partial(cast, dtype)) for dtype in dtypes))

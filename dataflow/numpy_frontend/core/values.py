@@ -21,7 +21,7 @@ CONTAINERS = (tuple, list, dict, set, frozenset, range, str, bytes, KeysView, Va
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """One of several values that cannot share a variable, such as two arrays. Only a run knows which."""
+    """One of several values. Only a run knows which: the tag tells. It is a `Fork` or a `Mixed`."""
 
     tag: Poly
     options: tuple[Any, ...]
@@ -29,7 +29,19 @@ class Choice:
     @property
     def conditions(self) -> list[Expr]:
         """For all but the last option."""
+        raise NotImplementedError
+
+
+class Fork(Choice):
+    """Values that each need code of their own, such as two arrays. The tag is the position of the one that holds."""
+
+    @property
+    def conditions(self) -> list[Expr]:
         return [equal(self.tag, position) for position in range(len(self.options) - 1)]
+
+
+class EmptyOrFull(Fork):
+    """`np.array` of a list that may be empty, which gives floats. A loop over the second option serves for both."""
 
 
 def type_code(kind: Type) -> int:
@@ -141,13 +153,16 @@ def containers_in(value: Any) -> Iterator[Any]:
         yield from containers_in(part)
 
 
+def holds_dynamic(value: Any) -> bool:
+    return any(map(is_dynamic, leaves_of(value)))
+
+
 def choice_in(value: Any) -> Choice | None:
     return next((leaf for leaf in leaves_of(value) if isinstance(leaf, Choice)), None)
 
 
-def fork_in(value: Any) -> Choice | None:
-    """A choice that needs code of its own for each option, which a `Mixed` seldom does."""
-    return next((leaf for leaf in leaves_of(value) if type(leaf) is Choice), None)
+def fork_in(value: Any) -> Fork | None:
+    return next((leaf for leaf in leaves_of(value) if isinstance(leaf, Fork)), None)
 
 
 def chosen(value: Any, tag: Poly, position: int) -> Any:

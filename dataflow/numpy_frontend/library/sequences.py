@@ -17,7 +17,7 @@ from dataflow.compiler.python.arithmetic import compare
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED, Builder
-from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, selected, types_of, worked_out
+from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, named_mixed, selected, types_of
 from dataflow.numpy_frontend.core.scalars import (
     TOO_LARGE,
     as_integer,
@@ -276,7 +276,7 @@ def _better(name: str, b: Builder, first: Any, second: Any) -> Any:
         if len(types_of(first, second)) == 1:
             return extreme(b, name, [first, second])
         first, second = (
-            worked_out(b, one) if isinstance(one, Mixed) else named(b, as_scalar(one)) for one in (first, second)
+            named_mixed(b, one) if isinstance(one, Mixed) else named(b, as_scalar(one)) for one in (first, second)
         )
     is_second = b.call(_is_less, *((second, first) if name == "min" else (first, second)))
     if are_numbers and is_scalar(is_second) and is_dynamic(is_second):

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
 import itertools
 import math
 from collections.abc import Hashable
-from functools import lru_cache, partial
+from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from codegen.expr import FLOAT64
+from dataflow.compiler.python.functions import mismatch
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, common_type
 from dataflow.dtypes import typeclass
 from dataflow.numpy_frontend.boundary.guards import Jitted, is_users, require_constant
-from dataflow.numpy_frontend.boundary.inputs import Inputs
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
@@ -26,6 +26,7 @@ from dataflow.numpy_frontend.core.scalars import is_number
 from dataflow.numpy_frontend.core.table import FUNCTIONS, Implementation
 from dataflow.numpy_frontend.core.values import (
     Choice,
+    EmptyOrFull,
     Method,
     Mixed,
     Series,
@@ -37,7 +38,12 @@ from dataflow.numpy_frontend.core.values import (
 )
 from dataflow.numpy_frontend.library.sequences import as_bound
 from dataflow.numpy_frontend.operations.elementwise import as_array
-from dataflow.numpy_frontend.walker.expressions import ArrayExpressions
+from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
+from dataflow.numpy_frontend.walker.lists import emptiness_tag, with_lists_as_arrays
+
+if TYPE_CHECKING:
+    from dataflow.numpy_frontend.walker.syntax import Walker
+
 
 _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
@@ -49,93 +55,92 @@ _CONVERSIONS = (np.array, np.asarray)
 _NEED_AN_ITEM = (np.stack, np.vstack, np.hstack, np.concatenate, np.column_stack)
 
 
-class Calls(ArrayExpressions):
-    def __init__(self, inputs: Inputs) -> None:
-        super().__init__(inputs)
-        self.iterators: dict[int, tuple[Any, int | None]] = {}
-        """What `zip` and its kin have given, and when. None once it has been read from a variable."""
-        self.b.call = lambda function, *args, **kwargs: self.call_of(function, list(args), kwargs, "the given function")
+@dataclass
+class Iterators:
+    """`zip` and its kin give sequences here. Python's are empty after one use, so a second is refused."""
 
-    def lookup(self, name: str) -> Any:
-        if id(value := super().lookup(name)) in self.iterators:
-            made = self.iterators[id(value)][1]
-            if made is None or made < self.b.looping_since:
+    b: JoiningBuilder
+    made: dict[int, tuple[Any, int]] = field(default_factory=dict)
+    """Each with when it was made, by `id`."""
+
+    def read(self, name: str, value: Any) -> Any:
+        if id(value) in self.made:
+            if (born := self.made[id(value)][1]) in self.b.last_changes or born < self.b.looping_since:
                 raise CodeError(f"{name!r} is an iterator, which is empty after its first use. Make it a list.")
-            self.iterators[id(value)] = value, None
+            self.b.note_change(born)
         return value
 
-    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
-        return self.call_of(function, args, kwargs, ast.unparse(node.func))
 
-    def call_of(self, function: Any, args: list[Any], kwargs: dict[str, Any], name: str) -> Any:
-        if isinstance(function, Choice):
-            return self.for_each_case(lambda one: self.call_of(one, args, kwargs, name), function)
-        function, args, kwargs = _unwrapped(function, args, kwargs)
-        if isinstance(function, Closure) or is_users(function):
-            return self.inlined(function, args, kwargs)
-        if _is_among(function, _ON_INTEGERS):
-            args = mapped(args, as_index_value)
-        if function is range:  # whatever their types, the bounds make the same loop
-            args = [self.for_each_case(partial(as_bound, self.b), arg) for arg in args]
-        is_our_own = isinstance(function, Method) and isinstance(function.owner, list | dict | Series | Choice)
-        if is_our_own or _is_among(function, _TAKE_MIXED):
-            result = self.for_each_fork(partial(self.library_call, function, name), args, kwargs)
-        elif isinstance(function, Method) or _is_numpys(function):
-            result = self.for_each_fork(partial(self.numpy_call, function, name), args, kwargs)
-        elif function is abs and len(args) == 1 and isinstance(args[0], Mixed):
-            result = self.for_each_type("absolute", lambda one: self.library_call(abs, name, [one], kwargs), *args)
-        else:
-            args = [_as_float(arg) for arg in args] if _takes_floats(function) else args
-            result = self.for_each_case(partial(self.library_call, function, name), args, kwargs)
-        if _is_among(function, _ITERATORS) and result:
-            self.iterators[id(result)] = result, next(self.b.clock)
-        return result
-
-    def numpy_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        """For each type that the numbers and the lists among the arguments may have, where that matters."""
-        call = partial(self.library_call, function, name)
-        if isinstance(function, np.ufunc) and function is not np.ldexp:
-            args = [*promoted(args[: function.nin]), *args[function.nin :]]
-        elif function is np.where or function is np.clip:
-            first = int(function is np.where)
-            args = [*args[:first], *promoted(args[first:3]), *args[3:]]
-        args = _without_weakness(function, [with_one_dtype(self.b, arg) for arg in args], kwargs)
-        if (
-            _is_among(function, _CONVERSIONS)
-            and args
-            and not choice_in((args, kwargs))
-            and (is_full := self.has_items(args[0])) is not None
-        ):
-            full = stored(self.b, call(args, kwargs))  # which cannot fail, so it needs no branch and no further copy
-            nothing = stored(self.b, call([[], *args[1:]], kwargs))
-            return full if (full.dtype, full.ndim) == (nothing.dtype, 1) else Choice(is_full, (nothing, full))
-        if not _is_among(function, _NEED_AN_ITEM):
-            args = [self.with_lists_as_arrays(arg) for arg in args]
-        return self.for_each_case(call, args, {key: self.with_lists_as_arrays(one) for key, one in kwargs.items()})
-
-    def library_call(self, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if isinstance(function, Method):
-            result = self.implemented(function.function, name, [function.owner, *args], kwargs)
-            return result if isinstance(function.owner, list | dict) else self.made(result)
-        if _is_numpys(function):
-            args = mapped(args, lambda leaf: as_array(self.b, leaf) if isinstance(leaf, Series) else leaf)
-        if _may_run_now(function, [*args, *kwargs.values()]):
-            require_constant(args, kwargs)
-            with np.errstate(all="ignore"):
-                return self.made(function(*map(_example, args), **kwargs))
-        if not isinstance(function, Hashable) or function not in FUNCTIONS:
-            raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
-        return self.made(self.implemented(FUNCTIONS[function], name, args, kwargs))
-
-    def implemented(self, implementation: Implementation, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        try:
-            _signature(implementation).bind(self.b, *args, **kwargs)
-        except TypeError as error:
-            raise CodeError(f"this call of {name!r} is not supported: {error}") from None
-        return mapped(implementation(self.b, *args, **kwargs), plain)
+def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any], name: str) -> Any:
+    b = walker.b
+    if isinstance(function, Choice):
+        return for_each_case(b, lambda one: call(walker, one, args, kwargs, name), function)
+    function, args, kwargs = _unwrapped(function, args, kwargs)
+    if isinstance(function, Closure) or is_users(function):
+        return walker.inlined(function, args, kwargs)
+    if _is_among(function, _ON_INTEGERS):
+        args = mapped(args, as_index_value)
+    if function is range:  # whatever their types, the bounds make the same loop
+        args = [for_each_case(b, partial(as_bound, b), arg) for arg in args]
+    is_our_own = isinstance(function, Method) and isinstance(function.owner, list | dict | Series | Choice)
+    if is_our_own or _is_among(function, _TAKE_MIXED):
+        result = for_each_fork(b, partial(_library_call, b, function, name), args, kwargs)
+    elif isinstance(function, Method) or _is_numpys(function):
+        result = for_each_fork(b, partial(_numpy_call, b, function, name), args, kwargs)
+    elif function is abs and len(args) == 1 and isinstance(args[0], Mixed):
+        result = for_each_type(b, "absolute", lambda one: _library_call(b, abs, name, [one], kwargs), *args)
+    else:
+        args = [_as_float(arg) for arg in args] if _takes_floats(function) else args
+        result = for_each_case(b, partial(_library_call, b, function, name), args, kwargs)
+    if _is_among(function, _ITERATORS) and result:
+        walker.iterators.made[id(result)] = result, next(b.clock)
+    return result
 
 
-_signature = lru_cache(maxsize=1 << 10)(inspect.signature)
+def _numpy_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """For each type that the numbers and the lists among the arguments may have, where that matters."""
+    call = partial(_library_call, b, function, name)
+    if isinstance(function, np.ufunc) and function is not np.ldexp:
+        args = [*promoted(args[: function.nin]), *args[function.nin :]]
+    elif function is np.where or function is np.clip:
+        first = int(function is np.where)
+        args = [*args[:first], *promoted(args[first:3]), *args[3:]]
+    args = _without_weakness(function, [with_one_dtype(b, arg) for arg in args], kwargs)
+    if (
+        _is_among(function, _CONVERSIONS)
+        and args
+        and not choice_in((args, kwargs))
+        and (is_full := emptiness_tag(b, args[0])) is not None
+    ):
+        full = stored(b, call(args, kwargs))  # which cannot fail, so it needs no branch and no further copy
+        nothing = stored(b, call([[], *args[1:]], kwargs))
+        return full if (full.dtype, full.ndim) == (nothing.dtype, 1) else EmptyOrFull(is_full, (nothing, full))
+    if not _is_among(function, _NEED_AN_ITEM):
+        args = [with_lists_as_arrays(b, arg) for arg in args]
+    return for_each_case(b, call, args, {key: with_lists_as_arrays(b, one) for key, one in kwargs.items()})
+
+
+def _library_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, Method):
+        result = _implemented(b, function.function, name, [function.owner, *args], kwargs)
+        return result if isinstance(function.owner, list | dict) else b.made(result)
+    if _is_numpys(function):
+        args = mapped(args, lambda leaf: as_array(b, leaf) if isinstance(leaf, Series) else leaf)
+    if _may_run_now(function, [*args, *kwargs.values()]):
+        require_constant(args, kwargs)
+        with np.errstate(all="ignore"):
+            return b.made(function(*map(_example, args), **kwargs))
+    if not isinstance(function, Hashable) or function not in FUNCTIONS:
+        raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
+    return b.made(_implemented(b, FUNCTIONS[function], name, args, kwargs))
+
+
+def _implemented(
+    b: JoiningBuilder, implementation: Implementation, name: str, args: list[Any], kwargs: dict[str, Any]
+) -> Any:
+    if reason := mismatch(implementation, b, *args, **kwargs):
+        raise CodeError(f"this call of {name!r} is not supported: {reason}")
+    return mapped(implementation(b, *args, **kwargs), plain)
 
 
 def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:

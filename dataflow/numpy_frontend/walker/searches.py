@@ -4,12 +4,41 @@ from __future__ import annotations
 
 import ast
 from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from dataflow.numpy_frontend.walker.cases import for_each_fork
+
+if TYPE_CHECKING:
+    from dataflow.numpy_frontend.walker.syntax import Walker
 
 _ITERABLE, _FUNCTION = "__iterable__", "__function__"
 
 
+def is_map(walker: Walker, node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and walker.evaluate(node.func) is map
+
+
+def is_search(walker: Walker, node: ast.Call) -> bool:
+    match node:
+        case ast.Call(ast.Name(name), [ast.GeneratorExp() | ast.Call(_, [_, _, *_], []) as source], []):
+            is_builtin = walker.scope.find(name) is None and any(walker.lookup(name) is one for one in (any, all))
+            return is_builtin and (isinstance(source, ast.GeneratorExp) or is_map(walker, source))
+    return False
+
+
+def search(walker: Walker, node: ast.Call) -> Any:
+    if isinstance(source := node.args[0], ast.GeneratorExp):
+        function, iterable = None, walker.evaluate(source.generators[0].iter)
+    else:
+        assert isinstance(source, ast.Call)
+        function, *iterables = walker.spread(source.args)
+        iterable = walker.b.call(zip, *iterables)
+    loops = walker.closure(_as_function(node, walker.evaluate(node.func) is any))
+    return for_each_fork(walker.b, lambda one: walker.inlined(loops, [[one], function], {}), iterable)
+
+
 @lru_cache(maxsize=256)
-def as_search(node: ast.Call, wanted: bool) -> ast.FunctionDef:
+def _as_function(node: ast.Call, wanted: bool) -> ast.FunctionDef:
     """The function for `any(...)`, or for `all(...)` unless `wanted`. It takes `[first iterable]` and map's function.
 
     any(f(x) for x in xs if c)   ->   for x in xs: if c: if f(x): return True
@@ -27,5 +56,5 @@ def as_search(node: ast.Call, wanted: bool) -> ast.FunctionDef:
         items = ast.Subscript(ast.Name(_ITERABLE, ast.Load()), ast.Constant(0), ast.Load())
         step = ast.For(clause.target, items if clause is clauses[0] else clause.iter, [step], [])
     parameters = ast.arguments([], [ast.arg(_ITERABLE), ast.arg(_FUNCTION)], None, [], [], None, [])
-    search = ast.FunctionDef("search", parameters, [step, ast.Return(ast.Constant(not wanted))], [])
-    return ast.fix_missing_locations(ast.copy_location(search, node))
+    function = ast.FunctionDef("search", parameters, [step, ast.Return(ast.Constant(not wanted))], [])
+    return ast.fix_missing_locations(ast.copy_location(function, node))

@@ -8,7 +8,7 @@ import string
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,11 +18,15 @@ from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.boundary.guards import require_constant
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.builder import shown
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named
-from dataflow.numpy_frontend.core.values import Mixed, leaves_of
-from dataflow.numpy_frontend.walker.calls import Calls
+from dataflow.numpy_frontend.core.values import Mixed, holds_dynamic, leaves_of
+
+if TYPE_CHECKING:
+    from dataflow.numpy_frontend.walker.syntax import Walker
+
 
 Piece = str | tuple[Typed, str]
 """Text, or a number with its field for `printf`."""
@@ -51,93 +55,101 @@ def _field(value: Any, field: str) -> Piece:
     return value, field
 
 
-class Texts(Calls):
-    def print(self, node: ast.Call) -> None:
-        args = [self.pieces(arg) for arg in node.args]
-        options = {keyword.arg: self.evaluate(keyword.value) for keyword in node.keywords}
-        between, end = options.pop("sep", " "), options.pop("end", "\n")
-        if options.keys() - {"flush"} or not isinstance(between, str) or not isinstance(end, str):
-            raise CodeError("print can take flush, and sep and end as text, but no other options")
-        pieces = [*[piece for arg in args for piece in (between, *arg)][1:], end]
-        text = "".join(piece.replace("%", "%%") if isinstance(piece, str) else piece[1] for piece in pieces)
-        if "\0" in text:
-            raise CodeError("print cannot show a null character")
-        self.b.emit(printf(text, [self.without_nan_sign(piece[0]) for piece in pieces if not isinstance(piece, str)]))
+def emit_print(walker: Walker, node: ast.Call) -> None:
+    args = [_pieces(walker, arg) for arg in node.args]
+    options = {keyword.arg: walker.evaluate(keyword.value) for keyword in node.keywords}
+    between, end = options.pop("sep", " "), options.pop("end", "\n")
+    if options.keys() - {"flush"} or not isinstance(between, str) or not isinstance(end, str):
+        raise CodeError("print can take flush, and sep and end as text, but no other options")
+    pieces = [*[piece for arg in args for piece in (between, *arg)][1:], end]
+    text = "".join(piece.replace("%", "%%") if isinstance(piece, str) else piece[1] for piece in pieces)
+    if "\0" in text:
+        raise CodeError("print cannot show a null character")
+    walker.b.emit(
+        printf(text, [_without_nan_sign(walker.b, piece[0]) for piece in pieces if not isinstance(piece, str)])
+    )
 
-    def without_nan_sign(self, value: Typed) -> Typed:
-        if value.dtype.kind != "f":
-            return value
-        wide = named(self.b, Typed(converted(value, FLOAT64))).expr
-        return Typed(op("where", op("not_equal", wide, wide), op("absolute", wide), wide))
 
-    def pieces(self, node: ast.expr) -> list[Piece]:
-        match node:
-            case ast.JoinedStr(parts):
-                return [piece for part in parts for piece in self.pieces(part)]
-            case ast.FormattedValue(_, -1):
-                return [self.formatted(*self.text_part(node))]
-            case ast.FormattedValue():
-                return [self.text([self.text_part(node)])]
-            case ast.BinOp(ast.Constant(str(template)), ast.Mod(), values):
-                return list(self.interpolated(template, self.evaluate(values)))
-            case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), args, []):
-                return list(self.filled(template, self.spread(args)))
-        return [self.formatted(self.evaluate(node), None)]
+def _without_nan_sign(b: JoiningBuilder, value: Typed) -> Typed:
+    if value.dtype.kind != "f":
+        return value
+    wide = named(b, Typed(converted(value, FLOAT64))).expr
+    return Typed(op("where", op("not_equal", wide, wide), op("absolute", wide), wide))
 
-    def formatted(self, value: Any, spec: str | None) -> Piece:
-        """As `format` shows a value, or without a `spec` as `str` does."""
-        if not self.holds_dynamic(value):
+
+def _pieces(walker: Walker, node: ast.expr) -> list[Piece]:
+    match node:
+        case ast.JoinedStr(parts):
+            return [piece for part in parts for piece in _pieces(walker, part)]
+        case ast.FormattedValue(_, -1):
+            return [_formatted(*walker.text_part(node))]
+        case ast.FormattedValue():
+            return [walker.text([walker.text_part(node)])]
+        case ast.BinOp(ast.Constant(str(template)), ast.Mod(), values):
+            return list(_interpolated(template, walker.evaluate(values)))
+        case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), args, []):
+            return list(_filled(template, walker.spread(args)))
+    return [_formatted(walker.evaluate(node), None)]
+
+
+def _formatted(value: Any, spec: str | None) -> Piece:
+    """As `format` shows a value, or without a `spec` as `str` does."""
+    if not holds_dynamic(value):
+        require_constant(value)
+        return str(value) if spec is None else format(value, spec)
+    found = _FORMAT.fullmatch(spec or "")
+    if found is None or (found["align"] and found["options"].lstrip("+ ").startswith("0")):
+        raise CodeError(_NOT_PRINTABLE)
+    return _field(value, f"%{'-' * (found['align'] == '<')}{found['options']}{found['kind'] or 'd'}")
+
+
+def _interpolated(template: str, values: Any) -> Iterator[Piece]:
+    """`template % values`."""
+    pending = list(values) if type(values) is tuple else [values]
+    template % tuple(0 if holds_dynamic(value) else value for value in pending)  # raises as Python would
+    for position, part in enumerate(_PERCENT_FIELD.split(template)):
+        if position % 2 == 0 or part == "%%":
+            yield part.replace("%%", "%")
+        elif holds_dynamic(value := pending.pop(0)):
+            yield _field(value, "%d" if part == "%s" else part)
+        else:
             require_constant(value)
-            return str(value) if spec is None else format(value, spec)
-        found = _FORMAT.fullmatch(spec or "")
-        if found is None or (found["align"] and found["options"].lstrip("+ ").startswith("0")):
-            raise CodeError(_NOT_PRINTABLE)
-        return _field(value, f"%{'-' * (found['align'] == '<')}{found['options']}{found['kind'] or 'd'}")
+            yield part % (value,)
 
-    def interpolated(self, template: str, values: Any) -> Iterator[Piece]:
-        """`template % values`."""
-        pending = list(values) if type(values) is tuple else [values]
-        template % tuple(0 if self.holds_dynamic(value) else value for value in pending)  # raises as Python would
-        for position, part in enumerate(_PERCENT_FIELD.split(template)):
-            if position % 2 == 0 or part == "%%":
-                yield part.replace("%%", "%")
-            elif self.holds_dynamic(value := pending.pop(0)):
-                yield _field(value, "%d" if part == "%s" else part)
-            else:
-                require_constant(value)
-                yield part % (value,)
 
-    def filled(self, template: str, values: list[Any]) -> Iterator[Piece]:
-        """`template.format(*values)`."""
-        positions = count()
-        for text, name, spec, conversion in string.Formatter().parse(template):
-            yield text
-            if name is not None:
-                if conversion or not (name.isdigit() or not name):
-                    raise CodeError("a field of str.format can only be {} or {0}, with a format. Use an f-string.")
-                yield self.formatted(values[int(name) if name else next(positions)], spec)
+def _filled(template: str, values: list[Any]) -> Iterator[Piece]:
+    """`template.format(*values)`."""
+    positions = count()
+    for text, name, spec, conversion in string.Formatter().parse(template):
+        yield text
+        if name is not None:
+            if conversion or not (name.isdigit() or not name):
+                raise CodeError("a field of str.format can only be {} or {0}, with a format. Use an f-string.")
+            yield _formatted(values[int(name) if name else next(positions)], spec)
 
-    def message(self, node: ast.expr) -> list[str | Poly]:
-        """That of an error. Integers are filled in when it is raised; for other values, their code is shown."""
-        if isinstance(node, ast.JoinedStr):
-            return [part for piece in node.values for part in self.message(piece)]
-        with suppress(CodeError), self.b.nested() as steps:
-            value = as_index_value(self.evaluate(node.value if isinstance(node, ast.FormattedValue) else node))
-            if not self.holds_dynamic(value):
-                return [self.text([self.text_part(node)])]
-            sizes = [as_index(as_scalar(leaf).expr) if is_number(leaf) else None for leaf in leaves_of(value)]
-            if not steps and len(known := [size for size in sizes if size is not None]) == len(sizes):
-                return [*known] if is_number(value) else shown(known)
-        return [ast.unparse(node)]
 
-    def fail(self, node: ast.expr) -> None:
-        kind = self.evaluate(node.func if isinstance(node, ast.Call) else node)
-        if not (isinstance(kind, type) and issubclass(kind, Exception)):
-            raise CodeError("raise takes the class of an exception, or a call of one")
-        try:
-            kind("a message")
-        except TypeError:
-            raise CodeError(f"compiled code cannot raise {kind.__name__}, which takes more than a message") from None
-        args = node.args if isinstance(node, ast.Call) else []
-        self.b.require(FALSE, kind, *[part for arg in args for part in (", ", *self.message(arg))][1:])
-        self.scope.reachable = False
+def message(walker: Walker, node: ast.expr) -> list[str | Poly]:
+    """That of an error. Integers are filled in when it is raised; for other values, their code is shown."""
+    if isinstance(node, ast.JoinedStr):
+        return [part for piece in node.values for part in message(walker, piece)]
+    with suppress(CodeError), walker.b.nested() as steps:
+        value = as_index_value(walker.evaluate(node.value if isinstance(node, ast.FormattedValue) else node))
+        if not holds_dynamic(value):
+            return [walker.text([walker.text_part(node)])]
+        sizes = [as_index(as_scalar(leaf).expr) if is_number(leaf) else None for leaf in leaves_of(value)]
+        if not steps and len(known := [size for size in sizes if size is not None]) == len(sizes):
+            return [*known] if is_number(value) else shown(known)
+    return [ast.unparse(node)]
+
+
+def emit_raise(walker: Walker, node: ast.expr) -> None:
+    kind = walker.evaluate(node.func if isinstance(node, ast.Call) else node)
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        raise CodeError("raise takes the class of an exception, or a call of one")
+    try:
+        kind("a message")
+    except TypeError:
+        raise CodeError(f"compiled code cannot raise {kind.__name__}, which takes more than a message") from None
+    args = node.args if isinstance(node, ast.Call) else []
+    walker.b.require(FALSE, kind, *[part for arg in args for part in (", ", *message(walker, arg))][1:])
+    walker.scope.reachable = False

@@ -1,0 +1,56 @@
+"""Decisions that the walker can only get right by seeing later code, and how they are revised.
+
+The walker starts with the cheapest guess: loops stay loops, element-wise results are not stored, lists are Python's.
+Code that finds a guess wrong records that in `Decisions`, and calls `Builder.revise`. The walker then goes back to the
+statement that made the guess, and on from there. What it has emitted is not undone, so the walk is now only a *draft*
+that collects decisions. The program always comes from a walk without a revision, which is mostly the first or second.
+
+A decision belongs to a place in the source and is never taken back, so there are only so many revisions.
+"""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from codegen.expr import DType
+from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.python.typed import Type
+
+
+class Growth(NamedTuple):
+    """The items of a list that grows at run time."""
+
+    node: ast.expr
+    dtype: DType
+    inner: tuple[Poly, ...]
+    is_weak: bool
+
+
+@dataclass
+class Decisions:
+    unrolled: set[ast.AST] = field(default_factory=set)
+    """Loops and comprehensions."""
+    stored_at_once: set[object] = field(default_factory=set)
+    """The lines whose element-wise results go to memory, since an operand is written before they are used."""
+    growths: dict[ast.expr, Growth] = field(default_factory=dict)
+    """The `[...]` that live in an array, since they are appended to under a condition or in a loop."""
+    python_lists: set[object] = field(default_factory=set)
+    """The lines whose `[0] * n` cannot live in an array."""
+    item_types: dict[object, set[Type]] = field(default_factory=dict)
+    """For lists that live in an array and hold numbers of several types, by what makes them."""
+    loops_run: bool = False
+    """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
+
+    @property
+    def count(self) -> int:
+        lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
+        return len(self.unrolled) + len(self.stored_at_once) + lists + self.loops_run
+
+
+@dataclass(eq=False)
+class Revision(BaseException):
+    """Unwinds to the last statement that began before the moment `since`."""
+
+    since: int

@@ -1,0 +1,75 @@
+"""`owner[key]`, read, assigned and updated: sends each kind of owner to the code that knows it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.core.arrays import Array, View, stored
+from dataflow.numpy_frontend.core.mixed import as_element, as_index_value, promoted
+from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
+from dataflow.numpy_frontend.core.table import SUBSCRIPTS
+from dataflow.numpy_frontend.core.values import Choice, Series, choice_in, mapped, plain
+from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, require_castable
+from dataflow.numpy_frontend.operations.indexing import get_item, raise_if_it_fails, set_flat, set_item
+from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
+from dataflow.numpy_frontend.walker.lists import sequence_item, set_sequence_item, with_lists_as_arrays
+from dataflow.numpy_frontend.walker.operators import in_place, is_numpys, operate
+
+
+def _as_key(b: JoiningBuilder, owner: Any, key: Any) -> Any:
+    """Without a `Mixed` where the type makes no difference."""
+    key = mapped(key, as_index_value)
+    return mapped(key, partial(with_one_dtype, b)) if isinstance(owner, Array) else key
+
+
+def get_subscript(b: JoiningBuilder, owner: Any, key: Any) -> Any:
+    if isinstance(owner, Choice):
+        return for_each_case(b, lambda one: get_subscript(b, one, key), owner)
+    if choice_in(key := _as_key(b, owner, key)):
+        return for_each_case(b, lambda at: get_subscript(b, owner, at), key)
+    if is_numpys(owner):
+        raise_if_it_fails(b, array := as_array(b, owner))
+        return plain(get_item(b, array, key))
+    if id(owner) in SUBSCRIPTS:
+        return SUBSCRIPTS[id(owner)](b, key)
+    if owner is np.s_:
+        return key
+    return sequence_item(b, owner, key)
+
+
+def set_subscript(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
+    for_each_fork(b, partial(_write, b), owner, key, value)
+
+
+def _write(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
+    key = _as_key(b, owner, key)
+    if isinstance(owner, Series) and owner.flat is not None:
+        for_each_case(b, partial(set_flat, b, owner.flat), key, value)
+    elif isinstance(owner, Array):
+        value = with_lists_as_arrays(b, mapped(value, lambda leaf: as_element(leaf, owner.dtype)))
+        for_each_case(b, partial(set_item, b, owner), key, value)
+    else:
+        for_each_case(b, lambda at: set_sequence_item(b, owner, at, value), key)
+
+
+def update_subscript(b: JoiningBuilder, owner: Any, key: Any, name: str, source: Callable[[], Any]) -> None:
+    """`owner[key] += source` and its kin."""
+    key = kept(b, key)
+    old, value = get_subscript(b, owner, key), source()
+    if isinstance(owner, Array) and isinstance(old, Array) and not (
+        isinstance(old, View) and old.memory is stored(b, owner).memory
+    ):  # fmt: skip
+
+        def update(operand: Any) -> None:
+            new = operate(b, name, old, operand)  # `old` is a copy, which need not be made
+            require_castable(new.dtype, old.dtype, name)
+            set_subscript(b, owner, key, broadcast_to(b, new, old.shape))
+
+        for_each_case(b, update, with_lists_as_arrays(b, promoted([old, value])[1]))
+    else:
+        set_subscript(b, owner, key, in_place(b, name, old, value))
