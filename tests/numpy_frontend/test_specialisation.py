@@ -289,7 +289,9 @@ def test_errors_say_where_and_what():
         return a[i]
 
     line = inner.__code__.co_firstlineno + 1
-    with pytest.raises(IndexError, match=f"test_jit_calls.py:{line}: index -4 is out of bounds for axis 0 with size 3"):
+    with pytest.raises(
+        IndexError, match=f"test_specialisation.py:{line}: index -4 is out of bounds for axis 0 with size 3"
+    ):
         dataflow.jit(lambda a, i: inner(a, i))(np.ones(3), -4)
     with pytest.raises(ValueError, match=r"broadcast together with shapes \(3,\) \(2,\)"):
         dataflow.jit(lambda a, b: a + b)(np.ones(3), np.ones(2))
@@ -339,7 +341,7 @@ def test_explain_names_the_lines():
         b = a + 1
         return np.sqrt(b) * b
 
-    assert f"test_jit_calls.py:{chain.__code__.co_firstlineno + 2}" in str(dataflow.jit(chain).explain(np.ones(9)))
+    assert f"test_specialisation.py:{chain.__code__.co_firstlineno + 2}" in str(dataflow.jit(chain).explain(np.ones(9)))
 
 
 def test_a_call_needs_no_sympy(tmp_path):
