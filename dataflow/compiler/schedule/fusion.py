@@ -107,20 +107,19 @@ class _Round:
 
     def fuse_with_earlier(self, position: int) -> int | None:
         """Returns where the fused map is, if there is one."""
-        block, context, eagerly = self.block, self.context, self.context.options.fuse_unrelated
+        block, context = self.block, self.context
         if not isinstance(second := block[position], ir.Map):
             return None
         earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
         for at, first in islice(earlier, _LOOK_BACK):
-            if not (related := _shared_containers(first, second, context)) and not (
-                eagerly and common_depth(first, second)
-            ):
+            related = _shared_containers(first, second, context)
+            if not related and not (context.options.fuse_unrelated and common_depth(first, second)):
                 continue
             if self.limit < _length(first, second, context) <= _MOST_STATEMENTS:
                 self.has_postponed = True
                 return None
             with context.trying("fuse", subject := f"{name_of(first.origin)} and {name_of(second.origin)}"):
-                saved, nest = _fuse_saving_broadcasts(first, second, context, eagerly)
+                saved, nest = _fuse_saving_broadcasts(first, second, context)
                 before, after = move_aside(first, tuple(block[at + 1 : position]), second, context)
                 shared = ", ".join(sorted(map(ir.user_name, related))) or "nothing"
                 axes = ", ".join(ir.user_name(name) for name, _ in nest.axes)
@@ -139,36 +138,31 @@ def _shared_containers(first: ir.Map, second: ir.Map, context: RewriteContext) -
     return (a.shared | a.read) & (b.shared | b.read)
 
 
-def _require_profitable(
-    first: ir.Map, second: ir.Map, context: RewriteContext, most_streams: int = _MOST_STREAMS
-) -> None:
+def _require_profitable(first: ir.Map, second: ir.Map, context: RewriteContext) -> None:
     a, b = context.accesses(first.body), context.accesses(second.body)
     require(_length(first, second, context) <= _MOST_STATEMENTS, "the body would grow too long")
     streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
+    most_streams = _MOST_STREAMS * (4 if context.options.fuse_unrelated else 1)
     require(streams <= most_streams, "it would walk too many arrays at once")
-    require(
-        not is_library_call(first, context) and not is_library_call(second, context), "one has a faster loop of its own"
-    )
+    require(not any(is_library_call(nest, context) for nest in (first, second)), "one has a faster loop of its own")
 
 
-def _fuse_saving_broadcasts(
-    first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool
-) -> tuple[ir.Block, ir.Map]:
+def _fuse_saving_broadcasts(first: ir.Map, second: ir.Map, context: RewriteContext) -> tuple[ir.Block, ir.Map]:
     """Fuse two maps. If the second overwrites a row or a column that the first broadcasts, copy that beforehand."""
     try:
-        return (), fuse_pair(first, second, context, eagerly)
+        return (), _fuse_pair(first, second, context)
     except Refusal:
-        if eagerly or common_depth(first, second) < max(len(first.axes), len(second.axes)):
+        if context.options.fuse_unrelated or common_depth(first, second) < max(len(first.axes), len(second.axes)):
             raise
         saved, first = save_broadcasts(first, context.accesses(second.body).shared, context)
         if not saved:
             raise
-        return saved, fuse_pair(first, second, context)
+        return saved, _fuse_pair(first, second, context)
 
 
-def fuse_pair(first: ir.Map, second: ir.Map, context: RewriteContext, eagerly: bool = False) -> ir.Map:
-    """One map for two neighbours, where that is safe and no slower. `eagerly` allows it many more arrays."""
-    _require_profitable(first, second, context, _MOST_STREAMS * (4 if eagerly else 1))
+def _fuse_pair(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.Map:
+    """One map for two neighbours, where that is safe and no slower."""
+    _require_profitable(first, second, context)
     nest = fuse_deepest(first, second, context)
     for part in (first, second):
         try:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from functools import cache
 from itertools import pairwise
-from pathlib import Path
 
 from dataflow.compiler.algebra.poly import as_poly, symbols_among
 from dataflow.compiler.algebra.span import Span
@@ -16,19 +13,8 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.rewrites.loops import collapse, interchange, tile
 
-_USUAL_CACHES = {1: 32 << 10, 2: 512 << 10}
 _SHORT_AXIS = 8
 """An axis with fewer steps is not worth vectorising, or tiling."""
-
-
-@cache
-def cache_bytes(level: int) -> int:
-    """The size of one core's data cache."""
-    with suppress(OSError, ValueError):
-        for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
-            if int((folder / "level").read_text()) == level and (folder / "type").read_text().strip() != "Instruction":
-                return int((folder / "size").read_text().strip().removesuffix("K")) << 10
-    return _USUAL_CACHES[level]
 
 
 def is_short(span: Span, limit: int = _SHORT_AXIS) -> bool:
@@ -90,13 +76,13 @@ def _tile_for_cache(nest: ir.Map, context: RewriteContext) -> ir.Map:
         moving = [[access[axis] for axis in axes if access[axis]] for access in strides]
         return sum(min(*steps, LINE_BYTES) * size ** len(steps) for steps in moving if steps)
 
-    size = next((size for size in (256, 128, 64, 32) if footprint(size) <= cache_bytes(level)), 16)
+    cache = context.options.machine.cache_bytes(level)
+    size = next((size for size in (256, 128, 64, 32) if footprint(size) <= cache), 16)
     axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
     if len(axes) > 1:
         with context.trying("tile", name_of(nest.origin)):
-            nest = collapse(
-                tile(nest, [as_poly(size) if axis in axes else None for axis in range(rank)], context), context
-            )
-            room = f"{footprint(size) >> 10} of the level {level} cache's {cache_bytes(level) >> 10} KiB"
+            sizes = [as_poly(size) if axis in axes else None for axis in range(rank)]
+            nest = collapse(tile(nest, sizes, context), context)
+            room = f"{footprint(size) >> 10} of the level {level} cache's {cache >> 10} KiB"
             context.note("tile", name_of(nest.origin), f"{cause}; tiles of {size} take {room}")
     return nest

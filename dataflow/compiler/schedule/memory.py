@@ -15,7 +15,7 @@ from dataflow.compiler.rewrites.dead_code import is_overwritten, never_read, onl
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.in_place import compute_in_place
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute, require_written_first
-from dataflow.compiler.rewrites.storage import hoist, privatise
+from dataflow.compiler.rewrites.storage import hoist, is_movable, privatise
 from dataflow.compiler.schedule.indexed import IndexedBlock
 
 _LOOK_AHEAD = 4
@@ -26,12 +26,14 @@ _SMALL = 1024
 """Elements that fit on the stack, where allocating costs nothing."""
 
 
-def users_of_transients(block: ir.Block, context: RewriteContext) -> dict[str, list[int]]:
-    """For each transient that the block itself allocates, the positions of the statements that use it."""
-    if not any(isinstance(statement, ir.Allocate) for statement in block):
-        return {}
-    indexed = IndexedBlock(block, context)
-    return {name: indexed.users[name] for name in indexed.transients}
+def _transients(block: ir.Block, context: RewriteContext) -> list[tuple[int, ir.Allocate, list[int]]]:
+    """Each transient that the block itself allocates and uses: where, the allocation, and where its users are."""
+    allocations = [(at, s) for at, s in enumerate(block) if isinstance(s, ir.Allocate)]
+    users: dict[str, list[int]] = {s.container.name: [] for _, s in allocations if is_movable(s.container, context)}
+    for position, statement in enumerate(block) if users else ():
+        for name in context.summaries.of(statement).used & users.keys():
+            users[name].append(position)
+    return [(at, s, found) for at, s in allocations if (found := users.get(s.container.name))]
 
 
 def _quoted(name: str) -> str:
@@ -40,19 +42,15 @@ def _quoted(name: str) -> str:
 
 def contract_arrays(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Array contraction: privatise each transient that only one loop uses."""
-    users, result = users_of_transients(block, context), dict(enumerate(block))
-    for position, allocation in enumerate(block):
-        if isinstance(allocation, ir.Allocate) and len(found := users.get(allocation.container.name, [])) == 1:
-            loop, what = result[found[0]], _quoted(allocation.container.name)
-            if isinstance(loop, ir.Map | ir.Loop):
-                with context.trying("shrink", what):
-                    result[found[0]] = loop = privatise(allocation, loop, context)
-                    del result[position]
-                    assert isinstance(loop.body[0], ir.Allocate)
-                    size = ir.in_user_names(multiplied(loop.body[0].container.shape))
-                    context.note(
-                        "shrink", what, f"each iteration needs only {size} element{'s' * (size != 1)} of its own"
-                    )
+    result = dict(enumerate(block))
+    for position, allocation, users in _transients(block, context):
+        if len(users) == 1 and isinstance(loop := result[users[0]], ir.Map | ir.Loop):
+            with context.trying("shrink", what := _quoted(allocation.container.name)):
+                result[users[0]] = loop = privatise(allocation, loop, context)
+                del result[position]
+                assert isinstance(loop.body[0], ir.Allocate)
+                size = ir.in_user_names(multiplied(loop.body[0].container.shape))
+                context.note("shrink", what, f"each iteration needs only {size} element{'s' * (size != 1)} of its own")
     return tuple(result.values())
 
 
@@ -132,40 +130,33 @@ def _overwritten_outputs(nest: ir.Map, users: dict[str, list[ir.Statement]], con
 
 def elide_zeroing(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Do not clear a transient of which each element is written before it is read."""
-    users, result = users_of_transients(block, context), list(block)
-    for position, allocation in enumerate(block):
-        if (
-            isinstance(allocation, ir.Allocate)
-            and allocation.zeroed
-            and (found := users.get(allocation.container.name))
-        ):
+    result = list(block)
+    for position, allocation, users in _transients(block, context):
+        if allocation.zeroed:
             with suppress(Refusal):
-                require_written_first(tuple(block[at] for at in found), allocation.container.name, context)
+                require_written_first(tuple(block[at] for at in users), allocation.container.name, context)
                 result[position] = replace(allocation, zeroed=False)
     return tuple(result)
 
 
 def reuse_buffers(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Buffer reuse: a transient takes the memory of an earlier one of its shape and type that is no longer live."""
-    users, result = users_of_transients(block, context), dict(enumerate(block))
-    allocations = [(at, s) for at, s in enumerate(block) if isinstance(s, ir.Allocate) and users.get(s.container.name)]
-    free: dict[object, list[tuple[int, str]]] = {}
-    for position, allocation in sorted(allocations, key=lambda item: users[item[1].container.name][0]):
-        container, found = allocation.container, users[allocation.container.name]
+    result = dict(enumerate(block))
+    buffers: dict[object, list[tuple[int, str]]] = {}
+    """By type and layout: the position of each one's last user so far, and its name."""
+    for position, allocation, users in sorted(_transients(block, context), key=lambda found: found[2][0]):
+        container = allocation.container
         if all(size == 1 for size in container.shape):
             continue
-        alike, name = free.setdefault((container.dtype, container.shape, container.strides), []), container.name
-        if not allocation.zeroed and alike and min(alike)[0] < found[0]:
+        alike, name = buffers.setdefault((container.dtype, container.shape, container.strides), []), container.name
+        if not allocation.zeroed and alike and min(alike)[0] < users[0]:
             _, name = alike.pop(alike.index(min(alike)))
-            for at in found:
+            for at in users:
                 (result[at],) = relocated((result[at],), container.name, name, lambda index: index)
             del result[position]
-            context.note(
-                "reuse",
-                f"the memory of {_quoted(name)} for {_quoted(container.name)}",
-                "they are never needed together",
-            )
-        alike.append((found[-1], name))
+            subject = f"the memory of {_quoted(name)} for {_quoted(container.name)}"
+            context.note("reuse", subject, "they are never needed together")
+        alike.append((users[-1], name))
     return tuple(result.values())
 
 
@@ -175,10 +166,8 @@ def hoist_allocations(block: ir.Block, context: RewriteContext) -> ir.Block:
     for loop in block:
         for position in reversed(range(len(loop.body))) if isinstance(loop, ir.Loop | ir.Repeat) else ():
             assert isinstance(loop, ir.Loop | ir.Repeat)
-            if (
-                isinstance(one := loop.body[position], ir.Allocate)
-                and (one.container.extent.value or _SMALL + 1) > _SMALL
-            ):
+            one = loop.body[position]
+            if isinstance(one, ir.Allocate) and (one.container.extent.value or _SMALL + 1) > _SMALL:
                 with context.trying("hoist", _quoted(one.container.name)):
                     allocation, loop = hoist(loop, position)
                     result.append(allocation)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -60,9 +59,9 @@ def vectorise_outer_loops(nest: ir.Map, context: RewriteContext) -> ir.Block:
     widest = _FEW_LANES if any(strided for _, _, strided in gaining) else _MANY_LANES
     width = ONE * widest
     if widest == _MANY_LANES and len(nest.axes) == 1:  # the groups are all that threads can share, so make them even
-        cores = max(2, os.cpu_count() or 1)
+        cores, lanes = max(2, context.options.machine.cores), context.options.machine.vector_lanes
         groups = maximum(1, ceildiv(span.steps, width * cores)) * cores
-        even = minimum(widest, maximum(2, ceildiv(span.steps, groups * 8)) * 8)
+        even = minimum(widest, maximum(2, ceildiv(span.steps, groups * lanes)) * lanes)
         lets = (ir.Let(symbol := context.fresh("width"), ir.Index(even)),)
         width = var(symbol)
     with context.trying("vectorise", name_of(nest.origin)):
