@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, INT64, UINT64, Const, DType, Expr, Op, cast, op
+from dataflow.compiler.ir.affine import opaque
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS, apply, to_type
 from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.lang import tracing
@@ -212,7 +213,7 @@ def compute(name: str, *operands: Any) -> Any:
         typed[1] = literal(float(exponent) if typed[0].dtype.kind == "f" else int(exponent))
     found = apply(emitter, name, *typed).expr
     if name == "floor_divide" and found.dtype == INT64 and not isinstance(values[1], Const):
-        found = Op("cast", (found,), INT64)  # the least integer over -1 wraps, which the algebra's integers do not
+        found = opaque(found)  # the least integer over -1 wraps, which the algebra's integers do not
     return result(found if found.dtype == BOOL else cast(found, values[0].dtype))
 
 
