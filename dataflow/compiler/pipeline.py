@@ -2,6 +2,7 @@
 
 A pass is a function `(block, context) -> block` over the body of a program. To add one, write it in `rewrites/` and
 name it in a list below. `DATAFLOW_IR=verify` verifies the IR after each pass, and `DATAFLOW_IR=dump` prints it too.
+After these lists come the target's own passes and its lowering, and then those on loops in `codegen/pipeline.py`.
 """
 
 from __future__ import annotations
@@ -10,8 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from dataflow.compiler.algebra.boxes import any_point
-from dataflow.compiler.analysis.liveness import Flow, is_among
+from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
@@ -108,6 +108,5 @@ def generate(program: ir.Program, options: Options, target: CodeGenerator) -> Ge
 
 def _is_overwritten(container: ir.Container, program: ir.Program) -> bool:
     """Whether a run that ends well writes every element, and reads none before that."""
-    facts = argument_facts(program)
-    flow, (point, inside) = Flow(program.body, container, facts), any_point(container.box, facts)
-    return not flow.reads_old_values and is_among(point, flow.overwritten, container, inside)
+    flow = Flow(program.body, container, facts := argument_facts(program))
+    return not flow.reads_old_values and flow.overwrites(container.box, facts)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dataflow.compiler.algebra import regions
-from dataflow.compiler.algebra.boxes import holds
+from dataflow.compiler.algebra.boxes import any_point, holds
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly
-from dataflow.compiler.algebra.regions import Pattern
+from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import assuming, facts_after, inside, within
 from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by
@@ -52,6 +52,11 @@ class Flow:
         """Unless it is proved that every read follows a write of its element."""
         self.overwritten = self._visit(block, facts, [])
         """What a run of the block is sure to have written, if it does not fail."""
+
+    def overwrites(self, box: Box, facts: Facts) -> bool:
+        """Whether a run of the block is proved to write every element of a box."""
+        point, within = any_point(box, facts)
+        return is_among(point, self.overwritten, self.container, within)
 
     def _visit(self, block: ir.Block, facts: Facts, before: list[Pattern]) -> list[Pattern]:
         written: list[Pattern] = []

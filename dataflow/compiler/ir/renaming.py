@@ -22,6 +22,17 @@ def with_values(block: ir.Block, values: Mapping[str, Poly]) -> ir.Block:
     return rewritten(block, lambda statement: substituted(statement, changed)) if changed else block
 
 
+def with_uses_renamed(statement: ir.Statement, names: Mapping[str, str], indices: Mapping[str, Poly]) -> ir.Statement:
+    """Rename the symbols that a statement reads outside its blocks. `indices` has the new names as polynomials."""
+
+    def leaf(old: Expr) -> Expr:
+        if isinstance(old, Var):
+            return Var(names.get(old.name, old.name), old.dtype)
+        return ir.Index(old.value.subs(indices)) if isinstance(old, ir.Index) else old
+
+    return map_expressions(statement, lambda index: index.subs(indices), lambda value: map_leaves(value, leaf))
+
+
 def with_new_names(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
     """A copy that can stand anywhere: all that it declares is named anew."""
     declared = [name for s in walk(block) for name in (bound_by(s), *(axis for axis, _ in axes_of(s))) if name]
@@ -30,13 +41,8 @@ def with_new_names(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
     labels = {s.label: fresh(s.label) for s in walk(block) if isinstance(s, ir.Labelled)}
     values = {old: var(new) for old, new in symbols.items()}
 
-    def leaf(old: Expr) -> Expr:
-        if isinstance(old, Var):
-            return Var(symbols.get(old.name, old.name), old.dtype)
-        return ir.Index(old.value.subs(values)) if isinstance(old, ir.Index) else old
-
     def change(old: ir.Statement) -> ir.Statement:
-        new = map_expressions(old, lambda index: index.subs(values), lambda value: map_leaves(value, leaf))
+        new = with_uses_renamed(old, symbols, values)
         if isinstance(new, ir.Let | ir.Load | ir.Pop | ir.Loop):
             new = replace(new, name=symbols[new.name])
         elif isinstance(new, ir.Map):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from codegen.expr import COMPARISONS, INT64, Expr, Op, op
+from codegen.expr import COMPARISONS, Expr, Op, op
 from codegen.ranges import Range, range_of
 from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import as_index, as_sum_of_products, cases_of, non_negative, power_fits
+from dataflow.compiler.ir.affine import as_index, as_sum_of_products, cases_of, non_negative, opaque, power_fits
 from dataflow.compiler.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
 from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, substituted, walk
 from dataflow.compiler.rewrites.legality import RewriteContext
@@ -92,7 +92,7 @@ class Flattener:
                 self.out.append(type(statement)(name, self.resolve(source, "reads"), dtype))
             case ir.Store(target, value, reduction):
                 if not self.in_bounds and self.may_overflow(value):  # whoever reads it back must not reason exactly
-                    value = Op("cast", (value,), INT64)
+                    value = opaque(value)
                 self.out.append(ir.Store(self.resolve(target, "writes"), value, reduction))
             case ir.Map() | ir.Loop():
                 self.loop(statement)

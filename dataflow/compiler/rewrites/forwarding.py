@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from codegen.expr import Expr, Var, cast, map_leaves, op
+from codegen.expr import Expr, cast, op
 from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import blocks_of, map_blocks, map_expressions, name_held_by, symbols_used, walk
+from dataflow.compiler.ir.renaming import with_uses_renamed
+from dataflow.compiler.ir.traversal import blocks_of, map_blocks, name_held_by, symbols_used, walk
 from dataflow.compiler.rewrites.elements import ElementTable
 
 if TYPE_CHECKING:  # kernels use `forward_cells` on a warm start, which does without the analyses
@@ -70,8 +71,10 @@ class _Forwarding:
         scoped: list[dict[Any, Any]] = [self.named, self.aliases, self.indices]
         lengths = [len(table) for table in scoped]
         kept: list[tuple[ir.Statement, _Known | None]] = []
-        for given in block:
-            match statement := self.renamed(given):
+        for statement in block:
+            if self.aliases and not self.aliases.keys().isdisjoint(symbols_used(statement)):
+                statement = with_uses_renamed(statement, self.aliases, self.indices)
+            match statement:
                 case ir.Let() | ir.Allocate():
                     if not self.declare(statement):
                         continue
@@ -105,17 +108,6 @@ class _Forwarding:
     def name_for(self, held: _Known, wish: str) -> str:
         held.name = held.name or name_held_by(held.value) or self.fresh(wish)
         return held.name
-
-    def renamed(self, statement: ir.Statement) -> ir.Statement:
-        if not self.aliases or self.aliases.keys().isdisjoint(symbols_used(statement)):
-            return statement
-
-        def leaf(old: Expr) -> Expr:
-            if isinstance(old, Var):
-                return Var(self.aliases.get(old.name, old.name), old.dtype)
-            return ir.Index(old.value.subs(self.indices)) if isinstance(old, ir.Index) else old
-
-        return map_expressions(statement, lambda index: index.subs(self.indices), lambda value: map_leaves(value, leaf))
 
     def store(self, store: ir.Store, memory: _Memory) -> tuple[ir.Store, _Known | None]:
         name, index = store.target.container, store.target.index

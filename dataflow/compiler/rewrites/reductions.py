@@ -15,6 +15,7 @@ from typing import NamedTuple
 from codegen.expr import Expr, Op, cast, may_reassociate, op, rounds
 from dataflow.compiler.algebra.poly import symbols_among
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import without_opaque
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, name_held_by, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.elements import ElementTable
 from dataflow.compiler.rewrites.forwarding import is_plain_memory
@@ -171,8 +172,7 @@ class _Finder:
 def _as_reduction(store: ir.Store, value: Expr, old: str, context: RewriteContext) -> ir.Store:
     """The store as it is, unless its value combines `old` with a term."""
     container = context.containers[store.target.container]
-    if isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype:
-        value = value.args[0]
+    value = without_opaque(value)
     if not isinstance(value, Op) or value.dtype != container.dtype or not is_plain_memory(container):
         return store
     if value.name == "subtract" and container.dtype.kind != "b":

@@ -14,7 +14,7 @@ from dataflow.compiler.algebra.nest import normalise
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, branches, maximum, minimum, symbols_among, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.liveness import Flow, is_among
+from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, container_of, containers_in, relocated
@@ -163,12 +163,12 @@ def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
     own = tuple(Span.of_size(span.size) for span in box)
     point, facts = any_point(box, within.facts)
     flow = Flow(nest.body, old, within.facts)
-    overwritten = is_among(point, flow.overwritten, old, facts)
+    needs_old_values = flow.reads_old_values or not flow.overwrites(box, within.facts)
     require(
         all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True)),
         f"its part of {what} is not proved to be in bounds",
     )
-    before = [_copy(name, new.name, box, (box, own), context)] if flow.reads_old_values or not overwritten else []
+    before = [_copy(name, new.name, box, (box, own), context)] if needs_old_values else []
     after = [_copy(new.name, name, box, (own, box), context)] if name in accesses.shared else []
     body = relocated(nest.body, name, new.name, _from_corner(box))
     return replace(nest, body=(ir.Allocate(new), *before, *body, *after))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum, var
@@ -56,8 +56,8 @@ def vectorise_outer_loop(
     group = _one_group(nest, start, width)
     counters = {other for other, _ in outer}
     most = maximum(0, minimum(width, span.steps)) if counters.isdisjoint(span.symbols) else width
-    lanes = _Lanes(group, var(name) - var(start), ONE * widest, context.facts.simplify(most), enters, context)
-    lanes.written = context.accesses(nest.body).shared | context.accesses(nest.body).private
+    lane, written = var(name) - var(start), context.accesses(nest.body).shared | context.accesses(nest.body).private
+    lanes = _Lanes(group, lane, ONE * widest, context.facts.simplify(most), enters, context, written, {name})
     body = lanes.block(nest.body)
     require(lanes.has_entered, "its lanes would go different ways")
     return replace(nest, axes=(*outer, (start, span._replace(step=width))), body=body)
@@ -95,26 +95,22 @@ def _one_group(nest: ir.Map, start: str, width: Poly) -> ir.Map:
     return ir.Map(((name, lanes),), nest.body, ScheduleType.Sequential, nest.origin)
 
 
+@dataclass
 class _Lanes:
     """Distributes the loop over a group's lanes across a body. What differs between lanes gets a buffer."""
 
-    def __init__(
-        self,
-        group: ir.Map,
-        lane: Poly,
-        widest: Poly,
-        most: Poly,
-        enters: Callable[[ir.Statement], bool],
-        context: RewriteContext,
-    ) -> None:
-        self.group, self.lane, self.enters, self.context = group, lane, enters, context
-        self.widest, self.most = widest, most
-        """Bounds on the number of lanes: a constant, which keeps small buffers on the stack, and a closer one."""
-        self.written: set[str] = set()
-        self.varying = {group.axes[0][0]}
-        self.spilled: dict[str, ir.Load] = {}
-        """How to get back each value that one loop over the lanes leaves to a later one."""
-        self.has_entered = False
+    group: ir.Map
+    lane: Poly
+    widest: Poly
+    most: Poly
+    """Two bounds on the number of lanes: a constant, which keeps small buffers on the stack, and a closer one."""
+    enters: Callable[[ir.Statement], bool]
+    context: RewriteContext
+    written: set[str]
+    varying: set[str]
+    spilled: dict[str, ir.Load] = field(default_factory=dict)
+    """How to get back each value that one loop over the lanes leaves to a later one."""
+    has_entered: bool = False
 
     def is_uniform(self, statement: ir.Statement) -> bool:
         """Whether the statement, outside its blocks, is the same in every lane."""

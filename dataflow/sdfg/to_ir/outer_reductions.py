@@ -6,9 +6,8 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from dataflow.compiler.algebra.boxes import any_point
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.analysis.liveness import Flow, is_among
+from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
@@ -65,8 +64,7 @@ def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
 def combine_result(emitter: Emitter, body: ir.Block, result: ir.Container, target: Port) -> None:
     """After a graph that has filled a container of its own."""
     program = ir.Program("", tuple(emitter.containers.values()), (), body)
-    flow, (point, facts) = Flow(Flattener(program).block(program.body), result, Facts()), any_point(result.box, Facts())
-    if not is_among(point, flow.overwritten, result, facts):
+    if not Flow(Flattener(program).block(body), result, Facts()).overwrites(result.box, Facts()):
         raise CodeError(
             f"its result {ir.user_name(result.name)!r} is combined by a wcr outside, but is not sure to be set in "
             "full. Set it first, or put that wcr on the writes inside."
