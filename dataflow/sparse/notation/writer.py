@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
-from codegen.expr import FALSE, INT64, TRUE, Const, DType, Expr, Op, cast, op
+from codegen.expr import FALSE, INT64, TRUE, Const, DType, Expr, cast, op
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import opaque
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.dtypes import ScheduleType
 
@@ -41,7 +42,7 @@ class Writer:
         """A name for a value. The cast keeps later passes from writing it out again wherever it is used."""
         if isinstance(value, int) or (isinstance(value, Poly) and value.is_plain and len(value.symbols) < 2):
             return as_poly(value)
-        self.emitter.emit(ir.Let(name := self.emitter.fresh(wish), Op("cast", (expression(value),), INT64)))
+        self.emitter.emit(ir.Let(name := self.emitter.fresh(wish), opaque(expression(value))))
         return var(name)
 
     def choose(self, wish: str, condition: Expr, then: Poly | int, otherwise: Poly | int) -> Poly:
