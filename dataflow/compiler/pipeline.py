@@ -20,6 +20,7 @@ from dataflow.compiler.ir.debug import verify_and_dump
 from dataflow.compiler.ir.results import result_names
 from dataflow.compiler.ir.traversal import deep_recursion, written_by
 from dataflow.compiler.lower.explain import note_schedules
+from dataflow.compiler.lower.scatters import parallelise_scatters
 from dataflow.compiler.options import Options
 from dataflow.compiler.rewrites.calls import expand_calls
 from dataflow.compiler.rewrites.checks import drop_bounds_checks, place_checks
@@ -85,7 +86,9 @@ def optimise(program: ir.Program, options: Options = _DEFAULTS, log: Explanation
 def explain(program: ir.Program) -> Explanation:
     """Takes a checked program."""
     with deep_recursion():
-        note_schedules(optimise(program, log=(log := Explanation())), log)
+        options, log = Options(), Explanation()
+        program = run_passes([*OPTIMISING, parallelise_scatters], program, options, log)
+        note_schedules(program, options.machine, log)
         return log.settled()
 
 

@@ -31,7 +31,10 @@ class CudaTarget(Target):
         return replace(host(), is_fine_grained=True)
 
     def passes(self) -> Sequence[Pass]:
-        return ()
+        from dataflow.compiler.lower.gpu.host import refuse_unsupported
+        from dataflow.compiler.lower.gpu.scatters import spread_scatters
+
+        return refuse_unsupported, spread_scatters
 
     def generate(self, program: ir.Program, options: Options) -> Generated:
         from codegen.pipeline import emit_cuda

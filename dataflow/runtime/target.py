@@ -64,7 +64,9 @@ class CpuTarget(Target):
     name = "cpu"
 
     def passes(self) -> Sequence[Pass]:
-        return ()
+        from dataflow.compiler.lower.scatters import parallelise_scatters
+
+        return (parallelise_scatters,)
 
     def generate(self, program: ir.Program, options: Options) -> Generated:
         from codegen.pipeline import emit_c

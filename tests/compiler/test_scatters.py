@@ -14,7 +14,11 @@ from support import graph, mapped, run_against_interpreter
 import dataflow as df
 import dataflow.lang as ti
 from codegen.machine import Machine, assuming
-from dataflow.compiler.lower import last_stores
+from dataflow.compiler import pipeline
+from dataflow.compiler.ir.interpreter import interpret
+from dataflow.compiler.lower.gpu import scatters
+from dataflow.compiler.options import Options
+from dataflow.targets import target_named
 
 rng = np.random.default_rng(0)
 ANYWHERE = {"o": "O[0:7, 0:3]"}
@@ -34,7 +38,7 @@ SCATTERS = {
 
 @pytest.fixture
 def at_small_sizes(monkeypatch):
-    monkeypatch.setattr(last_stores, "_LOGGED_AT_ONCE_ON_GPU", 200)
+    monkeypatch.setattr(scatters, "_LOGGED_AT_ONCE", 200)
     with assuming(Machine(caches=(1024, 2048, 6400), wake_cost=0, memory_cost=-100)):
         yield
 
@@ -60,6 +64,22 @@ def test_on_threads(case, at_small_sizes):
     check(sdfg, program)
     with pytest.raises(IndexError):
         program(I=np.full(99, 11), V=np.ones(99), W=np.ones(99), O=np.ones((7, 3)))
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize("case", SCATTERS)
+def test_the_schemes_are_free_of_races(case, target, at_small_sizes):
+    """The interpreter watches each map that claims to be disjoint, and poisons memory that is not zeroed."""
+    sdfg, chosen = scatter(case), target_named(target)
+    options = Options(chosen.machine)
+    plain = pipeline.optimise(sdfg._checked_program(), options)
+    program = pipeline.run_passes(chosen.passes(), plain, options)
+    assert program != plain
+    given = {"I": rng.integers(0, 7, 70), "V": rng.random(70), "W": np.zeros(70), "O": rng.random((7, 3))}
+    found, expected = ({name: array.copy() for name, array in given.items()} for _ in range(2))
+    interpret(program, found, {"N": 70})
+    interpret(plain, expected, {"N": 70})
+    np.testing.assert_equal(found, expected)
 
 
 @pytest.mark.parametrize("case", ["twice, and under a condition", "rows", "beside other work"])

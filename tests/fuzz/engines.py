@@ -16,7 +16,7 @@ from dataflow.compiler.ir.interpreter import interpret
 from dataflow.compiler.ir.races import Division
 from dataflow.compiler.ir.traversal import containers_of
 from dataflow.compiler.lower import cpu as lowering
-from dataflow.compiler.lower import last_stores
+from dataflow.compiler.lower.gpu import scatters
 from dataflow.compiler.rewrites import checks
 from dataflow.compiler.rewrites import fusion as fusing
 from dataflow.compiler.schedule import fusion, loop_order, memory, threads, vectorisation
@@ -48,8 +48,8 @@ def _as_if_large(rng):
 def _with_low_limits(patch, rng):
     """The limits that do not follow from the machine: those on accuracy, compile time and the shapes of loops."""
     patch.setattr(threads, "_FEW_ITERATIONS", rng.choice([0, 4]))
-    patch.setattr(last_stores, "_FEWEST_ON_GPU", 0)
-    patch.setattr(last_stores, "_LOGGED_AT_ONCE_ON_GPU", 3)
+    patch.setattr(scatters, "_FEWEST", 0)
+    patch.setattr(scatters, "_LOGGED_AT_ONCE", 3)
     for name in ("TERMS_IN_BLOCK", "_LOOPS_IN_BLOCK"):
         patch.setattr(summation, name, 2)
     patch.setattr(parallel_loops, "_MERGED_BY_ONE_THREAD", rng.choice([0, 8]))

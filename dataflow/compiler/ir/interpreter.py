@@ -153,6 +153,8 @@ class _Machine:
                 return dtype.type(number)
             case Var(name):
                 return self.values[name]
+            case ir.ThreadCount():
+                return np.int64(3)
             case ir.Index(index):
                 if any(self.values.get(name) is _POISON for name in index.symbols):
                     return _POISON

@@ -57,6 +57,13 @@ class Index(Expr):
     dtype: DType = INT64
 
 
+@dataclass(frozen=True, slots=True)
+class ThreadCount(Expr):
+    """How many threads the call may use. No result may depend on it."""
+
+    dtype: DType = INT64
+
+
 def reference(name: str, dtype: DType) -> Expr:
     """A symbol's value. Only 64-bit integers take part in index expressions."""
     return Index(var(name)) if dtype == INT64 else Var(name, dtype)

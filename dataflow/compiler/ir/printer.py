@@ -99,6 +99,8 @@ def format_value(value: Expr) -> str:
             return name
         case ir.Index(index):
             return str(index)
+        case ir.ThreadCount():
+            return "thread_count()"
         case Op("where", (condition, chosen, other)):
             return f"{_operand(chosen)} if {_operand(condition)} else {_operand(other)}"
         case Op(name, (left, right)) if name in _INFIX:

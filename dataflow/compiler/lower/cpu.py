@@ -23,11 +23,10 @@ from dataflow.compiler.ir.ranges import LONGEST_AXIS, is_size_of, symbol_ranges
 from dataflow.compiler.ir.results import slot_of
 from dataflow.compiler.ir.traversal import holds_loops
 from dataflow.compiler.lower.halos import stage_halos
-from dataflow.compiler.lower.last_stores import Scatters
 from dataflow.compiler.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.compiler.lower.pages import Paging, Slots, own_buffer
+from dataflow.compiler.lower.privatisation import Copies, activations_first, copies_for
 from dataflow.compiler.lower.routines import call_routine, lower_call
-from dataflow.compiler.lower.scatters import Copies, activations_first, copies_for
 from dataflow.compiler.lower.values import exact, index, saturated, value
 from dataflow.compiler.schedule.threads import Threading, facts_at, in_loops, threading, with_cells_in_memory
 from dataflow.dtypes import ScheduleType
@@ -74,7 +73,7 @@ class Lowering:
         self.containers = with_cells_in_memory(program)
         self.faults: list[ir.Fault] = []
         self.ranges = symbol_ranges(program)
-        self.paging, self.scatters = Paging(self.containers), Scatters(self.containers, machine)
+        self.paging = Paging(self.containers)
         self.has_pages = any(container.pages for container in program.arguments)
 
     def body(self, program: ir.Program) -> loops.Block:
@@ -141,8 +140,6 @@ class Lowering:
                 yield self.allocation(self.containers[container.name], origin, zeroed)
             case ir.Map() if self.has_pages and (lowered := self.paged_map(statement, place)):
                 yield from lowered
-            case ir.Map() if not place.on_threads and (scheme := self.scatters.on_cpu(statement, place.facts)):
-                yield loops.If(value(scheme[0]), self.block(scheme[1], place), self.map(statement, place))
             case ir.Map():
                 idiom = as_copy(statement, self.containers) or as_matrix_product(statement, self.containers)
                 yield from call_routine(idiom, self.place, place.threads, self.machine, self.map(statement, place))

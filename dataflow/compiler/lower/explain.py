@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from codegen.machine import host
+from codegen.machine import Machine
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
@@ -10,17 +10,18 @@ from dataflow.compiler.explanation import Explanation, name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, inside
 from dataflow.compiler.ir.traversal import blocks_of, containers_of
-from dataflow.compiler.lower.last_stores import Scatters
+from dataflow.compiler.lower.scatters import is_scheme
 from dataflow.compiler.schedule.threads import Threading, threading
 from dataflow.dtypes import ScheduleType
 
 
-def note_schedules(program: ir.Program, log: Explanation) -> None:
-    containers, machine = containers_of(program), host()
-    scatters = Scatters(containers, machine)
+def note_schedules(program: ir.Program, machine: Machine, log: Explanation) -> None:
+    containers = containers_of(program)
 
     def visit(block: ir.Block, facts: Facts) -> None:
         for statement in block:
+            if is_scheme(statement):
+                continue  # its pass has explained it
             if isinstance(statement, ir.Map):
                 body, subject = AccessSummary(statement.body, containers), name_of(statement.origin)
                 if as_matrix_product(statement, containers) is not None:
@@ -28,9 +29,6 @@ def note_schedules(program: ir.Program, log: Explanation) -> None:
                     continue
                 if as_copy(statement, containers) is not None:
                     log.note("treat as a copy", subject, "it only moves elements; a large one is blocked and threaded")
-                    continue
-                if scatters.on_cpu(statement, facts):
-                    log.note("thread", subject, "so that the last store to an element wins, when that is worthwhile")
                     continue
                 plan = threading(statement, body, facts, machine)
                 log.note(

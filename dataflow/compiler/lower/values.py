@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import lru_cache, reduce
 
 from codegen.expr import BOOL, COMPARISONS, INT64, INT128, Const, DType, Expr, Op, Var, cast, op
+from codegen.loops import ThreadCount
 from codegen.passes import narrowing
 from dataflow.compiler.algebra.poly import ZERO, Atom, Poly
 from dataflow.compiler.ir import nodes as ir
@@ -57,6 +58,8 @@ def _combined(name: str, operands: list[Expr]) -> Expr:
 
 def value(given: Expr) -> Expr:
     """Symbolic integers are compared exactly, as the algebra takes them to be."""
+    if isinstance(given, ir.ThreadCount):
+        return ThreadCount()
     if not isinstance(given, Op):
         return index(given.value) if isinstance(given, ir.Index) else given
     name, args = given.name, given.args

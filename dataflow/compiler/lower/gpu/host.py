@@ -24,11 +24,11 @@ from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by, 
 from dataflow.compiler.lower.cpu import Lowered, Position
 from dataflow.compiler.lower.gpu.grids import grid_launch
 from dataflow.compiler.lower.gpu.routines import copy_launch, product_launch
-from dataflow.compiler.lower.gpu.scatters import with_parallel_scatters
 from dataflow.compiler.lower.gpu.schedule import Spread, spread
 from dataflow.compiler.lower.gpu.team_launches import scratch_sizes, sum_launch, team_launch, with_sums_inside
 from dataflow.compiler.lower.gpu.teams import Team
 from dataflow.compiler.lower.gpu.threads import DeviceLowering
+from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.errors import located
 
 _FEW_ITERATIONS = 32
@@ -39,8 +39,6 @@ _POLL = loops.Poll(integer(1 << 40))
 
 def lower_for_gpu(program: ir.Program) -> Lowered:
     """The parameters of `main` that are variables, not buffers, are the symbols and the scalars that are only read."""
-    _refuse_unsupported(program)
-    program = with_parallel_scatters(program)
     written = written_by(program.body)
     results = {c.name for c in program.arguments if is_result(c.name)}
     by_value = frozenset(
@@ -58,14 +56,17 @@ def lower_for_gpu(program: ir.Program) -> Lowered:
     return Lowered(loops.Function("program", (*arguments, *symbols), body, program.name), host.faults)
 
 
-def _refuse_unsupported(program: ir.Program) -> None:
-    allocated = [(s.container, s.origin.place) for s in walk(program.body) if isinstance(s, ir.Allocate)]
+def refuse_unsupported(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Raise for streams and sparse fields, which a GPU cannot hold."""
+    program = context.program
+    allocated = [(s.container, s.origin.place) for s in walk(block) if isinstance(s, ir.Allocate)]
     for container, place in (*((one, None) for one in program.arguments), *allocated):
         if container.kind == "stream" or container.pages is not None:
             what = f"the {'stream' if container.kind == 'stream' else 'sparse field'} {ir.user_name(container.name)!r}"
             raise UnsupportedError(
                 located(place, f"{what} of {program.name} cannot be used on a GPU. Run it on the CPU.")
             )
+    return block
 
 
 def _declared_by(statement: ir.Statement) -> str | None:

@@ -3,40 +3,63 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import count
 
-from codegen.machine import host
+from codegen.expr import INT64, integer, op
 from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import ZERO, multiplied, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import argument_facts, facts_after, inside
-from dataflow.compiler.ir.traversal import containers_of, map_blocks, walk
+from dataflow.compiler.ir.traversal import without
 from dataflow.compiler.lower.gpu.schedule import spread
-from dataflow.compiler.lower.last_stores import Scatters
+from dataflow.compiler.lower.scatters import Scatters, element_at, position_in, with_stores
+from dataflow.compiler.rewrites.legality import RewriteContext
+
+_FEWEST, _LOGGED_AT_ONCE = 64, 1 << 24
+"""Iterations."""
 
 
-def with_parallel_scatters(program: ir.Program) -> ir.Program:
-    containers, numbers = containers_of(program), count()
-    scatters = Scatters(containers, host())
+def spread_scatters(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Let only the last writer of each element store. Legal if the map never reads what it scatters to.
 
-    def converted(statement: ir.Statement, facts: Facts) -> ir.Statement:
-        if isinstance(statement, ir.Map):
-            if block := scatters.on_gpu(statement, facts, lambda nest: spread(nest, containers, facts) is not None):
-                return ir.Labelled(f"scatter@device{next(numbers)}", block)  # its memory goes back at the end
-            if spread(statement, containers, facts):
-                return statement
-        return map_blocks(statement, lambda inner: convert(inner, inside(statement, facts)))
-
-    def convert(block: ir.Block, facts: Facts) -> ir.Block:
-        result = []
-        for statement in block:
-            result.append(converted(statement, facts) if _stores_by_data(statement, containers) else statement)
-            facts = facts_after(statement, facts)
-        return tuple(result)
-
-    return replace(program, body=convert(program.body, argument_facts(program)))
+    map i: out[at[i]] = f(i)   ->   map i: last[at[i]] max= i;  map i: if last[at[i]] == i: out[at[i]] = f(i)
+    """
+    return _ForGpu(context).block(block, context)
 
 
-def _stores_by_data(statement: ir.Statement, containers: dict[str, ir.Container]) -> bool:
-    """A quick test, which spares most statements the proofs."""
-    return any(isinstance(s, ir.Map) and AccessSummary(s.body, containers).scattered for s in walk((statement,)))
+class _ForGpu(Scatters):
+    def is_parallel(self, nest: ir.Map, facts: Facts) -> bool:
+        return spread(nest, self.containers, facts) is not None
+
+    def replacement(self, nest: ir.Map, body: AccessSummary, context: RewriteContext) -> ir.Statement | None:
+        size = multiplied(span.steps for _, span in nest.axes)
+        if size.is_constant and size.offset < _FEWEST:
+            return None
+        if self._is_pure(body):
+            scheme: ir.Block | None = self._by_last_writers(nest)
+        else:
+            scheme = self._logged(nest, body, _LOGGED_AT_ONCE, context.facts, self._by_last_writers)
+        return ir.Labelled(self._fresh("scatter"), scheme) if scheme else None  # its memory goes back at the end
+
+    def _by_last_writers(self, nest: ir.Map) -> ir.Block:
+        """Finds the last iteration that stores to each element, and then lets only that one store.
+
+        Only the elements that are stored to are cleared first, so the time does not grow with the destination.
+        """
+        body, number = AccessSummary(nest.body, self.containers), ZERO
+        for name, span in nest.axes:
+            number = number * span.steps + position_in(name, span)
+        writers = {name: self._allocated("writer", INT64, self.containers[name].shape) for name in sorted(body.shared)}
+
+        def writer_of(store: ir.Store) -> ir.Element:
+            return element_at(writers[store.target.container], *store.target.index)
+
+        def if_last(store: ir.Store) -> ir.Block:
+            is_last = op("equal", ir.Index(var(last := self._fresh("last"))), ir.Index(number))
+            return ir.Load(last, writer_of(store), INT64), ir.Branch(is_last, (store,))
+
+        checked = without(nest.body, ir.Check)
+        clearing = self._positions_only(nest.body, body, lambda s: (ir.Store(writer_of(s), integer(0)),))
+        finding = self._positions_only(checked, body, lambda s: (ir.Store(writer_of(s), ir.Index(number), "maximum"),))
+        storing = replace(nest, body=with_stores(checked, body, if_last), disjoint=True)
+        passes = (self._copy((replace(nest, body=block),)) for block in (clearing, finding))
+        return *writers.values(), *(one for block in passes for one in block), storing
