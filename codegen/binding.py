@@ -74,7 +74,7 @@ _routines: list[Any] = []
 
 
 def runtime(toolchain: Toolchain) -> Runtime:
-    """Without a lock, which a fork could leave held: threads that race each build one, and agree on the first."""
+    """A toolchain's runtime. There is no lock, which a fork could leave held: racing threads agree on the first."""
     return _runtimes.get(toolchain) or _runtimes.setdefault(toolchain, Runtime(toolchain))
 
 
@@ -92,7 +92,7 @@ def _open_for_ever(path: str) -> Any:
 
 
 def _open_runtime(path: str) -> Any:
-    """GCC's idle threads spin for milliseconds, which is ruinous where they share cores. It reads this when loaded."""
+    """Loads OpenMP with a short spin: by default GCC's idle threads spin for milliseconds, ruinous on shared cores."""
     if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
         return _open_for_ever(path)
     os.putenv("GOMP_SPINCOUNT", "1000")
@@ -103,7 +103,7 @@ def _open_runtime(path: str) -> Any:
 
 
 def _after_fork() -> None:
-    """The threads that programs have run on do not survive a fork. See forks.py for those of other packages."""
+    """A fork's child has lost OpenMP's threads, so it runs on one. See forks.py for threads of other packages."""
     for loaded in _runtimes.values():
         loaded.keep_to_one_thread()
 
@@ -135,7 +135,7 @@ def _try_runtime(toolchain: Toolchain) -> None:
 
 
 def _open_after(helper: threading.Thread, path: str) -> Any:
-    """The runtime must be the one to load OpenMP."""
+    """Opens a library once the runtime is open: that must load OpenMP first, to set how long idle threads spin."""
     if helper.is_alive():
         helper.join()
     return ffi.dlopen(path)
@@ -155,8 +155,8 @@ class Library:
     sequence of its results; or returns None, having done nothing. Each plan has a record for each name."""
 
     def __init__(self, source: str) -> None:
-        """Only the multiply-adds that the source spells out are fused."""
         toolchain = find_toolchain()
+        # A program spells out its fused multiply-adds. Routines leave theirs to the compiler, and lack this flag.
         self._library = _load(source, toolchain, ("-ffp-contract=off",))
         if "#pragma omp parallel" in source:
             runtime(toolchain).warn_once_without_openmp()
@@ -182,7 +182,7 @@ class Library:
 
 
 def _after_flush(call: Callable[..., Any]) -> Callable[..., Any]:
-    """What Python has printed comes out before what the program prints."""
+    """Makes a call flush Python's output first, so that it comes before what the program prints."""
 
     def flush_and_call(*items: Any) -> Any:
         with suppress(AttributeError, OSError, ValueError):

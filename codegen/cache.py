@@ -163,6 +163,6 @@ def _store(entry: Path, binary: bytes, suffix: str, limit: int) -> None:
         entry.mkdir(exist_ok=True)
         staged.replace(entry / staged.name)
     with suppress(OSError):
-        # Measuring a large cache takes longer than a build, so only some builds do it. The key is the dice.
+        # Measuring a large cache takes longer than a build, so only some builds do it. The key picks which.
         if int(entry.name, 16) % (1 + len(os.listdir(entry.parent)) // _ENTRIES_PER_BUILD) == 0:
             shrink(limit)

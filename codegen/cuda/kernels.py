@@ -39,17 +39,17 @@ class KernelPrinter(Printer):
         super().__init__()
         self.with_faults = with_faults
         self.kernels: list[str] = []
-        self.files: dict[str, None] = {}
+        self.headers = {"device.cuh": None}
         self.in_attempt = self.in_index = False
 
     def unit(self) -> str:
+        """The translation unit of all the kernels that have been printed."""
         helpers = [
             respelled(without_signed_negation(helper) if "_int" in name else helper)
             for name, helper in self.helpers.items()
         ]
         is_complex = any("df_complex" in line for line in (*helpers, *self.lines))
-        files = ["device", *["complex"] * is_complex, *self.files]
-        return "\n".join([source_text(*(f"{name}.cuh" for name in files)), *helpers, "", *self.lines])
+        return "\n".join([source_text(*["complex.cuh"] * is_complex, *self.headers), *helpers, "", *self.lines])
 
     def kernel(self, launch: nodes.Launch, parameters: list[Var | Buffer]) -> int:
         """Prints it, and returns its number."""
@@ -93,14 +93,14 @@ class KernelPrinter(Printer):
             case nodes.Atomic(target, value, str(reduction)):
                 self.atomic(target, cast(value, target.dtype), reduction)
             case nodes.Wait(lanes):
-                self.files["teams"] = None
+                self.headers["teams.cuh"] = None
                 self.line(f"df_wait({self.text(lanes)});")
             case nodes.Combine(var, reduction, lanes):
-                self.files["teams"] = None
+                self.headers["teams.cuh"] = None
                 combined = f"df_combined({self.text(var)}, {self.text(lanes)}, {self.combiner(reduction, var.dtype)})"
                 self.line(f"{self.text(var)} = {combined};")
             case nodes.Arrive(var, counter, teams=teams, lanes=lanes):
-                self.files["teams"] = None
+                self.headers["teams.cuh"] = None
                 operands = ", ".join(map(self.text, (counter, teams, lanes)))
                 self.line(f"const bool {self.text(var)} = df_is_last(&{operands});")
             case nodes.Attempt():
@@ -125,7 +125,7 @@ class KernelPrinter(Printer):
         return f"[]({parameters}) -> {element} {{ return {self.text(op(reduction, a, b))}; }}"
 
     def atomic(self, target: Var | Load, value: Expr, reduction: str) -> None:
-        self.files["atomics"] = None
+        self.headers["atomics.cuh"] = None
         operands = f"&{self.text(target)}, ({c_type(value.dtype)}){self.text(value, _TIGHTEST)}"
         if has_native_atomic(reduction, value.dtype):
             self.line(f"df_atomic_{reduction}({operands});")
@@ -138,7 +138,7 @@ class KernelPrinter(Printer):
             return
         opening, closing = "[&]() -> bool", "return false; }();"
         if attempt.lanes is not None:
-            self.files["teams"] = None
+            self.headers["teams.cuh"] = None
             opening, closing = f"if (df_any({self.text(attempt.lanes)}, {opening}", f"{closing[:-1]})) {self.leaving}"
         outer, self.in_attempt = self.in_attempt, True
         self.braced(opening, attempt.body, closing)
@@ -155,7 +155,7 @@ class KernelPrinter(Printer):
         )
 
     def routine(self, routine: nodes.Routine) -> None:
-        self.files[routine.name] = None
+        self.headers[f"{routine.name}.cuh"] = None
         constants = [
             f"df_list<{', '.join(map(str, one))}>" if isinstance(one, tuple)
             else str(one) if isinstance(one, int) else c_type(one)

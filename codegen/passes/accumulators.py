@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ from codegen import loops
 from codegen.expr import INT64, Const, Expr, Var, identity, integer, op
 from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Parallel, Statement, names_in, walk
 from codegen.passes import summation
+from codegen.passes.reductions import reductions_in
 
 BY_ELEMENT = "by element"
 """The reduction of a shared buffer whose few targets, at constant offsets, each have their own operation."""
@@ -40,25 +40,17 @@ def _retarget(block: Block, targets: Mapping[Any, Var | Load]) -> Block:
 
 def _fixed_targets(loop: For | Parallel) -> dict[Load, str]:
     """Elements that the loop only reduces into, the same ones in every iteration."""
-    statements = list(walk(loop.body))
-    updates = [s for s in statements if isinstance(s, Assign) and s.reduction and isinstance(s.target, Load)]
-    if not updates or loops.is_left_early(loop.body):
+    if not (reductions := reductions_in(loop)) or loops.is_left_early(loop.body):
         return {}
     inner = loops.declared_in((loop,))
-    uses = Counter(item.name for s in statements for item in names_in(s))
-    by_buffer: dict[str, list[tuple[Load, str]]] = {}
-    for update in updates:
-        assert isinstance(update.target, Load) and update.reduction
-        by_buffer.setdefault(update.target.buffer.name, []).append((update.target, update.reduction))
-    uses.subtract(shared.buffer.name for s in statements if isinstance(s, Parallel) for shared in s.shared)
-    threaded = {item.name for s in statements if isinstance(s, Parallel) for t in walk(s.body) for item in names_in(t)}
-    return {
-        target: reduction
-        for name, found in by_buffer.items()
-        if uses[name] == len(found) and name not in threaded and _commute(found)
-        if all(item.name not in inner for target, _ in found for item in names_in(target))
-        for target, reduction in found
-    }
+    threaded = {item.name for s in walk(loop.body) if isinstance(s, Parallel) for item in loops.free_in(s.body)}
+    fixed: dict[Load, str] = {}
+    for name, updates in reductions.items():
+        found = [(s.target, s.reduction) for s in updates if isinstance(s.target, Load) and s.reduction]
+        stay = all(item.name not in inner for target, _ in found for item in names_in(target))
+        if stay and name not in threaded and _commute(found):
+            fixed.update(found)
+    return fixed
 
 
 def _commute(updates: list[tuple[Load, str]]) -> bool:
@@ -71,23 +63,16 @@ def _commute(updates: list[tuple[Load, str]]) -> bool:
 
 def _floating_totals(loop: For) -> dict[Var, str]:
     """Floating-point variables from outside that the loop reduces into with one operation, and never looks at."""
-    statements, inner = list(walk(loop.body)), loops.declared_in(loop.body)
-    updates: dict[Var, list[str]] = {}
-    for s in statements:
-        if isinstance(s, Assign) and s.reduction and isinstance(s.target, Var) and s.target.dtype.kind in "fc":
-            updates.setdefault(s.target, []).append(s.reduction)
-    if not updates:
-        return {}
-    uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
     return {
-        total: found[0]
-        for total, found in updates.items()
-        if total.name not in inner and uses[total.name] == len(found) and len(set(found)) == 1
+        first.target: first.reduction
+        for first, *others in reductions_in(loop).values()
+        if isinstance(first.target, Var) and first.target.dtype.kind in "fc" and first.reduction
+        if all(other.reduction == first.reduction for other in others)
     }
 
 
 def _flush(target: Load, total: Expr, reduction: str) -> Statement:
-    """A loop that added nothing must not touch the element, which may then be out of bounds or another thread's."""
+    """Reduces a total into its element, unless it is empty: the element may then be out of bounds, or not ours."""
     return If(op("not_equal", total, identity(reduction, total.dtype)), (Assign(target, total, reduction),))
 
 
@@ -96,7 +81,7 @@ def _is_straight(loop: For) -> bool:
 
 
 def _lanes_for(totals: dict[Var, str]) -> int:
-    """Several totals hide each other's latency, and must share the registers."""
+    """Lanes for each total. Several totals get fewer, since they hide each other's latency and share the registers."""
     widest = max(total.dtype.itemsize for total in totals)
     return _LANES if len(totals) < 3 else max(_FOLDED_LANES, 64 // widest)
 
@@ -145,7 +130,7 @@ class _Accumulators:
         yield from (_flush(target, total, targets[target]) for target, total in totals.items())
 
     def loop(self, loop: For) -> Iterator[Statement]:
-        """C compilers do not reorder floating-point sums, so give them loops in which they need not."""
+        """Gives each floating-point total lanes, since C compilers do not reorder a sum to vectorise it."""
         if _is_straight(loop):
             totals = {} if loop.unroll else _floating_totals(loop)
             yield from self.in_lanes(loop, totals) if totals else (loop,)

@@ -13,25 +13,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
+from codegen import loops
 from codegen.expr import BOOL, INT64, Const, Expr, Op, Var, identity, integer, op
-from codegen.loops import (
-    Allocate,
-    Assign,
-    Block,
-    Buffer,
-    Call,
-    Declare,
-    For,
-    Function,
-    If,
-    Load,
-    Parallel,
-    Statement,
-    ThreadCount,
-    Threads,
-    free_in,
-    map_blocks,
-)
+from codegen.loops import Assign, Block, Buffer, Call, For, Function, If, Load, Parallel, Statement, Threads
 
 _PARTS_WHEN_UNEVEN = 16
 _PADDING = 64
@@ -59,10 +43,12 @@ class _Kind(NamedTuple):
 
 @dataclass
 class _Launcher:
+    """The function that starts threads for all the loops of one kind."""
+
     name: str
-    loops: list[Function] = field(default_factory=list)
+    bodies: list[Function] = field(default_factory=list)
     numbers: dict[Hashable, int] = field(default_factory=dict)
-    """Places in `loops`, by structure."""
+    """Each loop's position in `bodies`, by its structure."""
 
 
 def outline_parallel_loops(main: Function) -> list[Function]:
@@ -76,22 +62,21 @@ def outline_parallel_loops(main: Function) -> list[Function]:
 
     def launch(loop: Parallel) -> Statement:
         bounds = (loop.begin, loop.end)
-        captured = [item for item in free_in(loop.body) if item not in bounds]
+        captured = [item for item in loops.free_in(loop.body) if item not in bounds]
         operands = {item: replace(item, name=f"arg{at}") for at, item in enumerate(captured)}
         shared = [(operands[one.buffer], one) for one in loop.shared if one.buffer in operands]
         reductions = tuple((buffer, one.reduction) for buffer, one in shared if isinstance(buffer, Buffer))
         kind = _Kind(tuple(operands.values()), reductions, loop.uneven, loop.alone is not None)
         launcher = launchers.setdefault(kind, _Launcher(f"launch{len(launchers)}"))
-        which = launcher.numbers.setdefault(_structure((*bounds, *captured, loop.body), {}), len(launcher.loops))
-        if which == len(launcher.loops):
-            launcher.loops.append(Function(f"{launcher.name}_loop{which}", (*bounds, *captured), loop.body, loop.label))
+        which = launcher.numbers.setdefault(_structure((*bounds, *captured, loop.body), {}), len(launcher.bodies))
+        if which == len(launcher.bodies):
+            launcher.bodies.append(
+                Function(f"{launcher.name}_loop{which}", (*bounds, *captured), loop.body, loop.label)
+            )
         sizes, alone = (one.count for _, one in shared), [loop.alone] if loop.alone else []
         return Call(launcher.name, (integer(which), loop.count, loop.worthwhile, *alone, *sizes, *captured))
 
-    def convert(block: Block) -> Block:
-        return tuple(launch(s) if isinstance(s, Parallel) else map_blocks(s, convert) for s in block)
-
-    main = replace(main, body=convert(main.body))
+    main = replace(main, body=loops.rewrite(main.body, lambda s: [launch(s) if isinstance(s, Parallel) else s]))
     return [*(function for kind, launcher in launchers.items() for function in _functions(kind, launcher)), main]
 
 
@@ -111,15 +96,15 @@ def _structure(part: Any, numbers: dict[str, int]) -> Hashable:
 
 
 def _functions(kind: _Kind, launcher: _Launcher) -> Iterator[Function]:
-    yield from launcher.loops
+    yield from launcher.bodies
     arguments = (_BEGIN, _END, *kind.operands)
-    several = len(launcher.loops) > 1
-    callee = f"{launcher.name}_choose" if several else launcher.loops[0].name
+    several = len(launcher.bodies) > 1
+    callee = f"{launcher.name}_choose" if several else launcher.bodies[0].name
     if several:
-        yield Function(callee, (_WHICH, *arguments), _choice([Call(f.name, arguments) for f in launcher.loops], 0))
+        yield Function(callee, (_WHICH, *arguments), _choice([Call(f.name, arguments) for f in launcher.bodies], 0))
     sizes = [Var(f"size{at}", INT64) for at in range(len(kind.reductions))]
     parameters = (_WHICH, _COUNT, _WORTHWHILE, *[_ALONE] * kind.is_tried, *sizes, *kind.operands)
-    yield Function(launcher.name, parameters, _dealing(kind, sizes, callee, (_WHICH,) if several else ()))
+    yield Function(launcher.name, parameters, _launcher_body(kind, sizes, callee, (_WHICH,) if several else ()))
 
 
 def _choice(calls: Sequence[Call], first: int) -> Block:
@@ -130,8 +115,8 @@ def _choice(calls: Sequence[Call], first: int) -> Block:
     return (If(op("less", _WHICH, integer(first + half)), lower, upper),)
 
 
-def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr, ...]) -> Block:
-    """Parts go to threads in a fixed pattern and copies merge in order, so a result does not vary from run to run."""
+def _launcher_body(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr, ...]) -> Block:
+    """A launcher's body. Parts go to threads in a fixed pattern and copies merge in order, so results never vary."""
     parts = op("minimum", op("multiply", _THREADS, integer(_PARTS_WHEN_UNEVEN)), _COUNT) if kind.uneven else _THREADS
     allocations: list[Statement] = []
     clearing: list[Statement] = []
@@ -142,7 +127,7 @@ def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr
         start = op("multiply", _THREAD, padded)
         own = Load(buffer, op("add", start, _AT))
         copies[shared] = Load(buffer, start)
-        allocations.append(Allocate(buffer, op("multiply", _THREADS, padded), zeroed=False))
+        allocations.append(loops.Allocate(buffer, op("multiply", _THREADS, padded), zeroed=False))
         clearing.append(For(_AT, _ZERO, size, _ONE, (Assign(own, identity(reduction, own.dtype)),)))
         merging += _merging(Assign(Load(shared, _AT), own, reduction), size)
 
@@ -153,19 +138,19 @@ def _dealing(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tuple[Expr
         team = If(_ALONE, (For(_THREAD, _ZERO, _THREADS, _ONE, share),), (team,))
     alone = Call(callee, (*leading, _ZERO, _COUNT, *kind.operands))
     return (
-        Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", _most_threads(kind, sizes), _COUNT), _ONE)),
+        loops.Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", _most_threads(kind, sizes), _COUNT), _ONE)),
         If(op("greater", _THREADS, _ONE), (*allocations, team, *merging), (alone,)),
     )
 
 
 def _most_threads(kind: _Kind, sizes: Sequence[Var]) -> Expr:
     if not sizes:
-        return ThreadCount()
+        return loops.ThreadCount()
     each: Expr = _ONE
     for (shared, _), size in zip(kind.reductions, sizes, strict=True):
         each = op("add", each, op("multiply", op("maximum", size, _ZERO), integer(shared.dtype.itemsize)))
     fitting = op("divide", integer(_BYTES_OF_COPIES), each)
-    return op("minimum", ThreadCount(), op("maximum", fitting, integer(_FEWEST_COPIES)))
+    return op("minimum", loops.ThreadCount(), op("maximum", fitting, integer(_FEWEST_COPIES)))
 
 
 def _edges(count: Expr, parts: Expr) -> tuple[Expr, Expr]:

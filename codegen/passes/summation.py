@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ import numpy as np
 from codegen import loops
 from codegen.expr import BOOL, FLOAT64, INT64, Const, Expr, Var, cast, identity, integer, leaves, op
 from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Statement, names_in, walk
+from codegen.passes.reductions import reductions_in
 
 TERMS_IN_BLOCK = 1024
 _LOOPS_IN_BLOCK = 64
@@ -37,30 +37,16 @@ def is_narrow_sum(statement: Statement) -> bool:
     return isinstance(statement, Assign) and statement.reduction == "add" and statement.target.dtype in _NARROW
 
 
-def _name_of(target: Var | Load) -> str:
-    return target.name if isinstance(target, Var) else target.buffer.name
-
-
-def _names(part: Expr | tuple[Expr, ...]) -> set[str]:
-    return {item.name for item in names_in(part)}
-
-
 class _Totals:
     """What a loop only adds to, the same variables and elements in every iteration."""
 
     def __init__(self, loop: For) -> None:
-        self.loop = loop
-        statements, self.inner = list(walk(loop.body)), loops.declared_in((loop,))
-        updates = Counter(_name_of(s.target) for s in statements if isinstance(s, Assign) and is_narrow_sum(s))
-        uses = Counter(item.name for s in (loop, *statements) for item in names_in(s))
+        self.loop, self.inner = loop, loops.declared_in((loop,))
         # An error or Ctrl-C must not find a caller's total set aside.
         ends = loops.consists_of(loop.body, loops.SELF_CONTAINED) and not loops.is_left_early(loop.body)
-        self.names = {name for name, count in updates.items() if ends and uses[name] == count} - self.inner
-        self.variables = dict.fromkeys(
-            s.target
-            for s in statements
-            if isinstance(s, Assign) and isinstance(s.target, Var) and s.target.name in self.names
-        )
+        sums = {name: found for name, found in reductions_in(loop).items() if ends and all(map(is_narrow_sum, found))}
+        self.names = set(sums)
+        self.variables = [found[0].target for found in sums.values() if isinstance(found[0].target, Var)]
         self.holds_sums = False
         """Whether an iteration adds a loop's worth of terms to an element. `visits` finds that out."""
 
@@ -69,7 +55,7 @@ class _Totals:
         return *(Assign(one, one) for one in self.variables), *self.skeleton(self.loop.body, self.inner)
 
     def skeleton(self, block: Block, unknown: set[str]) -> Block:
-        """`unknown` has the names whose values may differ between the loop's iterations."""
+        """The block cut down to its visits. `unknown` has the names that may differ between the loop's iterations."""
         result: list[Statement] = []
         seen: set[Load] = set()
         for statement in block:
@@ -130,8 +116,8 @@ class _Blocking:
         return tuple(new for statement in block for new in self.statement(statement))
 
     def is_looked_up(self, value: Expr) -> bool:
-        loads = (leaf for leaf in leaves(value) if isinstance(leaf, Load))
-        return any(not isinstance(load.offset, Const) for load in loads) or not self.looked_up.isdisjoint(_names(value))
+        loads = any(isinstance(leaf, Load) and not isinstance(leaf.offset, Const) for leaf in leaves(value))
+        return loads or any(item.name in self.looked_up for item in names_in(value))
 
     def statement(self, statement: Statement) -> Iterator[Statement]:
         if isinstance(statement, Declare) and statement.var.dtype.kind in "iu" and self.is_looked_up(statement.value):
