@@ -27,15 +27,8 @@ _STACK_BUDGET = 128 << 10
 """How much one function may put there; threads can have small stacks."""
 _WORK_BETWEEN_POLLS = 1 << 20
 _PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
-_ATOMIC = 3
-_ROUTINE = """\
-static int df_call_{0}(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {{
-  static void *found;
-  void *routine = __atomic_load_n(&found, __ATOMIC_ACQUIRE);
-  if (!routine && context->routine && (routine = context->routine(context, "{0}")))
-    __atomic_store_n(&found, routine, __ATOMIC_RELEASE);
-  return (routine && ((__typeof__(&df_call_{0}))routine)(context, threads, layout, operands)) || context->failed;
-}}"""
+TIGHTEST = 3
+"""The precedence of a name or a call, which never needs brackets."""
 
 
 def print_c(functions: Sequence[Function], vector_calls: Collection[LibraryCall]) -> str:
@@ -187,7 +180,7 @@ class Printer:
 
     def print(self, statement: loops.Print) -> None:
         texts = [
-            f"({'double' if value.dtype.kind == 'f' else 'long long'}){self.text(value, _ATOMIC)}"
+            f"({'double' if value.dtype.kind == 'f' else 'long long'}){self.text(value, TIGHTEST)}"
             for value in statement.values
         ]
         for at, piece in enumerate(statement.format.split("\0")):  # a NUL would end C's format
@@ -196,7 +189,7 @@ class Printer:
             self.line(f"__builtin_printf({', '.join([string_literal('%c' * bool(at) + piece), *own])});")
 
     def routine_call(self, call: loops.RoutineCall) -> None:
-        self.helpers[call.routine] = _ROUTINE.format(call.routine)
+        self.helpers[call.routine] = f'DF_ROUTINE(df_call_{call.routine}, "{call.routine}")'
         layout = ", ".join(map(self.text, call.layout)) or "0"
         operands = ", ".join(
             f"&{self.element(one)}" if isinstance(one, Load) else f"&({c_type(one.dtype)}){{{self.text(one)}}}"
@@ -286,22 +279,22 @@ class Printer:
             parameters = ", ".join(f"{c_type(arg.dtype)} {letter}" for arg, letter in zip(args, "abc", strict=False))
             self.helpers[helper] = f"static inline {c_type(dtype)} {helper}({parameters}) {{ {body} }}"
             self.library_calls.update(library_calls(value))
-            return f"{helper}({', '.join(map(self.text, args))})", _ATOMIC
+            return f"{helper}({', '.join(map(self.text, args))})", TIGHTEST
         if name == "cast":
-            return f"({c_type(dtype)}){self.text(args[0], _ATOMIC)}", _ATOMIC
+            return f"({c_type(dtype)}){self.text(args[0], TIGHTEST)}", TIGHTEST
         if name == "where":
             return "{} ? {} : {}".format(*(self.typed(arg, 1) for arg in args)), 0
         if name in PREFIX:
-            text, precedence = f"{PREFIX[name]}{self.typed(args[0], _ATOMIC)}", 1
+            text, precedence = f"{PREFIX[name]}{self.typed(args[0], TIGHTEST)}", 1
         else:
             precedence = _PRECEDENCE.get(INFIX[name], 0)
             left, right = (
-                (precedence, precedence + 1) if precedence else (1, 1) if name in COMPARISONS else (_ATOMIC, _ATOMIC)
+                (precedence, precedence + 1) if precedence else (1, 1) if name in COMPARISONS else (TIGHTEST, TIGHTEST)
             )
             first = self.typed(args[0], left) if isinstance(args[1], Const) else self.text(args[0], left)
             text = f"{first} {INFIX[name]} {self.text(args[1], right)}"
         if dtype.itemsize < 4 and dtype != BOOL:  # C computes in `int`, where NumPy wraps
-            return f"({c_type(dtype)})({text})", _ATOMIC
+            return f"({c_type(dtype)})({text})", TIGHTEST
         return text, precedence
 
     def typed(self, value: Expr, binding: int) -> str:
@@ -319,7 +312,7 @@ class _VectorPrinter(Printer):
     def statement(self, statement: Statement) -> None:
         match statement:
             case loops.Assign(Load() as target) if target.dtype.kind in "bc":
-                new = self.text(statement.new_value, _ATOMIC)
+                new = self.text(statement.new_value, TIGHTEST)
                 if target.dtype == BOOL:
                     self.line(f"{self.byte(target)} = (_Bool){new};")
                 else:

@@ -45,6 +45,16 @@ struct df_context {
 };
 enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
 
+/* Defines `caller`, which looks a routine up on its first use. It gives 0 if the routine is missing or declines. */
+#define DF_ROUTINE(caller, name)                                                                            \
+  static int caller(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {   \
+    static void *found;                                                                                     \
+    __typeof__(&caller) routine = __atomic_load_n(&found, __ATOMIC_ACQUIRE);                                \
+    if (!routine && context->routine && (routine = context->routine(context, name)))                        \
+      __atomic_store_n(&found, (void *)routine, __ATOMIC_RELEASE);                                          \
+    return (routine && routine(context, threads, layout, operands)) || context->failed;                     \
+  }
+
 /* Lies just before the memory that `allocate` gives, which starts a cache line. */
 typedef struct df_block { void (*release)(struct df_block *); void *start; int64_t bytes; } df_block;
 

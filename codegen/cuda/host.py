@@ -14,7 +14,7 @@ from codegen.cuda.kernels import KernelPrinter, can_fail
 from codegen.cuda.library import Units
 from codegen.expr import Expr, Op, integer
 from codegen.loops import Buffer, Function, Statement
-from codegen.printer import Printer
+from codegen.printer import TIGHTEST, Printer
 from codegen.sources import ENTRY_POINT, source_text
 from codegen.vector_math import declarations_for
 
@@ -113,5 +113,5 @@ class _HostPrinter(Printer):
 
     def operation(self, value: Op) -> tuple[str, int]:
         if value.name == "power_of_two":
-            return f"df_power_of_two({self.text(value.args[0])})", 3
+            return f"df_power_of_two({self.text(value.args[0])})", TIGHTEST
         return super().operation(value)

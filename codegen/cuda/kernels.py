@@ -13,10 +13,8 @@ from codegen.cuda import nodes
 from codegen.cuda.operations import has_native_atomic, respelled, without_signed_negation, wrapping_body
 from codegen.expr import DType, Expr, Op, Var, cast, op
 from codegen.loops import Block, Buffer, Load, Statement
-from codegen.printer import Printer
+from codegen.printer import TIGHTEST, Printer
 from codegen.sources import source_text
-
-_TIGHTEST = 3
 
 
 def can_fail(block: Block) -> bool:
@@ -126,7 +124,7 @@ class KernelPrinter(Printer):
 
     def atomic(self, target: Var | Load, value: Expr, reduction: str) -> None:
         self.headers["atomics.cuh"] = None
-        operands = f"&{self.text(target)}, ({c_type(value.dtype)}){self.text(value, _TIGHTEST)}"
+        operands = f"&{self.text(target)}, ({c_type(value.dtype)}){self.text(value, TIGHTEST)}"
         if has_native_atomic(reduction, value.dtype):
             self.line(f"df_atomic_{reduction}({operands});")
         else:
