@@ -95,16 +95,13 @@ class Values(Objects):
             return any(isinstance(entry, Scalar) for entry in value.entries)
         return isinstance(value, Scalar | printing.Text)
 
-    def scalar(self, value: Any) -> Typed:
-        return Typed(expression(value))
-
     def from_scalar(self, value: Typed) -> Any:
         return result(value.expr)
 
     def truth_of(self, value: Any) -> Expr:
         if isinstance(value, Matrix):
             raise CodeError(f"{value.description} is neither true nor false. Use .all() or .any().")
-        return as_truth(value.read()) if isinstance(value, Scalar) else super().truth_of(value)
+        return as_truth(expression(value)) if self.is_dynamic(value) else Const(bool(value), BOOL)
 
     def operate(self, name: str, *operands: Any) -> Any:
         if name == "remainder" and isinstance(operands[0], str) and self.holds_dynamic(operands[1]):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, FALSE, FLOAT64, INT64, TRUE, UINT64, Const, DType, Expr, Op, cast, op
+from dataflow.compiler.ir.affine import opaque
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError, Nature, Slot, Typed, converted, literal, nature_of, signature
 
@@ -57,8 +58,7 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
     whole = name in _KEEP_WHOLE and result.kind == "f" and all(arg.whole or arg.dtype.kind in "iu" for arg in args)
     value = Typed(Op(name, operands, result), nature_of(result, types), whole)
     if value.type == (INT64, Nature.STRONG) and _may_wrap(name, operands[-1]):
-        # Data wraps, so it must not be rewritten as the algebra's unbounded integers are. A cast hides it from that.
-        return Typed(Op("cast", (value.expr,), INT64))
+        return Typed(opaque(value.expr))
     return value
 
 

@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from codegen.expr import FALSE, TRUE, Const, Expr, negated
-from dataflow.compiler.python.arithmetic import truth
+from codegen.expr import Const, Expr, negated
 from dataflow.compiler.python.control_flow import choose, logic_arms, logical
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.expressions import OPERATORS, unsupported
@@ -41,12 +40,11 @@ class Evaluation:
         """Whether only a run can know the value. A `Typed` is a tuple, so ask this before treating it as one."""
 
     @abstractmethod
-    def scalar(self, value: Any) -> Typed:
-        """A number, known or not, as the IR has it."""
+    def truth_of(self, value: Any) -> Expr: ...
 
     @abstractmethod
     def from_scalar(self, value: Typed) -> Any:
-        """The reverse of `scalar`."""
+        """A scalar of the IR as the language has it."""
 
     @abstractmethod
     def lookup(self, name: str) -> Any: ...
@@ -79,9 +77,6 @@ class Evaluation:
         if len(found) > _MOST_UNROLLED:
             raise CodeError(f"a sequence of more than {_MOST_UNROLLED} items is too long to unroll")
         return found
-
-    def truth_of(self, value: Any) -> Expr:
-        return truth(self.scalar(value)) if self.is_dynamic(value) else TRUE if value else FALSE
 
     @abstractmethod
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Where an array lives that was made inside a branch or a loop, and is needed after it."""
+"""Buffer assignment: where an array lives that was made inside a branch or a loop, and is needed after it."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ def room_for_growth(b: Builder, itemsize: int) -> Poly:
     return total(b.argument_sizes) * _TIMES_THE_ARGUMENTS + _ROOM // itemsize
 
 
-def _lies_alike(home: Memory, array: View) -> bool:
+def _lies_alike(buffer: Memory, array: View) -> bool:
     """The order of the axes decides whether a later `ravel` or `reshape` is a view."""
     moving = [axis for axis in array.order if array.shape[axis] != ONE]
-    return len(home.order) == array.ndim and [axis for axis in home.order if axis in moving] == moving
+    return len(buffer.order) == array.ndim and [axis for axis in buffer.order if axis in moving] == moving
 
 
 def has_gaps(b: Builder, view: View) -> bool:
@@ -38,13 +38,13 @@ def has_gaps(b: Builder, view: View) -> bool:
 class BufferAssignment:
     """The memory that outlives one construct.
 
-    A home has the shape and the order of the array that it takes, or is longer along its first axis. If nothing bounds
-    the size, the home is *roomy*: one long axis, of which only the pages that are used take memory.
+    A buffer has the shape and the order of the array that it takes, or is longer along its first axis. If nothing
+    bounds the size, the buffer is *roomy*: one long axis, of which only the pages that are used take memory.
     """
 
     def __init__(self, b: Builder, start: int, spare: Iterable[tuple[str, Memory]]) -> None:
         self.b, self.start, self.facts = b, start, b.facts
-        self.homes = list(spare)
+        self.buffers = list(spare)
         """Each with the variable that it was first for. Those from outside have no other user."""
         self.declarations: list[ir.Statement] = []
 
@@ -54,41 +54,41 @@ class BufferAssignment:
     def taking(self, variable: str, array: View, busy: set[Memory], may_grow: bool) -> View:
         """Copies the array out, to memory that is not `busy`."""
         b, shape = self.b, tuple(map(self.b.simplified, array.shape))
-        busy.add(home := self._home(variable, array, shape, busy, may_grow))
-        target = View(home, shape, view_axes(len(shape)))
-        if home.is_roomy:
-            room, size = home.container.shape[0], multiplied(shape)
+        busy.add(buffer := self._buffer(variable, array, shape, busy, may_grow))
+        target = View(buffer, shape, view_axes(len(shape)))
+        if buffer.is_roomy:
+            room, size = buffer.container.shape[0], multiplied(shape)
             b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
             index, sizes = (tuple(one[axis] for axis in array.order) for one in (target.index, shape))
-            target = View(home, shape, (flat_position(index, sizes),))
+            target = View(buffer, shape, (flat_position(index, sizes),))
         if array.memory.frozen:
-            home.freeze(self.start, array.memory.frozen)
-        with home.filling(), b.each(shape, target.order) as index:
+            buffer.freeze(self.start, array.memory.frozen)
+        with buffer.filling(), b.each(shape, target.order) as index:
             target.put(index, array.at(index))
         return target
 
-    def _home(self, variable: str, array: View, shape: Shape, busy: set[Memory], may_grow: bool) -> Memory:
-        typed = [(owner, home) for owner, home in self.homes if home.container.dtype == array.dtype]
-        typed = [(owner, home) for owner, home in typed if home.is_roomy or _lies_alike(home, array)]
-        own = [home for owner, home in typed if owner == variable]
-        roomy = [home for home in own if home.is_roomy]
-        fitting = roomy or [home for home in own if self._fits(shape, home)]
-        others = [home for _, home in typed if tuple(map(self.b.simplified, home.container.shape)) == shape]
-        if found := next((home for home in (*fitting, *others) if home not in busy), None):
+    def _buffer(self, variable: str, array: View, shape: Shape, busy: set[Memory], may_grow: bool) -> Memory:
+        typed = [(owner, buffer) for owner, buffer in self.buffers if buffer.container.dtype == array.dtype]
+        typed = [(owner, buffer) for owner, buffer in typed if buffer.is_roomy or _lies_alike(buffer, array)]
+        own = [buffer for owner, buffer in typed if owner == variable]
+        roomy = [buffer for buffer in own if buffer.is_roomy]
+        fitting = roomy or [buffer for buffer in own if self._fits(shape, buffer)]
+        others = [buffer for _, buffer in typed if tuple(map(self.b.simplified, buffer.container.shape)) == shape]
+        if found := next((buffer for buffer in (*fitting, *others) if buffer not in busy), None):
             return found
-        grows = roomy or (may_grow and not fitting and any(home.born == self.start for home in own))
+        grows = roomy or (may_grow and not fitting and any(buffer.born == self.start for buffer in own))
         capacity = None if grows else self._capacity(shape)
         if capacity is not None and (not shape or array.order[0] == 0 or not self.is_inner(shape[0])):
             return self._declared(variable, array, capacity, array.order)
-        home = self._declared(variable, array, (room_for_growth(self.b, array.dtype.itemsize),), (0,))
-        home.is_roomy = True
-        return home
+        buffer = self._declared(variable, array, (room_for_growth(self.b, array.dtype.itemsize),), (0,))
+        buffer.is_roomy = True
+        return buffer
 
-    def _fits(self, shape: Shape, home: Memory) -> bool:
-        b, room = self.b, home.container.shape
+    def _fits(self, shape: Shape, buffer: Memory) -> bool:
+        b, room = self.b, buffer.container.shape
         if len(room) != len(shape) or not all(map(b.same, shape[1:], room[1:])):
             return False
-        return not shape or (home.order[0] == 0 and b.proves(room[0] - shape[0])) or b.same(shape[0], room[0])
+        return not shape or (buffer.order[0] == 0 and b.proves(room[0] - shape[0])) or b.same(shape[0], room[0])
 
     def _capacity(self, shape: Shape) -> Shape | None:
         """In terms of what is known before the construct."""
@@ -106,5 +106,5 @@ class BufferAssignment:
         container = ir.Container(self.b.fresh(variable), array.dtype, shape, packed_strides(shape, order))
         self.b.containers[container.name] = container
         self.declarations.append(ir.Allocate(container, replace(self.b.origin, what="an array"), zeroed=False))
-        self.homes.append((variable, home := Memory(self.b, container, order, born=self.start)))
-        return home
+        self.buffers.append((variable, buffer := Memory(self.b, container, order, born=self.start)))
+        return buffer

@@ -1,4 +1,4 @@
-"""Variables of any kind where paths meet: after a branch, at the top of a loop, at the end of a function.
+"""SSA joins for variables of any kind: after a branch, at the top of a loop, at the end of a function.
 
 The IR has no pointers, so which memory an array variable names must be known at each statement. Paths that agree on
 that, and on the kind of every other value, form one *case*; within it, numbers, sizes and offsets pass through cells.
@@ -169,7 +169,7 @@ class CaseJoin(Join):
         self.cases: list[_Case] = []
         self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
-        self.homes = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
+        self.buffers = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
         self.passed: dict[Memory, int] = {}
         """When an array in each memory last came here."""
 
@@ -200,7 +200,7 @@ class CaseJoin(Join):
     def declarations(self) -> list[ir.Statement]:
         numbers = [(one.cell, one.wide.dtype) for kinds in self.numbers.values() for one in kinds]
         cells = [ir.Container(name, dtype, kind="cell") for name, dtype in (*numbers, *self.variables.values())]
-        return [*map(ir.Allocate, cells), *super().declarations(), *self.homes.declarations]
+        return [*map(ir.Allocate, cells), *super().declarations(), *self.buffers.declarations]
 
     # Arriving
 
@@ -243,10 +243,12 @@ class CaseJoin(Join):
             users = [view for _, view in views if view.memory is memory]
             alone = all((v.shape, v.index, v.part, v.writable) == (first.shape, first.index, "", True) for v in users)
             alone = alone and (memory.is_roomy or not has_gaps(self.b, first))
-            home = self.homes.taking(name, first if alone else memory.whole, busy, self.is_loop)
+            buffer = self.buffers.taking(name, first if alone else memory.whole, busy, self.is_loop)
             for view in users:
                 moved[id(view)] = (
-                    home if alone else View(home.memory, view.shape, home.placed(view.index), view.part, view.writable)
+                    buffer
+                    if alone
+                    else View(buffer.memory, view.shape, buffer.placed(view.index), view.part, view.writable)
                 )
         return dict(mapped(values, lambda leaf: moved.get(id(leaf), leaf)))
 
@@ -289,7 +291,7 @@ class CaseJoin(Join):
         for spot in dict.fromkeys((*case.integers, *new)):
             before, now = case.integers.get(spot), new.get(spot)
             known = {self.b.simplified(one) if isinstance(one, Poly) else one for one in (before, now)} - {None}
-            fixed = len(known) == 1 and isinstance(only := known.pop(), Poly) and not self.homes.is_inner(only)
+            fixed = len(known) == 1 and isinstance(only := known.pop(), Poly) and not self.buffers.is_inner(only)
             case.integers[spot] = (
                 (before or now or ZERO)
                 if fixed
@@ -383,7 +385,7 @@ class CaseJoin(Join):
         b, view = self.b, with_layout(like, integers)
         b.assume(*view.shape * is_sure)
         for axis, size in enumerate(view.shape):
-            if size.single_factor and self.homes.is_inner(size):
+            if size.single_factor and self.buffers.is_inner(size):
                 b.reach[str(size)] = (as_poly(1 << 40),)
                 if is_sure and view.index == view_axes(view.ndim) and not view.memory.is_roomy:
                     b.ceilings[str(size)] = view.memory.container.shape[axis]

@@ -17,8 +17,9 @@ def _parts(node: ast.AST) -> tuple[list[ast.AST], list[ast.stmt]]:
     """A node's own parts, and the statements inside it. Answers about those are remembered, so nesting stays cheap."""
     own, statements = [node], list[ast.stmt]()
     for part in own:
-        for child in ast.iter_child_nodes(part):
-            statements.append(child) if isinstance(child, ast.stmt) else own.append(child)
+        children = list(ast.iter_child_nodes(part))
+        own += [child for child in children if not isinstance(child, ast.stmt)]
+        statements += [child for child in children if isinstance(child, ast.stmt)]
     return own, statements
 
 

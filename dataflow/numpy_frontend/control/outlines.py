@@ -67,13 +67,9 @@ def _lines(view: View) -> list[Poly] | None:
     """For each axis of the memory, a start and a step along each axis of the view. None if it is not that simple."""
     found: list[Poly] = []
     for at in view.index:
-        steps = []
-        for axis in range(view.ndim):
-            if (line := at.linear_in(ir.view_axis(axis))) is None:
-                return None
-            steps.append(line[0])
-            at = line[1]
-        found += [at, *steps]
+        if (line := ir.start_and_strides(at, view.ndim)) is None:
+            return None
+        found += [line[0], *line[1]]
     return found
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, integer, op
+from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, DType, Expr, integer, op
 from dataflow.compiler.algebra.poly import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import without_opaque
 from dataflow.compiler.python.typed import Nature, Type, Typed, common_type, converted
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.builder import Builder
@@ -123,17 +124,11 @@ def operand_for(name: str, value: Mixed, position: int, others: Sequence[Any]) -
     return option
 
 
-def _unhidden(value: Expr) -> Expr:
-    """Without the cast that keeps wrapping arithmetic from the algebra."""
-    is_hidden = isinstance(value, Op) and value.name == "cast" and value.args[0].dtype == value.dtype
-    return value.args[0] if isinstance(value, Op) and is_hidden else value
-
-
 def _first(conditions: Sequence[Expr], values: Sequence[Expr]) -> Expr:
     """The value of the first condition that holds, or else the last."""
     result = values[-1]
     for condition, value in reversed(list(zip(conditions, values[:-1], strict=False))):
-        result = result if _unhidden(value) == _unhidden(result) else op("where", condition, value, result)
+        result = result if without_opaque(value) == without_opaque(result) else op("where", condition, value, result)
     return result
 
 

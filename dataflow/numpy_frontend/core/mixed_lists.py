@@ -98,7 +98,7 @@ class MixedItems:
         return {dtype: flag.at(()).expr for dtype, flag in found.items()}
 
 
-def _is_long(value: Any) -> bool:
+def is_mixed_list(value: Any) -> bool:
     return isinstance(value, Series) and value.mixed is not None
 
 
@@ -106,7 +106,7 @@ def _dtypes_of(b: Builder, *leaves: Any) -> dict[DType, Expr]:
     """For each dtype that some number among them may have, whether one has."""
     tests: dict[DType, list[Expr]] = {}
     for leaf in leaves:
-        if _is_long(leaf):
+        if is_mixed_list(leaf):
             pairs = list(leaf.mixed.dtypes_among(leaf.length).items())
         else:
             is_sure = len({option.dtype for option in options_of(leaf)}) == 1
@@ -119,13 +119,13 @@ def _dtypes_of(b: Builder, *leaves: Any) -> dict[DType, Expr]:
 def with_one_dtype(b: Builder, value: Any) -> Any:
     """With the numbers of each list cast as `np.array` would. Where that depends on the run, the list is a `Choice`."""
     leaves = list(leaves_of(value))
-    if not any(map(_is_long, leaves)) and sum(isinstance(leaf, Mixed) for leaf in leaves) < 2:
+    if not any(map(is_mixed_list, leaves)) and sum(isinstance(leaf, Mixed) for leaf in leaves) < 2:
         return value
-    if not all(is_scalar(leaf) or _is_long(leaf) for leaf in leaves):
+    if not all(is_scalar(leaf) or is_mixed_list(leaf) for leaf in leaves):
         return with_parts(value, [with_one_dtype(b, part) for part in parts_of(value) or ()])
 
     def cast(dtype: DType, leaf: Any) -> Any:
-        if not _is_long(leaf):
+        if not is_mixed_list(leaf):
             return plain(Typed(as_dtype(leaf, dtype)))
         return computed(b, dtype, (leaf.length, *leaf.mixed.inner), partial(leaf.mixed.element, dtype), cheap=True)
 
@@ -133,7 +133,7 @@ def with_one_dtype(b: Builder, value: Any) -> Any:
     sure = [dtype for dtype, test in present.items() if test == TRUE]
     unsure = [dtype for dtype in present if dtype not in sure]
     outcomes: list[tuple[Expr, DType]] = []  # the first that holds counts
-    for size in range(len(unsure), -1 if sure or any(map(_is_long, leaves)) else 0, -1):
+    for size in range(len(unsure), -1 if sure or any(map(is_mixed_list, leaves)) else 0, -1):
         for some in combinations(unsure, size):
             outcomes.append((all_of(*(present[one] for one in some)), np.result_type(*[*sure, *some] or [FLOAT64])))
     dtypes = list(dict.fromkeys(dtype for _, dtype in outcomes))

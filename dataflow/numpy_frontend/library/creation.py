@@ -24,7 +24,7 @@ def _filled(b: Builder, shape: Shape, value: Any, dtype: DType, order: Order) ->
     return computed(b, dtype, shape, fitting(b, value, dtype, shape).at, order, cheap=True)
 
 
-@entry(np.empty)
+@entry(np.empty, reads=int)
 def empty(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
     require_addressable(b, shape, dtype.itemsize)
     return arrays.empty(b, dtype, shape, as_order(order, len(shape)), zeroed=True)
@@ -40,12 +40,12 @@ def full(b: Builder, shape: Shape, fill_value: Any, dtype: DType | None = None, 
     return _filled(b, shape, fill_value, dtype or traced(b, fill_value).dtype, as_order(order, len(shape)))
 
 
-@entry(np.zeros)
+@entry(np.zeros, reads=int)
 def zeros(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
     return full(b, shape, 0, dtype, order)
 
 
-@entry(np.ones)
+@entry(np.ones, reads=int)
 def ones(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
     return full(b, shape, 1, dtype, order)
 
@@ -59,7 +59,7 @@ def empty_like(
     return arrays.empty(b, dtype or prototype.dtype, shape, as_order(order, len(shape), prototype), zeroed=True)
 
 
-@entry(np.full_like)
+@entry(np.full_like, casts=True)
 def full_like(
     b: Builder, a: Array, fill_value: Any, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
 ) -> Array:
@@ -152,7 +152,7 @@ def astype(b: Builder, a: Any, dtype: DType, order: str = "K", casting: Any = "u
     return as_scalar(result) if is_number(a) else result
 
 
-@entry(np.asarray, np.asanyarray)
+@entry(np.asarray, np.asanyarray, converts=True)
 def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = None) -> Array:
     """No copy, unless the type or the layout asks for one."""
     source = as_array(b, a, dtype)
@@ -165,7 +165,7 @@ def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = 
     return packed if order == "C" else transposed(packed)
 
 
-@entry(np.array)
+@entry(np.array, converts=True)
 def array(
     b: Builder, object: Any, dtype: DType | None = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
 ) -> Array:

@@ -60,7 +60,7 @@ _READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
 }
 
 
-def entry(*functions: Any, method: str = "", attribute: str = "", subscript: Any = None) -> Callable[[_One], _One]:
+def entry(*functions: Any, **options: Any) -> Callable[[_One], _One]:
     """Like `implements`, but each argument is first made what its annotation says. `int` and `bool` are constants."""
 
     def register(function: _One) -> _One:
@@ -74,7 +74,7 @@ def entry(*functions: Any, method: str = "", attribute: str = "", subscript: Any
                     call.arguments[name] = _READERS[kind](b, value, repr(name))
             return untraced(function(*call.args, **call.kwargs))
 
-        implements(*functions, method=method, attribute=attribute, subscript=subscript)(implementation)
+        implements(*functions, **options)(implementation)
         return function
 
     return register

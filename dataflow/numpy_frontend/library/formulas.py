@@ -23,7 +23,7 @@ from dataflow.numpy_frontend.operations import elementwise
 from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
 
 
-@entry(np.where)
+@entry(np.where, promotes=slice(1, 3))
 def where(b: Builder, condition: Operand, x: Operand | None = None, y: Operand | None = None, /) -> Any:
     if x is None and y is None:
         return np.nonzero(condition)
@@ -78,7 +78,7 @@ def _is_one_value(b: Builder, limit: Operand) -> bool:
     return all(b.same(size, 1) for size in limit.shape)
 
 
-@entry(np.clip)
+@entry(np.clip, promotes=slice(3))
 def clip(
     b: Builder,
     a: Array,

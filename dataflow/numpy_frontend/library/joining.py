@@ -119,7 +119,7 @@ def _joined(
     return _in_an_array(b, arrays[0], along, dtype, out) if is_array else _in_a_list(b, arrays, along, dtype, out)
 
 
-@entry(np.concatenate, np.concat)
+@entry(np.concatenate, np.concat, needs_an_item=True)
 def concatenate(
     b: Builder, arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: DType | None = None
 ) -> Any:
@@ -133,17 +133,17 @@ def concatenate(
     return _joined(b, arrays, lambda _: axis or 0, lambda _: (), dtype, out)
 
 
-@entry(np.stack)
+@entry(np.stack, needs_an_item=True)
 def stack(b: Builder, arrays: Any, axis: int = 0, out: Any = None, *, dtype: DType | None = None) -> Any:
     return _joined(b, arrays, lambda _: axis, lambda rank: [as_axis(b, axis, rank + 1)], dtype, out)
 
 
-@entry(np.hstack)
+@entry(np.hstack, needs_an_item=True)
 def hstack(b: Builder, tup: Any, *, dtype: DType | None = None) -> Array:
     return _joined(b, tup, lambda rank: int(rank > 1), lambda rank: range(1 - rank), dtype)
 
 
-@entry(np.vstack)
+@entry(np.vstack, needs_an_item=True)
 def vstack(b: Builder, tup: Any, *, dtype: DType | None = None) -> Array:
     return _joined(b, tup, lambda _: 0, lambda rank: range(2 - rank), dtype)
 
@@ -153,7 +153,7 @@ def dstack(b: Builder, tup: Any) -> Array:
     return _joined(b, tup, lambda _: 2, lambda rank: [*range(2 - rank), 2] if rank < 3 else (), None)
 
 
-@entry(np.column_stack)
+@entry(np.column_stack, needs_an_item=True)
 def column_stack(b: Builder, tup: Any) -> Array:
     return _joined(b, tup, lambda _: 1, lambda rank: range(rank, 2), None)
 

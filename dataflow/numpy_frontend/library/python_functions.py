@@ -278,7 +278,6 @@ def _gcd(b: Builder, first: Any, second: Any) -> Typed:
 
 
 _SMALL_ONES: dict[Any, Callable[..., Any]] = {
-    float: lambda b, value: _real(value),
     bool: lambda b, value: Typed(truth(only_element(b, value, "an array's truth is ambiguous")), Nature.WEAK),
     divmod: lambda b, x, y: (operated(b, "floor_divide", x, y), operated(b, "remainder", x, y)),
     math.floor: _rounding("floor"),
@@ -288,8 +287,9 @@ _SMALL_ONES: dict[Any, Callable[..., Any]] = {
 _MATH = [name for name in f"{_TOTAL} {_WITH_A_DOMAIN} {_OVERFLOWING}".split() if hasattr(math, name)]
 _SCALAR_TYPES = {kind: name for kind in np.sctypeDict.values() if (name := np.dtype(kind).name) in C_TYPES}
 FUNCTIONS.update(_SMALL_ONES)
-FUNCTIONS.update((getattr(math, name), _weakly(name, FLOAT64)) for name in ("isnan", "isinf", "isfinite"))
-FUNCTIONS.update((getattr(math, name), partial(_math, name)) for name in _MATH)
+for _name in (*_MATH, "isnan", "isinf", "isfinite"):
+    implements(getattr(math, _name), reads=float)(partial(_math, _name) if _name in _MATH else _weakly(_name, FLOAT64))
+implements(float, reads=float)(lambda b, value: _real(value))
 FUNCTIONS.update((getattr(cmath, name), partial(_cmath, name)) for name in ("sqrt", "exp", "sin", "cos", "tan", "log"))
 FUNCTIONS.update((kind, partial(_cast, np.dtype(name))) for kind, name in _SCALAR_TYPES.items())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -18,6 +19,7 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED, Builder
 from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, named_mixed, selected, types_of
+from dataflow.numpy_frontend.core.mixed_lists import is_mixed_list
 from dataflow.numpy_frontend.core.scalars import (
     TOO_LARGE,
     as_integer,
@@ -27,7 +29,7 @@ from dataflow.numpy_frontend.core.scalars import (
     python_integer,
     to_python,
 )
-from dataflow.numpy_frontend.core.table import FUNCTIONS, implements
+from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Traits, implements
 from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Mixed, Series, is_dynamic, plain
 from dataflow.numpy_frontend.library.python_functions import extreme
 from dataflow.numpy_frontend.operations.elementwise import as_array, ufunc, unwrapped
@@ -101,7 +103,7 @@ def as_bound(b: Builder, value: Any) -> int | Typed:
     return python_integer(as_integer(b, value, "a bound"))
 
 
-@implements(range)
+@implements(range, reads=int)
 def _range(b: Builder, *args: Any) -> Series:
     if not 1 <= len(args) <= 3:
         raise TypeError(f"range expected one to three arguments, got {len(args)}")
@@ -112,7 +114,7 @@ def _range(b: Builder, *args: Any) -> Series:
     return Series(length, lambda at: python_integer(start + at * step), bounds=(start, stop, step))
 
 
-@implements(len)
+@implements(len, takes_mixed=True)
 def _len(b: Builder, value: Any) -> Any:
     if isinstance(value, Array) and value.ndim:
         return python_integer(b.simplified(value.shape[0]))
@@ -127,22 +129,22 @@ def _len(b: Builder, value: Any) -> Any:
     return len(value)
 
 
-def _counted(b: Builder, first: Any, steps: Poly) -> Any:
+def _enumerated_index(b: Builder, first: Any, steps: Poly) -> Any:
     start = as_integer(b, first)
     if b.is_small(start, 2**62):
         return python_integer(start + steps)
     return plain(operated(b, "add", python_integer(start), python_integer(steps)))
 
 
-@implements(enumerate)
+@implements(enumerate, takes_mixed=True, gives_iterator=True)
 def _enumerate(b: Builder, iterable: Any, start: Any = 0) -> Any:
     first = Typed(as_dtype(start, INT64)) if isinstance(start, Mixed) else as_bound(b, start)
     if (series := as_series(b, iterable)) is None:
-        return tuple((_counted(b, first, as_poly(at)), item) for at, item in enumerate(unrolled(b, iterable)))
-    return Series(series.length, lambda at: (_counted(b, first, at), series.item(at)), (series,))
+        return tuple((_enumerated_index(b, first, as_poly(at)), item) for at, item in enumerate(unrolled(b, iterable)))
+    return Series(series.length, lambda at: (_enumerated_index(b, first, at), series.item(at)), (series,))
 
 
-@implements(zip)
+@implements(zip, takes_mixed=True, gives_iterator=True)
 def _zip(b: Builder, *iterables: Any, strict: bool = False) -> Any:
     found = [series for one in iterables if (series := as_series(b, one)) is not None]
     if len(found) < len(iterables) or not found:
@@ -156,12 +158,12 @@ def _zip(b: Builder, *iterables: Any, strict: bool = False) -> Any:
     return Series(length, lambda at: tuple(series.item(at) for series in found), tuple(found))
 
 
-@implements(map)
+@implements(map, takes_mixed=True)
 def _map(b: Builder, function: Any, *iterables: Any) -> Any:
     return tuple(b.call(function, *items) for items in zip(*(unrolled(b, one) for one in iterables), strict=False))
 
 
-@implements(reversed)
+@implements(reversed, takes_mixed=True, gives_iterator=True)
 def _reversed(b: Builder, sequence: Any) -> Any:
     if (series := as_series(b, sequence)) is None:
         return tuple(reversed(unrolled(b, sequence)))
@@ -171,7 +173,7 @@ def _reversed(b: Builder, sequence: Any) -> Any:
     return Series(series.length, lambda at: series.item(series.length - 1 - at), (series,))
 
 
-@implements(itertools.product)
+@implements(itertools.product, takes_mixed=True, gives_iterator=True)
 def _product(b: Builder, *iterables: Any, repeat: int = 1) -> Any:
     """Only of ranges: Python takes the items of the others before the loop starts."""
     found = [series for one in iterables * repeat if (series := as_series(b, one)) is not None and series.bounds]
@@ -185,7 +187,7 @@ def _product(b: Builder, *iterables: Any, repeat: int = 1) -> Any:
     return Series(multiplied(shape), item, factors=tuple(found))
 
 
-@implements(np.ndindex)
+@implements(np.ndindex, reads=int, gives_iterator=True)
 def _ndindex(b: Builder, *shape: Any) -> Any:
     sizes = as_shape(b, shape[0] if len(shape) == 1 else shape)
     return _product(b, *(_range(b, size) for size in sizes))
@@ -234,20 +236,16 @@ def _all(items: Any) -> bool:
     return all(item for item in items)
 
 
-def _is_mixed(value: Any) -> bool:
-    return isinstance(value, Series) and value.mixed is not None
-
-
 def _add(b: Builder, left: Any, right: Any) -> Any:
     if isinstance(left, Choice) or isinstance(right, Choice):
         return b.call(_plus, left, right)
     return (operated if is_number(left) and is_number(right) else ufunc)(b, "add", left, right)
 
 
-@implements(sum)
+@implements(sum, takes_mixed=True)
 def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
     array, is_weak = _whole(b, iterable)
-    if _is_mixed(iterable) or (array is not None and isinstance(start, Mixed)):
+    if is_mixed_list(iterable) or (array is not None and isinstance(start, Mixed)):
         return b.call(_folded, _plus, start, iterable)
     if array is None:
         return reduce(partial(_add, b), unrolled(b, iterable), start)
@@ -270,7 +268,7 @@ def _prod(b: Builder, iterable: Any) -> Any:
     return reduce(partial(operated, b, "multiply"), [1, *unrolled(b, iterable)])
 
 
-def _better(name: str, b: Builder, first: Any, second: Any) -> Any:
+def _min_or_max(name: str, b: Builder, first: Any, second: Any) -> Any:
     """Python's `min` or `max` of two values."""
     if are_numbers := is_scalar(first) and is_scalar(second):
         if len(types_of(first, second)) == 1:
@@ -291,14 +289,14 @@ def _better(name: str, b: Builder, first: Any, second: Any) -> Any:
 
 
 def _extreme(name: str, b: Builder, *args: Any) -> Any:
-    if len(args) == 1 and _is_mixed(items := args[0]) and not items.mixed.inner:
+    if len(args) == 1 and is_mixed_list(items := args[0]) and not items.mixed.inner:
         b.require_non_negative(items.length - 1, ValueError, f"{name}() arg is an empty sequence")
         return b.call(_folded, min if name == "min" else max, items.item(ZERO), items)
     array, is_weak = _whole(b, args[0]) if len(args) == 1 else (None, False)
     if array is None:
         if not (values := unrolled(b, args[0]) if len(args) == 1 else list(args)):
             raise ValueError(f"{name}() arg is an empty sequence")
-        return reduce(partial(_better, name, b), values)
+        return reduce(partial(_min_or_max, name, b), values)
     if array.ndim != 1:
         raise ValueError("The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()")
     b.require_non_negative(array.shape[0] - 1, ValueError, f"{name}() arg is an empty sequence")
@@ -320,8 +318,8 @@ def _quantified(name: str, b: Builder, iterable: Any) -> Any:
     return b.call(_any if name == "any" else _all, items)
 
 
-def _list(b: Builder, iterable: Any) -> Any:
-    if _is_mixed(iterable):
+def _list(b: Builder, iterable: Any = ()) -> Any:
+    if is_mixed_list(iterable):
         return iterable.mixed.copy(ZERO, ONE, iterable.length)
     if isinstance(iterable, Series) and iterable.array is not None and iterable.array.ndim == 1:
         return listed(b, copied(b, iterable.array), iterable.is_weak)
@@ -336,17 +334,17 @@ def type_of(value: Any) -> type:
     return np.ndarray if isinstance(value, Array) else type(value)
 
 
-FUNCTIONS.update(
-    {
-        min: partial(_extreme, "min"),
-        max: partial(_extreme, "max"),
-        any: partial(_quantified, "any"),
-        all: partial(_quantified, "all"),
-        tuple: lambda b, iterable=(): tuple(unrolled(b, iterable)),
-        list: lambda b, iterable=(): _list(b, iterable),
-        dict: lambda b, *args, **kwargs: dict(*args, **kwargs),
-        slice: lambda b, *bounds: slice(*bounds),
-        type: lambda b, value: type_of(value),
-        isinstance: lambda b, value, kinds: issubclass(type_of(value), kinds),
-    }
-)
+_TAKE_MIXED: dict[Any, Callable[..., Any]] = {
+    min: partial(_extreme, "min"),
+    max: partial(_extreme, "max"),
+    any: partial(_quantified, "any"),
+    all: partial(_quantified, "all"),
+    tuple: lambda b, iterable=(): tuple(unrolled(b, iterable)),
+    list: _list,
+    dict: lambda b, *args, **kwargs: dict(*args, **kwargs),
+    slice: lambda b, *bounds: slice(*bounds),
+}
+TRAITS.update(dict.fromkeys(_TAKE_MIXED, Traits(takes_mixed=True)))
+FUNCTIONS.update(_TAKE_MIXED)
+implements(type)(lambda b, value: type_of(value))
+implements(isinstance)(lambda b, value, kinds: issubclass(type_of(value), kinds))

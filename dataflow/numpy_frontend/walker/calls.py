@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +21,7 @@ from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.scalars import is_number
-from dataflow.numpy_frontend.core.table import FUNCTIONS, Implementation
+from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Implementation, Traits
 from dataflow.numpy_frontend.core.values import (
     Choice,
     EmptyOrFull,
@@ -47,12 +45,6 @@ if TYPE_CHECKING:
 
 _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
-_ITERATORS = (enumerate, reversed, zip, itertools.product, np.ndindex)
-_TAKE_MIXED = (all, any, dict, enumerate, len, list, map, max, min, reversed, slice, sum, tuple, zip, itertools.product)
-_ON_INTEGERS = (range, np.ndindex, np.zeros, np.ones, np.empty)
-_NOT_AS_FLOATS = (math.floor, math.ceil, math.trunc, math.gcd, math.prod)
-_CONVERSIONS = (np.array, np.asarray)
-_NEED_AN_ITEM = (np.stack, np.vstack, np.hstack, np.concatenate, np.column_stack)
 
 
 @dataclass
@@ -78,21 +70,21 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     function, args, kwargs = _unwrapped(function, args, kwargs)
     if isinstance(function, Closure) or is_users(function):
         return walker.inlined(function, args, kwargs)
-    if _is_among(function, _ON_INTEGERS):
+    if (traits := _traits(function)).reads is int:
         args = mapped(args, as_index_value)
     if function is range:  # whatever their types, the bounds make the same loop
         args = [for_each_case(b, partial(as_bound, b), arg) for arg in args]
     is_our_own = isinstance(function, Method) and isinstance(function.owner, list | dict | Series | Choice)
-    if is_our_own or _is_among(function, _TAKE_MIXED):
+    if is_our_own or traits.takes_mixed:
         result = for_each_fork(b, partial(_library_call, b, function, name), args, kwargs)
     elif isinstance(function, Method) or _is_numpys(function):
         result = for_each_fork(b, partial(_numpy_call, b, function, name), args, kwargs)
     elif function is abs and len(args) == 1 and isinstance(args[0], Mixed):
         result = for_each_type(b, "absolute", lambda one: _library_call(b, abs, name, [one], kwargs), *args)
     else:
-        args = [_as_float(arg) for arg in args] if _takes_floats(function) else args
+        args = [_as_float(arg) for arg in args] if traits.reads is float else args
         result = for_each_case(b, partial(_library_call, b, function, name), args, kwargs)
-    if _is_among(function, _ITERATORS) and result:
+    if traits.gives_iterator and result:
         walker.iterators.made[id(result)] = result, next(b.clock)
     return result
 
@@ -100,22 +92,17 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
 def _numpy_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """For each type that the numbers and the lists among the arguments may have, where that matters."""
     call = partial(_library_call, b, function, name)
-    if isinstance(function, np.ufunc) and function is not np.ldexp:
-        args = [*promoted(args[: function.nin]), *args[function.nin :]]
-    elif function is np.where or function is np.clip:
-        first = int(function is np.where)
-        args = [*args[:first], *promoted(args[first:3]), *args[3:]]
+    traits, args = _traits(function), list(args)
+    has_one_type = isinstance(function, np.ufunc) and function is not np.ldexp
+    if (operands := slice(function.nin) if has_one_type else traits.promotes) is not None:
+        args[operands] = promoted(args[operands])
     args = _without_weakness(function, [with_one_dtype(b, arg) for arg in args], kwargs)
-    if (
-        _is_among(function, _CONVERSIONS)
-        and args
-        and not choice_in((args, kwargs))
-        and (is_full := emptiness_tag(b, args[0])) is not None
-    ):
+    is_conversion = traits.converts and args and not choice_in((args, kwargs))
+    if is_conversion and (is_full := emptiness_tag(b, args[0])) is not None:
         full = stored(b, call(args, kwargs))  # which cannot fail, so it needs no branch and no further copy
         nothing = stored(b, call([[], *args[1:]], kwargs))
         return full if (full.dtype, full.ndim) == (nothing.dtype, 1) else EmptyOrFull(is_full, (nothing, full))
-    if not _is_among(function, _NEED_AN_ITEM):
+    if not traits.needs_an_item:
         args = [with_lists_as_arrays(b, arg) for arg in args]
     return for_each_case(b, call, args, {key: with_lists_as_arrays(b, one) for key, one in kwargs.items()})
 
@@ -161,8 +148,8 @@ def _is_numpys(function: Any) -> bool:
     return isinstance(function, np.ufunc) or str(getattr(function, "__module__", "")).startswith("numpy")
 
 
-def _takes_floats(function: Any) -> bool:
-    return function is float or (getattr(function, "__module__", "") == "math" and function not in _NOT_AS_FLOATS)
+def _traits(function: Any) -> Traits:
+    return TRAITS.get(function, Traits()) if isinstance(function, Hashable) else Traits()
 
 
 def _as_float(value: Any) -> Any:
@@ -175,7 +162,7 @@ def _without_weakness(function: Any, args: list[Any], kwargs: dict[str, Any]) ->
     leaves = list(leaves_of((function.owner if isinstance(function, Method) else function, args, kwargs)))
     dtypes = [leaf.dtype for leaf in leaves if isinstance(leaf, Array | Typed | np.generic)]
     dtypes += [leaf.common.dtype for leaf in leaves if isinstance(leaf, Mixed)]
-    is_cast = any(isinstance(leaf, type | np.dtype | str | Series) for leaf in leaves) or function is np.full_like
+    is_cast = any(isinstance(leaf, type | np.dtype | str | Series) for leaf in leaves) or _traits(function).casts
 
     def strong(value: Any) -> Any:
         if not isinstance(value, Mixed) or is_cast or len({option.dtype for option in value.options}) > 1:

@@ -37,14 +37,14 @@ def comprehension(walker: Walker, item: ast.expr, clause: ast.comprehension, ite
         items = found.mixed if isinstance(found, Series) else None
         shape = (found.length, *items.inner) if items else sample.shape if isinstance(sample, Array) else ()
         inner = tuple(map(b.simplified, shape))
-    if (items or isinstance(found, Mixed)) and not any(map(join.homes.is_inner, inner)):
+    if (items or isinstance(found, Mixed)) and not any(map(join.buffers.is_inner, inner)):
         result = MixedItems.allocated(b, items.types if items else types_of(found), (series.length, *inner))
         with b.joining(b.scope, (), forks=True), b.loop(series.length) as at:
             found = element(series.item(at))
             with b.each(inner) as index:
                 result.put((at, *index), found.mixed.at(index) if items else found)
         return result.series(series.length)
-    if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.homes.is_inner, inner)):
+    if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.buffers.is_inner, inner)):
         b.decisions.unrolled.add(node)
         b.revise(join.start)
     first = sample if isinstance(sample, Array) else as_scalar(sample)

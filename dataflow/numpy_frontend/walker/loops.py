@@ -95,7 +95,7 @@ def _counted_loop(b: JoiningBuilder, loop: CountedLoop, span: Span, names: set[s
     shared = {name: one for name, one in entering.items() if isinstance(one, View) and one.memory not in spare}
     is_first = fork_in(entering) is None
 
-    def watched_body() -> None:
+    def first_try() -> None:
         nonlocal is_first
         body()
         found = [name for name in shared if is_first and _is_replaced(b, name, shared[name], names, loop.start)]
@@ -104,7 +104,7 @@ def _counted_loop(b: JoiningBuilder, loop: CountedLoop, span: Span, names: set[s
         is_first = False
 
     try:
-        b.scope.loop(loop.node, names, (loop.counter, span), watched_body)
+        b.scope.loop(loop.node, names, (loop.counter, span), first_try)
     except _CopyFirst as wish:
         b.scope.bindings, b.scope.reachable = before, True
         for name in wish.args if b.holds(loop.length - 1) else ():

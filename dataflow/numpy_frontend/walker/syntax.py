@@ -27,9 +27,9 @@ from dataflow.numpy_frontend.boundary.results import Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_changed, names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, View
-from dataflow.numpy_frontend.core.scalars import as_scalar
 from dataflow.numpy_frontend.core.values import Fork, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
+from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
 from dataflow.numpy_frontend.walker.blocks import run_block
 from dataflow.numpy_frontend.walker.calls import Iterators, call
 from dataflow.numpy_frontend.walker.cases import (
@@ -46,7 +46,6 @@ from dataflow.numpy_frontend.walker.environment import Environment
 from dataflow.numpy_frontend.walker.lists import items_of, new_list, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.loops import loop_over
 from dataflow.numpy_frontend.walker.operators import extend, in_place, is_among, masked, operate, truth_of
-from dataflow.numpy_frontend.walker.searches import is_map, is_search, search
 from dataflow.numpy_frontend.walker.subscripts import get_subscript, set_subscript, update_subscript
 from dataflow.numpy_frontend.walker.texts import emit_print, emit_raise, message
 
@@ -133,7 +132,6 @@ class Walker(Objects):
     # Expressions
 
     is_dynamic = staticmethod(is_dynamic)
-    scalar = staticmethod(as_scalar)
     from_scalar = staticmethod(plain)
 
     def evaluate(self, node: ast.expr) -> Any:
