@@ -57,7 +57,7 @@ _ESTIMATES = ((loops.Poll, "work"), (Parallel, "worthwhile"))
 """Fields that only steer how work is done, and may as well wrap."""
 
 
-def narrowed(block: Block, ranges: Mapping[str, Range], overflow: Callable[[], Fail]) -> Block:
+def narrow_integers(block: Block, ranges: Mapping[str, Range], overflow: Callable[[], Fail]) -> Block:
     """`ranges` is what else is known of variables. `overflow` gives the failure for a number that is too large."""
     return _Narrowing(ranges, overflow).block(block)
 

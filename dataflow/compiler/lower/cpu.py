@@ -10,7 +10,7 @@ from typing import NamedTuple
 from codegen import loops
 from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
 from codegen.machine import Machine
-from codegen.passes.narrowing import narrowed
+from codegen.passes.narrowing import narrow_integers
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, var
 from dataflow.compiler.algebra.span import Span
@@ -79,7 +79,7 @@ class Lowering:
     def body(self, program: ir.Program) -> loops.Block:
         block = self.block(program.body, Position(argument_facts(program)))
         text = f"{program.name} has an index, a size or a condition that overflows 128 bits. Pass smaller integers."
-        return narrowed(block, self.ranges, cache(lambda: self.failure(ir.Fault(OverflowError, (text,)))))
+        return narrow_integers(block, self.ranges, cache(lambda: self.failure(ir.Fault(OverflowError, (text,)))))
 
     def buffer(self, name: str) -> loops.Buffer:
         container = self.containers[name]

@@ -10,7 +10,7 @@ from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, Coordinate
 from codegen.expr import INT64, DType, Expr, Var, all_of, cast, integer, map_leaves, op
-from codegen.passes.narrowing import narrowed
+from codegen.passes.narrowing import narrow_integers
 from codegen.ranges import Range
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, branches, maximum, multiplied, total, var
@@ -164,5 +164,5 @@ def copy_function(plan: Tiling, itemsize: int) -> loops.Function:
     buffers = (loops.Buffer(name, dtype) for name in ("target", "source"))
     parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *(Var(name, INT64) for group in names for name in group))
     ranges = dict.fromkeys(names[0], Range(0, LONGEST_AXIS))
-    body = narrowed((tiled_copy(copy, plan, "a copy"),), ranges, lambda: loops.Fail(1))
+    body = narrow_integers((tiled_copy(copy, plan, "a copy"),), ranges, lambda: loops.Fail(1))
     return loops.Function("program", parameters, body)
