@@ -26,7 +26,7 @@ from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 from dataflow.numpy_frontend.core.values import leaves_of, mapped
 from dataflow.numpy_frontend.walker.syntax import Walker
 
-_MOST_WALKS = 16
+_MOST_WALKS = 32
 _MOST_LEAVES = 512
 
 

@@ -9,6 +9,7 @@ from jit_support import assert_program_agrees, outcome, without_compiler  # noqa
 from numpy_support import defined
 
 import dataflow
+from dataflow.numpy_frontend import translation
 
 SIZES = ((5, 7), (4, 4), (1, 1), (2, 0))
 ADDED = "t = 0 ; for v in {}: ; >if v > 1: ; >>t += v ; "
@@ -177,8 +178,10 @@ def test_a_graph_has_one_type_for_a_total():
         "w = [0] * 20 ; w[1] = None ; ",
         "x += len([(v, v) for v in a]) ; ",
         "w = [] ; pairs = zip(a, b) ; for p, q in pairs: ; >w.append(p * q) ; x += len(w) ; ",
+        "c = a * 1 ; v = [] ; c[0] = 2 ; u = [] ; for i in range(n): ; >u.append(c) ; >v.append(i) ; x += len(u) ; ",
     ],
 )
-def test_many_revised_decisions_need_few_walks(step):
+def test_many_revised_decisions_need_two_walks(step, monkeypatch):
+    monkeypatch.setattr(translation, "_MOST_WALKS", 2)
     bump = "def bump(u): ; >u += 1 ; >return 1 ; "
-    assert_program_agrees(bump + step * 20 + "return x, b", SIZES[2:3])
+    assert_program_agrees(bump + step * 4 + "return x, b", SIZES[2:3])

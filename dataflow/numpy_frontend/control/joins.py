@@ -70,21 +70,12 @@ class JoiningBuilder(Builder):
         """The scopes of the calls under way, and what their loops run over."""
         self.changeable: dict[int, Changeable] = {}
         """By `id`. One that passes a join is copied, so it drops out."""
-        self.last_changes: dict[int, int] = {}
-        """When each list, dict or iterator was last changed, by when it was made."""
 
     def made(self, value: Any, node: ast.List | None = None) -> Any:
         """Says that the code has made the value, so that it may change it."""
         if type(value) in (list, dict):
             self.changeable.setdefault(id(value), Changeable(value, next(self.clock), node))
         return value
-
-    def note_change(self, born: int) -> None:
-        self.last_changes[born] = next(self.clock)
-
-    def has_changed(self, since: int) -> bool:
-        """Whether a list, a dict or an iterator that was there at that moment is no longer as it was."""
-        return any(born < since < last for born, last in self.last_changes.items())
 
     @contextmanager
     def holding(self, value: Any) -> Iterator[None]:

@@ -98,6 +98,8 @@ class Memory:
         """In a loop, the writes that have been seen since that moment come after this place too."""
         if self.born <= self.builder.looping_since and self.updated > since:
             raise CodeError(why)
+        if not self.frozen:
+            self.builder.note_change(self.born)
         self.frozen = why
 
     @contextmanager

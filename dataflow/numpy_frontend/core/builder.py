@@ -52,6 +52,8 @@ class Builder(Emitter):
         self.decisions, self._decided = decisions, decisions.count
         self.is_draft = False
         """Whether a decision has been revised, so that this walk only serves to collect further ones."""
+        self.last_changes: dict[int, int] = {}
+        """When each list, dict or iterator was last changed, or memory frozen, by when it was made."""
         self.as_graph = False
         """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
         self.path: tuple[Poly, ...] = ()
@@ -103,6 +105,13 @@ class Builder(Emitter):
             raise CodeError("this statement writes an array that it still has to read. Split it.")
         self._decided, self.is_draft = self.decisions.count, True
         raise Revision(since)
+
+    def note_change(self, born: int) -> None:
+        self.last_changes[born] = next(self.clock)
+
+    def has_changed(self, since: int) -> bool:
+        """Whether something that was there at that moment has changed, so that the walker cannot go back there."""
+        return any(born < since < last for born, last in self.last_changes.items())
 
     # What is known
 
