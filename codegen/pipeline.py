@@ -17,8 +17,8 @@ from codegen.passes.lifetimes import hoist_allocations, shorten_lifetimes
 from codegen.passes.multiply_add import Contraction, fuse_multiply_adds, inline_products, round_products
 from codegen.passes.parallel_loops import outline_parallel_loops
 from codegen.passes.summation import block_sums
+from codegen.passes.trials import insert_trials
 from codegen.printer import print_c
-from codegen.trials import with_trials
 from codegen.vector_math import find_vector_calls
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def emit_c(main: Function, contract: Contraction = "any") -> str:
     body = block_sums(body)
     body = round_products(body, contract)
     body = fuse_multiply_adds(body, contract)
-    body = with_trials(body)
+    body = insert_trials(body)
     functions = outline_parallel_loops(replace(main, body=body))
     functions = [*split_long_functions(functions)]
     return print_c(functions, find_vector_calls(body))

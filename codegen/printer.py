@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
-from codegen import loops, pools, trials
+from codegen import loops, pools
 from codegen.c_operations import (
     INFIX,
     PREFIX,
@@ -18,6 +18,7 @@ from codegen.c_operations import (
 )
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
+from codegen.passes import trials
 from codegen.sources import ENTRY_POINT, source_text
 from codegen.vector_math import LibraryCall, declarations_for
 
@@ -136,7 +137,7 @@ class Printer:
                 if function in pools.FUNCTIONS:
                     self.headers["pools.h"] = None
                 if function == trials.FUNCTION:
-                    self.helpers[function] = trials.HELPER
+                    self.headers["trial.h"] = None
                 texts = [f"&{self.element(arg)}" if isinstance(arg, Load) else self.text(arg) for arg in args]
                 call = f"df_{function}({', '.join(['context', *texts])});"
                 if part is None:

@@ -15,12 +15,10 @@ from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, bound_by, name_held_by, symbols_in, walk
-from dataflow.dtypes import ScheduleType
 
 Axes = Sequence[tuple[str, Span]]
 Containers = Mapping[str, ir.Container]
 
-_IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
 _LONGEST_BODY = 24
 _THINNEST_MATRIX = 4
 """A product with fewer rows, columns or terms is bound by memory, and does as well in loops."""
@@ -190,7 +188,7 @@ def _operands(
 
 
 def _assignment(nest: ir.Map, containers: Containers) -> _Assignment | None:
-    if nest.schedule in _IN_ORDER or not nest.body or len(nest.body) > _LONGEST_BODY:
+    if nest.is_sequential or not nest.body or len(nest.body) > _LONGEST_BODY:
         return None
     found = _summed_in_loop(nest, containers) or _straight(nest.axes, nest.body)
     if found is None:
@@ -245,7 +243,7 @@ def _summed_in_loop(nest: ir.Map, containers: Containers) -> _Assignment | None:
         return None
     before, loop, after = nest.body[: inner[0]], nest.body[inner[0]], nest.body[inner[0] + 1 :]
     assert isinstance(loop, ir.Map | ir.Loop)
-    if not loop.body or (isinstance(loop, ir.Map) and loop.schedule in _IN_ORDER):
+    if not loop.body or (isinstance(loop, ir.Map) and loop.is_sequential):
         return None
     private = {statement.container.name for statement in before if isinstance(statement, ir.Allocate)}
     zeroed = {s.target for s in before if isinstance(s, ir.Store) and s.target.container not in private}

@@ -321,6 +321,11 @@ class Map(Statement):
     disjoint: bool = False
     """Whether it is already proved that no two iterations touch one element that either writes."""
 
+    @property
+    def is_sequential(self) -> bool:
+        """Whether its schedule asks for one thread."""
+        return self.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled)
+
 
 @dataclass(frozen=True, slots=True)
 class Loop(Statement):

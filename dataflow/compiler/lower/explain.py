@@ -12,7 +12,6 @@ from dataflow.compiler.ir.affine import argument_facts, inside
 from dataflow.compiler.ir.traversal import blocks_of, containers_of
 from dataflow.compiler.lower.scatters import is_scheme
 from dataflow.compiler.schedule.threads import Threading, threading
-from dataflow.dtypes import ScheduleType
 
 
 def note_schedules(program: ir.Program, machine: Machine, log: Explanation) -> None:
@@ -49,7 +48,7 @@ def _how(nest: ir.Map, plan: Threading) -> str:
 
 
 def _why_not(nest: ir.Map, body: AccessSummary, facts: Facts) -> str:
-    if nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled):
+    if nest.is_sequential:
         return f"its schedule was set to {nest.schedule.name}"
     if body.has_ordered_effects:
         return "it prints or uses a stream, which keep their order"

@@ -25,7 +25,7 @@ from dataflow.compiler.lower.lists import as_listed
 from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.legality import RewriteContext
-from dataflow.compiler.schedule.threads import IN_ORDER, surplus_of, threading
+from dataflow.compiler.schedule.threads import surplus_of, threading
 from dataflow.dtypes import ScheduleType
 
 
@@ -78,7 +78,7 @@ class Scatters(ABC):
 
     def _scattering(self, nest: ir.Map, facts: Facts) -> AccessSummary | None:
         """The map's body, if the order of its scattered stores may matter."""
-        if nest.schedule in IN_ORDER or nest.disjoint or as_listed(nest, self.containers):
+        if nest.is_sequential or nest.disjoint or as_listed(nest, self.containers):
             return None
         body = AccessSummary(nest.body, self.containers)
         names = sorted(body.scattered - body.marked)

@@ -16,7 +16,6 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of, holds_loops, walk
 from dataflow.dtypes import ScheduleType
 
-IN_ORDER = (ScheduleType.Sequential, ScheduleType.Unrolled)
 _FEW_ITERATIONS = 4
 
 
@@ -35,7 +34,7 @@ class Threading(NamedTuple):
 def with_cells_in_memory(program: ir.Program) -> dict[str, ir.Container]:
     """The program's containers, with an address for each cell that threads may come to share."""
     containers = containers_of(program)
-    for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and s.schedule not in IN_ORDER):
+    for nest in (s for s in walk(program.body) if isinstance(s, ir.Map) and not s.is_sequential):
         for name in AccessSummary(nest.body, containers).shared:
             if containers[name].kind == "cell":
                 containers[name] = replace(containers[name], kind="scalar")
@@ -55,7 +54,7 @@ def threading(
 
     `in_use` has the paged containers that may be copied, with how many elements of each have memory.
     """
-    if nest.schedule in IN_ORDER or body.has_ordered_effects:
+    if nest.is_sequential or body.has_ordered_effects:
         return None
     if nest.disjoint:
         return Threading(0, 0, surplus_of(nest, 0, machine), {}, uneven=True)

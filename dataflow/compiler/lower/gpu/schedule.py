@@ -16,7 +16,6 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.renaming import with_values
 from dataflow.compiler.ir.traversal import Exits, axes_of, bound_by, symbols_used, walk
-from dataflow.dtypes import ScheduleType
 
 Containers = Mapping[str, ir.Container]
 Axis = tuple[str, Poly]
@@ -49,7 +48,7 @@ class Spread(NamedTuple):
 def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spread | None:
     """As many axes as can be spread. The others go into the body, where they run in order."""
     axes, body = axes_of(nest), AccessSummary(nest.body, containers)
-    in_order = isinstance(nest, ir.Map) and nest.schedule in (ScheduleType.Sequential, ScheduleType.Unrolled)
+    in_order = isinstance(nest, ir.Map) and nest.is_sequential
     is_disjoint = isinstance(nest, ir.Map) and nest.disjoint
     if in_order or body.has_ordered_effects or Exits().of(nest):
         return None

@@ -2,6 +2,10 @@
 
 Where the data fits in one core's caches, moving it between cores can cost more than the second core gives, and only
 the machine can tell. So a few iterations are timed each way. The parts stay the same, and so do the results.
+
+for t: parallel for i: S   ->   for t: trial(state); parallel for i, unless state.alone: S
+
+The timing itself is in c/trial.h.
 """
 
 from __future__ import annotations
@@ -12,32 +16,13 @@ from codegen.expr import FLOAT64, Const, Expr, integer, op
 from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, If, Load, Parallel, Statement, map_blocks, walk
 
 FUNCTION = "trial"
-HELPER = """\
-double omp_get_wtime(void);
-/* Called as each iteration starts. A round is three iterations on threads, three alone, and many the faster way. */
-static __attribute__((noinline)) void df_trial(df_context *context, double *state, double longest) {
-#ifdef _OPENMP
-  enum { ALONE, STEP, STARTED, BEST, ROUND = BEST + 2 };
-  const int64_t step = state[STEP]++;
-  if (step > 6) {
-    if (step > 64 + 256 * state[ROUND]) state[ALONE] = state[STEP] = 0, state[ROUND]++;
-    return;
-  }
-  const double now = omp_get_wtime(), took = now - state[STARTED];
-  double *best = &state[BEST + (step > 3)];
-  if (step % 3 == 1 || (step && took < *best)) *best = took;
-  if (step == 3 && state[BEST] > longest) state[STEP] = 7;
-  else if (step == 4 && state[BEST] > 0.0003 && took > 1.3 * state[BEST]) state[STEP] = 7, state[ALONE] = 0;
-  else state[ALONE] = step == 6 ? state[BEST + 1] < state[BEST] : step >= 3;
-  state[STARTED] = now;
-#endif
-}"""
 _STATE_SIZE = 6
+"""The doubles in a `df_trial_state`."""
 _LONGEST_TRIED = 0.003
 """Seconds for an iteration. With more work than that, the data does not fit in one core's caches."""
 
 
-def with_trials(block: Block) -> Block:
+def insert_trials(block: Block) -> Block:
     states: list[Buffer] = []
 
     def convert(statement: Statement, trial: list[Buffer] | None) -> Statement:
