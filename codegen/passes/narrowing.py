@@ -12,7 +12,7 @@ divisions, minima and maxima, and the bounds of loops. That stands for exact ari
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import cache, reduce
@@ -45,6 +45,8 @@ _ROOMY, _ROOMY_IN_128_BITS = Range(-(2**62), 2**62), Range(2**100 - 2**127, 2**1
 """With room for the rounding of an estimate in floating point."""
 _ASSUMED = Range(-3 * 2**61, 3 * 2**61)
 """Of an operand in the 64-bit version of a loop."""
+_AS_IF_SMALL = Range(-(2**30), 2**30)
+"""Stands in for the range of a variable whose arithmetic never overflows. No other variable is bounded by it."""
 _MODULAR = ("add", "subtract", "multiply")
 """The low bits of their results depend only on the low bits of their operands."""
 _MIRRORED = dict(
@@ -57,9 +59,14 @@ _ESTIMATES = ((loops.Poll, "work"), (Parallel, "worthwhile"))
 """Fields that only steer how work is done, and may as well wrap."""
 
 
-def narrow_integers(block: Block, ranges: Mapping[str, Range], overflow: Callable[[], Fail]) -> Block:
-    """`ranges` is what else is known of variables. `overflow` gives the failure for a number that is too large."""
-    return _Narrowing(ranges, overflow).block(block)
+def narrow_integers(
+    block: Block, ranges: Mapping[str, Range], overflow: Callable[[], Fail], never_overflow: Set[str] = frozenset()
+) -> Block:
+    """`ranges` is what else is known of variables. `overflow` gives the failure for a number that is too large.
+
+    The caller vouches that arithmetic on the variables in `never_overflow` fits in 64 bits, however large they are.
+    """
+    return _Narrowing(ranges, overflow, never_overflow).block(block)
 
 
 def saturated(value: Expr) -> Expr:
@@ -97,8 +104,9 @@ class _FastLoop(NamedTuple):
 
 
 class _Narrowing:
-    def __init__(self, ranges: Mapping[str, Range], overflow: Callable[[], Fail]) -> None:
-        self.given, self.ranges, self.overflow = ranges, dict(ranges), overflow
+    def __init__(self, ranges: Mapping[str, Range], overflow: Callable[[], Fail], never_overflow: Set[str]) -> None:
+        self.given = {**ranges, **dict.fromkeys(never_overflow, _AS_IF_SMALL)}
+        self.ranges, self.overflow, self.never_overflow = dict(self.given), overflow, never_overflow
         self.mutable: set[str] = set()
         self.undo: list[tuple[str, Range | None]] = []
         self.limits: dict[Expr, None] = {}
@@ -143,8 +151,11 @@ class _Narrowing:
         """If a sum is at least so much, each variable in it makes up for what the other terms cannot."""
         greatest = [max(sign * end for end in self.range(term)) for sign, term in terms]
         spare = sum(greatest) - least
+        names = {leaf.name for _, term in terms for leaf in leaves(term) if isinstance(leaf, Var)}
+        misled = set() if names.isdisjoint(self.never_overflow) else names - self.never_overflow
         for sign, term in terms if spare >= 0 else ():
-            if isinstance(term, Op) and term.name == "cast" and isinstance(var := term.args[0], Var):
+            var = term.args[0] if isinstance(term, Op) and term.name == "cast" else None
+            if isinstance(var, Var) and var.name not in misled:
                 low, high = self.range(var)
                 self.learn(var, Range(max(low, high - spare), high) if sign > 0 else Range(low, min(high, low + spare)))
 

@@ -27,7 +27,7 @@ _PLAIN = (str, bytes, int, float, complex, type(None), Enum, np.generic)
 
 def looked_up(program: ir.Program, options: tuple[Any, ...], generate: Callable[[], Generated]) -> Generated:
     """What `generate` gives, which must depend only on the program, the options and the library's own code."""
-    raised = [statement.fault.exception for statement in walk(program.body) if isinstance(statement, ir.Check)]
+    raised = [s.fault.exception for s in walk(program.body) if isinstance(s, ir.Check | ir.Call) and s.fault]
     if (library := _library()) is None or debug_mode() == "dump":
         return Generated.from_json(generate().to_json(raised), raised)
     alike = [raised.index(kind) for kind in raised]  # two classes can have one name

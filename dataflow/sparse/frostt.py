@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from codegen.expr import FLOAT64, INT64, UINT64, DType
-from dataflow.sparse.tensors.formats import LONGEST_AXIS
+from dataflow.sparse.tensors.formats import LONGEST_SPARSE_AXIS
 from dataflow.sparse.tensors.packing import Entries
 from dataflow.sparse.tensors.tensor import Tensor, columns_of
 from dataflow.sparse.text import Text, written
@@ -34,7 +34,7 @@ def read(text: Text, first: int, shape: tuple[int, ...] | None, integers: DType 
     if count is not None and count != len(values):
         raise text.error(text.line_of(0, 0), f"this announces {count} entries, but the file has {len(values)}")
     if shape is None:
-        shape = tuple(min(max(1, int(column.max()) + 1 - first), LONGEST_AXIS) for column in columns)
+        shape = tuple(min(max(1, int(column.max()) + 1 - first), LONGEST_SPARSE_AXIS) for column in columns)
     text.from_zero(line, columns, shape, first, "If this file counts from 0, pass first_index=0.")
     return Entries(columns, values, shape)
 

@@ -23,7 +23,7 @@ from dataflow.sparse.notation.problem import Problem
 from dataflow.sparse.notation.ranges import Shape
 from dataflow.sparse.notation.schedule import better_axes, level_indices, output_axes
 from dataflow.sparse.notation.syntax import Notation
-from dataflow.sparse.tensors.formats import LONGEST_AXIS, Format, Kind, Levels, format_of, index_type
+from dataflow.sparse.tensors.formats import LONGEST_SPARSE_AXIS, Format, Kind, Levels, format_of, index_type
 
 RETURNED = "__return"
 _SHORT = 16
@@ -158,7 +158,7 @@ class _Planner:
             return replace(problem, output=_dense(name, element_type(name, self.kinds[name]), shape))
         dtype = _result_type(notation, problem.body.dtype)
         lengths = [size.evaluate(self.sizes) for size in shape]
-        if max(lengths, default=0) > LONGEST_AXIS:
+        if max(lengths, default=0) > LONGEST_SPARSE_AXIS:
             raise ArgumentError(
                 f"the result of {notation.text!r} would have the shape {tuple(lengths)}, but an axis has at most 2**62 "
                 "elements. Use smaller strides, offsets or ranges."

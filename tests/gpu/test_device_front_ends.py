@@ -103,7 +103,11 @@ def relaxed(a, b):
     return a[a > 0.5], total
 
 
-@pytest.mark.parametrize("function", [normalised, relaxed])
+def ordered(a, b):
+    return np.sort(a, 0), np.argsort(b), np.linalg.det(a[:33]), np.linalg.solve(a[:33], b)
+
+
+@pytest.mark.parametrize("function", [normalised, relaxed, ordered])
 def test_numpy_functions(gpu, function):
     a, b = rng.random((40, 33)), rng.random((33, 35))
     found, expected = df.jit(function, target="cuda")(changed := a.copy(), b), function(a, b)

@@ -63,3 +63,13 @@ def test_large_determinants_at_the_edges():
         a = np.diag([*ends, *[1.0] * (30 - len(ends))])[::-1].copy()
         with np.errstate(all="ignore"):
             np.testing.assert_allclose(det(a), np.linalg.det(a), rtol=1e-12)
+
+
+def test_a_graph_has_the_loops(python_calls):
+    def ordered(a):
+        return np.sort(a), np.linalg.det(a)
+
+    a = rng.normal(size=(30, 30))
+    for found, wanted in zip(dataflow.jit(ordered).to_sdfg(a)(a=a), ordered(a), strict=True):
+        np.testing.assert_allclose(found, wanted)
+    assert not python_calls

@@ -114,9 +114,9 @@ def strongest(facts: Iterable[Poly]) -> tuple[Poly, ...]:
     """Without each fact that another implies by having a lower constant, so that a long program gathers few."""
     kept: dict[object, Poly] = {}
     for fact in facts:
-        if (rival := kept.get(fact.family)) is None or fact.offset < rival.offset:
-            kept.pop(fact.family, None)
-            kept[fact.family] = fact
+        if (rival := kept.get(fact.non_constant_part)) is None or fact.offset < rival.offset:
+            kept.pop(fact.non_constant_part, None)
+            kept[fact.non_constant_part] = fact
     return tuple(kept.values())
 
 
@@ -164,7 +164,7 @@ def _contradictory(known: tuple[Poly, ...]) -> bool:
 
 
 def _has_easy_solution(inequalities: tuple[Poly, ...]) -> bool:
-    """Most questions have the answer "no", and one example shows that sooner than a search for a proof fails."""
+    """Looks for a counterexample. Most goals are false, and an example shows that sooner than a failed proof."""
     symbols = symbols_among(*inequalities)
     for guess in _GUESSES:
         values = dict.fromkeys(symbols, guess)
@@ -221,7 +221,7 @@ class _Search:
         goal = goal * goal.denominator
         if goal.is_constant and goal.offset >= 0:
             return True
-        if any(fact.offset <= goal.offset and fact.moving_terms == goal.moving_terms for fact in facts.known):
+        if any(fact.offset <= goal.offset and fact.non_constant_part == goal.non_constant_part for fact in facts.known):
             return True
         self.steps -= 1
         if self.steps < 0:

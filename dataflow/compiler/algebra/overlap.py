@@ -39,7 +39,7 @@ def _never_zero(differences: tuple[Poly, ...], facts: Facts) -> bool:
 
 
 def _finds_example(inequalities: tuple[Poly, ...]) -> bool:
-    """Mends one broken inequality after another. It often ends sooner than isl takes to import."""
+    """A greedy search for a solution, which fixes one violated inequality at a time. It often saves importing isl."""
     values = dict.fromkeys(sorted(symbols_among(*inequalities)), _FIRST_GUESS)
     with suppress(ArithmeticError, ValueError):
         for _ in range(_MOST_REPAIRS):

@@ -63,11 +63,11 @@ class Atom(str):
 class Poly:
     """An immutable sum of monomials. Coefficients may be fractions, as in `N*(N + 1)/2`; values are integers."""
 
-    __slots__ = ("_family", "_hash", "_plain", "_symbols", "_text", "terms")
+    __slots__ = ("_hash", "_non_constant_part", "_plain", "_symbols", "_text", "terms")
 
     def __init__(self, terms: dict[Monomial, Number]) -> None:
         self.terms = terms
-        self._family: frozenset[tuple[Monomial, Number]] | None = None
+        self._non_constant_part: frozenset[tuple[Monomial, Number]] | None = None
         self._hash: int | None = None
         self._plain: bool | None = None
         self._text: str | None = None
@@ -175,11 +175,11 @@ class Poly:
         return {monomial: c for monomial, c in self.terms.items() if monomial} if () in self.terms else self.terms
 
     @property
-    def family(self) -> frozenset[tuple[Monomial, Number]]:
+    def non_constant_part(self) -> frozenset[tuple[Monomial, Number]]:
         """A key that two values share exactly if they differ by a constant."""
-        if self._family is None:
-            self._family = frozenset(self.moving_terms.items())
-        return self._family
+        if self._non_constant_part is None:
+            self._non_constant_part = frozenset(self.moving_terms.items())
+        return self._non_constant_part
 
     @property
     def single_factor(self) -> str | None:
@@ -505,7 +505,7 @@ def power(base: Poly, exponent: Poly) -> Poly:
 
 
 def element(array: str, *index: Poly) -> Poly:
-    """A value read from an array. Freezing a graph replaces it with a symbol, so no analysis meets one."""
+    """A value read from an array. Converting a graph to IR replaces it with a symbol, so no analysis meets one."""
     return var(Atom("element", index, array))
 
 

@@ -1,4 +1,4 @@
-"""Shorter ways to write a count."""
+"""Simplifies closed-form counts, so that they are short enough for people to read."""
 
 from __future__ import annotations
 

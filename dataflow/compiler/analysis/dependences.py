@@ -23,6 +23,8 @@ Marks = frozenset[tuple[object, Poly]]
 
 
 class Use(NamedTuple):
+    """One access inside a loop body."""
+
     element: ir.Element
     writes: bool
     reduction: str | None
@@ -31,6 +33,8 @@ class Use(NamedTuple):
 
 
 class Dependence(NamedTuple):
+    """Two accesses, in different iterations, that may touch one element."""
+
     kind: Literal["order", "reduction"]
     """Iterations must run in order; or they only reduce, with one operation."""
     first: Use
@@ -64,7 +68,7 @@ class AccessSummary:
             else:
                 self.locals.update(name for name, _ in axes_of(statement))
         self.shared = written - self.private
-        """What it writes."""
+        """The containers from outside that it writes."""
         self.read = read - self.private
         self.outside = self.shared | self.read
 
@@ -140,7 +144,7 @@ class AccessSummary:
         """Between an iteration of `axes` and one that is further up axis number `apart`.
 
         The second iteration runs `other` instead of this body, if one is given. With `crossing`, only pairs count
-        that the two axes would run in opposite orders. Of a container's colliding reductions, only one is given.
+        that the two axes would run in opposite orders. Of those between reductions, one is given per container.
         """
         other, (name, span) = other or self, axes[apart]
         moving = self.locals | other.locals | {axis for axis, _ in axes}

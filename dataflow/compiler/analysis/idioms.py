@@ -1,4 +1,4 @@
-"""Recognises the maps that are copies or matrix products, for which there are routines faster than any loop nest.
+"""Idiom recognition: finds the maps that are copies or matrix products, for which there are faster routines.
 
 They take flattened maps. An answer describes the map exactly, in sizes and strides. Where only their values can tell
 whether two iterations meet in one element, the routine looks when it is called, and leaves the work to the loops.

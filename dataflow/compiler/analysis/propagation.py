@@ -1,4 +1,4 @@
-"""What passes each map and each nested graph, and how often each state runs."""
+"""Memlet propagation: the data that enters and leaves each map and nested graph, and how often each state runs."""
 
 from __future__ import annotations
 

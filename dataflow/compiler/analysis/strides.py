@@ -1,4 +1,4 @@
-"""How far the accesses of a block move through memory as a counter advances, at sizes that are typical."""
+"""Stride analysis: how far a block's accesses move through memory as a counter advances, at typical sizes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.analysis.dependences import Axes
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import element_of, walk
+from dataflow.compiler.ir.traversal import walk
 
 LINE_BYTES = 64
 _TYPICAL_SIZE = 1000
@@ -32,10 +32,10 @@ def strides_of(element: ir.Element, axes: Axes, containers: Mapping[str, ir.Cont
 
 
 def elements_in(block: ir.Block) -> list[ir.Element]:
-    """Those that the block loads or stores, of the containers that it does not allocate itself."""
+    """Those that the block accesses, of the containers that it does not allocate itself."""
     statements = list(walk(block))
     private = {s.container.name for s in statements if isinstance(s, ir.Allocate)}
-    found = (element_of(s) for s in statements if isinstance(s, ir.Load | ir.Store))
+    found = (access.element for s in statements for access in s.accesses)
     return [element for element in dict.fromkeys(found) if element.container not in private]
 
 

@@ -1,4 +1,4 @@
-"""A rough count of the operations in a block, to decide whether threads are worth starting."""
+"""The cost model's measure of work: a rough count of a block's operations, to decide whether threads pay."""
 
 from __future__ import annotations
 

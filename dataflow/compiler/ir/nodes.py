@@ -18,6 +18,9 @@ from dataflow.compiler.ir.pages import Pages
 from dataflow.dtypes import ScheduleType
 from dataflow.errors import Place
 
+_DEEPEST_RESHAPE = 32
+"""A remainder with more atoms inside it does not come from a reshape."""
+
 
 def user_name(name: str) -> str:
     """Names are made unique with a suffix after `@`; this is what the user wrote."""
@@ -86,6 +89,8 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Container:
+    """Named memory: an array, a scalar, a stream or a variable."""
+
     name: str
     dtype: DType
     shape: tuple[Poly, ...] = ()
@@ -127,7 +132,7 @@ class Container:
         """The distance from the first element. What a reshape took apart with `//` and `%` comes together again."""
         plain = joined = total(at * stride for at, stride in zip(index, self.strides, strict=True)) if index else ZERO
         for atom in reversed(list(plain.atoms())):
-            if atom.kind == "mod" and len(atom.inner) < 32:  # no reshape nests deeper
+            if atom.kind == "mod" and len(atom.inner) < _DEEPEST_RESHAPE:
                 dividend, divisor = atom.args
                 joined = joined.map_factors({str(atom): dividend - dividend // divisor * divisor}.get)
         return min(plain, joined, key=lambda value: len(list(value.atoms())))
@@ -205,6 +210,8 @@ Block = tuple[Statement, ...]
 
 @dataclass(frozen=True, slots=True)
 class Let(Statement):
+    """Name a value. As in SSA form, the name is assigned once."""
+
     name: str
     value: Expr
 
@@ -253,6 +260,8 @@ class Store(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Check(Statement):
+    """Raise the fault unless the condition holds."""
+
     condition: Expr
     fault: Fault
 
@@ -295,7 +304,7 @@ class View(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Touch(Statement):
-    """A memlet: the user's word on what the statements beside it access. It does nothing."""
+    """A memlet: what the user declares that the statements beside it access. Propagation reads it; nothing runs it."""
 
     container: str
     box: Box
@@ -329,6 +338,8 @@ class Map(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Loop(Statement):
+    """A counted loop that runs in order."""
+
     name: str
     span: Span
     body: Block
@@ -352,6 +363,8 @@ class Branch(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Labelled(Statement):
+    """A block that `Leave` can jump to the end of."""
+
     label: str
     body: Block
 

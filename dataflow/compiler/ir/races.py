@@ -22,7 +22,7 @@ class Division(NamedTuple):
 
 @dataclass
 class RaceDetector:
-    """Watches one run of one map."""
+    """Checks one run of one map."""
 
     nest: ir.Map
     division: Division

@@ -1,4 +1,4 @@
-"""Numeric bounds on symbolic integers, which tell where 64 bits are enough."""
+"""Value-range analysis: numeric bounds on symbolic integers, which tell where 64 bits are enough."""
 
 from __future__ import annotations
 
@@ -14,8 +14,6 @@ from dataflow.compiler.ir import nodes as ir
 LONGEST_AXIS = 2**56
 """Of an argument. No memory is larger, so only an empty or a broadcast array is ever refused for it."""
 ANY_INDEX = range_of(INT64)
-_NEVER_OVERFLOWS = Range(-(2**30), 2**30)
-"""Stands in for the range of a symbol whose sums and products are known to fit."""
 UFUNCS = {"floordiv": "floor_divide", "mod": "remainder", "min": "minimum", "max": "maximum", "pow": "power"}
 """The operation for each kind of atom."""
 
@@ -30,7 +28,7 @@ def symbol_ranges(program: ir.Program) -> dict[str, Range]:
                 least, most = ranges[name]
                 bound = fact.offset // max(weight, -weight)
                 ranges[name] = Range(max(least, -bound), most) if weight > 0 else Range(least, min(most, bound))
-    return ranges | dict.fromkeys(program.positions, _NEVER_OVERFLOWS)
+    return ranges
 
 
 def is_size_of(container: ir.Container, value: Poly) -> bool:

@@ -79,7 +79,8 @@ class Lowering:
     def body(self, program: ir.Program) -> loops.Block:
         block = self.block(program.body, Position(argument_facts(program)))
         text = f"{program.name} has an index, a size or a condition that overflows 128 bits. Pass smaller integers."
-        return narrow_integers(block, self.ranges, cache(lambda: self.failure(ir.Fault(OverflowError, (text,)))))
+        overflow = cache(lambda: self.failure(ir.Fault(OverflowError, (text,))))
+        return narrow_integers(block, self.ranges, overflow, program.positions)
 
     def buffer(self, name: str) -> loops.Buffer:
         container = self.containers[name]
@@ -189,7 +190,7 @@ class Lowering:
             reach = op("multiply", cast(saturated(size - 1), FLOAT64), cast(saturated(stride), FLOAT64))
             estimate = op("maximum", estimate, reach)
         elements = op("maximum", integer(0), index(container.extent))
-        guarded = op("where", op("less", estimate, Const(2.0**56, FLOAT64)), elements, integer(-1))
+        guarded = op("where", op("less", estimate, Const(float(LONGEST_AXIS), FLOAT64)), elements, integer(-1))
         return loops.Allocate(self.buffer(container.name), guarded, zeroed, self.failure(fault))
 
     def counted(

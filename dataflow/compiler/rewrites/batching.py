@@ -40,7 +40,7 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
         require_independent(nest.axes, nest.body, context, reductions=False)
     needed = names_used(accesses) | symbols_used(allocation)
     require(names_declared(head).isdisjoint(needed), "it needs values of its own")
-    require(not any(isinstance(s, ir.Check) for s in context.accesses(nest.body).statements), "a check must come first")
+    require(not context.accesses(nest.body).may_fail, "a check must come first")
     shift = _shift(product, row, column, context)
     is_alike = row not in shift.symbols | vector.shape[0].symbols
     require(is_alike or context.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")

@@ -39,8 +39,10 @@ class ElementTable(Generic[T]):
 
 
 def _group_of(index: Index) -> object:
-    return tuple([at.family for at in index])
+    return tuple([at.non_constant_part for at in index])
 
 
 def _differ(left: Index, right: Index) -> bool:
-    return any(a.family == b.family and a.offset != b.offset for a, b in zip(left, right, strict=True))
+    return any(
+        a.non_constant_part == b.non_constant_part and a.offset != b.offset for a, b in zip(left, right, strict=True)
+    )

@@ -156,17 +156,6 @@ def _longer_first(b: Builder, first: Poly, second: Poly) -> int:
     return -1 if b.holds(first - second - 1) else int(b.holds(second - first - 1))
 
 
-def _linear(address: Poly, rank: int) -> tuple[Poly, list[Poly]] | None:
-    """An address in terms of `view_axes`, as a start and a stride for each axis."""
-    strides = []
-    for axis in range(rank):
-        if (line := address.linear_in(ir.view_axis(axis))) is None:
-            return None
-        strides.append(line[0])
-        address = line[1]
-    return address, strides
-
-
 class View(Array):
     """Elements of some memory. `index` says which, in terms of `view_axes`."""
 
@@ -230,7 +219,7 @@ class View(Array):
         """The distance from the memory's start, and the strides, in elements. Every view that NumPy has has them."""
         equal, container = self.builder.assumptions.equal, self.memory.container
         layout = replace(container, strides=tuple(stride.subs(equal) for stride in container.strides))
-        return _linear(layout.address(tuple(at.subs(equal) for at in self.index)), self.ndim)
+        return ir.start_and_strides(layout.address(tuple(at.subs(equal) for at in self.index)), self.ndim)
 
 
 class Computed(Array):
@@ -274,7 +263,7 @@ class Computed(Array):
             return None
         base, index = self.base
         address = total(at * step for at, step in zip(index, packed_strides(base.shape, base.order), strict=True))
-        return (_linear(address, self.ndim) or (None, None))[1]
+        return (ir.start_and_strides(address, self.ndim) or (None, None))[1]
 
     @property
     def is_strided(self) -> bool:

@@ -218,7 +218,7 @@ def assign(b: Builder, target: View, value: Any) -> None:
     with b.nested() as direct, b.each(target.shape, target.order) as index:
         target.put(index, source.at(index))
     if not _reads_what_it_wrote(b, direct, target):
-        if not target.memory.born and any(isinstance(statement, ir.Check) for statement in walk(tuple(direct))):
+        if not target.memory.born and any(statement.may_fail for statement in walk(tuple(direct))):
             after, target.memory.written = target.memory.written, before
             _check_first(b, source, target)
             target.memory.written = after

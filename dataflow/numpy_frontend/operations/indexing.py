@@ -273,7 +273,7 @@ def _for_its_checks(b: Builder) -> Iterator[None]:
     """Around code that stores nothing. It is only emitted if it may raise."""
     with b.nested() as block:
         yield
-    if any(isinstance(statement, ir.Check) for statement in walk(tuple(block))):
+    if any(statement.may_fail for statement in walk(tuple(block))):
         b.block += block
 
 

@@ -104,11 +104,11 @@ def extents_of(
 
 def _outermost(every: list[Use]) -> list[Use]:
     """Of uses that differ only by a constant, as a stencil's do, the first and the last stand for all."""
-    offsets: dict[tuple[Poly, Poly], list[int]] = {}
+    offsets: dict[tuple[object, Poly], list[int]] = {}
     for use in every:
-        offsets.setdefault((use.at - use.at.offset, use.size), []).append(int(use.at.offset))
+        offsets.setdefault((use.at.non_constant_part, use.size), []).append(int(use.at.offset))
     ends = {key: (min(found), max(found)) for key, found in offsets.items()}
-    return [use for use in every if use.at.offset in ends[use.at - use.at.offset, use.size]]
+    return [use for use in every if use.at.offset in ends[use.at.non_constant_part, use.size]]
 
 
 def output_shape(notation: Notation, extents: Mapping[str, Poly]) -> Shape:

@@ -12,7 +12,7 @@ import numpy as np
 from codegen.expr import INT64, DType
 
 INT32 = np.dtype("int32")
-LONGEST_AXIS = 2**62
+LONGEST_SPARSE_AXIS = 2**62
 """Leaves room to compute one step beyond any coordinate."""
 Levels = str | Sequence[str] | None
 
@@ -70,7 +70,7 @@ def checked_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
         sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     except TypeError:
         raise TensorError(f"the shape {shape!r} must hold integers") from None
-    if not all(0 <= size <= LONGEST_AXIS for size in sizes):
+    if not all(0 <= size <= LONGEST_SPARSE_AXIS for size in sizes):
         raise TensorError(f"the shape {sizes} must hold lengths from 0 to 2**62")
     return sizes
 
