@@ -68,7 +68,8 @@ VECTORISED void scale_row(number *restrict to, const number *restrict from, int6
   else EACH(k, count) to[k] = scale * from[k * stride];
 }
 
-static void release(contraction *p) { EACH(n, 3) df_free(&p->scaled[n]); }
+/* The cleanup function of any struct that starts with a contraction. */
+static void release(void *plan) { EACH(n, 3) df_free(&((contraction *)plan)->scaled[n]); }
 
 /* Puts `scale * operand` in the operand's place. Taken out of the sum, the scale might come too late to stop an overflow. */
 PLAIN int scale_operand(contraction *p, int n, number scale) {

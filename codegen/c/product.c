@@ -117,11 +117,9 @@ PLAIN int multiply_by_own_transpose(const plan *p) {
   return 1;
 }
 
-static void release_plan(plan *p) { release(&p->all); }
-
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
   static void *found;
-  __attribute__((cleanup(release_plan))) plan p;
+  __attribute__((cleanup(release))) plan p;
   const int64_t scratch = read_contraction(&p.all, context, layout, operands) ? choose_matrices(&p) : -1;
   if (scratch < 0) return 0;
   if (!scratch && multiply_by_own_transpose(&p)) return 1;

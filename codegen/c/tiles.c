@@ -180,10 +180,8 @@ PLAIN void classify(plan *p) {
   sort(&p->all.summed, LEFT);
 }
 
-static void release_plan(plan *p) { release(&p->all); }
-
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
-  __attribute__((cleanup(release_plan))) plan p;
+  __attribute__((cleanup(release))) plan p;
   if (!read_contraction(&p.all, context, layout, operands)) return 0;
   classify(&p);
   const int64_t height = positions(&p.rows), width = positions(&p.columns), depth = positions(&p.all.summed);

@@ -19,6 +19,7 @@ from dataflow.gpu.staging import Staging
 from dataflow.gpu.views import Ints, View, Work, reach
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.arguments import Signature, examined
+from dataflow.runtime.compiled import CompiledSDFG
 
 if TYPE_CHECKING:
     from dataflow.gpu.footprints import Footprint
@@ -36,11 +37,16 @@ class _Checked(NamedTuple):
     """The device arrays that the code can use as they lie, with how far each reaches."""
 
 
-class DeviceFunction:
-    """Call it like one for the CPU. It releases the GIL, may be called from several threads, and can be pickled."""
+class DeviceFunction(CompiledSDFG):
+    """Takes arrays on the device as they lie, and moves of NumPy's arrays only what the call touches."""
 
-    def __init__(self, signature: Signature, generated: Generated, fixed: Mapping[str, Any] | None = None) -> None:
-        self._signature, self._generated, details = signature, generated, generated.details
+    _place = " on the GPU"
+
+    def __init__(
+        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
+    ) -> None:
+        super().__init__(signature, generated, fixed, threads)
+        details = generated.details
         self._by_value = {c.name: c.dtype for c in signature.containers if c.name in details["by_value"]}
         self._as_bytes = self._by_value | {n: dtype for n, dtype in signature.symbols.items() if dtype.kind not in "iu"}
         self._order = (*(container.name for container in signature.containers), *signature.symbols)
@@ -54,34 +60,13 @@ class DeviceFunction:
             if name not in signature.size_symbols and dtype != np.uint64
         }
         self._remembered: dict[Any, _Checked] = {}
-        self._bind(fixed or {})
 
-    def _bind(self, fixed: Mapping[str, Any]) -> None:
-        self._fixed: dict[str, View] = {}
+    def _bind(self, fixed: Mapping[str, Any], threads: int | None) -> None:
+        super()._bind(fixed, threads)
         for name in self._signature.fixed:
             if (view := device_view(name, fixed[name])) is None:
                 raise TypeError(f"the fixed argument {name!r} must be on the GPU. Pass it through gpu.to_device.")
             self._fixed[name] = view
-
-    def rebound(self, fixed: Mapping[str, Any], threads: int | None = None) -> DeviceFunction:
-        """The same code, with other memory behind its fixed arguments."""
-        twin = object.__new__(DeviceFunction)
-        twin.__dict__.update(self.__dict__)
-        twin._bind(fixed)
-        return twin
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self._fixed:
-            raise TypeError(f"{self._signature.name} is bound to memory of this process, so it cannot be pickled")
-        return DeviceFunction, (self._signature, self._generated)
-
-    def __repr__(self) -> str:
-        return f"<compiled {self._signature.name}({', '.join(self._signature.positional)}) for a GPU>"
-
-    @property
-    def code(self) -> str:
-        """The CUDA C++ of its kernels."""
-        return self._generated.code
 
     @cached_property
     def _footprints(self) -> dict[str, Footprint]:
@@ -190,18 +175,14 @@ class DeviceFunction:
         try:
             self._library.run(work.device, work.stream, parameters, 0 if slots is None else slots.ctypes.data)
         except binding.Fault as fault:
-            code, *numbers = fault.args
-            if code == binding.NO_MEMORY:
-                raise MemoryError(f"{signature.name} ran out of memory on the GPU") from None
-            raise self._generated.error(code, numbers) from None
+            raise self._error(*fault.args) from None
         finally:
             rows = () if slots is None else zip(signature.returned, slots.tolist(), strict=True)
             made = {name: _allocated_result(work, *words) for name, words in rows if words[0]}
         return made
 
     def _result(self, name: str, view: View, stays_on_device: bool) -> Any:
-        is_number = any(c.name == name and c.kind == "scalar" and not c.shape for c in self._signature.passed)
-        if is_number:
+        if name in self._numbers:
             return DeviceArray(view).to_numpy()[()]
         return DeviceArray(view) if stays_on_device else DeviceArray(view).to_numpy()
 

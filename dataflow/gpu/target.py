@@ -51,8 +51,10 @@ class CudaTarget(Target):
         """The kernels, and the C that launches them."""
         return [CodeObject(name, generated.code, "cu"), CodeObject(f"{name}_host", generated.details["host"])]
 
-    def load(self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None) -> Any:
-        return DeviceFunction(signature, generated, fixed)
+    def load(
+        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
+    ) -> DeviceFunction:
+        return DeviceFunction(signature, generated, fixed, threads)
 
     def outline(self, name: str, value: Any) -> np.ndarray:
         return outline_of(name, value)

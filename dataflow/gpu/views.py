@@ -5,7 +5,6 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from codegen.cuda.driver import DEFAULT_STREAM, Device
 from codegen.cuda.errors import DriverError
 from codegen.expr import DType
 from dataflow.errors import ArgumentError
+from dataflow.runtime.layouts import address_of, array_at
 
 Ints = tuple[int, ...]
 
@@ -80,16 +80,17 @@ class View(NamedTuple):
         return self.shape, packed_like(self.shape, self.strides, dtype.itemsize), dtype
 
     def outline(self) -> np.ndarray:
-        interface = {"version": 3, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
-        interface["data"] = (self.address, not self.writable)
-        holder = SimpleNamespace(__array_interface__=interface, owner=self.owner)
-        outline = (np.empty(self.shape, self.dtype) if 0 in self.shape else np.asarray(holder)).view(Outline)
+        if 0 in self.shape:
+            array = np.empty(self.shape, self.dtype)
+        else:
+            array = array_at(self.address, self.shape, self.dtype, self.owner, self.strides, self.writable)
+        outline = array.view(Outline)
         outline._view = self
         return outline
 
     def like(self, outline: np.ndarray) -> View:
         """The part that a view of its outline stands for."""
-        address = outline.__array_interface__["data"][0] if outline.size else self.address
+        address = address_of(outline) if outline.size else self.address
         return self._replace(address=address, shape=outline.shape, strides=outline.strides, dtype=outline.dtype)
 
 

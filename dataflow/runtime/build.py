@@ -55,5 +55,4 @@ def compiled(
         program.name, program.arguments, dict(program.symbols), tuple(positional), code.written, dict(constants),
         unused, frozenset(bound), result_names(program), code.overwritten,
     )  # fmt: skip
-    function: CompiledSDFG = target.load(signature, code, bound, threads)
-    return function
+    return target.load(signature, code, bound, threads)

@@ -1,8 +1,8 @@
-"""A compiled program."""
+"""A compiled program: what all targets' have in common, and the call of one on the CPU."""
 
 from __future__ import annotations
 
-import copy
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,36 +17,31 @@ from dataflow.runtime.results import result_maker
 _MOST_PLANS = 32
 
 
-class CompiledSDFG:
+class CompiledSDFG(ABC):
     """Call it with arrays and symbols. It releases the GIL, may be called from several threads, and can be pickled."""
 
+    _place = ""
+    """Where it runs, for messages."""
+
     def __init__(
-        self,
-        signature: Signature,
-        generated: Generated,
-        fixed: Mapping[str, np.ndarray] | None = None,
-        threads: int | None = None,
+        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
     ) -> None:
         self._signature, self._generated = signature, generated
-        self._library = binding.Library(generated.code)
-        self._run = self._library.call
-        self._names, self._most_positional = signature.names, len(signature.positional)
-        self._returns_one = signature.returned == ("__return",)
-        numbers = {c.name for c in signature.passed if c.kind == "scalar" and not c.shape}
-        self._returned_numbers = [at for at, name in enumerate(signature.returned) if name in numbers]
-        self._expectations = Expectations(signature)
-        self._result_sizes, self._make_results = result_maker(signature)
-        self._bind(fixed or {}, threads)
+        self._numbers = {c.name for c in signature.passed if c.kind == "scalar" and not c.shape}
+        """As results, these are returned as numbers."""
+        self._bind(fixed, threads)
 
-    def _bind(self, fixed: Mapping[str, np.ndarray], threads: int | None) -> None:
+    @abstractmethod
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    def _bind(self, fixed: Mapping[str, Any], threads: int | None) -> None:
         if threads is not None and threads < 1:
             raise ValueError(f"{self._signature.name} cannot run on {threads} threads. Allow it at least one.")
         self._fixed, self._threads = {name: fixed[name] for name in self._signature.fixed}, threads
-        self._plans: tuple[plans.Plan, ...] = ()
 
-    def rebound(self, fixed: Mapping[str, np.ndarray], threads: int | None = None) -> CompiledSDFG:
+    def rebound(self, fixed: Mapping[str, Any], threads: int | None = None) -> CompiledSDFG:
         """The same code, with other memory behind its fixed arguments and another limit on its threads."""
-        twin = copy.copy(self)
+        twin = self.__copy__()
         twin._bind(fixed, threads)
         return twin
 
@@ -58,15 +53,40 @@ class CompiledSDFG:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._fixed:
             raise TypeError(f"{self._signature.name} is bound to memory of this process, so it cannot be pickled")
-        return CompiledSDFG, (self._signature, self._generated, None, self._threads)
+        return type(self), (self._signature, self._generated, {}, self._threads)
 
     def __repr__(self) -> str:
-        return f"<compiled {self._signature.name}({', '.join(self._signature.positional)})>"
+        return f"<compiled {self._signature.name}({', '.join(self._signature.positional)}){self._place}>"
 
     @property
     def code(self) -> str:
-        """The C that runs."""
+        """The C that runs, or the CUDA C++ of its kernels."""
         return self._generated.code
+
+    def _error(self, code: int, *values: int) -> BaseException:
+        if code == binding.NO_MEMORY:
+            return MemoryError(f"{self._signature.name} ran out of memory{self._place}")
+        return self._generated.error(code, values)
+
+
+class CpuFunction(CompiledSDFG):
+    """The first call of each kind is checked in Python. That leaves a plan, by which the C runtime takes later ones."""
+
+    def __init__(
+        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
+    ) -> None:
+        super().__init__(signature, generated, fixed, threads)
+        self._library = binding.Library(generated.code)
+        self._run = self._library.call
+        self._names, self._most_positional = signature.names, len(signature.positional)
+        self._returns_one = signature.returned == ("__return",)
+        self._returned_numbers = [at for at, name in enumerate(signature.returned) if name in self._numbers]
+        self._expectations = Expectations(signature)
+        self._result_sizes, self._make_results = result_maker(signature)
+
+    def _bind(self, fixed: Mapping[str, Any], threads: int | None) -> None:
+        super()._bind(fixed, threads)
+        self._plans: tuple[plans.Plan, ...] = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -110,8 +130,3 @@ class CompiledSDFG:
             results = plans.Results(self._make_results, sizes) if returned else None
             plan = self._library.plan(records, self._sources((*self._names, *returned)), results, self._threads)
             self._plans = (plan, *(old for old in self._plans if old[:2] != plan[:2]))[:_MOST_PLANS]
-
-    def _error(self, code: int, *values: int) -> BaseException:
-        if code == binding.NO_MEMORY:
-            return MemoryError(f"{self._signature.name} ran out of memory")
-        return self._generated.error(code, values)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numbers
 import sys
 from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from codegen.expr import DType
 from codegen.plans import integer_range
 from dataflow.errors import ArgumentError
+from dataflow.runtime.layouts import address_of, array_at
 
 
 def is_number(value: Any) -> bool:
@@ -87,8 +87,7 @@ def _from_dlpack(value: Any) -> np.ndarray:
     with suppress(TypeError):
         if array.flags.writeable or "dltensor_versioned" in repr(value.__dlpack__(max_version=(1, 0))):
             return array
-    interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return array_at(address_of(array), array.shape, array.dtype, array, array.strides)
 
 
 def is_read_only(array: np.ndarray) -> bool:

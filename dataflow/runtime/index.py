@@ -1,4 +1,7 @@
-"""Finds in the disk cache what an earlier process generated for the same program, so that this one need not."""
+"""The cache's index: from a hash of the IR, the target and the machine model to code that was generated before.
+
+A warm start finds its code here, and so never imports the optimiser.
+"""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from dataflow.compiler.generated import CodeObject, Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.options import Options
 from dataflow.runtime.arguments import Signature
-from dataflow.runtime.compiled import CompiledSDFG
+from dataflow.runtime.compiled import CompiledSDFG, CpuFunction
 from dataflow.runtime.conversions import as_view
 
 if TYPE_CHECKING:
@@ -48,8 +48,10 @@ class Target(ABC):
         """The code, for a user to read."""
 
     @abstractmethod
-    def load(self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None) -> Any:
-        """Compile the code into something to call, with the interface of a `CompiledSDFG`."""
+    def load(
+        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
+    ) -> CompiledSDFG:
+        """Compile the code into something to call."""
 
     def outline(self, name: str, value: Any) -> np.ndarray:
         """An array with an argument's type and layout, wherever that lives. Its elements must not be read."""
@@ -78,8 +80,10 @@ class CpuTarget(Target):
     def source_files(self, name: str, generated: Generated) -> list[CodeObject]:
         return [CodeObject(name, generated.code)]
 
-    def load(self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None) -> Any:
-        return CompiledSDFG(signature, generated, fixed, threads)
+    def load(
+        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
+    ) -> CompiledSDFG:
+        return CpuFunction(signature, generated, fixed, threads)
 
 
 CPU = CpuTarget()

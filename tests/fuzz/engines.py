@@ -102,7 +102,7 @@ def in_the_interpreter(rng):
     with _as_if_large(rng) as patch:
         patch.setattr(lowering, "threading", noting_the_plan)
         patch.setattr(target.CpuTarget, "generate", staticmethod(generate))
-        patch.setattr(target, "CompiledSDFG", lambda signature, _, fixed, __: _Interpreted(signature, fixed, **latest))
+        patch.setattr(target, "CpuFunction", lambda signature, _, fixed, __: _Interpreted(signature, fixed, **latest))
         yield
 
 

@@ -1,4 +1,7 @@
-"""Lowers a flattened program whose checks are placed."""
+"""Lowering: from the optimised IR to `codegen`'s loops, with addresses for elements and threads for maps.
+
+The lowering for GPUs builds on this one.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +48,8 @@ class Lowered(NamedTuple):
 
 
 class Position(NamedTuple):
+    """What is known of the place where a statement stands."""
+
     facts: Facts
     in_map: bool = False
     on_threads: bool = False

@@ -1,4 +1,4 @@
-"""Reductions into scattered elements of paged containers, as when particles are spread over a sparse grid.
+"""Privatisation for reductions into paged containers, as when particles are spread over a sparse grid.
 
 Threads reduce into copies, and a copy can only be made of blocks that exist. So the activations run first, as a map
 of their own, which threads can share as it is.

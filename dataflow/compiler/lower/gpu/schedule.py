@@ -129,7 +129,7 @@ def typical(value: Poly) -> int:
         return _TYPICAL_SIZE
 
 
-def scatter(name: str, block: ir.Block, containers: Containers) -> int:
+def bytes_per_thread(name: str, block: ir.Block, containers: Containers) -> int:
     """How many bytes the block's accesses cost for each further thread, if threads are neighbours along `name`."""
     derived, private, cost = set[str](), set[str](), 0
     for statement in walk(block):
@@ -156,6 +156,7 @@ def _step_bytes(name: str, derived: set[str], container: ir.Container, index: tu
 
 def by_nearness(axes: Sequence[Axis], block: ir.Block, containers: Containers) -> list[Axis]:
     """The axis along which the accesses lie nearest goes last. The others keep their order."""
-    moving = [(cost, axis) for axis in reversed(axes) if axis[1] != 1 and (cost := scatter(axis[0], block, containers))]
+    costs = ((bytes_per_thread(axis[0], block, containers), axis) for axis in reversed(axes) if axis[1] != 1)
+    moving = [(cost, axis) for cost, axis in costs if cost]
     nearest = min(moving, key=lambda item: item[0])[1] if moving else axes[-1]
     return [*(axis for axis in axes if axis != nearest), nearest]

@@ -14,7 +14,7 @@ from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.lower.cpu import Position
-from dataflow.compiler.lower.gpu.schedule import Axis, Containers, Spread, by_nearness, scatter
+from dataflow.compiler.lower.gpu.schedule import Axis, Containers, Spread, by_nearness, bytes_per_thread
 from dataflow.compiler.lower.gpu.teams import LANE, LANES, SHORTEST_SHARED, Team
 from dataflow.compiler.lower.gpu.threads import ONE, ZERO, Share, clamped, is_small, parts
 from dataflow.compiler.lower.values import index
@@ -87,7 +87,8 @@ def sum_launch(team: Team, kept: Spread, summed: Spread, place: Position, label:
         piece = team.named("part", op("divide", job, count), block)
         number = team.named("sum", op("subtract", job, op("multiply", piece, count)), block)
         block += team.unravelled(number, launcher.axes)
-        share = Share(number, op("where", is_cut, count, ZERO), piece, pieces, pieces, LANE, LANES)
+        sums = op("where", is_cut, count, ZERO)
+        share = Share(sum=number, sums=sums, part=piece, parts=pieces, most_parts=pieces, lane=LANE, lanes=LANES)
 
         def ending(totals: dict[Var, str], updates: loops.Block) -> loops.Block:
             if all(total.dtype.kind not in "fc" for total in totals):
@@ -115,8 +116,9 @@ class _Launcher:
         counts = (one.size if self.local.isdisjoint(one.size.symbols) else as_poly(_GUESSED) for one in self.shared)
         trips, containers = index(maximum(*counts)), self.team.containers
         worthwhile = op("greater_equal", trips, integer(SHORTEST_SHARED))
-        within = sum(scatter(by_nearness(s.axes, s.body, containers)[-1][0], s.body, containers) for s in self.shared)
-        if self.axes and scatter(self.axes[-1][0], self.plan.body, containers) <= within:
+        nearest = ((by_nearness(s.axes, s.body, containers)[-1][0], s.body) for s in self.shared)
+        within = sum(bytes_per_thread(name, body, containers) for name, body in nearest)
+        if self.axes and bytes_per_thread(self.axes[-1][0], self.plan.body, containers) <= within:
             worthwhile = all_of(worthwhile, op("less", self.count, integer(enough)))
         few_and_long = all_of(op("less", self.count, integer(_FEW_TEAMS)), op("greater_equal", trips, integer(_LONG)))
         return op("where", worthwhile, op("where", few_and_long, integer(BLOCK), integer(WARP)), ONE)

@@ -179,7 +179,9 @@ class Thread(DeviceLowering):
         if rounded:
             x, y, z = (Coordinate(f"gridDim.{axis}") for axis in "xyz")
             blocks = op("multiply", op("multiply", x, y), z)
-            share = Share(ZERO, ONE, number, blocks, most_blocks, rank, integer(BLOCK))
+            share = Share(
+                sum=ZERO, sums=ONE, part=number, parts=blocks, most_parts=most_blocks, lane=rank, lanes=integer(BLOCK)
+            )
             yield from self.gathered(rounded, share, tuple(last_updates), host)
 
     def gathered(
