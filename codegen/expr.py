@@ -45,6 +45,7 @@ class Op(Expr):
     """An operation with the name and meaning of a NumPy ufunc, on operands that already have the types it takes.
 
     Beside the ufuncs there are `cast`, `where`, `real`, `imag`, `complex`, `erf`, `erfc`, `gamma` and `lgamma`;
+    `rounded`, which is its operand but keeps a product out of a fused multiply-add;
     and `bits` and `from_bits`, between a float and the unsigned integer that is stored in the same way.
     """
 

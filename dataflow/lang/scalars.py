@@ -209,8 +209,8 @@ def compute(name: str, *operands: Any) -> Any:
     if name in _LOGIC and all(isinstance(v, Op) and v.name == "cast" and v.args[0].dtype == BOOL for v in values):
         return result(op(_LOGIC[name], *map(as_truth, values)))
     typed = list(map(Typed, values))
-    if exponent is not None and exponent in (0.5, 1, 2, 3, 4):
-        typed[1] = literal(float(exponent) if typed[0].dtype.kind == "f" else int(exponent))
+    if exponent == 0.5:  # as a Python number, it makes a square root
+        typed[1] = literal(0.5)
     found = apply(emitter, name, *typed).expr
     if name == "floor_divide" and found.dtype == INT64 and not isinstance(values[1], Const):
         found = opaque(found)  # the least integer over -1 wraps, which the algebra's integers do not

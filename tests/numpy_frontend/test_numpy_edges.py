@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from jit_support import without_compiler  # noqa: F401
 from numpy_grid import disagreement
 from numpy_support import defined
 
@@ -88,3 +89,48 @@ def test_an_assignment_that_fails_writes_nothing():
 def test_a_flat_join_into_one_of_its_parts_is_refused():
     with pytest.raises(NotImplementedError, match="overlap"):
         jitted("np.concatenate([a[2:], a[:2]], axis=None, out=a)")(np.arange(4.0))
+
+
+def test_an_integer_beyond_63_bits_is_never_taken_for_the_largest(without_compiler):  # noqa: F811
+    a, huge = np.arange(5), np.uint64(2**63 + 3)
+    for case in ("np.roll(a, n)", "np.roll(a, (n, n), (0, 0))", "np.roll(a, np.array([n]))", "a[n]", "a[np.array(n)]"):
+        function = jitted(f"return {case}", "a, n")
+        assert not disagreement(function, lambda: [a.copy(), np.uint64(3)])
+        with pytest.raises(OverflowError):
+            function(a, huge)
+    for case in ("np.roll(a, 2**64 + 2)", "np.rot90(np.outer(a, a), 2**64 + 1)", "np.arange(0, -(2**70), -(2**69))"):
+        with pytest.raises(NotImplementedError, match="beyond 64 bits"):
+            jitted(f"return {case}")(a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_power_of_one_half_is_a_root_only_where_it_is_in_numpy(dtype):
+    cases = ["a[0] ** .5", "a[1] ** .5", "pow(a[0], .5)", "a[1] ** x", "np.power(a[0], .5)", "np.power(a[1], x)"]
+    cases += ["a ** .5", "a ** x", "a ** np.array(x)", "np.float_power(a, .5)", "a ** np.full(5, .5)"]
+    function = jitted(f"return {', '.join(cases)}", "a, x")
+    for x in (0.5, 2.5):
+        assert not disagreement(function, lambda x=x: [np.array([-np.inf, -0.0, 0.0, -1, 4], dtype), x])
+
+
+def test_the_operator_takes_numpys_shortcuts_for_complex_powers():
+    cases = ["z ** -1", "pow(z, -1)", "z ** n", "z ** -1.0", "np.power(z, -1)", "z[0] ** -1", "z[1] ** -1", "z ** 5"]
+    function = jitted(f"return {', '.join(cases)}, z ** .5, z ** x, np.power(z[1:], .5)", "z, n, x")
+    z = np.array([complex(np.inf, 0), 2, complex(-4, -0.0), 2j, 1 - 3j])
+    for n, x in ((-1, 0.5), (-2, 3.0)):
+        assert not disagreement(function, lambda n=n, x=x: [z.copy(), n, x])
+
+
+def test_a_scalar_that_is_rearranged_stays_a_scalar(without_compiler):  # noqa: F811
+    cases = ["{}.reshape(())", "np.reshape({}, ())", "{}.reshape(1)", "np.squeeze({})", "np.moveaxis({}, (), ())"]
+    for value in ("a[1]", "a[1, ...]"):
+        function = jitted(f"return {', '.join(case.format(value) for case in cases)}, np.reshape(2.0, ())")
+        assert not disagreement(function, lambda: [np.arange(3.0)])
+
+
+@pytest.mark.parametrize(
+    "case", ["len({})", "({} + 1).shape", "{}.size", "{}.ndim", "{}.dtype.itemsize", "np.size({})", "np.ones_like({})"]
+)
+def test_bad_indices_raise_where_only_the_shape_is_used(case, without_compiler):  # noqa: F811
+    function = jitted(f"return {case.format('a[at]')}", "a, at")
+    for at in ([0, 2], [0, 3]):
+        assert not disagreement(function, lambda at=at: [np.ones(3), np.array(at)])

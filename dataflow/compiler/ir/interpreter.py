@@ -117,6 +117,7 @@ def _special(function: Callable[[float], float]) -> Callable[[Any], float]:
 
 _NOT_UFUNCS: dict[str, Callable[..., Any]] = {
     "cast": lambda value: value,
+    "rounded": lambda value: value,
     "complex": complex,
     "bits": lambda value: value.view(f"u{value.itemsize}"),
     "from_bits": lambda value: value.view(f"f{value.itemsize}"),

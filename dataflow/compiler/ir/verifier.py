@@ -180,7 +180,7 @@ def _is_well_typed(operation: str, operands: tuple[DType, ...], result: DType) -
             return [np.finfo(one).dtype for one in operands if one.kind == "c"] == [result]
         case "bits" | "from_bits":
             return [one.itemsize for one in operands] == [result.itemsize]
-        case "erf" | "erfc" | "gamma" | "lgamma":
+        case "rounded" | "erf" | "erfc" | "gamma" | "lgamma":
             return result.kind == "f" and operands == (result,)
     try:
         return bool(getattr(np, operation).resolve_dtypes((*operands, None)) == (*operands, result))

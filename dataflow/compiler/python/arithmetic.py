@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from functools import partial, reduce
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from codegen.expr import BOOL, COMPARISONS, FALSE, FLOAT64, INT64, TRUE, UINT64, Const, DType, Expr, Op, cast, op
 from dataflow.compiler.ir.affine import opaque
 from dataflow.compiler.python.emitter import Emitter
+from dataflow.compiler.python.powers import LARGEST_EXPONENT, reduce_power
 from dataflow.compiler.python.typed import CodeError, Nature, Slot, Typed, converted, literal, nature_of, signature
 
 PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
@@ -25,7 +26,6 @@ PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
 OPERATOR_NAMES = tuple(name for name in PYTHON_OPERATORS if name != "matmul")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift")
 _KEEP_WHOLE = ("add", "subtract", "multiply", "negative", "floor_divide", "remainder", "absolute", "minimum", "maximum")
-_LARGEST_UNROLLED_POWER = 4
 EXACT_INTEGERS = 2**53
 """A float64 holds every integer up to this."""
 
@@ -35,7 +35,7 @@ def truth(value: Typed) -> Expr:
 
 
 def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
-    """The ufunc of that name."""
+    """The ufunc of that name, as tasklets and kernels mean it."""
     if (folded := _folded(name, args)) is not None:
         return folded
     if name in COMPARISONS:
@@ -48,18 +48,42 @@ def apply(emitter: Emitter, name: str, *args: Typed) -> Typed:
         args = tuple(
             arg._replace(expr=converted(arg, INT64)) if arg.type == (BOOL, Nature.WEAK) else arg for arg in args
         )
-    if name == "power" and (simple := _simple_power(emitter, *args)) is not None:
-        return simple
+    if name == "power" and args[1].literal is not None and not isinstance(args[1].literal, complex):
+        base, exponent = args
+        if base.dtype.kind in "iub" and (exponent.literal < 0 or isinstance(exponent.literal, float)):
+            args = Typed(converted(base, FLOAT64), nature_of(FLOAT64, [base.type])), exponent
+        if exponent.literal == 0.5:
+            return apply(emitter, "sqrt", args[0])
     types = [arg.type for arg in args]
-    *operand_types, result = signature(name, *types)
     if all(arg.dtype.kind in "iub" for arg in args):
         _check_integers(emitter, name, args[-1])
-    operands = tuple(fitted(emitter, arg, dtype) for arg, dtype in zip(args, operand_types, strict=True))
-    whole = name in _KEEP_WHOLE and result.kind == "f" and all(arg.whole or arg.dtype.kind in "iu" for arg in args)
-    value = Typed(Op(name, operands, result), nature_of(result, types), whole)
-    if value.type == (INT64, Nature.STRONG) and _may_wrap(name, operands[-1]):
-        return Typed(opaque(value.expr))
-    return value
+    is_data = nature_of(INT64, types) is Nature.STRONG
+
+    def finish(value: Op) -> Expr:
+        return opaque(value) if is_data and value.dtype == INT64 and _may_wrap(value.name, value.args[-1]) else value
+
+    value = build_ufunc(emitter, name, args, partial(fitted, emitter), finish)
+    keeps_whole = name in _KEEP_WHOLE or (name == "power" and args[1].literal in range(1, LARGEST_EXPONENT + 1))
+    whole = keeps_whole and value.dtype.kind == "f" and all(arg.whole or arg.dtype.kind in "iu" for arg in args)
+    return Typed(value, nature_of(value.dtype, types), whole)
+
+
+def build_ufunc(
+    emitter: Emitter,
+    name: str,
+    args: Sequence[Typed],
+    convert: Callable[[Typed, DType], Expr],
+    finish: Callable[[Op], Expr],
+) -> Expr:
+    """An arithmetic ufunc, in the types that NumPy computes it in.
+
+    The front ends differ in how they `convert` an operand, and in how they `finish` an integer that may wrap round.
+    """
+    *inputs, result = signature(name, *(arg.type for arg in args))
+    operands = tuple(convert(arg, dtype) for arg, dtype in zip(args, inputs, strict=True))
+    if name == "power" and (reduced := reduce_power(emitter, operands[0], operands[1], finish)) is not None:
+        return reduced
+    return finish(Op(name, operands, result))
 
 
 def _may_wrap(name: str, last: Expr) -> bool:
@@ -104,22 +128,6 @@ def _check_integers(emitter: Emitter, name: str, last: Typed) -> None:
         if name == "power":
             cause = "raises an integer to a negative power. Make the base a float."
         emitter.check(op("greater_equal", last.expr, zero), ValueError, cause)
-
-
-def _simple_power(emitter: Emitter, base: Typed, exponent: Typed) -> Typed | None:
-    times = exponent.literal
-    if times is None or isinstance(times, complex):
-        return None
-    if base.dtype.kind in "iub" and (times < 0 or isinstance(times, float)):
-        base = Typed(converted(base, FLOAT64), nature_of(FLOAT64, [base.type]))
-    if times == 0.5:
-        return apply(emitter, "sqrt", base)
-    if base.dtype != BOOL and times in range(1, _LARGEST_UNROLLED_POWER + 1):
-        base = emitter.let("base", base) if isinstance(base.expr, Op) else base
-        return reduce(partial(apply, emitter, "multiply"), [base] * int(times))
-    if base.dtype.kind == "f" and isinstance(times, int):
-        return apply(emitter, "power", base, literal(float(times)))
-    return None
 
 
 def compare(name: str, left: Typed, right: Typed) -> Expr:

@@ -27,14 +27,6 @@ def _lies_alike(buffer: Memory, array: View) -> bool:
     return len(buffer.order) == array.ndim and [axis for axis in buffer.order if axis in moving] == moving
 
 
-def has_gaps(b: Builder, view: View) -> bool:
-    """Whether a copy of the view would lie differently in memory, even with its axes in the same order."""
-    if (layout := view.strides()) is None:
-        return False
-    strides = zip(view.shape, layout[1], packed_strides(view.shape, view.order), strict=True)
-    return any(size != ONE and b.simplified(stride - packed) != 0 for size, stride, packed in strides)
-
-
 class BufferAssignment:
     """The memory that outlives one construct.
 

@@ -24,7 +24,7 @@ from dataflow.compiler.ir.traversal import symbols_in
 from dataflow.compiler.python.emitter import Binding, Join, Scope, chained
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
-from dataflow.numpy_frontend.control.buffers import BufferAssignment, has_gaps
+from dataflow.numpy_frontend.control.buffers import BufferAssignment
 from dataflow.numpy_frontend.control.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.core.assumptions import Assumptions
@@ -44,6 +44,7 @@ from dataflow.numpy_frontend.core.values import (
     mapped,
     type_code,
 )
+from dataflow.numpy_frontend.operations.layouts import is_packed
 
 _MOST_CASES = 24
 
@@ -233,7 +234,7 @@ class CaseJoin(Join):
             name, first = next((name, view) for name, view in views if view.memory is memory)
             users = [view for _, view in views if view.memory is memory]
             alone = all((v.shape, v.index, v.part, v.writable) == (first.shape, first.index, "", True) for v in users)
-            alone = alone and (memory.is_roomy or not has_gaps(self.b, first))
+            alone = alone and (memory.is_roomy or is_packed(self.b, first, guard=False))
             buffer = self.buffers.taking(name, first if alone else memory.whole, busy, self.is_loop)
             for view in users:
                 moved[id(view)] = (

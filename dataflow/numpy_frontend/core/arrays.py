@@ -14,6 +14,7 @@ from codegen.c_operations import C_TYPES
 from codegen.expr import DType, Op, may_reassociate
 from dataflow.compiler.algebra.poly import ONE, Poly, exact_quotient, multiplied, total, var
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.python.functions import part
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
@@ -84,6 +85,10 @@ class Memory:
     """Whether it is far larger than what it holds."""
     updated: int = 0
     """When the user's code last wrote it."""
+
+    @property
+    def is_argument(self) -> bool:
+        return not self.born
 
     @property
     def whole(self) -> View:
@@ -167,7 +172,7 @@ class View(Array):
 
     @property
     def order(self) -> Order:
-        return _order_under(self, self.index, self.memory.order, lambda: (self.strides() or (None, None))[1])
+        return _order_under(self, self.index, self.memory.order, self.element_strides)
 
     @property
     def formula(self) -> Hashable:  # type: ignore[override]
@@ -191,6 +196,7 @@ class View(Array):
     def at(self, index: Sequence[Poly] = ()) -> Typed:
         self.memory.mark_read()
         b, element = self.builder, self.element(index)
+        # An element that is loaded twice is one symbol, so that `x[p[i]:]` and `y[p[i]:]` are seen to be alike.
         if (key := (element, self.memory.written)) not in b.remembered:
             b.remembered[key] = b.load(f"{ir.user_name(element.container)}_value", element)
         value: Typed = b.remembered[key]
@@ -214,6 +220,9 @@ class View(Array):
     def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> View:
         values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
         return View(self.memory, tuple(shape), tuple(at.subs(values) for at in self.index), self.part, self.writable)
+
+    def element_strides(self) -> list[Poly] | None:
+        return None if (layout := self.strides()) is None else layout[1]
 
     def strides(self) -> tuple[Poly, list[Poly]] | None:
         """The distance from the memory's start, and the strides, in elements. Every view that NumPy has has them."""
@@ -263,7 +272,8 @@ class Computed(Array):
             return None
         base, index = self.base
         address = total(at * step for at, step in zip(index, packed_strides(base.shape, base.order), strict=True))
-        return (ir.start_and_strides(address, self.ndim) or (None, None))[1]
+        layout = ir.start_and_strides(address, self.ndim)
+        return None if layout is None else layout[1]
 
     @property
     def is_strided(self) -> bool:
@@ -299,6 +309,27 @@ def computed(
     result = Computed(b, dtype, tuple(shape), element, order or tuple(range(len(shape))))
     result.is_cheap = cheap
     return stored(b, result) if b.origin.place in b.decisions.stored_at_once else result
+
+
+@contextmanager
+def dry_run(b: Builder) -> Iterator[None]:
+    """Around code that stores nothing. It is only emitted if it may raise, and the optimiser keeps only its checks."""
+    with b.nested() as block:
+        yield
+    if any(statement.may_fail for statement in walk(tuple(block))):
+        b.block += block
+
+
+def run_checks(b: Builder, array: Array, order: Order | None = None) -> None:
+    """Raise now whatever working out all elements would raise, as for `a[indices][0]` or `len(a[indices])`."""
+    if not isinstance(array, View):
+        with dry_run(b), b.each(array.shape, order) as index:
+            array.at(index)
+
+
+def same_buffer(first: Any, second: Any) -> bool:
+    """Whether both are views of one array."""
+    return isinstance(first, View) and isinstance(second, View) and first.memory is second.memory
 
 
 def packed_strides(shape: Shape, order: Order) -> Shape:

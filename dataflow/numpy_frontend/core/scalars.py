@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import numbers
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,14 @@ import numpy as np
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, cast, op
 from dataflow.compiler.algebra.poly import Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import as_index
-from dataflow.compiler.python.arithmetic import compare, fitted, truth
-from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal, numpy_signature, signature
+from dataflow.compiler.ir.affine import as_index, opaque
+from dataflow.compiler.python.arithmetic import build_ufunc, compare, fitted, truth
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal, numpy_signature
 from dataflow.numpy_frontend.core.arrays import Array, element_type
 from dataflow.numpy_frontend.core.builder import Builder
 
 _PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
 GROWING = ("add", "subtract", "multiply", "negative", "absolute", "power", "left_shift")
-LARGEST_UNROLLED_POWER = 8
 TOO_LARGE = "a Python integer would grow beyond 64 bits, which compiled code cannot hold"
 
 
@@ -55,7 +53,7 @@ def to_python(b: Builder, value: Typed) -> Typed:
 
 
 def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
-    """What Python would accept as an index."""
+    """What Python would accept as an index. Beyond 64 bits it saturates, which is right for sizes and slices."""
     if isinstance(value, Poly):
         return value
     if not is_number(value) and not isinstance(value, Array):
@@ -80,6 +78,16 @@ def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
     return b.remembered[wide]
 
 
+def as_exact_integer(b: Builder, value: Any, what: str = "a bound") -> Poly:
+    """An integer whose very value counts, such as a shift or a bound of a range. It must fit in an int64."""
+    known = value.literal if isinstance(value, Typed) else value
+    if isinstance(known, int) and not -(2**63) <= known < 2**63:
+        raise CodeError(TOO_LARGE)
+    if (is_number(value) or isinstance(value, Array)) and (number := as_scalar(value)).dtype == UINT64:
+        b.require(compare("less", number, literal(2**63)), OverflowError, TOO_LARGE)
+    return as_integer(b, value, what)
+
+
 def _widened(b: Builder, value: Expr) -> Expr:
     """As 64 bits. A symbol that was cast to a narrower type that it fits is the symbol again."""
     match value:
@@ -91,7 +99,7 @@ def _widened(b: Builder, value: Expr) -> Expr:
 
 def as_constant(b: Builder, value: Any, what: str) -> int:
     """An integer that decides what code there is, such as an axis."""
-    return b.constant(as_integer(b, value, what), what)
+    return b.constant(as_exact_integer(b, value, what), what)
 
 
 def named(b: Builder, value: Typed, name: str = "value") -> Typed:
@@ -141,22 +149,25 @@ def scalar(b: Builder, name: str, *operands: Any) -> Typed:
         raise CodeError(f"NumPy's {name} of {args[0].dtype} gives float16, which is not supported. Cast first.")
     if not numpy_signature(name, *types):
         raise TypeError(f"NumPy's {name} is not defined for {' and '.join(str(arg.dtype) for arg in args)}")
-    *inputs, result = signature(name, *types)
-    values = tuple(assignable(b, arg, dtype).expr for arg, dtype in zip(args, inputs, strict=True))
+    return Typed(
+        build_ufunc(b, name, args, lambda arg, dtype: assignable(b, arg, dtype).expr, partial(_finish_integer, b))
+    )
+
+
+def _finish_integer(b: Builder, value: Op) -> Expr:
+    """A signed result is symbolic if it cannot wrap round or divide by zero, and otherwise opaque."""
+    name, last, dtype = value.name, value.args[-1], value.dtype
+    if dtype.kind != "i":
+        return value
     if name == "power":
-        if (unrolled := _unrolled_power(b, *values)) is not None:
-            return Typed(unrolled)
-        if result.kind == "i":
-            allowed = op("greater_equal", values[1], Const(0, result))
-            b.require(allowed, ValueError, "Integers to negative integer powers are not allowed.")
-    value = Op(name, values, result)
-    if result.kind != "i" or as_index(wide := Op(name, tuple(_widened(b, one) for one in values), INT64)) is None:
-        return Typed(value)
-    divides = name in ("floor_divide", "remainder") and not (isinstance(values[1], Const) and values[1].value > 0)
+        allowed = op("greater_equal", last, Const(0, dtype))
+        b.require(allowed, ValueError, "Integers to negative integer powers are not allowed.")
+    if as_index(wide := Op(name, tuple(_widened(b, one) for one in value.args), INT64)) is None:
+        return value
+    divides = name in ("floor_divide", "remainder") and not (isinstance(last, Const) and last.value > 0)
     if not divides and (symbolic := as_symbolic(b, wide)) is not None:
-        return Typed(cast(symbolic, result))
-    # Data wraps and may be divided by zero, so it must not be rewritten as the algebra's integers are. A cast hides it.
-    return Typed(Op("cast", (value,), INT64) if result == INT64 else value)
+        return cast(symbolic, dtype)
+    return opaque(value) if dtype == INT64 else value
 
 
 def as_symbolic(b: Builder, value: Op) -> Expr | None:
@@ -164,41 +175,3 @@ def as_symbolic(b: Builder, value: Op) -> Expr | None:
     if (index := as_index(value)) is None or (value.name in GROWING and not b.is_small(index, 2**62)):
         return None
     return ir.Index(b.simplified(index))
-
-
-def _unrolled_power(b: Builder, base: Expr, exponent: Expr) -> Expr | None:
-    """Products and square roots are many times faster than `pow`, and within a few rounding errors of it."""
-    dtype = base.dtype
-    if not isinstance(exponent, Const) or exponent.value.imag or not abs(exponent.value) <= LARGEST_UNROLLED_POWER:
-        return None
-    times, half = divmod(abs(exponent.value.real), 1)
-    if exponent.value == 0.5:
-        return op("sqrt", base)
-    if (half and (half != 0.5 or dtype.kind != "f")) or (exponent.value.real < 0 and dtype.kind != "f"):
-        return None
-    if dtype == INT64:
-        return None if times != 2 else scalar(b, "multiply", *[named(b, Typed(base), "base")] * 2).expr
-    base, factors = named(b, Typed(base), "base").expr, []
-    if dtype.kind == "c" and times > 3:
-        return _by_squaring(b, base, int(times))
-    if half:  # unlike a root, such a power of -0 or of -inf is positive
-        infinity = Const(math.inf, dtype)
-        root = op("sqrt", op("where", op("equal", base, Const(-math.inf, dtype)), infinity, base))
-        base, factors = op("absolute", base), [op("absolute", root)]
-    factors[:0] = [base] * int(times)
-    numerator: Expr = Const(1, dtype)
-    if exponent.value.real < -1:  # a large product is scaled down, since it may overflow before its reciprocal is 0
-        is_large, small = op("greater", op("absolute", base), numerator), Const(float(np.finfo(dtype).eps) / 4, dtype)
-        factors.insert(0, numerator := op("where", is_large, small, numerator))
-    product = reduce(lambda x, y: op("multiply", x, y), factors or [numerator])
-    return op("divide", numerator, product) if exponent.value.real < 0 else product
-
-
-def _by_squaring(b: Builder, base: Expr, times: int) -> Expr:
-    """A complex power, multiplied in NumPy's order. That decides the signs of zeros, and what an infinity becomes."""
-    zero, square = Const(0, base.dtype), base
-    product: Expr = Const(1, base.dtype)
-    for bit in reversed(f"{times:b}"):
-        product = op("multiply", product, square) if bit == "1" else product
-        square = named(b, Typed(op("multiply", square, square)), "square").expr
-    return op("where", op("equal", base, zero), zero, product)

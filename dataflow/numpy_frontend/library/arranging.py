@@ -11,7 +11,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, computed, empty, stored
 from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.scalars import as_integer, is_number
+from dataflow.numpy_frontend.core.scalars import as_exact_integer, as_integer, is_number
 from dataflow.numpy_frontend.library.entries import (
     Operand,
     as_axes,
@@ -29,7 +29,7 @@ from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to
-from dataflow.numpy_frontend.operations.layouts import copy_order, in_order
+from dataflow.numpy_frontend.operations.layouts import copy_order, with_layout_order
 from dataflow.numpy_frontend.operations.shapes import TOO_BIG, as_axis, as_shape, as_sizes, reshaped
 
 _LONGEST_LAZY_SHIFT = 2**32
@@ -86,10 +86,11 @@ def kron(b: Builder, x: Array, y: Array, /) -> Any:
 
 @entry(np.roll)
 def roll(b: Builder, a: Array, shift: Any, axis: Any = None) -> Array:
+    shifts = as_sizes(b, shift, as_exact_integer)
     if axis is None:
-        rolled = _rolled(b, as_line(b, a), total(as_sizes(b, shift)), 0, lazily=a.ndim == 1)
+        rolled = _rolled(b, as_line(b, a), total(shifts), 0, lazily=a.ndim == 1)
         return reshaped(b, rolled, a.shape)
-    shifts, axes, order = as_sizes(b, shift), as_sizes(b, axis), copy_order(b, a)
+    axes, order = as_sizes(b, axis), copy_order(b, a)
     count = max(len(shifts), len(axes))
     for by, one in zip(*(items * count if len(items) == 1 else items for items in (shifts, axes)), strict=True):
         a = _rolled(b, a, by, as_axis(b, one, a.ndim), lazily=True)
@@ -194,7 +195,7 @@ def gradient(b: Builder, f: Operand, *varargs: Any, axis: Any = None) -> Any:
         first, last = (rows[1:2] - rows[:1]) / spacing, (rows[-1:] - rows[-2:-1]) / spacing
         steps = [first, (rows[2:] - rows[:-2]) / (2.0 * traced(b, spacing)).to(result_type(f, spacing)), last]
         joined = np.concatenate([np.moveaxis(step, 0, one).to(f.dtype) for step in steps], one)
-        results.append(in_order(b, joined.array, order))
+        results.append(with_layout_order(b, joined.array, order))
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -9,13 +9,14 @@ from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.core import arrays
-from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, stored
+from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.library.entries import Offset, Operand, as_order, entry, one_of, shares_memory
+from dataflow.numpy_frontend.library.entries import Offset, Operand, Prototype, as_order, entry, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
-from dataflow.numpy_frontend.library.views import as_line, is_row_by_row, ravel, with_rank
+from dataflow.numpy_frontend.library.views import as_line, ravel, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, fitting, store_result, where
+from dataflow.numpy_frontend.operations.layouts import is_row_by_row
 from dataflow.numpy_frontend.operations.shapes import as_shape, require_addressable, reshaped, transposed
 
 
@@ -52,7 +53,7 @@ def ones(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> 
 
 @entry(np.empty_like)
 def empty_like(
-    b: Builder, prototype: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+    b: Builder, prototype: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
 ) -> Array:
     shape = prototype.shape if shape is None else shape
     require_addressable(b, shape, (dtype or prototype.dtype).itemsize)
@@ -61,7 +62,13 @@ def empty_like(
 
 @entry(np.full_like, casts=True)
 def full_like(
-    b: Builder, a: Array, fill_value: Any, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+    b: Builder,
+    a: Prototype,
+    fill_value: Any,
+    dtype: DType | None = None,
+    order: str = "K",
+    *,
+    shape: Shape | None = None,
 ) -> Array:
     shape = a.shape if shape is None else shape
     return _filled(b, shape, fill_value, dtype or a.dtype, as_order(order, len(shape), a))
@@ -69,14 +76,14 @@ def full_like(
 
 @entry(np.zeros_like)
 def zeros_like(
-    b: Builder, a: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+    b: Builder, a: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
 ) -> Array:
     return full_like(b, a, 0, dtype, order, shape=shape)
 
 
 @entry(np.ones_like)
 def ones_like(
-    b: Builder, a: Array, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+    b: Builder, a: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
 ) -> Array:
     return full_like(b, a, 1, dtype, order, shape=shape)
 
@@ -160,7 +167,7 @@ def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = 
         return source
     rows = source if order == "C" else transposed(source)
     packed = reshaped(b, ravel(b, rows), rows.shape)
-    if shares_memory(packed, source):
+    if same_buffer(packed, source):
         return source
     return packed if order == "C" else transposed(packed)
 
@@ -218,7 +225,7 @@ def fill_diagonal(b: Builder, a: Array, val: Any) -> None:
     if b.same(given.size, 0):
         return
     b.require_non_negative(given.size - ONE, ValueError, "fill_diagonal needs at least one value")
-    if shares_memory(given, target) and is_row_by_row(b, given):
+    if same_buffer(given, target) and is_row_by_row(b, given):
         values = reshaped(b, given, [given.size])  # NumPy takes no copy, so it reads what it has just written
     else:
         values = arrays.copied(b, as_line(b, given))

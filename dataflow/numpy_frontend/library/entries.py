@@ -11,18 +11,21 @@ from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend.core.arrays import Array, Order, View, element_type
+from dataflow.numpy_frontend.core.arrays import Array, Order, element_type
 from dataflow.numpy_frontend.core.builder import Builder, shown
 from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, is_number
 from dataflow.numpy_frontend.core.table import implements
 from dataflow.numpy_frontend.library.tracing import Traced, untraced
-from dataflow.numpy_frontend.operations.elementwise import as_array, store_result, unwrapped
-from dataflow.numpy_frontend.operations.layouts import copy_order, in_order, is_column_major, numpy_order
+from dataflow.numpy_frontend.operations.elementwise import as_array, measured, store_result, unwrapped
+from dataflow.numpy_frontend.operations.layouts import copy_order, is_column_major, numpy_order, with_layout_order
 from dataflow.numpy_frontend.operations.shapes import as_axis, as_shape, as_sizes
 
 Operand: TypeAlias = Any
 """A `Traced`, on which NumPy's own functions and operators can be used."""
+Prototype: TypeAlias = Array
+"""An array of which only the shape, the type and the layout count."""
 Offset: TypeAlias = Poly
+"""A distance between diagonals."""
 Axes = tuple[int, ...]
 
 _FAR = 2**61
@@ -49,6 +52,7 @@ def as_arrays(b: Builder, value: Any, what: str) -> list[Array]:
 
 _READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
     "Array": lambda b, value, _: as_array(b, value),
+    "Prototype": lambda b, value, _: measured(b, value),
     "list[Array]": as_arrays,
     "Operand": lambda b, value, _: Traced(b, value),
     "DType": lambda b, value, _: element_type(value),
@@ -104,7 +108,7 @@ def laid_out(b: Builder, result: Any, function: Callable[..., Any], *operands: A
     if not isinstance(result, Array) or result.ndim < 2:
         return result
     arrays = [as_array(b, one) for one in untraced(operands)]
-    return in_order(b, result, numpy_order(b, function, *arrays, length=length))
+    return with_layout_order(b, result, numpy_order(b, function, *arrays, length=length))
 
 
 def one_of(value: Any, what: str, *choices: Any) -> Any:
@@ -141,11 +145,6 @@ def delivered(b: Builder, result: Any, out: Any, name: str) -> Array | Typed:
     if isinstance(out, Array):
         require_shape(b, out, as_array(b, result).shape, f"the output of {name}")
     return store_result(b, out, result, name)
-
-
-def shares_memory(first: Any, second: Any) -> bool:
-    """Whether both are views of one array."""
-    return isinstance(first, View) and isinstance(second, View) and first.memory is second.memory
 
 
 def integer(value: Poly) -> Typed:

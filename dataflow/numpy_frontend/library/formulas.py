@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, l
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
 from dataflow.numpy_frontend.operations import elementwise
-from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, with_layout_order
 
 
 @entry(np.where, promotes=slice(1, 3))
@@ -45,7 +45,7 @@ def select(b: Builder, condlist: list[Array], choicelist: Any, default: Operand 
     result = default.to(result_type(*choices, default))
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
         result = np.where(traced(b, condition), choice.to(result.dtype), result)
-    return in_order(b, result.array, None)
+    return with_layout_order(b, result.array, None)
 
 
 def _limit(b: Builder, limit: Operand, a: Operand, lower: bool) -> Operand:
@@ -71,7 +71,7 @@ def clip_method(b: Builder, a: Array, min: Operand | None = None, max: Operand |
         for limit, ufunc in given:
             result = ufunc(result, limit)
     order = common_order(b, [a, *(limit.array for limit, _ in given)])
-    return delivered(b, in_order(b, (result if given else np.positive(result)).array, order), out, "clip")
+    return delivered(b, with_layout_order(b, (result if given else np.positive(result)).array, order), out, "clip")
 
 
 def _is_one_value(b: Builder, limit: Operand) -> bool:
@@ -185,7 +185,9 @@ def nan_to_num(
     largest = np.finfo(x.dtype).max
     low, high = -largest if neginf is None else neginf, largest if posinf is None else posinf
     result = np.where(np.isnan(x), nan, np.where(x == np.inf, high, np.where(x == -np.inf, low, x)))
-    return traced(b, delivered(b, in_order(b, result.to(x.dtype).array, copy_order(b, x.array)), None, "nan_to_num"))
+    return traced(
+        b, delivered(b, with_layout_order(b, result.to(x.dtype).array, copy_order(b, x.array)), None, "nan_to_num")
+    )
 
 
 @entry(np.sinc)

@@ -8,7 +8,7 @@ from typing import Any
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ZERO, Poly, total
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.core.arrays import Array, Order, View, copied, empty, stored
+from dataflow.numpy_frontend.core.arrays import Array, Order, View, copied, empty, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.library.entries import (
@@ -18,14 +18,13 @@ from dataflow.numpy_frontend.library.entries import (
     replaced,
     require_positive,
     require_shape,
-    shares_memory,
 )
 from dataflow.numpy_frontend.library.ranges import arange, linspace, number_of_points, slice_parts
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign
 from dataflow.numpy_frontend.operations.indexing import position
-from dataflow.numpy_frontend.operations.layouts import in_order, numpy_order
+from dataflow.numpy_frontend.operations.layouts import numpy_order, with_layout_order
 from dataflow.numpy_frontend.operations.shapes import as_axis, require_addressable, reshaped, transposed
 
 _NOTHING_TO_JOIN = "need at least one array to concatenate"
@@ -127,7 +126,7 @@ def concatenate(
         parts = [arrays] if isinstance(arrays, Array) else as_arrays(b, arrays, "arrays")
         if isinstance(arrays, Array) and arrays.ndim:
             require_positive(b, arrays.shape[0], _NOTHING_TO_JOIN)
-        if any(shares_memory(out, one) for one in parts):
+        if any(same_buffer(out, one) for one in parts):
             raise CodeError("with axis=None, 'out' may not overlap the arrays that are joined. Pass a .copy() of them.")
         arrays = [as_line(b, one) for one in parts]
     return _joined(b, arrays, lambda _: axis or 0, lambda _: (), dtype, out)
@@ -213,4 +212,4 @@ def delete(b: Builder, arr: Array, obj: Any, axis: int | None = None) -> Any:
     size = source.shape[axis := as_axis(b, axis or 0, source.ndim)]
     at = position(b, as_integer(b, obj), size, axis)
     joined = concatenate(b, [part_of(source, axis, ZERO, at), part_of(source, axis, at + 1, size - at - 1)], axis)
-    return in_order(b, joined, as_order("A", source.ndim, source))
+    return with_layout_order(b, joined, as_order("A", source.ndim, source))

@@ -26,7 +26,7 @@ from dataflow.numpy_frontend.library.positions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
 from dataflow.numpy_frontend.library.tracing import traced, untraced
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, broadcast_shapes, broadcast_to
-from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, with_layout_order
 
 _ROWS = (0, 1)
 _SAFE = 1e-300
@@ -63,7 +63,7 @@ def _like_stacks(b: Builder, result: Operand, stacks: Sequence[Array]) -> Array:
     """Each result lies row by row, and they follow each other as the matrices of the stacks do."""
     firsts = [stack.remapped(stack.shape[:-2], lambda at: (*at, ZERO, ZERO)) for stack in stacks]
     batch = common_order(b, firsts) or ()
-    return in_order(b, result.array, (*batch, *range(len(batch), result.ndim)))
+    return with_layout_order(b, result.array, (*batch, *range(len(batch), result.ndim)))
 
 
 def _calling_lapack(
@@ -229,7 +229,7 @@ def matrix_power(b: Builder, a: Operand, n: int) -> Operand:
     if n <= 0:
         unit = np.broadcast_to(traced(b, eye(b, size, dtype=a.dtype)), a.shape)
         return (
-            in_order(b, untraced(np.copy(unit)), copy_order(b, a.array))
+            with_layout_order(b, untraced(np.copy(unit)), copy_order(b, a.array))
             if n == 0
             else matrix_power(b, inv(b, a.array), -n)
         )

@@ -21,7 +21,7 @@ from dataflow.numpy_frontend.library.entries import (
 )
 from dataflow.numpy_frontend.library.reductions import NO_ORDER, accumulator, finished, reduced, reduced_axes
 from dataflow.numpy_frontend.library.tracing import traced
-from dataflow.numpy_frontend.library.views import as_line, moveaxis, part_of, with_new_axes
+from dataflow.numpy_frontend.library.views import as_line, part_of, with_axes_moved, with_new_axes
 
 _BLOCK = 128
 """The extreme of a block is found by the vector units. Only the best block is then searched element by element."""
@@ -62,7 +62,7 @@ def _register(operation: str, function: Any) -> None:
         if a.dtype.kind == "c":
             raise CodeError(NO_ORDER)
         axes = reduced_axes(b, axis, a)
-        lines = moveaxis(b, a, axes, -1) if len(axes) == 1 else as_line(b, a)
+        lines = with_axes_moved(b, a, axes, -1) if len(axes) == 1 else as_line(b, a)
         require_positive(b, length := lines.shape[-1], f"attempt to get {function.__name__} of an empty sequence")
         is_long_row = lines.order[-1] == lines.ndim - 1 and (length.value is None or length.value > _BLOCK)
         result = accumulator(b, lines.shape[:-1], integer(ZERO))

@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.library.reductions import accumulator, finished
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_shapes, broadcast_to, store_result
-from dataflow.numpy_frontend.operations.layouts import is_c_contiguous, numpy_order
+from dataflow.numpy_frontend.operations.layouts import is_row_by_row, numpy_order
 from dataflow.numpy_frontend.operations.shapes import as_axis, as_sizes
 
 
@@ -106,7 +106,7 @@ def _batched(b: Builder, array: Array, batch: Sequence[Poly], core: list[str]) -
 def dot(b: Builder, x: Array, y: Array, /, out: Any = None) -> Any:
     pairs = [(-1, -min(2, y.ndim))] if x.ndim and y.ndim else []
     result = _summed_over(b, "dot", x, y, pairs)
-    if pairs and isinstance(out, Array) and (out.dtype != result.dtype or not is_c_contiguous(b, out)):
+    if pairs and isinstance(out, Array) and (out.dtype != result.dtype or not is_row_by_row(b, stored(b, out))):
         raise ValueError("dot's output must have the result's dtype, and be contiguous in C's order")
     return delivered(b, result if pairs else _scaled(b, result, x, y), out, "dot")
 

@@ -32,7 +32,8 @@ from dataflow.numpy_frontend.core.scalars import (
     truncated,
 )
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, FUNCTIONS, implements
-from dataflow.numpy_frontend.operations.elementwise import as_array, ufunc
+from dataflow.numpy_frontend.library.ufuncs import power_operator
+from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc
 from dataflow.numpy_frontend.operations.indexing import get_item
 from dataflow.numpy_frontend.operations.layouts import copy_order
 from dataflow.numpy_frontend.operations.python_numbers import is_python_integer, operated
@@ -135,7 +136,7 @@ def _abs(b: Builder, value: Any) -> Any:
 @implements(pow)
 def _pow(b: Builder, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
-        return (operated if is_number(base) and is_number(exp) else ufunc)(b, "power", base, exp)
+        return operated(b, "power", base, exp) if is_number(base) and is_number(exp) else power_operator(b, base, exp)
     if not all(isinstance(one, bool) or is_python_integer(one) for one in (base, exp, mod)):
         raise TypeError("pow() with a modulus takes only Python's integers")
     return b.call(_modular_power, base, exp, mod)
@@ -295,16 +296,20 @@ FUNCTIONS.update((kind, partial(_cast, np.dtype(name))) for kind, name in _SCALA
 
 
 def _shape(b: Builder, value: Any) -> tuple[int | Typed, ...]:
-    return tuple(python_integer(b.simplified(size)) for size in as_array(b, value).shape)
+    return tuple(python_integer(b.simplified(size)) for size in measured(b, value).shape)
+
+
+def _dtype(b: Builder, value: Any) -> Any:
+    return (measured(b, value) if isinstance(value, Array) else value).dtype
 
 
 ATTRIBUTES.update(
     shape=_shape,
-    ndim=lambda b, value: as_array(b, value).ndim,
-    size=lambda b, value: python_integer(b.simplified(as_array(b, value).size)),
-    dtype=lambda b, value: value.dtype,
-    itemsize=lambda b, value: value.dtype.itemsize,
-    nbytes=lambda b, value: python_integer(as_array(b, value).size * value.dtype.itemsize),
+    ndim=lambda b, value: measured(b, value).ndim,
+    size=lambda b, value: python_integer(b.simplified(measured(b, value).size)),
+    dtype=_dtype,
+    itemsize=lambda b, value: _dtype(b, value).itemsize,
+    nbytes=lambda b, value: python_integer(measured(b, value).size * value.dtype.itemsize),
     real=partial(_part, "real"),
     imag=partial(_part, "imag"),
 )

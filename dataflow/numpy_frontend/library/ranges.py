@@ -6,17 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from codegen.expr import FLOAT64, INT64, UINT64, DType
+from codegen.expr import FLOAT64, INT64, UINT64, DType, op
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, computed
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.core.scalars import as_exact_integer, as_integer, as_scalar
 from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.views import as_line, with_new_axes
-from dataflow.numpy_frontend.operations.elementwise import broadcast_to, where
+from dataflow.numpy_frontend.operations.elementwise import broadcast_to, elementwise, where
 from dataflow.numpy_frontend.operations.python_numbers import operated
 from dataflow.numpy_frontend.operations.shapes import require_addressable
 
@@ -30,16 +30,19 @@ def counting(b: Builder, count: Poly) -> Operand:
 
 
 def _rounded(product: Operand) -> Operand:
-    """A product that is also compared cannot be fused with the sum that follows it."""
-    return np.where(product == product, product, np.nan) if product.dtype.kind == "f" else product
+    """A product that is rounded before the sum that follows it, and so is no part of a fused multiply-add."""
+    if product.dtype.kind != "f":
+        return product
+    b = product.builder
+    return traced(b, elementwise(b, lambda value: Typed(op("rounded", value.expr)), product.value))
 
 
 def _integer_count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
-    stride = as_integer(b, step.value)
+    stride = as_exact_integer(b, step.value)
     if (own := result_type(start, stop)).kind in "iu" and own != INT64:  # NumPy subtracts in that type, and wraps
         span = as_integer(b, (stop - start).value)
     else:
-        span = as_integer(b, stop.value) - as_integer(b, start.value)
+        span = as_exact_integer(b, stop.value) - as_exact_integer(b, start.value)
         if not b.is_small(span, 2**63):
             b.require(non_negative(2**63 - 1 - span, 2**63 + span), OverflowError, "the range is wider than 64 bits")
     if b.same(stride, 0):
@@ -84,7 +87,7 @@ def arange(
         raise CodeError("arange of complex numbers or booleans is not supported")
     require_addressable(b, [count := _count(b, start, stop, step)], dtype.itemsize)
     if common == INT64 and dtype.kind in "iu":
-        first, stride = as_integer(b, start.value), as_integer(b, step.value)
+        first, stride = as_integer(b, start.value), as_exact_integer(b, step.value)
         return computed(b, dtype, (count,), lambda index: integer(first + index[0] * stride), cheap=True)
     origin, second, position = start.to(dtype), (start + step).to(dtype), counting(b, count)
     values = origin + _rounded(position.to(dtype) * (second - origin))

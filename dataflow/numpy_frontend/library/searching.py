@@ -21,10 +21,10 @@ from dataflow.numpy_frontend.library.entries import Offset, Operand, delivered, 
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
-from dataflow.numpy_frontend.library.views import as_line, moveaxis, with_rank
+from dataflow.numpy_frontend.library.views import as_line, with_axes_moved, with_rank
 from dataflow.numpy_frontend.operations import indexing
 from dataflow.numpy_frontend.operations.elementwise import assign, elementwise
-from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, in_order
+from dataflow.numpy_frontend.operations.layouts import common_order, copy_order, with_layout_order
 from dataflow.numpy_frontend.operations.shapes import require_addressable
 
 _SORTS = (None, "stable", "mergesort", "quicksort", "heapsort")
@@ -73,7 +73,7 @@ def unravel_index(b: Builder, indices: Operand, shape: Shape) -> tuple[Operand, 
     if not flat.ndim or not found:
         return tuple(found)
     order = (*(common_order(b, [flat.array]) or range(flat.ndim)), flat.ndim)
-    table = traced(b, in_order(b, np.stack(found, axis=-1).array, order)).kept()
+    table = traced(b, with_layout_order(b, np.stack(found, axis=-1).array, order)).kept()
     return tuple(table[..., axis] for axis in range(len(shape)))
 
 
@@ -147,7 +147,7 @@ def interp(
     ends = (fp[at] if given is None else given.to(fp.dtype) for given, at in ((left, 0), (right, -1)))
     result = np.where((x < xp[0]) | (x > xp[-1]), np.where(x < xp[0], *ends), between)
     result = np.where(np.isnan(x) & (xp.shape[0] > traced(b, 1)), x, result)
-    return delivered(b, in_order(b, result.array, None), None, "interp")
+    return delivered(b, with_layout_order(b, result.array, None), None, "interp")
 
 
 def _on_line(x: Operand, x0: Operand, x1: Operand, y0: Operand, y1: Operand) -> Operand:
@@ -215,7 +215,7 @@ def _numpy_argsort(keys: Any, positions: Any, kind: str | None) -> None:
 @entry(np.sort)
 def sort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
     result = copied(b, as_line(b, a)) if axis is None else copied(b, a, copy_order(b, a))
-    lines = stored(b, moveaxis(b, result, axis or 0, -1))
+    lines = stored(b, with_axes_moved(b, result, axis or 0, -1))
     with _calling_numpy(b, "numpy:ndarray.sort", [operand(lines, writes=True)], kind, stable):
         _merge_sort(b, lines, lines, positions=False)
     return result
@@ -229,8 +229,8 @@ def sort_method(b: Builder, a: Array, axis: int = -1, kind: Any = None, *, stabl
 @entry(np.argsort, method="argsort")
 def argsort(b: Builder, a: Array, axis: int | None = -1, kind: Any = None, *, stable: bool = False) -> Array:
     a = as_line(b, a) if axis is None else with_rank(a, 1)
-    keys, result = in_memory(b, moveaxis(b, a, axis or 0, -1)), empty(b, INT64, a.shape)
-    lines = stored(b, moveaxis(b, result, axis or 0, -1))
+    keys, result = in_memory(b, with_axes_moved(b, a, axis or 0, -1)), empty(b, INT64, a.shape)
+    lines = stored(b, with_axes_moved(b, result, axis or 0, -1))
     operands = operand(keys), operand(lines, reads=False, writes=True)
     with _calling_numpy(b, f"{__name__}:{_numpy_argsort.__name__}", operands, kind, stable):
         _merge_sort(b, keys, lines, positions=True)

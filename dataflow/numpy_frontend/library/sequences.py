@@ -11,17 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, UINT64, op
+from codegen.expr import BOOL, INT64, op
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.compiler.ir.affine import equal
-from dataflow.compiler.python.arithmetic import compare
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED, Builder
 from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, named_mixed, selected, types_of
 from dataflow.numpy_frontend.core.mixed_lists import is_mixed_list
 from dataflow.numpy_frontend.core.scalars import (
-    TOO_LARGE,
+    as_exact_integer,
     as_integer,
     as_scalar,
     is_number,
@@ -32,7 +31,7 @@ from dataflow.numpy_frontend.core.scalars import (
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Traits, implements
 from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Mixed, Series, is_dynamic, plain
 from dataflow.numpy_frontend.library.python_functions import extreme
-from dataflow.numpy_frontend.operations.elementwise import as_array, ufunc, unwrapped
+from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
 from dataflow.numpy_frontend.operations.python_numbers import operated
 from dataflow.numpy_frontend.operations.shapes import as_shape, unravelled
 
@@ -94,20 +93,11 @@ def _not_negative(b: Builder, value: Poly) -> Poly:
     return value if b.proves(value) else maximum(0, value)
 
 
-def as_bound(b: Builder, value: Any) -> int | Typed:
-    """An integer whose very value counts, unlike that of an index, which only has to be seen to be too large."""
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
-        raise CodeError(TOO_LARGE)
-    if is_number(value) and (number := as_scalar(value)).dtype == UINT64:
-        b.require(compare("less", number, literal(2**63)), OverflowError, TOO_LARGE)
-    return python_integer(as_integer(b, value, "a bound"))
-
-
 @implements(range, reads=int)
 def _range(b: Builder, *args: Any) -> Series:
     if not 1 <= len(args) <= 3:
         raise TypeError(f"range expected one to three arguments, got {len(args)}")
-    bounds = [as_integer(b, arg if isinstance(arg, Poly) else as_bound(b, arg)) for arg in args]
+    bounds = [as_exact_integer(b, arg) for arg in args]
     start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
     b.require(op("logical_not", equal(step, 0)), ValueError, "range() arg 3 must not be zero")
     length = _not_negative(b, -((start - stop) // (ONE if step == 0 else step)))
@@ -117,7 +107,7 @@ def _range(b: Builder, *args: Any) -> Series:
 @implements(len, takes_mixed=True)
 def _len(b: Builder, value: Any) -> Any:
     if isinstance(value, Array) and value.ndim:
-        return python_integer(b.simplified(value.shape[0]))
+        return python_integer(b.simplified(measured(b, value).shape[0]))
     if isinstance(value, Series):
         if value.bounds and not b.is_small(value.length, 2**63):
             b.require_non_negative(2**63 - 1 - value.length, OverflowError, "this range has too many items for len")
@@ -138,7 +128,7 @@ def _enumerated_index(b: Builder, first: Any, steps: Poly) -> Any:
 
 @implements(enumerate, takes_mixed=True, gives_iterator=True)
 def _enumerate(b: Builder, iterable: Any, start: Any = 0) -> Any:
-    first = Typed(as_dtype(start, INT64)) if isinstance(start, Mixed) else as_bound(b, start)
+    first = Typed(as_dtype(start, INT64)) if isinstance(start, Mixed) else python_integer(as_exact_integer(b, start))
     if (series := as_series(b, iterable)) is None:
         return tuple((_enumerated_index(b, first, as_poly(at)), item) for at, item in enumerate(unrolled(b, iterable)))
     return Series(series.length, lambda at: (_enumerated_index(b, first, at), series.item(at)), (series,))

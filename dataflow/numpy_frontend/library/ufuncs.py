@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import COMPARISONS, FLOAT64, INT64, REDUCTIONS, DType, Op
+from codegen.expr import COMPARISONS, FLOAT64, INT64, REDUCTIONS, DType, Op, negated
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend.core.arrays import Array, element_type
+from dataflow.numpy_frontend.core.arrays import Array, cell, element_type
 from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.scalars import named
+from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named, scalar
 from dataflow.numpy_frontend.library.creation import store_masked
 from dataflow.numpy_frontend.library.entries import Operand, entry
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import with_new_axes
 from dataflow.numpy_frontend.operations import elementwise
 from dataflow.numpy_frontend.operations.indexing import set_item
-from dataflow.numpy_frontend.operations.layouts import common_order, in_order
+from dataflow.numpy_frontend.operations.layouts import common_order, with_layout_order
 
 _NATIVE = """
     add subtract multiply divide floor_divide remainder fmod power negative positive absolute fabs sign conjugate gcd
@@ -80,6 +80,11 @@ def _log_of_sum(x: Operand, y: Operand, scale: float) -> Operand:
     return np.where(x == y, x + math.log(2) / scale, np.maximum(x, y) + np.log1p(np.exp(-abs(x - y) * scale)) / scale)
 
 
+def _float_power(x: Operand, y: Operand) -> Operand:
+    """Unlike `np.power`, it never takes a square root instead."""
+    return traced(x.builder, elementwise.elementwise(x.builder, partial(scalar, x.builder, "power"), x.value, y.value))
+
+
 def _ldexp(x: Operand, exponent: Operand) -> Operand:
     """In three steps, so that no power overflows where the result does not."""
     whole = np.clip(exponent.to(INT64), -2200, 2200)
@@ -90,7 +95,7 @@ def _ldexp(x: Operand, exponent: Operand) -> Operand:
 _DERIVED: dict[np.ufunc, Callable[..., Operand]] = {
     np.square: lambda x: x**2,
     np.reciprocal: _reciprocal,
-    np.float_power: np.power,
+    np.float_power: _float_power,
     **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
     **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
     np.heaviside: lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
@@ -127,7 +132,7 @@ def _applied(b: Builder, ufunc: np.ufunc, operands: list[Operand], dtype: DType 
     result = formula(*operands) if formula else elementwise.ufunc(b, ufunc.__name__, *(one.value for one in operands))
     if not any(one.ndim for one in operands):
         return traced(b, result)[()]
-    return traced(b, in_order(b, traced(b, result).array, order) if formula else result)
+    return traced(b, with_layout_order(b, traced(b, result).array, order) if formula else result)
 
 
 def _register(ufunc: np.ufunc) -> None:
@@ -154,6 +159,33 @@ def _register(ufunc: np.ufunc) -> None:
 
 for _ufunc in UFUNCS:
     _register(_ufunc)
+
+
+def power_operator(b: Builder, base: Any, exponent: Any) -> Array | Typed:
+    """`base ** exponent` with an array on either side. For three Python numbers NumPy calls another ufunc instead.
+
+    That shows in the type of a boolean's square, and in the infinities and the signs of zeros of complex numbers.
+    """
+    power = as_scalar(exponent) if is_number(exponent) else None
+    if not isinstance(base, Array) or power is None or power.nature is Nature.STRONG:
+        return elementwise.ufunc(b, "power", base, exponent)
+    if base.dtype.kind == "b" and power.dtype.kind == "i" and power.literal == 2:
+        return np.square(traced(b, base)).value
+    special, other = {"i": (-1, np.reciprocal), "f": (0.5, np.sqrt)}.get(power.dtype.kind, (None, None))
+    if base.dtype.kind != "c" or other is None or power.literal not in (None, special):
+        return elementwise.ufunc(b, "power", base, exponent)
+    if power.literal is not None:
+        return other(traced(b, base)).value
+
+    def element(z: Typed) -> Typed:
+        result = cell(b, z := named(b, z))
+        with b.when(is_special := scalar(b, "equal", power, special).expr):
+            result.put((), other(traced(b, z)).value)
+        with b.when(negated(is_special)):
+            result.put((), scalar(b, "power", z, power))
+        return result.at(())
+
+    return elementwise.elementwise(b, element, base)
 
 
 @entry(np.divmod)

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.compiler.ir.nodes import row_major
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.core.scalars import as_constant, as_scalar, is_number
+from dataflow.numpy_frontend.core.scalars import as_constant, is_number
 from dataflow.numpy_frontend.library.entries import (
     Offset,
     Operand,
+    Prototype,
     as_axes,
     entry,
     is_one,
@@ -28,6 +28,7 @@ from dataflow.numpy_frontend.library.entries import (
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.operations import elementwise
 from dataflow.numpy_frontend.operations.indexing import get_item
+from dataflow.numpy_frontend.operations.layouts import is_row_by_row
 from dataflow.numpy_frontend.operations.shapes import (
     as_axis,
     as_shape,
@@ -54,22 +55,28 @@ def with_rank(array: Array, rank: int) -> Array:
     return with_new_axes(array, range(rank - array.ndim)) if array.ndim < rank else array
 
 
+def _scalar_if_given(given: Operand, result: Array) -> Array | Typed:
+    """A NumPy scalar that is rearranged into no axes stays a scalar. A Python number becomes an array."""
+    is_scalar = isinstance(given.value, Typed) and given.value.nature is Nature.STRONG
+    return elementwise.unwrapped(result) if is_scalar else result
+
+
 def _read_only(array: Array) -> Array:
     return View(array.memory, array.shape, array.index, array.part, False) if isinstance(array, View) else array
 
 
 @entry(np.shape)
-def shape(b: Builder, a: Array) -> Shape:
+def shape(b: Builder, a: Prototype) -> Shape:
     return a.shape
 
 
 @entry(np.ndim)
-def ndim(b: Builder, a: Array) -> int:
+def ndim(b: Builder, a: Prototype) -> int:
     return a.ndim
 
 
 @entry(np.size)
-def size(b: Builder, a: Array, axis: int | None = None) -> Poly:
+def size(b: Builder, a: Prototype, axis: int | None = None) -> Poly:
     return a.size if axis is None else a.shape[as_axis(b, axis, a.ndim)]
 
 
@@ -79,17 +86,16 @@ def is_scalar(b: Builder, element: Any) -> bool:
 
 
 @entry(np.iscomplexobj)
-def is_complex(b: Builder, x: Array) -> bool:
+def is_complex(b: Builder, x: Prototype) -> bool:
     return x.dtype.kind == "c"
 
 
 @entry(np.isrealobj)
-def is_real(b: Builder, x: Array) -> bool:
+def is_real(b: Builder, x: Prototype) -> bool:
     return x.dtype.kind != "c"
 
 
-@entry(np.reshape)
-def reshape(b: Builder, a: Array, shape: Any, order: str = "C") -> Array:
+def _reshape(b: Builder, a: Array, shape: Any, order: str) -> Array:
     sizes = as_sizes(b, shape)
     if b.assumptions.value_of(b.simplified(a.size)) == 0:  # otherwise the number of elements limits each size
         require_addressable(b, sizes, a.dtype.itemsize)
@@ -98,15 +104,20 @@ def reshape(b: Builder, a: Array, shape: Any, order: str = "C") -> Array:
     return transposed(reshaped(b, transposed(a), sizes[::-1]))
 
 
+@entry(np.reshape)
+def reshape(b: Builder, a: Operand, shape: Any, order: str = "C") -> Array | Typed:
+    return _scalar_if_given(a, _reshape(b, a.array, shape, order))
+
+
 @entry(method="reshape")
-def reshape_method(b: Builder, a: Array, first: Any, /, *others: Any, order: str = "C") -> Array:
+def reshape_method(b: Builder, a: Operand, first: Any, /, *others: Any, order: str = "C") -> Array | Typed:
     return reshape(b, a, (first, *others) if others else first, order)
 
 
 @entry(np.ravel, method="ravel")
 def ravel(b: Builder, a: Array, order: str = "C") -> Array:
     """Unlike `reshape`, it copies unless the elements are neighbours."""
-    flat = reshape(b, a, a.size, order)
+    flat = _reshape(b, a, a.size, order)
     if not isinstance(flat, View) or b.same(flat.size, 1):
         return flat
     layout = flat.strides()
@@ -124,16 +135,9 @@ def as_line(b: Builder, a: Array) -> Array:
     return reshaped(b, a, [a.size]) if a.ndim < 2 or is_row_by_row(b, a) else flatten(b, a)
 
 
-def is_row_by_row(b: Builder, a: Array) -> bool:
-    """Whether it is in memory, and contiguous in C's order."""
-    layout = a.strides() if isinstance(a, View) else None
-    return layout is not None and all(map(b.same, layout[1], row_major(a.shape)))
-
-
 @entry(np.transpose, np.permute_dims)
 def transpose(b: Builder, a: Operand, axes: Any = None) -> Any:
-    result = transposed(a.array, None if axes is None else as_axes(b, axes, a.ndim))
-    return a if is_number(a.value) and a.value.nature is Nature.STRONG else result
+    return _scalar_if_given(a, transposed(a.array, None if axes is None else as_axes(b, axes, a.ndim)))
 
 
 @entry(method="transpose", attribute="T")
@@ -153,7 +157,11 @@ def matrix_transpose(b: Builder, x: Array) -> Array:
 
 
 @entry(np.moveaxis)
-def moveaxis(b: Builder, a: Array, source: Any, destination: Any) -> Array:
+def moveaxis(b: Builder, a: Operand, source: Any, destination: Any) -> Array | Typed:
+    return _scalar_if_given(a, with_axes_moved(b, a.array, source, destination))
+
+
+def with_axes_moved(b: Builder, a: Array, source: Any, destination: Any) -> Array:
     moved = dict(zip(as_axes(b, destination, a.ndim), as_axes(b, source, a.ndim), strict=True))
     others = (axis for axis in range(a.ndim) if axis not in moved.values())
     return transposed(a, [moved[axis] if axis in moved else next(others) for axis in range(a.ndim)])
@@ -165,17 +173,15 @@ def expand_dims(b: Builder, a: Array, axis: Any) -> Array:
 
 
 @entry(np.squeeze, method="squeeze")
-def squeeze(b: Builder, a: Any, axis: Any = None) -> Any:
-    if is_number(a) and as_scalar(a).nature is Nature.STRONG:
-        return a
-    a = elementwise.as_array(b, a)
+def squeeze(b: Builder, a: Operand, axis: Any = None) -> Array | Typed:
     axes = [one for one in as_axes(b, axis, a.ndim) if axis is not None or is_one(b, a.shape[one])]
     for one in axes:
         b.require_same(a.shape[one], ONE, "cannot select an axis to squeeze out which has size not equal to one")
     kept = [one for one in range(a.ndim) if one not in axes]
-    return a.remapped(
+    result = a.array.remapped(
         [a.shape[one] for one in kept], lambda at: [at[kept.index(n)] if n in kept else ZERO for n in range(a.ndim)]
     )
+    return _scalar_if_given(a, result)
 
 
 @entry(np.atleast_1d)
@@ -226,7 +232,7 @@ def rot90(b: Builder, m: Operand, k: int = 1, axes: Any = (0, 1)) -> Operand:
 def diagonal_of(b: Builder, a: Array, offset: Poly, axis1: int, axis2: int) -> Array:
     """Along a new last axis. Unlike NumPy's, it may be written."""
     rows, columns = as_axes(b, (axis1, axis2), a.ndim)
-    matrices = moveaxis(b, a, (rows, columns), (-2, -1))
+    matrices = with_axes_moved(b, a, (rows, columns), (-2, -1))
     down, right = (ZERO, offset) if b.holds(offset) else (maximum(0, -offset), maximum(0, offset))
     length = minimum(a.shape[rows] - down, a.shape[columns] - right)
     shape = *matrices.shape[:-2], b.simplified(length if b.holds(length) else maximum(0, length))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, FALSE, INT64, DType, op
+from codegen.expr import BOOL, FALSE, INT64, Const, DType, op
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.traversal import walk
-from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, common_type, converted, literal
 from dataflow.numpy_frontend.core.arrays import (
     Array,
     Computed,
@@ -24,6 +24,7 @@ from dataflow.numpy_frontend.core.arrays import (
     copied,
     element_type,
     empty,
+    run_checks,
     stored,
 )
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape, shown
@@ -59,6 +60,12 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
     if len(value) > _MOST_LISTED:
         raise CodeError(f"a sequence of more than {_MOST_LISTED} items is too long to unroll. Pass an array.")
     return _listed(b, [as_array(b, item, dtype) for item in value], dtype)
+
+
+def measured(b: Builder, value: Any) -> Array:
+    """An array of which only the shape or the type is needed. What its elements would raise is raised all the same."""
+    run_checks(b, array := as_array(b, value))
+    return array
 
 
 def _table(b: Builder, values: np.ndarray) -> Array:
@@ -187,10 +194,24 @@ def _sample(array: Array) -> Typed:
 def ufunc(b: Builder, name: str, *operands: Any) -> Array | Typed:
     """NumPy's ufunc of that name, among those that `codegen` has."""
     formulas = [as_scalar(one) if is_number(one) else getattr(one, "formula", None) for one in operands]
-    result = elementwise(b, partial(scalar, b, name), *operands)
+    is_one_exponent = name == "power" and (is_number(operands[1]) or getattr(operands[1], "ndim", 1) == 0)
+    result = elementwise(b, partial(_power_or_root, b) if is_one_exponent else partial(scalar, b, name), *operands)
     if isinstance(result, Computed) and all(formula is not None for formula in formulas):
         result.formula = name, *formulas
     return result
+
+
+def _power_or_root(b: Builder, base: Typed, exponent: Typed) -> Typed:
+    """Given 0.5 as the one exponent of all elements, `np.power` takes square roots. They differ for -0 and -inf."""
+    dtype = common_type(base.type, exponent.type).dtype
+    if dtype.kind != "f" or exponent.dtype.kind != "f":
+        return scalar(b, "power", base, exponent)
+    base, exponent = named(b, assignable(b, base, dtype)), assignable(b, exponent, dtype)
+    if isinstance(exponent.expr, Const):
+        return scalar(b, "sqrt", base) if exponent.expr.value == 0.5 else scalar(b, "power", base, exponent)
+    sign = where(scalar(b, "less", base, 0), literal(np.nan), scalar(b, "copysign", 1.0, base), dtype)
+    correction = where(scalar(b, "equal", exponent, 0.5), sign, literal(1), dtype)
+    return scalar(b, "multiply", scalar(b, "power", base, exponent), correction)  # a call in a branch is not vectorised
 
 
 def where(condition: Typed, then: Typed, otherwise: Typed, dtype: DType) -> Typed:
@@ -214,24 +235,17 @@ def assign(b: Builder, target: View, value: Any) -> None:
         target.memory, target.index, target.part,
     ):  # fmt: skip
         return
-    before = target.memory.written
+    memory, before = target.memory, target.memory.written
     with b.nested() as direct, b.each(target.shape, target.order) as index:
         target.put(index, source.at(index))
-    if not _reads_what_it_wrote(b, direct, target):
-        if not target.memory.born and any(statement.may_fail for statement in walk(tuple(direct))):
-            after, target.memory.written = target.memory.written, before
-            _check_first(b, source, target)
-            target.memory.written = after
-        b.block += direct
+    after, memory.written = memory.written, before  # none of that is emitted yet
+    if _reads_what_it_wrote(b, direct, target):
+        assign(b, target, copied(b, source, target.order))
         return
-    target.memory.written = before
-    assign(b, target, copied(b, source, target.order))
-
-
-def _check_first(b: Builder, source: Array, target: View) -> None:
-    """A dry run, of which only the checks survive. An assignment that fails leaves the caller's array as it was."""
-    with b.each(target.shape, target.order) as index:
-        source.at(index)
+    if memory.is_argument and any(statement.may_fail for statement in walk(tuple(direct))):
+        run_checks(b, source, target.order)  # an assignment that fails leaves the caller's array as it was
+    b.block += direct
+    memory.written = after
 
 
 def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) -> bool:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, UINT64, Expr, Op, op
+from codegen.expr import BOOL, INT64, UINT64, Expr, op
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import equal, non_negative
-from dataflow.compiler.ir.traversal import read_by, walk
+from dataflow.compiler.ir.affine import equal, non_negative, opaque
+from dataflow.compiler.ir.traversal import read_by
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, copied, stored
+from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, copied, dry_run, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, assignable, is_number, to_python
+from dataflow.numpy_frontend.core.scalars import (
+    as_exact_integer,
+    as_integer,
+    as_scalar,
+    assignable,
+    is_number,
+    to_python,
+)
 from dataflow.numpy_frontend.core.values import Series
 from dataflow.numpy_frontend.operations.elementwise import (
     as_array,
@@ -76,7 +83,7 @@ def _clamped_by_the_run(b: Builder, at: Poly, size: Poly, low: Poly, may_wrap: b
             return bound
     value = _from_start(at, size) if may_wrap else ir.Index(at)
     value = op("maximum", op("minimum", value, ir.Index(size + low)), ir.Index(low))
-    known[size] = bound = as_integer(b, Typed(Op("cast", (value,), INT64)))
+    known[size] = bound = as_integer(b, Typed(opaque(value)))
     b.assume(bound - low, size + low - bound)
     b.reach[str(bound)] = (size + 1,)
     return bound
@@ -137,7 +144,9 @@ def _part(b: Builder, item: Any) -> Any:
         return astype(b, value, INT64) if value.dtype == UINT64 else value  # which wraps, in NumPy too
     if value.dtype == BOOL:
         raise CodeError("a single True or False as an index is not supported. Use int() or an if.")
-    return as_integer(b, value)
+    if isinstance(item, int) and not -(2**63) <= item < 2**63:
+        raise IndexError(f"index {item} is out of bounds for any array")
+    return as_exact_integer(b, value)
 
 
 class _Key(NamedTuple):
@@ -175,13 +184,6 @@ def _applied(b: Builder, array: Array, key: Any) -> _Key:
     advanced = [at for at, part in enumerate(parts) if isinstance(part, Poly | Array)]
     together = bool(arrays) and advanced[-1] - advanced[0] < len(advanced)
     return _Key(base, arrays, min(arrays) if together else 0, all(isinstance(part, Poly) for part in parts))
-
-
-def raise_if_it_fails(b: Builder, array: Array) -> None:
-    """For an array of which only some elements will be worked out, as in `a[indices][0]`."""
-    if not isinstance(array, View):
-        with _for_its_checks(b), b.each(array.shape) as index:
-            array.at(index)
 
 
 def get_item(b: Builder, array: Array, key: Any) -> Array | Typed:
@@ -231,7 +233,7 @@ def set_flat(b: Builder, line: View, key: Any, value: Any) -> None:
         return
     values, places = as_array(b, value, line.dtype), get_item(b, line, key)
     assert isinstance(places, Array)
-    if isinstance(values, View) and values.memory is line.memory:
+    if same_buffer(values, line):
         raise CodeError("NumPy would read these values while it overwrites them through `.flat`. Assign a .copy().")
     count, shape = b.simplified(values.size), places.shape
     is_enough = b.holds(count - places.size)
@@ -262,19 +264,10 @@ def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | N
         with loops(shape) as index, nullcontext() if mask is None else b.when(mask.at(index).expr):
             use(place(index), source.at(index))
 
-    if not target.memory.born:  # the caller would see what was written before an error, and NumPy writes nothing
-        with _for_its_checks(b):
+    if target.memory.is_argument:  # the caller would see what was written before an error, and NumPy writes nothing
+        with dry_run(b):
             each_element(b.each, lambda at, value: None)
     each_element(b.in_order, lambda at, value: target.put(at, value, reduction))
-
-
-@contextmanager
-def _for_its_checks(b: Builder) -> Iterator[None]:
-    """Around code that stores nothing. It is only emitted if it may raise."""
-    with b.nested() as block:
-        yield
-    if any(statement.may_fail for statement in walk(tuple(block))):
-        b.block += block
 
 
 def _reads(b: Builder, array: Array, target: View) -> bool:

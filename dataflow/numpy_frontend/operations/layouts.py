@@ -40,18 +40,23 @@ def _repeating_axes(b: Builder, array: Array) -> list[int]:
     ]
 
 
-def is_contiguous(b: Builder, array: Array) -> bool:
-    """Whether its elements are neighbours, in some order of its axes."""
+def is_packed(b: Builder, array: Array, order: Order | None = None, guard: bool = True) -> bool:
+    """Whether its elements are neighbours in memory, with the axes in this order or else in its own.
+
+    With `guard`, the answer may rest on this call's sizes and strides, which later calls are then checked for.
+    """
     if not isinstance(array, View):
         return not (isinstance(array, Computed) and array.is_strided)
-    if array.part or (layout := array.strides()) is None:
+    if array.part or (strides := array.element_strides()) is None:
         return False
-    pairs = zip(layout[1], packed_strides(array.shape, array.order), array.shape, strict=True)
-    return all(b.same(own, packed) or b.same(size, 1) for own, packed, size in pairs)
+    same = b.same if guard else lambda left, right: b.simplified(left - right) == 0
+    axes = zip(strides, packed_strides(array.shape, order or array.order), array.shape, strict=True)
+    return all(same(own, packed) or same(size, 1) for own, packed, size in axes)
 
 
-def is_c_contiguous(b: Builder, array: Array) -> bool:
-    return bool(_stand_in(b, array, 2, exact=True).flags.c_contiguous)
+def is_row_by_row(b: Builder, array: Array) -> bool:
+    """Whether it is in memory, and packed in C's order."""
+    return isinstance(array, View) and is_packed(b, array, tuple(range(array.ndim)))
 
 
 def is_column_major(b: Builder, array: Array) -> bool:
@@ -64,7 +69,7 @@ def is_column_major(b: Builder, array: Array) -> bool:
 def _stand_in(b: Builder, array: Array, length: int, exact: bool) -> np.ndarray:
     """With that length for all axes that are not of length 1. An `exact` one adds guards on sizes and strides."""
     shape = [1 if (b.same(size, 1) if exact else b.simplified(size) == ONE) else length for size in array.shape]
-    repeating, gap = _repeating_axes(b, array), 2 if exact and not is_contiguous(b, array) else 1
+    repeating, gap = _repeating_axes(b, array), 2 if exact and not is_packed(b, array) else 1
     held = [1 if axis in repeating else shape[axis] for axis in array.order]
     values = np.ones((*held, gap), array.dtype)[..., 0].transpose(np.argsort(array.order))
     return np.broadcast_to(values, shape) if repeating else values
@@ -110,7 +115,7 @@ def copy_order(b: Builder, array: Array, letter: str = "K") -> Order:
     return numpy_order(b, np.empty_like, array) or array.order
 
 
-def in_order(b: Builder, array: Array, order: Order | None) -> Array:
+def with_layout_order(b: Builder, array: Array, order: Order | None) -> Array:
     """A new array that nothing else refers to, as it would be if it were laid out so. None is row by row."""
     order = order or tuple(range(array.ndim))
     if moving_axes(b, array.shape, order) == moving_axes(b, array.shape, array.order):

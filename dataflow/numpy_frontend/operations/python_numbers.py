@@ -99,7 +99,7 @@ def _long_division(b: Builder, dividend: Expr, divisor: Expr) -> Expr:
 
 def _power(b: Builder, base: Typed, exponent: Typed) -> Typed:
     _require_defined_power(b, base, exponent)
-    if exponent.literal == 0.5 and base.dtype.kind == "f":  # unlike a root, it is positive for -0 and for -inf
+    if exponent.literal == 0.5 and base.dtype.kind == "f":  # a finite negative base has raised by now
         return Typed(op("sqrt", op("absolute", base.expr)), Nature.WEAK)
     result = Typed(scalar(b, "power", base, exponent).expr, Nature.WEAK)
     shrinks = isinstance(exponent.literal, float) and 0 <= exponent.literal <= 1

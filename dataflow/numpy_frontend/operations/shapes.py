@@ -22,12 +22,12 @@ _Groups = list[tuple[list[int], list[int]]]
 """Runs of old and of new axes that hold the same elements."""
 
 
-def as_sizes(b: Builder, value: Any) -> Shape:
+def as_sizes(b: Builder, value: Any, read: Callable[[Builder, Any], Poly] = as_integer) -> Shape:
     """An integer, or a sequence of them."""
     if isinstance(value, Array) and value.ndim == 1:
         value = [value.at((ZERO + at,)) for at in range(b.constant(value.shape[0], "the length of a shape"))]
     alone = is_number(value) or isinstance(value, Poly | Array)
-    return tuple(as_integer(b, size) for size in ([value] if alone else value))
+    return tuple(read(b, size) for size in ([value] if alone else value))
 
 
 def as_shape(b: Builder, value: Any) -> Shape:

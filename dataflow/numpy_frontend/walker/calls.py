@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
-from dataflow.numpy_frontend.core.scalars import is_number
+from dataflow.numpy_frontend.core.scalars import as_exact_integer, is_number, python_integer
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Implementation, Traits
 from dataflow.numpy_frontend.core.values import (
     Choice,
@@ -34,7 +34,6 @@ from dataflow.numpy_frontend.core.values import (
     mapped,
     plain,
 )
-from dataflow.numpy_frontend.library.sequences import as_bound
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.lists import emptiness_tag, with_lists_as_arrays
@@ -73,7 +72,7 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     if (traits := _traits(function)).reads is int:
         args = mapped(args, as_index_value)
     if function is range:  # whatever their types, the bounds make the same loop
-        args = [for_each_case(b, partial(as_bound, b), arg) for arg in args]
+        args = [for_each_case(b, lambda bound: python_integer(as_exact_integer(b, bound)), arg) for arg in args]
     is_our_own = isinstance(function, Method) and isinstance(function.owner, list | dict | Series | Choice)
     if is_our_own or traits.takes_mixed:
         result = for_each_fork(b, partial(_library_call, b, function, name), args, kwargs)

@@ -21,7 +21,8 @@ from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, to_python
 from dataflow.numpy_frontend.core.table import FUNCTIONS
 from dataflow.numpy_frontend.core.values import Choice, Fork, Mixed, Series, choice_in, holds_dynamic, is_dynamic, plain
 from dataflow.numpy_frontend.library.python_functions import only_element
-from dataflow.numpy_frontend.operations.elementwise import as_array, store_result, ufunc
+from dataflow.numpy_frontend.library.ufuncs import power_operator
+from dataflow.numpy_frontend.operations.elementwise import store_result, ufunc
 from dataflow.numpy_frontend.operations.python_numbers import LowBits, exactly, is_python_integer, operated
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.lists import append, changed, items_of, on_sequences, repeated, with_lists_as_arrays
@@ -78,8 +79,8 @@ def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
         return on_sequences(b, name, *operands)
     if any(operand is None for operand in operands) and name not in ("equal", "not_equal"):
         raise TypeError(f"unsupported operand type for {name}: 'NoneType'")
-    if name == "power" and type(operands[1]) is int and operands[1] == 2 and operands[0].dtype == BOOL:
-        return as_array(b, operands[0], np.dtype("int8"))
+    if name == "power":
+        return plain(power_operator(b, *operands))
     return plain(ufunc(b, name, *operands))
 
 

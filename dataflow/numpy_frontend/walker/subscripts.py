@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
-from dataflow.numpy_frontend.core.arrays import Array, View, stored
+from dataflow.numpy_frontend.core.arrays import Array, View, run_checks, stored
 from dataflow.numpy_frontend.core.mixed import as_element, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.table import SUBSCRIPTS
 from dataflow.numpy_frontend.core.values import Choice, Series, choice_in, mapped, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, require_castable
-from dataflow.numpy_frontend.operations.indexing import get_item, raise_if_it_fails, set_flat, set_item
+from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_item
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.lists import sequence_item, set_sequence_item, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.operators import in_place, is_numpys, operate
@@ -33,7 +33,7 @@ def get_subscript(b: JoiningBuilder, owner: Any, key: Any) -> Any:
     if choice_in(key := _as_key(b, owner, key)):
         return for_each_case(b, lambda at: get_subscript(b, owner, at), key)
     if is_numpys(owner):
-        raise_if_it_fails(b, array := as_array(b, owner))
+        run_checks(b, array := as_array(b, owner))
         return plain(get_item(b, array, key))
     if id(owner) in SUBSCRIPTS:
         return SUBSCRIPTS[id(owner)](b, key)

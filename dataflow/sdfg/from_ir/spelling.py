@@ -112,6 +112,8 @@ class Speller:
                 return self.cast(self.typed(first), first.dtype, dtype)
             case "where":
                 return ast.IfExp(self.typed(first), self.arm(args[1]), self.arm(last))
+            case "rounded":  # tasklets have no word for it, but a product that is also compared is not fused
+                return self.operation("where", (op("equal", first, first), first, Const(float("nan"), dtype)), dtype)
             case "bits" | "from_bits":
                 return ast.Call(ast.Attribute(self.typed(first), "view"), [ast.Name(_numpy_type(dtype))], [])
             case "complex" if dtype != COMPLEX128:
