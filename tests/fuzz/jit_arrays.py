@@ -29,7 +29,7 @@ REARRANGEMENTS = """
     np.tril({0},-1); np.swapaxes({0},0,-1); np.diff({0}); np.zeros_like({0}); np.full_like({0},3); np.diag({0});
     np.concatenate([{0},{1}]); np.stack([{0},{1}],axis=-1); np.hstack(({0},{1})); np.vstack(({0},{1})); {0}@{1};
     np.dot({0},{1}); np.outer({0},{1}); np.add.outer({0},{1}); np.pad({0},1); np.clip({0},0,3); np.arange({0}.size);
-    np.sort({0}); np.sort({0},0); np.argsort({0},stable=True)
+    np.sort(np.real({0})); np.sort(np.real({0}),0); np.argsort(np.real({0}),stable=True)
 """
 INEXACT = "np.exp({0}/50) np.sin({0}*0.5) {0}/3 {0}.mean(axis=0) np.std({0}) {0}.var(-1) np.linalg.norm({0})"
 

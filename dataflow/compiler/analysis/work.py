@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from codegen.c_operations import INFIX, PREFIX
 from codegen.expr import Expr, Op
-from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, total
+from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, multiplied, total
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, walk
@@ -56,8 +56,14 @@ def _nest(axes: Sequence[tuple[str, Span]], body: ir.Block, local: set[str]) -> 
 def _statement(statement: ir.Statement, local: set[str]) -> Poly:
     if isinstance(statement, ir.Let | ir.Store):
         return as_poly(_cost(statement.value) + isinstance(statement, ir.Store))
+    if isinstance(statement, ir.Call):
+        shapes = (
+            [n if local.isdisjoint(n.symbols) else as_poly(_GUESSED_TRIPS) for n in one.shape]
+            for one in statement.operands
+        )
+        return total(map(multiplied, shapes)) * _CALL_COST
     if not blocks_of(statement):
-        return as_poly(_CALL_COST if isinstance(statement, ir.Call) else _SCALAR_COST if statement.may_fail else 1)
+        return as_poly(_SCALAR_COST if statement.may_fail else 1)
     inner = total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
     return inner * _GUESSED_TRIPS * _SCALAR_COST if isinstance(statement, ir.Repeat) else inner
 

@@ -74,7 +74,8 @@ def walk(block: Block) -> Iterator[Statement]:
 
 
 def holds_loops(block: Block) -> bool:
-    return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat) for statement in walk(block))
+    """A call counts as one, since it may take as long."""
+    return any(isinstance(statement, ir.Map | ir.Loop | ir.Repeat | ir.Call) for statement in walk(block))
 
 
 def accesses_in(block: Block) -> Iterator[ir.Access]:
