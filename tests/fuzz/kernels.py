@@ -49,10 +49,26 @@ class KernelWriter(NestWriter):
         with self.block(f"for {names} in ti.ndrange({', '.join(self.arrays[target])}):", *counters):
             self.nest(self.rng.choice(["", "", "", "n"]), target)
 
+    def scatter(self):
+        """Stores to positions from data, in an array that the loop does not read."""
+        target = self.rng.choice([name for name, axes in self.arrays.items() if axes[0] == "n"])
+        counter, bounds = self.counted("n")
+        with self.block(self.loop_header(counter, bounds), counter):
+            others = self.arrays.pop(target)[1:]
+
+            def store():
+                index = ", ".join([f"at[{counter.name}]", *map(self.position, others)])
+                self.emit(f"{target}[{index}] = {self.number()}")
+
+            if self.chance(0.4):
+                self.innermost(None)
+            for _ in range(self.rng.choice([1, 1, 2])):
+                self.branch(store) if self.chance(0.3) else store()
+
     def kernel(self):
         with self.block(_KERNEL):
             for _ in range(self.rng.choice([1, 1, 2, 3])):
-                self.rng.choice([self.sweep] * 3 + [self.ndrange] * 2 + [lambda: self.innermost(None)])()
+                self.rng.choice([self.sweep] * 3 + [self.ndrange] * 2 + [self.scatter, lambda: self.innermost(None)])()
 
 
 @dataclass(frozen=True)
