@@ -71,19 +71,49 @@ VECTORISED void scale_row(number *restrict to, const number *restrict from, int6
 /* The cleanup function of any struct that starts with a contraction. */
 static void release(void *plan) { EACH(n, 3) df_free(&((contraction *)plan)->scaled[n]); }
 
-/* Puts `scale * operand` in the operand's place. Taken out of the sum, the scale might come too late to stop an overflow. */
-PLAIN int scale_operand(contraction *p, int n, number scale) {
-  if (scale == 1) return 1;
-  axis *moving[MOST_AXES], still = {.size = 1};
-  int64_t rank = 0, count = 1;
+/* Lists the axes along which an operand moves, from the shortest stride on. Returns how many there are. */
+PLAIN int64_t moving_axes(contraction *p, int n, axis **moving) {
+  int64_t rank = 0;
   EACH(k, p->kept.count + p->summed.count) {
     axis *a = k < p->kept.count ? &p->kept.at[k] : &p->summed.at[k - p->kept.count];
     if (!a->strides[n]) continue;
     int64_t at = rank++;
     for (; at && magnitude(moving[at - 1]->strides[n]) > magnitude(a->strides[n]); at--) moving[at] = moving[at - 1];
     moving[at] = a;
-    if (__builtin_mul_overflow(count, a->size, &count)) return 0;
   }
+  return rank;
+}
+
+/* Whether an element is so large that a sum of 2^40 of its squares would overflow. */
+VECTORISED int row_has_huge(const number *from, int64_t count, int64_t stride) {
+  int found = 0;
+  EACH(k, count) {
+    const number x = from[k * stride];
+    found |= (__real__ x * __real__ x + __imag__ x * __imag__ x) * 0x1p40f == __builtin_inff();
+  }
+  return found;
+}
+
+PLAIN int has_huge(const number *from, int n, axis *const *moving, int64_t rank) {
+  if (rank < 2) return rank ? row_has_huge(from, moving[0]->size, moving[0]->strides[n]) : row_has_huge(from, 1, 0);
+  EACH(k, moving[rank - 1]->size)
+    if (has_huge(from + k * moving[rank - 1]->strides[n], n, moving, rank - 1)) return 1;
+  return 0;
+}
+
+/* A factor below 1 may be what keeps the program's sum from overflowing. The routines apply it after summing. */
+PLAIN int needs_factor_first(contraction *p, int n) {
+  axis *moving[MOST_AXES];
+  const int shrinks = __real__ p->factor * __real__ p->factor + __imag__ p->factor * __imag__ p->factor < 1;
+  return shrinks && has_huge(p->data[n], n, moving, moving_axes(p, n, moving));
+}
+
+/* Puts `scale * operand` in the operand's place. Taken out of the sum, the scale might come too late to stop an overflow. */
+PLAIN int scale_operand(contraction *p, int n, number scale) {
+  if (scale == 1) return 1;
+  axis *moving[MOST_AXES], still = {.size = 1};
+  int64_t rank = moving_axes(p, n, moving), count = 1;
+  EACH(k, rank) if (__builtin_mul_overflow(count, moving[k]->size, &count)) return 0;
   number *copy = p->scaled[n] = p->context->allocate(count, sizeof(number), 0);
   if (!copy) return 0;
   const axis row = *(rank ? moving[0] : &still);
@@ -115,6 +145,6 @@ PLAIN int read_contraction(contraction *p, df_context *context, const int64_t *l
   if (!keeps_apart(&p->kept)) return 0;
   merge(&p->kept), merge(&p->summed);
   for (int n = LEFT; n <= RIGHT; n++)
-    if (!scale_operand(p, n, *(const number *)operands[FACTOR + n])) return 0;
+    if (!scale_operand(p, n, *(const number *)operands[FACTOR + n]) || needs_factor_first(p, n)) return 0;
   return 1;
 }

@@ -59,7 +59,13 @@ __device__ __forceinline__ void df_product(T *target, const T *left, const T *ri
     for (int at = 0; at < 16; at++) {
       const int64_t i = row + y + at / 4 * 16, j = column + x + at % 4 * 16;
       if (i >= sizes[0] || j >= sizes[1]) continue;
-      const T sum = df_scaled(factor, totals[at / 4][at % 4] + sums[at / 4][at % 4]);
+      T sum = df_scaled(factor, totals[at / 4][at % 4] + sums[at / 4][at % 4]);
+      if (factor != T(1) && sum - sum != T(0)) { /* the factor may have come too late to stop an overflow */
+        sum = T(0);
+        for (int64_t k = 0; k < sizes[2]; k++)
+          sum = sum + factor * (df_scaled(left_scale, left[i * in_left[0] + k * in_left[1]]) *
+                                df_scaled(right_scale, right[k * in_right[0] + j * in_right[1]]));
+      }
       T &element = target[i * to[0] + j * to[1]];
       element = Accumulates ? element + sum : sum;
     }

@@ -171,6 +171,18 @@ def test_reading_the_target_and_adding_is_a_sum_too(monkeypatch):
     assert np.array_equal(c, expected)
 
 
+@pytest.mark.parametrize("dtype", [df.float64, df.complex128])
+def test_a_small_factor_keeps_the_sum_from_overflowing(dtype):
+    sdfg = contraction("ik,kj->ij", dtype, code="c = a * b * 0.001")
+    assert goes_to_blas(sdfg)
+    compiled = sdfg.compile()
+    for size in (1, 5e151):
+        a, b, c = matrices(terms=200, dtype=dtype.type)
+        expected = c + (a * size * 0.001) @ (b * size)
+        compiled(A=a * size, B=b * size, C=c)
+        np.testing.assert_allclose(c, expected, rtol=1e-12, equal_nan=False)
+
+
 @pytest.mark.parametrize("factor", [1.0, 0.0, np.inf])
 def test_nan_and_infinity_survive(factor):
     sdfg = contraction("ik,kj->ij", code="c = a * b * f")

@@ -386,6 +386,15 @@ def test_what_cannot_run_is_refused_by_name():
         sdfg.generate_code(target="cuda")
 
 
+def test_a_small_factor_keeps_a_product_from_overflowing(gpu):
+    arrays = {name: (["N", "N"], df.float64) for name in "ABC"}
+    axes, inputs = dict.fromkeys("ijk", "0:N"), {"a": "A[i, k]", "b": "B[k, j]"}
+    sdfg = one_map(axes, inputs, "c = a * b * 0.001", {"c": summed("C[i, j]")}, **arrays)
+    a, c = np.full((40, 40), 1e154), np.zeros((40, 40))
+    sdfg.compile(target="cuda")(A=a, B=a.copy(), C=c)
+    np.testing.assert_allclose(c, 4e306)
+
+
 def test_a_long_product_with_a_scaled_operand(gpu):
     def product(x, a, b):
         return (x * a) @ b
