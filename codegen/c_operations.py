@@ -42,6 +42,7 @@ _LIBRARY = {
 
 _KNOWN_POWER_OF_TWO = "__builtin_constant_p(b) && b > 0 && !(b & (b - 1))"
 
+# For exponents that only the C compiler finds to be constant, as in a variable. The front ends reduce the others.
 # For a negative power a large product is scaled down, since it may overflow before its reciprocal is 0.
 _KNOWN_POWERS = (
     "if (__builtin_constant_p(b)) {{ {T} m = a == -__builtin_inf{F}() ? -a : a + 0, root = __builtin_sqrt{F}(m), "

@@ -15,6 +15,8 @@ from dataflow.compiler.ir.interpreter import interpret
 from dataflow.numpy_frontend import function as jit_module
 from dataflow.numpy_frontend.control import buffers
 
+_ERRORS = (TypeError, ValueError, IndexError, ArithmeticError, MemoryError, AssertionError, NameError, AttributeError)
+
 
 def standard_arguments(rows=5, columns=7):
     """Each program takes those that it names."""
@@ -85,7 +87,7 @@ def outcome(function, arguments):
             return function(*arguments), None
     except dataflow.numpy_frontend.UnsupportedError:
         raise
-    except (TypeError, ValueError, IndexError, ArithmeticError, AssertionError, NameError, AttributeError) as error:
+    except _ERRORS as error:
         return None, error
 
 

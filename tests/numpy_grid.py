@@ -1,10 +1,9 @@
 """Variations on the arguments of `numpy_cases`, and a strict comparison with NumPy: signs of zeros and strides too."""
 
 import itertools
-import warnings
 
 import numpy as np
-from jit_support import arrays_in
+from jit_support import arrays_in, outcome
 
 
 def _with_gaps(array, order):
@@ -30,6 +29,7 @@ LAYOUTS = {
 }
 
 
+_EXCEPTIONS = (TypeError, ValueError, IndexError, ArithmeticError, MemoryError, AttributeError)
 KINDS = ("zeros", "non-finite", "extremes")
 
 
@@ -50,15 +50,6 @@ def special_values(dtype, kinds=KINDS):
     if dtype.kind == "f":
         return real
     return np.array(list(itertools.product(real, real)), limits.dtype).view(dtype)[:, 0]
-
-
-def outcome(function, arguments):
-    """What it returns and None, or None and what it raises."""
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return function(*arguments), None
-    except (TypeError, ValueError, IndexError, ArithmeticError, MemoryError) as error:
-        return None, error
 
 
 def _strides(array):
@@ -99,6 +90,11 @@ def difference(found, wanted, strides=True, **leeway):
     return ""
 
 
+def _is_like(error, expected):
+    """Whether it is the built-in exception that NumPy's is, or derives from."""
+    return isinstance(error, tuple(kind for kind in _EXCEPTIONS if isinstance(expected, kind)))
+
+
 def disagreement(jitted, make_arguments, **leeway):
     """Between a call and NumPy's: in the result, the error, the arguments afterwards, or what shares memory."""
     ours, theirs = make_arguments(), make_arguments()
@@ -108,7 +104,7 @@ def disagreement(jitted, make_arguments, **leeway):
     except NotImplementedError as refusal:
         return "" if expected else f"refused: {refusal}"
     if error or expected:
-        return "" if error and expected else f"raised {error!r} where NumPy raised {expected!r}"
+        return "" if _is_like(error, expected) else f"raised {error!r} where NumPy raised {expected!r}"
     if problem := difference(found, wanted, **leeway):
         return problem
     if problem := difference(arrays_in(ours), arrays_in(theirs), **leeway):

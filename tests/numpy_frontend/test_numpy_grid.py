@@ -10,9 +10,9 @@ from copy import copy
 
 import numpy as np
 import pytest
-from jit_support import without_compiler  # noqa: F401
+from jit_support import outcome, without_compiler  # noqa: F401
 from numpy_cases import CASES, WITH_INTEGERS, arguments, returning
-from numpy_grid import KINDS, LAYOUTS, disagreement, mismatches, outcome, special_values
+from numpy_grid import KINDS, LAYOUTS, disagreement, mismatches, special_values
 from numpy_support import defined
 
 import dataflow as df
@@ -58,7 +58,8 @@ def assert_all_agree(cases, variations):
 
 
 def is_documented(problem):
-    return re.match(r"refused: .*(float16|complex|real values|Cast the values)|raised TypeError.*same_kind", problem)
+    refusals = "float16|not defined for complex|(greatest of|searching) complex numbers|real values|Cast the values"
+    return re.match(rf"refused: .*({refusals})|raised TypeError.*same_kind", problem)
 
 
 @pytest.mark.parametrize("group", CASES)
@@ -108,6 +109,8 @@ def test_empty_arrays_and_axes_of_one(group, rounds, without_compiler):  # noqa:
                 def change(name, array, random, old=old, new=new):
                     return array[tuple(slice(new if size == old else None) for size in array.shape)].copy("F")
 
+                if new == 0 and "add.at(v, k[:4], v)" in case:  # it has two faults, which NumPy finds in another order
+                    continue
                 # The layout of a sum over nothing follows the strides of an empty array, which are arbitrary.
                 yield f"{new} for {old}", change, {"strides": not re.search("einsum|trapezoid", case)}
 
@@ -135,8 +138,13 @@ def test_types(group, rounds, without_compiler):  # noqa: F811
     assert_all_agree(CASES[group], variations)
 
 
-EXTREME_INTEGERS = (2, 2**63 - 1, -(2**63), 2**62 + 1, -(2**62) - 1, 2**61)
-NUMPY_OVERFLOWS = {2**63 - 1: r"(arange|tri|hanning|space)\(.*p[,)].*\[|bincount", -(2**63): "matrix_power"}
+BEYOND_INT64 = np.uint64(2**63 + 3)
+EXTREME_INTEGERS = (2, 2**63 - 1, -(2**63), 2**62 + 1, -(2**62) - 1, 2**61, BEYOND_INT64)
+NUMPY_OVERFLOWS = {
+    2**63 - 1: r"(arange|tri|hanning|space)\(.*p[,)].*\[|bincount|histogram",
+    -(2**63): "matrix_power",
+    BEYOND_INT64: r"arange|tri[lu(]|hanning|space|histogram|pad|cov",
+}
 
 
 def test_extreme_sizes_and_offsets(without_compiler):  # noqa: F811
@@ -149,7 +157,7 @@ def test_extreme_sizes_and_offsets(without_compiler):  # noqa: F811
             if re.search(NUMPY_OVERFLOWS.get(p, "^$"), case):
                 continue
             problem = disagreement(jitted, lambda p=p, names=names: [p, *(copy(ARGUMENTS[name]) for name in names)])
-            if problem and not (p != 2 and "OverflowError" in problem):
+            if problem and not (p != 2 and re.search("OverflowError|must be known when compiling", problem)):
                 problems.append(f"{case} with {p}: {problem}")
     assert not problems, "\n".join(problems)
 

@@ -29,7 +29,7 @@ VIEW_OR_COPY = (
 
 
 class Selection(NamedTuple):
-    """Says that an array is `dense[mask]`. Two with the same `key` select the same places."""
+    """Records that an array is `dense[mask]`, so that it need not be compacted. Equal keys mean equal masks."""
 
     key: object
     mask: Array
@@ -42,7 +42,7 @@ class Array:
     shape: Shape
     selection: Selection | None = None
     formula: Hashable = None
-    """If it is not None, it is equal only for arrays whose elements are equal."""
+    """Its value number, if it has one: arrays with equal formulas have equal elements."""
 
     @property
     def ndim(self) -> int:
@@ -54,7 +54,7 @@ class Array:
 
     @property
     def order(self) -> Order:
-        """How it lies in memory, or would if it were stored."""
+        """The order of its axes in memory, or the one that it would have if it were stored."""
         raise NotImplementedError
 
     def at(self, index: Sequence[Poly]) -> Typed:
@@ -74,7 +74,7 @@ class Memory:
     container: ir.Container
     order: Order
     born: int = 0
-    """When it was allocated. Arguments were there from the start."""
+    """The time on `Builder.clock` at which it was allocated, or 0 for an argument."""
     written: int = 0
     """When it was last written, if ever."""
     twin: Memory | None = None
@@ -82,7 +82,7 @@ class Memory:
     frozen: str = ""
     """Why it may not be written: that would show that something is a copy here which is a view in NumPy."""
     is_roomy: bool = False
-    """Whether it is far larger than what it holds."""
+    """Whether it is a large reservation of addresses, for an array that grows."""
     updated: int = 0
     """When the user's code last wrote it."""
 
@@ -100,7 +100,7 @@ class Memory:
         self.written = self.updated = next(self.builder.clock)
 
     def freeze(self, since: int, why: str) -> None:
-        """In a loop, the writes that have been seen since that moment come after this place too."""
+        """Forbid further writes. In a loop, those since the time `since` would come again, so they are refused too."""
         if self.born <= self.builder.looping_since and self.updated > since:
             raise CodeError(why)
         if not self.frozen:
@@ -109,7 +109,7 @@ class Memory:
 
     @contextmanager
     def filling(self) -> Iterator[None]:
-        """For writes that put a new array there, and change none."""
+        """Allow writes that fill the memory with a new array. They do not count as the user's updates."""
         before, self.frozen = (self.frozen, self.updated), ""
         yield
         self.frozen, self.updated = before
@@ -131,7 +131,7 @@ def view_axes(rank: int) -> Index:
 
 
 def _order_under(array: Array, index: Index, order: Order, strides: Callable[[], list[Poly] | None]) -> Order:
-    """Of an array whose `view_axes` give this index into another, which has that order.
+    """The axis order of a view, from its `index` into a base array and the base's `order`.
 
     Axes that do not move through the other stay where they are. Strides are only needed where axes do not correspond
     one to one, as after a reshape or on a diagonal.
@@ -167,7 +167,7 @@ class View(Array):
     def __init__(self, memory: Memory, shape: Shape, index: Index, part: str = "", writable: bool = True) -> None:
         self.builder, self.memory, self.shape, self.index = memory.builder, memory, shape, index
         self.part, self.writable = part, writable
-        """`real` or `imag`, for half of each complex number."""
+        """`part` is `real` or `imag` for a view of half of each complex number."""
         self.dtype = np.finfo(memory.container.dtype).dtype if part else memory.container.dtype
 
     @property
@@ -180,7 +180,7 @@ class View(Array):
 
     @property
     def is_whole(self) -> bool:
-        """Whether it is all of its memory, as that is."""
+        """Whether it is its whole memory, with the same shape and axes."""
         is_plain = self.index == view_axes(self.ndim) and not self.part and self.writable
         return is_plain and all(map(self.builder.same, self.shape, self.memory.container.shape))
 
@@ -240,9 +240,9 @@ class Computed(Array):
         self.is_cheap = False
         """Whether working an element out costs no more than loading it."""
         self.kept: View | None = None
-        """Its memory, once it has some."""
+        """Where it has been stored, if it has been."""
         self.base: tuple[Computed, Index] | None = None
-        """If NumPy has it as a view: of which array, and the index into that in terms of `view_axes`."""
+        """If NumPy has it as a view: the base array, and the index into it in terms of `view_axes`."""
 
     @property
     def order(self) -> Order:
@@ -287,7 +287,7 @@ class Computed(Array):
 
 
 def element_type(dtype: Any) -> DType:
-    """From anything that NumPy takes as a dtype."""
+    """The dtype that NumPy makes of the argument. One that compiled code cannot hold is refused."""
     found = np.dtype(dtype)
     if found.name not in C_TYPES or not found.isnative:
         raise CodeError(f"arrays of {found} are not supported. Use one of: {', '.join(C_TYPES)}.")
@@ -360,7 +360,7 @@ def cell(b: Builder, initial: Typed, name: str = "running") -> View:
 
 
 def copied(b: Builder, array: Array, order: Order | None = None, name: str = "temp") -> View:
-    """In new memory, which is laid out like the array unless an order is given."""
+    """A copy in new memory, which is laid out like the array unless an order is given."""
     copy = empty(b, array.dtype, array.shape, order or array.order, name)
     with b.each(copy.shape, copy.memory.order) as index:
         copy.put(index, array.at(index))
@@ -368,7 +368,7 @@ def copied(b: Builder, array: Array, order: Order | None = None, name: str = "te
 
 
 def _with_gaps(b: Builder, array: Computed, name: str) -> View:
-    """In memory with NumPy's strides. The elements of its base that it skips are not worked out."""
+    """Store a strided view of a computed array with NumPy's strides. The elements that it skips are not worked out."""
     assert array.base is not None
     base, index = array.base
     view = View(empty(b, base.dtype, base.shape, base.order, name).memory, array.shape, index)
@@ -378,7 +378,7 @@ def _with_gaps(b: Builder, array: Computed, name: str) -> View:
 
 
 def stored(b: Builder, array: Array, name: str = "temp") -> View:
-    """The array itself if it is in memory. For an array whose elements are each needed many times."""
+    """The array in memory: itself, or else a copy. Use it where each element is needed many times."""
     if isinstance(array, View):
         return array
     assert isinstance(array, Computed)

@@ -89,7 +89,7 @@ def as_exact_integer(b: Builder, value: Any, what: str = "a bound") -> Poly:
 
 
 def _widened(b: Builder, value: Expr) -> Expr:
-    """As 64 bits. A symbol that was cast to a narrower type that it fits is the symbol again."""
+    """The value as an int64. A symbol that was cast to a narrower type that it fits becomes the symbol again."""
     match value:
         case Op("cast", (ir.Index(index) as symbolic,), dtype) if dtype.kind == "i":
             if dtype != INT64 and b.is_small(index, np.iinfo(dtype).max):
@@ -103,7 +103,7 @@ def as_constant(b: Builder, value: Any, what: str) -> int:
 
 
 def named(b: Builder, value: Typed, name: str = "value") -> Typed:
-    """Worked out once, here, however often it is used."""
+    """Bind the value to a name, so that it is worked out once however often it is used."""
     match value.expr:
         case Const() | Var() | Op("cast", (ir.Index(),)) if value.dtype.kind == "i" or not isinstance(value.expr, Op):
             return value
@@ -171,7 +171,7 @@ def _finish_integer(b: Builder, value: Op) -> Expr:
 
 
 def as_symbolic(b: Builder, value: Op) -> Expr | None:
-    """An integer as the algebra has it, if it is sure not to overflow."""
+    """The operation as a symbolic integer, or None if it is not one or might overflow."""
     if (index := as_index(value)) is None or (value.name in GROWING and not b.is_small(index, 2**62)):
         return None
     return ir.Index(b.simplified(index))

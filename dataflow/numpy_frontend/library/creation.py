@@ -161,7 +161,7 @@ def astype(b: Builder, a: Any, dtype: DType, order: str = "K", casting: Any = "u
 
 @entry(np.asarray, np.asanyarray, converts=True)
 def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = None) -> Array:
-    """No copy, unless the type or the layout asks for one."""
+    """It only copies if the type or the layout has to change."""
     source = as_array(b, a, dtype)
     if one_of(order, "order", None, "K", "A", "C", "F") not in ("C", "F") or not source.ndim:
         return source

@@ -24,7 +24,7 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
 def _labels(term: str, rank: int) -> list[Hashable]:
-    """Letters; and for the axes under `...`, negative numbers that count from their end."""
+    """The label of each axis: its letter, or under `...` a negative number that counts from the end."""
     if (parts := _TERM.fullmatch(term)) is None:
         raise ValueError(f"invalid subscripts {term!r} in einstein sum subscripts string")
     before, dots, after = parts.groups()
@@ -50,7 +50,7 @@ def _relabelled(factor: Factor, labels: Sequence[Hashable]) -> Factor:
 
 
 def _aligned(b: Builder, factors: list[Factor]) -> list[Factor]:
-    """Without repeated labels, and with axes of 1 stretched."""
+    """The factors without repeated labels, and with their axes of length 1 broadcast."""
     lengths: dict[Hashable, list[Any]] = {}
     for array, labels in factors:
         for label, size in zip(labels, array.shape, strict=True):

@@ -37,7 +37,7 @@ def _flag(b: Builder, value: Any, what: str) -> bool:
 
 
 def _offset(b: Builder, value: Any, what: str) -> Poly:
-    """A distance between diagonals. Beyond any array's size all mean the same, so sums with it need not overflow."""
+    """Read an `Offset`. All beyond any array's size mean the same, so it is clamped, and sums cannot overflow."""
     offset = as_integer(b, value, what)
     return offset if b.is_small(offset, _FAR) else b.simplified(maximum(-_FAR, minimum(offset, _FAR)))
 
@@ -65,7 +65,7 @@ _READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
 
 
 def entry(*functions: Any, **options: Any) -> Callable[[_One], _One]:
-    """Like `implements`, but each argument is first made what its annotation says. `int` and `bool` are constants."""
+    """Like `implements`, but converts each argument as its annotation says. `int` and `bool` must be constants."""
 
     def register(function: _One) -> _One:
         @functools.wraps(function)
@@ -85,7 +85,7 @@ def entry(*functions: Any, **options: Any) -> Callable[[_One], _One]:
 
 
 def as_axes(b: Builder, axis: Any, rank: int) -> Axes:
-    """None is all of them."""
+    """Read an `axis` argument: one axis, a tuple of them, or None for all."""
     axes = tuple(range(rank)) if axis is None else tuple(as_axis(b, one, rank) for one in as_sizes(b, axis))
     if len(set(axes)) < len(axes):
         raise ValueError("duplicate value in 'axis'")
@@ -93,7 +93,7 @@ def as_axes(b: Builder, axis: Any, rank: int) -> Axes:
 
 
 def as_order(order: Any, rank: int, like: Array | None = None) -> Order:
-    """From one of NumPy's letters."""
+    """Read an `order` argument: C, F, or K and A, which follow the array `like`."""
     rows = tuple(range(rank))
     letter = one_of(order or ("K" if like else "C"), "order", *("CFKA" if like else "CF"))
     if like is not None and like.ndim == rank and letter in "KA":
@@ -118,7 +118,7 @@ def one_of(value: Any, what: str, *choices: Any) -> Any:
 
 
 def is_one(b: Builder, size: Poly) -> bool:
-    """Where the answer decides the rank of a result, so that it has to be known."""
+    """Whether a size is 1, where that decides a result's rank. It is refused if only a run can tell."""
     if b.same(size, ONE):
         return True
     return not b.holds(size - 2) and b.constant(size, "whether an axis has the length 1") == 1
@@ -148,7 +148,7 @@ def delivered(b: Builder, result: Any, out: Any, name: str) -> Array | Typed:
 
 
 def integer(value: Poly) -> Typed:
-    """As an int64."""
+    """A symbolic integer as a NumPy int64."""
     return Typed(ir.Index(value))
 
 

@@ -53,7 +53,7 @@ def _even_edges(b: Builder, a: Operand, count: Poly, given: Any) -> Operand:
 
 
 def _bin_finder(b: Builder, edges: View) -> Callable[[Operand], Poly]:
-    """For values between the outer edges. It guesses that the bins are even, and searches only where that fails."""
+    """Find the bin of a value between the outer edges. It guesses that bins are even, and searches if that fails."""
     count, search = edges.size - 1, bisection(b, edges, "right")
     first, last = (traced(b, edges.at((at,))).to(FLOAT64) for at in (ZERO, count))
     scale = traced(b, count) / (last - first)

@@ -36,7 +36,7 @@ def write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
 
 
 def packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
-    """Written with an axis for each piece and then seen without, so that no index needs a division."""
+    """A reshaped copy. It is written with the old axes and viewed with the new, so that no index needs a division."""
     require_addressable(b, shape, spread.dtype.itemsize)
     return reshaped(b, copied(b, spread, tuple(range(spread.ndim))), shape)
 

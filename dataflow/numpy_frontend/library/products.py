@@ -70,7 +70,7 @@ def _require_aligned(b: Builder, name: str, x: Array, y: Array, pairs: Sequence[
 
 
 def _summed_over(b: Builder, name: str, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:
-    """Over pairs of axes. The other axes of both stay, in order."""
+    """Contract two arrays over pairs of axes. The other axes of both stay, in order."""
     pairs = [(as_axis(b, left, x.ndim), as_axis(b, right, y.ndim)) for left, right in pairs]
     _require_aligned(b, name, x, y, pairs)
     partners = {right: left for left, right in pairs}

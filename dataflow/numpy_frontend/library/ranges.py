@@ -140,7 +140,7 @@ def logspace(
 
 
 def _crossed(lines: Sequence[Array], places: Sequence[int] | None = None) -> list[Array]:
-    """Each vector along an axis of its own."""
+    """A sparse grid: views of the vectors, each along an axis of its own."""
     axes = range(len(lines))
     return [
         with_new_axes(line, [axis for axis in axes if axis != own])
@@ -172,7 +172,7 @@ def slice_parts(b: Builder, key: slice) -> tuple[Operand, Operand, Operand]:
 
 
 def number_of_points(b: Builder, step: Operand) -> Poly:
-    """What an imaginary step stands for. The last point is the slice's stop."""
+    """The number of points that an imaginary step stands for. The last point is the slice's stop."""
     known = step.value.literal
     b.assume(count := as_integer(b, abs(step).to(INT64).value if known is None else int(abs(known))))
     return count

@@ -97,7 +97,7 @@ def reduced(b: Builder, operation: str, array: Array, axes: Axes, start: Typed, 
 
 
 def _folded(b: Builder, ufunc: Any, terms: Operand, start: Any) -> Array:
-    """Along the first axis and in order, for an operation that cannot be regrouped."""
+    """Reduce along the first axis, in order, for an operation that is not associative."""
     totals = empty(b, terms.dtype, terms.shape[1:])
     assign(b, totals, terms[0].value if start is None else start)
     with b.loop(Span(ONE if start is None else ZERO, terms.shape[0] - 1)) as at:

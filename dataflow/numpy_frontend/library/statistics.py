@@ -70,7 +70,7 @@ def _register_spread(function: Any, finish: Any) -> None:
         a = a.kept()
         deviations = a - np.mean(a, axis, dtype, keepdims=axis is not None)
         total = np.sum(squared_magnitude(deviations), axis, dtype, keepdims=keepdims)
-        freedom = np.maximum(_count(b, a, axis) - (ddof if correction is None else correction), 0)
+        freedom = np.maximum(_count(b, a, axis).to(np.int64) - (ddof if correction is None else correction), 0)
         return delivered(b, finish(_divided(total, freedom)), out, function.__name__)
 
 

@@ -58,7 +58,7 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.builder, elementwise(self.builder, cast, self.value))
 
     def kept(self) -> Any:
-        """In memory, for an array that is used more than once."""
+        """The same values in memory, for an array that is used more than once."""
         return Traced(self.builder, stored(self.builder, self.value)) if isinstance(self.value, Array) else self
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -88,7 +88,7 @@ class Traced(NDArrayOperatorsMixin):
 
 
 def traced(b: Builder, value: Any) -> Any:
-    """Typed as anything, since it stands in for NumPy's arrays."""
+    """A `Traced`, annotated as `Any` so that it may be passed to NumPy's functions."""
     return Traced(b, value)
 
 
@@ -99,7 +99,7 @@ def _traced(b: Builder, result: Any) -> Any:
 
 
 def untraced(value: Any) -> Any:
-    """As compiled code has it."""
+    """The `Array` or number inside each `Traced`, also in tuples and lists."""
     if type(value) in (tuple, list):
         return type(value)(map(untraced, value))
     if isinstance(value, Poly):
@@ -108,7 +108,7 @@ def untraced(value: Any) -> Any:
 
 
 def result_type(*values: Any) -> DType:
-    """Of arrays, numbers and dtypes. Python's numbers are weak."""
+    """`np.result_type` of arrays, numbers and dtypes. Python's numbers are weak."""
     given = [as_scalar(value) if is_number(value) else value for value in untraced(values)]
     return np.result_type(*(
         one.dtype.type().item() if isinstance(one, Typed) and one.nature is not Nature.STRONG

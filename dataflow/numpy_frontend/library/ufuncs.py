@@ -33,7 +33,7 @@ _WEAK_TYPES = {"i": int, "u": int, "f": float, "c": complex}
 
 
 def from_parts(real: Operand, imaginary: Operand) -> Operand:
-    """Unlike `real + 1j * imaginary`, it keeps an infinity in one part out of the other."""
+    """A complex number. Unlike `real + 1j * imaginary`, it keeps an infinity in one part out of the other."""
     dtype = np.result_type(real.dtype, np.complex64)
 
     def joined(x: Typed, y: Typed) -> Typed:
@@ -43,7 +43,7 @@ def from_parts(real: Operand, imaginary: Operand) -> Operand:
 
 
 def _scaled(z: Operand, factor: float) -> Operand:
-    """Part by part. A complex product would mix an infinity in one part into the other."""
+    """`z * factor`, part by part. A complex product would mix an infinity in one part into the other."""
 
     def element(value: Typed) -> Typed:
         number = traced(z.builder, named(z.builder, value))
@@ -86,7 +86,7 @@ def _float_power(x: Operand, y: Operand) -> Operand:
 
 
 def _ldexp(x: Operand, exponent: Operand) -> Operand:
-    """In three steps, so that no power overflows where the result does not."""
+    """`x * 2**exponent` in three steps, so that no power overflows where the result does not."""
     whole = np.clip(exponent.to(INT64), -2200, 2200)
     third = (whole - np.fmod(whole, 3)) // 3
     return (x.to(FLOAT64) * np.power(2.0, third) * np.power(2.0, third) * np.power(2.0, whole - 2 * third)).to(x.dtype)

@@ -45,7 +45,7 @@ def part_of(array: Array, axis: int, start: Poly, size: Poly) -> Any:
 
 
 def with_new_axes(array: Array, axes: Sequence[int]) -> Array:
-    """`axes` are places in the result."""
+    """A view with axes of length 1 at these places of the result."""
     sizes, rank = iter(array.shape), array.ndim + len(axes)
     shape = [ONE if axis in axes else next(sizes) for axis in range(rank)]
     return array.remapped(shape, lambda index: [at for axis, at in enumerate(index) if axis not in axes])
@@ -131,7 +131,7 @@ def flatten(b: Builder, a: Array, order: str = "C") -> Array:
 
 
 def as_line(b: Builder, a: Array) -> Array:
-    """Row by row, only to be read: so it does not matter whether NumPy would have made a view."""
+    """The array flattened, only for reading: it may be a view where NumPy copies, or the reverse."""
     return reshaped(b, a, [a.size]) if a.ndim < 2 or is_row_by_row(b, a) else flatten(b, a)
 
 
@@ -230,7 +230,7 @@ def rot90(b: Builder, m: Operand, k: int = 1, axes: Any = (0, 1)) -> Operand:
 
 
 def diagonal_of(b: Builder, a: Array, offset: Poly, axis1: int, axis2: int) -> Array:
-    """Along a new last axis. Unlike NumPy's, it may be written."""
+    """The diagonals, along a new last axis. Unlike NumPy's, the view may be written."""
     rows, columns = as_axes(b, (axis1, axis2), a.ndim)
     matrices = with_axes_moved(b, a, (rows, columns), (-2, -1))
     down, right = (ZERO, offset) if b.holds(offset) else (maximum(0, -offset), maximum(0, offset))

@@ -69,7 +69,7 @@ def measured(b: Builder, value: Any) -> Array:
 
 
 def _table(b: Builder, values: np.ndarray) -> Array:
-    """Constants. They are not a view, so they are copied before anything can write them."""
+    """An array of constants. It is no view, so it is copied before anything can write it."""
     shape, dtype = tuple(map(as_poly, values.shape)), element_type(values.dtype)
     table = ir.Container(b.fresh("table"), dtype, shape, ir.row_major(shape), values=tuple(values.ravel().tolist()))
     b.emit(ir.Allocate(table))
@@ -92,7 +92,7 @@ def _listed(b: Builder, items: list[Array], dtype: DType | None) -> View:
 
 
 def astype(b: Builder, array: Array, dtype: DType) -> Array:
-    """Always a new array."""
+    """A cast. It is a new array even if the type stays the same."""
     return computed(b, dtype, array.shape, array.at, copy_order(b, array), cheap=_is_cheap(array))
 
 
@@ -105,18 +105,18 @@ def _is_cheap(array: Array) -> bool:
     return not isinstance(array, Computed) or array.is_cheap
 
 
-def broadcast_shapes(b: Builder, *shapes: Shape) -> Shape:
+def broadcast_shapes(b: Builder, *shapes: Shape, error: type[Exception] = ValueError) -> Shape:
     message = ["operands could not be broadcast together with shapes", *(p for s in shapes for p in (" ", *shown(s)))]
     result: list[Poly] = []
     for back in range(max(map(len, shapes), default=0), 0, -1):
         size = ONE
         for other in (shape[-back] for shape in shapes if len(shape) >= back):
-            size = _common_size(b, size, other, message)
+            size = _common_size(b, size, other, error, message)
         result.append(b.simplified(size))
     return tuple(result)
 
 
-def _common_size(b: Builder, left: Poly, right: Poly, message: Sequence[str | Poly]) -> Poly:
+def _common_size(b: Builder, left: Poly, right: Poly, error: type[Exception], message: Sequence[str | Poly]) -> Poly:
     if left == ONE or right == ONE:
         return right if left == ONE else left
     if b.same(left, right) or b.same(right, 1):
@@ -124,7 +124,7 @@ def _common_size(b: Builder, left: Poly, right: Poly, message: Sequence[str | Po
     if b.same(left, 1):
         return right
     stretches = op("logical_or", equal(left, 1), equal(right, 1))
-    b.require(op("logical_or", equal(left, right), stretches), ValueError, *message)
+    b.require(op("logical_or", equal(left, right), stretches), error, *message)
     return as_integer(b, Typed(op("where", equal(left, 1), ir.Index(right), ir.Index(left))))
 
 
@@ -133,7 +133,7 @@ def _not_broadcast(source: Sequence[Poly], target: Sequence[Poly]) -> tuple[str 
 
 
 def broadcast_to(b: Builder, array: Array, shape: Sequence[Poly], checked: bool = False) -> Array:
-    """`checked` says that the shape came from `broadcast_shapes`. What is costly is stored before it is repeated."""
+    """Stretch an array to a shape, storing a costly one first. `checked` shapes came from `broadcast_shapes`."""
     message = _not_broadcast(array.shape, shape)
     if (extra := len(shape) - array.ndim) < 0:
         b.require(FALSE, ValueError, *message)

@@ -76,7 +76,7 @@ def _bound(b: Builder, given: Any, size: Poly, low: Poly) -> Poly:
 
 
 def _clamped_by_the_run(b: Builder, at: Poly, size: Poly, low: Poly, may_wrap: bool) -> Poly:
-    """As a symbol, which keeps proofs quick. Arrays of one length share it, so that their slices are alike."""
+    """A slice's bound as a new symbol, which keeps proofs quick. Arrays of one length share it, so slices match."""
     known: dict[Poly, Poly] = b.remembered.setdefault(("bound", at, low, may_wrap), {})
     for length, bound in known.items():
         if b.same(length, size):
@@ -117,7 +117,7 @@ def _count(b: Builder, distance: Poly, step: Poly) -> Poly:
 
 
 def _parts(b: Builder, key: Any, rank: int) -> list[Any]:
-    """An entry for each axis, but one for all those of a mask, and None for each new one."""
+    """The key with its ellipsis expanded: an entry for each axis or mask, and None for each new axis."""
     parts = [_part(b, item) for item in (key if type(key) is tuple else (key,))]
     masks = [part for part in parts if isinstance(part, Array) and part.dtype == BOOL]
     used = sum(part is not None and part is not ... for part in parts) + sum(mask.ndim - 1 for mask in masks)
@@ -150,11 +150,11 @@ def _part(b: Builder, item: Any) -> Any:
 
 
 class _Key(NamedTuple):
-    """What is left once the slices and integers have been applied."""
+    """A subscript whose slices and integers have been applied to `base`, leaving its index arrays."""
 
     base: Array
     arrays: dict[int, Array]
-    """By the first axis of `base` that they index."""
+    """The index arrays, by the first axis of `base` that each indexes."""
     first: int
     """Where the axes that they make go in the result."""
     is_element: bool
@@ -210,7 +210,7 @@ def _gathered_order(b: Builder, key: _Key, shape: Shape) -> Order:
 
 
 def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | None = None) -> None:
-    """With a `reduction`, each value is combined with what is there, also where an index repeats."""
+    """`array[key] = value`. A `reduction` combines each value with what is there, also where an index repeats."""
     base, arrays, _, is_element = applied = _applied(b, stored(b, array), key)
     assert isinstance(base, View)
     if not arrays and not reduction:
@@ -247,7 +247,7 @@ def set_flat(b: Builder, line: View, key: Any, value: Any) -> None:
 
 
 def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | None) -> None:
-    """In order: where an index repeats, the last value stays. What one mask has selected is used where it lies."""
+    """Store through index arrays, in order, so the last value stays. What one mask has selected is not compacted."""
     operands: list[Any] = [*key.arrays.values(), value]
     mask = None
     chosen = [getattr(one, "selection", None) for one in operands if not is_number(one)]
@@ -290,7 +290,7 @@ def _gathering(
             trusted.update(range(axis, axis + array.ndim))
         else:
             indices[axis] = array
-    common = broadcast_shapes(b, *(array.shape for array in indices.values()))
+    common = broadcast_shapes(b, *(array.shape for array in indices.values()), error=IndexError)
     others = [size for axis, size in enumerate(base.shape) if axis not in indices]
     spread = {axis: broadcast_to(b, array, common, checked=True) for axis, array in indices.items()}
 

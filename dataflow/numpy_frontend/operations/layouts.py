@@ -17,7 +17,7 @@ from dataflow.numpy_frontend.core.builder import Builder
 
 
 def moving_axes(b: Builder, shape: Sequence[Poly], order: Order) -> list[int]:
-    """The order without the axes of length 1, whose place in it means nothing."""
+    """The axes in that order, without those of length 1, whose place in it means nothing."""
     return [axis for axis in order if b.simplified(shape[axis]) != ONE]
 
 
@@ -27,7 +27,7 @@ def _is_row_major(b: Builder, shape: Sequence[Poly], order: Order) -> bool:
 
 
 def _repeating_axes(b: Builder, array: Array) -> list[int]:
-    """Those with a stride of 0, as after `np.broadcast_to`."""
+    """The axes with a stride of 0, as after `np.broadcast_to`."""
     if not isinstance(array, View) or (layout := array.strides()) is None:
         return []
     container = array.memory.container
@@ -67,7 +67,7 @@ def is_column_major(b: Builder, array: Array) -> bool:
 
 
 def _stand_in(b: Builder, array: Array, length: int, exact: bool) -> np.ndarray:
-    """With that length for all axes that are not of length 1. An `exact` one adds guards on sizes and strides."""
+    """A tiny NumPy array with the same layout. An `exact` one also has the same gaps and axes of 1, under guards."""
     shape = [1 if (b.same(size, 1) if exact else b.simplified(size) == ONE) else length for size in array.shape]
     repeating, gap = _repeating_axes(b, array), 2 if exact and not is_packed(b, array) else 1
     held = [1 if axis in repeating else shape[axis] for axis in array.order]
@@ -97,7 +97,7 @@ def numpy_order(b: Builder, function: Callable[..., Any], *arrays: Array, length
 
 
 def common_order(b: Builder, arrays: Sequence[Array]) -> Order | None:
-    """That of a ufunc's result: as its operands are laid out, and row by row where they disagree."""
+    """The axis order of a ufunc's result: that of its operands, or row by row (None) where they disagree."""
     if all(_is_row_major(b, array.shape, array.order) for array in arrays):
         return None
     alike = {(array.order, tuple(moving_axes(b, array.shape, array.order))) for array in arrays}
@@ -107,7 +107,7 @@ def common_order(b: Builder, arrays: Sequence[Array]) -> Order | None:
 
 
 def copy_order(b: Builder, array: Array, letter: str = "K") -> Order:
-    """That of a copy, for the letters `K` and `A`."""
+    """The axis order of a copy that is made with `order="K"` or `order="A"`."""
     if letter == "A":
         return tuple(range(array.ndim))[:: -1 if is_column_major(b, array) else 1]
     if array.ndim < 2 or not _repeating_axes(b, array):
@@ -116,7 +116,7 @@ def copy_order(b: Builder, array: Array, letter: str = "K") -> Order:
 
 
 def with_layout_order(b: Builder, array: Array, order: Order | None) -> Array:
-    """A new array that nothing else refers to, as it would be if it were laid out so. None is row by row."""
+    """A new array's values with another axis order. None is row by row. Nothing else may refer to the array."""
     order = order or tuple(range(array.ndim))
     if moving_axes(b, array.shape, order) == moving_axes(b, array.shape, array.order):
         return array

@@ -18,7 +18,7 @@ from dataflow.numpy_frontend.operations.elementwise import assign, astype, fitti
 
 
 def _kept(b: Builder, mask: Array) -> View:
-    """In memory. Masks that are worked out alike are stored once, so that they are seen to select the same."""
+    """The mask in memory. Masks with one formula are stored once, so that they are seen to select the same places."""
     if isinstance(mask, View) or mask.formula is None:
         return stored(b, mask)
     if (key := ("mask", mask.formula)) not in b.remembered:
@@ -27,7 +27,7 @@ def _kept(b: Builder, mask: Array) -> View:
 
 
 def _count(b: Builder, mask: View) -> Poly:
-    """The same symbol each time for one mask, so that what it selects from several arrays has one length."""
+    """How many elements are true. One mask always gets the same symbol, so its selections have one length."""
     if (key := ("count", mask.formula)) not in b.remembered:
         counter = cell(b, literal(np.int64(0)), "count")
         with b.each(mask.shape, mask.order) as index:
@@ -58,7 +58,7 @@ def nonzero(b: Builder, mask: Array) -> list[View]:
 
 
 def selected(b: Builder, array: Array, mask: Array) -> Array:
-    """If only its `selection` is used in the end, the optimiser drops the compaction."""
+    """`array[mask]`. If only its `selection` is used in the end, the optimiser drops the compaction."""
     kept = _kept(b, mask)
     compact = _compacted(b, kept, array.dtype, array.at)
     as_now = (astype(b, one, one.dtype) for one in (kept, array))  # these notice if their inputs change

@@ -72,7 +72,7 @@ def unravelled(position: Poly, shape: Shape) -> Index:
 
 
 def reshaped(b: Builder, array: Array, sizes: Sequence[Poly], in_place: bool = False) -> Array:
-    """Row by row. One size may be -1. As in NumPy, the result is a view unless the strides rule that out."""
+    """Reshape in C's order. One size may be -1. As in NumPy, the result is a view unless the strides rule that out."""
     old, new = tuple(map(b.simplified, array.shape)), _completed(b, array, tuple(map(b.simplified, sizes)))
     groups = _groups(old, new, operator.eq)
     if any(len(before) > 1 for before, _ in groups):
@@ -114,7 +114,7 @@ def _completed(b: Builder, array: Array, sizes: Shape) -> Shape:
 
 
 def _groups(old: Shape, new: Shape, same: Callable[[Poly, Poly], bool]) -> _Groups:
-    """As short as they can be seen to be. Axes of 1 are in none."""
+    """Cut both shapes into the shortest runs of axes that provably hold the same elements, without axes of 1."""
     before, after = ([axis for axis, size in enumerate(shape) if size != ONE] for shape in (old, new))
     groups = []
     while before and after:
