@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from codegen import binding
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OWN_PAGES = {
@@ -41,6 +43,20 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         exec(compile(code, "example.py", "exec"), namespace)
         printed = capsys.readouterr().out
         assert not shown or re.sub(r"py:\d+", "", printed).split() == re.sub(r"py:\d+", "", shown).split(), printed
+
+
+def test_the_stages_of_the_architecture_page(monkeypatch, capsys):
+    """The lines of each `ir` and `c` block stand, in their order, in what the compiler makes of the first example."""
+    page, library, code = (ROOT / "docs" / "architecture.md").read_text(), binding.Library, []
+    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
+    monkeypatch.setenv("DATAFLOW_IR", "dump")
+    monkeypatch.setattr(binding, "Library", lambda source, *rest: code.append(source) or library(source, *rest))
+    monkeypatch.setitem(linecache.cache, "example.py", (len(example), None, example.splitlines(True), "example.py"))
+    exec(compile(example, "example.py", "exec"), {})
+    made = {"ir": capsys.readouterr().err, "c": code[0]}
+    for language, shown in re.findall(r"```(ir|c)\n(.*?)```", page, re.DOTALL):
+        lines = map(str.strip, made[language].splitlines())
+        assert all(line.strip() in lines for line in shown.splitlines()), shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
