@@ -18,6 +18,7 @@ AWKWARD = ("total", "j", "i", "A_value", "A_0", "lanes_i", "taken", "größe")
 
 
 @pytest.mark.parametrize("generator", [jit_loops, kernels, graph_nests], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("seed", range(6))
 def test_other_names_for_counters(generator, seed):
     print(case := generator.random_case(random.Random(seed), AWKWARD))
     check(case, seed, in_c=False)

@@ -6,8 +6,8 @@ import random
 from fuzz import engines
 
 SHARES = {
-    "jit_loops": 22, "jit_rounding": 14, "jit_arrays": 6, "kernels": 18, "launches": 1, "graph_nests": 5,
-    "graph_states": 3, "sparse_operations": 10, "ir_statements": 22,
+    "jit_loops": 20, "jit_rounding": 18, "jit_arrays": 5, "kernels": 13, "launches": 1, "graph_nests": 4,
+    "graph_states": 3, "sparse_operations": 6, "ir_statements": 30,
 }  # fmt: skip
 """Of the long fuzz's programs, for each module of this package that has a `random_case`."""
 ONLY_IN_C = {"launches"}
