@@ -54,6 +54,12 @@ class Facts:
         facts = self.given(span.step * sign - 1, (index - span.first) * sign, (span.last - index) * sign)
         return facts if span.step == sign else facts.given(-((index - span.first) % (span.step * sign)))
 
+    def within_all(self, axes: Iterable[tuple[str, Span]]) -> Facts:
+        facts = self
+        for name, span in axes:
+            facts = facts.within(name, span)
+        return facts
+
     def conjuncts(self, value: Poly) -> Iterator[Poly]:
         """Simpler expressions that are all non-negative exactly when `value` is."""
         for branch in branches(value, "min"):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, upright
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, upright
 
 
 def direction_of(step: Poly) -> int:
@@ -83,6 +83,10 @@ class Span(NamedTuple):
 
     def map(self, change: Callable[[Poly], Poly]) -> Span:
         return Span(*map(change, self))
+
+    def part(self, first: Poly, last: Poly) -> Span:
+        """From `first` to `last`, or to the span's own end if that comes sooner."""
+        return self._replace(first=first, last=(minimum if self.direction > 0 else maximum)(self.last, last))
 
     def shifted(self, by: Poly) -> Span:
         return self._replace(first=self.first + by, last=self.last + by)

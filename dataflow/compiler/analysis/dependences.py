@@ -112,19 +112,24 @@ class AccessSummary:
         return reductions.pop() if len(reductions) == 1 else None
 
     @cached_property
+    def from_data(self) -> set[str]:
+        """The symbols that it loads, or works out from what it has loaded."""
+        names = set[str]()
+        for statement in self.statements:
+            if isinstance(statement, ir.Load) or not names.isdisjoint(symbols_used(statement)):
+                names.update(filter(None, (bound_by(statement), *(name for name, _ in axes_of(statement)))))
+        return names
+
+    @cached_property
     def scattered(self) -> set[str]:
         """The containers that it never reads, and only overwrites at positions that it takes from data."""
         if self.is_opaque:
             return set()
-        from_data = set[str]()
-        for statement in self.statements:
-            if isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
-                from_data.update(filter(None, (bound_by(statement), *(name for name, _ in axes_of(statement)))))
         return {
             name
             for name in self.shared - self.read
             if all(
-                use.reduction is None and not from_data.isdisjoint(symbols_among(*use.element.index))
+                use.reduction is None and not self.from_data.isdisjoint(symbols_among(*use.element.index))
                 for use in self.uses[name]
             )
         }
@@ -162,9 +167,7 @@ class AccessSummary:
 
         for a, b in self._pairs(other, reduced, marks):
             if both is None:
-                own = Facts()
-                for axis in axes:
-                    own = own.within(*axis)
+                own = Facts().within_all(axes)
                 gap = span.step * span.direction if span.symbols.isdisjoint(moving) else 1
                 both = facts.given(*own.known, *(f.subs(second) for f in own.known), second[name] - var(name) - gap)
                 if crossing is not None:

@@ -175,16 +175,12 @@ def argument_facts(program: ir.Program) -> Facts:
 
 def inside(statement: ir.Statement, facts: Facts) -> Facts:
     """The facts, with the ranges of a loop's counters."""
-    for name, span in axes_of(statement):
-        facts = facts.within(name, span)
-    return facts
+    return facts.within_all(axes_of(statement))
 
 
 def within(access: ir.Access, facts: Facts) -> Facts:
     """The facts, with the ranges of a box's axes."""
-    for name, span in access.axes if access.shape else ():
-        facts = facts.within(name, span)
-    return facts
+    return facts.within_all(access.axes) if access.shape else facts
 
 
 def facts_after(statement: ir.Statement, facts: Facts) -> Facts:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 from codegen.expr import Expr, Var, leaves, map_leaves
 from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among
@@ -15,6 +16,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.nodes import Block, Statement
 
+S = TypeVar("S", bound=Statement)
 _COMPOUND = (ir.Map, ir.Loop, ir.Repeat, ir.Labelled, ir.Call, ir.Region)
 _WITH_BLOCKS = frozenset((*_COMPOUND, ir.Branch))
 _DEEP = 50_000
@@ -103,6 +105,15 @@ def element_of(access: ir.Load | ir.Store) -> ir.Element:
 def without(block: Block, *kinds: type[Statement]) -> Block:
     """With no statement of these kinds, at any depth."""
     return tuple(map_blocks(s, lambda inner: without(inner, *kinds)) for s in block if not isinstance(s, kinds))
+
+
+def replace_each(block: Block, kind: type[S], change: Callable[[S], Block]) -> Block:
+    """With each statement of one kind, at any depth, replaced by what `change` gives. In order, inner ones first."""
+    result: list[Statement] = []
+    for given in block:
+        statement = map_blocks(given, lambda inner: replace_each(inner, kind, change))
+        result += change(statement) if isinstance(statement, kind) else (statement,)
+    return tuple(result)
 
 
 def bound_by(statement: Statement) -> str | None:
