@@ -26,11 +26,23 @@ def test_sorts_give_numpys_own_results(python_calls):
         return medians, np.sort(a, 0), np.argsort(a[::-1, ::-1]), np.argsort(-a, None, stable=True)
 
     for shape, calls in (((40, 600), 43), ((4, 5), 0)):
-        a = rng.integers(0, 9, shape) * 1.0 if calls else rng.random(shape)
+        a = rng.random(shape)
         a[1, 2], python_calls[:] = np.nan, []
         for found, wanted in zip(sorts(a), sorts.py_func(a), strict=True):
             np.testing.assert_array_equal(found, wanted)
         assert len(python_calls) == calls
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.uint8])
+def test_argsort_is_always_stable(dtype, python_calls):
+    orders = dataflow.jit(lambda a: (np.argsort(a), a.argsort(0, kind="quicksort"), np.argsort(a[::-1], None)))
+    for shape, distinct in (((40, 600), 9), ((40, 600), 2**30), ((4, 5), 3)):
+        a = rng.integers(0, distinct, shape).astype(dtype)
+        if dtype is np.float64:
+            a[1, ::3], a[2, ::2], a[2, ::4] = np.nan, 0.0, -0.0
+        for found, (keys, axis) in zip(orders(a), ((a, -1), (a, 0), (a[::-1], None)), strict=True):
+            np.testing.assert_array_equal(found, np.argsort(keys, axis, stable=True))
+    assert python_calls
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])

@@ -209,7 +209,20 @@ def _calling_numpy(
 
 
 def _numpy_argsort(keys: Any, positions: Any, kind: str | None) -> None:
-    positions[...] = keys.argsort(kind=kind)
+    """Always stable. NumPy's unstable sort is several times faster, so it is used, and ties are put in order after."""
+    size = keys.shape[-1]
+    if kind in ("stable", "mergesort") or keys.itemsize <= 2 or size > 2**31:  # short keys get a radix sort
+        positions[...] = keys.argsort(kind="stable")
+        return
+    positions[...] = keys.argsort()
+    ordered = np.take_along_axis(keys, positions, -1)
+    previous = ordered[..., :-1]
+    starts_run = (previous != ordered[..., 1:]) & (previous == previous)  # NaNs are ties too
+    if not starts_run.all():
+        offsets = starts_run.cumsum(-1) * size  # these keep each run of equal keys in its place
+        positions[..., 1:] += offsets
+        positions.sort()
+        positions[..., 1:] -= offsets
 
 
 @entry(np.sort)
