@@ -143,8 +143,9 @@ EXTREME_INTEGERS = (2, 2**63 - 1, -(2**63), 2**62 + 1, -(2**62) - 1, 2**61, BEYO
 NUMPY_OVERFLOWS = {
     2**63 - 1: r"(arange|tri|hanning|space)\(.*p[,)].*\[|bincount|histogram",
     -(2**63): "matrix_power",
-    BEYOND_INT64: r"arange|tri[lu(]|hanning|space|histogram|pad|cov",
 }
+SIZES_THAT_WRAP = r"(arange|tri|hanning)\(p|space\(0, 1, p|(histogram|pad)\(\w, \(?p"
+"""Beyond an int64, NumPy makes these empty or fails by accident. Here they are too big, which is a `ValueError`."""
 
 
 def test_extreme_sizes_and_offsets(without_compiler):  # noqa: F811
@@ -157,9 +158,21 @@ def test_extreme_sizes_and_offsets(without_compiler):  # noqa: F811
             if re.search(NUMPY_OVERFLOWS.get(p, "^$"), case):
                 continue
             problem = disagreement(jitted, lambda p=p, names=names: [p, *(copy(ARGUMENTS[name]) for name in names)])
+            if p is BEYOND_INT64 and re.search(SIZES_THAT_WRAP, case) and problem.startswith("raised ValueError"):
+                continue
             if problem and not (p != 2 and re.search("OverflowError|must be known when compiling", problem)):
                 problems.append(f"{case} with {p}: {problem}")
     assert not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize("p", [2**63, 2**63 + 3, 2**64 - 1])
+def test_integers_beyond_int64_give_numpys_value_or_an_error(p):
+    p, a = np.uint64(p), ARGUMENTS["a"]
+    for case in ("tri(3, k=p)", "tril(a, p)", "triu(a, p)", "triu_indices(3, p)", "pad(i, 1, constant_values=p)"):
+        function, names = returning([f"np.{case}"], ["p"])
+        with pytest.raises(OverflowError):
+            df.jit(function)(p, *(ARGUMENTS[name] for name in names))
+    assert not disagreement(df.jit(lambda p, a: np.cov(a, ddof=p)), lambda: [p, a])
 
 
 def test_special_python_floats(without_compiler):  # noqa: F811

@@ -29,6 +29,7 @@ from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to
+from dataflow.numpy_frontend.operations.indexing import set_item
 from dataflow.numpy_frontend.operations.layouts import copy_order, with_layout_order
 from dataflow.numpy_frontend.operations.shapes import TOO_BIG, as_axis, as_shape, as_sizes, reshaped
 
@@ -153,11 +154,11 @@ def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, con
         if mode != "constant" and before + after != 0:
             require_positive(b, size, f"can't extend empty axis {axis} using modes other than 'constant'")
         for start, width, value in ((-before, before, values[axis][0]), (size, after, values[axis][1])):
-            side, constant = part_of(grown[axis + 1], axis, before + start, width), as_array(b, value, array.dtype)
-            with b.each(side.shape) as index:
-                if mode == "constant":
-                    side.put(index, constant.at(()))
-                else:
+            side = part_of(grown[axis + 1], axis, before + start, width)
+            if mode == "constant":
+                set_item(b, side, ..., value)
+            else:
+                with b.each(side.shape) as index:
                     source = _PAD_SOURCES[mode](start + index[axis], size)
                     side.put(index, grown[axis].at(replaced(index, axis, source)))
     return result

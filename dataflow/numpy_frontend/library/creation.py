@@ -12,7 +12,7 @@ from dataflow.numpy_frontend.core import arrays
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.library.entries import Offset, Operand, Prototype, as_order, entry, one_of
+from dataflow.numpy_frontend.library.entries import ExactOffset, Offset, Operand, Prototype, as_order, entry, one_of
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, ravel, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, fitting, store_result, where
@@ -100,19 +100,19 @@ def identity(b: Builder, n: Poly, dtype: DType = FLOAT64) -> Array:
 
 
 @entry(np.tri)
-def tri(b: Builder, N: Poly, M: Poly | None = None, k: Offset = ZERO, dtype: DType = FLOAT64) -> Array:
+def tri(b: Builder, N: Poly, M: Poly | None = None, k: ExactOffset = ZERO, dtype: DType = FLOAT64) -> Array:
     shape = tuple(size if b.holds(size) else maximum(0, size) for size in (N, N if M is None else M))
     require_addressable(b, shape, dtype.itemsize)
     return computed(b, dtype, shape, lambda at: Typed(non_negative(at[0] + k - at[1])), cheap=True)
 
 
 @entry(np.tril)
-def tril(b: Builder, m: Operand, k: Offset = ZERO) -> Operand:
+def tril(b: Builder, m: Operand, k: ExactOffset = ZERO) -> Operand:
     return np.where(traced(b, tri(b, m.shape[-2:][0], m.shape[-1], k, BOOL)), m, m.dtype.type(0))
 
 
 @entry(np.triu)
-def triu(b: Builder, m: Operand, k: Offset = ZERO) -> Operand:
+def triu(b: Builder, m: Operand, k: ExactOffset = ZERO) -> Operand:
     return np.where(traced(b, tri(b, m.shape[-2:][0], m.shape[-1], k - 1, BOOL)), m.dtype.type(0), m)
 
 

@@ -13,7 +13,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, Order, element_type
 from dataflow.numpy_frontend.core.builder import Builder, shown
-from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, is_number
+from dataflow.numpy_frontend.core.scalars import as_constant, as_exact_integer, as_integer, is_number
 from dataflow.numpy_frontend.core.table import implements
 from dataflow.numpy_frontend.library.tracing import Traced, untraced
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, store_result, unwrapped
@@ -26,6 +26,8 @@ Prototype: TypeAlias = Array
 """An array of which only the shape, the type and the layout count."""
 Offset: TypeAlias = Poly
 """A distance between diagonals."""
+ExactOffset: TypeAlias = Poly
+"""One that must fit in an int64. NumPy's triangles negate theirs, which wraps for a larger one."""
 Axes = tuple[int, ...]
 
 _FAR = 2**61
@@ -59,6 +61,7 @@ _READERS: dict[str, Callable[[Builder, Any, str], Any]] = {
     "Shape": lambda b, value, _: as_shape(b, value),
     "Poly": as_integer,
     "Offset": _offset,
+    "ExactOffset": lambda b, value, what: _offset(b, as_exact_integer(b, value, what), what),
     "int": as_constant,
     "bool": _flag,
 }

@@ -17,7 +17,15 @@ from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.library.callees import calling, in_memory, operand
 from dataflow.numpy_frontend.library.creation import tri
-from dataflow.numpy_frontend.library.entries import Offset, Operand, delivered, entry, integer, one_of, require_positive
+from dataflow.numpy_frontend.library.entries import (
+    ExactOffset,
+    Operand,
+    delivered,
+    entry,
+    integer,
+    one_of,
+    require_positive,
+)
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
@@ -53,12 +61,12 @@ def argwhere(b: Builder, a: Operand) -> Operand:
 
 
 @entry(np.tril_indices)
-def tril_indices(b: Builder, n: Poly, k: Offset = ZERO, m: Poly | None = None) -> tuple[View, ...]:
+def tril_indices(b: Builder, n: Poly, k: ExactOffset = ZERO, m: Poly | None = None) -> tuple[View, ...]:
     return tuple(indexing.nonzero(b, tri(b, n, m, k, BOOL)))
 
 
 @entry(np.triu_indices)
-def triu_indices(b: Builder, n: Poly, k: Offset = ZERO, m: Poly | None = None) -> tuple[View, ...]:
+def triu_indices(b: Builder, n: Poly, k: ExactOffset = ZERO, m: Poly | None = None) -> tuple[View, ...]:
     return tuple(indexing.nonzero(b, (~traced(b, tri(b, n, m, k - 1, BOOL))).array))
 
 

@@ -202,7 +202,9 @@ def cov(
         rows = np.concatenate([rows, y if rowvar or is_one(b, y.shape[0]) else y.T])
     rows = rows.kept().to(dtype or result_type(rows, FLOAT64))
     centred = (rows - np.mean(rows, axis=1, keepdims=True)).kept()
-    freedom = np.maximum(_count(b, rows, 1) - (int(not bias) if ddof is None else ddof.to(FLOAT64)), 0)
+    if ddof is not None and result_type(ddof, 0).kind != "u":  # NumPy's difference wraps for an unsigned one
+        ddof = ddof.to(FLOAT64)
+    freedom = np.maximum(_count(b, rows, 1) - (int(not bias) if ddof is None else ddof), 0)
     return np.squeeze(_divided(centred @ centred.T.conj(), freedom))
 
 
