@@ -10,32 +10,10 @@ from dataflow.lang.config import Layout, cfg
 from dataflow.lang.decompositions import polar_decompose, svd
 from dataflow.lang.dtypes import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from dataflow.lang.errors import KernelDefError, TaichiAssertionError, TaichiCompilationError, TaichiSyntaxError
-from dataflow.lang.fields import (
-    FieldsBuilder,
-    MatrixField,
-    ScalarField,
-    SNode,
-    axes,
-    deactivate_all_snodes,
-    field,
-    i,
-    ij,
-    ijk,
-    ijkl,
-    ijl,
-    ik,
-    ikl,
-    il,
-    indices,
-    j,
-    jk,
-    jkl,
-    jl,
-    k,
-    kl,
-    l,
-    root,
-)
+from dataflow.lang.fields.axes import axes, i, ij, ijk, ijkl, ijl, ik, ikl, il, indices, j, jk, jkl, jl, k, kl, l
+from dataflow.lang.fields.matrix_fields import MatrixField
+from dataflow.lang.fields.scalar_fields import ScalarField, field
+from dataflow.lang.fields.tree import FieldsBuilder, SNode, deactivate_all_snodes, root
 from dataflow.lang.functions import absolute as abs
 from dataflow.lang.functions import (
     acos,
@@ -279,7 +257,7 @@ __all__ = [
     "vulkan",
     "x64",
     "zero",
-]  # fmt: skip
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,6 @@ from dataflow.lang.config import cfg
 from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.task import Launchable
 from dataflow.lang.scalars import converted, reinterpreted
-from dataflow.lang.specialise import example_of
 from dataflow.runtime.conversions import is_read_only
 from dataflow.runtime.layouts import address_of, array_at, share_memory
 
@@ -42,7 +41,7 @@ def aliasing_launcher(kernel: Launchable, build: Builder) -> Function:
     run = build(kernel)
     if not kernel.takes_arrays:
         return run
-    variants = _Variants(kernel, run, build)
+    variants, outline = _Variants(kernel, run, build), cfg.target.outline
     places = {name: kernel.positional.index(name) for name in variants.containers}
     pairs = [
         (places[a], places[b]) for a, b in combinations(places, 2) if a in variants.written or b in variants.written
@@ -52,9 +51,9 @@ def aliasing_launcher(kernel: Launchable, build: Builder) -> Function:
         for a, b in pairs:
             left, right = args[a], args[b]
             if type(left) is not np.ndarray or type(right) is not np.ndarray:
-                left, right = example_of(kernel.positional[a], left), example_of(kernel.positional[b], right)
+                left, right = outline(kernel.positional[a], left), outline(kernel.positional[b], right)
             if np.may_share_memory(left, right):
-                return variants.launch(args, {name: example_of(name, args[at]) for name, at in places.items()})
+                return variants.launch(args, {name: outline(name, args[at]) for name, at in places.items()})
         return run(*args)
 
     return launch if pairs else run
@@ -64,7 +63,7 @@ class _Variants:
     """A kernel's programs, one for each way in which its arrays have overlapped."""
 
     def __init__(self, kernel: Launchable, run: Function, build: Builder) -> None:
-        self.kernel, self.build = kernel, build
+        self.kernel, self.run, self.build = kernel, run, build
         used = containers_in(kernel.program.body).intersection(kernel.positional)
         self.containers = {one.name: one for one in kernel.program.arguments if one.name in used}
         self.written = written_by(kernel.program.body)
@@ -73,7 +72,7 @@ class _Variants:
 
     def launch(self, args: Sequence[Any], arrays: Arrays) -> Any:
         if not all(map(self.is_valid, arrays, arrays.values())):
-            return self.made[(), ()][0](*args)  # which says what is wrong
+            return self.run(*args)  # which says what is wrong
         values = dict(zip(self.kernel.positional, args, strict=True))
         twins = self.twins(arrays)
         written = self.written | {first for name, first in twins if name in self.written}

@@ -25,10 +25,6 @@ class TaichiAssertionError(AssertionError, RuntimeError):
     """An `assert` in a kernel failed."""
 
 
-def out_of_scope(what: str, instead: str) -> NotImplementedError:
-    return NotImplementedError(f"{what} is out of scope for dataflow.lang. {instead}")
-
-
 @cache
 def _also(kind: type[Exception]) -> type[Exception]:
     return type(kind.__name__, (TaichiCompilationError, kind), {"__str__": Exception.__str__})

@@ -13,12 +13,13 @@ import numpy as np
 from dataflow.errors import ArgumentError, Place, located
 from dataflow.lang import tracing
 from dataflow.lang.aliasing import aliasing_launcher
+from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import is_type
 from dataflow.lang.errors import KernelDefError
 from dataflow.lang.launch import session
 from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.matrix import Matrix
-from dataflow.lang.specialise import Specialisation, example_of, specialised
+from dataflow.lang.specialise import Specialisation, specialised
 from dataflow.lang.translator import Func
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray, template
 from dataflow.lang.unsupported import DIFFERENTIATION
@@ -74,10 +75,10 @@ class Kernel:
         update_wrapper(self, function)
         self._func, self._parameters = Func(function), _parameters(function)
         self._signature = inspect.signature(function)
-        kinds = list(enumerate(self._parameters.values()))
-        self._templates = [at for at, kind in kinds if is_template(kind)]
-        self._arrays = [at for at, kind in kinds if isinstance(kind, ndarray)]
-        self._count, self._varies = len(kinds), bool(self._templates or self._arrays)
+        parameters = list(enumerate(self._parameters.items()))
+        self._templates = [at for at, (_, kind) in parameters if is_template(kind)]
+        self._arrays = [(at, name) for at, (name, kind) in parameters if isinstance(kind, ndarray)]
+        self._count, self._varies = len(parameters), bool(self._templates or self._arrays)
         self._launchers = Launchers()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -101,8 +102,8 @@ class Kernel:
 
     def _key(self, args: tuple[Any, ...], objects: list[Any]) -> Hashable:
         key: list[Hashable] = [_identity(args[at], objects) for at in self._templates]
-        for at in self._arrays:
-            array = args[at] if type(args[at]) is np.ndarray else example_of(list(self._parameters)[at], args[at])
+        for at, name in self._arrays:
+            array = args[at] if type(args[at]) is np.ndarray else cfg.target.outline(name, args[at])
             key += array.dtype, array.ndim
         return tuple(key)
 

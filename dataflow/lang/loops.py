@@ -20,7 +20,8 @@ from dataflow.compiler.python.control_flow import Iteration, range_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
 from dataflow.lang.dtypes import I32, holds, margins
-from dataflow.lang.fields import MatrixField, ScalarField, SNode
+from dataflow.lang.fields.scalar_fields import Field
+from dataflow.lang.fields.tree import SNode
 from dataflow.lang.iteration import grouped, ndrange
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.places import Array
@@ -49,7 +50,7 @@ class Loops(Values):
         super().__init__()
         self.streams = Streams(self.emitter)
         self.in_order = False
-        """Whether the next loop was asked to be."""
+        """Whether `loop_config` has asked for the next loop to run in order."""
         self.unrolled: list[list[ir.Block]] = []
         """The iterations of each loop that was unrolled."""
 
@@ -118,7 +119,7 @@ class Loops(Values):
             return [(size,) for size in over.shape]
         if isinstance(over, range):
             return [(over.start, over.stop, over.step)]
-        if not isinstance(over, list | ScalarField | MatrixField | SNode):
+        if not isinstance(over, list | Field | SNode):
             raise CodeError(f"cannot loop over {described(over)}. Use range, ti.ndrange, a field, or ti.static(...).")
         return over
 
@@ -149,7 +150,7 @@ class Loops(Values):
         return I32 if fits and all(dtype.kind == "f" or np.can_cast(dtype, I32) for dtype in types) else INT64
 
     def bound(self, given: Any, dtype: DType) -> Poly:
-        """One that the counter's type cannot hold is an error: wrapped, it would give some other loop."""
+        """A loop's start, stop or step. It is checked to fit the counter's type, since it must not wrap."""
         if isinstance(given, _CONSTANT) and not holds(dtype, int(given)):
             raise OverflowError(f"the bound {given} of this loop does not fit in 64 bits")
         remedy = "Compute it as a ti.i64." if dtype == I32 else "Count from 0, and add the start in the loop."

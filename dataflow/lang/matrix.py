@@ -13,18 +13,7 @@ import numpy as np
 from dataflow.compiler.python.typed import CodeError
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import resolved
-from dataflow.lang.scalars import (
-    Operators,
-    Reference,
-    Scalar,
-    Value,
-    as_type,
-    compute,
-    described,
-    is_number,
-    loaded,
-    unified,
-)  # fmt: skip
+from dataflow.lang.scalars import Operators, Reference, Scalar, as_type, compute, described, is_number, loaded, promote
 
 _LARGEST_INVERSE = 4
 _COMPONENTS = "xyzw"
@@ -55,11 +44,10 @@ def _from_rows(rows: Any, kind: str = "Matrix") -> Matrix:
     return Matrix.of(len(table), len(table[0]), 1 + nested, plain)
 
 
-def _of_one_type(entries: list[Any]) -> list[Any]:
-    """Promoted as the operands of `+` are. Python's numbers stay Python's, unless a kernel's value is among them."""
-    if any(isinstance(entry, Scalar) for entry in entries):
-        return list(map(Value, unified(*entries)))
-    return list(map(float, entries)) if any(isinstance(entry, float) for entry in entries) else entries
+def numbers_in(given: Any) -> list[Any]:
+    """The entries of a matrix or a sequence, row by row, or a single number."""
+    value = as_matrix(given)
+    return value.values() if isinstance(value, Matrix) else [loaded(value)]
 
 
 def common_shape(*operands: Any) -> Matrix | None:
@@ -100,7 +88,7 @@ class Matrix(Operators):
     def __init__(self, rows: Any, dt: Any = None) -> None:
         given = _from_rows(rows, type(self).__name__)
         self.n, self.m, self.ndim = given.n, given.m, given.ndim
-        self.entries: list[Any] = _of_one_type(given.entries) if dt is None else given.cast(dt).entries
+        self.entries: list[Any] = promote(given.entries) if dt is None else given.cast(dt).entries
 
     @staticmethod
     def of(n: int, m: int, ndim: int, entries: Iterable[Any]) -> Matrix:
@@ -206,9 +194,8 @@ class Matrix(Operators):
         return Matrix.of(len(name), 1, 1, (self.entries[self.position(_COMPONENTS.index(one))] for one in name))
 
     def fill(self, value: Any) -> None:
-        for i in range(self.n):
-            for j in range(self.m):
-                self[i, j] = value
+        for index in product(range(self.n), range(self.m)):
+            self[index] = value
 
     def __len__(self) -> int:
         return self.n

@@ -17,8 +17,8 @@ from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_cells
 from dataflow.lang import tracing
 from dataflow.lang.dtypes import I32
-from dataflow.lang.fields import ScalarField
 from dataflow.lang.fields.access import Accesses
+from dataflow.lang.fields.scalar_fields import ScalarField
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.scalars import Reference, Scalar, Value, as_truth, converted, expression, loaded, selected, stored
 from dataflow.lang.types import MatrixType
@@ -53,6 +53,19 @@ class Place(Scalar, Reference):
             self.write(op(name, self.read(), change), None)
         else:
             self.write(change, name)
+
+
+class Items(list[Any]):
+    """A list that a kernel made. It only exists while compiling, so it may only grow where it was made."""
+
+    depth = 0
+
+
+def snapshot(value: Any) -> Any:
+    """With every place read, so that what is assigned afterwards cannot change it."""
+    if isinstance(value, Matrix):
+        return value.value
+    return type(value)(map(snapshot, value)) if type(value) in (tuple, list, Items) else loaded(value)
 
 
 class Element(Place):
@@ -121,7 +134,7 @@ class FieldElement(Place):
         return self.field.dtype.dtype
 
     def read(self) -> Expr:
-        return self.accesses.load(self.field, self.index, self.spelling).expr
+        return self.accesses.load(self.field, self.index, self.spelling)
 
     def write(self, value: Expr, reduction: str | None) -> None:
         self.accesses.store(self.field, self.index, value, reduction, self.spelling)

@@ -190,6 +190,13 @@ def unified(*operands: Any) -> list[Expr]:
     return [converted(value, dtype) for value in values]
 
 
+def promote(values: list[Any]) -> list[Any]:
+    """Like `unified`, but Python's numbers stay Python's unless a kernel's value is among them."""
+    if any(isinstance(value, Scalar) for value in values):
+        return list(map(Value, unified(*values)))
+    return list(map(float, values)) if any(isinstance(value, float) for value in values) else values
+
+
 def _for_shift(number: Any, count: Any) -> list[Expr]:
     """The wider type wins, but a count of the same width does not change how the sign is shifted."""
     values = [expression(number), expression(count)]

@@ -21,13 +21,12 @@ from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
 from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.places import Array, Element, promote_variables
+from dataflow.lang.places import Array, Element, promote_variables, snapshot
 from dataflow.lang.randomness import STATE
 from dataflow.lang.rerolling import reroll
 from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.translator import Func, Translator, map_numbers
 from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
-from dataflow.lang.values import snapshot
 from dataflow.lang.widening import widen_indices
 from dataflow.runtime.conversions import as_integer
 
@@ -40,11 +39,6 @@ class Specialisation(NamedTuple):
     """For each parameter, what turns its argument into the program's; None if it is passed on as it is."""
     gather: Callable[[Any], Any]
     """Turns what the program returns into the kernel's result."""
-
-
-def example_of(name: str, given: Any) -> np.ndarray:
-    """An array with the argument's type and shape. Its elements are not to be read."""
-    return cfg.target.outline(name, given)
 
 
 def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
@@ -93,7 +87,7 @@ class _Builder:
         if is_template(annotation):
             return arg, lambda _: ()
         if isinstance(annotation, ndarray):
-            return self.array(name, annotation, example_of(name, arg)), None
+            return self.array(name, annotation, cfg.target.outline(name, arg)), None
         if isinstance(annotation, MatrixType):
             entries = [self.number(name, resolved(annotation.dtype)) for _ in range(annotation.n * annotation.m)]
             return Matrix.of(annotation.n, annotation.m, annotation.ndim, entries), _entries_of(name, annotation)

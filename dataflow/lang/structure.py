@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataflow.lang import tracing
-from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.scalars import Value, loaded
+from dataflow.lang.matrix import numbers_in
+from dataflow.lang.scalars import Value
 
 
 def activate(node: Any, index: Any) -> None:
@@ -23,20 +23,19 @@ def deactivate(node: Any, index: Any) -> None:
 
 def is_active(node: Any, index: Any) -> Value:
     translator = tracing.required("ti.is_active")
-    return Value(translator.accesses.is_active(node, translator.indices(index, node)).expr)
+    return Value(translator.accesses.is_active(node, translator.indices(index, node)))
 
 
 def append(node: Any, index: Any, value: Any) -> Value:
     """Add a value to the list under a dynamic node, and return its position."""
     translator = tracing.required("ti.append")
-    given = as_matrix(value)
-    values = given.values() if isinstance(given, Matrix) else [loaded(given)]
-    return Value(translator.accesses.append(node, translator.indices(index, node), values).expr)
+    values = numbers_in(value)
+    return Value(translator.accesses.append(node, translator.indices(index, node), values))
 
 
 def length(node: Any, index: Any) -> Value:
     translator = tracing.required("ti.length")
-    return Value(translator.accesses.length(node, translator.indices(index, node)).expr)
+    return Value(translator.accesses.length(node, translator.indices(index, node)))
 
 
 @dataclass(frozen=True)

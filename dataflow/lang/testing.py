@@ -58,13 +58,9 @@ def test(arch: Any = (), exclude: Any = (), require: Any = (), **options: Any) -
 
 
 vars(test)["__test__"] = False  # pytest would collect it wherever it is imported
-all_archs = test()
+all_archs, all_archs_with = test(), test
 host_arch_only = test(HOST)
 archs_support_sparse = test(require=extension.sparse)
-
-
-def all_archs_with(**options: Any) -> Callable[[Test], Test]:
-    return test(**options)
 
 
 def archs_with(archs: Any, **options: Any) -> Callable[[Test], Test]:

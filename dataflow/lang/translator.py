@@ -20,10 +20,9 @@ from dataflow.lang.dtypes import is_type, promoted
 from dataflow.lang.errors import TaichiAssertionError, TaichiSyntaxError
 from dataflow.lang.loops import Loops
 from dataflow.lang.matrix import Matrix
-from dataflow.lang.places import Element
+from dataflow.lang.places import Element, Items, snapshot
 from dataflow.lang.scalars import expression, is_number, loaded
 from dataflow.lang.types import MatrixType, annotations_of, is_by_reference
-from dataflow.lang.values import Items, snapshot
 
 _CHANGE_A_LIST = ("append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort")
 
@@ -147,16 +146,14 @@ class Translator(Loops):
             if self.depth != (owner.depth if isinstance(owner, Items) else 0):
                 raise CodeError("the length of a list is fixed when compiling, so it can only change in a static loop")
             args = [self.declared("item", snapshot(arg)) for arg in args] if name in ("append", "extend") else args
-        if any(function is builtin for builtin in functions.BUILTINS) and self.holds_kernel_values(args):
+        is_builtin = any(function is builtin for builtin in functions.BUILTINS)
+        if is_builtin and (self.holds_dynamic(args) or any(isinstance(arg, Matrix) for arg in args)):
             function = functions.BUILTINS[function]
         self.result_is_used = node is not self.bare_call or not name.startswith("atomic_")
         try:
             return function(*args, **kwargs)
         finally:
             self.result_is_used = True
-
-    def holds_kernel_values(self, args: list[Any]) -> bool:
-        return self.holds_dynamic(args) or any(isinstance(arg, Matrix) for arg in args)
 
     def call_func(self, func: Func, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         self.declarations.append(annotations_of(func.function))

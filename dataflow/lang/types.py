@@ -10,8 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from dataflow.lang.dtypes import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
-from dataflow.lang.matrix import Matrix, as_matrix
-from dataflow.lang.scalars import loaded
+from dataflow.lang.matrix import Matrix, numbers_in
 from dataflow.lang.unsupported import QUANTISED
 
 __all__ = [
@@ -36,9 +35,7 @@ class MatrixType:
 
     def __call__(self, *parts: Any) -> Matrix:
         """From one number for all entries, or from numbers, lists and vectors that together give each."""
-        entries: list[Any] = []
-        for part in map(as_matrix, parts):
-            entries += part.values() if isinstance(part, Matrix) else [loaded(part)]
+        entries = [number for part in parts for number in numbers_in(part)]
         if len(entries) not in (1, self.n * self.m):
             raise TypeError(f"a value of shape {self.shape} has {self.n * self.m} entries, not {len(entries)}")
         return Matrix.of(self.n, self.m, self.ndim, entries * (self.n * self.m // len(entries))).cast(self.dtype)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NoReturn
 
-from dataflow.lang.errors import out_of_scope
-
 
 class Unsupported:
     def __init__(self, what: str, instead: str) -> None:
-        self._reason = what, instead
+        self._message = f"{what} is out of scope for dataflow.lang. {instead}"
 
     def __getattr__(self, name: str) -> Unsupported:
         if name.startswith("_"):
@@ -17,7 +15,7 @@ class Unsupported:
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise out_of_scope(*self._reason)
+        raise NotImplementedError(self._message)
 
 
 DIFFERENTIATION = Unsupported("automatic differentiation", "Write the derivative as a kernel of its own.")

@@ -23,40 +23,16 @@ from dataflow.compiler.python.evaluation import OPERATIONS
 from dataflow.compiler.python.objects import Objects
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.lang import functions, printing
-from dataflow.lang.fields import MatrixField, ScalarField
 from dataflow.lang.fields.access import Accesses, layout_of
+from dataflow.lang.fields.scalar_fields import Field, ScalarField
 from dataflow.lang.iteration import static
 from dataflow.lang.matrix import Matrix, as_matrix, common_shape, each
-from dataflow.lang.places import Array, Chosen, FieldElement, Place, variable
-from dataflow.lang.scalars import (
-    Scalar,
-    Value,
-    as_truth,
-    converted,
-    described,
-    expression,
-    is_number,
-    loaded,
-    result,
-    unified,
-)  # fmt: skip
+from dataflow.lang.places import Array, Chosen, FieldElement, Items, Place, snapshot, variable
+from dataflow.lang.scalars import Scalar, Value, as_truth, converted, described, expression, is_number, result, unified
 from dataflow.lang.structure import Row
 
-INDEXED = (ScalarField, MatrixField, Array)
+INDEXED = (Field, Array)
 _REDUCING = ("add", "subtract", "bitwise_and", "bitwise_or", "bitwise_xor")
-
-
-class Items(list[Any]):
-    """A list that a kernel made. It only exists while compiling, so it may only grow where it was made."""
-
-    depth = 0
-
-
-def snapshot(value: Any) -> Any:
-    """With every place read, so that what is assigned afterwards cannot change it."""
-    if isinstance(value, Matrix):
-        return value.value
-    return type(value)(map(snapshot, value)) if type(value) in (tuple, list, Items) else loaded(value)
 
 
 def _zero_like(number: Any) -> Any:
@@ -106,9 +82,8 @@ class Values(Objects):
     def operate(self, name: str, *operands: Any) -> Any:
         if name == "remainder" and isinstance(operands[0], str) and self.holds_dynamic(operands[1]):
             return printing.interpolated(*operands)
-        for operand in operands:
-            if isinstance(operand, INDEXED):
-                raise TypeError("a field or an array is not a number. Index it, with [None] if it has no dimensions.")
+        if any(isinstance(operand, INDEXED) for operand in operands):
+            raise TypeError("a field or an array is not a number. Index it, with [None] if it has no dimensions.")
         if any(isinstance(operand, Scalar) for operand in operands):
             operands = tuple(as_matrix(one) if isinstance(one, np.ndarray) else one for one in operands)
         return PYTHON_OPERATORS[name](*operands)
@@ -137,7 +112,7 @@ class Values(Objects):
         return snapshot(joined)
 
     def conditional(self, node: ast.IfExp) -> Any:
-        """Where Python's own values decide, the side that is not taken still has its say in the type."""
+        """`a if c else b`. Even if `c` is known when compiling, the types of both sides are promoted."""
         condition = self.condition(node.test)
         if not isinstance(condition, Const):
             return self.either(condition, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
@@ -159,7 +134,7 @@ class Values(Objects):
         return isinstance(name, ast.Name) and self.evaluate(node.func) is static
 
     def first_deciding(self, both: bool, operands: Sequence[ast.expr]) -> Any:
-        """1 or 0, unless Python's own values decide it. Matrices are combined entry by entry."""
+        """`and` or `or`: 1 or 0, unless Python's own values decide it. Matrices are combined entry by entry."""
         first = self.evaluate(operands[0])
         if len(operands) == 1:
             return first
@@ -249,7 +224,7 @@ class Values(Objects):
         self.emitter.check(non_negative(index, size - 1 - index), IndexError, "uses the index ", index, f" in {what}")
 
     def entry_at(self, entries: Sequence[Any], at: Scalar) -> Any:
-        """For a position that only the run knows."""
+        """The entry at a position that is only known when the kernel runs."""
         position = Value(converted(at, INT64))
         if (shape := common_shape(*entries)) is None:
             return Chosen(self.emitter, entries, position)

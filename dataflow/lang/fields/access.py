@@ -11,7 +11,7 @@ from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter
-from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
 from dataflow.lang.dtypes import I32
 from dataflow.lang.fields.activations import simplify_activations
@@ -21,7 +21,7 @@ from dataflow.lang.scalars import stored
 
 
 def layout_of(thing: Any) -> Layout:
-    """Of a node or a field. A matrix field is taken to have the structure of its first component."""
+    """The layout of a node or a field. A matrix field is taken to have the structure of its first component."""
     if not hasattr(type(thing), "snode"):
         raise CodeError(f"this needs a field or a node below ti.root, not {type(thing).__name__}")
     layout: Layout = thing.snode.layout
@@ -39,12 +39,11 @@ class Accesses:
 
     # Elements
 
-    def load(self, field: Any, index: Sequence[Poly], spelling: str) -> Typed:
+    def load(self, field: Any, index: Sequence[Poly], spelling: str) -> Expr:
         node = layout_of(field)
         cell = self._cell(node, index, f"reads {spelling}", checked=node.grid != node.shape)
-        return self.emitter.load(
-            f"{ir.user_name(node.name)}_value", self._cells.element(node, node.values, cell, spelling)
-        )
+        element = self._cells.element(node, node.values, cell, spelling)
+        return self.emitter.load(f"{ir.user_name(node.name)}_value", element).expr
 
     def store(self, field: Any, index: Sequence[Poly], value: Expr, reduction: str | None, spelling: str) -> None:
         """Activates the element's path."""
@@ -121,23 +120,23 @@ class Accesses:
         self._last_store = None
         self._cells.deactivate_all(layout_of(node))
 
-    def is_active(self, node: Any, index: Sequence[Poly]) -> Typed:
+    def is_active(self, node: Any, index: Sequence[Poly]) -> Expr:
         layout = layout_of(node)
         cell = self._cell(layout, index, f"asks about a cell of a {layout.kind} node")
         if not layout.sparse_path:
-            return Typed(cast(TRUE, I32))
+            return cast(TRUE, I32)
         sparse = layout.sparse_path[-1]
         own = layout.cell_of(sparse, cell)
         if sparse.kind != "dynamic":
-            return Typed(cast(self._cells.read(sparse, sparse.mask, own), I32))
+            return cast(self._cells.read(sparse, sparse.mask, own), I32)
         length = self._cells.length(sparse, sparse.mask, sparse.mask_index(own))
-        return Typed(cast(non_negative(length - sparse.position_in_list(own) - 1), I32))
+        return cast(non_negative(length - sparse.position_in_list(own) - 1), I32)
 
-    def length(self, node: Any, index: Sequence[Poly]) -> Typed:
+    def length(self, node: Any, index: Sequence[Poly]) -> Expr:
         dynamic, holder = self._list(node, index, "takes the length of")
-        return Typed(cast(self._cells.read(dynamic, dynamic.mask, holder), I32))
+        return cast(self._cells.read(dynamic, dynamic.mask, holder), I32)
 
-    def append(self, node: Any, index: Sequence[Poly], values: Sequence[Any]) -> Typed:
+    def append(self, node: Any, index: Sequence[Poly], values: Sequence[Any]) -> Expr:
         """Returns the old length. There is a value for each field that is named, or that is placed in the node."""
         dynamic, holder = self._list(node, index, "appends to")
         named = hasattr(node, "get_field_members")
@@ -153,7 +152,7 @@ class Accesses:
         self._cells.activate(dynamic, cell)
         for field, number in zip(fields, numbers, strict=True):
             self._cells.write(field, field.values, cell, number)
-        return Typed(cast(ir.Index(length), I32))
+        return cast(ir.Index(length), I32)
 
     def _list(self, node: Any, index: Sequence[Poly], verb: str) -> tuple[Layout, Cell]:
         """A dynamic node, and the cell that holds one of its lists. An index along the list may be left out."""

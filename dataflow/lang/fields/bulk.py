@@ -92,7 +92,7 @@ def deactivate_all(node: Any) -> None:
 
 
 def fill(node: Any, number: np.generic) -> None:
-    """The number has the field's type."""
+    """Set the active elements to a number of the field's type."""
     is_integer = number.dtype.kind in "biu"
     dtype = np.dtype("int64") if is_integer else number.dtype
     write = partial(_set_active, node=node, source=lambda accesses, index: ir.reference(_GIVEN, dtype))
@@ -100,7 +100,7 @@ def fill(node: Any, number: np.generic) -> None:
 
 
 def from_array(node: Any, array: np.ndarray) -> None:
-    """The field is sparse, and the array has its type and shape."""
+    """Set a sparse field from an array of its type and shape."""
 
     def value(accesses: Accesses, index: Sequence[Poly]) -> Expr:
         return accesses.emitter.load("value", ir.Element(_GIVEN, tuple(index))).expr
@@ -114,10 +114,10 @@ def from_array(node: Any, array: np.ndarray) -> None:
 
 
 def copy(node: Any, source: Any) -> None:
-    """From the node of a field of the same shape."""
+    """Set a field from another of the same shape. Both are given by their nodes."""
 
     def value(accesses: Accesses, index: Sequence[Poly]) -> Expr:
-        return accesses.load(source, _shifted(index, source), source.field.name).expr
+        return accesses.load(source, _shifted(index, source), source.field.name)
 
     def write(accesses: Accesses) -> None:
         _set_active(accesses, node, value)

@@ -48,9 +48,8 @@ class Cells:
 
     def element(self, node: Layout, container: ir.Container, index: Sequence[Poly], spelling: str = "") -> ir.Element:
         if container.name not in self.containers:
-            pointers = [
-                p for p in (*node.path, *(node.walk() if container.role == "allocator" else ())) if p.kind == "pointer"
-            ]
+            below = node.walk() if container.role == "allocator" else ()
+            pointers = [p for p in (*node.path, *below) if p.kind == "pointer"]
             needed = {part.name: (p, part) for p in pointers for part in (p.mask, p.pool)}
             for name, (owner, part) in (needed | {container.name: (node, container)}).items():
                 self.containers[name] = self.emitter.containers[name] = part
@@ -149,9 +148,8 @@ class Cells:
         for above in node.sparse_path:
             own = node.cell_of(above, cell)
             if above.kind == "dynamic":
-                self.write(
-                    above, above.mask, above.mask_index(own), ir.Index(above.position_in_list(own) + 1), "maximum"
-                )
+                length = ir.Index(above.position_in_list(own) + 1)
+                self.write(above, above.mask, above.mask_index(own), length, "maximum")
             else:
                 self.write(above, above.mask, own, TRUE, "bitwise_or")
 
@@ -219,6 +217,5 @@ def _guards(node: Layout) -> tuple[Layout, ...]:
 
 
 def _inner(cell: Cell, sizes: Sequence[int], steps: Cell) -> Cell:
-    return tuple(
-        at * size + step for (at, size), step in zip(zip_longest(cell, sizes, fillvalue=ZERO), steps, strict=True)
-    )
+    """The cell that lies `steps` into an outer `cell`, which holds `sizes` of them."""
+    return tuple(at * size + step for at, size, step in zip_longest(cell, sizes, steps, fillvalue=ZERO))

@@ -41,9 +41,6 @@ class MatrixField(Field):
         where = f"shape {self.shape}" if self.entries[0].node else "not placed"
         return f"<field {self.name} of {self.n} x {self.m} {self.dtype}, {where}>"
 
-    def __str__(self) -> str:
-        return str(self.to_numpy()) if self.entries[0].has_values and active() is None else repr(self)
-
     @property
     def dtype(self) -> typeclass:
         return self.entries[0].dtype
@@ -91,12 +88,8 @@ class MatrixField(Field):
 
     def _numbers(self, given: Any) -> list[Any]:
         """One for each component. A single number stands for all."""
-        if (
-            type(given) in (list, tuple)
-            and self.m == 1
-            and len(given) == self.n
-            and _PLAIN.issuperset(map(type, given))
-        ):
+        is_column = type(given) in (list, tuple) and self.m == 1 and len(given) == self.n
+        if is_column and _PLAIN.issuperset(map(type, given)):
             return list(given)
         if not isinstance(value := as_matrix(given), Matrix):
             return [value] * len(self.entries)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import islice
 from typing import Any, NoReturn
@@ -40,6 +40,12 @@ class Field:
     """What scalar and matrix fields share."""
 
     name: str
+    to_numpy: Callable[..., np.ndarray]
+
+    def __str__(self) -> str:
+        node = self.get_field_members()[0].node
+        has_values = node is not None and node.session.alive and not node.is_destroyed
+        return str(self.to_numpy()) if has_values and active() is None else repr(self)
 
     def get_field_members(self) -> list[ScalarField]:
         raise NotImplementedError
@@ -94,13 +100,6 @@ class ScalarField(Field):
 
     def __repr__(self) -> str:
         return f"<field {self.name} of {self.dtype}, {f'shape {self.shape}' if self.node else 'not placed'}>"
-
-    def __str__(self) -> str:
-        return str(self.to_numpy()) if self.has_values and active() is None else repr(self)
-
-    @property
-    def has_values(self) -> bool:
-        return self.node is not None and self._session.alive and not self.node.is_destroyed
 
     def get_field_members(self) -> list[ScalarField]:
         return [self]
@@ -263,7 +262,7 @@ class ScalarField(Field):
 
 
 def placed(fields: list[Field], shape: Any, offset: Any) -> None:
-    """In a dense node of their own, if a shape is given."""
+    """Place the fields in a dense node of their own, if a shape is given."""
     if shape is None:
         if offset is not None:
             raise OffsetError("a field without a shape takes its offset in place()")

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from dataflow.lang import tracing
-from dataflow.lang.errors import out_of_scope
 from dataflow.lang.fields import bulk
 from dataflow.lang.fields.axes import OffsetError, integers, sizes_along
 from dataflow.lang.fields.host import Host
 from dataflow.lang.fields.layout import Layout
 from dataflow.lang.fields.memory import allocate
 from dataflow.lang.launch import session
+from dataflow.lang.unsupported import Unsupported
 
 
 class SNode:
@@ -79,13 +79,9 @@ class SNode:
             if wanted and node.above and node.above._layout is None and field.grad.node is None:
                 node.above.place(field.grad, offset=field.offset)
 
-    def _quantised(self, *args: Any, **options: Any) -> SNode:
-        raise out_of_scope("a node for quantised types", "Use a dense node, and ti.i8, ti.i16 or ti.f32.")
-
-    bit_struct = bit_array = quant_array = _bit_struct = _bit_array = _quantised
-
-    def hash(self, indices: Any, dimensions: Any) -> SNode:
-        raise out_of_scope("a hash node", "Use a pointer node, or one inside another.")
+    bit_struct = Unsupported("a node for quantised types", "Use a dense node, and ti.i8, ti.i16 or ti.f32.")
+    bit_array = quant_array = _bit_struct = _bit_array = bit_struct
+    hash = Unsupported("a hash node", "Use a pointer node, or one inside another.")
 
     def _sparse(self, kind: str, indices: Any, dimensions: Any) -> SNode:
         if not (sizes := sizes_along(indices, dimensions)):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import read_by, walk, written_by
-from dataflow.lang.launch.task import RANDOM, Containers, Kind, holds
+from dataflow.lang.launch.task import RANDOM, Containers, Kind, contains
 
 
 def lists_made_by(statement: ir.Statement, containers: Containers) -> frozenset[str]:
@@ -35,7 +35,7 @@ def _is_work(statement: ir.Statement, containers: Containers) -> bool:
     """Whether it does more than prepare a loop."""
     asserts = any(isinstance(s, ir.Check) and s.fault.exception is AssertionError for s in walk((statement,)))
     stores = not (written_by((statement,)) - {RANDOM}).isdisjoint(containers)
-    return asserts or stores or holds((statement,), ir.Print)
+    return asserts or stores or any(s.has_outside_effects for s in walk((statement,)))
 
 
 def task_blocks(block: ir.Block, containers: Containers) -> Iterator[tuple[Kind, ir.Block]]:
@@ -53,7 +53,7 @@ def task_blocks(block: ir.Block, containers: Containers) -> Iterator[tuple[Kind,
         else:
             yield kind, (*pending, statement)
             pending = ()
-    if holds(pending, ir.Store, ir.Print, ir.Check, ir.Repeat):
+    if contains(pending, ir.Store, ir.Repeat) or any(s.must_run for s in walk(pending)):
         yield "serial", pending
 
 

@@ -28,7 +28,19 @@ class DeviceMemory(Memory):
                 f"kernel {program.name!r} uses a sparse field, and those cannot live on the GPU yet. "
                 "Use a dense field, or ti.init(arch=ti.cpu)."
             )
-        return self._on_device(program, positional, stage)
+        fields = self._fields(program, positional)
+        self._copies |= {name: gpu.to_device(array) for name, array in fields.items() if name not in self._copies}
+        run = self._bound(program, positional, stage, CUDA, {name: self._copies[name] for name in fields})
+        used, written = frozenset(fields), written_by(program.body).intersection(fields)
+
+        def launch(*args: Any) -> Any:
+            for name in self._newer_on_host & used:
+                self._copies[name].copy_from_host(self.arrays[name])
+                self._newer_on_host.remove(name)
+            self._newer_on_device |= written
+            return run(*args)
+
+        return launch
 
     def to_host(self, names: Iterable[str], writes: bool) -> None:
         for name in names:
@@ -47,18 +59,3 @@ class DeviceMemory(Memory):
 
     def wait(self) -> None:
         gpu.synchronize()
-
-    def _on_device(self, program: ir.Program, positional: Sequence[str], stage: Stage) -> Function:
-        fields = self._fields(program, positional)
-        self._copies |= {name: gpu.to_device(array) for name, array in fields.items() if name not in self._copies}
-        run = self._bound(program, positional, stage, CUDA, {name: self._copies[name] for name in fields})
-        used, written = frozenset(fields), written_by(program.body).intersection(fields)
-
-        def launch(*args: Any) -> Any:
-            for name in self._newer_on_host & used:
-                self._copies[name].copy_from_host(self.arrays[name])
-                self._newer_on_host.remove(name)
-            self._newer_on_device |= written
-            return run(*args)
-
-        return launch

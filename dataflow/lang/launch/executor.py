@@ -11,9 +11,9 @@ from codegen.expr import INT64, integer, op
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import read_by, written_by
 from dataflow.compiler.options import Stage
-from dataflow.lang.launch.boundaries import lists_made_by
+from dataflow.lang.launch.boundaries import kinds_in, lists_made_by
 from dataflow.lang.launch.memory import Function, Memory
-from dataflow.lang.launch.task import Kind
+from dataflow.lang.launch.task import Kind, Launchable
 
 _NONE: frozenset[str] = frozenset()
 
@@ -46,6 +46,9 @@ class Executor:
         """Note that Python has written these containers."""
         if self._valid:
             self._valid = self._still_valid(self._valid, frozenset(names))
+
+    def launcher(self, kernel: Launchable) -> Function:
+        return self.function(kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
 
     def function(self, program: ir.Program, positional: Sequence[str], stage: Stage, kinds: Iterable[Kind]) -> Function:
         if self._keeps_lists and any(container.role for container in program.arguments):

@@ -30,38 +30,24 @@ class Node(NamedTuple):
         return self.task.reads | self.settled if self.settled else self.task.reads
 
 
-class Edge(NamedTuple):
-    source: int
-    target: int
-    states: frozenset[str]
-
-
 def states_between(first: Node, second: Node, optimiser: TaskOptimiser) -> frozenset[str]:
     """The states that keep the two in this order. A field's values only do if the two may touch one element."""
     a, b = first.task, second.task
     shared = first.writes & (second.reads | second.writes) | first.reads & second.writes
-    states = {name for name in shared if _is_structure(a, name) or _is_structure(b, name)}
+    states = set(shared & (a.structure | b.structure))
     if states != shared and optimiser.conflict(a, b):
         states.update(shared)
-    if a.prints and b.prints:
+    if a.has_outside_effects and b.has_outside_effects:
         states.add(PRINT_ORDER)
     if a.may_fail or b.may_fail:  # what comes before a failure is complete, and what comes after it has not begun
         states.add(ERROR_ORDER)
-    if any("gc" in one.kinds and _is_sparse(other) for one, other in ((a, b), (b, a))):
+    if ("gc" in a.kinds and b.structure) or ("gc" in b.kinds and a.structure):
         states.add(ALLOCATORS)
     return frozenset(states)
 
 
-def _is_structure(task: Task, name: str) -> bool:
-    return name in task.containers and bool(task.containers[name].role)
-
-
-def _is_sparse(task: Task) -> bool:
-    return any(container.role for container in task.containers.values())
-
-
-def edges(nodes: Sequence[Node], optimiser: TaskOptimiser) -> Iterator[Edge]:
-    """The graph's edges, without those that follow from a longer path along the same state."""
+def edges(nodes: Sequence[Node], optimiser: TaskOptimiser) -> Iterator[tuple[int, int, frozenset[str]]]:
+    """Each edge's source, target and states, without those that follow from a longer path along the same state."""
     reach: list[dict[str, set[int]]] = []
     for target, node in enumerate(nodes):
         known: dict[str, set[int]] = {}
@@ -72,4 +58,4 @@ def edges(nodes: Sequence[Node], optimiser: TaskOptimiser) -> Iterator[Edge]:
             for state in new:
                 known.setdefault(state, set()).update([source], reach[source].get(state, ()))
             if new:
-                yield Edge(source, target, new)
+                yield source, target, new

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import read_by
 from dataflow.lang.launch.graph import Node, states_between
-from dataflow.lang.launch.task import holds
+from dataflow.lang.launch.task import contains
 from dataflow.lang.launch.task_optimiser import Effect, TaskOptimiser
 
 _LOOK_AHEAD = 4
@@ -58,7 +58,7 @@ def eliminate_dead_stores(nodes: Sequence[Node], optimiser: TaskOptimiser) -> li
         outputs = () if node.task.may_fail else node.task.written("")
         if dead := frozenset(name for name in outputs if _is_dead(node, name, later, optimiser)):
             stripped = node._replace(task=optimiser.stripped(node.task, dead))
-            if not stripped.writes and not holds(stripped.task.body, ir.Print, ir.Repeat):
+            if not (stripped.writes or stripped.task.has_outside_effects or contains(stripped.task.body, ir.Repeat)):
                 continue
             if read_by(stripped.task.body).isdisjoint(dead):  # what is left of it must not have needed them
                 node = stripped

@@ -93,7 +93,8 @@ class Plans:
     def _planned(self, launches: Launches, starts: Sequence[int], on_credit: bool) -> _Plan | None:
         """None if it would take more compiles than there is credit for."""
         tried = self._optimiser.pairs_tried
-        groups = [tuple(group) for _, group in groupby(self._optimised(launches, starts), _first_launch)]
+        nodes = self._optimised(launches, starts)
+        groups = [tuple(group) for _, group in groupby(nodes, lambda node: node.launches[0])]
         analysis = _COST_OF_PASSES * (len(launches) > 1) + _COST_OF_FUSING * (self._optimiser.pairs_tried - tried)
         compiles = len({_tasks(g) for g in groups if not _is_unchanged(g, launches)} - self._functions.keys())
         if on_credit and compiles > self._credit:
@@ -142,20 +143,14 @@ def _nodes(launches: Launches, starts: Sequence[int]) -> Iterator[Node]:
             yield Node(task, tuple(starts[at] + entry.kernel.positional.index(name) for name, _ in task.symbols), (at,))
 
 
-def _first_launch(node: Node) -> int:
-    return node.launches[0]
-
-
 def _tasks(group: Sequence[Node]) -> tuple[Task, ...]:
     return tuple(node.task for node in group)
 
 
 def _is_unchanged(group: Sequence[Node], launches: Launches) -> bool:
     """Whether the kernel's own program does the same. It too skips the lists that are valid, and checks cost little."""
-    ours, its = (
-        [task for task in tasks if not task.prepares] for tasks in (_tasks(group), launches[group[0].launches[0]].tasks)
-    )
-    return ours == its
+    ours, its = _tasks(group), launches[group[0].launches[0]].tasks
+    return [task for task in ours if not task.prepares] == [task for task in its if not task.prepares]
 
 
 def _alone(launches: Launches, starts: Sequence[int], at: int) -> Step:

@@ -8,13 +8,11 @@ from functools import cache, partial
 from typing import Any
 
 from dataflow.lang.config import Config
-from dataflow.lang.launch.boundaries import kinds_in
 from dataflow.lang.launch.entry import Arguments, Entry, Guard, scalars_of
 from dataflow.lang.launch.executor import Executor
-from dataflow.lang.launch.failures import blame
 from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.plans import Plans
-from dataflow.lang.launch.splitting import split
+from dataflow.lang.launch.splitting import blame, split
 from dataflow.lang.launch.task import Launchable
 
 _LONGEST = 1024
@@ -31,12 +29,11 @@ class Queue:
         """An error that came where it could not be raised. The next flush raises it."""
 
     def launcher(self, kernel: Launchable) -> Function:
-        alone = partial(self._executor.function, kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
         if kernel.takes_arrays or kernel.returns:
-            return partial(self._run_now, alone())
+            return partial(self._run_now, self._executor.launcher(kernel))
         self._plans.add_credit()
         tasks, checks, whole = split(kernel)
-        usual = Entry(kernel, tasks, cache(alone))
+        usual = Entry(kernel, tasks, cache(partial(self._executor.launcher, kernel)))
         failing = Entry(kernel, (whole,), usual.alone)
         guard = None if checks is None else Guard(kernel, checks, self._executor)
         scalars = scalars_of(kernel)

@@ -12,7 +12,6 @@ from weakref import WeakSet
 import numpy as np
 
 from dataflow.lang.config import cfg
-from dataflow.lang.launch.boundaries import kinds_in
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.exiting import run_at_exit
 from dataflow.lang.launch.launchers import Launchers
@@ -98,9 +97,7 @@ class Session:
 
     def launcher(self, kernel: Launchable) -> Function:
         """A function that runs or queues the kernel. It takes the run-time arguments by position."""
-        if self._queue is not None:
-            return self._queue.launcher(kernel)
-        return self.executor.function(kernel.program, kernel.positional, "raw", kinds_in(kernel.program))
+        return (self._queue or self.executor).launcher(kernel)
 
 
 _current: Session | None = None

@@ -15,8 +15,9 @@ from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.legality import names_declared, names_used
 from dataflow.lang.launch.boundaries import kinds_in, task_blocks
-from dataflow.lang.launch.failures import note_on
-from dataflow.lang.launch.task import Kind, Launchable, Task, holds
+from dataflow.lang.launch.task import Kind, Launchable, Task, contains
+
+_NOTE_START, _NOTE_END = " [In a deferred launch of ", ". Launches queued after it were dropped.]"
 
 
 class Split(NamedTuple):
@@ -44,10 +45,20 @@ def without_stores(block: ir.Block, names: Set[str]) -> ir.Block:
     return block
 
 
+def _note_on(kernels: Iterable[str]) -> str:
+    return _NOTE_START + " or ".join(f"kernel {name!r}" for name in dict.fromkeys(kernels)) + _NOTE_END
+
+
+def blame(error: Exception, kernels: Iterable[str]) -> None:
+    """Name the kernels in the error of a deferred launch, which is raised far from its call. Checks name their own."""
+    if len(error.args) == 1 and isinstance(text := error.args[0], str) and not text.endswith(_NOTE_END):
+        error.args = (text + _note_on(kernels),)
+
+
 def _naming(kernel: str, statement: ir.Statement) -> ir.Statement:
     if not isinstance(statement, ir.Check):
         return statement
-    return replace(statement, fault=replace(statement.fault, message=(*statement.fault.message, note_on([kernel]))))
+    return replace(statement, fault=replace(statement.fault, message=(*statement.fault.message, _note_on([kernel]))))
 
 
 def _with_reliance(tasks: Iterable[Task]) -> Iterator[Task]:
@@ -114,7 +125,7 @@ class _Splitter:
         )
 
     def is_guard(self, statement: ir.Statement) -> bool:
-        if not holds((statement,), ir.Check) or holds((statement,), ir.Load, ir.Store, ir.Print, ir.Repeat):
+        if not contains((statement,), ir.Check) or contains((statement,), ir.Load, ir.Store, ir.Print, ir.Repeat):
             return False
         block = self.closed((statement,))
         variables = names_declared(self.body) - names_declared(block)
@@ -136,7 +147,7 @@ class _Splitter:
 
     def with_checks_first(self, task: Task) -> Iterator[Task]:
         """Moves a loop's checks into a task before it, where that is cheap. The loop can then move and fuse."""
-        if task.is_loop and task.may_fail and not task.prints:  # what it prints before it fails must be seen
+        if task.is_loop and task.may_fail and not task.has_outside_effects:  # output before a failure must be seen
             checks = without_stores(task.body, task.writes)
             if read_by(checks).isdisjoint(task.writes) and self.is_cheap(checks):
                 yield self.task((), checks)
@@ -146,4 +157,4 @@ class _Splitter:
     def is_cheap(self, checks: ir.Block) -> bool:
         """Whether its loops, if it has any, only look at indices and at which blocks are active."""
         loops = tuple(statement for statement in checks if blocks_of(statement))
-        return not holds(loops, ir.Let, ir.Repeat) and all(self.containers[n].role == "list" for n in read_by(loops))
+        return not contains(loops, ir.Let, ir.Repeat) and all(self.containers[n].role == "list" for n in read_by(loops))

@@ -33,7 +33,7 @@ class Launchable:
     returns: bool = False
 
 
-def holds(block: ir.Block, *kinds: type) -> bool:
+def contains(block: ir.Block, *kinds: type) -> bool:
     return any(isinstance(statement, kinds) for statement in walk(block))
 
 
@@ -68,6 +68,11 @@ class Task:
         return written_by(self.body).intersection(self.containers)
 
     @cached_property
+    def structure(self) -> frozenset[str]:
+        """The masks, lists and allocators among its containers."""
+        return frozenset(name for name, container in self.containers.items() if container.role)
+
+    @cached_property
     def activates(self) -> frozenset[str]:
         """The masks in which it only sets flags."""
         stores = (statement for statement in walk(self.body) if isinstance(statement, ir.Store))
@@ -81,12 +86,12 @@ class Task:
         return frozenset(name for name in reduced & self.writes if self.containers[name].dtype.kind == "f")
 
     @cached_property
-    def prints(self) -> bool:
-        return holds(self.body, ir.Print)
+    def has_outside_effects(self) -> bool:
+        return any(statement.has_outside_effects for statement in walk(self.body))
 
     @cached_property
     def may_fail(self) -> bool:
-        return holds(self.body, ir.Check)
+        return any(statement.may_fail for statement in walk(self.body))
 
     @cached_property
     def size(self) -> int:

@@ -17,7 +17,7 @@ from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.schedule import fusion
 from dataflow.lang.launch.splitting import without_stores
-from dataflow.lang.launch.task import Task, apart, concatenated, holds
+from dataflow.lang.launch.task import Task, apart, concatenated, contains
 
 _MOST_FUSED, _MOST_STATEMENTS = 64, 600
 """In one task. A long queue then makes the same few tasks again and again, rather than a huge one."""
@@ -112,17 +112,13 @@ def _fused(first: Task, second: Task) -> Task | None:
         return None
     if any(_targets(first, name) + _targets(second, name) > _MOST_TARGETS for name in first.writes & second.writes):
         return None
-    if holds(first.body, ir.Loop, ir.Repeat) != holds(second.body, ir.Loop, ir.Repeat):
+    if contains(first.body, ir.Loop, ir.Repeat) != contains(second.body, ir.Loop, ir.Repeat):
         return None  # one of them would lose its vector instructions
     both = replace(concatenated(*apart(first, second)), kinds=first.kinds)
     context = replace(_context(both), options=Options(fuse_unrelated=True))
-    body = fusion.fuse_maps(
-        eliminate_dead_values(forward_stores(both.body, context), loads_too=True),
-        context,
-    )
-    if len(nests := _loops(body)) > 1 or _sums_across_iterations(
-        nests[0], first.float_sums & second.float_sums, context
-    ):
+    body = eliminate_dead_values(forward_stores(both.body, context), loads_too=True)
+    nests = _loops(fusion.fuse_maps(body, context))
+    if len(nests) > 1 or _sums_across_iterations(nests[0], first.float_sums & second.float_sums, context):
         return None
     # The whole optimiser also merges the loops inside, which keeps the next fusion's proofs few.
     both = _optimised(both)
