@@ -47,10 +47,8 @@ def load(
     if first_index not in (0, 1):
         raise ValueError(f"first_index must be 0 or 1, not {first_index!r}")
     text = Text(os.fspath(filename), _content(Path(filename)))
-    wanted, sizes = (
-        None if dtype is None else dtypes.typeclass(dtype).dtype,
-        None if shape is None else checked_shape(shape),
-    )
+    wanted = None if dtype is None else dtypes.typeclass(dtype).dtype
+    sizes = None if shape is None else checked_shape(shape)
     suffix, integers = _suffixes(filename)[0], wanted if wanted is not None and wanted.kind in "iu" else None
     if suffix in _MATRIX_MARKET or matrix_market.banner_line(text) is not None:
         entries = matrix_market.read(text, first_index, integers)
@@ -73,9 +71,9 @@ def save(filename: str | os.PathLike[str], tensor: Any) -> None:
         )
     stored = as_tensor("tensor", tensor) or from_dense(tensor)
     content = (frostt if suffix == ".tns" else matrix_market).write(stored).encode()
-    write_atomically(
-        filename, import_module(_COMPRESSIONS[compression][0]).compress(content) if compression else content
-    )
+    if compression:
+        content = import_module(_COMPRESSIONS[compression][0]).compress(content)
+    write_atomically(filename, content)
 
 
 def _suffixes(filename: str | os.PathLike[str]) -> tuple[str, str]:

@@ -35,7 +35,7 @@ def read(text: Text, first: int, shape: tuple[int, ...] | None, integers: DType 
         raise text.error(text.line_of(0, 0), f"this announces {count} entries, but the file has {len(values)}")
     if shape is None:
         shape = tuple(min(max(1, int(column.max()) + 1 - first), LONGEST_SPARSE_AXIS) for column in columns)
-    text.from_zero(line, columns, shape, first, "If this file counts from 0, pass first_index=0.")
+    text.from_zero(line, columns, shape, first)
     return Entries(columns, values, shape)
 
 

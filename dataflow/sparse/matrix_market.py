@@ -76,7 +76,7 @@ def read(text: Text, first: int, integers: DType | None) -> Entries:
     if is_array:
         columns = _array_coordinates(shape, banner.symmetry)
     else:
-        text.from_zero(start, columns, shape, first, "If this file counts from 0, pass first_index=0.")
+        text.from_zero(start, columns, shape, first)
     if banner.symmetry != "general":
         columns, values = _mirrored(text, start, columns, values, banner.symmetry)
     if shape[1:] == (1,) and text.told_shape() == shape[:1]:  # a vector, saved as a column

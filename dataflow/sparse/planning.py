@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from codegen.expr import INT64, DType
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
@@ -90,12 +88,8 @@ class _Planner:
             shapes.setdefault(target.operand, self.options.shape)
         for access in (target, *self.notation.reads.values()):
             shape = shapes.get(access.operand)
-            if (
-                shape == (1,)
-                and not access.index
-                and access.operand in self.kinds
-                and not self.kinds[access.operand].format
-            ):
+            is_array = access.operand in self.kinds and not self.kinds[access.operand].format
+            if is_array and shape == (1,) and not access.index:
                 shapes[access.operand] = ()
             elif shape is not None and len(shape) != len(access.index):
                 raise ArgumentError(
@@ -156,7 +150,9 @@ class _Planner:
         problem = replace(problem, is_large=self.is_large and not is_fine, fine_parts=is_fine)
         if name in self.kinds:
             return replace(problem, output=_dense(name, element_type(name, self.kinds[name]), shape))
-        dtype = _result_type(notation, problem.body.dtype)
+        dtype = problem.body.dtype
+        if dtype.kind == "b" and notation.reduction == "add" and notation.reduced:
+            dtype = INT64  # truth values are counted, as by `np.sum`
         lengths = [size.evaluate(self.sizes) for size in shape]
         if max(lengths, default=0) > LONGEST_SPARSE_AXIS:
             raise ArgumentError(
@@ -185,11 +181,6 @@ def _dense(name: str, dtype: DType, shape: Shape, nature: Nature = Nature.STRONG
     sizes = shape or (ONE,)
     container = ir.Container(name, dtype, sizes, ir.row_major(sizes), "array" if shape else "scalar")
     return Dense(container, shape, (ZERO,) * len(sizes), nature)
-
-
-def _result_type(notation: Notation, dtype: DType) -> DType:
-    """Truth values are counted, as `np.sum` counts them."""
-    return np.dtype("int64") if notation.reduction == "add" and dtype.kind == "b" and notation.reduced else dtype
 
 
 def _natural_level(problem: Problem, axis: int) -> str:

@@ -11,7 +11,7 @@ from itertools import compress, islice
 
 import numpy as np
 
-from codegen.expr import DType
+from codegen.expr import INT64, DType
 from dataflow.compiler.algebra.parse import excerpt
 from dataflow.storage import FileFormatError
 
@@ -62,7 +62,7 @@ class Text:
         return int(exact)
 
     def sizes(self, line: int, words: Sequence[str]) -> list[int]:
-        found = [int(self.number(line, word, np.dtype("int64"))) for word in words]
+        found = [int(self.number(line, word, INT64)) for word in words]
         if not all(0 <= size <= 2**62 for size in found):
             raise self.error(line, f"sizes must be from 0 to 2**62, not {' '.join(words)}")
         return found
@@ -88,7 +88,7 @@ class Text:
             raise self.error(line, f"{excerpt(' '.join(words))} has {len(words)} fields, but an entry is {meaning}")
         return numbers
 
-    def from_zero(self, start: int, columns: Sequence[np.ndarray], shape: Sequence[int], first: int, hint: str) -> None:
+    def from_zero(self, start: int, columns: Sequence[np.ndarray], shape: Sequence[int], first: int) -> None:
         """Makes coordinates that count from `first` count from 0, in place."""
         for axis, (column, size) in enumerate(zip(columns, shape, strict=True)):
             if (outside := (column < first) | (column >= size + first)).any():
@@ -96,7 +96,7 @@ class Text:
                 raise self.error(
                     self.line_of(row, start),
                     f"the coordinate {found} on axis {axis} is outside {first} to {size + first - 1}."
-                    + (f" {hint}" if found == 0 else ""),
+                    + (" If this file counts from 0, pass first_index=0." if found == 0 else ""),
                 )
             column -= first
 

@@ -97,10 +97,9 @@ def groups_among(arrays: Sequence[Any]) -> tuple[Group, ...]:
     found = []
     for label in sorted(set(labels.values())):
         if len(members := tuple(at for at in labels if labels[at] == label)) > 1:
-            places = {
-                (address_of(arrays[at]), arrays[at].shape, arrays[at].strides, arrays[at].dtype) for at in members
-            }
-            writable = tuple(arrays[at].flags.writeable for at in members)
+            group = [arrays[at] for at in members]
+            places = {(address_of(array), array.shape, array.strides, array.dtype) for array in group}
+            writable = tuple(array.flags.writeable for array in group)
             found.append(Group(members, len(places) == 1 and all(writable), writable))
     return tuple(found)
 
@@ -171,10 +170,11 @@ class Inputs:
         return Typed(ir.reference(symbol, dtype), nature)
 
     def captured(self, array: np.ndarray, name: str) -> View:
-        known = (at for at, one in enumerate(self.sources) if one is array and at >= self.count)
-        if (source := next(known, len(self.sources))) == len(self.sources):
-            self.sources.append(array)
-        return self._array(source, name)
+        for source in range(self.count, len(self.sources)):
+            if self.sources[source] is array:
+                return self._array(source, name)
+        self.sources.append(array)
+        return self._array(len(self.sources) - 1, name)
 
     def _symbol(self, wish: str) -> str:
         self.b.born.pop(name := self.b.fresh(wish))  # it was there from the start
@@ -227,10 +227,8 @@ class Inputs:
     def _own(self, source: int, name: str) -> Memory:
         array, own = self.sources[source], self.b.fresh(name)
         (order, free, _), shape = layout_of(array), self._lengths(source, name, array.ndim)
-        packed = packed_strides(shape, order)
-        strides = tuple(
-            self._stride(source, name, axis) if axis in free else packed[axis] for axis in range(array.ndim)
-        )
+        packed = enumerate(packed_strides(shape, order))
+        strides = tuple(self._stride(source, name, axis) if axis in free else stride for axis, stride in packed)
         return self._memory(source, ir.Container(own, element_type(array.dtype), shape, strides), order)
 
     def _within_span(self, source: int, name: str, group: Group) -> View:

@@ -50,9 +50,8 @@ class Results:
     b: JoiningBuilder
     inputs: Inputs
     returns: list[_Return] = field(default_factory=list)
-    slots: dict[Memory, int] = field(default_factory=dict)
     positions: dict[str, int] = field(default_factory=dict)
-    """The slots by name, for the makers: a `Memory` would keep the whole translation alive, and its arguments."""
+    """Where each container is among the results. By name, since a `Memory` would keep the arguments alive."""
     _needed: list[Memory] = field(default_factory=list)
     _leaves: list[Any] = field(default_factory=list)
 
@@ -136,20 +135,20 @@ class Results:
     def _array(self, view: View) -> Maker:
         memory, rows = view.memory, tuple(range(view.ndim))
         memory.mark_read()
-        is_whole = view.is_whole
+        is_ready = view.is_whole and memory.born and memory.order == rows
         if self.b.as_graph:
-            is_own = is_whole and memory.born and memory.order == rows and memory not in self._needed
+            is_own = is_ready and memory not in self._needed
             is_only = not self.returns and not self.b.is_conditional()
             return self._reader(memory if is_own and is_only else copied(self.b, view, rows, "result").memory)
         if source := [at for at, one in self.inputs.views.items() if one is view]:
             return lambda results, sources: sources[source[0]]
         if memory.is_roomy and not self._shares(view):
             return self._array(copied(self.b, view))
-        if is_whole and memory.born and memory.order == rows:
+        if is_ready:
             return self._reader(memory)
         if (layout := view.strides()) is None:
             return self._array(copied(self.b, view))
-        return self._view(view, layout[0], layout[1])
+        return self._view(view, *layout)
 
     def _shares(self, view: View) -> bool:
         return sum(isinstance(leaf, View) and leaf.memory is view.memory for leaf in self._leaves) > 1
@@ -184,24 +183,24 @@ class Results:
         if len(live) < 2 or self.b.as_graph:
             body = _without(body, lambda statement: container_of(statement) == self._which.container.name)
         if self.b.as_graph:
-            self.slots.update((memory, at) for one in live.values() for at, memory in enumerate(one.memories))
+            slots = {memory: at for one in live.values() for at, memory in enumerate(one.memories)}
         else:
             needed = [*(memory for one in live.values() for memory in one.memories), *[self._which] * (len(live) > 1)]
-            self.slots.update((memory, at) for at, memory in enumerate(dict.fromkeys(needed)))
-        self.positions.update((memory.container.name, at) for memory, at in self.slots.items())
-        body, arguments = self._placed(body)
-        makers, which = {at: one.make for at, one in live.items()}, self.slots.get(self._which)
+            slots = {memory: at for at, memory in enumerate(dict.fromkeys(needed))}
+        self.positions.update((memory.container.name, at) for memory, at in slots.items())
+        body, arguments = self._placed(body, slots)
+        makers, which = {at: one.make for at, one in live.items()}, slots.get(self._which)
         if which is None:
             return body, arguments, next(iter(makers.values()), lambda results, sources: None)
         return body, arguments, lambda results, sources: makers[np.asarray(results[which])[0]](results, sources)
 
-    def _placed(self, body: ir.Block) -> tuple[ir.Block, list[ir.Container]]:
+    def _placed(self, body: ir.Block, slots: Mapping[Memory, int]) -> tuple[ir.Block, list[ir.Container]]:
         """Results lie row by row. Those whose size the arguments give are allocated before the run."""
-        arguments, count, outermost = [], len(set(self.slots.values())), _outermost(body)
+        arguments, count, outermost = [], len(set(slots.values())), _outermost(body)
         moves: dict[str, _Move] = {}
         for slot in range(count):
             name = "__return" if count == 1 and self.b.as_graph else f"__return_{slot}"
-            memories = [memory for memory, at in self.slots.items() if at == slot]
+            memories = [memory for memory, at in slots.items() if at == slot]
             forms = {self._row_major(memory, name) for memory in memories}
             is_early = len(forms) == 1 and all(map(self.b.assumptions.is_valid_size, next(iter(forms)).shape))
             is_early &= not memories[0].is_roomy

@@ -237,11 +237,11 @@ class CaseJoin(Join):
             alone = alone and (memory.is_roomy or is_packed(self.b, first, guard=False))
             buffer = self.buffers.taking(name, first if alone else memory.whole, busy, self.is_loop)
             for view in users:
-                moved[id(view)] = (
-                    buffer
-                    if alone
-                    else View(buffer.memory, view.shape, buffer.placed(view.index), view.part, view.writable)
-                )
+                if alone:
+                    moved[id(view)] = buffer
+                else:
+                    index = buffer.placed(view.index)
+                    moved[id(view)] = View(buffer.memory, view.shape, index, view.part, view.writable)
         return dict(mapped(values, lambda leaf: moved.get(id(leaf), leaf)))
 
     def _numbered(self, name: str, value: Any, path: int) -> Any:
@@ -284,11 +284,10 @@ class CaseJoin(Join):
             before, now = case.integers.get(spot), new.get(spot)
             known = {self.b.simplified(one) if isinstance(one, Poly) else one for one in (before, now)} - {None}
             fixed = len(known) == 1 and isinstance(only := known.pop(), Poly) and not self.buffers.is_inner(only)
-            case.integers[spot] = (
-                (before or now or ZERO)
-                if fixed
-                else shared.setdefault((before, now, *(spot[0] in names for names in case.paths)), spot)
-            )
+            if fixed:
+                case.integers[spot] = before or now or ZERO
+            else:
+                case.integers[spot] = shared.setdefault((before, now, *(spot[0] in one for one in case.paths)), spot)
             if now is not None:
                 self._store(self._cell(spot, f"{spot[0]}_layout"), ir.Index(now))
 

@@ -109,12 +109,10 @@ def outline(value: Any) -> object:
 
 
 def _blank(value: Any) -> object:
-    parts = parts_of(value)
-    return (
-        None
-        if parts is None
-        else (type(value), with_parts(value, [None] * len(parts)), list(value) if isinstance(value, dict) else None)
-    )
+    """What a container is, apart from its items. None for any other value."""
+    if (parts := parts_of(value)) is None:
+        return None
+    return type(value), with_parts(value, [None] * len(parts)), list(value) if isinstance(value, dict) else None
 
 
 def either(tag: Poly, options: list[Any]) -> Any:

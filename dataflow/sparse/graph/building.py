@@ -40,7 +40,6 @@ def graph_of(problem: Problem, ranges: Mapping[str, int]) -> SDFG:
 
 def _descriptor(operand: Operand | Result) -> data.Data:
     if isinstance(operand, Dense):
-        dtype = operand.container.dtype
-        return data.Array(dtype, operand.shape) if operand.shape else data.Scalar(dtype)
-    dtype, nnz = (operand.type.dtype, operand.entries) if isinstance(operand, Stored) else (operand.dtype, None)
-    return SparseArray(dtype, operand.shape, *operand.format, nnz=nnz)
+        return data.Array(operand.dtype, operand.shape) if operand.shape else data.Scalar(operand.dtype)
+    nnz = operand.entries if isinstance(operand, Stored) else None
+    return SparseArray(operand.dtype, operand.shape, *operand.format, nnz=nnz)

@@ -108,9 +108,8 @@ def _check_declaration(sdfg: SDFG, name: str, descriptor: SparseArray, is_outerm
         return
     plain = all(size.is_constant or (size.is_plain and size.single_factor) for size in descriptor.sizes)
     require(plain, f"has the shape {descriptor.shape}. Each length must be a number or a symbol.")
-    require(
-        descriptor.nnz is None or to_index(descriptor.nnz).single_factor in sdfg.symbols, "needs a symbol as its nnz"
-    )
+    if descriptor.nnz is not None:
+        require(to_index(descriptor.nnz).single_factor in sdfg.symbols, "needs a symbol as its nnz")
 
 
 def _check_edge(state: SDFGState, edge: MultiConnectorEdge, name: str) -> None:

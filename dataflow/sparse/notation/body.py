@@ -15,7 +15,8 @@ from dataflow.compiler.ir.interpreter import interpret
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import Expressions, library_name
-from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.sparse.notation.operands import Operand
 from dataflow.sparse.notation.patterns import EVERYWHERE, NOWHERE, Pattern, both, either, holds
 from dataflow.sparse.notation.syntax import Notation
 
@@ -35,8 +36,8 @@ _MOST_SPARSE_ACCESSES = 128
 class Body:
     """`types` has each input's type, and `sparse` names the inputs that may lack entries."""
 
-    def __init__(self, notation: Notation, types: Mapping[str, Type], sparse: Set[str]) -> None:
-        self.notation, self.types = notation, types
+    def __init__(self, notation: Notation, inputs: Mapping[str, Operand], sparse: Set[str]) -> None:
+        self.notation, self.inputs = notation, inputs
         self.sparse_reads = [key for key, read in notation.reads.items() if read.operand in sparse]
         if len(self.sparse_reads) > _MOST_SPARSE_ACCESSES:
             raise notation.error(
@@ -46,10 +47,10 @@ class Body:
         self._sparse_keys = frozenset(self.sparse_reads)
         self.products: dict[ast.expr, Pattern] = {}
         """The products and quotients that an absent entry makes zero, even beside NaN or infinity."""
-        self._resting: dict[ast.expr, Typed] = {}
+        self._absent_values: dict[ast.expr, Typed] = {}
         """The parts whose value at rest has been worked out, so that the parts around them need not do it again."""
         try:
-            self.dtype: DType = self._at_rest(notation.body, Emitter()).dtype
+            self.dtype: DType = self._if_absent(notation.body, Emitter()).dtype
             support = self._support(notation.body)
         except CodeError as error:
             raise notation.error(str(error)) from None
@@ -85,38 +86,38 @@ class Body:
             case _:
                 parts = [self._support(operand) for operand in _operands(node)]
         pattern = either(*(part.pattern for part in parts))
-        vanishes = None if pattern == EVERYWHERE else self._is_zero_at_rest(node)
+        vanishes = None if pattern == EVERYWHERE else self._is_zero_if_absent(node)
         return _UNKNOWN if vanishes is None else _Support(pattern, vanishes)
 
-    def _at_rest(self, node: ast.expr, emitter: Emitter) -> Typed:
+    def _if_absent(self, node: ast.expr, emitter: Emitter) -> Typed:
         """Where no sparse access is stored. What the rest hold makes no difference to an expression that vanishes."""
 
         def given(part: ast.expr) -> Typed | None:
-            if part in self._resting:
-                value = self._resting[part]
+            if part in self._absent_values:
+                value = self._absent_values[part]
             elif not isinstance(part, ast.Name):
                 return None
             elif (read := self.notation.reads.get(part.id)) is None:
                 return typed.index(ONE)
             else:
-                dtype, nature = self.types[read.operand]
+                dtype, nature = self.inputs[read.operand].dtype, self.inputs[read.operand].nature
                 value = Typed(Const(dtype.type(part.id not in self._sparse_keys).item(), dtype), nature)
             return value._replace(expr=emitter.let("entry", Typed(value.expr)).expr)  # not a literal, to be folded
 
         return _Code(emitter, given, lambda part: FALSE if part in self.products else None).value(node)
 
-    def _is_zero_at_rest(self, node: ast.expr) -> bool | None:
+    def _is_zero_if_absent(self, node: ast.expr) -> bool | None:
         """None if working it out fails, as an integer division does."""
         emitter = Emitter()
         try:
-            value = self._at_rest(node, emitter)
+            value = self._if_absent(node, emitter)
             answer, number = ir.Container(emitter.fresh("answer"), value.dtype), np.zeros((), value.dtype)
             emitter.emit(ir.Store(ir.Element(answer.name), typed.converted(value, value.dtype)))
             interpret(ir.Program("body", (answer,), (), tuple(emitter.block)), {answer.name: number}, {})
         except (ArithmeticError, ValueError, CodeError):
             return None
         if value.literal is None:
-            self._resting[node] = value._replace(expr=Const(number.item(), value.dtype))
+            self._absent_values[node] = value._replace(expr=Const(number.item(), value.dtype))
         return not number
 
 
@@ -148,11 +149,10 @@ class _Code(Expressions):
             return value
         if (guard := self.guard(node)) is None:
             return plain(node)
-        with self.emitter.nested() as block:
-            product = plain(node)
+        block, product = self.emitter.apart(lambda: plain(node))
 
         def present() -> Typed:
-            self.emitter.block += block
+            self.emitter.splice(block)
             return product
 
         nature = Nature.STRONG if product.nature is Nature.WEAK else product.nature  # not a literal, to be folded

@@ -10,7 +10,7 @@ from codegen.expr import FALSE, TRUE, negated
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
 from dataflow.sparse.notation.iterators import Leaping, LevelIterator, Stepping
-from dataflow.sparse.notation.patterns import Pattern, fold, holds
+from dataflow.sparse.notation.patterns import Pattern, fold, holds, intersects
 from dataflow.sparse.notation.ranges import Range
 from dataflow.sparse.notation.state import Descend, State
 from dataflow.sparse.notation.writer import Writer
@@ -41,6 +41,13 @@ class CoIteration:
                 self.descend(self.state.inside(self.name, value, {key: entry}))
 
         self.writer.unrolled_loop("entry", track.first, track.stop, unrolled, visit)
+
+    def merge(self) -> None:
+        skips = intersects(self.pattern, self.iterators.keys())
+        if not skips and all(iterator.can_step for iterator in self.iterators.values()):
+            self.step()
+        else:
+            self.leap()
 
     def step(self) -> None:
         """A union: the loop goes to the nearest value at which any window holds an entry."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from dataflow.compiler.python.typed import Typed
 from dataflow.sparse.notation.operands import Dense
 from dataflow.sparse.notation.patterns import EVERYWHERE
 from dataflow.sparse.notation.problem import Problem
-from dataflow.sparse.notation.state import Locate
+from dataflow.sparse.notation.state import Locate, Output
 from dataflow.sparse.notation.writer import Writer, expression
 
 
@@ -45,13 +45,12 @@ def as_term(writer: Writer, value: Typed, dtype: DType, reduction: str | None) -
     return cast(op(reduction, term, loser), dtype)
 
 
-class DenseOutput:
+class DenseOutput(Output):
     takes_any_order = True
-    reserve: Callable[[Poly], None] | None = None
 
     def __init__(self, writer: Writer, problem: Problem, array: Dense) -> None:
         self.writer, self.problem, self.array, self.notation = writer, problem, array, problem.notation
-        self.dtype = array.container.dtype
+        self.dtype = array.dtype
         self.kept = {name: problem.extents[name] for name in self.notation.kept}
         self.visits = ""
 
@@ -78,9 +77,6 @@ class DenseOutput:
         index = self.array.at(tuple(map(at, self.notation.target.index)))
         self.writer.store(self.array.container.name, index, value, reduction)
 
-    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
-        return nullcontext()
-
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
         reduction = self.notation.reduction
         self.store(at, as_term(self.writer, value(), self.dtype, reduction), reduction)
@@ -88,20 +84,14 @@ class DenseOutput:
             self.writer.store(self.visits, [at(var(name)) for name in self.kept], 1, "add")
 
 
-class Subtotal:
+class Subtotal(Output):
     """Adds up the points of one element, for a co-iteration that stores the sum itself."""
 
     takes_any_order = True
-    reserve: Callable[[Poly], None] | None = None
 
     def __init__(self, writer: Writer, dtype: DType) -> None:
-        self.writer, self.dtype = writer, dtype
-        self.nothing = Const((-np.zeros((), dtype)).item() if dtype.kind in "fc" else 0, dtype)
-        """Adding it changes no number, not even the sign of a zero."""
+        self.writer, self.dtype, self.nothing = writer, dtype, identity("add", dtype)
         self.cell = writer.cell("total", self.nothing, dtype).element.container
-
-    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
         self.writer.store(self.cell, (), as_term(self.writer, value(), self.dtype, "add"), "add")

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
+from operator import methodcaller
 
 import numpy as np
 
 from codegen.expr import INT64, TRUE
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, multiplied
 from dataflow.compiler.ir.affine import less
-from dataflow.compiler.python import typed
 from dataflow.compiler.python.emitter import Emitter
-from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.compiler.python.typed import CodeError
 from dataflow.sparse.notation.dense_output import DenseOutput
 from dataflow.sparse.notation.magnitudes import check_magnitudes
-from dataflow.sparse.notation.nest import Nest
-from dataflow.sparse.notation.operands import Dense, Result
+from dataflow.sparse.notation.nest import Nest, body_value
+from dataflow.sparse.notation.operands import Result
 from dataflow.sparse.notation.parts import Parts, outermost, owning_index
-from dataflow.sparse.notation.patterns import conjunction
 from dataflow.sparse.notation.problem import Problem
 from dataflow.sparse.notation.schedule import output_axes
 from dataflow.sparse.notation.sparse_output import Arrays, Estimate, SparseOutput, layout_of
 from dataflow.sparse.notation.state import Output
 from dataflow.sparse.notation.writer import Slot, Writer
-from dataflow.sparse.tensors.results import Layout
 
 _MOST_UNROLLED = 16
 _MOST_ESTIMATED = 1 << 26
@@ -35,8 +32,7 @@ _MOST_ESTIMATED = 1 << 26
 
 def emit_operation(emitter: Emitter, problem: Problem) -> None:
     """The statements belong in a region of the kind "sparse". The shapes must have been checked."""
-    writer, output = Writer(emitter), problem.output
-    dtype = output.dtype if isinstance(output, Result) else output.container.dtype
+    writer, output, dtype = Writer(emitter), problem.output, problem.output.dtype
     are_integers = problem.body.dtype.kind in "iu" and dtype.kind in "iu"
     if not are_integers and not np.can_cast(problem.body.dtype, dtype, "same_kind"):
         name = problem.notation.target.operand
@@ -55,21 +51,16 @@ def emit_operation(emitter: Emitter, problem: Problem) -> None:
             return
         owner = owning_index(problem)
         overhead = ZERO if owner else multiplied(output.shape)
-        parts = Parts.of(writer, problem, owner or outermost(problem), overhead)
-        with parts.each(disjoint=owner is not None) as (_, ranges), _unless_empty(writer, problem):
+        parts = Parts(writer, problem, owner or outermost(problem), overhead)
+        with parts.each(disjoint=owner is not None) as (_, ranges):
             Nest(writer, problem, sink, ranges).emit()
 
 
 def _as_one_map(writer: Writer, problem: Problem, sink: DenseOutput) -> None:
     """With nothing sparse and no order given, the optimiser knows best."""
-    with writer.map({name: problem.extents[name] for name in _dense_axes(problem)}) as at:
-        values = {name: typed.index(value) for name, value in at.items()}
-        for key, read in problem.notation.reads.items():
-            operand = problem.inputs[read.operand]
-            assert isinstance(operand, Dense)
-            index = operand.at(tuple(one.subs(at) for one in read.index))
-            values[key] = Typed(writer.read(operand.container.name, *index), operand.nature)
-        sink.put(lambda index: index.subs(at), lambda: problem.body.value(writer.emitter, values, {}, problem.pattern))
+    with writer.map({name: problem.extents[name] for name in _dense_axes(problem)}) as counters:
+        at = methodcaller("subs", counters)
+        sink.put(at, lambda: body_value(writer, problem, at, {}))
 
 
 def _dense_axes(problem: Problem) -> list[str]:
@@ -88,11 +79,11 @@ def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> Non
     layout, in_order = layout_of(problem, result), output_axes(problem.notation, problem.schedule)[1]
     gathers = layout.is_sorted and in_order < len(layout.axes)
     name = None if gathers and not in_order else outermost(problem)  # a single row cannot be shared
-    parts = Parts.of(writer, problem, name, result.shape[layout.axes[-1]] if gathers else ZERO)
+    parts = Parts(writer, problem, name, result.shape[layout.axes[-1]] if gathers else ZERO)
     starts, counts = (writer.array(name, INT64, parts.count + 1) for name in ("starts", "counts"))
 
     def measure(output: Callable[[Slot], Output]) -> None:
-        with parts.each(disjoint=True) as (part, ranges), _unless_empty(writer, problem):
+        with parts.each(disjoint=True) as (part, ranges):
             Nest(writer, problem, output(cursor := writer.cell("needed", 0)), ranges).emit()
             writer.store(counts, [part], cursor.get())
         with writer.loop("part", ZERO, parts.count) as part:
@@ -103,12 +94,12 @@ def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> Non
         measure(Estimate)
     with writer.when(less(ZERO + _MOST_ESTIMATED, writer.load(starts, parts.count)) if estimates else TRUE):
         measure(lambda cursor: SparseOutput(writer, problem, result, cursor, None))
-    arrays = Arrays.allocated(writer, result, layout, writer.load(starts, parts.count))
-    with parts.each(disjoint=True) as (part, ranges), _unless_empty(writer, problem):
+    arrays = Arrays(writer, result, layout, writer.load(starts, parts.count))
+    with parts.each(disjoint=True) as (part, ranges):
         cursor = writer.cell("written", start := writer.load(starts, part))
         Nest(writer, problem, SparseOutput(writer, problem, result, cursor, arrays), ranges).emit()
         writer.store(counts, [part], cursor.get() - start)
-    count = _closed_up(writer, parts, arrays, layout, starts, counts) if estimates else writer.load(starts, parts.count)
+    count = _closed_up(writer, parts, arrays, starts, counts) if estimates else writer.load(starts, parts.count)
     reduced = [problem.extents[name] for name in problem.notation.reduced]
     numbers = [*map(as_poly, layout.as_integers()), count, *result.shape, *reduced]
     summary = writer.array(f"__return_{len(result.shape) + 1}", INT64, as_poly(len(numbers)), returned=True)
@@ -116,23 +107,16 @@ def _with_sparse_output(writer: Writer, problem: Problem, result: Result) -> Non
         writer.store(summary, [as_poly(at)], number)
 
 
-def _closed_up(writer: Writer, parts: Parts, arrays: Arrays, layout: Layout, starts: str, counts: str) -> Poly:
+def _closed_up(writer: Writer, parts: Parts, arrays: Arrays, starts: str, counts: str) -> Poly:
     """Closes the gaps after the parts that wrote less than they had room for. Returns the number of entries."""
     filled = writer.cell("filled", 0)
     with writer.loop("part", ZERO, parts.count) as part:
         source, target, count = writer.load(starts, part), filled.get(), writer.load(counts, part)
         filled.set(target + count)
         with writer.when(less(target, source)):
-            arrays.move(writer, layout, source, target, count)
-            if layout.has_rows:
+            arrays.move(source, target, count)
+            if arrays.layout.has_rows:
                 first, last = parts.range_of(part)
                 with writer.loop("row", first, last + 1) as row:
                     writer.store(arrays.indices[0], [row + 1], target - source, "add")
     return filled.get()
-
-
-@contextmanager
-def _unless_empty(writer: Writer, problem: Problem) -> Iterator[None]:
-    """Inside, every index has a value, so every window has a width."""
-    with writer.when(conjunction(*(less(ZERO, extent) for extent in problem.extents.values()))):
-        yield

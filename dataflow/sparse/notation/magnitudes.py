@@ -51,12 +51,12 @@ def _bound(problem: Problem, terms: Poly, offset: int) -> Expr:
     """On the positive terms of an index and a constant."""
     bound: Expr = Const(float(max(offset, 0)), FLOAT64)
     for name in sorted(terms.symbols):
-        step = coefficient(terms, name)
-        if step > 0:
-            if (index := problem.schedule.coordinates.get(name)) is None:
-                last = cast(expression(problem.extents[name] - 1), FLOAT64)
-            else:
-                last = _bound(problem, index, int(index.offset))
-            furthest = op("add", last, Const(float(_STEPS_BEYOND), FLOAT64))
-            bound = op("add", bound, op("multiply", Const(float(step), FLOAT64), furthest))
+        if (step := coefficient(terms, name)) <= 0:
+            continue
+        if (index := problem.schedule.coordinates.get(name)) is None:
+            last = cast(expression(problem.extents[name] - 1), FLOAT64)
+        else:
+            last = _bound(problem, index, int(index.offset))
+        furthest = op("add", last, Const(float(_STEPS_BEYOND), FLOAT64))
+        bound = op("add", bound, op("multiply", Const(float(step), FLOAT64), furthest))
     return bound

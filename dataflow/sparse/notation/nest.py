@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import nullcontext
-from copy import copy
 from dataclasses import replace
 
 from codegen.expr import TRUE, Expr
@@ -82,11 +82,12 @@ class Nest:
             if coordinates:
                 self.descend(state)
                 return
-            with self.output.around(state.depth, self.locator(state)):
+            at = self.locator(state)
+            with self.output.around(state.depth, at):
                 if state.depth < len(state.loops):
                     self.loop(state)
                 else:
-                    self.output.put(self.locator(state), lambda: self.value(state))
+                    self.output.put(at, lambda: body_value(self.writer, self.problem, at, state.places))
 
     def looked_up(self, place: Place, point: Range) -> Place:
         """Knowing whether the open level has this coordinate."""
@@ -111,9 +112,8 @@ class Nest:
         if not iterators and reserve is None:
             self.count(name, state)
             return
-        coiteration = CoIteration(
-            self.writer, self.pattern, name, self.span(name, state), iterators, state, self.descend
-        )
+        span = self.span(name, state)
+        coiteration = CoIteration(self.writer, self.pattern, name, span, iterators, state, self.descend)
         if reserve is not None:
             reserve(coiteration.most_turns())
         elif len(iterators) == 1 and all_open and needs(self.pattern, key := next(iter(iterators))):
@@ -121,7 +121,7 @@ class Nest:
         elif not all_open and self.may_fill_gaps(state) and (panel := Panel(coiteration)).fits:
             panel.emit()
         else:
-            self.merge(coiteration)
+            coiteration.merge()
 
     def may_fill_gaps(self, state: State) -> bool:
         """Whether the only sparse access may as well be visited where it has no entry, since that adds zero."""
@@ -143,13 +143,12 @@ class Nest:
         elif is_plain and problem.notation.reduction == "add" and 1 < iterator.width <= _WIDEST_SLIDING:
             self.slide(coiteration)
         else:
-            self.merge(coiteration)
+            coiteration.merge()
 
     def slide(self, coiteration: CoIteration) -> None:
-        slide, output, inner = Slide(coiteration), self.output, coiteration.state.loops[coiteration.state.depth + 1 :]
-        makes_one_element = (
-            all(name in self.problem.notation.reduced for name in inner) and not coiteration.state.limits
-        )
+        slide, output, state = Slide(coiteration), self.output, coiteration.state
+        inner = state.loops[state.depth + 1 :]
+        makes_one_element = all(name in self.problem.notation.reduced for name in inner) and not state.limits
         is_short = all(self.ranges[name].length for name in inner)
         if isinstance(output, DenseOutput) and makes_one_element and is_short and slide.width <= _WIDEST_BATCHED:
             slide.in_batches(output, self.descend_into, self.locator)
@@ -157,17 +156,7 @@ class Nest:
             slide.entry_by_entry()
 
     def descend_into(self, output: Output, state: State) -> None:
-        other = copy(self)
-        other.output = output
-        other.descend(state)
-
-    def merge(self, coiteration: CoIteration) -> None:
-        skips = patterns.intersects(self.pattern, coiteration.iterators.keys())
-        (
-            coiteration.step
-            if not skips and all(iterator.can_step for iterator in coiteration.iterators.values())
-            else coiteration.leap
-        )()
+        Nest(self.writer, self.problem, output, self.ranges).descend(state)
 
     def span(self, name: str, state: State) -> Range:
         """The loop's range, cut to where the indices without a loop of their own stay inside theirs."""
@@ -226,16 +215,16 @@ class Nest:
         else:
             self.loop(state)
 
-    def value(self, state: State) -> Typed:
-        notation, at = self.problem.notation, self.locator(state)
-        values = {name: typed.index(at(var(name))) for name in notation.variables}
-        stored: dict[str, Expr] = {}
-        for key, read in notation.reads.items():
-            if isinstance(operand := self.problem.inputs[read.operand], Dense):
-                element = self.writer.read(operand.container.name, *operand.at(tuple(map(at, read.index))))
-                values[key] = Typed(element, operand.nature)
-            else:
-                element, stored[key] = state.places[key].entry()
-                values[key] = Typed(element)
-        known = self.pattern if stored == state.stored else patterns.EVERYWHERE
-        return self.problem.body.value(self.writer.emitter, values, stored, known)
+
+def body_value(writer: Writer, problem: Problem, at: Locate, places: Mapping[str, Place]) -> Typed:
+    """Emits the body for one point. Each of `places` is below the last level of its access."""
+    values = {name: typed.index(at(var(name))) for name in problem.notation.variables}
+    stored: dict[str, Expr] = {}
+    for key, read in problem.notation.reads.items():
+        if isinstance(operand := problem.inputs[read.operand], Dense):
+            element = writer.read(operand.container.name, *operand.at(tuple(map(at, read.index))))
+        else:
+            element, stored[key] = places[key].entry()
+        values[key] = Typed(element, operand.nature)
+    is_tested = all(stored[key] == place.stored for key, place in places.items())
+    return problem.body.value(writer.emitter, values, stored, problem.pattern if is_tested else patterns.EVERYWHERE)

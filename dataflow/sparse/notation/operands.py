@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ONE, Poly, var
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.typed import Nature, Type
+from dataflow.compiler.python.typed import Nature
 from dataflow.sparse.notation.ranges import Shape
 from dataflow.sparse.tensors.formats import Format
 
@@ -22,8 +22,8 @@ class Dense:
     nature: Nature = Nature.STRONG
 
     @property
-    def type(self) -> Type:
-        return Type(self.container.dtype, self.nature)
+    def dtype(self) -> DType:
+        return self.container.dtype
 
     def at(self, index: tuple[Poly, ...]) -> tuple[Poly, ...]:
         return tuple(at + start for at, start in zip(index, self.corner, strict=True)) if index else self.corner
@@ -37,10 +37,11 @@ class Stored:
     shape: Shape
     arrays: Mapping[str, ir.Container]
     """By the names of `Format.array_names`."""
+    nature: Nature = Nature.STRONG
 
     @property
-    def type(self) -> Type:
-        return Type(self.arrays["values"].dtype)
+    def dtype(self) -> DType:
+        return self.arrays["values"].dtype
 
     @property
     def entries(self) -> Poly:

@@ -40,12 +40,9 @@ class Panel:
 
     def emit(self) -> None:
         writer, iterator, (low, high) = self.writer, self.iterator, self.coiteration.span
-        dtype, slots = self.place.tensor.type.dtype, ZERO + math.prod(self.widths)
-        values, windows, counter = (
-            writer.array("panel", dtype, slots),
-            Leaping(iterator),
-            writer.cell(iterator.name, low),
-        )
+        dtype, slots = self.place.tensor.dtype, ZERO + math.prod(self.widths)
+        values, windows = writer.array("panel", dtype, slots), Leaping(iterator)
+        counter = writer.cell(iterator.name, low)
         with writer.repeat(high - low + 1) as stop_if:
             stop_if(negated(less(start := counter.get(), high + 1)))
             stop_if(negated(less(first := windows.upcoming(start, high + 1), high + 1)))

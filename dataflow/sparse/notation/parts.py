@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
-from codegen.expr import FALSE, FLOAT64, TRUE, Const, Expr, cast, op
+from codegen.expr import FLOAT64, TRUE, Const, Expr, cast, op
 from codegen.machine import host
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
 from dataflow.compiler.ir.affine import less
 from dataflow.sparse.notation.dense_output import float_product
+from dataflow.sparse.notation.patterns import conjunction
 from dataflow.sparse.notation.problem import Problem
 from dataflow.sparse.notation.ranges import Range, reach, whole
 from dataflow.sparse.notation.schedule import level_indices
@@ -47,44 +47,32 @@ def _at_most(writer: Writer, count: int, size: int, work: Expr, overhead: Poly) 
     return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
 
 
-@dataclass(frozen=True)
 class Parts:
-    """The range of one index, cut into equal parts."""
+    """The range of the index `name`, cut into `count` equal parts. Unless `on_threads` holds, they run in turn."""
 
-    writer: Writer
-    ranges: dict[str, Range]
-    name: str | None
-    count: Poly
-    on_threads: Expr
-    """Otherwise one thread runs them in turn."""
-
-    @classmethod
-    def of(cls, writer: Writer, problem: Problem, name: str | None, overhead: Poly) -> Parts:
+    def __init__(self, writer: Writer, problem: Problem, name: str | None, overhead: Poly) -> None:
         """`overhead` is how many elements of its own a part, or its thread, has to clear."""
-        ranges = whole(problem.extents)
+        self.writer, self.name, self.ranges, self.count = writer, name, whole(problem.extents), ONE
+        self.on_threads: Expr = TRUE
+        self.has_points = conjunction(*(less(ZERO, extent) for extent in problem.extents.values()))
         if name is None:
-            return cls(writer, ranges, None, ONE, FALSE)
-        if name not in ranges:
-            ranges[name] = reach(problem.schedule.coordinates[name], ranges)
+            return
+        if name not in self.ranges:
+            self.ranges[name] = reach(problem.schedule.coordinates[name], self.ranges)
         count = as_poly(_MOST_FINE_PARTS)
-        on_threads: Expr = TRUE
         if not problem.fine_parts:
             work, machine = float_product(problem.work), host()
-            on_threads = op("greater_equal", work, Const(float(machine.sparse_worth_threads), FLOAT64))
+            self.on_threads = op("greater_equal", work, Const(float(machine.sparse_worth_threads), FLOAT64))
             few, many = (
                 _at_most(writer, *limit, work, overhead)
                 for limit in zip((_FEW_PARTS, _MOST_PARTS), machine.sparse_part_sizes, strict=True)
             )
             # Loops outside the index sweep each part again, which had better stay in the cache meanwhile.
             is_swept = name != outermost(problem) and problem.order is not None
-            count = writer.choose(
-                "parts",
-                on_threads,
-                maximum(few, many),
-                _at_most(writer, _FEW_PARTS, machine.sparse_tile, work, overhead) if is_swept else 1,
-            )
-        length = ranges[name].high - ranges[name].low + 1
-        return cls(writer, ranges, name, writer.pin("parts", maximum(1, minimum(count, length))), on_threads)
+            tiles = _at_most(writer, _FEW_PARTS, machine.sparse_tile, work, overhead) if is_swept else 1
+            count = writer.choose("parts", self.on_threads, maximum(few, many), tiles)
+        low, high = self.ranges[name]
+        self.count = writer.pin("parts", maximum(1, minimum(count, high - low + 1)))
 
     def range_of(self, part: Poly) -> Range:
         assert self.name is not None
@@ -95,14 +83,15 @@ class Parts:
 
     @contextmanager
     def each(self, disjoint: bool) -> Iterator[tuple[Poly, dict[str, Range]]]:
-        if self.name is None:
-            yield ZERO, self.ranges
-            return
+        """Loops over the parts, with the ranges of all indices in each. None of those is empty."""
         writer = self.writer
-        teams, each = (
-            writer.choose("parts", self.on_threads, *counts) for counts in ((self.count, 1), (1, self.count))
-        )
+        if self.name is None:
+            with writer.when(self.has_points):
+                yield ZERO, self.ranges
+            return
+        teams = writer.choose("parts", self.on_threads, self.count, 1)
+        each = writer.choose("parts", self.on_threads, 1, self.count)
         with writer.parts(teams, disjoint) as first, writer.loop("turn", first, first + each) as part:
             own = self.range_of(part)
-            with writer.when(less(own.low, own.high + 1)):
+            with writer.when(less(own.low, own.high + 1)), writer.when(self.has_points):
                 yield part, {**self.ranges, self.name: own}

@@ -39,7 +39,7 @@ class Problem:
     @cached_property
     def body(self) -> Body:
         sparse = {name for name, format in self.formats.items() if not format.is_dense}
-        return Body(self.notation, {name: operand.type for name, operand in self.inputs.items()}, sparse)
+        return Body(self.notation, self.inputs, sparse)
 
     @cached_property
     def pattern(self) -> Pattern:

@@ -97,7 +97,9 @@ def extents_of(
                 f"the index {missing[-1]} has no range, since no shape tells it. "
                 f"Give one, as in generic(..., ranges={{{missing[-1]!r}: 3}})."
             )
-    for use in (*every, *_output_uses(notation, shapes, extents)):
+    if notation.target.operand not in shapes:
+        every += (Use(notation.target, axis, size) for axis, size in enumerate(output_shape(notation, extents)))
+    for use in every:
         _require_inside(use, extents, require)
     return {name: extents[name] for name in notation.variables}
 
@@ -117,11 +119,6 @@ def output_shape(notation: Notation, extents: Mapping[str, Poly]) -> Shape:
         extents[at.single_factor] if at.single_factor else maximum(0, reach(at, whole(extents)).high + 1)
         for at in notation.target.index
     )
-
-
-def _output_uses(notation: Notation, shapes: Mapping[str, Shape], extents: Mapping[str, Poly]) -> list[Use]:
-    sizes = () if notation.target.operand in shapes else output_shape(notation, extents)
-    return [Use(notation.target, axis, size) for axis, size in enumerate(sizes)]
 
 
 def _longest(name: str, use: Use, extents: Mapping[str, Poly]) -> Poly:

@@ -25,7 +25,7 @@ Content = tuple[Expr, Expr]
 
 class _Registers:
     def __init__(self, iterator: LevelIterator) -> None:
-        self.writer, dtype = iterator.writer, iterator.place.tensor.type.dtype
+        self.writer, dtype = iterator.writer, iterator.place.tensor.dtype
         self.values = self.writer.array("window", dtype, ZERO + iterator.width)
         self.flags = self.writer.array("held", flag_type(dtype), ZERO + iterator.width)
         self.slots = [ZERO + slot for slot in range(iterator.width)][:: iterator.sign]
@@ -87,9 +87,8 @@ class Slide:
         writer, iterator, registers = self.writer, self.iterator, _Registers(self.iterator)
         with writer.loop("entry", first, stop) as step, ExitStack() as turns:
             arrival, newest = self._arrival(step), self._value(step)
-            following = iterator.first_reaching(
-                self.track.key_or(step + 1, iterator.keys(self.coiteration.span.high + 1).high)
-            )
+            beyond = iterator.keys(self.coiteration.span.high + 1).high
+            following = iterator.first_reaching(self.track.key_or(step + 1, beyond))
             for turn in range(self.width):
                 turns.enter_context(writer.when(less(arrival + turn, following) if turn else TRUE))
                 registers.shift((newest, FALSE if turn else TRUE))
@@ -127,6 +126,5 @@ class Slide:
 
     def _inside(self, value: Poly, registers: _Registers) -> State:
         direct = Direct(-self.iterator.bounds(value).low, registers.values, registers.flags)
-        return self.coiteration.state.inside(
-            self.coiteration.name, value, {self.key: replace(self.iterator.place, direct=direct)}
-        )
+        place = replace(self.iterator.place, direct=direct)
+        return self.coiteration.state.inside(self.iterator.name, value, {self.key: place})

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import NamedTuple
+from contextlib import ExitStack, contextmanager
 
 from codegen.expr import INT64, Const, Expr, identity
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, minimum
@@ -14,8 +13,8 @@ from dataflow.sparse.notation.dense_output import as_term, skipped_any
 from dataflow.sparse.notation.operands import Result
 from dataflow.sparse.notation.problem import Problem
 from dataflow.sparse.notation.schedule import output_axes
-from dataflow.sparse.notation.state import Locate
-from dataflow.sparse.notation.workspace import RowCounter, RowGatherer
+from dataflow.sparse.notation.state import Locate, Output
+from dataflow.sparse.notation.workspace import RowCounter, Workspace
 from dataflow.sparse.notation.writer import Slot, Writer
 from dataflow.sparse.tensors.results import Layout
 
@@ -31,35 +30,33 @@ def layout_of(problem: Problem, result: Result) -> Layout:
     return Layout(axes, has_rows and is_sorted, is_sorted, problem.notation.reduction or "add", problem.counts_zeros)
 
 
-class Arrays(NamedTuple):
-    """The program's results, as `tensors.results` takes them."""
+class Arrays:
+    """The program's results, as `tensors.results` takes them, with room for `count` entries."""
 
-    indices: list[str]
-    values: str
-
-    @classmethod
-    def allocated(cls, writer: Writer, result: Result, layout: Layout, count: Poly) -> Arrays:
+    def __init__(self, writer: Writer, result: Result, layout: Layout, count: Poly) -> None:
+        self.writer, self.layout = writer, layout
         kinds = [(result.format.index_dtype, count, False)] * len(layout.axes) + [(result.dtype, count, False)]
         if layout.has_rows:
             kinds[0] = (INT64, result.shape[layout.axes[0]] + 1, True)
-        *indices, values = (
+        *self.indices, self.values = (
             writer.array(f"__return_{at}", dtype, length, zeroed=zeroed, returned=True)
             for at, (dtype, length, zeroed) in enumerate(kinds)
         )
-        return cls(indices, values)
 
-    def move(self, writer: Writer, layout: Layout, source: Poly, target: Poly, count: Poly) -> None:
-        """Entries, towards the front."""
-        for array in (*self.indices[layout.has_rows :], self.values):
-            with writer.loop("entry", ZERO, count) as entry:
-                writer.store(array, [target + entry], writer.read(array, source + entry))
+    def write(self, position: Poly, coordinates: Sequence[Poly], value: Expr) -> None:
+        for array, coordinate in list(zip(self.indices, coordinates, strict=True))[self.layout.has_rows :]:
+            self.writer.store(array, [position], coordinate)
+        self.writer.store(self.values, [position], value)
+
+    def move(self, source: Poly, target: Poly, count: Poly) -> None:
+        """Moves entries towards the front."""
+        for array in (*self.indices[self.layout.has_rows :], self.values):
+            with self.writer.loop("entry", ZERO, count) as entry:
+                self.writer.store(array, [target + entry], self.writer.read(array, source + entry))
 
 
-class SparseOutput:
-    """One part's share of a pass. Without arrays, it only moves `cursor` on by the number of entries."""
-
-    takes_any_order = False
-    reserve: Callable[[Poly], None] | None = None
+class SparseOutput(Output):
+    """Writes one part's entries from `cursor` on. Without arrays it is the symbolic phase, which only counts them."""
 
     def __init__(self, writer: Writer, problem: Problem, result: Result, cursor: Slot, arrays: Arrays | None) -> None:
         self.writer, self.problem, self.cursor, self.arrays, self.dtype = writer, problem, cursor, arrays, result.dtype
@@ -67,21 +64,19 @@ class SparseOutput:
         self.indices = [problem.notation.target.index[axis] for axis in self.layout.axes]
         self.in_order = output_axes(problem.notation, problem.schedule)[1]
         self.reduces = self.in_order == len(self.indices) < len(problem.schedule.loops)
-        self.row: RowCounter | RowGatherer | None = None
+        self.row: RowCounter | Workspace | None = None
         if self.layout.is_sorted and self.in_order < len(self.indices):
             length = result.shape[self.layout.axes[-1]]
             reduction = self.layout.reduction
-            self.row = RowGatherer(writer, length, self.dtype, reduction) if arrays else RowCounter(writer, length)
+            self.row = Workspace(writer, length, self.dtype, reduction) if arrays else RowCounter(writer, length)
 
     @contextmanager
     def around(self, depth: int, at: Locate) -> Iterator[None]:
-        if depth == self.in_order and self.reduces:
-            with self.reducing(at):
-                yield
-        elif depth == self.in_order and self.row is not None:
-            with self.gathering(at, self.row):
-                yield
-        else:
+        with ExitStack() as scope:
+            if depth == self.in_order and self.reduces:
+                scope.enter_context(self.reducing(at))
+            elif depth == self.in_order and self.row is not None:
+                scope.enter_context(self.gathering(at, self.row))
             yield
         if not self.arrays and depth < len(self.problem.schedule.loops):
             self.cursor.set(minimum(self.cursor.get(), _MOST_COUNTED))
@@ -102,13 +97,14 @@ class SparseOutput:
             self.append(at, lambda: writer.read(self.total))
 
     @contextmanager
-    def gathering(self, at: Locate, row: RowCounter | RowGatherer) -> Iterator[None]:
+    def gathering(self, at: Locate, row: RowCounter | Workspace) -> Iterator[None]:
         """The loops inside make one row, in any order."""
         row.start()
         yield
         start, leading = self.cursor.get(), [at(index) for index in self.indices[:-1]]
-        if isinstance(row, RowGatherer):
-            row.drain(lambda rank, column, value: self.write(start + rank, [*leading, column], value))
+        arrays = self.arrays
+        if arrays and isinstance(row, Workspace):
+            row.drain(lambda rank, column, value: arrays.write(start + rank, [*leading, column], value))
         self.cursor.set(start + row.count.get())
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
@@ -127,33 +123,21 @@ class SparseOutput:
     def append(self, at: Locate, value: Callable[[], Expr]) -> None:
         position = self.cursor.get()
         if self.arrays:
-            self.write(position, [at(index) for index in self.indices], value())
+            self.arrays.write(position, [at(index) for index in self.indices], value())
         self.cursor.set(position + 1)
 
-    def write(self, position: Poly, coordinates: Sequence[Poly], value: Expr) -> None:
-        assert self.arrays is not None
-        for array, coordinate in list(zip(self.arrays.indices, coordinates, strict=True))[self.layout.has_rows :]:
-            self.writer.store(array, [position], coordinate)
-        self.writer.store(self.arrays.values, [position], value)
 
-
-class Estimate:
+class Estimate(Output):
     """Moves `cursor` on by at least the number of entries. That is far cheaper than merging or gathering them."""
 
-    takes_any_order = False
-
     def __init__(self, cursor: Slot) -> None:
-        self.cursor = cursor
-        self.reserve: Callable[[Poly], None] | None = self.add
+        self.cursor, self.reserve = cursor, self.add
 
     @staticmethod
     def serves(problem: Problem, result: Result) -> bool:
         """Not where inner loops only reduce: their points would say little about the number of entries."""
         in_order = output_axes(problem.notation, problem.schedule)[1]
         return in_order < len(result.shape) or in_order == len(problem.schedule.loops)
-
-    def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def put(self, at: Locate, value: Callable[[], Typed]) -> None:
         self.add(ONE)

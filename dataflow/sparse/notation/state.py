@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from codegen.expr import TRUE, Expr
 from dataflow.compiler.algebra.poly import Poly
@@ -18,16 +18,21 @@ Locate = Callable[[Poly], Poly]
 """The value that an index of the notation has, once the loops that it depends on are entered."""
 
 
-class Output(Protocol):
-    takes_any_order: bool
-    """Whether points may come in any order, and with zeros among them where it adds."""
-    reserve: Callable[[Poly], None] | None
-    """If it only wants a bound on the number of points, it takes that of an innermost loop in place of the loop."""
+class Output(ABC):
+    """Receives the body's value at each point that the loops visit."""
+
+    takes_any_order = False
+    """Whether points may come in any order, and, in a sum, with extra zeros among them."""
+    reserve: Callable[[Poly], None] | None = None
+    """If set, an innermost loop is not emitted: this gets an upper bound on its number of iterations instead."""
 
     def around(self, depth: int, at: Locate) -> AbstractContextManager[None]:
-        """Surrounds all that runs inside so many loops."""
+        """Emits code before and after all that runs inside the outermost `depth` loops."""
+        return nullcontext()
 
-    def put(self, at: Locate, value: Callable[[], Typed]) -> None: ...
+    @abstractmethod
+    def put(self, at: Locate, value: Callable[[], Typed]) -> None:
+        """Takes one point. Calling `value` emits the body."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from numbers import Integral
 
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, from_syntax, syntax_tree
-from dataflow.compiler.algebra.poly import Poly, TooLargeError, var
+from dataflow.compiler.algebra.poly import Poly, TooLargeError, symbols_among, var
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.compiler.python.functions import FUNCTIONS
@@ -34,10 +34,6 @@ class Access:
     index: tuple[Poly, ...]
     spelling: str = field(compare=False)
 
-    @property
-    def variables(self) -> frozenset[str]:
-        return frozenset().union(*(at.symbols for at in self.index))
-
     def __str__(self) -> str:
         return self.spelling
 
@@ -60,7 +56,7 @@ class Notation:
 
     @cached_property
     def kept(self) -> tuple[str, ...]:
-        return tuple(name for name in self.variables if name in self.target.variables)
+        return tuple(name for name in self.variables if name in symbols_among(*self.target.index))
 
     @cached_property
     def reduced(self) -> tuple[str, ...]:

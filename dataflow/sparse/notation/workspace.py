@@ -42,7 +42,7 @@ class RowCounter:
         stamp.set(self.stamp)
 
 
-class RowGatherer:
+class Workspace:
     def __init__(self, writer: Writer, length: Poly, dtype: DType, reduction: str) -> None:
         self.writer, self.reduction, self.empty = writer, reduction, identity(reduction, dtype)
         self.words = writer.pin("words", length // 64 + 1)

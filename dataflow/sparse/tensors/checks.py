@@ -10,9 +10,7 @@ import numpy as np
 from dataflow import dtypes
 from dataflow.sparse.tensors.formats import Format, TensorError
 from dataflow.sparse.tensors.packing import rises
-from dataflow.sparse.tensors.screening import is_sound_and_sorted
-
-_WORTH_COMPILING = 1 << 17
+from dataflow.sparse.tensors.routines import WORTH_COMPILING, is_sound_and_sorted
 
 
 def as_values(values: Any) -> np.ndarray:
@@ -69,7 +67,7 @@ def is_canonical(arrays: Mapping[str, np.ndarray], shape: Sequence[int], format:
         positions = arrays[f"positions{level}"]
         _require_length(f"the positions of level {level}", positions, room + 1)
         room = len(coordinates)
-        is_screened = room >= _WORTH_COMPILING and format.is_unique(level)
+        is_screened = room >= WORTH_COMPILING and format.is_unique(level)
         if not is_screened or not is_sound_and_sorted(positions, coordinates, shape[axis]):
             _require_positions(positions, room, level)
             require_in_range(coordinates, axis, shape[axis])
@@ -96,7 +94,7 @@ def _require_positions(positions: np.ndarray, count: int, level: int) -> None:
 
 def _is_sorted(arrays: Mapping[str, np.ndarray], format: Format, level: int) -> bool:
     """A level is sorted together with the singletons under it."""
-    last = next(at for at in range(level, len(format.levels)) if format.is_unique(at))
+    last = format.next_unique(level)
     columns, starts = [arrays[f"coordinates{at}"] for at in range(level, last + 1)], arrays[f"positions{level}"]
     for at, column in enumerate(columns, level):
         _require_length(f"the coordinates of level {at}", column, len(columns[0]))

@@ -42,6 +42,10 @@ class Format(NamedTuple):
         """Above a singleton level, a coordinate is repeated for each entry under it."""
         return self.levels[level] == "dense" or self.levels[level + 1 : level + 2] != ("singleton",)
 
+    def next_unique(self, level: int) -> int:
+        """The last of the singleton levels right under this one, or else this one."""
+        return next(at for at in range(level, len(self.levels)) if self.is_unique(at))
+
     def __str__(self) -> str:
         in_order = self.axes == tuple(sorted(self.axes))
         return ", ".join(self.levels) + ("" if in_order else f"; axes {', '.join(map(str, self.axes))}")

@@ -11,7 +11,7 @@ import numpy as np
 from dataflow.sparse.tensors import checks
 from dataflow.sparse.tensors.formats import INT32, Format, Levels, TensorError, checked_shape, format_of, index_type
 from dataflow.sparse.tensors.packing import Arrays
-from dataflow.sparse.tensors.tensor import Tensor, checked, from_entries, trusted
+from dataflow.sparse.tensors.tensor import Tensor, from_entries, from_unsorted, trusted
 
 
 def from_dense(array: Any, levels: Levels = None, axes: Sequence[int] | None = None, index_dtype: Any = None) -> Tensor:
@@ -103,13 +103,9 @@ def borrowed(matrix: Any, numbered: bool = False) -> Tensor:
     arrays = {name: np.ascontiguousarray(array, dtype) for name, array in indices.items()}
     axes = tuple(range(len(shape)))[:: -1 if matrix.format == "csc" else 1]
     format, arrays["values"] = Format(levels, axes, dtype), values
-    if not numbered or _sums_may_wrap(values):
-        return checked(shape, format, arrays)
-    return (
-        trusted(shape, format, arrays)
-        if checks.is_canonical(arrays, shape, format)
-        else _numbered(shape, format, arrays)
-    )
+    if checks.is_canonical(arrays, shape, format):
+        return trusted(shape, format, arrays)
+    return (_numbered if numbered and not _sums_may_wrap(values) else from_unsorted)(shape, format, arrays)
 
 
 def _sums_may_wrap(values: np.ndarray) -> bool:
@@ -133,10 +129,7 @@ def _numbered(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
 def _as_csr(matrix: Any) -> Any:
     if matrix.format == "bsr":  # SciPy converts it without a look at its positions
         blocks = tuple(size // block for size, block in zip(matrix.shape, matrix.blocksize, strict=True))
-        arrays = {
-            "positions1": matrix.indptr,
-            "coordinates1": matrix.indices,
-            "values": np.empty(len(matrix.data), bool),
-        }
+        values = np.empty(len(matrix.data), bool)
+        arrays = {"positions1": matrix.indptr, "coordinates1": matrix.indices, "values": values}
         checks.is_canonical(arrays, blocks, Format(("dense", "compressed"), (0, 1), matrix.indices.dtype))
     return matrix.tocsr()

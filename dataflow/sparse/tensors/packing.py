@@ -80,14 +80,15 @@ def packed(columns: Columns, values: np.ndarray, sizes: Sequence[int], format: F
     """Each entry's position in the level above, and how many positions that level has."""
     for level, (kind, column, size) in enumerate(zip(format.levels, columns, sizes, strict=True)):
         if kind == "dense":
-            room = _affordable(room * size, level)
+            room *= size
+            if room > 2**40:
+                raise MemoryError(f"the dense level {level} would have {room} positions. Make it compressed.")
             parents *= size
             parents += column
         elif kind == "compressed":
-            last = next(at for at in range(level, len(sizes)) if format.is_unique(at))
-            firsts = (
-                slice(None) if last == len(sizes) - 1 else changes([parents, *columns[level : last + 1]], len(values))
-            )
+            last = format.next_unique(level)
+            is_leaf = last == len(sizes) - 1
+            firsts = slice(None) if is_leaf else changes([parents, *columns[level : last + 1]], len(values))
             arrays[f"positions{level}"] = positions = np.zeros(room + 1, format.index_dtype)
             np.cumsum(np.bincount(parents[firsts], minlength=room), out=positions[1:])
             arrays[f"coordinates{level}"] = column[firsts].astype(format.index_dtype)
@@ -105,12 +106,6 @@ def packed(columns: Columns, values: np.ndarray, sizes: Sequence[int], format: F
         given, values = values, np.zeros(room, values.dtype)
         values[parents] = given
     return arrays | {"values": values}
-
-
-def _affordable(room: int, level: int) -> int:
-    if room > 2**40:
-        raise MemoryError(f"the dense level {level} would have {room} positions. Make it compressed.")
-    return room
 
 
 def unpacked(arrays: Mapping[str, np.ndarray], sizes: Sequence[int], format: Format) -> list[np.ndarray]:

@@ -28,21 +28,15 @@ class Layout(NamedTuple):
     counts_zeros: bool
 
     def as_integers(self) -> list[int]:
-        return [
-            *self.axes,
-            int(self.has_rows),
-            int(self.is_sorted),
-            REDUCTIONS.index(self.reduction),
-            int(self.counts_zeros),
-        ]
+        numbers = *self.axes, self.has_rows, self.is_sorted, REDUCTIONS.index(self.reduction), self.counts_zeros
+        return list(map(int, numbers))
 
     @classmethod
     def from_integers(cls, numbers: list[int], rank: int) -> tuple[Layout, list[int]]:
-        """And the numbers that follow it."""
+        """The layout at the start of the list, and the numbers that follow it."""
         has_rows, is_sorted, reduction, counts_zeros, *rest = numbers[rank:]
-        return cls(
-            tuple(numbers[:rank]), bool(has_rows), bool(is_sorted), REDUCTIONS[reduction], bool(counts_zeros)
-        ), rest
+        layout = cls(tuple(numbers[:rank]), bool(has_rows), bool(is_sorted), REDUCTIONS[reduction], bool(counts_zeros))
+        return layout, rest
 
 
 def as_tensor(name: str, value: Any, numbered: bool = False) -> Tensor | None:
@@ -89,10 +83,8 @@ def assembled(returned: Sequence[np.ndarray], format: Format) -> Tensor:
             skipped = (1 if counts is None else counts) < min(points, 2**62)
             values = np.where(skipped, getattr(np, layout.reduction)(values, values.dtype.type(0)), values)
     if format.levels == ("compressed",):
-        positions, coordinates = (
-            np.array([0, len(values)], format.index_dtype),
-            columns[0].astype(format.index_dtype, copy=False),
-        )
+        positions = np.array([0, len(values)], format.index_dtype)
+        coordinates = columns[0].astype(format.index_dtype, copy=False)
         return trusted(shape, format, {"positions0": positions, "coordinates0": coordinates, "values": values})
     by_axis = [columns[layout.axes.index(axis)] for axis in range(len(shape))]
     return from_entries(shape, by_axis, values, format, format.index_dtype)

@@ -11,7 +11,7 @@ from codegen.expr import DType
 from dataflow.sparse.tensors import checks, packing
 from dataflow.sparse.tensors.formats import Format, Kind, Levels, TensorError, checked_shape, format_of, index_type
 from dataflow.sparse.tensors.packing import Arrays, Columns
-from dataflow.sparse.tensors.transposing import transposed
+from dataflow.sparse.tensors.routines import transposed
 
 
 class Tensor:
@@ -51,7 +51,8 @@ class Tensor:
                     raise TensorError(f"level {level} is {format.levels[level]}, so it {needs} {part}")
                 if array is not None:
                     arrays[f"{part}{level}"] = checks.as_indices(f"the {part} of level {level}", array).copy()
-        made = checked(shape, format, arrays).convert(index_dtype=index_type(_largest(shape, arrays), index_dtype))
+        make = trusted if checks.is_canonical(arrays, shape, format) else from_unsorted
+        made = make(shape, format, arrays).convert(index_dtype=index_type(_largest(shape, arrays), index_dtype))
         self._adopt(made._shape, made._format, made._arrays)
 
     def _adopt(self, shape: tuple[int, ...], format: Format, arrays: Arrays) -> None:
@@ -174,13 +175,9 @@ def trusted(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
     return tensor
 
 
-def checked(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
-    """A tensor around the arrays themselves, unless they have to be sorted."""
-    is_canonical = checks.is_canonical(arrays, shape, format)
-    tensor = trusted(shape, format, arrays)
-    return (
-        tensor if is_canonical else from_entries(shape, columns_of(tensor), tensor.values, format, format.index_dtype)
-    )
+def from_unsorted(shape: tuple[int, ...], format: Format, arrays: Arrays) -> Tensor:
+    """A tensor from arrays that are sound, but may be out of order or hold duplicates."""
+    return from_entries(shape, columns_of(trusted(shape, format, arrays)), arrays["values"], format, format.index_dtype)
 
 
 def kind_of(tensor: Tensor) -> Kind:
@@ -189,7 +186,9 @@ def kind_of(tensor: Tensor) -> Kind:
 
 def arrays_in(tensor: Tensor, format: Format) -> Iterable[np.ndarray]:
     """What a program that is compiled for a format takes. It may load the first elements of each, and ignore them."""
-    arrays = (tensor if tensor._format == format else reformatted(tensor, format))._arrays
+    if tensor._format != format:  # stored zeros stay, since a stored zero times NaN is NaN
+        tensor = _rearranged(tensor, columns_of(tensor), tensor.values, format, format.index_dtype)
+    arrays = tensor._arrays
     if len(arrays["values"]):
         return arrays.values()
     return [np.append(array, np.zeros(2, array.dtype)) for array in arrays.values()]
@@ -199,11 +198,6 @@ def columns_of(tensor: Tensor) -> list[np.ndarray]:
     """For each axis, the coordinate of every stored value."""
     by_level = packing.unpacked(tensor._arrays, [tensor.shape[axis] for axis in tensor.axes], tensor._format)
     return [by_level[tensor.axes.index(axis)] for axis in range(tensor.ndim)]
-
-
-def reformatted(tensor: Tensor, format: Format) -> Tensor:
-    """With every stored value, zeros too, since a stored zero times NaN is NaN."""
-    return _rearranged(tensor, columns_of(tensor), tensor.values, format, format.index_dtype)
 
 
 def _rearranged(tensor: Tensor, columns: Columns, values: np.ndarray, format: Format, wish: Any) -> Tensor:
