@@ -59,7 +59,7 @@ class _Version:
 
 
 class _Shortcut(NamedTuple):
-    """All that a call needs which has the very shapes and integers of an earlier one."""
+    """The fast path for a call with the very shapes and integers of an earlier one."""
 
     run: Callable[..., Any]
     passed: tuple[int, ...]
@@ -131,7 +131,7 @@ class JitFunction(Jitted):
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
 
     def _with_other_integers(self, key: _Key, given: tuple[Any, ...]) -> _Shortcut | None:
-        """That of the last call which differed only in them, as when a caller passes the number of its time step."""
+        """The shortcut of the last call that differed only in its integers, such as the number of a time step."""
         if (like := self._shortcuts.get(_without_integers(key))) is None or not are_unchanged(like.guards):
             return None
         sources = [*(leaves_of(given) if like.is_nested else given), *like.captured]
@@ -164,7 +164,7 @@ class JitFunction(Jitted):
         return Request(self.py_func, self._source if self.py_func.__code__ is self._code else "", args, kwargs)
 
     def _version_for(self, request: Request) -> tuple[_Version, list[Any], list[int], list[tuple[int, int]] | None]:
-        """Also the sources, the integers, and the pairs of sources that are apart; None if some overlap."""
+        """The version, its sources and integers, and the pairs of sources that must stay apart (None if some meet)."""
         try:
             version, sources, integers = self._found(request)
             arrays = [at for at, one in enumerate(sources) if isinstance(one, np.ndarray)]

@@ -77,7 +77,7 @@ def save(filename: str | os.PathLike[str], tensor: Any) -> None:
 
 
 def _suffixes(filename: str | os.PathLike[str]) -> tuple[str, str]:
-    """That of the format, and that of the compression."""
+    """The suffix for the format, and the one for the compression."""
     *_, before, last = "", "", *(suffix.lower() for suffix in Path(filename).suffixes)
     return (before, last) if last in _COMPRESSIONS else (last, "")
 

@@ -146,7 +146,7 @@ def _containers(problem: Problem) -> list[ir.Container]:
 
 
 def _program(plan: Plan) -> tuple[ir.Program, list[str]]:
-    """And the names of what a call passes, in order."""
+    """The program, and the names of what a call passes to it, in order."""
     problem, emitter, containers = plan.problem, Emitter(), _containers(plan.problem)
     symbols = sorted(symbols_among(*(size for container in containers for size in container.shape)) | plan.sizes.keys())
     for name in (*symbols, *(container.name for container in containers)):
@@ -163,7 +163,7 @@ def _program(plan: Plan) -> tuple[ir.Program, list[str]]:
 
 
 class _Call:
-    """All that is the same for calls with operands of the same kinds."""
+    """Passes operands of one mix of kinds to the compiled function, and builds the result."""
 
     def __init__(self, plan: Plan, function: Callable[..., Any], options: Options) -> None:
         problem, self.function, self.options = plan.problem, function, options

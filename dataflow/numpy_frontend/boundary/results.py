@@ -45,7 +45,7 @@ class _Return(NamedTuple):
 
 @dataclass
 class Results:
-    """A graph's results are themselves what is returned, since no Python code will arrange them."""
+    """Collects a function's returns. For a graph they are plain copies, since no Python code will arrange them."""
 
     b: JoiningBuilder
     inputs: Inputs
@@ -59,7 +59,7 @@ class Results:
         self._which = self._integers(1)
 
     def _integers(self, count: int) -> Memory:
-        """A result that is there from the start."""
+        """A vector of integers among the results, allocated before the run."""
         container = ir.Container(self.b.fresh("result"), INT64, (as_poly(count),), (ONE,))
         self.b.containers[container.name] = container
         return Memory(self.b, container, (0,))

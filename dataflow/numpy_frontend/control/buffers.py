@@ -22,7 +22,7 @@ def room_for_growth(b: Builder, itemsize: int) -> Poly:
 
 
 def _lies_alike(buffer: Memory, array: View) -> bool:
-    """The order of the axes decides whether a later `ravel` or `reshape` is a view."""
+    """Whether both have the same order of axes, which decides whether a later `ravel` or `reshape` is a view."""
     moving = [axis for axis in array.order if array.shape[axis] != ONE]
     return len(buffer.order) == array.ndim and [axis for axis in buffer.order if axis in moving] == moving
 
@@ -83,7 +83,7 @@ class BufferAssignment:
         return not shape or (buffer.order[0] == 0 and b.proves(room[0] - shape[0])) or b.same(shape[0], room[0])
 
     def _capacity(self, shape: Shape) -> Shape | None:
-        """In terms of what is known before the construct."""
+        """An upper bound on the shape in terms of what is known before the construct, if there is one."""
         if any(map(self.is_inner, shape[1:])):
             return None
         most = list(shape)

@@ -37,7 +37,7 @@ def note_types(b: Builder, maker: object, known: Collection[Type], item: Any, si
 
 
 def growth_for(b: Builder, node: ast.expr, item: Any) -> Growth | None:
-    """None unless it is a number, or an array whose shape the arguments give."""
+    """How a list of such items is stored. None unless it is a number, or an array whose shape the arguments give."""
     if is_scalar(item):
         return Growth(node, common_of(item).dtype, (), common_of(item).nature is Nature.WEAK)
     shape = tuple(map(b.simplified, item.shape)) if isinstance(item, Array) else ()

@@ -154,7 +154,7 @@ class CaseJoin(Join):
         self.is_loop = self.is_over = False
         self.outside = b.path, b.axes
         self.length: Poly | None = None
-        """Of a counted loop."""
+        """The number of iterations, if the construct is a counted loop."""
         self.passes = 0
         """How often a loop's body has been translated."""
         self.paths = count()
@@ -245,7 +245,7 @@ class CaseJoin(Join):
         return dict(mapped(values, lambda leaf: moved.get(id(leaf), leaf)))
 
     def _numbered(self, name: str, value: Any, path: int) -> Any:
-        """Stores the scalars."""
+        """Stores the value's scalars in cells, and returns it with a `Number` in place of each."""
         positions = count()
 
         def number(leaf: Any) -> Any:

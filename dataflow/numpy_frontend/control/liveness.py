@@ -83,7 +83,7 @@ def _consumed_at_once(definition: Definition) -> Iterator[ast.AST]:
 class Liveness:
     def __init__(self, definition: Definition) -> None:
         self.needed: dict[ast.AST, Names] = {}
-        """After each statement; for a loop, also where an iteration starts."""
+        """The variables that are live after each statement; for a loop, also at the start of an iteration."""
         inner = (node for node in ast.walk(definition) if isinstance(node, Definition) and node is not definition)
         self.captured = _read(*inner)
         self.always_evaluated = set(_always_evaluated(definition))

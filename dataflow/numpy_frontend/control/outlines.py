@@ -27,7 +27,7 @@ class Number:
     """For the value, cast to the widest type."""
     values: dict[Type, list[Typed]] = field(default_factory=dict)
     tags: list[tuple[int, Poly]] = field(default_factory=list)
-    """That of each path. Variables whose types always agree share a tag."""
+    """Each path with its type tag. Variables whose types always agree share a tag."""
     loaded: set[Expr] = field(default_factory=set)
     """What a loop's iterations have started with. Such a value brings nothing new when it comes round again."""
     iterated: set[Type] = field(default_factory=set)
@@ -41,7 +41,7 @@ class Number:
 
     @property
     def is_even(self) -> bool:
-        """As the size of a block is that doubles in each stage of a transform."""
+        """Whether every value is provably even, as is the size of a block that doubles in each stage of an FFT."""
         values = [value for values in self.values.values() for value in values]
         integers = [as_index(value.expr) if value.nature is Nature.WEAK else None for value in values]
         is_doubled = any(one is not None and one.degree for one in integers)
@@ -51,7 +51,7 @@ class Number:
         return widest(types_of(value) | self.values.keys()) is not None
 
     def holding(self, kind: Type, value: Expr) -> Typed:
-        """With the limits of the Python integers that have come."""
+        """The value with this type. A Python integer gets the limits of those that have reached the join."""
         if kind != (INT64, Nature.WEAK):
             return Typed(value, kind.nature)
         ends = [end for one in self.values[kind] for end in limits_of(one)]

@@ -1,4 +1,4 @@
-"""The scalar body of an operation: its type, where it vanishes, and its code."""
+"""The scalar body of an operation: its type, the pattern outside which it is zero, and its code."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from dataflow.sparse.notation.syntax import Notation
 
 
 class _Support(NamedTuple):
-    """Outside the pattern an expression has one value, and `vanishes` tells whether that is zero."""
+    """Outside the pattern, an expression is a constant. `vanishes` tells whether that constant is zero."""
 
     pattern: Pattern
     vanishes: bool
@@ -34,7 +34,7 @@ _MOST_SPARSE_ACCESSES = 128
 
 
 class Body:
-    """`types` has each input's type, and `sparse` names the inputs that may lack entries."""
+    """The right-hand side of a statement. `sparse` names the inputs that may lack entries."""
 
     def __init__(self, notation: Notation, inputs: Mapping[str, Operand], sparse: Set[str]) -> None:
         self.notation, self.inputs = notation, inputs
@@ -48,7 +48,7 @@ class Body:
         self.products: dict[ast.expr, Pattern] = {}
         """The products and quotients that an absent entry makes zero, even beside NaN or infinity."""
         self._absent_values: dict[ast.expr, Typed] = {}
-        """The parts whose value at rest has been worked out, so that the parts around them need not do it again."""
+        """Memo of `_if_absent` for the subexpressions that have been evaluated."""
         try:
             self.dtype: DType = self._if_absent(notation.body, Emitter()).dtype
             support = self._support(notation.body)
@@ -90,7 +90,7 @@ class Body:
         return _UNKNOWN if vanishes is None else _Support(pattern, vanishes)
 
     def _if_absent(self, node: ast.expr, emitter: Emitter) -> Typed:
-        """Where no sparse access is stored. What the rest hold makes no difference to an expression that vanishes."""
+        """The value where no sparse access is stored. Dense operands and indices count as 1: any value would do."""
 
         def given(part: ast.expr) -> Typed | None:
             if part in self._absent_values:
@@ -107,7 +107,7 @@ class Body:
         return _Code(emitter, given, lambda part: FALSE if part in self.products else None).value(node)
 
     def _is_zero_if_absent(self, node: ast.expr) -> bool | None:
-        """None if working it out fails, as an integer division does."""
+        """None if evaluating it raises, as an integer division by zero does."""
         emitter = Emitter()
         try:
             value = self._if_absent(node, emitter)
@@ -126,7 +126,7 @@ def _is_choice(node: ast.expr) -> bool:
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:
-    """Not the names of functions and modules."""
+    """An expression's children, without the names of functions and modules."""
     if isinstance(node, ast.Call):
         return [*node.args, *_operands(node.func)]
     if isinstance(node, ast.Attribute):

@@ -1,4 +1,4 @@
-"""The ways to run one loop over stored entries."""
+"""Co-iteration: one loop over the stored entries of several operands, as their union or their intersection."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dataflow.sparse.notation.writer import Writer
 
 @dataclass(frozen=True)
 class CoIteration:
-    """A loop over `name`, which moves a window along a level of each access in `iterators`."""
+    """The loop over the index `name`. It advances a level iterator for each access in `iterators`."""
 
     writer: Writer
     pattern: Pattern
@@ -29,7 +29,7 @@ class CoIteration:
     descend: Descend
 
     def scan(self, unrolled: int) -> None:
-        """One operand's entries are all that the loop has to visit, and each gives one value of the index."""
+        """Plain iteration over one operand's entries, each of which gives one value of the index."""
         ((key, iterator),) = self.iterators.items()
         track = iterator.track_over(self.span)
 
@@ -50,7 +50,7 @@ class CoIteration:
             self.leap()
 
     def step(self) -> None:
-        """A union: the loop goes to the nearest value at which any window holds an entry."""
+        """Union merge: each iteration goes to the least value at which any iterator has an entry."""
         writer, state, stop = self.writer, self.state, self.span.high + 1
         windows = {key: Stepping(iterator, self.span) for key, iterator in self.iterators.items()}
         without_them = holds(self.pattern, state.stored | dict.fromkeys(windows, FALSE))
@@ -68,7 +68,7 @@ class CoIteration:
             self.descend(inner.knowing(self.pattern) if each_suffices else inner)
 
     def leap(self) -> None:
-        """Each operand says where it next has an entry, and the loop leaps to where the pattern could next hold."""
+        """Galloping merge: each iterator tells its next entry, and the loop skips to where the pattern may hold."""
         writer, stop = self.writer, self.span.high + 1
         windows = {key: Leaping(iterator) for key, iterator in self.iterators.items()}
         counter = writer.cell(self.name, self.span.low)
@@ -89,7 +89,7 @@ class CoIteration:
                 self.descend(self.state.inside(self.name, value, moved).knowing(self.pattern))
 
     def most_turns(self) -> Poly:
-        """A bound for an innermost loop, from the lengths of its fibres."""
+        """An upper bound on the iterations of an innermost loop, from the lengths of its fibres."""
         turns = maximum(0, self.span.high - self.span.low + 1)
         lengths = {key: self.writer.choose("length", stored, turns, 0) for key, stored in self.state.stored.items()}
         for key, iterator in self.iterators.items():

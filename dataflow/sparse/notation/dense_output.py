@@ -19,7 +19,7 @@ from dataflow.sparse.notation.writer import Writer, expression
 
 
 def float_product(factors: list[Poly]) -> Expr:
-    """In floating point, where it cannot wrap round."""
+    """A product in floating point, where it cannot overflow."""
     product: Expr = Const(1.0, FLOAT64)
     for factor in factors:
         product = op("multiply", product, cast(expression(factor), FLOAT64))
@@ -27,7 +27,7 @@ def float_product(factors: list[Poly]) -> Expr:
 
 
 def skipped_any(problem: Problem, visits: Expr) -> Expr:
-    """Whether a reduction that visited so many points has passed over a zero."""
+    """Whether a reduction that visited so many points has skipped any, and so an implicit zero."""
     points = float_product([problem.extents[name] for name in problem.notation.reduced])
     return op("less", cast(visits, FLOAT64), points)
 
@@ -56,7 +56,7 @@ class DenseOutput(Output):
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        """Sees to what the points that the loops pass over would have done."""
+        """Around the loops: accounts for the implicit zeros at the points that they skip."""
         writer, problem, reduction = self.writer, self.problem, self.notation.reduction
         if problem.starts_empty and reduction in ("maximum", "minimum"):
             self.fill(identity(reduction, self.dtype))

@@ -27,7 +27,7 @@ from dataflow.sparse.notation.writer import Slot, Writer
 
 _MOST_UNROLLED = 16
 _MOST_ESTIMATED = 1 << 26
-"""Entries. Beyond that, room that may never be used is too dear, and they are counted."""
+"""The most entries to allocate on an estimate. Beyond that too much memory may be wasted, so they are counted."""
 
 
 def emit_operation(emitter: Emitter, problem: Problem) -> None:
@@ -57,14 +57,14 @@ def emit_operation(emitter: Emitter, problem: Problem) -> None:
 
 
 def _as_one_map(writer: Writer, problem: Problem, sink: DenseOutput) -> None:
-    """With nothing sparse and no order given, the optimiser knows best."""
+    """Without sparse operands or a given order, the operation is one map for the optimiser to schedule."""
     with writer.map({name: problem.extents[name] for name in _dense_axes(problem)}) as counters:
         at = methodcaller("subs", counters)
         sink.put(at, lambda: body_value(writer, problem, at, {}))
 
 
 def _dense_axes(problem: Problem) -> list[str]:
-    """C compilers vectorise a loop around a filter only if they unroll that, so its other taps go further out."""
+    """The order of the map's axes. Only as many reduced axes go innermost as a C compiler unrolls and vectorises."""
     kept, reduced = list(problem.notation.kept), list(problem.notation.reduced)
     lengths = [problem.extents[name].value for name in reduced]
     outer = 0

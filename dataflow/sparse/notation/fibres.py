@@ -1,4 +1,4 @@
-"""Code that finds its way through the levels of one sparse access."""
+"""Emits the descent through the levels of one sparse access. A fibre is the children of one position."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ class Fibre(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Under each parent position that can still be reached, the entries whose coordinates are in `bounds`."""
+    """A level restricted to the coordinates in `bounds`. `under` gives what is left of a parent position's fibre."""
 
     bounds: Range
     under: Callable[[Poly], Fibre]
 
 
 class Direct(NamedTuple):
-    """The part of a last level that the remaining loops can reach, where position is coordinate plus `shift`."""
+    """Random access to a last level, or to a dense copy of part of it: a position is a coordinate plus `shift`."""
 
     shift: Poly
     values: str
@@ -50,7 +50,7 @@ def flag_type(dtype: DType) -> DType:
 
 
 def _or_zero(value: Expr, stored: Expr) -> Expr:
-    """Which operand of a union is stored cannot be predicted, and C compilers choose between floats by branching."""
+    """The value if it is stored, else 0. Floats are masked, since a C compiler would emit an unpredictable branch."""
     if value.dtype.kind != "f":
         return op("where", stored, value, Const(0, value.dtype))
     unsigned = np.dtype(f"u{value.dtype.itemsize}")
@@ -83,14 +83,14 @@ class Track:
         return self.writer.load(self.coordinates, step * self.sign) * self.sign
 
     def key_or(self, step: Poly, beyond: Poly) -> Poly:
-        """For a step that may be at the end of the track. The branch is easy to predict, and lets the load go ahead."""
+        """The key, or `beyond` at the end of the track. This branch is predictable, so the load need not wait."""
         key = self.writer.cell("key", beyond)
         with self.writer.when(less(step, self.stop)):
             key.set(self.key(step))
         return key.get()
 
     def seek(self, start: Poly, key: Poly) -> Poly:
-        """The first step from `start` on whose key is at least this one, in time that is the distance's logarithm."""
+        """Galloping search: the first step from `start` on whose key is at least this one."""
         writer = self.writer
         cursor, stride = writer.cell("cursor", start), writer.cell("stride", 1)
         with writer.repeat(_MOST_DOUBLINGS) as stop_if:
@@ -111,14 +111,14 @@ class Track:
 
 @dataclass(frozen=True)
 class Place:
-    """How far the loops so far have got into one access."""
+    """A cursor into one access: the levels that the enclosing loops have resolved, and the position reached."""
 
     writer: Writer
     tensor: Stored
     indices: tuple[Poly, ...]
     """One for each level."""
     level: int = 0
-    """The first level whose coordinate is still open."""
+    """The open level: the first whose coordinate is not known yet."""
     parent: Fibre = Fibre(ZERO, ONE)  # noqa: RUF009
     """The position above that level; or the run of them, where a coordinate repeats."""
     stored: Expr = TRUE
@@ -155,7 +155,7 @@ class Place:
         return Fibre(self.writer.load(positions, parent.begin), self.writer.load(positions, parent.begin + 1))
 
     def fibre(self) -> Fibre:
-        """Of the open level."""
+        """The entries of the open level under the current parent."""
         parent = self.parent._replace(begin=self.writer.choose("parent", self.stored, self.parent.begin, 0))
         ends = self.children(self.level, parent)
         return Fibre(*(self.writer.choose("position", self.stored, end, 0) for end in ends))
@@ -167,7 +167,7 @@ class Place:
         return replace(self, stored=stored, windows=windows, is_cut=True)
 
     def cut_to(self, bounds: Range, fibre: Fibre) -> Place:
-        """The same for a fibre that further loops will look into, so that it need not be tested for entries."""
+        """Like `within`, but leaves the test for emptiness to the loops further in."""
         return replace(self.within(bounds, fibre), stored=self.stored, is_cut=False)
 
     def narrowed(self, bounds: Range) -> Fibre:

@@ -1,4 +1,4 @@
-"""Windows that move along a sparse level while one index counts up. Neither end ever goes back."""
+"""Level iterators. With an index such as `p + r`, each value of `p` sees a window of coordinates, not just one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from dataflow.sparse.notation.writer import Slot
 
 
 class LevelIterator:
-    """At the value `v` of the index, the window holds the keys from `stride*v + rest.low` to `stride*v + rest.high`."""
+    """Moves a window along one level, never backwards, while the index `name` counts up.
+
+    At the value `v`, the window holds the keys from `stride*v + rest.low` to `stride*v + rest.high`.
+    """
 
     def __init__(self, place: Place, level: int, name: str, ranges: Ranges) -> None:
         self.place, self.level, self.name, self.ranges, self.writer = place, level, name, ranges, place.writer
@@ -26,12 +29,12 @@ class LevelIterator:
 
     @property
     def is_open(self) -> bool:
-        """Whether the levels above are settled, so that it moves along a single fibre."""
+        """Whether the levels above are resolved, so that it moves along a single fibre."""
         return self.level == self.place.level
 
     @property
     def width(self) -> int:
-        """Of the window; 0 unless that is a constant."""
+        """The number of keys in the window, or 0 unless that is a constant."""
         return self.rest.length
 
     @property
@@ -67,7 +70,7 @@ class LevelIterator:
 
 
 class Stepping:
-    """Where no entry is ever skipped, each end moves by one entry at most, and that takes no branch."""
+    """An iterator's state in a union merge. Each end moves by at most one entry per iteration, without a branch."""
 
     def __init__(self, iterator: LevelIterator, span: Range) -> None:
         self.iterator, self.writer, self.track = iterator, iterator.writer, iterator.track_over(span)
@@ -94,7 +97,7 @@ class Stepping:
 
 
 class Leaping:
-    """The general case: each end gallops on from where it was. Under an open parent, each fibre has its own ends."""
+    """An iterator's state in a galloping merge. Below an unresolved level, each fibre has its own pair of ends."""
 
     def __init__(self, iterator: LevelIterator) -> None:
         self.iterator, self.writer, self.place = iterator, iterator.writer, iterator.place

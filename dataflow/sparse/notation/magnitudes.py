@@ -48,7 +48,7 @@ def _widest(indices: list[Poly], sign: int) -> dict[Poly, int]:
 
 
 def _bound(problem: Problem, terms: Poly, offset: int) -> Expr:
-    """On the positive terms of an index and a constant."""
+    """An upper bound on the positive terms of an index plus a constant."""
     bound: Expr = Const(float(max(offset, 0)), FLOAT64)
     for name in sorted(terms.symbols):
         if (step := coefficient(terms, name)) <= 0:

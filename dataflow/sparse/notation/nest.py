@@ -1,4 +1,4 @@
-"""The loops of an operation. It chooses how each runs, and goes down the levels that each settles."""
+"""The loop nest of an operation: chooses how each loop iterates, and descends the levels that it resolves."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Nest:
             self.descend(strip)
 
     def swept(self, state: State) -> LevelIterator | None:
-        """The output's index in the only sparse operand, if that is a vector which outer loops go over repeatedly."""
+        """The iterator to strip-mine: an output index in the only sparse operand, a vector that outer loops reread."""
         if not self.problem.is_large or not self.output.takes_any_order or len(state.places) != 1 or state.limits:
             return None
         ((key, place),) = state.places.items()
@@ -90,7 +90,7 @@ class Nest:
                     self.output.put(at, lambda: body_value(self.writer, self.problem, at, state.places))
 
     def looked_up(self, place: Place, point: Range) -> Place:
-        """Knowing whether the open level has this coordinate."""
+        """The place after a search of its open level for one coordinate."""
         if not place.is_dense(place.level):
             is_known = place.is_cut and place.bounds(place.level) == point
             return place if is_known else place.within(point, place.narrowed(point))
@@ -129,7 +129,7 @@ class Nest:
         return adds and not state.limits and len(state.places) == 1 and needs(self.pattern, next(iter(state.places)))
 
     def follow(self, coiteration: CoIteration, key: str) -> None:
-        """A loop that one access leads: it need not go anywhere else."""
+        """A loop that needs to visit only the entries of one access."""
         iterator, state, problem = coiteration.iterators[key], coiteration.state, self.problem
         is_alone = self.output.takes_any_order and len(state.places) == 1
         is_plain = problem.is_large and is_alone and iterator.stride == 1 and iterator.place.is_last(iterator.level)
@@ -179,7 +179,7 @@ class Nest:
             self.descend(state.inside(name, value, {}))
 
     def fork_if_interior(self, name: str, state: State) -> None:
-        """Away from the edges, the short loops that remain run in full, and the C compiler can unroll them."""
+        """Loop versioning: away from the edges the short inner loops run in full, so the C compiler can unroll them."""
         conditions = []
         for other, index in state.limits.items():
             (low, high), limits = reach(index, state.ranges), self.ranges[other]
@@ -191,7 +191,7 @@ class Nest:
         )
 
     def fork_if_full(self, span: Range, key: str, iterator: LevelIterator, state: State) -> None:
-        """Where a stretch of the level has no gap, its coordinates need no look, and vector units can take it."""
+        """Loop versioning: a stretch of the level without gaps is read as a dense array, which can be vectorised."""
         bounds, state = iterator.reachable(span), replace(state, may_fork=False)
         fibre = iterator.place.narrowed(bounds)
         place = iterator.place.cut_to(bounds, fibre)

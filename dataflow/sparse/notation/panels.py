@@ -18,12 +18,14 @@ from dataflow.sparse.notation.writer import Slot
 
 _TURNS = 64
 _MOST_POINTS, _MOST_SLOTS = 128, 4096
-"""For each turn of the loop, and in a panel. Empty slots are worked through too, so neither may be large."""
+"""Limits on the inner points per iteration, and on a panel's size. Empty slots cost as much as full ones."""
 
 
 class Panel:
-    """Moving each fibre's window at each turn would cost far more than the body does. So the windows of several turns
-    are read at once into a small buffer, where the inner loops need no branch. Between panels, the loop leaps."""
+    """A small dense workspace that holds the windows of several iterations, so the inner loops need no branch.
+
+    Moving each fibre's window in each iteration would cost far more than the body. Between panels, the loop gallops.
+    """
 
     def __init__(self, coiteration: CoIteration) -> None:
         ((self.key, self.iterator),) = coiteration.iterators.items()
@@ -60,7 +62,7 @@ class Panel:
                 self.coiteration.descend(self.coiteration.state.inside(iterator.name, value, {self.key: place}))
 
     def _read(self, track: Track, low: Slot, above: Sequence[Poly], turns: Range, direct: Direct, newest: Slot) -> None:
-        """One fibre's entries, and all that is under them."""
+        """Copies one fibre's entries, and all that is under them, into the panel."""
         writer, iterator, box = self.writer, self.iterator, self._box(turns)
         cursor = writer.cell("cursor", begin := low.get())
         with writer.when(_inside(above, box)), writer.repeat(track.stop - begin) as stop_if:

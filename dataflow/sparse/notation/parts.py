@@ -20,7 +20,7 @@ _FEW_PARTS, _MOST_PARTS = 32, 1024
 """Each part begins with a search, so there are many only if they are large."""
 _MOST_FINE_PARTS = 1 << 22
 _SHORT = 16
-"""An index with no more values than this is not one to share out."""
+"""An index with no more values than this is a poor one to divide among threads."""
 
 
 def outermost(problem: Problem) -> str | None:
@@ -28,7 +28,7 @@ def outermost(problem: Problem) -> str | None:
 
 
 def owning_index(problem: Problem) -> str | None:
-    """An index whose values share out the output's elements, and that can be cut up without walking entries twice."""
+    """An index that partitions the output's elements, and can be cut into parts without reading entries twice."""
     notation = problem.notation
     owning = [name for name in notation.kept if any(at.symbols == {name} for at in notation.target.index)]
     leading = [var(name) for name in problem.schedule.loops[:1]]
@@ -42,7 +42,7 @@ def owning_index(problem: Problem) -> str | None:
 
 
 def _at_most(writer: Writer, count: int, size: int, work: Expr, overhead: Poly) -> Poly:
-    """How many parts of a size the work makes."""
+    """How many parts of `size` the work fills, up to `count`."""
     share = op("divide", work, cast(expression(overhead + size), FLOAT64))
     return writer.pin("parts", op("minimum", share, Const(float(count), FLOAT64)))
 

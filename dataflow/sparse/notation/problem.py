@@ -26,9 +26,9 @@ class Problem:
     starts_empty: bool = False
     """Whether a dense output is new and holds zeros, which a maximum must not take for values."""
     workspace: bool = False
-    """Whether the rows of a sparse output are short enough to be gathered in a dense array."""
+    """Whether the rows of a sparse output are short enough to be accumulated in a dense workspace."""
     is_large: bool = True
-    """Whether second versions of a loop, for the data that suits them, are worth the time to compile."""
+    """Whether loop versioning is worth its time to compile."""
     fine_parts: bool = False
     """Whether there are threads by the thousand, so that each part should be as small as can be."""
 
@@ -43,7 +43,7 @@ class Problem:
 
     @cached_property
     def pattern(self) -> Pattern:
-        """What must be visited. A maximum counts the zeros that it skips, which it cannot do for `out[p + r]`."""
+        """The points to visit. A maximum must count the zeros that it skips, which it cannot do for `out[p + r]`."""
         is_extreme = self.notation.reduction in ("maximum", "minimum")
         return EVERYWHERE if is_extreme and self.notation.scatters else self.body.pattern
 
@@ -83,7 +83,7 @@ class Problem:
 
     @property
     def work(self) -> list[Poly]:
-        """The factors of a cautious guess at it, as if each entry of a product met one entry of the other factor."""
+        """The factors of a low estimate of `visits`, as if each entry in a product met one entry of the other."""
         keys = self.body.sparse_reads if self.pattern != EVERYWHERE else []
         settled = set[str]().union(*map(self.settled_by, keys))
         free = [extent for name, extent in self.extents.items() if name not in settled]

@@ -12,14 +12,14 @@ Shape = tuple[Poly, ...]
 
 
 class Range(NamedTuple):
-    """Both ends belong to it."""
+    """The integers from `low` to `high`, both included."""
 
     low: Poly
     high: Poly
 
     @property
     def length(self) -> int:
-        """0 unless it is a constant."""
+        """The number of values, or 0 unless that is a constant."""
         return (self.high - self.low + 1).value or 0
 
 
@@ -114,7 +114,7 @@ def _outermost(every: list[Use]) -> list[Use]:
 
 
 def output_shape(notation: Notation, extents: Mapping[str, Poly]) -> Shape:
-    """The smallest that holds every element which is written."""
+    """The smallest shape that holds every element which is written."""
     return tuple(
         extents[at.single_factor] if at.single_factor else maximum(0, reach(at, whole(extents)).high + 1)
         for at in notation.target.index
@@ -122,7 +122,7 @@ def output_shape(notation: Notation, extents: Mapping[str, Poly]) -> Shape:
 
 
 def _longest(name: str, use: Use, extents: Mapping[str, Poly]) -> Poly:
-    """Never 0 on an axis that has elements: an index that has no room at all is reported, not passed over."""
+    """The largest extent of `name` that keeps a use in bounds. At least 1 on a non-empty axis, so a misfit raises."""
     step, rest = coefficient(use.at, name), reach(use.at, whole(extents) | {name: Range(ZERO, ZERO)})
     room = use.size - 1 - rest.high if step > 0 else rest.low
     return maximum(room // abs(step) + 1, minimum(use.size, 1))

@@ -11,7 +11,7 @@ from dataflow.sparse.notation.syntax import Access, Notation, coefficient
 from dataflow.sparse.tensors.formats import Format
 
 Formats = Mapping[str, Format]
-"""Of the operands that are tensors."""
+"""The formats of the operands that are tensors."""
 
 
 @dataclass
@@ -66,12 +66,12 @@ def chosen(
 
 
 def _in_order(notation: Notation, index: Poly) -> list[str]:
-    """The output's indices come first."""
+    """The variables of an index, the output's first."""
     return [name for name in notation.variables if name in index.symbols]
 
 
 def _by_entries(notation: Notation, indices: Sequence[Poly]) -> Schedule:
-    """Each stored entry is met once, and then sent to all the elements of the output that it belongs to."""
+    """Scatter order: each stored entry is read once, and added to all elements of the output that it belongs to."""
     schedule = Schedule()
     for index in indices:
         moving = schedule.in_loops(index)
@@ -85,7 +85,7 @@ def _by_entries(notation: Notation, indices: Sequence[Poly]) -> Schedule:
 
 
 def _by_output(notation: Notation, indices: Sequence[Poly]) -> Schedule:
-    """The output's entries should come in order, or at least its rows should."""
+    """Gather order: the output's entries come sorted, or at least its rows do."""
     schedule = Schedule()
     names = [name for index in indices for name in _in_order(notation, index)]
     kept = [name for name in (*names, *notation.kept) if name in notation.kept]
@@ -98,13 +98,13 @@ def _by_output(notation: Notation, indices: Sequence[Poly]) -> Schedule:
 
 
 def _dense_order(notation: Notation, formats: Formats) -> list[str]:
-    """Innermost goes the index that most dense operands have their neighbours along."""
+    """The indices in an order that puts innermost the one along which most dense operands are contiguous."""
     accesses = [one for one in (notation.target, *notation.reads.values()) if one.index and one.operand not in formats]
     return sorted(notation.variables, key=lambda name: sum(name in one.index[-1].symbols for one in accesses))
 
 
 def better_axes(notation: Notation, schedule: Schedule, read: Access, format: Format) -> tuple[int, ...] | None:
-    """None if the loops can follow the levels as they are. Otherwise they would look at every fibre again and again."""
+    """The order of levels to transpose to, so that no fibre is read again and again. None if the format suits."""
     depths: list[int] = []
     for index in level_indices(read, format):
         loops = [schedule.loops.index(name) for name in schedule.in_loops(index).symbols]

@@ -20,7 +20,7 @@ _BATCH = 64
 _FEWEST_BATCHED = 8
 
 Content = tuple[Expr, Expr]
-"""Of a window's slot: a value, and whether it is a stored one."""
+"""What a window's slot holds: a value, and whether it is a stored one."""
 
 
 class _Registers:
@@ -37,7 +37,7 @@ class _Registers:
             self.writer.store(self.flags, [slot], flag)
 
     def shift(self, newest: Content) -> None:
-        """One on from where it was. If it was further back, at most its oldest slot held anything."""
+        """Moves the window on by one. After a longer jump that is right too: only its oldest slot held anything."""
         read = self.writer.read
         self.fill([*((read(self.values, slot), read(self.flags, slot)) for slot in self.slots[1:]), newest])
 

@@ -1,4 +1,4 @@
-"""Making a sparse result in passes over the same loops: the first finds room for its entries, the last writes them."""
+"""Assembly of a sparse result. The loops run twice: a symbolic phase sizes it, and a numeric phase writes it."""
 
 from __future__ import annotations
 
@@ -128,14 +128,14 @@ class SparseOutput(Output):
 
 
 class Estimate(Output):
-    """Moves `cursor` on by at least the number of entries. That is far cheaper than merging or gathering them."""
+    """A symbolic phase that adds only an upper bound to `cursor`, which is far cheaper than an exact count."""
 
     def __init__(self, cursor: Slot) -> None:
         self.cursor, self.reserve = cursor, self.add
 
     @staticmethod
     def serves(problem: Problem, result: Result) -> bool:
-        """Not where inner loops only reduce: their points would say little about the number of entries."""
+        """Whether the bound is of use. The points of inner loops that only reduce say little about the entries."""
         in_order = output_axes(problem.notation, problem.schedule)[1]
         return in_order < len(result.shape) or in_order == len(problem.schedule.loops)
 

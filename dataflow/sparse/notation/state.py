@@ -41,14 +41,14 @@ class State:
     depth: int
     """How many of them have been entered."""
     ranges: Ranges
-    """Of every loop. For one that has been entered, both ends are its value."""
+    """The range of every loop. For one that has been entered, both ends are its value."""
     places: Mapping[str, Place]
     limits: Mapping[str, Poly]
     """The indices without a loop of their own that may still leave their ranges, in terms of the loops."""
     may_fork: bool
     """Whether a loop further in may get a second version for stretches without gaps."""
     may_unroll: bool
-    """And for points away from the edges."""
+    """Whether a loop further in may get a second version for points away from the edges."""
     tested: Expr = TRUE
     """The pattern's condition, as far as the code is known to be inside it."""
 
@@ -61,7 +61,7 @@ class State:
         return replace(self, depth=self.depth + 1, ranges=ranges, places=places)
 
     def knowing(self, pattern: Pattern) -> State:
-        """Where the pattern is sure to hold."""
+        """The state inside a test that the pattern holds."""
         return replace(self, tested=holds(pattern, self.stored))
 
 

@@ -1,4 +1,4 @@
-"""Cuts a long vector's entries into stretches. Each begins where the last ended, so none takes a long search."""
+"""Strip-mining and peeling of a loop over a long sparse vector."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dataflow.sparse.notation.state import Descend, State
 from dataflow.sparse.notation.syntax import coefficient
 
 _STRIP = 256
-"""Entries. So few that the first sweep's loads from memory overlap with the other sweeps' arithmetic."""
+"""Entries in a strip. So few that the first sweep's loads from memory overlap with the other sweeps' arithmetic."""
 
 
 def _confined(state: State, iterator: LevelIterator, span: Range, fibre: Fibre) -> State:
@@ -31,7 +31,7 @@ def _confined(state: State, iterator: LevelIterator, span: Range, fibre: Fibre) 
 
 @contextmanager
 def strips(state: State, iterator: LevelIterator) -> Iterator[State]:
-    """Loops outside the iterator's index sweep the entries again and again, so they take a few at a time."""
+    """Strip-mining: the outer loops sweep the entries again and again, so they take a few at a time."""
     writer, span = iterator.writer, state.ranges[iterator.name]
     track = iterator.track_over(span)
     counter, cursor = writer.cell("strip", span.low), writer.cell("cursor", track.first)
@@ -47,7 +47,7 @@ def strips(state: State, iterator: LevelIterator) -> Iterator[State]:
 
 
 def peel(state: State, iterator: LevelIterator, ranges: Ranges, loop: Descend) -> None:
-    """A loop over a coordinate. Only for the entries at its ends can the index that it replaces leave its range."""
+    """Peels both ends off a loop over a coordinate. Only there can the index that it replaces leave its range."""
     writer, (low, high), ((other, index),) = iterator.writer, state.ranges[iterator.name], state.limits.items()
     rest, limits = reach(index, {**state.ranges, iterator.name: Range(ZERO, ZERO)}), ranges[other]
     first, last = limits.low - rest.low, limits.high - rest.high

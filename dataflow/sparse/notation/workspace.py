@@ -1,4 +1,4 @@
-"""Gathers one row of a sparse result in dense arrays, as Gustavson's matrix product does, and hands it on sorted."""
+"""A dense workspace, or sparse accumulator, for one row of a result, as in Gustavson's matrix product."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LANES = 32
 _COMPARISONS_PER_WORD = 16
 """Vectorised comparisons that cost as much as looking at one word of a bitmap."""
 _WORDS_PER_ENTRY = 8
-"""And words that cost as much as taking one entry out of it."""
+"""Words of a bitmap that cost as much to scan as one entry costs to extract."""
 _DE_BRUIJN = 0x03F79D71B4CB0A89
 """Times a power of two, its top six bits tell which power that was."""
 _EXPONENTS = tuple(sorted(range(64), key=lambda exponent: (_DE_BRUIJN << exponent) % 2**64 >> 58))
@@ -43,6 +43,8 @@ class RowCounter:
 
 
 class Workspace:
+    """Accumulates a row's values by column, and lists the columns that it has seen."""
+
     def __init__(self, writer: Writer, length: Poly, dtype: DType, reduction: str) -> None:
         self.writer, self.reduction, self.empty = writer, reduction, identity(reduction, dtype)
         self.words = writer.pin("words", length // 64 + 1)
@@ -64,7 +66,7 @@ class Workspace:
         writer.store(self.seen, [column], Const(True, BOOL))
 
     def drain(self, write: Write) -> None:
-        """Neither way to sort has a branch that depends on the order of the columns."""
+        """Writes the row in order, and clears the workspace. Neither sort branches on the order of the columns."""
         writer, count = self.writer, self.count.get()
 
         def take(rank: Poly, column: Poly) -> None:

@@ -51,7 +51,7 @@ class Writer:
         return self.pin(wish, op("where", condition, expression(then), expression(otherwise)))
 
     def count(self, condition: Expr) -> Poly:
-        """1 or 0, without a branch."""
+        """The condition as 1 or 0, without a branch."""
         return as_poly(int(condition.value)) if isinstance(condition, Const) else self.pin("step", condition)
 
     def read(self, container: str, *index: Poly) -> Expr:

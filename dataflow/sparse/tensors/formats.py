@@ -58,7 +58,7 @@ class Kind(NamedTuple):
     shape: tuple[int, ...]
     format: Format | None = None
     entries: int = 0
-    """Of a tensor, rounded up to a power of two."""
+    """A tensor's number of stored values, rounded up to a power of two."""
     is_weak: bool = False
     """A Python number takes the type of what it meets."""
 

@@ -41,7 +41,7 @@ def rises(columns: Columns, count: int) -> np.ndarray:
 
 
 def _sorting(columns: Columns, sizes: Sequence[int], count: int) -> np.ndarray:
-    """Stable, so that duplicates are summed in the order given."""
+    """The permutation that sorts the entries. It is stable, so that duplicates are summed in the order given."""
     if math.prod(sizes) << (bits := count.bit_length()) >= 2**63:
         return np.lexsort(tuple(columns[::-1]))
     # With each entry's number in the low bits of its key, a plain sort does it, and that one is vectorised.

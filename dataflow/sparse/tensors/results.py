@@ -50,7 +50,7 @@ def as_tensor(name: str, value: Any, numbered: bool = False) -> Tensor | None:
 
 
 def _cut(array: np.ndarray, count: int) -> np.ndarray:
-    """Gives back unused room only if it is much, since the next result would not fit in a block that has shrunk."""
+    """The first elements. The rest is freed only if it is much: the next result would not fit in a shrunk block."""
     if len(array) <= count + count // 8:
         return array[:count]
     if not array.flags.owndata:
