@@ -91,6 +91,19 @@ def test_arguments_that_share_memory(views):
         assert_agrees(jitted, lambda: change(views(np.arange(36.0).reshape(6, 6))))  # noqa: B023
 
 
+def test_arguments_in_the_gaps_of_two_that_overlap():
+    def update(a, b, c, d):
+        a += b
+        c += 1
+        d *= 2
+
+    def arguments():
+        x = np.arange(30.0)
+        return x[2:12:2], x[0:10:2], x[1::2], x[20::2]
+
+    assert_agrees(dataflow.jit(update), arguments)
+
+
 def test_memory_shared_between_types_is_refused():
     memory = np.zeros(4)
     with pytest.raises(UnsupportedError, match="share memory"):

@@ -89,19 +89,29 @@ class Group(NamedTuple):
     writable: tuple[bool, ...]
 
 
-def groups_among(arrays: Sequence[Any]) -> tuple[Group, ...]:
-    labels = {at: at for at, array in enumerate(arrays) if isinstance(array, np.ndarray)}
-    for a, c in combinations(list(labels), 2):
-        if share_memory(arrays[a], arrays[c]):
-            labels = {at: labels[a] if label == labels[c] else label for at, label in labels.items()}
-    found = []
-    for label in sorted(set(labels.values())):
-        if len(members := tuple(at for at in labels if labels[at] == label)) > 1:
-            group = [arrays[at] for at in members]
-            places = {(address_of(array), array.shape, array.strides, array.dtype) for array in group}
-            writable = tuple(array.flags.writeable for array in group)
-            found.append(Group(members, len(places) == 1 and all(writable), writable))
-    return tuple(found)
+def groups_among(sources: Sequence[Any]) -> tuple[Group, ...]:
+    """Arrays that overlap in part become views of one span. That covers their gaps, so an array there joins them."""
+    arrays = {at: one for at, one in enumerate(sources) if isinstance(one, np.ndarray)}
+    places = {at: (address_of(array), array.shape, array.strides, array.dtype) for at, array in arrays.items()}
+    near = [(a, c) for a, c in combinations(arrays, 2) if np.may_share_memory(arrays[a], arrays[c])]
+    shared = [(a, c) for a, c in near if share_memory(arrays[a], arrays[c])]
+    in_part = {a for a, c in shared if places[a] != places[c]}
+    alike = [(a, c) for a, c in near if arrays[a].dtype == arrays[c].dtype]
+    spanned = [members for members in _connected(alike) if in_part.intersection(members)]
+    groups = []
+    for members in _connected([*shared, *spanned]):
+        writable = tuple(arrays[at].flags.writeable for at in members)
+        groups.append(Group(members, len({places[at] for at in members}) == 1 and all(writable), writable))
+    return tuple(groups)
+
+
+def _connected(links: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    """The connected components of the graph in which each link joins its members."""
+    components: dict[int, frozenset[int]] = {}
+    for link in links:
+        union = frozenset(link).union(*(components.get(at, ()) for at in link))
+        components |= dict.fromkeys(union, union)
+    return sorted({tuple(sorted(component)) for component in components.values()})
 
 
 def _span(arrays: Sequence[np.ndarray]) -> np.ndarray:
