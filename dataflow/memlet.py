@@ -14,6 +14,7 @@ from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, multiplied
 from dataflow.compiler.algebra.span import Span
 from dataflow.data import Data
 from dataflow.errors import Place
+from dataflow.properties import Converted
 from dataflow.subsets import Range
 from dataflow.symbolic import Symbolic, readable, to_index
 
@@ -57,6 +58,11 @@ def reduction_text(wcr: Any) -> str | None:
 class Memlet:
     """`Memlet("A[i, 0:N]")`, `Memlet("A")` for all of it, `Memlet("a[0] -> [j]")` for a copy, `Memlet()` to order."""
 
+    other_subset = Converted(_range)
+    """For a copy, the part of the container at the other end."""
+    wcr = Converted(reduction_text)
+    """The reduction that combines the old value with each new one, as the text of a lambda."""
+
     def __init__(
         self,
         expr: str | None = None,
@@ -72,7 +78,7 @@ class Memlet:
     ) -> None:
         self.data: str | None = None
         self._subset: Range | None = None
-        self._other_subset: Range | None = None
+        self.other_subset = None
         self._window: tuple[Range, Range] | None = None
         self._count: Poly | None = None
         self._dynamic = bool(dynamic)
@@ -133,7 +139,7 @@ class Memlet:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Memlet:
         twin = copy.copy(self)
-        twin._subset, twin._other_subset = _range(self._subset), _range(self._other_subset)
+        twin._subset, twin.other_subset = _range(self._subset), self.other_subset  # assigning copies it
         return twin
 
     @property
@@ -146,15 +152,6 @@ class Memlet:
         if self.settle().movement is not None:
             self._count = self.movement = None
         self._subset, self._window = _range(subset), None
-
-    @property
-    def other_subset(self) -> Range | None:
-        """For a copy, the part of the container at the other end."""
-        return self._other_subset
-
-    @other_subset.setter
-    def other_subset(self, subset: Any) -> None:
-        self._other_subset = _range(subset)
 
     @property
     def window(self) -> Range | None:
@@ -178,6 +175,7 @@ class Memlet:
         self.movement, self._pending = movement, not keep_window
 
     def settle(self) -> Memlet:
+        """Work out the subset and the volume, if `propagated` left that for later."""
         if self._pending and self.movement is not None:
             self._subset = Range(self.movement.subset())
             self._count, self._dynamic = self.movement.volume()
@@ -187,16 +185,16 @@ class Memlet:
     def snapshot(self) -> tuple[Any, ...]:
         """What compiling reads of this memlet."""
         if self.movement is not None and self._window is None and (self._pending or self._is_as_propagated()):
-            return self.data, self._wcr
-        ranges = (part and part.spans for part in (self.window, self._other_subset))
-        return self.data, self._wcr, self._dynamic, self._count, *ranges
+            return self.data, self.wcr
+        ranges = (part and part.spans for part in (self.window, self.other_subset))
+        return self.data, self.wcr, self._dynamic, self._count, *ranges
 
     def _is_as_propagated(self) -> bool:
         return self._subset is not None and self._subset.spans is self._propagated_spans
 
     @property
     def count(self) -> Poly | None:
-        """The volume in the engine's form; None while it is simply the size of the subset."""
+        """The volume as a `Poly`; None while it is simply the size of the subset."""
         return self.settle()._count
 
     @property
@@ -209,17 +207,8 @@ class Memlet:
         self.settle()._dynamic = bool(dynamic)
 
     @property
-    def wcr(self) -> str | None:
-        """The reduction that combines the old value with each new one, as the text of a lambda."""
-        return self._wcr
-
-    @wcr.setter
-    def wcr(self, wcr: Any) -> None:
-        self._wcr = reduction_text(wcr)
-
-    @property
     def accesses(self) -> Poly:
-        """`volume` in the engine's form."""
+        """`volume` as a `Poly`."""
         if self.count is not None:
             return self.count
         return ZERO if self._subset is None else multiplied(span.size for span in self._subset.spans)
@@ -278,10 +267,10 @@ class Memlet:
 
     @property
     def free_symbols(self) -> set[str]:
-        return {name for part in (self.window, self._other_subset) if part is not None for name in part.free_symbols}
+        return {name for part in (self.window, self.other_subset) if part is not None for name in part.free_symbols}
 
     def _key(self) -> tuple[Any, ...]:
-        return self.data, self.subset, self._other_subset, self.accesses, self.dynamic, self._wcr
+        return self.data, self.subset, self.other_subset, self.accesses, self.dynamic, self.wcr
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Memlet) and self._key() == other._key()
@@ -291,7 +280,7 @@ class Memlet:
 
     def __str__(self) -> str:
         text = (self.data or "") + ("" if self.subset is None else f"[{self.subset}]")
-        return text if self._other_subset is None else f"{text} -> [{self._other_subset}]"
+        return text if self.other_subset is None else f"{text} -> [{self.other_subset}]"
 
     def __repr__(self) -> str:
         return f"Memlet({str(self)!r})" if not self.is_empty() else "Memlet()"

@@ -15,7 +15,7 @@ from dataflow.data import Data
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.extension import Extension
-from dataflow.properties import CodeBlock
+from dataflow.properties import CodeBlock, Converted
 from dataflow.subsets import Range, wide_axes
 from dataflow.symbolic import pystr_to_symbolic
 
@@ -64,6 +64,10 @@ class Node:
     """Anything in a state. Its connectors map names to a type, or to None for that of the data."""
 
     label: str
+    in_connectors = Converted(_connectors)
+    out_connectors = Converted(_connectors)
+    noun: ClassVar[str] = "node"
+    """What error messages call it."""
     needs_connectors: ClassVar[bool] = True
     """Whether an edge with data must name one of its connectors."""
 
@@ -72,29 +76,13 @@ class Node:
         self.out_connectors = outputs
         self.debuginfo = debuginfo or caller()
 
-    @property
-    def in_connectors(self) -> dict[str, Any]:
-        return self._in_connectors
-
-    @in_connectors.setter
-    def in_connectors(self, names: Connectors) -> None:
-        self._in_connectors = _connectors(names)
-
-    @property
-    def out_connectors(self) -> dict[str, Any]:
-        return self._out_connectors
-
-    @out_connectors.setter
-    def out_connectors(self, names: Connectors) -> None:
-        self._out_connectors = _connectors(names)
-
     def add_in_connector(self, connector_name: str, dtype: Any = None, force: bool = False) -> bool:
         """Returns False, and changes nothing, if the name is taken."""
-        return self._add_connector(self._in_connectors, connector_name, dtype, force)
+        return self._add_connector(self.in_connectors, connector_name, dtype, force)
 
     def add_out_connector(self, connector_name: str, dtype: Any = None, force: bool = False) -> bool:
         """Returns False, and changes nothing, if the name is taken."""
-        return self._add_connector(self._out_connectors, connector_name, dtype, force)
+        return self._add_connector(self.out_connectors, connector_name, dtype, force)
 
     def _add_connector(self, side: dict[str, Any], name: str, dtype: Any, force: bool) -> bool:
         if name in side and not force:
@@ -103,14 +91,14 @@ class Node:
         return True
 
     def remove_in_connector(self, connector_name: str) -> bool:
-        return self._in_connectors.pop(connector_name, self) is not self
+        return self.in_connectors.pop(connector_name, self) is not self
 
     def remove_out_connector(self, connector_name: str) -> bool:
-        return self._out_connectors.pop(connector_name, self) is not self
+        return self.out_connectors.pop(connector_name, self) is not self
 
     def last_connector(self) -> str:
         """The highest number among the connectors `IN_1`, `OUT_1`, `IN_2` and so on."""
-        suffixes = (name.partition("_")[2] for name in (*self._in_connectors, *self._out_connectors))
+        suffixes = (name.partition("_")[2] for name in (*self.in_connectors, *self.out_connectors))
         return str(max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0))
 
     def next_connector(self) -> str:
@@ -118,8 +106,7 @@ class Node:
         return str(int(self.last_connector()) + 1)
 
     def describe(self) -> str:
-        """How error messages name this node."""
-        return f"node {self.label!r}"
+        return f"{self.noun} {self.label!r}"
 
     def __str__(self) -> str:
         return self.label
@@ -131,6 +118,7 @@ class Node:
 class AccessNode(Node):
     """A container, at one point of the flow. With `setzero`, a transient of one state is zeroed for each run."""
 
+    noun = "access node"
     needs_connectors = False
 
     def __init__(self, data: str, debuginfo: Place | None = None) -> None:
@@ -155,12 +143,15 @@ class AccessNode(Node):
     def has_writes(self, state: SDFGState) -> bool:
         return any(not edge.data.is_empty() for edge in state.in_edges(self))
 
-    def describe(self) -> str:
-        return f"access node {self.data!r}"
-
 
 class CodeNode(Node):
     """A node that computes."""
+
+    def __init__(
+        self, label: str, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None
+    ) -> None:
+        super().__init__(inputs, outputs, debuginfo)
+        self.label = label
 
     @property
     def name(self) -> str:
@@ -169,6 +160,9 @@ class CodeNode(Node):
 
 class Tasklet(CodeNode):
     """Python code that sees only its connectors and the graph's symbols."""
+
+    noun = "tasklet"
+    code = Converted(CodeBlock)
 
     def __init__(
         self,
@@ -179,28 +173,18 @@ class Tasklet(CodeNode):
         language: Language = Language.Python,
         debuginfo: Place | None = None,
     ) -> None:
-        super().__init__(inputs, outputs, debuginfo)
-        self.label = label
-        self._code = CodeBlock(code, language)
-
-    @property
-    def code(self) -> CodeBlock:
-        return self._code
-
-    @code.setter
-    def code(self, code: Any) -> None:
-        self._code = CodeBlock(code)
+        super().__init__(label, inputs, outputs, debuginfo)
+        self.code = CodeBlock(code, language)
 
     @property
     def language(self) -> Language:
-        return self._code.language
-
-    def describe(self) -> str:
-        return f"tasklet {self.label!r}"
+        return self.code.language
 
 
 class NestedSDFG(CodeNode):
     """A graph inside a state. Each connector is one of its containers, laid over the window on that edge."""
+
+    noun = "nested graph"
 
     def __init__(
         self,
@@ -211,13 +195,9 @@ class NestedSDFG(CodeNode):
         symbol_mapping: Mapping[Any, Any] | None = None,
         debuginfo: Place | None = None,
     ) -> None:
-        super().__init__(inputs, outputs, debuginfo)
-        self.label = label
+        super().__init__(label, inputs, outputs, debuginfo)
         self.sdfg = sdfg
         self.symbol_mapping = {str(name): _mapped(value) for name, value in (symbol_mapping or {}).items()}
-
-    def describe(self) -> str:
-        return f"nested graph {self.label!r}"
 
 
 def _mapped(value: Any) -> Any:
@@ -242,12 +222,6 @@ class LibraryNode(CodeNode, Extension):
     """The kind of IR region that its expansion stands in."""
     wcr: str | None = None
     """The lambda that it reduces with, if it is a reduction."""
-
-    def __init__(
-        self, label: str, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None
-    ) -> None:
-        super().__init__(inputs, outputs, debuginfo)
-        self.label = label
 
     @property
     def accumulates(self) -> bool:
@@ -285,6 +259,8 @@ class LibraryNode(CodeNode, Extension):
 class Map:
     """A parallel loop: what an entry node and its exit node share."""
 
+    range = Converted(Range)
+
     def __init__(
         self,
         label: str,
@@ -298,14 +274,6 @@ class Map:
         self.range = ndrange
         self.schedule = schedule
         self.unroll = unroll
-
-    @property
-    def range(self) -> Range:
-        return self._range
-
-    @range.setter
-    def range(self, ndrange: Any) -> None:
-        self._range = Range(ndrange)
 
     def get_param_num(self) -> int:
         return len(self.params)
@@ -332,15 +300,13 @@ class _MapEnd(Node):
 class MapEntry(_MapEnd):
     """Opens a map. Data passes from `IN_x` to `OUT_x`; any other input connector names a value for the range."""
 
-    def describe(self) -> str:
-        return f"map {self.label!r}"
+    noun = "map"
 
 
 class MapExit(_MapEnd):
     """Closes a map."""
 
-    def describe(self) -> str:
-        return f"the exit of map {self.label!r}"
+    noun = "the exit of map"
 
 
 EntryNode, ExitNode = MapEntry, MapExit

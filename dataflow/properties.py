@@ -1,13 +1,33 @@
-"""Python text that a graph holds: a tasklet's code, a transition's condition."""
+"""Attributes of a graph's parts, and the Python text that tasklets and transitions hold."""
 
 from __future__ import annotations
 
 import textwrap
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dataflow.dtypes import Language
 
 __all__ = ["CodeBlock", "CodeProperty"]
+
+T = TypeVar("T")
+
+
+class Converted(Generic[T]):
+    """An attribute that converts whatever is assigned to it. Reading it is a plain look-up."""
+
+    def __init__(self, convert: Callable[[Any], T]) -> None:
+        self.convert = convert
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, instance: object, value: Any) -> None:
+        instance.__dict__[self.name] = self.convert(value)
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: type) -> T: ...
 
 
 class CodeBlock:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 class Reduce(LibraryNode, kind="reduce"):
     """Combines its input along `axes` (None for all). Without an `identity`, it adds to what the output holds."""
 
+    noun = "reduction"
     needs_connectors = False
 
     def __init__(
@@ -66,9 +67,6 @@ class Reduce(LibraryNode, kind="reduce"):
         with suppress(ExpressionError):  # which is for validation to report
             return symbols_in_reduction(self.wcr) | names_read(expression(self._identity_expression or "0"))
         return set()
-
-    def describe(self) -> str:
-        return f"reduction {self.label!r}"
 
     def caption(self) -> list[str]:
         axes = "all axes" if self.axes is None else f"axes {list(self.axes)}"
@@ -148,6 +146,5 @@ class Reduce(LibraryNode, kind="reduce"):
                 raise fields.error('give "identity" or "identity_expression", not both')
             with fields.child("identity") as number:
                 identity = read_number(number)
-        return cls(
-            label, fields.get("wcr", str, None), fields.items("axes", int, None), identity, read_schedule(fields)
-        )
+        wcr, axes = fields.get("wcr", str, None), fields.items("axes", int, None)
+        return cls(label, wcr, axes, identity, read_schedule(fields))

@@ -12,7 +12,7 @@ from sympy.printing.str import StrPrinter
 
 from dataflow.compiler.algebra.parse import syntax_tree
 from dataflow.compiler.python.expressions import names_read
-from dataflow.properties import CodeBlock
+from dataflow.properties import CodeBlock, Converted
 from dataflow.symbolic import pystr_to_symbolic, symstr
 
 
@@ -52,37 +52,35 @@ def python_text(value: Any) -> str:
     return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
 
 
+def _condition(value: Any) -> CodeBlock:
+    return CodeBlock(("" if value is None else python_text(value)) or "1")
+
+
 class InterstateEdge:
     """Taken if its condition holds; its assignments then happen. None of them may read what an earlier one sets."""
+
+    condition = Converted(_condition)
 
     def __init__(self, condition: Any = None, assignments: Mapping[Any, Any] | None = None) -> None:
         self.condition = condition
         self.assignments = {str(name): python_text(value) for name, value in (assignments or {}).items()}
 
-    @property
-    def condition(self) -> CodeBlock:
-        return self._condition
-
-    @condition.setter
-    def condition(self, condition: Any) -> None:
-        self._condition = CodeBlock(("" if condition is None else python_text(condition)) or "1")
-
     def is_unconditional(self) -> bool:
-        return self._condition.as_string in ("1", "True")
+        return self.condition.as_string in ("1", "True")
 
     def condition_sympy(self) -> Any:
-        return pystr_to_symbolic(self._condition.as_string)
+        return pystr_to_symbolic(self.condition.as_string)
 
     @property
     def free_symbols(self) -> set[str]:
         """The names that the condition and the assigned values read."""
-        texts = map(python_text, (self._condition, *self.assignments.values()))
+        texts = map(python_text, (self.condition, *self.assignments.values()))
         return set().union(*(names_read(syntax_tree(text)) for text in texts))
 
     @property
     def label(self) -> str:
         assignments = [f"{name} = {value}" for name, value in self.assignments.items()]
-        return "; ".join(assignments if self.is_unconditional() else [str(self._condition), *assignments])
+        return "; ".join(assignments if self.is_unconditional() else [str(self.condition), *assignments])
 
     def __repr__(self) -> str:
         return f"InterstateEdge({self.label})"
