@@ -28,8 +28,8 @@ from dataflow.errors import InvalidSDFGError
 
 if TYPE_CHECKING:
     from dataflow import data, gpu, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
-    from dataflow.arrays import ndarray
     from dataflow.copying import copy_graph, copyto
+    from dataflow.data import ndarray
     from dataflow.memlet import Memlet
     from dataflow.numpy_frontend import jit
     from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
@@ -49,7 +49,7 @@ __all__ = [
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
 _SOURCES = {
     "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
-    "Memlet": "memlet", "symbol": "symbolic", "ndarray": "arrays", "copy_graph": "copying", "copyto": "copying",
+    "Memlet": "memlet", "symbol": "symbolic", "ndarray": "data", "copy_graph": "copying", "copyto": "copying",
     "jit": "numpy_frontend",
 }  # fmt: skip
 

@@ -7,16 +7,18 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from dataflow import dtypes, lazy
-from dataflow.compiler.algebra.poly import Poly, multiplied
+from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.ir.nodes import Container, row_major
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import Place, caller
 from dataflow.extension import Extension
-from dataflow.symbolic import Symbolic, issymbolic, readable, symbol_types, to_index, to_sympy
+from dataflow.symbolic import Symbolic, evaluate, issymbolic, readable, symbol_types, to_index, to_sympy
 
 if TYPE_CHECKING:
-    from dataflow.compiler.ir.nodes import Container
     from dataflow.runtime.compiled import CompiledSDFG
     from dataflow.sdfg.sdfg import SDFG
     from dataflow.sparse.graph.container import SparseArray
@@ -98,10 +100,7 @@ class Data:
     ) -> None:
         """Change the layout. Without strides it is row-major; `total_size` follows from them, and changes nothing."""
         self.shape = _expressions(new_shape, "a shape") or _expressions([1], "a shape")
-        if strides is None:
-            sizes = self.sizes
-            strides = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
-        self.strides = _expressions(strides, "strides")
+        self.strides = _expressions(row_major(self.sizes) if strides is None else strides, "strides")
         self.offset = _expressions([0] * len(self.shape) if offset is None else offset, "an offset")
         for what, values in (("strides", self.strides), ("offsets", self.offset)):
             if len(values) != len(self.shape):
@@ -184,3 +183,9 @@ class Stream(Data):
 
 def library_data(sdfg: SDFG) -> dict[str, LibraryData]:
     return {name: one for name, one in sdfg.arrays.items() if isinstance(one, LibraryData)}
+
+
+def ndarray(shape: Any, dtype: Any = dtypes.float64, order: Any = "C") -> np.ndarray:
+    """A NumPy array of zeros. The sizes may be sympy numbers."""
+    sizes = shape if isinstance(shape, list | tuple) else [shape]
+    return np.zeros(evaluate(sizes, {}), dtypes.typeclass(dtype).dtype, order)

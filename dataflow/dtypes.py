@@ -30,7 +30,7 @@ __all__ = [
     "uint64",
 ]
 
-_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
+NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
 
 
 class typeclass:
@@ -41,8 +41,8 @@ class typeclass:
             dtype = None if wrapped is None else np.dtype(wrapped)
         except (TypeError, ValueError):
             dtype = None
-        if dtype is None or dtype.name not in _NAMES.split() or not dtype.isnative:
-            raise TypeError(f"{wrapped!r} is not a supported element type. Use one of: {_NAMES.replace(' ', ', ')}.")
+        if dtype is None or dtype.name not in NAMES.split() or not dtype.isnative:
+            raise TypeError(f"{wrapped!r} is not a supported element type. Use one of: {NAMES.replace(' ', ', ')}.")
         self.dtype: np.dtype[Any] = np.dtype(dtype.name)
 
     @property

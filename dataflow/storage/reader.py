@@ -18,7 +18,7 @@ from dataflow.storage import sources
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.storage.recorded import Recorded, Replay
 from dataflow.storage.values import (
-    ELEMENT_TYPES,
+    CONTAINER_KINDS,
     parse_expression,
     parse_indices,
     parse_subset,
@@ -34,8 +34,7 @@ MAX_NESTING = 200
 MAX_NODES = 5_000_000
 MAX_DIMENSIONS = 64
 
-_TYPES = {name: dtypes.typeclass(dtype) for name, dtype in ELEMENT_TYPES.items()}
-_CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
+_TYPES = {name: dtypes.typeclass(name) for name in dtypes.NAMES.split()}
 _NODE_KINDS = dict.fromkeys(("access", "tasklet", "map_entry", "map_exit", "nested"))
 _KNOWN = "known to the format, or defined by a module that this program has imported"
 
@@ -77,7 +76,7 @@ class Reader:
         for item in fields.children("transitions"):
             transition = InterstateEdge(item.get("condition", str, None), _bindings(item, "assignments"))
             sdfg.add_edge(item.choice("src", states, what=what), item.choice("dst", states, what=what), transition)
-        sources.restore_graph(lines, sdfg)
+        sources.restore(lines, sdfg, "containers", sdfg.arrays, "transitions", sdfg.edges())
 
     def _state(self, fields: Fields, sdfg: SDFG, lines: Fields) -> SDFGState:
         sdfg.add_node(state := SDFGState(_name(fields, "label"), sdfg))
@@ -91,7 +90,7 @@ class Reader:
             src, dst = (item.choice(end, by_id, what="a node of this state") for end in ("src", "dst"))
             edge = state.add_edge(src, item.get("src_conn", str, None), dst, item.get("dst_conn", str, None), Memlet())
             self._fill_memlet(item, edge)
-        sources.restore_state(lines, state, by_id)
+        sources.restore(lines, state, "nodes", by_id, "edges", state.edges())
         return state
 
     def _node(self, fields: Fields, maps: Mapping[str, nodes.Map]) -> nodes.Node:
@@ -152,13 +151,13 @@ def _kind(fields: Fields, core: Mapping[str, Any], library: Mapping[str, Any]) -
 
 
 def _container(fields: Fields) -> data.Data:
-    kind = _kind(fields, _CONTAINER_KINDS, data.LibraryData.kinds)
+    kind = _kind(fields, CONTAINER_KINDS, data.LibraryData.kinds)
     options: dict[str, Any] = {"dtype": fields.choice("type", _TYPES)}
     if kind != "scalar":
         if not 0 < len(fields.get("shape", list)) <= MAX_DIMENSIONS:
             raise fields.error(f'"shape" must have from 1 to {MAX_DIMENSIONS} sizes')
         options["shape"] = fields.parsed("shape", parse_indices, many=True)
-    if kind not in _CONTAINER_KINDS:
+    if kind not in CONTAINER_KINDS:
         with fields.blamed():
             return data.LibraryData.kinds[kind].from_properties(options["dtype"], options["shape"], fields)
     options["transient"] = fields.flag("transient")
@@ -171,7 +170,7 @@ def _container(fields: Fields) -> data.Data:
         else:
             options["strides"] = fields.parsed("strides", parse_indices, None, many=True)
     with fields.blamed():
-        descriptor: data.Data = _CONTAINER_KINDS[kind](**options)
+        descriptor: data.Data = CONTAINER_KINDS[kind](**options)
     return descriptor
 
 

@@ -11,6 +11,7 @@ from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.span import Span
 from dataflow.memlet import Memlet
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
+from dataflow.subsets import Range
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -45,7 +46,7 @@ class Recorded:
     def __deepcopy__(self, memo: object) -> Recorded:
         return self
 
-    def _again(self) -> Memlet:
+    def _replayed(self) -> Memlet:
         memlet = self.replay.memlets[self.position]
         if isinstance(memlet.movement, Recorded):  # it borders no map or nested graph, so it stands for itself
             return Memlet(data=memlet.data, subset=self.spans, dynamic=self.dynamic, volume=self.count)
@@ -58,16 +59,16 @@ class Recorded:
         return self.count, self.dynamic
 
     def exact(self) -> bool:
-        again = self._again()
-        return again.movement is not None and again.subset == Memlet(subset=self.spans).subset and again.exact
+        memlet = self._replayed()
+        return memlet.movement is not None and memlet.subset == Range(self.spans) and memlet.exact
 
     def footprint(self) -> Poly | None:
-        movement = self._again().movement
+        movement = self._replayed().movement
         return None if movement is None else movement.footprint()
 
     def volume_at(self, sizes: Mapping[str, Any]) -> int | None:
-        return self._again().volume_at(**sizes)
+        return self._replayed().volume_at(**sizes)
 
     def footprint_at(self, sizes: Mapping[str, Any]) -> int | None:
-        movement = self._again().movement
+        movement = self._replayed().movement
         return None if movement is None else movement.footprint_at(sizes)

@@ -43,18 +43,10 @@ def of_graph(sdfg: SDFG, states: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def restore_state(sources: Fields, state: SDFGState, nodes: Mapping[str, Node]) -> None:
-    _restore(sources, state, "nodes", nodes, "edges", state.edges())
-
-
-def restore_graph(sources: Fields, sdfg: SDFG) -> None:
-    _restore(sources, sdfg, "containers", sdfg.arrays, "transitions", sdfg.edges())
-
-
-def _restore(
+def restore(
     sources: Fields, whole: Any, parts_key: str, parts: Mapping[str, Any], edges_key: str, edges: Sequence[Any]
 ) -> None:
-    """After an edit by hand, parts may have come and gone. Those that cannot be matched have no line."""
+    """Give a graph or a state, its parts and its edges their lines. What an edit by hand has unmatched gets none."""
     whole.debuginfo = _place(sources, sources.get("at", str, None))
     by_name, in_order = sources.get(parts_key, dict, {}), sources.get(edges_key, list, ())
     for name, part in parts.items():

@@ -12,24 +12,21 @@ from typing import Any
 
 import numpy as np
 
+from dataflow import data
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.span import Span
-from dataflow.dtypes import ScheduleType
+from dataflow.dtypes import NAMES, ScheduleType
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.subsets import Range
 
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-ELEMENT_TYPES = {name: np.dtype(name) for name in ("bool", *_INTEGERS, "float32", "float64", "complex64", "complex128")}
+CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
+"""A class stands before its subclasses."""
+ELEMENT_TYPES = {name: np.dtype(name) for name in NAMES.split()}
 # A Python number takes the type of what it is combined with, so it is not the same as a float64 or an int64.
 _PYTHON_KINDS = {"python_bool": "b", "python_int": "i", "python_float": "f", "python_complex": "c"}
 _KINDS = {name: dtype.kind for name, dtype in ELEMENT_TYPES.items()} | _PYTHON_KINDS
-_PLAIN_NUMBERS: list[tuple[type, type]] = [
-    (bool, bool),
-    (numbers.Integral, int),
-    (numbers.Real, float),
-    (numbers.Complex, complex),
-]
+_PLAIN_NUMBERS: dict[type, type] = {bool: bool, numbers.Integral: int, numbers.Real: float, numbers.Complex: complex}
 _NAN_BITS = re.compile(r"nan\((0x[0-9a-f]+)\)")
 MAX_TERMS = 400
 
@@ -115,7 +112,7 @@ def number_record(value: Any) -> dict[str, Any]:
     if isinstance(value, np.ndarray | np.generic):
         shape = {"shape": list(value.shape)} if isinstance(value, np.ndarray) else {}
         return {"type": value.dtype.name, **shape, "value": _array_text(np.asarray(value))}
-    for kind, plain in _PLAIN_NUMBERS:
+    for kind, plain in _PLAIN_NUMBERS.items():
         if isinstance(value, kind):
             return {"type": f"python_{plain.__name__}", "value": _array_text(np.asarray(plain(value)))}
     raise FileFormatError(f"{value!r} is neither a number nor a NumPy array")

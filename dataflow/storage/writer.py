@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dataflow import data, dtypes, nodes
-from dataflow.compiler.algebra.poly import multiplied
+from dataflow.compiler.ir.nodes import row_major
 from dataflow.extension import Extension
 from dataflow.memlet import Memlet
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.transition import python_text
 from dataflow.storage import sources
 from dataflow.storage.fields import FileFormatError
-from dataflow.storage.values import index_text, number_record, option_text, subset_text
+from dataflow.storage.values import CONTAINER_KINDS, index_text, number_record, option_text, subset_text
 from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Record = dict[str, Any]
-
-_CONTAINER_KINDS = ((data.View, "view"), (data.Array, "array"), (data.Scalar, "scalar"), (data.Stream, "stream"))
 
 
 def contents(root: SDFG) -> Record:
@@ -79,24 +77,20 @@ def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
 
 
 def _container(name: str, descriptor: data.Data) -> Record:
+    dtype, shape = _type(descriptor.dtype), [index_text(size) for size in descriptor.sizes]
     if isinstance(descriptor, data.LibraryData) and descriptor.kind is not None:
-        shape = [index_text(size) for size in descriptor.sizes]
-        return _with_properties(
-            _record(name=name, kind=descriptor.kind, type=_type(descriptor.dtype), shape=shape), descriptor
-        )
-    kind = next((kind for cls, kind in _CONTAINER_KINDS if isinstance(descriptor, cls)), None)
+        return _with_properties(_record(name=name, kind=descriptor.kind, type=dtype, shape=shape), descriptor)
+    kind = next((kind for kind, cls in reversed(CONTAINER_KINDS.items()) if isinstance(descriptor, cls)), None)
     if kind is None:
         raise FileFormatError(f"{name!r} is a {type(descriptor).__name__}, which the format has no place for")
-    sizes = descriptor.sizes
-    strides, offset = ([to_index(value) for value in part] for part in (descriptor.strides, descriptor.offset))
-    row_major = [multiplied(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    strides, offset = tuple(map(to_index, descriptor.strides)), tuple(map(to_index, descriptor.offset))
     buffer_size = to_index(getattr(descriptor, "buffer_size", 1))
     return _record(
         name=name,
         kind=kind,
-        type=_type(descriptor.dtype),
-        shape=None if kind == "scalar" else [index_text(size) for size in sizes],
-        strides=None if strides == row_major else [index_text(stride) for stride in strides],
+        type=dtype,
+        shape=None if kind == "scalar" else shape,
+        strides=None if strides == row_major(descriptor.sizes) else [index_text(stride) for stride in strides],
         offset=None if all(by == 0 for by in offset) else [index_text(by) for by in offset],
         buffer_size=None if buffer_size == 1 else index_text(buffer_size),
         transient=bool(descriptor.transient),
