@@ -14,7 +14,7 @@ from codegen import binding, cache
 from codegen.toolchain import CompilerError, find_toolchain
 from dataflow import SDFG, InvalidSDFGError, __version__
 from dataflow.drawing.labels import printable
-from dataflow.drawing.picture import FORMATS, DrawingError, view
+from dataflow.drawing.picture import FORMATS, DrawingError
 from dataflow.storage.atomic import write_atomically
 
 INVALID_GRAPH, BAD_INPUT, MISSING_TOOL, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
@@ -59,7 +59,7 @@ def _validate(arguments: Arguments) -> None:
 
 
 def _draw(arguments: Arguments) -> None:
-    picture = view(SDFG.from_file(arguments.file), None, _sizes(arguments))
+    picture = SDFG.from_file(arguments.file).view(**_sizes(arguments))
     if arguments.output is not None and arguments.format is None:
         _require_other_file(arguments)
         picture.save(arguments.output)

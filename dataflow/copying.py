@@ -99,7 +99,7 @@ def _as_source(src: Any, dtype: DType, casting: Casting) -> np.ndarray:
 
 
 def _copy_on_device(dst: View, src: Any, tile: Sequence[int] | None, casting: Casting) -> None:
-    """Whatever is not yet a plain copy between separate arrays is first made into one."""
+    """Uploads, conversions and overlap go by way of another array, until a plain copy is left."""
     tile = _checked_tile(tile, len(dst.shape))
     if not dst.writable:
         raise ValueError("dst is read-only. Pass a writable array.")
@@ -193,9 +193,8 @@ def _padded_shape(dst: _Layout, src: _Layout, casting: Casting) -> tuple[int, ..
         )
     extra = len(src_shape) - len(shape)
     padded = (1,) * -extra + src_shape[max(extra, 0) :]
-    if any(n != 1 for n in src_shape[: max(extra, 0)]) or any(
-        n not in (1, m) for n, m in zip(padded, shape, strict=True)
-    ):
+    fits = all(n in (1, m) for n, m in zip(padded, shape, strict=True))
+    if not fits or any(n != 1 for n in src_shape[: max(extra, 0)]):
         raise ValueError(f"cannot broadcast src of shape {src_shape} to dst of shape {shape}")
     return padded
 
@@ -240,14 +239,11 @@ def _prepared(dst: _Layout, src: _Layout, tile: Tile, casting: Casting) -> Calla
 def _tile_for_converting(src_strides: list[int]) -> Tile:
     """A copy that converts stays a nest of loops, so it needs a tile where the layouts differ in their fastest axis."""
     last = len(src_strides) - 1
-    fastest = min(
-        (axis for axis, stride in enumerate(src_strides) if stride), key=src_strides.__getitem__, default=last
-    )
-    return (
-        None
-        if fastest == last
-        else tuple(_CONVERTING_TILE if axis in (fastest, last) else 1 for axis in range(last + 1))
-    )
+    moving = [axis for axis, stride in enumerate(src_strides) if stride]
+    fastest = min(moving, key=src_strides.__getitem__, default=last)
+    if fastest == last:
+        return None
+    return tuple(_CONVERTING_TILE if axis in (fastest, last) else 1 for axis in range(last + 1))
 
 
 @lru_cache(maxsize=256)
@@ -277,9 +273,8 @@ def _add_copy(graph: SDFG, nesting: Sequence[int], tile: Tile) -> None:
     entries, exits = zip(*maps, strict=True)
     move, element = state.add_tasklet("move", ["value"], ["result"], "result = value"), ", ".join(at)
     state.add_memlet_path(state.add_read("src"), *entries, move, dst_conn="value", memlet=Memlet(f"src[{element}]"))
-    state.add_memlet_path(
-        move, *exits[::-1], state.add_write("dst"), src_conn="result", memlet=Memlet(f"dst[{element}]")
-    )
+    written = Memlet(f"dst[{element}]")
+    state.add_memlet_path(move, *exits[::-1], state.add_write("dst"), src_conn="result", memlet=written)
 
 
 def _unused(name: str, taken: frozenset[str]) -> str:

@@ -1,4 +1,4 @@
-"""Symbols as users see them, in sympy, and the bridge to the engine's own form."""
+"""Symbols as users see them, in sympy, and their conversion to and from the compiler's `Poly`."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ def _symbol(name: str) -> symbol:
 
 
 def to_index(value: Symbolic) -> Poly:
-    """An integer expression in the engine's form. What is not whole, such as `N/2`, is rounded down."""
+    """An integer expression as a `Poly`. What is not whole, such as `N/2`, is rounded down."""
     if isinstance(value, Poly):
         return value
     if isinstance(value, str):
@@ -221,11 +221,8 @@ def _factor(factor: str) -> Any:
 @lru_cache(maxsize=1 << 12)
 def readable(value: Poly) -> Any:
     """A count as people write it: `N*(N + 1)/2` and `(M - 2)*(N - 2)`, but `2*N - 4`."""
-    if (
-        value.degree < 2
-        or not 1 < len(value.terms) <= (64 if value.is_plain else 4)
-        or len(factors := value.factors()) > 8
-    ):
+    most_terms = 64 if value.is_plain else 4
+    if value.degree < 2 or not 1 < len(value.terms) <= most_terms or len(factors := value.factors()) > 8:
         return to_sympy(value)
     stand_ins = {factor: _symbol(f"x{position}") for position, factor in enumerate(factors)}
     plain = value.map_factors(lambda factor: poly.var(stand_ins[factor].name))

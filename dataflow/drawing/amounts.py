@@ -14,6 +14,7 @@ from dataflow.data import Data
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
 from dataflow.sdfg.transition import python_text
+from dataflow.sdfg.validation import checked_sizes
 from dataflow.symbolic import readable
 
 if TYPE_CHECKING:
@@ -27,15 +28,8 @@ _NOMINAL_SIZE = 100
 
 
 def outermost_sizes(sdfg: SDFG, given: Sizes) -> Sizes:
-    known = sorted((sdfg.symbols.keys() | sdfg.free_symbols) - sdfg.constants.keys())
-    for name, value in given.items():
-        if name not in known:
-            raise TypeError(
-                f"graph {sdfg.name!r} has no symbol {name!r}. Its symbols are: {', '.join(known) or 'none'}."
-            )
-        if not isinstance(value, numbers.Integral):
-            raise TypeError(f"{name} must be an integer, not {value!r}")
-    return _within(sdfg, given)
+    symbols = (sdfg.symbols.keys() | sdfg.free_symbols) - sdfg.constants.keys()
+    return _within(sdfg, checked_sizes(sdfg, given, symbols))
 
 
 def nested_sizes(node: NestedSDFG, outer: Sizes) -> Sizes:

@@ -30,6 +30,7 @@ _READ, _REDUCING, _CONTROL = "#52606d", "#9c3fa0", "#2563b0"
 _STATE = {"style": "rounded,filled", "fillcolor": "#eef4fc", "color": _CONTROL, "fontcolor": _CONTROL}
 _MAP = {"style": "rounded,filled", "fillcolor": "#fff8e6", "color": "#e0bd6b", "label": ""}
 _MAP_END = {"shape": "box", "fillcolor": "#fbe3a6", "color": "#b98a1d"}
+_TASKLET = {"shape": "box", "fontname": _MONO, "fontsize": "10"}
 _NESTED = {"style": "rounded,filled", "fillcolor": "#edf8f0", "color": "#3f9160", "label": ""}
 _TRANSITION = {"color": _CONTROL, "fontcolor": _CONTROL, "penwidth": "1.4", "arrowhead": "vee", "arrowtail": "vee"}
 _POINT = {"label": "", "shape": "point", "color": _CONTROL, "fillcolor": _CONTROL}
@@ -129,10 +130,8 @@ class _Diagram:
             self.join(src.bottom, turn, label=label, dir="none", minlen="2", **style)
             return
         upper, lower = (dst, src) if backward else (src, dst)
-        style = (
-            _TRANSITION | _clipped(upper.cluster, lower.cluster) | ({"dir": "back"} if backward else {"weight": "4"})
-        )
-        self.join(upper.bottom, lower.top, label=label, minlen="2", **style)
+        style = _TRANSITION | ({"dir": "back"} if backward else {"weight": "4"})
+        self.join(upper.bottom, lower.top, label=label, minlen="2", **style, **_clipped(upper.cluster, lower.cluster))
 
     def state(self, into: Any, state: SDFGState, sizes: Sizes) -> _Ends:
         runs = amounts.executions_text(state) if self.propagated else None
@@ -140,10 +139,8 @@ class _Diagram:
         if state.is_empty():
             name = self.node(into, label=dot_text(lines), shape="box", **_STATE)
             return _Ends(name, name)
-        title = dot_text([": ".join(map(str, lines))])
-        with self.cluster(
-            into, label=title, labeljust="l", labelloc="t", fontsize="11", margin="14", **_STATE
-        ) as inner:
+        title = {"label": dot_text([": ".join(map(str, lines))]), "labeljust": "l", "labelloc": "t", "fontsize": "11"}
+        with self.cluster(into, margin="14", **title, **_STATE) as inner:
             top, bottom = self.node(inner, **_HIDDEN), self.node(inner, **_HIDDEN)
             drawn: dict[nodes.Node, tuple[_Ends, Sizes]] = {}
             self.scope(inner, state, _members(state), None, sizes, drawn)
@@ -226,12 +223,7 @@ def _look(node: nodes.Node, sdfg: SDFG) -> dict[str, str]:
         case nodes.MapExit():
             return {"label": dot_text([f"end of {node.label}"]), "fontsize": "9", **_MAP_END}
         case nodes.Tasklet():
-            return {
-                "label": dot_text(labels.of_tasklet(node), "l"),
-                "shape": "box",
-                "fontname": _MONO,
-                "fontsize": "10",
-            }
+            return {"label": dot_text(labels.of_tasklet(node), "l"), **_TASKLET}
         case nodes.LibraryNode():
             return {"label": dot_text(node.caption()), "shape": "box", "color": _REDUCING, "fillcolor": "#f6e6f7"}
     return {"label": dot_text([node]), "shape": "box", "color": _RED}

@@ -78,14 +78,7 @@ def _format_of(filename: str | os.PathLike[str]) -> str:
     return ending
 
 
-def to_dot(sdfg: SDFG, sizes: Mapping[str, int]) -> str:
+def draw(sdfg: SDFG, sizes: Mapping[str, int]) -> Picture:
     from dataflow.drawing.diagram import diagram  # brings in graphviz, which few programs need
 
-    return diagram(sdfg, sizes)
-
-
-def view(sdfg: SDFG, filename: str | os.PathLike[str] | None, sizes: Mapping[str, int]) -> Picture:
-    picture = Picture(str(sdfg.name), to_dot(sdfg, sizes))
-    if filename is not None:
-        picture.save(filename)
-    return picture
+    return Picture(str(sdfg.name), diagram(sdfg, sizes))

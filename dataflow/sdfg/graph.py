@@ -133,11 +133,7 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
 
     def reachable_from(self, start: NodeT, follows: Callable[[EdgeT], bool] = lambda edge: True) -> set[NodeT]:
         """The node, and those that a path of the edges to follow leads to."""
-        found, pending = {start}, [start]
-        while pending:
-            pending += (fresh := {edge.dst for edge in self._outgoing[pending.pop()] if follows(edge)} - found)
-            found |= fresh
-        return found
+        return set(reached(start, lambda node: [edge.dst for edge in self._outgoing[node] if follows(edge)]))
 
     def source_nodes(self) -> list[NodeT]:
         return [node for node, edges in self._incoming.items() if not edges]
@@ -156,6 +152,17 @@ class Subgraph(OrderedGraph[NodeT, EdgeT]):
         for edge in graph.edges():
             if edge.src in self and edge.dst in self:
                 self._link(edge)
+
+
+def reached(start: NodeT, successors: Callable[[NodeT], Iterable[NodeT]]) -> Iterator[NodeT]:
+    """The start and each node that it leads to, as they are found."""
+    yield start
+    seen, pending = {start}, [start]
+    while pending:
+        fresh = [node for node in dict.fromkeys(successors(pending.pop())) if node not in seen]
+        seen.update(fresh)
+        pending += fresh
+        yield from fresh
 
 
 def in_order(nodes: list[NodeT], pairs: Iterable[tuple[NodeT, NodeT]]) -> list[NodeT]:

@@ -52,34 +52,35 @@ def require_path(path: Sequence[Node], src_conn: str | None, dst_conn: str | Non
             raise ValueError(f"{node.describe()} has no connector {name!r}. Pass one of {list(known)} as {keyword}.")
 
 
-def previous_edge(state: SDFGState, edge: MultiConnectorEdge) -> MultiConnectorEdge | None:
-    if isinstance(edge.src, MAP_ENDS) and (edge.src_conn or "").startswith("OUT_"):
-        return next(iter(state.in_edges_by_connector(edge.src, f"IN_{(edge.src_conn or '')[4:]}")), None)
-    return None
+def edges_before(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
+    """The edges that bring this one's data to the map entry or exit that it leaves."""
+    if isinstance(edge.src, MAP_ENDS) and edge.src_conn and edge.src_conn.startswith("OUT_"):
+        return state.in_edges_by_connector(edge.src, edge.src_conn.replace("OUT_", "IN_", 1))
+    return []
 
 
-def next_edge(state: SDFGState, edge: MultiConnectorEdge) -> MultiConnectorEdge | None:
-    if isinstance(edge.dst, MAP_ENDS) and (edge.dst_conn or "").startswith("IN_"):
-        return next(iter(state.out_edges_by_connector(edge.dst, f"OUT_{(edge.dst_conn or '')[3:]}")), None)
-    return None
+def edges_after(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
+    """The edges that take this one's data on from the map entry or exit that it reaches."""
+    if isinstance(edge.dst, MAP_ENDS) and edge.dst_conn and edge.dst_conn.startswith("IN_"):
+        return state.out_edges_by_connector(edge.dst, edge.dst_conn.replace("IN_", "OUT_", 1))
+    return []
 
 
 def memlet_path(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
+    """The edges from the data's source to its destination, through maps. At a fork, the first is followed."""
     path = [edge]
-    while (before := previous_edge(state, path[0])) is not None and before not in path:
-        path.insert(0, before)
-    while (after := next_edge(state, path[-1])) is not None and after not in path:
-        path.append(after)
+    while (before := edges_before(state, path[0])) and before[0] not in path:
+        path.insert(0, before[0])
+    while (after := edges_after(state, path[-1])) and after[0] not in path:
+        path.append(after[0])
     return path
 
 
 def branches(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
     """The edges that carry this one's data on inside a map."""
     if isinstance(edge.dst, MapEntry) and (edge.dst_conn or "").startswith("IN_"):
-        return state.out_edges_by_connector(edge.dst, f"OUT_{(edge.dst_conn or '')[3:]}")
-    if isinstance(edge.src, MapExit) and (edge.src_conn or "").startswith("OUT_"):
-        return state.in_edges_by_connector(edge.src, f"IN_{(edge.src_conn or '')[4:]}")
-    return []
+        return edges_after(state, edge)
+    return edges_before(state, edge) if isinstance(edge.src, MapExit) else []
 
 
 class MemletTree:
@@ -106,14 +107,15 @@ class MemletTree:
 
 
 def memlet_tree(state: SDFGState, edge: MultiConnectorEdge) -> MemletTree:
+    """Like `memlet_path`, with every fork."""
     path = memlet_path(state, edge)
     roots = [MemletTree(state, end) for end in (path[0], path[-1])]
     trees = (tree for root in roots if root.children for tree in root.traverse_children(include_self=True))
     return next((tree for tree in trees if tree.edge is edge), MemletTree(state, edge))
 
 
-def remove_path(state: SDFGState, edge: MultiConnectorEdge, remove_orphans: bool) -> None:
-    """Remove a path from the inside out, as far as no other path shares it."""
+def remove_memlet_path(state: SDFGState, edge: MultiConnectorEdge, remove_orphans: bool = True) -> None:
+    """Remove the part of an edge's path that no other shares. Nodes stay tied to their maps; lone access nodes go."""
     path = memlet_path(state, edge)
     for step in reversed(path) if isinstance(path[0].dst, MapEntry) else path:
         if branches(state, step):
@@ -134,7 +136,7 @@ def reduction_along(state: SDFGState, edge: MultiConnectorEdge) -> str | None:
     while step is not None and step.data.wcr is None:
         if any(sibling.data.wcr for sibling in state.in_edges_by_connector(step.dst, step.dst_conn)):
             return None
-        step = next_edge(state, step)
+        step = next(iter(edges_after(state, step)), None)
     return None if step is None else step.data.wcr
 
 
@@ -159,15 +161,15 @@ def view_edges(state: SDFGState, node: AccessNode) -> list[MultiConnectorEdge]:
 
 
 def fill_scope_connectors(state: SDFGState) -> None:
-    ends = [node for node in state.nodes() if isinstance(node, MAP_ENDS)]
-    for node in ends:
+    """Give connectors to the edges that reach a map's entry or exit without any, pairing them by container."""
+    for node in [node for node in state.nodes() if isinstance(node, MAP_ENDS)]:
+        ins, outs = state.in_edges(node), state.out_edges(node)
         passages = {
             edge.data.data: connector.partition("_")[2]
-            for edge, connector in [(e, e.src_conn) for e in state.out_edges(node)]
-            + [(e, e.dst_conn) for e in state.in_edges(node)]
+            for edge, connector in [(e, e.src_conn) for e in outs] + [(e, e.dst_conn) for e in ins]
             if connector and connector.startswith(("IN_", "OUT_"))
         }
-        outer, inner = (state.in_edges(node), state.out_edges(node))[:: 1 if isinstance(node, MapEntry) else -1]
+        outer, inner = (ins, outs) if isinstance(node, MapEntry) else (outs, ins)
         joined: set[str] = set()
         for edge in (*outer, *inner):
             incoming = edge.dst is node
@@ -186,12 +188,12 @@ def fill_scope_connectors(state: SDFGState) -> None:
                 edge.dst_conn = inward
             else:
                 edge.src_conn = outward
-        for edge in state.in_edges(node):
-            if (edge.dst_conn or "").startswith("IN_"):
-                node.add_in_connector(edge.dst_conn or "")
-        for edge in state.out_edges(node):
-            if (edge.src_conn or "").startswith("OUT_"):
-                node.add_out_connector(edge.src_conn or "")
+        for edge in ins:
+            if edge.dst_conn and edge.dst_conn.startswith("IN_"):
+                node.add_in_connector(edge.dst_conn)
+        for edge in outs:
+            if edge.src_conn and edge.src_conn.startswith("OUT_"):
+                node.add_out_connector(edge.src_conn)
 
 
 def _container_outside(edge: MultiConnectorEdge, node: Node, passages: dict[str, str]) -> str:
@@ -245,15 +247,15 @@ def across(
     return result
 
 
-def _repeated(behind: object, axes: tuple[tuple[str, Span | None], ...]) -> Movement | None:
+def _repeated(inner: object, axes: tuple[tuple[str, Span | None], ...]) -> Movement | None:
     """For a memlet that was itself propagated, the accesses that it sums up, inside more loops."""
-    if not isinstance(behind, Movement):
+    if not isinstance(inner, Movement):
         return None
-    if not {name for name, _ in axes}.isdisjoint(name for pattern in behind.patterns for name, _ in pattern.axes):
+    if not {name for name, _ in axes}.isdisjoint(name for pattern in inner.patterns for name, _ in pattern.axes):
         return None
-    patterns = tuple(replace(pattern, axes=(*axes, *pattern.axes)) for pattern in behind.patterns)
-    counts = tuple(replace(count, axes=(*axes, *count.axes)) for count in behind.counts)
-    return replace(behind, patterns=patterns, counts=counts)
+    patterns = tuple(replace(pattern, axes=(*axes, *pattern.axes)) for pattern in inner.patterns)
+    counts = tuple(replace(count, axes=(*axes, *count.axes)) for count in inner.counts)
+    return replace(inner, patterns=patterns, counts=counts)
 
 
 def _reads_data(spans: Sequence[Span]) -> bool:

@@ -16,6 +16,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of
 from dataflow.errors import located
 from dataflow.nodes import Node
+from dataflow.sdfg.graph import reached
 from dataflow.sdfg.state import SDFGState
 
 Writes = dict[str, list[regions.Pattern]]
@@ -28,9 +29,8 @@ def unordered_writes(program: ir.Program) -> list[Hazard]:
         if isinstance(touch, ir.Touch) and touch.writes and not touch.reduces:
             *_, root = sites.stages(touch, context)
             _, state, node, *_ = (region.origin for region in context.regions)
-            states.setdefault(state.element, {}).setdefault(node, {}).setdefault(root.container, []).append(
-                root.pattern
-            )
+            writes = states.setdefault(state.element, {}).setdefault(node, {})
+            writes.setdefault(root.container, []).append(root.pattern)
     return [hazard for state, nodes in states.items() for hazard in _races(state, nodes, containers)]
 
 
@@ -62,11 +62,4 @@ def _leads_to(state: SDFGState, first: Any, second: Any) -> bool:
     goals = {second} if isinstance(second, Node) else {second.src}
     if not isinstance(second, Node):
         goals |= {edge.src for edge in state.in_edges(second.dst) if edge.data.is_empty()}
-    reached = [first if isinstance(first, Node) else first.dst]
-    seen = set(reached)
-    for node in reached:
-        if node in goals:
-            return True
-        reached += (fresh := [following for following in state.successors(node) if following not in seen])
-        seen.update(fresh)
-    return False
+    return not goals.isdisjoint(reached(first if isinstance(first, Node) else first.dst, state.successors))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import integer
@@ -21,6 +20,7 @@ from dataflow.compiler.rewrites.flatten import flatten
 from dataflow.nodes import LibraryNode
 from dataflow.sdfg.races import unordered_writes
 from dataflow.sdfg.to_ir.graph import to_ir
+from dataflow.sdfg.validation import checked_sizes
 from dataflow.symbolic import readable
 
 if TYPE_CHECKING:
@@ -69,8 +69,7 @@ class Report:
         """Ready for JSON: expressions become text."""
 
         def plain(cost: Cost) -> dict[str, Any]:
-            values = {field.name: getattr(cost, field.name) for field in fields(cost)}
-            return {name: v if v is None or isinstance(v, int | float) else str(v) for name, v in values.items()}
+            return {name: v if isinstance(v, int | float | None) else str(v) for name, v in vars(cost).items()}
 
         return {
             "program": plain(self.program),
@@ -81,9 +80,8 @@ class Report:
     def __str__(self) -> str:
         costs = [*self.maps, replace(self.program, name=f"all of {self.program.name}")]
         rows = [["", *_COLUMNS.values()]]
-        rows += [
-            [cost.name + " *" * cost.dynamic, *(_cell(getattr(cost, name)) for name in _COLUMNS)] for cost in costs
-        ]
+        for cost in costs:
+            rows.append([cost.name + " *" * cost.dynamic, *(_cell(getattr(cost, name)) for name in _COLUMNS)])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
         if any(cost.dynamic for cost in costs):
@@ -103,15 +101,8 @@ def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
     sdfg.validate()
     with deep_recursion():
         program = to_ir(sdfg, with_conditions=False, for_analysis=True)
-        known = sorted(
-            {*sdfg.symbols, *(container.name for container in program.arguments if container.kind == "scalar")}
-        )
-        for name, value in sizes.items():
-            if name not in known:
-                raise TypeError(f"graph {sdfg.name!r} has no symbol {name!r}. It has: {', '.join(known) or 'none'}.")
-            if not isinstance(value, numbers.Integral):
-                raise TypeError(f"{name} must be an integer, not {value!r}")
-        figures = _Figures(argument_facts(program), {name: int(value) for name, value in sizes.items()})
+        scalars = [container.name for container in program.arguments if container.kind == "scalar"]
+        figures = _Figures(argument_facts(program), checked_sizes(sdfg, sizes, [*sdfg.symbols, *scalars]))
         program = figures.fixed(program)
         for container in program.arguments:
             if any((size.value or 0) < 0 for size in container.shape):
@@ -141,6 +132,8 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
 
 @dataclass
 class _Figures:
+    """Works out the costs at the sizes that the user gave."""
+
     facts: Facts
     sizes: dict[str, int]
 
@@ -178,8 +171,6 @@ class _Figures:
         bytes_written = self.count([count for t in traffic for count in in_bytes(t.writes, t.container)])
         footprints = [(self.footprint(t.movement(self.facts)), t.container.dtype.itemsize) for t in traffic]
         operations, moved = _shown(self.count(tally.operations)), _shown(_sum([bytes_read, bytes_written]))
-        unknown = operations is None or moved is None or moved == 0
-        intensity = None if unknown else operations / moved
         return Cost(
             getattr(tally.origin.element, "label", tally.origin.what),
             elements_read=_shown(self.count(reads)),
@@ -189,14 +180,18 @@ class _Figures:
             footprint=_shown(_sum([count for count, _ in footprints])),
             footprint_bytes=_shown(_sum([count and count * size for count, size in footprints])),
             operations=operations,
-            intensity=intensity if intensity is None or isinstance(intensity, float) else _ratio(intensity),
+            intensity=_ratio(operations, moved),
             dynamic=any(count.is_dynamic for count in (*reads, *writes, *tally.operations))
             or not all(t.movement(self.facts).is_definite for t in traffic),
         )
 
 
-def _ratio(value: Any) -> Any:
-    reduced = value.factor()
+def _ratio(dividend: Any, divisor: Any) -> Any:
+    if dividend is None or divisor is None or divisor == 0:
+        return None
+    if isinstance(ratio := dividend / divisor, float):
+        return ratio
+    reduced = ratio.factor()
     return float(reduced) if reduced.is_number else reduced
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dataflow.errors import InvalidSDFGError, InvalidSDFGNodeError
 from dataflow.nodes import AccessNode, MapEntry, MapExit, Node
-from dataflow.sdfg.graph import in_order
+from dataflow.sdfg.graph import in_order, reached
 
 if TYPE_CHECKING:
     from dataflow.sdfg.state import SDFGState
@@ -32,7 +32,7 @@ def sorted_nodes(state: SDFGState) -> list[Node]:
 
 
 def enclosing_maps(state: SDFGState) -> dict[Node, MapEntry | None]:
-    """The innermost map entry around each node, with the nodes in dependency order."""
+    """The innermost map entry around each node, in dependency order. An exit belongs to its own entry."""
     entries = {node.map: node for node in state.nodes() if isinstance(node, MapEntry)}
     scope: dict[Node, MapEntry | None] = {}
     for node in sorted_nodes(state):
@@ -104,7 +104,7 @@ def _with_reads_first(nodes: list[Node], pairs: list[tuple[Node, Node]]) -> list
     for node, readers in [(n, list(after[n])) for n in accesses if len(after[n]) > 1 and copies[n.data] > 1]:
         for twin in _next_of_same_container(node, after):
             for writer in [twin if isinstance(source, AccessNode) else source for source in before[twin]]:
-                waiting = _reached(writer, after)
+                waiting = set(reached(writer, after.__getitem__))
                 after.update({reader: [*after[reader], writer] for reader in readers if reader not in waiting})
     return [(source, target) for source, targets in after.items() for target in targets]
 
@@ -113,15 +113,5 @@ def _next_of_same_container(node: AccessNode, after: dict[Node, list[Node]]) -> 
     def is_twin(other: Node) -> bool:
         return other is not node and isinstance(other, AccessNode) and other.data == node.data
 
-    return [other for other in _reached(node, after, is_twin) if is_twin(other)]
-
-
-def _reached(
-    start: Node, after: dict[Node, list[Node]], stops: Callable[[Node], bool] = lambda node: False
-) -> dict[Node, None]:
-    found, pending = {start: None}, [start]
-    while pending:
-        fresh = dict.fromkeys(node for node in after[pending.pop()] if node not in found)
-        found |= fresh
-        pending += (node for node in fresh if not stops(node))
-    return found
+    found: Iterator[Node] = reached(node, lambda other: [] if is_twin(other) else after[other])
+    return [other for other in found if is_twin(other)]

@@ -17,7 +17,7 @@ from dataflow.compiler.ir.nodes import Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import explain
-from dataflow.drawing import picture
+from dataflow.drawing.picture import Picture, draw
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller
 from dataflow.memlet import Memlet
@@ -91,9 +91,6 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
                 self.symbols[symbol] = dtype
         return name
 
-    def _added(self, name: str, descriptor: Any, find_new_name: bool) -> tuple[str, Any]:
-        return self.add_datadesc(name, descriptor, find_new_name), descriptor
-
     def add_array(
         self,
         name: str,
@@ -113,9 +110,8 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
     ) -> tuple[str, data.Array]:
         """`total_size`, `alignment` and `may_alias` change nothing: the first follows from the strides, and each call
         checks the others."""
-        return self._added(
-            name, data.Array(dtype, shape, transient, storage, strides, offset, lifetime, debuginfo), find_new_name
-        )
+        descriptor = data.Array(dtype, shape, transient, storage, strides, offset, lifetime, debuginfo)
+        return self.add_datadesc(name, descriptor, find_new_name), descriptor
 
     def add_transient(
         self,
@@ -147,9 +143,8 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         total_size: Symbolic = None,
         find_new_name: bool = False,
     ) -> tuple[str, data.View]:
-        return self._added(
-            name, data.View(dtype, shape, True, storage, strides, offset, debuginfo=debuginfo), find_new_name
-        )
+        descriptor = data.View(dtype, shape, True, storage, strides, offset, debuginfo=debuginfo)
+        return self.add_datadesc(name, descriptor, find_new_name), descriptor
 
     def add_scalar(
         self,
@@ -161,7 +156,8 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         debuginfo: Place | None = None,
         find_new_name: bool = False,
     ) -> tuple[str, data.Scalar]:
-        return self._added(name, data.Scalar(dtype, transient, storage, lifetime, debuginfo), find_new_name)
+        descriptor = data.Scalar(dtype, transient, storage, lifetime, debuginfo)
+        return self.add_datadesc(name, descriptor, find_new_name), descriptor
 
     def add_stream(
         self,
@@ -177,7 +173,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         find_new_name: bool = False,
     ) -> tuple[str, data.Stream]:
         descriptor = data.Stream(dtype, buffer_size, shape, transient, storage, offset, lifetime, debuginfo)
-        return self._added(name, descriptor, find_new_name)
+        return self.add_datadesc(name, descriptor, find_new_name), descriptor
 
     def remove_data(self, name: str) -> None:
         """Forget a container that no state uses."""
@@ -227,9 +223,8 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
             try:
                 return set(Outlines().free_symbols(self))
             except InvalidSDFGError:  # still being built
-                return {
-                    name for descriptor in self.arrays.values() for name in descriptor.symbol_types
-                } - self.constants.keys()
+                in_shapes = {name for descriptor in self.arrays.values() for name in descriptor.symbol_types}
+                return in_shapes - self.constants.keys()
 
     def arglist(self) -> dict[str, data.Data]:
         """The arguments: arrays by name, then scalars and symbols by name."""
@@ -319,18 +314,14 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         """A loop from `loop_state` to `loop_end_state`. Returns `(before, guard, after)`, making those not given."""
         if loop_var is None and (initialize_expr is not None or increment_expr is not None):
             raise ValueError("a loop with a first value or an increment needs a loop variable")
-        before = (
-            self.add_state(is_start_block=loop_state is self.marked_start) if before_state is None else before_state
-        )
-        after = self.add_state() if after_state is None else after_state
+        before = before_state or self.add_state(is_start_block=loop_state is self.marked_start)
+        after = after_state or self.add_state()
         guard = self.add_state("guard")
         first, following = ({} if value is None else {loop_var: value} for value in (initialize_expr, increment_expr))
         self.add_edge(before, guard, InterstateEdge(assignments=first))
         self.add_edge(guard, loop_state, staying := InterstateEdge(condition_expr))
         self.add_edge(guard, after, InterstateEdge(f"not ({staying.condition})"))
-        self.add_edge(
-            loop_state if loop_end_state is None else loop_end_state, guard, InterstateEdge(assignments=following)
-        )
+        self.add_edge(loop_end_state or loop_state, guard, InterstateEdge(assignments=following))
         return before, guard, after
 
     @property
@@ -391,11 +382,14 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
 
     def to_dot(self, /, **sizes: int) -> str:
         """The graph in Graphviz's DOT language, with propagated memlets. With sizes, volumes are numbers."""
-        return picture.to_dot(self, sizes)
+        return draw(self, sizes).dot
 
-    def view(self, filename: str | os.PathLike[str] | None = None, /, **sizes: int) -> picture.Picture:
+    def view(self, filename: str | os.PathLike[str] | None = None, /, **sizes: int) -> Picture:
         """A picture that notebooks show inline. With a file name ending in .svg, .html or .dot, it is also saved."""
-        return picture.view(self, filename, sizes)
+        picture = draw(self, sizes)
+        if filename is not None:
+            picture.save(filename)
+        return picture
 
     def save(self, filename: str | os.PathLike[str]) -> None:
         """Write the graph as JSON, all or nothing, making any folders that are missing."""

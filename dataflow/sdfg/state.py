@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partialmethod
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, Neste
 from dataflow.sdfg import paths, scopes
 from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph, Subgraph
 from dataflow.subsets import Range
-from dataflow.symbolic import Symbolic, readable
+from dataflow.symbolic import readable
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -73,26 +74,19 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
 
     add_read = add_write = add_access
 
-    def _declare(self, add: Any, name: str, *args: Any, **kwargs: Any) -> AccessNode:
+    def _declare(self, method: str, name: str, *args: Any, **kwargs: Any) -> AccessNode:
+        """Declare a container by the graph's method, in place of any of that name, and add a node for it."""
         replaced = None if kwargs.get("find_new_name") else self.sdfg.arrays.pop(name, None)
         try:
-            return self.add_access(add(name, *args, **kwargs)[0])
+            return self.add_access(getattr(self.sdfg, method)(name, *args, **kwargs)[0])
         finally:
             if replaced is not None:
                 self.sdfg.arrays.setdefault(name, replaced)
 
-    def add_array(self, name: str, shape: Sequence[Symbolic], dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
-        """Declare an array in the graph, in place of any of that name, and add a node for it."""
-        return self._declare(self.sdfg.add_array, name, shape, dtype, *args, **kwargs)
-
-    def add_transient(self, name: str, shape: Sequence[Symbolic], dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
-        return self._declare(self.sdfg.add_transient, name, shape, dtype, *args, **kwargs)
-
-    def add_scalar(self, name: str, dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
-        return self._declare(self.sdfg.add_scalar, name, dtype, *args, **kwargs)
-
-    def add_stream(self, name: str, dtype: Any, *args: Any, **kwargs: Any) -> AccessNode:
-        return self._declare(self.sdfg.add_stream, name, dtype, *args, **kwargs)
+    add_array = partialmethod(_declare, "add_array")
+    add_transient = partialmethod(_declare, "add_transient")
+    add_scalar = partialmethod(_declare, "add_scalar")
+    add_stream = partialmethod(_declare, "add_stream")
 
     def add_tasklet(
         self,
@@ -146,9 +140,10 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
             known = given if isinstance(given, Mapping) else {node.data: node for node in given or ()}
             for connector, memlet in memlets.items() or [(None, Memlet())]:
                 passage = memlet.data if external_edges else None
-                self._add_inner_edge(scope, passage, tasklet, connector, copy.deepcopy(memlet))
+                self._join(scope, passage, tasklet, connector, copy.deepcopy(memlet), inside=True)
             for data in sorted({memlet.data for memlet in memlets.values() if memlet.data} if external_edges else ()):
-                self._add_outer_edge(scope, data, known.get(data) or self.add_access(data), None, None, propagate)
+                node = known.get(data) or self.add_access(data)
+                self._join(scope, data, node, None, self._outer_memlet(scope, data, propagate), inside=False)
         return tasklet, entry, exit
 
     def add_nested_sdfg(
@@ -200,29 +195,18 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
         """An edge without connectors."""
         return self.add_edge(src, None, dst, None, data)
 
-    def _add_inner_edge(
-        self, scope: Node, passage: str | None, node: Node, connector: str | None, memlet: Memlet
+    def _join(
+        self, scope: Node, passage: str | None, node: Node, connector: str | None, memlet: Memlet, inside: bool
     ) -> MultiConnectorEdge:
+        """The edge between a map's entry or exit and a node inside the map, or outside it."""
         inward, outward = paths.open_passage(scope, passage)
-        if isinstance(scope, MapEntry):
+        if isinstance(scope, MapEntry) == inside:
             return self.add_edge(scope, outward, node, connector, memlet)
         return self.add_edge(node, connector, scope, inward, memlet)
 
-    def _add_outer_edge(
-        self,
-        scope: Node,
-        passage: str | None,
-        node: Node,
-        connector: str | None,
-        memlet: Memlet | None,
-        propagate: bool,
-    ) -> MultiConnectorEdge:
-        inward, outward = paths.open_passage(scope, passage)
-        if isinstance(scope, MapEntry):
-            inner = [edge.data for edge in self.out_edges_by_connector(scope, outward)]
-            return self.add_edge(node, connector, scope, inward, memlet or paths.across(self, scope, inner, propagate))
-        inner = [edge.data for edge in self.in_edges_by_connector(scope, inward)]
-        return self.add_edge(scope, outward, node, connector, memlet or paths.across(self, scope, inner, propagate))
+    def _outer_memlet(self, scope: Node, passage: str, propagate: bool = True) -> Memlet:
+        inner = self.edges_by_connector(scope, f"OUT_{passage}" if isinstance(scope, MapEntry) else f"IN_{passage}")
+        return paths.across(self, scope, [edge.data for edge in inner], propagate)
 
     def add_edge_pair(
         self,
@@ -239,9 +223,9 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
         if not isinstance(scope_node, MapEntry | MapExit):
             raise TypeError(f"add_edge_pair passes through a map's entry or exit, not through {scope_node!r}")
         passage = None if internal_memlet.is_empty() else scope_connector or paths.free_passage(scope_node, "1")
-        inner = self._add_inner_edge(scope_node, passage, internal_node, internal_connector, internal_memlet)
-        outer = external_memlet or (Memlet() if passage is None else None)
-        return inner, self._add_outer_edge(scope_node, passage, external_node, external_connector, outer, True)
+        inner = self._join(scope_node, passage, internal_node, internal_connector, internal_memlet, inside=True)
+        outer = external_memlet or (Memlet() if passage is None else self._outer_memlet(scope_node, passage))
+        return inner, self._join(scope_node, passage, external_node, external_connector, outer, inside=False)
 
     def add_memlet_path(
         self,
@@ -273,13 +257,8 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
         if edge.dst_conn and not self.in_edges_by_connector(edge.dst, edge.dst_conn):
             edge.dst.remove_in_connector(edge.dst_conn)
 
-    def remove_memlet_path(self, edge: MultiConnectorEdge, remove_orphans: bool = True) -> None:
-        """Remove the path that an edge is on. Nodes stay tied to their maps; access nodes left without edges go."""
-        paths.remove_path(self, edge, remove_orphans)
-
-    def fill_scope_connectors(self) -> None:
-        """Give connectors to the edges that reach a map's entry or exit without any, pairing them by container."""
-        paths.fill_scope_connectors(self)
+    remove_memlet_path = paths.remove_memlet_path
+    fill_scope_connectors = paths.fill_scope_connectors
 
     # Queries
 
@@ -292,17 +271,9 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
     def edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
         return self.in_edges_by_connector(node, connector) + self.out_edges_by_connector(node, connector)
 
-    def memlet_path(self, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
-        """The edges from the data's source to its destination, through maps. At a fork, the first is followed."""
-        return paths.memlet_path(self, edge)
-
-    def memlet_tree(self, edge: MultiConnectorEdge) -> paths.MemletTree:
-        """Like `memlet_path`, with every fork."""
-        return paths.memlet_tree(self, edge)
-
-    def scope_dict(self) -> dict[Node, MapEntry | None]:
-        """Each node's enclosing map entry. An exit belongs to its own entry."""
-        return scopes.enclosing_maps(self)
+    memlet_path = paths.memlet_path
+    memlet_tree = paths.memlet_tree
+    scope_dict = scopes.enclosing_maps
 
     def scope_children(self) -> dict[MapEntry | None, list[Node]]:
         children: dict[MapEntry | None, list[Node]] = {None: []}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import keyword
+import numbers
 from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dataflow import data
 from dataflow.compiler.algebra.facts import Facts
@@ -25,6 +27,7 @@ from dataflow.errors import (
 )
 from dataflow.nodes import AccessNode, CodeNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
+from dataflow.sdfg.paths import edges_before
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.conditions import describe, parsed
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
@@ -45,6 +48,7 @@ __all__ = [
     "validate_sdfg",
 ]
 
+Require = Callable[[object, str], None]
 _USE_IDENTIFIER = "Use letters, digits and underscores, not starting with a digit."
 
 
@@ -67,6 +71,27 @@ def require_well_formed(sdfg: SDFG) -> None:
     """Everything that can be seen without reading the code."""
     with deep_recursion():
         _graph(sdfg, ())
+
+
+def checked_sizes(sdfg: SDFG, sizes: Mapping[str, Any], symbols: Iterable[str]) -> dict[str, int]:
+    """The values that a user gives to some of these symbols, for a report or a picture."""
+    known = sorted(set(symbols))
+    for name, value in sizes.items():
+        if name not in known:
+            raise TypeError(f"graph {sdfg.name!r} has no symbol {name!r}. It has: {', '.join(known) or 'none'}.")
+        if not isinstance(value, numbers.Integral):
+            raise TypeError(f"{name} must be an integer, not {value!r}")
+    return {name: int(value) for name, value in sizes.items()}
+
+
+def _checker(element: object, subject: str) -> Require:
+    """A `require(condition, message)` that blames the element, in a sentence that starts with the subject."""
+
+    def require(condition: object, message: str) -> None:
+        if not condition:
+            raise error_for(element, f"{subject} {message}")
+
+    return require
 
 
 def _is_name(name: object) -> bool:
@@ -98,10 +123,7 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
 
 
 def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool) -> None:
-    def require(condition: object, message: str) -> None:
-        if not condition:
-            raise InvalidSDFGError(f"{name!r} {message}", descriptor)
-
+    require = _checker(descriptor, repr(name))
     require(_is_name(name), f"is an invalid name for a container. {_USE_IDENTIFIER}")
     require(name not in sdfg.symbols, "names both a container and a symbol. Rename one.")
     require(
@@ -117,10 +139,7 @@ def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool)
 
 
 def _transition(sdfg: SDFG, edge: Edge) -> None:
-    def require(condition: object, message: str) -> None:
-        if not condition:
-            raise InvalidSDFGInterstateEdgeError(f"{describe(edge)} {message}", edge)
-
+    require = _checker(edge, describe(edge))
     parsed(edge.data.condition, edge)
     assigned: set[str] = set()
     for name, value in edge.data.assignments.items():
@@ -151,12 +170,11 @@ def _state(state: SDFGState) -> None:
     scopes = enclosing_maps(state)
     closed = Counter(node.map for node in scopes if isinstance(node, MapExit))
     for node in scopes:
-        if isinstance(node, MapEntry) and closed[node.map] != 1:
-            raise InvalidSDFGNodeError(
-                f"{node.describe()} has {closed[node.map]} exits in its state, and needs one", node
-            )
-        _node(state, node)
-        _connectors(state, node)
+        require = _checker(node, node.describe())
+        if isinstance(node, MapEntry):
+            require(closed[node.map] == 1, f"has {closed[node.map]} exits in its state, and needs one")
+        _node(state, node, require)
+        _connectors(state, node, require)
     for edge in state.edges():
         _edge(state, edge)
     for node in scopes:
@@ -165,19 +183,14 @@ def _state(state: SDFGState) -> None:
                 node.validate(state)
 
 
-def _node(state: SDFGState, node: Node) -> None:
-    def require(condition: object, message: str) -> None:
-        if not condition:
-            raise InvalidSDFGNodeError(f"{node.describe()} {message}", node)
-
+def _node(state: SDFGState, node: Node, require: Require) -> None:
     arrays = state.sdfg.arrays
     require(isinstance(node, AccessNode) or _is_label(node.label), f"has an invalid name. {_USE_IDENTIFIER}")
     if isinstance(node, AccessNode):
         require(node.data in arrays, f"names no container of graph {state.sdfg.name!r}. Declare it with add_array.")
     elif isinstance(node, MapEntry):
-        require(
-            len(node.params) == len(node.range) > 0, f"has {len(node.params)} parameters and {len(node.range)} ranges"
-        )
+        params, ranges = len(node.params), len(node.range)
+        require(params == ranges > 0, f"has {params} parameters and {ranges} ranges")
         names = [*node.params, *range_inputs(node)]
         for name in names:
             require(_is_name(name), f"has the invalid parameter name {name!r}. {_USE_IDENTIFIER}")
@@ -216,46 +229,33 @@ def _reduction(wcr: str, edge: MultiConnectorEdge) -> None:
         raise error_for(edge, str(error)) from None
 
 
-def _connectors(state: SDFGState, node: Node) -> None:
+def _connectors(state: SDFGState, node: Node, require: Require) -> None:
     arriving = Counter(edge.dst_conn for edge in state.in_edges(node))
     leaving = Counter(edge.src_conn for edge in state.out_edges(node))
     for side, declared, used in (("input", node.in_connectors, arriving), ("output", node.out_connectors, leaving)):
         for name in declared:
-            if not _is_name(name):
-                raise InvalidSDFGNodeError(
-                    f"{node.describe()} has the invalid connector name {name!r}. {_USE_IDENTIFIER}", node
-                )
-            if not used[name]:
-                raise InvalidSDFGNodeError(
-                    f"{node.describe()} has the dangling {side} connector {name!r}. Join an edge to it, or remove it.",
-                    node,
-                )
+            require(_is_name(name), f"has the invalid connector name {name!r}. {_USE_IDENTIFIER}")
+            require(used[name], f"has the dangling {side} connector {name!r}. Join an edge to it, or remove it.")
     for name in node.in_connectors:
-        takes_one = isinstance(node, CodeNode) or (isinstance(node, MapEntry) and not name.startswith("IN_"))
-        sources = {edge.data.data for edge in state.in_edges_by_connector(node, name)} if arriving[name] > 1 else ()
-        if (takes_one and arriving[name] > 1) or (isinstance(node, MapEntry) and len(sources) > 1):
-            raise InvalidSDFGNodeError(
-                f"{node.describe()} has duplicate edges into the connector {name!r}. Give each its own.", node
-            )
+        if arriving[name] > 1 and isinstance(node, CodeNode | MapEntry):
+            sources = {edge.data.data for edge in state.in_edges_by_connector(node, name)}
+            may_share = isinstance(node, MapEntry) and name.startswith("IN_") and len(sources) == 1
+            require(may_share, f"has duplicate edges into the connector {name!r}. Give each its own.")
     if isinstance(node, MapEntry | MapExit):
         ins = {name[3:] for name in node.in_connectors if name.startswith("IN_")}
         outs = {name[4:] if name.startswith("OUT_") else name for name in node.out_connectors}
         # Data may reach a map's entry, or leave its exit, only to order things; the other way it would be lost.
         for name in sorted(outs - ins if isinstance(node, MapEntry) else ins - outs):
-            raise InvalidSDFGNodeError(
-                f"{node.describe()} has a dangling connector: IN_{name} and OUT_{name} must both have an edge. "
+            require(
+                False,
+                f"has a dangling connector: IN_{name} and OUT_{name} must both have an edge. "
                 "Join the outside of the map to an access node, as add_memlet_path does.",
-                node,
             )
 
 
 def _edge(state: SDFGState, edge: MultiConnectorEdge) -> None:
     memlet, arrays = edge.data, state.sdfg.arrays
-
-    def require(condition: object, message: str) -> None:
-        if not condition:
-            raise InvalidSDFGEdgeError(f"the edge from {edge.src.describe()} to {edge.dst.describe()} {message}", edge)
-
+    require = _checker(edge, f"the edge from {edge.src.describe()} to {edge.dst.describe()}")
     for node, name, declared in (
         (edge.src, edge.src_conn, edge.src.out_connectors),
         (edge.dst, edge.dst_conn, edge.dst.in_connectors),
@@ -292,7 +292,7 @@ def _edge(state: SDFGState, edge: MultiConnectorEdge) -> None:
         )
     if memlet.wcr is not None:
         _reduction(memlet.wcr, edge)
-        inner = state.in_edges_by_connector(edge.src, f"IN_{(edge.src_conn or '')[4:]}")
+        inner = edges_before(state, edge)
         if isinstance(edge.src, MapExit) and memlet.movement is None and len(inner) == 1 and inner[0].data.wcr:
             _reduction(inner[0].data.wcr, inner[0])
             same = same_reduction(inner[0].data.wcr, memlet.wcr)
@@ -315,9 +315,8 @@ def _require_inside(edge: MultiConnectorEdge, descriptor: data.Data) -> None:
     facts = Facts().given(*(span.size - 1 for span in spans))
     for span, limit in zip(spans, descriptor.box, strict=True):
         low, high = (span.first, span.final)[:: span.direction]
-        if not facts.impossible() and (
-            facts.implies(limit.first - low - 1) or facts.implies(high + span.tile - limit.last - 2)
-        ):
+        margins = low - limit.first, limit.last - (high + span.tile - 1)
+        if not facts.impossible() and any(facts.implies(-margin - 1) for margin in margins):
             raise OutOfBoundsError(
                 f"the memlet {edge.data} is out of bounds: {edge.data.data} has shape {descriptor.shape}. "
                 f"Shorten the range {span}, or enlarge the array.",
