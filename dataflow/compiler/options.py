@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -25,3 +26,13 @@ class Options:
     """Whether stores that are overwritten go. Those that nothing could ever read always do."""
     fuse_unrelated: bool = False
     """Whether maps fuse even if they share nothing, which saves no traffic but makes fewer of them."""
+
+
+def debug_mode() -> str:
+    """`DATAFLOW_IR=verify` verifies the IR after each pass, and `DATAFLOW_IR=dump` prints it too."""
+    mode = os.environ.get("DATAFLOW_IR", "")
+    if mode not in ("", "verify", "dump"):
+        raise ValueError(
+            f"the environment variable DATAFLOW_IR is {mode!r}. Set it to 'verify' or 'dump', or unset it."
+        )
+    return mode

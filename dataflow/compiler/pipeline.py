@@ -7,6 +7,7 @@ After these lists come the target's own passes and its lowering, and then those 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -16,12 +17,11 @@ from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
-from dataflow.compiler.ir.debug import verify_and_dump
 from dataflow.compiler.ir.results import result_names
 from dataflow.compiler.ir.traversal import deep_recursion, written_by
 from dataflow.compiler.lower.explain import note_schedules
 from dataflow.compiler.lower.scatters import parallelise_scatters
-from dataflow.compiler.options import Options
+from dataflow.compiler.options import Options, debug_mode
 from dataflow.compiler.rewrites.calls import expand_calls
 from dataflow.compiler.rewrites.checks import drop_bounds_checks, place_checks
 from dataflow.compiler.rewrites.dead_code import eliminate_dead_branches, eliminate_dead_code
@@ -67,14 +67,14 @@ def run_passes(
         context = replace(RewriteContext.of(program), options=options, log=log or Explanation())
         for one in passes:
             program, before = replace(program, body=one(program.body, context)), program
-            verify_and_dump(program, one.__name__, before)
+            _verify_and_dump(program, one.__name__, before)
         return program
 
 
 def make_safe(program: ir.Program, options: Options = _DEFAULTS) -> ir.Program:
     """From the stage "raw" to "checked". Raises for an access that is sure to fail."""
     with deep_recursion():
-        verify_and_dump(program, "the front end")
+        _verify_and_dump(program, "the front end")
         return replace(run_passes(CHECKING, program, options), positions=sparse_positions(program))
 
 
@@ -97,7 +97,7 @@ def generate(program: ir.Program, options: Options, target: CodeGenerator) -> Ge
         if options.stage == "raw":
             program = make_safe(program, options)
         else:
-            verify_and_dump(program, "the front end's own passes")
+            _verify_and_dump(program, "the front end's own passes")
         written = written_by(program.body)
         results = result_names(program)
         overwritten = frozenset(c.name for c in program.arguments if c.name in results and _is_overwritten(c, program))
@@ -113,3 +113,22 @@ def _is_overwritten(container: ir.Container, program: ir.Program) -> bool:
     """Whether a run that ends well writes every element, and reads none before that."""
     flow = Flow(program.body, container, facts := argument_facts(program))
     return not flow.reads_old_values and flow.overwrites(container.box, facts)
+
+
+def _verify_and_dump(program: ir.Program, made_by: str, before: ir.Program | None = None) -> None:
+    """Verify and print the program, as far as `DATAFLOW_IR` asks for that."""
+    if not (mode := debug_mode()):
+        return
+    if program == before:
+        if mode == "dump":
+            print(f"# after {made_by}: no change\n", file=sys.stderr)
+        return
+    from dataflow.compiler.ir.printer import format_program
+    from dataflow.compiler.ir.verifier import VerificationError, verify
+
+    if mode == "dump":
+        print(f"# after {made_by}\n{format_program(program)}\n", file=sys.stderr)
+    try:
+        verify(program)
+    except VerificationError as error:
+        raise VerificationError(f"the IR of {program.name} is malformed after {made_by}: {error}") from None

@@ -46,6 +46,10 @@ class DeviceFunction(CompiledSDFG):
         self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
     ) -> None:
         super().__init__(signature, generated, fixed, threads)
+        for name in signature.fixed:
+            if (view := device_view(name, fixed[name])) is None:
+                raise TypeError(f"the fixed argument {name!r} must be on the GPU. Pass it through gpu.to_device.")
+            self._fixed[name] = view
         details = generated.details
         self._by_value = {c.name: c.dtype for c in signature.containers if c.name in details["by_value"]}
         self._as_bytes = self._by_value | {n: dtype for n, dtype in signature.symbols.items() if dtype.kind not in "iu"}
@@ -60,13 +64,6 @@ class DeviceFunction(CompiledSDFG):
             if name not in signature.size_symbols and dtype != np.uint64
         }
         self._remembered: dict[Any, _Checked] = {}
-
-    def _bind(self, fixed: Mapping[str, Any], threads: int | None) -> None:
-        super()._bind(fixed, threads)
-        for name in self._signature.fixed:
-            if (view := device_view(name, fixed[name])) is None:
-                raise TypeError(f"the fixed argument {name!r} must be on the GPU. Pass it through gpu.to_device.")
-            self._fixed[name] = view
 
     @cached_property
     def _footprints(self) -> dict[str, Footprint]:

@@ -11,8 +11,7 @@ import numpy as np
 from codegen import binding, plans
 from dataflow.compiler.generated import Generated
 from dataflow.runtime.arguments import Call, Signature, bind
-from dataflow.runtime.expectations import Expectations
-from dataflow.runtime.results import result_maker
+from dataflow.runtime.expectations import Expectations, result_maker
 
 _MOST_PLANS = 32
 
@@ -29,21 +28,12 @@ class CompiledSDFG(ABC):
         self._signature, self._generated = signature, generated
         self._numbers = {c.name for c in signature.passed if c.kind == "scalar" and not c.shape}
         """As results, these are returned as numbers."""
-        self._bind(fixed, threads)
+        if threads is not None and threads < 1:
+            raise ValueError(f"{signature.name} cannot run on {threads} threads. Allow it at least one.")
+        self._fixed, self._threads = {name: fixed[name] for name in signature.fixed}, threads
 
     @abstractmethod
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
-
-    def _bind(self, fixed: Mapping[str, Any], threads: int | None) -> None:
-        if threads is not None and threads < 1:
-            raise ValueError(f"{self._signature.name} cannot run on {threads} threads. Allow it at least one.")
-        self._fixed, self._threads = {name: fixed[name] for name in self._signature.fixed}, threads
-
-    def rebound(self, fixed: Mapping[str, Any], threads: int | None = None) -> CompiledSDFG:
-        """The same code, with other memory behind its fixed arguments and another limit on its threads."""
-        twin = self.__copy__()
-        twin._bind(fixed, threads)
-        return twin
 
     def __copy__(self) -> CompiledSDFG:
         twin = object.__new__(type(self))
@@ -82,10 +72,7 @@ class CpuFunction(CompiledSDFG):
         self._returns_one = signature.returned == ("__return",)
         self._returned_numbers = [at for at, name in enumerate(signature.returned) if name in self._numbers]
         self._expectations = Expectations(signature)
-        self._result_sizes, self._make_results = result_maker(signature)
-
-    def _bind(self, fixed: Mapping[str, Any], threads: int | None) -> None:
-        super()._bind(fixed, threads)
+        self._results = result_maker(signature) if signature.returned else None
         self._plans: tuple[plans.Plan, ...] = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -124,9 +111,7 @@ class CpuFunction(CompiledSDFG):
 
     def _remember(self, call: Call) -> None:
         """Let the next call like this one skip the checks in Python."""
-        returned = self._signature.returned
         if (records := self._expectations.records(call)) is not None:
-            sizes = tuple(map(self._names.index, self._result_sizes))
-            results = plans.Results(self._make_results, sizes) if returned else None
-            plan = self._library.plan(records, self._sources((*self._names, *returned)), results, self._threads)
+            sources = self._sources((*self._names, *self._signature.returned))
+            plan = self._library.plan(records, sources, self._results, self._threads)
             self._plans = (plan, *(old for old in self._plans if old[:2] != plan[:2]))[:_MOST_PLANS]

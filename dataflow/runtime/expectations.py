@@ -1,20 +1,30 @@
-"""What a later call's arguments must be for the checks that one call has passed to hold again."""
+"""What the C runtime needs to take a call by itself: what the arguments must be, and a way to make the results."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from codegen import plans
+from codegen.ranges import range_of
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.ir.nodes import Container
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
+from dataflow.runtime import layouts
 from dataflow.runtime.arguments import Call, Signature, layout_symbols
+from dataflow.runtime.sizes import Sizes
+
+_Maker = Callable[[], np.ndarray | None]
 
 
 class Expectations:
-    """Where every shape is as simple as `(N, M + 1)`, they allow any sizes. Otherwise, only those of the one call."""
+    """What a later call's arguments must be for the checks that one call has passed to hold again.
+
+    Where every shape is as simple as `(N, M + 1)`, any sizes are allowed. Otherwise, only those of the one call.
+    """
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
@@ -45,7 +55,7 @@ class Expectations:
 
     def _integer_symbol(self, name: str, given: Any, value: int) -> plans.Record | None:
         if name not in self.sizes:
-            return plans.integer(given, *plans.integer_range(self.signature.symbols[name]))
+            return plans.integer(given, *range_of(self.signature.symbols[name]))
         if self.axes:
             return plans.size(given)
         return plans.absent(value) if given is None else plans.integer(given, value, value)
@@ -71,5 +81,36 @@ def _axis(signature: Signature, length: Poly) -> plans.Axis | None:
     name = (length - extra).single_factor
     if name is None or name not in signature.symbols:
         return None
-    most = min(plans.integer_range(signature.symbols[name])[1], LONGEST_AXIS - extra)
+    most = min(range_of(signature.symbols[name]).most, LONGEST_AXIS - extra)
     return plans.Axis(signature.names.index(name), extra, most)
+
+
+def result_maker(signature: Signature) -> plans.Results:
+    """A function that allocates a call's results, from the symbols that their layouts depend on.
+
+    It gives None for a result that the run allocates, and None for all if it fails, so that the full checks say why.
+    """
+    containers = {c.name: c for c in signature.passed if c.name in signature.returned}
+    symbols = {name: signature.symbols[name] for name in sorted(layout_symbols(containers.values()))}
+
+    def maker(name: str, sizes: Sizes) -> _Maker:
+        if (container := containers.get(name)) is None:
+            return lambda: None
+        shape, strides = sizes.checked_layout(container, None)
+        make = layouts.allocator(shape, strides, container.dtype, name not in signature.overwritten)
+        if not container.is_contiguous and layouts.overlaps_itself(make()):
+            raise ValueError(f"the strides of {name!r} cannot hold it")
+        return make
+
+    @lru_cache(maxsize=256)
+    def makers(values: tuple[int, ...]) -> list[_Maker]:
+        sizes = Sizes(signature.name, symbols, dict(zip(symbols, values, strict=True)), ())
+        return [maker(name, sizes) for name in signature.returned]
+
+    def make_results(*values: int) -> list[np.ndarray | None] | None:
+        try:
+            return [make() for make in makers(values)]
+        except (ValueError, OverflowError, MemoryError):
+            return None
+
+    return plans.Results(make_results, tuple(map(signature.names.index, symbols)))

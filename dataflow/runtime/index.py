@@ -20,8 +20,8 @@ from codegen.cache import remembered
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.debug import debug_mode
 from dataflow.compiler.ir.traversal import deep_recursion, walk
+from dataflow.compiler.options import debug_mode
 
 _OF_THE_GRAPH = ("element", "route", "routes")
 """Fields that point back at a user's graph. No code or message depends on them."""

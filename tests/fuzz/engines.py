@@ -1,6 +1,5 @@
 """The two ways to run what a front end makes. In both, the whole compiler runs and small programs count as large."""
 
-import copy
 import os
 from contextlib import contextmanager
 
@@ -116,11 +115,6 @@ class _Interpreted:
             body = AccessSummary(nest.body, containers)
             combined = {*plan.shared, *body.activated, *body.marked}
             self.threaded[id(nest)] = Division(plan.depth, (plan.axis,), combined)
-
-    def rebound(self, fixed, threads=None):
-        twin = copy.copy(self)
-        twin.fixed = fixed
-        return twin
 
     def __call__(self, *args, **kwargs):
         signature, call = self.signature, bind(self.signature, args, kwargs)

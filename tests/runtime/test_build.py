@@ -55,7 +55,7 @@ def test_the_same_code_runs_on_other_memory():
     first, second = np.zeros(4), np.zeros(4)
     function = compiled(accumulate(), ["x"], fixed={"field": first})
     function(np.ones(4))
-    function.rebound({"field": second})(np.full(4, 5.0))
+    compiled(accumulate(), ["x"], fixed={"field": second})(np.full(4, 5.0))
     function(np.ones(4))
     assert first.tolist() == [2] * 4 and second.tolist() == [5] * 4
 

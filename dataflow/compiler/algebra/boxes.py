@@ -59,9 +59,8 @@ def _lacks(span: Span, point: Poly, facts: Facts) -> bool:
 
 def any_point(box: Box, facts: Facts) -> tuple[tuple[Poly, ...], Facts]:
     """An index that stands for every element of a box without tiles, and what is known about it."""
-    for axis, span in enumerate(box):
-        facts = facts.within(f"@{axis}", span)
-    return tuple(var(f"@{axis}") for axis in range(len(box))), facts
+    axes = {f"@{axis}": span for axis, span in enumerate(box)}
+    return tuple(map(var, axes)), facts.within_all(axes.items())
 
 
 def _image(box: Box, facts: Facts) -> Image:

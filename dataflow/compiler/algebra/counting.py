@@ -1,4 +1,4 @@
-"""Closed forms for sums over loop nests."""
+"""Closed forms for sums over loop nests, and shorter ways to write them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from dataflow.compiler.algebra.extremes import greatest
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Axis, Bound, Nest, inside, normalise
 from dataflow.compiler.algebra.poly import (
-    ONE,
     ZERO,
     Atom,
     Poly,
@@ -20,14 +19,17 @@ from dataflow.compiler.algebra.poly import (
     ceildiv,
     maximum,
     minimum,
+    multiplied,
     power,
     total,
+    upright,
     var,
 )
 from dataflow.compiler.algebra.span import Span
 
 _MOST_CASES = 400
 _MOST_ENUMERATED = 64
+_SMALL_SIZES = 32
 
 
 class _NoClosedFormError(Exception):
@@ -50,7 +52,7 @@ def summed(nest: Nest, most_cases: int = _MOST_CASES) -> Poly | None:
 def sum_bound(nest: Nest) -> Poly | None:
     """An upper bound of the sum of a value that is never negative."""
     factors = [greatest(value, nest).value for value in (nest.values[0], *(b.high - b.low + 1 for b in nest.loops))]
-    return None if any(factor is None for factor in factors) else math.prod(filter(None, factors), start=ONE)
+    return None if any(factor is None for factor in factors) else multiplied(filter(None, factors))
 
 
 def sum_exactly(axes: Sequence[Axis], value: Poly) -> int | None:
@@ -58,8 +60,7 @@ def sum_exactly(axes: Sequence[Axis], value: Poly) -> int | None:
     nest = normalise(axes, [value], Facts())
     if (closed := summed(nest)) is not None:
         return closed.value
-    mentioned = nest.values[0].symbols.union(*(loop.symbols for loop in nest.loops))
-    if not nest.unknowns.isdisjoint(mentioned):
+    if not nest.is_known:
         return None
     (name, low, high), *inner = nest.loops
     result = 0
@@ -130,9 +131,8 @@ class _Summation:
         early_loser, late_loser = (moving, other) if atom.kind == "max" else (other, moving)
         early = value.replace(atom, atom.with_args(arg for arg in atom.args if arg != early_loser))
         late = value.replace(atom, atom.with_args(arg for arg in atom.args if arg != late_loser))
-        return self.over(early, name, low, facts.simplify(minimum(high, crossing - 1)), facts) + self.over(
-            late, name, facts.simplify(maximum(low, crossing)), high, facts
-        )
+        before = self.over(early, name, low, facts.simplify(minimum(high, crossing - 1)), facts)
+        return before + self.over(late, name, facts.simplify(maximum(low, crossing)), high, facts)
 
     def _by_blocks(
         self, value: Poly, atoms: list[Atom], name: str, low: Poly, count: Poly, facts: Facts
@@ -177,3 +177,34 @@ class _Summation:
             raise _NoClosedFormError
         series = var(atom).subs({name: low + count}) - var(atom).subs({name: low})
         return weight * series * Fraction(1, base - 1) + _prefix_sum(rest.subs({name: var(name) + low}), name, count)
+
+
+def tidied(value: Poly, facts: Facts) -> Poly:
+    """An equal expression, given the facts. Where it is shorter: the count for large sizes, and corrections.
+
+    A band matrix then has `5*N - 6 + 2*Max(0, 2 - N)` entries, not a page of cases.
+    """
+    for name in sorted(value.symbols) if not value.is_plain else ():
+        if (other := _large_and_small(value, name, facts)) is not None and len(str(other)) < len(str(value)):
+            value = other
+    return min(upright(value), value, key=lambda form: len(str(form)))
+
+
+def _has_cases(value: Poly, name: str) -> bool:
+    return any(atom.kind in ("min", "max") and name in atom.symbols for atom in value.atoms())
+
+
+def _large_and_small(value: Poly, name: str, facts: Facts) -> Poly | None:
+    size = var(name)
+    if not _has_cases(value, name) or not facts.implies(size):
+        return None
+    usual = facts.given(size - _SMALL_SIZES).simplify(value)
+    if _has_cases(usual, name):
+        return None
+    least = next((n for n in range(_SMALL_SIZES) if not facts.implies(size - n - 1)), _SMALL_SIZES)
+    errors = {n: facts.simplify((value - usual).subs({name: as_poly(n)})) for n in range(least, _SMALL_SIZES)}
+    # Any sequence that ends in zeros is a sum of ramps, weighted by its second differences.
+    bends = {
+        n: errors[n - 1] - errors.get(n, ZERO) * 2 + errors.get(n + 1, ZERO) for n in range(least + 1, _SMALL_SIZES + 1)
+    }
+    return usual + total(bend * maximum(0, n - size) for n, bend in bends.items())

@@ -27,30 +27,28 @@ def greatest(value: Poly, nest: Nest) -> Extreme:
     for depth in reversed(range(len(nest.loops))):
         name, low, high = nest.loops[depth]
         if name not in value.symbols:
-            witness = witness and {key: at.subs({name: low}) for key, at in witness.items()}
+            witness = _fixed(witness, name, low)
             continue
         facts, outside = nest.facts_inside(depth + 1), nest.facts_inside(depth)
-        places = _candidates(value, name, low, high, facts)
-        if places is None and (ends := wrapped_range(value, nest.loops[depth], facts)):
+        if (places := _candidates(value, name, low, high, facts)) is not None:
+            value = outside.simplify(maximum(*(value.subs({name: place}) for place in places)))
+            witness = _fixed(witness, name, places[0]) if len(places) == 1 else None
+        elif ends := wrapped_range(value, nest.loops[depth], facts):
             value, witness = ends[1], None
-            continue
-        if places is None and (ends := wrapped_range(-value, nest.loops[depth], facts)):
+        elif ends := wrapped_range(-value, nest.loops[depth], facts):
             value, witness = -ends[0], None
-            continue
-        if places is None:
-            loose = _Intervals({name: (low, high)}, facts).upper(value)
-            if loose is None:
-                return Extreme(None, False, None)
+        elif (loose := _Intervals({name: (low, high)}, facts).upper(value)) is not None:
             value, attained, witness = outside.simplify(loose), False, None
-            continue
-        value = outside.simplify(maximum(*(value.subs({name: place}) for place in places)))
-        if witness is not None:
-            single = len(places) == 1
-            witness = {key: at.subs({name: places[0]}) for key, at in witness.items()} if single else None
+        else:
+            return Extreme(None, False, None)
     if not nest.unknowns.isdisjoint(value.symbols):
         loose = _Intervals(dict.fromkeys(nest.unknowns, (None, None)), nest.facts).upper(value)
         return Extreme(None if loose is None else nest.facts.simplify(loose), False, None)
     return Extreme(value, attained, witness if attained else None)
+
+
+def _fixed(witness: dict[str, Poly] | None, name: str, place: Poly) -> dict[str, Poly] | None:
+    return witness and {key: at.subs({name: place}) for key, at in witness.items()}
 
 
 def least(value: Poly, nest: Nest) -> Extreme:
@@ -72,7 +70,7 @@ def wrapped_range(value: Poly, loop: Bound, facts: Facts) -> tuple[Poly, Poly] |
 
 def _candidates(value: Poly, name: str, low: Poly, high: Poly, facts: Facts) -> list[Poly] | None:
     """Iterations of one loop among which `value` is sure to be greatest."""
-    if (way := trend(value, name, facts)) is not None:
+    if way := _structural_trend(value, name, facts) or _sign_of_step(value, name, 1, facts):
         return [high if way > 0 else low]
     if len(parts := branches(value, "max")) > 1:
         places = [_candidates(part, name, low, high, facts) for part in parts if name in part.symbols]
@@ -98,23 +96,20 @@ def _within_a_period(value: Poly, name: str, low: Poly, high: Poly, facts: Facts
     period = math.lcm(*divisors)
     if value.degree < 2 or not 1 < period <= _LONGEST_PERIOD:
         return None
-    later = {name: var(name) + period}
-    both = facts.given(*(fact.subs(later) for fact in facts.known if name in fact.symbols))
-    if not (way := both.sign(value.subs(later) - value)):
+    if not (way := _sign_of_step(value, name, period, facts)):
         return None
     return [maximum(low, high - back) if way > 0 else minimum(high, low + back) for back in range(period)]
 
 
-def trend(value: Poly, name: str, facts: Facts) -> int | None:
-    """1 if `value` never falls as the symbol rises, -1 if it never rises, None if unknown."""
-    if (way := _structural_trend(value, name, facts)) is not None:
-        return way
-    following = {name: var(name) + 1}
-    both = facts.given(*(fact.subs(following) for fact in facts.known if name in fact.symbols))
-    return both.sign(value.subs(following) - value) or None
+def _sign_of_step(value: Poly, name: str, step: int, facts: Facts) -> int:
+    """1 if `value` never falls when the symbol rises by `step`, -1 if it never rises, 0 if unknown."""
+    later = {name: var(name) + step}
+    both = facts.given(*(fact.subs(later) for fact in facts.known if name in fact.symbols))
+    return both.sign(value.subs(later) - value)
 
 
 def _structural_trend(value: Poly, name: str, facts: Facts) -> int | None:
+    """Like `_sign_of_step`, but read off the signs of the terms. None if they disagree or are unknown."""
     ways = set()
     for factor in (factor for factor in value.factors() if name in symbols_of(factor)):
         _, weight, *higher = value.powers_of(factor)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from dataflow.compiler.algebra import linear
-from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, symbols_among, var
+from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, symbols_among, var, whole_part
 from dataflow.compiler.algebra.span import Span
 
 _SEARCH_STEPS = 60
@@ -153,7 +153,7 @@ def _in_units(facts: Facts, value: Poly, divisor: int) -> tuple[Poly, int, Poly]
     """`(q, g, r)` with `value == q*g + r` and `0 <= r < g`, for a `g` that divides the divisor: `8*tile + cell`."""
     units = {math.gcd(int(c), divisor) for c in value.moving_terms.values()} if value.denominator == 1 else set()
     for unit in sorted(units - {1, divisor}, reverse=True):
-        whole = Poly({m: c // unit for m, c in value.terms.items() if (not m or c % unit == 0) and c // unit})
+        whole = whole_part(value, unit)
         if facts.implies(small := value - whole * unit) and facts.implies(unit - 1 - small):
             return whole, unit, small
     return None
@@ -253,9 +253,8 @@ class _Search:
     def _proves_case(self, facts: Facts, goal: Poly, atom: Atom, arg: Poly, replaced: frozenset[str]) -> bool:
         sign = 1 if atom.kind == "max" else -1
         case = Facts().given(*(fact.replace(atom, arg) for fact in facts.known))
-        return self.proves(
-            case.given(*((arg - other) * sign for other in atom.args)), goal.replace(atom, arg), replaced
-        )
+        case = case.given(*((arg - other) * sign for other in atom.args))
+        return self.proves(case, goal.replace(atom, arg), replaced)
 
     def _proves_product(self, facts: Facts, known: list[Poly], goal: Poly, replaced: frozenset[str]) -> bool:
         """`a*v + b >= a*L + b` where `a >= 0` and `v >= L`, and likewise from above."""
@@ -269,13 +268,9 @@ class _Search:
                 if factor in bound.factors():
                     continue
                 rest, *higher = goal.powers_of(factor)
-                slope = sum((c * var(factor) * _power(factor, n) for n, c in enumerate(higher[1:])), higher[0])
+                slope = sum((c * Poly({(factor,) * n: 1}) for n, c in enumerate(higher)), ZERO)
                 if not self.proves(facts, slope * sign, replaced):
                     continue
                 if self.proves(facts, slope * bound + rest, replaced | {factor} if len(higher) == 1 else replaced):
                     return True
         return False
-
-
-def _power(factor: str, exponent: int) -> Poly:
-    return Poly({(factor,) * exponent: 1})

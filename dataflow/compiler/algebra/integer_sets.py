@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import cache, wraps
+from functools import cache, reduce, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from dataflow.compiler.algebra.poly import Atom, Poly, as_poly, indicator, maximum, minimum, multiplied, symbols_of, var
@@ -74,18 +74,15 @@ class _Space:
             if factor.kind in ("min", "max"):
                 return f"{factor.kind}({', '.join(self.text(arg, names) for arg in factor.args)})"
             if factor.kind in ("floordiv", "mod") and (divisor := factor.args[1].value or 0) > 0:
-                dividend = self.text(factor.args[0], names)
-                return (
-                    f"floor(({dividend})/{divisor})" if factor.kind == "floordiv" else f"(({dividend}) mod {divisor})"
-                )
+                form = "floor(({})/{})" if factor.kind == "floordiv" else "(({}) mod {})"
+                return form.format(self.text(factor.args[0], names), divisor)
         if any(not symbols_of(f).isdisjoint(names) for f in monomial):
             raise _NotAffineError
         return self.parameters.setdefault(Poly({monomial: 1}), f"p{len(self.parameters)}")
 
     def _read(self, kind: str, body: str) -> Any:
-        return getattr(_isl(), kind).read_from_str(
-            _context(), f"[{', '.join(self.parameters.values())}] -> {{ {body} }}"
-        )
+        parameters = ", ".join(self.parameters.values())
+        return getattr(_isl(), kind).read_from_str(_context(), f"[{parameters}] -> {{ {body} }}")
 
     def points(self, image: Image) -> Any:
         conditions = [f"{self.text(value, image.names)} >= 0" for value in image.constraints]
@@ -96,10 +93,7 @@ class _Space:
         return self._read("Set", f"[{', '.join(f'x{axis}' for axis in range(len(image.point)))}] : {body}")
 
     def union(self, images: Iterable[Image]) -> Any:
-        first, *others = map(self.points, images)
-        for other in others:
-            first = first.union(other)
-        return first
+        return reduce(_isl().Set.union, map(self.points, images))
 
     def function(self, value: Poly) -> Any:
         return self._read("PwAff", f"[({self.text(value, ())})]")
@@ -112,10 +106,10 @@ class _Space:
                 if coefficient := Fraction(str(affine.get_coefficient_val(kind, position))):
                     if kind == kinds.div:
                         factor = self.value(affine.get_div(position), axes) // 1
+                    elif kind == kinds.in_:
+                        factor = var(axes[position])
                     else:
-                        factor = (
-                            var(axes[position]) if kind == kinds.in_ else meanings[affine.get_dim_name(kind, position)]
-                        )
+                        factor = meanings[affine.get_dim_name(kind, position)]
                     result += factor * coefficient
         return result
 

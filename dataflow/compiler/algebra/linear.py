@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from dataflow.compiler.algebra.poly import Monomial, Poly
+from dataflow.compiler.algebra.poly import Monomial, Poly, scaled_down
 
 _MOST_INEQUALITIES = 400
 
@@ -14,7 +14,7 @@ def reduced(value: Poly) -> Poly:
     """The tightest integer form of `value >= 0`: `2*i - 1` becomes `i - 1`."""
     value = value * value.denominator
     common = math.gcd(*[c.numerator for monomial, c in value.terms.items() if monomial])
-    return value if common <= 1 else Poly({m: c // common for m, c in value.terms.items() if c // common})
+    return value if common <= 1 else scaled_down(value, common)
 
 
 def infeasible(inequalities: Iterable[Poly]) -> bool:

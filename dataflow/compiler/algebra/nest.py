@@ -30,6 +30,11 @@ class Bound(NamedTuple):
     def symbols(self) -> frozenset[str]:
         return self.low.symbols | self.high.symbols
 
+    @property
+    def margins(self) -> tuple[Poly, Poly]:
+        """The counter's distances from both ends, which are not negative inside the loop."""
+        return var(self.name) - self.low, self.high - var(self.name)
+
 
 @dataclass(frozen=True)
 class Nest:
@@ -55,6 +60,11 @@ class Nest:
             return True
         return bool(self.conditions) and self.facts.about(symbols_among(*self.conditions)).impossible()
 
+    @property
+    def is_known(self) -> bool:
+        """Whether its loops and values mention none of the unknowns."""
+        return self.unknowns.isdisjoint(symbols_among(*self.values, *self.loops))
+
     def facts_inside(self, depth: int) -> Facts:
         """What holds inside the first `depth` loops."""
         return self._facts_by_depth[depth]
@@ -65,8 +75,8 @@ class Nest:
 
 
 def inside(facts: Facts, loops: Iterable[Bound]) -> Facts:
-    for name, low, high in loops:
-        facts = facts.given(var(name) - low, high - var(name))
+    for loop in loops:
+        facts = facts.given(*loop.margins)
     return facts
 
 
@@ -118,12 +128,10 @@ def _merge_tiles(
     """
     groups = [value.symbols for value in (*values, *(end for loop in loops for end in loop[1:]))]
     for depth, point in enumerate(loops):
-        bounding = symbols_among(*loops[:depth])
         partners = point.symbols.union(*(group for group in groups if point.name in group))
+        partners -= symbols_among(*loops[:depth])
         for tile in (tile for tile in loops[:depth] if tile.name in partners):
             uses = [*values, *(end for loop in loops if loop is not tile and loop is not point for end in loop[1:])]
-            if tile.name in bounding:
-                continue
             widths = branches(point.high - point.low + 1, "min")
             for width in (width for width in widths if width.symbols.isdisjoint(inner_names)):
                 start = var(tile.name) * width
@@ -164,12 +172,11 @@ def _tighten(
         for constraint in mine:
             if known.implies(constraint):
                 continue
-            slope, rest = constraint.linear_in(name) or (None, None)
-            if slope is None or rest is None or not unknowns.isdisjoint(constraint.symbols):
-                tight = False
-            elif facts.implies(slope - 1):
+            slope, rest = constraint.linear_in(name) or (ZERO, ZERO)
+            is_solvable = unknowns.isdisjoint(constraint.symbols)
+            if is_solvable and facts.implies(slope - 1):
                 low = maximum(low, ceildiv(-rest, slope))
-            elif facts.implies(-slope - 1):
+            elif is_solvable and facts.implies(-slope - 1):
                 high = minimum(high, rest // -slope)
             else:
                 tight = False

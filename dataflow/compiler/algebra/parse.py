@@ -23,14 +23,6 @@ class ExpressionError(ValueError, SyntaxError):
     __str__ = ValueError.__str__
 
 
-def _shift_left(value: Poly, bits: Poly) -> Poly:
-    return value * poly.power(poly.as_poly(2), bits)
-
-
-def _shift_right(value: Poly, bits: Poly) -> Poly:
-    return value // poly.power(poly.as_poly(2), bits)
-
-
 _BINARY: dict[type, Callable[[Poly, Poly], Poly]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -39,8 +31,8 @@ _BINARY: dict[type, Callable[[Poly, Poly], Poly]] = {
     ast.FloorDiv: poly.floordiv,
     ast.Mod: poly.mod,
     ast.Pow: poly.power,
-    ast.LShift: _shift_left,
-    ast.RShift: _shift_right,
+    ast.LShift: lambda value, bits: value * poly.power(poly.as_poly(2), bits),
+    ast.RShift: lambda value, bits: value // poly.power(poly.as_poly(2), bits),
 }
 FUNCTIONS: dict[str, tuple[int | None, Callable[..., Poly]]] = {
     "min": (None, poly.minimum),

@@ -212,9 +212,8 @@ class Poly:
         groups: dict[Monomial, Poly] = {}
         for monomial, coefficient in self.terms.items():
             moving = tuple(f for f in monomial if not names.isdisjoint(symbols_of(f)))
-            groups[moving] = groups.get(moving, ZERO) + Poly(
-                {tuple(f for f in monomial if f not in moving): coefficient}
-            )
+            fixed = tuple(f for f in monomial if f not in moving)
+            groups[moving] = groups.get(moving, ZERO) + Poly({fixed: coefficient})
         return groups
 
     def linear_in(self, name: str) -> tuple[Poly, Poly] | None:
@@ -343,10 +342,17 @@ def total(values: Iterable[Poly]) -> Poly:
 
 
 def multiplied(values: Iterable[Poly]) -> Poly:
-    result = ONE
-    for value in values:
-        result = result * value
-    return result
+    return math.prod(values, start=ONE)
+
+
+def scaled_down(value: Poly, divisor: int) -> Poly:
+    """With each coefficient divided, and rounded down."""
+    return Poly({m: c // divisor for m, c in value.terms.items() if c // divisor})
+
+
+def whole_part(value: Poly, divisor: int) -> Poly:
+    """`scaled_down`, of only the constant and the terms that the divisor goes into."""
+    return scaled_down(Poly({m: c for m, c in value.terms.items() if not m or c % divisor == 0}), divisor)
 
 
 def divide(dividend: Poly, divisor: Poly) -> tuple[Poly, Poly]:
@@ -391,11 +397,9 @@ def _always_divisible(dividend: Poly, divisor: int) -> bool:
 
 def _split_by_constant(dividend: Poly, divisor: int) -> tuple[Poly, Poly, int]:
     """`(q, r, g)`: `dividend == q*divisor + r`, and `g` divides `divisor` and all of `r` but its constant."""
-    whole: dict[Monomial, Number] = {
-        m: c // divisor for m, c in dividend.terms.items() if (not m or c % divisor == 0) and c // divisor
-    }
-    rest = dividend - Poly(whole) * divisor
-    return Poly(whole), rest, math.gcd(divisor, *(int(c) for m, c in rest.terms.items() if m))
+    whole = whole_part(dividend, divisor)
+    rest = dividend - whole * divisor
+    return whole, rest, math.gcd(divisor, *map(int, rest.moving_terms.values()))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -414,12 +418,11 @@ def floordiv(dividend: Poly, divisor: Poly) -> Poly:
     quotient, rest, common = _split_by_constant(dividend, constant)
     if rest.is_constant:
         return quotient
-    rest, constant = Poly({m: c // common for m, c in rest.terms.items() if c // common}), constant // common
+    rest, constant = scaled_down(rest, common), constant // common
     for factor in rest.factors():
-        nested = isinstance(factor, Atom) and factor.kind == "floordiv" and (factor.args[1].value or 0) > 0
-        if nested and isinstance(factor, Atom) and rest.terms.get((factor,)) == 1:
-            inner, by = factor.args
-            if factor not in (others := rest - var(factor)).factors():
+        if isinstance(factor, Atom) and factor.kind == "floordiv" and rest.terms.get((factor,)) == 1:
+            (inner, by), others = factor.args, rest - var(factor)
+            if (by.value or 0) > 0 and factor not in others.factors():
                 return quotient + floordiv(inner + others * by, by * constant)
     return quotient + var(Atom("floordiv", (rest, as_poly(constant))))
 
@@ -436,8 +439,7 @@ def mod(dividend: Poly, divisor: Poly) -> Poly:
     _, rest, common = _split_by_constant(dividend, constant)
     if rest.is_constant:
         return rest
-    reduced = Poly({m: c // common for m, c in rest.terms.items() if c // common})
-    return var(Atom("mod", (reduced, as_poly(constant // common)))) * common + rest.offset % common
+    return var(Atom("mod", (scaled_down(rest, common), as_poly(constant // common)))) * common + rest.offset % common
 
 
 def ceildiv(dividend: Poly, divisor: Poly) -> Poly:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dataflow.compiler.algebra import integer_sets
-from dataflow.compiler.algebra.counting import summed
+from dataflow.compiler.algebra.counting import summed, tidied
 from dataflow.compiler.algebra.extremes import Extreme, greatest, wrapped_range
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.integer_sets import Image
@@ -32,7 +32,6 @@ from dataflow.compiler.algebra.poly import (
     var,
 )
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.algebra.tidy import tidied
 
 Box = tuple[Span, ...]
 _CASES_FOR_A_PIECE = 24
@@ -89,18 +88,13 @@ def _occupied(patterns: Sequence[Pattern], facts: Facts) -> list[tuple[Pattern, 
 
 
 def _image(nest: Nest, point: Sequence[Poly]) -> Image:
-    ends = [end for name, low, high in nest.loops for end in (var(name) - low, high - var(name))]
+    ends = [margin for loop in nest.loops for margin in loop.margins]
     return Image(tuple(loop.name for loop in nest.loops), (*nest.facts.known, *ends), tuple(point))
-
-
-def _is_known(nest: Nest) -> bool:
-    mentioned = symbols_among(*nest.values, *nest.loops)
-    return nest.unknowns.isdisjoint(mentioned)
 
 
 def _greatest(value: Poly, nest: Nest) -> Extreme:
     extreme = greatest(value, nest)
-    if extreme.attained or not _is_known(nest):
+    if extreme.attained or not nest.is_known:
         return extreme
     exact = integer_sets.greatest_point(_image(nest, [value]))
     return extreme if exact is None else Extreme(nest.facts.simplify(exact), True, None)
@@ -175,11 +169,10 @@ def _hull(patterns: tuple[Pattern, ...], limits: Box, facts: Facts) -> Box:
         first = upright(-_outermost([(-span.first, conditions) for span, conditions in spans], facts))
         last = _outermost([(span.last, conditions) for span, conditions in spans], facts)
         steps = [span.step for span, _ in spans]
+        step = steps[0]
         if len(spans) > 1:
             step = _common_divisor([*steps, *(span.first - spans[0][0].first for span, _ in spans)], facts)
             step = step if step.is_constant or step in steps else ONE
-        else:
-            step = steps[0]
         box.append(Span(first, last, ONE if step == 0 or first == last else step))
     return tuple(box)
 
@@ -210,7 +203,7 @@ def _fills_by_itself(nest: Nest, box: Box) -> bool:
 def fills(patterns: Sequence[Pattern], box: Box, facts: Facts) -> bool:
     """Whether it is proved that every element of the box is touched, at any sizes at which the patterns touch one."""
     occupied = _occupied(patterns, facts)
-    sure = [nest for pattern, nest in occupied if pattern.certain and _is_known(nest) and not pattern.guards]
+    sure = [nest for pattern, nest in occupied if pattern.certain and nest.is_known and not pattern.guards]
     whole = [nest for nest in sure if _fills_by_itself(nest, box)]
     for known in dict.fromkeys(nest.facts for _, nest in occupied):
         if any(all(map(known.implies, nest.conditions)) for nest in whole):
@@ -230,7 +223,7 @@ def _is_unwieldy(box: Box) -> bool:
 
 def _count_if_injective(nest: Nest) -> Poly | None:
     """The iterations of the loops that matter, if no two of them touch one element."""
-    needed = set().union(*(value.symbols for value in nest.values))
+    needed = symbols_among(*nest.values)
     for loop in reversed(nest.loops):
         if loop.name in needed:
             needed |= loop.symbols
@@ -238,7 +231,7 @@ def _count_if_injective(nest: Nest) -> Poly | None:
     facts = nest.facts_inside(len(nest.loops))
     for depth, loop in enumerate(loops):
         second = {inner.name: var(inner.name + "@2nd") for inner in loops[depth:]}
-        ends = [end.subs(second) for name, low, high in loops for end in (var(name) - low, high - var(name))]
+        ends = [margin.subs(second) for one in loops for margin in one.margins]
         both = facts.given(*ends, second[loop.name] - var(loop.name) - 1)
         if not never_equal(nest.values, [value.subs(second) for value in nest.values], both):
             return None
@@ -252,7 +245,7 @@ def footprint(patterns: tuple[Pattern, ...], box: Box, facts: Facts) -> Poly | N
     if not nests:
         return ZERO
     everywhere = facts.given(*(condition for nest in nests for condition in nest.conditions))
-    if not all(map(_is_known, nests)):
+    if not all(nest.is_known for nest in nests):
         return None
     if fills([Pattern(p.axes, p.index, p.guards) for p in patterns], box, everywhere):
         return everywhere.simplify(multiplied(upright(span.size) for span in box))
@@ -262,10 +255,8 @@ def footprint(patterns: tuple[Pattern, ...], box: Box, facts: Facts) -> Poly | N
         return None
     names = [f"@{axis}" for axis in range(len(box))]
     pieces = integer_sets.disjoint_pieces([_image(nest, nest.values) for nest in nests], names)
-    if (
-        pieces is None
-        or sum(atom.kind == "floordiv" for piece in pieces for c in piece for atom in c.atoms()) > _MOST_DIVISIONS
-    ):
+    divisions = sum(atom.kind == "floordiv" for piece in pieces or () for c in piece for atom in c.atoms())
+    if pieces is None or divisions > _MOST_DIVISIONS:
         return None
     axes = [(name, Span(span.first, span.last)) for name, span in zip(names, box, strict=True)]
     counts = []

@@ -8,14 +8,14 @@ from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
-from codegen.expr import TRUE, Const, Expr, leaves, rounds
+from codegen.expr import TRUE, Expr, rounds
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.overlap import never_equal
 from dataflow.compiler.algebra.poly import Poly, symbols_among, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import assuming, facts_after, inside, within
-from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, symbols_used, walk
+from dataflow.compiler.ir.affine import assuming, facts_after, inside
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, symbols_in, symbols_used, walk
 
 SECOND = "@2nd"
 Axes = Sequence[tuple[str, Span]]
@@ -74,7 +74,7 @@ class AccessSummary:
 
     @cached_property
     def uses(self) -> dict[str, dict[Use, None]]:
-        found: dict[str, dict[Use, None]] = {name: {} for name in sorted(self.shared | self.read)}
+        found: dict[str, dict[Use, None]] = {name: {} for name in sorted(self.outside)}
         _collect(self.block, Facts(), found)
         return found
 
@@ -141,7 +141,7 @@ class AccessSummary:
         for statement in self.statements:
             if isinstance(statement, ir.Store) and statement.target.container in values:
                 values[statement.target.container].add(statement.value)
-        return {name for name, stored in values.items() if len(stored) == 1 and _is_constant(*stored)}
+        return {name for name, stored in values.items() if len(stored) == 1 and not symbols_in(*stored)}
 
     def dependences(
         self, axes: Axes, apart: int, facts: Facts, other: AccessSummary | None = None, crossing: int | None = None
@@ -159,7 +159,7 @@ class AccessSummary:
         reduced: set[tuple[str, str | None]] = set()
 
         def marks(element: ir.Element) -> Marks:
-            """The indices that tell the iteration, each with its dimension. So may a reshaped view's address."""
+            """The indices that differ between any two iterations, by dimension. A reshaped view's address counts."""
             indices: list[tuple[object, Poly]] = list(enumerate(element.index))
             if not all(at.is_plain for at in element.index):
                 indices.append((element, self.containers[element.container].address(element.index)))
@@ -197,13 +197,13 @@ class AccessSummary:
     def _pairs(
         self, other: AccessSummary, settled: set[tuple[str, str | None]], marks: Callable[[ir.Element], Marks]
     ) -> Iterator[tuple[Use, Use]]:
-        """Leaves out the pairs that share a mark, and those that both reduce in one of the settled ways.
+        """The pairs of uses that may conflict. Uses are compared in groups, since a long body has many that are alike.
 
-        The caller may add to those meanwhile. Uses are compared in groups, since a long body has many that are alike.
+        Two that share a mark cannot. Nor are two given that make one of the `settled` reductions, which may grow.
         """
         for name in sorted((self.shared & (other.shared | other.read)) | (self.read & other.shared)):
-            for ours, theirs in product(_grouped(self.uses[name], marks), _grouped(other.uses[name], marks)):
-                (our_marks, first), (their_marks, second) = ours, theirs
+            ours, theirs = _grouped(self.uses[name], marks), _grouped(other.uses[name], marks)
+            for (our_marks, first), (their_marks, second) in product(ours, theirs):
                 if our_marks.isdisjoint(their_marks) and (first[0].writes or second[0].writes):
                     for a, b in product(first, second):
                         if a.reduction == b.reduction and (name, a.reduction) in settled:
@@ -233,7 +233,7 @@ def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -
     for statement in block:
         for access in statement.accesses:
             if (uses := found.get(access.element.container)) is not None:
-                uses[Use(access.element, access.writes, access.reduction, within(access, facts))] = None
+                uses[Use(access.element, access.writes, access.reduction, facts.within_all(access.axes))] = None
         if isinstance(statement, ir.Branch):
             _collect(statement.body, assuming(facts, statement.condition), found)
             _collect(statement.otherwise, assuming(facts, statement.condition, holds=False), found)
@@ -241,12 +241,6 @@ def _collect(block: ir.Block, facts: Facts, found: dict[str, dict[Use, None]]) -
             for part in blocks_of(statement):
                 _collect(part, inside(statement, facts), found)
         facts = facts_after(statement, facts)
-
-
-def _is_constant(value: Expr) -> bool:
-    return all(
-        isinstance(leaf, Const) or (isinstance(leaf, ir.Index) and not leaf.value.symbols) for leaf in leaves(value)
-    )
 
 
 def _strides_with(index: Poly, name: str, moving: set[str]) -> bool:

@@ -13,7 +13,7 @@ from dataflow.compiler.algebra.poly import Poly, as_poly, symbols_among, var
 from dataflow.compiler.analysis.dependences import SECOND, AccessSummary, Dependence, Use
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, assuming, cases_of, facts_after
-from dataflow.compiler.ir.traversal import axes_of, bound_by, containers_of
+from dataflow.compiler.ir.traversal import axes_of, bound_by, bound_in, containers_of
 from dataflow.errors import located
 
 _TRIAL_SIZES = (2, 3, 5, 8, 16)
@@ -62,10 +62,6 @@ def hazards(program: ir.Program, is_reduction: Callable[[ir.Element], bool], zer
     return list({hazard.message: hazard for hazard in finder.found}.values())
 
 
-def _listed(values: dict[str, int]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in values.items())
-
-
 class _Finder:
     def __init__(self, program: ir.Program, is_reduction: Callable[[ir.Element], bool]) -> None:
         self.containers, self.is_reduction = containers_of(program), is_reduction
@@ -108,7 +104,7 @@ class _Finder:
 
     def example(self, shown: Sequence[str], facts: Facts, unless: Sequence[Facts] = ()) -> dict[str, int] | bool:
         """Values for which the facts hold and none of `unless` can. Otherwise, whether there might be any."""
-        mentioned = frozenset().union(*(fact.symbols for some in (facts, *unless) for fact in some.known))
+        mentioned = symbols_among(*(fact for some in (facts, *unless) for fact in some.known))
         sizes = sorted(mentioned & self.symbols)
         names = (*sizes, *shown)
         for trial in (None, *_TRIAL_SIZES):
@@ -145,17 +141,16 @@ class _Finder:
             harmless = self.containers[name].kind == "stream" or all(map(self.is_reduction, elements))
             harmless = harmless or name in body.scattered  # a permutation, most likely; otherwise the last store wins
             is_news = collision.kind != "reduction" and name not in reported and not harmless
-            if is_news and (hazard := self.collision(nest, body, collision)) is not None:
+            if is_news and (hazard := self.collision(nest, collision)) is not None:
                 reported.add(name)
                 yield hazard
 
-    def collision(self, nest: ir.Map, body: AccessSummary, collision: Dependence) -> Hazard | None:
+    def collision(self, nest: ir.Map, collision: Dependence) -> Hazard | None:
         _, first, second, meeting = collision
         name, what = ir.user_name(first.element.container), located(nest.origin.place, nest.origin.what)
         remedy = "so the map runs in order. Add a wcr if the values should be combined."
         mine = [axis for axis, _ in nest.axes]
-        others = sorted(frozenset().union(*(at.symbols for at in first.element.index)) - {*mine, *self.symbols})
-        from_data = {bound_by(statement) for statement in body.statements}
+        others = sorted(symbols_among(*first.element.index) - {*mine, *self.symbols})
         shape = self.containers[first.element.container].shape
         meeting = meeting.given(*(size - 1 - at for size, at in zip(shape, first.element.index, strict=True)))
         # Axes that the second iteration shares with the first have no symbol of their own.
@@ -163,7 +158,7 @@ class _Finder:
         at = self.example(list(dict.fromkeys([*mine, *twins, *others])), meeting)
         if at is False:
             return None
-        if at is True or any(not from_data.isdisjoint(i.symbols) for use in (first, second) for i in use.element.index):
+        if at is True or bound_in(nest.body) & symbols_among(*first.element.index, *second.element.index):
             return Hazard("collision", name, f"{what}: its iterations may collide on {name}, {remedy}")
         found = self.hazard(first.element, at, [mine, twins])
         a, b = map(_listed, found.iterations)
@@ -180,7 +175,7 @@ class _Finder:
                 if write.writes
                 for case in self.written_before(write, other < position, element, place)
             ]
-            symbols = frozenset().union(*(value.symbols for value in (*element.index, *place.facts.known)))
+            symbols = symbols_among(*element.index, *place.facts.known)
             if earlier and not (place.understood and self.from_data.isdisjoint(symbols)):
                 continue
             at = self.example(place.counters, place.facts, earlier)
@@ -206,6 +201,10 @@ class _Finder:
             same = same.given(ahead, -ahead)
         if stands_first:
             yield same
+
+
+def _listed(values: dict[str, int]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
 def _verb(use: Use) -> str:

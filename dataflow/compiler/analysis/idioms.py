@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from codegen.expr import Const, DType, Expr, Op, Var, map_leaves, op
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra.poly import Poly, symbols_among
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import axes_of, bound_by, name_held_by, symbols_in, walk
+from dataflow.compiler.ir.traversal import allocated_in, axes_of, bound_in, name_held_by, symbols_in
 
 Axes = Sequence[tuple[str, Span]]
 Containers = Mapping[str, ir.Container]
@@ -156,11 +156,7 @@ def _operands(
 ) -> tuple[Strided, Strided, tuple[Expr, Expr, Expr]] | None:
     """The two elements that move with the axes, and the fixed factors of their product and of each."""
     counters = {name for name, _ in found.axes}
-    moving = {
-        name: load.source
-        for name, load in found.loads.items()
-        if any(not counters.isdisjoint(at.symbols) for at in load.source.index)
-    }
+    moving = {name: load.source for name, load in found.loads.items() if counters & symbols_among(*load.source.index)}
 
     def unscaled(value: Expr) -> tuple[Expr, Expr]:
         """A value as one fixed factor and the rest. Signs may move, since they round nothing."""
@@ -193,17 +189,13 @@ def _assignment(nest: ir.Map, containers: Containers) -> _Assignment | None:
     found = _summed_in_loop(nest, containers) or _straight(nest.axes, nest.body)
     if found is None:
         return None
-    inner = {name for statement in walk(nest.body) if (name := bound_by(statement))}
-    counters = {name for name, _ in found.axes}
-    indices = [
-        at for element in (found.target, *(load.source for load in found.loads.values())) for at in element.index
-    ]
-    private = {statement.container.name for statement in walk(nest.body) if isinstance(statement, ir.Allocate)}
+    inner, counters = bound_in(nest.body), {name for name, _ in found.axes}
+    elements = [found.target, *(load.source for load in found.loads.values())]
     understood = (
         all(span.tile == 1 and span.symbols.isdisjoint(counters | inner) for _, span in found.axes)
-        and all(inner.isdisjoint(at.symbols) for at in indices)
+        and all(inner.isdisjoint(symbols_among(*element.index)) for element in elements)
         and inner.isdisjoint(symbols_in(found.value) - found.loads.keys())
-        and private.isdisjoint([found.target.container, *(load.source.container for load in found.loads.values())])
+        and allocated_in(nest.body).isdisjoint(element.container for element in elements)
     )
     return found if understood else None
 
@@ -256,7 +248,7 @@ def _summed_in_loop(nest: ir.Map, containers: Containers) -> _Assignment | None:
     if not after:
         return terms._replace(reduction=None) if zeroed else terms
     total, last = terms.target, _straight(nest.axes, (*shared, *after))
-    if last is None or total.container not in private or any(at.symbols for at in total.index):
+    if last is None or total.container not in private or symbols_among(*total.index):
         return None
     if containers[total.container].kind == "stream" or terms.value.dtype != containers[total.container].dtype:
         return None

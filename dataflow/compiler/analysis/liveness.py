@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from dataflow.compiler.algebra import regions
-from dataflow.compiler.algebra.boxes import any_point, holds
+from dataflow.compiler.algebra import boxes, regions
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import assuming, facts_after, inside, within
+from dataflow.compiler.ir.affine import assuming, facts_after, inside
 from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by
 
 _RECENT_WRITES = 8
 
 
-def is_among(index: Sequence[Poly], written: Iterable[Pattern], container: ir.Container, facts: Facts) -> bool:
+def is_among(index: Sequence[Poly], written: Sequence[Pattern], container: ir.Container, facts: Facts) -> bool:
     """Whether an element is proved to be one that one of the patterns touches."""
-    written = list(written)
     if any(_is_everything(pattern, container) for pattern in written):
         return True
     for pattern in written:
@@ -28,7 +26,7 @@ def is_among(index: Sequence[Poly], written: Iterable[Pattern], container: ir.Co
                 return True
             continue
         box, conditions = regions.hull([pattern], container.box, Facts()), regions.nest_of(pattern, Facts()).conditions
-        is_inside = all(holds(span, at, facts) for span, at in zip(box, index, strict=True))
+        is_inside = all(boxes.holds(span, at, facts) for span, at in zip(box, index, strict=True))
         if is_inside and all(map(facts.implies, conditions)) and regions.fills([pattern], box, Facts()):
             return True
     return False
@@ -55,7 +53,7 @@ class Flow:
 
     def overwrites(self, box: Box, facts: Facts) -> bool:
         """Whether a run of the block is proved to write every element of a box."""
-        point, within = any_point(box, facts)
+        point, within = boxes.any_point(box, facts)
         return is_among(point, self.overwritten, self.container, within)
 
     def _visit(self, block: ir.Block, facts: Facts, before: list[Pattern]) -> list[Pattern]:
@@ -69,14 +67,13 @@ class Flow:
                 if not access.reads and access.reduction is None:
                     written.append(Pattern(access.axes, access.element.index))
                 elif not self.reads_old_values:
-                    self.reads_old_values = not is_among(
-                        access.element.index, known, self.container, within(access, facts)
-                    )
+                    in_box = facts.within_all(access.axes)
+                    self.reads_old_values = not is_among(access.element.index, known, self.container, in_box)
             match statement:
                 case ir.Branch(condition, body, otherwise):
                     arms = [
-                        self._visit(arm, assuming(facts, condition, arm is body), known) if arm else []
-                        for arm in (body, otherwise)
+                        self._visit(arm, assuming(facts, condition, holds), known) if arm else []
+                        for arm, holds in ((body, True), (otherwise, False))
                     ]
                     is_full = any(_is_everything(pattern, self.container) for pattern in arms[1])
                     written += [pattern for pattern in arms[0] if is_full or pattern in arms[1]]

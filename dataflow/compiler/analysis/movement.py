@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
 from dataflow.compiler.algebra import regions
-from dataflow.compiler.algebra.counting import sum_bound, sum_exactly, summed
+from dataflow.compiler.algebra.counting import sum_bound, sum_exactly, summed, tidied
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Axis, normalise
 from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.compiler.algebra.regions import Box, Pattern
-from dataflow.compiler.algebra.tidy import tidied
 from dataflow.compiler.ir.nodes import in_user_names, user_name
 
 _MOST_ENUMERATED = 2_000_000
@@ -31,8 +30,7 @@ class Count:
 
     @property
     def free_symbols(self) -> frozenset[str]:
-        used = (self.weight or ZERO).symbols.union(*(span.symbols for _, span in self.axes if span is not None))
-        return used - {name for name, _ in self.axes}
+        return Pattern(self.axes, (self.weight or ZERO,)).free_symbols
 
     @property
     def is_dynamic(self) -> bool:
@@ -43,12 +41,9 @@ class Count:
         if self.weight is None:
             return 0 if sum_exactly(Pattern(self.axes, ()).subs(values).axes, as_poly(1)) == 0 else None
         known = Pattern(self.axes, (maximum(0, self.weight),)).subs(values)
-        exact = sum_exactly(known.axes, known.index[0])
-        return (
-            exact
-            if exact is not None
-            else (sum_bound(normalise(known.axes, known.index, Facts())) or ZERO).value or None
-        )
+        if (exact := sum_exactly(known.axes, known.index[0])) is not None:
+            return exact
+        return (sum_bound(normalise(known.axes, known.index, Facts())) or ZERO).value or None
 
 
 @lru_cache(maxsize=1 << 12)
@@ -62,7 +57,7 @@ def _closed_form(count: Count, facts: Facts) -> tuple[Poly | None, bool, tuple[P
     return (sum_bound(nest), True, nest.conditions) if exact is None else (exact, count.dynamic, nest.conditions)
 
 
-def closed_form(counts: list[Count], facts: Facts) -> tuple[Poly, bool]:
+def closed_form(counts: Sequence[Count], facts: Facts) -> tuple[Poly, bool]:
     """The sum of the counts in the user's names, and whether it is only an upper bound. If there is none, 0."""
     forms = [_closed_form(count, facts) for count in counts]
     if any(value is None for value, _, _ in forms):
@@ -74,7 +69,7 @@ def closed_form(counts: list[Count], facts: Facts) -> tuple[Poly, bool]:
     return in_user_names(value), any(dynamic for _, dynamic, _ in forms)
 
 
-def count_at(counts: list[Count], sizes: Mapping[str, Any]) -> int | None:
+def count_at(counts: Sequence[Count], sizes: Mapping[str, Any]) -> int | None:
     values = numbers_for(frozenset().union(*(count.free_symbols for count in counts)), sizes)
     results = [count.at(values) for count in counts]
     return None if None in results else sum(filter(None, results))
@@ -91,7 +86,7 @@ def numbers_for(symbols: frozenset[str], sizes: Mapping[str, Any]) -> dict[str, 
 
 @dataclass(frozen=True)
 class Movement:
-    """Answers are in the user's names."""
+    """The accesses to one container along one edge, or inside one map. Its answers are in the user's names."""
 
     patterns: tuple[Pattern, ...]
     counts: tuple[Count, ...]
@@ -109,7 +104,7 @@ class Movement:
         return tuple(span.map(in_user_names) for span in self._box())
 
     def volume(self) -> tuple[Poly, bool]:
-        return closed_form(list(self.counts), self.facts)
+        return closed_form(self.counts, self.facts)
 
     def exact(self) -> bool:
         return regions.fills(self.patterns, self._box(), self.facts)
@@ -119,7 +114,7 @@ class Movement:
         """Whether symbols alone decide which elements are touched. If not, a footprint is an upper bound."""
         return all(pattern.certain and pattern.is_known for pattern in self.patterns)
 
-    def _named(self) -> Poly | None:
+    def _touched(self) -> Poly | None:
         """How many elements may be touched."""
         box = self._box()
         count = regions.footprint(self.patterns, box, self.facts)
@@ -128,30 +123,30 @@ class Movement:
         return None if count is None else in_user_names(count)
 
     def footprint(self) -> Poly | None:
-        count = self._named()
+        count = self._touched()
         if count is None or self.is_definite or (volume := self.volume()[0]) == 0:
             return count
         sizes = Facts().given(*(var(name) - 1 for name in sorted(count.symbols | volume.symbols)))
         return count if sizes.implies(volume - count) else minimum(count, volume)
 
     def volume_at(self, sizes: Mapping[str, Any]) -> int | None:
-        return count_at(list(self.counts), sizes)
+        return count_at(self.counts, sizes)
 
     def footprint_at(self, sizes: Mapping[str, Any]) -> int | None:
-        count = self._named_at(sizes)
+        count = self._touched_at(sizes)
         if count is None or self.is_definite:
             return count
         given = all(user_name(name) in sizes for part in self.counts for name in part.free_symbols)
         volume = self.volume_at(sizes) if given else None
         return count if volume is None else min(count, volume)
 
-    def _named_at(self, sizes: Mapping[str, Any]) -> int | None:
+    def _touched_at(self, sizes: Mapping[str, Any]) -> int | None:
         needed = frozenset().union(*(pattern.free_symbols for pattern in self.patterns))
         optional = frozenset(n for span in self.limits for n in span.symbols if user_name(n) in sizes)
         values = numbers_for(needed | optional, sizes)
         limits = tuple(span.map(lambda end: end.subs(values)) for span in self.limits)
         known = replace(self, patterns=tuple(p.subs(values) for p in self.patterns), limits=limits, facts=Facts())
-        if (count := known._named()) is not None:
+        if (count := known._touched()) is not None:
             return max(0, count.subs(numbers_for(count.symbols, sizes)).evaluate({}))
         touched = list(islice(chain.from_iterable(map(regions.elements, known.patterns)), _MOST_ENUMERATED))
         return len(set(touched)) if len(touched) < _MOST_ENUMERATED else None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra.poly import Poly, symbols_among
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.analysis.movement import Count, Movement, closed_form
 from dataflow.compiler.analysis.sites import Sites
@@ -41,9 +41,8 @@ def movements(
         for touch, context in sites.of(region.body):
             if isinstance(touch, ir.Touch):
                 for stage in sites.stages(touch, context):
-                    if (
-                        edge := next((edge for edge in stage.route if borders(region, edge, touch.writes)), None)
-                    ) is not None:
+                    edge = next((edge for edge in stage.route if borders(region, edge, touch.writes)), None)
+                    if edge is not None:
                         window = stage.window if region.kind == "nested" else ()
                         _, _, patterns, counts = carried.setdefault(edge, (stage.container, window, [], []))
                         patterns.append(stage.pattern)
@@ -54,24 +53,18 @@ def movements(
                 for edge in (edge for edge in route if borders(region, edge, bool(writes))):
                     carried.setdefault(edge, (view.target.container, (), [], []))
         for edge, (name, window, patterns, counts) in carried.items():
-            container = containers[name]
-            known = all(span.symbols.isdisjoint(sites.unknowns) for span in window)
-            limits = tuple(span.map(lambda end, sites=sites: end.subs(sites.values)) for span in container.box)  # type: ignore[misc]
-            yield (
-                edge,
-                region,
-                name,
-                as_user_sees(
-                    container,
-                    patterns,
-                    counts,
-                    tuple(span.extent for span in window) if window and known else limits,
-                    facts,
-                ),
-            )
+            limits = _limits(containers[name], window, sites)
+            yield edge, region, name, _as_user_sees(containers[name], patterns, counts, limits, facts)
 
 
-def as_user_sees(
+def _limits(container: ir.Container, window: Box, sites: Sites) -> Box:
+    """What accesses stay inside: the window if there is one and symbols decide it, or else the whole container."""
+    if window and symbols_among(*window).isdisjoint(sites.unknowns):
+        return tuple(span.extent for span in window)
+    return tuple(span.map(lambda end: end.subs(sites.values)) for span in container.box)
+
+
+def _as_user_sees(
     container: ir.Container, patterns: list[Pattern], counts: list[Count], limits: Box, facts: Facts
 ) -> Movement:
     """The IR counts from 0, whatever offset the container has."""

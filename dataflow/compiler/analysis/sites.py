@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -47,9 +46,9 @@ class Sites:
         self.views: dict[str, ir.View] = {}
         self.exits = Exits()
 
-    def of(self, block: ir.Block, context: Context = Context()) -> list[tuple[ir.Statement, Context]]:  # noqa: B008
+    def of(self, block: ir.Block) -> list[tuple[ir.Statement, Context]]:
         found: list[tuple[ir.Statement, Context]] = []
-        self._visit(block, context, found)
+        self._visit(block, Context(), found)
         return found
 
     def _visit(self, block: ir.Block, context: Context, found: list[tuple[ir.Statement, Context]]) -> None:
@@ -97,9 +96,8 @@ class Sites:
         own = _box_pattern(touch.box)
         uses_all = touch.volume in (None, multiplied(span.size for span in touch.box))
         certain = context.certain and not touch.dynamic and uses_all
-        stage = Stage(
-            touch.container, self.pattern((*context.axes, *own.axes), own.index, (), certain), touch.route, ()
-        )
+        pattern = self.pattern((*context.axes, *own.axes), own.index, (), certain)
+        stage = Stage(touch.container, pattern, touch.route, ())
         yield stage
         while (view := self.views.get(stage.container)) is not None:
             pattern = self._inside(stage.pattern, view.container.box)
@@ -120,14 +118,13 @@ class Sites:
         """An index that only the data knows is still somewhere within the view."""
         if pattern.is_known:
             return pattern
-        spans = regions.hull([pattern], box, Facts())
-        fresh = [f"@any{len(pattern.axes)}_{axis}" for axis in range(len(box))]
-        vague = [not Pattern(pattern.axes, (at,)).is_known for at in pattern.index]
-        axes = [(name, span) for name, span, unknown in zip(fresh, spans, vague, strict=True) if unknown]
-        index = tuple(
-            var(name) if unknown else at for name, at, unknown in zip(fresh, pattern.index, vague, strict=True)
-        )
-        return replace(pattern, axes=(*pattern.axes, *axes), index=index, certain=False)
+        axes, index = list(pattern.axes), list(pattern.index)
+        for axis, span in enumerate(regions.hull([pattern], box, Facts())):
+            if not Pattern(pattern.axes, (index[axis],)).is_known:
+                name = f"@any{len(pattern.axes)}_{axis}"
+                axes.append((name, span))
+                index[axis] = var(name)
+        return Pattern(tuple(axes), tuple(index), pattern.guards, certain=False)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.analysis.dependences import Axes
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.ir.traversal import accesses_in, allocated_in
 
 LINE_BYTES = 64
 _TYPICAL_SIZE = 1000
@@ -33,9 +33,7 @@ def strides_of(element: ir.Element, axes: Axes, containers: Mapping[str, ir.Cont
 
 def elements_in(block: ir.Block) -> list[ir.Element]:
     """Those that the block accesses, of the containers that it does not allocate itself."""
-    statements = list(walk(block))
-    private = {s.container.name for s in statements if isinstance(s, ir.Allocate)}
-    found = (access.element for s in statements for access in s.accesses)
+    private, found = allocated_in(block), (access.element for access in accesses_in(block))
     return [element for element in dict.fromkeys(found) if element.container not in private]
 
 

@@ -9,7 +9,7 @@ from codegen.expr import Expr, Op
 from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, multiplied, total
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, walk
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_in, walk
 
 _GUESSED_TRIPS = 32
 """For a loop whose length only the data knows."""
@@ -37,8 +37,8 @@ _COSTS = {**dict.fromkeys(_CHEAP, 1), "divide": 6, "sqrt": 10}
 
 
 def work(axes: Sequence[tuple[str, Span]], body: ir.Block) -> Poly:
-    """In the symbols that are defined outside."""
-    return _nest(axes, body, {name for statement in walk(body) if (name := bound_by(statement))})
+    """The work of a nest, in terms of the symbols that are defined outside it."""
+    return _nest(axes, body, bound_in(body))
 
 
 def _nest(axes: Sequence[tuple[str, Span]], body: ir.Block, local: set[str]) -> Poly:
@@ -57,15 +57,15 @@ def _statement(statement: ir.Statement, local: set[str]) -> Poly:
     if isinstance(statement, ir.Let | ir.Store):
         return as_poly(_cost(statement.value) + isinstance(statement, ir.Store))
     if isinstance(statement, ir.Call):
-        shapes = (
-            [n if local.isdisjoint(n.symbols) else as_poly(_GUESSED_TRIPS) for n in one.shape]
-            for one in statement.operands
-        )
-        return total(map(multiplied, shapes)) * _CALL_COST
+        return total(_elements(operand, local) for operand in statement.operands) * _CALL_COST
     if not blocks_of(statement):
         return as_poly(_SCALAR_COST if statement.may_fail else 1)
     inner = total([_nest(axes_of(statement), block, local) for block in blocks_of(statement)])
     return inner * _GUESSED_TRIPS * _SCALAR_COST if isinstance(statement, ir.Repeat) else inner
+
+
+def _elements(box: ir.Access, local: set[str]) -> Poly:
+    return multiplied(size if local.isdisjoint(size.symbols) else as_poly(_GUESSED_TRIPS) for size in box.shape)
 
 
 def _cost(value: Expr) -> int:
@@ -78,9 +78,8 @@ def calls_library(value: Expr) -> bool:
 
 def is_uneven(name: str, axes: Sequence[tuple[str, Span]], body: ir.Block) -> bool:
     """Whether the iterations of a loop over `name` may differ much in cost."""
-    statements = list(walk(body))
-    varying = {name} | {bound for statement in statements if (bound := bound_by(statement))}
-    spans = [span for _, span in (*axes, *(axis for statement in statements for axis in axes_of(statement)))]
-    return any(not varying.isdisjoint(span.steps.symbols) for span in spans) or any(
-        isinstance(statement, ir.Repeat | ir.Leave) for statement in statements
-    )
+    statements, varying = list(walk(body)), {name, *bound_in(body)}
+    if any(isinstance(statement, ir.Repeat | ir.Leave) for statement in statements):
+        return True
+    inner = (axis for statement in statements for axis in axes_of(statement))
+    return any(not varying.isdisjoint(span.steps.symbols) for _, span in (*axes, *inner))

@@ -178,11 +178,6 @@ def inside(statement: ir.Statement, facts: Facts) -> Facts:
     return facts.within_all(axes_of(statement))
 
 
-def within(access: ir.Access, facts: Facts) -> Facts:
-    """The facts, with the ranges of a box's axes."""
-    return facts.within_all(access.axes) if access.shape else facts
-
-
 def facts_after(statement: ir.Statement, facts: Facts) -> Facts:
     """What is known once a statement has run to its end."""
     match statement:

@@ -26,13 +26,11 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.races import Division, RaceDetector
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import axes_of, deep_recursion, walk
+from dataflow.compiler.ir.traversal import allocated_in, axes_of, deep_recursion
 from dataflow.errors import located
 
 _LENGTH_PREFIX = re.compile(r"%%|%[-+ #.\d]*ll")
 _EXACT_COMPARISONS = dict(zip(COMPARISONS, (lt, le, gt, ge, eq, ne), strict=True))
-_GARBAGE = 0x7B
-"""The byte that poisoned memory is filled with, so that whoever is handed it sees no zeros."""
 
 
 class FalseClaimError(Exception):
@@ -49,6 +47,11 @@ class _Poison:
 
 
 _POISON = _Poison()
+
+
+def _garbage(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
+    """Memory that is poisoned, filled so that whoever is handed it sees no zeros."""
+    return np.full(math.prod(shape) * dtype.itemsize, 0x7B, np.uint8).view(dtype).reshape(shape)
 
 
 class Access(NamedTuple):
@@ -190,8 +193,8 @@ class _Machine:
             self.values.update((ir.view_axis(axis), at) for axis, at in enumerate(index))
             name, index = memory.target.container, self.integers(memory.target.index)
             for at, span in zip(index, memory.window, strict=False):
-                low, high = self.integers((span.first, span.last))[:: span.direction]
-                if not low <= at < high + span.tile.evaluate(self.values):
+                low, high = self.integers((span.extent.first, span.extent.last))
+                if not low <= at <= high:
                     raise IndexError(f"{element.origin.what}: {name}{list(index)} is outside the window")
         if self.containers[name].kind != "cell":
             self.trace.accesses.append(Access(name, index, kind is not None))
@@ -233,8 +236,7 @@ class _Machine:
         """The callee gets copies of its boxes, so it sees and changes only what it has declared."""
         boxes, arrays = [self.box(operand) for operand in call.operands], []
         for operand, box in zip(call.operands, boxes, strict=True):
-            array = np.empty(self.integers(operand.shape), self.containers[operand.element.container].dtype)
-            array.reshape(-1).view(np.uint8)[:] = _GARBAGE
+            array = _garbage(self.integers(operand.shape), self.containers[operand.element.container].dtype)
             if operand.reads:
                 array.reshape(-1)[:] = [self.read(*place).item() for place in box]
             array.flags.writeable = operand.writes
@@ -252,7 +254,7 @@ class _Machine:
             self.write(*place, _POISON)
         start = len(self.trace.accesses)
         self.run(call.body)
-        private = {statement.container.name for statement in walk(call.body) if isinstance(statement, ir.Allocate)}
+        private = allocated_in(call.body)
         for name, index, writes in self.trace.accesses[start:]:
             if name not in private and ((name, index) not in declared or writes > declared[name, index].writes):
                 verb = "writes" if writes else "reads"
@@ -322,24 +324,18 @@ class _Machine:
         return None
 
     def allocate(self, container: ir.Container, zeroed: bool) -> None:
-        name, memory = container.name, self.new_memory(container)
-        self.containers[name], self.memory[name] = container, memory
+        name, shape = container.name, self.integers(container.shape)
         self.poisoned.pop(name, None)
-        if not zeroed and container.values is None and container.kind != "stream":
-            memory.reshape(-1).view(np.uint8)[:] = _GARBAGE
-            self.poisoned[name] = np.ones(memory.shape, bool)
+        if container.values is not None:
+            memory = np.array(container.values, container.dtype).reshape(shape)
+        elif container.kind == "stream":
+            memory = np.fromiter((deque() for _ in range(math.prod(shape))), object).reshape(shape)
+        elif zeroed:
+            memory = np.zeros(shape, container.dtype)
+        else:
+            memory, self.poisoned[name] = _garbage(shape, container.dtype), np.ones(shape, bool)
+        self.containers[name], self.memory[name] = container, memory
         if container.role == "result":
             self.trace.results[result_name(name)] = memory
         for detector in self.detectors:
             detector.private.add(name)
-
-    def new_memory(self, container: ir.Container) -> np.ndarray:
-        shape = self.integers(container.shape)
-        if container.values is not None:
-            return np.array(container.values, container.dtype).reshape(shape)
-        if container.kind != "stream":
-            return np.zeros(shape, container.dtype)
-        queues = np.empty(shape, object)
-        for index in np.ndindex(shape):
-            queues[index] = deque()
-        return queues

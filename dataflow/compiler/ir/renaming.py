@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from codegen.expr import Expr, Var, map_leaves
 from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, substituted, walk
+from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, substituted, walk
 
 
 def rewritten(block: ir.Block, change: Callable[[ir.Statement], ir.Statement]) -> ir.Block:
@@ -22,17 +21,6 @@ def with_values(block: ir.Block, values: Mapping[str, Poly]) -> ir.Block:
     return rewritten(block, lambda statement: substituted(statement, changed)) if changed else block
 
 
-def with_uses_renamed(statement: ir.Statement, names: Mapping[str, str], indices: Mapping[str, Poly]) -> ir.Statement:
-    """Rename the symbols that a statement reads outside its blocks. `indices` has the new names as polynomials."""
-
-    def leaf(old: Expr) -> Expr:
-        if isinstance(old, Var):
-            return Var(names.get(old.name, old.name), old.dtype)
-        return ir.Index(old.value.subs(indices)) if isinstance(old, ir.Index) else old
-
-    return map_expressions(statement, lambda index: index.subs(indices), lambda value: map_leaves(value, leaf))
-
-
 def with_new_names(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
     """A copy that can stand anywhere: all that it declares is named anew."""
     declared = [name for s in walk(block) for name in (bound_by(s), *(axis for axis, _ in axes_of(s))) if name]
@@ -42,7 +30,7 @@ def with_new_names(block: ir.Block, fresh: Callable[[str], str]) -> ir.Block:
     values = {old: var(new) for old, new in symbols.items()}
 
     def change(old: ir.Statement) -> ir.Statement:
-        new = with_uses_renamed(old, symbols, values)
+        new = substituted(old, values, symbols)
         if isinstance(new, ir.Let | ir.Load | ir.Pop | ir.Loop):
             new = replace(new, name=symbols[new.name])
         elif isinstance(new, ir.Map):
@@ -66,9 +54,9 @@ def container_of(statement: ir.Statement) -> str:
 
 def containers_used(statement: ir.Statement) -> list[str]:
     """Those that a statement accesses outside its blocks, or that it is a memlet of."""
-    return (
-        [statement.container] if isinstance(statement, ir.Touch) else [a.element.container for a in statement.accesses]
-    )
+    if isinstance(statement, ir.Touch):
+        return [statement.container]
+    return [access.element.container for access in statement.accesses]
 
 
 def containers_in(block: ir.Block) -> set[str]:
@@ -94,9 +82,8 @@ def moved(statement: ir.Statement, old: str, new: str, place: Relocation) -> ir.
     if isinstance(statement, ir.Store):
         return replace(statement, target=element(statement.target))
     if isinstance(statement, ir.Call):
-        return replace(
-            statement, operands=tuple(one._replace(element=element(one.element)) for one in statement.operands)
-        )
+        operands = tuple(one._replace(element=element(one.element)) for one in statement.operands)
+        return replace(statement, operands=operands)
     assert isinstance(statement, ir.Touch)
     marks = tuple(var(ir.view_axis(axis)) for axis in range(len(statement.box)))
     box = []

@@ -98,6 +98,11 @@ def containers_of(program: ir.Program) -> dict[str, ir.Container]:
     return {container.name: container for container in (*program.arguments, *declared)}
 
 
+def allocated_in(block: Block) -> set[str]:
+    """The containers that it allocates, at any depth."""
+    return {statement.container.name for statement in walk(block) if isinstance(statement, ir.Allocate)}
+
+
 def element_of(access: ir.Load | ir.Store) -> ir.Element:
     return access.source if isinstance(access, ir.Load) else access.target
 
@@ -119,6 +124,11 @@ def replace_each(block: Block, kind: type[S], change: Callable[[S], Block]) -> B
 def bound_by(statement: Statement) -> str | None:
     """The symbol that a statement names for the rest of its block."""
     return statement.name if isinstance(statement, ir.Let | ir.Load | ir.Pop) else None
+
+
+def bound_in(block: Block) -> set[str]:
+    """The symbols that its statements name, at any depth. Counters are not among them."""
+    return {name for statement in walk(block) if (name := bound_by(statement))}
 
 
 class Exits:
@@ -203,12 +213,14 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
     return statement
 
 
-def substituted(statement: Statement, values: Mapping[str, Poly]) -> Statement:
-    """A statement with symbols replaced outside its blocks."""
-    if not values:
+def substituted(statement: Statement, values: Mapping[str, Poly], names: Mapping[str, str] | None = None) -> Statement:
+    """A statement with symbols replaced outside its blocks: by `values` in indices, and by `names` anywhere else."""
+    if not values and not names:
         return statement
 
     def leaf(old: Expr) -> Expr:
+        if isinstance(old, Var) and names:
+            return Var(names.get(old.name, old.name), old.dtype)
         return ir.Index(old.value.subs(values)) if isinstance(old, ir.Index) else old
 
     return map_expressions(statement, lambda index: index.subs(values), lambda value: map_leaves(value, leaf))

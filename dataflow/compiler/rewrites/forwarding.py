@@ -10,8 +10,7 @@ from codegen.expr import Expr, cast, op
 from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.renaming import with_uses_renamed
-from dataflow.compiler.ir.traversal import blocks_of, map_blocks, name_held_by, symbols_used, walk
+from dataflow.compiler.ir.traversal import blocks_of, map_blocks, name_held_by, substituted, symbols_used, walk
 from dataflow.compiler.rewrites.elements import ElementTable
 
 if TYPE_CHECKING:  # kernels use `forward_cells` on a warm start, which does without the analyses
@@ -73,7 +72,7 @@ class _Forwarding:
         kept: list[tuple[ir.Statement, _Known | None]] = []
         for statement in block:
             if self.aliases and not self.aliases.keys().isdisjoint(symbols_used(statement)):
-                statement = with_uses_renamed(statement, self.aliases, self.indices)
+                statement = substituted(statement, self.indices, self.aliases)
             match statement:
                 case ir.Let() | ir.Allocate():
                     if not self.declare(statement):
