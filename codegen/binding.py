@@ -41,7 +41,9 @@ class Runtime:
         (self.call,) = callers
         self.has_openmp = self._library.dataflow_threads() > 0
         self._compiler, self._warned = toolchain.command[0], False
-        if forks.threads_lost():
+        # A fork's child has lost OpenMP's threads. See forks.py for the threads of other packages.
+        os.register_at_fork(after_in_child=self.keep_to_one_thread)
+        if forks.threads_lost:
             self.keep_to_one_thread()
 
     @property
@@ -87,29 +89,16 @@ def _build_runtime(toolchain: Toolchain) -> tuple[Flags, Any]:
     return plainest, cache.load(source, toolchain, (*plainest, "-O0"), _open_runtime)
 
 
-def _open_for_ever(path: str) -> Any:
-    return ffi.dlopen(path, os.RTLD_NOW | os.RTLD_NODELETE)
-
-
 def _open_runtime(path: str) -> Any:
     """Loads OpenMP with a short spin: by default GCC's idle threads spin for milliseconds, ruinous on shared cores."""
+    for_ever = os.RTLD_NOW | os.RTLD_NODELETE
     if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
-        return _open_for_ever(path)
+        return ffi.dlopen(path, for_ever)
     os.putenv("GOMP_SPINCOUNT", "1000")
     try:
-        return _open_for_ever(path)
+        return ffi.dlopen(path, for_ever)
     finally:
         os.unsetenv("GOMP_SPINCOUNT")
-
-
-def _after_fork() -> None:
-    """A fork's child has lost OpenMP's threads, so it runs on one. See forks.py for threads of other packages."""
-    for loaded in _runtimes.values():
-        loaded.keep_to_one_thread()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _load(source: str, toolchain: Toolchain, extra: Flags = ()) -> Any:

@@ -20,7 +20,6 @@ from typing import NamedTuple, TypeVar
 
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain
 
-Library = TypeVar("Library")
 T = TypeVar("T")
 
 _DEFAULT_MEGABYTES = 512
@@ -78,12 +77,10 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable[[str], Library]) -> Library:
+def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable[[str], T]) -> T:
     """The library for some C, from the cache or newly built. A cache that cannot be used is done without."""
     limit = size_limit()
     entry = folder() / _digest("\0".join([source, *flags, toolchain.identity]).encode())
-    with suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     if (cached := _read(entry)) is not None:
         with suppress(CompilerError):  # a library that it links to may have gone, so it is built again
             return _opened(cached, entry, open_library)
@@ -94,10 +91,10 @@ def load(source: str, toolchain: Toolchain, flags: Flags, open_library: Callable
     return library
 
 
-def _opened(binary: bytes, entry: Path, open_library: Callable[[str], Library]) -> Library:
+def _opened(binary: bytes, entry: Path, open_library: Callable[[str], T]) -> T:
     refusals: list[OSError] = []
 
-    def open_copy(scratch: Path) -> Library:
+    def open_copy(scratch: Path) -> T:
         # The loader takes two files of one path for the same library, so the name says what is inside.
         (private := scratch / f"dataflow-{entry.name}.so").write_bytes(binary)
         try:
@@ -137,13 +134,14 @@ def remembered(key: str, make: Callable[[], bytes]) -> bytes:
     limit, entry = size_limit(), folder() / _digest(f"remembered\0{key}".encode(errors="surrogatepass"))
     if (data := _read(entry)) is None:
         data = make()
-        with suppress(OSError):
-            entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         _store(entry, data, ".data", limit)
     return data
 
 
 def _scratch(parent: Path | None) -> tempfile.TemporaryDirectory[str]:
+    if parent is not None:
+        with suppress(OSError):
+            parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     return tempfile.TemporaryDirectory(prefix="building-", dir=parent, ignore_cleanup_errors=True)
 
 

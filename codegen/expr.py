@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class Op(Expr):
 
 
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+ZERO, ONE = Const(0, INT64), Const(1, INT64)
 COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 REDUCTIONS = ("add", "multiply", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor")
 """The operations that a store may reduce with."""
@@ -84,6 +86,11 @@ def op(name: str, *args: Expr) -> Expr:
 
 def cast(value: Expr, dtype: DType) -> Expr:
     return value if value.dtype == dtype else Op("cast", (value,), dtype)
+
+
+def folded(name: str, values: Iterable[Expr]) -> Expr:
+    """One or more values, combined by an operation from left to right."""
+    return reduce(partial(op, name), values)
 
 
 def all_of(*conditions: Expr) -> Expr:
@@ -123,6 +130,13 @@ def leaves(value: Expr) -> Iterator[Expr]:
             pending.extend(reversed(node.args))
         else:
             yield node
+
+
+def is_invariant(value: Expr, changing: Container[str]) -> bool:
+    """Whether it is made only of constants, and of variables whose names are not among those that are changing."""
+    return all(
+        isinstance(leaf, Const) or (isinstance(leaf, Var) and leaf.name not in changing) for leaf in leaves(value)
+    )
 
 
 def map_leaves(value: Expr, change: Callable[[Expr], Expr]) -> Expr:

@@ -30,16 +30,12 @@ def _is_openmp_loaded() -> bool:
     return hasattr(ctypes.CDLL(None), "GOMP_parallel")
 
 
-_threads_lost = _is_forked() and _is_openmp_loaded()
-
-
-def threads_lost() -> bool:
-    return _threads_lost
+threads_lost = _is_forked() and _is_openmp_loaded()
 
 
 def _after_fork() -> None:
-    global _threads_lost
-    _threads_lost = _is_openmp_loaded()
+    global threads_lost
+    threads_lost = _is_openmp_loaded()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,11 +5,14 @@ Lowering makes it, the passes in `passes/` rewrite it, and the printers spell it
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any
 
-from codegen.expr import INT64, Const, DType, Expr, Op, Var, cast, integer, leaves, op
+from codegen.expr import INT64, ONE, ZERO, Const, DType, Expr, Op, Var, cast, leaves, op
 
 _SHORT_LOOP = 8
 
@@ -142,7 +145,7 @@ class For(Statement):
 
     @property
     def constant_trips(self) -> int | None:
-        if isinstance(self.start, Const) and isinstance(self.stop, Const) and self.step == integer(1):
+        if isinstance(self.start, Const) and isinstance(self.stop, Const) and self.step == ONE:
             return max(0, int(self.stop.value - self.start.value))
         return None
 
@@ -150,8 +153,8 @@ class For(Statement):
     def trips(self) -> Expr:
         """How often the body runs, or once less."""
         stop = op("minimum" if self.descending else "maximum", self.stop, self.start)  # or the length could wrap round
-        length = self.stop if self.start == integer(0) else op("subtract", stop, self.start)
-        return op("maximum", length if self.step == integer(1) else op("floor_divide", length, self.step), integer(0))
+        length = self.stop if self.start == ZERO else op("subtract", stop, self.start)
+        return op("maximum", length if self.step == ONE else op("floor_divide", length, self.step), ZERO)
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,16 +290,27 @@ STRAIGHT: tuple[type, ...] = (Declare, Assign, If)
 """What the body of a vectorisable loop is made of."""
 SELF_CONTAINED = (*STRAIGHT, For, Allocate, Table, Labelled, Leave)
 """The statements that call nothing, start no threads, and neither check anything nor listen for signals."""
-_FIELDS: dict[type, tuple[tuple[str, ...], tuple[str, ...]]] = {}
+_numbers = itertools.count()
 
 
-def _field_names(part: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The fields of a statement that hold blocks, and the others."""
-    if (kind := type(part)) not in _FIELDS:
-        names = [field.name for field in fields(part)]
-        blocks = tuple(name for name in names if name in ("body", "otherwise"))
-        _FIELDS[kind] = blocks, tuple(name for name in names if name not in blocks)
-    return _FIELDS[kind]
+def fresh_name(stem: str) -> str:
+    """A name that nothing else has. Its number depends on what was compiled before, so the printers drop it."""
+    return f"{stem}#fresh{next(_numbers)}"
+
+
+def fresh_var(stem: str, dtype: DType = INT64) -> Var:
+    return Var(fresh_name(stem), dtype)
+
+
+@cache
+def _block_fields(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.name in ("body", "otherwise"))
+
+
+@cache
+def _other_fields(kind: type) -> tuple[str, ...]:
+    """Those that may hold expressions, which a table's many values do not."""
+    return ("buffer",) if kind is Table else tuple(f.name for f in fields(kind) if f.name not in _block_fields(kind))
 
 
 def walk(block: Block) -> Iterator[Statement]:
@@ -304,13 +318,20 @@ def walk(block: Block) -> Iterator[Statement]:
     pending = list(reversed(block))
     while pending:
         yield (statement := pending.pop())
-        for name in reversed(_field_names(statement)[0]):
+        for name in reversed(_block_fields(statement.__class__)):
             pending.extend(reversed(getattr(statement, name)))
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    changed = {name: change(getattr(statement, name)) for name in _field_names(statement)[0]}
+    changed = {name: change(getattr(statement, name)) for name in _block_fields(statement.__class__)}
     return replace(statement, **changed) if changed else statement  # type: ignore[type-var]
+
+
+def map_fields(part: Any, change: Callable[[str, Any], Any]) -> Any:
+    """Applies `change` to the name and the value of each field of a statement, other than its blocks."""
+    olds = ((name, getattr(part, name)) for name in _other_fields(part.__class__))
+    changed = {name: new for name, old in olds if (new := change(name, old)) is not old}
+    return replace(part, **changed) if changed else part
 
 
 def rewrite(block: Block, change: Callable[[Statement], Iterable[Statement]]) -> Block:
@@ -322,13 +343,9 @@ def map_expressions(part: Any, change: Callable[[Expr], Expr]) -> Any:
     """Applies `change` to each whole expression that a statement holds outside its blocks."""
     if isinstance(part, Expr):
         return change(part)
-    if isinstance(part, tuple):
-        return tuple([map_expressions(item, change) for item in part])
-    if not isinstance(part, Statement | Shared) or isinstance(part, Table):
-        return part
-    fields = ((name, getattr(part, name)) for name in _field_names(part)[1])
-    changed = {name: new for name, old in fields if (new := map_expressions(old, change)) is not old}
-    return replace(part, **changed) if changed else part  # type: ignore[type-var]
+    if isinstance(part, Statement | Shared):
+        return map_fields(part, lambda _, inner: map_expressions(inner, change))
+    return tuple([map_expressions(item, change) for item in part]) if isinstance(part, tuple) else part
 
 
 def map_operations(value: Expr, change: Callable[[Op], Expr]) -> Expr:
@@ -338,6 +355,10 @@ def map_operations(value: Expr, change: Callable[[Op], Expr]) -> Expr:
     if isinstance(value, Op):
         return change(Op(value.name, tuple([map_operations(arg, change) for arg in value.args]), value.dtype))
     return value
+
+
+def contains(block: Block, *kinds: type) -> bool:
+    return any(isinstance(statement, kinds) for statement in walk(block))
 
 
 def consists_of(block: Block, kinds: tuple[type, ...]) -> bool:
@@ -361,7 +382,7 @@ def names_in(part: Any) -> Iterator[Var | Buffer]:
             elif isinstance(leaf, Var | Buffer):
                 yield leaf
     elif isinstance(part, Statement | Shared):
-        for name in _field_names(part)[1] if not isinstance(part, Table) else ("buffer",):
+        for name in _other_fields(part.__class__):
             yield from names_in(getattr(part, name))
     elif isinstance(part, tuple):
         for item in part:
@@ -385,3 +406,17 @@ def free_in(block: Block) -> list[Var | Buffer]:
     inner = declared_in(block)
     used = {item.name: item for statement in walk(block) for item in names_in(statement)}
     return [item for name, item in used.items() if name not in inner]
+
+
+def reductions_in(loop: For | Parallel) -> dict[str, list[Assign]]:
+    """By name, the updates of each variable or buffer from outside that the loop reduces into and never reads."""
+    statements = list(walk((loop,)))
+    updates: dict[str, list[Assign]] = {}
+    for s in statements:
+        if isinstance(s, Assign) and s.reduction:
+            updates.setdefault(s.target.name if isinstance(s.target, Var) else s.target.buffer.name, []).append(s)
+    if not updates:
+        return {}
+    inner, uses = declared_in((loop,)), Counter(item.name for s in statements for item in names_in(s))
+    uses.subtract(shared.buffer.name for s in statements if isinstance(s, Parallel) for shared in s.shared)
+    return {name: found for name, found in updates.items() if uses[name] == len(found) and name not in inner}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from codegen import loops, pools
 from codegen.c_operations import (
@@ -16,7 +16,7 @@ from codegen.c_operations import (
     string_literal,
     vectorisable_body,
 )
-from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, Const, Expr, Op, Var, cast, integer
+from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, ONE, ZERO, Const, Expr, Op, Var, cast
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
 from codegen.passes import trials
 from codegen.sources import ENTRY_POINT, source_text
@@ -45,8 +45,7 @@ def print_c(functions: Sequence[Function], vector_calls: Collection[LibraryCall]
         f"void {ENTRY_POINT}(df_context *context, void **arguments) {{\n"
         f"  df_{main.name}({', '.join(['context', *arguments])});\n}}\n"
     )
-    helpers = [*declarations_for(printer.library_calls, vector_calls), *printer.helpers.values()]
-    return "\n".join([source_text(*printer.headers), *helpers, "", *printer.lines, entry])
+    return printer.c_unit(entry, vector_calls)
 
 
 class Printer:
@@ -63,6 +62,11 @@ class Printer:
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
         self.library_calls: set[LibraryCall] = set()
+
+    def c_unit(self, entry: str, vector_calls: Collection[LibraryCall] = ()) -> str:
+        """What has been printed, after all that it needs and before the entry point."""
+        helpers = [*declarations_for(self.library_calls, vector_calls), *self.helpers.values()]
+        return "\n".join([source_text(*self.headers), *helpers, "", *self.lines, entry])
 
     def name(self, given: str) -> str:
         """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
@@ -94,7 +98,7 @@ class Printer:
             self.line(f"/* {string_literal(function.label)} */")
         start = len(self.lines)
         self.braced(f"static __attribute__((noinline)) void df_{function.name}({parameters})", function.body)
-        if any(isinstance(statement, loops.Poll) for statement in loops.walk(function.body)):
+        if loops.contains(function.body, loops.Poll):
             self.lines.insert(start + 1, "  double work = 0;")
         self.line("")
 
@@ -117,8 +121,8 @@ class Printer:
             case loops.Allocate():
                 self.allocate(statement)
             case loops.Result(buffer, slot, shape, zeroed, on_failure):
-                name, sizes = self.name(buffer.name), ", ".join(map(self.text, shape)) or "0"
-                what = f'{slot}, "{buffer.dtype.name}", {int(zeroed)}, {len(shape)}, (const int64_t[]){{{sizes}}}'
+                name = self.name(buffer.name)
+                what = f'{slot}, "{buffer.dtype.name}", {int(zeroed)}, {len(shape)}, {self.integers(shape)}'
                 self.line(f"{c_type(buffer.dtype)} *restrict {name} = context->result(context, {what});")
                 self.line(f"if (!{name}) {{ {self.failure(on_failure)} }}")
             case loops.Release(buffer):
@@ -131,7 +135,7 @@ class Printer:
                 self.loop(statement)
             case loops.Threads(var, count, body):
                 self.line(f"#pragma omp parallel for num_threads({self.text(count)}) schedule(static, 1)")
-                self.loop(loops.For(var, integer(0), count, integer(1), body))
+                self.loop(loops.For(var, ZERO, count, ONE, body))
                 self.line("if (context->failed) return;")
             case loops.Call(function, args, part):
                 if function in pools.FUNCTIONS:
@@ -191,21 +195,20 @@ class Printer:
 
     def routine_call(self, call: loops.RoutineCall) -> None:
         self.helpers[call.routine] = f'DF_ROUTINE(df_call_{call.routine}, "{call.routine}")'
-        layout = ", ".join(map(self.text, call.layout)) or "0"
+        layout = self.integers(call.layout)
         operands = ", ".join(
             f"&{self.element(one)}" if isinstance(one, Load) else f"&({c_type(one.dtype)}){{{self.text(one)}}}"
             for one in call.operands
         )
         operands = f"{string_literal(call.text)}, {operands}" if call.text else operands
-        arguments = f"context, {self.text(call.threads)}, (const int64_t[]){{{layout}}}, (void *[]){{{operands}}}"
+        arguments = f"context, {self.text(call.threads)}, {layout}, (void *[]){{{operands}}}"
         self.line(f"if ({self.text(call.worthwhile, 1)} &&")
         self.line(f"    df_call_{call.routine}({arguments})) {{")
         self.line("  if (context->failed) return;")
         self.braced("} else", call.otherwise)
 
     def failure(self, fail: loops.Fail | None) -> str:
-        values = ", ".join(map(self.text, fail.values)) if fail else ""
-        passed = f"{len(fail.values)}, (const int64_t[]){{{values}}}" if fail and values else "0, 0"
+        passed = f"{len(fail.values)}, {self.integers(fail.values)}" if fail and fail.values else "0, 0"
         return f"context->fail(context, {fail.code if fail else 'DF_NO_MEMORY'}, {passed}); return;"
 
     def allocate(self, statement: loops.Allocate) -> None:
@@ -242,11 +245,15 @@ class Printer:
             self.line("DF_INDEPENDENT")
         if loop.whole_vectors:
             self.line("#pragma GCC unroll 2")
-        step = f"{name}++" if loop.step == integer(1) else f"{name} += {self.text(loop.step)}"
+        step = f"{name}++" if loop.step == ONE else f"{name} += {self.text(loop.step)}"
         test = f"{name} {'>' if loop.descending else '<'} {self.text(loop.stop, 1)}"
         self.braced(f"for (int64_t {name} = {self.text(loop.start)}; {test}; {step})", loop.body)
 
     # Expressions
+
+    def integers(self, values: Iterable[Expr]) -> str:
+        """An array of them. C has no empty one."""
+        return f"(const int64_t[]){{{', '.join(map(self.text, values)) or '0'}}}"
 
     def element(self, load: Load) -> str:
         return f"{self.name(load.buffer.name)}[{self.text(load.offset)}]"

@@ -3,8 +3,6 @@
 #pragma once
 #include "number.h"
 
-enum { LARGEST_INT = 0x7fffffff };
-
 /* An operand's part of the layout. */
 typedef struct { int64_t rows, columns, row_step, column_step; } matrix;
 

@@ -11,7 +11,7 @@ typedef void gemm_function(const char *, const char *, const int *, const int *,
 typedef void syrk_function(const char *, const char *, const int *, const int *, const number *, const number *,
                            const int *, const number *, number *, const int *);
 
-enum { LARGEST_INT = 0x7fffffff, THINNEST = 4 };
+enum { THINNEST = 4 };
 /* In multiplications. */
 static const double ONE_THREAD_IN_BLAS = 1 << 18, BETWEEN_POLLS = 2e10;
 

@@ -13,14 +13,13 @@ int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout
 #ifdef __clang__
 #define PLAIN static __attribute__((noinline, minsize))
 #define HOT static __attribute__((noinline))
-#define VECTORISED static __attribute__((noinline))
 #else
 #define PLAIN static __attribute__((noinline, optimize("O1")))
 #define HOT static __attribute__((noinline, optimize("O2")))
-#define VECTORISED static __attribute__((noinline))
 #endif
+#define VECTORISED static __attribute__((noinline))
 
-enum { MOST_AXES = 64 };
+enum { MOST_AXES = 64, LARGEST_INT = 0x7fffffff };
 
 INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }

@@ -21,7 +21,7 @@ enum { LOW_TILE = 4, FEW_ROWS = 24, FEW_TERMS = 24 };
 typedef struct { contraction all; axes rows, columns, batches; } plan;
 typedef struct { int64_t count, at[3][BLOCK_TERMS]; } offsets;
 
-/* Counts on from `first` as a milometer does, to spare the divisions. */
+/* Steps through the positions from `first` like an odometer, to spare the divisions. */
 PLAIN void find_offsets(offsets *table, const axes *loops, int64_t first, int64_t count) {
   int64_t digits[MOST_AXES], at[3] = {0};
   EACH(k, loops->count) {

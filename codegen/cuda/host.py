@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +9,12 @@ import numpy as np
 from codegen import loops
 from codegen.c_operations import c_type
 from codegen.cuda import nodes
-from codegen.cuda.kernels import KernelPrinter, can_fail
+from codegen.cuda.kernels import KernelPrinter
 from codegen.cuda.library import Units
-from codegen.expr import Expr, Op, integer
+from codegen.expr import ONE, Op
 from codegen.loops import Buffer, Function, Statement
 from codegen.printer import TIGHTEST, Printer
-from codegen.sources import ENTRY_POINT, source_text
-from codegen.vector_math import declarations_for
+from codegen.sources import ENTRY_POINT
 
 _GPU = Buffer("gpu@call", np.dtype("uint8"))
 _ENTRY = """\
@@ -31,7 +29,7 @@ void {entry}(df_context *context, void **arguments) {{
 
 def print_cuda(main: Function) -> Units:
     """The host's entry point takes one block: a `df_call`, then each parameter of `main` in 8 bytes, or else in 16."""
-    with_faults = any(isinstance(s, nodes.Launch) and can_fail(s.body) for s in loops.walk(main.body))
+    with_faults = any(isinstance(s, nodes.Launch) and loops.contains(s.body, loops.Fail) for s in loops.walk(main.body))
     printer = _HostPrinter(KernelPrinter(with_faults))
     printer.function(replace(main, parameters=(_GPU, *main.parameters)))
     arguments, offset = ["context", "&gpu"], 0
@@ -42,12 +40,8 @@ def print_cuda(main: Function) -> Units:
     entry = _ENTRY.format(
         entry=ENTRY_POINT, with_faults=int(with_faults), name=main.name, arguments=", ".join(arguments)
     )
-    head = [source_text(*printer.headers, "gpu_host.h"), *declarations_for(printer.library_calls)]
-    return Units(
-        "\n".join([*head, *printer.helpers.values(), "", *printer.lines, entry]),
-        printer.kernels.unit(),
-        printer.kernels.kernels,
-    )
+    printer.headers["gpu_host.h"] = None
+    return Units(printer.c_unit(entry), printer.kernels.unit(), printer.kernels.kernels)
 
 
 class _HostPrinter(Printer):
@@ -61,9 +55,6 @@ class _HostPrinter(Printer):
 
     def element_type(self, buffer: Buffer) -> str:
         return "df_gpu" if buffer == _GPU else super().element_type(buffer)
-
-    def integers(self, values: Iterable[Expr]) -> str:
-        return f"(const int64_t[]){{{', '.join(map(self.text, values))}}}"
 
     def statement(self, statement: Statement) -> None:
         match statement:
@@ -94,7 +85,7 @@ class _HostPrinter(Printer):
         addresses += [
             f"&({'void *' if isinstance(one, Buffer) else c_type(one.dtype)}){{{self.text(one)}}}" for one in parameters
         ]
-        grid, block = (self.integers((*sizes, integer(1), integer(1))[:3]) for sizes in (launch.grid, launch.block))
+        grid, block = (self.integers((*sizes, ONE, ONE)[:3]) for sizes in (launch.grid, launch.block))
         self.line(f"if (!df_launch({self.gpu}, {number}, {grid}, {block},")
         self.line(f"               (void *[]){{{', '.join(addresses) or '0'}}})) return;")
 
@@ -107,7 +98,7 @@ class _HostPrinter(Printer):
 
     def device_result(self, result: loops.Result) -> None:
         name, dtype = self.text(result.buffer), result.buffer.dtype
-        layout = f"'{dtype.char}', {dtype.itemsize}, {len(result.shape)}, {self.integers(result.shape or [integer(0)])}"
+        layout = f"'{dtype.char}', {dtype.itemsize}, {len(result.shape)}, {self.integers(result.shape)}"
         self.line(f"{c_type(dtype)} *{name} = df_result({self.gpu}, {result.slot}, {layout}, {int(result.zeroed)});")
         self.line(f"if (!{name}) {{ {self.failure(result.on_failure)} }}")
 

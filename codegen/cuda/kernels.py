@@ -17,10 +17,6 @@ from codegen.printer import TIGHTEST, Printer
 from codegen.sources import source_text
 
 
-def can_fail(block: Block) -> bool:
-    return any(isinstance(statement, loops.Fail) for statement in loops.walk(block))
-
-
 def _written(block: Block) -> Iterator[str]:
     for statement in loops.walk(block):
         if isinstance(statement, loops.Assign | nodes.Routine) and isinstance(statement.target, Load):
@@ -54,7 +50,7 @@ class KernelPrinter(Printer):
         self.names, self.stems = {}, {}
         written = set(_written(launch.body))
         # A compiler may move an access through a restricted pointer across a barrier.
-        waits = any(isinstance(statement, nodes.Wait | nodes.Arrive) for statement in loops.walk(launch.body))
+        waits = loops.contains(launch.body, nodes.Wait, nodes.Arrive)
         texts = ["df_fault *fault", "const int64_t launch"] * self.with_faults
         for one in parameters:
             if isinstance(one, Buffer) and one.name not in written:
@@ -131,7 +127,7 @@ class KernelPrinter(Printer):
             self.line(f"df_atomic({operands}, {self.combiner(reduction, value.dtype)});")
 
     def attempt(self, attempt: nodes.Attempt) -> None:
-        if not can_fail(attempt.body):
+        if not loops.contains(attempt.body, loops.Fail):
             self.braced("", attempt.body)
             return
         opening, closing = "[&]() -> bool", "return false; }();"
@@ -148,9 +144,8 @@ class KernelPrinter(Printer):
 
     def failure(self, fail: loops.Fail | None) -> str:
         assert fail is not None
-        return (
-            f"df_fail({', '.join(['fault', 'launch', str(fail.code), *map(self.text, fail.values)])}); {self.leaving}"
-        )
+        arguments = ", ".join(["fault", "launch", str(fail.code), *map(self.text, fail.values)])
+        return f"df_fail({arguments}); {self.leaving}"
 
     def routine(self, routine: nodes.Routine) -> None:
         self.headers[f"{routine.name}.cuh"] = None

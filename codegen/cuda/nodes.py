@@ -5,14 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from codegen import loops
-from codegen.expr import INT64, DType, Expr, Op, Var, integer
+from codegen.expr import INT64, ONE, DType, Expr, Op, Var
 from codegen.loops import Block, Load, Statement
 
 WARP, BLOCK = 32, 256
 """Threads. Every block that reduces or waits has `BLOCK` of them."""
 MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 MOST_THREADS_ALONG_Z = 64
-_ONE = integer(1)
 
 
 def power_of_two(value: Expr) -> Expr:
@@ -102,8 +101,8 @@ class Arrive(loops.Declare):
     That one sees all that the first threads of the others stored before they came here.
     """
 
-    teams: Expr = _ONE
-    lanes: Expr = _ONE
+    teams: Expr = ONE
+    lanes: Expr = ONE
 
 
 @dataclass(frozen=True, slots=True)

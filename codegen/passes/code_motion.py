@@ -6,10 +6,10 @@ The C compiler would not: the helper for a power has a loop, and that for a divi
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import count
 
+from codegen import loops
 from codegen.expr import Const, Expr, Op, Var
-from codegen.loops import Assign, Block, Declare, For, Forever, If, Load, Parallel, Pop, Statement, map_blocks
+from codegen.loops import Assign, Block, Declare, For, Forever, If, Load, Parallel, Pop, Statement
 
 _NEVER = 1 << 30
 
@@ -35,7 +35,6 @@ class _Hoisting:
         """How many loops stand around each variable's last change."""
         self.in_front: list[dict[Op, Var]] = []
         """What goes in front of each of the loops that are open."""
-        self.numbers = count()
 
     def block(self, block: Block) -> Block:
         return tuple([new for statement in block for new in self.statement(statement)])
@@ -55,7 +54,7 @@ class _Hoisting:
                 statement = replace(statement, condition=self.value(condition)[0])
             case For() | Forever() | Parallel():
                 return self.loop(statement)
-        return (map_blocks(statement, self.block),)
+        return (loops.map_blocks(statement, self.block),)
 
     def loop(self, loop: For | Forever | Parallel) -> Block:
         loop = replace(loop, start=self.value(loop.start)[0]) if isinstance(loop, For) else loop
@@ -81,5 +80,5 @@ class _Hoisting:
         if depth >= len(self.in_front) or not _is_costly(value):
             return value, depth
         if value not in (hoisted := self.in_front[depth]):
-            hoisted[value] = Var(f"fixed#invariant{next(self.numbers)}", value.dtype)
+            hoisted[value] = loops.fresh_var("fixed", value.dtype)
         return hoisted[value], depth

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from codegen import loops
-from codegen.expr import INT64, Var, integer, op
+from codegen.expr import INT64, ONE, ZERO, Var, integer, op
 from codegen.loops import Block, Buffer, Function, Statement
 
 _LONGEST_BLOCK = 400
@@ -28,7 +28,7 @@ def split_long_functions(functions: Sequence[Function]) -> Iterator[Function]:
     for function in functions:
         if sum(1 for _ in loops.walk(function.body)) > _LONGEST_BLOCK:
             outliner = _Outliner(function.name)
-            function = replace(function, body=_statements(outliner.block(function.body, _LONGEST_BLOCK)))
+            function = replace(function, body=tuple(_joined(outliner.block(function.body, _LONGEST_BLOCK)).block))
             yield from outliner.parts
         yield function
 
@@ -60,10 +60,6 @@ def _joined(pieces: Sequence[_Code]) -> _Code:
     for piece in pieces:
         whole.extend(piece)
     return whole
-
-
-def _statements(pieces: Sequence[_Code]) -> Block:
-    return tuple(statement for piece in pieces for statement in piece.block)
 
 
 class _Outliner:
@@ -122,7 +118,7 @@ class _Outliner:
         made = [one for one in (code.declared[variable] for variable in needed) if isinstance(one, loops.Declare)]
         labels, way = sorted(code.exits), Var("exit", INT64)
         passed = [*changed, *(one.var for one in made), *[way] * bool(labels)]
-        cells = {var: loops.Load(Buffer(f"{var.name}@{name}", var.dtype), integer(0)) for var in passed}
+        cells = {var: loops.Load(Buffer(f"{var.name}@{name}", var.dtype), ZERO) for var in passed}
 
         body = (*code.block, *(loops.Assign(cells[one.var], one.var) for one in made))
         for number, label in enumerate(labels, 1):
@@ -137,7 +133,7 @@ class _Outliner:
         self.parts.append(Function(name, parameters, body))
 
         calling: list[Statement] = [
-            *(loops.Allocate(cell.buffer, integer(1), zeroed=True) for cell in cells.values()),
+            *(loops.Allocate(cell.buffer, ONE, zeroed=True) for cell in cells.values()),
             *(loops.Assign(cells[var], var) for var in changed),
             loops.Call(name, parameters),
             *(loops.Assign(var, cells[var]) for var in changed),

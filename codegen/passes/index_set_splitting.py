@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
-from itertools import count
 
 from codegen import loops
-from codegen.expr import INT64, Const, Expr, Op, Var, integer, leaves, map_leaves, op
+from codegen.expr import INT64, ONE, ZERO, Const, Expr, Op, Var, folded, is_invariant, map_leaves, op
 from codegen.loops import Assign, Block, Declare, For, If, Statement, walk
 
 _SHORTEST_PERIOD = 16
@@ -22,11 +20,10 @@ def split_index_sets(block: Block) -> Block:
 
     Always legal: the iterations keep their order, and in the middle part the wrapping changes nothing.
     """
-    numbers = count()
 
     def convert(statement: Statement) -> Iterable[Statement]:
         if isinstance(statement, For) and loops.consists_of(statement.body, loops.STRAIGHT):
-            return _Loop(statement, lambda base: Var(f"{base}#interior{next(numbers)}", INT64)).statements()
+            return _Loop(statement).statements()
         return (statement,)
 
     return loops.rewrite(block, convert)
@@ -42,24 +39,22 @@ def _map_indices(block: Block, change: Callable[[Op], Expr]) -> Block:
 
 
 class _Loop:
-    def __init__(self, loop: For, fresh: Callable[[str], Var]) -> None:
-        self.loop, self.fresh = loop, fresh
-        self.varying: set[Expr] = {loop.var}
-        for statement in walk(loop.body):
-            if isinstance(statement, Declare | Assign):
-                self.varying.add(statement.var if isinstance(statement, Declare) else statement.target)
+    def __init__(self, loop: For) -> None:
+        self.loop = loop
+        assigned = {s.target.name for s in walk(loop.body) if isinstance(s, Assign) and isinstance(s.target, Var)}
+        self.changing = assigned | loops.declared_in((loop,))
         self.starts: dict[Expr, None] = {}
         self.stops: dict[Expr, None] = {}
 
     def statements(self) -> Iterator[Statement]:
         loop = self.loop
-        plain = _map_indices(loop.body, self.unwrap) if loop.step == integer(1) and not loop.unroll else loop.body
+        plain = _map_indices(loop.body, self.unwrap) if loop.step == ONE and not loop.unroll else loop.body
         if not self.starts and not self.stops:
             yield loop
             return
-        start, stop = self.fresh("inner_start"), self.fresh("inner_stop")
-        yield Declare(start, op("minimum", _extreme("maximum", loop.start, *self.starts), loop.stop))
-        yield Declare(stop, op("maximum", _extreme("minimum", loop.stop, *self.stops), start))
+        start, stop = loops.fresh_var("inner_start"), loops.fresh_var("inner_stop")
+        yield Declare(start, op("minimum", folded("maximum", [loop.start, *self.starts]), loop.stop))
+        yield Declare(stop, op("maximum", folded("minimum", [loop.stop, *self.stops]), start))
         # With no iterations at all, `start` and `stop` both equal `loop.stop`, and each part is empty.
         if self.starts:
             yield replace(loop, stop=start)
@@ -67,24 +62,21 @@ class _Loop:
         if self.stops:
             yield replace(loop, start=stop)
 
-    def is_fixed(self, value: Expr) -> bool:
-        return all(isinstance(leaf, Const | Var) and leaf not in self.varying for leaf in leaves(value))
-
     def unwrap(self, value: Op) -> Expr:
         """The operation's moving operand, noting where the two are equal."""
         if value.name not in ("remainder", "minimum", "maximum") or value.dtype != INT64:
             return value
         moving, limit = value.args
-        if value.name != "remainder" and self.is_fixed(moving):
+        if value.name != "remainder" and is_invariant(moving, self.changing):
             moving, limit = limit, moving
-        if not self.is_fixed(limit) or not self.follows_loop(moving):
+        if not is_invariant(limit, self.changing) or not self.follows_loop(moving):
             return value
-        shift = map_leaves(moving, lambda leaf: integer(0) if leaf == self.loop.var else leaf)
+        shift = map_leaves(moving, lambda leaf: ZERO if leaf == self.loop.var else leaf)
         reached = op("saturating_subtract", limit, shift)
         if value.name == "remainder":
             if isinstance(limit, Const) and limit.value < _SHORTEST_PERIOD:
                 return value
-            self.starts[op("saturating_subtract", integer(0), shift)] = self.stops[reached] = None
+            self.starts[op("saturating_subtract", ZERO, shift)] = self.stops[reached] = None
         else:
             (self.stops if value.name == "minimum" else self.starts)[reached] = None
         return moving
@@ -93,11 +85,7 @@ class _Loop:
         """Whether it is the loop's variable plus something fixed."""
         if isinstance(value, Op) and value.name in ("add", "subtract"):
             left, right = value.args
-            if self.is_fixed(right):
+            if is_invariant(right, self.changing):
                 return self.follows_loop(left)
-            return value.name == "add" and self.is_fixed(left) and self.follows_loop(right)
+            return value.name == "add" and is_invariant(left, self.changing) and self.follows_loop(right)
         return value == self.loop.var
-
-
-def _extreme(name: str, *values: Expr) -> Expr:
-    return reduce(lambda left, right: op(name, left, right), values)

@@ -14,8 +14,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
-from dataclasses import fields, replace
-from functools import cache, reduce
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from codegen import loops
@@ -25,13 +24,16 @@ from codegen.expr import (
     FLOAT64,
     INT64,
     INT128,
+    ONE,
     UINT64,
+    ZERO,
     Const,
     Expr,
     Op,
     Var,
     all_of,
     cast,
+    folded,
     integer,
     leaves,
     negated,
@@ -209,14 +211,12 @@ class _Narrowing:
         return (If(negated(all_of(*limits)), (self.overflow(),)),) if limits else ()
 
     def with_expressions_narrowed(self, statement: Any) -> Any:
-        changed = {}
-        for name in _expression_fields(statement.__class__):
+        def narrowed(name: str, field: Any) -> Any:
             outer, self.may_wrap = self.may_wrap, (type(statement), name) in _ESTIMATES
-            old = getattr(statement, name)
-            if (new := self.part(old)) is not old:
-                changed[name] = new
-            self.may_wrap = outer
-        return replace(statement, **changed) if changed else statement
+            new, self.may_wrap = self.part(field), outer
+            return new
+
+        return loops.map_fields(statement, narrowed)
 
     def part(self, part: Any) -> Any:
         if isinstance(part, Expr):
@@ -227,13 +227,12 @@ class _Narrowing:
         return tuple(map(self.part, part)) if isinstance(part, tuple) else part
 
     def parallel(self, loop: Parallel) -> Iterator[Statement]:
-        count = self.range(loop.count).most
+        iterations = Range(0, max(0, self.range(loop.count).most))
         new = self.with_expressions_narrowed(loop)
         yield from self.take_checks()
         with self.scope():
-            most = max(0, count)
-            self.learn(loop.begin, Range(0, most))
-            self.learn(loop.end, Range(0, most))
+            self.learn(loop.begin, iterations)
+            self.learn(loop.end, iterations)
             yield replace(new, body=self.block(loop.body))
 
     def loop(self, loop: For) -> Iterator[Statement]:
@@ -245,31 +244,28 @@ class _Narrowing:
         yield from self.take_checks()
         first, end, stride = (known.clamped(_FITS) for known in ranges)
         low, high = (end.least + 1, first.most) if loop.descending else (first.least, end.most - 1)
-        new = replace(loop, start=start, stop=stop, step=step)
+        # Its last step may overshoot the 64-bit integers, and so may the distance that later passes divide by the step.
+        is_far = max(first.magnitude, end.magnitude) + stride.magnitude >= 2**62
+        finish = _counted if is_exact and step != ONE and is_far else lambda version: version
         with self.scope():
             self.assume(runs)
             self.learn(loop.var, Range(low, max(low, high)))
-            versions = self.versions(new)
-        # Its last step may overshoot the 64-bit integers, and so may the distance that later passes divide by the step.
-        if is_exact and step != integer(1) and max(first.magnitude, end.magnitude) + stride.magnitude >= 2**62:
-            versions = [(condition, _counted(version)) for condition, version in versions]
-        (condition, usual), *others = versions
-        yield usual if condition is None else If(condition, (usual,), (others[0][1],))
+            yield self.versioned(replace(loop, start=start, stop=stop, step=step), finish)
 
-    def versions(self, loop: For) -> list[tuple[Expr | None, For]]:
-        """Loop versioning. Each comes with the condition for taking it, and the last with none."""
+    def versioned(self, loop: For, finish: Callable[[For], For]) -> Statement:
+        """Loop versioning: if the body needs 128 bits, a test before the loop chooses between it and one in 64."""
         before = self.wide_operands
         careful = replace(loop, body=self.block(loop.body))
         if self.wide_operands == before or not loops.consists_of(loop.body, loops.STRAIGHT):
-            return [(None, careful)]
+            return finish(careful)
         reach = op("add", _absolute(loop.start), _absolute(loop.stop))
         self.fast = fast = _FastLoop({loop.var: reach}, {})
         fast.magnitudes.update((s.var, None) for s in loops.walk(loop.body) if isinstance(s, Declare))
-        body, self.fast = self.block(loop.body), None
+        usual, self.fast = replace(loop, body=self.block(loop.body)), None
         if not fast.assumed:
-            return [(None, careful)]
+            return finish(careful)
         careful = replace(careful, independent=False, unroll=False, whole_vectors=False)
-        return [(_below(reduce(_plus, fast.assumed), _ROOMY), replace(loop, body=body)), (None, careful)]
+        return If(_below(folded("add", fast.assumed), _ROOMY), (finish(usual),), (finish(careful),))
 
     # Expressions
 
@@ -375,7 +371,7 @@ class _Narrowing:
         bounds = [bound for term in large if (bound := self.magnitude(term, loop.magnitudes)) is not None]
         if not bounds or len(bounds) < len(large):
             return False
-        loop.assumed[reduce(_plus, bounds)] = None
+        loop.assumed[folded("add", bounds)] = None
         return True
 
     def magnitude(self, value: Expr, changing: Mapping[Var, Expr | None]) -> Expr | None:
@@ -394,12 +390,7 @@ class _Narrowing:
         bounds = [bound for arg in args if (bound := self.magnitude(arg, changing)) is not None]
         if len(bounds) < len(args):
             return None
-        return op("multiply", *bounds) if value.name == "multiply" else reduce(_plus, bounds)
-
-
-@cache
-def _expression_fields(kind: type) -> tuple[str, ...]:
-    return () if kind is loops.Table else tuple(f.name for f in fields(kind) if f.name not in ("body", "otherwise"))
+        return op("multiply", *bounds) if value.name == "multiply" else folded("add", bounds)
 
 
 def _terms(value: Expr, sign: int) -> Iterator[tuple[int, Expr]]:
@@ -420,13 +411,11 @@ def _counted(loop: For) -> For:
     further = op("floor_divide", op("subtract", distance, Const(1, UINT64)), cast(stride, UINT64))
     if not isinstance(loop.step, Const) or abs(loop.step.value) < 3:
         further = op("minimum", further, Const(_FITS.most - 1, UINT64))
-    trips = op("add", cast(further, INT64), integer(1))
+    trips = op("add", cast(further, INT64), ONE)
     trip = Var(f"{loop.var.name}#trip", INT64)
     counter = Declare(loop.var, op("add", loop.start, op("multiply", trip, loop.step)))
-    stop = op("where", op("less", low, high), trips, integer(0))
-    return replace(
-        loop, var=trip, start=integer(0), stop=stop, step=integer(1), body=(counter, *loop.body), descending=False
-    )
+    stop = op("where", op("less", low, high), trips, ZERO)
+    return replace(loop, var=trip, start=ZERO, stop=stop, step=ONE, body=(counter, *loop.body), descending=False)
 
 
 def _is_power_of_two(value: Expr) -> bool:
@@ -435,10 +424,6 @@ def _is_power_of_two(value: Expr) -> bool:
 
 def _absolute(value: Expr) -> Expr:
     return op("absolute", cast(value, FLOAT64))
-
-
-def _plus(left: Expr, right: Expr) -> Expr:
-    return op("add", left, right)
 
 
 def _below(bound: Expr, limits: Range) -> Expr:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
 from codegen import loops
-from codegen.expr import BOOL, INT64, Const, Expr, Op, Var, identity, integer, op
+from codegen.expr import BOOL, INT64, ONE, ZERO, Const, Expr, Op, Var, folded, identity, integer, op
 from codegen.loops import Assign, Block, Buffer, Call, For, Function, If, Load, Parallel, Statement, Threads
 
 _PARTS_WHEN_UNEVEN = 16
@@ -23,7 +23,6 @@ _PADDING = 64
 _MERGED_BY_ONE_THREAD = 1 << 16
 _BYTES_OF_COPIES, _FEWEST_COPIES = 64 << 20, 3
 """A loop takes only as many threads as have room for their copies in so many bytes, but always may have a few."""
-_ZERO, _ONE = integer(0), integer(1)
 _WHICH, _COUNT, _THREADS, _THREAD, _PART, _AT, _BEGIN, _END = (
     Var(name, INT64) for name in ("which", "count", "threads", "thread", "part", "at", "begin", "end")
 )
@@ -128,28 +127,27 @@ def _launcher_body(kind: _Kind, sizes: Sequence[Var], callee: str, leading: tupl
         own = Load(buffer, op("add", start, _AT))
         copies[shared] = Load(buffer, start)
         allocations.append(loops.Allocate(buffer, op("multiply", _THREADS, padded), zeroed=False))
-        clearing.append(For(_AT, _ZERO, size, _ONE, (Assign(own, identity(reduction, own.dtype)),)))
+        clearing.append(For(_AT, ZERO, size, ONE, (Assign(own, identity(reduction, own.dtype)),)))
         merging += _merging(Assign(Load(shared, _AT), own, reduction), size)
 
     part = Call(callee, (*leading, *_edges(_COUNT, parts), *(copies.get(item, item) for item in kind.operands)), _PART)
     share = (*clearing, For(_PART, _THREAD, parts, _THREADS, (part,)))
     team: Statement = Threads(_THREAD, _THREADS, share)
     if kind.is_tried:
-        team = If(_ALONE, (For(_THREAD, _ZERO, _THREADS, _ONE, share),), (team,))
-    alone = Call(callee, (*leading, _ZERO, _COUNT, *kind.operands))
+        team = If(_ALONE, (For(_THREAD, ZERO, _THREADS, ONE, share),), (team,))
+    alone = Call(callee, (*leading, ZERO, _COUNT, *kind.operands))
     return (
-        loops.Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", _most_threads(kind, sizes), _COUNT), _ONE)),
-        If(op("greater", _THREADS, _ONE), (*allocations, team, *merging), (alone,)),
+        loops.Declare(_THREADS, op("where", _WORTHWHILE, op("minimum", _most_threads(kind, sizes), _COUNT), ONE)),
+        If(op("greater", _THREADS, ONE), (*allocations, team, *merging), (alone,)),
     )
 
 
 def _most_threads(kind: _Kind, sizes: Sequence[Var]) -> Expr:
     if not sizes:
         return loops.ThreadCount()
-    each: Expr = _ONE
-    for (shared, _), size in zip(kind.reductions, sizes, strict=True):
-        each = op("add", each, op("multiply", op("maximum", size, _ZERO), integer(shared.dtype.itemsize)))
-    fitting = op("divide", integer(_BYTES_OF_COPIES), each)
+    itemsizes = [integer(shared.dtype.itemsize) for shared, _ in kind.reductions]
+    copies = [op("multiply", op("maximum", size, ZERO), each) for size, each in zip(sizes, itemsizes, strict=True)]
+    fitting = op("divide", integer(_BYTES_OF_COPIES), folded("add", [ONE, *copies]))
     return op("minimum", loops.ThreadCount(), op("maximum", fitting, integer(_FEWEST_COPIES)))
 
 
@@ -158,7 +156,7 @@ def _edges(count: Expr, parts: Expr) -> tuple[Expr, Expr]:
     each, spare = op("floor_divide", count, parts), op("remainder", count, parts)  # `count * part` could overflow
     begin, end = (
         op("add", op("multiply", each, at), op("floor_divide", op("multiply", spare, at), parts))
-        for at in (_PART, op("add", _PART, _ONE))
+        for at in (_PART, op("add", _PART, ONE))
     )
     return begin, end
 
@@ -167,7 +165,7 @@ def _merging(update: Assign, size: Var) -> Block:
     """Large copies are merged by all threads, each taking a stretch of them; otherwise more threads would be slower."""
 
     def stretch(begin: Expr, end: Expr) -> Block:
-        return (For(_THREAD, _ZERO, _THREADS, _ONE, (For(_AT, begin, end, _ONE, (update,)),)),)
+        return (For(_THREAD, ZERO, _THREADS, ONE, (For(_AT, begin, end, ONE, (update,)),)),)
 
     few = op("less", op("multiply", size, _THREADS), integer(_MERGED_BY_ONE_THREAD))
-    return (If(few, stretch(_ZERO, size), (Threads(_PART, _THREADS, stretch(*_edges(size, _THREADS))),)),)
+    return (If(few, stretch(ZERO, size), (Threads(_PART, _THREADS, stretch(*_edges(size, _THREADS))),)),)

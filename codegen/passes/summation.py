@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from codegen import loops
-from codegen.expr import BOOL, FLOAT64, INT64, Const, Expr, Var, cast, identity, integer, leaves, op
+from codegen.expr import (
+    BOOL,
+    FLOAT64,
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    Var,
+    cast,
+    identity,
+    integer,
+    is_invariant,
+    leaves,
+    op,
+)
 from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Statement, names_in, walk
-from codegen.passes.reductions import reductions_in
 
 TERMS_IN_BLOCK = 1024
 _LOOPS_IN_BLOCK = 64
 """The iterations in a block, where each holds a loop over further terms."""
 _NARROW = (np.dtype("float32"), np.dtype("complex64"))
-_ZERO, _ONE = integer(0), integer(1)
 
 
 def block_sums(block: Block) -> Block:
@@ -44,7 +55,8 @@ class _Totals:
         self.loop, self.inner = loop, loops.declared_in((loop,))
         # An error or Ctrl-C must not find a caller's total set aside.
         ends = loops.consists_of(loop.body, loops.SELF_CONTAINED) and not loops.is_left_early(loop.body)
-        sums = {name: found for name, found in reductions_in(loop).items() if ends and all(map(is_narrow_sum, found))}
+        reductions = loops.reductions_in(loop) if ends else {}
+        sums = {name: found for name, found in reductions.items() if all(map(is_narrow_sum, found))}
         self.names = set(sums)
         self.variables = [found[0].target for found in sums.values() if isinstance(found[0].target, Var)]
         self.holds_sums = False
@@ -60,37 +72,29 @@ class _Totals:
         seen: set[Load] = set()
         for statement in block:
             match statement:
-                case Declare(var, value, False) if _is_known(value, unknown):
+                case Declare(var, value, False) if is_invariant(value, unknown):
                     unknown = unknown - {var.name}
                     result.append(statement)
                 case Assign(Load(buffer, offset) as target) if buffer.name in self.names and target not in seen:
                     seen.add(target)
-                    result += [Assign(target, target)] * _is_known(offset, unknown)
-                case If(condition, body, otherwise) if _is_known(condition, unknown):
+                    result += [Assign(target, target)] * is_invariant(offset, unknown)
+                case If(condition, body, otherwise) if is_invariant(condition, unknown):
                     arms = [self.skeleton(arm, unknown) for arm in (body, otherwise)]
                     result += [If(condition, *arms)] * any(arms)
-                case For(var, start, stop, step, body) if all(_is_known(end, unknown) for end in (start, stop, step)):
-                    inner = self.skeleton(body, unknown - {var.name})
+                case For(var, start, stop, step) if all(is_invariant(end, unknown) for end in (start, stop, step)):
+                    inner = self.skeleton(statement.body, unknown - {var.name})
                     if any(var in names_in(s) for s in walk(inner)):
                         result.append(For(var, start, stop, step, inner, statement.descending))
                     elif inner:
                         self.holds_sums |= not statement.is_short
                         result.append(If(op("greater" if statement.descending else "less", start, stop), inner))
-            if not isinstance(statement, loops.Labelled) and any(
-                isinstance(s, loops.Leave) for s in walk((statement,))
-            ):
+            if not isinstance(statement, loops.Labelled) and loops.contains((statement,), loops.Leave):
                 break  # what follows may be skipped
         return _without_unused(result)
 
 
 def _with_visits(block: Block, visit: Callable[[Var | Load], Block]) -> Block:
     return loops.rewrite(block, lambda s: visit(s.target) if isinstance(s, Assign) else [s])
-
-
-def _is_known(value: Expr, unknown: set[str]) -> bool:
-    return all(
-        isinstance(leaf, Const) or (isinstance(leaf, Var) and leaf.name not in unknown) for leaf in leaves(value)
-    )
 
 
 def _without_unused(block: list[Statement]) -> Block:
@@ -105,12 +109,8 @@ def _without_unused(block: list[Statement]) -> Block:
 
 class _Blocking:
     def __init__(self) -> None:
-        self.numbers = itertools.count()
         self.looked_up: set[str] = set()
         """The integers that come from arrays."""
-
-    def var(self, name: str, dtype: np.dtype = INT64) -> Var:
-        return Var(f"{name}#blocked{next(self.numbers)}", dtype)
 
     def block(self, block: Block) -> Block:
         return tuple(new for statement in block for new in self.statement(statement))
@@ -124,7 +124,7 @@ class _Blocking:
             self.looked_up.add(statement.var.name)
         new = loops.map_blocks(statement, self.block)
         # An innermost loop has its terms in lanes already, which a loop around it adds to.
-        if isinstance(statement, For) and isinstance(new, For) and any(isinstance(s, For) for s in walk(new.body)):
+        if isinstance(statement, For) and isinstance(new, For) and loops.contains(new.body, For):
             # NumPy's sums count from 0. A range such as `starts[i]:starts[i + 1]` is a user's own loop, or a row of a
             # sparse matrix, which SciPy too sums in order.
             is_row = self.is_looked_up(new.start) and self.is_looked_up(new.stop)
@@ -139,28 +139,26 @@ class _Blocking:
         length = _LOOPS_IN_BLOCK if totals.holds_sums else TERMS_IN_BLOCK
         if (trips := loop.constant_trips) is not None and trips <= length:
             return (loop,)
-        last, number, first, stop, at, size = map(self.var, ("last", "block", "first", "stop", "at", "size"))
-        is_long, is_last = self.var("long", BOOL), op("equal", number, last)
-        wide = Buffer(
-            self.var("wide").name,
-            np.result_type(FLOAT64, *{s.target.dtype for s in walk(touching) if isinstance(s, Assign)}),
-        )
+        last, number, first, stop, at, size = map(loops.fresh_var, ("last", "block", "first", "stop", "at", "size"))
+        is_long, is_last = loops.fresh_var("long", BOOL), op("equal", number, last)
+        dtypes = {s.target.dtype for s in walk(touching) if isinstance(s, Assign)}
+        wide = Buffer(loops.fresh_name("wide"), np.result_type(FLOAT64, *dtypes))
 
         def moving(target: Var | Load) -> Block:
             kept, nothing = Load(wide, at), identity("add", target.dtype)
-            earlier = op("where", op("equal", number, _ZERO), identity("add", wide.dtype), kept)
+            earlier = op("where", op("equal", number, ZERO), identity("add", wide.dtype), kept)
             return (
                 Assign(kept, op("add", earlier, cast(target, wide.dtype))),
                 Assign(target, op("where", is_last, cast(kept, target.dtype), nothing)),
-                Assign(at, op("add", at, _ONE)),
+                Assign(at, op("add", at, ONE)),
             )
 
         if (count := _constant_count(touching)) is not None:
             memory: Block = (Allocate(wide, integer(count), zeroed=False),)
         else:
-            counting = _with_visits(touching, lambda _: (Assign(size, op("add", size, _ONE)),))
+            counting = _with_visits(touching, lambda _: (Assign(size, op("add", size, ONE)),))
             memory = (
-                Declare(size, _ZERO, mutable=True),
+                Declare(size, ZERO, mutable=True),
                 If(is_long, counting),
                 Allocate(wide, size, False, may_be_empty=True),
             )
@@ -169,11 +167,11 @@ class _Blocking:
             Declare(first, op("add", loop.start, op("multiply", number, stride))),
             Declare(stop, op("where", is_last, loop.stop, op("add", first, stride))),
             replace(loop, start=first, stop=stop),
-            If(is_long, (Declare(at, _ZERO, mutable=True), *_with_visits(touching, moving))),
+            If(is_long, (Declare(at, ZERO, mutable=True), *_with_visits(touching, moving))),
         )
-        opening = Declare(last, op("divide", loop.trips, integer(length))), Declare(is_long, op("greater", last, _ZERO))
-        blocks = For(number, _ZERO, op("add", last, _ONE), _ONE, each)
-        return (loops.Labelled(self.var("summed").name, (*opening, *memory, blocks)),)
+        opening = Declare(last, op("divide", loop.trips, integer(length))), Declare(is_long, op("greater", last, ZERO))
+        blocks = For(number, ZERO, op("add", last, ONE), ONE, each)
+        return (loops.Labelled(loops.fresh_name("summed"), (*opening, *memory, blocks)),)
 
 
 def _constant_count(block: Block) -> int | None:

@@ -12,8 +12,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from codegen.expr import FLOAT64, Const, Expr, integer, op
-from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, If, Load, Parallel, Statement, map_blocks, walk
+from codegen import loops
+from codegen.expr import FLOAT64, ZERO, Const, Expr, integer, op
+from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, If, Load, Parallel, Statement
 
 FUNCTION = "trial"
 _STATE_SIZE = 6
@@ -35,13 +36,13 @@ def insert_trials(block: Block) -> Block:
                 trial.append(states[-1])
             return replace(statement, alone=_is_alone(trial[0]))
         if not isinstance(statement, For | Forever):
-            return map_blocks(statement, lambda inner: tuple(convert(one, trial) for one in inner))
+            return loops.map_blocks(statement, lambda inner: tuple(convert(one, trial) for one in inner))
         own: list[Buffer] = []
         body = tuple(convert(one, own) for one in statement.body)
         if not own:
             return replace(statement, body=body)
         longest = _LONGEST_TRIED * (10 if _has_sequential_loop(body) else 1)
-        return replace(statement, body=(Call(FUNCTION, (Load(own[0], integer(0)), Const(longest, FLOAT64))), *body))
+        return replace(statement, body=(Call(FUNCTION, (Load(own[0], ZERO), Const(longest, FLOAT64))), *body))
 
     body = tuple(convert(statement, None) for statement in block)
     return *(Allocate(state, integer(_STATE_SIZE), zeroed=True) for state in states), *body
@@ -49,12 +50,9 @@ def insert_trials(block: Block) -> Block:
 
 def _has_sequential_loop(block: Block) -> bool:
     """Such a loop draws all its data to one core in every iteration, which threads must then fetch back."""
-    return any(
-        _has_sequential_loop((*s.body, *s.otherwise)) if isinstance(s, If)
-        else isinstance(s, For) and not any(isinstance(inner, Parallel) for inner in walk(s.body))
-        for s in block
-    )  # fmt: skip
+    in_branches = any(_has_sequential_loop((*s.body, *s.otherwise)) for s in block if isinstance(s, If))
+    return in_branches or any(isinstance(s, For) and not loops.contains(s.body, Parallel) for s in block)
 
 
 def _is_alone(state: Buffer) -> Expr:
-    return op("not_equal", Load(state, integer(0)), Const(0.0, FLOAT64))
+    return op("not_equal", Load(state, ZERO), Const(0.0, FLOAT64))
