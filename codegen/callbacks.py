@@ -25,25 +25,25 @@ def describe_function(
 
 
 @cache
-def _parse(description: str) -> tuple[Callable[..., Any], list[tuple[str, int, int, bool]]]:
+def _parse(description: str) -> tuple[Callable[..., Any], list[tuple[np.dtype, int, bool]]]:
     name, keywords, operands = json.loads(description)
-    types = [(np.dtype(dtype).str, np.dtype(dtype).itemsize, rank, writes) for dtype, rank, writes in operands]
+    types = [(np.dtype(dtype), rank, writes) for dtype, rank, writes in operands]
     return partial(resolve_name(name), **keywords), types
 
 
 def call(description: str, layout_address: int, operands_address: int) -> bool:
     """For the C runtime. The layout has each operand's shape, then its strides. False if the function says so."""
     function, types = _parse(description)
-    layout = (ctypes.c_int64 * sum(2 * rank for _, _, rank, _ in types)).from_address(layout_address)[:]
+    layout = (ctypes.c_int64 * sum(2 * rank for _, rank, _ in types)).from_address(layout_address)[:]
     addresses = (ctypes.c_size_t * len(types)).from_address(operands_address)[:]
     arrays = []
-    for address, (dtype, itemsize, rank, writes) in zip(addresses, types, strict=True):
+    for address, (dtype, rank, writes) in zip(addresses, types, strict=True):
         shape, strides, layout = layout[:rank], layout[rank : 2 * rank], layout[2 * rank :]
         interface = {
             "data": (address, not writes),
-            "typestr": dtype,
+            "typestr": dtype.str,
             "shape": tuple(shape),
-            "strides": tuple([stride * itemsize for stride in strides]),
+            "strides": tuple([stride * dtype.itemsize for stride in strides]),
             "version": 3,
         }
         arrays.append(np.asarray(SimpleNamespace(__array_interface__=interface)))

@@ -318,12 +318,14 @@ def walk(block: Block) -> Iterator[Statement]:
     pending = list(reversed(block))
     while pending:
         yield (statement := pending.pop())
-        for name in reversed(_block_fields(statement.__class__)):
+        kind: type = type(statement)
+        for name in reversed(_block_fields(kind)):
             pending.extend(reversed(getattr(statement, name)))
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    changed = {name: change(getattr(statement, name)) for name in _block_fields(statement.__class__)}
+    kind: type = type(statement)
+    changed = {name: change(getattr(statement, name)) for name in _block_fields(kind)}
     return replace(statement, **changed) if changed else statement  # type: ignore[type-var]
 
 
@@ -382,7 +384,8 @@ def names_in(part: Any) -> Iterator[Var | Buffer]:
             elif isinstance(leaf, Var | Buffer):
                 yield leaf
     elif isinstance(part, Statement | Shared):
-        for name in _other_fields(part.__class__):
+        kind: type = type(part)
+        for name in _other_fields(kind):
             yield from names_in(getattr(part, name))
     elif isinstance(part, tuple):
         for item in part:

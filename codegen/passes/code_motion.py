@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from codegen import loops
 from codegen.expr import Const, Expr, Op, Var
-from codegen.loops import Assign, Block, Declare, For, Forever, If, Load, Parallel, Pop, Statement
+from codegen.loops import Block, Declare, For, Forever, Load, Parallel, Pop, Statement
 
 _NEVER = 1 << 30
 
@@ -40,20 +40,13 @@ class _Hoisting:
         return tuple([new for statement in block for new in self.statement(statement)])
 
     def statement(self, statement: Statement) -> Block:
-        match statement:
-            case Declare(var, value, mutable):
-                self.depths[var.name] = _NEVER if mutable else len(self.in_front)
-                return (Declare(var, self.value(value)[0], mutable),)
-            case Pop(var):
-                self.depths[var.name] = _NEVER
-            case Assign(target, value, reduction):
-                place = self.value(target)[0]
-                assert isinstance(place, Var | Load)
-                return (Assign(place, self.value(value)[0], reduction),)
-            case If(condition):
-                statement = replace(statement, condition=self.value(condition)[0])
-            case For() | Forever() | Parallel():
-                return self.loop(statement)
+        if isinstance(statement, For | Forever | Parallel):
+            return self.loop(statement)
+        if isinstance(statement, Declare | Pop):
+            is_fixed = isinstance(statement, Declare) and not statement.mutable
+            self.depths[statement.var.name] = len(self.in_front) if is_fixed else _NEVER
+        if isinstance(statement, loops.STRAIGHT):
+            statement = loops.map_expressions(statement, lambda value: self.value(value)[0])
         return (loops.map_blocks(statement, self.block),)
 
     def loop(self, loop: For | Forever | Parallel) -> Block:

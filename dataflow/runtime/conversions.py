@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType
-from codegen.plans import integer_range
+from codegen.ranges import range_of
 from dataflow.errors import ArgumentError
 from dataflow.runtime.layouts import address_of, array_at
 
@@ -24,7 +24,7 @@ def as_integer(name: str, value: Any, dtype: DType) -> int:
     number = value if type(value) is int else _python_number(name, value, dtype)
     if number != number or abs(number) == np.inf or number != int(number):
         raise ArgumentError(f"the argument {name!r} must be an integer, not {value!r}")
-    least, most = integer_range(dtype)
+    least, most = range_of(dtype)
     if not least <= int(number) <= most:
         raise ArgumentError(f"the argument {name!r} overflows its type {dtype}, which holds {least} to {most}")
     return int(number)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
-from codegen.plans import integer_range
+from codegen.ranges import range_of
 from dataflow.compiler.algebra.poly import Poly, as_poly
 from dataflow.compiler.ir.nodes import Container
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
@@ -50,7 +50,7 @@ class Sizes:
                 raise MissingArgumentError(
                     f"{program} is missing the argument {name!r}, which the shapes do not determine"
                 )
-            least, most = integer_range(dtype)
+            least, most = range_of(dtype)
             if not least <= self.values[name] <= min(most, 2**63 - 1):
                 limit = f"its type {dtype}" if most < 2**63 else "a 64-bit index"
                 raise ArgumentError(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType
-from codegen.plans import integer_range
+from codegen.ranges import range_of
 from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.task import Launchable, Task
@@ -38,7 +38,7 @@ def scalars_of(kernel: Launchable) -> list[Scalar]:
 
 def _scalar(at: int, name: str, dtype: DType) -> Scalar:
     kind, alike = (float, (int, float, np.integer, np.floating)) if dtype.kind == "f" else (int, (int, np.integer))
-    least, most = (-(big := float(np.finfo(dtype).max)), big) if kind is float else integer_range(dtype)
+    least, most = (-(big := float(np.finfo(dtype).max)), big) if kind is float else range_of(dtype)
 
     def converted(arg: Any) -> Any:
         if isinstance(arg, alike) and least <= (number := arg if isinstance(arg, int) else kind(arg)) <= most:
