@@ -46,11 +46,10 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
     require(is_alike or context.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
 
     start = context.fresh(f"batch_{ir.user_name(row)}")
-    batch = Span(var(start), minimum(rows.last, var(start) + size - 1))
+    batch = rows.part(var(start), var(start) + size - 1)
     line = Span(_furthest(shift, row, batch, -1), _furthest(shift + vector.shape[0] - 1, row, batch, 1))
     shape = (maximum(0, minimum(size, rows.steps)), maximum(0, line.steps))
-    matrix = ir.Container(context.fresh(vector.name), vector.dtype, shape, ir.row_major(shape))
-    context.containers[matrix.name] = matrix
+    matrix = context.new_array(vector.name, vector.dtype, shape)
 
     def moved(block: ir.Block) -> ir.Block:
         return relocated(

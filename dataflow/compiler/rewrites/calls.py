@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from codegen.expr import FALSE, TRUE
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import map_blocks, walk
+from dataflow.compiler.ir.traversal import replace_each, walk
 from dataflow.compiler.rewrites.legality import RewriteContext
 
 
@@ -23,7 +22,9 @@ def expand_calls(block: ir.Block, context: RewriteContext) -> ir.Block:
             return (bare,)
         return call.body if call.worthwhile == FALSE else (ir.Branch(call.worthwhile, (bare,), call.body),)
 
-    return inline_calls(block) if context.options.machine.is_fine_grained else _with_calls_replaced(block, versions)
+    if not any(isinstance(statement, ir.Call) for statement in walk(block)):
+        return block
+    return inline_calls(block) if context.options.machine.is_fine_grained else replace_each(block, ir.Call, versions)
 
 
 def inline_calls(block: ir.Block) -> ir.Block:
@@ -39,12 +40,4 @@ def inline_calls(block: ir.Block) -> ir.Block:
             )
         return call.body
 
-    return _with_calls_replaced(block, expansion)
-
-
-def _with_calls_replaced(block: ir.Block, change: Callable[[ir.Call], ir.Block]) -> ir.Block:
-    def replaced(old: ir.Block) -> ir.Block:
-        inner = [map_blocks(statement, replaced) for statement in old]
-        return tuple([new for s in inner for new in (change(s) if isinstance(s, ir.Call) else (s,))])
-
-    return replaced(block) if any(isinstance(statement, ir.Call) for statement in walk(block)) else block
+    return replace_each(block, ir.Call, expansion)

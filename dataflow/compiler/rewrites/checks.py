@@ -21,7 +21,7 @@ from codegen.expr import Expr, all_of, negated
 from dataflow.compiler.algebra.extremes import Extreme, least
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Nest, normalise
-from dataflow.compiler.algebra.poly import Atom, Poly, branches, maximum, minimum, var
+from dataflow.compiler.algebra.poly import Atom, Poly, branches, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import (
@@ -107,9 +107,9 @@ class _Placer:
                 stops[len(kept)] = (facts, [])
             if (name := bound_by(statement)) is not None:
                 defined[name] = len(kept)
-            if new and (self.exits.of(statement) or self.prints > prints):
+            if self.exits.of(statement) or self.prints > prints:
                 barrier = len(kept)
-            if new and self.exits.of(statement):
+            if self.exits.of(statement):
                 self.is_conditional = True
         result: list[ir.Statement] = []
         for position, statement in enumerate(kept, 1):
@@ -125,11 +125,10 @@ class _Placer:
 
     def statement(self, statement: ir.Statement, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:
         match statement:
-            case ir.Check(condition, fault):
+            case ir.Check(condition):
                 if is_proved(condition, facts):
                     return [], []
-                shown = (part.symbols for part in fault.message if isinstance(part, Poly))
-                return [], [_Hoisted(statement, (), frozenset(symbols_in(condition)).union(*shown))]
+                return [], [_Hoisted(statement, (), frozenset(symbols_used(statement)))]
             case ir.Map() | ir.Loop():
                 return self.loop(statement, facts)
             case ir.Branch():
@@ -241,15 +240,16 @@ def _growth(value: Poly) -> tuple[int, int]:
     """`(d, w)` such that no part of the value exceeds `w * s**d`, where no symbol exceeds `s`."""
     degree = weight = 0
     for monomial, coefficient in value.terms.items():
-        parts = [
-            (1, 1) if not isinstance(factor, Atom)
-            else (0, 2**63) if factor.kind == "pow"
-            else tuple(map(max, zip(*map(_growth, factor.args), strict=True)))
-            for factor in monomial
-        ]  # fmt: skip
+        parts = [_factor_growth(factor) for factor in monomial]
         degree = max(degree, sum(part[0] for part in parts))
         weight += abs(coefficient.numerator) * math.prod(part[1] for part in parts)
     return degree, weight
+
+
+def _factor_growth(factor: str) -> tuple[int, ...]:
+    if not isinstance(factor, Atom):
+        return 1, 1
+    return (0, 2**63) if factor.kind == "pow" else tuple(map(max, zip(*map(_growth, factor.args), strict=True)))
 
 
 def _dry_run(checks: Sequence[ir.Check | ir.Branch], frames: tuple[Frame, ...]) -> ir.Statement:
@@ -264,7 +264,6 @@ def _dry_run(checks: Sequence[ir.Check | ir.Branch], frames: tuple[Frame, ...]) 
             continue
         name, span = frame
         if name not in needed:  # every iteration is alike, so the first will do
-            nearer = minimum if span.direction > 0 else maximum
-            span = span._replace(last=nearer(span.first, span.last))
+            span = span.part(span.first, span.first)
         block, needed = (ir.Loop(name, span, block),), needed | span.symbols
     return block[0]

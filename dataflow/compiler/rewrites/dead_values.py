@@ -27,8 +27,9 @@ def eliminate_dead_values(block: ir.Block, loads_too: bool = False) -> ir.Block:
         return None
 
     def needs(statement: ir.Statement) -> set[str]:
-        is_cell = isinstance(statement, ir.Load) and statement.source.container in cells
-        return {statement.source.container} if isinstance(statement, ir.Load) and is_cell else symbols_used(statement)
+        if isinstance(statement, ir.Load) and statement.source.container in cells:
+            return {statement.source.container}
+        return symbols_used(statement)
 
     definitions: dict[str, list[ir.Statement]] = {}
     pending: list[ir.Statement] = []

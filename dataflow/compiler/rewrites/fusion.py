@@ -11,14 +11,15 @@ from codegen.expr import cast
 from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.renaming import containers_in, relocated, with_values
-from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, symbols_used, walk
+from dataflow.compiler.ir.renaming import Relocation, containers_in, relocated, with_values
+from dataflow.compiler.ir.traversal import axes_of, bound_by, replace_each, symbols_used
 from dataflow.compiler.rewrites.legality import (
     Refusal,
     RewriteContext,
     lists_walked,
     names_declared,
     names_used,
+    quoted,
     require,
     require_commute,
     require_same_failure,
@@ -55,12 +56,10 @@ def move_aside(first: ir.Map, between: ir.Block, second: ir.Map, context: Rewrit
     """
     before: ir.Block = ()
     after: ir.Block = ()
-    from_data = set[str]()
+    from_data = context.accesses(tuple(filter(bound_by, between))).from_data
     for statement in between:
-        if on_data := isinstance(statement, ir.Load) or not from_data.isdisjoint(symbols_used(statement)):
-            from_data.add(bound_by(statement) or "")
         # A check on symbols alone may fail early, as it does wherever checks are placed.
-        may_fail_early = isinstance(statement, ir.Check) and not on_data
+        may_fail_early = isinstance(statement, ir.Check) and from_data.isdisjoint(symbols_used(statement))
         try:
             require_commute((first, *after), (statement,), context, may_fail_early)
             before += (statement,)
@@ -131,11 +130,10 @@ def fuse(first: ir.Map, second: ir.Map, depth: int, context: RewriteContext) -> 
 def aligned_body(first: ir.Map, second: ir.Map, context: RewriteContext) -> ir.Block:
     """The second map's body, with its outer counters replaced by those of the first."""
     second, names = expand(second, len(first.axes)), {name for name, _ in first.axes}
-    captures = any(
-        name in names for statement in context.accesses(second.body).statements for name, _ in axes_of(statement)
-    )
+    statements = context.accesses(second.body).statements
+    captures = any(name in names for statement in statements for name, _ in axes_of(statement))
     counters = {name for name, _ in second.axes}
-    resizes = any(not counters.isdisjoint(symbols_used(s)) for s in walk(second.body) if isinstance(s, ir.Allocate))
+    resizes = any(not counters.isdisjoint(symbols_used(s)) for s in statements if isinstance(s, ir.Allocate))
     body = with_values(context.copy_of(second.body) if captures or resizes else second.body, _alignment(first, second))
     context.declare(body)
     return body
@@ -176,22 +174,15 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
         for part in (nest.body[:position], nest.body[position:])
     )
     require(first and second, "its body has only one part")
-    require(
-        names_declared(first).isdisjoint(names_used(context.accesses(second))),
-        "a value passes between the parts without a container",
-    )
+    passing = names_declared(first) & names_used(context.accesses(second))
+    require(not passing, "a value passes between the parts without a container")
     in_first, in_second = containers_in(first), containers_in(second)
     widened = []
     for allocation in allocations:
-        name = allocation.container.name
-        if name in in_first and name in in_second:
-            widened.append(_expand_array(allocation, nest, context))
-            steps = tuple((var(axis) - span.first) // span.step for axis, span in nest.axes)
-            kept = len(widened[-1].container.shape) - len(steps)
-            first, second = (
-                relocated(part, name, widened[-1].container.name, lambda index, s=steps, k=kept: (*s, *index[:k]))  # type: ignore[misc]
-                for part in (first, second)
-            )
+        if (name := allocation.container.name) in in_first and name in in_second:
+            new, place = _expand_array(allocation.container, nest, context)
+            first, second = (relocated(part, name, new.name, place) for part in (first, second))
+            widened.append(ir.Allocate(new, allocation.origin))
     first, second = (
         (*(a for a in allocations if a.container.name in containers_in(part)), *part) for part in (first, second)
     )
@@ -199,16 +190,15 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
     return (*widened, replace(nest, body=first), replace(nest, body=second))
 
 
-def _expand_array(allocation: ir.Allocate, nest: ir.Map, context: RewriteContext) -> ir.Allocate:
-    """Array expansion: a container with room for each iteration's copy of one that the body allocates."""
-    old, names = allocation.container, [name for name, _ in nest.axes]
-    shape = (*(maximum(0, span.steps) for _, span in nest.axes), *(() if all(n == 1 for n in old.shape) else old.shape))
-    what = repr(ir.user_name(old.name))
+def _expand_array(old: ir.Container, nest: ir.Map, context: RewriteContext) -> tuple[ir.Container, Relocation]:
+    """Array expansion: a container with room for each iteration's copy of `old`, and where the elements go in it."""
+    each = () if all(size == 1 for size in old.shape) else old.shape
+    shape, what = (*(maximum(0, span.steps) for _, span in nest.axes), *each), quoted(old.name)
     require(old.kind != "stream" and old.name not in context.pinned, f"{what} cannot be given more dimensions")
-    require(symbols_among(*shape).isdisjoint(names), f"the size of {what} would depend on the iteration")
-    new = ir.Container(context.fresh(old.name), old.dtype, shape, ir.row_major(shape), offset=(ZERO,) * len(shape))
-    context.containers[new.name] = new
-    return ir.Allocate(new, allocation.origin)
+    require(symbols_among(*shape).isdisjoint(dict(nest.axes)), f"the size of {what} would depend on the iteration")
+    new = context.new_array(old.name, old.dtype, shape, offset=(ZERO,) * len(shape))
+    steps = tuple((var(axis) - span.first) // span.step for axis, span in nest.axes)
+    return new, lambda index: (*steps, *index[: len(each)])
 
 
 def recompute(
@@ -232,19 +222,15 @@ def recompute(
     solved = _invert_index(producer, store.target.index)
     require_written_first((producer, *chain.from_iterable(consumers)), name, context)
 
-    def inline(block: ir.Block) -> ir.Block:
-        result: list[ir.Statement] = []
-        for statement in block:
-            if not isinstance(statement, ir.Load) or statement.source.container != name:
-                result.append(map_blocks(statement, inline))
-                continue
-            values = {axis: statement.source.index[at] - shift for axis, (at, shift) in solved.items()}
-            *copy, last = with_values(context.copy_of(producer.body), values)
-            assert isinstance(last, ir.Store)
-            result += [*copy, ir.Let(statement.name, cast(last.value, container.dtype))]
-        return tuple(result)
+    def inline(load: ir.Load) -> ir.Block:
+        if load.source.container != name:
+            return (load,)
+        values = {axis: load.source.index[at] - shift for axis, (at, shift) in solved.items()}
+        *copy, last = with_values(context.copy_of(producer.body), values)
+        assert isinstance(last, ir.Store)
+        return *copy, ir.Let(load.name, cast(last.value, container.dtype))
 
-    return [inline(block) for block in consumers]
+    return [replace_each(block, ir.Load, inline) for block in consumers]
 
 
 def _invert_index(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:

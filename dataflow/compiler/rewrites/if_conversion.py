@@ -20,14 +20,12 @@ def if_convert(branch: ir.Branch, counter: str, context: RewriteContext) -> ir.B
     name = context.fresh("taken")
     taken = ir.reference(name, branch.condition.dtype)
     result: list[ir.Statement] = [ir.Let(name, branch.condition)]
-    for arm, condition in ((branch.body, taken), (branch.otherwise, negated(taken))):
+    for arm, when in ((branch.body, taken), (branch.otherwise, negated(taken))):
         for statement in arm:
             require(isinstance(statement, ir.Let | ir.Load | ir.Store), "it does more than compute")
-            if isinstance(statement, ir.Load):
-                _require_in_bounds(statement.source, context)
-            result += (
-                _predicate(statement, condition, counter, context) if isinstance(statement, ir.Store) else [statement]
-            )
+            for access in statement.accesses:
+                _require_in_bounds(access.element, context)
+            result += _predicate(statement, when, counter, context) if isinstance(statement, ir.Store) else [statement]
     return tuple(result)
 
 
@@ -40,7 +38,6 @@ def _require_in_bounds(element: ir.Element, context: RewriteContext) -> None:
 def _predicate(store: ir.Store, condition: Expr, counter: str, context: RewriteContext) -> ir.Block:
     """A store that always runs, and changes nothing where the condition is false."""
     container = context.containers[store.target.container]
-    _require_in_bounds(store.target, context)
     value, dtype = cast(store.value, container.dtype), container.dtype
     if store.reduction is not None:
         require(dtype.kind != "c" or store.reduction == "add", "multiplying by 1 changes a complex infinity")

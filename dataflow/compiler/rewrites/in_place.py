@@ -34,16 +34,14 @@ def compute_in_place(block: ir.Block, name: str, context: RewriteContext) -> ir.
     require(target.kind == "array" and target.pages is None and not target.is_structure, "the target is no plain array")
     dimensions = _dimensions(nest, source, transient)
     _require_alike(store.target, dimensions, transient, target)
-    before = context.accesses(earlier)
+    before, known_later = context.accesses(earlier), names_declared(earlier)
     in_use = before.outside | context.accesses((nest,)).read
     require(target.name not in in_use, f"{ir.user_name(target.name)!r} is in use")
     require_no_exit(earlier, context)
-    require(names_declared(earlier).isdisjoint(symbols_among(*store.target.index)), "its place is not yet known")
+    require(known_later.isdisjoint(symbols_among(*store.target.index)), "its place is not yet known")
     require_written_first(tuple(s for s in block if name in context.summaries.of(s).used), name, context)
     declared = tuple(s for s in earlier if isinstance(s, ir.Allocate) and s.container.name == target.name)
-    require(
-        names_declared(earlier).isdisjoint(n for s in declared for n in symbols_used(s)), "its size is not yet known"
-    )
+    require(all(known_later.isdisjoint(symbols_used(s)) for s in declared), "its size is not yet known")
     require(not before.may_fail or declared or is_result(target.name), "a failure would leave it half made")
 
     def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:

@@ -7,9 +7,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from codegen.expr import rounds
+from codegen.expr import DType, rounds
 from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.summaries import Summaries
@@ -42,6 +44,11 @@ def require(condition: object, reason: str) -> None:
     """Refuse, with this reason, unless the condition holds."""
     if not condition:
         raise Refusal(reason)
+
+
+def quoted(name: str) -> str:
+    """A container's or a symbol's name, for a reason."""
+    return repr(ir.user_name(name))
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,12 @@ class RewriteContext:
         """A name that the program does not use yet, and that reads as `name` in messages."""
         return f"{ir.user_name(name)}@new{next(self.numbers)}"
 
+    def new_array(self, name: str, dtype: DType, shape: tuple[Poly, ...], **details: Any) -> ir.Container:
+        """A row-major transient under a fresh name. `details` are further fields of the container."""
+        new = ir.Container(self.fresh(name), dtype, shape, ir.row_major(shape), **details)
+        self.containers[new.name] = new
+        return new
+
     def copy_of(self, block: ir.Block) -> ir.Block:
         """A copy of the block in which all that it declares has a new name."""
         copy = with_new_names(block, self.fresh)
@@ -155,13 +168,9 @@ Pass = Callable[[ir.Block, RewriteContext], ir.Block]
 
 def unused_numbers(block: ir.Block) -> Iterator[int]:
     """For `RewriteContext.fresh`, in a program that may have been transformed before."""
-    names = [
-        name
-        for s in walk(block)
-        for name in (*names_declared((s,)), *(axis for axis, _ in axes_of(s)))
-        if "@new" in name
-    ]
-    return itertools.count(max((int(n) + 1 for name in names for n in re.findall(r"@new(\d+)", name)), default=0))
+    statements = tuple(walk(block))
+    names = names_declared(statements) | {axis for statement in statements for axis, _ in axes_of(statement)}
+    return itertools.count(max((int(n) + 1 for n in re.findall(r"@new(\d+)", " ".join(names))), default=0))
 
 
 def names_declared(block: ir.Block) -> set[str]:
@@ -170,7 +179,7 @@ def names_declared(block: ir.Block) -> set[str]:
 
 
 def names_used(body: AccessSummary) -> set[str]:
-    return set().union(body.shared, body.read, *map(symbols_used, body.statements))
+    return body.outside.union(*map(symbols_used, body.statements))
 
 
 def lists_walked(nest: ir.Map, context: RewriteContext) -> set[str]:

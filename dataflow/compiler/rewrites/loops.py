@@ -30,6 +30,7 @@ from dataflow.compiler.rewrites.legality import (
 from dataflow.dtypes import ScheduleType
 
 _MOST_UNROLLED = 1024
+_Axis = tuple[str, Span]
 
 
 def only_map_in(nest: ir.Map) -> ir.Map:
@@ -76,18 +77,15 @@ def interchange(nest: ir.Map, order: Sequence[int], context: RewriteContext) -> 
     return replace(nest, axes=tuple(nest.axes[axis] for axis in order))
 
 
-def _split(name: str, span: Span, size: Poly, context: RewriteContext) -> tuple[tuple[str, Span], tuple[str, Span]]:
+def _split(name: str, span: Span, size: Poly, context: RewriteContext) -> tuple[_Axis, _Axis]:
     """Strip mining: an axis over tiles, and one within a tile. The last tile takes what is left."""
     start = context.fresh(f"tile_{name}")
     end = var(start) + span.step * (size - 1)
-    if span.steps % size != 0:
-        end = (minimum if span.direction > 0 else maximum)(span.last, end)
-    return (start, span._replace(step=span.step * size)), (name, Span(var(start), end, span.step))
+    within = span.part(var(start), end) if span.steps % size != 0 else Span(var(start), end, span.step)
+    return (start, span._replace(step=span.step * size)), (name, within)
 
 
-def _tiled_axis(
-    nest: ir.Map, axis: int, size: Poly, context: RewriteContext
-) -> tuple[tuple[str, Span], tuple[str, Span]]:
+def _tiled_axis(nest: ir.Map, axis: int, size: Poly, context: RewriteContext) -> tuple[_Axis, _Axis]:
     """A range that depends on outer parameters gets tiles over all that it reaches, and is cut to each."""
     name, span = nest.axes[axis]
     if span.symbols.isdisjoint(outer for outer, _ in nest.axes):
@@ -123,9 +121,8 @@ def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
     *outer, (name, span) = nest.axes
     require_independent_lanes(nest, context)
     groups, lanes = _split(name, span, width, context)
-    return replace(
-        nest, axes=(*outer, groups), body=(ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin),)
-    )
+    inner = ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin)
+    return replace(nest, axes=(*outer, groups), body=(inner,))
 
 
 def unroll(nest: ir.Map, context: RewriteContext) -> ir.Block:
@@ -133,13 +130,11 @@ def unroll(nest: ir.Map, context: RewriteContext) -> ir.Block:
 
     for i in 0:2: S(i)   ->   S(0); S(1)
     """
-    counts = [span.size.value for _, span in nest.axes]
-    require(None not in counts, "the number of its iterations is not a constant")
-    require(
-        math.prod(count or 0 for count in counts) <= _MOST_UNROLLED, f"it has more than {_MOST_UNROLLED} iterations"
-    )
+    counts = [count for _, span in nest.axes if (count := span.size.value) is not None]
+    require(len(counts) == len(nest.axes), "the number of its iterations is not a constant")
+    require(math.prod(counts) <= _MOST_UNROLLED, f"it has more than {_MOST_UNROLLED} iterations")
     copies: list[ir.Statement] = []
-    for position in product(*(range(count or 0) for count in counts)):
+    for position in product(*map(range, counts)):
         values: dict[str, Poly] = {}
         for (name, span), at in zip(nest.axes, position, strict=True):
             values[name] = (span.first + span.step * at).subs(values)
@@ -167,9 +162,8 @@ def coalesce(nest: ir.Map, axis: int, context: RewriteContext) -> ir.Map:
             goes_on = down is not None and across is not None and down[0] == across[0] * fast.steps
             require(goes_on and container.pages is None, "an access jumps")
     name = context.fresh(inner)
-    body = with_values(
-        nest.body, {outer: slow.first + var(name) // fast.steps, inner: fast.first + var(name) % fast.steps}
-    )
+    values = {outer: slow.first + var(name) // fast.steps, inner: fast.first + var(name) % fast.steps}
+    body = with_values(nest.body, values)
     addresses = (context.containers[one.container].address(one.index) for one in elements_in(body))
     require(all(address.linear_in(name) for address in addresses), "a division would remain")
     both = (name, Span.of_size(slow.steps * fast.steps))

@@ -10,13 +10,22 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 from codegen.expr import Expr, Op, cast, may_reassociate, op, rounds
 from dataflow.compiler.algebra.poly import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import without_opaque
-from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, name_held_by, symbols_in, symbols_used, walk
+from dataflow.compiler.ir.traversal import (
+    axes_of,
+    blocks_of,
+    name_held_by,
+    replace_each,
+    symbols_in,
+    symbols_used,
+    walk,
+)
 from dataflow.compiler.rewrites.elements import ElementTable
 from dataflow.compiler.rewrites.forwarding import is_plain_memory
 from dataflow.compiler.rewrites.legality import RewriteContext
@@ -66,36 +75,19 @@ def recognise_reductions(block: ir.Block, context: RewriteContext) -> ir.Block:
                 changes[number] = _in_order(store, context)
             elif not update.is_declared and (is_exact or carrier.is_map or (update.varies and is_one_sum)):
                 changes[number] = (store,)
-    return _with_stores_replaced(block, changes) if changes else block
-
-
-def _with_stores_replaced(block: ir.Block, changes: dict[int, ir.Block]) -> ir.Block:
-    """Stores are numbered from 1, in the program's order."""
-    count = 0
-
-    def convert(old: ir.Block) -> ir.Block:
-        nonlocal count
-        result: list[ir.Statement] = []
-        for statement in old:
-            if isinstance(statement, ir.Store):
-                result += changes.get(count := count + 1, (statement,))
-            else:
-                result.append(map_blocks(statement, convert))
-        return tuple(result)
-
-    return convert(block)
+    numbers = count(1)
+    return replace_each(block, ir.Store, lambda store: changes.get(next(numbers), (store,))) if changes else block
 
 
 def _in_order(store: ir.Store, context: RewriteContext) -> ir.Block:
     dtype = context.containers[store.target.container].dtype
     old = ir.Load(context.fresh("old"), store.target, dtype)
-    return old, ir.Store(
-        store.target, op(str(store.reduction), ir.reference(old.name, dtype), cast(store.value, dtype))
-    )
+    new = op(str(store.reduction), ir.reference(old.name, dtype), cast(store.value, dtype))
+    return old, ir.Store(store.target, new)
 
 
 class _Finder:
-    """Finds the updates in which iterations may meet, by the number of their store."""
+    """Finds the updates in which iterations may meet. Stores are numbered from 1, in the program's order."""
 
     def __init__(self, block: ir.Block, context: RewriteContext) -> None:
         self.context = context

@@ -11,7 +11,7 @@ from dataflow.compiler.algebra.boxes import any_point, holds
 from dataflow.compiler.algebra.extremes import greatest
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import normalise
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, branches, maximum, minimum, symbols_among, var
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, branches, maximum, symbols_among, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.liveness import Flow
@@ -19,7 +19,7 @@ from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, container_of, containers_in, relocated
 from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, symbols_used
-from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require, require_written_first
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require, require_written_first
 from dataflow.dtypes import ScheduleType
 
 AnyLoop = TypeVar("AnyLoop", bound=ir.Map | ir.Loop)
@@ -52,9 +52,7 @@ def _buffer_for(old: ir.Container, box: Box, name: str, context: RewriteContext,
         bound = greatest(value, nest).value or size
         constants = [part for part in branches(bound, "min") if part.is_constant]
         shape.append(context.facts.simplify(maximum(0, constants[0] if constants else bound)))
-    new = ir.Container(name, old.dtype, tuple(shape), ir.row_major(tuple(shape)), old.kind, (ZERO,) * len(shape))
-    context.containers[name] = new
-    return new
+    return context.new_array(name, old.dtype, tuple(shape), kind=old.kind, offset=(ZERO,) * len(shape))
 
 
 def _from_corner(box: Box) -> Relocation:
@@ -69,7 +67,7 @@ def privatise(allocation: ir.Allocate, loop: AnyLoop, context: RewriteContext) -
     Legal if no iteration reads what another wrote.
     """
     old, within = allocation.container, context.inside(loop)
-    require(is_movable(old, context), f"the layout of {ir.user_name(old.name)!r} must stay")
+    require(is_movable(old, context), f"the layout of {quoted(old.name)} must stay")
     try:
         require_written_first(loop.body, old.name, within)
         zeroed = False
@@ -80,7 +78,7 @@ def privatise(allocation: ir.Allocate, loop: AnyLoop, context: RewriteContext) -
     box = touched(loop.body, old.name, within)
     pinned_down = symbols_among(*(span for span in box if span.first == span.last))
     require(not zeroed or all(name in pinned_down for name, _ in axes_of(loop)), "each iteration would clear too much")
-    new = _buffer_for(old, box, context.fresh(old.name), context, loop)
+    new = _buffer_for(old, box, old.name, context, loop)
     body = relocated(loop.body, old.name, new.name, _from_corner(box))
     return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed), *body))
 
@@ -118,17 +116,14 @@ def save_broadcasts(nest: ir.Map, names: set[str], context: RewriteContext) -> t
             continue
         moving = [(name, span) for name, span in nest.axes if name in needs]
         shape = tuple(context.facts.simplify(maximum(0, span.steps)) for _, span in moving)
-        new = ir.Container(context.fresh(old.name), old.dtype, shape, ir.row_major(shape))
-        context.containers[new.name] = new
+        new = context.new_array(old.name, old.dtype, shape)
         element = ir.Element(new.name, tuple(var(name) - span.first for name, span in moving))
         # If one of the other axes is empty, nothing has said that the element is there.
-        once = [(n, span._replace(last=minimum(span.first, span.last))) for n, span in nest.axes if n not in needs]
+        once = [(n, span.part(span.first, span.first)) for n, span in nest.axes if n not in needs]
         value = replace(load, name=context.fresh(load.name))
         copying = (value, ir.Store(element, ir.reference(value.name, value.dtype)))
-        saved += [
-            ir.Allocate(new, nest.origin),
-            ir.Map((*once, *moving), copying, ScheduleType.Sequential, nest.origin),
-        ]
+        saved.append(ir.Allocate(new, nest.origin))
+        saved.append(ir.Map((*once, *moving), copying, ScheduleType.Sequential, nest.origin))
         body[position] = replace(load, source=element)
     return tuple(saved), replace(nest, body=tuple(body))
 
@@ -136,7 +131,7 @@ def save_broadcasts(nest: ir.Map, names: set[str], context: RewriteContext) -> t
 def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], context: RewriteContext) -> ir.Statement:
     """A copy between two boxes, in the form that a graph's copy edge has in the IR."""
     names, value = [context.fresh("k") for _ in box], context.fresh("value")
-    origin, dtype = ir.Origin(f"the copy from {ir.user_name(source)!r}"), context.containers[source].dtype
+    origin, dtype = ir.Origin(f"the copy from {quoted(source)}"), context.containers[source].dtype
     read, write = (
         ir.Element(name, tuple(span.first + var(k) for span, k in zip(corner, names, strict=True)))
         for name, corner in zip((source, target), corners, strict=True)
@@ -156,18 +151,16 @@ def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
     for I: S(A[I:I+8])   ->   for I: L = A[I:I+8]; S(L); A[I:I+8] = L
     """
     old, within, accesses = context.containers[name], context.inside(nest), context.accesses(nest.body)
-    what = repr(ir.user_name(name))
+    what = quoted(name)
     require(is_movable(old, context), f"the layout of {what} must stay")
     box = touched(nest.body, name, within)
-    new = _buffer_for(old, box, context.fresh(f"local_{ir.user_name(name)}"), context, nest)
+    new = _buffer_for(old, box, f"local_{name}", context, nest)
     own = tuple(Span.of_size(span.size) for span in box)
     point, facts = any_point(box, within.facts)
     flow = Flow(nest.body, old, within.facts)
     needs_old_values = flow.reads_old_values or not flow.overwrites(box, within.facts)
-    require(
-        all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True)),
-        f"its part of {what} is not proved to be in bounds",
-    )
+    in_bounds = all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True))
+    require(in_bounds, f"its part of {what} is not proved to be in bounds")
     before = [_copy(name, new.name, box, (box, own), context)] if needs_old_values else []
     after = [_copy(new.name, name, box, (own, box), context)] if name in accesses.shared else []
     body = relocated(nest.body, name, new.name, _from_corner(box))
@@ -180,19 +173,16 @@ def bypass_copy(block: ir.Block, position: int, transient: str, context: Rewrite
     T = ...; B = T   ->   B = ...            T = A; S(T)   ->   S(A)
     """
     copy = block[position]
-    require(isinstance(copy, ir.Region) and copy.kind == "copy", "it is not a copy")
-    assert isinstance(copy, ir.Region)
+    if not isinstance(copy, ir.Region) or copy.kind != "copy":
+        raise Refusal("it is not a copy")
     source, target = (statement for statement in copy.body if isinstance(statement, ir.Touch))
     own, other = (source, target) if source.container == transient else (target, source)
     spare, kept = context.containers[transient], context.containers[other.container]
-    what = repr(ir.user_name(transient))
-    require(
-        is_movable(spare, context) and kept.kind != "stream" and kept is not spare, f"the layout of {what} must stay"
-    )
-    require(
-        own.box == spare.box and spare.dtype == kept.dtype and not target.reduces,
-        f"it is not a plain copy of all of {what}",
-    )
+    what = quoted(transient)
+    may_move = is_movable(spare, context) and kept.kind != "stream" and kept is not spare
+    require(may_move, f"the layout of {what} must stay")
+    is_plain = own.box == spare.box and spare.dtype == kept.dtype and not target.reduces
+    require(is_plain, f"it is not a plain copy of all of {what}")
     wide, other_wide = ([axis for axis, span in enumerate(end.box) if span.size != 1] for end in (own, other))
     alike = [own.box[axis].size for axis in wide] == [other.box[axis].size for axis in other_wide]
     require(alike and all(span.step == span.tile == ONE for span in other.box), "the copy changes the shape")
@@ -201,13 +191,11 @@ def bypass_copy(block: ir.Block, position: int, transient: str, context: Rewrite
     rest = context.accesses((*block[start:position], *block[position + 1 : end + 1]))
     if own is source:
         require(end == position, f"{what} is used again after the copy")
-        require(
-            other.container not in rest.shared | rest.read, f"{ir.user_name(kept.name)!r} is in use before the copy"
-        )
+        require(other.container not in rest.outside, f"{quoted(kept.name)} is in use before the copy")
         require_written_first(block[start : end + 1], transient, context)
     else:
         require(start == position and transient not in rest.shared, f"{what} does not only hold the copy")
-        require(other.container not in rest.shared, f"{ir.user_name(kept.name)!r} changes while the copy is in use")
+        require(other.container not in rest.shared, f"{quoted(kept.name)} changes while the copy is in use")
 
     def place(index: tuple[Poly, ...]) -> tuple[Poly, ...]:
         moving = dict(zip(other_wide, (index[axis] for axis in wide), strict=True))

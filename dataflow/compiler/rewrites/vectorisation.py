@@ -7,20 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.renaming import relocated, with_values
 from dataflow.compiler.ir.traversal import blocks_of, bound_by, map_blocks, symbols_used, walk
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
-from dataflow.compiler.rewrites.legality import (
-    RewriteContext,
-    require,
-    require_independent_lanes,
-    require_no_exit,
-    require_no_list,
-)
+from dataflow.compiler.rewrites.legality import RewriteContext, require, require_independent_lanes, require_no_exit
 from dataflow.compiler.rewrites.loops import interchange
 from dataflow.dtypes import ScheduleType
 
@@ -32,7 +25,7 @@ def require_plain(block: ir.Block, context: RewriteContext) -> None:
     accesses = context.accesses(block)
     only_computes = not any(s.may_fail or s.has_outside_effects or s.is_opaque for s in accesses.statements)
     require(only_computes, "it may fail, print or call a routine")
-    used = [context.containers[name] for name in accesses.shared | accesses.read | accesses.private]
+    used = [context.containers[name] for name in accesses.outside | accesses.private]
     is_plain = all(one.pages is None and one.kind != "stream" and not one.is_structure for one in used)
     require(is_plain and not accesses.has_ordered_effects, "it uses a stream or a sparse structure")
 
@@ -48,7 +41,6 @@ def vectorise_outer_loop(
     constant bound on `width`.
     """
     require_plain(nest.body, context)
-    require_no_list(nest, context)
     nest = interchange(nest, [*(other for other in range(len(nest.axes)) if other != axis), axis], context)
     *outer, (name, span) = nest.axes
     require_independent_lanes(nest, context)
@@ -91,7 +83,7 @@ def unroll_and_jam(nest: ir.Map, count: int, context: RewriteContext) -> ir.Map:
 def _one_group(nest: ir.Map, start: str, width: Poly) -> ir.Map:
     """The loop over `width` iterations of the map's last axis, from `start`."""
     name, span = nest.axes[-1]
-    lanes = Span(var(start), minimum(span.last, var(start) + width - 1))
+    lanes = span.part(var(start), var(start) + width - 1)
     return ir.Map(((name, lanes),), nest.body, ScheduleType.Sequential, nest.origin)
 
 
@@ -155,8 +147,7 @@ class _Lanes:
 
     def buffer(self, name: str, dtype: DType, each: tuple[Poly, ...]) -> ir.Container:
         shape = (*each, self.widest if all(size == 1 for size in each) else self.most)
-        new = ir.Container(self.context.fresh(name), dtype, shape, ir.row_major(shape))
-        self.context.containers[new.name] = new
+        new = self.context.new_array(name, dtype, shape)
         self.written.add(new.name)
         return new
 

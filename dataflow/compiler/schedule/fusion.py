@@ -44,9 +44,8 @@ def gather_products(nest: ir.Map, context: RewriteContext) -> ir.Block:
     inner = nest.body[-1] if len(nest.body) == 2 and isinstance(nest.body[0], ir.Map) else None
     if isinstance(inner, ir.Map) and len(nest.axes) + len(inner.axes) > 2 and _only_sums(inner):
         with suppress(Refusal):
-            clearing, product = (
-                collapse(part, context) for part in fission(nest, 1, context) if isinstance(part, ir.Map)
-            )
+            parts = fission(nest, 1, context)
+            clearing, product = (collapse(part, context) for part in parts if isinstance(part, ir.Map))
             require(as_matrix_product(product, context.containers), "it is no product as a whole")
             context.note("split", name_of(nest.origin), "its matrix products are parts of a larger one")
             return clearing, product
@@ -112,7 +111,7 @@ class _Round:
             return None
         earlier = ((at, first) for at in reversed(range(position)) if isinstance(first := block[at], ir.Map))
         for at, first in islice(earlier, _LOOK_BACK):
-            related = _shared_containers(first, second, context)
+            related = context.accesses(first.body).outside & context.accesses(second.body).outside
             if not related and not (context.options.fuse_unrelated and common_depth(first, second)):
                 continue
             if self.limit < _length(first, second, context) <= _MOST_STATEMENTS:
@@ -133,15 +132,10 @@ def _length(first: ir.Map, second: ir.Map, context: RewriteContext) -> int:
     return len(context.accesses(first.body).statements) + len(context.accesses(second.body).statements)
 
 
-def _shared_containers(first: ir.Map, second: ir.Map, context: RewriteContext) -> set[str]:
-    a, b = context.accesses(first.body), context.accesses(second.body)
-    return (a.shared | a.read) & (b.shared | b.read)
-
-
 def _require_profitable(first: ir.Map, second: ir.Map, context: RewriteContext) -> None:
     a, b = context.accesses(first.body), context.accesses(second.body)
     require(_length(first, second, context) <= _MOST_STATEMENTS, "the body would grow too long")
-    streams = len(a.shared | a.read | b.shared | b.read) - len(a.shared & b.read)
+    streams = len(a.outside | b.outside) - len(a.shared & b.read)
     most_streams = _MOST_STREAMS * (4 if context.options.fuse_unrelated else 1)
     require(streams <= most_streams, "it would walk too many arrays at once")
     require(not any(is_library_call(nest, context) for nest in (first, second)), "one has a faster loop of its own")

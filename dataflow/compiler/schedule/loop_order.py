@@ -21,10 +21,6 @@ def is_short(span: Span, limit: int = _SHORT_AXIS) -> bool:
     return (span.steps.value or limit) < limit
 
 
-def _is_short(nest: ir.Map, axis: int, limit: int = _SHORT_AXIS) -> bool:
-    return is_short(nest.axes[axis][1], limit)
-
-
 def order_and_tile(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Interchange and tile an innermost map. Copies and products are blocked by their routines."""
     if len(nest.axes) < 2 or as_copy(nest, context.containers) is not None:
@@ -35,11 +31,11 @@ def order_and_tile(nest: ir.Map, context: RewriteContext) -> ir.Map:
 
 def order_by_strides(nest: ir.Map, context: RewriteContext) -> ir.Map:
     """Move innermost the axis along which the fewest new cache lines are touched."""
-    if len(nest.axes) < 2 or _is_short(nest, -1):
+    if len(nest.axes) < 2 or is_short(nest.axes[-1][1]):
         return nest
     strides = strides_in(nest.body, nest.axes, context.containers)
     cost = [new_bytes(strides, axis) for axis in range(len(nest.axes))]
-    long = [axis for axis in range(len(nest.axes)) if not _is_short(nest, axis) and cost[axis]]
+    long = [axis for axis, (_, span) in enumerate(nest.axes) if not is_short(span) and cost[axis]]
     best = min(reversed(long), key=cost.__getitem__, default=-1)
     if cost[best] < cost[-1]:
         others = [axis for axis in range(len(cost)) if axis != best]
@@ -54,23 +50,21 @@ def order_by_strides(nest: ir.Map, context: RewriteContext) -> ir.Map:
 
 def _tile_for_cache(nest: ir.Map, context: RewriteContext) -> ir.Map:
     strides, rank = strides_in(nest.body, nest.axes, context.containers), len(nest.axes)
-    if not symbols_among(*(span for _, span in nest.axes)).isdisjoint(name for name, _ in nest.axes):
+    names, spans = zip(*nest.axes, strict=True)
+    if not symbols_among(*spans).isdisjoint(names):
         return nest  # it is a triangle, or tiled already
     across = {
         access.index(min(filter(None, access)))
         for access in strides
         if access[-1] >= LINE_BYTES and min(filter(None, access)) < LINE_BYTES
     }
+    long = {axis for axis, span in enumerate(spans) if not is_short(span)}
     if across:
-        axes, level, cause = {*across, rank - 1}, 1, "arrays are walked in different directions"
-    elif any(
-        not access[0] and sum(bool(s) and not _is_short(nest, a) for a, s in enumerate(access)) > 1
-        for access in strides
-    ):
-        axes, level, cause = set(range(rank)), 2, "a matrix is swept again and again"
+        axes, level, cause = {*across, rank - 1} & long, 1, "arrays are walked in different directions"
+    elif any(not access[0] and sum(bool(access[axis]) for axis in long) > 1 for access in strides):
+        axes, level, cause = long, 2, "a matrix is swept again and again"
     else:
         return nest
-    axes = {axis for axis in axes if not _is_short(nest, axis)}
 
     def footprint(size: int) -> int:
         moving = [[access[axis] for axis in axes if access[axis]] for access in strides]
@@ -78,7 +72,7 @@ def _tile_for_cache(nest: ir.Map, context: RewriteContext) -> ir.Map:
 
     cache = context.options.machine.cache_bytes(level)
     size = next((size for size in (256, 128, 64, 32) if footprint(size) <= cache), 16)
-    axes = {axis for axis in axes if not _is_short(nest, axis, 2 * size)}
+    axes = {axis for axis in axes if not is_short(spans[axis], 2 * size)}
     if len(axes) > 1:
         with context.trying("tile", name_of(nest.origin)):
             sizes = [as_poly(size) if axis in axes else None for axis in range(rank)]

@@ -14,7 +14,7 @@ from dataflow.compiler.ir.traversal import written_by
 from dataflow.compiler.rewrites.dead_code import is_overwritten, never_read, only_stores, remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.in_place import compute_in_place
-from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require_commute, require_written_first
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require_commute, require_written_first
 from dataflow.compiler.rewrites.storage import hoist, is_movable, privatise
 from dataflow.compiler.schedule.indexed import IndexedBlock
 
@@ -36,16 +36,12 @@ def _transients(block: ir.Block, context: RewriteContext) -> list[tuple[int, ir.
     return [(at, s, found) for at, s in allocations if (found := users.get(s.container.name))]
 
 
-def _quoted(name: str) -> str:
-    return repr(ir.user_name(name))
-
-
 def contract_arrays(block: ir.Block, context: RewriteContext) -> ir.Block:
     """Array contraction: privatise each transient that only one loop uses."""
     result = dict(enumerate(block))
     for position, allocation, users in _transients(block, context):
         if len(users) == 1 and isinstance(loop := result[users[0]], ir.Map | ir.Loop):
-            with context.trying("shrink", what := _quoted(allocation.container.name)):
+            with context.trying("shrink", what := quoted(allocation.container.name)):
                 result[users[0]] = loop = privatise(allocation, loop, context)
                 del result[position]
                 assert isinstance(loop.body[0], ir.Allocate)
@@ -63,7 +59,7 @@ def place_in_results(block: ir.Block, context: RewriteContext) -> ir.Block:
                 first, last = found[0], found[-1]
                 indexed.put_between(first, last, compute_in_place(indexed.between(first, last), name, context))
                 indexed.remove_allocation(name)
-                context.note("place", _quoted(name), "it is built in the memory that its values end up in")
+                context.note("place", quoted(name), "it is built in the memory that its values end up in")
     return indexed.block
 
 
@@ -89,7 +85,7 @@ def eliminate_unread_stores(block: ir.Block, context: RewriteContext) -> ir.Bloc
         block = eliminate_dead_values(block, loads_too=True)
         dead = never_read(block, context)
         for name in sorted(name for name in dead & written_by(block) if context.containers[name].kind != "cell"):
-            context.note("remove", f"the stores to {_quoted(name)}", "nothing reads them")
+            context.note("remove", f"the stores to {quoted(name)}", "nothing reads them")
         block = remove_stores_to(block, dead)
         if not dead:
             break
@@ -106,7 +102,7 @@ def eliminate_overwritten_stores(block: ir.Block, context: RewriteContext) -> ir
             for name in context.observed:
                 users.pop(name, None)
         if isinstance(given, ir.Map) and (dead := _overwritten_outputs(given, users, context)):
-            names = ", ".join(map(_quoted, sorted(dead)))
+            names = ", ".join(map(quoted, sorted(dead)))
             context.note("remove", name_of(given.origin), f"all that it writes of {names} is overwritten")
             remains = eliminate_dead_values(remove_stores_to(remains, dead), loads_too=True)
         for statement in remains:
@@ -154,7 +150,7 @@ def reuse_buffers(block: ir.Block, context: RewriteContext) -> ir.Block:
             for at in users:
                 (result[at],) = relocated((result[at],), container.name, name, lambda index: index)
             del result[position]
-            subject = f"the memory of {_quoted(name)} for {_quoted(container.name)}"
+            subject = f"the memory of {quoted(name)} for {quoted(container.name)}"
             context.note("reuse", subject, "they are never needed together")
         alike.append((users[-1], name))
     return tuple(result.values())
@@ -168,9 +164,9 @@ def hoist_allocations(block: ir.Block, context: RewriteContext) -> ir.Block:
             assert isinstance(loop, ir.Loop | ir.Repeat)
             one = loop.body[position]
             if isinstance(one, ir.Allocate) and (one.container.extent.value or _SMALL + 1) > _SMALL:
-                with context.trying("hoist", _quoted(one.container.name)):
+                with context.trying("hoist", quoted(one.container.name)):
                     allocation, loop = hoist(loop, position)
                     result.append(allocation)
-                    context.note("hoist", _quoted(one.container.name), "one allocation serves all iterations")
+                    context.note("hoist", quoted(one.container.name), "one allocation serves all iterations")
         result.append(loop)
     return tuple(result)

@@ -10,10 +10,11 @@ from codegen.machine import Machine
 from codegen.passes.accumulators import BY_ELEMENT
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, total
-from dataflow.compiler.analysis.dependences import AccessSummary
+from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.work import is_uneven, work
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of, holds_loops, walk
+from dataflow.compiler.schedule.loop_order import is_short
 from dataflow.dtypes import ScheduleType
 
 _FEW_ITERATIONS = 4
@@ -41,12 +42,6 @@ def with_cells_in_memory(program: ir.Program) -> dict[str, ir.Container]:
     return containers
 
 
-def facts_at(nest: ir.Map, depth: int, facts: Facts) -> Facts:
-    for name, span in nest.axes[:depth]:
-        facts = facts.within(name, span)
-    return facts
-
-
 def threading(
     nest: ir.Map, body: AccessSummary, facts: Facts, machine: Machine, in_use: Mapping[str, Poly] | None = None
 ) -> Threading | None:
@@ -62,9 +57,9 @@ def threading(
         surplus = surplus_of(nest, depth, machine)
         if surplus.is_constant and surplus.offset < 0:
             return None
-        if depth + 1 < len(nest.axes) and _is_short(nest, depth):
+        if depth + 1 < len(nest.axes) and is_short(nest.axes[depth][1], _FEW_ITERATIONS):
             continue
-        if plan := _threading_at(nest, depth, body, facts_at(nest, depth, facts), surplus, machine, in_use or {}):
+        if plan := _threading_at(nest, depth, body, facts.within_all(nest.axes[:depth]), machine, in_use or {}):
             return plan
     return None
 
@@ -87,13 +82,7 @@ def surplus_of(nest: ir.Map, depth: int, machine: Machine, copied: Poly = ZERO) 
 
 
 def _threading_at(
-    nest: ir.Map,
-    depth: int,
-    body: AccessSummary,
-    facts: Facts,
-    surplus: Poly,
-    machine: Machine,
-    in_use: Mapping[str, Poly],
+    nest: ir.Map, depth: int, body: AccessSummary, facts: Facts, machine: Machine, in_use: Mapping[str, Poly]
 ) -> Threading | None:
     """Reductions into one element go to a copy for each thread, unless cutting another axis avoids large copies."""
     axes = nest.axes[depth:]
@@ -114,14 +103,13 @@ def _threading_at(
     ]
     copyable = len(shared) == len(names) and all(one.is_contiguous or one.name in in_use for one in copied)
     copyable = copyable and all(body.containers[name].pages is None or name in in_use for name in names)
-    if not copyable or any(len(container.shape) > 1 for container in copied):
-        axis = _independent_axis(nest, depth, body, facts)
-        if axis is not None:
-            return Threading(depth, axis, surplus, {}, is_uneven(nest.axes[axis][0], axes, nest.body))
+    avoids_copies = not copyable or any(len(container.shape) > 1 for container in copied)
+    if avoids_copies and (axis := _independent_axis(axes, body, facts)):
+        uneven = is_uneven(axes[axis][0], axes, nest.body)
+        return Threading(depth, depth + axis, surplus_of(nest, depth, machine), {}, uneven)
     if not copyable:
         return None
-    if copied:
-        surplus = surplus_of(nest, depth, machine, total(in_use.get(one.name, one.extent) for one in copied))
+    surplus = surplus_of(nest, depth, machine, total(in_use.get(one.name, one.extent) for one in copied))
     return Threading(depth, depth, surplus, shared, is_uneven(axes[0][0], axes, nest.body))
 
 
@@ -134,16 +122,10 @@ def how_reduced(body: AccessSummary, name: str) -> str | None:
     return BY_ELEMENT if apart and all(address.is_constant and kind for address, kind in updates) else None
 
 
-def _is_short(nest: ir.Map, axis: int) -> bool:
-    steps = nest.axes[axis][1].steps
-    return steps.is_constant and steps.offset < _FEW_ITERATIONS
-
-
-def _independent_axis(nest: ir.Map, depth: int, body: AccessSummary, facts: Facts) -> int | None:
+def _independent_axis(axes: Axes, body: AccessSummary, facts: Facts) -> int | None:
     """An inner axis that can be cut up while the outer ones still run in order, as the columns of column sums can."""
-    axes = nest.axes[depth:]
-    for axis in range(1, len(axes)):
-        fixed = axes[axis][1].symbols.isdisjoint(name for name, _ in axes)
-        if fixed and not _is_short(nest, depth + axis) and not any(body.dependences(axes, axis, facts)):
-            return depth + axis
+    for axis, (_, span) in enumerate(axes[1:], 1):
+        fixed = span.symbols.isdisjoint(name for name, _ in axes)
+        if fixed and not is_short(span, _FEW_ITERATIONS) and not any(body.dependences(axes, axis, facts)):
+            return axis
     return None

@@ -11,7 +11,7 @@ from dataflow.compiler.analysis.strides import LINE_BYTES, elements_in, strides_
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import axes_of, blocks_of, holds_loops, map_blocks, walk
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, holds_loops, replace_each, walk
 from dataflow.compiler.rewrites.forwarding import eliminate_repeated_stores, forward_stores
 from dataflow.compiler.rewrites.if_conversion import if_convert
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
@@ -43,11 +43,9 @@ def vectorise_outer_loops(nest: ir.Map, context: RewriteContext) -> ir.Block:
     innermost = [loop for loop in inner[1:] if not holds_loops(loop.body) and not is_short(axes_of(loop)[-1][1])]
     options = []
     for axis, (_, span) in enumerate(nest.axes):
-        judged = (
-            []
-            if is_short(span)
-            else [(loop, *_gain_from_lanes(loop, nest, axis, private, context)) for loop in innermost]
-        )
+        if is_short(span):
+            continue
+        judged = [(loop, *_gain_from_lanes(loop, nest, axis, private, context)) for loop in innermost]
         if gaining := [(loop, gain, strided) for loop, gain, strided in judged if gain > 0]:
             options.append((sum(gain for _, gain, _ in gaining), axis, gaining))
     if not options:
@@ -81,10 +79,8 @@ def _gain_from_lanes(
     walks = {(one.container, strides_of(one, axes, context.containers)) for one in elements_in(loop.body)}
     shared = [strides for name, strides in walks if name not in private]
     own, lanes = (sum(strides[at] >= LINE_BYTES for strides in shared) for at in (0, 1))
-    dependences = (
-        context.accesses(loop.body).dependences(axes[:1], 0, context.facts) if isinstance(loop, ir.Loop) else ()
-    )
-    if any(dependence.kind == "order" for dependence in dependences):
+    dependences = context.accesses(loop.body).dependences(axes[:1], 0, context.facts)
+    if isinstance(loop, ir.Loop) and any(dependence.kind == "order" for dependence in dependences):
         return 1 + len(shared) - lanes, lanes > 0
     return own - lanes, lanes > 0
 
@@ -117,14 +113,10 @@ def _shares_vector(statement: ir.Statement, rows: ir.Map, context: RewriteContex
     elements = (one for one in elements_in(statement.body) if one.container not in own)
     walks = [strides_of(one, (rows.axes[-1], *statement.axes), context.containers) for one in elements]
     moving = {down > 0 for down, along in walks if along}
-    sums = any(
-        isinstance(s, ir.Store) and s.reduction and _is_invariant(s.target, statement, rows) for s in statement.body
-    )
+    counters = {statement.axes[0][0], rows.axes[-1][0]}
+    targets = (s.target for s in statement.body if isinstance(s, ir.Store) and s.reduction)
+    sums = any(not counters <= symbols_among(*target.index) for target in targets)
     return sums and moving == {True, False} and not is_short(statement.axes[0][1], _LONG_ROW)
-
-
-def _is_invariant(element: ir.Element, *nests: ir.Map) -> bool:
-    return any(nest.axes[-1][0] not in symbols_among(*element.index) for nest in nests)
 
 
 def if_convert_branches(nest: ir.Map, context: RewriteContext) -> ir.Map:
@@ -133,19 +125,14 @@ def if_convert_branches(nest: ir.Map, context: RewriteContext) -> ir.Map:
         return nest
     inside = context.inside(nest)
 
-    def convert(block: ir.Block) -> ir.Block:
-        result: list[ir.Statement] = []
-        for statement in (map_blocks(given, convert) for given in block):
-            if isinstance(statement, ir.Branch):
-                require((work((), (statement,)).value or 0) <= _MOST_SPECULATED, "it is too costly")
-                result += if_convert(statement, nest.axes[-1][0], inside)
-            else:
-                result.append(statement)
-        return tuple(result)
+    def convert(branch: ir.Branch) -> ir.Block:
+        require((work((), (branch,)).value or 0) <= _MOST_SPECULATED, "it is too costly")
+        return if_convert(branch, nest.axes[-1][0], inside)
 
     with suppress(Refusal):
         require_plain(nest.body, context)
-        return replace(nest, body=eliminate_repeated_stores(forward_stores(convert(nest.body), context), context))
+        body = forward_stores(replace_each(nest.body, ir.Branch, convert), context)
+        return replace(nest, body=eliminate_repeated_stores(body, context))
     return nest
 
 
