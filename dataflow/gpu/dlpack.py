@@ -9,8 +9,7 @@ import numpy as np
 
 from codegen.cuda import driver
 from codegen.cuda.driver import DEFAULT_STREAM
-from dataflow.gpu.views import View
-from dataflow.runtime.layouts import packed_strides
+from dataflow.gpu.views import View, in_bytes
 
 CUDA, CUDA_MANAGED = 2, 13
 """Of `DLDeviceType`."""
@@ -60,8 +59,8 @@ def imported(value: Any) -> View:
     if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits % 8:
         raise BufferError("NumPy has no type for its elements")
     dtype, shape = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}"), tuple(tensor.shape[: tensor.ndim])
-    steps = tensor.strides[: tensor.ndim] if tensor.strides else packed_strides(shape)
-    strides, address = tuple(step * dtype.itemsize for step in steps), tensor.data + tensor.byte_offset
+    steps = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None
+    strides, address = in_bytes(shape, steps, dtype.itemsize), tensor.data + tensor.byte_offset
     return View(driver.device(tensor.device_id), address, shape, strides, dtype, capsule, not flags & _READ_ONLY, None)
 
 

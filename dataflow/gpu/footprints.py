@@ -14,14 +14,16 @@ from typing import Any, NamedTuple
 
 from dataflow.compiler.algebra import regions
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Atom, Poly, as_poly
+from dataflow.compiler.algebra.poly import Atom, Poly, as_poly, var
 from dataflow.compiler.algebra.regions import Pattern
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of
+from dataflow.gpu.views import Ints
 
 Part = tuple[slice, ...]
+Patterns = tuple[Pattern, ...]
 _MOST_PATTERNS = 64
 """Of an array with more different accesses, all is moved."""
 
@@ -36,34 +38,32 @@ def recorded(program: ir.Program) -> dict[str, list[Any]]:
     sites = Sites(containers_of(program))
     found: dict[str, tuple[dict[Pattern, None], ...]] = {container.name: ({}, {}) for container in program.arguments}
     for statement, context in sites.of(program.body):
-        if isinstance(statement, ir.Load | ir.Store):
-            element = statement.source if isinstance(statement, ir.Load) else statement.target
-            if element.container in found:
-                pattern, (reads, writes) = (
-                    sites.pattern(context.axes, element.index, (), context.certain),
-                    found[element.container],
-                )
-                if isinstance(statement, ir.Store):
+        for access in statement.accesses:
+            if access.element.container in found:
+                reads, writes = found[access.element.container]
+                pattern = sites.pattern(context.axes, access.element.index, (), context.certain)
+                if access.writes:
                     writes[pattern] = None
-                if isinstance(statement, ir.Load) or statement.reduction:
+                if access.reads or access.reduction:
                     reads[pattern] = None
     return {name: [_side_as_json(list(side)) for side in sides] for name, sides in found.items()}
 
 
 def _side_as_json(patterns: list[Pattern]) -> Any:
     if len(patterns) > _MOST_PATTERNS:
-        rank = range(len(patterns[0].index))
-        patterns = [
-            Pattern(tuple((f"@any{n}", None) for n in rank), tuple(Poly({(f"@any{n}",): 1}) for n in rank), (), False)
-        ]
-    return [
-        [
-            [[name, span and list(map(_as_json, span))] for name, span in one.axes],
-            list(map(_as_json, one.index)),
-            one.certain,
-        ]
-        for one in patterns
-    ]
+        names = [f"@any{axis}" for axis in range(len(patterns[0].index))]
+        patterns = [Pattern(tuple((name, None) for name in names), tuple(map(var, names)), (), False)]
+    return list(map(_pattern_as_json, patterns))
+
+
+def _pattern_as_json(pattern: Pattern) -> Any:
+    axes = [[name, span and list(map(_as_json, span))] for name, span in pattern.axes]
+    return [axes, list(map(_as_json, pattern.index)), pattern.certain]
+
+
+def _pattern(axes: Any, index: Any, certain: bool) -> Pattern:
+    spans = tuple((name, span and Span(*map(_poly, span))) for name, span in axes)
+    return Pattern(spans, tuple(map(_poly, index)), (), certain)
 
 
 def _as_json(value: Poly) -> Any:
@@ -84,31 +84,15 @@ class Footprint:
     """That of one argument."""
 
     def __init__(self, sides: list[Any]) -> None:
-        self._reads, self._writes = (
-            tuple(
-                Pattern(
-                    tuple((n, span and Span(*map(_poly, span))) for n, span in axes),
-                    tuple(map(_poly, index)),
-                    (),
-                    certain,
-                )
-                for axes, index, certain in side
-            )
-            for side in sides
-        )
+        self._reads, self._writes = (tuple(_pattern(*one) for one in side) for side in sides)
         self._symbols = sorted({name for one in (*self._reads, *self._writes) for name in one.free_symbols})
 
-    def moves(self, shape: tuple[int, ...], symbols: Mapping[str, Any]) -> Moves:
+    def moves(self, shape: Ints, symbols: Mapping[str, Any]) -> Moves:
         return _moves(self._reads, self._writes, shape, tuple((name, int(symbols[name])) for name in self._symbols))
 
 
 @lru_cache(maxsize=1 << 10)
-def _moves(
-    reads: tuple[Pattern, ...],
-    writes: tuple[Pattern, ...],
-    shape: tuple[int, ...],
-    symbols: tuple[tuple[str, int], ...],
-) -> Moves:
+def _moves(reads: Patterns, writes: Patterns, shape: Ints, symbols: tuple[tuple[str, int], ...]) -> Moves:
     """What is copied back but not sure to be written must be copied in, to come back unchanged."""
     values = {name: as_poly(value) for name, value in symbols}
     (read, _), (written, filled) = (_part(side, shape, values, side is writes) for side in (reads, writes))
@@ -118,9 +102,7 @@ def _moves(
     return Moves(tuple(inward), written)
 
 
-def _part(
-    patterns: tuple[Pattern, ...], shape: tuple[int, ...], values: dict[str, Poly], asks_filled: bool
-) -> tuple[Part | None, bool]:
+def _part(patterns: Patterns, shape: Ints, values: dict[str, Poly], asks_filled: bool) -> tuple[Part | None, bool]:
     """A box around the accesses, or None if there are none; and whether they are sure to touch all of it."""
     if not patterns or 0 in shape:
         return None, False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,7 @@ from codegen.expr import DType
 from dataflow.errors import ArgumentError
 from dataflow.gpu import dlpack
 from dataflow.gpu.arrays import DeviceArray
-from dataflow.gpu.views import Ints, Outline, View
-from dataflow.runtime.conversions import as_view
-from dataflow.runtime.layouts import packed_strides
+from dataflow.gpu.views import Outline, View, in_bytes
 
 _ON_THE_HOST = frozenset((np.ndarray, int, float, complex, bool))
 
@@ -45,19 +43,11 @@ def device_view(name: str, value: Any) -> View | None:
     return view
 
 
-def outline_of(name: str, value: Any) -> np.ndarray:
-    """An array with the value's type and layout, wherever that lies. Its elements must not be read."""
-    return as_view(name, value) if (view := device_view(name, value)) is None else view.outline()
-
-
 def _foreign_view(value: Any) -> View | None:
     interface = getattr(value, "__cuda_array_interface__", None)
     stream = None if interface is None else interface.get("stream")
-    if (
-        stream is None
-        and hasattr(value, "__dlpack_device__")
-        and value.__dlpack_device__()[0] in (dlpack.CUDA, dlpack.CUDA_MANAGED)
-    ):
+    place = value.__dlpack_device__()[0] if stream is None and hasattr(value, "__dlpack_device__") else None
+    if place in (dlpack.CUDA, dlpack.CUDA_MANAGED):
         view = dlpack.imported(value)
         return view._replace(writable=False) if interface and interface["data"][1] else view
     if interface is None:
@@ -65,7 +55,7 @@ def _foreign_view(value: Any) -> View | None:
     if interface.get("mask") is not None:
         raise ValueError("it has a mask, which would be ignored")
     dtype, shape, (address, read_only) = _element(interface["typestr"]), tuple(interface["shape"]), interface["data"]
-    strides = tuple(interface.get("strides") or _in_bytes(shape, None, dtype.itemsize))
+    strides = tuple(interface.get("strides") or in_bytes(shape, None, dtype.itemsize))
     device = driver.device_of(address) if address and 0 not in shape else driver.current_device()
     if stream is None:  # before version 3 the interface cannot name one, so the owner may be at work on any
         device.wait_for_all()
@@ -84,7 +74,7 @@ def _tensor_view(torch: Any, tensor: Any) -> View | None:
     address, ordinal, shape, dtype = tensor.data_ptr(), tensor.get_device(), tuple(tensor.shape), _element(tensor.dtype)
     quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     stream = quick(ordinal) if quick else torch.cuda.current_stream(ordinal).cuda_stream
-    strides = _in_bytes(shape, tensor.stride(), dtype.itemsize)
+    strides = in_bytes(shape, tensor.stride(), dtype.itemsize)
     return View(driver.device(ordinal), address, shape, strides, dtype, tensor, True, stream or DEFAULT_STREAM)
 
 
@@ -94,8 +84,3 @@ def _element(given: Any) -> DType:
         if (dtype := np.dtype(str(given).removeprefix("torch."))).kind in "biufc" and dtype.isnative:
             return dtype
     raise TypeError(f"its elements are of the type {given}. Convert it first.")
-
-
-@lru_cache(maxsize=256)
-def _in_bytes(shape: Ints, steps: Ints | None, itemsize: int) -> Ints:
-    return tuple(step * itemsize for step in steps or packed_strides(shape))

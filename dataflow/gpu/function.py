@@ -16,7 +16,7 @@ from dataflow.compiler.generated import Generated
 from dataflow.gpu.arrays import DeviceArray
 from dataflow.gpu.foreign import device_view
 from dataflow.gpu.staging import Staging
-from dataflow.gpu.views import Ints, View, Work, reach
+from dataflow.gpu.views import Ints, View, Work, in_bytes, reach
 from dataflow.runtime import conversions, layouts
 from dataflow.runtime.arguments import Signature, examined
 from dataflow.runtime.compiled import CompiledSDFG
@@ -151,9 +151,8 @@ class DeviceFunction(CompiledSDFG):
             for container in (one for one in signature.passed if one.name not in values):
                 name, (shape, steps) = container.name, checked.declared[container.name]
                 if name in views:
-                    values[name] = staging.from_device(
-                        container, views[name].like(arrays[name]), steps, name in signature.written
-                    )
+                    given = views[name].like(arrays[name])
+                    values[name] = staging.from_device(container, given, steps, name in signature.written)
                 elif name in arrays:
                     moves = self._footprints[name].moves(shape, checked.numbers)
                     values[name] = staging.from_host(container, arrays[name], steps, moves)
@@ -186,5 +185,4 @@ class DeviceFunction(CompiledSDFG):
 
 def _allocated_result(work: Work, address: int, letter: int, rank: int, *sizes: int) -> View:
     dtype, shape = np.dtype(chr(letter)), sizes[:rank]
-    strides = tuple(step * dtype.itemsize for step in layouts.packed_strides(shape))
-    return View(work.device, address, shape, strides, dtype, work.adopt(address))
+    return View(work.device, address, shape, in_bytes(shape, None, dtype.itemsize), dtype, work.adopt(address))

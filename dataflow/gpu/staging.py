@@ -40,9 +40,8 @@ class Staging:
         for part in moves.inward:
             transfers.upload(self.work, _cut(whole, part), array[part] if part else array)
         if (back := moves.outward) is not None:
-            self._copies_back.append(
-                partial(transfers.download, self.work, array[back] if back else array, _cut(whole, back))
-            )
+            target = array[back] if back else array
+            self._copies_back.append(partial(transfers.download, self.work, target, _cut(whole, back)))
         return whole.address
 
     def from_device(self, container: Container, view: View, steps: Ints, written: bool) -> int:

@@ -13,9 +13,10 @@ from codegen.machine import Machine, host
 from dataflow.compiler.generated import CodeObject, Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.options import Options
-from dataflow.gpu.foreign import device_view, outline_of
+from dataflow.gpu.foreign import device_view
 from dataflow.gpu.function import DeviceFunction
 from dataflow.runtime.arguments import Signature
+from dataflow.runtime.conversions import as_view
 from dataflow.runtime.target import Target
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class CudaTarget(Target):
         return DeviceFunction(signature, generated, fixed, threads)
 
     def outline(self, name: str, value: Any) -> np.ndarray:
-        return outline_of(name, value)
+        return as_view(name, value) if (view := device_view(name, value)) is None else view.outline()
 
     def beside(self, owner: np.ndarray, view: np.ndarray) -> np.ndarray:
         return view if (on_device := device_view("", owner)) is None else on_device.like(view).outline()

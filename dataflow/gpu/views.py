@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from codegen.cuda.driver import DEFAULT_STREAM, Device
 from codegen.cuda.errors import DriverError
 from codegen.expr import DType
 from dataflow.errors import ArgumentError
-from dataflow.runtime.layouts import address_of, array_at
+from dataflow.runtime.layouts import address_of, array_at, packed_strides
 
 Ints = tuple[int, ...]
 
@@ -100,6 +101,12 @@ def reach(shape: Ints, strides: Ints, itemsize: int) -> tuple[int, int]:
         return 0, 0
     lengths = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     return sum(min(0, length) for length in lengths), sum(max(0, length) for length in lengths) + itemsize
+
+
+@lru_cache(maxsize=256)
+def in_bytes(shape: Ints, steps: Ints | None, itemsize: int) -> Ints:
+    """The strides for these steps in elements; without steps, the row-major ones."""
+    return tuple(step * itemsize for step in steps or packed_strides(shape))
 
 
 def slowest_first(strides: Ints) -> list[int]:

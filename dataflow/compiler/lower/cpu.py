@@ -15,7 +15,7 @@ from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, 
 from codegen.machine import Machine
 from codegen.passes.narrowing import narrow_integers
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, var
+from dataflow.compiler.algebra.poly import branches, maximum, minimum, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product, as_product_over_zeros
@@ -31,7 +31,7 @@ from dataflow.compiler.lower.pages import Paging, Slots, own_buffer
 from dataflow.compiler.lower.privatisation import Copies, activations_first, copies_for
 from dataflow.compiler.lower.routines import call_routine, lower_call
 from dataflow.compiler.lower.values import exact, index, saturated, value
-from dataflow.compiler.schedule.threads import Threading, facts_at, in_loops, threading, with_cells_in_memory
+from dataflow.compiler.schedule.threads import Threading, in_loops, threading, with_cells_in_memory
 from dataflow.dtypes import ScheduleType
 
 _ITERATIONS_BETWEEN_POLLS = 1 << 16
@@ -64,12 +64,11 @@ class Position(NamedTuple):
 
 
 def lower(program: ir.Program, machine: Machine) -> Lowered:
-    lowering = Lowering(program, machine)
-    symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
-    buffers = (lowering.buffer(container.name) for container in program.arguments)
-    parameters: tuple[Var | loops.Buffer, ...] = (*buffers, *symbols)
-    body = lowering.body(program)
-    return Lowered(loops.Function("program", parameters, body, program.name), lowering.faults)
+    return Lowering(program, machine).lower(program)
+
+
+def counted(name: str, span: Span, body: loops.Block) -> loops.For:
+    return loops.For(Var(name, INT64), exact(span.first), exact(span.stop), exact(span.step), body, span.direction < 0)
 
 
 class Lowering:
@@ -81,28 +80,37 @@ class Lowering:
         self.paging = Paging(self.containers)
         self.has_pages = any(container.pages for container in program.arguments)
 
-    def body(self, program: ir.Program) -> loops.Block:
+    def lower(self, program: ir.Program) -> Lowered:
         block = self.block(program.body, Position(argument_facts(program)))
         text = f"{program.name} has an index, a size or a condition that overflows 128 bits. Pass smaller integers."
         overflow = cache(lambda: self.failure(ir.Fault(OverflowError, (text,))))
-        return narrow_integers(block, self.ranges, overflow, program.positions)
+        body = narrow_integers(block, self.ranges, overflow, program.positions)
+        arguments = (self.buffer(c.name) if self.is_buffer(c) else Var(c.name, c.dtype) for c in program.arguments)
+        symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
+        return Lowered(loops.Function("program", (*arguments, *symbols), body, program.name), self.faults)
+
+    def accesses(self, block: ir.Block) -> AccessSummary:
+        return AccessSummary(block, self.containers)
+
+    def is_buffer(self, container: ir.Container) -> bool:
+        """Otherwise it is a variable."""
+        return container.kind != "cell"
 
     def buffer(self, name: str) -> loops.Buffer:
         container = self.containers[name]
         return own_buffer(container) or loops.Buffer(name, container.dtype, container.kind == "stream")
 
     def element(self, element: ir.Element) -> loops.Load:
-        return loops.Load(
-            self.buffer(element.container), index(self.containers[element.container].address(element.index))
-        )
+        address = self.containers[element.container].address(element.index)
+        return loops.Load(self.buffer(element.container), index(address))
 
     def place(self, element: ir.Element) -> Var | loops.Load:
         container = self.containers[element.container]
-        return Var(container.name, container.dtype) if container.kind == "cell" else self.element(element)
+        return self.element(element) if self.is_buffer(container) else Var(container.name, container.dtype)
 
     def failure(self, fault: ir.Fault) -> loops.Fail:
         self.faults.append(fault)
-        return loops.Fail(len(self.faults), tuple(saturated(part) for part in fault.message if isinstance(part, Poly)))
+        return loops.Fail(len(self.faults), tuple(map(saturated, fault.numbers)))
 
     def block(self, block: ir.Block, place: Position) -> loops.Block:
         result: list[loops.Statement] = []
@@ -173,20 +181,18 @@ class Lowering:
     def allocation(self, container: ir.Container, origin: ir.Origin, zeroed: bool) -> loops.Statement:
         if container.kind == "cell":
             return loops.Declare(Var(container.name, container.dtype), Const(0, container.dtype), mutable=True)
+        buffer = self.buffer(container.name)
         if container.values is not None:
-            return loops.Table(self.buffer(container.name), container.values)
+            return loops.Table(buffer, container.values)
         shown = [part for size in container.shape for part in (" x ", size)][1:]
-        fault = ir.Fault(
-            MemoryError, (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements"), origin
-        )
+        message = (f"cannot allocate {origin.what} of ", *shown, f" {container.dtype} elements")
+        failure = self.failure(ir.Fault(MemoryError, message, origin))
         if container.role == "result":
-            slot, shape = slot_of(container.name), tuple(map(saturated, container.shape))
-            return loops.Result(self.buffer(container.name), slot, shape, zeroed, self.failure(fault))
+            shape = tuple(map(saturated, container.shape))
+            return loops.Result(buffer, slot_of(container.name), shape, zeroed, failure)
         count = maximum(0, container.extent)
         if count.is_constant:
-            return loops.Allocate(
-                self.buffer(container.name), index(minimum(count, 2**62)), zeroed, self.failure(fault)
-            )
+            return loops.Allocate(buffer, index(minimum(count, 2**62)), zeroed, failure)
         # The product is first taken in floating point, where it cannot wrap round to something small.
         # As in NumPy, an empty axis does not excuse the others.
         sizes = [cast(saturated(maximum(1, size)), FLOAT64) for size in container.shape]
@@ -196,21 +202,7 @@ class Lowering:
             estimate = op("maximum", estimate, reach)
         elements = op("maximum", integer(0), index(container.extent))
         guarded = op("where", op("less", estimate, Const(float(LONGEST_AXIS), FLOAT64)), elements, integer(-1))
-        return loops.Allocate(self.buffer(container.name), guarded, zeroed, self.failure(fault))
-
-    def counted(
-        self, name: str, span: Span, body: loops.Block, independent: bool = False, unroll: bool = False
-    ) -> loops.For:
-        return loops.For(
-            Var(name, INT64),
-            exact(span.first),
-            exact(span.stop),
-            exact(span.step),
-            body,
-            span.direction < 0,
-            independent,
-            unroll,
-        )
+        return loops.Allocate(buffer, guarded, zeroed, failure)
 
     def loop(self, loop: ir.Loop, place: Position) -> loops.Statement:
         """Outside maps, a loop listens for Ctrl-C. An innermost one does so between long stretches, to stay fast."""
@@ -218,19 +210,18 @@ class Lowering:
         inside = place._replace(facts=place.facts.within(name, span), repeated=place.repeated | {name})
         body = self.block(loop.body, inside)
         if place.in_map:
-            return self.counted(name, span, body)
+            return counted(name, span, body)
         if holds_loops(loop.body) or abs(span.step.value or 2**63) > 2**32:  # a stretch of such steps may overflow
-            return self.counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
+            return counted(name, span, (loops.Poll(index(work((), loop.body) + 1)), *body))
         if any(most.is_constant and most.offset <= _ITERATIONS_BETWEEN_POLLS for most in branches(span.steps, "min")):
-            return self.counted(name, span, body)
+            return counted(name, span, body)
         start, stretch = f"{name}@stretch", span.step * _ITERATIONS_BETWEEN_POLLS
-        nearer = minimum if span.direction > 0 else maximum
-        part = Span(var(start), nearer(span.last, var(start) + stretch - span.direction), span.step)
+        part = span.part(var(start), var(start) + stretch - span.direction)
         poll = loops.Poll(index(work(((name, part),), loop.body)))
-        return self.counted(start, span._replace(step=stretch), (poll, self.counted(name, part, body)))
+        return counted(start, span._replace(step=stretch), (poll, counted(name, part, body)))
 
     def map(self, nest: ir.Map, place: Position) -> loops.Block:
-        uses = AccessSummary(nest.body, self.containers)
+        uses = self.accesses(nest.body)
         copies = copies_for(uses, self.paging)
         plan = None if place.on_threads else threading(nest, uses, place.facts, self.machine, copies.sizes)
         plan = plan and in_loops(plan, nest, place.repeated, self.machine)
@@ -238,23 +229,23 @@ class Lowering:
         innermost = not holds_loops(nest.body)
         listens = nest.was_loop and not innermost and not place.in_map
         threaded = place.on_threads or plan is not None
-        inside = Position(facts_at(nest, last + 1, place.facts), not listens, threaded, place.slots, place.repeated)
+        inside = Position(place.facts.within_all(nest.axes), not listens, threaded, place.slots, place.repeated)
         block = self.block(nest.body, inside)
         if listens:
             block = (loops.Poll(index(work((), nest.body) + 1)), *block)
-        for depth in reversed(range(len(nest.axes))):
-            name, span = nest.axes[depth]
-            independent = depth == last and innermost and not uses.has_ordered_effects
-            independent = independent and not any(
-                uses.dependences(nest.axes[last:], 0, facts_at(nest, last, place.facts))
-            )
+        carried = uses.dependences(nest.axes[last:], 0, place.facts.within_all(nest.axes[:last]))
+        independent = innermost and not uses.has_ordered_effects and not any(carried)
+        unroll = nest.schedule is ScheduleType.Unrolled
+        for depth, (name, span) in reversed(list(enumerate(nest.axes))):
             if plan is not None and depth == plan.axis:
                 span = Span(span.at(var(_BEGIN.name)), span.at(var(_END.name) - 1), span.step)
-            loop = self.counted(name, span, block, independent, nest.schedule is ScheduleType.Unrolled)
+            loop = replace(counted(name, span, block), unroll=unroll)
             if self.is_size(span, uses):
                 loop = replace(loop, start=integer(0), stop=index(span.stop), step=integer(1))
-            is_row = self.has_pages and depth == last and innermost and not loop.unroll
-            block = (replace(loop, whole_vectors=is_row and span.steps.value in _SHORT_ROWS),)
+            if depth == last:
+                is_short_row = self.has_pages and innermost and not unroll and span.steps.value in _SHORT_ROWS
+                loop = replace(loop, independent=independent, whole_vectors=is_short_row)
+            block = (loop,)
             if plan is not None and depth == plan.depth:
                 divided = nest.axes[plan.axis][1]
                 count = saturated(maximum(0, divided.steps))
@@ -281,13 +272,12 @@ class Lowering:
         if listed.body is None:
             return (generation(listed.level),)
         items = ListWalk(nest, listed, self.paging)
-        uses = AccessSummary(nest.body, self.containers)
+        uses = self.accesses(nest.body)
         copies = copies_for(uses, self.paging)
-        plan = (
-            None if place.on_threads else items.adapted(threading(nest, uses, place.facts, self.machine, copies.sizes))
-        )
+        plan = None if place.on_threads else threading(nest, uses, place.facts, self.machine, copies.sizes)
+        plan = plan and items.adapted(plan)
         threaded = place.on_threads or plan is not None
-        inside = Position(facts_at(nest, len(nest.axes), place.facts), True, threaded, place.slots | items.slots)
+        inside = Position(place.facts.within_all(nest.axes), True, threaded, place.slots | items.slots)
         body = self.block(listed.body, inside)
         if plan is None:
             return items.opening(), items.loop(body)
@@ -299,8 +289,7 @@ class Lowering:
             loops.Shared(self.buffer(name), index(copies.sizes.get(name, self.containers[name].extent)), kind)
             for name, kind in plan.shared.items()
         )
-        worthwhile = (
-            TRUE if plan.surplus.is_constant and plan.surplus.offset >= 0 else value(non_negative(plan.surplus))
-        )
+        always = plan.surplus.is_constant and plan.surplus.offset >= 0
+        worthwhile = TRUE if always else value(non_negative(plan.surplus))
         parallel = loops.Parallel(_BEGIN, _END, count, worthwhile, body, shared, plan.uneven, nest.origin.what)
         return *(copies.counting[name] for name in plan.shared if name in copies.sizes), parallel

@@ -30,9 +30,8 @@ def note_schedules(program: ir.Program, machine: Machine, log: Explanation) -> N
                     log.note("treat as a copy", subject, "it only moves elements; a large one is blocked and threaded")
                     continue
                 plan = threading(statement, body, facts, machine)
-                log.note(
-                    "thread", subject, _how(statement, plan) if plan else _why_not(statement, body, facts), bool(plan)
-                )
+                reason = _how(statement, plan) if plan else _why_not(statement, body, facts)
+                log.note("thread", subject, reason, bool(plan))
                 if plan:
                     continue
             for inner in blocks_of(statement):

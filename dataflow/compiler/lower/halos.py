@@ -18,7 +18,7 @@ from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.pages import block_shape
-from dataflow.compiler.ir.renaming import rewritten
+from dataflow.compiler.ir.traversal import replace_each
 from dataflow.compiler.lower.pages import Paging
 from dataflow.dtypes import ScheduleType
 
@@ -37,10 +37,8 @@ class _Source(NamedTuple):
 def stage_halos(nest: ir.Map, paging: Paging, containers: dict[str, ir.Container]) -> ir.Block | None:
     """The gathering, and then the map. None if it reads no neighbours."""
     counters = {name: span.steps.value for name, span in nest.axes if span.first == 0 and span.step == 1}
-    if (
-        len(counters) < len(nest.axes)
-        or not _FEWEST_CELLS <= math.prod(n or 0 for n in counters.values()) <= _MOST_CELLS
-    ):
+    cells = math.prod(count or 0 for count in counters.values())
+    if len(counters) < len(nest.axes) or not _FEWEST_CELLS <= cells <= _MOST_CELLS:
         return None
     uses = AccessSummary(nest.body, containers)
     found: dict[_Source, dict[ir.Element, Ints]] = {}
@@ -59,9 +57,7 @@ def stage_halos(nest: ir.Map, paging: Paging, containers: dict[str, ir.Container
             moved |= {element: halo.element(element.index) for element in shifts}
     if not moved:
         return None
-    body = rewritten(
-        nest.body, lambda s: replace(s, source=moved.get(s.source, s.source)) if isinstance(s, ir.Load) else s
-    )
+    body = replace_each(nest.body, ir.Load, lambda load: (replace(load, source=moved.get(load.source, load.source)),))
     return (*before, replace(nest, body=body))
 
 
@@ -125,10 +121,6 @@ class _Halo:
         index = tuple(first + var(name) for first, (name, _) in zip(firsts, axes, strict=True))
         name = self.paging.fresh("near").name
         load = ir.Load(name, ir.Element(container.name, index), container.dtype)
-        copy = ir.Map(
-            axes, (load, ir.Store(self.element(index), ir.reference(name, container.dtype))), ScheduleType.Sequential
-        )
-        margins = [
-            margin for first, size in zip(firsts, container.shape, strict=True) for margin in (first, size - 1 - first)
-        ]
-        return ir.Branch(non_negative(*margins), (copy,))
+        store = ir.Store(self.element(index), ir.reference(name, container.dtype))
+        margins = [m for first, size in zip(firsts, container.shape, strict=True) for m in (first, size - 1 - first)]
+        return ir.Branch(non_negative(*margins), (ir.Map(axes, (load, store), ScheduleType.Sequential),))

@@ -80,13 +80,11 @@ class ListWalk:
         """Over all items, or over a part. Parts are cut between rows of blocks, as the proof for threads has it."""
         grid, key = self.level.grid, var(self.key.name)
         coordinates = {at: key // math.prod(grid[axis + 1 :]) % grid[axis] for axis, at in enumerate(self.block)}
+        counters = {name: _counter(name, span, coordinates) for name, span in self.nest.axes}
         start = (
             loops.Declare(self.key, self._word(self.item, pools.ITEM_KEY)),
             loops.Declare(self.slot, self._word(self.item, pools.ITEM_SLOT)),
-            *(
-                loops.Declare(Var(name, INT64), index(_counter(name, span, coordinates)))
-                for name, span in self.nest.axes
-            ),
+            *(loops.Declare(Var(name, INT64), index(at)) for name, at in counters.items()),
         )
         begin, end = map(self._row_start, part) if part else (integer(0), self.count)
         return loops.For(self.item, begin, end, integer(1), (*start, *body))
@@ -94,9 +92,9 @@ class ListWalk:
     def _row_start(self, item: Var) -> Expr:
         return op("where", op("less", item, self.count), self._word(item, pools.ITEM_ROW), self.count)
 
-    def adapted(self, plan: Threading | None) -> Threading | None:
+    def adapted(self, plan: Threading) -> Threading | None:
         """A plan for the whole map, with the work of only the listed blocks."""
-        if plan is None or plan.axis != 0:
+        if plan.axis != 0:
             return None
         axes, body = self.nest.axes, self.nest.body
         one = work([(name, Span.point(span.last // 2)) for name, span in axes], body)

@@ -153,8 +153,7 @@ class Paging:
         for depth, level in enumerate(levels, 1):
             own = tuple(map(facts.simplify, split(block, levels[-1].grid, levels[:depth])[0]))
             entry = yield from self._address(levels[: depth - 1], level.grid, own, facts, slots)
-            yield loops.Call(
-                "pool_activate", (pool_of(level), table_of(level), index(entry), index(flat(own, level.grid)))
-            )
+            key = flat(own, level.grid)
+            yield loops.Call("pool_activate", (pool_of(level), table_of(level), index(entry), index(key)))
             slot = yield from self.slot(levels[:depth], own, facts, slots)
         yield loops.Assign(result, index(slot))

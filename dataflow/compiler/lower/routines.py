@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from codegen import loops
 from codegen.callbacks import describe_function
-from codegen.expr import FLOAT64, TRUE, Const, Expr, Var, all_of, cast, integer, map_leaves, op
+from codegen.expr import FLOAT64, TRUE, Const, DType, Expr, Var, all_of, cast, integer, map_leaves, op
 from codegen.machine import Machine
 from dataflow.compiler.algebra.poly import Poly, branches, maximum
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided
@@ -48,28 +48,31 @@ def call_routine(
     if work is None:
         return otherwise
     dtype = work.dtype
-
-    def address(operand: Strided) -> loops.Load:
-        return loops.Load(loops.Buffer(operand.container, dtype), index(operand.start))
-
     if isinstance(work, Copy):
         name, worthwhile = f"copy_{dtype.itemsize}", _worth_copying(work, machine)
         layout = (integer(len(work.sizes)), *_axes(range(len(work.sizes)), work.sizes, work.target, work.source))
-        operands: tuple[Expr, ...] = (address(work.target), address(work.source))
+        operands: tuple[Expr, ...] = (start_of(work.target, dtype), start_of(work.source, dtype))
     else:
         name, worthwhile = f"product_{_BLAS_LETTERS[dtype.name]}", _at_least(work.sizes, machine.large_product)
         layout = _product_layout(work)
-        scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in work.scalars}
-        factors = (map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)) for one in work.factors)
-        operands = (address(work.target), address(work.left), address(work.right), *factors)
+        starts = (start_of(one, dtype) for one in (work.target, work.left, work.right))
+        operands = (*starts, *factors_of(work, place))
         if worthwhile is not None and dtype.kind == "f":
             in_tiles = (loops.RoutineCall(f"tiles_{name[-1]}", worthwhile, threads, layout, operands, otherwise),)
             otherwise, worthwhile = in_tiles, _worth_blas(work, threads, machine)
-    return (
-        otherwise
-        if worthwhile is None
-        else (loops.RoutineCall(name, worthwhile, threads, layout, operands, otherwise),)
-    )
+    if worthwhile is None:
+        return otherwise
+    return (loops.RoutineCall(name, worthwhile, threads, layout, operands, otherwise),)
+
+
+def start_of(operand: Strided, dtype: DType) -> loops.Load:
+    return loops.Load(loops.Buffer(operand.container, dtype), index(operand.start))
+
+
+def factors_of(product: MatrixProduct, place: Callable[[ir.Element], Expr]) -> list[Expr]:
+    """Each reads the scalars that it needs from where they lie."""
+    scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): place(load.source) for load in product.scalars}
+    return [map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)) for one in product.factors]
 
 
 def _worth_blas(product: MatrixProduct, threads: Expr, machine: Machine) -> Expr | None:

@@ -20,7 +20,16 @@ from dataflow.compiler.analysis.work import work
 from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import less, non_negative
-from dataflow.compiler.ir.traversal import axes_of, blocks_of, holds_loops, map_blocks, symbols_used, walk, without
+from dataflow.compiler.ir.traversal import (
+    axes_of,
+    blocks_of,
+    holds_loops,
+    map_blocks,
+    replace_each,
+    symbols_used,
+    walk,
+    without,
+)
 from dataflow.compiler.lower.lists import as_listed
 from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
@@ -48,7 +57,7 @@ class Scatters(ABC):
 
     def __init__(self, context: RewriteContext) -> None:
         self.containers, self.machine = context.containers, context.options.machine
-        self._fresh, self._copy = context.fresh, context.copy_of
+        self._fresh, self._copy, self._new_array = context.fresh, context.copy_of, context.new_array
 
     @abstractmethod
     def is_parallel(self, nest: ir.Map, facts: Facts) -> bool:
@@ -97,17 +106,11 @@ class Scatters(ABC):
 
     def _allocated(self, name: str, dtype: DType, shape: tuple[Poly, ...]) -> ir.Allocate:
         """An array that starts with any contents; without a shape, a cell that starts at 0."""
-        container = ir.Container(self._fresh(name), dtype, shape, ir.row_major(shape), "array" if shape else "cell")
-        self.containers[container.name] = container
+        container = self._new_array(name, dtype, shape, kind="array" if shape else "cell")
         return ir.Allocate(container, ir.Origin("working memory for a scatter"), zeroed=not shape)
 
     def _logged(
-        self,
-        nest: ir.Map,
-        body: AccessSummary,
-        most: int,
-        facts: Facts,
-        replayed: Callable[[ir.Map], ir.Block],
+        self, nest: ir.Map, body: AccessSummary, most: int, facts: Facts, replayed: Callable[[ir.Map], ir.Block]
     ) -> ir.Block | None:
         """The map writes its scattered stores to a log, a stretch at a time, and a pure scatter then makes them.
 
@@ -122,9 +125,8 @@ class Scatters(ABC):
             return None  # a block might be gone by the time of its store
         stretch, rows = self._fresh("stretch"), self._fresh("rows")
         spans = [span for _, span in (*others, *(axis for s in around for axis in axes_of(s)))]
-        length = minimum(
-            maximum(1, as_poly(most) // multiplied(maximum(1, one.steps) for one in spans)), maximum(1, span.steps)
-        )
+        per_row = multiplied(maximum(1, one.steps) for one in spans)
+        length = minimum(maximum(1, as_poly(most) // per_row), maximum(1, span.steps))
         stretches, one = _in_stretches(span, var(stretch), var(rows))
         logs: list[ir.Allocate] = []
 
@@ -164,9 +166,8 @@ class Scatters(ABC):
 
         def column(value: Expr, zeroed: bool = False) -> tuple[ir.Store, ir.Load]:
             logs.append(log := replace(self._allocated("log", value.dtype, shape), zeroed=zeroed))
-            return ir.Store(element_at(log, *slot), value), ir.Load(
-                self._fresh("logged"), element_at(log, *slot), value.dtype
-            )
+            entry = element_at(log, *slot)
+            return ir.Store(entry, value), ir.Load(self._fresh("logged"), entry, value.dtype)
 
         moving = {at: column(ir.Index(at)) for at in store.target.index if at.symbols}
         index = tuple(var(moving[at][1].name) if at in moving else at for at in store.target.index)
@@ -197,9 +198,8 @@ class _ForCpu(Scatters):
             scheme = None if pays == FALSE else self._logged(nest, body, most, context.facts, _in_order)
         if scheme is None:
             return None
-        context.note(
-            "thread", name_of(nest.origin), "so that the last store to an element wins, when that is worthwhile"
-        )
+        reason = "so that the last store to an element wins, when that is worthwhile"
+        context.note("thread", name_of(nest.origin), reason)
         enough = non_negative(surplus, *(span.steps - 1 for _, span in nest.axes))
         condition = all_of(op("greater", ir.ThreadCount(), integer(1)), enough, pays)
         return ir.Branch(condition, self._copy(scheme), (self._inside(nest, context),))
@@ -238,11 +238,8 @@ class _ForCpu(Scatters):
             axis, low, high = owned[target.container]
             return non_negative(target.index[axis] - low, high - 1 - target.index[axis])
 
-        flag, kept, listed = (
-            self._allocated("owns", BOOL, ()),
-            self._allocated("kept", INT64, ()),
-            self._allocated("iterations", INT64, (as_poly(self.machine.sifted_at_once),)),
-        )
+        flag, kept = self._allocated("owns", BOOL, ()), self._allocated("kept", INT64, ())
+        listed = self._allocated("iterations", INT64, (as_poly(self.machine.sifted_at_once),))
         finding = self._positions_only(
             nest.body, body, lambda s: (ir.Store(element_at(flag), is_owned(s.target), "maximum"),)
         )
@@ -310,20 +307,13 @@ def _slots(axes: Axes) -> Iterator[tuple[Poly, Poly]]:
 
 def _in_stretches(span: Span, number: Poly, length: Poly) -> tuple[Span, Span]:
     """The numbers of the stretches that make up a range, and the range of the one with this number."""
-    first, nearer = span.first + number * length * span.step, minimum if span.direction > 0 else maximum
-    last = nearer(span.last, first + (length - 1) * span.step)
-    return Span.of_size((span.steps + length - 1) // length), Span(first, last, span.step)
+    first = span.first + number * length * span.step
+    return Span.of_size((span.steps + length - 1) // length), span.part(first, first + (length - 1) * span.step)
 
 
 def with_stores(block: ir.Block, body: AccessSummary, change: Callable[[ir.Store], ir.Block]) -> ir.Block:
     """With each scattered store replaced."""
-    result: list[ir.Statement] = []
-    for statement in block:
-        if isinstance(statement, ir.Store) and statement.target.container in body.scattered:
-            result += change(statement)
-        else:
-            result.append(map_blocks(statement, lambda inner: with_stores(inner, body, change)))
-    return tuple(result)
+    return replace_each(block, ir.Store, lambda s: change(s) if s.target.container in body.scattered else (s,))
 
 
 def _skeleton(block: ir.Block, names: set[str]) -> ir.Block:

@@ -10,10 +10,9 @@ from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, MOST_THREADS_ALONG_Z, Coordin
 from codegen.expr import INT64, Expr, Var, identity, integer, op
 from codegen.passes.accumulators import BY_ELEMENT
 from dataflow.compiler.algebra.poly import multiplied, symbols_among, var
-from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import with_new_names, with_values
-from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.ir.traversal import holds_loops, walk
 from dataflow.compiler.lower.cpu import Position
 from dataflow.compiler.lower.gpu.schedule import Axis, Containers, Spread, by_nearness
 from dataflow.compiler.lower.gpu.threads import ONE, RANK_IN_BLOCK, ZERO, Thread, clamped, has_terms, parts
@@ -32,11 +31,6 @@ _BLOCKS_THAT_REDUCE = 2048
 _BIN_BYTES, _MOST_BINNED = 16 << 10, 2
 
 
-def grid_launch(thread: Thread, plan: Spread, place: Position, label: str) -> list[loops.Statement]:
-    """The host's statements, of which the last launches the kernel."""
-    return _Grid(thread, plan, place).launch(label)
-
-
 def _first(axis: str, each: int = 1) -> Expr:
     block = op("multiply", Coordinate(f"blockIdx.{axis}"), Coordinate(f"blockDim.{axis}"))
     return _times(op("add", block, Coordinate(f"threadIdx.{axis}")), each)
@@ -53,7 +47,7 @@ def _times(number: Expr, factor: int) -> Expr:
 def _interleaved(block: ir.Block, containers: Containers) -> int:
     """How many iterations a thread takes at once. Memory is only kept busy with about 32 bytes in flight for each."""
     statements = list(walk(block))
-    if len(statements) > _LONGEST_INTERLEAVED or any(isinstance(s, ir.Map | ir.Loop | ir.Repeat) for s in statements):
+    if len(statements) > _LONGEST_INTERLEAVED or holds_loops(block):
         return 1
     if any(isinstance(s, ir.Allocate) and (s.container.extent.value or 0) > _SHORT for s in statements):
         return 1  # the device sets local memory aside for every copy, in every thread that it can hold
@@ -71,7 +65,7 @@ def _lead(name: str, block: ir.Block, containers: Containers) -> int:
     return 0
 
 
-class _Grid:
+class Grid:
     """Threads stride over the positions, so any number of them fits a grid's limits."""
 
     def __init__(self, thread: Thread, plan: Spread, place: Position) -> None:
@@ -83,6 +77,7 @@ class _Grid:
         self.after: list[loops.Statement] = []
 
     def launch(self, label: str) -> list[loops.Statement]:
+        """The host's statements, of which the last launches the kernel."""
         thread, plan = self.thread, self.plan
         targets = thread.fixed_targets(plan.axes, plan.body, plan.reduced)
         thread.totals = thread.start_totals(targets, self.before)
@@ -105,9 +100,8 @@ class _Grid:
         (axis,), stretch = self.axes, BLOCK * self.together
         first = op("add", _times(Coordinate("blockIdx.x"), stretch), Coordinate("threadIdx.x"))
         start, count = Var(self.thread.fresh(axis[0]), INT64), index(axis[1])
-        work = nodes.Rolled(
-            start, first, count, _times(Coordinate("gridDim.x"), stretch), self.several(axis, start, BLOCK)
-        )
+        stride = _times(Coordinate("gridDim.x"), stretch)
+        work = nodes.Rolled(start, first, count, stride, self.several(axis, start, BLOCK))
         return work, (integer(BLOCK),), [parts(count, integer(stretch))]
 
     def box(self) -> tuple[loops.Statement, tuple[Expr, ...], Sequence[Expr]]:
@@ -118,9 +112,8 @@ class _Grid:
         column, first, body = Var(nearest[0], INT64), _first("x"), self.several(second, start, 1)
         width = columns
         if lead := _lead(nearest[0], self.plan.body, thread.containers):  # so many threads idle, and the warps align
-            idle = thread.named(
-                "idle", op("where", op("less", columns, integer(_LONG_ROW)), ZERO, integer(lead)), self.host
-            )
+            is_short = op("less", columns, integer(_LONG_ROW))
+            idle = thread.named("idle", op("where", is_short, ZERO, integer(lead)), self.host)
             first, width = op("subtract", first, idle), op("add", columns, idle)
             body = (loops.If(op("greater_equal", column, ZERO), body),)
         work = nodes.Rolled(column, first, columns, _stride("x"), body)
@@ -147,16 +140,14 @@ class _Grid:
             for turn in range(self.together)
         ]
         interleaved = tuple(statement for alike in zip(*copies, strict=True) for statement in alike)
-        thread.containers.update(
-            (s.container.name, s.container) for s in walk(interleaved) if isinstance(s, ir.Allocate)
-        )
+        thread.containers |= {s.container.name: s.container for s in walk(interleaved) if isinstance(s, ir.Allocate)}
         has_all = op("less", start, index(count - (self.together - 1) * step))
         rest = nodes.Rolled(Var(name, INT64), start, index(count), integer(step), one)
         return (loops.If(has_all, thread.block(interleaved, self.place), (rest,)),)
 
     def gather_in_bins(self) -> None:
         """A block reduces into its own copy of a small container, in shared memory, and adds that to the whole."""
-        thread, body = self.thread, AccessSummary(self.plan.body, self.thread.containers)
+        thread, body = self.thread, self.thread.accesses(self.plan.body)
         scattered = [
             (container, reduction)
             for container in map(thread.containers.__getitem__, sorted(self.plan.reduced))

@@ -12,17 +12,16 @@ from dataclasses import replace
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.errors import UnsupportedError
-from codegen.expr import INT64, TRUE, Var, integer
+from codegen.expr import TRUE, Var, integer
 from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import facts_after, inside
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by, symbols_used, walk, written_by
-from dataflow.compiler.lower.cpu import Lowered, Position
-from dataflow.compiler.lower.gpu.grids import grid_launch
+from dataflow.compiler.lower.cpu import Lowered, Position, counted
+from dataflow.compiler.lower.gpu.grids import Grid
 from dataflow.compiler.lower.gpu.routines import copy_launch, product_launch
 from dataflow.compiler.lower.gpu.schedule import Spread, spread
 from dataflow.compiler.lower.gpu.team_launches import scratch_sizes, sum_launch, team_launch, with_sums_inside
@@ -40,20 +39,15 @@ _POLL = loops.Poll(integer(1 << 40))
 def lower_for_gpu(program: ir.Program) -> Lowered:
     """The parameters of `main` that are variables, not buffers, are the symbols and the scalars that are only read."""
     written = written_by(program.body)
-    results = {c.name for c in program.arguments if is_result(c.name)}
-    by_value = frozenset(
-        c.name for c in program.arguments if c.kind == "scalar" and c.name not in written and c.name not in results
-    )
+    scalars = (one.name for one in program.arguments if one.kind == "scalar")
+    by_value = frozenset(name for name in scalars if name not in written and not is_result(name))
     resident: frozenset[str] = frozenset()
     while True:  # which cells kernels write only shows once the kernels are chosen
         host = _Host(program, by_value, resident)
-        body = host.body(program)
+        lowered = host.lower(program)
         if host.cells_written <= resident:
-            break
+            return lowered
         resident |= host.cells_written
-    arguments = (Var(c.name, c.dtype) if c.name in by_value else host.buffer(c.name) for c in program.arguments)
-    symbols = (Var(name, INT64 if dtype.kind in "iu" else dtype) for name, dtype in program.symbols)
-    return Lowered(loops.Function("program", (*arguments, *symbols), body, program.name), host.faults)
 
 
 def refuse_unsupported(block: ir.Block, context: RewriteContext) -> ir.Block:
@@ -63,9 +57,8 @@ def refuse_unsupported(block: ir.Block, context: RewriteContext) -> ir.Block:
     for container, place in (*((one, None) for one in program.arguments), *allocated):
         if container.kind == "stream" or container.pages is not None:
             what = f"the {'stream' if container.kind == 'stream' else 'sparse field'} {ir.user_name(container.name)!r}"
-            raise UnsupportedError(
-                located(place, f"{what} of {program.name} cannot be used on a GPU. Run it on the CPU.")
-            )
+            text = f"{what} of {program.name} cannot be used on a GPU. Run it on the CPU."
+            raise UnsupportedError(located(place, text))
     return block
 
 
@@ -105,13 +98,12 @@ class _Host(DeviceLowering):
 
     def new_plan(self, nest: ir.Map | ir.Loop, facts: Facts) -> Spread | None:
         is_state_loop = isinstance(nest, ir.Loop) and any(isinstance(inner, ir.Map) for inner in walk(nest.body))
-        if is_state_loop or not AccessSummary(nest.body, self.containers).shared:
+        if is_state_loop or not self.accesses(nest.body).shared:
             return None
         if (plan := spread(nest, self.containers, facts)) is None or not self.has_known_sizes(nest):
             return None
-        is_short = plan.size.is_constant and plan.size.offset < _FEW_ITERATIONS
-        inner = self.inner_plans(plan.body, plan.facts_inside(facts)) if is_short else ()
-        return None if any(not one.size.is_constant or one.size.offset > nodes.BLOCK for one in inner) else plan
+        inner = self.inner_plans(plan.body, plan.facts_inside(facts)) if plan.is_below(_FEW_ITERATIONS) else ()
+        return plan if all(one.is_below(nodes.BLOCK + 1) for one in inner) else None
 
     def inner_plans(self, block: ir.Block, facts: Facts) -> Iterator[Spread]:
         for statement in block:
@@ -125,22 +117,16 @@ class _Host(DeviceLowering):
 
     def has_known_sizes(self, statement: ir.Statement) -> bool:
         """Whether the host can set memory aside for all that a statement allocates."""
-        return scratch_sizes((statement,), AccessSummary((statement,), self.containers).locals) is not None
+        return scratch_sizes((statement,), self.accesses((statement,)).locals) is not None
 
     def suits_one_thread(self, statement: ir.Statement, facts: Facts) -> bool:
         if isinstance(statement, ir.Allocate):
             return statement.container.kind == "cell" and statement.container.name not in self.resident
         if not blocks_of(statement):
             return isinstance(statement, ir.Let | ir.Load | ir.Store | ir.Check)
-        if (
-            self.exits.of(statement)
-            or _may_never_end((statement,))
-            or AccessSummary((statement,), self.containers).has_ordered_effects
-        ):
+        if self.exits.of(statement) or _may_never_end((statement,)) or self.accesses((statement,)).has_ordered_effects:
             return False
-        small = (
-            one.size.is_constant and one.size.offset < _FEW_ITERATIONS for one in self.inner_plans((statement,), facts)
-        )
+        small = (one.is_below(_FEW_ITERATIONS) for one in self.inner_plans((statement,), facts))
         return self.plan(statement, facts) is None and all(small) and self.has_known_sizes(statement)
 
     def serial_run(self, block: ir.Block, start: int, last_uses: dict[str, int], facts: Facts) -> int:
@@ -149,7 +135,7 @@ class _Host(DeviceLowering):
         for at in range(start, len(block)):
             if not self.suits_one_thread(statement := block[at], facts):
                 break
-            written = AccessSummary((statement,), self.containers).shared - declared
+            written = self.accesses((statement,)).shared - declared
             loops_on_device = any(axes_of(s) and self.touches_device((s,)) for s in walk((statement,)))
             writes_device = any(map(self.is_on_device, written))
             if not loops_on_device and not all(map(self.is_on_device, written)):
@@ -187,18 +173,16 @@ class _Host(DeviceLowering):
                 yield from self.statement(_peeled(statement), place)
             case ir.Loop(name, span, body) if self.touches_device(body):
                 inner = self.block(body, place._replace(facts=place.facts.within(name, span)))
-                yield self.counted(name, span, (_POLL, *inner))
+                yield counted(name, span, (_POLL, *inner))
             case ir.Repeat(body) if self.touches_device(body):
                 yield loops.Forever((_POLL, *self.block(body, place)))
             case ir.Load(name, source, dtype) if self.is_on_device(source.container):
                 yield nodes.Fetch(Var(name, dtype), self.element(source))
             case ir.Allocate(container, origin, zeroed) if self.is_on_device(container.name):
                 one = self.allocation(replace(container, kind="array"), origin, zeroed)
-                yield (
-                    nodes.DeviceAllocate(one.buffer, one.count, zeroed, one.on_failure)
-                    if isinstance(one, loops.Allocate)
-                    else one
-                )
+                if isinstance(one, loops.Allocate):
+                    one = nodes.DeviceAllocate(one.buffer, one.count, zeroed, one.on_failure)
+                yield one
             case _:
                 yield from super().statement(statement, place)
 
@@ -214,7 +198,7 @@ class _Host(DeviceLowering):
         return launch if suits == TRUE else (loops.If(suits, launch, self.kernel(plan, place, nest.origin.what)),)
 
     def kernel(self, plan: Spread, place: Position, label: str) -> loops.Block:
-        team, body = self.team, AccessSummary(plan.body, self.containers)
+        team, body = self.team, self.accesses(plan.body)
         self.cells_written |= {name for name in body.shared if self.containers[name].kind == "cell"}
         needs_scratch = bool(scratch_sizes(plan.body, set()))
         if not needs_scratch and (cut := with_sums_inside(plan, self.containers)):
@@ -222,21 +206,18 @@ class _Host(DeviceLowering):
         elif (shared := team.loops_to_share(plan, place.facts)) or needs_scratch:
             *before, launch = team_launch(team, plan, shared, place, label)
         elif plan.axes:
-            *before, launch = grid_launch(team, plan, place, label)
+            *before, launch = Grid(team, plan, place).launch(label)
         else:
             before, launch = [], nodes.Launch((integer(1),), (integer(1),), team.block(plan.body, place), label)
         team.forget()
         assert isinstance(launch, nodes.Launch)
         block = (*before, self.with_constants(launch, plan.body))
-        return (
-            (loops.Labelled(team.fresh("launched"), block),)
-            if any(isinstance(s, nodes.DeviceAllocate) for s in before)
-            else block
-        )
+        allocates = any(isinstance(statement, nodes.DeviceAllocate) for statement in before)
+        return (loops.Labelled(team.fresh("launched"), block),) if allocates else block
 
     def with_constants(self, launch: nodes.Launch, block: ir.Block) -> nodes.Launch:
         """A kernel has its own copy of each table that it reads."""
-        used = (self.containers[name] for name in sorted(AccessSummary(block, self.containers).read))
+        used = (self.containers[name] for name in sorted(self.accesses(block).read))
         tables = (loops.Table(self.buffer(one.name), one.values) for one in used if one.values is not None)
         return replace(launch, body=(*tables, *launch.body))
 

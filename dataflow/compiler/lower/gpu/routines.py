@@ -9,21 +9,21 @@ import numpy as np
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, Coordinate
-from codegen.expr import INT64, DType, Expr, Var, all_of, cast, integer, map_leaves, op
+from codegen.expr import INT64, Expr, Var, all_of, cast, integer, op
 from codegen.passes.narrowing import narrow_integers
 from codegen.ranges import Range
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ZERO, Poly, branches, maximum, multiplied, total, var
 from dataflow.compiler.algebra.span import Span
-from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided, as_copy
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
 from dataflow.compiler.ir.traversal import symbols_used, walk
-from dataflow.compiler.lower.gpu.schedule import Containers, typical
+from dataflow.compiler.lower.gpu.schedule import typical
 from dataflow.compiler.lower.gpu.threads import Thread, parts
 from dataflow.compiler.lower.gpu.tiles import Tiling, order_of, tiling, usual_tile
-from dataflow.compiler.lower.values import index, saturated, value
+from dataflow.compiler.lower.routines import factors_of, start_of
+from dataflow.compiler.lower.values import index, saturated
 
 _LARGE = 1 << 30
 """What the length of an axis is taken to be where it is a symbol."""
@@ -54,13 +54,9 @@ def _untiled(given: ir.Map) -> tuple[ir.Map, dict[str, int]]:
     return (replace(nest, axes=tuple(axes.items())), sides) if is_closed else (given, {})
 
 
-def _are_apart(nest: ir.Map, axes: list[int], containers: Containers, facts: Facts) -> bool:
-    body = AccessSummary(nest.body, containers)
+def _are_apart(nest: ir.Map, axes: list[int], thread: Thread, facts: Facts) -> bool:
+    body = thread.accesses(nest.body)
     return all(axis < len(nest.axes) and not any(body.dependences(nest.axes, axis, facts)) for axis in axes)
-
-
-def _start(operand: Strided, dtype: DType) -> loops.Load:
-    return loops.Load(loops.Buffer(operand.container, dtype), index(operand.start))
 
 
 def copy_launch(thread: Thread, given: ir.Map, facts: Facts) -> tuple[Expr, nodes.Launch] | None:
@@ -68,7 +64,7 @@ def copy_launch(thread: Thread, given: ir.Map, facts: Facts) -> tuple[Expr, node
     nest, sides = _untiled(given)
     if (copy := as_copy(nest, thread.containers)) is None or copy.source.container in thread.by_value:
         return None
-    if not _are_apart(nest, list(range(len(nest.axes))), thread.containers, facts):
+    if not _are_apart(nest, list(range(len(nest.axes))), thread, facts):
         return None
     copy = copy if sides else _merged(copy)
     sizes = [_LARGE if size.value is None else max(1, size.value) for size in copy.sizes]
@@ -96,7 +92,8 @@ def _merged(copy: Copy) -> Copy:
 
 def tiled_copy(copy: Copy, plan: Tiling, label: str) -> nodes.Launch:
     across = (maximum(0, (size + side - 1) // side) for size, side in zip(copy.sizes, plan.tile, strict=True))
-    tiles, (target, source) = index(multiplied(across)), (_start(one, copy.dtype) for one in (copy.target, copy.source))
+    tiles = index(multiplied(across))
+    target, source = (start_of(one, copy.dtype) for one in (copy.target, copy.source))
     layout = (tuple(map(index, part)) for part in (copy.sizes, copy.target.strides, copy.source.strides))
     routine = nodes.Routine("copy", (copy.dtype, *plan), target, (source, tiles, *layout))
     grid = op("minimum", tiles, integer(MOST_BLOCKS[0])), parts(tiles, integer(MOST_BLOCKS[0]))
@@ -107,44 +104,29 @@ def product_launch(
     thread: Thread, nest: ir.Map, product: MatrixProduct, facts: Facts
 ) -> tuple[Expr, nodes.Launch] | None:
     """When the tiled kernel is the one to take, and its launch. It knows one axis of each kind, and any batches."""
-    operands, sizes, factors = (product.target, product.left, product.right), product.sizes, product.factors
+    operands, sizes = (product.target, product.left, product.right), product.sizes
+    factors = factors_of(product, thread.place)
     roles = [tuple(one.strides[axis] != 0 for one in operands) for axis in range(len(sizes))]
     kinds = [(True, True, False), (True, False, True), (False, True, True)]
     kept = [axis for axis, role in enumerate(roles) if role[0]]
-    if len(kept) != len(sizes) - 1 or not _are_apart(nest, kept, thread.containers, facts):
+    if len(kept) != len(sizes) - 1 or not _are_apart(nest, kept, thread, facts):
         return None
     row, column, term = (len(roles) - 1 - roles[::-1].index(kind) for kind in kinds)
     if typical(product.target.strides[row]) < typical(product.target.strides[column]):  # threads lie along columns
         row, column, operands = column, row, (product.target, product.right, product.left)
-        factors = (factors[0], factors[2], factors[1])
+        factors = [factors[0], factors[2], factors[1]]
     batches = {axis: thread.fresh("batch") for axis in kept if axis not in (row, column)}
-    target, left, right = (
-        _start(
-            one._replace(start=one.start + total(var(n) * one.strides[a] for a, n in batches.items())), product.dtype
-        )
-        for one in operands
-    )
-    scalars: dict[Expr, Expr] = {Var(load.name, load.dtype): thread.place(load.source) for load in product.scalars}
+    starts = []
+    layout = [tuple(index(sizes[axis]) for axis in (row, column, term))]
+    for one, axes in zip(operands, [(row, column), (row, term), (term, column)], strict=True):
+        in_batch = one.start + total(var(name) * one.strides[axis] for axis, name in batches.items())
+        starts.append(start_of(one._replace(start=in_batch), product.dtype))
+        layout.append(tuple(index(one.strides[axis]) for axis in axes))
+    target, left, right = starts
     passed: list[loops.Statement] = []
-    named = [
-        thread.named(
-            "factor", cast(map_leaves(value(one), lambda leaf: scalars.get(leaf, leaf)), product.dtype), passed
-        )
-        for one in factors
-    ]
-    layout = [
-        tuple(index(sizes[axis]) for axis in (row, column, term)),
-        *(
-            tuple(index(one.strides[axis]) for axis in axes)
-            for one, axes in zip(operands, [(row, column), (row, term), (term, column)], strict=True)
-        ),
-    ]
-    routine = nodes.Routine(
-        "product",
-        (product.dtype, int(product.accumulates)),
-        target,
-        (left, right, *named, *layout),
-    )
+    named = [thread.named("factor", cast(one, product.dtype), passed) for one in factors]
+    constants = (product.dtype, int(product.accumulates))
+    routine = nodes.Routine("product", constants, target, (left, right, *named, *layout))
     number, count = Var(thread.fresh("batch"), INT64), index(multiplied(sizes[axis] for axis in batches))
     work = (*thread.unravelled(number, [(name, sizes[axis]) for axis, name in batches.items()]), routine)
     body = (*passed, nodes.Rolled(number, Coordinate("blockIdx.y"), count, Coordinate("gridDim.y"), work))

@@ -39,10 +39,12 @@ class Spread(NamedTuple):
     def size(self) -> Poly:
         return multiplied(count for _, count in self.axes)
 
+    def is_below(self, count: int) -> bool:
+        """Whether it is sure to have fewer iterations."""
+        return self.size.is_constant and self.size.offset < count
+
     def facts_inside(self, facts: Facts) -> Facts:
-        for name, count in self.axes:
-            facts = facts.within(name, Span.of_size(count))
-        return facts
+        return facts.within_all((name, Span.of_size(count)) for name, count in self.axes)
 
 
 def spread(nest: ir.Map | ir.Loop, containers: Containers, facts: Facts) -> Spread | None:
@@ -115,11 +117,8 @@ def upper_bound(value: Poly, axes: Sequence[Axis]) -> Poly | None:
         return minimum(*fixed)
     nest = normalise([(name, Span.of_size(count)) for name, count in axes], [value], Facts())
     bound = None if nest.empty else greatest(nest.values[0], nest).value
-    return (
-        bound
-        if bound is not None and bound.symbols <= (value.symbols - names) | symbols_among(*(n for _, n in axes))
-        else None
-    )
+    known = (value.symbols - names) | symbols_among(*(count for _, count in axes))
+    return bound if bound is not None and bound.symbols <= known else None
 
 
 def typical(value: Poly) -> int:
@@ -138,10 +137,9 @@ def bytes_per_thread(name: str, block: ir.Block, containers: Containers) -> int:
         if (bound := bound_by(statement)) and symbols_used(statement) & {name, *derived}:
             derived.add(bound)
         derived.update(axis for axis, span in axes_of(statement) if span.first.symbols & {name, *derived})
-        if isinstance(statement, ir.Load | ir.Store):
-            element = statement.source if isinstance(statement, ir.Load) else statement.target
-            if element.container not in private:
-                cost += _step_bytes(name, derived, containers[element.container], element.index)
+        for access in statement.accesses:
+            if access.element.container not in private:
+                cost += _step_bytes(name, derived, containers[access.element.container], access.element.index)
     return cost
 
 

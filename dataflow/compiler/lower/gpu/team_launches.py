@@ -107,7 +107,7 @@ class _Launcher:
         self.team, self.plan, self.shared = team, plan, shared
         self.host: list[loops.Statement] = []
         self.axes = by_nearness(plan.axes, plan.body, team.containers) if plan.axes else []
-        self.local = AccessSummary(plan.body, team.containers).locals | {name for name, _ in plan.axes}
+        self.local = team.accesses(plan.body).locals | {name for name, _ in plan.axes}
         self.count = team.named("count", index(plan.size), self.host)
         self.lanes = team.named("lanes", self.team_size(enough) if shared else ONE, self.host)
 

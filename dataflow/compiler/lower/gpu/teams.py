@@ -14,7 +14,6 @@ from codegen.cuda.nodes import Coordinate
 from codegen.expr import INT64, Const, Expr, Var, op
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import symbols_among
-from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import inside
 from dataflow.compiler.ir.traversal import blocks_of, walk
@@ -51,28 +50,24 @@ class Team(Thread):
         indexed = {s.target.container for s in statements if isinstance(s, ir.Store) and symbols_among(*s.target.index)}
         self.atomics, self.own = {name: self.buffer(name) for name in plan.reduced}, small - indexed
         shared = list(self.long_loops(plan.body, plan.facts_inside(facts)))
-        self.own = small - (
-            indexed & {name for one in shared for name in AccessSummary(one.body, self.containers).shared}
-        )
+        filled = {name for one in shared for name in self.accesses(one.body).shared}
+        self.own = small - (indexed & filled)
         return shared
 
     def long_loops(self, block: ir.Block, facts: Facts) -> Iterator[Spread]:
         """The outermost loops of an iteration that a team could share."""
         for statement in block:
-            if isinstance(statement, ir.Map | ir.Loop) and (plan := self.shareable(statement, facts)):
+            if plan := self.shareable(statement, facts):
                 yield plan
             else:
                 for inner in blocks_of(statement):
                     yield from self.long_loops(inner, inside(statement, facts))
 
-    def shareable(self, nest: ir.Map | ir.Loop, facts: Facts) -> Spread | None:
-        plan = spread(nest, self.containers, facts)
-        if plan is None or (plan.size.is_constant and plan.size.offset < SHORTEST_SHARED):
+    def shareable(self, nest: ir.Statement, facts: Facts) -> Spread | None:
+        plan = spread(nest, self.containers, facts) if isinstance(nest, ir.Map | ir.Loop) else None
+        if plan is None or plan.is_below(SHORTEST_SHARED):
             return None
-        body, targets = (
-            AccessSummary(plan.body, self.containers),
-            self.fixed_targets(plan.axes, plan.body, plan.reduced),
-        )
+        body, targets = self.accesses(plan.body), self.fixed_targets(plan.axes, plan.body, plan.reduced)
         if not all(is_small(self.containers[name]) for name in body.private):
             return None
         # Each thread has its own copy of a variable, which only a reduction can bring together again.
@@ -84,11 +79,7 @@ class Team(Thread):
             yield from self.in_scratch(statement)
         elif self.together and isinstance(statement, ir.Store):
             yield from self.once(statement.target, tuple(super().statement(statement, place)))
-        elif (
-            self.together
-            and isinstance(statement, ir.Map | ir.Loop)
-            and (plan := self.shareable(statement, place.facts))
-        ):
+        elif self.together and (plan := self.shareable(statement, place.facts)):
             yield from self.shared_loop(plan, place, ZERO, ONE)
         else:
             yield from super().statement(statement, place)
@@ -98,9 +89,8 @@ class Team(Thread):
         yield nodes.Alias(buffer, length, False, start=start)
         if allocation.zeroed:
             at = Var(self.fresh("at"), INT64)
-            clearing = loops.For(
-                at, LANE, length, LANES, (loops.Assign(loops.Load(buffer, at), Const(0, buffer.dtype)),)
-            )
+            store = loops.Assign(loops.Load(buffer, at), Const(0, buffer.dtype))
+            clearing = loops.For(at, LANE, length, LANES, (store,))
             yield from (nodes.Wait(LANES), clearing, nodes.Wait(LANES)) if self.together else (clearing,)
 
     def once(self, target: ir.Element, store: loops.Block) -> loops.Block:
@@ -120,10 +110,8 @@ class Team(Thread):
         outer, totals = self.totals, self.start_totals(targets, block)
         self.totals, self.together = outer | totals, False
         axes, number = by_nearness(plan.axes, plan.body, self.containers), Var(self.fresh("number"), INT64)
-        body = (
-            *self.unravelled(number, axes),
-            *self.block(plan.body, place._replace(facts=plan.facts_inside(place.facts))),
-        )
+        inner = place._replace(facts=plan.facts_inside(place.facts))
+        body = (*self.unravelled(number, axes), *self.block(plan.body, inner))
         straight = not any(isinstance(statement, loops.For | loops.Forever) for statement in loops.walk(body))
         first, step = op("add", op("multiply", piece, LANES), LANE), op("multiply", pieces, LANES)
         loop = nodes.Attempt((loops.For(number, first, index(plan.size), step, body, independent=straight),), LANES)

@@ -15,12 +15,11 @@ from codegen.cuda.operations import has_atomic
 from codegen.expr import BOOL, INT64, Expr, Var, all_of, identity, integer, op
 from codegen.machine import host
 from codegen.ranges import Range
-from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import facts_after, inside
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
 from dataflow.compiler.ir.traversal import axes_of, containers_of
-from dataflow.compiler.lower.cpu import Lowering, Position
+from dataflow.compiler.lower.cpu import Lowering, Position, counted
 from dataflow.compiler.lower.gpu.schedule import Axis
 from dataflow.compiler.lower.values import index, value
 from dataflow.compiler.schedule.threads import how_reduced
@@ -41,8 +40,8 @@ def parts(whole: Expr, part: Expr) -> Expr:
     return op("divide", op("add", whole, op("subtract", part, ONE)), part)
 
 
-def clamped(number: Expr, most: Expr | int, least: int = 1) -> Expr:
-    return op("maximum", op("minimum", number, integer(most) if isinstance(most, int) else most), integer(least))
+def clamped(number: Expr, most: Expr | int) -> Expr:
+    return op("maximum", op("minimum", number, integer(most) if isinstance(most, int) else most), ONE)
 
 
 def _linear(position: str, sizes: str) -> Expr:
@@ -82,10 +81,6 @@ class DeviceLowering(Lowering):
     def is_buffer(self, container: ir.Container) -> bool:
         return container.name in self.resident or (container.kind != "cell" and container.name not in self.by_value)
 
-    def place(self, element: ir.Element) -> Var | loops.Load:
-        container = self.containers[element.container]
-        return self.element(element) if self.is_buffer(container) else Var(container.name, container.dtype)
-
 
 class Thread(DeviceLowering):
     """Every loop runs in order here. A kernel's builder says which reductions are shared with other threads."""
@@ -119,7 +114,7 @@ class Thread(DeviceLowering):
             case ir.Map() | ir.Loop():
                 block = self.block(statement.body, place._replace(facts=inside(statement, place.facts)))
                 for name, span in reversed(axes_of(statement)):
-                    block = (self.counted(name, span, block),)
+                    block = (counted(name, span, block),)
                 yield from block
             case ir.Repeat(body):
                 yield loops.Forever(self.block(body, place))
@@ -131,15 +126,14 @@ class Thread(DeviceLowering):
     def update(self, target: ir.Element, term: Expr, reduction: str) -> loops.Statement:
         if target in self.totals:
             return loops.Assign(self.totals[target], term, reduction)
-        if target.container in self.atomics and has_atomic(reduction, self.atomics[target.container].dtype):
-            return nodes.Atomic(
-                loops.Load(self.atomics[target.container], self.element(target).offset), term, reduction
-            )
+        buffer = self.atomics.get(target.container)
+        if buffer is not None and has_atomic(reduction, buffer.dtype):
+            return nodes.Atomic(loops.Load(buffer, self.element(target).offset), term, reduction)
         return loops.Assign(self.place(target), term, reduction)
 
     def fixed_targets(self, axes: Sequence[Axis], block: ir.Block, names: frozenset[str]) -> dict[ir.Element, str]:
         """Of the named containers that the block only reduces into, those elements that every iteration shares."""
-        body = AccessSummary(block, self.containers)
+        body = self.accesses(block)
         moving = body.locals | {name for name, _ in axes}
         return {
             use.element: use.reduction
@@ -151,9 +145,8 @@ class Thread(DeviceLowering):
 
     def start_totals(self, targets: dict[ir.Element, str], block: list[loops.Statement]) -> dict[ir.Element, Var]:
         totals = {one: Var(self.fresh("total"), self.containers[one.container].dtype) for one in targets}
-        block += [
-            loops.Declare(total, identity(targets[one], total.dtype), mutable=True) for one, total in totals.items()
-        ]
+        for target, total in totals.items():
+            block.append(loops.Declare(total, identity(targets[target], total.dtype), mutable=True))
         return totals
 
     def flushed(
@@ -164,7 +157,7 @@ class Thread(DeviceLowering):
         Integers then take an atomic each. Floats would round by the order of arrival, so one block gathers them.
         """
         rank, number = RANK_IN_BLOCK, _linear("blockIdx", "gridDim")
-        uses, rounded = AccessSummary(block, self.containers).uses, dict[Var, str]()
+        uses, rounded = self.accesses(block).uses, dict[Var, str]()
         last_updates: list[loops.Statement] = []
         for target, reduction in targets.items():
             yield nodes.Combine(total := self.totals[target], reduction, integer(BLOCK))
@@ -191,9 +184,8 @@ class Thread(DeviceLowering):
         counters = loops.Buffer(self.fresh("arrived"), np.dtype("uint32"))
         kept = {total: loops.Buffer(self.fresh("parts"), total.dtype) for total in totals}
         host.append(nodes.DeviceAllocate(counters, share.sums, True))
-        host += (
-            nodes.DeviceAllocate(one, op("multiply", share.sums, share.most_parts), False) for one in kept.values()
-        )
+        for buffer in kept.values():
+            host.append(nodes.DeviceAllocate(buffer, op("multiply", share.sums, share.most_parts), False))
         is_last, at = Var(self.fresh("last"), BOOL), Var(self.fresh("part"), INT64)
 
         def part(total: Var, number: Expr) -> loops.Load:
