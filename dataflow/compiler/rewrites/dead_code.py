@@ -12,7 +12,7 @@ from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import is_proved
 from dataflow.compiler.ir.renaming import containers_in
-from dataflow.compiler.ir.traversal import Exits, bound_by, map_blocks, walk
+from dataflow.compiler.ir.traversal import Exits, allocated_in, bound_by, map_blocks, walk
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import aligned_body, common_depth
@@ -35,7 +35,7 @@ def never_read(block: ir.Block, context: RewriteContext) -> set[str]:
     statements = list(walk(block))
     read = {access.element.container for s in statements for access in s.accesses if access.reads}
     read |= {s.container for s in statements if isinstance(s, ir.Touch) and not s.writes}
-    return {s.container.name for s in statements if isinstance(s, ir.Allocate)} - read - context.pinned
+    return allocated_in(block) - read - context.pinned
 
 
 def remove_stores_to(block: ir.Block, dead: set[str]) -> ir.Block:

@@ -12,7 +12,7 @@ from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, as_sum_of_products, cases_of, non_negative, opaque, power_fits
 from dataflow.compiler.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges
-from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, substituted, walk
+from dataflow.compiler.ir.traversal import axes_of, bound_in, map_blocks, map_expressions, substituted, walk
 from dataflow.compiler.rewrites.legality import RewriteContext
 
 _NEED_ALL_BITS = (*COMPARISONS, "floor_divide", "remainder", "minimum", "maximum", "absolute")
@@ -31,7 +31,7 @@ def flatten(block: ir.Block, context: RewriteContext) -> ir.Block:
 def sparse_positions(program: ir.Program) -> frozenset[str]:
     """The symbols of its sparse operations, whose front end has shown that their arithmetic cannot overflow."""
     regions = [s for s in walk(program.body) if isinstance(s, ir.Region) and s.kind == "sparse"]
-    own = {name for region in regions for s in walk(region.body) if (name := bound_by(s)) is not None}
+    own = {name for region in regions for name in bound_in(region.body)}
     is_all_sparse = len(program.body) == 1 and any(region is program.body[0] for region in regions)
     return program.positions.union(own, (name for name, _ in program.symbols if is_all_sparse))
 

@@ -12,7 +12,7 @@ from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, symbols_among, v
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, containers_in, relocated, with_values
-from dataflow.compiler.ir.traversal import axes_of, bound_by, replace_each, symbols_used
+from dataflow.compiler.ir.traversal import axes_of, bound_by, bound_in, replace_each, symbols_used
 from dataflow.compiler.rewrites.legality import (
     Refusal,
     RewriteContext,
@@ -235,7 +235,7 @@ def recompute(
 
 def _invert_index(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:
     """For each parameter, the dimension that it indexes by itself, and with what shift."""
-    inner = {name for name, _ in producer.axes} | {bound_by(statement) or "" for statement in producer.body}
+    inner = {name for name, _ in producer.axes} | bound_in(producer.body)
     solved = {
         name: (at, value - var(name))
         for name, _ in producer.axes

@@ -12,7 +12,7 @@ from codegen.expr import INT64, Expr, Var, all_of, integer, op
 from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, minimum, symbols_among
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.traversal import walk
+from dataflow.compiler.ir.traversal import allocated_in, walk
 from dataflow.compiler.lower.cpu import Position
 from dataflow.compiler.lower.gpu.schedule import Axis, Containers, Spread, by_nearness, bytes_per_thread
 from dataflow.compiler.lower.gpu.teams import LANE, LANES, SHORTEST_SHARED, Team
@@ -72,7 +72,7 @@ def team_launch(team: Team, plan: Spread, shared: list[Spread], place: Position,
 
 def sum_launch(team: Team, kept: Spread, summed: Spread, place: Position, label: str) -> list[loops.Statement]:
     """A team takes one sum; or a part of one, where there are too few sums to fill the device."""
-    team.own = {s.container.name for s in walk(kept.body) if isinstance(s, ir.Allocate)}
+    team.own = allocated_in(kept.body)
     launcher = _Launcher(team, kept, [summed], _NARROW)
     count, lanes, inner = launcher.count, launcher.lanes, place._replace(facts=kept.facts_inside(place.facts))
     wanted = op("divide", integer(_BUSY_THREADS), op("maximum", op("multiply", count, lanes), ONE))
