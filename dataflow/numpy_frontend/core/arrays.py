@@ -65,6 +65,10 @@ class Array:
         """The array whose element at `index` is this one's at `place(index)`. Of a `View`, it is a view."""
         raise NotImplementedError
 
+    def subarray(self, *outer: Poly) -> Array:
+        """`self[outer]`, for an index into the first axes that is known to be inside them."""
+        return self.remapped(self.shape[len(outer) :], lambda index: (*outer, *index))
+
 
 @dataclass(eq=False)
 class Memory:
@@ -130,10 +134,10 @@ def view_axes(rank: int) -> Index:
     return tuple(var(ir.view_axis(axis)) for axis in range(rank))
 
 
-def _order_under(array: Array, index: Index, order: Order, strides: Callable[[], list[Poly] | None]) -> Order:
+def _order_under(array: View | Computed, index: Index, order: Order) -> Order:
     """The axis order of a view, from its `index` into a base array and the base's `order`.
 
-    Axes that do not move through the other stay where they are. Strides are only needed where axes do not correspond
+    Axes that do not move through the base stay where they are. Strides are only needed where axes do not correspond
     one to one, as after a reshape or on a diagonal.
     """
     places = {
@@ -143,7 +147,8 @@ def _order_under(array: Array, index: Index, order: Order, strides: Callable[[],
     }
     moving = sorted((axis for axis in places if places[axis]), key=lambda axis: places[axis][0])
     used = [place for axis in moving for place in places[axis]]
-    if len(moving) > 1 and not len(moving) == len(used) == len(set(used)) and (steps := strides()) is not None:
+    is_one_to_one = len(moving) == len(used) == len(set(used))
+    if len(moving) > 1 and not is_one_to_one and (steps := array.element_strides()) is not None:
         by_stride = cmp_to_key(partial(_longer_first, array.builder))
         moving.sort(key=lambda axis: by_stride(steps[axis]))
     ordered = iter(moving)
@@ -172,7 +177,7 @@ class View(Array):
 
     @property
     def order(self) -> Order:
-        return _order_under(self, self.index, self.memory.order, self.element_strides)
+        return _order_under(self, self.index, self.memory.order)
 
     @property
     def formula(self) -> Hashable:  # type: ignore[override]
@@ -216,6 +221,12 @@ class View(Array):
             new, reduction = Op(reduction, (self.builder.load("old", element).expr, new), self.dtype), None
         self.builder.emit(ir.Store(element, new, reduction))
         self.memory.mark_written()
+
+    def fill(self, element: Callable[[Index], Typed], order: Sequence[int] | None = None) -> View:
+        """Emits a map that stores each element, with the axes nested in that order. `element` must not read them."""
+        with self.builder.each(self.shape, order) as index:
+            self.put(index, element(index))
+        return self
 
     def remapped(self, shape: Sequence[Poly], place: Callable[[Index], Sequence[Poly]]) -> View:
         values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
@@ -264,10 +275,10 @@ class Computed(Array):
         values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
         result = Computed(self.builder, self.dtype, tuple(shape), lambda index: self.at(place(index)), ())
         result.is_cheap, result.base = self.is_cheap, (base, tuple(at.subs(values) for at in index))
-        result._order = _order_under(result, result.base[1], base.order, result.strides_in_base)
+        result._order = _order_under(result, result.base[1], base.order)
         return result
 
-    def strides_in_base(self) -> list[Poly] | None:
+    def element_strides(self) -> list[Poly] | None:
         if self.base is None:
             return None
         base, index = self.base
@@ -278,7 +289,7 @@ class Computed(Array):
     @property
     def is_strided(self) -> bool:
         """Whether NumPy has it as a view that skips elements or runs backwards, and that repeats none."""
-        if (strides := self.strides_in_base()) is None:
+        if (strides := self.element_strides()) is None:
             return False
         simplified = self.builder.simplified
         every = zip(strides, packed_strides(self.shape, self.order), self.shape, strict=True)
@@ -362,9 +373,7 @@ def cell(b: Builder, initial: Typed, name: str = "running") -> View:
 def copied(b: Builder, array: Array, order: Order | None = None, name: str = "temp") -> View:
     """A copy in new memory, which is laid out like the array unless an order is given."""
     copy = empty(b, array.dtype, array.shape, order or array.order, name)
-    with b.each(copy.shape, copy.memory.order) as index:
-        copy.put(index, array.at(index))
-    return copy
+    return copy.fill(array.at, copy.memory.order)
 
 
 def _with_gaps(b: Builder, array: Computed, name: str) -> View:
@@ -372,9 +381,7 @@ def _with_gaps(b: Builder, array: Computed, name: str) -> View:
     assert array.base is not None
     base, index = array.base
     view = View(empty(b, base.dtype, base.shape, base.order, name).memory, array.shape, index)
-    with b.each(view.shape, array.order) as at:
-        view.put(at, array.at(at))
-    return view
+    return view.fill(array.at, array.order)
 
 
 def stored(b: Builder, array: Array, name: str = "temp") -> View:

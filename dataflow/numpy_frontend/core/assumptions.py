@@ -14,7 +14,7 @@ from dataflow.compiler.algebra.facts import strongest
 from dataflow.compiler.algebra.poly import Atom, Poly, maximum, var
 
 Reach = Mapping[str, tuple[Poly, ...]]
-"""For some symbols, values that they never exceed in magnitude all of."""
+"""For some symbols, values of which the largest in magnitude bounds that of the symbol."""
 
 _BEYOND_ANY_LIMIT = 1 << 128
 

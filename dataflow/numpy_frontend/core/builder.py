@@ -13,7 +13,7 @@ from codegen.expr import FALSE, TRUE, Expr
 from dataflow.compiler.algebra.extremes import least
 from dataflow.compiler.algebra.facts import Facts, strongest
 from dataflow.compiler.algebra.nest import normalise
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import assuming, cases_of, equal, is_proved, non_negative
@@ -147,6 +147,9 @@ class Builder(Emitter):
         bound = self.lowest(value)
         return bound is not None and bool(self.assumptions.is_non_negative(bound))
 
+    def at_least_zero(self, value: Poly) -> Poly:
+        return value if self.holds(value) else maximum(0, value)
+
     def lowest(self, value: Poly) -> Poly | None:
         """Over all iterations of the loops around."""
         value, equal = self.simplified(value), self.assumptions.equal
@@ -215,10 +218,9 @@ class Builder(Emitter):
         if not self.proves(value):
             self.require(FALSE if value.is_constant else non_negative(value), exception, *message)
 
-    def require_same(self, left: Poly, right: Poly, *message: str | Poly) -> None:
-        """Two sizes, or else a `ValueError`."""
+    def require_same(self, left: Poly, right: Poly, *message: str | Poly, error: type[Exception] = ValueError) -> None:
         if not self.same(left, right):
-            self.require(equal(left, right), ValueError, *message)
+            self.require(equal(left, right), error, *message)
 
     # Loops and branches
 

@@ -81,7 +81,7 @@ def as_dtype(value: Any, dtype: DType) -> Expr:
     common = common_of(value)
     if common.dtype == dtype or all(fits(option, common.dtype) for option in options_of(value)):
         return converted(Typed(common.expr), dtype)
-    return _first(value.conditions, [as_dtype(option, dtype) for option in value.options])
+    return first_that_holds(value.conditions, [as_dtype(option, dtype) for option in value.options])
 
 
 def as_index_value(value: Any) -> Any:
@@ -124,7 +124,7 @@ def operand_for(name: str, value: Mixed, position: int, others: Sequence[Any]) -
     return option
 
 
-def _first(conditions: Sequence[Expr], values: Sequence[Expr]) -> Expr:
+def first_that_holds(conditions: Sequence[Expr], values: Sequence[Expr]) -> Expr:
     """The value of the first condition that holds, or else the last."""
     result = values[-1]
     for condition, value in reversed(list(zip(conditions, values[:-1], strict=False))):
@@ -133,21 +133,21 @@ def _first(conditions: Sequence[Expr], values: Sequence[Expr]) -> Expr:
 
 
 def selected(b: Builder, conditions: Sequence[Expr], values: Sequence[Any], tag: Poly | None = None) -> Scalar | None:
-    """Like `_first`, for numbers of any types. None if those cannot be mixed. `tag` is the result's, if it is known."""
+    """Like `first_that_holds`, for numbers of any types, or None if those do not mix. `tag` is the result's."""
     if (wide := widest(types := types_of(*values))) is None:
         return None
     options = []
     for kind in sorted(types, key=type_code):
         arms = [(at, one) for at, value in enumerate(values) for one in options_of(value) if one.type == kind]
-        expr = _first([conditions[at] for at, _ in arms[:-1]], [one.expr for _, one in arms])
+        expr = first_that_holds([conditions[at] for at, _ in arms[:-1]], [one.expr for _, one in arms])
         ends = [end for _, one in arms for end in (limits_of(one) if kind.dtype == INT64 else one.limits)]
         options.append(Typed(expr, kind.nature, limits=(min(ends), max(ends))))
     if len(options) == 1:
         return options[0]
     if tag is None:
         tags = [integer(code) if (code := tag_of(one).value) is not None else ir.Index(tag_of(one)) for one in values]
-        tag = as_integer(b, Typed(_first(conditions, tags)))
-    common = _first(conditions, [as_dtype(value, wide.dtype) for value in values])
+        tag = as_integer(b, Typed(first_that_holds(conditions, tags)))
+    common = first_that_holds(conditions, [as_dtype(value, wide.dtype) for value in values])
     return Mixed(tag, tuple(options), Typed(common, wide.nature))
 
 

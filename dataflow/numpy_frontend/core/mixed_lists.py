@@ -17,7 +17,7 @@ from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Type, Typed, literal
 from dataflow.numpy_frontend.core.arrays import View, cell, computed, empty
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.core.mixed import as_dtype, is_scalar, options_of, tag_of
+from dataflow.numpy_frontend.core.mixed import as_dtype, first_that_holds, is_scalar, options_of, tag_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.values import (
     Fork,
@@ -139,7 +139,5 @@ def with_one_dtype(b: Builder, value: Any) -> Any:
     dtypes = list(dict.fromkeys(dtype for _, dtype in outcomes))
     if b.as_graph or len(dtypes) == 1:
         return mapped(value, partial(cast, dtypes[0]))
-    which: Expr = integer(dtypes.index(outcomes[-1][1]))
-    for test, dtype in reversed(outcomes[:-1]):
-        which = op("where", test, integer(dtypes.index(dtype)), which)
+    which = first_that_holds([test for test, _ in outcomes], [integer(dtypes.index(dtype)) for _, dtype in outcomes])
     return Fork(as_integer(b, Typed(which)), tuple(mapped(value, partial(cast, dtype)) for dtype in dtypes))

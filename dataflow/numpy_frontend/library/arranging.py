@@ -24,7 +24,7 @@ from dataflow.numpy_frontend.library.entries import (
     replaced,
     require_positive,
 )
-from dataflow.numpy_frontend.library.joining import packed, write
+from dataflow.numpy_frontend.library.joining import packed
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
@@ -105,8 +105,9 @@ def _rolled(b: Builder, a: Array, shift: Poly, axis: int, lazily: bool) -> Array
     if lazily and shift.value is not None and abs(shift.value) < _LONGEST_LAZY_SHIFT:
         return computed(b, a.dtype, a.shape, lambda at: a.at(replaced(at, axis, (at[axis] - shift) % period)), a.order)
     result, moved = empty(b, a.dtype, a.shape, a.order), shift % period
-    write(b, part_of(result, axis, moved, size - moved), a.at)
-    write(b, part_of(result, axis, ZERO, moved), part_of(a, axis, size - moved, moved).at)
+    back, front = part_of(result, axis, moved, size - moved), part_of(result, axis, ZERO, moved)
+    back.fill(a.at, back.order)
+    front.fill(part_of(a, axis, size - moved, moved).at, front.order)
     return result
 
 
@@ -149,7 +150,7 @@ def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, con
     grown = [result]  # the part that is filled once so many axes have been padded
     for axis in reversed(range(array.ndim)):
         grown.insert(0, part_of(grown[0], axis, widths[axis][0], array.shape[axis]))
-    write(b, grown[0], array.at)
+    grown[0].fill(array.at, grown[0].order)
     for axis, (size, (before, after)) in enumerate(zip(array.shape, widths, strict=True)):
         if mode != "constant" and before + after != 0:
             require_positive(b, size, f"can't extend empty axis {axis} using modes other than 'constant'")

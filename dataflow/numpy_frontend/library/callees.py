@@ -38,7 +38,7 @@ def calling(
     b: Builder,
     callee: ir.Callee,
     operands: Sequence[ir.Access],
-    margins: Sequence[Poly] = (),
+    margins: Sequence[Poly],
     fault: ir.Fault | None = None,
 ) -> Iterator[None]:
     """Emits a call, which pays if none of the `margins` is negative. What the block emits is its expansion."""

@@ -5,14 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, DType
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, minimum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.core import arrays
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.library.entries import ExactOffset, Offset, Operand, Prototype, as_order, entry, one_of
+from dataflow.numpy_frontend.library.entries import (
+    ExactOffset,
+    Offset,
+    Operand,
+    Prototype,
+    as_order,
+    entry,
+    one_of,
+    require_cast,
+)
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, ravel, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, fitting, store_result, where
@@ -101,7 +110,7 @@ def identity(b: Builder, n: Poly, dtype: DType = FLOAT64) -> Array:
 
 @entry(np.tri)
 def tri(b: Builder, N: Poly, M: Poly | None = None, k: ExactOffset = ZERO, dtype: DType = FLOAT64) -> Array:
-    shape = tuple(size if b.holds(size) else maximum(0, size) for size in (N, N if M is None else M))
+    shape = b.at_least_zero(N), b.at_least_zero(N if M is None else M)
     require_addressable(b, shape, dtype.itemsize)
     return computed(b, dtype, shape, lambda at: Typed(non_negative(at[0] + k - at[1])), cheap=True)
 
@@ -153,8 +162,7 @@ def copy_method(b: Builder, a: Any, order: str = "C") -> Any:
 @entry(np.astype, method="astype")
 def astype(b: Builder, a: Any, dtype: DType, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
     source = as_array(b, a)
-    if not np.can_cast(source.dtype, dtype, casting):
-        raise TypeError(f"Cannot cast array data from {source.dtype!r} to {dtype!r} according to the rule {casting!r}")
+    require_cast(source.dtype, dtype, casting)
     result = _copy(b, source, dtype, order) if copy else asarray(b, source, dtype, order)
     return as_scalar(result) if is_number(a) else result
 
@@ -208,10 +216,10 @@ def copyto(b: Builder, dst: Any, src: Operand, casting: Any = "same_kind", where
 
 def store_masked(b: Builder, out: Any, result: Operand, mask: Operand | None, name: str, casting: Any) -> View:
     """What `out=` and `where=` do together."""
-    if mask is not None and mask.dtype != BOOL:
-        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool') according to the rule 'safe'")
-    if mask is not None and isinstance(out, Array) and np.can_cast(result.dtype, out.dtype, casting):
-        result = np.where(mask, result.to(out.dtype), out)
+    if mask is not None:
+        require_cast(mask.dtype, BOOL, "safe")
+        if isinstance(out, Array) and np.can_cast(result.dtype, out.dtype, casting):
+            result = np.where(mask, result.to(out.dtype), out)
     return store_result(b, out, result.value, name, casting)
 
 

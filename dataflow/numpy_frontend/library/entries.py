@@ -15,7 +15,7 @@ from dataflow.numpy_frontend.core.arrays import Array, Order, element_type
 from dataflow.numpy_frontend.core.builder import Builder, shown
 from dataflow.numpy_frontend.core.scalars import as_constant, as_exact_integer, as_integer, is_number
 from dataflow.numpy_frontend.core.table import implements
-from dataflow.numpy_frontend.library.tracing import Traced, untraced
+from dataflow.numpy_frontend.library.tracing import Traced, np, untraced
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, store_result, unwrapped
 from dataflow.numpy_frontend.operations.layouts import copy_order, is_column_major, numpy_order, with_layout_order
 from dataflow.numpy_frontend.operations.shapes import as_axis, as_shape, as_sizes
@@ -130,6 +130,11 @@ def is_one(b: Builder, size: Poly) -> bool:
 def require_positive(b: Builder, size: Poly, message: str) -> None:
     if not b.holds(size - 1):
         b.require_non_negative(size - 1, ValueError, message)
+
+
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")
 
 
 def require_shape(b: Builder, array: Array, shape: Sequence[Poly], what: str) -> None:

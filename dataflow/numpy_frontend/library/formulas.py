@@ -64,7 +64,8 @@ def clip_method(b: Builder, a: Array, min: Operand | None = None, max: Operand |
     limits = [(min, np.maximum, True), (max, np.minimum, False)]
     given = [(_limit(b, limit, result, lower), ufunc) for limit, ufunc, lower in limits if limit is not None]
     result = result.to(result_type(a, *(limit for limit, _ in given)))
-    if len(given) == 2 and result.dtype.kind == "f" and all(_is_one_value(b, limit) for limit, _ in given):
+    sizes = [size for limit, _ in given for size in limit.shape]
+    if len(given) == 2 and result.dtype.kind == "f" and all(b.same(size, 1) for size in sizes):
         # Between a zero and a limit of the other sign, NumPy keeps the zero here, and otherwise takes the limit.
         result = np.minimum(given[1][0], np.maximum(given[0][0], result))
     else:
@@ -72,10 +73,6 @@ def clip_method(b: Builder, a: Array, min: Operand | None = None, max: Operand |
             result = ufunc(result, limit)
     order = common_order(b, [a, *(limit.array for limit, _ in given)])
     return delivered(b, with_layout_order(b, (result if given else np.positive(result)).array, order), out, "clip")
-
-
-def _is_one_value(b: Builder, limit: Operand) -> bool:
-    return all(b.same(size, 1) for size in limit.shape)
 
 
 @entry(np.clip, promotes=slice(3))

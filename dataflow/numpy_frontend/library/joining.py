@@ -9,13 +9,14 @@ from codegen.expr import DType
 from dataflow.compiler.algebra.poly import ZERO, Poly, total
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, copied, empty, same_buffer, stored
-from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
+from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.library.entries import (
     as_arrays,
     as_order,
     entry,
     replaced,
+    require_cast,
     require_positive,
     require_shape,
 )
@@ -28,11 +29,6 @@ from dataflow.numpy_frontend.operations.layouts import numpy_order, with_layout_
 from dataflow.numpy_frontend.operations.shapes import as_axis, require_addressable, reshaped, transposed
 
 _NOTHING_TO_JOIN = "need at least one array to concatenate"
-
-
-def write(b: Builder, target: View, element: Callable[[Index], Any]) -> None:
-    with b.each(target.shape, target.order) as index:
-        target.put(index, element(index))
 
 
 def packed(b: Builder, spread: Array, shape: Sequence[Poly]) -> Array:
@@ -63,7 +59,7 @@ def _in_a_list(b: Builder, arrays: list[Array], axis: int, dtype: DType, out: Vi
     for one in arrays:
         part = part_of(result, axis, start, b.simplified(one.shape[axis]))
         if out is None:
-            write(b, part, one.at)
+            part.fill(one.at, part.order)
         else:
             assign(b, part, one)
         start += one.shape[axis]
@@ -74,18 +70,14 @@ def _in_an_array(b: Builder, rows: Array, axis: int, dtype: DType, out: View | N
     require_positive(b, rows.shape[0], _NOTHING_TO_JOIN)
     length = rows.shape[axis + 1]
     shape = replaced(rows.shape[1:], axis, rows.shape[0] * length)
-
-    def row(array: Array, at: Poly) -> Array:
-        return array.remapped(rows.shape[1:], lambda index: (at, *index))
-
     if out is None:
-        order = _joined_order(b, [row(rows, ZERO)] * 2, axis) or tuple(range(len(shape)))
+        order = _joined_order(b, [rows.subarray(ZERO)] * 2, axis) or tuple(range(len(shape)))
         spread = transposed(as_array(b, rows, dtype), [new for old in order for new in (0, old + 1)[old != axis :]])
         return transposed(packed(b, spread, [shape[old] for old in order]), np.argsort(order).tolist())
     require_shape(b, out, shape, "the output")
     source = stored(b, rows)
     with b.loop(rows.shape[0]) as at:
-        assign(b, part_of(out, axis, at * length, length), row(source, at))
+        assign(b, part_of(out, axis, at * length, length), source.subarray(at))
     return out
 
 
@@ -113,8 +105,8 @@ def _joined(
         out = stored(b, out)
         out.selection, dtype = None, out.dtype
     along, dtype = as_axis(b, axis(rank), arrays[0].ndim - is_array), dtype or result_type(*arrays)
-    if unfit := [one.dtype for one in arrays if not np.can_cast(one.dtype, dtype, "same_kind")]:
-        raise TypeError(f"Cannot cast array data from {unfit[0]!r} to {dtype!r} according to the rule 'same_kind'")
+    for one in arrays:
+        require_cast(one.dtype, dtype, "same_kind")
     return _in_an_array(b, arrays[0], along, dtype, out) if is_array else _in_a_list(b, arrays, along, dtype, out)
 
 

@@ -14,7 +14,6 @@ from codegen.machine import host
 from dataflow.compiler.algebra.poly import ZERO, Poly
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Typed, converted, literal
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
 from dataflow.numpy_frontend.core.builder import Builder, Index
@@ -36,8 +35,7 @@ _SINGULAR, _NOT_DEFINITE = "Singular matrix", "Matrix is not positive definite"
 def _order_of_square(b: Builder, a: Array) -> Poly:
     if a.ndim < 2:
         raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
-    if not b.same(*a.shape[-2:]):
-        b.require(equal(*a.shape[-2:]), LinAlgError, "Last 2 dimensions of the array must be square")
+    b.require_same(a.shape[-2], a.shape[-1], "Last 2 dimensions of the array must be square", error=LinAlgError)
     return b.simplified(a.shape[-1])
 
 
@@ -48,8 +46,7 @@ def _for_each_matrix(b: Builder, stacks: Sequence[Array], shape: Sequence[Poly],
     spread = [broadcast_to(b, stack, (*batch, *stack.shape[-2:]), checked=True) for stack in stacks]
 
     def one(index: Index) -> Array:
-        matrices = (stack.remapped(stack.shape[-2:], lambda at: (*index, *at)) for stack in spread)
-        return work(*(as_array(b, matrix, np.result_type(dtype, FLOAT64)) for matrix in matrices))
+        return work(*(as_array(b, stack.subarray(*index), np.result_type(dtype, FLOAT64)) for stack in spread))
 
     if not batch:
         return as_array(b, one(()), dtype)
@@ -226,13 +223,11 @@ def cholesky(b: Builder, a: Operand, /, *, upper: bool = False) -> Operand:
 @entry(np.linalg.matrix_power)
 def matrix_power(b: Builder, a: Operand, n: int) -> Operand:
     size = _order_of_square(b, a.array)
-    if n <= 0:
+    if n < 0:
+        return matrix_power(b, inv(b, a.array), -n)
+    if n == 0:
         unit = np.broadcast_to(traced(b, eye(b, size, dtype=a.dtype)), a.shape)
-        return (
-            with_layout_order(b, untraced(np.copy(unit)), copy_order(b, a.array))
-            if n == 0
-            else matrix_power(b, inv(b, a.array), -n)
-        )
+        return with_layout_order(b, untraced(np.copy(unit)), copy_order(b, a.array))
     if n == 1:
         return a
     square = (a := a.kept()) @ a

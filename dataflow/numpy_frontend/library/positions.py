@@ -65,13 +65,10 @@ def _register(operation: str, function: Any) -> None:
         lines = with_axes_moved(b, a, axes, -1) if len(axes) == 1 else as_line(b, a)
         require_positive(b, length := lines.shape[-1], f"attempt to get {function.__name__} of an empty sequence")
         is_long_row = lines.order[-1] == lines.ndim - 1 and (length.value is None or length.value > _BLOCK)
-        result = accumulator(b, lines.shape[:-1], integer(ZERO))
-        with b.each(result.shape) as outer:
-            line = lines.remapped((length,), lambda index: (*outer, *index))
-            result.put(outer, integer((_by_blocks if is_long_row else first_extreme)(b, operation, line)))
-        return delivered(
-            b, with_new_axes(finished(result), axes) if keepdims else finished(result), out, function.__name__
-        )
+        search = _by_blocks if is_long_row else first_extreme
+        found = accumulator(b, lines.shape[:-1], integer(ZERO))
+        result = finished(found.fill(lambda outer: integer(search(b, operation, lines.subarray(*outer)))))
+        return delivered(b, with_new_axes(result, axes) if keepdims else result, out, function.__name__)
 
 
 _register("minimum", np.argmin)

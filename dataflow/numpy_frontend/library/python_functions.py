@@ -33,7 +33,7 @@ from dataflow.numpy_frontend.core.scalars import (
 )
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, FUNCTIONS, implements
 from dataflow.numpy_frontend.library.ufuncs import power_operator
-from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc
+from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
 from dataflow.numpy_frontend.operations.indexing import get_item
 from dataflow.numpy_frontend.operations.layouts import copy_order
 from dataflow.numpy_frontend.operations.python_numbers import is_python_integer, operated
@@ -178,28 +178,19 @@ def _modular_inverse(value: int, modulus: int) -> int:
     return factor % modulus
 
 
-def extreme(b: Builder, name: str, values: list[Any]) -> Typed:
-    """Python's `min` or `max` of numbers."""
-    numbers = [named(b, as_scalar(value)) for value in values]
-    if not numbers:
-        raise ValueError(f"{name}() arg is an empty sequence")
-    return reduce(partial(functions.FUNCTIONS[name], b), numbers)
-
-
 def _cast(dtype: DType, b: Builder, value: Any = 0) -> Any:
     if is_number(value):
         return assignable(b, as_scalar(value), dtype)
-    array = as_array(b, value, dtype)
-    return array if array.ndim else array.at(())
+    return unwrapped(as_array(b, value, dtype))
 
 
 def _part(name: str, b: Builder, value: Any) -> Any:
     if not isinstance(value, Array):
         return functions.part(name, b, as_scalar(value))
     if value.dtype.kind != "c":
-        zeros = Typed(Const(0, value.dtype))
         if name == "real":
             return value
+        zeros = Typed(Const(0, value.dtype))
         return computed(b, value.dtype, value.shape, lambda _: zeros, copy_order(b, value, "A"), cheap=True)
     if isinstance(value, View):
         return View(value.memory, value.shape, value.index, name, value.writable)

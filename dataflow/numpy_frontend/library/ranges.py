@@ -67,7 +67,7 @@ def _count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
         b.require((abs(steps) < 2.0**62).condition, ValueError, "arange: cannot compute length")
         has_vanished = (steps == 0) & (span != 0) & ~np.signbit(steps)
         count = as_integer(b, (np.ceil(steps).to(INT64) + has_vanished).value)
-    return b.simplified(count if b.holds(count) else maximum(0, count))
+    return b.simplified(b.at_least_zero(count))
 
 
 @entry(np.arange)

@@ -23,6 +23,7 @@ from dataflow.numpy_frontend.library.entries import (
     delivered,
     entry,
     laid_out,
+    require_cast,
     require_positive,
 )
 from dataflow.numpy_frontend.library.tracing import traced
@@ -125,17 +126,15 @@ def reduce(
             require_positive(
                 b, array.shape[one], f"zero-size array to reduction operation {name} which has no identity"
             )
-    if where is not None and where.dtype != BOOL:
-        raise TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool') according to the rule 'safe'")
+    if where is not None:
+        require_cast(where.dtype, BOOL, "safe")
     if operation := OPERATIONS.get(name):
         start = 0 if operation == "add" and initial is None else initial
         first = Typed(identity(operation, dtype)) if start is None else assignable(b, as_scalar(start), dtype)
         result = reduced(b, operation, array, axes, first, where and broadcast_to(b, where, array.shape))
     elif len(axes) == 1 and where is None:
-        terms, start = (
-            np.moveaxis(traced(b, array).to(dtype), axes[0], 0),
-            ufunc.identity if initial is None else initial,
-        )
+        terms = np.moveaxis(traced(b, array).to(dtype), axes[0], 0)
+        start = ufunc.identity if initial is None else initial
         result = laid_out(b, _folded(b, ufunc, terms, start), lambda one: np.add.reduce(one, axes), array)
     else:
         raise CodeError(f"{name}.reduce is only supported along one axis, and without where=")

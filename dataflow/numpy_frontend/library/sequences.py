@@ -14,6 +14,7 @@ import numpy as np
 from codegen.expr import BOOL, INT64, op
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python import functions
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED, Builder
@@ -30,7 +31,6 @@ from dataflow.numpy_frontend.core.scalars import (
 )
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Traits, implements
 from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Mixed, Series, is_dynamic, plain
-from dataflow.numpy_frontend.library.python_functions import extreme
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
 from dataflow.numpy_frontend.operations.python_numbers import operated
 from dataflow.numpy_frontend.operations.shapes import as_shape, unravelled
@@ -54,7 +54,7 @@ def as_series(b: Builder, value: Any) -> Series | None:
 
 
 def row(array: Array, at: Poly) -> Array | Typed:
-    return unwrapped(array.remapped(array.shape[1:], lambda index: (at, *index)))
+    return unwrapped(array.subarray(at))
 
 
 def listed(b: Builder, array: Array, is_weak: bool, depth: int = 1) -> Series:
@@ -89,10 +89,6 @@ def unrolled(b: Builder, value: Any) -> list[Any]:
     return [plain(series.item(as_poly(at))) for at in range(length)]
 
 
-def _not_negative(b: Builder, value: Poly) -> Poly:
-    return value if b.proves(value) else maximum(0, value)
-
-
 @implements(range, reads=int)
 def _range(b: Builder, *args: Any) -> Series:
     if not 1 <= len(args) <= 3:
@@ -100,7 +96,8 @@ def _range(b: Builder, *args: Any) -> Series:
     bounds = [as_exact_integer(b, arg) for arg in args]
     start, stop, step = (ZERO, *bounds, ONE) if len(bounds) == 1 else (*bounds, ONE)[:3]
     b.require(op("logical_not", equal(step, 0)), ValueError, "range() arg 3 must not be zero")
-    length = _not_negative(b, -((start - stop) // (ONE if step == 0 else step)))
+    count = -((start - stop) // (ONE if step == 0 else step))
+    length = count if b.proves(count) else maximum(0, count)
     return Series(length, lambda at: python_integer(start + at * step), bounds=(start, stop, step))
 
 
@@ -261,11 +258,11 @@ def _prod(b: Builder, iterable: Any) -> Any:
 def _min_or_max(name: str, b: Builder, first: Any, second: Any) -> Any:
     """Python's `min` or `max` of two values."""
     if are_numbers := is_scalar(first) and is_scalar(second):
-        if len(types_of(first, second)) == 1:
-            return extreme(b, name, [first, second])
         first, second = (
             named_mixed(b, one) if isinstance(one, Mixed) else named(b, as_scalar(one)) for one in (first, second)
         )
+        if len(types_of(first, second)) == 1:
+            return functions.FUNCTIONS[name](b, first, second)
     is_second = b.call(_is_less, *((second, first) if name == "min" else (first, second)))
     if are_numbers and is_scalar(is_second) and is_dynamic(is_second):
         result = selected(b, [as_dtype(is_second, BOOL)], [second, first])
@@ -292,7 +289,7 @@ def _extreme(name: str, b: Builder, *args: Any) -> Any:
     b.require_non_negative(array.shape[0] - 1, ValueError, f"{name}() arg is an empty sequence")
     best = cell(b, array.at((ZERO,)))
     with b.loop(array.shape[0]) as at:
-        best.put((), extreme(b, name, [best.at(()), array.at((at,))]))
+        best.put((), _min_or_max(name, b, best.at(()), array.at((at,))))
     return to_python(b, best.at(())) if is_weak else best.at(())
 
 

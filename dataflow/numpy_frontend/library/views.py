@@ -120,8 +120,8 @@ def ravel(b: Builder, a: Array, order: str = "C") -> Array:
     flat = _reshape(b, a, a.size, order)
     if not isinstance(flat, View) or b.same(flat.size, 1):
         return flat
-    layout = flat.strides()
-    return flat if layout and not flat.part and b.same(layout[1][0], 1) else copied(b, flat)
+    strides = flat.element_strides()
+    return flat if strides and not flat.part and b.same(strides[0], 1) else copied(b, flat)
 
 
 @entry(method="flatten")
@@ -235,7 +235,7 @@ def diagonal_of(b: Builder, a: Array, offset: Poly, axis1: int, axis2: int) -> A
     matrices = with_axes_moved(b, a, (rows, columns), (-2, -1))
     down, right = (ZERO, offset) if b.holds(offset) else (maximum(0, -offset), maximum(0, offset))
     length = minimum(a.shape[rows] - down, a.shape[columns] - right)
-    shape = *matrices.shape[:-2], b.simplified(length if b.holds(length) else maximum(0, length))
+    shape = *matrices.shape[:-2], b.simplified(b.at_least_zero(length))
     return matrices.remapped(shape, lambda at: (*at[:-1], at[-1] + down, at[-1] + right))
 
 

@@ -224,7 +224,7 @@ def fitting(b: Builder, value: Any, dtype: DType, shape: Shape) -> Array:
     message = _not_broadcast(source.shape, shape)
     while source.ndim > len(shape):
         b.require_same(source.shape[0], ONE, *message)
-        source = source.remapped(source.shape[1:], lambda index: (ZERO, *index))
+        source = source.subarray(ZERO)
     return broadcast_to(b, source, shape)
 
 

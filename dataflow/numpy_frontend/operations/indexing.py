@@ -307,11 +307,8 @@ def _gathering(
 
 def _require_mask_fits(b: Builder, mask: Array, sizes: Sequence[Poly], first: int) -> None:
     for axis, (own, size) in enumerate(zip(mask.shape, sizes, strict=False), first):
-        if not b.same(own, size):
-            b.require(
-                equal(own, size), IndexError, f"boolean index did not match indexed array along axis {axis}; "
-                "size of axis is ", size, " but size of corresponding boolean axis is ", own,
-            )  # fmt: skip
+        problem = f"boolean index did not match indexed array along axis {axis}; size of axis is "
+        b.require_same(own, size, problem, size, " but size of corresponding boolean axis is ", own, error=IndexError)
 
 
 def _whole_mask(b: Builder, key: _Key) -> Array | None:

@@ -28,7 +28,7 @@ def _is_row_major(b: Builder, shape: Sequence[Poly], order: Order) -> bool:
 
 def _repeating_axes(b: Builder, array: Array) -> list[int]:
     """The axes with a stride of 0, as after `np.broadcast_to`."""
-    if not isinstance(array, View) or (layout := array.strides()) is None:
+    if not isinstance(array, View) or (strides := array.element_strides()) is None:
         return []
     container = array.memory.container
     lengths = {name for size in (*container.shape, *array.shape) for name in size.symbols}
@@ -36,7 +36,7 @@ def _repeating_axes(b: Builder, array: Array) -> list[int]:
     return [
         axis
         for axis in moving_axes(b, array.shape, array.order)
-        if (stride := layout[1][axis]) == 0 or (stride.symbols & given and b.same(stride, 0))
+        if (stride := strides[axis]) == 0 or (stride.symbols & given and b.same(stride, 0))
     ]
 
 

@@ -132,9 +132,9 @@ def _count(shape: Shape, axes: list[int]) -> Poly:
 
 def _gaps(view: View, axes: list[int]) -> list[Poly]:
     """What lies between the end of each axis and the next step along the one before it."""
-    if (layout := view.strides()) is None:
+    if (strides := view.element_strides()) is None:
         raise CodeError("this view cannot be reshaped. Take a .copy() of it.")
-    return [layout[1][outer] - layout[1][inner] * view.shape[inner] for outer, inner in pairwise(axes)]
+    return [strides[outer] - strides[inner] * view.shape[inner] for outer, inner in pairwise(axes)]
 
 
 def _is_packed(b: Builder, view: View, axes: list[int]) -> bool:

@@ -139,10 +139,6 @@ def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[
     return function.py_func if isinstance(function, Jitted) else function, args, kwargs
 
 
-def _is_among(function: Any, functions: tuple[Any, ...]) -> bool:
-    return any(function is one for one in functions)
-
-
 def _is_numpys(function: Any) -> bool:
     return isinstance(function, np.ufunc) or str(getattr(function, "__module__", "")).startswith("numpy")
 
@@ -174,11 +170,11 @@ def _without_weakness(function: Any, args: list[Any], kwargs: dict[str, Any]) ->
 
 def _may_run_now(function: Any, args: list[Any]) -> bool:
     """Whether Python can work the call out when compiling: it has no effects, and gives no array."""
-    if _is_among(function, _TYPE_QUESTIONS):
+    if any(function is one for one in _TYPE_QUESTIONS):
         return True
     if any(is_dynamic(leaf) or isinstance(leaf, Closure | FunctionType) for leaf in leaves_of(args)):
         return False
-    if _is_among(function, _ON_CONSTANTS) or getattr(function, "__module__", "") in ("math", "cmath"):
+    if any(function is one for one in _ON_CONSTANTS) or getattr(function, "__module__", "") in ("math", "cmath"):
         return True
     if isinstance(owner := getattr(function, "__self__", None), str | int | float | complex | tuple):
         return not any(map(is_dynamic, leaves_of(owner)))

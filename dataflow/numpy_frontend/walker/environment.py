@@ -18,6 +18,7 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
 from dataflow.numpy_frontend.core.values import Choice, Method, Series, mapped, plain
+from dataflow.numpy_frontend.library.sequences import type_of
 from dataflow.numpy_frontend.walker.cases import for_each_case
 from dataflow.numpy_frontend.walker.lists import sequence_method
 from dataflow.numpy_frontend.walker.operators import in_place
@@ -58,8 +59,8 @@ class Environment:
         if isinstance(getter := inspect.getattr_static(type(owner), name, None), property) and is_users(getter.fget):
             return b.call(getter.fget, owner)  # it may read arrays that the code writes
         value = getattr(owner, name)
-        home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
-        if home.partition(".")[0] not in _CONSTANT_MODULES or isinstance(owner, type | FunctionType):
+        module = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+        if module.partition(".")[0] not in _CONSTANT_MODULES or isinstance(owner, type | FunctionType):
             self.guards[id(owner), name] = attribute_guard(owner, name)
         return self.imported(value, name)
 
@@ -82,7 +83,7 @@ class Environment:
 
 def _array_attribute(b: JoiningBuilder, owner: Any, name: str) -> Any:
     is_python = isinstance(owner, Typed) and owner.nature is Nature.WEAK
-    if not hasattr(type(owner.dtype.type(0).item()) if is_python else np.ndarray, name):
+    if not hasattr(type_of(owner) if is_python else np.ndarray, name):
         raise AttributeError(f"{'a Python number' if is_python else 'an array'} has no attribute {name!r}")
     if name in ATTRIBUTES:
         return plain(ATTRIBUTES[name](b, owner))

@@ -9,7 +9,7 @@ from operator import is_not
 from typing import Any
 
 from codegen.expr import FLOAT64, negated
-from dataflow.compiler.algebra.poly import Poly, as_poly, maximum
+from dataflow.compiler.algebra.poly import Poly, as_poly
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.control.growing import Growing, growth_for, note_types
@@ -158,7 +158,7 @@ def repeated(b: JoiningBuilder, sequence: Any, times: Any) -> Series | None:
     if place in b.decisions.python_lists or (not is_dynamic(times) and times <= SHORT):
         return None
     length, item = as_integer(b, times, "the length of a list"), as_scalar(sequence[0])
-    length = length if b.holds(length) else maximum(0, length)
+    length = b.at_least_zero(length)
     if len(types := {item.type} | b.decisions.item_types.get(place, set())) > 1:
         items = MixedItems.allocated(b, types, (length,))
         with b.each((length,)) as index:
@@ -215,12 +215,8 @@ def sequence_item(b: JoiningBuilder, owner: Any, key: Any) -> Any:
                 return owner.mixed.copy(*sliced(b, key, owner.length))
             if owner.array is None or (owner.array.ndim > 1 and not owner.is_weak):
                 raise CodeError("a slice of this sequence is not supported")
-            return listed(
-                b,
-                copied(b, as_array(b, get_item(b, owner.array, key))),
-                owner.is_weak,
-                owner.depth,
-            )
+            part = copied(b, as_array(b, get_item(b, owner.array, key)))
+            return listed(b, part, owner.is_weak, owner.depth)
         return plain(owner.item(position(b, as_integer(b, key, "an index"), owner.length)))
     if is_number(owner) or owner is None:
         raise TypeError(f"{type_of(owner).__name__!r} object is not subscriptable")
