@@ -53,8 +53,8 @@ class BufferAssignment:
             b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
             index, sizes = (tuple(one[axis] for axis in array.order) for one in (target.index, shape))
             target = View(buffer, shape, (flat_position(index, sizes),))
-        if array.memory.frozen:
-            buffer.freeze(self.start, array.memory.frozen)
+        if array.memory.write_error:
+            buffer.forbid_writes(self.start, array.memory.write_error)
         with buffer.filling(), b.each(shape, target.order) as index:
             target.put(index, array.at(index))
         return target

@@ -97,7 +97,7 @@ class Growing(Series):
         if not fits:
             raise CodeError("a list that grows in a loop or a branch must hold items of one type and shape")
         if isinstance(value, View):
-            value.memory.freeze(self.born, _CHANGED)
+            value.memory.forbid_writes(self.born, _CHANGED)
         at = self.length
         b.require_non_negative(self.room - 1 - at, MemoryError, "a list has outgrown its ", self.room, " items")
         if self.mixed:
@@ -105,7 +105,7 @@ class Growing(Series):
         else:
             with self.items.memory.filling(), b.each(inner) as index:
                 self.items.put((at, *index), value.at(index))
-            self.items.memory.frozen = _CHANGED
+            self.items.memory.write_error = _CHANGED
         self.count.put((), literal(np.int64(1)), "add")
         around = [join for join in b.open_joins if join.start > self.born]
         shows_if_empty = not self.least and (len(self.types), dtype, inner) != (1, FLOAT64, ())

@@ -110,7 +110,7 @@ class JoiningBuilder(Builder):
             return []
         others = [*self.held, scope.outer, *(one.value for name, one in bindings.items() if name not in changing)]
         seen = {view.memory for view in arrays_reached(others, scope)}
-        return [(name, memory) for name, memory in mine if memory.born and not memory.frozen and memory not in seen]
+        return [(name, one) for name, one in mine if one.born and not one.write_error and one not in seen]
 
 
 def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Iterator[View]:

@@ -83,7 +83,7 @@ class Memory:
     """When it was last written, if ever."""
     twin: Memory | None = None
     """Memory that this is a copy of, where only a run can tell whether NumPy would have made a view instead."""
-    frozen: str = ""
+    write_error: str = ""
     """Why it may not be written: that would show that something is a copy here which is a view in NumPy."""
     is_roomy: bool = False
     """Whether it is a large reservation of addresses, for an array that grows."""
@@ -99,24 +99,24 @@ class Memory:
         return View(self, self.container.shape, view_axes(len(self.container.shape)))
 
     def mark_written(self) -> None:
-        if self.frozen:
-            raise CodeError(self.frozen)
+        if self.write_error:
+            raise CodeError(self.write_error)
         self.written = self.updated = next(self.builder.clock)
 
-    def freeze(self, since: int, why: str) -> None:
+    def forbid_writes(self, since: int, why: str) -> None:
         """Forbid further writes. In a loop, those since the time `since` would come again, so they are refused too."""
         if self.born <= self.builder.looping_since and self.updated > since:
             raise CodeError(why)
-        if not self.frozen:
+        if not self.write_error:
             self.builder.note_change(self.born)
-        self.frozen = why
+        self.write_error = why
 
     @contextmanager
     def filling(self) -> Iterator[None]:
         """Allow writes that fill the memory with a new array. They do not count as the user's updates."""
-        before, self.frozen = (self.frozen, self.updated), ""
+        before, self.write_error = (self.write_error, self.updated), ""
         yield
-        self.frozen, self.updated = before
+        self.write_error, self.updated = before
 
     def mark_read(self) -> None:
         b = self.builder
@@ -127,7 +127,7 @@ class Memory:
             if self.twin.written > self.born:
                 raise CodeError(VIEW_OR_COPY)
             if b.looping_since > self.born:  # a later write comes before the next read
-                self.twin.frozen = VIEW_OR_COPY
+                self.twin.write_error = VIEW_OR_COPY
 
 
 def view_axes(rank: int) -> Index:

@@ -53,7 +53,7 @@ class Builder(Emitter):
         self.is_draft = False
         """Whether a decision has been revised, so that this walk only serves to collect further ones."""
         self.last_changes: dict[int, int] = {}
-        """When each list, dict or iterator was last changed, or memory frozen, by when it was made."""
+        """When each list, dict or iterator was last changed, or memory made unwritable, by when it was made."""
         self.as_graph = False
         """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
         self.path: tuple[Poly, ...] = ()

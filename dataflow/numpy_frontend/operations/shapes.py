@@ -158,5 +158,5 @@ def _evenly_spaced(b: Builder, view: View, new: Shape, groups: _Groups, in_place
         raise AttributeError("Incompatible shape for in-place modification. Use .reshape() to make a copy.")
     copy = copied(b, view, tuple(range(view.ndim)))
     if not is_copy:
-        copy.memory.twin, copy.memory.frozen = view.memory, VIEW_OR_COPY
+        copy.memory.twin, copy.memory.write_error = view.memory, VIEW_OR_COPY
     return copy

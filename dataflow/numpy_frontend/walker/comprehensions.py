@@ -54,7 +54,7 @@ def comprehension(walker: Walker, item: ast.expr, clause: ast.comprehension, ite
         with b.each(inner) as index:
             array.put((at, *index), value.at(index))
     if isinstance(sample, View) and sample.memory.born < join.start:  # Python's list would hold views
-        array.memory.twin, array.memory.frozen = sample.memory, VIEW_OR_COPY
+        array.memory.twin, array.memory.write_error = sample.memory, VIEW_OR_COPY
     if isinstance(found, Series):
         return listed(b, array, found.is_weak, found.depth + 1)
     return listed(b, array, isinstance(first, Typed) and first.nature is Nature.WEAK)
