@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
+from codegen.ranges import range_of
 from codegen.sources import enum_values, struct_fields
 
 _INT64_MAX = 2**63 - 1
@@ -116,14 +117,8 @@ def number(example: Any, dtype: DType) -> Record | None:
     if isinstance(example, np.generic) and example.dtype == dtype:
         return buffer(example, dtype, written=False)
     if dtype.kind in "biu":
-        return integer(example, *integer_range(dtype), dtype.itemsize)
+        return integer(example, *range_of(dtype), dtype.itemsize)
     if kind in _REAL_TYPES or (dtype.kind == "c" and kind in _COMPLEX_TYPES):
         width = np.finfo(dtype).dtype.itemsize
         return _record(kind, "float_record", "REAL" if kind in _REAL_TYPES else "COMPLEX", width=width)
     return None
-
-
-def integer_range(dtype: DType) -> tuple[int, int]:
-    """The least and the most that a bool or an integer type holds."""
-    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
-    return (-(1 << bits - 1), (1 << bits - 1) - 1) if dtype.kind == "i" else (0, (1 << bits) - 1)
