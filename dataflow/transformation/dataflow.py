@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among
@@ -18,7 +19,7 @@ from dataflow.sdfg.scopes import execution_order
 from dataflow.symbolic import to_index
 from dataflow.transformation.base import Match, Transformation
 from dataflow.transformation.lift import lift
-from dataflow.transformation.queries import maps_in, position_of, rewrite, rewrite_map, state_of
+from dataflow.transformation.queries import change_map, maps_in, position_of, rewrite, state_of
 from dataflow.transformation.rebuild import rebuild_state
 
 if TYPE_CHECKING:
@@ -61,24 +62,27 @@ def _size(value: Any, name: str) -> Poly:
 
 
 class _OfOneMap(Transformation):
+    _target = "map_entry"
+    """The part of a match that `_change` is given."""
+
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         return ({"map_entry": entry} for _, entry in maps_in(sdfg))
 
     def apply(self, sdfg: SDFG, **match: Any) -> None:
-        rewrite_map(sdfg, match["map_entry"], self._change)
+        entry = match[self._target]
+        rewrite(state_of(sdfg, entry), entry, partial(change_map, self._change))
 
     def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map | ir.Block:
         raise NotImplementedError
 
 
 class _OfTwoMaps(_OfOneMap):
+    _target = "outer_map_entry"
+
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         for state, inner in maps_in(sdfg):
             if (outer := state.entry_node(inner)) is not None:
                 yield {"outer_map_entry": outer, "inner_map_entry": inner}
-
-    def apply(self, sdfg: SDFG, **match: Any) -> None:
-        rewrite_map(sdfg, match["outer_map_entry"], self._change)
 
 
 class _WithSizes(_OfOneMap):
@@ -98,7 +102,7 @@ class MapTiling(_WithSizes):
 
     tile_sizes: Sequence[Any] = (128,)
     divides_evenly = False
-    """Not trusted: the remainder is left out only where that is proved."""
+    """Accepted but ignored: the remainder is left out only where that is proved."""
 
     def _sizes(self) -> list[Poly]:
         given = self.tile_sizes if isinstance(self.tile_sizes, list | tuple) else [self.tile_sizes]
@@ -227,13 +231,10 @@ class MapFusion(Transformation):
 
         def change(block: ir.Block, end: int, context: RewriteContext) -> ir.Block:
             start = position_of(block, first_entry)
-            if (
-                start is None
-                or not isinstance(first := block[start], ir.Map)
-                or not isinstance(second := block[end], ir.Map)
-                or start >= end
-            ):
+            if start is None or start >= end:
                 raise Refusal("the first map does not run before the second")
+            first, second = block[start], block[end]
+            assert isinstance(first, ir.Map) and isinstance(second, ir.Map)
             nest = fusion.fuse_deepest(first, second, context)
             before, after = fusion.move_aside(first, block[start + 1 : end], second, context)
             return _with_private_transients(

@@ -47,14 +47,10 @@ class StateFusion(Transformation):
     def apply(self, sdfg: SDFG, **match: Any) -> None:
         first, second = match["first_state"], match["second_state"]
         edges = sdfg.out_edges(first)
-        require(
-            len(edges) == 1 and edges[0].dst is second and edges[0].data.is_unconditional(),
-            "the first state may go elsewhere",
-        )
-        require(
-            sdfg.in_degree(second) == 1 and second is not sdfg.start_state,
-            "the second state can be reached from elsewhere",
-        )
+        follows = len(edges) == 1 and edges[0].dst is second and edges[0].data.is_unconditional()
+        require(follows, "the first state may go elsewhere")
+        has_one_entry = sdfg.in_degree(second) == 1 and second is not sdfg.start_state
+        require(has_one_entry, "the second state can be reached from elsewhere")
         for symbol in edges[0].data.assignments:
             require(not _is_read_from(sdfg, second, symbol), f"{symbol!r} is assigned between them")
         start = sdfg.start_state
@@ -96,7 +92,7 @@ class LoopToMap(Transformation):
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         """Inner loops first, since an outer one can only follow."""
-        for cycle in reversed([item for item in tree.items_in(Outlines().tree(sdfg)) if isinstance(item, tree.Cycle)]):
+        for cycle in reversed(tree.cycles_in(Outlines().tree(sdfg))):
             inside = [item.state for item in tree.items_in(cycle.body) if isinstance(item, tree.Run)]
             following = sdfg.successors(inside[0])
             begin, end = (next((s for s in following if (s in inside) == side), None) for side in (True, False))
@@ -131,7 +127,7 @@ class LoopToMap(Transformation):
             sdfg.add_state_after(edge.src, assignments={name: str(final)})
 
     def _counted(self, sdfg: SDFG, guard: SDFGState) -> tuple[str, Span, list[SDFGState]]:
-        cycles = (item for item in tree.items_in(Outlines().tree(sdfg)) if isinstance(item, tree.Cycle))
+        cycles = tree.cycles_in(Outlines().tree(sdfg))
         cycle = next((c for c in cycles if isinstance(c.body[0], tree.Run) and c.body[0].state is guard), None)
         integers = integer_test(sdfg)
 
@@ -144,21 +140,13 @@ class LoopToMap(Transformation):
         states = [item.state for item in body if isinstance(item, tree.Run)]
         require(not loop.on_entry, "its condition is more than a limit on the counter")
         require(guard.is_empty() and len(loop.head) == 1, "it does work before it tests its condition")
-        require(
-            states and len(states) == len(body) and isinstance(last, tree.Assign),
-            "its body has branches, loops or assignments of its own",
-        )
+        is_straight = states and len(states) == len(body) and isinstance(last, tree.Assign)
+        require(is_straight, "its body has branches, loops or assignments of its own")
         entering = [edge for edge in sdfg.in_edges(guard) if edge.src not in states]
         assignments = entering[0].data.assignments if len(entering) == 1 else {}
-        first = (
-            integer_form(parsed(assignments.get(loop.counter, "0.5"), entering[0]), is_integer) if assignments else None
-        )
-        fixed = (
-            first is not None
-            and first.symbols.isdisjoint(assignments)
-            and all(a.kind != "element" for a in first.atoms())
-        )
-        if first is None or not fixed:
+        text = assignments.get(loop.counter)
+        first = None if text is None else integer_form(parsed(text, entering[0]), is_integer)
+        if first is None or first.symbols & assignments.keys() or any(a.kind == "element" for a in first.atoms()):
             raise Refusal(f"{loop.counter!r} is not given a plain first value on the way in")
         return loop.counter, Span(first, loop.last, loop.steps[loop.counter]), states
 

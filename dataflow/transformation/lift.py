@@ -7,7 +7,7 @@ a `Let` for each symbol that the node names, and a `Touch` for each of its memle
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Var
@@ -18,13 +18,13 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_used, walk
 from dataflow.compiler.rewrites.flatten import Flattener
-from dataflow.compiler.rewrites.legality import RewriteContext, require
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.data import Data
 from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg import paths
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.to_ir.graph import to_ir
-from dataflow.sdfg.to_ir.structure import Cycle, items_in
+from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.transformation.excerpt import excerpt
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Lifted:
     """The graph's transients that the block allocates, by their names in the graph."""
     reductions: dict[Any, str | None]
     """The `wcr` that applies on each innermost edge."""
-    symbols: frozenset[str] = field(default_factory=frozenset)
+    symbols: frozenset[str]
 
 
 def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifted:
@@ -72,7 +72,7 @@ def _carried_between_runs(
 ) -> dict[str, str]:
     """In a loop, a transient that only these states use may still hold what their last run left in it."""
     allocations = [s for s in block if isinstance(s, ir.Allocate) and s.origin.element in part.arrays.values()]
-    if not allocations or not any(isinstance(item, Cycle) for item in items_in(Outlines().tree(sdfg))):
+    if not allocations or not cycles_in(Outlines().tree(sdfg)):
         return {}
     lasting = {}
     for container in (allocation.container for allocation in allocations):
@@ -120,15 +120,11 @@ class _Lifter(Flattener):
                 self.meanings.update((ir.user_name(name), var(name)) for name, _ in axes)
                 super().statement(given)
             case ir.Let(name, Var(other)):
-                require(
-                    ir.user_name(name) == ir.user_name(other),
-                    f"{ir.user_name(name)!r} is not an integer symbol, so it cannot be renamed",
-                )
+                inner, outside = ir.user_name(name), ir.user_name(other)
+                require(inner == outside, f"{inner!r} is not an integer symbol, so it cannot be renamed")
+            case ir.Loop() | ir.Repeat() | ir.Branch() | ir.Labelled():
+                raise Refusal("the graph inside has loops or branches")
             case _:
-                require(
-                    not isinstance(given, ir.Loop | ir.Repeat | ir.Branch | ir.Labelled),
-                    "the graph inside has loops or branches",
-                )
                 super().statement(given)
                 if (symbol := bound_by(given)) is not None:
                     self.meanings[ir.user_name(symbol)] = self.values.get(symbol, var(symbol))
@@ -143,17 +139,12 @@ class _Lifter(Flattener):
         if not touches and region.kind == "copy":
             return []
         inner = {bound_by(statement) for statement in walk(code)}
-        require(
-            all(inner.isdisjoint(symbols_used(touch)) for touch in touches),
-            f"a memlet of {region.origin.what} reads data",
-        )
         for touch in touches:
+            require(inner.isdisjoint(symbols_used(touch)), f"a memlet of {region.origin.what} reads data")
             if touch.writes and (edge := touch.origin.element) is not None:
                 self.reductions[edge] = paths.reduction_along(self.state, edge)
-                require(
-                    touch.reduces == bool(self.reductions[edge]) or region.kind == "nested",
-                    "a reduction stands outside the graph",
-                )
+                agrees = touch.reduces == bool(self.reductions[edge])
+                require(agrees or region.kind == "nested", "a reduction stands outside the graph")
             if isinstance(node, NestedSDFG):
                 self.pinned.add(touch.container)
         names = [ir.Let(f"{name}@named", ir.Index(value)) for name, value in self.meanings.items()]
@@ -190,10 +181,7 @@ class _Lifter(Flattener):
         """A memlet of the graph that is being inlined, as one of the container outside."""
         while (view := self.views.get(touch.container)) is not None:
             box = _through(touch.box, view.target.index)
-            require(
-                box is not None,
-                f"{touch.origin.spelling} is part of a reshaped or transposed view",
-            )
+            require(box is not None, f"{touch.origin.spelling} is part of a reshaped or transposed view")
             touch = replace(touch, container=view.target.container, box=box)
         return touch
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.ir import nodes as ir
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
     from dataflow.sdfg.state import SDFGState
 
+MapChange = Callable[[ir.Map, RewriteContext], ir.Map | ir.Block]
 Change = Callable[[ir.Block, int, RewriteContext], ir.Block]
 """From the block that a node is in and its position there, the new block."""
 
@@ -56,14 +58,12 @@ def rewrite(state: SDFGState, element: Any, change: Change) -> None:
     rebuild_state(lifted, block, state)
 
 
-def rewrite_map(sdfg: SDFG, entry: MapEntry, change: Callable[[ir.Map, RewriteContext], ir.Map | ir.Block]) -> None:
-    def in_block(block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
-        nest = block[position]
-        assert isinstance(nest, ir.Map)
-        new = change(nest, context)
-        return (*block[:position], *(new if isinstance(new, tuple) else (new,)), *block[position + 1 :])
-
-    rewrite(state_of(sdfg, entry), entry, in_block)
+def change_map(change: MapChange, block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
+    """Given the first argument, this is the `Change` that replaces one map."""
+    nest = block[position]
+    assert isinstance(nest, ir.Map)
+    new = change(nest, context)
+    return (*block[:position], *(new if isinstance(new, tuple) else (new,)), *block[position + 1 :])
 
 
 def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True) -> None:
@@ -72,12 +72,10 @@ def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True
     With `reductions=False`, they may not even reduce into the same element.
     """
 
-    def ask(block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
-        nest = block[position]
-        assert isinstance(nest, ir.Map)
+    def ask(nest: ir.Map, context: RewriteContext) -> ir.Map:
         legality.require_independent(nest.axes, nest.body, context, reductions)
-        return block
+        return nest
 
     with deep_recursion():
         lifted = lift([state_of(sdfg, map_entry)])
-        _at(lifted.block, map_entry, lifted.context, ask)
+        _at(lifted.block, map_entry, lifted.context, partial(change_map, ask))

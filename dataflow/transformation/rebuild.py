@@ -14,7 +14,7 @@ from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import read_by, symbols_in, walk
-from dataflow.compiler.rewrites.legality import require
+from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
 from dataflow.sdfg.state import SDFGState
@@ -88,7 +88,7 @@ class _Builder:
                     require(not loads, "a value that is read from data would be parted from its map")
                     (self.copy if statement.kind == "copy" else self.node)(statement, scope)
                 case _:
-                    require(False, "the result cannot be drawn as one state")
+                    raise Refusal("the result cannot be drawn as one state")
 
     def declare(self, allocation: ir.Allocate, block: ir.Block, scope: Scope) -> None:
         container = self.containers[allocation.container.name] = allocation.container
@@ -148,24 +148,16 @@ class _Builder:
         for load in loads:
             name, connector = self.names[load.source.container], str(self.values[load.name])
             entry.add_in_connector(connector)
-            scope.read(
-                name,
-                entry,
-                connector,
-                Memlet(data=name, subset=self.subset(load.source.container, tuple(map(Span.point, load.source.index)))),
-            )
+            subset = self.subset(load.source.container, tuple(map(Span.point, load.source.index)))
+            scope.read(name, entry, connector, Memlet(data=name, subset=subset))
         self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)), scope.leave(inner))
 
     def ends(self, nest: ir.Map, params: list[str]) -> tuple[MapEntry, MapExit]:
         old = nest.origin.element
         label = old.label if isinstance(old, MapEntry) else f"loop_{params[0]}"
         shared = Map(label, params, [span.map(self.index) for _, span in nest.axes], nest.schedule)
-        if (
-            not self.reuse
-            or not isinstance(old, MapEntry)
-            or old in self.originals
-            or set(params).isdisjoint(old.params)
-        ):
+        is_same_map = isinstance(old, MapEntry) and not set(params).isdisjoint(old.params)
+        if not self.reuse or not is_same_map or old in self.originals:
             return MapEntry(shared, nest.origin.place), MapExit(shared, nest.origin.place)
         self.originals[old], exit = old, self.exits.get(old.map) or MapExit(shared)
         for end in (old, exit):

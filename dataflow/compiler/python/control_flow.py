@@ -1,4 +1,4 @@
-"""Python's branches, loops and short-circuit operators: the same for tasklets, kernels and jitted functions."""
+"""Python's branches, loops and conditional values: the same for tasklets, kernels and jitted functions."""
 
 from __future__ import annotations
 
@@ -10,14 +10,12 @@ from codegen.expr import BOOL, INT64, Const, Expr, Op, op
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.arithmetic import select, truth
+from dataflow.compiler.python.arithmetic import select
 from dataflow.compiler.python.emitter import Emitter, Join, Result, Scope
-from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
+from dataflow.compiler.python.typed import CodeError, Typed
 
 Iteration = Callable[[Callable[[], None]], None]
 """Translates a loop's body once, after what it is given has assigned the loop's variables."""
-Chooser = Callable[[Expr, Callable[[], Typed], Callable[[], Typed]], Typed]
-"""`choose`, in some scope."""
 
 
 class Language(Protocol):
@@ -89,22 +87,6 @@ def range_of(emitter: Emitter, bounds: Sequence[Poly], counter: str) -> tuple[Sp
 def logic_arms(both: bool, rest: Result, decided: Result) -> tuple[Result, Result]:
     """What `and` (for `both`) or `or` goes on to if its first operand is true, and what if that is false."""
     return (rest, decided) if both else (decided, rest)
-
-
-def short_circuit(choose: Chooser, both: bool, operands: list[ast.expr], value: Callable[[ast.expr], Typed]) -> Typed:
-    """`and` of scalars, or else `or`."""
-    first = value(operands[0])
-    if len(operands) == 1:
-        return first
-    decided = literal(not both) if first.dtype == BOOL else first
-    arms = logic_arms(both, lambda: short_circuit(choose, both, operands[1:], value), lambda: decided)
-    return choose(truth(first), *arms)
-
-
-def logical(choose: Chooser, node: ast.BoolOp, condition: Callable[[ast.expr], Expr]) -> Expr:
-    """`and` or `or` where only its truth matters."""
-    both = isinstance(node.op, ast.And)
-    return short_circuit(choose, both, node.values, lambda item: Typed(condition(item), Nature.WEAK)).expr
 
 
 def choose(scope: Scope, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:

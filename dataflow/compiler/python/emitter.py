@@ -66,10 +66,11 @@ class Emitter:
             self.containers[statement.container.name] = statement.container
         if isinstance(statement, ir.View):
             self._views[statement.container.name] = statement
-            self.roots[statement.container.name] = self.roots.get(
-                statement.target.container, statement.target.container
-            )
+            self.roots[statement.container.name] = self.root_of(statement.target.container)
         self.block.append(statement)
+
+    def root_of(self, name: str) -> str:
+        return self.roots.get(name, name)
 
     def placement(self, name: str) -> object:
         """Equal for two containers that are known to have the same elements at the same indices."""
@@ -187,11 +188,11 @@ class Join(ABC):
 
     @abstractmethod
     def store_values(self, values: dict[str, Any]) -> None:
-        """Those of one path."""
+        """Stores the variables of a path that arrives."""
 
     @abstractmethod
     def load_values(self) -> dict[str, Any]:
-        """Those of whichever path the run has taken."""
+        """Loads the variables of whichever path the run has taken."""
 
     @abstractmethod
     def settled(self, key: Hashable, before: dict[str, Binding], body: Callable[[], None]) -> ir.Block:

@@ -13,9 +13,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from codegen.expr import Const, Expr, negated
-from dataflow.compiler.python.control_flow import choose, logic_arms, logical
 from dataflow.compiler.python.emitter import Scope
-from dataflow.compiler.python.expressions import OPERATORS, unsupported
+from dataflow.compiler.python.expressions import OPERATORS, Operators, unsupported
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 
 OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
@@ -29,10 +28,7 @@ _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
 }
 
 
-class Evaluation:
-    def __init__(self, scope: Scope) -> None:
-        self.scope, self.emitter = scope, scope.emitter
-
+class Evaluation(Operators):
     # What a subclass decides
 
     @abstractmethod
@@ -40,14 +36,8 @@ class Evaluation:
         """Whether only a run can know the value. A `Typed` is a tuple, so ask this before treating it as one."""
 
     @abstractmethod
-    def truth_of(self, value: Any) -> Expr: ...
-
-    @abstractmethod
     def from_scalar(self, value: Typed) -> Any:
         """A scalar of the IR as the language has it."""
-
-    @abstractmethod
-    def lookup(self, name: str) -> Any: ...
 
     @abstractmethod
     def bind_item(self, target: ast.expr, item: Any) -> None:
@@ -60,17 +50,13 @@ class Evaluation:
     def closure(self, node: ast.FunctionDef | ast.Lambda) -> Any: ...
 
     @abstractmethod
-    def operate(self, name: str, *operands: Any) -> Any:
-        """The operator with this name in `PYTHON_OPERATORS`."""
-
-    @abstractmethod
     def get_attribute(self, owner: Any, name: str) -> Any: ...
 
     @abstractmethod
     def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any: ...
 
     def items(self, value: Any) -> list[Any]:
-        """Those of something that is unpacked, or looped over when compiling."""
+        """The items of a sequence that is unpacked, or looped over when compiling."""
         if self.is_dynamic(value):
             raise CodeError("the length of this sequence must be known when compiling")
         found = [item for _, item in zip(range(_MOST_UNROLLED + 1), value, strict=False)]
@@ -80,7 +66,7 @@ class Evaluation:
 
     @abstractmethod
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """For a condition that only a run knows."""
+        """One of two values, by a condition that only a run knows."""
 
     def text(self, parts: list[str | tuple[Any, str]]) -> Any:
         """An f-string: text, and values with their formats."""
@@ -97,40 +83,22 @@ class Evaluation:
             value = list(value.values()) if isinstance(value, dict) else (value.start, value.stop, value.step)
         return isinstance(value, tuple | list) and any(map(self.holds_dynamic, value))
 
-    def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
-        return choose(self.scope, condition, then, otherwise)
-
-    def condition(self, node: ast.expr) -> Expr:
-        if isinstance(node, ast.BoolOp):
-            return logical(self.choose, node, self.condition)
-        return self.truth_of(self.evaluate(node))
-
     def evaluate(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(constant):
                 return constant
-            case ast.Name(name):
-                return self.lookup(name)
             case ast.Attribute(owner, name):
                 return self.get_attribute(self.evaluate(owner), name)
             case ast.Subscript(owner, key):
                 return self.get_item(self.evaluate(owner), self.evaluate(key), node)
             case ast.Call():
                 return self.called(node)
-            case ast.BinOp(left, kind, right):
-                return self.operate(OPERATIONS[type(kind)], self.evaluate(left), self.evaluate(right))
-            case ast.UnaryOp(ast.Not(), operand):
-                return self.from_truth(negated(self.condition(operand)))
-            case ast.UnaryOp(sign, operand):
-                return self.operate(OPERATIONS[type(sign)], self.evaluate(operand))
-            case ast.Compare(left, kinds, rights):
-                return self.chain(self.evaluate(left), list(zip(kinds, rights, strict=True)))
-            case ast.BoolOp(logic, operands):
-                return self.first_deciding(isinstance(logic, ast.And), operands)
-            case ast.IfExp(test, then, otherwise):
-                return self.picked(self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise))
+            case ast.BinOp(left, ast.MatMult(), right):
+                return self.operate("matmul", self.evaluate(left), self.evaluate(right))
             case ast.Lambda():
                 return self.closure(node)
+            case ast.Name() | ast.UnaryOp() | ast.BinOp() | ast.Compare() | ast.BoolOp() | ast.IfExp():
+                return super().evaluate(node)
         return self.collection(node)
 
     def collection(self, node: ast.expr) -> Any:
@@ -195,30 +163,14 @@ class Evaluation:
         return bool(condition.value)
 
     def from_truth(self, condition: Expr) -> Any:
-        return (
-            bool(condition.value) if isinstance(condition, Const) else self.from_scalar(Typed(condition, Nature.WEAK))
-        )
+        if isinstance(condition, Const):
+            return bool(condition.value)
+        return self.from_scalar(Typed(condition, Nature.WEAK))
 
     def picked(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()
         return self.either(condition, then, otherwise)
-
-    def first_deciding(self, both: bool, operands: Sequence[ast.expr]) -> Any:
-        """`and`, or else `or`."""
-        first = self.evaluate(operands[0])
-        if len(operands) == 1:
-            return first
-        arms = logic_arms(both, lambda: self.first_deciding(both, operands[1:]), lambda: first)
-        return self.picked(self.truth_of(first), *arms)
-
-    def chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Any:
-        (kind, node), *others = links
-        right = self.evaluate(node)
-        result = self.compared(kind, left, right)
-        return (
-            self.picked(self.truth_of(result), lambda: self.chain(right, others), lambda: False) if others else result
-        )
 
     def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(kind, ast.Is | ast.IsNot):
@@ -230,10 +182,10 @@ class Evaluation:
             return found if isinstance(kind, ast.In) else self.from_truth(negated(self.truth_of(found)))
         if any(not self.is_dynamic(side) and self.holds_dynamic(side) for side in (left, right)):
             return self.sequences_compared(kind, left, right)
-        return self.operate(OPERATIONS[type(kind)], left, right)
+        return super().compared(kind, left, right)
 
     def sequences_compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
-        """Such as two shapes."""
+        """Compares tuples or lists that hold run-time values, such as two shapes."""
         if not isinstance(kind, ast.Eq | ast.NotEq) or type(left) is not type(right) or type(left) not in (tuple, list):
             raise CodeError("sequences of values that only a run knows can be compared by == and != alone")
         same: Any = len(left) == len(right)

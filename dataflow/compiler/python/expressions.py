@@ -1,16 +1,21 @@
-"""Expressions on scalars, as tasklets have them. Loads and checks become statements; the value that is left is pure."""
+"""Python's operators, for every front end, and expressions on scalars, as tasklets have them.
+
+Loads and checks become statements; the value that is left is pure.
+"""
 
 from __future__ import annotations
 
 import ast
-from functools import partial
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from codegen.expr import BOOL, Const, Expr, negated, op
+from codegen.expr import BOOL, FALSE, Expr, negated, op
 from dataflow.compiler.algebra.parse import excerpt
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.arithmetic import apply, truth
-from dataflow.compiler.python.control_flow import choose, logical, short_circuit
+from dataflow.compiler.python.control_flow import choose, logic_arms
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.functions import CONSTANTS, FUNCTIONS, MODULES, mismatch, part
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
@@ -66,13 +71,100 @@ def unsupported(node: ast.AST) -> CodeError:
     return CodeError(f"{excerpt(ast.unparse(node).splitlines()[0])} is not supported ({type(node).__name__})")
 
 
-class Expressions:
-    """A subclass says what names beyond the scope's variables mean, and which can be indexed."""
+class Operators:
+    """The order in which operands are evaluated, and which are skipped. A subclass says what its values are."""
 
     def __init__(self, scope: Scope) -> None:
-        self.scope, self.emitter, self.choose = scope, scope.emitter, partial(choose, scope)
+        self.scope, self.emitter = scope, scope.emitter
 
-    def name(self, name: str) -> Typed:
+    @abstractmethod
+    def lookup(self, name: str) -> Any: ...
+
+    @abstractmethod
+    def operate(self, name: str, *operands: Any) -> Any:
+        """The operator with this name in `PYTHON_OPERATORS`."""
+
+    @abstractmethod
+    def truth_of(self, value: Any) -> Expr: ...
+
+    @abstractmethod
+    def from_truth(self, condition: Expr) -> Any: ...
+
+    def evaluate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Name(name):
+                return self.lookup(name)
+            case ast.UnaryOp(ast.Not(), operand):
+                return self.from_truth(negated(self.condition(operand)))
+            case ast.UnaryOp(sign, operand):
+                return self.operate(OPERATORS[type(sign)], self.evaluate(operand))
+            case ast.BinOp(left, kind, right) if type(kind) in OPERATORS:
+                return self.operate(OPERATORS[type(kind)], self.evaluate(left), self.evaluate(right))
+            case ast.Compare(left, kinds, rights):
+                return self.chain(self.evaluate(left), list(zip(kinds, rights, strict=True)))
+            case ast.BoolOp(logic, operands):
+                return self.first_deciding(isinstance(logic, ast.And), operands)
+            case ast.IfExp(test, then, otherwise):
+                return self.picked(self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise))
+        raise unsupported(node)
+
+    def condition(self, node: ast.expr) -> Expr:
+        """An expression of which only the truth matters."""
+        if not isinstance(node, ast.BoolOp):
+            return self.truth_of(self.evaluate(node))
+        both, (first, *others) = isinstance(node.op, ast.And), node.values
+        rest = ast.BoolOp(node.op, others) if len(others) > 1 else others[0]
+        arms = logic_arms(both, lambda: Typed(self.condition(rest), Nature.WEAK), lambda: literal(not both))
+        return self.choose(self.condition(first), *arms).expr
+
+    def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
+        return choose(self.scope, condition, then, otherwise)
+
+    def picked(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """One of two values. A subclass whose values are not all scalars overrides this."""
+        return self.choose(condition, then, otherwise)
+
+    def first_deciding(self, both: bool, operands: Sequence[ast.expr]) -> Any:
+        """`and` (for `both`) or `or`."""
+        first = self.evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        arms = logic_arms(both, lambda: self.first_deciding(both, operands[1:]), lambda: self.assuming(first, not both))
+        return self.picked(self.truth_of(first), *arms)
+
+    def assuming(self, value: Any, is_true: bool) -> Any:
+        """A value, on a path where its truth is known."""
+        return value
+
+    def chain(self, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Any:
+        """`a < b < c`."""
+        (kind, node), *others = links
+        right = self.evaluate(node)
+        result = self.compared(kind, left, right)
+        if not others:
+            return result
+        return self.picked(self.truth_of(result), lambda: self.chain(right, others), lambda: self.from_truth(FALSE))
+
+    def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
+        return self.operate(OPERATORS[type(kind)], left, right)
+
+
+class Expressions(Operators):
+    """Every value is a scalar. A subclass says what names beyond the scope's mean, and which can be indexed."""
+
+    def operate(self, name: str, *operands: Typed) -> Typed:
+        return apply(self.emitter, name, *operands)
+
+    def truth_of(self, value: Typed) -> Expr:
+        return truth(value)
+
+    def from_truth(self, condition: Expr) -> Typed:
+        return Typed(condition, Nature.WEAK)
+
+    def assuming(self, value: Typed, is_true: bool) -> Typed:
+        return literal(is_true) if value.dtype == BOOL else value
+
+    def lookup(self, name: str) -> Typed:
         if (value := self.scope.read(name)) is None:
             raise CodeError(f"{name!r} is not defined here")
         return value
@@ -91,40 +183,23 @@ class Expressions:
             base = base.value
         if not isinstance(base, ast.Name) or any(isinstance(item, ast.Slice) for item in parts):
             raise CodeError(f"{excerpt(ast.unparse(node))} is not supported: index one element at a time")
-        index = [self.emitter.index(self.value(item), "an index") for item in parts]
+        index = [self.emitter.index(self.evaluate(item), "an index") for item in parts]
         return self.element(base.id, index, ast.unparse(node))
 
-    def value(self, node: ast.expr) -> Typed:
+    def evaluate(self, node: ast.expr) -> Typed:
         match node:
             case ast.Constant(int() | float() | complex() as number):
                 return literal(number)
-            case ast.Name(name):
-                return self.name(name)
-            case ast.UnaryOp(ast.Not(), operand):
-                return Typed(negated(self.condition(operand)), Nature.WEAK)
-            case ast.UnaryOp(operator, operand):
-                return apply(self.emitter, OPERATORS[type(operator)], self.value(operand))
-            case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
-                return apply(self.emitter, OPERATORS[type(operator)], self.value(left), self.value(right))
-            case ast.Compare(left, operators, rights):
-                return self.comparison(self.value(left), list(zip(operators, rights, strict=True)))
-            case ast.BoolOp(operator, operands):
-                return short_circuit(self.choose, isinstance(operator, ast.And), operands, self.value)
-            case ast.IfExp(test, then, otherwise):
-                return self.choose(self.condition(test), lambda: self.value(then), lambda: self.value(otherwise))
             case ast.Subscript():
                 element = self.addressed(node)
                 return self.emitter.load(f"{ir.user_name(element.container)}_value", element)
             case ast.Attribute(base, "real" | "imag" as which):
-                return part(which, self.emitter, self.value(base))
+                return part(which, self.emitter, self.evaluate(base))
             case ast.Attribute(_, name) if library_name(node) in CONSTANTS:
                 return literal(CONSTANTS[name])
             case ast.Call(function, args, []):
                 return self.call(function, args)
-        raise unsupported(node)
-
-    def condition(self, node: ast.expr) -> Expr:
-        return logical(self.choose, node, self.condition) if isinstance(node, ast.BoolOp) else truth(self.value(node))
+        return super().evaluate(node)
 
     def call(self, function: ast.expr, args: list[ast.expr]) -> Typed:
         name = library_name(function)
@@ -134,27 +209,23 @@ class Expressions:
             case ast.Name("float"), [ast.Constant(str(text))] if text.lower().lstrip("+-") in _NOT_FINITE:
                 return literal(float(text))
             case ast.Attribute(base, "conjugate" | "conj"), []:
-                return apply(self.emitter, "conjugate", self.value(base))
+                return self.operate("conjugate", self.evaluate(base))
         if name not in FUNCTIONS:
             raise CodeError(f"the function {ast.unparse(function)!r} is not supported. See docs/tasklets.md.")
-        values = [self.value(arg) for arg in args]
+        values = [self.evaluate(arg) for arg in args]
         if ast.unparse(function).startswith("cmath.") and name not in ("phase", "isnan", "isinf", "isfinite"):
             values = [FUNCTIONS["complex"](self.emitter, value) for value in values]
         if mismatch(FUNCTIONS[name], self.emitter, *values):
             raise CodeError(f"{name} does not take {len(values)} arguments")
         return FUNCTIONS[name](self.emitter, *values)
 
-    def comparison(self, left: Typed, links: list[tuple[ast.cmpop, ast.expr]]) -> Typed:
-        (operator, node), *others = links
-        if isinstance(operator, ast.In | ast.NotIn) and isinstance(node, ast.Tuple | ast.List | ast.Set) and not others:
-            found: Expr = Const(False, BOOL)
-            for item in node.elts:
-                found = op("logical_or", found, apply(self.emitter, "equal", left, self.value(item)).expr)
-            return Typed(found if isinstance(operator, ast.In) else negated(found), Nature.WEAK)
-        if type(operator) not in OPERATORS:
-            raise CodeError(f"the comparison {type(operator).__name__} is not supported here")
-        right = self.value(node)
-        result = apply(self.emitter, OPERATORS[type(operator)], left, right)
-        if not others:
-            return result
-        return self.choose(result.expr, lambda: self.comparison(right, others), lambda: literal(False))
+    def chain(self, left: Typed, links: list[tuple[ast.cmpop, ast.expr]]) -> Typed:
+        (kind, node), *others = links
+        if type(kind) in OPERATORS:
+            return super().chain(left, links)
+        if others or not isinstance(kind, ast.In | ast.NotIn) or not isinstance(node, ast.Tuple | ast.List | ast.Set):
+            raise CodeError(f"the comparison {type(kind).__name__} is not supported here")
+        found: Expr = FALSE
+        for item in node.elts:
+            found = op("logical_or", found, self.operate("equal", left, self.evaluate(item)).expr)
+        return self.from_truth(found if isinstance(kind, ast.In) else negated(found))

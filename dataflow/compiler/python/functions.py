@@ -44,14 +44,14 @@ def _real(value: Typed) -> Typed:
     return value if value.dtype.kind in "fc" else Typed(converted(value, FLOAT64), nature_of(FLOAT64, [value.type]))
 
 
-def _library(name: str, emitter: Emitter, *args: Typed) -> Typed:
+def _in_floats(emitter: Emitter, name: str, *args: Typed) -> Typed:
     return apply(emitter, name, *map(_real, args))
 
 
 def _pow(emitter: Emitter, base: Typed, exponent: Typed) -> Typed:
     """`math.pow`. Unlike a square root, its power 0.5 is positive for -0 and for -inf."""
     if exponent.literal != 0.5 or base.dtype.kind != "f":
-        return _library("power", emitter, base, exponent)
+        return _in_floats(emitter, "power", base, exponent)
     base = emitter.let("base", base)
     root = op("absolute", op("sqrt", base.expr))
     is_lowest = op("equal", base.expr, Const(-math.inf, base.dtype))
@@ -87,8 +87,8 @@ def _round(whole: Callable[..., Typed], emitter: Emitter, value: Typed, digits: 
 
 
 def _log(emitter: Emitter, value: Typed, base: Typed | None = None) -> Typed:
-    natural = _library("log", emitter, value)
-    return natural if base is None else apply(emitter, "divide", natural, _library("log", emitter, base))
+    natural = _in_floats(emitter, "log", value)
+    return natural if base is None else apply(emitter, "divide", natural, _in_floats(emitter, "log", base))
 
 
 def part(name: str, emitter: Emitter, value: Typed) -> Typed:
@@ -130,16 +130,11 @@ def _ieee_remainder(emitter: Emitter, dividend: Typed, divisor: Typed) -> Typed:
     raise CodeError("math.remainder is not supported. Use % or math.fmod, which round the quotient differently.")
 
 
-def _ufunc(name: str) -> Callable[..., Typed]:
+def _ufunc(name: str, compute: Callable[..., Typed] = apply) -> Callable[..., Typed]:
+    """With as many parameters as the ufunc has operands, so that `mismatch` can check a call."""
     if getattr(np, name).nin == 1:
-        return lambda emitter, value: apply(emitter, name, value)
-    return lambda emitter, left, right: apply(emitter, name, left, right)
-
-
-def _math(name: str) -> Callable[..., Typed]:
-    if getattr(np, name).nin == 1:
-        return lambda emitter, value: _library(name, emitter, value)
-    return lambda emitter, left, right: _library(name, emitter, left, right)
+        return lambda emitter, value: compute(emitter, name, value)
+    return lambda emitter, left, right: compute(emitter, name, left, right)
 
 
 def _cast(dtype: DType) -> Callable[..., Typed]:
@@ -163,8 +158,8 @@ _ALIASES = {
 FUNCTIONS: dict[str, Callable[..., Typed]] = {
     **{name: _ufunc(name) for name in (*OPERATOR_NAMES, *_UFUNCS.split())},
     **{f"logical_{name}": _ufunc(f"logical_{name}") for name in ("and", "or", "xor", "not")},
-    **{name: _math(name) for name in _TRANSCENDENTAL.split()},
-    **{f"{prefix}{name}": _math(f"arc{name}") for name in _INVERSE for prefix in ("a", "arc")},
+    **{name: _ufunc(name, _in_floats) for name in _TRANSCENDENTAL.split()},
+    **{f"{prefix}{name}": _ufunc(f"arc{name}", _in_floats) for name in _INVERSE for prefix in ("a", "arc")},
     **{name: partial(_special, name) for name in ("erf", "erfc", "gamma", "lgamma")},
     **{name: partial(_integral, name) for name in _ROUNDING},
     **{f"np.{name}": partial(_rounded, name) for name in _ROUNDING},
@@ -182,7 +177,7 @@ FUNCTIONS: dict[str, Callable[..., Typed]] = {
     "square": lambda emitter, value: apply(emitter, "power", value, literal(2)),
     "clip": lambda emitter, value, low, high: apply(emitter, "minimum", apply(emitter, "maximum", value, low), high),
     "where": lambda emitter, condition, then, otherwise: select(truth(condition), then, otherwise),
-    "phase": lambda emitter, z: _library("arctan2", emitter, part("imag", emitter, z), part("real", emitter, z)),
+    "phase": lambda emitter, z: _in_floats(emitter, "arctan2", part("imag", emitter, z), part("real", emitter, z)),
     "int": _int,
     "float": _float,
     "complex": _complex,

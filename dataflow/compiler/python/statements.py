@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import builtins
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from codegen.c_operations import C_TYPES
+from codegen.expr import FALSE, TRUE, negated
 from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python import typed
-from dataflow.compiler.python.arithmetic import apply
 from dataflow.compiler.python.control_flow import Iteration, control_flow, range_of
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.expressions import OPERATORS, Expressions, library_name, unsupported
@@ -19,6 +21,16 @@ from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed
 
 _TYPES = (*C_TYPES, "bool_", "int", "float", "complex")
+_NEED_MORE_THAN_TEXT = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
+_MOST_UNROLLED = 10_000
+
+
+def _unrolled_size(node: ast.AST) -> int:
+    """How many statements there are once every loop over a tuple or a list is written out."""
+    if isinstance(node, ast.For) and isinstance(node.iter, ast.Tuple | ast.List):
+        return len(node.iter.elts) * sum(map(_unrolled_size, node.body)) + sum(map(_unrolled_size, node.orelse))
+    inner = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt))
+    return 1 + sum(map(_unrolled_size, inner))
 
 
 def names_assigned(*trees: ast.AST) -> set[str]:
@@ -33,11 +45,11 @@ class Statements(Expressions):
         self.annotations: dict[str, Callable[..., Typed]] = {}
         """The cast for each variable that was declared with a type."""
 
-    def assign(self, name: str, value: Typed) -> None:
-        self.scope.assign(name, value)
+    @abstractmethod
+    def assign(self, name: str, value: Typed) -> None: ...
 
-    def store(self, target: ir.Element, value: Typed) -> None:
-        raise CodeError("elements cannot be assigned here")
+    @abstractmethod
+    def store(self, target: ir.Element, value: Typed) -> None: ...
 
     def changing(self, node: ast.AST) -> set[str]:
         return names_assigned(node)
@@ -63,22 +75,34 @@ class Statements(Expressions):
                     raise CodeError(f"{ast.unparse(annotation)!r} is not a type of number, such as dataflow.float32")
                 self.annotations[name] = FUNCTIONS[kind]
                 if initial is not None:
-                    self.assign_to(target, self.value(initial))
+                    self.assign_to(target, self.evaluate(initial))
             case ast.AugAssign(ast.Name(name) as target, operator, source) if type(operator) in OPERATORS:
-                result = apply(self.emitter, OPERATORS[type(operator)], self.name(name), self.value(source))
+                result = self.operate(OPERATORS[type(operator)], self.lookup(name), self.evaluate(source))
                 self.assign_to(target, result)
             case ast.AugAssign(ast.Subscript() as target, operator, source) if type(operator) in OPERATORS:
                 self.update(self.addressed(target), OPERATORS[type(operator)], source)
+            case ast.If(test, [ast.Raise() as raising], []):  # as one check, which proofs can remove or move
+                condition = negated(self.condition(test))
+                with self.emitter.nested() as block:
+                    fault = self.fault(raising)
+                if block:
+                    self.emitter.emit(ir.Branch(negated(condition), (*block, ir.Check(FALSE, fault))))
+                elif condition != TRUE:
+                    self.emitter.emit(ir.Check(condition, fault))
+            case ast.Raise():
+                self.emitter.emit(ir.Check(FALSE, self.fault(node)))
+            case ast.For(_, ast.Tuple() | ast.List()) if (size := _unrolled_size(node)) > _MOST_UNROLLED:
+                raise CodeError(
+                    f"loops over tuples and lists are written out, and this one would make {size:,} statements, where "
+                    f"the limit is {_MOST_UNROLLED:,}. Loop over range(...), and index a constant array."
+                )
             case ast.If() | ast.While() | ast.For() | ast.Break() | ast.Continue():
                 control_flow(self, node)
             case ast.Assert(test, note):
                 text = str(note.value) if isinstance(note, ast.Constant) else ast.unparse(test)
                 self.emitter.check(self.condition(test), AssertionError, f"fails its assertion: {text}")
             case ast.Expr(ast.Call(ast.Name("printf"), [ast.Constant(str(text)), *args], [])):
-                values = [
-                    a.value if isinstance(a, ast.Constant) and isinstance(a.value, str) else self.value(a) for a in args
-                ]
-                self.emitter.emit(printf(text, values))
+                self.emitter.emit(printf(text, [self.printed(arg) for arg in args]))
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
             case ast.Import(modules) if all(
@@ -86,15 +110,34 @@ class Statements(Expressions):
             ):
                 pass
             case ast.Expr(source):
-                self.value(source)
+                self.evaluate(source)
             case _:
                 raise unsupported(node)
 
+    def printed(self, node: ast.expr) -> Typed | str:
+        return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else self.evaluate(node)
+
+    def fault(self, node: ast.Raise) -> ir.Fault:
+        call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc or ast.Name(""), [], [])
+        kind = getattr(builtins, call.func.id, None) if isinstance(call.func, ast.Name) else None
+        if not (isinstance(kind, type) and issubclass(kind, Exception)) or issubclass(kind, _NEED_MORE_THAN_TEXT):
+            raise CodeError("only Python's own exceptions can be raised, as in raise ValueError('why')")
+        message: list[str | Poly] = []
+        for part in (part for arg in call.args for part in (arg.values if isinstance(arg, ast.JoinedStr) else [arg])):
+            match part:
+                case ast.Constant(str(text)) if len(call.args) == 1:
+                    message.append(text)
+                case ast.FormattedValue(value, -1, None) if len(call.args) == 1:
+                    message.append(self.emitter.index(self.evaluate(value), "a value in a message"))
+                case _:
+                    raise CodeError("an exception takes one text, which may show integers: f'there are {n}'")
+        return ir.Fault(kind, tuple(message), self.emitter.origin)
+
     def update(self, target: ir.Element, operation: str, source: ast.expr) -> None:
-        self.store(target, apply(self.emitter, operation, self.emitter.load("old", target), self.value(source)))
+        self.store(target, self.operate(operation, self.emitter.load("old", target), self.evaluate(source)))
 
     def unpacked(self, node: ast.expr) -> Typed | list[object]:
-        return [self.unpacked(item) for item in node.elts] if isinstance(node, ast.Tuple) else self.value(node)
+        return [self.unpacked(item) for item in node.elts] if isinstance(node, ast.Tuple) else self.evaluate(node)
 
     def assign_to(self, target: ast.expr, value: object) -> None:
         match target, value:
@@ -116,7 +159,7 @@ class Statements(Expressions):
                     if self.scope.reachable:
                         iteration(partial(assign, value))
             case ast.Call(ast.Name("range"), args, []) if isinstance(node.target, ast.Name):
-                bounds = [self.range_argument(self.value(arg)) for arg in args]
+                bounds = [self.range_argument(self.evaluate(arg)) for arg in args]
                 with self.emitter.counters([node.target.id]) as (counter,):
                     span, position = range_of(self.emitter, bounds, counter)
                     body = partial(iteration, partial(assign, typed.index(position)))

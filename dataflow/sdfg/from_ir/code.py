@@ -137,12 +137,11 @@ class Code:
     def raising(self, fault: ir.Fault) -> ast.stmt:
         """A tasklet can name only Python's own exceptions, so any other gives way to its nearest base among them."""
         kind = next(base for base in fault.exception.__mro__ if getattr(builtins, base.__name__, None) is base)
-        parts: list[ast.expr] = []
         elsewhere = [f"{fault.origin.place}: "] if fault.origin.place not in (None, self.place) else []
-        for part in (*elsewhere, *fault.message):
-            parts.append(
-                ast.Constant(part) if isinstance(part, str) else ast.FormattedValue(self.spell.index(part), -1, None)
-            )
+        parts: list[ast.expr] = [
+            ast.Constant(part) if isinstance(part, str) else ast.FormattedValue(self.spell.index(part), -1, None)
+            for part in (*elsewhere, *fault.message)
+        ]
         return ast.Raise(ast.Call(ast.Name(kind.__name__), [ast.JoinedStr(parts)], []), None)
 
     # Loops, and the ways out of them
@@ -153,17 +152,15 @@ class Code:
         if not leavers:
             return self.block(section.body)
         if isinstance(last := section.body[-1], ir.Loop | ir.Repeat) and leavers[0] is last:
-            lines = [
-                *(self.block(section.body[:-1]) if section.body[:-1] else []),
-                *self.loop(last, frozenset([label])),
-            ]
+            lines = self.block(section.body[:-1]) if section.body[:-1] else []
+            lines += self.loop(last, frozenset([label]))
         else:
             body, following = self.within(_Frame(frozenset([label])), section.body)
             once = ast.Name(self.names.add("once@"))
             lines = [ast.For(once, ast.List([ast.Constant(0)]), body, [], lineno=0), *following]
-        return [*self.lowering(label), *lines]
+        return [*self.clear_flag(label), *lines]
 
-    def lowering(self, label: str) -> list[ast.stmt]:
+    def clear_flag(self, label: str) -> list[ast.stmt]:
         return [_assign(self.flags.pop(label), self.spell.typed(Const(False, BOOL)))] if label in self.flags else []
 
     def loop(self, loop: ir.Loop | ir.Repeat, breaks: frozenset[str]) -> list[ast.stmt]:
@@ -172,7 +169,7 @@ class Code:
             frame.continues, block = frozenset([last.label]), (*block[:-1], *last.body)
         counter = ast.Name(self.names.add(loop.name)) if isinstance(loop, ir.Loop) else None
         body, following = self.within(frame, block)
-        body[:0] = [line for label in frame.continues for line in self.lowering(label)]
+        body[:0] = [line for label in frame.continues for line in self.clear_flag(label)]
         if isinstance(loop, ir.Repeat) or counter is None:
             return [ast.While(ast.Constant(True), body, []), *following]
         span = loop.span

@@ -51,7 +51,8 @@ def from_ir(program: ir.Program, positional: Sequence[str] = ()) -> SDFG:
     with deep_recursion():
         program = in_pieces(prepared(program))
         names = _names(program)
-        graph = _Graph(identifier(program.name), program, names)
+        shared = {name: one for name, one in containers_of(program).items() if one.kind != "cell"}
+        graph = _Graph(identifier(program.name), program, names, shared)
         graph.sdfg.symbols |= {names[name]: dtypes.typeclass(dtype) for name, dtype in program.symbols}
         graph.sdfg.arg_names = [names[name] for name in positional]
         graph.build(program.arguments, program.body)
@@ -85,9 +86,8 @@ def _outside_tasklets(block: ir.Block) -> list[ir.Statement]:
 class _Graph:
     """One graph: the outermost, or that of a map's body with control flow."""
 
-    def __init__(self, name: str, program: ir.Program, names: Names, outer: _Graph | None = None) -> None:
-        self.sdfg, self.program, self.names = SDFG(name), program, names
-        self.containers: dict[str, ir.Container] = outer.containers if outer else _shared_containers(program)
+    def __init__(self, name: str, program: ir.Program, names: Names, containers: dict[str, ir.Container]) -> None:
+        self.sdfg, self.program, self.names, self.containers = SDFG(name), program, names, containers
         self.states, self.spell = States(self.sdfg), Speller(names.__getitem__)
         self.leaving: dict[str, list[End]] = {}
 
@@ -142,11 +142,8 @@ class _Graph:
                     if _checks(statement):
                         states.resume(states.take_ends(), "checked")
 
-    def fork(self, test: ast.expr) -> tuple[End, End]:
-        return self.states.fork(ast.unparse(test), ast.unparse(ast.UnaryOp(ast.Not(), test)))
-
     def branch(self, branch: ir.Branch) -> None:
-        holds, fails = self.fork(self.spell.typed(branch.condition))
+        holds, fails = self.states.fork(self.spell.typed(branch.condition))
         ends = []
         for end, arm, label in ((holds, branch.body, "if_true"), (fails, branch.otherwise, "if_false")):
             self.states.resume([end], label)
@@ -162,10 +159,8 @@ class _Graph:
         name, span, states = loop.name, loop.span, self.states
         self.assign(name, span.first)
         guard = states.start_cycle(f"for_{self.names[name]}")
-        test = ast.Compare(
-            ast.Name(self.names[name]), [ast.Lt() if span.direction > 0 else ast.Gt()], [self.spell.index(span.stop)]
-        )
-        stay, leave = self.fork(test)
+        before = ast.Lt() if span.direction > 0 else ast.Gt()
+        stay, leave = states.fork(ast.Compare(ast.Name(self.names[name]), [before], [self.spell.index(span.stop)]))
         states.resume([stay], f"each_{self.names[name]}")
         self.control(loop.body)
         self.assign(name, var(name) + span.step)
@@ -219,9 +214,9 @@ class _Graph:
         self.order(scope, entry, exit, (nest,), scope.leave(inner))
 
     def nested(self, name: str, nest: ir.Map, scope: Scope) -> None:
-        """It sees whole containers under their own names; propagation narrows its memlets."""
+        """A map's body as a nested graph. It takes whole containers; propagation narrows the memlets."""
         reads, writes = self.accessed(nest.body)
-        graph = _Graph(name, self.program, self.names, self)
+        graph = _Graph(name, self.program, self.names, self.containers)
         graph.build([self.containers[name] for name in sorted({*reads, *writes})], nest.body)
         inputs, outputs = ([self.names[name] for name in names] for names in (reads, writes))
         symbols = sorted(graph.sdfg.free_symbols)
@@ -262,11 +257,6 @@ class _Graph:
         wcr = connector.reduction and f"lambda a, b: {_REDUCTIONS[connector.reduction]}"
         name = self.names[connector.container]
         return Memlet(None, name, subset, None, volume, connector.dynamic, wcr, connector.origin.place)
-
-
-def _shared_containers(program: ir.Program) -> dict[str, ir.Container]:
-    """All but the variables of single tasklets."""
-    return {name: container for name, container in containers_of(program).items() if container.kind != "cell"}
 
 
 def _checks(statement: ir.Statement) -> bool:

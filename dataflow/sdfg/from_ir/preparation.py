@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from codegen.expr import Const, Op
+from codegen.expr import Const, Expr, Op
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.liveness import Flow
@@ -41,7 +41,7 @@ def _without_dead_arrays(program: ir.Program) -> ir.Program:
 
 
 def _with_assumptions_checked(program: ir.Program) -> ir.Program:
-    """A graph is called without the front end that saw to them."""
+    """Checks what the front end guaranteed, since a graph is called without it."""
     checks = []
     for value in dict.fromkeys(program.assumed):
         text = f"the graph of {program.name} was made for calls with {ir.in_user_names(value)} >= 0, but it is "
@@ -50,7 +50,7 @@ def _with_assumptions_checked(program: ir.Program) -> ir.Program:
 
 
 def _with_results_as_arguments(program: ir.Program) -> ir.Program:
-    """Of the results that the body allocates, those whose sizes a call knows in advance."""
+    """Turns each result that the body allocates into an argument, if a call knows its size in advance."""
     sites: dict[str, list[ir.Container]] = {}
     for container in containers_of(program).values():
         if container.role == "result":
@@ -76,7 +76,7 @@ def _live_together(block: ir.Block, names: set[str]) -> bool:
 
 
 def _with_argument(program: ir.Program, result: ir.Container, sites: set[str]) -> ir.Program:
-    """The call gives zeros. They serve an allocation that is the only one, and is made once."""
+    """A call passes zeros, so a single allocation at the top level just goes. Any other clears the argument."""
 
     def change(statement: ir.Statement) -> ir.Statement:
         return _clearing(result) if _allocates(statement, sites) else statement
@@ -135,7 +135,7 @@ class _Preparation:
                         result.append(_clearing(container))
                 case ir.Branch(condition, body, otherwise):
                     inner = replace(self, conditional=True)
-                    if any(part.name in ("bits", "from_bits") for part in _operations(condition)):
+                    if _reinterprets_bits(condition):
                         result.append(ir.Let(name := f"holds@{id(statement)}", condition))  # only tasklets can say this
                         statement = replace(statement, condition=ir.reference(name, condition.dtype))
                     arms = [inner.block(arm, assuming(facts, condition, arm is body)) for arm in (body, otherwise)]
@@ -152,7 +152,7 @@ class _Preparation:
         return tuple(result)
 
     def never_negative(self, container: ir.Container) -> ir.Container:
-        """It may be made where the program would not have come to it. If the program does, its own check raises."""
+        """Clamps sizes at 0, since the graph allocates even on paths that do not. On the others, a check raises."""
         shape = tuple(size if self.always.implies(size) else maximum(0, size) for size in container.shape)
         if not self.conditional or shape == container.shape:
             return container
@@ -169,11 +169,8 @@ def _made_here(allocation: ir.Allocate) -> ir.Block:
     return ir.Let(length, ir.Index(old.shape[0])), replace(allocation, container=new), _clearing(old)
 
 
-def _operations(value: Any) -> Iterator[Op]:
-    if isinstance(value, Op):
-        yield value
-        for arg in value.args:
-            yield from _operations(arg)
+def _reinterprets_bits(value: Expr) -> bool:
+    return isinstance(value, Op) and (value.name in ("bits", "from_bits") or any(map(_reinterprets_bits, value.args)))
 
 
 def _clearing(container: ir.Container) -> ir.Statement:

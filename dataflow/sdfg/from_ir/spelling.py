@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -58,21 +59,17 @@ def converted_to(value: Expr, dtype: DType) -> Expr:
     return converted(Typed(value), dtype)
 
 
+@dataclass(frozen=True)
 class Speller:
-    def __init__(self, name_of: Callable[[str], str]) -> None:
-        self.name_of = name_of
-        self.divides_freely = False
+    name_of: Callable[[str], str]
+    divides_freely: bool = False
 
     def index(self, value: Poly) -> ast.expr:
         """In an index or a range, dividing by zero is an error, as it is in Python."""
-        self.divides_freely = True
-        try:
-            return self.loose(Index(value))
-        finally:
-            self.divides_freely = False
+        return Speller(self.name_of, divides_freely=True).loose(Index(value))
 
     def loose(self, value: Expr) -> ast.expr:
-        """For a place that gives a number its type."""
+        """With a constant as a bare number, for a place whose other operand or target gives it its type."""
         value = map_leaves(value, _without_index)
         return number(value) if isinstance(value, Const) else self.typed(value)
 

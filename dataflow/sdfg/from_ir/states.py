@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.sdfg.transition import InterstateEdge
@@ -59,10 +60,10 @@ class States:
             self.scope()
         self.ends = [end._replace(assignments=(*end.assignments, (name, value))) for end in self.take_ends()]
 
-    def fork(self, condition: str, opposite: str) -> tuple[End, End]:
+    def fork(self, test: ast.expr) -> tuple[End, End]:
         source = self.scope().state
         self.take_ends()
-        return End(source, condition), End(source, opposite)
+        return End(source, ast.unparse(test)), End(source, ast.unparse(ast.UnaryOp(ast.Not(), test)))
 
     def start_cycle(self, label: str) -> SDFGState:
         self.resume(self.take_ends(), label)

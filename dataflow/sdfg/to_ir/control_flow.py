@@ -28,7 +28,7 @@ from dataflow.sdfg.to_ir.transients import placements
 
 
 def _wraps(graph: GraphScope, name: str) -> bool:
-    """Scripts declare sizes and counters as int32 out of habit. Cutting those down would hide them from proofs."""
+    """Whether a symbol is cut down to its declared type. Not int32, the habit for sizes: proofs would lose them."""
     return name in graph.sdfg.symbols and graph.sdfg.symbols[name] not in (dtypes.int32, dtypes.int64)
 
 
@@ -49,8 +49,7 @@ def evaluated(graph: GraphScope, translate: Callable[[], Typed]) -> Typed:
         with graph.emitter.nested() as block:
             value = translate()
     except CodeError:
-        graph.emitter.emit(ir.Allocate(cell := ir.Container(graph.emitter.fresh("unknown"), INT64, kind="cell")))
-        return graph.emitter.load("unknown", ir.Element(cell.name))
+        return graph.emitter.load("unknown", ir.Element(graph.emitter.cell("unknown", INT64).name))
     graph.emitter.block += block
     return value
 
@@ -102,9 +101,7 @@ class ControlFlowTranslator:
                 scope.jump(self.joins[label])
             case tree.Cycle(body):
                 counted = as_counted(item, self.is_integer(item), assume_it_ends=not self.graph.job.with_conditions)
-                if counted is not None:
-                    self.counted(item, counted, following)
-                else:
+                if counted is None or not self.counted(item, counted, following):
                     scope.loop((self, item), tree.assigned_in(body), None, lambda: self.run(body))
 
     def assigned(self, name: str, source: ast.expr) -> Typed:
@@ -117,10 +114,10 @@ class ControlFlowTranslator:
             index, what = names.index(form), f"sets {name!r} to {form}, which overflows 64 bits"
             self.emitter.check(non_negative(ANY_INDEX.most - index, index - ANY_INDEX.least), OverflowError, what)
             return typed.index(index)
-        return as_symbol(self.graph, name, names.value(source))
+        return as_symbol(self.graph, name, names.evaluate(source))
 
     def position_in(self, name: str, source: ast.expr) -> Poly | None:
-        """Sums and products that give a symbol for memlets and ranges. Unlike a hash, it is not meant to wrap."""
+        """The sum or product assigned to a symbol that memlets or ranges use. Unlike a hash, it must not wrap."""
         sdfg = self.graph.sdfg
 
         def is_int64(other: str) -> bool:
@@ -171,14 +168,14 @@ class ControlFlowTranslator:
         self.emitter.emit(ir.Check(ends, ir.Fault(ValueError, message, origin_of("a loop", self.graph.sdfg))))
         return span._replace(step=maximum(1, span.step * sign) * sign)
 
-    def counted(self, cycle: tree.Cycle, loop: Counted, following: int | None) -> None:
+    def counted(self, cycle: tree.Cycle, loop: Counted, following: int | None) -> bool:
+        """Translates the cycle as a counted loop, and says whether it could."""
         scope, names = self.scope, Names(self.graph, self.scope)
         moving = {n: (names.index(var(n)), names.index(step)) for n, step in loop.steps.items() if scope.find(n)}
         (start, step), last = moving.get(loop.counter, (ZERO, ZERO)), names.index(loop.last)
         span, sign = Span(start, last, step), direction_of(loop.steps[loop.counter])
         if span.direction != sign or step == 0:  # the counter has no first value, or a constant turns it around
-            scope.loop((self, cycle), tree.assigned_in(cycle.body), None, lambda: self.run(cycle.body))
-            return
+            return False
         for condition in loop.on_entry:
             entered = indicator(names.index(condition))
             span = span._replace(last=span.last * entered + (start - sign) * (1 - entered))
@@ -200,3 +197,4 @@ class ControlFlowTranslator:
             scope.loop((self, cycle), tree.assigned_in(cycle.body), (counter, span), iteration)
         set_after(maximum(0, span.steps))
         self.run([*loop.head, loop.exit], following)
+        return True

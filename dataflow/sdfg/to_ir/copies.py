@@ -18,7 +18,6 @@ from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import ScheduleType
 from dataflow.sdfg.to_ir.ports import Port
-from dataflow.sdfg.to_ir.tasklets import pop
 
 Positions = Sequence[Poly]
 Place = Callable[[Positions], ir.Element]
@@ -63,10 +62,6 @@ def may_be_same_shape(sizes: list[Poly], wanted: list[Poly]) -> Expr | None:
     return all_of(*(op("equal", ir.Index(a), ir.Index(b)) for a, b in pairs))
 
 
-def _root(emitter: Emitter, port: Port) -> str:
-    return emitter.roots.get(port.container.name, port.container.name)
-
-
 def spare_like(emitter: Emitter, port: Port) -> Port:
     shape = tuple(maximum(0, size) for size in port.sizes)
     container = ir.Container(emitter.fresh("spare"), port.container.dtype, shape, ir.row_major(shape))
@@ -76,7 +71,7 @@ def spare_like(emitter: Emitter, port: Port) -> Port:
 
 def detached(emitter: Emitter, source: Port, target: Port) -> Port:
     """The source, or a copy of it if writing the target could change it."""
-    if _root(emitter, source) != _root(emitter, target):
+    if emitter.root_of(source.container.name) != emitter.root_of(target.container.name):
         return source
     if source.container is target.container and intersects(source.box, target.box) is Answer.REFUTED:
         return source
@@ -109,14 +104,11 @@ def copy(emitter: Emitter, source: Port, target: Port) -> None:
 
 
 def _drain(emitter: Emitter, stream: Port, target: Port) -> None:
-    length = emitter.index(emitter.load("length", stream.at()), "a length")
+    length = stream.length(emitter)
     into_stream = target.container.kind == "stream"
     if not into_stream:
         room = multiplied(maximum(0, size) for size in target.sizes)
         message = ("drains ", length, f" elements into {target.origin.spelling}, which holds ", room, ". Enlarge it.")
         emitter.check(non_negative(room - length), IndexError, *message)
-    with emitter.counters(["k"]) as (name,), emitter.nested() as block:
-        target.write(
-            emitter, target.at() if into_stream else target.at_flat(var(name)), pop(stream.scope, stream, "value")
-        )
-    emitter.emit(ir.Loop(name, Span(ZERO, length - 1), tuple(block)))
+    with emitter.counted("k", Span(ZERO, length - 1)) as position:
+        target.write(emitter, target.at() if into_stream else target.at_flat(position), stream.pop(emitter, "value"))

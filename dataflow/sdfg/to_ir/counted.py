@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dataflow.compiler.algebra.poly import Poly, minimum, symbols_among, var
 from dataflow.compiler.algebra.span import direction_of
 from dataflow.sdfg.to_ir.conditions import cases, integer_form
-from dataflow.sdfg.to_ir.structure import Assign, Cycle, Item, Jump, Test, assigned_in, items_in
+from dataflow.sdfg.to_ir.structure import Assign, Cycle, Item, Jump, Test, assigned_in, cycles_in, items_in
 
 
 class Counted(NamedTuple):
@@ -41,19 +41,15 @@ def as_counted(cycle: Cycle, is_integer: Callable[[str], bool], assume_it_ends: 
             tests.append((position, item, dict(values)))
 
     def is_fixed(value: Poly) -> bool:
-        pure = all(atom.kind != "element" for atom in value.atoms())
-        return (
-            pure
-            and value.symbols.isdisjoint(changing)
-            and all(not s.startswith("@") and is_integer(s) for s in value.symbols)
-        )
+        reads_data = any(atom.kind == "element" for atom in value.atoms())
+        return not reads_data and all(s not in changing and s[0] != "@" and is_integer(s) for s in value.symbols)
 
     steps = {name: value - var(name) for name, value in values.items() if name not in irregular}
     steps = {name: step for name, step in steps.items() if is_fixed(step) and step != 0}
     for position, test, so_far in tests:
         head, tail = cycle.body[:position], cycle.body[position + 1 :]
         # The head is translated twice, so loops in it would multiply.
-        if any(isinstance(item, Cycle) for item in items_in(head)):
+        if cycles_in(head):
             return None
         one_exit = sum(isinstance(item, Jump) for item in items_in(cycle.body)) == 1
         for counter, step in steps.items():

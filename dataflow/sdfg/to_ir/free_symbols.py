@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.compiler.algebra.parse import ExpressionError, syntax_tree
@@ -12,7 +12,7 @@ from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.statements import names_assigned
 from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGNodeError
-from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
@@ -35,11 +35,10 @@ class Code(NamedTuple):
 def parsed_code(text: str) -> Code:
     tree = syntax_tree(text, "exec")
     assert isinstance(tree, ast.Module)
-    parts = list(ast.walk(tree))
-    indexed = {n.value.id for n in parts if isinstance(n, ast.Subscript) and isinstance(n.value, ast.Name)}
-    assigned = {n.id for n in parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    subscripted = (node.value for node in ast.walk(tree) if isinstance(node, ast.Subscript))
+    indexed = {node.id for node in subscripted if isinstance(node, ast.Name)}
     targets = (target for statement in tree.body if isinstance(statement, ast.Assign) for target in statement.targets)
-    return Code(tree.body, names_read(tree), assigned, indexed, names_assigned(*targets))
+    return Code(tree.body, names_read(tree), names_assigned(tree), indexed, names_assigned(*targets))
 
 
 def code_of(node: Tasklet) -> Code:
@@ -59,20 +58,9 @@ class Outlines:
     """The control tree, the scopes and the free symbols of each graph, worked out once."""
 
     def __init__(self, nan_exists: bool = False) -> None:
-        self.nan_exists = nan_exists
-        self._trees: dict[SDFG, list[Item]] = {}
-        self._scopes: dict[SDFGState, dict[Node, MapEntry | None]] = {}
+        self.tree = cache(partial(structured, nan_exists=nan_exists))
+        self.scopes = cache(enclosing_maps)
         self._free: dict[SDFG, dict[str, Any]] = {}
-
-    def tree(self, sdfg: SDFG) -> list[Item]:
-        if sdfg not in self._trees:
-            self._trees[sdfg] = structured(sdfg, self.nan_exists)
-        return self._trees[sdfg]
-
-    def scopes(self, state: SDFGState) -> dict[Node, MapEntry | None]:
-        if state not in self._scopes:
-            self._scopes[state] = enclosing_maps(state)
-        return self._scopes[state]
 
     def free_symbols(self, sdfg: SDFG) -> dict[str, Any]:
         """Each symbol that is read before anything assigns it, with the first element that reads it."""

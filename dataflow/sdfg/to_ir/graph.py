@@ -102,12 +102,9 @@ def _constants(graph: GraphScope, scope: Scope) -> None:
             scope.bind(name, as_symbol(graph, name, constant) if name in graph.sdfg.symbols else constant)
             continue
         shape, values = tuple(map(as_poly, value.shape)), tuple(value.ravel().tolist())
-        ir_name = graph.emitter.fresh(name)
-        container = ir.Container(
-            ir_name, value.dtype, shape, ir.row_major(shape), "array", (ZERO,) * value.ndim, values
-        )
-        graph.emitter.emit(ir.Allocate(container))
-        graph.add_table(name, ir_name)
+        table = ir.Container(graph.emitter.fresh(name), value.dtype, shape, ir.row_major(shape))
+        graph.emitter.emit(ir.Allocate(replace(table, offset=(ZERO,) * value.ndim, values=values)))
+        graph.add_table(name, table.name)
 
 
 def _load_fixed_scalars(graph: GraphScope, scope: Scope) -> None:
@@ -118,51 +115,49 @@ def _load_fixed_scalars(graph: GraphScope, scope: Scope) -> None:
     for name, descriptor in arrays.items():
         is_integer = isinstance(descriptor, data.Scalar) and descriptor.dtype.dtype.kind in "iu"
         if is_integer and descriptor.is_argument and name not in graph.written and name not in graph.sdfg.constants:
-            scope.bind(name, graph.emitter.let(name, as_symbol(graph, name, Names(graph, scope).name(name))))
+            scope.bind(name, graph.emitter.let(name, as_symbol(graph, name, Names(graph, scope).lookup(name))))
 
 
 def _nested(node: NestedSDFG, outer: StateTranslator, outer_scope: Scope) -> None:
     job = outer.graph.job
     graph, scope = GraphScope(job, node.sdfg), Scope(job.emitter)
     ins, outs = outer.state.data_edges(node)
-    ports = {(edge.dst_conn, False): (outer.port(edge, outer_scope, False, touch=False), edge) for edge in ins}
-    ports |= {
-        (edge.src_conn, True): (outer.port(edge, outer_scope, True, touch=False), edge) for edge in reversed(outs)
-    }
+    reads = {edge.dst_conn: outer.port(edge, outer_scope, False, touch=False) for edge in ins}
+    writes = {edge.src_conn: outer.port(edge, outer_scope, True, touch=False) for edge in reversed(outs)}
     meanings = _map_symbols(node, graph, scope, Names(outer.graph, outer_scope))
     _constants(graph, scope)
     results: list[tuple[ir.Container, Port]] = []
     for name, descriptor in node.sdfg.arrays.items():
-        sides = [ports.get((name, writes)) for writes in (False, True)]
         if not descriptor.is_argument:
             continue
-        if not any(sides):
+        read, written = reads.get(name), writes.get(name)
+        if not read and not written:
             if not job.with_code:
                 graph.allocate(name, scope)
             continue
-        port = _joined(name, [side[0] for side in sides if side], job.emitter.placement)
+        port = _joined(name, [side for side in (read, written) if side], job.emitter.placement)
         view = graph.describe(name, descriptor, scope)
-        read_route, write_route = (outer.state.memlet_path(side[1]) if side else [] for side in sides)
+        read_route, write_route = (outer.state.memlet_path(p.origin.element) if p else [] for p in (read, written))
         outer.declare_view(graph, view, port.container, port.box, port.origin, (read_route, write_route), meanings)
         graph.containers[name] = view.name
-        if sides[1] is None:
+        if written is None:
             graph.read_only[view.name] = (
                 f"which is only an input of {node.describe()}. Make it an output connector too."
             )
             continue
         graph.reductions.pop(view.name, None)
-        if (wcr := sides[1][0].wcr) is None or not job.with_code:
+        if (wcr := written.wcr) is None or not job.with_code:
             continue
         combining = how_to_combine(node.sdfg, name, wcr, job.outlines)
         if combining is Combining.EACH_WRITE:
             graph.reductions[view.name] = wcr
         elif combining is Combining.AT_THE_END:
-            if sides[0] is not None:
+            if read is not None:
                 raise CodeError(
                     f"it updates {name!r} in place, so the wcr outside would count the old value twice. Remove it."
                 )
             graph.allocate(name, scope)
-            results.append((graph.container(name), replace(sides[1][0], container=view, box=view.box)))
+            results.append((graph.container(name), replace(written, container=view, box=view.box)))
     start = len(job.emitter.block)
     ControlFlowTranslator(graph, scope, _nested).translate()
     body = tuple(job.emitter.block[start:])
@@ -193,9 +188,9 @@ def _mapped(graph: GraphScope, name: str, source: ast.expr, outer: Names) -> Typ
     """Sizes are what is mapped most: `/` divides integers as it does in a shape, and they stay symbolic."""
     declared = graph.sdfg.symbols.get(name)
     if declared is not None and declared.dtype.kind not in "iu":
-        return as_symbol(graph, name, outer.value(source))
+        return as_symbol(graph, name, outer.evaluate(source))
     index = outer.as_size(source) if names_read(source) else None
-    return as_symbol(graph, name, outer.value(source)) if index is None else typed.index(index)
+    return as_symbol(graph, name, outer.evaluate(source)) if index is None else typed.index(index)
 
 
 def _joined(name: str, ports: list[Port], placement: Callable[[str], object]) -> Port:
@@ -209,12 +204,8 @@ def _joined(name: str, ports: list[Port], placement: Callable[[str], object]) ->
             f"the connector {name!r} reads {first.origin.spelling} but writes {last.origin.spelling}. One connector is "
             "one view: bind both sides to the same array from the same start, or use two connectors."
         )
-    box = tuple(
-        Span(
-            a.first,
-            (maximum if a.direction > 0 else minimum)(a.last, b.last),
-            a.step if a.step == b.step else as_poly(a.direction),
-        )
-        for a, b in zip(first.box, last.box, strict=True)
-    )
-    return replace(first, box=box)
+    box = []
+    for a, b in zip(first.box, last.box, strict=True):
+        furthest = (maximum if a.direction > 0 else minimum)(a.last, b.last)
+        box.append(Span(a.first, furthest, a.step if a.step == b.step else as_poly(a.direction)))
+    return replace(first, box=tuple(box))

@@ -19,7 +19,7 @@ from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import Expressions, names_read
-from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.errors import (
     InvalidSDFGEdgeError,
     InvalidSDFGError,
@@ -147,14 +147,13 @@ class Names(Expressions):
         self.meanings: dict[str, Poly | None] = {}
         """So that both ends of a range such as `A[k[i]]` get the one value that was loaded."""
 
-    def name(self, name: str) -> Typed:
+    def lookup(self, name: str) -> Typed:
         if self.scope.find(name) is None and name in self.graph.sdfg.arrays:
             container = self.graph.container(name)
             if any(size != 1 for size in container.shape):
                 raise CodeError(f"{name!r} is an array. Name one element of it, as in {name}[0].")
-            value = self.emitter.load(name, self.element(name, [-by for by in container.offset], name))
-            return value._replace(nature=Nature.STRONG)
-        return super().name(name)
+            return self.emitter.load(name, self.element(name, [-by for by in container.offset], name))
+        return super().lookup(name)
 
     def element(self, name: str, index: list[Poly], spelling: str) -> ir.Element:
         container = self.graph.container(name)
@@ -165,8 +164,7 @@ class Names(Expressions):
         if len(index) != len(container.shape):
             raise CodeError(f"{spelling} has {len(index)} indices, but {name!r} has {len(container.shape)} dimensions")
         shifted = tuple(at + by for at, by in zip(index, container.offset or [ZERO] * len(index), strict=True))
-        origin = self.emitter.origin
-        return ir.Element(container.name, shifted, ir.Origin(origin.what, origin.place, origin.element, spelling))
+        return ir.Element(container.name, shifted, replace(self.emitter.origin, spelling=spelling))
 
     def index(self, value: Poly) -> Poly:
         """An index in the user's names as one in the IR's. What it reads from containers is loaded first."""
@@ -191,7 +189,7 @@ class Names(Expressions):
 
     def _factor(self, factor: str) -> Poly | None:
         if not isinstance(factor, Atom):
-            meaning = self._integer(self.name(factor), f"{factor!r} in an index or a size")
+            meaning = self._integer(self.lookup(factor), f"{factor!r} in an index or a size")
             return None if meaning.single_factor == factor else meaning
         args = [self.index(arg) for arg in factor.args]
         if factor.kind != "element":

@@ -17,7 +17,7 @@ from dataflow.sdfg import paths
 from dataflow.sdfg.to_ir import copies
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.to_ir.ports import Port, same_reduction
-from dataflow.sdfg.to_ir.structure import Cycle, items_in
+from dataflow.sdfg.to_ir.structure import cycles_in
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -36,7 +36,7 @@ def how_to_combine(sdfg: SDFG, name: str, wcr: str, outlines: Outlines) -> Combi
     writes, is_read = _uses(sdfg, name)
     if not is_read and all(inner is not None and same_reduction(inner, wcr) for inner in writes):
         return Combining.INSIDE
-    rewrites = len(writes) > 1 or any(isinstance(item, Cycle) for item in items_in(outlines.tree(sdfg)))
+    rewrites = len(writes) > 1 or cycles_in(outlines.tree(sdfg))
     is_single = all(size == 1 for size in sdfg.arrays[name].shape)
     return Combining.AT_THE_END if is_read or any(writes) or (is_single and rewrites) else Combining.EACH_WRITE
 

@@ -11,16 +11,13 @@ from codegen.expr import REDUCTIONS, may_reassociate
 from dataflow.compiler.algebra.poly import ZERO, Poly, multiplied
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.arithmetic import apply
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import OPERATORS, Expressions, library_name, names_read
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.subsets import wide_axes
 
-_REDUCING_FUNCTIONS = {"min": "minimum", "max": "maximum", "Min": "minimum", "Max": "maximum"} | {
-    r: r for r in REDUCTIONS
-}
+_REDUCTION_ALIASES = {"min": "minimum", "max": "maximum", "Min": "minimum", "Max": "maximum"}
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,16 @@ class Port:
             position %= inner
         return self.at(positions)
 
+    def length(self, emitter: Emitter) -> Poly:
+        """How many elements a stream holds now."""
+        return emitter.index(emitter.load("length", self.at()), "a length")
+
+    def pop(self, emitter: Emitter, wish: str) -> Typed:
+        emitter.emit(ir.Pop(name := emitter.fresh(wish), self.at(), self.container.dtype))
+        return Typed(ir.reference(name, self.container.dtype))
+
     def write(self, emitter: Emitter, target: ir.Element, value: Typed) -> None:
-        if self.container.dtype.kind != "c" and value.dtype.kind == "c" and self.container.dtype.kind != "b":
+        if value.dtype.kind == "c" and self.container.dtype.kind not in "cb":
             raise CodeError(f"a complex value cannot be stored in {self.container.dtype}. Take .real, .imag or abs().")
         stored = Typed(converted(value, self.container.dtype))
         if self.wcr is None or self.container.kind == "stream":
@@ -102,14 +107,14 @@ def _reduce(wcr: str, scope: Scope, target: ir.Element, value: Typed) -> None:
     if (found := _associative(body, old, value.dtype.kind)) is not None and may_reassociate(found[0], value.dtype):
         reduction, operand = found
         with emitter.nested() as block:
-            term = names.value(operand)
-            combined = apply(emitter, reduction, value, term)
+            term = names.evaluate(operand)
+            combined = names.operate(reduction, value, term)
         if combined.dtype == value.dtype:
             emitter.block += block
             emitter.emit(ir.Store(target, converted(term, value.dtype), reduction))
             return
     scope.bind(old, emitter.load("old", target))
-    emitter.emit(ir.Store(target, converted(names.value(body), value.dtype)))
+    emitter.emit(ir.Store(target, converted(names.evaluate(body), value.dtype)))
 
 
 def _associative(body: ast.expr, old: str, kind: str) -> tuple[str, ast.expr] | None:
@@ -122,7 +127,8 @@ def _associative(body: ast.expr, old: str, kind: str) -> tuple[str, ast.expr] | 
         case ast.BinOp(left, operator, right):
             operation, operands = OPERATORS.get(type(operator), ""), [left, right]
         case ast.Call(function, [left, right], []):
-            operation, operands = _REDUCING_FUNCTIONS.get(library_name(function) or "", ""), [left, right]
+            name = library_name(function) or ""
+            operation, operands = _REDUCTION_ALIASES.get(name, name), [left, right]
         case ast.BoolOp(operator, [ast.Name() as left, ast.Name() as right]) if kind == "b":
             operation, operands = "bitwise_and" if isinstance(operator, ast.And) else "bitwise_or", [left, right]
         case _:

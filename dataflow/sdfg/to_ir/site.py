@@ -34,4 +34,4 @@ class Site:
         scope = Scope(self.emitter, self.scope)
         for name, value in variables.items():
             scope.bind(name, value)
-        return Names(self.graph, scope).value(expression(text))
+        return Names(self.graph, scope).evaluate(expression(text))

@@ -234,10 +234,7 @@ class StateTranslator:
             source, target = path[0].src, path[-1].dst
             if not isinstance(source, AccessNode) or not isinstance(target, AccessNode):
                 continue
-            if any(
-                end_edge in paths.view_edges(self.state, end)
-                for end, end_edge in ((source, path[0]), (target, path[-1]))
-            ):
+            if path[0] in paths.view_edges(self.state, source) or path[-1] in paths.view_edges(self.state, target):
                 continue
             origin = origin_of(f"the copy from {source.data!r} to {target.data!r}", edge)
             with blaming(origin), self.emitter.nested(origin) as block:

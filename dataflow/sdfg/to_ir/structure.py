@@ -77,6 +77,10 @@ def items_in(items: list[Item]) -> Iterator[Item]:
             pending += part[::-1]
 
 
+def cycles_in(items: list[Item]) -> list[Cycle]:
+    return [item for item in items_in(items) if isinstance(item, Cycle)]
+
+
 def assigned_in(items: list[Item]) -> set[str]:
     return {item.name for item in items_in(items) if isinstance(item, Assign)}
 

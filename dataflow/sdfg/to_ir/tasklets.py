@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import builtins
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from codegen.c_operations import C_TYPES
-from codegen.expr import FALSE, TRUE, DType, Op, cast, negated
+from codegen.expr import TRUE, DType, Op, cast
 from dataflow.compiler.algebra.poly import Poly, multiplied, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
@@ -27,18 +26,6 @@ from dataflow.sdfg.to_ir.free_symbols import parsed_code
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
 from dataflow.sdfg.to_ir.ports import Port
 
-_NEED_MORE_THAN_TEXT = (UnicodeDecodeError, UnicodeEncodeError, UnicodeTranslateError, ExceptionGroup)
-
-_MOST_UNROLLED = 10_000
-
-
-def _unrolled_size(node: ast.AST) -> int:
-    """How many statements there are once every loop over a tuple or a list is written out."""
-    if isinstance(node, ast.For) and isinstance(node.iter, ast.Tuple | ast.List):
-        return len(node.iter.elts) * sum(map(_unrolled_size, node.body)) + sum(map(_unrolled_size, node.orelse))
-    inner = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt))
-    return 1 + sum(map(_unrolled_size, inner))
-
 
 def _viewed(value: Typed, dtype: DType) -> Typed:
     """The same bits as another type."""
@@ -47,12 +34,6 @@ def _viewed(value: Typed, dtype: DType) -> Typed:
     unsigned, number = np.dtype(f"u{dtype.itemsize}"), converted(value, value.dtype)
     bits = Op("bits", (number,), unsigned) if value.dtype.kind == "f" else cast(number, unsigned)
     return Typed(Op("from_bits", (bits,), dtype) if dtype.kind == "f" else cast(bits, dtype))
-
-
-def pop(scope: Scope, stream: Port, wish: str) -> Typed:
-    emitter = scope.emitter
-    emitter.emit(ir.Pop(name := emitter.fresh(wish), stream.at(), stream.container.dtype))
-    return Typed(ir.reference(name, stream.container.dtype))
 
 
 class TaskletCode(Statements):
@@ -70,11 +51,10 @@ class TaskletCode(Statements):
         """The port behind each view that may be stored to."""
 
     def translate(self) -> dict[str, Typed]:
-        """Returns what the outputs without a memlet carry."""
+        """Returns the last value of each output, for the edges that have no memlet."""
         for name in sorted(self.code.assigns):
-            if name in self.node.out_connectors or (binding := self.scope.find(name)) is None:
-                continue
-            self.scope.bindings[name] = binding
+            if name not in self.node.out_connectors and (binding := self.scope.find(name)) is not None:
+                self.scope.bindings[name] = binding
         for name, port in self.inputs.items():
             lazy = port.dynamic or name in self.code.indexed or port.wide_axes
             if name in self.code.assigns or port.container.kind == "stream" or not lazy:
@@ -122,11 +102,11 @@ class TaskletCode(Statements):
         self.require_single(name, port)
         if port.container.kind != "stream":
             return self.typed_as(self.node.in_connectors.get(name), self.emitter.load(name, port.at()))
-        length = self.emitter.index(self.emitter.load("length", port.at()), "a length")
-        self.emitter.check(non_negative(length - 1), IndexError, f"takes from the empty stream {port.origin.spelling}")
-        return pop(self.scope, port, name)
+        message = f"takes from the empty stream {port.origin.spelling}"
+        self.emitter.check(non_negative(port.length(self.emitter) - 1), IndexError, message)
+        return port.pop(self.emitter, name)
 
-    def name(self, name: str) -> Typed:
+    def lookup(self, name: str) -> Typed:
         if self.is_in_memory(name):
             return self.single(name, self.outputs[name][0])
         if name not in self.scope.bindings:
@@ -140,17 +120,17 @@ class TaskletCode(Statements):
                 raise CodeError(f"{name!r} is read before it is assigned")
             if name in self.graph.sdfg.arrays and self.scope.find(name) is None:
                 return self.fixed_scalar(name)
-        return super().name(name)
+        return super().lookup(name)
 
     def fixed_scalar(self, name: str) -> Typed:
         """A scalar argument that nothing writes needs no edge to say when it is read."""
         descriptor = self.graph.sdfg.arrays[name]
         if not isinstance(descriptor, Scalar) or not descriptor.is_argument or name in self.graph.written:
             raise CodeError(f"the container {name!r} is not a connector. Pass it in along an edge.")
-        return Names(self.graph, self.scope).name(name)
+        return Names(self.graph, self.scope).lookup(name)
 
     def assign(self, name: str, value: Typed) -> None:
-        super().assign(name, value)
+        self.scope.assign(name, value)
         for port in self.outputs.get(name, ()):
             self.require_single(name, port)
             if self.is_immediate(name, port):
@@ -198,53 +178,17 @@ class TaskletCode(Statements):
             self.written[view.name] = port
         return ir.Element(view.name, tuple(index), replace(self.emitter.origin, spelling=spelling))
 
-    def value(self, node: ast.expr) -> Typed:
+    def evaluate(self, node: ast.expr) -> Typed:
         match node:
             case ast.Subscript(ast.Name(name)) if any(p.container.kind == "stream" for p in self.outputs.get(name, ())):
                 raise CodeError(f"the output {name!r} is a stream, so it cannot be read")
-        return super().value(node)
+        return super().evaluate(node)
 
     def call(self, function: ast.expr, args: list[ast.expr]) -> Typed:
         match function, args:
             case ast.Attribute(base, "view"), [kind] if library_name(kind) in C_TYPES:
-                return _viewed(self.value(base), np.dtype(library_name(kind)))
+                return _viewed(self.evaluate(base), np.dtype(library_name(kind)))
         return super().call(function, args)
-
-    def statement(self, node: ast.stmt) -> None:
-        match node:
-            case ast.If(test, [ast.Raise() as raising], []):  # as one check, which proofs can remove or move
-                condition = negated(self.condition(test))
-                with self.emitter.nested() as block:
-                    fault = self.fault(raising)
-                if block:
-                    self.emitter.emit(ir.Branch(negated(condition), (*block, ir.Check(FALSE, fault))))
-                elif condition != TRUE:
-                    self.emitter.emit(ir.Check(condition, fault))
-            case ast.Raise():
-                self.emitter.emit(ir.Check(FALSE, self.fault(node)))
-            case ast.For(_, ast.Tuple() | ast.List()) if (size := _unrolled_size(node)) > _MOST_UNROLLED:
-                raise CodeError(
-                    f"loops over tuples and lists are written out, and this one would make {size:,} statements, where "
-                    f"the limit is {_MOST_UNROLLED:,}. Loop over range(...), and index a constant array."
-                )
-            case _:
-                super().statement(node)
-
-    def fault(self, node: ast.Raise) -> ir.Fault:
-        call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc or ast.Name(""), [], [])
-        kind = getattr(builtins, call.func.id, None) if isinstance(call.func, ast.Name) else None
-        if not (isinstance(kind, type) and issubclass(kind, Exception)) or issubclass(kind, _NEED_MORE_THAN_TEXT):
-            raise CodeError("only Python's own exceptions can be raised, as in raise ValueError('why')")
-        message: list[str | Poly] = []
-        for part in (part for arg in call.args for part in (arg.values if isinstance(arg, ast.JoinedStr) else [arg])):
-            match part:
-                case ast.Constant(str(text)) if len(call.args) == 1:
-                    message.append(text)
-                case ast.FormattedValue(value, -1, None) if len(call.args) == 1:
-                    message.append(self.emitter.index(self.value(value), "a value in a message"))
-                case _:
-                    raise CodeError("an exception takes one text, which may show integers: f'there are {n}'")
-        return ir.Fault(kind, tuple(message), self.emitter.origin)
 
     def store(self, target: ir.Element, value: Typed) -> None:
         if target.container not in self.written:

@@ -121,11 +121,7 @@ def _uses_in_state(state: SDFGState, path: Path, outlines: Outlines) -> Iterator
             if not isinstance(edge.src, MapExit) and not isinstance(edge.dst, MapEntry):
                 parts = (edge.data.window, edge.data.other_subset)
                 names |= _read_by(span for part in parts if part for span in part.spans)
-            if (
-                isinstance(node, CodeNode)
-                and not isinstance(edge.src, AccessNode)
-                and not isinstance(edge.dst, AccessNode)
-            ):
+            if isinstance(node, CodeNode) and not any(isinstance(end, AccessNode) for end in (edge.src, edge.dst)):
                 yield _Use(edge.data.data, inside[entry], overwrites=_overwrites(state, edge))
         yield from (_Use(name, inside[entry]) for name in names)
 

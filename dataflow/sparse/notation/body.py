@@ -60,7 +60,7 @@ class Body:
         """`values` has each access and each index. The pattern `known` holds where this code runs."""
         guards = {node: holds(pattern, stored) for node, pattern in self.products.items() if pattern != known}
         code = _Code(emitter, lambda node: values.get(node.id) if isinstance(node, ast.Name) else None, guards.get)
-        return code.value(self.notation.body)
+        return code.evaluate(self.notation.body)
 
     def _support(self, node: ast.expr) -> _Support:
         match node:
@@ -104,7 +104,7 @@ class Body:
                 value = Typed(Const(dtype.type(part.id not in self._sparse_keys).item(), dtype), nature)
             return value._replace(expr=emitter.let("entry", Typed(value.expr)).expr)  # not a literal, to be folded
 
-        return _Code(emitter, given, lambda part: FALSE if part in self.products else None).value(node)
+        return _Code(emitter, given, lambda part: FALSE if part in self.products else None).evaluate(node)
 
     def _is_zero_if_absent(self, node: ast.expr) -> bool | None:
         """None if evaluating it raises, as an integer division by zero does."""
@@ -143,8 +143,8 @@ class _Code(Expressions):
         super().__init__(Scope(emitter))
         self.given, self.guard = given, guard
 
-    def value(self, node: ast.expr) -> Typed:
-        plain = super().value
+    def evaluate(self, node: ast.expr) -> Typed:
+        plain = super().evaluate
         if (value := self.given(node)) is not None:
             return value
         if (guard := self.guard(node)) is None:
