@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from codegen.expr import Var
+from codegen.expr import Expr, Var
 from dataflow.compiler.algebra.poly import ZERO, Poly, var
 from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
-from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_used, walk
+from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.flatten import Flattener
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.data import Data
@@ -50,8 +50,9 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
     """The states one after the other; with the nodes of one nested graph in its place, if one is given."""
     sdfg = states[0].sdfg
     part = excerpt(sdfg, states)
-    program = to_ir(part)
-    lifter = _Lifter(program, inline)
+    symbols_at: dict[Any, dict[str, Expr]] = {}
+    program = to_ir(part, symbols_at=symbols_at)
+    lifter = _Lifter(program, inline, symbols_at)
     *preamble, graph = program.body
     names = {container.name: ir.user_name(container.name) for container in program.arguments}
     for statement in lifter.block(tuple(preamble)):
@@ -85,11 +86,11 @@ def _carried_between_runs(
 
 
 class _Lifter(Flattener):
-    def __init__(self, program: ir.Program, inline: NestedSDFG | None) -> None:
+    def __init__(self, program: ir.Program, inline: NestedSDFG | None, symbols_at: dict[Any, dict[str, Expr]]) -> None:
         super().__init__(program)
-        self.inline, self.in_node = inline, False
+        self.inline, self.symbols_at, self.in_node = inline, symbols_at, False
         self.meanings: dict[str, Poly] = {}
-        """What the user's names for symbols stand for at this point."""
+        """The value of each symbol that the block binds, by its name in the IR."""
         self.state: Any = None
         self.pinned: set[str] = set()
         self.reductions: dict[Any, str | None] = {}
@@ -105,31 +106,29 @@ class _Lifter(Flattener):
         if self.in_node:
             super().statement(given)
             return
-        outer = self.meanings, self.state
-        if isinstance(given, ir.Region | ir.Map):
-            self.meanings = dict(self.meanings)
         match given:
             case ir.Region("tasklet" | "copy" | "library" | "nested" | "sparse") if (
                 given.origin.element is not self.inline
             ):
                 self.out += self.node(given)
             case ir.Region(kind, _, origin):
-                self.state = origin.element if kind == "state" else self.state
+                outer, self.state = self.state, origin.element if kind == "state" else self.state
                 super().statement(given)
+                self.state = outer
             case ir.Map(axes):
-                self.meanings.update((ir.user_name(name), var(name)) for name, _ in axes)
+                self.meanings.update((name, var(name)) for name, _ in axes)
                 super().statement(given)
             case ir.Let(name, Var(other)):
                 inner, outside = ir.user_name(name), ir.user_name(other)
                 require(inner == outside, f"{inner!r} is not an integer symbol, so it cannot be renamed")
+                if other in self.meanings:
+                    self.meanings[name] = self.meanings[other]
             case ir.Loop() | ir.Repeat() | ir.Branch() | ir.Labelled():
                 raise Refusal("the graph inside has loops or branches")
             case _:
                 super().statement(given)
                 if (symbol := bound_by(given)) is not None:
-                    self.meanings[ir.user_name(symbol)] = self.values.get(symbol, var(symbol))
-        if isinstance(given, ir.Region | ir.Map):
-            self.meanings, self.state = outer
+                    self.meanings[symbol] = self.values.get(symbol, var(symbol))
 
     def node(self, region: ir.Region) -> list[ir.Statement]:
         node, self.in_node = region.origin.element, True
@@ -147,7 +146,11 @@ class _Lifter(Flattener):
                 require(agrees or region.kind == "nested", "a reduction stands outside the graph")
             if isinstance(node, NestedSDFG):
                 self.pinned.add(touch.container)
-        names = [ir.Let(f"{name}@named", ir.Index(value)) for name, value in self.meanings.items()]
+        names = [
+            ir.Let(f"{name}@named", ir.Index(self.meanings[symbol]))
+            for name, value in self.symbols_at[node].items()
+            for symbol in symbols_in(value) & self.meanings.keys()
+        ]
         return [ir.Region(region.kind, (*names, *touches, ir.Region("graph", code, region.origin)), region.origin)]
 
     def memlets(self, region: ir.Region, code: ir.Block) -> list[ir.Touch]:

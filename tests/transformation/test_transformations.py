@@ -306,3 +306,17 @@ def test_a_scalar_that_is_read_by_name_keeps_its_meaning():
     sdfg.simplify()
     sdfg(A=(a := np.zeros(3)), beta=np.full(1, 2.0))
     assert list(a) == [0, 2, 4]
+
+
+@pytest.mark.parametrize("symbol", ["index", "other"])
+def test_a_symbol_is_not_taken_for_a_temporary_of_the_same_name(symbol):
+    sdfg = graph(A=VECTOR, count=([1], df.int32))
+    sdfg.add_symbol(symbol, df.int64)
+    state = sdfg.add_state()
+    _, entry, _ = mapped(state, {"i": "0:n"}, {}, f"a = {symbol}", {"a": "A[i]"})
+    entry.add_in_connector("n")
+    state.add_edge(state.add_access("count"), None, entry, "n", df.Memlet("count[0]"))
+    MapTiling.apply_to(sdfg, {"tile_sizes": [2]})
+    values = np.zeros(4)
+    sdfg(A=values, count=np.array([3], np.int32), **{symbol: 7})
+    assert values.tolist() == [7, 7, 7, 0]

@@ -288,6 +288,9 @@ class Scope:
             scope = scope.outer
         return None if scope is None else scope.bindings[name]
 
+    def visible(self) -> dict[str, Binding]:
+        return (self.outer.visible() if self.outer else {}) | self.bindings
+
     def read(self, name: str) -> Any:
         if (binding := self.find(name)) is None:
             return None

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.to_ir.conditions import describe
 from dataflow.sdfg.to_ir.control_flow import ControlFlowTranslator, as_symbol, evaluated
-from dataflow.sdfg.to_ir.free_symbols import Outlines, mapped_value
+from dataflow.sdfg.to_ir.free_symbols import mapped_value
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job, Names, blaming, error_for, origin_of
 from dataflow.sdfg.to_ir.outer_reductions import Combining, combine_result, how_to_combine
 from dataflow.sdfg.to_ir.ports import Port
@@ -36,10 +36,10 @@ if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 
-def to_ir(sdfg: SDFG, with_code: bool = True, with_conditions: bool = True, for_analysis: bool = False) -> ir.Program:
-    """The IR of a graph. See `Job` for the options, which analyses turn off."""
+def to_ir(sdfg: SDFG, **options: Any) -> ir.Program:
+    """The IR of a graph. The options are the fields of `Job`."""
     with deep_recursion():
-        job = Job(Outlines(nan_exists=with_conditions), with_code, with_conditions, for_analysis)
+        job = Job(**options)
         graph, scope = GraphScope(job, sdfg), Scope(job.emitter)
         symbols = _free_symbols(graph, scope)
         _constants(graph, scope)
@@ -52,10 +52,8 @@ def to_ir(sdfg: SDFG, with_code: bool = True, with_conditions: bool = True, for_
         parts, lengths = _lay_out_library_data(graph, scope)
         _load_fixed_scalars(graph, scope)
         ControlFlowTranslator(graph, scope, _nested).translate()
-        body = tuple(job.emitter.block)
-        return ir.Program(
-            sdfg.name, (*arguments, *parts), (*symbols, *lengths), eliminate_dead_values(body) if with_code else body
-        )
+        body = eliminate_dead_values(tuple(job.emitter.block)) if job.with_code else tuple(job.emitter.block)
+        return ir.Program(sdfg.name, (*arguments, *parts), (*symbols, *lengths), body)
 
 
 def _lay_out_library_data(graph: GraphScope, scope: Scope) -> tuple[list[ir.Container], list[tuple[str, np.dtype]]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from codegen.expr import INT64, UINT64
+from codegen.expr import INT64, UINT64, Expr
 from dataflow import data
 from dataflow.compiler.algebra.parse import ExpressionError, from_syntax
 from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, TooLargeError
@@ -70,14 +70,23 @@ def _kind(descriptor: data.Data) -> Literal["array", "scalar", "stream"]:
 class Job:
     """One translation of a graph and all that is nested in it."""
 
-    outlines: Outlines
-    with_code: bool
+    with_code: bool = True
     """Without it, memlets stand for the code that they belong to, and little can fail."""
-    with_conditions: bool
+    with_conditions: bool = True
     """Without them, every branch can go either way, and two opposite comparisons leave no third way for NaN."""
     for_analysis: bool = False
     """Library nodes then expand into something to count, which need not be fit to run."""
+    symbols_at: dict[Any, dict[str, Expr]] | None = None
+    """If given, it is filled with what each symbol stands for at each node, and at the edge of each copy."""
     emitter: Emitter = field(default_factory=Emitter)
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        return Outlines(nan_exists=self.with_conditions)
+
+    def note_symbols(self, element: Any, scope: Scope) -> None:
+        if self.symbols_at is not None:
+            self.symbols_at[element] = {name: binding.value.expr for name, binding in scope.visible().items()}
 
 
 @dataclass

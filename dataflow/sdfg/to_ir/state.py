@@ -55,6 +55,7 @@ class StateTranslator:
                 self.copies_at(node, scope)
                 continue
             origin = origin_of(node.describe(), node)
+            self.graph.job.note_symbols(node, scope)
             outer_block: list[ir.Statement] = []
             with blaming(origin), self.emitter.nested(origin) as block:
                 kind = self.node(node, scope, outer_block)
@@ -237,6 +238,7 @@ class StateTranslator:
             if path[0] in paths.view_edges(self.state, source) or path[-1] in paths.view_edges(self.state, target):
                 continue
             origin = origin_of(f"the copy from {source.data!r} to {target.data!r}", edge)
+            self.graph.job.note_symbols(edge, scope)
             with blaming(origin), self.emitter.nested(origin) as block:
                 self.copy(edge, source, target, scope)
             self.emitter.emit(ir.Region("copy", tuple(block), origin))
