@@ -1,4 +1,4 @@
-"""A compiled program: what all targets' have in common, and the call of one on the CPU."""
+"""A compiled program: what is common to all targets, and how one is called on the CPU."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class CpuFunction(CompiledSDFG):
         return results[0] if self._returns_one else tuple(results)
 
     def _checked_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        """The way of a call that fits no plan yet, or that needs a copy."""
+        """Check in Python and make a call that fits no plan yet, or that needs a copy."""
         signature = self._signature
         call = bind(signature, args, kwargs)
         arrays = tuple(np.asarray(call.values[name]) for name in signature.parameters)

@@ -47,29 +47,16 @@ class AccessSummary:
     """What a flattened loop body does to the containers outside it."""
 
     def __init__(self, block: ir.Block, containers: Mapping[str, ir.Container]) -> None:
-        self.containers = containers
-        self.statements = list(walk(block))
-        self.block = block
-        self.locals: set[str] = set()
-        self.private: set[str] = set()
-        written, read = set[str](), set[str]()
-        for statement in self.statements:
-            for access in statement.accesses:
-                if access.reads:
-                    read.add(access.element.container)
-                if access.writes:
-                    written.add(access.element.container)
-                if access.shape:
-                    self.locals.update(name for name, _ in access.axes)
-            if (name := bound_by(statement)) is not None:
-                self.locals.add(name)
-            elif isinstance(statement, ir.Allocate):
-                self.private.add(statement.container.name)
-            else:
-                self.locals.update(name for name, _ in axes_of(statement))
-        self.shared = written - self.private
+        self.block, self.containers = block, containers
+        self.statements = statements = list(walk(block))
+        accesses = [access for statement in statements for access in statement.accesses]
+        self.locals = set(filter(None, map(bound_by, statements)))
+        self.locals.update(name for axes in map(axes_of, statements) for name, _ in axes)
+        self.locals.update(name for access in accesses if access.shape for name, _ in access.axes)
+        self.private = {statement.container.name for statement in statements if isinstance(statement, ir.Allocate)}
+        self.shared = {access.element.container for access in accesses if access.writes} - self.private
         """The containers from outside that it writes."""
-        self.read = read - self.private
+        self.read = {access.element.container for access in accesses if access.reads} - self.private
         self.outside = self.shared | self.read
 
     @cached_property

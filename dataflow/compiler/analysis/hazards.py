@@ -103,7 +103,7 @@ class _Finder:
         return _Place(facts, counters, loops, understood)
 
     def example(self, shown: Sequence[str], facts: Facts, unless: Sequence[Facts] = ()) -> dict[str, int] | bool:
-        """Values for which the facts hold and none of `unless` can. Otherwise, whether there might be any."""
+        """Values for which the facts hold and none of `unless` can. False if there are none, and True if unknown."""
         mentioned = symbols_among(*(fact for some in (facts, *unless) for fact in some.known))
         sizes = sorted(mentioned & self.symbols)
         names = (*sizes, *shown)

@@ -1,22 +1,21 @@
 """Idiom recognition: finds the maps that are copies or matrix products, for which there are faster routines.
 
-They take flattened maps. An answer describes the map exactly, in sizes and strides. Where only their values can tell
-whether two iterations meet in one element, the routine looks when it is called, and leaves the work to the loops.
+Each function takes flattened maps, and describes them exactly in sizes and strides. If only the values of those can
+tell whether two iterations meet in one element, the routine checks when it is called, and declines if they do.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from codegen.expr import Const, DType, Expr, Op, Var, map_leaves, op
 from dataflow.compiler.algebra.poly import Poly, symbols_among
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.analysis.dependences import Axes
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import allocated_in, axes_of, bound_in, name_held_by, symbols_in
 
-Axes = Sequence[tuple[str, Span]]
 Containers = Mapping[str, ir.Container]
 
 _LONGEST_BODY = 24

@@ -136,7 +136,7 @@ def _box_pattern(box: Box) -> Pattern:
 
 
 def _guards(index: tuple[Poly, ...], window: Box, whole: Box) -> tuple[Poly, ...]:
-    """An access that may not happen only happens inside the window. Every hull is cut to the whole anyway."""
+    """Conditions that keep an index inside a window. Its ends that are the whole container's need none."""
     guards: list[Poly] = []
     for at, span, limit in zip(index, window, whole, strict=False):
         low, high = (span.first, span.last)[:: span.direction]

@@ -65,7 +65,6 @@ class Trace:
     """What a run did."""
 
     accesses: list[Access] = field(default_factory=list)
-    regions: list[ir.Region] = field(default_factory=list)
     printed: str = ""
     results: dict[str, np.ndarray] = field(default_factory=dict)
     """Those that the run allocated, by the name of the result."""
@@ -193,7 +192,7 @@ class _Machine:
             self.values.update((ir.view_axis(axis), at) for axis, at in enumerate(index))
             name, index = memory.target.container, self.integers(memory.target.index)
             for at, span in zip(index, memory.window, strict=False):
-                low, high = self.integers((span.extent.first, span.extent.last))
+                low, high, _, _ = self.integers(span.extent)
                 if not low <= at <= high:
                     raise IndexError(f"{element.origin.what}: {name}{list(index)} is outside the window")
         if self.containers[name].kind != "cell":
@@ -319,7 +318,6 @@ class _Machine:
             case ir.Leave(label):
                 return label
             case ir.Region(_, body):
-                self.trace.regions.append(statement)
                 return self.run(body)
         return None
 
