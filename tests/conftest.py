@@ -12,7 +12,7 @@ def private_cache(tmp_path_factory):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", type=int, default=20, help="how many random programs each property test tries")
+    parser.addoption("--seeds", type=int, default=30, help="how many random programs each property test tries")
 
 
 def pytest_generate_tests(metafunc):
