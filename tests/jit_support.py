@@ -112,3 +112,24 @@ def assert_program_agrees(text, sizes=((5, 7), (4, 4), (2, 3), (1, 1))):
     jitted = dataflow.jit(program(text))
     for size in sizes:
         assert_agrees(jitted, functools.partial(arguments_for, jitted, *size))
+
+
+def numbers_in(value):
+    """In order. A graph gives an array for a number, and for a list of any length."""
+    if isinstance(value, tuple | list | dict):
+        return [one for item in (value.values() if isinstance(value, dict) else value) for one in numbers_in(item)]
+    return [] if value is None or isinstance(value, str) else np.ravel(value).tolist()
+
+
+def assert_graph_agrees(function, make_arguments, jitted=None):
+    names, ours, theirs = list(inspect.signature(function).parameters), make_arguments(), make_arguments()
+    wanted, error = outcome(function, theirs)
+    if error is not None:
+        return
+    try:
+        sdfg = (jitted or dataflow.jit(function)).to_sdfg(*ours)
+    except NotImplementedError as refusal:
+        assert "the returns of this function differ in type" in str(refusal)
+        return
+    found = sdfg(**{name: value for name, value in zip(names, ours, strict=True) if name in sdfg.arg_names})
+    np.testing.assert_allclose(numbers_in([found, ours]), numbers_in([wanted, theirs]), rtol=1e-4, atol=1e-6)

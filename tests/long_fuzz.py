@@ -137,6 +137,8 @@ class Campaign:
                 self.counts += counts
                 self.passed[generator, setup] += outcome == "passed"
                 self.skipped.update([f"{generator}: {details}"] * (outcome == "skipped"))
+                if outcome == "passed" and self.passed.total() % 1000 == 0:
+                    print(f"{time.strftime('%X')} {self.passed.total()} have passed", flush=True)
                 self.failures += (failed := outcome not in ("passed", "skipped"))
             if failed:
                 workers[setup].report(generator, seed, outcome)

@@ -6,7 +6,7 @@ import random
 from fuzz import engines
 
 SHARES = {
-    "jit_loops": 20, "jit_rounding": 18, "jit_arrays": 5, "kernels": 13, "launches": 1, "graph_nests": 4,
+    "jit_loops": 20, "jit_rounding": 18, "jit_arrays": 5, "kernels": 13, "launches": 2, "graph_nests": 4,
     "graph_states": 3, "sparse_operations": 6, "ir_statements": 30,
 }  # fmt: skip
 """Of the long fuzz's programs, for each module of this package that has a `random_case`."""

@@ -156,15 +156,14 @@ class Writer:
 
     def sweeps(self):
         """Neighbouring maps over all of the matrix, which fusion and interchange are tempted by."""
-        effects = self.rng.choice([0, 0, 0.3, 1])
-        for _ in range(self.rng.randint(1, 2)):
+        for has_effect in self.rng.choice([[False], [False, False], [True, False], [False, True], [True, True]]):
             names = self.fresh(), self.fresh()
             writer = Writer(self.rng, self)
             writer.indices, writer.labels, writer.depth = [var(name) for name in names], [], 3
             element = writer.element(ARGUMENTS[0])
             writer.block.append(ir.Load(name := self.fresh(), element, ARGUMENTS[0].dtype))
             writer.values.append(ir.reference(name, ARGUMENTS[0].dtype))
-            if self.rng.random() < effects:
+            if has_effect:
                 writer.effect()
             self.block.append(ir.Map(tuple((name, Span.of_size(N)) for name in names), writer.statements(0)))
             self.rng.choice([self.effect, self.effect, self.load, lambda: None])()

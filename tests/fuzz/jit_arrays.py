@@ -10,7 +10,7 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jit_support import assert_agrees
+from jit_support import assert_agrees, assert_graph_agrees
 from numpy_support import defined
 
 import dataflow
@@ -175,6 +175,7 @@ class ArrayCase:
     lines: tuple[str, ...]
     recipe: Recipe
     sizes: tuple[tuple[int, int], ...]
+    as_graph: bool
 
     @property
     def source(self):
@@ -186,6 +187,9 @@ class ArrayCase:
         exact = [sizes for sizes in self.sizes if variables_after(self.lines, self.recipe.arguments(*sizes))]
         if not exact:
             raise SkippedError("NumPy objects, or is not exact")
+        if self.as_graph:
+            assert_graph_agrees(numpy_reference(self.source), lambda: self.recipe.arguments(*exact[0]), function)
+            return
         for sizes in exact:
             assert_agrees(function, lambda sizes=sizes: self.recipe.arguments(*sizes), numpy_reference(self.source))
 
@@ -194,7 +198,7 @@ class ArrayCase:
         yield from (replace(self, lines=self.lines[:at] + self.lines[at + 1 :]) for at in range(len(self.lines)))
 
     def __str__(self):
-        return f"{self.source}# on {self.recipe.arrays}, with (p, q) in {self.sizes}"
+        return f"{self.source}# on {self.recipe.arrays}, with (p, q) in {self.sizes}, {self.as_graph=}"
 
 
 def random_case(rng):
@@ -202,4 +206,4 @@ def random_case(rng):
     writer = Writer(rng.getrandbits(32))
     writer.grow(rng.randint(3, 7))
     other_sizes = rng.choice([(writer.sizes[0] + 1, writer.sizes[1] + 1)] * 4 + [(1, 3), (2, 3)])
-    return ArrayCase(tuple(writer.lines), writer.recipe, (writer.sizes, other_sizes))
+    return ArrayCase(tuple(writer.lines), writer.recipe, (writer.sizes, other_sizes), as_graph=rng.random() < 0.1)

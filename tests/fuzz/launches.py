@@ -237,19 +237,19 @@ def spread(fields, to, of):
 
 def interrupted(fields, to, of):
     """Two loops that fusion would like to join, with a store between them."""
-    x, y = getattr(fields, to), getattr(fields, of)
+    x = getattr(fields, to)
 
     @ti.kernel
     def interrupted(k: ti.i32):
         for i in range(N // 2):
             x[i] += k
-        y[N - 1] = k
+        x[N - 1] = k
         for i in range(N // 2):
             x[i] -= i
 
     def apply(model, k):
         cells = np.arange(N // 2, dtype=np.int32)
-        model.store(of, [N - 1], k)
+        model.store(to, [N - 1], k)
         model.store(to, cells, model[to][cells] + k - cells)
 
     return interrupted, apply
@@ -342,5 +342,5 @@ def random_case(rng):
     names = rng.sample("abcpqrm", 3)
     kernels = [(kind, *rng.sample(names, 2)) for kind in (*rng.choices([*LOOPS], k=3), rng.choice([*OTHERS]))]
     options = dict.fromkeys(rng.sample(PASSES, rng.choice([0, 0, 1])), False)
-    options |= {"async_mode": rng.random() < 0.75, "async_flush_every": rng.choice([0, 0, 0, 7])}
+    options |= {"async_mode": rng.random() < 0.6, "async_flush_every": rng.choice([0, 0, 0, 7])}
     return LaunchCase(tuple(rng.choices(kernels, k=rng.randrange(4, 9))), options, rng.getrandbits(32))

@@ -6,34 +6,13 @@ import numpy as np
 import pytest
 from fuzz.jit_arrays import Writer
 from jit_cases import ALL
-from jit_support import outcome, program, standard_arguments
+from jit_support import assert_graph_agrees, program, standard_arguments
 from numpy_support import defined
 
 import dataflow as df
 from dataflow.transformation.dataflow import MapFusion
 
 CASES = {f"{topic}{number}": text for topic, cases in ALL.items() for number, text in enumerate(cases)}
-
-
-def numbers_in(value):
-    """In order. A graph gives an array for a number, and for a list of any length."""
-    if isinstance(value, tuple | list | dict):
-        return [one for item in (value.values() if isinstance(value, dict) else value) for one in numbers_in(item)]
-    return [] if value is None or isinstance(value, str) else np.ravel(value).tolist()
-
-
-def assert_graph_agrees(function, make_arguments):
-    names, ours, theirs = list(inspect.signature(function).parameters), make_arguments(), make_arguments()
-    wanted, error = outcome(function, theirs)
-    if error is not None:
-        return
-    try:
-        sdfg = df.jit(function).to_sdfg(*ours)
-    except NotImplementedError as refusal:
-        assert "the returns of this function differ in type" in str(refusal)
-        return
-    found = sdfg(**{name: value for name, value in zip(names, ours, strict=True) if name in sdfg.arg_names})
-    np.testing.assert_allclose(numbers_in([found, ours]), numbers_in([wanted, theirs]), rtol=1e-4, atol=1e-6)
 
 
 def test_statements_are_maps_that_fuse_and_whose_memlets_see_through_views():
