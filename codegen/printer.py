@@ -136,7 +136,7 @@ class Printer:
             case loops.Threads(var, count, body):
                 self.line(f"#pragma omp parallel for num_threads({self.text(count)}) schedule(static, 1)")
                 self.loop(loops.For(var, ZERO, count, ONE, body))
-                self.line("if (context->failed) return;")
+                self.line("if (!context->begin_part(context, DF_AFTER_ALL_PARTS)) return;")
             case loops.Call(function, args, part):
                 if function in pools.FUNCTIONS:
                     self.headers["pools.h"] = None
@@ -146,7 +146,7 @@ class Printer:
                 call = f"df_{function}({', '.join(['context', *texts])});"
                 if part is None:
                     self.line(call)
-                    self.line("if (context->failed) return;")
+                    self.line("if (DF_MUST_STOP(context)) return;")
                 else:
                     self.line(f"if (context->begin_part(context, {self.text(part)})) {call}")
             case loops.RoutineCall():
@@ -204,7 +204,7 @@ class Printer:
         arguments = f"context, {self.text(call.threads)}, {layout}, (void *[]){{{operands}}}"
         self.line(f"if ({self.text(call.worthwhile, 1)} &&")
         self.line(f"    df_call_{call.routine}({arguments})) {{")
-        self.line("  if (context->failed) return;")
+        self.line("  if (DF_MUST_STOP(context)) return;")
         self.braced("} else", call.otherwise)
 
     def failure(self, fail: loops.Fail | None) -> str:

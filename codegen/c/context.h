@@ -42,7 +42,10 @@ struct df_context {
   void *(*routine)(df_context *, const char *name); /* see routines.py; null if there is none, or if asking failed */
   void *(*result)(df_context *, int slot, const char *dtype, int zeroed, int rank, const int64_t *shape); /* an array */
   int (*begin_part)(df_context *, int64_t part); /* of a parallel loop; 0 if an earlier part has failed */
+  int (*must_stop)(df_context *); /* 0 unless this part or an earlier one has failed: it may yet fail itself, and first */
 };
+#define DF_AFTER_ALL_PARTS __INT64_MAX__
+#define DF_MUST_STOP(context) ((context)->failed && (context)->must_stop(context))
 enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
 
 /* Defines `caller`, which looks a routine up on its first use. It gives 0 if the routine is missing or declines. */
@@ -52,7 +55,7 @@ enum { DF_PYTHON_RAISED = -2, DF_NO_MEMORY = -3 };
     __typeof__(&caller) routine = __atomic_load_n(&found, __ATOMIC_ACQUIRE);                                \
     if (!routine && context->routine && (routine = context->routine(context, name)))                        \
       __atomic_store_n(&found, (void *)routine, __ATOMIC_RELEASE);                                          \
-    return (routine && routine(context, threads, layout, operands)) || context->failed;                     \
+    return (routine && routine(context, threads, layout, operands)) || DF_MUST_STOP(context);               \
   }
 
 /* Lies just before the memory that `allocate` gives, which starts a cache line. */

@@ -50,7 +50,7 @@ PLAIN void multiply(const plan *p, number *const *data, number keep) {
 
 PLAIN void multiply_all(const plan *p, int64_t first, int64_t end, number *scratch) {
   for (int64_t batch = first; batch < end; batch++) EACH(term, positions(&p->all.summed)) {
-    if (p->all.context->failed) return;
+    if (p->all.context->failed < 0) return; /* Ctrl-C, or no memory */
     number *data[3] = {p->all.data[0], p->all.data[1], p->all.data[2]}, *used[3];
     move_to(data, &p->all.kept, batch), move_to(data, &p->all.summed, term);
     EACH(n, 3) {

@@ -79,10 +79,15 @@ static PyObject *integers(py_size count, const int64_t *values) {
 /* Of the failures in a parallel loop, that of the first part counts, whichever thread comes to its own first. */
 static __thread int64_t current_part;
 
+static int must_stop(df_context *context) {
+  const int failed = __atomic_load_n(&context->failed, __ATOMIC_ACQUIRE);
+  if (failed <= 0) return failed < 0;
+  return current_part >= __atomic_load_n(&((call_context *)context)->failed_part, __ATOMIC_RELAXED);
+}
+
 static int begin_part(df_context *context, int64_t part) {
   current_part = part;
-  const int failed = __atomic_load_n(&context->failed, __ATOMIC_ACQUIRE);
-  return !failed || (failed > 0 && part < __atomic_load_n(&((call_context *)context)->failed_part, __ATOMIC_RELAXED));
+  return !must_stop(context);
 }
 
 static void fail(df_context *context, int code, int count, const int64_t *values) {
@@ -108,7 +113,7 @@ static void fail_with_exception(call_context *call) {
 /* Taking the GIL can mean waiting for another thread, so it is done rarely. */
 static int poll_signals(df_context *context) {
   call_context *call = (call_context *)context;
-  if (context->failed || !pthread_equal(pthread_self(), call->caller)) return context->failed;
+  if (context->failed || !pthread_equal(pthread_self(), call->caller)) return must_stop(context);
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   int64_t now = time.tv_sec * (int64_t)1000000000 + time.tv_nsec;
@@ -118,7 +123,7 @@ static int poll_signals(df_context *context) {
   int gil = PyGILState_Ensure();
   if (PyErr_CheckSignals()) fail_with_exception(call);
   PyGILState_Release(gil);
-  return context->failed;
+  return must_stop(context);
 }
 
 /* The routine "python": see callbacks.py. Its first operand describes the function. */
@@ -297,7 +302,7 @@ static int run(const plan_header *plan, const argument *given, py_size count, Py
   call.shared = (df_context){
       .threads = !threads ? 1 : threads < plan->most_threads ? threads : plan->most_threads,
       .fail = fail, .poll = poll_signals, .allocate = allocate, .grow = grow, .routine = find_routine,
-      .result = new_result, .begin_part = begin_part,
+      .result = new_result, .begin_part = begin_part, .must_stop = must_stop,
   };
   call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
   call.lock = call.failed_part = 0;

@@ -85,3 +85,21 @@ def test_a_graph_has_the_loops(python_calls):
     for found, wanted in zip(dataflow.jit(ordered).to_sdfg(a)(a=a), ordered(a), strict=True):
         np.testing.assert_allclose(found, wanted)
     assert not python_calls
+
+
+@pytest.mark.parametrize("length", [500, 600])
+def test_a_threaded_loop_raises_the_error_of_its_first_failing_iteration(length):
+    """The second thread fails at once, while the first has all its rows still to sort."""
+
+    @dataflow.jit
+    def look_up(rows, table):
+        found = np.zeros(len(rows))
+        for i in range(len(rows)):
+            found[i] = table[np.sort(rows[i])[-1]]
+        return found
+
+    rows = np.zeros((2000, length), np.int64)
+    rows[999, 3], rows[1000:, 3] = 111, 222
+    for _ in range(5):
+        with pytest.raises(IndexError, match="index 111 "):
+            look_up(rows, np.zeros(5))
