@@ -26,7 +26,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.races import Division, RaceDetector
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import allocated_in, axes_of, deep_recursion
+from dataflow.compiler.ir.traversal import allocated_in, axes_of, deep_recursion, symbols_in
 from dataflow.errors import located
 
 _LENGTH_PREFIX = re.compile(r"%%|%[-+ #.\d]*ll")
@@ -206,7 +206,7 @@ class _Machine:
         return _POISON if name in self.poisoned and self.poisoned[name][index] else self.memory[name][index]
 
     def store(self, store: ir.Store) -> None:
-        kind = store.reduction or (store.value if isinstance(store.value, Const) else "store")
+        kind = store.reduction or ("store" if symbols_in(store.value) else store.value)
         name, index = self.locate(store.target, kind)
         new, old = convert(self.evaluate(store.value), self.containers[name].dtype), self.read(name, index)
         if isinstance(old, deque):
