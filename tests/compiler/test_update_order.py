@@ -109,3 +109,15 @@ def test_two_sums_into_one_total_still_fuse():
     build = Builder(array("x", N), array("s", 1))
     sums = [over(build.store("s", [0], lambda load: load("x", i), "add"), i=N) for _ in range(2)]
     assert count(kept(build.program(*sums), in_c=False, N=9), ir.Map) == 1
+
+
+def test_a_running_maximum_keeps_the_zero_that_numpy_keeps():
+    @dataflow.jit
+    def extremes(a):
+        least = greatest = a[0]
+        for value in a:
+            least, greatest = np.minimum(least, value), np.maximum(greatest, value)
+        return least, greatest
+
+    for zeros in np.random.default_rng(0).choice([0.0, -0.0], (20, 101)):
+        assert np.signbit(extremes(zeros)).tolist() == np.signbit(extremes.py_func(zeros)).tolist()

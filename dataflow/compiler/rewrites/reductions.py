@@ -1,7 +1,7 @@
 """Reduction recognition: which updates of an element may run in any order.
 
-A store with a `reduction` may be reordered against others of its kind. A load and a plain store may not. For integers,
-minima and maxima the order makes no difference. For floating-point additions it does, so only the terms of a *sum*
+A store with a `reduction` may be reordered against others of its kind. A load and a plain store may not. For integers
+the order makes no difference. For floating-point additions it does, so only the terms of a *sum*
 qualify: a loop that adds a value of its own in each iteration. Updates that a loop merely repeats, such as
 `a += 1e17; a -= 1e17`, round one by one, as they do in NumPy.
 """
@@ -167,6 +167,8 @@ def _as_reduction(store: ir.Store, value: Expr, old: str, context: RewriteContex
     value = without_opaque(value)
     if not isinstance(value, Op) or value.dtype != container.dtype or not is_plain_memory(container):
         return store
+    if value.name in ("minimum", "maximum") and container.dtype.kind == "f":
+        return store  # the order decides between 0.0 and -0.0
     if value.name == "subtract" and container.dtype.kind != "b":
         value, sides = Op("add", (value.args[0], op("negative", value.args[1])), value.dtype), 1
     else:
