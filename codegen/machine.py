@@ -1,7 +1,7 @@
 """The machine model: a few facts about the hardware, and every size threshold that follows from them.
 
 Costs are counted in simple vectorised operations, as `analysis.work` counts the work of a loop. No threshold decides
-whether something is legal, so a wrong model can only cost time.
+whether something is legal, so a wrong model can only cost time, or change how a sum rounds.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@
 
 /* Generated code holds it as an array of doubles that start as zeros, and reads only the first. Times are seconds. */
 typedef struct { double alone, iterations, rounds, started, best_on_threads, best_alone; } df_trial_state;
+_Static_assert(sizeof(df_trial_state) == 6 * sizeof(double), "change _STATE_SIZE in passes/trials.py");
 
 enum { DF_TIMED_ON_THREADS = 3, DF_TIMED = 6 };
 

@@ -1,6 +1,6 @@
 """States as flat IR in which each tasklet, copy, library node and nested graph is still one region.
 
-Transforms see a region's real accesses, and move it whole. It starts with what `rebuild` needs to make the node again:
+Rewrites see a region's real accesses, and move it whole. It starts with what `rebuild` needs to make the node again:
 a `Let` for each symbol that the node names, and a `Touch` for each of its memlets.
 """
 

@@ -27,7 +27,7 @@ _MOST_STREAMS = 24
 """Prefetchers follow only so many arrays at once."""
 
 
-def is_library_call(nest: ir.Statement, context: RewriteContext) -> bool:
+def is_routine_idiom(nest: ir.Statement, context: RewriteContext) -> bool:
     """Whether it is a matrix product or a transposing copy, for which lowering calls a tuned routine."""
     if not isinstance(nest, ir.Map):
         return False
@@ -138,7 +138,7 @@ def _require_profitable(first: ir.Map, second: ir.Map, context: RewriteContext) 
     streams = len(a.outside | b.outside) - len(a.shared & b.read)
     most_streams = _MOST_STREAMS * (4 if context.options.fuse_unrelated else 1)
     require(streams <= most_streams, "it would walk too many arrays at once")
-    require(not any(is_library_call(nest, context) for nest in (first, second)), "one has a faster loop of its own")
+    require(not any(is_routine_idiom(nest, context) for nest in (first, second)), "one has a faster loop of its own")
 
 
 def _fuse_saving_broadcasts(first: ir.Map, second: ir.Map, context: RewriteContext) -> tuple[ir.Block, ir.Map]:

@@ -8,7 +8,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import holds_loops
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.compiler.schedule import memory, vectorisation
-from dataflow.compiler.schedule.fusion import is_library_call
+from dataflow.compiler.schedule.fusion import is_routine_idiom
 from dataflow.compiler.schedule.loop_order import order_and_tile
 from dataflow.dtypes import ScheduleType
 
@@ -45,7 +45,7 @@ def _shape_innermost(nest: ir.Map, context: RewriteContext) -> ir.Map:
     nest = vectorisation.if_convert_branches(nest, context) if _is_for_cpu(context) else nest
     if nest.schedule is not ScheduleType.Default:
         return nest
-    if _is_for_cpu(context) and not is_library_call(nest, context):
+    if _is_for_cpu(context) and not is_routine_idiom(nest, context):
         nest = vectorisation.coalesce_axes(vectorisation.split_divided_axes(nest, context), context)
     return nest if nest.disjoint else order_and_tile(nest, context)
 

@@ -14,7 +14,7 @@ from dataflow.compiler.ir.traversal import axes_of, blocks_of
 from dataflow.compiler.rewrites.forwarding import forward_stores
 from dataflow.compiler.rewrites.fusion import recompute
 from dataflow.compiler.rewrites.legality import RewriteContext, require
-from dataflow.compiler.schedule.fusion import growing_limits, is_library_call
+from dataflow.compiler.schedule.fusion import growing_limits, is_routine_idiom
 from dataflow.compiler.schedule.indexed import IndexedBlock
 from dataflow.dtypes import ScheduleType
 
@@ -76,7 +76,7 @@ def _count_products(block: ir.Block, context: RewriteContext) -> int:
 def _require_cheap(producer: ir.Map, readers: ir.Block, name: str, context: RewriteContext) -> None:
     nests = [nest for nest in (producer, *readers) if isinstance(nest, ir.Map)]
     require(all(nest.schedule is ScheduleType.Default for nest in nests), "a schedule was set")
-    require(not is_library_call(producer, context), "one has a faster loop of its own")
+    require(not is_routine_idiom(producer, context), "one has a faster loop of its own")
     uses = [use for reader in readers for use in dict.fromkeys(_reads(reader, name, ()))]
     cost = work((), producer.body).value or _MOST_RECOMPUTED + 1
     repeated = any(

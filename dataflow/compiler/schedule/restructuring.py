@@ -68,7 +68,7 @@ def _parallelise(loop: ir.Loop, context: RewriteContext) -> ir.Loop | ir.Map:
     if any(isinstance(s, ir.Map) for s in loop.body):
         with context.trying("sink", subject):
             require_plain(loop.body, context)
-            require(not any(fusion.is_library_call(s, context) for s in loop.body), "it calls a routine")
+            require(not any(fusion.is_routine_idiom(s, context) for s in loop.body), "it calls a routine")
             is_costly = any(isinstance(s, ir.Let) and calls_library(s.value) for s in loop.body)
             require(not is_costly, "what it works out before the map would be worked out again and again")
             nest = sink(loop, context)

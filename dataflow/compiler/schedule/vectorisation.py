@@ -17,7 +17,7 @@ from dataflow.compiler.rewrites.if_conversion import if_convert
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.compiler.rewrites.loops import coalesce, expand, split
 from dataflow.compiler.rewrites.vectorisation import require_plain, unroll_and_jam, vectorise_outer_loop
-from dataflow.compiler.schedule.fusion import is_library_call
+from dataflow.compiler.schedule.fusion import is_routine_idiom
 from dataflow.compiler.schedule.loop_order import is_short
 from dataflow.dtypes import ScheduleType
 
@@ -91,7 +91,7 @@ def jam_rows(nest: ir.Map, context: RewriteContext) -> ir.Map:
     inner = [statement for statement in rows.body if blocks_of(statement)]
     if not inner or is_short(rows.axes[-1][1]) or not all(_is_plain_row(s, context) for s in inner):
         return nest
-    if any(_shares_vector(statement, rows, context) for statement in inner) and not is_library_call(nest, context):
+    if any(_shares_vector(statement, rows, context) for statement in inner) and not is_routine_idiom(nest, context):
         with context.trying("jam", name_of(nest.origin)):
             nest = unroll_and_jam(rows, _ROWS_TOGETHER, context)
             context.note("jam", name_of(nest.origin), f"{_ROWS_TOGETHER} rows at a time share each pass over a vector")
