@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,9 +7,16 @@ os.environ.setdefault("DATAFLOW_IR", "verify")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Tests never touch the user's cache."""
-    os.environ["DATAFLOW_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+def private_cache(tmp_path_factory, pytestconfig):
+    """Tests never touch the user's cache. The workers of one run share theirs, so that each routine is built once."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["DATAFLOW_CACHE_DIR"] = str((own.parent if hasattr(pytestconfig, "workerinput") else own) / "cache")
+
+
+def pytest_collection_finish():
+    """The compiler makes many objects and few cycles, so frequent collections would only cost time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):
