@@ -253,3 +253,15 @@ def test_hundreds_of_branches_in_a_row():
     single(state, {}, "b = total", {"b": "out[0]"})
     run_both(sdfg, out=(out := np.zeros(1, np.int64)), N=150)
     assert out[0] == sum(range(150))
+
+
+@pytest.mark.parametrize(
+    ("transition", "at"), [({"condition": "t[0] == 0"}, "0"), ({"assignments": {"k": "t[0]"}}, "k"), ({}, "t[0]")]
+)
+def test_a_transient_without_an_access_node_may_have_a_size_of_its_own(transition, at):
+    sdfg = graph(A=([2], df.int64), t=(["M"], df.int64, {"transient": True}))
+    first, second = sdfg.add_state(is_start_block=True), sdfg.add_state()
+    sdfg.add_edge(first, second, InterstateEdge(**transition))
+    mapped(second, {"i": "0:1"}, {}, "b = 7", {"b": f"A[{at}]"})
+    sdfg(A=(a := np.zeros(2, np.int64)), M=3)
+    assert a.tolist() == [7, 0]

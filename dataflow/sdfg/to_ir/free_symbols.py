@@ -77,10 +77,15 @@ class Outlines:
                     if isinstance(item, Run):
                         note(self.used_in(item.state), assigned)
                     elif isinstance(item, Assign):
-                        note(((name, item.edge) for name in sorted(names_read(item.value))), assigned)
+                        note(
+                            ((name, item.edge) for name in sorted(_with_sizes(names_read(item.value), sdfg))), assigned
+                        )
                         assigned.add(item.name)
                     elif isinstance(item, Test):
-                        note(((name, item.edge) for name in sorted(names_read(item.condition))), assigned)
+                        note(
+                            ((name, item.edge) for name in sorted(_with_sizes(names_read(item.condition), sdfg))),
+                            assigned,
+                        )
                         other = set(assigned)
                         visit(item.then, assigned)
                         visit(item.otherwise, other)
@@ -121,7 +126,15 @@ class Outlines:
                 # The outer edges of a map only repeat what the inner ones say.
                 leaves = isinstance(edge.src, MapExit) and isinstance(node, AccessNode | MapExit)
                 if not leaves and not (isinstance(node, MapEntry) and (edge.dst_conn or "IN_").startswith("IN_")):
-                    yield from ((name, edge) for name in sorted(edge.data.free_symbols - bound[entry]))
+                    names = _with_sizes(edge.data.free_symbols, state.sdfg)
+                    yield from ((name, edge) for name in sorted(names - bound[entry]))
+
+
+def _with_sizes(names: Iterable[str], sdfg: SDFG) -> set[str]:
+    """The names, and the symbols in the layouts of the transients among them, which may have no access node."""
+    found = set(names)
+    transients = (sdfg.arrays[name] for name in found if name in sdfg.arrays and not sdfg.arrays[name].is_argument)
+    return found.union(*(descriptor.symbol_types for descriptor in transients))
 
 
 def index_symbols(sdfg: SDFG) -> set[str]:
