@@ -8,6 +8,7 @@ It fails if a program does, if many are skipped, if a rewrite never fired, or if
 
 import argparse
 import faulthandler
+import gc
 import math
 import multiprocessing
 import os
@@ -33,7 +34,7 @@ CPU_SECONDS_FOR_A_PROGRAM = 15
 SECONDS_FOR_A_PROGRAM = 180
 """For one that hangs in C, which only the end of its process stops."""
 SECONDS_FOR_SHRINKING = 90
-PROGRAMS_FOR_A_PROCESS = 1500
+PROGRAMS_FOR_A_PROCESS = 3000
 """Compiled libraries are never unloaded."""
 MOST_FAILURES = 20
 MOST_SKIPPED = 0.02
@@ -63,7 +64,10 @@ def _give_up(*_):
 def run_here(generator, seed, in_c, case):
     """In a worker. Gives "passed", "skipped" or the kind of failure; some details; and what the optimiser did."""
     global _counts
-    _counts = coverage.start_counting() if _counts is None else _counts
+    if _counts is None:
+        _counts = coverage.start_counting()
+        gc.freeze()
+        gc.set_threshold(50_000)  # the compiler makes many objects and few cycles
     _counts.clear()
     faulthandler.dump_traceback_later(SECONDS_FOR_A_PROGRAM, exit=True)
     signal.signal(signal.SIGVTALRM, _give_up)

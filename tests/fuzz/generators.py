@@ -6,8 +6,8 @@ import random
 from fuzz import engines
 
 SHARES = {
-    "jit_loops": 20, "jit_rounding": 18, "jit_arrays": 5, "kernels": 13, "launches": 2, "graph_nests": 4,
-    "graph_states": 3, "sparse_operations": 6, "ir_statements": 30,
+    "jit_loops": 17, "jit_rounding": 20, "jit_arrays": 4, "kernels": 11, "launches": 2, "graph_nests": 3,
+    "graph_states": 2, "sparse_operations": 5, "ir_statements": 36,
 }  # fmt: skip
 """Of the long fuzz's programs, for each module of this package that has a `random_case`."""
 ONLY_IN_C = {"launches"}

@@ -98,7 +98,12 @@ class Writer:
 
     def orders_complex_numbers(self, statement):
         """Which is refused."""
-        names = ["1j", *(name for name, value in self.variables.items() if np.iscomplexobj(value))]
+        names = [
+            "1j",
+            "complex64",
+            "complex128",
+            *(name for name, value in self.variables.items() if np.iscomplexobj(value)),
+        ]
         return re.search("[<>]|max|min|clip", statement) and re.search(rf"\b({'|'.join(names)})\b", statement)
 
     def array(self):
