@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.compiler.algebra.parse import ExpressionError, syntax_tree
+from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.statements import names_assigned
 from dataflow.dtypes import Language
@@ -106,7 +107,7 @@ class Outlines:
             if isinstance(node, MapEntry):
                 bound[node] = bound[entry].union(range_inputs(node))
                 for param, span in zip(node.params, node.range.spans, strict=False):
-                    names |= span.symbols - bound[node]
+                    names |= _with_sizes(names_in_ranges([span]), state.sdfg) - bound[node]
                     bound[node] |= {param}
             elif isinstance(node, AccessNode) and node.data in arrays and not arrays[node.data].is_argument:
                 names = set(arrays[node.data].symbol_types)
@@ -126,8 +127,16 @@ class Outlines:
                 # The outer edges of a map only repeat what the inner ones say.
                 leaves = isinstance(edge.src, MapExit) and isinstance(node, AccessNode | MapExit)
                 if not leaves and not (isinstance(node, MapEntry) and (edge.dst_conn or "IN_").startswith("IN_")):
-                    names = _with_sizes(edge.data.free_symbols, state.sdfg)
+                    parts = (part for part in (edge.data.window, edge.data.other_subset) if part is not None)
+                    names = _with_sizes(names_in_ranges(span for part in parts for span in part.spans), state.sdfg)
                     yield from ((name, edge) for name in sorted(names - bound[entry]))
+
+
+def names_in_ranges(spans: Iterable[Span]) -> set[str]:
+    """Their symbols, and the containers that they read."""
+    ends = [end for span in spans for end in span]
+    arrays = {atom.array for end in ends for atom in end.atoms() if atom.kind == "element"}
+    return arrays.union(*(end.symbols for end in ends))
 
 
 def _with_sizes(names: Iterable[str], sdfg: SDFG) -> set[str]:

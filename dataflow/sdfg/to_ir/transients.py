@@ -6,13 +6,12 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.expressions import names_read
 from dataflow.data import Data, Stream, View
 from dataflow.dtypes import AllocationLifetime
 from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.graph import MultiConnectorEdge
-from dataflow.sdfg.to_ir.free_symbols import Outlines, code_of, mapped_value
+from dataflow.sdfg.to_ir.free_symbols import Outlines, code_of, mapped_value, names_in_ranges
 from dataflow.sdfg.to_ir.graph_scope import GraphScope
 from dataflow.sdfg.to_ir.structure import Assign, Cycle, Item, Run, Test, assigned_in, parts_of
 
@@ -111,7 +110,7 @@ def _uses_in_state(state: SDFGState, path: Path, outlines: Outlines) -> Iterator
         names: set[str] = set()
         if isinstance(node, MapEntry):
             inside[node] = (*inside[entry], node)
-            names = _read_by(node.range.spans)
+            names = names_in_ranges(node.range.spans)
         elif isinstance(node, AccessNode):
             overwrites = entry is not None and any(_overwrites(state, edge) for edge in state.in_edges(node))
             yield _Use(node.data, inside[entry], node.setzero, overwrites)
@@ -120,7 +119,7 @@ def _uses_in_state(state: SDFGState, path: Path, outlines: Outlines) -> Iterator
         for edge in state.all_edges(node) if isinstance(node, AccessNode | CodeNode) else ():
             if not isinstance(edge.src, MapExit) and not isinstance(edge.dst, MapEntry):
                 parts = (edge.data.window, edge.data.other_subset)
-                names |= _read_by(span for part in parts if part for span in part.spans)
+                names |= names_in_ranges(span for part in parts if part for span in part.spans)
             if isinstance(node, CodeNode) and not any(isinstance(end, AccessNode) for end in (edge.src, edge.dst)):
                 yield _Use(edge.data.data, inside[entry], overwrites=_overwrites(state, edge))
         yield from (_Use(name, inside[entry]) for name in names)
@@ -135,9 +134,3 @@ def _overwrites(state: SDFGState, edge: MultiConnectorEdge) -> bool:
     if descriptor is None or isinstance(descriptor, Stream) or any(size != 1 for size in descriptor.shape):
         return False
     return edge.src_conn in code_of(source).always_assigns
-
-
-def _read_by(spans: Iterable[Span]) -> set[str]:
-    """The names in some ranges, of which any may be a container."""
-    ends = [end for span in spans for end in span]
-    return {name for end in ends for name in (*end.symbols, *(atom.array for atom in end.atoms()))}
