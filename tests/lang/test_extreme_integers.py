@@ -124,3 +124,16 @@ def test_a_static_loop_that_is_too_long_is_refused():
 
     with pytest.raises(ti.TaichiSyntaxError, match="too long to unroll"):
         endless()
+
+
+def test_a_variable_that_is_updated_in_place_wraps_before_it_is_compared():
+    @ti.kernel
+    def update(a: ti.ext_arr()):
+        total = a[0]
+        total += a[1]
+        a[2] = max(total, a[3])
+        a[3] = total < 0
+        a[4] = total // 4
+
+    update(a := np.array([2**62, 2**62 + 8, 0, -5, 0]))
+    assert a[2:].tolist() == [-5, 1, (8 - 2**63) // 4]

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from codegen.expr import Expr, cast, op
+from codegen.expr import INT64, Expr, cast, op
 from dataflow.compiler.algebra.poly import Poly, var
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import opaque
 from dataflow.compiler.ir.traversal import blocks_of, map_blocks, name_held_by, substituted, symbols_used, walk
 from dataflow.compiler.rewrites.elements import ElementTable
 
@@ -118,7 +119,9 @@ class _Forwarding:
             if before is None or container.is_structure or container.dtype.kind == "b":
                 return store, None
             old = ir.reference(self.name_for(before, "old"), container.dtype)
-            store = ir.Store(store.target, value := op(store.reduction, old, value))
+            value = op(store.reduction, old, value)
+            value = opaque(value) if value.dtype == INT64 else value  # it wraps, as it did in memory
+            store = ir.Store(store.target, value)
         known.put(index, held := _Known(value))
         return store, held
 
