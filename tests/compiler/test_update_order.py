@@ -63,7 +63,8 @@ def reductions_in(program):
         ("add", INT64, False, ["add"]),
         ("multiply", FLOAT64, True, []),
         ("multiply", INT64, True, ["multiply"]),
-        ("maximum", FLOAT64, False, ["maximum"]),
+        ("maximum", INT64, False, ["maximum"]),
+        ("maximum", FLOAT64, False, []),
     ],
 )
 def test_which_updates_become_reductions(operation, dtype, varies, expected):
