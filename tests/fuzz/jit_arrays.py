@@ -172,7 +172,14 @@ class Writer:
 
     def branch(self):
         test = self.rng.choice([f"{self.view()}.sum() > 1", f"({self.view()} > 1).any()", f"len({self.array()}) > 4"])
-        return f"if {test}:\n    {self.update()}\nelse:\n    {self.update()}"
+        return f"if {test}:\n    {self.valid_update()}\nelse:\n    {self.valid_update()}"
+
+    def valid_update(self):
+        """NumPy only tries the side of a branch that it takes, but both are compiled."""
+        for _ in range(20):
+            if variables_after([*self.lines, update := self.update()], self.recipe.arguments(*self.sizes)):
+                return update
+        return "pass"
 
 
 @dataclass(frozen=True)

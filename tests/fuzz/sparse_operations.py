@@ -46,7 +46,8 @@ def random_operand(rng, shape, is_sparse):
 
 
 def any_operation(rng):
-    extents = {name: int(rng.integers(1, 7)) for name in "ijkl"[: rng.integers(1, 5)]}
+    names = "ijkl"[: rng.integers(1, 5)]
+    extents = {name: int(rng.integers(1, 7 if len(names) < 4 else 5)) for name in names}  # the interpreter is slow
     accesses = {
         name: ([random_index(rng, extents) for _ in range(rng.integers(1, 4))], name == "a" or rng.random() < 0.6)
         for name in "abc"[: rng.integers(1, 4)]
