@@ -4,8 +4,6 @@ Python checks a call's arguments in full once, and records what it saw as a plan
 makes any call that matches a plan, in about a microsecond, and declines the rest.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

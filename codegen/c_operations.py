@@ -1,7 +1,5 @@
 """Each scalar operation in C, with NumPy's meaning. Headers are avoided: they cost more than most programs."""
 
-from __future__ import annotations
-
 import math
 import re
 from functools import cache

@@ -5,8 +5,6 @@ of it or nothing; the checksum catches damage done later, which would otherwise 
 private copy, so nothing that happens to the cache afterwards can touch code that is loaded.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

@@ -3,8 +3,6 @@
 The function is named in the C, so cached code finds it again in another process.
 """
 
-from __future__ import annotations
-
 import ctypes
 import json
 import traceback

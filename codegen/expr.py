@@ -1,7 +1,5 @@
 """Typed scalar expressions. They have no effects and never fail, so they may be moved and repeated freely."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce

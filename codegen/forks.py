@@ -4,8 +4,6 @@ GCC's OpenMP library keeps a pool of threads. The child of a fork inherits the p
 would wait for them for ever. Any package may have started the pool, and the fork may have come before this import.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 from contextlib import suppress

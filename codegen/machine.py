@@ -4,8 +4,6 @@ Costs are counted in simple vectorised operations, as `analysis.work` counts the
 whether something is legal, so a wrong model can only cost time, or change how a sum rounds.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

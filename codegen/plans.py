@@ -6,8 +6,6 @@ format, shape, strides, alignment, writability and overlap with the others, and 
 The layout of the records is declared in c/plan.h.
 """
 
-from __future__ import annotations
-
 import struct
 import sys
 from collections.abc import Callable, Sequence

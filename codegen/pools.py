@@ -5,8 +5,6 @@ finds it inactive, by which time the program has zeroed it. So slots never move 
 The layout, and the functions that programs call, are in c/pools.h.
 """
 
-from __future__ import annotations
-
 import ctypes
 
 from codegen.sources import enum_values

@@ -1,7 +1,5 @@
 """Prints the loop IR as C, as it stands: pipeline.py has run the passes. The same functions give the same text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Sequence
 

@@ -5,8 +5,6 @@ SciPy, and a program whose arrays stay small never pays for either. A routine ma
 the work.
 """
 
-from __future__ import annotations
-
 import warnings
 from functools import cache
 

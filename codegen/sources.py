@@ -4,8 +4,6 @@ Each file compiles alone. But the cache's key is the text that the compiler gets
 are expanded here, and the compiler is never told where the package lies.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from pathlib import Path

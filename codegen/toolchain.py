@@ -1,7 +1,5 @@
 """Finds the C compiler and runs it."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re

@@ -4,8 +4,6 @@ Equal arguments must give equal results, in a loop's vectors and in its remainde
 function throughout: a vector form if it has a loop that gains by it, and otherwise the more accurate scalar one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from codegen import loops

@@ -1,7 +1,5 @@
 """The `dataflow` command: looks at saved graphs, the C compiler and the cache."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

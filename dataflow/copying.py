@@ -1,7 +1,5 @@
 """Copies between layouts. They are ordinary graphs: the speed comes from how the compiler treats any copy."""
 
-from __future__ import annotations
-
 import numbers
 import warnings
 from collections.abc import Callable, Sequence

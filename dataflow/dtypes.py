@@ -1,7 +1,5 @@
 """Element types, and the enumerations that describe maps and containers."""
 
-from __future__ import annotations
-
 import builtins
 from enum import Enum, auto
 from typing import Any

@@ -1,7 +1,5 @@
 """The library's exceptions, and the place in the user's code that they point at."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What library nodes and library containers share: how they are drawn, and how a file names and describes them."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 

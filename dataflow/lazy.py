@@ -1,7 +1,5 @@
 """Lets a module offer names that are imported only when first asked for."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module

@@ -1,7 +1,5 @@
 """The targets that users choose by name."""
 
-from __future__ import annotations
-
 from functools import cache
 from pkgutil import resolve_name
 

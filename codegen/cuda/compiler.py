@@ -1,7 +1,5 @@
 """CUDA C++ to machine code, by NVRTC, through the one cache."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from codegen import cache

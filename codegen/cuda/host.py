@@ -1,7 +1,5 @@
 """Prints a program for a GPU: C for the host, which allocates, loops and launches, and CUDA C++ for the kernels."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

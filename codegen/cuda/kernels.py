@@ -1,7 +1,5 @@
 """Prints the bodies of launches as CUDA C++."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

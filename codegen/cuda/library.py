@@ -1,7 +1,5 @@
 """A program for a GPU, loaded: the host's C as a library, and the kernels as a module on each device that runs it."""
 
-from __future__ import annotations
-
 import struct
 import weakref
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the loop IR gains for a GPU. A node that declares or assigns derives from the plain one that does."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from codegen import loops

@@ -1,7 +1,5 @@
 """Where the scalar operations of CUDA C++ differ from those of GNU C. Their meanings are in `codegen.c_operations`."""
 
-from __future__ import annotations
-
 import re
 
 from codegen.cuda.errors import UnsupportedError

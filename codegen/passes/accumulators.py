@@ -1,7 +1,5 @@
 """Keeps reductions in registers, and spreads floating-point ones over vector lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any

@@ -3,8 +3,6 @@
 The C compiler would not: the helper for a power has a loop, and that for a division tests for a zero divisor.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen import loops

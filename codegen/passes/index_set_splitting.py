@@ -1,7 +1,5 @@
 """Takes wrapped and clamped indices, such as `(j + 1) % N` and `min(j + 1, N - 1)`, out of innermost loops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Decides when buffers are allocated and freed."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen.expr import Const

@@ -4,8 +4,6 @@ Left to the C compiler, that would depend on the code around, and differ between
 So these passes spell out each fused multiply-add, and the C compiler is told to make none of its own.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace

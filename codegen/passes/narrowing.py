@@ -9,8 +9,6 @@ divisions, minima and maxima, and the bounds of loops. That stands for exact ari
     operands that may not fit in 128 bits either    if (too large) fail; 128-bit code
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager

@@ -7,8 +7,6 @@ The code that starts a team takes longer to compile than a simple loop does. So 
 one launcher, which is told by number which of them to run, and loops that differ only in names are compiled once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Keeps long sums in single precision accurate: a total that has taken a million terms is too coarse for the next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 

@@ -8,8 +8,6 @@ for t: parallel for i: S   ->   for t: trial(state); parallel for i, unless stat
 The timing itself is in c/trial.h.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen import loops

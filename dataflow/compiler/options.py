@@ -1,7 +1,5 @@
 """How a program is to be compiled."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from typing import Literal

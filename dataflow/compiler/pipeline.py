@@ -5,8 +5,6 @@ name it in a list below. `DATAFLOW_IR=verify` verifies the IR after each pass, a
 After these lists come the target's own passes and its lowering, and then those on loops in `codegen/pipeline.py`.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from dataclasses import replace

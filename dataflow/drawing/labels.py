@@ -1,7 +1,5 @@
 """The words in a picture."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """DLPack capsules of device memory, read and made."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 

@@ -4,8 +4,6 @@ The accesses are kept as plain data beside the code. Propagation runs on them on
 question about them has an exact answer.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Recognises arrays in device memory, from any library, and finds the stream that their owner works on."""
 
-from __future__ import annotations
-
 import math
 import sys
 from contextlib import suppress

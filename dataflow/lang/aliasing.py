@@ -4,8 +4,6 @@ An array that is passed twice becomes one container, and its loops stay as paral
 overlap makes the arrays views of one flat container, with their starts and strides as arguments.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """The settings that `init` makes, and the names of back ends."""
 
-from __future__ import annotations
-
 import platform
 from dataclasses import dataclass
 from enum import Enum

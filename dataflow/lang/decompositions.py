@@ -1,7 +1,5 @@
 """The singular value and polar decompositions of small matrices, written in the kernel language itself."""
 
-from __future__ import annotations
-
 from itertools import combinations
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The types of numbers in kernels, and how they combine: as in C, not as in NumPy."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The exceptions of the kernel language, under Taichi's names."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The functions of numbers and matrices. Given only Python's numbers, they compute at once."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

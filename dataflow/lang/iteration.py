@@ -1,7 +1,5 @@
 """What a kernel loops over, and what is decided when it is compiled."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A kernel's `for` loops. The outermost become maps."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

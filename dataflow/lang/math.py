@@ -1,7 +1,5 @@
 """`ti.math`: the names that Taichi 1.x takes from GLSL."""
 
-from __future__ import annotations
-
 from functools import partial
 from math import e, inf, nan, pi
 from typing import Any

@@ -1,7 +1,5 @@
 """Where a kernel can keep a number: its variables, and the elements of fields and arrays."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

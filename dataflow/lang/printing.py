@@ -1,7 +1,5 @@
 """`print` and the messages of `assert`, in Taichi's formats."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Iterator, Sequence

@@ -3,8 +3,6 @@
 Each iteration of a parallel loop draws from its own SplitMix64 stream.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -8,8 +8,6 @@ Each iteration is still translated, so Python works out the same constants as it
 time grows faster than the length of the code that it is given.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, count, groupby

@@ -3,8 +3,6 @@
 An operation on Python numbers is done at once. One on a `Scalar` adds to the kernel that is being translated.
 """
 
-from __future__ import annotations
-
 import numbers
 from abc import ABC, abstractmethod
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """A kernel's parameters and results, and the program for one choice of templates and array types."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple

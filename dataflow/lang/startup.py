@@ -1,7 +1,5 @@
 """`init` and `reset`, and the choice of where kernels run."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields, replace

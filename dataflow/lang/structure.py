@@ -1,7 +1,5 @@
 """The functions that ask and change which cells of a sparse field are active."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

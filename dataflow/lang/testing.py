@@ -1,7 +1,5 @@
 """The helpers that tests of Taichi programs are written with."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from enum import Enum

@@ -1,7 +1,5 @@
 """A kernel's statements and calls."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What a kernel's parameters can be declared as. This module is `ti.types`."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What the values of a kernel are, and how they are indexed, assigned and updated."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import warnings

@@ -8,8 +8,6 @@ bounds check it is the wrapped one. A division or a comparison is only widened w
 cannot be widened is computed as written, and gets a new symbol.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial

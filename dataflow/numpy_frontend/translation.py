@@ -1,7 +1,5 @@
 """From a function and one call's arguments to a program, and to what says which other calls it serves."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence

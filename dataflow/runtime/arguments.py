@@ -1,7 +1,5 @@
 """Checks a call in full, and brings its arguments into the form that the generated code expects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

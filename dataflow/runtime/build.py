@@ -1,7 +1,5 @@
 """The one way from a program to a function, for graphs and for every front end."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any

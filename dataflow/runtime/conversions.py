@@ -1,7 +1,5 @@
 """Turns what a caller passes into NumPy arrays: numbers without changing them, and memory without copying it."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from contextlib import suppress

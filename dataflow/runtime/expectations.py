@@ -1,7 +1,5 @@
 """What the C runtime needs to take a call by itself: what the arguments must be, and a way to make the results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any

@@ -3,8 +3,6 @@
 A warm start finds its code here, and so never imports the optimiser.
 """
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """How arrays lie in memory. Declared strides count elements, where NumPy's count bytes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

@@ -4,8 +4,6 @@ Python has none to an object with `__slots__` or to a `SimpleNamespace`. Such a 
 lets go of it at the next compilation or full garbage collection after everything else has.
 """
 
-from __future__ import annotations
-
 import gc
 import sys
 import weakref

@@ -1,7 +1,5 @@
 """Works out symbols from the shapes and strides of a call's arrays."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """A directed multigraph that keeps its nodes and edges in the order they were added."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar

@@ -1,7 +1,5 @@
 """Finds nodes of one state that write the same element with no edge to say which goes first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import Any

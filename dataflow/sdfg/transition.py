@@ -1,7 +1,5 @@
 """What an edge between two states carries."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What a caller passes for an operand, and what of that the code depends on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Loads and saves tensors. A file's name tells its format, and whether to compress it."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import zlib

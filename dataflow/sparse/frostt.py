@@ -1,7 +1,5 @@
 """The .tns format of FROSTT: a line for each entry, with its coordinates and then its value."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """The Matrix Market exchange format."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """From the kinds of a call's operands to the problem that is compiled for them. Its sizes are symbols."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

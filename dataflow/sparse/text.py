@@ -1,7 +1,5 @@
 """Lines of numbers in a text file: read quickly, and read again with care where that fails, to say which line did."""
 
-from __future__ import annotations
-
 import math
 import re
 import warnings

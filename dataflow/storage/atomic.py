@@ -1,7 +1,5 @@
 """Writes a file all or nothing."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The bytes of a file: JSON, laid out with one element of the graph on each line."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from typing import Any

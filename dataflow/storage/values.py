@@ -1,7 +1,5 @@
 """Expressions, subsets and numbers as text, and back."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import re

@@ -1,7 +1,5 @@
 """Makes the node of a region again, for the place that the region has moved to."""
 
-from __future__ import annotations
-
 import ast
 import copy
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Puts a lifted, transformed block back into a state."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 from collections.abc import Iterable

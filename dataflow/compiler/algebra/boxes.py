@@ -1,7 +1,5 @@
 """Questions about two strided boxes. An answer holds for all values of the symbols, or it is UNKNOWN."""
 
-from __future__ import annotations
-
 from enum import Enum
 
 from dataflow.compiler.algebra import integer_sets, regions

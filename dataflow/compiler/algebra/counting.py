@@ -1,7 +1,5 @@
 """Closed forms for sums over loop nests, and shorter ways to write them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The least and the greatest value that an expression takes in a loop nest."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

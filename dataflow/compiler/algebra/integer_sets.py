@@ -1,7 +1,5 @@
 """Exact reasoning about affine integer sets. The only module that knows isl, which is imported on first use."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache, reduce, wraps

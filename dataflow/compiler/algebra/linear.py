@@ -1,7 +1,5 @@
 """Fourier-Motzkin elimination: the quick test that answers nearly every question before isl is needed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Whether two indices can name the same element."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache

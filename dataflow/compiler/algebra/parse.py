@@ -1,7 +1,5 @@
 """Index expressions and slices from text. The text is parsed, never evaluated."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import warnings

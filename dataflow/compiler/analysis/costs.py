@@ -1,7 +1,5 @@
 """The data that each map moves and the operations that it does, over a whole run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 from codegen.expr import Expr, Op

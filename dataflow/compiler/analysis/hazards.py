@@ -1,7 +1,5 @@
 """Mistakes that compile but are seldom meant: writes that collide, and reads of what was never written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple

@@ -4,8 +4,6 @@ Each function takes flattened maps, and describes them exactly in sizes and stri
 tell whether two iterations meet in one element, the routine checks when it is called, and declines if they do.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

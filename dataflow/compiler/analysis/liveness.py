@@ -1,7 +1,5 @@
 """Array liveness: which elements a block is sure to overwrite, and whether it ever reads what was there before."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

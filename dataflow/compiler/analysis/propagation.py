@@ -1,7 +1,5 @@
 """Memlet propagation: the data that enters and leaves each map and nested graph, and how often each state runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Each statement of a block, with the loops and conditions that stand between it and the block's start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Stride analysis: how far a block's accesses move through memory as a counter advances, at typical sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from dataflow.compiler.algebra.poly import Poly

@@ -1,7 +1,5 @@
 """Effect summaries: the effects that statements declare, gathered over all that is inside one."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from dataflow.compiler.ir import nodes as ir

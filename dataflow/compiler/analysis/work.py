@@ -1,7 +1,5 @@
 """The cost model's measure of work: a rough count of a block's operations, to decide whether threads pay."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen.c_operations import INFIX, PREFIX

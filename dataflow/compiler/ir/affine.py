@@ -1,7 +1,5 @@
 """Between values and symbolic integers: which values the algebra can reason about."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import lru_cache

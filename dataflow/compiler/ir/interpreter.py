@@ -5,8 +5,6 @@ Nor does it trust what they claim. Memory that is said to need no zeros is poiso
 `disjoint`, or fit for threads, is watched for races. A call is held to the boxes that it declares.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import deque

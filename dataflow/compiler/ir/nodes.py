@@ -5,8 +5,6 @@ changes over time lives in a container. So an index expression means the same wh
 analysis never has to ask which value of a symbol is meant.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 

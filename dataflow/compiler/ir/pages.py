@@ -5,8 +5,6 @@ is one row-major block for each slot. Slot 0 stands for every block without memo
 branch. The table of an inner level is itself paged, by the levels above it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -6,8 +6,6 @@ def scale(A: float64[N, M], N: int64, M: int64):
         A[i, j] = a * 2.0
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from codegen.expr import BOOL, FLOAT64, INT64, Const, Expr, Op, Var

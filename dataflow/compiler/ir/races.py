@@ -1,7 +1,5 @@
 """Finds the data races that running a map's iterations on threads would have, from the accesses of a run in order."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple

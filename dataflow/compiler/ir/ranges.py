@@ -1,7 +1,5 @@
 """Value-range analysis: numeric bounds on symbolic integers, which tell where 64 bits are enough."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import reduce
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Rewrites that reach every depth of a block: other values for symbols, other names, other places for elements."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The names of what a program returns."""
 
-from __future__ import annotations
-
 import re
 
 from dataflow.compiler.ir.nodes import Allocate, Program

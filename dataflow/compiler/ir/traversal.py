@@ -1,7 +1,5 @@
 """Walking and rewriting the IR."""
 
-from __future__ import annotations
-
 import gc
 import sys
 import threading

@@ -8,8 +8,6 @@
 - A call's operands are strided boxes of arrays.
 """
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, MutableMapping, Sequence
 from functools import cache

@@ -3,8 +3,6 @@
 The lowering for GPUs builds on this one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial, reduce

@@ -1,7 +1,5 @@
 """Says how each map of an optimised program will run."""
 
-from __future__ import annotations
-
 from codegen.machine import Machine
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary

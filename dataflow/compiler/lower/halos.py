@@ -4,8 +4,6 @@ A neighbour may lie in another block, and looking that up for each element would
 a map over the cells of one block first gathers that block and the rim that it reads into a small array.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

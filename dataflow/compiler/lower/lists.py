@@ -1,7 +1,5 @@
 """Maps over all of a pointer's list. They mean a look at every block, and become a walk over the active ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import NamedTuple

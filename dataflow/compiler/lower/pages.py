@@ -1,7 +1,5 @@
 """Accesses to paged containers. Each block is looked up once, and its slot is kept for as long as it cannot change."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple

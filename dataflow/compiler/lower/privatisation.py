@@ -4,8 +4,6 @@ Threads reduce into copies, and a copy can only be made of blocks that exist. So
 of their own, which threads can share as it is.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

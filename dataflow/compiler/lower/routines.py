@@ -1,7 +1,5 @@
 """Lowers calls, and hands large copies and matrix products to the routines of `codegen`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace

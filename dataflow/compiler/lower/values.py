@@ -4,8 +4,6 @@ A symbolic integer is unbounded. Sums and products give its low 64 bits even if 
 needs. Whatever needs more is written as `INT128`, which `codegen.passes.narrowing` then makes exact and cheap.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache, reduce
 
 from codegen.expr import BOOL, COMPARISONS, INT64, INT128, Const, DType, Expr, Op, Var, cast, op

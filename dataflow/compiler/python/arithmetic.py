@@ -1,7 +1,5 @@
 """Operators on typed scalars, with Python's errors for integers and NumPy's results for the rest."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial

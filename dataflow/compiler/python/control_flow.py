@@ -1,7 +1,5 @@
 """Python's branches, loops and conditional values: the same for tasklets, kernels and jitted functions."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Sequence
 from typing import Protocol

@@ -4,8 +4,6 @@ What is known when compiling is worked out by Python itself. A subclass says wha
 scalars, and what is done with them.
 """
 
-from __future__ import annotations
-
 import ast
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -3,8 +3,6 @@
 Loads and checks become statements; the value that is left is pure.
 """
 
-from __future__ import annotations
-
 import ast
 from abc import abstractmethod
 from collections.abc import Callable, Sequence

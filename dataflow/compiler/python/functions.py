@@ -1,7 +1,5 @@
 """The functions and constants that code may use."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable

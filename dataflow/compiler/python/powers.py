@@ -5,8 +5,6 @@
 That is many times faster than `pow`, is within a few rounding errors of it, and agrees with it on zeros and infinities.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import reduce

@@ -1,7 +1,5 @@
 """`printf` with a format that is checked against its arguments, since C would not."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds the syntax tree of a Python function, and says where in it a mistake is."""
 
-from __future__ import annotations
-
 import ast
 import linecache
 import os

@@ -1,7 +1,5 @@
 """Statements on scalars, as tasklets have them."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from abc import abstractmethod

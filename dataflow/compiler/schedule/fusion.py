@@ -1,7 +1,5 @@
 """Which maps to fuse, and which small matrix products to gather into large ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice

@@ -1,7 +1,5 @@
 """A block that is being edited, with an index from each container to the statements that use it."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Iterator

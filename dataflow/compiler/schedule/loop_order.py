@@ -1,7 +1,5 @@
 """Locality: the order of a nest's axes, chosen from its strides, and its tiles, chosen from its footprint."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from dataflow.compiler.algebra.poly import as_poly, symbols_among

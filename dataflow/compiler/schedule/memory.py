@@ -1,7 +1,5 @@
 """Memory planning: where each transient lives and for how long, and which of its stores are needed."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The last passes, once it is settled which loops there are: the memory of transients, and the shape of each nest."""
 
-from __future__ import annotations
-
 from dataflow.compiler.analysis.idioms import as_product_over_zeros
 from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir

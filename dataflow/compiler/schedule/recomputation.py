@@ -1,7 +1,5 @@
 """Recomputation: which transients to compute where they are read, instead of storing them."""
 
-from __future__ import annotations
-
 from itertools import chain
 
 from codegen.expr import Op

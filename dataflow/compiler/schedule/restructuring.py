@@ -3,8 +3,6 @@
 Each of these opens chances for the others, so they share one walk, from the innermost blocks outwards.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from itertools import takewhile
 

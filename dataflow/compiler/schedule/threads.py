@@ -1,7 +1,5 @@
 """Decides which axis of a map, if any, runs on threads."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Shapes a finished nest for the vector units: one long innermost loop, along memory and without branches."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What a kernel can do with fields and nodes, as IR. Indices here are the user's coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -8,8 +8,6 @@ An activation goes if its cell is known to be active, and is hoisted if every it
 mask cannot change during the loop.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

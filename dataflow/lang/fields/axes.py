@@ -1,7 +1,5 @@
 """The axes that a node can subdivide, and the sizes that it is given along them."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple

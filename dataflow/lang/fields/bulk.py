@@ -1,7 +1,5 @@
 """Operations on whole fields, such as `fill`, as kernels: they follow the active cells, and can be deferred."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The IR that loops over a tree's cells, and that activates and deactivates them. Indices here are those of cells."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace

@@ -4,8 +4,6 @@ Blocks must not move while a kernel runs, so a pool normally reserves addresses 
 reserved addresses count as used. Each array is then put far from all other memory, and is mapped as it fills.
 """
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import resource

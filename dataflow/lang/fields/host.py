@@ -1,7 +1,5 @@
 """Reads and writes a node's memory from Python, without compiling anything."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Allocates the memory of a tree's branch. That of sparse nodes is only address space, until it is written."""
 
-from __future__ import annotations
-
 import math
 import mmap
 from collections.abc import Iterator

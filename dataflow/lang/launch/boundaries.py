@@ -1,7 +1,5 @@
 """Finds the boundaries of tasks among a kernel's top-level statements, and the kind of each task."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from dataflow.compiler.ir import nodes as ir

@@ -1,7 +1,5 @@
 """Keeps dense fields on the GPU between launches. A field is only copied when the other side needs what has changed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence, Set
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A state-flow graph as DOT."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence

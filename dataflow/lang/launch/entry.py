@@ -1,7 +1,5 @@
 """A kernel as the queue holds it, and the checks that a launch passes before it is queued."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter

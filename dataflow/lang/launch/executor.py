@@ -1,7 +1,5 @@
 """Turns programs into functions over a session's memory, which count their tasks and skip lists that are valid."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

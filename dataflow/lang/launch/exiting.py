@@ -1,7 +1,5 @@
 """Runs the queued launches when the process ends. Python ignores an exit handler's error, so the status is set here."""
 
-from __future__ import annotations
-
 import atexit
 import ctypes
 import os

@@ -1,7 +1,5 @@
 """The state-flow graph: a node for each queued task, and an edge wherever a state orders two of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

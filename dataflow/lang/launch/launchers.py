@@ -1,7 +1,5 @@
 """A cache of compiled kernels that keeps neither their fields nor their template arguments alive."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Set
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The memory behind a session's containers, and programs that are bound to it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 

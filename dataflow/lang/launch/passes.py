@@ -3,8 +3,6 @@
 They choose which tasks to drop, move and join. The proofs and the rewrites are the compiler's, through `TaskOptimiser`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from dataflow.compiler.ir import nodes as ir

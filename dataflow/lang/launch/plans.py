@@ -1,7 +1,5 @@
 """How each sequence of launches is run, and which sequences are worth optimising."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set

@@ -1,7 +1,5 @@
 """The queue of deferred launches, and its flush."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Set
 from functools import cache, partial

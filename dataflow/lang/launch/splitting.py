@@ -1,7 +1,5 @@
 """Splits a kernel into tasks that can each run by itself: about one for each outermost loop."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """How many tasks have run."""
 
-from __future__ import annotations
-
 from typing import get_args
 
 from dataflow.lang.launch import session

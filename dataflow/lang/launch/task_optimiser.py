@@ -1,7 +1,5 @@
 """Applies the compiler's analyses and rewrites to whole tasks. Results are memoised, since queues repeat themselves."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple

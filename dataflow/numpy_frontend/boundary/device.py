@@ -3,8 +3,6 @@
 `dataflow.gpu` is imported where it is needed, so that a function for the CPU starts without it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 Each has a guard, so that a call never runs code that was compiled for an older value. Arrays are passed to each call.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A call's arguments as containers and symbols. Code is compiled for types, ranks and layouts, and not for sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations

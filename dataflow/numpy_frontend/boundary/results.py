@@ -1,7 +1,5 @@
 """What a function returns. Its own arrays become the program's results without a copy, and views stay views."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Buffer assignment: where an array lives that was made inside a branch or a loop, and is needed after it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

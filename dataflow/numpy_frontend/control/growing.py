@@ -1,7 +1,5 @@
 """Lists that are appended to under a condition or in a loop, as histories and results are. They live in an array."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection
 from typing import Any

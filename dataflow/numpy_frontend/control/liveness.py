@@ -1,7 +1,5 @@
 """Which variables of a function may still be read. Only those are carried out of a branch, or round a loop."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

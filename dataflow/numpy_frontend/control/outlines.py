@@ -1,7 +1,5 @@
 """What tells apart the values that meet at a join, and what passes through its cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -5,8 +5,6 @@ such question is answered as the call at hand answers it, and the answer is kept
 guard is compiled anew.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Writes the IR of an array program, and knows what holds at the place that it has reached."""
 
-from __future__ import annotations
-
 import ast
 import itertools
 from collections.abc import Callable, Iterator, Sequence

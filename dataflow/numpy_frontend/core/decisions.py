@@ -8,8 +8,6 @@ that collects decisions. The program always comes from a walk without a revision
 A decision belongs to a place in the source and is never taken back, so there are only so many revisions.
 """
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple

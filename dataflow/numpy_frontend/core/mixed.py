@@ -4,8 +4,6 @@ A `Mixed` is a tagged union. Most uses, such as adding an array's element to it,
 They read only its `common` value, so the tag is dead code and the loop is that of a variable with one type.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Numbers, and NumPy's operations on them."""
 
-from __future__ import annotations
-
 import numbers
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The functions that compiled code may call, by the objects that Python has for them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 

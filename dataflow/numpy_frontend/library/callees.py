@@ -1,7 +1,5 @@
 """Lets a NumPy function hand whole arrays to a Python function or a C routine. See `ir.Call`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """Python's built-in functions, the `math` module, NumPy's scalar types, and what every array has."""
 
-from __future__ import annotations
-
 import cmath
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What loops run over, and the built-in functions of sequences."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Lets one NumPy function be written in terms of the others, as plain NumPy code that runs while compiling."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Broadcasting, element-wise operations, and assignment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

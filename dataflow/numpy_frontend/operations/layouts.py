@@ -3,8 +3,6 @@
 As for types, NumPy itself is asked: the function is run on tiny stand-ins that lie in memory as the operands do.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Selecting elements by an array of booleans, and assigning to them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

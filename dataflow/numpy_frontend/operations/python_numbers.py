@@ -1,7 +1,5 @@
 """Operators on numbers. Where no NumPy value takes part, they follow Python: integers never wrap, and errors raise."""
 
-from __future__ import annotations
-
 import cmath
 from typing import Any, NamedTuple
 

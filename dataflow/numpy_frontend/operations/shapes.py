@@ -1,7 +1,5 @@
 """The same elements under another shape."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from itertools import pairwise

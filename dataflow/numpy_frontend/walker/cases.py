@@ -1,7 +1,5 @@
 """Values that have several cases, and conditions that only a run decides."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """What a function reads from outside its arguments, and the attributes of any value."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Tuples, lists and dicts. They exist only while compiling, but for lists whose length a run decides."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from dataclasses import replace

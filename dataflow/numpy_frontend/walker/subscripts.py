@@ -1,7 +1,5 @@
 """`owner[key]`, read, assigned and updated: sends each kind of owner to the code that knows it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The walker: sends each of Python's constructs to the component that gives it its meaning."""
 
-from __future__ import annotations
-
 import ast
 import importlib
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Statements of the IR as the code of a tasklet."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Mapping

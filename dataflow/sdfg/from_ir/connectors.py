@@ -1,7 +1,5 @@
 """Gives each access of a tasklet a connector and a memlet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple

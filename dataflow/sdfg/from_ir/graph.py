@@ -1,7 +1,5 @@
 """Any front end's program as a graph that means the same."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 

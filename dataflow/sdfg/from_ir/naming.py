@@ -1,7 +1,5 @@
 """Identifiers for the IR's names, which may be any text."""
 
-from __future__ import annotations
-
 import itertools
 import keyword
 import re

@@ -5,8 +5,6 @@ value's own name. One that a range, a shape or a memlet needs must be a symbol i
 and a `Load` outside any tasklet stands for the transition that assigns it. So does a `Let` of an index.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """Rewrites a program so that it needs nothing that a graph lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Values of the IR as the Python of tasklets and transitions, which reads back with the same values and types."""
 
-from __future__ import annotations
-
 import ast
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A graph's states and transitions as the IR's loops and branches."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Copies between memlets, as maps. Library nodes expand with the same parts."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Recognises the cycles whose trip count is known on entry."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A memlet as the node at its inner end sees it."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Sequence

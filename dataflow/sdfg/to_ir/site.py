@@ -1,7 +1,5 @@
 """What a library node is given to expand itself with."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from dataflow.compiler.python.emitter import Emitter, Scope

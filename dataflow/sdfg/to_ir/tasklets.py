@@ -1,7 +1,5 @@
 """A tasklet's code, with its connectors tied to their memlets."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Where the elements of a view lie in the container under it."""
 
-from __future__ import annotations
-
 from codegen.expr import op
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, absolute, as_poly, divide, exact_quotient, total, var

@@ -1,7 +1,5 @@
 """An operation as a graph: one node, with memlets in logical coordinates and volumes in stored entries."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from dataflow import data

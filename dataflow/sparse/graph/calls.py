@@ -1,7 +1,5 @@
 """Calls of graphs that have sparse containers: each is passed, or returned, as one tensor."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

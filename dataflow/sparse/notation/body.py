@@ -1,7 +1,5 @@
 """The scalar body of an operation: its type, the pattern outside which it is zero, and its code."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple

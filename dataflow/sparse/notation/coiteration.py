@@ -1,7 +1,5 @@
 """Co-iteration: one loop over the stored entries of several operands, as their union or their intersection."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce

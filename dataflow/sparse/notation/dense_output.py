@@ -1,7 +1,5 @@
 """Writing the results of an operation into a dense array."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 

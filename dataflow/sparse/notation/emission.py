@@ -1,7 +1,5 @@
 """The whole code of an operation: its loops, cut into parts for threads, and what comes before and after them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

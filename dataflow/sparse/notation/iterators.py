@@ -1,7 +1,5 @@
 """Level iterators. With an index such as `p + r`, each value of `p` sees a window of coordinates, not just one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

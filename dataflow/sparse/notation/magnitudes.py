@@ -3,8 +3,6 @@
 The compiler relies on this: it takes sums of the symbols in a "sparse" region to stay within 64 bits.
 """
 
-from __future__ import annotations
-
 from codegen.expr import FLOAT64, Const, Expr, cast, op
 from dataflow.compiler.algebra.poly import Poly, total, var
 from dataflow.compiler.python.emitter import Emitter

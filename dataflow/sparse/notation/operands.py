@@ -1,7 +1,5 @@
 """An operation's operands, as containers of the IR."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

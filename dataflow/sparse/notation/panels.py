@@ -1,7 +1,5 @@
 """A window over several fibres at once, as a convolution has in two or three dimensions when its output goes first."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Cuts the range of one index into parts, for threads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """An operation together with its operands: all that its code depends on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """How far each index runs, worked out from the operands' shapes, which may be numbers or symbols."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The order of an operation's loops, and the order of levels that suits it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Assembly of a sparse result. The loops run twice: a symbolic phase sizes it, and a numeric phase writes it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 

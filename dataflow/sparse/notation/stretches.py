@@ -1,7 +1,5 @@
 """Strip-mining and peeling of a loop over a long sparse vector."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A dense workspace, or sparse accumulator, for one row of a result, as in Gustavson's matrix product."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whether the arrays of a tensor are sound. Generated code relies on it, and does not check coordinates again."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

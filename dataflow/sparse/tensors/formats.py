@@ -1,7 +1,5 @@
 """How a tensor is stored: a kind for each level, the axis that each level holds, and the type of its indices."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Tensors from dense arrays, from coordinates, and from SciPy."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Between a list of entries and the arrays of a format. Coordinates come as one column for each level."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

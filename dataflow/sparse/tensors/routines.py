@@ -1,7 +1,5 @@
 """Compiled routines for large tensors: a test of a compressed level, and transposition by counting sorts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Kernels in which each thread has iterations of its own, and neighbouring threads touch neighbouring elements."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen import loops

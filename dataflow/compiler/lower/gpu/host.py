@@ -4,8 +4,6 @@ A nest with axes that can be spread becomes a kernel. Other work on arrays goes 
 the host needs a value, to branch on it or to pass it on, does it wait for the device.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Launches copies and matrix products as the tiled kernels of `codegen.cuda`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rewrites the scatters of a program into maps that can be spread over a grid."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen.expr import INT64, integer, op

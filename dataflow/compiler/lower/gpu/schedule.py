@@ -1,7 +1,5 @@
 """Decides which axes of a nest may be spread over threads, and along which of them memory lies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 

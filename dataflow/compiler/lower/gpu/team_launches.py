@@ -1,7 +1,5 @@
 """Launches teams: how many threads each has, how many of them run, and the memory that they work in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ A team is one thread, a warp or a block: the host chooses when it knows the size
 of a team compute the same values, so they take the same branches and reach the same barriers, and only one stores.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from codegen import loops

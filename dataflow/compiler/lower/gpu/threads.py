@@ -1,7 +1,5 @@
 """Lowers what one thread of a kernel does."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The tile of a copy between layouts, and how it lies in shared memory. An order lists axes from the fastest."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
