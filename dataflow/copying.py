@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow import dtypes
-from dataflow.compiler.algebra.poly import ONE
+from dataflow.compiler.algebra import ONE
 from dataflow.gpu import DeviceArray, transfers
 from dataflow.gpu.foreign import device_view
 from dataflow.gpu.views import View, Work, packed_like, reach, slowest_first

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from dataflow import dtypes, lazy
-from dataflow.compiler.algebra.poly import Poly
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span
 from dataflow.compiler.ir.nodes import Container, row_major
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import Place, caller

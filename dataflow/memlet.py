@@ -9,9 +9,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from dataflow.compiler.algebra import ZERO, Poly, Span, as_poly, multiplied
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, multiplied
-from dataflow.compiler.algebra.span import Span
 from dataflow.data import Data
 from dataflow.errors import Place
 from dataflow.properties import Converted

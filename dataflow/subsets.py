@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from dataflow.compiler.algebra import boxes
+from dataflow.compiler.algebra import Span, as_poly, boxes, multiplied, upright
 from dataflow.compiler.algebra.boxes import Answer
 from dataflow.compiler.algebra.parse import parse_spans
-from dataflow.compiler.algebra.poly import as_poly, multiplied, upright
-from dataflow.compiler.algebra.span import Span
 from dataflow.symbolic import Symbolic, readable, to_index, to_sympy
 
 __all__ = ["Answer", "Indices", "Range", "Subset", "intersects", "union"]

@@ -13,9 +13,8 @@ from typing import Any
 import sympy
 
 from dataflow import dtypes
-from dataflow.compiler.algebra import poly
+from dataflow.compiler.algebra import Atom, Poly, poly
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, parse_index, syntax_tree
-from dataflow.compiler.algebra.poly import Atom, Poly
 
 __all__ = ["evaluate", "int_ceil", "int_floor", "issymbolic", "pystr_to_symbolic", "symbol", "symstr"]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dataflow.compiler.algebra.poly import ZERO
+from dataflow.compiler.algebra import ZERO
 from dataflow.compiler.ir import nodes as ir
 from dataflow.errors import Place, located
 

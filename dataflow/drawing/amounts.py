@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.algebra.parse import parse_index
-from dataflow.compiler.algebra.poly import Poly, as_poly
 from dataflow.data import Data
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG

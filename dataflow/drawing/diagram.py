@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import graphviz
 
 from dataflow import data, nodes
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.drawing import amounts, labels
 from dataflow.drawing.amounts import Sizes

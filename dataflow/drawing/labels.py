@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 
 from dataflow import data, nodes
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.drawing.amounts import volume_text
 from dataflow.dtypes import ScheduleType
 from dataflow.sdfg.graph import MultiConnectorEdge

@@ -10,11 +10,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dataflow.compiler.algebra import regions
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Atom, Poly, as_poly, var
+from dataflow.compiler.algebra import Atom, Facts, Poly, Span, as_poly, regions, var
 from dataflow.compiler.algebra.regions import Pattern
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from codegen.expr import INT64, DType, op
-from dataflow.compiler.algebra.poly import ONE, total, var
+from dataflow.compiler.algebra import ONE, total, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in, relocated, with_values
 from dataflow.compiler.ir.traversal import deep_recursion, map_blocks, written_by

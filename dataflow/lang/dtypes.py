@@ -6,7 +6,7 @@ import numpy as np
 
 from codegen.expr import DType
 from dataflow import dtypes
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.lang.config import cfg
 
 i8, i16, i32, i64 = dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64

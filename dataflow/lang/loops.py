@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, DType
-from dataflow.compiler.algebra.poly import ZERO, Poly
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.control_flow import Iteration, range_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen.expr import BOOL, DType, Expr, may_reassociate, op
-from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import rewritten
 from dataflow.compiler.ir.traversal import blocks_of, walk, written_by

@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import UINT64, Const
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly
+from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.lang import tracing

@@ -13,8 +13,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, count, groupby
 
 from codegen.expr import INT64, Const, Expr, cast, map_leaves
-from dataflow.compiler.algebra.poly import ONE, Poly, as_poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, Poly, Span, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import container_of, rewritten, with_new_names
 from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, map_expressions, symbols_used, walk

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import FALSE, INT64, UINT64, DType
-from dataflow.compiler.algebra.poly import as_poly, var
+from dataflow.compiler.algebra import as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python.typed import CodeError

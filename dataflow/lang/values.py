@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, Const, Expr, Op
-from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.algebra import Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, non_negative
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS

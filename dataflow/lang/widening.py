@@ -14,8 +14,7 @@ from functools import partial
 from itertools import filterfalse
 
 from codegen.expr import BOOL, COMPARISONS, INT64, Const, DType, Expr, Op, Var, cast, map_leaves, negated, op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.algebra import Facts, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, cases_of, inside, non_negative
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, map_expressions

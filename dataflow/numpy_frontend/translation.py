@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
-from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.algebra import Poly, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.renaming import with_values

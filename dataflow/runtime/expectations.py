@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen import plans
 from codegen.ranges import range_of
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir.nodes import Container
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
 from dataflow.runtime import layouts

@@ -15,7 +15,7 @@ import numpy as np
 
 import codegen
 from codegen.cache import remembered
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import deep_recursion, walk

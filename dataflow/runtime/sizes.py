@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.expr import DType
 from codegen.ranges import range_of
-from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir.nodes import Container
 from dataflow.compiler.ir.ranges import LONGEST_AXIS
 from dataflow.errors import ArgumentError, MissingArgumentError

@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ONE, multiplied, var
+from dataflow.compiler.algebra import ONE, Facts, Span, multiplied, var
 from dataflow.compiler.algebra.regions import Pattern
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.movement import Count, Movement
 from dataflow.data import View
 from dataflow.errors import InvalidSDFGNodeError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING
 
-from dataflow.compiler.algebra.poly import ZERO
+from dataflow.compiler.algebra import ZERO
 from dataflow.compiler.analysis.movement import Movement
 from dataflow.compiler.analysis.propagation import executions, movements
 from dataflow.compiler.ir import nodes as ir

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise, product
 from typing import Any
 
-from dataflow.compiler.algebra import regions
+from dataflow.compiler.algebra import Facts, regions
 from dataflow.compiler.algebra.boxes import Answer, intersects
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.analysis.hazards import Hazard
 from dataflow.compiler.analysis.sites import Sites

@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import integer
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, as_poly, total
+from dataflow.compiler.algebra import Facts, Poly, as_poly, total
 from dataflow.compiler.analysis.costs import Tally, in_bytes, tallies
 from dataflow.compiler.analysis.hazards import Hazard, hazards
 from dataflow.compiler.analysis.movement import Count, Movement, closed_form, count_at

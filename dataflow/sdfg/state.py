@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dataflow import nodes
-from dataflow.compiler.algebra.poly import ZERO, Poly
+from dataflow.compiler.algebra import ZERO, Poly
 from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.memlet import Memlet

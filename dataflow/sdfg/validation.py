@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dataflow import data
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts
 from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.compiler.ir.nodes import Program
 from dataflow.compiler.ir.results import is_result

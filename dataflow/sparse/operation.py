@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import INT64
-from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python.emitter import Emitter

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from codegen.expr import INT64, DType
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, var
+from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Nature
 from dataflow.errors import ArgumentError

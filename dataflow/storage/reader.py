@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from dataflow import data, dtypes, nodes
-from dataflow.compiler.algebra.poly import ONE
+from dataflow.compiler.algebra import ONE
 from dataflow.dtypes import AllocationLifetime, Language, StorageType
 from dataflow.memlet import Memlet
 from dataflow.sdfg.graph import MultiConnectorEdge

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from dataflow.compiler.algebra.poly import Poly
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span
 from dataflow.memlet import Memlet
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.subsets import Range

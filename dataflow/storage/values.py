@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from dataflow import data
+from dataflow.compiler.algebra import Poly, Span
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
-from dataflow.compiler.algebra.poly import Poly
-from dataflow.compiler.algebra.span import Span
 from dataflow.dtypes import NAMES, ScheduleType
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.subsets import Range

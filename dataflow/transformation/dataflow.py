@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among
+from dataflow.compiler.algebra import ZERO, Poly, symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.rewrites import dead_code, fusion, loops, storage

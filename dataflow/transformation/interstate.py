@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, as_poly, maximum
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Facts, Poly, Span, as_poly, maximum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.rewrites import loops, storage
 from dataflow.compiler.rewrites.legality import Refusal, require

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Expr, Var
-from dataflow.compiler.algebra.poly import ZERO, Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts

@@ -4,7 +4,7 @@ import ast
 import copy
 from collections.abc import Iterable, Mapping
 
-from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.algebra import Poly, symbols_among, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.compiler.rewrites.legality import require

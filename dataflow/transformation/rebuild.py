@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dataflow import data
-from dataflow.compiler.algebra.poly import Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from codegen.expr import Expr, Op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import as_poly
+from dataflow.compiler.algebra import Facts, as_poly
 from dataflow.compiler.algebra.regions import Pattern
 from dataflow.compiler.analysis.movement import Count, Movement
 from dataflow.compiler.analysis.sites import Sites

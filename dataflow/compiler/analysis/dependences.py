@@ -9,10 +9,8 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from codegen.expr import TRUE, Expr, rounds
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts, Poly, Span, symbols_among, var
 from dataflow.compiler.algebra.overlap import never_equal
-from dataflow.compiler.algebra.poly import Poly, symbols_among, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import assuming, facts_after, inside
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_by, symbols_in, symbols_used, walk

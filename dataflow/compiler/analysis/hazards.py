@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from dataflow.compiler.algebra import integer_sets
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts, Poly, as_poly, integer_sets, symbols_among, var
 from dataflow.compiler.algebra.integer_sets import Image
-from dataflow.compiler.algebra.poly import Poly, as_poly, symbols_among, var
 from dataflow.compiler.analysis.dependences import SECOND, AccessSummary, Dependence, Use
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, assuming, cases_of, facts_after

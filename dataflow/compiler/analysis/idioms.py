@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from codegen.expr import Const, DType, Expr, Op, Var, map_leaves, op
-from dataflow.compiler.algebra.poly import Poly, symbols_among
+from dataflow.compiler.algebra import Poly, symbols_among
 from dataflow.compiler.analysis.dependences import Axes
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import allocated_in, axes_of, bound_in, name_held_by, symbols_in

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dataflow.compiler.algebra import boxes, regions
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Facts, Poly, boxes, regions
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import assuming, facts_after, inside

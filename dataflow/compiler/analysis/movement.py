@@ -9,11 +9,9 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
-from dataflow.compiler.algebra import regions
+from dataflow.compiler.algebra import ZERO, Facts, Poly, as_poly, maximum, minimum, multiplied, regions, total, var
 from dataflow.compiler.algebra.counting import sum_bound, sum_exactly, summed, tidied
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Axis, normalise
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.ir.nodes import in_user_names, user_name
 

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, symbols_among
+from dataflow.compiler.algebra import Facts, Poly, symbols_among
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.analysis.movement import Count, Movement, closed_form
 from dataflow.compiler.analysis.sites import Sites

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dataflow.compiler.algebra import regions
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import ONE, Facts, Poly, multiplied, regions, symbols_among, var
 from dataflow.compiler.algebra.nest import Axis
-from dataflow.compiler.algebra.poly import ONE, Poly, multiplied, symbols_among, var
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.analysis.movement import Count
 from dataflow.compiler.ir import nodes as ir

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.analysis.dependences import Axes
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import accesses_in, allocated_in

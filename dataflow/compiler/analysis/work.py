@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from codegen.c_operations import INFIX, PREFIX
 from codegen.expr import Expr, Op
-from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, multiplied, total
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span, as_poly, branches, maximum, multiplied, total
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, bound_in, walk
 

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from codegen.expr import BOOL, FALSE, FLOAT64, INT64, TRUE, Const, Expr, Op, all_of, cast, op
-from dataflow.compiler.algebra import poly
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, Poly, var
+from dataflow.compiler.algebra import ZERO, Facts, Poly, poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.nodes import Index
 from dataflow.compiler.ir.traversal import axes_of

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from codegen.expr import COMPARISONS, Const, DType, Expr, Op, Var
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.algebra.regions import iterations
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index

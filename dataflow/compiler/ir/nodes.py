@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from codegen.expr import INT64, TRUE, DType, Expr, Var
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied, total, var
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, multiplied, total, var
 from dataflow.compiler.algebra.regions import Box
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir.pages import Pages
 from dataflow.dtypes import ScheduleType
 from dataflow.errors import Place

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from codegen.expr import INT64
 from codegen.ranges import Range, range_of, result_range
-from dataflow.compiler.algebra.poly import Atom, Poly, multiplied
+from dataflow.compiler.algebra import Atom, Poly, multiplied
 from dataflow.compiler.ir import nodes as ir
 
 LONGEST_AXIS = 2**56

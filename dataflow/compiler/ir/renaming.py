@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from dataflow.compiler.algebra.poly import Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import axes_of, bound_by, map_blocks, substituted, walk
 

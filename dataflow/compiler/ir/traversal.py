@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from codegen.expr import Expr, Var, leaves, map_leaves
-from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.nodes import Block, Statement
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, REDUCTIONS, DType, Expr, Op, Var
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.printer import format_statement, format_value
 from dataflow.compiler.ir.traversal import axes_of, blocks_of, deep_recursion

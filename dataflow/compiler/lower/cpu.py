@@ -12,9 +12,7 @@ from codegen import loops
 from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
 from codegen.machine import Machine
 from codegen.passes.narrowing import narrow_integers
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import branches, maximum, minimum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Facts, Span, branches, maximum, minimum, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product, as_product_over_zeros
 from dataflow.compiler.analysis.work import work

@@ -1,7 +1,7 @@
 """Says how each map of an optimised program will run."""
 
 from codegen.machine import Machine
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
 from dataflow.compiler.explanation import Explanation, name_of

@@ -10,8 +10,7 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, symbols_among, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, as_poly, symbols_among, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from codegen import loops, pools
 from codegen.expr import INT64, TRUE, Expr, Var, integer, op
-from dataflow.compiler.algebra.poly import ZERO, Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, var
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.pages import Level

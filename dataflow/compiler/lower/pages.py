@@ -8,8 +8,7 @@ import numpy as np
 
 from codegen import loops, pools
 from codegen.expr import BOOL, FALSE, INT64, TRUE, Var, cast, integer, op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, Poly, var
+from dataflow.compiler.algebra import ZERO, Facts, Poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.pages import Level, flat, split
 from dataflow.compiler.ir.traversal import element_of, walk

@@ -12,8 +12,7 @@ from typing import NamedTuple
 from codegen import loops, pools
 from codegen.expr import integer
 from codegen.machine import Machine
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra import Facts, Poly, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.pages import block_shape

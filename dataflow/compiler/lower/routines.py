@@ -8,7 +8,7 @@ from codegen import loops
 from codegen.callbacks import describe_function
 from codegen.expr import FLOAT64, TRUE, Const, DType, Expr, Var, all_of, cast, integer, map_leaves, op
 from codegen.machine import Machine
-from dataflow.compiler.algebra.poly import Poly, branches, maximum
+from dataflow.compiler.algebra import Poly, branches, maximum
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.lower.values import index, value

@@ -12,9 +12,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from codegen.expr import BOOL, FALSE, INT64, TRUE, DType, Expr, Var, all_of, cast, integer, leaves, op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, multiplied, total, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.explanation import name_of

@@ -9,7 +9,7 @@ from functools import lru_cache, reduce
 from codegen.expr import BOOL, COMPARISONS, INT64, INT128, Const, DType, Expr, Op, Var, cast, op
 from codegen.loops import ThreadCount
 from codegen.passes import narrowing
-from dataflow.compiler.algebra.poly import ZERO, Atom, Poly
+from dataflow.compiler.algebra import ZERO, Atom, Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.ranges import UFUNCS

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from codegen.expr import BOOL, INT64, Const, Expr, Op, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, maximum, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.arithmetic import select
 from dataflow.compiler.python.emitter import Emitter, Join, Result, Scope

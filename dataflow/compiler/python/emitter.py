@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from codegen.expr import BOOL, FALSE, INT64, TRUE, UINT64, Const, DType, Expr, Var, cast, op
-from dataflow.compiler.algebra.poly import Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.typed import INDEX, CodeError, Slot, Typed, converted

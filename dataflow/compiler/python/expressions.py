@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from codegen.expr import BOOL, FALSE, Expr, negated, op
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.algebra.parse import excerpt
-from dataflow.compiler.algebra.poly import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.arithmetic import apply, truth
 from dataflow.compiler.python.control_flow import choose, logic_arms

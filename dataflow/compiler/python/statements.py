@@ -8,7 +8,7 @@ from functools import partial
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import FALSE, TRUE, negated
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.control_flow import Iteration, control_flow, range_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from codegen.c_operations import is_supported
 from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, cast
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir.interpreter import convert
 from dataflow.compiler.ir.nodes import Index
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, exact_quotient, maximum, minimum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, as_poly, exact_quotient, maximum, minimum, var
 from dataflow.compiler.analysis.idioms import as_product_over_zeros
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated, with_values

@@ -18,11 +18,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from codegen.expr import Expr, all_of, negated
+from dataflow.compiler.algebra import Atom, Facts, Poly, Span, branches, var
 from dataflow.compiler.algebra.extremes import Extreme, least
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Nest, normalise
-from dataflow.compiler.algebra.poly import Atom, Poly, branches, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import (
     assuming,

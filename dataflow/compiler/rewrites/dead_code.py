@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from codegen.expr import negated
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts
 from dataflow.compiler.analysis.liveness import Flow, is_among
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Generic, TypeVar
 
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 
 Index = tuple[Poly, ...]
 T = TypeVar("T")

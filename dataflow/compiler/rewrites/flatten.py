@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from codegen.expr import COMPARISONS, Expr, Op, op
 from codegen.ranges import Range, range_of
-from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Atom, Poly, Span, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, as_sum_of_products, cases_of, non_negative, opaque, power_fits
 from dataflow.compiler.ir.ranges import ANY_INDEX, index_range, is_size_of, symbol_ranges

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import INT64, Expr, cast, op
-from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import opaque

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from codegen.expr import cast
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, symbols_among, var
+from dataflow.compiler.algebra import ZERO, Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, containers_in, relocated, with_values

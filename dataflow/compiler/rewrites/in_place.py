@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataflow.compiler.algebra.poly import ZERO, Poly, symbols_among, var
+from dataflow.compiler.algebra import ZERO, Poly, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated
 from dataflow.compiler.ir.results import is_result

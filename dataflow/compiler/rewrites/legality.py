@@ -10,8 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from codegen.expr import DType, rounds
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Facts, Poly
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.summaries import Summaries

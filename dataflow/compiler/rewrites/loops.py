@@ -7,11 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, product
 
+from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, maximum, minimum, var
 from dataflow.compiler.algebra.extremes import greatest, least
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import normalise
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.strides import elements_in
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import container_of, rewritten, with_values

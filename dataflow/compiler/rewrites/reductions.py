@@ -14,7 +14,7 @@ from itertools import count
 from typing import NamedTuple
 
 from codegen.expr import Expr, Op, cast, may_reassociate, op, rounds
-from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import without_opaque
 from dataflow.compiler.ir.traversal import (

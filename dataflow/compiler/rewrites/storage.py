@@ -6,14 +6,11 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TypeVar
 
-from dataflow.compiler.algebra import regions
+from dataflow.compiler.algebra import ONE, ZERO, Facts, Poly, Span, branches, maximum, regions, symbols_among, var
 from dataflow.compiler.algebra.boxes import any_point, holds
 from dataflow.compiler.algebra.extremes import greatest
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import normalise
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, branches, maximum, symbols_among, var
 from dataflow.compiler.algebra.regions import Box
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir

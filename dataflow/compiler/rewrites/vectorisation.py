@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from codegen.expr import DType
-from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum, var
+from dataflow.compiler.algebra import ONE, Poly, maximum, minimum, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.ir.renaming import relocated, with_values

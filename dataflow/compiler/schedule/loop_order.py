@@ -2,8 +2,7 @@
 
 from itertools import pairwise
 
-from dataflow.compiler.algebra.poly import as_poly, symbols_among
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Span, as_poly, symbols_among
 from dataflow.compiler.analysis.idioms import as_copy, as_matrix_product
 from dataflow.compiler.analysis.strides import LINE_BYTES, new_bytes, strides_in
 from dataflow.compiler.explanation import name_of

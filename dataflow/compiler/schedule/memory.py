@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from dataflow.compiler.algebra.poly import multiplied
+from dataflow.compiler.algebra import multiplied
 from dataflow.compiler.analysis.idioms import as_copy
 from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir

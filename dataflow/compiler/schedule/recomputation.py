@@ -3,7 +3,7 @@
 from itertools import chain
 
 from codegen.expr import Op
-from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.analysis.work import calls_library, work
 from dataflow.compiler.explanation import name_of

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from codegen.machine import Machine
 from codegen.passes.accumulators import BY_ELEMENT
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, Poly, total
+from dataflow.compiler.algebra import ZERO, Facts, Poly, total
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.work import is_uneven, work
 from dataflow.compiler.ir import nodes as ir

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from dataflow.compiler.algebra.poly import ONE, ceildiv, maximum, minimum, symbols_among, var
+from dataflow.compiler.algebra import ONE, ceildiv, maximum, minimum, symbols_among, var
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.analysis.strides import LINE_BYTES, elements_in, strides_in, strides_of
 from dataflow.compiler.analysis.work import work

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from codegen.expr import TRUE, Expr, cast
-from dataflow.compiler.algebra.poly import ZERO, Poly
+from dataflow.compiler.algebra import ZERO, Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter

@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from codegen.expr import Var
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, symbols_among, var
+from dataflow.compiler.algebra import Facts, Poly, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, inside
 from dataflow.compiler.ir.renaming import relocated

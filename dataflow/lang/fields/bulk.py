@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType, Expr
-from dataflow.compiler.algebra.poly import Poly, as_poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.lang.fields.access import Accesses

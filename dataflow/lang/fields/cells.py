@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from codegen.expr import FALSE, TRUE, Const, Expr
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, minimum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, as_poly, minimum, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from codegen.expr import BOOL, INT64, DType
-from dataflow.compiler.algebra.poly import as_poly
+from dataflow.compiler.algebra import as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.pages import Level, Pages
 

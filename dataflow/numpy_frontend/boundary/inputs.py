@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, DType, cast
-from dataflow.compiler.algebra.poly import ONE, Poly, as_poly, multiplied, total, var
+from dataflow.compiler.algebra import ONE, Poly, as_poly, multiplied, total, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device

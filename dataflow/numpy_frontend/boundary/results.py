@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, integer
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly
+from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import container_of, containers_used, moved
 from dataflow.compiler.ir.traversal import map_blocks, walk

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dataflow.compiler.algebra.poly import ONE, Poly, maximum, multiplied, total
+from dataflow.compiler.algebra import ONE, Poly, maximum, multiplied, total
 from dataflow.compiler.ir import nodes as ir
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, packed_strides, view_axes
 from dataflow.numpy_frontend.core.builder import Builder, Shape

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import FLOAT64
-from dataflow.compiler.algebra.poly import Poly, as_poly, maximum, multiplied
+from dataflow.compiler.algebra import Poly, as_poly, maximum, multiplied
 from dataflow.compiler.python.typed import CodeError, Nature, Type, literal
 from dataflow.numpy_frontend.control.buffers import room_for_growth
 from dataflow.numpy_frontend.control.joins import CaseJoin, JoiningBuilder

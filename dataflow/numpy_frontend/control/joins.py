@@ -17,7 +17,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from codegen.expr import INT64, TRUE, Const, DType, Expr, op
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, var
+from dataflow.compiler.algebra import ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, equal
 from dataflow.compiler.ir.traversal import symbols_in

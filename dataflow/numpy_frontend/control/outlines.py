@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, Expr
-from dataflow.compiler.algebra.poly import Poly, total
+from dataflow.compiler.algebra import Poly, total
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed

@@ -12,7 +12,7 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import DType, Op, may_reassociate
-from dataflow.compiler.algebra.poly import ONE, Poly, exact_quotient, multiplied, total, var
+from dataflow.compiler.algebra import ONE, Poly, exact_quotient, multiplied, total, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.python.functions import part

@@ -8,8 +8,7 @@ guard is compiled anew.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dataflow.compiler.algebra.facts import strongest
-from dataflow.compiler.algebra.poly import Atom, Poly, maximum, var
+from dataflow.compiler.algebra import Atom, Poly, maximum, strongest, var
 
 Reach = Mapping[str, tuple[Poly, ...]]
 """For some symbols, values of which the largest in magnitude bounds that of the symbol."""

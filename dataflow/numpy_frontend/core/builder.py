@@ -8,11 +8,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
 from codegen.expr import FALSE, TRUE, Expr
+from dataflow.compiler.algebra import ONE, ZERO, Facts, Poly, Span, as_poly, maximum, strongest, var
 from dataflow.compiler.algebra.extremes import least
-from dataflow.compiler.algebra.facts import Facts, strongest
 from dataflow.compiler.algebra.nest import normalise
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import assuming, cases_of, equal, is_proved, non_negative
 from dataflow.compiler.python.emitter import Emitter

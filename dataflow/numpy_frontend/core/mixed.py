@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, DType, Expr, integer, op
-from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import without_opaque
 from dataflow.compiler.python.typed import Nature, Type, Typed, common_type, converted

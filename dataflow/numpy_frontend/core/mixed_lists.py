@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import FLOAT64, TRUE, DType, Expr, all_of, integer, negated, op
-from dataflow.compiler.algebra.poly import Poly, multiplied
+from dataflow.compiler.algebra import Poly, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Type, Typed, literal

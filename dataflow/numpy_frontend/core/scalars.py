@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, cast, op
-from dataflow.compiler.algebra.poly import Poly, as_poly, var
+from dataflow.compiler.algebra import Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, opaque
 from dataflow.compiler.python.arithmetic import build_ufunc, compare, fitted, truth

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Const, Expr
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Nature, Type, Typed

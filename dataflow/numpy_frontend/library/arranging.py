@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, INT64
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum, total
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, maximum, minimum, total
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, computed, empty, stored
 from dataflow.numpy_frontend.core.builder import Builder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, DType
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, minimum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.core import arrays

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from codegen.expr import DType
-from dataflow.compiler.algebra.poly import ONE, Poly, maximum, minimum
+from dataflow.compiler.algebra import ONE, Poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, Order, element_type

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, FALSE, INT64
-from dataflow.compiler.algebra.poly import maximum, minimum
+from dataflow.compiler.algebra import maximum, minimum
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.core.arrays import Array, cell

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra import ZERO, Poly, maximum, minimum
 from dataflow.compiler.python.typed import CodeError, literal
 from dataflow.numpy_frontend.core.arrays import View, cell, stored
 from dataflow.numpy_frontend.core.builder import Builder

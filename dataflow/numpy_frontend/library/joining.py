@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from codegen.expr import DType
-from dataflow.compiler.algebra.poly import ZERO, Poly, total
+from dataflow.compiler.algebra import ZERO, Poly, total
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, copied, empty, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Shape

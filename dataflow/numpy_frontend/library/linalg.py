@@ -11,8 +11,7 @@ from numpy.linalg import LinAlgError
 
 from codegen.expr import FLOAT64, DType, negated
 from codegen.machine import host
-from dataflow.compiler.algebra.poly import ZERO, Poly
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed, converted, literal
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty

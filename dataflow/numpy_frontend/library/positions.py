@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType, identity
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, ceildiv, minimum
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, cell
 from dataflow.numpy_frontend.core.builder import Builder

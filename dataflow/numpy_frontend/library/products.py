@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, maximum, minimum
 from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, Order, computed, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, shown

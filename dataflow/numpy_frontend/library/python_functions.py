@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, all_of, negated, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, as_poly
+from dataflow.compiler.algebra import ONE, ZERO, as_poly
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.arithmetic import compare, truth

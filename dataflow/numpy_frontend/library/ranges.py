@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, UINT64, DType, op
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum
+from dataflow.compiler.algebra import ZERO, Poly, as_poly, maximum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, computed

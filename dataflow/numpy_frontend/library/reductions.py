@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, FLOAT64, INT64, REDUCTIONS, UINT64, DType, identity
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, multiplied
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, element_type, empty
 from dataflow.numpy_frontend.core.builder import Builder

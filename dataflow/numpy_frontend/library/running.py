@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64, DType
-from dataflow.compiler.algebra.poly import ONE, ZERO, minimum
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Span, minimum
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, View, empty

@@ -8,8 +8,7 @@ from typing import Any
 
 from codegen.expr import BOOL, FLOAT64, INT64
 from codegen.machine import host
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, ceildiv, maximum, minimum, multiplied
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, ceildiv, maximum, minimum, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty, stored

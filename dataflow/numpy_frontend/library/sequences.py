@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
+from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal

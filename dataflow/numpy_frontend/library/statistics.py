@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from codegen.expr import FLOAT64, INT64, DType
-from dataflow.compiler.algebra.poly import ZERO, maximum, multiplied
+from dataflow.compiler.algebra import ZERO, maximum, multiplied
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar
 from dataflow.numpy_frontend.library.creation import zeros

@@ -8,7 +8,7 @@ import numpy
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from codegen.expr import BOOL, DType, Expr
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.typed import Nature, Typed, converted
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.builder import Builder, Shape

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, FALSE, INT64, Const, DType, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.traversal import walk

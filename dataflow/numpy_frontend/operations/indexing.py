@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, Expr, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal, non_negative, opaque
 from dataflow.compiler.ir.traversal import read_by

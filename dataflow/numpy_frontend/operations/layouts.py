@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.compiler.algebra.poly import ONE, Poly
+from dataflow.compiler.algebra import ONE, Poly
 from dataflow.numpy_frontend.core.arrays import Array, Computed, Order, View, computed, packed_strides
 from dataflow.numpy_frontend.core.builder import Builder
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import INT64
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, Selection, View, cell, computed, copied, empty, stored

@@ -4,7 +4,7 @@ import cmath
 from typing import Any, NamedTuple
 
 from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, Expr, Op, all_of, cast, negated, op
-from dataflow.compiler.algebra.poly import Poly, as_poly, power
+from dataflow.compiler.algebra import Poly, as_poly, power
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.arithmetic import EXACT_INTEGERS, compare, compare_numbers

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
+from dataflow.compiler.algebra import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import VIEW_OR_COPY, Array, View, copied

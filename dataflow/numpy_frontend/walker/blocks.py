@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.emitter import Binding, Scope
 from dataflow.numpy_frontend.control.liveness import names_changed, names_mentioned
 from dataflow.numpy_frontend.core.decisions import Revision

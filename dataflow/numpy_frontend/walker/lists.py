@@ -7,7 +7,7 @@ from operator import is_not
 from typing import Any
 
 from codegen.expr import FLOAT64, negated
-from dataflow.compiler.algebra.poly import Poly, as_poly
+from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.control.growing import Growing, growth_for, note_types

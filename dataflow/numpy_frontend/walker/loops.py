@@ -8,8 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import TRUE
-from dataflow.compiler.algebra.poly import var
-from dataflow.compiler.algebra.span import Span, direction_of
+from dataflow.compiler.algebra import Span, direction_of, var
 from dataflow.compiler.python.control_flow import Iteration
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached

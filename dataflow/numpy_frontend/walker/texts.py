@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from codegen.expr import FALSE, FLOAT64, op
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed, converted

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dataflow.compiler.algebra.poly import Poly
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import Exits, axes_of, blocks_of, bound_by, element_of, walk
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dataflow import data, dtypes
-from dataflow.compiler.algebra.poly import Poly, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.results import result_name
 from dataflow.compiler.ir.traversal import (

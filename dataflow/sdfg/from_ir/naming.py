@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.ir.nodes import user_name
 
 

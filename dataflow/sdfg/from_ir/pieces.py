@@ -8,7 +8,7 @@ and a `Load` outside any tasklet stands for the transition that assigns it. So d
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import container_of, containers_in
 from dataflow.compiler.ir.traversal import Exits, bound_by, containers_of, element_of, map_blocks, symbols_used, walk

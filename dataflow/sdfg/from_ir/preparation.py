@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen.expr import Const, Expr, Op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import Poly, maximum, symbols_among, var
+from dataflow.compiler.algebra import Facts, Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside, is_proved, non_negative

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, map_leaves, op
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir.nodes import Index
 from dataflow.compiler.lower import values
 from dataflow.compiler.python.expressions import OPERATORS

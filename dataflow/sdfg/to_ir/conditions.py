@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts, Poly, TooLargeError, var
 from dataflow.compiler.algebra.parse import ExpressionError, from_syntax, syntax_tree
-from dataflow.compiler.algebra.poly import Poly, TooLargeError, var
 from dataflow.compiler.ir.affine import Cases, both, compared
 from dataflow.compiler.python.expressions import OPERATORS, names_read
 from dataflow.errors import InvalidSDFGInterstateEdgeError

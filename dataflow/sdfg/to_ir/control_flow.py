@@ -6,8 +6,7 @@ from functools import cached_property
 
 from codegen.expr import BOOL, INT64, TRUE, Expr, Var, op
 from dataflow import dtypes
-from dataflow.compiler.algebra.poly import ZERO, Poly, indicator, maximum, var
-from dataflow.compiler.algebra.span import Span, direction_of
+from dataflow.compiler.algebra import ZERO, Poly, Span, direction_of, indicator, maximum, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, non_negative
 from dataflow.compiler.ir.ranges import ANY_INDEX

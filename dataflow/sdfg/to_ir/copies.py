@@ -6,10 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from codegen.expr import Expr, all_of, op
+from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, maximum, multiplied, total, var
 from dataflow.compiler.algebra.boxes import Answer, intersects
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, multiplied, total, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter, Scope

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dataflow.compiler.algebra import Span
 from dataflow.compiler.algebra.parse import ExpressionError, syntax_tree
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.statements import names_assigned
 from dataflow.dtypes import Language

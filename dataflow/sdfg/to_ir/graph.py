@@ -12,8 +12,7 @@ import numpy as np
 
 from codegen.expr import INT64
 from dataflow import data
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Poly, Span, as_poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.traversal import deep_recursion

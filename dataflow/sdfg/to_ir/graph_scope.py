@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from codegen.expr import INT64, UINT64, Expr
 from dataflow import data
+from dataflow.compiler.algebra import ZERO, Atom, Poly, TooLargeError
 from dataflow.compiler.algebra.parse import ExpressionError, from_syntax
-from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, TooLargeError
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative

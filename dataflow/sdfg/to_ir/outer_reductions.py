@@ -6,7 +6,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from codegen.expr import REDUCTIONS, may_reassociate
-from dataflow.compiler.algebra.poly import ZERO, Poly, multiplied
+from dataflow.compiler.algebra import ZERO, Poly, multiplied
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter, Scope

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from dataflow import data
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, multiplied, var
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, multiplied, var
 from dataflow.compiler.algebra.regions import Box
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import symbols_used
 from dataflow.compiler.python import typed

@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import TRUE, DType, Op, cast
-from dataflow.compiler.algebra.poly import Poly, multiplied, var
+from dataflow.compiler.algebra import Poly, multiplied, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python import typed

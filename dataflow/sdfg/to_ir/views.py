@@ -1,8 +1,7 @@
 """Where the elements of a view lie in the container under it."""
 
 from codegen.expr import op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, absolute, as_poly, divide, exact_quotient, total, var
+from dataflow.compiler.algebra import ONE, ZERO, Facts, Poly, absolute, as_poly, divide, exact_quotient, total, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir.nodes import Container, Index, in_user_names, view_axis
 from dataflow.compiler.python.emitter import Emitter

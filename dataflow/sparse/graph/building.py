@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dataflow import data
-from dataflow.compiler.algebra.poly import multiplied
+from dataflow.compiler.algebra import multiplied
 from dataflow.memlet import Memlet
 from dataflow.sdfg.sdfg import SDFG
 from dataflow.sparse.graph.container import SparseArray

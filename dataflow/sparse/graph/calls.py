@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.sparse.planning import RETURNED

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from dataflow import dtypes
-from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.ir.nodes import Container
 from dataflow.compiler.ir.results import is_result
 from dataflow.data import LibraryData

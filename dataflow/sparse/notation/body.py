@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.expr import FALSE, Const, DType, Expr
-from dataflow.compiler.algebra.poly import ONE
+from dataflow.compiler.algebra import ONE
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.interpreter import interpret
 from dataflow.compiler.python import typed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from codegen.expr import FALSE, TRUE, negated
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra import ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
 from dataflow.sparse.notation.iterators import Leaping, LevelIterator, Stepping
 from dataflow.sparse.notation.patterns import Pattern, fold, holds, intersects

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from codegen.expr import FLOAT64, INT64, Const, DType, Expr, cast, identity, op
-from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.python.arithmetic import fitted
 from dataflow.compiler.python.typed import Typed
 from dataflow.sparse.notation.operands import Dense

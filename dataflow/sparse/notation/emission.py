@@ -8,7 +8,7 @@ from operator import methodcaller
 import numpy as np
 
 from codegen.expr import INT64, TRUE
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, multiplied
+from dataflow.compiler.algebra import ZERO, Poly, as_poly, multiplied
 from dataflow.compiler.ir.affine import less
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError

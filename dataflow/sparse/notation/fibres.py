@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, TRUE, Const, DType, Expr, Op, cast, negated, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import less
 from dataflow.sparse.notation.operands import Stored
 from dataflow.sparse.notation.patterns import conjunction

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from codegen.expr import INT64
-from dataflow.compiler.algebra.poly import ZERO, Poly, ceildiv, maximum, minimum
+from dataflow.compiler.algebra import ZERO, Poly, ceildiv, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
 from dataflow.sparse.notation.fibres import Fibre, Place, Track, Window
 from dataflow.sparse.notation.ranges import Range, Ranges, reach

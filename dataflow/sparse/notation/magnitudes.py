@@ -4,7 +4,7 @@ The compiler relies on this: it takes sums of the symbols in a "sparse" region t
 """
 
 from codegen.expr import FLOAT64, Const, Expr, cast, op
-from dataflow.compiler.algebra.poly import Poly, total, var
+from dataflow.compiler.algebra import Poly, total, var
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import ArgumentError

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from codegen.expr import TRUE, Expr
-from dataflow.compiler.algebra.poly import ZERO, ceildiv, maximum, minimum, symbols_among, var
+from dataflow.compiler.algebra import ZERO, ceildiv, maximum, minimum, symbols_among, var
 from dataflow.compiler.ir.affine import equal, less
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.typed import Typed

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from codegen.expr import DType
-from dataflow.compiler.algebra.poly import ONE, Poly, var
+from dataflow.compiler.algebra import ONE, Poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Nature
 from dataflow.sparse.notation.ranges import Shape

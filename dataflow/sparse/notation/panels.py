@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from codegen.expr import TRUE, Expr, negated
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum, total
+from dataflow.compiler.algebra import ZERO, Poly, maximum, minimum, total
 from dataflow.compiler.ir.affine import less
 from dataflow.sparse.notation.coiteration import CoIteration
 from dataflow.sparse.notation.fibres import Direct, Track, flag_type

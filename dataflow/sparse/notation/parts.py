@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from codegen.expr import FLOAT64, TRUE, Const, Expr, cast, op
 from codegen.machine import host
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
+from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, ceildiv, maximum, minimum, var
 from dataflow.compiler.ir.affine import less
 from dataflow.sparse.notation.dense_output import float_product
 from dataflow.sparse.notation.patterns import conjunction

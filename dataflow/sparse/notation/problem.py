@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dataflow.compiler.algebra.poly import ONE, Poly, minimum, multiplied, total
+from dataflow.compiler.algebra import ONE, Poly, minimum, multiplied, total
 from dataflow.sparse.notation import patterns, schedule
 from dataflow.sparse.notation.body import Body
 from dataflow.sparse.notation.operands import Dense, Operand, Result, Stored

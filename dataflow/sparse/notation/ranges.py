@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum
+from dataflow.compiler.algebra import ZERO, Poly, as_poly, maximum, minimum
 from dataflow.sparse.notation.syntax import Access, Notation, coefficient
 
 Shape = tuple[Poly, ...]

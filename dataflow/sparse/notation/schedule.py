@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dataflow.compiler.algebra.poly import Poly, var
+from dataflow.compiler.algebra import Poly, var
 from dataflow.sparse.notation.patterns import Pattern, needs
 from dataflow.sparse.notation.syntax import Access, Notation, coefficient
 from dataflow.sparse.tensors.formats import Format

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from codegen.expr import FALSE, TRUE, Const, Expr, op
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum
+from dataflow.compiler.algebra import ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
 from dataflow.sparse.notation.coiteration import CoIteration
 from dataflow.sparse.notation.dense_output import DenseOutput, Subtotal

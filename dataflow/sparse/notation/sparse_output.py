@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from codegen.expr import INT64, Const, Expr, identity
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, minimum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, minimum
 from dataflow.compiler.ir.affine import less
 from dataflow.compiler.python.typed import Typed
 from dataflow.sparse.notation.dense_output import as_term, skipped_any

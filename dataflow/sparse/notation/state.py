@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from codegen.expr import TRUE, Expr
-from dataflow.compiler.algebra.poly import Poly
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.typed import Typed
 from dataflow.sparse.notation.fibres import Place
 from dataflow.sparse.notation.patterns import Pattern, holds

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from codegen.expr import negated
-from dataflow.compiler.algebra.poly import ZERO, maximum, minimum
+from dataflow.compiler.algebra import ZERO, maximum, minimum
 from dataflow.compiler.ir.affine import equal, less
 from dataflow.sparse.notation.fibres import Fibre
 from dataflow.sparse.notation.iterators import LevelIterator

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from numbers import Integral
 
+from dataflow.compiler.algebra import Poly, TooLargeError, symbols_among, var
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, from_syntax, syntax_tree
-from dataflow.compiler.algebra.poly import Poly, TooLargeError, symbols_among, var
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.compiler.python.functions import FUNCTIONS

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from codegen.expr import BOOL, INT64, UINT64, Const, DType, Expr, cast, identity, negated, op
-from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, minimum
+from dataflow.compiler.algebra import ZERO, Poly, as_poly, minimum
 from dataflow.compiler.ir.affine import less
 from dataflow.sparse.notation.writer import Writer, expression
 

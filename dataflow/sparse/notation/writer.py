@@ -7,8 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from codegen.expr import FALSE, INT64, TRUE, Const, DType, Expr, cast, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, as_poly, maximum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, as_poly, maximum, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import opaque
 from dataflow.compiler.python.emitter import Emitter, Scope

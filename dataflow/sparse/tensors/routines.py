@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 from codegen.expr import INT64, Const, DType, Expr, all_of, cast, op
-from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, maximum, minimum, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import Typed

@@ -7,7 +7,7 @@ from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, MOST_THREADS_ALONG_Z, Coordinate, power_of_two
 from codegen.expr import INT64, Expr, Var, identity, integer, op
 from codegen.passes.accumulators import BY_ELEMENT
-from dataflow.compiler.algebra.poly import multiplied, symbols_among, var
+from dataflow.compiler.algebra import multiplied, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import with_new_names, with_values
 from dataflow.compiler.ir.traversal import holds_loops, walk

@@ -11,7 +11,7 @@ from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.errors import UnsupportedError
 from codegen.expr import TRUE, Var, integer
-from dataflow.compiler.algebra.facts import Facts
+from dataflow.compiler.algebra import Facts
 from dataflow.compiler.analysis.idioms import as_matrix_product
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import facts_after, inside

@@ -10,9 +10,7 @@ from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, Coordinate
 from codegen.expr import INT64, Expr, Var, all_of, cast, integer, op
 from codegen.passes.narrowing import narrow_integers
 from codegen.ranges import Range
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, Poly, branches, maximum, multiplied, total, var
-from dataflow.compiler.algebra.span import Span
+from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, branches, maximum, multiplied, total, var
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided, as_copy
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.ranges import LONGEST_AXIS

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from codegen.expr import INT64, integer, op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import ZERO, multiplied, var
+from dataflow.compiler.algebra import ZERO, Facts, multiplied, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import without

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from codegen.cuda.operations import has_atomic
+from dataflow.compiler.algebra import Facts, Poly, Span, branches, maximum, minimum, multiplied, symbols_among, var
 from dataflow.compiler.algebra.extremes import greatest
-from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import normalise
-from dataflow.compiler.algebra.poly import Poly, branches, maximum, minimum, multiplied, symbols_among, var
-from dataflow.compiler.algebra.span import Span
 from dataflow.compiler.analysis.dependences import AccessSummary, Dependence
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative

@@ -7,7 +7,7 @@ from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, WARP, Coordinate
 from codegen.expr import INT64, Expr, Var, all_of, integer, op
-from dataflow.compiler.algebra.poly import Poly, as_poly, branches, maximum, minimum, symbols_among
+from dataflow.compiler.algebra import Poly, as_poly, branches, maximum, minimum, symbols_among
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import allocated_in, walk

@@ -10,8 +10,7 @@ from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import Coordinate
 from codegen.expr import INT64, Const, Expr, Var, op
-from dataflow.compiler.algebra.facts import Facts
-from dataflow.compiler.algebra.poly import symbols_among
+from dataflow.compiler.algebra import Facts, symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import inside
 from dataflow.compiler.ir.traversal import blocks_of, walk
