@@ -11,7 +11,6 @@ from itertools import combinations, count
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from codegen.expr import INT64, DType, op
 from dataflow.compiler.algebra import ONE, total, var
@@ -24,7 +23,7 @@ from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.task import Launchable
 from dataflow.lang.scalars import converted, reinterpreted
 from dataflow.runtime.conversions import is_read_only
-from dataflow.runtime.layouts import address_of, array_at, share_memory
+from dataflow.runtime.layouts import address_of, connected, near_pairs, share_memory, span_of
 
 Builder = Callable[[Launchable], Function]
 Arrays = Mapping[str, np.ndarray]
@@ -103,39 +102,28 @@ class _Variants:
 
     def view_arguments(self, arrays: Arrays) -> dict[str, Any]:
         """The flat memory that holds a group, and each array's place in it."""
-        lows, highs = zip(*map(byte_bounds, arrays.values()), strict=True)
-        low, dtype = min(lows), _memory_type([self.containers[name] for name in arrays])
-        values: dict[str, Any] = {}
+        dtype = _memory_type([self.containers[name] for name in arrays])
+        flat = span_of([np.asarray(array).squeeze() for array in arrays.values()], dtype)
+        if flat is None or address_of(flat) % dtype.itemsize or not all(a.dtype.isnative for a in arrays.values()):
+            raise ArgumentError(
+                f"the arguments {' and '.join(map(repr, arrays))} of kernel {self.kernel.name!r} overlap in memory "
+                "and one is written, but their elements do not line up. Pass a copy of one."
+            )
+        owner = min(arrays.values(), key=is_read_only)
+        values: dict[str, Any] = {_memory_name(tuple(arrays)): cfg.target.beside(owner, flat)}
         for name, array in arrays.items():
             steps = [stride if size > 1 else 0 for size, stride in zip(array.shape, array.strides, strict=True)]
-            layout = [address_of(array) - low, *steps]
-            is_alike = array.itemsize == dtype.itemsize and array.dtype.isnative
-            if not is_alike or any(at % dtype.itemsize for at in (low, *layout)):
-                raise ArgumentError(
-                    f"the arguments {' and '.join(map(repr, arrays))} of kernel {self.kernel.name!r} overlap in memory "
-                    "and one is written, but their elements do not line up. Pass a copy of one."
-                )
+            layout = [address_of(array) - address_of(flat), *steps]
             values |= zip(_layout_names(self.containers[name]), (at // dtype.itemsize for at in layout), strict=True)
             values |= {str(size): actual for size, actual in zip(self.containers[name].shape, array.shape, strict=True)}
-        owner = min(arrays.values(), key=is_read_only)
-        flat = array_at(low, ((max(highs) - low) // dtype.itemsize,), dtype, owner)
-        return values | {_memory_name(tuple(arrays)): cfg.target.beside(owner, flat)}
+        return values
 
 
 def _groups(arrays: Arrays, written: Set[str]) -> tuple[Group, ...]:
     """An array that only lies in the gaps of two that overlap is within their flat memory too, so it joins them."""
-    stretches: list[list[str]] = []
-    end = 0
-    for (low, high), name in sorted((byte_bounds(array), name) for name, array in arrays.items() if array.size):
-        if low >= end:
-            stretches.append([])
-        stretches[-1].append(name)
-        end = max(end, high)
-
-    def is_shared(a: str, b: str) -> bool:
-        return (a in written or b in written) and share_memory(arrays[a], arrays[b])
-
-    return tuple(sorted(tuple(sorted(s)) for s in stretches if any(is_shared(*pair) for pair in combinations(s, 2))))
+    near = near_pairs(arrays)
+    shared = {a for a, b in near if (a in written or b in written) and share_memory(arrays[a], arrays[b])}
+    return tuple(group for group in connected(near) if shared.intersection(group))
 
 
 def _memory_type(containers: Sequence[ir.Container]) -> DType:

@@ -1,16 +1,18 @@
 """How arrays lie in memory. Declared strides count elements, where NumPy's count bytes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import combinations
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from codegen.expr import DType
 
 Ints = tuple[int, ...]
+Key = TypeVar("Key", int, str)
 
 _MOST_WORK: Any = 100_000
 """For NumPy's exact test of overlap, whose stubs disagree between versions about its type."""
@@ -75,3 +77,26 @@ def share_memory(left: np.ndarray, right: np.ndarray) -> bool:
         return bool(np.shares_memory(left, right, max_work=_MOST_WORK))
     except np.exceptions.TooHardError:
         return True
+
+
+def near_pairs(arrays: Mapping[Key, np.ndarray]) -> list[tuple[Key, Key]]:
+    """The arrays whose ranges of addresses overlap. One may still lie in the gaps of the other."""
+    return [(a, b) for a, b in combinations(arrays, 2) if np.may_share_memory(arrays[a], arrays[b])]
+
+
+def connected(links: Sequence[tuple[Key, ...]]) -> list[tuple[Key, ...]]:
+    """The connected components of the graph in which each link joins its members."""
+    components: dict[Key, frozenset[Key]] = {}
+    for link in links:
+        union = frozenset(link).union(*(components.get(at, ()) for at in link))
+        components |= dict.fromkeys(union, union)
+    return sorted({tuple(sorted(component)) for component in components.values()})
+
+
+def span_of(arrays: Sequence[np.ndarray], dtype: DType, writable: bool = True) -> np.ndarray | None:
+    """All memory from the first element of any of the arrays to the last. None if their elements do not line up."""
+    lows, highs = zip(*map(np.lib.array_utils.byte_bounds, arrays), strict=True)
+    steps = [step for array in arrays for step in (*array.strides, address_of(array) - min(lows))]
+    if any(array.itemsize != dtype.itemsize for array in arrays) or any(step % dtype.itemsize for step in steps):
+        return None
+    return array_at(min(lows), ((max(highs) - min(lows)) // dtype.itemsize,), dtype, arrays, writable=writable)
