@@ -19,7 +19,7 @@ from dataflow.numpy_frontend.boundary.device import outlined
 from dataflow.numpy_frontend.boundary.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
 from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
 from dataflow.numpy_frontend.boundary.results import Maker
-from dataflow.numpy_frontend.core.values import leaves_of, parts_of
+from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory

@@ -21,7 +21,7 @@ from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
-from dataflow.numpy_frontend.core.values import leaves_of, mapped
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.walker.syntax import Walker
 
 _MOST_WALKS = 32

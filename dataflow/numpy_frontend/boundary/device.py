@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import DType
-from dataflow.numpy_frontend.core.values import mapped
+from dataflow.numpy_frontend.core.trees import mapped
 
 
 def outlined(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Callable[..., Any]], Any] | None:

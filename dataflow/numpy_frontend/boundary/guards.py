@@ -18,7 +18,8 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import typeclass
 from dataflow.numpy_frontend.core.table import FUNCTIONS
-from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic, leaves_of, parts_of
+from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
+from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic
 from dataflow.runtime.references import reference_to
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))

@@ -15,7 +15,7 @@ from dataflow.numpy_frontend.boundary.device import is_on_device
 from dataflow.numpy_frontend.boundary.guards import fingerprint
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.values import parts_of
+from dataflow.numpy_frontend.core.trees import parts_of
 from dataflow.runtime.layouts import address_of, array_at, share_memory
 
 _LARGE = 1 << 13

@@ -19,16 +19,8 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.core.values import (
-    Mixed,
-    Series,
-    is_dynamic,
-    leaves_of,
-    parts_of,
-    plain,
-    type_code,
-    with_parts,
-)
+from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
+from dataflow.numpy_frontend.core.values import Mixed, Series, is_dynamic, plain, type_code
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Builds part of what a call returns from the program's results and the call's sources."""

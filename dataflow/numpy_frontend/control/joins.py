@@ -32,18 +32,8 @@ from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.decisions import Decisions
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.core.values import (
-    Choice,
-    Method,
-    Mixed,
-    Series,
-    chosen,
-    containers_in,
-    fork_in,
-    leaves_of,
-    mapped,
-    type_code,
-)
+from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
+from dataflow.numpy_frontend.core.values import Choice, Method, Mixed, Series, chosen, fork_in, type_code
 from dataflow.numpy_frontend.operations.layouts import is_packed
 
 _MOST_CASES = 24

@@ -13,7 +13,8 @@ from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.core.arrays import View, view_axes
 from dataflow.numpy_frontend.core.mixed import Scalar, limits_of, types_of, widest
-from dataflow.numpy_frontend.core.values import Fork, parts_of, type_code, with_parts
+from dataflow.numpy_frontend.core.trees import parts_of, with_parts
+from dataflow.numpy_frontend.core.values import Fork, type_code
 from dataflow.numpy_frontend.operations.shapes import flat_position, unravelled
 
 

@@ -214,6 +214,10 @@ class Builder(Emitter):
         if not self.proves(value):
             self.require(FALSE if value.is_constant else non_negative(value), exception, *message)
 
+    def require_positive(self, size: Poly, message: str) -> None:
+        if not self.holds(size - 1):
+            self.require_non_negative(size - 1, ValueError, message)
+
     def require_same(self, left: Poly, right: Poly, *message: str | Poly, error: type[Exception] = ValueError) -> None:
         if not self.same(left, right):
             self.require(equal(left, right), error, *message)

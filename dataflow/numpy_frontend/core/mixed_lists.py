@@ -19,17 +19,8 @@ from dataflow.numpy_frontend.core.arrays import View, cell, computed, empty
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.mixed import as_dtype, first_that_holds, is_scalar, options_of, tag_of
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.core.values import (
-    Fork,
-    Mixed,
-    Series,
-    leaves_of,
-    mapped,
-    parts_of,
-    plain,
-    type_code,
-    with_parts,
-)
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of, with_parts
+from dataflow.numpy_frontend.core.values import Fork, Mixed, Series, plain, type_code
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
-"""What a variable can hold beside arrays, numbers and Python's own objects, and walks over nested values."""
+"""What a variable can hold beside arrays, numbers and Python's own objects."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
+from collections.abc import Callable, ItemsView, KeysView, ValuesView
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Nature, Type, Typed
 from dataflow.numpy_frontend.core.arrays import Array, View
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.core.mixed_lists import MixedItems
@@ -110,47 +111,6 @@ def plain(value: Any) -> Any:
     if number is None:
         return value
     return value.dtype.type(number) if value.nature is Nature.STRONG else value.dtype.type(number).item()
-
-
-def parts_of(value: Any) -> list[Any] | None:
-    """Of a tuple, a list, a dict or a slice."""
-    if isinstance(value, slice):
-        return [value.start, value.stop, value.step]
-    if type(value) is dict:
-        return list(value.values())
-    is_tuple = isinstance(value, tuple) and not isinstance(value, Typed)
-    return list(value) if type(value) in (tuple, list) or (is_tuple and hasattr(value, "_make")) else None
-
-
-def with_parts(value: Any, parts: list[Any]) -> Any:
-    if isinstance(value, slice):
-        return slice(*parts)
-    if isinstance(value, dict):
-        return dict(zip(value, parts, strict=True))
-    return getattr(value, "_make", type(value))(parts)
-
-
-def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """With each leaf changed. What holds no changed leaf stays the same object."""
-    if (parts := parts_of(value)) is None:
-        return change(value)
-    new = [mapped(part, change) for part in parts]
-    return value if all(a is b for a, b in zip(parts, new, strict=True)) else with_parts(value, new)
-
-
-def leaves_of(value: Any) -> Iterator[Any]:
-    if (parts := parts_of(value)) is None:
-        yield value
-    for part in parts or ():
-        yield from leaves_of(part)
-
-
-def containers_in(value: Any) -> Iterator[Any]:
-    """Its lists and dicts, at any depth."""
-    if type(value) in (list, dict):
-        yield value
-    for part in parts_of(value) or ():
-        yield from containers_in(part)
 
 
 def holds_dynamic(value: Any) -> bool:

@@ -11,18 +11,8 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, computed, empty, stored
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_exact_integer, as_integer, is_number
-from dataflow.numpy_frontend.library.entries import (
-    Operand,
-    as_axes,
-    as_order,
-    delivered,
-    entry,
-    inexact,
-    laid_out,
-    one_of,
-    replaced,
-    require_positive,
-)
+from dataflow.numpy_frontend.library import entries
+from dataflow.numpy_frontend.library.entries import Operand, entry, replaced
 from dataflow.numpy_frontend.library.joining import packed
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
@@ -81,7 +71,9 @@ def kron(b: Builder, x: Array, y: Array, /) -> Any:
     rank = max(x.ndim, y.ndim)
     x, y = with_rank(x, rank), with_rank(y, rank)
     blocks = traced(b, with_new_axes(x, range(1, 2 * rank, 2))) * with_new_axes(y, range(0, 2 * rank, 2))
-    return laid_out(b, packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)]), np.kron, x, y)
+    return entries.laid_out(
+        b, packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)]), np.kron, x, y
+    )
 
 
 @entry(np.roll)
@@ -140,19 +132,19 @@ def _for_each_side(b: Builder, given: Any, rank: int) -> list[list[Any]]:
 
 @entry(np.pad)
 def pad(b: Builder, array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
-    if one_of(mode, "mode", "constant", *_PAD_SOURCES) != "constant" and constant_values is not None:
+    if entries.one_of(mode, "mode", "constant", *_PAD_SOURCES) != "constant" and constant_values is not None:
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}: constant_values")
     widths = [as_shape(b, pair) for pair in _for_each_side(b, pad_width, array.ndim)]
     values = _for_each_side(b, 0 if constant_values is None else constant_values, array.ndim)
     shape = [size + total(pair) for size, pair in zip(array.shape, widths, strict=True)]
-    result = empty(b, array.dtype, shape, as_order("A", array.ndim, array))
+    result = empty(b, array.dtype, shape, entries.as_order("A", array.ndim, array))
     grown = [result]  # the part that is filled once so many axes have been padded
     for axis in reversed(range(array.ndim)):
         grown.insert(0, part_of(grown[0], axis, widths[axis][0], array.shape[axis]))
     grown[0].fill(array.at, grown[0].order)
     for axis, (size, (before, after)) in enumerate(zip(array.shape, widths, strict=True)):
         if mode != "constant" and before + after != 0:
-            require_positive(b, size, f"can't extend empty axis {axis} using modes other than 'constant'")
+            b.require_positive(size, f"can't extend empty axis {axis} using modes other than 'constant'")
         for start, width, value in ((-before, before, values[axis][0]), (size, after, values[axis][1])):
             side = part_of(grown[axis + 1], axis, before + start, width)
             if mode == "constant":
@@ -184,14 +176,14 @@ def diff(
 def gradient(b: Builder, f: Operand, *varargs: Any, axis: Any = None) -> Any:
     if f.dtype == BOOL:
         raise TypeError("gradient cannot subtract booleans. Cast them first.")
-    axes, f = as_axes(b, axis, f.ndim), traced(b, as_array(b, f.array, inexact(f.dtype))).kept()
+    axes, f = entries.as_axes(b, axis, f.ndim), traced(b, as_array(b, f.array, entries.inexact(f.dtype))).kept()
     if not all(map(is_number, varargs)):
         raise CodeError("gradient is only supported with a number for each spacing")
     if len(varargs) not in (0, 1, len(axes)):
         raise TypeError("invalid number of arguments")
     results, order = [], copy_order(b, f.array)
     for one, spacing in zip(axes, (varargs or (1.0,)) * len(axes), strict=False):
-        require_positive(b, f.shape[one] - 1, "Shape of array too small to calculate a numerical gradient")
+        b.require_positive(f.shape[one] - 1, "Shape of array too small to calculate a numerical gradient")
         rows = np.moveaxis(f, one, 0)
         first, last = (rows[1:2] - rows[:1]) / spacing, (rows[-1:] - rows[-2:-1]) / spacing
         steps = [first, (rows[2:] - rows[:-2]) / (2.0 * traced(b, spacing)).to(result_type(f, spacing)), last]
@@ -207,9 +199,9 @@ def take(b: Builder, a: Array, indices: Operand, axis: int | None = None, out: A
         raise TypeError(f"the indices to take must be integers, not {indices.dtype}")
     chosen = indices.to(INT64)
     size = source.shape[axis := as_axis(b, axis or 0, source.ndim)]
-    if one_of(mode, "mode", "raise", "wrap", "clip") != "raise":
+    if entries.one_of(mode, "mode", "raise", "wrap", "clip") != "raise":
         chosen = chosen % size if mode == "wrap" else np.clip(chosen, 0, size - 1)
-    return delivered(b, np.copy(source[(*[slice(None)] * axis, chosen)], "C"), out, "take")
+    return entries.delivered(b, np.copy(source[(*[slice(None)] * axis, chosen)], "C"), out, "take")
 
 
 @entry(np.take_along_axis)

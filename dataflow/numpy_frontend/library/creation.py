@@ -12,16 +12,8 @@ from dataflow.numpy_frontend.core import arrays
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.library.entries import (
-    ExactOffset,
-    Offset,
-    Operand,
-    Prototype,
-    as_order,
-    entry,
-    one_of,
-    require_cast,
-)
+from dataflow.numpy_frontend.library import entries
+from dataflow.numpy_frontend.library.entries import ExactOffset, Offset, Operand, Prototype, as_order, entry
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, ravel, with_rank
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, fitting, store_result, where
@@ -162,7 +154,7 @@ def copy_method(b: Builder, a: Any, order: str = "C") -> Any:
 @entry(np.astype, method="astype")
 def astype(b: Builder, a: Any, dtype: DType, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Any:
     source = as_array(b, a)
-    require_cast(source.dtype, dtype, casting)
+    entries.require_cast(source.dtype, dtype, casting)
     result = _copy(b, source, dtype, order) if copy else asarray(b, source, dtype, order)
     return as_scalar(result) if is_number(a) else result
 
@@ -171,7 +163,7 @@ def astype(b: Builder, a: Any, dtype: DType, order: str = "K", casting: Any = "u
 def asarray(b: Builder, a: Any, dtype: DType | None = None, order: str | None = None) -> Array:
     """It only copies if the type or the layout has to change."""
     source = as_array(b, a, dtype)
-    if one_of(order, "order", None, "K", "A", "C", "F") not in ("C", "F") or not source.ndim:
+    if entries.one_of(order, "order", None, "K", "A", "C", "F") not in ("C", "F") or not source.ndim:
         return source
     rows = source if order == "C" else transposed(source)
     packed = reshaped(b, ravel(b, rows), rows.shape)
@@ -217,7 +209,7 @@ def copyto(b: Builder, dst: Any, src: Operand, casting: Any = "same_kind", where
 def store_masked(b: Builder, out: Any, result: Operand, mask: Operand | None, name: str, casting: Any) -> View:
     """What `out=` and `where=` do together."""
     if mask is not None:
-        require_cast(mask.dtype, BOOL, "safe")
+        entries.require_cast(mask.dtype, BOOL, "safe")
         if isinstance(out, Array) and np.can_cast(result.dtype, out.dtype, casting):
             result = np.where(mask, result.to(out.dtype), out)
     return store_result(b, out, result.value, name, casting)

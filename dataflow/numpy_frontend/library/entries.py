@@ -127,11 +127,6 @@ def is_one(b: Builder, size: Poly) -> bool:
     return not b.holds(size - 2) and b.constant(size, "whether an axis has the length 1") == 1
 
 
-def require_positive(b: Builder, size: Poly, message: str) -> None:
-    if not b.holds(size - 1):
-        b.require_non_negative(size - 1, ValueError, message)
-
-
 def require_cast(source: DType, target: DType, casting: Any) -> None:
     if not np.can_cast(source, target, casting):
         raise TypeError(f"Cannot cast array data from {source!r} to {target!r} according to the rule {casting!r}")

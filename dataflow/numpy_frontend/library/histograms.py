@@ -12,7 +12,7 @@ from dataflow.compiler.python.typed import CodeError, literal
 from dataflow.numpy_frontend.core.arrays import View, cell, stored
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_integer, is_number
-from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, require_positive, require_shape
+from dataflow.numpy_frontend.library.entries import Operand, entry, inexact, integer, require_shape
 from dataflow.numpy_frontend.library.ranges import linspace
 from dataflow.numpy_frontend.library.reductions import accumulator
 from dataflow.numpy_frontend.library.searching import bisection
@@ -40,7 +40,7 @@ def _ends(b: Builder, a: Operand, given: Any) -> tuple[Operand, Operand]:
 
 
 def _even_edges(b: Builder, a: Operand, count: Poly, given: Any) -> Operand:
-    require_positive(b, count, "`bins` must be positive, when an integer")
+    b.require_positive(count, "`bins` must be positive, when an integer")
     low, high = _ends(b, a, given)
     dtype, working = inexact(result_type(low, high, a)), inexact(result_type(low, high))
     first, last = (
@@ -84,7 +84,7 @@ def histogram(
     if edges.ndim != 1:
         raise ValueError("`bins` must be 1d, when an array")
     if not even:
-        require_positive(b, edges.shape[0] - 1, "`bins` must have at least two edges")
+        b.require_positive(edges.shape[0] - 1, "`bins` must have at least two edges")
         b.require((~np.any(edges[:-1] > edges[1:])).condition, ValueError, "`bins` must increase monotonically")
     dtype, common = INT64 if weights is None else weights.dtype, result_type(a, edges)
     first, last, find = edges[0], edges[-1], _bin_finder(b, stored(b, edges.to(common).array))

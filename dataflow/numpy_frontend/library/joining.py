@@ -11,15 +11,7 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, copied, empty, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, is_number
-from dataflow.numpy_frontend.library.entries import (
-    as_arrays,
-    as_order,
-    entry,
-    replaced,
-    require_cast,
-    require_positive,
-    require_shape,
-)
+from dataflow.numpy_frontend.library.entries import as_arrays, as_order, entry, replaced, require_cast, require_shape
 from dataflow.numpy_frontend.library.ranges import arange, linspace, number_of_points, slice_parts
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_new_axes, with_rank
@@ -67,7 +59,7 @@ def _in_a_list(b: Builder, arrays: list[Array], axis: int, dtype: DType, out: Vi
 
 
 def _in_an_array(b: Builder, rows: Array, axis: int, dtype: DType, out: View | None) -> Array:
-    require_positive(b, rows.shape[0], _NOTHING_TO_JOIN)
+    b.require_positive(rows.shape[0], _NOTHING_TO_JOIN)
     length = rows.shape[axis + 1]
     shape = replaced(rows.shape[1:], axis, rows.shape[0] * length)
     if out is None:
@@ -117,7 +109,7 @@ def concatenate(
     if axis is None:
         parts = [arrays] if isinstance(arrays, Array) else as_arrays(b, arrays, "arrays")
         if isinstance(arrays, Array) and arrays.ndim:
-            require_positive(b, arrays.shape[0], _NOTHING_TO_JOIN)
+            b.require_positive(arrays.shape[0], _NOTHING_TO_JOIN)
         if any(same_buffer(out, one) for one in parts):
             raise CodeError("with axis=None, 'out' may not overlap the arrays that are joined. Pass a .copy() of them.")
         arrays = [as_line(b, one) for one in parts]

@@ -13,12 +13,7 @@ from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, cell
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.library.entries import (
-    delivered,
-    entry,
-    integer,
-    require_positive,
-)
+from dataflow.numpy_frontend.library.entries import delivered, entry, integer
 from dataflow.numpy_frontend.library.reductions import NO_ORDER, accumulator, finished, reduced, reduced_axes
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import as_line, part_of, with_axes_moved, with_new_axes
@@ -63,7 +58,7 @@ def _register(operation: str, function: Any) -> None:
             raise CodeError(NO_ORDER)
         axes = reduced_axes(b, axis, a)
         lines = with_axes_moved(b, a, axes, -1) if len(axes) == 1 else as_line(b, a)
-        require_positive(b, length := lines.shape[-1], f"attempt to get {function.__name__} of an empty sequence")
+        b.require_positive(length := lines.shape[-1], f"attempt to get {function.__name__} of an empty sequence")
         is_long_row = lines.order[-1] == lines.ndim - 1 and (length.value is None or length.value > _BLOCK)
         search = _by_blocks if is_long_row else first_extreme
         found = accumulator(b, lines.shape[:-1], integer(ZERO))

@@ -14,7 +14,7 @@ from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.core.arrays import Array, Order, computed, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, shown
 from dataflow.numpy_frontend.core.scalars import as_constant, is_number, scalar
-from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, one_of, require_positive
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, one_of
 from dataflow.numpy_frontend.library.reductions import accumulator, finished
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, with_rank
@@ -194,7 +194,7 @@ def _convolved(b: Builder, a: Array, v: Array, mode: str, lean: Poly) -> Array:
     if a.ndim != 1 or v.ndim != 1:
         raise ValueError("convolve and correlate take arrays of one dimension")
     for one in (a, v):
-        require_positive(b, one.size, "convolve and correlate take arrays that are not empty")
+        b.require_positive(one.size, "convolve and correlate take arrays that are not empty")
     dtype = result_type(a, v)
     if b.holds(v.size - a.size):
         a, v = v, a

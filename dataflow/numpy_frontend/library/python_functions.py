@@ -15,20 +15,10 @@ from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.arithmetic import compare, truth
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.numpy_frontend.core import scalars
 from dataflow.numpy_frontend.core.arrays import Array, View, computed
 from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.scalars import (
-    as_constant,
-    as_integer,
-    as_scalar,
-    assignable,
-    is_number,
-    named,
-    python_integer,
-    scalar,
-    to_python,
-    truncated,
-)
+from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named, python_integer, scalar, to_python
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, FUNCTIONS, implements
 from dataflow.numpy_frontend.library.ufuncs import power_operator
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
@@ -76,7 +66,7 @@ def _bit_length(b: Builder, value: Any) -> Typed:
 def _int(b: Builder, value: Any) -> Typed:
     if (number := as_scalar(value)).dtype.kind in "iub":
         return to_python(b, Typed(converted(number, INT64)) if number.dtype == BOOL else number)
-    return truncated(b, _real(number))
+    return scalars.truncated(b, _real(number))
 
 
 def _rounding(name: str) -> Callable[..., Typed]:
@@ -93,7 +83,7 @@ def _round(b: Builder, number: Any, ndigits: Any = None) -> Any:
         return _rounding("rint")(b, number)
     if (value := as_scalar(number)).nature is not Nature.WEAK:
         return FUNCTIONS[np.round](b, number, ndigits)
-    if not 0 <= (digits := as_constant(b, ndigits, "the number of digits")) <= _MOST_DIGITS:
+    if not 0 <= (digits := scalars.as_constant(b, ndigits, "the number of digits")) <= _MOST_DIGITS:
         raise CodeError(f"round of a Python number takes from 0 to {_MOST_DIGITS} digits. Use np.round.")
     return _int(b, value) if value.dtype.kind in "iub" else _to_digits(b, named(b, _real(value)).expr, digits)
 
@@ -178,7 +168,7 @@ def _modular_inverse(value: int, modulus: int) -> int:
 
 def _cast(dtype: DType, b: Builder, value: Any = 0) -> Any:
     if is_number(value):
-        return assignable(b, as_scalar(value), dtype)
+        return scalars.assignable(b, as_scalar(value), dtype)
     return unwrapped(as_array(b, value, dtype))
 
 
@@ -262,7 +252,7 @@ def _cmath(name: str, b: Builder, value: Any) -> Typed:
 @implements(math.gcd)
 def _gcd(b: Builder, first: Any, second: Any) -> Typed:
     for one in (first, second):
-        as_integer(b, one, "an argument")  # which refuses floats
+        scalars.as_integer(b, one, "an argument")  # which refuses floats
     sizes = [_abs(b, to_python(b, as_scalar(one))) for one in (first, second)]
     return _weakly("gcd", UINT64 if UINT64 in (size.dtype for size in sizes) else INT64)(b, *sizes)
 

@@ -14,17 +14,8 @@ from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, element_type, empty
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar, assignable, is_number
-from dataflow.numpy_frontend.library.entries import (
-    Axes,
-    Offset,
-    Operand,
-    as_axes,
-    delivered,
-    entry,
-    laid_out,
-    require_cast,
-    require_positive,
-)
+from dataflow.numpy_frontend.library import entries
+from dataflow.numpy_frontend.library.entries import Axes, Offset, Operand, as_axes, entry
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import diagonal_of, with_new_axes
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, broadcast_to
@@ -122,11 +113,9 @@ def reduce(
         if where is not None:
             raise ValueError(f"reduction operation {name!r} has no identity, so a where mask needs 'initial'")
         for one in axes:
-            require_positive(
-                b, array.shape[one], f"zero-size array to reduction operation {name} which has no identity"
-            )
+            b.require_positive(array.shape[one], f"zero-size array to reduction operation {name} which has no identity")
     if where is not None:
-        require_cast(where.dtype, BOOL, "safe")
+        entries.require_cast(where.dtype, BOOL, "safe")
     if operation := OPERATIONS.get(name):
         start = 0 if operation == "add" and initial is None else initial
         first = Typed(identity(operation, dtype)) if start is None else assignable(b, as_scalar(start), dtype)
@@ -134,10 +123,10 @@ def reduce(
     elif len(axes) == 1 and where is None:
         terms = np.moveaxis(traced(b, array).to(dtype), axes[0], 0)
         start = ufunc.identity if initial is None else initial
-        result = laid_out(b, _folded(b, ufunc, terms, start), lambda one: np.add.reduce(one, axes), array)
+        result = entries.laid_out(b, _folded(b, ufunc, terms, start), lambda one: np.add.reduce(one, axes), array)
     else:
         raise CodeError(f"{name}.reduce is only supported along one axis, and without where=")
-    return delivered(b, with_new_axes(result, axes) if keepdims else result, out, name)
+    return entries.delivered(b, with_new_axes(result, axes) if keepdims else result, out, name)
 
 
 def _register_total(ufunc: np.ufunc, function: Any) -> None:

@@ -14,13 +14,7 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, View, empty
 from dataflow.numpy_frontend.core.builder import Builder, Index
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.library.entries import (
-    Operand,
-    delivered,
-    entry,
-    laid_out,
-    replaced,
-)
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, replaced
 from dataflow.numpy_frontend.library.reductions import OPERATIONS, reduction_type
 from dataflow.numpy_frontend.library.tracing import traced
 from dataflow.numpy_frontend.library.views import as_line

@@ -16,15 +16,7 @@ from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.library.callees import calling, in_memory, operand
 from dataflow.numpy_frontend.library.creation import tri
-from dataflow.numpy_frontend.library.entries import (
-    ExactOffset,
-    Operand,
-    delivered,
-    entry,
-    integer,
-    one_of,
-    require_positive,
-)
+from dataflow.numpy_frontend.library.entries import ExactOffset, Operand, delivered, entry, integer, one_of
 from dataflow.numpy_frontend.library.ranges import counting
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced, untraced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
@@ -142,7 +134,7 @@ def interp(
     if result_type(x, xp).kind == "c":
         raise TypeError("interp takes real positions")
     b.require_same(xp.shape[0], fp.shape[0], "fp and xp are not of the same length.")
-    require_positive(b, xp.shape[0], "array of sample points is empty")
+    b.require_positive(xp.shape[0], "array of sample points is empty")
     x, xp, fp = x.to(FLOAT64).kept(), xp.to(FLOAT64).kept(), fp.to(result_type(fp, FLOAT64)).kept()
     after = np.searchsorted(xp, x, "right")
     low, high = np.maximum(after - 1, 0), np.minimum(after, xp.shape[0] - 1)

@@ -14,19 +14,12 @@ from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, maximum, minimum
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
+from dataflow.numpy_frontend.core import scalars
 from dataflow.numpy_frontend.core.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED, Builder
 from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, named_mixed, selected, types_of
 from dataflow.numpy_frontend.core.mixed_lists import is_mixed_list
-from dataflow.numpy_frontend.core.scalars import (
-    as_exact_integer,
-    as_integer,
-    as_scalar,
-    is_number,
-    named,
-    python_integer,
-    to_python,
-)
+from dataflow.numpy_frontend.core.scalars import as_exact_integer, as_scalar, is_number, named, python_integer
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Traits, implements
 from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Mixed, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
@@ -61,7 +54,7 @@ def listed(b: Builder, array: Array, is_weak: bool, depth: int = 1) -> Series:
     def item(at: Poly) -> Any:
         if isinstance(found := row(array, at), Array):
             return listed(b, found, is_weak, depth - 1) if depth > 1 else found
-        return to_python(b, found) if is_weak else found
+        return scalars.to_python(b, found) if is_weak else found
 
     return Series(array.shape[0], item, (array,), array=array, is_weak=is_weak, depth=depth)
 
@@ -69,7 +62,7 @@ def listed(b: Builder, array: Array, is_weak: bool, depth: int = 1) -> Series:
 @implements(method="tolist")
 def _tolist(b: Builder, value: Any) -> Any:
     array = as_array(b, value)
-    return listed(b, copied(b, array), True, array.ndim) if array.ndim else to_python(b, array.at(()))
+    return listed(b, copied(b, array), True, array.ndim) if array.ndim else scalars.to_python(b, array.at(()))
 
 
 def unrolled(b: Builder, value: Any) -> list[Any]:
@@ -115,7 +108,7 @@ def _len(b: Builder, value: Any) -> Any:
 
 
 def _enumerated_index(b: Builder, first: Any, steps: Poly) -> Any:
-    start = as_integer(b, first)
+    start = scalars.as_integer(b, first)
     if b.is_small(start, 2**62):
         return python_integer(start + steps)
     return plain(operated(b, "add", python_integer(start), python_integer(steps)))
@@ -239,7 +232,7 @@ def _sum(b: Builder, iterable: Any, start: Any = 0) -> Any:
         FUNCTIONS[int](b, operated(b, "multiply", estimate, 1.001))
     first = type_of(start)(0) if is_number(start) else as_array(b, start).dtype
     total = FUNCTIONS[np.sum](b, array, axis=0, dtype=np.result_type(array.dtype, first))
-    result = _add(b, start, to_python(b, total) if is_weak else total)
+    result = _add(b, start, scalars.to_python(b, total) if is_weak else total)
     if (is_scalar(result) and types_of(result) == types_of(start)) if is_number(start) else array.ndim == 1:
         return result
     if b.as_graph or b.holds(array.shape[0] - 1):
@@ -288,13 +281,13 @@ def _extreme(name: str, b: Builder, *args: Any) -> Any:
     best = cell(b, array.at((ZERO,)))
     with b.loop(array.shape[0]) as at:
         best.put((), _min_or_max(name, b, best.at(()), array.at((at,))))
-    return to_python(b, best.at(())) if is_weak else best.at(())
+    return scalars.to_python(b, best.at(())) if is_weak else best.at(())
 
 
 def _quantified(name: str, b: Builder, iterable: Any) -> Any:
     array, _ = _whole(b, iterable)
     if array is not None and array.ndim == 1:
-        return to_python(b, as_scalar(FUNCTIONS[getattr(np, name)](b, array)))
+        return scalars.to_python(b, as_scalar(FUNCTIONS[getattr(np, name)](b, array)))
     items = iterable if isinstance(iterable, Series | Array) else unrolled(b, iterable)
     if isinstance(items, list) and all(map(is_scalar, items)):
         truths = [Typed(as_dtype(item, BOOL), Nature.WEAK) for item in items]

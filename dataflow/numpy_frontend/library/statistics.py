@@ -9,17 +9,9 @@ from codegen.expr import FLOAT64, INT64, DType
 from dataflow.compiler.algebra import ZERO, maximum, multiplied
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar
+from dataflow.numpy_frontend.library import entries
 from dataflow.numpy_frontend.library.creation import zeros
-from dataflow.numpy_frontend.library.entries import (
-    Operand,
-    as_axes,
-    delivered,
-    entry,
-    inexact,
-    is_one,
-    laid_out,
-    require_shape,
-)
+from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, inexact, laid_out
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
 from dataflow.numpy_frontend.operations.python_numbers import operated
@@ -31,7 +23,7 @@ def squared_magnitude(x: Operand) -> Operand:
 
 
 def _count(b: Builder, a: Operand, axis: Any) -> Operand:
-    return traced(b, multiplied(a.shape[one] for one in as_axes(b, axis, a.ndim)))
+    return traced(b, multiplied(a.shape[one] for one in entries.as_axes(b, axis, a.ndim)))
 
 
 def _divided(total: Operand, count: Operand) -> Operand:
@@ -92,10 +84,10 @@ def average(
         return np.mean(a, axis, keepdims=keepdims)
     if weights.ndim == 1 < a.ndim and axis is not None:
         along = as_axis(b, axis, a.ndim)
-        require_shape(b, weights.array, [a.shape[along]], "'weights'")
+        entries.require_shape(b, weights.array, [a.shape[along]], "'weights'")
         weights = weights[(..., *[None] * (a.ndim - 1 - along))][(*[None] * along, ...)]
     else:
-        require_shape(b, weights.array, a.shape, "'weights'")
+        entries.require_shape(b, weights.array, a.shape, "'weights'")
     weights = weights.to(np.result_type(a.dtype, weights.dtype, inexact(a.dtype))).kept()
     scale = np.sum(weights, axis, keepdims=keepdims)
     b.require(np.all(scale != 0).condition, ZeroDivisionError, "Weights sum to zero, can't be normalized")
@@ -199,7 +191,7 @@ def cov(
         return traced(b, zeros(b, (ZERO, ZERO)))
     if y is not None:
         y = np.atleast_2d(y)
-        rows = np.concatenate([rows, y if rowvar or is_one(b, y.shape[0]) else y.T])
+        rows = np.concatenate([rows, y if rowvar or entries.is_one(b, y.shape[0]) else y.T])
     rows = rows.kept().to(dtype or result_type(rows, FLOAT64))
     centred = (rows - np.mean(rows, axis=1, keepdims=True)).kept()
     if ddof is not None and result_type(ddof, 0).kind != "u":  # NumPy's difference wraps for an unsigned one

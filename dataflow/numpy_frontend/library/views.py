@@ -14,29 +14,12 @@ from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_constant, is_number
-from dataflow.numpy_frontend.library.entries import (
-    Offset,
-    Operand,
-    Prototype,
-    as_axes,
-    entry,
-    is_one,
-    one_of,
-    replaced,
-    require_positive,
-)
+from dataflow.numpy_frontend.library.entries import Offset, Operand, Prototype, as_axes, entry, is_one, one_of, replaced
 from dataflow.numpy_frontend.library.tracing import traced
-from dataflow.numpy_frontend.operations import elementwise
+from dataflow.numpy_frontend.operations import elementwise, shapes
 from dataflow.numpy_frontend.operations.indexing import get_item
 from dataflow.numpy_frontend.operations.layouts import is_row_by_row
-from dataflow.numpy_frontend.operations.shapes import (
-    as_axis,
-    as_shape,
-    as_sizes,
-    require_addressable,
-    reshaped,
-    transposed,
-)
+from dataflow.numpy_frontend.operations.shapes import as_axis, as_sizes, reshaped, transposed
 
 
 def part_of(array: Array, axis: int, start: Poly, size: Poly) -> Any:
@@ -98,7 +81,7 @@ def is_real(b: Builder, x: Prototype) -> bool:
 def _reshape(b: Builder, a: Array, shape: Any, order: str) -> Array:
     sizes = as_sizes(b, shape)
     if b.assumptions.value_of(b.simplified(a.size)) == 0:  # otherwise the number of elements limits each size
-        require_addressable(b, sizes, a.dtype.itemsize)
+        shapes.require_addressable(b, sizes, a.dtype.itemsize)
     if one_of(order, "order", "C", "F") == "C":
         return reshaped(b, a, sizes)
     return transposed(reshaped(b, transposed(a), sizes[::-1]))
@@ -201,7 +184,7 @@ def atleast_3d(b: Builder, a: Array, /) -> Array:
 
 @entry(np.broadcast_to)
 def broadcast_to(b: Builder, array: Array, shape: Shape) -> Array:
-    require_addressable(b, shape, array.dtype.itemsize)
+    shapes.require_addressable(b, shape, array.dtype.itemsize)
     return _read_only(elementwise.broadcast_to(b, stored(b, array), shape))
 
 
@@ -247,13 +230,13 @@ def diagonal(b: Builder, a: Array, offset: Offset = ZERO, axis1: int = 0, axis2:
 
 @entry(sliding_window_view)
 def sliding_windows(b: Builder, x: Array, window_shape: Any, axis: Any = None) -> Array:
-    widths, shape = as_shape(b, window_shape), list(x.shape)
+    widths, shape = shapes.as_shape(b, window_shape), list(x.shape)
     axes = range(x.ndim) if axis is None else [as_axis(b, one, x.ndim) for one in as_sizes(b, axis)]
     if len(axes) != len(widths):
         raise ValueError("window_shape must have one length for each axis")
     for one, width in zip(axes, widths, strict=True):
         shape[one] -= width - 1
-        require_positive(b, shape[one], "window shape cannot be larger than input array shape")
+        b.require_positive(shape[one], "window shape cannot be larger than input array shape")
 
     def place(index: Index) -> list[Poly]:
         found = list(index[: x.ndim])

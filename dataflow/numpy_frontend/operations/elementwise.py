@@ -12,22 +12,12 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, common_type, converted, literal
-from dataflow.numpy_frontend.core.arrays import (
-    Array,
-    Computed,
-    Memory,
-    Selection,
-    View,
-    computed,
-    copied,
-    element_type,
-    empty,
-    run_checks,
-    stored,
-)
+from dataflow.numpy_frontend.core import arrays
+from dataflow.numpy_frontend.core.arrays import Array, Computed, View, computed, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape, shown
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, assignable, is_number, named, scalar
-from dataflow.numpy_frontend.core.values import Series, is_dynamic, leaves_of
+from dataflow.numpy_frontend.core.trees import leaves_of
+from dataflow.numpy_frontend.core.values import Series, is_dynamic
 from dataflow.numpy_frontend.operations.layouts import common_order, copy_order
 
 _FEW = 16
@@ -62,16 +52,16 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
 
 def measured(b: Builder, value: Any) -> Array:
     """An array of which only the shape or the type is needed. What its elements would raise is raised all the same."""
-    run_checks(b, array := as_array(b, value))
+    arrays.run_checks(b, array := as_array(b, value))
     return array
 
 
 def _table(b: Builder, values: np.ndarray) -> Array:
     """An array of constants. It is no view, so it is copied before anything can write it."""
-    shape, dtype = tuple(map(as_poly, values.shape)), element_type(values.dtype)
+    shape, dtype = tuple(map(as_poly, values.shape)), arrays.element_type(values.dtype)
     table = ir.Container(b.fresh("table"), dtype, shape, ir.row_major(shape), values=tuple(values.ravel().tolist()))
     b.emit(ir.Allocate(table))
-    return astype(b, Memory(b, table, tuple(range(len(shape))), next(b.clock)).whole, dtype)
+    return astype(b, arrays.Memory(b, table, tuple(range(len(shape))), next(b.clock)).whole, dtype)
 
 
 def _listed(b: Builder, items: list[Array], dtype: DType | None) -> View:
@@ -82,7 +72,7 @@ def _listed(b: Builder, items: list[Array], dtype: DType | None) -> View:
             raise ValueError(ragged)
         for mine, first in zip(item.shape, inner, strict=True):
             b.require_same(mine, first, ragged)
-    result = empty(b, dtype, (as_poly(len(items)), *inner))
+    result = arrays.empty(b, dtype, (as_poly(len(items)), *inner))
     for position, item in enumerate(items):
         with b.each(inner) as index:
             result.put((as_poly(position), *index), item.at(index))
@@ -162,9 +152,9 @@ def elementwise(b: Builder, function: Callable[..., Typed], *operands: Any) -> A
     """Applies a function of scalars to operands that broadcast. Python's numbers stay weak, as NumPy has them."""
     given = [named(b, as_scalar(one)) if is_number(one) else as_array(b, one) for one in operands]
     given = [one.at(()) if isinstance(one, Array) and not one.ndim else one for one in given]
-    if not (arrays := [one for one in given if isinstance(one, Array)]):
+    if not (shaped := [one for one in given if isinstance(one, Array)]):
         return function(*given)._replace(nature=Nature.STRONG)
-    shape = broadcast_shapes(b, *(array.shape for array in arrays))
+    shape = broadcast_shapes(b, *(array.shape for array in shaped))
     spread = [broadcast_to(b, one, shape, checked=True) if isinstance(one, Array) else one for one in given]
     with b.nested():  # a trial, only for the type
         dtype = function(*(_sample(one) if isinstance(one, Array) else one for one in given)).dtype
@@ -172,12 +162,12 @@ def elementwise(b: Builder, function: Callable[..., Typed], *operands: Any) -> A
     def element(index: Index) -> Typed:
         return function(*(one.at(index) if isinstance(one, Array) else one for one in spread))
 
-    result = computed(b, dtype, shape, element, common_order(b, arrays))
-    first = arrays[0].selection
-    if first is not None and all(array.selection and array.selection.key == first.key for array in arrays):
+    result = computed(b, dtype, shape, element, common_order(b, shaped))
+    first = shaped[0].selection
+    if first is not None and all(array.selection and array.selection.key == first.key for array in shaped):
         dense = elementwise(b, function, *map(_dense, given))
         assert isinstance(dense, Array)
-        result.selection = Selection(first.key, first.mask, dense)
+        result.selection = arrays.Selection(first.key, first.mask, dense)
     return result
 
 
@@ -238,10 +228,10 @@ def assign(b: Builder, target: View, value: Any) -> None:
         target.put(index, source.at(index))
     after, memory.written = memory.written, before  # none of that is emitted yet
     if _reads_what_it_wrote(b, direct, target):
-        assign(b, target, copied(b, source, target.order))
+        assign(b, target, arrays.copied(b, source, target.order))
         return
     if memory.is_argument and any(statement.may_fail for statement in walk(tuple(direct))):
-        run_checks(b, source, target.order)  # an assignment that fails leaves the caller's array as it was
+        arrays.run_checks(b, source, target.order)  # an assignment that fails leaves the caller's array as it was
     b.block += direct
     memory.written = after
 
@@ -254,9 +244,7 @@ def _reads_what_it_wrote(b: Builder, block: list[ir.Statement], target: View) ->
     written = {s.target for s in statements if isinstance(s, ir.Store)}
     if all(s.source in written for s in statements if isinstance(s, ir.Load) and s.source.container == name):
         return False
-    from dataflow.compiler.analysis.dependences import (
-        AccessSummary,  # which most programs, once they are in the cache, do without
-    )
+    from dataflow.compiler.analysis.dependences import AccessSummary  # most cached programs start without it
 
     containers = b.containers | {name: target.memory.container}
     return any(AccessSummary(nest.body, containers).all_dependences(nest.axes, b.facts))

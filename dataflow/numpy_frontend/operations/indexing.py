@@ -12,25 +12,13 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal, non_negative, opaque
 from dataflow.compiler.ir.traversal import read_by
 from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.numpy_frontend.core import scalars
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, copied, dry_run, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
-from dataflow.numpy_frontend.core.scalars import (
-    as_exact_integer,
-    as_integer,
-    as_scalar,
-    assignable,
-    is_number,
-    to_python,
-)
+from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.core.values import Series
-from dataflow.numpy_frontend.operations.elementwise import (
-    as_array,
-    assign,
-    astype,
-    broadcast_shapes,
-    broadcast_to,
-    fitting,
-)
+from dataflow.numpy_frontend.operations import elementwise
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign
 from dataflow.numpy_frontend.operations.layouts import common_order, copy_order
 from dataflow.numpy_frontend.operations.masks import assigned_under, nonzero, selected
 from dataflow.numpy_frontend.operations.shapes import flat_position, unravelled
@@ -139,12 +127,12 @@ def _part(b: Builder, item: Any) -> Any:
     if value.dtype.kind not in "iub":
         raise IndexError(_NOT_AN_INDEX)
     if isinstance(value, Array) and value.ndim:
-        return astype(b, value, INT64) if value.dtype == UINT64 else value  # which wraps, in NumPy too
+        return elementwise.astype(b, value, INT64) if value.dtype == UINT64 else value  # which wraps, in NumPy too
     if value.dtype == BOOL:
         raise CodeError("a single True or False as an index is not supported. Use int() or an if.")
     if isinstance(item, int) and not -(2**63) <= item < 2**63:
         raise IndexError(f"index {item} is out of bounds for any array")
-    return as_exact_integer(b, value)
+    return scalars.as_exact_integer(b, value)
 
 
 class _Key(NamedTuple):
@@ -213,9 +201,9 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
     assert isinstance(base, View)
     if not arrays and not reduction:
         if is_number(value) and base.dtype.kind == "i" and not np.can_cast(as_scalar(value).dtype, base.dtype):
-            value = to_python(b, as_scalar(value))  # NumPy's own scalars must fit there too
+            value = scalars.to_python(b, as_scalar(value))  # NumPy's own scalars must fit there too
         if is_element and is_number(value):
-            base.put((), assignable(b, as_scalar(value), base.dtype))
+            base.put((), scalars.assignable(b, as_scalar(value), base.dtype))
         elif is_element and isinstance(value, Array) and value.ndim:
             raise ValueError("setting an array element with a sequence.")
         else:
@@ -256,7 +244,7 @@ def _scatter(b: Builder, target: View, key: _Key, value: Any, reduction: str | N
             operands, mask = dense, chosen[0].mask
     *indices, value = (copied(b, one) if isinstance(one, Array) and _reads(b, one, target) else one for one in operands)
     shape, place = _gathering(b, target, dict(zip(key.arrays, indices, strict=True)), key.first)
-    source = fitting(b, value, target.dtype, shape)
+    source = elementwise.fitting(b, value, target.dtype, shape)
 
     def each_element(loops: Callable[[Shape], AbstractContextManager[Index]], use: Callable[..., object]) -> None:
         with loops(shape) as index, nullcontext() if mask is None else b.when(mask.at(index).expr):
@@ -288,9 +276,9 @@ def _gathering(
             trusted.update(range(axis, axis + array.ndim))
         else:
             indices[axis] = array
-    common = broadcast_shapes(b, *(array.shape for array in indices.values()), error=IndexError)
+    common = elementwise.broadcast_shapes(b, *(array.shape for array in indices.values()), error=IndexError)
     others = [size for axis, size in enumerate(base.shape) if axis not in indices]
-    spread = {axis: broadcast_to(b, array, common, checked=True) for axis, array in indices.items()}
+    spread = {axis: elementwise.broadcast_to(b, array, common, checked=True) for axis, array in indices.items()}
 
     def place(index: Index) -> list[Poly]:
         rest = iter((*index[:first], *index[first + len(common) :]))

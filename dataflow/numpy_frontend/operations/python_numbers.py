@@ -10,17 +10,10 @@ from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.arithmetic import EXACT_INTEGERS, compare, compare_numbers
 from dataflow.compiler.python.functions import part
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
+from dataflow.numpy_frontend.core import scalars
 from dataflow.numpy_frontend.core.arrays import cell
 from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.scalars import (
-    GROWING,
-    TOO_LARGE,
-    as_integer,
-    as_scalar,
-    as_symbolic,
-    named,
-    scalar,
-)
+from dataflow.numpy_frontend.core.scalars import TOO_LARGE, as_integer, as_scalar, named, scalar
 
 _ON_BOOLS = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _LONGEST_SHIFT = 23
@@ -148,9 +141,9 @@ def _on_integers(b: Builder, name: str, *args: Typed) -> Expr:
     if name == "floor_divide" and args[1].literal in (None, -1) and not _is_exact_as_float(b, args[0]):
         wraps = all_of(compare("equal", args[0], literal(-(2**63))), compare("equal", args[1], literal(-1)))
         b.require(negated(wraps), OverflowError, TOO_LARGE)
-    if (symbolic := as_symbolic(b, _without_shifts(value))) is not None:
+    if (symbolic := scalars.as_symbolic(b, _without_shifts(value))) is not None:
         return symbolic
-    if name in GROWING and not b.is_count(as_index(value)):
+    if name in scalars.GROWING and not b.is_count(as_index(value)):
         _require_exact(b, value)
     return value
 
@@ -174,7 +167,7 @@ def _on_large_integers(b: Builder, name: str, *args: Typed) -> Expr:
     value = Op(name, tuple(cast(arg.expr, UINT64) for arg in args), UINT64)
     if name == "subtract":
         b.require(op("greater_equal", *value.args), OverflowError, TOO_LARGE)
-    elif name in GROWING:
+    elif name in scalars.GROWING:
         _require_exact(b, value)
     is_small = (name == "remainder" and args[1].dtype == INT64) or (name == "right_shift" and args[1].literal)
     return cast(value, INT64) if is_small or (name == "bitwise_and" and INT64 in (a.dtype for a in args)) else value

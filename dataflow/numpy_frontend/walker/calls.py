@@ -22,18 +22,8 @@ from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promote
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.scalars import as_exact_integer, is_number, python_integer
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Implementation, Traits
-from dataflow.numpy_frontend.core.values import (
-    Choice,
-    EmptyOrFull,
-    Method,
-    Mixed,
-    Series,
-    choice_in,
-    is_dynamic,
-    leaves_of,
-    mapped,
-    plain,
-)
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped
+from dataflow.numpy_frontend.core.values import Choice, EmptyOrFull, Method, Mixed, Series, choice_in, is_dynamic, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.lists import emptiness_tag, with_lists_as_arrays

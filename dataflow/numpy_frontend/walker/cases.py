@@ -15,19 +15,8 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import is_scalar, named_mixed, operand_for, selected, tag_of
 from dataflow.numpy_frontend.core.scalars import named
-from dataflow.numpy_frontend.core.values import (
-    Choice,
-    Method,
-    Mixed,
-    choice_in,
-    chosen,
-    fork_in,
-    mapped,
-    parts_of,
-    plain,
-    type_code,
-    with_parts,
-)
+from dataflow.numpy_frontend.core.trees import mapped, parts_of, with_parts
+from dataflow.numpy_frontend.core.values import Choice, Method, Mixed, choice_in, chosen, fork_in, plain, type_code
 
 _CHOSEN = "chosen@"
 _PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)

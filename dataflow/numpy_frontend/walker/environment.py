@@ -15,7 +15,8 @@ from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
-from dataflow.numpy_frontend.core.values import Choice, Method, Series, mapped, plain
+from dataflow.numpy_frontend.core.trees import mapped
+from dataflow.numpy_frontend.core.values import Choice, Method, Series, plain
 from dataflow.numpy_frontend.library.sequences import type_of
 from dataflow.numpy_frontend.walker.cases import for_each_case
 from dataflow.numpy_frontend.walker.lists import sequence_method

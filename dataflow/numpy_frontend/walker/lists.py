@@ -18,18 +18,8 @@ from dataflow.numpy_frontend.core.builder import MOST_UNROLLED
 from dataflow.numpy_frontend.core.mixed import as_index_value, is_scalar
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems, with_one_dtype
 from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, as_scalar, is_number
-from dataflow.numpy_frontend.core.values import (
-    EmptyOrFull,
-    Fork,
-    Method,
-    Series,
-    containers_in,
-    holds_dynamic,
-    is_dynamic,
-    mapped,
-    parts_of,
-    plain,
-)
+from dataflow.numpy_frontend.core.trees import containers_in, mapped, parts_of
+from dataflow.numpy_frontend.core.values import EmptyOrFull, Fork, Method, Series, holds_dynamic, is_dynamic, plain
 from dataflow.numpy_frontend.library.sequences import SHORT, listed, type_of, unrolled
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.operations.indexing import get_item, position, set_item, sliced

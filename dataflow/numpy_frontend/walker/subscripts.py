@@ -11,7 +11,8 @@ from dataflow.numpy_frontend.core.arrays import Array, View, run_checks, stored
 from dataflow.numpy_frontend.core.mixed import as_element, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.table import SUBSCRIPTS
-from dataflow.numpy_frontend.core.values import Choice, Series, choice_in, mapped, plain
+from dataflow.numpy_frontend.core.trees import mapped
+from dataflow.numpy_frontend.core.values import Choice, Series, choice_in, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, require_castable
 from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_item
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept

@@ -27,18 +27,11 @@ from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, name
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.values import Fork, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
+from dataflow.numpy_frontend.walker import cases
 from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
 from dataflow.numpy_frontend.walker.blocks import run_block
 from dataflow.numpy_frontend.walker.calls import Iterators, call
-from dataflow.numpy_frontend.walker.cases import (
-    Unreachable,
-    assuming,
-    deferring_errors,
-    for_each_case,
-    for_each_fork,
-    kept,
-    one_of,
-)
+from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.comprehensions import comprehension
 from dataflow.numpy_frontend.walker.environment import Environment
 from dataflow.numpy_frontend.walker.lists import items_of, new_list, with_lists_as_arrays
@@ -180,11 +173,11 @@ class Walker(Objects):
         return super().contains(sequence, item)
 
     def either(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        return one_of(self.b, [condition], [then, otherwise])
+        return cases.one_of(self.b, [condition], [then, otherwise])
 
     def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
         if not isinstance(condition, Const):
-            side = partial(assuming, self.b, condition)
+            side = partial(cases.assuming, self.b, condition)
             then, otherwise = partial(side, True, then), partial(side, False, otherwise)
         return super().choose(condition, then, otherwise)
 
@@ -212,7 +205,7 @@ class Walker(Objects):
         loop_over(self, self.evaluate(node.iter), node, names, iteration)
 
     def statement(self, node: ast.stmt) -> None:
-        with deferring_errors(self.b):
+        with cases.deferring_errors(self.b):
             match node:
                 case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
                     for name in names_changed(node):
@@ -264,5 +257,5 @@ class Walker(Objects):
 
     def result_of(self, frame: Frame) -> Any:
         if not frame.has_returned and len(self.frames) > 1:
-            raise Unreachable
+            raise cases.Unreachable
         return super().result_of(frame)

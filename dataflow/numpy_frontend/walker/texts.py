@@ -22,7 +22,8 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.builder import shown
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named
-from dataflow.numpy_frontend.core.values import Mixed, holds_dynamic, leaves_of
+from dataflow.numpy_frontend.core.trees import leaves_of
+from dataflow.numpy_frontend.core.values import Mixed, holds_dynamic
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
