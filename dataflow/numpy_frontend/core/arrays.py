@@ -40,6 +40,10 @@ class Array:
     builder: Builder
     dtype: DType
     shape: Shape
+    order: Order
+    """The order of its axes in memory, or the one that it would have if it were stored."""
+    is_cheap = True
+    """Whether working an element out costs no more than loading it."""
     selection: Selection | None = None
     formula: Hashable = None
     """Its value number, if it has one: arrays with equal formulas have equal elements."""
@@ -52,11 +56,6 @@ class Array:
     def size(self) -> Poly:
         return multiplied(self.shape)
 
-    @property
-    def order(self) -> Order:
-        """The order of its axes in memory, or the one that it would have if it were stored."""
-        raise NotImplementedError
-
     def at(self, index: Sequence[Poly]) -> Typed:
         """Emits what gives one element. The index is not checked: it must be inside the shape."""
         raise NotImplementedError
@@ -65,8 +64,8 @@ class Array:
         """The array whose element at `index` is this one's at `place(index)`. Of a `View`, it is a view."""
         raise NotImplementedError
 
-    def subarray(self, *outer: Poly) -> Array:
-        """`self[outer]`, for an index into the first axes that is known to be inside them."""
+    def subarray(self, *outer: Poly) -> Any:
+        """`self[outer]`, for an index that is known to be inside the first axes. Of a `View`, it is a view."""
         return self.remapped(self.shape[len(outer) :], lambda index: (*outer, *index))
 
 
@@ -176,7 +175,7 @@ class View(Array):
         self.dtype = np.finfo(memory.container.dtype).dtype if part else memory.container.dtype
 
     @property
-    def order(self) -> Order:
+    def order(self) -> Order:  # type: ignore[override]
         return _order_under(self, self.index, self.memory.order)
 
     @property
@@ -246,18 +245,12 @@ class Computed(Array):
     """An element-wise result that is not in memory: whatever uses an element works it out."""
 
     def __init__(self, b: Builder, dtype: DType, shape: Shape, element: Callable[[Index], Typed], order: Order) -> None:
-        self.builder, self.dtype, self.shape, self._element, self._order = b, dtype, shape, element, order
+        self.builder, self.dtype, self.shape, self._element, self.order = b, dtype, shape, element, order
         self._described, self.block = (next(b.clock), b.origin.place), b.block
-        self.is_cheap = False
-        """Whether working an element out costs no more than loading it."""
         self.kept: View | None = None
         """Where it has been stored, if it has been."""
         self.base: tuple[Computed, Index] | None = None
         """If NumPy has it as a view: the base array, and the index into it in terms of `view_axes`."""
-
-    @property
-    def order(self) -> Order:
-        return self._order
 
     def at(self, index: Sequence[Poly] = ()) -> Typed:
         if self.kept is not None:
@@ -275,7 +268,7 @@ class Computed(Array):
         values = {ir.view_axis(axis): at for axis, at in enumerate(place(view_axes(len(shape))))}
         result = Computed(self.builder, self.dtype, tuple(shape), lambda index: self.at(place(index)), ())
         result.is_cheap, result.base = self.is_cheap, (base, tuple(at.subs(values) for at in index))
-        result._order = _order_under(result, result.base[1], base.order)
+        result.order = _order_under(result, result.base[1], base.order)
         return result
 
     def element_strides(self) -> list[Poly] | None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import FLOAT64, TRUE, DType, Expr, all_of, integer, negated, op
+from codegen.expr import FLOAT64, TRUE, DType, Expr, all_of, folded, integer, negated
 from dataflow.compiler.algebra import Poly, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
@@ -61,7 +61,7 @@ class MixedItems:
     def item(self, at: Poly) -> Mixed | Series:
         if not self.inner:
             return self.at((at,))
-        tags, *columns = (array.remapped(self.inner, lambda index: (at, *index)) for array in self.arrays)
+        tags, *columns = (array.subarray(at) for array in self.arrays)
         return MixedItems(self.b, self.types, tags, dict(zip(self.columns, columns, strict=True))).series(self.inner[0])
 
     def series(self, length: Poly) -> Series:
@@ -104,7 +104,7 @@ def _dtypes_of(b: Builder, *leaves: Any) -> dict[DType, Expr]:
             pairs = [(one.dtype, TRUE if is_sure else equal(tag_of(leaf), tag_of(one))) for one in options_of(leaf)]
         for dtype, test in pairs:
             tests.setdefault(dtype, []).append(test)
-    return {dtype: TRUE if TRUE in some else reduce(partial(op, "logical_or"), some) for dtype, some in tests.items()}
+    return {dtype: TRUE if TRUE in some else folded("logical_or", some) for dtype, some in tests.items()}
 
 
 def with_one_dtype(b: Builder, value: Any) -> Any:

@@ -1,20 +1,7 @@
-"""NumPy's functions and methods. Importing this package enters them in the table."""
+"""NumPy's functions and methods. Importing this package imports all its modules, which enter them in the table."""
 
-from dataflow.numpy_frontend.library import (  # noqa: F401
-    arranging,
-    creation,
-    einsum,
-    formulas,
-    histograms,
-    joining,
-    linalg,
-    positions,
-    products,
-    ranges,
-    reductions,
-    running,
-    searching,
-    statistics,
-    ufuncs,
-    views,
-)
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

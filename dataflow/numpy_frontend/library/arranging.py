@@ -71,9 +71,8 @@ def kron(b: Builder, x: Array, y: Array, /) -> Any:
     rank = max(x.ndim, y.ndim)
     x, y = with_rank(x, rank), with_rank(y, rank)
     blocks = traced(b, with_new_axes(x, range(1, 2 * rank, 2))) * with_new_axes(y, range(0, 2 * rank, 2))
-    return entries.laid_out(
-        b, packed(b, blocks.array, [m * n for m, n in zip(x.shape, y.shape, strict=True)]), np.kron, x, y
-    )
+    shape = [m * n for m, n in zip(x.shape, y.shape, strict=True)]
+    return entries.laid_out(b, packed(b, blocks.array, shape), np.kron, x, y)
 
 
 @entry(np.roll)

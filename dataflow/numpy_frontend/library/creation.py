@@ -42,16 +42,6 @@ def full(b: Builder, shape: Shape, fill_value: Any, dtype: DType | None = None, 
     return _filled(b, shape, fill_value, dtype or traced(b, fill_value).dtype, as_order(order, len(shape)))
 
 
-@entry(np.zeros, reads=int)
-def zeros(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
-    return full(b, shape, 0, dtype, order)
-
-
-@entry(np.ones, reads=int)
-def ones(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
-    return full(b, shape, 1, dtype, order)
-
-
 @entry(np.empty_like)
 def empty_like(
     b: Builder, prototype: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
@@ -75,18 +65,20 @@ def full_like(
     return _filled(b, shape, fill_value, dtype or a.dtype, as_order(order, len(shape), a))
 
 
-@entry(np.zeros_like)
-def zeros_like(
-    b: Builder, a: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
-) -> Array:
-    return full_like(b, a, 0, dtype, order, shape=shape)
+def _register_constant(value: int, function: Any, function_like: Any) -> None:
+    @entry(function, reads=int)
+    def constant(b: Builder, shape: Shape, dtype: DType = FLOAT64, order: str = "C") -> Array:
+        return full(b, shape, value, dtype, order)
+
+    @entry(function_like)
+    def constant_like(
+        b: Builder, a: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
+    ) -> Array:
+        return full_like(b, a, value, dtype, order, shape=shape)
 
 
-@entry(np.ones_like)
-def ones_like(
-    b: Builder, a: Prototype, dtype: DType | None = None, order: str = "K", *, shape: Shape | None = None
-) -> Array:
-    return full_like(b, a, 1, dtype, order, shape=shape)
+_register_constant(0, np.zeros, np.zeros_like)
+_register_constant(1, np.ones, np.ones_like)
 
 
 @entry(np.eye)
@@ -124,7 +116,7 @@ def diag(b: Builder, v: Array, k: int = 0) -> Array:
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
     if b.same(v.size, 0):
-        return zeros(b, as_shape(b, (abs(k), abs(k))), v.dtype)
+        return full(b, as_shape(b, (abs(k), abs(k))), 0, v.dtype)
     if not b.holds(v.size - 1):
         raise CodeError("diag needs a vector that is known not to be empty")
     values, size = stored(b, v), v.size + abs(k)

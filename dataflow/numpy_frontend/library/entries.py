@@ -140,7 +140,7 @@ def require_shape(b: Builder, array: Array, shape: Sequence[Poly], what: str) ->
         b.require_same(own, size, *message)
 
 
-def delivered(b: Builder, result: Any, out: Any, name: str) -> Array | Typed:
+def delivered(b: Builder, result: Any, out: Any = None, name: str = "") -> Array | Typed:
     """The result, which is a scalar if it has no axes; or else `out`, of the same shape, with the result in it."""
     result = untraced(result)
     if out is None:

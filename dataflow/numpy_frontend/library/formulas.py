@@ -178,13 +178,11 @@ def nan_to_num(
     if x.dtype.kind == "c":
         return from_parts(*(nan_to_num(b, half, nan=nan, posinf=posinf, neginf=neginf) for half in (x.real, x.imag)))
     if x.dtype.kind != "f":
-        return delivered(b, np.copy(x), None, "nan_to_num")
+        return delivered(b, np.copy(x))
     largest = np.finfo(x.dtype).max
     low, high = -largest if neginf is None else neginf, largest if posinf is None else posinf
     result = np.where(np.isnan(x), nan, np.where(x == np.inf, high, np.where(x == -np.inf, low, x)))
-    return traced(
-        b, delivered(b, with_layout_order(b, result.to(x.dtype).array, copy_order(b, x.array)), None, "nan_to_num")
-    )
+    return traced(b, delivered(b, with_layout_order(b, result.to(x.dtype).array, copy_order(b, x.array))))
 
 
 @entry(np.sinc)

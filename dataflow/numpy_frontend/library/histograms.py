@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from codegen.expr import FLOAT64, INT64, DType
+from codegen.expr import FLOAT64, INT64
 from dataflow.compiler.algebra import ZERO, Poly, maximum, minimum
 from dataflow.compiler.python.typed import CodeError, literal
 from dataflow.numpy_frontend.core.arrays import View, cell, stored
@@ -19,15 +19,10 @@ from dataflow.numpy_frontend.library.searching import bisection
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 
 
-def _counters(b: Builder, bins: Poly, dtype: DType) -> View:
-    return accumulator(b, (bins,), literal(dtype.type(0)))
-
-
 def _ends(b: Builder, a: Operand, given: Any) -> tuple[Operand, Operand]:
     if given is not None:
-        low, high = (
-            traced(b, given)[at] if type(given) not in (list, tuple) else traced(b, given[at]) for at in (0, 1)
-        )
+        pair = given if type(given) in (list, tuple) else traced(b, given)
+        low, high = traced(b, pair[0]), traced(b, pair[1])
         b.require((~(low > high)).condition, ValueError, "max must be larger than min in range parameter.")
     elif b.holds(a.array.size - 1):
         low, high = np.min(a), np.max(a)
@@ -88,7 +83,7 @@ def histogram(
         b.require((~np.any(edges[:-1] > edges[1:])).condition, ValueError, "`bins` must increase monotonically")
     dtype, common = INT64 if weights is None else weights.dtype, result_type(a, edges)
     first, last, find = edges[0], edges[-1], _bin_finder(b, stored(b, edges.to(common).array))
-    totals = _counters(b, edges.shape[0] - 1, np.result_type(dtype, INT64))
+    totals = accumulator(b, [edges.shape[0] - 1], literal(np.result_type(dtype, INT64).type(0)))
     with b.each(a.shape, a.array.order) as index:
         value = traced(b, a.array.at(index)).to(common)
         with nullcontext() if even and range is None else b.when(((value >= first) & (value <= last)).condition):
@@ -109,7 +104,7 @@ def bincount(b: Builder, x: Operand, /, weights: Operand | None = None, minlengt
     places = x.kept().to(INT64)
     b.require((np.min(places, initial=0) >= 0).condition, ValueError, "'list' argument must have no negative elements")
     count = maximum(0, minlength, as_integer(b, np.max(places, initial=-1).value) + 1)
-    totals = _counters(b, count, INT64 if weights is None or b.same(x.shape[0], 0) else FLOAT64)
+    totals = accumulator(b, [count], literal(0 if weights is None or b.same(x.shape[0], 0) else 0.0))
     with b.each(x.shape) as index:
         weight = literal(1) if weights is None else weights.array.at(index)
         totals.put((as_integer(b, places.array.at(index)),), weight, "add")

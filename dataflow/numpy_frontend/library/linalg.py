@@ -51,7 +51,7 @@ def _for_each_matrix(b: Builder, stacks: Sequence[Array], shape: Sequence[Poly],
         return as_array(b, one(()), dtype)
     result = empty(b, dtype, (*batch, *shape))
     with b.in_order(batch) as index:
-        assign(b, result.remapped(shape, lambda at: (*index, *at)), one(index))
+        assign(b, result.subarray(*index), one(index))
     return result
 
 
@@ -189,7 +189,7 @@ def _determinant(b: Builder, given: Array) -> Array:
 def det(b: Builder, a: Array) -> Any:
     _order_of_square(b, a)
     result = _for_each_matrix(b, [a], (), lambda matrix: _determinant(b, matrix))
-    return delivered(b, laid_out(b, result, np.linalg.det, a), None, "det")
+    return delivered(b, laid_out(b, result, np.linalg.det, a))
 
 
 def _lower_root(b: Builder, matrix: Array) -> View:

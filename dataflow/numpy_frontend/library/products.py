@@ -117,9 +117,7 @@ def _scaled(b: Builder, summed: Array, x: Array, y: Array) -> Any:
 
 @entry(np.inner)
 def inner(b: Builder, x: Array, y: Array, /) -> Any:
-    return (
-        delivered(b, _summed_over(b, "inner", x, y, [(-1, -1)]), None, "inner") if x.ndim and y.ndim else dot(b, x, y)
-    )
+    return delivered(b, _summed_over(b, "inner", x, y, [(-1, -1)])) if x.ndim and y.ndim else dot(b, x, y)
 
 
 @entry(np.tensordot)
@@ -140,7 +138,7 @@ def vdot(b: Builder, x: Operand, y: Operand, /) -> Operand:
 def vecdot(b: Builder, x1: Operand, x2: Operand, /, *, axis: int = -1) -> Any:
     rows, columns = np.moveaxis(x1, axis, -1).conj()[..., None, :], np.moveaxis(x2, axis, -1)[..., None]
     result = laid_out(b, (rows @ columns)[..., 0, 0], partial(np.vecdot, axis=axis), x1, x2)
-    return delivered(b, result, None, "vecdot")
+    return delivered(b, result)
 
 
 @entry(np.outer)

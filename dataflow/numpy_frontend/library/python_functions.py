@@ -69,18 +69,15 @@ def _int(b: Builder, value: Any) -> Typed:
     return scalars.truncated(b, _real(number))
 
 
-def _rounding(name: str) -> Callable[..., Typed]:
-    def rounded(b: Builder, value: Any) -> Typed:
-        number = as_scalar(value)
-        return _int(b, number if number.dtype.kind in "iub" else scalar(b, name, _real(number)))
-
-    return rounded
+def _rounded(name: str, b: Builder, value: Any) -> Typed:
+    number = as_scalar(value)
+    return _int(b, number if number.dtype.kind in "iub" else scalar(b, name, _real(number)))
 
 
 @implements(round)
 def _round(b: Builder, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
-        return _rounding("rint")(b, number)
+        return _rounded("rint", b, number)
     if (value := as_scalar(number)).nature is not Nature.WEAK:
         return FUNCTIONS[np.round](b, number, ndigits)
     if not 0 <= (digits := scalars.as_constant(b, ndigits, "the number of digits")) <= _MOST_DIGITS:
@@ -225,11 +222,8 @@ def _math(name: str, b: Builder, *args: Any) -> Typed:
     return result
 
 
-def _weakly(name: str, dtype: DType) -> Callable[..., Typed]:
-    def function(b: Builder, *args: Any) -> Typed:
-        return scalar(b, name, *(Typed(converted(as_scalar(arg), dtype)) for arg in args))._replace(nature=Nature.WEAK)
-
-    return function
+def _weakly(name: str, dtype: DType, b: Builder, *args: Any) -> Typed:
+    return scalar(b, name, *(Typed(converted(as_scalar(arg), dtype)) for arg in args))._replace(nature=Nature.WEAK)
 
 
 def _cmath(name: str, b: Builder, value: Any) -> Typed:
@@ -254,21 +248,23 @@ def _gcd(b: Builder, first: Any, second: Any) -> Typed:
     for one in (first, second):
         scalars.as_integer(b, one, "an argument")  # which refuses floats
     sizes = [_abs(b, to_python(b, as_scalar(one))) for one in (first, second)]
-    return _weakly("gcd", UINT64 if UINT64 in (size.dtype for size in sizes) else INT64)(b, *sizes)
+    return _weakly("gcd", UINT64 if UINT64 in (size.dtype for size in sizes) else INT64, b, *sizes)
 
 
 _SMALL_ONES: dict[Any, Callable[..., Any]] = {
     bool: lambda b, value: Typed(truth(only_element(b, value, "an array's truth is ambiguous")), Nature.WEAK),
     divmod: lambda b, x, y: (operated(b, "floor_divide", x, y), operated(b, "remainder", x, y)),
-    math.floor: _rounding("floor"),
-    math.ceil: _rounding("ceil"),
+    math.floor: partial(_rounded, "floor"),
+    math.ceil: partial(_rounded, "ceil"),
     cmath.phase: lambda b, z: functions.FUNCTIONS["phase"](b, _complex(b, z)),
 }
 _MATH = [name for name in f"{_TOTAL} {_WITH_A_DOMAIN} {_OVERFLOWING}".split() if hasattr(math, name)]
 _SCALAR_TYPES = {kind: name for kind in np.sctypeDict.values() if (name := np.dtype(kind).name) in C_TYPES}
 FUNCTIONS.update(_SMALL_ONES)
-for _name in (*_MATH, "isnan", "isinf", "isfinite"):
-    implements(getattr(math, _name), reads=float)(partial(_math, _name) if _name in _MATH else _weakly(_name, FLOAT64))
+for _name in _MATH:
+    implements(getattr(math, _name), reads=float)(partial(_math, _name))
+for _name in ("isnan", "isinf", "isfinite"):
+    implements(getattr(math, _name), reads=float)(partial(_weakly, _name, FLOAT64))
 implements(float, reads=float)(lambda b, value: _real(value))
 FUNCTIONS.update((getattr(cmath, name), partial(_cmath, name)) for name in ("sqrt", "exp", "sin", "cos", "tan", "log"))
 FUNCTIONS.update((kind, partial(_cast, np.dtype(name))) for kind, name in _SCALAR_TYPES.items())

@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
-
 from codegen.expr import INT64, DType
 from dataflow.compiler.algebra import ONE, ZERO, Span, minimum
 from dataflow.compiler.ir.affine import non_negative
@@ -16,7 +14,7 @@ from dataflow.numpy_frontend.core.builder import Builder, Index
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, replaced
 from dataflow.numpy_frontend.library.reductions import OPERATIONS, reduction_type
-from dataflow.numpy_frontend.library.tracing import traced
+from dataflow.numpy_frontend.library.tracing import np, traced
 from dataflow.numpy_frontend.library.views import as_line
 from dataflow.numpy_frontend.operations.shapes import as_axis
 
@@ -53,16 +51,13 @@ def reduceat(
         raise CodeError("reduceat takes a vector of indices, and a ufunc whose operands may be regrouped")
     terms, starts = np.moveaxis(traced(b, array), axis, 0).array, indices.kept()
     size, count, dtype = terms.shape[0], starts.shape[0], reduction_type(ufunc, array, dtype, None)
-    b.require(
-        traced(b, np.all((starts >= 0) & (starts < size))).condition, IndexError, "reduceat: an index is out of bounds"
-    )
+    b.require(np.all((starts >= 0) & (starts < size)).condition, IndexError, "reduceat: an index is out of bounds")
     result = empty(b, dtype, (count, *terms.shape[1:]))
     with b.each((count,)) as (at,):
         first = as_integer(b, starts.array.at((at,)), "an index")
         following = traced(b, starts.array.at((minimum(at + 1, count - 1),))).to(INT64)
         stop = as_integer(b, np.where(traced(b, at + 1) == count, size, following).value)
-        with b.each(terms.shape[1:]) as inner:
-            result.put((at, *inner), terms.at((first, *inner)))
+        result.subarray(at).fill(lambda inner: terms.at((first, *inner)))
         with b.loop(Span(first + 1, stop - 1)) as term, b.each(terms.shape[1:]) as inner:
             result.put((at, *inner), terms.at((term, *inner)), OPERATIONS[ufunc.__name__])
     moved = np.moveaxis(traced(b, result), 0, axis)

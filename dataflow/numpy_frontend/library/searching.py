@@ -40,8 +40,8 @@ def nonzero(b: Builder, a: Operand) -> tuple[View, ...]:
 
 
 @entry(np.flatnonzero)
-def flatnonzero(b: Builder, a: Operand) -> Operand:
-    return nonzero(b, traced(b, as_line(b, a.array)))[0]
+def flatnonzero(b: Builder, a: Array) -> Operand:
+    return nonzero(b, traced(b, as_line(b, a)))[0]
 
 
 @entry(np.argwhere)
@@ -111,9 +111,7 @@ def searchsorted(b: Builder, a: Operand, v: Array, side: str = "left") -> Any:
         raise ValueError("searchsorted needs a sorted array of one dimension")
     dtype, result = result_type(a, v), empty(b, INT64, v.shape)
     search = bisection(b, stored(b, a.to(dtype).array), one_of(side, "side", "left", "right"))
-    with b.each(v.shape) as index:
-        result.put(index, integer(search(traced(b, v.at(index)).to(dtype))))
-    return delivered(b, result, None, "searchsorted")
+    return delivered(b, result.fill(lambda index: integer(search(traced(b, v.at(index)).to(dtype)))))
 
 
 @entry(np.digitize)
@@ -122,7 +120,7 @@ def digitize(b: Builder, x: Operand, bins: Operand, right: bool = False) -> Any:
     rising, falling = np.all(bins[:-1] <= bins[1:]), np.all(bins[:-1] >= bins[1:])
     b.require((rising | falling).condition, ValueError, "bins must be monotonically increasing or decreasing")
     found = np.searchsorted(np.where(rising, bins, bins[::-1]), x, "left" if right else "right")
-    return delivered(b, np.where(rising, found, -found + bins.shape[0]), None, "digitize")
+    return delivered(b, np.where(rising, found, -found + bins.shape[0]))
 
 
 @entry(np.interp)
@@ -146,7 +144,7 @@ def interp(
     ends = (fp[at] if given is None else given.to(fp.dtype) for given, at in ((left, 0), (right, -1)))
     result = np.where((x < xp[0]) | (x > xp[-1]), np.where(x < xp[0], *ends), between)
     result = np.where(np.isnan(x) & (xp.shape[0] > traced(b, 1)), x, result)
-    return delivered(b, with_layout_order(b, result.array, None), None, "interp")
+    return delivered(b, with_layout_order(b, result.array, None))
 
 
 def _on_line(x: Operand, x0: Operand, x1: Operand, y0: Operand, y1: Operand) -> Operand:

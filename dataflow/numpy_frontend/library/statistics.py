@@ -10,7 +10,7 @@ from dataflow.compiler.algebra import ZERO, maximum, multiplied
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar
 from dataflow.numpy_frontend.library import entries
-from dataflow.numpy_frontend.library.creation import zeros
+from dataflow.numpy_frontend.library.creation import full
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, inexact, laid_out
 from dataflow.numpy_frontend.library.tracing import np, result_type, traced
 from dataflow.numpy_frontend.library.ufuncs import from_parts
@@ -103,7 +103,7 @@ def median(b: Builder, a: Operand, axis: int | None = None) -> Operand:
     low, high, last = (ordered[at] for at in ((ordered.shape[0] - 1) // 2, ordered.shape[0] // 2, -1))
     middle = np.where(traced(b, ordered.shape[0] % 2) == 1, low + 0, (low + high + 0) / 2)
     result = laid_out(b, np.where(np.isnan(last), last, middle), partial(np.median, axis=axis), a)
-    return delivered(b, result, None, "median")
+    return delivered(b, result)
 
 
 @entry(np.quantile)
@@ -122,14 +122,13 @@ def quantile(b: Builder, a: Operand, q: Operand, axis: int | None = None) -> Any
         result = np.where(share < 0.5, low + rise * share.to(dtype), high - rise * (1 - share).to(dtype))
     result = np.where(np.isnan(ordered[-1]), ordered[-1], result)
     numpys = lambda values, shares: np.quantile(values, shares.astype(q.dtype), axis)  # noqa: E731
-    return delivered(b, laid_out(b, result, numpys, a, q), None, "quantile")
+    return delivered(b, laid_out(b, result, numpys, a, q))
 
 
 @entry(np.percentile)
 def percentile(b: Builder, a: Operand, q: Operand, axis: int | None = None) -> Any:
-    return quantile(
-        b, a, traced(b, q.value) / 100 if q.ndim else traced(b, operated(b, "divide", as_scalar(q.value), 100)), axis
-    )
+    share = q / 100 if q.ndim else traced(b, operated(b, "divide", as_scalar(q.value), 100))
+    return quantile(b, a, share, axis)
 
 
 @entry(np.trapezoid)
@@ -166,7 +165,7 @@ def _register_nan_extreme(function: Any, plain: Any, neutral: float) -> None:
         result = plain(_without_nan(a := a.kept(), neutral), axis, keepdims=keepdims)
         if a.dtype.kind == "f":
             result = np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, result)
-        return delivered(b, result, None, function.__name__)
+        return delivered(b, result)
 
 
 _register_nan_extreme(np.nanmin, np.min, np.inf)
@@ -188,7 +187,7 @@ def cov(
         raise ValueError("cov takes arrays of at most 2 dimensions")
     rows = np.atleast_2d(m if rowvar else m.T)
     if b.same(rows.shape[0], 0):
-        return traced(b, zeros(b, (ZERO, ZERO)))
+        return traced(b, full(b, (ZERO, ZERO), 0, FLOAT64))
     if y is not None:
         y = np.atleast_2d(y)
         rows = np.concatenate([rows, y if rowvar or entries.is_one(b, y.shape[0]) else y.T])

@@ -74,23 +74,18 @@ def _listed(b: Builder, items: list[Array], dtype: DType | None) -> View:
             b.require_same(mine, first, ragged)
     result = arrays.empty(b, dtype, (as_poly(len(items)), *inner))
     for position, item in enumerate(items):
-        with b.each(inner) as index:
-            result.put((as_poly(position), *index), item.at(index))
+        result.subarray(as_poly(position)).fill(item.at)
     return result
 
 
 def astype(b: Builder, array: Array, dtype: DType) -> Array:
     """A cast. It is a new array even if the type stays the same."""
-    return computed(b, dtype, array.shape, array.at, copy_order(b, array), cheap=_is_cheap(array))
+    return computed(b, dtype, array.shape, array.at, copy_order(b, array), cheap=array.is_cheap)
 
 
 def unwrapped(array: Array) -> Array | Typed:
     """NumPy gives a scalar where a result has no axes."""
     return array if array.ndim else array.at(())
-
-
-def _is_cheap(array: Array) -> bool:
-    return not isinstance(array, Computed) or array.is_cheap
 
 
 def broadcast_shapes(b: Builder, *shapes: Shape, error: type[Exception] = ValueError) -> Shape:
@@ -138,7 +133,7 @@ def broadcast_to(b: Builder, array: Array, shape: Sequence[Poly], checked: bool 
     repeats = [last is not None and size != ONE for last, size in zip([*[ZERO] * extra, *lasts], shape, strict=True)]
     if not extra and not any(repeats):
         return array
-    if any(repeats) and not _is_cheap(array):
+    if any(repeats) and not array.is_cheap:
         array = stored(b, array)
 
     def place(index: Index) -> list[Poly]:
@@ -157,7 +152,8 @@ def elementwise(b: Builder, function: Callable[..., Typed], *operands: Any) -> A
     shape = broadcast_shapes(b, *(array.shape for array in shaped))
     spread = [broadcast_to(b, one, shape, checked=True) if isinstance(one, Array) else one for one in given]
     with b.nested():  # a trial, only for the type
-        dtype = function(*(_sample(one) if isinstance(one, Array) else one for one in given)).dtype
+        samples = (Typed(ir.reference("@sample", one.dtype)) if isinstance(one, Array) else one for one in given)
+        dtype = function(*samples).dtype
 
     def element(index: Index) -> Typed:
         return function(*(one.at(index) if isinstance(one, Array) else one for one in spread))
@@ -173,10 +169,6 @@ def elementwise(b: Builder, function: Callable[..., Typed], *operands: Any) -> A
 
 def _dense(value: Array | Typed) -> Array | Typed:
     return value.selection.dense if isinstance(value, Array) and value.selection else value
-
-
-def _sample(array: Array) -> Typed:
-    return Typed(ir.reference("@sample", array.dtype))
 
 
 def ufunc(b: Builder, name: str, *operands: Any) -> Array | Typed:
@@ -219,11 +211,9 @@ def fitting(b: Builder, value: Any, dtype: DType, shape: Shape) -> Array:
 def assign(b: Builder, target: View, value: Any) -> None:
     """`target[...] = value`, as if the value were worked out in full before anything is written."""
     source = fitting(b, value, target.dtype, target.shape)
-    if isinstance(source, View) and (source.memory, source.index, source.part) == (
-        target.memory, target.index, target.part,
-    ):  # fmt: skip
-        return
     memory, before = target.memory, target.memory.written
+    if isinstance(source, View) and (source.memory, source.index, source.part) == (memory, target.index, target.part):
+        return
     with b.nested() as direct, b.each(target.shape, target.order) as index:
         target.put(index, source.at(index))
     after, memory.written = memory.written, before  # none of that is emitted yet

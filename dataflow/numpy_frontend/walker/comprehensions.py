@@ -50,9 +50,7 @@ def comprehension(walker: Walker, item: ast.expr, clause: ast.comprehension, ite
     first = sample if isinstance(sample, Array) else as_scalar(sample)
     array = empty(b, first.dtype, (series.length, *inner), name="items")
     with b.joining(b.scope, (), forks=True), b.loop(series.length) as at:
-        value = as_array(b, element(series.item(at)))
-        with b.each(inner) as index:
-            array.put((at, *index), value.at(index))
+        array.subarray(at).fill(as_array(b, element(series.item(at))).at)
     if isinstance(sample, View) and sample.memory.born < join.start:  # Python's list would hold views
         array.memory.twin, array.memory.write_error = sample.memory, VIEW_OR_COPY
     if isinstance(found, Series):

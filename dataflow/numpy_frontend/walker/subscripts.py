@@ -60,9 +60,8 @@ def update_subscript(b: JoiningBuilder, owner: Any, key: Any, name: str, source:
     """`owner[key] += source` and its kin."""
     key = kept(b, key)
     old, value = get_subscript(b, owner, key), source()
-    if isinstance(owner, Array) and isinstance(old, Array) and not (
-        isinstance(old, View) and old.memory is stored(b, owner).memory
-    ):  # fmt: skip
+    are_arrays = isinstance(owner, Array) and isinstance(old, Array)
+    if are_arrays and not (isinstance(old, View) and old.memory is stored(b, owner).memory):
 
         def update(operand: Any) -> None:
             new = operate(b, name, old, operand)  # `old` is a copy, which need not be made
