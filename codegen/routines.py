@@ -17,14 +17,14 @@ _BLAS_TYPES = {"s": "float", "d": "double", "c": "float _Complex", "z": "double 
 
 
 def source(name: str) -> str:
-    """The C of `copy_<bytes in an element>`, or of `<one of the other .c files>_<BLAS's letter for the type>`."""
+    """The C of `copy_<bytes in an element>`, or of `<routine on numbers>_<BLAS's letter for the type>`."""
     kind, _, variant = name.partition("_")
     if kind == "copy":
-        settings = f"#define ITEM {variant}\n"
+        macros: dict[str, object] = {"ITEM": variant}
     else:
-        settings = f'#define LETTER "{variant}"\n#define NUMBER {_BLAS_TYPES[variant]}\n'
-        settings += "".join(f"#define {macro} {value}\n" for macro, value in host().routine_thresholds.items())
-    return settings + source_text(f"{kind}.c")
+        macros = dict(host().routine_thresholds, ROUTINE=kind, LETTER=f'"{variant}"', NUMBER=_BLAS_TYPES[variant])
+    file = "lapack.c" if kind in ("solve", "det", "cholesky") else f"{kind}.c"
+    return "".join(f"#define {macro} {value}\n" for macro, value in macros.items()) + source_text(file)
 
 
 @cache

@@ -16,29 +16,19 @@ enum { THINNEST = 4 };
 static const double ONE_THREAD_IN_BLAS = 1 << 18, BETWEEN_POLLS = 2e10;
 
 typedef struct {
-  int64_t rows, columns, down, across; /* its sizes and strides */
-  int64_t packed_at;                   /* where in the scratch memory its copy goes, or -1 */
-} matrix;
-
-typedef struct {
   contraction all; /* the axes that are left in it are the loops */
   gemm_function *gemm;
   matrix matrices[3];
+  int64_t packed_at[3]; /* where in the scratch memory each one's copy goes, or -1 */
 } plan;
 
-PLAIN void copy_matrix(number *to, matrix in_to, const number *from, matrix in_from) {
-  EACH(c, in_to.columns) EACH(r, in_to.rows)
-    to[r * in_to.down + c * in_to.across] = from[r * in_from.down + c * in_from.across];
-}
-
-static matrix as_blas_sees(matrix m) { return m.packed_at < 0 ? m : (matrix){m.rows, m.columns, 1, m.rows, -1}; }
+static matrix as_blas_sees(const plan *p, int n) { return p->packed_at[n] < 0 ? p->matrices[n] : by_columns(p->matrices[n]); }
 static int is_by_columns(matrix m) { return m.down == 1 && m.across >= m.rows && m.across <= LARGEST_INT; }
 static int is_by_rows(matrix m) { return m.across == 1 && m.down >= m.columns && m.down <= LARGEST_INT; }
 
 /* A long product is taken some columns at a time, so that Ctrl-C is heard. */
 PLAIN void multiply(const plan *p, number *const *data, number keep) {
-  const matrix c = as_blas_sees(p->matrices[TARGET]);
-  const matrix a = as_blas_sees(p->matrices[LEFT]), b = as_blas_sees(p->matrices[RIGHT]);
+  const matrix c = as_blas_sees(p, TARGET), a = as_blas_sees(p, LEFT), b = as_blas_sees(p, RIGHT);
   const int m = c.rows, k = a.columns, ldc = c.across, lda = most(a.down, a.across), ldb = most(b.down, b.across);
   const int64_t step = parts(c.columns, parts(c.columns, most(1024, BETWEEN_POLLS / m / k)));
   for (int64_t first = 0; first < c.columns && !p->all.context->poll(p->all.context); first += step) {
@@ -54,13 +44,11 @@ PLAIN void multiply_all(const plan *p, int64_t first, int64_t end, number *scrat
     number *data[3] = {p->all.data[0], p->all.data[1], p->all.data[2]}, *used[3];
     move_to(data, &p->all.kept, batch), move_to(data, &p->all.summed, term);
     EACH(n, 3) {
-      const matrix m = p->matrices[n];
-      used[n] = m.packed_at < 0 ? data[n] : scratch + m.packed_at;
-      if (m.packed_at >= 0) copy_matrix(used[n], as_blas_sees(m), data[n], m);
+      used[n] = p->packed_at[n] < 0 ? data[n] : scratch + p->packed_at[n];
+      if (p->packed_at[n] >= 0) copy_matrix(used[n], as_blas_sees(p, n), data[n], p->matrices[n]);
     }
     multiply(p, used, p->all.accumulates || term);
-    const matrix target = p->matrices[TARGET];
-    if (target.packed_at >= 0) copy_matrix(data[TARGET], target, used[TARGET], as_blas_sees(target));
+    if (p->packed_at[TARGET] >= 0) copy_matrix(data[TARGET], p->matrices[TARGET], used[TARGET], as_blas_sees(p, TARGET));
   }
 }
 
@@ -88,25 +76,24 @@ PLAIN int64_t choose_matrices(plan *p) {
     n = m, m = rows;
     swap_operands(&m, 1), swap_operands(&n, 1), swap_operands(&k, 1), transpose(&p->all);
   }
-  p->matrices[TARGET] = (matrix){m.size, n.size, m.strides[TARGET], n.strides[TARGET], -1};
-  p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[LEFT], k.strides[LEFT], -1};
-  p->matrices[RIGHT] = (matrix){k.size, n.size, k.strides[RIGHT], n.strides[RIGHT], -1};
+  p->matrices[TARGET] = (matrix){m.size, n.size, m.strides[TARGET], n.strides[TARGET]};
+  p->matrices[LEFT] = (matrix){m.size, k.size, m.strides[LEFT], k.strides[LEFT]};
+  p->matrices[RIGHT] = (matrix){k.size, n.size, k.strides[RIGHT], n.strides[RIGHT]};
   int64_t scratch = 0;
   EACH(j, 3) {
-    matrix *one = &p->matrices[j];
-    const int fits = is_by_columns(*one) || (j != TARGET && is_by_rows(*one));
-    one->packed_at = fits ? -1 : scratch, scratch += fits ? 0 : one->rows * one->columns;
+    const matrix one = p->matrices[j];
+    const int fits = is_by_columns(one) || (j != TARGET && is_by_rows(one));
+    p->packed_at[j] = fits ? -1 : scratch, scratch += fits ? 0 : one.rows * one.columns;
   }
   return scratch;
 }
 
 /* Such a product is symmetric, so half of it is worked out and then mirrored. */
 PLAIN int multiply_by_own_transpose(const plan *p) {
-  static void *found;
   const matrix c = p->matrices[TARGET], a = p->matrices[LEFT], b = p->matrices[RIGHT];
   const int is_own = p->all.data[LEFT] == p->all.data[RIGHT] && a.down == b.across && a.across == b.down;
   if (!is_own || c.rows != c.columns || p->all.accumulates || p->all.kept.count || p->all.summed.count) return 0;
-  syrk_function *syrk = function_named(p->all.context, LETTER "syrk", &found);
+  syrk_function *syrk = FUNCTION_NAMED(p->all.context, "syrk");
   if (!syrk) return 0;
   const int n = c.rows, k = a.columns, lda = most(a.down, a.across), ldc = c.across;
   number zero = 0, *target = p->all.data[TARGET];
@@ -118,12 +105,11 @@ PLAIN int multiply_by_own_transpose(const plan *p) {
 }
 
 int dataflow_routine(df_context *context, int64_t threads, const int64_t *layout, void *const *operands) {
-  static void *found;
   __attribute__((cleanup(release))) plan p;
   const int64_t scratch = read_contraction(&p.all, context, layout, operands) ? choose_matrices(&p) : -1;
   if (scratch < 0) return 0;
   if (!scratch && multiply_by_own_transpose(&p)) return 1;
-  if (!(p.gemm = function_named(context, LETTER "gemm", &found))) return 0;
+  if (!(p.gemm = FUNCTION_NAMED(context, "gemm"))) return 0;
 
   /* BLAS has threads of its own for large matrices; ours share out many small ones. */
   const int64_t batches = positions(&p.all.kept);

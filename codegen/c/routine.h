@@ -25,10 +25,3 @@ INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t magnitude(int64_t a) { return most(a, -a); }
 INLINE int64_t parts(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
-
-/* A function of BLAS or LAPACK, looked up once and kept in `found`; null if there is none. */
-INLINE void *function_named(df_context *context, const char *name, void **found) {
-  void *function = __atomic_load_n(found, __ATOMIC_ACQUIRE);
-  if (!function && (function = context->routine(context, name))) __atomic_store_n(found, function, __ATOMIC_RELEASE);
-  return function;
-}
