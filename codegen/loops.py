@@ -9,8 +9,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cache
-from typing import Any
+from typing import Any, ClassVar, dataclass_transform
 
 from codegen.expr import INT64, ONE, ZERO, Const, DType, Expr, Op, Var, cast, leaves, op
 
@@ -52,21 +51,34 @@ class ThreadCount(ThreadNumber):
     dtype: DType = INT64
 
 
-class Statement:
-    __slots__ = ()
+@dataclass_transform(frozen_default=True)
+class Node:
+    """Each subclass becomes a frozen dataclass, whose fields the walks below go through."""
+
+    block_fields: ClassVar[tuple[str, ...]]
+    other_fields: ClassVar[tuple[str, ...]]
+    """Those that may hold expressions, which a table's many `constants` do not."""
+
+    def __init_subclass__(cls) -> None:
+        node: Any = dataclass(frozen=True)(cls)
+        names = [field.name for field in fields(node) if field.name != "constants"]
+        cls.block_fields = tuple(name for name in names if name in ("body", "otherwise"))
+        cls.other_fields = tuple(name for name in names if name not in cls.block_fields)
+
+
+class Statement(Node):
+    pass
 
 
 Block = tuple[Statement, ...]
 
 
-@dataclass(frozen=True, slots=True)
 class Declare(Statement):
     var: Var
     value: Expr
     mutable: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class Assign(Statement):
     """`target = value`, or `target = reduction(target, value)` in any order relative to others of its kind."""
 
@@ -81,7 +93,6 @@ class Assign(Statement):
         return op(self.reduction, self.target, value) if self.reduction else value
 
 
-@dataclass(frozen=True, slots=True)
 class Allocate(Statement):
     """A buffer that lives to the end of the block. Failing to get it is the fault `on_failure`."""
 
@@ -93,7 +104,6 @@ class Allocate(Statement):
     """A count of 0 is common, and is to skip the allocator."""
 
 
-@dataclass(frozen=True, slots=True)
 class Result(Statement):
     """A new row-major array that the call returns, as its result number `slot`."""
 
@@ -104,22 +114,19 @@ class Result(Statement):
     on_failure: Fail
 
 
-@dataclass(frozen=True, slots=True)
 class Release(Statement):
     """Ends the life of a buffer before the end of its block."""
 
     buffer: Buffer
 
 
-@dataclass(frozen=True, slots=True)
 class Table(Statement):
     """A buffer of constants."""
 
     buffer: Buffer
-    values: tuple[Any, ...]
+    constants: tuple[Any, ...]
 
 
-@dataclass(frozen=True, slots=True)
 class For(Statement):
     """From `start` to just before `stop`; `descending` says which way `step` goes."""
 
@@ -157,8 +164,7 @@ class For(Statement):
         return op("maximum", length if self.step == ONE else op("floor_divide", length, self.step), ZERO)
 
 
-@dataclass(frozen=True, slots=True)
-class Shared:
+class Shared(Node):
     """A buffer that several threads reduce into, and how many elements it has."""
 
     buffer: Buffer
@@ -166,7 +172,6 @@ class Shared:
     reduction: str
 
 
-@dataclass(frozen=True, slots=True)
 class Parallel(Statement):
     """Runs `body` for parts `begin:end` that together make `0:count`, on threads if `worthwhile`."""
 
@@ -183,7 +188,6 @@ class Parallel(Statement):
     """When one thread runs all the parts, because that has proved faster."""
 
 
-@dataclass(frozen=True, slots=True)
 class Threads(Statement):
     """Runs `body` for each `var` in `0:count`, all at once."""
 
@@ -192,7 +196,6 @@ class Threads(Statement):
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
 class Call(Statement):
     """An argument that is a `Load` passes that element's address."""
 
@@ -202,7 +205,6 @@ class Call(Statement):
     """For a part of a parallel loop, its number. It is skipped if an earlier part has failed."""
 
 
-@dataclass(frozen=True, slots=True)
 class RoutineCall(Statement):
     """Calls one of the `routines` if that is `worthwhile`. If not, or if the routine declines, `otherwise` runs."""
 
@@ -218,32 +220,27 @@ class RoutineCall(Statement):
     """If there is any, it is passed before the operands."""
 
 
-@dataclass(frozen=True, slots=True)
 class Forever(Statement):
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
 class If(Statement):
     condition: Expr
     body: Block
     otherwise: Block = ()
 
 
-@dataclass(frozen=True, slots=True)
 class Labelled(Statement):
     label: str
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
 class Leave(Statement):
     """Go to the end of the enclosing `Labelled`."""
 
     label: str
 
 
-@dataclass(frozen=True, slots=True)
 class Fail(Statement):
     """End the call, and hand the caller a positive code and some integers."""
 
@@ -251,26 +248,22 @@ class Fail(Statement):
     values: tuple[Expr, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
 class Poll(Statement):
     """Account for `work` operations, and end the call if a signal handler has raised."""
 
     work: Expr
 
 
-@dataclass(frozen=True, slots=True)
 class Push(Statement):
     queue: Load
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
 class Pop(Statement):
     var: Var
     queue: Load
 
 
-@dataclass(frozen=True, slots=True)
 class Print(Statement):
     """`printf`, with a format that fits its values: 64-bit integers and doubles."""
 
@@ -278,8 +271,7 @@ class Print(Statement):
     values: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(Node):
     name: str
     parameters: tuple[Var | Buffer, ...]
     body: Block
@@ -302,36 +294,23 @@ def fresh_var(stem: str, dtype: DType = INT64) -> Var:
     return Var(fresh_name(stem), dtype)
 
 
-@cache
-def _block_fields(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if field.name in ("body", "otherwise"))
-
-
-@cache
-def _other_fields(kind: type) -> tuple[str, ...]:
-    """Those that may hold expressions, which a table's many values do not."""
-    return ("buffer",) if kind is Table else tuple(f.name for f in fields(kind) if f.name not in _block_fields(kind))
-
-
 def walk(block: Block) -> Iterator[Statement]:
     """Every statement at any depth, in order."""
     pending = list(reversed(block))
     while pending:
         yield (statement := pending.pop())
-        kind: type = type(statement)
-        for name in reversed(_block_fields(kind)):
+        for name in reversed(statement.block_fields):
             pending.extend(reversed(getattr(statement, name)))
 
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Statement:
-    kind: type = type(statement)
-    changed = {name: change(getattr(statement, name)) for name in _block_fields(kind)}
-    return replace(statement, **changed) if changed else statement  # type: ignore[type-var]
+    changed = {name: change(getattr(statement, name)) for name in statement.block_fields}
+    return replace(statement, **changed) if changed else statement
 
 
 def map_fields(part: Any, change: Callable[[str, Any], Any]) -> Any:
     """Applies `change` to the name and the value of each field of a statement, other than its blocks."""
-    olds = ((name, getattr(part, name)) for name in _other_fields(part.__class__))
+    olds = ((name, getattr(part, name)) for name in part.other_fields)
     changed = {name: new for name, old in olds if (new := change(name, old)) is not old}
     return replace(part, **changed) if changed else part
 
@@ -345,7 +324,7 @@ def map_expressions(part: Any, change: Callable[[Expr], Expr]) -> Any:
     """Applies `change` to each whole expression that a statement holds outside its blocks."""
     if isinstance(part, Expr):
         return change(part)
-    if isinstance(part, Statement | Shared):
+    if isinstance(part, Node):
         return map_fields(part, lambda _, inner: map_expressions(inner, change))
     return tuple([map_expressions(item, change) for item in part]) if isinstance(part, tuple) else part
 
@@ -383,9 +362,8 @@ def names_in(part: Any) -> Iterator[Var | Buffer]:
                 yield from names_in(leaf.offset)
             elif isinstance(leaf, Var | Buffer):
                 yield leaf
-    elif isinstance(part, Statement | Shared):
-        kind: type = type(part)
-        for name in _other_fields(kind):
+    elif isinstance(part, Node):
+        for name in part.other_fields:
             yield from names_in(getattr(part, name))
     elif isinstance(part, tuple):
         for item in part:

@@ -105,7 +105,7 @@ class KernelPrinter(Printer):
     def table(self, table: loops.Table) -> None:
         """As bits, since infinity and NaN have no constant spelling here."""
         with np.errstate(over="ignore"):
-            data = np.array(table.values, table.buffer.dtype).tobytes()
+            data = np.array(table.constants, table.buffer.dtype).tobytes()
         words = np.frombuffer(data + bytes(4 - len(data) % 4), np.uint32)
         name, element = self.text(table.buffer), c_type(table.buffer.dtype)
         self.line(f"alignas(16) static const uint32_t {name}bits[] = {{{', '.join(map(hex, words))}}};")

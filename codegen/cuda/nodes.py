@@ -20,7 +20,6 @@ def power_of_two(value: Expr) -> Expr:
 # On the host
 
 
-@dataclass(frozen=True, slots=True)
 class Launch(Statement):
     """Runs `body` in every thread of a grid, unless that is empty. What it uses from outside is passed to it."""
 
@@ -32,12 +31,10 @@ class Launch(Statement):
     """How many blocks are to share a multiprocessor's registers; 0 leaves that to the compiler."""
 
 
-@dataclass(frozen=True, slots=True)
 class DeviceAllocate(loops.Allocate):
     """A buffer in device memory. The host only hands its address on."""
 
 
-@dataclass(frozen=True, slots=True)
 class Fetch(loops.Declare):
     """Waits for the device, and names an element of its memory."""
 
@@ -53,17 +50,14 @@ class Coordinate(loops.ThreadNumber):
     dtype: DType = INT64
 
 
-@dataclass(frozen=True, slots=True)
 class Rolled(loops.For):
     """A loop that mostly takes one step or few, so that unrolling it would only cost registers and a division."""
 
 
-@dataclass(frozen=True, slots=True)
 class SharedAllocate(loops.Allocate):
     """A buffer of constant size that all threads of a block see."""
 
 
-@dataclass(frozen=True, slots=True)
 class Alias(loops.Allocate):
     """A buffer at the address of `start`; or of `fallback`, if there is one and `count` is 0."""
 
@@ -71,19 +65,16 @@ class Alias(loops.Allocate):
     fallback: Load | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Atomic(loops.Assign):
     """A reduction into an element that other threads may be reducing into."""
 
 
-@dataclass(frozen=True, slots=True)
 class Wait(Statement):
     """A barrier for a team: 1, `WARP` or `BLOCK` neighbouring threads, which must all come to it."""
 
     lanes: Expr
 
 
-@dataclass(frozen=True, slots=True)
 class Combine(Statement):
     """Gives every thread of a team the reduction of a variable over the team."""
 
@@ -92,7 +83,6 @@ class Combine(Statement):
     lanes: Expr
 
 
-@dataclass(frozen=True, slots=True)
 class Arrive(loops.Declare):
     """A team counts itself in the element `value`, and `var` says whether it is the last of `teams` to do so.
 
@@ -103,7 +93,6 @@ class Arrive(loops.Declare):
     lanes: Expr = ONE
 
 
-@dataclass(frozen=True, slots=True)
 class Attempt(Statement):
     """A `Fail` in the body only ends the body, so the thread still comes to the barriers after it.
 
@@ -114,7 +103,6 @@ class Attempt(Statement):
     lanes: Expr | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Routine(Statement):
     """A call of the template `df_<name>` in `<name>.cuh`. A tuple is passed as an array, and a `Load` by address."""
 
