@@ -15,9 +15,9 @@ from pathlib import Path
 from codegen.toolchain import cpu_description
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Machine:
-    """The defaults are those of a usual CPU, and stand in for what the system does not tell."""
+    """The defaults are those of a usual CPU, and stand in for what the system does not tell. Vary it by `replace`."""
 
     cores: int = 1
     caches: tuple[int, int, int] = (32 << 10, 512 << 10, 32 << 20)
@@ -35,95 +35,48 @@ class Machine:
     def cache_bytes(self, level: int) -> int:
         return self.caches[level - 1]
 
-    @property
-    def vector_lanes(self) -> int:
+    def __post_init__(self) -> None:
+        self.vector_lanes = self.vector_bytes // 4
         """For 32-bit numbers."""
-        return self.vector_bytes // 4
 
-    # Threads
-
-    @property
-    def fork_cost(self) -> int:
+        # Threads
+        self.fork_cost = self.wake_cost // 5
         """Of giving work to threads that are still awake, as they are in a loop around a parallel one."""
-        return self.wake_cost // 5
-
-    @property
-    def sparse_worth_threads(self) -> int:
+        self.sparse_worth_threads = self.wake_cost // 8
         """Runs of a sparse loop's body, each of which takes several scalar operations."""
-        return self.wake_cost // 8
-
-    @property
-    def sparse_part_sizes(self) -> tuple[int, int]:
+        self.sparse_part_sizes = max(1, self.sparse_worth_threads // 4), max(1, self.sparse_worth_threads * 4)
         """Runs of the body in a small part of a sparse loop, and in a large one."""
-        return max(1, self.sparse_worth_threads // 4), max(1, self.sparse_worth_threads * 4)
-
-    @property
-    def sparse_tile(self) -> int:
+        self.sparse_tile = max(1, self.cache_bytes(1) // 8)
         """Entries that stay in the nearest cache while outer loops sweep them."""
-        return max(1, self.cache_bytes(1) // 8)
 
-    # Scatters
-
-    @property
-    def sifted_at_once(self) -> int:
+        # Scatters
+        self.sifted_at_once = max(1, self.cache_bytes(1) // 64)
         """Iterations whose numbers fill an eighth of the nearest cache."""
-        return max(1, self.cache_bytes(1) // 64)
-
-    @property
-    def logged_at_once(self) -> int:
+        self.logged_at_once = max(1, self.cache_bytes(3) // 128)
         """Iterations whose positions and values fill an eighth of the last cache."""
-        return max(1, self.cache_bytes(3) // 128)
 
-    # Library routines
-
-    @property
-    def large_copy(self) -> int:
+        # Library routines
+        side = round(math.pow(self.call_cost, 1 / 3))  # of two square matrices whose product just repays a call
+        self.large_copy = max(1, self.call_cost // 2)
         """Elements from which a copy that changes the layout goes to its routine."""
-        return max(1, self.call_cost // 2)
-
-    @property
-    def large_straight_copy(self) -> int:
+        self.large_straight_copy = self.cache_bytes(3) // 4
         """Bytes. Loops over long rows of neighbours are as good as the routine, until the caches overflow."""
-        return self.cache_bytes(3) // 4
-
-    @property
-    def large_product(self) -> int:
+        self.large_product = max(1, self.call_cost)
         """Multiplications from which a matrix product goes to a routine."""
-        return max(1, self.call_cost)
-
-    @property
-    def huge_product(self) -> int:
+        self.huge_product = self.call_cost << 12
         """Multiplications from which BLAS beats register tiles."""
-        return self.call_cost << 12
-
-    @property
-    def wide_matrix(self) -> int:
+        self.wide_matrix = max(1, 2 * side)
         """Rows and columns that BLAS needs to be at its best."""
-        return max(1, 2 * self._side)
-
-    @property
-    def large_factorisation(self) -> int:
+        self.large_factorisation = max(1, 3 * side // 4)
         """Rows from which a matrix goes to LAPACK."""
-        return max(1, 3 * self._side // 4)
-
-    @property
-    def large_sort(self) -> tuple[int, int]:
+        self.large_sort = max(1, self.call_cost // 64), max(1, side // 4)
         """The elements in all, and in each line, from which NumPy's sort repays a call of Python."""
-        return max(1, self.call_cost // 64), max(1, self._side // 4)
-
-    @property
-    def routine_thresholds(self) -> dict[str, int]:
-        """Macros for the C routines on numbers, all counts of multiplications."""
-        return {
+        self.routine_thresholds = {
             "SMALLEST_BLAS_PRODUCT": max(1, self.call_cost // 32),
             "TILES_WORTH_THREADS": self.wake_cost,
             "BATCHES_WORTH_THREADS": 2 * self.wake_cost,
         }
-
-    @property
-    def _side(self) -> int:
-        """Of two square matrices whose product just repays a call."""
-        return round(math.pow(self.call_cost, 1 / 3))
+        """Macros for the C routines on numbers, all counts of multiplications."""
 
 
 _assumed: list[Machine] = []
