@@ -18,8 +18,6 @@ CAPACITY, USED, PEAK, FREE = _declared("CAPACITY USED PEAK FREE")
 CHANGED, GARBAGE, GROW, HEADER = _declared("CHANGED GARBAGE GROW HEADER")
 ACTIVE, KEY, ENTRY, NEXT, RECORD, TAKEN = _declared("ACTIVE KEY ENTRY NEXT RECORD TAKEN")
 ITEM_KEY, ITEM_SLOT, ITEM_ROW, ITEM = _declared("ITEM_KEY ITEM_SLOT ITEM_ROW ITEM")
-FUNCTIONS = ("pool_activate", "pool_collect", "pool_list")
-"""What programs may call."""
 
 Grower = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 """Takes a full pool, and raises its capacity if it can. No block moves."""

@@ -3,20 +3,10 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from codegen import loops, pools
-from codegen.c_operations import (
-    INFIX,
-    PREFIX,
-    c_type,
-    function_body,
-    library_calls,
-    literal,
-    string_literal,
-    vectorisable_body,
-)
+from codegen import c_operations, loops
+from codegen.c_operations import INFIX, PREFIX, c_type, library_calls, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, ONE, ZERO, Const, Expr, Op, Var, cast
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
-from codegen.passes import trials
 from codegen.sources import ENTRY_POINT, source_text
 from codegen.vector_math import LibraryCall, declarations_for
 
@@ -25,6 +15,8 @@ _STACK_BYTES = 16 << 10
 _STACK_BUDGET = 128 << 10
 """How much one function may put there; threads can have small stacks."""
 _WORK_BETWEEN_POLLS = 1 << 20
+_HEADERS = {"pool_activate": "pools.h", "pool_collect": "pools.h", "pool_list": "pools.h", "trial": "trial.h"}
+"""The hand-written functions that programs may call, and where each is."""
 _PRECEDENCE = {"*": 2, "/": 2, "+": 1, "-": 1}
 TIGHTEST = 3
 """The precedence of a name or a call, which never needs brackets."""
@@ -136,10 +128,8 @@ class Printer:
                 self.loop(loops.For(var, ZERO, count, ONE, body))
                 self.line("if (!context->begin_part(context, DF_AFTER_ALL_PARTS)) return;")
             case loops.Call(function, args, part):
-                if function in pools.FUNCTIONS:
-                    self.headers["pools.h"] = None
-                if function == trials.FUNCTION:
-                    self.headers["trial.h"] = None
+                if function in _HEADERS:
+                    self.headers[_HEADERS[function]] = None
                 texts = [f"&{self.element(arg)}" if isinstance(arg, Load) else self.text(arg) for arg in args]
                 call = f"df_{function}({', '.join(['context', *texts])});"
                 if part is None:
@@ -275,7 +265,7 @@ class Printer:
 
     def helper_body(self, value: Op) -> str | None:
         """Of the function of `a`, `b` and `c` that does the operation. None if an operator does."""
-        return function_body(value.name, value.args[-1].dtype, value.dtype, len(value.args))
+        return c_operations.function_body(value.name, value.args[-1].dtype, value.dtype, len(value.args))
 
     def operation(self, value: Op) -> tuple[str, int]:
         """Its text, and how tightly that binds."""
@@ -338,4 +328,4 @@ class _VectorPrinter(Printer):
         return super().operation(value)
 
     def helper_body(self, value: Op) -> str | None:
-        return vectorisable_body(value) or super().helper_body(value)
+        return c_operations.vectorisable_body(value) or super().helper_body(value)

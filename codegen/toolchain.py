@@ -13,19 +13,10 @@ from typing import NamedTuple
 
 Flags = tuple[str, ...]
 
+_FLAGS: Flags = ("-O3", "-std=gnu11", "-shared", "-fPIC", "-pipe", "-w")
 # Wrapping integers and errno-free maths are NumPy's meanings. Nothing here changes a floating-point result, except
 # that a multiplication and an addition may fuse.
-_FLAGS: Flags = (
-    "-O3",
-    "-std=gnu11",
-    "-shared",
-    "-fPIC",
-    "-pipe",
-    "-w",
-    "-fwrapv",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-)
+_FLAGS += ("-fwrapv", "-fno-math-errno", "-fno-trapping-math")
 # For a loop that walks one array both ways, GCC may form an address from a null base. It would then take that for a
 # crash, and drop the calls of the loop's function.
 _FLAGS += ("-fno-delete-null-pointer-checks",)

@@ -8,15 +8,8 @@ from codegen.cuda.errors import UnavailableError
 from codegen.toolchain import CompilerError
 
 # As on the CPU, nothing here changes a floating-point result. The source spells out the multiply-adds to fuse.
-_OPTIONS = (
-    "--std=c++17",
-    "--device-int128",
-    "--fmad=false",
-    "--ftz=false",
-    "--prec-div=true",
-    "--prec-sqrt=true",
-    "-w",
-)
+_EXACT = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+_OPTIONS = ("--std=c++17", "--device-int128", *_EXACT, "-w")
 
 
 def image(source: str, architecture: int) -> bytes:

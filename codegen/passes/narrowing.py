@@ -15,28 +15,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from codegen import loops
-from codegen.expr import (
-    BOOL,
-    COMPARISONS,
-    FLOAT64,
-    INT64,
-    INT128,
-    ONE,
-    UINT64,
-    ZERO,
-    Const,
-    Expr,
-    Op,
-    Var,
-    all_of,
-    cast,
-    folded,
-    integer,
-    leaves,
-    negated,
-    op,
-)
+from codegen import expr, loops
+from codegen.expr import COMPARISONS, FLOAT64, INT64, INT128, ONE, ZERO, Const, Expr, Op, Var, cast, folded, integer, op
 from codegen.loops import Block, Declare, Fail, For, If, Load, Parallel, Statement
 from codegen.ranges import Range, range_of, result_range
 
@@ -49,9 +29,7 @@ _AS_IF_SMALL = Range(-(2**30), 2**30)
 """Stands in for the range of a variable whose arithmetic never overflows. No other variable is bounded by it."""
 _MODULAR = ("add", "subtract", "multiply")
 """The low bits of their results depend only on the low bits of their operands."""
-_MIRRORED = dict(
-    zip(COMPARISONS, ("greater", "greater_equal", "less", "less_equal", "equal", "not_equal"), strict=True)
-)
+_MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
 _OPPOSITE = dict(
     zip(COMPARISONS, ("greater_equal", "greater", "less_equal", "less", "not_equal", "equal"), strict=True)
 )
@@ -108,7 +86,7 @@ class _Narrowing:
         self.given = {**ranges, **dict.fromkeys(never_overflow, _AS_IF_SMALL)}
         self.ranges, self.overflow, self.never_overflow = dict(self.given), overflow, never_overflow
         self.mutable: set[str] = set()
-        self.undo: list[tuple[str, Range | None]] = []
+        self.undo: list[tuple[str, Range]] = []
         self.limits: dict[Expr, None] = {}
         """What must hold for the statement at hand to be exact."""
         self.wide_operands = 0
@@ -123,14 +101,11 @@ class _Narrowing:
         yield
         while len(self.undo) > mark:
             name, old = self.undo.pop()
-            if old is None:
-                del self.ranges[name]
-            else:
-                self.ranges[name] = old
+            self.ranges[name] = old
 
     def learn(self, var: Var, known: Range) -> None:
         if var.name not in self.mutable:
-            self.undo.append((var.name, self.ranges.get(var.name)))
+            self.undo.append((var.name, self.ranges.get(var.name, _FITS)))
             self.ranges[var.name] = known
 
     def assume(self, condition: Expr, holds: bool = True) -> None:
@@ -151,7 +126,7 @@ class _Narrowing:
         """If a sum is at least so much, each variable in it makes up for what the other terms cannot."""
         greatest = [max(sign * end for end in self.range(term)) for sign, term in terms]
         spare = sum(greatest) - least
-        names = {leaf.name for _, term in terms for leaf in leaves(term) if isinstance(leaf, Var)}
+        names = {leaf.name for _, term in terms for leaf in expr.leaves(term) if isinstance(leaf, Var)}
         misled = set() if names.isdisjoint(self.never_overflow) else names - self.never_overflow
         for sign, term in terms if spare >= 0 else ():
             var = term.args[0] if isinstance(term, Op) and term.name == "cast" else None
@@ -206,7 +181,7 @@ class _Narrowing:
 
     def take_checks(self) -> Block:
         limits, self.limits = self.limits, {}
-        return (If(negated(all_of(*limits)), (self.overflow(),)),) if limits else ()
+        return (If(expr.negated(expr.all_of(*limits)), (self.overflow(),)),) if limits else ()
 
     def with_expressions_narrowed(self, statement: Any) -> Any:
         def narrowed(name: str, field: Any) -> Any:
@@ -274,7 +249,7 @@ class _Narrowing:
         if not isinstance(value, Op):
             return value
         if value.args[0].dtype == INT128:
-            return self.comparison(value) if value.dtype == BOOL else self.exact(value.args[0]).low
+            return self.comparison(value) if value.dtype == expr.BOOL else self.exact(value.args[0]).low
         if value.name == "logical_and":
             with self.scope():
                 return self.conjunction(value)
@@ -290,7 +265,7 @@ class _Narrowing:
         left = self.conjunction(value.args[0])
         limits, self.limits = self.limits, {}
         right = self.conjunction(value.args[1])
-        self.limits = limits | {op("logical_or", negated(left), limit): None for limit in self.limits}
+        self.limits = limits | {op("logical_or", expr.negated(left), limit): None for limit in self.limits}
         return op("logical_and", left, right)
 
     def comparison(self, value: Op) -> Expr:
@@ -309,7 +284,7 @@ class _Narrowing:
             is_first = rest == Const(0, INT128) and other != sign
             rest = term if is_first else op("subtract" if other == sign else "add", rest, term)
         if self.range(widest).is_within(_FITS) and self.range(rest).is_within(_FITS):
-            return name if sign > 0 else _MIRRORED[name], (widest, rest)
+            return name if sign > 0 else _MIRRORED.get(name, name), (widest, rest)
         return name, (left, right)
 
     def exact(self, value: Expr) -> _Exact:
@@ -380,7 +355,7 @@ class _Narrowing:
         if value.name == "cast":
             var = value.args[0]
             if not isinstance(var, Var):
-                return _absolute(self.value(var)) if changing.keys().isdisjoint(leaves(var)) else None
+                return _absolute(self.value(var)) if changing.keys().isdisjoint(expr.leaves(var)) else None
             if (bound := changing.get(var, _absolute(var))) is not None:
                 return bound
             return Const(float(most), FLOAT64) if (most := self.range(var).magnitude) < 2**60 else None
@@ -405,10 +380,10 @@ def _counted(loop: For) -> For:
     low, high = (loop.stop, loop.start) if loop.descending else (loop.start, loop.stop)
     stride = op("negative", loop.step) if loop.descending else loop.step
     # As unsigned numbers, the distance between any two 64-bit integers is exact.
-    distance = op("subtract", cast(high, UINT64), cast(low, UINT64))
-    further = op("floor_divide", op("subtract", distance, Const(1, UINT64)), cast(stride, UINT64))
+    distance = op("subtract", cast(high, expr.UINT64), cast(low, expr.UINT64))
+    further = op("floor_divide", op("subtract", distance, Const(1, expr.UINT64)), cast(stride, expr.UINT64))
     if not isinstance(loop.step, Const) or abs(loop.step.value) < 3:
-        further = op("minimum", further, Const(_FITS.most - 1, UINT64))
+        further = op("minimum", further, Const(_FITS.most - 1, expr.UINT64))
     trips = op("add", cast(further, INT64), ONE)
     trip = Var(f"{loop.var.name}#trip", INT64)
     counter = Declare(loop.var, op("add", loop.start, op("multiply", trip, loop.step)))

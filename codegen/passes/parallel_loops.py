@@ -8,7 +8,7 @@ one launcher, which is told by number which of them to run, and loops that diffe
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
 from codegen import loops
@@ -38,16 +38,6 @@ class _Kind(NamedTuple):
     is_tried: bool
 
 
-@dataclass
-class _Launcher:
-    """The function that starts threads for all the loops of one kind."""
-
-    name: str
-    bodies: list[Function] = field(default_factory=list)
-    numbers: dict[Hashable, int] = field(default_factory=dict)
-    """Each loop's position in `bodies`, by its structure."""
-
-
 def outline_parallel_loops(main: Function) -> list[Function]:
     """Parallel-region outlining, with privatised reductions. Gives the functions, each before its callers.
 
@@ -55,7 +45,8 @@ def outline_parallel_loops(main: Function) -> list[Function]:
 
     Always legal: a `Parallel` promises that its parts are independent, but for its `shared` buffers.
     """
-    launchers: dict[_Kind, _Launcher] = {}
+    launchers: dict[_Kind, tuple[str, list[Function]]] = {}  # each one's name, and the loops that it runs
+    numbers: dict[Hashable, int] = {}  # each loop's position among those, by its kind and structure
 
     def launch(loop: Parallel) -> Statement:
         bounds = (loop.begin, loop.end)
@@ -64,17 +55,15 @@ def outline_parallel_loops(main: Function) -> list[Function]:
         shared = [(operands[one.buffer], one) for one in loop.shared if one.buffer in operands]
         reductions = tuple((buffer, one.reduction) for buffer, one in shared if isinstance(buffer, Buffer))
         kind = _Kind(tuple(operands.values()), reductions, loop.uneven, loop.alone is not None)
-        launcher = launchers.setdefault(kind, _Launcher(f"launch{len(launchers)}"))
-        which = launcher.numbers.setdefault(_structure((*bounds, *captured, loop.body), {}), len(launcher.bodies))
-        if which == len(launcher.bodies):
-            launcher.bodies.append(
-                Function(f"{launcher.name}_loop{which}", (*bounds, *captured), loop.body, loop.label)
-            )
+        name, bodies = launchers.setdefault(kind, (f"launch{len(launchers)}", []))
+        which = numbers.setdefault((kind, _structure((*bounds, *captured, loop.body), {})), len(bodies))
+        if which == len(bodies):
+            bodies.append(Function(f"{name}_loop{which}", (*bounds, *captured), loop.body, loop.label))
         sizes, alone = (one.count for _, one in shared), [loop.alone] if loop.alone else []
-        return Call(launcher.name, (integer(which), loop.count, loop.worthwhile, *alone, *sizes, *captured))
+        return Call(name, (integer(which), loop.count, loop.worthwhile, *alone, *sizes, *captured))
 
     main = replace(main, body=loops.rewrite(main.body, lambda s: [launch(s) if isinstance(s, Parallel) else s]))
-    return [*(function for kind, launcher in launchers.items() for function in _functions(kind, launcher)), main]
+    return [*(function for kind, launcher in launchers.items() for function in _functions(kind, *launcher)), main]
 
 
 def _structure(part: Any, numbers: dict[str, int]) -> Hashable:
@@ -92,16 +81,16 @@ def _structure(part: Any, numbers: dict[str, int]) -> Hashable:
     return repr(part) if isinstance(part, float | complex) else part
 
 
-def _functions(kind: _Kind, launcher: _Launcher) -> Iterator[Function]:
-    yield from launcher.bodies
+def _functions(kind: _Kind, name: str, bodies: list[Function]) -> Iterator[Function]:
+    yield from bodies
     arguments = (_BEGIN, _END, *kind.operands)
-    several = len(launcher.bodies) > 1
-    callee = f"{launcher.name}_choose" if several else launcher.bodies[0].name
+    several = len(bodies) > 1
+    callee = f"{name}_choose" if several else bodies[0].name
     if several:
-        yield Function(callee, (_WHICH, *arguments), _choice([Call(f.name, arguments) for f in launcher.bodies], 0))
+        yield Function(callee, (_WHICH, *arguments), _choice([Call(f.name, arguments) for f in bodies], 0))
     sizes = [Var(f"size{at}", INT64) for at in range(len(kind.reductions))]
     parameters = (_WHICH, _COUNT, _WORTHWHILE, *[_ALONE] * kind.is_tried, *sizes, *kind.operands)
-    yield Function(launcher.name, parameters, _launcher_body(kind, sizes, callee, (_WHICH,) if several else ()))
+    yield Function(name, parameters, _launcher_body(kind, sizes, callee, (_WHICH,) if several else ()))
 
 
 def _choice(calls: Sequence[Call], first: int) -> Block:

@@ -6,21 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from codegen import loops
-from codegen.expr import (
-    BOOL,
-    FLOAT64,
-    ONE,
-    ZERO,
-    Const,
-    Expr,
-    Var,
-    cast,
-    identity,
-    integer,
-    is_invariant,
-    leaves,
-    op,
-)
+from codegen.expr import BOOL, FLOAT64, ONE, ZERO, Const, Expr, Var, cast, identity, integer, is_invariant, leaves, op
 from codegen.loops import Allocate, Assign, Block, Buffer, Declare, For, If, Load, Statement, names_in, walk
 
 TERMS_IN_BLOCK = 1024

@@ -14,7 +14,6 @@ from codegen import loops
 from codegen.expr import FLOAT64, ZERO, Const, Expr, integer, op
 from codegen.loops import Allocate, Block, Buffer, Call, For, Forever, If, Load, Parallel, Statement
 
-FUNCTION = "trial"
 _STATE_SIZE = 6
 """The doubles in a `df_trial_state`."""
 _LONGEST_TRIED = 0.003
@@ -40,7 +39,7 @@ def insert_trials(block: Block) -> Block:
         if not own:
             return replace(statement, body=body)
         longest = _LONGEST_TRIED * (10 if _has_sequential_loop(body) else 1)
-        return replace(statement, body=(Call(FUNCTION, (Load(own[0], ZERO), Const(longest, FLOAT64))), *body))
+        return replace(statement, body=(Call("trial", (Load(own[0], ZERO), Const(longest, FLOAT64))), *body))
 
     body = tuple(convert(statement, None) for statement in block)
     return *(Allocate(state, integer(_STATE_SIZE), zeroed=True) for state in states), *body

@@ -5,11 +5,11 @@ The lowering for GPUs builds on this one.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache
 from typing import NamedTuple
 
 from codegen import loops
-from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, integer, negated, op
+from codegen.expr import FLOAT64, INT64, TRUE, Const, Expr, Var, cast, folded, integer, negated, op
 from codegen.machine import Machine
 from codegen.passes.narrowing import narrow_integers
 from dataflow.compiler.algebra import Facts, Span, branches, maximum, minimum, var
@@ -192,7 +192,7 @@ class Lowering:
         # The product is first taken in floating point, where it cannot wrap round to something small.
         # As in NumPy, an empty axis does not excuse the others.
         sizes = [cast(saturated(maximum(1, size)), FLOAT64) for size in container.shape]
-        estimate = reduce(partial(op, "multiply"), sizes)
+        estimate = folded("multiply", sizes)
         for size, stride in () if container.is_contiguous else zip(container.shape, container.strides, strict=True):
             reach = op("multiply", cast(saturated(size - 1), FLOAT64), cast(saturated(stride), FLOAT64))
             estimate = op("maximum", estimate, reach)

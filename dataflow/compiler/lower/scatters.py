@@ -9,25 +9,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
 
-from codegen.expr import BOOL, FALSE, INT64, TRUE, DType, Expr, Var, all_of, cast, integer, leaves, op
+from codegen.expr import BOOL, FALSE, INT64, TRUE, DType, Expr, Var, all_of, cast, folded, integer, leaves, op
 from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, as_poly, maximum, minimum, multiplied, total, var
 from dataflow.compiler.analysis.dependences import AccessSummary, Axes
 from dataflow.compiler.analysis.work import work
 from dataflow.compiler.explanation import name_of
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.affine import less, non_negative
-from dataflow.compiler.ir.traversal import (
-    axes_of,
-    blocks_of,
-    holds_loops,
-    map_blocks,
-    replace_each,
-    symbols_used,
-    walk,
-    without,
-)
+from dataflow.compiler.ir.traversal import axes_of, blocks_of, map_blocks, replace_each, walk, without
 from dataflow.compiler.lower.lists import as_listed
 from dataflow.compiler.rewrites.dead_code import remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
@@ -208,11 +199,11 @@ class _ForCpu(Scatters):
         spare = work(nest.axes, nest.body) - 2 * work(nest.axes, positions)
         iterations = multiplied(maximum(0, span.steps) for _, span in nest.axes)
         reasons = [_holds(spare - self.machine.memory_cost * iterations)]
-        if not holds_loops(nest.body):
+        if not traversal.holds_loops(nest.body):
             destinations = (self.containers[name] for name in sorted(body.shared))
             size = total(one.extent * one.dtype.itemsize for one in destinations)
             reasons.append(_holds(size - self.machine.cache_bytes(3)))
-        return reduce(partial(op, "logical_or"), [reason for reason in reasons if reason != FALSE] or [FALSE])
+        return folded("logical_or", [reason for reason in reasons if reason != FALSE] or [FALSE])
 
     def _divided(self, nest: ir.Map, body: AccessSummary) -> ir.Block:
         """Each thread owns a part of the destination, goes through all iterations, and runs those that store there.
@@ -241,7 +232,7 @@ class _ForCpu(Scatters):
         finding = self._positions_only(
             nest.body, body, lambda s: (ir.Store(element_at(flag), is_owned(s.target), "maximum"),)
         )
-        used = set().union(*map(symbols_used, walk(finding)))
+        used = set().union(*map(traversal.symbols_used, walk(finding)))
         depth = max((n for n, (name, _) in enumerate(nest.axes) if name in used), default=0)
         outer, (name, span), inner = nest.axes[:depth], nest.axes[depth], nest.axes[depth + 1 :]
         guarded = with_stores(without(nest.body, ir.Check), body, lambda s: (ir.Branch(is_owned(s.target), (s,)),))

@@ -4,9 +4,9 @@ A symbolic integer is unbounded. Sums and products give its low 64 bits even if 
 needs. Whatever needs more is written as `INT128`, which `codegen.passes.narrowing` then makes exact and cheap.
 """
 
-from functools import lru_cache, reduce
+from functools import lru_cache
 
-from codegen.expr import BOOL, COMPARISONS, INT64, INT128, Const, DType, Expr, Op, Var, cast, op
+from codegen.expr import BOOL, COMPARISONS, INT64, INT128, Const, DType, Expr, Op, Var, cast, folded, op
 from codegen.loops import ThreadCount
 from codegen.passes import narrowing
 from dataflow.compiler.algebra import ZERO, Atom, Poly
@@ -37,7 +37,7 @@ def _lowered(value: Poly, dtype: DType) -> Expr:
     for monomial, coefficient in value.sorted_terms():
         weight = int(coefficient) if result is None else abs(int(coefficient))
         number = narrowing.wrapped(weight) if dtype == INT64 else Const(weight, dtype)
-        term = _combined("multiply", [number] * (weight != 1 or not monomial) + [_factor(f, dtype) for f in monomial])
+        term = folded("multiply", [number] * (weight != 1 or not monomial) + [_factor(f, dtype) for f in monomial])
         result = term if result is None else op("add" if coefficient > 0 else "subtract", result, term)
     return result or Const(0, dtype)
 
@@ -46,12 +46,8 @@ def _factor(factor: str, dtype: DType) -> Expr:
     if isinstance(factor, Atom) and factor.kind == "pow":  # that it fits has been checked
         return cast(op("power", *map(index, factor.args)), dtype)
     if isinstance(factor, Atom):
-        return cast(_combined(UFUNCS[factor.kind], [exact(arg) for arg in factor.args]), dtype)
+        return cast(folded(UFUNCS[factor.kind], [exact(arg) for arg in factor.args]), dtype)
     return cast(Var(factor, INT64), dtype)
-
-
-def _combined(name: str, operands: list[Expr]) -> Expr:
-    return reduce(lambda left, right: op(name, left, right), operands)
 
 
 def value(given: Expr) -> Expr:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, MOST_THREADS_ALONG_Z, Coordinate, power_of_two
-from codegen.expr import INT64, Expr, Var, identity, integer, op
+from codegen.expr import INT64, ONE, ZERO, Expr, Var, identity, integer, op
 from codegen.passes.accumulators import BY_ELEMENT
 from dataflow.compiler.algebra import multiplied, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
@@ -13,7 +13,7 @@ from dataflow.compiler.ir.renaming import with_new_names, with_values
 from dataflow.compiler.ir.traversal import holds_loops, walk
 from dataflow.compiler.lower.cpu import Position
 from dataflow.compiler.lower.gpu.schedule import Axis, Containers, Spread, by_nearness
-from dataflow.compiler.lower.gpu.threads import ONE, RANK_IN_BLOCK, ZERO, Thread, clamped, has_terms, parts
+from dataflow.compiler.lower.gpu.threads import RANK_IN_BLOCK, Thread, clamped, has_terms, parts
 from dataflow.compiler.lower.values import index
 from dataflow.compiler.schedule.threads import how_reduced
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, MOST_BLOCKS, WARP, Coordinate
-from codegen.expr import INT64, Expr, Var, all_of, integer, op
+from codegen.expr import INT64, ONE, ZERO, Expr, Var, all_of, integer, op
 from dataflow.compiler.algebra import Poly, as_poly, branches, maximum, minimum, symbols_among
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
@@ -14,7 +14,7 @@ from dataflow.compiler.ir.traversal import allocated_in, walk
 from dataflow.compiler.lower.cpu import Position
 from dataflow.compiler.lower.gpu.schedule import Axis, Containers, Spread, by_nearness, bytes_per_thread
 from dataflow.compiler.lower.gpu.teams import LANE, LANES, SHORTEST_SHARED, Team
-from dataflow.compiler.lower.gpu.threads import ONE, ZERO, Share, clamped, is_small, parts
+from dataflow.compiler.lower.gpu.threads import Share, clamped, is_small, parts
 from dataflow.compiler.lower.values import index
 
 _LONG, _GUESSED = 1024, 64

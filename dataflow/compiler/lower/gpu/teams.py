@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import Coordinate
-from codegen.expr import INT64, Const, Expr, Var, op
+from codegen.expr import INT64, ONE, ZERO, Const, Expr, Var, op
 from dataflow.compiler.algebra import Facts, symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import inside
 from dataflow.compiler.ir.traversal import blocks_of, walk
 from dataflow.compiler.lower.cpu import Position
 from dataflow.compiler.lower.gpu.schedule import Spread, by_nearness, spread
-from dataflow.compiler.lower.gpu.threads import ONE, ZERO, Thread, has_terms, is_small
+from dataflow.compiler.lower.gpu.threads import Thread, has_terms, is_small
 from dataflow.compiler.lower.values import index
 
 LANE, LANES = Coordinate("threadIdx.x"), Coordinate("blockDim.x")

@@ -10,7 +10,7 @@ from codegen import loops
 from codegen.cuda import nodes
 from codegen.cuda.nodes import BLOCK, Coordinate
 from codegen.cuda.operations import has_atomic
-from codegen.expr import BOOL, INT64, Expr, Var, all_of, identity, integer, op
+from codegen.expr import BOOL, INT64, ONE, ZERO, Expr, Var, all_of, identity, integer, op
 from codegen.machine import host
 from codegen.ranges import Range
 from dataflow.compiler.ir import nodes as ir
@@ -24,7 +24,6 @@ from dataflow.compiler.schedule.threads import how_reduced
 
 _LOCAL_BYTES = 2 << 10
 """The largest array that a thread keeps to itself. The device reserves as much for every thread that it can hold."""
-ZERO, ONE = integer(0), integer(1)
 
 
 def is_small(container: ir.Container) -> bool:
