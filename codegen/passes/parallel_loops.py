@@ -139,10 +139,11 @@ def _most_threads(kind: _Kind, sizes: Sequence[Var]) -> Expr:
 
 
 def _edges(count: Expr, parts: Expr) -> tuple[Expr, Expr]:
-    """Where part number `part` of `0:count` begins and ends."""
-    each, spare = op("floor_divide", count, parts), op("remainder", count, parts)  # `count * part` could overflow
+    """Where part number `part` of `0:count` begins and ends. C's own division is far quicker to compile than `//`."""
+    each = op("divide", count, parts)
+    spare = op("subtract", count, op("multiply", each, parts))  # `count * part` could overflow
     begin, end = (
-        op("add", op("multiply", each, at), op("floor_divide", op("multiply", spare, at), parts))
+        op("add", op("multiply", each, at), op("divide", op("multiply", spare, at), parts))
         for at in (_PART, op("add", _PART, ONE))
     )
     return begin, end
