@@ -13,8 +13,9 @@ from dataflow import dtypes
 from dataflow.compiler.algebra import ONE
 from dataflow.gpu import DeviceArray, transfers
 from dataflow.gpu.foreign import device_view
-from dataflow.gpu.views import View, Work, packed_like, reach, slowest_first
+from dataflow.gpu.views import View, Work, packed_like, slowest_first
 from dataflow.memlet import Memlet
+from dataflow.runtime.layouts import reach
 from dataflow.sdfg import SDFG
 from dataflow.symbolic import Symbolic, to_index
 

@@ -12,7 +12,8 @@ from codegen.cuda.driver import DEFAULT_STREAM
 from codegen.expr import DType
 from dataflow import dtypes
 from dataflow.gpu import dlpack, transfers
-from dataflow.gpu.views import Ints, Memory, View, Work, packed_like
+from dataflow.gpu.views import Memory, View, Work, packed_like
+from dataflow.runtime.layouts import Ints
 
 _NO_STREAM = -1
 """How a consumer of DLPack asks for no ordering."""

@@ -15,7 +15,7 @@ from dataflow.compiler.algebra.regions import Pattern
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import containers_of
-from dataflow.gpu.views import Ints
+from dataflow.runtime.layouts import Ints
 
 Part = tuple[slice, ...]
 Patterns = tuple[Pattern, ...]

@@ -17,10 +17,11 @@ from dataflow.compiler.generated import Generated
 from dataflow.gpu.arrays import DeviceArray
 from dataflow.gpu.foreign import device_view
 from dataflow.gpu.staging import Staging
-from dataflow.gpu.views import Ints, View, Work, in_bytes, reach
-from dataflow.runtime import conversions, layouts
+from dataflow.gpu.views import View, Work, in_bytes
+from dataflow.runtime import conversions
 from dataflow.runtime.arguments import Signature, examined
 from dataflow.runtime.compiled import CompiledSDFG
+from dataflow.runtime.layouts import Ints, has_strides, reach
 
 if TYPE_CHECKING:
     from dataflow.gpu.footprints import Footprint
@@ -134,7 +135,7 @@ class DeviceFunction(CompiledSDFG):
             if name in arrays
             and name not in overlapped
             and name not in numbers
-            and layouts.has_strides(arrays[name], declared[name][1])
+            and has_strides(arrays[name], declared[name][1])
         }
         return _Checked(declared, numbers, in_place), arrays
 

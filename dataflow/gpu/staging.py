@@ -11,8 +11,8 @@ import numpy as np
 from dataflow.compiler.ir.nodes import Container
 from dataflow.errors import ArgumentError
 from dataflow.gpu import transfers
-from dataflow.gpu.views import Ints, View, Work, reach
-from dataflow.runtime import layouts
+from dataflow.gpu.views import View, Work
+from dataflow.runtime.layouts import Ints, has_strides, overlaps_itself, reach
 
 if TYPE_CHECKING:
     from dataflow.gpu.footprints import Moves, Part
@@ -33,7 +33,7 @@ class Staging:
         parts = [*moves.inward, *([] if moves.outward is None else [moves.outward])]
         if not parts:
             return 0
-        whole = _unplaced(self.work, container, array.shape, steps, may_overlap=layouts.has_strides(array, steps))
+        whole = _unplaced(self.work, container, array.shape, steps, may_overlap=has_strides(array, steps))
         ends = [end for part in parts for end in _cut(whole, part).ends]
         low = min(ends) // _ALIGNMENT * _ALIGNMENT
         whole = whole._replace(address=self.work.borrow(max(ends) - low) - low)
@@ -65,7 +65,7 @@ def _unplaced(work: Work, container: Container, shape: Ints, steps: Ints, may_ov
     view = View(work.device, 0, shape, tuple(step * container.dtype.itemsize for step in steps), container.dtype)
     if max(map(abs, reach(shape, view.strides, container.dtype.itemsize))) > 2**60:
         raise MemoryError(f"there is not enough memory for the array {container.name!r} of shape {shape}")
-    if not (may_overlap or container.is_contiguous) and layouts.overlaps_itself(view._replace(address=2**61).outline()):
+    if not (may_overlap or container.is_contiguous) and overlaps_itself(view._replace(address=2**61).outline()):
         raise ArgumentError(
             f"the strides {steps} declared for {container.name!r} cannot hold an array of shape {shape}"
         )

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from codegen.cuda.library import DeviceLibrary
-from dataflow.gpu.views import Ints, View, Work, packed_like, slowest_first
+from dataflow.gpu.views import View, Work, packed_like, slowest_first
+from dataflow.runtime.layouts import Ints
 
 if TYPE_CHECKING:
     from dataflow.compiler.lower.gpu.tiles import Tiling

@@ -15,9 +15,7 @@ from codegen.cuda.driver import DEFAULT_STREAM, Device
 from codegen.cuda.errors import DriverError
 from codegen.expr import DType
 from dataflow.errors import ArgumentError
-from dataflow.runtime.layouts import address_of, array_at, packed_strides
-
-Ints = tuple[int, ...]
+from dataflow.runtime.layouts import Ints, address_of, array_at, packed_strides, reach
 
 
 class Memory:
@@ -95,14 +93,6 @@ class View(NamedTuple):
         return self._replace(address=address, shape=outline.shape, strides=outline.strides, dtype=outline.dtype)
 
 
-def reach(shape: Ints, strides: Ints, itemsize: int) -> tuple[int, int]:
-    """From the first element to the lowest byte, and to just past the highest."""
-    if 0 in shape:
-        return 0, 0
-    lengths = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    return sum(min(0, length) for length in lengths), sum(max(0, length) for length in lengths) + itemsize
-
-
 @lru_cache(maxsize=256)
 def in_bytes(shape: Ints, steps: Ints | None, itemsize: int) -> Ints:
     """The strides for these steps in elements; without steps, the row-major ones."""
@@ -115,10 +105,7 @@ def slowest_first(strides: Ints) -> list[int]:
 
 def packed_like(shape: Ints, example: Ints, itemsize: int) -> Ints:
     """Strides without gaps, with the axes in the order that the example's strides have."""
-    strides, length = [0] * len(shape), itemsize
-    for axis in reversed(slowest_first(example)):
-        strides[axis], length = length, length * max(1, shape[axis])
-    return tuple(strides)
+    return packed_strides(shape, slowest_first(example), itemsize)
 
 
 class Work:

@@ -27,22 +27,31 @@ def has_strides(array: np.ndarray, strides: Ints) -> bool:
     return array.dtype.isnative and (array.size == 0 or (array.flags.aligned and all(matches)))
 
 
-def packed_strides(shape: Ints, column_major: bool = False) -> Ints:
-    strides, reach = [0] * len(shape), 1
-    for axis in range(len(shape)) if column_major else reversed(range(len(shape))):
-        strides[axis], reach = reach, reach * max(1, shape[axis])
+def packed_strides(shape: Ints, slowest_first: Sequence[int] | None = None, itemsize: int = 1) -> Ints:
+    """Strides without gaps, for axes in this order; without one, row-major. With an `itemsize` they count bytes."""
+    strides, length = [0] * len(shape), itemsize
+    for axis in reversed(slowest_first or range(len(shape))):
+        strides[axis], length = length, length * max(1, shape[axis])
     return tuple(strides)
+
+
+def reach(shape: Ints, strides: Ints, itemsize: int) -> tuple[int, int]:
+    """From the first element to the lowest byte, and to just past the highest."""
+    if 0 in shape:
+        return 0, 0
+    lengths = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(min(0, length) for length in lengths), sum(max(0, length) for length in lengths) + itemsize
 
 
 def allocator(shape: Ints, strides: Ints, dtype: DType, zeroed: bool) -> Callable[[], np.ndarray]:
     """Makes new arrays with these strides."""
     if 0 in shape or strides == packed_strides(shape):
         return partial(np.zeros if zeroed else np.empty, shape, dtype)
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    count, first = sum(map(abs, reaches)) + 1, -sum(min(0, reach) for reach in reaches)
+    steps = tuple(stride * dtype.itemsize for stride in strides)
+    low, high = reach(shape, steps, dtype.itemsize)
+    count = (high - low) // dtype.itemsize
     make = np.empty if not zeroed and count == math.prod(shape) else np.zeros
-    steps = [stride * dtype.itemsize for stride in strides]
-    return lambda: np.ndarray(shape, dtype, make(count, dtype), first * dtype.itemsize, steps)
+    return lambda: np.ndarray(shape, dtype, make(count, dtype), -low, steps)
 
 
 def address_of(array: np.ndarray) -> int:
@@ -61,10 +70,10 @@ def overlaps_itself(array: np.ndarray) -> bool:
     if array.flags.forc:
         return False
     axes = sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape, strict=True) if size > 1)
-    reach, nested = array.itemsize, True
+    extent, nested = array.itemsize, True
     for stride, size in axes:
-        nested, reach = nested and stride >= reach, reach + stride * (size - 1)
-    if nested or reach < array.nbytes:
+        nested, extent = nested and stride >= extent, extent + stride * (size - 1)
+    if nested or extent < array.nbytes:
         return not nested
     # The axes interleave, and there is room for every element: only a look at each can tell.
     offsets = sum(np.ix_(*(np.arange(size) * stride for stride, size in axes)))

@@ -123,7 +123,8 @@ def _stride_equations(container: Container, array: np.ndarray) -> list[Equation]
         for declared, actual, size in zip(container.strides, strides, array.shape, strict=True)
     )
     if not fits_fixed or not array.flags.aligned or any(step <= 0 or step % array.itemsize for step in steps):
-        strides = packed_strides(array.shape, column_major=container.strides[0] == 1)
+        column_major = range(array.ndim)[::-1]
+        strides = packed_strides(array.shape, column_major if container.strides[0] == 1 else None)
     source = f"the strides of {container.name!r}"
     return [Equation(declared, actual, source) for declared, actual in zip(container.strides, strides, strict=True)]
 
