@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
@@ -10,21 +11,15 @@ from typing import TYPE_CHECKING, Any
 from dataflow import data, dtypes, nodes
 from dataflow.compiler.algebra import ONE
 from dataflow.dtypes import AllocationLifetime, Language, StorageType
+from dataflow.errors import Place
 from dataflow.memlet import Memlet
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge, python_text
-from dataflow.storage import sources
-from dataflow.storage.fields import Fields, FileFormatError
+from dataflow.storage import values
+from dataflow.storage.fields import Fields, FileFormatError, shown
 from dataflow.storage.recorded import Recorded, Replay
-from dataflow.storage.values import (
-    CONTAINER_KINDS,
-    parse_expression,
-    parse_indices,
-    parse_subset,
-    read_number,
-    read_schedule,
-)
+from dataflow.storage.values import CONTAINER_KINDS, parse_expression, parse_indices, parse_subset
 from dataflow.symbolic import to_sympy
 
 if TYPE_CHECKING:
@@ -36,6 +31,7 @@ MAX_DIMENSIONS = 64
 
 _TYPES = {name: dtypes.typeclass(name) for name in dtypes.NAMES.split()}
 _NODE_KINDS = dict.fromkeys(("access", "tasklet", "map_entry", "map_exit", "nested"))
+_PLACE = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
 _KNOWN = "known to the format, or defined by a module that this program has imported"
 
 
@@ -64,7 +60,7 @@ class Reader:
         for item in fields.children("symbols", "name"):
             sdfg.symbols[item.get("name", str)] = item.choice("type", _TYPES)
         for item in fields.children("constants", "name"):
-            sdfg.constants[item.get("name", str)] = read_number(item)
+            sdfg.constants[item.get("name", str)] = values.read_number(item)
         for item in fields.children("containers", "name"):
             sdfg.arrays[item.get("name", str)] = _container(item)
         states, state_lines = dict[str, SDFGState](), lines.child("states")
@@ -76,7 +72,7 @@ class Reader:
         for item in fields.children("transitions"):
             transition = InterstateEdge(item.get("condition", str, None), _bindings(item, "assignments"))
             sdfg.add_edge(item.choice("src", states, what=what), item.choice("dst", states, what=what), transition)
-        sources.restore(lines, sdfg, "containers", sdfg.arrays, "transitions", sdfg.edges())
+        _restore_lines(lines, sdfg, "containers", sdfg.arrays, "transitions", sdfg.edges())
 
     def _state(self, fields: Fields, sdfg: SDFG, lines: Fields) -> SDFGState:
         sdfg.add_node(state := SDFGState(_name(fields, "label"), sdfg))
@@ -90,7 +86,7 @@ class Reader:
             src, dst = (item.choice(end, by_id, what="a node of this state") for end in ("src", "dst"))
             edge = state.add_edge(src, item.get("src_conn", str, None), dst, item.get("dst_conn", str, None), Memlet())
             self._fill_memlet(item, edge)
-        sources.restore(lines, state, "nodes", by_id, "edges", state.edges())
+        _restore_lines(lines, state, "nodes", by_id, "edges", state.edges())
         return state
 
     def _node(self, fields: Fields, maps: Mapping[str, nodes.Map]) -> nodes.Node:
@@ -176,7 +172,7 @@ def _container(fields: Fields) -> data.Data:
 
 def _map(fields: Fields) -> nodes.Map:
     params, ranges = fields.items("params", str, ()), fields.parsed("range", parse_subset)
-    return nodes.Map(_name(fields, "label"), params, ranges, read_schedule(fields), fields.flag("unroll"))
+    return nodes.Map(_name(fields, "label"), params, ranges, values.read_schedule(fields), fields.flag("unroll"))
 
 
 def _connectors(fields: Fields, key: str) -> dict[str, Any]:
@@ -203,6 +199,26 @@ def _mapped(text: str) -> Any:
         if python_text(value) == text:
             return value
     return text
+
+
+def _restore_lines(
+    lines: Fields, whole: Any, parts_key: str, parts: Mapping[str, Any], edges_key: str, edges: Sequence[Any]
+) -> None:
+    """Give a graph or a state, its parts and its edges their lines. What an edit by hand has unmatched gets none."""
+    whole.debuginfo = _place(lines, lines.get("at", str, None))
+    by_name, in_order = lines.get(parts_key, dict, {}), lines.get(edges_key, list, ())
+    for name, part in parts.items():
+        part.debuginfo = _place(lines, by_name.get(name))
+    for position, edge in enumerate(edges):
+        edge.debuginfo = _place(lines, in_order[position]) if len(in_order) == len(edges) else None
+
+
+def _place(lines: Fields, text: Any) -> Place | None:
+    if text is None:
+        return None
+    if not isinstance(text, str) or not (match := _PLACE.fullmatch(text)):
+        raise lines.error(f'{shown(text)} is not a source line, such as "heat.py:12"')
+    return Place(match[1], int(match[2]))
 
 
 def _require_sound_nesting(graphs: Mapping[str, SDFG]) -> None:

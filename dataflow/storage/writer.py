@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dataflow import data, dtypes, nodes
 from dataflow.compiler.ir.nodes import row_major
+from dataflow.errors import Place
 from dataflow.extension import Extension
 from dataflow.memlet import Memlet
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.transition import python_text
-from dataflow.storage import sources
 from dataflow.storage.fields import FileFormatError
 from dataflow.storage.values import CONTAINER_KINDS, index_text, number_record, option_text, subset_text
 from dataflow.symbolic import to_index
@@ -25,7 +26,11 @@ Record = dict[str, Any]
 
 
 def contents(root: SDFG) -> Record:
-    """The graphs stand side by side, the outermost first, so the file is as shallow for 50 levels as for one."""
+    """The graphs stand side by side, the outermost first, so the file is as shallow for 50 levels as for one.
+
+    The lines of the user's script that made each part are kept apart from the parts, on one line of the file, because
+    one new line in a script moves all that follow. So `_graph` and `_state` each give a record and its lines.
+    """
     ids = _ids(root.all_sdfgs_recursive(), lambda sdfg: sdfg.name)
     written = {id: _graph(sdfg, ids) for sdfg, id in ids.items()}
     return {
@@ -58,6 +63,11 @@ def _type(dtype: Any) -> str:
     return dtypes.typeclass(dtype).to_string()
 
 
+def _line(element: Any) -> str | None:
+    place = element.debuginfo
+    return f"{os.path.basename(place.file)}:{place.line}" if isinstance(place, Place) else None
+
+
 def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
     states = _ids(sdfg.nodes(), lambda state: state.label)
     written = {id: _state(state, id, graphs) for state, id in states.items()}
@@ -73,7 +83,12 @@ def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
         states=[state for state, _ in written.values()],
         transitions=[_transition(edge, states) for edge in sdfg.edges()],
     )
-    return record, sources.of_graph(sdfg, {id: lines for id, (_, lines) in written.items()})
+    return record, {
+        "at": _line(sdfg),
+        "containers": {name: _line(descriptor) for name, descriptor in sdfg.arrays.items()},
+        "states": {id: lines for id, (_, lines) in written.items()},
+        "transitions": [_line(edge) for edge in sdfg.edges()],
+    }
 
 
 def _container(name: str, descriptor: data.Data) -> Record:
@@ -138,7 +153,8 @@ def _state(state: SDFGState, id: str, graphs: Mapping[SDFG, str]) -> tuple[Recor
         nodes=[_node(node, name, maps, graphs) for node, name in ids.items()],
         edges=[_edge(edge, ids) for edge in state.edges()],
     )
-    return record, sources.of_state(state, ids)
+    of_nodes = {name: _line(node) for node, name in ids.items()}
+    return record, {"at": _line(state), "nodes": of_nodes, "edges": [_line(edge) for edge in state.edges()]}
 
 
 def _map(shared: nodes.Map, id: str) -> Record:
