@@ -2,7 +2,6 @@
 
 import math
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,21 +20,14 @@ _MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian"
 _CHOICES = (("matrix", "vector"), ("coordinate", "array"), tuple(_FIELDS), ("general", *_MIRRORS))
 
 
-class _Banner(NamedTuple):
-    line: int
-    object: str
-    layout: str
-    field: str
-    symmetry: str
-
-
 def banner_line(text: Text) -> int | None:
     first_row = next(text.rows(), (len(text.lines),))[0]
     found = [line for line in range(first_row) if _BANNER.match(text.lines[line])]
     return next((line for line in found if text.lines[line].lstrip().startswith("%%")), found[0] if found else None)
 
 
-def _banner(text: Text) -> _Banner:
+def _banner(text: Text) -> tuple[int, list[str]]:
+    """Its line, and a word from each of `_CHOICES`."""
     if (line := banner_line(text)) is None:
         raise text.error(0, f"a Matrix Market file begins with a line such as {_EXAMPLE!r}")
     words = _BANNER.sub(r"\1", text.lines[line]).lower().replace("_", "-").split()
@@ -49,34 +41,34 @@ def _banner(text: Text) -> _Banner:
         raise text.error(line, "an array lists every value, so it cannot be a pattern")
     if words[2:] == ["unsigned-integer", "skew-symmetric"]:
         raise text.error(line, "a skew-symmetric matrix has negative entries, so it cannot be unsigned. Write integer.")
-    return _Banner(line, *words)
+    return line, words
 
 
 def read(text: Text, first: int, integers: DType | None) -> Entries:
     """Real values are read as `integers`, if that is given, so that none is rounded on the way."""
-    banner = _banner(text)
-    rank, is_array = 2 if banner.object == "matrix" else 1, banner.layout == "array"
-    line, words = next(text.rows(banner.line), (len(text.lines) - 1, []))
+    top, (kind, layout, field, symmetry) = _banner(text)
+    rank, is_array = 2 if kind == "matrix" else 1, layout == "array"
+    line, words = next(text.rows(top), (len(text.lines) - 1, []))
     if len(words) != rank + (not is_array):
         names = ["rows", "columns"][:rank] + ["entries"] * (not is_array)
         raise text.error(line, f"expected the numbers of {', '.join(names)}, but found {' '.join(words)!r}")
     sizes = text.sizes(line, words)
-    shape, start, kinds = tuple(sizes[:rank]), line + 1, _FIELDS[banner.field]
+    shape, start, kinds = tuple(sizes[:rank]), line + 1, _FIELDS[field]
     if integers is not None and kinds == [FLOAT64]:
         kinds = [integers]
-    if banner.symmetry != "general" and shape != (shape[0], shape[0]):
-        raise text.error(line, f"a {banner.symmetry} matrix must be square, not of shape {shape}")
+    if symmetry != "general" and shape != (shape[0], shape[0]):
+        raise text.error(line, f"a {symmetry} matrix must be square, not of shape {shape}")
     own = ["its row", "its column"][: 0 if is_array else rank]
     meaning = ", ".join(own + [[], ["its value"], ["its real part", "its imaginary part"]][len(kinds)])
-    table = text.columns(start, [*[INT64] * len(own), *kinds], f"{meaning}, as the first line says {banner.field}", "%")
-    _require_count(text, line, len(table[0]), _array_length(shape, banner.symmetry) if is_array else sizes[-1])
+    table = text.columns(start, [*[INT64] * len(own), *kinds], f"{meaning}, as the first line says {field}", "%")
+    _require_count(text, line, len(table[0]), _array_length(shape, symmetry) if is_array else sizes[-1])
     columns, values = table[: len(own)], _values(table[len(own) :], len(table[0]))
     if is_array:
-        columns = _array_coordinates(shape, banner.symmetry)
+        columns = _array_coordinates(shape, symmetry)
     else:
         text.from_zero(start, columns, shape, first)
-    if banner.symmetry != "general":
-        columns, values = _mirrored(text, start, columns, values, banner.symmetry)
+    if symmetry != "general":
+        columns, values = _mirrored(text, start, columns, values, symmetry)
     if shape[1:] == (1,) and text.told_shape() == shape[:1]:  # a vector, saved as a column
         columns, shape = columns[:1], shape[:1]
     kept = values != 0 if is_array else slice(None)

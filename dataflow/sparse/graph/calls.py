@@ -1,31 +1,24 @@
 """Calls of graphs that have sparse containers: each is passed, or returned, as one tensor."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from codegen.expr import DType
-from dataflow.compiler.algebra import Poly
 from dataflow.errors import ArgumentError, MissingArgumentError
 from dataflow.runtime.compiled import CompiledSDFG
+from dataflow.sparse.notation.operands import Result
 from dataflow.sparse.planning import RETURNED
 from dataflow.sparse.tensors.formats import Format, TensorError
 from dataflow.sparse.tensors.results import as_tensor, assembled
 from dataflow.sparse.tensors.tensor import Tensor, arrays_in
 
 
-class Declared(NamedTuple):
-    format: Format
-    dtype: DType
-    shape: tuple[Poly, ...]
-
-
 class SparseFunction:
     """A compiled graph that takes tensors. One in another format than is declared is converted for the call."""
 
     def __init__(
-        self, name: str, function: CompiledSDFG, declared: Mapping[str, Declared], positional: tuple[str, ...]
+        self, name: str, function: CompiledSDFG, declared: Mapping[str, Result], positional: tuple[str, ...]
     ) -> None:
         self._name, self._function, self._positional = name, function, positional
         self._inputs = {name: one for name, one in declared.items() if name != RETURNED}
@@ -59,7 +52,7 @@ class SparseFunction:
         return assembled(returned, self._result.format) if has_run else None
 
 
-def _fitted(name: str, value: Any, declared: Declared) -> Tensor:
+def _fitted(name: str, value: Any, declared: Result) -> Tensor:
     tensor = as_tensor(name, value)
     if tensor is None or tensor.dtype != declared.dtype or tensor.ndim != len(declared.shape):
         raise ArgumentError(

@@ -13,7 +13,7 @@ from dataflow.data import LibraryData
 from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError, Place
 from dataflow.nodes import AccessNode
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.sparse.graph.calls import Declared, SparseFunction
+from dataflow.sparse.graph.calls import SparseFunction
 from dataflow.sparse.graph.node import SparseOperation
 from dataflow.sparse.notation.operands import Result, stored
 from dataflow.sparse.planning import RETURNED
@@ -75,7 +75,7 @@ class SparseArray(LibraryData, kind="sparse"):
     @staticmethod
     def wrap(function: CompiledSDFG, sdfg: SDFG) -> CompiledSDFG:
         tensors = {name: one for name, one in sdfg.arrays.items() if isinstance(one, SparseArray)}
-        declared = {name: Declared(one.format, one.dtype.dtype, one.sizes) for name, one in tensors.items()}
+        declared = {name: Result(one.format, one.sizes, one.dtype.dtype) for name, one in tensors.items()}
         passed = sorted(name for name, one in sdfg.arrays.items() if one.is_argument and not is_result(name))
         return cast(CompiledSDFG, SparseFunction(sdfg.name, function, declared, tuple(sdfg.arg_names or passed)))
 

@@ -59,7 +59,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class Result:
-    """A sparse output, which the program allocates and returns."""
+    """A tensor without its arrays: an output that the program allocates and returns, or what a graph declares."""
 
     format: Format
     shape: Shape

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import TypeVar
 
 from codegen.expr import FALSE, TRUE, Expr, op
@@ -75,13 +76,8 @@ def disjunction(*conditions: Expr) -> Expr:
 
 
 def _logical(name: str, conditions: Iterable[Expr], neutral: Expr, absorbing: Expr) -> Expr:
-    result = neutral
-    for condition in dict.fromkeys(conditions):
-        if condition == absorbing:
-            return absorbing
-        if condition != neutral:
-            result = condition if result == neutral else op(name, result, condition)
-    return result
+    deciding = [condition for condition in dict.fromkeys(conditions) if condition != neutral]
+    return absorbing if absorbing in deciding else reduce(partial(op, name), deciding or [neutral])
 
 
 def holds(pattern: Pattern, stored: Mapping[str, Expr]) -> Expr:
