@@ -46,10 +46,6 @@ def _within(sdfg: SDFG, sizes: Sizes) -> Sizes:
     return {n: int(v) for n, v in values.items() if isinstance(v, numbers.Integral) and n not in assigned}
 
 
-def _at(count: Poly, sizes: Sizes) -> Poly:
-    return count.subs({name: as_poly(value) for name, value in sizes.items()})
-
-
 def _text(count: Poly) -> str:
     return str(readable(count)) if count.value is None else f"{count.value:,}"
 
@@ -60,7 +56,8 @@ def volume(memlet: Memlet, sizes: Sizes) -> Poly | None:
         with suppress(TypeError, ValueError, ArithmeticError):  # it also depends on an index, or on a size not given
             exact = memlet.volume_at(**sizes)
             return None if exact is None else as_poly(exact)
-    return None if memlet.dynamic and memlet.accesses == 0 else _at(memlet.accesses, sizes)
+    values = {name: as_poly(value) for name, value in sizes.items()}
+    return None if memlet.dynamic and memlet.accesses == 0 else memlet.accesses.subs(values)
 
 
 def volume_text(count: Poly | None, dynamic: bool) -> str:

@@ -66,7 +66,7 @@ class _Diagram:
         self.root = graphviz.Digraph()
         self.numbers = itertools.count()
         self.open_graphs: set[SDFG] = set()
-        self.edges: list[tuple[str, str, dict[str, str], int | None]] = []
+        self.edges: list[tuple[str, str, dict[str, str | None], int | None]] = []
         """Kept to the end, when the heaviest is known. The last item is the bytes that an edge moves."""
 
     def source(self, sdfg: SDFG, sizes: Sizes, title: list[str]) -> str:
@@ -96,7 +96,7 @@ class _Diagram:
             inner.attr(**style)
             yield inner
 
-    def join(self, tail: str, head: str, moved: int | None = None, /, **style: str) -> None:
+    def join(self, tail: str, head: str, moved: int | None = None, /, **style: str | None) -> None:
         self.edges.append((tail, head, style, moved))
 
     def above(self, upper: str, lower: str) -> None:
@@ -118,20 +118,20 @@ class _Diagram:
         tops = [end.top for state, end in ends.items() if state not in entered]
         if len(starts) == 1 and sdfg.number_of_edges():
             start, first = self.node(into, width="0.11", **_POINT), ends[starts[0]]
-            self.join(start, first.top, minlen="2", **_TRANSITION, **_clipped(None, first.cluster))
+            self.join(start, first.top, minlen="2", lhead=first.cluster, **_TRANSITION)
             tops.append(start)
         return tops, [end.bottom for state, end in ends.items() if state not in left]
 
     def transition(self, into: Any, edge: Edge, src: _Ends, dst: _Ends, backward: bool) -> None:
         label = dot_text((f" {line} " for line in labels.of_transition(edge.data)), "l")
         if src == dst and src.cluster is not None:  # Graphviz cannot join a cluster to itself, so go by way of a point
-            turn, style = self.node(into, width="0.04", **_POINT), _TRANSITION | _clipped(src.cluster, None)
+            turn, style = self.node(into, width="0.04", **_POINT), _TRANSITION | {"ltail": src.cluster}
             self.join(src.bottom, turn, label=" ", dir="back", minlen="2", **style)
             self.join(src.bottom, turn, label=label, dir="none", minlen="2", **style)
             return
         upper, lower = (dst, src) if backward else (src, dst)
         style = _TRANSITION | ({"dir": "back"} if backward else {"weight": "4"})
-        self.join(upper.bottom, lower.top, label=label, minlen="2", **style, **_clipped(upper.cluster, lower.cluster))
+        self.join(upper.bottom, lower.top, label=label, minlen="2", ltail=upper.cluster, lhead=lower.cluster, **style)
 
     def state(self, into: Any, state: SDFGState, sizes: Sizes) -> _Ends:
         runs = amounts.executions_text(state) if self.propagated else None
@@ -234,10 +234,6 @@ def _tooltip(element: Any) -> dict[str, str]:
     if element.debuginfo is None:
         return {}
     return {"tooltip": "".join(c if c.isalnum() or c in " .:-_" else "_" for c in str(element.debuginfo)[-100:])}
-
-
-def _clipped(tail: str | None, head: str | None) -> dict[str, str]:
-    return {key: cluster for key, cluster in (("ltail", tail), ("lhead", head)) if cluster is not None}
 
 
 def _members(state: SDFGState) -> Mapping[Any, list[nodes.Node]]:

@@ -17,8 +17,6 @@ from dataflow.storage.atomic import write_atomically
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
-__all__ = ["DrawingError", "Picture"]
-
 FORMATS = ("svg", "html", "dot")
 _INSTALL = (
     "Install Graphviz (Debian or Ubuntu: 'apt install graphviz'; Fedora: 'dnf install graphviz'; macOS: "
@@ -33,9 +31,10 @@ class DrawingError(RuntimeError):
 class Picture:
     """Made by `SDFG.view`. It shows the graph as it was then; the layout is worked out when first needed."""
 
-    def __init__(self, title: str, dot: str) -> None:
-        self.title = title
-        self.dot = dot
+    def __init__(self, sdfg: SDFG, sizes: Mapping[str, int]) -> None:
+        from dataflow.drawing.diagram import diagram  # brings in graphviz, which few programs need
+
+        self.title, self.dot = str(sdfg.name), diagram(sdfg, sizes)
 
     @cached_property
     def svg(self) -> str:
@@ -76,9 +75,3 @@ def _format_of(filename: str | os.PathLike[str]) -> str:
     if ending not in FORMATS:
         raise ValueError(f"cannot tell what to draw in {os.fspath(filename)}. End its name in .svg, .html or .dot.")
     return ending
-
-
-def draw(sdfg: SDFG, sizes: Mapping[str, int]) -> Picture:
-    from dataflow.drawing.diagram import diagram  # brings in graphviz, which few programs need
-
-    return Picture(str(sdfg.name), diagram(sdfg, sizes))

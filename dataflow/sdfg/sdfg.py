@@ -17,7 +17,7 @@ from dataflow.compiler.ir.nodes import Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import explain
-from dataflow.drawing.picture import Picture, draw
+from dataflow.drawing.picture import Picture
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import InvalidSDFGError, Place, caller
 from dataflow.memlet import Memlet
@@ -382,11 +382,11 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
 
     def to_dot(self, /, **sizes: int) -> str:
         """The graph in Graphviz's DOT language, with propagated memlets. With sizes, volumes are numbers."""
-        return draw(self, sizes).dot
+        return Picture(self, sizes).dot
 
     def view(self, filename: str | os.PathLike[str] | None = None, /, **sizes: int) -> Picture:
         """A picture that notebooks show inline. With a file name ending in .svg, .html or .dot, it is also saved."""
-        picture = draw(self, sizes)
+        picture = Picture(self, sizes)
         if filename is not None:
             picture.save(filename)
         return picture
