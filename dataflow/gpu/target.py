@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,6 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.options import Options
 from dataflow.gpu.foreign import device_view
 from dataflow.gpu.function import DeviceFunction
-from dataflow.runtime.arguments import Signature
 from dataflow.runtime.conversions import as_view
 from dataflow.runtime.target import Target
 
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 
 class CudaTarget(Target):
     name = "cuda"
+    function_type = DeviceFunction
     has_own_memory = True
 
     @property
@@ -51,11 +51,6 @@ class CudaTarget(Target):
     def source_files(self, name: str, generated: Generated) -> list[CodeObject]:
         """The kernels, and the C that launches them."""
         return [CodeObject(name, generated.code, "cu"), CodeObject(f"{name}_host", generated.details["host"])]
-
-    def load(
-        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
-    ) -> DeviceFunction:
-        return DeviceFunction(signature, generated, fixed, threads)
 
     def outline(self, name: str, value: Any) -> np.ndarray:
         return as_view(name, value) if (view := device_view(name, value)) is None else view.outline()

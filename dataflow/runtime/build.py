@@ -53,4 +53,4 @@ def compiled(
         program.name, program.arguments, dict(program.symbols), tuple(positional), code.written, dict(constants),
         unused, frozenset(bound), result_names(program), code.overwritten,
     )  # fmt: skip
-    return target.load(signature, code, bound, threads)
+    return target.function_type(signature, code, bound, threads)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from codegen.machine import Machine, host
 from dataflow.compiler.generated import CodeObject, Generated
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.options import Options
-from dataflow.runtime.arguments import Signature
 from dataflow.runtime.compiled import CompiledSDFG, CpuFunction
 from dataflow.runtime.conversions import as_view
 
@@ -28,6 +27,8 @@ class Target(ABC):
     """
 
     name: str
+    function_type: type[CompiledSDFG]
+    """Compiles the code into something to call."""
     has_own_memory = False
     """Whether its arrays are out of NumPy's reach."""
 
@@ -47,12 +48,6 @@ class Target(ABC):
     def source_files(self, name: str, generated: Generated) -> list[CodeObject]:
         """The code, for a user to read."""
 
-    @abstractmethod
-    def load(
-        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
-    ) -> CompiledSDFG:
-        """Compile the code into something to call."""
-
     def outline(self, name: str, value: Any) -> np.ndarray:
         """An array with an argument's type and layout, wherever that lives. Its elements must not be read."""
         return as_view(name, value)
@@ -64,6 +59,7 @@ class Target(ABC):
 
 class CpuTarget(Target):
     name = "cpu"
+    function_type = CpuFunction
 
     def passes(self) -> Sequence[Pass]:
         from dataflow.compiler.lower.scatters import parallelise_scatters
@@ -79,11 +75,6 @@ class CpuTarget(Target):
 
     def source_files(self, name: str, generated: Generated) -> list[CodeObject]:
         return [CodeObject(name, generated.code)]
-
-    def load(
-        self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
-    ) -> CompiledSDFG:
-        return CpuFunction(signature, generated, fixed, threads)
 
 
 CPU = CpuTarget()

@@ -93,6 +93,9 @@ def in_the_interpreter(rng):
         latest.update(program=program, plans=[])
         return Generated("", lowering.lower(program, options.machine).faults)
 
+    def interpreted(signature, generated, fixed, threads):
+        return _Interpreted(signature, fixed, **latest)
+
     def noting_the_plan(nest, *rest):
         if (plan := threading(nest, *rest)) is not None:
             latest["plans"].append((nest, plan))
@@ -101,7 +104,7 @@ def in_the_interpreter(rng):
     with _as_if_large(rng) as patch:
         patch.setattr(lowering, "threading", noting_the_plan)
         patch.setattr(target.CpuTarget, "generate", staticmethod(generate))
-        patch.setattr(target, "CpuFunction", lambda signature, _, fixed, __: _Interpreted(signature, fixed, **latest))
+        patch.setattr(target.CpuTarget, "function_type", staticmethod(interpreted))
         yield
 
 
