@@ -125,8 +125,8 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
         for element in (touch.origin.element, region.origin.element)
     }
     states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
-    zeroed = {node.data for state in states for node in state.data_nodes() if node.setzero}
-    return hazards(run_passes([flatten], program), lambda element: element.origin.element in reducing, zeroed)
+    zeroed = {node.desc(state) for state in states for node in state.data_nodes() if node.setzero}
+    return hazards(run_passes([flatten], program), reducing, zeroed)
 
 
 @dataclass

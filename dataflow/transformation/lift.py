@@ -17,7 +17,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.flatten import Flattener
-from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, names_declared, require
 from dataflow.data import Data
 from dataflow.nodes import NestedSDFG, Node
 from dataflow.sdfg import paths
@@ -53,11 +53,8 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
     program = to_ir(part, symbols_at=symbols_at)
     lifter = _Lifter(program, inline, symbols_at)
     *preamble, graph = program.body
-    names = {container.name: ir.user_name(container.name) for container in program.arguments}
-    for statement in lifter.block(tuple(preamble)):
-        if isinstance(statement, ir.Allocate | ir.Load | ir.Let):
-            name = statement.container.name if isinstance(statement, ir.Allocate) else statement.name
-            names[name] = ir.user_name(name)
+    outliving = names_declared(lifter.block(tuple(preamble))) | {container.name for container in program.arguments}
+    names = {name: ir.user_name(name) for name in outliving}
     block = lifter.block((graph,))
     context = RewriteContext(argument_facts(program), containers_of(program) | lifter.containers, set(lifter.pinned))
     lasting = _carried_between_runs(sdfg, part, states, block, context)
@@ -118,10 +115,7 @@ class _Lifter(Flattener):
                 self.meanings.update((name, var(name)) for name, _ in axes)
                 super().statement(given)
             case ir.Let(name, Var(other)):
-                inner, outside = ir.user_name(name), ir.user_name(other)
-                require(inner == outside, f"{inner!r} is not an integer symbol, so it cannot be renamed")
-                if other in self.meanings:
-                    self.meanings[name] = self.meanings[other]
+                self.meanings[name] = self.meanings.get(other, var(other))
             case ir.Loop() | ir.Repeat() | ir.Branch() | ir.Labelled():
                 raise Refusal("the graph inside has loops or branches")
             case _:
@@ -164,17 +158,13 @@ class _Lifter(Flattener):
                 if route:
                     add(view.target.container, view.window, bool(writes), route[0 if writes else -1])
         if region.kind == "tasklet":
-            stored = {
-                ir.user_name(s.target.container): s.target.container
-                for s in code
-                if isinstance(s, ir.Store) and not s.target.index
-            }
+            stored = {s.target.origin.element: s.target.container for s in code if isinstance(s, ir.Store)}
             for edge in (edge for edge in self.state.all_edges(node) if edge.data.is_empty()):
                 source = self.state.memlet_path(edge)[0]
                 if edge.src is node and edge.src_conn and (node, edge.src_conn) not in self.cells:
-                    require(edge.src_conn in stored, f"{region.origin.what} passes on a value that nothing uses")
-                    self.cells[node, edge.src_conn] = stored[edge.src_conn]
-                    add(stored[edge.src_conn], (), True, edge)
+                    require(edge in stored, f"{region.origin.what} passes on a value that nothing uses")
+                    self.cells[node, edge.src_conn] = stored[edge]
+                    add(stored[edge], (), True, edge)
                 elif edge.dst is node and edge.dst_conn:
                     add(self.cells[source.src, source.src_conn], (), False, edge)
         return touches

@@ -10,7 +10,7 @@ from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in
-from dataflow.compiler.ir.traversal import read_by, symbols_in, walk
+from dataflow.compiler.ir.traversal import read_by, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
@@ -19,6 +19,8 @@ from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
 from dataflow.transformation import nodes as remade
 from dataflow.transformation.lift import Lifted
+
+_PARTED = "a value that is read from data would be parted from its map"
 
 
 def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
@@ -65,7 +67,7 @@ class _Builder:
     def block(self, block: ir.Block, scope: Scope) -> None:
         loads: list[ir.Load] = []
         used = containers_in(block)
-        for statement in block:
+        for position, statement in enumerate(block):
             match statement:
                 case ir.Allocate(container):
                     if container.name in used:
@@ -79,10 +81,12 @@ class _Builder:
                     )
                     loads.append(ir.Load(name, loads[-1].source, loads[-1].dtype))
                 case ir.Map():
+                    used_later = (name for later in walk(block[position + 1 :]) for name in symbols_used(later))
+                    require(not loads or {load.name for load in loads}.isdisjoint(used_later), _PARTED)
                     self.map(statement, loads, scope)
                     loads = []
                 case ir.Region():
-                    require(not loads, "a value that is read from data would be parted from its map")
+                    require(not loads, _PARTED)
                     (self.copy if statement.kind == "copy" else self.node)(statement, scope)
                 case _:
                     raise Refusal("the result cannot be drawn as one state")

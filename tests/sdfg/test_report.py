@@ -145,3 +145,15 @@ def test_a_gather_with_a_volume_has_a_bounded_footprint():
     assert not state.in_edges(entry)[0].data.exact
     with pytest.raises(ValueError, match="negative shape"):
         sdfg.report(N=-3)
+
+
+def test_setzero_excuses_no_other_transient_of_the_same_name():
+    inner, sdfg = graph(A=VECTOR, T=SPARE), graph(A=VECTOR, T=SPARE)
+    for one in (inner, sdfg):
+        mapped(one.add_state(), {"i": "0:N"}, {"t": "T[i]"}, "a = t", {"a": "A[i]"})
+    for node in inner.start_state.data_nodes():
+        node.setzero = node.data == "T"
+    assert not inner.report(N=4).hazards
+    state = sdfg.add_state_after(sdfg.start_state)
+    state.add_edge(state.add_nested_sdfg(inner, None, set(), {"A"}), "A", state.add_write("A"), None, df.Memlet("A"))
+    assert [(hazard.kind, hazard.container) for hazard in sdfg.report(N=4).hazards] == [("unwritten", "T")]

@@ -1,6 +1,6 @@
 """Mistakes that compile but are seldom meant: writes that collide, and reads of what was never written."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -48,19 +48,18 @@ class _Access(NamedTuple):
     writes: bool
 
 
-def hazards(program: ir.Program, is_reduction: Callable[[ir.Element], bool], zeroed: set[str]) -> list[Hazard]:
-    """Takes a flattened program. `zeroed` names the transients whose zeros the user asked for."""
-    finder = _Finder(program, is_reduction)
+def hazards(program: ir.Program, reducing: Set[object], zeroed: Set[object]) -> list[Hazard]:
+    """Takes a flattened program. Its origins point to the parts that reduce, and to transients zeroed on purpose."""
+    finder = _Finder(program, reducing, zeroed)
     finder.visit(program.body, _Place(argument_facts(program)))
     for name, accesses in finder.accesses.items():
-        if ir.user_name(name) not in zeroed:
-            finder.found += finder.first_unwritten_read(name, accesses)
+        finder.found += finder.first_unwritten_read(name, accesses)
     return list({hazard.message: hazard for hazard in finder.found}.values())
 
 
 class _Finder:
-    def __init__(self, program: ir.Program, is_reduction: Callable[[ir.Element], bool]) -> None:
-        self.containers, self.is_reduction = containers_of(program), is_reduction
+    def __init__(self, program: ir.Program, reducing: Set[object], zeroed: Set[object]) -> None:
+        self.containers, self.reducing, self.zeroed = containers_of(program), reducing, zeroed
         self.symbols = {name for name, _ in program.symbols}
         self.from_data: set[str] = set()
         self.accesses: dict[str, list[_Access]] = {}
@@ -72,6 +71,8 @@ class _Finder:
         for statement in block:
             self.from_data.add(bound_by(statement) or "")
             match statement:
+                case ir.Allocate(_, origin) if origin.element in self.zeroed:
+                    pass
                 case ir.Allocate(ir.Container(name, kind="array" | "scalar", values=None)):
                     self.accesses[name], self.depths[name] = [], len(place.counters)
                 case ir.Load(_, element) | ir.Store(element) if element.container in self.accesses:
@@ -134,7 +135,9 @@ class _Finder:
         for collision in body.all_dependences(nest.axes, facts):
             elements = collision.first.element, collision.second.element
             name = elements[0].container
-            harmless = self.containers[name].kind == "stream" or all(map(self.is_reduction, elements))
+            harmless = self.containers[name].kind == "stream" or all(
+                e.origin.element in self.reducing for e in elements
+            )
             harmless = harmless or name in body.scattered  # a permutation, most likely; otherwise the last store wins
             is_news = collision.kind != "reduction" and name not in reported and not harmless
             if is_news and (hazard := self.collision(nest, collision)) is not None:

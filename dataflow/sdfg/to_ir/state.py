@@ -197,7 +197,7 @@ class StateTranslator:
         outputs: dict[str, list[Port]] = {}
         for edge in outs:
             outputs.setdefault(edge.src_conn or "", []).append(self.port(edge, scope, writes=True))
-        bare = sorted({e.src_conn for e in self.state.out_edges(node) if e.src_conn and e.data.is_empty()})
+        bare = {e.src_conn: e for e in reversed(self.state.out_edges(node)) if e.src_conn and e.data.is_empty()}
         values = {name: typed.index(ZERO) for name in bare}
         if self.graph.job.with_code:
             code = TaskletCode(node, self.graph, scope, inputs, outputs)
@@ -206,11 +206,12 @@ class StateTranslator:
                     code.scope.bind(edge.dst_conn, self.input_value(edge, scope))
             values = code.translate()
         declarations: list[ir.Statement] = []
-        for name in (name for name in bare if name in values):
+        for name in sorted(bare.keys() & values.keys()):
             holder = ir.Container(self.emitter.fresh(name), values[name].dtype, kind="cell")
             self.emitter.containers[holder.name], self.carried[node, name] = holder, ir.Element(holder.name)
             declarations.append(ir.Allocate(holder))
-            self.emitter.emit(ir.Store(ir.Element(holder.name), converted(values[name], holder.dtype)))
+            target = ir.Element(holder.name, origin=ir.Origin(element=bare[name]))
+            self.emitter.emit(ir.Store(target, converted(values[name], holder.dtype)))
         return declarations
 
     def library_node(self, node: LibraryNode, scope: Scope) -> None:
