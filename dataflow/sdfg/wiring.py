@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -28,6 +27,8 @@ class Scope:
     """The containers that have their access nodes here. At the top, all have."""
     members: list[Node] = field(default_factory=list)
     latest: dict[str, AccessNode] = field(default_factory=dict)
+    targets: dict[str, AccessNode] = field(default_factory=dict)
+    """The access nodes that the present step writes. They become the latest when `order` ends it."""
     writer: dict[str, Node] = field(default_factory=dict)
     readers: dict[str, list[Node]] = field(default_factory=dict)
     read_outside: dict[str, None] = field(default_factory=dict)
@@ -53,22 +54,16 @@ class Scope:
             self.state.add_edge(self.entry, open_passage(self.entry, data)[1], node, connector, memlet)
             self.read_outside[data] = None
 
-    def write(
-        self, data: str, node: Node, connector: str | None, memlet: Memlet, targets: dict[str, AccessNode]
-    ) -> None:
-        """`targets` are the access nodes that this step has made so far."""
+    def write(self, data: str, node: Node, connector: str | None, memlet: Memlet) -> None:
         if self.exit is None or self.holds(data):
-            target = targets.get(data) or targets.setdefault(data, self.access(data))
+            target = self.targets.get(data) or self.targets.setdefault(data, self.access(data))
             self.state.add_edge(node, connector, target, None, memlet)
         else:
             self.state.add_edge(node, connector, self.exit, open_passage(self.exit, data)[0], memlet)
             self.written_outside[data] = None
 
-    def order(
-        self, head: Node, tail: Node, reads: Iterable[str], writes: Iterable[str], targets: dict[str, AccessNode]
-    ) -> None:
+    def order(self, head: Node, tail: Node, reads: list[str], writes: list[str]) -> None:
         """End a step: it follows the last writer of all that it touches, and the readers of what it writes."""
-        reads, writes = list(reads), list(writes)
         earlier = [self.writer[data] for data in (*reads, *writes) if data in self.writer]
         for node in dict.fromkeys([*earlier, *(reader for data in writes for reader in self.readers.get(data, ()))]):
             if not self.state.edges_between(node, head):
@@ -76,8 +71,9 @@ class Scope:
         for data in reads:
             self.readers.setdefault(data, []).append(tail)
         for data in writes:
-            self.writer[data], self.readers[data] = targets.get(data, tail), []
-        self.latest |= targets
+            self.writer[data], self.readers[data] = self.targets.get(data, tail), []
+        self.latest |= self.targets
+        self.targets = {}
 
     def enter(self, entry: MapEntry, exit: MapExit) -> Scope:
         """Start a map here. Returns its inside."""
@@ -85,17 +81,15 @@ class Scope:
         self.state.add_node(exit)
         return Scope(self.state, entry, exit)
 
-    def leave(self, inner: Scope) -> dict[str, AccessNode]:
-        """Lead in and out of a map what its inside uses. Returns the access nodes that this makes for its results."""
+    def leave(self, inner: Scope) -> None:
+        """Lead in and out of a map what its inside uses."""
         assert inner.entry is not None and inner.exit is not None
         inner.close()
         self.members.append(inner.exit)
-        targets: dict[str, AccessNode] = {}
         for data in inner.read_outside:
             self.read(data, inner.entry, open_passage(inner.entry, data)[0], Memlet(data))
         for data in inner.written_outside:
-            self.write(data, inner.exit, open_passage(inner.exit, data)[1], Memlet(data), targets)
-        return targets
+            self.write(data, inner.exit, open_passage(inner.exit, data)[1], Memlet(data))
 
     def close(self) -> None:
         """Tie what has no edge in, or none out, to the map's entry or exit."""

@@ -13,7 +13,7 @@ from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import read_by, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.memlet import Memlet
-from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
+from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
@@ -113,17 +113,13 @@ class _Builder:
         ):
             self.need_zeros.add(name)
 
-    def order(
-        self, scope: Scope, head: Node, tail: Node, statement: ir.Statement, targets: dict[str, AccessNode]
-    ) -> None:
+    def order(self, scope: Scope, head: Node, tail: Node, statement: ir.Statement) -> None:
         touches = [s for s in walk((statement,)) if isinstance(s, ir.Touch)]
         reads = {touch.container for touch in touches if not touch.writes}
         reads |= read_by((statement,)).intersection(self.names)
         writes = {t.container for t in touches if t.writes or self.containers[t.container].kind == "stream"}
         prints = [PRINTED] * any(isinstance(s, ir.Print) for s in walk((statement,)))
-        scope.order(
-            head, tail, sorted(self.names[n] for n in reads), [*sorted(self.names[n] for n in writes), *prints], targets
-        )
+        scope.order(head, tail, sorted(self.names[n] for n in reads), [*sorted(self.names[n] for n in writes), *prints])
 
     def remade(self, node: Any) -> Any:
         """The node itself the first time, so that the user's references stay good; after that, copies."""
@@ -151,7 +147,8 @@ class _Builder:
             entry.add_in_connector(connector)
             subset = self.subset(load.source.container, tuple(map(Span.point, load.source.index)))
             scope.read(name, entry, connector, Memlet(data=name, subset=subset))
-        self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)), scope.leave(inner))
+        scope.leave(inner)
+        self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)))
 
     def ends(self, nest: ir.Map, params: list[str]) -> tuple[MapEntry, MapExit]:
         old = nest.origin.element
@@ -177,7 +174,7 @@ class _Builder:
         return Memlet(None, self.names[touch.container], subset, None, volume, touch.dynamic, wcr, touch.origin.place)
 
     def node(self, region: ir.Region, scope: Scope) -> None:
-        node, targets = self.remade(region.origin.element), dict[str, AccessNode]()
+        node = self.remade(region.origin.element)
         remade.with_symbols(node, self.symbols_of(region), self.sdfg.arrays.keys())
         if not self.reuse and isinstance(node, NestedSDFG):
             node.sdfg = copy.copy(node.sdfg)  # adding it would take the real graph from its parent
@@ -186,27 +183,24 @@ class _Builder:
             edge, memlet = touch.origin.element, self.memlet(touch, region)
             connector = edge.src_conn if touch.writes else edge.dst_conn
             remade.for_box(node, connector, edge.data, touch.box, not touch.writes)
-            if touch.writes:
-                scope.write(self.names[touch.container], node, connector, memlet, targets)
-            else:
-                scope.read(self.names[touch.container], node, connector, memlet)
-        self.order(scope, node, node, region, targets)
+            join = scope.write if touch.writes else scope.read
+            join(self.names[touch.container], node, connector, memlet)
+        self.order(scope, node, node, region)
 
     def copy(self, region: ir.Region, scope: Scope) -> None:
         """A copy runs at the access node that it fills, or else at the one inside that it leaves the map from."""
         read, write = (s for s in region.body if isinstance(s, ir.Touch))
         source, target, memlet = self.names[read.container], self.names[write.container], self.memlet(write, region)
         memlet.data, memlet.other_subset, memlet.subset = source, memlet.subset, self.subset(read.container, read.box)
-        targets: dict[str, AccessNode] = {}
         if scope.holds(target):
-            node = targets[target] = scope.access(target)
+            node = scope.targets[target] = scope.access(target)
             scope.read(source, node, None, memlet)
         else:
             node = scope.access(source)
             if not scope.holds(source):
                 scope.read(source, node, None, Memlet(data=source, subset=memlet.subset))
-            scope.write(target, node, None, memlet, targets)
-        self.order(scope, node, node, region, targets)
+            scope.write(target, node, None, memlet)
+        self.order(scope, node, node, region)
 
 
 def _clone(node: Node) -> Any:

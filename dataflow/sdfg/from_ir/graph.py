@@ -19,7 +19,7 @@ from dataflow.compiler.ir.traversal import (
     written_by,
 )
 from dataflow.memlet import Memlet
-from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.from_ir.code import Code
 from dataflow.sdfg.from_ir.connectors import Connector
 from dataflow.sdfg.from_ir.naming import Names, identifier
@@ -191,11 +191,11 @@ class _Graph:
         ]
         return found[0], found[1]
 
-    def order(self, scope: Scope, head: Node, tail: Node, block: ir.Block, targets: dict[str, AccessNode]) -> None:
+    def order(self, scope: Scope, head: Node, tail: Node, block: ir.Block) -> None:
         reads, writes = ([self.names[name] for name in names] for names in self.accessed(block))
         writes += [PRINTED] * any(isinstance(statement, ir.Print) for statement in walk(block))
         writes += [_CHECKED] * any(map(_checks, block))
-        scope.order(head, tail, [*reads, _CHECKED], writes, targets)
+        scope.order(head, tail, [*reads, _CHECKED], writes)
 
     def map(self, nest: ir.Map, scope: Scope) -> None:
         params = [self.names[name] for name, _ in nest.axes]
@@ -208,7 +208,8 @@ class _Graph:
                 self.node(statement, inner)
         else:
             self.nested(f"each_{'_'.join(params)}", nest, inner)
-        self.order(scope, entry, exit, (nest,), scope.leave(inner))
+        scope.leave(inner)
+        self.order(scope, entry, exit, (nest,))
 
     def nested(self, name: str, nest: ir.Map, scope: Scope) -> None:
         """A map's body as a nested graph. It takes whole containers; propagation narrows the memlets."""
@@ -220,11 +221,10 @@ class _Graph:
         graph.sdfg.symbols |= {symbol: self.symbol_type(symbol) for symbol in symbols}
         mapping = {symbol: symbol for symbol in symbols}
         node = scope.add(NestedSDFG(name, graph.sdfg, inputs, outputs, mapping, nest.origin.place))
-        targets: dict[str, AccessNode] = {}
         for array in inputs:
             scope.read(array, node, array, Memlet.from_array(array, self.sdfg.arrays[array]))
         for array in outputs:
-            scope.write(array, node, array, Memlet.from_array(array, self.sdfg.arrays[array]), targets)
+            scope.write(array, node, array, Memlet.from_array(array, self.sdfg.arrays[array]))
 
     def symbol_type(self, symbol: str) -> dtypes.typeclass:
         declared = {self.names[name]: dtype for name, dtype in self.program.symbols if dtype.kind not in "iu"}
@@ -239,13 +239,10 @@ class _Graph:
         written = [self.names[connector.container].lstrip("_") for connector in code.connectors if connector.writes]
         label = f"set_{written[-1]}" if written else "check" if _checks(region) else "show"
         node = scope.add(Tasklet(label, inputs, outputs, code.text, debuginfo=code.place))
-        targets: dict[str, AccessNode] = {}
         for connector, name in code.connectors.items():
-            if connector.writes:
-                scope.write(self.names[connector.container], node, name, self.memlet(connector), targets)
-            else:
-                scope.read(self.names[connector.container], node, name, self.memlet(connector))
-        self.order(scope, node, node, (region,), targets)
+            join = scope.write if connector.writes else scope.read
+            join(self.names[connector.container], node, name, self.memlet(connector))
+        self.order(scope, node, node, (region,))
 
     def memlet(self, connector: Connector) -> Memlet:
         subset = [span.map(self.names.index) for span in connector.box] or [Span.of_size(1)]
