@@ -21,10 +21,9 @@ from dataflow.errors import Place
 from dataflow.memlet import reduction_text
 from dataflow.nodes import LibraryNode
 from dataflow.sdfg.to_ir import copies
-from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.ports import Port, reduction_parts, same_reduction, symbols_in_reduction
 from dataflow.sdfg.to_ir.site import Site
-from dataflow.sdfg.transition import python_text
+from dataflow.sdfg.transition import expression, python_text
 from dataflow.storage.fields import Fields
 from dataflow.storage.values import number_record, option_text, read_number, read_schedule
 from dataflow.subsets import wide_axes

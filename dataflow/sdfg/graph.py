@@ -4,13 +4,15 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from dataflow.errors import caller
+from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError, InvalidSDFGInterstateEdgeError, caller
 
 NodeT = TypeVar("NodeT")
 
 
 class Edge:
-    """From `src` to `dst`, carrying `data`."""
+    """From `src` to `dst`, carrying `data`. Between states, that is a transition."""
+
+    error: type[InvalidSDFGError] = InvalidSDFGInterstateEdgeError
 
     def __init__(self, src: Any, dst: Any, data: Any) -> None:
         self.src, self.dst, self.data = src, dst, data
@@ -19,6 +21,9 @@ class Edge:
     def __iter__(self) -> Iterator[Any]:
         return iter((self.src, self.dst, self.data))
 
+    def describe(self) -> str:
+        return f"the transition from {self.src.label!r} to {self.dst.label!r}"
+
     def __repr__(self) -> str:
         return f"{self.src} -> {self.dst}"
 
@@ -26,12 +31,17 @@ class Edge:
 class MultiConnectorEdge(Edge):
     """An edge of a state: a memlet between two connectors, either of which may be None."""
 
+    error = InvalidSDFGEdgeError
+
     def __init__(self, src: Any, src_conn: str | None, dst: Any, dst_conn: str | None, data: Any) -> None:
         super().__init__(src, dst, data)
         self.src_conn, self.dst_conn = src_conn, dst_conn
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.src, self.src_conn, self.dst, self.dst_conn, self.data))
+
+    def describe(self) -> str:
+        return f"the memlet {self.data}"
 
     def __repr__(self) -> str:
         return f"{self.src}:{self.src_conn} -({self.data})-> {self.dst}:{self.dst_conn}"

@@ -1,7 +1,9 @@
 """What an edge between two states carries."""
 
+import ast
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,6 +52,13 @@ def python_text(value: Any) -> str:
     return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
 
 
+@lru_cache(maxsize=1 << 12)
+def expression(text: str) -> ast.expr:
+    tree = syntax_tree(text)
+    assert isinstance(tree, ast.Expression)
+    return tree.body
+
+
 def _condition(value: Any) -> CodeBlock:
     return CodeBlock(("" if value is None else python_text(value)) or "1")
 
@@ -73,7 +82,7 @@ class InterstateEdge:
     def free_symbols(self) -> set[str]:
         """The names that the condition and the assigned values read."""
         texts = map(python_text, (self.condition, *self.assignments.values()))
-        return set().union(*(names_read(syntax_tree(text)) for text in texts))
+        return set().union(*(names_read(expression(text)) for text in texts))
 
     @property
     def label(self) -> str:

@@ -29,7 +29,7 @@ from dataflow.nodes import AccessNode, CodeNode, LibraryNode, MapEntry, MapExit,
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.paths import edges_before
 from dataflow.sdfg.scopes import enclosing_maps
-from dataflow.sdfg.to_ir.conditions import describe, parsed
+from dataflow.sdfg.to_ir.conditions import parsed
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.graph_scope import blaming, error_for, origin_of
@@ -139,7 +139,7 @@ def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool)
 
 
 def _transition(sdfg: SDFG, edge: Edge) -> None:
-    require = _checker(edge, describe(edge))
+    require = _checker(edge, edge.describe())
     parsed(edge.data.condition, edge)
     assigned: set[str] = set()
     for name, value in edge.data.assignments.items():

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 
 from dataflow import dtypes
 from dataflow.compiler.ir.results import is_result
-from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.rewrites.legality import require
 from dataflow.data import View
 from dataflow.nodes import MapEntry, NestedSDFG
 from dataflow.sdfg import paths
-from dataflow.sdfg.graph import Edge, OrderedGraph
-from dataflow.sdfg.to_ir.conditions import integer_test, parsed
+from dataflow.sdfg.graph import OrderedGraph
+from dataflow.sdfg.to_ir.conditions import integer_test
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 
@@ -31,12 +30,6 @@ def names_in(state: SDFGState, outlines: Outlines) -> set[str]:
     read = {atom.array for part in ranges for span in part.spans for end in span for atom in end.atoms()}
     accessed = {node.data for node in state.data_nodes()} | {edge.data.data for edge in state.edges()}
     return {name for name in (*read, *accessed, *(name for name, _ in outlines.used_in(state))) if name}
-
-
-def names_on(edge: Edge) -> set[str]:
-    """The containers and symbols that a transition reads."""
-    texts = (edge.data.condition, *edge.data.assignments.values())
-    return set().union(*(names_read(parsed(text, edge)) for text in texts))
 
 
 def _require_separate_memory(sdfg: SDFG) -> None:
@@ -70,7 +63,7 @@ def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
     transients -= {name for name in transients if is_result(name)}  # the caller reads them
     for state in (state for state in sdfg.nodes() if transients and state not in states):
         transients -= names_in(state, outlines)
-    transients.difference_update(*map(names_on, sdfg.edges() if transients else ()))
+    transients.difference_update(*(edge.data.free_symbols for edge in sdfg.edges() if transients))
     part = type(sdfg)(sdfg.name)
     part.constants = sdfg.constants
     for name, descriptor in sdfg.arrays.items():

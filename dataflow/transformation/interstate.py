@@ -18,7 +18,7 @@ from dataflow.sdfg.to_ir.counted import as_counted
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.transformation.base import Match, Transformation
-from dataflow.transformation.excerpt import names_in, names_on
+from dataflow.transformation.excerpt import names_in
 from dataflow.transformation.lift import lift
 from dataflow.transformation.queries import state_of
 from dataflow.transformation.rebuild import rebuild_state
@@ -33,7 +33,8 @@ __all__ = ["DeadStateElimination", "InlineSDFG", "LoopToMap", "StateFusion"]
 def _is_read_from(sdfg: SDFG, start: SDFGState, symbol: str) -> bool:
     """Whether a symbol's value on arriving at a state may be read before it is assigned again."""
     states, outlines = sdfg.reachable_from(start, lambda edge: symbol not in edge.data.assignments), Outlines()
-    return any(symbol in names_in(s, outlines).union(*map(names_on, sdfg.out_edges(s))) for s in states)
+    is_on_edge = any(symbol in edge.data.free_symbols for state in states for edge in sdfg.out_edges(state))
+    return is_on_edge or any(symbol in names_in(state, outlines) for state in states)
 
 
 class StateFusion(Transformation):
@@ -121,7 +122,9 @@ class LoopToMap(Transformation):
     def _leave(self, sdfg: SDFG, edge: Any, name: str, final: Poly) -> None:
         """Give the counter the value that the loop left it with, if anything reads that."""
         edge.data = InterstateEdge(None, edge.data.assignments)
-        if name in names_on(edge) or (name not in edge.data.assignments and _is_read_from(sdfg, edge.dst, name)):
+        if name in edge.data.free_symbols or (
+            name not in edge.data.assignments and _is_read_from(sdfg, edge.dst, name)
+        ):
             sdfg.add_state_after(edge.src, assignments={name: str(final)})
 
     def _counted(self, sdfg: SDFG, guard: SDFGState) -> tuple[str, Span, list[SDFGState]]:

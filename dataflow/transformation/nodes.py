@@ -10,9 +10,9 @@ from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.compiler.rewrites.legality import require
 from dataflow.memlet import Memlet
 from dataflow.nodes import LibraryNode, NestedSDFG, Node, Tasklet
-from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
+from dataflow.sdfg.transition import expression
 from dataflow.subsets import wide_axes
 from dataflow.symbolic import to_sympy
 

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dataflow.compiler.algebra import Facts, Poly, TooLargeError, var
-from dataflow.compiler.algebra.parse import ExpressionError, from_syntax, syntax_tree
+from dataflow.compiler.algebra.parse import ExpressionError, from_syntax
 from dataflow.compiler.ir.affine import Cases, both, compared
 from dataflow.compiler.python.expressions import OPERATORS, names_read
-from dataflow.errors import InvalidSDFGInterstateEdgeError
 from dataflow.sdfg.graph import Edge
-from dataflow.sdfg.transition import python_text
+from dataflow.sdfg.transition import expression, python_text
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -23,22 +21,11 @@ if TYPE_CHECKING:
 _OPPOSITES = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Eq: ast.NotEq, ast.GtE: ast.Lt, ast.Gt: ast.LtE, ast.NotEq: ast.Eq}
 
 
-@lru_cache(maxsize=1 << 12)
-def expression(text: str) -> ast.expr:
-    tree = syntax_tree(text)
-    assert isinstance(tree, ast.Expression)
-    return tree.body
-
-
-def describe(edge: Edge) -> str:
-    return f"the transition from {edge.src.label!r} to {edge.dst.label!r}"
-
-
 def parsed(text: object, edge: Edge) -> ast.expr:
     try:
         return expression(python_text(text))
     except ExpressionError as error:
-        raise InvalidSDFGInterstateEdgeError(f"{describe(edge)}: {error}", edge) from None
+        raise edge.error(f"{edge.describe()}: {error}", edge) from None
 
 
 def integer_form(node: ast.expr, is_integer: Callable[[str], bool]) -> Poly | None:

@@ -16,7 +16,7 @@ from dataflow.compiler.python.emitter import Join, Scope
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir import structure as tree
-from dataflow.sdfg.to_ir.conditions import describe, integer_form
+from dataflow.sdfg.to_ir.conditions import integer_form
 from dataflow.sdfg.to_ir.counted import Counted, as_counted
 from dataflow.sdfg.to_ir.free_symbols import index_symbols
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, origin_of
@@ -133,7 +133,7 @@ class ControlFlowTranslator:
         return index_symbols(self.graph.sdfg)
 
     def on_edge(self, edge: Edge | None, translate: Callable[[], Typed]) -> Typed:
-        origin = origin_of("a transition" if edge is None else describe(edge), edge)
+        origin = origin_of("a transition" if edge is None else edge.describe(), edge)
         with blaming(origin), self.emitter.nested(origin) as block:
             value = evaluated(self.graph, translate)
         self.emitter.block += block

@@ -15,9 +15,8 @@ from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.scopes import enclosing_maps
-from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
-from dataflow.sdfg.transition import python_text
+from dataflow.sdfg.transition import expression, python_text
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -67,37 +66,26 @@ class Outlines:
         """Each symbol that is read before anything assigns it, with the first element that reads it."""
         if sdfg not in self._free:
             found = self._free[sdfg] = {}
-
-            def note(uses: Iterable[tuple[str, Any]], assigned: set[str]) -> None:
-                for name, user in uses:
-                    if name not in assigned and name not in sdfg.arrays and name not in sdfg.constants:
-                        found.setdefault(name, user)
-
-            def visit(items: list[Item], assigned: set[str]) -> None:
-                for item in items:
-                    if isinstance(item, Run):
-                        note(self.used_in(item.state), assigned)
-                    elif isinstance(item, Assign):
-                        note(
-                            ((name, item.edge) for name in sorted(_with_sizes(names_read(item.value), sdfg))), assigned
-                        )
-                        assigned.add(item.name)
-                    elif isinstance(item, Test):
-                        note(
-                            ((name, item.edge) for name in sorted(_with_sizes(names_read(item.condition), sdfg))),
-                            assigned,
-                        )
-                        other = set(assigned)
-                        visit(item.then, assigned)
-                        visit(item.otherwise, other)
-                        assigned |= other
-                    else:
-                        visit([inner for part in parts_of(item) for inner in part], assigned)
-
             arguments = (descriptor for descriptor in sdfg.arrays.values() if descriptor.is_argument)
-            note(((name, descriptor) for descriptor in arguments for name in descriptor.symbol_types), set())
-            visit(self.tree(sdfg), set())
+            in_layouts = [(name, descriptor) for descriptor in arguments for name in descriptor.symbol_types]
+            for name, user in (*in_layouts, *self._read_unassigned(sdfg, self.tree(sdfg), set())):
+                if name not in sdfg.arrays and name not in sdfg.constants:
+                    found.setdefault(name, user)
         return self._free[sdfg]
+
+    def _read_unassigned(self, sdfg: SDFG, items: list[Item], assigned: set[str]) -> Iterator[tuple[str, Any]]:
+        """Each use of a name that is not yet in `assigned`, to which it adds what the items may assign."""
+        for item in items:
+            if isinstance(item, Run):
+                yield from ((name, user) for name, user in self.used_in(item.state) if name not in assigned)
+            elif isinstance(item, Assign | Test):
+                names = names_read(item.value if isinstance(item, Assign) else item.condition)
+                yield from ((name, item.edge) for name in sorted(_with_sizes(names, sdfg) - assigned))
+            for part, known in [(part, set(assigned)) for part in parts_of(item)]:
+                yield from self._read_unassigned(sdfg, part, known)
+                assigned |= known
+            if isinstance(item, Assign):
+                assigned.add(item.name)
 
     def used_in(self, state: SDFGState) -> Iterator[tuple[str, Any]]:
         bound: dict[MapEntry | None, frozenset[str]] = {None: frozenset()}

@@ -22,8 +22,7 @@ from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.nodes import NestedSDFG, Node
-from dataflow.sdfg.graph import Edge, MultiConnectorEdge
-from dataflow.sdfg.to_ir.conditions import describe
+from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir.control_flow import ControlFlowTranslator, as_symbol, evaluated
 from dataflow.sdfg.to_ir.free_symbols import mapped_value
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job, Names, blaming, error_for, origin_of
@@ -71,9 +70,10 @@ def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype]
     sdfg, found = graph.sdfg, []
     for name, user in sorted(graph.job.outlines.free_symbols(sdfg).items()):
         if name not in sdfg.symbols and graph.job.with_code and sdfg.parent is None:
+            what = user.describe() if isinstance(user, Node | Edge) else repr(user)
             raise error_for(
                 user,
-                f"{_describe(user)} uses the symbol {name!r}, which is not defined. Declare it with "
+                f"{what} uses the symbol {name!r}, which is not defined. Declare it with "
                 f"sdfg.add_symbol({name!r}, dataflow.int64), assign it on a transition, or correct the name.",
             )
         dtype = sdfg.symbols[name].dtype if name in sdfg.symbols else INT64
@@ -82,14 +82,6 @@ def _free_symbols(graph: GraphScope, scope: Scope) -> tuple[tuple[str, np.dtype]
         scope.bind(name, Typed(value, Nature.INDEX if is_integer else Nature.STRONG))
         found.append((name, dtype))
     return tuple(found)
-
-
-def _describe(element: object) -> str:
-    if isinstance(element, MultiConnectorEdge):
-        return f"the memlet {element.data}"
-    if isinstance(element, Edge):
-        return describe(element)
-    return element.describe() if isinstance(element, Node) else repr(element)
 
 
 def _constants(graph: GraphScope, scope: Scope) -> None:

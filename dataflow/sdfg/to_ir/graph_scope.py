@@ -20,14 +20,9 @@ from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import Expressions, names_read
 from dataflow.compiler.python.typed import CodeError, Typed
-from dataflow.errors import (
-    InvalidSDFGEdgeError,
-    InvalidSDFGError,
-    InvalidSDFGInterstateEdgeError,
-    InvalidSDFGNodeError,
-)
+from dataflow.errors import InvalidSDFGError, InvalidSDFGNodeError
 from dataflow.nodes import CodeNode, Node
-from dataflow.sdfg.graph import Edge, MultiConnectorEdge
+from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.symbolic import to_index
 
@@ -36,12 +31,9 @@ if TYPE_CHECKING:
 
 
 def error_for(element: Any, message: str) -> InvalidSDFGError:
-    kinds = (
-        (Node, InvalidSDFGNodeError),
-        (MultiConnectorEdge, InvalidSDFGEdgeError),
-        (Edge, InvalidSDFGInterstateEdgeError),
-    )
-    return next((error for kind, error in kinds if isinstance(element, kind)), InvalidSDFGError)(message, element)
+    if isinstance(element, Edge):
+        return element.error(message, element)
+    return (InvalidSDFGNodeError if isinstance(element, Node) else InvalidSDFGError)(message, element)
 
 
 def origin_of(what: str, element: Any, spelling: str = "") -> ir.Origin:

@@ -12,7 +12,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import OPERATORS, Expressions, library_name, names_read
 from dataflow.compiler.python.typed import CodeError, Typed, converted
-from dataflow.sdfg.to_ir.conditions import expression
+from dataflow.sdfg.transition import expression
 from dataflow.subsets import wide_axes
 
 _REDUCTION_ALIASES = {"min": "minimum", "max": "maximum", "Min": "minimum", "Max": "maximum"}

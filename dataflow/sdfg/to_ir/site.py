@@ -6,9 +6,9 @@ from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.nodes import LibraryNode
-from dataflow.sdfg.to_ir.conditions import expression
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
 from dataflow.sdfg.to_ir.ports import Port
+from dataflow.sdfg.transition import expression
 
 
 @dataclass(frozen=True)
