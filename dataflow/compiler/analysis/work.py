@@ -13,23 +13,8 @@ _GUESSED_TRIPS = 32
 _CALL_COST = 24
 _SCALAR_COST = 8
 """How much dearer an operation is in code that cannot be vectorised."""
-_CHEAP = {
-    *INFIX,
-    *PREFIX,
-    "cast",
-    "where",
-    "minimum",
-    "maximum",
-    "absolute",
-    "real",
-    "imag",
-    "complex",
-    "conjugate",
-    "isnan",
-    "fabs",
-    "bits",
-    "from_bits",
-}
+_CONVERSIONS = ("cast", "real", "imag", "complex", "conjugate", "bits", "from_bits")
+_CHEAP = (*INFIX, *PREFIX, *_CONVERSIONS, "where", "minimum", "maximum", "absolute", "fabs", "isnan")
 _COSTS = {**dict.fromkeys(_CHEAP, 1), "divide": 6, "sqrt": 10}
 
 

@@ -9,14 +9,8 @@ from dataflow.compiler.analysis.idioms import as_product_over_zeros
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated, with_values
 from dataflow.compiler.ir.traversal import symbols_used
-from dataflow.compiler.rewrites.legality import (
-    Refusal,
-    RewriteContext,
-    names_declared,
-    names_used,
-    require,
-    require_independent,
-)
+from dataflow.compiler.rewrites import legality
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 
 
 def batch_products(nest: ir.Map, position: int, size: int, context: RewriteContext) -> ir.Map:
@@ -36,9 +30,9 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
     accesses = context.accesses((product,))
     require(rows.step == 1 and accesses.read.isdisjoint(context.accesses(head).shared), "it changes its own operands")
     if not accesses.read.isdisjoint(context.accesses(nest.body).shared):
-        require_independent(nest.axes, nest.body, context, reductions=False)
-    needed = names_used(accesses) | symbols_used(allocation)
-    require(names_declared(head).isdisjoint(needed), "it needs values of its own")
+        legality.require_independent(nest.axes, nest.body, context, reductions=False)
+    needed = legality.names_used(accesses) | symbols_used(allocation)
+    require(legality.names_declared(head).isdisjoint(needed), "it needs values of its own")
     require(not context.accesses(nest.body).may_fail, "a check must come first")
     shift = _shift(product, row, column, context)
     is_alike = row not in shift.symbols | vector.shape[0].symbols

@@ -21,26 +21,10 @@ from codegen.expr import Expr, all_of, negated
 from dataflow.compiler.algebra import Atom, Facts, Poly, Span, branches, var
 from dataflow.compiler.algebra.extremes import Extreme, least
 from dataflow.compiler.algebra.nest import Nest, normalise
+from dataflow.compiler.ir import affine, traversal
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import (
-    assuming,
-    cases_of,
-    facts_after,
-    inside,
-    is_proved,
-    non_negative,
-    power_fits,
-)
-from dataflow.compiler.ir.traversal import (
-    Exits,
-    axes_of,
-    bound_by,
-    map_blocks,
-    symbols_in,
-    symbols_used,
-    walk,
-    written_by,
-)
+from dataflow.compiler.ir.affine import assuming, cases_of, inside
+from dataflow.compiler.ir.traversal import map_blocks, symbols_in, symbols_used
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.errors import OutOfBoundsError, located
 
@@ -75,7 +59,7 @@ def drop_bounds_checks(block: ir.Block, context: RewriteContext) -> ir.Block:
         return tuple(map_blocks(s, strip if is_work(s) else search) for s in old)
 
     def is_work(statement: ir.Statement) -> bool:
-        return isinstance(statement, ir.Map | ir.Loop | ir.Repeat) and bool(written_by(statement.body))
+        return isinstance(statement, ir.Map | ir.Loop | ir.Repeat) and bool(traversal.written_by(statement.body))
 
     return search(block)
 
@@ -84,7 +68,7 @@ class _Placer:
     def __init__(self) -> None:
         self.is_conditional = False
         """Whether what is being placed may never run: it is in a branch, or after something that may leave."""
-        self.exits = Exits()
+        self.exits = traversal.Exits()
         self.prints = 0
         """How many have been passed. No check moves above one, or a failure would swallow the line."""
 
@@ -100,10 +84,10 @@ class _Placer:
             for one in moving:
                 stops[max([barrier, *(defined.get(name, 0) for name in one.symbols)])][1].append(one)
             kept += new
-            facts = facts_after(statement, facts) if moving or new else facts
+            facts = affine.facts_after(statement, facts) if moving or new else facts
             if new:
                 stops[len(kept)] = (facts, [])
-            if (name := bound_by(statement)) is not None:
+            if (name := traversal.bound_by(statement)) is not None:
                 defined[name] = len(kept)
             if self.exits.of(statement) or self.prints > prints:
                 barrier = len(kept)
@@ -124,7 +108,7 @@ class _Placer:
     def statement(self, statement: ir.Statement, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:
         match statement:
             case ir.Check(condition):
-                if is_proved(condition, facts):
+                if affine.is_proved(condition, facts):
                     return [], []
                 return [], [_Hoisted(statement, (), frozenset(symbols_used(statement)))]
             case ir.Map() | ir.Loop():
@@ -138,7 +122,7 @@ class _Placer:
         return [statement], []
 
     def loop(self, loop: ir.Map | ir.Loop, facts: Facts) -> tuple[list[ir.Statement], list[_Hoisted]]:
-        axes = axes_of(loop)
+        axes = traversal.axes_of(loop)
         names = {name for name, _ in axes}
         facts, prints = inside(loop, facts), self.prints
         body, moving = self.block(loop.body, facts)
@@ -210,8 +194,10 @@ class _Placer:
         if any(margin is None for margin in margins):
             return [dry_run]
         limits = [limit for margin in known for limit in _computable(margin) if not facts.implies(limit)]
-        powers = dict.fromkeys(power_fits(*atom.args) for one in known for atom in one.atoms() if atom.kind == "pow")
-        return [ir.Branch(negated(all_of(*powers, non_negative(*dict.fromkeys((*limits, *known))))), (dry_run,))]
+        powers = dict.fromkeys(
+            affine.power_fits(*atom.args) for one in known for atom in one.atoms() if atom.kind == "pow"
+        )
+        return [ir.Branch(negated(all_of(*powers, affine.non_negative(*dict.fromkeys((*limits, *known))))), (dry_run,))]
 
 
 def _raise_if_sure_to_fail(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:
@@ -254,7 +240,7 @@ def _dry_run(checks: Sequence[ir.Check | ir.Branch], frames: tuple[Frame, ...]) 
     """The checks inside their loops and conditions again, with nothing else."""
     block: ir.Block = tuple(checks)
     needed = set().union(
-        *(symbols_in(s.condition) if isinstance(s, ir.Check) else symbols_used(s) for s in walk(block))
+        *(symbols_in(s.condition) if isinstance(s, ir.Check) else symbols_used(s) for s in traversal.walk(block))
     )
     for frame in reversed(frames):
         if isinstance(frame, Expr):

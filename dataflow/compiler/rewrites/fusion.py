@@ -13,19 +13,8 @@ from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, containers_in, relocated, with_values
 from dataflow.compiler.ir.traversal import axes_of, bound_by, bound_in, replace_each, symbols_used
-from dataflow.compiler.rewrites.legality import (
-    Refusal,
-    RewriteContext,
-    lists_walked,
-    names_declared,
-    names_used,
-    quoted,
-    require,
-    require_commute,
-    require_same_failure,
-    require_same_iteration,
-    require_written_first,
-)
+from dataflow.compiler.rewrites import legality
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require, require_commute
 from dataflow.compiler.rewrites.loops import expand, interchange
 from dataflow.dtypes import ScheduleType
 
@@ -115,15 +104,15 @@ def fuse(first: ir.Map, second: ir.Map, depth: int, context: RewriteContext) -> 
     require(0 < depth <= common_depth(first, second), "their ranges differ")
     require(first.schedule is second.schedule, "they have different schedules")
     require(not first.disjoint and not second.disjoint, "one is only known to be parallel as it stands")
-    require_same_failure((first,), (second,), context)
-    lists = lists_walked(first, context)
-    require(lists == lists_walked(second, context), "they do not walk the same list of active blocks")
+    legality.require_same_failure((first,), (second,), context)
+    lists = legality.lists_walked(first, context)
+    require(lists == legality.lists_walked(second, context), "they do not walk the same list of active blocks")
     is_whole = depth == len(first.axes) == len(second.axes)
     written = context.accesses(first.body).shared | context.accesses(second.body).shared
     require(not lists or (is_whole and lists.isdisjoint(written)), "one of them makes a list of active blocks")
     first = expand(first, depth)
     moved = aligned_body(first, second, context)
-    require_same_iteration(first.axes, first.body, moved, context)
+    legality.require_same_iteration(first.axes, first.body, moved, context)
     return replace(first, body=(*first.body, *moved), was_loop=first.was_loop or second.was_loop)
 
 
@@ -174,7 +163,7 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
         for part in (nest.body[:position], nest.body[position:])
     )
     require(first and second, "its body has only one part")
-    passing = names_declared(first) & names_used(context.accesses(second))
+    passing = legality.names_declared(first) & legality.names_used(context.accesses(second))
     require(not passing, "a value passes between the parts without a container")
     in_first, in_second = containers_in(first), containers_in(second)
     widened = []
@@ -186,7 +175,7 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
     first, second = (
         (*(a for a in allocations if a.container.name in containers_in(part)), *part) for part in (first, second)
     )
-    require_same_iteration(nest.axes, first, second, context)
+    legality.require_same_iteration(nest.axes, first, second, context)
     return (*widened, replace(nest, body=first), replace(nest, body=second))
 
 
@@ -220,7 +209,7 @@ def recompute(
     require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
     require(not any(map(is_written, (name, *inputs))) and name not in inputs, "the second changes what the first reads")
     solved = _invert_index(producer, store.target.index)
-    require_written_first((producer, *chain.from_iterable(consumers)), name, context)
+    legality.require_written_first((producer, *chain.from_iterable(consumers)), name, context)
 
     def inline(load: ir.Load) -> ir.Block:
         if load.source.container != name:

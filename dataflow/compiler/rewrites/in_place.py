@@ -7,14 +7,8 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import relocated
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import name_held_by, symbols_used
-from dataflow.compiler.rewrites.legality import (
-    Refusal,
-    RewriteContext,
-    names_declared,
-    require,
-    require_no_exit,
-    require_written_first,
-)
+from dataflow.compiler.rewrites import legality
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, names_declared, require
 from dataflow.compiler.rewrites.storage import is_movable
 
 
@@ -37,9 +31,9 @@ def compute_in_place(block: ir.Block, name: str, context: RewriteContext) -> ir.
     before, known_later = context.accesses(earlier), names_declared(earlier)
     in_use = before.outside | context.accesses((nest,)).read
     require(target.name not in in_use, f"{ir.user_name(target.name)!r} is in use")
-    require_no_exit(earlier, context)
+    legality.require_no_exit(earlier, context)
     require(known_later.isdisjoint(symbols_among(*store.target.index)), "its place is not yet known")
-    require_written_first(tuple(s for s in block if name in context.summaries.of(s).used), name, context)
+    legality.require_written_first(tuple(s for s in block if name in context.summaries.of(s).used), name, context)
     declared = tuple(s for s in earlier if isinstance(s, ir.Allocate) and s.container.name == target.name)
     require(all(known_later.isdisjoint(symbols_used(s)) for s in declared), "its size is not yet known")
     require(not before.may_fail or declared or is_result(target.name), "a failure would leave it half made")

@@ -16,19 +16,11 @@ from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.summaries import Summaries
 from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside
 from dataflow.compiler.ir.renaming import container_of, containers_used, with_new_names
 from dataflow.compiler.ir.results import is_result
-from dataflow.compiler.ir.traversal import (
-    Exits,
-    axes_of,
-    blocks_of,
-    bound_by,
-    containers_of,
-    map_blocks,
-    symbols_used,
-    walk,
-)
+from dataflow.compiler.ir.traversal import Exits, blocks_of, walk
 from dataflow.compiler.options import Options
 
 _MOST_CACHED = 256
@@ -76,7 +68,9 @@ class RewriteContext:
         """The context at the start of a program."""
         observed = frozenset(one.name for one in program.arguments if not is_result(one.name))
         facts, numbers = argument_facts(program), unused_numbers(program.body)
-        context = RewriteContext(facts, containers_of(program), numbers=numbers, observed=observed, program=program)
+        context = RewriteContext(
+            facts, traversal.containers_of(program), numbers=numbers, observed=observed, program=program
+        )
         context.declare(program.body)
         return context
 
@@ -99,7 +93,7 @@ class RewriteContext:
         if not blocks_of(statement):
             return statement
         if not isinstance(statement, ir.Branch):
-            return map_blocks(statement, lambda block: change(block, self.inside(statement)))
+            return traversal.map_blocks(statement, lambda block: change(block, self.inside(statement)))
         arms = [
             change(arm, replace(self, facts=assuming(self.facts, statement.condition, holds))) if arm else ()
             for arm, holds in ((statement.body, True), (statement.otherwise, False))
@@ -168,17 +162,17 @@ Pass = Callable[[ir.Block, RewriteContext], ir.Block]
 def unused_numbers(block: ir.Block) -> Iterator[int]:
     """For `RewriteContext.fresh`, in a program that may have been transformed before."""
     statements = tuple(walk(block))
-    names = names_declared(statements) | {axis for statement in statements for axis, _ in axes_of(statement)}
+    names = names_declared(statements) | {axis for statement in statements for axis, _ in traversal.axes_of(statement)}
     return itertools.count(max((int(n) + 1 for n in re.findall(r"@new(\d+)", " ".join(names))), default=0))
 
 
 def names_declared(block: ir.Block) -> set[str]:
     """The symbols and containers that a block makes visible to what follows it."""
-    return {s.container.name if isinstance(s, ir.Allocate) else bound_by(s) or "" for s in block} - {""}
+    return {s.container.name if isinstance(s, ir.Allocate) else traversal.bound_by(s) or "" for s in block} - {""}
 
 
 def names_used(body: AccessSummary) -> set[str]:
-    return body.outside.union(*map(symbols_used, body.statements))
+    return body.outside.union(*map(traversal.symbols_used, body.statements))
 
 
 def lists_walked(nest: ir.Map, context: RewriteContext) -> set[str]:

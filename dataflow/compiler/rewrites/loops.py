@@ -14,17 +14,8 @@ from dataflow.compiler.analysis.strides import elements_in
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import container_of, rewritten, with_values
 from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, map_expressions, symbols_in, symbols_used
-from dataflow.compiler.rewrites.legality import (
-    Refusal,
-    RewriteContext,
-    lists_walked,
-    require,
-    require_independent,
-    require_independent_lanes,
-    require_no_exit,
-    require_no_list,
-    require_swappable,
-)
+from dataflow.compiler.rewrites import legality
+from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require, require_no_list
 from dataflow.dtypes import ScheduleType
 
 _MOST_UNROLLED = 1024
@@ -71,7 +62,7 @@ def interchange(nest: ir.Map, order: Sequence[int], context: RewriteContext) -> 
         if inner > outer:
             (name, _), (other, span) = nest.axes[outer], nest.axes[inner]
             require(name not in span.symbols, f"the range of {ir.user_name(other)} depends on {ir.user_name(name)}")
-            require_swappable(nest, outer, inner, context)
+            legality.require_swappable(nest, outer, inner, context)
     return replace(nest, axes=tuple(nest.axes[axis] for axis in order))
 
 
@@ -105,7 +96,7 @@ def tile(nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext) ->
     parts = {axis: _tiled_axis(nest, axis, size, context) for axis, size in enumerate(sizes) if size is not None}
     for axis in parts:
         for outer in range(axis):
-            require_swappable(nest, outer, axis, context)
+            legality.require_swappable(nest, outer, axis, context)
     within = tuple(parts[axis][1] if axis in parts else whole for axis, whole in enumerate(nest.axes))
     inner = replace(nest, axes=within, was_loop=False)
     return replace(nest, axes=tuple(tiles for tiles, _ in parts.values()), body=(inner,))
@@ -117,7 +108,7 @@ def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
     for i: S   ->   for I in 0:N:width: for i in I:I+width: S
     """
     *outer, (name, span) = nest.axes
-    require_independent_lanes(nest, context)
+    legality.require_independent_lanes(nest, context)
     groups, lanes = _split(name, span, width, context)
     inner = ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin)
     return replace(nest, axes=(*outer, groups), body=(inner,))
@@ -214,7 +205,7 @@ def _without_unit_axes(nest: ir.Statement, context: RewriteContext) -> ir.Block:
         else:
             axes.append((name, span))
     is_set = isinstance(nest, ir.Map) and (nest.disjoint or nest.schedule is not ScheduleType.Default)
-    if not values or is_set or (isinstance(nest, ir.Map) and lists_walked(nest, context)):
+    if not values or is_set or (isinstance(nest, ir.Map) and legality.lists_walked(nest, context)):
         return (nest,)
     body = with_values(nest.body, values)
     context.declare(body)
@@ -231,7 +222,7 @@ def sink(loop: ir.Loop, context: RewriteContext) -> ir.Map:
         raise Refusal("its body is not just one map")
     require(nest.schedule is ScheduleType.Default and not nest.disjoint, "the map's schedule was set")
     require_no_list(nest, context)
-    require_no_exit(loop.body, context)
+    legality.require_no_exit(loop.body, context)
     accesses, changing = context.accesses((*head, *nest.body)), {loop.name, *map(bound_by, head)}
     require(not accesses.has_ordered_effects, "it prints or uses a stream, which keep their order")
     require(accesses.shared.isdisjoint(map(container_of, head)), "the map changes what is read before it")
@@ -248,6 +239,6 @@ def sink(loop: ir.Loop, context: RewriteContext) -> ir.Map:
 
 def loop_to_map(loop: ir.Loop, context: RewriteContext, reductions: bool = True) -> ir.Map:
     """Parallelisation. Legal if the iterations are independent, or only reduce and `reductions` allows that."""
-    require_independent([(loop.name, loop.span)], loop.body, context, reductions)
+    legality.require_independent([(loop.name, loop.span)], loop.body, context, reductions)
     origin = ir.Origin(f"the loop over {ir.user_name(loop.name)}")
     return ir.Map(((loop.name, loop.span),), loop.body, origin=origin, was_loop=True)

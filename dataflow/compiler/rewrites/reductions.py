@@ -16,16 +16,9 @@ from typing import NamedTuple
 from codegen.expr import Expr, Op, cast, may_reassociate, op, rounds
 from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.affine import without_opaque
-from dataflow.compiler.ir.traversal import (
-    axes_of,
-    blocks_of,
-    name_held_by,
-    replace_each,
-    symbols_in,
-    symbols_used,
-    walk,
-)
+from dataflow.compiler.ir.traversal import blocks_of, name_held_by, symbols_used
 from dataflow.compiler.rewrites.elements import ElementTable
 from dataflow.compiler.rewrites.forwarding import is_plain_memory
 from dataflow.compiler.rewrites.legality import RewriteContext
@@ -76,7 +69,11 @@ def recognise_reductions(block: ir.Block, context: RewriteContext) -> ir.Block:
             elif not update.is_declared and (is_exact or carrier.is_map or (update.varies and is_one_sum)):
                 changes[number] = (store,)
     numbers = count(1)
-    return replace_each(block, ir.Store, lambda store: changes.get(next(numbers), (store,))) if changes else block
+    return (
+        traversal.replace_each(block, ir.Store, lambda store: changes.get(next(numbers), (store,)))
+        if changes
+        else block
+    )
 
 
 def _in_order(store: ir.Store, context: RewriteContext) -> ir.Block:
@@ -91,7 +88,7 @@ class _Finder:
 
     def __init__(self, block: ir.Block, context: RewriteContext) -> None:
         self.context = context
-        self.uses = Counter(name for statement in walk(block) for name in symbols_used(statement))
+        self.uses = Counter(name for statement in traversal.walk(block) for name in symbols_used(statement))
         self.updates: dict[int, _Update] = {}
         self.stores = 0
         self.symbols: dict[str, _Axes] = {}
@@ -141,7 +138,7 @@ class _Finder:
 
     def compound(self, statement: ir.Statement, around: tuple[_Axis, ...], control: _Axes) -> None:
         sources = self.sources(statement)
-        for name, _ in axes_of(statement):
+        for name, _ in traversal.axes_of(statement):
             around += (_Axis(name, isinstance(statement, ir.Map)),)
             self.symbols[name] = sources | {around[-1]}
         for block in blocks_of(statement):
@@ -175,6 +172,6 @@ def _as_reduction(store: ir.Store, value: Expr, old: str, context: RewriteContex
         sides = 2
     for side in range(sides if may_reassociate(value.name, value.dtype) else 0):
         term = value.args[1 - side]
-        if name_held_by(value.args[side]) == old and old not in symbols_in(term):
+        if name_held_by(value.args[side]) == old and old not in traversal.symbols_in(term):
             return replace(store, value=term, reduction=value.name)
     return store

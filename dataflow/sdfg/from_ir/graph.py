@@ -8,16 +8,9 @@ import numpy as np
 from dataflow import data, dtypes
 from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import (
-    axes_of,
-    containers_of,
-    deep_recursion,
-    read_by,
-    symbols_used,
-    walk,
-    written_by,
-)
+from dataflow.compiler.ir.traversal import deep_recursion, walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.from_ir.code import Code
@@ -48,7 +41,7 @@ def from_ir(program: ir.Program, positional: Sequence[str] = ()) -> SDFG:
     with deep_recursion():
         program = in_pieces(prepared(program))
         names = _names(program)
-        shared = {name: one for name, one in containers_of(program).items() if one.kind != "cell"}
+        shared = {name: one for name, one in traversal.containers_of(program).items() if one.kind != "cell"}
         graph = _Graph(identifier(program.name), program, names, shared)
         graph.sdfg.symbols |= {names[name]: dtypes.typeclass(dtype) for name, dtype in program.symbols}
         graph.sdfg.arg_names = [names[name] for name in positional]
@@ -70,7 +63,7 @@ def _names(program: ir.Program) -> Names:
             names.add(statement.container.name, f"{slot}_other" if slot in names.taken else slot)
         elif isinstance(statement, ir.Allocate):
             names.add(statement.container.name, statement.container.name.lstrip("_"))
-        for name in [statement.name] if isinstance(statement, ir.Load | ir.Let) else dict(axes_of(statement)):
+        for name in [statement.name] if isinstance(statement, ir.Load | ir.Let) else dict(traversal.axes_of(statement)):
             names.add(name)
     return names
 
@@ -183,8 +176,10 @@ class _Graph:
         """The containers from outside a block that it reads, and those that it writes."""
         inner = list(walk(block))
         own = {s.container.name for s in inner if isinstance(s, ir.Allocate)}
-        held = set().union(*map(symbols_used, inner)) - {s.name for s in inner if isinstance(s, ir.Let | ir.Load)}
-        reads, writes = read_by(block) | held, written_by(block)
+        held = set().union(*map(traversal.symbols_used, inner)) - {
+            s.name for s in inner if isinstance(s, ir.Let | ir.Load)
+        }
+        reads, writes = traversal.read_by(block) | held, traversal.written_by(block)
         found = [
             sorted(name for name in names - own if name in self.containers and self.containers[name].values is None)
             for names in (reads, writes)
