@@ -122,9 +122,8 @@ class LoopToMap(Transformation):
     def _leave(self, sdfg: SDFG, edge: Any, name: str, final: Poly) -> None:
         """Give the counter the value that the loop left it with, if anything reads that."""
         edge.data = InterstateEdge(None, edge.data.assignments)
-        if name in edge.data.free_symbols or (
-            name not in edge.data.assignments and _is_read_from(sdfg, edge.dst, name)
-        ):
+        is_read_later = name not in edge.data.assignments and _is_read_from(sdfg, edge.dst, name)
+        if is_read_later or name in edge.data.free_symbols:
             sdfg.add_state_after(edge.src, assignments={name: str(final)})
 
     def _counted(self, sdfg: SDFG, guard: SDFGState) -> tuple[str, Span, list[SDFGState]]:

@@ -5,24 +5,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 
+from dataflow.compiler.algebra import poly
 from dataflow.compiler.algebra.extremes import greatest
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Axis, Bound, Nest, inside, normalise
-from dataflow.compiler.algebra.poly import (
-    ZERO,
-    Atom,
-    Poly,
-    TooLargeError,
-    as_poly,
-    ceildiv,
-    maximum,
-    minimum,
-    multiplied,
-    power,
-    total,
-    upright,
-    var,
-)
+from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, as_poly, maximum, minimum, total, var
 from dataflow.compiler.algebra.span import Span
 
 _MOST_CASES = 400
@@ -42,7 +29,7 @@ def summed(nest: Nest, most_cases: int = _MOST_CASES) -> Poly | None:
     try:
         for depth in reversed(range(len(nest.loops))):
             value = summation.over(value, *nest.loops[depth], nest.facts_inside(depth))
-    except (_NoClosedFormError, TooLargeError):
+    except (_NoClosedFormError, poly.TooLargeError):
         return None
     return value if nest.unknowns.isdisjoint(value.symbols) else None
 
@@ -50,7 +37,7 @@ def summed(nest: Nest, most_cases: int = _MOST_CASES) -> Poly | None:
 def sum_bound(nest: Nest) -> Poly | None:
     """An upper bound of the sum of a value that is never negative."""
     factors = [greatest(value, nest).value for value in (nest.values[0], *(b.high - b.low + 1 for b in nest.loops))]
-    return None if any(factor is None for factor in factors) else multiplied(filter(None, factors))
+    return None if any(factor is None for factor in factors) else poly.multiplied(filter(None, factors))
 
 
 def sum_exactly(axes: Sequence[Axis], value: Poly) -> int | None:
@@ -73,7 +60,7 @@ def sum_exactly(axes: Sequence[Axis], value: Poly) -> int | None:
 def _power_sum(exponent: int) -> Poly:
     """`0**e + 1**e + ... + (n - 1)**e`, from the telescoping sum of `(k + 1)**(e + 1) - k**(e + 1)`."""
     lower = total(_power_sum(e) * math.comb(exponent + 1, e) for e in range(exponent))
-    return (power(var("n"), as_poly(exponent + 1)) - lower) * Fraction(1, exponent + 1)
+    return (poly.power(var("n"), as_poly(exponent + 1)) - lower) * Fraction(1, exponent + 1)
 
 
 def _prefix_sum(value: Poly, name: str, count: Poly) -> Poly:
@@ -118,14 +105,14 @@ class _Summation:
         if slope != 0 and not facts.implies(slope - 1):
             moving, other, slope, rest = other, moving, -slope, -rest
         if slope == 0:
-            # They never cross. Their gap stands in as a symbol, or it would be multiplied out again at once.
+            # They never cross. Their gap stands in as a symbol, or it would be poly.multiplied out again at once.
             gap, meaning = f"@gap{self.cases}", (maximum if atom.kind == "max" else minimum)(rest, 0)
             merged = atom.with_args([other + var(gap), *(arg for arg in atom.args if arg not in (moving, other))])
             known = facts.given(var(gap) - meaning, meaning - var(gap))
             return self.over(value.replace(atom, merged), name, low, high, known).subs({gap: meaning})
         if not facts.implies(slope - 1):
             raise _NoClosedFormError
-        crossing = ceildiv(-rest, slope)  # from here on, moving >= other
+        crossing = poly.ceildiv(-rest, slope)  # from here on, moving >= other
         early_loser, late_loser = (moving, other) if atom.kind == "max" else (other, moving)
         early = value.replace(atom, atom.with_args(arg for arg in atom.args if arg != early_loser))
         late = value.replace(atom, atom.with_args(arg for arg in atom.args if arg != late_loser))
@@ -185,7 +172,7 @@ def tidied(value: Poly, facts: Facts) -> Poly:
     for name in sorted(value.symbols) if not value.is_plain else ():
         if (other := _large_and_small(value, name, facts)) is not None and len(str(other)) < len(str(value)):
             value = other
-    return min(upright(value), value, key=lambda form: len(str(form)))
+    return min(poly.upright(value), value, key=lambda form: len(str(form)))
 
 
 def _has_cases(value: Poly, name: str) -> bool:

@@ -7,30 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from dataflow.compiler.algebra import integer_sets
+from dataflow.compiler.algebra import integer_sets, poly
 from dataflow.compiler.algebra.counting import summed, tidied
 from dataflow.compiler.algebra.extremes import Extreme, greatest, wrapped_range
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.integer_sets import Image
 from dataflow.compiler.algebra.nest import Axis, Nest, normalise
 from dataflow.compiler.algebra.overlap import never_equal
-from dataflow.compiler.algebra.poly import (
-    ONE,
-    ZERO,
-    Poly,
-    absolute,
-    as_poly,
-    ceildiv,
-    exact_quotient,
-    indicator,
-    maximum,
-    minimum,
-    multiplied,
-    symbols_among,
-    total,
-    upright,
-    var,
-)
+from dataflow.compiler.algebra.poly import ONE, ZERO, Poly, maximum, minimum, multiplied, upright, var
 from dataflow.compiler.algebra.span import Span
 
 Box = tuple[Span, ...]
@@ -59,7 +43,7 @@ class Pattern:
     @property
     def _mentioned(self) -> frozenset[str]:
         spans = (span for _, span in self.axes if span is not None)
-        return symbols_among(*self.index, *self.guards, *spans)
+        return poly.symbols_among(*self.index, *self.guards, *spans)
 
     @property
     def free_symbols(self) -> frozenset[str]:
@@ -110,11 +94,11 @@ def _step(value: Poly, nest: Nest) -> tuple[Poly, Poly]:
 def _common_divisor(values: list[Poly], facts: Facts) -> Poly:
     values = [value for value in values if value != 0]
     for candidate in (value for value in values if not value.is_constant):
-        if all(exact_quotient(value, candidate) is not None for value in values):
-            return facts.simplify(absolute(candidate))
+        if all(poly.exact_quotient(value, candidate) is not None for value in values):
+            return facts.simplify(poly.absolute(candidate))
     if any(value.denominator > 1 for value in values):
         return ONE
-    return as_poly(math.gcd(*(int(c) for value in values for c in value.terms.values())))
+    return poly.as_poly(math.gcd(*(int(c) for value in values for c in value.terms.values())))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -131,7 +115,7 @@ def _span(pattern: Pattern, axis: int, limit: Span, facts: Facts) -> Span:
     sure = pattern.certain and step != 0
     if step != 0 and not (sure and below.attained):
         first = known.simplify(maximum(first, limit.first))
-        first = first if step == 1 else base + ceildiv(first - base, step) * step
+        first = first if step == 1 else base + poly.ceildiv(first - base, step) * step
     if step != 0 and not (sure and above.attained):
         last = known.simplify(minimum(last, limit.last))
     return Span(first, last, step)
@@ -191,7 +175,7 @@ def _fills_by_itself(nest: Nest, box: Box) -> bool:
             return False
         used.add(name)
         line, ends = value.linear_in(name), wrapped_range(value, loop, nest.facts)
-        if line is not None and nest.facts.equal(span.step, maximum(1, absolute(line[0]))):
+        if line is not None and nest.facts.equal(span.step, maximum(1, poly.absolute(line[0]))):
             ends = value.subs({name: low}), value.subs({name: high})
         if ends is None:
             return False
@@ -223,7 +207,7 @@ def _is_unwieldy(box: Box) -> bool:
 
 def _count_if_injective(nest: Nest) -> Poly | None:
     """The iterations of the loops that matter, if no two of them touch one element."""
-    needed = symbols_among(*nest.values)
+    needed = poly.symbols_among(*nest.values)
     for loop in reversed(nest.loops):
         if loop.name in needed:
             needed |= loop.symbols
@@ -262,12 +246,12 @@ def footprint(patterns: tuple[Pattern, ...], box: Box, facts: Facts) -> Poly | N
     counts = []
     for constraints in pieces:
         plain = [c for c in constraints if all(atom.symbols.isdisjoint(names) for atom in c.atoms())]
-        weight = multiplied(indicator(c) for c in constraints if c not in plain)
+        weight = multiplied(poly.indicator(c) for c in constraints if c not in plain)
         nest = normalise(axes, [weight], everywhere, plain)
         if not nest.tight or (count := summed(nest, _CASES_FOR_A_PIECE)) is None:
             return None
-        counts.append(count * multiplied(everywhere.simplify(indicator(c)) for c in nest.conditions))
-    return tidied(total(counts), everywhere)
+        counts.append(count * multiplied(everywhere.simplify(poly.indicator(c)) for c in nest.conditions))
+    return tidied(poly.total(counts), everywhere)
 
 
 def iterations(axes: Sequence[Axis], values: dict[str, int]) -> Iterator[dict[str, int]]:

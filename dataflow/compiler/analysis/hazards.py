@@ -135,9 +135,8 @@ class _Finder:
         for collision in body.all_dependences(nest.axes, facts):
             elements = collision.first.element, collision.second.element
             name = elements[0].container
-            harmless = self.containers[name].kind == "stream" or all(
-                e.origin.element in self.reducing for e in elements
-            )
+            both_reduce = all(element.origin.element in self.reducing for element in elements)
+            harmless = both_reduce or self.containers[name].kind == "stream"
             harmless = harmless or name in body.scattered  # a permutation, most likely; otherwise the last store wins
             is_news = collision.kind != "reduction" and name not in reported and not harmless
             if is_news and (hazard := self.collision(nest, collision)) is not None:

@@ -23,7 +23,7 @@ from dataflow.compiler.algebra.extremes import Extreme, least
 from dataflow.compiler.algebra.nest import Nest, normalise
 from dataflow.compiler.ir import affine, traversal
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import assuming, cases_of, inside
+from dataflow.compiler.ir.affine import assuming, cases_of, inside, non_negative, power_fits
 from dataflow.compiler.ir.traversal import map_blocks, symbols_in, symbols_used
 from dataflow.compiler.rewrites.legality import RewriteContext
 from dataflow.errors import OutOfBoundsError, located
@@ -194,10 +194,8 @@ class _Placer:
         if any(margin is None for margin in margins):
             return [dry_run]
         limits = [limit for margin in known for limit in _computable(margin) if not facts.implies(limit)]
-        powers = dict.fromkeys(
-            affine.power_fits(*atom.args) for one in known for atom in one.atoms() if atom.kind == "pow"
-        )
-        return [ir.Branch(negated(all_of(*powers, affine.non_negative(*dict.fromkeys((*limits, *known))))), (dry_run,))]
+        powers = dict.fromkeys(power_fits(*atom.args) for one in known for atom in one.atoms() if atom.kind == "pow")
+        return [ir.Branch(negated(all_of(*powers, non_negative(*dict.fromkeys((*limits, *known))))), (dry_run,))]
 
 
 def _raise_if_sure_to_fail(fault: ir.Fault, lows: list[Extreme], nest: Nest) -> None:

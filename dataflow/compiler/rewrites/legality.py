@@ -20,7 +20,7 @@ from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside
 from dataflow.compiler.ir.renaming import container_of, containers_used, with_new_names
 from dataflow.compiler.ir.results import is_result
-from dataflow.compiler.ir.traversal import Exits, blocks_of, walk
+from dataflow.compiler.ir.traversal import Exits, blocks_of, containers_of, walk
 from dataflow.compiler.options import Options
 
 _MOST_CACHED = 256
@@ -68,9 +68,7 @@ class RewriteContext:
         """The context at the start of a program."""
         observed = frozenset(one.name for one in program.arguments if not is_result(one.name))
         facts, numbers = argument_facts(program), unused_numbers(program.body)
-        context = RewriteContext(
-            facts, traversal.containers_of(program), numbers=numbers, observed=observed, program=program
-        )
+        context = RewriteContext(facts, containers_of(program), numbers=numbers, observed=observed, program=program)
         context.declare(program.body)
         return context
 

@@ -18,7 +18,7 @@ from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.affine import without_opaque
-from dataflow.compiler.ir.traversal import blocks_of, name_held_by, symbols_used
+from dataflow.compiler.ir.traversal import blocks_of, name_held_by, replace_each, symbols_used
 from dataflow.compiler.rewrites.elements import ElementTable
 from dataflow.compiler.rewrites.forwarding import is_plain_memory
 from dataflow.compiler.rewrites.legality import RewriteContext
@@ -69,11 +69,7 @@ def recognise_reductions(block: ir.Block, context: RewriteContext) -> ir.Block:
             elif not update.is_declared and (is_exact or carrier.is_map or (update.varies and is_one_sum)):
                 changes[number] = (store,)
     numbers = count(1)
-    return (
-        traversal.replace_each(block, ir.Store, lambda store: changes.get(next(numbers), (store,)))
-        if changes
-        else block
-    )
+    return replace_each(block, ir.Store, lambda store: changes.get(next(numbers), (store,))) if changes else block
 
 
 def _in_order(store: ir.Store, context: RewriteContext) -> ir.Block:

@@ -10,7 +10,7 @@ from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir import traversal
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import deep_recursion, walk
+from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.from_ir.code import Code
@@ -176,9 +176,7 @@ class _Graph:
         """The containers from outside a block that it reads, and those that it writes."""
         inner = list(walk(block))
         own = {s.container.name for s in inner if isinstance(s, ir.Allocate)}
-        held = set().union(*map(traversal.symbols_used, inner)) - {
-            s.name for s in inner if isinstance(s, ir.Let | ir.Load)
-        }
+        held = set().union(*map(symbols_used, inner)) - {s.name for s in inner if isinstance(s, ir.Let | ir.Load)}
         reads, writes = traversal.read_by(block) | held, traversal.written_by(block)
         found = [
             sorted(name for name in names - own if name in self.containers and self.containers[name].values is None)
