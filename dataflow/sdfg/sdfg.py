@@ -34,8 +34,8 @@ from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
 from dataflow.symbolic import Symbolic, issymbolic
 from dataflow.targets import target_named
+from dataflow.transformation import SIMPLIFICATIONS
 from dataflow.transformation.base import apply_all
-from dataflow.transformation.simplify import SIMPLIFICATIONS
 
 __all__ = ["SDFG", "InterstateEdge"]
 

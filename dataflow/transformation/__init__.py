@@ -6,3 +6,13 @@ from dataflow.transformation.base import Match, Transformation
 from dataflow.transformation.queries import require_independent
 
 __all__ = ["Match", "Refusal", "Transformation", "dataflow", "interstate", "require", "require_independent"]
+
+SIMPLIFICATIONS = (
+    interstate.DeadStateElimination,
+    interstate.InlineSDFG,
+    interstate.StateFusion,
+    dataflow.RedundantArray,
+    dataflow.RedundantSecondArray,
+    dataflow.DeadDataflowElimination,
+)
+"""The transformations that only ever make a graph smaller."""

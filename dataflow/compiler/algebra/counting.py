@@ -28,7 +28,7 @@ def summed(nest: Nest, most_cases: int = _MOST_CASES) -> Poly | None:
     summation, value = _Summation(most_cases), nest.values[0]
     try:
         for depth in reversed(range(len(nest.loops))):
-            value = summation.over(value, *nest.loops[depth], nest.facts_inside(depth))
+            value = summation.over(value, *nest.loops[depth], nest.facts_inside[depth])
     except (_NoClosedFormError, poly.TooLargeError):
         return None
     return value if nest.unknowns.isdisjoint(value.symbols) else None

@@ -27,7 +27,7 @@ def greatest(value: Poly, nest: Nest) -> Extreme:
         if name not in value.symbols:
             witness = _fixed(witness, name, low)
             continue
-        facts, outside = nest.facts_inside(depth + 1), nest.facts_inside(depth)
+        facts, outside = nest.facts_inside[depth + 1], nest.facts_inside[depth]
         if (places := _candidates(value, name, low, high, facts)) is not None:
             value = outside.simplify(maximum(*(value.subs({name: place}) for place in places)))
             witness = _fixed(witness, name, places[0]) if len(places) == 1 else None

@@ -65,12 +65,9 @@ class Nest:
         """Whether its loops and values mention none of the unknowns."""
         return self.unknowns.isdisjoint(symbols_among(*self.values, *self.loops))
 
-    def facts_inside(self, depth: int) -> Facts:
-        """What holds inside the first `depth` loops."""
-        return self._facts_by_depth[depth]
-
     @cached_property
-    def _facts_by_depth(self) -> list[Facts]:
+    def facts_inside(self) -> list[Facts]:
+        """For each depth, what holds inside that many loops."""
         return list(accumulate(self.loops, lambda facts, loop: inside(facts, [loop]), initial=self.facts))
 
 

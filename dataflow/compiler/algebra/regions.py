@@ -212,7 +212,7 @@ def _count_if_injective(nest: Nest) -> Poly | None:
         if loop.name in needed:
             needed |= loop.symbols
     loops = [loop for loop in nest.loops if loop.name in needed]
-    facts = nest.facts_inside(len(nest.loops))
+    facts = nest.facts_inside[-1]
     for depth, loop in enumerate(loops):
         second = {inner.name: var(inner.name + "@2nd") for inner in loops[depth:]}
         ends = [margin.subs(second) for one in loops for margin in one.margins]
