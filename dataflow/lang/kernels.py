@@ -21,7 +21,7 @@ from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.specialise import Specialisation, specialised
 from dataflow.lang.translator import Func
-from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray, template
+from dataflow.lang.types import MatrixType, is_template, ndarray, read_annotation, template
 from dataflow.lang.unsupported import DIFFERENTIATION
 
 if TYPE_CHECKING:
@@ -32,12 +32,12 @@ _BY_VALUE = frozenset((int, bool, str, bytes, type(None), range))
 
 def _parameters(function: FunctionType) -> dict[str, Any]:
     """The annotation of each of a kernel's parameters, checked."""
-    annotations, found = annotations_of(function), dict[str, Any]()
+    found: dict[str, Any] = {}
     place = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
     is_method = "." in function.__qualname__ and not function.__qualname__.rpartition(".")[0].endswith("<locals>")
     for name, parameter in inspect.signature(function).parameters.items():
-        annotation = annotations.get(name, template() if is_method and not found else None)
-        problem = ""
+        given = function.__annotations__.get(name, template() if is_method and not found else None)
+        annotation, problem = read_annotation(given, function), ""
         if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             problem = "is not a plain one. Kernels have no *, ** or keyword-only parameters."
         elif not (is_type(annotation) or is_template(annotation) or isinstance(annotation, ndarray | MatrixType)):

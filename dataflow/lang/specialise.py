@@ -24,7 +24,7 @@ from dataflow.lang.randomness import STATE
 from dataflow.lang.rerolling import reroll
 from dataflow.lang.scalars import Value, converted, described, expression
 from dataflow.lang.translator import Func, Translator, map_numbers
-from dataflow.lang.types import MatrixType, annotations_of, is_template, ndarray
+from dataflow.lang.types import MatrixType, is_template, ndarray, read_annotation
 from dataflow.lang.widening import widen_indices
 from dataflow.runtime.conversions import as_integer
 
@@ -62,13 +62,14 @@ class _Builder:
         self.results: list[Element] = []
 
     def build(self, func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
-        translator, declared = self.translator, annotations_of(func.function).get("return")
+        translator, function = self.translator, func.function
+        declared = read_annotation(function.__annotations__.get("return"), function)
         made = [self.parameter(*parameter, arg) for parameter, arg in zip(parameters.items(), args, strict=True)]
         takes_arrays = bool(self.containers)
         slots = None if declared is None else self.result_slots(declared, alone=True)
         translator.store_result = partial(self.store_result, slots)
         with translator.streams.stream(()):
-            translator.call_func(func, [value for value, _ in made], {})
+            translator.inlined(function, [value for value, _ in made], {}, func.source)
         translator.accesses.collect()
         opening = translator.streams.opening()
         body = reroll((*opening, *self.emitter.block), translator.unrolled, self.emitter.fresh)

@@ -20,7 +20,7 @@ from dataflow.lang.loops import Loops
 from dataflow.lang.matrix import Matrix
 from dataflow.lang.places import Element, Items, snapshot
 from dataflow.lang.scalars import expression, is_number, loaded
-from dataflow.lang.types import MatrixType, annotations_of, is_by_reference
+from dataflow.lang.types import MatrixType, is_by_reference, read_annotation
 
 _CHANGE_A_LIST = ("append", "extend", "insert", "pop", "remove", "clear", "reverse", "sort")
 
@@ -37,7 +37,7 @@ class Func:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (translator := tracing.active()) is not None:
-            return translator.call_func(self, args, kwargs)
+            return translator.inlined(self.function, args, kwargs, self.source)
         if not self.in_python_too:
             raise TaichiSyntaxError(
                 f"{self.function.__name__} is a ti.func, so only kernels can call it. Mark it @ti.kernel or @ti.pyfunc."
@@ -73,8 +73,6 @@ class Translator(Loops):
     def __init__(self) -> None:
         super().__init__()
         self.returns: dict[int, _Returns] = {}
-        self.declarations: list[dict[str, Any]] = []
-        """The annotations of each function being translated."""
         self.store_result: Callable[[Any], None] = lambda value: None
         self.bare_call: ast.expr | None = None
 
@@ -153,15 +151,8 @@ class Translator(Loops):
         finally:
             self.result_is_used = True
 
-    def call_func(self, func: Func, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        self.declarations.append(annotations_of(func.function))
-        try:
-            return self.inlined(func.function, args, kwargs, func.source)
-        finally:
-            self.declarations.pop()
-
     def bind_parameter(self, name: str, value: Any, annotation: Any) -> None:
-        annotation = self.declarations[-1].get(name)
+        annotation = read_annotation(annotation, self.frame.function)
         if not is_by_reference(annotation):
             value = self.declared(name, as_declared(snapshot(value), annotation))
         self.scope.bind(name, value)
@@ -171,7 +162,7 @@ class Translator(Loops):
             self.store_result(value)
             super().leave(None)
         else:
-            declared = self.declarations[-1].get("return") if value is not None else None
+            declared = None if value is None else read_annotation(self.frame.return_annotation, self.frame.function)
             super().leave(as_declared(snapshot(value), declared))
 
     def keep_result(self, value: Any) -> None:

@@ -66,8 +66,8 @@ def is_by_reference(annotation: Any) -> bool:
     return is_template(annotation) or isinstance(annotation, ndarray)
 
 
-def annotations_of(function: FunctionType) -> dict[str, Any]:
-    """Also under `from __future__ import annotations`, which leaves them as text. That is read, and never run."""
+def read_annotation(given: Any, function: FunctionType) -> Any:
+    """Under `from __future__ import annotations`, a function's annotations are text. That is read, and never run."""
 
     def read(node: ast.expr) -> Any:
         match node:
@@ -83,12 +83,9 @@ def annotations_of(function: FunctionType) -> dict[str, Any]:
                 return make(*map(read, args), **{str(keyword.arg): read(keyword.value) for keyword in keywords})
         return None
 
-    found = dict(function.__annotations__)
-    for name, given in found.items():
-        if isinstance(given, str):
-            with suppress(AttributeError, SyntaxError):  # what stays text is reported where a type is needed
-                found[name] = read(ast.parse(given, mode="eval").body)
-    return found
+    with suppress(AttributeError, SyntaxError):  # what stays text is reported where a type is needed
+        return read(ast.parse(given, mode="eval").body) if isinstance(given, str) else given
+    return given
 
 
 quant = QUANTISED

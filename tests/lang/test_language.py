@@ -397,3 +397,11 @@ def test_shifts_and_constant_choices_promote():
         return [byte << 16 | byte, n << ti.i64(40), -n >> ti.u32(1), picked, chosen, half.x, ti.logical_or(0, n)]
 
     assert run(200, 3).to_list() == [200 << 16 | 200, 3 << 40, -2, 1.5, 3.5, 2, 1]
+
+
+def test_a_lambda_does_not_take_the_declared_types_of_the_function_around_it():
+    @ti.kernel
+    def halves(x: ti.i32) -> ti.i32:
+        return (lambda x: x / 2)(x + 0.5) * 4
+
+    assert halves(3) == 7

@@ -47,6 +47,7 @@ class Frame:
     """Whose globals and closure the names outside refer to."""
     definition: Definition
     locals: frozenset[str]
+    return_annotation: Any
     end: Join | None = None
     block: list[Any] = field(default_factory=list)
     """The outermost block of the body: a return that stands there needs no jump."""
@@ -235,7 +236,9 @@ class Objects(Evaluation):
         bound.apply_defaults()
 
         caller, self.scope = self.scope, Scope(self.emitter, outer)
-        self.frames.append(frame := Frame(home, definition, names | local_names(definition)))
+        self.frames.append(
+            frame := Frame(home, definition, names | local_names(definition), signature.return_annotation)
+        )
         try:
             for name, value in bound.arguments.items():
                 self.bind_parameter(name, value, signature.parameters[name].annotation)
