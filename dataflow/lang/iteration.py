@@ -11,6 +11,8 @@ from dataflow.lang import tracing
 from dataflow.lang.matrix import Matrix, Vector
 from dataflow.lang.scalars import Reference, Scalar, described, is_number, loaded
 
+__all__ = ["grouped", "loop_config", "ndrange", "parallelize", "serialize", "static", "static_assert", "static_print"]
+
 
 class ndrange:
     """All indices of a box. Each argument is a size, or a pair of a start and a stop."""

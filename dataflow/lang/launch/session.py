@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Set
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 from weakref import WeakSet
 
 import numpy as np
@@ -16,7 +16,7 @@ from dataflow.lang.launch.executor import Executor
 from dataflow.lang.launch.exiting import run_at_exit
 from dataflow.lang.launch.launchers import Launchers
 from dataflow.lang.launch.memory import Function, Memory
-from dataflow.lang.launch.task import RANDOM, Launchable
+from dataflow.lang.launch.task import RANDOM, Kind, Launchable
 
 if TYPE_CHECKING:
     from dataflow.lang.fields.tree import SNode
@@ -114,6 +114,26 @@ def sync() -> None:
     """Run the launches that are queued, and wait for them."""
     if _current is not None:
         _current.sync()
+
+
+class KernelStats:
+    """How many tasks have run since `init`, or since `clear`. Looking does not run what is queued."""
+
+    def clear(self) -> None:
+        for tally in current().executor.tallies.values():
+            tally.runs = 0
+
+    def get_counters(self) -> dict[str, int]:
+        tallies = current().executor.tallies.values()
+        counts = {
+            f"launched_tasks_{kind}": sum(tally.runs * tally.kinds[kind] for tally in tallies)
+            for kind in get_args(Kind)
+        }
+        return {"launched_tasks": sum(counts.values()), **counts}
+
+
+def get_kernel_stats() -> KernelStats:
+    return KernelStats()
 
 
 def _flush_before_fork() -> None:
