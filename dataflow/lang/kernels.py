@@ -113,12 +113,8 @@ class Kernel:
         return specialised(self._func, self._parameters, args)
 
     def _compile(self, args: tuple[Any, ...]) -> Callable[..., Any]:
-        launchable, spreaders, gather = self._specialised(args)
-        launcher = aliasing_launcher(launchable, session.current().launcher)
-        if any(spreaders):
-            launcher = _spreading(launcher, spreaders)
-        if launchable.returns:
-            launcher = _gathering(launcher, gather)
+        launchable, adapted = self._specialised(args)
+        launcher = adapted(aliasing_launcher(launchable, session.current().launcher))
         objects: list[Any] = []
         key, containers = self._key(args, objects), (container.name for container in launchable.program.arguments)
         self._launchers.add(key, launcher, containers, objects)
@@ -129,24 +125,10 @@ class Kernel:
         """The graph of the kernel for these arguments. Its arrays are the fields and arrays that it uses."""
         from dataflow.sdfg.from_ir.graph import from_ir
 
-        launchable = self._specialised(self._by_position(args, kwargs)).launchable
+        launchable, _ = self._specialised(self._by_position(args, kwargs))
         return from_ir(launchable.program, launchable.positional)
 
     grad = DIFFERENTIATION
-
-
-def _spreading(launcher: Callable[..., Any], spreaders: list[Any]) -> Callable[..., Any]:
-    def launch(*args: Any) -> Any:
-        flat: list[Any] = []
-        for spreader, arg in zip(spreaders, args, strict=True):
-            flat += (arg,) if spreader is None else spreader(arg)
-        return launcher(*flat)
-
-    return launch
-
-
-def _gathering(launcher: Callable[..., Any], gather: Callable[[Any], Any]) -> Callable[..., Any]:
-    return lambda *args: gather(launcher(*args))
 
 
 class _BoundKernel:

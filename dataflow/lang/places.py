@@ -9,7 +9,7 @@ from codegen.expr import BOOL, DType, Expr, may_reassociate, op
 from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import rewritten
-from dataflow.compiler.ir.traversal import blocks_of, walk, written_by
+from dataflow.compiler.ir.traversal import allocated_in, blocks_of, written_by
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.forwarding import forward_cells
@@ -114,8 +114,7 @@ def _shared_cells(block: ir.Block) -> set[str]:
     shared: set[str] = set()
     for statement in block:
         if isinstance(statement, ir.Map):
-            own = {one.container.name for one in walk(statement.body) if isinstance(one, ir.Allocate)}
-            shared |= written_by(statement.body) - own
+            shared |= written_by(statement.body) - allocated_in(statement.body)
         else:
             shared.update(*map(_shared_cells, blocks_of(statement)))
     return shared

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from dataflow.lang import tracing
 from dataflow.lang.config import cfg
 from dataflow.lang.dtypes import I32, resolved
 from dataflow.lang.errors import for_user
+from dataflow.lang.launch.memory import Function
 from dataflow.lang.launch.task import RANDOM, Launchable
 from dataflow.lang.matrix import Matrix, as_matrix
 from dataflow.lang.places import Array, Element, promote_variables, snapshot
@@ -29,14 +31,9 @@ from dataflow.lang.widening import widen_indices
 from dataflow.runtime.conversions import as_integer
 
 Spreader = Callable[[Any], Sequence[Any]]
-
-
-class Specialisation(NamedTuple):
-    launchable: Launchable
-    spreaders: list[Spreader | None]
-    """For each parameter, what turns its argument into the program's; None if it is passed on as it is."""
-    gather: Callable[[Any], Any]
-    """Turns what the program returns into the kernel's result."""
+"""Turns one of the kernel's arguments into the program's. One that is passed on as it is needs none."""
+Specialisation = tuple[Launchable, Callable[[Function], Function]]
+"""The program, and what makes its launcher take the kernel's arguments and give the kernel's result."""
 
 
 def specialised(func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
@@ -59,7 +56,7 @@ class _Builder:
         self.narrow: dict[str, DType] = {}
         """The integer symbols that have fewer than 64 bits."""
         self.positional: list[str] = []
-        self.results: list[Element] = []
+        self.result_numbers = count()
 
     def build(self, func: Func, parameters: dict[str, Any], args: Sequence[Any]) -> Specialisation:
         translator, function = self.translator, func.function
@@ -78,7 +75,7 @@ class _Builder:
         containers = (*translator.accesses.containers.values(), *[STATE] * bool(opening), *self.containers)
         program = ir.Program(self.name, containers, tuple(self.symbols), body)
         launchable = Launchable(self.name, program, tuple(self.positional), takes_arrays, declared is not None)
-        return Specialisation(launchable, [spreader for _, spreader in made], lambda found: _gathered(slots, found))
+        return launchable, partial(_adapted, [spreader for _, spreader in made], slots)
 
     # Parameters
 
@@ -89,7 +86,7 @@ class _Builder:
             return self.array(name, annotation, cfg.target.outline(name, arg)), None
         if isinstance(annotation, MatrixType):
             entries = [self.number(name, resolved(annotation.dtype)) for _ in range(annotation.n * annotation.m)]
-            return Matrix.of(annotation.n, annotation.m, annotation.ndim, entries), _entries_of(name, annotation)
+            return Matrix.of(annotation.n, annotation.m, annotation.ndim, entries), partial(_entries, name, annotation)
         dtype = resolved(annotation)
         if dtype == UINT64:  # symbols are signed
             return self.number(name, dtype), lambda given: ((as_integer(name, given, dtype) + 2**63) % 2**64 - 2**63,)
@@ -136,10 +133,9 @@ class _Builder:
         if isinstance(declared, MatrixType):
             entries = [self.result_slots(declared.dtype) for _ in range(declared.n * declared.m)]
             return Matrix.of(declared.n, declared.m, declared.ndim, entries)
-        name = self.emitter.fresh("__return" if alone else f"__return_{len(self.results)}")
+        name = self.emitter.fresh("__return" if alone else f"__return_{next(self.result_numbers)}")
         self.argument(ir.Container(name, resolved(declared), kind="scalar"))
-        self.results.append(Element(self.emitter, ir.Element(name)))
-        return self.results[-1]
+        return Element(self.emitter, ir.Element(name))
 
     def store_result(self, slots: Any, value: Any) -> None:
         if slots is None and value is not None:
@@ -151,16 +147,22 @@ class _Builder:
                 slot.write(converted(expression(part, slot.dtype), slot.dtype), None)  # the declared type is a cast
 
 
-def _entries_of(name: str, declared: MatrixType) -> Spreader:
-    def spread(given: Any) -> list[Any]:
-        value = as_matrix(given)
-        if not isinstance(value, Matrix) or (value.n, value.m) != (declared.n, declared.m):
-            raise ArgumentError(
-                f"the argument {name!r} must have the shape {declared.shape}, but is {described(value)}"
-            )
-        return value.values()
+def _entries(name: str, declared: MatrixType, given: Any) -> list[Any]:
+    value = as_matrix(given)
+    if not isinstance(value, Matrix) or (value.n, value.m) != (declared.n, declared.m):
+        raise ArgumentError(f"the argument {name!r} must have the shape {declared.shape}, but is {described(value)}")
+    return value.values()
 
-    return spread
+
+def _adapted(spreaders: list[Spreader | None], slots: Any, launcher: Function) -> Function:
+    def spreading(*args: Any) -> Any:
+        flat: list[Any] = []
+        for spreader, arg in zip(spreaders, args, strict=True):
+            flat += (arg,) if spreader is None else spreader(arg)
+        return launcher(*flat)
+
+    launch = spreading if any(spreaders) else launcher
+    return launch if slots is None else lambda *args: _gathered(slots, launch(*args))
 
 
 def _gathered(slots: Any, found: Any) -> Any:

@@ -1,27 +1,28 @@
 """The functions that ask and change which cells of a sparse field are active."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from codegen.expr import Expr
 from dataflow.lang import tracing
+from dataflow.lang.fields.access import Accesses
 from dataflow.lang.matrix import numbers_in
 from dataflow.lang.scalars import Value
 
 
-def activate(node: Any, index: Any) -> None:
-    """`index` is in the coordinates of the fields below the node."""
-    translator = tracing.required("ti.activate")
-    translator.accesses.activate(node, translator.indices(index, node))
+def _at_cell(method: Callable[..., Expr | None]) -> Callable[..., Any]:
+    def function(node: Any, index: Any) -> Value | None:
+        """`index` is in the coordinates of the fields below the node."""
+        translator = tracing.required(f"ti.{method.__name__}")
+        answer = method(translator.accesses, node, translator.indices(index, node))
+        return None if answer is None else Value(answer)
+
+    return function
 
 
-def deactivate(node: Any, index: Any) -> None:
-    translator = tracing.required("ti.deactivate")
-    translator.accesses.deactivate(node, translator.indices(index, node))
-
-
-def is_active(node: Any, index: Any) -> Value:
-    translator = tracing.required("ti.is_active")
-    return Value(translator.accesses.is_active(node, translator.indices(index, node)))
+activate, deactivate = _at_cell(Accesses.activate), _at_cell(Accesses.deactivate)
+is_active, length = _at_cell(Accesses.is_active), _at_cell(Accesses.length)
 
 
 def append(node: Any, index: Any, value: Any) -> Value:
@@ -29,11 +30,6 @@ def append(node: Any, index: Any, value: Any) -> Value:
     translator = tracing.required("ti.append")
     values = numbers_in(value)
     return Value(translator.accesses.append(node, translator.indices(index, node), values))
-
-
-def length(node: Any, index: Any) -> Value:
-    translator = tracing.required("ti.length")
-    return Value(translator.accesses.length(node, translator.indices(index, node)))
 
 
 @dataclass(frozen=True)

@@ -162,9 +162,6 @@ class Values(Objects):
     def text(self, parts: list[str | tuple[Any, str]]) -> Any:
         return printing.Text(snapshot(parts)) if self.holds_dynamic(parts) else super().text(parts)
 
-    def get_attribute(self, owner: Any, name: str) -> Any:
-        return getattr(owner, name)
-
     def items(self, value: Any) -> list[Any]:
         if isinstance(value, Matrix) and value.m == 1:
             return list(value.entries) if value.is_in_kernel else value.values()

@@ -4,12 +4,11 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from codegen.expr import BOOL, INT64, Const, Expr, Op, op
+from codegen.expr import INT64, Const, Expr, op
 from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, maximum, var
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.arithmetic import select
 from dataflow.compiler.python.emitter import Emitter, Join, Result, Scope
-from dataflow.compiler.python.typed import CodeError, Typed
+from dataflow.compiler.python.typed import CodeError
 
 Iteration = Callable[[Callable[[], None]], None]
 """Translates a loop's body once, after what it is given has assigned the loop's variables."""
@@ -84,31 +83,3 @@ def range_of(emitter: Emitter, bounds: Sequence[Poly], counter: str) -> tuple[Sp
 def logic_arms(both: bool, rest: Result, decided: Result) -> tuple[Result, Result]:
     """What `and` (for `both`) or `or` goes on to if its first operand is true, and what if that is false."""
     return (rest, decided) if both else (decided, rest)
-
-
-def choose(scope: Scope, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
-    """One of two scalars. Only the chosen side may load or fail. If neither does, no branch is needed."""
-    if isinstance(condition, Const):
-        return then() if condition.value else otherwise()
-    emitter = scope.emitter
-    (first, a), (second, b) = emitter.apart(then), emitter.apart(otherwise)
-    if emitter.is_harmless(first + second):
-        emitter.block += first + second
-        return _as_logic(select(condition, a, b))
-
-    def finish(block: list[ir.Statement], value: Typed) -> None:
-        emitter.block += block
-        scope.bind("chosen@", value)
-
-    scope.branch(condition, ["chosen@"], lambda: finish(first, a), lambda: finish(second, b))
-    return scope.bindings.pop("chosen@").value
-
-
-def _as_logic(value: Typed) -> Typed:
-    """`a and b` rather than `b if a else False`, so that the algebra can read it."""
-    match value.expr:
-        case Op("where", (condition, then, Const(False)), dtype) if dtype == BOOL:
-            return value._replace(expr=op("logical_and", condition, then))
-        case Op("where", (condition, Const(True), otherwise), dtype) if dtype == BOOL:
-            return value._replace(expr=op("logical_or", condition, otherwise))
-    return value

@@ -8,6 +8,7 @@ import ast
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from string import Formatter
 from typing import Any
 
 from codegen.expr import Const, Expr, negated
@@ -18,12 +19,6 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed
 OPERATIONS = {**OPERATORS, ast.MatMult: "matmul"}
 
 _MOST_UNROLLED = 1 << 16
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
-    -1: lambda value: value,
-    ord("s"): str,
-    ord("r"): repr,
-    ord("a"): ascii,
-}
 
 
 class Evaluation(Operators):
@@ -47,8 +42,8 @@ class Evaluation(Operators):
     @abstractmethod
     def closure(self, node: ast.FunctionDef | ast.Lambda) -> Any: ...
 
-    @abstractmethod
-    def get_attribute(self, owner: Any, name: str) -> Any: ...
+    def get_attribute(self, owner: Any, name: str) -> Any:
+        return getattr(owner, name)
 
     @abstractmethod
     def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any: ...
@@ -122,8 +117,9 @@ class Evaluation(Operators):
         if not isinstance(node, ast.FormattedValue):
             return str(self.evaluate(node))
         value = self.evaluate(node.value)
-        shown = value if self.holds_dynamic(value) else _CONVERSIONS[node.conversion](value)
-        return shown, self.evaluate(node.format_spec) if node.format_spec else ""
+        if node.conversion != -1 and not self.holds_dynamic(value):
+            value = Formatter().convert_field(value, chr(node.conversion))
+        return value, self.evaluate(node.format_spec) if node.format_spec else ""
 
     def spread(self, nodes: Iterable[ast.expr]) -> list[Any]:
         values: list[Any] = []

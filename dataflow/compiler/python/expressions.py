@@ -8,12 +8,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from codegen.expr import BOOL, FALSE, Expr, negated, op
+from codegen.expr import BOOL, FALSE, Const, Expr, Op, negated, op
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.algebra.parse import excerpt
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.arithmetic import apply, truth
-from dataflow.compiler.python.control_flow import choose, logic_arms
+from dataflow.compiler.python.arithmetic import apply, select, truth
+from dataflow.compiler.python.control_flow import logic_arms
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.functions import CONSTANTS, FUNCTIONS, MODULES, mismatch, part
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
@@ -69,6 +69,16 @@ def unsupported(node: ast.AST) -> CodeError:
     return CodeError(f"{excerpt(ast.unparse(node).splitlines()[0])} is not supported ({type(node).__name__})")
 
 
+def _as_logic(value: Typed) -> Typed:
+    """`a and b` rather than `b if a else False`, so that the algebra can read it."""
+    match value.expr:
+        case Op("where", (condition, then, Const(False)), dtype) if dtype == BOOL:
+            return value._replace(expr=op("logical_and", condition, then))
+        case Op("where", (condition, Const(True), otherwise), dtype) if dtype == BOOL:
+            return value._replace(expr=op("logical_or", condition, otherwise))
+    return value
+
+
 class Operators:
     """The order in which operands are evaluated, and which are skipped. A subclass says what its values are."""
 
@@ -116,7 +126,21 @@ class Operators:
         return self.choose(self.condition(first), *arms).expr
 
     def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
-        return choose(self.scope, condition, then, otherwise)
+        """One of two scalars. Only the chosen side may load or fail. If neither does, no branch is needed."""
+        if isinstance(condition, Const):
+            return then() if condition.value else otherwise()
+        scope, emitter = self.scope, self.emitter
+        (first, a), (second, b) = emitter.apart(then), emitter.apart(otherwise)
+        if emitter.is_harmless(first + second):
+            emitter.block += first + second
+            return _as_logic(select(condition, a, b))
+
+        def finish(block: list[ir.Statement], value: Typed) -> None:
+            emitter.block += block
+            scope.bind("chosen@", value)
+
+        scope.branch(condition, ["chosen@"], lambda: finish(first, a), lambda: finish(second, b))
+        return scope.bindings.pop("chosen@").value
 
     def picked(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """One of two values. A subclass whose values are not all scalars overrides this."""

@@ -15,7 +15,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from dataflow.compiler.python.control_flow import Iteration, control_flow
+from dataflow.compiler.python.control_flow import Language, control_flow
 from dataflow.compiler.python.emitter import Join, Scope
 from dataflow.compiler.python.evaluation import OPERATIONS, Evaluation
 from dataflow.compiler.python.expressions import unsupported
@@ -56,7 +56,7 @@ class Frame:
     """Whether any path has reached a return."""
 
 
-class Objects(Evaluation):
+class Objects(Evaluation, Language):
     """Start with `inlined`. Variables are kept in `self.scope`, which each call has its own of."""
 
     def __init__(self, scope: Scope) -> None:
@@ -67,7 +67,7 @@ class Objects(Evaluation):
     def frame(self) -> Frame:
         return self.frames[-1]
 
-    # What a subclass decides, beside what `Evaluation` asks
+    # What a subclass decides, beside what `Evaluation` and `Language` ask
 
     def captured(self, function: FunctionType, name: str, value: Any) -> Any:
         """What a global, or a variable of the function's closure, stands for."""
@@ -91,10 +91,6 @@ class Objects(Evaluation):
         """`target += source` and its kin."""
 
     @abstractmethod
-    def changing(self, node: ast.AST) -> set[str]:
-        """The variables that have to be carried out of a branch, or round a loop."""
-
-    @abstractmethod
     def returning(self) -> set[str]:
         """The variables that the returns of a function pass on."""
 
@@ -104,9 +100,6 @@ class Objects(Evaluation):
 
     def kept_result(self) -> Any:
         return self.scope.read(RESULT)
-
-    @abstractmethod
-    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None: ...
 
     # Names
 

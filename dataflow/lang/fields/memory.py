@@ -31,8 +31,9 @@ def allocate(top: Layout, session: Session) -> list[str]:
             if node.kind == "pointer":
                 arrays |= _pool(node, number)
             if not node.levels:
-                for container in _containers(node):
-                    arrays[container.name] = _whole(container, number, bool(node.sparse_path))
+                make = _reserved if node.sparse_path else _zeros
+                for one in _containers(node):
+                    arrays[one.name] = make(math.prod(one.fixed_shape), one.dtype, number).reshape(one.fixed_shape)
     except (MemoryError, OSError, OverflowError, ValueError):
         raise MemoryError(
             f"there is no memory for a {node.kind} node of shape {node.grid}. "
@@ -45,12 +46,6 @@ def allocate(top: Layout, session: Session) -> list[str]:
 def _containers(node: Layout) -> tuple[ir.Container, ...]:
     """A node's containers, unless it is a pointer, whose table and list have layouts of their own."""
     return (node.values,) if node.kind == "place" else (node.mask, node.listed) if node.is_sparse else ()
-
-
-def _whole(container: ir.Container, number: int, is_sparse: bool) -> np.ndarray:
-    shape = container.fixed_shape
-    make = _reserved if is_sparse else _zeros
-    return make(math.prod(shape), container.dtype, number).reshape(shape)
 
 
 def _stagger(number: int) -> int:
