@@ -16,16 +16,8 @@ from dataflow.lang.scalars import Scalar, as_type, atomic, compute, expression, 
 __all__ = ["acos", "asin", "atan2", "ceil", "cos", "exp", "floor", "log", "rsqrt", "sin", "sqrt", "tan", "tanh"]
 __all__ += ["bit_cast", "bit_shr", "cast", "one", "raw_div", "raw_mod", "zero"]
 __all__ += ["logical_and", "logical_not", "logical_or", "select"]
-__all__ += [
-    "atomic_add",
-    "atomic_and",
-    "atomic_max",
-    "atomic_min",
-    "atomic_mul",
-    "atomic_or",
-    "atomic_sub",
-    "atomic_xor",
-]
+__all__ += ["atomic_add", "atomic_max", "atomic_min", "atomic_mul", "atomic_sub"]
+__all__ += ["atomic_and", "atomic_or", "atomic_xor"]
 
 
 def _entrywise(name: str) -> Callable[..., Any]:

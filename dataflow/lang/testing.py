@@ -11,17 +11,9 @@ import numpy as np
 from dataflow.lang.config import HOST, Arch
 from dataflow.lang.startup import init, reset, why_missing
 
-__all__ = [
-    "all_archs",
-    "all_archs_with",
-    "archs_excluding",
-    "archs_support_sparse",
-    "archs_with",
-    "host_arch_only",
-    "test",
-]
+__all__ = ["all_archs", "all_archs_with", "archs_excluding", "archs_support_sparse", "archs_with", "host_arch_only"]
 __all__ += ["extension", "is_arch_supported", "is_extension_supported", "require", "supported_archs"]
-__all__ += ["allclose", "approx", "must_throw"]
+__all__ += ["allclose", "approx", "must_throw", "test"]
 
 Test = Callable[..., Any]
 extension = Enum("extension", "sparse data64 assertion async_mode adstack bls extfunc quant quant_basic")

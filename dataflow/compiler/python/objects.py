@@ -229,9 +229,8 @@ class Objects(Evaluation, Language):
         bound.apply_defaults()
 
         caller, self.scope = self.scope, Scope(self.emitter, outer)
-        self.frames.append(
-            frame := Frame(home, definition, names | local_names(definition), signature.return_annotation)
-        )
+        frame = Frame(home, definition, names | local_names(definition), signature.return_annotation)
+        self.frames.append(frame)
         try:
             for name, value in bound.arguments.items():
                 self.bind_parameter(name, value, signature.parameters[name].annotation)

@@ -1,6 +1,8 @@
 """The passes over a state-flow graph. Each takes its nodes in an order that they may run in, and returns them so.
 
 They choose which tasks to drop, move and join. The proofs and the rewrites are the compiler's, through `TaskOptimiser`.
+The compiler's own drivers walk one program's block and prove each pair anew. These walk a queue that differs at each
+flush, so they look proofs up by task, and they follow what no statement shows: settled activations and launch order.
 """
 
 from collections.abc import Sequence
