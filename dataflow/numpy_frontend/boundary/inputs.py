@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from dataflow.numpy_frontend.boundary.guards import fingerprint
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.trees import parts_of
-from dataflow.runtime.layouts import address_of, array_at, share_memory
+from dataflow.runtime.layouts import address_of, array_at, connected, near_pairs, share_memory, span_of
 
 _LARGE = 1 << 13
 _SHORT = 5
@@ -91,36 +90,23 @@ def groups_among(sources: Sequence[Any]) -> tuple[Group, ...]:
     """Arrays that overlap in part become views of one span. That covers their gaps, so an array there joins them."""
     arrays = {at: one for at, one in enumerate(sources) if isinstance(one, np.ndarray)}
     places = {at: (address_of(array), array.shape, array.strides, array.dtype) for at, array in arrays.items()}
-    near = [(a, c) for a, c in combinations(arrays, 2) if np.may_share_memory(arrays[a], arrays[c])]
+    near = near_pairs(arrays)
     shared = [(a, c) for a, c in near if share_memory(arrays[a], arrays[c])]
     in_part = {a for a, c in shared if places[a] != places[c]}
     alike = [(a, c) for a, c in near if arrays[a].dtype == arrays[c].dtype]
-    spanned = [members for members in _connected(alike) if in_part.intersection(members)]
+    spanned = [members for members in connected(alike) if in_part.intersection(members)]
     groups = []
-    for members in _connected([*shared, *spanned]):
+    for members in connected([*shared, *spanned]):
         writable = tuple(arrays[at].flags.writeable for at in members)
         groups.append(Group(members, len({places[at] for at in members}) == 1 and all(writable), writable))
     return tuple(groups)
 
 
-def _connected(links: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
-    """The connected components of the graph in which each link joins its members."""
-    components: dict[int, frozenset[int]] = {}
-    for link in links:
-        union = frozenset(link).union(*(components.get(at, ()) for at in link))
-        components |= dict.fromkeys(union, union)
-    return sorted({tuple(sorted(component)) for component in components.values()})
-
-
 def _span(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """All memory from the first element of any of them to the last."""
-    first = next((array for array in arrays if array.flags.writeable), arrays[0])
-    lows, highs = zip(*map(np.lib.array_utils.byte_bounds, arrays), strict=True)
-    steps = [step for array in arrays for step in (*array.strides, address_of(array) - min(lows))]
-    if any(array.dtype != first.dtype for array in arrays) or any(step % first.itemsize for step in steps):
+    span = span_of(arrays, arrays[0].dtype, any(array.flags.writeable for array in arrays))
+    if span is None or any(array.dtype != span.dtype for array in arrays):
         raise CodeError("two arguments share memory but not their element type, and one is written. Pass a copy.")
-    count = (max(highs) - min(lows)) // first.itemsize
-    return array_at(min(lows), (count,), first.dtype, arrays, writable=first.flags.writeable)
+    return span
 
 
 def with_spans(sources: Sequence[Any], groups: Sequence[Group]) -> list[Any]:
