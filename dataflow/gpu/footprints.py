@@ -1,16 +1,16 @@
 """Which part of each argument a call reads and writes, so that no more of a NumPy array is moved.
 
-The accesses are kept beside the code. Propagation runs on them once the sizes are known, when every
+The accesses are kept as plain data beside the code. Propagation runs on them once the sizes are known, when every
 question about them has an exact answer.
 """
 
-import pickle
 from collections.abc import Mapping
 from contextlib import suppress
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from dataflow.compiler.algebra import Facts, Poly, Span, as_poly, regions, var
+from dataflow.compiler.algebra import Atom, Facts, Poly, Span, as_poly, regions, var
 from dataflow.compiler.algebra.regions import Pattern
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
@@ -28,8 +28,8 @@ class Moves(NamedTuple):
     outward: Part | None
 
 
-def recorded(program: ir.Program) -> str:
-    """The footprint of each argument, as text for the cache, which holds the program's machine code too."""
+def recorded(program: ir.Program) -> dict[str, list[Any]]:
+    """For each argument, its reads and its writes, as JSON."""
     sites = Sites(containers_of(program))
     found: dict[str, tuple[dict[Pattern, None], ...]] = {container.name: ({}, {}) for container in program.arguments}
     for statement, context in sites.of(program.body):
@@ -41,23 +41,46 @@ def recorded(program: ir.Program) -> str:
                     writes[pattern] = None
                 if access.reads or access.reduction:
                     reads[pattern] = None
-    footprints = {name: Footprint(_few(*reads), _few(*writes)) for name, (reads, writes) in found.items()}
-    return pickle.dumps(footprints).hex()
+    return {name: [_side_as_json(list(side)) for side in sides] for name, sides in found.items()}
 
 
-def _few(*patterns: Pattern) -> Patterns:
-    if len(patterns) <= _MOST_PATTERNS:
-        return patterns
-    names = [f"@any{axis}" for axis in range(len(patterns[0].index))]
-    return (Pattern(tuple((name, None) for name in names), tuple(map(var, names)), (), False),)
+def _side_as_json(patterns: list[Pattern]) -> Any:
+    if len(patterns) > _MOST_PATTERNS:
+        names = [f"@any{axis}" for axis in range(len(patterns[0].index))]
+        patterns = [Pattern(tuple((name, None) for name in names), tuple(map(var, names)), (), False)]
+    return list(map(_pattern_as_json, patterns))
+
+
+def _pattern_as_json(pattern: Pattern) -> Any:
+    axes = [[name, span and list(map(_as_json, span))] for name, span in pattern.axes]
+    return [axes, list(map(_as_json, pattern.index)), pattern.certain]
+
+
+def _pattern(axes: Any, index: Any, certain: bool) -> Pattern:
+    spans = tuple((name, span and Span(*map(_poly, span))) for name, span in axes)
+    return Pattern(spans, tuple(map(_poly, index)), (), certain)
+
+
+def _as_json(value: Poly) -> Any:
+    return [
+        [str(weight), [[f.kind, list(map(_as_json, f.args))] if isinstance(f, Atom) else f for f in monomial]]
+        for monomial, weight in value.sorted_terms()
+    ]
+
+
+def _poly(terms: Any) -> Poly:
+    def factor(given: Any) -> str:
+        return given if isinstance(given, str) else Atom(given[0], tuple(map(_poly, given[1])))
+
+    return Poly({tuple(map(factor, factors)): as_poly(Fraction(weight)).offset for weight, factors in terms})
 
 
 class Footprint:
     """That of one argument."""
 
-    def __init__(self, reads: Patterns, writes: Patterns) -> None:
-        self._reads, self._writes = reads, writes
-        self._symbols = sorted({name for one in (*reads, *writes) for name in one.free_symbols})
+    def __init__(self, sides: list[Any]) -> None:
+        self._reads, self._writes = (tuple(_pattern(*one) for one in side) for side in sides)
+        self._symbols = sorted({name for one in (*self._reads, *self._writes) for name in one.free_symbols})
 
     def moves(self, shape: Ints, symbols: Mapping[str, Any]) -> Moves:
         return _moves(self._reads, self._writes, shape, tuple((name, int(symbols[name])) for name in self._symbols))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import combinations
@@ -69,8 +68,9 @@ class DeviceFunction(CompiledSDFG):
 
     @cached_property
     def _footprints(self) -> dict[str, Footprint]:
-        """Read when first needed, since calls with device arrays do without importing propagation."""
-        return dict(pickle.loads(bytes.fromhex(self._generated.details["footprints"])))
+        from dataflow.gpu.footprints import Footprint  # calls with device arrays do without propagation
+
+        return {name: Footprint(sides) for name, sides in self._generated.details["footprints"].items()}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = dict(zip(self._signature.positional, args, strict=False)) | kwargs
