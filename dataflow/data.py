@@ -54,7 +54,7 @@ class Data:
         lifetime: AllocationLifetime = AllocationLifetime.Scope,
         debuginfo: Place | None = None,
     ) -> None:
-        self.dtype = dtypes.typeclass(dtype)
+        self.dtype: dtypes.typeclass = dtypes.dtype_to_typeclass(dtype)
         self.set_shape(shape, strides, offset=offset)
         self.transient, self.storage, self.lifetime = bool(transient), storage, lifetime
         self.debuginfo = debuginfo or caller()

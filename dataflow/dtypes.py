@@ -1,38 +1,43 @@
 """Element types, and the enumerations that describe maps and containers."""
 
+from __future__ import annotations
+
 import builtins
-from enum import Enum, auto
+from functools import reduce
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from dataflow.enums import (
+    AllocationLifetime,
+    DeviceType,
+    InstrumentationType,
+    Language,
+    OMPScheduleType,
+    ReductionType,
+    ScheduleType,
+    StorageType,
+    TilingType,
+)
+
 __all__ = [
-    "AllocationLifetime",
-    "Language",
-    "ScheduleType",
-    "StorageType",
-    "bool",
-    "bool_",
-    "complex64",
-    "complex128",
-    "float32",
-    "float64",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "typeclass",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-]
+    "AllocationLifetime", "DeviceType", "InstrumentationType", "Language", "OMPScheduleType", "ReductionType",
+    "ScheduleType", "StorageType", "TilingType", "bool", "bool_", "callback", "complex64", "complex128",
+    "dtype_to_typeclass", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "max_value", "min_value",
+    "opaque", "pointer", "reduction_identity", "result_type_of", "string", "struct", "typeclass", "uint8", "uint16",
+    "uint32", "uint64", "uintp", "vector",
+]  # fmt: skip
 
 NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
+_C_NAMES = {"bool": "bool", "float32": "float", "float64": "double"}
+_C_NAMES |= {"complex64": "float _Complex", "complex128": "double _Complex"}
 
 
 class typeclass:
     """An element type. It equals the NumPy type that it wraps, and NumPy accepts it wherever it takes a dtype."""
+
+    veclen = 1
 
     def __init__(self, wrapped: Any) -> None:
         try:
@@ -52,16 +57,39 @@ class typeclass:
     def bytes(self) -> int:
         return self.dtype.itemsize
 
+    @property
+    def ctype(self) -> str:
+        """Its name in C."""
+        return _C_NAMES.get(self.dtype.name, f"{self.dtype.name}_t")
+
+    @property
+    def base_type(self) -> typeclass:
+        return self
+
+    def is_complex(self) -> builtins.bool:
+        return self.dtype.kind == "c"
+
     def as_numpy_dtype(self) -> np.dtype[Any]:
         return self.dtype
 
+    def as_ctypes(self) -> Any:
+        return np.ctypeslib.as_ctypes_type(self.dtype)
+
     def to_string(self) -> str:
-        return self.dtype.name
+        return repr(self)
 
     def __call__(self, value: Any = 0) -> Any:
         return self.type(value)
 
+    def __getitem__(self, shape: Any) -> Any:
+        """`float64[N, M]` describes an array. Descriptors need sympy, so their module is imported only now."""
+        return import_module("dataflow.data").Array(self, shape if isinstance(shape, list | tuple) else [shape])
+
+    __iter__ = None  # or Python would iterate by indexing
+
     def __eq__(self, other: object) -> builtins.bool:
+        if isinstance(self, Uncompiled) or isinstance(other, Uncompiled):
+            return repr(self) == repr(other)
         return isinstance(other, typeclass | np.dtype | type) and self.dtype == other
 
     def __hash__(self) -> int:
@@ -71,46 +99,117 @@ class typeclass:
         return self.dtype.name
 
 
+class Uncompiled(typeclass):
+    """A type that can be named and declared, but that no compiled program can hold. Validation refuses it by name."""
+
+    def __init__(self, text: str, dtype: Any = object) -> None:
+        self.text, self.dtype = text, np.dtype(dtype)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class pointer(Uncompiled):
+    """The type of a connector that is an array and not one value. No container can hold pointers."""
+
+    def __init__(self, wrapped_typeclass: Any) -> None:
+        self._base = dtype_to_typeclass(wrapped_typeclass)
+        super().__init__(f"pointer({self._base})")
+
+    @property
+    def base_type(self) -> typeclass:
+        return self._base
+
+    @property
+    def ctype(self) -> str:
+        return f"{self._base.ctype}*"
+
+
+class vector(Uncompiled):
+    def __init__(self, dtype: Any, vector_length: Any) -> None:
+        self.vtype, self.veclen = dtype_to_typeclass(dtype), vector_length
+        super().__init__(f"vector({self.vtype}, {vector_length})")
+
+    @property
+    def base_type(self) -> typeclass:
+        return self.vtype
+
+
+class struct(Uncompiled):
+    def __init__(self, name: str, **fields_and_types: Any) -> None:
+        self.name, self.fields = name, fields_and_types
+        layout = [(field, getattr(kind, "dtype", np.uintp)) for field, kind in fields_and_types.items()]
+        super().__init__(f"struct({name!r})", np.dtype(layout, align=True))
+
+
+class opaque(Uncompiled):
+    def __init__(self, typename: str) -> None:
+        super().__init__(f"opaque({typename!r})")
+
+
+class callback(Uncompiled):
+    """The type of a Python function that is passed to a program."""
+
+    def __init__(self, return_types: Any, *input_types: Any) -> None:
+        returned = return_types if isinstance(return_types, list | tuple) else [return_types]
+        self.return_types, self.input_types = [kind for kind in returned if kind is not None], list(input_types)
+        super().__init__(f"callback({', '.join(map(repr, (return_types, *input_types)))})")
+
+
 bool = bool_ = typeclass(np.bool_)
 int8, int16, int32, int64 = map(typeclass, (np.int8, np.int16, np.int32, np.int64))
-uint8, uint16, uint32, uint64 = map(typeclass, (np.uint8, np.uint16, np.uint32, np.uint64))
+uint8, uint16, uint32, uint64, uintp = map(typeclass, (np.uint8, np.uint16, np.uint32, np.uint64, np.uintp))
 float32, float64, complex64, complex128 = map(typeclass, (np.float32, np.float64, np.complex64, np.complex128))
+float16, string = Uncompiled("float16", np.float16), Uncompiled("string")
+
+INTEGER_TYPES = [bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64]
+CPU_SCHEDULES = [kind for kind in ScheduleType if kind.name.startswith("CPU")]
+GPU_SCHEDULES = [kind for kind in ScheduleType if kind.name.startswith("GPU") and kind.name != "GPU_Default"]
 
 
-class ScheduleType(Enum):
-    """How a map runs. No schedule changes its result."""
-
-    Default = auto()
-    """On threads where that is safe and the work is worth it."""
-    Sequential = auto()
-    """In order, on one thread."""
-    CPU_Multicore = auto()
-    """On threads where that is safe, however little work there is."""
-    Unrolled = auto()
-    """In order, with the C compiler asked to unroll it."""
+def dtype_to_typeclass(dtype: Any = None) -> Any:
+    """The `typeclass` for one, or for a type of Python or NumPy. Without an argument, a table of them all."""
+    if dtype is None:
+        kinds = [int, float, complex, builtins.bool, np.float16, *(np.dtype(name).type for name in NAMES.split())]
+        return {kind: dtype_to_typeclass(kind) for kind in kinds}
+    if isinstance(dtype, typeclass):
+        return dtype
+    return float16 if dtype is np.float16 or dtype is float16.dtype else typeclass(dtype)
 
 
-class StorageType(Enum):
-    """Where a transient should live. A hint: size decides between registers, the stack and the heap."""
-
-    Default = auto()
-    Register = auto()
-    CPU_Heap = auto()
+def result_type_of(lhs: Any, *rhs: Any) -> typeclass:
+    """The type that NumPy gives to arithmetic on these types. Symbols and descriptors stand for their own."""
+    kinds = [np.dtype(getattr(kind, "dtype", kind)) for kind in (lhs, *rhs) if kind is not None]
+    return dtype_to_typeclass(reduce(np.promote_types, kinds))
 
 
-class AllocationLifetime(Enum):
-    """How long a transient lives. None outlives a call."""
+def _limits(dtype: typeclass) -> tuple[Any, Any]:
+    kind = np.dtype(dtype)
+    if kind.kind == "b":
+        return False, True
+    if kind.kind not in "iuf":
+        raise TypeError(f"the values of {dtype} have no order")
+    limits = np.finfo(kind) if kind.kind == "f" else np.iinfo(kind)
+    return limits.min, limits.max
 
-    Scope = auto()
-    """As long as the innermost map that holds all its uses, or else as long as its graph."""
-    State = auto()
-    """The same as `Scope`."""
-    SDFG = auto()
-    """As long as its graph."""
+
+def min_value(dtype: typeclass) -> Any:
+    """The lowest finite value."""
+    return _limits(dtype)[0]
 
 
-class Language(Enum):
-    """The language of a tasklet. Only Python compiles; `CPP` exists so that such a tasklet gets a clear error."""
+def max_value(dtype: typeclass) -> Any:
+    """The highest finite value."""
+    return _limits(dtype)[1]
 
-    Python = auto()
-    CPP = auto()
+
+def reduction_identity(dtype: typeclass, red: ReductionType) -> Any:
+    """The value that a reduction starts from, or None if it has none."""
+    if red in (ReductionType.Min, ReductionType.Max):
+        lowest, highest = (-np.inf, np.inf) if dtype.dtype.kind == "f" else _limits(dtype)
+        return dtype(highest if red is ReductionType.Min else lowest)
+    if red is ReductionType.Bitwise_And:
+        return ~dtype(0)
+    if red in (ReductionType.Product, ReductionType.Logical_And):
+        return dtype(1)
+    return dtype(0) if red.name in ("Sum", "Logical_Or", "Bitwise_Or", "Logical_Xor", "Bitwise_Xor") else None

@@ -15,6 +15,7 @@ class Extension:
     kind: ClassVar[str | None] = None
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
+        super().__init_subclass__()
         cls.kind = kind  # not inherited, or a subclass would be read back as its parent
         if kind is None:
             return

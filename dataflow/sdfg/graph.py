@@ -50,7 +50,154 @@ class MultiConnectorEdge(Edge):
 EdgeT = TypeVar("EdgeT", bound=Edge)
 
 
-class OrderedGraph(Generic[NodeT, EdgeT]):
+class NodeNotFoundError(KeyError, ValueError, IndexError):
+    """A graph is asked about a node that it does not hold."""
+
+    __str__ = ValueError.__str__
+
+
+class Graph(Generic[NodeT, EdgeT]):
+    """What can be asked of any graph, or of a part of one."""
+
+    def nodes(self) -> list[NodeT]:
+        raise NotImplementedError
+
+    def edges(self) -> list[EdgeT]:
+        raise NotImplementedError
+
+    def in_edges(self, node: NodeT) -> list[EdgeT]:
+        raise NotImplementedError
+
+    def out_edges(self, node: NodeT) -> list[EdgeT]:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[NodeT]:
+        return iter(self.nodes())
+
+    def __len__(self) -> int:
+        return self.number_of_nodes()
+
+    def __bool__(self) -> bool:
+        return True  # even when it is empty
+
+    def node(self, id: int) -> NodeT:
+        if id >= self.number_of_nodes():
+            raise NodeNotFoundError(f"{self} has no node number {id}")
+        return self.nodes()[id]
+
+    def node_id(self, node: NodeT) -> int:
+        if node not in self:
+            raise NodeNotFoundError(f"{node!r} is not in {self}")
+        return self.nodes().index(node)
+
+    def edge_id(self, edge: EdgeT) -> int:
+        return self.edges().index(edge)
+
+    def number_of_nodes(self) -> int:
+        return len(self.nodes())
+
+    def number_of_edges(self) -> int:
+        return len(self.edges())
+
+    def all_edges(self, *nodes: NodeT) -> list[EdgeT]:
+        return list(dict.fromkeys(edge for node in nodes for edge in (*self.in_edges(node), *self.out_edges(node))))
+
+    def edges_between(self, source: NodeT, destination: NodeT) -> list[EdgeT]:
+        return [edge for edge in self.out_edges(source) if edge.dst == destination]
+
+    def in_degree(self, node: NodeT) -> int:
+        return len(self.in_edges(node))
+
+    def out_degree(self, node: NodeT) -> int:
+        return len(self.out_edges(node))
+
+    def degree(self, node: NodeT) -> int:
+        return self.in_degree(node) + self.out_degree(node)
+
+    def predecessors(self, node: NodeT) -> list[NodeT]:
+        return list(dict.fromkeys(edge.src for edge in self.in_edges(node)))
+
+    def successors(self, node: NodeT) -> list[NodeT]:
+        return list(dict.fromkeys(edge.dst for edge in self.out_edges(node)))
+
+    def neighbors(self, node: NodeT) -> list[NodeT]:
+        return list(dict.fromkeys([*self.predecessors(node), *self.successors(node)]))
+
+    def source_nodes(self) -> list[NodeT]:
+        return [node for node in self.nodes() if not self.in_edges(node)]
+
+    def sink_nodes(self) -> list[NodeT]:
+        return [node for node in self.nodes() if not self.out_edges(node)]
+
+    # Walks
+
+    def reachable_from(self, start: NodeT, follows: Callable[[EdgeT], bool] = lambda edge: True) -> set[NodeT]:
+        """The node, and those that a path of the edges to follow leads to."""
+        return set(reached(start, lambda node: [edge.dst for edge in self.out_edges(node) if follows(edge)]))
+
+    def edge_bfs(self, node: Any, reverse: bool = False) -> Iterator[EdgeT]:
+        """Each edge that a node, or a list of nodes, leads to, nearest first."""
+        queue = list(node) if isinstance(node, list | tuple) else [node]
+        seen = set(queue)
+        for current in queue:
+            for edge in self.in_edges(current) if reverse else self.out_edges(current):
+                yield edge
+                if (far := edge.src if reverse else edge.dst) not in seen:
+                    seen.add(far)
+                    queue.append(far)
+
+    def bfs_nodes(self, source: NodeT | None = None) -> Iterator[NodeT]:
+        """The nodes in breadth-first order, from the one given or from all sources."""
+        starts = (self.source_nodes() or self.nodes()[:1]) if source is None else [source]
+        return iter(dict.fromkeys([*starts, *(edge.dst for edge in self.edge_bfs(starts))]))
+
+    def dfs_edges(self, source: Any, condition: Callable[[NodeT, NodeT, Any], bool] | None = None) -> Iterator[EdgeT]:
+        """The edges of a depth-first tree. It follows those for which `condition(src, dst, data)` holds."""
+        starts = list(source) if isinstance(source, list | tuple) else [source]
+        seen, pending = set(starts), [edge for start in starts for edge in self.out_edges(start)][::-1]
+        while pending:
+            edge = pending.pop()
+            if edge.dst not in seen and (condition is None or condition(edge.src, edge.dst, edge.data)):
+                yield edge
+                seen.add(edge.dst)
+                pending += reversed(self.out_edges(edge.dst))
+
+    def all_nodes_between(self, begin: NodeT, end: NodeT) -> set[NodeT]:
+        """The nodes after `begin` and before `end`. There are none if a path from `begin` can end elsewhere."""
+        found = self.reachable_from(begin, lambda edge: edge.dst != end)
+        return found - {begin} if all(map(self.out_degree, found)) else set()
+
+    def all_simple_paths(self, source_node: NodeT, dest_node: NodeT, as_edges: bool = False) -> Iterator[list[Any]]:
+        import networkx
+
+        if not as_edges:
+            return networkx.all_simple_paths(networkx.DiGraph(self.nx), source_node, dest_node)
+        paths = networkx.all_simple_edge_paths(self.nx, source_node, dest_node)
+        return ([edge for _, _, edge in path] for path in paths)
+
+    def has_cycles(self) -> bool:
+        return len(in_order(self.nodes(), ((edge.src, edge.dst) for edge in self.edges()))) < len(self)
+
+    def find_cycles(self) -> Iterator[list[NodeT]]:
+        import networkx
+
+        return networkx.simple_cycles(networkx.DiGraph(self.nx))
+
+    @property
+    def nx(self) -> Any:
+        """A copy as a `networkx.MultiDiGraph`, whose keys are this graph's edges."""
+        import networkx
+
+        graph = networkx.MultiDiGraph()
+        graph.add_nodes_from(self.nodes())
+        for edge in self.edges():
+            graph.add_edge(edge.src, edge.dst, edge, data=edge.data)
+        return graph
+
+
+class OrderedGraph(Graph[NodeT, EdgeT]):
+    """A graph that can be changed."""
+
     def __init__(self) -> None:
         self._incoming: dict[NodeT, list[EdgeT]] = {}
         self._outgoing: dict[NodeT, list[EdgeT]] = {}
@@ -77,9 +224,11 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
         self._incoming[edge.dst].remove(edge)
 
     def remove_node(self, node: NodeT) -> None:
-        for edge in self.all_edges(node):
-            self.remove_edge(edge)
-        del self._incoming[node], self._outgoing[node]
+        """Remove a node, if it is there, with its edges."""
+        if node in self:
+            for edge in self.all_edges(node):
+                self.remove_edge(edge)
+            del self._incoming[node], self._outgoing[node]
 
     def remove_nodes_from(self, nodes: Iterable[NodeT]) -> None:
         for node in list(nodes):
@@ -88,29 +237,14 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
     def __contains__(self, node: object) -> bool:
         return node in self._incoming
 
-    def __iter__(self) -> Iterator[NodeT]:
-        return iter(self.nodes())
-
     def nodes(self) -> list[NodeT]:
         return list(self._incoming)
 
     def edges(self) -> list[EdgeT]:
         return list(self._edges)
 
-    def node(self, id: int) -> NodeT:
-        return self.nodes()[id]
-
-    def node_id(self, node: NodeT) -> int:
-        return self.nodes().index(node)
-
-    def edge_id(self, edge: EdgeT) -> int:
-        return self.edges().index(edge)
-
     def number_of_nodes(self) -> int:
         return len(self._incoming)
-
-    def number_of_edges(self) -> int:
-        return len(self._edges)
 
     def in_edges(self, node: NodeT) -> list[EdgeT]:
         return list(self._incoming[node])
@@ -118,48 +252,60 @@ class OrderedGraph(Generic[NodeT, EdgeT]):
     def out_edges(self, node: NodeT) -> list[EdgeT]:
         return list(self._outgoing[node])
 
-    def all_edges(self, *nodes: NodeT) -> list[EdgeT]:
-        return list(dict.fromkeys(edge for node in nodes for edge in (*self._incoming[node], *self._outgoing[node])))
 
-    def edges_between(self, source: NodeT, destination: NodeT) -> list[EdgeT]:
-        return [edge for edge in self._outgoing[source] if edge.dst is destination]
+class OrderedDiGraph(OrderedGraph[Any, Edge]):
+    """A graph of any objects, such as the pattern of a transformation."""
 
-    def in_degree(self, node: NodeT) -> int:
-        return len(self._incoming[node])
+    def add_edge(self, src: Any, dst: Any, data: Any = None) -> Edge:
+        return self._link(Edge(src, dst, data))
 
-    def out_degree(self, node: NodeT) -> int:
-        return len(self._outgoing[node])
-
-    def degree(self, node: NodeT) -> int:
-        return self.in_degree(node) + self.out_degree(node)
-
-    def predecessors(self, node: NodeT) -> list[NodeT]:
-        return list(dict.fromkeys(edge.src for edge in self._incoming[node]))
-
-    def successors(self, node: NodeT) -> list[NodeT]:
-        return list(dict.fromkeys(edge.dst for edge in self._outgoing[node]))
-
-    def reachable_from(self, start: NodeT, follows: Callable[[EdgeT], bool] = lambda edge: True) -> set[NodeT]:
-        """The node, and those that a path of the edges to follow leads to."""
-        return set(reached(start, lambda node: [edge.dst for edge in self._outgoing[node] if follows(edge)]))
-
-    def source_nodes(self) -> list[NodeT]:
-        return [node for node, edges in self._incoming.items() if not edges]
-
-    def sink_nodes(self) -> list[NodeT]:
-        return [node for node, edges in self._outgoing.items() if not edges]
+    add_nedge = add_edge
 
 
-class Subgraph(OrderedGraph[NodeT, EdgeT]):
-    """Some nodes of a graph and the edges between them, as they were when it was made."""
+class OrderedMultiDiConnectorGraph(OrderedGraph[Any, MultiConnectorEdge]):
+    """A graph of any objects, whose edges name connectors."""
 
-    def __init__(self, graph: OrderedGraph[NodeT, EdgeT], nodes: Iterable[NodeT]) -> None:
-        super().__init__()
+    def add_edge(self, src: Any, src_conn: Any, dst: Any, dst_conn: Any, data: Any = None) -> MultiConnectorEdge:
+        return self._link(MultiConnectorEdge(src, src_conn, dst, dst_conn, data))
+
+    def add_nedge(self, src: Any, dst: Any, data: Any = None) -> MultiConnectorEdge:
+        return self.add_edge(src, None, dst, None, data)
+
+
+OrderedMultiDiGraph = OrderedDiGraph
+
+
+class SubgraphView(Graph[NodeT, EdgeT]):
+    """Some nodes of a graph, in that graph's order, and the edges that are now between them."""
+
+    def __init__(self, graph: Any, subgraph_nodes: Iterable[NodeT]) -> None:
         self.graph = graph
-        self.add_nodes_from(nodes)
-        for edge in graph.edges():
-            if edge.src in self and edge.dst in self:
-                self._link(edge)
+        chosen = set(subgraph_nodes)
+        self._nodes = {node: None for node in graph.nodes() if node in chosen}
+        for stranger in chosen - self._nodes.keys():
+            raise NodeNotFoundError(f"{stranger!r} is not in {graph}, so it cannot be in a part of it")
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._nodes and node in self.graph
+
+    def nodes(self) -> list[NodeT]:
+        return [node for node in self._nodes if node in self.graph]
+
+    def edges(self) -> list[EdgeT]:
+        return [edge for edge in self.graph.edges() if edge.src in self._nodes and edge.dst in self._nodes]
+
+    def in_edges(self, node: NodeT) -> list[EdgeT]:
+        return [edge for edge in self.graph.in_edges(node) if edge.src in self._nodes]
+
+    def out_edges(self, node: NodeT) -> list[EdgeT]:
+        return [edge for edge in self.graph.out_edges(node) if edge.dst in self._nodes]
+
+    def node_id(self, node: NodeT) -> int:
+        """The node's number in the whole graph."""
+        return self.graph.node_id(node)
+
+
+Subgraph = SubgraphView
 
 
 def reached(start: NodeT, successors: Callable[[NodeT], Iterable[NodeT]]) -> Iterator[NodeT]:

@@ -1,0 +1,59 @@
+"""How the parts of a graph guard their attributes: values are converted, and misspelt names are refused."""
+
+import difflib
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Converted(Generic[T]):
+    """An attribute that converts whatever is assigned to it. Reading it is a plain look-up."""
+
+    def __init__(self, convert: Callable[[Any], T]) -> None:
+        self.convert = convert
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, instance: object, value: Any) -> None:
+        instance.__dict__[self.name] = self.convert(value)
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: type) -> T: ...
+
+
+def _is_ours(module: str) -> bool:
+    return module.startswith("dataflow.")
+
+
+class Strict:
+    """Refuses to be given an attribute that it does not have, since a misspelt one would be ignored.
+
+    The library's own code may add attributes. Private names are free, and so are the subclasses that users define.
+    """
+
+    _settable: ClassVar[set[str]] = set()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._settable = set()
+
+    if not TYPE_CHECKING:  # a type checker would allow any name
+
+        def __setattr__(self, name, value):
+            if name not in self._settable:
+                is_free = name.startswith("_") or not _is_ours(type(self).__module__)
+                if not (is_free or _is_ours(sys._getframe(1).f_globals.get("__name__", "")) or name in dir(self)):
+                    raise AttributeError(_unknown(self, name))
+                self._settable.add(name)
+            object.__setattr__(self, name, value)
+
+
+def _unknown(owner: object, name: str) -> str:
+    names = [one for one in dir(owner) if not one.startswith("_") and not callable(getattr(type(owner), one, None))]
+    nearest = difflib.get_close_matches(name, names, 1)
+    remedy = f"Did you mean {nearest[0]!r}?" if nearest else f"It has: {', '.join(names)}."
+    return f"{type(owner).__name__} has no attribute {name!r} to set. {remedy}"
