@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow import dtypes, lazy
@@ -48,6 +49,7 @@ __all__ = [
 ]
 
 Connectors = Iterable[str] | Mapping[str, Any] | None
+_BUILT_IN = ("libraries.reduce", "sparse.graph.node")
 _DEPENDS_ON_TYPES = re.compile(r"[/.%\[]|\b(floor|ceil|ceiling|and|or|not)\b")
 
 
@@ -148,21 +150,42 @@ class CodeNode(Node):
     """A node that computes."""
 
     def __init__(
-        self, label: str, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None
+        self,
+        label: str,
+        inputs: Connectors = None,
+        outputs: Connectors = None,
+        debuginfo: Place | None = None,
+        location: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(inputs, outputs, debuginfo)
         self.label = label
+        self.location = dict(location or {})
+        self.environments: set[Any] = set()
+        """The `library.environment` classes that its C needs, or their names."""
 
     @property
     def name(self) -> str:
         return self.label
 
+    @name.setter
+    def name(self, value: str) -> None:
+        self.label = value
+
+
+def _in_c(code: Any) -> CodeBlock:
+    return CodeBlock(code or "", Language.CPP)
+
 
 class Tasklet(CodeNode):
-    """Python code that sees only its connectors and the graph's symbols."""
+    """Code in Python or C that sees only its connectors and the graph's symbols.
+
+    Only C has the rest: `code_global` stands outside any function, `code_init` runs when the program is loaded and
+    `code_exit` when it is unloaded, and `state_fields` declare the members of `__state`.
+    """
 
     noun = "tasklet"
     code = Converted(CodeBlock)
+    code_global, code_init, code_exit = Converted(_in_c), Converted(_in_c), Converted(_in_c)
 
     def __init__(
         self,
@@ -172,9 +195,22 @@ class Tasklet(CodeNode):
         code: Any = "",
         language: Language = Language.Python,
         debuginfo: Place | None = None,
+        state_fields: Iterable[str] | None = None,
+        code_global: Any = "",
+        code_init: Any = "",
+        code_exit: Any = "",
+        location: Mapping[str, Any] | None = None,
+        side_effects: bool | None = None,
+        ignored_symbols: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(label, inputs, outputs, debuginfo)
+        super().__init__(label, inputs, outputs, debuginfo, location)
         self.code = CodeBlock(code, language)
+        self.state_fields = list(state_fields or ())
+        self.code_global, self.code_init, self.code_exit = code_global, code_init, code_exit
+        self.side_effects = side_effects
+        """Whether its C does something that is seen outside its outputs. With None, its text decides."""
+        self.ignored_symbols = set(ignored_symbols or ())
+        """Names in its C that do not mean the graph's symbols."""
 
     @property
     def language(self) -> Language:
@@ -211,17 +247,82 @@ def _mapped(value: Any) -> Any:
 
 
 class LibraryNode(CodeNode, Extension):
-    """An operation that a graph holds as one node, and that is expanded into IR when the graph is compiled.
+    """An operation that a graph holds as one node. The rest of the library knows it by its memlets and these members.
 
-    The rest of the library knows it only by its memlets and by the members below, of which a subclass must define
-    `expand`. Its attributes hold plain values, or lists and dicts of them, so that a call can tell if they changed.
+    A subclass says what it does in one of two ways. It lists `implementations`, each of which makes a graph or a
+    tasklet to stand in its place, or it defines `emit`, which writes the compiler's IR.
+    Its attributes hold plain values, or lists and dicts of them, so that a call can tell if they changed.
     """
 
     kinds: ClassVar[dict[str, type[LibraryNode]]] = {}
     region: ClassVar[RegionKind] = "library"
-    """The kind of IR region that its expansion stands in."""
+    """The kind of IR region that it emits into."""
+    implementations: ClassVar[dict[str, Any]] = {}
+    """Subclasses of `ExpandTransformation`, by name."""
+    default_implementation: ClassVar[str | None] = None
+    library: ClassVar[Any] = None
+    """The module whose `default_implementation` counts if the class has none."""
+    implementation: str | None = None
+    has_side_effects = False
     wcr: str | None = None
     """The lambda that it reduces with, if it is a reduction."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Connectors = None,
+        outputs: Connectors = None,
+        *,
+        schedule: ScheduleType | None = None,
+        location: Mapping[str, Any] | None = None,
+        debuginfo: Place | None = None,
+    ) -> None:
+        super().__init__(name, inputs, outputs, debuginfo, location)
+        self.schedule = schedule or ScheduleType.Default
+
+    @staticmethod
+    def of_kind(kind: str) -> type[LibraryNode] | None:
+        """The class that files call so. Those that come with the package are imported when first asked for."""
+        for module in _BUILT_IN:
+            if kind not in LibraryNode.kinds:
+                import_module(f"dataflow.{module}")
+        return LibraryNode.kinds.get(kind)
+
+    @classmethod
+    def register_implementation(cls, name: str, transformation_type: Any) -> None:
+        if "implementations" not in vars(cls):
+            cls.implementations = dict(cls.implementations)
+        cls.implementations[name], transformation_type.node_class = transformation_type, cls
+
+    @property
+    def chosen_implementation(self) -> str | None:
+        return (
+            self.implementation or self.default_implementation or getattr(self.library, "default_implementation", None)
+        )
+
+    @property
+    def needs_expansion(self) -> bool:
+        """Whether it can only be compiled as what one of its `implementations` makes."""
+        return type(self).emit is LibraryNode.emit
+
+    @property
+    def can_expand(self) -> bool:
+        """Whether `expand_library_nodes` is to replace it."""
+        return self.needs_expansion or bool(self.implementations)
+
+    def expand(self, sdfg: SDFG, state: SDFGState, *args: Any, **kwargs: Any) -> str:
+        """Put what its implementation makes in its place, and return that implementation's name."""
+        name, known = self.chosen_implementation, ", ".join(map(repr, self.implementations))
+        if not known:
+            raise ValueError(f"{self.describe()} cannot be expanded. Give {type(self).__name__} an implementation.")
+        if name is None:
+            raise ValueError(
+                f"{self.describe()} has no implementation chosen. Set its implementation to one of {known}."
+            )
+        if name not in self.implementations:
+            raise KeyError(f"{self.describe()} has the unknown implementation {name!r}. Choose one of {known}.")
+        self.implementations[name].replace(self, state, sdfg, *args, **kwargs)
+        return name
 
     @property
     def accumulates(self) -> bool:
@@ -235,17 +336,20 @@ class LibraryNode(CodeNode, Extension):
 
     def validate(self, state: SDFGState) -> None:
         """Raise `CodeError` if it is wrongly set up or wired."""
+        if self.needs_expansion:  # what it becomes is validated in turn
+            return
         for connectors, edges in zip((self.in_connectors, self.out_connectors), state.data_edges(self), strict=True):
             if len(edges) != len(connectors):
                 raise CodeError(f"it needs one edge with a memlet for each of {', '.join(connectors)}")
 
-    def expand(self, site: Site) -> None:
+    def emit(self, site: Site) -> None:
         """Emit the IR that does its work. It may touch only what its memlets cover."""
-        raise CodeError(f"{type(self).__name__} defines no expansion")
+        raise CodeError(f"{type(self).__name__} must be expanded first. Call sdfg.expand_library_nodes().")
 
-    def expand_for_analysis(self, site: Site) -> None:
+    def emit_for_analysis(self, site: Site) -> None:
         """Emit IR for reports to count and search. It is never run."""
-        self.expand(site)
+        if not self.needs_expansion:
+            self.emit(site)
 
     def adapt(self, before: Box, after: Box, is_input: bool) -> bool:
         """A transformation adds or drops axes of size 1 in a memlet. Follow it, or return False to refuse."""

@@ -86,7 +86,7 @@ class Reduce(LibraryNode, kind="reduce"):
         self.axes = [moved for axis, moved in zip(old, new, strict=True) if axis in reduced]
         return True
 
-    def expand(self, site: Site) -> None:
+    def emit(self, site: Site) -> None:
         (source,), (target,) = site.inputs.values(), site.outputs.values()
         identity = None if self.accumulates else self._start(site, target)
         if target.wcr is not None and identity is None and not same_reduction(target.wcr, self.wcr or ""):

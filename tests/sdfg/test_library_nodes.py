@@ -17,7 +17,7 @@ class Power(LibraryNode, kind="example.power"):
         super().__init__(label, inputs={"x"}, outputs={"y"})
         self.exponent = exponent
 
-    def expand(self, site):
+    def emit(self, site):
         emitter, y = site.emitter, site.outputs["y"]
         x = copies.detached(emitter, site.inputs["x"], y)  # a copy, if the two overlap
         place = copies.pairing(emitter, x.wide_sizes, "x", y)  # checks that the sizes agree

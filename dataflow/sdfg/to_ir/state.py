@@ -219,8 +219,8 @@ class StateTranslator:
         inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
         outputs = {edge.src_conn or "": self.port(edge, scope, writes=True) for edge in outs}
         if self.graph.job.with_code:
-            expand = node.expand_for_analysis if self.graph.job.for_analysis else node.expand
-            expand(Site(node, self.graph, scope, inputs, outputs))
+            emit = node.emit_for_analysis if self.graph.job.for_analysis else node.emit
+            emit(Site(node, self.graph, scope, inputs, outputs))
 
     def copies_at(self, node: AccessNode, scope: Scope) -> None:
         """A copy runs at its inner end, or at its destination if both are in one scope."""

@@ -48,7 +48,7 @@ class SparseOperation(LibraryNode, kind="sparse"):
         debuginfo: Place | None = None,
     ) -> None:
         parsed = parse(notation)
-        super().__init__(label, parsed.inputs, [parsed.target.operand], debuginfo)
+        super().__init__(label, parsed.inputs, [parsed.target.operand], debuginfo=debuginfo)
         self.notation, self.workspace = parsed.text, bool(workspace)
         self.order = None if order is None else parsed.checked_order(order)
         self.ranges = parsed.checked_ranges(ranges)
@@ -60,10 +60,10 @@ class SparseOperation(LibraryNode, kind="sparse"):
         order = "in any order" if self.order is None else f"in the order {', '.join(self.order)}"
         return [self.notation, order, *(f"{name} in 0:{length}" for name, length in self.ranges.items())]
 
-    def expand(self, site: Site) -> None:
+    def emit(self, site: Site) -> None:
         emit_operation(site.emitter, _problem(self, site))
 
-    def expand_for_analysis(self, site: Site) -> None:
+    def emit_for_analysis(self, site: Site) -> None:
         """One loop that runs the body as often as it may, on elements that only the data knows."""
         problem, writer, (target,) = _problem(self, site), Writer(site.emitter), site.outputs.values()
         notation = problem.notation
