@@ -41,7 +41,7 @@ def nested_sizes(node: NestedSDFG, outer: Sizes) -> Sizes:
 
 
 def _within(sdfg: SDFG, sizes: Sizes) -> Sizes:
-    assigned = {name for edge in sdfg.edges() for name in edge.data.assignments}
+    assigned = {name for edge in sdfg.all_transitions() for name in edge.data.assignments}
     values = {**sizes, **sdfg.constants}
     return {n: int(v) for n, v in values.items() if isinstance(v, numbers.Integral) and n not in assigned}
 

@@ -21,15 +21,25 @@ def fingerprint(root: SDFG) -> list[Any]:
     """Nodes and states stand in it as themselves, so it only compares a graph with its own earlier self."""
     parts: list[Any] = [os.environ.get(name) for name in VARIABLES]
     for sdfg in root.all_sdfgs_recursive():
-        parts += sdfg, sdfg.name, sdfg.marked_start, tuple(sdfg.arg_names), dict(sdfg.symbols), _exact(sdfg.constants)
+        parts += sdfg, tuple(sdfg.arg_names), dict(sdfg.symbols), _exact(sdfg.constants)
         parts += [(name, _descriptor(descriptor)) for name, descriptor in sdfg.arrays.items()]
-        parts += [(e.src, e.dst, e.data.condition.as_string, _exact(e.data.assignments)) for e in sdfg.edges()]
-        parts += map(_state, sdfg.nodes())
+        parts += [
+            (e.src, e.dst, e.data.condition.as_string, _exact(e.data.assignments)) for e in sdfg.all_transitions()
+        ]
+        parts += map(_block, sdfg.blocks())
     return parts
 
 
 def _descriptor(descriptor: Data) -> list[Any]:
     return [type(descriptor), *[tuple(value) if type(value) is list else value for value in vars(descriptor).values()]]
+
+
+def _block(block: Any) -> tuple[Any, ...]:
+    if block.kind == "state":
+        return _state(block)
+    settings = [getattr(block, name, None) for name in ("marked_start", "inverted", "update_before_condition")]
+    roles = [getattr(edge, "role", None) for edge in block.transitions()]
+    return block, block.label, block.nodes(), settings, roles
 
 
 def _state(state: SDFGState) -> tuple[Any, ...]:

@@ -56,7 +56,7 @@ def _write(edge: MultiConnectorEdge, region: ir.Region, container: str, movement
 
 
 def _write_executions(sdfg: SDFG, program: ir.Program) -> None:
-    for state in (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes()):
+    for state in (state for graph in sdfg.all_sdfgs_recursive() for state in graph.blocks() if state is not graph):
         state.execution_count, state.dynamic_executions = ZERO, False
     for state, count, dynamic in executions(program):
         state.execution_count, state.dynamic_executions = count, dynamic

@@ -124,7 +124,7 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
         if isinstance(touch, ir.Touch) and (touch.reduces or _is_reduction(region.origin.element))
         for element in (touch.origin.element, region.origin.element)
     }
-    states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
+    states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.states())
     zeroed = {node.desc(state) for state in states for node in state.data_nodes() if node.setzero}
     return hazards(run_passes([flatten], program), reducing, zeroed)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,14 @@ from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import explain
 from dataflow.drawing.picture import Picture
 from dataflow.dtypes import AllocationLifetime, StorageType
-from dataflow.errors import InvalidSDFGError, Place, caller
+from dataflow.errors import InvalidSDFGError, Place
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
 from dataflow.runtime import build
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.sdfg import validation
 from dataflow.sdfg.fingerprint import fingerprint
-from dataflow.sdfg.graph import Edge, OrderedGraph
+from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.report import Report, report
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import Outlines
@@ -40,12 +40,13 @@ from dataflow.transformation.base import apply_all
 __all__ = ["SDFG", "InterstateEdge"]
 
 
-class SDFG(OrderedGraph[SDFGState, Edge]):
+class SDFG(ControlFlowRegion):
     """A program. Build it, then call it with arrays, or `compile` it once and call the result."""
 
+    kind = "graph"
+
     def __init__(self, name: str, constants: Mapping[str, Any] | None = None) -> None:
-        super().__init__()
-        self.name = name
+        super().__init__(name, self)
         self.arrays: dict[str, data.Data] = {}
         self.symbols: dict[str, dtypes.typeclass] = {}
         self.constants: dict[str, Any] = {}
@@ -53,23 +54,27 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         """The order of positional arguments. If empty, that of `arglist`."""
         self.parent: SDFGState | None = None
         self.parent_nsdfg_node: NestedSDFG | None = None
-        self.debuginfo = caller()
-        self.marked_start: SDFGState | None = None
-        self._labels: dict[str, int] = {}
         self._checked: tuple[object, Program] | None = None
         self._compiled: tuple[object, CompiledSDFG] | None = None
         self.specialize(constants or {})
 
     @property
-    def label(self) -> str:
-        return self.name
+    def using_explicit_control_flow(self) -> bool:
+        """Whether the graph holds any block that is not a state. Regions need no switch, so setting it does nothing."""
+        return any(block.kind != "state" for sdfg in self.all_sdfgs_recursive() for block in sdfg.nodes())
+
+    @using_explicit_control_flow.setter
+    def using_explicit_control_flow(self, value: bool) -> None:
+        pass
+
+    using_experimental_blocks = using_explicit_control_flow
 
     @property
     def parent_sdfg(self) -> SDFG | None:
         return None if self.parent is None else self.parent.sdfg
 
-    def __repr__(self) -> str:
-        return f"SDFG({self.name})"
+    def __str__(self) -> str:
+        return repr(self)
 
     # Containers and symbols
 
@@ -177,7 +182,7 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
 
     def remove_data(self, name: str) -> None:
         """Forget a container that no state uses."""
-        for state in self.nodes():
+        for state in self.states():
             if any(node.data == name for node in state.data_nodes()):
                 raise ValueError(f"{name!r} is still used in state {state.label!r}. Remove its access nodes first.")
         self.arrays.pop(name, None)
@@ -232,146 +237,10 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         given |= {name: data.Scalar(self.symbols.get(name, dtypes.int64)) for name in self.free_symbols}
         return dict(sorted(given.items(), key=lambda item: (isinstance(item[1], data.Scalar), item[0])))
 
-    # States
-
-    def add_node(self, node: SDFGState, is_start_block: bool = False) -> None:
-        if not isinstance(node, SDFGState):
-            raise TypeError(f"a graph holds states, not {node!r}")
-        super().add_node(node)
-        node.sdfg = self
-        self._labels.setdefault(node.label, 0)
-        if is_start_block:
-            self.marked_start = node
-
-    def remove_node(self, node: SDFGState) -> None:
-        super().remove_node(node)
-        if node is self.marked_start:
-            self.marked_start = None
-
-    def add_state(
-        self, label: str | None = None, is_start_block: bool = False, *, is_start_state: bool = False
-    ) -> SDFGState:
-        """A label that is taken gets a number added."""
-        base = unique = label or "block"
-        while unique in self._labels:
-            unique, self._labels[base] = f"{base}_{self._labels[base]}", self._labels[base] + 1
-        self.add_node(state := SDFGState(unique, self), is_start_block or is_start_state)
-        return state
-
-    def add_state_before(
-        self,
-        state: SDFGState,
-        label: str | None = None,
-        is_start_block: bool = False,
-        condition: Any = None,
-        assignments: Mapping[str, Any] | None = None,
-        *,
-        is_start_state: bool = False,
-    ) -> SDFGState:
-        """A new state that takes over the edges into `state`, and its place as the start."""
-        new = self.add_state(label, is_start_block or is_start_state or state is self.marked_start)
-        for edge in self.in_edges(state):
-            self.remove_edge(edge)
-            self.add_edge(edge.src, new, edge.data).debuginfo = edge.debuginfo
-        self.add_edge(new, state, InterstateEdge(condition, assignments))
-        return new
-
-    def add_state_after(
-        self,
-        state: SDFGState,
-        label: str | None = None,
-        is_start_block: bool = False,
-        condition: Any = None,
-        assignments: Mapping[str, Any] | None = None,
-        *,
-        is_start_state: bool = False,
-    ) -> SDFGState:
-        """A new state that takes over the edges out of `state`."""
-        new = self.add_state(label, is_start_block or is_start_state)
-        for edge in self.out_edges(state):
-            self.remove_edge(edge)
-            self.add_edge(new, edge.dst, edge.data).debuginfo = edge.debuginfo
-        self.add_edge(state, new, InterstateEdge(condition, assignments))
-        return new
-
-    def add_edge(self, src: SDFGState, dst: SDFGState, data: InterstateEdge) -> Edge:
-        """Of a state's edges, the first whose condition holds is taken, and an unconditional one last."""
-        if not isinstance(data, InterstateEdge):
-            raise TypeError(f"an edge between states carries an InterstateEdge, not {data!r}")
-        return self._link(Edge(src, dst, data))
-
-    def add_loop(
-        self,
-        before_state: SDFGState | None,
-        loop_state: SDFGState,
-        after_state: SDFGState | None,
-        loop_var: Any,
-        initialize_expr: Any,
-        condition_expr: Any,
-        increment_expr: Any,
-        loop_end_state: SDFGState | None = None,
-    ) -> tuple[SDFGState, SDFGState, SDFGState]:
-        """A loop from `loop_state` to `loop_end_state`. Returns `(before, guard, after)`, making those not given."""
-        if loop_var is None and (initialize_expr is not None or increment_expr is not None):
-            raise ValueError("a loop with a first value or an increment needs a loop variable")
-        before = before_state or self.add_state(is_start_block=loop_state is self.marked_start)
-        after = after_state or self.add_state()
-        guard = self.add_state("guard")
-        first, following = ({} if value is None else {loop_var: value} for value in (initialize_expr, increment_expr))
-        self.add_edge(before, guard, InterstateEdge(assignments=first))
-        self.add_edge(guard, loop_state, staying := InterstateEdge(condition_expr))
-        self.add_edge(guard, after, InterstateEdge(f"not ({staying.condition})"))
-        self.add_edge(loop_end_state or loop_state, guard, InterstateEdge(assignments=following))
-        return before, guard, after
-
-    @property
-    def start_state(self) -> SDFGState:
-        """The state marked so, or else the only one without predecessors."""
-        if self.marked_start is not None:
-            return self.marked_start
-        if len(sources := self.source_nodes()) != 1:
-            found = ", ".join(repr(state.label) for state in sources[:5]) or "none"
-            raise InvalidSDFGError(
-                f"graph {self.name!r} has no clear start state (without predecessors: {found}). "
-                "Join the states with edges, or pass is_start_block=True to add_state.",
-                sources[-1] if sources else self,
-            )
-        return sources[0]
-
-    @start_state.setter
-    def start_state(self, state: SDFGState | int) -> None:
-        self.marked_start = self.node(state) if isinstance(state, int) else state
-
-    start_block = start_state
-
-    def states(self) -> list[SDFGState]:
-        return self.nodes()
-
-    def all_sdfgs_recursive(self) -> Iterator[SDFG]:
-        """This graph, and each that is nested in it."""
-        pending, seen = [self], {self}
-        while pending:
-            yield (sdfg := pending.pop())
-            inner = [node.sdfg for state in sdfg.nodes() for node in state.nodes() if isinstance(node, NestedSDFG)]
-            pending += reversed([one for one in dict.fromkeys(inner) if one not in seen])
-            seen.update(inner)
-
-    def all_nodes_recursive(self) -> Iterator[tuple[Any, Any]]:
-        """`(node, parent)` for every state and every node, at any depth."""
-        for state in self.nodes():
-            yield state, self
-            yield from state.all_nodes_recursive()
-
-    def all_edges_recursive(self) -> Iterator[tuple[Any, Any]]:
-        """`(edge, parent)` for every transition and every edge of a state, at any depth."""
-        for sdfg in self.all_sdfgs_recursive():
-            yield from ((edge, sdfg) for edge in sdfg.edges())
-            yield from ((edge, state) for state in sdfg.nodes() for edge in state.edges())
-
     def fill_scope_connectors(self) -> None:
         """Give connectors to the edges that reach a map's entry or exit without any."""
         for sdfg in self.all_sdfgs_recursive():
-            for state in sdfg.nodes():
+            for state in sdfg.states():
                 state.fill_scope_connectors()
 
     # Looking at it, and keeping it
@@ -504,4 +373,6 @@ class SDFG(OrderedGraph[SDFGState, Edge]):
         state = self.__getstate__() | ({"parent": None, "parent_nsdfg_node": None} if detached else {})
         with deep_recursion():
             twin.__dict__.update(copy.deepcopy(state, memo))
+        for block in twin.nodes():
+            twin.adopt(block)
         return twin

@@ -3,57 +3,51 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partialmethod
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dataflow import nodes
-from dataflow.compiler.algebra import ZERO, Poly
 from dataflow.dtypes import Language, ScheduleType
-from dataflow.errors import Place, caller
+from dataflow.errors import Place
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths, scopes
+from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, ControlFlowBlock, ReturnBlock
 from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph, Subgraph
+from dataflow.sdfg.regions import (
+    AbstractControlFlowRegion,
+    ConditionalBlock,
+    ControlFlowRegion,
+    FunctionCallRegion,
+    LoopRegion,
+    NamedRegion,
+)
 from dataflow.subsets import Range
-from dataflow.symbolic import readable
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
-__all__ = ["SDFGState"]
+__all__ = [
+    "AbstractControlFlowRegion", "BreakBlock", "ConditionalBlock", "ContinueBlock", "ControlFlowBlock",
+    "ControlFlowRegion", "FunctionCallRegion", "LoopRegion", "NamedRegion", "ReturnBlock", "SDFGState",
+]  # fmt: skip
 
 
-class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
-    """Made by `SDFG.add_state`."""
+class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
+    """Made by `add_state`, of a graph or of a region."""
 
-    def __init__(self, label: str, sdfg: SDFG) -> None:
-        super().__init__()
-        self.label = label
-        self.sdfg = sdfg
-        self.debuginfo = caller()
-        self.execution_count: Poly = ZERO
-        self.dynamic_executions = True
+    kind = "state"
 
-    @property
-    def name(self) -> str:
-        return self.label
+    def __init__(self, label: str | None = None, sdfg: SDFG | None = None, debuginfo: Place | None = None) -> None:
+        OrderedGraph.__init__(self)
+        ControlFlowBlock.__init__(self, label or "state", sdfg)
+        self.debuginfo = debuginfo or self.debuginfo
 
     @property
     def parent(self) -> SDFG:
         return self.sdfg
-
-    @property
-    def executions(self) -> Any:
-        """After propagation, how often the state runs in one run of its graph. If dynamic, a bound, or 0 for none."""
-        return readable(self.execution_count)
-
-    def __str__(self) -> str:
-        return self.label
-
-    def __repr__(self) -> str:
-        return f"SDFGState({self.label})"
 
     # Nodes
 
@@ -187,7 +181,7 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
     ) -> MultiConnectorEdge:
         if not isinstance(memlet, Memlet):
             raise TypeError(f"an edge carries a Memlet, not {memlet!r}. Use Memlet() for one that only orders.")
-        if memlet.movement is None and memlet.subset is None and memlet.data in self.sdfg.arrays:
+        if memlet.movement is None and memlet.subset is None and memlet.data in getattr(self.sdfg, "arrays", ()):
             memlet.subset = Range.from_array(self.sdfg.arrays[memlet.data])
         return self._link(MultiConnectorEdge(u, u_connector, v, v_connector, memlet))
 
@@ -310,9 +304,12 @@ class SDFGState(OrderedGraph[Node, MultiConnectorEdge]):
     def is_empty(self) -> bool:
         return not self._incoming
 
-    def all_nodes_recursive(self) -> Iterator[tuple[Any, Any]]:
+    def all_nodes_recursive(self, predicate: Callable[[Any, Any], bool] | None = None) -> Iterator[tuple[Any, Any]]:
         """`(node, parent)` for every node, and for the states and nodes of nested graphs."""
         for node in self.nodes():
             yield node, self
-            if isinstance(node, NestedSDFG):
-                yield from node.sdfg.all_nodes_recursive()
+            if isinstance(node, NestedSDFG) and (predicate is None or predicate(node, self)):
+                yield from node.sdfg.all_nodes_recursive(predicate)
+
+
+ControlFlowRegion.state_class = SDFGState

@@ -26,8 +26,10 @@ from dataflow.errors import (
     OutOfBoundsError,
 )
 from dataflow.nodes import AccessNode, CodeNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.sdfg.blocks import BreakBlock, ContinueBlock
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.paths import edges_before
+from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion, loop_around
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.conditions import parsed
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
@@ -109,10 +111,10 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
         raise InvalidSDFGError(f"{sdfg.name!r} is an invalid name for a graph. {_USE_IDENTIFIER}", sdfg)
     for name, descriptor in sdfg.arrays.items():
         _container(sdfg, name, descriptor, is_outermost=not outer)
-    for edge in sdfg.edges():
+    for edge in sdfg.all_transitions():
         _transition(sdfg, edge)
-    _require_joined(sdfg)
-    for state in sdfg.nodes():
+    _blocks(sdfg)
+    for state in sdfg.states():
         state.fill_scope_connectors()
         _state(state)
         for node in state.nodes():
@@ -134,7 +136,9 @@ def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool)
     if is_outermost and isinstance(descriptor, data.Stream) and sdfg.parent is None:
         require(descriptor.transient, "is a stream, which cannot be an argument. Make it transient, and drain it.")
     if is_outermost and is_result(name):
-        is_late = any(not descriptor.symbol_types.keys().isdisjoint(edge.data.assignments) for edge in sdfg.edges())
+        is_late = any(
+            not descriptor.symbol_types.keys().isdisjoint(edge.data.assignments) for edge in sdfg.all_transitions()
+        )
         require(is_late or not descriptor.transient, "is returned, so it cannot be transient")
 
 
@@ -155,13 +159,27 @@ def _transition(sdfg: SDFG, edge: Edge) -> None:
         assigned.add(name)
 
 
-def _require_joined(sdfg: SDFG) -> None:
-    start = sdfg.start_state if sdfg.number_of_nodes() else None
-    for state in sdfg.nodes():
-        if state is not start and not sdfg.all_edges(state):
-            raise InvalidSDFGError(
-                f"state {state.label!r} is joined to no other, so it would never run. Add an edge, or remove it.", state
-            )
+def _blocks(sdfg: SDFG) -> None:
+    seen = set()
+    for block in sdfg.blocks():
+        require = _checker(block, block.describe())
+        require(block not in seen, "is in two regions. Join only blocks of one region with an edge, or add a copy.")
+        seen.add(block)
+    for block in sdfg.blocks():
+        require = _checker(block, block.describe())
+        if isinstance(block, BreakBlock | ContinueBlock):
+            require(loop_around(block), "is in no loop. Put it in a LoopRegion, or use a ReturnBlock.")
+        elif isinstance(block, ConditionalBlock):
+            conditions = [condition for condition, _ in block.branches]
+            require(None not in conditions[:-1], "has a branch after the one without a condition. Add that one last.")
+        elif isinstance(block, ControlFlowRegion) and block.number_of_nodes():
+            start = block.start_block
+            require(start in block, f"starts at {start.describe()}, which is not in it. Set its start_block.")
+            for inner in block.nodes():
+                _checker(inner, inner.describe())(
+                    inner is start or block.all_edges(inner),
+                    "is joined to no other, so it would never run. Add an edge, or remove it.",
+                )
 
 
 def _state(state: SDFGState) -> None:
@@ -217,7 +235,7 @@ def _node(state: SDFGState, node: Node, require: Require) -> None:
         inner -= node.sdfg.constants.keys()
         for name in sorted(connectors - inner):
             require(False, f"has the connector {name!r}, but no array of that name that is not transient")
-        used = {access.data for inner_state in node.sdfg.nodes() for access in inner_state.data_nodes()}
+        used = {access.data for inner_state in node.sdfg.states() for access in inner_state.data_nodes()}
         for name in sorted((inner - connectors) & used):
             require(False, f"uses its array {name!r}, which has no connector. Add one, or make the array transient.")
 

@@ -108,7 +108,7 @@ def _is_current(root: SDFG, graph: SDFG, match: Match) -> bool:
     if graph is not root and graph not in root.all_sdfgs_recursive():
         return False
     parts = (part for part in match.values() if part is not None)
-    return all(part in graph or any(part in state for state in graph.nodes()) for part in parts)
+    return all(any(part in block.nodes() for block in graph.blocks()) for part in parts)
 
 
 def _sweep(transformation: Transformation, sdfg: SDFG, states: Sequence[SDFGState] | None) -> int:

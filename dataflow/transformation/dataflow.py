@@ -214,7 +214,7 @@ class MapFusion(Transformation):
     """One map for a producer and its consumer, or for two side by side. A transient between them shrinks."""
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
-        for state in sdfg.nodes():
+        for state in sdfg.states():
             for members in execution_order(state, state.scope_dict()).values():
                 entries = [node for node in members if isinstance(node, MapEntry)]
                 pairs = [(a, b) for at, a in enumerate(entries) for b in entries[at + 1 : at + 1 + _FUSION_REACH]]
@@ -298,7 +298,7 @@ class RedundantArray(Transformation):
     _spare = "in_array"
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
-        for edge in (edge for state in sdfg.nodes() for edge in state.edges() if not edge.data.is_empty()):
+        for edge in (edge for state in sdfg.states() for edge in state.edges() if not edge.data.is_empty()):
             match = {"in_array": edge.src, "out_array": edge.dst}
             if all(isinstance(node, AccessNode) for node in match.values()) and match[self._spare].desc(sdfg).transient:
                 yield match
@@ -328,7 +328,7 @@ class DeadDataflowElimination(Transformation):
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         return (
-            {"state": state} for state in sdfg.nodes() if any(node.desc(sdfg).transient for node in state.data_nodes())
+            {"state": state} for state in sdfg.states() if any(node.desc(sdfg).transient for node in state.data_nodes())
         )
 
     def apply(self, sdfg: SDFG, **match: Any) -> None:

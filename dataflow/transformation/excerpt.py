@@ -45,7 +45,7 @@ def _require_separate_memory(sdfg: SDFG) -> None:
             require(not shared, f"two arrays of graph {sdfg.name!r} may be the same memory. Inline it first.")
         for edge in state.out_edges(node):
             reduces_inside = any(
-                inner.data.wcr for part in sdfg.nodes() for inner in part.edges() if inner.data.data == edge.src_conn
+                inner.data.wcr for part in sdfg.states() for inner in part.edges() if inner.data.data == edge.src_conn
             )
             require(
                 reduces_inside or not paths.reduction_along(state, edge),
@@ -61,9 +61,9 @@ def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
     used = set().union(*(names_in(state, outlines) for state in states))
     transients = {name for name in used if name in sdfg.arrays and sdfg.arrays[name].transient}
     transients -= {name for name in transients if is_result(name)}  # the caller reads them
-    for state in (state for state in sdfg.nodes() if transients and state not in states):
+    for state in (state for state in sdfg.states() if transients and state not in states):
         transients -= names_in(state, outlines)
-    transients.difference_update(*(edge.data.free_symbols for edge in sdfg.edges() if transients))
+    transients.difference_update(*(edge.data.free_symbols for edge in sdfg.all_transitions() if transients))
     part = type(sdfg)(sdfg.name)
     part.constants = sdfg.constants
     for name, descriptor in sdfg.arrays.items():

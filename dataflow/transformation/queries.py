@@ -24,14 +24,14 @@ Change = Callable[[ir.Block, int, RewriteContext], ir.Block]
 
 
 def state_of(sdfg: SDFG, node: Node) -> SDFGState:
-    states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.nodes())
+    states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.states())
     if (state := next((state for state in states if node in state), None)) is None:
         raise Refusal(f"{node.describe()} is not in the graph")
     return state
 
 
 def maps_in(sdfg: SDFG) -> Iterator[tuple[SDFGState, MapEntry]]:
-    return ((state, node) for state in sdfg.nodes() for node in state.nodes() if isinstance(node, MapEntry))
+    return ((state, node) for state in sdfg.states() for node in state.nodes() if isinstance(node, MapEntry))
 
 
 def position_of(block: ir.Block, element: Any) -> int | None:

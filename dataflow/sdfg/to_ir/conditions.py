@@ -93,7 +93,9 @@ def integer_test(sdfg: SDFG) -> Callable[[str], bool]:
     def is_integer(name: str) -> bool:
         return name not in inexact
 
-    assigned = [(n, parsed(value, edge)) for edge in sdfg.edges() for n, value in edge.data.assignments.items()]
+    assigned = [
+        (n, parsed(value, edge)) for edge in sdfg.all_transitions() for n, value in edge.data.assignments.items()
+    ]
     while (
         found := {n for n, value in assigned if n not in sdfg.symbols and not integer_form(value, is_integer)} - inexact
     ):

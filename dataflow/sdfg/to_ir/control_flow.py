@@ -79,6 +79,8 @@ class ControlFlowTranslator:
         match item:
             case tree.Run(state):
                 StateTranslator(state, self.graph, self.transients, self.nest).translate(scope)
+            case tree.Enter(block) if not self.graph.job.with_code:
+                self.emitter.emit(ir.Region("state", (), origin_of(block.describe(), block)))
             case tree.Assign(name, source, edge):
                 value = self.on_edge(edge, lambda: self.assigned(name, source))
                 scope.bind(name, self.emitter.let(name, value))

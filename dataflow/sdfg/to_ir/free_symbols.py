@@ -137,7 +137,7 @@ def _with_sizes(names: Iterable[str], sdfg: SDFG) -> set[str]:
 def index_symbols(sdfg: SDFG) -> set[str]:
     """The names in a graph's shapes, ranges and subsets."""
     names = {name for descriptor in sdfg.arrays.values() for name in descriptor.symbol_types}
-    for state in sdfg.nodes():
+    for state in sdfg.states():
         names.update(*(node.range.free_symbols for node in state.nodes() if isinstance(node, MapEntry)))
         names.update(*(edge.data.free_symbols for edge in state.edges() if edge.data.movement is None))
     return names

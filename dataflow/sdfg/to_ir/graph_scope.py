@@ -103,7 +103,7 @@ class GraphScope:
     @cached_property
     def written(self) -> set[str]:
         """The containers that may change while the graph runs."""
-        states = self.sdfg.nodes()
+        states = self.sdfg.states()
         names = {node.data for state in states for node in state.data_nodes() if state.in_degree(node)}
         return names | {edge.data.data for state in states for edge in state.edges() if isinstance(edge.src, CodeNode)}
 

@@ -45,7 +45,7 @@ def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
     """The `wcr` of each write to a container, and whether anything reads it."""
     writes: list[str | None] = []
     is_read = False
-    for state in sdfg.nodes():
+    for state in sdfg.states():
         for node in (node for node in state.data_nodes() if node.data == name):
             is_read |= any(not e.data.is_empty() and not isinstance(e.dst, MapExit) for e in state.out_edges(node))
             leaves = (edge for arriving in state.in_edges(node) for edge in paths.memlet_tree(state, arriving))

@@ -1,5 +1,6 @@
-"""Recovers loops and branches from a state graph.
+"""Recovers loops and branches from a graph's blocks.
 
+Regions are dissolved first, so a loop region and a cycle of states are one thing from there on.
 Each cycle becomes a `Cycle`, and each point where paths meet the end of a `Section` that jumps can leave. That is
 enough for any graph once a cycle with several entries has been given one, which dispatches on a variable.
 """
@@ -8,13 +9,15 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dataflow.sdfg.graph import Edge, in_order
+from dataflow.sdfg.blocks import ControlFlowBlock, JumpBlock
+from dataflow.sdfg.graph import Edge, in_order, reached
+from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion, LoopRegion
 from dataflow.sdfg.to_ir.conditions import exhaustive, integer_test, parsed
 
 if TYPE_CHECKING:
@@ -25,6 +28,13 @@ if TYPE_CHECKING:
 @dataclass(eq=False)
 class Run:
     state: SDFGState
+
+
+@dataclass(eq=False)
+class Enter:
+    """Control reaches a block that is no state. It does nothing, but propagation counts it."""
+
+    block: ControlFlowBlock
 
 
 @dataclass(eq=False)
@@ -58,7 +68,7 @@ class Jump:
     label: int
 
 
-Item = Run | Assign | Test | Cycle | Section | Jump
+Item = Run | Enter | Assign | Test | Cycle | Section | Jump
 _Exit = tuple[ast.expr | None, Edge | None, int]
 _END = -1
 
@@ -101,44 +111,113 @@ def structured(sdfg: SDFG, nan_exists: bool) -> list[Item]:
     """The states that can be reached, as a tree."""
     if not sdfg.number_of_nodes():
         return []
-    vertices = _vertices(sdfg, nan_exists)
+    vertices = _FlowGraph(sdfg, nan_exists).vertices
     path = [0]
     while len(path) <= len(vertices) and len(vertices[path[-1]].exits) == 1:
         path.append(vertices[path[-1]].targets[0])
         if path[-1] == _END:
             return [item for at in path[:-1] for item in vertices[at].work]
-    return _Builder(vertices).region(set(range(len(vertices))), 0, is_cycle=False)
+    live = set(reached(0, lambda at: [to for to in vertices[at].targets if to != _END]))
+    return _Builder(vertices).region(live, 0, is_cycle=False)
 
 
-def _vertices(sdfg: SDFG, nan_exists: bool) -> list[_Vertex]:
-    """The start state first. Transitions with the same assignments and target share a vertex."""
-    states = [sdfg.start_state]
-    is_integer = cache(lambda: integer_test(sdfg))
-    vertices, numbers = [_Vertex([Run(states[0])])], {states[0]: 0}
-    shared: dict[object, int] = {}
-    for state in states:
-        vertex, conditions = vertices[numbers[state]], []
-        for edge in sorted(sdfg.out_edges(state), key=lambda edge: edge.data.is_unconditional()):
-            if edge.dst not in numbers:
-                numbers[edge.dst] = len(vertices)
-                vertices.append(_Vertex([Run(edge.dst)]))
-                states.append(edge.dst)
-            target = numbers[edge.dst]
-            if assignments := tuple((name, str(value)) for name, value in edge.data.assignments.items()):
-                if (assignments, target) not in shared:
-                    shared[assignments, target] = len(vertices)
-                    work: list[Item] = [Assign(n, parsed(v, edge), edge) for n, v in edge.data.assignments.items()]
-                    vertices.append(_Vertex(work, [(None, None, target)]))
-                target = shared[assignments, target]
+class _Targets(NamedTuple):
+    """Where control goes at the end of a region, on a break, and on a continue."""
+
+    end: int
+    broken: int = _END
+    continued: int = _END
+
+
+class _FlowGraph:
+    """The blocks that can be reached, with regions dissolved, as vertices. The first is where the graph starts."""
+
+    def __init__(self, sdfg: SDFG, nan_exists: bool) -> None:
+        self.vertices = [_Vertex([])]
+        self.is_integer, self.nan_exists = cache(lambda: integer_test(sdfg)), nan_exists
+        self.region(sdfg, 0, _Targets(_END))
+
+    def new(self, work: Iterable[Item] = (), target: int | None = None) -> int:
+        self.vertices.append(_Vertex(list(work), [] if target is None else [(None, None, target)]))
+        return len(self.vertices) - 1
+
+    def assigning(self, edges: Iterable[Edge], target: int) -> int:
+        work = [
+            Assign(name, parsed(value, edge), edge) for edge in edges for name, value in edge.data.assignments.items()
+        ]
+        return self.new(work, target)
+
+    def choose(self, at: int, ways: Iterable[tuple[Edge, Callable[[], int]]], otherwise: int) -> None:
+        """Give a vertex its exits. A way's target is made only if it can be taken."""
+        exits, conditions = self.vertices[at].exits, []
+        for edge, target in ways:
             if not edge.data.is_unconditional():
                 conditions.append(parsed(edge.data.condition, edge))
-            if edge.data.is_unconditional() or exhaustive(conditions, lambda name: is_integer()(name), nan_exists):
-                vertex.exits.append((None, edge, target))
-                break
-            vertex.exits.append((conditions[-1], edge, target))
+            if edge.data.is_unconditional() or exhaustive(conditions, lambda n: self.is_integer()(n), self.nan_exists):
+                exits.append((None, edge, target()))
+                return
+            exits.append((conditions[-1], edge, target()))
+        exits.append((None, None, otherwise))
+
+    def region(self, region: ControlFlowRegion, at: int, targets: _Targets) -> None:
+        """Its blocks, from this vertex on. Transitions with the same assignments and target share a vertex."""
+        if not region.number_of_nodes():
+            return self.choose(at, [], targets.end)
+        blocks, numbers = [region.start_block], {region.start_block: at}
+        shared: dict[object, int] = {}
+
+        def target(edge: Edge) -> int:
+            if edge.dst not in numbers:
+                numbers[edge.dst] = self.new()
+                blocks.append(edge.dst)
+            if not edge.data.assignments:
+                return numbers[edge.dst]
+            key = edge.dst, *((name, str(value)) for name, value in edge.data.assignments.items())
+            if key not in shared:
+                shared[key] = self.assigning([edge], numbers[edge.dst])
+            return shared[key]
+
+        for block in blocks:
+            if (last := self.block(block, numbers[block], targets)) is not None:
+                edges = sorted(region.out_edges(block), key=lambda edge: edge.data.is_unconditional())
+                self.choose(last, [(edge, partial(target, edge)) for edge in edges], targets.end)
+
+    def block(self, block: Any, at: int, targets: _Targets) -> int | None:
+        """One block, from this vertex on. Returns the vertex that its transitions leave, if control goes on."""
+        if block.kind == "state":
+            self.vertices[at].work.append(Run(block))
+            return at
+        self.vertices[at].work.append(Enter(block))
+        if isinstance(block, JumpBlock):
+            self.choose(at, [], {"break": targets.broken, "continue": targets.continued}.get(block.kind, _END))
+            return None
+        end = self.new()
+        if isinstance(block, LoopRegion):
+            self.loop(block, at, end)
+        elif isinstance(block, ConditionalBlock):
+
+            def branch(region: ControlFlowRegion) -> int:
+                if (last := self.block(region, first := self.new(), targets)) is not None:
+                    self.choose(last, [], end)
+                return first
+
+            self.choose(at, zip(block.transitions(), [partial(branch, one) for one in block.nodes()], strict=True), end)
         else:
-            vertex.exits.append((None, None, _END))
-    return vertices
+            self.choose(at, [], first := self.new())
+            self.region(block, first, targets._replace(end=end))
+        return end
+
+    def loop(self, loop: LoopRegion, at: int, end: int) -> None:
+        first, condition, updates = loop.clauses()
+        test, body = self.new(), self.new()
+        head = self.new((), body) if loop.inverted else test  # its own, or a loop that starts the body would share it
+        if loop.inverted and not loop.update_before_condition:
+            latch, staying = test, self.assigning(updates, head)
+        else:
+            latch, staying = self.assigning(updates, test), head if loop.inverted else body
+        self.choose(at, [], self.assigning(first, head))
+        self.choose(test, [(condition, lambda: staying)], end)
+        self.region(loop, body, _Targets(latch, end, latch))
 
 
 class _Builder:

@@ -59,7 +59,7 @@ class SparseArray(LibraryData, kind="sparse"):
 
     def validate(self, sdfg: SDFG, name: str, is_outermost: bool) -> None:
         _check_declaration(sdfg, name, self, is_outermost)
-        for state in sdfg.nodes():
+        for state in sdfg.states():
             for edge in state.edges():
                 ends = [end.data for end in (edge.src, edge.dst) if isinstance(end, AccessNode)]
                 if not edge.data.is_empty() and name in (edge.data.data, *ends):
