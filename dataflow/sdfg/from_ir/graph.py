@@ -33,7 +33,7 @@ _CHECKED = "@checked"
 """Checks are ordered as if they wrote a container of this name, which all that follows reads."""
 
 
-def from_ir(program: ir.Program, positional: Sequence[str] = ()) -> SDFG:
+def from_ir(program: ir.Program, positional: Sequence[str] = (), simplify: bool = True, regions: bool = False) -> SDFG:
     """The graph, with its memlets propagated. It takes every argument of the program as a plain array.
 
     A name that is no identifier is made one, and a container without dimensions becomes a scalar.

@@ -1,0 +1,1 @@
+"""Explicit dataflow in programs: maps, tasklets, memlets, streams, and calls of graphs."""
