@@ -2,84 +2,138 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.validation import validate_sdfg
+from dataflow.transformation.pass_pipeline import Pass
+from dataflow.transformation.transaction import transaction
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 Match = dict[str, Any]
 """The parts of a graph that one application works on, by the keywords that `apply_to` takes."""
+States = Sequence[SDFGState] | None
 
 
-class Transformation:
+class Transformation(Pass):
     """Subclasses give `matches` and `apply`. Class attributes are the options, and their values the defaults."""
 
     repeats: ClassVar[bool] = True
     """False if it would apply to its own result for ever. It is then applied once to each match, however asked."""
 
-    def __init__(self, **options: Any) -> None:
-        known = [name for name in dir(type(self)) if not hasattr(Transformation, name) and not name.startswith("_")]
-        known = [name for name in known if not callable(getattr(self, name))]
-        for name, value in options.items():
-            if name not in known:
-                raise TypeError(f"{type(self).__name__} has no option {name!r}. It has: {', '.join(known) or 'none'}.")
-            setattr(self, name, value)
+    def _is_option(self, name: str) -> bool:
+        return name != "repeats" and super()._is_option(name)
+
+    @classmethod
+    def with_options(cls, options: Mapping[str, Any] | None) -> Self:
+        return cls(**(options or {}))
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         """The places in this one graph where it might apply. Nested graphs are offered separately."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `matches(self, sdfg)`")
 
-    def apply(self, sdfg: SDFG, **match: Any) -> None:
-        """Change the graph, or raise `Refusal` before changing anything."""
-        raise NotImplementedError(f"{type(self).__name__} needs a method `apply(self, sdfg, **match)`")
+    def apply(self, *args: Any, **kwargs: Any) -> Any:
+        """Takes the graph, and the parts of a match as keywords. Changes the graph, or raises `Refusal`."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `apply`")
+
+    def _apply_at(self, sdfg: SDFG, match: Match, permissive: bool, verify: bool) -> Any:
+        return self.apply(sdfg, **match)
+
+    @property
+    def _is_built_in(self) -> bool:
+        """Those refuse before they change anything, or undo it themselves, so a refusal costs no snapshot."""
+        return type(self).__module__.startswith("dataflow.")
+
+    @property
+    def _ends_by_itself(self) -> bool:
+        """Whether its author answers for it that repeating it comes to an end."""
+        return False
+
+    def attempt(self, sdfg: SDFG, match: Match, permissive: bool = False, verify: bool = True) -> Any:
+        """Apply it at one match, or raise `Refusal` and leave the graph as it was."""
+        with nullcontext() if self._is_built_in else transaction(sdfg):
+            return self._apply_at(sdfg, match, permissive, verify)
+
+    def _aimed(self, sdfg: SDFG, where: Match, expr_index: int) -> Iterator[tuple[SDFG, Match]]:
+        """The matches that have these parts."""
+        for graph, match in matches_of(self, sdfg):
+            if unknown := sorted(where.keys() - match.keys()):
+                raise TypeError(f"{type(self).__name__} is aimed with {', '.join(match)}, not with {unknown[0]}")
+            if all(match[name] is part for name, part in where.items()):
+                yield graph, match
 
     @classmethod
     def apply_to(
         cls,
         sdfg: SDFG,
         options: Mapping[str, Any] | None = None,
-        *,
+        expr_index: int = 0,
         verify: bool = True,
+        annotate: bool = True,
+        permissive: bool = False,
         save: bool = False,
-        **context: Any,
-    ) -> int:
-        """Apply it once, at the first match that has these parts. Returns 1, or raises `Refusal` with the reason."""
-        transformation, refusal = cls(**(options or {})), None
-        with deep_recursion():
-            validate_sdfg(sdfg)
-            for graph, match in _matches(transformation, sdfg, None):
-                if unknown := sorted(context.keys() - match.keys()):
-                    raise TypeError(f"{cls.__name__} is aimed with {', '.join(match)}, not with {unknown[0]}")
-                if all(match[name] is part for name, part in context.items()):
-                    try:
-                        transformation.apply(graph, **match)
-                    except Refusal as error:
-                        refusal = refusal or error
-                        continue
-                    _finish(sdfg)
-                    return 1
+        **where: Any,
+    ) -> Any:
+        """Apply it at the first match that has these parts. Returns what it made, or else 1, or raises `Refusal`."""
+        transformation = cls.with_options(options)
+        with changing(sdfg, validate_first=transformation._is_built_in):
+            result = transformation.apply_where(sdfg, where, expr_index, permissive, verify)
+        return 1 if result is None else result
+
+    def apply_where(
+        self, sdfg: SDFG, where: Match, expr_index: int = 0, permissive: bool = False, verify: bool = True
+    ) -> Any:
+        """`apply_to` as one step of a larger change: the graph is neither propagated nor validated."""
+        refusal = None
+        for graph, match in self._aimed(sdfg, where, expr_index):
+            try:
+                return self.attempt(graph, match, permissive, verify)
+            except Refusal as error:
+                refusal = refusal or error
         reason = refusal or "this graph has no place where the given parts stand in the pattern that it needs"
-        raise Refusal(f"{cls.__name__} does not apply: {reason}")
+        raise Refusal(f"{type(self).__name__} does not apply: {reason}")
+
+    def applies_at(self, sdfg: SDFG, match: Match, permissive: bool = False) -> bool:
+        with deep_recursion(), suppress(Refusal), transaction(sdfg, keep=False):
+            sdfg.fill_scope_connectors()
+            self._apply_at(sdfg, match, permissive, True)
+            return True
+        return False
 
     @classmethod
-    def can_be_applied_to(cls, sdfg: SDFG, options: Mapping[str, Any] | None = None, **context: Any) -> bool:
+    def can_be_applied_to(
+        cls,
+        sdfg: SDFG,
+        options: Mapping[str, Any] | None = None,
+        expr_index: int = 0,
+        permissive: bool = False,
+        **where: Any,
+    ) -> bool:
         """Whether `apply_to` would succeed. The graph is left as it is."""
-        root = sdfg
-        while root.parent_sdfg is not None:
-            root = root.parent_sdfg
-        with deep_recursion(), suppress(Refusal):
-            _, twin, parts = copy.deepcopy((root, sdfg, context))
-            return bool(cls.apply_to(twin, options, **parts))
-        return False
+        transformation = cls.with_options(options)
+        found = list(transformation._aimed(sdfg, where, expr_index))
+        return any(transformation.applies_at(graph, match, permissive) for graph, match in found)
+
+    def apply_pass(self, sdfg: SDFG, pipeline_results: dict[str, Any]) -> Any:
+        """In a pipeline, it applies wherever it can. Returns how often, or None."""
+        return len(apply_all(sdfg, self, how="repeated")[0]) or None
+
+
+@contextmanager
+def changing(sdfg: SDFG, validate_first: bool = True) -> Iterator[None]:
+    """Around a change to a graph, which ends propagated and valid, or else as it was."""
+    with deep_recursion(), transaction(sdfg):
+        if validate_first:
+            validate_sdfg(sdfg)
+        yield
+        _finish(sdfg)
 
 
 def _finish(sdfg: SDFG) -> None:
@@ -87,34 +141,33 @@ def _finish(sdfg: SDFG) -> None:
     validate_sdfg(sdfg)
 
 
-def _matches(
-    transformation: Transformation, sdfg: SDFG, states: Sequence[SDFGState] | None
-) -> Iterator[tuple[SDFG, Match]]:
+def matches_of(transformation: Transformation, sdfg: SDFG, states: States = None) -> Iterator[tuple[SDFG, Match]]:
+    """Its matches in a graph and in those nested in it, with the graph of each."""
     for graph in sdfg.all_sdfgs_recursive():
         for match in transformation.matches(graph):
             if states is None or any(part is state or part in state for part in match.values() for state in states):
                 yield graph, match
 
 
-def _first(transformation: Transformation, matches: Iterable[tuple[SDFG, Match]]) -> bool:
-    for graph, match in matches:
-        with suppress(Refusal):
-            transformation.apply(graph, **match)
-            return True
-    return False
+def _identity(match: Match) -> tuple[int, ...]:
+    return tuple(map(id, match.values()))
 
 
-def _is_current(root: SDFG, graph: SDFG, match: Match) -> bool:
-    if graph is not root and graph not in root.all_sdfgs_recursive():
-        return False
-    parts = (part for part in match.values() if part is not None)
-    return all(any(part in block.nodes() for block in graph.blocks()) for part in parts)
-
-
-def _sweep(transformation: Transformation, sdfg: SDFG, states: Sequence[SDFGState] | None) -> int:
-    """Each match that is there now, if its parts still are when its turn comes."""
-    found = list(_matches(transformation, sdfg, states))
-    return sum(_is_current(sdfg, *one) and _first(transformation, [one]) for one in found)
+def _sweep(transformation: Transformation, sdfg: SDFG, states: States, permissive: bool, once: bool) -> list[Any]:
+    """Apply it at each match that is there now, and still is when its turn comes. Returns what it returned."""
+    results: list[Any] = []
+    current: dict[SDFG, set[tuple[int, ...]]] = {}
+    for graph, match in list(matches_of(transformation, sdfg, states)):
+        if results and graph not in current:
+            is_there = graph is sdfg or graph in sdfg.all_sdfgs_recursive()
+            current[graph] = set(map(_identity, transformation.matches(graph) if is_there else ()))
+        if not results or _identity(match) in current[graph]:
+            with suppress(Refusal):
+                results.append(transformation.attempt(graph, match, permissive))
+                current.clear()
+                if once:
+                    break
+    return results
 
 
 def _outline(sdfg: SDFG) -> tuple[str, ...]:
@@ -123,27 +176,47 @@ def _outline(sdfg: SDFG) -> tuple[str, ...]:
     return tuple(sorted(f"{type(part).__name__} {len(getattr(part, 'params', ()))}" for part, _ in parts))
 
 
-def apply_all(sdfg: SDFG, kinds: Any, options: Any, states: Sequence[SDFGState] | None, repeated: bool) -> list[int]:
-    """How many times each of the kinds applied."""
-    kinds = list(kinds) if isinstance(kinds, list | tuple) else [kinds]
+def instances(kinds: Any, options: Any = None) -> list[Transformation]:
+    """From a class or an instance, or a list of them, and their options."""
+    kinds = list(kinds) if isinstance(kinds, list | tuple | set) else [kinds]
     options = list(options) if isinstance(options, list | tuple) else [options] * len(kinds)
-    if len(options) != len(kinds) or not all(isinstance(k, type) and issubclass(k, Transformation) for k in kinds):
+    classes = [kind if isinstance(kind, type) else type(kind) for kind in kinds]
+    if len(options) != len(kinds) or not all(issubclass(kind, Transformation) for kind in classes):
         raise TypeError("pass a Transformation class or a list of them, and one dictionary of options for each")
-    if isinstance(states, SDFGState):
-        states = [states]
-    chosen = [kind(**(given or {})) for kind, given in zip(kinds, options, strict=True)]
-    with deep_recursion():
-        validate_sdfg(sdfg)
-        if not repeated:
-            counts = [int(_first(one, _matches(one, sdfg, states))) for one in chosen]
+    for at, (kind, given) in enumerate(zip(kinds, options, strict=True)):
+        if isinstance(kind, Transformation):
+            kind.set_options(given)
         else:
-            counts = more = [_sweep(one, sdfg, states) for one in chosen]
-            seen = set[tuple[str, ...]]()
+            kinds[at] = kind.with_options(given)
+    return list(kinds)
+
+
+def apply_all(
+    sdfg: SDFG,
+    kinds: Any,
+    options: Any = None,
+    states: States | SDFGState = None,
+    how: Literal["once", "everywhere", "repeated"] = "once",
+    validate: bool = True,
+    permissive: bool = False,
+) -> list[list[Any]]:
+    """For each of the kinds, what each of its applications returned."""
+    chosen = instances(kinds, options)
+    where = [states] if isinstance(states, SDFGState) else states
+    with deep_recursion(), transaction(sdfg):
+        sdfg.fill_scope_connectors()
+        if validate and any(one._is_built_in for one in chosen):
+            validate_sdfg(sdfg)
+        results = more = [_sweep(one, sdfg, where, permissive, how == "once") for one in chosen]
+        seen = set[tuple[str, ...]]()
+        while how == "repeated" and any(more):
             # Two transformations may undo each other.
-            while any(more) and (outline := _outline(sdfg)) not in seen:
-                seen.add(outline)
-                more = [_sweep(one, sdfg, states) if one.repeats else 0 for one in chosen]
-                counts = [a + b for a, b in zip(counts, more, strict=True)]
-        if any(counts):
-            _finish(sdfg)
-    return counts
+            outline = _outline(sdfg)
+            if outline in seen and not any(new and one._ends_by_itself for one, new in zip(chosen, more, strict=True)):
+                break
+            seen.add(outline)
+            more = [_sweep(one, sdfg, where, permissive, False) if one.repeats else [] for one in chosen]
+            results = [a + b for a, b in zip(results, more, strict=True)]
+        if any(results):
+            (_finish if validate else propagate_memlets_sdfg)(sdfg)
+    return results
