@@ -20,3 +20,9 @@ def attributes(module: str, sources: Mapping[str, str]) -> tuple[Callable[[str],
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
     return get, lambda: sorted({*known, *known["__all__"]})
+
+
+def submodules(module: str, names: str) -> None:
+    """Let a module be imported as each of these submodules of itself, which DaCe spreads its names over."""
+    for name in names.split():
+        sys.modules[f"{module}.{name}"] = vars(sys.modules[module])[name] = sys.modules[module]

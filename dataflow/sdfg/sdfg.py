@@ -269,7 +269,7 @@ class SDFG(ControlFlowRegion):
         """Read a saved graph. Nothing in the file is run."""
         return files.load(filename, cls)
 
-    # Transforming by hand. The result is always validated and always proved, whatever the three flags say.
+    # Transforming by hand. The built-in transformations always ask for proof, whatever `permissive` says.
 
     def apply_transformations(
         self,
@@ -279,9 +279,10 @@ class SDFG(ControlFlowRegion):
         validate_all: bool = False,
         permissive: bool = False,
         states: Sequence[SDFGState] | None = None,
+        print_report: bool | None = None,
     ) -> int:
         """Apply each transformation once, where it first can. Returns how many applied."""
-        return sum(apply_all(self, xforms, options, states, repeated=False))
+        return sum(map(len, apply_all(self, xforms, options, states, "once", validate, permissive)))
 
     def apply_transformations_repeated(
         self,
@@ -291,13 +292,31 @@ class SDFG(ControlFlowRegion):
         validate_all: bool = False,
         permissive: bool = False,
         states: Sequence[SDFGState] | None = None,
+        print_report: bool | None = None,
+        order_by_transformation: bool = True,
+        progress: bool | None = None,
     ) -> int:
         """Apply the transformations until none can. Returns how many times they applied."""
-        return sum(apply_all(self, xforms, options, states, repeated=True))
+        return sum(map(len, apply_all(self, xforms, options, states, "repeated", validate, permissive)))
 
-    def simplify(self, validate: bool = True, validate_all: bool = False) -> dict[str, int]:
+    def apply_transformations_once_everywhere(
+        self,
+        xforms: Any,
+        options: Any = None,
+        validate: bool = True,
+        validate_all: bool = False,
+        permissive: bool = False,
+        states: Sequence[SDFGState] | None = None,
+        print_report: bool | None = None,
+        order_by_transformation: bool = True,
+        progress: bool | None = None,
+    ) -> int:
+        """Apply each transformation once at each of its present matches. Returns how many times they applied."""
+        return sum(map(len, apply_all(self, xforms, options, states, "everywhere", validate, permissive)))
+
+    def simplify(self, validate: bool = True, validate_all: bool = False, verbose: bool = False) -> dict[str, int]:
         """Inline, fuse states, and remove what is dead or redundant. Returns how often each step applied, if it did."""
-        counts = apply_all(self, SIMPLIFICATIONS, None, None, repeated=True)
+        counts = map(len, apply_all(self, SIMPLIFICATIONS, how="repeated", validate=validate))
         return {kind.__name__: count for kind, count in zip(SIMPLIFICATIONS, counts, strict=True) if count}
 
     # Compiling

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dataflow.sdfg.graph import OrderedGraph
+from dataflow.sdfg import graph as graphs
 
-Graph = OrderedGraph[Any, Any]
+Graph = graphs.Graph[Any, Any]
 
 
 def occurrences(pattern: Graph, graph: Graph, fits: Callable[[Any, Any], bool]) -> Iterator[dict[Any, Any]]:

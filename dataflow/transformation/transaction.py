@@ -10,6 +10,7 @@ from dataflow.data import Data
 from dataflow.memlet import Memlet
 from dataflow.nodes import Map, Node
 from dataflow.properties import CodeBlock
+from dataflow.sdfg.blocks import ControlFlowBlock
 from dataflow.sdfg.graph import Edge, OrderedGraph
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.subsets import Range
@@ -17,7 +18,7 @@ from dataflow.subsets import Range
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
-_PARTS = (OrderedGraph, Node, Map, Edge, InterstateEdge, Memlet, Range, Data, CodeBlock)
+_PARTS = (OrderedGraph, ControlFlowBlock, Node, Map, Edge, InterstateEdge, Memlet, Range, Data, CodeBlock)
 _MUTABLE = (dict, list, set, *_PARTS)
 
 

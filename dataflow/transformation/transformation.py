@@ -104,7 +104,7 @@ class PatternTransformation(_Placed, Transformation):
         """The patterns: graphs of its `PatternNode`s, as `node_path_graph` makes. By default, its only node."""
         if len(places := cls._places()) != 1:
             raise NotImplementedError(f"{cls.__name__} needs a class method `expressions`")
-        pattern: Graph = OrderedGraph()
+        pattern = OrderedGraph[Any, Any]()
         pattern.add_nodes_from(places.values())
         return [pattern]
 
@@ -243,9 +243,10 @@ class SubgraphTransformation(_Placed, Pass):
 
     def setup_match(self, subgraph: Any, cfg_id: int | None = None, state_id: int | None = None) -> None:
         """Aim it at a `SubgraphView`, or at a whole state."""
-        if not isinstance(subgraph, OrderedGraph):
+        if not isinstance(subgraph, OrderedGraph | SubgraphView):
             raise TypeError(f"{type(self).__name__} is aimed at a SubgraphView, not at {subgraph!r}")
-        self._graph, self._nodes = getattr(subgraph, "graph", subgraph), subgraph.nodes()
+        self._graph = subgraph.graph if isinstance(subgraph, SubgraphView) else subgraph
+        self._nodes = subgraph.nodes()
 
     @property
     def subgraph(self) -> set[int]:
