@@ -194,7 +194,6 @@ class Tasklet(CodeNode):
         outputs: Connectors = None,
         code: Any = "",
         language: Language = Language.Python,
-        debuginfo: Place | None = None,
         state_fields: Iterable[str] | None = None,
         code_global: Any = "",
         code_init: Any = "",
@@ -202,6 +201,7 @@ class Tasklet(CodeNode):
         location: Mapping[str, Any] | None = None,
         side_effects: bool | None = None,
         ignored_symbols: Iterable[str] | None = None,
+        debuginfo: Place | None = None,
     ) -> None:
         super().__init__(label, inputs, outputs, debuginfo, location)
         self.code = CodeBlock(code, language)
@@ -307,7 +307,7 @@ class LibraryNode(CodeNode, Extension):
 
     @property
     def can_expand(self) -> bool:
-        """Whether `expand_library_nodes` is to replace it."""
+        """Whether `SDFG.expand_library_nodes` replaces it."""
         return self.needs_expansion or bool(self.implementations)
 
     def expand(self, sdfg: SDFG, state: SDFGState, *args: Any, **kwargs: Any) -> str:
@@ -334,7 +334,7 @@ class LibraryNode(CodeNode, Extension):
         """The symbols that it names itself, apart from those in its memlets."""
         return set()
 
-    def validate(self, state: SDFGState) -> None:
+    def validate(self, sdfg: SDFG, state: SDFGState) -> None:
         """Raise `CodeError` if it is wrongly set up or wired."""
         if self.needs_expansion:  # what it becomes is validated in turn
             return
@@ -344,12 +344,11 @@ class LibraryNode(CodeNode, Extension):
 
     def emit(self, site: Site) -> None:
         """Emit the IR that does its work. It may touch only what its memlets cover."""
-        raise CodeError(f"{type(self).__name__} must be expanded first. Call sdfg.expand_library_nodes().")
+        raise NotImplementedError
 
     def emit_for_analysis(self, site: Site) -> None:
         """Emit IR for reports to count and search. It is never run."""
-        if not self.needs_expansion:
-            self.emit(site)
+        self.emit(site)
 
     def adapt(self, before: Box, after: Box, is_input: bool) -> bool:
         """A transformation adds or drops axes of size 1 in a memlet. Follow it, or return False to refuse."""

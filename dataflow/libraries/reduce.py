@@ -29,6 +29,7 @@ from dataflow.storage.values import number_record, option_text, read_number, rea
 from dataflow.subsets import wide_axes
 
 if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
     from dataflow.sdfg.state import SDFGState
 
 
@@ -71,7 +72,7 @@ class Reduce(LibraryNode, kind="reduce"):
         axes = "all axes" if self.axes is None else f"axes {list(self.axes)}"
         return [f"{self.label} over {axes}" + ("" if self.accumulates else f", from {self.identity}"), str(self.wcr)]
 
-    def validate(self, state: SDFGState) -> None:
+    def validate(self, sdfg: SDFG, state: SDFGState) -> None:
         reduction_parts(self.wcr or "None")
         ins, outs = map(len, state.data_edges(self))
         if (ins, outs) != (1, 1):

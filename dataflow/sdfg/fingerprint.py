@@ -51,7 +51,9 @@ def _content(node: Node) -> Any:
     if isinstance(node, AccessNode):
         return node.data, node.setzero
     if isinstance(node, Tasklet):
-        return node.label, node.code.as_string, node.language
+        around = node.code_global.as_string, node.code_init.as_string, node.code_exit.as_string, *node.state_fields
+        facts = node.side_effects, frozenset(node.ignored_symbols), frozenset(node.environments)
+        return node.label, node.code.as_string, node.language, around, facts
     if isinstance(node, MapEntry):
         loop = node.map
         return loop, loop.label, tuple(loop.params), loop.range.spans, loop.schedule, loop.unroll

@@ -24,7 +24,7 @@ from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
 from dataflow.runtime import build
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.sdfg import validation
+from dataflow.sdfg import expansion, validation
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.report import Report, report
@@ -321,15 +321,22 @@ class SDFG(ControlFlowRegion):
 
     # Compiling
 
+    def expand_library_nodes(self, recursive: bool = True) -> None:
+        """Replace each library node by what its implementation makes. Those that call LAPACK stay."""
+        expansion.expand_library_nodes(self, recursive)
+
     def validate(self) -> None:
         """Raise `InvalidSDFGError` unless the graph can be compiled."""
-        self._checked_program()
+        if expansion.needs_expansion(self):  # which is for compiling to do
+            validation.validate_sdfg(self)
+        else:
+            self._checked_program()
 
     def _checked_program(self) -> Program:
         """Validating does half the work of compiling, so its result is kept for as long as the graph is unchanged."""
         checked = self._checked
         if checked is None or checked[0] != fingerprint(self):
-            program = validation.checked_program(self)
+            program = validation.checked_program(expansion.with_expansions(self))
             checked = self._checked = (fingerprint(self), program)
         return checked[1]
 

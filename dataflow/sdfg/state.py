@@ -89,11 +89,18 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
         outputs: Connectors,
         code: Any,
         language: Language = Language.Python,
-        *,
+        state_fields: Sequence[str] | None = None,
+        code_global: str = "",
+        code_init: str = "",
+        code_exit: str = "",
+        location: Mapping[str, Any] | None = None,
         side_effects: bool | None = None,
         debuginfo: Place | None = None,
     ) -> Tasklet:
-        return self._added(Tasklet(name, inputs, outputs, code, language, debuginfo))
+        in_c = state_fields, code_global, code_init, code_exit
+        return self._added(
+            Tasklet(name, inputs, outputs, code, language, *in_c, location, side_effects, None, debuginfo)
+        )
 
     def add_map(
         self,

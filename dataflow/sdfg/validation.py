@@ -198,7 +198,7 @@ def _state(state: SDFGState) -> None:
     for node in scopes:
         if isinstance(node, LibraryNode):
             with blaming(origin_of(node.describe(), node)):
-                node.validate(state)
+                node.validate(state.sdfg, state)
 
 
 def _node(state: SDFGState, node: Node, require: Require) -> None:

@@ -95,6 +95,9 @@ class Flattener:
                 self.out.append(ir.Store(self.resolve(target, "writes"), value, reduction))
             case ir.Map() | ir.Loop():
                 self.loop(statement)
+            case ir.Call(_, operands):
+                through = tuple(one._replace(element=self.under_views(one.element)) for one in operands)
+                self.out.append(map_blocks(replace(statement, operands=through), self.block))
             case _:
                 self.out.append(map_blocks(statement, self.block))
 
@@ -192,6 +195,15 @@ class Flattener:
         if not container.is_contiguous:
             text = "cannot have the negative strides "
             self.require(strides, _fault(ValueError, origin, text, *_listed(strides, "()")))
+
+    def under_views(self, element: ir.Element) -> ir.Element:
+        """The same in a real container, for what is in bounds by construction."""
+        while (view := self.views.get(element.container)) is not None:
+            at = {ir.view_axis(axis): value for axis, value in enumerate(element.index)}
+            element = ir.Element(
+                view.target.container, tuple(value.subs(at) for value in view.target.index), element.origin
+            )
+        return element
 
     def resolve(self, element: ir.Element, verb: str) -> ir.Element:
         """The element of a real container, after checking the index against each view on the way."""

@@ -1,31 +1,21 @@
 """Copies between memlets, as maps. Library nodes expand with the same parts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from codegen.expr import Expr, all_of, op
-from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, maximum, multiplied, total, var
+from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, maximum, multiplied, total
 from dataflow.compiler.algebra.boxes import Answer, intersects
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import non_negative
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.typed import CodeError
-from dataflow.dtypes import ScheduleType
 from dataflow.sdfg.to_ir.ports import Port
+from dataflow.sdfg.to_ir.ports import each as each
 
 Positions = Sequence[Poly]
 Place = Callable[[Positions], ir.Element]
-
-
-@contextmanager
-def each(emitter: Emitter, sizes: Sequence[Poly], schedule: ScheduleType = ScheduleType.Default) -> Iterator[Positions]:
-    """A map over a box of these sizes, around what is emitted meanwhile. Yields its counters."""
-    with emitter.counters(f"k{axis}" for axis in range(len(sizes))) as names, emitter.nested() as block:
-        yield [var(name) for name in names]
-    axes = tuple(zip(names, map(Span.of_size, sizes), strict=True))
-    emitter.block += [ir.Map(axes, tuple(block), schedule, emitter.origin)] if axes else block
 
 
 def pairing(emitter: Emitter, sizes: list[Poly], what: str, target: Port) -> Place:

@@ -2,20 +2,33 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from codegen.expr import REDUCTIONS, may_reassociate
-from dataflow.compiler.algebra import ZERO, Poly, multiplied
+from dataflow.compiler.algebra import ZERO, Poly, Span, multiplied, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import OPERATORS, Expressions, library_name, names_read
 from dataflow.compiler.python.typed import CodeError, Typed, converted
+from dataflow.dtypes import ScheduleType
 from dataflow.sdfg.transition import expression
 from dataflow.subsets import wide_axes
 
 _REDUCTION_ALIASES = {"min": "minimum", "max": "maximum", "Min": "minimum", "Max": "maximum"}
+
+
+@contextmanager
+def each(
+    emitter: Emitter, sizes: Sequence[Poly], schedule: ScheduleType = ScheduleType.Default
+) -> Iterator[Sequence[Poly]]:
+    """A map over a box of these sizes, around what is emitted meanwhile. Yields its counters."""
+    with emitter.counters(f"k{axis}" for axis in range(len(sizes))) as names, emitter.nested() as block:
+        yield [var(name) for name in names]
+    axes = tuple(zip(names, map(Span.of_size, sizes), strict=True))
+    emitter.block += [ir.Map(axes, tuple(block), schedule.effective, emitter.origin)] if axes else block
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,13 @@ class Port:
             positions.append(position // inner)
             position %= inner
         return self.at(positions)
+
+    def operand(self, emitter: Emitter, writes: bool) -> ir.Access:
+        """All its elements, for a call that may read them, and perhaps write. Emits what checks their bounds."""
+        with each(emitter, self.wide_sizes) as positions:
+            emitter.load("value", self.at(positions))
+        axes = [var(ir.view_axis(axis)) for axis in range(len(self.wide_axes))]
+        return ir.Access(self.at(axes), True, writes, shape=tuple(self.wide_sizes))
 
     def length(self, emitter: Emitter) -> Poly:
         """How many elements a stream holds now."""

@@ -218,7 +218,14 @@ class StateTranslator:
         ins, outs = self.state.data_edges(node)
         inputs = {edge.dst_conn or "": self.port(edge, scope, writes=False) for edge in ins}
         outputs = {edge.src_conn or "": self.port(edge, scope, writes=True) for edge in outs}
-        if self.graph.job.with_code:
+        if self.graph.job.with_code and node.needs_expansion:  # only its memlets tell what it does
+            operands = [
+                port.operand(self.emitter, writes)
+                for writes in (False, True)
+                for port in (inputs, outputs)[writes].values()
+            ]
+            self.emitter.emit(ir.Call(ir.Callee(""), tuple(operands), has_outside_effects=node.has_side_effects))
+        elif self.graph.job.with_code:
             emit = node.emit_for_analysis if self.graph.job.for_analysis else node.emit
             emit(Site(node, self.graph, scope, inputs, outputs))
 
