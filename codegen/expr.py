@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,9 @@ DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT64, COMPLEX128 = map(np.dtype, ("bool", "int64", "uint64", "float64", "complex128"))
 INT128 = np.dtype("V16")
 """For exact index arithmetic: see `passes/narrowing.py`. NumPy has no such integer, so 16 bytes stand for it."""
+Contraction = Literal["any", "expressions", "sums"]
+"""Which products may skip their rounding before an addition: any that nothing else uses, those written as `a * b + c`
+in one expression, or only those that a reduction adds to its total."""
 
 
 class Expr:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from codegen.expr import Contraction
 from codegen.loops import Function
 from codegen.passes.accumulators import promote_accumulators
 from codegen.passes.code_motion import hoist_invariants
 from codegen.passes.function_splitting import split_long_functions
 from codegen.passes.index_set_splitting import split_index_sets
 from codegen.passes.lifetimes import hoist_allocations, shorten_lifetimes
-from codegen.passes.multiply_add import Contraction, fuse_multiply_adds, inline_products, round_products
+from codegen.passes.multiply_add import fuse_multiply_adds, inline_products, round_products
 from codegen.passes.parallel_loops import outline_parallel_loops
 from codegen.passes.summation import block_sums
 from codegen.passes.trials import insert_trials

@@ -7,14 +7,9 @@ So these passes spell out each fused multiply-add, and the C compiler is told to
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
 from codegen import loops
-from codegen.expr import Expr, Op, Var, leaves, op
-
-Contraction = Literal["any", "expressions", "sums"]
-"""Which products may skip their rounding before an addition: any that nothing else uses, those written as `a * b + c`
-in one expression, or only those that a reduction adds to its total."""
+from codegen.expr import Contraction, Expr, Op, Var, leaves, op
 
 
 def inline_products(block: loops.Block, contract: Contraction) -> loops.Block:

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Literal
 
+from codegen.expr import Contraction
 from codegen.machine import Machine, host
-from codegen.passes.multiply_add import Contraction
 
 Stage = Literal["raw", "checked", "optimised"]
 """As a front end made it; flat, with its checks placed; or ready to be lowered."""
