@@ -89,6 +89,19 @@ def cast(value: Expr, dtype: DType) -> Expr:
     return value if value.dtype == dtype else Op("cast", (value,), dtype)
 
 
+def convert(value: Any, dtype: DType) -> Any:
+    """NumPy's cast, with the result that the generated code defines for floats that do not fit an integer."""
+    if type(value) is dtype.type:
+        return value
+    if isinstance(value, np.complexfloating) and dtype.kind in "iuf":
+        value = value.real
+    if isinstance(value, np.floating) and dtype.kind in "iu":
+        bits = 31 if np.can_cast(dtype, np.int32) else 63
+        fits = -(2.0**bits) < value < 2.0 ** (64 if dtype == np.uint64 else bits)
+        value = np.uint64((int(value) if fits else -(2**bits)) % 2**64)
+    return np.asarray(value).astype(dtype)[()]
+
+
 def folded(name: str, values: Iterable[Expr]) -> Expr:
     """One or more values, combined by an operation from left to right."""
     return reduce(partial(op, name), values)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from codegen.expr import COMPARISONS, Const, DType, Expr, Op, Var
+from codegen.expr import COMPARISONS, Const, DType, Expr, Op, Var, convert
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.algebra.regions import iterations
 from dataflow.compiler.ir import nodes as ir
@@ -88,19 +88,6 @@ def interpret(
         if machine.poisoned[name].any():
             raise FalseClaimError(f"the argument {name!r} is left with a value that nothing has written")
     return machine.trace
-
-
-def convert(value: Any, dtype: DType) -> Any:
-    """NumPy's cast, with the result that the generated code defines for floats that do not fit an integer."""
-    if type(value) is dtype.type or value is _POISON:
-        return value
-    if isinstance(value, np.complexfloating) and dtype.kind in "iuf":
-        value = value.real
-    if isinstance(value, np.floating) and dtype.kind in "iu":
-        bits = 31 if np.can_cast(dtype, np.int32) else 63
-        fits = -(2.0**bits) < value < 2.0 ** (64 if dtype == np.uint64 else bits)
-        value = np.uint64((int(value) if fits else -(2**bits)) % 2**64)
-    return np.asarray(value).astype(dtype)[()]
 
 
 def _special(function: Callable[[float], float]) -> Callable[[Any], float]:
@@ -206,7 +193,8 @@ class _Machine:
     def store(self, store: ir.Store) -> None:
         kind = store.reduction or ("store" if symbols_in(store.value) else store.value)
         name, index = self.locate(store.target, kind)
-        new, old = convert(self.evaluate(store.value), self.containers[name].dtype), self.read(name, index)
+        new, old = self.evaluate(store.value), self.read(name, index)
+        new = new if new is _POISON else convert(new, self.containers[name].dtype)
         if isinstance(old, deque):
             old.append(new)
             return

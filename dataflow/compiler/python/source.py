@@ -13,6 +13,7 @@ from dataflow.errors import Place
 Definition = ast.FunctionDef | ast.Lambda
 _STARTED = time.time()
 _CALLS_SHOWN = 5
+_parsed = lru_cache(maxsize=64)(ast.parse)
 
 
 class PlacedError(CodeError):
@@ -44,15 +45,16 @@ def source_of(function: FunctionType) -> str:
     return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
 
 
-@lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[int, list[Definition]]:
-    """By their first lines."""
-    found: dict[int, list[Definition]] = {}
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, Definition):
-            decorators = node.decorator_list if isinstance(node, ast.FunctionDef) else []
-            found.setdefault(min(one.lineno for one in (node, *decorators)), []).append(node)
-    return found
+def _first_line(node: ast.stmt | ast.Lambda) -> int:
+    return min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
+
+
+@lru_cache(maxsize=1 << 10)
+def _definitions(text: str, line: int) -> list[Definition]:
+    """Those that start on a line. Only the outer statements that span it are searched, since files can be long."""
+    around = (outer for outer in _parsed(text).body if _first_line(outer) <= line <= (outer.end_lineno or line))
+    nodes = (node for outer in around for node in ast.walk(outer))
+    return [node for node in nodes if isinstance(node, Definition) and _first_line(node) == line]
 
 
 def definition_of(function: FunctionType, text: str = "") -> Definition:
@@ -60,7 +62,7 @@ def definition_of(function: FunctionType, text: str = "") -> Definition:
     code = function.__code__
     is_current, text = not text, text or source_of(function)
     try:
-        candidates = _definitions(text).get(code.co_firstlineno, [])
+        candidates = _definitions(text, code.co_firstlineno)
     except SyntaxError:
         candidates = []
     matches = [node for node in candidates if getattr(node, "name", "<lambda>") == code.co_name]

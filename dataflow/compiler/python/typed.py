@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.c_operations import is_supported
-from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, cast
+from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, cast, convert
 from dataflow.compiler.algebra import Poly
-from dataflow.compiler.ir.interpreter import convert
 from dataflow.compiler.ir.nodes import Index
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from codegen import pools
+from codegen.expr import convert
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.interpreter import convert
 from dataflow.compiler.ir.pages import Level, block_shape, flat
 from dataflow.lang.fields.layout import Ints, Layout
 from dataflow.lang.launch.session import Session
