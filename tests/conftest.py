@@ -4,6 +4,7 @@ import os
 import pytest
 
 os.environ.setdefault("DATAFLOW_IR", "verify")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts would parse the library anew
 
 
 @pytest.fixture(scope="session", autouse=True)

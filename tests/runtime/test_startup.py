@@ -27,6 +27,7 @@ COMPILER = [
     "dataflow.compiler.schedule.restructuring",
     "dataflow.compiler.rewrites.checks",
     "codegen.pipeline",
+    "codegen.loops",
 ]
 KERNEL = """
 import dataflow.lang as ti

@@ -166,7 +166,7 @@ class Poly:
     def is_plain(self) -> bool:
         """Whether it has no atom."""
         if self._plain is None:
-            self._plain = not any(type(factor) is Atom for monomial in self.terms for factor in monomial)
+            self._plain = Atom not in map(type, chain.from_iterable(self.terms))
         return self._plain
 
     @property
