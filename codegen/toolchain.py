@@ -5,7 +5,6 @@ import platform
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from functools import cache
 from pathlib import Path
@@ -72,6 +71,8 @@ class Toolchain(NamedTuple):
 
     def compile(self, source: str, flags: Flags, folder: Path) -> Path:
         """Build a shared library in `folder`, and leave nothing anywhere else."""
+        import subprocess  # a warm start does without it
+
         (folder / "program.c").write_text(source, encoding="utf-8")
         command = [*self.command, *flags, "program.c", "-o", "program.so", "-lm"]
         environment = {**os.environ, "TMPDIR": str(folder), "LC_ALL": "C"}  # its messages are read below
