@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,9 @@ DType = np.dtype[Any]
 BOOL, INT64, UINT64, FLOAT64, COMPLEX128 = map(np.dtype, ("bool", "int64", "uint64", "float64", "complex128"))
 INT128 = np.dtype("V16")
 """For exact index arithmetic: see `passes/narrowing.py`. NumPy has no such integer, so 16 bytes stand for it."""
+Contraction = Literal["any", "expressions", "sums"]
+"""Which products may skip their rounding before an addition: any that nothing else uses, those written as `a * b + c`
+in one expression, or only those that a reduction adds to its total."""
 
 
 class Expr:
@@ -84,6 +87,19 @@ def op(name: str, *args: Expr) -> Expr:
 
 def cast(value: Expr, dtype: DType) -> Expr:
     return value if value.dtype == dtype else Op("cast", (value,), dtype)
+
+
+def convert(value: Any, dtype: DType) -> Any:
+    """NumPy's cast, with the result that the generated code defines for floats that do not fit an integer."""
+    if type(value) is dtype.type:
+        return value
+    if isinstance(value, np.complexfloating) and dtype.kind in "iuf":
+        value = value.real
+    if isinstance(value, np.floating) and dtype.kind in "iu":
+        bits = 31 if np.can_cast(dtype, np.int32) else 63
+        fits = -(2.0**bits) < value < 2.0 ** (64 if dtype == np.uint64 else bits)
+        value = np.uint64((int(value) if fits else -(2**bits)) % 2**64)
+    return np.asarray(value).astype(dtype)[()]
 
 
 def folded(name: str, values: Iterable[Expr]) -> Expr:
