@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.algebra.parse import parse_index
 from dataflow.data import Data
+from dataflow.errors import InvalidSDFGError
 from dataflow.memlet import Memlet
 from dataflow.nodes import NestedSDFG
 from dataflow.sdfg.transition import python_text
@@ -41,7 +42,9 @@ def nested_sizes(node: NestedSDFG, outer: Sizes) -> Sizes:
 
 
 def _within(sdfg: SDFG, sizes: Sizes) -> Sizes:
-    assigned = {name for edge in sdfg.all_transitions() for name in edge.data.assignments}
+    assigned: set[str] = set()
+    with suppress(InvalidSDFGError):  # a loop with a broken statement is drawn all the same
+        assigned.update(name for edge in sdfg.all_transitions() for name in edge.data.assignments)
     values = {**sizes, **sdfg.constants}
     return {n: int(v) for n, v in values.items() if isinstance(v, numbers.Integral) and n not in assigned}
 

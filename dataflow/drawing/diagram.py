@@ -1,4 +1,4 @@
-"""A graph in the DOT language: states, maps and nested graphs are clusters, one inside the other."""
+"""A graph in the DOT language: regions, states, maps and nested graphs are clusters, one inside the other."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ from dataflow.drawing import amounts, labels
 from dataflow.drawing.amounts import Sizes
 from dataflow.drawing.labels import dot_text
 from dataflow.errors import InvalidSDFGError
+from dataflow.sdfg.blocks import JumpBlock
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
+from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -28,6 +30,8 @@ _SANS, _MONO = "Helvetica,Arial,sans-serif", "Courier,monospace"
 _INK, _FAINT, _RED = "#1f2933", "#9aa5b1", "#c62828"
 _READ, _REDUCING, _CONTROL = "#52606d", "#9c3fa0", "#2563b0"
 _STATE = {"style": "rounded,filled", "fillcolor": "#eef4fc", "color": _CONTROL, "fontcolor": _CONTROL}
+_REGION = _STATE | {"style": "rounded,filled,dashed", "fillcolor": "white"}
+_JUMP = _STATE | {"fillcolor": _CONTROL, "fontcolor": "white"}
 _MAP = {"style": "rounded,filled", "fillcolor": "#fff8e6", "color": "#e0bd6b", "label": ""}
 _MAP_END = {"shape": "box", "fillcolor": "#fbe3a6", "color": "#b98a1d"}
 _TASKLET = {"shape": "box", "fontname": _MONO, "fontsize": "10"}
@@ -102,25 +106,56 @@ class _Diagram:
     def above(self, upper: str, lower: str) -> None:
         self.join(upper, lower, style="invis")
 
+    def between(self, top: str, firsts: list[str], lasts: list[str], bottom: str) -> None:
+        for first in firsts or [bottom]:
+            self.above(top, first)
+        for last in lasts:
+            self.above(last, bottom)
+
     # Control flow
 
     def graph(self, into: Any, sdfg: SDFG, sizes: Sizes) -> tuple[list[str], list[str]]:
         """Returns the nodes that are at its top and those at its bottom."""
         self.open_graphs.add(sdfg)
-        ends = {state: self.state(into, state, sizes) for state in sdfg.nodes()}
+        ends = self.blocks(into, sdfg, sizes)
         self.open_graphs.remove(sdfg)
-        starts = [sdfg.marked_start] if sdfg.marked_start in ends else sdfg.source_nodes()
-        backward = _backward_edges(sdfg, starts)
-        for edge in sdfg.edges():
+        return ends
+
+    def blocks(self, into: Any, region: ControlFlowRegion, sizes: Sizes) -> tuple[list[str], list[str]]:
+        ends = {block: self.block(into, block, sizes) for block in region.nodes()}
+        starts = [region.marked_start] if region.marked_start in ends else region.source_nodes()
+        backward = _backward_edges(region, starts)
+        for edge in region.edges():
             self.transition(into, edge, ends[edge.src], ends[edge.dst], edge in backward)
-        forward = [edge for edge in sdfg.edges() if edge not in backward]
+        forward = [edge for edge in region.edges() if edge not in backward]
         entered, left = {edge.dst for edge in forward}, {edge.src for edge in forward}
-        tops = [end.top for state, end in ends.items() if state not in entered]
-        if len(starts) == 1 and sdfg.number_of_edges():
+        tops = [end.top for block, end in ends.items() if block not in entered]
+        if len(starts) == 1 and region.number_of_edges():
             start, first = self.node(into, width="0.11", **_POINT), ends[starts[0]]
             self.join(start, first.top, minlen="2", lhead=first.cluster, **_TRANSITION)
             tops.append(start)
-        return tops, [end.bottom for state, end in ends.items() if state not in left]
+        return tops, [end.bottom for block, end in ends.items() if block not in left]
+
+    def block(self, into: Any, block: Any, sizes: Sizes, condition: str | None = None) -> _Ends:
+        if block.kind == "state":
+            return self.state(into, block, sizes)
+        if isinstance(block, JumpBlock):
+            name = self.node(into, label=dot_text([block.kind]), shape="box", **_JUMP)
+            return _Ends(name, name)
+        lines = [condition] if condition and block.kind == "region" else [condition, *labels.of_region(block)]
+        title = {"label": dot_text(filter(None, lines), "l"), "labeljust": "l", "labelloc": "t", "fontsize": "11"}
+        with self.cluster(into, margin="14", **title, **_REGION) as inner:
+            top, bottom = self.node(inner, **_HIDDEN), self.node(inner, **_HIDDEN)
+            if isinstance(block, ConditionalBlock):
+                arms = [
+                    self.block(inner, branch, sizes, "else" if test is None else f"{'elif' if at else 'if'} {test}")
+                    for at, (test, branch) in enumerate(block.branches)
+                ]
+                firsts, lasts = [arm.top for arm in arms], [arm.bottom for arm in arms]
+            else:
+                firsts, lasts = self.blocks(inner, block, sizes)
+        self.between(top, firsts, lasts, bottom)
+        return _Ends(top, bottom, inner.name)
 
     def transition(self, into: Any, edge: Edge, src: _Ends, dst: _Ends, backward: bool) -> None:
         label = dot_text((f" {line} " for line in labels.of_transition(edge.data)), "l")
@@ -180,10 +215,7 @@ class _Diagram:
             top = self.node(inner, label=dot_text(labels.of_nested(node)), **style, **_tooltip(node))
             bottom = self.node(inner, label=dot_text([f"end of {node.label}"]), fontsize="9", **style)
             firsts, lasts = self.graph(inner, node.sdfg, amounts.nested_sizes(node, sizes))
-        for first in firsts or [bottom]:
-            self.above(top, first)
-        for last in lasts:
-            self.above(last, bottom)
+        self.between(top, firsts, lasts, bottom)
         return _Ends(top, bottom)
 
     def leaf(self, into: Any, state: SDFGState, node: nodes.Node) -> _Ends:
@@ -244,21 +276,21 @@ def _members(state: SDFGState) -> Mapping[Any, list[nodes.Node]]:
         return {None: state.nodes()}
 
 
-def _backward_edges(sdfg: SDFG, starts: list[Any]) -> set[Edge]:
+def _backward_edges(region: ControlFlowRegion, starts: list[Any]) -> set[Edge]:
     """The transitions that close a loop. They are laid out in reverse, so that control runs down the page."""
     backward, seen, on_path = set(), set(), set()
 
     def visit(state: SDFGState) -> None:
         seen.add(state)
         on_path.add(state)
-        for edge in sdfg.out_edges(state):
+        for edge in region.out_edges(state):
             if edge.dst in on_path:
                 backward.add(edge)
             elif edge.dst not in seen:
                 visit(edge.dst)
         on_path.remove(state)
 
-    for state in (*starts, *sdfg.nodes()):
+    for state in (*starts, *region.nodes()):
         if state not in seen:
             visit(state)
     return backward

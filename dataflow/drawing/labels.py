@@ -2,12 +2,14 @@
 
 import textwrap
 from collections.abc import Iterable
+from typing import Any
 
 from dataflow import data, nodes
 from dataflow.compiler.algebra import Poly
 from dataflow.drawing.amounts import volume_text
 from dataflow.dtypes import ScheduleType
 from dataflow.sdfg.graph import MultiConnectorEdge
+from dataflow.sdfg.regions import LoopRegion
 from dataflow.sdfg.transition import InterstateEdge, python_text
 
 _LONGEST_LINE = 72
@@ -65,6 +67,16 @@ def of_nested(node: nodes.NestedSDFG) -> list[str]:
 def of_transition(transition: InterstateEdge) -> list[str]:
     condition = [] if transition.is_unconditional() else [f"if {transition.condition}"]
     return condition + [f"{name} = {value}" for name, value in transition.assignments.items()]
+
+
+def of_region(region: Any) -> list[str]:
+    """Its label, and a loop's statements in the order in which they first run."""
+    if not isinstance(region, LoopRegion):
+        return [region.label]
+    test, update = f"while {region.loop_condition}", region.update_statement
+    order = (update, test) if region.inverted and region.update_before_condition else (test, update)
+    parts = (region.init_statement, "do …" if region.inverted else None, *order)
+    return [region.label, "; ".join(str(part) for part in parts if part is not None)]
 
 
 def of_edge(edge: MultiConnectorEdge, count: Poly | None) -> list[str]:

@@ -11,6 +11,7 @@ from dataflow.compiler.algebra.parse import ExpressionError, syntax_tree
 from dataflow.errors import InvalidSDFGError
 from dataflow.nodes import AccessNode, NestedSDFG
 from dataflow.properties import CodeBlock, Converted
+from dataflow.sdfg import inlining
 from dataflow.sdfg.blocks import BreakBlock, Clause, ContinueBlock, ControlFlowBlock, ReturnBlock
 from dataflow.sdfg.graph import Edge, OrderedGraph
 from dataflow.sdfg.transition import InterstateEdge, python_text
@@ -174,8 +175,7 @@ class ControlFlowRegion(AbstractControlFlowRegion):
         """A new state that takes over the edges into `state`, and its place as the start."""
         new = self.add_state(label, is_start_block or is_start_state or state is self.marked_start)
         for edge in self.in_edges(state):
-            self.remove_edge(edge)
-            self.add_edge(edge.src, new, edge.data).debuginfo = edge.debuginfo
+            inlining.redirect(self, edge, edge.src, new)
         self.add_edge(new, state, InterstateEdge(condition, assignments))
         return new
 
@@ -192,8 +192,7 @@ class ControlFlowRegion(AbstractControlFlowRegion):
         """A new state that takes over the edges out of `state`."""
         new = self.add_state(label, is_start_block or is_start_state)
         for edge in self.out_edges(state):
-            self.remove_edge(edge)
-            self.add_edge(new, edge.dst, edge.data).debuginfo = edge.debuginfo
+            inlining.redirect(self, edge, new, edge.dst)
         self.add_edge(state, new, InterstateEdge(condition, assignments))
         return new
 
@@ -251,6 +250,12 @@ class ControlFlowRegion(AbstractControlFlowRegion):
         if (block := self.node(state_id)).kind != "state":
             raise TypeError(f"block {state_id} of {self.describe()} is {block.describe()}, not a state")
         return block
+
+    def inline(self) -> tuple[bool, Any]:
+        """Put its blocks in its place. Returns whether it could, and the states that were added at its ends."""
+        if not isinstance(self.parent_graph, ControlFlowRegion):
+            return False, None
+        return True, inlining.inline_loop(self) if isinstance(self, LoopRegion) else inlining.inline_region(self)
 
 
 class NamedRegion(ControlFlowRegion):
@@ -337,8 +342,8 @@ class LoopRegion(ControlFlowRegion):
         first, test, updates = self.clauses()
         return [*first, test, *updates, *self.edges()]
 
-    def jumps(self, kind: type[ControlFlowBlock]) -> list[Any]:
-        """The breaks, or the continues, that belong to this loop and not to one inside it."""
+    def jumps(self, kind: Any = BreakBlock | ContinueBlock) -> list[Any]:
+        """The breaks and continues that belong to this loop and not to one inside it."""
         return [block for block in self.blocks() if isinstance(block, kind) and loop_around(block) is self]
 
     @property
@@ -392,3 +397,7 @@ class ConditionalBlock(AbstractControlFlowRegion):
     def transitions(self) -> list[Edge]:
         """The condition of each branch."""
         return [Clause(self, "condition", InterstateEdge(condition)) for condition, _ in self.branches]
+
+    def inline(self) -> tuple[bool, Any]:
+        """Put its branches in its place. Returns whether it could, and the states that were added at its ends."""
+        return (False, None) if self.parent_graph is None else (True, inlining.inline_conditional(self))

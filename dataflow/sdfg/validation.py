@@ -27,11 +27,11 @@ from dataflow.errors import (
 )
 from dataflow.nodes import AccessNode, CodeNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.blocks import BreakBlock, ContinueBlock
+from dataflow.sdfg.conditions import parsed
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.paths import edges_before
 from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion, loop_around
 from dataflow.sdfg.scopes import enclosing_maps
-from dataflow.sdfg.to_ir.conditions import parsed
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.graph_scope import blaming, error_for, origin_of

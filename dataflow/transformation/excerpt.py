@@ -12,8 +12,8 @@ from dataflow.compiler.rewrites.legality import require
 from dataflow.data import View
 from dataflow.nodes import MapEntry, NestedSDFG
 from dataflow.sdfg import paths
+from dataflow.sdfg.conditions import integer_test
 from dataflow.sdfg.graph import OrderedGraph
-from dataflow.sdfg.to_ir.conditions import integer_test
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 

@@ -12,8 +12,8 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.rewrites import loops, storage
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.nodes import CodeNode, NestedSDFG
+from dataflow.sdfg.conditions import cases, integer_form, integer_test, parsed
 from dataflow.sdfg.to_ir import structure as tree
-from dataflow.sdfg.to_ir.conditions import cases, integer_form, integer_test, parsed
 from dataflow.sdfg.to_ir.counted import as_counted
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge

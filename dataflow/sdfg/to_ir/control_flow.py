@@ -14,9 +14,9 @@ from dataflow.compiler.python import typed
 from dataflow.compiler.python.arithmetic import to_type
 from dataflow.compiler.python.emitter import Join, Scope
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted
+from dataflow.sdfg.conditions import integer_form
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir import structure as tree
-from dataflow.sdfg.to_ir.conditions import integer_form
 from dataflow.sdfg.to_ir.counted import Counted, as_counted
 from dataflow.sdfg.to_ir.free_symbols import index_symbols
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, origin_of

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dataflow.compiler.algebra import Poly, direction_of, minimum, symbols_among, var
-from dataflow.sdfg.to_ir.conditions import cases, integer_form
+from dataflow.sdfg.conditions import cases, integer_form
 from dataflow.sdfg.to_ir.structure import Assign, Cycle, Item, Jump, Test, assigned_in, cycles_in, items_in
 
 

@@ -16,9 +16,9 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow.sdfg.blocks import ControlFlowBlock, JumpBlock
+from dataflow.sdfg.conditions import exhaustive, integer_test, parsed
 from dataflow.sdfg.graph import Edge, in_order, reached
 from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion, LoopRegion
-from dataflow.sdfg.to_ir.conditions import exhaustive, integer_test, parsed
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
