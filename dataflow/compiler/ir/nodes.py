@@ -82,6 +82,8 @@ class Origin:
     """An access as the user wrote it."""
     over_field: bool = False
     """Whether it is a kernel's loop over a field or a node, which is counted apart from one over a range."""
+    label: str = ""
+    """What the user calls a map or an array, for the graph that is made of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -407,6 +409,39 @@ class Call(Statement):
     @property
     def may_fail(self) -> bool:
         return self.fault is not None or self.has_outside_effects
+
+
+class Wire(NamedTuple):
+    """A memlet of a `GraphNode`."""
+
+    connector: str | None
+    touch: Touch
+    wcr: str | None = None
+    overwrites: bool = False
+    """Whether every element is sure to be written."""
+
+    @property
+    def access(self) -> Access:
+        box, writes = self.touch.box, self.touch.writes
+        element = Element(self.touch.container, tuple(span.at(var(view_axis(axis))) for axis, span in enumerate(box)))
+        return Access(element, not self.overwrites, writes, shape=tuple(span.size for span in box))
+
+
+@dataclass(frozen=True, slots=True)
+class GraphNode(Statement):
+    """A node that a front end has made for a graph. Only `from_ir` takes it: to be compiled, it is expanded first."""
+
+    node: Any
+    """A tasklet, a library node or a nested graph; None for a copy from the first wire to the second."""
+    wires: tuple[Wire, ...]
+    symbols: tuple[tuple[str, Poly], ...] = ()
+    """The value of each symbol that the node names."""
+
+    must_run = is_opaque = True
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return tuple(wire.access for wire in self.wires)
 
 
 RegionKind = Literal["graph", "state", "map", "nested", "tasklet", "copy", "library", "sparse", "safe"]

@@ -81,7 +81,17 @@ def moved(statement: ir.Statement, old: str, new: str, place: Relocation) -> ir.
     if isinstance(statement, ir.Call):
         operands = tuple(one._replace(element=element(one.element)) for one in statement.operands)
         return replace(statement, operands=operands)
+    if isinstance(statement, ir.GraphNode):
+        wires = (
+            w._replace(touch=_moved_memlet(w.touch, new, place)) if w.touch.container == old else w
+            for w in statement.wires
+        )
+        return replace(statement, wires=tuple(wires))
     assert isinstance(statement, ir.Touch)
+    return _moved_memlet(statement, new, place)
+
+
+def _moved_memlet(statement: ir.Touch, new: str, place: Relocation) -> ir.Touch:
     marks = tuple(var(ir.view_axis(axis)) for axis in range(len(statement.box)))
     box = []
     for at in place(marks):

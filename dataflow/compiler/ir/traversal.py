@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from codegen.expr import Expr, Var, leaves, map_leaves
 from dataflow.compiler.algebra import ZERO, Poly, Span, symbols_among
@@ -196,6 +196,11 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             return ir.View(container(old_container), element(target), box(window), routes)
         case ir.Touch():
             return replace(statement, box=box(statement.box), volume=statement.volume and index(statement.volume))
+        case ir.GraphNode(node, wires, symbols):
+            wires = tuple(
+                wire._replace(touch=cast(ir.Touch, map_expressions(wire.touch, index, value))) for wire in wires
+            )
+            return ir.GraphNode(node, wires, tuple((name, index(meaning)) for name, meaning in symbols))
         case ir.Map(axes):
             return replace(statement, axes=tuple((name, span.map(index)) for name, span in axes))
         case ir.Loop(name, span, body):
@@ -246,4 +251,6 @@ def symbols_used(statement: Statement) -> set[str]:
             return symbols_in(worthwhile) | (used - own) | symbols_among(*(fault.numbers if fault else ()))
         case ir.Touch(_, box, _, volume):
             return set(symbols_among(*box, volume or ZERO))
+        case ir.GraphNode(_, wires, symbols):
+            return set(symbols_among(*dict(symbols).values())).union(*(symbols_used(wire.touch) for wire in wires))
     return set(symbols_among(*(span for _, span in axes_of(statement))))

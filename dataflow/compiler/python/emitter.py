@@ -44,6 +44,13 @@ class Emitter:
         self._taken.add(name)
         return name
 
+    def beside(self) -> Emitter:
+        """A plain emitter for a part of the same program: the names that either makes are taken for both."""
+        other = Emitter()
+        other._taken, other._suffixes, other.origin = self._taken, self._suffixes, self.origin
+        other._counters, other._open_counters = self._counters, self._open_counters
+        return other
+
     @contextmanager
     def counters(self, wishes: Iterable[str]) -> Iterator[list[str]]:
         """Names for loop counters. Loops side by side share them, so that one proof serves them all."""
@@ -353,18 +360,32 @@ class Scope:
         self, key: Hashable, names: Iterable[str], counter: tuple[str, Span] | None, body: Callable[[], None]
     ) -> None:
         """A counted or an endless loop."""
+        if counter is None:
+            self.iterate(key, names, (), body, ir.Repeat)
+        else:
+            self.iterate(key, names, [counter], body, lambda block: ir.Loop(*counter, block))
+
+    def iterate(
+        self,
+        key: Hashable,
+        names: Iterable[str],
+        axes: Sequence[tuple[str, Span]],
+        body: Callable[[], None],
+        statement: Callable[[ir.Block], ir.Statement],
+    ) -> None:
+        """Any statement that runs a body again and again, such as a map. Without axes, it never ends by itself."""
         before = self.bindings
         with self.emitter.joining(self, names, forks=True) as join:
             with self.emitter.nested() as entering:
                 join.arrive()
             with self.emitter.nested():
-                if counter is not None:
-                    self.emitter.enter(*counter)
+                for axis in axes:
+                    self.emitter.enter(*axis)
                 block = join.settled(key, before, body)
         self.emitter.block += [*join.declarations(), *entering]
-        self.emitter.emit(ir.Repeat(block) if counter is None else ir.Loop(*counter, block))
+        self.emitter.emit(statement(block))
         join.resume(before)
-        self.reachable = counter is not None
+        self.reachable = bool(axes)
 
 
 def chained(conditions: Sequence[Expr], blocks: Sequence[ir.Block]) -> ir.Statement:

@@ -29,7 +29,7 @@ def names_mentioned(node: ast.AST) -> Names:
 
 @lru_cache(maxsize=1 << 14)
 def names_changed(node: ast.AST) -> Names:
-    """Also by `del x` and by `x.shape = ...`, but not by `x += [item]`, which changes a list in place."""
+    """Also by `del x`, `x.shape = ...` and `out >> x`, but not by `x += [item]`, which changes a list in place."""
     names, in_place = set(), set()
     own, statements = _parts(node)
     for inner in own:
@@ -42,7 +42,18 @@ def names_changed(node: ast.AST) -> Names:
                 names.add(name)
             case ast.alias(name, alias):
                 names.add(alias or name.partition(".")[0])
-    return frozenset(names).union(*map(names_changed, statements))
+    return frozenset(names).union(names_sent_to(node), *map(names_changed, statements))
+
+
+@lru_cache(maxsize=1 << 14)
+def names_sent_to(node: ast.AST) -> Names:
+    """The variables that memlets write, as in `out >> x` and `out >> x(1, wcr)[0]`."""
+    match node:
+        case ast.Expr(ast.BinOp(_, ast.RShift(), target)):
+            while isinstance(target, ast.Subscript | ast.Call):
+                target = target.func if isinstance(target, ast.Call) else target.value
+            return _targets(target)
+    return Names().union(*map(names_sent_to, _parts(node)[1]))
 
 
 def _read(*nodes: ast.AST | None) -> Names:
@@ -111,8 +122,8 @@ class Liveness:
                 return live | _targets(target) | _read(node)
             case ast.If(test, body, otherwise):
                 return _read(test) | self._block(body, live, exits) | self._block(otherwise, live, exits)
-            case ast.With(items, body):
-                return _read(*items) | self._block(body, live, exits)
+            case ast.With(items, body):  # what a tasklet assigns is its own, and replaces nothing
+                return live | _read(*items) | self._block(body, live, exits)
             case ast.For() | ast.While():
                 return self._loop(node, live, exits)
             case ast.Break() | ast.Continue():

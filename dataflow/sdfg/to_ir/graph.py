@@ -17,7 +17,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.python import typed
-from dataflow.compiler.python.emitter import Scope
+from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
@@ -52,6 +52,14 @@ def to_ir(sdfg: SDFG, **options: Any) -> ir.Program:
         ControlFlowTranslator(graph, scope, _nested).translate()
         body = eliminate_dead_values(tuple(job.emitter.block)) if job.with_code else tuple(job.emitter.block)
         return ir.Program(sdfg.name, (*arguments, *parts), (*symbols, *lengths), body)
+
+
+def emit_graph(emitter: Emitter, sdfg: SDFG, containers: dict[str, str], symbols: dict[str, Poly]) -> None:
+    """A graph as part of another program, which has a container for each argument and a value for each symbol."""
+    scope = Scope(emitter)
+    for name, value in symbols.items():
+        scope.bind(name, typed.index(value))
+    ControlFlowTranslator(GraphScope(Job(emitter=emitter), sdfg, containers), scope, _nested).translate()
 
 
 def _lay_out_library_data(graph: GraphScope, scope: Scope) -> tuple[list[ir.Container], list[tuple[str, np.dtype]]]:
