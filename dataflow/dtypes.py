@@ -99,6 +99,10 @@ class typeclass:
         return self.dtype.name
 
 
+class compiletime:
+    """The annotation for a program's parameter whose value is compiled in."""
+
+
 class Uncompiled(typeclass):
     """A type that can be named and declared, but that no compiled program can hold. Validation refuses it by name."""
 

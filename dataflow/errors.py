@@ -9,6 +9,7 @@ from codegen.toolchain import CompilerError
 __all__ = [
     "ArgumentError",
     "CompilerError",
+    "DaceSyntaxError",
     "InvalidSDFGEdgeError",
     "InvalidSDFGError",
     "InvalidSDFGInterstateEdgeError",
@@ -71,6 +72,10 @@ class InvalidSDFGInterstateEdgeError(InvalidSDFGError):
 
 class OutOfBoundsError(InvalidSDFGEdgeError, IndexError):
     """An access that is outside its array whenever it runs."""
+
+
+class DaceSyntaxError(SyntaxError):
+    """A program cannot be compiled. Where NumPy would raise `ValueError` or the like, the error is that as well."""
 
 
 class ArgumentError(TypeError, ValueError):

@@ -16,7 +16,7 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
 from dataflow.numpy_frontend.boundary.guards import Guard
-from dataflow.numpy_frontend.boundary.inputs import Group, Inputs, Probe, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.inputs import Derived, Group, Inputs, Probe, short_axes, with_spans
 from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
@@ -37,7 +37,7 @@ class Translation:
     integers: tuple[str, ...]
     parameters: tuple[str, ...]
     """The names of the function's own arguments, in its order."""
-    probes: dict[str, Probe]
+    probes: dict[str, Probe | Derived]
     assumptions: Assumptions
     guards: list[Guard]
     captured: list[Any]
@@ -56,13 +56,28 @@ class Request:
     """What an earlier translation has captured, which the groups may count on."""
     as_graph: bool = False
 
+    # What programs do in their own way
+
+    @property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function, follow_wrapped=False)
+
+    def builder(self, decisions: Decisions) -> JoiningBuilder:
+        return JoiningBuilder(Assumptions(), decisions)
+
+    def inputs(self, *fields: Any) -> Inputs:
+        return Inputs(*fields)
+
+    def walker(self, b: JoiningBuilder, inputs: Inputs) -> Walker:
+        return Walker(b, inputs, Results(b, inputs))
+
 
 def translated(request: Request) -> Translation:
     """Walks the function until a walk has revised no decision. See `decisions.py`."""
     decisions = Decisions()
     with deep_recursion():
         for _ in range(_MOST_WALKS):
-            b = JoiningBuilder(Assumptions(), decisions)
+            b = request.builder(decisions)
             try:
                 if (translation := _walked(request, b)) is not None:
                     return translation
@@ -74,7 +89,7 @@ def translated(request: Request) -> Translation:
 
 def _names(request: Request) -> list[tuple[int, str]]:
     """For each leaf of the arguments, the position of its parameter and a name."""
-    signature = inspect.signature(request.function, follow_wrapped=False)
+    signature = request.signature
     values = (*request.args, *request.kwargs.values())
     marks = [object() for _ in values]
     keywords = dict(zip(request.kwargs, marks[len(request.args) :], strict=True))
@@ -96,14 +111,15 @@ def _walked(request: Request, b: JoiningBuilder) -> Translation | None:
         raise CodeError(f"the arguments hold {len(leaves)} separate values. Pass long sequences as arrays.")
     sources = [*leaves, *request.captured]
     spans = with_spans(sources, request.groups)[len(sources) :]
-    inputs = Inputs(b, sources, len(leaves), request.groups, spans, short_axes([] if request.as_graph else leaves))
+    short = short_axes([] if request.as_graph else leaves)
+    inputs = request.inputs(b, sources, len(leaves), request.groups, spans, short)
     b.origin = ir.Origin("the statement", Place(function.__code__.co_filename, function.__code__.co_firstlineno))
     # In the signature's order, so that a call by keyword gives the same program.
     order = sorted(range(len(leaves)), key=lambda at: names[at][0])
     values = iter(value for _, value in sorted({at: inputs.value(at, names[at][1]) for at in order}.items()))
     args, kwargs = mapped(given, lambda _: next(values))
 
-    walker = Walker(b, inputs, Results(b, inputs))
+    walker = request.walker(b, inputs)
     walker.translate(function, args, kwargs, request.source)
     if b.is_draft:
         return None
@@ -139,7 +155,8 @@ def _program(name: str, inputs: Inputs, body: ir.Block, results: list[ir.Contain
     body = (*equations, ir.Region("safe", eliminate_dead_values(with_values(body, solved)), origin))
     used = {*own, *inputs.numbers, *symbols_among(*(size for one in arguments for size in (*one.shape, *one.strides)))}
     used.update(*map(symbols_used, walk(body)))
-    bounds = dict.fromkeys(simplest(assumptions.non_negative))
+    used.update(*(value.symbols & assumptions.free for value in assumptions.non_negative))
+    bounds = dict.fromkeys(simplest((*assumptions.non_negative, *inputs.b.preconditions())))
     assumed = tuple(value for value in bounds if not value.is_constant and value.symbols <= used)
     symbols = tuple((symbol, dtype) for symbol, dtype in inputs.symbols() if symbol in used)
     return ir.Program(name, arguments, symbols, body, assumed=assumed)

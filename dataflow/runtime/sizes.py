@@ -140,14 +140,14 @@ def _solve(equation: Equation, name: str, values: Mapping[str, int]) -> int | No
     if any(not atom.args[0].symbols and not atom.args[-1].symbols for atom in known.atoms()):
         return None  # numbers that would not fold, such as a division by zero
     if (line := known.linear_in(name)) is None:
-        return _search(known, name, actual)
+        return only_solution(known, name, actual)
     solution = (actual - line[1]) * (1 / Fraction(line[0].offset))
     if solution.value is None:
         raise ArgumentError(f"{declared} is declared where {source} has {actual}, and no integer {name} gives that")
     return solution.value
 
 
-def _search(known: Poly, name: str, actual: int) -> int | None:
+def only_solution(known: Poly, name: str, actual: int) -> int | None:
     """For sizes such as `N*N` and `2**K`, which rise strictly: the one value that is not negative, by bisection."""
     if any(coefficient < 0 for monomial, coefficient in known.terms.items() if monomial):
         return None

@@ -34,6 +34,13 @@ class Jitted:
     py_func: Any
 
 
+class Bound:
+    """A compiled method with its object. Like Python's own, it is made anew each time that it is named."""
+
+    def __init__(self, function: Any, instance: object) -> None:
+        self.__func__, self.__self__ = function, instance
+
+
 class Itself:
     """Equal only for the very same object. It does not keep that alive."""
 
@@ -57,7 +64,7 @@ def fingerprint(value: Any) -> object:
         return type(value), value
     if isinstance(value, float | complex | np.number | np.bool_):
         return type(value), np.asarray(value).tobytes()
-    if isinstance(value, MethodType):
+    if isinstance(value, MethodType | Bound):
         return Itself(value.__self__), fingerprint(value.__func__)
     if isinstance(value, set):
         return frozenset(value)

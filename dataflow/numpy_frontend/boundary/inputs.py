@@ -130,6 +130,16 @@ class Probe(NamedTuple):
         return int(value.shape[self.axis] if self.what == "length" else value)
 
 
+class Derived(NamedTuple):
+    """The probe for a program's symbol that the shapes determine."""
+
+    formula: Poly
+    probes: dict[str, "Probe | Derived"]
+
+    def read(self, sources: Sequence[Any]) -> int:
+        return self.formula.evaluate({name: probe.read(sources) for name, probe in self.probes.items()})
+
+
 @dataclass
 class Inputs:
     b: Builder
@@ -145,7 +155,7 @@ class Inputs:
     views: dict[int, View] = field(default_factory=dict)
     numbers: dict[str, tuple[int, DType]] = field(default_factory=dict)
     """The symbols that are passed as they come, with their sources."""
-    probes: dict[str, Probe] = field(default_factory=dict)
+    probes: dict[str, Probe | Derived] = field(default_factory=dict)
 
     def value(self, source: int, name: str) -> Any:
         given = self.sources[source]
@@ -169,6 +179,12 @@ class Inputs:
                 return self._array(source, name)
         self.sources.append(array)
         return self._array(len(self.sources) - 1, name)
+
+    def derived(self, wish: str, formula: Poly) -> Poly:
+        """A symbol for an integer that others give. The lengths in the formula can then be written in terms of it."""
+        self.probes[name := self._symbol(wish)] = Derived(formula, {one: self.probes[one] for one in formula.symbols})
+        self.b.assumptions.example[name] = formula.evaluate(self.b.assumptions.example)
+        return var(name)
 
     def _symbol(self, wish: str) -> str:
         self.b.born.pop(name := self.b.fresh(wish))  # it was there from the start
@@ -238,7 +254,7 @@ class Inputs:
 
     def integer_arguments(self) -> dict[str, int]:
         """The symbols that are the user's own integers, with their sources."""
-        return {name: probe.source for name, probe in self.probes.items() if probe.what == "value"}
+        return {name: one.source for name, one in self.probes.items() if isinstance(one, Probe) and one.what == "value"}
 
     def symbols(self) -> list[tuple[str, DType]]:
         return [*((name, dtype) for name, (_, dtype) in self.numbers.items()), *((name, INT64) for name in self.probes)]

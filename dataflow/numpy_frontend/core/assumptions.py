@@ -46,6 +46,8 @@ class Assumptions:
     """The value of each of the arguments' symbols in the call at hand. Later symbols give way to earlier ones."""
     sizes: set[str] = field(default_factory=set)
     """Those that are lengths or strides, and not the user's own integers."""
+    free: set[str] = field(default_factory=set)
+    """The symbols of a program's graph, which have no value at hand."""
     equal: dict[str, Poly] = field(default_factory=dict)
     """Symbols that have been replaced, in terms of the others."""
     non_negative: list[Poly] = field(default_factory=list)
@@ -63,9 +65,13 @@ class Assumptions:
     def is_non_negative(self, value: Poly) -> bool | None:
         if (actual := self.value_of(value)) is None:
             return None
-        if not value.is_constant:
-            self.non_negative = list(strongest((*self.non_negative, value if actual >= 0 else -value - 1)))
+        self.adopt(value if actual >= 0 else -value - 1)
         return actual >= 0
+
+    def adopt(self, value: Poly) -> None:
+        """Holds every call to the value not being negative."""
+        if not value.is_constant:
+            self.non_negative = list(strongest((*self.non_negative, value)))
 
     def is_zero(self, value: Poly) -> bool | None:
         if (actual := self.value_of(value := value.subs(self.equal))) is None:
@@ -76,6 +82,8 @@ class Assumptions:
 
     def is_valid_size(self, value: Poly) -> bool:
         """Whether it can be worked out and is not negative. Only calls are held to that; proofs do not count on it."""
+        if value.symbols and value.symbols <= self.free:  # a graph checks the shapes of its results itself
+            return True
         if (actual := self.value_of(value)) is None or actual < 0:
             return False
         if not value.is_constant and value not in self.non_negative:

@@ -42,6 +42,11 @@ class CountedLoop(NamedTuple):
 
 
 class Builder(Emitter):
+    is_program = False
+    """Whether the code is a `dataflow.program`, in which numbers behave as in a tasklet. See docs/programs.md."""
+    is_generic = False
+    """Whether there is no call at hand, as for a program's graph, so that nothing can be guessed from one."""
+
     def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
         super().__init__()
         self.assumptions = assumptions
@@ -142,6 +147,18 @@ class Builder(Emitter):
             return True
         bound = self.lowest(value)
         return bound is not None and bool(self.assumptions.is_non_negative(bound))
+
+    def expects(self, value: Poly) -> bool:
+        """Like `holds`, for what sensible calls satisfy. A program's graph may refuse the others."""
+        return self.holds(value)
+
+    def preconditions(self) -> list[Poly]:
+        """What a call must keep from being negative, beside what `assumptions` has."""
+        return []
+
+    def fraction(self, value: Expr) -> tuple[Poly, Poly] | None:
+        """In a program, the numerator and the denominator of a float such as `N / 2`."""
+        return None
 
     def at_least_zero(self, value: Poly) -> Poly:
         return value if self.holds(value) else maximum(0, value)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, cast, op
-from dataflow.compiler.algebra import Poly, as_poly, var
+from dataflow.compiler.algebra import ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, opaque
 from dataflow.compiler.python.arithmetic import build_ufunc, compare, fitted, truth
@@ -27,9 +27,10 @@ def is_number(value: Any) -> bool:
 def as_scalar(value: Any) -> Typed:
     """A number, or the element of an array without axes."""
     if isinstance(value, Array):
-        if value.ndim:
+        b = value.builder
+        if value.ndim and not (b.is_program and all(b.same(size, 1) for size in value.shape)):
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return value.at(())
+        return value.at((ZERO,) * value.ndim)
     if isinstance(value, np.generic):
         element_type(value.dtype)
     return value if isinstance(value, Typed) else literal(value)
@@ -58,6 +59,8 @@ def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
         raise TypeError(f"{what} must be an integer, not {type(value).__name__}")
     number = as_scalar(value)
     if number.dtype.kind not in "iub":
+        if number.nature is Nature.WEAK and (parts := b.fraction(number.expr)) and b.expects(parts[1] - 1):
+            return b.simplified(parts[0] // parts[1])
         raise TypeError(f"{what} must be an integer, not {number.dtype}")
     if isinstance(number.expr, Const):  # one beyond 64 bits is beyond any size too
         return as_poly(max(-(2**63), min(int(number.expr.value), 2**63 - 1)))
@@ -112,7 +115,7 @@ def named(b: Builder, value: Typed, name: str = "value") -> Typed:
 
 def assignable(b: Builder, value: Typed, dtype: DType) -> Typed:
     """A number as NumPy stores it in an array. Unlike NumPy's own, Python's numbers must fit."""
-    if value.nature is not Nature.WEAK:
+    if value.nature is not Nature.WEAK or (b.is_program and value.literal is None and value.dtype.kind != "c"):
         return Typed(converted(value, dtype))
     if value.literal is not None:
         with np.errstate(all="ignore"):

@@ -117,7 +117,7 @@ def diag(b: Builder, v: Array, k: int = 0) -> Array:
         raise ValueError("Input must be 1- or 2-d.")
     if b.same(v.size, 0):
         return full(b, as_shape(b, (abs(k), abs(k))), 0, v.dtype)
-    if not b.holds(v.size - 1):
+    if not b.expects(v.size - 1):
         raise CodeError("diag needs a vector that is known not to be empty")
     values, size = stored(b, v), v.size + abs(k)
     require_addressable(b, (size, size), v.dtype.itemsize)

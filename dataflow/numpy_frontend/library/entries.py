@@ -124,7 +124,7 @@ def is_one(b: Builder, size: Poly) -> bool:
     """Whether a size is 1, where that decides a result's rank. It is refused if only a run can tell."""
     if b.same(size, ONE):
         return True
-    return not b.holds(size - 2) and b.constant(size, "whether an axis has the length 1") == 1
+    return not b.expects(size - 2) and b.constant(size, "whether an axis has the length 1") == 1
 
 
 def require_cast(source: DType, target: DType, casting: Any) -> None:

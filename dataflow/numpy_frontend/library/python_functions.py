@@ -200,13 +200,15 @@ def _is_pole(name: str, x: Typed, y: Typed | None = None) -> Expr:
 
 
 def _math(name: str, b: Builder, *args: Any) -> Typed:
-    """Where NumPy gives NaN or infinity, `math` raises."""
+    """Where NumPy gives NaN or infinity, `math` raises, though not in a program."""
     if name == "log" and len(args) == 2:
         return operated(b, "divide", *(_math(name, b, arg) for arg in args))
     values = [named(b, _real(arg)) for arg in args]
     function = functions.FUNCTIONS["math.pow" if name == "pow" else name]
     result = reduce(partial(function, b), values) if name == "hypot" and values[1:] else function(b, *values)
     result = named(b, result._replace(nature=Nature.WEAK))
+    if b.is_program:
+        return result
     if name == "sqrt":
         b.require(negated(compare("less", values[0], literal(0))), ValueError, "math domain error")
     elif name in ("sin", "cos", "tan"):

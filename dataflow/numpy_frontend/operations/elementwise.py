@@ -106,6 +106,9 @@ def _common_size(b: Builder, left: Poly, right: Poly, error: type[Exception], me
         return left
     if b.same(left, 1):
         return right
+    if b.is_generic:  # only an axis that is declared to be 1 is stretched
+        b.require(equal(left, right), error, *message)
+        return left
     stretches = op("logical_or", equal(left, 1), equal(right, 1))
     b.require(op("logical_or", equal(left, right), stretches), error, *message)
     return as_integer(b, Typed(op("where", equal(left, 1), ir.Index(right), ir.Index(left))))
@@ -123,7 +126,10 @@ def broadcast_to(b: Builder, array: Array, shape: Sequence[Poly], checked: bool 
         return computed(b, array.dtype, shape, lambda _: literal(0))
     lasts: list[Poly | None] = []  # where each axis stops following the index
     for own, size in zip(array.shape, shape[extra:], strict=True):
-        if own == ONE or not b.same(own, size):
+        if b.is_generic and not b.same(own, 1):
+            b.require_same(own, size, *message)
+            lasts.append(None)
+        elif own == ONE or not b.same(own, size):
             stretched = b.same(own, 1)
             if not stretched and not checked:
                 b.require(op("logical_or", equal(own, size), equal(own, 1)), ValueError, *message)
@@ -198,9 +204,26 @@ def where(condition: Typed, then: Typed, otherwise: Typed, dtype: DType) -> Type
     return Typed(op("where", converted(condition, BOOL), converted(then, dtype), converted(otherwise, dtype)))
 
 
+def aligned(b: Builder, value: Any, shape: Shape) -> Any:
+    """In a program, an array that is assigned to that shape has its axes of 1 moved, if it could not fit otherwise."""
+    if not b.is_program or not isinstance(value, Array):
+        return value
+    own, target = ([n for n, size in enumerate(sizes) if b.simplified(size) != ONE] for sizes in (value.shape, shape))
+    if len(own) > len(target) or all(axis + len(shape) - value.ndim in target for axis in own):
+        return value
+    return with_axes_at(value, dict(zip(reversed(own), reversed(target), strict=False)), len(shape))
+
+
+def with_axes_at(array: Array, places: dict[int, int], rank: int) -> Array:
+    """Moves some axes to new places. The others, old and new, have the length 1."""
+    sizes = {place: array.shape[axis] for axis, place in places.items()}
+    shape = [sizes.get(place, ONE) for place in range(rank)]
+    return array.remapped(shape, lambda index: [index[places[n]] if n in places else ZERO for n in range(array.ndim)])
+
+
 def fitting(b: Builder, value: Any, dtype: DType, shape: Shape) -> Array:
     """A value as it would be assigned to an array of that type and shape."""
-    source = value if isinstance(value, Array) else as_array(b, value, dtype)
+    source = aligned(b, value, shape) if isinstance(value, Array) else as_array(b, value, dtype)
     message = _not_broadcast(source.shape, shape)
     while source.ndim > len(shape):
         b.require_same(source.shape[0], ONE, *message)
@@ -252,7 +275,7 @@ def store_result(b: Builder, out: Any, result: Any, name: str, casting: Any = "s
     if not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
     source, target = as_array(b, result), stored(b, out)
-    require_castable(source.dtype, target.dtype, name, casting)
-    assign(b, target, broadcast_to(b, source, target.shape))
+    require_castable(source.dtype, target.dtype, name, "unsafe" if b.is_program and casting == "same_kind" else casting)
+    assign(b, target, source if b.is_program else broadcast_to(b, source, target.shape))
     target.selection = None
     return target

@@ -13,7 +13,17 @@ from dataflow.compiler.ir.affine import equal, non_negative, opaque
 from dataflow.compiler.ir.traversal import read_by
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core import scalars
-from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, copied, dry_run, same_buffer, stored
+from dataflow.numpy_frontend.core.arrays import (
+    Array,
+    Order,
+    View,
+    computed,
+    copied,
+    dry_run,
+    same_buffer,
+    stored,
+    view_axes,
+)
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, is_number
 from dataflow.numpy_frontend.core.values import Series
@@ -29,9 +39,14 @@ _NOT_AN_INDEX = (
 )
 
 
-def position(b: Builder, at: Poly, size: Poly, axis: int = 0) -> Poly:
-    """An index that may count from the end, checked."""
+def position(b: Builder, at: Poly, size: Poly, axis: int = 0, is_whole: bool = False) -> Poly:
+    """An index that may count from the end, checked. `is_whole` says that the axis is all of a container's."""
     message = "index ", at, f" is out of bounds for axis {axis} with size ", size
+    if b.is_program:
+        inside = at + size if _counts_from_end(b, at) else at
+        if not (b.is_generic and is_whole) or (inside - size).is_constant or (inside.is_constant and size.is_constant):
+            b.require(non_negative(inside, size - 1 - inside), IndexError, *message)  # else the graph's own check does
+        return inside
     if b.holds(at):
         b.require_non_negative(size - 1 - at, IndexError, *message)
         return at
@@ -46,9 +61,33 @@ def position(b: Builder, at: Poly, size: Poly, axis: int = 0) -> Poly:
     return inside
 
 
-def _bound(b: Builder, given: Any, size: Poly, low: Poly) -> Poly:
-    """One end of a slice, brought into the range from `low` to `size + low`."""
+def _counts_from_end(b: Builder, at: Poly) -> bool:
+    """In a program, an index does so only if it is negative throughout, as `-1` and `-k` are."""
+    if b.holds(at):
+        return False
+    return b.expects(-at - 1) if all(weight < 0 for weight in at.terms.values()) else b.holds(-at - 1)
+
+
+def _checked_bound(b: Builder, at: Poly, size: Poly, low: Poly, is_upper: bool) -> Poly:
+    """A slice's bound in a program's graph. It is only cut short where that is sure to be needed, so it stays plain."""
+    at += size if _counts_from_end(b, at) else 0
+    room = size + low - at
+    if b.proves(-room - 1) or b.proves(low - at - 1):
+        return size + low if b.proves(-room - 1) else low
+    message = "the bound ", at, " of a slice is outside an axis of size ", size
+    b.require_non_negative(at - low, IndexError, *message)
+    if is_upper and not b.holds(room):
+        if (least := b.lowest(room)) is not None and least.is_constant:
+            return minimum(at, size + low)
+        b.require_non_negative(room, IndexError, *message)
+    return at
+
+
+def _bound(b: Builder, given: Any, size: Poly, low: Poly, is_upper: bool = True) -> Poly:
+    """One end of a slice, brought into the range from `low` to `size + low`. The lower one may lie beyond it."""
     at = as_integer(b, given, "a slice's bound")
+    if b.is_generic:
+        return _checked_bound(b, at, size, low, is_upper)
     if not b.holds(at):
         if not b.holds(-at - 1):
             return _clamped_by_the_run(b, at, size, low, may_wrap=True)
@@ -82,11 +121,11 @@ def _from_start(at: Poly, size: Poly) -> Expr:
 def sliced(b: Builder, key: slice, size: Poly) -> tuple[Poly, Poly, Poly]:
     """Where a slice starts, its step, and how many elements it takes."""
     step = ONE if key.step is None else as_integer(b, key.step, "a slice's step")
-    if b.holds(step - 1):
-        start = ZERO if key.start is None else _bound(b, key.start, size, ZERO)
+    if b.expects(step - 1):
+        start = ZERO if key.start is None else _bound(b, key.start, size, ZERO, is_upper=False)
         stop = size if key.stop is None else _bound(b, key.stop, size, ZERO)
         return start, step, _count(b, stop - start, step)
-    if b.holds(-step - 1):
+    if b.expects(-step - 1):
         start = size - 1 if key.start is None else _bound(b, key.start, size, -ONE)
         stop = -ONE if key.stop is None else _bound(b, key.stop, size, -ONE)
         return start, step, _count(b, start - stop, -step)
@@ -99,7 +138,8 @@ def sliced(b: Builder, key: slice, size: Poly) -> tuple[Poly, Poly, Poly]:
 
 def _count(b: Builder, distance: Poly, step: Poly) -> Poly:
     count = b.simplified((distance + step - 1) // step)
-    return count if b.holds(count) else ZERO if b.holds(-count) else maximum(0, count)
+    holds = b.expects if count.symbols.isdisjoint(dict(b.axes)) else b.holds  # a triangle may well end in empty rows
+    return count if holds(count) else ZERO if b.holds(-count) else maximum(0, count)
 
 
 def _parts(b: Builder, key: Any, rank: int) -> list[Any]:
@@ -124,6 +164,8 @@ def _part(b: Builder, item: Any) -> Any:
         value: Array | Typed = as_scalar(item)
     else:
         value = as_array(b, item, None if isinstance(item, Array | Series) or len(item) else INT64)
+    if b.is_program and isinstance(value, Typed) and value.dtype.kind == "f" and b.fraction(value.expr):
+        return as_integer(b, value, "an index")
     if value.dtype.kind not in "iub":
         raise IndexError(_NOT_AN_INDEX)
     if isinstance(value, Array) and value.ndim:
@@ -146,6 +188,14 @@ class _Key(NamedTuple):
     is_element: bool
 
 
+def _is_whole_axis(array: Array, axis: int) -> bool:
+    if not isinstance(array, View):
+        return False
+    return (view_axes(array.ndim)[axis], array.shape[axis]) in zip(
+        array.index, array.memory.container.shape, strict=True
+    )
+
+
 def _applied(b: Builder, array: Array, key: Any) -> _Key:
     parts, axis = _parts(b, key, array.ndim), 0
     shape: list[Poly] = []
@@ -155,7 +205,7 @@ def _applied(b: Builder, array: Array, key: Any) -> _Key:
         if part is None:
             shape.append(ONE)
         elif isinstance(part, Poly):
-            lines.append((position(b, part, array.shape[axis], axis), ZERO, 0))
+            lines.append((position(b, part, array.shape[axis], axis, _is_whole_axis(array, axis)), ZERO, 0))
         elif isinstance(part, slice):
             start, step, count = sliced(b, part, array.shape[axis])
             lines.append((start, step, len(shape)))
@@ -200,11 +250,12 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
     base, arrays, _, is_element = applied = _applied(b, stored(b, array), key)
     assert isinstance(base, View)
     if not arrays and not reduction:
-        if is_number(value) and base.dtype.kind == "i" and not np.can_cast(as_scalar(value).dtype, base.dtype):
+        is_checked = is_number(value) and base.dtype.kind == "i" and not b.is_program
+        if is_checked and not np.can_cast(as_scalar(value).dtype, base.dtype):
             value = scalars.to_python(b, as_scalar(value))  # NumPy's own scalars must fit there too
         if is_element and is_number(value):
             base.put((), scalars.assignable(b, as_scalar(value), base.dtype))
-        elif is_element and isinstance(value, Array) and value.ndim:
+        elif is_element and isinstance(value, Array) and value.ndim and not b.is_program:
             raise ValueError("setting an array element with a sequence.")
         else:
             assign(b, base, value)
@@ -285,7 +336,11 @@ def _gathering(
         found = []
         for axis, size in enumerate(base.shape):
             at = as_integer(b, spread[axis].at(index[first : first + len(common)])) if axis in spread else next(rest)
-            found.append(position(b, at, size, axis) if axis in spread and axis not in trusted else at)
+            found.append(
+                position(b, at, size, axis, _is_whole_axis(base, axis))
+                if axis in spread and axis not in trusted
+                else at
+            )
         return found
 
     return (*others[:first], *common, *others[first:]), place

@@ -60,7 +60,7 @@ def _over(b: JoiningBuilder, node: ast.For, names: set[str], series: Series, vis
         return
     with b.counters([node.target.id if isinstance(node.target, ast.Name) else "item"]) as (counter,):
         span, item = Span.of_size(series.length), partial(series.item, var(counter))
-        if series.bounds and b.holds(series.bounds[2] * direction_of(series.bounds[2]) - 1):
+        if series.bounds and b.expects(series.bounds[2] * direction_of(series.bounds[2]) - 1):
             span, item = Span.of_slice(*series.bounds), partial(plain, var(counter))
         b.for_loops.append(loop := CountedLoop(node, counter, series.length, next(b.clock)))
         try:

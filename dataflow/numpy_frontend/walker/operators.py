@@ -22,7 +22,7 @@ from dataflow.numpy_frontend.core.table import FUNCTIONS
 from dataflow.numpy_frontend.core.values import Choice, Fork, Mixed, Series, choice_in, holds_dynamic, is_dynamic, plain
 from dataflow.numpy_frontend.library.python_functions import only_element
 from dataflow.numpy_frontend.library.ufuncs import power_operator
-from dataflow.numpy_frontend.operations.elementwise import store_result, ufunc
+from dataflow.numpy_frontend.operations.elementwise import aligned, store_result, ufunc
 from dataflow.numpy_frontend.operations.python_numbers import LowBits, exactly, is_python_integer, operated
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.lists import append, changed, items_of, on_sequences, repeated, with_lists_as_arrays
@@ -91,7 +91,7 @@ def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
         if choice_in(value := with_lists_as_arrays(b, promoted([old, value])[1])):
             for_each_case(b, partial(_update_array, b, name, old := stored(b, old)), value)
             return old
-        return store_result(b, old, operate(b, name, old, value), name)
+        return store_result(b, old, operate(b, name, old, aligned(b, value, old.shape)), name)
     if isinstance(old, list):
         changed(b, old)[:] = old + items_of(b, value) if name == "add" else operate(b, name, old, value)
         return old

@@ -1,0 +1,6 @@
+"""The module paths under which DaCe's users find the parts of `dataflow.program`."""
+
+from dataflow import lazy
+
+__all__ = ["python"]
+__getattr__, __dir__ = lazy.attributes(__name__, {})

@@ -1,0 +1,122 @@
+"""What programs may write that NumPy refuses, where it has one clear meaning."""
+
+import ast
+import math
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from dataflow import dtypes
+from dataflow.compiler.algebra import ONE
+from dataflow.compiler.python import functions
+from dataflow.compiler.python.source import Definition
+from dataflow.compiler.python.typed import Nature, Typed
+from dataflow.numpy_frontend.control.liveness import names_mentioned
+from dataflow.numpy_frontend.core.arrays import Array, View
+from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, python_integer
+from dataflow.numpy_frontend.core.values import plain
+from dataflow.numpy_frontend.operations.elementwise import elementwise
+
+_FROM_NUMPY = "arange array conj cos dot exp imag linalg log log10 real sin sqrt tensordot transpose"
+NAMES: dict[str, Any] = {
+    **{name: getattr(np, name) for name in _FROM_NUMPY.split()},
+    **{name: getattr(dtypes, name) for name in dtypes.NAMES.split()},
+    "int": int, "float": float, "complex": complex, "math": math,
+}  # fmt: skip
+"""What a program may name without a module, or as part of this library or NumPy, though Python would not find it."""
+
+_ROUNDING = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc, round: np.rint}
+_CASTS = {int: np.int64, float: np.float64, complex: np.complex128, bool: np.bool_}
+
+
+def is_many(b: Builder, value: Any) -> bool:
+    """Whether it is an array that cannot serve as a number."""
+    return isinstance(value, Array) and any(b.simplified(size) != ONE for size in value.shape)
+
+
+def is_variable(value: Any) -> bool:
+    """Whether it is a number that lives in memory, so that assigning to its name stores into it."""
+    return isinstance(value, View) and not value.ndim
+
+
+def is_whole_number_key(key: Any) -> bool:
+    """`s[0]` and `s[:]` are the number `s`."""
+    if isinstance(key, slice):
+        return all(part is None or type(part) is int for part in (key.start, key.stop, key.step)) and [0][key] == [0]
+    return isinstance(key, int | np.integer) and key in (0, -1)
+
+
+def habitual_call(b: Builder, function: Any, args: list[Any]) -> Any:
+    """Python's functions of numbers, where a program gives them more. None for any other call."""
+    if len(args) == 1 and any(function is one for one in (int, *_ROUNDING)):
+        if is_many(b, args[0]):
+            return b.call(np.int64, b.call(_ROUNDING[function], args[0]) if function in _ROUNDING else args[0])
+        return _rounded_fraction(b, function, args[0])
+    if len(args) == 1 and is_many(b, args[0]) and any(function is one for one in _CASTS):
+        return b.call(_CASTS[function], args[0])
+    if getattr(function, "__module__", "") == "math" and any(is_many(b, arg) for arg in args):
+        if (found := functions.FUNCTIONS.get(function.__name__)) is not None:
+            return elementwise(b, partial(found, b), *args)
+    return None
+
+
+def _rounded_fraction(b: Builder, function: Any, value: Any) -> Any:
+    """`math.ceil(N / 2)` and its kin stay symbolic, so that they can be sizes in a graph."""
+    if not is_number(value) or not isinstance(value, Typed) or value.nature is not Nature.WEAK or function is round:
+        return None
+    if (parts := b.fraction(as_scalar(value).expr)) is None or not b.expects(parts[1] - 1):
+        return None
+    if function is math.ceil:
+        return plain(python_integer(b.simplified(-(-parts[0] // parts[1]))))
+    is_floor = function is math.floor or b.holds(parts[0])
+    return plain(python_integer(b.simplified(parts[0] // parts[1]))) if is_floor else None
+
+
+@lru_cache(maxsize=256)
+def indexed_targets(definition: Definition) -> frozenset[str]:
+    """The variables that are assigned through a subscript. If one holds a number, that needs memory."""
+    stores = (
+        node for node in ast.walk(definition) if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+    )
+    return frozenset(node.value.id for node in stores if isinstance(node.value, ast.Name))
+
+
+@lru_cache(maxsize=256)
+def updated_names(definition: Definition) -> frozenset[str]:
+    """The variables that are updated in place: through a subscript, by `+=` and its kin, or as a tasklet's output."""
+    names = set(indexed_targets(definition))
+    for node in ast.walk(definition):
+        match node:
+            case ast.AugAssign(ast.Name(name)):
+                names.add(name)
+            case ast.Expr(ast.BinOp(_, ast.RShift(), target)):
+                names |= names_mentioned(target)
+    return frozenset(names)
+
+
+@lru_cache(maxsize=256)
+def outputs_by_assignment(definition: Definition) -> frozenset[str]:
+    """The parameters for which `A = ...` can only mean `A[:] = ...`, since nothing else would come of the value."""
+    outputs = {node.arg for node in ast.walk(definition.args) if isinstance(node, ast.arg)}
+    uses: list[tuple[str | None, frozenset[str]]] = []  # which variable a statement is for, and what it reads
+
+    def visit(node: ast.AST) -> None:
+        match node:
+            case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)):
+                uses.append((name, names_mentioned(node)))
+            case ast.Assign([ast.Subscript(ast.Name(name))]) | ast.AugAssign(ast.Subscript(ast.Name(name))):
+                uses.append((None, names_mentioned(node) - {name}))
+            case ast.Name(name):
+                uses.append((None, frozenset([name])))
+            case _:
+                for child in ast.iter_child_nodes(node):
+                    visit(child)
+
+    for statement in definition.body if isinstance(definition.body, list) else []:
+        visit(statement)
+    outputs &= {name for name, _ in uses}
+    while read := outputs & {name for target, names in uses if target not in outputs for name in names}:
+        outputs -= read
+    return frozenset(outputs)

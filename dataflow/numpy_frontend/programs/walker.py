@@ -1,0 +1,316 @@
+"""The walker of programs: declared types, symbols, and the habits of `habits.py`."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from codegen.expr import negated
+from dataflow import dtypes, symbolic
+from dataflow.compiler.algebra import ONE
+from dataflow.compiler.python.control_flow import Iteration, logic_arms
+from dataflow.compiler.python.objects import Closure, Frame
+from dataflow.compiler.python.source import definition_of
+from dataflow.errors import MissingArgumentError
+from dataflow.numpy_frontend.boundary.guards import Bound, Jitted, is_users
+from dataflow.numpy_frontend.boundary.inputs import Inputs
+from dataflow.numpy_frontend.boundary.results import Results
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
+from dataflow.numpy_frontend.core.mixed import common_of, is_scalar
+from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
+from dataflow.numpy_frontend.core.trees import mapped
+from dataflow.numpy_frontend.core.values import Fork, Series
+from dataflow.numpy_frontend.explicit.walker import ExplicitWalker
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign, ufunc
+from dataflow.numpy_frontend.operations.shapes import as_shape
+from dataflow.numpy_frontend.programs import habits
+from dataflow.numpy_frontend.programs.builders import ProgramBuilder
+from dataflow.numpy_frontend.programs.declarations import Declared, Interface, declared_as
+from dataflow.numpy_frontend.programs.functions import unroll
+from dataflow.numpy_frontend.programs.parameters import Parameters, cast_to
+from dataflow.numpy_frontend.programs.symbols import SymbolEnvironment, is_symbolic, symbolic_function
+from dataflow.numpy_frontend.walker.cases import for_each_fork
+
+
+class Declaring(Jitted):
+    """A compiled function with declared types."""
+
+    interface: Interface
+
+
+@dataclass
+class _Call:
+    """What is known of the variables of a function that is being inlined."""
+
+    interface: Interface | None = None
+    outputs: dict[str, View] = field(default_factory=dict)
+    """The array arguments that an assignment to their name writes."""
+    types: dict[str, Declared] = field(default_factory=dict)
+    """Of the numbers that are declared in the body."""
+
+
+class ProgramWalker(ExplicitWalker):
+    b: ProgramBuilder
+    environment: SymbolEnvironment
+
+    def __init__(self, b: ProgramBuilder, inputs: Inputs, results: Results, interface: Interface) -> None:
+        super().__init__(b, inputs, results)
+        self.environment, self._outermost = SymbolEnvironment(b, inputs), interface
+        self._calls: list[_Call] = []
+
+    # Calls
+
+    def inlined(
+        self, function: FunctionType | Closure, args: Sequence[Any], kwargs: Mapping[str, Any], source: str = ""
+    ) -> Any:
+        if not self.frames:
+            return self._program(self._outermost, args, kwargs, source)
+        if isinstance(function, FunctionType) and (interface := Interface(function)).types:
+            return self._program(interface, args, kwargs)
+        return self._inlined(_Call(), function, args, kwargs)
+
+    def _inlined(self, call: _Call, function: FunctionType | Closure, *rest: Any) -> Any:
+        self._calls.append(call)
+        try:
+            return super().inlined(function, *rest)
+        finally:
+            self._calls.pop()
+
+    def _program(self, interface: Interface, args: Sequence[Any], kwargs: Mapping[str, Any], source: str = "") -> Any:
+        environment, function = self.environment, interface.function
+        keywords, definition = interface.symbol_keywords(kwargs), definition_of(function, source)
+        try:
+            bound = interface.signature.bind(*args, **{key: one for key, one in kwargs.items() if key not in keywords})
+        except TypeError as error:
+            raise MissingArgumentError(f"{function.__name__}: {error}") from None
+        bound.apply_defaults()
+        arguments = {name: environment.imported(value, name) for name, value in bound.arguments.items()}
+        symbols = {name: _read(environment.evaluated(kwargs[name])) for name in keywords}
+        environment.calls.append((symbols, self.scope))
+        try:
+            fitted = Parameters(environment, interface, habits.updated_names(definition)).fitted(arguments)
+            bound.arguments.update(fitted)
+            assigned = habits.outputs_by_assignment(definition)
+            outputs = {
+                name: one for name, one in fitted.items()
+                if isinstance(one, View) and (name in assigned or one.shape == (ONE,))
+            }  # fmt: skip
+            result = self._inlined(_Call(interface, outputs), function, bound.args, bound.kwargs, source)
+        finally:
+            environment.calls.pop()
+        for name in set(keywords) - interface.symbols.keys() - environment.used:
+            if not _names_symbol(function, name):
+                raise MissingArgumentError(f"{function.__name__} has no parameter or symbol {name!r}")
+        return result
+
+    def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
+        method = inspect.getattr_static(type(function), "__call__", None)
+        if isinstance(method, Declaring) or (is_users(method) and not method.__module__.startswith("dataflow.")):
+            if not hasattr(function, "__sdfg__") and not isinstance(function, type):
+                function, args = method, [function, *args]
+        if isinstance(function, Bound | MethodType) and isinstance(function.__func__, Declaring):
+            function, args = function.__func__, [function.__self__, *args]
+        if isinstance(function, Declaring):
+            interface = function.interface
+            return for_each_fork(self.b, lambda *call: self._program(interface, *call), args, kwargs)
+        if isinstance(function, np.dtype):
+            function = function.type
+        if str(getattr(function, "__module__", "")).startswith("sympy") or _is_division(function):
+            return symbolic_function(self.b, function.__name__)(*args)
+        if not kwargs and (result := habits.habitual_call(self.b, function, args)) is not None:
+            return result
+        return super().invoke(function, args, kwargs, node)
+
+    def leave(self, value: Any) -> None:
+        interface = self._calls[-1].interface
+        declared = interface and interface.types.get("return")
+        if declared and declared.shape is None and is_scalar(value := _read(value)):
+            value = cast_to(self.b, value, declared)
+        super().leave(for_each_fork(self.b, self._as_results, value) if len(self.frames) == 1 else value)
+
+    def _as_results(self, value: Any) -> Any:
+        """Arrays of their own, with a number as one of one element."""
+        if type(value) in (list, tuple):
+            return tuple(map(self._as_results, value))
+        if isinstance(value, Series):
+            value = as_array(self.b, value)
+        if is_scalar(value := _read(value)):
+            number = common_of(value)
+            return empty(self.b, number.dtype, (ONE,), name="result").fill(lambda _: number)
+        is_callers = isinstance(value, View) and value.memory.is_argument and not self.b.as_graph
+        return copied(self.b, value, tuple(range(value.ndim)), "result") if is_callers else value
+
+    def result_of(self, frame: Frame) -> Any:
+        return mapped(super().result_of(frame), _read)
+
+    # Names
+
+    def lookup(self, name: str) -> Any:
+        try:
+            return self.environment.evaluated(super().lookup(name))
+        except NameError as error:
+            if isinstance(error, UnboundLocalError):
+                raise
+            for call in self._calls[-1:]:
+                if call.interface and name in call.interface.symbols:  # as in float64["N"]
+                    return self.environment.evaluated(call.interface.symbols[name])
+            if name in habits.NAMES:
+                return habits.NAMES[name]
+            raise
+
+    def get_attribute(self, owner: Any, name: str) -> Any:
+        is_library = isinstance(owner, ModuleType) and owner.__name__ in ("dataflow", "numpy")
+        if is_library and name in habits.NAMES and name not in vars(owner):
+            return habits.NAMES[name]
+        if isinstance(owner, np.dtype) and not hasattr(owner, name):
+            owner = dtypes.typeclass(owner)
+        return super().get_attribute(owner, name)
+
+    def set_attribute(self, owner: Any, name: str, value: Any) -> None:
+        if isinstance(getattr(owner, name, None), np.ndarray):
+            self._store(self.get_attribute(owner, name), value)
+        else:
+            super().set_attribute(owner, name, value)
+
+    def _store(self, target: View, value: Any) -> None:
+        self.set_item(target, ..., value, None)
+
+    def bind(self, name: str, value: Any) -> None:
+        if is_scalar(value) and (declared := self._calls[-1].types.get(name)) is not None:
+            value = cast_to(self.b, value, declared)
+        if is_scalar(value) and name in habits.indexed_targets(self.frame.definition):
+            value = cell(self.b, common_of(value), name)
+        super().bind(name, value)
+
+    def assign_to(self, target: ast.expr, value: Any) -> None:
+        binding = self.scope.find(target.id) if isinstance(target, ast.Name) else None
+        if binding and isinstance(target, ast.Name) and self._is_stored_into(target.id, binding.value, value):
+            self._store(binding.value, value)
+        else:
+            super().assign_to(target, value)
+
+    def _is_stored_into(self, name: str, old: Any, value: Any) -> bool:
+        is_number = is_scalar(value) or (isinstance(value, Array) and not habits.is_many(self.b, value))
+        if habits.is_variable(old):
+            is_new = habits.is_variable(value) and value.memory is not old.memory
+            return is_number and not is_new
+        argument = self._calls[-1].outputs.get(name)
+        if (
+            argument is None
+            or not isinstance(old, View)
+            or (old.memory, old.index) != (argument.memory, argument.index)
+        ):
+            return False
+        if isinstance(value, View) and value.memory is old.memory:
+            return False
+        if old.shape == (ONE,) or not isinstance(value, Array):
+            return is_number and old.shape == (ONE,)
+        return value.ndim == old.ndim and all(map(self.b.same, value.shape, old.shape))
+
+    # Expressions
+
+    def evaluate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.UnaryOp(ast.Not(), ast.Name() | ast.Subscript() | ast.Compare() | ast.Call() as operand):
+                if habits.is_many(self.b, value := self.evaluate(operand)):
+                    return ufunc(self.b, "logical_not", value)
+                return self.from_truth(negated(self.truth_of(value)))
+        return super().evaluate(node)
+
+    def first_deciding(self, both: bool, operands: Sequence[ast.expr]) -> Any:
+        first = self.evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        rest = partial(self.first_deciding, both, operands[1:])
+        if habits.is_many(self.b, first):
+            return ufunc(self.b, "logical_and" if both else "logical_or", first, rest())
+        return self.picked(self.truth_of(first), *logic_arms(both, rest, lambda: first))
+
+    def get_item(self, owner: Any, key: Any, node: Any) -> Any:
+        if isinstance(owner, dtypes.typeclass | np.dtype):
+            return Declared(np.dtype(owner), as_shape(self.b, key))
+        if (is_scalar(owner) or habits.is_variable(owner)) and habits.is_whole_number_key(key):
+            return _read(owner)
+        return super().get_item(owner, key, node)
+
+    def set_item(self, owner: Any, key: Any, value: Any, node: Any) -> None:
+        super().set_item(
+            owner, ... if habits.is_variable(owner) and habits.is_whole_number_key(key) else key, value, node
+        )
+
+    # Statements
+
+    def augment(self, target: ast.expr, name: str, source: ast.expr) -> None:
+        if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
+            binding = self.scope.find(target.value.id)
+            if (
+                binding
+                and habits.is_variable(binding.value)
+                and habits.is_whole_number_key(self.evaluate(target.slice))
+            ):
+                target = ast.copy_location(ast.Subscript(target.value, ast.Constant(...), ast.Store()), target)
+        super().augment(target, name, source)
+
+    def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
+        match node.iter:
+            case ast.Call(ast.Name() | ast.Attribute(ast.Name()) as function) if self.evaluate(function) is unroll:
+                self.b.decisions.unrolled.add(node)
+        super().for_loop(node, names, iteration)
+
+    def statement(self, node: ast.stmt) -> None:
+        with self.b.leaving_to_the_run() if isinstance(node, ast.Raise | ast.Assert) else nullcontext():
+            match node:
+                case ast.AnnAssign(ast.Name(name), annotation, source):
+                    self._declare(name, self.evaluate(annotation), source and self.evaluate(source))
+                case ast.Assign(targets, ast.Name() | ast.Tuple() as source):
+                    self.assignment(targets, mapped(self.evaluate(source), _read))
+                case ast.FunctionDef(name, _, _, [decorator]) if self._is_program_decorator(decorator):
+                    self.scope.bind(name, self.closure(node))
+                case _:
+                    super().statement(node)
+
+    def _is_program_decorator(self, node: ast.expr) -> bool:
+        function = node.func if isinstance(node, ast.Call) else node
+        return isinstance(function, ast.Name | ast.Attribute) and getattr(
+            self.evaluate(function), "makes_program", False
+        )
+
+    def _declare(self, name: str, annotation: Any, value: Any) -> None:
+        """`name: annotation = value`. A number keeps its type through later assignments."""
+        b, declared = self.b, annotation if isinstance(annotation, Declared) else declared_as(annotation)
+        if declared is None or isinstance(value, Fork):
+            if value is not None:
+                self.bind(name, value)
+        elif declared.shape is None and not habits.is_many(b, value):
+            self._calls[-1].types[name] = declared
+            self.bind(name, 0 if value is None else value if is_scalar(value) else as_scalar(value))
+        else:
+            values = {key: self.environment.evaluated(one) for key, one in declared.symbols.items()}
+            sizes = {key: as_integer(b, one) for key, one in values.items()}
+            shape = value.shape if declared.shape is None else [size.subs(sizes) for size in declared.shape]
+            self.bind(name, array := empty(b, declared.dtype, shape, name=name, zeroed=True))
+            if value is not None:
+                assign(b, array, value)
+
+
+def _read(value: Any) -> Any:
+    """A number is a value, wherever it is kept."""
+    return value.at(()) if habits.is_variable(value) else value
+
+
+def _is_division(function: Any) -> bool:
+    return function is symbolic.int_floor or function is symbolic.int_ceil
+
+
+def _names_symbol(function: FunctionType, name: str) -> bool:
+    """Whether a symbol of that name is among the globals or in the closure. Passing one that is not used is no error."""
+    values = [*function.__globals__.values(), *inspect.getclosurevars(function).nonlocals.values()]
+    return any(is_symbolic(one) and getattr(one, "name", None) == name for one in values)
