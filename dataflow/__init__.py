@@ -10,6 +10,7 @@ from dataflow.dtypes import (
     StorageType,
     bool,
     bool_,
+    compiletime,
     complex64,
     complex128,
     float32,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from dataflow import data, gpu, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
     from dataflow.copying import copy_graph, copyto
     from dataflow.data import ndarray
+    from dataflow.frontend.python.interface import function, in_program, method, nounroll, program, unroll
     from dataflow.memlet import Memlet
     from dataflow.numpy_frontend import jit
     from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
@@ -39,11 +41,55 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "SDFG", "AllocationLifetime", "InterstateEdge", "InvalidSDFGError", "Language", "Memlet", "SDFGState",
-    "ScheduleType", "StorageType", "bool", "bool_", "complex64", "complex128", "copy_graph", "copyto", "data", "dtypes",
-    "float32", "float64", "gpu", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "ndarray", "nodes",
-    "propagate_memlets_sdfg", "properties", "sdfg", "sparse", "subsets", "symbol", "symbolic", "transformation",
-    "typeclass", "uint8", "uint16", "uint32", "uint64",
+    "SDFG",
+    "AllocationLifetime",
+    "InterstateEdge",
+    "InvalidSDFGError",
+    "Language",
+    "Memlet",
+    "SDFGState",
+    "ScheduleType",
+    "StorageType",
+    "bool",
+    "bool_",
+    "compiletime",
+    "complex64",
+    "complex128",
+    "copy_graph",
+    "copyto",
+    "data",
+    "dtypes",
+    "float32",
+    "float64",
+    "function",
+    "gpu",
+    "in_program",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "jit",
+    "lang",
+    "memlet",
+    "method",
+    "ndarray",
+    "nodes",
+    "nounroll",
+    "program",
+    "propagate_memlets_sdfg",
+    "properties",
+    "sdfg",
+    "sparse",
+    "subsets",
+    "symbol",
+    "symbolic",
+    "transformation",
+    "typeclass",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "unroll",
 ]  # fmt: skip
 
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
@@ -51,6 +97,7 @@ _SOURCES = {
     "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
     "Memlet": "memlet", "symbol": "symbolic", "ndarray": "data", "copy_graph": "copying", "copyto": "copying",
     "jit": "numpy_frontend",
+    **dict.fromkeys(("function", "in_program", "method", "nounroll", "program", "unroll"), "frontend.python.interface"),
 }  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these

@@ -56,9 +56,9 @@ def habitual_call(b: Builder, function: Any, args: list[Any]) -> Any:
         return _rounded_fraction(b, function, args[0])
     if len(args) == 1 and is_many(b, args[0]) and any(function is one for one in _CASTS):
         return b.call(_CASTS[function], args[0])
-    if getattr(function, "__module__", "") == "math" and any(is_many(b, arg) for arg in args):
-        if (found := functions.FUNCTIONS.get(function.__name__)) is not None:
-            return elementwise(b, partial(found, b), *args)
+    is_math = getattr(function, "__module__", "") == "math" and function.__name__ in functions.FUNCTIONS
+    if is_math and any(is_many(b, arg) for arg in args):
+        return elementwise(b, partial(functions.FUNCTIONS[function.__name__], b), *args)
     return None
 
 

@@ -24,7 +24,7 @@ from dataflow.numpy_frontend.core.decisions import Decisions
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.function import JitFunction
 from dataflow.numpy_frontend.programs.builders import GraphBuilder, ProgramBuilder
-from dataflow.numpy_frontend.programs.declarations import Declared, Interface, type_of_example
+from dataflow.numpy_frontend.programs.declarations import Interface, type_of_example
 from dataflow.numpy_frontend.programs.symbols import DeclaredInputs
 from dataflow.numpy_frontend.programs.walker import Declaring, ProgramWalker
 from dataflow.numpy_frontend.translation import Request, Translation, translated
@@ -178,10 +178,9 @@ class DaceProgram(JitFunction, Declaring):
         for name, source in zip(translation.positional, (sources[at] for at in translation.passed), strict=False):
             if isinstance(source, np.ndarray):
                 self._captured[name.partition("@")[0]] = source
-            elif isinstance(source, Declared) and source.descriptor and isinstance(sdfg.arrays.get(name), data.Array):
-                if sdfg.arrays[name].sizes == source.shape:
-                    sdfg.arrays[name] = source.descriptor.clone()
-                    sdfg.arrays[name].transient = False
+            elif source.descriptor and getattr(sdfg.arrays.get(name), "sizes", None) == source.shape:
+                sdfg.arrays[name] = source.descriptor.clone()
+                sdfg.arrays[name].transient = False
 
     def compile(self, /, *args: Any, simplify: bool | None = None, save: bool = False, **kwargs: Any) -> CompiledSDFG:
         """The compiled graph, which serves all sizes."""

@@ -113,9 +113,9 @@ class ProgramWalker(ExplicitWalker):
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
         method = inspect.getattr_static(type(function), "__call__", None)
-        if isinstance(method, Declaring) or (is_users(method) and not method.__module__.startswith("dataflow.")):
-            if not hasattr(function, "__sdfg__") and not isinstance(function, type):
-                function, args = method, [function, *args]
+        is_own = isinstance(method, Declaring) or (is_users(method) and not method.__module__.startswith("dataflow."))
+        if is_own and not hasattr(function, "__sdfg__") and not isinstance(function, type):
+            function, args = method, [function, *args]
         if isinstance(function, Bound | MethodType) and isinstance(function.__func__, Declaring):
             function, args = function.__func__, [function.__self__, *args]
         if isinstance(function, Declaring):
@@ -311,6 +311,6 @@ def _is_division(function: Any) -> bool:
 
 
 def _names_symbol(function: FunctionType, name: str) -> bool:
-    """Whether a symbol of that name is among the globals or in the closure. Passing one that is not used is no error."""
+    """Whether a global or a variable of the closure is a symbol of that name. Passing an unused one is no error."""
     values = [*function.__globals__.values(), *inspect.getclosurevars(function).nonlocals.values()]
     return any(is_symbolic(one) and getattr(one, "name", None) == name for one in values)
