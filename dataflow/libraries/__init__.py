@@ -1,1 +1,10 @@
-"""Library nodes: operations that a graph holds as one node. `nodes.LibraryNode` says how to write one."""
+"""The library nodes that come with the package: `blas`, `linalg`, `sparse` and `standard`."""
+
+from typing import TYPE_CHECKING
+
+from dataflow import lazy
+
+__all__: list[str] = []
+
+if not TYPE_CHECKING:
+    __getattr__, __dir__ = lazy.attributes(__name__, {})

@@ -18,8 +18,8 @@ from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.dtypes import ScheduleType
 from dataflow.errors import Place
+from dataflow.libraries.built_in import BuiltIn
 from dataflow.memlet import reduction_text
-from dataflow.nodes import LibraryNode
 from dataflow.sdfg.to_ir import copies
 from dataflow.sdfg.to_ir.ports import Port, reduction_parts, same_reduction, symbols_in_reduction
 from dataflow.sdfg.to_ir.site import Site
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from dataflow.sdfg.state import SDFGState
 
 
-class Reduce(LibraryNode, kind="reduce"):
+class Reduce(BuiltIn, kind="reduce"):
     """Combines its input along `axes` (None for all). Without an `identity`, it adds to what the output holds."""
 
     noun = "reduction"
@@ -41,18 +41,18 @@ class Reduce(LibraryNode, kind="reduce"):
 
     def __init__(
         self,
-        label: str,
-        wcr: Any,
+        name: str,
+        wcr: Any = "lambda a, b: a",
         axes: Sequence[int] | int | None = None,
         identity: Any = None,
         schedule: ScheduleType = ScheduleType.Default,
         debuginfo: Place | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(label, debuginfo=debuginfo)
+        super().__init__(name, schedule=schedule, debuginfo=debuginfo, **kwargs)
         self.wcr = reduction_text(wcr)
         self.axes = None if axes is None else [axes] if isinstance(axes, int) else [int(axis) for axis in axes]
         self.identity = identity
-        self.schedule = schedule
 
     @property
     def accumulates(self) -> bool:

@@ -25,7 +25,12 @@ __all__ = [
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # the other modules are imported when first asked for
-    __getattr__, __dir__ = lazy.attributes(__name__, {})
+    __getattr__, __dir__ = lazy.attributes(
+        __name__,
+        {
+            "ExpandTransformation": "transformation.expansion",
+        },
+    )
 
 SIMPLIFICATIONS = (
     interstate.DeadStateElimination,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
+from dataflow import lazy
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.nodes import Node
@@ -18,6 +19,8 @@ from dataflow.transformation.transaction import transaction
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
+else:  # that class is built on this module
+    __getattr__, _ = lazy.attributes(__name__, {"ExpandTransformation": "transformation.expansion"})
 
 T = TypeVar("T")
 

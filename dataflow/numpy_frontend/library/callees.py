@@ -17,7 +17,13 @@ def in_memory(b: Builder, array: Array) -> View:
     def is_linear(at: Poly) -> bool:
         return at.is_plain and ir.start_and_strides(at, array.ndim) is not None
 
-    if isinstance(array, View) and not array.part and all(map(is_linear, array.index)):
+    # A graph's view may be a reshape of what lies under it.
+    if (
+        isinstance(array, View)
+        and not array.part
+        and all(map(is_linear, array.index))
+        and array.memory.container.name not in b.roots
+    ):
         return array
     return copied(b, array, tuple(range(array.ndim)))
 
