@@ -52,6 +52,8 @@ class SDFG(ControlFlowRegion):
         self.constants: dict[str, Any] = {}
         self.arg_names: list[str] = []
         """The order of positional arguments. If empty, that of `arglist`."""
+        self.preconditions: list[Any] = []
+        """Integer expressions in the free symbols. A call that makes one negative is refused."""
         self.parent: SDFGState | None = None
         self.parent_nsdfg_node: NestedSDFG | None = None
         self._checked: tuple[object, Program] | None = None

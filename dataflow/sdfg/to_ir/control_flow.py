@@ -20,6 +20,7 @@ from dataflow.sdfg.to_ir import structure as tree
 from dataflow.sdfg.to_ir.counted import Counted, as_counted
 from dataflow.sdfg.to_ir.free_symbols import index_symbols
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, origin_of
+from dataflow.sdfg.to_ir.preconditions import check_preconditions
 from dataflow.sdfg.to_ir.state import Nest, StateTranslator
 from dataflow.sdfg.to_ir.transients import placements
 
@@ -60,6 +61,7 @@ class ControlFlowTranslator:
     def translate(self) -> None:
         sdfg = self.graph.sdfg
         with self.emitter.nested() as block:
+            check_preconditions(self.graph, self.scope)
             for name in self.transients.get(None, ()):
                 self.graph.allocate(name, self.scope)
             self.run(self.graph.job.outlines.tree(sdfg))
