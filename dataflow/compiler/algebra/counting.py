@@ -175,6 +175,37 @@ def tidied(value: Poly, facts: Facts) -> Poly:
     return min(poly.upright(value), value, key=lambda form: len(str(form)))
 
 
+def recentred(value: Poly) -> Poly:
+    """An equal expression in which each `Min` and `Max` takes in what is added to it, where that saves terms.
+
+    (Min(i + 31, N - 1) - i + 1)*M   ->   Min(32, N - i)*M
+    """
+    for atom in () if value.is_plain else value.factors():
+        if not isinstance(atom, Atom) or atom.kind not in ("min", "max") or len(powers := value.powers_of(atom)) < 2:
+            continue
+        quotient = poly.divide(powers[-2] * value.denominator, powers[-1] * (len(powers) - 1) * value.denominator)[0]
+        shift = Poly({m: c for m, c in quotient.terms.items() if not any(isinstance(f, Atom) for f in m)})
+        args = [arg + shift for arg in atom.args]
+        if all(coefficient < 0 for coefficient in powers[-1].terms.values()) and (len(powers) == 2 and shift != 0):
+            meaning = -(maximum if atom.kind == "min" else minimum)(*(-arg for arg in args)) - shift
+        else:
+            meaning = atom.with_args(args) - shift
+        if len((other := value.map_factors({str(atom): meaning}.get)).terms) < len(value.terms):
+            value = other
+    return value
+
+
+def with_ceilings(value: Poly, facts: Facts) -> Poly:
+    """The steps over `0:N:T` as `N/T` rounded up, and not as `(N - 1) // T + 1`, where `T` is proved positive."""
+    for atom in () if value.is_plain else value.factors():
+        if isinstance(atom, Atom) and atom.kind == "floordiv" and not atom.args[1].is_constant:
+            dividend, divisor = atom.args
+            if facts.implies(divisor - 1):
+                other = value.map_factors({str(atom): poly.ceildiv(dividend + 1, divisor) - 1}.get)
+                value = min(value, other, key=lambda form: len(form.terms))
+    return value
+
+
 def _has_cases(value: Poly, name: str) -> bool:
     return any(atom.kind in ("min", "max") and name in atom.symbols for atom in value.atoms())
 

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from dataflow.compiler.algebra import ZERO, Facts, Poly, as_poly, maximum, minimum, multiplied, regions, total, var
-from dataflow.compiler.algebra.counting import sum_bound, sum_exactly, summed, tidied
+from dataflow.compiler.algebra.counting import sum_bound, sum_exactly, summed, tidied, with_ceilings
 from dataflow.compiler.algebra.nest import Axis, normalise
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.ir.nodes import in_user_names, user_name
@@ -51,8 +51,9 @@ def _closed_form(count: Count, facts: Facts) -> tuple[Poly | None, bool, tuple[P
         return ZERO, False, ()
     if count.weight is None:
         return None, True, ()
-    exact = summed(nest)
-    return (sum_bound(nest), True, nest.conditions) if exact is None else (exact, count.dynamic, nest.conditions)
+    if (exact := summed(nest)) is None:
+        return sum_bound(nest), True, nest.conditions
+    return with_ceilings(exact, nest.facts), count.dynamic, nest.conditions
 
 
 def closed_form(counts: Sequence[Count], facts: Facts) -> tuple[Poly, bool]:
