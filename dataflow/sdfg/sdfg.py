@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dataflow import data, dtypes
+from dataflow.compiler.algebra.assumptions import Assumptions, joined
 from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.generated import CodeObject
 from dataflow.compiler.ir.nodes import Program
@@ -32,7 +33,7 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
-from dataflow.symbolic import Symbolic, issymbolic
+from dataflow.symbolic import Symbolic, assumptions_in, issymbolic
 from dataflow.targets import target_named
 from dataflow.transformation import SIMPLIFICATIONS
 from dataflow.transformation.base import apply_all
@@ -49,6 +50,8 @@ class SDFG(ControlFlowRegion):
         super().__init__(name, self)
         self.arrays: dict[str, data.Data] = {}
         self.symbols: dict[str, dtypes.typeclass] = {}
+        self.assumptions: dict[str, frozenset[str]] = {}
+        """What symbols were declared to be, such as "positive". It is checked whenever the graph is entered."""
         self.constants: dict[str, Any] = {}
         self.arg_names: list[str] = []
         """The order of positional arguments. If empty, that of `arglist`."""
@@ -96,7 +99,13 @@ class SDFG(ControlFlowRegion):
         for symbol, dtype in datadesc.symbol_types.items():
             if not self._is_taken(symbol):
                 self.symbols[symbol] = dtype
+        self.assume(assumptions_in([datadesc.shape, datadesc.strides, datadesc.offset]))
         return name
+
+    def assume(self, assumptions: Assumptions) -> None:
+        """Add to `assumptions`. Shapes, map ranges and `add_symbol` do so for the symbols that they are given."""
+        if assumptions:
+            self.assumptions = joined(self.assumptions, assumptions)
 
     def add_array(
         self,
@@ -194,6 +203,7 @@ class SDFG(ControlFlowRegion):
 
     def add_symbol(self, name: Any, stype: Any = dtypes.int64) -> str:
         """Declare a symbol, or give one that a shape has introduced its type."""
+        self.assume(assumptions_in(name))
         name = str(name)
         if not name.isidentifier():
             raise NameError(f"{name!r} is an invalid name for a symbol. Use a Python identifier.")

@@ -5,10 +5,27 @@ from dataflow.symbolic.counts import readable
 from dataflow.symbolic.parsing import evaluate, int_ceil, int_floor, pystr_to_symbolic
 from dataflow.symbolic.symbols import DEFAULT_SYMBOL_TYPE, Symbolic, assumptions_in, symbol, with_assumptions
 from dataflow.symbolic.tools import (
-    SymExpr, contains_sympy_functions, equal, equalize_symbol, equalize_symbols, free_symbols_and_functions,
-    inequal_symbols, issymbolic, overapproximate, resolve_symbol_to_constant, safe_replace, simplify, simplify_ext,
-    swalk, symbol_name_or_value, symbols_in_ast, symbols_in_code, symlist, symstr, symtype,
-)  # fmt: skip
+    SymExpr,
+    contains_sympy_functions,
+    equal,
+    equalize_symbol,
+    equalize_symbols,
+    free_symbols_and_functions,
+    inequal_symbols,
+    issymbolic,
+    overapproximate,
+    resolve_symbol_to_constant,
+    safe_replace,
+    simplify,
+    simplify_ext,
+    swalk,
+    symbol_name_or_value,
+    symbols_in_ast,
+    symbols_in_code,
+    symlist,
+    symstr,
+    symtype,
+)
 
 SymbolicType = Symbolic
 

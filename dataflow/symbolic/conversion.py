@@ -56,7 +56,8 @@ def as_fraction(value: Any) -> tuple[Poly, Poly]:
             a, b, exponent = b, a, -exponent
         return poly.power(a, exponent), poly.ONE if b == 1 else poly.power(b, exponent)
     if isinstance(value, sympy.floor | sympy.ceiling):
-        return (poly.floordiv if isinstance(value, sympy.floor) else poly.ceildiv)(*as_fraction(value.args[0])), poly.ONE
+        rounded = poly.floordiv if isinstance(value, sympy.floor) else poly.ceildiv
+        return rounded(*as_fraction(value.args[0])), poly.ONE
     if isinstance(value, sympy.Indexed):
         return poly.element(value.base.name, *map(to_index, value.indices)), poly.ONE
     if function := _INDEX_FUNCTIONS.get(type(value)):

@@ -443,6 +443,8 @@ def mod(dividend: Poly, divisor: Poly) -> Poly:
 
 
 def ceildiv(dividend: Poly, divisor: Poly) -> Poly:
+    scale = math.lcm(dividend.denominator, divisor.denominator)
+    dividend, divisor = dividend * scale, divisor * scale
     return (dividend + divisor - 1) // divisor if (divisor.value or 0) > 0 else -(-dividend // divisor)
 
 

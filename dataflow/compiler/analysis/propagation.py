@@ -9,19 +9,21 @@ from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.analysis.movement import Count, Movement, closed_form
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import argument_facts, inside
+from dataflow.compiler.ir.affine import argument_facts, facts_after, inside
 from dataflow.compiler.ir.traversal import blocks_of, containers_of
 
 
 def regions_with_facts(program: ir.Program) -> list[tuple[ir.Region, Facts]]:
-    """Each region, with what the loops around it establish."""
-    found, pending = [], [(statement, argument_facts(program)) for statement in program.body]
+    """Each region, with what the loops around it and the checks before it establish."""
+    found, pending = [], [(program.body, argument_facts(program))]
     while pending:
-        statement, facts = pending.pop()
-        if isinstance(statement, ir.Region):
-            found.append((statement, facts))
-        facts = inside(statement, facts)
-        pending += [(inner, facts) for block in blocks_of(statement) for inner in block if blocks_of(inner)]
+        block, facts = pending.pop()
+        for statement in block:
+            if isinstance(statement, ir.Check):
+                facts = facts_after(statement, facts)
+            elif isinstance(statement, ir.Region):
+                found.append((statement, facts))
+            pending += [(inner, inside(statement, facts)) for inner in blocks_of(statement)]
     return found
 
 

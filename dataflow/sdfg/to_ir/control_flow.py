@@ -12,6 +12,7 @@ from dataflow.compiler.ir.affine import as_index, non_negative
 from dataflow.compiler.ir.ranges import ANY_INDEX
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.arithmetic import to_type
+from dataflow.compiler.python.assumptions import check_assumptions
 from dataflow.compiler.python.emitter import Join, Scope
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted
 from dataflow.sdfg.conditions import integer_form
@@ -60,12 +61,21 @@ class ControlFlowTranslator:
 
     def translate(self) -> None:
         sdfg = self.graph.sdfg
+        self.check_assumptions()
         with self.emitter.nested() as block:
             check_preconditions(self.graph, self.scope)
             for name in self.transients.get(None, ()):
                 self.graph.allocate(name, self.scope)
             self.run(self.graph.job.outlines.tree(sdfg))
         self.emitter.emit(ir.Region("graph", tuple(block), origin_of(f"graph {sdfg.name!r}", sdfg)))
+
+    def check_assumptions(self) -> None:
+        origin = origin_of(f"graph {self.graph.sdfg.name!r}", self.graph.sdfg)
+        with blaming(origin), self.emitter.nested(origin) as block:
+            for name, kinds in sorted(self.graph.sdfg.assumptions.items()):
+                if (binding := self.scope.find(name)) is not None:
+                    check_assumptions(self.emitter, name, binding.value, kinds)
+        self.emitter.block += block
 
     def run(self, items: list[tree.Item], following: int | None = None) -> None:
         """`following` is the label, if any, that the end of these items leads to."""
