@@ -33,6 +33,11 @@ def _hint(wrong: str, known: Iterable[str]) -> str:
     return ""
 
 
+def _as(kind: type, value: Any) -> Any:
+    """To JSON, 1.0 and 1 are the same number, and some tools write the first."""
+    return int(value) if kind is int and type(value) is float and value.is_integer() else value
+
+
 class Fields:
     """One object of the file. Used with `with`, it refuses the keys that were not asked for.
 
@@ -69,7 +74,7 @@ class Fields:
     def get(self, key: str, kind: type, default: Any = REQUIRED) -> Any:
         """A key that is null counts as left out."""
         self._asked[key] = None
-        value = self._values.get(key)
+        value = _as(kind, self._values.get(key))
         if value is None:
             if default is REQUIRED:
                 raise self.error(f'the key "{key}" is missing')
@@ -78,11 +83,20 @@ class Fields:
             raise self.error(f'"{key}" must be {_KINDS[kind]}, not {shown(value)}')
         return value
 
+    def raw(self, key: str, default: Any = None) -> Any:
+        """A value that may be of any kind."""
+        self._asked[key] = None
+        return default if self._values.get(key) is None else self._values[key]
+
+    def names(self) -> list[str]:
+        return list(self._values)
+
     def flag(self, key: str) -> bool:
         return bool(self.get(key, bool, False))
 
     def items(self, key: str, kind: type, default: Any = REQUIRED) -> Any:
         values = self.get(key, list, default)
+        values = [_as(kind, value) for value in values] if isinstance(values, list) else values
         for value in values or ():
             if type(value) is not kind:
                 raise self.error(f'each item of "{key}" must be {_KINDS[kind]}, not {shown(value)}')
@@ -105,15 +119,19 @@ class Fields:
             raise self.error(f'"{key}": {error}') from None
         return value
 
-    def child(self, key: str) -> Fields:
-        """An object that may be left out, and is then empty."""
-        return Fields(self.get(key, dict, {}), self._inside(key))
+    def child(self, key: str, inline: bool = False) -> Fields:
+        """An object that may be left out, and is then empty. Errors name an `inline` one as they do its parent."""
+        return Fields(self.get(key, dict, {}), self.where if inline else self._inside(key))
+
+    def records(self, key: str) -> Iterator[Fields]:
+        """The objects of a list that may be left out."""
+        return (Fields(value, self._inside(f"{key}[{at}]")) for at, value in enumerate(self.get(key, list, ())))
 
     def children(self, key: str, named_by: str | None = None) -> Iterator[Fields]:
         """The objects of a list that may be left out. Each is checked for unknown keys when the next is asked for."""
         names: set[str] = set()
-        for position, value in enumerate(self.get(key, list, ())):
-            with Fields(value, self._inside(f"{key}[{position}]")) as item:
+        for item in self.records(key):
+            with item:
                 if named_by is not None:
                     if (name := item.get(named_by, str)) in names:
                         raise item.error(f'an earlier item of "{key}" also has the {named_by} {shown(name)}')

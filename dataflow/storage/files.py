@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import gzip
+import io
+import json
 import os
+import zlib
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,28 +21,51 @@ if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 FORMAT = "dataflow-sdfg"
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 256 * 2**20
+ALWAYS_UNPACKED_BYTES = 16 * 2**20
+MAX_COMPRESSION = 200
+_GZIP = b"\x1f\x8b"
 
 
-def save(sdfg: SDFG, filename: str | os.PathLike[str]) -> None:
+def save(sdfg: SDFG, filename: str | os.PathLike[str], compress: bool | None = None) -> None:
     try:
-        with deep_recursion():
-            content = text.encoded({"format": FORMAT, "version": VERSION, **writer.contents(sdfg)})
-        _read(content, type(sdfg))  # a file that would not open must not replace one that does
+        content = _encoded(sdfg)
+        if os.fspath(filename).endswith(".sdfgz") if compress is None else compress:
+            content = gzip.compress(content, mtime=0)
+        _read(content, type(sdfg), True)  # a file that would not open must not replace one that does
     except FileFormatError as error:
         raise FileFormatError(f"cannot save graph {sdfg.name!r} as {os.fspath(filename)}: {error}") from None
     write_atomically(filename, content)
 
 
-def load(filename: str | os.PathLike[str], graph_type: type[SDFG]) -> SDFG:
+def load(filename: str | os.PathLike[str], graph_type: type[SDFG], allow_c: bool = False) -> SDFG:
     try:
         with open(os.fspath(filename), "rb") as file:
             _require_size(os.fstat(file.fileno()).st_size)
             content = file.read(MAX_FILE_BYTES + 1)  # a pipe has no size
-        return _read(content, graph_type)[0]
+        return _read(content, graph_type, allow_c)[0]
     except FileFormatError as error:
         raise FileFormatError(f"{os.fspath(filename)}: {error}") from None
+
+
+def to_json(sdfg: SDFG) -> dict[str, Any]:
+    document: dict[str, Any] = text.decoded(_encoded(sdfg))
+    return document
+
+
+def from_json(document: Any, graph_type: type[SDFG], allow_c: bool) -> SDFG:
+    """By way of text, so that the graph shares nothing with the caller's objects, and is checked as a file is."""
+    try:
+        content = document if isinstance(document, str) else json.dumps(document)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise FileFormatError(f"this is not what to_json or json.load returns: {error}") from None
+    return _read(content.encode(errors="surrogatepass"), graph_type, allow_c)[0]
+
+
+def _encoded(sdfg: SDFG) -> bytes:
+    with deep_recursion():
+        return text.encoded({"format": FORMAT, "version": VERSION, **writer.contents(sdfg)})
 
 
 def _require_size(size: int) -> None:
@@ -49,28 +76,49 @@ def _require_size(size: int) -> None:
         )
 
 
-def _read(content: bytes, graph_type: type[SDFG]) -> tuple[SDFG, list[Any]]:
+def _unpacked(content: bytes) -> bytes:
+    """A small file must not be able to fill the memory, so unpacking stops at a limit."""
+    limit = min(MAX_FILE_BYTES, max(ALWAYS_UNPACKED_BYTES, MAX_COMPRESSION * len(content)))
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            unpacked = file.read(limit + 1)
+    except EOFError:
+        raise FileFormatError("the compressed file is truncated. Restore it, or save the graph again.") from None
+    except (OSError, zlib.error) as error:
+        raise FileFormatError(f"the compressed file is damaged ({error}). Restore it, or save it again.") from None
+    if len(unpacked) > limit:
+        raise FileFormatError(
+            f"the file unpacks to more than {limit // 2**20} MiB, which is the limit for one of its size. "
+            "If you trust it, keep it uncompressed."
+        )
+    return unpacked
+
+
+def _read(content: bytes, graph_type: type[SDFG], allow_c: bool) -> tuple[SDFG, list[Any]]:
     """The graph, and its edges that are marked as propagated."""
     _require_size(len(content))
-    document = text.decoded(content)
-    _require_ours(document)
-    reader = Reader(graph_type, Replay(partial(_read, content, graph_type)))
-    with deep_recursion(), Fields(document, "") as fields:
-        fields.get("format", str)
-        _require_version(fields)
-        return reader.read(fields), reader.propagated_edges
-
-
-def _require_ours(document: Any) -> None:
+    document = text.decoded(_unpacked(content) if content.startswith(_GZIP) else content)
     keys = document if isinstance(document, dict) else {}
-    if keys.get("format") == FORMAT:
-        return
-    if keys.get("type") == "SDFG" and "attributes" in keys:
+    with deep_recursion():
+        if keys.get("format") == FORMAT:
+            reader = Reader(graph_type, Replay(partial(_read, content, graph_type, allow_c)))
+            with Fields(document, "") as fields:
+                fields.get("format", str)
+                _require_version(fields)
+                sdfg, propagated, c_code = reader.read(fields), reader.propagated_edges, reader.c_code
+        elif keys.get("type") == "SDFG" and "attributes" in keys:
+            from dataflow.storage.dace.reader import DaceReader  # most programs never need it
+
+            theirs = DaceReader(graph_type)
+            sdfg, propagated, c_code = theirs.read(document), [], theirs.c_code
+        else:
+            raise FileFormatError(f'this is JSON, but not a saved graph: it lacks "format": "{FORMAT}"')
+    if c_code and allow_c is not True:
         raise FileFormatError(
-            "this is a graph in DaCe's own format, which dataflow does not read. "
-            "Run the script that builds it with `import dataflow as dace`, and save it from there."
+            f"{c_code[0]} holds C, which can do anything when the graph is compiled or run. "
+            "If you trust the file, pass allow_c=True, or --allow-c to the command."
         )
-    raise FileFormatError(f'this is JSON, but not a saved graph: it lacks "format": "{FORMAT}"')
+    return sdfg, propagated
 
 
 def _require_version(fields: Fields) -> None:

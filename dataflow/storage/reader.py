@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from dataflow import data, dtypes, nodes
+from dataflow import data, nodes
 from dataflow.compiler.algebra import ONE
+from dataflow.compiler.algebra.assumptions import MARGINS
 from dataflow.dtypes import AllocationLifetime, Language, StorageType
 from dataflow.errors import Place
 from dataflow.memlet import Memlet
+from dataflow.sdfg import regions
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
-from dataflow.sdfg.transition import InterstateEdge, python_text
+from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import values
 from dataflow.storage.fields import Fields, FileFormatError, shown
 from dataflow.storage.recorded import Recorded, Replay
-from dataflow.storage.values import CONTAINER_KINDS, parse_expression, parse_indices, parse_subset
+from dataflow.storage.values import (
+    BLOCK_KINDS,
+    CONTAINER_KINDS,
+    DECLARABLE_TYPES,
+    MAX_DIMENSIONS,
+    MAX_NESTING,
+    parse_expression,
+    parse_indices,
+    parse_subset,
+)
 from dataflow.symbolic import to_sympy
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
-MAX_NESTING = 200
 MAX_NODES = 5_000_000
-MAX_DIMENSIONS = 64
 
-_TYPES = {name: dtypes.typeclass(name) for name in dtypes.NAMES.split()}
 _NODE_KINDS = dict.fromkeys(("access", "tasklet", "map_entry", "map_exit", "nested"))
 _PLACE = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
 _KNOWN = "known to the format, or defined by a module that this program has imported"
@@ -39,6 +46,8 @@ class Reader:
     def __init__(self, graph_type: type[SDFG], replay: Replay) -> None:
         self.graph_type, self.replay = graph_type, replay
         self.graphs: dict[str, SDFG] = {}
+        self.c_code: list[str] = []
+        """What holds C."""
         self.propagated_edges: list[MultiConnectorEdge] = []
 
     def read(self, document: Fields) -> SDFG:
@@ -58,27 +67,62 @@ class Reader:
         sdfg.name = _name(fields, "name")
         sdfg.arg_names = list(fields.items("arg_names", str, ()))
         for item in fields.children("symbols", "name"):
-            sdfg.symbols[item.get("name", str)] = item.choice("type", _TYPES)
+            sdfg.symbols[item.get("name", str)] = item.choice("type", DECLARABLE_TYPES)
+        for item in fields.children("assumptions", "symbol"):
+            if not (kinds := frozenset(item.items("is", str))) <= MARGINS.keys():
+                raise item.error(f'"is" has {shown(min(kinds - MARGINS.keys()))}. Use some of: {", ".join(MARGINS)}.')
+            sdfg.assumptions[item.get("symbol", str)] = kinds
+        sdfg.preconditions = list(map(to_sympy, fields.parsed("preconditions", parse_indices, (), many=True)))
         for item in fields.children("constants", "name"):
             sdfg.constants[item.get("name", str)] = values.read_number(item)
         for item in fields.children("containers", "name"):
             sdfg.arrays[item.get("name", str)] = _container(item)
-        states, state_lines = dict[str, SDFGState](), lines.child("states")
-        for item in fields.children("states", "id"):
-            id = item.get("id", str)
-            states[id] = self._state(item, sdfg, state_lines.child(id))
-        what = "a state of this graph"
-        sdfg.marked_start = fields.choice("start", states, None, what)
+        _restore_lines(lines, "containers", sdfg.arrays)
+        self._region(fields, sdfg, lines)
+
+    def _region(self, fields: Fields, region: Any, lines: Fields, depth: int = 0) -> None:
+        if depth > MAX_NESTING:
+            raise FileFormatError(f"regions are nested deeper than the limit of {MAX_NESTING}")
+        inner = {
+            item.get("id", str): self._block(item, region, lines, depth) for item in fields.children("states", "id")
+        }
+        what = f"a state of this {region.kind}"
+        region.marked_start = fields.choice("start", inner, None, what)
         for item in fields.children("transitions"):
             transition = InterstateEdge(item.get("condition", str, None), _bindings(item, "assignments"))
-            sdfg.add_edge(item.choice("src", states, what=what), item.choice("dst", states, what=what), transition)
-        _restore_lines(lines, sdfg, "containers", sdfg.arrays, "transitions", sdfg.edges())
+            region.add_edge(item.choice("src", inner, what=what), item.choice("dst", inner, what=what), transition)
+        region.debuginfo = _place(lines, lines.get("at", str, None))
+        _restore_edge_lines(lines, "transitions", region.edges())
 
-    def _state(self, fields: Fields, sdfg: SDFG, lines: Fields) -> SDFGState:
-        sdfg.add_node(state := SDFGState(_name(fields, "label"), sdfg))
+    def _block(self, fields: Fields, parent: Any, outer_lines: Fields, depth: int) -> Any:
+        block = fields.choice("kind", BLOCK_KINDS, SDFGState)(_name(fields, "label"))
+        if not isinstance(parent, regions.ConditionalBlock):
+            parent.add_node(block)
+        else:
+            with fields.blamed():
+                parent.add_branch(fields.get("when", str, None), block)
+        lines = outer_lines.child("states").child(fields.get("id", str))
+        block.debuginfo = _place(lines, lines.get("at", str, None))
         executions, dynamic = fields.parsed("executions", parse_expression, None), fields.flag("dynamic_executions")
         if executions is not None:
-            state.execution_count, state.dynamic_executions = executions, dynamic
+            block.execution_count, block.dynamic_executions = executions, dynamic
+        if isinstance(block, regions.LoopRegion):
+            block.loop_variable, block.inverted = fields.get("variable", str, ""), fields.flag("inverted")
+            block.init_statement, block.update_statement = (fields.get(key, str, None) for key in ("init", "update"))
+            block.loop_condition = fields.get("condition", str, None)
+            block.update_before_condition = not fields.flag("update_after_condition")
+        elif isinstance(block, regions.FunctionCallRegion):
+            block.arguments = _bindings(fields, "arguments")
+        if isinstance(block, SDFGState):
+            self._state(fields, block, lines)
+        elif isinstance(block, regions.ConditionalBlock):
+            for item in fields.children("branches", "id"):
+                self._block(item, block, lines, depth + 1)
+        elif isinstance(block, regions.ControlFlowRegion):
+            self._region(fields, block, lines, depth + 1)
+        return block
+
+    def _state(self, fields: Fields, state: SDFGState, lines: Fields) -> None:
         maps = {item.get("id", str): _map(item) for item in fields.children("maps", "id")}
         by_id = {item.get("id", str): self._node(item, maps) for item in fields.children("nodes", "id")}
         state.add_nodes_from(by_id.values())
@@ -86,8 +130,8 @@ class Reader:
             src, dst = (item.choice(end, by_id, what="a node of this state") for end in ("src", "dst"))
             edge = state.add_edge(src, item.get("src_conn", str, None), dst, item.get("dst_conn", str, None), Memlet())
             self._fill_memlet(item, edge)
-        _restore_lines(lines, state, "nodes", by_id, "edges", state.edges())
-        return state
+        _restore_lines(lines, "nodes", by_id)
+        _restore_edge_lines(lines, "edges", state.edges())
 
     def _node(self, fields: Fields, maps: Mapping[str, nodes.Map]) -> nodes.Node:
         node: nodes.Node
@@ -98,13 +142,21 @@ class Reader:
             case "tasklet":
                 language = fields.choice("language", Language.__members__, Language.Python)
                 node = nodes.Tasklet(_name(fields, "label"), code=fields.get("code", str), language=language)
+                for key in values.C_PARTS:
+                    setattr(node, key, fields.get(key, str, ""))
+                node.state_fields = list(fields.items("state_fields", str, ()))
+                node.side_effects = fields.get("side_effects", bool, None)
+                node.ignored_symbols = set(fields.items("ignored_symbols", str, ()))
+                self.c_code += [node.describe()] * values.holds_c(node)
             case "map_entry" | "map_exit":
                 shared = fields.choice("map", maps, what="a map of this state")
                 node = nodes.MapEntry(shared) if kind == "map_entry" else nodes.MapExit(shared)
             case "nested":
                 inner = fields.choice("graph", self.graphs, what="a graph of this file")
                 node = nodes.NestedSDFG(_name(fields, "label"), inner, None, None)
-                node.symbol_mapping = {n: _mapped(text) for n, text in _bindings(fields, "symbol_mapping").items()}
+                node.symbol_mapping = {
+                    n: values.mapped_symbol(text) for n, text in _bindings(fields, "symbol_mapping").items()
+                }
             case _:
                 with fields.blamed():
                     node = nodes.LibraryNode.kinds[kind].from_properties(_name(fields, "label"), fields)
@@ -141,14 +193,14 @@ def _kind(fields: Fields, core: Mapping[str, Any], library: Mapping[str, Any]) -
     name: str = fields.get("kind", str)
     if name not in core and name not in library:
         # The format's own kinds are defined when first used, and the sparse ones take long to import.
-        _ = nodes.Reduce, name == "reduce" or (nodes.SparseOperation, data.SparseArray)
+        _ = nodes.LibraryNode.of_kind(name) if core is _NODE_KINDS else data.SparseArray
         fields.choice("kind", {**core, **library}, what=_KNOWN)
     return name
 
 
 def _container(fields: Fields) -> data.Data:
     kind = _kind(fields, CONTAINER_KINDS, data.LibraryData.kinds)
-    options: dict[str, Any] = {"dtype": fields.choice("type", _TYPES)}
+    options: dict[str, Any] = {"dtype": fields.choice("type", DECLARABLE_TYPES)}
     if kind != "scalar":
         if not 0 < len(fields.get("shape", list)) <= MAX_DIMENSIONS:
             raise fields.error(f'"shape" must have from 1 to {MAX_DIMENSIONS} sizes')
@@ -182,7 +234,7 @@ def _connectors(fields: Fields, key: str) -> dict[str, Any]:
             connectors[item] = None
         else:
             with Fields(item, f"{fields.where}.{key}[{position}]") as typed:
-                connectors[typed.get("name", str)] = typed.choice("type", _TYPES)
+                connectors[typed.get("name", str)] = typed.choice("type", DECLARABLE_TYPES)
         if len(connectors) <= position:
             raise fields.error(f'"{key}" names a connector twice')
     return connectors
@@ -192,23 +244,15 @@ def _bindings(fields: Fields, key: str) -> dict[str, str]:
     return {item.get("symbol", str): item.get("value", str) for item in fields.children(key, "symbol")}
 
 
-def _mapped(text: str) -> Any:
-    """As sympy, which is what the builder keeps, wherever that spells the same text. So it cannot change the C."""
-    with suppress(ValueError, TypeError, ArithmeticError):
-        value = to_sympy(parse_expression(text))
-        if python_text(value) == text:
-            return value
-    return text
-
-
-def _restore_lines(
-    lines: Fields, whole: Any, parts_key: str, parts: Mapping[str, Any], edges_key: str, edges: Sequence[Any]
-) -> None:
-    """Give a graph or a state, its parts and its edges their lines. What an edit by hand has unmatched gets none."""
-    whole.debuginfo = _place(lines, lines.get("at", str, None))
-    by_name, in_order = lines.get(parts_key, dict, {}), lines.get(edges_key, list, ())
+def _restore_lines(lines: Fields, key: str, parts: Mapping[str, Any]) -> None:
+    """What an edit by hand has unmatched gets no line."""
+    by_name = lines.get(key, dict, {})
     for name, part in parts.items():
         part.debuginfo = _place(lines, by_name.get(name))
+
+
+def _restore_edge_lines(lines: Fields, key: str, edges: Sequence[Any]) -> None:
+    in_order = lines.get(key, list, ())
     for position, edge in enumerate(edges):
         edge.debuginfo = _place(lines, in_order[position]) if len(in_order) == len(edges) else None
 
@@ -224,7 +268,7 @@ def _place(lines: Fields, text: Any) -> Place | None:
 def _require_sound_nesting(graphs: Mapping[str, SDFG]) -> None:
     ids = {sdfg: id for id, sdfg in graphs.items()}
     inner = {
-        id: [ids[node.sdfg] for state in sdfg.nodes() for node in state.nodes() if isinstance(node, nodes.NestedSDFG)]
+        id: [ids[node.sdfg] for state in sdfg.states() for node in state.nodes() if isinstance(node, nodes.NestedSDFG)]
         for id, sdfg in graphs.items()
     }
     try:
@@ -234,7 +278,7 @@ def _require_sound_nesting(graphs: Mapping[str, SDFG]) -> None:
     depth, size = dict[str, int](), dict[str, int]()
     for id in innermost_first:
         depth[id] = max((depth[other] + 1 for other in inner[id]), default=0)
-        size[id] = sum(1 + state.number_of_nodes() for state in graphs[id].nodes()) + sum(size[i] for i in inner[id])
+        size[id] = sum(1 + state.number_of_nodes() for state in graphs[id].states()) + sum(size[i] for i in inner[id])
         if depth[id] > MAX_NESTING:
             raise FileFormatError(f"the graphs in {id!r} are nested deeper than the limit of {MAX_NESTING}")
         if size[id] > MAX_NODES:

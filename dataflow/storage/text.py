@@ -6,9 +6,9 @@ from typing import Any
 
 from dataflow.storage.fields import FileFormatError, shown
 
-_BLOCKS = {"graphs", "states"}
+_BLOCKS = {"graphs", "states", "branches"}
 """Lists whose items take a line for each key."""
-_ROWS = {"symbols", "constants", "containers", "transitions", "maps", "nodes", "edges"}
+_ROWS = {"symbols", "assumptions", "constants", "containers", "transitions", "maps", "nodes", "edges"}
 """Lists whose items take one line each."""
 
 _inline = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
@@ -32,7 +32,7 @@ def _block(record: dict[str, Any], indent: str) -> str:
 
 def decoded(content: bytes) -> Any:
     try:
-        return json.loads(content, object_pairs_hook=_without_repeats, parse_float=_number)
+        return json.loads(content, object_pairs_hook=_without_repeats)
     except FileFormatError:
         raise
     except json.JSONDecodeError as error:
@@ -41,8 +41,7 @@ def decoded(content: bytes) -> Any:
         if error.end >= len(error.object) and b"{" in content[:8]:
             raise FileFormatError(f"the file is truncated: it ends inside a character. {_RESTORE}") from None
         raise FileFormatError(
-            f"this is not JSON text in UTF-8 (see byte {error.start}). "
-            "If it is a saved graph, unpack it or convert it to UTF-8."
+            f"this is not JSON text in UTF-8 (see byte {error.start}). If it is a saved graph, convert it to UTF-8."
         ) from None
     except RecursionError:
         raise FileFormatError("this is not a saved graph: its JSON is nested far deeper than any is") from None
@@ -64,12 +63,6 @@ def _diagnosis(error: json.JSONDecodeError) -> str:
     if cut_word or error.msg.startswith("Unterminated string") or (len(rest) < 6 and "escape" in error.msg):
         return f"the file is truncated: it ends too soon, at {place}. {_RESTORE}"
     return f"{place}: this is not valid JSON ({error.msg.removesuffix(' at')}) at {shown(rest[:20])}"
-
-
-def _number(text: str) -> int | float:
-    """To JSON, 1.0 and 1 are the same number, and some tools write the first."""
-    value = float(text)
-    return int(value) if value.is_integer() else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -4,28 +4,44 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from dataflow import data
+from dataflow import data, dtypes, nodes
 from dataflow.compiler.algebra import Poly, Span
 from dataflow.compiler.algebra.parse import ExpressionError, excerpt, parse_index, parse_spans
 from dataflow.dtypes import NAMES, ScheduleType
+from dataflow.sdfg import blocks, regions
+from dataflow.sdfg.state import SDFGState
+from dataflow.sdfg.transition import python_text
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.subsets import Range
+from dataflow.symbolic import to_sympy
 
+BLOCK_KINDS: dict[str, Any] = {
+    "state": SDFGState, "region": regions.ControlFlowRegion, "named_region": regions.NamedRegion,
+    "call_region": regions.FunctionCallRegion, "loop": regions.LoopRegion, "conditional": regions.ConditionalBlock,
+    "break": blocks.BreakBlock, "continue": blocks.ContinueBlock, "return": blocks.ReturnBlock,
+}  # fmt: skip
+"""A class stands before its subclasses."""
 CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
 """A class stands before its subclasses."""
+TYPES = {name: dtypes.typeclass(name) for name in NAMES.split()}
+DECLARABLE_TYPES = TYPES | {repr(t): t for t in (dtypes.float16, dtypes.string, *map(dtypes.pointer, TYPES.values()))}
 ELEMENT_TYPES = {name: np.dtype(name) for name in NAMES.split()}
 # A Python number takes the type of what it is combined with, so it is not the same as a float64 or an int64.
 _PYTHON_KINDS = {"python_bool": "b", "python_int": "i", "python_float": "f", "python_complex": "c"}
 _KINDS = {name: dtype.kind for name, dtype in ELEMENT_TYPES.items()} | _PYTHON_KINDS
 _PLAIN_NUMBERS: dict[type, type] = {bool: bool, numbers.Integral: int, numbers.Real: float, numbers.Complex: complex}
 _NAN_BITS = re.compile(r"nan\((0x[0-9a-f]+)\)")
+C_PARTS = ("code_global", "code_init", "code_exit")
 MAX_TERMS = 400
+MAX_NESTING = 200
+MAX_DIMENSIONS = 64
 
 
 @lru_cache(maxsize=1 << 14)
@@ -76,6 +92,20 @@ def parse_subset(text: str) -> Range:
 
 def parse_indices(texts: Iterable[str]) -> list[Poly]:
     return [parse_expression(text) for text in texts]
+
+
+def mapped_symbol(text: str) -> Any:
+    """As sympy, which is what the builder keeps, wherever that spells the same text. So it cannot change the C."""
+    with suppress(ValueError, TypeError, ArithmeticError):
+        value = to_sympy(parse_expression(text))
+        if python_text(value) == text:
+            return value
+    return text
+
+
+def holds_c(node: nodes.Tasklet) -> bool:
+    parts = (*(getattr(node, key) for key in C_PARTS), *node.state_fields)
+    return node.language is not dtypes.Language.Python or any(map(str, parts))
 
 
 def option_text(value: Enum | None, default: str = "Default") -> str | None:

@@ -11,10 +11,20 @@ from dataflow.compiler.ir.nodes import row_major
 from dataflow.errors import Place
 from dataflow.extension import Extension
 from dataflow.memlet import Memlet
+from dataflow.sdfg import regions
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.transition import python_text
 from dataflow.storage.fields import FileFormatError
-from dataflow.storage.values import CONTAINER_KINDS, index_text, number_record, option_text, subset_text
+from dataflow.storage.values import (
+    BLOCK_KINDS,
+    C_PARTS,
+    CONTAINER_KINDS,
+    DECLARABLE_TYPES,
+    index_text,
+    number_record,
+    option_text,
+    subset_text,
+)
 from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:
@@ -60,7 +70,9 @@ def _named(id: str, key: str, name: object) -> Record:
 
 
 def _type(dtype: Any) -> str:
-    return dtypes.typeclass(dtype).to_string()
+    if (name := repr(dtypes.dtype_to_typeclass(dtype))) not in DECLARABLE_TYPES:
+        raise FileFormatError(f"the format has no place for the type {name}")
+    return name
 
 
 def _line(element: Any) -> str | None:
@@ -69,35 +81,75 @@ def _line(element: Any) -> str | None:
 
 
 def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
-    states = _ids(sdfg.nodes(), lambda state: state.label)
-    written = {id: _state(state, id, graphs) for state, id in states.items()}
-    if sdfg.marked_start is not None and sdfg.marked_start not in states:
-        raise FileFormatError(f"the start state {sdfg.marked_start.label!r} is not in graph {sdfg.name!r}")
+    inner, lines = _region(sdfg, graphs)
     record = _record(
         **_named(graphs[sdfg], "name", sdfg.name),
         arg_names=[str(name) for name in sdfg.arg_names],
-        start=None if sdfg.marked_start is None else states[sdfg.marked_start],
+        start=inner.pop("start", None),
         symbols=[{"name": name, "type": _type(dtype)} for name, dtype in sdfg.symbols.items()],
+        assumptions=[{"symbol": name, "is": sorted(kinds)} for name, kinds in sdfg.assumptions.items() if kinds],
+        preconditions=[index_text(to_index(value)) for value in sdfg.preconditions],
         constants=[{"name": name, **number_record(value)} for name, value in sdfg.constants.items()],
         containers=[_container(name, descriptor) for name, descriptor in sdfg.arrays.items()],
-        states=[state for state, _ in written.values()],
-        transitions=[_transition(edge, states) for edge in sdfg.edges()],
     )
-    return record, {
-        "at": _line(sdfg),
-        "containers": {name: _line(descriptor) for name, descriptor in sdfg.arrays.items()},
-        "states": {id: lines for id, (_, lines) in written.items()},
-        "transitions": [_line(edge) for edge in sdfg.edges()],
-    }
+    of_containers = {name: _line(descriptor) for name, descriptor in sdfg.arrays.items()}
+    return record | inner, {"at": _line(sdfg), "containers": of_containers, **lines}
+
+
+def _region(region: regions.AbstractControlFlowRegion, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
+    ids = _ids(region.nodes(), lambda block: block.label)
+    written = {id: _block(block, id, graphs) for block, id in ids.items()}
+    records, lines = [record for record, _ in written.values()], {id: lines for id, (_, lines) in written.items()}
+    if isinstance(region, regions.ConditionalBlock):
+        heads = [_record(id=ids[branch], when=_text(condition)) for condition, branch in region.branches]
+        return _record(branches=[head | body for head, body in zip(heads, records, strict=True)]), {"states": lines}
+    start = getattr(region, "marked_start", None)
+    if start is not None and start not in ids:
+        raise FileFormatError(f"the start state {start.label!r} is not in {region.describe()}")
+    record = _record(start=ids.get(start), states=records, transitions=[_transition(e, ids) for e in region.edges()])
+    return record, {"states": lines, "transitions": [_line(edge) for edge in region.edges()]}
+
+
+def _block(block: Any, id: str, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
+    kind = _kind_of(block, BLOCK_KINDS, repr(id))
+    counted = block.execution_count != 0 or not block.dynamic_executions
+    record = _record(
+        **_named(id, "label", block.label),
+        kind=None if kind == "state" else kind,
+        executions=index_text(block.execution_count) if counted else None,
+        dynamic_executions=counted and bool(block.dynamic_executions),
+        arguments=_bindings(block.arguments) if kind == "call_region" else None,
+    )
+    if kind == "loop":
+        record |= _record(
+            variable=block.loop_variable or None,
+            init=_text(block.init_statement),
+            condition=_text(block.loop_condition),
+            update=_text(block.update_statement),
+            inverted=bool(block.inverted),
+            update_after_condition=not block.update_before_condition,
+        )
+    is_region = isinstance(block, regions.AbstractControlFlowRegion)
+    inner, lines = _state(block, graphs) if kind == "state" else _region(block, graphs) if is_region else ({}, {})
+    return record | inner, {"at": _line(block), **lines}
+
+
+def _text(code: object) -> str | None:
+    return None if code is None else str(code) or None
+
+
+def _kind_of(part: object, kinds: Mapping[str, Any], name: str) -> str:
+    for kind, cls in reversed(list(kinds.items())):
+        if isinstance(part, cls):
+            return kind
+    raise FileFormatError(f"{name} is a {type(part).__name__}, which the format has no place for")
 
 
 def _container(name: str, descriptor: data.Data) -> Record:
     dtype, shape = _type(descriptor.dtype), [index_text(size) for size in descriptor.sizes]
     if isinstance(descriptor, data.LibraryData) and descriptor.kind is not None:
         return _with_properties(_record(name=name, kind=descriptor.kind, type=dtype, shape=shape), descriptor)
-    kind = next((kind for kind, cls in reversed(CONTAINER_KINDS.items()) if isinstance(descriptor, cls)), None)
-    if kind is None:
-        raise FileFormatError(f"{name!r} is a {type(descriptor).__name__}, which the format has no place for")
+    kind = _kind_of(descriptor, CONTAINER_KINDS, repr(name))
     strides, offset = tuple(map(to_index, descriptor.strides)), tuple(map(to_index, descriptor.offset))
     buffer_size = to_index(getattr(descriptor, "buffer_size", 1))
     return _record(
@@ -125,7 +177,7 @@ def _bindings(values: Mapping[Any, Any]) -> list[Record]:
     return [{"symbol": str(name), "value": python_text(value)} for name, value in values.items()]
 
 
-def _transition(edge: Edge, states: Mapping[SDFGState, str]) -> Record:
+def _transition(edge: Edge, states: Mapping[Any, str]) -> Record:
     condition = edge.data.condition.as_string
     return _record(
         src=states[edge.src],
@@ -140,21 +192,17 @@ def _node_label(node: nodes.Node) -> str:
     return f"{getattr(node, 'label', '')}{side}"
 
 
-def _state(state: SDFGState, id: str, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
+def _state(state: SDFGState, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
     ids = _ids(state.nodes(), _node_label)
     ends = (node for node in ids if isinstance(node, nodes.MapEntry | nodes.MapExit))
     maps = _ids(dict.fromkeys(node.map for node in ends), lambda shared: shared.label)
-    counted = state.execution_count != 0 or not state.dynamic_executions
     record = _record(
-        **_named(id, "label", state.label),
-        executions=index_text(state.execution_count) if counted else None,
-        dynamic_executions=counted and bool(state.dynamic_executions),
         maps=[_map(shared, name) for shared, name in maps.items()],
         nodes=[_node(node, name, maps, graphs) for node, name in ids.items()],
         edges=[_edge(edge, ids) for edge in state.edges()],
     )
     of_nodes = {name: _line(node) for node, name in ids.items()}
-    return record, {"at": _line(state), "nodes": of_nodes, "edges": [_line(edge) for edge in state.edges()]}
+    return record, {"nodes": of_nodes, "edges": [_line(edge) for edge in state.edges()]}
 
 
 def _map(shared: nodes.Map, id: str) -> Record:
@@ -181,8 +229,7 @@ def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapp
             kind = "map_entry" if isinstance(node, nodes.MapEntry) else "map_exit"
             own = {"id": id, "kind": kind, "map": maps[node.map]}
         case nodes.Tasklet():
-            own = _named(id, "label", node.label) | {"kind": "tasklet", "code": node.code.as_string}
-            own["language"] = option_text(node.language, "Python")
+            return _named(id, "label", node.label) | _tasklet(node) | connectors
         case nodes.NestedSDFG():
             own = _named(id, "label", node.label) | {"kind": "nested", "graph": graphs[node.sdfg]}
             own["symbol_mapping"] = _bindings(node.symbol_mapping)
@@ -191,6 +238,19 @@ def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapp
         case _:
             raise FileFormatError(f"the node {id!r} is a {type(node).__name__}, which the format has no place for")
     return _record(**own) | connectors
+
+
+def _tasklet(node: nodes.Tasklet) -> Record:
+    if node.environments:
+        raise FileFormatError(f"{node.describe()} needs environments, which are classes and cannot be saved")
+    return _record(
+        kind="tasklet",
+        code=node.code.as_string,
+        language=option_text(node.language, "Python"),
+        **{key: _text(getattr(node, key)) for key in C_PARTS},
+        state_fields=list(node.state_fields),
+        ignored_symbols=sorted(node.ignored_symbols),
+    ) | ({} if node.side_effects is None else {"side_effects": bool(node.side_effects)})
 
 
 def _edge(edge: MultiConnectorEdge, ids: Mapping[nodes.Node, str]) -> Record:

@@ -178,7 +178,7 @@ def test_a_graph_that_is_not_valid_is_kept_as_it_is(path):
     state.add_reduce("lambda a, b: a", [])
     sdfg.add_array("late", [3], df.int8)
     text = saved(sdfg, path)
-    loaded = df.SDFG.from_file(path)
+    loaded = df.SDFG.from_file(path, allow_c=True)
     assert saved(loaded, path) == text
     assert [one.label for one in loaded.states()] == [state.label] * 2
     assert (loaded.node(0).edges()[0].data.subset, loaded.node(0).node(2).axes) == (None, [])
@@ -284,14 +284,16 @@ def test_a_file_cut_anywhere_is_called_truncated(path):
         (b"", "empty"),
         (b"import dataflow", "not a saved graph"),
         (pickle.dumps({"graphs": []}), "not JSON"),
-        (gzip.compress(b"{}", mtime=0), "unpack it"),
+        (gzip.compress(b"{}", mtime=0)[:-9], "truncated"),
+        (gzip.compress(b"{}", mtime=0)[:-8] + bytes(8), "damaged"),
+        (gzip.compress(bytes(2**24 + 1), mtime=0), "unpacks to more than 16 MiB"),
         (b'{"a": 1,\n "b" 2}', "line 2, column 6"),
         (b'{"format": "dataflow-sdfg", "version": 1, "version": 2}', '"version" stands twice'),
         (b"[" * 200_000, "nested"),
         ([1, 2], "not a saved graph"),
         ({"name": "package"}, "not a saved graph"),
-        ({"type": "SDFG", "attributes": {"name": "g"}, "nodes": [], "edges": []}, "DaCe"),
-        ({"format": "dataflow-sdfg", "version": 2, "other": 1}, "version 2, which is newer"),
+        ({"type": "SDFG", "attributes": {"name": "g"}, "dace_version": "3.0"}, "DaCe 3.0"),
+        ({"format": "dataflow-sdfg", "version": 3, "other": 1}, "version 3, which is newer"),
         ({"format": "dataflow-sdfg", "version": "1"}, '"version" must be an integer'),
         ({"format": "dataflow-sdfg", "version": 1, "graphs": []}, "empty"),
     ],
