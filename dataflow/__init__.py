@@ -2,38 +2,54 @@
 
 from typing import TYPE_CHECKING
 
-from dataflow import dtypes, lazy
+from dataflow import config, dtypes, lazy
+from dataflow.config import Config
 from dataflow.dtypes import (
     AllocationLifetime,
+    DeviceType,
+    InstrumentationType,
     Language,
+    OMPScheduleType,
+    ReductionType,
     ScheduleType,
     StorageType,
+    TilingType,
     bool,
     bool_,
+    callback,
     compiletime,
     complex64,
     complex128,
+    dtype_to_typeclass,
+    float16,
     float32,
     float64,
     int8,
     int16,
     int32,
     int64,
+    opaque,
+    pointer,
+    string,
+    struct,
     typeclass,
     uint8,
     uint16,
     uint32,
     uint64,
+    uintp,
+    vector,
 )
 from dataflow.errors import InvalidSDFGError
 
 if TYPE_CHECKING:
     from dataflow import data, gpu, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
     from dataflow.copying import copy_graph, copyto
-    from dataflow.data import ndarray
+    from dataflow.data import ndarray, scalar
     from dataflow.frontend.python.interface import function, in_program, method, nounroll, program, unroll
     from dataflow.memlet import Memlet
     from dataflow.numpy_frontend import jit
+    from dataflow.runtime.compiled import CompiledSDFG
     from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
     from dataflow.sdfg.propagation import propagate_memlets_sdfg
     from dataflow.symbolic import symbol
@@ -41,62 +57,21 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "SDFG",
-    "AllocationLifetime",
-    "InterstateEdge",
-    "InvalidSDFGError",
-    "Language",
-    "Memlet",
-    "SDFGState",
-    "ScheduleType",
-    "StorageType",
-    "bool",
-    "bool_",
-    "compiletime",
-    "complex64",
-    "complex128",
-    "copy_graph",
-    "copyto",
-    "data",
-    "dtypes",
-    "float32",
-    "float64",
-    "function",
-    "gpu",
-    "in_program",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "jit",
-    "lang",
-    "memlet",
-    "method",
-    "ndarray",
-    "nodes",
-    "nounroll",
-    "program",
-    "propagate_memlets_sdfg",
-    "properties",
-    "sdfg",
-    "sparse",
-    "subsets",
-    "symbol",
-    "symbolic",
-    "transformation",
-    "typeclass",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "unroll",
+    "SDFG", "AllocationLifetime", "CompiledSDFG", "Config", "DeviceType", "InstrumentationType", "InterstateEdge",
+    "InvalidSDFGError", "Language", "Memlet", "OMPScheduleType", "ReductionType", "SDFGState", "ScheduleType",
+    "StorageType", "TilingType", "bool", "bool_", "callback", "compiletime", "complex64", "complex128", "config",
+    "copy_graph", "copyto", "data", "dtype_to_typeclass", "dtypes", "float16", "float32", "float64", "function", "gpu",
+    "in_program", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "method", "ndarray", "nodes", "nounroll",
+    "opaque", "pointer", "program", "propagate_memlets_sdfg", "properties", "scalar", "sdfg", "sparse", "string",
+    "struct", "subsets", "symbol", "symbolic", "transformation", "typeclass", "uint8", "uint16", "uint32", "uint64",
+    "uintp", "unroll", "vector",
 ]  # fmt: skip
 
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
 _SOURCES = {
     "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
     "Memlet": "memlet", "symbol": "symbolic", "ndarray": "data", "copy_graph": "copying", "copyto": "copying",
-    "jit": "numpy_frontend",
+    "jit": "numpy_frontend", "scalar": "data", "CompiledSDFG": "runtime.compiled",
     **dict.fromkeys(("function", "in_program", "method", "nounroll", "program", "unroll"), "frontend.python.interface"),
 }  # fmt: skip
 

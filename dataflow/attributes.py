@@ -3,9 +3,11 @@
 import difflib
 import sys
 from collections.abc import Callable
+from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 T = TypeVar("T")
+E = TypeVar("E", bound=Enum)
 
 
 class Converted(Generic[T]):
@@ -23,6 +25,17 @@ class Converted(Generic[T]):
     if TYPE_CHECKING:
 
         def __get__(self, instance: object, owner: type) -> T: ...
+
+
+def member_of(kind: type[E]) -> Callable[[Any], E]:
+    """A conversion that takes only members of an enumeration, and None for the first."""
+
+    def checked(value: Any) -> E:
+        if not isinstance(value, kind | None):
+            raise TypeError(f"{value!r} is no {kind.__name__}. Write one such as {next(iter(kind))}.")
+        return value or next(iter(kind))
+
+    return checked
 
 
 def _is_ours(module: str) -> bool:

@@ -117,7 +117,7 @@ class pointer(Uncompiled):
     """The type of a connector that is an array and not one value. No container can hold pointers."""
 
     def __init__(self, wrapped_typeclass: Any) -> None:
-        self._base = dtype_to_typeclass(wrapped_typeclass)
+        self._base = declarable(wrapped_typeclass)
         super().__init__(f"pointer({self._base})")
 
     @property
@@ -131,7 +131,7 @@ class pointer(Uncompiled):
 
 class vector(Uncompiled):
     def __init__(self, dtype: Any, vector_length: Any) -> None:
-        self.vtype, self.veclen = dtype_to_typeclass(dtype), vector_length
+        self.vtype, self.veclen = declarable(dtype), vector_length
         super().__init__(f"vector({self.vtype}, {vector_length})")
 
     @property
@@ -171,14 +171,19 @@ CPU_SCHEDULES = [kind for kind in ScheduleType if kind.name.startswith("CPU")]
 GPU_SCHEDULES = [kind for kind in ScheduleType if kind.name.startswith("GPU") and kind.name != "GPU_Default"]
 
 
+def declarable(dtype: Any) -> typeclass:
+    """Like `typeclass(dtype)`, but it also takes the types that cannot be compiled."""
+    if isinstance(dtype, typeclass):
+        return dtype
+    return float16 if dtype is np.float16 or dtype is float16.dtype else typeclass(dtype)
+
+
 def dtype_to_typeclass(dtype: Any = None) -> Any:
     """The `typeclass` for one, or for a type of Python or NumPy. Without an argument, a table of them all."""
     if dtype is None:
         kinds = [int, float, complex, builtins.bool, np.float16, *(np.dtype(name).type for name in NAMES.split())]
         return {kind: dtype_to_typeclass(kind) for kind in kinds}
-    if isinstance(dtype, typeclass):
-        return dtype
-    return float16 if dtype is np.float16 or dtype is float16.dtype else typeclass(dtype)
+    return declarable(dtype)
 
 
 def result_type_of(lhs: Any, *rhs: Any) -> typeclass:

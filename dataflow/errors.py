@@ -52,7 +52,9 @@ def located(place: Place | None, message: str) -> str:
 class InvalidSDFGError(ValueError):
     """The graph cannot be compiled. `element` is the part at fault, where there is one."""
 
-    def __init__(self, message: str, element: Any = None) -> None:
+    def __init__(self, message: str, element: Any = None, *numbers: int | None) -> None:
+        """With numbers, `element` is a graph, and they say which of its states and which part of that is at fault."""
+        self.numbers = numbers
         super().__init__(located(getattr(element, "debuginfo", None), message))
         self.message = message
         self.element = element

@@ -8,15 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow import dtypes, lazy
+from dataflow.attributes import Converted, Strict, member_of
 from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir.nodes import RegionKind
 from dataflow.compiler.python.typed import CodeError
 from dataflow.data import Data
-from dataflow.dtypes import Language, ScheduleType
+from dataflow.dtypes import InstrumentationType, Language, OMPScheduleType, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.extension import Extension
-from dataflow.properties import CodeBlock, Converted
+from dataflow.properties import CodeBlock
 from dataflow.subsets import Range, wide_axes
 from dataflow.symbolic import pystr_to_symbolic
 
@@ -57,12 +58,12 @@ def _connectors(names: Connectors) -> dict[str, dtypes.typeclass | None]:
     if isinstance(names, str):
         raise TypeError(f"connectors are a set of names. Write {{{names!r}}}, not {names!r}.")
     if isinstance(names, Mapping):
-        return {name: None if dtype is None else dtypes.typeclass(dtype) for name, dtype in names.items()}
+        return {name: None if dtype is None else dtypes.declarable(dtype) for name, dtype in names.items()}
     # A set's order changes from run to run, and the generated code must not.
     return dict.fromkeys(sorted(names) if isinstance(names, set | frozenset) else names or ())
 
 
-class Node:
+class Node(Strict):
     """Anything in a state. Its connectors map names to a type, or to None for that of the data."""
 
     label: str
@@ -72,6 +73,8 @@ class Node:
     """What error messages call it."""
     needs_connectors: ClassVar[bool] = True
     """Whether an edge with data must name one of its connectors."""
+    instrument: Any = InstrumentationType.No_Instrumentation
+    is_collapsed: Any = False
 
     def __init__(self, inputs: Connectors = None, outputs: Connectors = None, debuginfo: Place | None = None) -> None:
         self.in_connectors = inputs
@@ -103,9 +106,20 @@ class Node:
         suffixes = (name.partition("_")[2] for name in (*self.in_connectors, *self.out_connectors))
         return str(max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0))
 
-    def next_connector(self) -> str:
-        """A number that makes a new pair of `IN_` and `OUT_` connectors."""
+    def next_connector(self, try_name: str | None = None) -> str:
+        """What makes a new pair of `IN_` and `OUT_` connectors: the name given if that does, or else a number."""
+        if try_name and f"IN_{try_name}" not in self.in_connectors and f"OUT_{try_name}" not in self.out_connectors:
+            return try_name
         return str(int(self.last_connector()) + 1)
+
+    @property
+    def free_symbols(self) -> set[str]:
+        """The symbols that it names itself, apart from those in its memlets."""
+        return set()
+
+    def new_symbols(self, sdfg: SDFG, state: SDFGState, symbols: Mapping[str, Any]) -> dict[str, dtypes.typeclass]:
+        """The symbols that it binds for the nodes inside it."""
+        return {}
 
     def describe(self) -> str:
         return f"{self.noun} {self.label!r}"
@@ -216,11 +230,17 @@ class Tasklet(CodeNode):
     def language(self) -> Language:
         return self.code.language
 
+    @property
+    def free_symbols(self) -> set[str]:
+        return self.code.get_free_symbols({*self.in_connectors, *self.out_connectors, *self.ignored_symbols})
+
 
 class NestedSDFG(CodeNode):
     """A graph inside a state. Each connector is one of its containers, laid over the window on that edge."""
 
     noun = "nested graph"
+    symbol_mapping = Converted(lambda given: {str(name): _mapped(value) for name, value in (given or {}).items()})
+    schedule, no_inline, unique_name = ScheduleType.Default, False, ""
 
     def __init__(
         self,
@@ -233,7 +253,15 @@ class NestedSDFG(CodeNode):
     ) -> None:
         super().__init__(label, inputs, outputs, debuginfo)
         self.sdfg = sdfg
-        self.symbol_mapping = {str(name): _mapped(value) for name, value in (symbol_mapping or {}).items()}
+        self.symbol_mapping = symbol_mapping
+
+    @property
+    def free_symbols(self) -> set[str]:
+        mapping = {name: name for name in self.sdfg.free_symbols} | self.symbol_mapping
+        return set().union(*(CodeBlock(value).get_free_symbols() for value in mapping.values()))
+
+    def used_symbols(self, all_symbols: bool) -> set[str]:
+        return self.free_symbols
 
 
 def _mapped(value: Any) -> Any:
@@ -329,11 +357,6 @@ class LibraryNode(CodeNode, Extension):
         """Whether `wcr` combines its result with what the output holds."""
         return False
 
-    @property
-    def free_symbols(self) -> set[str]:
-        """The symbols that it names itself, apart from those in its memlets."""
-        return set()
-
     def validate(self, sdfg: SDFG, state: SDFGState) -> None:
         """Raise `CodeError` if it is wrongly set up or wired."""
         if self.needs_expansion:  # what it becomes is validated in turn
@@ -359,10 +382,18 @@ class LibraryNode(CodeNode, Extension):
         raise fields.error(f"{cls.__name__} names a kind, so it must define from_properties()")
 
 
-class Map:
+class Map(Strict):
     """A parallel loop: what an entry node and its exit node share."""
 
+    params = Converted(lambda params: [str(param) for param in params])
     range = Converted(Range)
+    schedule = Converted(member_of(ScheduleType))
+
+    # Hints
+    unroll_factor = omp_num_threads = omp_chunk_size = 0
+    omp_schedule, instrument = OMPScheduleType.Default, InstrumentationType.No_Instrumentation
+    gpu_block_size: Any = None
+    gpu_launch_bounds, is_collapsed = "0", False
 
     def __init__(
         self,
@@ -371,9 +402,12 @@ class Map:
         ndrange: Any,
         schedule: ScheduleType = ScheduleType.Default,
         unroll: bool = False,
+        collapse: int = 1,
+        fence_instrumentation: bool = False,
+        debuginfo: Place | None = None,
     ) -> None:
-        self.label = label
-        self.params = [str(param) for param in params]
+        self.label, self.collapse, self.debuginfo = label, collapse, debuginfo
+        self.params = params
         self.range = ndrange
         self.schedule = schedule
         self.unroll = unroll
@@ -391,9 +425,12 @@ def _of_map(name: str) -> Any:
 
 class _MapEnd(Node):
     label, params, range, schedule, unroll = map(_of_map, ("label", "params", "range", "schedule", "unroll"))
+    collapse, unroll_factor, instrument = map(_of_map, ("collapse", "unroll_factor", "instrument"))
+    omp_schedule, omp_num_threads, omp_chunk_size = map(_of_map, ("omp_schedule", "omp_num_threads", "omp_chunk_size"))
+    gpu_block_size, gpu_launch_bounds = map(_of_map, ("gpu_block_size", "gpu_launch_bounds"))
 
-    def __init__(self, map: Map, debuginfo: Place | None = None) -> None:
-        super().__init__(debuginfo=debuginfo)
+    def __init__(self, map: Map, debuginfo: Place | None = None, *, dynamic_inputs: Connectors = None) -> None:
+        super().__init__(dynamic_inputs, debuginfo=debuginfo or map.debuginfo)
         self.map = map
 
     def __str__(self) -> str:
@@ -404,6 +441,15 @@ class MapEntry(_MapEnd):
     """Opens a map. Data passes from `IN_x` to `OUT_x`; any other input connector names a value for the range."""
 
     noun = "map"
+
+    @property
+    def free_symbols(self) -> set[str]:
+        return self.range.free_symbols - self.in_connectors.keys() - set(self.params)
+
+    def new_symbols(self, sdfg: SDFG, state: SDFGState, symbols: Mapping[str, Any]) -> dict[str, dtypes.typeclass]:
+        fed = [edge for edge in state.data_edges(self)[0] if edge.dst_conn and not edge.dst_conn.startswith("IN_")]
+        inputs = {str(edge.dst_conn): sdfg.arrays[edge.data.data].dtype for edge in fed}
+        return dict.fromkeys(self.params, dtypes.int64) | inputs
 
 
 class MapExit(_MapEnd):

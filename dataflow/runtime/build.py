@@ -13,6 +13,7 @@ from dataflow.compiler.options import Options
 from dataflow.runtime.arguments import Signature
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.runtime.index import looked_up
+from dataflow.runtime.persistence import KeepingFunction, is_kept
 from dataflow.runtime.target import CPU, Target
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -53,4 +54,5 @@ def compiled(
         program.name, program.arguments, dict(program.symbols), tuple(positional), code.written, dict(constants),
         unused, frozenset(bound), result_names(program), code.overwritten,
     )  # fmt: skip
-    return target.function_type(signature, code, bound, threads)
+    function = target.function_type(signature, code, bound, threads)
+    return KeepingFunction(function) if any(map(is_kept, signature.passed)) else function

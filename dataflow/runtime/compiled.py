@@ -10,6 +10,7 @@ import numpy as np
 
 from codegen import binding, plans
 from dataflow.compiler.generated import Generated
+from dataflow.dtypes import StorageType
 from dataflow.runtime.arguments import Call, Signature, bind
 from dataflow.runtime.expectations import Expectations, result_maker
 
@@ -21,6 +22,8 @@ class CompiledSDFG(ABC):
 
     _place = ""
     """Where it runs, for messages."""
+    sdfg: Any = None
+    """The graph that it was compiled from, if it was."""
 
     def __init__(
         self, signature: Signature, generated: Generated, fixed: Mapping[str, Any], threads: int | None
@@ -52,6 +55,27 @@ class CompiledSDFG(ABC):
     def code(self) -> str:
         """The C that runs, or the CUDA C++ of its kernels."""
         return self._generated.code
+
+    @property
+    def argnames(self) -> list[str]:
+        """The order of positional arguments."""
+        return list(self._signature.positional)
+
+    # Only a function with persistent transients keeps anything from call to call.
+
+    def initialize(self, /, *args: Any, **kwargs: Any) -> None:  # noqa: B027
+        """Fix the sizes of the persistent transients from some of a call's arguments, and run nothing."""
+
+    def finalize(self) -> None:  # noqa: B027
+        """Free the persistent transients, so that the next call finds zeros in them."""
+
+    def get_workspace_sizes(self) -> dict[StorageType, int]:
+        """After `initialize`, the bytes that the transients with an `External` lifetime need."""
+        return {}
+
+    def set_workspace(self, storage: StorageType, workspace: Any) -> None:
+        """Lend the memory for the transients with an `External` lifetime."""
+        raise ValueError(f"{self._signature.name} has no transient with the lifetime External")
 
     def _error(self, code: int, *values: int) -> BaseException:
         if code == binding.NO_MEMORY:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.algebra import ZERO, Poly
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.errors import InvalidSDFGError, caller
+from dataflow.sdfg import replace
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.symbolic import readable
@@ -60,6 +61,16 @@ class ControlFlowBlock:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.label})"
+
+    def replace(self, name: Any, new_name: Any) -> None:
+        """Put a name, a number or an expression in the place of a name."""
+        self.replace_dict({name: new_name})
+
+    def replace_dict(
+        self, repl: Mapping[Any, Any], symrepl: Any = None, replace_in_graph: bool = True, replace_keys: bool = True
+    ) -> None:
+        """Replace names in all that is in it, all at once. With `replace_keys`, assigned symbols are renamed too."""
+        replace.replace_dict(self, repl if replace_in_graph else {}, replace_keys=replace_keys)
 
     def inner_blocks(self) -> list[Any]:
         """The blocks directly inside it."""

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError, InvalidSDFGInterstateEdgeError, caller
@@ -305,7 +306,13 @@ class SubgraphView(Graph[NodeT, EdgeT]):
         return self.graph.node_id(node)
 
 
-Subgraph = SubgraphView
+def node_path_graph(*nodes: Any) -> OrderedDiGraph:
+    """The nodes, each with an edge to the next."""
+    graph, path = OrderedDiGraph(), nodes[0] if len(nodes) == 1 and isinstance(nodes[0], list) else nodes
+    graph.add_nodes_from(path)
+    for src, dst in pairwise(path):
+        graph.add_edge(src, dst)
+    return graph
 
 
 def reached(start: NodeT, successors: Callable[[NodeT], Iterable[NodeT]]) -> Iterator[NodeT]:

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from dataflow import data, dtypes
-from dataflow.compiler.algebra.assumptions import Assumptions, joined
 from dataflow.compiler.explanation import Explanation
 from dataflow.compiler.generated import CodeObject
 from dataflow.compiler.ir.nodes import Program
@@ -19,13 +15,13 @@ from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import explain
 from dataflow.drawing.picture import Picture
-from dataflow.dtypes import AllocationLifetime, StorageType
-from dataflow.errors import InvalidSDFGError, Place
-from dataflow.memlet import Memlet
+from dataflow.errors import InvalidSDFGError
 from dataflow.nodes import NestedSDFG
 from dataflow.runtime import build
 from dataflow.runtime.compiled import CompiledSDFG
-from dataflow.sdfg import expansion, validation
+from dataflow.runtime.persistence import is_kept
+from dataflow.sdfg import expansion, replace, validation
+from dataflow.sdfg.declarations import Declarations
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.report import Report, report
@@ -33,7 +29,6 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
-from dataflow.symbolic import Symbolic, assumptions_in, issymbolic
 from dataflow.targets import target_named
 from dataflow.transformation import SIMPLIFICATIONS
 from dataflow.transformation.base import apply_all
@@ -41,23 +36,23 @@ from dataflow.transformation.base import apply_all
 __all__ = ["SDFG", "InterstateEdge"]
 
 
-class SDFG(ControlFlowRegion):
+class SDFG(Declarations):
     """A program. Build it, then call it with arrays, or `compile` it once and call the result."""
 
     kind = "graph"
 
-    def __init__(self, name: str, constants: Mapping[str, Any] | None = None) -> None:
-        super().__init__(name, self)
-        self.arrays: dict[str, data.Data] = {}
-        self.symbols: dict[str, dtypes.typeclass] = {}
-        self.assumptions: dict[str, frozenset[str]] = {}
-        """What symbols were declared to be, such as "positive". It is checked whenever the graph is entered."""
-        self.constants: dict[str, Any] = {}
+    def __init__(
+        self, name: str, constants: Mapping[str, Any] | None = None, propagate: bool = True, parent: Any = None
+    ) -> None:
+        """`propagate` is a hint. `parent` is set anew when the graph is nested."""
+        super().__init__(name)
+        self.propagate = propagate
         self.arg_names: list[str] = []
         """The order of positional arguments. If empty, that of `arglist`."""
         self.preconditions: list[Any] = []
         """Integer expressions in the free symbols. A call that makes one negative is refused."""
         self.parent: SDFGState | None = None
+        self.parent: SDFGState | None = parent if isinstance(parent, SDFGState) else None
         self.parent_nsdfg_node: NestedSDFG | None = None
         self._checked: tuple[object, Program] | None = None
         self._compiled: tuple[object, CompiledSDFG] | None = None
@@ -78,160 +73,31 @@ class SDFG(ControlFlowRegion):
     def parent_sdfg(self) -> SDFG | None:
         return None if self.parent is None else self.parent.sdfg
 
+    @parent_sdfg.setter
+    def parent_sdfg(self, sdfg: SDFG | None) -> None:
+        """It follows from `parent`. Scripts that move a nested graph by hand set both."""
+
     def __str__(self) -> str:
         return repr(self)
 
-    # Containers and symbols
+    @property
+    def sdfg_id(self) -> int:
+        return self.cfg_id
 
-    def _is_taken(self, name: str) -> bool:
-        return name in self.arrays or name in self.symbols
+    @property
+    def sdfg_list(self) -> list[ControlFlowRegion]:
+        return self.cfg_list
 
-    def add_datadesc(self, name: str, datadesc: data.Data, find_new_name: bool = False) -> str:
-        """Declare a container, and the symbols in its shape. Returns its name."""
-        if not isinstance(name, str) or not name.isidentifier():
-            raise NameError(f"{name!r} is an invalid name for a container. Use a Python identifier.")
-        if self._is_taken(name):
-            if not find_new_name:
-                kind = "container" if name in self.arrays else "symbol"
-                raise FileExistsError(f"graph {self.name!r} already has a {kind} named {name!r}")
-            name = next(new for n in itertools.count() if not self._is_taken(new := f"{name}_{n}"))
-        self.arrays[name] = datadesc
-        for symbol, dtype in datadesc.symbol_types.items():
-            if not self._is_taken(symbol):
-                self.symbols[symbol] = dtype
-        self.assume(assumptions_in([datadesc.shape, datadesc.strides, datadesc.offset]))
-        return name
+    def reset_sdfg_list(self) -> list[ControlFlowRegion]:
+        return self.cfg_list
 
-    def assume(self, assumptions: Assumptions) -> None:
-        """Add to `assumptions`. Shapes, map ranges and `add_symbol` do so for the symbols that they are given."""
-        if assumptions:
-            self.assumptions = joined(self.assumptions, assumptions)
-
-    def add_array(
-        self,
-        name: str,
-        shape: Sequence[Symbolic],
-        dtype: Any,
-        storage: StorageType = StorageType.Default,
-        transient: bool = False,
-        strides: Sequence[Symbolic] | None = None,
-        offset: Sequence[Symbolic] | None = None,
-        lifetime: AllocationLifetime = AllocationLifetime.Scope,
-        debuginfo: Place | None = None,
-        *,
-        total_size: Symbolic = None,
-        find_new_name: bool = False,
-        alignment: int = 0,
-        may_alias: bool = False,
-    ) -> tuple[str, data.Array]:
-        """`total_size`, `alignment` and `may_alias` change nothing: the first follows from the strides, and each call
-        checks the others."""
-        descriptor = data.Array(dtype, shape, transient, storage, strides, offset, lifetime, debuginfo)
-        return self.add_datadesc(name, descriptor, find_new_name), descriptor
-
-    def add_transient(
-        self,
-        name: str,
-        shape: Sequence[Symbolic],
-        dtype: Any,
-        storage: StorageType = StorageType.Default,
-        strides: Sequence[Symbolic] | None = None,
-        offset: Sequence[Symbolic] | None = None,
-        **options: Any,
-    ) -> tuple[str, data.Array]:
-        """An array that lives inside the program and starts as zeros. Takes the keywords of `add_array`."""
-        options.pop("transient", None)
-        return self.add_array(name, shape, dtype, storage, True, strides, offset, **options)
-
-    def add_temp_transient(self, shape: Sequence[Symbolic], dtype: Any, **options: Any) -> tuple[str, data.Array]:
-        return self.add_transient("__tmp", shape, dtype, find_new_name=True, **options)
-
-    def add_view(
-        self,
-        name: str,
-        shape: Sequence[Symbolic],
-        dtype: Any,
-        storage: StorageType = StorageType.Default,
-        strides: Sequence[Symbolic] | None = None,
-        offset: Sequence[Symbolic] | None = None,
-        *,
-        debuginfo: Place | None = None,
-        total_size: Symbolic = None,
-        find_new_name: bool = False,
-    ) -> tuple[str, data.View]:
-        descriptor = data.View(dtype, shape, True, storage, strides, offset, debuginfo=debuginfo)
-        return self.add_datadesc(name, descriptor, find_new_name), descriptor
-
-    def add_scalar(
-        self,
-        name: str,
-        dtype: Any,
-        storage: StorageType = StorageType.Default,
-        transient: bool = False,
-        lifetime: AllocationLifetime = AllocationLifetime.Scope,
-        debuginfo: Place | None = None,
-        find_new_name: bool = False,
-    ) -> tuple[str, data.Scalar]:
-        descriptor = data.Scalar(dtype, transient, storage, lifetime, debuginfo)
-        return self.add_datadesc(name, descriptor, find_new_name), descriptor
-
-    def add_stream(
-        self,
-        name: str,
-        dtype: Any,
-        buffer_size: Symbolic = 1,
-        shape: Sequence[Symbolic] = (1,),
-        storage: StorageType = StorageType.Default,
-        transient: bool = False,
-        offset: Sequence[Symbolic] | None = None,
-        lifetime: AllocationLifetime = AllocationLifetime.Scope,
-        debuginfo: Place | None = None,
-        find_new_name: bool = False,
-    ) -> tuple[str, data.Stream]:
-        descriptor = data.Stream(dtype, buffer_size, shape, transient, storage, offset, lifetime, debuginfo)
-        return self.add_datadesc(name, descriptor, find_new_name), descriptor
-
-    def remove_data(self, name: str) -> None:
-        """Forget a container that no state uses."""
+    def find_state(self, state_id_or_label: int | str) -> SDFGState:
+        if isinstance(state_id_or_label, int):
+            return self.state(state_id_or_label)
         for state in self.states():
-            if any(node.data == name for node in state.data_nodes()):
-                raise ValueError(f"{name!r} is still used in state {state.label!r}. Remove its access nodes first.")
-        self.arrays.pop(name, None)
-
-    def make_array_memlet(self, array: str) -> Memlet:
-        return Memlet.from_array(array, self.arrays[array])
-
-    def add_symbol(self, name: Any, stype: Any = dtypes.int64) -> str:
-        """Declare a symbol, or give one that a shape has introduced its type."""
-        self.assume(assumptions_in(name))
-        name = str(name)
-        if not name.isidentifier():
-            raise NameError(f"{name!r} is an invalid name for a symbol. Use a Python identifier.")
-        if name in self.arrays:
-            raise FileExistsError(f"graph {self.name!r} already has a container named {name!r}")
-        self.symbols[name] = dtypes.typeclass(stype)
-        return name
-
-    def add_constant(self, name: Any, value: Any, dtype: Any = None) -> None:
-        """A number or an array that is fixed when compiling. Tasklets use it by name."""
-        dtype = getattr(dtype, "dtype", None) if isinstance(dtype, data.Data) else dtype
-        if hasattr(value, "is_number") and not issymbolic(value):
-            value = int(value) if value.is_Integer else float(value)
-        if dtype is not None or not isinstance(value, int | float | complex):
-            array = np.array(value, None if dtype is None else dtypes.typeclass(dtype).dtype)
-            dtypes.typeclass(array.dtype)
-            value = array if array.ndim else array[()]
-        if not str(name).isidentifier():
-            raise NameError(f"{str(name)!r} is an invalid name for a constant. Use a Python identifier.")
-        declared = self.symbols.get(str(name))
-        if declared is not None and declared.dtype.kind in "iu" and not (np.ndim(value) == 0 and value % 1 == 0):
-            raise TypeError(f"the symbol {str(name)!r} is an integer, so it cannot be fixed at {value!r}")
-        self.constants[str(name)] = value
-
-    def specialize(self, symbols: Mapping[Any, Any]) -> None:
-        """Fix symbols, given as such or by name, to constants."""
-        for name, value in symbols.items():
-            self.add_constant(name, value)
+            if state.label == state_id_or_label:
+                return state
+        raise LookupError(f"graph {self.name!r} has no state {state_id_or_label!r}")
 
     @property
     def free_symbols(self) -> set[str]:
@@ -243,11 +109,30 @@ class SDFG(ControlFlowRegion):
                 in_shapes = {name for descriptor in self.arrays.values() for name in descriptor.symbol_types}
                 return in_shapes - self.constants.keys()
 
-    def arglist(self) -> dict[str, data.Data]:
+    def used_symbols(self, all_symbols: bool, keep_defined_in_mapping: bool = False) -> set[str]:
+        """`free_symbols`. With `all_symbols`, also those that are declared and that nothing assigns."""
+        assigned = {name for edge in self.all_transitions() for name in edge.data.assignments}
+        return self.free_symbols | (self.symbols.keys() - assigned - self.constants.keys() if all_symbols else set())
+
+    def arglist(self, scalars_only: bool = False) -> dict[str, data.Data]:
         """The arguments: arrays by name, then scalars and symbols by name."""
         given = {name: d for name, d in self.arrays.items() if d.is_argument and name not in self.constants}
         given |= {name: data.Scalar(self.symbols.get(name, dtypes.int64)) for name in self.free_symbols}
-        return dict(sorted(given.items(), key=lambda item: (isinstance(item[1], data.Scalar), item[0])))
+        ordered = sorted(given.items(), key=lambda item: (isinstance(item[1], data.Scalar), item[0]))
+        return {name: one for name, one in ordered if isinstance(one, data.Scalar) or not scalars_only}
+
+    def signature_arglist(self, with_types: bool = True, for_call: bool = False, with_arrays: bool = True) -> list[str]:
+        """The arguments as C would declare them."""
+        return [one.as_arg(with_types, for_call, name) for name, one in self.arglist(not with_arrays).items()]
+
+    def signature(self, with_types: bool = True, for_call: bool = False, with_arrays: bool = True) -> str:
+        return ", ".join(self.signature_arglist(with_types, for_call, with_arrays))
+
+    def replace_dict(
+        self, repldict: Mapping[Any, Any], symrepl: Any = None, replace_in_graph: bool = True, replace_keys: bool = True
+    ) -> None:
+        """Replace symbols and rename containers, all at once. With `replace_keys`, their declarations follow."""
+        replace.replace_in_sdfg(self, repldict, replace_in_graph, replace_keys)
 
     def fill_scope_connectors(self) -> None:
         """Give connectors to the edges that reach a map's entry or exit without any."""
@@ -382,8 +267,9 @@ class SDFG(ControlFlowRegion):
         """
         program = self._checked_program()
         symbols = dict(program.symbols)
-        scalars = [container.name for container in program.arguments if container.kind == "scalar"]
-        arrays = [c.name for c in program.arguments if c.kind != "scalar" and not is_result(c.name)]
+        passed = [container for container in program.arguments if not is_kept(container)]
+        scalars = [container.name for container in passed if container.kind == "scalar"]
+        arrays = [c.name for c in passed if c.kind != "scalar" and not is_result(c.name)]
         positional = tuple(self.arg_names or (*sorted(arrays), *sorted([*scalars, *symbols])))
         unused = frozenset(self.symbols.keys() - symbols.keys() - self.constants.keys())
         function = build.compiled(
@@ -392,6 +278,7 @@ class SDFG(ControlFlowRegion):
         )  # fmt: skip
         for wrap in dict.fromkeys(one.wrap for one in data.library_data(self).values()):
             function = wrap(function, self)
+        function.sdfg = self
         return function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partialmethod
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dataflow import nodes
-from dataflow.dtypes import Language, ScheduleType
+from dataflow.dtypes import Language, ScheduleType, StorageType
 from dataflow.errors import Place
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
-from dataflow.sdfg import paths, scopes
+from dataflow.sdfg import paths
 from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, ControlFlowBlock, ReturnBlock
-from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph, Subgraph
+from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph
+from dataflow.sdfg.queries import DataflowGraphView, StateSubgraphView
 from dataflow.sdfg.regions import (
     AbstractControlFlowRegion,
     ConditionalBlock,
@@ -32,10 +33,11 @@ if TYPE_CHECKING:
 __all__ = [
     "AbstractControlFlowRegion", "BreakBlock", "ConditionalBlock", "ContinueBlock", "ControlFlowBlock",
     "ControlFlowRegion", "FunctionCallRegion", "LoopRegion", "NamedRegion", "ReturnBlock", "SDFGState",
+    "StateSubgraphView",
 ]  # fmt: skip
 
 
-class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
+class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], DataflowGraphView):
     """Made by `add_state`, of a graph or of a region."""
 
     kind = "state"
@@ -48,6 +50,17 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
     @property
     def parent(self) -> SDFG:
         return self.sdfg
+
+    @property
+    def _state(self) -> SDFGState:
+        return self
+
+    def is_empty(self) -> bool:
+        return not self._incoming
+
+    def validate(self) -> None:
+        """Validate its graph, since a state means nothing alone."""
+        self.sdfg.validate()
 
     # Nodes
 
@@ -77,8 +90,31 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
             if replaced is not None:
                 self.sdfg.arrays.setdefault(name, replaced)
 
-    add_array = partialmethod(_declare, "add_array")
-    add_transient = partialmethod(_declare, "add_transient")
+    def add_array(
+        self,
+        name: str,
+        shape: Sequence[Any],
+        dtype: Any,
+        storage: StorageType = StorageType.Default,
+        transient: bool = False,
+        *layout: Any,
+        **options: Any,
+    ) -> AccessNode:
+        return self._declare(
+            "add_array", name, shape, dtype, storage, options.pop("location", None), transient, *layout, **options
+        )
+
+    def add_transient(
+        self,
+        name: str,
+        shape: Sequence[Any],
+        dtype: Any,
+        storage: StorageType = StorageType.Default,
+        *layout: Any,
+        **options: Any,
+    ) -> AccessNode:
+        return self.add_array(name, shape, dtype, storage, True, *layout, **options)
+
     add_scalar = partialmethod(_declare, "add_scalar")
     add_stream = partialmethod(_declare, "add_stream")
 
@@ -124,7 +160,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
         outputs: Mapping[str, Memlet],
         schedule: ScheduleType = ScheduleType.Default,
         unroll_map: bool = False,
-        *,
+        location: Mapping[str, Any] | None = None,
         language: Language = Language.Python,
         debuginfo: Place | None = None,
         external_edges: bool = False,
@@ -135,7 +171,9 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
         """A tasklet in a map. With `external_edges`, access nodes are added, or taken from those given, and joined."""
         entry, exit = self.add_map(f"{name}_map", map_ranges, schedule, unroll_map, debuginfo)
         self.remove_node(exit)
-        tasklet = self.add_tasklet(name, list(inputs), list(outputs), code, language, debuginfo=debuginfo)
+        tasklet = self.add_tasklet(
+            name, list(inputs), list(outputs), code, language, location=location, debuginfo=debuginfo
+        )
         self.add_node(exit)
         for scope, memlets, given in ((entry, inputs, input_nodes), (exit, outputs, output_nodes)):
             known = given if isinstance(given, Mapping) else {node.data: node for node in given or ()}
@@ -147,24 +185,30 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
                 self._join(scope, data, node, None, self._outer_memlet(scope, data, propagate), inside=False)
         return tasklet, entry, exit
 
-    def add_nested_sdfg(
+    def add_nested_sdfg(self, sdfg: SDFG, *args: Any, parent: Any = None, **options: Any) -> NestedSDFG:
+        """After an optional `parent`, which is not needed, come `inputs`, `outputs`, `symbol_mapping` and `name`.
+
+        `symbol_mapping` gives inner symbols their values; those that it leaves out map to themselves.
+        """
+        has_parent = bool(args) and isinstance(args[0], ControlFlowBlock | None)
+        return self._add_nested(sdfg, *args[has_parent:], **options)
+
+    def _add_nested(
         self,
         sdfg: SDFG,
-        parent: Any = None,
         inputs: Connectors = None,
         outputs: Connectors = None,
         symbol_mapping: Mapping[Any, Any] | None = None,
         name: str | None = None,
         schedule: ScheduleType = ScheduleType.Default,
-        *,
+        location: Mapping[str, Any] | None = None,
         debuginfo: Place | None = None,
     ) -> NestedSDFG:
-        """`symbol_mapping` gives inner symbols their values; those that it leaves out map to themselves."""
-        if isinstance(parent, set | dict | list):
-            raise TypeError("the second argument of add_nested_sdfg is the parent: write (sdfg, None, inputs, outputs)")
         if symbol_mapping is None:
             symbol_mapping = {symbol: symbol for symbol in sorted(sdfg.free_symbols)}
-        return self._added(NestedSDFG(name or sdfg.name, sdfg, inputs, outputs, symbol_mapping, debuginfo))
+        node = NestedSDFG(name or sdfg.name, sdfg, inputs, outputs, symbol_mapping, debuginfo)
+        node.schedule, node.location = schedule, dict(location or {})
+        return self._added(node)
 
     def add_reduce(
         self,
@@ -178,14 +222,11 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
 
     # Edges
 
-    def data_edges(self, node: Node) -> tuple[list[MultiConnectorEdge], list[MultiConnectorEdge]]:
-        """The edges into a node and those out of it, without the ones that only order."""
-        ins, outs = self.in_edges(node), self.out_edges(node)
-        return [edge for edge in ins if not edge.data.is_empty()], [edge for edge in outs if not edge.data.is_empty()]
-
     def add_edge(
         self, u: Node, u_connector: str | None, v: Node, v_connector: str | None, memlet: Memlet
     ) -> MultiConnectorEdge:
+        if not isinstance(u_connector, str | None) or not isinstance(v_connector, str | None):
+            raise TypeError(f"connectors are names or None, not {u_connector!r} and {v_connector!r}")
         if not isinstance(memlet, Memlet):
             raise TypeError(f"an edge carries a Memlet, not {memlet!r}. Use Memlet() for one that only orders.")
         if memlet.movement is None and memlet.subset is None and memlet.data in getattr(self.sdfg, "arrays", ()):
@@ -260,63 +301,6 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge]):
 
     remove_memlet_path = paths.remove_memlet_path
     fill_scope_connectors = paths.fill_scope_connectors
-
-    # Queries
-
-    def in_edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
-        return [edge for edge in self._incoming[node] if edge.dst_conn == connector]
-
-    def out_edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
-        return [edge for edge in self._outgoing[node] if edge.src_conn == connector]
-
-    def edges_by_connector(self, node: Node, connector: str | None) -> list[MultiConnectorEdge]:
-        return self.in_edges_by_connector(node, connector) + self.out_edges_by_connector(node, connector)
-
-    memlet_path = paths.memlet_path
-    memlet_tree = paths.memlet_tree
-    scope_dict = scopes.enclosing_maps
-
-    def scope_children(self) -> dict[MapEntry | None, list[Node]]:
-        children: dict[MapEntry | None, list[Node]] = {None: []}
-        for node, entry in self.scope_dict().items():
-            children.setdefault(entry, []).append(node)
-        return children
-
-    def scope_subgraph(
-        self, entry_node: MapEntry, include_entry: bool = True, include_exit: bool = True
-    ) -> Subgraph[Node, MultiConnectorEdge]:
-        """A map and all that is in it."""
-        inside: set[Node] = {entry_node}
-        for node, entry in self.scope_dict().items():
-            if entry in inside:
-                inside.add(node)
-        ends = ((entry_node, include_entry), (self.exit_node(entry_node), include_exit))
-        inside -= {node for node, included in ends if not included}
-        return Subgraph(self, (node for node in self.nodes() if node in inside))
-
-    def entry_node(self, node: Node) -> MapEntry | None:
-        return self.scope_dict()[node]
-
-    def exit_node(self, entry_node: MapEntry) -> MapExit:
-        return next(node for node in self.nodes() if isinstance(node, MapExit) and node.map is entry_node.map)
-
-    def data_nodes(self) -> list[AccessNode]:
-        return [node for node in self.nodes() if isinstance(node, AccessNode)]
-
-    def read_and_write_sets(self) -> tuple[set[str], set[str]]:
-        """The containers whose access nodes have data leaving them, and those with data arriving."""
-        nodes = self.data_nodes()
-        return {n.data for n in nodes if n.has_reads(self)}, {n.data for n in nodes if n.has_writes(self)}
-
-    def is_empty(self) -> bool:
-        return not self._incoming
-
-    def all_nodes_recursive(self, predicate: Callable[[Any, Any], bool] | None = None) -> Iterator[tuple[Any, Any]]:
-        """`(node, parent)` for every node, and for the states and nodes of nested graphs."""
-        for node in self.nodes():
-            yield node, self
-            if isinstance(node, NestedSDFG) and (predicate is None or predicate(node, self)):
-                yield from node.sdfg.all_nodes_recursive(predicate)
 
 
 ControlFlowRegion.state_class = SDFGState

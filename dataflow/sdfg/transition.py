@@ -1,7 +1,9 @@
 """What an edge between two states carries."""
 
 import ast
+import copy
 import math
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -10,9 +12,12 @@ import numpy as np
 import sympy
 from sympy.printing.str import StrPrinter
 
+from dataflow import dtypes
+from dataflow.attributes import Converted, Strict
 from dataflow.compiler.algebra.parse import syntax_tree
-from dataflow.compiler.python.expressions import names_read
-from dataflow.properties import CodeBlock, Converted
+from dataflow.compiler.python.expressions import library_name, names_read
+from dataflow.dtypes import typeclass
+from dataflow.properties import CodeBlock
 from dataflow.symbolic import pystr_to_symbolic, symstr
 
 
@@ -47,6 +52,8 @@ class _PythonPrinter(StrPrinter):
 
 def python_text(value: Any) -> str:
     """A condition or a value, given as text, a number or sympy, as the text of a Python expression."""
+    if isinstance(value, ast.AST | list):
+        return CodeBlock(value).as_string
     if isinstance(value, float | np.floating) and not math.isfinite(value):
         return f"float('{value}')"
     return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
@@ -59,11 +66,50 @@ def expression(text: str) -> ast.expr:
     return tree.body
 
 
+def substituted(text: str, values: Mapping[str, str], targets: bool = False) -> str:
+    """Python code with expressions in the place of some variables. With `targets`, assigned names are renamed too."""
+    if values.keys().isdisjoint(re.findall(r"\w+", text)):
+        return text
+    return ast.unparse(_Substitution(values, targets).visit(copy.deepcopy(syntax_tree(text, "exec"))))
+
+
+class _Substitution(ast.NodeTransformer):
+    def __init__(self, values: Mapping[str, str], targets: bool) -> None:
+        self.values, self.targets = values, targets
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        new = self.values.get(node.id, node.id)
+        return expression(new) if isinstance(node.ctx, ast.Load) or (self.targets and new.isidentifier()) else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        function = node.func if library_name(node.func) else self.visit(node.func)
+        return ast.Call(function, list(map(self.visit, node.args)), list(map(self.visit, node.keywords)))
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
+        own = {arg.arg for arg in node.args.args}
+        values = {name: self.values[name] for name in names_read(node.body) & self.values.keys() - own}
+        for taken in own.intersection(name for text in values.values() for name in names_read(expression(text))):
+            raise ValueError(f"{ast.unparse(node)!r} has its own {taken!r}. Rename that argument first.")
+        return ast.Lambda(node.args, _Substitution(values, False).visit(node.body))
+
+
+def _type_of(tree: ast.expr, types: Mapping[str, typeclass]) -> typeclass:
+    """The type of an assigned value, as far as its names and numbers tell."""
+    if isinstance(tree, ast.Compare) or (isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.Not)):
+        return dtypes.bool_
+    parts = list(ast.walk(tree))
+    indices = {inner for part in parts if isinstance(part, ast.Subscript) for inner in ast.walk(part.slice)}
+    parts = [part for part in parts if part not in indices]
+    named = [types[part.id].dtype for part in parts if isinstance(part, ast.Name) and part.id in types]
+    numbers = [part.value for part in parts if isinstance(part, ast.Constant) and not isinstance(part.value, str)]
+    return typeclass(np.result_type(*named, *numbers, *[1.0 for part in parts if isinstance(part, ast.Div)] or [False]))
+
+
 def _condition(value: Any) -> CodeBlock:
     return CodeBlock(("" if value is None else python_text(value)) or "1")
 
 
-class InterstateEdge:
+class InterstateEdge(Strict):
     """Taken if its condition holds; its assignments then happen. None of them may read what an earlier one sets."""
 
     condition = Converted(_condition)
@@ -83,6 +129,32 @@ class InterstateEdge:
         """The names that the condition and the assigned values read."""
         texts = map(python_text, (self.condition, *self.assignments.values()))
         return set().union(*(names_read(expression(text)) for text in texts))
+
+    def read_symbols(self) -> set[str]:
+        return self.free_symbols
+
+    def used_symbols(self, all_symbols: bool = True) -> set[str]:
+        return self.free_symbols
+
+    def new_symbols(self, sdfg: Any, symbols: Mapping[str, typeclass]) -> dict[str, typeclass]:
+        """The symbols that it assigns, each with the type of its value."""
+        types = {**symbols, **{name: one.dtype for name, one in getattr(sdfg, "arrays", {}).items()}}
+        values = {name: expression(python_text(value)) for name, value in self.assignments.items()}
+        return {
+            name: _type_of(tree, dict.fromkeys(names_read(tree), dtypes.int64) | types) for name, tree in values.items()
+        }
+
+    def replace(self, name: Any, new_name: Any, replace_keys: bool = True) -> None:
+        self.replace_dict({name: new_name}, replace_keys)
+
+    def replace_dict(self, repl: Mapping[Any, Any], replace_keys: bool = True) -> None:
+        """Replace names, all at once. With `replace_keys`, the symbols that it assigns are renamed too."""
+        values = {str(name): python_text(value) for name, value in repl.items()}
+        keys = {name: new for name, new in values.items() if replace_keys and new.isidentifier()}
+        self.condition = substituted(self.condition.as_string, values)
+        self.assignments = {
+            keys.get(name, name): substituted(python_text(value), values) for name, value in self.assignments.items()
+        }
 
     @property
     def label(self) -> str:

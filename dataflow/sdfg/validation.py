@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dataflow import data
+from dataflow import data, dtypes
 from dataflow.compiler.algebra import Facts
 from dataflow.compiler.algebra.parse import ExpressionError
-from dataflow.compiler.ir.nodes import Program
+from dataflow.compiler.analysis.liveness import Flow
+from dataflow.compiler.ir.affine import argument_facts
+from dataflow.compiler.ir.nodes import Allocate, Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.pipeline import make_safe
@@ -66,7 +68,19 @@ def checked_program(sdfg: SDFG) -> Program:
     require_well_formed(sdfg)
     program, logical = make_safe(to_ir(sdfg)), data.library_data(sdfg)
     # Only memlets named the library containers, and the program has none left.
-    return replace(program, arguments=tuple(one for one in program.arguments if one.name not in logical))
+    return _without_needless_persistence(
+        replace(program, arguments=tuple(one for one in program.arguments if one.name not in logical))
+    )
+
+
+def _without_needless_persistence(program: Program) -> Program:
+    """A persistent transient that no call reads before writing is an ordinary one, which the optimiser may remove."""
+    for kept in [one for one in program.arguments if one.role == "persistent"]:
+        with deep_recursion():
+            if not Flow(program.body, kept, argument_facts(program)).reads_old_values:
+                others = tuple(one for one in program.arguments if one is not kept)
+                program = replace(program, arguments=others, body=(Allocate(replace(kept, role="")), *program.body))
+    return program
 
 
 def require_well_formed(sdfg: SDFG) -> None:
@@ -127,6 +141,15 @@ def _graph(sdfg: SDFG, outer: tuple[SDFG, ...]) -> None:
 def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool) -> None:
     require = _checker(descriptor, repr(name))
     require(_is_name(name), f"is an invalid name for a container. {_USE_IDENTIFIER}")
+    require(
+        not isinstance(descriptor.dtype, dtypes.Uncompiled),
+        f"has the type {descriptor.dtype}, which cannot be compiled. Use one of: {dtypes.NAMES.replace(' ', ', ')}.",
+    )
+    require(not isinstance(descriptor, data.Reference), "is a reference, which cannot be compiled. Use a view.")
+    require(
+        not (descriptor.outlives_graph and isinstance(descriptor, data.Stream)),
+        f"is a stream, which cannot have the lifetime {descriptor.lifetime.name}. Drain it into an array that has.",
+    )
     require(name not in sdfg.symbols, "names both a container and a symbol. Rename one.")
     require(
         len(descriptor.shape) == len(descriptor.strides) == len(descriptor.offset),
@@ -209,6 +232,7 @@ def _node(state: SDFGState, node: Node, require: Require) -> None:
     elif isinstance(node, MapEntry):
         params, ranges = len(node.params), len(node.range)
         require(params == ranges > 0, f"has {params} parameters and {ranges} ranges")
+        require(node.schedule is not dtypes.ScheduleType.MPI, "has the schedule MPI, which is not supported")
         names = [*node.params, *range_inputs(node)]
         for name in names:
             require(_is_name(name), f"has the invalid parameter name {name!r}. {_USE_IDENTIFIER}")
@@ -253,6 +277,8 @@ def _connectors(state: SDFGState, node: Node, require: Require) -> None:
     for side, declared, used in (("input", node.in_connectors, arriving), ("output", node.out_connectors, leaving)):
         for name in declared:
             require(_is_name(name), f"has the invalid connector name {name!r}. {_USE_IDENTIFIER}")
+            kind = declared[name].base_type if isinstance(declared[name], dtypes.pointer) else declared[name]
+            require(not isinstance(kind, dtypes.Uncompiled), f"has a connector of {kind}, which cannot be compiled")
             require(used[name], f"has the dangling {side} connector {name!r}. Join an edge to it, or remove it.")
     for name in node.in_connectors:
         if arriving[name] > 1 and isinstance(node, CodeNode | MapEntry):

@@ -48,6 +48,8 @@ class Lifted:
 def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifted:
     """The states one after the other; with the nodes of one nested graph in its place, if one is given."""
     sdfg = states[0].sdfg
+    for name, descriptor in inline.sdfg.arrays.items() if inline else ():
+        require(not descriptor.outlives_graph, f"the transient {name!r} inside outlives its graph")
     part = excerpt(sdfg, states)
     symbols_at: dict[Any, dict[str, Expr]] = {}
     program = to_ir(part, symbols_at=symbols_at)
@@ -68,7 +70,8 @@ def _carried_between_runs(
     sdfg: SDFG, part: SDFG, states: Sequence[SDFGState], block: ir.Block, context: RewriteContext
 ) -> dict[str, str]:
     """In a loop, a transient that only these states use may still hold what their last run left in it."""
-    allocations = [s for s in block if isinstance(s, ir.Allocate) and s.origin.element in part.arrays.values()]
+    own = set(map(id, part.arrays.values()))
+    allocations = [s for s in block if isinstance(s, ir.Allocate) and id(s.origin.element) in own]
     if not allocations or not cycles_in(Outlines().tree(sdfg)):
         return {}
     lasting = {}

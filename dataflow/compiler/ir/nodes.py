@@ -100,8 +100,11 @@ class Container:
     """What was added to the user's indices to make them start at 0."""
     values: tuple[Any, ...] | None = None
     """The elements of a constant."""
-    role: Literal["", "mask", "list", "allocator", "result"] = ""
-    """For a part of a sparse structure, which part. A result is allocated by the body, and outlives it."""
+    role: Literal["", "mask", "list", "allocator", "result", "persistent", "external"] = ""
+    """For a part of a sparse structure, which part. A result is allocated by the body, and outlives it.
+
+    A persistent argument is passed by the compiled function itself, which keeps it from call to call. An external one
+    is the same, in memory that the user lends."""
     pages: Pages | None = None
     """Where the elements are, if only some blocks of them have memory. Only lowering looks at it."""
 

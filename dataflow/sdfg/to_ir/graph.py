@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,9 @@ from dataflow.compiler.python.emitter import Emitter, Scope
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
+from dataflow.dtypes import AllocationLifetime
 from dataflow.nodes import NestedSDFG, Node
+from dataflow.runtime.arguments import layout_symbols
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir.control_flow import ControlFlowTranslator, as_symbol, evaluated
 from dataflow.sdfg.to_ir.free_symbols import mapped_value
@@ -29,6 +31,7 @@ from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job, Names, blaming, err
 from dataflow.sdfg.to_ir.outer_reductions import Combining, combine_result, how_to_combine
 from dataflow.sdfg.to_ir.ports import Port
 from dataflow.sdfg.to_ir.state import StateTranslator
+from dataflow.sdfg.to_ir.transients import size_must_be_known
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -51,7 +54,19 @@ def to_ir(sdfg: SDFG, **options: Any) -> ir.Program:
         _load_fixed_scalars(graph, scope)
         ControlFlowTranslator(graph, scope, _nested).translate()
         body = eliminate_dead_values(tuple(job.emitter.block)) if job.with_code else tuple(job.emitter.block)
-        return ir.Program(sdfg.name, (*arguments, *parts), (*symbols, *lengths), body)
+        lasting = list(_lasting(job, symbols))
+        arguments += [*parts, *(container for container in lasting if container.role)]
+        body = (*(ir.Allocate(container) for container in lasting if not container.role), *body)
+        return ir.Program(sdfg.name, tuple(arguments), (*symbols, *lengths), body)
+
+
+def _lasting(job: Job, symbols: tuple[tuple[str, np.dtype], ...]) -> Iterator[ir.Container]:
+    """The transients that outlive their graphs. Those that outlive the call get the role of such an argument."""
+    for container, descriptor in job.lasting:
+        if not dict(symbols).keys() >= layout_symbols([container]):
+            raise size_must_be_known(ir.user_name(container.name), descriptor)
+        roles: dict[Any, Any] = {AllocationLifetime.Persistent: "persistent", AllocationLifetime.External: "external"}
+        yield replace(container, role=roles.get(descriptor.lifetime, ""))
 
 
 def emit_graph(emitter: Emitter, sdfg: SDFG, containers: dict[str, str], symbols: dict[str, Poly]) -> None:
@@ -122,6 +137,7 @@ def _nested(node: NestedSDFG, outer: StateTranslator, outer_scope: Scope) -> Non
     reads = {edge.dst_conn: outer.port(edge, outer_scope, False, touch=False) for edge in ins}
     writes = {edge.src_conn: outer.port(edge, outer_scope, True, touch=False) for edge in reversed(outs)}
     meanings = _map_symbols(node, graph, scope, Names(outer.graph, outer_scope))
+    job.meanings |= {name: value.subs(job.meanings) for name, value in meanings.items()}
     _constants(graph, scope)
     results: list[tuple[ir.Container, Port]] = []
     for name, descriptor in node.sdfg.arrays.items():

@@ -71,6 +71,10 @@ class Job:
     symbols_at: dict[Any, dict[str, Expr]] | None = None
     """If given, it is filled with what each symbol stands for at each node, and at the edge of each copy."""
     emitter: Emitter = field(default_factory=Emitter)
+    lasting: list[tuple[ir.Container, data.Data]] = field(default_factory=list)
+    """The transients that outlive their graphs, and so belong to the whole program."""
+    meanings: dict[str, Poly] = field(default_factory=dict)
+    """What the integer symbols of nested graphs are, in those of the outermost."""
 
     @cached_property
     def outlines(self) -> Outlines:
@@ -135,7 +139,12 @@ class GraphScope:
             container = self.describe(name, descriptor, scope)
         if descriptor.transient and self.sdfg.parent is None and is_result(name):
             container = replace(container, role="result")
-        self.emitter.emit(ir.Allocate(container, origin))
+        if descriptor.outlives_graph and self.job.with_code:
+            shape, strides = (tuple(v.subs(self.job.meanings) for v in p) for p in (container.shape, container.strides))
+            self.emitter.containers[container.name] = replace(container, shape=shape, strides=strides)
+            self.job.lasting.append((self.emitter.containers[container.name], descriptor))
+        else:
+            self.emitter.emit(ir.Allocate(container, origin))
         self.containers[name] = container.name
 
 

@@ -173,7 +173,7 @@ class StateTranslator:
                 for name in self.transients.get(entry, ()):
                     self.graph.allocate(name, scope)
                 self.run(entry, scope)
-        schedule = ScheduleType.Unrolled if entry.unroll else entry.schedule
+        schedule = ScheduleType.Unrolled if entry.unroll else entry.schedule.effective
         self.emitter.emit(ir.Map(tuple(axes), tuple(body), schedule, self.emitter.origin))
 
     def input_value(self, edge: Edge, scope: Scope) -> Typed:

@@ -18,7 +18,7 @@ from dataflow.compiler.python.expressions import library_name
 from dataflow.compiler.python.statements import Statements
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.data import Scalar
-from dataflow.dtypes import Language
+from dataflow.dtypes import Language, pointer
 from dataflow.nodes import Tasklet
 from dataflow.sdfg.to_ir.free_symbols import parsed_code
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
@@ -68,7 +68,7 @@ class TaskletCode(Statements):
         return carried
 
     def typed_as(self, connector_type: object, value: Typed) -> Typed:
-        dtype = getattr(connector_type, "dtype", None)
+        dtype = None if isinstance(connector_type, pointer) else getattr(connector_type, "dtype", None)
         return value if dtype is None else to_type(value, dtype)
 
     def is_immediate(self, name: str, port: Port) -> bool:

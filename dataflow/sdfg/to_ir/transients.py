@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dataflow.compiler.python.expressions import names_read
 from dataflow.data import Data, Stream, View
 from dataflow.dtypes import AllocationLifetime
+from dataflow.errors import InvalidSDFGError
 from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.to_ir.free_symbols import Outlines, code_of, mapped_value, names_in_ranges
@@ -47,12 +48,24 @@ def placements(graph: GraphScope) -> dict[object, list[str]]:
     placed: dict[object, list[str]] = {}
     for name, descriptor in sdfg.arrays.items():
         if name in uses and descriptor.transient and not isinstance(descriptor, View) and name not in sdfg.constants:
+            if descriptor.outlives_graph and not variables.isdisjoint(descriptor.symbol_types):
+                raise size_must_be_known(name, descriptor)
             for place in _places(graph, descriptor, uses[name], variables.intersection(descriptor.symbol_types)):
                 placed.setdefault(place, []).append(name)
     return placed
 
 
+def size_must_be_known(name: str, descriptor: Data) -> InvalidSDFGError:
+    return InvalidSDFGError(
+        f"{name!r} has the lifetime {descriptor.lifetime.name}, so its shape {descriptor.shape} can depend only on "
+        "the symbols that the call gives. Give it the lifetime SDFG or Scope.",
+        descriptor,
+    )
+
+
 def _places(graph: GraphScope, descriptor: Data, uses: list[_Use], changing_sizes: set[str]) -> Iterable[object]:
+    if descriptor.outlives_graph:
+        return [None]
     path = reduce(_common, (use.path for use in uses))
     if descriptor.lifetime is not AllocationLifetime.SDFG:
         if isinstance(path[-1], MapEntry):
