@@ -51,7 +51,6 @@ class SDFG(Declarations):
         """The order of positional arguments. If empty, that of `arglist`."""
         self.preconditions: list[Any] = []
         """Integer expressions in the free symbols. A call that makes one negative is refused."""
-        self.parent: SDFGState | None = None
         self.parent: SDFGState | None = parent if isinstance(parent, SDFGState) else None
         self.parent_nsdfg_node: NestedSDFG | None = None
         self._checked: tuple[object, Program] | None = None
