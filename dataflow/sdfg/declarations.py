@@ -211,14 +211,14 @@ class Declarations(ControlFlowRegion):
 
     def add_symbol(self, name: Any, stype: Any = dtypes.int64, find_new_name: bool = False) -> str:
         """Declare a symbol, or give one that a shape has introduced its type."""
-        assumed = assumptions_in(name).values()
+        assumed = assumptions_in(name).get(str(name))
         name = self.find_new_symbol(str(name)) if find_new_name else str(name)
         if not name.isidentifier():
             raise NameError(f"{name!r} is an invalid name for a symbol. Use a Python identifier.")
         if name in self.arrays:
             raise FileExistsError(f"graph {self.name!r} already has a container named {name!r}")
         self.symbols[name] = dtypes.typeclass(stype)
-        self.assume({name: kinds for kinds in assumed})
+        self.assume({name: assumed} if assumed else {})
         return name
 
     def add_constant(self, name: Any, value: Any, dtype: Any = None) -> None:
