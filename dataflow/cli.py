@@ -50,14 +50,18 @@ def _fail(message: object, status: int) -> int:
 # The subcommands
 
 
+def _graph(arguments: Arguments) -> SDFG:
+    return SDFG.from_file(arguments.file, allow_c=arguments.allow_c)
+
+
 def _validate(arguments: Arguments) -> None:
-    sdfg = SDFG.from_file(arguments.file)
+    sdfg = _graph(arguments)
     sdfg.validate()
     _emit(f"{printable(arguments.file)}: graph {sdfg.name!r} is valid")
 
 
 def _draw(arguments: Arguments) -> None:
-    picture = SDFG.from_file(arguments.file).view(**_sizes(arguments))
+    picture = _graph(arguments).view(**_sizes(arguments))
     if arguments.output is not None and arguments.format is None:
         _require_other_file(arguments)
         picture.save(arguments.output)
@@ -66,18 +70,18 @@ def _draw(arguments: Arguments) -> None:
 
 
 def _report(arguments: Arguments) -> None:
-    report = SDFG.from_file(arguments.file).report(**_sizes(arguments))
+    report = _graph(arguments).report(**_sizes(arguments))
     _emit(json.dumps(report.to_dict(), indent=2) if arguments.json else str(report))
 
 
 def _code(arguments: Arguments) -> None:
-    sdfg = SDFG.from_file(arguments.file)
+    sdfg = _graph(arguments)
     units = sdfg.generate_code(optimize=not arguments.no_optimize, check_bounds=not arguments.no_bounds_checks)
     _deliver("\n".join(unit.code for unit in units), arguments)
 
 
 def _explain(arguments: Arguments) -> None:
-    _emit(str(SDFG.from_file(arguments.file).explain()))
+    _emit(str(_graph(arguments).explain()))
 
 
 def _toolchain(arguments: Arguments) -> None:
@@ -173,7 +177,8 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(run.__name__.lstrip("_"), help=summary, description=summary)
         added.set_defaults(run=run)
         if "file" in takes:
-            added.add_argument("file", metavar="FILE", help="a graph saved by SDFG.save")
+            added.add_argument("file", metavar="FILE", help="a graph saved by dataflow or by DaCe")
+            added.add_argument("--allow-c", action="store_true", help="open a file that holds C, which can do anything")
         if "sizes" in takes:
             added.add_argument("sizes", nargs="*", default=[], metavar="NAME=VALUE", help="symbols' values, as N=100")
         if "output" in takes:

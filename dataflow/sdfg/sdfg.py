@@ -156,14 +156,39 @@ class SDFG(Declarations):
             picture.save(filename)
         return picture
 
-    def save(self, filename: str | os.PathLike[str]) -> None:
-        """Write the graph as JSON, all or nothing, making any folders that are missing."""
-        files.save(self, filename)
+    def save(
+        self,
+        filename: str | os.PathLike[str],
+        use_pickle: bool = False,
+        hash: bool | None = None,
+        exception: object = None,
+        compress: bool | None = None,
+    ) -> None:
+        """Write the graph as JSON, all or nothing, making any folders that are missing.
+
+        It is compressed on request, or if the name ends in `.sdfgz`. `hash` and `exception` are notes for DaCe's
+        editor, and change nothing.
+        """
+        if use_pickle:
+            raise ValueError("a graph is not saved as a pickle, since opening one runs code. Leave out use_pickle.")
+        files.save(self, filename, compress)
 
     @classmethod
-    def from_file(cls, filename: str | os.PathLike[str]) -> SDFG:
-        """Read a saved graph. Nothing in the file is run."""
-        return files.load(filename, cls)
+    def from_file(cls, filename: str | os.PathLike[str], *, allow_c: bool = False) -> SDFG:
+        """Read a graph that was saved here or by DaCe. Nothing in the file is run.
+
+        A file that holds C is refused without `allow_c=True`, since C can do anything once the graph is compiled.
+        """
+        return files.load(filename, cls, allow_c)
+
+    def to_json(self, hash: bool = False) -> dict[str, Any]:
+        """What `save` writes, as dicts and lists."""
+        return files.to_json(self)
+
+    @classmethod
+    def from_json(cls, json_obj: Any, context: object = None, *, allow_c: bool = False) -> SDFG:
+        """As `from_file`, for what `to_json` returns, here or in DaCe."""
+        return files.from_json(json_obj, cls, allow_c)
 
     # Transforming by hand. The built-in transformations always ask for proof, whatever `permissive` says.
 
