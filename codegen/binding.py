@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen import cache, forks, plans
+from codegen import inline_c, cache, forks, plans
 from codegen.exports import ffi
 from codegen.sources import ENTRY_POINT, enum_values, source_text
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain
@@ -148,7 +148,7 @@ class Library:
         if "#pragma omp parallel" in source:
             runtime(toolchain).warn_once_without_openmp()
         self._entry = int(ffi.cast("uintptr_t", getattr(self._library, ENTRY_POINT)))
-        self._prints = "__builtin_printf" in source
+        self._prints = "__builtin_printf" in source or inline_c.MARK in source
         self.call = _after_flush(runtime(toolchain).call) if self._prints else runtime(toolchain).call
 
     def plan(

@@ -12,6 +12,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, dataclass_transform
 
 from codegen.expr import INT64, ONE, ZERO, Const, DType, Expr, Op, Var, cast, leaves, op
+from codegen.inline_c import CFunction
 
 _SHORT_LOOP = 8
 
@@ -218,6 +219,14 @@ class RoutineCall(Statement):
     otherwise: Block
     text: str = ""
     """If there is any, it is passed before the operands."""
+
+
+class InlineCall(Statement):
+    """Calls a user's C."""
+
+    function: CFunction
+    values: tuple[Expr, ...]
+    addresses: tuple[Load, ...]
 
 
 class Forever(Statement):

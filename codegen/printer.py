@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from codegen import c_operations, loops
+from codegen import c_operations, inline_c, loops
 from codegen.c_operations import INFIX, PREFIX, c_type, library_calls, literal, string_literal
 from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, ONE, ZERO, Const, Expr, Op, Var, cast
 from codegen.loops import Block, Buffer, Function, Load, Statement, ThreadCount
@@ -52,11 +52,18 @@ class Printer:
         self.stack_bytes = 0
         self.on_heap: set[str] = set()
         self.library_calls: set[LibraryCall] = set()
+        self.inline: dict[inline_c.CFunction, int] = {}
 
     def c_unit(self, entry: str, vector_calls: Collection[LibraryCall] = ()) -> str:
         """What has been printed, after all that it needs and before the entry point."""
         helpers = [*declarations_for(self.library_calls, vector_calls), *self.helpers.values()]
-        return "\n".join([source_text(*self.headers), *helpers, "", *self.lines, entry])
+        parts = [source_text(*self.headers), *helpers, "", *self.lines, entry]
+        if self.inline:
+            parts += (
+                *(f"#undef {''.join(call)}" for call in sorted(self.library_calls)),
+                inline_c.definitions(list(self.inline)),
+            )
+        return "\n".join(parts)
 
     def name(self, given: str) -> str:
         """A C name that no keyword, macro or name of ours can equal: it starts with a letter and ends in `_`."""
@@ -139,6 +146,11 @@ class Printer:
                     self.line(f"if (context->begin_part(context, {self.text(part)})) {call}")
             case loops.RoutineCall():
                 self.routine_call(statement)
+            case loops.InlineCall(source, values, addresses):
+                name = inline_c.name_of(self.inline.setdefault(source, len(self.inline)))
+                self.helpers[name] = f"{source.signature(name, with_names=False)};"
+                texts = [*map(self.text, values), *(f"&{self.element(address)}" for address in addresses)]
+                self.line(f"{name}({', '.join(texts)});")
             case loops.Forever(body):
                 self.braced("for (;;)", body)
             case loops.If(condition, body, otherwise):

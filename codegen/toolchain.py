@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from codegen import inline_c
+
 Flags = tuple[str, ...]
 
 _FLAGS: Flags = ("-O3", "-std=gnu11", "-shared", "-fPIC", "-pipe", "-w")
@@ -29,6 +31,7 @@ _IGNORED = re.compile(
     r"|(fp-model|fp-contract|fp-eval-method|denormal-fp-math|complex-arithmetic|excess-precision)=.*"
     r"|no-wrapv|trapv|strict-overflow|delete-null-pointer-checks|allow-store-data-races|pack-struct.*)"
 )
+_OWN_NAMES_FIRST = ("-fno-semantic-interposition", "-Wl,-Bsymbolic")
 _NAMES_A_CPU = ("-march=", "-mtune=", "-mcpu=")
 _INSTALL = (
     "Install one (Debian or Ubuntu: 'apt install gcc'; Fedora: 'dnf install gcc'; macOS: 'xcode-select --install'; "
@@ -74,6 +77,8 @@ class Toolchain(NamedTuple):
         import subprocess  # a warm start does without it
 
         (folder / "program.c").write_text(source, encoding="utf-8")
+        if inline_c.MARK in source:  # it turns some warnings into errors, and its functions must not give way to libc's
+            flags = (*(flag for flag in flags if flag != "-w"), *_OWN_NAMES_FIRST * (sys.platform == "linux"))
         command = [*self.command, *flags, "program.c", "-o", "program.so", "-lm"]
         environment = {**os.environ, "TMPDIR": str(folder), "LC_ALL": "C"}  # its messages are read below
         try:
@@ -87,6 +92,8 @@ class Toolchain(NamedTuple):
             raise OSError(f"no space left in {folder.parent}")
         if done.returncode < 0:
             raise CompilerError(f"the C compiler {self.command[0]!r} was stopped by signal {-done.returncode}")
+        if done.returncode and (complaint := inline_c.complaint(source, done.stderr)):
+            raise RejectedError(complaint)
         if done.returncode or not (folder / "program.so").exists():
             raise RejectedError(
                 f"the C compiler failed. Check CC and CFLAGS; GCC or Clang is needed.\n"

@@ -219,6 +219,8 @@ class _Machine:
 
     def call(self, call: ir.Call) -> None:
         """The callee gets copies of its boxes, so it sees and changes only what it has declared."""
+        if call.callee.source is not None:
+            raise NotImplementedError(f"{call.callee.function} is written in C, which the interpreter cannot run")
         boxes, arrays = [self.box(operand) for operand in call.operands], []
         for operand, box in zip(call.operands, boxes, strict=True):
             array = _garbage(self.integers(operand.shape), self.containers[operand.element.container].dtype)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from codegen.expr import INT64, TRUE, DType, Expr, Var
+from codegen.inline_c import CFunction
 from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, multiplied, total, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir.pages import Pages
@@ -386,6 +387,8 @@ class Callee(NamedTuple):
     keywords: tuple[tuple[str, str | int | float | None], ...] = ()
     routine: str = ""
     """One of `codegen.routines` that does the same without Python, and is tried first."""
+    source: CFunction | None = None
+    """A user's C, which takes the call's values and a pointer to each box. `function` is then only for messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -394,7 +397,7 @@ class Call(Statement):
 
     callee: Callee
     operands: tuple[Access, ...]
-    """Boxes of arrays, not of views, that are in bounds by construction. One that is written overlaps no other."""
+    """Boxes that are in bounds by construction. One that is written overlaps no other, except in a user's code."""
     body: Block = ()
     """The expansion, if there is one: loops that do the same, for a GPU, a graph and small sizes."""
     worthwhile: Expr = TRUE
@@ -402,6 +405,8 @@ class Call(Statement):
     fault: Fault | None = None
     has_outside_effects: bool = False
     """Raising an exception of its own counts as one."""
+    values: tuple[Expr, ...] = ()
+    """For a callee in C."""
 
     is_opaque = True
 

@@ -79,7 +79,11 @@ def format_statement(statement: ir.Statement) -> str:
         case ir.Leave(label):
             return f"leave {label}"
         case ir.Call(callee, operands, body, worthwhile, fault, has_outside_effects):
-            arguments = (*map(_box, operands), *(f"{name}={value!r}" for name, value in callee.keywords))
+            arguments = (
+                *map(format_value, statement.values),
+                *map(_box, operands),
+                *(f"{name}={value!r}" for name, value in callee.keywords),
+            )
             notes = [f"else {fault.exception.__name__}"] if fault else []
             notes += ["with outside effects"] * has_outside_effects
             notes += [f"if {format_value(worthwhile)}, or expand to:"] * bool(body)

@@ -211,7 +211,8 @@ def map_expressions(statement: Statement, index: Callable[[Poly], Poly], value: 
             new = tuple(
                 one._replace(element=element(one.element), shape=tuple(map(index, one.shape))) for one in operands
             )
-            return replace(statement, operands=new, worthwhile=value(worthwhile), fault=old_fault and fault(old_fault))
+            statement = replace(statement, operands=new, values=tuple(map(value, statement.values)))
+            return replace(statement, worthwhile=value(worthwhile), fault=old_fault and fault(old_fault))
     return statement
 
 
@@ -248,7 +249,8 @@ def symbols_used(statement: Statement) -> set[str]:
         case ir.Call(_, operands, _, worthwhile, fault):
             used = symbols_among(*(part for one in operands for part in (*one.element.index, *one.shape)))
             own = {name for one in operands for name, _ in one.axes}
-            return symbols_in(worthwhile) | (used - own) | symbols_among(*(fault.numbers if fault else ()))
+            in_values = set().union(*map(symbols_in, (worthwhile, *statement.values)))
+            return in_values | (used - own) | symbols_among(*(fault.numbers if fault else ()))
         case ir.Touch(_, box, _, volume):
             return set(symbols_among(*box, volume or ZERO))
         case ir.GraphNode(_, wires, symbols):

@@ -106,11 +106,13 @@ class _Verifier:
             case ir.Touch(name, box):
                 self.container(name)
                 self.indices(end for span in box for end in span)
-            case ir.Call(_, operands, _, worthwhile, fault):
+            case ir.Call(callee, operands, _, worthwhile, fault):
                 _require(self.value(worthwhile) == BOOL, "the condition is no truth value")
                 self.indices(fault.numbers if fault else ())
                 for operand in operands:
-                    self.operand(operand)
+                    self.operand(operand, needs_strides=bool(callee.function) and callee.source is None)
+                for given in statement.values:
+                    self.value(given)
                 self.labels = []
             case ir.Leave(label):
                 _require(label in labels, f"no block {label!r} is around it, within the same map")
@@ -134,13 +136,14 @@ class _Verifier:
         self.indices(element.index, own=[ir.view_axis(axis) for axis in range(view_axes)])
         return container
 
-    def operand(self, operand: ir.Access) -> None:
+    def operand(self, operand: ir.Access, needs_strides: bool) -> None:
         container = self.element(operand.element, len(operand.shape))
         name, is_plain = container.name, container.kind in ("array", "scalar") and container.pages is None
-        _require(is_plain and name not in self.views, f"{name!r} is no plain array")
         _require(container.values is None or not operand.writes, f"{name!r} is a constant")
-        address = container.address(operand.element.index)
-        _require(ir.start_and_strides(address, len(operand.shape)), f"the box of {name!r} has no strides")
+        if needs_strides:
+            _require(is_plain and name not in self.views, f"{name!r} is no plain array")
+            address = container.address(operand.element.index)
+            _require(ir.start_and_strides(address, len(operand.shape)), f"the box of {name!r} has no strides")
         self.indices(operand.shape)
 
     def symbol(self, name: str, dtype: DType) -> None:

@@ -8,7 +8,7 @@ from codegen import loops
 from codegen.callbacks import describe_function
 from codegen.expr import FLOAT64, TRUE, Const, DType, Expr, Var, all_of, cast, integer, map_leaves, op
 from codegen.machine import Machine
-from dataflow.compiler.algebra import Poly, branches, maximum
+from dataflow.compiler.algebra import ZERO, Poly, branches, maximum
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.lower.values import index, value
@@ -21,6 +21,12 @@ def lower_call(
     call: ir.Call, containers: Mapping[str, ir.Container], threads: Expr, failure: loops.Block
 ) -> loops.Statement:
     """The callee's routine, if it has one, then its Python function. Each gets every operand's shape and strides."""
+    if call.callee.source is not None:
+        return loops.InlineCall(
+            call.callee.source,
+            tuple(map(value, call.values)),
+            tuple(_first_of(one, containers) for one in call.operands),
+        )
     layout, addresses, operands = list[Expr](), list[Expr](), []
     for element, _, writes, _, shape in call.operands:
         container = containers[element.container]
@@ -33,6 +39,12 @@ def lower_call(
     function = describe_function(call.callee.function, call.callee.keywords, operands)
     python = loops.RoutineCall("python", TRUE, threads, tuple(layout), tuple(addresses), failure, function)
     return replace(python, routine=call.callee.routine, otherwise=(python,), text="") if call.callee.routine else python
+
+
+def _first_of(box: ir.Access, containers: Mapping[str, ir.Container]) -> loops.Load:
+    container, origin = containers[box.element.container], {name: ZERO for name, _ in box.axes}
+    address = container.address(tuple(at.subs(origin) for at in box.element.index))
+    return loops.Load(loops.Buffer(container.name, container.dtype), index(address))
 
 
 def call_routine(

@@ -15,6 +15,7 @@ from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.scopes import enclosing_maps
+from dataflow.sdfg.to_ir.c_text import names_in_c
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
 from dataflow.sdfg.transition import expression, python_text
 
@@ -47,6 +48,15 @@ def code_of(node: Tasklet) -> Code:
         return parsed_code(node.code.as_string if node.language is Language.Python else "")
     except ExpressionError:
         return parsed_code("")
+
+
+def symbols_in_c(node: Tasklet) -> set[str]:
+    """The names in a tasklet's C that mean a symbol, if there is one of that name."""
+    return {*names_in_c(node.code.as_string)} - {*node.in_connectors, *node.out_connectors, *node.ignored_symbols}
+
+
+def _declared(sdfg: SDFG) -> set[str]:
+    return {*sdfg.symbols, *(sdfg.parent_nsdfg_node.symbol_mapping if sdfg.parent_nsdfg_node else ())}
 
 
 def range_inputs(entry: MapEntry) -> list[str]:
@@ -99,6 +109,8 @@ class Outlines:
                     bound[node] |= {param}
             elif isinstance(node, AccessNode) and node.data in arrays and not arrays[node.data].is_argument:
                 names = set(arrays[node.data].symbol_types)
+            elif isinstance(node, Tasklet) and node.language is not Language.Python:
+                names = symbols_in_c(node).intersection(_declared(state.sdfg))
             elif isinstance(node, Tasklet):
                 code = code_of(node)
                 names = code.reads - code.assigns - node.in_connectors.keys() - node.out_connectors.keys()

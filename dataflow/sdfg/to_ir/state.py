@@ -13,12 +13,13 @@ from dataflow.compiler.ir.traversal import symbols_used
 from dataflow.compiler.python import typed
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.typed import CodeError, Typed, converted
-from dataflow.dtypes import ScheduleType
+from dataflow.dtypes import Language, ScheduleType
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths
 from dataflow.sdfg.graph import MultiConnectorEdge as Edge
 from dataflow.sdfg.scopes import execution_order
 from dataflow.sdfg.to_ir import copies
+from dataflow.sdfg.to_ir.c_tasklets import CTasklet
 from dataflow.sdfg.to_ir.free_symbols import range_inputs
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, error_for, origin_of
 from dataflow.sdfg.to_ir.ports import Port
@@ -200,7 +201,9 @@ class StateTranslator:
         bare = {e.src_conn: e for e in reversed(self.state.out_edges(node)) if e.src_conn and e.data.is_empty()}
         values = {name: typed.index(ZERO) for name in bare}
         if self.graph.job.with_code:
-            code = TaskletCode(node, self.graph, scope, inputs, outputs)
+            code = (TaskletCode if node.language is Language.Python else CTasklet)(
+                node, self.graph, scope, inputs, outputs
+            )
             for edge in self.state.in_edges(node):
                 if edge.dst_conn and edge.data.is_empty():
                     code.scope.bind(edge.dst_conn, self.input_value(edge, scope))

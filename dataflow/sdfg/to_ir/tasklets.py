@@ -18,7 +18,7 @@ from dataflow.compiler.python.expressions import library_name
 from dataflow.compiler.python.statements import Statements
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.data import Scalar
-from dataflow.dtypes import Language, pointer
+from dataflow.dtypes import pointer
 from dataflow.nodes import Tasklet
 from dataflow.sdfg.to_ir.free_symbols import parsed_code
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
@@ -41,8 +41,10 @@ class TaskletCode(Statements):
         self, node: Tasklet, graph: GraphScope, outer: Scope, inputs: dict[str, Port], outputs: dict[str, list[Port]]
     ) -> None:
         super().__init__(Scope(outer.emitter, outer))
-        if node.language is not Language.Python:
-            raise CodeError("only Python tasklets can be compiled. Rewrite the code in Python.")
+        if node.code_global.as_string or node.code_init.as_string or node.code_exit.as_string or node.state_fields:
+            raise CodeError(
+                "only C can use code_global, code_init, code_exit and state_fields. Write the tasklet in C."
+            )
         self.node, self.graph, self.inputs, self.outputs = node, graph, inputs, outputs
         self.code = parsed_code(node.code.as_string)
         self.written: dict[str, Port] = {}
