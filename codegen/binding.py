@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen import inline_c, cache, forks, plans
+from codegen import cache, forks, inline_c, plans
 from codegen.exports import ffi
 from codegen.sources import ENTRY_POINT, enum_values, source_text
 from codegen.toolchain import CompilerError, Flags, RejectedError, Toolchain, find_toolchain

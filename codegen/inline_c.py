@@ -84,6 +84,8 @@ def complaint(source: str, messages: str) -> str | None:
         return None
     title, number, problem = found.groups()
     passages = source.split(str(Passage(title, "")).removesuffix("\n"))[1:]
-    lines = {"".join(text.split("#line 1 ")[0].splitlines()[int(number) - 1 : int(number)]).strip() for text in passages}
+    lines = {
+        "".join(text.split("#line 1 ")[0].splitlines()[int(number) - 1 : int(number)]).strip() for text in passages
+    }
     quoted = f"    {lines.pop()}\n" if len(lines) == 1 else ""  # tasklets may share a name
     return f"{title}, line {number}: {problem}\n{quoted}It is compiled as C11, not as C++."

@@ -34,6 +34,8 @@ def inline_calls(block: ir.Block) -> ir.Block:
     """
 
     def expansion(call: ir.Call) -> ir.Block:
+        if call.callee.source is not None:
+            raise NotImplementedError(f"{call.callee.function} is written in C, so it cannot run on a GPU. Use Python.")
         if not call.body:
             raise NotImplementedError(
                 f"{call.callee.function} cannot be part of a graph, or run on a GPU. Call it outside the function."
