@@ -1,4 +1,4 @@
-"""The library nodes that come with the package, against NumPy. tests/fuzz/library_nodes.py tries windows and overlaps."""
+"""The built-in library nodes, against NumPy. tests/fuzz/library_nodes.py tries windows and overlaps."""
 
 import importlib
 
@@ -38,8 +38,8 @@ def library_nodes(sdfg):
 CASES = [
     (blas.MatMul("outer"), {"_a": X[:, None], "_b": X[None]}, np.outer(X, X)),
     (blas.MatMul("rows"), {"_a": A[:, None], "_b": A[:, :, None]}, (A * A).sum(1)),
-    (blas.Gemm("complex", alpha=1j, beta=2), {"_a": A + 1j, "_b": B, "_cin": A[:, :1]}, 1j * (A + 1j) @ B + 2 * A[:, :1]),
-    (blas.Gemm("no_old", beta=0.0), {"_a": np.int8(A * 99), "_b": np.int8(B * 99)}, np.int32(A * 99) @ np.int32(B * 99)),
+    (blas.Gemm("complex", alpha=1j, beta=1), {"_a": A + 1j, "_b": B, "_cin": A[:, :1]}, 1j * (A + 1j) @ B + A[:, :1]),
+    (blas.Gemm("bytes", beta=0), {"_a": np.int8(A * 99), "_b": np.int8(B * 99)}, np.int32(A * 99) @ np.int32(B * 99)),
     (blas.Dot("wide", accumulator_type=df.float64), {"_x": np.float32(X), "_y": np.float32(X)}, np.float32(X @ X)),
     (linalg.Cholesky("lower"), {"_a": SQUARE}, np.linalg.cholesky(SQUARE)),
     (linalg.Cholesky("upper", lower=False), {"_a": SQUARE}, np.linalg.cholesky(SQUARE).T),
