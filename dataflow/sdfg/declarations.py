@@ -29,6 +29,20 @@ class Declarations(ControlFlowRegion):
         self.assumptions: dict[str, frozenset[str]] = {}
         """What symbols were declared to be, such as "positive". It is checked whenever the graph is entered."""
         self.constants: dict[str, Any] = {}
+        self.c_code: dict[str, str] = {}
+        """For all the tasklets in C within it: any of "code_global", "code_init" and "code_exit", as a tasklet has."""
+
+    def _add_c(self, part: str, appends: bool, cpp_code: str, location: str = "frame") -> None:
+        if location != "frame":
+            raise ValueError(f"there is no place for code but 'frame', since {location!r} would hold C++")
+        self.c_code[part] = f"{self.c_code.get(part, '') * appends}\n{cpp_code}".strip()
+
+    set_global_code = partialmethod(_add_c, "code_global", False)
+    set_init_code = partialmethod(_add_c, "code_init", False)
+    set_exit_code = partialmethod(_add_c, "code_exit", False)
+    append_global_code = partialmethod(_add_c, "code_global", True)
+    append_init_code = partialmethod(_add_c, "code_init", True)
+    append_exit_code = partialmethod(_add_c, "code_exit", True)
 
     # Names
 

@@ -22,7 +22,7 @@ def fingerprint(root: SDFG) -> list[Any]:
     parts: list[Any] = [os.environ.get(name) for name in VARIABLES]
     for sdfg in root.all_sdfgs_recursive():
         parts += sdfg, tuple(sdfg.arg_names), tuple(sdfg.preconditions), dict(sdfg.symbols), _exact(sdfg.constants)
-        parts.append(dict(sdfg.assumptions))
+        parts += dict(sdfg.assumptions), dict(sdfg.c_code)
         parts += [(name, _descriptor(descriptor)) for name, descriptor in sdfg.arrays.items()]
         parts += [
             (e.src, e.dst, e.data.condition.as_string, _exact(e.data.assignments)) for e in sdfg.all_transitions()

@@ -13,6 +13,7 @@ from dataflow.compiler.generated import CodeObject
 from dataflow.compiler.ir.nodes import Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.options import Options
 from dataflow.compiler.pipeline import explain
 from dataflow.drawing.picture import Picture
 from dataflow.errors import InvalidSDFGError
@@ -20,6 +21,7 @@ from dataflow.nodes import NestedSDFG
 from dataflow.runtime import build
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.runtime.persistence import is_kept
+from dataflow.runtime.target import CPU, Target
 from dataflow.sdfg import expansion, replace, validation
 from dataflow.sdfg.declarations import Declarations
 from dataflow.sdfg.fingerprint import fingerprint
@@ -253,8 +255,10 @@ class SDFG(Declarations):
         else:
             self._checked_program()
 
-    def _checked_program(self) -> Program:
+    def _checked_program(self, target: Target = CPU) -> Program:
         """Validating does half the work of compiling, so its result is kept for as long as the graph is unchanged."""
+        if target is not CPU:  # it makes other choices, such as loops in place of LAPACK
+            return validation.checked_program(expansion.with_expansions(self), Options(target.machine))
         checked = self._checked
         if checked is None or checked[0] != fingerprint(self):
             program = validation.checked_program(expansion.with_expansions(self))
@@ -277,7 +281,7 @@ class SDFG(Declarations):
     ) -> list[CodeObject]:
         chosen = target_named(target)
         generated = build.generated(
-            self._checked_program(), chosen, stage="checked", optimize=optimize, check_bounds=check_bounds
+            self._checked_program(chosen), chosen, stage="checked", optimize=optimize, check_bounds=check_bounds
         )
         return chosen.source_files(self.name, generated)
 
@@ -289,7 +293,7 @@ class SDFG(Declarations):
         `check_bounds=False` drops the index checks inside loops, which are those that depend on data. A bad index then
         corrupts memory instead of raising `IndexError`.
         """
-        program = self._checked_program()
+        program = self._checked_program(target_named(target))
         symbols = dict(program.symbols)
         passed = [container for container in program.arguments if not is_kept(container)]
         scalars = [container.name for container in passed if container.kind == "scalar"]

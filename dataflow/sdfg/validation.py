@@ -17,6 +17,7 @@ from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.nodes import Allocate, Program
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.compiler.options import Options
 from dataflow.compiler.pipeline import make_safe
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError
@@ -64,13 +65,30 @@ def validate_sdfg(sdfg: SDFG) -> None:
 validate = validate_sdfg
 
 
-def checked_program(sdfg: SDFG) -> Program:
+def checked_program(sdfg: SDFG, options: Options | None = None) -> Program:
     require_well_formed(sdfg)
-    program, logical = make_safe(to_ir(sdfg)), data.library_data(sdfg)
+    _require_c_tasklets(sdfg)
+    program, logical = make_safe(to_ir(sdfg), options or Options()), data.library_data(sdfg)
     # Only memlets named the library containers, and the program has none left.
     return _without_needless_persistence(
         replace(program, arguments=tuple(one for one in program.arguments if one.name not in logical))
     )
+
+
+def _require_c_tasklets(root: SDFG) -> None:
+    """The C of a graph is compiled with that of its tasklets, so without any it would never run."""
+    for sdfg in root.all_sdfgs_recursive():
+        if sdfg.c_code.get("code_init") or sdfg.c_code.get("code_exit"):
+            nodes = (node for node, _ in sdfg.all_nodes_recursive())
+            if not any(
+                node.needs_expansion
+                if isinstance(node, LibraryNode)
+                else isinstance(node, Tasklet) and node.language.name == "CPP"
+                for node in nodes
+            ):
+                raise InvalidSDFGError(
+                    f"graph {sdfg.name!r} has init or exit code, but no tasklet in C. Remove it.", sdfg
+                )
 
 
 def _without_needless_persistence(program: Program) -> Program:

@@ -23,8 +23,9 @@ def _is_own(cls: type[LibraryNode], name: str) -> bool:
     """Whether an attribute is the subclass's, and so neither a method nor one that every library node has."""
     if name in declared_properties(cls):
         return True
-    is_common = hasattr(LibraryNode(""), name) or name.startswith("__")
-    return not is_common and not callable(member := getattr(cls, name, None)) and not isinstance(member, property)
+    is_ours = any(name in vars(base) for base in cls.__mro__ if base.__module__.startswith("dataflow."))
+    is_code = name.startswith("__") or hasattr(getattr(cls, name, None), "__get__")
+    return not (is_ours or is_code or name in vars(LibraryNode("")))
 
 
 def record_of(node: LibraryNode) -> dict[str, Any]:

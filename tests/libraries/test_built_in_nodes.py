@@ -88,6 +88,7 @@ def test_factorisations_keep_lapack_and_raise_as_numpy_does():
     node.implementation = "MKL"
     sdfg.expand_library_nodes()
     assert "df_call_cholesky" in sdfg.generate_code()[0].code
+    assert "df_call_cholesky" not in sdfg.generate_code(target="cuda")[0].code
     sdfg(**arrays)
     np.testing.assert_allclose(arrays["out"], np.linalg.cholesky(big))
     with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):

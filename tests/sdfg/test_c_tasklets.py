@@ -81,6 +81,19 @@ def test_only_code_without_outside_effects_runs_on_threads(code, options, is_thr
     assert ("omp parallel" in sdfg.generate_code()[0].code) == is_threaded
 
 
+def test_a_graph_holds_c_for_its_tasklets(tmp_path):
+    sdfg = one_tasklet("b = a + offset;")
+    sdfg.append_global_code("double offset;")
+    sdfg.append_init_code("offset = 2;")
+    sdfg.append_init_code("offset *= 3;")
+    sdfg.save(tmp_path / "graph.sdfg")
+    df.SDFG.from_file(tmp_path / "graph.sdfg", allow_c=True)(A=np.ones(4), B=(b := np.zeros(4)))
+    assert b[0] == 7
+    sdfg.start_state.nodes()[0].code = df.properties.CodeBlock("b = a")
+    with pytest.raises(df.InvalidSDFGError, match="init or exit code, but no tasklet in C"):
+        sdfg.validate()
+
+
 def test_the_compiler_blames_the_tasklet_and_its_line():
     with pytest.raises(CompilerError, match=r"tasklet 'mine', line 2: implicit declaration.*\n +b = missing\(t\);"):
         one_tasklet("double t = a;\nb = missing(t);").compile()

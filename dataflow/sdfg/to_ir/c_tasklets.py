@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from codegen.c_operations import c_type
 from codegen.expr import BOOL, DType, Expr
@@ -20,6 +20,9 @@ from dataflow.sdfg.to_ir.c_text import CText, names_defined
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
 from dataflow.sdfg.to_ir.ports import Port
 
+if TYPE_CHECKING:
+    from dataflow.sdfg.sdfg import SDFG
+
 _BUILD_SETTINGS = ["packages", "variables", "includes", "libraries", "compile_flags", "link_flags", "files"]
 
 
@@ -33,7 +36,9 @@ class CTasklet:
             raise CodeError(f"its language is {node.language.name}, but only Python and C can be compiled")
         self.node, self.graph, self.inputs, self.outputs = node, graph, inputs, outputs
         self.emitter, self.scope = outer.emitter, Scope(outer.emitter, outer)
-        self.defined = names_defined(node.code_global.as_string)
+        self.around = _graphs_around(graph.sdfg)
+        shared = (node.code_global.as_string, *(sdfg.c_code.get("code_global", "") for sdfg in self.around))
+        self.defined = names_defined("\n".join(shared))
         self.code = CText(node.code.as_string, self.defined)
         self.values: dict[str, Expr] = {}
         self.pointers: dict[str, tuple[DType, ir.Access]] = {}
@@ -147,7 +152,9 @@ class CTasklet:
                 part.append((f"the environment {env.__name__}", text))
         parts["state"] += [(f"the state_fields of {owner}", field) for field in node.state_fields]
         for name in ("global", "init", "exit"):
-            parts[name].append((f"the code_{name} of {owner}", getattr(node, f"code_{name}").as_string))
+            key = f"code_{name}"
+            parts[name] += [(f"the {name} code of graph {one.name!r}", one.c_code.get(key, "")) for one in self.around]
+            parts[name].append((f"the {key} of {owner}", getattr(node, key).as_string))
         return CFunction(
             tuple((name, value.dtype) for name, value in self.values.items()),
             tuple((name, dtype, access.writes) for name, (dtype, access) in self.pointers.items()),
@@ -162,6 +169,11 @@ class CTasklet:
         if code.problem:
             raise CodeError(f"in {title}, line {code.problem.line}: {code.problem}")
         return Passage(title, code.text)
+
+
+def _graphs_around(sdfg: SDFG | None) -> list[SDFG]:
+    """From the outermost to itself."""
+    return [] if sdfg is None else [*_graphs_around(sdfg.parent_sdfg), sdfg]
 
 
 def _texts_of(env: Any) -> tuple[str, ...]:

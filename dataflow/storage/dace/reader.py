@@ -74,13 +74,13 @@ class DaceReader:
         return sdfg
 
     def _frame_code(self, fields: Fields, sdfg: SDFG) -> None:
-        """The C of a whole graph is there for its C tasklets, and goes to the first of them."""
+        """The C of a whole graph is there for its C tasklets."""
         in_c = [n for n, _ in sdfg.all_nodes_recursive() if getattr(n, "language", None) is Language.CPP]
         for key, own in (("global_code", "code_global"), ("init_code", "code_init"), ("exit_code", "code_exit")):
             targets = fields.child(key)
             text = "\n".join(_text(targets, target) or "" for target in targets.names())
             if text.strip() and in_c:
-                setattr(in_c[0], own, f"{text}\n{getattr(in_c[0], own)}")
+                sdfg.c_code[own] = text
             elif not _ONLY_INCLUDES.fullmatch(text):
                 raise fields.error(f'its "{key}" holds C, which is supported only in a graph that has a C tasklet')
 
