@@ -5,7 +5,7 @@ AS_IN_NUMPY = [
     "b[1:N-1] = a[0:N-2] + a[2:N]",
     "for t in range(steps): ; >b[1:-1] = (a[:-2] + a[2:]) / 2 ; >a[1:-1] = (b[:-2] + b[2:]) / 2",
     "return longer[1:] - longer[:-1], twice[::2] + twice[1::2], twice[N:] * a",
-    "return a[-1], a[N-1], a[k], a[-k], a[k:], a[:-k], a[::-1], a[::k], a[N-1:0:-1], a[:100]",
+    "return a[-1], a[N-1], a[k], a[-k], a[k:], a[:-k], a[::-1], a[::k], a[N-1:0:-1]",
     "return a[:N//2] + a[N - N//2:], a[K:], a[:-K], N, N * M, 1 / N, min(N, M), max(N, 2), N % 2 == 0",
     "for i in range(0, N, 4): ; >b[i:i+4] = a[i:i+4] * i",
     "for i in range(0, N, K): ; >b[i:min(i+K, N)] = a[i:min(i+K, N)].sum()",

@@ -38,7 +38,11 @@ def arguments_of(function, sizes):
             found[name] = kind.type({"x": 0.75, "flag": True}.get(name, 2))
             continue
         shape, dtype = df.symbolic.evaluate(kind.shape, sizes), kind.dtype.dtype
-        values = random.integers(0, 2 if dtype.kind == "b" else sizes["N"], shape) if dtype.kind in "bi" else random.random(shape)
+        values = (
+            random.integers(0, 2 if dtype.kind == "b" else sizes["N"], shape)
+            if dtype.kind in "bi"
+            else random.random(shape)
+        )
         found[name] = (values + 1j * values[::-1] if dtype.kind == "c" else values).astype(dtype)
     for name in found.keys() & {"S", "R"}:
         found[name] = found[name] @ found[name].T + np.eye(sizes["N"])

@@ -101,8 +101,14 @@ class GraphBuilder(ProgramBuilder):
         return True
 
     def _may_be_skipped(self) -> bool:
-        """Counted loops are taken to run: a stencil's needs are the same in each time step."""
-        return bool(self._optional) or any(one.label or (one.forks and one.length is None) for one in self.open_joins)
+        """Loops are taken to run, since a stencil's needs are the same in each time step. Branches are not."""
+        is_loop = [join.is_loop or join.length is not None for join in self.open_joins] + [False]
+        skips = (
+            join.forks or (join.label and not is_loop[at + 1])
+            for at, join in enumerate(self.open_joins)
+            if not is_loop[at]
+        )
+        return bool(self._optional) or any(skips)
 
     def _attained_least(self, value: Poly) -> Poly | None:
         if (value := self.simplified(value)).symbols.isdisjoint(name for name, _ in self.axes):
@@ -132,4 +138,4 @@ class GraphBuilder(ProgramBuilder):
     def preconditions(self) -> list[Poly]:
         """Beyond `assumptions.non_negative`. They are kept out of the proofs, which they would only slow."""
         values = [value for value in self.limits if value not in self.argument_sizes and value != ZERO]
-        return [2**63 - 1 - side for value in values for side in (value, -value) if not self.proves(-side)]
+        return [_ARITHMETIC - side for value in values for side in (value, -value) if not self.proves(-side)]
