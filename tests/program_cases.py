@@ -1,5 +1,7 @@
 """Bodies of programs, for `program_support.py`."""
 
+# ruff: noqa: E501
+
 AS_IN_NUMPY = [
     # Slices, indices and symbols
     "b[1:N-1] = a[0:N-2] + a[2:N]",
@@ -24,6 +26,7 @@ AS_IN_NUMPY = [
     "return np.linalg.cholesky(S), np.linalg.solve(S, a), np.linalg.inv(S), np.linalg.norm(a)",
     "u, v = np.split(twice, 2) ; return u + v + a, np.mgrid[0:N, 0:M], np.clip(a, 0.2, x), np.histogram(a, K)[0]",
     "return math.sqrt(N) * single, math.exp(a[0]), abs(z), z.real, np.conj(z), int(x * 9), 2**K, len(a), A.shape[1]",
+    "return np.fft.fft(A, axis=0, norm='forward'), np.fft.fft(single), np.fft.ifft(z)",
     # Kernels as benchmarks write them
     "S[:] = x * A @ C + 2 * S",
     "return (A @ c) @ A",
@@ -63,5 +66,8 @@ HABITS = {
     "return a.dtype(2), np.float(k), df.ndarray([2], df.int32) * 0": "return 2.0, 2.0, np.zeros(2, np.int32)",
     "return math.sqrt(-x), 1 / (N - N + float(k) - 2)": "return np.nan, np.inf",
     "parts = [a, b] ; for i in df.unroll(range(2)): ; >parts[i][i] = df.in_program() ; for i in df.nounroll(range(N)): ; >a[i] += 1": "a[0] = b[1] = 1 ; a += 1",
+    "A[A > 0.5] = B ; B[B > 0.5] += A": "A[A > 0.5] = B[A > 0.5] ; B[B > 0.5] += A[B > 0.5]",
+    "np.sum(a, out=one) ; return np.minimum.reduce(A, initial=c), np.add(a, b, where=mask)[mask].sum()": "one[0] = a.sum() ; return np.minimum(A.min(0), c), (a + b)[mask].sum()",
+    "return np.argmax(A, axis=1, result_type=df.int32), np.ones(N, storage=df.StorageType.Register), A.flat": "return np.int32(A.argmax(1)), np.ones(N), A.ravel()",
     "return [a, x]": "return a, x",
 }  # fmt: skip

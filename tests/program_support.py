@@ -58,7 +58,7 @@ def run_graph(sdfg, **arguments):
         for one in program.arguments
     }  # fmt: skip
     found = arrays | interpret(program, arrays, arguments).results
-    return [found[name] for name in sorted(found) if name.startswith("__return")]
+    return [found[name] for name in sorted(found, key=lambda name: (len(name), name)) if name.startswith("__return")]
 
 
 def _as_arrays(result):

@@ -38,13 +38,15 @@ class Decisions:
     """The lines whose `[0] * n` cannot live in an array."""
     item_types: dict[object, set[Type]] = field(default_factory=dict)
     """For lists that live in an array and hold numbers of several types, by what makes them."""
+    callbacks: dict[ast.Call, str] = field(default_factory=dict)
+    """The calls that a program leaves to Python, each with why it cannot be compiled."""
     loops_run: bool = False
     """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 
     @property
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
-        return len(self.unrolled) + len(self.stored_at_once) + lists + self.loops_run
+        return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from codegen.expr import FLOAT64, INT64, UINT64, DType, op
+from codegen.expr import FLOAT64, INT64, TRUE, UINT64, DType, op
 from dataflow.compiler.algebra import ZERO, Poly, as_poly, maximum
 from dataflow.compiler.ir.affine import equal, non_negative
 from dataflow.compiler.python.typed import CodeError, Typed
@@ -56,7 +56,9 @@ def _integer_count(b: Builder, start: Operand, stop: Operand, step: Operand) -> 
 
 def _count(b: Builder, start: Operand, stop: Operand, step: Operand) -> Poly:
     known = [as_scalar(one.value).literal for one in (start, stop, step)]
-    b.require((step != 0).condition, ZeroDivisionError, "division by zero: the step of a range is 0")
+    b.require(
+        TRUE if known[2] else (step != 0).condition, ZeroDivisionError, "division by zero: the step of a range is 0"
+    )
     if all(one.dtype.kind in "iub" and one.dtype != UINT64 for one in (start, stop, step)):
         count = _integer_count(b, start, stop, step)
     elif None not in known and known[2] and 0 < abs(steps := (known[1] - known[0]) / known[2]) < 2**62:
@@ -103,6 +105,7 @@ def linspace(
     endpoint: bool = True,
     retstep: bool = False,
     dtype: DType | None = None,
+    axis: int = 0,
 ) -> Operand:
     b.require_non_negative(num, ValueError, "Number of samples, ", num, ", must be non-negative.")
     common, gaps = inexact(result_type(start, stop)), traced(b, num - int(endpoint))
@@ -122,6 +125,7 @@ def linspace(
         values = np.where(position == np.maximum(gaps, 1), stop, values)
     if dtype is not None:
         values = (np.floor(values) if dtype.kind in "iu" else values).to(dtype)
+    values = np.moveaxis(values, 0, axis) if axis else values
     return (values, np.where(gaps > 0, step, np.nan)[()]) if retstep else values
 
 

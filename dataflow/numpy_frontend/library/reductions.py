@@ -109,6 +109,9 @@ def reduce(
     where: Array | None = None,
 ) -> Any:
     name, axes, dtype = ufunc.__name__, reduced_axes(b, axis, array), reduction_type(ufunc, array, dtype, out)
+    if b.is_program and isinstance(initial, Array) and initial.ndim:  # one for each result
+        found = traced(b, reduce(b, ufunc, array, axis, dtype, None, keepdims, None, where))
+        return entries.delivered(b, ufunc(traced(b, initial).to(dtype), found), out, name)
     if initial is None and ufunc.identity is None:
         if where is not None:
             raise ValueError(f"reduction operation {name!r} has no identity, so a where mask needs 'initial'")

@@ -103,12 +103,17 @@ _DERIVED: dict[np.ufunc, Callable[..., Operand]] = {
     np.logaddexp2: partial(_log_of_sum, scale=math.log(2)),
     np.lcm: lambda x, y: abs(x) // np.gcd(x, y) * abs(y),
     np.ldexp: _ldexp,
+    np.spacing: lambda x: np.nextafter(x, np.where(x < 0, -np.inf, np.inf).to(x.dtype)) - x,
 }
 _DERIVED_FOR_COMPLEX: dict[np.ufunc, Callable[..., Operand]] = {
     np.sign: _complex_sign,
     np.exp2: lambda z: np.exp(_scaled(z, math.log(2))),
     np.log2: lambda z: _scaled(np.log(z), 1 / math.log(2)),
     np.log10: lambda z: _scaled(np.log(z), 1 / math.log(10)),
+    np.expm1: lambda z: from_parts(
+        np.expm1(z.real) * np.cos(z.imag) - 2 * np.sin(z.imag / 2) ** 2, np.exp(z.real) * np.sin(z.imag)
+    ),
+    np.log1p: lambda z: from_parts(np.log(np.hypot(z.real + 1, z.imag)), np.arctan2(z.imag, z.real + 1)),
     np.rint: lambda z: from_parts(np.rint(z.real), np.rint(z.imag)),
 }
 UFUNCS: tuple[np.ufunc, ...] = (*(getattr(np, name) for name in (*_NATIVE.split(), *COMPARISONS)), *_DERIVED)
@@ -152,7 +157,7 @@ def _register(ufunc: np.ufunc) -> None:
             operands[1] = np.where(where, operands[1], 0)  # a negative one is only an error where it is used
         result = _applied(b, ufunc, operands, dtype, casting)
         (out,) = args[ufunc.nin :] or (out if type(out) is tuple else (out,))
-        if out is None and where is not None:
+        if out is None and where is not None and not b.is_program:  # there, the others get their values too
             raise CodeError("where= without out= leaves elements undefined. Pass out= as well.")
         return result if out is None else store_masked(b, out, result, where, ufunc.__name__, casting)
 
@@ -199,13 +204,35 @@ def modf(b: Builder, x: Operand, /) -> tuple[Operand, Operand]:
     return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
 
 
+@entry(np.frexp)
+def frexp(b: Builder, x: Operand, /) -> tuple[Operand, Operand]:
+    """The logarithm may be off by one next to a power of two, which the fraction then shows."""
+    x = x.to(np.fabs(x).dtype).kept()
+    is_regular = np.isfinite(x) & (x != 0)
+    guess = np.floor(np.log2(np.where(is_regular, abs(x), 0.5).to(FLOAT64))).to(np.int32).kept() + 1
+    size = abs(np.ldexp(x, -guess)).kept()
+    exponent = np.where(is_regular, guess + (size >= 1) - (size < 0.5), 0).kept()
+    return np.ldexp(x, -exponent), exponent[()]
+
+
 @entry(method="ufunc.outer")
-def outer(b: Builder, ufunc: np.ufunc, A: Array, B: Array, /, *, out: Any = None, dtype: DType | None = None) -> Any:
+def outer(
+    b: Builder,
+    ufunc: np.ufunc,
+    A: Array,
+    B: Array,
+    /,
+    *,
+    out: Any = None,
+    where: Operand | None = None,
+    dtype: DType | None = None,
+) -> Any:
     if ufunc.nin != 2:
         raise ValueError("outer product only supported for binary functions")
     operands = [traced(b, with_new_axes(A, range(A.ndim, A.ndim + B.ndim))), traced(b, B)]
-    result = _applied(b, ufunc, operands, dtype, "same_kind")
-    return result if out is None else store_masked(b, out, result, None, ufunc.__name__, "same_kind")
+    return ufunc(
+        *operands, **({} if out is None else {"out": out}), **({} if where is None else {"where": where}), dtype=dtype
+    )
 
 
 @entry(method="ufunc.at")

@@ -278,3 +278,10 @@ def vsplit(b: Builder, ary: Array, indices_or_sections: Any) -> list[Any]:
     if ary.ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return split(b, ary, indices_or_sections)
+
+
+@entry(np.dsplit)
+def dsplit(b: Builder, ary: Array, indices_or_sections: Any) -> list[Any]:
+    if ary.ndim < 3:
+        raise ValueError("dsplit only works on arrays of 3 or more dimensions")
+    return split(b, ary, indices_or_sections, 2)

@@ -39,6 +39,8 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
         value = []
     if isinstance(value, Series) and value.array is not None:
         return astype(b, value.array, dtype or value.array.dtype)
+    if isinstance(value, Series) and value.flat is not None:
+        return value.flat
     if isinstance(value, Series) and value.bounds:
         return computed(b, dtype or INT64, (value.length,), lambda index: as_scalar(value.item(*index)), cheap=True)
     if not isinstance(value, list | tuple):

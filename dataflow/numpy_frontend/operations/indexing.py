@@ -77,7 +77,7 @@ def _checked_bound(b: Builder, at: Poly, size: Poly, low: Poly, is_upper: bool) 
     message = "the bound ", at, " of a slice is outside an axis of size ", size
     b.require_non_negative(at - low, IndexError, *message)
     if is_upper and not b.holds(room):
-        if (least := b.lowest(room)) is not None and (least.is_constant or least != room and not least.is_plain):
+        if (least := b.lowest(room)) is not None and (least.is_constant or (least != room and not least.is_plain)):
             return minimum(at, size + low)
         b.require_non_negative(room, IndexError, *message)
     return at

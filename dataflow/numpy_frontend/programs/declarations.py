@@ -47,6 +47,8 @@ def declared_as(annotation: Any) -> Declared | None:
         return declared_as(options[0]) if len(options) == 1 else None
     if isinstance(annotation, data.Data):
         return _described(annotation)
+    if isinstance(annotation, dtypes.callback) or annotation is dtypes.string:  # any function or text is a constant
+        return None
     if isinstance(annotation, dtypes.Uncompiled):
         raise CodeError(f"a program cannot take values of the type {annotation}. Pass arrays and numbers.")
     if isinstance(annotation, dtypes.typeclass | np.dtype):

@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dataflow import data, symbolic
-from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.table import FUNCTIONS, implements
+from dataflow.numpy_frontend.core.table import implements
 
 _Items = TypeVar("_Items", bound=Iterable[Any])
 
@@ -30,10 +29,4 @@ def in_program() -> bool:
 implements(unroll, nounroll, takes_mixed=True)(lambda b, generator: generator)
 implements(in_program)(lambda b: True)
 implements(symbolic.symbol)(lambda b, *args, **kwargs: symbolic.symbol(*args, **kwargs))
-
-
-@implements(data.ndarray, reads=int)
-def _ndarray(
-    b: Builder, shape: Any, dtype: Any = np.float64, order: str = "C", storage: Any = None, lifetime: Any = None
-) -> Any:
-    return FUNCTIONS[np.empty](b, shape, dtype, order)
+implements(data.ndarray, reads=int)(lambda b, *args, **kwargs: b.call(np.empty, *args, **kwargs))

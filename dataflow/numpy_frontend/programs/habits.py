@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow import dtypes
+from dataflow import data, dtypes
 from dataflow.compiler.algebra import ONE
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.source import Definition
@@ -27,6 +27,8 @@ NAMES: dict[str, Any] = {
 }  # fmt: skip
 """What a program may name without a module, or as part of this library or NumPy, though Python would not find it."""
 
+_HINTS = {"storage", "lifetime"}
+_MAKERS = (data.ndarray, np.ndarray, np.empty, np.zeros, np.ones, np.full, np.empty_like, np.zeros_like, np.array)
 _ROUNDING = {math.floor: np.floor, math.ceil: np.ceil, math.trunc: np.trunc, round: np.rint}
 _CASTS = {int: np.int64, float: np.float64, complex: np.complex128, bool: np.bool_}
 
@@ -48,8 +50,17 @@ def is_whole_number_key(key: Any) -> bool:
     return isinstance(key, int | np.integer) and key in (0, -1)
 
 
-def habitual_call(b: Builder, function: Any, args: list[Any]) -> Any:
-    """Python's functions of numbers, where a program gives them more. None for any other call."""
+def habitual_call(b: Builder, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Functions of Python and NumPy, where a program gives them more than they take. None for any other call."""
+    if kwargs.keys() & _HINTS and any(function is one for one in _MAKERS):
+        return b.call(function, *args, **{key: one for key, one in kwargs.items() if key not in _HINTS})
+    if "result_type" in kwargs and (function is np.argmin or function is np.argmax):
+        found = b.call(function, *args, **{key: one for key, one in kwargs.items() if key != "result_type"})
+        return b.call(np.dtype(kwargs["result_type"]).type, found)
+    if function is getattr(np, "row_stack", np.vstack):
+        return b.call(np.vstack, *args, **kwargs)
+    if kwargs:
+        return None
     if len(args) == 1 and any(function is one for one in (int, *_ROUNDING)):
         if is_many(b, args[0]):
             return b.call(np.int64, b.call(_ROUNDING[function], args[0]) if function in _ROUNDING else args[0])

@@ -40,6 +40,9 @@ class Parameters:
     def fitted(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Adds the symbols that the arguments give to those of the call."""
         types = {name: one for name, one in self.interface.types.items() if arguments.get(name) is not None}
+        for name in self.interface.types.keys() & arguments.keys() - types.keys():
+            if getattr(self.interface.types[name].descriptor, "optional", None) is False:
+                raise self._error(name, "is None")
         values = arguments | {name: self._converted(name, arguments[name], one) for name, one in types.items()}
         for name in self.interface.constants & values.keys():
             values[name] = mapped(values[name], self._constant)

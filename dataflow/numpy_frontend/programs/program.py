@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ import numpy as np
 from dataflow import data, dtypes
 from dataflow.compiler.python.source import PlacedError
 from dataflow.compiler.python.typed import CodeError
+from dataflow.config import Config
 from dataflow.errors import DaceSyntaxError, MissingArgumentError, calling_frame
 from dataflow.numpy_frontend.boundary.guards import Bound, Jitted
 from dataflow.numpy_frontend.boundary.inputs import Inputs
@@ -42,6 +43,8 @@ _TARGETS = {dtypes.DeviceType.CPU: "cpu", dtypes.DeviceType.GPU: "cuda"}
 @dataclass(frozen=True, kw_only=True)
 class _Request(Request):
     interface: Interface
+    assumed: dict[str, frozenset[str]] = field(default_factory=dict)
+    """For a graph, the translation adds what is assumed of the symbols that it meets."""
 
     @property
     def signature(self) -> inspect.Signature:
@@ -55,7 +58,7 @@ class _Request(Request):
         return (GraphBuilder if self.as_graph else ProgramBuilder)(Assumptions(), decisions)
 
     def inputs(self, *fields: Any) -> Inputs:
-        return (DeclaredInputs if self.as_graph else Inputs)(*fields)
+        return DeclaredInputs(*fields, assumed=self.assumed) if self.as_graph else Inputs(*fields)
 
     def walker(self, b: Any, inputs: Inputs) -> ProgramWalker:
         return ProgramWalker(b, inputs, Results(b, inputs), self.interface)
@@ -141,11 +144,13 @@ class DaceProgram(JitFunction, Declaring):
             translation = translated(request)
         except CodeError as error:
             raise self._for_user(error) from None
+        simplify = Config.get_bool("optimizer.automatic_simplification") if simplify is None else simplify
         sdfg = from_ir(
             replace(translation.program, name=self.name), translation.parameters,
-            simplify=simplify is not False, regions=self.use_experimental_cfg_blocks,
+            simplify=simplify, regions=self.use_experimental_cfg_blocks,
         )  # fmt: skip
         self._restore_descriptors(sdfg, request, translation)
+        sdfg.assume({name: kinds for name, kinds in request.assumed.items() if name in sdfg.symbols})
         if save:
             sdfg.save("_dacegraphs/program.sdfg")
         if validate:
@@ -250,6 +255,3 @@ def program(*args: Any, **options: Any) -> Any:
 def method(*args: Any, **options: Any) -> Any:
     """Makes a method a program. Its object's arrays are used in place, and the other attributes are constants."""
     return program(*args, **options, method=True)
-
-
-program.makes_program = True  # type: ignore[attr-defined]

@@ -9,7 +9,8 @@ from functools import partial, reduce
 from typing import Any
 
 from codegen.expr import INT64, cast
-from dataflow.compiler.algebra import ONE, Poly, as_poly, var
+from dataflow.compiler.algebra import ONE, var
+from dataflow.compiler.algebra.assumptions import MARGINS
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.typed import Nature, Typed
@@ -22,6 +23,7 @@ from dataflow.numpy_frontend.core.trees import mapped
 from dataflow.numpy_frontend.programs.declarations import Declared
 from dataflow.numpy_frontend.walker.environment import Environment
 from dataflow.numpy_frontend.walker.operators import operate
+from dataflow.symbolic.symbols import assumed_of
 
 _OPERATORS = {
     "Add": "add", "Mul": "multiply", "Pow": "power", "Mod": "remainder", "int_floor": "floor_divide",
@@ -53,8 +55,8 @@ class DeclaredInputs(Inputs):
 
     declared: dict[str, tuple[str, Any]] = field(default_factory=dict)
     """By the user's name for a symbol, its name in the IR and its dtype."""
-    originals: dict[str, Any] = field(default_factory=dict)
-    """The symbols as the user made them."""
+    assumed: dict[str, frozenset[str]] = field(default_factory=dict)
+    """What the symbols were made with, such as `positive=True`."""
 
     def value(self, source: int, name: str) -> Any:
         if not isinstance(given := self.sources[source], Declared):
@@ -82,11 +84,12 @@ class DeclaredInputs(Inputs):
     def symbol(self, symbol: Any) -> Typed:
         dtype = symbol.dtype.dtype if hasattr(symbol, "dtype") else INT64
         own = self._declare(symbol.name, dtype)
-        self.originals.setdefault(symbol.name, symbol)
+        if kinds := assumed_of(symbol):
+            self.assumed[symbol.name] = kinds
         if dtype.kind not in "iu":
             return Typed(ir.reference(own, dtype), Nature.WEAK if dtype.name == "float64" else Nature.STRONG)
-        for fact in promised(symbol, var(own)):
-            self.b.assumptions.adopt(fact)
+        for kind in sorted(assumed_of(symbol)):
+            self.b.assumptions.adopt(MARGINS[kind](var(own)))
         return Typed(ir.Index(var(own)), Nature.WEAK)
 
     def _declared_array(self, source: int, name: str, given: Declared) -> Any:
@@ -105,12 +108,6 @@ class DeclaredInputs(Inputs):
 
     def symbols(self) -> list[tuple[str, Any]]:
         return list((dict(super().symbols()) | dict(self.declared.values())).items())
-
-
-def promised(symbol: Any, value: Poly) -> list[Poly]:
-    """What an integer symbol's assumptions, such as `positive=True`, say is not negative."""
-    claims = {"positive": value - 1, "nonnegative": value, "negative": -value - 1, "nonpositive": -value}
-    return [fact for name, fact in claims.items() if getattr(symbol, f"is_{name}")]
 
 
 @dataclass
@@ -157,7 +154,8 @@ class SymbolEnvironment(Environment):
         if dtype.kind not in "iu" or as_scalar(value).dtype.kind not in "iub":
             return self.b.call(float if dtype.name == "float64" else int if dtype.kind in "iu" else dtype.type, value)
         index = as_integer(self.b, value)
-        for fact in promised(symbol, index):
-            message = f"the symbol {symbol.name!r} is ", index, ", which its assumptions rule out"
-            self.b.require_non_negative(fact, ValueError, *message)
-        return python_integer(as_poly(index))
+        for kind in sorted(assumed_of(symbol)):
+            if not self.b.holds(margin := MARGINS[kind](index)):
+                message = f"the symbol {symbol.name!r} was declared with {kind}=True, but it is ", index
+                self.b.require_non_negative(margin, ValueError, *message)
+        return python_integer(index)

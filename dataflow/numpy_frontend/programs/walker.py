@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 import inspect
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from operator import getitem
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -15,10 +17,11 @@ import numpy as np
 
 from codegen.expr import negated
 from dataflow import dtypes, symbolic
-from dataflow.compiler.algebra import ONE
+from dataflow.compiler.algebra import ONE, Poly
 from dataflow.compiler.python.control_flow import Iteration, logic_arms
 from dataflow.compiler.python.objects import Closure, Frame
 from dataflow.compiler.python.source import definition_of
+from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import MissingArgumentError
 from dataflow.numpy_frontend.boundary.guards import Bound, Jitted, is_users
 from dataflow.numpy_frontend.boundary.inputs import Inputs
@@ -33,6 +36,7 @@ from dataflow.numpy_frontend.operations.elementwise import as_array, assign, ufu
 from dataflow.numpy_frontend.operations.shapes import as_shape
 from dataflow.numpy_frontend.programs import habits
 from dataflow.numpy_frontend.programs.builders import ProgramBuilder
+from dataflow.numpy_frontend.programs.callbacks import Callback, call_back, typed_result
 from dataflow.numpy_frontend.programs.declarations import Declared, Interface, declared_as
 from dataflow.numpy_frontend.programs.functions import unroll
 from dataflow.numpy_frontend.programs.parameters import Parameters, cast_to
@@ -125,19 +129,62 @@ class ProgramWalker(ExplicitWalker):
             function = function.type
         if str(getattr(function, "__module__", "")).startswith("sympy") or _is_division(function):
             return symbolic_function(self.b, function.__name__)(*args)
-        if not kwargs and (result := habits.habitual_call(self.b, function, args)) is not None:
+        if (result := habits.habitual_call(self.b, function, args, kwargs)) is not None:
             return result
-        return super().invoke(function, args, kwargs, node)
+        if node in self.b.decisions.callbacks:
+            return self._called_back(function, args, kwargs, self.b.decisions.callbacks[node])
+        start = next(self.b.clock)
+        try:
+            return super().invoke(function, args, kwargs, node)
+        except CodeError as error:
+            if self.b.as_graph or not _python_can_call(function) or not isinstance(error.__cause__, CodeError | None):
+                raise
+            self.b.decisions.callbacks[node] = str(error).partition("\n")[0]
+        self.b.revise(start)
+
+    def _called_back(self, function: Any, args: list[Any], kwargs: dict[str, Any], reason: str) -> Any:
+        if function is not print and not self.b.is_draft and (place := self.b.origin.place):
+            text = f"this call is left to Python, which is slow, because of: {reason}"
+            warnings.warn_explicit(text, UserWarning, place.file, place.line)
+        result = call_back(self.environment, function, mapped(args, _read), mapped(kwargs, _read), reason)
+        declared = declared_as(getattr(function, "__annotations__", {}).get("return"))
+        return self._typed(result, declared) if declared else result
+
+    def _shape_of(self, declared: Declared) -> list[Poly]:
+        sizes = {name: as_integer(self.b, self.environment.evaluated(one)) for name, one in declared.symbols.items()}
+        return [size.subs(sizes) for size in declared.shape or ()]
+
+    def _typed(self, value: Any, declared: Declared) -> Any:
+        """What Python has returned, in that type. Any other value stays as it is."""
+        if not isinstance(value, Callback):
+            return value
+        result = typed_result(self.environment, value, declared.dtype, self._shape_of(declared))
+        return cast_to(self.b, result, declared) if declared.shape is None else result
+
+    def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+        if isinstance(value, Callback):
+            value = [call_back(self.environment, getitem, [value, at], {}, value.reason) for at in range(len(targets))]
+        return super().paired(targets, value)
+
+    def operate(self, name: str, *operands: Any) -> Any:
+        _require_types(operands)
+        return super().operate(name, *operands)
+
+    def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
+        _require_types((left, right))
+        return super().compared(kind, left, right)
 
     def leave(self, value: Any) -> None:
         interface = self._calls[-1].interface
         declared = interface and interface.types.get("return")
+        value = self._typed(value, declared) if declared else value
         if declared and declared.shape is None and is_scalar(value := _read(value)):
             value = cast_to(self.b, value, declared)
         super().leave(for_each_fork(self.b, self._as_results, value) if len(self.frames) == 1 else value)
 
     def _as_results(self, value: Any) -> Any:
         """Arrays of their own, with a number as one of one element."""
+        _require_types([value])
         if type(value) in (list, tuple):
             return tuple(map(self._as_results, value))
         if isinstance(value, Series):
@@ -167,6 +214,7 @@ class ProgramWalker(ExplicitWalker):
             raise
 
     def get_attribute(self, owner: Any, name: str) -> Any:
+        _require_types([owner])
         is_library = isinstance(owner, ModuleType) and owner.__name__ in ("dataflow", "numpy")
         if is_library and name in habits.NAMES and name not in vars(owner):
             return habits.NAMES[name]
@@ -235,6 +283,7 @@ class ProgramWalker(ExplicitWalker):
         return self.picked(self.truth_of(first), *logic_arms(both, rest, lambda: first))
 
     def get_item(self, owner: Any, key: Any, node: Any) -> Any:
+        _require_types([owner])
         if isinstance(owner, dtypes.typeclass | np.dtype):
             return Declared(np.dtype(owner), as_shape(self.b, key))
         if (is_scalar(owner) or habits.is_variable(owner)) and habits.is_whole_number_key(key):
@@ -242,6 +291,9 @@ class ProgramWalker(ExplicitWalker):
         return super().get_item(owner, key, node)
 
     def set_item(self, owner: Any, key: Any, value: Any, node: Any) -> None:
+        if isinstance(value, Callback) and isinstance(owner, Array):
+            shape = getattr(self.get_item(owner, key, node), "shape", ())
+            value = typed_result(self.environment, value, owner.dtype, shape)
         super().set_item(
             owner, ... if habits.is_variable(owner) and habits.is_whole_number_key(key) else key, value, node
         )
@@ -270,22 +322,31 @@ class ProgramWalker(ExplicitWalker):
             match node:
                 case ast.AnnAssign(ast.Name(name), annotation, source):
                     self._declare(name, self.evaluate(annotation), source and self.evaluate(source))
+                case ast.Expr(ast.Call(ast.Name("print")) as call) if (
+                    not self.b.as_graph and self.lookup("print") is print
+                ):
+                    self._print(node, call)
                 case ast.Assign(targets, ast.Name() | ast.Tuple() as source):
                     self.assignment(targets, mapped(self.evaluate(source), _read))
-                case ast.FunctionDef(name, _, _, [decorator]) if self._is_program_decorator(decorator):
-                    self.scope.bind(name, self.closure(node))
                 case _:
                     super().statement(node)
 
-    def _is_program_decorator(self, node: ast.expr) -> bool:
-        function = node.func if isinstance(node, ast.Call) else node
-        return isinstance(function, ast.Name | ast.Attribute) and getattr(
-            self.evaluate(function), "makes_program", False
-        )
+    def _print(self, node: ast.stmt, call: ast.Call) -> None:
+        """By Python, unless C can show the very same text."""
+        if call in self.b.decisions.callbacks:
+            self.evaluate(call)
+            return
+        start = next(self.b.clock)
+        try:
+            super().statement(node)
+        except CodeError as error:
+            self.b.decisions.callbacks[call] = str(error)
+            self.b.revise(start)
 
     def _declare(self, name: str, annotation: Any, value: Any) -> None:
         """`name: annotation = value`. A number keeps its type through later assignments."""
         b, declared = self.b, annotation if isinstance(annotation, Declared) else declared_as(annotation)
+        value = self._typed(value, declared) if declared else value
         if declared is None or isinstance(value, Fork):
             if value is not None:
                 self.bind(name, value)
@@ -293,9 +354,7 @@ class ProgramWalker(ExplicitWalker):
             self._calls[-1].types[name] = declared
             self.bind(name, 0 if value is None else value if is_scalar(value) else as_scalar(value))
         else:
-            values = {key: self.environment.evaluated(one) for key, one in declared.symbols.items()}
-            sizes = {key: as_integer(b, one) for key, one in values.items()}
-            shape = value.shape if declared.shape is None else [size.subs(sizes) for size in declared.shape]
+            shape = value.shape if declared.shape is None else self._shape_of(declared)
             self.bind(name, array := empty(b, declared.dtype, shape, name=name, zeroed=True))
             if value is not None:
                 assign(b, array, value)
@@ -304,6 +363,18 @@ class ProgramWalker(ExplicitWalker):
 def _read(value: Any) -> Any:
     """A number is a value, wherever it is kept."""
     return value.at(()) if habits.is_variable(value) else value
+
+
+def _require_types(values: Sequence[Any]) -> None:
+    for value in values:
+        if isinstance(value, Callback):
+            raise value.untyped()
+
+
+def _python_can_call(function: Any) -> bool:
+    """Not what exists only while compiling, nor this library's own functions."""
+    is_ours = str(getattr(function, "__module__", "")).partition(".")[0] == "dataflow"
+    return callable(function) and not is_ours and not isinstance(function, Jitted)
 
 
 def _is_division(function: Any) -> bool:

@@ -90,7 +90,9 @@ def _pieces(walker: Walker, node: ast.expr) -> list[Piece]:
             return list(_interpolated(template, walker.evaluate(values)))
         case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), args, []):
             return list(_filled(template, walker.spread(args)))
-    return [_formatted(walker.evaluate(node), None)]
+    value = walker.evaluate(node)
+    is_float = walker.b.is_generic and isinstance(value, Typed) and value.dtype.kind == "f"
+    return [_formatted(value, ".17g" if is_float else None)]  # a program's graph cannot ask Python for the digits
 
 
 def _formatted(value: Any, spec: str | None) -> Piece:
