@@ -77,6 +77,7 @@ CASES = {
         np.linspace(0, 1, 7); np.linspace(x, -3, n + 3, endpoint=False); np.linspace(0, 1, 1); np.linspace(0, 1, 0)
         np.linspace(-3, 4, 6, dtype=int); np.linspace(0, 1, 5, retstep=True); np.linspace(f[0, 0], 2, 3)
         np.linspace(0, v, 3, axis=1); np.frexp(a); np.spacing(a); np.expm1(z); np.log1p(z); np.dsplit(a[None], [n])
+        np.fft.fft(a); np.fft.ifft(z, axis=0, norm="ortho"); np.add.outer(v, v, out=np.zeros((4, 4)), where=v > 0)
         np.linspace(0, v, 3); np.linspace(0, 1j, 3); np.logspace(0, 2, 4); np.logspace(0, 2, 3, base=2)
         np.mgrid[0:n, 1:4]; np.mgrid[0:5]; np.mgrid[0:1:5j, -1:x:0.5]; np.mgrid[:n, 6:0:-2][1]; np.ogrid[0:n, 0:3]
         np.mgrid[: np.uint8(n)]; np.mgrid[: np.int16(n), :2]; np.ogrid[: np.float32(n) : 3j, :2]; np.r_[0.1:0.7:7j]

@@ -24,8 +24,8 @@ POSITIONS = ("k", "j")
 """These arguments are indices, so their values stay."""
 
 # What the order of a sum decides: whether its extremes overflow or cancel, and the sign of a zero from LAPACK.
-ADDS_UP = r"sum|mean|std|var|cov|corr|average|trace|trapez|dot|inner|@|matmul|convolve|linalg|add\.|weights|prod"
-FACTORISES = r"linalg\.(solve|inv|det|cholesky)"
+ADDS_UP = r"sum|mean|std|var|cov|corr|average|trace|trapez|dot|inner|@|matmul|convolve|linalg|add\.|weights|prod|fft"
+FACTORISES = r"linalg\.(solve|inv|det|cholesky)|fft"
 # What NumPy leaves to the CPU or to its BLAS.
 UNSTABLE_SORT = r"argsort\(w\)"
 COMPLEX_PRODUCT = r"(@|dot|correlate|einsum).*\bz\b"

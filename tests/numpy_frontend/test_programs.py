@@ -41,7 +41,7 @@ def test_a_call_serves_all_sizes_and_a_graph_states_what_it_needs():
             compiled(A, C, 0.5)
             assert C.tolist() == B.tolist()
         else:
-            with pytest.raises(ValueError, match="N - [12] >= 0"):
+            with pytest.raises(ValueError, match=r"N - [12] >= 0"):
                 compiled(A, C, 0.5)
 
 

@@ -269,7 +269,7 @@ def test_threads_may_share_a_function():
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
         ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
         ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"),
-        ("np.fft.fft(a)", "np.fft.fft"), ("np.random.rand(3)", "np.random.rand"),
+        ("np.fft.rfft(a)", "np.fft.rfft"), ("np.random.rand(3)", "np.random.rand"),
         ("a.tobytes()", "tobytes"), ("try: ; >pass ; finally: ; >pass", "Try"), ("global g", "Global"),
         ("yield a", "Yield"), ("{1, n}", "Set"), ("np.sum(a, banana=1)", "banana"), ("np.sqrt(octets)", "float16"),
         ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"), ("f'{n}'", "text"),
