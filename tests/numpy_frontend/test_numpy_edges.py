@@ -134,3 +134,12 @@ def test_bad_indices_raise_where_only_the_shape_is_used(case, without_compiler):
     function = jitted(f"return {case.format('a[at]')}", "a, at")
     for at in ([0, 2], [0, 3]):
         assert not disagreement(function, lambda at=at: [np.ones(3), np.array(at)])
+
+
+def test_only_a_boolean_element_takes_a_sequence():
+    function = jitted("a[0] = b[:1]\na[1] = [0]\na[2] = ()\na[3] = b.tolist()\na[4] = b[None, 1:]", "a, b")
+    for b in ([0.0, 2.0], [-1.0, 0.0], [1.0, 2.0, 3.0]):
+        assert not disagreement(function, lambda b=b: [np.arange(5) % 2 == 0, np.array(b)])
+    for dtype, error in ((float, ValueError), (int, TypeError), (complex, TypeError)):
+        with pytest.raises(error, match="with a sequence"):
+            jitted("a[0] = [1]")(np.zeros(2, dtype))

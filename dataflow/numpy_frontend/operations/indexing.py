@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.expr import BOOL, INT64, UINT64, Expr, op
+from codegen.expr import BOOL, INT64, UINT64, DType, Expr, op
 from dataflow.compiler.algebra import ONE, ZERO, Poly, maximum, minimum
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal, non_negative, opaque
@@ -16,7 +16,7 @@ from dataflow.numpy_frontend.core import scalars
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, copied, dry_run, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, is_number
-from dataflow.numpy_frontend.core.values import Series
+from dataflow.numpy_frontend.core.values import Series, plain
 from dataflow.numpy_frontend.operations import elementwise
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign
 from dataflow.numpy_frontend.operations.layouts import common_order, copy_order
@@ -204,12 +204,24 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
             value = scalars.to_python(b, as_scalar(value))  # NumPy's own scalars must fit there too
         if is_element and is_number(value):
             base.put((), scalars.assignable(b, as_scalar(value), base.dtype))
-        elif is_element and isinstance(value, Array) and value.ndim:
-            raise ValueError("setting an array element with a sequence.")
+        elif is_element and (isinstance(value, list | tuple | Series) or (isinstance(value, Array) and value.ndim)):
+            base.put((), scalars.assignable(b, _sequence_as_number(b, value, base.dtype), BOOL))
         else:
             assign(b, base, value)
     elif reduction or (mask := _whole_mask(b, applied)) is None or not assigned_under(b, base, mask, value):
         _scatter(b, base, applied, value, reduction)
+
+
+def _sequence_as_number(b: Builder, value: Array | Series | Sequence[Any], dtype: DType) -> Typed:
+    """Only a boolean element takes a sequence: NumPy stores its truth."""
+    message = "setting an array element with a sequence."
+    if dtype != BOOL:
+        is_wrong_type = dtype.kind == "c" or (dtype.kind in "iu" and not isinstance(value, Array))
+        raise (TypeError if is_wrong_type else ValueError)(message)
+    if isinstance(value, Array):
+        b.require(equal(b.simplified(value.size), 1), ValueError, message)
+        return value.at((ZERO,) * value.ndim)
+    return as_scalar(plain(value.length) if isinstance(value, Series) else len(value))
 
 
 def set_flat(b: Builder, line: View, key: Any, value: Any) -> None:
