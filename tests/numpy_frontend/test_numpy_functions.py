@@ -93,7 +93,7 @@ def test_the_docs_list_exactly_the_table():
 
 def test_the_cases_use_all_of_the_table():
     text, (functions, methods) = " ".join(case for cases in CASES.values() for case in cases), table()
-    used = looked_up(re.findall(r"np\.((?:linalg\.|lib\.stride_tricks\.)?\w+)", text))
+    used = looked_up(re.findall(r"np\.((?:linalg\.|fft\.|lib\.stride_tricks\.)?\w+)", text))
     assert [one for one in FUNCTIONS if id(one) in functions - used.keys()] == []
     assert [name for name in methods if not re.search(rf"(?<!np)\.{name.removeprefix('ufunc.')}\b", text)] == []
 
