@@ -1,4 +1,4 @@
-"""The library nodes that come with the package: `blas`, `linalg`, `sparse` and `standard`."""
+"""The library nodes that come with the package: `blas`, `lapack`, `linalg`, `sparse` and `standard`."""
 
 from typing import TYPE_CHECKING
 

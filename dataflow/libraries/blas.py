@@ -28,7 +28,7 @@ class _Product(Operation):
 class MatMul(_Product, kind="matmul"):
     """`_c = alpha * (_a @ _b) + beta * _c`, for vectors, matrices and stacks of them."""
 
-    required, result = ("_a", "_b"), "_c"
+    required, outputs = ("_a", "_b"), ("_c",)
 
     def __init__(self, name: str, location: Any = None, alpha: Any = 1, beta: Any = 0) -> None:
         super().__init__(name, location=location)
@@ -60,7 +60,7 @@ def _fits(a: Sequence[Poly], b: Sequence[Poly], rank: int) -> bool:
 
 
 class _MatrixProduct(_Product):
-    required, result = ("_a", "_b"), "_c"
+    required, outputs = ("_a", "_b"), ("_c",)
     transA = Property(dtype=bool, desc="Whether to transpose `_a`")
     transB = Property(dtype=bool, desc="Whether to transpose `_b`")
     accumulator_type = TypeClassProperty(allow_none=True, desc="The type to sum in")
@@ -108,7 +108,7 @@ class BatchedMatMul(_MatrixProduct, kind="batched_matmul"):
 class Gemv(_Product, kind="gemv"):
     """`_y = alpha * (_A @ _x) + beta * _y`."""
 
-    required, result = ("_A", "_x"), "_y"
+    required, outputs = ("_A", "_x"), ("_y",)
     transA = Property(dtype=bool, desc="Whether to transpose `_A`")
     n = SymbolicProperty(allow_none=True, desc="A hint: the memlets give the sizes")
     m = SymbolicProperty(allow_none=True, desc="A hint: the memlets give the sizes")
@@ -125,7 +125,7 @@ class Gemv(_Product, kind="gemv"):
 class Dot(Operation, kind="dot"):
     """`_result = _x @ _y`, for vectors. Neither is conjugated."""
 
-    required, result, factors = ("_x", "_y"), "_result", ("n",)
+    required, outputs, factors = ("_x", "_y"), ("_result",), ("n",)
     n = SymbolicProperty(allow_none=True, desc="How many elements count, if not all")
     accumulator_type = TypeClassProperty(allow_none=True, desc="The type to sum in")
 
@@ -151,7 +151,7 @@ class Dot(Operation, kind="dot"):
 class Axpy(Operation, kind="axpy"):
     """`_res = a * _x + _y`, for vectors. Unless it is given, `a` is the symbol of that name."""
 
-    required, result, factors = ("_x", "_y"), "_res", ("a",)
+    required, outputs, factors = ("_x", "_y"), ("_res",), ("a",)
     a = Property(default=1, desc="The factor of `_x`")
     n = SymbolicProperty(allow_none=True, desc="A hint: the memlets give the size")
 
@@ -166,7 +166,7 @@ class Axpy(Operation, kind="axpy"):
 class Ger(Operation, kind="ger"):
     """`_res = alpha * outer(_x, _y) + _A`."""
 
-    required, result, factors = ("_A", "_x", "_y"), "_res", ("alpha",)
+    required, outputs, factors = ("_A", "_x", "_y"), ("_res",), ("alpha",)
     alpha = Property(default=1, desc="The factor of the product")
     n = SymbolicProperty(allow_none=True, desc="A hint: the memlets give the sizes")
     m = SymbolicProperty(allow_none=True, desc="A hint: the memlets give the sizes")

@@ -24,7 +24,7 @@ class _Factorisation(Operation):
 class Cholesky(_Factorisation, kind="cholesky"):
     """The triangular `_b` with `_b @ _b.conj().T == _a`; or unless `lower`, with `_b.conj().T @ _b == _a`."""
 
-    required, result = ("_a",), "_b"
+    required, outputs = ("_a",), ("_b",)
     lower = Property(dtype=bool, default=True, desc="Which triangle is read, and made")
 
     def __init__(self, name: str, lower: bool = True, *args: Any, **kwargs: Any) -> None:
@@ -38,7 +38,7 @@ class Cholesky(_Factorisation, kind="cholesky"):
 class Solve(_Factorisation, kind="solve"):
     """The `_bout` with `_ain @ _bout == _bin`, for a vector or a matrix `_bin`."""
 
-    required, result = ("_ain", "_bin"), "_bout"
+    required, outputs = ("_ain", "_bin"), ("_bout",)
     overwrite = Property(dtype=bool, desc="A hint that the inputs may be changed. They never are.")
 
     def compute(self, given: Operands) -> Operand:
@@ -49,7 +49,7 @@ class Solve(_Factorisation, kind="solve"):
 class Inv(_Factorisation, kind="inv"):
     """`_aout`, the inverse of `_ain`."""
 
-    required, result = ("_ain",), "_aout"
+    required, outputs = ("_ain",), ("_aout",)
     overwrite = Property(dtype=bool, desc="A hint that the output is the input. The memlets tell that.")
     use_getri = Property(dtype=bool, default=True, desc="A hint at a routine of LAPACK")
 
@@ -64,7 +64,7 @@ class Inv(_Factorisation, kind="inv"):
 class Det(_Factorisation, kind="det"):
     """`_result`, the determinant of `_a`."""
 
-    required, result = ("_a",), "_result"
+    required, outputs = ("_a",), ("_result",)
 
     def compute(self, given: Operands) -> Operand:
         return np.linalg.det(given.array("_a", 2))
@@ -73,7 +73,7 @@ class Det(_Factorisation, kind="det"):
 class TensorDot(Operation, kind="tensor_dot"):
     """`np.tensordot` of its two inputs, with the result's axes in the order `permutation`."""
 
-    required, result = ("_left_tensor", "_right_tensor"), "_out_tensor"
+    required, outputs = ("_left_tensor", "_right_tensor"), ("_out_tensor",)
     left_axes = ListProperty(int, desc="The axes of `_left_tensor` that are summed over")
     right_axes = ListProperty(int, desc="Their partners in `_right_tensor`")
     permutation = ListProperty(int, allow_none=True, desc="As `np.transpose` takes it")

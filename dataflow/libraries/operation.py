@@ -40,17 +40,17 @@ if TYPE_CHECKING:
 
 
 class Operation(BuiltIn):
-    """A node with one output. Subclasses give `compute`."""
+    """Subclasses give `compute`, which returns what the output is to hold."""
 
     required: ClassVar[Sequence[str]] = ()
     """Its inputs."""
-    result: ClassVar[str] = ""
-    """Its output; empty if that may have any name."""
+    outputs: ClassVar[Sequence[str]] = ()
+    """Empty if it has one, of any name."""
     factors: ClassVar[Sequence[str]] = ()
     """The properties that hold a number, or an expression of symbols."""
 
     def __init__(self, name: str, *args: Any, **kwargs: Any) -> None:
-        own = {"inputs": self.required, "outputs": [self.result] * bool(self.result)}
+        own = {"inputs": self.required, "outputs": self.outputs}
         super().__init__(name, *args, **(kwargs if args else own | kwargs))
 
     def compute(self, given: Operands) -> Operand:
@@ -69,8 +69,8 @@ class Operation(BuiltIn):
 
     def validate(self, sdfg: SDFG, state: SDFGState) -> None:
         ins, outs = state.data_edges(self)
-        if len(outs) != 1:
-            raise CodeError(f"it needs one output, not {len(outs)}")
+        if len(outs) != max(1, len(self.outputs)) or not {edge.src_conn for edge in outs} >= {*self.outputs}:
+            raise CodeError(f"it needs one edge with a memlet out of {', '.join(self.outputs) or 'its output'}")
         names = [edge.dst_conn for edge in ins]
         for name in (*self.required, *names):
             if names.count(name) != 1:
@@ -83,7 +83,7 @@ class Operation(BuiltIn):
     def emit(self, site: Site) -> None:
         given = Operands(site)
         try:
-            given.store(traced(given.builder, self.compute(given)).array)
+            given.store(traced(given.builder, self.compute(given)).array, given.output)
         except (ValueError, TypeError, IndexError) as error:  # how NumPy's functions refuse their arguments
             raise CodeError(str(error)) from None
 
@@ -130,9 +130,9 @@ class _SiteBuilder(Builder):
 class Operands:
     """The memlets of a node, as arrays that NumPy's functions take."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, result: str | None = None) -> None:
         self.site, self.builder = site, _SiteBuilder(site.emitter)
-        (self.output,) = site.outputs.values()
+        self.output = site.outputs[result or next(iter(site.outputs))]
         self._memories: dict[str, Memory] = {}
         self.dtype: DType = np.result_type(*(port.container.dtype for port in (*site.inputs.values(), self.output)))
         """What to compute in."""
@@ -202,8 +202,8 @@ class Operands:
             self.builder.require_same(size, model.shape[axis], *message)
         return traced(self.builder, array.array.remapped(model.shape, lambda at: [at[axis] for axis in wide]))
 
-    def store(self, result: Array) -> None:
-        b, port = self.builder, self.output
+    def store(self, result: Array, port: Port) -> None:
+        b = self.builder
         if result.dtype.kind == "c" and port.container.dtype.kind != "c":
             raise CodeError(f"its result is complex, and cannot be stored in {port.origin.spelling}")
         target = self.like(squeezed(traced(b, self._view(port)), 0), traced(b, result), port).array

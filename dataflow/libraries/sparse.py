@@ -19,7 +19,7 @@ __all__ = ["CSRMM", "CSRMV"]
 
 
 class _SparseProduct(Operation):
-    required, result, factors = ("_a_rows", "_a_cols", "_a_vals", "_b"), "_c", ("alpha", "beta")
+    required, outputs, factors = ("_a_rows", "_a_cols", "_a_vals", "_b"), ("_c",), ("alpha", "beta")
     alpha = Property(default=1, desc="The factor of the product")
     beta = Property(default=0, desc="The factor of `_cin`")
 

@@ -23,7 +23,7 @@ __all__ = ["CodeLibraryNode", "Reduce", "TensorTranspose", "Transpose"]
 class Transpose(Operation, kind="transpose"):
     """`_out = _inp.T`, for a matrix."""
 
-    required, result = ("_inp",), "_out"
+    required, outputs = ("_inp",), ("_out",)
     dtype = TypeClassProperty(allow_none=True, desc="A hint: the memlets give the types")
 
     def __init__(self, name: str, dtype: Any = None, location: Any = None) -> None:
@@ -37,7 +37,7 @@ class Transpose(Operation, kind="transpose"):
 class TensorTranspose(Operation, kind="tensor_transpose"):
     """`_out_tensor = alpha * np.transpose(_inp_tensor, axes) + beta * _out_tensor`."""
 
-    required, result, factors = ("_inp_tensor",), "_out_tensor", ("alpha", "beta")
+    required, outputs, factors = ("_inp_tensor",), ("_out_tensor",), ("alpha", "beta")
     axes = ListProperty(int, desc="As `np.transpose` takes them")
     alpha = Property(default=1, desc="The factor of the input")
     beta = Property(default=0, desc="The factor of the old values")

@@ -9,7 +9,7 @@ from support import graph, interpreted
 
 import dataflow as df
 from dataflow import Memlet
-from dataflow.libraries import blas, linalg, sparse, standard
+from dataflow.libraries import blas, lapack, linalg, sparse, standard
 from dataflow.nodes import LibraryNode
 
 RNG = np.random.default_rng(1)
@@ -107,6 +107,36 @@ def test_factorisations_keep_lapack_and_raise_as_numpy_does():
 def test_wrong_operands_are_refused(node, inputs, result, message):
     with pytest.raises(df.InvalidSDFGError, match=message):
         around(node, inputs, result)[0].validate()
+
+
+def test_the_routines_of_lapack_work_together():
+    arrays = {
+        "A": A[:, :3].copy(),
+        "S": SQUARE.copy(),
+        "x": X[:3].copy(),
+        "p": np.zeros(3, np.int32),
+        "info": np.ones(4, np.int32),
+    }
+    sdfg = graph(**{name: (value.shape, df.typeclass(value.dtype)) for name, value in arrays.items()})
+    state = sdfg.add_state()
+    steps = [
+        (lapack.Getrf("factor"), {"_xin": "A"}, {"_xout": "A", "_ipiv": "p"}),
+        (lapack.Getrs("solve"), {"_a": "A", "_ipiv": "p", "_rhs_in": "x"}, {"_rhs_out": "x"}),
+        (lapack.Getri("invert"), {"_xin": "A", "_ipiv": "p"}, {"_xout": "A"}),
+        (lapack.Potrf("root"), {"_xin": "S"}, {"_xout": "S"}),
+    ]
+    for at, (node, inputs, outputs) in enumerate(steps):
+        state = sdfg.add_state_after(state)
+        for connector, name in inputs.items():
+            state.add_edge(state.add_read(name), None, node, connector, Memlet(name))
+        for connector, name in outputs.items():
+            state.add_edge(node, connector, state.add_write(name), None, Memlet(name))
+        state.add_edge(node, "_res", state.add_write("info"), None, Memlet(f"info[{at}]"))
+    sdfg(**arrays)
+    np.testing.assert_allclose(arrays["A"], np.linalg.inv(A[:, :3]))
+    np.testing.assert_allclose(arrays["x"], np.linalg.solve(A[:, :3], X[:3]))
+    np.testing.assert_allclose(arrays["S"], np.linalg.cholesky(SQUARE) + np.triu(SQUARE, 1))
+    assert not arrays["info"].any()
 
 
 def test_a_column_outside_the_matrix_raises():

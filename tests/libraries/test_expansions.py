@@ -113,7 +113,7 @@ def test_an_expansion_that_never_ends_is_refused():
 
 def test_a_built_in_node_takes_an_implementation_of_the_user():
     class Mine(blas.Axpy):
-        required, result = ("x",), "y"
+        required, outputs = ("x",), ("y",)
 
     library.register_implementation("mine", type("Own", (AsGraph,), {}), Mine)
     sdfg, state = on_each_row(node := Mine("mine", 1))
