@@ -50,7 +50,10 @@ __all__ = [
 ]
 
 Connectors = Iterable[str] | Mapping[str, Any] | None
-_BUILT_IN = (*(f"libraries.{name}" for name in ("reduce", "blas", "linalg", "standard", "sparse")), "sparse.graph.node")
+_BUILT_IN = (
+    *(f"libraries.{name}" for name in ("reduce", "blas", "linalg", "standard", "sparse", "lapack")),
+    "sparse.graph.node",
+)
 _DEPENDS_ON_TYPES = re.compile(r"[/.%\[]|\b(floor|ceil|ceiling|and|or|not)\b")
 
 
