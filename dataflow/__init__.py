@@ -6,6 +6,7 @@ from dataflow import config, dtypes, lazy
 from dataflow.config import Config
 from dataflow.dtypes import (
     AllocationLifetime,
+    DebugInfo,
     DeviceType,
     InstrumentationType,
     Language,
@@ -57,14 +58,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "SDFG", "AllocationLifetime", "CompiledSDFG", "Config", "DeviceType", "InstrumentationType", "InterstateEdge",
-    "InvalidSDFGError", "Language", "Memlet", "OMPScheduleType", "ReductionType", "SDFGState", "ScheduleType",
-    "StorageType", "TilingType", "bool", "bool_", "callback", "compiletime", "complex64", "complex128", "config",
-    "copy_graph", "copyto", "data", "dtype_to_typeclass", "dtypes", "float16", "float32", "float64", "function", "gpu",
-    "in_program", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "method", "ndarray", "nodes", "nounroll",
-    "opaque", "pointer", "program", "propagate_memlets_sdfg", "properties", "scalar", "sdfg", "sparse", "string",
-    "struct", "subsets", "symbol", "symbolic", "transformation", "typeclass", "uint8", "uint16", "uint32", "uint64",
-    "uintp", "unroll", "vector",
+    "SDFG", "AllocationLifetime", "CompiledSDFG", "Config", "DebugInfo", "DeviceType", "InstrumentationType",
+    "InterstateEdge", "InvalidSDFGError", "Language", "Memlet", "OMPScheduleType", "ReductionType", "SDFGState",
+    "ScheduleType", "StorageType", "TilingType", "bool", "bool_", "callback", "compiletime", "complex64", "complex128",
+    "config", "copy_graph", "copyto", "data", "dtype_to_typeclass", "dtypes", "float16", "float32", "float64",
+    "function", "gpu", "in_program", "int8", "int16", "int32", "int64", "jit", "lang", "memlet", "method", "ndarray",
+    "nodes", "nounroll", "opaque", "pointer", "program", "propagate_memlets_sdfg", "properties", "scalar", "sdfg",
+    "sparse", "string", "struct", "subsets", "symbol", "symbolic", "transformation", "typeclass", "uint8", "uint16",
+    "uint32", "uint64", "uintp", "unroll", "vector",
 ]  # fmt: skip
 
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.

@@ -20,13 +20,14 @@ from dataflow.enums import (
     StorageType,
     TilingType,
 )
+from dataflow.errors import DebugInfo
 
 __all__ = [
-    "AllocationLifetime", "DeviceType", "InstrumentationType", "Language", "OMPScheduleType", "ReductionType",
-    "ScheduleType", "StorageType", "TilingType", "bool", "bool_", "callback", "complex64", "complex128",
-    "dtype_to_typeclass", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "max_value", "min_value",
-    "opaque", "pointer", "reduction_identity", "result_type_of", "string", "struct", "typeclass", "uint8", "uint16",
-    "uint32", "uint64", "uintp", "vector",
+    "AllocationLifetime", "DebugInfo", "DeviceType", "InstrumentationType", "Language", "OMPScheduleType",
+    "ReductionType", "ScheduleType", "StorageType", "TilingType", "bool", "bool_", "callback", "complex64",
+    "complex128", "dtype_to_typeclass", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "max_value",
+    "min_value", "opaque", "pointer", "reduction_identity", "result_type_of", "string", "struct", "typeclass", "uint8",
+    "uint16", "uint32", "uint64", "uintp", "vector",
 ]  # fmt: skip
 
 NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"

@@ -27,8 +27,23 @@ class Place(NamedTuple):
     file: str
     line: int
 
+    @property
+    def filename(self) -> str:
+        return self.file
+
+    @property
+    def start_line(self) -> int:
+        return self.line
+
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
+
+
+def DebugInfo(
+    start_line: int, start_column: int = 0, end_line: int = -1, end_column: int = 0, filename: str | None = None
+) -> Place:
+    """A place, as the `debuginfo` arguments take it. Only the file and the first line are kept."""
+    return Place(filename or "<unknown>", start_line)
 
 
 def calling_frame() -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.options import Options
 from dataflow.compiler.pipeline import explain
+from dataflow.config import Config
 from dataflow.drawing.picture import Picture
 from dataflow.errors import InvalidSDFGError
 from dataflow.nodes import NestedSDFG
@@ -254,6 +256,9 @@ class SDFG(Declarations):
             validation.validate_sdfg(self)
         else:
             self._checked_program()
+        if Config.get_bool("experimental.check_race_conditions"):
+            for hazard in (one for one in self.report().hazards if one.kind == "collision"):
+                warnings.warn(f"Memlet range overlap: {hazard.message}", stacklevel=2)
 
     def _checked_program(self, target: Target = CPU) -> Program:
         """Validating does half the work of compiling, so its result is kept for as long as the graph is unchanged."""

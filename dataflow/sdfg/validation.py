@@ -163,7 +163,7 @@ def _container(sdfg: SDFG, name: str, descriptor: data.Data, is_outermost: bool)
         not isinstance(descriptor.dtype, dtypes.Uncompiled),
         f"has the type {descriptor.dtype}, which cannot be compiled. Use one of: {dtypes.NAMES.replace(' ', ', ')}.",
     )
-    require(not isinstance(descriptor, data.Reference), "is a reference, which cannot be compiled. Use a view.")
+    require(descriptor.transient or not isinstance(descriptor, data.Reference), "is a reference, so it is transient")
     require(
         not (descriptor.outlives_graph and isinstance(descriptor, data.Stream)),
         f"is a stream, which cannot have the lifetime {descriptor.lifetime.name}. Drain it into an array that has.",

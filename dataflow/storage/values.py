@@ -29,6 +29,7 @@ BLOCK_KINDS: dict[str, Any] = {
 }  # fmt: skip
 """A class stands before its subclasses."""
 CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
+CONTAINER_KINDS["reference"] = data.Reference
 """A class stands before its subclasses."""
 TYPES = {name: dtypes.typeclass(name) for name in NAMES.split()}
 DECLARABLE_TYPES = TYPES | {repr(t): t for t in (dtypes.float16, dtypes.string, *map(dtypes.pointer, TYPES.values()))}

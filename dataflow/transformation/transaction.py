@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from dataflow.data import Data
+from dataflow.errors import InvalidSDFGError
 from dataflow.memlet import Memlet
 from dataflow.nodes import Map, Node
 from dataflow.properties import CodeBlock
 from dataflow.sdfg.blocks import ControlFlowBlock
 from dataflow.sdfg.graph import Edge, OrderedGraph
+from dataflow.sdfg.references import references_in
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.subsets import Range
 
@@ -49,6 +51,9 @@ class Snapshot:
 @contextmanager
 def transaction(sdfg: SDFG, keep: bool = True) -> Iterator[None]:
     """An exception leaves the graph as it was. Without `keep`, so does success."""
+    for graph, name in references_in(sdfg):  # every transformation starts here, and tells containers apart by name
+        message = f"graph {graph.name!r} cannot be transformed, since the reference {name!r} may be any container."
+        raise InvalidSDFGError(f"{message} Use views.", graph.arrays[name])
     snapshot = Snapshot(sdfg)
     try:
         yield

@@ -9,6 +9,7 @@ from support import interpreted
 import dataflow as df
 from dataflow.compiler.ir.printer import format_program
 from dataflow.sdfg.to_ir.graph import to_ir
+from fuzz.edits import edited, through_a_reference
 from fuzz.transformations import transformed
 
 ARGUMENTS, TRANSIENTS = "ABC", "TUV"
@@ -140,7 +141,9 @@ class StatesCase:
         sdfg, rng = random_program(self.seed, self.dropped), random.Random(self.seed)
         found, expected = (random_arguments(self.seed, 3 + self.seed % 4) for _ in range(2))
         interpreted(sdfg, **expected)
-        applied = transformed(sdfg, rng, self.tries) + ([sdfg.simplify()] if self.tries > 4 else [])
+        applied = edited(sdfg, rng) if self.seed % 3 == 0 else []
+        applied += transformed(sdfg, rng, self.tries) + ([sdfg.simplify()] if self.tries > 4 else [])
+        applied += through_a_reference(sdfg, rng.choice(ARGUMENTS)) if self.seed % 7 == 0 else []
         sdfg.compile()(**found)
         assert all(np.array_equal(found[name], expected[name]) for name in ARGUMENTS), applied
 

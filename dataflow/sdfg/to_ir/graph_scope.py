@@ -125,6 +125,8 @@ class GraphScope:
         self.containers[name], self.read_only[ir_name] = ir_name, "which is a constant."
 
     def describe(self, name: str, descriptor: data.Data, scope: Scope) -> ir.Container:
+        if isinstance(descriptor, data.Reference) and self.job.with_code:
+            raise CodeError("it is a reference, so its graph can only be compiled by itself. Use a view.")
         names = Names(self, scope)
         shape, strides, offset = (
             tuple(names.index(to_index(value)) for value in part)
