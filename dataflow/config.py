@@ -11,10 +11,10 @@ _HONOURED: dict[str, Any] = {
     "optimizer.automatic_simplification": True,
     "optimizer.symbolic_positive": False,
     "experimental.check_race_conditions": False,
-    **{f"library.{name}.default_implementation": "pure" for name in ("blas", "lapack", "linalg")},
 }
 _FIXED: dict[str, Any] = {"compiler.default_data_types": "Python", "call_hooks": "", "compiled_sdfg_call_hooks": ""}
 """Another value would change what a program does, and is refused."""
+_LIBRARIES = "blas", "lapack", "linalg"
 _HINTS: dict[str, dict[str, Any]] = {
     "": {
         "debugprint": False, "progress": True, "cache": "name", "store_history": True, "profiling": False,
@@ -41,7 +41,7 @@ _HINTS: dict[str, dict[str, Any]] = {
     },
     "testing.": {"serialization": False, "deserialize_exception": False, "serialize_all_fields": False},
     "experimental.": {"validate_undefs": True},
-    "library.": {"blas.override": False, "lapack.override": False, "linalg.override": False},
+    **{f"library.{name}.": {"default_implementation": "pure", "override": False} for name in _LIBRARIES},
 }  # fmt: skip
 _OPEN_SECTIONS = ("compiler.cuda.", "compiler.fpga.", "compiler.xilinx.", "compiler.intel_fpga.", "instrumentation.")
 """Any key under these is a hint."""

@@ -24,6 +24,7 @@ PUBLIC = [
     *(f"dataflow.{name}" for name in ("data", "dtypes", "memlet", "nodes", "properties", "subsets", "symbolic")),
     *(f"dataflow.sdfg{name}" for name in ("", ".propagation", ".report", ".sdfg", ".state", ".validation")),
     *(f"dataflow.transformation{name}" for name in ("", ".dataflow", ".interstate")),
+    *(f"dataflow.sdfg.{name}" for name in ("infer_types", "replace", "scope", "utils")),
     "dataflow.drawing",
     "dataflow.errors",
     "dataflow.gpu",

@@ -27,10 +27,12 @@ from dataflow.runtime.target import CPU, Target
 from dataflow.sdfg import expansion, replace, validation
 from dataflow.sdfg.declarations import Declarations
 from dataflow.sdfg.fingerprint import fingerprint
+from dataflow.sdfg.races import unordered_writes
 from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.report import Report, report
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import Outlines
+from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
 from dataflow.targets import target_named
@@ -257,7 +259,7 @@ class SDFG(Declarations):
         else:
             self._checked_program()
         if Config.get_bool("experimental.check_race_conditions"):
-            for hazard in (one for one in self.report().hazards if one.kind == "collision"):
+            for hazard in unordered_writes(to_ir(self, with_code=False)):
                 warnings.warn(f"Memlet range overlap: {hazard.message}", stacklevel=2)
 
     def _checked_program(self, target: Target = CPU) -> Program:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from functools import partialmethod
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from dataflow import nodes
 from dataflow.dtypes import Language, ScheduleType, StorageType
@@ -150,6 +150,11 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
         pairs = list(ndrange.items() if isinstance(ndrange, Mapping) else ndrange)
         shared = Map(name, [param for param, _ in pairs], Range([span for _, span in pairs]), schedule, unroll)
         return self._added(MapEntry(shared, debuginfo)), self._added(MapExit(shared, debuginfo))
+
+    def add_consume(self, name: str, *args: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"the consume scope {name!r} is not supported. Write a loop whose tasklet takes one element of the stream."
+        )
 
     def add_mapped_tasklet(
         self,

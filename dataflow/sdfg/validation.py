@@ -33,6 +33,7 @@ from dataflow.sdfg.blocks import BreakBlock, ContinueBlock
 from dataflow.sdfg.conditions import parsed
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.paths import edges_before
+from dataflow.sdfg.references import without_references
 from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion, loop_around
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
@@ -68,7 +69,7 @@ validate = validate_sdfg
 def checked_program(sdfg: SDFG, options: Options | None = None) -> Program:
     require_well_formed(sdfg)
     _require_c_tasklets(sdfg)
-    program, logical = make_safe(to_ir(sdfg), options or Options()), data.library_data(sdfg)
+    program, logical = make_safe(to_ir(without_references(sdfg)), options or Options()), data.library_data(sdfg)
     # Only memlets named the library containers, and the program has none left.
     return _without_needless_persistence(
         replace(program, arguments=tuple(one for one in program.arguments if one.name not in logical))
