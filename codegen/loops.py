@@ -289,8 +289,8 @@ class Function(Node):
 
 STRAIGHT: tuple[type, ...] = (Declare, Assign, If)
 """What the body of a vectorisable loop is made of."""
-SELF_CONTAINED = (*STRAIGHT, For, Allocate, Table, Labelled, Leave)
-"""The statements that call nothing, start no threads, and neither check anything nor listen for signals."""
+SELF_CONTAINED = (*STRAIGHT, For, Allocate, Table, Labelled, Leave, InlineCall)
+"""The statements that call no routine, start no threads, and neither check anything nor listen for signals."""
 _numbers = itertools.count()
 
 

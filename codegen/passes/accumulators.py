@@ -72,7 +72,7 @@ def _flush(target: Load, total: Expr, reduction: str) -> Statement:
 
 
 def _is_straight(loop: For) -> bool:
-    return loops.consists_of(loop.body, (*loops.STRAIGHT, Allocate))
+    return loops.consists_of(loop.body, (*loops.STRAIGHT, Allocate, loops.InlineCall))
 
 
 def _lanes_for(totals: dict[Var, str]) -> int:

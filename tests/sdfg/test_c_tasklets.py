@@ -78,6 +78,7 @@ def test_only_code_without_outside_effects_runs_on_threads(code, options, is_thr
     sdfg = graph(A=(["N"], df.float64), B=(["N"], df.float64))
     node, _, _ = mapped(sdfg.add_state(), {"i": "0:N"}, {"a": "A[i]"}, code, {"b": "B[i]"}, language=C)
     node.side_effects = options.get("side_effects")
+    assert not sdfg.report().hazards
     assert ("omp parallel" in sdfg.generate_code()[0].code) == is_threaded
 
 

@@ -77,6 +77,9 @@ class _Finder:
                     self.accesses[name], self.depths[name] = [], len(place.counters)
                 case ir.Load(_, element) | ir.Store(element) if element.container in self.accesses:
                     self.accesses[element.container].append(_Access(element, place, isinstance(statement, ir.Store)))
+                case ir.Call(_, operands):
+                    for written in (one.element.container for one in operands if one.writes):
+                        self.accesses.pop(written, None)  # the callee may have written any of it
                 case ir.Map() | ir.Loop() | ir.Repeat():
                     if isinstance(statement, ir.Map):
                         self.found += self.collisions(statement, place.facts)
