@@ -68,7 +68,7 @@ class InvalidSDFGError(ValueError):
     """The graph cannot be compiled. `element` is the part at fault, where there is one."""
 
     def __init__(self, message: str, element: Any = None, *numbers: int | None) -> None:
-        """With numbers, `element` is a graph, and they say which of its states and which part of that is at fault."""
+        """Users' library nodes may pass a graph, and the numbers of the state and of the part in it, as in DaCe."""
         self.numbers = numbers
         super().__init__(located(getattr(element, "debuginfo", None), message))
         self.message = message

@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partialmethod
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -259,9 +260,9 @@ class Declarations(ControlFlowRegion):
             self.add_constant(name, value)
 
     @property
-    def constants_prop(self) -> dict[str, tuple[data.Data, Any]]:
-        """Each constant with its descriptor."""
-        return {name: (data.create_datadescriptor(value), value) for name, value in self.constants.items()}
+    def constants_prop(self) -> Mapping[str, tuple[data.Data, Any]]:
+        """Each constant with its descriptor. To change one, use `add_constant`."""
+        return MappingProxyType({name: (data.create_datadescriptor(one), one) for name, one in self.constants.items()})
 
     def data(self, dataname: str) -> Any:
         """A container's descriptor, a constant's, or a symbol's type."""

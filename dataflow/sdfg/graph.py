@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError, InvalidSDFGInterstateEdgeError, caller
@@ -29,10 +30,16 @@ class Edge:
         return f"{self.src} -> {self.dst}"
 
 
+def _alias(name: str) -> Any:
+    """Scripts for DaCe assign an edge's attributes under their private names, which must not be lost."""
+    return property(attrgetter(name), lambda edge, value: setattr(edge, name, value))
+
+
 class MultiConnectorEdge(Edge):
     """An edge of a state: a memlet between two connectors, either of which may be None."""
 
     error = InvalidSDFGEdgeError
+    _src_conn, _dst_conn, _data = map(_alias, ("src_conn", "dst_conn", "data"))
 
     def __init__(self, src: Any, src_conn: str | None, dst: Any, dst_conn: str | None, data: Any) -> None:
         super().__init__(src, dst, data)

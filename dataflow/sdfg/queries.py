@@ -77,7 +77,7 @@ class DataflowGraphView(Graph[Node, MultiConnectorEdge]):
         around = scopes.enclosing_maps(self._state)
         if self._state is self:
             return around
-        return {node: entry if entry in self else None for node, entry in around.items() if node in self}
+        return {node: entry if entry and entry in self else None for node, entry in around.items() if node in self}
 
     def scope_children(self) -> dict[MapEntry | None, list[Node]]:
         children: dict[MapEntry | None, list[Node]] = {None: []}

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from dataflow.data import Reference, View
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.memlet import Memlet
-from dataflow.nodes import AccessNode, MapEntry
+from dataflow.nodes import AccessNode, MapEntry, Node
 from dataflow.sdfg.graph import reached
 from dataflow.sdfg.inlining import replace_block
 from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion
@@ -65,9 +65,10 @@ def _resolve(sdfg: SDFG, name: str) -> None:
 
 def _latest_setter(state: SDFGState, node: AccessNode) -> AccessNode | None:
     """The node that sets the reference last before this one in its state. That may be this one."""
-    before = set(reached(node, state.predecessors))
-    twins = [one for one in state.scope_dict() if one in before and getattr(one, "data", None) == node.data]
-    return next((one for one in reversed(twins) if state.in_edges_by_connector(one, "set")), None)  # type: ignore[misc]
+    before = set[Node](reached(node, state.predecessors))
+    earlier = (one for one in state.scope_dict() if one in before)
+    twins = [one for one in earlier if isinstance(one, AccessNode) and one.data == node.data]
+    return next((one for one in reversed(twins) if state.in_edges_by_connector(one, "set")), None)
 
 
 def _target(state: SDFGState, setter: AccessNode) -> Target:

@@ -41,7 +41,7 @@ def maps_around(state: SDFGState | None, node: Node | None) -> Iterator[MapEntry
     """From the innermost map to the outermost, also those around the state's graph."""
     while state is not None:
         yield from _outwards(state.scope_dict(), node)[1:-1]
-        state, node = state.sdfg.parent, state.sdfg.parent_nsdfg_node
+        node, state = state.sdfg.parent_nsdfg_node, state.sdfg.parent
 
 
 def is_in_scope(sdfg: SDFG, state: SDFGState | None, node: Node | None, schedules: Container[ScheduleType]) -> bool:

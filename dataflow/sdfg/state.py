@@ -235,7 +235,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
         if not isinstance(memlet, Memlet):
             raise TypeError(f"an edge carries a Memlet, not {memlet!r}. Use Memlet() for one that only orders.")
         if memlet.movement is None and memlet.subset is None and memlet.data in getattr(self.sdfg, "arrays", ()):
-            memlet.subset = Range.from_array(self.sdfg.arrays[memlet.data])
+            memlet.subset = Range.from_array(self.sdfg.arrays[str(memlet.data)])
         return self._link(MultiConnectorEdge(u, u_connector, v, v_connector, memlet))
 
     def add_nedge(self, src: Node, dst: Node, data: Memlet) -> MultiConnectorEdge:

@@ -101,8 +101,11 @@ def _type_of(tree: ast.expr, types: Mapping[str, typeclass]) -> typeclass:
     indices = {inner for part in parts if isinstance(part, ast.Subscript) for inner in ast.walk(part.slice)}
     parts = [part for part in parts if part not in indices]
     named = [types[part.id].dtype for part in parts if isinstance(part, ast.Name) and part.id in types]
-    numbers = [part.value for part in parts if isinstance(part, ast.Constant) and not isinstance(part.value, str)]
-    return typeclass(np.result_type(*named, *numbers, *[1.0 for part in parts if isinstance(part, ast.Div)] or [False]))
+    numbers: list[Any] = [
+        part.value for part in parts if isinstance(part, ast.Constant) and not isinstance(part.value, str)
+    ]
+    numbers += [1.0 for part in parts if isinstance(part, ast.Div)]
+    return typeclass(np.result_type(*named, *numbers, False))
 
 
 def _condition(value: Any) -> CodeBlock:

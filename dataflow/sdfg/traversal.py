@@ -33,12 +33,12 @@ def dfs_topological_sort(
 
     starts = _starts(G, sources, reverse)
     remaining = {node for start in starts for node in reached(start, followed)}
-    pending, waiting = starts[::-1], []
+    pending, waiting = starts[::-1], list[Any]()
     while remaining:
         node = pending.pop() if pending else waiting.pop(0)
         if node not in remaining:
             continue
-        if pending is not waiting and node not in starts and not remaining.isdisjoint(before(node)):
+        if node not in starts and not remaining.isdisjoint(before(node)):
             waiting.append(node)
             if pending:
                 continue

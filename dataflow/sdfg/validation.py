@@ -296,7 +296,7 @@ def _connectors(state: SDFGState, node: Node, require: Require) -> None:
     for side, declared, used in (("input", node.in_connectors, arriving), ("output", node.out_connectors, leaving)):
         for name in declared:
             require(_is_name(name), f"has the invalid connector name {name!r}. {_USE_IDENTIFIER}")
-            kind = declared[name].base_type if isinstance(declared[name], dtypes.pointer) else declared[name]
+            kind = given.base_type if isinstance(given := declared[name], dtypes.pointer) else given
             require(not isinstance(kind, dtypes.Uncompiled), f"has a connector of {kind}, which cannot be compiled")
             require(used[name], f"has the dangling {side} connector {name!r}. Join an edge to it, or remove it.")
     for name in node.in_connectors:
