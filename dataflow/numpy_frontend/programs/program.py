@@ -147,7 +147,7 @@ class DaceProgram(JitFunction, Declaring):
         simplify = Config.get_bool("optimizer.automatic_simplification") if simplify is None else simplify
         sdfg = from_ir(
             replace(translation.program, name=self.name), translation.parameters,
-            simplify=simplify, regions=self.use_experimental_cfg_blocks,
+            simplify=simplify, regions=self.use_experimental_cfg_blocks, scalars=True,
         )  # fmt: skip
         self._restore_descriptors(sdfg, request, translation)
         sdfg.assume({name: kinds for name, kinds in request.assumed.items() if name in sdfg.symbols})

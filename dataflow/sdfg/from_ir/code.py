@@ -5,10 +5,11 @@ import builtins
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from codegen.expr import BOOL, Const, negated
+from codegen.expr import BOOL, Const, map_leaves, negated
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in
-from dataflow.compiler.ir.traversal import Exits, element_of, map_blocks, symbols_used, walk
+from dataflow.compiler.ir.traversal import Exits, element_of, map_blocks, map_expressions, symbols_used, walk
 from dataflow.errors import Place
 from dataflow.sdfg.from_ir.connectors import Connector, connectors_of
 from dataflow.sdfg.from_ir.naming import Names
@@ -43,6 +44,7 @@ class Code:
         self.containers, self.outer, self.names = containers, outer, Names(outer.taken)
         own = {s.name for s in inner if isinstance(s, ir.Let | ir.Load)}
         held = sorted(name for name in set().union(*map(symbols_used, inner)) - own if name in containers)
+        self.indices = {name for name in held if containers[name].dtype.kind == "i"} & _indices(inner)
         block = _distinct((*(ir.Load(name, ir.Element(name), containers[name].dtype) for name in held), *block))
         used = {name: containers[name] for name in containers_in(block) - self.cells.keys()}
         self.tables = [used[name] for name in sorted(used) if used[name].values is not None]
@@ -195,3 +197,20 @@ def _place(statements: list[ir.Statement]) -> Place | None:
     origins = [s.fault.origin for s in statements if isinstance(s, ir.Check)]
     origins += [element_of(s).origin for s in statements if isinstance(s, ir.Load | ir.Store)]
     return next((origin.place for origin in origins if origin.place), None)
+
+
+def _indices(statements: list[ir.Statement]) -> set[str]:
+    """The symbols that they use as symbolic integers."""
+    found: set[str] = set()
+
+    def note(index: Poly) -> Poly:
+        found.update(index.symbols)
+        return index
+
+    for statement in statements:
+        map_expressions(
+            statement,
+            note,
+            lambda value: map_leaves(value, lambda v: ir.Index(note(v.value)) if isinstance(v, ir.Index) else v),
+        )
+    return found

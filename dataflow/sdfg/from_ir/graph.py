@@ -1,25 +1,28 @@
 """Any front end's program as a graph that means the same."""
 
-import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dataflow import data, dtypes
-from dataflow.compiler.algebra import Poly, Span, var
+from dataflow.compiler.algebra import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir import traversal
+from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.results import result_name
 from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.from_ir.code import Code
 from dataflow.sdfg.from_ir.connectors import Connector
+from dataflow.sdfg.from_ir.control_flow import ControlFlow
 from dataflow.sdfg.from_ir.naming import Names, identifier
+from dataflow.sdfg.from_ir.nodes import add_node, descriptor_of
 from dataflow.sdfg.from_ir.pieces import in_pieces
 from dataflow.sdfg.from_ir.preparation import prepared
-from dataflow.sdfg.from_ir.spelling import Speller
-from dataflow.sdfg.from_ir.states import End, States
+from dataflow.sdfg.from_ir.states import Layout, States
+from dataflow.sdfg.from_ir.variables import with_counters_as_symbols, with_scalar_arguments
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.sdfg import SDFG
 from dataflow.sdfg.wiring import PRINTED, Scope
@@ -33,39 +36,54 @@ _CHECKED = "@checked"
 """Checks are ordered as if they wrote a container of this name, which all that follows reads."""
 
 
-def from_ir(program: ir.Program, positional: Sequence[str] = (), simplify: bool = True, regions: bool = False) -> SDFG:
+def from_ir(
+    program: ir.Program,
+    positional: Sequence[str] = (),
+    simplify: bool = True,
+    regions: bool = False,
+    scalars: bool = False,
+) -> SDFG:
     """The graph, with its memlets propagated. It takes every argument of the program as a plain array.
 
-    A name that is no identifier is made one, and a container without dimensions becomes a scalar.
+    A name that is no identifier is made one, and a container without dimensions becomes a scalar. With `scalars`, so
+    does a positional symbol that no index needs. See `Layout` for the other options.
     """
     with deep_recursion():
-        program = in_pieces(prepared(program))
+        given = argument_facts(replace(program, assumed=()))
+        program = prepared(program, keep_dead_code=not simplify)
+        program = with_scalar_arguments(program, positional if scalars else ())
+        program = in_pieces(with_counters_as_symbols(program), keep_branches=not simplify)
         names = _names(program)
         shared = {name: one for name, one in traversal.containers_of(program).items() if one.kind != "cell"}
-        graph = _Graph(identifier(program.name), program, names, shared)
+        graph = _Graph(identifier(program.name), program, names, shared, Layout(simplify, regions))
         graph.sdfg.symbols |= {names[name]: dtypes.typeclass(dtype) for name, dtype in program.symbols}
         graph.sdfg.arg_names = [names[name] for name in positional]
+        graph.sdfg.preconditions = [to_sympy(names.index(v)) for v in program.assumed if not given.implies(v)]
         graph.build(program.arguments, program.body)
     propagate_memlets_sdfg(graph.sdfg)
     return graph.sdfg
 
 
 def _names(program: ir.Program) -> Names:
-    """For all that has a name outside tasklets. Arguments have the first choice."""
+    """For all that has a name outside tasklets. Arguments have the first choice, then what the user has named."""
     names = Names()
     for name in (*(container.name for container in program.arguments), *dict(program.symbols)):
         names.add(name)
     names.taken |= {"np", "math"}
 
-    for statement in _outside_tasklets(program.body):
+    for statement in sorted(_outside_tasklets(program.body), key=lambda one: not _is_users(one)):
         if isinstance(statement, ir.Allocate) and statement.container.role == "result":
             slot = result_name(statement.container.name)
             names.add(statement.container.name, f"{slot}_other" if slot in names.taken else slot)
         elif isinstance(statement, ir.Allocate):
-            names.add(statement.container.name, statement.container.name.lstrip("_"))
+            names.add(statement.container.name, statement.origin.label or statement.container.name.lstrip("_"))
         for name in [statement.name] if isinstance(statement, ir.Load | ir.Let) else dict(traversal.axes_of(statement)):
             names.add(name)
     return names
+
+
+def _is_users(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Map | ir.Allocate) and bool(statement.origin.label)
 
 
 def _outside_tasklets(block: ir.Block) -> list[ir.Statement]:
@@ -76,88 +94,31 @@ def _outside_tasklets(block: ir.Block) -> list[ir.Statement]:
 class _Graph:
     """One graph: the outermost, or that of a map's body with control flow."""
 
-    def __init__(self, name: str, program: ir.Program, names: Names, containers: dict[str, ir.Container]) -> None:
+    def __init__(
+        self, name: str, program: ir.Program, names: Names, containers: dict[str, ir.Container], layout: Layout
+    ) -> None:
         self.sdfg, self.program, self.names, self.containers = SDFG(name), program, names, containers
-        self.states, self.spell = States(self.sdfg), Speller(names.__getitem__)
-        self.leaving: dict[str, list[End]] = {}
+        self.layout = layout
 
     def build(self, arguments: Sequence[ir.Container], body: ir.Block) -> None:
         for container in arguments:
             self.declare(container, transient=False)
-        self.control(body)
-        if self.states.reachable:
-            self.states.label = "end"
-            self.states.scope()
+        ControlFlow(self.sdfg, self.names, self.layout, self.step).whole(body)
 
     def declare(self, container: ir.Container, transient: bool, origin: ir.Origin | None = None) -> None:
-        strides = ir.row_major(container.shape) if container.pages else container.strides
-        sizes, steps = ([to_sympy(self.names.index(value)) for value in part] for part in (container.shape, strides))
-        descriptor: data.Data
-        if sizes and container.kind == "array":
-            descriptor = data.Array(container.dtype, sizes, transient, strides=steps)
-        else:
-            descriptor = data.Scalar(container.dtype, transient)
+        descriptor = descriptor_of(container, self.names, transient)
         descriptor.debuginfo = (origin and origin.place) or descriptor.debuginfo
         self.sdfg.arrays[self.names[container.name]] = descriptor
 
-    # States
-
-    def control(self, block: ir.Block) -> None:
-        states = self.states
-        for statement in block:
-            if not states.reachable:
-                return
-            match statement:
-                case ir.Load(name, source):
-                    states.assign(self.names[name], self.names[source.container], set())
-                case ir.Let(name, ir.Index(value)):
-                    self.assign(name, value)
-                case ir.Loop():
-                    self.loop(statement)
-                case ir.Repeat(body):
-                    head = states.start_cycle("repeat")
-                    self.control(body)
-                    states.lead_to(head)
-                case ir.Branch():
-                    self.branch(statement)
-                case ir.Labelled(label, body):
-                    self.control(body)
-                    states.resume([*states.take_ends(), *self.leaving.pop(label, [])], identifier(label))
-                case ir.Leave(label):
-                    self.leaving.setdefault(label, []).extend(states.take_ends())
-                case ir.Allocate():
-                    self.allocate(statement)
-                case _:
-                    self.node(statement, states.scope())
-                    if _checks(statement):
-                        states.resume(states.take_ends(), "checked")
-
-    def branch(self, branch: ir.Branch) -> None:
-        holds, fails = self.states.fork(self.spell.typed(branch.condition))
-        ends = []
-        for end, arm, label in ((holds, branch.body, "if_true"), (fails, branch.otherwise, "if_false")):
-            self.states.resume([end], label)
-            self.control(arm)
-            ends += self.states.take_ends()
-        self.states.resume(ends, "after_if")
-
-    def assign(self, name: str, value: Poly) -> None:
-        reads = {self.names[symbol] for symbol in value.symbols}
-        self.states.assign(self.names[name], ast.unparse(self.spell.index(value)), reads)
-
-    def loop(self, loop: ir.Loop) -> None:
-        name, span, states = loop.name, loop.span, self.states
-        self.assign(name, span.first)
-        guard = states.start_cycle(f"for_{self.names[name]}")
-        before = ast.Lt() if span.direction > 0 else ast.Gt()
-        stay, leave = states.fork(ast.Compare(ast.Name(self.names[name]), [before], [self.spell.index(span.stop)]))
-        states.resume([stay], f"each_{self.names[name]}")
-        self.control(loop.body)
-        self.assign(name, var(name) + span.step)
-        states.lead_to(guard)
-        states.resume([leave], f"after_{self.names[name]}")
-
-    # Nodes
+    def step(self, statement: ir.Statement, states: States) -> None:
+        """A statement that is no control flow, outside maps."""
+        if isinstance(statement, ir.Allocate):
+            self.allocate(statement)
+            return
+        states.spacer("statement")
+        self.node(statement, states.scope())
+        if _checks(statement):
+            states.resume(states.take_ends(), "checked")
 
     def allocate(self, allocation: ir.Allocate) -> None:
         if allocation.container.values is None:
@@ -168,6 +129,9 @@ class _Graph:
             self.map(statement, scope)
         elif isinstance(statement, ir.Region):
             self.tasklet(statement, scope)
+        elif isinstance(statement, ir.GraphNode):
+            node = add_node(statement, self.names, scope)
+            self.order(scope, node, node, (statement,))
         elif isinstance(statement, ir.Allocate):
             self.allocate(statement)
             scope.private.add(self.names[statement.container.name])
@@ -177,7 +141,9 @@ class _Graph:
         inner = list(walk(block))
         own = {s.container.name for s in inner if isinstance(s, ir.Allocate)}
         held = set().union(*map(symbols_used, inner)) - {s.name for s in inner if isinstance(s, ir.Let | ir.Load)}
-        reads, writes = traversal.read_by(block) | held, traversal.written_by(block)
+        wires = [wire.touch for s in inner if isinstance(s, ir.GraphNode) for wire in s.wires if not wire.touch.writes]
+        reads = traversal.read_by(traversal.without(block, ir.GraphNode)).union(held, (t.container for t in wires))
+        writes = traversal.written_by(block)
         found = [
             sorted(name for name in names - own if name in self.containers and self.containers[name].values is None)
             for names in (reads, writes)
@@ -186,17 +152,18 @@ class _Graph:
 
     def order(self, scope: Scope, head: Node, tail: Node, block: ir.Block) -> None:
         reads, writes = ([self.names[name] for name in names] for names in self.accessed(block))
-        writes += [PRINTED] * any(isinstance(statement, ir.Print) for statement in walk(block))
+        writes += [name for name in reads if isinstance(self.sdfg.arrays[name], data.Stream)]
+        writes += [PRINTED] * any(map(_may_print, walk(block)))
         writes += [_CHECKED] * any(map(_checks, block))
         scope.order(head, tail, [*reads, _CHECKED], writes)
 
     def map(self, nest: ir.Map, scope: Scope) -> None:
         params = [self.names[name] for name, _ in nest.axes]
-        label = f"for_{'_'.join(params)}"
+        label = nest.origin.label or f"for_{'_'.join(params)}"
         shared = Map(label, params, [span.map(self.names.index) for _, span in nest.axes], nest.schedule)
         entry, exit = MapEntry(shared, nest.origin.place), MapExit(shared, nest.origin.place)
         inner = scope.enter(entry, exit)
-        if all(isinstance(statement, ir.Region | ir.Map | ir.Allocate) for statement in nest.body):
+        if all(isinstance(statement, ir.Region | ir.GraphNode | ir.Map | ir.Allocate) for statement in nest.body):
             for statement in nest.body:
                 self.node(statement, inner)
         else:
@@ -207,7 +174,7 @@ class _Graph:
     def nested(self, name: str, nest: ir.Map, scope: Scope) -> None:
         """A map's body as a nested graph. It takes whole containers; propagation narrows the memlets."""
         reads, writes = self.accessed(nest.body)
-        graph = _Graph(name, self.program, self.names, self.containers)
+        graph = _Graph(name, self.program, self.names, self.containers, self.layout)
         graph.build([self.containers[name] for name in sorted({*reads, *writes})], nest.body)
         inputs, outputs = ([self.names[name] for name in names] for names in (reads, writes))
         symbols = sorted(graph.sdfg.free_symbols)
@@ -232,6 +199,9 @@ class _Graph:
         written = [self.names[connector.container].lstrip("_") for connector in code.connectors if connector.writes]
         label = f"set_{written[-1]}" if written else "check" if _checks(region) else "show"
         node = scope.add(Tasklet(label, inputs, outputs, code.text, debuginfo=code.place))
+        for connector, name in code.connectors.items():  # the code computes with these as it would with symbols
+            if connector.container in code.indices and self.containers[connector.container].dtype != np.int64:
+                node.in_connectors[name] = dtypes.int64
         for connector, name in code.connectors.items():
             join = scope.write if connector.writes else scope.read
             join(self.names[connector.container], node, name, self.memlet(connector))
@@ -248,3 +218,12 @@ class _Graph:
 
 def _checks(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Region) and any(isinstance(inner, ir.Check) for inner in walk(statement.body))
+
+
+def _may_print(statement: ir.Statement) -> bool:
+    if not isinstance(statement, ir.GraphNode) or statement.node is None:
+        return isinstance(statement, ir.Print)
+    node = statement.node
+    inner = [one for one, _ in node.sdfg.all_nodes_recursive()] if isinstance(node, NestedSDFG) else [node]
+    tasklets = [one for one in inner if isinstance(one, Tasklet)]
+    return any(one.language is not dtypes.Language.Python or "printf" in one.code.as_string for one in tasklets)

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field, replace
 
 from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.renaming import container_of, containers_in
+from dataflow.compiler.ir.renaming import container_of, containers_in, containers_used
 from dataflow.compiler.ir.traversal import Exits, bound_by, containers_of, element_of, map_blocks, symbols_used, walk
 
 _LONGEST_TASKLET = 500
 """Statements. A tasklet's text has a limit."""
 
 
-def in_pieces(program: ir.Program) -> ir.Program:
-    """Takes a prepared program."""
-    return replace(program, body=_Cutter(containers_of(program)).block(program.body, _Later(), False))
+def in_pieces(program: ir.Program, keep_branches: bool = False) -> ir.Program:
+    """Takes a prepared program. With `keep_branches`, no branch outside maps becomes part of a tasklet."""
+    return replace(program, body=_Cutter(containers_of(program), keep_branches).block(program.body, _Later(), False))
 
 
 @dataclass
@@ -32,8 +32,8 @@ class _Later:
 
 
 class _Cutter:
-    def __init__(self, containers: dict[str, ir.Container]) -> None:
-        self.containers, self.exits = containers, Exits()
+    def __init__(self, containers: dict[str, ir.Container], keep_branches: bool) -> None:
+        self.containers, self.keep_branches, self.exits = containers, keep_branches, Exits()
 
     def block(self, block: ir.Block, later: _Later, in_map: bool) -> ir.Block:
         result: list[ir.Statement] = []
@@ -44,6 +44,7 @@ class _Cutter:
             inner = in_map or isinstance(piece, ir.Map)
             result.insert(0, map_blocks(piece, lambda body, inner=inner: self.block(body, later, inner)))  # type: ignore[misc]
             (later.values if isinstance(piece, ir.Branch) else later.indices).update(symbols_used(piece))
+            later.containers.update(containers_used(piece))
         return tuple(result)
 
     def runs(self, block: ir.Block, in_map: bool) -> Iterator[ir.Statement | list[ir.Statement]]:
@@ -67,18 +68,22 @@ class _Cutter:
     def stands_alone(self, statement: ir.Statement, in_map: bool) -> bool:
         """In a map, a loop does so only if that gives its accesses memlets of their own."""
         for inner in walk((statement,)):
-            if isinstance(inner, ir.Map) or (isinstance(inner, ir.Allocate) and inner.container.kind != "cell"):
+            if isinstance(inner, ir.Map | ir.GraphNode) or (
+                isinstance(inner, ir.Let) and isinstance(inner.value, ir.Index)
+            ):
                 return True
-            if isinstance(inner, ir.Loop | ir.Repeat) and not in_map:
+            if isinstance(inner, ir.Allocate) and inner.container.kind != "cell":
+                return True
+            if not in_map and (
+                isinstance(inner, ir.Loop | ir.Repeat) or (self.keep_branches and isinstance(inner, ir.Branch))
+            ):
                 return True
             if isinstance(inner, ir.Loop) and any(self.containers[n].kind != "cell" for n in containers_in(inner.body)):
                 return True
             is_store = isinstance(inner, ir.Store) and self.containers[inner.target.container].kind != "cell"
             if is_store and inner is not statement and not in_map:
                 return True
-        return bool(self.exits.of(statement)) or (
-            isinstance(statement, ir.Let) and isinstance(statement.value, ir.Index)
-        )
+        return bool(self.exits.of(statement))
 
     def tasklet(self, run: ir.Block, later: _Later) -> list[ir.Statement]:
         before: list[ir.Statement] = []

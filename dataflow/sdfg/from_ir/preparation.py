@@ -8,42 +8,52 @@ from codegen.expr import Const, Expr, Op
 from dataflow.compiler.algebra import Facts, Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside, is_proved, non_negative
+from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, inside, is_proved
 from dataflow.compiler.ir.renaming import containers_in, relocated, rewritten
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import blocks_of, containers_of, walk
+from dataflow.compiler.ir.traversal import blocks_of, containers_of, map_blocks, walk, without
 from dataflow.compiler.rewrites.calls import inline_calls
 from dataflow.compiler.rewrites.dead_code import never_read, remove_stores_to
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.compiler.rewrites.flatten import Flattener
-from dataflow.compiler.rewrites.legality import RewriteContext
+from dataflow.compiler.rewrites.legality import RewriteContext, unused_numbers
+from dataflow.compiler.rewrites.reductions import recognise_reductions
 
 
-def prepared(program: ir.Program) -> ir.Program:
-    if any(container.kind == "stream" for container in containers_of(program).values()):
-        raise NotImplementedError(f"{program.name} uses a queue, which cannot be turned back into a graph")
+def prepared(program: ir.Program, keep_dead_code: bool = False) -> ir.Program:
+    streams = {name for name, one in containers_of(program).items() if one.kind == "stream"}
+    if streams & containers_in(without(program.body, ir.GraphNode)):
+        raise NotImplementedError(f"{program.name} consumes a queue, which a graph cannot do. Call it as it is.")
     program = replace(program, body=eliminate_dead_values(_Flattener(program).block(inline_calls(program.body))))
-    program = _with_assumptions_checked(_with_results_as_arguments(_without_dead_arrays(program)))
+    program = _with_results_as_arguments(program if keep_dead_code else _without_dead_arrays(program))
     facts = argument_facts(program)
-    return replace(program, body=_Preparation(facts).block(program.body, facts))
+    body = _with_reductions(
+        program.body, RewriteContext(facts, containers_of(program), numbers=unused_numbers(program.body))
+    )
+    return replace(program, body=_Preparation(facts).block(body, facts))
 
 
 def _without_dead_arrays(program: ir.Program) -> ir.Program:
     """Front ends leave these to the optimiser. In a graph they would be clutter, which its bounds checks keep alive."""
     containers, body = containers_of(program), program.body
-    context = RewriteContext(Facts(), containers, {name for name, one in containers.items() if one.role == "result"})
+    pinned = containers_in(tuple(statement for statement in walk(body) if isinstance(statement, ir.GraphNode)))
+    context = RewriteContext(Facts(), containers, pinned | {n for n, one in containers.items() if one.role == "result"})
     while dead := {name for name in never_read(body, context) if containers[name].kind != "cell"}:
         body = eliminate_dead_values(remove_stores_to(body, dead), loads_too=True)
     return replace(program, body=body)
 
 
-def _with_assumptions_checked(program: ir.Program) -> ir.Program:
-    """Checks what the front end guaranteed, since a graph is called without it."""
-    checks = []
-    for value in dict.fromkeys(program.assumed):
-        text = f"the graph of {program.name} was made for calls with {ir.in_user_names(value)} >= 0, but it is "
-        checks.append(ir.Check(non_negative(value), ir.Fault(ValueError, (text, value))))
-    return replace(program, body=(*checks, *program.body), assumed=())
+def _with_reductions(block: ir.Block, context: RewriteContext) -> ir.Block:
+    """Where the iterations of a map update one element, as by `+=`, the store becomes a reduction."""
+    result: list[ir.Statement] = []
+    for statement in block:
+        if not isinstance(statement, ir.Map):
+            result.append(map_blocks(statement, lambda inner: _with_reductions(inner, context)))
+        elif (changed := recognise_reductions((statement,), context)) != (statement,):
+            result += eliminate_dead_values(changed, loads_too=True)
+        else:
+            result.append(statement)
+    return tuple(result)
 
 
 def _with_results_as_arguments(program: ir.Program) -> ir.Program:
@@ -125,6 +135,10 @@ class _Preparation:
                     continue
                 case ir.Allocate(container) if container.role == "result":
                     result += _made_here(statement)
+                case ir.Allocate(container) if container.kind == "stream" and self.repeats:
+                    raise NotImplementedError(
+                        f"{statement.origin.place}: a graph makes a stream once. Define it before the loop."
+                    )
                 case ir.Allocate(container) if container.values is None:
                     users = tuple(s for s, names in zip(block, used, strict=False) if container.name in names)
                     result.append(replace(statement, container=self.never_negative(container)))

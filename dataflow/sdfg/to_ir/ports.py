@@ -117,6 +117,13 @@ def same_reduction(first: str, second: str) -> bool:
     return first == second or essence(first) == essence(second)
 
 
+def reduction_named(wcr: str, kind: str) -> str | None:
+    """Which of `REDUCTIONS` a lambda is, on numbers of that kind."""
+    old, new, body = reduction_parts(wcr)
+    operation, term = _associative(body, old, kind) or (None, body)
+    return operation if isinstance(term, ast.Name) and term.id == new else None
+
+
 def _reduce(wcr: str, scope: Scope, target: ir.Element, value: Typed) -> None:
     """A lambda that may be reassociated becomes a reducing store. Any other reads and writes in order."""
     old, new, body = reduction_parts(wcr)
