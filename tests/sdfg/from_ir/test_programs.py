@@ -61,7 +61,7 @@ def test_what_the_front_end_assumed_is_checked():
     b = Builder(array("x", N))
     function = from_ir(replace(b.program(over(b.store("x", [i], lambda load: ONE), i=N)), assumed=(N - 2,)), ["x"])
     function(x := np.zeros(2))
-    with pytest.raises(ValueError, match="made for calls with N - 2 >= 0, but it is -1"):
+    with pytest.raises(ValueError, match="needs N - 2 >= 0, but that is -1"):
         function(x[:1])
     assert x.tolist() == [1, 1]
 
@@ -112,7 +112,8 @@ def test_a_very_long_run_of_statements():
 
 def test_a_queue_is_refused():
     with pytest.raises(NotImplementedError, match="uses a queue"):
-        from_ir(Builder().program((ir.Allocate(array("queue", 1, kind="stream")),)))
+        queue = array("queue", 1, kind="stream")
+        from_ir(Builder().program((ir.Allocate(queue), ir.Pop("item", ir.Element("queue", (N,)), queue.dtype))))
 
 
 def test_arrays_that_nothing_reads_are_left_out():
