@@ -12,7 +12,8 @@ from dataflow.errors import InvalidSDFGError, caller
 from dataflow.sdfg import replace
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.transition import InterstateEdge
-from dataflow.symbolic import readable
+from dataflow.subsets import Range
+from dataflow.symbolic import Symbolic, readable, to_index, with_assumptions
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -34,6 +35,8 @@ class ControlFlowBlock:
         self.debuginfo = caller()
         self.execution_count: Poly = ZERO
         self.dynamic_executions = True
+        self.ranges: dict[str, Range] = {}
+        """After propagation, the range of each counted loop around it, by its counter."""
         self.is_collapsed = False
 
     @property
@@ -51,7 +54,11 @@ class ControlFlowBlock:
     @property
     def executions(self) -> Any:
         """After propagation, how often it is entered in one run of its graph. If dynamic, a bound, or 0 for none."""
-        return readable(self.execution_count)
+        return with_assumptions(readable(self.execution_count), getattr(self.sdfg, "assumptions", {}))
+
+    @executions.setter
+    def executions(self, count: Symbolic) -> None:
+        self.execution_count = to_index(count)
 
     def describe(self) -> str:
         return f"{self.kind} {self.label!r}"

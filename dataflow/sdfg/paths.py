@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dataflow.compiler.algebra import ONE, Facts, Span, multiplied, var
-from dataflow.compiler.algebra.regions import Pattern
-from dataflow.compiler.analysis.movement import Count, Movement
 from dataflow.data import View
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, Node
 from dataflow.sdfg.graph import MultiConnectorEdge
-from dataflow.subsets import Range
 
 if TYPE_CHECKING:
     from dataflow.sdfg.state import SDFGState
@@ -48,6 +42,15 @@ def require_path(path: Sequence[Node], src_conn: str | None, dst_conn: str | Non
     ):
         if isinstance(node, CodeNode) and node.needs_connectors and not memlet.is_empty() and name not in known:
             raise ValueError(f"{node.describe()} has no connector {name!r}. Pass one of {list(known)} as {keyword}.")
+
+
+def is_source(state: SDFGState, edge: MultiConnectorEdge, data: str) -> bool:
+    """Whether the elements on an edge come from this container, rather than go to it."""
+    if isinstance(edge.src, AccessNode):
+        return edge.src.data == data
+    if isinstance(edge.src, MapEntry):
+        return not isinstance(edge.dst, AccessNode) or edge.dst.data != data
+    return isinstance(edge.dst, CodeNode)
 
 
 def edges_before(state: SDFGState, edge: MultiConnectorEdge) -> list[MultiConnectorEdge]:
@@ -203,71 +206,3 @@ def _container_outside(edge: MultiConnectorEdge, node: Node, passages: dict[str,
     if isinstance(other, AccessNode) and edge.data.data not in passages and len(passages) == 1:
         return next(iter(passages))
     return str(edge.data.data)
-
-
-def across(
-    state: SDFGState, scope: Node, inner: Sequence[Memlet], propagate: bool, outside: Node | None = None
-) -> Memlet:
-    """The memlet outside a map for those inside it. It is worked out when it is first looked at."""
-    assert isinstance(scope, MAP_ENDS)
-    result = copy.deepcopy(inner[0])
-    if result.is_empty() or not propagate:
-        return result
-    loops = [axis for param, span in zip(scope.params, scope.range.spans, strict=False) for axis in _axes(param, span)]
-    fed = [name for name in _entry_of(state, scope).in_connectors if not name.startswith("IN_")]
-    axes = (*((name, None) for name in fed), *loops)
-    if len(inner) == 1 and not _reads_data(scope.range.spans) and (repeated := _repeated(result.movement, axes)):
-        result.propagated(repeated)
-        return result
-    subsets = [memlet.subset for memlet in inner]
-    if isinstance(outside, AccessNode) and outside.data != result.data and outside.data in state.sdfg.arrays:
-        result.data = outside.data
-        subsets = [result.other_subset or Range.from_array(outside.desc(state))]
-    result.other_subset = None
-    descriptor = state.sdfg.arrays.get(result.data or "")
-    if descriptor is None or any(subset is None or len(subset) != len(descriptor.shape) for subset in subsets):
-        return result  # validation will say what is wrong
-    patterns, counts = [], []
-    for memlet, subset in zip(inner, subsets, strict=True):
-        assert subset is not None
-        own = Pattern.of_box(subset.spans)
-        if _reads_data((*subset.spans, *scope.range.spans)) or not own.free_symbols.isdisjoint(state.sdfg.arrays):
-            patterns.append(replace(Pattern.of_box(descriptor.box), certain=False))
-            counts.append(Count((), None))
-            continue
-        uses_all = memlet.accesses == multiplied(span.size for span in subset.spans)
-        patterns.append(Pattern((*axes, *own.axes), own.index, certain=uses_all and not memlet.dynamic))
-        if memlet.count is None:
-            counts.append(Count(patterns[-1].axes, ONE, memlet.dynamic))
-        else:
-            counts.append(Count(axes, None if memlet.dynamic and memlet.count == 0 else memlet.count, memlet.dynamic))
-    result.propagated(Movement(tuple(patterns), tuple(counts), descriptor.box, Facts()))
-    return result
-
-
-def _repeated(inner: object, axes: tuple[tuple[str, Span | None], ...]) -> Movement | None:
-    """For a memlet that was itself propagated, the accesses that it sums up, inside more loops."""
-    if not isinstance(inner, Movement):
-        return None
-    if not {name for name, _ in axes}.isdisjoint(name for pattern in inner.patterns for name, _ in pattern.axes):
-        return None
-    patterns = tuple(replace(pattern, axes=(*axes, *pattern.axes)) for pattern in inner.patterns)
-    counts = tuple(replace(count, axes=(*axes, *count.axes)) for count in inner.counts)
-    return replace(inner, patterns=patterns, counts=counts)
-
-
-def _reads_data(spans: Sequence[Span]) -> bool:
-    return any(atom.kind == "element" for span in spans for end in span for atom in end.atoms())
-
-
-def _axes(param: str, span: Span) -> list[tuple[str, Span]]:
-    if span.tile == 1:
-        return [(param, span)]
-    position = f"{param}@position"
-    return [(position, Span.of_size(span.size)), (param, Span.point(span.at(var(position))))]
-
-
-def _entry_of(state: SDFGState, scope: MapEntry | MapExit) -> Node:
-    if isinstance(scope, MapEntry):
-        return scope
-    return next((n for n in reversed(state._incoming) if isinstance(n, MapEntry) and n.map is scope.map), scope)

@@ -16,6 +16,7 @@ from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, Neste
 from dataflow.sdfg import paths
 from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, ControlFlowBlock, ReturnBlock
 from dataflow.sdfg.graph import MultiConnectorEdge, OrderedGraph
+from dataflow.sdfg.outer_memlets import across
 from dataflow.sdfg.queries import DataflowGraphView, StateSubgraphView
 from dataflow.sdfg.regions import (
     AbstractControlFlowRegion,
@@ -149,6 +150,8 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
         """`ndrange` gives each parameter a range: `{"i": "0:N"}`, or `{"i": (0, N - 1, 1)}`, or a list of pairs."""
         pairs = list(ndrange.items() if isinstance(ndrange, Mapping) else ndrange)
         shared = Map(name, [param for param, _ in pairs], Range([span for _, span in pairs]), schedule, unroll)
+        if assumptions := shared.range.assumptions:
+            self.sdfg.assume(assumptions)
         return self._added(MapEntry(shared, debuginfo)), self._added(MapExit(shared, debuginfo))
 
     def add_consume(self, name: str, *args: Any, **options: Any) -> NoReturn:
@@ -234,9 +237,9 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
             raise TypeError(f"connectors are names or None, not {u_connector!r} and {v_connector!r}")
         if not isinstance(memlet, Memlet):
             raise TypeError(f"an edge carries a Memlet, not {memlet!r}. Use Memlet() for one that only orders.")
-        if memlet.movement is None and memlet.subset is None and memlet.data in getattr(self.sdfg, "arrays", ()):
-            memlet.subset = Range.from_array(self.sdfg.arrays[str(memlet.data)])
-        return self._link(MultiConnectorEdge(u, u_connector, v, v_connector, memlet))
+        edge = MultiConnectorEdge(u, u_connector, v, v_connector, memlet)
+        memlet.try_initialize(self.sdfg, self, edge)
+        return self._link(edge)
 
     def add_nedge(self, src: Node, dst: Node, data: Memlet) -> MultiConnectorEdge:
         """An edge without connectors."""
@@ -253,7 +256,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
 
     def _outer_memlet(self, scope: Node, passage: str, propagate: bool = True) -> Memlet:
         inner = self.edges_by_connector(scope, f"OUT_{passage}" if isinstance(scope, MapEntry) else f"IN_{passage}")
-        return paths.across(self, scope, [edge.data for edge in inner], propagate)
+        return across(self, scope, [edge.data for edge in inner], propagate)
 
     def add_edge_pair(
         self,
@@ -292,9 +295,9 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
         edges = [self.add_edge(u, out[1], v, into[0], memlet) for (u, out), (v, into) in pairwise(ends)]
         innermost = sum(isinstance(node, MapEntry) for node in path_nodes[1:-1])
         for at in reversed(range(innermost)):
-            edges[at].data = paths.across(self, edges[at].dst, [edges[at + 1].data], propagate, path_nodes[0])
+            edges[at].data = across(self, edges[at].dst, [edges[at + 1].data], propagate, path_nodes[0])
         for at in range(innermost + 1, len(edges)):
-            edges[at].data = paths.across(self, edges[at].src, [edges[at - 1].data], propagate, path_nodes[-1])
+            edges[at].data = across(self, edges[at].src, [edges[at - 1].data], propagate, path_nodes[-1])
 
     def remove_edge_and_connectors(self, edge: MultiConnectorEdge) -> None:
         """Remove an edge, and each of its connectors that no other edge uses."""
@@ -305,6 +308,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
             edge.dst.remove_in_connector(edge.dst_conn)
 
     remove_memlet_path = paths.remove_memlet_path
+    is_source = paths.is_source
     fill_scope_connectors = paths.fill_scope_connectors
 
 

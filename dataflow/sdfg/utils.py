@@ -15,6 +15,7 @@ from dataflow.sdfg import paths
 from dataflow.sdfg.graph import MultiConnectorEdge as Edge
 from dataflow.sdfg.graph import node_path_graph, reached
 from dataflow.sdfg.inlining import inline_conditional_blocks, inline_control_flow_regions, inline_loop_blocks, redirect
+from dataflow.sdfg.outer_memlets import across
 from dataflow.sdfg.queries import ScopeSubgraphView, ScopeTree, StateSubgraphView
 from dataflow.sdfg.scope import is_parallel
 from dataflow.sdfg.traversal import (
@@ -228,7 +229,7 @@ def consolidate_edges_scope(state: SDFGState, scope_node: MapEntry | MapExit) ->
             _merge(state, edge, kept, is_entry)
         memlets = [inner.data for inner in paths.branches(state, kept)]
         if others and all(memlet.data == kept.data.data for memlet in memlets):
-            kept.data = paths.across(state, scope_node, memlets, propagate=True)
+            kept.data = across(state, scope_node, memlets, propagate=True)
         elif others:
             kept.data = Memlet.from_array(kept.data.data, state.sdfg.arrays[kept.data.data], kept.data.wcr)
     return sum(len(group) - 1 for group in groups.values())

@@ -3,6 +3,7 @@
 from dataflow.symbolic.conversion import symbol_types, to_index, to_sympy
 from dataflow.symbolic.counts import readable
 from dataflow.symbolic.parsing import evaluate, int_ceil, int_floor, pystr_to_symbolic
+from dataflow.symbolic.rounding import ceil_log
 from dataflow.symbolic.symbols import DEFAULT_SYMBOL_TYPE, Symbolic, assumptions_in, symbol, with_assumptions
 from dataflow.symbolic.tools import (
     SymExpr,
@@ -30,7 +31,8 @@ from dataflow.symbolic.tools import (
 SymbolicType = Symbolic
 
 __all__ = [
-    "DEFAULT_SYMBOL_TYPE", "SymExpr", "Symbolic", "SymbolicType", "assumptions_in", "contains_sympy_functions", "equal",
+    "DEFAULT_SYMBOL_TYPE", "SymExpr", "Symbolic", "SymbolicType", "assumptions_in", "ceil_log",
+    "contains_sympy_functions", "equal",
     "equalize_symbol", "equalize_symbols", "evaluate", "free_symbols_and_functions", "inequal_symbols", "int_ceil",
     "int_floor", "issymbolic", "overapproximate", "pystr_to_symbolic", "readable", "resolve_symbol_to_constant",
     "safe_replace", "simplify", "simplify_ext", "swalk", "symbol", "symbol_name_or_value", "symbol_types",

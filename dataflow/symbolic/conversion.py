@@ -70,6 +70,7 @@ _INDEX_FUNCTIONS: dict[Any, Callable[..., Poly]] = {
     sympy.Max: poly.maximum,
     sympy.Mod: poly.mod,
     sympy.Abs: poly.absolute,
+    rounding.ceil_log: poly.ceil_log,
 }
 
 
@@ -93,6 +94,8 @@ def _factor(factor: str) -> Any:
             # sympy's Mod rewrites nested remainders wrongly, also when one is substituted into.
             nested = any(atom.kind == "mod" for atom in factor.args[0].atoms())
             return args[0] - args[1] * sympy.floor(args[0] / args[1]) if nested else sympy.Mod(*args, evaluate=False)
+        case "ceil_log":
+            return rounding.ceil_log(*args)
         case "pow":
             return args[0] ** args[1]
     return sympy.IndexedBase(factor.array)[tuple(args)]

@@ -4,6 +4,7 @@ import random
 from typing import NamedTuple
 
 import dataflow as df
+from dataflow.sdfg.state import LoopRegion
 
 OFFSET = 1000
 
@@ -126,3 +127,37 @@ def build(levels, writes):
     fill(state, [], levels)
     nest(top, [], whole)
     return outer
+
+
+def random_scaling(seed):
+    """The start, the condition and the update of a loop whose counter `i` is multiplied or divided."""
+    rng = random.Random(seed)
+    if rng.random() < 0.5:
+        start, condition = rng.choice(["1", "1", "3", "M"]), rng.choice(["i < N", "i <= N", "2*i < N + M", "i < 40"])
+        return start, condition, rng.choice(["2*i", "i << 1", "i*4", "3*i + 1"])
+    start, condition = rng.choice(["N", "N // 2", "N + M", "100"]), rng.choice(["i > 0", "i > 1", "i >= M", "i != 0"])
+    updates = (
+        ["i // 2", "i >> 1", "i // 3"] + ["(i + 1) // 2"] * (condition == "i > 1") + ["i / 2"] * (">" in condition)
+    )
+    return start, condition, rng.choice(updates)
+
+
+def scaling_loop(start, condition, update, index, size, as_region):
+    """A graph with one nested graph, whose loop writes `A[index]` for each `j` in `0:size`. Also the loop's body."""
+    outer, inner = df.SDFG("outer"), df.SDFG("inner")
+    for sdfg in (outer, inner):
+        sdfg.add_array("A", [2 * OFFSET], df.int8)
+        sdfg.add_symbol("N")
+        sdfg.add_symbol("M")
+    inner.add_symbol("i")
+    if as_region:
+        inner.add_node(loop := LoopRegion("loop", condition, "i", f"i = {start}", f"i = {update}"))
+        body = loop.add_state()
+    else:
+        inner.add_loop(None, body := inner.add_state(), None, "i", start, condition, update)
+    body.add_mapped_tasklet(
+        "write", {"j": f"0:{size}"}, {}, "a = 1", {"a": df.Memlet(f"A[{index}]")}, external_edges=True
+    )
+    state = outer.add_state()
+    state.add_edge(state.add_nested_sdfg(inner, None, {}, {"A"}), "A", state.add_write("A"), None, df.Memlet("A"))
+    return outer, body

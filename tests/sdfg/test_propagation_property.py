@@ -1,7 +1,7 @@
 """Propagation against the accesses that the interpreter records. `--seeds 5000` makes it a long run."""
 
 import numpy as np
-from fuzz.memlets import OFFSET, random_nest
+from fuzz.memlets import OFFSET, random_nest, random_scaling, scaling_loop
 from support import interpreted
 
 import dataflow as df
@@ -43,3 +43,25 @@ def test_random_nests(seed):
             assert at(memlet.footprint, sizes) == len(set(touched)), (note, sizes, memlet.footprint)
         for axis, values in zip(axes, zip(*touched, strict=True), strict=True):
             assert (axis[0], axis[-1]) == (min(values), max(values)), (note, sizes)
+
+
+def test_loops_that_double_or_halve(seed):
+    start, condition, update = loop = random_scaling(seed)
+    index, size = [("i", "1"), ("j", "i"), ("i + j", "M")][seed % 3]
+    sdfg, body = scaling_loop(*loop, index, size, as_region=seed % 2)
+    df.propagate_memlets_sdfg(sdfg)
+    memlet = sdfg.start_state.edges()[0].data
+    assert not body.dynamic_executions and (size == "i" or not memlet.dynamic), loop
+    for n, m in [(0, 1), (1, 1), (2, 5), (8, 2), (9, 3), (64, 1), (100, 7)]:
+        sizes, trips, touched = {"N": n, "M": m}, 0, []
+        values = {**sizes, "i": eval(start, dict(sizes))}
+        while eval(condition, values):
+            touched += [eval(index, {**values, "j": j}) for j in range(eval(size, values))]
+            trips, values["i"] = trips + 1, int(eval(update, values))
+        assert df.symbolic.evaluate(body.executions, sizes) == trips, (loop, sizes, body.executions)
+        assert (memlet.volume_at(**sizes), memlet.footprint_at(**sizes)) == (len(touched), len(set(touched))), loop
+        if touched:
+            first, last, step, _ = (at(end, sizes) for end in memlet.subset.spans[0])
+            assert set(touched) <= set(range(first, last + 1, step)), (loop, sizes, memlet)
+            volume = df.symbolic.evaluate(memlet.volume, sizes)
+            assert volume == len(touched) or (memlet.dynamic and not 0 < volume < len(touched)), (loop, sizes, volume)

@@ -1,14 +1,17 @@
-"""Questions about two strided boxes. An answer holds for all values of the symbols, or it is UNKNOWN."""
+"""Questions about two strided boxes. An answer holds wherever the `given` facts do, or it is UNKNOWN."""
 
+import math
 from enum import Enum
 
 from dataflow.compiler.algebra import integer_sets, regions
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.integer_sets import Image
 from dataflow.compiler.algebra.overlap import never_equal
-from dataflow.compiler.algebra.poly import ZERO, Poly, maximum, minimum, var
+from dataflow.compiler.algebra.poly import ZERO, Poly, as_poly, maximum, minimum, var
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.algebra.span import Span
+
+_NOTHING = Facts()
 
 
 class Answer(Enum):
@@ -22,13 +25,14 @@ class Answer(Enum):
         return self is Answer.PROVED
 
 
-def _occupied(*boxes: Box) -> Facts:
-    """That none of the boxes is empty."""
+def _occupied(given: Facts, *boxes: Box) -> Facts:
+    """The facts, and that none of the boxes is empty."""
     spans = [span for box in boxes for span in box]
-    return _steps(*boxes).given(*(size - 1 for span in spans for size in (span.steps, span.tile)))
+    return step_facts(*boxes).given(*given.known, *(size - 1 for span in spans for size in (span.steps, span.tile)))
 
 
-def _steps(*boxes: Box) -> Facts:
+def step_facts(*boxes: Box) -> Facts:
+    """That each step goes the way it is written."""
     return Facts().given(*(span.step * span.direction - 1 for box in boxes for span in box))
 
 
@@ -78,9 +82,9 @@ def _is_constant(*boxes: Box) -> bool:
     return not any(span.symbols for box in boxes for span in box)
 
 
-def covers(whole: Box, part: Box) -> Answer:
+def covers(whole: Box, part: Box, given: Facts = _NOTHING) -> Answer:
     """REFUTED means that `part`, whenever it has any element, has one outside `whole`."""
-    facts = _occupied(part).given(*_steps(whole).known)
+    facts = _occupied(given, part).given(*step_facts(whole).known)
     if whole == part or facts.impossible():
         return Answer.PROVED
     if all(a == b or holds(a, *_member(b, "@a", facts)) for a, b in zip(whole, part, strict=True)):
@@ -96,9 +100,9 @@ def _answer(proved: bool | None, *boxes: Box) -> Answer:
     return Answer.PROVED if proved else Answer.REFUTED if proved is False and _is_constant(*boxes) else Answer.UNKNOWN
 
 
-def intersects(left: Box, right: Box) -> Answer:
+def intersects(left: Box, right: Box, given: Facts = _NOTHING) -> Answer:
     """PROVED means that they share an element whenever neither is empty."""
-    facts = _occupied(left, right)
+    facts = _occupied(given, left, right)
     if facts.impossible():
         return Answer.REFUTED
     shared = True
@@ -114,16 +118,41 @@ def intersects(left: Box, right: Box) -> Answer:
     return Answer.PROVED if shared else Answer.UNKNOWN
 
 
-def union(left: Box, right: Box) -> Box:
+def intersection(left: Box, right: Box, given: Facts = _NOTHING) -> Box | None:
+    """Exactly the elements of both; None if no box is found for them."""
+    spans = [_common(a, b, given) for a, b in zip(left, right, strict=True)]
+    return None if None in spans else tuple(filter(None, spans))
+
+
+def _common(a: Span, b: Span, facts: Facts) -> Span | None:
+    for whole, part in ((a, b), (b, a)):
+        if covers((whole,), (part,), facts):
+            return part
+    if a.tile != 1 or b.tile != 1 or not a.step.value or not b.step.value:
+        return None
+    (a_low, a_high), (b_low, b_high) = _ends(a), _ends(b)
+    a_step, b_step = abs(a.step.value), abs(b.step.value)
+    low, high, step = maximum(a_low, b_low), minimum(a_high, b_high), math.lcm(a_step, b_step)
+    if step == 1:
+        return Span(low, high).map(facts.simplify)
+    gap, divisor = (b_low - a_low) % b_step, math.gcd(a_step, b_step)
+    if gap.value is None or gap.value % divisor:
+        return None
+    # The Chinese remainder theorem gives one element that both steps reach.
+    shared = a_low + a_step * (gap.value // divisor) * pow(a_step // divisor, -1, b_step // divisor)
+    return Span(low + (shared - low) % step, high, as_poly(step)).map(facts.simplify)
+
+
+def union(left: Box, right: Box, given: Facts = _NOTHING) -> Box:
     ends = [(*_ends(a), *_ends(b)) for a, b in zip(left, right, strict=True)]
     limits = tuple(Span(minimum(*four), maximum(*four)) for four in ends)
-    return regions.hull([Pattern.of_box(left), Pattern.of_box(right)], limits, Facts())
+    return regions.hull([Pattern.of_box(left), Pattern.of_box(right)], limits, given)
 
 
-def union_is_exact(left: Box, right: Box) -> Answer:
+def union_is_exact(left: Box, right: Box, given: Facts = _NOTHING) -> Answer:
     """PROVED and REFUTED both hold whenever neither is empty."""
-    whole, facts = union(left, right), _occupied(left, right)
-    if regions.fills([Pattern.of_box(left), Pattern.of_box(right)], whole, Facts()):
+    whole, facts = union(left, right, given), _occupied(given, left, right)
+    if regions.fills([Pattern.of_box(left), Pattern.of_box(right)], whole, given):
         return Answer.PROVED
     corners = [[_ends(span)[side] for span in whole] for side in (0, 1)]
     for axis in range(len(whole)):

@@ -89,7 +89,7 @@ class _Summation:
         simple = [atom for atom in atoms if all(arg.linear_in(name) for arg in atom.args)]
         if choice := next((atom for atom in simple if atom.kind in ("min", "max")), None):
             return self._by_cases(value, choice, name, low, high, facts)
-        if divisions := [atom for atom in simple if atom.kind != "pow" and name not in atom.args[1].symbols]:
+        if divisions := [a for a in simple if a.kind in ("floordiv", "mod") and name not in a.args[1].symbols]:
             if len(divisions) == len(atoms) and len({atom.args for atom in atoms}) == 1:
                 blocks = self._by_blocks(value, atoms, name, low, count, facts)
                 if blocks is not None:

@@ -5,7 +5,19 @@ from typing import NamedTuple
 
 from dataflow.compiler.algebra.facts import Facts
 from dataflow.compiler.algebra.nest import Bound, Nest
-from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, symbols_of, total, upright, var
+from dataflow.compiler.algebra.poly import (
+    ZERO,
+    Atom,
+    Poly,
+    branches,
+    ceil_log,
+    maximum,
+    minimum,
+    symbols_of,
+    total,
+    upright,
+    var,
+)
 
 _MOST_ENUMERATED = 16
 _LONGEST_PERIOD = 4
@@ -125,6 +137,10 @@ def _atom_trend(atom: Atom, name: str, facts: Facts) -> int | None:
     left, right = atom.args
     if atom.kind == "floordiv" and name not in right.symbols and facts.implies(right - 1):
         return _structural_trend(left, name, facts)
+    if atom.kind == "ceil_log":
+        return _structural_trend(left, name, facts)
+    if atom.kind == "floordiv" and name not in left.symbols and facts.implies(left) and facts.implies(right - 1):
+        return -(_structural_trend(right, name, facts) or 0) or None
     if atom.kind == "pow" and name not in left.symbols and facts.implies(left - 1):
         return _structural_trend(right, name, facts)
     return None
@@ -188,6 +204,8 @@ class _Intervals:
             )
             return ends if factor.kind == "min" else (ends[1], ends[0])
         (left, right), (low, least_right), (high, most_right) = factor.args, lows, highs
+        if factor.kind == "ceil_log":
+            return ZERO if low is None else ceil_log(low, right), None if high is None else ceil_log(high, right)
         positive = self.facts.implies(right - 1)
         if factor.kind == "mod":
             floor = ZERO if positive else None if least_right is None else minimum(0, least_right + 1)

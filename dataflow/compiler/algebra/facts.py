@@ -205,6 +205,8 @@ def definition(atom: Atom, facts: Facts) -> list[Poly]:
     inner = Facts(tuple(fact for fact in facts.known if atom not in fact.atoms()))
     if atom.kind == "pow":
         return [this - 1] if inner.implies(left - 1) else [this] if inner.implies(left) else []
+    if atom.kind == "ceil_log":
+        return [this - 1] if inner.implies(left - 2) else [this]
     if atom.kind == "element" or not inner.implies(right - 1):
         return []
     remainder = this if atom.kind == "mod" else left - this * right

@@ -39,6 +39,7 @@ FUNCTIONS: dict[str, tuple[int | None, Callable[..., Poly]]] = {
     "mod": (2, poly.mod),
     "int_floor": (2, poly.floordiv),
     "int_ceil": (2, poly.ceildiv),
+    "ceil_log": (2, poly.ceil_log),
 }
 """By lower-case name: the number of arguments, if it is fixed, and the meaning."""
 

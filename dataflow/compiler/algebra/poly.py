@@ -10,13 +10,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from fractions import Fraction
 from functools import lru_cache
-from itertools import chain, product
+from itertools import chain, count, product
 from typing import Any, Literal
 
 Number = int | Fraction
 Monomial = tuple[str, ...]
 """Sorted factors, repeated for powers. Each is a symbol's name or an `Atom`."""
-AtomKind = Literal["floordiv", "mod", "min", "max", "pow", "element"]
+AtomKind = Literal["floordiv", "mod", "min", "max", "pow", "ceil_log", "element"]
 
 MAX_PRODUCT_TERMS = 50_000
 MAX_INTEGER_BITS = 4096
@@ -44,7 +44,7 @@ class Atom(str):
         elif kind == "element":
             text = f"{array}[{', '.join(map(str, args))}]"
         else:
-            text = f"{kind.capitalize()}({', '.join(map(str, args))})"
+            text = f"{kind if kind == 'ceil_log' else kind.capitalize()}({', '.join(map(str, args))})"
         if len(text) > MAX_ATOM_LENGTH:
             raise TooLargeError(f"the expression expands to more than {MAX_ATOM_LENGTH} characters")
         atom = super().__new__(cls, text)
@@ -508,6 +508,22 @@ def power(base: Poly, exponent: Poly) -> Poly:
     return multiplied([base] * times)
 
 
+def ceil_log(value: Poly, base: Poly) -> Poly:
+    """The least `k >= 0` with `base**k >= value`. It counts loops that double or halve, and is never compiled."""
+    if (base.value or 0) < 2:
+        raise ValueError(f"the base of a logarithm must be a number of at least 2, not {base}")
+    if value.value is not None:
+        return as_poly(_integer_log(value.value, int(base.offset)))
+    for atom in (f for f in value.factors() if isinstance(f, Atom) and f.kind == "pow" and f.args[0] == base):
+        if value == var(atom):
+            return maximum(0, atom.args[1])
+    return var(Atom("ceil_log", (value, base)))
+
+
+def _integer_log(value: int, base: int) -> int:
+    return next(exponent for exponent in count() if base**exponent >= value)
+
+
 def element(array: str, *index: Poly) -> Poly:
     """A value read from an array. Converting a graph to IR replaces it with a symbol, so no analysis meets one."""
     return var(Atom("element", index, array))
@@ -528,6 +544,7 @@ _BUILDERS: dict[str, Callable[..., Poly]] = {
     "min": minimum,
     "max": maximum,
     "pow": power,
+    "ceil_log": ceil_log,
 }
 _EVALUATORS: dict[str, Callable[..., int]] = {
     "floordiv": int.__floordiv__,
@@ -535,4 +552,5 @@ _EVALUATORS: dict[str, Callable[..., int]] = {
     "min": min,
     "max": max,
     "pow": _integer_power,
+    "ceil_log": _integer_log,
 }

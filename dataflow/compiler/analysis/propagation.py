@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from dataflow.compiler.algebra import Facts, Poly, symbols_among
+from dataflow.compiler.algebra import Facts, Poly, Span, symbols_among
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.analysis.movement import Count, Movement, closed_form
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, facts_after, inside
 from dataflow.compiler.ir.traversal import blocks_of, containers_of
+
+Borders = Callable[[ir.Region, Any, bool], bool]
+"""Whether an edge is on the outside of a region: where it is written to, or else where it is read."""
 
 
 def regions_with_facts(program: ir.Program) -> list[tuple[ir.Region, Facts]]:
@@ -27,9 +30,7 @@ def regions_with_facts(program: ir.Program) -> list[tuple[ir.Region, Facts]]:
     return found
 
 
-def movements(
-    program: ir.Program, borders: Callable[[ir.Region, Any, bool], bool]
-) -> Iterator[tuple[Any, ir.Region, str, Movement]]:
+def movements(program: ir.Program, borders: Borders) -> Iterator[tuple[Any, ir.Region, str, Movement]]:
     """For each edge that `borders` a map or a nested graph from outside: its container and what it carries."""
     containers = containers_of(program)
     for region, facts in regions_with_facts(program):
@@ -75,8 +76,9 @@ def _as_user_sees(
     return Movement(tuple(patterns), tuple(counts), limits, facts)
 
 
-def executions(program: ir.Program) -> Iterator[tuple[Any, Poly, bool]]:
-    """For each state that can be reached: how often it runs in one run of its graph, and whether that is a bound."""
+def executions(program: ir.Program) -> Iterator[tuple[Any, Poly, bool, dict[str, Span]]]:
+    """For each state that can be reached: how often it runs in one run of its graph, whether that is only a bound,
+    and the ranges of the counters around it."""
     for graph, facts in regions_with_facts(program):
         if graph.kind == "graph":
             sites = Sites({}, descend=False)
@@ -85,4 +87,5 @@ def executions(program: ir.Program) -> Iterator[tuple[Any, Poly, bool]]:
                 if isinstance(region, ir.Region):
                     counts.setdefault(region.origin.element, []).append(sites.count(context))
             for state, parts in counts.items():
-                yield state, *closed_form(parts, facts)
+                loops = {ir.user_name(name): span for name, span in parts[0].axes if span and ir.user_name(name)}
+                yield state, *closed_form(parts, facts), {n: span.map(ir.in_user_names) for n, span in loops.items()}

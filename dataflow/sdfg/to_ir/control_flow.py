@@ -18,7 +18,7 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted
 from dataflow.sdfg.conditions import integer_form
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir import structure as tree
-from dataflow.sdfg.to_ir.counted import Counted, as_counted
+from dataflow.sdfg.to_ir.counted import as_counted, as_geometric
 from dataflow.sdfg.to_ir.free_symbols import index_symbols
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names, blaming, origin_of
 from dataflow.sdfg.to_ir.preconditions import check_preconditions
@@ -58,6 +58,8 @@ class ControlFlowTranslator:
         self.graph, self.scope, self.emitter, self.nest = graph, scope, graph.emitter, nest
         self.transients = placements(graph)
         self.joins: dict[int, Join] = {}
+        self.numbers: dict[str, Poly] = {}
+        """The IR's symbols that transitions have set to a plain number."""
 
     def translate(self) -> None:
         sdfg = self.graph.sdfg
@@ -73,9 +75,14 @@ class ControlFlowTranslator:
         origin = origin_of(f"graph {self.graph.sdfg.name!r}", self.graph.sdfg)
         with blaming(origin), self.emitter.nested(origin) as block:
             for name, kinds in sorted(self.graph.sdfg.assumptions.items()):
-                if (binding := self.scope.find(name)) is not None:
+                if (binding := self.scope.find(name)) is not None and not self.was_assigned(name):
                     check_assumptions(self.emitter, name, binding.value, kinds)
         self.emitter.block += block
+
+    def was_assigned(self, name: str) -> bool:
+        """Whether a transition that was left out of the job may have changed the symbol."""
+        left_out = self.graph.sdfg.all_transitions() if self.graph.job.only_state is not None else ()
+        return any(name in edge.data.assignments for edge in left_out)
 
     def run(self, items: list[tree.Item], following: int | None = None) -> None:
         """`following` is the label, if any, that the end of these items leads to."""
@@ -95,7 +102,9 @@ class ControlFlowTranslator:
                 self.emitter.emit(ir.Region("state", (), origin_of(block.describe(), block)))
             case tree.Assign(name, source, edge):
                 value = self.on_edge(edge, lambda: self.assigned(name, source))
-                scope.bind(name, self.emitter.let(name, value))
+                scope.bind(name, named := self.emitter.let(name, value))
+                if (number := as_index(value.expr)) is not None and number.is_constant:
+                    self.numbers[str(as_index(named.expr))] = number
             case tree.Test(condition, edge, then, otherwise):
                 names = tree.assigned_in([item])
                 scope.branch(
@@ -111,8 +120,7 @@ class ControlFlowTranslator:
             case tree.Jump(label) if label != following:
                 scope.jump(self.joins[label])
             case tree.Cycle(body):
-                counted = as_counted(item, self.is_integer(item), assume_it_ends=not self.graph.job.with_conditions)
-                if counted is None or not self.counted(item, counted, following):
+                if not self.counted(item, following) and not self.geometric(item, following):
                     scope.loop((self, item), tree.assigned_in(body), None, lambda: self.run(body))
 
     def assigned(self, name: str, source: ast.expr) -> Typed:
@@ -179,8 +187,11 @@ class ControlFlowTranslator:
         self.emitter.emit(ir.Check(ends, ir.Fault(ValueError, message, origin_of("a loop", self.graph.sdfg))))
         return span._replace(step=maximum(1, span.step * sign) * sign)
 
-    def counted(self, cycle: tree.Cycle, loop: Counted, following: int | None) -> bool:
+    def counted(self, cycle: tree.Cycle, following: int | None) -> bool:
         """Translates the cycle as a counted loop, and says whether it could."""
+        loop = as_counted(cycle, self.is_integer(cycle), assume_it_ends=not self.graph.job.with_conditions)
+        if loop is None:
+            return False
         scope, names = self.scope, Names(self.graph, self.scope)
         moving = {n: (names.index(var(n)), names.index(step)) for n, step in loop.steps.items() if scope.find(n)}
         (start, step), last = moving.get(loop.counter, (ZERO, ZERO)), names.index(loop.last)
@@ -209,3 +220,37 @@ class ControlFlowTranslator:
         set_after(maximum(0, span.steps))
         self.run([*loop.head, loop.exit], following)
         return True
+
+    def geometric(self, cycle: tree.Cycle, following: int | None) -> bool:
+        """Like `counted`, for a counter that doubles or halves. Only analyses gain from that."""
+        if self.graph.job.with_conditions:
+            return False
+        loop = as_geometric(cycle, self.is_integer(cycle), self.divides_whole)
+        if loop is None or self.scope.find(loop.counter) is None:
+            return False
+        scope, names = self.scope, Names(self.graph, self.scope)
+        moving = {n: (names.index(var(n)), names.index(step)) for n, step in loop.steps.items() if scope.find(n)}
+        start = names.index(var(loop.counter)).subs(self.numbers)
+        if (trips := loop.trips(start, names.index(loop.last))) is None:
+            return False
+
+        def set_after(trips: Poly) -> None:
+            values = {name: first + by * trips for name, (first, by) in moving.items()}
+            for name, value in {**values, loop.counter: loop.scaling.after(start, trips)}.items():
+                scope.bind(name, self.emitter.let(name, typed.index(value)))
+
+        with self.emitter.counters(["@trip"]) as (trip,):
+
+            def iteration() -> None:
+                set_after(var(trip))
+                self.run([*loop.head, *loop.tail])
+
+            scope.loop((self, cycle), tree.assigned_in(cycle.body), (trip, Span.of_size(trips)), iteration)
+        set_after(trips)
+        self.run([*loop.head, loop.exit], following)
+        return True
+
+    def divides_whole(self, name: str) -> bool:
+        """Whether a quotient that is assigned to the symbol loses its fraction."""
+        declared = self.graph.sdfg.symbols.get(name)
+        return name in self.index_symbols if declared is None else declared.dtype.kind in "iu"

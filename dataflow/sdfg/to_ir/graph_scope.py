@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from codegen.expr import INT64, UINT64, Expr
@@ -24,10 +24,12 @@ from dataflow.errors import InvalidSDFGError, InvalidSDFGNodeError
 from dataflow.nodes import CodeNode, Node
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.to_ir.free_symbols import Outlines
+from dataflow.sdfg.to_ir.structure import Run
 from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
+    from dataflow.sdfg.state import SDFGState
 
 
 def error_for(element: Any, message: str) -> InvalidSDFGError:
@@ -70,6 +72,8 @@ class Job:
     """Library nodes then expand into something to count, which need not be fit to run."""
     symbols_at: dict[Any, dict[str, Expr]] | None = None
     """If given, it is filled with what each symbol stands for at each node, and at the edge of each copy."""
+    only_state: SDFGState | None = None
+    """If given, its graph is taken to have no other block. What transitions assign is then free."""
     emitter: Emitter = field(default_factory=Emitter)
     lasting: list[tuple[ir.Container, data.Data]] = field(default_factory=list)
     """The transients that outlive their graphs, and so belong to the whole program."""
@@ -78,7 +82,11 @@ class Job:
 
     @cached_property
     def outlines(self) -> Outlines:
-        return Outlines(nan_exists=self.with_conditions)
+        outlines = Outlines(nan_exists=self.with_conditions)
+        if (state := self.only_state) is not None:
+            whole = outlines.tree
+            outlines.tree = cache(lambda sdfg: [Run(state)] if sdfg is state.sdfg else whole(sdfg))
+        return outlines
 
     def note_symbols(self, element: Any, scope: Scope) -> None:
         if self.symbols_at is not None:
@@ -203,6 +211,8 @@ class Names(Expressions):
         if not isinstance(factor, Atom):
             meaning = self._integer(self.lookup(factor), f"{factor!r} in an index or a size")
             return None if meaning.single_factor == factor else meaning
+        if factor.kind == "ceil_log" and self.graph.job.with_conditions:
+            raise CodeError(f"{factor} can only stand in a propagated memlet. Compute it in a tasklet.")
         args = [self.index(arg) for arg in factor.args]
         if factor.kind != "element":
             return factor.with_args(args)

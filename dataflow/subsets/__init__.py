@@ -1,0 +1,11 @@
+"""Parts of arrays: one strided range for each dimension."""
+
+from dataflow.compiler.algebra.boxes import Answer
+from dataflow.subsets.base import Subset
+from dataflow.subsets.ranges import Indices, Range, wide_axes
+from dataflow.subsets.unions import SubsetUnion, bounding_box_union, intersects, list_union, union
+
+__all__ = [
+    "Answer", "Indices", "Range", "Subset", "SubsetUnion", "bounding_box_union", "intersects", "list_union", "union",
+    "wide_axes",
+]  # fmt: skip
