@@ -2,15 +2,12 @@
 
 import ast
 import copy
-import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import sympy
-from sympy.printing.str import StrPrinter
 
 from dataflow import dtypes
 from dataflow.attributes import Converted, Strict
@@ -18,45 +15,13 @@ from dataflow.compiler.algebra.parse import syntax_tree
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.dtypes import typeclass
 from dataflow.properties import CodeBlock
-from dataflow.symbolic import pystr_to_symbolic, symstr
-
-
-class _PythonPrinter(StrPrinter):
-    def _print_Relational(self, expr: Any) -> str:
-        return f"{self._print(expr.lhs)} {expr.rel_op} {self._print(expr.rhs)}"
-
-    def _print_And(self, expr: Any) -> str:
-        return " and ".join(f"({self._print(arg)})" for arg in expr.args)
-
-    def _print_Or(self, expr: Any) -> str:
-        return " or ".join(f"({self._print(arg)})" for arg in expr.args)
-
-    def _print_Not(self, expr: Any) -> str:
-        return f"not ({self._print(expr.args[0])})"
-
-    def _print_floor(self, expr: Any) -> str:
-        whole = all(atom.is_integer or atom.is_Rational for atom in expr.atoms())
-        return f"({symstr(expr)})" if whole else f"floor({self._print(expr.args[0])})"
-
-    def _print_ceiling(self, expr: Any) -> str:
-        return f"(-{self._print_floor(sympy.floor(-expr.args[0], evaluate=False))})"
-
-    def _print_Mod(self, expr: Any) -> str:
-        return f"(({self._print(expr.args[0])}) % ({self._print(expr.args[1])}))"
-
-    def _print_Float(self, expr: Any) -> str:
-        return python_text(float(expr))
-
-    _print_Infinity = _print_NegativeInfinity = _print_NaN = _print_Pi = _print_Exp1 = _print_Float
+from dataflow.symbolic import pystr_to_symbolic
+from dataflow.symbolic.printing import source_of
 
 
 def python_text(value: Any) -> str:
     """A condition or a value, given as text, a number or sympy, as the text of a Python expression."""
-    if isinstance(value, ast.AST | list):
-        return CodeBlock(value).as_string
-    if isinstance(value, float | np.floating) and not math.isfinite(value):
-        return f"float('{value}')"
-    return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
+    return CodeBlock(value).as_string if isinstance(value, ast.AST | list) else source_of(value)
 
 
 @lru_cache(maxsize=1 << 12)

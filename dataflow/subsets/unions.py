@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 from dataflow.compiler.algebra import Span
 from dataflow.compiler.algebra.assumptions import Assumptions, joined
-from dataflow.compiler.algebra.regions import Box
-from dataflow.subsets.base import Subset
+from dataflow.compiler.algebra.regions import Box, Pattern, footprint
+from dataflow.subsets.base import Subset, known_about
 from dataflow.subsets.ranges import Range
-from dataflow.symbolic import Symbolic
+from dataflow.symbolic import Symbolic, readable, with_assumptions
 
 
 class SubsetUnion(Subset):
@@ -40,6 +41,16 @@ class SubsetUnion(Subset):
 
     def dims(self) -> int:
         return self.subset_list[0].dims() if self.subset_list else 0
+
+    def num_elements(self) -> Any:
+        """How many distinct elements it has, wherever none of its ranges is empty."""
+        if not self.subset_list:
+            return 0
+        around = reduce(Range.union, self.subset_list)
+        count = footprint(tuple(map(Pattern.of_box, self.boxes)), around.spans, known_about(self))
+        if count is None:
+            raise ValueError(f"no closed form was found for the size of {self}. Replace its symbols by numbers.")
+        return with_assumptions(readable(count), self.assumptions)
 
     def replace(self, repl_dict: Mapping[Any, Symbolic]) -> None:
         for part in self.subset_list:

@@ -3,6 +3,7 @@
 from dataflow.symbolic.conversion import symbol_types, to_index, to_sympy
 from dataflow.symbolic.counts import readable
 from dataflow.symbolic.parsing import evaluate, int_ceil, int_floor, pystr_to_symbolic
+from dataflow.symbolic.printing import symstr
 from dataflow.symbolic.rounding import ceil_log
 from dataflow.symbolic.symbols import DEFAULT_SYMBOL_TYPE, Symbolic, assumptions_in, symbol, with_assumptions
 from dataflow.symbolic.tools import (
@@ -24,7 +25,6 @@ from dataflow.symbolic.tools import (
     symbols_in_ast,
     symbols_in_code,
     symlist,
-    symstr,
     symtype,
 )
 

@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 
 from dataflow.compiler.algebra import poly
-from dataflow.compiler.algebra.parse import ExpressionError, parse_index, syntax_tree
+from dataflow.compiler.algebra.parse import FUNCTIONS, ExpressionError, parse_index, syntax_tree
 from dataflow.symbolic.conversion import to_index, to_sympy
 from dataflow.symbolic.symbols import Symbolic, named
 
@@ -103,4 +103,6 @@ def _from_syntax(node: ast.AST) -> Any:
             name.lower() in _SYMPY_FUNCTIONS
         ):
             return _SYMPY_FUNCTIONS[name.lower()](*map(_from_syntax, args))
+        case ast.Call(ast.Name(name), args, []) if args and name.lower() not in FUNCTIONS:
+            return sympy.Function(name)(*map(_from_syntax, args))
     return to_sympy(parse_index(ast.unparse(node)))

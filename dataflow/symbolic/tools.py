@@ -16,6 +16,7 @@ from dataflow.compiler.algebra.assumptions import margins
 from dataflow.compiler.algebra.parse import FUNCTIONS, syntax_tree
 from dataflow.symbolic.conversion import as_fraction, to_index, to_sympy
 from dataflow.symbolic.parsing import evaluate, pystr_to_symbolic
+from dataflow.symbolic.printing import symstr
 from dataflow.symbolic.symbols import DEFAULT_SYMBOL_TYPE, Symbolic, assumptions_in, symbol, symbols_in
 
 
@@ -70,14 +71,6 @@ def issymbolic(value: Any, constants: Collection[str] | None = None) -> bool:
     """Whether the value is an expression with a symbol in it, other than those that `constants` names."""
     value = value.expr if isinstance(value, SymExpr) else value
     return isinstance(value, sympy.Basic) and any(str(one) not in (constants or ()) for one in value.free_symbols)
-
-
-def symstr(sym: Symbolic, arrayexprs: Collection[str] | None = None) -> str:
-    """An expression as text that this library reads back. Arrays print with brackets, whether named or not."""
-    try:
-        return str(to_index(sym))
-    except ValueError:
-        return str(pystr_to_symbolic(sym))
 
 
 def symlist(values: Any) -> dict[str, Any]:

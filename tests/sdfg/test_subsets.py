@@ -43,7 +43,7 @@ def test_a_range_can_be_edited():
 )
 def test_covers(whole, part, answer):
     assert Range(whole).check_covers(Range(part)) is answer
-    assert Range(whole).covers(Range(part)) is (answer is Answer.PROVED)
+    assert Range(whole).covers_precise(Range(part)) is (answer is Answer.PROVED)
 
 
 def test_intersects_and_union():

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
-from dataflow.compiler.algebra import linear
+from dataflow.compiler.algebra import linear, poly
 from dataflow.compiler.algebra.poly import ZERO, Atom, Poly, branches, maximum, minimum, symbols_among, var, whole_part
 from dataflow.compiler.algebra.span import Span
 
@@ -65,6 +65,8 @@ class Facts:
         for branch in branches(value, "min"):
             if not branch.is_plain and (undivided := self.without_division(branch)) is not None:
                 yield from self.conjuncts(undivided)
+            elif isinstance(log := (branch + 1).single_factor, Atom) and log.kind == "ceil_log":
+                yield from self.conjuncts(log.args[0] - 2)
             elif not branch.is_constant or branch.offset < 0:
                 yield linear.reduced(branch)
 
@@ -139,6 +141,8 @@ def _simplified(facts: Facts, atom: Atom) -> Poly:
         return maximum(*args) if sign > 0 else minimum(*args)
     if atom.kind in ("floordiv", "mod") and args[1] != 0:
         dividend, divisor = args
+        if atom.kind == "floordiv" and _is_top_bit(facts, divisor, dividend):
+            return ZERO + 1
         for quotient in (0, -1):
             rest = dividend - divisor * quotient
             if facts.implies(rest) and facts.implies(divisor - 1 - rest):
@@ -147,6 +151,13 @@ def _simplified(facts: Facts, atom: Atom) -> Poly:
             whole, unit, small = parts
             return whole // (divisor // unit) if atom.kind == "floordiv" else whole % (divisor // unit) * unit + small
     return atom.with_args(args)
+
+
+def _is_top_bit(facts: Facts, bit: Poly, value: Poly) -> bool:
+    """Whether it is the greatest power of 2 in the value, by which a halving loop has divided in its last trip."""
+    two = ZERO + 2
+    has_log = any(atom.kind == "ceil_log" for atom in bit.atoms())
+    return has_log and bit == poly.power(two, poly.ceil_log(value + 1, two) - 1) and facts.implies(value - 1)
 
 
 def _in_units(facts: Facts, value: Poly, divisor: int) -> tuple[Poly, int, Poly] | None:

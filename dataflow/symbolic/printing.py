@@ -1,0 +1,58 @@
+"""Expressions as Python text."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.printing.str import StrPrinter
+
+from dataflow.symbolic.conversion import to_index
+from dataflow.symbolic.symbols import Symbolic
+
+
+class _PythonPrinter(StrPrinter):
+    printmethod = None  # or classes that print themselves would pass these methods by
+
+    def _print_Relational(self, expr: Any) -> str:
+        return f"{self._print(expr.lhs)} {expr.rel_op} {self._print(expr.rhs)}"
+
+    def _print_And(self, expr: Any) -> str:
+        return " and ".join(f"({self._print(arg)})" for arg in expr.args)
+
+    def _print_Or(self, expr: Any) -> str:
+        return " or ".join(f"({self._print(arg)})" for arg in expr.args)
+
+    def _print_Not(self, expr: Any) -> str:
+        return f"not ({self._print(expr.args[0])})"
+
+    def _print_floor(self, expr: Any) -> str:
+        whole = all(atom.is_integer or atom.is_Rational for atom in expr.atoms())
+        return f"({to_index(expr)})" if whole else f"floor({self._print(expr.args[0])})"
+
+    def _print_ceiling(self, expr: Any) -> str:
+        return f"(-{self._print_floor(sympy.floor(-expr.args[0], evaluate=False))})"
+
+    def _print_Mod(self, expr: Any) -> str:
+        return f"(({self._print(expr.args[0])}) % ({self._print(expr.args[1])}))"
+
+    def _print_Float(self, expr: Any) -> str:
+        return source_of(float(expr))
+
+    _print_Infinity = _print_NegativeInfinity = _print_NaN = _print_Pi = _print_Exp1 = _print_Float
+
+
+def source_of(value: Any) -> str:
+    """Text, a number or sympy as a Python expression, in which `/` does not round."""
+    if isinstance(value, float | np.floating) and not math.isfinite(value):
+        return f"float('{value}')"
+    return str(_PythonPrinter().doprint(value)) if isinstance(value, sympy.Basic) else str(value).strip()
+
+
+def symstr(sym: Symbolic, arrayexprs: Collection[str] | None = None) -> str:
+    """An expression as text that this library reads back. Arrays print with brackets, whether named or not."""
+    try:
+        return str(to_index(sym))
+    except ValueError:
+        return source_of(sym)
