@@ -187,6 +187,10 @@ class SDFG(Declarations):
         """
         return files.load(filename, cls, allow_c)
 
+    def hash_sdfg(self, jsondict: dict[str, Any] | None = None) -> str:
+        """A digest that two graphs share if they differ only in their names and in the lines that built them."""
+        return files.digest(jsondict or self.to_json())
+
     def to_json(self, hash: bool = False) -> dict[str, Any]:
         """What `save` writes, as dicts and lists."""
         return files.to_json(self)

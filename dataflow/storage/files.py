@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import hashlib
 import io
 import json
 import os
@@ -39,7 +40,7 @@ def save(sdfg: SDFG, filename: str | os.PathLike[str], compress: bool | None = N
     write_atomically(filename, content)
 
 
-def load(filename: str | os.PathLike[str], graph_type: type[SDFG], allow_c: bool = False) -> SDFG:
+def load(filename: str | os.PathLike[str], graph_type: type[SDFG], allow_c: bool) -> SDFG:
     try:
         with open(os.fspath(filename), "rb") as file:
             _require_size(os.fstat(file.fileno()).st_size)
@@ -61,6 +62,12 @@ def from_json(document: Any, graph_type: type[SDFG], allow_c: bool) -> SDFG:
     except (TypeError, ValueError, RecursionError) as error:
         raise FileFormatError(f"this is not what to_json or json.load returns: {error}") from None
     return _read(content.encode(errors="surrogatepass"), graph_type, allow_c)[0]
+
+
+def digest(document: dict[str, Any]) -> str:
+    """The SHA-256 of what `to_json` gave, without the graph's name and its source lines."""
+    first, *nested = document["graphs"]
+    return hashlib.sha256(json.dumps([first | {"id": "", "name": ""}, *nested]).encode()).hexdigest()
 
 
 def _encoded(sdfg: SDFG) -> bytes:

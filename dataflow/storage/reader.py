@@ -17,7 +17,7 @@ from dataflow.sdfg import regions
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge
-from dataflow.storage import values
+from dataflow.storage import hints, values
 from dataflow.storage.fields import Fields, FileFormatError, shown
 from dataflow.storage.recorded import Recorded, Replay
 from dataflow.storage.values import (
@@ -72,6 +72,8 @@ class Reader:
             if not (kinds := frozenset(item.items("is", str))) <= MARGINS.keys():
                 raise item.error(f'"is" has {shown(min(kinds - MARGINS.keys()))}. Use some of: {", ".join(MARGINS)}.')
             sdfg.assumptions[item.get("symbol", str)] = kinds
+        sdfg.c_code = {key: code for key in values.C_PARTS if (code := fields.get(key, str, ""))}
+        self.c_code += [sdfg.describe()] * bool(sdfg.c_code)
         sdfg.preconditions = list(map(to_sympy, fields.parsed("preconditions", parse_indices, (), many=True)))
         sdfg.c_code = {key: text for key in values.C_PARTS if (text := fields.get(key, str, ""))}
         self.c_code += [f"graph {sdfg.name!r}"] * bool(sdfg.c_code)
@@ -162,6 +164,7 @@ class Reader:
             case _:
                 with fields.blamed():
                     node = nodes.LibraryNode.kinds[kind].from_properties(_name(fields, "label"), fields)
+        hints.restore(node, fields)
         node.in_connectors, node.out_connectors = _connectors(fields, "inputs"), _connectors(fields, "outputs")
         return node
 
@@ -221,12 +224,15 @@ def _container(fields: Fields) -> data.Data:
             options["strides"] = fields.parsed("strides", parse_indices, None, many=True)
     with fields.blamed():
         descriptor: data.Data = CONTAINER_KINDS[kind](**options)
+    hints.restore(descriptor, fields)
     return descriptor
 
 
 def _map(fields: Fields) -> nodes.Map:
     params, ranges = fields.items("params", str, ()), fields.parsed("range", parse_subset)
-    return nodes.Map(_name(fields, "label"), params, ranges, values.read_schedule(fields), fields.flag("unroll"))
+    shared = nodes.Map(_name(fields, "label"), params, ranges, values.read_schedule(fields), fields.flag("unroll"))
+    hints.restore(shared, fields)
+    return shared
 
 
 def _connectors(fields: Fields, key: str) -> dict[str, Any]:

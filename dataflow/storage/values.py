@@ -28,8 +28,13 @@ BLOCK_KINDS: dict[str, Any] = {
     "break": blocks.BreakBlock, "continue": blocks.ContinueBlock, "return": blocks.ReturnBlock,
 }  # fmt: skip
 """A class stands before its subclasses."""
-CONTAINER_KINDS = {"array": data.Array, "view": data.View, "scalar": data.Scalar, "stream": data.Stream}
-CONTAINER_KINDS["reference"] = data.Reference
+CONTAINER_KINDS = {
+    "array": data.Array,
+    "view": data.View,
+    "reference": data.Reference,
+    "scalar": data.Scalar,
+    "stream": data.Stream,
+}
 """A class stands before its subclasses."""
 TYPES = {name: dtypes.typeclass(name) for name in NAMES.split()}
 DECLARABLE_TYPES = TYPES | {repr(t): t for t in (dtypes.float16, dtypes.string, *map(dtypes.pointer, TYPES.values()))}

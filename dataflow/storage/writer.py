@@ -14,6 +14,7 @@ from dataflow.memlet import Memlet
 from dataflow.sdfg import regions
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
 from dataflow.sdfg.transition import python_text
+from dataflow.storage import hints
 from dataflow.storage.fields import FileFormatError
 from dataflow.storage.values import (
     BLOCK_KINDS,
@@ -90,6 +91,7 @@ def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
         assumptions=[{"symbol": name, "is": sorted(kinds)} for name, kinds in sdfg.assumptions.items() if kinds],
         preconditions=[index_text(to_index(value)) for value in sdfg.preconditions],
         **sdfg.c_code,
+        **{key: sdfg.c_code.get(key) or None for key in C_PARTS},
         constants=[{"name": name, **number_record(value)} for name, value in sdfg.constants.items()],
         containers=[_container(name, descriptor) for name, descriptor in sdfg.arrays.items()],
     )
@@ -164,6 +166,7 @@ def _container(name: str, descriptor: data.Data) -> Record:
         transient=bool(descriptor.transient),
         storage=option_text(descriptor.storage),
         lifetime=option_text(descriptor.lifetime, "Scope"),
+        **hints.record(descriptor),
     )
 
 
@@ -213,6 +216,7 @@ def _map(shared: nodes.Map, id: str) -> Record:
         range=subset_text(shared.range),
         schedule=option_text(shared.schedule),
         unroll=bool(shared.unroll),
+        **hints.record(shared),
     )
 
 
@@ -233,7 +237,7 @@ def _node(node: nodes.Node, id: str, maps: Mapping[nodes.Map, str], graphs: Mapp
             return _named(id, "label", node.label) | _tasklet(node) | connectors
         case nodes.NestedSDFG():
             own = _named(id, "label", node.label) | {"kind": "nested", "graph": graphs[node.sdfg]}
-            own["symbol_mapping"] = _bindings(node.symbol_mapping)
+            own |= {"symbol_mapping": _bindings(node.symbol_mapping), **hints.record(node)}
         case nodes.LibraryNode() if node.kind is not None:
             return _with_properties(_named(id, "label", node.label) | {"kind": node.kind}, node) | connectors
         case _:

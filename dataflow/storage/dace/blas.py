@@ -1,14 +1,15 @@
-"""The calls of CBLAS that DaCe's `auto_optimize` leaves in C tasklets, as maps again.
+"""The calls of CBLAS and LAPACKE that DaCe's `auto_optimize` leaves in C tasklets, as maps and library nodes again.
 
-A call takes pointers and leading dimensions. A nested graph lays its own strides from the start of each memlet, which
-is the same thing. The compiler finds the product in the map, checks its bounds, and needs no BLAS to link with.
+A call of CBLAS takes pointers and leading dimensions. A nested graph lays its own strides from the start of each memlet,
+which is the same thing. The compiler finds the product in the map, checks its bounds, and needs no BLAS to link with.
 """
 
 from __future__ import annotations
 
 import ast
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dataflow import data, nodes
 from dataflow.compiler.algebra import ONE, Poly
@@ -26,6 +27,13 @@ _BATCH = re.compile(r"for \(int __ib = 0; __ib < ([^;]*); \+\+__ib\) \{ ([^{}]*)
 _IN_BATCH = re.compile(r"\(\([\w:]+ ?\*\)(\w+)\) \+ __ib ?\*")
 _COMPLEX = re.compile(r"dace::blas::BlasConstants::Get\(\)\.Complex\d+(Pone|Zero)\(\)")
 _DECLARED = re.compile(r"(?:const )?dace::complex\d+ (\w+) = dace::complex\d+\(([^;()]*)\); ")
+_LAPACKE = re.compile(r"_res = LAPACKE_[sdcz](\w+)\(LAPACK_ROW_MAJOR, (?:'(\w)')?[^;]*\);")
+_FACTORISATIONS: dict[tuple[str, ...], str] = {
+    ("potrf", "_a", "_b"): "cholesky",
+    ("getrf", "getri", "_ain", "_aout"): "inv",
+    ("getrf", "getrs", "_ain", "_bin", "_bout"): "solve",
+}
+"""By the routines and the connectors."""
 
 
 class _Operand(NamedTuple):
@@ -54,26 +62,38 @@ def replace_call(state: SDFGState, node: nodes.Tasklet, graph_type: type[SDFG]) 
     arrays = {edge.dst_conn: edge.data.data for edge in ins} | {edge.src_conn: edge.data.data for edge in outs}
     if found is None or [edge.src_conn for edge in outs] != [found.result.connector]:
         return
-    if not all(arrays.get(operand.connector) in state.sdfg.arrays for operand in (*found.factors, found.result)):
+    if not {arrays.get(name) for name, _ in found.factors}.union(arrays.values()) <= state.sdfg.arrays.keys():
         return
     inner = graph_type(node.label)
     for name, strides in (*found.factors, found.result):
         shape, dtype = [found.sizes[axis] for axis in strides], state.sdfg.arrays[arrays[name]].dtype
         inner.arrays[name] = data.Array(dtype, shape or [1], strides=list(strides.values()) or [1])
     _fill(inner, found)
-    inputs = [operand.connector for operand in found.factors]
-    nested = nodes.NestedSDFG(node.label, inner, inputs, [found.result.connector], debuginfo=node.debuginfo)
-    state.add_node(nested)
-    for edge in state.in_edges(node):  # an input that the call does not name is the old result, and only orders
-        is_used = edge.dst_conn in inputs
-        state.add_edge(edge.src, edge.src_conn, nested, edge.dst_conn if is_used else None, edge.data)
-        if not is_used and not edge.data.is_empty():
-            state.in_edges(nested)[-1].dst_conn = edge.dst_conn
-            nested.add_in_connector(edge.dst_conn or "")
-            inner.arrays.setdefault(edge.dst_conn or "", data.Scalar(state.sdfg.arrays[edge.data.data].dtype))
-    for edge in state.out_edges(node):
-        state.add_edge(nested, edge.src_conn, edge.dst, edge.dst_conn, edge.data)
-    state.remove_node(node)
+    for edge in ins:  # an input that the call does not name is the old result, and only orders
+        inner.arrays.setdefault(edge.dst_conn or "", data.Scalar(state.sdfg.arrays[edge.data.data].dtype))
+    _swap(state, node, nodes.NestedSDFG(node.label, inner, None, None))
+
+
+def replace_factorisation(state: SDFGState, node: nodes.NestedSDFG) -> None:
+    """The graph around calls of LAPACKE that one of DaCe's library nodes expands into, as that node again."""
+    inner = [one for one, _ in node.sdfg.all_nodes_recursive() if isinstance(one, nodes.CodeNode)]
+    codes = [getattr(one, "code", None) for one in inner]
+    calls = [found for code in codes if (found := _LAPACKE.fullmatch(str(code)))]
+    known = _FACTORISATIONS.get((*sorted(call[1] for call in calls), *sorted(node.in_connectors), *node.out_connectors))
+    if known is not None and len(node.sdfg.nodes()) == 1 and len(inner) == 2:
+        kind: Any = nodes.LibraryNode.of_kind(known)
+        _swap(state, node, kind(node.label, lower=calls[0][2] == "L") if known == "cholesky" else kind(node.label))
+
+
+def _swap(state: SDFGState, old: nodes.Node, new: nodes.Node) -> None:
+    new.in_connectors, new.out_connectors = list(old.in_connectors), list(old.out_connectors)
+    new.debuginfo = old.debuginfo
+    state.add_node(new)
+    for edge in state.in_edges(old):
+        state.add_edge(edge.src, edge.src_conn, new, edge.dst_conn, edge.data)
+    for edge in state.out_edges(old):
+        state.add_edge(new, edge.src_conn, edge.dst, edge.dst_conn, edge.data)
+    state.remove_node(old)
 
 
 def _parsed(text: str) -> _Contraction | None:
@@ -119,7 +139,8 @@ def _matrix(pointer: str, axes: str, leading: str, order: str, transposed: str =
 
 def _factor(text: str) -> str:
     plain = re.sub(r"^(?:double|float)\((.*)\)$", r"\1", text)
-    return {"1.0": "1", "0.0": "0", "complex(1.0, 0.0)": "1", "complex(0.0, 0.0)": "0"}.get(plain, plain)
+    zero_or_one = re.fullmatch(r"(?:complex\()?([01])(?:\.0)?(?:, 0(?:\.0)?)?\)?", plain)
+    return zero_or_one[1] if zero_or_one else plain
 
 
 def _fill(sdfg: SDFG, found: _Contraction) -> None:
@@ -131,8 +152,10 @@ def _fill(sdfg: SDFG, found: _Contraction) -> None:
     def element(operand: _Operand, wcr: str | None = None) -> Memlet:
         return Memlet(data=operand.connector, subset=", ".join(prefix + at for at in operand.strides) or "0", wcr=wcr)
 
-    def step(state: SDFGState, axes: object, inputs: list[_Operand], factor: str, wcr: str | None = None) -> None:
-        ranges = {prefix + at: f"0:{size}" for at, size in found.sizes.items() if at in axes}  # type: ignore[operator]
+    def step(
+        state: SDFGState, axes: Mapping[str, Poly], inputs: list[_Operand], factor: str, wcr: str | None = None
+    ) -> None:
+        ranges = {prefix + at: f"0:{size}" for at, size in found.sizes.items() if at in axes}
         reads = {f"{prefix}in{at}": element(operand) for at, operand in enumerate(inputs)}
         code = f"{prefix}out = " + " * ".join([*([f"({factor})"] if factor != "1" else []), *reads])
         writes = {f"{prefix}out": element(found.result, wcr)}

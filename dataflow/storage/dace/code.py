@@ -29,6 +29,8 @@ _HELPERS = {
     "BitwiseAnd": "a & b", "BitwiseOr": "a | b", "BitwiseXor": "a ^ b", "BitwiseNot": "~a", "LeftShift": "a << b",
     "RightShift": "a >> b", "double": "dace.float64(a)",
 }  # fmt: skip
+_PAIR = {"val": "real(a)", "idx": "int(imag(a))"}
+"""`argmin` and `argmax` reduce a struct of a value and an index. The two parts of a complex128 hold those exactly."""
 _CONSTANTS = {"inf": "math.inf", "INFINITY": "math.inf", "nan": "math.nan", "NAN": "math.nan", "M_PI": "math.pi"}
 _AS_IN_C = {ast.Div: "(a - fmod(a, b)) // b", ast.Mod: "fmod(a, b)"}
 _CASTS = {name: np.dtype(name) for name in NAMES.split()}
@@ -109,11 +111,18 @@ class _Translator(ast.NodeTransformer):
         is_constant = node.id in _CONSTANTS and node.id not in self.types
         return self.replaced(node, _filled(_CONSTANTS[node.id]) if is_constant else None)
 
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        return self.replaced(node, _filled(_PAIR[node.attr], node.value) if node.attr in _PAIR else None)
+
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         match node:
             case ast.Call(ast.Call(ast.Name("decltype"), [ast.Name(name)]), [value]) if name in self.types:
                 return self.replaced(node, _cast(self.types[name], value))
+            case ast.Call(ast.Name("_val_and_idx"), [], named) if len(named) == 2:
+                if (parts := {word.arg: word.value for word in named}).keys() == _PAIR.keys():
+                    return self.replaced(node, _filled("complex(a, b)", parts["val"], parts["idx"]))
         template = _HELPERS.get(library_name(node.func) or "")
         return self.replaced(node, _filled(template, *node.args) if template else None)
 

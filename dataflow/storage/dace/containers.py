@@ -9,18 +9,30 @@ import numpy as np
 
 from dataflow import data, dtypes
 from dataflow.dtypes import AllocationLifetime, StorageType
+from dataflow.storage import hints
 from dataflow.storage.dace.expressions import index, indices, number
 from dataflow.storage.fields import Fields, shown
 from dataflow.storage.values import MAX_DIMENSIONS, TYPES
 
 E = TypeVar("E", bound=Enum)
 
-_KINDS = {"Array": data.Array, "ArrayView": data.View, "View": data.View, "Scalar": data.Scalar, "Stream": data.Stream}
+_KINDS = {
+    "Array": data.Array,
+    "ArrayView": data.View,
+    "View": data.View,
+    "ArrayReference": data.Reference,
+    "Scalar": data.Scalar,
+    "Stream": data.Stream,
+}
 
 
 def element_type(value: Any, fields: Fields) -> dtypes.typeclass:
     if isinstance(value, str) and (name := value.removesuffix("_")) in TYPES:
         return TYPES[name]
+    match value:
+        case {"type": "struct", "name": "_val_and_idx", "data": [["idx", "int32"], ["val", str(compared)]]}:
+            if compared not in ("int64", "uint64", "complex64", "complex128"):
+                return dtypes.complex128  # see `code._PAIR`
     kind = value.get("type") if isinstance(value, dict) else value
     cause = "a call back into Python" if kind in ("callback", "pyobject") else f"the type {shown(kind)}"
     raise fields.error(f"{cause} is not supported. Containers and symbols hold one of: {', '.join(TYPES)}.")
@@ -41,8 +53,6 @@ def container(record: Fields) -> data.Data:
         "lifetime": fields.choice("lifetime", AllocationLifetime.__members__, AllocationLifetime.Scope),
     }
     with fields.blamed():
-        if index(fields.raw("start_offset", 0)) != 0:
-            raise fields.error('an array with a "start_offset" is not supported')
         if kind is not data.Scalar:
             if len(fields.get("shape", list)) > MAX_DIMENSIONS:
                 raise fields.error(f'"shape" must have at most {MAX_DIMENSIONS} sizes')
@@ -53,6 +63,7 @@ def container(record: Fields) -> data.Data:
             options["strides"] = indices(fields, "strides") or None
         descriptor: data.Data = kind(**options)
     descriptor.debuginfo = None
+    hints.restore(descriptor, fields)
     return descriptor
 
 

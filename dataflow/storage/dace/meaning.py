@@ -27,6 +27,9 @@ _INT64, _FLOAT64 = np.dtype("int64"), np.dtype("float64")
 
 
 def translate(root: SDFG, version: str, graph_type: type[SDFG]) -> None:
+    for node, state in list(root.all_nodes_recursive()):
+        if isinstance(node, nodes.NestedSDFG):
+            blas.replace_factorisation(state, node)
     for sdfg in list(root.all_sdfgs_recursive()):
         types = _types(sdfg)
         _control_flow(sdfg, types)

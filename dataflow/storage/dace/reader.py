@@ -17,6 +17,7 @@ from dataflow.memlet import Memlet
 from dataflow.sdfg import blocks, regions
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge
+from dataflow.storage import hints
 from dataflow.storage.dace import containers, expressions
 from dataflow.storage.dace.library import library_node
 from dataflow.storage.dace.meaning import translate
@@ -34,7 +35,6 @@ _BLOCKS: dict[str, Any] = {
     "ContinueBlock": blocks.ContinueBlock, "ReturnBlock": blocks.ReturnBlock,
 }  # fmt: skip
 _NODES = dict.fromkeys(("AccessNode", "Tasklet", "MapEntry", "MapExit", "NestedSDFG", "LibraryNode"))
-_ONLY_INCLUDES = re.compile(r"(\s*#\s*include[^\n]*)*\s*")
 
 
 class DaceReader:
@@ -70,19 +70,11 @@ class DaceReader:
         for name in constants.names():
             sdfg.constants[name] = containers.constant(constants, name)
         self._region(record, sdfg)
-        self._frame_code(fields, sdfg)
+        for key, own in zip(("global_code", "init_code", "exit_code"), C_PARTS, strict=True):
+            if code := (_text(fields.child(key), "frame") or "").strip():  # the others are for other devices
+                sdfg.c_code[own] = code
+                self.c_code.append(sdfg.describe())
         return sdfg
-
-    def _frame_code(self, fields: Fields, sdfg: SDFG) -> None:
-        """The C of a whole graph is there for its C tasklets."""
-        in_c = [n for n, _ in sdfg.all_nodes_recursive() if getattr(n, "language", None) is Language.CPP]
-        for key, own in (("global_code", "code_global"), ("init_code", "code_init"), ("exit_code", "code_exit")):
-            targets = fields.child(key)
-            text = "\n".join(_text(targets, target) or "" for target in targets.names())
-            if text.strip() and in_c:
-                sdfg.c_code[own] = text
-            elif not _ONLY_INCLUDES.fullmatch(text):
-                raise fields.error(f'its "{key}" holds C, which is supported only in a graph that has a C tasklet')
 
     # Control flow
 
@@ -161,15 +153,16 @@ class DaceReader:
             case "NestedSDFG":
                 if fields.raw("sdfg") is None:
                     raise fields.error("its graph is in another file. Load that in DaCe, and save the whole.")
-                node, mapping = nodes.NestedSDFG(label, self._graph(fields.child("sdfg")), None, None), "symbol_mapping"
+                node = nodes.NestedSDFG(label, self._graph(fields.child("sdfg")), None, None)
                 with fields.blamed():
-                    for name, value in fields.get(mapping, dict, {}).items():
+                    for name, value in fields.get("symbol_mapping", dict, {}).items():
                         node.symbol_mapping[name] = mapped_symbol(expressions.symbolic_text(value))
             case _:
                 node = library_node(record, fields, label)
         node.in_connectors = _connectors(fields.child("in_connectors"), node)
         node.out_connectors = _connectors(fields.child("out_connectors"), node)
         node.debuginfo = self._place(fields)
+        hints.restore(node, fields)
         return node
 
     def _tasklet(self, fields: Fields, label: str) -> nodes.Tasklet:
@@ -239,13 +232,15 @@ def _connectors(fields: Fields, node: nodes.Node) -> dict[str, Any]:
 
 def _map(record: Fields) -> nodes.Map:
     fields = record.child("attributes", inline=True)
-    return nodes.Map(
+    shared = nodes.Map(
         _label(fields.get("label", str, "map")),
         fields.items("params", str, ()),
         expressions.subset(fields, "range") or Range([]),
         containers.hint(fields, "schedule", ScheduleType.Default),
         fields.flag("unroll"),
     )
+    hints.restore(shared, fields)
+    return shared
 
 
 def _memlet(fields: Fields, src: nodes.Node, dst: nodes.Node) -> Memlet:
