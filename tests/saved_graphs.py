@@ -5,6 +5,8 @@ from support import graph, mapped
 
 import dataflow as df
 from dataflow import Memlet
+from dataflow.libraries.blas import Dot
+from dataflow.sdfg.state import ConditionalBlock, ControlFlowRegion, FunctionCallRegion, LoopRegion, NamedRegion
 
 ADD = "lambda a, b: a + b"
 
@@ -126,3 +128,42 @@ def check_everything(sdfg):
     np.testing.assert_array_equal(z, [3j, np.nan])
     np.testing.assert_array_equal(kept, [2, 6, 10, 0, 0, 0])
     np.testing.assert_array_equal(total, [(0 + 1 + 8 + 9) * 0.5, 23, 0])
+
+
+def structured():
+    """All that format 2 added. It triples A up to its first negative element, skipping zeros, and sums A's squares."""
+    sdfg = df.SDFG("structured")
+    sdfg.add_array("A", [df.symbol("N", positive=True)], df.float64, alignment=64)
+    sdfg.add_array("total", [1], df.float64)
+    sdfg.preconditions.append(df.symbol("N") - 2)
+    sdfg.set_global_code("static double triple(double x) { return 3 * x; }")
+    sdfg.add_node(loop := LoopRegion("scan", "i < N", "i", "i = 0", "i = i + 1", inverted=True))
+    loop.add_node(choice := ConditionalBlock("choice"))
+    stop, skip, work = ControlFlowRegion("stop"), NamedRegion("skip"), FunctionCallRegion("work", {"x": "A"})
+    for condition, branch in (("A[i] < 0", stop), ("A[i] == 0", skip), (None, work)):
+        choice.add_branch(condition, branch)
+    stop.add_break("leave")
+    skip.add_continue("again")
+    state = work.add_state("in_c")
+    node = state.add_tasklet("triple", {"a"}, {"b"}, "b = triple(a);", df.Language.CPP, side_effects=False)
+    state.add_edge(state.add_read("A"), None, node, "a", Memlet("A[i]"))
+    state.add_edge(node, "b", state.add_write("A"), None, Memlet("A[i]"))
+    state = sdfg.add_state_after(loop, "squares")
+    state.add_node(dot := Dot("dot"))
+    for connector in ("_x", "_y"):
+        state.add_edge(state.add_read("A"), None, dot, connector, Memlet("A"))
+    state.add_edge(dot, "_result", state.add_write("total"), None, Memlet("total"))
+    sdfg.add_edge(state, sdfg.add_return("done"), df.InterstateEdge())
+    return sdfg
+
+
+def check_structured(sdfg):
+    a, total = np.array([1.0, 0, 2, -1, 5]), np.zeros(1)
+    sdfg(A=a, total=total)
+    assert (a.tolist(), total[0]) == ([3, 0, 6, -1, 5], 71)
+
+
+def slots(value):
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield value, key
+        yield from slots(item)

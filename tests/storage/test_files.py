@@ -9,7 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_graphs import chain, check_everything, everything, nested, scale, windowed
+from saved_graphs import (
+    chain,
+    check_everything,
+    check_structured,
+    everything,
+    nested,
+    scale,
+    slots,
+    structured,
+    windowed,
+)
 from support import graph, mapped
 
 import dataflow as df
@@ -59,14 +69,18 @@ def test_the_sample_of_format_1_opens_and_computes():
     check_everything(df.SDFG.from_file(SAMPLE))
 
 
+def test_the_sample_of_format_2_opens_and_computes():
+    check_structured(df.SDFG.from_file(SAMPLE.with_name("format-2.sdfg.json"), allow_c=True))
+
+
 @pytest.mark.parametrize("propagate", [False, True])
-@pytest.mark.parametrize("build", [scale, windowed, everything])
+@pytest.mark.parametrize("build", [scale, windowed, everything, structured])
 def test_round_trip_keeps_the_c_and_the_file(build, propagate, path):
     sdfg = build()
     if propagate:
         df.propagate_memlets_sdfg(sdfg)
     text = saved(sdfg, path)
-    loaded = df.SDFG.from_file(path)
+    loaded = df.SDFG.from_file(path, allow_c=True)
     assert saved(loaded, path) == text
     assert memlets(loaded) == memlets(sdfg)
     assert code(loaded) == code(sdfg) == code(build())
@@ -207,6 +221,33 @@ def test_deep_and_large_graphs_save_load_pickle_and_copy(build, size, path):
     assert saved(twin, path) == text
 
 
+def test_regions_assumptions_and_hints_come_back():
+    sdfg = structured()
+    loaded = df.SDFG.from_json(json.loads(json.dumps(sdfg.to_json())), allow_c=True)
+    assert [repr(block) for block in loaded.blocks()] == [repr(block) for block in sdfg.blocks()]
+    assert (loaded.assumptions, loaded.preconditions) == ({"N": {"positive"}}, [df.symbol("N") - 2])
+    assert loaded.arrays["A"].alignment == 64 and loaded.c_code == sdfg.c_code
+
+
+@pytest.mark.parametrize(("name", "compress"), [("a.sdfgz", None), ("a.sdfg", True)])
+def test_compressed_files(name, compress, tmp_path, path):
+    sdfg = everything()
+    sdfg.save(tmp_path / name, compress=compress)
+    text = gzip.decompress((tmp_path / name).read_bytes()).decode()
+    assert saved(sdfg, path) == text == saved(df.SDFG.from_file(tmp_path / name), path)
+
+
+def test_the_digest_follows_the_graph_but_not_its_name():
+    first, second = scale(), scale()
+    second.name = "other"
+    assert first.hash_sdfg() == second.hash_sdfg() != windowed().hash_sdfg()
+
+
+def test_pickles_are_not_written(path):
+    with pytest.raises(ValueError, match="pickle"):
+        scale().save(path, use_pickle=True)
+
+
 # Diffs, editors and the disk
 
 
@@ -327,12 +368,6 @@ def test_other_files_are_refused_with_the_cause(content, cause, path):
 )
 def test_malformed_files_are_refused_with_the_place(old, new, message, path):
     assert message in refusal(path, SAMPLE.read_bytes().replace(old.encode(), new.encode(), 1))
-
-
-def slots(value):
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        yield value, key
-        yield from slots(item)
 
 
 def test_any_wrong_value_gives_a_graph_or_a_format_error(path):

@@ -1,7 +1,7 @@
 """The calls of CBLAS and LAPACKE that DaCe's `auto_optimize` leaves in C tasklets, as maps and library nodes again.
 
-A call of CBLAS takes pointers and leading dimensions. A nested graph lays its own strides from the start of each memlet,
-which is the same thing. The compiler finds the product in the map, checks its bounds, and needs no BLAS to link with.
+A call of CBLAS takes pointers and leading dimensions. A nested graph lays its own strides from the start of each
+memlet, which is the same thing. The compiler finds the product in the map, and needs no BLAS to link with.
 """
 
 from __future__ import annotations

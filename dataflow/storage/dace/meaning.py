@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dataflow import nodes
+from dataflow import data, nodes
+from dataflow.compiler.algebra import Poly
 from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.dtypes import Language
+from dataflow.memlet import Memlet
 from dataflow.properties import CodeBlock
 from dataflow.sdfg.conditions import integer_test
-from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.regions import ConditionalBlock, LoopRegion
 from dataflow.sdfg.state import SDFGState
 from dataflow.storage.dace import blas
@@ -40,9 +41,8 @@ def translate(root: SDFG, version: str, graph_type: type[SDFG]) -> None:
                     _tasklet(state, node, ChainMap(params, types))
                 elif isinstance(node, nodes.Tasklet):
                     blas.replace_call(state, node, graph_type)
-                elif isinstance(node, nodes.NestedSDFG) and version.startswith("2."):
-                    for edge in state.all_edges(node):
-                        _whole_window(state, node, edge, version)
+                elif isinstance(node, nodes.NestedSDFG):
+                    _nested(state, node, version)
             for edge in state.edges():
                 if edge.data.wcr is not None:
                     edge.data.wcr = expression_code(edge.data.wcr, {})
@@ -87,19 +87,33 @@ def _tasklet(state: SDFGState, node: nodes.Tasklet, types: Types) -> None:
     node.code = tasklet_code(node.code.as_string, symbols | inputs | outputs, outputs)
 
 
-def _whole_window(state: SDFGState, node: nodes.NestedSDFG, edge: MultiConnectorEdge, version: str) -> None:
-    """In DaCe 2, a nested graph's array is the whole outer one, and the memlet only says which part is used."""
-    memlet, name = edge.data, edge.dst_conn if edge.dst is node else edge.src_conn
-    inner, outer = node.sdfg.arrays.get(name or ""), state.sdfg.arrays.get(memlet.data)
-    if inner is None or outer is None or memlet.subset is None:
-        return
-    used = {name for name in node.symbol_mapping if name in inner.symbol_types}
-    sizes = [size.subs({name: to_index(node.symbol_mapping[name]) for name in used}) for size in inner.sizes]
-    if sizes == list(outer.sizes):
-        part, memlet.subset = memlet.subset, Range.from_array(outer)
-        memlet.narrow(part)
-    elif not version.startswith("2.0.0a") and any(size != 1 for size in sizes):
-        raise ExpressionError(
-            f"the array {name!r} of {node.describe()} has another shape than {memlet.data!r}, which DaCe 2 forbids. "
-            "Call integrate_into_parent() on the node in DaCe before saving."
-        )
+def _nested(state: SDFGState, node: nodes.NestedSDFG, version: str) -> None:
+    for edge in state.all_edges(node):
+        memlet, name = edge.data, edge.dst_conn if edge.dst is node else edge.src_conn
+        inner, outer = node.sdfg.arrays.get(name or ""), state.sdfg.arrays.get(memlet.data)
+        if inner is None or outer is None or memlet.subset is None:
+            continue
+        meanings = {n: to_index(value) for n, value in node.symbol_mapping.items() if n in inner.symbol_types}
+        sizes = [size.subs(meanings) for size in inner.sizes]
+        if not version.startswith("2."):
+            _fill_window(inner, sizes, memlet)
+        elif sizes == list(outer.sizes):  # in DaCe 2 it is the whole outer array, and the memlet says what is used
+            part, memlet.subset = memlet.subset, Range.from_array(outer)
+            memlet.narrow(part)
+        elif not version.startswith("2.0.0a") and any(size != 1 for size in sizes):
+            raise ExpressionError(
+                f"the array {name!r} of {node.describe()} has another shape than {memlet.data!r}, which DaCe 2 "
+                "forbids. Call integrate_into_parent() on the node in DaCe before saving."
+            )
+
+
+def _fill_window(inner: data.Data, sizes: list[Poly], memlet: Memlet) -> None:
+    """DaCe 1 may declare an array some elements shorter than the window that it is given, and use the rest too."""
+    given = [span.size for span in (memlet.subset or Range([])).spans]
+    if len(given) != len(sizes):
+        given = [size for size in given if size != 1]
+    if len(given) == len(sizes) and type(inner) is data.Array and sizes != [1] * len(sizes):
+        missing = [(a - b).value for a, b in zip(given, sizes, strict=True)]
+        if any(missing) and all(count is not None and count >= 0 for count in missing):
+            shape = [size + (count or 0) for size, count in zip(inner.sizes, missing, strict=True)]
+            inner.set_shape(shape, inner.strides, offset=inner.offset)
