@@ -75,8 +75,6 @@ class Reader:
         sdfg.c_code = {key: code for key in values.C_PARTS if (code := fields.get(key, str, ""))}
         self.c_code += [sdfg.describe()] * bool(sdfg.c_code)
         sdfg.preconditions = list(map(to_sympy, fields.parsed("preconditions", parse_indices, (), many=True)))
-        sdfg.c_code = {key: text for key in values.C_PARTS if (text := fields.get(key, str, ""))}
-        self.c_code += [f"graph {sdfg.name!r}"] * bool(sdfg.c_code)
         for item in fields.children("constants", "name"):
             sdfg.constants[item.get("name", str)] = values.read_number(item)
         for item in fields.children("containers", "name"):

@@ -90,7 +90,6 @@ def _graph(sdfg: SDFG, graphs: Mapping[SDFG, str]) -> tuple[Record, Record]:
         symbols=[{"name": name, "type": _type(dtype)} for name, dtype in sdfg.symbols.items()],
         assumptions=[{"symbol": name, "is": sorted(kinds)} for name, kinds in sdfg.assumptions.items() if kinds],
         preconditions=[index_text(to_index(value)) for value in sdfg.preconditions],
-        **sdfg.c_code,
         **{key: sdfg.c_code.get(key) or None for key in C_PARTS},
         constants=[{"name": name, **number_record(value)} for name, value in sdfg.constants.items()],
         containers=[_container(name, descriptor) for name, descriptor in sdfg.arrays.items()],
