@@ -90,12 +90,18 @@ def test_regions_of_dace_2():
     assert b.tolist() == [3, 0, 6, 0, 0]
 
 
+def test_a_wcr_outside_a_nested_graph_only_repeats_the_one_inside():
+    a = A.copy()
+    interpreted(opened("scan-2.0.sdfgz"), A=a, N=5, M=4)
+    np.testing.assert_allclose(a, A.cumsum(1))
+
+
 @pytest.mark.parametrize("name", ["window-1.0.sdfgz", "window-2.0.sdfgz"])
 def test_each_version_has_its_own_rule_for_nested_arrays(name):
     found, expected = B.copy(), B.copy()
     for i, j in np.argwhere(A > 0.5):
-        if i >= 1 and j >= 2:
-            expected[i, 1:3] += A[i - 1, j - 2 : j]
+        if i >= 1 and j < 3:
+            expected[i, 1:3] += A[i - 1, j : j + 2]
     interpreted(opened(name), A=A, B=found, N=5, M=4)
     np.testing.assert_allclose(found, expected)
 

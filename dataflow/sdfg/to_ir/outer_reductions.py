@@ -33,7 +33,7 @@ class Combining(Enum):
 
 
 def how_to_combine(sdfg: SDFG, name: str, wcr: str, outlines: Outlines) -> Combining:
-    writes, is_read = _uses(sdfg, name)
+    writes, is_read = writes_and_reads(sdfg, name)
     if not is_read and all(inner is not None and same_reduction(inner, wcr) for inner in writes):
         return Combining.INSIDE
     rewrites = len(writes) > 1 or cycles_in(outlines.tree(sdfg))
@@ -41,7 +41,7 @@ def how_to_combine(sdfg: SDFG, name: str, wcr: str, outlines: Outlines) -> Combi
     return Combining.AT_THE_END if is_read or any(writes) or (is_single and rewrites) else Combining.EACH_WRITE
 
 
-def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
+def writes_and_reads(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
     """The `wcr` of each write to a container, and whether anything reads it."""
     writes: list[str | None] = []
     is_read = False
@@ -52,7 +52,7 @@ def _uses(sdfg: SDFG, name: str) -> tuple[list[str | None], bool]:
             for edge in (edge for edge in leaves if not isinstance(edge.src, MapExit) and not edge.data.is_empty()):
                 wcr = paths.reduction_along(state, edge)
                 if wcr is None and isinstance(edge.src, NestedSDFG):
-                    inner, reads = _uses(edge.src.sdfg, edge.src_conn or "")
+                    inner, reads = writes_and_reads(edge.src.sdfg, edge.src_conn or "")
                     writes, is_read = writes + inner, is_read or reads
                 elif wcr is None and isinstance(edge.src, LibraryNode) and edge.src.accumulates:
                     writes.append(edge.src.wcr)

@@ -16,6 +16,7 @@ from dataflow.properties import CodeBlock
 from dataflow.sdfg.conditions import integer_test
 from dataflow.sdfg.regions import ConditionalBlock, LoopRegion
 from dataflow.sdfg.state import SDFGState
+from dataflow.sdfg.to_ir.outer_reductions import writes_and_reads
 from dataflow.storage.dace import blas
 from dataflow.storage.dace.code import Types, expression_code, tasklet_code
 from dataflow.subsets import Range
@@ -28,8 +29,9 @@ _INT64, _FLOAT64 = np.dtype("int64"), np.dtype("float64")
 
 
 def translate(root: SDFG, version: str, graph_type: type[SDFG]) -> None:
-    for node, state in list(root.all_nodes_recursive()):
+    for node, state in reversed(list(root.all_nodes_recursive())):  # inner ones first
         if isinstance(node, nodes.NestedSDFG):
+            _drop_summaries(state, node)
             blas.replace_factorisation(state, node)
     for sdfg in list(root.all_sdfgs_recursive()):
         types = _types(sdfg)
@@ -85,6 +87,18 @@ def _tasklet(state: SDFGState, node: nodes.Tasklet, types: Types) -> None:
     outputs = typed(node.out_connectors, {edge.src_conn: edge.data.data for edge in state.out_edges(node)})
     symbols = {name: dtype for name, dtype in types.items() if name not in state.sdfg.arrays}
     node.code = tasklet_code(node.code.as_string, symbols | inputs | outputs, outputs)
+
+
+def _drop_summaries(state: SDFGState, node: nodes.NestedSDFG) -> None:
+    """DaCe copies a `wcr` from any write in a nested graph to the edges outside, where it then does nothing.
+
+    Here it would combine the graph's result with the old value, unless the graph does nothing but reduce.
+    """
+    for edge in state.out_edges(node):
+        writes, is_read = writes_and_reads(node.sdfg, edge.src_conn or "")
+        if any(writes) and (is_read or len(set(writes)) > 1):
+            for step in state.memlet_path(edge):
+                step.data.wcr = None
 
 
 def _nested(state: SDFGState, node: nodes.NestedSDFG, version: str) -> None:
