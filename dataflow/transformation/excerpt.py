@@ -10,7 +10,8 @@ from dataflow import dtypes
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.rewrites.legality import require
 from dataflow.data import View
-from dataflow.nodes import MapEntry, NestedSDFG
+from dataflow.dtypes import AllocationLifetime
+from dataflow.nodes import CodeNode, MapEntry, NestedSDFG
 from dataflow.sdfg import paths
 from dataflow.sdfg.conditions import integer_test
 from dataflow.sdfg.graph import OrderedGraph
@@ -30,6 +31,28 @@ def names_in(state: SDFGState, outlines: Outlines) -> set[str]:
     read = {atom.array for part in ranges for span in part.spans for end in span for atom in end.atoms()}
     accessed = {node.data for node in state.data_nodes()} | {edge.data.data for edge in state.edges()}
     return {name for name in (*read, *accessed, *(name for name, _ in outlines.used_in(state))) if name}
+
+
+def names_used(sdfg: SDFG, apart_from: Sequence[SDFGState] = ()) -> set[str]:
+    """The containers and symbols that a graph's transitions and states use, leaving some states out."""
+    outlines = Outlines()
+    names = set[str]().union(*(edge.data.free_symbols for edge in sdfg.all_transitions()))
+    return names.union(*(names_in(state, outlines) for state in sdfg.states() if state not in apart_from))
+
+
+def names_read_in(sdfg: SDFG) -> set[str]:
+    """The containers that a graph may read. What a nested graph writes counts, since it may read that too."""
+    outlines, names = Outlines(), sdfg.read_and_write_sets()[0]
+    for state in sdfg.states():
+        names.update(name for name, _ in outlines.used_in(state))
+        names.update(e.data.data for e in state.edges() if isinstance(e.dst, CodeNode) or isinstance(e.src, NestedSDFG))
+    return names
+
+
+def transients_of(sdfg: SDFG) -> set[str]:
+    """Without those that the caller reads, or the next call."""
+    arrays = sdfg.arrays.items()
+    return {name for name, one in arrays if not (one.is_argument or one.outlives_graph or is_result(name))}
 
 
 def _require_separate_memory(sdfg: SDFG) -> None:
@@ -59,18 +82,17 @@ def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
     _require_separate_memory(sdfg)
     outlines, is_integer = Outlines(), integer_test(sdfg)
     used = set().union(*(names_in(state, outlines) for state in states))
-    transients = {name for name in used if name in sdfg.arrays and sdfg.arrays[name].transient}
-    transients -= {name for name in transients if is_result(name)}  # the caller reads them
-    for state in (state for state in sdfg.states() if transients and state not in states):
-        transients -= names_in(state, outlines)
-    transients.difference_update(*(edge.data.free_symbols for edge in sdfg.all_transitions() if transients))
+    transients = used & transients_of(sdfg)
+    if transients:
+        transients -= names_used(sdfg, states)
     part = type(sdfg)(sdfg.name)
-    part.constants = sdfg.constants
+    part.constants, part.assumptions, part.preconditions = sdfg.constants, sdfg.assumptions, sdfg.preconditions
     for name, descriptor in sdfg.arrays.items():
         if name in used:
-            require(not isinstance(descriptor, View), f"the state uses the view {name!r}")
             part.arrays[name] = copy.copy(descriptor)
             part.arrays[name].transient = name in transients
+            if name not in transients:
+                part.arrays[name].lifetime = AllocationLifetime.Scope
             used = used | descriptor.symbol_types.keys()
     unknown = used - sdfg.arrays.keys() - sdfg.constants.keys()
     part.symbols = {name: dtypes.int64 if is_integer(name) else dtypes.float64 for name in unknown} | sdfg.symbols

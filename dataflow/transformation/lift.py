@@ -1,7 +1,8 @@
 """States as flat IR in which each tasklet, copy, library node and nested graph is still one region.
 
 Rewrites see a region's real accesses, and move it whole. It starts with what `rebuild` needs to make the node again:
-a `Let` for each symbol that the node names, and a `Touch` for each of its memlets.
+a `Let` for each symbol that the node names, the loads that its memlets are indexed with, and a `Touch` for each memlet.
+Views are dissolved: a memlet of one becomes a memlet of the container under it.
 """
 
 from __future__ import annotations
@@ -14,17 +15,28 @@ from codegen.expr import Expr, Var
 from dataflow.compiler.algebra import ZERO, Poly, Span, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.affine import argument_facts
-from dataflow.compiler.ir.traversal import bound_by, containers_of, substituted, symbols_in, symbols_used, walk
+from dataflow.compiler.ir.affine import argument_facts, facts_after, is_proved
+from dataflow.compiler.ir.traversal import (
+    allocated_in,
+    bound_by,
+    bound_in,
+    containers_of,
+    read_by,
+    substituted,
+    symbols_in,
+    symbols_used,
+    walk,
+)
 from dataflow.compiler.rewrites.flatten import Flattener
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, names_declared, require
 from dataflow.data import Data
-from dataflow.nodes import NestedSDFG, Node
+from dataflow.nodes import AccessNode, LibraryNode, MapExit, NestedSDFG, Node
 from dataflow.sdfg import paths
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.transformation.excerpt import excerpt
+from dataflow.transformation.steps import connector_of, is_point, joined
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -40,9 +52,11 @@ class Lifted:
     """The graph's name for each container that outlives the block, and for each scalar that was loaded up front."""
     owned: dict[str, Data]
     """The graph's transients that the block allocates, by their names in the graph."""
-    reductions: dict[Any, str | None]
-    """The `wcr` that applies on each innermost edge."""
     symbols: frozenset[str]
+    exits: dict[Node, MapExit]
+    """Of each map entry. These and the next are used again, so that references to them stay good."""
+    access_nodes: dict[tuple[str, bool], list[AccessNode]]
+    """By container, and by whether they are written."""
 
 
 def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifted:
@@ -58,12 +72,20 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
     outliving = names_declared(lifter.block(tuple(preamble))) | {container.name for container in program.arguments}
     names = {name: ir.user_name(name) for name in outliving}
     block = lifter.block((graph,))
-    context = RewriteContext(argument_facts(program), containers_of(program) | lifter.containers, set(lifter.pinned))
+    context = RewriteContext(lifter.facts, containers_of(program) | lifter.containers, set(lifter.pinned))
     lasting = _carried_between_runs(sdfg, part, states, block, context)
     names |= lasting
     block = tuple(s for s in block if not isinstance(s, ir.Allocate) or s.container.name not in lasting)
     owned = {name: sdfg.arrays[name] for name, d in part.arrays.items() if d.transient and name not in names.values()}
-    return Lifted(states, block, context, names, owned, lifter.reductions, frozenset(dict(program.symbols)))
+    exits: dict[Node, MapExit] = {}
+    access_nodes: dict[tuple[str, bool], list[AccessNode]] = {}
+    for state in states:
+        for node, entry in state.scope_dict().items():
+            if isinstance(node, AccessNode):
+                access_nodes.setdefault((node.data, node.has_writes(state)), []).append(node)
+            elif isinstance(node, MapExit) and entry is not None:
+                exits[entry] = node
+    return Lifted(states, block, context, names, owned, frozenset(dict(program.symbols)), exits, access_nodes)
 
 
 def _carried_between_runs(
@@ -91,8 +113,8 @@ class _Lifter(Flattener):
         self.meanings: dict[str, Poly] = {}
         """The value of each symbol that the block binds, by its name in the IR."""
         self.state: Any = None
+        self.facts = argument_facts(program)
         self.pinned: set[str] = set()
-        self.reductions: dict[Any, str | None] = {}
         self.cells: dict[tuple[Node, str], str] = {}
 
     def require(self, values: Iterable[Poly], *fault: Any) -> None:
@@ -114,6 +136,12 @@ class _Lifter(Flattener):
                 outer, self.state = self.state, origin.element if kind == "state" else self.state
                 super().statement(given)
                 self.state = outer
+            case ir.Check() if self.state is None:  # what the graph asks of its symbols, and checks for itself
+                self.facts = facts_after(given, self.facts)
+            case ir.Check():
+                check = substituted(given, self.values)
+                is_known = isinstance(check, ir.Check) and is_proved(check.condition, self.facts)
+                require(is_known, "the graph inside checks its symbols or its strides, which a state cannot do")
             case ir.Map(axes):
                 self.meanings.update((name, var(name)) for name, _ in axes)
                 super().statement(given)
@@ -133,21 +161,28 @@ class _Lifter(Flattener):
         touches = [self.in_container(substituted(touch, self.values)) for touch in self.memlets(region, code)]
         if not touches and region.kind == "copy":
             return []
-        inner = {bound_by(statement) for statement in walk(code)}
-        for touch in touches:
-            require(inner.isdisjoint(symbols_used(touch)), f"a memlet of {region.origin.what} reads data")
-            if touch.writes and (edge := touch.origin.element) is not None:
-                self.reductions[edge] = paths.reduction_along(self.state, edge)
-                agrees = touch.reduces == bool(self.reductions[edge])
-                require(agrees or region.kind == "nested", "a reduction stands outside the graph")
-            if isinstance(node, NestedSDFG):
-                self.pinned.add(touch.container)
+        loads, code = _index_loads(touches, code, region.origin.what)
+        touches = [self.with_reduction(touch, region) for touch in touches]
+        # What is read by name, with no edge, can be neither renamed nor moved.
+        self.pinned |= read_by(code) - {touch.container for touch in touches} - allocated_in(code)
+        is_opaque = isinstance(node, NestedSDFG) or any(isinstance(s, ir.Call) for s in walk(code))
+        if is_opaque and (not isinstance(node, LibraryNode) or node.needs_expansion):  # it relies on the strides
+            self.pinned.update(touch.container for touch in touches if not _is_one_element(node, touch))
         names = [
             ir.Let(f"{name}@named", ir.Index(self.meanings[symbol]))
             for name, value in self.symbols_at[node].items()
             for symbol in symbols_in(value) & self.meanings.keys()
         ]
-        return [ir.Region(region.kind, (*names, *touches, ir.Region("graph", code, region.origin)), region.origin)]
+        body = (*names, *loads, *touches, ir.Region("graph", code, region.origin))
+        return [ir.Region(region.kind, body, region.origin)]
+
+    def with_reduction(self, touch: ir.Touch, region: ir.Region) -> ir.Touch:
+        """A write with the `wcr` that applies to it, wherever on its path that stands."""
+        if not touch.writes or (edge := touch.origin.element) is None:
+            return touch
+        wcr = paths.reduction_along(self.state, edge)
+        require(touch.reduces == bool(wcr) or region.kind == "nested", "a reduction stands outside the graph")
+        return joined(touch, edge.src_conn, wcr)
 
     def memlets(self, region: ir.Region, code: ir.Block) -> list[ir.Touch]:
         """Also for the edges of a nested graph, and for those between tasklets that carry a value without a memlet."""
@@ -158,7 +193,7 @@ class _Lifter(Flattener):
 
         for view in (s for s in region.body if isinstance(s, ir.View) and region.kind == "nested"):
             for writes, route in enumerate(view.routes):
-                if route:
+                if route and node is (route[0].src if writes else route[-1].dst):
                     add(view.target.container, view.window, bool(writes), route[0 if writes else -1])
         if region.kind == "tasklet":
             stored = {s.target.origin.element: s.target.container for s in code if isinstance(s, ir.Store)}
@@ -173,12 +208,31 @@ class _Lifter(Flattener):
         return touches
 
     def in_container(self, touch: Any) -> ir.Touch:
-        """A memlet of the graph that is being inlined, as one of the container outside."""
+        """A memlet of a view, or of the graph that is being inlined, as one of the container under it."""
         while (view := self.views.get(touch.container)) is not None:
             box = _through(touch.box, view.target.index)
             require(box is not None, f"{touch.origin.spelling} is part of a reshaped or transposed view")
             touch = replace(touch, container=view.target.container, box=box)
         return touch
+
+
+def _index_loads(touches: list[ir.Touch], code: ir.Block, what: str) -> tuple[ir.Block, ir.Block]:
+    """Parts the loads that the memlets are indexed with, as in `A[k[i]]`, from the rest of a node's code."""
+    needed, loads = set[str]().union(*map(symbols_used, touches)), list[ir.Statement]()
+    for statement in reversed(code):
+        if bound_by(statement) in needed:
+            is_widened = isinstance(statement, ir.Let) and getattr(statement.value, "name", "") == "cast"
+            require(isinstance(statement, ir.Load) or is_widened, f"a memlet of {what} has an index that is computed")
+            needed |= symbols_used(statement)
+            loads.insert(0, statement)
+    rest = tuple(statement for statement in code if statement not in loads) if loads else code
+    require(needed.isdisjoint(bound_in(rest)), f"a memlet of {what} has an index that is computed")
+    return tuple(loads), rest
+
+
+def _is_one_element(node: Node, touch: ir.Touch) -> bool:
+    inner = node.sdfg.arrays[connector_of(touch)].shape if isinstance(node, NestedSDFG) else ()
+    return is_point(touch.box) and all(size == 1 for size in inner)
 
 
 def _through(box: tuple[Span, ...], index: tuple[Poly, ...]) -> tuple[Span, ...] | None:

@@ -1,50 +1,66 @@
 """Makes the node of a region again, for the place that the region has moved to."""
 
 import ast
-import copy
 from collections.abc import Iterable, Mapping
 
 from dataflow.compiler.algebra import Poly, symbols_among, var
 from dataflow.compiler.algebra.regions import Box
-from dataflow.compiler.python.expressions import library_name, names_read
-from dataflow.compiler.rewrites.legality import require
+from dataflow.compiler.python.expressions import names_read
+from dataflow.compiler.rewrites.legality import Refusal, require
+from dataflow.dtypes import Language
 from dataflow.memlet import Memlet
 from dataflow.nodes import LibraryNode, NestedSDFG, Node, Tasklet
-from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value
+from dataflow.properties import CodeBlock
+from dataflow.sdfg.replace import replace_properties_dict
+from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value, symbols_in_c
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
-from dataflow.sdfg.transition import expression
+from dataflow.sdfg.transition import substituted
 from dataflow.subsets import wide_axes
 from dataflow.symbolic import to_sympy
 
 
-class _Substitution(ast.NodeTransformer):
-    def __init__(self, values: Mapping[str, Poly]) -> None:
-        self.values = values
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not library_name(node.func):
-            return self.generic_visit(node)
-        return ast.Call(node.func, [self.visit(arg) for arg in node.args], node.keywords)
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        if (value := self.values.get(node.id)) is None:
-            return node
-        # A bare literal would take the type of what it meets, where the symbol had 64 bits.
-        text = f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
-        return expression(f"int({text})" if value.is_constant else text)
+def _text(value: Poly) -> str:
+    """A bare literal would take the type of what it meets, where the symbol had 64 bits."""
+    text = f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
+    return f"int({text})" if value.is_constant else text
 
 
 def _changed(values: Mapping[str, Poly], used: set[str]) -> dict[str, Poly]:
     return {name: value for name, value in values.items() if name in used and value != var(name)}
 
 
-def _substituted(tree: ast.AST, values: Mapping[str, Poly]) -> str:
-    return ast.unparse(_Substitution(values).visit(copy.deepcopy(tree)))
+def _substituted(text: str, values: Mapping[str, Poly]) -> str:
+    return substituted(text, {name: _text(value) for name, value in values.items()})
+
+
+def _replace(node: Node, values: Mapping[str, object]) -> None:
+    try:
+        replace_properties_dict(node, values)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+
+
+def _in_c(node: Tasklet, values: Mapping[str, Poly], containers: Iterable[str]) -> None:
+    """A symbol that becomes an expression is declared in front of the code, under a new name."""
+    used = symbols_in_c(node)
+    if changed := _changed(values, used):
+        new = symbols_among(*changed.values())
+        taken = {*containers, *node.in_connectors, *node.out_connectors, *(used - values.keys())}
+        is_plain = all(value.is_plain and value.denominator == 1 and value.degree < 2 for value in changed.values())
+        require(is_plain and new.isdisjoint(taken), f"{node.describe()} names a symbol that its C cannot follow")
+        names = {name: value.single_factor or f"{name}_{len(node.code.as_string)}" for name, value in changed.items()}
+        _replace(node, names)
+        lines = [
+            f"const long long {names[name]} = {value};" for name, value in changed.items() if not value.single_factor
+        ]
+        node.code = CodeBlock("\n".join([*lines, node.code.as_string]), node.language)
 
 
 def with_symbols(node: Node, values: Mapping[str, Poly], containers: Iterable[str]) -> None:
     """Change a node so that it says `values[name]` wherever it said `name`."""
-    if isinstance(node, Tasklet):
+    if isinstance(node, Tasklet) and node.language is not Language.Python:
+        _in_c(node, values, containers)
+    elif isinstance(node, Tasklet):
         code = code_of(node)
         connectors = node.in_connectors.keys() | node.out_connectors.keys()
         if changed := _changed(values, code.reads - connectors):
@@ -54,14 +70,16 @@ def with_symbols(node: Node, values: Mapping[str, Poly], containers: Iterable[st
             require(not clashes, f"{node.describe()} has a variable of its own named {''.join(clashes[:1])!r}")
             is_symbolic = symbols_among(*changed.values()).isdisjoint(containers)
             require(is_symbolic, f"{node.describe()} would have to read a scalar without a connector")
-            node.code = _substituted(ast.Module(code.statements, []), changed)
+            node.code = _substituted(node.code.as_string, changed)
     elif isinstance(node, NestedSDFG):
         mapping = dict(node.symbol_mapping)
         for name in sorted(node.sdfg.free_symbols):
             source = mapped_value(node, name)
             if changed := _changed(values, names_read(source)):
                 mapping[name] = (
-                    to_sympy(changed[source.id]) if isinstance(source, ast.Name) else _substituted(source, changed)
+                    to_sympy(changed[source.id])
+                    if isinstance(source, ast.Name)
+                    else _substituted(ast.unparse(source), changed)
                 )
         node.symbol_mapping = mapping
     elif isinstance(node, LibraryNode):

@@ -7,10 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites import legality
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext
-from dataflow.nodes import MapEntry, Node
+from dataflow.nodes import MapEntry, NestedSDFG, Node
 from dataflow.transformation.lift import lift
 from dataflow.transformation.rebuild import rebuild_state
 
@@ -50,20 +51,40 @@ def _at(block: ir.Block, element: Any, context: RewriteContext, change: Change) 
     )
 
 
-def rewrite(state: SDFGState, element: Any, change: Change) -> None:
+def rewrite(
+    state: SDFGState, element: Any, change: Change, inline: NestedSDFG | None = None, must_change: bool = True
+) -> None:
     """Transform a state at one of its nodes, or at the edge of a copy."""
-    lifted = lift([state])
+    lifted = lift([state], inline)
     block = _at(lifted.block, element, lifted.context, change)
-    legality.require(block != lifted.block, "it would change nothing")
+    legality.require(not must_change or block != lifted.block, "it would change nothing")
     rebuild_state(lifted, block, state)
+
+
+def spliced(block: ir.Block, position: int, new: ir.Statement | ir.Block) -> ir.Block:
+    return (*block[:position], *(new if isinstance(new, tuple) else (new,)), *block[position + 1 :])
+
+
+def users_of(name: str, block: ir.Block) -> list[int]:
+    """The positions of the statements that use a container."""
+    return [at for at, statement in enumerate(block) if name in containers_in((statement,))]
+
+
+def require_allocated(name: str, block: ir.Block) -> None:
+    """It is a transient that only this block uses, and that starts here as zeros."""
+    is_own = any(isinstance(statement, ir.Allocate) and statement.container.name == name for statement in block)
+    legality.require(is_own, f"{ir.user_name(name)!r} is also used elsewhere")
+
+
+def rewrite_map(state: SDFGState, entry: MapEntry, change: MapChange, **options: Any) -> None:
+    rewrite(state, entry, partial(change_map, change), **options)
 
 
 def change_map(change: MapChange, block: ir.Block, position: int, context: RewriteContext) -> ir.Block:
     """Given the first argument, this is the `Change` that replaces one map."""
     nest = block[position]
     assert isinstance(nest, ir.Map)
-    new = change(nest, context)
-    return (*block[:position], *(new if isinstance(new, tuple) else (new,)), *block[position + 1 :])
+    return spliced(block, position, change(nest, context))
 
 
 def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True) -> None:

@@ -3,23 +3,28 @@
 import copy
 import itertools
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from dataflow import data
 from dataflow.compiler.algebra import Poly, Span, var
+from dataflow.compiler.algebra.poly import element
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import read_by, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.legality import Refusal, require
+from dataflow.dtypes import ScheduleType
 from dataflow.memlet import Memlet
-from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node
+from dataflow.nodes import AccessNode, Map, MapEntry, MapExit, NestedSDFG, Node
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
 from dataflow.transformation import nodes as remade
 from dataflow.transformation.lift import Lifted
+from dataflow.transformation.steps import connector_of, corner, head_of, touches_of, wcr_of
 
+_LAYOUT = attrgetter("dtype", "shape", "strides", "offset", "lifetime")
 _PARTED = "a value that is read from data would be parted from its map"
 
 
@@ -28,15 +33,31 @@ def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
     scratch = copy.copy(state.sdfg)
     scratch.arrays, scratch.symbols = dict(scratch.arrays), dict(scratch.symbols)
     _Builder(lifted, SDFGState(state.label, scratch), reuse=False).build(block)
-    exits = {node.map: node for old in lifted.states for node in old.nodes() if isinstance(node, MapExit)}
     for old in {state, *lifted.states}:
         old.remove_nodes_from(old.nodes())
-    _Builder(lifted, state, reuse=True, exits=exits).build(block)
+    _Builder(lifted, state, reuse=True).build(block)
+    _restore_access_nodes(state, lifted.access_nodes)
+
+
+def _restore_access_nodes(state: SDFGState, spare: dict[tuple[str, bool], list[AccessNode]]) -> None:
+    """Put the old access nodes in the places of the new ones, as far as they go."""
+    old: dict[Node, Node] = {}
+    for node in state.data_nodes():
+        if waiting := spare.get((node.data, node.has_writes(state))):
+            old[node] = twin = waiting.pop(0)
+            twin.setzero, twin.in_connectors, twin.out_connectors = node.setzero, {}, {}
+    nodes, edges = state.nodes(), state.edges()
+    state.remove_nodes_from(nodes)
+    state.add_nodes_from(old.get(node, node) for node in nodes)
+    for edge in edges:
+        source, target = old.get(edge.src, edge.src), old.get(edge.dst, edge.dst)
+        state.add_edge(source, edge.src_conn, target, edge.dst_conn, edge.data)
 
 
 class _Builder:
-    def __init__(self, lifted: Lifted, state: SDFGState, reuse: bool, exits: dict[Map, MapExit] | None = None) -> None:
-        self.lifted, self.state, self.sdfg, self.reuse, self.exits = lifted, state, state.sdfg, reuse, exits or {}
+    def __init__(self, lifted: Lifted, state: SDFGState, reuse: bool) -> None:
+        self.lifted, self.state, self.sdfg, self.reuse = lifted, state, state.sdfg, reuse
+        self.labels: set[str] = set()
         self.names = dict(lifted.names)
         self.values = {symbol: var(name) for symbol, name in lifted.names.items()}
         self.visible = set(lifted.symbols)
@@ -87,6 +108,7 @@ class _Builder:
                     loads = []
                 case ir.Region():
                     require(not loads, _PARTED)
+                    self.read_indices(statement)
                     (self.copy if statement.kind == "copy" else self.node)(statement, scope)
                 case _:
                     raise Refusal("the result cannot be drawn as one state")
@@ -106,6 +128,10 @@ class _Builder:
         else:
             descriptor = data.Scalar(container.dtype, True)
         descriptor.debuginfo = allocation.origin.place
+        if (old := self.lifted.owned.get(name)) is not None:
+            descriptor.storage = old.storage
+            if type(old) is type(descriptor) and _LAYOUT(old) == _LAYOUT(descriptor):
+                descriptor = old
         self.sdfg.arrays[name] = descriptor
         scope.private.add(name)
         if scope.entry is None and (
@@ -118,7 +144,7 @@ class _Builder:
         reads = {touch.container for touch in touches if not touch.writes}
         reads |= read_by((statement,)).intersection(self.names)
         writes = {t.container for t in touches if t.writes or self.containers[t.container].kind == "stream"}
-        prints = [PRINTED] * any(isinstance(s, ir.Print) for s in walk((statement,)))
+        prints = [PRINTED] * any(s.has_outside_effects for s in walk((statement,)))
         scope.order(head, tail, sorted(self.names[n] for n in reads), [*sorted(self.names[n] for n in writes), *prints])
 
     def remade(self, node: Any) -> Any:
@@ -151,23 +177,45 @@ class _Builder:
         self.order(scope, entry, exit, ir.Labelled("", (*loads, nest)))
 
     def ends(self, nest: ir.Map, params: list[str]) -> tuple[MapEntry, MapExit]:
-        old = nest.origin.element
-        label = old.label if isinstance(old, MapEntry) else f"loop_{params[0]}"
-        shared = Map(label, params, [span.map(self.index) for _, span in nest.axes], nest.schedule)
-        is_same_map = isinstance(old, MapEntry) and not set(params).isdisjoint(old.params)
-        if not self.reuse or not is_same_map or old in self.originals:
-            return MapEntry(shared, nest.origin.place), MapExit(shared, nest.origin.place)
-        self.originals[old], exit = old, self.exits.get(old.map) or MapExit(shared)
-        for end in (old, exit):
-            end.map, end.in_connectors, end.out_connectors = shared, {}, {}
-        return old, exit
+        """A map keeps its nodes and its hints. If it has become several, the others are copies with new labels."""
+        old, spans = nest.origin.element, [span.map(self.index) for _, span in nest.axes]
+        if not isinstance(old, MapEntry):
+            old = MapEntry(Map(f"loop_{params[0]}", params, spans), nest.origin.place)
+        if self.reuse and old not in self.originals:
+            entry, exit = old, self.lifted.exits.get(old) or MapExit(old.map, old.debuginfo)
+        else:
+            entry = MapEntry(copy.copy(old.map), old.debuginfo)
+            exit = MapExit(entry.map, old.debuginfo)
+            labels = (f"{old.label}_{n}" for n in itertools.count(1))
+            entry.label = next(label for label in labels if label not in self.labels)
+        self.originals[old] = old
+        self.labels.add(entry.label)
+        if nest.schedule is not (ScheduleType.Unrolled if entry.unroll else entry.schedule.effective):
+            entry.schedule, entry.unroll = nest.schedule, False
+        entry.params, entry.range = params, spans
+        for end in (entry, exit):
+            end.in_connectors, end.out_connectors = {}, {}
+        return entry, exit
+
+    def read_indices(self, region: ir.Region) -> None:
+        """What a node's memlets load is written in them as `k[i]`."""
+        for statement in head_of(region):
+            if isinstance(statement, ir.Load):
+                name = statement.source.container
+                at = corner(tuple(self.subset(name, tuple(map(Span.point, statement.source.index)))))
+                self.values[statement.name] = element(self.names[name], *at)
+            elif isinstance(statement, ir.Let) and not isinstance(statement.value, ir.Index):
+                self.values[statement.name] = self.values[min(symbols_in(statement.value))]
+        for name in (read_by(region.body[-1:]) - {touch.container for touch in touches_of(region)}) & self.names.keys():
+            is_kept = self.names[name] == ir.user_name(name)
+            require(is_kept, f"{region.origin.what} reads {ir.user_name(name)!r} by a name that would change")
 
     def symbols_of(self, region: ir.Region) -> dict[str, Poly]:
         named = (s for s in region.body if isinstance(s, ir.Let))
         return {ir.user_name(s.name): self.index(s.value.value) for s in named if isinstance(s.value, ir.Index)}
 
     def memlet(self, touch: ir.Touch, region: ir.Region) -> Memlet:
-        wcr = self.lifted.reductions.get(touch.origin.element) if touch.writes else None
+        wcr = wcr_of(touch)
         remade.require_same_reduction(wcr, self.symbols_of(region))
         volume = None if touch.volume is None else self.index(touch.volume)
         subset = self.subset(touch.container, touch.box)
@@ -180,9 +228,8 @@ class _Builder:
             node.sdfg = copy.copy(node.sdfg)  # adding it would take the real graph from its parent
         scope.add(node)
         for touch in (s for s in region.body if isinstance(s, ir.Touch)):
-            edge, memlet = touch.origin.element, self.memlet(touch, region)
-            connector = edge.src_conn if touch.writes else edge.dst_conn
-            remade.for_box(node, connector, edge.data, touch.box, not touch.writes)
+            connector, memlet = connector_of(touch), self.memlet(touch, region)
+            remade.for_box(node, connector, touch.origin.element.data, touch.box, not touch.writes)
             join = scope.write if touch.writes else scope.read
             join(self.names[touch.container], node, connector, memlet)
         self.order(scope, node, node, region)

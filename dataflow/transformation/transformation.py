@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from dataflow import lazy
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.nodes import Node
-from dataflow.sdfg.graph import OrderedGraph, SubgraphView
+from dataflow.sdfg.graph import OrderedDiGraph, OrderedGraph, SubgraphView
 from dataflow.sdfg.state import SDFGState
 from dataflow.transformation.base import Match, Transformation, changing, matches_of
 from dataflow.transformation.matching import Graph, occurrences
@@ -96,7 +97,8 @@ class PatternTransformation(_Placed, Transformation):
 
     @classmethod
     def _places(cls) -> dict[str, PatternNode[Any]]:
-        return {name: place for name in dir(cls) if isinstance(place := getattr(cls, name, None), PatternNode)}
+        members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+        return {name: member for name, member in members.items() if isinstance(member, PatternNode)}
 
     def _is_option(self, name: str) -> bool:
         is_place = name == "expr_index" or isinstance(getattr(type(self), name, None), PatternNode)
@@ -104,11 +106,13 @@ class PatternTransformation(_Placed, Transformation):
 
     @classmethod
     def expressions(cls) -> list[Graph]:
-        """The patterns: graphs of its `PatternNode`s, as `node_path_graph` makes. By default, its only node."""
-        if len(places := cls._places()) != 1:
-            raise NotImplementedError(f"{cls.__name__} needs a class method `expressions`")
-        pattern = OrderedGraph[Any, Any]()
-        pattern.add_nodes_from(places.values())
+        """The patterns: graphs of its `PatternNode`s. By default, one path through them in their order."""
+        pattern, places = OrderedDiGraph(), list(cls._places().values())
+        if not places:
+            raise NotImplementedError(f"{cls.__name__} has no pattern. Declare its nodes with PatternNode.")
+        pattern.add_nodes_from(places)
+        for before, after in pairwise(places):
+            pattern.add_edge(before, after)
         return [pattern]
 
     def _graphs(self, sdfg: SDFG) -> Iterable[Any]:

@@ -88,6 +88,7 @@ def test_fusion_side_by_side():
     ("sdfg", "reason"), [(chain(read="T[N - 1 - k]"), "'T' may pass"), (chain("1:N"), "ranges differ")]
 )
 def test_fusion_refuses_with_a_reason_and_changes_nothing(sdfg, reason):
+    sdfg.arrays["T"].transient = False
     code = sdfg.generate_code(optimize=False)[0].code
     with pytest.raises(Refusal, match=reason):
         MapFusion.apply_to(sdfg)
@@ -109,8 +110,9 @@ def test_aiming_at_one_map_keeps_references_to_the_others():
     sdfg = chain()
     first, second = maps(sdfg)
     assert MapTiling.can_be_applied_to(sdfg, map_entry=second) and len(maps(sdfg)) == 2
-    assert MapTiling.apply_to(sdfg, {"tile_sizes": (4,)}, map_entry=second) == 1
-    assert sdfg.start_state.entry_node(first) is None and sdfg.start_state.entry_node(second) is not None
+    tiles = MapTiling.apply_to(sdfg, {"tile_sizes": (4,)}, map_entry=second)
+    assert sdfg.start_state.entry_node(first) is None and sdfg.start_state.entry_node(second) is tiles
+    assert (second.label, tiles.label) == ("step_map", "step_map_tiles")
     Vectorization.apply_to(sdfg, map_entry=first)
     np.testing.assert_allclose(run(sdfg)["B"], run(chain())["B"])
 
@@ -142,7 +144,7 @@ def test_unrolling():
     assert chain().apply_transformations(MapUnroll) == 0
 
 
-@pytest.mark.parametrize(("kind", "name"), [(InLocalStorage, "local_A"), (OutLocalStorage, "local_B")])
+@pytest.mark.parametrize(("kind", "name"), [(InLocalStorage, "trans_A"), (OutLocalStorage, "trans_B")])
 def test_local_buffers_for_tiles(kind, name):
     sdfg = transformed(transformed(transpose(), MapTiling, 1, tile_sizes=(4, 4)), kind, 1)
     assert sdfg.arrays[name].shape == (4, 4)
@@ -283,7 +285,7 @@ def test_an_accumulator_for_each_tile_of_a_product():
     sdfg = graph(A=MATRIX, C=MATRIX)
     total = df.Memlet("C[i, j]", wcr="lambda a, b: a + b")
     mapped(sdfg.add_state(), SQUARE | {"k": "0:N"}, {"a": "A[i, k]", "b": "A[k, j]"}, "c = a * b", {"c": total})
-    assert "local_C" in transformed(transformed(sdfg, MapTiling, 1, tile_sizes=(4,)), OutLocalStorage, 1).arrays
+    assert "trans_C" in transformed(transformed(sdfg, MapTiling, 1, tile_sizes=(4,)), OutLocalStorage, 1).arrays
 
 
 def test_fusion_of_maps_whose_parameters_are_in_another_order():

@@ -12,7 +12,7 @@ from dataflow.compiler.algebra import ZERO, Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.dependences import AccessSummary
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, containers_in, relocated, with_values
-from dataflow.compiler.ir.traversal import axes_of, bound_by, bound_in, replace_each, symbols_used
+from dataflow.compiler.ir.traversal import axes_of, bound_by, bound_in, replace_each, symbols_used, walk
 from dataflow.compiler.rewrites import legality
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require, require_commute
 from dataflow.compiler.rewrites.loops import expand, interchange
@@ -38,7 +38,9 @@ def _alignment(first: ir.Map, second: ir.Map) -> dict[str, Poly]:
     return values
 
 
-def move_aside(first: ir.Map, between: ir.Block, second: ir.Map, context: RewriteContext) -> tuple[ir.Block, ir.Block]:
+def move_aside(
+    first: ir.Map, between: ir.Block, second: ir.Statement, context: RewriteContext
+) -> tuple[ir.Block, ir.Block]:
     """Code motion that makes two maps neighbours: split what stands between them into what goes before and after.
 
     first; A; B; second   ->   A; first; second; B
@@ -204,11 +206,10 @@ def recompute(
     plain = all(isinstance(step, ir.Let | ir.Load) for step in steps)
     if not plain or not isinstance(store, ir.Store) or store.reduction is not None:
         raise Refusal("the first does more than compute one value")
-    name, inputs = store.target.container, context.accesses(producer.body).read
-    container = context.containers[name]
-    require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
-    require(not any(map(is_written, (name, *inputs))) and name not in inputs, "the second changes what the first reads")
-    solved = _invert_index(producer, store.target.index)
+    name, container = store.target.container, context.containers[store.target.container]
+    require_recomputable(producer, name, is_written, context)
+    solved = solved_axes(producer, store.target.index)
+    require(len(solved) == len(producer.axes), "the first does not write one element for each iteration")
     legality.require_written_first((producer, *chain.from_iterable(consumers)), name, context)
 
     def inline(load: ir.Load) -> ir.Block:
@@ -222,14 +223,22 @@ def recompute(
     return [replace_each(block, ir.Load, inline) for block in consumers]
 
 
-def _invert_index(producer: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:
-    """For each parameter, the dimension that it indexes by itself, and with what shift."""
-    inner = {name for name, _ in producer.axes} | bound_in(producer.body)
-    solved = {
+def require_recomputable(
+    producer: ir.Map, name: str, is_written: Callable[[str], bool], context: RewriteContext
+) -> None:
+    """The map would fill the container alike if it ran later."""
+    container, inputs = context.containers[name], context.accesses(producer.body).read
+    require(container.kind != "stream" and container.pages is None and not container.is_structure, "it is not an array")
+    require(not any(map(is_written, (name, *inputs))) and name not in inputs, "the second changes what the first reads")
+
+
+def solved_axes(nest: ir.Map, index: tuple[Poly, ...]) -> dict[str, tuple[int, Poly]]:
+    """For each parameter that indexes a dimension by itself, that dimension, and with what shift."""
+    inner = {name for statement in walk((nest,)) for name, _ in axes_of(statement)} | bound_in(nest.body)
+    inner.update(map(ir.view_axis, range(len(index))))
+    return {
         name: (at, value - var(name))
-        for name, _ in producer.axes
+        for name, _ in nest.axes
         for at, value in enumerate(index)
         if name in value.symbols and (value - var(name)).symbols.isdisjoint(inner)
     }
-    require(len(solved) == len(producer.axes), "the first does not write one element for each iteration")
-    return solved

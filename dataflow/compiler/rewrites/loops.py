@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, product
 
 from dataflow.compiler.algebra import ZERO, Facts, Poly, Span, maximum, minimum, var
@@ -66,40 +67,70 @@ def interchange(nest: ir.Map, order: Sequence[int], context: RewriteContext) -> 
     return replace(nest, axes=tuple(nest.axes[axis] for axis in order))
 
 
-def _split(name: str, span: Span, size: Poly, context: RewriteContext) -> tuple[_Axis, _Axis]:
-    """Strip mining: an axis over tiles, and one within a tile. The last tile takes what is left."""
-    start = context.fresh(f"tile_{name}")
+def _split(name: str, span: Span, size: Poly, start: str) -> tuple[_Axis, _Axis]:
+    """Strip mining: an axis `start` over tiles, and one within a tile. The last tile takes what is left."""
     end = var(start) + span.step * (size - 1)
     within = span.part(var(start), end) if span.steps % size != 0 else Span(var(start), end, span.step)
     return (start, span._replace(step=span.step * size)), (name, within)
 
 
-def _tiled_axis(nest: ir.Map, axis: int, size: Poly, context: RewriteContext) -> tuple[_Axis, _Axis]:
+def _divide(name: str, span: Span, count: Poly, number: str) -> tuple[_Axis, _Axis]:
+    """Like `_split`, into `count` tiles whose sizes differ by at most 1."""
+    first, following = (span.first + span.step * (span.steps * (var(number) + k) // count) for k in (0, 1))
+    return (number, Span.of_size(count)), (name, Span(first, following - span.step, span.step))
+
+
+def _tiled_axis(nest: ir.Map, axis: int, cut: Callable[[str, Span], tuple[_Axis, _Axis]]) -> tuple[_Axis, _Axis]:
     """A range that depends on outer parameters gets tiles over all that it reaches, and is cut to each."""
     name, span = nest.axes[axis]
     if span.symbols.isdisjoint(outer for outer, _ in nest.axes):
-        return _split(name, span, size, context)
+        return cut(name, span)
     outer = normalise(nest.axes[:axis], [span.first, span.last], Facts())
     low, high = least(outer.values[0], outer).value, greatest(outer.values[1], outer).value
     if span.step != 1 or low is None or high is None:
         raise Refusal(f"the range of {ir.user_name(name)} depends on another parameter, and does not step by 1")
-    tiles, (_, within) = _split(name, Span(low, high), size, context)
-    return tiles, (name, Span(maximum(within.first, span.first), minimum(within.first + size - 1, span.last)))
+    tiles, (_, within) = cut(name, Span(low, high))
+    return tiles, (name, Span(maximum(within.first, span.first), minimum(within.last, span.last)))
 
 
-def tile(nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext) -> ir.Map:
+def tile(
+    nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext, prefix: str = "tile", counts: bool = False
+) -> ir.Map:
     """Loop tiling. An axis without a size is left whole. Legal if each tiled axis may swap with those outside it.
 
     for i, j: S   ->   for I in 0:N:a, J in 0:M:b: for i in I:I+a, j in J:J+b: S
+
+    With `counts`, the sizes say how many tiles there are instead.
     """
     require_no_list(nest, context)
-    parts = {axis: _tiled_axis(nest, axis, size, context) for axis, size in enumerate(sizes) if size is not None}
+
+    def cut(size: Poly, name: str, span: Span) -> tuple[_Axis, _Axis]:
+        return (_divide if counts else _split)(name, span, size, context.fresh(f"{prefix}_{name}"))
+
+    parts = {axis: _tiled_axis(nest, axis, partial(cut, size)) for axis, size in enumerate(sizes) if size is not None}
     for axis in parts:
         for outer in range(axis):
             legality.require_swappable(nest, outer, axis, context)
     within = tuple(parts[axis][1] if axis in parts else whole for axis, whole in enumerate(nest.axes))
     inner = replace(nest, axes=within, was_loop=False)
     return replace(nest, axes=tuple(tiles for tiles, _ in parts.values()), body=(inner,))
+
+
+def reindex(nest: ir.Map, axis: int, span: Span, old_value: Poly, context: RewriteContext) -> ir.Map:
+    """Give an axis another range. `old_value`, in terms of its new counter, must take the old values in their order.
+
+    for i in 4:N: S(i)   ->   for i in 0:N-4: S(i + 4)
+    """
+    values = {nest.axes[axis][0]: old_value}
+    later = tuple((name, ends.map(lambda end: end.subs(values))) for name, ends in nest.axes[axis + 1 :])
+    context.declare(body := with_values(nest.body, values))
+    return replace(nest, axes=(*nest.axes[:axis], (nest.axes[axis][0], span), *later), body=body)
+
+
+def shift(nest: ir.Map, axis: int, by: Poly, context: RewriteContext) -> ir.Map:
+    """Loop shifting: the counter is larger by an amount that does not depend on it. Always legal."""
+    name, span = nest.axes[axis]
+    return reindex(nest, axis, span.shifted(by), var(name) - by, context)
 
 
 def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
@@ -109,7 +140,7 @@ def vectorise(nest: ir.Map, width: Poly, context: RewriteContext) -> ir.Map:
     """
     *outer, (name, span) = nest.axes
     legality.require_independent_lanes(nest, context)
-    groups, lanes = _split(name, span, width, context)
+    groups, lanes = _split(name, span, width, context.fresh(f"tile_{name}"))
     inner = ir.Map((lanes,), nest.body, ScheduleType.Sequential, nest.origin)
     return replace(nest, axes=(*outer, groups), body=(inner,))
 
@@ -190,12 +221,15 @@ def remove_unit_loops(block: ir.Block, context: RewriteContext) -> ir.Block:
 
     for i in 3:4: S(i)   ->   S(3)
     """
-    return context.rewrite(block, _without_unit_axes)
+
+    def remove(nest: ir.Statement, here: RewriteContext) -> ir.Block:
+        is_set = isinstance(nest, ir.Map) and (nest.disjoint or nest.schedule is not ScheduleType.Default)
+        return without_unit_axes(nest, here) if isinstance(nest, ir.Map | ir.Loop) and not is_set else (nest,)
+
+    return context.rewrite(block, remove)
 
 
-def _without_unit_axes(nest: ir.Statement, context: RewriteContext) -> ir.Block:
-    if not isinstance(nest, ir.Map | ir.Loop):
-        return (nest,)
+def without_unit_axes(nest: ir.Map | ir.Loop, context: RewriteContext) -> ir.Block:
     values: dict[str, Poly] = {}
     axes = []
     for name, given in axes_of(nest):
@@ -204,8 +238,7 @@ def _without_unit_axes(nest: ir.Statement, context: RewriteContext) -> ir.Block:
             values[name] = span.first
         else:
             axes.append((name, span))
-    is_set = isinstance(nest, ir.Map) and (nest.disjoint or nest.schedule is not ScheduleType.Default)
-    if not values or is_set or (isinstance(nest, ir.Map) and legality.lists_walked(nest, context)):
+    if not values or (isinstance(nest, ir.Map) and legality.lists_walked(nest, context)):
         return (nest,)
     body = with_values(nest.body, values)
     context.declare(body)

@@ -41,7 +41,7 @@ def touched(block: ir.Block, name: str, context: RewriteContext) -> Box:
     return tuple(Span(span.first, span.last) for span in box)
 
 
-def _buffer_for(old: ir.Container, box: Box, name: str, context: RewriteContext, loop: ir.Statement) -> ir.Container:
+def buffer_for(old: ir.Container, box: Box, name: str, context: RewriteContext, loop: ir.Statement) -> ir.Container:
     """As large as the box is in any iteration, if that is known, so that its size is a constant where it can be."""
     nest = normalise(axes_of(loop), [span.size for span in box], Facts())
     shape = []
@@ -52,7 +52,7 @@ def _buffer_for(old: ir.Container, box: Box, name: str, context: RewriteContext,
     return context.new_array(name, old.dtype, tuple(shape), kind=old.kind, offset=(ZERO,) * len(shape))
 
 
-def _from_corner(box: Box) -> Relocation:
+def from_corner(box: Box) -> Relocation:
     return lambda index: tuple(at - span.first for at, span in zip(index, box, strict=True))
 
 
@@ -75,8 +75,8 @@ def privatise(allocation: ir.Allocate, loop: AnyLoop, context: RewriteContext) -
     box = touched(loop.body, old.name, within)
     pinned_down = symbols_among(*(span for span in box if span.first == span.last))
     require(not zeroed or all(name in pinned_down for name, _ in axes_of(loop)), "each iteration would clear too much")
-    new = _buffer_for(old, box, old.name, context, loop)
-    body = relocated(loop.body, old.name, new.name, _from_corner(box))
+    new = buffer_for(old, box, old.name, context, loop)
+    body = relocated(loop.body, old.name, new.name, from_corner(box))
     return replace(loop, body=(ir.Allocate(new, allocation.origin, zeroed), *body))
 
 
@@ -142,7 +142,13 @@ def _copy(source: str, target: str, box: Box, corners: tuple[Box, Box], context:
     return ir.Region("copy", (*touches, nest), origin)
 
 
-def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
+def require_in_bounds(box: Box, container: ir.Container, context: RewriteContext) -> None:
+    point, facts = any_point(box, context.facts)
+    in_bounds = all(holds(limit, at, facts) for limit, at in zip(container.box, point, strict=True))
+    require(in_bounds, f"its part of {quoted(container.name)} is not proved to be in bounds")
+
+
+def local_buffer(nest: ir.Map, name: str, context: RewriteContext, prefix: str) -> ir.Map:
     """Local storage: each iteration works on its own copy of what it touches of a container, which must be in bounds.
 
     for I: S(A[I:I+8])   ->   for I: L = A[I:I+8]; S(L); A[I:I+8] = L
@@ -151,16 +157,14 @@ def local_buffer(nest: ir.Map, name: str, context: RewriteContext) -> ir.Map:
     what = quoted(name)
     require(is_movable(old, context), f"the layout of {what} must stay")
     box = touched(nest.body, name, within)
-    new = _buffer_for(old, box, f"local_{name}", context, nest)
+    new = buffer_for(old, box, prefix + name, context, nest)
     own = tuple(Span.of_size(span.size) for span in box)
-    point, facts = any_point(box, within.facts)
     flow = Flow(nest.body, old, within.facts)
     needs_old_values = flow.reads_old_values or not flow.overwrites(box, within.facts)
-    in_bounds = all(holds(limit, at, facts) for limit, at in zip(old.box, point, strict=True))
-    require(in_bounds, f"its part of {what} is not proved to be in bounds")
+    require_in_bounds(box, old, within)
     before = [_copy(name, new.name, box, (box, own), context)] if needs_old_values else []
     after = [_copy(new.name, name, box, (own, box), context)] if name in accesses.shared else []
-    body = relocated(nest.body, name, new.name, _from_corner(box))
+    body = relocated(nest.body, name, new.name, from_corner(box))
     return replace(nest, body=(ir.Allocate(new), *before, *body, *after))
 
 
