@@ -152,7 +152,9 @@ class Data(Strict):
         offset: Sequence[Symbolic] | None = None,
     ) -> None:
         """Change the layout. Without strides it is row-major."""
-        self.shape = _expressions(new_shape, "a shape") or [1]
+        self.shape = new_shape
+        if not self.shape:
+            self.shape = [1]
         self.strides = row_major(self.sizes) if strides is None else strides
         self.offset = [0] * len(self.shape) if offset is None else offset
         self.total_size = total_size

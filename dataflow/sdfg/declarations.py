@@ -16,6 +16,7 @@ from dataflow.compiler.algebra.assumptions import Assumptions, joined
 from dataflow.dtypes import AllocationLifetime, StorageType
 from dataflow.errors import Place
 from dataflow.memlet import Memlet
+from dataflow.nodes import AccessNode, MapEntry
 from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.symbolic import Symbolic, assumptions_in, issymbolic
 
@@ -201,6 +202,15 @@ class Declarations(ControlFlowRegion):
     def all_transients(self) -> list[str]:
         """Those that have an access node."""
         return list(dict.fromkeys(name for state in self.states() for name in state.all_transients()))
+
+    def transients(self) -> dict[str, MapEntry | None]:
+        """For each that has an access node, the one map that holds them all, or None."""
+        found: dict[str, MapEntry | None] = {}
+        for state in self.states():
+            for node, entry in state.scope_dict().items():
+                if isinstance(node, AccessNode) and node.desc(self).transient:
+                    found[node.data] = entry if found.get(node.data, entry) is entry else None
+        return found
 
     def shared_transients(self, check_toplevel: bool = True) -> list[str]:
         """Those that several states use, or a transition. With `check_toplevel`, also those of a longer lifetime."""

@@ -89,6 +89,8 @@ class MemletTree:
 
     def __init__(self, state: SDFGState, edge: MultiConnectorEdge, parent: MemletTree | None = None) -> None:
         self.edge, self.parent = edge, parent
+        self.downwards: bool = parent.downwards if parent else isinstance(edge.dst, MapEntry)
+        """Whether the data goes into maps, and not out of them."""
         self.children = [MemletTree(state, inner, self) for inner in branches(state, edge)]
 
     def root(self) -> MemletTree:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import sympy
 
-from dataflow.compiler.algebra import Atom, Poly, poly
+from dataflow.compiler.algebra import Atom, Poly, Span, poly
 from dataflow.compiler.algebra.parse import syntax_tree
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.statements import names_assigned
@@ -23,7 +23,7 @@ from dataflow.dtypes import Language
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.properties import CodeBlock, DataProperty, declared_properties
-from dataflow.sdfg.graph import Edge
+from dataflow.sdfg.graph import Edge, SubgraphView
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.transition import InterstateEdge, expression, python_text, substituted
 from dataflow.subsets import Range
@@ -50,11 +50,12 @@ def replace(subgraph: Any, name: Any, new_name: Any) -> None:
 def replace_dict(subgraph: Any, repl: Mapping[Any, Any], symrepl: Any = None, replace_keys: bool = True) -> None:
     """Replace names in a block, or in some nodes of a state. Declarations stay; `SDFG.replace_dict` changes those too.
 
-    A map's parameter follows a renaming, and so does an assigned symbol if `replace_keys` is set.
+    An assigned symbol follows a renaming if `replace_keys` is set. In a block, a map's parameter does too, and
+    otherwise hides the name. Among some nodes of a state, the uses of a parameter are replaced and it stays.
     """
     values = _values(repl)
     blocks = subgraph.blocks() if hasattr(subgraph, "blocks") else [subgraph]
-    _make(change for block in blocks for change in _in_block(block, values, replace_keys, is_whole=False))
+    _make(change for block in blocks for change in _in_block(block, values, replace_keys))
 
 
 def replace_properties_dict(node: Any, repl: Mapping[Any, Any], symrepl: Any = None) -> None:
@@ -68,7 +69,7 @@ def replace_in_sdfg(sdfg: SDFG, repl: Mapping[Any, Any], replace_in_graph: bool,
     changes = [change for descriptor in sdfg.arrays.values() for change in _in_descriptor(descriptor, values)]
     changes.append((sdfg, "preconditions", [_size(value, values) for value in sdfg.preconditions]))
     for block in sdfg.blocks() if replace_in_graph else ():
-        changes += _in_block(block, values, replace_keys, is_whole=True)
+        changes += _in_block(block, values, replace_keys)
     _make([*changes, *(_in_declarations(sdfg, values) if replace_keys else ())])
 
 
@@ -84,6 +85,10 @@ def _make(changes: Iterable[tuple[Any, str, Any]]) -> None:
 
 def _without(values: Values, names: Iterable[str]) -> Values:
     return {name: values[name] for name in values.keys() - set(names)}
+
+
+def _names_in(texts: Iterable[str]) -> set[str]:
+    return set().union(*(names_read(expression(text)) for text in texts))
 
 
 def _renamed(name: str, values: Values) -> str:
@@ -180,10 +185,10 @@ def _in_descriptor(descriptor: Data, values: Values) -> Changes:
             yield descriptor, attribute, _size(getattr(descriptor, attribute), values)
 
 
-def _in_block(block: Any, values: Values, replace_keys: bool, is_whole: bool) -> Changes:
+def _in_block(block: Any, values: Values, replace_keys: bool) -> Changes:
     edges: list[Edge] = block.edges()
     if any(isinstance(node, Node) for node in block.nodes()):
-        yield from _in_state(block, values, is_whole)
+        yield from _in_state(block, values)
         return
     for edge in edges:
         new: InterstateEdge = copy.copy(edge.data)
@@ -199,24 +204,45 @@ def _in_block(block: Any, values: Values, replace_keys: bool, is_whole: bool) ->
                 yield block, attribute, substituted(code.as_string, values, replace_keys)
 
 
-def _in_state(state: Any, values: Values, is_whole: bool) -> Changes:
-    """In a whole graph, a name that a map binds is another name inside it. In a part, the map's own name is meant."""
-
-    def bound_by(entry: MapEntry) -> set[str]:
-        names = {*entry.in_connectors, *(param for param in entry.params if _renamed(param, values) == param)}
-        return names & values.keys() if is_whole else set()
-
+def _in_state(state: Any, values: Values) -> Changes:
     outside = inside = dict.fromkeys(state.nodes(), values)
-    if any(isinstance(node, MapEntry) and bound_by(node) for node in state.nodes()):
+    involved = values.keys() | _names_in(values.values())
+    entries = [node for node in state.nodes() if isinstance(node, MapEntry)]
+    if not isinstance(state, SubgraphView) and any(involved & {*one.params, *one.in_connectors} for one in entries):
         outside, inside = {}, {}
         for node, entry in enclosing_maps(state).items():
             outside[node] = inside[node] = values if entry is None else inside[entry]
             if isinstance(node, MapEntry):
-                inside[node] = _without(outside[node], bound_by(node))
+                inside[node] = _inside_map(state, node, outside[node])
+                yield from _in_map(node, outside[node], inside[node])
     for node in state.nodes():
-        yield from _in_node(node, outside[node])
+        if outside is inside or not isinstance(node, MapEntry):
+            yield from _in_node(node, inside[node])
     for edge in state.edges():
         yield from _in_memlet(edge.data, outside[edge.dst])
+
+
+def _in_map(entry: MapEntry, outside: Values, inside: Values) -> Changes:
+    """The range of each parameter sees those before it."""
+    visible, spans = _without(outside, entry.in_connectors), list[Span]()
+    for param, span in zip(entry.params, entry.range.spans, strict=True):
+        spans += _range(Range([span]), visible).spans
+        visible = _without(visible, [param]) | _values({param: inside.get(param, param)})
+    yield entry.map, "params", [inside.get(param, param) for param in entry.params]
+    yield entry.map, "range", Range(spans)
+
+
+def _inside_map(state: Any, entry: MapEntry, values: Values) -> Values:
+    """What is replaced in a map. Its parameters take a new name if that is free there, and never an expression."""
+    used = state.scope_subgraph(entry).free_symbols | state.scope_subgraph(entry, False).free_symbols
+    own = {*entry.params, *entry.in_connectors}
+    needed = _names_in(values.get(name, name) for name in used - own)
+    renamed = {param: _renamed(param, values) for param in entry.params}
+    if len(set(renamed.values()) - needed - entry.in_connectors.keys()) < len(renamed):
+        renamed = {param: param for param in entry.params}
+    for taken in needed & {*renamed.values(), *entry.in_connectors}:
+        raise ValueError(f"{taken!r} cannot be brought into {entry.describe()}, which has its own. Rename that first.")
+    return _without(values, own) | _values(renamed)
 
 
 def _in_memlet(memlet: Memlet, values: Values) -> Changes:
@@ -239,7 +265,6 @@ def _in_node(node: Node, values: Values) -> Changes:
         case AccessNode():
             yield node, "data", _container(node.data, values)
         case MapEntry():
-            yield node.map, "params", [_renamed(param, values) for param in node.params]
             yield node.map, "range", _range(node.range, _without(values, node.in_connectors))
         case MapExit():
             pass
@@ -297,6 +322,5 @@ def _in_library_node(node: LibraryNode, values: Values) -> Changes:
         if new is not old and new != old:
             setattr(twin, name, new)
             yield node, name, new
-    introduced = set().union(*(names_read(expression(text)) for text in values.values()))
-    for name in (twin.free_symbols & values.keys()) - introduced:
+    for name in (twin.free_symbols & values.keys()) - _names_in(values.values()):
         raise ValueError(f"{name!r} cannot be replaced in {node.describe()}, which holds it as text. Change it there.")

@@ -333,8 +333,8 @@ class SDFG(Declarations):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> SDFG:
         twin = memo[id(self)] = object.__new__(type(self))
-        detached = self.parent is not None and id(self.parent) not in memo
-        state = self.__getstate__() | ({"parent": None, "parent_nsdfg_node": None} if detached else {})
+        left_behind = (name for name in ("parent", "parent_nsdfg_node") if id(getattr(self, name)) not in memo)
+        state = self.__getstate__() | dict.fromkeys(left_behind)
         with deep_recursion():
             twin.__dict__.update(copy.deepcopy(state, memo))
         for block in twin.nodes():

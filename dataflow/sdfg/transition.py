@@ -14,6 +14,7 @@ from dataflow.attributes import Converted, Strict
 from dataflow.compiler.algebra.parse import syntax_tree
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.dtypes import typeclass
+from dataflow.memlet import Memlet
 from dataflow.properties import CodeBlock
 from dataflow.symbolic import pystr_to_symbolic
 from dataflow.symbolic.printing import source_of
@@ -103,6 +104,17 @@ class InterstateEdge(Strict):
 
     def used_symbols(self, all_symbols: bool = True) -> set[str]:
         return self.free_symbols
+
+    def get_read_memlets(self, arrays: Mapping[str, Any]) -> list[Memlet]:
+        """A memlet for each place where it reads one of these containers."""
+        texts = map(python_text, (self.condition, *self.assignments.values()))
+        parts = [part for text in texts for part in ast.walk(expression(text))]
+        indexed = {part.value: part for part in parts if isinstance(part, ast.Subscript)}
+        names = [part for part in parts if isinstance(part, ast.Name) and part.id in arrays]
+        return [
+            Memlet(ast.unparse(indexed[name])) if name in indexed else Memlet.from_array(name.id, arrays[name.id])
+            for name in names
+        ]
 
     def new_symbols(self, sdfg: Any, symbols: Mapping[str, typeclass]) -> dict[str, typeclass]:
         """The symbols that it assigns, each with the type of its value."""

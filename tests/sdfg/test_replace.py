@@ -59,14 +59,25 @@ def test_a_tasklets_own_variables_stay(code, result):
     assert out[0] == result
 
 
-def test_a_maps_parameter_hides_a_symbol_only_in_the_whole_graph():
+def test_a_maps_parameter_hides_a_symbol_except_in_a_view():
     sdfg = graph(symbols=["i"], B=([4], df.int64))
-    tasklet, entry, _ = mapped(state := sdfg.add_state(), {"i": "0:3"}, {}, "b = i", {"b": "B[i]"})
-    sdfg.replace("i", 9)
+    tasklet, entry, _ = mapped(state := sdfg.add_state(), {"i": "0:i"}, {}, "b = i", {"b": "B[i]"})
+    sdfg.replace("i", 3)
     assert tasklet.code == "b = i"
     state.scope_subgraph(entry).replace("i", "i + 1")
     interpreted(sdfg, B=(out := np.zeros(4, np.int64)))
     assert out.tolist() == [0, 1, 2, 3]
+
+
+def test_a_maps_parameter_captures_nothing():
+    sdfg = graph(symbols=["K"], B=([3], df.int64))
+    tasklet, entry, _ = mapped(sdfg.add_state(), {"i": "0:3"}, {}, "b = i * K", {"b": "B[i]"})
+    with pytest.raises(ValueError, match="'i' cannot be brought into map"):
+        sdfg.replace("K", "i + 1")
+    sdfg.replace("i", "K")
+    assert entry.params == ["i"]
+    sdfg.replace_dict({"i": "K", "K": "i"})
+    assert (entry.params, tasklet.code, sdfg.free_symbols) == (["K"], "b = K * i", {"i"})
 
 
 def test_in_c_only_whole_names_outside_strings_change():
@@ -102,6 +113,8 @@ def test_a_transition():
     edge = df.InterstateEdge("i < N", {"i": "i + 1"})
     edge.replace("i", "j", replace_keys=False)
     assert (edge.condition, edge.assignments) == ("j < N", {"i": "j + 1"})
+    reads = df.InterstateEdge("A[i] > n").get_read_memlets({"A": df.int8[9], "n": df.data.Scalar(df.int8)})
+    assert sorted(map(str, reads)) == ["A[i]", "n[0]"]
     assert edge.new_symbols(None, {"j": df.int32}) == {"i": df.int32}
     assert df.InterstateEdge(None, {"a": "j / 2", "b": "j < 1", "c": 0}).new_symbols(None, {}) == {
         "a": df.float64, "b": df.bool_, "c": df.int64,
