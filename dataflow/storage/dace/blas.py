@@ -113,9 +113,21 @@ def _parsed(text: str) -> _Contraction | None:
             return _Contraction(sizes, factors, _matrix(c, "ij", ldc, order), _factor(alpha), _factor(beta))
         case _ if batch:
             return None
-        case "gemv", [order, transposed, m, n, alpha, a, lda, x, x_step, beta, y, y_step]:
-            summed, kept = "ji" if transposed == "CblasNoTrans" else "ij"
-            _matrix(a, "ij", lda, order, transposed)  # which refuses a conjugate
+        case "gemv", [
+            order,
+            "CblasNoTrans" | "CblasTrans" as transposed,
+            m,
+            n,
+            alpha,
+            a,
+            lda,
+            x,
+            x_step,
+            beta,
+            y,
+            y_step,
+        ]:
+            summed, kept = {"CblasNoTrans": ("j", "i"), "CblasTrans": ("i", "j")}[transposed]
             factors = [_matrix(a, "ij", lda, order), _Operand(x, {summed: index(x_step)})]
             sizes = {axis: index({"i": m, "j": n}[axis]) for axis in factors[0].strides}
             return _Contraction(sizes, factors, _Operand(y, {kept: index(y_step)}), _factor(alpha), _factor(beta))
@@ -132,7 +144,7 @@ def _matrix(pointer: str, axes: str, leading: str, order: str, transposed: str =
     """In a batch, the pointer is `name @ stride`."""
     if order not in ("CblasRowMajor", "CblasColMajor") or transposed not in ("CblasNoTrans", "CblasTrans"):
         raise ValueError(transposed)
-    slow, fast = axes if (order == "CblasRowMajor") == (transposed == "CblasNoTrans") else axes[::-1]
+    slow, fast = list(axes if (order == "CblasRowMajor") == (transposed == "CblasNoTrans") else axes[::-1])
     name, _, apart = pointer.partition(" @ ")
     return _Operand(name, ({"b": index(apart)} if apart else {}) | {slow: index(leading), fast: ONE})
 

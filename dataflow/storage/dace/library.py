@@ -28,6 +28,7 @@ _NUMBERS = ("alpha", "beta", "identity")
 
 def _class(path: str, record: Fields) -> Any:
     name = path.rpartition(".")[2]
+    found: list[Any]
     if path.startswith("dace."):
         found = [nodes.LibraryNode.of_kind(_KINDS[name])] if name in _KINDS else []
     else:  # the script that defined it is `__main__` when it runs, and has its own name when it is imported

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def _control_flow(sdfg: SDFG, types: Types) -> None:
 
 
 def _tasklet(state: SDFGState, node: nodes.Tasklet, types: Types) -> None:
-    def typed(connectors: dict[str, object], carried: dict[str | None, str | None]) -> dict[str, np.dtype]:
+    def typed(connectors: dict[str, Any], carried: dict[str | None, str | None]) -> dict[str, np.dtype]:
         given = {
             name: getattr(dtype, "dtype", types.get(carried.get(name) or "")) for name, dtype in connectors.items()
         }
