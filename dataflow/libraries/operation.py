@@ -12,9 +12,12 @@ import sympy
 
 import dataflow.numpy_frontend.library  # noqa: F401 - enters NumPy's functions in the table
 from codegen.expr import DType, Expr
-from dataflow.compiler.algebra import ONE, ZERO, Poly
+from dataflow.compiler.algebra import ONE, ZERO, Poly, symbols_among
 from dataflow.compiler.algebra.parse import ExpressionError
 from dataflow.compiler.algebra.regions import Box
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import relocated
+from dataflow.compiler.ir.traversal import bound_in, walk
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.python.typed import CodeError
@@ -133,6 +136,7 @@ class Operands:
     def __init__(self, site: Site, result: str | None = None) -> None:
         self.site, self.builder = site, _SiteBuilder(site.emitter)
         self.output = site.outputs[result or next(iter(site.outputs))]
+        self._start = len(self.builder.block)
         self._memories: dict[str, Memory] = {}
         self.dtype: DType = np.result_type(*(port.container.dtype for port in (*site.inputs.values(), self.output)))
         """What to compute in."""
@@ -206,15 +210,37 @@ class Operands:
         b = self.builder
         if result.dtype.kind == "c" and port.container.dtype.kind != "c":
             raise CodeError(f"its result is complex, and cannot be stored in {port.origin.spelling}")
+        work = tuple(b.block[self._start :])
         target = self.like(squeezed(traced(b, self._view(port)), 0), traced(b, result), port).array
         aliases = {name for name in self._memories if b.root_of(name) == b.root_of(port.container.name)}
-        if len(aliases) > 1 or (port.wcr and any(one.container.name in aliases for one in self.site.inputs.values())):
+        is_read = any(one.container.name in aliases for one in self.site.inputs.values())
+        if len(self.site.outputs) == 1 and not (port.wcr or is_read) and self._made_in_place(result, target, work):
+            return
+        if len(aliases) > 1 or (port.wcr and is_read):
             result = copied(b, result)
         if port.wcr is None:
             assign(b, target, result)
             return
         with b.each(result.shape) as index:
             port.write(b, target.element(index), result.at(index))
+
+    def _made_in_place(self, result: Array, target: View, work: ir.Block) -> bool:
+        """Destination passing: if the result is a temporary that the work fills, has that fill the target instead."""
+        b, name = self.builder, target.memory.container.name
+        if not isinstance(result, View) or not result.is_whole or result.dtype != target.dtype:
+            return False
+        temporary = result.memory.container
+        rest = tuple(s for s in work if not (isinstance(s, ir.Allocate) and s.container is temporary and not s.zeroed))
+        is_for_a_routine = any(isinstance(statement, ir.Call) for statement in walk(work))  # which takes no view
+        if (
+            len(rest) == len(work)
+            or (is_for_a_routine and name in b.roots)
+            or symbols_among(*result.shape) & bound_in(work)
+        ):
+            return False
+        checks = b.block[self._start + len(work) :]
+        b.block[self._start :] = *checks, *relocated(rest, temporary.name, name, target.placed)
+        return True
 
 
 def squeezed(operand: Operand, rank: int) -> Operand:

@@ -1,4 +1,4 @@
-"""`numpy.linalg`. Large matrices are factorised by LAPACK. Small ones, and all on a GPU or in a graph, by loops."""
+"""`numpy.linalg`. Large matrices are factorised by LAPACK. Small ones, and all on a GPU, by loops."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar
 from dataflow.numpy_frontend.library.callees import calling, in_memory, operand
 from dataflow.numpy_frontend.library.creation import eye
 from dataflow.numpy_frontend.library.entries import Operand, as_axes, delivered, entry, inexact, laid_out
+from dataflow.numpy_frontend.library.graph_nodes import by_node
 from dataflow.numpy_frontend.library.positions import first_extreme
 from dataflow.numpy_frontend.library.statistics import squared_magnitude
 from dataflow.numpy_frontend.library.tracing import traced, untraced
@@ -124,6 +125,8 @@ def _clear_below(b: Builder, k: Poly, a: View, *others: View) -> None:
 
 def _solved(b: Builder, matrix: Array, columns: Array) -> View:
     """Gaussian elimination with partial pivoting."""
+    if b.as_graph:
+        return by_node(b, "solve", [matrix, columns], empty(b, matrix.dtype, columns.shape, name="solution"))
     given, right = in_memory(b, matrix), copied(b, columns, _ROWS)
     operands = operand(given), operand(right, writes=True)
     with _calling_lapack(b, "solve", _numpy_solve, operands, given.dtype, _SINGULAR):
@@ -153,7 +156,14 @@ def solve(b: Builder, a: Array, right: Operand, /) -> Operand:
 
 @entry(np.linalg.inv)
 def inv(b: Builder, a: Array) -> Operand:
-    return solve(b, a, traced(b, eye(b, _order_of_square(b, a), dtype=inexact(a.dtype))))
+    n = _order_of_square(b, a)
+    if not b.as_graph:
+        return solve(b, a, traced(b, eye(b, n, dtype=inexact(a.dtype))))
+
+    def inverse(matrix: Array) -> View:
+        return by_node(b, "inv", [matrix], empty(b, matrix.dtype, (n, n), name="inverse"))
+
+    return traced(b, _like_stacks(b, traced(b, _for_each_matrix(b, [a], (n, n), inverse)), [a]))
 
 
 def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Typed:
@@ -172,6 +182,8 @@ def _product_of_diagonal(b: Builder, matrix: View, sign: Typed) -> Typed:
 
 def _determinant(b: Builder, given: Array) -> Array:
     """Gaussian elimination in a copy, which the call may leave in any state."""
+    if b.as_graph:
+        return as_array(b, by_node(b, "det", [given], empty(b, given.dtype, (), name="determinant")).at(()))
     matrix, result = copied(b, given, _ROWS), empty(b, given.dtype, ())
     operands = operand(matrix, writes=True), operand(result, reads=False, writes=True)
     with _calling_lapack(b, "det", _numpy_det, operands, given.dtype):
@@ -193,6 +205,8 @@ def det(b: Builder, a: Array) -> Any:
 
 
 def _lower_root(b: Builder, matrix: Array) -> View:
+    if b.as_graph:
+        return by_node(b, "cholesky", [matrix], empty(b, matrix.dtype, matrix.shape, name="root"))
     a, root = in_memory(b, matrix), empty(b, matrix.dtype, matrix.shape)
 
     def remainder(i: Poly, j: Poly) -> Operand:

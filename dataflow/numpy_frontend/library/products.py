@@ -15,6 +15,7 @@ from dataflow.numpy_frontend.core.arrays import Array, Order, computed, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, shown
 from dataflow.numpy_frontend.core.scalars import as_constant, is_number, scalar
 from dataflow.numpy_frontend.library.entries import Operand, delivered, entry, laid_out, one_of
+from dataflow.numpy_frontend.library.graph_nodes import product_node
 from dataflow.numpy_frontend.library.reductions import accumulator, finished
 from dataflow.numpy_frontend.library.tracing import result_type, traced
 from dataflow.numpy_frontend.library.views import as_line, with_rank
@@ -56,6 +57,8 @@ def contracted(
         zero = literal(dtype.type(0))  # a sum of one term, which is never -0
         shape = [sizes[label] for label in kept]
         return computed(b, dtype, shape, lambda index: scalar(b, "add", product(index), zero), layout)
+    if b.as_graph and not moving.isdisjoint(summed):
+        return finished(product_node(b, operands, {label: sizes[label] for label in kept}, dtype, layout))
     totals = accumulator(b, [sizes[label] for label in kept], literal(dtype.type(0)), layout)
     with b.each([b.simplified(sizes[label]) for label in labels], [labels.index(label) for label in order]) as index:
         totals.put(index[: len(kept)], product(index), "add")
