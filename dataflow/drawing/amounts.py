@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -67,11 +67,13 @@ def volume_text(count: Poly | None, dynamic: bool) -> str:
     return "volume unbounded" if count is None else f"volume {'≤ ' if dynamic else ''}{_text(count)}"
 
 
-def bytes_moved(count: Poly | None, descriptor: Data | None) -> int:
+def bytes_moved(count: Poly | None, descriptor: Data | None, counters: Iterable[str]) -> int:
     elements = _NOMINAL_SIZE
     if count is not None:
         with suppress(KeyError, ValueError, TypeError, ArithmeticError):
-            elements = count.evaluate(dict.fromkeys(count.symbols, _NOMINAL_SIZE))
+            # A tile that starts at the nominal size would be empty, so counters are also tried at 0.
+            sizes = dict.fromkeys(count.symbols, _NOMINAL_SIZE)
+            elements = max(count.evaluate(sizes), count.evaluate(sizes | dict.fromkeys(counters, 0)))
     return max(elements, 0) * (8 if descriptor is None else descriptor.dtype.bytes)
 
 

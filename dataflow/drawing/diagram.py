@@ -230,10 +230,12 @@ class _Diagram:
             single = count == 1 and not edge.data.dynamic and edge.data.wcr is None
             bundle = bundles.setdefault((edge.src, edge.dst) if single else edge, [])
             (bundle if len(bundle) < labels.MOST_LINES else bundles.setdefault(edge, [])).append((edge, count))
+        counters = [param for node in state.nodes() if isinstance(node, nodes.MapEntry) for param in node.params]
+        arrays = state.sdfg.arrays
         for bundle in bundles.values():
             first = bundle[0][0]
             lines = [f"  {line} " for edge, count in bundle for line in labels.of_edge(edge, count)]
-            moved = sum(amounts.bytes_moved(count, state.sdfg.arrays.get(edge.data.data)) for edge, count in bundle)
+            moved = sum(amounts.bytes_moved(count, arrays.get(edge.data.data), counters) for edge, count in bundle)
             style = {"label": dot_text(lines, "l"), "color": _REDUCING if first.data.wcr else _READ, **_tooltip(first)}
             if first.data.is_empty() or first.data.dynamic:
                 style["style"] = "dotted" if first.data.is_empty() else "dashed"

@@ -48,10 +48,12 @@ def of_container(node: nodes.AccessNode, descriptor: data.Data | None) -> list[s
 
 
 def of_map(shared: nodes.Map) -> list[str]:
-    ranges = ", ".join(f"{param} = {span}" for param, span in zip(shared.params, shared.range.spans, strict=False))
+    ranges = [f"{param} = {span}" for param, span in zip(shared.params, shared.range.spans, strict=False)]
+    if len(together := ", ".join(ranges)) <= _LONGEST_LINE:
+        ranges = [together]
     schedule = ScheduleType.Unrolled if shared.unroll else shared.schedule
     usual = schedule in (ScheduleType.Default, None)
-    return [shared.label if usual else f"{shared.label} ({getattr(schedule, 'name', schedule)})", ranges]
+    return [shared.label if usual else f"{shared.label} ({getattr(schedule, 'name', schedule)})", *ranges]
 
 
 def of_tasklet(node: nodes.Tasklet) -> list[str]:

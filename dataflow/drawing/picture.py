@@ -65,6 +65,13 @@ class Picture:
     def _repr_svg_(self) -> str:
         return self.svg
 
+    def _repr_html_(self) -> str:
+        """Without Graphviz, a notebook shows what to install rather than a traceback."""
+        try:
+            return f'<div style="overflow: auto">{self.svg}</div>'
+        except DrawingError as error:
+            return f"<p>Graph {html.escape(printable(self.title))}: {html.escape(str(error))}</p>"
+
     def __repr__(self) -> str:
         return f"<Picture of graph {self.title!r}: show it in a notebook, or call .save('graph.html')>"
 

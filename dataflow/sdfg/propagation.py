@@ -13,6 +13,7 @@ from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.nodes import MapExit, NestedSDFG, Node
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.outer_memlets import propagate_memlet, propagate_subset
+from dataflow.sdfg.paths import edges_after, edges_before, memlet_path
 from dataflow.sdfg.queries import ScopeTree
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.subsets import Range
@@ -36,6 +37,8 @@ def propagate_memlets_sdfg(sdfg: SDFG) -> None:
         program = _outline(sdfg)
         _write_memlets(sdfg, program, _borders)
         _write_executions(sdfg.all_sdfgs_recursive(), program)
+        for state in (state for graph in sdfg.all_sdfgs_recursive() for state in graph.states()):
+            _write_reductions(state)
 
 
 def propagate_memlets_state(sdfg: SDFG, state: SDFGState) -> None:
@@ -45,6 +48,7 @@ def propagate_memlets_state(sdfg: SDFG, state: SDFGState) -> None:
         _write_memlets(sdfg, program, _borders)
         nested = (node.sdfg for node in state.nodes() if isinstance(node, NestedSDFG))
         _write_executions([graph for one in nested for graph in one.all_sdfgs_recursive()], program)
+        _write_reductions(state)
 
 
 def propagate_memlets_scope(
@@ -118,6 +122,19 @@ def _write_memlets(sdfg: SDFG, program: ir.Program, borders: Borders) -> None:
         memlet._names_source = edge.dst is region.origin.element
         memlet.propagated(movement, region.kind == "nested", sdfg.assumptions if edge in own_edges else None)
         memlet.settle()
+
+
+def _write_reductions(state: SDFGState) -> None:
+    """An edge out of a map gets the `wcr` that all the edges into it have."""
+    pending = [edge for edge in state.edges() if edge.data.wcr is not None]
+    for edge in pending:
+        for outer in edges_after(state, edge) if isinstance(edge.dst, MapExit) else ():
+            # Where one is given further out, it may be meant for other writers, and this one would hide it from them.
+            path = memlet_path(state, outer)
+            is_free = all(step.data.wcr is None for step in path[path.index(outer) :])
+            if is_free and all(inner.data.wcr == edge.data.wcr for inner in edges_before(state, outer)):
+                outer.data.wcr = edge.data.wcr
+                pending.append(outer)
 
 
 def _write_executions(graphs: Iterable[SDFG], program: ir.Program) -> None:

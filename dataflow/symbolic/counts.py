@@ -1,4 +1,4 @@
-"""Counts as people write them: `N*(N + 1)/2`, and `Min(32, M - j)*Min(32, N - i)` for a tile."""
+"""Counts as people write them: `N*(N + 1)/2`, and `Min(32, N - i)*Min(32, M - j)` for a tile."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import sympy
+from sympy.printing.precedence import PRECEDENCE
 
 from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.algebra.counting import recentred
@@ -16,26 +17,49 @@ _MOST_TERMS, _MOST_FACTORS = 64, 8
 """Beyond these, factoring takes too long."""
 
 
-class Add(sympy.Add):
-    """A sum that prints as a product if it is one, and is equal to both forms.
+class _Count:
+    """An expression that prints as a product if it is one, and is equal to every way of writing it.
 
-    It is named as sympy's class is, since sympy sorts and hashes expressions by the names of their classes.
+    Its subclasses are named as sympy's are, since sympy sorts and hashes expressions by the names of their classes.
     """
 
     __slots__ = ()
-    __hash__ = sympy.Add.__hash__
+    __hash__ = sympy.Expr.__hash__
+    args: tuple[Any, ...]
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, sympy.Add) and other.args == self.args:
-            return True
         if not isinstance(other, sympy.Add | sympy.Mul | sympy.Pow):
             return False
+        if type(other).__name__ == type(self).__name__ and other.args == self.args:
+            return True
         own, others = _exactly(self), _exactly(other)
         return own is not None and others is not None and recentred(own) == recentred(others)
 
+
+class Add(_Count, sympy.Add):
+    __slots__ = ()
+
     def _sympystr(self, printer: Any) -> str:
         product = None if (value := _exactly(self)) is None else _factored(value)
-        return str(printer._print_Add(self) if product is None else printer._print(product))
+        return str(printer._print_Add(self)) if product is None else _product_text(product, printer)
+
+
+class Mul(_Count, sympy.Mul):
+    __slots__ = ()
+
+    def _sympystr(self, printer: Any) -> str:
+        return _product_text(self, printer)
+
+
+def _product_text(product: Any, printer: Any) -> str:
+    """The sides of a tile come last, in the order of their counters, which are the names in lower case."""
+    sides = [factor for factor in product.args if isinstance(factor, sympy.Min | sympy.Max)]
+    if not product.is_Mul or len(sides) < 2 or not all(factor.is_integer for factor in product.args):
+        return str(printer._print_Mul(product) if product.is_Mul else printer._print(product))
+    rest = sympy.Mul(*(factor for factor in product.args if factor not in sides))
+    sides.sort(key=lambda side: sorted(map(str, side.free_symbols), reverse=True))
+    start = "" if rest == 1 else f"{printer.parenthesize(rest, PRECEDENCE['Mul'], strict=True)}*"
+    return start + "*".join(map(printer._print, sides))
 
 
 def _exactly(value: Any) -> Poly | None:
@@ -65,4 +89,6 @@ def _factored(value: Poly) -> Any:
 def readable(value: Poly) -> Any:
     """A count in sympy. It is factored only when it is printed."""
     expression = to_sympy(recentred(value))
-    return Add._from_args(expression.args) if expression.is_Add and value.degree > 1 else expression
+    if value.degree < 2 or not (expression.is_Add or (expression.is_Mul and not value.is_plain)):
+        return expression
+    return (Add if expression.is_Add else Mul)._from_args(expression.args)
