@@ -65,7 +65,7 @@ if TYPE_CHECKING:
     )
     from dataflow.runtime.compiled import CompiledSDFG
     from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
-    from dataflow.sdfg.propagation import propagate_memlets_sdfg
+    from dataflow.sdfg.propagation import propagate_memlet, propagate_memlets_sdfg
     from dataflow.symbolic import symbol
 
 __version__ = "0.1.0"
@@ -129,6 +129,7 @@ __all__ = [
     "opaque",
     "pointer",
     "program",
+    "propagate_memlet",
     "propagate_memlets_sdfg",
     "properties",
     "reduce",
@@ -155,6 +156,7 @@ __all__ = [
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
 _SOURCES = {
     "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
+    "propagate_memlet": "sdfg.propagation",
     "Memlet": "memlet", "symbol": "symbolic", "ndarray": "data", "copy_graph": "copying", "copyto": "copying",
     "jit": "numpy_frontend", "scalar": "data", "CompiledSDFG": "runtime.compiled",
     **dict.fromkeys(("function", "in_program", "method", "nounroll", "program", "unroll"), "frontend.python.interface"),

@@ -162,6 +162,10 @@ class SDFG(Declarations):
             picture.save(filename)
         return picture
 
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        return self.view()._repr_html_()
+
     def save(
         self,
         filename: str | os.PathLike[str],
