@@ -69,5 +69,7 @@ HABITS = {
     "A[A > 0.5] = B ; B[B > 0.5] += A": "A[A > 0.5] = B[A > 0.5] ; B[B > 0.5] += A[B > 0.5]",
     "np.sum(a, out=one) ; return np.minimum.reduce(A, initial=c), np.add(a, b, where=mask)[mask].sum()": "one[0] = a.sum() ; return np.minimum(A.min(0), c), (a + b)[mask].sum()",
     "return np.argmax(A, axis=1, result_type=df.int32), np.ones(N, storage=df.StorageType.Register), A.flat": "return np.int32(A.argmax(1)), np.ones(N), A.ravel()",
+    "u = A[:, 0:1] ; for t in range(steps): ; >b += np.add.outer(-u, u) @ a": "b += 2 * np.add.outer(-A[:, 0], A[:, 0]) @ a",
+    "s = 0 ; for i in range(N - 9): ; >s += a[i] ; if flag: ; >k = 0 ; return s, k, max(a[0], 1)": "return 0.0, np.int32(0), 1.0",
     "return [a, x]": "return a, x",
 }  # fmt: skip

@@ -186,7 +186,7 @@ class JitFunction(Jitted):
                 sources = with_spans([*leaves, *version.translation.captured], request.groups)
                 if (integers := version.integers_for(sources)) is not None:
                     return version, sources, integers
-        version = _Version(translated(request), self._target)
+        version = _Version(request.translation(), self._target)
         self._forget_with(leaves, kind)
         self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]
         if len(self._versions) > _MOST_VERSIONS:

@@ -58,6 +58,9 @@ class Request:
 
     # What programs do in their own way
 
+    def translation(self) -> Translation:
+        return translated(self)
+
     @property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function, follow_wrapped=False)

@@ -17,6 +17,12 @@ _REFUSALS = ("out of bounds", "outside", ">= 0", "broadcast")
 
 
 class ProgramCase(jit_loops.JitCase):
+    @property
+    def source(self):
+        """It reads each parameter last, so that assigning to one keeps Python's meaning."""
+        head, _, result = super().source.rpartition("    return ")
+        return f"{head}    {', '.join(self.parameters)}\n    return {result}"
+
     def program(self, dtype):
         function = defined(self.source)
         for name in self.parameters:

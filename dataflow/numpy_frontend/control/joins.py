@@ -30,10 +30,10 @@ from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, vie
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.decisions import Decisions
-from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, options_of, tag_of, types_of
+from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
-from dataflow.numpy_frontend.core.values import Choice, Method, Mixed, Series, chosen, fork_in, type_code
+from dataflow.numpy_frontend.core.values import Choice, Method, Series, chosen, fork_in, type_code
 from dataflow.numpy_frontend.operations.layouts import is_packed
 
 _MOST_CASES = 24
@@ -338,7 +338,7 @@ class CaseJoin(Join):
             return options[0]
         if (key := (*types, *number.tags)) not in loaded:
             loaded[key] = self._integer(self.variables[number.cell, "type"][0])
-        return Mixed(loaded[key], options, Typed(value, number.wide.nature))
+        return mixed(self.b, loaded[key], options, Typed(value, number.wide.nature))
 
     def _option(self, name: str, number: Number, kind: Type, common: Expr) -> Typed:
         if kind.nature is Nature.WEAK and (fixed := self._fixed(number, kind)):
@@ -396,7 +396,7 @@ class CaseJoin(Join):
         """All that an iteration which starts in this case may count on."""
         numbers = [one for one in leaves_of(case.values) if isinstance(one, Number)]
         ranges = [([one.holding(kind, TRUE) for kind in one.values], one.is_even, one.is_count) for one in numbers]
-        mixed = [one for one in numbers if len(one.values) > 1]
-        constants = [self._fixed(one, kind) for one in mixed for kind in one.values if kind.nature is Nature.WEAK]
-        shared_tags = [other.tags == one.tags for one in mixed for other in numbers]
+        unions = [one for one in numbers if len(one.values) > 1]
+        constants = [self._fixed(one, kind) for one in unions for kind in one.values if kind.nature is Nature.WEAK]
+        shared_tags = [other.tags == one.tags for one in unions for other in numbers]
         return dict(case.integers), set(case.values), set(self.unsure), ranges, constants, shared_tags

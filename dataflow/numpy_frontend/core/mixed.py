@@ -146,7 +146,13 @@ def selected(b: Builder, conditions: Sequence[Expr], values: Sequence[Any], tag:
         tags = [integer(code) if (code := tag_of(one).value) is not None else ir.Index(tag_of(one)) for one in values]
         tag = as_integer(b, Typed(first_that_holds(conditions, tags)))
     common = first_that_holds(conditions, [as_dtype(value, wide.dtype) for value in values])
-    return Mixed(tag, tuple(options), Typed(common, wide.nature))
+    return mixed(b, tag, tuple(options), Typed(common, wide.nature))
+
+
+def mixed(b: Builder, tag: Poly, options: tuple[Typed, ...], common: Typed) -> Scalar:
+    """In a program, a number has just the widest of its types, if that holds each of its values exactly."""
+    is_exact = b.is_program and all(fits(option, common.dtype) for option in options)
+    return common if is_exact else Mixed(tag, options, common)
 
 
 def named_mixed(b: Builder, value: Mixed, name: str = "value") -> Mixed:

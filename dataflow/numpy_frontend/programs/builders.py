@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 
-from codegen.expr import Const, Expr, Op, Var
+from codegen.expr import FALSE, Const, Expr, Op, Var
 from dataflow.compiler.algebra import ONE, ZERO, Facts, Poly, as_poly
 from dataflow.compiler.algebra.extremes import least
 from dataflow.compiler.algebra.nest import normalise
@@ -26,6 +26,8 @@ class ProgramBuilder(JoiningBuilder):
         super().__init__(assumptions, decisions)
         self._definitions: dict[str, Expr] = {}
         self._optional = 0
+        self.could_squeeze = False
+        """Whether there has been a slice such as `0:1`, so that shapes which do not fit may do so without its axis."""
 
     def let(self, wish: str, value: Typed) -> Typed:
         named = super().let(wish, value)
@@ -68,9 +70,27 @@ class ProgramBuilder(JoiningBuilder):
     def require(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
         """Shapes that can never fit are a mistake in the program, which is reported before anything runs."""
         is_sure = not (self._optional or self.axes or self.is_conditional())
+        is_sure |= self.could_squeeze and not self._may_be_skipped()
         if is_sure and exception in (ValueError, IndexError) and self._possible(condition) == []:
             raise exception("".join(one if isinstance(one, str) else str(self.simplified(one)) for one in message))
         super().require(condition, exception, *message)
+
+    def require_same(self, left: Poly, right: Poly, *message: str | Poly, error: type[Exception] = ValueError) -> None:
+        """An axis that a slice has cut to 1 is not meant to match one of a symbolic size."""
+        is_suspect = self.could_squeeze and ONE in (left, right) and not self._may_be_skipped()
+        if is_suspect and not self.same(left, right):
+            self.require(FALSE, error, *message)
+        super().require_same(left, right, *message, error=error)
+
+    def _may_be_skipped(self) -> bool:
+        """Loops are taken to run, since a stencil's needs are the same in each time step. Branches are not."""
+        is_loop = [join.is_loop or join.length is not None for join in self.open_joins] + [False]
+        skips = (
+            join.forks or (join.label and not is_loop[at + 1])
+            for at, join in enumerate(self.open_joins)
+            if not is_loop[at]
+        )
+        return bool(self._optional) or any(skips)
 
     def _possible(self, condition: Expr) -> list[list[Poly]] | None:
         """The ways in which a condition may hold here, each as values that are not negative."""
@@ -99,16 +119,6 @@ class GraphBuilder(ProgramBuilder):
         self.assumptions.adopt(bound)
         self.assume(value)
         return True
-
-    def _may_be_skipped(self) -> bool:
-        """Loops are taken to run, since a stencil's needs are the same in each time step. Branches are not."""
-        is_loop = [join.is_loop or join.length is not None for join in self.open_joins] + [False]
-        skips = (
-            join.forks or (join.label and not is_loop[at + 1])
-            for at, join in enumerate(self.open_joins)
-            if not is_loop[at]
-        )
-        return bool(self._optional) or any(skips)
 
     def _attained_least(self, value: Poly) -> Poly | None:
         if (value := self.simplified(value)).symbols.isdisjoint(name for name, _ in self.axes):

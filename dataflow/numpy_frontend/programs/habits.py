@@ -9,6 +9,7 @@ import numpy as np
 
 from dataflow import data, dtypes
 from dataflow.compiler.algebra import ONE
+from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.source import Definition
 from dataflow.compiler.python.typed import Nature, Typed
@@ -48,6 +49,19 @@ def is_whole_number_key(key: Any) -> bool:
     if isinstance(key, slice):
         return all(part is None or type(part) is int for part in (key.start, key.stop, key.step)) and [0][key] == [0]
     return isinstance(key, int | np.integer) and key in (0, -1)
+
+
+def without_unit_slices(key: Any) -> tuple[Any, ...] | None:
+    """The key with `i` for each `i:i + 1`. None if it has no such slice."""
+
+    def is_unit(part: Any) -> bool:
+        if not isinstance(part, slice) or part.step is not None or not (is_number(part.start) and is_number(part.stop)):
+            return False
+        start, stop = (as_index(as_scalar(end).expr) for end in (part.start, part.stop))
+        return start is not None and stop is not None and stop - start == 1 and stop != 0
+
+    parts = key if type(key) is tuple else (key,)
+    return tuple(part.start if is_unit(part) else part for part in parts) if any(map(is_unit, parts)) else None
 
 
 def habitual_call(b: Builder, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

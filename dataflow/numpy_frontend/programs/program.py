@@ -6,6 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,18 @@ class _Request(Request):
     assumed: dict[str, frozenset[str]] = field(default_factory=dict)
     """For a graph, the translation adds what is assumed of the symbols that it meets."""
 
+    squeezes: bool = False
+    """Whether a slice such as `0:1` drops its axis, as in DaCe. That is tried if NumPy's shapes do not fit."""
+
+    def translation(self) -> Translation:
+        try:
+            return translated(self)
+        except PlacedError as error:
+            if isinstance(error.__cause__, ValueError | IndexError):
+                with suppress(CodeError):
+                    return translated(replace(self, squeezes=True))
+            raise
+
     @property
     def signature(self) -> inspect.Signature:
         """With a keyword for each symbol that is passed."""
@@ -61,7 +74,7 @@ class _Request(Request):
         return DeclaredInputs(*fields, assumed=self.assumed) if self.as_graph else Inputs(*fields)
 
     def walker(self, b: Any, inputs: Inputs) -> ProgramWalker:
-        return ProgramWalker(b, inputs, Results(b, inputs), self.interface)
+        return ProgramWalker(b, inputs, Results(b, inputs), self.interface, self.squeezes)
 
 
 class DaceProgram(JitFunction, Declaring):
@@ -141,7 +154,7 @@ class DaceProgram(JitFunction, Declaring):
 
         try:
             request = self._graph_request(args, kwargs)
-            translation = translated(request)
+            translation = request.translation()
         except CodeError as error:
             raise self._for_user(error) from None
         simplify = Config.get_bool("optimizer.automatic_simplification") if simplify is None else simplify

@@ -21,7 +21,7 @@ from dataflow.compiler.algebra import ONE, Poly
 from dataflow.compiler.python.control_flow import Iteration, logic_arms
 from dataflow.compiler.python.objects import Closure, Frame
 from dataflow.compiler.python.source import definition_of
-from dataflow.compiler.python.typed import CodeError
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, common_type
 from dataflow.errors import MissingArgumentError
 from dataflow.numpy_frontend.boundary.guards import Bound, Jitted, is_users
 from dataflow.numpy_frontend.boundary.inputs import Inputs
@@ -60,13 +60,23 @@ class _Call:
     types: dict[str, Declared] = field(default_factory=dict)
     """Of the numbers that are declared in the body."""
 
+    def type_for(self, name: str, value: Typed) -> Declared | None:
+        """What an assignment converts a number to. A parameter's type only takes in those of Python's that it can."""
+        declared = self.interface.types.get(name) if self.interface else None
+        if name in self.types or declared is None or declared.shape is not None or value.nature is not Nature.WEAK:
+            return self.types.get(name)
+        return declared if common_type(Type(declared.dtype), value.type).dtype == declared.dtype else None
+
 
 class ProgramWalker(ExplicitWalker):
     b: ProgramBuilder
     environment: SymbolEnvironment
 
-    def __init__(self, b: ProgramBuilder, inputs: Inputs, results: Results, interface: Interface) -> None:
+    def __init__(
+        self, b: ProgramBuilder, inputs: Inputs, results: Results, interface: Interface, squeezes: bool
+    ) -> None:
         super().__init__(b, inputs, results)
+        self._squeezes = squeezes
         self.environment, self._outermost = SymbolEnvironment(b, inputs), interface
         self._calls: list[_Call] = []
 
@@ -103,9 +113,10 @@ class ProgramWalker(ExplicitWalker):
             fitted = Parameters(environment, interface, habits.updated_names(definition)).fitted(arguments)
             bound.arguments.update(fitted)
             assigned = habits.outputs_by_assignment(definition)
+            assigned |= {name for name, one in interface.types.items() if one.shape == (ONE,)}
             outputs = {
                 name: one for name, one in fitted.items()
-                if isinstance(one, View) and (name in assigned or one.shape == (ONE,))
+                if isinstance(one, View) and name in assigned
             }  # fmt: skip
             result = self._inlined(_Call(interface, outputs), function, bound.args, bound.kwargs, source)
         finally:
@@ -232,7 +243,7 @@ class ProgramWalker(ExplicitWalker):
         self.set_item(target, ..., value, None)
 
     def bind(self, name: str, value: Any) -> None:
-        if is_scalar(value) and (declared := self._calls[-1].types.get(name)) is not None:
+        if is_scalar(value) and (declared := self._calls[-1].type_for(name, common_of(value))) is not None:
             value = cast_to(self.b, value, declared)
         if is_scalar(value) and name in habits.indexed_targets(self.frame.definition):
             value = cell(self.b, common_of(value), name)
@@ -259,9 +270,9 @@ class ProgramWalker(ExplicitWalker):
             return False
         if isinstance(value, View) and value.memory is old.memory:
             return False
-        if old.shape == (ONE,) or not isinstance(value, Array):
-            return is_number and old.shape == (ONE,)
-        return value.ndim == old.ndim and all(map(self.b.same, value.shape, old.shape))
+        if is_number and self.b.same(old.size, 1):
+            return True
+        return isinstance(value, Array) and value.ndim == old.ndim and all(map(self.b.same, value.shape, old.shape))
 
     # Expressions
 
@@ -288,6 +299,9 @@ class ProgramWalker(ExplicitWalker):
             return Declared(np.dtype(owner), as_shape(self.b, key))
         if (is_scalar(owner) or habits.is_variable(owner)) and habits.is_whole_number_key(key):
             return _read(owner)
+        if isinstance(owner, Array) and (squeezed := habits.without_unit_slices(key)) is not None:
+            self.b.could_squeeze = not self._squeezes
+            key = squeezed if self._squeezes else key
         return super().get_item(owner, key, node)
 
     def set_item(self, owner: Any, key: Any, value: Any, node: Any) -> None:
