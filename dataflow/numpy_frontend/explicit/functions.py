@@ -10,17 +10,16 @@ import numpy as np
 
 from codegen.expr import DType
 from codegen.expr import identity as neutral
-from dataflow import dtypes, nodes
+from dataflow import dtypes
 from dataflow.compiler.algebra import Span
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, element_type, empty, stored
-from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.core.values import is_dynamic, plain
 from dataflow.numpy_frontend.explicit.code import as_lambda, lambda_text
 from dataflow.numpy_frontend.explicit.memlets import Stream, in_scalar
-from dataflow.numpy_frontend.explicit.nodes import Window, as_box, new_scalar, place
+from dataflow.numpy_frontend.explicit.nodes import Window, new_scalar, place_reduce
 from dataflow.numpy_frontend.explicit.tasklets import python_tasklet
 from dataflow.numpy_frontend.library.entries import as_axes, require_shape
 from dataflow.numpy_frontend.operations.shapes import as_shape
@@ -92,16 +91,8 @@ def reduce(
     if is_dynamic(identity):
         first, identity = _in_memory(walker, identity).at(()), None
         target.fill(lambda _: first)
-    emit_reduce(b, wcr, source, target, axes, identity)
+    place_reduce(b, wcr, source, target, axes, identity)
     return None if out_array is not None else target if target.ndim else target.at(())
-
-
-def emit_reduce(b: Builder, wcr: str, source: View, target: View, axes: tuple[int, ...], identity: Any) -> None:
-    window = as_box(b, Window.of(b, source))
-    _, places = window.in_container() or ((), {})
-    in_box = None if len(axes) == source.ndim else [places[axis] for axis in axes if axis in places]
-    node = nodes.Reduce("Reduce", wcr, in_box, identity, debuginfo=b.origin.place)
-    place(b, node, {None: window}, {None: Window.of(b, target, overwrites=identity is not None)})
 
 
 def _neutral(wcr: str, dtype: DType) -> Any:

@@ -87,6 +87,16 @@ def place(
     wire_up(b, node, ends, symbols or {})
 
 
+def place_reduce(b: Builder, wcr: str, source: View, target: View, axes: Sequence[int], identity: Any) -> None:
+    from dataflow.nodes import Reduce  # `jit` does without sympy
+
+    window = as_box(b, Window.of(b, source))
+    _, places = window.in_container() or ((), {})
+    in_box = None if len(axes) == source.ndim else [places[axis] for axis in axes if axis in places]
+    node = Reduce("Reduce", wcr, in_box, identity, debuginfo=b.origin.place)
+    place(b, node, {None: window}, {None: Window.of(b, target, overwrites=identity is not None)})
+
+
 def wire_up(b: Builder, node: Any, ends: Sequence[tuple[Any, Window, bool]], symbols: Mapping[str, Poly]) -> None:
     """Like `place`, from a connector, a window and whether it is written, so that an output can feed several."""
     boxes = [as_box(b, window) for _, window, _ in ends]

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, FLOAT64, INT64, REDUCTIONS, UINT64, DType, identity
+from codegen.expr import BOOL, FLOAT64, INT64, REDUCTIONS, UINT64, Const, DType, identity
 from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, multiplied
 from dataflow.compiler.python.typed import CodeError, Typed, converted
-from dataflow.numpy_frontend.core.arrays import Array, View, cell, element_type, empty
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, element_type, empty, stored
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar, assignable, is_number
+from dataflow.numpy_frontend.explicit.nodes import Window, new_scalar, place_reduce
 from dataflow.numpy_frontend.library import entries
 from dataflow.numpy_frontend.library.entries import Axes, Offset, Operand, as_axes, entry
 from dataflow.numpy_frontend.library.tracing import traced
@@ -26,6 +27,10 @@ OPERATIONS = {name: name for name in REDUCTIONS} | {
     "logical_and": "bitwise_and",
     "logical_xor": "bitwise_xor",
 }
+_LAMBDAS = {
+    "add": "lambda a, b: a + b", "multiply": "lambda a, b: a * b",
+    "minimum": "lambda a, b: min(a, b)", "maximum": "lambda a, b: max(a, b)",
+}  # fmt: skip
 NO_ORDER = "the least and the greatest of complex numbers are not supported. Take abs() or .real first."
 _SHORT_SUM = 128
 """NumPy too adds up so many terms without pairing them."""
@@ -73,6 +78,12 @@ def _working_type(operation: str, array: Array, axes: Axes, dtype: DType) -> DTy
     return np.result_type(dtype, FLOAT64) if in_pairs and not is_short else dtype
 
 
+def _suits_a_node(b: Builder, array: Array, operation: str, dtype: DType) -> bool:
+    """Whether a program's graph shows the reduction as a `Reduce`. Of an expression, it stays one map."""
+    is_box = isinstance(array, View) and Window.of(b, array).in_container() is not None
+    return is_box and operation in _LAMBDAS and dtype != BOOL and np.can_cast(array.dtype, dtype)
+
+
 def reduced(b: Builder, operation: str, array: Array, axes: Axes, start: Typed, mask: Array | None) -> Array:
     if array.selection is not None and axes and mask is None:  # `a[mask].sum()` need not gather the elements
         _, mask, array = array.selection
@@ -81,7 +92,18 @@ def reduced(b: Builder, operation: str, array: Array, axes: Axes, start: Typed, 
     working = _working_type(operation, array, axes, start.dtype)
     visited = common_order(b, [array, mask] if mask else [array]) if len(kept) > 1 else None
     order = [kept.index(axis) for axis in visited or kept if axis in kept]
-    totals = accumulator(b, [array.shape[axis] for axis in kept], Typed(converted(start, working)), order)
+    shape, first = [array.shape[axis] for axis in kept], converted(start, working)
+    if (
+        b.is_generic
+        and axes
+        and mask is None
+        and isinstance(first, Const)
+        and _suits_a_node(b, array, operation, start.dtype)
+    ):
+        totals = empty(b, working, shape, name="total") if shape else new_scalar(b, "total", working)
+        place_reduce(b, _LAMBDAS[operation], stored(b, array), totals, axes, first.value)
+        return as_array(b, finished(totals), start.dtype)
+    totals = accumulator(b, shape, Typed(first), order)
     with b.each(array.shape, array.order) as index, b.when(mask.at(index).expr) if mask else nullcontext():
         totals.put([index[axis] for axis in kept], Typed(converted(array.at(index), start.dtype)), operation)
     return as_array(b, finished(totals), start.dtype)

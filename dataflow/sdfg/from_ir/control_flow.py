@@ -149,8 +149,6 @@ class ControlFlow:
         self.states.spacer(f"each_{name}")
         self.block(body[:work])
         self.states.spacer(f"next_{name}")
-        if self.states.ends == [start]:  # a loop has a body, even if that is empty
-            self.states.scope()
         self.block(body[work:])
 
     # As regions

@@ -22,6 +22,7 @@ from dataflow.sdfg.from_ir.nodes import add_node, descriptor_of
 from dataflow.sdfg.from_ir.pieces import in_pieces
 from dataflow.sdfg.from_ir.preparation import prepared
 from dataflow.sdfg.from_ir.states import Layout, States
+from dataflow.sdfg.from_ir.tidying import tidy
 from dataflow.sdfg.from_ir.variables import with_counters_as_symbols, with_scalar_arguments
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.sdfg import SDFG
@@ -60,6 +61,8 @@ def from_ir(
         graph.sdfg.arg_names = [names[name] for name in positional]
         graph.sdfg.preconditions = [to_sympy(names.index(v)) for v in program.assumed if not given.implies(v)]
         graph.build(program.arguments, program.body)
+        for state in (state for sdfg in graph.sdfg.all_sdfgs_recursive() for state in sdfg.states()):
+            tidy(state, in_flow_order=not simplify)
     propagate_memlets_sdfg(graph.sdfg)
     return graph.sdfg
 

@@ -86,13 +86,10 @@ class States:
             self.region.add_edge(source, block, InterstateEdge(condition, dict(assignments)))
 
     def assign(self, name: str, value: str, reads: set[str]) -> None:
-        """On the transitions that are at hand, unless one of them already assigns what this involves."""
-        involved = [
-            set(re.findall(r"\w+", text)) & {name} or earlier in (name, *reads)
-            for end in self.ends
-            for earlier, text in end.assignments
-        ]
-        if len(self.ends) > 1 or any(involved):
+        """On the transitions that are at hand, unless they have conditions or their assignments would interfere."""
+        assigned = [pair for end in self.ends for pair in end.assignments]
+        interferes = any(earlier in (name, *reads) or name in re.findall(r"\w+", text) for earlier, text in assigned)
+        if len(self.ends) > 1 or interferes or any(end.condition for end in self.ends):
             self.scope()
         self.ends = [end._replace(assignments=(*end.assignments, (name, value))) for end in self.take_ends()]
 

@@ -1,19 +1,21 @@
 """Which numbers are a graph's symbols, and which its scalars. Both steps take a prepared program."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
-from codegen.expr import INT64, Expr, Op
+from codegen.expr import COMPARISONS, INT64, Const, DType, Expr, Op, cast
 from dataflow.compiler.algebra import Poly, symbols_among, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
-from dataflow.compiler.ir.renaming import containers_in, relocated, with_values
+from dataflow.compiler.ir.renaming import containers_in, relocated, rewritten, with_values
 from dataflow.compiler.ir.traversal import (
     accesses_in,
     containers_of,
     element_of,
     map_blocks,
+    map_expressions,
     name_held_by,
     replace_each,
     symbols_used,
@@ -23,7 +25,7 @@ from dataflow.compiler.ir.traversal import (
 from dataflow.sdfg.from_ir.control_flow import exit_test
 
 
-def with_scalar_arguments(program: ir.Program, candidates: Iterable[str]) -> ir.Program:
+def with_scalar_arguments(program: ir.Program, candidates: Collection[str]) -> ir.Program:
     """Turns those of the symbols that no shape, range or index needs into scalars, which tasklets read by memlets."""
     layouts = [size for one in program.arguments for size in (*one.shape, *one.strides)]
     needed = set(symbols_among(*program.assumed, *layouts)).union(*map(_indices_of, walk(program.body)))
@@ -31,7 +33,30 @@ def with_scalar_arguments(program: ir.Program, candidates: Iterable[str]) -> ir.
     scalars = {name: ir.Container(name, dtype, kind="scalar") for name, dtype in program.symbols if name in chosen}
     symbols = tuple(symbol for symbol in program.symbols if symbol[0] not in scalars)
     body = _without_copies(program, scalars) if scalars else program.body
+    narrow = {
+        name: dtype for name, dtype in program.symbols if name in candidates and dtype.kind == "i" and dtype != INT64
+    }
+    if narrow:
+        body = rewritten(body, lambda one: map_expressions(one, lambda at: at, partial(_without_idle_casts, narrow)))
     return replace(program, arguments=(*program.arguments, *scalars.values()), symbols=symbols, body=body)
+
+
+def _without_idle_casts(narrow: dict[str, DType], value: Expr) -> Expr:
+    """A symbol has 64 bits. Casting it to its declared type changes nothing if it is then compared or cast again."""
+
+    def widened(operand: Expr) -> Expr | None:
+        if isinstance(operand, Const):
+            return Const(operand.value, INT64)
+        is_idle = isinstance(operand, Op) and narrow.get(_held_by(operand) or "", INT64) == operand.dtype != INT64
+        return operand.args[0] if isinstance(operand, Op) and is_idle else None
+
+    if not isinstance(value, Op):
+        return value
+    if value.name in ("cast", *COMPARISONS) and value.args[0].dtype.kind == "i":
+        wide = tuple(one for one in map(widened, value.args) if one is not None)
+        if len(wide) == len(value.args):
+            return cast(wide[0], value.dtype) if value.name == "cast" else Op(value.name, wide, value.dtype)
+    return Op(value.name, tuple(_without_idle_casts(narrow, one) for one in value.args), value.dtype)
 
 
 def _indices_of(statement: ir.Statement) -> set[str]:
