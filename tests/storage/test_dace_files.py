@@ -115,6 +115,7 @@ def test_each_version_has_its_own_rule_for_nested_arrays(name):
         ("t = a\nt /= 2\nb = t", "int32", [-3, 3]),
         ("t = a * 1.0\nb = t / 2", "int32", [-3.5, 3.5]),
         ("b = a * a * a", "int8", [-343, 343]),
+        ("t = a\nb = -100 * t", "int8", [700, -700]),
         ("__out = a % 4 + a / 2", "int32", [-2.5, 6.5]),
         ("b = py_mod(a, 4) + py_floor(a, 2) + lcm(a, 2)", "int32", [11, 20]),
         ("b = heaviside(a, 1) + ldexp(a, 3) + np_float_pow(a, 2)", "float64", [-7, 106]),

@@ -100,7 +100,10 @@ class _Translator(ast.NodeTransformer):
                     stores.append((target, ast.Constant(0)))
         own = [(to.id, value) for to, value in stores if isinstance(to, ast.Name) and to.id not in self.types]
         self.types |= {name: _INT64 for name, _ in own}
-        while found := {n for n, value in own if self.types[n] == _INT64 and self.type_of(value).kind in "fc"}:
+        for name, value in own:  # a plain copy of a narrow integer is as narrow
+            if isinstance(value, ast.Name | ast.Subscript) and [other for other, _ in own].count(name) == 1:
+                self.types[name] = self.type_of(value)
+        while found := {n for n, value in own if self.types[n].kind in "iub" and self.type_of(value).kind in "fc"}:
             self.types |= dict.fromkeys(found, _FLOAT64)
 
     def replaced(self, old: ast.expr, new: ast.expr | None) -> ast.expr:
@@ -124,7 +127,7 @@ class _Translator(ast.NodeTransformer):
                 if (parts := {word.arg: word.value for word in named}).keys() == _PAIR.keys():
                     return self.replaced(node, _filled("complex(a, b)", parts["val"], parts["idx"]))
         template = _HELPERS.get(library_name(node.func) or "")
-        return self.replaced(node, _filled(template, *node.args) if template else None)
+        return self.replaced(node, _filled(template, *map(self.promoted, node.args)) if template else None)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
@@ -138,10 +141,7 @@ class _Translator(ast.NodeTransformer):
         types = self.type_of(node.left), self.type_of(node.right)
         if any(dtype.kind in "fc" for dtype in types):
             return node
-        if all(dtype.itemsize < 4 for dtype in types) or isinstance(node.left, ast.Constant):
-            node.right = self.promoted(node.right)
-        if isinstance(node.right, ast.Constant | ast.UnaryOp):
-            node.left = self.promoted(node.left)
+        node.left, node.right = self.promoted(node.left), self.promoted(node.right)
         if isinstance(node.op, self.as_in_c):
             return self.replaced(node, _filled(_AS_IN_C[type(node.op)], node.left, node.right))
         return node
@@ -149,7 +149,13 @@ class _Translator(ast.NodeTransformer):
     def promoted(self, node: ast.expr) -> ast.expr:
         """C computes in nothing narrower than `int`. Python's comparisons count as integers already."""
         is_narrow = self.type_of(node).itemsize < 4 and not isinstance(node, ast.Compare)
-        return self.replaced(node, _cast(_INT32, node) if is_narrow else None)
+        return self.replaced(node, _cast(_INT32, node) if is_narrow and self.as_in_c else None)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.Not) and self.type_of(node.operand).kind != "b":
+            node.operand = self.promoted(node.operand)
+        return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         self.generic_visit(node)
