@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from dataflow.errors import InvalidSDFGError
 from dataflow.sdfg.blocks import JumpBlock
 from dataflow.sdfg.conditions import exhaustive, integer_test, parsed
 from dataflow.sdfg.graph import Edge
@@ -41,10 +43,17 @@ def redirect(graph: ControlFlowRegion, edge: Edge, src: Any, dst: Any) -> None:
         graph._link(old)
 
 
+def mark_start(graph: ControlFlowRegion) -> ControlFlowRegion:
+    """Before blocks are added, which would leave it unclear. A graph that is still being built may have none."""
+    with suppress(InvalidSDFGError):
+        graph.marked_start = graph.start_block
+    return graph
+
+
 def replace_block(old: Any, first: Any, last: Any) -> None:
-    """Put the blocks from `first` to `last`, which are in its region already, in the place of a block."""
+    """Put the blocks from `first` to `last` in the place of a block. They are in its region, whose start is marked."""
     graph = old.parent_graph
-    start = graph.marked_start or (old if not graph.in_degree(old) else None)
+    start = graph.marked_start
     for edge in graph.out_edges(old):
         redirect(graph, edge, last, edge.dst)
     for edge in graph.in_edges(old):
@@ -55,7 +64,7 @@ def replace_block(old: Any, first: Any, last: Any) -> None:
         graph.remove_node(last)
 
 
-def _move_out(region: ControlFlowRegion, end: SDFGState, jumps: dict[str, SDFGState]) -> Any:
+def move_out(region: ControlFlowRegion, end: SDFGState, jumps: dict[str, SDFGState]) -> Any:
     """Move a region's blocks next to it, and lead them to `end`. Returns the first."""
     graph, moved = region.parent_graph, {}
     for block in live_blocks(region):
@@ -78,8 +87,8 @@ def _move_out(region: ControlFlowRegion, end: SDFGState, jumps: dict[str, SDFGSt
 
 def inline_region(region: ControlFlowRegion) -> SDFGState:
     """Returns the state where it ends."""
-    end = region.parent_graph.add_state(f"{region.label}_end")
-    replace_block(region, _move_out(region, end, {}), end)
+    end = mark_start(region.parent_graph).add_state(f"{region.label}_end")
+    replace_block(region, move_out(region, end, {}), end)
     return end
 
 
@@ -100,10 +109,10 @@ def expose_jumps(loop: LoopRegion) -> None:
 
 def inline_loop(loop: LoopRegion) -> tuple[SDFGState, SDFGState, SDFGState]:
     """Returns the states where it starts, tests and ends."""
-    graph, (first, test, updates) = loop.parent_graph, loop.clauses()
+    graph, (first, test, updates) = mark_start(loop.parent_graph), loop.clauses()
     expose_jumps(loop)
     init, guard, end, latch = (graph.add_state(f"{loop.label}_{role}") for role in ("init", "guard", "end", "latch"))
-    body, condition = _move_out(loop, latch, {"break": end, "continue": latch}), test.data.condition
+    body, condition = move_out(loop, latch, {"break": end, "continue": latch}), test.data.condition
     updates_last = loop.inverted and not loop.update_before_condition
     _assign(graph, init, body if loop.inverted else guard, first)
     _assign(graph, latch, guard, [] if updates_last else updates)
@@ -115,7 +124,7 @@ def inline_loop(loop: LoopRegion) -> tuple[SDFGState, SDFGState, SDFGState]:
 
 def inline_conditional(conditional: ConditionalBlock) -> tuple[SDFGState, SDFGState]:
     """Its branches stay regions. Returns the states where it tests and ends."""
-    graph = conditional.parent_graph
+    graph = mark_start(conditional.parent_graph)
     guard, end = (graph.add_state(f"{conditional.label}_{role}") for role in ("guard", "end"))
     failed: list[str] = []
 

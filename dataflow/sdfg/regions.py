@@ -46,6 +46,17 @@ class AbstractControlFlowRegion(ControlFlowBlock, OrderedGraph[Any, Edge]):
         pairs = [state.read_and_write_sets() for state in self.all_states()]
         return reads.union(*(read for read, _ in pairs)), set[str]().union(*(written for _, written in pairs))
 
+    @property
+    def free_symbols(self) -> set[str]:
+        """The symbols that it uses, without those that it gives a first value itself."""
+        edges = [edge.data for edge in self.all_transitions()]
+        used = set[str]().union(*(part.free_symbols for part in (*edges, *self.all_states())))
+        defined = {name for edge in edges for name in edge.assignments.keys() - edge.free_symbols}
+        return used - defined - self.sdfg.arrays.keys() - self.sdfg.constants.keys()
+
+    def used_symbols(self, all_symbols: bool = True, keep_defined_in_mapping: bool = False) -> set[str]:
+        return self.free_symbols
+
     def all_sdfgs_recursive(self) -> Iterator[SDFG]:
         """Each graph that is nested in it, after itself if it is a graph."""
         pending: list[Any] = [self]

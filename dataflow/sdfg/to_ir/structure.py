@@ -111,7 +111,7 @@ def structured(sdfg: SDFG, nan_exists: bool) -> list[Item]:
     """The states that can be reached, as a tree."""
     if not sdfg.number_of_nodes():
         return []
-    vertices = _FlowGraph(sdfg, nan_exists).vertices
+    vertices = FlowGraph(sdfg, nan_exists).vertices
     path = [0]
     while len(path) <= len(vertices) and len(vertices[path[-1]].exits) == 1:
         path.append(vertices[path[-1]].targets[0])
@@ -129,11 +129,14 @@ class _Targets(NamedTuple):
     continued: int = _END
 
 
-class _FlowGraph:
+class FlowGraph:
     """The blocks that can be reached, with regions dissolved, as vertices. The first is where the graph starts."""
 
     def __init__(self, sdfg: SDFG, nan_exists: bool) -> None:
         self.vertices = [_Vertex([])]
+        self.starts: dict[ControlFlowBlock, int] = {}
+        self.ends: dict[ControlFlowBlock, int] = {}
+        """For each block that control goes on from, the vertex that its transitions leave."""
         self.is_integer, self.nan_exists = cache(lambda: integer_test(sdfg)), nan_exists
         self.region(sdfg, 0, _Targets(_END))
 
@@ -178,7 +181,9 @@ class _FlowGraph:
             return shared[key]
 
         for block in blocks:
+            self.starts[block] = numbers[block]
             if (last := self.block(block, numbers[block], targets)) is not None:
+                self.ends[block] = last
                 edges = sorted(region.out_edges(block), key=lambda edge: edge.data.is_unconditional())
                 self.choose(last, [(edge, partial(target, edge)) for edge in edges], targets.end)
 
