@@ -34,8 +34,11 @@ if not TYPE_CHECKING:  # the other modules are imported when first asked for
 
 SIMPLIFICATIONS = (
     interstate.DeadStateElimination,
+    interstate.RegionInlining,
     interstate.InlineSDFG,
+    interstate.InlineMultistateSDFG,
     interstate.StateFusion,
+    interstate.BlockFusion,
     dataflow.RedundantArray,
     dataflow.RedundantSecondArray,
     dataflow.DeadDataflowElimination,

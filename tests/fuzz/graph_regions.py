@@ -9,10 +9,11 @@ from support import graph, interpreted, mapped
 
 import dataflow as df
 from dataflow.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
-from dataflow.transformation import dataflow, interstate
+from dataflow.transformation import interstate
+from dataflow.transformation.interstate.map_to_loop import MapToForLoop
 
 SIZE = 7
-KINDS = [getattr(interstate, name) for name in interstate.__all__] + [dataflow.MapToForLoop]
+KINDS = [getattr(interstate, name) for name in interstate.__all__] + [MapToForLoop]
 KINDS += [interstate.LoopToMap, interstate.LoopUnroll, interstate.LoopPeeling, interstate.LoopLifting] * 2
 
 

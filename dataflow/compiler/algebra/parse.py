@@ -77,6 +77,8 @@ def from_syntax(node: ast.AST) -> Poly:
             return poly.as_poly(int(value))
         case ast.Constant(float(value)) if value.is_integer():
             return poly.as_poly(int(value))
+        case ast.Call(ast.Name("int"), [argument], []) if ast.unparse(argument).lstrip("-").isdecimal():
+            return from_syntax(argument)
         case ast.Name(name):
             return poly.var(name)
         case ast.UnaryOp(ast.USub(), operand):

@@ -83,13 +83,14 @@ class LoopToMap(DetectLoop):
 
     def _nested(self, loop: LoopRegion, counter: Counter) -> SDFGState:
         local, renewed = uses.local_transients(loop), uses.renewed_transients(loop)
+        self._rename_own_symbols(loop)
         inlining.expose_jumps(loop)
         for jump in loop.jumps():  # only continues, and a state without transitions ends the iteration too
             for edge in loop.out_edges(jump):
                 loop.remove_edge(edge)
             inlining.mark_start(loop)
             inlining.replace_block(jump, last := loop.add_state(jump.label), last)
-        state = nest_sdfg_subgraph(loop.sdfg, SubgraphView(loop, inlining.live_blocks(loop)), always=True)
+        state = nest_sdfg_subgraph(loop.sdfg, SubgraphView(loop, inlining.live_blocks(loop)))
         node = next(node for node in state.nodes() if isinstance(node, NestedSDFG))
         local &= {*node.in_connectors, *node.out_connectors}
         for name in sorted(local - uses.read_before_written(node.sdfg, local - renewed)):
@@ -97,6 +98,16 @@ class LoopToMap(DetectLoop):
         entry = self._wrap(state, node, counter)
         require_independent(loop.sdfg, entry)
         return state
+
+    def _rename_own_symbols(self, loop: LoopRegion) -> None:
+        """The body's symbols are dead outside it, but other loops may count with the same names."""
+        sdfg, taken = loop.sdfg, uses.names_taken(loop.sdfg)
+        elsewhere = uses.used_in(set(sdfg.blocks()) - set(loop.blocks()))
+        names = {name: uses.fresh_name(name, taken) for name in sorted(assigned_in_body(loop) & elsewhere)}
+        is_size = any(names.keys() & descriptor.symbol_types.keys() for descriptor in sdfg.arrays.values())
+        require(not is_size, "its body assigns the size of a container, as another part of the graph does")
+        sdfg.symbols |= {new: sdfg.symbols[name] for name, new in names.items() if name in sdfg.symbols}
+        loop.replace_dict(names)
 
     def _wrap(self, state: SDFGState, node: NestedSDFG, counter: Counter) -> MapEntry:
         ins, outs = state.in_edges(node), state.out_edges(node)

@@ -108,7 +108,7 @@ class TrivialLoopElimination(LoopUnroll):
 
 
 class LoopPeeling(DetectLoop):
-    """Copies of the body for a loop's first `count` iterations, or its last. Each is tested unless it is sure to run."""
+    """Copies of the body for a loop's first `count` iterations, or its last. One that may not run is tested."""
 
     repeats = False
     count = 0
@@ -128,10 +128,7 @@ class LoopPeeling(DetectLoop):
         if self.begin:
             loop.init_statement = f"{counter.name} = {uses.text_of(first + step * self.count)}"
         else:
-            way = counter.span.direction
-            loop.loop_condition = (
-                f"{counter.name} {'<' if way > 0 else '>'} {uses.text_of(last - step * self.count + way)}"
-            )
+            loop.loop_condition = uses.within(counter.name, counter.span._replace(last=last - step * self.count))
         row.keep_loop(is_last=self.begin)
         row.tidy()
         if self.loop is None:

@@ -14,7 +14,7 @@ from dataflow.sdfg.to_ir.free_symbols import names_in_ranges, range_inputs
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job
 from dataflow.sdfg.to_ir.transients import placements
 from dataflow.sdfg.transition import InterstateEdge
-from dataflow.transformation.interstate.uses import text_of
+from dataflow.transformation.interstate.uses import text_of, within
 from dataflow.transformation.nesting import nest_state_subgraph
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
@@ -57,7 +57,7 @@ def map_to_loop(state: SDFGState, entry: MapEntry) -> tuple[NestedSDFG, SDFGStat
     require(name not in inner.arrays and name not in inner.constants, f"{name!r} also names a container or a constant")
     inner.symbols.pop(name, None)
     _dissolve(body, entry)
-    condition = f"{name} {'<' if span.direction > 0 else '>'} {text_of(span.last + span.direction)}"
+    condition = within(name, span)
     first, following = f"{name} = {text_of(span.first)}", f"{name} = {name} + {text_of(span.step)}"
     inner.remove_node(body)
     inner.add_node(loop := LoopRegion(f"loop_{entry.label}", condition, name, first, following), is_start_block=True)

@@ -20,6 +20,7 @@ from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.sdfg.transition import InterstateEdge, expression
 from dataflow.symbolic import to_index
 from dataflow.transformation.interstate import uses
+from dataflow.transformation.interstate.sdfg_nesting import require_inlinable
 from dataflow.transformation.interstate.state_fusion import bypass
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
@@ -29,9 +30,8 @@ if TYPE_CHECKING:
 
 
 def _layout(descriptor: Data) -> list[object]:
-    axes = zip(
-        *(map(to_index, part) for part in (descriptor.shape, descriptor.strides, descriptor.offset)), strict=True
-    )
+    parts = descriptor.shape, descriptor.strides, descriptor.offset
+    axes = zip(*(map(to_index, part) for part in parts), strict=True)
     return [(size, None if size == 1 else stride, offset) for size, stride, offset in axes]
 
 
@@ -71,6 +71,7 @@ class InlineMultistateSDFG(SingleStateTransformation):
 
     def apply(self, graph: SDFGState, sdfg: SDFG) -> None:
         node, inner = self.nested_sdfg, self.nested_sdfg.sdfg
+        require_inlinable(node)
         require(graph.entry_node(node) is None, "it is inside a map")
         require(not any(isinstance(block, ReturnBlock) for block in inner.blocks()), "the graph inside returns early")
         users = [one for one, _ in sdfg.root_sdfg.all_nodes_recursive() if getattr(one, "sdfg", None) is inner]

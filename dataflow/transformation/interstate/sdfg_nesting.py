@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
 
+def require_inlinable(node: NestedSDFG) -> None:
+    require(not node.no_inline, "it is marked `no_inline`")
+    require(not any(node.sdfg.c_code.values()), "the graph inside has C of its own")
+    require(not node.sdfg.preconditions, "the graph inside has preconditions of its own")
+
+
 class InlineSDFG(SingleStateTransformation):
     """The nodes of a nested graph whose states run in a row, in its place."""
 
@@ -33,6 +39,7 @@ class InlineSDFG(SingleStateTransformation):
 
     def apply(self, graph: SDFGState, sdfg: SDFG) -> None:
         node, outlines = self.nested_sdfg, Outlines()
+        require_inlinable(node)
         require(not node.sdfg.constants, "the graph inside has constants of its own")
         for name, user in (use for inner in node.sdfg.states() for use in outlines.used_in(inner)):
             if name in node.sdfg.arrays and isinstance(user, CodeNode):
@@ -126,13 +133,9 @@ def _leaves(sdfg: SDFG, name: str) -> list[MultiConnectorEdge]:
     for state in sdfg.states():
         for edge in (edge for edge in state.edges() if not edge.data.is_empty() and state.is_leaf_memlet(edge)):
             path = state.memlet_path(edge)
-            if any(isinstance(end, AccessNode) and end.data == name for end in (path[0].src, path[-1].dst)):
-                is_copy = isinstance(path[0].src, AccessNode) and isinstance(path[-1].dst, AccessNode)
-                if (
-                    edge.data.data != name
-                    or edge.data.window is None
-                    or (is_copy and path[0].src.data == path[-1].dst.data)
-                ):
+            ends = [end.data for end in (path[0].src, path[-1].dst) if isinstance(end, AccessNode)]
+            if name in ends:
+                if edge.data.data != name or edge.data.window is None or ends == [name, name]:
                     return []
                 found.append(edge)
     return found

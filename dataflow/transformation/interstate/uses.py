@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from dataflow import dtypes
-from dataflow.compiler.algebra import Poly
+from dataflow.compiler.algebra import Poly, Span
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts
@@ -34,6 +34,11 @@ if TYPE_CHECKING:
 def text_of(value: Poly) -> str:
     """An integer as Python, without the fractions that its canonical form may have."""
     return f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
+
+
+def within(counter: str, span: Span) -> str:
+    """The condition of a loop over a range."""
+    return f"{counter} {'<' if span.direction > 0 else '>'} {text_of(span.last + span.direction)}"
 
 
 def is_index(sdfg: SDFG, symbol: str) -> bool:
