@@ -10,7 +10,7 @@ from support import graph, interpreted, mapped
 import dataflow as df
 from dataflow.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
 from dataflow.transformation import interstate
-from dataflow.transformation.interstate.map_to_loop import MapToForLoop
+from dataflow.transformation.dataflow import MapToForLoop
 
 SIZE = 7
 KINDS = [getattr(interstate, name) for name in interstate.__all__] + [MapToForLoop]

@@ -12,8 +12,8 @@ import dataflow as df
 from dataflow.sdfg.state import BreakBlock, ConditionalBlock, ContinueBlock, ControlFlowRegion, LoopRegion
 from dataflow.transformation import Refusal
 from dataflow.transformation import interstate as xf
+from dataflow.transformation.dataflow import MapToForLoop
 from dataflow.transformation.interstate.loop_detection import DetectLoop, find_for_loop
-from dataflow.transformation.interstate.map_to_loop import MapToForLoop
 
 ARRAY, SPARE = ([8], df.int64), ([1], df.int64, {"transient": True})
 both_forms = pytest.mark.parametrize("as_states", [False, True])

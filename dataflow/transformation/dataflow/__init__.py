@@ -38,11 +38,13 @@ from dataflow.transformation.dataflow.tasklets import (
     WCRToAugAssign,
 )
 from dataflow.transformation.dataflow.tiling import MapTiling, MapTilingWithOverlap, StripMining, Vectorization
+from dataflow.transformation.interstate.map_to_loop import MapToForLoop, MapToForLoopRegion
 
 __all__ = [
     "AccumulateTransient", "AugAssignToWCR", "BufferTiling", "CopyToMap", "DeadDataflowElimination", "InLocalStorage",
     "MapCollapse", "MapDimShuffle", "MapExpansion", "MapFission", "MapFusion", "MapInterchange", "MapReduceFusion",
-    "MapTiling", "MapTilingWithOverlap", "MapUnroll", "MapWCRFusion", "MergeSourceSinkArrays", "OTFMapFusion",
+    "MapTiling", "MapTilingWithOverlap", "MapToForLoop", "MapToForLoopRegion", "MapUnroll", "MapWCRFusion",
+    "MergeSourceSinkArrays", "OTFMapFusion",
     "OutLocalStorage", "PruneConnectors", "PruneSymbols", "ReduceExpansion", "RedundantArray", "RedundantArrayCopying",
     "RedundantSecondArray", "RemoveSliceView", "StripMining", "TaskletFusion", "TransientShrinking",
     "TrivialMapElimination", "TrivialTaskletElimination", "Vectorization", "WCRToAugAssign",

@@ -72,6 +72,7 @@ class InlineMultistateSDFG(SingleStateTransformation):
     def apply(self, graph: SDFGState, sdfg: SDFG) -> None:
         node, inner = self.nested_sdfg, self.nested_sdfg.sdfg
         require_inlinable(node)
+        require(not inner.preconditions, "the graph inside has preconditions of its own")
         require(graph.entry_node(node) is None, "it is inside a map")
         require(not any(isinstance(block, ReturnBlock) for block in inner.blocks()), "the graph inside returns early")
         users = [one for one, _ in sdfg.root_sdfg.all_nodes_recursive() if getattr(one, "sdfg", None) is inner]

@@ -18,6 +18,7 @@ from dataflow.subsets import Range
 from dataflow.symbolic import to_index
 from dataflow.transformation.interstate import uses
 from dataflow.transformation.lift import lift
+from dataflow.transformation.nesting import NestSDFG
 from dataflow.transformation.rebuild import rebuild_state
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
@@ -25,11 +26,12 @@ from dataflow.transformation.transformation import PatternNode, SingleStateTrans
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
 
+__all__ = ["InlineSDFG", "InlineTransients", "NestSDFG", "RefineNestedAccess"]
+
 
 def require_inlinable(node: NestedSDFG) -> None:
     require(not node.no_inline, "it is marked `no_inline`")
     require(not any(node.sdfg.c_code.values()), "the graph inside has C of its own")
-    require(not node.sdfg.preconditions, "the graph inside has preconditions of its own")
 
 
 class InlineSDFG(SingleStateTransformation):

@@ -25,7 +25,7 @@ from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.to_ir.transients import placements
 from dataflow.sdfg.transition import expression, python_text
-from dataflow.transformation.excerpt import names_in, outlives_a_call
+from dataflow.transformation.excerpt import names_in, transients_of
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -139,7 +139,7 @@ def local_transients(block: Any) -> set[str]:
     """The transients that nothing outside a block uses, not even a later call."""
     sdfg, inside = block.sdfg, set(block.blocks())
     names = used_in(inside) - used_in(other for other in sdfg.blocks() if other not in inside) - sdfg.constants.keys()
-    return {n for n, desc in sdfg.arrays.items() if n in names and desc.transient and not outlives_a_call(n, desc)}
+    return names & transients_of(sdfg)
 
 
 def renewed_transients(loop: Any) -> set[str]:
