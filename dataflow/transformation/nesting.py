@@ -254,6 +254,7 @@ def nest_sdfg_subgraph(sdfg: SDFG, subgraph: Any, start: Any = None) -> SDFGStat
     _require_one_exit(region, blocks, leaving)
     with transaction(sdfg):
         inner, within = type(sdfg)(f"nested_{sdfg.name}"), SubgraphView(region, blocks).edges()
+        inner.arrays = dict(sdfg.arrays)  # until `_declare` knows which it needs
         region.remove_nodes_from(blocks)
         for block in blocks:
             inner.add_node(block, block in starts)

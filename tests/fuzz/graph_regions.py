@@ -32,6 +32,9 @@ class Writer:
         return block
 
     def write(self):
+        if self.region is self.region.sdfg:
+            self.add(df.SDFGState())
+            self.add(df.SDFGState(), {"k": "first"})
         kinds = [self.element] * 3 + [self.row, self.temporary, self.assignment]
         if self.depth < 3:
             kinds += [self.loop] * (5 - 2 * self.depth) + [self.conditional, self.conditional, self.group, self.call]
@@ -79,9 +82,8 @@ class Writer:
 
     def loop(self):
         rng, name = self.rng, f"i{self.depth}"
-        first, test, step = rng.choice(
-            [("0", "< N", 1), ("0", "< N", 1), ("1", "<= 3", 2), ("2", "< 3", 1), ("N", "> 0", -1), ("3", ">= N", -2)]
-        )
+        forwards = [("0", "< N", 1), ("0", "< N", 1), ("1", "<= 3", 2), ("2", "< 3", 1)]
+        first, test, step = rng.choice([*forwards, ("N", "> 0", -1), ("3", ">= max(N, 0)", -2)])
         inverted, early = rng.random() < 0.15, rng.random() < 0.5
         if inverted:
             first, test, step = "0", rng.choice(["< N", "< 2"]), 1
@@ -116,7 +118,7 @@ class Writer:
         inner = new_graph()
         body = self.inside(inner, in_loop=False).write()
         whole = {name: name for name in "AB"}
-        nested(self.add(df.SDFGState()), inner, whole, whole, {name: name for name in ("N", "k", *self.counters)})
+        nested(self.add(df.SDFGState()), inner, whole, whole, {"first": "k"})
         self.lines += ["def inner(k, own):", *indented(body), "inner(k, {})"]
 
 
@@ -125,7 +127,7 @@ def indented(lines):
 
 
 def new_graph():
-    return graph(symbols=["N", "k"], A=([SIZE], df.int64), B=([SIZE], df.int64))
+    return graph(symbols=["N", "first"], A=([SIZE], df.int64), B=([SIZE], df.int64))
 
 
 def random_program(seed):
@@ -153,9 +155,9 @@ class RegionsCase:
     def check(self, compiles=True):
         (sdfg, source), rng, names = random_program(self.seed), random.Random(self.seed), {"np": np}
         found, expected = ({"A": np.arange(SIZE) * 5 % 7, "B": np.arange(SIZE) + 9} for _ in range(2))
-        symbols = {"N": self.seed % 6, "k": 1}
+        symbols = {"N": self.seed % 6, "first": 1}
         exec(source, names)
-        names["program"](**expected, **symbols, own={})
+        names["program"](**expected, N=symbols["N"], k=1, own={})
         applied = [name for _ in range(self.tries) if (name := change(sdfg, rng))]
         sdfg(**found, **symbols) if compiles else interpreted(sdfg, **found, **symbols)
         assert all(np.array_equal(found[name], expected[name]) for name in "AB"), applied

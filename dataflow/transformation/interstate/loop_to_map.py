@@ -11,7 +11,6 @@ from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.memlet import Memlet
 from dataflow.nodes import MapEntry, NestedSDFG
 from dataflow.sdfg import inlining
-from dataflow.sdfg.graph import SubgraphView
 from dataflow.sdfg.regions import LoopRegion
 from dataflow.sdfg.state import SDFGState
 from dataflow.subsets import Range
@@ -90,7 +89,8 @@ class LoopToMap(DetectLoop):
                 loop.remove_edge(edge)
             inlining.mark_start(loop)
             inlining.replace_block(jump, last := loop.add_state(jump.label), last)
-        state = nest_sdfg_subgraph(loop.sdfg, SubgraphView(loop, inlining.live_blocks(loop)))
+        loop.remove_nodes_from(set(loop.nodes()) - set(inlining.live_blocks(loop)))
+        state = nest_sdfg_subgraph(loop.sdfg, loop)
         node = next(node for node in state.nodes() if isinstance(node, NestedSDFG))
         local &= {*node.in_connectors, *node.out_connectors}
         for name in sorted(local - uses.read_before_written(node.sdfg, local - renewed)):

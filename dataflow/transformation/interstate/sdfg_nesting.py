@@ -32,6 +32,10 @@ __all__ = ["InlineSDFG", "InlineTransients", "NestSDFG", "RefineNestedAccess"]
 def require_inlinable(node: NestedSDFG) -> None:
     require(not node.no_inline, "it is marked `no_inline`")
     require(not any(node.sdfg.c_code.values()), "the graph inside has C of its own")
+    outlines = Outlines()
+    for name, user in (use for inner in node.sdfg.states() for use in outlines.used_in(inner)):
+        if name in node.sdfg.arrays and isinstance(user, CodeNode):
+            raise Refusal(f"{user.describe()} reads the scalar {name!r} by name, not through a connector")
 
 
 class InlineSDFG(SingleStateTransformation):
@@ -40,12 +44,9 @@ class InlineSDFG(SingleStateTransformation):
     nested_sdfg = PatternNode(NestedSDFG)
 
     def apply(self, graph: SDFGState, sdfg: SDFG) -> None:
-        node, outlines = self.nested_sdfg, Outlines()
+        node = self.nested_sdfg
         require_inlinable(node)
         require(not node.sdfg.constants, "the graph inside has constants of its own")
-        for name, user in (use for inner in node.sdfg.states() for use in outlines.used_in(inner)):
-            if name in node.sdfg.arrays and isinstance(user, CodeNode):
-                raise Refusal(f"{user.describe()} reads the scalar {name!r} by name, not through a connector")
         lifted = lift([graph], inline=node)
         rebuild_state(lifted, lifted.block, graph)
 
