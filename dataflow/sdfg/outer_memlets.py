@@ -161,8 +161,7 @@ def _can_repeat(movement: object, axes: tuple[Axis, ...]) -> bool:
         return False
     inner_names = {name for pattern in movement.patterns for name, _ in pattern.axes}
     spans = [span for _, span in axes if span is not None]
-    free = frozenset().union(*(part.free_symbols for part in (*movement.patterns, *movement.counts)))
-    is_renamed = any("@" in name for name in free)
+    is_renamed = any("@" in name for name in movement.free_symbols)
     return not is_renamed and inner_names.isdisjoint({name for name, _ in axes} | symbols_among(*spans))
 
 
@@ -210,7 +209,8 @@ def unsqueeze_memlet(
     rest = internal_memlet.other_subset if given is internal_memlet.subset else internal_memlet.subset
     if len(part) not in (len(window), len(wide_axes(window.spans))):
         spare = [axis for axis, span in enumerate(part.spans) if span.size == 1 and span.first == 0]
-        rank = len(window) if len(part) > len(window) else len(wide_axes(window.spans))
+        wide = len(wide_axes(window.spans))
+        rank = wide if len(part) - len(spare) <= wide else len(window)
         part.pop(spare[: max(0, len(part) - rank)])
     try:
         subset = window.compose(part)

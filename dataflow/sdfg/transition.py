@@ -138,8 +138,26 @@ class InterstateEdge(Strict):
 
     @property
     def label(self) -> str:
-        assignments = [f"{name} = {value}" for name, value in self.assignments.items()]
-        return "; ".join(assignments if self.is_unconditional() else [str(self.condition), *assignments])
+        """As DaCe writes it, for scripts that tell edges apart by it: `(not (i < N)); i=(i + 1),j=0`."""
+        condition = "" if self.is_unconditional() else _bracketed(self.condition)
+        assignments = ",".join(f"{name}={_bracketed(value)}" for name, value in self.assignments.items())
+        return "; ".join(filter(None, [condition, assignments]))
 
     def __repr__(self) -> str:
-        return f"InterstateEdge({self.label})"
+        parts = [f"{name} = {value}" for name, value in self.assignments.items()]
+        return f"InterstateEdge({'; '.join(parts if self.is_unconditional() else [str(self.condition), *parts])})"
+
+
+class _Brackets(ast.NodeTransformer):
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        node = super().generic_visit(node)
+        is_operation = isinstance(node, ast.BinOp | ast.BoolOp | ast.Compare | ast.UnaryOp | ast.IfExp)
+        return ast.Name(f"({ast.unparse(node)})") if is_operation else node
+
+
+def _bracketed(value: Any) -> str:
+    """With brackets around each operation. Text that is no expression stays, for validation to report."""
+    try:
+        return ast.unparse(_Brackets().visit(syntax_tree(python_text(value))))
+    except ValueError:
+        return python_text(value)

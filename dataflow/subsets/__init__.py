@@ -1,5 +1,6 @@
 """Parts of arrays: one strided range for each dimension."""
 
+# ruff: noqa: F401
 from dataflow.compiler.algebra.boxes import Answer
 from dataflow.subsets.base import Subset
 from dataflow.subsets.ranges import Indices, Range, wide_axes
@@ -7,5 +8,4 @@ from dataflow.subsets.unions import SubsetUnion, bounding_box_union, intersects,
 
 __all__ = [
     "Answer", "Indices", "Range", "Subset", "SubsetUnion", "bounding_box_union", "intersects", "list_union", "union",
-    "wide_axes",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """Symbols and expressions as users see them, in sympy."""
 
+# ruff: noqa: F401
 from dataflow.symbolic.conversion import symbol_types, to_index, to_sympy
 from dataflow.symbolic.counts import readable
 from dataflow.symbolic.parsing import evaluate, int_ceil, int_floor, pystr_to_symbolic
@@ -31,10 +32,8 @@ from dataflow.symbolic.tools import (
 SymbolicType = Symbolic
 
 __all__ = [
-    "DEFAULT_SYMBOL_TYPE", "SymExpr", "Symbolic", "SymbolicType", "assumptions_in", "ceil_log",
-    "contains_sympy_functions", "equal",
-    "equalize_symbol", "equalize_symbols", "evaluate", "free_symbols_and_functions", "inequal_symbols", "int_ceil",
-    "int_floor", "issymbolic", "overapproximate", "pystr_to_symbolic", "readable", "resolve_symbol_to_constant",
-    "safe_replace", "simplify", "simplify_ext", "swalk", "symbol", "symbol_name_or_value", "symbol_types",
-    "symbols_in_ast", "symbols_in_code", "symlist", "symstr", "symtype", "to_index", "to_sympy", "with_assumptions",
+    "SymExpr", "ceil_log", "contains_sympy_functions", "equal", "equalize_symbol", "equalize_symbols", "evaluate",
+    "free_symbols_and_functions", "inequal_symbols", "int_ceil", "int_floor", "issymbolic", "overapproximate",
+    "pystr_to_symbolic", "resolve_symbol_to_constant", "safe_replace", "simplify", "simplify_ext", "swalk", "symbol",
+    "symbol_name_or_value", "symbols_in_ast", "symbols_in_code", "symlist", "symstr", "symtype",
 ]  # fmt: skip

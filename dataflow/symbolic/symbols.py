@@ -41,7 +41,8 @@ class symbol(sympy.Symbol):
         return made
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return partial(symbol, **dict.fromkeys(self.assumed, True)), (self.name, self.dtype)
+        assumptions: dict[str, Any] = dict.fromkeys(self.assumed, True)
+        return partial(symbol, **assumptions), (self.name, self.dtype)
 
     def _hashable_content(self) -> tuple[str]:
         return (self.name,)

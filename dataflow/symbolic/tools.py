@@ -123,7 +123,7 @@ def equal(a: Symbolic, b: Symbolic, is_length: bool = True) -> bool | None:
     except ValueError:
         over_left = over_right = var("unknown")
     if over_left != 1 or over_right != 1 or not all(one.is_integer for one in symbols_in([a, b])):
-        return sympy.simplify(a - b).is_zero  # type: ignore[no-any-return]
+        return sympy.simplify(a - b).is_zero
     lengths = [value - 1 for value in (left, right) if is_length and not value.is_constant]
     facts, gap = Facts().given(*margins(assumptions_in([a, b])), *lengths), left - right
     gap *= gap.denominator

@@ -96,6 +96,10 @@ class Movement:
     def __deepcopy__(self, memo: object) -> Movement:
         return self
 
+    @property
+    def free_symbols(self) -> frozenset[str]:
+        return frozenset().union(*(p.free_symbols for p in self.patterns), *(c.free_symbols for c in self.counts))
+
     def _box(self) -> Box:
         return regions.hull(self.patterns, self.limits, self.facts)
 

@@ -440,7 +440,10 @@ class GraphNode(Statement):
     """A node that a front end has made for a graph. Only `from_ir` takes it: to be compiled, it is expanded first."""
 
     node: Any
-    """A tasklet, a library node or a nested graph; None for a copy from the first wire to the second."""
+    """A tasklet, a library node or a nested graph; None for a copy from the first wire to the second.
+
+    With neither node nor wires, it marks a statement that needs no code, but has a state in an unsimplified graph.
+    """
     wires: tuple[Wire, ...]
     symbols: tuple[tuple[str, Poly], ...] = ()
     """The value of each symbol that the node names."""

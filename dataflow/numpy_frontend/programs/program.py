@@ -27,6 +27,7 @@ from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.function import JitFunction
 from dataflow.numpy_frontend.programs.builders import GraphBuilder, ProgramBuilder
 from dataflow.numpy_frontend.programs.declarations import Interface, type_of_example
+from dataflow.numpy_frontend.programs.literal import LiteralWalker
 from dataflow.numpy_frontend.programs.symbols import DeclaredInputs
 from dataflow.numpy_frontend.programs.walker import Declaring, ProgramWalker
 from dataflow.numpy_frontend.translation import Request, Translation, translated
@@ -46,6 +47,7 @@ class _Request(Request):
     interface: Interface
     assumed: dict[str, frozenset[str]] = field(default_factory=dict)
     """For a graph, the translation adds what is assumed of the symbols that it meets."""
+    is_literal: bool = False
 
     squeezes: bool = False
     """Whether a slice such as `0:1` drops its axis, as in DaCe. That is tried if NumPy's shapes do not fit."""
@@ -74,7 +76,8 @@ class _Request(Request):
         return DeclaredInputs(*fields, assumed=self.assumed) if self.as_graph else Inputs(*fields)
 
     def walker(self, b: Any, inputs: Inputs) -> ProgramWalker:
-        return ProgramWalker(b, inputs, Results(b, inputs), self.interface, self.squeezes)
+        kind = LiteralWalker if self.is_literal else ProgramWalker
+        return kind(b, inputs, Results(b, inputs), self.interface, self.squeezes)
 
 
 class DaceProgram(JitFunction, Declaring):
@@ -152,12 +155,12 @@ class DaceProgram(JitFunction, Declaring):
         """The graph. Parameters without a type need an argument: an example, a type, or a compile-time constant."""
         from dataflow.sdfg.from_ir.graph import from_ir
 
+        simplify = Config.get_bool("optimizer.automatic_simplification") if simplify is None else simplify
         try:
-            request = self._graph_request(args, kwargs)
+            request = replace(self._graph_request(args, kwargs), is_literal=not simplify)
             translation = request.translation()
         except CodeError as error:
             raise self._for_user(error) from None
-        simplify = Config.get_bool("optimizer.automatic_simplification") if simplify is None else simplify
         sdfg = from_ir(
             replace(translation.program, name=self.name), translation.parameters,
             simplify=simplify, regions=self.use_experimental_cfg_blocks, scalars=True,

@@ -132,7 +132,7 @@ class _Graph:
             self.map(statement, scope)
         elif isinstance(statement, ir.Region):
             self.tasklet(statement, scope)
-        elif isinstance(statement, ir.GraphNode):
+        elif isinstance(statement, ir.GraphNode) and (statement.node or statement.wires):
             node = add_node(statement, self.names, scope)
             self.order(scope, node, node, (statement,))
         elif isinstance(statement, ir.Allocate):

@@ -7,6 +7,7 @@ and a `Load` outside any tasklet stands for the transition that assigns it. So d
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
@@ -37,10 +38,14 @@ class _Cutter:
 
     def block(self, block: ir.Block, later: _Later, in_map: bool) -> ir.Block:
         result: list[ir.Statement] = []
-        for piece in reversed(list(self.runs(block, in_map))):
+        pieces = list(self.runs(block, in_map))
+        for before, piece in reversed(list(pairwise([None, *pieces]))):
+            if isinstance(before, list) and isinstance(piece, ir.GraphNode) and not (piece.node or piece.wires):
+                continue  # the statement that it marks has a tasklet, and so a state
             if isinstance(piece, list):
                 result[:0] = self.tasklet(tuple(piece), later)
                 continue
+            assert piece is not None
             inner = in_map or isinstance(piece, ir.Map)
             result.insert(0, map_blocks(piece, lambda body, inner=inner: self.block(body, later, inner)))  # type: ignore[misc]
             (later.values if isinstance(piece, ir.Branch) else later.indices).update(symbols_used(piece))
