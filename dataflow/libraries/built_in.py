@@ -66,7 +66,7 @@ def _may_overlap(sdfg: SDFG, first: Edge, second: Edge) -> bool:
 
 def window(sdfg: SDFG, memlet: Memlet) -> data.Array:
     """An array that lies over what a memlet covers."""
-    outer = sdfg.arrays[memlet.data]
+    outer = sdfg.arrays[memlet.data or ""]
     box: tuple[Span, ...] = outer.box if memlet.window is None else memlet.window.spans
     if isinstance(outer, data.Stream) or any(span.tile != 1 for span in box):
         raise NotImplementedError(f"a node that takes {memlet} cannot be expanded. Copy that to an array first.")

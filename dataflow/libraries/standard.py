@@ -56,8 +56,8 @@ class _ExpandCode(library.ExpandTransformation):
     @staticmethod
     def expansion(node: Any, parent_state: SDFGState, parent_sdfg: SDFG, *args: Any, **kwargs: Any) -> Tasklet:
         def described(memlet: Any) -> data.Data:
-            array = window(parent_sdfg, memlet)
-            return data.Scalar(array.dtype) if all(size == 1 for size in array.shape) else array
+            outer = parent_sdfg.arrays[memlet.data]
+            return outer if isinstance(outer, data.Scalar) else window(parent_sdfg, memlet)
 
         ins, outs = parent_state.data_edges(node)
         inputs = {edge.dst_conn: described(edge.data) for edge in ins}

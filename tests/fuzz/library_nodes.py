@@ -1,6 +1,6 @@
 """A built-in library node on random windows of arrays, which may overlap, against NumPy."""
 
-import copy
+import random
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ def _with(node, **properties):
 def _operations(rng):
     """Each is a node, its inputs' shapes, and what it gives for those and for the output's old values."""
     n, m, k, alpha, beta = *(rng.randint(2, 4) for _ in "nmk"), rng.choice([1, -2, 0.5]), rng.choice([0, 0, 1, 3])
-    ta, tb, cin = rng.random() < 0.5, rng.random() < 0.5, rng.choice([(n, m), (m,)])
+    ta, tb, cin = rng.random() < 0.5, rng.random() < 0.5, rng.choice([(n, m), (1, 1, m), (1, n, 1)])
     a, b = (n, k)[:: 1 - 2 * ta], (k, m)[:: 1 - 2 * tb]
     left, right = rng.choice([((n, k), (k, m)), ((k,), (k, m)), ((n, k), (k,)), ((k,), (k,)), ((2, n, k), (k, m))])
 
@@ -71,6 +71,11 @@ def _operations(rng):
     ]
 
 
+def _operation(seed):
+    rng = random.Random(seed)
+    return rng.choice(_operations(rng))
+
+
 def _window(rng, shape):
     """An array's name, and an index that takes that shape out of its three dimensions."""
     sizes = list(shape)
@@ -79,7 +84,8 @@ def _window(rng, shape):
     index = []
     for size in sizes:
         first, step = rng.randint(0, 1), rng.choice([1, 1, 2])
-        index.append(first if size is None else slice(first, first + (size - 1) * step + 1, step))
+        span = None if size is None else slice(first, first + (size - 1) * step + 1, step)
+        index.append(first if size is None else slice(size + first, first, -1) if rng.random() < 0.1 else span)
     return rng.choice("AB"), tuple(index)
 
 
@@ -90,21 +96,22 @@ def _memlet(name, index):
 
 @dataclass(frozen=True)
 class Case:
-    node: object
+    seed: int
+    """Which operation, with which sizes."""
     inputs: dict
     output: tuple
-    reference: object
     is_expanded: bool
 
     def __str__(self):
-        return f"{type(self.node).__name__} {vars(self.node)}\n{self.inputs} -> {self.output}, {self.is_expanded=}"
+        node = _operation(self.seed)[0]
+        return f"{type(node).__name__} {vars(node)}\n{self.inputs} -> {self.output}, {self.is_expanded=}"
 
     def smaller(self):
         if self.is_expanded:
             yield replace(self, is_expanded=False)
 
     def graph(self):
-        sdfg, node = df.SDFG("library"), copy.deepcopy(self.node)
+        sdfg, node = df.SDFG("library"), _operation(self.seed)[0]
         sdfg.add_array("A", ["N", 8, 8], df.float64)
         sdfg.add_array("B", [8, 8, 8], df.float64, strides=[1, 8, 64])
         state = sdfg.add_state()
@@ -122,14 +129,14 @@ class Case:
         arrays = {"A": first, "B": np.asfortranarray(second)}
         expected = {name: array.copy() for name, array in arrays.items()}
         operands = [arrays[name][index] for name, index in (*self.inputs.values(), self.output)]
-        expected[self.output[0]][self.output[1]] = self.reference(*operands)
+        expected[self.output[0]][self.output[1]] = _operation(self.seed)[2](*operands)
         self.graph()(**arrays, N=8)
         for name, array in arrays.items():
             np.testing.assert_allclose(array, expected[name], rtol=1e-7, atol=1e-9, err_msg=name)
 
 
 def random_case(rng):
-    node, shapes, reference = rng.choice(_operations(rng))
+    _, shapes, reference = _operation(seed := rng.getrandbits(32))
     samples = [np.random.default_rng(0).random(shape) for shape in shapes.values()]
     inputs = {connector: _window(rng, shape) for connector, shape in shapes.items()}
-    return Case(node, inputs, _window(rng, np.shape(reference(*samples, 0))), reference, rng.random() < 0.3)
+    return Case(seed, inputs, _window(rng, np.shape(reference(*samples, 0))), rng.random() < 0.3)

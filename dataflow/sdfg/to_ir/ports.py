@@ -70,8 +70,9 @@ class Port:
 
     def operand(self, emitter: Emitter, writes: bool) -> ir.Access:
         """All its elements, for a call that may read them, and perhaps write. Emits what checks their bounds."""
-        with each(emitter, self.wide_sizes) as positions:
-            emitter.load("value", self.at(positions))
+        if self.box != self.container.box or self.container.name in emitter.roots:
+            with each(emitter, self.wide_sizes) as positions:
+                emitter.load("value", self.at(positions))
         axes = [var(ir.view_axis(axis)) for axis in range(len(self.wide_axes))]
         return ir.Access(self.at(axes), True, writes, shape=tuple(self.wide_sizes))
 

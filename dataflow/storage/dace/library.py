@@ -15,7 +15,8 @@ _KINDS = {
     "MatMul": "matmul", "Gemm": "gemm", "Gemv": "gemv", "Dot": "dot", "Ger": "ger", "Axpy": "axpy",
     "BatchedMatMul": "batched_matmul", "Einsum": "einsum", "Reduce": "reduce", "Transpose": "transpose",
     "TensorTranspose": "tensor_transpose", "TensorDot": "tensor_dot", "Cholesky": "cholesky", "Solve": "solve",
-    "Inv": "inv", "CSRMM": "csrmm", "CSRMV": "csrmv",
+    "Inv": "inv", "CSRMM": "csrmm", "CSRMV": "csrmv", "Getrf": "getrf", "Getri": "getri", "Getrs": "getrs",
+    "Potrf": "potrf",
 }  # fmt: skip
 _ELSEWHERE = {
     "name", "label", "guid", "debuginfo", "in_connectors", "out_connectors", "schedule", "location", "environments",
