@@ -64,7 +64,7 @@ if TYPE_CHECKING:
         tasklet,
     )
     from dataflow.runtime.compiled import CompiledSDFG
-    from dataflow.sdfg import SDFG, InterstateEdge, SDFGState
+    from dataflow.sdfg import SDFG, ControlFlowRegion, InterstateEdge, SDFGState
     from dataflow.sdfg.propagation import propagate_memlet, propagate_memlets_sdfg
     from dataflow.symbolic import symbol
 
@@ -75,6 +75,7 @@ __all__ = [
     "AllocationLifetime",
     "CompiledSDFG",
     "Config",
+    "ControlFlowRegion",
     "DebugInfo",
     "DeviceType",
     "InstrumentationType",
@@ -155,6 +156,7 @@ __all__ = [
 
 # Graphs need sympy, which takes longer to import than a kernel takes to compile. So these come when first asked for.
 _SOURCES = {
+    "ControlFlowRegion": "sdfg",
     "SDFG": "sdfg", "InterstateEdge": "sdfg", "SDFGState": "sdfg", "propagate_memlets_sdfg": "sdfg.propagation",
     "propagate_memlet": "sdfg.propagation",
     "Memlet": "memlet", "symbol": "symbolic", "ndarray": "data", "copy_graph": "copying", "copyto": "copying",

@@ -310,6 +310,7 @@ class LoopRegion(ControlFlowRegion):
     """`init; while condition: body; update`. An inverted loop runs its body once before the first test.
 
     An inverted loop updates before it tests, or after if `update_before_condition` is false.
+    `unroll` and `unroll_factor` are hints that change nothing.
     """
 
     kind = "loop"
@@ -327,11 +328,14 @@ class LoopRegion(ControlFlowRegion):
         inverted: bool = False,
         sdfg: SDFG | None = None,
         update_before_condition: bool = True,
+        unroll: bool = False,
+        unroll_factor: int = 0,
     ) -> None:
         super().__init__(label, sdfg)
         self.loop_variable = "" if loop_var is None else str(loop_var)
         self.init_statement, self.loop_condition, self.update_statement = initialize_expr, condition_expr, update_expr
         self.inverted, self.update_before_condition = inverted, update_before_condition
+        self.unroll, self.unroll_factor = unroll, unroll_factor
 
     def _statements(self, role: str, code: CodeBlock | None) -> list[Edge]:
         try:

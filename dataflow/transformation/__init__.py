@@ -37,6 +37,7 @@ SIMPLIFICATIONS = (
     interstate.RegionInlining,
     interstate.InlineSDFG,
     interstate.InlineMultistateSDFG,
+    interstate.StateAssignElimination,
     interstate.StateFusion,
     interstate.BlockFusion,
     dataflow.RedundantArray,

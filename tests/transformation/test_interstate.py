@@ -182,6 +182,14 @@ def test_assignments_and_empty_states_go():
     assert [edge.data.assignments for edge in sdfg.edges()] == [{}]
 
 
+@pytest.mark.parametrize(("value", "states"), [("N + 1", 2), ("k + 1", 3), ("A[0]", 3)])
+def test_fusing_states_moves_an_assignment_up_if_its_value_is_the_same_there(value, states):
+    sdfg = new_graph()
+    single(first := sdfg.add_state_after(sdfg.add_state(), assignments={"k": 1}), {}, "b = 4", {"b": "A[0]"})
+    single(sdfg.add_state_after(first, assignments={"m": value}), {}, "b = k + m", {"b": "B[0]"})
+    assert applied(sdfg, xf.StateFusion, times=3 - states).number_of_nodes() == states
+
+
 def test_simplifying_keeps_only_the_branch_that_runs():
     (sdfg := new_graph()).add_node(choice := ConditionalBlock("choice"))
     for condition in ("N < N", "N + 1 > N", None):

@@ -14,7 +14,7 @@ from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge, expression, python_text
 from dataflow.transformation.base import Match
-from dataflow.transformation.interstate.uses import is_live, used_in
+from dataflow.transformation.interstate.uses import used_in
 from dataflow.transformation.lift import lift
 from dataflow.transformation.rebuild import rebuild_state
 from dataflow.transformation.transformation import MultiStateTransformation, PatternNode
@@ -69,7 +69,7 @@ class StateFusion(MultiStateTransformation):
         require(follows, "the first state may go elsewhere")
         has_one_entry = graph.in_degree(second) == 1 and second is not start and second is not first
         require(has_one_entry, "the second state can be reached from elsewhere")
-        hoisted = {name: value for name, value in edges[0].data.assignments.items() if is_live(name, second)}
+        hoisted = edges[0].data.assignments
         for name, value in hoisted.items():
             require(self._can_hoist(graph, name, value), f"{name!r} is assigned between them")
         if first.is_empty():
@@ -90,8 +90,9 @@ class StateFusion(MultiStateTransformation):
         """Whether an assignment may move to the transitions into the first state."""
         first, reads = self.first_state, names_read(expression(python_text(value)))
         earlier = {symbol for edge in graph.in_edges(first) for symbol in edge.data.assignments}
-        used = used_in([first])
-        may_change = used & graph.sdfg.arrays.keys() if first.read_and_write_sets()[1] else set()
+        used, may_change = used_in([first]), set[str]()
+        if first.read_and_write_sets()[1]:  # in a nested graph, any two containers may be the same memory
+            may_change = {array for array in graph.sdfg.arrays if array in used or graph.sdfg.parent is not None}
         return first is not graph.start_block and name not in used | earlier and reads.isdisjoint(earlier | may_change)
 
 
