@@ -27,6 +27,7 @@ AS_IN_NUMPY = [
     "u, v = np.split(twice, 2) ; return u + v + a, np.mgrid[0:N, 0:M], np.clip(a, 0.2, x), np.histogram(a, K)[0]",
     "return math.sqrt(N) * single, math.exp(a[0]), abs(z), z.real, np.conj(z), int(x * 9), 2**K, len(a), A.shape[1]",
     "return np.fft.fft(A, axis=0, norm='forward'), np.fft.fft(single), np.fft.ifft(z)",
+    "t = 0 ; for i in range(N): ; >t = t + a[i] ; u = t ; t = np.zeros(2) ; t[0] = u ; v = a[0, ...] ; v = 3 ; return t",
     # Kernels as benchmarks write them
     "S[:] = x * A @ C + 2 * S",
     "return (A @ c) @ A",

@@ -149,10 +149,25 @@ def test_programs_call_programs_and_functions():
         add_length(A[:, 0:1], count)
         return twice(first(A[0] + 0.5))
 
-    for run in (outer, lambda A, count, **symbols: run_graph(outer.to_sdfg(), A=A, count=count, N=2, M=3, **symbols)):
+    def as_graph(simplify):
+        return lambda A, count, **rest: run_graph(outer.to_sdfg(simplify=simplify), A=A, count=count, N=2, M=3, **rest)
+
+    for run in (outer, as_graph(True), as_graph(False)):
         A, count = np.zeros((2, 3)), np.zeros(1)
         assert np.ravel(run(A, count, offset=10)).tolist() == [2 * 15 + 2]
         assert (A.tolist(), count[0]) == ([[12, 2, 2], [12, 3, 3]], 3)
+
+
+def test_a_graph_that_is_not_simplified_nests_the_programs_that_it_calls():
+    @df.program
+    def rows(A: df.float64[M, N], B: df.float64[M, N]):
+        for i in range(M):
+            smooth(A[i], B[i])
+
+    sdfg, A, B = rows.to_sdfg(simplify=False), np.arange(8.0).reshape(2, 4), np.zeros((2, 4))
+    assert [one.name for one in sdfg.all_sdfgs_recursive()][1:] == [smooth.name]
+    run_graph(sdfg, A=A, B=B, M=2, N=4)
+    assert B.tolist() == [[0, 1, 2, 0], [0, 5, 6, 0]]
 
 
 @interpreted

@@ -100,11 +100,20 @@ def require_constant(*values: Any) -> None:
             )
 
 
+def is_symbolic(value: Any) -> bool:
+    """Whether it is one of sympy's expressions."""
+    return hasattr(type(value), "free_symbols") and hasattr(type(value), "is_Symbol")
+
+
+def _is_fixed(value: Any) -> bool:
+    return isinstance(value, (*_FIXED, typeclass)) or is_symbolic(value)
+
+
 def guard(read: Callable[[], Any], is_global: bool = False) -> Guard:
     """A function is only held on to if it is a global: another's closure may hold what the caller drops."""
     value = read()
     parts = value if type(value) is tuple else (value,)
-    is_fixed = all(isinstance(part, _FIXED) and (is_global or not isinstance(part, FunctionType)) for part in parts)
+    is_fixed = all(is_global if isinstance(part, FunctionType | Jitted) else _is_fixed(part) for part in parts)
     return Guard(read, value if is_fixed else Guard, fingerprint(value))
 
 

@@ -103,7 +103,7 @@ _DERIVED: dict[np.ufunc, Callable[..., Operand]] = {
     np.logaddexp2: partial(_log_of_sum, scale=math.log(2)),
     np.lcm: lambda x, y: abs(x) // np.gcd(x, y) * abs(y),
     np.ldexp: _ldexp,
-    np.spacing: lambda x: np.nextafter(x, np.where(x < 0, -np.inf, np.inf).to(x.dtype)) - x,
+    np.spacing: lambda x: np.nextafter(x, np.where(x < 0, x.dtype.type(-np.inf), np.inf)) - x,
 }
 _DERIVED_FOR_COMPLEX: dict[np.ufunc, Callable[..., Operand]] = {
     np.sign: _complex_sign,
@@ -209,9 +209,9 @@ def frexp(b: Builder, x: Operand, /) -> tuple[Operand, Operand]:
     """The logarithm may be off by one next to a power of two, which the fraction then shows."""
     x = x.to(np.fabs(x).dtype).kept()
     is_regular = np.isfinite(x) & (x != 0)
-    guess = np.floor(np.log2(np.where(is_regular, abs(x), 0.5).to(FLOAT64))).to(np.int32).kept() + 1
+    guess = np.floor(np.log2(traced(b, np.where(is_regular, abs(x), 0.5)).to(FLOAT64))).to(np.int32).kept() + 1
     size = abs(np.ldexp(x, -guess)).kept()
-    exponent = np.where(is_regular, guess + (size >= 1) - (size < 0.5), 0).kept()
+    exponent = traced(b, np.where(is_regular, guess + (size >= 1) - (size < 0.5), 0)).kept()
     return np.ldexp(x, -exponent), exponent[()]
 
 

@@ -137,7 +137,7 @@ class GraphBuilder(ProgramBuilder):
         """Symbols and counters compute in 64 bits whatever their declared types, as they do in any graph."""
         free = self.assumptions.free
         if limit <= _NARROW:
-            return value.is_constant and abs(value.offset) < limit
+            return value.value is not None and abs(value.value) < limit
         if magnitude(value, self.reach, dict.fromkeys((*free, *dict(self.axes)), 1)) >= limit:
             return False
         grows = value.degree > 1 or any(atom.kind == "pow" for atom in value.atoms())

@@ -83,7 +83,7 @@ def call_back(
     b, operands, copies = environment.b, list[ir.Access](), list[tuple[View, View]]()
 
     def passed(leaf: Any) -> Any:
-        convert: Callable[[np.ndarray], Any] = np.asarray
+        convert: Any = np.asarray
         if is_scalar(leaf) and is_dynamic(leaf):
             number = common_of(leaf)
             convert = np.ndarray.item if number.nature is Nature.WEAK else lambda array: array[0]

@@ -124,7 +124,12 @@ class Interface:
     @cached_property
     def types(self) -> dict[str, Declared]:
         """By parameter, and under "return" that of the result."""
-        return {name: found for name, one in self.annotations.items() if (found := declared_as(one)) is not None}
+        starred = {
+            name for name, one in self.signature.parameters.items() if one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+        }
+        return {
+            name: found for name, one in self.annotations.items() if name not in starred and (found := declared_as(one))
+        }
 
     @cached_property
     def constants(self) -> frozenset[str]:

@@ -2,12 +2,19 @@
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from types import MappingProxyType
+from typing import Any
 
 from codegen.expr import INT64, TRUE, Expr, integer
+from dataflow import symbolic
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.typed import Nature
+from dataflow.compiler.python.source import definition_of
+from dataflow.compiler.python.typed import CodeError, Nature
+from dataflow.errors import DaceSyntaxError
 from dataflow.numpy_frontend.control.liveness import names_changed, names_mentioned
+from dataflow.numpy_frontend.core.arrays import View
+from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.programs.walker import ProgramWalker
 
 
@@ -48,3 +55,28 @@ class LiteralWalker(ProgramWalker):
             for name, cell in self._tests[node].items():
                 self.scope.bind(name, self.b.load(name, cell)._replace(nature=Nature.WEAK))
             return super().condition(node)
+
+    def nested(self, callee: Any, arguments: dict[str, Any]) -> bool:
+        """Places the callee's own graph, if it returns nothing and takes separate arrays of just its declared types."""
+        from dataflow.numpy_frontend.explicit.graphs import call_graph  # graphs take long to import
+
+        types, arrays = callee.interface.types, [one for one in arguments.values() if isinstance(one, View)]
+        for name, one in arguments.items():
+            is_array = isinstance(one, View) and one.ndim > 0 and name in types and one.dtype == types[name].dtype
+            if name not in types or not (is_array or is_scalar(one)):
+                return False
+        returns = (node.value for node in ast.walk(definition_of(callee.f)) if isinstance(node, ast.Return))
+        if any(returns) or len({one.memory for one in arrays}) < len(arrays):
+            return False
+        try:
+            sdfg = callee.to_sdfg(simplify=False)
+        except DaceSyntaxError:  # it may only make sense for these arguments
+            return False
+        if callee.__sdfg_closure__():
+            return False
+        free = sorted(sdfg.free_symbols - arguments.keys())
+        symbols = {name: self.environment.value_of(symbolic.symbol(name, sdfg.symbols[name])) for name in free}
+        with suppress(CodeError):
+            call_graph(self, sdfg, symbols | arguments)
+            return True
+        return False

@@ -31,7 +31,7 @@ def cast_to(b: Builder, value: Any, declared: Declared) -> Any:
 
 
 class Parameters:
-    """One call of a program. The outermost is held to its types exactly; an inner one may differ by axes of 1."""
+    """One call of a program. The outermost is held to its dtypes; any array may differ by axes of length 1."""
 
     def __init__(self, environment: SymbolEnvironment, interface: Interface, written: frozenset[str]) -> None:
         self.b, self.environment, self.interface, self.written = environment.b, environment, interface, written
@@ -87,7 +87,9 @@ class Parameters:
             return array
         moving = [axis for axis, size in enumerate(array.shape) if b.simplified(size) != ONE]
         places = [axis for axis, size in enumerate(declared.shape) if size != ONE]
-        if len(moving) > len(places) or (self.is_outermost and array.ndim):
+        if len(moving) > len(places):
+            moving = [axis for axis in moving if not b.same(array.shape[axis], 1)]
+        if len(moving) > len(places) or (self.is_outermost and len(moving) < len(places)):
             raise self._error(name, f"has {array.ndim} dimensions")
         return with_axes_at(array, dict(zip(reversed(moving), reversed(places), strict=False)), len(declared.shape))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType
@@ -26,10 +26,11 @@ from dataflow.numpy_frontend.core.decisions import Decisions
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.function import JitFunction
 from dataflow.numpy_frontend.programs.builders import GraphBuilder, ProgramBuilder
+from dataflow.numpy_frontend.programs.calls import Declaring
 from dataflow.numpy_frontend.programs.declarations import Interface, type_of_example
 from dataflow.numpy_frontend.programs.literal import LiteralWalker
 from dataflow.numpy_frontend.programs.symbols import DeclaredInputs
-from dataflow.numpy_frontend.programs.walker import Declaring, ProgramWalker
+from dataflow.numpy_frontend.programs.walker import ProgramWalker
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.runtime.conversions import as_view
 from dataflow.targets import target_named
@@ -48,7 +49,7 @@ class _Request(Request):
     assumed: dict[str, frozenset[str]] = field(default_factory=dict)
     """For a graph, the translation adds what is assumed of the symbols that it meets."""
     is_literal: bool = False
-
+    """Whether it is for a graph that is not simplified."""
     squeezes: bool = False
     """Whether a slice such as `0:1` drops its axis, as in DaCe. That is tried if NumPy's shapes do not fit."""
 
@@ -73,7 +74,7 @@ class _Request(Request):
         return (GraphBuilder if self.as_graph else ProgramBuilder)(Assumptions(), decisions)
 
     def inputs(self, *fields: Any) -> Inputs:
-        return DeclaredInputs(*fields, assumed=self.assumed) if self.as_graph else Inputs(*fields)
+        return replace(DeclaredInputs(*fields), assumed=self.assumed) if self.as_graph else Inputs(*fields)
 
     def walker(self, b: Any, inputs: Inputs) -> ProgramWalker:
         kind = LiteralWalker if self.is_literal else ProgramWalker
@@ -85,7 +86,7 @@ class DaceProgram(JitFunction, Declaring):
 
     def __init__(
         self,
-        f: Callable[..., Any],
+        f: Any,
         *types: Any,
         auto_optimize: bool = False,
         device: dtypes.DeviceType = dtypes.DeviceType.CPU,
@@ -138,7 +139,8 @@ class DaceProgram(JitFunction, Declaring):
         if isinstance(error, PlacedError) and isinstance(error.__cause__, MissingArgumentError):
             return MissingArgumentError(str(error))
         found = super()._for_user(error)
-        return _syntax_error(type(found))(str(found)).with_traceback(found.__traceback__)
+        kind: Any = type(found)
+        return _syntax_error(kind)(str(found)).with_traceback(found.__traceback__)
 
     # Graphs
 
@@ -243,7 +245,7 @@ def _syntax_error(kind: type[Exception]) -> type[Exception]:
 
 def _is_foreign(value: Any) -> bool:
     """Whether it is an array in main memory, but not a plain one of NumPy's."""
-    is_array = hasattr(type(value), "__array_interface__") or hasattr(type(value), "__dlpack__")
+    is_array = not isinstance(value, type) and (hasattr(value, "__array_interface__") or hasattr(value, "__dlpack__"))
     is_array &= not hasattr(value, "__cuda_array_interface__")
     return is_array and type(value) is not np.ndarray and not isinstance(value, np.generic)
 
@@ -260,7 +262,7 @@ def program(*args: Any, **options: Any) -> Any:
     """Makes a function a program. Use it as `@program`, `@program(device=...)` or `@program(float64[N], ...)`."""
     f = args[0] if args else options.pop("f", None)
     if isinstance(f, MethodType | Bound):
-        return BoundProgram(DaceProgram(f.__func__, *args[1:], **options | {"method": True}), f.__self__)
+        return BoundProgram(program(f.__func__, *args[1:], **options | {"method": True}), f.__self__)
     if isinstance(f, FunctionType | Jitted):
         return DaceProgram(f, *args[1:], **options)
     if not isinstance(f, type | dtypes.typeclass | data.Data) and callable(f):

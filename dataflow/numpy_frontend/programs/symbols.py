@@ -15,6 +15,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.emitter import Scope
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.errors import MissingArgumentError
+from dataflow.numpy_frontend.boundary.guards import is_symbolic
 from dataflow.numpy_frontend.boundary.inputs import Inputs, Probe
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory
@@ -31,11 +32,6 @@ _OPERATORS = {
     "Equality": "equal", "Unequality": "not_equal", "And": "bitwise_and", "Or": "bitwise_or",
 }  # fmt: skip
 _FUNCTIONS: dict[str, Any] = {"Min": min, "Max": max, "Abs": abs, "ceiling": math.ceil}
-
-
-def is_symbolic(value: Any) -> bool:
-    """Whether it is one of sympy's expressions."""
-    return hasattr(type(value), "free_symbols") and hasattr(type(value), "is_Symbol")
 
 
 def symbolic_function(b: JoiningBuilder, name: str) -> Callable[..., Any]:
