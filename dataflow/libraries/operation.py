@@ -152,7 +152,6 @@ class Operands:
             rows = tuple(range(len(container.shape)))
             is_by_columns = len(rows) > 1 and container.strides[0] == 1 != container.strides[-1]
             self._memories[container.name] = Memory(b, container, rows[::-1] if is_by_columns else rows)
-        port.operand(b, writes=False)
         index = tuple(
             span.at(at) if span.size != 1 else span.first
             for span, at in zip(port.box, view_axes(len(port.box)), strict=True)
@@ -210,11 +209,18 @@ class Operands:
         b = self.builder
         if result.dtype.kind == "c" and port.container.dtype.kind != "c":
             raise CodeError(f"its result is complex, and cannot be stored in {port.origin.spelling}")
+        if calls := any(isinstance(statement, ir.Call) for statement in walk(tuple(b.block[self._start :]))):
+            with b.nested() as checks:  # a routine checks no bounds
+                for one in self.site.inputs.values():
+                    one.operand(b, writes=False)
+            b.block[self._start : self._start] = checks
         work = tuple(b.block[self._start :])
         target = self.like(squeezed(traced(b, self._view(port)), 0), traced(b, result), port).array
         aliases = {name for name in self._memories if b.root_of(name) == b.root_of(port.container.name)}
         is_read = any(one.container.name in aliases for one in self.site.inputs.values())
-        if len(self.site.outputs) == 1 and not (port.wcr or is_read) and self._made_in_place(result, target, work):
+        is_whole = port.box == port.container.box and port.container.name not in b.roots
+        is_free = len(self.site.outputs) == 1 and not (port.wcr or is_read) and (is_whole or not calls)
+        if is_free and self._made_in_place(result, target, work):
             return
         if len(aliases) > 1 or (port.wcr and is_read):
             result = copied(b, result)
@@ -231,12 +237,7 @@ class Operands:
             return False
         temporary = result.memory.container
         rest = tuple(s for s in work if not (isinstance(s, ir.Allocate) and s.container is temporary and not s.zeroed))
-        is_for_a_routine = any(isinstance(statement, ir.Call) for statement in walk(work))  # which takes no view
-        if (
-            len(rest) == len(work)
-            or (is_for_a_routine and name in b.roots)
-            or symbols_among(*result.shape) & bound_in(work)
-        ):
+        if len(rest) == len(work) or symbols_among(*result.shape) & bound_in(work):
             return False
         checks = b.block[self._start + len(work) :]
         b.block[self._start :] = *checks, *relocated(rest, temporary.name, name, target.placed)

@@ -139,6 +139,16 @@ def test_the_routines_of_lapack_work_together():
     assert not arrays["info"].any()
 
 
+@pytest.mark.parametrize(("source", "target"), [("A[1:N + 1, 0:N]", "B"), ("A", "B[1:N + 1, 0:N]")])
+def test_lapack_is_given_no_window_that_is_out_of_bounds(source, target):
+    sdfg = graph(A=(["N", "N"], df.float64), B=(["N", "N"], df.float64))
+    state, node = sdfg.add_state(), linalg.Cholesky("root")
+    state.add_edge(state.add_read("A"), None, node, "_a", Memlet(source))
+    state.add_edge(node, "_b", state.add_write("B"), None, Memlet(target))
+    with pytest.raises((IndexError, df.InvalidSDFGError), match="out of bounds"):
+        sdfg(A=np.eye(200), B=np.eye(200))
+
+
 def test_a_column_outside_the_matrix_raises():
     sdfg, arrays = around(sparse.CSRMV("product"), PARTS | {"_a_cols": CSR.indices + 9, "_b": X}, X[:3])
     with pytest.raises(IndexError, match="row 0 has the column"):

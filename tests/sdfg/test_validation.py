@@ -169,9 +169,9 @@ def syntax(sdfg, state):
     state.add_tasklet("step", {}, {}, "x = = 1")  # here
 
 
-@fault(InvalidSDFGNodeError, "only Python tasklets")
+@fault(InvalidSDFGNodeError, "only C is compiled")
 def other_language(sdfg, state):
-    state.add_tasklet("step", {}, {}, "x = y;", df.Language.CPP)  # here
+    state.add_tasklet("step", {}, {}, "std::cout << 1;", df.Language.CPP)  # here
 
 
 @fault(InvalidSDFGNodeError, "symbol 'K', which is not defined")
