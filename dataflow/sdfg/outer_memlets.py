@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.algebra import ONE, Facts, Span, multiplied, symbols_among, var
 from dataflow.compiler.algebra.assumptions import Assumptions, joined, margins
+from dataflow.compiler.algebra.counting import recentred
 from dataflow.compiler.algebra.nest import Axis
 from dataflow.compiler.algebra.regions import Pattern
 from dataflow.compiler.analysis.movement import Count, Movement
@@ -143,7 +144,7 @@ def _repeat(
             patterns.append(replace(Pattern.of_box(descriptor.box), certain=False))
             counts.append(Count((), None))
             continue
-        uses_all = memlet.accesses == multiplied(memlet.subset.sizes)
+        uses_all = memlet.count is None or recentred(memlet.count) == recentred(multiplied(memlet.subset.sizes))
         patterns.append(Pattern((*axes, *own.axes), own.index, certain=uses_all and not memlet.dynamic))
         if memlet.count is None:
             counts.append(Count(patterns[-1].axes, ONE, memlet.dynamic))

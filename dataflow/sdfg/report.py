@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from codegen.expr import integer
 from dataflow.compiler.algebra import Facts, Poly, as_poly, total
+from dataflow.compiler.algebra.assumptions import margins
 from dataflow.compiler.analysis.costs import Tally, in_bytes, tallies
 from dataflow.compiler.analysis.hazards import Hazard, hazards
 from dataflow.compiler.analysis.movement import Count, Movement, closed_form, count_at
@@ -101,7 +102,10 @@ def report(sdfg: SDFG, sizes: Mapping[str, Any]) -> Report:
     with deep_recursion():
         program = to_ir(sdfg, with_conditions=False, for_analysis=True)
         scalars = [container.name for container in program.arguments if container.kind == "scalar"]
-        figures = _Figures(argument_facts(program), checked_sizes(sdfg, sizes, [*sdfg.symbols, *scalars]))
+        free = dict(program.symbols)
+        assumed = {name: kinds for name, kinds in sdfg.assumptions.items() if name in free and free[name].kind in "iu"}
+        facts = argument_facts(program).given(*margins(assumed))
+        figures = _Figures(facts, checked_sizes(sdfg, sizes, [*sdfg.symbols, *scalars]))
         program = figures.fixed(program)
         for container in program.arguments:
             if any((size.value or 0) < 0 for size in container.shape):
@@ -125,7 +129,7 @@ def _hazards(sdfg: SDFG, program: ir.Program) -> list[Hazard]:
         for element in (touch.origin.element, region.origin.element)
     }
     states = (state for graph in sdfg.all_sdfgs_recursive() for state in graph.states())
-    zeroed = {node.desc(state) for state in states for node in state.data_nodes() if node.setzero}
+    zeroed = {id(node.desc(state)) for state in states for node in state.data_nodes() if node.setzero}
     return hazards(run_passes([flatten], program), reducing, zeroed)
 
 

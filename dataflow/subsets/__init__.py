@@ -3,7 +3,8 @@
 # ruff: noqa: F401
 from dataflow.compiler.algebra.boxes import Answer
 from dataflow.subsets.base import Subset
-from dataflow.subsets.ranges import Indices, Range, wide_axes
+from dataflow.subsets.dimensions import wide_axes
+from dataflow.subsets.ranges import Indices, Range
 from dataflow.subsets.unions import SubsetUnion, bounding_box_union, intersects, list_union, union
 
 __all__ = [

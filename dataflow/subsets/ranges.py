@@ -13,37 +13,12 @@ from dataflow.compiler.algebra.counting import with_ceilings
 from dataflow.compiler.algebra.parse import parse_spans
 from dataflow.compiler.algebra.regions import Box
 from dataflow.subsets.base import Subset, known_about, require_one_rank
+from dataflow.subsets.dimensions import as_span, wide_axes, within
 from dataflow.symbolic import Symbolic, assumptions_in, readable, to_index, to_sympy, with_assumptions
 
 Triple = tuple[Any, Any, Any]
 _ORIGIN = Span.point(ZERO)
 _JSON_KEYS = ("start", "end", "step", "tile")
-
-
-def _span(dimension: Any) -> Span:
-    if isinstance(dimension, Span):
-        return dimension
-    if isinstance(dimension, str):
-        spans = parse_spans(dimension)
-        if len(spans) != 1:
-            raise ValueError(f"{dimension!r} has {len(spans)} dimensions where one is expected")
-        return spans[0]
-    if isinstance(dimension, Range) and len(dimension) == 1:
-        return dimension.spans[0]
-    if not isinstance(dimension, tuple | list):
-        return Span.point(to_index(dimension))
-    if len(dimension) not in (2, 3, 4):
-        raise ValueError(f"{dimension!r} is not a range. Write (first, last, step), with `last` included.")
-    # An end may be a pair of its exact value and an approximation.
-    span = Span(*(to_index(end[0] if isinstance(end, tuple) else end) for end in dimension))
-    if span.step == 0:
-        raise ValueError(f"{dimension!r} has a step of zero")
-    return span
-
-
-def wide_axes(box: Iterable[Span]) -> list[int]:
-    """The axes whose size is not 1."""
-    return [axis for axis, span in enumerate(box) if span.size != 1]
 
 
 def _writing_back(change: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +62,7 @@ class Range(Subset):
             return ranges.spans
         dimensions = list(ranges)
         self.assume(assumptions_in([one for one in dimensions if not isinstance(one, Span | str)]))
-        return tuple(map(_span, dimensions))
+        return tuple(map(as_span, dimensions))
 
     @classmethod
     def from_string(cls, string: str) -> Range:
@@ -274,7 +249,7 @@ class Range(Subset):
             )
         spans = list(self.spans)
         for axis, inner in zip(axes, other.spans, strict=False):
-            spans[axis] = _within(spans[axis], inner)
+            spans[axis] = within(spans[axis], inner)
         return type(other)(spans).assume(joined(self.assumptions, other.assumptions))
 
     # With another
@@ -336,7 +311,7 @@ class Range(Subset):
 
     @staticmethod
     def dim_to_string(d: Any, t: Symbolic = 1) -> str:
-        return str(_span(d) if t == 1 else _span(d)._replace(tile=to_index(t)))
+        return str(as_span(d) if t == 1 else as_span(d)._replace(tile=to_index(t)))
 
     @staticmethod
     def ndslice_to_string_list(slice: Sequence[Any], tile_sizes: Sequence[Symbolic] | None = None) -> list[str]:
@@ -400,14 +375,6 @@ class Range(Subset):
 
     def __hash__(self) -> int:
         return hash(self._canonical())
-
-
-def _within(outer: Span, inner: Span) -> Span:
-    if inner.first == inner.last and inner.tile == 1:
-        return Span.point(outer.at(inner.first))
-    if outer.tile != 1 or (inner.tile != 1 and outer.step != 1):
-        raise ValueError(f"the elements {inner} of {outer} do not make one range")
-    return Span(outer.at(inner.first), outer.at(inner.last), outer.step * inner.step, inner.tile)
 
 
 class Indices(Range):

@@ -48,8 +48,8 @@ class _Access(NamedTuple):
     writes: bool
 
 
-def hazards(program: ir.Program, reducing: Set[object], zeroed: Set[object]) -> list[Hazard]:
-    """Takes a flattened program. Its origins point to the parts that reduce, and to transients zeroed on purpose."""
+def hazards(program: ir.Program, reducing: Set[object], zeroed: Set[int]) -> list[Hazard]:
+    """Takes a flattened program, the parts that reduce, and the `id` of each descriptor that is zeroed on purpose."""
     finder = _Finder(program, reducing, zeroed)
     finder.visit(program.body, _Place(argument_facts(program)))
     for name, accesses in finder.accesses.items():
@@ -58,7 +58,7 @@ def hazards(program: ir.Program, reducing: Set[object], zeroed: Set[object]) -> 
 
 
 class _Finder:
-    def __init__(self, program: ir.Program, reducing: Set[object], zeroed: Set[object]) -> None:
+    def __init__(self, program: ir.Program, reducing: Set[object], zeroed: Set[int]) -> None:
         self.containers, self.reducing, self.zeroed = containers_of(program), reducing, zeroed
         self.symbols = {name for name, _ in program.symbols}
         self.from_data: set[str] = set()
@@ -71,7 +71,7 @@ class _Finder:
         for statement in block:
             self.from_data.add(bound_by(statement) or "")
             match statement:
-                case ir.Allocate(_, origin) if origin.element in self.zeroed:
+                case ir.Allocate(_, origin) if id(origin.element) in self.zeroed:
                     pass
                 case ir.Allocate(ir.Container(name, kind="array" | "scalar", values=None)):
                     self.accesses[name], self.depths[name] = [], len(place.counters)

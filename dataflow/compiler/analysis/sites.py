@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dataflow.compiler.algebra import ONE, Facts, Poly, multiplied, regions, symbols_among, var
+from dataflow.compiler.algebra.counting import recentred
 from dataflow.compiler.algebra.nest import Axis
 from dataflow.compiler.algebra.regions import Box, Pattern
 from dataflow.compiler.analysis.movement import Count
@@ -90,7 +91,8 @@ class Sites:
     def stages(self, touch: ir.Touch, context: Context) -> Iterator[Stage]:
         """From the memlet's own container outwards, through each view that the walk has seen declared."""
         own = _box_pattern(touch.box)
-        uses_all = touch.volume in (None, multiplied(span.size for span in touch.box))
+        sizes = (span.size for span in touch.box)
+        uses_all = touch.volume is None or recentred(touch.volume) == recentred(multiplied(sizes))
         certain = context.certain and not touch.dynamic and uses_all
         pattern = self.pattern((*context.axes, *own.axes), own.index, (), certain)
         stage = Stage(touch.container, pattern, touch.route, ())
