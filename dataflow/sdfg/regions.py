@@ -54,7 +54,7 @@ class AbstractControlFlowRegion(ControlFlowBlock, OrderedGraph[Any, Edge]):
         defined = {name for edge in edges for name in edge.assignments.keys() - edge.free_symbols}
         return used - defined - self.sdfg.arrays.keys() - self.sdfg.constants.keys()
 
-    def used_symbols(self, all_symbols: bool = True, keep_defined_in_mapping: bool = False) -> set[str]:
+    def used_symbols(self, all_symbols: bool, keep_defined_in_mapping: bool = False) -> set[str]:
         return self.free_symbols
 
     def all_sdfgs_recursive(self) -> Iterator[SDFG]:

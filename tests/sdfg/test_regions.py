@@ -7,7 +7,7 @@ import pytest
 from building import single
 from dataflow.sdfg.analysis.cfg import back_edges, blockorder_topological_sort
 from fuzz.graph_regions import RegionsCase
-from support import graph, interpreted
+from support import graph, interpreted, mapped, run_both
 
 import dataflow as df
 from dataflow.compiler.ir import nodes as ir
@@ -139,3 +139,14 @@ def test_what_is_refused(spoil, message):
     spoil(*(parts := looping()))
     with pytest.raises(df.InvalidSDFGError, match=message):
         parts[0].validate()
+
+
+def test_a_range_indexes_a_connector_that_brings_several_elements():
+    state = (sdfg := graph(A=([8], df.int64), rows=([4], df.int32), symbols=["N"])).add_state()
+    _, entry, _ = mapped(state, {"i": "ends[0]:ends[1]"}, {}, "b = i", {"b": "A[i]"})
+    entry.add_in_connector("ends")
+    state.add_edge(state.add_read("rows"), None, entry, "ends", df.Memlet("rows[N:N + 2]"))
+    for _ in range(2):
+        run_both(sdfg, A=(found := np.zeros(8, np.int64)), rows=np.array([0, 2, 5, 8], np.int32), N=1)
+        assert found.tolist() == [0, 0, 2, 3, 4, 0, 0, 0]
+        sdfg.apply_transformations(df.transformation.dataflow.MapTiling, {"tile_sizes": (2,)})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dataflow import data
@@ -153,9 +154,14 @@ class StateTranslator:
 
     def map(self, entry: MapEntry, outer: Scope) -> None:
         scope = Scope(self.emitter, outer)
+        hidden: dict[str, str | None] = {}
         for name in range_inputs(entry):
             for edge in self.state.in_edges_by_connector(entry, name):
-                scope.bind(name, self.input_value(edge, outer))
+                if edge.data.is_empty() or edge.data.num_elements() == 1 or name in self.graph.sdfg.arrays:
+                    scope.bind(name, self.input_value(edge, outer))
+                else:
+                    hidden[name] = self.graph.containers.get(name)
+                    self.graph.containers[name] = self.input_array(name, self.port(edge, outer, writes=False))
         axes: list[tuple[str, Span]] = []
         with self.emitter.counters(entry.params) as counters:
             for param, counter, given in zip(entry.params, counters, entry.range.spans, strict=True):
@@ -174,8 +180,19 @@ class StateTranslator:
                 for name in self.transients.get(entry, ()):
                     self.graph.allocate(name, scope)
                 self.run(entry, scope)
+        for name, before_map in hidden.items():
+            del self.graph.containers[name]
+            self.graph.containers |= {name: before_map} if before_map else {}
         schedule = ScheduleType.Unrolled if entry.unroll else entry.schedule.effective
         self.emitter.emit(ir.Map(tuple(axes), tuple(body), schedule, self.emitter.origin))
+
+    def input_array(self, name: str, port: Port) -> str:
+        """A view for a connector that brings a range several elements. Returns its name in the IR."""
+        shape = tuple(port.wide_sizes)
+        view = ir.Container(self.emitter.fresh(name), port.container.dtype, shape, ir.row_major(shape))
+        target = port.at([var(ir.view_axis(axis)) for axis in range(len(shape))])
+        self.emitter.emit(ir.View(replace(view, offset=(ZERO,) * len(shape)), target, port.box, ((), ())))
+        return view.name
 
     def input_value(self, edge: Edge, scope: Scope) -> Typed:
         if edge.data.is_empty():

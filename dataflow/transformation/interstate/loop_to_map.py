@@ -117,8 +117,8 @@ class LoopToMap(DetectLoop):
             state.remove_edge(edge)
             path = (edge.src, entry, node) if edge in ins else (node, exit, edge.dst)
             state.add_memlet_path(*path, memlet=edge.data, src_conn=edge.src_conn, dst_conn=edge.dst_conn)
-        for ends in [(entry, node)] * (not ins) + [(node, exit)] * (not outs):
-            state.add_nedge(*ends, Memlet())
+        for src, dst in [(entry, node)] * (not ins) + [(node, exit)] * (not outs):
+            state.add_nedge(src, dst, Memlet())
         return entry
 
 

@@ -45,12 +45,13 @@ def map_to_loop(state: SDFGState, entry: MapEntry) -> tuple[NestedSDFG, SDFGStat
     node = nest_state_subgraph(state.sdfg, state, state.scope_subgraph(entry), f"loop_{name}", full_data=True)
     inner, body = node.sdfg, node.sdfg.start_block
     require(names_in_ranges([span]).isdisjoint(body.read_and_write_sets()[1]), "the map writes what its range reads")
-    inputs = {}
+    inputs: dict[str, str] = {}
     for edge in (edge for connector in range_inputs(entry) for edge in body.in_edges_by_connector(entry, connector)):
-        require(not edge.data.is_empty() and edge.dst_conn not in inner.arrays, "the range's input has no symbol")
+        is_symbol = edge.data.num_elements() == 1 and edge.dst_conn not in inner.arrays
+        require(is_symbol, f"the range's input {edge.dst_conn!r} cannot become a symbol")
         index = ", ".join(text_of(part.first) for part in edge.data.window.spans)
         require(inputs.keys().isdisjoint(edge.data.free_symbols), "one input of the range hides a symbol of another")
-        inputs[edge.dst_conn] = f"{edge.data.data}[{index}]"
+        inputs[str(edge.dst_conn)] = f"{edge.data.data}[{index}]"
     private = placements(GraphScope(Job(), inner)).get(entry, ())
     for access in body.data_nodes():
         access.setzero |= access.data in private
