@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from dataflow import dtypes
 from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.state import SDFGState
-from dataflow.sdfg.validation import validate_sdfg
 from dataflow.transformation.pass_pipeline import Pass
 from dataflow.transformation.transaction import transaction
 
@@ -130,15 +130,28 @@ class Transformation(Pass):
 def changing(sdfg: SDFG, validate_first: bool = True) -> Iterator[None]:
     """Around a change to a graph, which ends propagated and valid, or else as it was."""
     with deep_recursion(), transaction(sdfg):
+        validate = _validator(sdfg)
         if validate_first:
-            validate_sdfg(sdfg)
+            validate()
         yield
-        _finish(sdfg)
+        propagate_memlets_sdfg(sdfg)
+        validate()
 
 
-def _finish(sdfg: SDFG) -> None:
-    propagate_memlets_sdfg(sdfg)
-    validate_sdfg(sdfg)
+def _validator(sdfg: SDFG) -> Callable[[], None]:
+    """The symbols that are not declared yet are taken for integers. Only compiling needs to be told."""
+    sdfg.fill_scope_connectors()
+    undeclared = sorted(sdfg.free_symbols - sdfg.symbols.keys())
+
+    def validate() -> None:
+        declared = sdfg.symbols
+        sdfg.symbols = {name: dtypes.int64 for name in undeclared if name not in sdfg.arrays} | declared
+        try:
+            sdfg.validate()
+        finally:
+            sdfg.symbols = declared
+
+    return validate
 
 
 def matches_of(transformation: Transformation, sdfg: SDFG, states: States = None) -> Iterator[tuple[SDFG, Match]]:
@@ -204,9 +217,9 @@ def apply_all(
     chosen = instances(kinds, options)
     where = [states] if isinstance(states, SDFGState) else states
     with deep_recursion(), transaction(sdfg):
-        sdfg.fill_scope_connectors()
+        check = _validator(sdfg)
         if validate and any(one._is_built_in for one in chosen):
-            validate_sdfg(sdfg)
+            check()
         results = more = [_sweep(one, sdfg, where, permissive, how == "once") for one in chosen]
         seen = set[tuple[str, ...]]()
         while how == "repeated" and any(more):
@@ -218,5 +231,7 @@ def apply_all(
             more = [_sweep(one, sdfg, where, permissive, False) if one.repeats else [] for one in chosen]
             results = [a + b for a, b in zip(results, more, strict=True)]
         if any(results):
-            (_finish if validate else propagate_memlets_sdfg)(sdfg)
+            propagate_memlets_sdfg(sdfg)
+            if validate:
+                check()
     return results

@@ -41,11 +41,14 @@ def names_used(sdfg: SDFG, apart_from: Sequence[SDFGState] = ()) -> set[str]:
 
 
 def names_read_in(sdfg: SDFG) -> set[str]:
-    """The containers that a graph may read. What a nested graph writes counts, since it may read that too."""
+    """The containers that a graph may read. What a nested graph or a view writes counts, since it may be read too."""
     outlines, names = Outlines(), sdfg.read_and_write_sets()[0]
     for state in sdfg.states():
         names.update(name for name, _ in outlines.used_in(state))
         names.update(e.data.data for e in state.edges() if isinstance(e.dst, CodeNode) or isinstance(e.src, NestedSDFG))
+        views = (node for node in state.data_nodes() if isinstance(node.desc(sdfg), View))
+        for path in (state.memlet_path(edge) for node in views for edge in paths.view_edges(state, node)):
+            names.update((path[0].src.data, path[-1].dst.data))
     return names
 
 

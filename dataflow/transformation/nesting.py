@@ -98,11 +98,11 @@ def _symbols_bound_by(state: SDFGState, entry: MapEntry | None) -> dict[str, Any
     return bound | dict.fromkeys(entry.params, dtypes.int64)
 
 
-def _carried(state: SDFGState) -> set[str]:
+def _carried(sdfg: SDFG, state: SDFGState) -> set[str]:
     """The containers that may keep their values from one run of the state to the next."""
     scopes = state.scope_dict()
     nodes = [node for node in state.data_nodes() if scopes[node] is None and not node.setzero]
-    return {node.data for node in nodes if not isinstance(node.desc(state), data.View)}
+    return {node.data for node in nodes if not isinstance(node.desc(sdfg), data.View)}
 
 
 def _private_to(state: SDFGState, nodes: set[Node]) -> set[str]:
@@ -114,7 +114,7 @@ def _private_to(state: SDFGState, nodes: set[Node]) -> set[str]:
     names -= {edge.data.data for edge in state.edges() if edge not in inside}
     names -= {edge.src.data for edge in state.edges() if edge not in inside and isinstance(edge.src, AccessNode)}
     names -= {edge.dst.data for edge in state.edges() if edge not in inside and isinstance(edge.dst, AccessNode)}
-    if (doubtful := names & _carried(state)) and cycles_in(Outlines().tree(sdfg)):
+    if (doubtful := names & _carried(sdfg, state)) and cycles_in(Outlines().tree(sdfg)):
         with suppress(Refusal):
             doubtful -= lift([state]).owned.keys()
         return names - doubtful
@@ -268,7 +268,7 @@ def nest_sdfg_subgraph(sdfg: SDFG, subgraph: Any, start: Any = None) -> SDFGStat
         outside, assigned = names_used(sdfg), {n for edge in inner.all_transitions() for n in edge.data.assignments}
         private = transients_of(sdfg) - outside
         if cycles_in(Outlines().tree(sdfg)):
-            private = private.difference(*map(_carried, inner.states()))
+            private = private.difference(*(_carried(sdfg, part) for part in inner.states()))
             outside = outside | set(inner.free_symbols)
         shared = _declare(sdfg, inner, private, set(), {})
         for name in sorted(assigned & outside.union(*(inner.arrays[one].symbol_types for one in shared))):

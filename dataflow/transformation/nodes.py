@@ -19,7 +19,7 @@ from dataflow.subsets import wide_axes
 from dataflow.symbolic import to_sympy
 
 
-def _text(value: Poly) -> str:
+def index_text(value: Poly) -> str:
     """A bare literal would take the type of what it meets, where the symbol had 64 bits."""
     text = f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
     return f"int({text})" if value.is_constant else text
@@ -30,7 +30,7 @@ def _changed(values: Mapping[str, Poly], used: set[str]) -> dict[str, Poly]:
 
 
 def _substituted(text: str, values: Mapping[str, Poly]) -> str:
-    return substituted(text, {name: _text(value) for name, value in values.items()})
+    return substituted(text, {name: index_text(value) for name, value in values.items()})
 
 
 def _replace(node: Node, values: Mapping[str, object]) -> None:

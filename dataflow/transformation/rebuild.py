@@ -57,7 +57,7 @@ def _restore_access_nodes(state: SDFGState, spare: dict[tuple[str, bool], list[A
 class _Builder:
     def __init__(self, lifted: Lifted, state: SDFGState, reuse: bool) -> None:
         self.lifted, self.state, self.sdfg, self.reuse = lifted, state, state.sdfg, reuse
-        self.labels: set[str] = set()
+        self.labels = {entry.label for entry in lifted.exits}
         self.names = dict(lifted.names)
         self.values = {symbol: var(name) for symbol, name in lifted.names.items()}
         self.visible = set(lifted.symbols)
@@ -186,7 +186,8 @@ class _Builder:
         else:
             entry = MapEntry(copy.copy(old.map), old.debuginfo)
             exit = MapExit(entry.map, old.debuginfo)
-            labels = (f"{old.label}_{n}" for n in itertools.count(1))
+        if entry not in self.lifted.exits:
+            labels = (f"{old.label}_{n}" if n else old.label for n in itertools.count())
             entry.label = next(label for label in labels if label not in self.labels)
         self.originals[old] = old
         self.labels.add(entry.label)

@@ -88,6 +88,7 @@ class PatternTransformation(_Placed, Transformation):
     """
 
     expr_index = 0
+    _permissive = False
 
     @classmethod
     def with_options(cls, options: Mapping[str, Any] | None) -> Self:
@@ -129,6 +130,7 @@ class PatternTransformation(_Placed, Transformation):
 
     def can_be_applied(self, graph: Any, expr_index: int, sdfg: SDFG, permissive: bool = False) -> bool:
         """By default, whether `apply` would not refuse."""
+        self._permissive = permissive
         with deep_recursion(), suppress(Refusal), transaction(sdfg, keep=False):
             sdfg.fill_scope_connectors()
             self.apply(graph, sdfg)
@@ -192,6 +194,7 @@ class PatternTransformation(_Placed, Transformation):
 
     def _apply_at(self, sdfg: SDFG, match: Match, permissive: bool, verify: bool) -> Any:
         self.aim(sdfg, match)
+        self._permissive = permissive
         if verify and self._is_asked:
             require(self.can_be_applied(self._graph, self.expr_index, sdfg, permissive), "`can_be_applied` says no")
         return self.apply(self._graph, sdfg)

@@ -184,7 +184,7 @@ def fission(nest: ir.Map, position: int, context: RewriteContext) -> ir.Block:
 def _expand_array(old: ir.Container, nest: ir.Map, context: RewriteContext) -> tuple[ir.Container, Relocation]:
     """Array expansion: a container with room for each iteration's copy of `old`, and where the elements go in it."""
     each = () if all(size == 1 for size in old.shape) else old.shape
-    shape, what = (*(maximum(0, span.steps) for _, span in nest.axes), *each), quoted(old.name)
+    shape, what = (*(context.facts.simplify(maximum(0, span.steps)) for _, span in nest.axes), *each), quoted(old.name)
     require(old.kind != "stream" and old.name not in context.pinned, f"{what} cannot be given more dimensions")
     require(symbols_among(*shape).isdisjoint(dict(nest.axes)), f"the size of {what} would depend on the iteration")
     new = context.new_array(old.name, old.dtype, shape, offset=(ZERO,) * len(shape))

@@ -56,7 +56,8 @@ RedundantReadSlice = RedundantWriteSlice = SqueezeViewRemove = UnsqueezeViewRemo
 InMergeArrays = MergeSourceSinkArrays
 
 for_other_devices(
-    __name__, "GPUTransformMap GPUTransformLocalStorage MPITransformMap StreamingComposition StreamingMemory"
+    __name__,
+    "DoubleBuffering GPUTransformMap GPUTransformLocalStorage MPITransformMap StreamingComposition StreamingMemory",
 )
 lazy.submodules(
     __name__,

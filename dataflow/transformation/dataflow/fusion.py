@@ -116,12 +116,9 @@ class _Recomputation:
     ) -> tuple[ir.Block, ir.Container, Relocation]:
         filling, buffer, place = compute_box(self.producer, self.name, box, nest, context)
         if is_optional or not self.at_any_cost:
-            moving = symbols_among(*box)
-            sizes = symbols_among(*buffer.shape, *(span.size for one in filling for _, span in axes_of(one)))
-            whole = symbols_among(*context.containers[self.name].shape, *(s for _, s in self.producer.axes))
-            is_small = symbols_among(*buffer.shape).isdisjoint(whole) and (
-                sizes.isdisjoint(whole) or all(not moving.isdisjoint(s.symbols) for o in filling for _, s in axes_of(o))
-            )
+            moving, whole = symbols_among(*box), symbols_among(*context.containers[self.name].shape)
+            is_cut = all(not moving.isdisjoint(span.symbols) for one in filling for _, span in axes_of(one))
+            is_small = is_cut and symbols_among(*buffer.shape).isdisjoint(whole)
             require(is_small and moving >= set(counters), f"each element of {quoted(self.name)} is used many times")
         return filling, buffer, place
 
@@ -174,6 +171,7 @@ class OTFMapFusion(MapFusion):
 class BufferTiling(SingleStateTransformation):
     """Tiles a consumer. Each tile works out what it reads of the producer's result, in a buffer of its own."""
 
+    repeats = False
     map1_exit = PatternNode(MapExit)
     array = PatternNode(AccessNode)
     map2_entry = PatternNode(MapEntry)

@@ -133,10 +133,18 @@ class _OfTwoMaps(SingleStateTransformation):
 
 
 class MapCollapse(_OfTwoMaps):
-    """One map for two that are directly inside each other. Returns its entry and its exit."""
+    """One map for two that are directly inside each other. Returns its entry and its exit.
+
+    With `permissive`, the inner one may have another schedule.
+    """
 
     def apply(self, graph: SDFGState, sdfg: SDFG) -> tuple[MapEntry, MapExit]:
-        rewrite_map(graph, self.outer_map_entry, loops.collapse)
+        def change(nest: ir.Map, context: RewriteContext) -> ir.Map:
+            if self._permissive:
+                nest = replace(nest, body=(replace(loops.only_map_in(nest), schedule=nest.schedule),))
+            return loops.collapse(nest, context)
+
+        rewrite_map(graph, self.outer_map_entry, change)
         return self.outer_map_entry, graph.exit_node(self.outer_map_entry)
 
 

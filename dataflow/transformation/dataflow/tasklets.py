@@ -35,13 +35,17 @@ def _tasklets(sdfg: SDFG) -> Iterator[tuple[SDFGState, Tasklet]]:
     return ((state, node) for state in sdfg.states() for node in state.nodes() if isinstance(node, Tasklet))
 
 
-def _formula(node: Tasklet) -> ast.expr | None:
-    """The value of a tasklet that is one assignment to its only output. Simple C reads as Python."""
+def _statements(node: Tasklet) -> list[ast.stmt]:
+    """Simple C reads as Python. Other C gives none."""
     try:
-        statements = parsed_code(node.code.as_string).statements
+        return parsed_code(node.code.as_string).statements
     except ExpressionError:
-        return None
-    match statements:
+        return []
+
+
+def _formula(node: Tasklet) -> ast.expr | None:
+    """The value of a tasklet that is one assignment to its only output."""
+    match _statements(node):
         case [ast.Assign([ast.Name(name)], value)] if list(node.out_connectors) == [name]:
             return value
     return None
@@ -49,9 +53,16 @@ def _formula(node: Tasklet) -> ast.expr | None:
 
 def only_copies(node: Any) -> bool:
     """Whether it is a tasklet that passes its only input on as it is."""
-    value = _formula(node) if isinstance(node, Tasklet) else None
-    is_copy = isinstance(value, ast.Name) and list(node.in_connectors) == [value.id]
-    return is_copy and not any((*node.in_connectors.values(), *node.out_connectors.values()))
+    if not isinstance(node, Tasklet) or [*node.in_connectors.values(), *node.out_connectors.values()] != [None, None]:
+        return False
+    same = set(node.in_connectors)
+    for statement in _statements(node):
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Name(source)) if source in same:
+                same.add(name)
+            case _:
+                return False
+    return len(node.out_connectors) == 1 and same >= node.out_connectors.keys()
 
 
 def _own_names(node: Tasklet) -> set[str]:
@@ -73,9 +84,9 @@ def _is_plain(touch: ir.Touch, context: RewriteContext) -> bool:
 def _with_code(node: Tasklet, inputs: Any, outputs: Any, code: str, label: str | None = None) -> Tasklet:
     in_c = (node.code_global, node.code_init, node.code_exit, *node.state_fields, *node.environments)
     require(not any(map(str, in_c)), f"{node.describe()} has C outside its body")
-    return Tasklet(
-        label or node.label, inputs, outputs, code, node.language, node.debuginfo, side_effects=node.side_effects
-    )
+    twin = Tasklet(label or node.label, inputs, outputs, code, node.language, debuginfo=node.debuginfo)
+    twin.side_effects, twin.ignored_symbols = node.side_effects, node.ignored_symbols
+    return twin
 
 
 class _OfOneTasklet(SingleStateTransformation):

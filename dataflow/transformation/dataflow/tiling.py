@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from dataflow.compiler.rewrites import legality, loops
 from dataflow.compiler.rewrites.legality import RewriteContext, require
 from dataflow.dtypes import TilingType
 from dataflow.nodes import Map, MapEntry
+from dataflow.sdfg.scope import maps_around
 from dataflow.symbolic import symbol_types, to_index
 from dataflow.transformation.dataflow.maps import _OfOneMap
 from dataflow.transformation.steps import as_new_map
@@ -50,9 +52,9 @@ def sizes_for(given: Any, rank: int, sdfg: SDFG) -> list[Poly]:
 
 def tiled(nest: ir.Map, sizes: Sequence[Poly | None], context: RewriteContext, prefix: str, **options: Any) -> ir.Map:
     """The map keeps its nodes, inside a new one over the tiles."""
-    if not (prefix or "tile").isidentifier():
+    if not prefix.isidentifier():
         raise ValueError(f"the prefix {prefix!r} cannot start a name. Use letters, digits and underscores.")
-    return as_new_map(loops.tile(nest, sizes, context, prefix or "tile", **options), "tiles")
+    return as_new_map(loops.tile(nest, sizes, context, prefix, **options), "tiles")
 
 
 class _Tiling(_OfOneMap):
@@ -64,6 +66,12 @@ class _Tiling(_OfOneMap):
         with transaction(sdfg):
             super().apply(graph, sdfg)
         return graph.entry_node(self.map_entry)
+
+    def _numbered(self, prefix: str, params: Sequence[str]) -> str:
+        """Tiles within the tiles `tile_i` are `tile1_i`, and so on."""
+        taken = {name for entry in maps_around(self._graph, self.map_entry) for name in entry.params}
+        prefixes = (f"{prefix or 'tile'}{level or ''}" for level in itertools.count())
+        return next(one for one in prefixes if taken.isdisjoint(f"{one}_{name}" for name in params))
 
 
 class MapTiling(_Tiling):
@@ -79,7 +87,7 @@ class MapTiling(_Tiling):
 
     def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map:
         sizes = sizes_for(self.tile_sizes, len(nest.axes), self._sdfg)
-        outer = tiled(nest, sizes, context, self.prefix)
+        outer = tiled(nest, sizes, context, self._numbered(self.prefix, self.map_entry.params))
         inner = loops.only_map_in(outer)
         moved = {
             tiles: name
@@ -142,7 +150,8 @@ class StripMining(_Tiling):
         require(-rank <= self.dim_idx < rank, f"it has no axis {self.dim_idx}")
         axis, counts = self.dim_idx % rank, self.tiling_type is TilingType.NumberOfTiles
         sizes = [size if at == axis else None for at in range(rank)]
-        outer = tiled(nest, sizes, context, self.new_dim_prefix, counts=counts)
+        prefix = self._numbered(self.new_dim_prefix, [self.map_entry.params[axis]])
+        outer = tiled(nest, sizes, context, prefix, counts=counts)
         if self.tiling_type is TilingType.CeilRange:
             ((name, span),) = outer.axes
             outer = loops.reindex(outer, 0, Span.of_size(span.steps), span.at(var(name)), context)

@@ -1,0 +1,1 @@
+"""Transforming a graph without being told where."""
