@@ -13,7 +13,6 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from dataflow import dtypes
-from dataflow.attributes import Converted as Converted
 from dataflow.dtypes import Language
 from dataflow.subsets import Range
 from dataflow.symbolic import pystr_to_symbolic

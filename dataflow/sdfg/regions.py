@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from dataflow.attributes import Converted
 from dataflow.compiler.algebra.parse import ExpressionError, syntax_tree
 from dataflow.errors import InvalidSDFGError
 from dataflow.nodes import AccessNode, NestedSDFG
-from dataflow.properties import CodeBlock, Converted
+from dataflow.properties import CodeBlock
 from dataflow.sdfg import inlining
 from dataflow.sdfg.blocks import BreakBlock, Clause, ContinueBlock, ControlFlowBlock, ReturnBlock
 from dataflow.sdfg.graph import Edge, OrderedGraph
