@@ -14,6 +14,7 @@ from dataflow.transformation import Refusal
 from dataflow.transformation import interstate as xf
 from dataflow.transformation.dataflow import MapToForLoop
 from dataflow.transformation.interstate.loop_detection import DetectLoop, find_for_loop
+from dataflow.transformation.passes.analysis import loop_analysis
 
 ARRAY, SPARE = ([8], df.int64), ([1], df.int64, {"transient": True})
 both_forms = pytest.mark.parametrize("as_states", [False, True])
@@ -138,6 +139,16 @@ def test_maps_become_loops():
     sums = df.Memlet("A[j]", wcr="lambda a, b: a + b")
     state.add_memlet_path(tasklet, inner[1], outer[1], state.add_write("A"), src_conn="b", memlet=sums)
     assert count(applied(sdfg, MapToForLoop, times=2), LoopRegion) == 2
+
+
+def test_the_range_of_a_loop_region():
+    questions = loop_analysis.get_init_assignment, loop_analysis.get_loop_end, loop_analysis.get_loop_stride
+    assert [ask(add_loop(new_graph(), condition="> 1", first="N", step="-2")) for ask in questions] == [
+        df.symbol("N"),
+        2,
+        -2,
+    ]
+    assert loop_analysis.get_loop_end(add_loop(new_graph(), condition="< A[i]")) is None
 
 
 def test_lifting_and_detecting_cycles_of_states():

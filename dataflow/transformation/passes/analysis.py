@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
+from dataflow import lazy
+from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.regions import LoopRegion
 from dataflow.sdfg.to_ir.free_symbols import Outlines
+from dataflow.symbolic import to_sympy
+from dataflow.transformation.interstate.loop_detection import counter_of
 from dataflow.transformation.pass_pipeline import Modifies, Pass, Results
 
 if TYPE_CHECKING:
@@ -94,3 +98,27 @@ class AccessRanges(_Analysis):
             for node in state.data_nodes():
                 found[node.data].update(edge.data for edge in state.all_edges(node) if not edge.data.is_empty())
         return found
+
+
+def _part_of_range(loop: LoopRegion, part: str) -> Any:
+    try:
+        return to_sympy(getattr(counter_of(loop).tested, part))
+    except Refusal:
+        return None
+
+
+def get_init_assignment(loop: LoopRegion) -> Any:
+    """The first value of a counted loop's variable. Like the next two, it is None for any other loop."""
+    return _part_of_range(loop, "first")
+
+
+def get_loop_end(loop: LoopRegion) -> Any:
+    """The last value that passes its condition."""
+    return _part_of_range(loop, "last")
+
+
+def get_loop_stride(loop: LoopRegion) -> Any:
+    return _part_of_range(loop, "step")
+
+
+lazy.submodules(__name__, "loop_analysis")
