@@ -13,6 +13,8 @@ from contextlib import contextmanager
 import numpy as np
 from numpy_support import defined
 
+from dataflow.numpy_frontend import UnsupportedError
+
 
 class SkippedError(Exception):
     """The program has no sure meaning, or the library refuses it before running anything."""
@@ -76,3 +78,12 @@ def captured_output():
             os.close(usual)
             file.seek(0)
             text.write(file.read())
+
+
+@contextmanager
+def skipped_if_refused():
+    """A refusal is no wrong answer. The long fuzz lists them, and fails if there are many."""
+    try:
+        yield
+    except UnsupportedError as error:
+        raise SkippedError(f"refused: {str(error).splitlines()[0].partition(': ')[2]}") from None

@@ -14,7 +14,7 @@ from jit_support import assert_agrees, assert_graph_agrees
 from numpy_support import defined
 
 import dataflow
-from fuzz.cases import SkippedError, numpy_reference
+from fuzz.cases import SkippedError, numpy_reference, skipped_if_refused
 
 DTYPES = ["float64"] * 4 + ["float32", "float32", "int64", "int64", "int32", "int8", "uint8", "uint32", "bool"]
 DTYPES += ["complex128", "complex64"]
@@ -194,6 +194,7 @@ class ArrayCase:
         results = re.findall(r"^([vr]\d+) =", "\n".join(self.lines), re.MULTILINE)
         return source_of(self.lines, f"({''.join(f'{name}, ' for name in results)})")
 
+    @skipped_if_refused()
     def check(self):
         function = dataflow.jit(defined(self.source))
         exact = [sizes for sizes in self.sizes if variables_after(self.lines, self.recipe.arguments(*sizes))]

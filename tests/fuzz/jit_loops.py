@@ -8,8 +8,7 @@ from jit_support import assert_agrees
 from numpy_support import defined
 
 import dataflow
-from dataflow.numpy_frontend import UnsupportedError
-from fuzz.cases import SkippedError, compiled_source, exact_dtype, numpy_reference, with_fewer_lines
+from fuzz.cases import SkippedError, compiled_source, exact_dtype, numpy_reference, skipped_if_refused, with_fewer_lines
 from fuzz.loop_nests import (
     ALIASES,
     SHAPES,
@@ -233,11 +232,9 @@ class JitCase:
 
         results_in("int64")
         dtype = exact_dtype(self.dtype, results_in)
-        try:
+        with skipped_if_refused():
             for call in self.calls:
                 assert_agrees(function, lambda call=call: self.arguments(call, dtype), reference)
-        except UnsupportedError as error:
-            raise SkippedError(f"refused: {str(error).splitlines()[0].partition(': ')[2]}") from None
 
     def smaller(self):
         yield from (replace(self, calls=calls) for calls in with_simpler_calls(self.calls))

@@ -143,3 +143,9 @@ def test_only_a_boolean_element_takes_a_sequence():
     for dtype, error in ((float, ValueError), (int, TypeError), (complex, TypeError)):
         with pytest.raises(error, match="with a sequence"):
             jitted("a[0] = [1]")(np.zeros(2, dtype))
+
+
+def test_diag_of_a_vector_that_may_be_empty():
+    function = jitted("v = a[a > 0]\nreturn np.diag(v), np.diag(v[1:], 2), np.diag(v, -1), np.diag(a[:0], 1)")
+    for a in ([1.0, -2.0, 3.0, 4.0], [-1.0, -2.0, -3.0, -4.0]):
+        assert not disagreement(function, lambda a=a: [np.array(a)])

@@ -7,7 +7,7 @@ from typing import Any
 from codegen.expr import BOOL, FLOAT64, DType
 from dataflow.compiler.algebra import ONE, ZERO, Poly, minimum
 from dataflow.compiler.ir.affine import equal, non_negative
-from dataflow.compiler.python.typed import CodeError, Typed, literal
+from dataflow.compiler.python.typed import Typed, literal
 from dataflow.numpy_frontend.core import arrays
 from dataflow.numpy_frontend.core.arrays import Array, Order, View, computed, same_buffer, stored
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
@@ -115,12 +115,13 @@ def diag(b: Builder, v: Array, k: int = 0) -> Array:
         return np.diagonal(traced(b, v), k).array
     if v.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
-    if b.same(v.size, 0):
-        return full(b, as_shape(b, (abs(k), abs(k))), 0, v.dtype)
-    if not b.holds(v.size - 1):
-        raise CodeError("diag needs a vector that is known not to be empty")
     values, size = stored(b, v), v.size + abs(k)
     require_addressable(b, (size, size), v.dtype.itemsize)
+    if not b.holds(v.size - 1):  # the formula below reads an element of `v` everywhere
+        matrix = stored(b, full(b, (size, size), 0, v.dtype))
+        with b.each(v.shape) as (at,):
+            matrix.put((at + max(-k, 0), at + max(k, 0)), values.at((at,)))
+        return matrix
 
     def element(index: Index) -> Typed:
         value = values.at((minimum(index[k < 0], v.size - 1),))
