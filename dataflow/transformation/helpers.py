@@ -142,14 +142,14 @@ def state_fission(subgraph: Any, label: str | None = None) -> SDFGState:
     state = subgraph.graph
     with changing(state.sdfg):
         _split(state, subgraph.nodes(), new := state.parent_graph.add_state_before(state, label), state)
-    return new  # type: ignore[no-any-return]
+    return new
 
 
 def state_fission_after(state: SDFGState, node: Node, label: str | None = None) -> SDFGState:
     """Move all that need not run before a node to a new state behind its own. Returns that."""
     with changing(state.sdfg):
         _split(state, [node], state, new := state.parent_graph.add_state_after(state, label))
-    return new  # type: ignore[no-any-return]
+    return new
 
 
 def _split(state: SDFGState, nodes: Iterable[Node], first: SDFGState, second: SDFGState) -> None:

@@ -217,7 +217,7 @@ def nest_state_subgraph(
         inner = type(sdfg)(name or f"nested_{state.label}".replace(".", "_"))
         inside = inner.add_state(state.label)
         inside.add_nodes_from(node for node in state.nodes() if node in nodes)
-        for edge in SubgraphView(state, nodes).edges():
+        for edge in (edge for edge in state.edges() if edge.src in nodes and edge.dst in nodes):
             inside.add_edge(*edge)
         inputs, outputs = _Border(state, inside, leaves=False), _Border(state, inside, leaves=True)
         cuts = [(inputs, edge, state.memlet_path(edge)[0].src) for edge in arriving]
@@ -253,18 +253,24 @@ def nest_sdfg_subgraph(sdfg: SDFG, subgraph: Any, start: Any = None) -> SDFGStat
     require(len(starts) == 1, "control must enter the subgraph at one block")
     _require_one_exit(region, blocks, leaving)
     with transaction(sdfg):
-        inner, within = type(sdfg)(f"nested_{sdfg.name}"), SubgraphView(region, blocks).edges()
+        inner = type(sdfg)(f"nested_{sdfg.name}")
+        starting = [edge for edge in region.edges() if edge.src in blocks]
+        forks = {edge.src: region.out_edges(edge.src) for edge in arriving}
         inner.arrays = dict(sdfg.arrays)  # until `_declare` knows which it needs
         region.remove_nodes_from(blocks)
         for block in blocks:
             inner.add_node(block, block in starts)
-        state, end = region.add_state("nested", is_first), inner.add_state("end") if leaving else None
-        for edge in (*within, *leaving):
-            inner.add_edge(edge.src, edge.dst if edge in within else end, edge.data)
-        for edge in arriving:
-            region.add_edge(edge.src, state, edge.data)
-        for edge in leaving[:1]:
-            region.add_edge(state, edge.dst, InterstateEdge())
+        state = region.add_state("nested", is_first)
+        ends = {edge.dst: inner.add_state("end") for edge in leaving[:1]}
+        for edge in starting:
+            inner.add_edge(edge.src, ends.get(edge.dst, edge.dst), edge.data)
+        for following in ends:
+            region.add_edge(state, following, InterstateEdge())
+        for source, edges in forks.items():  # all are joined anew, since the first whose condition holds is taken
+            for edge in region.out_edges(source):
+                region.remove_edge(edge)
+            for edge in edges:
+                region.add_edge(source, state if edge.dst in blocks else edge.dst, edge.data)
         outside, assigned = names_used(sdfg), {n for edge in inner.all_transitions() for n in edge.data.assignments}
         private = transients_of(sdfg) - outside
         if cycles_in(Outlines().tree(sdfg)):

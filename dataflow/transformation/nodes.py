@@ -19,10 +19,14 @@ from dataflow.subsets import wide_axes
 from dataflow.symbolic import to_sympy
 
 
-def index_text(value: Poly) -> str:
-    """A bare literal would take the type of what it meets, where the symbol had 64 bits."""
-    text = f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
-    return f"int({text})" if value.is_constant else text
+def text_of(value: Poly) -> str:
+    """An integer as Python, without the fractions that its canonical form may have."""
+    return f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
+
+
+def typed_text(value: Poly) -> str:
+    """A bare literal would take the type of what it meets, where a symbol has 64 bits."""
+    return f"int({value})" if value.is_constant else text_of(value)
 
 
 def _changed(values: Mapping[str, Poly], used: set[str]) -> dict[str, Poly]:
@@ -30,7 +34,7 @@ def _changed(values: Mapping[str, Poly], used: set[str]) -> dict[str, Poly]:
 
 
 def _substituted(text: str, values: Mapping[str, Poly]) -> str:
-    return substituted(text, {name: index_text(value) for name, value in values.items()})
+    return substituted(text, {name: typed_text(value) for name, value in values.items()})
 
 
 def _replace(node: Node, values: Mapping[str, object]) -> None:

@@ -76,7 +76,7 @@ def require_allocated(name: str, block: ir.Block) -> None:
     legality.require(is_own, f"{ir.user_name(name)!r} is also used elsewhere")
 
 
-def rewrite_map(state: SDFGState, entry: MapEntry, change: MapChange, **options: Any) -> None:
+def rewrite_map(state: SDFGState, entry: Any, change: MapChange, **options: Any) -> None:
     rewrite(state, entry, partial(change_map, change), **options)
 
 

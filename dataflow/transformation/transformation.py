@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 from dataflow import lazy
 from dataflow.compiler.ir.traversal import deep_recursion
@@ -35,9 +35,9 @@ class PatternNode(Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    if TYPE_CHECKING:
-
-        def __get__(self, instance: object, owner: type) -> T: ...
+    def __get__(self, instance: object, owner: type) -> T:
+        """Only reached where the instance has no node for it."""
+        return cast(T, self if instance is None else None)
 
 
 def stands_for(node: Any, wanted: Any) -> bool:
@@ -170,13 +170,13 @@ class PatternTransformation(_Placed, Transformation):
         self._graph, self.expr_index = graph, expr_index
         self.set_options(options)
 
-    def _parts(self) -> dict[PatternNode[Any], Any]:
+    def _matched(self) -> dict[PatternNode[Any], Any]:
         return {place: part for name, place in self._places().items() if (part := vars(self).get(name)) is not None}
 
     @property
     def subgraph(self) -> dict[PatternNode[Any], int]:
         """The number of the node that each `PatternNode` stands for."""
-        return {place: self._graph.node_id(part) for place, part in self._parts().items() if part in self._graph}
+        return {place: self._graph.node_id(part) for place, part in self._matched().items() if part in self._graph}
 
     def _aimed(self, sdfg: SDFG, where: Match, expr_index: int) -> Iterator[tuple[SDFG, Match]]:
         if unknown := sorted(where.keys() - (places := self._places()).keys()):
@@ -215,7 +215,7 @@ class PatternTransformation(_Placed, Transformation):
         return False
 
     def match_to_str(self, graph: Any) -> str:
-        return str(list(self._parts().values()))
+        return str(list(self._matched().values()))
 
     def print_match(self, cfg: Any) -> str:
         return f"{type(self).__name__} in {self.match_to_str(self._graph)}"

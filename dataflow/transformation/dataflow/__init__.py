@@ -31,6 +31,7 @@ from dataflow.transformation.dataflow.storage import (
     RemoveSliceView,
     TransientShrinking,
 )
+from dataflow.transformation.dataflow.storage import LocalStorage as LocalStorage
 from dataflow.transformation.dataflow.tasklets import (
     AugAssignToWCR,
     TaskletFusion,

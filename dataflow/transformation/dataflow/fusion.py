@@ -159,13 +159,22 @@ class MapFusion(SingleStateTransformation):
 
 
 class OTFMapFusion(MapFusion):
-    """The consumer works out what it reads of the producer's result, on the fly, however often that is."""
+    """The consumer works out what it reads of the producer's result, on the fly, however often that is.
+
+    Where that cannot be, as in an update in place, the two are fused iteration by iteration if they can.
+    """
 
     identity: Any = None
     """A hint: a reduction starts from what the transient starts with."""
 
     def _change(self, block: ir.Block, end: int, context: RewriteContext) -> ir.Block:
-        return recomputed(block, self._first, end, context, at_any_cost=True)
+        try:
+            return recomputed(block, self._first, end, context, at_any_cost=True)
+        except Refusal:
+            with suppress(Refusal):
+                require(self.array, "nothing passes between them")
+                return fused(block, self._first, end, context)
+            raise
 
 
 class BufferTiling(SingleStateTransformation):

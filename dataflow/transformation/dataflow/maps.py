@@ -26,6 +26,7 @@ class _OfOneMap(SingleStateTransformation):
     map_entry = PatternNode(MapEntry)
 
     def apply(self, graph: SDFGState, sdfg: SDFG) -> Any:
+        self._graph = graph
         rewrite_map(graph, self.map_entry, self._change)
 
     def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Map | ir.Block:

@@ -21,7 +21,16 @@ from dataflow.subsets import wide_axes
 from dataflow.transformation.base import Match
 from dataflow.transformation.dataflow.tasklets import only_copies
 from dataflow.transformation.queries import position_of, require_allocated, rewrite, rewrite_map, spliced, users_of
-from dataflow.transformation.steps import is_point, joined, new_map, new_step, new_touch, touches_of, wcr_of
+from dataflow.transformation.steps import (
+    connector_of,
+    is_point,
+    joined,
+    new_map,
+    new_step,
+    new_touch,
+    touches_of,
+    wcr_of,
+)
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
 
 if TYPE_CHECKING:
@@ -77,19 +86,19 @@ def _reduced_at_source(block: ir.Block, entry: Any, end: int, wcr: str | None, c
     stores = [s for s in walk((consumer,)) if isinstance(s, ir.Store) and s.reduction and s.target.container == target]
     require(len(stores) == 1, "its result depends on the order of its values")
 
-    def redirect(touch: ir.Touch) -> ir.Block:
+    def redirect(touch: ir.Touch) -> ir.Touch:
         if touch.container != name:
-            return (touch,)
+            return touch
         require(is_point(touch.box) and not touch.dynamic, f"the map does not write {quoted(name)} element by element")
         values = {axis: touch.box[dimension].first - by for axis, (dimension, by) in solved.items()}
         box = tuple(Span.point(at.subs(values)) for at in stores[0].target.index)
-        return (joined(replace(touch, container=target, box=box), touch.origin.element.src_conn, wcr),)
+        return joined(replace(touch, container=target, box=box), connector_of(touch), wcr)
 
     def with_target(step: ir.Region) -> ir.Block:
         if step.kind == "graph" or all(touch.container != name for touch in touches_of(step)):
             return (step,)
         require(not isinstance(node := step.origin.element, NestedSDFG), f"a nested graph writes {quoted(name)}")
-        touches = [new for touch in touches_of(step) for new in redirect(touch)]
+        touches = list(map(redirect, touches_of(step)))
         return (new_step(None if step.kind == "copy" else node, touches, [step]),)
 
     before, after = fusion.move_aside(producer, block[(start or 0) + 1 : end], consumer, context)

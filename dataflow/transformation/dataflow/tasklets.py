@@ -155,7 +155,7 @@ class AugAssignToWCR(_OfOneTasklet):
         node, dtype = self.tasklet, context.containers[write.container].dtype
         require(not write.reduces and not any(node.out_connectors.values()), "its output is reduced or converted")
         same = {connector_of(one): one for one in reads if (one.container, one.box) == (write.container, write.box)}
-        old, term, wcr = self._parts({name for name in same if node.in_connectors[name] is None})
+        old, term, wcr = self._operands({name for name in same if node.in_connectors[name] is None})
         require(
             dtype.name in ("float64", "complex128") or _computes_in(dtype, step), "the value would be rounded first"
         )
@@ -164,7 +164,7 @@ class AugAssignToWCR(_OfOneTasklet):
         touches = [*(one for one in reads if one is not same[old]), joined(write, connector_of(write), wcr)]
         return new_step(_with_code(node, inputs, node.out_connectors, code), touches, [step])
 
-    def _parts(self, candidates: set[str]) -> tuple[str, str, str]:
+    def _operands(self, candidates: set[str]) -> tuple[str, str, str]:
         """The input with the old value, the text of what is combined with that, and the lambda."""
         match value := _formula(self.tasklet):
             case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as operator, right):

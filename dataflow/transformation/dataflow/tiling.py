@@ -63,7 +63,7 @@ class _Tiling(_OfOneMap):
     """A hint: the remainder is left out wherever that is proved."""
 
     def apply(self, graph: SDFGState, sdfg: SDFG) -> Any:
-        with transaction(sdfg):
+        with transaction(sdfg):  # a size may be a new symbol
             super().apply(graph, sdfg)
         return graph.entry_node(self.map_entry)
 

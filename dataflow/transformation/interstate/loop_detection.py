@@ -21,7 +21,8 @@ from dataflow.sdfg.to_ir.counted import as_counted
 from dataflow.sdfg.transition import InterstateEdge, expression, python_text
 from dataflow.symbolic import to_sympy
 from dataflow.transformation.base import Match
-from dataflow.transformation.interstate.uses import assigned_in, is_index, is_live, text_of
+from dataflow.transformation.interstate.uses import assigned_in, is_index, is_live
+from dataflow.transformation.nodes import text_of
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import MultiStateTransformation, PatternNode
 

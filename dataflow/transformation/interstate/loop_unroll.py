@@ -13,6 +13,7 @@ from dataflow.sdfg.transition import InterstateEdge
 from dataflow.transformation.interstate import uses
 from dataflow.transformation.interstate.loop_detection import Counter, DetectLoop, counter_of, keep_final_value
 from dataflow.transformation.interstate.state_fusion import bypass
+from dataflow.transformation.nodes import text_of
 
 _MOST_COPIES = 1024
 
@@ -47,8 +48,8 @@ class _Copies:
         is_needed = not uses.substitute(body, name, value) or (self.is_read_later and body.has_break)
         before, self.tail = self.tail, self.joint()
         first = inlining.move_out(body, self.tail, {"break": self.end, "continue": self.tail})
-        condition = None if margin is None or Facts().implies(margin) else f"{uses.text_of(margin)} >= 0"
-        self.graph.add_edge(before, first, InterstateEdge(condition, {name: uses.text_of(value)} if is_needed else {}))
+        condition = None if margin is None or Facts().implies(margin) else f"{text_of(margin)} >= 0"
+        self.graph.add_edge(before, first, InterstateEdge(condition, {name: text_of(value)} if is_needed else {}))
         if condition is not None:
             self.graph.add_edge(before, self.tail, InterstateEdge(f"not ({condition})"))
 
@@ -126,7 +127,7 @@ class LoopPeeling(DetectLoop):
             else:
                 row.add(position := steps - self.count + number, f"last_{number}", position)
         if self.begin:
-            loop.init_statement = f"{counter.name} = {uses.text_of(first + step * self.count)}"
+            loop.init_statement = f"{counter.name} = {text_of(first + step * self.count)}"
         else:
             loop.loop_condition = uses.within(counter.name, counter.span._replace(last=last - step * self.count))
         row.keep_loop(is_last=self.begin)

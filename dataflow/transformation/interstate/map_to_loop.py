@@ -14,8 +14,9 @@ from dataflow.sdfg.to_ir.free_symbols import names_in_ranges, range_inputs
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job
 from dataflow.sdfg.to_ir.transients import placements
 from dataflow.sdfg.transition import InterstateEdge
-from dataflow.transformation.interstate.uses import text_of, within
+from dataflow.transformation.interstate.uses import within
 from dataflow.transformation.nesting import nest_state_subgraph
+from dataflow.transformation.nodes import text_of
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
 

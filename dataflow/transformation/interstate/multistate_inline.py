@@ -22,6 +22,7 @@ from dataflow.symbolic import to_index
 from dataflow.transformation.interstate import uses
 from dataflow.transformation.interstate.sdfg_nesting import require_inlinable
 from dataflow.transformation.interstate.state_fusion import bypass
+from dataflow.transformation.nodes import typed_text
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
 
@@ -147,7 +148,7 @@ class InlineMultistateSDFG(SingleStateTransformation):
         if not is_integer or not is_plain or is_table:
             return None
         try:
-            return uses.typed_text(from_syntax(source))
+            return typed_text(from_syntax(source))
         except ValueError:
             return None
 

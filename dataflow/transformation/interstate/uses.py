@@ -22,18 +22,13 @@ from dataflow.sdfg.to_ir import structure as tree
 from dataflow.sdfg.to_ir.free_symbols import Outlines, range_inputs
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job
-from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.to_ir.transients import placements
 from dataflow.sdfg.transition import expression, python_text
 from dataflow.transformation.excerpt import names_in, transients_of
+from dataflow.transformation.nodes import text_of, typed_text
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
-
-
-def text_of(value: Poly) -> str:
-    """An integer as Python, without the fractions that its canonical form may have."""
-    return f"({value * value.denominator}) // {value.denominator}" if value.denominator > 1 else str(value)
 
 
 def within(counter: str, span: Span) -> str:
@@ -64,7 +59,7 @@ def used_in(blocks: Iterable[Any]) -> set[str]:
     for block in blocks:
         own = set[str]().union(*(edge.data.free_symbols for edge in block.transitions()))
         if block.kind == "state":
-            own = names_in(block, outlines).union(*(symbols_in_reduction(edge.data.wcr) for edge in block.edges()))
+            own = names_in(block, outlines)
         names |= with_sizes(block.sdfg, own)
     return names
 
@@ -123,11 +118,6 @@ def substitute(block: Any, symbol: str, value: Poly) -> bool:
         except ValueError:  # some code has a variable of one of these names, or holds the symbol as text
             return False
     return symbol not in used_in(block.blocks())
-
-
-def typed_text(value: Poly) -> str:
-    """A bare literal would take the type of what it meets, where a symbol has 64 bits."""
-    return f"int({value})" if value.is_constant else text_of(value)
 
 
 def lasting_transients(sdfg: SDFG) -> set[str]:

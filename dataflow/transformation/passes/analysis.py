@@ -93,7 +93,7 @@ class AccessRanges(_Analysis):
     """For each container, the memlets at its access nodes."""
 
     def _of(self, sdfg: SDFG) -> Any:
-        found = defaultdict(set)
+        found: dict[str, set[Any]] = defaultdict(set)
         for state in sdfg.states():
             for node in state.data_nodes():
                 found[node.data].update(edge.data for edge in state.all_edges(node) if not edge.data.is_empty())

@@ -6,18 +6,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from dataflow import dtypes
 from dataflow.compiler.algebra import Poly
-from dataflow.nodes import CodeNode, MapEntry
+from dataflow.nodes import CodeNode
 from dataflow.sdfg.conditions import integer_form, integer_test, parsed
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.regions import ControlFlowRegion, LoopRegion
 from dataflow.sdfg.replace import replace_dict
-from dataflow.sdfg.to_ir.free_symbols import range_inputs
 from dataflow.symbolic import to_index
 from dataflow.transformation.base import changing
 from dataflow.transformation.excerpt import names_used
-from dataflow.transformation.nodes import index_text, with_symbols
+from dataflow.transformation.interstate.uses import assigned_in, bound_by_maps, is_index
+from dataflow.transformation.nodes import text_of, typed_text, with_symbols
 from dataflow.transformation.pass_pipeline import Pass, Results
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def _without(known: Known, names: Iterable[str]) -> Known:
 
 
 def _assigned_in(block: Any) -> set[str]:
-    return {name for edge in block.all_transitions() for name in edge.data.assignments}
+    return assigned_in(block.blocks())
 
 
 class _Propagation:
@@ -42,8 +41,7 @@ class _Propagation:
         self.known_once: set[str] = set()
 
     def is_index(self, name: str) -> bool:
-        is_wide = self.sdfg.symbols.get(name, dtypes.int64) in (dtypes.int32, dtypes.int64)  # the others wrap
-        return is_wide and self.integers(name) and name not in self.sdfg.arrays
+        return is_index(self.sdfg, name) and self.integers(name) and name not in self.sdfg.arrays
 
     def after(self, edge: Edge, known: Known) -> Known:
         new = {}
@@ -81,20 +79,19 @@ class _Propagation:
             for edge in block.out_edges(inner):
                 self.known_once.update(self.after(edge, leaving))
                 is_exact = all(map(self.is_index, edge.data.free_symbols))
-                edge.data.replace_dict({k: str(v) if is_exact else index_text(v) for k, v in leaving.items()}, False)
+                edge.data.replace_dict({k: (text_of if is_exact else typed_text)(v) for k, v in leaving.items()}, False)
 
     def substitute(self, block: Any, known: Known) -> None:
         """A symbol stays wherever its value would be read as something else."""
         nodes = [node for state in block.all_states() for node in state.nodes()]
-        maps = (node for node in nodes if isinstance(node, MapEntry))
-        known = _without(known, (name for entry in maps for name in (*entry.params, *range_inputs(entry))))
+        known = _without(known, bound_by_maps(block))
         for edge in block.all_transitions():
             if not all(map(self.is_index, edge.data.free_symbols)):
                 known = _without(known, edge.data.free_symbols)
         with suppress(ValueError):
             for node in (node for node in nodes if known and isinstance(node, CodeNode)):
                 with_symbols(node, known, self.sdfg.arrays)
-            replace_dict(block, {name: str(value) for name, value in known.items()}, replace_keys=False)
+            replace_dict(block, {name: text_of(value) for name, value in known.items()}, replace_keys=False)
 
     def remove_unread(self) -> set[str]:
         sdfg, removed = self.sdfg, set[str]()
