@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from dataflow import dtypes
@@ -43,8 +44,9 @@ class Transformation(Pass):
         """Takes the graph, and the parts of a match as keywords. Changes the graph, or raises `Refusal`."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `apply`")
 
-    def _apply_at(self, sdfg: SDFG, match: Match, permissive: bool, verify: bool) -> Any:
-        return self.apply(sdfg, **match)
+    def _prepare(self, sdfg: SDFG, match: Match, permissive: bool, verify: bool) -> Callable[[], Any]:
+        """The change at one match. It may refuse already, but changes nothing yet."""
+        return partial(self.apply, sdfg, **match)
 
     @property
     def _is_built_in(self) -> bool:
@@ -58,8 +60,9 @@ class Transformation(Pass):
 
     def attempt(self, sdfg: SDFG, match: Match, permissive: bool = False, verify: bool = True) -> Any:
         """Apply it at one match, or raise `Refusal` and leave the graph as it was."""
+        change = self._prepare(sdfg, match, permissive, verify)
         with nullcontext() if self._is_built_in else transaction(sdfg):
-            return self._apply_at(sdfg, match, permissive, verify)
+            return change()
 
     def _aimed(self, sdfg: SDFG, where: Match, expr_index: int) -> Iterator[tuple[SDFG, Match]]:
         """The matches that have these parts."""
@@ -103,7 +106,7 @@ class Transformation(Pass):
     def applies_at(self, sdfg: SDFG, match: Match, permissive: bool = False) -> bool:
         with deep_recursion(), suppress(Refusal), transaction(sdfg, keep=False):
             sdfg.fill_scope_connectors()
-            self._apply_at(sdfg, match, permissive, True)
+            self._prepare(sdfg, match, permissive, True)()
             return True
         return False
 

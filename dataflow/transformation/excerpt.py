@@ -82,6 +82,15 @@ def _require_separate_memory(sdfg: SDFG) -> None:
         sdfg = state.sdfg
 
 
+def reduced_outside(sdfg: SDFG) -> set[str]:
+    """The arrays of a nested graph that have a `wcr` on their way out, whose meaning depends on how they are used."""
+    if (node := sdfg.parent_nsdfg_node) is None or (state := sdfg.parent) is None:
+        return set()
+    outer = reduced_outside(state.sdfg)
+    edges = (edge for edge in state.out_edges(node) if edge.data.data in outer or paths.reduction_along(state, edge))
+    return {edge.src_conn for edge in edges if edge.src_conn}
+
+
 def excerpt(sdfg: SDFG, states: Sequence[SDFGState]) -> SDFG:
     """The states in a row. Only a transient that nothing else uses stays one. The states are shared, not copied."""
     _require_separate_memory(sdfg)

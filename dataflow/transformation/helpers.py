@@ -188,7 +188,7 @@ def split_interstate_edges(cfg: Any) -> None:
             # All are joined anew, since the first whose condition holds is taken.
             for old in region.out_edges(edge.src):
                 region.remove_edge(old)
-                if old.data is edge.data:
+                if old.data is edge.data and old.dst is edge.dst:
                     region.add_edge(old.src, middle, InterstateEdge(old.data.condition))
                 else:
                     region.add_edge(*old)

@@ -21,6 +21,7 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
 from dataflow.transformation import nodes as remade
+from dataflow.transformation.excerpt import reduced_outside
 from dataflow.transformation.lift import Lifted
 from dataflow.transformation.steps import connector_of, corner, head_of, touches_of, wcr_of
 
@@ -30,6 +31,10 @@ _PARTED = "a value that is read from data would be parted from its map"
 
 def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
     """Make the block the content of a state. A refusal changes nothing, because copies are tried first."""
+    reduced = reduced_outside(state.sdfg)
+    for touch in (one for statement in block for one in touches_of(statement)) if reduced else ():
+        name = lifted.names.get(touch.container)
+        require(touch.reduces or name not in reduced, f"{name!r} is also reduced outside its graph. Inline that first.")
     scratch = copy.copy(state.sdfg)
     scratch.arrays, scratch.symbols = dict(scratch.arrays), dict(scratch.symbols)
     _Builder(lifted, SDFGState(state.label, scratch), reuse=False).build(block)
@@ -62,6 +67,8 @@ class _Builder:
         self.values = {symbol: var(name) for symbol, name in lifted.names.items()}
         self.visible = set(lifted.symbols)
         self.containers = dict(lifted.context.containers)
+        self.widened: dict[str, str] = {}
+        """For each symbol that is a range's input in 64 bits, that input."""
         self.need_zeros: set[str] = set()
         self.originals: dict[Node, Node] = {}
 
@@ -100,10 +107,11 @@ class _Builder:
                         loads and symbols_in(value) == {loads[-1].name},
                         f"the symbol {ir.user_name(name)!r} is given a value that is not a symbolic integer",
                     )
-                    loads.append(ir.Load(name, loads[-1].source, loads[-1].dtype))
+                    self.widened[name] = loads[-1].name
                 case ir.Map():
                     used_later = (name for later in walk(block[position + 1 :]) for name in symbols_used(later))
-                    require(not loads or {load.name for load in loads}.isdisjoint(used_later), _PARTED)
+                    inputs = {load.name for load in loads}
+                    require(not loads or inputs.isdisjoint(self.widened.get(n, n) for n in used_later), _PARTED)
                     self.map(statement, loads, scope)
                     loads = []
                 case ir.Region():
@@ -163,6 +171,7 @@ class _Builder:
         for symbol in (*(load.name for load in loads), *(name for name, _ in nest.axes)):
             self.values[symbol] = var(name := self.free_name(symbol))
             self.visible.add(name)
+        self.values |= {name: self.values[load] for name, load in self.widened.items() if load in self.values}
         params = [str(self.values[name]) for name, _ in nest.axes]
         entry, exit = self.ends(nest, params)
         inner = scope.enter(entry, exit)

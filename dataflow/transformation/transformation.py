@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
@@ -192,12 +193,12 @@ class PatternTransformation(_Placed, Transformation):
             if all(found.get(name) is part for name, part in where.items()):
                 yield graph, found
 
-    def _apply_at(self, sdfg: SDFG, match: Match, permissive: bool, verify: bool) -> Any:
+    def _prepare(self, sdfg: SDFG, match: Match, permissive: bool, verify: bool) -> Callable[[], Any]:
         self.aim(sdfg, match)
         self._permissive = permissive
         if verify and self._is_asked:
             require(self.can_be_applied(self._graph, self.expr_index, sdfg, permissive), "`can_be_applied` says no")
-        return self.apply(self._graph, sdfg)
+        return partial(self.apply, self._graph, sdfg)
 
     def applies_at(self, sdfg: SDFG, match: Match, permissive: bool = False) -> bool:
         self.aim(sdfg, match)

@@ -243,3 +243,13 @@ def test_contiguous_subsets():
     subsets = [Range(text) for text in ("i, j", "i, j + 3", "i, j + 1", "i, j + 2", "i + 2, j")]
     assert helpers.find_contiguous_subsets(subsets) == {Range("i, j:j + 4"), Range("i + 2, j")}
     assert len(helpers.find_contiguous_subsets(subsets, dim=0)) == 5
+
+
+def test_a_reduction_that_is_repeated_outside_its_graph_stays_one():
+    sdfg = pipeline(
+        (SQUARE, {"a": "A[i, j]"}, "out = -a", df.Memlet("R[0]", wcr="lambda a, b: max(a, b)")), R=([1], df.float64)
+    )
+    state = sdfg.start_state
+    node = helpers.nest_state_subgraph(sdfg, state, state.scope_subgraph(found(sdfg, MapEntry)[0]))
+    assert state.out_edges(node)[0].data.wcr
+    assert kept(sdfg, lambda: sdfg.apply_transformations([xf.MapTiling, xf.OutLocalStorage, xf.WCRToAugAssign])) == 1

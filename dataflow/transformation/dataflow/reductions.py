@@ -170,7 +170,8 @@ class MapWCRFusion(SingleStateTransformation):
         def change(block: ir.Block, end: int, context: RewriteContext) -> ir.Block:
             nest = block[end]
             steps = [s for s in walk((nest,)) if isinstance(s, ir.Region) and s.kind != "graph"]
-            is_plain = len(steps) == 1 and (steps[0].kind == "copy" or only_copies(steps[0].origin.element))
+            dtype = context.containers[touches_of(nest)[0].container].dtype
+            is_plain = len(steps) == 1 and (steps[0].kind == "copy" or only_copies(steps[0].origin.element, dtype))
             require(is_plain and touches_of(nest)[-1].reduces, "the second map does more than reduce")
             block = _reduced_at_source(
                 block, graph.entry_node(self.tmap_exit), end, wcr_of(touches_of(nest)[-1]), context

@@ -51,9 +51,14 @@ def _formula(node: Tasklet) -> ast.expr | None:
     return None
 
 
-def only_copies(node: Any) -> bool:
-    """Whether it is a tasklet that passes its only input on as it is."""
-    if not isinstance(node, Tasklet) or [*node.in_connectors.values(), *node.out_connectors.values()] != [None, None]:
+def _keeps(dtype: DType, *declared: Any) -> bool:
+    """Whether connectors of these types, or of none, leave a value as it is."""
+    return all(kind is None or getattr(kind, "dtype", None) == dtype for kind in declared)
+
+
+def only_copies(node: Any, dtype: DType) -> bool:
+    """Whether it is a tasklet that passes its only input, of this type, on as it is."""
+    if not isinstance(node, Tasklet) or (len(node.in_connectors), len(node.out_connectors)) != (1, 1):
         return False
     same = set(node.in_connectors)
     for statement in _statements(node):
@@ -62,7 +67,8 @@ def only_copies(node: Any) -> bool:
                 same.add(name)
             case _:
                 return False
-    return len(node.out_connectors) == 1 and same >= node.out_connectors.keys()
+    types = (*node.in_connectors.values(), *node.out_connectors.values())
+    return same >= node.out_connectors.keys() and _keeps(dtype, *types)
 
 
 def _own_names(node: Tasklet) -> set[str]:
@@ -117,8 +123,10 @@ class TrivialTaskletElimination(_OfOneTasklet):
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         for state, node in _tasklets(sdfg):
-            if only_copies(node) and [*map(len, state.data_edges(node))] == [1, 1]:
+            if [*map(len, state.data_edges(node))] == [1, 1]:
                 (before,), (after,) = state.data_edges(node)
+                if not only_copies(node, sdfg.arrays[before.data.data].dtype.dtype):
+                    continue
                 ends = {"read" + "_map" * isinstance(before.src, MapEntry): before.src}
                 ends["write" + "_map" * isinstance(after.dst, MapExit)] = after.dst
                 if any(isinstance(end, AccessNode) for end in ends.values()):
@@ -153,9 +161,11 @@ class AugAssignToWCR(_OfOneTasklet):
 
     def _change(self, step: ir.Region, reads: list[ir.Touch], write: ir.Touch, context: RewriteContext) -> ir.Region:
         node, dtype = self.tasklet, context.containers[write.container].dtype
-        require(not write.reduces and not any(node.out_connectors.values()), "its output is reduced or converted")
+        require(
+            not write.reduces and _keeps(dtype, *node.out_connectors.values()), "its output is reduced or converted"
+        )
         same = {connector_of(one): one for one in reads if (one.container, one.box) == (write.container, write.box)}
-        old, term, wcr = self._operands({name for name in same if node.in_connectors[name] is None})
+        old, term, wcr = self._operands({name for name in same if _keeps(dtype, node.in_connectors[name])})
         require(
             dtype.name in ("float64", "complex128") or _computes_in(dtype, step), "the value would be rounded first"
         )
@@ -205,10 +215,12 @@ class WCRToAugAssign(_OfOneTasklet):
 
     def _change(self, step: ir.Region, reads: list[ir.Touch], write: ir.Touch, context: RewriteContext) -> ir.Region:
         node, out, wcr = self.tasklet, connector_of(write), wcr_of(write) or ""
-        require(out in code_of(node).always_assigns and not node.out_connectors[out], "it may not set its output")
+        require(out in code_of(node).always_assigns, "it may not set its output")
+        dtype = context.containers[write.container].dtype
+        require(_keeps(dtype, node.out_connectors[out]), "its output is converted")
         require(symbols_in_reduction(wcr).isdisjoint(_own_names(node)), "its reduction names one of its variables")
         old, new, body = reduction_parts(wcr)
-        name, dtype = _unlike("old", _all_names(node) | names_read(body)), context.containers[write.container].dtype
+        name = _unlike("old", _all_names(node) | names_read(body))
         combined = substituted(ast.unparse(body), {old: name, new: f"numpy.{dtype.name}({out})"})
         twin = _with_code(node, {**node.in_connectors, name: None}, [out], f"{node.code}\n{out} = {combined}")
         read = joined(ir.Touch(write.container, write.box, False, None, False, False, (), ir.Origin()), name)
@@ -264,7 +276,7 @@ class TaskletFusion(SingleStateTransformation):
     ) -> tuple[Tasklet, list[dict[str, str]]]:
         """The tasklet, and the new names that the connectors and variables of each of the two have in it."""
         t1, t2 = self.t1, self.t2
-        require(not t1.out_connectors[out] and not any(map(t2.in_connectors.get, taking)), "the value is converted")
+        require(_keeps(dtype, t1.out_connectors[out], *map(t2.in_connectors.get, taking)), "the value is converted")
         if t1.language is Language.Python:
             is_plain = out in code_of(t1).always_assigns and code_of(t2).indexed.isdisjoint(taking)
             require(is_plain, "the value is not simply assigned and read")

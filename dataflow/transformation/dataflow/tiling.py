@@ -149,6 +149,8 @@ class StripMining(_Tiling):
         rank, size = len(nest.axes), size_of(self.tile_size, "tile_size", self._sdfg)
         require(-rank <= self.dim_idx < rank, f"it has no axis {self.dim_idx}")
         axis, counts = self.dim_idx % rank, self.tiling_type is TilingType.NumberOfTiles
+        if self.tiling_type is not TilingType.Normal:  # as a step, it would be checked to be positive
+            size = context.facts.simplify(maximum(1, size))
         sizes = [size if at == axis else None for at in range(rank)]
         prefix = self._numbered(self.new_dim_prefix, [self.map_entry.params[axis]])
         outer = tiled(nest, sizes, context, prefix, counts=counts)
