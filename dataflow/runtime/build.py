@@ -55,4 +55,4 @@ def compiled(
         unused, frozenset(bound), result_names(program), code.overwritten,
     )  # fmt: skip
     function = target.function_type(signature, code, bound, threads)
-    return KeepingFunction(function) if any(map(is_kept, signature.passed)) else function
+    return KeepingFunction(function, signature, code) if any(map(is_kept, signature.passed)) else function

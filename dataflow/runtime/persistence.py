@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from dataflow.compiler.generated import Generated
 from dataflow.compiler.ir.nodes import Container
 from dataflow.dtypes import StorageType
 from dataflow.errors import ArgumentError
 from dataflow.runtime import conversions
-from dataflow.runtime.arguments import allocated, examined, layout_symbols
+from dataflow.runtime.arguments import Signature, allocated, examined, layout_symbols
 from dataflow.runtime.compiled import CompiledSDFG
 from dataflow.runtime.layouts import Ints
 from dataflow.runtime.sizes import Sizes
@@ -31,18 +32,17 @@ class KeepingFunction(CompiledSDFG):
     Calls share them, and so take turns.
     """
 
-    def __init__(self, function: CompiledSDFG) -> None:
-        whole = function._signature
-        self._function, self._kept = function, [c for c in whole.passed if is_kept(c)]
-        visible = replace(whole, containers=tuple(c for c in whole.containers if not is_kept(c)))
-        super().__init__(visible, function._generated, function._fixed, function._threads)
+    def __init__(self, function: CompiledSDFG, whole: Signature, generated: Generated) -> None:
+        self._function, self._whole, self._kept = function, whole, [c for c in whole.passed if is_kept(c)]
+        visible = replace(whole, containers=tuple(c for c in whole.passed if not is_kept(c)), fixed=frozenset())
+        super().__init__(visible, generated, {}, None)
         self._lock = threading.RLock()
         self._layouts: Layouts = {}
         self._arrays: dict[str, np.ndarray] = {}
         self._workspace: np.ndarray | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KeepingFunction, (self._function,)
+        return KeepingFunction, (self._function, self._whole, self._generated)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         symbols = examined(self._signature, args, kwargs).symbols

@@ -65,7 +65,8 @@ def _resolve(sdfg: SDFG, name: str) -> None:
 
 def _latest_setter(state: SDFGState, node: AccessNode) -> AccessNode | None:
     """The node that sets the reference last before this one in its state. That may be this one."""
-    before = set[Node](reached(node, state.predecessors))
+    start: Node = node
+    before = set(reached(start, state.predecessors))
     earlier = (one for one in state.scope_dict() if one in before)
     twins = [one for one in earlier if isinstance(one, AccessNode) and one.data == node.data]
     return next((one for one in reversed(twins) if state.in_edges_by_connector(one, "set")), None)

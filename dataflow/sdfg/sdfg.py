@@ -37,6 +37,7 @@ from dataflow.sdfg.transition import InterstateEdge
 from dataflow.storage import files
 from dataflow.targets import target_named
 from dataflow.transformation import SIMPLIFICATIONS
+from dataflow.transformation.auto.auto_optimize import auto_optimize
 from dataflow.transformation.base import apply_all
 
 __all__ = ["SDFG", "InterstateEdge"]
@@ -253,6 +254,9 @@ class SDFG(Declarations):
         """Inline, fuse states, and remove what is dead or redundant. Returns how often each step applied, if it did."""
         counts = map(len, apply_all(self, SIMPLIFICATIONS, how="repeated", validate=validate))
         return {kind.__name__: count for kind, count in zip(SIMPLIFICATIONS, counts, strict=True) if count}
+
+    apply_strict_transformations = simplify
+    auto_optimize = auto_optimize
 
     # Compiling
 
