@@ -48,6 +48,10 @@ MEANINGS = {
     "queue >> b": "b[:(a > 0.5).sum()] = a[a > 0.5]",
     "queues = df.define_streamarray([2], df.float64) ; a >> queues[1] ; " + IN_MAP + ">>u << queues[1] ; >>v >> b[i] ; "
     ">>v = -u": "b[:] = -a",
+    "queue = df.define_stream(df.float64) ; " + TASKLET + ">v >> queue(2) ; >v.push(x) ; >v.push(1) ; queue >> b":
+        "b[:2] = x, 1",
+    "def f(at): ; >" + TASKLET + ">>i >> b[at] ; >>i = at ; for i in df.map[1:N]: ; >f(i - 1)":
+        "b[:-1] = np.arange(N - 1)",
     f"df.reduce({SUM}, T[1], a, axis=1)": "a += T[1].sum(1)",
     f"df.reduce({SUM}, A.T, a, 0, x)": "a[:] = x + A.sum(1)",
     f"df.reduce({SUM}, A[:, 1], c[2], identity=0)": "c[2] = A[:, 1].sum()",
@@ -64,6 +68,7 @@ MISTAKES = {
     TASKLET + ">u << a[0, 1]": "2 dimensions",
     TASKLET + ">v >> a[0] ; >v = nowhere": "'nowhere' is not defined",
     TASKLET + ">v >> a(1, lambda p, q: p + x)[0] ; >v = 1": "reads 'x'",
+    "exp = lambda p: 2 ; " + TASKLET + ">v >> a[0] ; >v = exp(1)": "cannot call the function 'exp'",
     "return df.reduce(lambda p, q: p - 2 * q, a)": "needs an identity",
 }
 # fmt: on
@@ -138,14 +143,22 @@ def test_numpy_statements_give_a_plain_graph():
     assert not any(edge.data.is_empty() for edge in state.edges())
 
 
+def test_a_range_from_data_comes_through_connectors():
+    text = "for i in df.map[0:N - 1]: ; >for j in df.map[ints[i]:ints[i + 1]]: ; >>a[i] += b[j]"
+    (state,) = df.program(function_of(text)).to_sdfg().nodes()
+    _, inner = nodes_of(state, nodes.MapEntry)
+    bounds = {edge.dst_conn: str(edge.data) for edge in state.in_edges(inner) if edge.data.data == "ints"}
+    assert sorted(bounds.values()) == ["ints[i + 1]", "ints[i]"] and bounds.keys() == inner.range.free_symbols
+
+
 def test_an_unsimplified_graph_has_a_state_for_each_part():
     text = "for i in range(20): ; >j = 0 ; >while j < 20: ; >>if k < 3: ; >>>a[0] += 1 ; >>j += 2"
     sdfg = df.program(function_of(text)).to_sdfg(simplify=False)
     state, counts = sdfg.start_state, []
-    for _ in range(8):
+    for _ in range(9):
         counts.append(state.executions)
         state = sdfg.out_edges(state)[0].dst
-    assert counts == [1, 1, 21, 20, 20, 220, 200, 200]
+    assert counts == [1, 1, 21, 20, 20, 20, 220, 200, 200]
     assert [edge.data.condition.as_string for edge in sdfg.in_edges(state)] == ["k < 3"]
 
 

@@ -26,8 +26,10 @@ def only_stores(statement: ir.Statement, summaries: Summaries, exits: Exits) -> 
 
 
 def eliminate_dead_code(block: ir.Block, context: RewriteContext) -> ir.Block:
-    """Dead-code elimination in a flat program: drop the values, loads and cells that nothing reads."""
-    return eliminate_dead_values(block, loads_too=True)
+    """Dead-code elimination in a flat program: drop the values, loads, cells and local scalars that nothing reads."""
+    block = eliminate_dead_values(block, loads_too=True)
+    dead = {name for name in never_read(block, context) if context.containers[name].kind == "scalar"}
+    return eliminate_dead_values(remove_stores_to(block, dead), loads_too=True) if dead else block
 
 
 def never_read(block: ir.Block, context: RewriteContext) -> set[str]:

@@ -16,6 +16,7 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.source import Definition, definition_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.dtypes import typeclass
+from dataflow.numpy_frontend.boundary.guards import Jitted, is_users
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.core.values import is_dynamic
@@ -89,7 +90,12 @@ class Closing(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         """A variable of the program that is no function does not hide one of a tasklet's, such as `max`."""
         if isinstance(node.func, ast.Name):
-            name = _function(value_named(self.walker, node.func)) if node.func.id not in self.own else None
+            callee = value_named(self.walker, node.func) if node.func.id not in self.own else UNDEFINED
+            if isinstance(callee, Closure | Jitted) or (
+                is_users(callee) and not str(callee.__module__).startswith("dataflow")
+            ):
+                raise CodeError(f"a tasklet cannot call the function {node.func.id!r}. Call it outside the tasklet.")
+            name = _function(callee)
             return ast.Call(_parsed(name) if name else node.func, [self.visit(one) for one in node.args], node.keywords)
         return self.generic_visit(node)
 
@@ -107,7 +113,7 @@ class Closing(ast.NodeTransformer):
             name = node.id if isinstance(node, ast.Name) else self.unused(getattr(node, "attr", "value"))
             self.values[name] = value
             return ast.Name(name, ast.Load())
-        return _parsed(function) if (function := _function(value)) else node
+        return _parsed(text) if (text := _function(value)) else node
 
     def unused(self, name: str) -> str:
         while name in self.taken:

@@ -7,7 +7,7 @@ from typing import Any
 from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.traversal import Exits
-from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, ReturnBlock
+from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, JumpBlock, ReturnBlock
 from dataflow.sdfg.from_ir.naming import Names, identifier
 from dataflow.sdfg.from_ir.spelling import Speller
 from dataflow.sdfg.from_ir.states import End, Layout, States
@@ -34,7 +34,7 @@ class ControlFlow:
         names: Names,
         layout: Layout,
         step: Callable[[ir.Statement, States], None],
-        jumps: Mapping[str, type] | None = None,
+        jumps: Mapping[str, type[JumpBlock]] | None = None,
     ) -> None:
         self.names, self.layout, self.step = names, layout, step
         self.states, self.spell, self.exits = States(region, layout), Speller(names.__getitem__), Exits()
@@ -159,13 +159,13 @@ class ControlFlow:
         is_last = len(leavers) == 1 and leavers[0] is section.body[-1]
         return leavers[0] if is_last and isinstance(leavers[0], ir.Loop | ir.Repeat) else None
 
-    def returns(self) -> dict[str, type]:
+    def returns(self) -> dict[str, type[JumpBlock]]:
         return {label: kind for label, kind in self.jumps.items() if kind is ReturnBlock}
 
     def is_loop_region(self, loop: ir.Statement, label: str) -> bool:
         return self.layout.regions and self.exits.of(loop) <= {label, *self.returns()}
 
-    def fill(self, region: ControlFlowRegion, body: ir.Block, jumps: Mapping[str, type]) -> None:
+    def fill(self, region: ControlFlowRegion, body: ir.Block, jumps: Mapping[str, type[JumpBlock]]) -> None:
         inner = ControlFlow(region, self.names, self.layout, self.step, jumps)
         inner.block(body)
         inner.states.finish()
@@ -175,8 +175,8 @@ class ControlFlow:
         body, jumps = loop.body, self.returns() | {label: BreakBlock}
         if isinstance(loop, ir.Loop):
             name, first, following = self.names[loop.name], loop.span.first, var(loop.name) + loop.span.step
-            statements = (f"{name} = {self.text(value)}" for value in (first, following))
-            region = LoopRegion(f"for_{name}", ast.unparse(self.goes_on(loop)), name, *statements)
+            start, update = (f"{name} = {self.text(value)}" for value in (first, following))
+            region = LoopRegion(f"for_{name}", ast.unparse(self.goes_on(loop)), name, start, update)
         elif (
             body and isinstance(test := body[0], ir.Branch) and (test.body, test.otherwise) == ((), (ir.Leave(label),))
         ):
@@ -192,6 +192,7 @@ class ControlFlow:
     def conditional_block(self, branch: ir.Branch) -> None:
         self.states.add(block := ConditionalBlock("if"))
         rest: ir.Block = (branch,)
+        text: str | None
         while rest:
             match rest:
                 case (ir.Branch(condition, body, rest),):

@@ -21,6 +21,7 @@ from dataflow.sdfg.from_ir.naming import Names, identifier
 from dataflow.sdfg.from_ir.nodes import add_node, descriptor_of
 from dataflow.sdfg.from_ir.pieces import in_pieces
 from dataflow.sdfg.from_ir.preparation import prepared
+from dataflow.sdfg.from_ir.range_inputs import split_inputs, with_range_inputs
 from dataflow.sdfg.from_ir.states import Layout, States
 from dataflow.sdfg.from_ir.tidying import tidy
 from dataflow.sdfg.from_ir.variables import with_counters_as_symbols, with_scalar_arguments
@@ -53,7 +54,7 @@ def from_ir(
         given = argument_facts(replace(program, assumed=()))
         program = prepared(program, keep_dead_code=not simplify)
         program = with_scalar_arguments(program, positional if scalars else ())
-        program = in_pieces(with_counters_as_symbols(program), keep_branches=not simplify)
+        program = in_pieces(with_range_inputs(with_counters_as_symbols(program)), keep_branches=not simplify)
         names = _names(program)
         shared = {name: one for name, one in traversal.containers_of(program).items() if one.kind != "cell"}
         graph = _Graph(identifier(program.name), program, names, shared, Layout(simplify, regions))
@@ -90,7 +91,12 @@ def _is_users(statement: ir.Statement) -> bool:
 
 
 def _outside_tasklets(block: ir.Block) -> list[ir.Statement]:
-    inner = {id(s) for region in walk(block) if isinstance(region, ir.Region) for s in walk(region.body)}
+    inner = {
+        id(s)
+        for region in walk(block)
+        if isinstance(region, ir.Region) and region.kind == "tasklet"
+        for s in walk(region.body)
+    }
     return [statement for statement in walk(block) if id(statement) not in inner]
 
 
@@ -165,12 +171,16 @@ class _Graph:
         label = nest.origin.label or f"for_{'_'.join(params)}"
         shared = Map(label, params, [span.map(self.names.index) for _, span in nest.axes], nest.schedule)
         entry, exit = MapEntry(shared, nest.origin.place), MapExit(shared, nest.origin.place)
-        inner = scope.enter(entry, exit)
-        if all(isinstance(statement, ir.Region | ir.GraphNode | ir.Map | ir.Allocate) for statement in nest.body):
-            for statement in nest.body:
+        inner, (loads, body) = scope.enter(entry, exit), split_inputs(nest.body)
+        if all(isinstance(statement, ir.Region | ir.GraphNode | ir.Map | ir.Allocate) for statement in body):
+            for statement in body:
                 self.node(statement, inner)
         else:
-            self.nested(f"each_{'_'.join(params)}", nest, inner)
+            self.nested(f"each_{'_'.join(params)}", replace(nest, body=body), inner)
+        for load in loads:
+            array, index = self.names[load.source.container], map(self.names.index, load.source.index)
+            entry.add_in_connector(self.names[load.name])
+            scope.read(array, entry, self.names[load.name], Memlet(data=array, subset=[*map(Span.point, index)] or "0"))
         scope.leave(inner)
         self.order(scope, entry, exit, (nest,))
 

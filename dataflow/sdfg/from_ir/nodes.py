@@ -1,7 +1,8 @@
 """The nodes that a front end has made itself (`ir.GraphNode`): wired into a graph, or expanded into plain IR."""
 
+import ast
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 from codegen.expr import INT64
@@ -13,12 +14,14 @@ from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.flatten import Flattener
 from dataflow.compiler.rewrites.legality import Refusal
+from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGError
 from dataflow.memlet import Memlet
-from dataflow.nodes import Node
+from dataflow.nodes import Node, Tasklet
 from dataflow.sdfg.expansion import with_expansions
 from dataflow.sdfg.from_ir.naming import Names
 from dataflow.sdfg.sdfg import SDFG
+from dataflow.sdfg.to_ir.free_symbols import code_of
 from dataflow.sdfg.to_ir.graph import emit_graph
 from dataflow.sdfg.wiring import Scope
 from dataflow.symbolic import to_sympy
@@ -45,13 +48,35 @@ def _memlet(wire: ir.Wire, names: Names) -> Memlet:
 def add_node(statement: ir.GraphNode, names: Names, scope: Scope) -> Node:
     """Returns the node at which the work is done. Its symbols get the graph's names."""
     if statement.node is None:
-        return _add_copy(*(_memlet(wire, names) for wire in statement.wires), scope=scope)
-    node = copy.deepcopy(statement.node)
+        read, write = (_memlet(wire, names) for wire in statement.wires)
+        return _add_copy(read, write, scope)
+    node, wires = copy.deepcopy(statement.node), statement.wires
+    values = {name: names.index(value) for name, value in statement.symbols}
+    if isinstance(node, Tasklet) and node.language is Language.Python:
+        wires = _make_way(node, wires, symbols_among(*values.values()), names)
     try:
-        with_symbols(node, {name: names.index(value) for name, value in statement.symbols}, ())
+        with_symbols(node, values, ())
     except Refusal as refusal:
         raise NotImplementedError(f"{node.debuginfo}: {refusal}. Rename it.") from None
-    return _joined(node, statement.wires, names, scope)
+    return _joined(node, wires, names, scope)
+
+
+def _make_way(node: Tasklet, wires: tuple[ir.Wire, ...], symbols: Set[str], names: Names) -> tuple[ir.Wire, ...]:
+    """Renames the variables and connectors that would hide symbols, as those of an inlined program may."""
+    code = code_of(node)
+    own = code.assigns.union(node.in_connectors, node.out_connectors)
+    spare = Names(names.taken | own | code.reads)
+    if not (new := {name: spare.unused(name) for name in sorted(own & symbols)}):
+        return wires
+    tree = ast.parse(node.code.as_string)
+    for name in (one for one in ast.walk(tree) if isinstance(one, ast.Name)):
+        name.id = new.get(name.id, name.id)
+    node.code = ast.unparse(tree)
+    node.in_connectors = [new.get(name, name) for name in node.in_connectors]
+    node.out_connectors = [new.get(name, name) for name in node.out_connectors]
+    return tuple(
+        wire._replace(connector=new.get(str(wire.connector))) if wire.connector in new else wire for wire in wires
+    )
 
 
 def _joined(node: Node, wires: Sequence[ir.Wire], names: Names, scope: Scope) -> Node:

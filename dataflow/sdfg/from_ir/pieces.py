@@ -13,6 +13,7 @@ from dataflow.compiler.algebra import symbols_among
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import container_of, containers_in, containers_used
 from dataflow.compiler.ir.traversal import Exits, bound_by, containers_of, element_of, map_blocks, symbols_used, walk
+from dataflow.sdfg.from_ir.range_inputs import split_inputs
 
 _LONGEST_TASKLET = 500
 """Statements. A tasklet's text has a limit."""
@@ -37,6 +38,10 @@ class _Cutter:
         self.containers, self.keep_branches, self.exits = containers, keep_branches, Exits()
 
     def block(self, block: ir.Block, later: _Later, in_map: bool) -> ir.Block:
+        if loads := split_inputs(block)[0]:
+            rest = self.block(block[1:], later, in_map)
+            later.indices.update(*map(symbols_used, loads))
+            return block[0], *rest
         result: list[ir.Statement] = []
         pieces = list(self.runs(block, in_map))
         for before, piece in reversed(list(pairwise([None, *pieces]))):

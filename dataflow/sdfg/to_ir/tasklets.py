@@ -178,6 +178,15 @@ class TaskletCode(Statements):
             self.written[view.name] = port
         return ir.Element(view.name, tuple(index), replace(self.emitter.origin, spelling=spelling))
 
+    def statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Expr(
+                ast.Call(ast.Attribute(ast.Name(name) | ast.Subscript(ast.Name(name)), "push") as method, [item], [])
+            ) if any(port.container.kind == "stream" for port in self.outputs.get(name, ())):
+                self.assign_to(method.value, self.evaluate(item))
+            case _:
+                super().statement(node)
+
     def evaluate(self, node: ast.expr) -> Typed:
         match node:
             case ast.Subscript(ast.Name(name)) if any(p.container.kind == "stream" for p in self.outputs.get(name, ())):

@@ -111,7 +111,7 @@ def test_a_very_long_run_of_statements():
 
 
 def test_a_queue_is_refused():
-    with pytest.raises(NotImplementedError, match="uses a queue"):
+    with pytest.raises(NotImplementedError, match="consumes a queue"):
         queue = array("queue", 1, kind="stream")
         from_ir(Builder().program((ir.Allocate(queue), ir.Pop("item", ir.Element("queue", (N,)), queue.dtype))))
 
