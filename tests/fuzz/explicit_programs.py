@@ -38,7 +38,7 @@ def _tasklet(rng):
 
 
 def _map(rng):
-    start, stop, step = rng.choice([(1, "N - 1", 1), (1, "N - 1", 2), ("N - 2", 0, -1), (2, "1 + at[0] // 2", 1)])
+    start, stop, step = rng.choice([(1, "N - 1", 1), (1, "N - 1", 2), ("N - 2", 0, -1), (1, "at[0]", 1)])
     span, head = f"[{start}:{stop}:{step}]", f"for i in range({start}, {stop}, {step}):"
     ours, plain = _tasklet(rng)
     if (form := rng.choice(["decorator", "loop", "loop", "scope"])) == "decorator":

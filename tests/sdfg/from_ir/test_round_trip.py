@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from fuzz.ir_statements import ARGUMENTS, random_arrays, random_program
-from fuzz.transformations import KINDS, OPTIONS
+from fuzz.transformations import transformed
 
 import dataflow as df
 from dataflow.compiler.ir.interpreter import interpret
@@ -29,7 +29,7 @@ def outcome(program, seed):
 
 def test_the_graph_means_the_same(seed):
     program = random_program(seed)
-    sdfg = from_ir(program)
+    sdfg = from_ir(program, simplify=seed % 4 != 3, regions=seed % 3 == 1)
     sdfg.validate()
     assert outcome(to_ir(sdfg), seed) == outcome(program, seed)
 
@@ -48,10 +48,8 @@ def test_the_graph_can_be_looked_at_saved_and_simplified(seed, tmp_path):
 
 def test_the_graph_can_be_transformed(seed):
     if seed % 8 == 0:
-        program, applied = random_program(seed), []
-        sdfg = from_ir(program)
-        for kind in random.Random(seed).choices(KINDS, k=6):
-            applied += [kind.__name__] * sdfg.apply_transformations(kind, OPTIONS.get(kind))
+        sdfg = from_ir(program := random_program(seed))
+        applied = transformed(sdfg, random.Random(seed))
         assert outcome(to_ir(sdfg), seed) == outcome(program, seed), applied
 
 
