@@ -51,7 +51,9 @@ def _any_helper(sdfg, rng):
     scope = state.scope_subgraph(entry, *[rng.random() < 0.5] * 2)
     wider = SubgraphView(state, {*state.scope_subgraph(entry), *rng.sample(state.data_nodes(), 1)})
     maps = subgraph.helpers.subgraph_from_maps(sdfg, state, rng.sample(entries, min(3, len(entries))))
-    one_pass = getattr(passes, rng.choice(["SimplifyPass", "TransientReuse", "ConstantPropagation"]))
+    one_pass = getattr(
+        passes, rng.choice(["SimplifyPass", "TransientReuse", "ConstantPropagation", "ScalarToSymbolPromotion"])
+    )
     steps = {
         "nest": lambda: helpers.nest_state_subgraph(state.sdfg, state, rng.choice([scope, wider])),
         "nest blocks": lambda: helpers.nest_sdfg_subgraph(state.sdfg, SubgraphView(state.parent_graph, [state])),
@@ -136,6 +138,17 @@ class _Pipeline:
         state.add_edge(between, None, second, "a", df.Memlet(between.data))
         state.add_memlet_path(second, exit, self.write(target), src_conn="b", memlet=df.Memlet(f"{target}[i, j]"))
 
+    def scalar(self, source, target):
+        if "s" not in self.sdfg.arrays:
+            self.sdfg.add_scalar("s", self.rng.choice([df.int32, df.int64]), transient=True)
+        if "s" in self.nodes:
+            self.state, self.nodes = self.region.add_state_after(self.state), {}
+        tasklet = self.state.add_tasklet("count", {"a", "b"}, {"c"}, "c = a + b + 1")
+        self.state.add_edge(self.read(source), None, tasklet, "a", df.Memlet(f"{source}[1, 1]"))
+        self.state.add_edge(self.read("s"), None, tasklet, "b", df.Memlet("s"))
+        self.state.add_edge(tasklet, "c", self.write("s"), None, df.Memlet("s"))
+        self.map({"i": "0:N", "j": "0:M"}, {"a": "s[0]"}, "out = a * j", f"{target}[i, j]")
+
     def stage(self, name, is_last):
         target = "C" if is_last else self.array()
         if target in self.nodes or self.rng.random() < 0.15:  # nothing else would order it after the earlier readers
@@ -143,7 +156,7 @@ class _Pipeline:
         getattr(self, name)(self.latest, target)
 
 
-_STAGES = ["pointwise", "pointwise", "stencil", "stencil", "update", "reduction", "copy", "view", "tasklets"]
+_STAGES = ["pointwise", "pointwise", "stencil", "stencil", "update", "reduction", "copy", "view", "tasklets", "scalar"]
 
 
 @dataclass(frozen=True)

@@ -243,3 +243,17 @@ def test_auto_optimize():
 def test_dace_s_module_paths(path):
     module, _, name = path.rpartition(".")
     assert getattr(importlib.import_module(f"dataflow.transformation.{module}"), name).__name__ == name
+
+
+def test_a_scalar_becomes_a_symbol_that_starts_as_zero():
+    sdfg = graph(A=VECTOR, B=VECTOR)
+    sdfg.add_scalar("s", df.int64, transient=True)
+    latest = (state := sdfg.add_state()).add_read("s")
+    for at in range(2):
+        step = state.add_tasklet("step", {"old"}, {"new"}, "new = 2 * old + 3")
+        state.add_edge(latest, None, step, "old", df.Memlet("s"))
+        state.add_edge(step, "new", latest := state.add_access("s"), None, df.Memlet("s"))
+        mapped(state, {"i": f"{at}:N:2"}, {"a": "s"}, "b = a", {"b": "B[i]"}, input_nodes=[latest])
+    assert result(sdfg) == [3, 9] * 4
+    assert passes.ScalarToSymbolPromotion().apply_pass(sdfg, {}) == {"s"} and result(sdfg) == [3, 9] * 4
+    assert passes.ConstantPropagation().apply_pass(sdfg, {}) == {(0, "s")} and result(sdfg) == [3, 9] * 4

@@ -43,7 +43,7 @@ def _statements(node: Tasklet) -> list[ast.stmt]:
         return []
 
 
-def _formula(node: Tasklet) -> ast.expr | None:
+def formula(node: Tasklet) -> ast.expr | None:
     """The value of a tasklet that is one assignment to its only output."""
     match _statements(node):
         case [ast.Assign([ast.Name(name)], value)] if list(node.out_connectors) == [name]:
@@ -149,7 +149,7 @@ class AugAssignToWCR(_OfOneTasklet):
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
         for state, node in _tasklets(sdfg):
             for read, write in itertools.product(*state.data_edges(node)):
-                if read.data.data == write.data.data and _formula(node):
+                if read.data.data == write.data.data and formula(node):
                     ends = {"input": state.memlet_path(read)[0].src, "output": state.memlet_path(write)[-1].dst}
                     is_mapped = isinstance(read.src, MapEntry)
                     yield {
@@ -176,7 +176,7 @@ class AugAssignToWCR(_OfOneTasklet):
 
     def _operands(self, candidates: set[str]) -> tuple[str, str, str]:
         """The input with the old value, the text of what is combined with that, and the lambda."""
-        match value := _formula(self.tasklet):
+        match value := formula(self.tasklet):
             case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as operator, right):
                 pattern = ast.unparse(ast.BinOp(ast.Name("{}"), operator, ast.Name("{}")))
             case ast.BinOp(left, operator, right) if self.tasklet.language is Language.Python:

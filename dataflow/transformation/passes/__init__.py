@@ -8,6 +8,7 @@ from dataflow.transformation.passes.pattern_matching import (
     PatternMatchAndApply,
     PatternMatchAndApplyRepeated,
 )
+from dataflow.transformation.passes.scalar_to_symbol import ScalarToSymbolPromotion
 from dataflow.transformation.passes.simplify import (
     ArrayElimination,
     ConsolidateEdges,
@@ -23,8 +24,8 @@ from dataflow.transformation.passes.simplify import (
 __all__ = [
     "AccessSets", "ArrayElimination", "ConsolidateEdges", "ConstantPropagation", "DeadDataflowElimination",
     "DeadStateElimination", "FindAccessStates", "FuseStates", "InlineSDFGs", "PatternApplyOnceEverywhere",
-    "PatternMatchAndApply", "PatternMatchAndApplyRepeated", "RemoveUnusedSymbols", "SimplifyPass", "StateReachability",
-    "TransientReuse",
+    "PatternMatchAndApply", "PatternMatchAndApplyRepeated", "RemoveUnusedSymbols", "ScalarToSymbolPromotion",
+    "SimplifyPass", "StateReachability", "TransientReuse",
 ]  # fmt: skip
 
 lazy.submodules(
