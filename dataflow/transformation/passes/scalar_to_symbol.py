@@ -55,7 +55,8 @@ def _value(state: SDFGState, edge: MultiConnectorEdge) -> str | None:
     )
     if not is_plain or not all(inputs.values()) or len(state.data_edges(node)[1]) != 1 or code_of(node).indexed:
         return None
-    return (value := formula(node)) and substituted(ast.unparse(value), {k: str(v) for k, v in inputs.items()})
+    value = formula(node)
+    return None if value is None else substituted(ast.unparse(value), {k: str(v) for k, v in inputs.items()})
 
 
 def _can_read(name: str, edge: MultiConnectorEdge) -> bool:
@@ -106,7 +107,9 @@ def _promote(sdfg: SDFG, name: str) -> None:
         value = _value(first, edge)
         assert value is not None
         form = integer_form(expression(value), integer_test(sdfg))
-        is_exact = form is not None and (dtype.dtype.itemsize == 8 or (form.is_constant and abs(form.offset) < 2**31))
+        is_exact = form is not None and (
+            dtype.dtype.itemsize == 8 or (form.is_constant and abs(int(form.offset)) < 2**31)
+        )
         for one in (node, edge.src) if isinstance(edge.src, Tasklet) else (node,):
             _remove(first, one)
         transitions.append(first.parent_graph.out_edges(first)[0].data)
