@@ -36,6 +36,8 @@ def infeasible(inequalities: Iterable[Poly]) -> bool:
         unknown = min(signs, key=lambda m: (m in scaled, signs[m][0] * signs[m][1], m))
         below = [value for value in system if value.terms.get(unknown, 0) > 0]
         above = [value for value in system if value.terms.get(unknown, 0) < 0]
+        if len(below) * len(above) > _MOST_INEQUALITIES:
+            return False
         system = {value for value in system if unknown not in value.terms}
         system.update(reduced(a * -b.terms[unknown] + b * a.terms[unknown]) for a in below for b in above)
     return False
