@@ -31,7 +31,7 @@ def member_of(kind: type[E]) -> Callable[[Any], E]:
     """A conversion that takes only members of an enumeration, and None for the first."""
 
     def checked(value: Any) -> E:
-        if not isinstance(value, kind | None):
+        if value is not None and not isinstance(value, kind):
             raise TypeError(f"{value!r} is no {kind.__name__}. Write one such as {next(iter(kind))}.")
         return value or next(iter(kind))
 

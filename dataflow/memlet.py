@@ -46,9 +46,11 @@ class Movement(Protocol):
 
 
 def _range(subset: Any) -> Range | None:
+    if subset is None:
+        return None
     if isinstance(subset, SubsetUnion):
         raise TypeError(f"a memlet moves one range, not the union {subset}. Use an edge for each part.")
-    return None if subset is None else Range(subset if hasattr(subset, "__iter__") else [subset])
+    return Range(subset if hasattr(subset, "__iter__") else [subset])
 
 
 def reduction_text(wcr: Any) -> str | None:
@@ -76,6 +78,18 @@ class Memlet(Strict):
     wcr = Converted(reduction_text)
     """The reduction that combines the old value with each new one, as the text of a lambda."""
 
+    # Most memlets keep these values, and graphs are built faster for not setting them on each.
+    movement: Movement | None = None
+    _window: tuple[Range, Range] | None = None
+    _count: Poly | None = None
+    _pending = False
+    _assumptions: Assumptions = {}  # noqa: RUF012 - it is replaced, never changed
+    _propagated_spans: tuple[Span, ...] | None = None
+    _names_source = True
+    """Whether `data` is where the elements come from."""
+    _is_reversed = False
+    """Whether it was written as `[j] -> A[i]`, and is on no edge yet."""
+
     def __init__(
         self,
         expr: str | None = None,
@@ -92,21 +106,11 @@ class Memlet(Strict):
         self.data: str | None = None
         self._subset: Range | None = None
         self.other_subset = None
-        self._window: tuple[Range, Range] | None = None
-        self._count: Poly | None = None
         self._dynamic = bool(dynamic)
-        self._pending = False
-        self._assumptions: Assumptions = {}
-        self._propagated_spans: tuple[Span, ...] | None = None
-        self.movement: Movement | None = None
         self.wcr = wcr
         self.debuginfo = debuginfo
         self.wcr_nonatomic, self.allow_oob = wcr_nonatomic, allow_oob
         """Hints. Reductions never need atomics, and an access out of bounds is always an error."""
-        self._names_source = True
-        """Whether `data` is where the elements come from."""
-        self._is_reversed = False
-        """Whether it was written as `[j] -> A[i]`, and is on no edge yet."""
         if expr is not None:
             self._parse(expr)
         if data is not None:
@@ -162,8 +166,8 @@ class Memlet(Strict):
         return copy.deepcopy(memlet)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Memlet:
-        twin = copy.copy(self)
-        twin._subset, twin.other_subset = _range(self._subset), self.other_subset  # assigning copies it
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _subset=_range(self._subset), other_subset=_range(self.other_subset))
         return twin
 
     @property

@@ -42,10 +42,11 @@ class CodeBlock:
 
     @code.setter
     def code(self, code: Any) -> None:
-        if isinstance(code, ast.AST | list):
+        if isinstance(code, (ast.AST, list)):
             trees = code if isinstance(code, list) else [code]
             code = "\n".join(ast.unparse(ast.fix_missing_locations(tree)) for tree in trees)
-        self.as_string: str = textwrap.dedent(str(code)).strip()
+        text = str(code)
+        self.as_string: str = (textwrap.dedent(text) if "\n" in text else text).strip()
 
     def get_free_symbols(self, defined_syms: Iterable[str] | None = None) -> set[str]:
         """The variables that Python code reads and does not assign. Functions and modules do not count."""

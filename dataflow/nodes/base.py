@@ -19,12 +19,14 @@ Connectors = Iterable[str] | Mapping[str, Any] | None
 
 
 def _connectors(names: Connectors) -> dict[str, dtypes.typeclass | None]:
+    if names is None:
+        return {}
     if isinstance(names, str):
         raise TypeError(f"connectors are a set of names. Write {{{names!r}}}, not {names!r}.")
     if isinstance(names, Mapping):
         return {name: None if dtype is None else dtypes.declarable(dtype) for name, dtype in names.items()}
     # A set's order changes from run to run, and the generated code must not.
-    return dict.fromkeys(sorted(names) if isinstance(names, set | frozenset) else names or ())
+    return dict.fromkeys(sorted(names) if isinstance(names, set | frozenset) else names)
 
 
 class Node(Strict):
@@ -56,7 +58,7 @@ class Node(Strict):
     def _add_connector(self, side: dict[str, Any], name: str, dtype: Any, force: bool) -> bool:
         if name in side and not force:
             return False
-        side.update(_connectors({name: dtype}))
+        side[name] = None if dtype is None else dtypes.declarable(dtype)
         return True
 
     def remove_in_connector(self, connector_name: str) -> bool:

@@ -220,7 +220,9 @@ class OrderedGraph(Graph[NodeT, EdgeT]):
             self.add_node(node)
 
     def _link(self, edge: EdgeT) -> EdgeT:
-        self.add_nodes_from(node for node in (edge.src, edge.dst) if node not in self)
+        for node in (edge.src, edge.dst):
+            if node not in self:
+                self.add_node(node)
         self._outgoing[edge.src].append(edge)
         self._incoming[edge.dst].append(edge)
         self._edges[edge] = None

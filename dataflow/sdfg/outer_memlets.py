@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -125,7 +125,7 @@ def _repeat(
     descriptor: Data,
     axes: tuple[Axis, ...],
     assumptions: Assumptions,
-    containers: Iterable[str],
+    containers: Container[str],
 ) -> None:
     """Make `result` stand for the accesses of the inner memlets, in each iteration of the axes."""
     patterns: list[Pattern] = []
@@ -140,7 +140,7 @@ def _repeat(
         assert memlet.subset is not None
         spans, assumptions = memlet.subset.spans, joined(assumptions, memlet.subset.assumptions)
         own = Pattern.of_box(spans)
-        if _reads_data((*spans, *ranges)) or not own.free_symbols.isdisjoint(containers):
+        if _reads_data((*spans, *ranges)) or any(name in containers for name in own.free_symbols):
             patterns.append(replace(Pattern.of_box(descriptor.box), certain=False))
             counts.append(Count((), None))
             continue
@@ -167,7 +167,7 @@ def _can_repeat(movement: object, axes: tuple[Axis, ...]) -> bool:
 
 
 def _reads_data(spans: Sequence[Span]) -> bool:
-    return any(atom.kind == "element" for span in spans for end in span for atom in end.atoms())
+    return any(atom.kind == "element" for span in spans for end in span if not end.is_plain for atom in end.atoms())
 
 
 def _axes(unknowns: Iterable[str], params: Sequence[str], ranges: Range) -> tuple[Axis, ...]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from dataflow import nodes
 from dataflow.dtypes import Language, ScheduleType, StorageType
-from dataflow.errors import Place
+from dataflow.errors import Place, caller
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths
@@ -152,6 +152,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
         shared = Map(name, [param for param, _ in pairs], Range([span for _, span in pairs]), schedule, unroll)
         if assumptions := shared.range.assumptions:
             self.sdfg.assume(assumptions)
+        debuginfo = debuginfo or caller()
         return self._added(MapEntry(shared, debuginfo)), self._added(MapExit(shared, debuginfo))
 
     def add_consume(self, name: str, *args: Any, **options: Any) -> NoReturn:
@@ -177,6 +178,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
         propagate: bool = True,
     ) -> tuple[Tasklet, MapEntry, MapExit]:
         """A tasklet in a map. With `external_edges`, access nodes are added, or taken from those given, and joined."""
+        debuginfo = debuginfo or caller()
         entry, exit = self.add_map(f"{name}_map", map_ranges, schedule, unroll_map, debuginfo)
         self.remove_node(exit)
         tasklet = self.add_tasklet(
