@@ -28,6 +28,9 @@ AS_IN_NUMPY = [
     "return math.sqrt(N) * single, math.exp(a[0]), abs(z), z.real, np.conj(z), int(x * 9), 2**K, len(a), A.shape[1]",
     "return np.fft.fft(A, axis=0, norm='forward'), np.fft.fft(single), np.fft.ifft(z)",
     "t = 0 ; for i in range(N): ; >t = t + a[i] ; u = t ; t = np.zeros(2) ; t[0] = u ; v = a[0, ...] ; v = 3 ; return t",
+    "S[np.arange(N) == 2] = a ; R[np.arange(N) >= 0] = a",
+    "w = 0.5 ; n = 7 ; if not flag: ; >w = single[0] ; >n = ints[0] ; return (w + 1e-9 - 0.5) * 1e9, n * 2**30 // 2**30 * 1.0",
+    "for i in range(N): ; >b[i] = a[-i] ; if flag: ; >b[0] = a[-k]",
     # Kernels as benchmarks write them
     "S[:] = x * A @ C + 2 * S",
     "return (A @ c) @ A",

@@ -56,6 +56,11 @@ def names_sent_to(node: ast.AST) -> Names:
     return Names().union(*map(names_sent_to, _parts(node)[1]))
 
 
+def _has_memlets(node: ast.With) -> bool:
+    values = (one.value for one in ast.walk(node) if isinstance(one, ast.Expr))
+    return any(isinstance(one, ast.BinOp) and isinstance(one.op, ast.LShift | ast.RShift) for one in values)
+
+
 def _read(*nodes: ast.AST | None) -> Names:
     found = (inner for node in nodes if node is not None for inner in ast.walk(node))
     return frozenset(inner.id for inner in found if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Load))
@@ -123,7 +128,7 @@ class Liveness:
             case ast.If(test, body, otherwise):
                 return _read(test) | self._block(body, live, exits) | self._block(otherwise, live, exits)
             case ast.With(items, body):  # what a tasklet assigns is its own, and replaces nothing
-                return live | _read(*items) | self._block(body, live, exits)
+                return (live if _has_memlets(node) else Names()) | _read(*items) | self._block(body, live, exits)
             case ast.For() | ast.While():
                 return self._loop(node, live, exits)
             case ast.Break() | ast.Continue():

@@ -17,6 +17,7 @@ from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
+from dataflow.numpy_frontend.core.dialect import NUMPY
 
 Index = tuple[Poly, ...]
 Shape = tuple[Poly, ...]
@@ -42,10 +43,7 @@ class CountedLoop(NamedTuple):
 
 
 class Builder(Emitter):
-    is_program = False
-    """Whether the code is a `dataflow.program`, in which numbers behave as in a tasklet. See docs/programs.md."""
-    is_generic = False
-    """Whether there is no call at hand, as for a program's graph, so that nothing can be guessed from one."""
+    dialect = NUMPY
 
     def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
         super().__init__()

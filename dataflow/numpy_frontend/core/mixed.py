@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, COMPARISONS, FLOAT64, INT64, UINT64, Const, DType, Expr, integer, op
+from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, integer, op
 from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import without_opaque
@@ -150,9 +150,11 @@ def selected(b: Builder, conditions: Sequence[Expr], values: Sequence[Any], tag:
 
 
 def mixed(b: Builder, tag: Poly, options: tuple[Typed, ...], common: Typed) -> Scalar:
-    """In a program, a number has just the widest of its types, if that holds each of its values exactly."""
-    is_exact = b.is_program and all(fits(option, common.dtype) for option in options)
-    return common if is_exact else Mixed(tag, options, common)
+    """In a program, a number has just the widest of its types, if that is as wide as Python's and holds each value."""
+    is_wide = common.dtype in (INT64, FLOAT64, COMPLEX128)  # in a narrower one, Python's numbers would compute worse
+    if b.dialect.widened_variables and is_wide and all(fits(option, common.dtype) for option in options):
+        return common
+    return Mixed(tag, options, common)
 
 
 def named_mixed(b: Builder, value: Mixed, name: str = "value") -> Mixed:

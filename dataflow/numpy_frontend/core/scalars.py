@@ -28,7 +28,7 @@ def as_scalar(value: Any) -> Typed:
     """A number, or the element of an array without axes."""
     if isinstance(value, Array):
         b = value.builder
-        if value.ndim and not (b.is_program and all(b.same(size, 1) for size in value.shape)):
+        if value.ndim and not (b.dialect.unit_array_is_number and all(b.same(size, 1) for size in value.shape)):
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return value.at((ZERO,) * value.ndim)
     if isinstance(value, np.generic):
@@ -115,7 +115,8 @@ def named(b: Builder, value: Typed, name: str = "value") -> Typed:
 
 def assignable(b: Builder, value: Typed, dtype: DType) -> Typed:
     """A number as NumPy stores it in an array. Unlike NumPy's own, Python's numbers must fit."""
-    if value.nature is not Nature.WEAK or (b.is_program and value.literal is None and value.dtype.kind != "c"):
+    is_unchecked = b.dialect.unchecked_casts and value.literal is None and value.dtype.kind != "c"
+    if value.nature is not Nature.WEAK or is_unchecked:
         return Typed(converted(value, dtype))
     if value.literal is not None:
         with np.errstate(all="ignore"):

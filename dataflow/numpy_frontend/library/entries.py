@@ -145,7 +145,9 @@ def delivered(b: Builder, result: Any, out: Any = None, name: str = "") -> Array
     result = untraced(result)
     if out is None:
         return result if is_number(result) else unwrapped(result)
-    if isinstance(out, Array) and (as_array(b, result).ndim or not b.is_program or not b.same(out.size, 1)):
+    if isinstance(out, Array) and not (
+        b.dialect.unit_array_is_number and not as_array(b, result).ndim and b.same(out.size, 1)
+    ):
         require_shape(b, out, as_array(b, result).shape, f"the output of {name}")
     return store_result(b, out, result, name)
 

@@ -207,7 +207,7 @@ def _math(name: str, b: Builder, *args: Any) -> Typed:
     function = functions.FUNCTIONS["math.pow" if name == "pow" else name]
     result = reduce(partial(function, b), values) if name == "hypot" and values[1:] else function(b, *values)
     result = named(b, result._replace(nature=Nature.WEAK))
-    if b.is_program:
+    if b.dialect.ieee_floats:
         return result
     if name == "sqrt":
         b.require(negated(compare("less", values[0], literal(0))), ValueError, "math domain error")

@@ -93,10 +93,10 @@ def reduced(b: Builder, operation: str, array: Array, axes: Axes, start: Typed, 
     visited = common_order(b, [array, mask] if mask else [array]) if len(kept) > 1 else None
     order = [kept.index(axis) for axis in visited or kept if axis in kept]
     shape, first = [array.shape[axis] for axis in kept], converted(start, working)
+    is_plain = bool(axes) and mask is None
     if (
-        b.is_generic
-        and axes
-        and mask is None
+        b.dialect.reduce_nodes
+        and is_plain
         and isinstance(first, Const)
         and _suits_a_node(b, array, operation, start.dtype)
     ):
@@ -131,7 +131,7 @@ def reduce(
     where: Array | None = None,
 ) -> Any:
     name, axes, dtype = ufunc.__name__, reduced_axes(b, axis, array), reduction_type(ufunc, array, dtype, out)
-    if b.is_program and isinstance(initial, Array) and initial.ndim:  # one for each result
+    if b.dialect.loose_ufunc_keywords and isinstance(initial, Array) and initial.ndim:  # one for each result
         found = traced(b, reduce(b, ufunc, array, axis, dtype, None, keepdims, None, where))
         return entries.delivered(b, ufunc(traced(b, initial).to(dtype), found), out, name)
     if initial is None and ufunc.identity is None:

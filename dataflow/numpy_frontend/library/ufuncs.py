@@ -157,7 +157,7 @@ def _register(ufunc: np.ufunc) -> None:
             operands[1] = np.where(where, operands[1], 0)  # a negative one is only an error where it is used
         result = _applied(b, ufunc, operands, dtype, casting)
         (out,) = args[ufunc.nin :] or (out if type(out) is tuple else (out,))
-        if out is None and where is not None and not b.is_program:  # there, the others get their values too
+        if out is None and where is not None and not b.dialect.loose_ufunc_keywords:
             raise CodeError("where= without out= leaves elements undefined. Pass out= as well.")
         return result if out is None else store_masked(b, out, result, where, ufunc.__name__, casting)
 

@@ -40,7 +40,7 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
     if isinstance(value, Series) and value.array is not None:
         return astype(b, value.array, dtype or value.array.dtype)
     if isinstance(value, Series) and value.flat is not None:
-        return value.flat
+        return value.flat if dtype is None or dtype == value.flat.dtype else astype(b, value.flat, dtype)
     if isinstance(value, Series) and value.bounds:
         return computed(b, dtype or INT64, (value.length,), lambda index: as_scalar(value.item(*index)), cheap=True)
     if not isinstance(value, list | tuple):
@@ -108,7 +108,7 @@ def _common_size(b: Builder, left: Poly, right: Poly, error: type[Exception], me
         return left
     if b.same(left, 1):
         return right
-    if b.is_generic:  # only an axis that is declared to be 1 is stretched
+    if b.dialect.declared_broadcasts:
         b.require(equal(left, right), error, *message)
         return left
     stretches = op("logical_or", equal(left, 1), equal(right, 1))
@@ -128,7 +128,7 @@ def broadcast_to(b: Builder, array: Array, shape: Sequence[Poly], checked: bool 
         return computed(b, array.dtype, shape, lambda _: literal(0))
     lasts: list[Poly | None] = []  # where each axis stops following the index
     for own, size in zip(array.shape, shape[extra:], strict=True):
-        if b.is_generic and not b.same(own, 1):
+        if b.dialect.declared_broadcasts and not b.same(own, 1):
             b.require_same(own, size, *message)
             lasts.append(None)
         elif own == ONE or not b.same(own, size):
@@ -208,7 +208,7 @@ def where(condition: Typed, then: Typed, otherwise: Typed, dtype: DType) -> Type
 
 def aligned(b: Builder, value: Any, shape: Shape) -> Any:
     """In a program, an array that is assigned to that shape has its axes of 1 moved, if it could not fit otherwise."""
-    if not b.is_program or not isinstance(value, Array):
+    if not b.dialect.movable_unit_axes or not isinstance(value, Array):
         return value
     own, target = ([n for n, size in enumerate(sizes) if b.simplified(size) != ONE] for sizes in (value.shape, shape))
     if len(own) > len(target) or all(axis + len(shape) - value.ndim in target for axis in own):
@@ -277,7 +277,8 @@ def store_result(b: Builder, out: Any, result: Any, name: str, casting: Any = "s
     if not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
     source, target = as_array(b, result), stored(b, out)
-    require_castable(source.dtype, target.dtype, name, "unsafe" if b.is_program and casting == "same_kind" else casting)
-    assign(b, target, source if b.is_program else broadcast_to(b, source, target.shape))
+    if not (b.dialect.unchecked_casts and casting == "same_kind"):
+        require_castable(source.dtype, target.dtype, name, casting)
+    assign(b, target, source if b.dialect.movable_unit_axes else broadcast_to(b, source, target.shape))
     target.selection = None
     return target

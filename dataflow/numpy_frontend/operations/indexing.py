@@ -42,10 +42,11 @@ _NOT_AN_INDEX = (
 def position(b: Builder, at: Poly, size: Poly, axis: int = 0, is_whole: bool = False) -> Poly:
     """An index that may count from the end, checked. `is_whole` says that the axis is all of a container's."""
     message = "index ", at, f" is out of bounds for axis {axis} with size ", size
-    if b.is_program:
-        inside = at + size if _counts_from_end(b, at) else at
-        if not (b.is_generic and is_whole) or (inside - size).is_constant or (inside.is_constant and size.is_constant):
-            b.require(non_negative(inside, size - 1 - inside), IndexError, *message)  # else the graph's own check does
+    if b.dialect.no_wraparound and ((from_end := _counts_from_end(b, at)) or not _is_negated(at)):
+        inside = at + size if from_end else at
+        is_decided = (inside - size).is_constant or (inside.is_constant and size.is_constant)
+        if is_decided or not (b.dialect.memlets_check_bounds and is_whole):
+            b.require(non_negative(inside, size - 1 - inside), IndexError, *message)
         return inside
     if b.holds(at):
         b.require_non_negative(size - 1 - at, IndexError, *message)
@@ -65,7 +66,12 @@ def _counts_from_end(b: Builder, at: Poly) -> bool:
     """In a program, an index does so only if it is negative throughout, as `-1` and `-k` are."""
     if b.holds(at):
         return False
-    return b.expects(-at - 1) if all(weight < 0 for weight in at.terms.values()) else b.holds(-at - 1)
+    return b.expects(-at - 1) if _is_negated(at) else b.holds(-at - 1)
+
+
+def _is_negated(at: Poly) -> bool:
+    """Whether it is written to count from the end, as `-k` and `-i - 1` are."""
+    return bool(at.terms) and all(weight < 0 for weight in at.terms.values())
 
 
 def _checked_bound(b: Builder, at: Poly, size: Poly, low: Poly, is_upper: bool) -> Poly:
@@ -86,7 +92,7 @@ def _checked_bound(b: Builder, at: Poly, size: Poly, low: Poly, is_upper: bool) 
 def _bound(b: Builder, given: Any, size: Poly, low: Poly, is_upper: bool = True) -> Poly:
     """One end of a slice, brought into the range from `low` to `size + low`. The lower one may lie beyond it."""
     at = as_integer(b, given, "a slice's bound")
-    if b.is_generic:
+    if b.dialect.checked_slices:
         return _checked_bound(b, at, size, low, is_upper)
     if not b.holds(at):
         if not b.holds(-at - 1):
@@ -164,7 +170,7 @@ def _part(b: Builder, item: Any) -> Any:
         value: Array | Typed = as_scalar(item)
     else:
         value = as_array(b, item, None if isinstance(item, Array | Series) or len(item) else INT64)
-    if b.is_program and isinstance(value, Typed) and value.dtype.kind == "f" and b.fraction(value.expr):
+    if isinstance(value, Typed) and value.dtype.kind == "f" and b.fraction(value.expr):
         return as_integer(b, value, "an index")
     if value.dtype.kind not in "iub":
         raise IndexError(_NOT_AN_INDEX)
@@ -250,12 +256,12 @@ def set_item(b: Builder, array: Array, key: Any, value: Any, reduction: str | No
     base, arrays, _, is_element = applied = _applied(b, stored(b, array), key)
     assert isinstance(base, View)
     if not arrays and not reduction:
-        is_checked = is_number(value) and base.dtype.kind == "i" and not b.is_program
+        is_checked = is_number(value) and base.dtype.kind == "i" and not b.dialect.unchecked_casts
         if is_checked and not np.can_cast(as_scalar(value).dtype, base.dtype):
             value = scalars.to_python(b, as_scalar(value))  # NumPy's own scalars must fit there too
         if is_element and is_number(value):
             base.put((), scalars.assignable(b, as_scalar(value), base.dtype))
-        elif is_element and not b.is_program and _is_sequence(value):
+        elif is_element and not b.dialect.unit_array_is_number and _is_sequence(value):
             base.put((), scalars.assignable(b, _sequence_as_number(b, value, base.dtype), BOOL))
         else:
             assign(b, base, value)

@@ -26,9 +26,10 @@ def operated(b: Builder, name: str, *operands: Any) -> Typed:
         return scalar(b, name, *args)
     if name not in _ON_BOOLS or any(arg.dtype != BOOL for arg in args):
         args = [Typed(converted(arg, INT64), Nature.WEAK) if arg.dtype == BOOL else arg for arg in args]
-    if b.is_program and name not in COMPARISONS and (name == "divide" or any(a.dtype.kind in "fc" for a in args)):
+    gives_float = name not in COMPARISONS and (name == "divide" or any(arg.dtype.kind in "fc" for arg in args))
+    if gives_float and b.dialect.ieee_floats:
         floats = [Typed(converted(arg, FLOAT64), Nature.WEAK) if arg.dtype.kind in "iu" else arg for arg in args]
-        return Typed(scalar(b, name, *floats).expr, Nature.WEAK)  # infinity or NaN, where Python would raise
+        return Typed(scalar(b, name, *floats).expr, Nature.WEAK)
     args = [named(b, arg) for arg in args]
     if name in ("divide", "floor_divide", "remainder") and not args[1].literal:
         b.require(compare("not_equal", args[1], literal(0)), ZeroDivisionError, "division by zero")

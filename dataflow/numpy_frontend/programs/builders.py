@@ -13,6 +13,7 @@ from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions, magnitude
 from dataflow.numpy_frontend.core.decisions import Decisions
+from dataflow.numpy_frontend.core.dialect import PROGRAM, PROGRAM_GRAPH
 
 _NARROW = 1 << 16
 _ARITHMETIC = 1 << 62
@@ -20,7 +21,7 @@ _LARGEST_DENOMINATOR = 1 << 20
 
 
 class ProgramBuilder(JoiningBuilder):
-    is_program = True
+    dialect = PROGRAM
 
     def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
         super().__init__(assumptions, decisions)
@@ -102,7 +103,7 @@ class ProgramBuilder(JoiningBuilder):
 class GraphBuilder(ProgramBuilder):
     """Guesses nothing. What the code needs of its symbols alone becomes a precondition, which each call is held to."""
 
-    is_generic = True
+    dialect = PROGRAM_GRAPH
 
     def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
         super().__init__(assumptions, decisions)

@@ -26,9 +26,11 @@ def _as_key(b: JoiningBuilder, owner: Any, key: Any) -> Any:
     return mapped(key, partial(with_one_dtype, b)) if isinstance(owner, Array) else key
 
 
-def _under_mask(b: JoiningBuilder, key: Any, value: Any) -> Any:
+def _under_mask(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> Any:
     """In a program, `A[mask] = B` means `A[mask] = B[mask]` if `B` has the mask's shape."""
-    if not (b.is_program and isinstance(key, Array) and key.dtype.kind == "b" and isinstance(value, Array)):
+    if not (b.dialect.masked_values and all(isinstance(one, Array) for one in (owner, key, value))):
+        return value
+    if key.dtype.kind != "b" or key.ndim != owner.ndim:  # a mask of rows takes a row
         return value
     is_alike = value.ndim and list(map(b.simplified, value.shape)) == list(map(b.simplified, key.shape))
     return get_item(b, value, key) if is_alike else value
@@ -58,7 +60,9 @@ def _write(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
     if isinstance(owner, Series) and owner.flat is not None:
         for_each_case(b, partial(set_flat, b, owner.flat), key, value)
     elif isinstance(owner, Array):
-        value = with_lists_as_arrays(b, mapped(_under_mask(b, key, value), lambda leaf: as_element(leaf, owner.dtype)))
+        value = with_lists_as_arrays(
+            b, mapped(_under_mask(b, owner, key, value), lambda leaf: as_element(leaf, owner.dtype))
+        )
         for_each_case(b, partial(set_item, b, owner), key, value)
     else:
         for_each_case(b, lambda at: set_sequence_item(b, owner, at, value), key)
@@ -67,13 +71,13 @@ def _write(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
 def update_subscript(b: JoiningBuilder, owner: Any, key: Any, name: str, source: Callable[[], Any]) -> None:
     """`owner[key] += source` and its kin."""
     key = kept(b, key)
-    old, value = get_subscript(b, owner, key), _under_mask(b, key, source())
+    old, value = get_subscript(b, owner, key), _under_mask(b, owner, key, source())
     are_arrays = isinstance(owner, Array) and isinstance(old, Array)
     if are_arrays and not (isinstance(old, View) and old.memory is stored(b, owner).memory):
 
         def update(operand: Any) -> None:
             new = operate(b, name, old, operand)  # `old` is a copy, which need not be made
-            require_castable(new.dtype, old.dtype, name, "unsafe" if b.is_program else "same_kind")
+            require_castable(new.dtype, old.dtype, name, "unsafe" if b.dialect.unchecked_casts else "same_kind")
             set_subscript(b, owner, key, broadcast_to(b, new, old.shape))
 
         for_each_case(b, update, with_lists_as_arrays(b, promoted([old, value])[1]))

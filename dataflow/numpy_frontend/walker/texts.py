@@ -91,8 +91,8 @@ def _pieces(walker: Walker, node: ast.expr) -> list[Piece]:
         case ast.Call(ast.Attribute(ast.Constant(str(template)), "format"), args, []):
             return list(_filled(template, walker.spread(args)))
     value = walker.evaluate(node)
-    is_float = walker.b.is_generic and isinstance(value, Typed) and value.dtype.kind == "f"
-    return [_formatted(value, ".17g" if is_float else None)]  # a program's graph cannot ask Python for the digits
+    is_float = walker.b.dialect.floats_printed_by_c and isinstance(value, Typed) and value.dtype.kind == "f"
+    return [_formatted(value, ".17g" if is_float else None)]
 
 
 def _formatted(value: Any, spec: str | None) -> Piece:
