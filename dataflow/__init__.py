@@ -58,11 +58,11 @@ if TYPE_CHECKING:
         define_stream,
         define_streamarray,
         elementwise,
-        map,
         mapscope,
         reduce,
         tasklet,
     )
+    from dataflow.numpy_frontend.explicit.constructs import map as map  # not in __all__: `import *` would hide Python's
     from dataflow.runtime.compiled import CompiledSDFG
     from dataflow.sdfg import SDFG, ControlFlowRegion, InterstateEdge, SDFGState
     from dataflow.sdfg.propagation import propagate_memlet, propagate_memlets_sdfg
@@ -120,7 +120,6 @@ __all__ = [
     "int64",
     "jit",
     "lang",
-    "map",
     "mapscope",
     "memlet",
     "method",

@@ -70,16 +70,14 @@ class Data(Strict):
         shape: Sequence[Symbolic],
         transient: bool = False,
         storage: StorageType = StorageType.Default,
-        location: Mapping[str, Any] | None = None,
+        strides: Sequence[Symbolic] | None = None,
+        offset: Sequence[Symbolic] | None = None,
         lifetime: AllocationLifetime = AllocationLifetime.Scope,
         debuginfo: Place | None = None,
         *,
-        strides: Sequence[Symbolic] | None = None,
-        offset: Sequence[Symbolic] | None = None,
+        location: Mapping[str, Any] | None = None,
         total_size: Symbolic = None,
     ) -> None:
-        if not isinstance(location, Mapping | None):
-            raise TypeError(f"a location is a dict, not {location!r}. Pass transient and strides by keyword.")
         self.dtype = dtype
         self.set_shape(shape, strides, total_size, offset)
         self.transient, self.storage, self.lifetime = bool(transient), storage, lifetime
@@ -209,13 +207,6 @@ class Data(Strict):
         twin.storage = storage
         return twin
 
-    def __eq__(self, other: object) -> bool:
-        ignored = dict.fromkeys(("debuginfo", "_total_size"))
-        return type(other) is type(self) and vars(self) | ignored == vars(other) | ignored
-
-    def __hash__(self) -> int:
-        return hash(type(self))  # all else may change
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.dtype}, shape={self.shape})"
 
@@ -228,24 +219,17 @@ class Array(Data):
         dtype: Any,
         shape: Sequence[Symbolic],
         transient: bool = False,
+        *args: Any,
         allow_conflicts: bool = False,
-        storage: StorageType = StorageType.Default,
-        location: Mapping[str, Any] | None = None,
-        strides: Sequence[Symbolic] | None = None,
-        offset: Sequence[Symbolic] | None = None,
         may_alias: bool = False,
-        lifetime: AllocationLifetime = AllocationLifetime.Scope,
         alignment: int = 0,
-        debuginfo: Place | None = None,
-        total_size: Symbolic = None,
         start_offset: Symbolic = None,
         optional: bool | None = None,
         pool: bool = False,
+        **options: Any,
     ) -> None:
-        if isinstance(allow_conflicts, StorageType):
-            raise TypeError("the fourth argument of an Array is allow_conflicts. Pass the storage by keyword.")
-        layout = {"strides": strides, "offset": offset, "total_size": total_size}
-        super().__init__(dtype, shape, transient, storage, location, lifetime, debuginfo, **layout)
+        """Takes the arguments of `Data`, and hints."""
+        super().__init__(dtype, shape, transient, *args, **options)
         self.allow_conflicts, self.may_alias, self.alignment = allow_conflicts, may_alias, alignment
         self.start_offset, self.optional, self.pool = start_offset or 0, optional, pool
 
@@ -257,10 +241,10 @@ class _Borrowed(Array):
     def view(cls, viewed_container: Data, debuginfo: Place | None = None) -> Self:
         """One with the type and the layout of a container."""
         one = viewed_container
-        return cls(one.dtype, one.shape, True, False, one.storage, None, one.strides, one.offset, debuginfo=debuginfo)
+        return cls(one.dtype, one.shape, True, one.storage, one.strides, one.offset, debuginfo=debuginfo)
 
     def as_array(self) -> Array:
-        return Array(self.dtype, self.shape, self.transient, False, self.storage, None, self.strides, self.offset)
+        return Array(self.dtype, self.shape, self.transient, self.storage, self.strides, self.offset)
 
 
 class View(_Borrowed):
@@ -282,14 +266,13 @@ class Scalar(Data):
         dtype: Any,
         transient: bool = False,
         storage: StorageType = StorageType.Default,
-        allow_conflicts: bool = False,
-        location: Mapping[str, Any] | None = None,
         lifetime: AllocationLifetime = AllocationLifetime.Scope,
         debuginfo: Place | None = None,
+        *,
+        location: Mapping[str, Any] | None = None,
+        allow_conflicts: bool = False,
     ) -> None:
-        if isinstance(allow_conflicts, AllocationLifetime):
-            raise TypeError("the fourth argument of a Scalar is allow_conflicts. Pass the lifetime by keyword.")
-        super().__init__(dtype, [1], transient, storage, location, lifetime, debuginfo)
+        super().__init__(dtype, [1], transient, storage, None, None, lifetime, debuginfo, location=location)
         self.allow_conflicts = allow_conflicts
 
 
@@ -331,12 +314,13 @@ class Stream(Data):
         shape: Sequence[Symbolic] | None = None,
         transient: bool = False,
         storage: StorageType = StorageType.Default,
-        location: Mapping[str, Any] | None = None,
         offset: Sequence[Symbolic] | None = None,
         lifetime: AllocationLifetime = AllocationLifetime.Scope,
         debuginfo: Place | None = None,
+        *,
+        location: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(dtype, shape or [1], transient, storage, location, lifetime, debuginfo, offset=offset)
+        super().__init__(dtype, shape or [1], transient, storage, None, offset, lifetime, debuginfo, location=location)
         self.buffer_size = to_sympy(to_index(buffer_size))
 
     def is_stream_array(self) -> bool:

@@ -13,7 +13,9 @@ N = df.symbol("N")
 
 
 def test_array_types():
-    assert df.float64[N, 3] == data.Array(np.float64, ["N", 3]) != df.float32[N, 3]
+    matrix = data.Array(np.float64, ["N", 3])
+    assert matrix.is_equivalent(df.float64[N, 3]) and not matrix.is_equivalent(df.float32[N, 3])
+    assert len({matrix, matrix.clone()}) == 2
     assert (df.int8[N] @ df.StorageType.GPU_Global).storage is df.StorageType.GPU_Global
     assert df.int8[N].is_equivalent(data.Array(df.int8, [N], strides=[2]))
     assert not df.int8[1].is_equivalent(data.Scalar(df.int8))
@@ -44,9 +46,20 @@ def test_types_that_cannot_be_compiled_are_refused_by_name(dtype):
     assert f"'A' has the type {dtype}" in str(caught.value)
 
 
-def test_the_old_positional_order_is_refused():
-    with pytest.raises(TypeError, match="by keyword"):
-        graph().add_array("A", [1], df.int8, df.StorageType.Default, True)
+def test_the_layout_by_position_and_hints_by_keyword():
+    sdfg, heap = graph(), df.StorageType.CPU_Heap
+    for one in (
+        sdfg.add_array("A", [4], df.int8, heap, True, [2], [1], location={"bank": 0})[1],
+        sdfg.add_transient("B", [4], df.int8, heap, [2], [1], location={"bank": 0})[1],
+        sdfg.add_state().add_transient("C", [4], df.int8, heap, [2], [1], location={"bank": 0}).desc(sdfg),
+        data.Array(df.int8, [4], True, heap, [2], [1], location={"bank": 0}),
+    ):
+        assert (one.transient, one.storage, one.strides, one.offset) == (True, heap, (2,), (1,))
+        assert one.location == {"bank": 0}
+
+
+def test_importing_everything_leaves_pythons_map():
+    assert "map" not in df.__all__ and df.map is not map
 
 
 def test_misspelt_attributes_are_refused():

@@ -90,22 +90,17 @@ class Declarations(ControlFlowRegion):
         shape: Sequence[Symbolic],
         dtype: Any,
         storage: StorageType = StorageType.Default,
-        location: Mapping[str, Any] | None = None,
         transient: bool = False,
         strides: Sequence[Symbolic] | None = None,
         offset: Sequence[Symbolic] | None = None,
         lifetime: AllocationLifetime = AllocationLifetime.Scope,
         debuginfo: Place | None = None,
-        allow_conflicts: bool = False,
-        total_size: Symbolic = None,
+        *,
         find_new_name: bool = False,
-        alignment: int = 0,
-        may_alias: bool = False,
+        **hints: Any,
     ) -> tuple[str, data.Array]:
-        descriptor = data.Array(
-            dtype, shape, transient, allow_conflicts, storage, location, strides, offset, may_alias, lifetime,
-            alignment, debuginfo, total_size,
-        )  # fmt: skip
+        """Returns its name and its descriptor. The hints are those of `Array`."""
+        descriptor = data.Array(dtype, shape, transient, storage, strides, offset, lifetime, debuginfo, **hints)
         return self.add_datadesc(name, descriptor, find_new_name), descriptor
 
     def add_transient(
@@ -114,13 +109,12 @@ class Declarations(ControlFlowRegion):
         shape: Sequence[Symbolic],
         dtype: Any,
         storage: StorageType = StorageType.Default,
-        location: Mapping[str, Any] | None = None,
         *layout: Any,
         **options: Any,
     ) -> tuple[str, data.Array]:
         """An array that lives inside the program and starts as zeros. Takes the other arguments of `add_array`."""
         options.pop("transient", None)
-        return self.add_array(name, shape, dtype, storage, location, True, *layout, **options)
+        return self.add_array(name, shape, dtype, storage, True, *layout, **options)
 
     def add_temp_transient(self, shape: Sequence[Symbolic], *args: Any, **options: Any) -> tuple[str, data.Array]:
         return self.add_transient(self.temp_data_name(), shape, *args, **options)
@@ -182,7 +176,7 @@ class Declarations(ControlFlowRegion):
         debuginfo: Place | None = None,
         find_new_name: bool = False,
     ) -> tuple[str, data.Stream]:
-        descriptor = data.Stream(dtype, buffer_size, shape, transient, storage, None, offset, lifetime, debuginfo)
+        descriptor = data.Stream(dtype, buffer_size, shape, transient, storage, offset, lifetime, debuginfo)
         return self.add_datadesc(name, descriptor, find_new_name), descriptor
 
     def remove_data(self, name: str, validate: bool = True) -> None:

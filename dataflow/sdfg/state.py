@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dataflow import nodes
-from dataflow.dtypes import Language, ScheduleType, StorageType
+from dataflow.dtypes import Language, ScheduleType
 from dataflow.errors import Place, caller
 from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, Connectors, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
@@ -91,31 +91,8 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
             if replaced is not None:
                 self.sdfg.arrays.setdefault(name, replaced)
 
-    def add_array(
-        self,
-        name: str,
-        shape: Sequence[Any],
-        dtype: Any,
-        storage: StorageType = StorageType.Default,
-        transient: bool = False,
-        *layout: Any,
-        **options: Any,
-    ) -> AccessNode:
-        return self._declare(
-            "add_array", name, shape, dtype, storage, options.pop("location", None), transient, *layout, **options
-        )
-
-    def add_transient(
-        self,
-        name: str,
-        shape: Sequence[Any],
-        dtype: Any,
-        storage: StorageType = StorageType.Default,
-        *layout: Any,
-        **options: Any,
-    ) -> AccessNode:
-        return self.add_array(name, shape, dtype, storage, True, *layout, **options)
-
+    add_array = partialmethod(_declare, "add_array")
+    add_transient = partialmethod(_declare, "add_transient")
     add_scalar = partialmethod(_declare, "add_scalar")
     add_stream = partialmethod(_declare, "add_stream")
 

@@ -144,7 +144,7 @@ def test_unrolling():
     assert chain().apply_transformations(MapUnroll) == 0
 
 
-@pytest.mark.parametrize(("kind", "name"), [(InLocalStorage, "trans_A"), (OutLocalStorage, "trans_B")])
+@pytest.mark.parametrize(("kind", "name"), [(InLocalStorage, "local_A"), (OutLocalStorage, "local_B")])
 def test_local_buffers_for_tiles(kind, name):
     sdfg = transformed(transformed(transpose(), MapTiling, 1, tile_sizes=(4, 4)), kind, 1)
     assert sdfg.arrays[name].shape == (4, 4)
@@ -285,7 +285,7 @@ def test_an_accumulator_for_each_tile_of_a_product():
     sdfg = graph(A=MATRIX, C=MATRIX)
     total = df.Memlet("C[i, j]", wcr="lambda a, b: a + b")
     mapped(sdfg.add_state(), SQUARE | {"k": "0:N"}, {"a": "A[i, k]", "b": "A[k, j]"}, "c = a * b", {"c": total})
-    assert "trans_C" in transformed(transformed(sdfg, MapTiling, 1, tile_sizes=(4,)), OutLocalStorage, 1).arrays
+    assert "local_C" in transformed(transformed(sdfg, MapTiling, 1, tile_sizes=(4,)), OutLocalStorage, 1).arrays
 
 
 def test_fusion_of_maps_whose_parameters_are_in_another_order():

@@ -71,7 +71,7 @@ class LocalStorage(SingleStateTransformation):
     node_a = PatternNode(Node)
     node_b = PatternNode(Node)
     array: str | None = None
-    prefix = "trans_"
+    prefix = "local_"
     create_array = True
     _writes = False
 
