@@ -221,8 +221,8 @@ class Memlet(Strict):
 
     def replace(self, repl_dict: Mapping[Any, Symbolic]) -> None:
         """Substitute for symbols, given as such or by name, in the subsets and the volume."""
-        values = {str(key): to_index(value) for key, value in repl_dict.items()}
-        if values.keys().isdisjoint(self.used_symbols(all_symbols=True)):
+        used = self.used_symbols(all_symbols=True)
+        if not (values := {str(key): to_index(value) for key, value in repl_dict.items() if str(key) in used}):
             return
         count, has_window = self.count, self.window is not self.subset
         window, subset, other = parts = [_range(part) for part in (self.window, self.subset, self.other_subset)]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from dataflow.compiler.algebra import Facts, boxes, symbols_among, var
 from dataflow.compiler.algebra.assumptions import Assumptions, joined, margins
 from dataflow.compiler.algebra.regions import Box
 from dataflow.config import Config
 
 
-class Subset:
+class BoxSet:
     """Some elements of an array: a `Range`, an `Indices` or a `SubsetUnion`."""
 
     @property
@@ -27,25 +25,22 @@ class Subset:
     def free_symbols(self) -> set[str]:
         return set(symbols_among(*(span for box in self.boxes for span in box)))
 
-    def covers(self, other: Subset) -> bool:
-        """Whether it is proved that this one's bounding box holds the other. Steps are not looked at."""
-        return self._holds(other, lambda box: tuple(span.extent for span in box))
-
-    def covers_precise(self, other: Subset) -> bool:
+    def covers(self, other: BoxSet) -> bool:
         """Whether it is proved that every element of the other is one of this one's."""
-        return self._holds(other, lambda box: box)
-
-    def _holds(self, other: Subset, widened: Callable[[Box], Box]) -> bool:
+        if not isinstance(other, BoxSet):
+            raise TypeError(f"a subset covers another subset, not {other!r}. Make one with Range.from_string.")
         facts = known_about(self, other)
         if Config.get_bool("optimizer.symbolic_positive"):
             facts = _with_positive_symbols(facts, [*self.boxes, *other.boxes])
         for whole in self.boxes:
             for part in other.boxes:
                 require_one_rank(whole, part, "compare")
-        return all(any(boxes.covers(widened(whole), part, facts) for whole in self.boxes) for part in other.boxes)
+        return all(any(boxes.covers(whole, part, facts) for whole in self.boxes) for part in other.boxes)
+
+    covers_precise = covers
 
 
-def known_about(*subsets: Subset) -> Facts:
+def known_about(*subsets: BoxSet) -> Facts:
     return Facts().given(*margins(joined(*(subset.assumptions for subset in subsets))))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dataflow.compiler.algebra import Span
 from dataflow.compiler.algebra.parse import parse_spans
-from dataflow.subsets.base import Subset
+from dataflow.subsets.base import BoxSet
 from dataflow.symbolic import to_index
 
 
@@ -17,7 +17,7 @@ def as_span(dimension: Any) -> Span:
         if len(spans) != 1:
             raise ValueError(f"{dimension!r} has {len(spans)} dimensions where one is expected")
         return spans[0]
-    if isinstance(dimension, Subset) and list(map(len, dimension.boxes)) == [1]:
+    if isinstance(dimension, BoxSet) and list(map(len, dimension.boxes)) == [1]:
         return dimension.boxes[0][0]
     if not isinstance(dimension, tuple | list):
         return Span.point(to_index(dimension))

@@ -12,8 +12,9 @@ from dataflow.compiler.algebra.boxes import Answer
 from dataflow.compiler.algebra.counting import with_ceilings
 from dataflow.compiler.algebra.parse import parse_spans
 from dataflow.compiler.algebra.regions import Box
-from dataflow.subsets.base import Subset, known_about, require_one_rank
+from dataflow.subsets.base import BoxSet, known_about, require_one_rank
 from dataflow.subsets.dimensions import as_span, wide_axes, within
+from dataflow.subsets.lists import DimensionList, TileList
 from dataflow.symbolic import Symbolic, assumptions_in, readable, to_index, to_sympy, with_assumptions
 
 Triple = tuple[Any, Any, Any]
@@ -21,32 +22,7 @@ _ORIGIN = Span.point(ZERO)
 _JSON_KEYS = ("start", "end", "step", "tile")
 
 
-def _writing_back(change: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: _Dimensions, *args: Any) -> Any:
-        before = list(zip(self, self.owner.spans, strict=True))  # only the spans have the tiles
-        result = change(self, *args)
-        self.owner.ranges = [next((span for old, span in before if old is item), item) for item in self]
-        return result
-
-    return method
-
-
-class _Dimensions(list[Any]):
-    """The list that `Range.ranges` gives: changing it changes the range."""
-
-    def __init__(self, owner: Range, items: Iterable[Any]) -> None:
-        super().__init__(items)
-        self.owner = owner
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-    __setitem__, __delitem__ = _writing_back(list.__setitem__), _writing_back(list.__delitem__)
-    append, extend, insert = _writing_back(list.append), _writing_back(list.extend), _writing_back(list.insert)
-    pop, remove, reverse = _writing_back(list.pop), _writing_back(list.remove), _writing_back(list.reverse)
-
-
-class Range(Subset):
+class Range(BoxSet):
     """A box of inclusive `(first, last, step)` triples. A fourth item takes that many elements at each step."""
 
     def __init__(self, ranges: Iterable[Any]) -> None:
@@ -60,6 +36,8 @@ class Range(Subset):
         if isinstance(ranges, Range):
             self.assume(ranges.assumptions)
             return ranges.spans
+        if not isinstance(ranges, Iterable):
+            raise TypeError(f"expected one range, as in Range.from_string('0:N, i'), not {ranges!r}")
         dimensions = list(ranges)
         self.assume(assumptions_in([one for one in dimensions if not isinstance(one, Span | str)]))
         return tuple(map(as_span, dimensions))
@@ -99,7 +77,7 @@ class Range(Subset):
 
     @property
     def ranges(self) -> list[Triple]:
-        return _Dimensions(self, self.ndrange())
+        return DimensionList(self, self.ndrange())
 
     @ranges.setter
     def ranges(self, ranges: Iterable[Any]) -> None:
@@ -107,7 +85,7 @@ class Range(Subset):
 
     @property
     def tile_sizes(self) -> list[Any]:
-        return self._shown(span.tile for span in self.spans)
+        return TileList(self, self._shown(span.tile for span in self.spans))
 
     @tile_sizes.setter
     def tile_sizes(self, sizes: Sequence[Symbolic]) -> None:
@@ -203,10 +181,12 @@ class Range(Subset):
 
     def replace(self, repl_dict: Mapping[Any, Symbolic]) -> None:
         """Substitute for symbols, given as such or by name, all at once."""
-        values = {str(key): to_index(value) for key, value in repl_dict.items()}
+        used = self.free_symbols
+        given = {str(key): value for key, value in repl_dict.items() if str(key) in used}
+        values = {name: to_index(value) for name, value in given.items()}
         self.spans = tuple(span.map(lambda end: end.subs(values)) for span in self.spans)
         kept = {name: kinds for name, kinds in self.assumptions.items() if name not in values}
-        self._assumptions = joined(kept, assumptions_in(list(repl_dict.values())))
+        self._assumptions = joined(kept, assumptions_in(list(given.values())))
 
     def reorder(self, order: Iterable[int]) -> None:
         self.spans = tuple(self.spans[axis] for axis in order)
@@ -253,6 +233,11 @@ class Range(Subset):
         return type(other)(spans).assume(joined(self.assumptions, other.assumptions))
 
     # With another
+
+    def covers(self, other: Any) -> bool:
+        return super().covers(other if isinstance(other, BoxSet) else Range(other))
+
+    covers_precise = covers
 
     def intersects(self, other: Range) -> bool | None:
         """True or False if that is proved, otherwise None."""
@@ -378,7 +363,7 @@ class Range(Subset):
 
 
 class Indices(Range):
-    """A single element: `Indices([i, j])`. Its items are the indices, where a `Range` has triples."""
+    """A single element: `Indices([i, j])`."""
 
     def __init__(self, indices: Iterable[Any]) -> None:
         super().__init__(indices)
@@ -387,14 +372,11 @@ class Indices(Range):
 
     @property
     def indices(self) -> list[Any]:
-        return _Dimensions(self, self)
+        return DimensionList(self, self._shown(span.first for span in self.spans))
 
     @indices.setter
     def indices(self, indices: Iterable[Any]) -> None:
         self.spans = self._spans_of(indices)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._shown(span.first for span in self.spans))
 
     def to_json(self) -> dict[str, Any]:
         return {"type": "Indices", "indices": self.string_list()}

@@ -9,17 +9,17 @@ from typing import Any
 from dataflow.compiler.algebra import Span
 from dataflow.compiler.algebra.assumptions import Assumptions, joined
 from dataflow.compiler.algebra.regions import Box, Pattern, footprint
-from dataflow.subsets.base import Subset, known_about
+from dataflow.subsets.base import BoxSet, known_about
 from dataflow.subsets.ranges import Range
 from dataflow.symbolic import Symbolic, readable, with_assumptions
 
 
-class SubsetUnion(Subset):
+class SubsetUnion(BoxSet):
     """The elements of several ranges. It covers what one of them covers."""
 
-    def __init__(self, subset: Subset | Iterable[Subset | None] | None) -> None:
+    def __init__(self, subset: BoxSet | Iterable[BoxSet | None] | None) -> None:
         self.subset_list: list[Range] = []
-        for part in [subset] if subset is None or isinstance(subset, Subset) else subset:
+        for part in [subset] if subset is None or isinstance(subset, BoxSet) else subset:
             self.union(part)
 
     @property
@@ -30,7 +30,7 @@ class SubsetUnion(Subset):
     def assumptions(self) -> Assumptions:
         return joined(*(part.assumptions for part in self.subset_list))
 
-    def union(self, other: Subset | None) -> None:
+    def union(self, other: BoxSet | None) -> None:
         """Add to this one."""
         if isinstance(other, SubsetUnion):
             self.subset_list += other.subset_list
@@ -63,19 +63,19 @@ class SubsetUnion(Subset):
         return f"SubsetUnion({self.subset_list})"
 
 
-def intersects(subset_a: Subset | None, subset_b: Subset | None) -> bool | None:
+def intersects(subset_a: BoxSet | None, subset_b: BoxSet | None) -> bool | None:
     """True or False if that is proved, otherwise None. None stands for nothing."""
     left, right = SubsetUnion(subset_a).subset_list, SubsetUnion(subset_b).subset_list
     answers = {a.intersects(b) for a in left for b in right}
     return True if True in answers else None if None in answers else False
 
 
-def list_union(subset_a: Subset | None, subset_b: Subset | None) -> Subset | None:
+def list_union(subset_a: BoxSet | None, subset_b: BoxSet | None) -> BoxSet | None:
     """The elements of both, and no others. None stands for nothing."""
     return subset_b if subset_a is None else subset_a if subset_b is None else SubsetUnion([subset_a, subset_b])
 
 
-def union(subset_a: Subset | None, subset_b: Subset | None) -> Any:
+def union(subset_a: BoxSet | None, subset_b: BoxSet | None) -> Any:
     """The least range that can be found to hold both, or a `SubsetUnion` if either is one. None stands for nothing."""
     if isinstance(subset_a, Range) and isinstance(subset_b, Range):
         return subset_a.union(subset_b)

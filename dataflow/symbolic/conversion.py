@@ -37,6 +37,16 @@ def _index_of_sympy(value: Any) -> Poly:
     return poly.floordiv(*as_fraction(value))
 
 
+def as_integer(value: Any) -> Poly | None:
+    """Like `to_index` for sympy, or None if a part of it is a float or has no place in an index."""
+    if value.has(sympy.Float) or any(isinstance(one, symbol) and not one.is_integer for one in value.free_symbols):
+        return None
+    try:
+        return to_index(value)
+    except ExpressionError:
+        return None
+
+
 def as_fraction(value: Any) -> tuple[Poly, Poly]:
     """Numerator and denominator."""
     if value.is_Symbol:

@@ -12,7 +12,7 @@ import sympy
 
 from dataflow.compiler.algebra import poly
 from dataflow.compiler.algebra.parse import FUNCTIONS, ExpressionError, parse_index, syntax_tree
-from dataflow.symbolic.conversion import to_index, to_sympy
+from dataflow.symbolic.conversion import as_integer, to_index, to_sympy
 from dataflow.symbolic.symbols import Symbolic, named
 
 
@@ -58,8 +58,18 @@ def pystr_to_symbolic(expr: Symbolic, symbol_map: Mapping[str, Any] | None = Non
     return sympy.simplify(result) if simplify else result
 
 
+def _are_whole(*values: Any) -> bool:
+    return all(as_integer(value) is not None and value.as_numer_denom()[1] == 1 for value in values)
+
+
+def _quotient(dividend: Any, divisor: Any) -> Any:
+    return int_floor(dividend, divisor) if _are_whole(dividend, divisor) else sympy.floor(dividend / divisor)
+
+
 def _remainder(dividend: Any, divisor: Any) -> Any:
-    return to_sympy(to_index(dividend) % to_index(divisor))
+    if _are_whole(dividend, divisor):
+        return to_sympy(to_index(dividend) % to_index(divisor))
+    return dividend - divisor * sympy.floor(dividend / divisor)
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -70,7 +80,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 _SYMPY_FUNCTIONS: dict[Any, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: _power,
-    ast.FloorDiv: int_floor, ast.Mod: _remainder,
+    ast.FloorDiv: _quotient, ast.Mod: _remainder,
     ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Not: sympy.Not, ast.And: sympy.And, ast.Or: sympy.Or,
     ast.Lt: sympy.Lt, ast.LtE: sympy.Le, ast.Gt: sympy.Gt, ast.GtE: sympy.Ge, ast.Eq: sympy.Eq, ast.NotEq: sympy.Ne,
     "min": sympy.Min, "max": sympy.Max, "abs": sympy.Abs, "floor": sympy.floor, "ceil": sympy.ceiling,

@@ -14,7 +14,7 @@ from dataflow import dtypes
 from dataflow.compiler.algebra import Facts, branches, var
 from dataflow.compiler.algebra.assumptions import margins
 from dataflow.compiler.algebra.parse import FUNCTIONS, syntax_tree
-from dataflow.symbolic.conversion import as_fraction, to_index, to_sympy
+from dataflow.symbolic.conversion import as_fraction, as_integer, to_sympy
 from dataflow.symbolic.parsing import evaluate, pystr_to_symbolic
 from dataflow.symbolic.printing import symstr
 from dataflow.symbolic.symbols import DEFAULT_SYMBOL_TYPE, Symbolic, assumptions_in, symbol, symbols_in
@@ -49,7 +49,9 @@ class SymExpr:
         return self.expr
 
     def subs(self, repldict: Any) -> SymExpr:
-        return SymExpr(self.expr.subs(repldict), self.approx.subs(repldict))
+        # Given text, sympy would run it.
+        pairs = [(pystr_to_symbolic(old), pystr_to_symbolic(new)) for old, new in dict(repldict).items()]
+        return SymExpr(self.expr.subs(pairs), self.approx.subs(pairs))
 
     __add__, __radd__ = _on_both(operator.add), _on_both(operator.add, reflected=True)
     __sub__, __rsub__ = _on_both(operator.sub), _on_both(operator.sub, reflected=True)
@@ -136,9 +138,9 @@ def overapproximate(expr: Any) -> Any:
         return [overapproximate(item) for item in expr]
     if isinstance(expr, SymExpr):
         return expr.approx
-    if not isinstance(expr, sympy.Expr) or not expr.has(sympy.Min, sympy.Max) or expr.has(sympy.Float):
+    if not isinstance(expr, sympy.Expr) or not expr.has(sympy.Min, sympy.Max) or (index := as_integer(expr)) is None:
         return expr
-    return next((to_sympy(limit) for limit in branches(to_index(expr), "min") if limit.is_constant), expr)
+    return next((to_sympy(limit) for limit in branches(index, "min") if limit.is_constant), expr)
 
 
 def resolve_symbol_to_constant(symb: Symbolic, start_sdfg: Any) -> Any:

@@ -1,6 +1,7 @@
 import copy
 import itertools
 import json
+import math
 import random
 
 import numpy as np
@@ -11,6 +12,7 @@ import dataflow as df
 from dataflow import subsets, symbolic
 from dataflow.config import set_temporary
 from dataflow.subsets import Indices, Range, SubsetUnion
+from dataflow.symbolic.printing import source_of
 
 N, M, i = map(df.symbol, "NMi")
 
@@ -38,7 +40,7 @@ def test_methods_against_numpy(seed):
         assert a.is_contiguous_subset(array) == (np.ptp(viewed) + 1 == viewed.size)
         shared, common = set(elements(a)) & set(elements(b)), a.intersection(b)
         assert (set() if common is None else set(elements(common))) == shared, (a, b)
-        assert a.covers_precise(b) == (set(elements(b)) <= set(elements(a))) <= a.covers(b)
+        assert a.covers(b) == a.covers_precise(b) == (set(elements(b)) <= set(elements(a)))
         assert subsets.bounding_box_union(a, b).covers_precise(a.union(b))
         assert SubsetUnion([a, b]).num_elements() == len({*elements(a), *elements(b)})
 
@@ -53,9 +55,37 @@ def test_dimensions_can_be_dropped_added_and_moved():
     subset.ranges.append((0, M - 1, 2))
     assert subset == Range("0:N - 2, 4") + Range("0:10, 0:M:2")
     point = Indices([i, 3])
-    assert (list(point), point.squeeze(), point.indices) == ([i, 3], [], [0])
+    assert (point[1], point.indices, point.squeeze(), point.indices) == ((3, 3, 1), [i, 3], [], [0])
     with pytest.raises(ValueError, match="cannot compose"):
         Range("0:N, 0:N, 0:N").compose(Range("0:5"))
+
+
+def test_changes_to_its_lists_reach_the_range():
+    subset = Range("8:20:4, 0:N")
+    subset.tile_sizes[0] = 2
+    subset.ranges.sort(key=lambda triple: triple[0])
+    subset.replace({"N": 5, "unused": 0.5})
+    assert str(subset) == "0:5, 8:20:4:2"
+    with pytest.raises(TypeError, match="expected one range"):
+        subset.intersects(SubsetUnion(subset))
+
+
+@pytest.mark.parametrize(
+    "text", ["(N < M) == (M < 2)", "N if N < M else M + 1", "(N/2) // (M/3)", "(N/2) % 3", "7.5 % N", "N // 2 % M"]
+)
+def test_text_means_what_it_does_in_python(text):
+    expression = symbolic.pystr_to_symbolic(text)
+    for values in ({"N": 7, "M": 4}, {"N": 2, "M": 5}):
+        assert float(symbolic.evaluate(expression, values)) == eval(text, values.copy())
+        assert eval(source_of(expression), {"floor": math.floor, **values}) == eval(text, values.copy())
+
+
+def test_floats_are_not_rounded_and_text_is_not_run(capsys):
+    assert symbolic.symstr(df.symbol("x", df.float64) / 2) == "x/2"
+    assert symbolic.SymExpr("N", "3").subs({"N": "M + 1"}) == M + 1
+    with pytest.raises(ValueError, match="not an integer"):
+        symbolic.SymExpr("N", "3").subs({"N": "print('ran')"})
+    assert not capsys.readouterr().out
 
 
 def test_ranges_and_memlets_as_json():

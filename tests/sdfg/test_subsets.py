@@ -36,6 +36,7 @@ def test_a_range_can_be_edited():
         ("0:N", "0:N:2", Answer.PROVED),
         ("0:N", "0:N + 1", Answer.REFUTED),
         ("0:N:2", "1:N:2", Answer.REFUTED),
+        ("0:10:2", "1", Answer.REFUTED),
         ("0:N", "0:M", Answer.UNKNOWN),
         ("0:2*N", "N:2*N", Answer.PROVED),
         ("0:N", "0:min(N, M)", Answer.PROVED),
@@ -43,7 +44,7 @@ def test_a_range_can_be_edited():
 )
 def test_covers(whole, part, answer):
     assert Range(whole).check_covers(Range(part)) is answer
-    assert Range(whole).covers_precise(Range(part)) is (answer is Answer.PROVED)
+    assert Range(whole).covers(part) is (answer is Answer.PROVED)
 
 
 def test_intersects_and_union():

@@ -13,7 +13,7 @@ from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.results import result_name
 from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
 from dataflow.memlet import Memlet
-from dataflow.nodes import Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.nodes import LibraryNode, Map, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg.from_ir.code import Code
 from dataflow.sdfg.from_ir.connectors import Connector
 from dataflow.sdfg.from_ir.control_flow import ControlFlow
@@ -239,4 +239,5 @@ def _may_print(statement: ir.Statement) -> bool:
     node = statement.node
     inner = [one for one, _ in node.sdfg.all_nodes_recursive()] if isinstance(node, NestedSDFG) else [node]
     tasklets = [one for one in inner if isinstance(one, Tasklet)]
-    return any(one.language is not dtypes.Language.Python or "printf" in one.code.as_string for one in tasklets)
+    prints = any(one.language is not dtypes.Language.Python or "printf" in one.code.as_string for one in tasklets)
+    return prints or any(isinstance(one, LibraryNode) and one.has_side_effects for one in inner)

@@ -1,10 +1,10 @@
 """Rewrites a program so that it needs nothing that a graph lacks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from codegen.expr import BOOL, INT64, Const, DType, Expr, Op
+from codegen.expr import Const, Expr, Op
 from dataflow.compiler.algebra import Facts, Poly, maximum, symbols_among, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
@@ -30,20 +30,7 @@ def prepared(program: ir.Program, keep_dead_code: bool = False) -> ir.Program:
     body = _with_reductions(
         program.body, RewriteContext(facts, containers_of(program), numbers=unused_numbers(program.body))
     )
-    return replace(program, body=_with_plain_tests(_Preparation(facts).block(body, facts), dict(program.symbols)))
-
-
-def _with_plain_tests(block: ir.Block, types: Mapping[str, DType]) -> ir.Block:
-    """`int32(a) < 10` as `a < 10`, where `a` is an argument of that type."""
-
-    def change(statement: ir.Statement) -> ir.Statement:
-        match statement:
-            case ir.Branch(Op(_, (Op("cast", (ir.Index(value) as symbol,), dtype), Const(number)), kind) as test):
-                if kind == BOOL and dtype.kind == "i" and dtype == types.get(value.single_factor or "", BOOL):
-                    return replace(statement, condition=replace(test, args=(symbol, Const(int(number), INT64))))
-        return statement
-
-    return rewritten(block, change)
+    return replace(program, body=_Preparation(facts).block(body, facts))
 
 
 def _without_dead_arrays(program: ir.Program) -> ir.Program:

@@ -33,10 +33,7 @@ def with_scalar_arguments(program: ir.Program, candidates: Collection[str]) -> i
     scalars = {name: ir.Container(name, dtype, kind="scalar") for name, dtype in program.symbols if name in chosen}
     symbols = tuple(symbol for symbol in program.symbols if symbol[0] not in scalars)
     body = _without_copies(program, scalars) if scalars else program.body
-    narrow = {
-        name: dtype for name, dtype in program.symbols if name in candidates and dtype.kind == "i" and dtype != INT64
-    }
-    if narrow:
+    if narrow := {name: dtype for name, dtype in program.symbols if dtype.kind == "i" and dtype != INT64}:
         body = rewritten(body, lambda one: map_expressions(one, lambda at: at, partial(_without_idle_casts, narrow)))
     return replace(program, arguments=(*program.arguments, *scalars.values()), symbols=symbols, body=body)
 
