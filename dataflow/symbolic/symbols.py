@@ -48,8 +48,9 @@ class symbol(sympy.Symbol):
         return (self.name,)
 
     def __hash__(self) -> int:
-        # sympy caches expressions by hash, and would otherwise hand one symbol's assumptions to its namesakes.
-        return hash((self.name, self.assumed))
+        # sympy caches expressions by hash, and would otherwise let a namesake stand in for a float, or lend it
+        # assumptions. The widths of integers are left out, so that `N` cancels the `N` that a range gives back.
+        return hash((self.name, self.assumed, self.dtype.dtype.kind in "iu"))
 
     def _eval_subs(self, old: Any, new: Any) -> Any:
         """Lets `subs` find this symbol by a plain sympy symbol or a string."""

@@ -81,7 +81,7 @@ def test_text_means_what_it_does_in_python(text):
 
 
 def test_floats_are_not_rounded_and_text_is_not_run(capsys):
-    assert symbolic.symstr(df.symbol("x", df.float64) / 2) == "x/2"
+    assert [symbolic.symstr(df.symbol("x", dtype) / 2) for dtype in (df.int64, df.float64)] == ["x // 2", "x/2"]
     assert symbolic.SymExpr("N", "3").subs({"N": "M + 1"}) == M + 1
     with pytest.raises(ValueError, match="not an integer"):
         symbolic.SymExpr("N", "3").subs({"N": "print('ran')"})

@@ -13,5 +13,5 @@ def check_preconditions(graph: GraphScope, scope: Scope) -> None:
     for value in map(to_index, graph.sdfg.preconditions if graph.job.with_code else ()):
         if all(scope.find(name) is not None for name in value.symbols):
             index = Names(graph, scope).index(value)
-            message = f"the graph {graph.sdfg.name!r} needs {value} >= 0, but that is ", index
+            message = f"the graph {graph.sdfg.name!r} needs {value} >= 0, but that is ", index, ". Pass sizes that fit."
             graph.emitter.emit(ir.Check(non_negative(index), ir.Fault(ArgumentError, message)))
