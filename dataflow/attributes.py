@@ -38,14 +38,15 @@ def member_of(kind: type[E]) -> Callable[[Any], E]:
     return checked
 
 
-def _is_ours(module: str) -> bool:
-    return module.startswith("dataflow.")
+def _is_ours(module: str | None) -> bool:
+    return str(module).startswith("dataflow.")
 
 
 class Strict:
     """Refuses to be given an attribute that it does not have, since a misspelt one would be ignored.
 
     The library's own code may add attributes. Private names are free, and so are the subclasses that users define.
+    Scripts for DaCe also assign `_x` when they mean `x`, and get that.
     """
 
     _settable: ClassVar[set[str]] = set()
@@ -58,10 +59,13 @@ class Strict:
 
         def __setattr__(self, name, value):
             if name not in self._settable:
-                is_free = name.startswith("_") or not _is_ours(type(self).__module__)
-                if not (is_free or _is_ours(sys._getframe(1).f_globals.get("__name__", "")) or name in dir(self)):
+                by_user = _is_ours(type(self).__module__) and not _is_ours(sys._getframe(1).f_globals.get("__name__"))
+                if not by_user or name in dir(self):
+                    self._settable.add(name)
+                elif not name.startswith("_"):
                     raise AttributeError(_unknown(self, name))
-                self._settable.add(name)
+                elif name[1:] in dir(self):
+                    name = name[1:]
             object.__setattr__(self, name, value)
 
 

@@ -51,8 +51,8 @@ class typeclass:
 
     @property
     def type(self) -> Any:
-        """The NumPy scalar type."""
-        return self.dtype.type
+        """The NumPy scalar type of its elements."""
+        return self.base_type.dtype.type
 
     @property
     def bytes(self) -> int:
@@ -90,7 +90,7 @@ class typeclass:
 
     def __eq__(self, other: object) -> builtins.bool:
         if isinstance(self, Uncompiled) or isinstance(other, Uncompiled):
-            return repr(self) == repr(other)
+            return repr(self) == repr(float16 if other is np.float16 or other is float16.dtype else other)
         return isinstance(other, typeclass | np.dtype | type) and self.dtype == other
 
     def __hash__(self) -> int:
@@ -138,6 +138,10 @@ class vector(Uncompiled):
     @property
     def base_type(self) -> typeclass:
         return self.vtype
+
+    @property
+    def bytes(self) -> Any:
+        return self.vtype.bytes * self.veclen
 
 
 class struct(Uncompiled):

@@ -24,6 +24,10 @@ __all__ = [
 ]  # fmt: skip
 
 Class = TypeVar("Class", bound=type)
+_FOR_EDITORS = {
+    "category", "from_json", "from_string", "indirected", "meta_to_json", "optional", "optional_condition",
+    "serialize_if", "to_json", "to_string", "unmapped",
+}  # fmt: skip
 
 
 class CodeBlock:
@@ -57,6 +61,7 @@ class CodeBlock:
         skipped = {*called, *(part.value for part in called if isinstance(part, ast.Attribute))}
         names = [part for part in parts if isinstance(part, ast.Name) and part not in skipped]
         assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        assigned |= {part.arg for part in parts if isinstance(part, ast.arg)}
         return {name.id for name in names} - assigned - {*(defined_syms or ()), "math", "numpy", "np"}
 
     def __eq__(self, other: object) -> bool:
@@ -95,6 +100,8 @@ class Property:
         **for_editors: Any,
     ) -> None:
         """Further keywords, such as `category`, say how an editor shows it, and change nothing."""
+        for keyword in sorted(for_editors.keys() - _FOR_EDITORS):
+            raise TypeError(f"a {type(self).__name__} has no option {keyword!r}. Check its spelling, or leave it out.")
         self.getter, self.setter, self.dtype, self.choices = getter, setter, dtype, choices
         self.allow_none, self.desc, self.__doc__ = allow_none, desc, desc
         if default is None and not allow_none:

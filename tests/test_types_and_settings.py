@@ -76,6 +76,10 @@ def test_misspelt_attributes_are_refused():
         entry.schedule = 1
     entry.collapse = 2
     assert entry.map.collapse == 2
+    entry.map._range, entry._note = "0:1", "mine"
+    assert (entry.range, entry._note) == (df.subsets.Range("0:1"), "mine")
+    with pytest.raises(TypeError, match="no option 'defualt'"):
+        properties.Property(defualt=2)
 
 
 def test_users_classes_have_their_own_attributes():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.algebra import ZERO, Poly
@@ -107,6 +108,15 @@ class ControlFlowBlock:
         block = self
         while (block := block.parent_graph) is not None:
             yield block
+
+    def transitions_before(self) -> Iterator[Edge]:
+        """Those that control may have passed when it enters the block, the earliest first."""
+        for inner, around in reversed(list(pairwise((self, *self.enclosing_blocks())))):
+            if around.kind == "loop":
+                yield from around.all_transitions()
+            elif around.kind != "conditional block":
+                for edge in reversed(list(around.edge_bfs(inner, reverse=True))):
+                    yield from (*edge.src.all_transitions(), edge)
 
     def adopt(self, block: ControlFlowBlock) -> None:
         """Make this the block's parent, and this one's graph the graph of all that is in the block."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partialmethod
 from types import MappingProxyType
@@ -56,7 +56,7 @@ class Declarations(ControlFlowRegion):
 
     def find_new_symbol(self, name: str) -> str:
         """The name if it is free, or else one with a number added."""
-        return data.find_new_name(name, {*self.arrays, *self.symbols, *self.constants})
+        return data.find_new_name(name, ChainMap[str, Any](self.arrays, self.symbols, self.constants))
 
     find_new_constant = find_new_symbol
 
@@ -72,11 +72,11 @@ class Declarations(ControlFlowRegion):
         """Declare a container, and the symbols in its shape. Returns its name."""
         if not isinstance(name, str) or not name.isidentifier():
             raise NameError(f"{name!r} is an invalid name for a container. Use a Python identifier.")
-        if self._is_taken(name):
-            if not find_new_name:
-                kind = "container" if name in self.arrays else "symbol"
-                raise FileExistsError(f"graph {self.name!r} already has a {kind} named {name!r}")
+        if find_new_name:
             name = self.find_new_symbol(name)
+        elif self._is_taken(name):
+            kind = "container" if name in self.arrays else "symbol"
+            raise FileExistsError(f"graph {self.name!r} already has a {kind} named {name!r}")
         self.arrays[name] = datadesc
         for symbol, dtype in datadesc.symbol_types.items():
             if not self._is_taken(symbol):

@@ -11,6 +11,8 @@ import numpy as np
 from codegen.toolchain import VARIABLES
 from dataflow.data import Data
 from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
+from dataflow.properties import CodeBlock
+from dataflow.subsets import Range
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -62,7 +64,7 @@ def _content(node: Node) -> Any:
         return node.map
     if isinstance(node, NestedSDFG):
         return node.label, node.sdfg, _exact(node.symbol_mapping)
-    return _exact(vars(node))
+    return getattr(node, "chosen_implementation", None), _exact(vars(node))
 
 
 def _exact(values: Mapping[Any, Any]) -> list[Any]:
@@ -74,6 +76,8 @@ def _exact_value(value: Any) -> Any:
     if isinstance(value, float | complex | np.generic | np.ndarray):
         array = np.asarray(value)
         return type(value), array.dtype, array.shape, array.tobytes()
+    if isinstance(value, CodeBlock | Range):  # they can be changed in place
+        return type(value), dict(vars(value))
     if isinstance(value, list | tuple | set):
         return type(value), [_exact_value(item) for item in value]
     return type(value), _exact(value) if isinstance(value, dict) else value

@@ -11,10 +11,16 @@ from dataflow.errors import InvalidSDFGEdgeError, InvalidSDFGError, InvalidSDFGI
 NodeT = TypeVar("NodeT")
 
 
+def _alias(name: str) -> Any:
+    """Scripts for DaCe assign an edge's attributes under their private names, which must not be lost."""
+    return property(attrgetter(name), lambda edge, value: setattr(edge, name, value))
+
+
 class Edge:
     """From `src` to `dst`, carrying `data`. Between states, that is a transition."""
 
     error: type[InvalidSDFGError] = InvalidSDFGInterstateEdgeError
+    _data = _alias("data")
 
     def __init__(self, src: Any, dst: Any, data: Any) -> None:
         self.src, self.dst, self.data = src, dst, data
@@ -30,16 +36,11 @@ class Edge:
         return f"{self.src} -> {self.dst}"
 
 
-def _alias(name: str) -> Any:
-    """Scripts for DaCe assign an edge's attributes under their private names, which must not be lost."""
-    return property(attrgetter(name), lambda edge, value: setattr(edge, name, value))
-
-
 class MultiConnectorEdge(Edge):
     """An edge of a state: a memlet between two connectors, either of which may be None."""
 
     error = InvalidSDFGEdgeError
-    _src_conn, _dst_conn, _data = map(_alias, ("src_conn", "dst_conn", "data"))
+    _src_conn, _dst_conn = map(_alias, ("src_conn", "dst_conn"))
 
     def __init__(self, src: Any, src_conn: str | None, dst: Any, dst_conn: str | None, data: Any) -> None:
         super().__init__(src, dst, data)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from dataflow import dtypes
-from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node
+from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths, replace, scopes
-from dataflow.sdfg.graph import Graph, MultiConnectorEdge, SubgraphView
+from dataflow.sdfg.graph import Edge, Graph, MultiConnectorEdge, NodeNotFoundError, SubgraphView
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -112,7 +113,10 @@ class DataflowGraphView(Graph[Node, MultiConnectorEdge]):
         return self.scope_dict()[node]
 
     def exit_node(self, entry_node: MapEntry) -> MapExit:
-        return next(node for node in self._state.nodes() if isinstance(node, MapExit) and node.map is entry_node.map)
+        for node in self._state.nodes():
+            if isinstance(node, MapExit) and node.map is getattr(entry_node, "map", None):
+                return node
+        raise NodeNotFoundError(f"{entry_node!r} opens no map that has its exit in state {self._state.label!r}")
 
     # Nodes and containers
 
@@ -147,6 +151,9 @@ class DataflowGraphView(Graph[Node, MultiConnectorEdge]):
         names, bound = set[str](), {*self.sdfg.arrays, *self.sdfg.constants}
         for node in self.nodes():
             names |= set(node.desc(self).symbol_types) if isinstance(node, AccessNode) else node.free_symbols
+            if isinstance(node, Tasklet) and node.language is not dtypes.Language.Python:
+                words = set(re.findall(r"\w+", node.code.as_string)) & self.symbols_defined_at(node).keys()
+                names |= words.difference(node.in_connectors, node.out_connectors, node.ignored_symbols)
             bound.update(node.new_symbols(self.sdfg, self._state, {}))
         return names.union(*(edge.data.free_symbols for edge in self.edges() if self.is_leaf_memlet(edge))) - bound
 
@@ -155,14 +162,18 @@ class DataflowGraphView(Graph[Node, MultiConnectorEdge]):
 
     def defined_symbols(self) -> dict[str, dtypes.typeclass]:
         """The symbols that the graph declares or assigns, with their types."""
+        return self._symbols_after(self.sdfg.all_transitions())
+
+    def _symbols_after(self, transitions: Iterable[Edge]) -> dict[str, dtypes.typeclass]:
         defined = dict(self.sdfg.symbols)
-        for edge in self.sdfg.all_transitions():
+        for edge in transitions:
             defined = edge.data.new_symbols(self.sdfg, defined) | defined
         return defined
 
     def symbols_defined_at(self, node: Node | None) -> dict[str, dtypes.typeclass]:
-        """Those of `defined_symbols`, and the ones that the maps around a node bind."""
-        defined, around, entries = self.defined_symbols(), self._state.scope_dict(), []
+        """The symbols that are declared, assigned on a way to the state, or bound by the maps around a node."""
+        defined = self._symbols_after(self._state.transitions_before())
+        around, entries = self._state.scope_dict(), []
         while node is not None and (node := around[node]) is not None:
             entries.append(node)
         for entry in reversed(entries):

@@ -15,6 +15,7 @@ from dataflow.properties import CodeBlock
 from dataflow.sdfg import inlining
 from dataflow.sdfg.blocks import BreakBlock, Clause, ContinueBlock, ControlFlowBlock, ReturnBlock
 from dataflow.sdfg.graph import Edge, OrderedGraph
+from dataflow.sdfg.region_symbols import read_unassigned
 from dataflow.sdfg.transition import InterstateEdge, python_text
 
 if TYPE_CHECKING:
@@ -49,11 +50,8 @@ class AbstractControlFlowRegion(ControlFlowBlock, OrderedGraph[Any, Edge]):
 
     @property
     def free_symbols(self) -> set[str]:
-        """The symbols that it uses, without those that it gives a first value itself."""
-        edges = [edge.data for edge in self.all_transitions()]
-        used = set[str]().union(*(part.free_symbols for part in (*edges, *self.all_states())))
-        defined = {name for edge in edges for name in edge.assignments.keys() - edge.free_symbols}
-        return used - defined - self.sdfg.arrays.keys() - self.sdfg.constants.keys()
+        """The symbols that it may read before it has assigned them."""
+        return read_unassigned(self) - self.sdfg.arrays.keys() - self.sdfg.constants.keys()
 
     def used_symbols(self, all_symbols: bool, keep_defined_in_mapping: bool = False) -> set[str]:
         return self.free_symbols

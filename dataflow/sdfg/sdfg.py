@@ -94,8 +94,7 @@ class SDFG(Declarations):
     def sdfg_list(self) -> list[ControlFlowRegion]:
         return self.cfg_list
 
-    def reset_sdfg_list(self) -> list[ControlFlowRegion]:
-        return self.cfg_list
+    reset_sdfg_list = ControlFlowRegion.reset_cfg_list
 
     def find_state(self, state_id_or_label: int | str) -> SDFGState:
         if isinstance(state_id_or_label, int):

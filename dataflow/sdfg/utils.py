@@ -150,11 +150,13 @@ def weakly_connected_component(dfg: SDFGState, node_in_component: Node) -> State
 
 
 def concurrent_subgraphs(graph: SDFGState) -> list[ScopeSubgraphView]:
-    """The parts that no edge joins."""
+    """The parts that no edge joins. They may share access nodes that are only read."""
+    inputs = {node for node in graph.source_nodes() if isinstance(node, AccessNode) and graph.out_degree(node)}
     parts: list[ScopeSubgraphView] = []
     for node in graph.nodes():
-        if not any(node in part for part in parts):
-            parts.append(ScopeSubgraphView(graph, reached(node, graph.neighbors), None))
+        if node not in inputs and not any(node in part for part in parts):
+            members = reached(node, lambda one: [] if one in inputs else graph.neighbors(one))
+            parts.append(ScopeSubgraphView(graph, members, None))
     return parts
 
 

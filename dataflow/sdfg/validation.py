@@ -84,7 +84,7 @@ def _require_c_tasklets(root: SDFG) -> None:
             if not any(
                 node.needs_expansion
                 if isinstance(node, LibraryNode)
-                else isinstance(node, Tasklet) and node.language.name == "CPP"
+                else isinstance(node, Tasklet) and node.language is dtypes.Language.CPP
                 for node in nodes
             ):
                 raise InvalidSDFGError(
@@ -262,7 +262,7 @@ def _node(state: SDFGState, node: Node, require: Require) -> None:
         for name in node.in_connectors.keys() & node.out_connectors.keys():
             require(False, f"has the duplicate connector {name!r}, as an input and as an output. Rename one.")
         try:
-            parsed_code(node.code.as_string if node.language.name == "Python" else "")
+            parsed_code(node.code.as_string if node.language is dtypes.Language.Python else "")
         except ExpressionError as error:
             require(False, f"cannot be read: {error}")
     elif isinstance(node, NestedSDFG):

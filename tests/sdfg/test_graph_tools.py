@@ -11,6 +11,7 @@ from support import graph, interpreted, mapped
 import dataflow as df
 from dataflow.sdfg import infer_types, scope, utils
 from dataflow.sdfg.graph import OrderedDiGraph, SubgraphView
+from dataflow.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
 
 VECTOR = (["N"], df.int64)
 
@@ -94,6 +95,7 @@ def test_following_data_through_views_and_nested_graphs():
     sdfg = graph(A=VECTOR, B=VECTOR)
     nested(state := sdfg.add_state(), inner, {"x": "A"}, {"y": "B[0]"})
     assert utils.get_view_edge(inside, view) is tie and utils.get_all_view_nodes(inside, view) == [view, x]
+    assert utils.get_all_view_edges(inside, view) == [tie] and utils.get_last_view_node(inside, view) is x
     assert utils.get_global_memlet_path_src(inner, inside, tie).data == "A"
     assert [(ends[0].data, where) for ends, _, where, _ in utils.trace_nested_access(x, inside, inner)] == [
         ("A", state), ("x", inside),
@@ -109,6 +111,82 @@ def test_nesting_without_a_parent_and_inlining():
     assert (utils.inline_sdfgs(sdfg), utils.fuse_states(sdfg)) == (1, 1)
     interpreted(sdfg, B=(out := np.zeros(3, np.int64)), N=3)
     assert out.tolist() == [0, 1, 2]
+
+
+def test_the_ends_of_paths_and_the_parts_of_a_state():
+    sdfg, state, tasklet, ((outer, _), (inner, _)) = stencil()
+    (read, _), (write,) = state.in_edges(tasklet), state.out_edges(tasklet)
+    source, target = utils.find_input_arraynode(state, read), utils.find_output_arraynode(state, write)
+    assert (source.data, target.data) == ("A", "B") and utils.get_global_memlet_path_dst(sdfg, state, write) is target
+    with pytest.raises(RuntimeError, match="ends at tasklet 'add'"):
+        utils.find_input_arraynode(state, write)
+    with pytest.raises(KeyError, match="opens no map"):
+        state.exit_node(tasklet)
+    assert utils.nodes_in_all_simple_paths(state, source, tasklet) == {source, outer, inner, tasklet}
+    assert not utils.nodes_in_all_simple_paths(state, source, tasklet, lambda node: node is not inner)
+    sdfg.add_transient("t", *VECTOR)
+    state.add_nedge(source, copy := state.add_write("t"), df.Memlet("A"))
+    assert utils.weakly_connected_component(state, copy).nodes() == state.nodes()
+    assert [set(part) for part in utils.concurrent_subgraphs(state)] == [set(state) - {copy}, {source, copy}]
+    outer.add_in_connector("n")
+    bound = state.add_edge(source, None, outer, "n", df.Memlet("A[0]"))
+    assert utils.dynamic_map_inputs(state, outer) == [bound] and not utils.has_dynamic_map_inputs(state, inner)
+    utils.remove_edge_and_dangling_path(state, write)
+    assert target not in state and not tasklet.out_connectors
+
+
+def test_local_transients():
+    sdfg, state, _, ((outer, _), (inner, _)) = stencil()
+    for name in "top", "middle", "inmost":
+        sdfg.add_transient(name, *VECTOR)
+    state.add_access("top")
+    for entry, name in (outer, "top"), (outer, "middle"), (inner, "inmost"):
+        state.add_nedge(entry, state.add_access(name), df.Memlet())
+    found = [utils.local_transients(sdfg, state, entry) for entry in (None, outer, inner)]
+    assert found == [["top"], ["middle"], ["inmost"]]
+    assert utils.local_transients(sdfg, state, outer, include_nested=True) == ["middle", "inmost"]
+
+
+def test_symbols_are_defined_once_they_are_assigned():
+    sdfg, first, tasklet, _ = stencil()
+    empty = sdfg.add_state_after(first, assignments={"x": "0.5"})
+    sdfg.add_node(loop := LoopRegion("loop", "t < T", "t", "t = 0", "t = t + 1"))
+    sdfg.add_edge(empty, loop, df.InterstateEdge(assignments={"y": "x"}))
+    last = single(loop.add_state(), {}, "b = t", {"b": "B[0]"})
+    defined = {node: symbols for _, node, symbols in utils.traverse_sdfg_with_defined_symbols(sdfg)}
+    assert set(defined[tasklet]) == {"N", "k", "i"}
+    assert defined[last] == {"N": df.int64, "x": df.float64, "y": df.float64, "t": df.int64}
+    assert utils.get_next_nonempty_states(sdfg, first) == {loop}
+    sdfg.add_symbol("unused")
+    utils.prune_symbols(sdfg)
+    assert set(sdfg.symbols) == {"N"}
+
+
+def test_the_free_symbols_of_regions():
+    sdfg = graph(B=([1], df.int64))
+    sdfg.add_node(loop := LoopRegion("loop", "t < T", "t", "t = start", "t = t + step"))
+    single(before := loop.add_state(), {}, "b = early + t", {"b": "B[0]"})
+    single(after := loop.add_state_after(before, assignments={"early": 1, "step": 2}), {}, "b = step", {"b": "B[0]"})
+    loop.add_edge(after, choice := ConditionalBlock("choice"), df.InterstateEdge())
+    choice.add_branch("flag", assigns := ControlFlowRegion("assigns"))
+    assigns.add_edge(assigns.add_state(), assigns.add_break(), df.InterstateEdge(assignments={"other": 1}))
+    choice.add_branch(None, reads := ControlFlowRegion("reads"))
+    single(reads.add_state(), {}, "b = other", {"b": "B[0]"})
+    assert loop.free_symbols == {"T", "start", "early", "flag", "other"}
+
+
+def test_a_map_does_not_capture_a_symbol_of_c():
+    sdfg = graph(B=VECTOR)
+    sdfg.add_symbol("K")
+    mapped(state := sdfg.add_state(), {"i": "0:N"}, {}, "b = K;", {"b": "B[i]"}, language=df.Language.CPP)
+    assert state.free_symbols == {"N", "K"}
+    with pytest.raises(ValueError, match="has its own"):
+        sdfg.replace("K", "i + 1")
+
+
+def test_a_new_name_is_not_that_of_a_constant():
+    (sdfg := graph()).add_constant("c", 1)
+    assert sdfg.add_transient("c", *VECTOR, find_new_name=True)[0] == "c_0"
 
 
 def test_moving_edges():

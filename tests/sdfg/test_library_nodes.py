@@ -7,6 +7,7 @@ from support import graph
 import dataflow as df
 from dataflow import Memlet
 from dataflow.nodes import LibraryNode
+from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.to_ir import copies
 from dataflow.storage import FileFormatError
 from dataflow.transformation.dataflow import MapTiling
@@ -58,6 +59,16 @@ def test_it_compiles_and_again_when_it_changes():
     assert np.array_equal(result_of(sdfg), A**2)
     node.exponent = 3
     assert np.array_equal(result_of(sdfg), A**3)
+
+
+def test_a_call_notices_code_and_ranges_that_are_changed_in_place():
+    sdfg = on_each_row(node := Power("power", 2))
+    node.formula, node.part = df.properties.CodeBlock("x"), df.subsets.Range("0:2")
+    seen = [fingerprint(sdfg), fingerprint(sdfg)]
+    node.formula.code = "x + 1"
+    seen.append(fingerprint(sdfg))
+    node.part.offset(1)
+    assert seen[0] == seen[1] != seen[2] != fingerprint(sdfg)
 
 
 def test_it_is_propagated_reported_and_drawn():
