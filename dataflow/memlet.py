@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import copy
 import inspect
 import re
 from collections.abc import Iterable, Mapping
@@ -163,12 +162,14 @@ class Memlet(Strict):
     @staticmethod
     def from_memlet(memlet: Memlet) -> Memlet:
         """An independent copy."""
-        return copy.deepcopy(memlet)
+        if not isinstance(memlet, Memlet):
+            raise TypeError(f"expected a Memlet, not {memlet!r}. Write one such as Memlet('A[i]').")
+        twin = object.__new__(type(memlet))
+        vars(twin).update(vars(memlet), _subset=_range(memlet._subset), other_subset=_range(memlet.other_subset))
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Memlet:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _subset=_range(self._subset), other_subset=_range(self.other_subset))
-        return twin
+        return Memlet.from_memlet(self)
 
     @property
     def subset(self) -> Range | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -76,14 +75,14 @@ def propagate_subset(
     if defined_variables is not None:
         fixed = {*map(str, defined_variables), *names, *rng.free_symbols, *arr.symbol_types}
         varying = set().union(*(memlet.free_symbols for memlet in inner)) - fixed
-    result, known = copy.deepcopy(inner[0]), joined(rng.assumptions, assumptions_in(arr.shape))
+    result, known = Memlet.from_memlet(inner[0]), joined(rng.assumptions, assumptions_in(arr.shape))
     _repeat(result, inner, arr, _axes(sorted(varying), names, rng), known, ())
     return result
 
 
 def _side(memlet: Memlet, descriptor: Data, use_dst: bool) -> Memlet:
     """The memlet as it is at one of its ends."""
-    side = copy.deepcopy(memlet)
+    side = Memlet.from_memlet(memlet)
     if memlet.other_subset is not None or memlet.subset is None:
         side.subset = (memlet.dst_subset if use_dst else memlet.src_subset) or Range.from_array(descriptor)
         side.other_subset = None
@@ -102,7 +101,7 @@ def across(
 ) -> Memlet:
     """The memlet outside a map for those inside it. It is worked out when it is first looked at."""
     assert isinstance(scope, MapEntry | MapExit)
-    result, arrays = copy.deepcopy(inner[0]), state.sdfg.arrays
+    result, arrays = Memlet.from_memlet(inner[0]), state.sdfg.arrays
     if result.is_empty() or not propagate:
         return result
     if isinstance(outside, AccessNode) and outside.data != result.data and outside.data in arrays:
@@ -219,7 +218,7 @@ def unsqueeze_memlet(
         raise NotImplementedError(f"cannot tell where {internal_memlet} lies in {external_memlet}: {error}") from None
     if preserve_minima:
         subset.spans = tuple(s._replace(first=w.first) for s, w in zip(subset.spans, window.spans, strict=True))
-    result = copy.deepcopy(internal_memlet)
+    result = Memlet.from_memlet(internal_memlet)
     result.data, result.subset, result.other_subset = external_memlet.data, subset, rest
     result._names_source ^= given is not internal_memlet.subset
     if internal_memlet.count is not None or preserve_minima:

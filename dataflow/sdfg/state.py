@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from functools import partialmethod
 from itertools import pairwise
@@ -166,7 +165,7 @@ class SDFGState(ControlFlowBlock, OrderedGraph[Node, MultiConnectorEdge], Datafl
             known = given if isinstance(given, Mapping) else {node.data: node for node in given or ()}
             for connector, memlet in memlets.items() or [(None, Memlet())]:
                 passage = memlet.data if external_edges else None
-                self._join(scope, passage, tasklet, connector, copy.deepcopy(memlet), inside=True)
+                self._join(scope, passage, tasklet, connector, Memlet.from_memlet(memlet), inside=True)
             for data in sorted({memlet.data for memlet in memlets.values() if memlet.data} if external_edges else ()):
                 node = known.get(data) or self.add_access(data)
                 self._join(scope, data, node, None, self._outer_memlet(scope, data, propagate), inside=False)
