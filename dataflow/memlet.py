@@ -124,7 +124,7 @@ class Memlet(Strict):
     def _parse(self, text: str) -> None:
         if not isinstance(text, str):
             raise TypeError(f"a memlet is made from text such as 'A[i]', not from {type(text).__name__}")
-        ends = [_END.fullmatch(end) for end in text.split("->")]
+        ends = [_END.fullmatch(end) or _END.fullmatch(f"[{end}]") for end in text.split("->")]  # brackets are optional
         parts = [end.groups() for end in ends if end is not None]
         named = [part for part in parts if part[0]]
         if len(parts) != len(ends) or len(parts) > 2 or not named:

@@ -124,7 +124,7 @@ def test_memlets_know_their_ends():
     assert [(str(e.data.src_subset), str(e.data.dst_subset)) for e in edges] == [("0", "3"), ("2:4", "0:2")]
     sdfg(A=np.arange(1, 5), B=(result := np.zeros(4, np.int64)))
     assert list(result) == [3, 1, 0, 0]
-    memlet = df.Memlet("A[0:N, M] -> [0:N]", volume=N + 1)
+    memlet = df.Memlet("A[0:N, M] -> 0:N", volume=N + 1)
     memlet.replace({N: M, "M": N})
     assert (str(memlet), memlet.volume) == ("A[0:M, N] -> [0:M]", M + 1)
 
