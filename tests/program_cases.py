@@ -31,6 +31,10 @@ AS_IN_NUMPY = [
     "S[np.arange(N) == 2] = a ; R[np.arange(N) >= 0] = a",
     "w = 0.5 ; n = 7 ; if not flag: ; >w = single[0] ; >n = ints[0] ; return (w + 1e-9 - 0.5) * 1e9, n * 2**30 // 2**30 * 1.0",
     "for i in range(N): ; >b[i] = a[-i] ; if flag: ; >b[0] = a[-k]",
+    "t = 0 ; t += a[0] ; t += a[1] ; t = np.zeros(2) + t ; t[0] = 1 ; return t",
+    "return int((N - 4) / 49 * 49), math.floor(N / 3 + 1), math.ceil(N / 2 * 3)",
+    "y: float = 1 ; n: int = 3 ; n = n / 2 ; v: float = a ; w: df.float64[N] = b ; v[0] = w[1] = 2 ; return y + z[0], n",
+    "def g(p): ; >p += 1 ; >return p ; s = 1.0 ; u = g(s) ; s = np.zeros(2) + s ; s[0] = u ; return s",
     # Kernels as benchmarks write them
     "S[:] = x * A @ C + 2 * S",
     "return (A @ c) @ A",

@@ -203,6 +203,7 @@ def test_methods_use_their_objects_arrays_and_constants():
         ("return np.ones(3) + np.ones(4)", ValueError, r"shapes \(3,\) \(4,\)"),
         ("a[:] = longer", ValueError, r"\(N \+ 1,\) into shape \(N,\)"),
         ("a[N] = 0", IndexError, "index N is out of bounds"),
+        ("b = a[::-1] ; b += 1", DaceSyntaxError, "could fill 'b' or make it a view"),
         ("A[0, 0, 0] = 0", IndexError, "too many indices"),
         ("return np.linalg.eigvals(S)", NotImplementedError, "not supported"),
     ],
@@ -242,7 +243,86 @@ def test_what_cannot_be_compiled_is_left_to_python(capsys):
     A, out = np.zeros(3), np.zeros(2)
     with pytest.warns(UserWarning, match="left to Python"):
         observed(A, out)
-    assert [(label, values.tolist()) for label, values in seen] == [(0, [-1, 1]), (1, [-1, 2])]
+    assert [(label, values.tolist()) for label, values in seen] == [(0, [-1, 2]), (1, [-1, 2])]
     assert (A.tolist(), capsys.readouterr().out) == ([2, -1, 2], "2.0 [1. 2.]\n")
     with pytest.warns(UserWarning), pytest.raises(DaceSyntaxError, match="needs the type"):
         df.program(lambda A: np.nanmedian(A) + 1)(A)
+
+
+@pytest.mark.filterwarnings("ignore:this call is left to Python")
+def test_a_callback_may_reach_the_programs_arrays_in_its_own_way():
+    def outcome(wrap):
+        table, later, A, seen = np.zeros(2), np.zeros(2), np.zeros(3), []
+
+        def meddle(given, local):
+            given[0] += 1
+            A[1] += A[0]
+            seen.append((given[1], table[0], later[0], local))
+            table[1] += 1
+            later[1] += 1
+            local[0] = 9
+
+        def steps(B):
+            for _ in range(3):
+                table[0] += 1
+                doubled, local = table * 2, B + 1
+                meddle(B, local)
+                B[2] += doubled[1] + table[1] + B[1] + local[0]
+                later[0] += later[1]
+
+        steps = wrap(steps)
+        steps(A)
+        steps(A)
+        return [one.tolist() for one in (table, later, A, *map(np.hstack, seen))]
+
+    assert outcome(df.program) == outcome(lambda f: f)
+
+
+@interpreted
+@pytest.mark.filterwarnings("ignore:this call is left to Python")
+def test_what_a_callback_cannot_do_is_refused():
+    settings = SimpleNamespace(table=np.ones(2))
+
+    def rebind():
+        vars(settings).update(table=np.zeros(2))
+
+    def shift(source, target):
+        memoryview(target)[0] = source[1]
+
+    def twice(A):
+        local = A + 1
+        shift(local, local)
+
+    def previous(A):
+        for i in range(2):
+            now = np.nanmedian(A)
+            if i == 0:
+                first = now
+        A[0] = first
+
+    with pytest.raises(RuntimeError, match="compiled into the program"):
+        df.program(lambda: (settings.table[0], rebind())[0])()
+    with pytest.raises(RuntimeError, match="given twice"):
+        df.program(twice)(np.arange(3.0))
+    with pytest.raises(DaceSyntaxError, match="needs the type"):
+        df.program(previous)(np.ones(2))
+
+
+@interpreted
+def test_assigning_an_objects_array_changes_no_other_name():
+    fields = SimpleNamespace(u=np.zeros(2), v=np.ones(2))
+
+    def swap():
+        fields.u, fields.v = fields.v, fields.u
+
+    def by_variable():
+        old = fields.u
+        fields.u = fields.v
+        fields.v = old
+
+    df.program(swap)()
+    assert (fields.u[0], fields.v[0]) == (1, 0)
+    with pytest.raises(DaceSyntaxError, match="would change 'old' too"):
+        df.program(by_variable)()
+    with pytest.raises(DaceSyntaxError, match="lifetime Persistent"):
+        df.program(lambda: df.ndarray([2], lifetime=df.AllocationLifetime.Persistent)).to_sdfg()

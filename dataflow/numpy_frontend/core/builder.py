@@ -154,8 +154,11 @@ class Builder(Emitter):
         """What a call must keep from being negative, beside what `assumptions` has."""
         return []
 
-    def fraction(self, value: Expr) -> tuple[Poly, Poly] | None:
-        """In a program, the numerator and the denominator of a float such as `N / 2`."""
+    def fraction(self, value: Expr, as_python: bool = False) -> tuple[Poly, Poly] | None:
+        """In a program, the numerator and the denominator of a float such as `N / 2`.
+
+        With `as_python`, only if Python's float has the same floor and ceiling, which `N / 49 * 49` has not.
+        """
         return None
 
     def at_least_zero(self, value: Poly) -> Poly:

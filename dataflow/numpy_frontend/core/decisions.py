@@ -10,7 +10,7 @@ A decision belongs to a place in the source and is never taken back, so there ar
 
 import ast
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from codegen.expr import DType
 from dataflow.compiler.algebra import Poly
@@ -40,6 +40,8 @@ class Decisions:
     """For lists that live in an array and hold numbers of several types, by what makes them."""
     callbacks: dict[ast.Call, str] = field(default_factory=dict)
     """The calls that a program leaves to Python, each with why it cannot be compiled."""
+    captured: list[Any] = field(default_factory=list)
+    """The arrays that the last walk took from globals, closures and objects. Those calls may reach them."""
     loops_run: bool = False
     """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 

@@ -44,6 +44,14 @@ def common_of(value: Any) -> Typed:
     return value.common if isinstance(value, Mixed) else as_scalar(value)
 
 
+def in_one_type(value: Any) -> Typed:
+    """A number for memory, in a type that rounds none of the values that it may have."""
+    common, options = common_of(value), options_of(value)
+    if all(fits(option, common.dtype) for option in options):
+        return common
+    return Typed(as_dtype(value, np.result_type(*(option.dtype for option in options))))
+
+
 def widest(types: Collection[Type]) -> Type | None:
     """The one that the others turn into when they meet it. None if they cannot be the types of a `Mixed`."""
     wide = max(types, key=type_code)

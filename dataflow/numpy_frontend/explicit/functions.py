@@ -35,18 +35,18 @@ def _element_type(dtype: Any) -> DType:
 def define_local(
     walker: ExplicitWalker, dimensions: Any, dtype: Any = dtypes.float32, *, storage: Any = None, lifetime: Any = None
 ) -> View:
-    _require_fresh(lifetime)
+    require_fresh(lifetime)
     return empty(walker.b, _element_type(dtype), as_shape(walker.b, dimensions), name=walker.assigning, zeroed=True)
 
 
 def define_local_scalar(
     walker: ExplicitWalker, dtype: Any = dtypes.float32, storage: Any = None, lifetime: Any = None
 ) -> View:
-    _require_fresh(lifetime)
+    require_fresh(lifetime)
     return new_scalar(walker.b, walker.assigning, _element_type(dtype))
 
 
-def _require_fresh(lifetime: Any) -> None:
+def require_fresh(lifetime: Any) -> None:
     if lifetime is not None and lifetime.name in ("Persistent", "Global", "External"):
         raise CodeError(f"a local array cannot have the lifetime {lifetime.name}. Pass it as an argument to keep it.")
 

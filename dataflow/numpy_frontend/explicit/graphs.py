@@ -12,7 +12,7 @@ from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.boundary.guards import Guard
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty, packed_strides, stored
-from dataflow.numpy_frontend.core.mixed import common_of, is_scalar
+from dataflow.numpy_frontend.core.mixed import in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_exact_integer
 from dataflow.numpy_frontend.explicit.memlets import Stream
 from dataflow.numpy_frontend.explicit.nodes import Window, new_scalar, place
@@ -90,7 +90,7 @@ def _passed(walker: Walker, name: str, value: Any, descriptor: data.Data) -> Vie
     """With as many axes as the graph declares."""
     b, dtype, rank = walker.b, descriptor.dtype.dtype, len(descriptor.shape)
     if is_scalar(value):
-        value = new_scalar(b, name, dtype, Typed(converted(common_of(value), dtype)))
+        value = new_scalar(b, name, dtype, Typed(converted(in_one_type(value), dtype)))
     if not isinstance(value, Stream | Array) or isinstance(value, Stream) != isinstance(descriptor, data.Stream):
         raise TypeError(f"the graph takes a {type(descriptor).__name__} for {name!r}")
     array = value.queues if isinstance(value, Stream) else stored(b, value)

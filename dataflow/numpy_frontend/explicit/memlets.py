@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from dataflow.compiler.algebra import ONE, ZERO, Poly, Span, direction_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Array, View
-from dataflow.numpy_frontend.core.mixed import as_index_value, common_of, is_scalar
+from dataflow.numpy_frontend.core.mixed import as_index_value, in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_exact_integer
 from dataflow.numpy_frontend.core.values import plain
 from dataflow.numpy_frontend.explicit.code import lambda_text
@@ -110,7 +110,7 @@ def _subset(walker: Walker, array: View, key: ast.expr, text: str) -> tuple[Span
 
 
 def in_scalar(walker: Walker, number: Any, name: str) -> View:
-    value = common_of(number)
+    value = in_one_type(number)
     return new_scalar(walker.b, name, value.dtype, value)
 
 

@@ -36,20 +36,26 @@ class ProgramBuilder(JoiningBuilder):
             self._definitions[named.expr.name] = value.expr
         return named
 
-    def fraction(self, value: Expr) -> tuple[Poly, Poly] | None:
+    def fraction(self, value: Expr, as_python: bool = False) -> tuple[Poly, Poly] | None:
         if (index := as_index(value)) is not None:
             return index, ONE
         match value:
             case Const(float(number)) if abs(number) < 2**53 and Fraction(number).denominator <= _LARGEST_DENOMINATOR:
                 return as_poly(Fraction(number).numerator), as_poly(Fraction(number).denominator)
             case Var(name) if name in self._definitions:
-                return self.fraction(self._definitions[name])
+                return self.fraction(self._definitions[name], as_python)
             case Op("cast", (inner,), dtype) if dtype.kind == "f" and as_index(inner) is not None:
                 return self.fraction(inner)
-            case Op("negative", (inner,)) if found := self.fraction(inner):
+            case Op("negative", (inner,)) if found := self.fraction(inner, as_python):
                 return -found[0], found[1]
-            case Op(name, (left, right)) if (first := self.fraction(left)) and (second := self.fraction(right)):
+            case Op(name, (_, _) as operands):
+                first, second = (self.fraction(one, as_python) for one in operands)
+                if not first or not second:
+                    return None
                 (p, q), (r, s) = first, second
+                is_shift = name in ("add", "subtract") and ONE in (q, s)
+                if as_python and not is_shift and not all(one.value and one.value.bit_count() == 1 for one in (q, s)):
+                    return None
                 rules = {"add": p * s + r * q, "subtract": p * s - r * q, "multiply": p * r}
                 return (p * s, q * r) if name == "divide" else (rules[name], q * s) if name in rules else None
         return None

@@ -24,7 +24,7 @@ from dataflow.numpy_frontend.boundary.guards import Bound, Jitted, is_symbolic, 
 from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.results import Results
 from dataflow.numpy_frontend.core.arrays import View, copied, empty
-from dataflow.numpy_frontend.core.mixed import common_of, is_scalar
+from dataflow.numpy_frontend.core.mixed import in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import mapped
 from dataflow.numpy_frontend.core.values import Series
@@ -76,6 +76,12 @@ class CallingWalker(ExplicitWalker):
         self.squeezes = squeezes
         self.environment, self._outermost = SymbolEnvironment(b, inputs), interface
         self._calls: list[_Call] = []
+
+    def translate(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], source: str) -> None:
+        super().translate(function, args, kwargs, source)
+        decisions, inputs = self.b.decisions, self.environment.inputs
+        if decisions.callbacks and len(captured := inputs.sources[inputs.count :]) > len(decisions.captured):
+            decisions.captured, self.b.is_draft = captured, True  # the callbacks must declare them all
 
     def inlined(
         self, function: FunctionType | Closure, args: Sequence[Any], kwargs: Mapping[str, Any], source: str = ""
@@ -204,7 +210,7 @@ class CallingWalker(ExplicitWalker):
         if isinstance(value, Series):
             value = as_array(self.b, value)
         if is_scalar(value := as_value(value)):
-            number = common_of(value)
+            number = in_one_type(value)
             return empty(self.b, number.dtype, (ONE,), name="result").fill(lambda _: number)
         is_callers = isinstance(value, View) and value.memory.is_argument and not self.b.as_graph
         return copied(self.b, value, tuple(range(value.ndim)), "result") if is_callers else value

@@ -18,6 +18,7 @@ from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, python_integer
 from dataflow.numpy_frontend.core.values import plain
+from dataflow.numpy_frontend.explicit.functions import require_fresh
 from dataflow.numpy_frontend.operations.elementwise import elementwise
 
 _FROM_NUMPY = "arange array conj cos dot exp imag linalg log log10 real sin sqrt tensordot transpose"
@@ -67,6 +68,7 @@ def without_unit_slices(key: Any) -> tuple[Any, ...] | None:
 def habitual_call(b: Builder, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Functions of Python and NumPy, where a program gives them more than they take. None for any other call."""
     if kwargs.keys() & _HINTS and any(function is one for one in _MAKERS):
+        require_fresh(kwargs.get("lifetime"))
         return b.call(function, *args, **{key: one for key, one in kwargs.items() if key not in _HINTS})
     if "result_type" in kwargs and (function is np.argmin or function is np.argmax):
         found = b.call(function, *args, **{key: one for key, one in kwargs.items() if key != "result_type"})
@@ -91,7 +93,7 @@ def _rounded_fraction(b: Builder, function: Any, value: Any) -> Any:
     """`math.ceil(N / 2)` and its kin stay symbolic, so that they can be sizes in a graph."""
     if not is_number(value) or not isinstance(value, Typed) or value.nature is not Nature.WEAK or function is round:
         return None
-    if (parts := b.fraction(as_scalar(value).expr)) is None or not b.expects(parts[1] - 1):
+    if (parts := b.fraction(as_scalar(value).expr, as_python=True)) is None or not b.expects(parts[1] - 1):
         return None
     if function is math.ceil:
         return plain(python_integer(b.simplified(-(-parts[0] // parts[1]))))

@@ -15,10 +15,10 @@ from codegen.expr import negated
 from dataflow import dtypes
 from dataflow.compiler.python.control_flow import Iteration
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.core.arrays import Array, View, cell, empty
-from dataflow.numpy_frontend.core.mixed import common_of, is_scalar
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
+from dataflow.numpy_frontend.core.mixed import common_of, in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_scalar
-from dataflow.numpy_frontend.core.trees import mapped
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.core.values import Fork
 from dataflow.numpy_frontend.operations.elementwise import assign, ufunc
 from dataflow.numpy_frontend.operations.shapes import as_shape
@@ -56,10 +56,29 @@ class ProgramWalker(CallingWalker):
         return super().get_attribute(owner, name)
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        if isinstance(getattr(owner, name, None), np.ndarray):
-            self._store(self.get_attribute(owner, name), value)
-        else:
+        """An object's array is overwritten, since compiled code cannot give the object another."""
+        if not isinstance(getattr(owner, name, None), np.ndarray):
             super().set_attribute(owner, name, value)
+            return
+        old = self.get_attribute(owner, name)
+        for variable, binding in self.scope.visible().items():
+            views = (one for one in leaves_of(binding.value) if isinstance(one, View) and one is not value)
+            if any(view.memory is old.memory for view in views):
+                raise CodeError(f"assigning the attribute {name!r} would change {variable!r} too. Make that a .copy().")
+        self._store(old, value)
+
+    def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+        pairs = super().paired(targets, value)
+        if any(isinstance(target, ast.Attribute) for target in targets):  # as in `self.u, self.v = self.v, self.u`
+            return [(target, self._snapshot(target, item)) for target, item in pairs]
+        return pairs
+
+    def _snapshot(self, target: ast.expr, item: Any) -> Any:
+        if not isinstance(item, View) or not item.memory.is_argument:
+            return item
+        if not isinstance(target, ast.Attribute | ast.Subscript):
+            raise CodeError(f"assign {ast.unparse(target)} in a statement of its own, since attributes are overwritten")
+        return copied(self.b, item)
 
     def _store(self, target: View, value: Any) -> None:
         self.set_item(target, ..., value, None)
@@ -68,7 +87,7 @@ class ProgramWalker(CallingWalker):
         if is_scalar(value) and (declared := self._calls[-1].type_for(name, common_of(value))) is not None:
             value = cast_to(self.b, value, declared)
         if is_scalar(value) and name in habits.indexed_targets(self.frame.definition):
-            value = cell(self.b, common_of(value), name)
+            value = cell(self.b, in_one_type(value), name)
         super().bind(name, value)
 
     def assign_to(self, target: ast.expr, value: Any) -> None:
@@ -83,7 +102,8 @@ class ProgramWalker(CallingWalker):
         if habits.is_variable(old):
             is_new, kind = habits.is_variable(value) and value.memory is not old.memory, old.memory.container.kind
             is_same = is_scalar(value) and common_of(value).dtype == old.dtype  # a cell's type was never declared
-            return is_number and not is_new and (kind == "scalar" or (kind == "cell" and is_same))
+            is_own = name in habits.indexed_targets(self.frame.definition)  # and not a number that a caller has passed
+            return is_number and not is_new and (kind == "scalar" or (kind == "cell" and is_same and is_own))
         argument = self._calls[-1].outputs.get(name)
         if (
             argument is None
@@ -95,7 +115,11 @@ class ProgramWalker(CallingWalker):
             return False
         if is_number and self.b.same(old.size, 1):
             return True
-        return isinstance(value, Array) and value.ndim == old.ndim and all(map(self.b.same, value.shape, old.shape))
+        is_alike = isinstance(value, Array) and value.ndim == old.ndim and all(map(self.b.same, value.shape, old.shape))
+        is_view = isinstance(value, View) and value.memory.is_argument and not value.is_whole
+        if is_alike and is_view and name in habits.updated_names(self.frame.definition):
+            raise CodeError(f"this could fill {name!r} or make it a view. Write {name}[:] = ..., or use another name.")
+        return is_alike
 
     # Expressions
 
@@ -143,15 +167,21 @@ class ProgramWalker(CallingWalker):
     # Statements
 
     def augment(self, target: ast.expr, name: str, source: ast.expr) -> None:
-        if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
-            binding = self.scope.find(target.value.id)
-            if (
-                binding
-                and habits.is_variable(binding.value)
-                and habits.is_whole_number_key(self.evaluate(target.slice))
-            ):
-                target = ast.copy_location(ast.Subscript(target.value, ast.Constant(...), ast.Store()), target)
-        super().augment(target, name, source)
+        match target:
+            case ast.Name(variable) if (old := self._variable(variable)) and old.memory.container.kind == "cell":
+                self.assign_to(target, self.operate(name, as_value(old), self.evaluate(source)))  # its type may change
+            case ast.Subscript(ast.Name(variable) as owner, key) if self._variable(
+                variable
+            ) and habits.is_whole_number_key(self.evaluate(key)):
+                whole = ast.copy_location(ast.Subscript(owner, ast.Constant(...), ast.Store()), target)
+                super().augment(whole, name, source)
+            case _:
+                super().augment(target, name, source)
+
+    def _variable(self, name: str) -> View | None:
+        """The memory of a number that has some."""
+        binding = self.scope.find(name)
+        return binding.value if binding and habits.is_variable(binding.value) else None
 
     def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
         match node.iter:
@@ -169,6 +199,9 @@ class ProgramWalker(CallingWalker):
                 ):
                     self._print(node, call)
                 case ast.Assign(targets, ast.Name() | ast.Tuple() as source):
+                    if self.b.looping_since:  # a callback only keeps its latest result, so no second name may hold it
+                        found = (self.scope.find(one.id) for one in ast.walk(source) if isinstance(one, ast.Name))
+                        require_types([binding.value for binding in found if binding])
                     self.assignment(targets, mapped(self.evaluate(source), as_value))
                 case _:
                     super().statement(node)
@@ -185,11 +218,22 @@ class ProgramWalker(CallingWalker):
             self.b.decisions.callbacks[call] = str(error)
             self.b.revise(start)
 
+    def _is_only_a_hint(self, declared: Declared, value: Any) -> bool:
+        """As in Python, `x: float = ...` converts nothing, and an array that has the declared type is not copied."""
+        if declared.is_weak:
+            return value is not None
+        if not isinstance(value, View) or not value.ndim or value.dtype != declared.dtype:
+            return False
+        if declared.shape is None:
+            return habits.is_many(self.b, value)
+        shape = self._shape_of(declared)
+        return len(shape) == value.ndim and all(map(self.b.same, shape, value.shape))
+
     def _declare(self, name: str, annotation: Any, value: Any) -> None:
         """`name: annotation = value`. A number keeps its type through later assignments."""
         b, declared = self.b, annotation if isinstance(annotation, Declared) else declared_as(annotation)
         value = self._typed(value, declared) if declared else value
-        if declared is None or isinstance(value, Fork):
+        if declared is None or isinstance(value, Fork) or self._is_only_a_hint(declared, value):
             if value is not None:
                 self.bind(name, value)
         elif declared.shape is None and not habits.is_many(b, value):
