@@ -58,16 +58,17 @@ def test_a_graph_is_as_plain_as_the_code():
 
 @interpreted
 def test_symbols_come_from_shapes_strides_keywords_and_parameters():
+    rows = df.symbol("rows", df.int32)  # sympy's cache would confuse M * N with that of a namesake
     stride, scale, half = df.symbol("stride"), df.symbol("scale", df.float64), (N + 1) / 2
 
     @df.program
-    def sizes(A: df.int64[2 * N + 1], B: df.data.Array(df.int64, [M * N], strides=[stride])):
-        return N, M, stride, scale * half, sympy.Min(N, M)
+    def sizes(A: df.int64[2 * N + 1], B: df.data.Array(df.int64, [rows * N], strides=[stride])):
+        return N, rows, stride, scale * half, sympy.Min(N, rows)
 
     found = sizes(np.zeros(7, int), np.zeros(24, int)[::2], scale=1.5)
     assert [one.tolist() for one in found] == [[3], [4], [2], [3.0], [3]]
     symbols = sizes.to_sdfg().symbols
-    assert (symbols["N"], symbols["M"], symbols["scale"]) == (df.int64, df.int32, df.float64)
+    assert (symbols["N"], symbols["rows"], symbols["scale"]) == (df.int64, df.int32, df.float64)
     with pytest.raises(MissingArgumentError, match="'scale' has no value"):
         sizes(np.zeros(7, int), np.zeros(12, int))
     with pytest.raises(MissingArgumentError, match="no parameter or symbol 'scael'"):
@@ -238,7 +239,8 @@ def test_what_cannot_be_compiled_is_left_to_python(capsys):
             A += 1
             out[0], out[1] = record(A[1:], i)
         middle: df.float64 = np.nanmedian(A)
-        print(middle, out)
+        if isinstance(np.nanmedian(A), float):
+            print(middle, out)
 
     A, out = np.zeros(3), np.zeros(2)
     with pytest.warns(UserWarning, match="left to Python"):
@@ -278,7 +280,6 @@ def test_a_callback_may_reach_the_programs_arrays_in_its_own_way():
     assert outcome(df.program) == outcome(lambda f: f)
 
 
-@interpreted
 @pytest.mark.filterwarnings("ignore:this call is left to Python")
 def test_what_a_callback_cannot_do_is_refused():
     settings = SimpleNamespace(table=np.ones(2))
@@ -304,8 +305,9 @@ def test_what_a_callback_cannot_do_is_refused():
         df.program(lambda: (settings.table[0], rebind())[0])()
     with pytest.raises(RuntimeError, match="given twice"):
         df.program(twice)(np.arange(3.0))
-    with pytest.raises(DaceSyntaxError, match="needs the type"):
-        df.program(previous)(np.ones(2))
+    for untyped in (previous, lambda A: len(f"{np.nanmedian(A)}")):
+        with pytest.raises(DaceSyntaxError, match="needs the type"):
+            df.program(untyped)(np.ones(2))
 
 
 @interpreted

@@ -228,11 +228,14 @@ class _Machine:
                 array.reshape(-1)[:] = [self.read(*place).item() for place in box]
             array.flags.writeable = operand.writes
             arrays.append(array)
+        originals = [array.copy() for array in arrays]
         if resolve_name(call.callee.function)(*arrays, **dict(call.callee.keywords)) is False and call.fault:
             self.fail(call.fault)
-        for operand, box, array in zip(call.operands, boxes, arrays, strict=True):
-            for place, value in zip(box, array.flat, strict=True) if operand.writes else ():
-                self.write(*place, value)
+        for operand, box, array, original in zip(call.operands, boxes, arrays, originals, strict=True):
+            may_overlap = call.has_outside_effects and operand.reads  # so only what has changed is written back
+            for place, new, old in zip(box, array.flat, original.flat, strict=True) if operand.writes else ():
+                if not may_overlap or new.tobytes() != old.tobytes():
+                    self.write(*place, new)
 
     def expansion(self, call: ir.Call) -> None:
         """What the call says that it overwrites is poisoned first."""

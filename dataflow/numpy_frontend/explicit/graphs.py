@@ -16,6 +16,7 @@ from dataflow.numpy_frontend.core.mixed import in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_exact_integer
 from dataflow.numpy_frontend.explicit.memlets import Stream
 from dataflow.numpy_frontend.explicit.nodes import Window, new_scalar, place
+from dataflow.numpy_frontend.operations.elementwise import with_axes_at
 from dataflow.sdfg import SDFG
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.symbolic import symbol, to_index, to_sympy
@@ -101,11 +102,7 @@ def _passed(walker: Walker, name: str, value: Any, descriptor: data.Data) -> Vie
     own, declared = ([at for at, size in enumerate(shape) if size != ONE] for shape in (array.shape, descriptor.sizes))
     if len(own) != len(declared):
         raise TypeError(f"the graph takes {name!r} with {rank} dimensions, but it is given {array.ndim}")
-    sources, targets = dict(zip(declared, own, strict=True)), dict(zip(own, declared, strict=True))
-    shape = [array.shape[sources[at]] if at in sources else ONE for at in range(rank)]
-    return array.remapped(
-        shape, lambda index: [index[targets[at]] if at in targets else ZERO for at in range(array.ndim)]
-    )
+    return stored(b, with_axes_at(array, dict(zip(own, declared, strict=True)), rank))
 
 
 def _symbols(walker: Walker, sdfg: SDFG, given: dict[str, Any], arrays: dict[str, View]) -> dict[str, Poly]:
@@ -120,7 +117,8 @@ def _symbols(walker: Walker, sdfg: SDFG, given: dict[str, Any], arrays: dict[str
             (name,) = unknown
             if (line := declared.linear_in(name)) is not None:
                 slope, rest = (part.subs(values) for part in line)
-                values[name] = exact_quotient(actual - rest, slope) or (actual - rest) // slope
+                exact = exact_quotient(actual - rest, slope)
+                values[name] = exact if exact is not None and exact.denominator == 1 else (actual - rest) // slope
     for name in sorted(free - values.keys()):
         known = walker.scope.find(name) is not None
         values[name] = as_exact_integer(

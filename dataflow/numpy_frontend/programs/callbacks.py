@@ -19,7 +19,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature
 from dataflow.numpy_frontend.boundary.guards import Guard, are_unchanged, fingerprint
-from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty
+from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty, stored
 from dataflow.numpy_frontend.core.mixed import in_one_type, is_scalar
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.core.values import is_dynamic
@@ -56,6 +56,9 @@ class Callback:
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", "a function")
+
+    def __str__(self) -> str:
+        raise self.untyped()  # an f-string would show this object, and not the result
 
     def untyped(self) -> CodeError:
         return CodeError(
@@ -133,10 +136,11 @@ def call_back(
             convert = np.ndarray.item if number.nature is Nature.WEAK else lambda array: array[0]
             operands.append(operand(copied(b, as_array(b, [number]))))
         elif isinstance(leaf, Array):
-            writes = isinstance(leaf, View) and leaf.writable and not leaf.memory.write_error and function is not print
-            operands.append(operand(view := in_memory(b, leaf), writes=writes))
-            if isinstance(leaf, View) and writes and view is not leaf:
-                copies.append((leaf, view))
+            array = stored(b, leaf)
+            writes = array.writable and not array.memory.write_error and function is not print
+            operands.append(operand(view := in_memory(b, array), writes=writes))
+            if writes and view is not array:
+                copies.append((array, view))
         elif is_dynamic(leaf) or isinstance(leaf, Closure):
             raise CodeError(f"{reason}. Nor can Python make this call: it can only be given arrays and numbers.")
         else:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from codegen.expr import BOOL, Expr
 from dataflow import symbolic
 from dataflow.compiler.algebra import ONE, Poly
 from dataflow.compiler.python.objects import Closure, Frame
@@ -155,6 +156,8 @@ class CallingWalker(ExplicitWalker):
             return self._called_back(function, args, kwargs, self.b.decisions.callbacks[node])
         start = next(self.b.clock)
         try:
+            if _python_can_call(function) and not is_users(getattr(function, "__func__", function)):
+                require_types([*args, *kwargs.values()])  # so that `isinstance` and its kin ask Python too
             return super().invoke(function, args, kwargs, node)
         except CodeError as error:
             if self.b.as_graph or not _python_can_call(function) or not isinstance(error.__cause__, CodeError | None):
@@ -189,6 +192,11 @@ class CallingWalker(ExplicitWalker):
     def operate(self, name: str, *operands: Any) -> Any:
         require_types(operands)
         return super().operate(name, *operands)
+
+    def truth_of(self, value: Any) -> Expr:
+        if isinstance(value, Callback):
+            value = self._typed(call_back(self.environment, bool, [value], {}, value.reason), Declared(BOOL))
+        return super().truth_of(value)
 
     def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
         require_types((left, right))

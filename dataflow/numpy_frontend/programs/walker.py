@@ -157,6 +157,7 @@ class ProgramWalker(CallingWalker):
         return super().get_item(owner, key, node)
 
     def set_item(self, owner: Any, key: Any, value: Any, node: Any) -> None:
+        require_types([owner])
         if isinstance(value, Callback) and isinstance(owner, Array):
             shape = getattr(self.get_item(owner, key, node), "shape", ())
             value = typed_result(self.environment, value, owner.dtype, shape)
