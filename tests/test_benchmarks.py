@@ -1,6 +1,7 @@
 """The benchmarks' programs are right, and their judge can tell a wrong memlet from a right one."""
 
 import importlib
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -46,3 +47,18 @@ def test_the_judge(benchmark_module, subset, volume, verdict):
     nests = benchmark_module("nests")
     memlet = df.Memlet(data="A", subset=subset, volume=volume)
     assert nests.judge(df, nests.Nest(["2*i"], (nests.ROWS,)), memlet) == verdict
+
+
+def test_the_check_against_dace_tells_a_wrong_result(benchmark_module, tmp_path):
+    harness = benchmark_module("harness")
+    rng = np.random.default_rng(42)
+    a = rng.random((5, 8), dtype=np.float32)
+    b = np.where(np.indices(a.shape).sum(0) % 2, -a * a, a * a).T
+    with harness.worker({"dataflow": sys.executable}, "dataflow", "dace_jobs.py") as ours:
+        assert len(ours.ask("groups")) == 60
+        ours.ask("choose", "memlet_paths", str(tmp_path))
+        np.savez(tmp_path / "memlet_paths.s.npz", A=a, B=b)
+        ours.ask("from_source")
+        np.savez(tmp_path / "memlet_paths.s.npz", A=a, B=abs(b))
+        with pytest.raises(harness.JobError, match="B differs in 20 of 40"):
+            ours.ask("from_source")
