@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import product
+from types import ModuleType
 from typing import Any
 
 from dataflow import lazy, library
 from dataflow.compiler.algebra import ONE, Poly
 from dataflow.compiler.python.typed import CodeError
+from dataflow.libraries import blas_calls
+from dataflow.libraries import blas_environments as environments
 from dataflow.libraries.operation import Operands, Operation, is_nonzero, squeezed
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.library.entries import Operand
+from dataflow.numpy_frontend.library.entries import Operand, entry
 from dataflow.numpy_frontend.library.tracing import np, traced
 from dataflow.properties import Property, SymbolicProperty, TypeClassProperty
 from dataflow.symbolic import symbol
 
-__all__ = ["Axpy", "BatchedMatMul", "Dot", "Einsum", "Gemm", "Gemv", "Ger", "MatMul"]
+__all__ = ["Axpy", "BatchedMatMul", "Dot", "Einsum", "Gemm", "Gemv", "Ger", "MatMul", "environments"]
 
 
 class _Product(Operation):
@@ -212,3 +215,19 @@ class Einsum(_Product, kind="einsum"):
 _MODULES = "axpy batched_matmul dot einsum gemm gemv ger matmul"
 lazy.submodules(__name__, " ".join(["nodes", _MODULES, *(f"nodes.{name}" for name in _MODULES.split())]))
 library.register_library(__name__, "blas")
+
+
+def _callable_in_programs(name: str, node: type[Operation], function: Any) -> ModuleType:
+    """In DaCe, `blas.gemm` is both the module that holds `Gemm` and a function that programs call."""
+    module = ModuleType(f"{__name__}.{name}")
+    setattr(module, node.__name__, node)
+    entry(module, node)(function)
+    return module
+
+
+axpy = _callable_in_programs("axpy", Axpy, blas_calls.axpy)
+bmm = _callable_in_programs("bmm", BatchedMatMul, blas_calls.gemm)
+dot = _callable_in_programs("dot", Dot, blas_calls.dot)
+gemm = _callable_in_programs("gemm", Gemm, blas_calls.gemm)
+gemv = _callable_in_programs("gemv", Gemv, blas_calls.gemv)
+ger = _callable_in_programs("ger", Ger, blas_calls.ger)
