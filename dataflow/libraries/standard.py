@@ -74,6 +74,8 @@ class CodeLibraryNode(LibraryNode):
     implementations: ClassVar[dict[str, Any]] = {"default": _ExpandCode}
     default_implementation = "default"
     has_side_effects = True
+    language = Language.CPP
+    """So a file that holds one needs `allow_c`: its attributes may end up in the code."""
 
     def __init__(
         self,

@@ -38,7 +38,12 @@ def record_of(node: LibraryNode) -> dict[str, Any]:
         values = [{"name": name, **_record(value)} for name, value in sorted(own.items())]
     except FileFormatError as error:
         raise FileFormatError(f"{node.describe()} cannot be saved: {error}. Expand it first.") from None
-    return {"implementation": node.implementation, "schedule": option_text(node.schedule), "attributes": values or None}
+    return {
+        "implementation": node.implementation,
+        "schedule": option_text(node.schedule),
+        "side_effects": bool(node.has_side_effects) if "has_side_effects" in vars(node) else None,
+        "attributes": values or None,
+    }
 
 
 def _record(value: Any) -> dict[str, Any]:
@@ -71,6 +76,8 @@ def node_from(cls: type[LibraryNode], label: str, fields: Fields) -> LibraryNode
     node = cls.__new__(cls)
     LibraryNode.__init__(node, label, schedule=read_schedule(fields))
     node.implementation = fields.get("implementation", str, None)
+    if (is_seen := fields.get("side_effects", bool, None)) is not None:
+        node.has_side_effects = is_seen
     for item in fields.children("attributes", "name"):
         if not _is_own(cls, name := item.get("name", str)):
             raise item.error(f"{cls.__name__} has no attribute {name!r} that a file may set")

@@ -12,11 +12,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.ir.traversal import deep_recursion
+from dataflow.dtypes import Language
 from dataflow.storage import text, writer
 from dataflow.storage.atomic import write_atomically
 from dataflow.storage.fields import Fields, FileFormatError
 from dataflow.storage.reader import Reader
 from dataflow.storage.recorded import Replay
+from dataflow.storage.values import has_c_parts
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -64,6 +66,12 @@ def from_json(document: Any, graph_type: type[SDFG], allow_c: bool) -> SDFG:
     return _read(content.encode(errors="surrogatepass"), graph_type, allow_c)[0]
 
 
+def is_graph(document: Any) -> bool:
+    """Whether some JSON claims to be a graph, of ours or of DaCe's."""
+    keys = document if isinstance(document, dict) else {}
+    return keys.get("format") == FORMAT or (keys.get("type") == "SDFG" and "attributes" in keys)
+
+
 def digest(document: dict[str, Any]) -> str:
     """The SHA-256 of what `to_json` gave, without the graph's name and its source lines."""
     first, *nested = document["graphs"]
@@ -105,27 +113,36 @@ def _read(content: bytes, graph_type: type[SDFG], allow_c: bool) -> tuple[SDFG, 
     """The graph, and its edges that are marked as propagated."""
     _require_size(len(content))
     document = text.decoded(_unpacked(content) if content.startswith(_GZIP) else content)
-    keys = document if isinstance(document, dict) else {}
+    if not is_graph(document):
+        raise FileFormatError(f'this is JSON, but not a saved graph: it lacks "format": "{FORMAT}"')
     with deep_recursion():
-        if keys.get("format") == FORMAT:
+        if document.get("format") == FORMAT:
             reader = Reader(graph_type, Replay(partial(_read, content, graph_type, allow_c)))
             with Fields(document, "") as fields:
                 fields.get("format", str)
                 _require_version(fields)
-                sdfg, propagated, c_code = reader.read(fields), reader.propagated_edges, reader.c_code
-        elif keys.get("type") == "SDFG" and "attributes" in keys:
+                sdfg, propagated = reader.read(fields), reader.propagated_edges
+        else:
             from dataflow.storage.dace.reader import DaceReader  # most programs never need it
 
-            theirs = DaceReader(graph_type)
-            sdfg, propagated, c_code = theirs.read(document), [], theirs.c_code
-        else:
-            raise FileFormatError(f'this is JSON, but not a saved graph: it lacks "format": "{FORMAT}"')
-    if c_code and allow_c is not True:
-        raise FileFormatError(
-            f"{c_code[0]} holds C, which can do anything when the graph is compiled or run. "
-            "If you trust the file, pass allow_c=True, or --allow-c to the command."
-        )
+            sdfg, propagated = DaceReader(graph_type).read(document), []
+        if allow_c is not True:
+            _refuse_c(sdfg)
     return sdfg, propagated
+
+
+def _refuse_c(root: SDFG) -> None:
+    """It looks at the graph and not at the file, since DaCe's calls of BLAS and LAPACK are no longer C by now."""
+    for sdfg in root.all_sdfgs_recursive():
+        holders: list[Any] = [sdfg] if sdfg.c_code else []
+        for node in (node for state in sdfg.states() for node in state.nodes()):
+            if getattr(node, "language", Language.Python) is not Language.Python or has_c_parts(node):
+                holders.append(node)
+        if holders:
+            raise FileFormatError(
+                f"{holders[0].describe()} holds C, which can do anything when the graph is compiled or run. "
+                "If you trust the file, pass allow_c=True, or --allow-c to the command."
+            )
 
 
 def _require_version(fields: Fields) -> None:

@@ -46,8 +46,6 @@ class Reader:
     def __init__(self, graph_type: type[SDFG], replay: Replay) -> None:
         self.graph_type, self.replay = graph_type, replay
         self.graphs: dict[str, SDFG] = {}
-        self.c_code: list[str] = []
-        """What holds C."""
         self.propagated_edges: list[MultiConnectorEdge] = []
 
     def read(self, document: Fields) -> SDFG:
@@ -73,7 +71,6 @@ class Reader:
                 raise item.error(f'"is" has {shown(min(kinds - MARGINS.keys()))}. Use some of: {", ".join(MARGINS)}.')
             sdfg.assumptions[item.get("symbol", str)] = kinds
         sdfg.c_code = {key: code for key in values.C_PARTS if (code := fields.get(key, str, ""))}
-        self.c_code += [sdfg.describe()] * bool(sdfg.c_code)
         sdfg.preconditions = list(map(to_sympy, fields.parsed("preconditions", parse_indices, (), many=True)))
         for item in fields.children("constants", "name"):
             sdfg.constants[item.get("name", str)] = values.read_number(item)
@@ -149,7 +146,6 @@ class Reader:
                 node.state_fields = list(fields.items("state_fields", str, ()))
                 node.side_effects = fields.get("side_effects", bool, None)
                 node.ignored_symbols = set(fields.items("ignored_symbols", str, ()))
-                self.c_code += [node.describe()] * values.holds_c(node)
             case "map_entry" | "map_exit":
                 shared = fields.choice("map", maps, what="a map of this state")
                 node = nodes.MapEntry(shared) if kind == "map_entry" else nodes.MapExit(shared)

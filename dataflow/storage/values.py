@@ -109,9 +109,9 @@ def mapped_symbol(text: str) -> Any:
     return text
 
 
-def holds_c(node: nodes.Tasklet) -> bool:
-    parts = (*(getattr(node, key) for key in C_PARTS), *node.state_fields)
-    return node.language is not dtypes.Language.Python or any(map(str, parts))
+def has_c_parts(node: nodes.Node) -> bool:
+    """Whether it is a tasklet with C beside its code."""
+    return isinstance(node, nodes.Tasklet) and any(str(getattr(node, key)) for key in C_PARTS) | bool(node.state_fields)
 
 
 def option_text(value: Enum | None, default: str = "Default") -> str | None:

@@ -1,5 +1,10 @@
 """Tasklets in C. tests/fuzz/c_tasklets.py holds maps of them against plain Python."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from support import graph, interpreted, mapped
@@ -93,6 +98,22 @@ def test_a_graph_holds_c_for_its_tasklets(tmp_path):
     sdfg.start_state.nodes()[0].code = df.properties.CodeBlock("b = a")
     with pytest.raises(df.InvalidSDFGError, match="init or exit code, but no tasklet in C"):
         sdfg.validate()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_exit_code_runs_once_and_in_reverse_order(compiler, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    code = 'printf("%g ", max(abs(a), sqrt(a)) + ipow(2, 3)); b = ++__state->calls;'
+    sdfg = one_tasklet(code, state_fields=["int calls;"], code_exit='printf("%d calls ", __state->calls);')
+    sdfg.set_exit_code('printf("end");')
+    sdfg.save(tmp_path / "graph.sdfg")
+    script = (
+        "import dataflow, numpy; graph = dataflow.SDFG.from_file('graph.sdfg', allow_c=True)\n"
+        "for _ in range(2): graph(A=numpy.full(4, 4.0), B=numpy.zeros(4))"
+    )
+    command, environment = [sys.executable, "-c", script], os.environ | {"CC": compiler}
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True) == "12 12 2 calls end"
 
 
 def test_the_compiler_blames_the_tasklet_and_its_line():

@@ -59,10 +59,10 @@ def test_argmax_and_argmin_give_the_first_extreme():
 
 def test_calls_of_blas_and_lapack_leave_no_c():
     a, u, v, w = A.copy(), B[:, 0].copy(), B[0].copy(), np.zeros(5)
-    opened("gemver-optimised-1.0.sdfgz", allow_c=True)(alpha=2.0, A=a, u=u, v=v, w=w)
+    opened("gemver-optimised-1.0.sdfgz")(alpha=2.0, A=a, u=u, v=v, w=w)
     updated = A + np.outer(u, B[0])
     np.testing.assert_allclose(w, 2 * updated @ (B[0] + 2 * u @ updated))
-    found = opened("linalg-optimised-1.0.sdfgz", allow_c=True)(A=SPD, b=u, B=B)
+    found = opened("linalg-optimised-1.0.sdfgz")(A=SPD, b=u, B=B)
     expected = np.linalg.cholesky(SPD), np.linalg.inv(SPD), np.linalg.solve(SPD, B), B.T, np.eye(5)
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one, other)
@@ -80,8 +80,11 @@ def test_gemm_follows_its_leading_dimensions(flags):
     expected = c.copy()
     left, right = (x.T if flag == "T" else x for x, flag in zip((a, b), flags[::-1], strict=True))
     expected[:3, :2] = 0.5 * left[:3, :4] @ right[:4, :2] + 2 * c[:3, :2]
-    interpreted(df.SDFG.from_json(given, allow_c=True), A=a.ravel(), B=b.ravel(), C=c.ravel(), N=25)
+    interpreted(df.SDFG.from_json(given), A=a.ravel(), B=b.ravel(), C=c.ravel(), N=25)
     np.testing.assert_allclose(c, expected)
+    nodes[3]["attributes"]["code_init"] = code("setup();", "CPP")
+    with pytest.raises(FileFormatError, match="holds C"):
+        df.SDFG.from_json(given)
 
 
 def test_regions_of_dace_2():

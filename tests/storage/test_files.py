@@ -424,3 +424,19 @@ def test_the_payload_of_a_nan_is_kept(tmp_path, dtype):
     sdfg.add_constant("table", values.view(dtype))
     sdfg.save(tmp_path / "marked.json")
     assert df.SDFG.from_file(tmp_path / "marked.json").constants["table"].tobytes() == values.tobytes()
+
+
+def test_a_library_node_keeps_its_side_effects():
+    sdfg = df.SDFG("effects")
+    sdfg.add_state().add_node(node := df.libraries.blas.Dot("dot"))
+    node.has_side_effects = True
+    assert df.SDFG.from_json(sdfg.to_json()).start_state.nodes()[0].has_side_effects
+
+
+def test_serialize_reads_graphs_and_plain_data():
+    sdfg = df.SDFG.from_file(SAMPLE.with_name("format-2.sdfg.json"), allow_c=True)
+    for text in (df.serialize.dumps(sdfg), df.serialize.dumps(sdfg.to_json(), indent=1)):
+        assert df.serialize.loads(text, allow_c=True).to_json() == sdfg.to_json()
+    with pytest.raises(FileFormatError, match="holds C"):
+        df.serialize.loads(text)
+    assert df.serialize.loads('{"a": [1]}') == {"a": [1]}

@@ -18,6 +18,7 @@ from dataflow.compiler.python.expressions import names_read
 from dataflow.memlet import Memlet
 from dataflow.sdfg.state import SDFGState
 from dataflow.storage.dace.expressions import index
+from dataflow.storage.values import has_c_parts
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -60,7 +61,7 @@ def replace_call(state: SDFGState, node: nodes.Tasklet, graph_type: type[SDFG]) 
         return
     ins, outs = state.data_edges(node)
     arrays = {edge.dst_conn: edge.data.data for edge in ins} | {edge.src_conn: edge.data.data for edge in outs}
-    if found is None or [edge.src_conn for edge in outs] != [found.result.connector]:
+    if found is None or has_c_parts(node) or [edge.src_conn for edge in outs] != [found.result.connector]:
         return
     if not {arrays.get(name) for name, _ in found.factors}.union(arrays.values()) <= state.sdfg.arrays.keys():
         return
@@ -80,7 +81,8 @@ def replace_factorisation(state: SDFGState, node: nodes.NestedSDFG) -> None:
     codes = [getattr(one, "code", None) for one in inner]
     calls = [found for code in codes if (found := _LAPACKE.fullmatch(str(code)))]
     known = _FACTORISATIONS.get((*sorted(call[1] for call in calls), *sorted(node.in_connectors), *node.out_connectors))
-    if known is not None and len(node.sdfg.nodes()) == 1 and len(inner) == 2:
+    has_other_c = any(graph.c_code for graph in node.sdfg.all_sdfgs_recursive()) or any(map(has_c_parts, inner))
+    if known is not None and len(node.sdfg.nodes()) == 1 and len(inner) == 2 and not has_other_c:
         kind: Any = nodes.LibraryNode.of_kind(known)
         _swap(state, node, kind(node.label, lower=calls[0][2] == "L") if known == "cholesky" else kind(node.label))
 
@@ -113,21 +115,8 @@ def _parsed(text: str) -> _Contraction | None:
             return _Contraction(sizes, factors, _matrix(c, "ij", ldc, order), _factor(alpha), _factor(beta))
         case _ if batch:
             return None
-        case "gemv", [
-            order,
-            "CblasNoTrans" | "CblasTrans" as transposed,
-            m,
-            n,
-            alpha,
-            a,
-            lda,
-            x,
-            x_step,
-            beta,
-            y,
-            y_step,
-        ]:
-            summed, kept = {"CblasNoTrans": ("j", "i"), "CblasTrans": ("i", "j")}[transposed]
+        case "gemv", [order, "CblasNoTrans" | "CblasTrans" as form, m, n, alpha, a, lda, x, x_step, beta, y, y_step]:
+            summed, kept = ("i", "j") if form == "CblasTrans" else ("j", "i")
             factors = [_matrix(a, "ij", lda, order), _Operand(x, {summed: index(x_step)})]
             sizes = {axis: index({"i": m, "j": n}[axis]) for axis in factors[0].strides}
             return _Contraction(sizes, factors, _Operand(y, {kept: index(y_step)}), _factor(alpha), _factor(beta))

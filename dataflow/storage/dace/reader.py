@@ -22,7 +22,7 @@ from dataflow.storage.dace import containers, expressions
 from dataflow.storage.dace.library import library_node
 from dataflow.storage.dace.meaning import translate
 from dataflow.storage.fields import Fields, shown
-from dataflow.storage.values import C_PARTS, MAX_NESTING, holds_c, mapped_symbol
+from dataflow.storage.values import C_PARTS, MAX_NESTING, mapped_symbol
 from dataflow.subsets import Range
 
 if TYPE_CHECKING:
@@ -41,8 +41,6 @@ class DaceReader:
     def __init__(self, graph_type: type[SDFG]) -> None:
         self.graph_type, self.depth = graph_type, 0
         self.source_files: list[str] = []
-        self.c_code: list[str] = []
-        """What holds C in the file, whether or not the graph will."""
 
     def read(self, document: Any) -> SDFG:
         record = Fields(document, "")
@@ -73,7 +71,6 @@ class DaceReader:
         for key, own in zip(("global_code", "init_code", "exit_code"), C_PARTS, strict=True):
             if code := (_text(fields.child(key), "frame") or "").strip():  # the others are for other devices
                 sdfg.c_code[own] = code
-                self.c_code.append(sdfg.describe())
         return sdfg
 
     # Control flow
@@ -173,8 +170,6 @@ class DaceReader:
         node.state_fields = list(fields.items("state_fields", str, ()))
         node.side_effects = fields.get("side_effects", bool, None)
         node.ignored_symbols = set(fields.items("ignored_symbols", str, ()))
-        if holds_c(node):
-            self.c_code.append(node.describe())
         return node
 
     def _place(self, fields: Fields) -> Place | None:
