@@ -149,8 +149,7 @@ def call_back(
 
     arguments = mapped((tuple(args), dict(kwargs)), passed)
     callback, count = Callback(function, arguments, environment.guards, b.decisions.captured, reason), len(operands)
-    if function is not _store and function is not getitem:
-        operands += _reachable(environment, writes=function is not print)
+    operands += _reachable(environment, writes=function not in (print, getitem, bool, _store))
     _callbacks[token := next(_tokens)] = callback
     environment.guards[callback] = Guard(lambda: callback, callback, None)  # so that it lives as long as the code
     callee = ir.Callee(f"{__name__}:run", (("token", token), ("count", count)))
