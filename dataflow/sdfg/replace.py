@@ -25,6 +25,7 @@ from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDF
 from dataflow.properties import CodeBlock, DataProperty, declared_properties
 from dataflow.sdfg.graph import Edge, SubgraphView
 from dataflow.sdfg.scopes import enclosing_maps
+from dataflow.sdfg.to_ir.c_text import variables_in_c
 from dataflow.sdfg.transition import InterstateEdge, expression, python_text, substituted
 from dataflow.subsets import Range
 from dataflow.symbolic import pystr_to_symbolic, to_index, to_sympy
@@ -283,7 +284,10 @@ def _in_tasklet(node: Tasklet, values: Values) -> CodeBlock:
     own = {*node.in_connectors, *node.out_connectors, *node.ignored_symbols}
     values, text = _without(values, own), node.code.as_string
     if node.language is not Language.Python:
-        used, first_lines = set(_C_TOKEN.findall(text)), ""
+        used, first_lines, variables = set(_C_TOKEN.findall(text)), "", variables_in_c(text)
+        # A variable may hide the symbol in one block only, so it follows a renaming.
+        values = {name: new for name, new in values.items() if name not in variables or new.isidentifier()}
+        own |= variables - values.keys()
     else:
         tree = syntax_tree(text, "exec")
         statements, used, assigned = getattr(tree, "body", []), names_read(tree), names_assigned(tree)

@@ -28,6 +28,7 @@ from dataflow.sdfg import expansion, replace, validation
 from dataflow.sdfg.declarations import Declarations
 from dataflow.sdfg.fingerprint import fingerprint
 from dataflow.sdfg.races import unordered_writes
+from dataflow.sdfg.references import references_in
 from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.report import Report, report
 from dataflow.sdfg.state import SDFGState
@@ -251,6 +252,8 @@ class SDFG(Declarations):
 
     def simplify(self, validate: bool = True, validate_all: bool = False, verbose: bool = False) -> dict[str, int]:
         """Inline, fuse states, and remove what is dead or redundant. Returns how often each step applied, if it did."""
+        if references_in(self):  # no transformation can tell what they stand for
+            return {}
         counts = map(len, apply_all(self, SIMPLIFICATIONS, how="repeated", validate=validate))
         return {kind.__name__: count for kind, count in zip(SIMPLIFICATIONS, counts, strict=True) if count}
 

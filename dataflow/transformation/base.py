@@ -12,6 +12,7 @@ from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.state import SDFGState
+from dataflow.transformation.interface import keeping_calls, separate_nested_graphs
 from dataflow.transformation.pass_pipeline import Pass
 from dataflow.transformation.transaction import transaction
 
@@ -86,7 +87,7 @@ class Transformation(Pass):
     ) -> Any:
         """Apply it at the first match that has these parts. Returns what it made, or else 1, or raises `Refusal`."""
         transformation = cls.with_options(options)
-        with changing(sdfg, validate_first=transformation._is_built_in):
+        with changing(sdfg, transformation._is_built_in):
             result = transformation.apply_where(sdfg, where, expr_index, permissive, verify)
         return 1 if result is None else result
 
@@ -130,20 +131,25 @@ class Transformation(Pass):
 
 
 @contextmanager
-def changing(sdfg: SDFG, validate_first: bool = True) -> Iterator[None]:
-    """Around a change to a graph, which ends propagated and valid, or else as it was."""
+def changing(sdfg: SDFG, is_built_in: bool = True) -> Iterator[None]:
+    """Around a change to a graph, which ends propagated and valid, or else as it was.
+
+    A change of the user's own may start from an invalid graph, and may give it other arguments.
+    """
     with deep_recursion(), transaction(sdfg):
-        validate = _validator(sdfg)
-        if validate_first:
+        validate = _prepared(sdfg)
+        if is_built_in:
             validate()
-        yield
+        with keeping_calls(sdfg) if is_built_in else nullcontext():
+            yield
         propagate_memlets_sdfg(sdfg)
         validate()
 
 
-def _validator(sdfg: SDFG) -> Callable[[], None]:
-    """The symbols that are not declared yet are taken for integers. Only compiling needs to be told."""
+def _prepared(sdfg: SDFG) -> Callable[[], None]:
+    """Get a graph ready for changes. Returns its validation, which takes undeclared symbols for integers."""
     sdfg.fill_scope_connectors()
+    separate_nested_graphs(sdfg)
     undeclared = sorted(sdfg.free_symbols - sdfg.symbols.keys())
 
     def validate() -> None:
@@ -207,6 +213,20 @@ def instances(kinds: Any, options: Any = None) -> list[Transformation]:
     return list(kinds)
 
 
+def _rounds(chosen: list[Transformation], sdfg: SDFG, states: States, permissive: bool, how: str) -> list[list[Any]]:
+    results = more = [_sweep(one, sdfg, states, permissive, how == "once") for one in chosen]
+    seen = set[tuple[str, ...]]()
+    while how == "repeated" and any(more):
+        # Two transformations may undo each other.
+        outline = _outline(sdfg)
+        if outline in seen and not any(new and one._ends_by_itself for one, new in zip(chosen, more, strict=True)):
+            break
+        seen.add(outline)
+        more = [_sweep(one, sdfg, states, permissive, False) if one.repeats else [] for one in chosen]
+        results = [a + b for a, b in zip(results, more, strict=True)]
+    return results
+
+
 def apply_all(
     sdfg: SDFG,
     kinds: Any,
@@ -220,19 +240,11 @@ def apply_all(
     chosen = instances(kinds, options)
     where = [states] if isinstance(states, SDFGState) else states
     with deep_recursion(), transaction(sdfg):
-        check = _validator(sdfg)
-        if validate and any(one._is_built_in for one in chosen):
+        check, built_in = _prepared(sdfg), [one._is_built_in for one in chosen]
+        if validate and any(built_in):
             check()
-        results = more = [_sweep(one, sdfg, where, permissive, how == "once") for one in chosen]
-        seen = set[tuple[str, ...]]()
-        while how == "repeated" and any(more):
-            # Two transformations may undo each other.
-            outline = _outline(sdfg)
-            if outline in seen and not any(new and one._ends_by_itself for one, new in zip(chosen, more, strict=True)):
-                break
-            seen.add(outline)
-            more = [_sweep(one, sdfg, where, permissive, False) if one.repeats else [] for one in chosen]
-            results = [a + b for a, b in zip(results, more, strict=True)]
+        with keeping_calls(sdfg) if all(built_in) else nullcontext():
+            results = _rounds(chosen, sdfg, where, permissive, how)
         if any(results):
             propagate_memlets_sdfg(sdfg)
             if validate:

@@ -18,6 +18,7 @@ from dataflow.sdfg.graph import OrderedGraph
 from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.transition import InterstateEdge
+from dataflow.symbolic import to_index
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -40,6 +41,12 @@ def names_used(sdfg: SDFG, apart_from: Sequence[SDFGState] = ()) -> set[str]:
     outlines = Outlines()
     names = set[str]().union(*(edge.data.free_symbols for edge in sdfg.all_transitions()))
     return names.union(*(names_in(state, outlines) for state in sdfg.states() if state not in apart_from))
+
+
+def names_needed(sdfg: SDFG) -> set[str]:
+    """`names_used`, and the symbols in the graph's layouts and preconditions."""
+    in_layouts = (descriptor.symbol_types for descriptor in sdfg.arrays.values())
+    return names_used(sdfg).union(*in_layouts, *(to_index(value).symbols for value in sdfg.preconditions))
 
 
 def names_read_in(sdfg: SDFG) -> set[str]:

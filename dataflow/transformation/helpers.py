@@ -19,7 +19,7 @@ from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, Node
 from dataflow.sdfg import paths
 from dataflow.sdfg.graph import MultiConnectorEdge, reached
 from dataflow.sdfg.outer_memlets import unsqueeze_memlet
-from dataflow.sdfg.to_ir.free_symbols import Outlines
+from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols
 from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.subsets import Answer, Range
@@ -27,7 +27,7 @@ from dataflow.symbolic import to_index
 from dataflow.transformation.base import changing
 from dataflow.transformation.dataflow import StripMining
 from dataflow.transformation.dataflow.maps import expanded
-from dataflow.transformation.excerpt import names_used
+from dataflow.transformation.excerpt import names_needed
 from dataflow.transformation.lift import lift
 from dataflow.transformation.nesting import nest_sdfg_subgraph, nest_state_subgraph
 from dataflow.transformation.queries import rewrite_map, state_of
@@ -195,12 +195,12 @@ def split_interstate_edges(cfg: Any) -> None:
 
 
 def is_symbol_unused(sdfg: SDFG, sym: str) -> bool:
-    return sym not in names_used(sdfg).union(*(descriptor.symbol_types for descriptor in sdfg.arrays.values()))
+    return sym not in names_needed(sdfg)
 
 
 def constant_symbols(sdfg: SDFG) -> set[str]:
     """The declared symbols that nothing assigns."""
-    return set(sdfg.symbols).difference(*(edge.data.assignments for edge in sdfg.all_transitions()))
+    return sdfg.symbols.keys() - assigned_symbols(sdfg)
 
 
 # Edges and memlets

@@ -10,19 +10,21 @@ from typing import TYPE_CHECKING, Any
 from dataflow import data, dtypes
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.memlet import Memlet
-from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node
+from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths
 from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, ControlFlowBlock, ReturnBlock
 from dataflow.sdfg.conditions import exhaustive, integer_test, parsed
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge, SubgraphView
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.regions import loop_around
-from dataflow.sdfg.to_ir.free_symbols import Outlines, range_inputs
+from dataflow.sdfg.to_ir.c_text import variables_in_c
+from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols, declared_symbols, range_inputs, symbols_in_c
 from dataflow.sdfg.to_ir.outer_reductions import Combining, how_to_combine
 from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.transformation.base import Match
 from dataflow.transformation.excerpt import names_used, transients_of
+from dataflow.transformation.lifetimes import starting_afresh
 from dataflow.transformation.lift import lift
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import MultiStateTransformation, PatternNode
@@ -39,6 +41,7 @@ def _declare(outer: SDFG, inner: SDFG, private: set[str], outside: set[str], bou
     """
     inner.arrays = dict(outer.arrays)
     used, shared = names_used(inner), []
+    used |= _names_in_c(inner) & (declared_symbols(outer) | assigned_symbols(outer) | bound.keys())
     inner.arrays = {}
     for name, descriptor in list(outer.arrays.items()):
         if name not in used or name in bound:
@@ -58,6 +61,13 @@ def _declare(outer: SDFG, inner: SDFG, private: set[str], outside: set[str], bou
         if name in types or name not in inner.constants:
             inner.symbols[name] = types.get(name) or (dtypes.int64 if is_integer(name) else dtypes.float64)
     return [name for name in shared if name not in inner.constants]
+
+
+def _names_in_c(sdfg: SDFG) -> set[str]:
+    """Only the graph around can tell which of them are symbols."""
+    tasklets = (node for state in sdfg.states() for node in state.nodes() if isinstance(node, Tasklet))
+    in_c = (node for node in tasklets if node.language is not dtypes.Language.Python)
+    return set[str]().union(*(symbols_in_c(node) - variables_in_c(node.code.as_string) for node in in_c))
 
 
 def _as_argument(descriptor: data.Data) -> data.Data:
@@ -98,14 +108,12 @@ def _symbols_bound_by(state: SDFGState, entry: MapEntry | None) -> dict[str, Any
     return bound | dict.fromkeys(entry.params, dtypes.int64)
 
 
-def _carried(sdfg: SDFG, state: SDFGState) -> set[str]:
-    """The containers that may keep their values from one run of the state to the next."""
-    scopes = state.scope_dict()
-    nodes = [node for node in state.data_nodes() if scopes[node] is None and not node.setzero]
-    return {node.data for node in nodes if not isinstance(node.desc(sdfg), data.View)}
+def _carried(sdfg: SDFG) -> set[str]:
+    """The containers that may keep their values from one iteration of a loop or a map to the next."""
+    return {name for name, one in sdfg.arrays.items() if not isinstance(one, data.View)} - starting_afresh(sdfg)
 
 
-def _private_to(state: SDFGState, nodes: set[Node]) -> set[str]:
+def _private_to(state: SDFGState, nodes: set[Node], scope: MapEntry | None) -> set[str]:
     """The transients that only these nodes use, and that may as well start afresh whenever they run."""
     sdfg, inside = state.sdfg, {edge for edge in state.edges() if edge.src in nodes and edge.dst in nodes}
     names = transients_of(sdfg) - names_used(sdfg, [state])
@@ -114,7 +122,10 @@ def _private_to(state: SDFGState, nodes: set[Node]) -> set[str]:
     names -= {edge.data.data for edge in state.edges() if edge not in inside}
     names -= {edge.src.data for edge in state.edges() if edge not in inside and isinstance(edge.src, AccessNode)}
     names -= {edge.dst.data for edge in state.edges() if edge not in inside and isinstance(edge.dst, AccessNode)}
-    if (doubtful := names & _carried(sdfg, state)) and cycles_in(Outlines().tree(sdfg)):
+    doubtful = names & _carried(sdfg)
+    if scope is not None:
+        return names - doubtful
+    if doubtful and cycles_in(Outlines().tree(sdfg)):
         with suppress(Refusal):
             doubtful -= lift([state]).owned.keys()
         return names - doubtful
@@ -206,8 +217,8 @@ def nest_state_subgraph(
         state.fill_scope_connectors()
         require(getattr(subgraph, "graph", subgraph) is state, f"the subgraph is not a part of {state.describe()}")
         nodes = set(subgraph.nodes())
-        scope, private = _scope_of(state, nodes), _private_to(state, nodes)
-        bound = _symbols_bound_by(state, scope)
+        scope = _scope_of(state, nodes)
+        private, bound = _private_to(state, nodes, scope), _symbols_bound_by(state, scope)
         arriving = [edge for edge in state.edges() if edge.dst in nodes and edge.src not in nodes]
         leaving = [edge for edge in state.edges() if edge.src in nodes and edge.dst not in nodes]
         _require_one_version(state, arriving)
@@ -253,7 +264,7 @@ def nest_sdfg_subgraph(sdfg: SDFG, subgraph: Any, start: Any = None) -> SDFGStat
     require(len(starts) == 1, "control must enter the subgraph at one block")
     _require_one_exit(region, blocks, leaving)
     with transaction(sdfg):
-        inner = type(sdfg)(f"nested_{sdfg.name}")
+        inner, carried = type(sdfg)(f"nested_{sdfg.name}"), _carried(sdfg)
         starting = [edge for edge in region.edges() if edge.src in blocks]
         forks = {edge.src: region.out_edges(edge.src) for edge in arriving}
         inner.arrays = dict(sdfg.arrays)  # until `_declare` knows which it needs
@@ -271,10 +282,10 @@ def nest_sdfg_subgraph(sdfg: SDFG, subgraph: Any, start: Any = None) -> SDFGStat
                 region.remove_edge(edge)
             for edge in edges:
                 region.add_edge(source, state if edge.dst in blocks else edge.dst, edge.data)
-        outside, assigned = names_used(sdfg), {n for edge in inner.all_transitions() for n in edge.data.assignments}
+        outside, assigned = names_used(sdfg), assigned_symbols(inner)
         private = transients_of(sdfg) - outside
         if cycles_in(Outlines().tree(sdfg)):
-            private = private.difference(*(_carried(sdfg, part) for part in inner.states()))
+            private -= carried
             outside = outside | set(inner.free_symbols)
         shared = _declare(sdfg, inner, private, set(), {})
         for name in sorted(assigned & outside.union(*(inner.arrays[one].symbol_types for one in shared))):

@@ -12,6 +12,7 @@ from dataflow.memlet import Memlet
 from dataflow.nodes import LibraryNode, NestedSDFG, Node, Tasklet
 from dataflow.properties import CodeBlock
 from dataflow.sdfg.replace import replace_properties_dict
+from dataflow.sdfg.to_ir.c_text import names_in_c, variables_in_c
 from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value, symbols_in_c
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.transition import substituted
@@ -51,6 +52,7 @@ def _in_c(node: Tasklet, values: Mapping[str, Poly], containers: Iterable[str]) 
         new = symbols_among(*changed.values())
         taken = {*containers, *node.in_connectors, *node.out_connectors, *(used - values.keys())}
         is_plain = all(value.is_plain and value.denominator == 1 and value.degree < 2 for value in changed.values())
+        is_plain &= variables_in_c(node.code.as_string).isdisjoint(changed)
         require(is_plain and new.isdisjoint(taken), f"{node.describe()} names a symbol that its C cannot follow")
         names = {name: value.single_factor or f"{name}_{len(node.code.as_string)}" for name, value in changed.items()}
         _replace(node, names)
@@ -88,6 +90,17 @@ def with_symbols(node: Node, values: Mapping[str, Poly], containers: Iterable[st
         node.symbol_mapping = mapping
     elif isinstance(node, LibraryNode):
         require(not _changed(values, node.free_symbols), f"{node.describe()} names a symbol that would change")
+
+
+def require_copyable(node: Node) -> None:
+    """A copy would have its own of whatever the node remembers from one run to the next."""
+    if isinstance(node, Tasklet) and node.language is not Language.Python:
+        require("static" not in names_in_c(node.code.as_string), f"{node.describe()} has a static variable")
+    elif isinstance(node, NestedSDFG):
+        for name, descriptor in node.sdfg.arrays.items():
+            require(not descriptor.outlives_graph, f"the copies of {node.describe()} would not share {name!r}")
+        for inner in (inner for state in node.sdfg.states() for inner in state.nodes()):
+            require_copyable(inner)
 
 
 def require_same_reduction(wcr: str | None, values: Mapping[str, Poly]) -> None:

@@ -161,6 +161,8 @@ class _Builder:
             self.originals[node] = _clone(node)
             if self.reuse:
                 return node
+        else:
+            remade.require_copyable(node)
         twin = _clone(self.originals[node])
         if isinstance(twin, NestedSDFG):
             twin.sdfg = copy.deepcopy(twin.sdfg)

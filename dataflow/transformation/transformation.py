@@ -206,7 +206,7 @@ class PatternTransformation(_Placed, Transformation):
 
     def apply_pattern(self, append: bool = True, annotate: bool = True) -> Any:
         """Apply it where it is aimed."""
-        with changing(self._sdfg, validate_first=self._is_built_in):
+        with changing(self._sdfg, self._is_built_in):
             return self.apply(self._graph, self._sdfg)
 
     def apply_pass(self, sdfg: SDFG, pipeline_results: dict[str, Any]) -> Any:
@@ -298,7 +298,7 @@ class SubgraphTransformation(_Placed, Pass):
     def apply_to(cls, sdfg: SDFG, *where: Any, verify: bool = True, **options: Any) -> Any:
         """Apply it to these nodes, or to a `SubgraphView`. Raises `Refusal` if it cannot."""
         one = cls._aimed(sdfg, where, options)
-        with changing(sdfg, validate_first=False):
+        with changing(sdfg, is_built_in=False):
             if verify and cls.can_be_applied is not SubgraphTransformation.can_be_applied:
                 require(one.can_be_applied(sdfg, one.subgraph_view(sdfg)), f"{cls.__name__} does not apply here")
             return one.apply(sdfg)

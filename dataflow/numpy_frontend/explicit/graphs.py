@@ -30,7 +30,7 @@ def graph_of(
 ) -> tuple[SDFG, list[str], dict[str, Any]]:
     """The graph, the names of its positional arguments, and the arrays that it takes from the callee's closure."""
     if isinstance(callee, SDFG):
-        if unknown := sorted(kwargs.keys() - callee.arrays.keys() - callee.symbols.keys()):
+        if unknown := sorted(kwargs.keys() - {*callee.arrays, *callee.symbols, *callee.arg_names}):
             raise TypeError(f"the graph {callee.name!r} has no argument {unknown[0]!r}")
         before = fingerprint(callee)
         walker.environment.guards[id(callee), "graph"] = Guard(lambda: fingerprint(callee) == before, True, None)

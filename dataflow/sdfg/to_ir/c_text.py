@@ -124,6 +124,11 @@ class CText:
     @cached_property
     def outside_names(self) -> frozenset[str]:
         """Those that are neither its own variables nor known to compute without any effect, as `sqrt` does."""
+        return self.names - self.variables - _PURE
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The names that it declares."""
         own, last, depth = set(), "", None
         for token in self.tokens:
             if token in _TYPES:
@@ -134,7 +139,7 @@ class CText:
                 depth += (token in "([{") - (token in ")]}")
                 depth = None if token == ";" or depth < 0 else depth
             last = last if token in ("*", "const") else token
-        return self.names - own - _PURE
+        return frozenset(own)
 
 
 def _included(line: str) -> str:
@@ -159,3 +164,8 @@ def names_defined(text: str) -> frozenset[str]:
 @lru_cache(maxsize=1 << 10)
 def names_in_c(text: str) -> frozenset[str]:
     return CText(text).names
+
+
+@lru_cache(maxsize=1 << 10)
+def variables_in_c(text: str) -> frozenset[str]:
+    return CText(text).variables

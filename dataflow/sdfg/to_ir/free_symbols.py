@@ -15,7 +15,7 @@ from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.scopes import enclosing_maps
-from dataflow.sdfg.to_ir.c_text import names_in_c
+from dataflow.sdfg.to_ir.c_text import names_in_c, variables_in_c
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
 from dataflow.sdfg.transition import expression, python_text
 
@@ -55,8 +55,13 @@ def symbols_in_c(node: Tasklet) -> set[str]:
     return {*names_in_c(node.code.as_string)} - {*node.in_connectors, *node.out_connectors, *node.ignored_symbols}
 
 
-def _declared(sdfg: SDFG) -> set[str]:
+def declared_symbols(sdfg: SDFG) -> set[str]:
     return {*sdfg.symbols, *(sdfg.parent_nsdfg_node.symbol_mapping if sdfg.parent_nsdfg_node else ())}
+
+
+def assigned_symbols(block: Any) -> set[str]:
+    """Those that a graph or a part of one assigns, at any depth. Nested graphs are not entered."""
+    return {name for edge in block.all_transitions() for name in edge.data.assignments}
 
 
 def range_inputs(entry: MapEntry) -> list[str]:
@@ -70,6 +75,7 @@ class Outlines:
     def __init__(self, nan_exists: bool = False) -> None:
         self.tree = cache(partial(structured, nan_exists=nan_exists))
         self.scopes = cache(enclosing_maps)
+        self._assigned = cache(assigned_symbols)
         self._free: dict[SDFG, dict[str, Any]] = {}
 
     def free_symbols(self, sdfg: SDFG) -> dict[str, Any]:
@@ -110,7 +116,8 @@ class Outlines:
             elif isinstance(node, AccessNode) and node.data in arrays and not arrays[node.data].is_argument:
                 names = set(arrays[node.data].symbol_types)
             elif isinstance(node, Tasklet) and node.language is not Language.Python:
-                names = symbols_in_c(node).intersection(_declared(state.sdfg))
+                names = self._assigned(state.sdfg) - variables_in_c(node.code.as_string)
+                names = symbols_in_c(node) & (names | declared_symbols(state.sdfg))
             elif isinstance(node, Tasklet):
                 code = code_of(node)
                 names = code.reads - code.assigns - node.in_connectors.keys() - node.out_connectors.keys()

@@ -12,6 +12,7 @@ from dataflow.transformation.dataflow.maps import (
     MapInterchange,
     MapUnroll,
     TrivialMapElimination,
+    TrivialMapRangeElimination,
 )
 from dataflow.transformation.dataflow.reductions import (
     AccumulateTransient,
@@ -48,7 +49,8 @@ __all__ = [
     "MergeSourceSinkArrays", "OTFMapFusion",
     "OutLocalStorage", "PruneConnectors", "PruneSymbols", "ReduceExpansion", "RedundantArray", "RedundantArrayCopying",
     "RedundantSecondArray", "RemoveSliceView", "StripMining", "TaskletFusion", "TransientShrinking",
-    "TrivialMapElimination", "TrivialTaskletElimination", "Vectorization", "WCRToAugAssign",
+    "TrivialMapElimination", "TrivialMapRangeElimination", "TrivialTaskletElimination", "Vectorization",
+    "WCRToAugAssign",
 ]  # fmt: skip
 
 # DaCe has a transformation for each of these special cases.
@@ -65,5 +67,6 @@ lazy.submodules(
     """buffer_tiling copy_to_map local_storage map_collapse map_dim_shuffle map_expansion map_fission map_for_loop
     map_fusion map_interchange map_unroll mapreduce merge_arrays otf_map_fusion prune_connectors reduce_expansion
     redundant_array redundant_array_copying stream_transient streaming_memory strip_mining tasklet_fusion
-    tiling_with_overlap trivial_map_elimination trivial_tasklet_elimination vectorization wcr_conversion""",
+    tiling_with_overlap trivial_map_elimination trivial_map_range_elimination trivial_tasklet_elimination
+    vectorization wcr_conversion""",
 )

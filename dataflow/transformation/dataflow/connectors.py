@@ -9,6 +9,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.rewrites.legality import RewriteContext, require
 from dataflow.nodes import NestedSDFG
 from dataflow.sdfg.paths import reduction_along
+from dataflow.sdfg.to_ir.free_symbols import assigned_symbols
 from dataflow.transformation.excerpt import names_read_in, names_used
 from dataflow.transformation.queries import rewrite, spliced
 from dataflow.transformation.steps import connector_of
@@ -62,5 +63,5 @@ class PruneSymbols(SingleStateTransformation):
         unused = node.symbol_mapping.keys() - needed
         require(unused, "the graph needs all its symbols")
         node.symbol_mapping = {name: value for name, value in node.symbol_mapping.items() if name not in unused}
-        for name in unused.difference(*(edge.data.assignments for edge in inner.all_transitions())):
+        for name in unused - assigned_symbols(inner):
             inner.symbols.pop(name, None)

@@ -51,6 +51,14 @@ class TrivialMapElimination(_OfOneMap):
         return loops.without_unit_axes(replace(nest, axes=axes), context)
 
 
+class TrivialMapRangeElimination(TrivialMapElimination):
+    """`TrivialMapElimination`, for the maps that it would leave an axis."""
+
+    def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Block:
+        require(any(span.size != 1 for _, span in nest.axes), "no axis would be left")
+        return super()._change(nest, context)
+
+
 class MapExpansion(_OfOneMap):
     """A map for each axis, one inside the other. Returns their entries."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from codegen.c_operations import c_type
@@ -15,6 +15,7 @@ from dataflow.compiler.ir.affine import without_opaque
 from dataflow.compiler.ir.traversal import name_held_by, walk
 from dataflow.compiler.python.expressions import library_name, names_read
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require, require_commute
+from dataflow.data import find_new_name
 from dataflow.dtypes import Language
 from dataflow.nodes import AccessNode, MapEntry, MapExit, Tasklet
 from dataflow.sdfg.replace import replace_properties_dict
@@ -77,10 +78,6 @@ def _own_names(node: Tasklet) -> set[str]:
 
 def _all_names(node: Tasklet) -> set[str]:
     return _own_names(node) | (code_of(node).reads if node.language is Language.Python else symbols_in_c(node))
-
-
-def _unlike(wish: str, taken: Iterable[str]) -> str:
-    return next(name for n in itertools.count() if (name := f"{wish}_{n}" if n else wish) not in taken)
 
 
 def _is_plain(touch: ir.Touch, context: RewriteContext) -> bool:
@@ -220,7 +217,7 @@ class WCRToAugAssign(_OfOneTasklet):
         require(_keeps(dtype, node.out_connectors[out]), "its output is converted")
         require(symbols_in_reduction(wcr).isdisjoint(_own_names(node)), "its reduction names one of its variables")
         old, new, body = reduction_parts(wcr)
-        name = _unlike("old", _all_names(node) | names_read(body))
+        name = find_new_name("old", _all_names(node) | names_read(body))
         combined = substituted(ast.unparse(body), {old: name, new: f"numpy.{dtype.name}({out})"})
         twin = _with_code(node, {**node.in_connectors, name: None}, [out], f"{node.code}\n{out} = {combined}")
         read = joined(ir.Touch(write.container, write.box, False, None, False, False, (), ir.Origin()), name)
@@ -284,7 +281,7 @@ class TaskletFusion(SingleStateTransformation):
         taken, renamed = _all_names(t1) | _all_names(t2) | symbols, [dict[str, str](), dict[str, str]()]
         for names, own, other in zip(renamed, (t1, t2), (_all_names(t2), _all_names(t1) - _own_names(t1)), strict=True):
             for name in sorted(_own_names(own) & other):
-                taken.add(names.setdefault(name, _unlike(name, taken)))
+                taken.add(names.setdefault(name, find_new_name(name, taken)))
         before, after = (_renamed_code(node, names) for node, names in zip((t1, t2), renamed, strict=True))
         value, locals_ = renamed[0].get(out, out), [renamed[1].get(name, name) for name in taking]
         if t1.language is Language.Python:

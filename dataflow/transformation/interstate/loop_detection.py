@@ -18,10 +18,11 @@ from dataflow.sdfg.regions import ControlFlowRegion, LoopRegion, loop_around
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir import structure as tree
 from dataflow.sdfg.to_ir.counted import as_counted
+from dataflow.sdfg.to_ir.free_symbols import assigned_symbols
 from dataflow.sdfg.transition import InterstateEdge, expression, python_text
 from dataflow.symbolic import to_sympy
 from dataflow.transformation.base import Match
-from dataflow.transformation.interstate.uses import assigned_in, is_index, is_live
+from dataflow.transformation.interstate.uses import is_index, is_live
 from dataflow.transformation.nodes import text_of
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import MultiStateTransformation, PatternNode
@@ -161,8 +162,7 @@ class Counter(NamedTuple):
 
 
 def assigned_in_body(loop: LoopRegion) -> set[str]:
-    inner = assigned_in(block for block in loop.blocks() if block is not loop)
-    return inner.union(*(edge.data.assignments for edge in loop.edges()))
+    return {name for edge in loop.edges() for name in edge.data.assignments}.union(*map(assigned_symbols, loop.nodes()))
 
 
 def counter_of(loop: LoopRegion) -> Counter:

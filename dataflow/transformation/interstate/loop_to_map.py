@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import axes_of, bound_in, walk
 from dataflow.compiler.rewrites import loops, storage
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.memlet import Memlet
@@ -25,19 +26,24 @@ from dataflow.transformation.interstate.loop_detection import (
 from dataflow.transformation.interstate.map_to_loop import map_to_loop
 from dataflow.transformation.interstate.sdfg_nesting import internalise
 from dataflow.transformation.interstate.state_fusion import is_plain
+from dataflow.transformation.lifetimes import keep_lasting
 from dataflow.transformation.lift import Lifted, lift
 from dataflow.transformation.nesting import nest_sdfg_subgraph
 from dataflow.transformation.queries import require_independent
 from dataflow.transformation.rebuild import rebuild_state
 
 
-def _lift_body(loop: LoopRegion) -> Lifted:
+def _lift_body(loop: LoopRegion, counter: Counter) -> Lifted:
     states = [loop.start_block]
     while (edges := loop.out_edges(states[-1])) and is_plain(edges[0]) and edges[0].dst not in states:
         states.append(edges[0].dst)
     is_straight = not edges and all(block.kind == "state" for block in states)
     require(is_straight, "its body has branches, loops or assignments of its own")
-    return lift(states)
+    lifted = lift(states)
+    own = bound_in(lifted.block).union(*(dict(axes_of(statement)) for statement in walk(lifted.block)))
+    for name in sorted(own & {counter.name, *counter.span.symbols}):
+        raise Refusal(f"its body has a variable of its own named {name!r}, which the loop also uses")
+    return lifted
 
 
 def _rebuild(lifted: Lifted, counter: Counter, nest: ir.Map) -> SDFGState:
@@ -68,7 +74,7 @@ class LoopToMap(DetectLoop):
         keep_final_value(loop, counter)
         lifted = None
         with suppress(Refusal):
-            lifted = _lift_body(loop)
+            lifted = _lift_body(loop, counter)
         _replace_loop(loop, self._nested(loop, counter) if lifted is None else self._flat(lifted, counter))
 
     def _flat(self, lifted: Lifted, counter: Counter) -> SDFGState:
@@ -95,6 +101,7 @@ class LoopToMap(DetectLoop):
         local &= {*node.in_connectors, *node.out_connectors}
         for name in sorted(local - uses.read_before_written(node.sdfg, local - renewed)):
             internalise(state, node, name)
+        keep_lasting(node.sdfg, local - renewed)
         entry = self._wrap(state, node, counter)
         require_independent(loop.sdfg, entry)
         return state
@@ -131,7 +138,7 @@ class MoveLoopIntoMap(DetectLoop):
     def transform(self, loop: LoopRegion) -> None:
         counter = counter_of(loop)
         require(loop.number_of_nodes(), "its body is empty")
-        lifted = _lift_body(loop)
+        lifted = _lift_body(loop, counter)
         nest = lifted.block[0] if len(lifted.block) == 1 else None
         if not isinstance(nest, ir.Map):
             raise Refusal("its body is not one map")

@@ -13,7 +13,7 @@ from dataflow.sdfg.transition import InterstateEdge
 from dataflow.transformation.interstate import uses
 from dataflow.transformation.interstate.loop_detection import Counter, DetectLoop, counter_of, keep_final_value
 from dataflow.transformation.interstate.state_fusion import bypass
-from dataflow.transformation.nodes import text_of
+from dataflow.transformation.nodes import require_copyable, text_of
 
 _MOST_COPIES = 1024
 
@@ -26,6 +26,8 @@ class _Copies:
         self.is_read_later = uses.is_live(counter.name, loop, after=True)
         self.renewed, self.taken = sorted(uses.renewed_transients(loop)), uses.names_taken(loop.sdfg)
         self.joints: list[SDFGState] = []
+        for node in (node for state in loop.all_states() for node in state.nodes()):
+            require_copyable(node)
         inlining.expose_jumps(loop)
         self.head = self.tail = self.joint()
         self.end = self.joint()

@@ -11,10 +11,9 @@ from dataflow.sdfg import paths
 from dataflow.sdfg.regions import LoopRegion
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import names_in_ranges, range_inputs
-from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job
-from dataflow.sdfg.to_ir.transients import placements
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.transformation.interstate.uses import within
+from dataflow.transformation.lifetimes import allocated_at
 from dataflow.transformation.nesting import nest_state_subgraph
 from dataflow.transformation.nodes import text_of
 from dataflow.transformation.transaction import transaction
@@ -53,7 +52,7 @@ def map_to_loop(state: SDFGState, entry: MapEntry) -> tuple[NestedSDFG, SDFGStat
         index = ", ".join(text_of(part.first) for part in edge.data.window.spans)
         require(inputs.keys().isdisjoint(edge.data.free_symbols), "one input of the range hides a symbol of another")
         inputs[str(edge.dst_conn)] = f"{edge.data.data}[{index}]"
-    private = placements(GraphScope(Job(), inner)).get(entry, ())
+    private = allocated_at(inner, entry)
     for access in body.data_nodes():
         access.setzero |= access.data in private
     require(name not in inner.arrays and name not in inner.constants, f"{name!r} also names a container or a constant")

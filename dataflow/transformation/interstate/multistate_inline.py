@@ -15,13 +15,14 @@ from dataflow.sdfg.blocks import ReturnBlock
 from dataflow.sdfg.regions import ControlFlowRegion
 from dataflow.sdfg.scopes import execution_order
 from dataflow.sdfg.state import SDFGState
-from dataflow.sdfg.to_ir.free_symbols import Outlines, mapped_value
+from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols, mapped_value
 from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.sdfg.transition import InterstateEdge, expression
 from dataflow.symbolic import to_index
 from dataflow.transformation.interstate import uses
 from dataflow.transformation.interstate.sdfg_nesting import require_inlinable
 from dataflow.transformation.interstate.state_fusion import bypass
+from dataflow.transformation.lifetimes import allocated_at, keep_lasting
 from dataflow.transformation.nodes import typed_text
 from dataflow.transformation.transaction import transaction
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
@@ -76,11 +77,9 @@ class InlineMultistateSDFG(SingleStateTransformation):
         require(not inner.preconditions, "the graph inside has preconditions of its own")
         require(graph.entry_node(node) is None, "it is inside a map")
         require(not any(isinstance(block, ReturnBlock) for block in inner.blocks()), "the graph inside returns early")
-        users = [one for one, _ in sdfg.root_sdfg.all_nodes_recursive() if getattr(one, "sdfg", None) is inner]
-        require(sum(isinstance(one, NestedSDFG) for one in users) == 1, "another node holds the same graph")
         bound = self._connectors(graph)
         if cycles_in(Outlines().tree(sdfg)):
-            for name in sorted(uses.read_before_written(inner, uses.lasting_transients(inner))):
+            for name in sorted(uses.read_before_written(inner, allocated_at(inner, None))):
                 raise Refusal(f"its transient {name!r} may need to start as zeros in each iteration of a loop")
         layouts = {name: inner.arrays[name] for name in bound}
         with transaction(sdfg):
@@ -90,6 +89,7 @@ class InlineMultistateSDFG(SingleStateTransformation):
                     _layout(layouts[name]) == _layout(sdfg.arrays[outer]), f"{name!r} is not shaped as {outer!r} is"
                 )
             self._splice(graph, assignments)
+            keep_lasting(sdfg, bound.values())
 
     def _connectors(self, state: SDFGState) -> dict[str, str]:
         """The container that each is bound to."""
@@ -108,7 +108,7 @@ class InlineMultistateSDFG(SingleStateTransformation):
     def _rename(self, sdfg: SDFG, bound: dict[str, str]) -> dict[str, str]:
         """Rewrite the inner graph in the outer one's names, and declare its own there. Returns what to assign first."""
         node, inner = self.nested_sdfg, self.nested_sdfg.sdfg
-        assigned, params, taken = uses.assigned_in(inner.blocks()), uses.bound_by_maps(inner), uses.names_taken(sdfg)
+        assigned, params, taken = assigned_symbols(inner), uses.bound_by_maps(inner), uses.names_taken(sdfg)
         taken |= params
         values, assignments = dict(bound), {}
         for name in sorted(inner.free_symbols | assigned):

@@ -12,11 +12,12 @@ from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, CodeNode, NestedSDFG
 from dataflow.sdfg.graph import MultiConnectorEdge
 from dataflow.sdfg.state import SDFGState
-from dataflow.sdfg.to_ir.free_symbols import Outlines, names_in_ranges
+from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols, names_in_ranges
 from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.subsets import Range
 from dataflow.symbolic import to_index
 from dataflow.transformation.interstate import uses
+from dataflow.transformation.lifetimes import keep_lasting
 from dataflow.transformation.lift import lift
 from dataflow.transformation.nesting import NestSDFG
 from dataflow.transformation.rebuild import rebuild_state
@@ -78,6 +79,7 @@ class InlineTransients(SingleStateTransformation):
                 outer = graph.edges_by_connector(node, name)[0].data.data
                 internalise(graph, node, name)
                 require(outer not in uses.used_in([graph]), f"{outer!r} is also read by name")
+            keep_lasting(node.sdfg, chosen)
 
     def _is_only_user(self, state: SDFGState, connector: str, local: set[str]) -> bool:
         own = {step for edge in state.edges_by_connector(self.nsdfg, connector) for step in state.memlet_path(edge)}
@@ -97,7 +99,7 @@ class RefineNestedAccess(SingleStateTransformation):
         node, inner = self.nsdfg, self.nsdfg.sdfg
         is_sure = all(edge.data.is_unconditional() for edge in inner.all_transitions())
         require(is_sure, "the graph inside has conditions, which may keep an index within bounds")
-        fixed = inner.free_symbols - uses.assigned_in(inner.blocks()) - uses.bound_by_maps(inner)
+        fixed = inner.free_symbols - assigned_symbols(inner) - uses.bound_by_maps(inner)
         given = {name: uses.symbolic_integer(sdfg, node.symbol_mapping.get(name, name)) for name in fixed}
         meanings = {name: value for name, value in given.items() if value is not None and uses.is_index(inner, name)}
         connectors = sorted({*node.in_connectors, *node.out_connectors} - self._read_by_name())

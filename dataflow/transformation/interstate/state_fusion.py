@@ -29,10 +29,6 @@ def is_plain(edge: Edge) -> bool:
     return is_only_way and edge.data.is_unconditional() and not edge.data.assignments and edge.src is not edge.dst
 
 
-def is_blank(block: Any) -> bool:
-    return isinstance(block, SDFGState) and block.is_empty()
-
-
 def bypass(state: SDFGState) -> bool:
     """Remove an empty state, if a plain transition joins it to a block that can take over its other ones."""
     graph = state.parent_graph

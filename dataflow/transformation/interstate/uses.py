@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -14,17 +13,17 @@ from dataflow.compiler.ir.affine import argument_facts
 from dataflow.compiler.ir.traversal import containers_of
 from dataflow.compiler.python.expressions import names_read
 from dataflow.compiler.rewrites.flatten import Flattener
+from dataflow.data import find_new_name
 from dataflow.errors import InvalidSDFGError
 from dataflow.nodes import MapEntry
 from dataflow.sdfg import replace
 from dataflow.sdfg.conditions import integer_form, integer_test
 from dataflow.sdfg.to_ir import structure as tree
-from dataflow.sdfg.to_ir.free_symbols import Outlines, range_inputs
+from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols, range_inputs
 from dataflow.sdfg.to_ir.graph import to_ir
-from dataflow.sdfg.to_ir.graph_scope import GraphScope, Job
-from dataflow.sdfg.to_ir.transients import placements
 from dataflow.sdfg.transition import expression, python_text
 from dataflow.transformation.excerpt import names_in, transients_of
+from dataflow.transformation.lifetimes import starting_afresh
 from dataflow.transformation.nodes import text_of, typed_text
 
 if TYPE_CHECKING:
@@ -64,10 +63,6 @@ def used_in(blocks: Iterable[Any]) -> set[str]:
     return names
 
 
-def assigned_in(blocks: Iterable[Any]) -> set[str]:
-    return {name for block in blocks for edge in block.transitions() for name in edge.data.assignments}
-
-
 def bound_by_maps(block: Any) -> set[str]:
     entries = (node for state in block.all_states() for node in state.nodes() if isinstance(node, MapEntry))
     return {name for entry in entries for name in (*entry.params, *range_inputs(entry))}
@@ -75,12 +70,12 @@ def bound_by_maps(block: Any) -> set[str]:
 
 def names_taken(sdfg: SDFG) -> set[str]:
     declared = {*sdfg.arrays, *sdfg.symbols, *sdfg.constants}
-    return declared | used_in(sdfg.blocks()) | assigned_in(sdfg.blocks()) | bound_by_maps(sdfg)
+    return declared | used_in(sdfg.blocks()) | assigned_symbols(sdfg) | bound_by_maps(sdfg)
 
 
 def fresh_name(wish: str, taken: set[str]) -> str:
     """A name that is not yet among those taken, and is from now on."""
-    taken.add(name := next(new for n in itertools.count(-1) if (new := wish if n < 0 else f"{wish}_{n}") not in taken))
+    taken.add(name := find_new_name(wish, taken))
     return name
 
 
@@ -120,11 +115,6 @@ def substitute(block: Any, symbol: str, value: Poly) -> bool:
     return symbol not in used_in(block.blocks())
 
 
-def lasting_transients(sdfg: SDFG) -> set[str]:
-    """Those that are allocated once, when the graph starts."""
-    return set(placements(GraphScope(Job(), sdfg)).get(None, ()))
-
-
 def local_transients(block: Any) -> set[str]:
     """The transients that nothing outside a block uses, not even a later call."""
     sdfg, inside = block.sdfg, set(block.blocks())
@@ -134,13 +124,9 @@ def local_transients(block: Any) -> set[str]:
 
 def renewed_transients(loop: Any) -> set[str]:
     """The transients that start afresh in each iteration of a loop."""
-    local, changing, arrays = local_transients(loop), assigned_in(loop.blocks()), loop.sdfg.arrays
+    local, changing, arrays = local_transients(loop), assigned_symbols(loop), loop.sdfg.arrays
     resized = {name for name in local if not changing.isdisjoint(arrays[name].symbol_types)}
-    zeroed = {node.data for node in loop.data_nodes() if node.setzero}
-    places = placements(GraphScope(Job(), loop.sdfg)).items()
-    in_maps = {name for place, names in places if isinstance(place, MapEntry) for name in names}
-    in_states = {name for place, names in places if isinstance(place, tree.Run) for name in names}
-    return resized | local & (in_maps | in_states & zeroed)
+    return resized | local & starting_afresh(loop.sdfg)
 
 
 def read_before_written(sdfg: SDFG, names: set[str]) -> set[str]:

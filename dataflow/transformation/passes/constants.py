@@ -12,10 +12,11 @@ from dataflow.sdfg.conditions import integer_form, integer_test, parsed
 from dataflow.sdfg.graph import Edge
 from dataflow.sdfg.regions import ControlFlowRegion, LoopRegion
 from dataflow.sdfg.replace import replace_dict
+from dataflow.sdfg.to_ir.free_symbols import assigned_symbols
 from dataflow.symbolic import to_index
 from dataflow.transformation.base import changing
-from dataflow.transformation.excerpt import names_used
-from dataflow.transformation.interstate.uses import assigned_in, bound_by_maps, is_index
+from dataflow.transformation.excerpt import names_needed
+from dataflow.transformation.interstate.uses import bound_by_maps, is_index
 from dataflow.transformation.nodes import text_of, typed_text, with_symbols
 from dataflow.transformation.pass_pipeline import Pass, Results
 
@@ -29,10 +30,6 @@ def _without(known: Known, names: Iterable[str]) -> Known:
     """What still holds when these names mean something else."""
     names = set(names)
     return {name: value for name, value in known.items() if name not in names and names.isdisjoint(value.symbols)}
-
-
-def _assigned_in(block: Any) -> set[str]:
-    return assigned_in(block.blocks())
 
 
 class _Propagation:
@@ -58,7 +55,7 @@ class _Propagation:
         while waiting:
             block = waiting.pop()
             for edge in region.out_edges(block):
-                new = self.after(edge, _without(found[block], _assigned_in(block)))
+                new = self.after(edge, _without(found[block], assigned_symbols(block)))
                 common = {name: value for name, value in new.items() if found.get(edge.dst, new).get(name) == value}
                 if found.get(edge.dst) != common:
                     found[edge.dst] = common
@@ -67,14 +64,14 @@ class _Propagation:
 
     def run(self, block: Any, known: Known) -> None:
         self.known_once.update(known)
-        steady = _without(known, _assigned_in(block))
+        steady = _without(known, assigned_symbols(block))
         self.substitute(block, steady)
         if not isinstance(block, ControlFlowRegion):
             for branch in block.inner_blocks():
                 self.run(branch, known)
             return
         for inner, values in self.on_entry(block, {} if isinstance(block, LoopRegion) else known).items():
-            leaving = _without(values, _assigned_in(inner))
+            leaving = _without(values, assigned_symbols(inner))
             self.run(inner, values)
             for edge in block.out_edges(inner):
                 self.known_once.update(self.after(edge, leaving))
@@ -95,14 +92,13 @@ class _Propagation:
 
     def remove_unread(self) -> set[str]:
         sdfg, removed = self.sdfg, set[str]()
-        in_layouts = {name for descriptor in sdfg.arrays.values() for name in descriptor.symbol_types}
-        while unread := (self.known_once & _assigned_in(sdfg)) - names_used(sdfg) - in_layouts - removed:
+        while unread := (self.known_once & assigned_symbols(sdfg)) - names_needed(sdfg) - removed:
             removed |= unread
             for edge in sdfg.all_interstate_edges():
                 edge.data.assignments = {k: v for k, v in edge.data.assignments.items() if k not in unread}
-        for name in removed - _assigned_in(sdfg):
+        for name in removed - assigned_symbols(sdfg):
             sdfg.symbols.pop(name, None)
-        return removed - _assigned_in(sdfg)
+        return removed - assigned_symbols(sdfg)
 
 
 class ConstantPropagation(Pass):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.sdfg.graph import SubgraphView
 from dataflow.transformation.base import States, apply_all, instances, matches_of
+from dataflow.transformation.interface import separate_nested_graphs
 from dataflow.transformation.matching import Graph, occurrences
 from dataflow.transformation.pass_pipeline import Pass, Results
 from dataflow.transformation.transformation import PatternTransformation, stands_for
@@ -20,6 +21,7 @@ def match_patterns(
     sdfg: SDFG, patterns: Any, *, permissive: bool = False, states: States = None, options: Any = None
 ) -> Iterator[PatternTransformation]:
     """A transformation for each place where one of these kinds applies, aimed at that place."""
+    separate_nested_graphs(sdfg)
     for kind in instances(patterns, options):
         if not isinstance(kind, PatternTransformation):
             raise TypeError(f"{type(kind).__name__} has no pattern. Ask its `matches` method instead.")

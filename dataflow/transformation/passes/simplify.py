@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.consolidation import consolidate_edges
+from dataflow.sdfg.to_ir.free_symbols import assigned_symbols
 from dataflow.transformation import dataflow, interstate
 from dataflow.transformation.base import apply_all, changing
 from dataflow.transformation.dataflow.storage import reuse_transients
-from dataflow.transformation.excerpt import names_used, transients_of
+from dataflow.transformation.excerpt import names_needed, names_used, transients_of
+from dataflow.transformation.interface import keeping_calls, separate_nested_graphs
 from dataflow.transformation.pass_pipeline import FixedPointPipeline, Pass, Results, all_states
 from dataflow.transformation.passes.constants import ConstantPropagation
 
@@ -86,16 +88,20 @@ class RemoveUnusedSymbols(_Simplification):
     symbols: Iterable[str] | None = None
 
     def apply_pass(self, sdfg: SDFG, pipeline_results: Results) -> set[tuple[int, str]] | None:
-        removed = set()
-        for graph in reversed(list(sdfg.all_sdfgs_recursive())) if self.recursive else [sdfg]:
-            used = names_used(graph).union(*(descriptor.symbol_types for descriptor in graph.arrays.values()))
-            used.update(*(edge.data.assignments for edge in graph.all_transitions()))
-            for name in (graph.symbols.keys() & set(graph.symbols if self.symbols is None else self.symbols)) - used:
-                del graph.symbols[name]
-                if (node := graph.parent_nsdfg_node) is not None:
-                    node.symbol_mapping = {key: value for key, value in node.symbol_mapping.items() if key != name}
-                removed.add((graph.cfg_id, name))
-        return removed or None
+        with keeping_calls(sdfg):
+            separate_nested_graphs(sdfg)
+            graphs = reversed(list(sdfg.all_sdfgs_recursive())) if self.recursive else [sdfg]
+            return {(graph.cfg_id, name) for graph in graphs for name in self._remove_from(graph)} or None
+
+    def _remove_from(self, sdfg: SDFG) -> set[str]:
+        unused = sdfg.symbols.keys() - names_needed(sdfg) - assigned_symbols(sdfg)
+        if self.symbols is not None:
+            unused.intersection_update(self.symbols)
+        for name in unused:
+            del sdfg.symbols[name]
+        if (node := sdfg.parent_nsdfg_node) is not None:
+            node.symbol_mapping = {name: value for name, value in node.symbol_mapping.items() if name not in unused}
+        return unused
 
 
 class ConsolidateEdges(_Simplification):
