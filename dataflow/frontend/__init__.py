@@ -2,5 +2,5 @@
 
 from dataflow import lazy
 
-__all__ = ["python"]
+__all__ = ["operations", "python"]
 __getattr__, __dir__ = lazy.attributes(__name__, {})
