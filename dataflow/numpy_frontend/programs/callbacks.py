@@ -88,12 +88,13 @@ def _lent(array: np.ndarray, owners: Sequence[np.ndarray]) -> np.ndarray | None:
 def run(*arrays: np.ndarray, token: int, count: int) -> None:
     """What the compiled code calls. The first `count` arrays are for the function."""
     callback = _callbacks[token]
-    given = [_lent(array, (*_arguments.get(), *callback.captured)) for array in arrays[:count]]
-    copies = {at: arrays[at].copy() for at, view in enumerate(given) if view is None}
+    views = [_lent(array, (*_arguments.get(), *callback.captured)) for array in arrays[:count]]
+    copies = {at: arrays[at].copy() for at, view in enumerate(views) if view is None}
+    given = [copies[at] if view is None else view for at, view in enumerate(views)]
 
     def argument(leaf: Any) -> Any:
         if isinstance(leaf, _Operand):
-            return leaf.convert(copies.get(leaf.position, given[leaf.position]))
+            return leaf.convert(given[leaf.position])
         return leaf.latest.value if isinstance(leaf, Callback) else leaf
 
     args, kwargs = mapped(callback.arguments, argument)
