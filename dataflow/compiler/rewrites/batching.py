@@ -26,7 +26,7 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
             head, rest = nest.body[:position], nest.body[position + 3 :]
         case _:
             raise Refusal("it does not clear a vector and sum into it")
-    column = _column(vector, clearing, product, context)
+    column, length = _column(vector, clearing, product, context)
     accesses = context.accesses((product,))
     require(rows.step == 1 and accesses.read.isdisjoint(context.accesses(head).shared), "it changes its own operands")
     if not accesses.read.isdisjoint(context.accesses(nest.body).shared):
@@ -35,12 +35,12 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
     require(legality.names_declared(head).isdisjoint(needed), "it needs values of its own")
     require(not context.accesses(nest.body).may_fail, "a check must come first")
     shift = _shift(product, row, column, context)
-    is_alike = row not in shift.symbols | vector.shape[0].symbols
-    require(is_alike or context.inside(nest).facts.implies(vector.shape[0] - 1), "a vector may be empty")
+    is_alike = row not in shift.symbols | length.symbols
+    require(is_alike or context.inside(nest).facts.implies(length - 1), "a vector may be empty")
 
     start = context.fresh(f"batch_{ir.user_name(row)}")
     batch = rows.part(var(start), var(start) + size - 1)
-    line = Span(_furthest(shift, row, batch, -1), _furthest(shift + vector.shape[0] - 1, row, batch, 1))
+    line = Span(_furthest(shift, row, batch, -1), _furthest(shift + length - 1, row, batch, 1))
     shape = (maximum(0, minimum(size, rows.steps)), maximum(0, line.steps))
     matrix = context.new_array(vector.name, vector.dtype, shape)
 
@@ -61,17 +61,18 @@ def batch_products(nest: ir.Map, position: int, size: int, context: RewriteConte
     return replace(nest, axes=((start, rows._replace(step=as_poly(size))),), body=body)
 
 
-def _column(vector: ir.Container, clearing: ir.Map, product: ir.Map, context: RewriteContext) -> str:
-    """The product's axis along the vector."""
+def _column(vector: ir.Container, clearing: ir.Map, product: ir.Map, context: RewriteContext) -> tuple[str, Poly]:
+    """The product's axis along the vector, and its length, which a graph declares as `Max(0, length)`."""
     require(len(vector.shape) == len(clearing.axes) == 1 and vector.name not in context.pinned, "it is no plain vector")
-    names = []
+    names, length = [], clearing.axes[0][1].last + 1
+    require(vector.shape[0] in (length, maximum(0, length)), "it clears only a part of the vector")
     for part in (clearing, product):
         store = part.body[-1] if part.body else None
         if not isinstance(store, ir.Store) or context.accesses(part.body).shared != {vector.name}:
             raise Refusal("it does not clear a vector and sum into it")
         names.append(store.target.index[0].single_factor or "")
-        require(dict(part.axes).get(names[-1]) == vector.box[0], "it sums into only a part of the vector")
-    return names[-1]
+        require(dict(part.axes).get(names[-1]) == Span.of_size(length), "it sums into only a part of the vector")
+    return names[-1], length
 
 
 def _shift(product: ir.Map, row: str, column: str, context: RewriteContext) -> Poly:
