@@ -15,7 +15,7 @@ from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.rewrites import dead_code, storage
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.data import View
-from dataflow.nodes import AccessNode, MapEntry, MapExit, Node, Tasklet
+from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, Node, Tasklet
 from dataflow.sdfg.state import SDFGState
 from dataflow.transformation.base import Match
 from dataflow.transformation.excerpt import names_read_in, transients_of
@@ -236,7 +236,11 @@ class DeadDataflowElimination(MultiStateTransformation):
     state = PatternNode(SDFGState)
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
-        return ({"state": one} for one in sdfg.states() if any(node.desc(sdfg).transient for node in one.data_nodes()))
+        # Each attempt looks through the whole graph, so leave out the states whose transients are plainly read.
+        read = {edge.data.data for state in sdfg.states() for edge in state.edges() if isinstance(edge.dst, CodeNode)}
+        read.update(*(edge.data.free_symbols for edge in sdfg.all_transitions()))
+        doubtful = {name for name, one in sdfg.arrays.items() if one.transient} - read
+        return ({"state": one} for one in sdfg.states() if any(node.data in doubtful for node in one.data_nodes()))
 
     def apply(self, graph: Any, sdfg: SDFG) -> None:
         unread = transients_of(sdfg) - names_read_in(sdfg)
