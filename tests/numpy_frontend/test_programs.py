@@ -328,3 +328,41 @@ def test_assigning_an_objects_array_changes_no_other_name():
         df.program(by_variable)()
     with pytest.raises(DaceSyntaxError, match="lifetime Persistent"):
         df.program(lambda: df.ndarray([2], lifetime=df.AllocationLifetime.Persistent)).to_sdfg()
+
+
+def test_a_graph_gathers_a_triangle_of_products_as_a_call_does():
+    @df.program
+    def covariance(data: df.float64[N, M], out: df.float64[M, M]):
+        for i in range(M):
+            out[i, i:] = data[:, i] @ data[:, i:]
+
+    sdfg = covariance.to_sdfg()
+    assert "+ batch" in str(sdfg.explain())
+    compiled = sdfg.compile()
+    for columns in (0, 1, 100):
+        data, out = np.random.default_rng(0).random((3, columns)), np.zeros((columns, columns))
+        compiled(data=data, out=out)
+        np.testing.assert_allclose(out, np.triu(data.T @ data))
+
+
+def test_mistakes_are_told_in_the_users_terms():
+    size = df.symbol("size", positive=True)
+
+    @df.program
+    def fill(A: df.float64[size]):
+        A[:] = 1
+
+    @df.program
+    def round_brackets(A: df.float64[N]):
+        for i in df.map(0, N):
+            A[i] = 1
+
+    with pytest.raises(ValueError, match="positive=True, but it is 0"):
+        fill(np.zeros(0))
+    with pytest.raises(TypeError, match="square brackets"):
+        round_brackets.to_sdfg()
+    sdfg = fill.to_sdfg()
+    entry = next(node for node, _ in sdfg.all_nodes_recursive() if isinstance(node, df.nodes.MapEntry))
+    entry.map.params = [*entry.map.params, "extra"]
+    with pytest.raises(df.InvalidSDFGError, match=r"map .* 2 parameters and 1 ranges"):
+        df.propagate_memlets_sdfg(sdfg)

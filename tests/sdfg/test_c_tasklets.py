@@ -127,6 +127,7 @@ def test_the_compiler_blames_the_tasklet_and_its_line():
         (lambda: one_tasklet("b = a;\nstd::vector<int> v;"), r"'mine', line 2: 'std::vector' is C\+\+"),
         (lambda: one_tasklet("b = a;", code_global="template <class T> T f();"), r"code_global.*'template' is C\+\+"),
         (lambda: one_tasklet("if (a) return;\nb = a;"), "cannot return"),
+        (lambda: one_tasklet("b = a; }"), "'mine'.*opens 0 braces and closes 1"),
         (lambda: one_tasklet("b[1] = a;", "B[0:2]", "lambda x, y: x + y"), "'b' is a pointer.*without a wcr"),
         (lambda: one_tasklet("b[1] = a;", "B[2:6]"), "out of bounds"),
     ],

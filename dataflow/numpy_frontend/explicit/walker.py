@@ -188,6 +188,8 @@ class ExplicitWalker(Walker):
             if function in (constructs.reduce, constructs.elementwise):
                 args, kwargs = self.by_reference(args, kwargs, node, {1, 2, "in_array", "out_array"})
             return _FUNCTIONS[function](self, *args, **kwargs)
+        if function is constructs.map:
+            raise TypeError("a map takes its ranges in square brackets, as in `for i, j in map[0:N, 0:M]`")
         is_graph = getattr(type(function), "kind", None) == "graph" or hasattr(type(function), "__sdfg__")
         if not is_graph or isinstance(function, Jitted):
             return super().invoke(function, args, kwargs, node)

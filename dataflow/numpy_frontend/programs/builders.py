@@ -79,8 +79,13 @@ class ProgramBuilder(JoiningBuilder):
         is_sure = not (self._optional or self.axes or self.is_conditional())
         is_sure |= self.could_squeeze and not self._may_be_skipped()
         if is_sure and exception in (ValueError, IndexError) and self._possible(condition) == []:
-            raise exception("".join(one if isinstance(one, str) else str(self.simplified(one)) for one in message))
+            raise exception("".join(one if isinstance(one, str) else self._spelled(one) for one in message))
         super().require(condition, exception, *message)
+
+    def _spelled(self, size: Poly) -> str:
+        """Its value in the call at hand, if it has one."""
+        value = self.assumptions.value_of(size)
+        return str(self.simplified(size) if value is None else value)
 
     def require_same(self, left: Poly, right: Poly, *message: str | Poly, error: type[Exception] = ValueError) -> None:
         """An axis that a slice has cut to 1 is not meant to match one of a symbolic size."""

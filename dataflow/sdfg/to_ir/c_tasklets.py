@@ -56,6 +56,9 @@ class CTasklet:
             raise code.problem
         if "return" in code.names:
             raise CodeError("a tasklet is no function, so it cannot return. Use if and else.")
+        opened, closed = code.tokens.count("{"), code.tokens.count("}")
+        if opened != closed and "#" not in code.tokens:  # the compiler would blame the code around it
+            raise CodeError(f"its code opens {opened} braces and closes {closed}")
         for name in node.in_connectors:
             self.input(name)
         for name in node.out_connectors:

@@ -153,6 +153,8 @@ class StateTranslator:
     # Nodes
 
     def map(self, entry: MapEntry, outer: Scope) -> None:
+        if len(entry.params) != len(entry.range):  # propagation comes here without validating
+            raise CodeError(f"it has {len(entry.params)} parameters and {len(entry.range)} ranges")
         scope = Scope(self.emitter, outer)
         hidden: dict[str, str | None] = {}
         for name in range_inputs(entry):
