@@ -47,7 +47,16 @@ if TYPE_CHECKING:
     from dataflow import data, gpu, lang, memlet, nodes, properties, sdfg, sparse, subsets, symbolic, transformation
     from dataflow.copying import copy_graph, copyto
     from dataflow.data import ndarray, scalar
-    from dataflow.frontend.python.interface import function, in_program, method, nounroll, program, unroll
+    from dataflow.frontend.python.interface import (
+        function,
+        in_program,
+        inline,
+        method,
+        named,
+        nounroll,
+        program,
+        unroll,
+    )
     from dataflow.memlet import Memlet
     from dataflow.numpy_frontend import jit
     from dataflow.numpy_frontend.explicit.constructs import (
@@ -114,6 +123,7 @@ __all__ = [
     "function",
     "gpu",
     "in_program",
+    "inline",
     "int8",
     "int16",
     "int32",
@@ -123,6 +133,7 @@ __all__ = [
     "mapscope",
     "memlet",
     "method",
+    "named",
     "ndarray",
     "nodes",
     "nounroll",
@@ -160,7 +171,10 @@ _SOURCES = {
     "propagate_memlet": "sdfg.propagation",
     "Memlet": "memlet", "symbol": "symbolic", "ndarray": "data", "copy_graph": "copying", "copyto": "copying",
     "jit": "numpy_frontend", "scalar": "data", "CompiledSDFG": "runtime.compiled",
-    **dict.fromkeys(("function", "in_program", "method", "nounroll", "program", "unroll"), "frontend.python.interface"),
+    **dict.fromkeys(
+        ("function", "in_program", "inline", "method", "named", "nounroll", "program", "unroll"),
+        "frontend.python.interface",
+    ),
     **dict.fromkeys(
         ("consume", "consumescope", "define_local", "define_local_scalar", "define_stream", "define_streamarray",
          "elementwise", "map", "mapscope", "reduce", "tasklet"), "numpy_frontend.explicit.constructs",

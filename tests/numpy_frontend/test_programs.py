@@ -98,7 +98,7 @@ def test_assumptions_on_symbols_are_checked():
         ((np.ones(3), np.ones(4)), r"'B' .* has shape \(4,\) with N = 3"),
         ((np.ones(3, np.float32), np.ones(3)), "has dtype float32"),
         ((np.ones((3, 3)), np.ones(3)), "has 2 dimensions"),
-        (([1.0], np.ones(1)), "is a list"),
+        (("text", np.ones(1)), "is a str"),
         ((np.ones(3), np.ones(3), np.ones(3)), "'weight' .* is an array"),
         ((np.ones(3),), "missing a required argument: 'B'"),
     ],

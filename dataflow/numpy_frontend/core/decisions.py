@@ -38,7 +38,7 @@ class Decisions:
     """The lines whose `[0] * n` cannot live in an array."""
     item_types: dict[object, set[Type]] = field(default_factory=dict)
     """For lists that live in an array and hold numbers of several types, by what makes them."""
-    callbacks: dict[ast.Call, str] = field(default_factory=dict)
+    callbacks: dict[ast.AST, str] = field(default_factory=dict)
     """The calls that a program leaves to Python, each with why it cannot be compiled."""
     captured: list[Any] = field(default_factory=list)
     """The arrays that the last walk took from globals, closures and objects. Those calls may reach them."""

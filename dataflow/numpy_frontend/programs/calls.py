@@ -137,7 +137,7 @@ class CallingWalker(ExplicitWalker):
         return False
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
-        method = inspect.getattr_static(type(function), "__call__", None)
+        method, written = inspect.getattr_static(type(function), "__call__", None), len(args)
         is_own = isinstance(method, Declaring) or (is_users(method) and not method.__module__.startswith("dataflow."))
         if is_own and not hasattr(function, "__sdfg__") and not isinstance(function, type):
             function, args = method, [function, *args]
@@ -145,6 +145,7 @@ class CallingWalker(ExplicitWalker):
             function, args = function.__func__, [function.__self__, *args]
         if isinstance(function, Declaring):
             interface = function.interface
+            args, kwargs = self._with_references(interface, args, kwargs, node, len(args) - written)
             return for_each_fork(self.b, partial(self._program, interface, callee=function), args, kwargs)
         if isinstance(function, np.dtype):
             function = function.type
@@ -164,6 +165,17 @@ class CallingWalker(ExplicitWalker):
                 raise
             self.b.decisions.callbacks[node] = str(error).partition("\n")[0]
         self.b.revise(start)
+
+    def _with_references(
+        self, interface: Interface, args: list[Any], kwargs: dict[str, Any], node: ast.Call, bound: int
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Where the callee takes an array, `A[i]` is the element itself. `bound` is 1 if `self` leads `args`."""
+        arrays = {name for name, one in interface.types.items() if one.shape is not None}
+        arrays |= habits.stored_into(definition_of(interface.function))
+        names = list(interface.signature.parameters)[bound:]
+        places = {*arrays, *(at for at, name in enumerate(names) if name in arrays)}
+        rest, kwargs = self.by_reference(args[bound:], kwargs, node, places)
+        return [*args[:bound], *rest], kwargs
 
     def _called_back(self, function: Any, args: list[Any], kwargs: dict[str, Any], reason: str) -> Any:
         if function is not print and not self.b.is_draft and (place := self.b.origin.place):

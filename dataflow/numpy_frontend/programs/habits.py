@@ -13,7 +13,7 @@ from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.source import Definition
 from dataflow.compiler.python.typed import Nature, Typed
-from dataflow.numpy_frontend.control.liveness import names_mentioned
+from dataflow.numpy_frontend.control.liveness import names_mentioned, names_sent_to
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, python_integer
@@ -25,7 +25,7 @@ _FROM_NUMPY = "arange array conj cos dot exp imag linalg log log10 real sin sqrt
 NAMES: dict[str, Any] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY.split()},
     **{name: getattr(dtypes, name) for name in dtypes.NAMES.split()},
-    "int": int, "float": float, "complex": complex, "math": math,
+    "int": int, "float": float, "complex": complex, "math": math, "parrange": range,
 }  # fmt: skip
 """What a program may name without a module, or as part of this library or NumPy, though Python would not find it."""
 
@@ -108,6 +108,13 @@ def indexed_targets(definition: Definition) -> frozenset[str]:
         node for node in ast.walk(definition) if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
     )
     return frozenset(node.value.id for node in stores if isinstance(node.value, ast.Name))
+
+
+@lru_cache(maxsize=256)
+def stored_into(definition: Definition) -> frozenset[str]:
+    """The variables that are written through a subscript or by a memlet, which Python's numbers cannot be."""
+    statements = (node for node in ast.walk(definition) if isinstance(node, ast.Expr))
+    return indexed_targets(definition).union(*map(names_sent_to, statements))
 
 
 @lru_cache(maxsize=256)

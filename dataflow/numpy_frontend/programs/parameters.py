@@ -71,14 +71,19 @@ class Parameters:
     def _converted(self, name: str, value: Any, declared: Declared) -> Any:
         b = self.b
         if not is_scalar(value) and not isinstance(value, Array):
-            if self.is_outermost or not isinstance(value, list | tuple):
+            if not isinstance(value, list | tuple):
                 raise self._error(name, f"is a {type(value).__name__}")
             value = as_array(b, value, declared.dtype)
+            if self.is_outermost:
+                value = copied(b, value, name=name)
+                value.memory.write_error = f"the argument {name!r} is a list, which cannot be written. Pass an array."
         if declared.shape is None:
             return self._number(name, value, declared)
         if not isinstance(value, Array):
             if self.is_outermost or any(size != ONE for size in declared.shape):
                 raise self._error(name, "is a number")
+            if name in self.written:
+                raise self._error(name, "is a number, which cannot be written unless define_local_scalar has made it")
             value = copied(b, as_array(b, cast_to(b, value, declared)), name=name)
         if self.is_outermost and value.dtype != declared.dtype:
             raise self._error(name, f"has dtype {value.dtype}")

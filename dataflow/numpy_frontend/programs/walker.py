@@ -24,13 +24,14 @@ from dataflow.numpy_frontend.operations.elementwise import assign, ufunc
 from dataflow.numpy_frontend.operations.shapes import as_shape
 from dataflow.numpy_frontend.programs import habits
 from dataflow.numpy_frontend.programs.callbacks import Callback, typed_result
-from dataflow.numpy_frontend.programs.calls import CallingWalker, as_value, require_types
+from dataflow.numpy_frontend.programs.calls import as_value, require_types
 from dataflow.numpy_frontend.programs.declarations import Declared, declared_as
 from dataflow.numpy_frontend.programs.functions import unroll
 from dataflow.numpy_frontend.programs.parameters import cast_to
+from dataflow.numpy_frontend.programs.python_code import PythonWalker
 
 
-class ProgramWalker(CallingWalker):
+class ProgramWalker(PythonWalker):
     # Names
 
     def lookup(self, name: str) -> Any:
