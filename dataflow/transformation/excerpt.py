@@ -16,7 +16,6 @@ from dataflow.sdfg import paths
 from dataflow.sdfg.conditions import integer_test
 from dataflow.sdfg.graph import OrderedGraph
 from dataflow.sdfg.to_ir.free_symbols import Outlines
-from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.symbolic import to_index
 
@@ -32,7 +31,6 @@ def names_in(state: SDFGState, outlines: Outlines) -> set[str]:
     ranges += [part for memlet in inner for part in (memlet.window, memlet.other_subset) if part is not None]
     read = {atom.array for part in ranges for span in part.spans for end in span for atom in end.atoms()}
     accessed = {node.data for node in state.data_nodes()} | {edge.data.data for edge in state.edges()}
-    accessed.update(*(symbols_in_reduction(edge.data.wcr) for edge in state.edges() if edge.data.wcr))
     return {name for name in (*read, *accessed, *(name for name, _ in outlines.used_in(state))) if name}
 
 

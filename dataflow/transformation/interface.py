@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from dataflow.compiler.ir.results import is_result
 from dataflow.nodes import NestedSDFG
 from dataflow.sdfg.to_ir.free_symbols import assigned_symbols
+from dataflow.transformation.lifetimes import pin_lifetimes
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
@@ -28,7 +29,9 @@ def separate_nested_graphs(sdfg: SDFG) -> None:
 
 @contextmanager
 def keeping_calls(sdfg: SDFG) -> Iterator[None]:
-    """Around a change that may remove uses and assignments of symbols. A call that worked before it still does."""
+    """Around a change that may remove uses and assignments. A call that worked before it still does, as it did."""
+    for graph in sdfg.all_sdfgs_recursive():
+        pin_lifetimes(graph)
     if sdfg.parent is not None:
         yield
         return

@@ -33,7 +33,23 @@ def starting_afresh(sdfg: SDFG) -> set[str]:
 
 def keep_lasting(sdfg: SDFG, names: Iterable[str]) -> None:
     """Let these containers keep their values as they did, though their uses now suggest otherwise."""
-    for name in starting_afresh(sdfg).intersection(names):
-        sdfg.arrays[name].lifetime = AllocationLifetime.SDFG
-        for node in sdfg.data_nodes():
-            node.setzero &= node.data != name
+    _make_lasting(sdfg, starting_afresh(sdfg).intersection(names))
+
+
+def pin_lifetimes(sdfg: SDFG) -> None:
+    """Spell it out where a transient lasts only because several states use it, since all uses but one may go."""
+    doubtful = set[str]()
+    for state in sdfg.states():
+        if nodes := [node for node in state.data_nodes() if getattr(sdfg.arrays.get(node.data), "transient", False)]:
+            scopes = state.scope_dict()
+            doubtful |= {node.data for node in nodes} - {node.data for node in nodes if scopes[node] is None}
+            doubtful |= {node.data for node in nodes if node.setzero}
+    if doubtful:
+        _make_lasting(sdfg, doubtful & allocated_at(sdfg, None))
+
+
+def _make_lasting(sdfg: SDFG, names: set[str]) -> None:
+    for node in (node for node in sdfg.data_nodes() if node.data in names):
+        node.setzero = False  # it starts as zeros anyway
+        if not (descriptor := node.desc(sdfg)).outlives_graph:
+            descriptor.lifetime = AllocationLifetime.SDFG

@@ -40,8 +40,8 @@ def _declare(outer: SDFG, inner: SDFG, private: set[str], outside: set[str], bou
     The `private` containers move in. A view stays one unless it is tied to its container `outside`.
     """
     inner.arrays = dict(outer.arrays)
-    used, shared = names_used(inner), []
-    used |= _names_in_c(inner) & (declared_symbols(outer) | assigned_symbols(outer) | bound.keys())
+    in_c = _names_in_c(inner) & (declared_symbols(outer) | assigned_symbols(outer) | bound.keys())
+    used, shared = names_used(inner) | in_c, []
     inner.arrays = {}
     for name, descriptor in list(outer.arrays.items()):
         if name not in used or name in bound:
@@ -57,9 +57,10 @@ def _declare(outer: SDFG, inner: SDFG, private: set[str], outside: set[str], bou
     is_integer, types = integer_test(outer), outer.symbols | dict(bound)
     inner.assumptions = {name: known for name, known in outer.assumptions.items() if name in used - bound.keys()}
     inner.constants = {name: value for name, value in outer.constants.items() if name in used - bound.keys()}
-    for name in sorted(used - inner.arrays.keys()):
-        if name in types or name not in inner.constants:
-            inner.symbols[name] = types.get(name) or (dtypes.int64 if is_integer(name) else dtypes.float64)
+    # Any other takes the type of its values, as it did outside.
+    given = used - inner.constants.keys() - assigned_symbols(inner)
+    types = dict.fromkeys(given & in_c, dtypes.float64) | dict.fromkeys(filter(is_integer, given), dtypes.int64) | types
+    inner.symbols |= {name: types[name] for name in sorted(used & types.keys() - inner.arrays.keys())}
     return [name for name in shared if name not in inner.constants]
 
 

@@ -109,6 +109,25 @@ def assigned_only_in_a_dead_loop():
     return sdfg
 
 
+def carried_for_a_dead_reader():
+    spare = (*CELL, {"transient": True})
+    count_inside_a_map(state := (sdfg := new_graph(t=spare, u=spare)).add_state())
+    single(sdfg.add_state_after(state), {"a": "t[0]"}, "b = a", {"b": "u[0]"})
+    return sdfg
+
+
+def float_on_a_transition():
+    state = (sdfg := new_graph()).add_state_after(sdfg.add_state(), assignments={"k": "2.5"})
+    single(state, {}, "b = 2*k", {"b": "A[0]"})
+    return sdfg
+
+
+def symbol_in_a_reduction():
+    state = (sdfg := new_graph()).add_state_after(sdfg.add_state(), assignments={"k": "N + 1"})
+    single(state, {}, "b = 2", {"b": df.Memlet("A[0]", wcr="lambda a, b: a*b + k")})
+    return sdfg
+
+
 def symbols_in_c():
     in_c(loop_in(sdfg := new_graph()).add_state(), "b = 2*a + i + N;", "A[0]")
     in_c(sdfg.add_state_after(sdfg.start_block, assignments={"k": "N + 1"}), "b = a + k;", "A[1]")
@@ -140,6 +159,9 @@ def result(sdfg, compiles=False):
         (carried_for_the_whole_graph, maps.MapToForLoop, 1),
         (argument_used_inside_a_map, interstate.InlineMultistateSDFG, 1),
         (argument_used_inside_a_map, interstate.InlineTransients, 1),
+        (carried_for_a_dead_reader, maps.DeadDataflowElimination, 1),
+        (float_on_a_transition, interstate.NestSDFG, 1),
+        (symbol_in_a_reduction, interstate.StateAssignElimination, 1),
         (reduced_outside, interstate.RefineNestedAccess, 1),
         (two_connectors_on_one_array, interstate.InlineMultistateSDFG, 1),
         (two_connectors_on_one_array, interstate.LoopToMap, 0),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,7 @@ from dataflow.errors import InvalidSDFGNodeError
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.c_text import names_in_c, variables_in_c
+from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
 from dataflow.sdfg.transition import expression, python_text
 
@@ -131,6 +133,10 @@ class Outlines:
                         yield name, user
             yield from ((name, node) for name in sorted(names - bound[entry]))
             for edge in state.in_edges(node):
+                if edge.data.wcr:  # on an outer edge, it may still name the parameters of the maps that it has left
+                    own = frozenset().union(*bound.values()) if isinstance(edge.src, MapExit) else bound[entry]
+                    with suppress(ExpressionError):  # which is for validation to report
+                        yield from ((name, edge) for name in sorted(symbols_in_reduction(edge.data.wcr) - own))
                 # The outer edges of a map only repeat what the inner ones say.
                 leaves = isinstance(edge.src, MapExit) and isinstance(node, AccessNode | MapExit)
                 if not leaves and not (isinstance(node, MapEntry) and (edge.dst_conn or "IN_").startswith("IN_")):

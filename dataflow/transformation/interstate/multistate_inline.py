@@ -118,6 +118,10 @@ class InlineMultistateSDFG(SingleStateTransformation):
             if source and name not in assigned and (text or is_same):
                 values[name] = text or ast.unparse(source)
                 continue
+            is_narrow = (
+                name in inner.symbols and inner.symbols[name].dtype.kind in "iu" and not uses.is_index(inner, name)
+            )
+            require(source is None or not is_narrow, f"a transition would wrap the value of {name!r} to its type")
             values[name] = new = uses.fresh_name(name, taken)
             if name in inner.symbols:
                 sdfg.symbols[new] = inner.symbols[name]
