@@ -13,11 +13,11 @@ from dataflow.memlet import Memlet
 from dataflow.nodes import AccessNode, CodeNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths
 from dataflow.sdfg.blocks import BreakBlock, ContinueBlock, ControlFlowBlock, ReturnBlock
+from dataflow.sdfg.c_text import variables_in_c
 from dataflow.sdfg.conditions import exhaustive, integer_test, parsed
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge, SubgraphView
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.regions import loop_around
-from dataflow.sdfg.to_ir.c_text import variables_in_c
 from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols, declared_symbols, range_inputs, symbols_in_c
 from dataflow.sdfg.to_ir.outer_reductions import Combining, how_to_combine
 from dataflow.sdfg.to_ir.structure import cycles_in

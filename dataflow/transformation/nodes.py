@@ -11,8 +11,8 @@ from dataflow.dtypes import Language
 from dataflow.memlet import Memlet
 from dataflow.nodes import LibraryNode, NestedSDFG, Node, Tasklet
 from dataflow.properties import CodeBlock
+from dataflow.sdfg.c_text import names_in_c, variables_in_c
 from dataflow.sdfg.replace import replace_properties_dict
-from dataflow.sdfg.to_ir.c_text import names_in_c, variables_in_c
 from dataflow.sdfg.to_ir.free_symbols import code_of, mapped_value, symbols_in_c
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.transition import substituted

@@ -16,7 +16,7 @@ from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.data import Scalar
 from dataflow.environments import field_of, get_environments_and_dependencies
 from dataflow.nodes import Tasklet
-from dataflow.sdfg.to_ir.c_text import CText, names_defined
+from dataflow.sdfg.c_text import CText, names_defined
 from dataflow.sdfg.to_ir.graph_scope import GraphScope, Names
 from dataflow.sdfg.to_ir.ports import Port
 
