@@ -115,8 +115,8 @@ class CallingWalker(ExplicitWalker):
         environment.calls.append((symbols, self.scope))
         try:
             fitted = Parameters(environment, interface, habits.updated_names(definition)).fitted(arguments)
-            if callee and self.nested(callee, fitted):
-                return None
+            if callee and (result := self.nested(callee, fitted)) is not NotImplemented:
+                return result
             bound.arguments.update(fitted)
             assigned = habits.outputs_by_assignment(definition)
             assigned |= {name for name, one in interface.types.items() if one.shape == (ONE,)}
@@ -132,9 +132,9 @@ class CallingWalker(ExplicitWalker):
                 raise MissingArgumentError(f"{function.__name__} has no parameter or symbol {name!r}")
         return result
 
-    def nested(self, callee: Any, arguments: dict[str, Any]) -> bool:
-        """Whether a call of a program has been placed as a graph of its own, and so is not to be inlined."""
-        return False
+    def nested(self, callee: Any, arguments: dict[str, Any]) -> Any:
+        """The result of a call of a program, as a graph of its own. `NotImplemented` if it is to be inlined."""
+        return NotImplemented
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
         method, written = inspect.getattr_static(type(function), "__call__", None), len(args)

@@ -1,4 +1,4 @@
-"""What programs leave to Python, and arguments that are not whole arrays."""
+"""Calls in programs: their arguments, their nested graphs, and what is left to Python."""
 
 import itertools
 from contextlib import contextmanager
@@ -119,3 +119,27 @@ def test_context_managers_run_around_their_bodies():
         leaving(A)
     with pytest.raises(DaceSyntaxError, match="has no graph"):
         program.to_sdfg()
+
+
+@df.program
+def shifted(x, by):
+    return x + by
+
+
+@df.program
+def front_of(x):
+    return x[:2]
+
+
+def test_untyped_callees_become_nested_graphs_unless_they_return_views():
+    @df.program
+    def program(A: df.float32[N], B: df.float64[N]):
+        B[1:] = shifted(A[1:], 0.1)
+        front_of(A)[:] = 7
+        for i in range(N):
+            A[:i] = shifted(A[:i], 1.0)
+
+    sdfg, A, B = program.to_sdfg(simplify=False), np.arange(3, dtype=np.float32), np.zeros(3)
+    assert [graph.name for graph in sdfg.all_sdfgs_recursive()][1:] == [shifted.name]
+    run_graph(sdfg, A=A, B=B, N=3)
+    assert (A.tolist(), B.tolist()) == ([9, 8, 2], [0, np.float32(1) + 0.1, np.float32(2) + 0.1])
