@@ -79,5 +79,6 @@ HABITS = {
     "return np.argmax(A, axis=1, result_type=df.int32), np.ones(N, storage=df.StorageType.Register), A.flat": "return np.int32(A.argmax(1)), np.ones(N), A.ravel()",
     "u = A[:, 0:1] ; for t in range(steps): ; >b += np.add.outer(-u, u) @ a": "b += 2 * np.add.outer(-A[:, 0], A[:, 0]) @ a",
     "s = 0 ; for i in range(N - 9): ; >s += a[i] ; if flag: ; >k = 0 ; return s, k, max(a[0], 1)": "return 0.0, np.int32(0), 1.0",
+    "return np.tensordot(T, c, axes=1, out_axes=[1, 0]), np.reshape(A, newshape=(M, N))": "return (T @ c).T, A.reshape(M, N)",
     "return [a, x]": "return a, x",
 }  # fmt: skip

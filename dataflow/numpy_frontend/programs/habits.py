@@ -69,10 +69,14 @@ def habitual_call(b: Builder, function: Any, args: list[Any], kwargs: dict[str, 
     """Functions of Python and NumPy, where a program gives them more than they take. None for any other call."""
     if kwargs.keys() & _HINTS and any(function is one for one in _MAKERS):
         require_fresh(kwargs.get("lifetime"))
-        return b.call(function, *args, **{key: one for key, one in kwargs.items() if key not in _HINTS})
+        return b.call(function, *args, **_without(kwargs, _HINTS))
     if "result_type" in kwargs and (function is np.argmin or function is np.argmax):
-        found = b.call(function, *args, **{key: one for key, one in kwargs.items() if key != "result_type"})
+        found = b.call(function, *args, **_without(kwargs, {"result_type"}))
         return b.call(np.dtype(kwargs["result_type"]).type, found)
+    if function is np.tensordot and "out_axes" in kwargs:
+        return b.call(np.transpose, b.call(function, *args, **_without(kwargs, {"out_axes"})), kwargs["out_axes"])
+    if function is np.reshape and kwargs.keys() & {"shape", "newshape"} == {"newshape"}:
+        return b.call(function, *args, kwargs["newshape"], **_without(kwargs, {"newshape"}))
     if function is getattr(np, "row_stack", np.vstack):
         return b.call(np.vstack, *args, **kwargs)
     if kwargs:
@@ -87,6 +91,10 @@ def habitual_call(b: Builder, function: Any, args: list[Any], kwargs: dict[str, 
     if is_math and any(is_many(b, arg) for arg in args):
         return elementwise(b, partial(functions.FUNCTIONS[function.__name__], b), *args)
     return None
+
+
+def _without(kwargs: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {key: one for key, one in kwargs.items() if key not in names}
 
 
 def _rounded_fraction(b: Builder, function: Any, value: Any) -> Any:
