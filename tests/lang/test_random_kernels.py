@@ -56,7 +56,7 @@ def test_random_kernels(seed, tmp_path, monkeypatch):
     start = np.arange(SIZE, dtype=np.int32) * 7 - 20
     with monkeypatch.context() as patched:
         patched.setattr(specialise, "promote_variables", lambda body, *_: body)
-        plain = module.run._specialised((start, 0, 0)).launchable.program
+        plain = module.run._specialised((start, 0, 0))[0].program
 
     for n, m in ((5, -2), (2**31 - 1, 3), (-(2**31), 2**30 + 1)):
         module.run(actual := start.copy(), n, m)
