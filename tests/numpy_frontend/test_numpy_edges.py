@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from jit_support import without_compiler  # noqa: F401
+from jit_support import assert_agrees, without_compiler  # noqa: F401
 from numpy_grid import disagreement
 from numpy_support import defined
 
@@ -149,3 +149,14 @@ def test_diag_of_a_vector_that_may_be_empty():
     function = jitted("v = a[a > 0]\nreturn np.diag(v), np.diag(v[1:], 2), np.diag(v, -1), np.diag(a[:0], 1)")
     for a in ([1.0, -2.0, 3.0, 4.0], [-1.0, -2.0, -3.0, -4.0]):
         assert not disagreement(function, lambda a=a: [np.array(a)])
+
+
+def test_a_reshape_is_a_view_where_the_sizes_close_the_gaps():
+    function = jitted(
+        "v = a[1:-1, 1::2]\na[:, : a.shape[1] // 2 * 2].ravel()[1] = -1\nw = b[:, ::2, 1::2].reshape(-1)\n"
+        "return v.reshape(v.shape[::-1]), v.reshape(-1)[1:], w, w.reshape(-1, len(b)).T",
+        "a, b",
+    )
+    for rows, columns in ((6, 6), (6, 7), (7, 6), (5, 8)):
+        grid = np.arange(3.0 * rows * columns).reshape(3, rows, columns)
+        assert_agrees(function, lambda grid=grid: [grid[0].copy(), grid.copy()])

@@ -45,6 +45,15 @@ def start_and_strides(address: Poly, rank: int) -> tuple[Poly, list[Poly]] | Non
     return address, strides
 
 
+def without_remainders(address: Poly) -> Poly:
+    """With each `a % b` that may come from a reshape written as `a - a // b * b`."""
+    for atom in reversed(list(address.atoms())):
+        if atom.kind == "mod" and len(atom.inner) < _DEEPEST_RESHAPE:
+            dividend, divisor = atom.args
+            address = address.map_factors({str(atom): dividend - dividend // divisor * divisor}.get)
+    return address
+
+
 def row_major(shape: tuple[Poly, ...]) -> tuple[Poly, ...]:
     return tuple(multiplied(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -127,12 +136,8 @@ class Container:
 
     def address(self, index: tuple[Poly, ...]) -> Poly:
         """The distance from the first element. What a reshape took apart with `//` and `%` comes together again."""
-        plain = joined = total(at * stride for at, stride in zip(index, self.strides, strict=True)) if index else ZERO
-        for atom in reversed(list(plain.atoms())):
-            if atom.kind == "mod" and len(atom.inner) < _DEEPEST_RESHAPE:
-                dividend, divisor = atom.args
-                joined = joined.map_factors({str(atom): dividend - dividend // divisor * divisor}.get)
-        return min(plain, joined, key=lambda value: len(list(value.atoms())))
+        plain = total(at * stride for at, stride in zip(index, self.strides, strict=True)) if index else ZERO
+        return min(plain, without_remainders(plain), key=lambda value: len(list(value.atoms())))
 
 
 @dataclass(frozen=True, slots=True)

@@ -238,7 +238,17 @@ class View(Array):
         """The distance from the memory's start, and the strides, in elements. Every view that NumPy has has them."""
         equal, container = self.builder.assumptions.equal, self.memory.container
         layout = replace(container, strides=tuple(stride.subs(equal) for stride in container.strides))
-        return ir.start_and_strides(layout.address(tuple(at.subs(equal) for at in self.index)), self.ndim)
+        address = layout.address(tuple(at.subs(equal) for at in self.index))
+        return ir.start_and_strides(address, self.ndim) or ir.start_and_strides(self._without_gaps(address), self.ndim)
+
+    def _without_gaps(self, address: Poly) -> Poly:
+        """After a reshape, a quotient times the gap between rows is left. That gap may be 0 for the sizes at hand."""
+        address, axes = ir.without_remainders(address), set(map(ir.view_axis, range(self.ndim)))
+        for quotient in [atom for atom in address.atoms() if not axes.isdisjoint(atom.symbols)]:
+            rest, *gap = address.powers_of(quotient)
+            if len(gap) == 1 and self.builder.same(gap[0], 0):
+                address = rest
+        return address
 
 
 class Computed(Array):
