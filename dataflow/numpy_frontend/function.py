@@ -19,6 +19,7 @@ from dataflow.numpy_frontend.boundary.device import outlined
 from dataflow.numpy_frontend.boundary.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
 from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
 from dataflow.numpy_frontend.boundary.results import Maker
+from dataflow.numpy_frontend.core.numba_code import is_numbas, require_hints
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.runtime.build import compiled
@@ -89,7 +90,10 @@ class JitFunction(Jitted):
     """A function that is compiled when it is called, once for each kind of arguments. See docs/jit.md."""
 
     def __init__(self, function: Callable[..., Any], target: str = "cpu") -> None:
-        function = function.py_func if isinstance(function, Jitted) else function
+        if isinstance(function, Jitted) or is_numbas(function):
+            function = getattr(function, "py_func", function)
+        if isinstance(function, str | list | tuple) or is_numbas(function):
+            raise TypeError("jit takes no signature: it compiles for the arguments of each call. Leave it out.")
         if not isinstance(function, FunctionType):
             raise TypeError(f"jit takes a function that is defined by def or lambda, not {type(function).__name__}")
         functools.update_wrapper(self, function)
@@ -243,9 +247,10 @@ def _forget(owner: weakref.ref[JitFunction], kind: object) -> None:
 
 
 @overload
-def jit(function: Callable[..., Any], /, *, target: str = "cpu") -> JitFunction: ...
+def jit(function: Callable[..., Any], /, *, target: str = "cpu", **hints: Any) -> JitFunction: ...
 @overload
-def jit(*, target: str = "cpu") -> Callable[[Callable[..., Any]], JitFunction]: ...
-def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu") -> Any:
+def jit(*, target: str = "cpu", **hints: Any) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(function: Callable[..., Any] | None = None, /, *, target: str = "cpu", **hints: Any) -> Any:
     """Compile a function that is written with NumPy, as it is. Use it as `@jit`, `@jit(target="cuda")` or `jit(f)`."""
+    require_hints(hints)
     return functools.partial(JitFunction, target=target) if function is None else JitFunction(function, target)

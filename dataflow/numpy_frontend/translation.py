@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
@@ -12,6 +13,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.renaming import with_values
 from dataflow.compiler.ir.traversal import deep_recursion, symbols_used, walk
+from dataflow.compiler.python.source import PlacedError
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
@@ -21,7 +23,9 @@ from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
+from dataflow.numpy_frontend.core.dialect import NUMPY
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
+from dataflow.numpy_frontend.walker.survey import Survey
 from dataflow.numpy_frontend.walker.syntax import Walker
 
 _MOST_WALKS = 32
@@ -84,10 +88,23 @@ def translated(request: Request) -> Translation:
             try:
                 if (translation := _walked(request, b)) is not None:
                     return translation
-            except (CodeError, Revision):
+            except (CodeError, Revision) as error:
                 if not b.is_draft:  # a draft's error may come from code that it has gone back on
+                    if isinstance(error, PlacedError) and isinstance(error.__cause__, CodeError) and b.dialect is NUMPY:
+                        error.others = _other_blockers(request, decisions, error)
                     raise
     raise CodeError(f"the translation of {request.function.__name__} does not settle. Split the function.")
+
+
+def _other_blockers(request: Request, decisions: Decisions, first: PlacedError) -> list[PlacedError]:
+    for _ in range(_MOST_WALKS):
+        b, survey = request.builder(decisions), Survey()
+        with suppress(CodeError, Revision):
+            _walked(request, b, survey)
+        if not b.is_draft:
+            break
+    found = {error.trail[0][0]: error for error in reversed(survey.blockers) if error.trail[0][0] != first.trail[0][0]}
+    return list(reversed(found.values()))
 
 
 def _names(request: Request) -> list[tuple[int, str]]:
@@ -105,7 +122,7 @@ def _names(request: Request) -> list[tuple[int, str]]:
     ]
 
 
-def _walked(request: Request, b: JoiningBuilder) -> Translation | None:
+def _walked(request: Request, b: JoiningBuilder, survey: Survey | None = None) -> Translation | None:
     function, names = request.function, _names(request)
     b.as_graph = request.as_graph
     given = tuple(request.args), dict(request.kwargs)
@@ -123,8 +140,9 @@ def _walked(request: Request, b: JoiningBuilder) -> Translation | None:
     args, kwargs = mapped(given, lambda _: next(values))
 
     walker = request.walker(b, inputs)
+    walker.survey = survey
     walker.translate(function, args, kwargs, request.source)
-    if b.is_draft:
+    if b.is_draft or survey:
         return None
     body, results, make_result = walker.results.finished(tuple(b.block))
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)

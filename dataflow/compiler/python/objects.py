@@ -19,7 +19,7 @@ from dataflow.compiler.python.control_flow import Language, control_flow
 from dataflow.compiler.python.emitter import Join, Scope
 from dataflow.compiler.python.evaluation import OPERATIONS, Evaluation
 from dataflow.compiler.python.expressions import unsupported
-from dataflow.compiler.python.source import Definition, PlacedError, definition_of, local_names
+from dataflow.compiler.python.source import Definition, PlacedError, definition_of, first_line_of, local_names
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
 
@@ -94,6 +94,10 @@ class Objects(Evaluation, Language):
     def returning(self) -> set[str]:
         """The variables that the returns of a function pass on."""
 
+    def is_users_code(self) -> bool:
+        """Whether the user has written the function that is being inlined. Errors name only such lines."""
+        return True
+
     def keep_result(self, value: Any) -> None:
         """Before a return that has to jump."""
         self.scope.bind(RESULT, value)
@@ -154,14 +158,16 @@ class Objects(Evaluation, Language):
     def placed(self, statement: ast.stmt) -> None:
         """Translates a statement, with its line on the IR and on any error."""
         outer, place = self.emitter.origin, Place(self.frame.function.__code__.co_filename, statement.lineno)
-        self.emitter.origin, depth = replace(outer, place=place), len(self.frames)
+        is_users, depth = self.is_users_code(), len(self.frames)
+        self.emitter.origin = replace(outer, place=place) if is_users else outer
         try:
             self.statement(statement)
         except PlacedError as error:
-            error.passed(place, _first_line(statement), depth)
+            error.passed(place, first_line_of(statement) if is_users else "", depth)
             raise
         except Exception as error:
-            raise PlacedError(str(error) or type(error).__name__, place, _first_line(statement), depth) from error
+            text = first_line_of(statement) if is_users else ""
+            raise PlacedError(str(error) or type(error).__name__, place, text, depth) from error
         self.emitter.origin = outer
 
     def statement(self, node: ast.stmt) -> None:
@@ -194,8 +200,6 @@ class Objects(Evaluation, Language):
 
     def closure(self, node: Definition) -> Closure:
         given, kinds = node.args, inspect.Parameter
-        if given.vararg or given.kwarg:
-            raise CodeError("a function inside compiled code cannot take * or ** arguments")
         plain = [*given.posonlyargs, *given.args]
         defaults = [*[None] * (len(plain) - len(given.defaults)), *given.defaults, *given.kw_defaults]
         parameters = [
@@ -206,6 +210,8 @@ class Objects(Evaluation, Language):
             )
             for one, default in zip([*plain, *given.kwonlyargs], defaults, strict=True)
         ]
+        parameters[len(plain) : len(plain)] = [kinds(given.vararg.arg, kinds.VAR_POSITIONAL)] if given.vararg else []
+        parameters += [kinds(given.kwarg.arg, kinds.VAR_KEYWORD)] if given.kwarg else []
         return Closure(node, inspect.Signature(parameters), self.frame, self.scope)
 
     def inlined(
@@ -261,7 +267,3 @@ class Objects(Evaluation, Language):
         else:
             self.keep_result(value)
             self.scope.jump(frame.end)
-
-
-def _first_line(statement: ast.stmt) -> str:
-    return ast.unparse(statement).partition("\n")[0]

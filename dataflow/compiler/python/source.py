@@ -1,9 +1,12 @@
 """Finds the syntax tree of a Python function, and says where in it a mistake is."""
 
 import ast
+import inspect
 import linecache
 import os
+import re
 import time
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
 
@@ -13,6 +16,8 @@ from dataflow.errors import Place
 Definition = ast.FunctionDef | ast.Lambda
 _STARTED = time.time()
 _CALLS_SHOWN = 5
+_SUFFIX = re.compile(r"(?<=\w)(@\d*)+(?![\w@])")
+"""Of the variables that the compiler has renamed."""
 _parsed = lru_cache(maxsize=64)(ast.parse)
 
 
@@ -23,11 +28,15 @@ class PlacedError(CodeError):
         super().__init__(reason)
         self.reason, self.line, self._depth = reason, place.line, depth
         self.trail = [(place, text)]
-        """The line at fault, then the calls that led there."""
+        """The line at fault, then the calls that led there. A line that the user has not written has no text."""
+        self.others: list[PlacedError] = []
+        """What else is wrong with the function."""
 
     def passed(self, place: Place, text: str, depth: int) -> None:
         """On the way out through a statement, inside so many calls."""
-        if depth < self._depth and (place, text) not in self.trail:
+        if not self.trail[0][1]:
+            self.trail, self.line = [(place, text)], place.line
+        elif text and depth < self._depth and (place, text) not in self.trail:
             self.trail.append((place, text))
         self._depth = depth
 
@@ -36,13 +45,23 @@ class PlacedError(CodeError):
         calls = [f"\ncalled from {where}\n    {line}" for where, line in callers]
         if len(calls) > 2 * _CALLS_SHOWN:
             calls[_CALLS_SHOWN:-_CALLS_SHOWN] = [f"\n... {len(calls) - 2 * _CALLS_SHOWN} more calls"]
-        return f"{place}: {self.reason}\n    {text}{''.join(calls)}"
+        own = f"{place}: {_SUFFIX.sub('', self.reason)}\n    {text}{''.join(calls)}"
+        heading = f"\n\n{len(self.others)} more:" if self.others else ""
+        return own + heading + "".join(f"\n{other}" for other in self.others)
+
+
+def first_line_of(statement: ast.stmt) -> str:
+    return _SUFFIX.sub("", ast.unparse(statement).partition("\n")[0])
 
 
 def source_of(function: FunctionType) -> str:
     """The text of the file or notebook cell that defines a function. Empty if there is none."""
     linecache.checkcache(function.__code__.co_filename)  # a reloaded module must not get its old text
-    return "".join(linecache.getlines(function.__code__.co_filename, function.__globals__))
+    lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
+    if not lines:
+        with suppress(OSError):  # from 3.13 on, Python keeps what is typed at its prompt
+            lines, _ = inspect.findsource(function.__code__)
+    return "".join(lines)
 
 
 def _first_line(node: ast.stmt | ast.Lambda) -> int:
@@ -71,7 +90,8 @@ def definition_of(function: FunctionType, text: str = "") -> Definition:
     if len(matches) != 1:
         raise CodeError(
             f"the source of {code.co_name} cannot be found in {code.co_filename}. Define it in a file or a notebook, "
-            "not in a string, under a cell magic or at the plain prompt. If the file was edited, reload it."
+            "not in a string, under a cell magic or at the prompt of Python before 3.13. If the file was edited, "
+            "reload it."
         )
     if is_current and _was_edited(code, text, matches[0]):
         raise CodeError(f"{code.co_name} has been edited in {code.co_filename} since it was imported. Reload that.")
@@ -113,6 +133,8 @@ def local_names(definition: Definition) -> frozenset[str]:
         node = pending.pop()
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
         elif isinstance(node, ast.FunctionDef):
             names.add(node.name)
         elif not isinstance(node, ast.Lambda | ast.comprehension):

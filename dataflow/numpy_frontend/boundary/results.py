@@ -1,7 +1,9 @@
 """What a function returns. Its own arrays become the program's results without a copy, and views stay views."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Mixed, Series, is_dynamic, plain, type_code
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -74,14 +76,27 @@ class Results:
             return self._mixed_list(value.mixed, value.length)
         if isinstance(value, Typed) or (self.b.as_graph and is_number(value)):
             return self._number(as_scalar(value))
+        if isinstance(value, Series) and value.fields is not None and not self.b.as_graph:
+            return self._records(value.fields)
         if isinstance(value, Series) and value.array is not None:
-            make, convert = self._array(copied(self.b, value.array)), np.ndarray.tolist if value.is_weak else list
+            make, convert = self._array(copied(self.b, value.array)), partial(_as_lists, value.is_weak, value.depth)
             return lambda results, sources: convert(np.asarray(make(results, sources)))
         if is_dynamic(value) or isinstance(value, Closure):
             raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
         if source := [at for at, one in enumerate(self.inputs.sources) if one is value and not is_number(value)]:
             return lambda results, sources: sources[source[0]]
         return lambda results, sources: value
+
+    def _records(self, fields: Any) -> Maker:
+        make, like = self._maker(fields), mapped(fields, lambda leaf: ... if isinstance(leaf, Series) else None)
+
+        def rows(form: Any, found: Any) -> Iterable[Any]:
+            if (parts := parts_of(form)) is None:
+                return repeat(found) if form is None else found
+            columns = zip(*map(rows, parts, parts_of(found) or ()), strict=False) if parts else repeat(())
+            return columns if type(form) is tuple else (with_parts(form, list(row)) for row in columns)
+
+        return lambda results, sources: list(rows(like, make(results, sources)))
 
     def _mixed(self, value: Mixed) -> Maker:
         read_tag = self._number(Typed(ir.Index(value.tag), Nature.WEAK))
@@ -210,6 +225,12 @@ class Results:
     def _row_major(self, memory: Memory, name: str) -> ir.Container:
         shape = tuple(memory.container.shape[axis].subs(self.b.assumptions.equal) for axis in memory.order)
         return replace(memory.container, name=name, shape=shape, strides=ir.row_major(shape))
+
+
+def _as_lists(is_weak: bool, depth: int, items: np.ndarray) -> Any:
+    if is_weak:
+        return items.tolist()
+    return list(items) if depth == 1 else [_as_lists(is_weak, depth - 1, row) for row in items]
 
 
 def _without(block: ir.Block, is_dropped: Callable[[ir.Statement], bool]) -> ir.Block:

@@ -30,6 +30,7 @@ from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, vie
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.decisions import Decisions
+from dataflow.numpy_frontend.core.lists import is_stored_list, packed, unpacked
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
@@ -47,7 +48,7 @@ class Changeable(NamedTuple):
 
     value: Any
     born: int
-    node: ast.List | None
+    node: ast.expr | None
 
 
 class JoiningBuilder(Builder):
@@ -62,7 +63,7 @@ class JoiningBuilder(Builder):
         self.changeable: dict[int, Changeable] = {}
         """By `id`. One that passes a join is copied, so it drops out."""
 
-    def made(self, value: Any, node: ast.List | None = None) -> Any:
+    def made(self, value: Any, node: ast.expr | None = None) -> Any:
         """Says that the code has made the value, so that it may change it."""
         if type(value) in (list, dict):
             self.changeable.setdefault(id(value), Changeable(value, next(self.clock), node))
@@ -199,6 +200,7 @@ class CaseJoin(Join):
         for container in containers_in(values):
             if made := self.b.changeable.pop(id(container), None):
                 self.b.note_change(made.born)
+        values = mapped(values, self._packed)
         path = next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
@@ -214,6 +216,13 @@ class CaseJoin(Join):
         number = next(at for at, one in enumerate(self.cases) if one is case)
         self._store(self._cell("tag", "case"), Const(number, INT64))
         self._merge_integers(case, values)
+
+    def _packed(self, leaf: Any) -> Any:
+        """A list in arrays passes as those. One that grows, and is older than the construct, stays itself."""
+        return packed(leaf) if is_stored_list(leaf) and not self._is_outer_list(leaf) else leaf
+
+    def _is_outer_list(self, leaf: Any) -> bool:
+        return isinstance(leaf, Series) and getattr(leaf, "born", self.start) < self.start
 
     def _moved_out(self, values: dict[str, Any]) -> dict[str, Any]:
         """With every array in memory that outlives the construct."""
@@ -240,8 +249,8 @@ class CaseJoin(Join):
 
         def number(leaf: Any) -> Any:
             kinds = self.numbers.setdefault((name, next(positions)), [])
-            if isinstance(leaf, Series | Method):
-                raise CodeError(f"{name!r} holds a long list or an iterator, so a branch or a loop cannot assign it")
+            if isinstance(leaf, Series | Method) and not self._is_outer_list(leaf):
+                raise CodeError(f"{name!r} holds a range or an iterator, so a branch or a loop cannot assign it")
             if not is_scalar(leaf) or (type(leaf) is int and not -(2**63) <= leaf < 2**63):
                 return leaf
             if (kind := next((kind for kind in kinds if kind.takes(leaf)), None)) is None:
@@ -319,7 +328,11 @@ class CaseJoin(Join):
                 loaded[leaf.cell] = self._number(name, leaf, loaded)
             return loaded[leaf.cell] if isinstance(leaf, Number) else leaf
 
-        return {name: mapped(value, partial(restored, name, count())) for name, value in case.values.items()}
+        values = {name: mapped(value, partial(restored, name, count())) for name, value in case.values.items()}
+        values = unpacked(self.b, values)
+        for copy in (leaf for leaf in leaves_of(values) if type(leaf) is Series):  # which nothing may change
+            self.b.changeable[id(copy)] = Changeable(copy, self.start, None)
+        return values
 
     def _number(self, name: str, number: Number, loaded: dict[object, Any]) -> Scalar:
         if len(number.values) == 1 and not self.is_loop and (fixed := self._fixed(number, number.wide)):

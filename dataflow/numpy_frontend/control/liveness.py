@@ -8,7 +8,8 @@ from dataflow.compiler.python.source import Definition
 
 Names = frozenset[str]
 
-_CONSUMERS = ("all", "any", "dict", "extend", "list", "max", "min", "prod", "sorted", "sum", "tuple")
+_CONSUMERS = {"all", "any", "dict", "extend", "fromiter", "fsum", "join", "list"}
+_CONSUMERS |= {"max", "min", "prod", "set", "sorted", "sum", "tuple"}
 
 
 def _parts(node: ast.AST) -> tuple[list[ast.AST], list[ast.stmt]]:
@@ -39,6 +40,8 @@ def names_changed(node: ast.AST) -> Names:
             case ast.Name(name, ast.Store()) if inner not in in_place:
                 names.add(name)
             case ast.Name(name, ast.Del()) | ast.Attribute(ast.Name(name), _, ast.Store()) | ast.FunctionDef(name):
+                names.add(name)
+            case ast.ExceptHandler(_, str(name)) | ast.MatchAs(_, str(name)):
                 names.add(name)
             case ast.alias(name, alias):
                 names.add(alias or name.partition(".")[0])
@@ -99,11 +102,16 @@ class Liveness:
         self.needed: dict[ast.AST, Names] = {}
         """The variables that are live after each statement; for a loop, also at the start of an iteration."""
         inner = (node for node in ast.walk(definition) if isinstance(node, Definition) and node is not definition)
-        self.captured = _read(*inner)
         self.always_evaluated = set(_always_evaluated(definition))
         """The nodes that run whenever their statement does. Only those may be a `:=`."""
         self.consumed_at_once = set(_consumed_at_once(definition))
-        """Only those may be a generator, since its items are worked out where it stands."""
+        """A generator among these is a list, since its items are worked out where it stands."""
+        lazy = (node for node in ast.walk(definition) if isinstance(node, ast.GeneratorExp))
+        self.captured = _read(*inner, *(node for node in lazy if node not in self.consumed_at_once))
+        self.on_error: dict[ast.AST, Names] = {}
+        """For each `try`, what its handlers need; for the first statement of its `finally`, what that needs."""
+        self._pinned = Names()
+        """What is needed if something raises here."""
         if isinstance(definition, ast.FunctionDef):
             self._block(definition.body, Names(), (Names(), Names()))
 
@@ -115,8 +123,8 @@ class Liveness:
     def _block(self, block: Sequence[ast.stmt], live: Names, exits: tuple[Names, Names]) -> Names:
         """What is needed before the block. `exits` is what `break` and `continue` need."""
         for statement in reversed(block):
-            self.needed[statement] = live
-            live = self._statement(statement, live, exits)
+            self.needed[statement] = live = live | self._pinned
+            live = self._statement(statement, live, exits) | self._pinned
         return live
 
     def _statement(self, node: ast.stmt, live: Names, exits: tuple[Names, Names]) -> Names:
@@ -131,11 +139,27 @@ class Liveness:
                 return (live if _has_memlets(node) else Names()) | _read(*items) | self._block(body, live, exits)
             case ast.For() | ast.While():
                 return self._loop(node, live, exits)
+            case ast.Try():
+                return self._try(node, live, exits)
+            case ast.Match(subject, cases):
+                bodies = (_read(case.pattern, case.guard) | self._block(case.body, live, exits) for case in cases)
+                return live.union(_read(subject), *bodies)
             case ast.Break() | ast.Continue():
                 return exits[isinstance(node, ast.Continue)]
             case ast.Return() | ast.Raise():
                 return _read(node)
         return live | _read(node)
+
+    def _try(self, node: ast.Try, live: Names, exits: tuple[Names, Names]) -> Names:
+        outer = self._pinned
+        if node.finalbody:  # it also runs before a `break` or a `continue`
+            self.on_error[node.finalbody[0]] = cleanup = self._block(node.finalbody, outer, exits)
+            live, self._pinned = self._block(node.finalbody, live.union(*exits), exits), outer | cleanup
+        handlers = (_read(handler.type) | self._block(handler.body, live, exits) for handler in node.handlers)
+        self.on_error[node] = self._pinned.union(*handlers)
+        live, self._pinned = self._block(node.orelse, live, exits), self.on_error[node]
+        live, self._pinned = self._block(node.body, live, exits), outer
+        return live
 
     def _loop(self, node: ast.For | ast.While, live: Names, exits: tuple[Names, Names]) -> Names:
         head = self._block(node.orelse, live, exits) | _read(node.target if isinstance(node, ast.For) else node.test)

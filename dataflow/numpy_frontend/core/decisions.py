@@ -10,20 +10,23 @@ A decision belongs to a place in the source and is never taken back, so there ar
 
 import ast
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from codegen.expr import DType
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.typed import Type
 
 
-class Growth(NamedTuple):
-    """The items of a list that grows at run time."""
+@dataclass(frozen=True)
+class Growth:
+    """The numbers or arrays at one place in the items of a list that grows at run time."""
 
-    node: ast.expr
+    key: object
     dtype: DType
     inner: tuple[Poly, ...]
     is_weak: bool
+    depth: int = 1
+    """See `Series.depth`."""
 
 
 @dataclass
@@ -32,8 +35,12 @@ class Decisions:
     """Loops and comprehensions."""
     stored_at_once: set[object] = field(default_factory=set)
     """The lines whose element-wise results go to memory, since an operand is written before they are used."""
-    growths: dict[ast.expr, Growth] = field(default_factory=dict)
-    """The `[...]` that live in an array, since they are appended to under a condition or in a loop."""
+    looped: set[ast.AST] = field(default_factory=set)
+    """The comprehensions that become loops which append."""
+    growths: dict[ast.expr, Any] = field(default_factory=dict)
+    """What makes the lists that live in arrays, since they change under a condition or in a loop. See `growth_for`."""
+    rewritten: set[ast.expr] = field(default_factory=set)
+    """Those of them whose items are also assigned or removed."""
     python_lists: set[object] = field(default_factory=set)
     """The lines whose `[0] * n` cannot live in an array."""
     item_types: dict[object, set[Type]] = field(default_factory=dict)
@@ -48,6 +55,7 @@ class Decisions:
     @property
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
+        lists += len(self.looped) + len(self.rewritten)
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 

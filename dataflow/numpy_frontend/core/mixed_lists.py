@@ -15,7 +15,7 @@ from dataflow.compiler.algebra import Poly, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import Type, Typed, literal
-from dataflow.numpy_frontend.core.arrays import View, cell, computed, empty
+from dataflow.numpy_frontend.core.arrays import Array, View, cell, computed, empty
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape
 from dataflow.numpy_frontend.core.mixed import as_dtype, first_that_holds, is_scalar, options_of, tag_of
 from dataflow.numpy_frontend.core.scalars import as_integer
@@ -76,6 +76,9 @@ class MixedItems:
     def element(self, dtype: DType, index: Index) -> Typed:
         return self.columns[dtype].at(index) if dtype in self.columns else Typed(as_dtype(self.at(index), dtype))
 
+    def cast(self, dtype: DType, length: Poly) -> Array:
+        return computed(self.b, dtype, (length, *self.inner), partial(self.element, dtype), cheap=True)
+
     def dtypes_among(self, length: Poly) -> dict[DType, Expr]:
         """For each dtype, whether one of the first items has it."""
         b, shape = self.b, (length, *self.inner)
@@ -118,7 +121,7 @@ def with_one_dtype(b: Builder, value: Any) -> Any:
     def cast(dtype: DType, leaf: Any) -> Any:
         if not is_mixed_list(leaf):
             return plain(Typed(as_dtype(leaf, dtype)))
-        return computed(b, dtype, (leaf.length, *leaf.mixed.inner), partial(leaf.mixed.element, dtype), cheap=True)
+        return leaf.mixed.cast(dtype, leaf.length)
 
     present = _dtypes_of(b, *leaves)
     sure = [dtype for dtype, test in present.items() if test == TRUE]

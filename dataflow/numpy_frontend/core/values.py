@@ -86,6 +86,8 @@ class Series:
     """The ranges that it is the product of."""
     mixed: MixedItems | None = None
     """In place of `array`, for a list of numbers that differ in type."""
+    fields: Any = None
+    """In place of `array`, for a list of tuples. See `lists.recorded`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +95,13 @@ class Method:
     function: Callable[..., Any]
     owner: Any
     name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Generator(Method):
+    """A call of a generator function, which has yet to run. The owner is that function with its arguments."""
+
+    born: int
 
 
 def is_dynamic(value: Any) -> bool:

@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from codegen.expr import BOOL, INT64, op
 from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python import functions
+from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, literal
 from dataflow.numpy_frontend.core import scalars
 from dataflow.numpy_frontend.core.arrays import Array, cell, copied, stored
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED, Builder
+from dataflow.numpy_frontend.core.lists import copied_items, is_stored_list, listed, with_arrays
 from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, named_mixed, selected, types_of
 from dataflow.numpy_frontend.core.mixed_lists import is_mixed_list
 from dataflow.numpy_frontend.core.scalars import as_exact_integer, as_scalar, is_number, named, python_integer
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Traits, implements
-from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Mixed, Series, is_dynamic, plain
+from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Generator, Mixed, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
 from dataflow.numpy_frontend.operations.python_numbers import operated
 from dataflow.numpy_frontend.operations.shapes import as_shape, unravelled
@@ -48,17 +51,6 @@ def row(array: Array, at: Poly) -> Array | Typed:
     return unwrapped(array.subarray(at))
 
 
-def listed(b: Builder, array: Array, is_weak: bool, depth: int = 1) -> Series:
-    """A list whose items are kept in an array. With a greater depth, they are lists again."""
-
-    def item(at: Poly) -> Any:
-        if isinstance(found := row(array, at), Array):
-            return listed(b, found, is_weak, depth - 1) if depth > 1 else found
-        return scalars.to_python(b, found) if is_weak else found
-
-    return Series(array.shape[0], item, (array,), array=array, is_weak=is_weak, depth=depth)
-
-
 @implements(method="tolist")
 def _tolist(b: Builder, value: Any) -> Any:
     array = as_array(b, value)
@@ -68,6 +60,8 @@ def _tolist(b: Builder, value: Any) -> Any:
 def unrolled(b: Builder, value: Any) -> list[Any]:
     """The items of a sequence. If its length depends on the arguments, each length is compiled for."""
     if not isinstance(value, Array | Series) or (series := as_series(b, value)) is None:
+        if isinstance(value, Generator):
+            raise CodeError("a generator cannot be used here. Make it a list first.")
         if is_dynamic(value) or is_number(value):
             raise TypeError("this object is not iterable")
         if not isinstance(value, CONTAINERS):
@@ -266,7 +260,22 @@ def _min_or_max(name: str, b: Builder, first: Any, second: Any) -> Any:
     return b.call(_picked, is_second, first, second)
 
 
-def _extreme(name: str, b: Builder, *args: Any) -> Any:
+def _best(is_min: bool, items: Any, key: Any, default: tuple[Any, ...]) -> Any:
+    best: tuple[Any, ...] = ()
+    for item in items:
+        score = item if key is None else key(item)
+        if not len(best) or (score < best[0] if is_min else score > best[0]):
+            best = score, item
+    if not len(best) and not len(default):
+        raise ValueError("min() or max() of an empty sequence")
+    return best[1] if len(best) else default[0]
+
+
+def _extreme(name: str, b: Builder, *args: Any, key: Any = None, **options: Any) -> Any:
+    if options.keys() - ({"default"} if len(args) == 1 else set()):
+        raise TypeError(f"{name}() takes a key, and with one argument a default")
+    if key is not None or options or (len(args) == 1 and getattr(args[0], "fields", None) is not None):
+        return b.call(_best, name == "min", args[0] if len(args) == 1 else args, key, tuple(options.values()))
     if len(args) == 1 and is_mixed_list(items := args[0]) and not items.mixed.inner:
         b.require_non_negative(items.length - 1, ValueError, f"{name}() arg is an empty sequence")
         return b.call(_folded, min if name == "min" else max, items.item(ZERO), items)
@@ -288,7 +297,7 @@ def _quantified(name: str, b: Builder, iterable: Any) -> Any:
     array, _ = _whole(b, iterable)
     if array is not None and array.ndim == 1:
         return scalars.to_python(b, as_scalar(FUNCTIONS[getattr(np, name)](b, array)))
-    items = iterable if isinstance(iterable, Series | Array) else unrolled(b, iterable)
+    items = iterable if isinstance(iterable, Series | Array | Generator) else unrolled(b, iterable)
     if isinstance(items, list) and all(map(is_scalar, items)):
         truths = [Typed(as_dtype(item, BOOL), Nature.WEAK) for item in items]
         either = partial(operated, b, "bitwise_or" if name == "any" else "bitwise_and")
@@ -296,15 +305,35 @@ def _quantified(name: str, b: Builder, iterable: Any) -> Any:
     return b.call(_any if name == "any" else _all, items)
 
 
+def is_long(b: Builder, length: Poly) -> bool:
+    """Whether a sequence of this length cannot be unrolled."""
+    known = b.assumptions.value_of(length := b.simplified(length))
+    return known > MOST_UNROLLED if known is not None else all(one.counter not in length.symbols for one in b.for_loops)
+
+
+def _each(items: Any) -> Iterator[Any]:
+    yield from items
+
+
 def _list(b: Builder, iterable: Any = ()) -> Any:
     if is_mixed_list(iterable):
         return iterable.mixed.copy(ZERO, ONE, iterable.length)
     if isinstance(iterable, Series) and iterable.array is not None and iterable.array.ndim == 1:
         return listed(b, copied(b, iterable.array), iterable.is_weak)
+    if is_stored_list(iterable) and iterable.fields is not None:
+        return with_arrays(b, iterable, partial(copied_items, b))
+    if isinstance(iterable, Array) and iterable.ndim == 1 and is_long(b, iterable.shape[0]):
+        return listed(b, copied(b, iterable), False)
+    if isinstance(iterable, Series | range) and (series := as_series(b, iterable)) and is_long(b, series.length):
+        return listed(b, copied(b, as_array(b, series)), True) if series.bounds else b.call(list, b.call(_each, series))
     return unrolled(b, iterable)
 
 
 def type_of(value: Any) -> type:
+    if isinstance(value, Series) and value.bounds:
+        return range
+    if isinstance(value, Closure):
+        return FunctionType
     if isinstance(value, Typed):
         return value.dtype.type if value.nature is Nature.STRONG else type(value.dtype.type(0).item())
     if is_dynamic(value) and not isinstance(value, Array):
@@ -325,4 +354,10 @@ _TAKE_MIXED: dict[Any, Callable[..., Any]] = {
 TRAITS.update(dict.fromkeys(_TAKE_MIXED, Traits(takes_mixed=True)))
 FUNCTIONS.update(_TAKE_MIXED)
 implements(type)(lambda b, value: type_of(value))
-implements(isinstance)(lambda b, value, kinds: issubclass(type_of(value), kinds))
+
+
+@implements(isinstance)
+def _isinstance(b: Builder, value: Any, kinds: Any) -> bool:
+    if not is_stored_list(value):
+        return issubclass(type_of(value), kinds)
+    return issubclass(list, kinds)

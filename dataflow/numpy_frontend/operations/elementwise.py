@@ -39,6 +39,8 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
         value = []
     if isinstance(value, Series) and value.array is not None:
         return astype(b, value.array, dtype or value.array.dtype)
+    if isinstance(value, Series) and isinstance(value.fields, tuple | list):
+        return _of_records(b, value.fields, value.length, dtype)
     if isinstance(value, Series) and value.flat is not None:
         return value.flat if dtype is None or dtype == value.flat.dtype else astype(b, value.flat, dtype)
     if isinstance(value, Series) and value.bounds:
@@ -50,6 +52,27 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
     if len(value) > _MOST_LISTED:
         raise CodeError(f"a sequence of more than {_MOST_LISTED} items is too long to unroll. Pass an array.")
     return _listed(b, [as_array(b, item, dtype) for item in value], dtype)
+
+
+def _of_records(b: Builder, fields: Any, length: Poly, dtype: DType | None) -> Array:
+    """For a list of tuples. A field whose numbers differ in type takes the type of the others, if that is as wide."""
+    leaves = list(leaves_of(fields))
+    if not all(isinstance(leaf, Series) for leaf in leaves):
+        raise CodeError("this list holds more than numbers and arrays, so it cannot be used as an array")
+    sure = [leaf.array.dtype for leaf in leaves if leaf.mixed is None]
+    every = np.result_type(*sure, *(one for leaf in leaves if leaf.mixed for one in leaf.mixed.columns))
+    if dtype is None and (not sure or np.result_type(*sure) != every):
+        raise CodeError("only a run knows the types of the numbers in this list. Give the array a dtype.")
+    kind = dtype or every
+
+    def stacked(part: Any) -> Array:
+        if isinstance(part, Series):
+            return astype(b, part.array or part.mixed.cast(kind, length), kind)  # type: ignore[union-attr]
+        both = _listed(b, [stacked(one) for one in part], kind)
+        return both.remapped((length, both.shape[0], *both.shape[2:]), lambda at: (at[1], at[0], *at[2:]))
+
+    found = stacked(fields)
+    return computed(b, kind, found.shape, found.at, cheap=True)
 
 
 def measured(b: Builder, value: Any) -> Array:

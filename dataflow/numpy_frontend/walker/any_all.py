@@ -11,7 +11,7 @@ from dataflow.numpy_frontend.walker.cases import for_each_fork
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
 
-_ITERABLE, _FUNCTION = "__iterable__", "__function__"
+ITERABLE, _FUNCTION = "__iterable__", "__function__"
 
 
 def is_map(walker: Walker, node: ast.expr) -> bool:
@@ -37,6 +37,16 @@ def search(walker: Walker, node: ast.Call) -> Any:
     return for_each_fork(walker.b, lambda one: walker.inlined(loops, [[one], function], {}), iterable)
 
 
+def nested_loops(clauses: list[ast.comprehension], step: ast.stmt) -> ast.stmt:
+    """The loops and conditions of a comprehension around a statement. The first runs over `ITERABLE[0]`."""
+    for clause in reversed(clauses):
+        for test in reversed(clause.ifs):
+            step = ast.If(test, [step], [])
+        items = ast.Subscript(ast.Name(ITERABLE, ast.Load()), ast.Constant(0), ast.Load())
+        step = ast.For(clause.target, items if clause is clauses[0] else clause.iter, [step], [])
+    return step
+
+
 @lru_cache(maxsize=256)
 def _as_function(node: ast.Call, wanted: bool) -> ast.FunctionDef:
     """The function for `any(...)`, or for `all(...)` unless `wanted`. It takes `[first iterable]` and map's function.
@@ -50,11 +60,7 @@ def _as_function(node: ast.Call, wanted: bool) -> ast.FunctionDef:
         item = ast.Call(ast.Name(_FUNCTION, ast.Load()), [ast.Starred(ast.Name("items@", ast.Load()), ast.Load())], [])
         clauses = [ast.comprehension(ast.Name("items@", ast.Store()), source, [], 0)]
     step: ast.stmt = ast.If(item if wanted else ast.UnaryOp(ast.Not(), item), [ast.Return(ast.Constant(wanted))], [])
-    for clause in reversed(clauses):
-        for test in reversed(clause.ifs):
-            step = ast.If(test, [step], [])
-        items = ast.Subscript(ast.Name(_ITERABLE, ast.Load()), ast.Constant(0), ast.Load())
-        step = ast.For(clause.target, items if clause is clauses[0] else clause.iter, [step], [])
-    parameters = ast.arguments([], [ast.arg(_ITERABLE), ast.arg(_FUNCTION)], None, [], [], None, [])
-    function = ast.FunctionDef("search", parameters, [step, ast.Return(ast.Constant(not wanted))], [])
+    step = nested_loops(clauses, step)
+    parameters = ast.arguments([], [ast.arg(ITERABLE), ast.arg(_FUNCTION)], None, [], [], None, [])
+    function = ast.FunctionDef("<search>", parameters, [step, ast.Return(ast.Constant(not wanted))], [])
     return ast.fix_missing_locations(ast.copy_location(function, node))

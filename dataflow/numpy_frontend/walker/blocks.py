@@ -60,7 +60,7 @@ def _split(walker: Walker, fork: Fork, statements: Sequence[ast.stmt]) -> None:
         run_block(walker, statements)
 
     arms = [partial(arm, position) for position in range(len(fork.options))]
-    scope.switch(fork.conditions, walker.liveness.carried(*statements), arms)
+    scope.switch(fork.conditions, walker.changing(*statements), arms)
 
 
 def _end_of_split(scope: Scope, fork: Fork, statements: Sequence[ast.stmt], start: int) -> int:

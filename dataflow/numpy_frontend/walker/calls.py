@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,13 +21,27 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
+from dataflow.numpy_frontend.core.numba_code import is_numbas
 from dataflow.numpy_frontend.core.scalars import as_exact_integer, is_number, python_integer
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Implementation, Traits
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
-from dataflow.numpy_frontend.core.values import Choice, EmptyOrFull, Method, Mixed, Series, choice_in, is_dynamic, plain
+from dataflow.numpy_frontend.core.values import (
+    Choice,
+    EmptyOrFull,
+    Generator,
+    Method,
+    Mixed,
+    Series,
+    choice_in,
+    is_dynamic,
+    plain,
+)
+from dataflow.numpy_frontend.library.iterators import enumerated, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
+from dataflow.numpy_frontend.walker.comprehensions import drained
 from dataflow.numpy_frontend.walker.lists import emptiness_tag, with_lists_as_arrays
+from dataflow.numpy_frontend.walker.numba_calls import call_numbas, vectorized
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
@@ -34,6 +49,7 @@ if TYPE_CHECKING:
 
 _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
+_DRAINING = (list, tuple, dict, sum, min, max, math.prod, math.fsum, np.fromiter)
 
 
 @dataclass
@@ -57,6 +73,17 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     if isinstance(function, Choice):
         return for_each_case(b, lambda one: call(walker, one, args, kwargs, name), function)
     function, args, kwargs = _unwrapped(function, args, kwargs)
+    if is_numbas(function):
+        return for_each_fork(b, partial(call_numbas, b, function, name=name), args, kwargs)
+    if type(function) is np.vectorize and not (function.signature or function.excluded or function.cache):
+        function = vectorized(b, function.pyfunc, function.otypes)
+    if any(isinstance(arg, Generator) for arg in args):
+        if function is enumerate or (function is zip and not kwargs):
+            return zipped(b, tuple(args)) if function is zip else b.call(enumerated, *args, **kwargs)
+        if any(function is one for one in _DRAINING):
+            args = [drained(walker, arg) if isinstance(arg, Generator) else arg for arg in args]
+            if function is list:
+                return args[0]
     if isinstance(function, Closure) or is_users(function):
         return walker.inlined(function, args, kwargs)
     if (traits := _traits(function)).reads is int:

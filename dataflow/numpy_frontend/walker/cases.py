@@ -19,7 +19,7 @@ from dataflow.numpy_frontend.core.trees import mapped, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Choice, Method, Mixed, choice_in, chosen, fork_in, plain, type_code
 
 _CHOSEN = "chosen@"
-_PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError)
+_PYTHON_ERRORS = (TypeError, ValueError, LookupError, NameError, ArithmeticError, AttributeError, ImportError)
 
 
 class Unreachable(BaseException):

@@ -1,25 +1,107 @@
-"""List comprehensions and generators. A long one becomes a loop that fills an array; others are unrolled."""
+"""Comprehensions. A short one is unrolled, a plain one fills an array, and any other becomes loops that append."""
 
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from dataflow.compiler.python.typed import Nature, Typed
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.core.arrays import VIEW_OR_COPY, Array, View, empty
+from dataflow.numpy_frontend.core.builder import MOST_UNROLLED
+from dataflow.numpy_frontend.core.lists import listed
 from dataflow.numpy_frontend.core.mixed import types_of
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.core.values import EmptyOrFull, Mixed, Series, plain
-from dataflow.numpy_frontend.library.sequences import SHORT, as_series, listed
+from dataflow.numpy_frontend.core.values import EmptyOrFull, Generator, Mixed, Series, holds_dynamic, plain
+from dataflow.numpy_frontend.library.sequences import SHORT, as_series, is_long
 from dataflow.numpy_frontend.operations.elementwise import as_array
-from dataflow.numpy_frontend.walker.lists import live_items
+from dataflow.numpy_frontend.walker.any_all import ITERABLE, nested_loops
+from dataflow.numpy_frontend.walker.cases import for_each_fork, kept
+from dataflow.numpy_frontend.walker.lists import live_items, set_sequence_item
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
 
 
-def comprehension(walker: Walker, item: ast.expr, clause: ast.comprehension, iterable: Any, node: ast.expr) -> Any:
+_ITEMS = "items@"
+
+
+def comprehension(walker: Walker, node: ast.ListComp | ast.GeneratorExp) -> Any:
+    b, clause = walker.b, node.generators[0]
+    is_lazy = isinstance(node, ast.GeneratorExp) and node not in walker.liveness.consumed_at_once
+    if is_lazy or node in b.decisions.looped:
+        loops = walker.closure(_as_function(node, is_lazy))
+        return for_each_fork(b, lambda one: walker.inlined(loops, [[one]], {}), walker.evaluate(clause.iter))
+    start = next(b.clock)
+
+    def as_loops() -> NoReturn:
+        b.decisions.looped.add(node)
+        b.revise(start)
+
+    with walker.inner_scope():
+        if len(node.generators) == 1 and not clause.ifs:
+            with b.holding(iterable := kept(b, walker.evaluate(clause.iter))):
+                return as_loops() if isinstance(iterable, Generator) else _plain(walker, node, iterable, as_loops)
+        items, clauses = [], walker.comprehended(node.generators)
+        while _has_more(clauses, as_loops):
+            items.append(walker.evaluate(node.elt))
+            if len(items) > MOST_UNROLLED and holds_dynamic(items[-1]):
+                as_loops()
+        return b.made(items)
+
+
+def _has_more(clauses: Iterator[None], as_loops: Callable[[], NoReturn]) -> bool:
+    try:
+        return next(clauses, False) is None
+    except CodeError:  # only a run knows a length or a condition
+        as_loops()
+
+
+def dict_comprehension(walker: Walker, node: ast.DictComp) -> dict[Any, Any]:
+    with walker.inner_scope():
+        found = walker.b.made({})
+        for _ in walker.comprehended(node.generators):
+            set_sequence_item(walker.b, found, walker.evaluate(node.key), walker.evaluate(node.value))
+        return found  # type: ignore[no-any-return]
+
+
+def drained(walker: Walker, generator: Generator) -> Any:
+    """The list of a generator's items."""
+    function = generator.owner[0]
+    node = _copy_for(getattr(function, "definition", None) or function.__code__, walker.b.origin.place)
+    return walker.inlined(walker.closure(_as_function(node, False)), [[generator]], {})
+
+
+@lru_cache(maxsize=256)
+def _copy_for(*use: object) -> ast.ListComp:
+    """Decisions belong to nodes, so each use has its own."""
+    clause = ast.comprehension(ast.Name("item@", ast.Store()), ast.Constant(None), [], 0)
+    return ast.fix_missing_locations(ast.ListComp(ast.Name("item@", ast.Load()), [clause]))
+
+
+@lru_cache(maxsize=256)
+def _as_function(node: ast.ListComp | ast.GeneratorExp, is_lazy: bool) -> ast.FunctionDef:
+    """It takes `[first iterable]`.
+
+    [f(x) for x in xs if c]   ->   items = []
+                                   for x in xs: if c: items.append(f(x))
+                                   return items
+    """
+    items = ast.Name(_ITEMS, ast.Load())
+    appended = ast.Call(ast.Attribute(items, "append", ast.Load()), [node.elt], [])
+    body = [nested_loops(node.generators, ast.Expr(ast.Yield(node.elt) if is_lazy else appended))]
+    if not is_lazy:
+        body = [ast.Assign([ast.Name(_ITEMS, ast.Store())], ast.List([], ast.Load())), *body, ast.Return(items)]
+    parameters = ast.arguments([], [ast.arg(ITERABLE)], None, [], [], None, [])
+    return ast.fix_missing_locations(ast.copy_location(ast.FunctionDef("<loops>", parameters, body, []), node))
+
+
+def _plain(
+    walker: Walker, node: ast.ListComp | ast.GeneratorExp, iterable: Any, as_loops: Callable[[], NoReturn]
+) -> Any:
+    item, (clause,) = node.elt, node.generators
     b = walker.b
 
     def element(value: Any) -> Any:
@@ -45,6 +127,8 @@ def comprehension(walker: Walker, item: ast.expr, clause: ast.comprehension, ite
                 result.put((at, *index), found.mixed.at(index) if items else found)
         return result.series(series.length)
     if not (is_number(sample) or isinstance(sample, Array)) or any(map(join.buffers.is_inner, inner)):
+        if is_long(b, series.length):
+            as_loops()
         b.decisions.unrolled.add(node)
         b.revise(join.start)
     first = sample if isinstance(sample, Array) else as_scalar(sample)

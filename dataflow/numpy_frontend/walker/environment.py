@@ -43,7 +43,7 @@ class Environment:
 
     def get_attribute(self, owner: Any, name: str) -> Any:
         b = self.b
-        if isinstance(owner, Choice) and name in METHODS and name not in ATTRIBUTES:
+        if isinstance(owner, Choice) and (name in METHODS or name in vars(list)) and name not in ATTRIBUTES:
             return Method(partial(self._call_method, name), owner, name)
         if isinstance(owner, Choice):
             return for_each_case(b, self.get_attribute, owner, name)

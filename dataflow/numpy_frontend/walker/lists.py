@@ -1,31 +1,44 @@
 """Tuples, lists and dicts. They exist only while compiling, but for lists whose length a run decides."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from operator import is_not
 from typing import Any
 
 from codegen.expr import FLOAT64, negated
-from dataflow.compiler.algebra import Poly, as_poly
+from dataflow.compiler.algebra import ZERO, Poly, as_poly
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.control.growing import Growing, growth_for, note_types
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.joins import Changeable, JoiningBuilder
 from dataflow.numpy_frontend.control.liveness import names_mentioned
-from dataflow.numpy_frontend.core.arrays import Array, copied, empty
+from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED
+from dataflow.numpy_frontend.core.lists import copied_items, is_stored_list, listed, with_arrays
 from dataflow.numpy_frontend.core.mixed import as_index_value, is_scalar
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems, with_one_dtype
 from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, as_scalar, is_number
+from dataflow.numpy_frontend.core.table import Implementation
 from dataflow.numpy_frontend.core.trees import containers_in, mapped, parts_of
-from dataflow.numpy_frontend.core.values import EmptyOrFull, Fork, Method, Series, holds_dynamic, is_dynamic, plain
-from dataflow.numpy_frontend.library.sequences import SHORT, listed, type_of, unrolled
+from dataflow.numpy_frontend.core.values import (
+    EmptyOrFull,
+    Fork,
+    Generator,
+    Method,
+    Series,
+    holds_dynamic,
+    is_dynamic,
+    plain,
+)
+from dataflow.numpy_frontend.library.sequences import SHORT, as_series, is_long, type_of, unrolled
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.operations.indexing import get_item, position, set_item, sliced
 from dataflow.numpy_frontend.walker.cases import for_each_fork, kept
 
-_CHANGING_METHODS = ("extend", "insert", "pop", "reverse", "clear")
+_CHANGING_METHODS = ("insert", "pop", "reverse", "clear", "update", "setdefault")
 _READING_METHODS = ("keys", "values", "items", "get", "copy")
 
 
@@ -40,7 +53,7 @@ def items_of(b: JoiningBuilder, value: Any) -> list[Any]:
         value = for_each_fork(b, lambda one: tuple(items_of(b, one)), value)
     if isinstance(value, Fork):
         raise CodeError("only a run knows the length of this sequence. Give it a name first.")
-    return unrolled(b, value)
+    return unrolled(b, b.call(list, value) if isinstance(value, Generator) else value)
 
 
 def live_items(b: JoiningBuilder, iterable: Any, source: ast.expr) -> Iterator[Any]:
@@ -59,17 +72,30 @@ def live_items(b: JoiningBuilder, iterable: Any, source: ast.expr) -> Iterator[A
                 raise CodeError("this loop changes a list that it has yet to read. Loop over a range, and index.")
 
 
-def new_list(b: JoiningBuilder, node: ast.List, items: list[Any]) -> list[Any] | Growing:
-    """What `[...]` makes."""
-    growth = b.decisions.growths.get(node)
-    return b.made(items, node) if growth is None else Growing(b, growth, items)
+def claimed(b: JoiningBuilder, node: ast.expr, value: Any, since: int) -> Any:
+    """The value of an expression that began at that moment. Decisions about a new list go by the node."""
+    if type(value) is list:
+        is_new = (made := b.changeable.get(id(value))) is not None and made.node is None and made.born > since
+    else:
+        is_new = type(value) is Series and id(value) not in b.changeable and is_stored_list(value)
+        is_new = is_new and all(_is_own(array, since) for array in value.holds)
+    if not is_new:
+        return value
+    if node in b.decisions.growths:
+        return Growing(b, node, value)
+    b.changeable[id(value)] = Changeable(value, since, node)
+    return value
+
+
+def _is_own(array: Array, since: int) -> bool:
+    return isinstance(array, View) and array.memory.born > since and not array.memory.write_error
 
 
 def emptiness_tag(b: JoiningBuilder, value: Any) -> Poly | None:
     """For a list that may be empty, 1 if it is not and 0 if it is. An empty one makes an array of floats."""
-    if not isinstance(value, Series) or value.array is None or b.as_graph:
+    if not is_stored_list(value) or value.mixed is not None or b.as_graph:
         return None
-    if (value.array.dtype, value.array.ndim) == (FLOAT64, 1):
+    if (array := value.array) is not None and (array.dtype, array.ndim) == (FLOAT64, 1):
         return None
     length = b.simplified(value.length)
     if b.assumptions.value_of(length) is not None or b.holds(length - 1):
@@ -88,26 +114,46 @@ def with_lists_as_arrays(b: JoiningBuilder, value: Any) -> Any:
     return mapped(with_one_dtype(b, value), as_choice)
 
 
-def changed(b: JoiningBuilder, sequence: Any) -> Any:
-    """A list or a dict, if it may change here."""
-    if id(sequence) not in b.changeable:
+def changed(b: JoiningBuilder, sequence: Any, *new: Any) -> Any:
+    """A list or a dict, if it may change here. A list moves to arrays if need be, which the `new` item must fit."""
+    if isinstance(sequence, Growing):
+        _require_no_loop(b, sequence)
+        if not sequence.is_rewritten:
+            b.decisions.rewritten.add(sequence.node)
+            b.revise(sequence.born)
+        return sequence
+    if (made := b.changeable.get(id(sequence))) is None or (isinstance(sequence, Series) and made.node is None):
         raise CodeError(
             "a list or a dict can only be changed by the compiled code that has made it, and not after a branch or "
             "a loop has assigned it to a variable. Change a copy, or use an array."
         )
-    if b.is_conditional(since := b.changeable[id(sequence)].born):
-        b.unroll([loop for loop in b.for_loops if loop.start > since])
+    if isinstance(sequence, Series) or b.is_conditional(made.born):
+        b.unroll([loop for loop in b.for_loops if loop.start > made.born and not isinstance(sequence, Series)])
+        _move_to_arrays(b, sequence, *new)
         raise CodeError(
             "this list or dict changes under a condition that only a run knows, or in a long loop. Use an array."
         )
-    b.note_change(since)
+    b.note_change(made.born)
     return sequence
+
+
+def _move_to_arrays(b: JoiningBuilder, sequence: Any, *new: Any) -> None:
+    """Goes back to where the list was made, if arrays can hold its items."""
+    _, since, node = b.changeable.get(id(sequence), (None, 0, None))
+    samples = node and (new or ([sequence.item(ZERO)] if isinstance(sequence, Series) else sequence))
+    if node and samples and (growth := growth_for(b, node, samples[0])) is not None:
+        b.decisions.growths.setdefault(node, growth)
+        b.revise(since)
+
+
+def _require_no_loop(b: JoiningBuilder, sequence: Growing) -> None:
+    if any(_runs_over(held, sequence) for held in b.held):
+        raise CodeError("a list cannot be appended to, or otherwise changed, while a loop runs over it")
 
 
 def append(b: JoiningBuilder, sequence: Any, item: Any) -> None:
     if isinstance(sequence, Growing):
-        if any(_runs_over(held, sequence) for held in b.held):
-            raise CodeError("a list cannot be appended to while a loop runs over it")
+        _require_no_loop(b, sequence)
         sequence.append(item)
         return
     _, since, node = b.changeable.get(id(sequence), (None, 0, None))
@@ -115,27 +161,123 @@ def append(b: JoiningBuilder, sequence: Any, item: Any) -> None:
         loops = [loop for loop in b.for_loops if loop.start > since]
         if all(loop.length.is_constant and loop.length.offset <= SHORT for loop in loops):
             b.unroll(loops)
-        if (growth := growth_for(b, node, item)) is not None:
-            b.decisions.growths.setdefault(node, growth)
-            b.revise(since)
-    changed(b, sequence).append(kept(b, item))
+        _move_to_arrays(b, sequence, item)
+    changed(b, sequence, item).append(kept(b, item))
+
+
+def extend(b: JoiningBuilder, sequence: Any, iterable: Any) -> None:
+    items = b.call(list, iterable) if isinstance(iterable, Generator) else iterable
+    _, since, _ = b.changeable.get(id(sequence), (None, 0, None))
+    is_stored = isinstance(sequence, Series) or b.is_conditional(since)
+    if (series := as_series(b, items)) is not None and (is_stored or is_long(b, series.length)):
+        if isinstance(sequence, Growing):
+            _require_no_loop(b, sequence)
+            sequence.extend(series)
+            return
+        _move_to_arrays(b, sequence, series.item(ZERO))
+    for item in items_of(b, items):
+        append(b, sequence, item)
+
+
+def _position(b: JoiningBuilder, sequence: Series, key: Any) -> Poly:
+    return position(b, as_integer(b, as_index_value(key), "an index"), sequence.length)
+
+
+def _pop(b: JoiningBuilder, sequence: Growing, index: Any = -1) -> Any:
+    item = kept(b, sequence.item(at := _position(b, sequence, index)))
+    sequence.remove(at)
+    return item
+
+
+def _insert(b: JoiningBuilder, sequence: Growing, index: Any, item: Any) -> None:
+    before = sliced(b, slice(as_index_value(index)), sequence.length)[2]
+    sequence.insert(before, kept(b, item))
+
+
+def _replace_items(b: JoiningBuilder, sequence: Any, items: Any) -> None:
+    """`sequence[:] = items`, for items that are a list of their own."""
+    changed(b, sequence)
+    sequence.resize(ZERO) if isinstance(sequence, Growing) else sequence.clear()
+    extend(b, sequence, items)
+
+
+def _index(items: Any, value: Any) -> int:
+    """Translated like the user's code, as the next two are."""
+    for at, item in enumerate(items):
+        if item == value:
+            return at
+    raise ValueError("the value is not in the list")
+
+
+def _count(items: Any, value: Any) -> int:
+    found = 0
+    for item in items:
+        if item == value:
+            found += 1
+    return found
+
+
+def _remove(items: Any, value: Any) -> None:
+    items.pop(items.index(value))
+
+
+_OF_LISTS: dict[str, Implementation] = {
+    "append": append,
+    "extend": extend,
+    "sort": lambda b, owner, **options: _replace_items(b, owner, b.call(sorted, owner, **options)),
+    "index": lambda b, owner, value: b.call(_index, owner, value),
+    "count": lambda b, owner, value: b.call(_count, owner, value),
+    "remove": lambda b, owner, value: b.call(_remove, owner, value),
+}
+_OF_STORED_LISTS: dict[str, Implementation] = {
+    "pop": lambda b, owner, index=-1: _pop(b, changed(b, owner), index),
+    "insert": lambda b, owner, index, item: _insert(b, changed(b, owner, item), index, item),
+    "clear": lambda b, owner: changed(b, owner).resize(ZERO),
+    "reverse": lambda b, owner: _replace_items(b, owner, sequence_item(b, owner, slice(None, None, -1))),
+    "copy": lambda b, owner: b.call(list, owner),
+}
 
 
 def sequence_method(owner: Any, name: str) -> Method:
-    if name == "append" and isinstance(owner, Growing | list):
-        return Method(append, owner, name)
+    if not hasattr(dict if isinstance(owner, dict) else list, name) and not getattr(owner, "flat", None):
+        raise AttributeError(f"a list or a dict has no attribute {name!r}")
+    methods = _OF_LISTS | _OF_STORED_LISTS if is_stored_list(owner) else _OF_LISTS if isinstance(owner, list) else {}
+    if name in methods:
+        return Method(methods[name], owner, name)
     if isinstance(owner, Series) or name not in (*_CHANGING_METHODS, *_READING_METHODS):
         raise CodeError(f"the method {name!r} of this sequence is not supported")
 
-    def call(b: JoiningBuilder, owner: Any, *args: Any) -> Any:
-        args = tuple(map(as_index_value, args[:1])) + args[1:] if name in ("insert", "pop", "get") else args
-        if name != "extend" and holds_dynamic(args[:1]):
-            args = (as_constant(b, args[0], f"the argument of {name}"), *args[1:])
-        values = [items_of(b, *args)] if name == "extend" else args
-        result = getattr(changed(b, owner) if name in _CHANGING_METHODS else owner, name)(*kept(b, values))
+    def call(b: JoiningBuilder, owner: Any, *args: Any, **kwargs: Any) -> Any:
+        new = args[1:] if name == "insert" else ()
+        if name in _CHANGING_METHODS and (owner or name not in ("pop", "clear", "reverse")):
+            changed(b, owner, *new)
+        if name in ("insert", "pop", "get", "setdefault") and holds_dynamic(args[:1]):
+            args = (_key_for(b, owner, as_index_value(args[0]), name in _CHANGING_METHODS, *new), *args[1:])
+        result = getattr(owner, name)(*kept(b, args), **kept(b, kwargs))
         return b.made(result) if name == "copy" else result
 
     return Method(call, owner, name)
+
+
+def _key_for(b: JoiningBuilder, owner: Any, key: Any, changes: bool, *new: Any) -> Any:
+    """A list that is changed at a position which data decide moves to arrays."""
+    try:
+        return _constant_key(b, key)
+    except CodeError:
+        if changes:
+            _move_to_arrays(b, owner, *new)
+        raise
+
+
+def delete_item(b: JoiningBuilder, owner: Any, key: Any) -> None:
+    if not isinstance(owner, list | dict | Series):
+        raise CodeError("del takes variables, and items of lists and dicts")
+    if isinstance(key, slice) and isinstance(changed(b, owner), list):
+        del owner[_constant_key(b, key)]
+    elif isinstance(key, slice):
+        raise CodeError("a slice cannot be deleted from a list that changes in a loop. Use pop.")
+    else:
+        b.call(sequence_method(owner, "pop"), key)
 
 
 def repeated(b: JoiningBuilder, sequence: Any, times: Any) -> Series | None:
@@ -166,6 +308,9 @@ def _keep_as_list(b: JoiningBuilder, series: Series) -> None:
 
 
 def _set_series_item(b: JoiningBuilder, series: Series, key: Any, value: Any) -> None:
+    if series.maker is None and is_stored_list(series) and not isinstance(key, slice):
+        changed(b, series, value).put(_position(b, series, key), kept(b, value))
+        return
     if series.maker is None:
         raise CodeError("an item of this sequence cannot be assigned. Use an array.")
     known = series.mixed.types if series.mixed else [Type(series.holds[0].dtype, Nature.WEAK)]
@@ -185,6 +330,9 @@ def on_sequences(b: JoiningBuilder, name: str, *operands: Any) -> Any:
             if (count := as_constant(b, times, "the length of a list")) > MOST_UNROLLED:
                 raise CodeError(f"a list of {count} items is too long to unroll. Use an array.")
             return b.made(sequence * count)
+    are_lists = all(isinstance(one, list) or (is_stored_list(one) and one.maker is None) for one in operands)
+    if name == "add" and are_lists:
+        return b.call(list, b.call(itertools.chain, *operands))
     for operand in operands:
         if isinstance(operand, Series) and operand.maker is not None:
             _keep_as_list(b, operand)
@@ -201,6 +349,9 @@ def sequence_item(b: JoiningBuilder, owner: Any, key: Any) -> Any:
         if isinstance(key, slice):
             if owner.mixed is not None:
                 return owner.mixed.copy(*sliced(b, key, owner.length))
+            if owner.fields is not None or isinstance(owner, Growing):
+                start, step, length = sliced(b, key, owner.length)
+                return with_arrays(b, owner, partial(_part, b, start, step, length))
             if owner.array is None or (owner.array.ndim > 1 and not owner.is_weak):
                 raise CodeError("a slice of this sequence is not supported")
             part = copied(b, as_array(b, get_item(b, owner.array, key)))
@@ -224,6 +375,10 @@ def sequence_item(b: JoiningBuilder, owner: Any, key: Any) -> Any:
     return Fork(position(b, at, as_poly(len(items))), tuple(kept(b, items)))
 
 
+def _part(b: JoiningBuilder, start: Poly, step: Poly, length: Poly, array: Array) -> Array:
+    return copied_items(b, array.remapped((length, *array.shape[1:]), lambda at: (start + at[0] * step, *at[1:])))
+
+
 def _constant_key(b: JoiningBuilder, key: Any) -> Any:
     what = "this index into a list, a tuple or a dict"
     return mapped(key, lambda leaf: as_constant(b, leaf, what) if is_dynamic(leaf) else leaf)
@@ -235,5 +390,8 @@ def set_sequence_item(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> No
         return
     if not isinstance(owner, list | dict):
         raise TypeError(f"{type_of(owner).__name__!r} object does not support item assignment")
-    key = _constant_key(b, key)
-    changed(b, owner)[key] = kept(b, items_of(b, value) if isinstance(key, slice) else value)
+    key = _key_for(b, owner, key, True)
+    if isinstance(value, View) and value is (owner.get(key) if isinstance(owner, dict) else owner[key]):
+        return  # as after `weights[key] -= step`
+    new = () if isinstance(key, slice) else (value,)
+    changed(b, owner, *new)[key] = kept(b, value if new else items_of(b, value))

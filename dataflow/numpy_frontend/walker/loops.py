@@ -14,9 +14,10 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.core.arrays import View, copied
 from dataflow.numpy_frontend.core.builder import CountedLoop
-from dataflow.numpy_frontend.core.values import Choice, Series, fork_in, plain
+from dataflow.numpy_frontend.core.values import Choice, Generator, Series, fork_in, plain
 from dataflow.numpy_frontend.library.sequences import as_series
 from dataflow.numpy_frontend.walker.cases import deferring_errors, kept
+from dataflow.numpy_frontend.walker.generators import consume
 from dataflow.numpy_frontend.walker.lists import live_items
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ def loop_over(walker: Walker, iterable: Any, node: ast.For, names: set[str], ite
         iteration(partial(walker.assign_to, node.target, item))
 
     with b.holding(iterable):
+        if isinstance(iterable, Generator):
+            consume(walker, iterable, node, names, visit)
+            return
         if node not in b.decisions.unrolled and (series := as_series(b, iterable)) is not None:
             _over(b, node, names, series, visit)
             return

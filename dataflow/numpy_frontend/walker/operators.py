@@ -13,9 +13,9 @@ from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS, truth
 from dataflow.compiler.python.evaluation import OPERATIONS
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import require_constant
-from dataflow.numpy_frontend.control.growing import Growing
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
+from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, is_scalar, promoted
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, to_python
 from dataflow.numpy_frontend.core.table import FUNCTIONS
@@ -25,7 +25,14 @@ from dataflow.numpy_frontend.library.ufuncs import power_operator
 from dataflow.numpy_frontend.operations.elementwise import aligned, store_result, ufunc
 from dataflow.numpy_frontend.operations.python_numbers import LowBits, exactly, is_python_integer, operated
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
-from dataflow.numpy_frontend.walker.lists import append, changed, items_of, on_sequences, repeated, with_lists_as_arrays
+from dataflow.numpy_frontend.walker.lists import (
+    changed,
+    extend,
+    items_of,
+    on_sequences,
+    repeated,
+    with_lists_as_arrays,
+)
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
@@ -92,6 +99,9 @@ def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
             for_each_case(b, partial(_update_array, b, name, old := stored(b, old)), value)
             return old
         return store_result(b, old, operate(b, name, old, aligned(b, value, old.shape)), name)
+    if name == "add" and (is_stored_list(old) or (isinstance(old, list) and isinstance(value, Series))):
+        extend(b, old, value)
+        return old
     if isinstance(old, list):
         changed(b, old)[:] = old + items_of(b, value) if name == "add" else operate(b, name, old, value)
         return old
@@ -102,12 +112,11 @@ def _update_array(b: JoiningBuilder, name: str, array: Array, value: Any) -> Non
     in_place(b, name, array, value)
 
 
-def extend(b: JoiningBuilder, owner: Any, items: list[Any]) -> None:
+def add_items(b: JoiningBuilder, owner: Any, items: list[Any]) -> None:
     if isinstance(owner, Array):
         in_place(b, "add", owner, items)
-    elif isinstance(owner, list | Growing):
-        for item in items:
-            append(b, owner, item)
+    elif isinstance(owner, list) or is_stored_list(owner):
+        extend(b, owner, items)
     else:
         raise CodeError("a list can only be added in place to an array, or to a list that was written out")
 

@@ -1,8 +1,8 @@
 """The walker: sends each of Python's constructs to the component that gives it its meaning."""
 
 import ast
-import importlib
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -23,8 +23,9 @@ from dataflow.numpy_frontend.boundary.guards import guards_on, require_constant
 from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.results import Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
-from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_changed, names_mentioned
+from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, View
+from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba
 from dataflow.numpy_frontend.core.values import Fork, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.walker import cases
@@ -32,12 +33,23 @@ from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
 from dataflow.numpy_frontend.walker.blocks import run_block
 from dataflow.numpy_frontend.walker.calls import Iterators, call
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
-from dataflow.numpy_frontend.walker.comprehensions import comprehension
+from dataflow.numpy_frontend.walker.comprehensions import comprehension, dict_comprehension
 from dataflow.numpy_frontend.walker.environment import Environment
-from dataflow.numpy_frontend.walker.lists import items_of, new_list, with_lists_as_arrays
+from dataflow.numpy_frontend.walker.generators import (
+    GeneratorFrame,
+    generator_statement,
+    is_generator,
+    owner_of,
+    read_outside,
+    started,
+)
+from dataflow.numpy_frontend.walker.imports import run_import
+from dataflow.numpy_frontend.walker.lists import claimed, delete_item, items_of, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.loops import loop_over
-from dataflow.numpy_frontend.walker.operators import extend, in_place, is_among, masked, operate, truth_of
+from dataflow.numpy_frontend.walker.operators import add_items, in_place, is_among, masked, operate, truth_of
+from dataflow.numpy_frontend.walker.patterns import run_match
 from dataflow.numpy_frontend.walker.subscripts import get_subscript, set_subscript, update_subscript
+from dataflow.numpy_frontend.walker.survey import Survey
 from dataflow.numpy_frontend.walker.texts import emit_print, emit_raise, message
 
 
@@ -47,6 +59,8 @@ class Walker(Objects):
     def __init__(self, b: JoiningBuilder, inputs: Inputs, results: Results) -> None:
         self.b, self.results, self.environment = b, results, Environment(b, inputs)
         self.iterators = Iterators(b)
+        self.generators: list[GeneratorFrame] = []
+        self.survey: Survey | None = None
         super().__init__(b.scope)
 
     @property
@@ -72,6 +86,10 @@ class Walker(Objects):
 
     def lookup(self, name: str) -> Any:
         function = self.frame.function
+        if self.survey:
+            self.survey.require_known(function, name)
+        if generator := owner_of(self, name):
+            return read_outside(self, generator, name)
         if name not in function.__globals__ and name not in (*self.frame.locals, *function.__code__.co_freevars):
             self.environment.guard_variable(function, name)  # such a global may yet be defined, and hide a built-in
         return self.iterators.read(name, plain(super().lookup(name)))
@@ -111,7 +129,7 @@ class Walker(Objects):
             case ast.Subscript(owner, key):
                 update_subscript(b, kept(b, self.evaluate(owner)), self.evaluate(key), name, value)
             case ast.Name(variable) if name == "add" and isinstance(source, ast.List):
-                for_each_fork(b, partial(extend, b), self.lookup(variable), value())
+                for_each_fork(b, partial(add_items, b), self.lookup(variable), value())
             case ast.Name(variable):
                 self.bind(variable, in_place(b, name, self.lookup(variable), value()))
 
@@ -126,23 +144,28 @@ class Walker(Objects):
     from_scalar = staticmethod(plain)
 
     def evaluate(self, node: ast.expr) -> Any:
-        if (is_map(self, node) or isinstance(node, ast.GeneratorExp)) and node not in self.liveness.consumed_at_once:
-            raise CodeError("a generator or a map can only be unpacked, or go to sum and the like. Use a list.")
+        start = next(self.b.clock)
         match node:
             case ast.NamedExpr(target, source) if node in self.liveness.always_evaluated:
                 self.bind(target.id, self.evaluate(source))
                 return self.lookup(target.id)
             case ast.BinOp(ast.BinOp() as left, ast.BitAnd() | ast.Mod() as kind, right):
                 return masked(self, left, OPERATIONS[type(kind)], right)
-        return super().evaluate(node)
+            case ast.Call(_, [_, _, *_] as args, []) if (
+                is_map(self, node) and node not in self.liveness.consumed_at_once
+            ):
+                function, *iterables = self.spread(args)
+                return self.b.call(itertools.starmap, function, self.b.call(zip, *iterables))
+            case ast.Compare(left, [ast.In() | ast.NotIn() as test], [ast.Set(members)]):
+                return self.compared(test, self.evaluate(left), tuple(self.spread(members)))
+        return claimed(self.b, node, without_numba(super().evaluate(node)), start)
 
     def collection(self, node: ast.expr) -> Any:
         match node:
-            case ast.ListComp(item, [clause]) | ast.GeneratorExp(item, [clause]) if not clause.ifs:
-                with self.inner_scope(), self.b.holding(iterable := kept(self.b, self.evaluate(clause.iter))):
-                    return comprehension(self, item, clause, iterable, node)
-            case ast.List(parts):
-                return new_list(self.b, node, self.spread(parts))
+            case ast.ListComp() | ast.GeneratorExp():
+                return comprehension(self, node)
+            case ast.DictComp():
+                return dict_comprehension(self, node)
         return self.b.made(super().collection(node))
 
     def items(self, value: Any) -> list[Any]:
@@ -198,8 +221,15 @@ class Walker(Objects):
     def run(self, statements: Sequence[ast.stmt]) -> None:
         run_block(self, statements)
 
-    def changing(self, node: ast.AST) -> set[str]:
-        return self.liveness.carried(node)
+    def placed(self, statement: ast.stmt) -> None:
+        self.survey.attempt(self, statement, super().placed) if self.survey else super().placed(statement)
+
+    def is_users_code(self) -> bool:
+        is_ours = str(self.frame.function.__globals__.get("__name__")).startswith("dataflow.numpy_frontend.")
+        return not is_ours and not getattr(self.frame.definition, "name", "").startswith("<")
+
+    def changing(self, *nodes: ast.AST) -> set[str]:
+        return self.liveness.carried(*nodes) | (self.frame.carried if isinstance(self.frame, GeneratorFrame) else set())
 
     def for_loop(self, node: ast.For, names: set[str], iteration: Iteration) -> None:
         loop_over(self, self.evaluate(node.iter), node, names, iteration)
@@ -207,16 +237,21 @@ class Walker(Objects):
     def statement(self, node: ast.stmt) -> None:
         with cases.deferring_errors(self.b):
             match node:
-                case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
-                    for name in names_changed(node):
-                        self.scope.bindings.pop(name, None)
+                case ast.Delete(targets):
+                    for target in targets:
+                        self._delete(target)
+                case ast.Expr(ast.Yield()) | ast.Return() if isinstance(self.frame, GeneratorFrame):
+                    generator_statement(self, self.frame, node)
+                case ast.Match():
+                    run_match(self, node)
+                case ast.FunctionDef(_, _, _, [_, *_] as decorators):
+                    self._define(node, decorators)
                 case ast.With([ast.withitem(ast.Call(manager), None)], body) if self.evaluate(manager) is np.errstate:
                     if "raise" in ast.unparse(node.items[0]):
                         raise CodeError("compiled code never raises on floating-point errors, as this np.errstate asks")
                     self.run(body)
-                case ast.Import(modules) if all(module.name in ("numpy", "math", "cmath") for module in modules):
-                    for module in modules:
-                        self.scope.bind(module.asname or module.name, importlib.import_module(module.name))
+                case ast.Import() | ast.ImportFrom():
+                    run_import(self, node)
                 case ast.Expr(ast.Call(ast.Name("print") as function) as shown) if self.evaluate(function) is print:
                     emit_print(self, shown)
                 case ast.Assert(test, note):
@@ -227,7 +262,35 @@ class Walker(Objects):
                 case _:
                     super().statement(node)
 
+    def _delete(self, target: ast.expr) -> None:
+        match target:
+            case ast.Name(name):
+                self.scope.bindings.pop(name, None)
+            case ast.Subscript(owner, key):
+                for_each_fork(self.b, partial(delete_item, self.b), self.evaluate(owner), self.evaluate(key))
+            case _:
+                raise CodeError("del takes variables, and items of lists and dicts")
+
+    def _define(self, node: ast.FunctionDef, decorators: list[ast.expr]) -> None:
+        """A `def` with decorators. Numba's change nothing, as long as they only take hints."""
+        found = []
+        for decorator in decorators:
+            has_hints = isinstance(decorator, ast.Call) and all(one.arg in HINTS for one in decorator.keywords)
+            bare = decorator.func if isinstance(decorator, ast.Call) and has_hints and not decorator.args else decorator
+            found += [] if is_numbas_decorator(self.evaluate(bare)) else [self.evaluate(decorator)]
+        function = self.closure(node)
+        for one in reversed(found):
+            function = self.b.call(one, function)
+        self.bind(node.name, function)
+
     # Calls
+
+    def inlined(
+        self, function: FunctionType | Closure, args: Sequence[Any], kwargs: Mapping[str, Any], source: str = ""
+    ) -> Any:
+        if self.frames and is_generator(function):
+            return started(self, function, args, kwargs)
+        return super().inlined(function, args, kwargs, source)
 
     def called(self, node: ast.Call) -> Any:
         return search(self, node) if is_search(self, node) else super().called(node)
@@ -256,6 +319,8 @@ class Walker(Objects):
         super().leave(value if len(self.frames) > 1 else None)
 
     def result_of(self, frame: Frame) -> Any:
+        if self.survey:
+            self.survey.require_known(frame.definition)
         if not frame.has_returned and len(self.frames) > 1:
             raise cases.Unreachable
         return super().result_of(frame)
