@@ -9,10 +9,13 @@ pytestmark = pytest.mark.usefixtures("without_compiler")
 
 LISTS = [
     "r = [] ; for i in range(len(a)): ; >if a[i] > 0: r.append((i, a[i])) ; return r, np.array(r), r[::-1], len(r)",
-    "r = [] ; for v in a: r.append({'v': v, 'row': b * v, 'tag': 'x'}) ; return r[-1]['row'].copy(), [q['v'] for q in r]",
+    "r = [] ; for v in a: r.append({'v': v, 'row': b * v, 'tag': 'x'}) ; "
+    "return r[-1]['row'].copy(), [q['v'] for q in r]",
     "r = [] ; t = 0 ; for v in a: ; >r.append([t, v]) ; >t += 0.5 ; return r, np.array(r)",
-    "r = [] ; for v in a: ; >if v > 0: r.append((v, (v, 2 * v))) ; s = 0.0 ; for p, (q, w) in r: s += p * w ; return s, r",
-    "s = [0] ; t = 0 ; while s: ; >i = s.pop() ; >t += i ; >if 2 * i + 2 < len(a): s.extend([2 * i + 1, 2 * i + 2]) ; return t",
+    "r = [] ; for v in a: ; >if v > 0: r.append((v, (v, 2 * v))) ; s = 0.0 ; for p, (q, w) in r: s += p * w ; "
+    "return s, r",
+    "s = [0] ; t = 0 ; while s: ; >i = s.pop() ; >t += i ; "
+    ">if 2 * i + 2 < len(a): s.extend([2 * i + 1, 2 * i + 2]) ; return t",
     "q = list(range(n)) ; r = [] ; while len(q) > 1: ; >r.append(q.pop(0)) ; >q.append(q.pop(0)) ; return r, q",
     "r = [] ; for v in a: ; >r.append(b * v) ; >if len(r) > 2: old = r.pop(0) ; return np.array(r)",
     "r = [a * 1] ; for v in b: ; >last = r[-1] ; >r.pop() ; >r.append(a * v) ; >a += last ; return a",
@@ -21,14 +24,17 @@ LISTS = [
     "r = [] ; for v in a: ; >if v < -1: r.clear() ; >r.extend(b[b > v]) ; r.reverse() ; return r",
     "r = [] ; if a[0] > 0: r.append(1) ; return r.pop()",
     "r = a.tolist() ; r.append(3.0) ; r[0] = x ; r += [x] ; return r, r + r, r.index(x), r.count(x)",
-    "f = [0] ; c = 0 ; while f: ; >g = [] ; >for i in f: ; >>if i < n: g.extend([i + 1, i + 2]) ; >f = g ; >c += len(f) ; return c",
+    "f = [0] ; c = 0 ; while f: ; >g = [] ; >for i in f: ; >>if i < n: g.extend([i + 1, i + 2]) ; >f = g ; "
+    ">c += len(f) ; return c",
     "p = [[] for _ in range(3)] ; for i in longs: p[i % 3].append(a * i) ; return p",
     "return [v for v in a if v > 0], sum(v * v for v in a if v < 0), [(i, j) for i in idx for j in range(i)]",
     "return np.array([i for i in range(n) if a[i] > 9]), [[v * w for w in b] for v in a if v > 0]",
-    "d = {key: a * i for i, key in enumerate('uv')} ; for i in range(300): d['u'] += 1 ; return d['u'], d['v'], 'u' in {'u', 'w'}",
+    "d = {key: a * i for i, key in enumerate('uv')} ; for i in range(300): d['u'] += 1 ; "
+    "return d['u'], d['v'], 'u' in {'u', 'w'}",
     "return sorted(a), sorted(longs.tolist(), reverse=True), sorted(zip(longs, a)), sorted([x, 0.5, 1.0])",
     "r = [(v, i) for i, v in enumerate(longs) if v] ; r.sort(key=lambda p: abs(p[0]), reverse=True) ; return r",
-    "w = np.tile(np.round(a), 11) ; return [sorted(range(len(w)), key=lambda i: w[i], reverse=r) for r in (False, True)]",
+    "w = np.tile(np.round(a), 11) ; "
+    "return [sorted(range(len(w)), key=lambda i: w[i], reverse=r) for r in (False, True)]",
     "a[1::3] = np.nan ; return sorted(a.tolist()), sorted(['bb', 'a'], key=lambda s: len(s))",
     "return max(range(len(a)), key=lambda i: a[i]), min((v for v in a if v > 1), default=None)",
 ]
@@ -42,7 +48,8 @@ GENERATORS = [
     "t = 0.0 ; for v in map(lambda p, q: p * q, a, b): ; >b[-1] += 1 ; >t += v ; return t, list(filter(None, longs))",
     "from itertools import combinations as c ; t = 0.0 ; for i, j in c(range(len(a)), 2): t = t / 2 + a[i] * b[j] ; "
     "for p, q in c(A, 2): p += q ; return t, list(c(a, 3)), list(c('abc', 2)), list(c([a, b, a], 2))",
-    "import itertools as it ; return list(it.permutations(range(n), 2)), list(it.combinations_with_replacement(idx, 2))",
+    "import itertools as it ; "
+    "return list(it.permutations(range(n), 2)), list(it.combinations_with_replacement(idx, 2))",
     "import itertools ; for i, (p, q) in enumerate(itertools.pairwise(a)): a[i + 1] = p + q ; return a",
     "from itertools import count, islice, chain, accumulate ; for i in count(1): ; >if i * i > n: break ; "
     "return i, list(islice(count(x), 1, n, 2)), list(chain(a, b)), list(accumulate(a)), list(chain.from_iterable(A))",
@@ -50,9 +57,11 @@ GENERATORS = [
 ]
 OTHERS = [
     "from numpy.linalg import norm as size ; from math import pi ; import numpy.linalg ; return size(a) * pi, numpy.e",
-    "r = 0 ; for v in longs: ; >match v: ; >>case 0 | 1: r += 1 ; >>case w if w > 4: r += w ; >>case _: r -= 1 ; return r",
+    "r = 0 ; for v in longs: ; >match v: ; >>case 0 | 1: r += 1 ; >>case w if w > 4: r += w ; >>case _: r -= 1 ; "
+    "return r",
     "match A.shape: ; >case (m,): return m ; >case (m, 4): return -m ; >case (m, w): return m * w",
-    "def twice(f): ; >def both(*args, **kw): return f(f(*args, **kw)) ; >return both ; @twice ; def g(v): return v + 1 ; "
+    "def twice(f): ; >def both(*args, **kw): return f(f(*args, **kw)) ; >return both ; @twice ; "
+    "def g(v): return v + 1 ; "
     "return g(a)",
     "return np.vectorize(lambda v, w: v if v > w else w / 2)(A, b), np.vectorize(lambda v: v > 0, [float])(a)",
 ]
@@ -78,9 +87,7 @@ def test_what_would_differ_is_refused(text, reason):
 
 
 def test_a_refusal_lists_all_that_blocks_the_function():
-    text = (
-        "h = a.astype('float16') ; g = h + 1 ; for v in g: ; >class C: pass ; return sum(v for v in a.view('S8') if v)"
-    )
+    text = "h = a.astype('float16') ; for v in h + 1: ; >class C: pass ; return sum(v for v in a.view('S8') if v)"
     with pytest.raises(NotImplementedError) as refusal:
         dataflow.jit(function := program(text))(*arguments_for(function))
     lines = [line.strip() for line in str(refusal.value).splitlines() if line.startswith("    ")]

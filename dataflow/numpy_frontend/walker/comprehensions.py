@@ -70,7 +70,9 @@ def dict_comprehension(walker: Walker, node: ast.DictComp) -> dict[Any, Any]:
 def drained(walker: Walker, generator: Generator) -> Any:
     """The list of a generator's items."""
     function = generator.owner[0]
-    node = _copy_for(getattr(function, "definition", None) or function.__code__, walker.b.origin.place)
+    node = _copy_for(
+        getattr(function, "definition", None) or function.__code__, walker.b.origin.place, walker.last_call
+    )
     return walker.inlined(walker.closure(_as_function(node, False)), [[generator]], {})
 
 

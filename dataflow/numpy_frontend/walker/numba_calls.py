@@ -13,7 +13,7 @@ from dataflow.numpy_frontend.core.numba_code import scalar_type
 from dataflow.numpy_frontend.core.scalars import to_python
 from dataflow.numpy_frontend.core.table import implements
 from dataflow.numpy_frontend.core.values import Method, plain
-from dataflow.numpy_frontend.operations.elementwise import as_array, unwrapped
+from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, elementwise, unwrapped
 
 _PYTHONS = {np.int64: int, np.float64: float, np.complex128: complex, np.bool_: bool}
 
@@ -81,8 +81,9 @@ def _call_vectorized(b: JoiningBuilder, helper: tuple[Any, Any], *args: Any) -> 
 def _element_by_element(
     b: JoiningBuilder, function: Any, arrays: Sequence[Array], dtype: Any, as_python: bool
 ) -> Array:
-    operands = b.call(np.broadcast_arrays, *(stored(b, array) for array in arrays))
-    shape = operands[0].shape
+    arrays = [stored(b, array) for array in arrays]
+    shape = as_array(b, elementwise(b, lambda first, *_: first, *arrays)).shape
+    operands = [broadcast_to(b, array, shape) for array in arrays]
 
     def element(index: Any) -> Any:
         numbers = [operand.at(index) for operand in operands]

@@ -60,6 +60,7 @@ class Walker(Objects):
         self.b, self.results, self.environment = b, results, Environment(b, inputs)
         self.iterators = Iterators(b)
         self.generators: list[GeneratorFrame] = []
+        self.last_call: ast.Call | None = None
         self.survey: Survey | None = None
         super().__init__(b.scope)
 
@@ -296,6 +297,7 @@ class Walker(Objects):
         return search(self, node) if is_search(self, node) else super().called(node)
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
+        self.last_call = node if self.is_users_code() else self.last_call
         return call(self, function, args, kwargs, ast.unparse(node.func))
 
     def closure(self, node: Definition) -> Closure:
