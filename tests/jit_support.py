@@ -133,3 +133,39 @@ def assert_graph_agrees(function, make_arguments, jitted=None):
         return
     found = sdfg(**{name: value for name, value in zip(names, ours, strict=True) if name in sdfg.arg_names})
     np.testing.assert_allclose(numbers_in([found, ours]), numbers_in([wanted, theirs]), rtol=1e-4, atol=1e-6)
+
+
+def _places(value, path, found):
+    """Everything that can be reached from a value, by the way there."""
+    is_new = all(value is not other for other in found.values())
+    found[path] = value
+    if isinstance(value, tuple | list | dict):
+        parts = value.items() if isinstance(value, dict) else enumerate(value)
+    else:
+        slots = [(name, getattr(value, name)) for name in getattr(value, "__slots__", ()) if hasattr(value, name)]
+        parts = [*slots, *getattr(value, "__dict__", {}).items()]
+    for key, part in parts if is_new else ():
+        _places(part, f"{path}.{key}", found)
+    return found
+
+
+def assert_same_state(jitted, make_arguments, calls=1):
+    """Also for objects: their attributes, which of them are one and the same, and how an error leaves them."""
+    ours, theirs = make_arguments(), make_arguments()
+    kept = [list(_places(arguments, "", {}).values()) for arguments in (ours, theirs)]
+    for _ in range(calls):
+        (result, error), (wanted, expected) = outcome(jitted, ours), outcome(jitted.py_func, theirs)
+        if error is not None and not isinstance(error, type(expected)):
+            raise error
+        assert (error is None) == (expected is None)
+        found, right = _places([result, ours, kept[0]], "", {}), _places([wanted, theirs, kept[1]], "", {})
+        assert found.keys() == right.keys()
+        for path, value in right.items():
+            assert type(found[path]) is type(value), path
+            if isinstance(value, np.ndarray) or np.isscalar(value):
+                assert_same(found[path], value, path)
+        mutable = [path for path, one in right.items() if not np.isscalar(one) and not isinstance(one, tuple)]
+        for a, b in itertools.combinations(mutable, 2):
+            assert (found[a] is found[b]) == (right[a] is right[b]), (a, b)
+            if isinstance(right[a], np.ndarray) and isinstance(right[b], np.ndarray):
+                assert np.shares_memory(found[a], found[b]) == np.shares_memory(right[a], right[b]), (a, b)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -17,10 +17,13 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
 from dataflow.numpy_frontend.boundary.device import outlined
 from dataflow.numpy_frontend.boundary.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
-from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_at, kind_of, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.objects import MISSING, Reach, is_plain_class
 from dataflow.numpy_frontend.boundary.results import Maker
+from dataflow.numpy_frontend.boundary.snapshots import Run, running
 from dataflow.numpy_frontend.core.numba_code import is_numbas, require_hints
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
+from dataflow.numpy_frontend.recompilations import Recompilations
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory
@@ -47,6 +50,8 @@ class UnsupportedError(NotImplementedError):
 class _Version:
     translation: Translation
     target: Target
+    by_class: bool
+    _served: dict[object, list[int]] = field(default_factory=dict)
 
     @functools.cached_property
     def run(self) -> Callable[..., Any]:
@@ -55,8 +60,44 @@ class _Version:
     def integers_for(self, sources: Sequence[Any]) -> list[int] | None:
         """What the program takes beside the arguments. None if it was not made for such a call."""
         translation = self.translation
+        if (reach := translation.reach) is not None:
+            if any(kind_at(step, sources[at], self.by_class) != reach.kinds[at] for at, step in reach.steps.items()):
+                return None
+            if reach.aliasing_in(sources) != reach.aliasing:
+                return None
         values = {name: probe.read(sources) for name, probe in translation.probes.items()}
         return [values[name] for name in translation.integers] if translation.assumptions.hold_for(values) else None
+
+    def sources_for(self, leaves: Iterable[Any]) -> list[Any]:
+        sources = [*leaves, *self.translation.captured]
+        if self.translation.reach is not None:
+            self.translation.reach.fill(sources)
+        return sources
+
+    def remembered_integers(self, sources: list[Any], reach: Reach) -> list[int] | None:
+        """`integers_for`, quickly if an earlier call has found the same shapes and integers in its objects."""
+        steps = reach.steps
+        key = *reach.aliasing_in(sources), *[
+            kind_at(steps[at], one, self.by_class) if at in steps and (steps[at].is_constant or kind in (list, dict))
+            else (one.dtype, one.shape, one.strides) if kind is np.ndarray
+            else one if kind is int else kind if kind is float
+            else _key(one, self.by_class) if at in steps or isinstance(one, np.integer | np.ndarray) else None
+            for at, (one, kind) in enumerate(zip(sources, map(type, sources), strict=True))
+        ]  # fmt: skip
+        if (integers := self._served.get(key)) is None and (integers := self.integers_for(sources)) is not None:
+            if len(self._served) >= _MOST_CALLS:
+                self._served.clear()
+            self._served[key] = integers
+        return integers
+
+    def call(self, sources: Sequence[Any], integers: list[int]) -> Any:
+        translation = self.translation
+        reach, values = translation.reach, [sources[at] for at in translation.passed]
+        token = running.set(reach and Run(sources, reach, translation.writers))
+        try:
+            return translation.make_result(self.run(*values, *integers), sources)
+        finally:
+            running.reset(token)
 
 
 class _Shortcut(NamedTuple):
@@ -74,11 +115,13 @@ class _Shortcut(NamedTuple):
     version: _Version
 
 
-def _key(value: Any) -> object:
+def _key(value: Any, by_class: bool) -> object:
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.strides
     if (parts := parts_of(value)) is not None:
-        return type(value), tuple(value) if isinstance(value, dict) else (), *map(_key, parts)
+        return type(value), tuple(value) if isinstance(value, dict) else (), *(_key(one, by_class) for one in parts)
+    if by_class and is_plain_class(type(value)):
+        return type(value)
     return type(value) if is_variable(value) and not isinstance(value, int | np.signedinteger) else fingerprint(value)
 
 
@@ -88,6 +131,9 @@ def _without_integers(key: _Key) -> _Key:
 
 class JitFunction(Jitted):
     """A function that is compiled when it is called, once for each kind of arguments. See docs/jit.md."""
+
+    _by_class = True
+    """Whether one version serves all the objects of a class."""
 
     def __init__(self, function: Callable[..., Any], target: str = "cpu") -> None:
         if isinstance(function, Jitted) or is_numbas(function):
@@ -101,6 +147,7 @@ class JitFunction(Jitted):
         self._code, self._source = function.__code__, source_of(function)
         self._versions: dict[object, list[_Version]] = {}
         self._shortcuts: dict[object, _Shortcut] = {}
+        self._recompilations = Recompilations(function.__name__)
 
     def __repr__(self) -> str:
         return f"<jit {self.py_func.__qualname__}{inspect.signature(self.py_func)}>"
@@ -118,7 +165,7 @@ class JitFunction(Jitted):
         key = (
             *[
                 (one.dtype, one.shape, one.strides) if (kind := type(one)) is np.ndarray
-                else one if kind is int else kind if kind is float else _key(one)
+                else one if kind is int else kind if kind is float else _key(one, self._by_class)
                 for one in given
             ],
             *kwargs,
@@ -126,19 +173,26 @@ class JitFunction(Jitted):
         shortcut = self._shortcuts.get(key) or self._with_other_integers(key, given)
         if shortcut is None or not are_unchanged(shortcut.guards):
             return self._first_call(key, args, kwargs)
-        run, passed, integers, _, captured, pairs, is_nested, make_result, _ = shortcut
-        sources = [*leaves_of(given), *captured] if is_nested else (*given, *captured)
+        run, passed, integers, _, captured, pairs, is_nested, make_result, version = shortcut
+        sources = [*leaves_of(given), *captured] if is_nested else [*given, *captured]
+        if (reach := version.translation.reach) is not None:
+            reach.fill(sources)
+            if (found := version.remembered_integers(sources, reach)) is None:
+                return self._first_call(key, args, kwargs)
+            integers = found
         for a, b in pairs:
             left, right = sources[a], sources[b]
             if (left is right or left.base is not None or right.base is not None) and share_memory(left, right):
                 return self._first_call(None, args, kwargs)
+        if reach is not None:
+            return version.call(sources, integers)
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
 
     def _with_other_integers(self, key: _Key, given: tuple[Any, ...]) -> _Shortcut | None:
         """The shortcut of the last call that differed only in its integers, such as the number of a time step."""
         if (like := self._shortcuts.get(_without_integers(key))) is None or not are_unchanged(like.guards):
             return None
-        sources = [*(leaves_of(given) if like.is_nested else given), *like.captured]
+        sources = like.version.sources_for(leaves_of(given) if like.is_nested else given)
         if (integers := like.version.integers_for(sources)) is None:
             return None
         return self._remembered(key, like._replace(integers=integers))
@@ -161,22 +215,25 @@ class JitFunction(Jitted):
                 translation.make_result, version,
             )  # fmt: skip
             self._remembered(key, shortcut)
-        return translation.make_result(version.run(*[sources[at] for at in translation.passed], *integers), sources)
+        return version.call(sources, integers)
 
     def _request(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Request:
         """The source is as it was when the function was decorated, since its file may have been edited."""
-        return Request(self.py_func, self._source if self.py_func.__code__ is self._code else "", args, kwargs)
+        source = self._source if self.py_func.__code__ is self._code else ""
+        return Request(self.py_func, source, args, kwargs)
 
     def _version_for(self, request: Request) -> tuple[_Version, list[Any], list[int], list[tuple[int, int]] | None]:
         """The version, its sources and integers, and the pairs of sources that must stay apart (None if some meet)."""
         try:
-            version, sources, integers = self._found(request)
+            version, sources, integers = self._found(request := replace(request, by_class=self._by_class))
             arrays = [at for at, one in enumerate(sources) if isinstance(one, np.ndarray)]
             written = version.translation.written
             pairs = [(a, b) for a in arrays for b in arrays if a < b and not written.isdisjoint((a, b))]
             if not any(share_memory(sources[a], sources[b]) for a, b in pairs):
                 return version, sources, integers, pairs
-            sharing = replace(request, groups=groups_among(sources), captured=version.translation.captured)
+            captured = sources[len(sources) - len(version.translation.captured) :]
+            steps = reach.steps if (reach := version.translation.reach) else {}
+            sharing = replace(request, groups=groups_among(sources), captured=captured, steps=steps)
             return *self._found(sharing), None
         except CodeError as error:
             raise self._for_user(error) from None
@@ -184,18 +241,24 @@ class JitFunction(Jitted):
     def _found(self, request: Request) -> tuple[_Version, list[Any], list[int]]:
         given = tuple(request.args), dict(request.kwargs)
         leaves = list(leaves_of(given))
-        versions = self._versions.get(kind := (kind_of(given), short_axes(leaves), request.groups), [])
-        for version in versions:
+        kind = kind_of(given, self._by_class), short_axes(leaves), request.groups, tuple(request.steps.items())
+        for version in (versions := self._versions.get(kind, [])):
             if are_unchanged(version.translation.guards):
-                sources = with_spans([*leaves, *version.translation.captured], request.groups)
+                sources = with_spans(version.sources_for(leaves), request.groups)
                 if (integers := version.integers_for(sources)) is not None:
                     return version, sources, integers
-        version = _Version(request.translation(), self._target)
+        if versions:
+            self._recompilations.note(versions[0].translation, versions[0].sources_for(leaves), self._by_class)
+        elif not request.groups:
+            self._recompilations.note_arguments(request, leaves)
+        request = replace(request, changing=frozenset(self._recompilations.changing if self._by_class else ()))
+        version = _Version(request.translation(), self._target, self._by_class)
         self._forget_with(leaves, kind)
         self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]
         if len(self._versions) > _MOST_VERSIONS:
             self._versions.pop(next(iter(self._versions)), None)
-        sources = with_spans([*leaves, *version.translation.captured], request.groups)
+        sources = with_spans(version.sources_for(leaves), request.groups)
+        self._forget_with_objects(version, sources, kind)
         example = version.translation.assumptions.example
         return version, sources, [example[name] for name in version.translation.integers]
 
@@ -204,8 +267,18 @@ class JitFunction(Jitted):
         release_unused()
         for leaf in leaves if kind not in self._versions else ():
             one = leaf.__self__ if isinstance(leaf, MethodType) else leaf
-            if not isinstance(one, np.ndarray | type | ModuleType) and isinstance(fingerprint(one), Itself):
+            if not isinstance(one, np.ndarray | type | ModuleType) and isinstance(
+                kind_of(one, self._by_class and one is leaf), Itself
+            ):
                 when_gone(one, _forget, weakref.ref(self), kind)
+
+    def _forget_with_objects(self, version: _Version, sources: Sequence[Any], kind: object) -> None:
+        """Likewise for a version that serves only one object of a class, or one function in an attribute."""
+        if (reach := version.translation.reach) is not None:
+            pinned = [at for at in reach.objects if id(sources[at]) in reach.fixed]
+            for at in (*pinned, *(at for at, one in reach.kinds.items() if isinstance(one, Itself))):
+                if sources[at] is not MISSING:
+                    when_gone(sources[at], _forget, weakref.ref(self), kind, weakref.ref(version))
 
     def _for_user(self, error: CodeError) -> Exception:
         """What NumPy or Python would raise keeps its type."""
@@ -238,9 +311,14 @@ class JitFunction(Jitted):
         return pipeline.explain(pipeline.make_safe(version.translation.program))
 
 
-def _forget(owner: weakref.ref[JitFunction], kind: object) -> None:
+def _forget(owner: weakref.ref[JitFunction], kind: object, only: weakref.ref[_Version] | None = None) -> None:
     if (function := owner()) is not None:
         gone = function._versions.pop(kind, [])
+        if only is not None:
+            gone, function._versions[kind] = (
+                [one for one in gone if one is only()],
+                [one for one in gone if one is not only()],
+            )
         for key, shortcut in function._shortcuts.copy().items():
             if any(shortcut.version is version for version in gone):
                 function._shortcuts.pop(key, None)

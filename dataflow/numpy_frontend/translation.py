@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
 
@@ -18,7 +18,17 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
 from dataflow.numpy_frontend.boundary.guards import Guard
-from dataflow.numpy_frontend.boundary.inputs import Derived, Group, Inputs, Probe, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.inputs import (
+    Derived,
+    Group,
+    Inputs,
+    Probe,
+    is_variable,
+    kind_at,
+    short_axes,
+    with_spans,
+)
+from dataflow.numpy_frontend.boundary.objects import Reach, Step
 from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
@@ -47,6 +57,11 @@ class Translation:
     captured: list[Any]
     written: frozenset[int]
     make_result: Maker
+    watched: dict[object, Guard]
+    """The guards by their keys, of which most are the `id` of an owner and a name."""
+    reach: Reach | None
+    """None if the code has nothing to do with the caller's objects."""
+    writers: list[Maker]
 
 
 @dataclass(frozen=True)
@@ -58,7 +73,13 @@ class Request:
     groups: tuple[Group, ...] = ()
     captured: Sequence[Any] = ()
     """What an earlier translation has captured, which the groups may count on."""
+    steps: Mapping[int, Step] = field(default_factory=dict)
+    """How that translation has come by those that are in objects."""
     as_graph: bool = False
+    by_class: bool = False
+    changing: frozenset[object] = frozenset()
+    fixes_numbers: bool = False
+    """For these three, see `Inputs`."""
 
     # What programs do in their own way
 
@@ -81,33 +102,41 @@ class Request:
 
 def translated(request: Request) -> Translation:
     """Walks the function until a walk has revised no decision. See `decisions.py`."""
-    decisions = Decisions()
+    decisions, reach = Decisions(), Reach(dict(request.steps))
+    sources = [*leaves_of((tuple(request.args), dict(request.kwargs))), *request.captured]  # the same in each walk
     with deep_recursion():
         for _ in range(_MOST_WALKS):
             b = request.builder(decisions)
             try:
-                if (translation := _walked(request, b)) is not None:
+                if (translation := _walked(request, b, sources, reach)) is not None:
                     return translation
             except (CodeError, Revision) as error:
-                if not b.is_draft:  # a draft's error may come from code that it has gone back on
-                    if isinstance(error, PlacedError) and isinstance(error.__cause__, CodeError) and b.dialect is NUMPY:
-                        error.others = _other_blockers(request, decisions, error)
-                    raise
+                if b.is_draft:  # a draft's error may come from code that it has gone back on
+                    continue
+                if not request.fixes_numbers and any(is_variable(sources[at]) for at in reach.steps):
+                    with suppress(CodeError):  # the code may need to know one, as for the length of a list
+                        return translated(replace(request, fixes_numbers=True))
+                is_refusal = isinstance(error, PlacedError) and isinstance(error.__cause__, CodeError)
+                if isinstance(error, PlacedError) and is_refusal and b.dialect is NUMPY:
+                    error.others = _other_blockers(request, decisions, error, sources, reach)
+                raise
     raise CodeError(f"the translation of {request.function.__name__} does not settle. Split the function.")
 
 
-def _other_blockers(request: Request, decisions: Decisions, first: PlacedError) -> list[PlacedError]:
+def _other_blockers(
+    request: Request, decisions: Decisions, first: PlacedError, sources: list[Any], reach: Reach
+) -> list[PlacedError]:
     for _ in range(_MOST_WALKS):
         b, survey = request.builder(decisions), Survey()
         with suppress(CodeError, Revision):
-            _walked(request, b, survey)
+            _walked(request, b, sources, reach, survey)
         if not b.is_draft:
             break
     found = {error.trail[0][0]: error for error in reversed(survey.blockers) if error.trail[0][0] != first.trail[0][0]}
     return list(reversed(found.values()))
 
 
-def _names(request: Request) -> list[tuple[int, str]]:
+def leaf_names(request: Request) -> list[tuple[int, str]]:
     """For each leaf of the arguments, the position of its parameter and a name."""
     signature = request.signature
     values = (*request.args, *request.kwargs.values())
@@ -122,17 +151,20 @@ def _names(request: Request) -> list[tuple[int, str]]:
     ]
 
 
-def _walked(request: Request, b: JoiningBuilder, survey: Survey | None = None) -> Translation | None:
-    function, names = request.function, _names(request)
+def _walked(
+    request: Request, b: JoiningBuilder, sources: list[Any], reach: Reach, survey: Survey | None = None
+) -> Translation | None:
+    function, names = request.function, leaf_names(request)
     b.as_graph = request.as_graph
     given = tuple(request.args), dict(request.kwargs)
     leaves = list(leaves_of(given))
     if len(leaves) > _MOST_LEAVES:
         raise CodeError(f"the arguments hold {len(leaves)} separate values. Pass long sequences as arrays.")
-    sources = [*leaves, *request.captured]
     spans = with_spans(sources, request.groups)[len(sources) :]
     short = short_axes([] if request.as_graph else leaves)
-    inputs = request.inputs(b, sources, len(leaves), request.groups, spans, short)
+    inputs = request.inputs(b, sources, len(leaves), request.groups, spans, short, reach)
+    inputs.by_class, inputs.changing = request.by_class, request.changing
+    inputs.fixes_numbers = request.fixes_numbers
     b.origin = ir.Origin("the statement", Place(function.__code__.co_filename, function.__code__.co_firstlineno))
     # In the signature's order, so that a call by keyword gives the same program.
     order = sorted(range(len(leaves)), key=lambda at: names[at][0])
@@ -151,10 +183,14 @@ def _walked(request: Request, b: JoiningBuilder, survey: Survey | None = None) -
     passed |= {symbol: at for symbol, (at, _) in inputs.numbers.items()}
     integers = tuple(symbol for symbol, _ in program.symbols if symbol not in passed)
     own = {at: name for name, at in (passed | inputs.integer_arguments()).items()}
+    reach.kinds = {at: kind_at(step, sources[at], request.by_class) for at, step in reach.steps.items()}
+    reach.aliasing = reach.aliasing_in(sources)
+    captured = [None if at in reach.steps else sources[at] for at in range(len(leaves), len(sources))]
     return Translation(
         program, (*passed, *integers), tuple(passed.values()), integers, tuple(own[at] for at in order if at in own),
-        inputs.probes, b.assumptions, list(walker.environment.guards.values()), sources[len(leaves) :],
+        inputs.probes, b.assumptions, list(walker.environment.guards.values()), captured,
         frozenset(at for at, memory in inputs.memories.items() if memory.written), make_result,
+        walker.environment.guards, reach if reach.steps or reach.objects or inputs.writers else None, inputs.writers,
     )  # fmt: skip
 
 

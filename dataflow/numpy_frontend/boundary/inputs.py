@@ -1,6 +1,6 @@
 """A call's arguments as containers and symbols. Code is compiled for types, ranks and layouts, and not for sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,16 +11,19 @@ from dataflow.compiler.algebra import ONE, Poly, as_poly, multiplied, total, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device
-from dataflow.numpy_frontend.boundary.guards import fingerprint
+from dataflow.numpy_frontend.boundary.guards import Itself, fingerprint
+from dataflow.numpy_frontend.boundary.objects import Reach, Step, is_plain_class, read
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
-from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.trees import parts_of
+from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
+from dataflow.numpy_frontend.core.values import Instance
 from dataflow.runtime.layouts import address_of, array_at, connected, near_pairs, share_memory, span_of
 
 _LARGE = 1 << 13
 _SHORT = 5
 _MANY = 64
 _COORDINATES = 3
+_MOST_ITEMS = 128
 
 
 class Layout(NamedTuple):
@@ -49,13 +52,24 @@ def is_variable(value: Any) -> bool:
     return type(value) in (float, complex) or isinstance(value, np.number)
 
 
-def kind_of(value: Any) -> object:
+def kind_of(value: Any, by_class: bool = False) -> object:
     """Equal for arguments that one translation can serve, if its assumptions hold."""
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, layout_of(value)
     if (parts := parts_of(value)) is not None:
-        return type(value), tuple(value) if isinstance(value, dict) else (), *map(kind_of, parts)
-    return type(value) if is_variable(value) else fingerprint(value)
+        return type(value), tuple(value) if isinstance(value, dict) else (), *(kind_of(one, by_class) for one in parts)
+    return type(value) if is_variable(value) or (by_class and is_plain_class(type(value))) else fingerprint(value)
+
+
+def kind_at(step: Step, value: Any, by_class: bool) -> object:
+    """For a value that is read from an object. The items of a container have steps of their own."""
+    if step.is_constant:
+        return fingerprint(value)
+    if isinstance(value, np.ndarray):
+        return kind_of(value), short_axes([value])
+    if isinstance(value, tuple | list | dict) and parts_of(value) is not None:
+        return type(value), tuple(value) if isinstance(value, dict) else len(value)
+    return kind_of(value, by_class)
 
 
 def short_axes(leaves: Sequence[Any]) -> frozenset[tuple[int, int, int]]:
@@ -142,14 +156,25 @@ class Derived(NamedTuple):
 
 @dataclass
 class Inputs:
-    b: Builder
+    b: JoiningBuilder
     sources: list[Any]
-    """The leaves of the arguments, then the arrays that are captured."""
+    """The leaves of the arguments, then the arrays that are captured and what is read from objects."""
     count: int
     """How many of them are the arguments'."""
     groups: tuple[Group, ...]
     spans: list[np.ndarray]
     short_axes: frozenset[tuple[int, int, int]]
+    reach: Reach = field(default_factory=Reach)
+    by_class: bool = False
+    """Whether the code is for the classes of the objects among the arguments, and not for those very objects."""
+    changing: Collection[object] = ()
+    """The globals that have changed between calls, by their guards' keys. They are passed, and not compiled in."""
+    fixes_numbers: bool = False
+    """Whether the numbers in attributes are compiled in, unless the code assigns them."""
+    writers: list[Callable[..., Any]] = field(default_factory=list)
+    """See `snapshots.py`."""
+    values: dict[int, Any] = field(default_factory=dict)
+    """What has been read from objects, by source."""
     memories: dict[int, Memory] = field(default_factory=dict)
     """By source. Those of the spans count from the end."""
     views: dict[int, View] = field(default_factory=dict)
@@ -162,23 +187,68 @@ class Inputs:
         if isinstance(given, np.ndarray):
             return self._array(source, name)
         if not is_variable(given):
-            return given
+            return self.instance(source) if self.by_class and is_plain_class(type(given)) else given
         nature = Nature.STRONG if isinstance(given, np.generic) else Nature.WEAK
         dtype = element_type(given.dtype if nature is Nature.STRONG else type(given))
         if dtype.kind == "i":
             return Typed(cast(ir.Index(self._integer(name, Probe(source, "value"))), dtype), nature)
         if dtype.kind == "u":
-            memory = self._memory(source, ir.Container(self.b.fresh(name), dtype, (ONE,), (ONE,), "scalar"), (0,))
-            return memory.whole.at((ONE - 1,))
+            if source not in self.memories:
+                self._memory(source, ir.Container(self.b.fresh(name), dtype, (ONE,), (ONE,), "scalar"), (0,))
+            return self.memories[source].whole.at((ONE - 1,))
         self.numbers[symbol := self._symbol(name)] = source, dtype
         return Typed(ir.reference(symbol, dtype), nature)
 
     def captured(self, array: np.ndarray, name: str) -> View:
         for source in range(self.count, len(self.sources)):
-            if self.sources[source] is array:
+            if self.sources[source] is array and source not in self.reach.steps:
                 return self._array(source, name)
         self.sources.append(array)
         return self._array(len(self.sources) - 1, name)
+
+    # Objects
+
+    def instance(self, source: int) -> Instance:
+        """One for each object, however many sources it is."""
+        first = next(at for at, one in enumerate(self.sources) if one is self.sources[source])
+        if source not in self.reach.objects and (source < self.count or source in self.reach.steps):
+            self.reach.objects.append(source)
+        return self.b.attributes.new(type(self.sources[first]), first)
+
+    def known_as(self, value: Any) -> Instance | None:
+        """What stands for an object that the code knows by identity, if it is an argument or in an attribute too."""
+        if not is_plain_class(type(value)):
+            return None
+        self.reach.fixed[id(value)] = Itself(value)
+        return next((self.instance(at) for at, one in enumerate(self.sources) if one is value), None)
+
+    def fixed(self, owner: Any) -> Instance:
+        """For an object, a class, a cell or a function's globals that the code knows by identity."""
+        if all(one is not owner for one in self.sources):
+            self.sources.append(owner)
+        self.reach.fixed[id(owner)] = Itself(owner)
+        return self.instance(next(at for at, one in enumerate(self.sources) if one is owner))
+
+    def attribute(self, owner: int, key: Hashable, name: str = "") -> Any:
+        """What each call finds in an attribute or an item of one of its sources. It may be `MISSING`."""
+        steps, name = self.reach.steps, name or str(key)
+        source = next((at for at, step in steps.items() if (step.owner, step.key) == (owner, key)), len(self.sources))
+        if source == len(self.sources):
+            self.sources.append(read(self.sources[owner], key))
+        if source not in self.values or isinstance(self.sources[source], np.unsignedinteger):  # which is loaded
+            given = self.sources[source]
+            is_fixed = self.fixes_numbers and (id(self.sources[owner]), key) not in self.b.decisions.assigned
+            is_long = sum(1 for _ in leaves_of(given)) > _MOST_ITEMS or isinstance(given, slice)
+            steps[source] = Step(owner, key, name, is_long or (is_fixed and is_variable(given)))
+            self.values[source] = given if steps[source].is_constant else self._reached(source, name)
+        return self.values[source]
+
+    def _reached(self, source: int, name: str) -> Any:
+        if parts_of(given := self.sources[source]) is None:
+            self.short_axes |= {(source, axis, size) for _, axis, size in short_axes([given])}
+            return self.value(source, name)
+        keys = given if isinstance(given, dict) else range(len(given))
+        return with_parts(given, [self.attribute(source, key, name) for key in keys])
 
     def derived(self, wish: str, formula: Poly) -> Poly:
         """A symbol for an integer that others give. The lengths in the formula can then be written in terms of it."""
@@ -224,7 +294,8 @@ class Inputs:
 
     def _lengths(self, source: int, name: str, rank: int) -> tuple[Poly, ...]:
         """A captured array has a guard, so its lengths are constants."""
-        shape, is_captured = [*self.sources, *self.spans][source].shape, source >= self.count
+        shape = [*self.sources, *self.spans][source].shape
+        is_captured = source >= self.count and source not in self.reach.steps
         return tuple(
             as_poly(shape[axis]) if is_captured or (source, axis, shape[axis]) in self.short_axes
             else self._integer(f"{name}_{axis}", Probe(source, "length", axis))

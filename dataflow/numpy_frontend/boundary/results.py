@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,29 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.boundary.inputs import Inputs, layout_of, overlay
+from dataflow.numpy_frontend.boundary.objects import write
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of, with_parts
-from dataflow.numpy_frontend.core.values import Mixed, Series, is_dynamic, plain, type_code
+from dataflow.numpy_frontend.core.values import Instance, Mixed, Series, holds_dynamic, is_dynamic, plain, type_code
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Builds part of what a call returns from the program's results and the call's sources."""
+
+State = dict[Instance, dict[str, tuple[Any, Any]]]
+"""For some objects, each attribute that may have been assigned: whether it has been, and its value."""
+
+
+class Made(list[Any]):
+    """The program's results, and what has been built from them, so that what is named twice is built once."""
+
+    def __init__(self, results: Iterable[Any] = ()) -> None:
+        super().__init__(results)
+        self.built: dict[int, Any] = {}
+        self.places: list[tuple[Any, str]] = []
+        """The attributes that have been assigned."""
 
 
 class _Return(NamedTuple):
@@ -46,6 +61,7 @@ class Results:
     """Where each container is among the results. By name, since a `Memory` would keep the arguments alive."""
     _needed: list[Memory] = field(default_factory=list)
     _leaves: list[Any] = field(default_factory=list)
+    _shared: dict[int, tuple[Any, Maker]] | None = None
 
     def __post_init__(self) -> None:
         self._which = self._integers(1)
@@ -56,15 +72,61 @@ class Results:
         self.b.containers[container.name] = container
         return Memory(self.b, container, (0,))
 
-    def add(self, value: Any) -> None:
+    def add(self, value: Any, state: State | None = None) -> None:
         """Emits one `return`."""
-        self._needed, self._leaves = [], list(leaves_of(value))
-        make = self._maker(value)
+        self._needed, self._leaves, self._shared = [], list(leaves_of((value, state))), None
+        make = self._with_state(value, state) if state else self._maker(value)
         mark = ir.Store(ir.Element(self._which.container.name, (ZERO,)), integer(len(self.returns)))
         self.b.emit(mark)
         self.returns.append(_Return(mark, make, self._needed))
 
+    def _with_state(self, value: Any, state: State) -> Maker:
+        """Also assigns the attributes, and builds the objects that are new."""
+        if self.b.as_graph:
+            raise CodeError("a graph cannot return an object. Return its fields.")
+        self._shared = {}
+        stores = [
+            (self._maker(owner), name, self._maker(plain(is_set)), self._maker(one))
+            for owner, attributes in state.items()
+            for name, (is_set, one) in attributes.items()
+        ]
+        make_value = self._maker(value)
+
+        def make(results: Sequence[Any], sources: Sequence[Any]) -> Any:
+            made = results if isinstance(results, Made) else Made(results or ())
+            for make_owner, name, is_set, make_one in stores:
+                if is_set(made, sources):
+                    write(owner := make_owner(made, sources), name, make_one(made, sources))
+                    made.places.append((owner, name))
+            return make_value(made, sources)
+
+        return make
+
     def _maker(self, value: Any) -> Maker:
+        if isinstance(value, Instance) and (at := value.source) is not None:
+            return lambda results, sources: sources[at]
+        if parts_of(value) is not None and (given := [at for at, one in self.inputs.values.items() if one is value]):
+            return lambda results, sources: sources[given[0]]
+        if self._shared is None or not isinstance(value, Array | Series | Instance | list | dict):
+            return self._new_maker(value)
+        if id(value) not in self._shared:
+            make, key = self._new_maker(value), len(self._shared)
+
+            def once(results: Any, sources: Sequence[Any]) -> Any:
+                if key not in results.built:
+                    results.built[key] = make(results, sources)
+                return results.built[key]
+
+            self._shared[id(value)] = value, once
+        return self._shared[id(value)][1]
+
+    def _new_maker(self, value: Any) -> Maker:
+        if isinstance(value, Instance):
+            cls: Any = value.cls
+            return lambda results, sources: cls.__new__(cls)
+        if isinstance(value, MethodType) and holds_dynamic(value.__self__):
+            function, make_owner = value.__func__, self._maker(value.__self__)
+            return lambda results, sources: MethodType(function, make_owner(results, sources))
         if (parts := parts_of(value)) is not None:
             makers, like = [self._maker(part) for part in parts], with_parts(value, [None] * len(parts))
             return lambda results, sources: with_parts(like, [make(results, sources) for make in makers])
@@ -82,7 +144,7 @@ class Results:
             make, convert = self._array(copied(self.b, value.array)), partial(_as_lists, value.is_weak, value.depth)
             return lambda results, sources: convert(np.asarray(make(results, sources)))
         if is_dynamic(value) or isinstance(value, Closure):
-            raise CodeError("only arrays, numbers, constants, and tuples, lists and dicts of them can be returned")
+            raise CodeError("only arrays, numbers, constants, and objects and containers of them can be handed back")
         if source := [at for at, one in enumerate(self.inputs.sources) if one is value and not is_number(value)]:
             return lambda results, sources: sources[source[0]]
         return lambda results, sources: value

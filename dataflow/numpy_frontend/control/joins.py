@@ -24,6 +24,7 @@ from dataflow.compiler.ir.traversal import symbols_in
 from dataflow.compiler.python.emitter import Binding, Join, Scope, chained
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
+from dataflow.numpy_frontend.control.attributes import Attributes
 from dataflow.numpy_frontend.control.buffers import BufferAssignment
 from dataflow.numpy_frontend.control.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, view_axes
@@ -34,7 +35,7 @@ from dataflow.numpy_frontend.core.lists import is_stored_list, packed, unpacked
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
-from dataflow.numpy_frontend.core.values import Choice, Method, Series, chosen, fork_in, type_code
+from dataflow.numpy_frontend.core.values import Choice, Instance, Method, Series, chosen, fork_in, type_code
 from dataflow.numpy_frontend.operations.layouts import is_packed
 
 _MOST_CASES = 24
@@ -62,6 +63,13 @@ class JoiningBuilder(Builder):
         """The scopes of the calls under way, and what their loops run over."""
         self.changeable: dict[int, Changeable] = {}
         """By `id`. One that passes a join is copied, so it drops out."""
+        self.attributes = Attributes(self)
+        self.before_check: Callable[[ir.Check], None] | None = None
+
+    def emit(self, statement: ir.Statement) -> None:
+        if self.before_check and isinstance(statement, ir.Check):
+            self.before_check(statement)
+        super().emit(statement)
 
     def made(self, value: Any, node: ast.expr | None = None) -> Any:
         """Says that the code has made the value, so that it may change it."""
@@ -79,11 +87,14 @@ class JoiningBuilder(Builder):
 
     @contextmanager
     def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[CaseJoin]:
-        self.open_joins.append(join := CaseJoin(self, scope, names, forks))
+        self.open_joins.append(join := CaseJoin(self, scope, {*names, *self.attributes.carried()}, forks))
         try:
             yield join
         finally:
-            self.open_joins.pop()
+            self.attributes.close(self.open_joins.pop())
+        if forks and join.assigned and scope.reachable and not join.arrivals:
+            name = next(iter(join.assigned.values()))[1]
+            raise CodeError(f"{name!r} cannot be assigned inside a comprehension, `and` or `or`. Use for and if.")
 
     def is_conditional(self, since: int = 0) -> bool:
         """Whether a run that got to that moment may miss this place, or pass it more than once."""
@@ -155,6 +166,11 @@ class CaseJoin(Join):
         self.buffers = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
         self.passed: dict[Memory, int] = {}
         """When an array in each memory last came here."""
+        self.place = b.origin.place
+        self.assigned: dict[str, tuple[object, str]] = {}
+        """The attributes of older objects that are assigned inside."""
+        self.objects: dict[object, Instance] = {}
+        """What stands for the objects that are made inside and leave."""
 
     def note_passing(self, value: Any) -> None:
         self.passed.update((view.memory, next(self.b.clock)) for view in arrays_reached([value]))
@@ -188,14 +204,18 @@ class CaseJoin(Join):
     # Arriving
 
     def store_values(self, values: dict[str, Any]) -> None:
+        self._store_cases(self.b.attributes.with_attributes(self, values))
+
+    def _store_cases(self, values: dict[str, Any]) -> None:
         if (choice := fork_in(values)) is not None:
             blocks = []
             for position in range(len(choice.options)):
                 with self.b.nested() as block:
-                    self.store_values(chosen(values, choice.tag, position))
+                    self._store_cases(chosen(values, choice.tag, position))
                 blocks.append(tuple(block))
             self.b.emit(chained(choice.conditions, blocks))
             return
+        values = self.b.attributes.renamed(self, values)
         self.note_passing(values)
         for container in containers_in(values):
             if made := self.b.changeable.pop(id(container), None):
@@ -306,9 +326,13 @@ class CaseJoin(Join):
         tag = self._integer(self._cell("tag", "case")) if len(cases) > 1 else ZERO
         return {
             name: either(tag, [values.get(name, found[0]) for values in options])
-            for name in self.names
+            for name in dict.fromkeys([*self.names, *(name for values in options for name in values)])
             if (found := [values[name] for values in options if name in values])
         }
+
+    def _rebind(self, before: dict[str, Binding], values: dict[str, Any]) -> None:
+        super()._rebind(before, {name: value for name, value in values.items() if name in self.flags})
+        self.scope.bindings |= {name: Binding(value) for name, value in values.items() if name not in self.flags}
 
     def _integer(self, cell: str) -> Poly:
         self.b.emit(ir.Load(name := self.b.fresh(cell), ir.Element(cell), INT64))
@@ -323,7 +347,8 @@ class CaseJoin(Join):
         def restored(name: str, positions: Iterator[int], leaf: Any) -> Any:
             if isinstance(leaf, View):
                 integers = [integer((name, next(positions))) for _ in layout(leaf)]
-                return self._view(leaf, integers, is_sure and name not in self.unsure)
+                is_set = name not in self.unsure if name in self.flags else not self.unsure
+                return self._view(leaf, integers, is_sure and is_set)
             if isinstance(leaf, Number) and leaf.cell not in loaded:
                 loaded[leaf.cell] = self._number(name, leaf, loaded)
             return loaded[leaf.cell] if isinstance(leaf, Number) else leaf
@@ -374,7 +399,7 @@ class CaseJoin(Join):
 
     def _view(self, like: View, integers: list[Poly], is_sure: bool) -> View:
         """`is_sure` says that every path has an array like this, so that its sizes are those of a real one."""
-        if integers == layout(like):
+        if integers in (layout(like), self._integers(like)):
             return like
         b, view = self.b, with_layout(like, integers)
         b.assume(*view.shape * is_sure)

@@ -49,6 +49,10 @@ class Decisions:
     """The calls that a program leaves to Python, each with why it cannot be compiled."""
     captured: list[Any] = field(default_factory=list)
     """The arrays that the last walk took from globals, closures and objects. Those calls may reach them."""
+    assigned: set[tuple[int, str]] = field(default_factory=set)
+    """The attributes and globals of the caller's that the code assigns, each with the `id` of its owner."""
+    attributes: dict[object, dict[tuple[object, str], None]] = field(default_factory=dict)
+    """By line, those that its branches and loops must carry, each with the `site` of its owner."""
     loops_run: bool = False
     """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 

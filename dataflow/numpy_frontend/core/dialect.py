@@ -28,6 +28,8 @@ class Dialect:
     """`A[mask] = B` means `A[mask] = B[mask]`, if all three have one shape."""
     loose_ufunc_keywords: bool = False
     """`where=` needs no `out=`, and `initial=` may be an array."""
+    fixed_objects: bool = False
+    """The code is for one object and not for its class, and it is Python that builds new ones."""
 
     # A program's graph, which serves all sizes and stays as plain as the code
 
@@ -53,6 +55,7 @@ PROGRAM = Dialect(
     movable_unit_axes=True,
     masked_values=True,
     loose_ufunc_keywords=True,
+    fixed_objects=True,
 )
 PROGRAM_GRAPH = replace(
     PROGRAM,

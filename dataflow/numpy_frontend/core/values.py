@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, ItemsView, KeysView, ValuesView
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from codegen.expr import Const, Expr
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
-from dataflow.compiler.python.typed import Nature, Type, Typed
+from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 
@@ -104,8 +105,33 @@ class Generator(Method):
     born: int
 
 
+@dataclass(eq=False)
+class Instance:
+    """An object of one of the user's classes. Its attributes are variables; see `control/attributes.py`."""
+
+    cls: type
+    number: int
+    source: int | None
+    """Where a call finds it. None if the code makes it."""
+    site: object
+    """What names it in every walk: its source, or the place that makes it."""
+    born: int = 0
+    depth: int = 0
+    """The number of maps that it was made in."""
+    order: dict[str, None] = field(default_factory=dict)
+    """The attributes, as they were first assigned."""
+    methods: dict[Any, MethodType] = field(default_factory=dict)
+
+    def bound(self, function: Any) -> MethodType:
+        """The same each time, so that paths which meet can agree on it."""
+        return self.methods.setdefault(function, MethodType(function, self))
+
+    def __format__(self, spec: str) -> str:
+        raise CodeError(f"a {self.cls.__name__} cannot be shown here. Show its fields.")
+
+
 def is_dynamic(value: Any) -> bool:
-    return isinstance(value, Typed | Array | Choice | Series | Method)
+    return isinstance(value, Typed | Array | Choice | Series | Method | Instance)
 
 
 def plain(value: Any) -> Any:

@@ -24,7 +24,16 @@ from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, named_
 from dataflow.numpy_frontend.core.mixed_lists import is_mixed_list
 from dataflow.numpy_frontend.core.scalars import as_exact_integer, as_scalar, is_number, named, python_integer
 from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Traits, implements
-from dataflow.numpy_frontend.core.values import CONTAINERS, Choice, Generator, Mixed, Series, is_dynamic, plain
+from dataflow.numpy_frontend.core.values import (
+    CONTAINERS,
+    Choice,
+    Generator,
+    Instance,
+    Mixed,
+    Series,
+    is_dynamic,
+    plain,
+)
 from dataflow.numpy_frontend.operations.elementwise import as_array, measured, ufunc, unwrapped
 from dataflow.numpy_frontend.operations.python_numbers import operated
 from dataflow.numpy_frontend.operations.shapes import as_shape, unravelled
@@ -62,10 +71,10 @@ def unrolled(b: Builder, value: Any) -> list[Any]:
     if not isinstance(value, Array | Series) or (series := as_series(b, value)) is None:
         if isinstance(value, Generator):
             raise CodeError("a generator cannot be used here. Make it a list first.")
-        if is_dynamic(value) or is_number(value):
+        if (is_dynamic(value) or is_number(value)) and not isinstance(value, Instance):
             raise TypeError("this object is not iterable")
         if not isinstance(value, CONTAINERS):
-            raise CodeError(f"an object of type {type(value).__name__} cannot be iterated in compiled code")
+            raise CodeError(f"an object of type {type_of(value).__name__} cannot be iterated in compiled code")
         if len(value) > 16 * MOST_UNROLLED:
             raise CodeError(f"a sequence of {len(value)} items is too long to unroll. Use an array, and a for loop.")
         return list(value)
@@ -334,6 +343,8 @@ def type_of(value: Any) -> type:
         return range
     if isinstance(value, Closure):
         return FunctionType
+    if isinstance(value, Instance):
+        return value.cls
     if isinstance(value, Typed):
         return value.dtype.type if value.nature is Nature.STRONG else type(value.dtype.type(0).item())
     if is_dynamic(value) and not isinstance(value, Array):

@@ -81,7 +81,9 @@ class CallingWalker(ExplicitWalker):
     def translate(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], source: str) -> None:
         super().translate(function, args, kwargs, source)
         decisions, inputs = self.b.decisions, self.environment.inputs
-        if decisions.callbacks and len(captured := inputs.sources[inputs.count :]) > len(decisions.captured):
+        others = enumerate(inputs.sources[inputs.count :], inputs.count)
+        captured = [one for at, one in others if isinstance(one, np.ndarray) and at not in inputs.reach.steps]
+        if decisions.callbacks and len(captured) > len(decisions.captured):
             decisions.captured, self.b.is_draft = captured, True  # the callbacks must declare them all
 
     def inlined(

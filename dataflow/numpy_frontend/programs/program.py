@@ -85,6 +85,8 @@ class _Request(Request):
 class DaceProgram(JitFunction, Declaring):
     """A function with declared types and symbolic shapes. Call it, or take its graph. See docs/programs.md."""
 
+    _by_class = False
+
     def __init__(
         self,
         f: Any,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.emitter import Binding, Scope
+from dataflow.numpy_frontend.control.attributes import attributes_mentioned
 from dataflow.numpy_frontend.control.liveness import names_changed, names_mentioned
 from dataflow.numpy_frontend.core.decisions import Revision
 from dataflow.numpy_frontend.core.values import Fork, chosen, fork_in
@@ -80,7 +81,7 @@ def _end_of_split(scope: Scope, fork: Fork, statements: Sequence[ast.stmt], star
 
 
 def _fork_used_by(scope: Scope, statement: ast.stmt, tag: Poly | None = None) -> Fork | None:
-    for name in sorted(names_mentioned(statement) & scope.bindings.keys()):
+    for name in sorted(names_mentioned(statement) & scope.bindings.keys() | attributes_mentioned(scope, statement)):
         if (fork := fork_in(scope.bindings[name].value)) is not None and tag in (None, fork.tag):
             return fork
     return None

@@ -17,6 +17,7 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, common_type
 from dataflow.dtypes import typeclass
 from dataflow.numpy_frontend.boundary.guards import Jitted, is_users, require_constant
+from dataflow.numpy_frontend.boundary.objects import MISSING
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
@@ -39,6 +40,7 @@ from dataflow.numpy_frontend.core.values import (
 from dataflow.numpy_frontend.library.iterators import enumerated, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
+from dataflow.numpy_frontend.walker.classes import call_with_objects, require_no_objects
 from dataflow.numpy_frontend.walker.comprehensions import drained
 from dataflow.numpy_frontend.walker.lists import emptiness_tag, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.numba_calls import call_numbas, vectorized
@@ -84,6 +86,8 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
             args = [drained(walker, arg) if isinstance(arg, Generator) else arg for arg in args]
             if function is list:
                 return args[0]
+    if (result := call_with_objects(walker.environment, function, args, kwargs)) is not MISSING:
+        return result
     if isinstance(function, Closure) or is_users(function):
         return walker.inlined(function, args, kwargs)
     if (traits := _traits(function)).reads is int:
@@ -127,6 +131,8 @@ def _library_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], 
     if isinstance(function, Method):
         result = _implemented(b, function.function, name, [function.owner, *args], kwargs)
         return result if isinstance(function.owner, list | dict) else b.made(result)
+    if isinstance(function, Hashable) and function in FUNCTIONS:
+        require_no_objects(function, name, args, kwargs, _is_numpys(function))
     if _is_numpys(function):
         args = mapped(args, lambda leaf: as_array(b, leaf) if isinstance(leaf, Series) else leaf)
     if _may_run_now(function, [*args, *kwargs.values()]):
@@ -149,8 +155,8 @@ def _implemented(
 def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
     if isinstance(function, partial):
         return _unwrapped(function.func, [*function.args, *args], function.keywords | kwargs)
-    if isinstance(function, MethodType) and is_users(function.__func__):
-        return function.__func__, [function.__self__, *args], kwargs
+    if isinstance(function, MethodType) and (is_users(function.__func__) or isinstance(function.__func__, Jitted)):
+        return _unwrapped(function.__func__, [function.__self__, *args], kwargs)
     if isinstance(function, typeclass):
         return function.type, args, kwargs
     return function.py_func if isinstance(function, Jitted) else function, args, kwargs

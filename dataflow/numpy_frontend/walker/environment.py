@@ -12,16 +12,21 @@ import numpy as np
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import Guard, attribute_guard, is_users, variable_guard
 from dataflow.numpy_frontend.boundary.inputs import Inputs
+from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute, is_plain_class
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
-from dataflow.numpy_frontend.core.arrays import Array, View
+from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
 from dataflow.numpy_frontend.core.trees import mapped
-from dataflow.numpy_frontend.core.values import Choice, Method, Series, plain
+from dataflow.numpy_frontend.core.values import Choice, Fork, Method, Series, plain
 from dataflow.numpy_frontend.library.sequences import type_of
-from dataflow.numpy_frontend.walker.cases import for_each_case
+from dataflow.numpy_frontend.walker import classes
+from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
+from dataflow.numpy_frontend.walker.heap import Heap, storage_of
 from dataflow.numpy_frontend.walker.lists import sequence_method
 from dataflow.numpy_frontend.walker.operators import in_place
+from dataflow.numpy_frontend.walker.special_methods import is_object
 from dataflow.numpy_frontend.walker.subscripts import set_subscript
+from dataflow.numpy_frontend.walker.variables import holder_of, value_of
 
 _CONSTANT_MODULES = ("numpy", "math", "cmath", "builtins")
 
@@ -34,12 +39,28 @@ class Environment:
     inputs: Inputs
     guards: dict[object, Guard] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.heap = Heap(self.b, self.inputs, self.guards)
+
     def guard_variable(self, function: FunctionType, name: str) -> None:
-        self.guards[id(function), name] = variable_guard(function, name)
+        self.guards[id(holder_of(function, name)), name] = variable_guard(function, name)
+
+    def variable(self, function: FunctionType, name: str, value: Any) -> Any:
+        """A global, or a variable of the function's closure, that has this value now."""
+        if self.heap.is_variable(holder := holder_of(function, name), name):
+            return self.imported(value_of(self.heap, holder, name), name)
+        self.guard_variable(function, name)
+        return self.imported(value, name)
 
     def imported(self, value: Any, name: str) -> Any:
         """With NumPy's arrays as inputs of the program."""
-        return mapped(value, lambda leaf: self.inputs.captured(leaf, name) if isinstance(leaf, np.ndarray) else leaf)
+
+        def one(leaf: Any) -> Any:
+            if is_plain_class(type(leaf)):
+                self.heap.note(leaf)
+            return self.inputs.captured(leaf, name) if isinstance(leaf, np.ndarray) else leaf
+
+        return mapped(value, one)
 
     def get_attribute(self, owner: Any, name: str) -> Any:
         b = self.b
@@ -55,28 +76,35 @@ class Environment:
             return sequence_method(owner, name)
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        if is_object(owner) and (value := classes.get_attribute(self, owner, name)) is not MISSING:
+            return value
+        holder = class_attribute(owner.__mro__, name)[0] or owner if isinstance(owner, type) else owner
+        if isinstance(holder, type | ModuleType) and self.heap.is_variable(holder, name):
+            return self.imported(value_of(self.heap, holder, name), name)
         if isinstance(getter := inspect.getattr_static(type(owner), name, None), property) and is_users(getter.fget):
             return b.call(getter.fget, owner)  # it may read arrays that the code writes
         value = getattr(owner, name)
         module = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
         if module.partition(".")[0] not in _CONSTANT_MODULES or isinstance(owner, type | FunctionType):
-            self.guards[id(owner), name] = attribute_guard(owner, name)
+            self.guards[id(storage_of(owner)), name] = attribute_guard(owner, name)
         return self.imported(value, name)
 
     def _call_method(self, name: str, b: JoiningBuilder, owner: Choice, /, *args: Any, **kwargs: Any) -> Any:
         return for_each_case(b, lambda one: b.call(self.get_attribute(one, name), *args, **kwargs), owner)
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        if not isinstance(owner, Array) or name not in ("real", "imag"):
-            raise CodeError(f"the attribute {name!r} cannot be assigned. Change an array in place, or return it.")
-        set_subscript(self.b, self.get_attribute(owner, name), ..., value)
+        if isinstance(owner, Fork):
+            for_each_fork(self.b, self.set_attribute, owner, name, kept(self.b, value, name))
+        elif isinstance(owner, Array) and name in ("real", "imag"):
+            set_subscript(self.b, self.get_attribute(owner, name), ..., value)
+        else:
+            classes.set_attribute(self, owner, name, value)
 
     def update_attribute(self, owner: Any, name: str, operation: str, source: Callable[[], Any]) -> None:
         """`self.u += ...` changes an array, and leaves the attribute as it is."""
         old = self.get_attribute(owner, name)
         new = in_place(self.b, operation, old, source())
-        is_stored = name in getattr(owner, "__dict__", ()) or name in getattr(owner, "__slots__", ())
-        if new is not old or not isinstance(new, View) or not is_stored:
+        if new is not old or not classes.is_stored(self, owner, name, old):
             self.set_attribute(owner, name, new)
 
 

@@ -92,6 +92,7 @@ def _counted_loop(b: JoiningBuilder, loop: CountedLoop, span: Span, names: set[s
 
     One body serves if `u` is copied first. That cannot show if the first iteration runs, and only reads it.
     """
+    names = names | b.attributes.carried()
     before = dict(b.scope.bindings)
     spare = {memory for _, memory in b.spare_memory(b.scope, names)}
     entering = {name: before[name].value for name in sorted(names & before.keys()) if before[name].assigned == TRUE}

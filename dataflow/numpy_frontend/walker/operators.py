@@ -13,6 +13,7 @@ from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS, truth
 from dataflow.compiler.python.evaluation import OPERATIONS
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import require_constant
+from dataflow.numpy_frontend.boundary.objects import MISSING
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.lists import is_stored_list
@@ -33,6 +34,7 @@ from dataflow.numpy_frontend.walker.lists import (
     repeated,
     with_lists_as_arrays,
 )
+from dataflow.numpy_frontend.walker.special_methods import as_truth_value, is_object, overloaded, updated
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
@@ -53,6 +55,8 @@ def truth_of(b: JoiningBuilder, value: Any) -> Expr:
         return truth(as_scalar(for_each_case(b, lambda one: plain(Typed(truth_of(b, one), Nature.WEAK)), value)))
     if isinstance(value, Series):
         return truth(as_scalar(plain(value.length)))
+    if is_object(value):
+        return truth_of(b, as_truth_value(b, value))
     require_constant(value)
     return truth(only_element(b, value, _AMBIGUOUS)) if is_dynamic(value) else TRUE if value else FALSE
 
@@ -60,6 +64,8 @@ def truth_of(b: JoiningBuilder, value: Any) -> Expr:
 def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
     if any(isinstance(operand, Fork) for operand in operands):
         return for_each_fork(b, partial(operate, b, name), *operands)
+    if (result := overloaded(b, name, *operands)) is not MISSING:
+        return result
     if any(isinstance(operand, Mixed) for operand in operands):
         operands = tuple(promoted(operands))
         if all(map(is_scalar, operands)):
@@ -94,6 +100,8 @@ def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
 def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
     if isinstance(old, Fork) or isinstance(value, Fork):
         return for_each_fork(b, partial(in_place, b, name), old, value)
+    if (result := updated(b, name, old, value)) is not NotImplemented:
+        return result
     if isinstance(old, Array):
         if choice_in(value := with_lists_as_arrays(b, promoted([old, value])[1])):
             for_each_case(b, partial(_update_array, b, name, old := stored(b, old)), value)

@@ -18,6 +18,7 @@ from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.lists import sequence_item, set_sequence_item, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.operators import in_place, is_numpys, operate
+from dataflow.numpy_frontend.walker.special_methods import defines, is_object, special
 
 
 def _as_key(b: JoiningBuilder, owner: Any, key: Any) -> Any:
@@ -39,6 +40,8 @@ def _under_mask(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> Any:
 def get_subscript(b: JoiningBuilder, owner: Any, key: Any) -> Any:
     if isinstance(owner, Choice):
         return for_each_case(b, lambda one: get_subscript(b, one, key), owner)
+    if is_object(owner) or defines(owner, "__getitem__"):
+        return special(b, owner, "__getitem__", key)
     if choice_in(key := _as_key(b, owner, key)):
         return for_each_case(b, lambda at: get_subscript(b, owner, at), key)
     if is_numpys(owner):
@@ -56,6 +59,9 @@ def set_subscript(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
 
 
 def _write(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
+    if is_object(owner):
+        special(b, owner, "__setitem__", key, value)
+        return
     key = _as_key(b, owner, key)
     if isinstance(owner, Series) and owner.flat is not None:
         for_each_case(b, partial(set_flat, b, owner.flat), key, value)

@@ -22,17 +22,19 @@ from dataflow.numpy_frontend import library  # noqa: F401 - it fills the table
 from dataflow.numpy_frontend.boundary.guards import guards_on, require_constant
 from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.results import Results
+from dataflow.numpy_frontend.control.attributes import hand_over, is_attribute
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba
-from dataflow.numpy_frontend.core.values import Fork, Series, is_dynamic, plain
+from dataflow.numpy_frontend.core.values import Fork, Instance, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.walker import cases
 from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
 from dataflow.numpy_frontend.walker.blocks import run_block
 from dataflow.numpy_frontend.walker.calls import Iterators, call
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
+from dataflow.numpy_frontend.walker.classes import inherited
 from dataflow.numpy_frontend.walker.comprehensions import comprehension, dict_comprehension
 from dataflow.numpy_frontend.walker.environment import Environment
 from dataflow.numpy_frontend.walker.generators import (
@@ -48,9 +50,11 @@ from dataflow.numpy_frontend.walker.lists import claimed, delete_item, items_of,
 from dataflow.numpy_frontend.walker.loops import loop_over
 from dataflow.numpy_frontend.walker.operators import add_items, in_place, is_among, masked, operate, truth_of
 from dataflow.numpy_frontend.walker.patterns import run_match
+from dataflow.numpy_frontend.walker.special_methods import is_object, special
 from dataflow.numpy_frontend.walker.subscripts import get_subscript, set_subscript, update_subscript
 from dataflow.numpy_frontend.walker.survey import Survey
 from dataflow.numpy_frontend.walker.texts import emit_print, emit_raise, message
+from dataflow.numpy_frontend.walker.variables import Shared, share_variables, value_of
 
 
 class Walker(Objects):
@@ -70,6 +74,7 @@ class Walker(Objects):
 
     @scope.setter
     def scope(self, scope: Scope) -> None:
+        hand_over(self.b.scope, scope)
         self.b.scope = scope
 
     @property
@@ -78,9 +83,12 @@ class Walker(Objects):
 
     def translate(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], source: str) -> None:
         self.b.call = lambda callee, *args, **kwargs: call(self, callee, list(args), kwargs, "the given function")
+        self.b.attributes.load, self.b.before_check = self.environment.heap.load, self.environment.heap.before_check
         try:
             self.inlined(function, args, kwargs, source)
         finally:
+            self.b.before_check = None
+            del self.b.attributes.load
             del self.b.call  # the builder is part of cycles, which must not hold the arguments until they are collected
 
     # Names
@@ -92,15 +100,21 @@ class Walker(Objects):
         if generator := owner_of(self, name):
             return read_outside(self, generator, name)
         if name not in function.__globals__ and name not in (*self.frame.locals, *function.__code__.co_freevars):
+            if self.environment.heap.is_variable(function.__globals__, name):
+                return self.captured(function, name, None)
             self.environment.guard_variable(function, name)  # such a global may yet be defined, and hide a built-in
-        return self.iterators.read(name, plain(super().lookup(name)))
+        if isinstance(value := super().lookup(name), Shared):
+            value = self.environment.imported(value_of(self.environment.heap, value.owner, name), name)
+        return self.iterators.read(name, plain(value))
 
     def captured(self, function: FunctionType, name: str, value: Any) -> Any:
-        self.environment.guard_variable(function, name)
-        return self.environment.imported(value, name)
+        return self.environment.variable(function, name, value)
 
     def bind(self, name: str, value: Any) -> None:
-        self.scope.bind(name, kept(self.b, value, name))
+        if name in self.scope.bindings and isinstance(old := self.scope.bindings[name].value, Shared):
+            self.environment.heap.write(old.owner, name, value)
+        else:
+            self.scope.bind(name, kept(self.b, value, name))
 
     def bind_parameter(self, name: str, value: Any, annotation: Any) -> None:
         self.bind(name, self.environment.imported(value, name))
@@ -152,6 +166,10 @@ class Walker(Objects):
                 return self.lookup(target.id)
             case ast.BinOp(ast.BinOp() as left, ast.BitAnd() | ast.Mod() as kind, right):
                 return masked(self, left, OPERATIONS[type(kind)], right)
+            case ast.Attribute(ast.Call(ast.Name("super"), args, []), name) if self.lookup("super") is super:
+                first = [*self.frame.definition.args.posonlyargs, *self.frame.definition.args.args][:1]
+                after, owner = self.spread(args) or (self.lookup("__class__"), self.lookup(first[0].arg))
+                return for_each_fork(self.b, partial(inherited, self.environment), after, owner, name)
             case ast.Call(_, [_, _, *_] as args, []) if (
                 is_map(self, node) and node not in self.liveness.consumed_at_once
             ):
@@ -182,7 +200,9 @@ class Walker(Objects):
         sides = (left, right)
         if any(isinstance(side, Fork) for side in sides):
             return for_each_fork(self.b, partial(self.compared, kind), left, right)
-        if type(kind) in OPERATIONS and any(isinstance(side, Array) for side in sides):
+        if isinstance(kind, ast.Is | ast.IsNot) and any(isinstance(side, Instance) for side in sides):
+            return self.environment.heap.are_same(left, right) == isinstance(kind, ast.Is)
+        if type(kind) in OPERATIONS and any(isinstance(side, Array) or is_object(side) for side in sides):
             return self.operate(OPERATIONS[type(kind)], left, right)
         are_unlike = any(map(is_dynamic, sides)) and any(side is None or isinstance(side, str) for side in sides)
         if are_unlike and isinstance(kind, ast.Eq | ast.NotEq):
@@ -190,6 +210,8 @@ class Walker(Objects):
         return super().compared(kind, left, right)
 
     def contains(self, sequence: Any, item: Any) -> Any:
+        if is_object(sequence):
+            return self.from_truth(self.truth_of(special(self.b, sequence, "__contains__", item)))
         if isinstance(sequence, Array | Series):
             sides = (with_lists_as_arrays(self.b, side) for side in (sequence, item))
             return for_each_case(self.b, partial(is_among, self.b), *sides)
@@ -236,8 +258,11 @@ class Walker(Objects):
         loop_over(self, self.evaluate(node.iter), node, names, iteration)
 
     def statement(self, node: ast.stmt) -> None:
+        self.b.attributes.pending = []
         with cases.deferring_errors(self.b):
             match node:
+                case ast.Global() | ast.Nonlocal():
+                    pass
                 case ast.Delete(targets):
                     for target in targets:
                         self._delete(target)
@@ -291,7 +316,10 @@ class Walker(Objects):
     ) -> Any:
         if self.frames and is_generator(function):
             return started(self, function, args, kwargs)
-        return super().inlined(function, args, kwargs, source)
+        with self.b.holding(pending := tuple(self.b.attributes.pending)):
+            result = super().inlined(function, args, kwargs, source)
+        self.b.attributes.pending = [*pending, result] if any(map(is_attribute, self.scope.bindings)) else []
+        return result
 
     def called(self, node: ast.Call) -> Any:
         return search(self, node) if is_search(self, node) else super().called(node)
@@ -308,6 +336,7 @@ class Walker(Objects):
 
     def body(self, definition: Definition, end: Join) -> None:
         self.environment.guards.update(guards_on(self.frame.function))
+        share_variables(self.environment.heap, self.frame)
         with self.b.holding(self.scope):
             super().body(definition, end)
 
@@ -316,8 +345,9 @@ class Walker(Objects):
 
     def leave(self, value: Any) -> None:
         if len(self.frames) == 1:
-            self.b.open_joins[0].note_passing(value)
-            for_each_fork(self.b, self.results.add, value)
+            state = self.environment.heap.state(value)
+            self.b.open_joins[0].note_passing((value, state))
+            for_each_fork(self.b, self.results.add, value, state)
         super().leave(value if len(self.frames) > 1 else None)
 
     def result_of(self, frame: Frame) -> Any:

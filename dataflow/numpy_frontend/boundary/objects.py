@@ -1,0 +1,118 @@
+"""The caller's objects: which are compiled for by class, and how each call finds the values in their attributes.
+
+Such values are further sources of the call, like its arguments. Each is one `Step` away from an earlier source.
+"""
+
+import abc
+import argparse
+import sys
+import typing
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CellType, MemberDescriptorType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from dataflow.numpy_frontend.boundary.guards import Itself
+
+MISSING: Any = object()
+"""The value of an attribute or a global that does not exist."""
+
+_PLAIN_BASES = (
+    object, SimpleNamespace, *argparse.Namespace.__mro__, abc.ABC, typing.Generic, typing.Protocol,
+)  # fmt: skip
+_LIBRARIES = ("numpy", "scipy", "sympy", "dataflow", "numba")
+_HEAP_TYPE = 1 << 9
+
+
+def _is_users_class(cls: type) -> bool:
+    package = str(cls.__module__).partition(".")[0]
+    if package in _LIBRARIES or not cls.__flags__ & _HEAP_TYPE or "__getattribute__" in vars(cls):
+        return False
+    # A class that was made by `exec` or `make_dataclass` claims a module of Python's that does not have it.
+    return package not in sys.stdlib_module_names or (
+        package in ("builtins", "types", "abc") and not hasattr(sys.modules[package], cls.__name__)
+    )
+
+
+@lru_cache(maxsize=256)
+def is_plain_class(cls: type) -> bool:
+    """Whether an object of the class is no more than its attributes, with methods that the user has written."""
+    is_foreign = any(hasattr(cls, name) for name in ("__sdfg__", "__cuda_array_interface__", "__dlpack__"))
+    bases = cls.__mro__
+    return cls is not object and not is_foreign and all(one in _PLAIN_BASES or _is_users_class(one) for one in bases)
+
+
+def class_attribute(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
+    """The first of the classes that defines it, and what it holds."""
+    return next(((cls, vars(cls)[name]) for cls in classes if name in vars(cls)), (None, MISSING))
+
+
+def read(owner: Any, key: Any) -> Any:
+    """What is stored in an object, a class, a cell or a container. None of the user's code runs."""
+    if (kind := type(owner)) is dict:
+        return owner.get(key, MISSING)
+    if type(key) is int:
+        return owner[key]
+    if (found := getattr(owner, "__dict__", {}).get(key, MISSING) if kind.__dictoffset__ else MISSING) is not MISSING:
+        return found
+    try:
+        if kind is CellType:
+            return owner.cell_contents
+        slot = getattr(kind, key, None)
+        return slot.__get__(owner) if type(slot) is MemberDescriptorType else MISSING
+    except (AttributeError, ValueError):
+        return MISSING
+
+
+def write(owner: Any, key: str, value: Any) -> None:
+    """The opposite of `read`."""
+    if type(owner) is dict:
+        owner[key] = value
+    elif type(owner) is CellType:
+        owner.cell_contents = value
+    elif isinstance(owner, type):
+        type.__setattr__(owner, key, value)
+    elif type(slot := getattr(type(owner), key, None)) is MemberDescriptorType:
+        slot.__set__(owner, value)
+    else:
+        vars(owner)[key] = value
+
+
+class Step(NamedTuple):
+    owner: int
+    """Its position among the sources."""
+    key: Hashable
+    name: str
+    is_constant: bool
+    """Whether the code is compiled for the very value, and not just for its kind."""
+
+
+@dataclass
+class Reach:
+    """What the code reads beyond its arguments, and what it has counted on there."""
+
+    steps: dict[int, Step] = field(default_factory=dict)
+    """By the position of the source that each gives."""
+    kinds: dict[int, object] = field(default_factory=dict)
+    objects: list[int] = field(default_factory=list)
+    """The sources that are compiled for by class."""
+    fixed: dict[int, Itself] = field(default_factory=dict)
+    """The objects that the code knows by identity, by `id`."""
+    aliasing: list[object] = field(default_factory=list)
+
+    def aliasing_in(self, sources: Sequence[Any]) -> list[object]:
+        """Equal for calls in which the same ones among the objects are one and the same."""
+        first: dict[int, int] = {}
+        return [
+            Itself(sources[at]) if (address := id(sources[at])) in self.fixed else first.setdefault(address, at)
+            for at in self.objects
+        ]
+
+    def fill(self, sources: list[Any]) -> None:
+        """Reads the values for one call. One whose owner is not of the kind compiled for may come out `MISSING`."""
+        for at, (owner, key, _, _) in self.steps.items():
+            try:
+                sources[at] = read(sources[owner], key)
+            except (LookupError, TypeError):
+                sources[at] = MISSING

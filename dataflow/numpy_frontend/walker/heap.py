@@ -1,0 +1,163 @@
+"""What is stored in objects, classes, globals and the cells of closures, as the code reads and assigns it.
+
+Properties and the like are the business of `classes.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import cached_property
+from types import CellType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from codegen.expr import FALSE, TRUE, Expr, negated
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.emitter import Binding, chained
+from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.boundary.guards import Itself
+from dataflow.numpy_frontend.boundary.inputs import Inputs
+from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute
+from dataflow.numpy_frontend.boundary.results import State
+from dataflow.numpy_frontend.boundary.snapshots import Snapshot
+from dataflow.numpy_frontend.control.attributes import instances_in, is_attribute, variable_for
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.core.arrays import Array
+from dataflow.numpy_frontend.core.mixed import is_scalar
+from dataflow.numpy_frontend.core.values import Instance, chosen, fork_in, plain
+from dataflow.numpy_frontend.walker.cases import kept
+
+
+def storage_of(owner: Any) -> Any:
+    """A module's attributes are its functions' globals."""
+    return vars(owner) if isinstance(owner, ModuleType) else owner
+
+
+class Heap:
+    """An owner is an `Instance`, or one of Python's own objects, which the code then knows by identity."""
+
+    def __init__(self, b: JoiningBuilder, inputs: Inputs, guarded: Collection[object]) -> None:
+        self.b, self.inputs, self.guarded = b, inputs, guarded
+        self._is_writing = False
+
+    def instance(self, owner: Any) -> Instance:
+        return owner if isinstance(owner, Instance) else self.inputs.fixed(storage_of(owner))
+
+    def real(self, value: Any) -> Any:
+        """The caller's own object for an `Instance`. The code then serves that one alone."""
+        if not isinstance(value, Instance):
+            return value
+        if value.source is None:
+            raise CodeError(f"a {value.cls.__name__} that compiled code has made cannot be used here. Pass its fields.")
+        self.note(found := self.inputs.sources[value.source])
+        return found
+
+    def note(self, owner: Any) -> None:
+        """Says that the code knows an object by identity. It matters then whether an argument is that one."""
+        self.inputs.reach.fixed[id(owner)] = Itself(owner)
+
+    def are_same(self, left: Any, right: Any) -> bool:
+        """`left is right`."""
+        known = (one if isinstance(one, Instance) else self.inputs.known_as(one) for one in (left, right))
+        return next(known) is next(known)
+
+    def is_variable(self, owner: Any, name: str) -> bool:
+        """Whether something in one of Python's own objects is a run-time value, and not compiled in."""
+        key = id(storage_of(owner)), name
+        return key in self.b.decisions.assigned or key in self.inputs.changing
+
+    def read(self, owner: Any, name: str) -> Any:
+        """`MISSING` if the owner itself has nothing of that name."""
+        owner = self.instance(owner)
+        if (binding := self.b.attributes.find(owner, name)) is None:
+            return MISSING if owner.source is None else self.inputs.attribute(owner.source, name)
+        if (exists := self.has(owner, name)) != TRUE:
+            is_object = owner.cls not in (dict, CellType)
+            message = (
+                f"{owner.cls.__name__!r} object has no attribute {name!r}" if is_object else f"{name!r} is not set"
+            )
+            self.b.require(exists, AttributeError if is_object else NameError, message)
+        self.b.attributes.pending.append(binding.value)
+        return plain(binding.value)
+
+    def has(self, owner: Instance, name: str) -> Expr:
+        binding = self.b.attributes.find(owner, name)
+        if binding is not None and binding.assigned == TRUE:
+            return TRUE
+        return TRUE if self._initial(owner, name)[0] is not MISSING else binding.assigned if binding else FALSE
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        b, owner = self.b, self.instance(owner)
+        if owner.source is not None:
+            if b.as_graph:
+                raise CodeError(f"a graph cannot assign {name!r}. Change an array in place, or return the value.")
+            real = self.inputs.sources[owner.source]
+            if (key := (id(real), name)) not in b.decisions.assigned:
+                b.decisions.assigned.add(key)
+                b.is_draft |= key in self.guarded or isinstance(real, type)  # it has been compiled in
+        b.attributes.assign(owner, name, kept(b, value, name))
+
+    def _initial(self, owner: Instance, name: str) -> tuple[Any, bool]:
+        """What an attribute gives until it is assigned, and whether that is the object's own."""
+        if owner.source is not None and (own := self.inputs.attribute(owner.source, name)) is not MISSING:
+            return own, True
+        real = None if owner.source is None else self.inputs.sources[owner.source]
+        cls, default = class_attribute((real if isinstance(real, type) else owner.cls).__mro__, name)
+        if cls is None or owner.cls in (dict, CellType) or isinstance(default, MemberDescriptorType | cached_property):
+            return MISSING, False
+        if hasattr(type(default), "__get__") or (id(cls), name) in self.b.decisions.assigned:
+            raise CodeError(f"{name!r} hides the class's, so it cannot first be assigned in a branch or a loop")
+        return self.read(cls, name), False
+
+    def load(self, owner: int | Instance, name: str) -> None:
+        """Before a branch or a loop that assigns the attribute."""
+        owner = self.inputs.instance(owner) if isinstance(owner, int) else owner
+        if self.b.attributes.find(owner, name) is None and (found := self._initial(owner, name))[0] is not MISSING:
+            # Writing a number or an array back does no harm, but a list would be another one afterwards.
+            is_harmless = found[1] and (is_scalar(found[0]) or isinstance(found[0], Array))
+            self.b.scope.bindings[variable_for(owner, name)] = Binding(found[0], TRUE if is_harmless else FALSE)
+
+    # Handing it back
+
+    def state(self, value: Any = None) -> State:
+        """What has been assigned in the caller's objects, and in the new ones that they or the value lead to."""
+        attributes, state = self.b.attributes, State()
+        for owner in (owners := [*attributes.outer.values(), *instances_in(value)]):
+            if owner not in state and ((own := attributes.of(owner)) or owner.source is None):
+                state[owner] = {name: (Typed(one.assigned, Nature.WEAK), one.value) for name, one in own.items()}
+                owners += instances_in(state[owner])
+        return state
+
+    def publish(self) -> None:
+        """Emits what brings the caller's objects up to date."""
+        if state := self.state():
+            was_writing, self._is_writing = self._is_writing, True
+            try:
+                self._write_each_case(state)
+            finally:
+                self._is_writing = was_writing
+
+    def _write_each_case(self, state: State) -> None:
+        if (fork := fork_in(state)) is None:
+            Snapshot(self.b, self.inputs).emit(state)
+            return
+        blocks = []
+        for position in range(len(fork.options)):
+            with self.b.nested() as block:
+                self._write_each_case(chosen(state, fork.tag, position))
+            blocks.append(tuple(block))
+        self.b.emit(chained(fork.conditions, blocks))
+
+    def before_check(self, check: ir.Check) -> None:
+        """An error leaves the objects as they are at that moment.
+
+        But not from a map, nor from an index in a loop that assigns no attribute, which could then not run in parallel.
+        """
+        b = self.b
+        if not b.decisions.assigned or self._is_writing or b.computing or len(b.axes) > len(b.for_loops):
+            return
+        loop = next((join for join in reversed(b.open_joins) if join.is_loop), None)
+        is_deliberate = check.condition == FALSE or check.fault.exception is AssertionError
+        if (is_deliberate or loop is None or any(map(is_attribute, loop.names))) and self.state():
+            with b.nested() as block:
+                self.publish()
+            b.block += block if check.condition == FALSE else [ir.Branch(negated(check.condition), tuple(block))]
