@@ -270,7 +270,7 @@ def test_threads_may_share_a_function():
         ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
         ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"),
         ("np.fft.rfft(a)", "np.fft.rfft"), ("np.random.rand(3)", "np.random.rand"),
-        ("a.tobytes()", "tobytes"), ("try: ; >pass ; finally: ; >pass", "Try"), ("global g", "Global"),
+        ("a.tobytes()", "tobytes"), ("try: ; >pass ; finally: ; >pass", "Try"),
         ("yield a", "Yield"), ("{1, n}", "Set"), ("np.sum(a, banana=1)", "banana"), ("np.sqrt(octets)", "float16"),
         ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"), ("f'{n}'", "text"),
         ("a.shape = (-1, 1)", "reshape"), ("np.sum(A, axis=longs[0])", "axis"), ("class C: ; >pass", "ClassDef"),

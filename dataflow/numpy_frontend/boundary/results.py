@@ -144,7 +144,7 @@ class Results:
             make, convert = self._array(copied(self.b, value.array)), partial(_as_lists, value.is_weak, value.depth)
             return lambda results, sources: convert(np.asarray(make(results, sources)))
         if is_dynamic(value) or isinstance(value, Closure):
-            raise CodeError("only arrays, numbers, constants, and objects and containers of them can be handed back")
+            raise CodeError("only arrays, numbers, constants, and objects and containers of them can be returned")
         if source := [at for at, one in enumerate(self.inputs.sources) if one is value and not is_number(value)]:
             return lambda results, sources: sources[source[0]]
         return lambda results, sources: value
