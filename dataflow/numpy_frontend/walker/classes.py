@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute, i
 from dataflow.numpy_frontend.control.attributes import instances_in
 from dataflow.numpy_frontend.core.values import Choice, Instance, is_dynamic, plain
 from dataflow.numpy_frontend.walker.cases import Unreachable, for_each_fork, kept
-from dataflow.numpy_frontend.walker.lists import new_list
+from dataflow.numpy_frontend.walker.lists import claimed
 from dataflow.numpy_frontend.walker.operators import operate
 from dataflow.numpy_frontend.walker.special_methods import as_truth_value, class_of, defines, is_object, special
 
@@ -215,7 +215,8 @@ def _initialise(environment: Environment, method: FunctionType, owner: Any, /, *
         if name in given:
             value = kept(b, given[name], name)
         elif field.default_factory is list:
-            value = new_list(b, _empty_list(field), [])
+            since = next(b.clock)
+            value = claimed(b, _empty_list(field), b.made([]), since)
         elif field.default_factory is not dataclasses.MISSING:
             value = b.call(field.default_factory)
         elif field.default is not dataclasses.MISSING and (field.init or "__slots__" in vars(cls)):
