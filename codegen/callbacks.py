@@ -1,18 +1,28 @@
 """Lets generated code call a Python function, with NumPy arrays over the program's own memory.
 
-The function is named in the C, so cached code finds it again in another process.
+Cached code must find its callee again in another process. So the C either names a function of a module, or gives the
+position of any object among the `slots` of the run (see c/python.h).
 """
 
 import ctypes
 import json
 import traceback
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import cache, partial
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+
+slots: ContextVar[list[Any]] = ContextVar("slots")
+"""The Python objects of the run that is under way. Whoever starts a run that needs some sets this."""
+
+
+def slots_and_numpy() -> tuple[list[Any], object]:
+    """For the C runtime: the run's slots, and the capsule with NumPy's C functions."""
+    return slots.get(), resolve_name("numpy._core._multiarray_umath:_ARRAY_API")
 
 
 def describe_function(

@@ -105,6 +105,15 @@ class Allocate(Statement):
     """A count of 0 is common, and is to skip the allocator."""
 
 
+class Share(Allocate):
+    """A buffer that is a NumPy array, so that Python may keep views of it. Each execution gives other memory."""
+
+    adopted: int = -1
+    """The slot of an array that a call has returned, to use instead of a new one."""
+    result: int = -1
+    """Which of the program's results that array is."""
+
+
 class Result(Statement):
     """A new row-major array that the call returns, as its result number `slot`."""
 

@@ -115,6 +115,8 @@ class Printer:
                 self.line(f"{'const ' * (not mutable)}{c_type(var.dtype)} {self.name(var.name)} = {self.text(value)};")
             case loops.Assign(target):
                 self.line(f"{self.text(target)} = {self.text(statement.new_value)};")
+            case loops.Share():
+                self.share(statement)
             case loops.Allocate():
                 self.allocate(statement)
             case loops.Result(buffer, slot, shape, zeroed, on_failure):
@@ -201,7 +203,7 @@ class Printer:
             for one in call.operands
         )
         operands = f"{string_literal(call.text)}, {operands}" if call.text else operands
-        arguments = f"context, {self.text(call.threads)}, {layout}, (void *[]){{{operands}}}"
+        arguments = f"context, {self.text(call.threads)}, {layout}, (void *[]){{{operands or 0}}}"
         self.line(f"if ({self.text(call.worthwhile, 1)} &&")
         self.line(f"    df_call_{call.routine}({arguments})) {{")
         self.line("  if (DF_MUST_STOP(context)) return;")
@@ -235,6 +237,18 @@ class Printer:
             self.line(f"__attribute__((cleanup(df_free))) void *{name}memory = {memory};")
             self.line(f"{element} *restrict {name} = {name}memory;")
         self.line(f"if ({failed}) {{ {self.failure(statement.on_failure)} }}")
+
+    def share(self, statement: loops.Share) -> None:
+        name, dtype = self.name(statement.buffer.name), statement.buffer.dtype
+        self.helpers["share"] = 'DF_ROUTINE(df_call_share, "share")'
+        self.on_heap.add(statement.buffer.name)
+        numbers = (dtype.num, int(statement.zeroed), statement.adopted, statement.result)
+        layout = self.integers((statement.count, *(Const(number, INT64) for number in numbers)))
+        self.line(f"__attribute__((cleanup(df_free))) void *{name}memory = 0;")
+        self.line(f"void *{name}start = 0;")
+        self.line(f"df_call_share(context, 1, {layout}, (void *[]){{&{name}memory, &{name}start}});")
+        self.line(f"{c_type(dtype)} *restrict {name} = {name}start;")
+        self.line(f"if (!{name}) {{ {self.failure(statement.on_failure)} }}")
 
     def loop(self, loop: loops.For) -> None:
         name = self.name(loop.var.name)

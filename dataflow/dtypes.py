@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import builtins
-from functools import reduce
+from functools import reduce, update_wrapper
 from importlib import import_module
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,10 @@ class typeclass:
 
     def __getitem__(self, shape: Any) -> Any:
         """`float64[N, M]` describes an array. Descriptors need sympy, so their module is imported only now."""
-        return import_module("dataflow.data").Array(self, shape if isinstance(shape, list | tuple) else [shape])
+        sizes = shape if isinstance(shape, list | tuple) else [shape]
+        if sizes and all(isinstance(size, slice) and size == slice(None) for size in sizes):
+            return AnyShape(self, len(sizes))
+        return import_module("dataflow.data").Array(self, sizes)
 
     __iter__ = None  # or Python would iterate by indexing
 
@@ -156,13 +160,47 @@ class opaque(Uncompiled):
         super().__init__(f"opaque({typename!r})")
 
 
-class callback(Uncompiled):
-    """The type of a Python function that is passed to a program."""
+class AnyShape(Uncompiled):
+    """`float64[:, :]`: an array of any sizes, as a `callback` may return it."""
 
-    def __init__(self, return_types: Any, *input_types: Any) -> None:
+    def __init__(self, element: typeclass, rank: int) -> None:
+        self.element, self.rank = element, rank
+        super().__init__(f"{element}[{', '.join(':' * rank)}]")
+
+
+class callback(Uncompiled):
+    """The type of a Python function. As a decorator, it has compiled code call the function in Python.
+
+    `return_types` is None, a type such as `float`, `float32`, `float64[:, :]`, `str` or `object`, or a tuple of those.
+    A `pure` function reads nothing but its arguments, and neither changes nor keeps them.
+    """
+
+    def __init__(self, return_types: Any, *input_types: Any, pure: builtins.bool = False) -> None:
+        if isinstance(return_types, FunctionType):
+            raise TypeError("callback takes what the function returns. Write @callback(float), or @callback(None).")
         returned = return_types if isinstance(return_types, list | tuple) else [return_types]
         self.return_types, self.input_types = [kind for kind in returned if kind is not None], list(input_types)
+        self.returns, self.pure = return_types, pure
         super().__init__(f"callback({', '.join(map(repr, (return_types, *input_types)))})")
+
+    def __call__(self, function: Any) -> Any:  # type: ignore[override]
+        return Callback(function, self)
+
+
+class Callback:
+    """A function that `callback` has declared. Outside compiled code, it is just that function."""
+
+    __wrapped__: Any
+
+    def __init__(self, function: Any, declared: callback) -> None:
+        update_wrapper(self, function, updated=())
+        self.type = declared
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
 
 bool = bool_ = typeclass(np.bool_)

@@ -29,10 +29,11 @@ PyObject *PyDict_GetItem(PyObject *, PyObject *);
 PyObject *PyTuple_New(py_size), *PyTuple_GetItem(PyObject *, py_size), *PyLong_FromLongLong(long long);
 PyObject *PyImport_ImportModule(const char *), *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
 PyObject *PyErr_Occurred(void), *PyList_GetItem(PyObject *, py_size);
-extern PyObject _Py_NoneStruct;
+extern PyObject _Py_NoneStruct, *PyExc_SystemError;
 #define NONE (&_Py_NoneStruct)
 int PyList_SetItem(PyObject *, py_size, PyObject *);
-py_size PyTuple_Size(PyObject *), PyDict_Size(PyObject *);
+py_size PyTuple_Size(PyObject *), PyDict_Size(PyObject *), PyObject_Size(PyObject *);
+void PyErr_SetString(PyObject *, const char *);
 int PyTuple_SetItem(PyObject *, py_size, PyObject *), PyObject_GetBuffer(PyObject *, Py_buffer *, int);
 int PyErr_CheckSignals(void), PyGILState_Ensure(void), PyList_Append(PyObject *, PyObject *), omp_get_max_threads(void);
 void PyErr_SetObject(PyObject *, PyObject *), PyErr_Clear(void), Py_DecRef(PyObject *), PyBuffer_Release(Py_buffer *);
@@ -59,10 +60,25 @@ int dataflow_threads(void) {
 
 enum { MOST_FAULT_VALUES = 64, POLL_NANOSECONDS = 50000000 };
 
+typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32[2]; double f64[2]; } number;
+typedef struct {
+  PyObject *object, *type;
+  Py_buffer view;
+  number scalar;
+  int64_t size;
+  void *address;
+  char *low, *high;
+  int held, written;
+} argument;
+
 typedef struct {
   df_context shared;
   pthread_t caller;
   PyObject *results, *error_type, *error, *traceback;
+  const argument *arguments;
+  py_size argument_count;
+  PyObject *slots; /* see python.h */
+  struct shared_array *shared_arrays;
   int64_t last_poll, lock, failed_part, value_count, values[MOST_FAULT_VALUES];
 } call_context;
 
@@ -110,6 +126,9 @@ static void fail_with_exception(call_context *call) {
   __atomic_store_n(&call->shared.failed, DF_PYTHON_RAISED, __ATOMIC_SEQ_CST);
 }
 
+/* Takes the GIL, before any Python code runs. */
+static int enter_python(DF_UNUSED call_context *call) { return PyGILState_Ensure(); }
+
 /* Taking the GIL can mean waiting for another thread, so it is done rarely. */
 static int poll_signals(df_context *context) {
   call_context *call = (call_context *)context;
@@ -120,7 +139,7 @@ static int poll_signals(df_context *context) {
   if (!call->last_poll) call->last_poll = now;
   if (now - call->last_poll < POLL_NANOSECONDS) return 0;
   call->last_poll = now;
-  int gil = PyGILState_Ensure();
+  int gil = enter_python(call);
   if (PyErr_CheckSignals()) fail_with_exception(call);
   PyGILState_Release(gil);
   return must_stop(context);
@@ -128,7 +147,7 @@ static int poll_signals(df_context *context) {
 
 /* The routine "python": see callbacks.py. Its first operand describes the function. */
 static int call_python(df_context *context, DF_UNUSED int64_t threads, const int64_t *layout, void *const *operands) {
-  int gil = PyGILState_Ensure();
+  int gil = enter_python((call_context *)context);
   PyObject *module = PyImport_ImportModule("codegen.callbacks");
   PyObject *done = module ? PyObject_CallMethod(module, "call", "snn", operands[0], layout, operands + 1) : 0;
   const int is_done = done && PyLong_AsLongLong(done);
@@ -136,18 +155,6 @@ static int call_python(df_context *context, DF_UNUSED int64_t threads, const int
   Py_DecRef(module), Py_DecRef(done);
   PyGILState_Release(gil);
   return is_done;
-}
-
-static void *find_routine(df_context *context, const char *name) {
-  if (!__builtin_strcmp(name, "python")) return (void *)call_python;
-  int gil = PyGILState_Ensure();
-  PyObject *module = PyImport_ImportModule("codegen.routines");
-  PyObject *found = module ? PyObject_CallMethod(module, "address", "s", name) : 0;
-  void *address = found ? PyLong_AsVoidPtr(found) : 0;
-  if (PyErr_Occurred()) fail_with_exception((call_context *)context);
-  Py_DecRef(module), Py_DecRef(found);
-  PyGILState_Release(gil);
-  return address;
 }
 
 /* Nobody else holds a result yet, so its memory stays where it is. Returns whether all went well. */
@@ -172,21 +179,26 @@ static void *new_result(df_context *context, int slot, const char *dtype, int ze
   return address;
 }
 
+#include "python.h"
+
+static void *find_routine(df_context *context, const char *name) {
+  if (!__builtin_strcmp(name, "python")) return (void *)call_python;
+  if (!__builtin_strcmp(name, "object")) return (void *)call_object;
+  if (!__builtin_strcmp(name, "share")) return (void *)share_array;
+  int gil = PyGILState_Ensure();
+  PyObject *module = PyImport_ImportModule("codegen.routines");
+  PyObject *found = module ? PyObject_CallMethod(module, "address", "s", name) : 0;
+  void *address = found ? PyLong_AsVoidPtr(found) : 0;
+  if (PyErr_Occurred()) fail_with_exception((call_context *)context);
+  Py_DecRef(module), Py_DecRef(found);
+  PyGILState_Release(gil);
+  return address;
+}
+
 /* Matching arguments. Each `take` reads one record of a plan, and returns the next, or null if it does not fit. */
 
 enum { WORDS, TYPES, MAKE_RESULTS }; /* the items of a `plans.Plan` */
 enum { UNKNOWN = -1 };
-
-typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32[2]; double f64[2]; } number;
-typedef struct {
-  PyObject *object, *type;
-  Py_buffer view;
-  number scalar;
-  int64_t size;
-  void *address;
-  char *low, *high;
-  int held, written;
-} argument;
 
 /* The first to say what a size is sets it, and the others must agree. */
 static int agrees(argument *size, int64_t value) {
@@ -306,6 +318,7 @@ static int run(const plan_header *plan, const argument *given, py_size count, Py
   };
   call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
   call.lock = call.failed_part = 0;
+  call.arguments = given, call.argument_count = count, call.slots = 0, call.shared_arrays = 0;
   void *thread = PyEval_SaveThread();
   ((void (*)(df_context *, void **))plan->entry)(&call.shared, parameters);
   if (plan->prints) fflush(stdout);

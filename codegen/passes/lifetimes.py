@@ -3,7 +3,19 @@
 from dataclasses import replace
 
 from codegen.expr import Const
-from codegen.loops import Allocate, Block, For, Release, Statement, declared_in, map_blocks, names_in, rewrite, walk
+from codegen.loops import (
+    Allocate,
+    Block,
+    For,
+    Release,
+    Share,
+    Statement,
+    declared_in,
+    map_blocks,
+    names_in,
+    rewrite,
+    walk,
+)
 
 
 def hoist_allocations(block: Block) -> Block:
@@ -23,7 +35,7 @@ def hoist_allocations(block: Block) -> Block:
 
 
 def _invariant_allocations(statement: For) -> list[Allocate]:
-    found = [s for s in statement.body if isinstance(s, Allocate) and not s.zeroed and not isinstance(s.count, Const)]
+    found = [s for s in statement.body if type(s) is Allocate and not s.zeroed and not isinstance(s.count, Const)]
     inner = declared_in((statement,)) if found else set()
     return [one for one in found if all(item.name not in inner for item in names_in((one.count, one.on_failure)))]
 
@@ -34,7 +46,8 @@ def shorten_lifetimes(block: Block) -> Block:
     allocate a, b; S(a); T(b)   ->   allocate a; S(a); release a; allocate b; T(b)
     """
     block = tuple(map_blocks(statement, shorten_lifetimes) for statement in block)
-    waiting = {s.buffer.name: s for s in block if isinstance(s, Allocate) and not s.buffer.is_queues}
+    waiting = {s.buffer.name: s for s in block if type(s) is Allocate and not s.buffer.is_queues}
+    waiting |= {s.buffer.name: s for s in block if isinstance(s, Share) and s.result < 0}
     if len(waiting) < 2:
         return block
     others = [s for s in block if not (isinstance(s, Allocate) and s.buffer.name in waiting)]

@@ -90,11 +90,13 @@ class _Version:
             self._served[key] = integers
         return integers
 
-    def call(self, sources: Sequence[Any], integers: list[int]) -> Any:
+    def call(self, sources: Sequence[Any], integers: list[int], given: Sequence[Any]) -> Any:
         translation = self.translation
         reach, values = translation.reach, [sources[at] for at in translation.passed]
         token = running.set(reach and Run(sources, reach, translation.writers))
         try:
+            if translation.calls:
+                return translation.calls.run(self.run, [*values, *integers], translation.make_result, sources, given)
             return translation.make_result(self.run(*values, *integers), sources)
         finally:
             running.reset(token)
@@ -184,8 +186,8 @@ class JitFunction(Jitted):
             left, right = sources[a], sources[b]
             if (left is right or left.base is not None or right.base is not None) and share_memory(left, right):
                 return self._first_call(None, args, kwargs)
-        if reach is not None:
-            return version.call(sources, integers)
+        if reach is not None or version.translation.calls:
+            return version.call(sources, integers, given)
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
 
     def _with_other_integers(self, key: _Key, given: tuple[Any, ...]) -> _Shortcut | None:
@@ -215,7 +217,7 @@ class JitFunction(Jitted):
                 translation.make_result, version,
             )  # fmt: skip
             self._remembered(key, shortcut)
-        return version.call(sources, integers)
+        return version.call(sources, integers, (*args, *kwargs.values()))
 
     def _request(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Request:
         """The source is as it was when the function was decorated, since its file may have been edited."""
@@ -252,6 +254,7 @@ class JitFunction(Jitted):
         elif not request.groups:
             self._recompilations.note_arguments(request, leaves)
         request = replace(request, changing=frozenset(self._recompilations.changing if self._by_class else ()))
+        request = replace(request, on_device=self._target.has_own_memory)
         version = _Version(request.translation(), self._target, self._by_class)
         self._forget_with(leaves, kind)
         self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +18,7 @@ from dataflow.compiler.python.source import PlacedError
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
-from dataflow.numpy_frontend.boundary.guards import Guard
+from dataflow.numpy_frontend.boundary.guards import Guard, ignoring_contents, watch_on_data
 from dataflow.numpy_frontend.boundary.inputs import (
     Derived,
     Group,
@@ -35,6 +36,8 @@ from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 from dataflow.numpy_frontend.core.dialect import NUMPY
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
+from dataflow.numpy_frontend.python.outside import with_outer_arguments
+from dataflow.numpy_frontend.python.running import Calls, finished
 from dataflow.numpy_frontend.walker.survey import Survey
 from dataflow.numpy_frontend.walker.syntax import Walker
 
@@ -62,6 +65,8 @@ class Translation:
     reach: Reach | None
     """None if the code has nothing to do with the caller's objects."""
     writers: list[Maker]
+    calls: Calls | None
+    """What makes the runs, if they call Python."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Request:
     changing: frozenset[object] = frozenset()
     fixes_numbers: bool = False
     """For these three, see `Inputs`."""
+    on_device: bool = False
 
     # What programs do in their own way
 
@@ -155,7 +161,7 @@ def _walked(
     request: Request, b: JoiningBuilder, sources: list[Any], reach: Reach, survey: Survey | None = None
 ) -> Translation | None:
     function, names = request.function, leaf_names(request)
-    b.as_graph = request.as_graph
+    b.as_graph, b.python.is_allowed = request.as_graph, not (request.as_graph or request.on_device)
     given = tuple(request.args), dict(request.kwargs)
     leaves = list(leaves_of(given))
     if len(leaves) > _MOST_LEAVES:
@@ -169,14 +175,16 @@ def _walked(
     # In the signature's order, so that a call by keyword gives the same program.
     order = sorted(range(len(leaves)), key=lambda at: names[at][0])
     values = iter(value for _, value in sorted({at: inputs.value(at, names[at][1]) for at in order}.items()))
-    args, kwargs = mapped(given, lambda _: next(values))
+    args, kwargs = with_outer_arguments(b, given, mapped(given, lambda _: next(values)))
 
     walker = request.walker(b, inputs)
     walker.survey = survey
     walker.translate(function, args, kwargs, request.source)
     if b.is_draft or survey:
         return None
-    body, results, make_result = walker.results.finished(tuple(b.block))
+    guards = ignoring_contents(walker.environment.guards.values(), b.decisions.changed_outside)
+    body, calls = finished(b.python, tuple(b.block), partial(watch_on_data, guards))
+    body, results, make_result = walker.results.finished(body)
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 
     passed = {memory.container.name: at for at, memory in inputs.memories.items()}
@@ -188,9 +196,10 @@ def _walked(
     captured = [None if at in reach.steps else sources[at] for at in range(len(leaves), len(sources))]
     return Translation(
         program, (*passed, *integers), tuple(passed.values()), integers, tuple(own[at] for at in order if at in own),
-        inputs.probes, b.assumptions, list(walker.environment.guards.values()), captured,
+        inputs.probes, b.assumptions, guards, captured,
         frozenset(at for at, memory in inputs.memories.items() if memory.written), make_result,
         walker.environment.guards, reach if reach.steps or reach.objects or inputs.writers else None, inputs.writers,
+        calls,
     )  # fmt: skip
 
 

@@ -10,13 +10,15 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from operator import eq, ge, gt, le, lt, ne
 from pkgutil import resolve_name
-from types import MappingProxyType
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from codegen.callbacks import slots
 from codegen.expr import COMPARISONS, Const, DType, Expr, Op, Var, convert
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.algebra.regions import iterations
@@ -24,7 +26,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.ir.races import Division, RaceDetector
 from dataflow.compiler.ir.results import result_name
-from dataflow.compiler.ir.traversal import allocated_in, axes_of, deep_recursion, symbols_in
+from dataflow.compiler.ir.traversal import allocated_in, axes_of, deep_recursion, shared_in, symbols_in
 from dataflow.errors import located
 
 _LENGTH_PREFIX = re.compile(r"%%|%[-+ #.\d]*ll")
@@ -50,6 +52,17 @@ _POISON = _Poison()
 def _garbage(shape: tuple[int, ...], dtype: DType) -> np.ndarray:
     """Memory that is poisoned, filled so that whoever is handed it sees no zeros."""
     return np.full(math.prod(shape) * dtype.itemsize, 0x7B, np.uint8).view(dtype).reshape(shape)
+
+
+def _view_of(owner: np.ndarray, like: ir.Passed, start: int, layout: tuple[int, ...]) -> np.ndarray:
+    """The layout has the shape, then the strides."""
+    if (start, layout, like.dtype, like.writable) == (0, (*owner.shape, *owner.strides), owner.dtype, True):
+        return owner
+    interface = {
+        "data": (owner.ctypes.data + start, not (like.writable and owner.flags.writeable)),
+        "typestr": np.dtype(like.dtype).str, "shape": layout[: like.rank], "strides": layout[like.rank :], "version": 3,
+    }  # fmt: skip
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 class Access(NamedTuple):
@@ -131,6 +144,7 @@ class _Machine:
         self.threaded = threaded
         self.detectors: list[RaceDetector] = []
         self.trace = Trace()
+        self.shared, self.outer_errors = shared_in(program.body), np.geterr()
 
     def integers(self, values: tuple[Poly, ...]) -> tuple[int, ...]:
         return tuple([value.evaluate(self.values) for value in values])
@@ -221,6 +235,9 @@ class _Machine:
         """The callee gets copies of its boxes, so it sees and changes only what it has declared."""
         if call.callee.source is not None:
             raise NotImplementedError(f"{call.callee.function} is written in C, which the interpreter cannot run")
+        if call.callee.python is not None:
+            self.call_python(call, call.callee.python)
+            return
         boxes, arrays = [self.box(operand) for operand in call.operands], []
         for operand, box in zip(call.operands, boxes, strict=True):
             array = _garbage(self.integers(operand.shape), self.containers[operand.element.container].dtype)
@@ -236,6 +253,35 @@ class _Machine:
             for place, new, old in zip(box, array.flat, original.flat, strict=True) if operand.writes else ():
                 if not may_overlap or new.tobytes() != old.tobytes():
                     self.write(*place, new)
+
+    def call_python(self, call: ir.Call, python: ir.PythonCall) -> None:
+        """Python gets the memory itself, since it may keep it."""
+        objects, values = slots.get(), map(self.evaluate, call.values)
+        names = [operand.element.container for operand in call.operands]
+
+        def argument(one: ir.Passed) -> Any:
+            if one.kind != "array":
+                return (
+                    objects[one.at]
+                    if one.kind == "object"
+                    else next(values).item()
+                    if one.kind == "number"
+                    else next(values)
+                )
+            start, *layout = map(int, islice(values, 1 + 2 * one.rank))
+            return _view_of(self.memory[names[one.at]], one, start, tuple(layout))
+
+        function, *arguments = map(argument, python.arguments)
+        for name, operand in zip(names, call.operands, strict=True):
+            if operand.writes:
+                self.poisoned.pop(name, None)
+        with np.errstate(**self.outer_errors):
+            returned = function(*arguments)
+        for one, result in zip(python.results, returned if len(python.results) > 1 else [returned], strict=False):
+            if one.kind == "object":
+                objects[one.at] = result
+            else:
+                self.memory[names[one.at]][()] = result
 
     def expansion(self, call: ir.Call) -> None:
         """What the call says that it overwrites is poisoned first."""
@@ -323,6 +369,9 @@ class _Machine:
             memory = np.zeros(shape, container.dtype)
         else:
             memory, self.poisoned[name] = _garbage(shape, container.dtype), np.ones(shape, bool)
+        if name in self.shared:  # Python sees its layout
+            order = np.argsort([-stride for stride in self.integers(container.strides)], stable=True)
+            memory = memory.transpose(order).copy().transpose(np.argsort(order))
         self.containers[name], self.memory[name] = container, memory
         if container.role == "result":
             self.trace.results[result_name(name)] = memory

@@ -384,6 +384,35 @@ class Leave(Statement):
     label: str
 
 
+class Passed(NamedTuple):
+    """An argument or a result of a `PythonCall`."""
+
+    kind: Literal["object", "number", "scalar", "array"]
+    """A number is Python's, and a scalar NumPy's. As an argument, each takes the next of the call's values.
+
+    An array is a view of an operand. It takes values for its start, its shape and its strides, in bytes."""
+    at: int = 0
+    """The slot of an object. The position among the operands of an array, or of a number that is returned."""
+    dtype: DType | None = None
+    rank: int = 0
+    writable: bool = False
+
+
+class PythonCall(NamedTuple):
+    """A call of any Python object. A run keeps its objects in a list, and the IR knows their positions, or slots.
+
+    The call's operands are whole containers. Python may keep views of those that it is given, so each execution of
+    their `Allocate` gives other memory.
+    """
+
+    arguments: tuple[Passed, ...]
+    """The first is what is called."""
+    results: tuple[Passed, ...]
+    place: Place | None
+    adopts: bool = False
+    """It only copies the array in its last argument to its operand, which lies alike. The array may serve instead."""
+
+
 class Callee(NamedTuple):
     """A function that takes an array for each operand of a call, and keeps none of them."""
 
@@ -394,6 +423,8 @@ class Callee(NamedTuple):
     """One of `codegen.routines` that does the same without Python, and is tried first."""
     source: CFunction | None = None
     """A user's C, which takes the call's values and a pointer to each box. `function` is then only for messages."""
+    python: PythonCall | None = None
+    """In place of all these. Again, `function` is only for messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -411,7 +442,7 @@ class Call(Statement):
     has_outside_effects: bool = False
     """Raising an exception of its own counts as one."""
     values: tuple[Expr, ...] = ()
-    """For a callee in C."""
+    """For a callee in C, or a `PythonCall`."""
 
     is_opaque = True
 
@@ -422,6 +453,12 @@ class Call(Statement):
     @property
     def may_fail(self) -> bool:
         return self.fault is not None or self.has_outside_effects
+
+    @property
+    def shared(self) -> list[str]:
+        """The containers that Python gets views of, and may keep."""
+        arguments = self.callee.python.arguments if self.callee.python else ()
+        return [self.operands[one.at].element.container for one in arguments if one.kind == "array"]
 
 
 class Wire(NamedTuple):

@@ -100,6 +100,11 @@ def allocated_in(block: Block) -> set[str]:
     return {statement.container.name for statement in walk(block) if isinstance(statement, ir.Allocate)}
 
 
+def shared_in(block: Block) -> set[str]:
+    """The containers that it gives Python views of."""
+    return {name for statement in walk(block) if isinstance(statement, ir.Call) for name in statement.shared}
+
+
 def element_of(access: ir.Load | ir.Store) -> ir.Element:
     return access.source if isinstance(access, ir.Load) else access.target
 

@@ -110,7 +110,7 @@ class _Verifier:
                 _require(self.value(worthwhile) == BOOL, "the condition is no truth value")
                 self.indices(fault.numbers if fault else ())
                 for operand in operands:
-                    self.operand(operand, needs_strides=bool(callee.function) and callee.source is None)
+                    self.operand(operand, needs_strides=bool(callee.function) and not (callee.source or callee.python))
                 for given in statement.values:
                     self.value(given)
                 self.labels = []

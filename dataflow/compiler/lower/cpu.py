@@ -20,12 +20,12 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, assuming, facts_after, non_negative
 from dataflow.compiler.ir.ranges import LONGEST_AXIS, is_size_of, symbol_ranges
 from dataflow.compiler.ir.results import slot_of
-from dataflow.compiler.ir.traversal import holds_loops
+from dataflow.compiler.ir.traversal import holds_loops, shared_in
 from dataflow.compiler.lower.halos import stage_halos
 from dataflow.compiler.lower.lists import Listed, ListWalk, as_listed, generation
 from dataflow.compiler.lower.pages import Paging, Slots, own_buffer
 from dataflow.compiler.lower.privatisation import Copies, activations_first, copies_for
-from dataflow.compiler.lower.routines import call_routine, lower_call
+from dataflow.compiler.lower.routines import adopted_slot, call_routine, lower_call
 from dataflow.compiler.lower.values import exact, index, saturated, value
 from dataflow.compiler.schedule.threads import Threading, in_loops, threading, with_cells_in_memory
 from dataflow.dtypes import ScheduleType
@@ -74,6 +74,7 @@ class Lowering:
         self.faults: list[ir.Fault] = []
         self.ranges = symbol_ranges(program)
         self.paging = Paging(self.containers)
+        self.shared = shared_in(program.body)
         self.has_pages = any(container.pages for container in program.arguments)
 
     def lower(self, program: ir.Program) -> Lowered:
@@ -122,6 +123,10 @@ class Lowering:
                     result += call_routine(product, self.place, place.threads, self.machine, both)
                     pending.pop()
                     continue
+            if isinstance(statement, ir.Allocate) and (slot := adopted_slot(statement, following)) is not None:
+                result.append(self.adoption(statement, slot))
+                pending.pop()
+                continue
             if not self.paging.is_implied(statement, following, place.facts):
                 self.paging.forget(statement, place.slots)
                 result += self.statement(statement, place)
@@ -174,6 +179,11 @@ class Lowering:
             case _:
                 raise TypeError(f"cannot lower {statement!r}")
 
+    def adoption(self, allocation: ir.Allocate, slot: int) -> loops.Statement:
+        name = allocation.container.name
+        result = slot_of(name) if allocation.container.role == "result" else -1
+        return loops.Share(self.buffer(name), integer(0), False, adopted=slot, result=result)
+
     def allocation(self, container: ir.Container, origin: ir.Origin, zeroed: bool) -> loops.Statement:
         if container.kind == "cell":
             return loops.Declare(Var(container.name, container.dtype), Const(0, container.dtype), mutable=True)
@@ -187,8 +197,9 @@ class Lowering:
             shape = tuple(map(saturated, container.shape))
             return loops.Result(buffer, slot_of(container.name), shape, zeroed, failure)
         count = maximum(0, container.extent)
+        allocate = loops.Share if container.name in self.shared else loops.Allocate
         if count.is_constant:
-            return loops.Allocate(buffer, index(minimum(count, 2**62)), zeroed, failure)
+            return allocate(buffer, index(minimum(count, 2**62)), zeroed, failure)
         # The product is first taken in floating point, where it cannot wrap round to something small.
         # As in NumPy, an empty axis does not excuse the others.
         sizes = [cast(saturated(maximum(1, size)), FLOAT64) for size in container.shape]
@@ -198,7 +209,7 @@ class Lowering:
             estimate = op("maximum", estimate, reach)
         elements = op("maximum", integer(0), index(container.extent))
         guarded = op("where", op("less", estimate, Const(float(LONGEST_AXIS), FLOAT64)), elements, integer(-1))
-        return loops.Allocate(buffer, guarded, zeroed, failure)
+        return allocate(buffer, guarded, zeroed, failure)
 
     def loop(self, loop: ir.Loop, place: Position) -> loops.Statement:
         """Outside maps, a loop listens for Ctrl-C. An innermost one does so between long stretches, to stay fast."""

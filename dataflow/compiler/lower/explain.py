@@ -19,6 +19,9 @@ def note_schedules(program: ir.Program, machine: Machine, log: Explanation) -> N
         for statement in block:
             if is_scheme(statement):
                 continue  # its pass has explained it
+            if isinstance(statement, ir.Call) and (python := statement.callee.python) and statement.callee.function:
+                subject = name_of(ir.Origin(statement.callee.function, python.place))
+                log.note("call Python for", subject, "it is not compiled, and runs in program order")
             if isinstance(statement, ir.Map):
                 body, subject = AccessSummary(statement.body, containers), name_of(statement.origin)
                 if as_matrix_product(statement, containers) is not None:
@@ -48,7 +51,7 @@ def _why_not(nest: ir.Map, body: AccessSummary, facts: Facts) -> str:
     if nest.is_sequential:
         return f"its schedule was set to {nest.schedule.name}"
     if body.has_ordered_effects:
-        return "it prints or uses a stream, which keep their order"
+        return "it prints, calls Python or uses a stream, which keep their order"
     for dependence in body.dependences(nest.axes, 0, facts):
         if dependence.kind == "order":
             return f"two iterations may touch the same element of {ir.user_name(dependence.first.element.container)!r}"

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from codegen import loops
 from codegen.callbacks import describe_function
 from codegen.expr import FLOAT64, TRUE, Const, DType, Expr, Var, all_of, cast, integer, map_leaves, op
 from codegen.machine import Machine
+from codegen.sources import enum_values
 from dataflow.compiler.algebra import ZERO, Poly, branches, maximum
 from dataflow.compiler.analysis.idioms import Copy, MatrixProduct, Strided
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.lower.values import index, value
 
 _LONG_ROW = 32
+_NUMBERS = {"b": "AS_BOOL", "i": "AS_INT", "u": "AS_UNSIGNED", "f": "AS_FLOAT", "c": "AS_COMPLEX"}
 _BLAS_LETTERS = {"float32": "s", "float64": "d", "complex64": "c", "complex128": "z"}
 
 
@@ -27,6 +30,8 @@ def lower_call(
             tuple(map(value, call.values)),
             tuple(_first_of(one, containers) for one in call.operands),
         )
+    if call.callee.python is not None:
+        return _python_call(call, call.callee.python, containers)
     layout, addresses, operands = list[Expr](), list[Expr](), []
     for element, _, writes, _, shape in call.operands:
         container = containers[element.container]
@@ -39,6 +44,36 @@ def lower_call(
     function = describe_function(call.callee.function, call.callee.keywords, operands)
     python = loops.RoutineCall("python", TRUE, threads, tuple(layout), tuple(addresses), failure, function)
     return replace(python, routine=call.callee.routine, otherwise=(python,), text="") if call.callee.routine else python
+
+
+def _python_call(call: ir.Call, python: ir.PythonCall, containers: Mapping[str, ir.Container]) -> loops.Statement:
+    """See `call_object` in python.h. The other operands follow, so that the C compiler knows them to be reachable."""
+    values, kinds = map(value, call.values), enum_values("python.h")
+    starts = [_first_of(one, containers) for one in call.operands]
+    records: list[Expr | int] = [len(python.arguments), len(python.results)]
+    operands: list[Expr] = []
+    for position, one in enumerate((*python.arguments, *python.results)):
+        if one.dtype is None:
+            records += kinds["AS_OBJECT"], one.at
+        elif one.kind == "array":
+            records += kinds["AS_ARRAY"], one.dtype.num, one.dtype.itemsize, one.writable, next(values), one.rank
+            records += islice(values, 2 * one.rank)
+            operands.append(starts[one.at])
+        else:
+            records += kinds["AS_SCALAR" if one.kind == "scalar" else _NUMBERS[one.dtype.kind]], one.dtype.num
+            operands.append(next(values) if position < len(python.arguments) else starts[one.at])
+    operands += [start for start in starts if start not in operands]
+    numbers = tuple(one if isinstance(one, Expr) else integer(int(one)) for one in records)
+    return loops.RoutineCall("object", TRUE, integer(1), numbers, tuple(operands), ())
+
+
+def adopted_slot(allocation: ir.Statement, following: ir.Statement | None) -> int | None:
+    """If a new container is at once filled from an array that could take its place, the slot of that array."""
+    if not isinstance(allocation, ir.Allocate) or not isinstance(following, ir.Call):
+        return None
+    python = following.callee.python
+    is_filled = python and python.adopts and following.shared == [allocation.container.name]
+    return python.arguments[-1].at if python and is_filled else None
 
 
 def _first_of(box: ir.Access, containers: Mapping[str, ir.Container]) -> loops.Load:

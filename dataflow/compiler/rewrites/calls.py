@@ -36,6 +36,8 @@ def inline_calls(block: ir.Block) -> ir.Block:
     def expansion(call: ir.Call) -> ir.Block:
         if call.callee.source is not None:
             raise NotImplementedError(f"{call.callee.function} is written in C, so it cannot run on a GPU. Use Python.")
+        if call.callee.python is not None:
+            raise NotImplementedError(f"{call.callee.function} runs in Python, which a graph or a GPU cannot call.")
         if not call.body:
             raise NotImplementedError(
                 f"{call.callee.function} cannot be part of a graph, or run on a GPU. Call it outside the function."

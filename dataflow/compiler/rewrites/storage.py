@@ -15,7 +15,7 @@ from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.analysis.sites import Sites
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.renaming import Relocation, container_of, containers_in, relocated
-from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, symbols_used
+from dataflow.compiler.ir.traversal import axes_of, bound_by, element_of, shared_in, symbols_used
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require, require_written_first
 from dataflow.dtypes import ScheduleType
 
@@ -89,6 +89,7 @@ def hoist(loop: ir.Loop | ir.Repeat, position: int) -> ir.Block:
     assert isinstance(allocation, ir.Allocate)
     varying = {name for name, _ in axes_of(loop)} | {bound_by(statement) for statement in loop.body}
     require(not allocation.zeroed, "each iteration needs its zeros")
+    require(allocation.container.name not in shared_in(loop.body), "Python may keep each iteration's")
     require(varying.isdisjoint(symbols_used(allocation)), "its size changes between iterations")
     return allocation, replace(loop, body=(*loop.body[:position], *loop.body[position + 1 :]))
 

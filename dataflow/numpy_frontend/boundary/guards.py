@@ -5,7 +5,7 @@ Each has a guard, so that a call never runs code that was compiled for an older 
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import partial
 from numbers import Number
@@ -16,10 +16,12 @@ import numpy as np
 
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError
-from dataflow.dtypes import typeclass
+from dataflow.dtypes import Callback, typeclass
 from dataflow.numpy_frontend.core.table import FUNCTIONS
-from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
+from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of
 from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic
+from dataflow.numpy_frontend.python.effects import UNCOMPILED
+from dataflow.numpy_frontend.python.outside import without_contents
 from dataflow.runtime.references import reference_to
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
@@ -66,6 +68,8 @@ def fingerprint(value: Any) -> object:
         return type(value), np.asarray(value).tobytes()
     if isinstance(value, MethodType | Bound):
         return Itself(value.__self__), fingerprint(value.__func__)
+    if isinstance(value, BuiltinFunctionType) and not isinstance(value.__self__, ModuleType | None):
+        return Itself(value.__self__), value.__name__
     if isinstance(value, set):
         return frozenset(value)
     if isinstance(value, dict):
@@ -88,7 +92,11 @@ def is_users(function: Any) -> bool:
         return False
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith((_STANDARD, "<"))
-    return package not in ("numpy", "scipy") and not is_standard
+    return package not in ("numpy", "scipy", *UNCOMPILED) and not is_standard
+
+
+def is_constant(value: Any) -> bool:
+    return all(isinstance(leaf, _TRANSPARENT) for leaf in leaves_of(value))
 
 
 def require_constant(*values: Any) -> None:
@@ -106,7 +114,7 @@ def is_symbolic(value: Any) -> bool:
 
 
 def _is_fixed(value: Any) -> bool:
-    return isinstance(value, (*_FIXED, typeclass)) or is_symbolic(value)
+    return isinstance(value, (*_FIXED, typeclass, Callback)) or is_symbolic(value)
 
 
 def guard(read: Callable[[], Any], is_global: bool = False) -> Guard:
@@ -146,3 +154,25 @@ def are_unchanged(guards: list[Guard]) -> bool:
     except (AttributeError, KeyError, ValueError):  # it has been deleted
         return False
     return True
+
+
+def ignoring_contents(guards: Iterable[Guard], changed: dict[int, Any]) -> list[Guard]:
+    """Of the lists and dicts that the code changes, only the identity counts."""
+
+    def relaxed(old: Guard) -> Guard:
+        value = old.read()
+        if not any(id(one) in changed for one in (*leaves_of(value), *containers_in(value))):
+            return old
+        return guard(lambda: without_contents(changed, old.read()))
+
+    return list(map(relaxed, guards) if changed else guards)
+
+
+def watch_on_data(guards: Iterable[Guard]) -> Callable[[], bool] | None:
+    """What to check after each call of Python that may assign something. Functions and modules are left out."""
+
+    def is_data(value: Any) -> bool:
+        return not callable(value) and not isinstance(value, ModuleType | CodeType)
+
+    watched = [one for one in guards if is_data(one.read())]
+    return partial(are_unchanged, watched) if watched else None

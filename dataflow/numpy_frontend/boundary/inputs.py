@@ -187,6 +187,8 @@ class Inputs:
         if isinstance(given, np.ndarray):
             return self._array(source, name)
         if not is_variable(given):
+            if not isinstance(given, int | str | None):
+                self.b.python.arguments[id(given)] = source
             return self.instance(source) if self.by_class and is_plain_class(type(given)) else given
         nature = Nature.STRONG if isinstance(given, np.generic) else Nature.WEAK
         dtype = element_type(given.dtype if nature is Nature.STRONG else type(given))
@@ -272,6 +274,8 @@ class Inputs:
     def _memory(self, source: int, container: ir.Container, order: Order) -> Memory:
         self.b.containers[container.name] = container
         self.memories[source] = Memory(self.b, container, order)
+        if isinstance(array := [*self.sources, *self.spans][source], np.ndarray) and self.b.python.is_allowed:
+            self.b.python.reachable[self.memories[source]] = array.flags.writeable
         self.b.argument_sizes.append(multiplied(container.shape))
         return self.memories[source]
 

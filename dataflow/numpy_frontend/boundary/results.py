@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codegen import callbacks
 from codegen.expr import INT64, integer
 from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
@@ -24,7 +25,16 @@ from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, sto
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of, with_parts
-from dataflow.numpy_frontend.core.values import Instance, Mixed, Series, holds_dynamic, is_dynamic, plain, type_code
+from dataflow.numpy_frontend.core.values import (
+    Held,
+    Instance,
+    Mixed,
+    Series,
+    holds_dynamic,
+    is_dynamic,
+    plain,
+    type_code,
+)
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Builds part of what a call returns from the program's results and the call's sources."""
@@ -143,6 +153,9 @@ class Results:
         if isinstance(value, Series) and value.array is not None:
             make, convert = self._array(copied(self.b, value.array)), partial(_as_lists, value.is_weak, value.depth)
             return lambda results, sources: convert(np.asarray(make(results, sources)))
+        if isinstance(value, Held):
+            slot = value.slot
+            return lambda results, sources: callbacks.slots.get()[slot]
         if is_dynamic(value) or isinstance(value, Closure):
             raise CodeError("only arrays, numbers, constants, and objects and containers of them can be returned")
         if source := [at for at, one in enumerate(self.inputs.sources) if one is value and not is_number(value)]:
@@ -270,7 +283,7 @@ class Results:
             memories = [memory for memory, at in slots.items() if at == slot]
             forms = {self._row_major(memory, name) for memory in memories}
             is_early = len(forms) == 1 and all(map(self.b.assumptions.is_valid_size, next(iter(forms)).shape))
-            is_early &= not memories[0].is_roomy
+            is_early &= not memories[0].is_roomy and not memories[0].is_adopted
             is_early &= self.b.as_graph or not memories[0].born or memories[0].container.name in outermost
             if not is_early and not all(memory.born for memory in memories):
                 if not self.b.decisions.loops_run:

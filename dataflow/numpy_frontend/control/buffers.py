@@ -51,6 +51,7 @@ class BufferAssignment:
             b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
             index, sizes = (tuple(one[axis] for axis in array.order) for one in (target.index, shape))
             target = View(buffer, shape, (flat_position(index, sizes),))
+        b.python.moves.append((array.memory, buffer, self.start))
         if array.memory.write_error:
             buffer.forbid_writes(self.start, array.memory.write_error)
         with buffer.filling(), b.each(shape, target.order) as index:

@@ -35,8 +35,9 @@ from dataflow.numpy_frontend.core.lists import is_stored_list, packed, unpacked
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
-from dataflow.numpy_frontend.core.values import Choice, Instance, Method, Series, chosen, fork_in, type_code
+from dataflow.numpy_frontend.core.values import Choice, Held, Instance, Method, Series, chosen, fork_in, type_code
 from dataflow.numpy_frontend.operations.layouts import is_packed
+from dataflow.numpy_frontend.python.calls import gathered
 
 _MOST_CASES = 24
 
@@ -111,7 +112,7 @@ class JoiningBuilder(Builder):
         if not mine:
             return []
         others = [*self.held, scope.outer, *(one.value for name, one in bindings.items() if name not in changing)]
-        seen = {view.memory for view in arrays_reached(others, scope)}
+        seen = {view.memory for view in arrays_reached(others, scope)} | {one.memory for one in self.python.loans}
         return [(name, one) for name, one in mine if one.born and not one.write_error and one not in seen]
 
 
@@ -125,6 +126,8 @@ def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Itera
                 pending += leaf
             elif isinstance(leaf, Choice | Series):
                 pending += leaf.options if isinstance(leaf, Choice) else leaf.holds
+            elif isinstance(leaf, Held):
+                pending.append(leaf.items)
             elif isinstance(leaf, Method):
                 pending.append(leaf.owner)
             elif isinstance(leaf, Closure):
@@ -164,6 +167,7 @@ class CaseJoin(Join):
         self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
         self.buffers = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
+        self.objects: dict[object, Held] = {}
         self.passed: dict[Memory, int] = {}
         """When an array in each memory last came here."""
         self.place = b.origin.place
@@ -203,6 +207,13 @@ class CaseJoin(Join):
 
     # Arriving
 
+    def arrive(self) -> None:
+        """A jump first ends the `with` blocks that it leaves."""
+        for start, leave in reversed(self.b.python.exits) if self.scope.reachable else ():
+            if start > self.start:
+                leave()
+        super().arrive()
+
     def store_values(self, values: dict[str, Any]) -> None:
         self._store_cases(self.b.attributes.with_attributes(self, values))
 
@@ -220,8 +231,7 @@ class CaseJoin(Join):
         for container in containers_in(values):
             if made := self.b.changeable.pop(id(container), None):
                 self.b.note_change(made.born)
-        values = mapped(values, self._packed)
-        path = next(self.paths)
+        values, path = gathered(self.b, mapped(values, self._packed), self.objects), next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
         case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)

@@ -88,6 +88,8 @@ class Memory:
     """Whether it is a large reservation of addresses, for an array that grows."""
     updated: int = 0
     """When the user's code last wrote it."""
+    is_adopted: bool = False
+    """Whether it is an array that a call of Python has returned."""
 
     @property
     def is_argument(self) -> bool:

@@ -18,6 +18,7 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 from dataflow.numpy_frontend.core.dialect import NUMPY
+from dataflow.numpy_frontend.core.slots import Slots
 
 Index = tuple[Poly, ...]
 Shape = tuple[Poly, ...]
@@ -55,6 +56,7 @@ class Builder(Emitter):
         """When each list, dict or iterator was last changed, or memory made unwritable, by when it was made."""
         self.as_graph = False
         """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
+        self.python = Slots()
         self.path: tuple[Poly, ...] = ()
         """What is not negative here."""
         self._last_path: tuple[Poly, ...] = ()

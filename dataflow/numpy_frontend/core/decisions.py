@@ -47,19 +47,19 @@ class Decisions:
     """For lists that live in an array and hold numbers of several types, by what makes them."""
     callbacks: dict[ast.AST, str] = field(default_factory=dict)
     """The calls that a program leaves to Python, each with why it cannot be compiled."""
-    captured: list[Any] = field(default_factory=list)
-    """The arrays that the last walk took from globals, closures and objects. Those calls may reach them."""
     assigned: set[tuple[int, str]] = field(default_factory=set)
     """The attributes and globals of the caller's that the code assigns, each with the `id` of its owner."""
     attributes: dict[object, dict[tuple[object, str], None]] = field(default_factory=dict)
     """By line, those that its branches and loops must carry, each with the `site` of its owner."""
+    changed_outside: dict[int, Any] = field(default_factory=dict)
+    """By `id`, the lists and dicts that come from outside and are changed, so that they stay Python's."""
     loops_run: bool = False
     """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 
     @property
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
-        lists += len(self.looped) + len(self.rewritten)
+        lists += len(self.looped) + len(self.rewritten) + len(self.changed_outside)
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 

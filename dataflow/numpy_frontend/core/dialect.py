@@ -30,6 +30,8 @@ class Dialect:
     """`where=` needs no `out=`, and `initial=` may be an array."""
     fixed_objects: bool = False
     """The code is for one object and not for its class, and it is Python that builds new ones."""
+    warns_of_python: bool = False
+    """Any call that cannot be compiled is left to Python, the user's own too, and with a warning."""
 
     # A program's graph, which serves all sizes and stays as plain as the code
 
@@ -56,6 +58,7 @@ PROGRAM = Dialect(
     masked_values=True,
     loose_ufunc_keywords=True,
     fixed_objects=True,
+    warns_of_python=True,
 )
 PROGRAM_GRAPH = replace(
     PROGRAM,

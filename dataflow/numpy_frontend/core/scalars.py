@@ -14,6 +14,7 @@ from dataflow.compiler.python.arithmetic import build_ufunc, compare, fitted, tr
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal, numpy_signature
 from dataflow.numpy_frontend.core.arrays import Array, element_type
 from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.values import Held
 
 _PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
 GROWING = ("add", "subtract", "multiply", "negative", "absolute", "power", "left_shift")
@@ -31,6 +32,8 @@ def as_scalar(value: Any) -> Typed:
         if value.ndim and not (b.dialect.unit_array_is_number and all(b.same(size, 1) for size in value.shape)):
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return value.at((ZERO,) * value.ndim)
+    if isinstance(value, Held):
+        raise value.untyped()
     if isinstance(value, np.generic):
         element_type(value.dtype)
     return value if isinstance(value, Typed) else literal(value)
@@ -55,7 +58,7 @@ def as_integer(b: Builder, value: Any, what: str = "a size") -> Poly:
     """What Python would accept as an index. Beyond 64 bits it saturates, which is right for sizes and slices."""
     if isinstance(value, Poly):
         return value
-    if not is_number(value) and not isinstance(value, Array):
+    if not is_number(value) and not isinstance(value, Array | Held):
         raise TypeError(f"{what} must be an integer, not {type(value).__name__}")
     number = as_scalar(value)
     if number.dtype.kind not in "iub":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, ItemsView, KeysView, ValuesView
+from collections.abc import Callable, Hashable, ItemsView, KeysView, ValuesView
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -130,8 +130,30 @@ class Instance:
         raise CodeError(f"a {self.cls.__name__} cannot be shown here. Show its fields.")
 
 
+@dataclass(frozen=True, eq=False)
+class Held:
+    """A Python object that only a run has, such as what a call of Python returns. See `python/calls.py`."""
+
+    slot: int
+    example: Any = None
+    """Something like it that is known when compiling, if there is any."""
+    kind: Hashable = None
+    """Its class, if that is known. Objects of one kind can meet after a branch or a loop without further cases."""
+    source: str = "a call of Python"
+    """What has given it, for messages."""
+    items: Any = None
+    """For a progress bar, the sequence that it shows."""
+
+    def untyped(self) -> CodeError:
+        return CodeError(
+            f"this needs the type of what {self.source} gives, which is not supported in compiled code and so runs in "
+            "Python. Store the result in an array, convert it with float() or int(), or declare the function with "
+            "dataflow.callback. See docs/numpy-functions.md for the functions that are supported."
+        )
+
+
 def is_dynamic(value: Any) -> bool:
-    return isinstance(value, Typed | Array | Choice | Series | Method | Instance)
+    return isinstance(value, Typed | Array | Choice | Series | Method | Instance | Held)
 
 
 def plain(value: Any) -> Any:

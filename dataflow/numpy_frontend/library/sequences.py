@@ -28,6 +28,7 @@ from dataflow.numpy_frontend.core.values import (
     CONTAINERS,
     Choice,
     Generator,
+    Held,
     Instance,
     Mixed,
     Series,
@@ -71,6 +72,8 @@ def unrolled(b: Builder, value: Any) -> list[Any]:
     if not isinstance(value, Array | Series) or (series := as_series(b, value)) is None:
         if isinstance(value, Generator):
             raise CodeError("a generator cannot be used here. Make it a list first.")
+        if isinstance(value, Held):
+            raise value.untyped()
         if (is_dynamic(value) or is_number(value)) and not isinstance(value, Instance):
             raise TypeError("this object is not iterable")
         if not isinstance(value, CONTAINERS):

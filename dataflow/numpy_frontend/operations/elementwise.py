@@ -17,7 +17,7 @@ from dataflow.numpy_frontend.core.arrays import Array, Computed, View, computed,
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape, shown
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, assignable, is_number, named, scalar
 from dataflow.numpy_frontend.core.trees import leaves_of
-from dataflow.numpy_frontend.core.values import Series, is_dynamic
+from dataflow.numpy_frontend.core.values import Held, Series, is_dynamic
 from dataflow.numpy_frontend.operations.layouts import common_order, copy_order
 
 _FEW = 16
@@ -45,6 +45,8 @@ def as_array(b: Builder, value: Any, dtype: DType | None = None) -> Array:
         return value.flat if dtype is None or dtype == value.flat.dtype else astype(b, value.flat, dtype)
     if isinstance(value, Series) and value.bounds:
         return computed(b, dtype or INT64, (value.length,), lambda index: as_scalar(value.item(*index)), cheap=True)
+    if isinstance(value, Held):
+        raise value.untyped()
     if not isinstance(value, list | tuple):
         raise CodeError(f"an object of type {type(value).__name__} cannot be used as an array")
     if len(leaves := list(leaves_of(value))) > _FEW and all(is_number(one) and not is_dynamic(one) for one in leaves):

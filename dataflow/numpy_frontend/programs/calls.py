@@ -8,13 +8,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import getitem
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, Expr
 from dataflow import symbolic
 from dataflow.compiler.algebra import ONE, Poly
 from dataflow.compiler.python.objects import Closure, Frame
@@ -28,16 +26,17 @@ from dataflow.numpy_frontend.core.arrays import View, copied, empty
 from dataflow.numpy_frontend.core.mixed import in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import mapped
-from dataflow.numpy_frontend.core.values import Series
+from dataflow.numpy_frontend.core.values import Held, Series
 from dataflow.numpy_frontend.explicit.walker import ExplicitWalker
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.programs import habits
 from dataflow.numpy_frontend.programs.builders import ProgramBuilder
-from dataflow.numpy_frontend.programs.callbacks import Callback, call_back, typed_result
 from dataflow.numpy_frontend.programs.declarations import Declared, Interface, declared_as
 from dataflow.numpy_frontend.programs.parameters import Parameters, cast_to
 from dataflow.numpy_frontend.programs.symbols import SymbolEnvironment, symbolic_function
+from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.walker.cases import for_each_fork
+from dataflow.numpy_frontend.walker.python_calls import unchecked_call
 
 
 class Declaring(Jitted):
@@ -77,14 +76,6 @@ class CallingWalker(ExplicitWalker):
         self.squeezes = squeezes
         self.environment, self._outermost = SymbolEnvironment(b, inputs), interface
         self._calls: list[_Call] = []
-
-    def translate(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], source: str) -> None:
-        super().translate(function, args, kwargs, source)
-        decisions, inputs = self.b.decisions, self.environment.inputs
-        others = enumerate(inputs.sources[inputs.count :], inputs.count)
-        captured = [one for at, one in others if isinstance(one, np.ndarray) and at not in inputs.reach.steps]
-        if decisions.callbacks and len(captured) > len(decisions.captured):
-            decisions.captured, self.b.is_draft = captured, True  # the callbacks must declare them all
 
     def inlined(
         self, function: FunctionType | Closure, args: Sequence[Any], kwargs: Mapping[str, Any], source: str = ""
@@ -159,11 +150,13 @@ class CallingWalker(ExplicitWalker):
             return self._called_back(function, args, kwargs, self.b.decisions.callbacks[node])
         start = next(self.b.clock)
         try:
-            if _python_can_call(function) and not is_users(getattr(function, "__func__", function)):
-                require_types([*args, *kwargs.values()])  # so that `isinstance` and its kin ask Python too
             return super().invoke(function, args, kwargs, node)
         except CodeError as error:
-            if self.b.as_graph or not _python_can_call(function) or not isinstance(error.__cause__, CodeError | None):
+            if (
+                not self.b.python.is_allowed
+                or not _python_can_call(function)
+                or not isinstance(error.__cause__, CodeError | None)
+            ):
                 raise
             self.b.decisions.callbacks[node] = str(error).partition("\n")[0]
         self.b.revise(start)
@@ -180,10 +173,13 @@ class CallingWalker(ExplicitWalker):
         return [*args[:bound], *rest], kwargs
 
     def _called_back(self, function: Any, args: list[Any], kwargs: dict[str, Any], reason: str) -> Any:
-        if function is not print and not self.b.is_draft and (place := self.b.origin.place):
+        name = getattr(function, "__name__", "a function")
+        if not self.b.is_draft and (place := self.b.origin.place):
             text = f"this call is left to Python, which is slow, because of: {reason}"
             warnings.warn_explicit(text, UserWarning, place.file, place.line)
-        result = call_back(self.environment, function, mapped(args, as_value), mapped(kwargs, as_value), reason)
+        result = for_each_fork(
+            self.b, partial(unchecked_call, self.b, function, name), *mapped((args, kwargs), as_value)
+        )
         declared = declared_as(getattr(function, "__annotations__", {}).get("return"))
         return self._typed(result, declared) if declared else result
 
@@ -193,28 +189,11 @@ class CallingWalker(ExplicitWalker):
 
     def _typed(self, value: Any, declared: Declared) -> Any:
         """What Python has returned, in that type. Any other value stays as it is."""
-        if not isinstance(value, Callback):
+        if not isinstance(value, Held):
             return value
-        result = typed_result(self.environment, value, declared.dtype, self._shape_of(declared))
+        result = empty(self.b, declared.dtype, self._shape_of(declared), name="result", zeroed=True)
+        call_python(self.b, _store, [result, value], name=value.source, only_reads=True, writes=[result])
         return cast_to(self.b, result, declared) if declared.shape is None else result
-
-    def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
-        if isinstance(value, Callback):
-            value = [call_back(self.environment, getitem, [value, at], {}, value.reason) for at in range(len(targets))]
-        return super().paired(targets, value)
-
-    def operate(self, name: str, *operands: Any) -> Any:
-        require_types(operands)
-        return super().operate(name, *operands)
-
-    def truth_of(self, value: Any) -> Expr:
-        if isinstance(value, Callback):
-            value = self._typed(call_back(self.environment, bool, [value], {}, value.reason), Declared(BOOL))
-        return super().truth_of(value)
-
-    def compared(self, kind: ast.cmpop, left: Any, right: Any) -> Any:
-        require_types((left, right))
-        return super().compared(kind, left, right)
 
     def leave(self, value: Any) -> None:
         interface = self._calls[-1].interface
@@ -226,7 +205,8 @@ class CallingWalker(ExplicitWalker):
 
     def _as_results(self, value: Any) -> Any:
         """Arrays of their own, with a number as one of one element."""
-        require_types([value])
+        if isinstance(value, Held):
+            return value
         if type(value) in (list, tuple):
             return tuple(map(self._as_results, value))
         if isinstance(value, Series):
@@ -246,10 +226,10 @@ def as_value(value: Any) -> Any:
     return value.at(()) if habits.is_variable(value) else value
 
 
-def require_types(values: Sequence[Any]) -> None:
-    for value in values:
-        if isinstance(value, Callback):
-            raise value.untyped()
+def _store(target: np.ndarray, value: Any) -> None:
+    if value is None:
+        raise TypeError("a function that the program calls has returned None, where a value is needed")
+    target[...] = value
 
 
 def _python_can_call(function: Any) -> bool:

@@ -26,7 +26,6 @@ from dataflow.numpy_frontend.core.decisions import Decisions
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.function import JitFunction
 from dataflow.numpy_frontend.programs.builders import GraphBuilder, ProgramBuilder
-from dataflow.numpy_frontend.programs.callbacks import Callback, lending
 from dataflow.numpy_frontend.programs.calls import Declaring
 from dataflow.numpy_frontend.programs.declarations import Interface, type_of_example
 from dataflow.numpy_frontend.programs.literal import LiteralWalker
@@ -136,13 +135,7 @@ class DaceProgram(JitFunction, Declaring):
         self._target = target_named(_TARGETS[self.device])
         if any(map(_is_foreign, (*args, *kwargs.values()))):
             return self(*map(_native, args), **{name: _native(one) for name, one in kwargs.items()})
-        with lending((args, kwargs)):
-            return super()._first_call(key, args, kwargs)
-
-    def _remembered(self, key: Any, shortcut: Any) -> Any:
-        """The fast path does not lend the arguments, so code with callbacks does without it."""
-        calls_back = any(isinstance(one.fixed, Callback) for one in shortcut.guards)
-        return shortcut if calls_back else super()._remembered(key, shortcut)
+        return super()._first_call(key, args, kwargs)
 
     def _for_user(self, error: CodeError) -> Exception:
         if isinstance(error, PlacedError) and isinstance(error.__cause__, MissingArgumentError):

@@ -23,8 +23,7 @@ from dataflow.numpy_frontend.core.values import Fork
 from dataflow.numpy_frontend.operations.elementwise import assign, ufunc
 from dataflow.numpy_frontend.operations.shapes import as_shape
 from dataflow.numpy_frontend.programs import habits
-from dataflow.numpy_frontend.programs.callbacks import Callback, typed_result
-from dataflow.numpy_frontend.programs.calls import as_value, require_types
+from dataflow.numpy_frontend.programs.calls import as_value
 from dataflow.numpy_frontend.programs.declarations import Declared, declared_as
 from dataflow.numpy_frontend.programs.functions import unroll
 from dataflow.numpy_frontend.programs.parameters import cast_to
@@ -48,7 +47,6 @@ class ProgramWalker(PythonWalker):
             raise
 
     def get_attribute(self, owner: Any, name: str) -> Any:
-        require_types([owner])
         is_library = isinstance(owner, ModuleType) and owner.__name__ in ("dataflow", "numpy")
         if is_library and name in habits.NAMES and name not in vars(owner):
             return habits.NAMES[name]
@@ -147,7 +145,6 @@ class ProgramWalker(PythonWalker):
         return operands[0] if is_placed else super().operate(name, *operands)
 
     def get_item(self, owner: Any, key: Any, node: Any) -> Any:
-        require_types([owner])
         if isinstance(owner, dtypes.typeclass | np.dtype):
             return Declared(np.dtype(owner), as_shape(self.b, key))
         if (is_scalar(owner) or habits.is_variable(owner)) and habits.is_whole_number_key(key):
@@ -158,10 +155,6 @@ class ProgramWalker(PythonWalker):
         return super().get_item(owner, key, node)
 
     def set_item(self, owner: Any, key: Any, value: Any, node: Any) -> None:
-        require_types([owner])
-        if isinstance(value, Callback) and isinstance(owner, Array):
-            shape = getattr(self.get_item(owner, key, node), "shape", ())
-            value = typed_result(self.environment, value, owner.dtype, shape)
         super().set_item(
             owner, ... if habits.is_variable(owner) and habits.is_whole_number_key(key) else key, value, node
         )
@@ -196,29 +189,10 @@ class ProgramWalker(PythonWalker):
             match node:
                 case ast.AnnAssign(ast.Name(name), annotation, source):
                     self._declare(name, self.evaluate(annotation), source and self.evaluate(source))
-                case ast.Expr(ast.Call(ast.Name("print")) as call) if (
-                    not self.b.as_graph and self.lookup("print") is print
-                ):
-                    self._print(node, call)
                 case ast.Assign(targets, ast.Name() | ast.Tuple() as source):
-                    if self.b.looping_since:  # a callback only keeps its latest result, so no second name may hold it
-                        found = (self.scope.find(one.id) for one in ast.walk(source) if isinstance(one, ast.Name))
-                        require_types([binding.value for binding in found if binding])
                     self.assignment(targets, mapped(self.evaluate(source), as_value))
                 case _:
                     super().statement(node)
-
-    def _print(self, node: ast.stmt, call: ast.Call) -> None:
-        """By Python, unless C can show the very same text."""
-        if call in self.b.decisions.callbacks:
-            self.evaluate(call)
-            return
-        start = next(self.b.clock)
-        try:
-            super().statement(node)
-        except CodeError as error:
-            self.b.decisions.callbacks[call] = str(error)
-            self.b.revise(start)
 
     def _is_only_a_hint(self, declared: Declared, value: Any) -> bool:
         """As in Python, `x: float = ...` converts nothing, and an array that has the declared type is not copied."""

@@ -15,7 +15,7 @@ from codegen.expr import FLOAT64
 from dataflow.compiler.python.functions import mismatch
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, common_type
-from dataflow.dtypes import typeclass
+from dataflow.dtypes import Callback, typeclass
 from dataflow.numpy_frontend.boundary.guards import Jitted, is_users, require_constant
 from dataflow.numpy_frontend.boundary.objects import MISSING
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
@@ -39,11 +39,14 @@ from dataflow.numpy_frontend.core.values import (
 )
 from dataflow.numpy_frontend.library.iterators import enumerated, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
+from dataflow.numpy_frontend.python import effects
+from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.classes import call_with_objects, require_no_objects
 from dataflow.numpy_frontend.walker.comprehensions import drained
 from dataflow.numpy_frontend.walker.lists import emptiness_tag, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.numba_calls import call_numbas, vectorized
+from dataflow.numpy_frontend.walker.progress import items_shown_by
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
@@ -82,7 +85,7 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     if any(isinstance(arg, Generator) for arg in args):
         if function is enumerate or (function is zip and not kwargs):
             return zipped(b, tuple(args)) if function is zip else b.call(enumerated, *args, **kwargs)
-        if any(function is one for one in _DRAINING):
+        if any(function is one for one in _DRAINING) or effects.only_reads(function):
             args = [drained(walker, arg) if isinstance(arg, Generator) else arg for arg in args]
             if function is list:
                 return args[0]
@@ -90,6 +93,9 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
         return result
     if isinstance(function, Closure) or is_users(function):
         return walker.inlined(function, args, kwargs)
+    if python_calls.needs_python(function, args, kwargs):
+        return python_calls.python_call(b, function, args, kwargs, name)
+    args = args if isinstance(function, Method) else [items_shown_by(b, arg) for arg in args]
     if (traits := _traits(function)).reads is int:
         args = mapped(args, as_index_value)
     if function is range:  # whatever their types, the bounds make the same loop
@@ -133,6 +139,7 @@ def _library_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], 
         return result if isinstance(function.owner, list | dict) else b.made(result)
     if isinstance(function, Hashable) and function in FUNCTIONS:
         require_no_objects(function, name, args, kwargs, _is_numpys(function))
+    given = args
     if _is_numpys(function):
         args = mapped(args, lambda leaf: as_array(b, leaf) if isinstance(leaf, Series) else leaf)
     if _may_run_now(function, [*args, *kwargs.values()]):
@@ -140,7 +147,9 @@ def _library_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], 
         with np.errstate(all="ignore"):
             return b.made(function(*map(_example, args), **kwargs))
     if not isinstance(function, Hashable) or function not in FUNCTIONS:
-        raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
+        if b.dialect.warns_of_python:
+            raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
+        return python_calls.python_call(b, function, given, kwargs, name)
     return b.made(_implemented(b, FUNCTIONS[function], name, args, kwargs))
 
 
@@ -155,7 +164,9 @@ def _implemented(
 def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
     if isinstance(function, partial):
         return _unwrapped(function.func, [*function.args, *args], function.keywords | kwargs)
-    if isinstance(function, MethodType) and (is_users(function.__func__) or isinstance(function.__func__, Jitted)):
+    if isinstance(function, MethodType) and (
+        is_users(function.__func__) or isinstance(function.__func__, Jitted | Callback)
+    ):
         return _unwrapped(function.__func__, [function.__self__, *args], kwargs)
     if isinstance(function, typeclass):
         return function.type, args, kwargs

@@ -14,7 +14,7 @@ from dataflow.numpy_frontend.core.lists import listed
 from dataflow.numpy_frontend.core.mixed import types_of
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
-from dataflow.numpy_frontend.core.values import EmptyOrFull, Generator, Mixed, Series, holds_dynamic, plain
+from dataflow.numpy_frontend.core.values import EmptyOrFull, Generator, Held, Mixed, Series, holds_dynamic, plain
 from dataflow.numpy_frontend.library.sequences import SHORT, as_series, is_long
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.walker.any_all import ITERABLE, nested_loops
@@ -43,7 +43,9 @@ def comprehension(walker: Walker, node: ast.ListComp | ast.GeneratorExp) -> Any:
     with walker.inner_scope():
         if len(node.generators) == 1 and not clause.ifs:
             with b.holding(iterable := kept(b, walker.evaluate(clause.iter))):
-                return as_loops() if isinstance(iterable, Generator) else _plain(walker, node, iterable, as_loops)
+                return (
+                    as_loops() if isinstance(iterable, Generator | Held) else _plain(walker, node, iterable, as_loops)
+                )
         items, clauses = [], walker.comprehended(node.generators)
         while _has_more(clauses, as_loops):
             items.append(walker.evaluate(node.elt))

@@ -1,6 +1,7 @@
 """What a function reads from outside its arguments, and the attributes of any value."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,9 +18,10 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
 from dataflow.numpy_frontend.core.trees import mapped
-from dataflow.numpy_frontend.core.values import Choice, Fork, Method, Series, plain
+from dataflow.numpy_frontend.core.values import Choice, Fork, Held, Method, Series, plain
 from dataflow.numpy_frontend.library.sequences import type_of
-from dataflow.numpy_frontend.walker import classes
+from dataflow.numpy_frontend.python.outside import from_outside
+from dataflow.numpy_frontend.walker import classes, python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.heap import Heap, storage_of
 from dataflow.numpy_frontend.walker.lists import sequence_method
@@ -50,7 +52,7 @@ class Environment:
         if self.heap.is_variable(holder := holder_of(function, name), name):
             return self.imported(value_of(self.heap, holder, name), name)
         self.guard_variable(function, name)
-        return self.imported(value, name)
+        return self.from_outside(value, name)
 
     def imported(self, value: Any, name: str) -> Any:
         """With NumPy's arrays as inputs of the program."""
@@ -62,12 +64,18 @@ class Environment:
 
         return mapped(value, one)
 
+    def from_outside(self, value: Any, name: str) -> Any:
+        """For a global or an attribute."""
+        return from_outside(self.b, value, lambda leaf: self.imported(leaf, name))
+
     def get_attribute(self, owner: Any, name: str) -> Any:
         b = self.b
         if isinstance(owner, Choice) and (name in METHODS or name in vars(list)) and name not in ATTRIBUTES:
             return Method(partial(self._call_method, name), owner, name)
         if isinstance(owner, Choice):
             return for_each_case(b, self.get_attribute, owner, name)
+        if isinstance(owner, Held) or (owner is sys and name in ("stdin", "stdout", "stderr") and b.python.is_allowed):
+            return python_calls.attribute_of(b, owner, name)
         if isinstance(owner, Array | Typed | np.generic):
             return _array_attribute(b, owner, name)
         if isinstance(owner, np.ufunc) and f"ufunc.{name}" in METHODS:
@@ -87,7 +95,7 @@ class Environment:
         module = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
         if module.partition(".")[0] not in _CONSTANT_MODULES or isinstance(owner, type | FunctionType):
             self.guards[id(storage_of(owner)), name] = attribute_guard(owner, name)
-        return self.imported(value, name)
+        return self.from_outside(value, name)
 
     def _call_method(self, name: str, b: JoiningBuilder, owner: Choice, /, *args: Any, **kwargs: Any) -> Any:
         return for_each_case(b, lambda one: b.call(self.get_attribute(one, name), *args, **kwargs), owner)
@@ -95,6 +103,8 @@ class Environment:
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if isinstance(owner, Fork):
             for_each_fork(self.b, self.set_attribute, owner, name, kept(self.b, value, name))
+        elif isinstance(owner, Held):
+            python_calls.store(self.b, setattr, owner, name, value)
         elif isinstance(owner, Array) and name in ("real", "imag"):
             set_subscript(self.b, self.get_attribute(owner, name), ..., value)
         else:

@@ -36,6 +36,7 @@ from dataflow.numpy_frontend.core.values import (
 from dataflow.numpy_frontend.library.sequences import SHORT, as_series, is_long, type_of, unrolled
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign, astype
 from dataflow.numpy_frontend.operations.indexing import get_item, position, set_item, sliced
+from dataflow.numpy_frontend.python.outside import leave_to_python
 from dataflow.numpy_frontend.walker.cases import for_each_fork, kept
 
 _CHANGING_METHODS = ("insert", "pop", "reverse", "clear", "update", "setdefault")
@@ -123,6 +124,7 @@ def changed(b: JoiningBuilder, sequence: Any, *new: Any) -> Any:
             b.revise(sequence.born)
         return sequence
     if (made := b.changeable.get(id(sequence))) is None or (isinstance(sequence, Series) and made.node is None):
+        leave_to_python(b, sequence)
         raise CodeError(
             "a list or a dict can only be changed by the compiled code that has made it, and not after a branch or "
             "a loop has assigned it to a variable. Change a copy, or use an array."
@@ -390,6 +392,8 @@ def set_sequence_item(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> No
         return
     if not isinstance(owner, list | dict):
         raise TypeError(f"{type_of(owner).__name__!r} object does not support item assignment")
+    if holds_dynamic(key) and not isinstance(value, View):
+        leave_to_python(b, owner)
     key = _key_for(b, owner, key, True)
     if isinstance(value, View) and value is (owner.get(key) if isinstance(owner, dict) else owner[key]):
         return  # as after `weights[key] -= step`

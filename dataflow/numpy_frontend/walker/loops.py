@@ -14,11 +14,13 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.core.arrays import View, copied
 from dataflow.numpy_frontend.core.builder import CountedLoop
-from dataflow.numpy_frontend.core.values import Choice, Generator, Series, fork_in, plain
+from dataflow.numpy_frontend.core.values import Choice, Generator, Held, Series, fork_in, plain
 from dataflow.numpy_frontend.library.sequences import as_series
 from dataflow.numpy_frontend.walker.cases import deferring_errors, kept
 from dataflow.numpy_frontend.walker.generators import consume
 from dataflow.numpy_frontend.walker.lists import live_items
+from dataflow.numpy_frontend.walker.progress import advance, steps_of
+from dataflow.numpy_frontend.walker.python_blocks import loop_over_object
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
@@ -39,6 +41,9 @@ def loop_over(walker: Walker, iterable: Any, node: ast.For, names: set[str], ite
         with b.holding(iterable):
             b.scope.switch(iterable.conditions, names, [partial(arm, one) for one in iterable.options])
         return
+    if isinstance(iterable, Held):
+        (loop_over_object if iterable.items is None else _with_progress)(walker, iterable, node, names, iteration)
+        return
     if isinstance(node.iter, ast.Name) and isinstance(iterable, Series) and iterable.flat is not None:
         raise CodeError(f"{node.iter.id!r} is an iterator, which keeps its place. Loop over `.flat` itself.")
 
@@ -56,6 +61,18 @@ def loop_over(walker: Walker, iterable: Any, node: ast.For, names: set[str], ite
             visit(item)
             if not b.scope.reachable:
                 return
+
+
+def _with_progress(walker: Walker, bar: Held, node: ast.For, names: set[str], iteration: Iteration) -> None:
+    steps = steps_of(walker.b, bar)
+
+    def advanced(assign: Callable[[], None]) -> None:
+        advance(walker.b, steps)
+        assign()
+
+    loop_over(walker, bar.items, node, names, lambda assign: iteration(partial(advanced, assign)))
+    if walker.scope.reachable:
+        advance(walker.b, steps)
 
 
 def _over(b: JoiningBuilder, node: ast.For, names: set[str], series: Series, visit: Callable[[Any], None]) -> None:

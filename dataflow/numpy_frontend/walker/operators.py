@@ -20,11 +20,22 @@ from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, is_scalar, promoted
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, to_python
 from dataflow.numpy_frontend.core.table import FUNCTIONS
-from dataflow.numpy_frontend.core.values import Choice, Fork, Mixed, Series, choice_in, holds_dynamic, is_dynamic, plain
+from dataflow.numpy_frontend.core.values import (
+    Choice,
+    Fork,
+    Held,
+    Mixed,
+    Series,
+    choice_in,
+    holds_dynamic,
+    is_dynamic,
+    plain,
+)
 from dataflow.numpy_frontend.library.python_functions import only_element
 from dataflow.numpy_frontend.library.ufuncs import power_operator
 from dataflow.numpy_frontend.operations.elementwise import aligned, store_result, ufunc
 from dataflow.numpy_frontend.operations.python_numbers import LowBits, exactly, is_python_integer, operated
+from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.lists import (
     changed,
@@ -53,6 +64,8 @@ def truth_of(b: JoiningBuilder, value: Any) -> Expr:
         return as_dtype(value, BOOL)
     if isinstance(value, Choice):
         return truth(as_scalar(for_each_case(b, lambda one: plain(Typed(truth_of(b, one), Nature.WEAK)), value)))
+    if isinstance(value, Held):
+        return truth(python_calls.truth(b, value))
     if isinstance(value, Series):
         return truth(as_scalar(plain(value.length)))
     if is_object(value):
@@ -66,6 +79,9 @@ def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
         return for_each_fork(b, partial(operate, b, name), *operands)
     if (result := overloaded(b, name, *operands)) is not MISSING:
         return result
+    is_text = any(isinstance(operand, str) for operand in operands) and holds_dynamic(operands)
+    if (is_text and name in ("remainder", "multiply")) or any(isinstance(operand, Held) for operand in operands):
+        return python_calls.operated(b, name, *operands)
     if any(isinstance(operand, Mixed) for operand in operands):
         operands = tuple(promoted(operands))
         if all(map(is_scalar, operands)):
@@ -75,8 +91,6 @@ def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
         operands = tuple(with_lists_as_arrays(b, operand) for operand in operands)
         if choice_in(operands):
             return for_each_case(b, partial(operate, b, name), *operands)
-    if isinstance(operands[0], str) and holds_dynamic(operands):
-        raise CodeError("text can only hold values that are known when compiling")
     require_constant(*operands)
     if name == "multiply" and (series := repeated(b, *operands)) is not None:
         return series
@@ -102,6 +116,8 @@ def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
         return for_each_fork(b, partial(in_place, b, name), old, value)
     if (result := updated(b, name, old, value)) is not NotImplemented:
         return result
+    if isinstance(old, Held) or (isinstance(value, Held) and not isinstance(old, list)):
+        return python_calls.updated(b, name, old, value)
     if isinstance(old, Array):
         if choice_in(value := with_lists_as_arrays(b, promoted([old, value])[1])):
             for_each_case(b, partial(_update_array, b, name, old := stored(b, old)), value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from dataflow.numpy_frontend.core.mixed import as_element, as_index_value, promo
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.table import SUBSCRIPTS
 from dataflow.numpy_frontend.core.trees import mapped
-from dataflow.numpy_frontend.core.values import Choice, Series, choice_in, plain
+from dataflow.numpy_frontend.core.values import Choice, Held, Series, choice_in, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, require_castable
 from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_item
+from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.lists import sequence_item, set_sequence_item, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.operators import in_place, is_numpys, operate
@@ -42,6 +44,8 @@ def get_subscript(b: JoiningBuilder, owner: Any, key: Any) -> Any:
         return for_each_case(b, lambda one: get_subscript(b, one, key), owner)
     if is_object(owner) or defines(owner, "__getitem__"):
         return special(b, owner, "__getitem__", key)
+    if isinstance(owner, Held):
+        return python_calls.item_of(b, owner, key)
     if choice_in(key := _as_key(b, owner, key)):
         return for_each_case(b, lambda at: get_subscript(b, owner, at), key)
     if is_numpys(owner):
@@ -63,7 +67,9 @@ def _write(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
         special(b, owner, "__setitem__", key, value)
         return
     key = _as_key(b, owner, key)
-    if isinstance(owner, Series) and owner.flat is not None:
+    if isinstance(owner, Held) or (isinstance(owner, Array) and isinstance(value, Held)):
+        python_calls.store(b, setitem, owner, key, value)
+    elif isinstance(owner, Series) and owner.flat is not None:
         for_each_case(b, partial(set_flat, b, owner.flat), key, value)
     elif isinstance(owner, Array):
         value = with_lists_as_arrays(

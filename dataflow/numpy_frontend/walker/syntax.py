@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,9 +28,9 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba
-from dataflow.numpy_frontend.core.values import Fork, Instance, Series, is_dynamic, plain
+from dataflow.numpy_frontend.core.values import Fork, Held, Instance, Series, is_dynamic, plain
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
-from dataflow.numpy_frontend.walker import cases
+from dataflow.numpy_frontend.walker import cases, python_calls
 from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
 from dataflow.numpy_frontend.walker.blocks import run_block
 from dataflow.numpy_frontend.walker.calls import Iterators, call
@@ -50,10 +51,13 @@ from dataflow.numpy_frontend.walker.lists import claimed, delete_item, items_of,
 from dataflow.numpy_frontend.walker.loops import loop_over
 from dataflow.numpy_frontend.walker.operators import add_items, in_place, is_among, masked, operate, truth_of
 from dataflow.numpy_frontend.walker.patterns import run_match
+from dataflow.numpy_frontend.walker.progress import items_shown_by
+from dataflow.numpy_frontend.walker.python_blocks import with_block
+from dataflow.numpy_frontend.walker.python_calls import HeldMethod, is_opaque
 from dataflow.numpy_frontend.walker.special_methods import is_object, special
 from dataflow.numpy_frontend.walker.subscripts import get_subscript, set_subscript, update_subscript
 from dataflow.numpy_frontend.walker.survey import Survey
-from dataflow.numpy_frontend.walker.texts import emit_print, emit_raise, message
+from dataflow.numpy_frontend.walker.texts import emit_print, emit_raise, f_string, message
 from dataflow.numpy_frontend.walker.variables import Shared, share_variables, value_of
 
 
@@ -66,6 +70,7 @@ class Walker(Objects):
         self.generators: list[GeneratorFrame] = []
         self.last_call: ast.Call | None = None
         self.survey: Survey | None = None
+        self._callee: ast.expr | None = None
         super().__init__(b.scope)
 
     @property
@@ -177,6 +182,11 @@ class Walker(Objects):
                 return self.b.call(itertools.starmap, function, self.b.call(zip, *iterables))
             case ast.Compare(left, [ast.In() | ast.NotIn() as test], [ast.Set(members)]):
                 return self.compared(test, self.evaluate(left), tuple(self.spread(members)))
+            case ast.Attribute(source, name) if node is self._callee:
+                owner = self.evaluate(source)
+                return HeldMethod(owner, name) if is_opaque(owner) else without_numba(self.get_attribute(owner, name))
+            case ast.JoinedStr():
+                return f_string(self, node)
         return claimed(self.b, node, without_numba(super().evaluate(node)), start)
 
     def collection(self, node: ast.expr) -> Any:
@@ -188,7 +198,12 @@ class Walker(Objects):
         return self.b.made(super().collection(node))
 
     def items(self, value: Any) -> list[Any]:
-        return items_of(self.b, value)
+        return items_of(self.b, items_shown_by(self.b, value))
+
+    def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+        if isinstance(value, Held) and value.items is None and not any(isinstance(t, ast.Starred) for t in targets):
+            value = python_calls.unpacked(self.b, value, len(targets))
+        return super().paired(targets, value)
 
     def operate(self, name: str, *operands: Any) -> Any:
         return operate(self.b, name, *operands)
@@ -200,9 +215,11 @@ class Walker(Objects):
         sides = (left, right)
         if any(isinstance(side, Fork) for side in sides):
             return for_each_fork(self.b, partial(self.compared, kind), left, right)
+        if isinstance(kind, ast.Is | ast.IsNot) and any(map(is_opaque, sides)):
+            return python_calls.asks(self.b, operator.is_ if isinstance(kind, ast.Is) else operator.is_not, *sides)
         if isinstance(kind, ast.Is | ast.IsNot) and any(isinstance(side, Instance) for side in sides):
             return self.environment.heap.are_same(left, right) == isinstance(kind, ast.Is)
-        if type(kind) in OPERATIONS and any(isinstance(side, Array) or is_object(side) for side in sides):
+        if type(kind) in OPERATIONS and any(isinstance(side, Array | Held) or is_object(side) for side in sides):
             return self.operate(OPERATIONS[type(kind)], left, right)
         are_unlike = any(map(is_dynamic, sides)) and any(side is None or isinstance(side, str) for side in sides)
         if are_unlike and isinstance(kind, ast.Eq | ast.NotEq):
@@ -212,6 +229,8 @@ class Walker(Objects):
     def contains(self, sequence: Any, item: Any) -> Any:
         if is_object(sequence):
             return self.from_truth(self.truth_of(special(self.b, sequence, "__contains__", item)))
+        if isinstance(sequence, Held) or isinstance(item, Held):
+            return python_calls.asks(self.b, operator.contains, sequence, item)
         if isinstance(sequence, Array | Series):
             sides = (with_lists_as_arrays(self.b, side) for side in (sequence, item))
             return for_each_case(self.b, partial(is_among, self.b), *sides)
@@ -272,13 +291,17 @@ class Walker(Objects):
                     run_match(self, node)
                 case ast.FunctionDef(_, _, _, [_, *_] as decorators):
                     self._define(node, decorators)
-                case ast.With([ast.withitem(ast.Call(manager), None)], body) if self.evaluate(manager) is np.errstate:
+                case ast.With([ast.withitem(ast.Call(manager), None)], body) if self._is(manager, np.errstate):
                     if "raise" in ast.unparse(node.items[0]):
                         raise CodeError("compiled code never raises on floating-point errors, as this np.errstate asks")
                     self.run(body)
+                case ast.With():
+                    with_block(self, node)
                 case ast.Import() | ast.ImportFrom():
                     run_import(self, node)
-                case ast.Expr(ast.Call(ast.Name("print") as function) as shown) if self.evaluate(function) is print:
+                case ast.Expr(ast.Call(ast.Name("print") as function) as shown) if (
+                    not self.b.python.is_allowed and self._is(function, print)
+                ):
                     emit_print(self, shown)
                 case ast.Assert(test, note):
                     condition = self.condition(test)
@@ -309,6 +332,11 @@ class Walker(Objects):
             function = self.b.call(one, function)
         self.bind(node.name, function)
 
+    def _is(self, node: ast.expr, function: Any) -> bool:
+        """Whether the code names this function. It emits nothing."""
+        with self.b.nested():
+            return self.evaluate(node) is function
+
     # Calls
 
     def inlined(
@@ -322,7 +350,10 @@ class Walker(Objects):
         return result
 
     def called(self, node: ast.Call) -> Any:
-        return search(self, node) if is_search(self, node) else super().called(node)
+        if is_search(self, node):
+            return search(self, node)
+        self._callee = node.func
+        return super().called(node)
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
         self.last_call = node if self.is_users_code() else self.last_call
@@ -335,6 +366,7 @@ class Walker(Objects):
         return replace(made, signature=made.signature.replace(parameters=parameters))
 
     def body(self, definition: Definition, end: Join) -> None:
+        self.b.python.namespaces[self.frame.function.__code__.co_filename] = self.frame.function.__globals__
         self.environment.guards.update(guards_on(self.frame.function))
         share_variables(self.environment.heap, self.frame)
         with self.b.holding(self.scope):

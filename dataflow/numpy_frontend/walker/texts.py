@@ -17,13 +17,14 @@ from dataflow.compiler.algebra import Poly
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed, converted
-from dataflow.numpy_frontend.boundary.guards import require_constant
+from dataflow.numpy_frontend.boundary.guards import is_constant, require_constant
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.builder import shown
-from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value
+from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named
 from dataflow.numpy_frontend.core.trees import leaves_of
 from dataflow.numpy_frontend.core.values import Mixed, holds_dynamic
+from dataflow.numpy_frontend.walker.python_calls import formatted
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker
@@ -38,7 +39,7 @@ _ON_INTEGERS = re.compile(r"%[-+ 0]*\d{0,3}[di]")
 _ON_FLOATS = re.compile(r"%[-+ ]*([1-9]\d{0,2})?(\.\d{1,3})?[eEfFgG]")
 _NOT_PRINTABLE = (
     "print can show text, integers, and floats that have a format such as {x:.3e} or %8.2f. "
-    "Give this value such a format, or return it and print it outside."
+    "Give this value such a format: a graph and a GPU cannot have Python show it."
 )
 
 
@@ -56,7 +57,27 @@ def _field(value: Any, field: str) -> Piece:
     return value, field
 
 
+def f_string(walker: Walker, node: ast.JoinedStr) -> Any:
+    """Python makes it when the code runs, unless it holds only constants."""
+    parts: list[Any] = []
+    for at, piece in enumerate(node.values):
+        if not isinstance(piece, ast.FormattedValue):
+            parts.append(walker.evaluate(piece))
+            continue
+        value, conversion = walker.evaluate(piece.value), "" if piece.conversion < 0 else f"!{chr(piece.conversion)}"
+        field = value, conversion, walker.evaluate(piece.format_spec) if piece.format_spec else ""
+        later = (one for rest in node.values[at + 1 :] for one in ast.walk(rest))
+        if not holds_dynamic(field) and (is_constant(value) or not walker.b.python.is_allowed):
+            parts.append(f"{{{conversion}:{{}}}}".format(value, field[2]))
+        elif not is_scalar(value) and any(isinstance(one, ast.Call) for one in later):  # which may change the value
+            parts.append((formatted(walker.b, [field]), "", ""))
+        else:
+            parts.append(field)
+    return "".join(parts) if all(isinstance(part, str) for part in parts) else formatted(walker.b, parts)
+
+
 def emit_print(walker: Walker, node: ast.Call) -> None:
+    """By C, in a graph or on a GPU."""
     args = [_pieces(walker, arg) for arg in node.args]
     options = {keyword.arg: walker.evaluate(keyword.value) for keyword in node.keywords}
     between, end = options.pop("sep", " "), options.pop("end", "\n")
