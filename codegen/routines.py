@@ -1,4 +1,4 @@
-"""Work that generated code hands over whole: large copies, matrix products and factorisations.
+"""Work that generated code hands over whole: large copies, matrix products, factorisations and random draws.
 
 A program asks for a routine by name when it first has work for one. So compiling never builds a routine or imports
 SciPy, and a program whose arrays stay small never pays for either. A routine may decline; loops or NumPy then do
@@ -31,9 +31,14 @@ def source(name: str) -> str:
 def address(name: str) -> int:
     """Of a routine, or of a function of BLAS or LAPACK; 0 if it cannot be had. The C runtime calls this."""
     try:
+        if name.startswith("draw_"):
+            from codegen import draws  # most programs do without numpy.random
+
+            return draws.address(name.removeprefix("draw_"))
         return binding.routine_address(source(name)) if "_" in name else _blas_function(name)
     except (CompilerError, ImportError) as error:
-        warnings.warn(f"{name} is not available, so slower loops stand in: {error}", RuntimeWarning, stacklevel=2)
+        instead = "Python draws" if name.startswith("draw_") else "slower loops stand in"
+        warnings.warn(f"{name} is not available, so {instead}: {error}", RuntimeWarning, stacklevel=2)
         return 0
 
 

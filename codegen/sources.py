@@ -35,7 +35,7 @@ def enum_values(file: str) -> dict[str, int]:
     for members in re.findall(r"^enum \{(.*?)\}", source_text(file), re.MULTILINE | re.DOTALL):
         value = -1
         for name, given in re.findall(r"(\w+)(?: = ([^,\s]+))?", members):
-            values[name] = value = int(given) if given else value + 1
+            values[name] = value = int(given, 0) if given else value + 1
     return values
 
 

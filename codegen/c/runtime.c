@@ -4,6 +4,7 @@
 
 #include "memory.h"
 #include "plan.h"
+#include "streams.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -72,7 +73,7 @@ typedef struct {
 } argument;
 
 typedef struct {
-  df_context shared;
+  union { df_context shared; df_drawing_context drawing; };
   pthread_t caller;
   PyObject *results, *error_type, *error, *traceback;
   const argument *arguments;
@@ -101,7 +102,10 @@ static int must_stop(df_context *context) {
   return current_part >= __atomic_load_n(&((call_context *)context)->failed_part, __ATOMIC_RELAXED);
 }
 
+static void let_go(call_context *call); /* see locks.h */
+
 static int begin_part(df_context *context, int64_t part) {
+  let_go((call_context *)context); /* other threads may need the GIL */
   current_part = part;
   return !must_stop(context);
 }
@@ -127,7 +131,7 @@ static void fail_with_exception(call_context *call) {
 }
 
 /* Takes the GIL, before any Python code runs. */
-static int enter_python(DF_UNUSED call_context *call) { return PyGILState_Ensure(); }
+static int enter_python(call_context *call) { return let_go(call), PyGILState_Ensure(); }
 
 /* Taking the GIL can mean waiting for another thread, so it is done rarely. */
 static int poll_signals(df_context *context) {
@@ -180,6 +184,7 @@ static void *new_result(df_context *context, int slot, const char *dtype, int ze
 }
 
 #include "python.h"
+#include "locks.h"
 
 static void *find_routine(df_context *context, const char *name) {
   if (!__builtin_strcmp(name, "python")) return (void *)call_python;
@@ -319,8 +324,10 @@ static int run(const plan_header *plan, const argument *given, py_size count, Py
   call.caller = pthread_self(), call.results = results, call.last_poll = call.value_count = 0, call.error_type = 0;
   call.lock = call.failed_part = 0;
   call.arguments = given, call.argument_count = count, call.slots = 0, call.shared_arrays = 0;
+  call.drawing.hold = hold, call.drawing.held_count = 0;
   void *thread = PyEval_SaveThread();
   ((void (*)(df_context *, void **))plan->entry)(&call.shared, parameters);
+  let_go(&call);
   if (plan->prints) fflush(stdout);
   PyEval_RestoreThread(thread);
   if (call.error_type) PyErr_Restore(call.error_type, call.error, call.traceback);

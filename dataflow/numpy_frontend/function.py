@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
+from codegen.streams import FAMILIES
 from dataflow.compiler.python.source import PlacedError, source_of
 from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
@@ -122,7 +123,7 @@ def _key(value: Any, by_class: bool) -> object:
         return type(value), value.dtype, value.shape, value.strides
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *(_key(one, by_class) for one in parts)
-    if by_class and is_plain_class(type(value)):
+    if type(value) in FAMILIES or (by_class and is_plain_class(type(value))):
         return type(value)
     return type(value) if is_variable(value) and not isinstance(value, int | np.signedinteger) else fingerprint(value)
 

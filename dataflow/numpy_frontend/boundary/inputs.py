@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codegen.expr import INT64, DType, cast
+from codegen.streams import FAMILIES
 from dataflow.compiler.algebra import ONE, Poly, as_poly, multiplied, total, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
@@ -58,7 +59,8 @@ def kind_of(value: Any, by_class: bool = False) -> object:
         return type(value), value.dtype, layout_of(value)
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *(kind_of(one, by_class) for one in parts)
-    return type(value) if is_variable(value) or (by_class and is_plain_class(type(value))) else fingerprint(value)
+    is_by_type = is_variable(value) or type(value) in FAMILIES or (by_class and is_plain_class(type(value)))
+    return type(value) if is_by_type else fingerprint(value)
 
 
 def kind_at(step: Step, value: Any, by_class: bool) -> object:
@@ -186,6 +188,8 @@ class Inputs:
         given = self.sources[source]
         if isinstance(given, np.ndarray):
             return self._array(source, name)
+        if type(given) in FAMILIES:
+            return self.b.python.outer(lambda sources, _: sources[source], type(given), f"the generator {name!r}")
         if not is_variable(given):
             if not isinstance(given, int | str | None):
                 self.b.python.arguments[id(given)] = source

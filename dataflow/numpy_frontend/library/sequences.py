@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from codegen.expr import BOOL, INT64, op
+from codegen.streams import FAMILIES
 from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, maximum, minimum, multiplied
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python import functions
@@ -348,6 +349,8 @@ def type_of(value: Any) -> type:
         return FunctionType
     if isinstance(value, Instance):
         return value.cls
+    if isinstance(value, Held) and isinstance(value.kind, type) and value.kind in FAMILIES:
+        return value.kind
     if isinstance(value, Typed):
         return value.dtype.type if value.nature is Nature.STRONG else type(value.dtype.type(0).item())
     if is_dynamic(value) and not isinstance(value, Array):

@@ -37,6 +37,7 @@ from dataflow.numpy_frontend.core.values import (
     is_dynamic,
     plain,
 )
+from dataflow.numpy_frontend.draws.dispatch import random_call
 from dataflow.numpy_frontend.library.iterators import enumerated, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.python import effects
@@ -91,6 +92,8 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
                 return args[0]
     if (result := call_with_objects(walker.environment, function, args, kwargs)) is not MISSING:
         return result
+    if (translate := random_call(b, function, name)) is not None:
+        return translate(args, kwargs)
     if isinstance(function, Closure) or is_users(function):
         return walker.inlined(function, args, kwargs)
     if python_calls.needs_python(function, args, kwargs):

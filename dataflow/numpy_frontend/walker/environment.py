@@ -19,6 +19,7 @@ from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
 from dataflow.numpy_frontend.core.trees import mapped
 from dataflow.numpy_frontend.core.values import Choice, Fork, Held, Method, Series, plain
+from dataflow.numpy_frontend.draws.dispatch import generator_method
 from dataflow.numpy_frontend.library.sequences import type_of
 from dataflow.numpy_frontend.python.outside import from_outside
 from dataflow.numpy_frontend.walker import classes, python_calls
@@ -74,6 +75,8 @@ class Environment:
             return Method(partial(self._call_method, name), owner, name)
         if isinstance(owner, Choice):
             return for_each_case(b, self.get_attribute, owner, name)
+        if (method := generator_method(b, owner, name)) is not None:
+            return method
         if isinstance(owner, Held) or (owner is sys and name in ("stdin", "stdout", "stderr") and b.python.is_allowed):
             return python_calls.attribute_of(b, owner, name)
         if isinstance(owner, Array | Typed | np.generic):

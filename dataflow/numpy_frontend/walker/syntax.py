@@ -215,7 +215,8 @@ class Walker(Objects):
         sides = (left, right)
         if any(isinstance(side, Fork) for side in sides):
             return for_each_fork(self.b, partial(self.compared, kind), left, right)
-        if isinstance(kind, ast.Is | ast.IsNot) and any(map(is_opaque, sides)):
+        is_open = any(isinstance(side, Held) for side in sides) and not any(side is None for side in sides)
+        if isinstance(kind, ast.Is | ast.IsNot) and (is_open or any(map(is_opaque, sides))):
             return python_calls.asks(self.b, operator.is_ if isinstance(kind, ast.Is) else operator.is_not, *sides)
         if isinstance(kind, ast.Is | ast.IsNot) and any(isinstance(side, Instance) for side in sides):
             return self.environment.heap.are_same(left, right) == isinstance(kind, ast.Is)

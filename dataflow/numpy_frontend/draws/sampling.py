@@ -1,0 +1,127 @@
+"""Emits a draw from a generator: by one of the samplers of `codegen.draws`, or by a call into Python."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen import callbacks, draws
+from codegen.expr import FLOAT64, INT64
+from codegen.streams import FAMILIES
+from dataflow.compiler.algebra import ONE, ZERO, multiplied
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.python.typed import Typed
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty
+from dataflow.numpy_frontend.core.builder import Shape
+from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, options_of
+from dataflow.numpy_frontend.core.values import Held
+from dataflow.numpy_frontend.library.callees import in_memory, operand
+from dataflow.numpy_frontend.operations.elementwise import as_array, assign
+from dataflow.numpy_frontend.operations.shapes import flat_position, require_addressable
+from dataflow.numpy_frontend.python.calls import call_python
+from dataflow.numpy_frontend.python.outside import leave_to_python
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One call of a generator's method."""
+
+    b: JoiningBuilder
+    generator: Held
+    kind: type
+    method: str
+    name: str
+    """The callee, as the user wrote it."""
+
+    @property
+    def family(self) -> str:
+        return FAMILIES[self.kind]
+
+    def can_sample(self, sampler: str, values: Sequence[Any]) -> bool:
+        """Whether the family has that sampler, and these are numbers of the kinds that it takes."""
+        letters = draws.samplers().get(f"{self.family}_{sampler}")
+        return letters is not None and len(letters) == len(values) and all(map(_suits, letters, values))
+
+    def sample(self, sampler: str, shape: Shape, *values: Any) -> View:
+        """A new array of draws, made row by row."""
+        dtype = draws.result_dtype(f"{self.family}_{sampler}")
+        require_addressable(self.b, shape, dtype.itemsize)
+        out = empty(self.b, dtype, (multiplied(shape),), name="draws")
+        self._emit(sampler, operand(out, reads=False, writes=True), values)
+        return out if len(shape) == 1 else out.remapped(shape, lambda index: (flat_position(index, shape),))
+
+    def sample_one(self, sampler: str, *values: Any) -> Typed:
+        return self.sample(sampler, (ONE,), *values).at((ZERO,))
+
+    def shuffle(self, vector: View) -> None:
+        if not vector.writable:
+            raise ValueError("array is read-only")
+        items = in_memory(self.b, vector)
+        self._emit("shuffle", operand(items, writes=True), [vector.dtype.itemsize])
+        assign(self.b, vector, items)
+
+    def shuffle_list(self, items: Any) -> None:
+        """Its items move as those of an array of its length would."""
+        leave_to_python(self.b, items)
+        self.b.call(_rearrange, items, self.permutation(self.b.call(len, items)))
+
+    def permutation(self, count: Any) -> View:
+        self.shuffle(order := copied(self.b, self.b.call(np.arange, count, dtype=INT64)))
+        return order
+
+    def item(self, items: Any, position: Any) -> Any:
+        return self.b.call(_item, items, position)
+
+    def in_python(self, args: Sequence[Any], kwargs: dict[str, Any], returns: Any, writes: Sequence[Any] = ()) -> Any:
+        method, given = getattr(self.kind, self.method), [self.generator, *args]
+        return call_python(self.b, method, given, kwargs, returns, name=self.name, pure=True, writes=writes)
+
+    def _emit(self, sampler: str, out: ir.Access, values: Sequence[Any]) -> None:
+        b, sampler = self.b, f"{self.family}_{sampler}"
+        given = zip(f"q{draws.samplers()[sampler]}", (self.generator.slot, *values), strict=True)
+        slot, *parameters = (operand(_in_memory_as(b, letter, value)) for letter, value in given)
+        callee = ir.Callee(f"{__name__}:declined", (("sampler", sampler),), routine=f"draw_{sampler}")
+        b.emit(ir.Call(callee, (slot, out, *parameters), has_outside_effects=True))
+
+
+def declined(slot: np.ndarray, out: np.ndarray, *parameters: np.ndarray, sampler: str) -> None:
+    """What compiled code calls where a sampler declines, and the interpreter always."""
+    values = [one if one.ndim else one.item() for one in parameters]
+    draws.in_python(sampler, callbacks.slots.get()[slot.item()], out, *values)
+
+
+def is_single(value: Any) -> bool:
+    """Whether NumPy takes it for one number."""
+    return is_scalar(value) or (isinstance(value, Array) and not value.ndim)
+
+
+def _suits(letter: str, value: Any) -> bool:
+    if not is_single(value) or (isinstance(value, int) and not -(2**63) <= value < 2**63):
+        return False
+    options = options_of(value)
+    if letter == "q":
+        return all(one.dtype.kind in "iub" and fits(one, INT64) for one in options)
+    return all(one.dtype.kind != "c" for one in options)
+
+
+def _in_memory_as(b: JoiningBuilder, letter: str, value: Any) -> View:
+    if letter == "v":
+        return in_memory(b, as_array(b, value, FLOAT64))
+    place = empty(b, INT64 if letter == "q" else FLOAT64, (), name="parameter")
+    place.put((), Typed(as_dtype(value, place.dtype)))
+    return place
+
+
+# These are compiled as the user's code is, so they take any sequence that it can index.
+
+
+def _item(items: Any, position: int) -> Any:
+    return items[position]
+
+
+def _rearrange(items: Any, order: np.ndarray) -> None:
+    moved = [items[at] for at in order]
+    for at in range(len(order)):
+        items[at] = moved[at]
