@@ -1,6 +1,6 @@
 """Tells which calls make a random generator or draw from one, and sends each to its rule."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from types import BuiltinMethodType, MethodType
 from typing import Any
@@ -15,6 +15,7 @@ from dataflow.numpy_frontend.draws.numpy_methods import numpy_method
 from dataflow.numpy_frontend.draws.python_methods import python_method
 from dataflow.numpy_frontend.draws.sampling import Draw
 from dataflow.numpy_frontend.python.calls import call_python
+from dataflow.numpy_frontend.python.effects import is_among
 from dataflow.numpy_frontend.python.expected import AnObject
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork
 from dataflow.numpy_frontend.walker.python_calls import unchecked_call
@@ -39,11 +40,11 @@ def generator_method(b: JoiningBuilder, owner: Any, name: str) -> Method | None:
 
 def random_call(b: JoiningBuilder, function: Any, name: str) -> Callable[[list[Any], dict[str, Any]], Any] | None:
     """What translates a call of the function, given its arguments. None unless it is about random numbers."""
-    if isinstance(function, Hashable):
+    if is_among(function, (*_SETTING_UP, *_WRAPPERS)):
         if function in _SETTING_UP:
             set_up = partial(call_python, b, function, returns=_SETTING_UP[function], name=name, pure=True)
             return partial(for_each_fork, b, set_up)
-        function = _WRAPPERS.get(function, function)
+        function = _WRAPPERS[function]
     if isinstance(function, MethodType | BuiltinMethodType):
         function = generator_method(b, function.__self__, function.__name__)
     if not isinstance(function, Method) or function.function is not _draw:
