@@ -38,6 +38,19 @@ LISTS = [
     "a[1::3] = np.nan ; return sorted(a.tolist()), sorted(['bb', 'a'], key=lambda s: len(s))",
     "return max(range(len(a)), key=lambda i: a[i]), min((v for v in a if v > 1), default=None)",
 ]
+LISTS += [
+    "p = {'w': a * 1, 'c': 0} ; q = p ; for i in range(300): ; >p['w'] = p['w'] / 2 + b ; "
+    ">if b[i % 2] > 0: q['c'] += 1 ; return p['w'], p['c']",
+    "w = [a * 1, A * 1] ; old = w[0] ; for v in b: ; >for i in range(2): w[i] = w[i] * v ; >t = w[0] ; "
+    "return w, old, t",
+    "def step(p, g): ; >for key in p: p[key] = p[key] - g ; >return p ; p = {'u': a, 'v': b * 2} ; "
+    "for v in idx: p = step(p, v) ; return p['u'], p['v']",
+    "w = [a, b] ; i = 0 ; while i < n: ; >w[0], w[1] = w[1], w[0] + 1 ; >i += 1 ; return w",
+    "p = [] ; q = [] ; for v in a: ; >side = p if v > 0 else q ; >side.append(v) ; return p, q",
+    "r = [] ; for v in a: r.append(b[b > v]) ; s = [] ; for v in a: s.append('up' if v > 0 else 3) ; "
+    "return r, s, len(s)",
+    "d = {} ; for i in idx: d[int(i)] = x ; return len(d)",
+]
 GENERATORS = [
     "def rows(m): ; >for i in range(len(m)): ; >>if m[i, 0] > 1: return ; >>yield i, m[i] ; t = 0.0 ; "
     "for i, r in rows(A): ; >if i == 1: continue ; >A += 0.1 ; >t += r.sum() ; else: t = -t ; return t, i",
@@ -55,7 +68,31 @@ GENERATORS = [
     "return i, list(islice(count(x), 1, n, 2)), list(chain(a, b)), list(accumulate(a)), list(chain.from_iterable(A))",
     "import functools, operator ; return functools.reduce(operator.mul, a), functools.reduce(lambda p, q: p - q, A, 0)",
 ]
+TRY = [
+    "t = 0 ; for i in range(9): ; >try: ; >>b[0] += 1 ; >>t += a[i] ; >>b[1] += 1 ; >except IndexError: t -= i ; "
+    ">else: t *= 2 ; >finally: b[2] += t ; return t",
+    "r = [] ; for v in a: ; >try: r.append(math.sqrt(v) / int(v)) ; >except ValueError: continue ; "
+    ">except ArithmeticError: r.append(0.0) ; return r",
+    "try: ; >y = a * 2 ; >y += 1 ; >y = y[idx * 2] ; except (KeyError, IndexError): y = -y ; return y",
+    "def f(v): ; >if v > 0: raise KeyError(k) ; >return v ; t = 0.0 ; try: ; >for v in a: t += f(v) ; "
+    "except LookupError: return -t ; return t",
+    "def f(): ; >try: ; >>for v in a: ; >>>try: ; >>>>if v > 1: return v ; >>>>if v > 0: break ; "
+    ">>>>if v < -1: continue ; >>>finally: b[0] += 1 ; >finally: b[1] += b[0] ; return f()",
+    "try: ; >try: a[n + 3] = 1 ; >except IndexError as e: ; >>b[0] = 5 ; >>raise ; >finally: b[1] = 6 ; "
+    "except Exception: return 1 ; return a[n + 9]",
+    "try: ; >try: assert a[0] > 9 ; >except AssertionError as e: raise TypeError('no') from e ; "
+    "except ValueError: return 1",
+    "try: import no_such_module as m ; except ImportError: m = None ; try: w = len(x) ; except TypeError: w = 1 ; "
+    "return m is None, w",
+    "try: L = np.linalg.cholesky(S) ; "
+    "except np.linalg.LinAlgError: L = np.linalg.cholesky(S @ S.T + np.eye(len(S))) ; return L",
+    "try: return np.linalg.solve(np.eye(40) * (n - 3), np.ones(40)) ; except np.linalg.LinAlgError: return None",
+    "try: raise ValueError(f'bad {n}') ; except ValueError as e: return f'{e}!'",
+    "import os ; try: ; >with open(os.devnull) as f: ; >>a[0] = 1 ; >>os.stat(f'/no/such/{n}') ; "
+    "except KeyError: return 0 ; except OSError as e: return e.errno, f.closed",
+]
 OTHERS = [
+    "return hasattr(a, 'shape'), hasattr(x, '__len__'), getattr(n, 'ndim', 0), callable(a), hasattr(np, 'sum')",
     "from numpy.linalg import norm as size ; from math import pi ; import numpy.linalg ; return size(a) * pi, numpy.e",
     "r = 0 ; for v in longs: ; >match v: ; >>case 0 | 1: r += 1 ; >>case w if w > 4: r += w ; >>case _: r -= 1 ; "
     "return r",
@@ -67,7 +104,7 @@ OTHERS = [
 ]
 
 
-@pytest.mark.parametrize("text", LISTS + GENERATORS + OTHERS)
+@pytest.mark.parametrize("text", LISTS + GENERATORS + TRY + OTHERS)
 def test_it_means_what_it_does_in_python(text):
     assert_program_agrees(text, sizes=((5, 7), (4, 4)))
 
@@ -75,6 +112,8 @@ def test_it_means_what_it_does_in_python(text):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
+        ("try: return len(x) ; except Exception: return 1", "catch it by name"),
+        ("try: return a[n] ; except KeyboardInterrupt: pass", "Ctrl-C"),
         ("g = (v for v in a) ; return sum(g) + sum(g)", "used twice"),
         ("r = [] ; p = [x] ; for v in a: r.append(p) ; p[0] = 2.0 ; return r", "can only be changed"),
         ("r = [v for v in a if v] ; for v in r: r.pop()", "while a loop runs over it"),

@@ -16,7 +16,7 @@ from dataflow.errors import Place
 Definition = ast.FunctionDef | ast.Lambda
 _STARTED = time.time()
 _CALLS_SHOWN = 5
-_SUFFIX = re.compile(r"(?<=\w)(@\d*)+(?![\w@])")
+_SUFFIX = re.compile(r"(?<=\w)(@\.?\d*)+(?![\w@])")
 """Of the variables that the compiler has renamed."""
 _parsed = lru_cache(maxsize=64)(ast.parse)
 

@@ -26,6 +26,7 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
 from dataflow.numpy_frontend.control.attributes import Attributes
 from dataflow.numpy_frontend.control.buffers import BufferAssignment
+from dataflow.numpy_frontend.control.mirrors import Mirrors
 from dataflow.numpy_frontend.control.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, view_axes
 from dataflow.numpy_frontend.core.assumptions import Assumptions
@@ -65,12 +66,21 @@ class JoiningBuilder(Builder):
         self.changeable: dict[int, Changeable] = {}
         """By `id`. One that passes a join is copied, so it drops out."""
         self.attributes = Attributes(self)
+        self.mirrors = Mirrors(self)
+        self.originals: dict[int, tuple[Any, list[Changeable]]] = {}
+        """For each list or dict that has passed a join, by `id`, the older ones that it may stand for."""
+        self.catchers: list[Any] = []
+        """A `Catcher` for each `try` around this place."""
         self.before_check: Callable[[ir.Check], None] | None = None
 
     def emit(self, statement: ir.Statement) -> None:
-        if self.before_check and isinstance(statement, ir.Check):
+        is_caught = isinstance(statement, ir.Check) and any(one.takes(statement.fault) for one in self.catchers)
+        if self.before_check and isinstance(statement, ir.Check) and not is_caught:
             self.before_check(statement)
-        super().emit(statement)
+        if is_caught or (self.catchers and isinstance(statement, ir.Call) and statement.may_fail):
+            self.catchers[-1].intercept(statement)
+        else:
+            super().emit(statement)
 
     def made(self, value: Any, node: ast.expr | None = None) -> Any:
         """Says that the code has made the value, so that it may change it."""
@@ -88,6 +98,7 @@ class JoiningBuilder(Builder):
 
     @contextmanager
     def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[CaseJoin]:
+        self.mirrors.refresh()
         self.open_joins.append(join := CaseJoin(self, scope, {*names, *self.attributes.carried()}, forks))
         try:
             yield join
@@ -112,7 +123,8 @@ class JoiningBuilder(Builder):
         if not mine:
             return []
         others = [*self.held, scope.outer, *(one.value for name, one in bindings.items() if name not in changing)]
-        seen = {view.memory for view in arrays_reached(others, scope)} | {one.memory for one in self.python.loans}
+        with self.mirrors.emptied():
+            seen = {view.memory for view in arrays_reached(others, scope)} | {one.memory for one in self.python.loans}
         return [(name, one) for name, one in mine if one.born and not one.write_error and one not in seen]
 
 
@@ -168,6 +180,8 @@ class CaseJoin(Join):
         self.variables: dict[object, tuple[str, DType]] = {}
         self.buffers = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
         self.objects: dict[object, Held] = {}
+        self.older: list[Changeable] = []
+        """The lists and dicts from before the construct that pass it, and so are copied."""
         self.passed: dict[Memory, int] = {}
         """When an array in each memory last came here."""
         self.place = b.origin.place
@@ -215,14 +229,15 @@ class CaseJoin(Join):
         super().arrive()
 
     def store_values(self, values: dict[str, Any]) -> None:
-        self._store_cases(self.b.attributes.with_attributes(self, values))
+        self.b.mirrors.refresh()
+        self._store_cases(self.b.attributes.with_attributes(self, self.b.mirrors.hidden(values, self.start)))
 
     def _store_cases(self, values: dict[str, Any]) -> None:
         if (choice := fork_in(values)) is not None:
             blocks = []
             for position in range(len(choice.options)):
                 with self.b.nested() as block:
-                    self._store_cases(chosen(values, choice.tag, position))
+                    self._store_cases(self.b.mirrors.hidden(chosen(values, choice.tag, position), self.start))
                 blocks.append(tuple(block))
             self.b.emit(chained(choice.conditions, blocks))
             return
@@ -231,6 +246,8 @@ class CaseJoin(Join):
         for container in containers_in(values):
             if made := self.b.changeable.pop(id(container), None):
                 self.b.note_change(made.born)
+                self.older += [made] * (made.born < self.start)
+                self.b.originals[id(container)] = container, self.older
         values, path = gathered(self.b, mapped(values, self._packed), self.objects), next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
@@ -341,8 +358,13 @@ class CaseJoin(Join):
         }
 
     def _rebind(self, before: dict[str, Binding], values: dict[str, Any]) -> None:
+        options = [leaf.options for leaf in leaves_of(values) if isinstance(leaf, Choice)] if self.older else []
+        for container in containers_in([*values.values(), *options]) if self.older else ():
+            self.b.originals[id(container)] = container, self.older
+        values = self.b.mirrors.shown(values)
         super()._rebind(before, {name: value for name, value in values.items() if name in self.flags})
         self.scope.bindings |= {name: Binding(value) for name, value in values.items() if name not in self.flags}
+        self.b.mirrors.refresh()
 
     def _integer(self, cell: str) -> Poly:
         self.b.emit(ir.Load(name := self.b.fresh(cell), ir.Element(cell), INT64))

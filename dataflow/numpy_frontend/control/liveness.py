@@ -110,6 +110,8 @@ class Liveness:
         self.captured = _read(*inner, *(node for node in lazy if node not in self.consumed_at_once))
         self.on_error: dict[ast.AST, Names] = {}
         """For each `try`, what its handlers need; for the first statement of its `finally`, what that needs."""
+        self.before_cleanup: dict[ast.AST, Names] = {}
+        """What is needed where a `try` goes on to its `finally`."""
         self._pinned = Names()
         """What is needed if something raises here."""
         if isinstance(definition, ast.FunctionDef):
@@ -155,6 +157,7 @@ class Liveness:
         if node.finalbody:  # it also runs before a `break` or a `continue`
             self.on_error[node.finalbody[0]] = cleanup = self._block(node.finalbody, outer, exits)
             live, self._pinned = self._block(node.finalbody, live.union(*exits), exits), outer | cleanup
+            self.before_cleanup[node] = live
         handlers = (_read(handler.type) | self._block(handler.body, live, exits) for handler in node.handlers)
         self.on_error[node] = self._pinned.union(*handlers)
         live, self._pinned = self._block(node.orelse, live, exits), self.on_error[node]

@@ -41,6 +41,10 @@ class Decisions:
     """What makes the lists that live in arrays, since they change under a condition or in a loop. See `growth_for`."""
     rewritten: set[ast.expr] = field(default_factory=set)
     """Those of them whose items are also assigned or removed."""
+    mirrored: set[ast.expr] = field(default_factory=set)
+    """What makes the lists and dicts whose items are variables. See `mirrors.py`."""
+    held: set[ast.expr] = field(default_factory=set)
+    """What makes those that only Python can keep, such as a list of texts that grows."""
     python_lists: set[object] = field(default_factory=set)
     """The lines whose `[0] * n` cannot live in an array."""
     item_types: dict[object, set[Type]] = field(default_factory=dict)
@@ -59,7 +63,7 @@ class Decisions:
     @property
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
-        lists += len(self.looped) + len(self.rewritten) + len(self.changed_outside)
+        lists += sum(map(len, (self.looped, self.rewritten, self.mirrored, self.held, self.changed_outside)))
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 

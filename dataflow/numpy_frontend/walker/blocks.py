@@ -35,6 +35,7 @@ def run_block(walker: Walker, statements: Sequence[ast.stmt]) -> None:
     b, scope = walker.b, walker.scope
     start, checkpoints = 0, list[_Checkpoint]()
     while start < len(statements) and scope.reachable:
+        b.mirrors.refresh()
         checkpoints.append(_Checkpoint(next(b.clock), start, dict(scope.bindings), b.path))
         try:
             if (fork := _fork_used_by(scope, statements[start])) is None:
@@ -53,11 +54,12 @@ def run_block(walker: Walker, statements: Sequence[ast.stmt]) -> None:
 
 
 def _split(walker: Walker, fork: Fork, statements: Sequence[ast.stmt]) -> None:
-    scope = walker.scope
+    scope, mirrors = walker.scope, walker.b.mirrors
 
     def arm(position: int) -> None:
         for name, binding in scope.bindings.items():
-            scope.bindings[name] = binding._replace(value=chosen(binding.value, fork.tag, position))
+            value = chosen(mirrors.hidden(binding.value, next(walker.b.clock)), fork.tag, position)
+            scope.bindings[name] = binding._replace(value=mirrors.shown(value))
         run_block(walker, statements)
 
     arms = [partial(arm, position) for position in range(len(fork.options))]

@@ -10,7 +10,7 @@ from typing import Any
 from codegen.expr import FALSE, Expr
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
-from dataflow.compiler.python.typed import Typed, literal
+from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import is_scalar, named_mixed, operand_for, selected, tag_of
@@ -56,10 +56,20 @@ def deferring_errors(b: JoiningBuilder) -> Iterator[None]:
     except Unreachable:
         pass
     except _PYTHON_ERRORS as error:
-        if not b.is_conditional():
+        if not b.is_conditional() and not b.catchers:
             raise
-        b.require(FALSE, next(k for k in type(error).__mro__ if k.__module__ == "builtins"), str(error))
+        kind = next(one for one in type(error).__mro__ if one.__module__ in ("builtins", "numpy.linalg"))
+        _require_named(b, error)
+        b.require(FALSE, kind, str(error))
     b.scope.reachable = False
+
+
+def _require_named(b: JoiningBuilder, error: Exception) -> None:
+    """An error that shows when compiling may be a limit of the compiler. A handler for any error must not hide that."""
+    handlers = (kinds for catcher in reversed(b.catchers) for kinds in catcher.handlers)
+    first = next((kinds for kinds in handlers if isinstance(error, kinds)), ())
+    if issubclass(Exception, first) and not isinstance(error, ImportError | LookupError | ArithmeticError):
+        raise CodeError(f"this always raises {type(error).__name__} ({error}). If that is meant, catch it by name.")
 
 
 def one_of(b: JoiningBuilder, conditions: Sequence[Expr], arms: Sequence[Callable[[], Any]]) -> Any:

@@ -12,15 +12,21 @@ from functools import cached_property, lru_cache, partial, reduce
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from codegen.expr import FALSE
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import Jitted, guard, is_users
 from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute, is_plain_class, read
 from dataflow.numpy_frontend.control.attributes import instances_in
-from dataflow.numpy_frontend.core.values import Choice, Instance, is_dynamic, plain
-from dataflow.numpy_frontend.walker.cases import Unreachable, for_each_fork, kept
-from dataflow.numpy_frontend.walker.lists import claimed
+from dataflow.numpy_frontend.core.arrays import Array
+from dataflow.numpy_frontend.core.lists import is_stored_list
+from dataflow.numpy_frontend.core.mixed import is_scalar
+from dataflow.numpy_frontend.core.values import Choice, Generator, Instance, Method, is_dynamic, plain
+from dataflow.numpy_frontend.library.sequences import type_of
+from dataflow.numpy_frontend.walker.cases import Unreachable, for_each_case, kept
+from dataflow.numpy_frontend.walker.list_changes import claimed
 from dataflow.numpy_frontend.walker.operators import operate
 from dataflow.numpy_frontend.walker.special_methods import as_truth_value, class_of, defines, is_object, special
 
@@ -28,6 +34,7 @@ if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.environment import Environment
 
 _CONVERSIONS = {len: "__len__", abs: "__abs__", float: "__float__", int: "__int__", operator.index: "__index__"}
+_VALUES = (type(None), str, tuple, list, dict, slice, range)
 _HOLD_OBJECTS = (isinstance, type, dict, min, max)
 
 
@@ -241,8 +248,13 @@ def _replaced(environment: Environment, owner: Any, /, **changes: Any) -> Any:
 
 
 def _has_attribute(environment: Environment, owner: Any, name: str) -> Any:
+    if isinstance(owner, ModuleType | FunctionType | np.ufunc | np.dtype):
+        environment.guards[id(owner), name, "exists"] = guard(partial(hasattr, owner, name))
+        return hasattr(owner, name)
+    if is_scalar(owner) or type(owner) in _VALUES or isinstance(owner, Array | Closure) or is_stored_list(owner):
+        return any(name in vars(cls) for cls in (list if is_stored_list(owner) else type_of(owner)).__mro__)
     if not is_object(owner) or defines(owner, "__getattr__"):
-        raise CodeError("hasattr, and getattr with a default, only take objects of your own classes")
+        raise CodeError(f"only a run can tell whether this object has {name!r}. Ask that outside the function.")
     _, found = _defined(environment, class_of(owner).__mro__, name)
     if hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
         environment.get_attribute(owner, name)
@@ -255,6 +267,12 @@ def _get_attribute(environment: Environment, owner: Any, name: str, default: Any
     if default is MISSING or (exists := _has_attribute(environment, owner, name)) is True:
         return environment.get_attribute(owner, name)
     return default if exists is False else environment.b.call(_get_or, exists, owner, name, default)
+
+
+def _is_callable(environment: Environment, value: Any) -> Any:
+    if isinstance(value, Closure | Method | Instance):
+        return defines(value, "__call__") if isinstance(value, Instance) else not isinstance(value, Generator)
+    return _has_attribute(environment, value, "__call__") if is_dynamic(value) else callable(value)
 
 
 def _get_or(exists: bool, owner: Any, name: str, default: Any) -> Any:
@@ -271,7 +289,8 @@ def _sum(environment: Environment, items: Sequence[Any], start: Any = 0) -> Any:
 
 
 _BUILT_IN: dict[Any, Callable[..., Any]] = {
-    getattr: _get_attribute, hasattr: _has_attribute, setattr: set_attribute, object.__setattr__: _store,
+    getattr: _get_attribute, hasattr: _has_attribute, callable: _is_callable, setattr: set_attribute,
+    object.__setattr__: _store,
     object.__init__: lambda environment, owner: None, dataclasses.replace: _replaced,
 }  # fmt: skip
 
@@ -313,7 +332,7 @@ def call_with_objects(environment: Environment, function: Any, args: list[Any], 
     if (meaning := _meaning(environment, function, args)) is None:
         return MISSING
     if args and isinstance(args[0], Choice) and isinstance(function, Hashable) and function in _BUILT_IN:
-        return for_each_fork(environment.b, lambda first: meaning(first, *args[1:], **kwargs), args[0])
+        return for_each_case(environment.b, lambda first: meaning(first, *args[1:], **kwargs), args[0])
     return meaning(*args, **kwargs)
 
 

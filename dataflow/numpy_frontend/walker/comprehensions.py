@@ -19,7 +19,8 @@ from dataflow.numpy_frontend.library.sequences import SHORT, as_series, is_long
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.walker.any_all import ITERABLE, nested_loops
 from dataflow.numpy_frontend.walker.cases import for_each_fork, kept
-from dataflow.numpy_frontend.walker.lists import live_items, set_sequence_item
+from dataflow.numpy_frontend.walker.list_changes import set_sequence_item
+from dataflow.numpy_frontend.walker.lists import live_items
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker

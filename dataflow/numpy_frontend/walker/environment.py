@@ -25,7 +25,7 @@ from dataflow.numpy_frontend.python.outside import from_outside
 from dataflow.numpy_frontend.walker import classes, python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.heap import Heap, storage_of
-from dataflow.numpy_frontend.walker.lists import sequence_method
+from dataflow.numpy_frontend.walker.list_changes import sequence_method
 from dataflow.numpy_frontend.walker.operators import in_place
 from dataflow.numpy_frontend.walker.special_methods import is_object
 from dataflow.numpy_frontend.walker.subscripts import set_subscript

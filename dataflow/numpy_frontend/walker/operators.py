@@ -37,14 +37,8 @@ from dataflow.numpy_frontend.operations.elementwise import aligned, store_result
 from dataflow.numpy_frontend.operations.python_numbers import LowBits, exactly, is_python_integer, operated
 from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
-from dataflow.numpy_frontend.walker.lists import (
-    changed,
-    extend,
-    items_of,
-    on_sequences,
-    repeated,
-    with_lists_as_arrays,
-)
+from dataflow.numpy_frontend.walker.list_changes import changed, extend
+from dataflow.numpy_frontend.walker.lists import items_of, on_sequences, repeated, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.special_methods import as_truth_value, is_object, overloaded, updated
 
 if TYPE_CHECKING:

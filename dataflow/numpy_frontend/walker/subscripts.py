@@ -18,7 +18,8 @@ from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_t
 from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_item
 from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
-from dataflow.numpy_frontend.walker.lists import sequence_item, set_sequence_item, with_lists_as_arrays
+from dataflow.numpy_frontend.walker.list_changes import set_sequence_item
+from dataflow.numpy_frontend.walker.lists import sequence_item, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.operators import in_place, is_numpys, operate
 from dataflow.numpy_frontend.walker.special_methods import defines, is_object, special
 

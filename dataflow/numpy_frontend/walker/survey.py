@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -45,7 +46,7 @@ class Survey:
             self.unknown.update((frame.function, name) for head in heads for name in names_changed(head))
         for block in (getattr(statement, part, []) for part in ("body", "orelse", "finalbody")):
             scope.bindings, scope.reachable = dict(before), True
-            with walker.b.joining(scope, (), forks=True), walker.b.nested():
+            with suppress(CodeError), walker.b.joining(scope, (), forks=True), walker.b.nested():
                 walker.run([] if isinstance(statement, ast.FunctionDef | ast.ClassDef) else block)
         scope.bindings, scope.reachable = before, not isinstance(statement, ast.Return | ast.Raise)
         is_update = isinstance(statement, ast.AugAssign) or hasattr(statement, "orelse")  # which mostly keep the type

@@ -46,8 +46,10 @@ from dataflow.numpy_frontend.walker.generators import (
     read_outside,
     started,
 )
+from dataflow.numpy_frontend.walker.handlers import Handlers, cleanups_left_by, handled_by, jump_out, run_try
 from dataflow.numpy_frontend.walker.imports import run_import
-from dataflow.numpy_frontend.walker.lists import claimed, delete_item, items_of, with_lists_as_arrays
+from dataflow.numpy_frontend.walker.list_changes import claimed, delete_item
+from dataflow.numpy_frontend.walker.lists import items_of, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.loops import loop_over
 from dataflow.numpy_frontend.walker.operators import add_items, in_place, is_among, masked, operate, truth_of
 from dataflow.numpy_frontend.walker.patterns import run_match
@@ -68,6 +70,7 @@ class Walker(Objects):
         self.b, self.results, self.environment = b, results, Environment(b, inputs)
         self.iterators = Iterators(b)
         self.generators: list[GeneratorFrame] = []
+        self.handlers = Handlers()
         self.last_call: ast.Call | None = None
         self.survey: Survey | None = None
         self._callee: ast.expr | None = None
@@ -165,6 +168,7 @@ class Walker(Objects):
 
     def evaluate(self, node: ast.expr) -> Any:
         start = next(self.b.clock)
+        self.b.mirrors.refresh()
         match node:
             case ast.NamedExpr(target, source) if node in self.liveness.always_evaluated:
                 self.bind(target.id, self.evaluate(source))
@@ -288,6 +292,14 @@ class Walker(Objects):
                         self._delete(target)
                 case ast.Expr(ast.Yield()) | ast.Return() if isinstance(self.frame, GeneratorFrame):
                     generator_statement(self, self.frame, node)
+                case ast.Return() | ast.Break() | ast.Continue() if cleanups_left_by(self, node):
+                    jump_out(self, node)
+                case ast.Try():
+                    run_try(self, node)
+                case ast.Raise() if catcher := handled_by(self, node):
+                    catcher.raise_again()
+                case ast.Expr(ast.Subscript() | ast.BinOp() as tried) if self.b.catchers:  # it is there to raise
+                    kept(self.b, self.evaluate(tried))
                 case ast.Match():
                     run_match(self, node)
                 case ast.FunctionDef(_, _, _, [_, *_] as decorators):
