@@ -24,6 +24,7 @@ from dataflow.numpy_frontend.boundary.results import Maker
 from dataflow.numpy_frontend.boundary.snapshots import Run, running
 from dataflow.numpy_frontend.core.numba_code import is_numbas, require_hints
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
+from dataflow.numpy_frontend.python.outside import ChangesArgument, Path, hidden
 from dataflow.numpy_frontend.recompilations import Recompilations
 from dataflow.numpy_frontend.translation import Request, Translation, translated
 from dataflow.runtime.build import compiled
@@ -150,6 +151,8 @@ class JitFunction(Jitted):
         self._code, self._source = function.__code__, source_of(function)
         self._versions: dict[object, list[_Version]] = {}
         self._shortcuts: dict[object, _Shortcut] = {}
+        self._changed: frozenset[Path] = frozenset()
+        """Where the arguments have lists and dicts that the function changes."""
         self._recompilations = Recompilations(function.__name__)
 
     def __repr__(self) -> str:
@@ -164,6 +167,8 @@ class JitFunction(Jitted):
         return self.py_func.__qualname__ if is_named else (JitFunction, (self.py_func, self._target.name))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._changed:
+            args, kwargs = hidden((args, kwargs), self._changed)
         given = (*args, *kwargs.values()) if kwargs else args
         key = (
             *[
@@ -209,7 +214,13 @@ class JitFunction(Jitted):
     def _first_call(self, key: _Key | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._target.has_own_memory and (call := outlined(args, kwargs)):
             return call(self)
-        version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
+        try:
+            version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
+        except ChangesArgument as change:
+            self._changed |= {change.path}
+            version = None
+        if version is None:
+            return self(*args, **kwargs)
         translation = version.translation
         if key is not None and pairs is not None:
             is_nested = any(parts_of(one) is not None for one in (*args, *kwargs.values()))
@@ -311,7 +322,11 @@ class JitFunction(Jitted):
         """What the optimiser does with the function for arguments like these, and what it does not. Nothing runs."""
         from dataflow.compiler import pipeline
 
-        version, *_ = self._version_for(self._request(args, kwargs))
+        try:
+            version, *_ = self._version_for(self._request(*hidden((args, kwargs), self._changed)))
+        except ChangesArgument as change:
+            self._changed |= {change.path}
+            return self.explain(*args, **kwargs)
         return pipeline.explain(pipeline.make_safe(version.translation.program))
 
 

@@ -36,7 +36,7 @@ from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 from dataflow.numpy_frontend.core.dialect import NUMPY
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
-from dataflow.numpy_frontend.python.outside import with_outer_arguments
+from dataflow.numpy_frontend.python.outside import note_arguments
 from dataflow.numpy_frontend.python.running import Calls, finished
 from dataflow.numpy_frontend.walker.survey import Survey
 from dataflow.numpy_frontend.walker.syntax import Walker
@@ -175,7 +175,8 @@ def _walked(
     # In the signature's order, so that a call by keyword gives the same program.
     order = sorted(range(len(leaves)), key=lambda at: names[at][0])
     values = iter(value for _, value in sorted({at: inputs.value(at, names[at][1]) for at in order}.items()))
-    args, kwargs = with_outer_arguments(b, given, mapped(given, lambda _: next(values)))
+    args, kwargs = mapped(given, lambda _: next(values))
+    note_arguments(b, given, (args, kwargs))
 
     walker = request.walker(b, inputs)
     walker.survey = survey

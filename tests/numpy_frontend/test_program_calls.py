@@ -115,9 +115,8 @@ def test_context_managers_run_around_their_bodies():
 
     program(A)
     assert seen == [("outer", 0), ("inner", 0), ("inner", 1), ("outer", 1)]
-    with pytest.raises(DaceSyntaxError, match="cannot leave"):
-        leaving(A)
-    with pytest.raises(DaceSyntaxError, match="has no graph"):
+    assert (leaving(A).tolist(), seen[4:]) == ([2], [("outer", 2)] * 2)
+    with pytest.raises(DaceSyntaxError, match="not supported in a graph"):
         program.to_sdfg()
 
 

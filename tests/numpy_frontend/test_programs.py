@@ -287,27 +287,8 @@ def test_what_a_callback_cannot_do_is_refused():
     def rebind():
         vars(settings).update(table=np.zeros(2))
 
-    def shift(source, target):
-        memoryview(target)[0] = source[1]
-
-    def twice(A):
-        local = A + 1
-        shift(local, local)
-
-    def previous(A):
-        for i in range(2):
-            now = np.nanmedian(A)
-            if i == 0:
-                first = now
-        A[0] = first
-
     with pytest.raises(RuntimeError, match="compiled into the program"):
         df.program(lambda: (settings.table[0], rebind())[0])()
-    with pytest.raises(RuntimeError, match="given twice"):
-        df.program(twice)(np.arange(3.0))
-    for untyped in (previous, lambda A: len(f"{np.nanmedian(A)}")):
-        with pytest.raises(DaceSyntaxError, match="needs the type"):
-            df.program(untyped)(np.ones(2))
 
 
 @interpreted

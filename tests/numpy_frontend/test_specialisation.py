@@ -264,15 +264,14 @@ def test_threads_may_share_a_function():
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("print(a)", "print can"), ("print(x)", "format"), ("print(f'{x:08.2f}')", "format"),
-        ("print(n, file=None)", "options"), ("g = (v for v in a)", "generator"), ("g = map(abs, (x,))", "a map"),
+        ("g = (v for v in a)", "generator"), ("g = map(abs, (x,))", "a map"),
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
         ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
         ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"),
         ("np.fft.rfft(a)", "np.fft.rfft"), ("np.random.rand(3)", "np.random.rand"),
         ("a.tobytes()", "tobytes"), ("try: ; >pass ; finally: ; >pass", "Try"),
         ("yield a", "Yield"), ("{1, n}", "Set"), ("np.sum(a, banana=1)", "banana"), ("np.sqrt(octets)", "float16"),
-        ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"), ("f'{n}'", "text"),
+        ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"),
         ("a.shape = (-1, 1)", "reshape"), ("np.sum(A, axis=longs[0])", "axis"), ("class C: ; >pass", "ClassDef"),
         ("for t in range(n): a[0] = t if t else (u := 1)", "NamedExpr"), ("return lambda: 1", "returned"),
         ("for t in range(999): kept.append(a); a += 1", "copy"),

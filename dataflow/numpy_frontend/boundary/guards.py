@@ -21,7 +21,7 @@ from dataflow.numpy_frontend.core.table import FUNCTIONS
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of
 from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic
 from dataflow.numpy_frontend.python.effects import UNCOMPILED
-from dataflow.numpy_frontend.python.outside import without_contents
+from dataflow.numpy_frontend.python.outside import Changed, without_contents
 from dataflow.runtime.references import reference_to
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
@@ -70,6 +70,8 @@ def fingerprint(value: Any) -> object:
         return Itself(value.__self__), fingerprint(value.__func__)
     if isinstance(value, BuiltinFunctionType) and not isinstance(value.__self__, ModuleType | None):
         return Itself(value.__self__), value.__name__
+    if isinstance(value, Changed):
+        return Changed, type(value.container)
     if isinstance(value, set):
         return frozenset(value)
     if isinstance(value, dict):
@@ -96,7 +98,7 @@ def is_users(function: Any) -> bool:
 
 
 def is_constant(value: Any) -> bool:
-    return all(isinstance(leaf, _TRANSPARENT) for leaf in leaves_of(value))
+    return all(isinstance(leaf, _TRANSPARENT) and not is_dynamic(leaf) for leaf in leaves_of(value))
 
 
 def require_constant(*values: Any) -> None:

@@ -18,6 +18,7 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Instance
+from dataflow.numpy_frontend.python.outside import Changed, held_container, noted
 from dataflow.runtime.layouts import address_of, array_at, connected, near_pairs, share_memory, span_of
 
 _LARGE = 1 << 13
@@ -65,6 +66,8 @@ def kind_of(value: Any, by_class: bool = False) -> object:
 
 def kind_at(step: Step, value: Any, by_class: bool) -> object:
     """For a value that is read from an object. The items of a container have steps of their own."""
+    if step.is_changed:
+        return type(value)
     if step.is_constant:
         return fingerprint(value)
     if isinstance(value, np.ndarray):
@@ -190,6 +193,8 @@ class Inputs:
             return self._array(source, name)
         if type(given) in FAMILIES:
             return self.b.python.outer(lambda sources, _: sources[source], type(given), f"the generator {name!r}")
+        if isinstance(given, Changed):
+            return held_container(self.b, given.container, lambda sources, _: sources[source].container)
         if not is_variable(given):
             if not isinstance(given, int | str | None):
                 self.b.python.arguments[id(given)] = source
@@ -241,12 +246,16 @@ class Inputs:
         source = next((at for at, step in steps.items() if (step.owner, step.key) == (owner, key)), len(self.sources))
         if source == len(self.sources):
             self.sources.append(read(self.sources[owner], key))
+        if source not in self.values and id(self.sources[source]) in self.b.decisions.changed_outside:
+            steps[source] = Step(owner, key, name, False, is_changed=True)
+            self.values[source] = held_container(self.b, self.sources[source], lambda sources, _: sources[source])
         if source not in self.values or isinstance(self.sources[source], np.unsignedinteger):  # which is loaded
             given = self.sources[source]
             is_fixed = self.fixes_numbers and (id(self.sources[owner]), key) not in self.b.decisions.assigned
             is_long = sum(1 for _ in leaves_of(given)) > _MOST_ITEMS or isinstance(given, slice)
             steps[source] = Step(owner, key, name, is_long or (is_fixed and is_variable(given)))
-            self.values[source] = given if steps[source].is_constant else self._reached(source, name)
+            seen = given if steps[source].is_constant else self._reached(source, name)
+            self.values[source] = noted(self.b, given, seen)
         return self.values[source]
 
     def _reached(self, source: int, name: str) -> Any:

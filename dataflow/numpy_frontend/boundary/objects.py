@@ -86,6 +86,8 @@ class Step(NamedTuple):
     name: str
     is_constant: bool
     """Whether the code is compiled for the very value, and not just for its kind."""
+    is_changed: bool = False
+    """Whether it is a list or a dict that the code has Python change, so that only its type counts."""
 
 
 @dataclass
@@ -111,7 +113,7 @@ class Reach:
 
     def fill(self, sources: list[Any]) -> None:
         """Reads the values for one call. One whose owner is not of the kind compiled for may come out `MISSING`."""
-        for at, (owner, key, _, _) in self.steps.items():
+        for at, (owner, key, _, _, _) in self.steps.items():
             try:
                 sources[at] = read(sources[owner], key)
             except (LookupError, TypeError):

@@ -57,6 +57,8 @@ class Decisions:
     """By line, those that its branches and loops must carry, each with the `site` of its owner."""
     changed_outside: dict[int, Any] = field(default_factory=dict)
     """By `id`, the lists and dicts that come from outside and are changed, so that they stay Python's."""
+    outside_items: dict[int, set[Type | None]] = field(default_factory=dict)
+    """For those lists, the types of their items. See `Held.item_types`."""
     loops_run: bool = False
     """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 

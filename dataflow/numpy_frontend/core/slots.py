@@ -44,8 +44,8 @@ class Slots:
     """The copies that branches and loops make of arrays: from where, to where, and when the construct began."""
     exits: list[tuple[int, Callable[[], object]]] = field(default_factory=list)
     """The open `with` blocks: when each began, and what emits its end."""
-    outer_containers: dict[int, tuple[Any, Any]] = field(default_factory=dict)
-    """By its `id`, each list or dict from outside as the code sees it, and as Python has it."""
+    outer_containers: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)
+    """By `id`, each list or dict from outside as the code sees it, as Python has it, and any path to it."""
     namespaces: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The globals of the user's functions, by file."""
     reads_outside: list[str] = field(default_factory=list)

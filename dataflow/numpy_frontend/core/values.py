@@ -143,6 +143,8 @@ class Held:
     """What has given it, for messages."""
     items: Any = None
     """For a progress bar, the sequence that it shows."""
+    item_types: set[Type | None] | None = None
+    """For a list from outside, those of what is in it and of what the code appends. None stands for no number."""
 
     def untyped(self) -> CodeError:
         return CodeError(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -18,10 +20,10 @@ from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, emp
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_integer, to_python
 from dataflow.numpy_frontend.core.slots import Loan
-from dataflow.numpy_frontend.core.trees import mapped, parts_of, with_parts
-from dataflow.numpy_frontend.core.values import Held, Mixed, Series, is_dynamic, plain, type_code
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of, with_parts
+from dataflow.numpy_frontend.core.values import Held, Mixed, Series, holds_dynamic, is_dynamic, plain, type_code
 from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber
-from dataflow.numpy_frontend.python.sites import Given, Site
+from dataflow.numpy_frontend.python.sites import Given, Site, built
 
 _WIDE = {"f": FLOAT64, "c": COMPLEX128}
 _LARGEST_SIZE = 1 << 40
@@ -97,6 +99,13 @@ def _note_outside_effects(b: Builder, name: str, writes: bool) -> None:
             memory.written = next(b.clock)
 
 
+def _needs_the_program(value: Any) -> bool:
+    if isinstance(value, partial | MethodType):
+        inner = (value.func, value.args, value.keywords) if isinstance(value, partial) else value.__self__
+        return any(map(_needs_the_program, leaves_of(inner)))
+    return is_dynamic(value) or isinstance(value, Closure)
+
+
 def whole(memory: Memory, reads: bool, writes: bool) -> ir.Access:
     container = memory.container
     return ir.Access(ir.Element(container.name, view_axes(len(container.shape))), reads, writes, shape=container.shape)
@@ -127,6 +136,7 @@ class _Call:
     def lend(self, site: Site) -> None:
         b = self.b
         for position, view in self.views.items():
+            site.written |= {position} if self.operands[self.arguments[position].at].writes else set()
             if not (memory := view.memory).is_argument:
                 loops = [one.start for one in getattr(b, "open_joins", ()) if one.is_loop and one.start >= memory.born]
                 b.python.loans.append(Loan(memory, min(loops, default=next(b.clock)), site, position))
@@ -156,7 +166,10 @@ class _Call:
             return Given(lambda passed: options[tag(passed)](passed))
         if isinstance(value, Series):
             return self._series(value)
-        if not isinstance(value, Held) and (is_dynamic(value) or isinstance(value, Closure)):
+        if isinstance(value, ValuesView | ItemsView) and holds_dynamic(entries := dict(value.mapping)):  # type: ignore[union-attr]
+            build, view = built(self.template(entries)), dict.items if isinstance(value, ItemsView) else dict.values
+            return Given(lambda passed: view(build(passed)))
+        if not isinstance(value, Held) and _needs_the_program(value):
             raise CodeError(
                 "Python cannot be given a function or an object that exists only inside compiled code. "
                 "Define it outside, or pass arrays and numbers."
@@ -274,7 +287,7 @@ def gathered(b: Builder, values: dict[str, Any], places: dict[object, Held]) -> 
                 return leaf
             key = name, next(positions), leaf.kind, type(leaf.example)
             if key not in places:
-                places[key] = replace(leaf, slot=b.python.add(), items=None)
+                places[key] = replace(leaf, slot=b.python.add(), items=None, item_types=None)
             moves.append((leaf, places[key]))
             return places[key]
 

@@ -31,7 +31,7 @@ class Calls:
         given: Sequence[Any],
     ) -> Any:
         """`make_result(run(*values), sources)`, with slots of its own."""
-        slots = [*self.initial, [], []]
+        slots = [*self.initial, None, []]
         for slot, fetch in self.fetched.items():
             slots[slot] = fetch(sources, given)
         token = callbacks.slots.set(slots)
@@ -42,7 +42,7 @@ class Calls:
             raise
         finally:
             callbacks.slots.reset(token)
-            for copy in slots[FROZEN]:
+            for copy in slots[FROZEN].values() if slots[FROZEN] else ():
                 copy.flags.writeable = True
             slots.clear()  # a traceback may keep this frame
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from operator import is_not, itemgetter
 from types import FunctionType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber, 
 Build = Callable[[Sequence[Any]], Any]
 
 MANAGERS, FROZEN = -1, -2
-"""The last slots of a run: lists of the exits of its open `with` blocks, and of the copies that callees have kept."""
+"""The last slots of a run: the exits of its open `with` blocks, and, weakly, the copies that callees have kept."""
 KEPT_AND_WRITTEN = (
     "keeps an array that a branch or a loop assigns, and that is also changed in place afterwards. Give it a .copy()."
 )
@@ -37,10 +38,10 @@ class Given:
         return Given(itemgetter(position), position)
 
 
-def _builder(template: Any) -> Build:
+def built(template: Any) -> Build:
     if isinstance(template, Given):
         return template.build
-    parts, blank = [_builder(part) for part in parts_of(template) or ()], template
+    parts, blank = [built(part) for part in parts_of(template) or ()], template
     if type(template) in (tuple, list):
         kind = type(template)
         return lambda passed: kind([part(passed) for part in parts])
@@ -61,6 +62,8 @@ class Site:
     writes_outside: bool
     is_sure_to_keep: bool
     is_report: bool
+    written: set[int] = field(default_factory=set)
+    """The positions of the arrays that the callee may write."""
     snapshots: dict[int, bool] = field(default_factory=dict)
     """The arrays that the callee gets copies of, by position, and whether it may keep those. See `running.py`."""
     catches: bool = False
@@ -97,7 +100,7 @@ class Site:
         return self._placed(lambda f, *args: found if (found := f(*args)).__class__ in usual else check(found, name))
 
     def _general(self) -> Callable[..., Any]:
-        build_args, build_kwargs = map(_builder, self.template)
+        build_args, build_kwargs = map(built, self.template)
         call = self._placed(lambda function, args, kwargs: function(*args, **kwargs))
         returns, name = self.returns, self.name
         leaves = [leaf for leaf in leaves_of(returns) if leaf is not None]
@@ -141,7 +144,7 @@ class Site:
             given = [one.copy("K") if at in self.snapshots else one for at, one in enumerate(passed)]
             result = call(*given)
             for at, may_keep in self.snapshots.items():
-                if passed[at].flags.writeable and given[at].tobytes() != passed[at].tobytes():
+                if at in self.written and given[at].tobytes() != passed[at].tobytes():
                     if any(other != at and np.shares_memory(passed[at], passed[other]) for other in self.snapshots):
                         raise self._error("has written an array that it was given twice. Pass it once.")
                     passed[at][...] = given[at]
@@ -149,7 +152,9 @@ class Site:
                     if not may_keep and (self.returns is None or given[at] is not result):
                         raise self._error(KEPT_AND_WRITTEN)
                     given[at].flags.writeable = False  # the program would not see a later write
-                    callbacks.slots.get()[FROZEN].append(given[at])
+                    slots = callbacks.slots.get()
+                    slots[FROZEN] = slots[FROZEN] or WeakValueDictionary()
+                    slots[FROZEN][id(given[at])] = given[at]
             return result
 
         return function

@@ -75,7 +75,7 @@ def _with_progress(walker: Walker, bar: Held, node: ast.For, names: set[str], it
         assign()
 
     loop_over(walker, bar.items, node, names, lambda assign: iteration(partial(advanced, assign)))
-    if walker.scope.reachable:
+    if walker.scope.reachable and not isinstance(bar.items, Generator):
         advance(walker.b, steps)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from functools import partial
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from codegen.expr import BOOL, FALSE, TRUE, Expr
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS, truth
 from dataflow.compiler.python.evaluation import OPERATIONS
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend.boundary.guards import require_constant
+from dataflow.numpy_frontend.boundary.guards import is_constant, require_constant
 from dataflow.numpy_frontend.boundary.objects import MISSING
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
@@ -27,7 +28,6 @@ from dataflow.numpy_frontend.core.values import (
     Mixed,
     Series,
     choice_in,
-    holds_dynamic,
     is_dynamic,
     plain,
 )
@@ -73,7 +73,9 @@ def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
         return for_each_fork(b, partial(operate, b, name), *operands)
     if (result := overloaded(b, name, *operands)) is not MISSING:
         return result
-    is_text = any(isinstance(operand, str) for operand in operands) and holds_dynamic(operands)
+    if isinstance(operands[0], PurePath):
+        return python_calls.operated(b, name, *operands)
+    is_text = any(isinstance(operand, str) for operand in operands) and not is_constant(operands)
     if (is_text and name in ("remainder", "multiply")) or any(isinstance(operand, Held) for operand in operands):
         return python_calls.operated(b, name, *operands)
     if any(isinstance(operand, Mixed) for operand in operands):
@@ -110,6 +112,8 @@ def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
         return for_each_fork(b, partial(in_place, b, name), old, value)
     if (result := updated(b, name, old, value)) is not NotImplemented:
         return result
+    if isinstance(old, str) and b.looping_since and b.python.is_allowed:  # it may be other text in each iteration
+        return python_calls.operated(b, name, old, value)
     if isinstance(old, Held) or (isinstance(value, Held) and not isinstance(old, list)):
         return python_calls.updated(b, name, old, value)
     if isinstance(old, Array):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from dataflow.compiler.algebra import ONE, ZERO, Poly
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
-from dataflow.numpy_frontend.core.values import Held, Series
+from dataflow.numpy_frontend.core.values import CONTAINERS, Generator, Held, Series
 from dataflow.numpy_frontend.library.sequences import as_series
 from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.python.effects import package_of
@@ -31,10 +32,13 @@ def progress_bar(b: JoiningBuilder, function: Any, args: list[Any], kwargs: dict
     else:
         kwargs = dict(kwargs)
         items = kept(b, args[0] if args else kwargs.pop("iterable", None))
-        if (series := as_series(b, items)) is None and not isinstance(items, list | tuple):
+        if isinstance(items, Generator):
+            args = [itertools.repeat(None), *args[1:]]
+        elif (series := as_series(b, items)) is not None or isinstance(items, CONTAINERS):
+            length = series.length if series else ONE * len(items)
+            args = [Series(length, lambda at: at, bounds=(ZERO, length, ONE)), *args[1:]]
+        else:
             return None
-        length = series.length if series else ONE * len(items)
-        args = [Series(length, lambda at: at, bounds=(ZERO, length, ONE)), *args[1:]]
     bar = call_python(b, function, args, kwargs, AnObject(kind=BAR), name=name, pure=True)
     return replace(bar, items=items)
 
@@ -52,7 +56,8 @@ def items_shown_by(b: JoiningBuilder, value: Any) -> Any:
     if not isinstance(value, Held) or value.items is None:
         return value
     if (series := as_series(b, value.items)) is None:
-        call_python(b, list, [value], name="the progress bar", pure=True)
+        if not isinstance(value.items, Generator):
+            call_python(b, list, [value], name="the progress bar", pure=True)
         return value.items
     steps = steps_of(b, value)
 

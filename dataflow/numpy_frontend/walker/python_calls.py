@@ -17,17 +17,17 @@ from codegen import callbacks
 from dataflow import dtypes
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS
 from dataflow.compiler.python.typed import CodeError, Type
-from dataflow.numpy_frontend.boundary.guards import is_users
+from dataflow.numpy_frontend.boundary.guards import is_constant, is_users
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, element_type, stored
 from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
-from dataflow.numpy_frontend.core.values import Held, Method, Series, holds_dynamic
+from dataflow.numpy_frontend.core.values import Held, Method, Series
 from dataflow.numpy_frontend.python import effects
 from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.python.effects import A_BOOL, REPORT, TEXT, is_among
 from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber
-from dataflow.numpy_frontend.python.outside import leave_to_python
+from dataflow.numpy_frontend.python.outside import item_type, leave_to_python, note_item
 from dataflow.numpy_frontend.walker.cases import for_each_fork
 from dataflow.numpy_frontend.walker.progress import BAR, is_progress_bar, progress_bar
 
@@ -59,7 +59,7 @@ def needs_python(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
         return True
     values = (*args, *kwargs.values())
     if effects.makes_text(function):
-        return holds_dynamic(values) or is_among(function, (repr, format))
+        return not is_constant(values) or is_among(function, (repr, format))
     return function is not dict and any(is_opaque(one) and one.items is None for one in values)
 
 
@@ -93,7 +93,10 @@ def unchecked_call(b: JoiningBuilder, function: Any, name: str, args: list[Any],
         owner, method, kind = function.owner, function.name, function.owner.kind
         function, args = getattr(kind, method) if isinstance(kind, type) else _method(method), [owner, *args]
         reads, keeps = kind is not None and method != "sort", kind in (list, dict, set) and method in _STORING
-        pure = keeps and method == "append"
+        if pure := keeps and method == "append":
+            note_item(b, owner, args[-1])
+        elif keeps:
+            note_item(b, owner, None)
         returns = None if pure else effects.result_of(getattr("", method)) if kind is str else returns
         returns = AnObject(kind=REPORT) if kind in (REPORT, BAR) else returns
     elif not isinstance(function, Held):
@@ -134,11 +137,12 @@ def _is_plain(value: Any) -> bool:
 
 
 def _require_lists_to_stay(b: JoiningBuilder, function: Any, name: str, values: Any) -> None:
-    """The callee may change or keep a list. One from outside stays Python's; of any other, it gets a copy."""
+    """The callee may change or keep a list. It gets a copy, unless one from outside is left to Python."""
     containers = [one for value in (*values[0], *values[1].values()) for one in containers_in(value)]
     is_changer = effects.package_of(function).lstrip("_") in ("heapq", "bisect", "random", "operator")
-    for container in containers if is_changer else ():
-        leave_to_python(b, container)
+    for container in containers:
+        if is_changer or not container:  # an empty one is there to be filled
+            leave_to_python(b, container)
     if is_changer and (containers or any(isinstance(one, Series) and not one.bounds for one in leaves_of(values))):
         raise CodeError(f"{name} may change a list of the compiled code, which is not supported. Use an array.")
 
@@ -187,7 +191,9 @@ def attribute_of(b: JoiningBuilder, owner: Any, name: str) -> Any:
 
 
 def item_of(b: JoiningBuilder, owner: Held, key: Any) -> Any:
-    return _asked(b, operator.getitem, [owner, key], f"an item of {owner.source}", TEXT if owner.kind is str else None)
+    number = item_type(owner) if is_scalar(key) else None
+    returns = ANumber(number) if number else TEXT if owner.kind is str else None
+    return _asked(b, operator.getitem, [owner, key], f"an item of {owner.source}", returns)
 
 
 def truth(b: JoiningBuilder, value: Held) -> Any:
@@ -221,7 +227,8 @@ def operated(b: JoiningBuilder, name: str, *operands: Any) -> Any:
     is_on_text = is_text(operands[0]) or (name == "multiply" and is_text(operands[-1]))
     is_numeric = any(is_scalar(one) or isinstance(one, Array) for one in operands)
     if is_numeric and not is_on_text and name not in _COMPARISONS:
-        raise next(one for one in operands if isinstance(one, Held)).untyped()
+        held = next((one for one in operands if isinstance(one, Held)), None)
+        raise held.untyped() if held else TypeError(f"unsupported operand types for {name}")
     returns = None if not is_on_text else A_BOOL if name in _COMPARISONS else TEXT if name != "divide" else None
     return _asked(b, PYTHON_OPERATORS[name], list(operands), "text" if is_on_text else "an operator", returns)
 
@@ -232,8 +239,9 @@ def updated(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
     if isinstance(old, Array):
         call_python(b, function, [old := stored(b, old), value], name="an update", only_reads=True, writes=[old])
         return old
-    if not isinstance(old, Held) or old.kind is str or is_scalar(value):
+    if not isinstance(old, Held) or old.kind is str:
         return operated(b, name, old, value)
+    note_item(b, old, None)
     return call_python(b, function, [old, value], None, AnObject(kind=old.kind), name="an update")
 
 
@@ -242,6 +250,7 @@ def store(b: JoiningBuilder, function: Any, owner: Any, key: Any, value: Any) ->
     is_array, is_known = isinstance(owner, Array), getattr(owner, "kind", None) is not None
     if not is_array:
         forget_lists(b, ([value], {}))
+        note_item(b, owner, value)
     call_python(
         b, function, [owner, key, value], name="an assignment",
         only_reads=is_array or is_known, writes=[owner] * is_array, keeps=not is_array,

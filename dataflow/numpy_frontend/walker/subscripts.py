@@ -1,5 +1,6 @@
 """`owner[key]`, read, assigned and updated: sends each kind of owner to the code that knows it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from operator import setitem
@@ -16,6 +17,7 @@ from dataflow.numpy_frontend.core.trees import mapped
 from dataflow.numpy_frontend.core.values import Choice, Held, Series, choice_in, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, require_castable
 from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_item
+from dataflow.numpy_frontend.python.outside import leave_to_python
 from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.list_changes import set_sequence_item
@@ -45,6 +47,8 @@ def get_subscript(b: JoiningBuilder, owner: Any, key: Any) -> Any:
         return for_each_case(b, lambda one: get_subscript(b, one, key), owner)
     if is_object(owner) or defines(owner, "__getitem__"):
         return special(b, owner, "__getitem__", key)
+    if isinstance(owner, defaultdict) and owner.default_factory is list:  # looking an item up may add it
+        leave_to_python(b, owner)
     if isinstance(owner, Held):
         return python_calls.item_of(b, owner, key)
     if choice_in(key := _as_key(b, owner, key)):

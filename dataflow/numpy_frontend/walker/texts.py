@@ -23,7 +23,8 @@ from dataflow.numpy_frontend.core.builder import shown
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named
 from dataflow.numpy_frontend.core.trees import leaves_of
-from dataflow.numpy_frontend.core.values import Mixed, holds_dynamic
+from dataflow.numpy_frontend.core.values import Held, Mixed, holds_dynamic
+from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.walker.python_calls import formatted
 
 if TYPE_CHECKING:
@@ -175,5 +176,12 @@ def emit_raise(walker: Walker, node: ast.expr) -> None:
     except TypeError:
         raise CodeError(f"compiled code cannot raise {kind.__name__}, which takes more than a message") from None
     args = node.args if isinstance(node, ast.Call) else []
+    variables = (walker.scope.find(arg.id) for arg in args if isinstance(arg, ast.Name))
+    if any(found and isinstance(found.value, Held) for found in variables):
+        call_python(walker.b, _raise, [kind, *walker.spread(args)], name="the error", only_reads=True)
     walker.b.require(FALSE, kind, *[part for arg in args for part in (", ", *message(walker, arg))][1:])
     walker.scope.reachable = False
+
+
+def _raise(kind: type[Exception], *args: Any) -> None:
+    raise kind(*args)
