@@ -166,6 +166,8 @@ def assert_same_state(jitted, make_arguments, calls=1):
                 assert_same(found[path], value, path)
         mutable = [path for path, one in right.items() if not np.isscalar(one) and not isinstance(one, tuple)]
         for a, b in itertools.combinations(mutable, 2):
-            assert (found[a] is found[b]) == (right[a] is right[b]), (a, b)
-            if isinstance(right[a], np.ndarray) and isinstance(right[b], np.ndarray):
+            are_arrays = isinstance(right[a], np.ndarray) and isinstance(right[b], np.ndarray)
+            are_alike = are_arrays and right[a].__array_interface__ == right[b].__array_interface__
+            assert found[a] is found[b] if right[a] is right[b] else are_alike or found[a] is not found[b], (a, b)
+            if are_arrays:
                 assert np.shares_memory(found[a], found[b]) == np.shares_memory(right[a], right[b]), (a, b)

@@ -19,9 +19,8 @@ from dataflow.errors import Place
 from dataflow.numpy_frontend.boundary.device import outlined
 from dataflow.numpy_frontend.boundary.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
 from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_at, kind_of, short_axes, with_spans
-from dataflow.numpy_frontend.boundary.objects import MISSING, Reach, is_plain_class
+from dataflow.numpy_frontend.boundary.objects import MISSING, Reach, Run, is_plain_class, running
 from dataflow.numpy_frontend.boundary.results import Maker
-from dataflow.numpy_frontend.boundary.snapshots import Run, running
 from dataflow.numpy_frontend.core.numba_code import is_numbas, require_hints
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
 from dataflow.numpy_frontend.python.outside import ChangesArgument, Path, hidden
@@ -95,13 +94,18 @@ class _Version:
     def call(self, sources: Sequence[Any], integers: list[int], given: Sequence[Any]) -> Any:
         translation = self.translation
         reach, values = translation.reach, [sources[at] for at in translation.passed]
-        token = running.set(reach and Run(sources, reach, translation.writers))
+        token = running.set(run := Run(sources, reach, translation.writers)) if reach else None
         try:
             if translation.calls:
                 return translation.calls.run(self.run, [*values, *integers], translation.make_result, sources, given)
             return translation.make_result(self.run(*values, *integers), sources)
+        except BaseException as error:
+            if reach and reach.assigns and not run.is_current:
+                error.add_note("The attributes and globals that this call has assigned may have their old values.")
+            raise
         finally:
-            running.reset(token)
+            if token:
+                running.reset(token)
 
 
 class _Shortcut(NamedTuple):

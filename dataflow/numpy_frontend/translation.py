@@ -31,6 +31,7 @@ from dataflow.numpy_frontend.boundary.inputs import (
 )
 from dataflow.numpy_frontend.boundary.objects import Reach, Step
 from dataflow.numpy_frontend.boundary.results import Maker, Results
+from dataflow.numpy_frontend.boundary.snapshots import watched
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
@@ -184,7 +185,8 @@ def _walked(
     if b.is_draft or survey:
         return None
     guards = ignoring_contents(walker.environment.guards.values(), b.decisions.changed_outside)
-    body, calls = finished(b.python, tuple(b.block), partial(watch_on_data, guards))
+    has_objects = bool(reach.steps or reach.objects or inputs.writers or b.decisions.assigned or b.decisions.lent)
+    body, calls = finished(b.python, tuple(b.block), partial(watch_on_data, guards), watched if has_objects else None)
     body, results, make_result = walker.results.finished(body)
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 
@@ -193,13 +195,13 @@ def _walked(
     integers = tuple(symbol for symbol, _ in program.symbols if symbol not in passed)
     own = {at: name for name, at in (passed | inputs.integer_arguments()).items()}
     reach.kinds = {at: kind_at(step, sources[at], request.by_class) for at, step in reach.steps.items()}
-    reach.aliasing = reach.aliasing_in(sources)
+    reach.aliasing, reach.assigns = reach.aliasing_in(sources), bool(b.decisions.assigned)
     captured = [None if at in reach.steps else sources[at] for at in range(len(leaves), len(sources))]
     return Translation(
         program, (*passed, *integers), tuple(passed.values()), integers, tuple(own[at] for at in order if at in own),
         inputs.probes, b.assumptions, guards, captured,
         frozenset(at for at, memory in inputs.memories.items() if memory.written), make_result,
-        walker.environment.guards, reach if reach.steps or reach.objects or inputs.writers else None, inputs.writers,
+        walker.environment.guards, reach if has_objects else None, inputs.writers,
         calls,
     )  # fmt: skip
 

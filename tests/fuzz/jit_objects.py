@@ -14,7 +14,7 @@ class Cell:
     bias = 1
 
     def __init__(self, u, k):
-        self.u, self.v, self.k = u, u * 2, k
+        self.u, self.v, self.k, self.child = u, u * 2, k, None
 
     def step(self):
         self.u = (self.u + self.v) % 7
@@ -35,7 +35,8 @@ def program(p, q, n):
 _STATEMENTS = (
     "{o}.k += {k}", "{o}.k = {k} % 5", "{o}.u = {a}", "{o}.v = ({a} + {a}) % 9", "{o}.u += {k}", "{o}.v[0] = {k}",
     "{o}.u, {o}.v = {o}.v, {o}.u", "w = {a}", "r = {o}", "r = {o} + {o}", "{o}.step()", "w = {a} - {o}.step()",
-    "{o}.extra = {k}", "{o}.bias += 1", "{o}.child = Cell({a}, {k})", "{o}.child = {o}", "add({k})", "{o}.u = {a}[::-1]",
+    "{o}.extra = {k}", "{o}.bias += 1", "{o}.child = Cell({a}, {k})", "{o}.child = {o}", "add({k})",
+    "{o}.u = {a}[::-1]",
 )  # fmt: skip
 _EXITS = ("raise ValueError('stop')", "return w", "{o}.k = 6 // {o}.k")
 _HOLES = {

@@ -364,3 +364,28 @@ def test_an_assignment_that_nothing_can_carry_is_refused():
     with pytest.raises(UnsupportedError, match="cannot be assigned in"):
         dataflow.jit(lambda s: 1 if s.u[0] > 0 and s.step() else 2)(solver)
     assert solver.steps == 0
+
+
+def test_python_sees_the_attributes_of_the_moment_and_may_not_change_them():
+    seen, kept = [], []
+
+    @dataflow.jit
+    def run(s, report):
+        own = Vector(0.0)
+        kept.append(own)
+        for _ in range(2):
+            s.step()
+            own.x += 1
+            report(s, own)
+            kept.append(Vector(s.t))
+        return own
+
+    def report(s, own):
+        seen.append((s.steps, s.u[0], own.x))
+
+    own = run(Solver(), dataflow.callback(None)(report))
+    assert seen == [(1, 1.1, 1), (2, pytest.approx(1.2), 2)]
+    assert kept == [Vector(2.0), Vector(0.1), Vector(0.2)]
+    assert kept[0] is own
+    with pytest.raises(RuntimeError, match="has changed 'dt'"):
+        run(Solver(), dataflow.callback(None)(lambda s, own: setattr(s, "dt", 1.0)))

@@ -7,13 +7,15 @@ import abc
 import argparse
 import sys
 import typing
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from dataflow.numpy_frontend.boundary.guards import Itself
+from dataflow.numpy_frontend.python.effects import UNCOMPILED
 
 MISSING: Any = object()
 """The value of an attribute or a global that does not exist."""
@@ -21,7 +23,7 @@ MISSING: Any = object()
 _PLAIN_BASES = (
     object, SimpleNamespace, *argparse.Namespace.__mro__, abc.ABC, typing.Generic, typing.Protocol,
 )  # fmt: skip
-_LIBRARIES = ("numpy", "scipy", "sympy", "dataflow", "numba")
+_LIBRARIES = ("numpy", "scipy", "sympy", "dataflow", "numba", *UNCOMPILED)
 _HEAP_TYPE = 1 << 9
 
 
@@ -102,6 +104,7 @@ class Reach:
     fixed: dict[int, Itself] = field(default_factory=dict)
     """The objects that the code knows by identity, by `id`."""
     aliasing: list[object] = field(default_factory=list)
+    assigns: bool = False
 
     def aliasing_in(self, sources: Sequence[Any]) -> list[object]:
         """Equal for calls in which the same ones among the objects are one and the same."""
@@ -118,3 +121,33 @@ class Reach:
                 sources[at] = read(sources[owner], key)
             except (LookupError, TypeError):
                 sources[at] = MISSING
+
+
+class Made(list[Any]):
+    """The program's results, and what has been built from them, so that what is named twice is built once."""
+
+    def __init__(self, results: Iterable[Any] = ()) -> None:
+        super().__init__(results)
+        self.built: dict[object, Any] = {}
+        self.objects: dict[int, Any] = {}
+        """The new ones, by the number of their `Instance`."""
+        self.assigned: dict[tuple[int, str], tuple[Any, Any]] = {}
+        """Each owner and value, by the `id` of the owner and the attribute."""
+
+
+@dataclass
+class Run:
+    """One call of compiled code that works on objects. See `snapshots.py`."""
+
+    sources: Sequence[Any]
+    reach: Reach
+    writers: Sequence[Callable[..., Made]]
+    latest: Made = field(default_factory=Made)
+    """What the last snapshot has made."""
+    lent: dict[int, Any] = field(default_factory=dict)
+    """The objects of the code's own that Python has been given, and that stay the same from then on."""
+    is_current: bool = False
+    """Whether the objects are as the code sees them."""
+
+
+running: ContextVar[Run] = ContextVar("running")

@@ -19,7 +19,7 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.boundary.inputs import Inputs, layout_of, overlay
-from dataflow.numpy_frontend.boundary.objects import write
+from dataflow.numpy_frontend.boundary.objects import Made, running, write
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
@@ -41,16 +41,6 @@ Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 
 State = dict[Instance, dict[str, tuple[Any, Any]]]
 """For some objects, each attribute that may have been assigned: whether it has been, and its value."""
-
-
-class Made(list[Any]):
-    """The program's results, and what has been built from them, so that what is named twice is built once."""
-
-    def __init__(self, results: Iterable[Any] = ()) -> None:
-        super().__init__(results)
-        self.built: dict[int, Any] = {}
-        self.places: list[tuple[Any, str]] = []
-        """The attributes that have been assigned."""
 
 
 class _Return(NamedTuple):
@@ -100,14 +90,16 @@ class Results:
             for owner, attributes in state.items()
             for name, (is_set, one) in attributes.items()
         ]
-        make_value = self._maker(value)
+        make_value, owners = self._maker(value), [self._maker(owner) for owner in state]
 
         def make(results: Sequence[Any], sources: Sequence[Any]) -> Any:
             made = results if isinstance(results, Made) else Made(results or ())
+            for make_owner in owners:  # also those without attributes
+                make_owner(made, sources)
             for make_owner, name, is_set, make_one in stores:
                 if is_set(made, sources):
-                    write(owner := make_owner(made, sources), name, make_one(made, sources))
-                    made.places.append((owner, name))
+                    write(owner := make_owner(made, sources), name, new := make_one(made, sources))
+                    made.assigned[id(owner), name] = owner, new
             return make_value(made, sources)
 
         return make
@@ -132,8 +124,7 @@ class Results:
 
     def _new_maker(self, value: Any) -> Maker:
         if isinstance(value, Instance):
-            cls: Any = value.cls
-            return lambda results, sources: cls.__new__(cls)
+            return partial(_new_object, value.cls, value.number, value in self.b.attributes.lent)
         if isinstance(value, MethodType) and holds_dynamic(value.__self__):
             function, make_owner = value.__func__, self._maker(value.__self__)
             return lambda results, sources: MethodType(function, make_owner(results, sources))
@@ -252,7 +243,7 @@ class Results:
             array = overlay(base, offset, rest[:rank], rest[rank:], dtype)
             if not writable:
                 array.flags.writeable = False
-            return array
+            return _the_same(array, results, sources) if isinstance(results, Made) else array
 
         return make
 
@@ -306,6 +297,22 @@ def _as_lists(is_weak: bool, depth: int, items: np.ndarray) -> Any:
     if is_weak:
         return items.tolist()
     return list(items) if depth == 1 else [_as_lists(is_weak, depth - 1, row) for row in items]
+
+
+def _new_object(cls: Any, number: int, is_lent: bool, results: Any, sources: Sequence[Any]) -> Any:
+    known = running.get().lent if is_lent else results.objects
+    if number not in known:
+        known[number] = cls.__new__(cls)
+    return results.objects.setdefault(number, known[number])
+
+
+def _the_same(view: np.ndarray, results: Made, sources: Sequence[Any]) -> np.ndarray:
+    """One array for each layout. A branch or a loop only keeps where a view lies, and not which object it is."""
+    key = view.__array_interface__
+    known = (one for one in (*sources, *results, *results.built.values()) if type(one) is np.ndarray)
+    found = next((one for one in known if one.shape == view.shape and one.__array_interface__ == key), view)
+    results.built[id(found), "view"] = found
+    return found
 
 
 def _without(block: ir.Block, is_dropped: Callable[[ir.Statement], bool]) -> ir.Block:

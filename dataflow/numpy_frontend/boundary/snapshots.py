@@ -1,9 +1,6 @@
 """Brings the caller's objects up to date in the middle of a run: before an error, or before Python is called."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,23 +10,10 @@ from dataflow.compiler.algebra import ONE, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import fingerprint
-from dataflow.numpy_frontend.boundary.objects import Reach, read
-from dataflow.numpy_frontend.boundary.results import Made, Maker, Results, State
+from dataflow.numpy_frontend.boundary.inputs import kind_at
+from dataflow.numpy_frontend.boundary.objects import Made, Run, read, running
+from dataflow.numpy_frontend.boundary.results import Maker, Results, State
 from dataflow.numpy_frontend.core.arrays import Memory, View, empty
-
-
-@dataclass
-class Run:
-    """One call of compiled code that works on objects."""
-
-    sources: Sequence[Any]
-    reach: Reach
-    writers: Sequence[Maker]
-    latest: Made = field(default_factory=Made)
-    """What the last snapshot has made."""
-
-
-running: ContextVar[Run | None] = ContextVar("running", default=None)
 
 
 class Snapshot(Results):
@@ -50,7 +34,7 @@ class Snapshot(Results):
     def _shares(self, view: View) -> bool:
         return False  # or all the addresses that a growing array has reserved would be copied
 
-    def emit(self, state: State) -> None:
+    def emit(self, state: State, is_last: bool) -> None:
         make = self._with_state(None, state)
         memories = list(dict.fromkeys(self._needed))
         self.positions.update((memory.container.name, at) for at, memory in enumerate(memories))
@@ -64,36 +48,45 @@ class Snapshot(Results):
         self.inputs.writers.append(writer)
         wholes = [memory.whole for memory in memories]
         operands = tuple(ir.Access(one.element(one.index), True, False, shape=one.shape) for one in wholes)
-        callee = ir.Callee(f"{__name__}:write_attributes", (("number", len(self.inputs.writers) - 1),))
-        self.b.emit(ir.Call(callee, operands, has_outside_effects=True))
+        keywords = ("number", len(self.inputs.writers) - 1), ("is_last", int(is_last))
+        self.b.emit(ir.Call(ir.Callee(f"{__name__}:write_attributes", keywords), operands, has_outside_effects=True))
 
 
-def write_attributes(*arrays: np.ndarray, number: int) -> None:
-    """What the compiled code calls."""
+def write_attributes(*arrays: np.ndarray, number: int, is_last: int) -> None:
+    """What the compiled code calls. `is_last` says that an error follows."""
     run = running.get()
-    assert run is not None
-    run.latest = run.writers[number](arrays, run.sources)
+    run.latest, run.is_current = run.writers[number](arrays, run.sources), bool(is_last)
 
 
-@contextmanager
-def watching(culprit: str) -> Iterator[None]:
-    """Around Python code that a run calls. The run would not see it change an attribute, so that is an error."""
-    if (run := running.get()) is None:
-        yield
-        return
-    places = [(run.sources[step.owner], step.key, step.name) for step in run.reach.steps.values()]
-    places += [(owner, name, name) for owner, name in run.latest.places]
-    before = [fingerprint(read(owner, key)) for owner, key, _ in places]
-    copies = [array.tobytes() for array in run.latest]
-    yield
-    changed = [repr(name) for (owner, key, name), old in zip(places, before, strict=True) if _differs(owner, key, old)]
-    if changed or copies != [array.tobytes() for array in run.latest]:
-        what = changed[0] if changed else "an array that was assigned to an attribute"
-        raise RuntimeError(
-            f"{culprit} has changed {what}, which the compiled code that called it holds. Return the new value, and "
-            "assign it there."
-        )
+def watched(function: Callable[..., Any], culprit: str) -> Callable[..., Any]:
+    """For Python code that a run calls. The run would not see it change an attribute, so that is an error."""
+
+    def call(*passed: Any) -> Any:
+        run = running.get()
+        copies = [array.tobytes() for array in run.latest]
+        run.is_current = True
+        result = function(*passed)
+        run.is_current = False
+        if (name := _changed(run)) is not None or copies != [array.tobytes() for array in run.latest]:
+            raise RuntimeError(
+                f"{culprit} has changed {repr(name) if name else 'an array in an attribute'}, which the compiled code "
+                "that called it holds. Return the new value, and assign it there."
+            )
+        return result
+
+    return call
 
 
-def _differs(owner: Any, key: Any, old: object) -> bool:
-    return (type(key) is int and type(owner) is list and key >= len(owner)) or fingerprint(read(owner, key)) != old
+def _changed(run: Run) -> str | None:
+    sources, assigned = run.sources, run.latest.assigned
+    for at, step in run.reach.steps.items():
+        owner, old = sources[step.owner], sources[at]
+        if (id(owner), step.key) not in assigned and _differs(owner, step.key, old):
+            return step.name
+        if type(old) in (list, dict) and kind_at(step, old, True) != run.reach.kinds[at]:
+            return step.name
+    return next((key for (_, key), (owner, old) in assigned.items() if _differs(owner, key, old)), None)
+
+
+def _differs(owner: Any, key: Any, old: Any) -> bool:
+    return (new := read(owner, key)) is not old and fingerprint(new) != fingerprint(old)

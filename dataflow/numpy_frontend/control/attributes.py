@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from dataflow.numpy_frontend.control.joins import CaseJoin, JoiningBuilder
 
 _MARK = "@."
+KEPT = (
+    "Python may have kept an object that was made in a branch or a loop, so it cannot be changed any more. "
+    "Make it outside, or give Python its fields."
+)
 
 
 def variable_for(owner: Instance, name: str = "") -> str:
@@ -63,6 +67,8 @@ class Attributes:
         self.b, self.numbers = b, count()
         self.outer: dict[int, Instance] = {}
         """The caller's objects, by source."""
+        self.lent: list[Instance] = []
+        """The code's own objects that Python may have kept. From then on they are brought up to date like those."""
         self.pending: list[Any] = []
         """What the statement under way has read from attributes. It may need that after a call has replaced it."""
         self.load: Callable[[int | Instance, str], None]
@@ -74,13 +80,29 @@ class Attributes:
                 self.outer[source] = Instance(cls, next(self.numbers), source, source)
             return self.outer[source]
         made = Instance(cls, next(self.numbers), None, self.b.origin.place, next(self.b.clock), self._depth)
+        made.is_unique = not self.b.is_conditional()
         self.b.scope.bind(variable_for(made), made)
+        self.lent += [made] * (made.is_unique and made.site in self.b.decisions.lent)
         return made
+
+    def lend(self, owner: Instance) -> None:
+        """A place that makes many objects leaves no way to tell them apart later, so those must stay as they are."""
+        if not owner.is_unique:
+            if any(site == owner.site for join in self.b.open_joins for site, _ in join.assigned.values()):
+                raise CodeError(KEPT)
+            owner.is_frozen = True
+        elif owner.site not in self.b.decisions.lent:  # what comes earlier in a loop must know it too
+            self.b.decisions.lent.add(owner.site)
+            self.b.is_draft = True
 
     @property
     def _depth(self) -> int:
         """How many loops are open that are not the user's own, and so carry no variables."""
         return len(self.b.axes) - len(self.b.for_loops)
+
+    def known(self, objects: list[Instance]) -> list[Instance]:
+        """Without those of statements that the walker has gone back on."""
+        return [one for one in objects if variable_for(one) in self.b.scope.bindings]
 
     def find(self, owner: Instance, name: str) -> Binding | None:
         self._require_known(owner)
@@ -101,12 +123,15 @@ class Attributes:
 
     def assign(self, owner: Instance, name: str, value: Any) -> None:
         self._require_known(owner)
+        if owner.is_frozen:
+            raise CodeError(KEPT)
         if self._depth > owner.depth:
             raise CodeError(f"{name!r} cannot be assigned in a map or a comprehension. Write a for loop.")
         for join in self.b.open_joins:
             if join.start > owner.born:
                 join.assigned[variable_for(owner, name)] = owner.site, name
         owner.order.setdefault(name)
+        owner.is_assigned = True
         self.b.scope.bind(variable_for(owner, name), value)
 
     # Joins
@@ -163,6 +188,9 @@ class Attributes:
                     join.objects[key] = Instance(leaf.cls, next(self.numbers), None, join.place, join.start, leaf.depth)
                     join.objects[key].order.update(dict.fromkeys(names))
                 new = stand_ins[leaf] = result[variable_for(join.objects[key])] = join.objects[key]
+                if leaf in self.lent or (leaf.is_frozen and join.is_loop and new.is_assigned):
+                    raise CodeError(KEPT)
+                new.is_frozen |= leaf.is_frozen
                 for name in names:
                     result[variable_for(new, name)] = mapped(values[variable_for(leaf, name)], stand_in)
             return stand_ins[leaf]

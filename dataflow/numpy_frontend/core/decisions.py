@@ -59,6 +59,8 @@ class Decisions:
     """By `id`, the lists and dicts that come from outside and are changed, so that they stay Python's."""
     outside_items: dict[int, set[Type | None]] = field(default_factory=dict)
     """For those lists, the types of their items. See `Held.item_types`."""
+    lent: set[object] = field(default_factory=set)
+    """The places whose objects Python is given, and may keep."""
     loops_run: bool = False
     """Whether a graph may assume that its loops are not empty, since its results have no one type otherwise."""
 

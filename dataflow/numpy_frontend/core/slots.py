@@ -51,6 +51,8 @@ class Slots:
     reads_outside: list[str] = field(default_factory=list)
     """The names of the calls that may read more than their arguments."""
     writes_outside: list[str] = field(default_factory=list)
+    share: Callable[[Any, bool, bool], None] | None = None
+    """The walker's `Heap.share`."""
 
     def add(self, value: Any = None) -> int:
         self.initial.append(value)

@@ -118,6 +118,11 @@ class Instance:
     born: int = 0
     depth: int = 0
     """The number of maps that it was made in."""
+    is_unique: bool = False
+    """Whether each run makes it exactly once."""
+    is_assigned: bool = False
+    is_frozen: bool = False
+    """Whether Python may have kept a copy of it."""
     order: dict[str, None] = field(default_factory=dict)
     """The attributes, as they were first assigned."""
     methods: dict[Any, MethodType] = field(default_factory=dict)

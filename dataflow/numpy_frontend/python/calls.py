@@ -16,12 +16,22 @@ from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted
+from dataflow.numpy_frontend.boundary.objects import running
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, empty, stored, view_axes
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_integer, to_python
 from dataflow.numpy_frontend.core.slots import Loan
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of, with_parts
-from dataflow.numpy_frontend.core.values import Held, Mixed, Series, holds_dynamic, is_dynamic, plain, type_code
+from dataflow.numpy_frontend.core.values import (
+    Held,
+    Instance,
+    Mixed,
+    Series,
+    holds_dynamic,
+    is_dynamic,
+    plain,
+    type_code,
+)
 from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber
 from dataflow.numpy_frontend.python.sites import Given, Site, built
 
@@ -61,6 +71,8 @@ def call_python(
     if b.computing:
         raise CodeError(f"{name or 'this'} runs in Python, so it cannot be applied element by element. Write a loop.")
     call = _Call(b, not (pure or only_reads), writes)
+    if b.python.share:
+        b.python.share((function, tuple(args), dict(kwargs or {})), call.writes_all, keeps or call.writes_all)
     template = call.template((function, *args)), {key: call.template(one) for key, one in (kwargs or {}).items()}
     results: list[Callable[[], Any]] = []
     outline = _each_leaf(returns, lambda leaf: results.append(call.expect(leaf, name)))
@@ -166,6 +178,14 @@ class _Call:
             return Given(lambda passed: options[tag(passed)](passed))
         if isinstance(value, Series):
             return self._series(value)
+        if isinstance(value, MethodType) and isinstance(value.__self__, Instance):
+            method, owner = value.__func__, self.template(value.__self__).build
+            return Given(lambda passed: MethodType(method, owner(passed)))
+        if isinstance(value, Instance):
+            if (source := value.source) is not None:
+                return self.template(self.b.python.outer(lambda sources, given: sources[source]))
+            number = value.number
+            return Given(lambda passed: running.get().latest.objects[number])
         if isinstance(value, ValuesView | ItemsView) and holds_dynamic(entries := dict(value.mapping)):  # type: ignore[union-attr]
             build, view = built(self.template(entries)), dict.items if isinstance(value, ItemsView) else dict.values
             return Given(lambda passed: view(build(passed)))

@@ -57,14 +57,21 @@ def unwind(exits: list[Callable[..., Any]], depth: int = 0) -> None:
             unwind(exits, depth)
 
 
-def finished(slots: Slots, body: ir.Block, watch: Callable[[], Any]) -> tuple[ir.Block, Calls | None]:
-    """The body in which each call declares all that it can reach, and what runs it, if it calls Python at all."""
+def finished(
+    slots: Slots, body: ir.Block, watch: Callable[[], Any], watched: Callable[..., Any] | None
+) -> tuple[ir.Block, Calls | None]:
+    """The body in which each call declares all that it can reach, and what runs it, if it calls Python at all.
+
+    `watched` wraps a callee that must not change the objects that the code works on.
+    """
     if not slots.initial:
         return body, None
     _choose_snapshots(slots)
     initial, are_unchanged = list(slots.initial), watch()
     for slot, site in slots.sites.items():
         initial[slot] = site.function(are_unchanged)
+        if watched and site.writes_outside:
+            initial[slot] = watched(initial[slot], site.name)
     arguments = [memory for memory in slots.reachable if memory.is_argument]
     for memory in arguments if slots.writes_outside else ():
         memory.written = memory.written or slots.reachable[memory]

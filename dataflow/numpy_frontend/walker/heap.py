@@ -19,12 +19,14 @@ from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute
 from dataflow.numpy_frontend.boundary.results import State
 from dataflow.numpy_frontend.boundary.snapshots import Snapshot
-from dataflow.numpy_frontend.control.attributes import instances_in, is_attribute, variable_for
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.attributes import KEPT, instances_in, is_attribute, variable_for
+from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.mixed import is_scalar
-from dataflow.numpy_frontend.core.values import Instance, chosen, fork_in, plain
+from dataflow.numpy_frontend.core.trees import leaves_of
+from dataflow.numpy_frontend.core.values import Held, Instance, chosen, fork_in, plain
 from dataflow.numpy_frontend.walker.cases import kept
+from dataflow.numpy_frontend.walker.special_methods import is_object
 
 
 def storage_of(owner: Any) -> Any:
@@ -121,29 +123,48 @@ class Heap:
     def state(self, value: Any = None) -> State:
         """What has been assigned in the caller's objects, and in the new ones that they or the value lead to."""
         attributes, state = self.b.attributes, State()
-        for owner in (owners := [*attributes.outer.values(), *instances_in(value)]):
+        for owner in (owners := [*attributes.outer.values(), *attributes.known(attributes.lent), *instances_in(value)]):
             if owner not in state and ((own := attributes.of(owner)) or owner.source is None):
                 state[owner] = {name: (Typed(one.assigned, Nature.WEAK), one.value) for name, one in own.items()}
                 owners += instances_in(state[owner])
         return state
 
-    def publish(self) -> None:
-        """Emits what brings the caller's objects up to date."""
-        if state := self.state():
+    def share(self, arguments: Any, sees_all: bool, keeps: bool) -> None:
+        """Before a call of Python: brings up to date what it can see."""
+        attributes = self.b.attributes
+        is_shown = any(is_object(one) or (isinstance(one, Held) and one.kind is None) for one in leaves_of(arguments))
+        if self._is_writing or not (sees_all or is_shown or any(instances_in(arguments))):
+            return
+        for owner, fields in self.state(arguments).items() if keeps else ():
+            if owner.source is None and owner not in attributes.lent and self._is_among(owner, arguments):
+                attributes.lend(owner)
+                for view in arrays_reached([fields]) if owner.is_frozen else ():
+                    view.memory.forbid_writes(view.memory.born, KEPT)
+        self.publish(arguments)
+
+    def _is_among(self, owner: Instance, arguments: Any) -> bool:
+        for one in (found := list(dict.fromkeys(instances_in(arguments)))):
+            values = [binding.value for binding in self.b.attributes.of(one).values()]
+            found += [other for other in dict.fromkeys(instances_in(values)) if other not in found]
+        return owner in found
+
+    def publish(self, value: Any = None, is_last: bool = False) -> None:
+        """Emits what brings the caller's objects up to date, and builds those in the value."""
+        if state := self.state(value):
             was_writing, self._is_writing = self._is_writing, True
             try:
-                self._write_each_case(state)
+                self._write_each_case(state, is_last)
             finally:
                 self._is_writing = was_writing
 
-    def _write_each_case(self, state: State) -> None:
+    def _write_each_case(self, state: State, is_last: bool) -> None:
         if (fork := fork_in(state)) is None:
-            Snapshot(self.b, self.inputs).emit(state)
+            Snapshot(self.b, self.inputs).emit(state, is_last)
             return
         blocks = []
         for position in range(len(fork.options)):
             with self.b.nested() as block:
-                self._write_each_case(chosen(state, fork.tag, position))
+                self._write_each_case(chosen(state, fork.tag, position), is_last)
             blocks.append(tuple(block))
         self.b.emit(chained(fork.conditions, blocks))
 
@@ -153,11 +174,12 @@ class Heap:
         But not from a map, nor from an index in a loop that assigns no attribute, which could then not run in parallel.
         """
         b = self.b
-        if not b.decisions.assigned or self._is_writing or b.computing or len(b.axes) > len(b.for_loops):
+        is_in_map = b.computing or len(b.axes) > len(b.for_loops)
+        if not (b.decisions.assigned or b.attributes.lent) or self._is_writing or is_in_map or not b.python.is_allowed:
             return
         loop = next((join for join in reversed(b.open_joins) if join.is_loop), None)
         is_deliberate = check.condition == FALSE or check.fault.exception is AssertionError
         if (is_deliberate or loop is None or any(map(is_attribute, loop.names))) and self.state():
             with b.nested() as block:
-                self.publish()
+                self.publish(is_last=True)
             b.block += block if check.condition == FALSE else [ir.Branch(negated(check.condition), tuple(block))]

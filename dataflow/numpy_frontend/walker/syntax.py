@@ -92,10 +92,11 @@ class Walker(Objects):
     def translate(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], source: str) -> None:
         self.b.call = lambda callee, *args, **kwargs: call(self, callee, list(args), kwargs, "the given function")
         self.b.attributes.load, self.b.before_check = self.environment.heap.load, self.environment.heap.before_check
+        self.b.python.share = self.environment.heap.share
         try:
             self.inlined(function, args, kwargs, source)
         finally:
-            self.b.before_check = None
+            self.b.before_check = self.b.python.share = None
             del self.b.attributes.load
             del self.b.call  # the builder is part of cycles, which must not hold the arguments until they are collected
 
