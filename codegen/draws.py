@@ -112,7 +112,7 @@ def disagreement(
     choices: dict[str, Any] = {"d": reals, "q": (8,) if sampler.endswith("shuffle") else wholes, "v": weights}
     for *values, count in itertools.product(*(choices[letter] for letter in samplers()[sampler]), counts):
         found, wanted = (np.arange(count, dtype=result_dtype(sampler)) for _ in range(2))
-        operands = [np.frombuffer(description[1], np.uint8), found, *map(np.array, values)]
+        operands = [np.frombuffer(description[0], np.uint8), found, *map(np.array, values)]
         layout = np.array([count, 1, operands[-1].size, 1])
         addresses = np.array([operand.ctypes.data for operand in operands], np.uintp)
         if _ROUTINE(routine)(None, 1, layout.ctypes.data, addresses.ctypes.data):

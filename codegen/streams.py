@@ -1,7 +1,7 @@
 """Finds the state of a random generator in memory, so that C can draw from it in place. See c/streams.h.
 
-NumPy documents the way to a bit generator. The spare normal of a `RandomState` and the twister of a `random.Random`
-have no such way, so they are looked for in a generator whose state is known. If they are not found, Python draws.
+NumPy documents the way to a bit generator. The spare normal of a `RandomState` and the words of a Mersenne Twister
+have no such way, so they are looked for in a generator whose state is known. What is not found is not used.
 """
 
 import ctypes
@@ -17,22 +17,31 @@ from codegen.sources import enum_values
 
 FAMILIES: dict[type, str] = {np.random.Generator: "generator", np.random.RandomState: "legacy", random.Random: "python"}
 """Not their subclasses, which may draw in their own way."""
-_STREAM = struct.Struct("3P")
+_WORDS = 624
+_STREAM = struct.Struct("6P")
+
+Description = tuple[bytes, Any, Any, Any, Any]
+"""A `df_stream`, the generator, its bit generator, and its lock's `acquire` and `release`: None for the GIL."""
 
 
-def describe(generator: Any) -> tuple[Any, bytes] | None:
-    """A generator's lock, which is None for the GIL, and its `df_stream`. The C runtime calls this."""
+def describe(generator: Any) -> Description | None:
+    """None if only Python can draw from it. The C runtime calls this."""
     kind, address = type(generator), id(generator)
-    if kind is random.Random:
-        twister = _twister_offset()
-        return (None, _STREAM.pack(address + twister, address, 0)) if twister else None
-    if kind is np.random.Generator:
-        bits, spare = generator.bit_generator, 0
-    elif kind is np.random.RandomState and (offset := _spare_offset()):
-        bits, spare = generator._bit_generator, address + offset
-    else:
+    if kind is random.Random and (offset := _twister_offset()):
+        stream = _STREAM.pack(address, 0, address + offset + 4, address + offset, 0, 0)
+        return stream, generator, None, None, None
+    if kind not in (np.random.Generator, np.random.RandomState):
         return None
-    return bits.lock, _STREAM.pack(id(bits) + _bitgen_offset(), spare, ctypes.addressof(_distributions()))
+    bits, spare, words, position = generator._bit_generator, 0, 0, 0
+    if kind is np.random.RandomState:
+        if not (offset := _spare_offset()):
+            return None
+        spare = address + offset
+        if type(bits) is np.random.MT19937 and (offset := _key_offset()):
+            words, position = id(bits) + offset, id(bits) + offset + 4 * _WORDS
+    bitgen, field = id(bits) + _bitgen_offset(), address + _field_offset(kind)
+    stream = _STREAM.pack(bitgen, spare, words, position, ctypes.addressof(_distributions()), field)
+    return stream, generator, bits, bits.lock.acquire, bits.lock.release
 
 
 def _memory_of(value: object) -> bytes:
@@ -47,6 +56,18 @@ def _bitgen_offset() -> int:
 
 
 @cache
+def _field_offset(kind: type) -> int:
+    """Of a generator's pointer to its bit generator."""
+    return _memory_of(kind(bits := np.random.PCG64(0))).index(struct.pack("P", id(bits)))
+
+
+@cache
+def _key_offset() -> int:
+    state: Any = (known := np.random.MT19937(0)).state["state"]
+    return max(0, _memory_of(known).find(struct.pack(f"{_WORDS}Ii", *state["key"], state["pos"])))
+
+
+@cache
 def _spare_offset() -> int:
     known = np.random.RandomState(0)
     known.standard_normal()
@@ -58,7 +79,7 @@ def _spare_offset() -> int:
 def _twister_offset() -> int:
     *words, position = (known := random.Random(0)).getstate()[1]
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-    return max(0, _memory_of(known).find(struct.pack(f"i{len(words)}I", position, *words))) if has_gil else 0
+    return max(0, _memory_of(known).find(struct.pack(f"i{_WORDS}I", position, *words))) if has_gil else 0
 
 
 @cache

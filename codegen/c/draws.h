@@ -5,7 +5,7 @@
 
 #pragma once
 #include "routine.h"
-#include "streams.h"
+#include "twister.h"
 
 /* NumPy's own build rounds each product. */
 #ifdef __clang__

@@ -27,7 +27,7 @@ typedef struct { int is_there; double value; } spare_normal;
 
 static inline double uniform(const df_stream *stream) {
   const bit_generator *bits = stream->state;
-  return bits->next_double(bits->state);
+  return stream->words ? twisted_double(stream) : bits->next_double(bits->state);
 }
 
 /* What both kinds of generator do alike */

@@ -10,33 +10,7 @@ int PyObject_SetAttr(PyObject *, PyObject *, PyObject *);
 double PyFloat_AsDouble(PyObject *);
 void Py_DecRef(PyObject *), PyErr_Clear(void), *PyErr_Occurred(void);
 
-/* The Mersenne Twister, as CPython keeps it. */
-enum { WORDS = 624, SHIFT = 397 };
-typedef struct { int next; uint32_t words[WORDS]; } twister;
-
-static inline uint32_t twisted(uint32_t own, uint32_t next, uint32_t far) {
-  return far ^ ((own & 0x80000000u) | (next & 0x7fffffffu)) >> 1 ^ (-(next & 1) & 0x9908b0dfu);
-}
-
-static __attribute__((noinline)) void refill(uint32_t *words) {
-  for (int at = 0; at < WORDS - SHIFT; at++) words[at] = twisted(words[at], words[at + 1], words[at + SHIFT]);
-  for (int at = WORDS - SHIFT; at < WORDS - 1; at++)
-    words[at] = twisted(words[at], words[at + 1], words[at + SHIFT - WORDS]);
-  words[WORDS - 1] = twisted(words[WORDS - 1], words[0], words[SHIFT - 1]);
-}
-
-static inline uint32_t word(const df_stream *stream) {
-  twister *state = stream->state;
-  if (state->next >= WORDS) refill(state->words), state->next = 0;
-  uint32_t y = state->words[state->next++];
-  y ^= y >> 11, y ^= y << 7 & 0x9d2c5680u, y ^= y << 15 & 0xefc60000u;
-  return y ^ y >> 18;
-}
-
-static inline double uniform(const df_stream *stream) {
-  const uint32_t high = word(stream) >> 5, low = word(stream) >> 6;
-  return (high * 0x1p26 + low) * 0x1p-53;
-}
+#define uniform twisted_double
 
 /* From 1 to 64 of them. */
 static inline uint64_t bits(const df_stream *stream, int count) {
@@ -102,7 +76,7 @@ REPEATED(python_randrange, int64_t, WHOLE(0) < WHOLE(1) && WHOLE(2) > 0,
 SAMPLER(python_gauss) {
   static PyObject *name;
   if (COUNT != 1 || !(name || (name = PyUnicode_InternFromString("gauss_next")))) return PyErr_Clear(), 0;
-  PyObject *none = &_Py_NoneStruct, *spare = PyObject_GetAttr(stream->spare, name), *next = 0;
+  PyObject *none = &_Py_NoneStruct, *spare = PyObject_GetAttr(stream->state, name), *next = 0;
   double z = spare && spare != none ? PyFloat_AsDouble(spare) : 0;
   Py_DecRef(spare);
   if (PyErr_Occurred()) return PyErr_Clear(), 0;
@@ -110,7 +84,7 @@ SAMPLER(python_gauss) {
     const double angle = uniform(stream) * 6.283185307179586, radius = sqrt(-2 * log(1 - uniform(stream)));
     z = cos(angle) * radius, next = PyFloat_FromDouble(sin(angle) * radius);
   }
-  PyObject_SetAttr(stream->spare, name, next ? next : none);
+  PyObject_SetAttr(stream->state, name, next ? next : none);
   Py_DecRef(next);
   return *(double *)operands[1] = A + z * B, 1;
 }

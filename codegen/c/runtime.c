@@ -80,6 +80,7 @@ typedef struct {
   py_size argument_count;
   PyObject *slots; /* see python.h */
   struct shared_array *shared_arrays;
+  PyObject *descriptions[DF_MOST_STREAMS]; /* see locks.h */
   int64_t last_poll, lock, failed_part, value_count, values[MOST_FAULT_VALUES];
 } call_context;
 
@@ -325,11 +326,13 @@ static int run(const plan_header *plan, const argument *given, py_size count, Py
   call.lock = call.failed_part = 0;
   call.arguments = given, call.argument_count = count, call.slots = 0, call.shared_arrays = 0;
   call.drawing.hold = hold, call.drawing.held_count = 0;
+  __builtin_memset(call.descriptions, 0, sizeof call.descriptions);
   void *thread = PyEval_SaveThread();
   ((void (*)(df_context *, void **))plan->entry)(&call.shared, parameters);
   let_go(&call);
   if (plan->prints) fflush(stdout);
   PyEval_RestoreThread(thread);
+  forget_generators(&call);
   if (call.error_type) PyErr_Restore(call.error_type, call.error, call.traceback);
   else if (call.shared.failed) raise_fault(fault_type, &call);
   return !call.shared.failed;

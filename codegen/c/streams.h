@@ -8,13 +8,15 @@
 
 /* As `describe` in streams.py packs it. */
 typedef struct {
-  void *state;        /* NumPy's `bitgen_t`, or the twister of a `random.Random` */
-  void *spare;        /* where a `RandomState` keeps the second normal of a pair; for a `random.Random`, the object */
-  void *const *numpy; /* NumPy's compiled distributions */
+  void *state;                /* NumPy's `bitgen_t`; for a `random.Random`, the object */
+  void *spare;                /* where a `RandomState` keeps the second normal of a pair */
+  uint32_t *words, *position; /* of a Mersenne Twister, or null */
+  void *const *numpy;         /* NumPy's compiled distributions */
+  void *const *bit_generator; /* where one of NumPy's generators points to that. Python can put in another. */
 } df_stream;
 
-/* Without a lock, the GIL is held, and `gil` is what gives that back. */
-typedef struct { int64_t slot; df_stream stream; void *lock; int gil; } df_held;
+/* Without a lock to release, the GIL is held, and `gil` is what gives that back. */
+typedef struct { int64_t slot; df_stream stream; void *release; int gil; } df_held;
 
 enum { DF_MOST_STREAMS = 8 };
 

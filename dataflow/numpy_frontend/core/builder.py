@@ -77,6 +77,8 @@ class Builder(Emitter):
         """When the innermost of the user's loops around this place began."""
         self.computing: list[tuple[int, object]] = []
         """When and where each array was described whose element is being worked out."""
+        self.last_draw = 0
+        """When a random generator was last used, if ever. An error must leave it as it is at that line."""
         self.remembered: dict[object, Any] = {}
         """Work that need not be done again in this block."""
         self.call: Callable[..., Any]
@@ -224,6 +226,10 @@ class Builder(Emitter):
         """Raise at run time unless the condition holds. Sizes in the message are filled in then."""
         if condition == TRUE or (cases_of(condition) is not None and is_proved(condition, self.facts)):
             return
+        for described, place in self.computing:  # in NumPy, that array would have raised before the draw
+            if described < self.last_draw and place not in self.decisions.stored_at_once:
+                self.decisions.stored_at_once.add(place)
+                self.revise(described)
         self.emit(ir.Check(condition, ir.Fault(exception, message, self.origin)))
         self.assume_that(condition)
 
