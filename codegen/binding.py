@@ -128,9 +128,9 @@ def _open_after(helper: threading.Thread, path: str) -> Any:
     return ffi.dlopen(path)
 
 
-def routine_address(source: str) -> int:
+def routine_address(source: str, flags: Flags = ()) -> int:
     """Where the function `dataflow_routine` of some C is, from now until the process ends."""
-    _routines.append(library := _load(source, find_toolchain()))
+    _routines.append(library := _load(source, find_toolchain(), flags))
     return int(ffi.cast("uintptr_t", library.dataflow_routine))
 
 

@@ -6,6 +6,7 @@ position of any object among the `slots` of the run (see c/python.h).
 
 import ctypes
 import json
+import sys
 import traceback
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -22,7 +23,7 @@ slots: ContextVar[list[Any]] = ContextVar("slots")
 
 def slots_and_numpy() -> tuple[list[Any], object]:
     """For the C runtime: the run's slots, and the capsule with NumPy's C functions."""
-    return slots.get(), resolve_name("numpy._core._multiarray_umath:_ARRAY_API")
+    return slots.get(), sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
 
 
 def describe_function(

@@ -17,6 +17,8 @@ import numpy as np
 from codegen import binding, streams
 from codegen.sources import source_text
 
+FLAGS = ("-ffp-contract=off",)
+"""Python rounds each product, and so does NumPy on x86."""
 _COUNTS = ("poisson", "negative_binomial", "geometric", "zipf")
 _DEFINITION = re.compile(r"^(BOTH|GENERATOR|REPEATED|SAMPLER)\((\w+)", re.MULTILINE)
 _PREFIXES = {"BOTH": ("generator_", "legacy_"), "GENERATOR": ("generator_",)}
@@ -62,7 +64,8 @@ def source(sampler: str) -> str:
 
 def address(sampler: str) -> int:
     """Of a sampler's routine. Raises ImportError unless that draws what the library does."""
-    if (parameters := disagreement(sampler, found := binding.routine_address(source(sampler)))) is not None:
+    found = binding.routine_address(source(sampler), FLAGS)
+    if (parameters := disagreement(sampler, found)) is not None:
         raise ImportError(f"this version of the library draws in another way, as for the parameters {parameters}")
     return found
 

@@ -7,13 +7,6 @@
 #include "routine.h"
 #include "twister.h"
 
-/* NumPy's own build rounds each product. */
-#ifdef __clang__
-#pragma clang fp contract(off)
-#else
-#pragma GCC optimize("fp-contract=off")
-#endif
-
 double log(double), log1p(double), exp(double), pow(double, double), sin(double), cos(double);
 #define sqrt __builtin_sqrt
 

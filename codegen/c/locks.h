@@ -2,8 +2,6 @@
 
 #pragma once
 
-PyObject *PyObject_GetAttrString(PyObject *, const char *);
-
 enum { STREAM, GENERATOR, BIT_GENERATOR, ACQUIRE, RELEASE }; /* the items of a `streams.Description` */
 
 /* Only the thread that has called the program draws, so only that one holds anything. */

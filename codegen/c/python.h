@@ -7,7 +7,7 @@
 
 PyObject *PyObject_Vectorcall(PyObject *, PyObject *const *, __SIZE_TYPE__, PyObject *);
 PyObject *PyFloat_FromDouble(double), *PyComplex_FromDoubles(double, double), *PyBool_FromLong(long);
-PyObject *PyLong_FromUnsignedLongLong(unsigned long long);
+PyObject *PyLong_FromUnsignedLongLong(unsigned long long), *PyObject_GetAttrString(PyObject *, const char *);
 void Py_IncRef(PyObject *), *PyCapsule_GetPointer(PyObject *, const char *);
 
 /* How a value passes between C and Python. */
@@ -35,8 +35,10 @@ typedef struct shared_array {
 /* Holding the GIL. Null if an exception is set. */
 static PyObject *slots_of(call_context *call) {
   if (call->slots) return call->slots;
-  PyObject *module = PyImport_ImportModule("codegen.callbacks");
-  PyObject *found = module ? PyObject_CallMethod(module, "slots_and_numpy", 0) : 0;
+  static PyObject *find; /* importing takes longer than a short call does */
+  PyObject *module = find ? 0 : PyImport_ImportModule("codegen.callbacks");
+  if (module) find = PyObject_GetAttrString(module, "slots_and_numpy");
+  PyObject *found = find ? PyObject_Vectorcall(find, 0, 0, 0) : 0;
   if (found && (numpy = PyCapsule_GetPointer(PyTuple_GetItem(found, 1), 0))) call->slots = PyTuple_GetItem(found, 0);
   Py_DecRef(module), Py_DecRef(found);
   return call->slots; /* whoever has started the run holds it */

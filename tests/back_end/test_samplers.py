@@ -22,7 +22,7 @@ def addresses():
             f"{{ return {name}(operands[0], layout, operands); }}\n"
             for name in names
         )
-        routine = binding.routine_address(f"{source}SAMPLER({prefix}_listing) {{ {listing} return 1; }}")
+        routine = binding.routine_address(f"{source}SAMPLER({prefix}_listing) {{ {listing} return 1; }}", draws.FLAGS)
         table = (ctypes.c_int64 * len(names))()
         operands = (ctypes.c_void_p * 2)(*[ctypes.addressof(table)] * 2)
         ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)(routine)(None, None, None, operands)
@@ -38,7 +38,7 @@ def test_long_streams_and_edge_parameters(addresses):
 
 
 def test_a_sampler_that_differs_is_not_used(addresses, monkeypatch):
-    monkeypatch.setattr(binding, "routine_address", lambda source: addresses["generator_normal"])
+    monkeypatch.setattr(binding, "routine_address", lambda *_: addresses["generator_normal"])
     with pytest.warns(RuntimeWarning, match="draw_legacy_normal"):
         assert routines.address.__wrapped__("draw_legacy_normal") == 0
 

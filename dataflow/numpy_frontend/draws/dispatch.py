@@ -60,6 +60,7 @@ def _draw(draw: Draw, args: list[Any], kwargs: dict[str, Any]) -> Any:
         raise CodeError(f"{draw.name} is not supported in a graph or on a GPU. Draw outside, and pass the numbers.")
     if b.computing:
         raise CodeError(f"{draw.name} cannot be applied element by element. Write a loop, or give it a size.")
+    b.last_draw = next(b.clock)
     if (result := (python_method if draw.family == "python" else numpy_method)(draw, args, kwargs)) is NotImplemented:
         return unchecked_call(b, getattr(draw.kind, draw.method), draw.name, [draw.generator, *args], kwargs)
     return result

@@ -1,8 +1,11 @@
 """The methods of `random.Random`, which the functions of the module `random` are."""
 
 import inspect
+import random
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from codegen.expr import FLOAT64, INT64
 from dataflow.compiler.python.typed import CodeError, Nature, Type
@@ -10,11 +13,12 @@ from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.lists import listed
 from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, to_python
-from dataflow.numpy_frontend.core.values import Held
+from dataflow.numpy_frontend.core.values import Held, Series
 from dataflow.numpy_frontend.draws.sampling import Draw
 from dataflow.numpy_frontend.library.tracing import result_type
 from dataflow.numpy_frontend.operations.elementwise import as_array
-from dataflow.numpy_frontend.python.expected import ANumber
+from dataflow.numpy_frontend.python.calls import call_python
+from dataflow.numpy_frontend.python.expected import AnArray, ANumber
 from dataflow.numpy_frontend.walker.operators import operate
 
 _WHOLE = ("randint", "randrange", "getrandbits", "binomialvariate")
@@ -60,17 +64,22 @@ def _choice(draw: Draw, items: Any) -> Any:
     return draw.item(items, to_python(draw.b, draw.sample_one("choice", draw.b.call(len, items))))
 
 
-def _choices(draw: Draw, items: Any, weights: Any, cumulative: Any, count: Any) -> Any:
+def _choices(draw: Draw, items: Any, weights: Any, sums: Any, count: Any) -> Any:
     b = draw.b
-    if cumulative is not None or isinstance(weights, Held) or is_scalar(weights):
-        return NotImplemented
     shape, length = (b.at_least_zero(as_integer(b, count, "k")),), b.call(len, items)
-    if weights is None:
+    if weights is None and sums is None:
         return _items(draw, items, draw.sample("choices", shape, length))
-    if (weights := as_array(b, weights)).ndim != 1 or weights.dtype not in (INT64, FLOAT64):
-        return NotImplemented
-    b.require_same(weights.shape[0], as_integer(b, length), "The number of weights does not match the population")
-    return _items(draw, items, draw.sample("weighted", shape, weights))
+    vector = as_array(b, weights) if sums is None and isinstance(weights, Array | Series | list | tuple) else None
+    if vector is None or vector.ndim != 1 or vector.dtype not in (INT64, FLOAT64):
+        args = draw.generator, length, weights, sums, count
+        positions = call_python(b, _weighted, args, None, AnArray(INT64, shape), name=draw.name, pure=True)
+        return _items(draw, items, positions)
+    b.require_same(vector.shape[0], as_integer(b, length), "The number of weights does not match the population")
+    return _items(draw, items, draw.sample("weighted", shape, vector))
+
+
+def _weighted(generator: random.Random, length: int, weights: Any, sums: Any, count: int) -> np.ndarray:
+    return np.array(generator.choices(range(length), weights, cum_weights=sums, k=count), np.int64)
 
 
 def _sample(draw: Draw, items: Any, count: Any, repeats: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from codegen import callbacks, draws
-from codegen.expr import FLOAT64, INT64
+from codegen.expr import BOOL, FLOAT64, INT64
 from codegen.streams import FAMILIES
 from dataflow.compiler.algebra import ONE, ZERO, multiplied
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.typed import Typed
+from dataflow.compiler.python.typed import Typed, converted
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty
 from dataflow.numpy_frontend.core.builder import Shape
@@ -21,6 +21,7 @@ from dataflow.numpy_frontend.library.callees import in_memory, operand
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign
 from dataflow.numpy_frontend.operations.shapes import flat_position, require_addressable
 from dataflow.numpy_frontend.python.calls import call_python
+from dataflow.numpy_frontend.python.expected import AnArray
 from dataflow.numpy_frontend.python.outside import leave_to_python
 
 
@@ -49,7 +50,7 @@ class Draw:
         dtype = draws.result_dtype(f"{self.family}_{sampler}")
         require_addressable(self.b, shape, dtype.itemsize)
         out = empty(self.b, dtype, (multiplied(shape),), name="draws")
-        self._emit(sampler, operand(out, reads=False, writes=True), values)
+        self._emit(sampler, out, values)
         return out if len(shape) == 1 else out.remapped(shape, lambda index: (flat_position(index, shape),))
 
     def sample_one(self, sampler: str, *values: Any) -> Typed:
@@ -59,7 +60,7 @@ class Draw:
         if not vector.writable:
             raise ValueError("array is read-only")
         items = in_memory(self.b, vector)
-        self._emit("shuffle", operand(items, writes=True), [vector.dtype.itemsize])
+        self._emit("shuffle", items, [vector.dtype.itemsize])
         assign(self.b, vector, items)
 
     def shuffle_list(self, items: Any) -> None:
@@ -78,18 +79,40 @@ class Draw:
         method, given = getattr(self.kind, self.method), [self.generator, *args]
         return call_python(self.b, method, given, kwargs, returns, name=self.name, pure=True, writes=writes)
 
-    def _emit(self, sampler: str, out: ir.Access, values: Sequence[Any]) -> None:
-        b, sampler = self.b, f"{self.family}_{sampler}"
+    def _emit(self, sampler: str, out: View, values: Sequence[Any]) -> None:
+        b, is_shuffle, sampler = self.b, sampler == "shuffle", f"{self.family}_{sampler}"
         given = zip(f"q{draws.samplers()[sampler]}", (self.generator.slot, *values), strict=True)
-        slot, *parameters = (operand(_in_memory_as(b, letter, value)) for letter, value in given)
+        slot, *parameters = (_in_memory_as(b, letter, value) for letter, value in given)
+        operands = (operand(slot), operand(out, reads=is_shuffle, writes=True), *map(operand, parameters))
         callee = ir.Callee(f"{__name__}:declined", (("sampler", sampler),), routine=f"draw_{sampler}")
-        b.emit(ir.Call(callee, (slot, out, *parameters), has_outside_effects=True))
+        if is_shuffle or not b.catchers:
+            b.emit(ir.Call(callee, operands, has_outside_effects=True))
+            return
+        # A `try` only catches what `call_python` raises, so here that must be the one to draw instead.
+        flag, callee = _in_memory_as(b, "q", 0), callee._replace(function=f"{__name__}:note_declined", keywords=())
+        b.emit(ir.Call(callee, (*operands, operand(flag, writes=True)), has_outside_effects=True))
+        with b.when(converted(flag.at(()), BOOL)):
+            args = sampler, self.generator, out.size, *(copied(b, one) for one in parameters)
+            out.fill(call_python(b, _drawn, args, None, AnArray(out.dtype, out.shape), name="", pure=True).at)
 
 
 def declined(slot: np.ndarray, out: np.ndarray, *parameters: np.ndarray, sampler: str) -> None:
     """What compiled code calls where a sampler declines, and the interpreter always."""
-    values = [one if one.ndim else one.item() for one in parameters]
-    draws.in_python(sampler, callbacks.slots.get()[slot.item()], out, *values)
+    draws.in_python(sampler, callbacks.slots.get()[slot.item()], out, *map(_as_value, parameters))
+
+
+def note_declined(*operands: np.ndarray) -> None:
+    operands[-1][()] = 1
+
+
+def _drawn(sampler: str, generator: Any, count: int, *parameters: np.ndarray) -> np.ndarray:
+    out = np.empty(count, draws.result_dtype(sampler))
+    draws.in_python(sampler, generator, out, *map(_as_value, parameters))
+    return out
+
+
+def _as_value(parameter: np.ndarray) -> Any:
+    return parameter if parameter.ndim else parameter.item()
 
 
 def is_single(value: Any) -> bool:
@@ -123,5 +146,5 @@ def _item(items: Any, position: int) -> Any:
 
 def _rearrange(items: Any, order: np.ndarray) -> None:
     moved = [items[at] for at in order]
-    for at in range(len(order)):
+    for at in order:  # as good as a range, but never unrolled, which a list that moves to arrays would rule out
         items[at] = moved[at]

@@ -49,14 +49,17 @@ def kept(b: JoiningBuilder, value: Any, name: str = "temp") -> Any:
 
 @contextmanager
 def deferring_errors(b: JoiningBuilder) -> Iterator[None]:
-    """What Python would raise on a path that a run may not take is raised if it does take it."""
+    """What Python would raise on a path that a run may not take is raised if it does take it.
+
+    Likewise after a random draw, which must still be made.
+    """
     try:
         yield
         return
     except Unreachable:
         pass
     except _PYTHON_ERRORS as error:
-        if not b.is_conditional() and not b.catchers:
+        if not (b.is_conditional() or b.catchers or b.last_draw):
             raise
         kind = next(one for one in type(error).__mro__ if one.__module__ in ("builtins", "numpy.linalg"))
         _require_named(b, error)
