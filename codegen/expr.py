@@ -48,7 +48,8 @@ class Op(Expr):
 
     Beside the ufuncs there are `cast`, `where`, `real`, `imag`, `complex`, `erf`, `erfc`, `gamma` and `lgamma`;
     `rounded`, which is its operand but keeps a product out of a fused multiply-add;
-    and `bits` and `from_bits`, between a float and the unsigned integer that is stored in the same way.
+    `bits` and `from_bits`, between a float and the unsigned integer that is stored in the same way;
+    and `apply`, which calls the pure C function whose address is its first operand, with the others.
     """
 
     name: str

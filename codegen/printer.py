@@ -296,6 +296,9 @@ class Printer:
     def operation(self, value: Op) -> tuple[str, int]:
         """Its text, and how tightly that binds."""
         name, args, dtype = value.name, value.args, value.dtype
+        if name == "apply":
+            pointer = f"{c_type(dtype)} (*)({', '.join(c_type(arg.dtype) for arg in args[1:])})"
+            return f"(({pointer}){self.text(args[0], TIGHTEST)})({', '.join(map(self.text, args[1:]))})", TIGHTEST
         if (body := self.helper_body(value)) is not None:
             helper = f"df_{name}_{args[-1].dtype.name}" + (f"_{dtype.name}" if name == "cast" else "")
             parameters = ", ".join(f"{c_type(arg.dtype)} {letter}" for arg, letter in zip(args, "abc", strict=False))

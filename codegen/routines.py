@@ -43,15 +43,21 @@ def address(name: str) -> int:
 
 
 def _blas_function(name: str) -> int:
-    import ctypes
-
     from scipy.linalg import cython_blas, cython_lapack
+
+    signature, found = capsule_contents(cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name])
+    if ", int *," not in signature:
+        raise ImportError("this SciPy's BLAS does not count in C's int")
+    return found
+
+
+def capsule_contents(capsule: object) -> tuple[str, int]:
+    """The C signature and the address of a function that a Cython module exports."""
+    import ctypes
 
     label_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
     pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    capsule = cython_blas.__pyx_capi__.get(name) or cython_lapack.__pyx_capi__[name]
-    if b", int *," not in (signature := label_of(capsule)):
-        raise ImportError("this SciPy's BLAS does not count in C's int")
-    return int(pointer_in(capsule, signature))
+    signature = label_of(capsule)
+    return signature.decode(), int(pointer_in(capsule, signature))

@@ -8,6 +8,7 @@ import numpy as np
 from codegen import loops
 from codegen.c_operations import c_type, string_literal
 from codegen.cuda import nodes
+from codegen.cuda.errors import UnsupportedError
 from codegen.cuda.operations import has_native_atomic, respelled, without_signed_negation, wrapping_body
 from codegen.expr import DType, Expr, Op, Var, cast, op
 from codegen.loops import Block, Buffer, Load, Statement
@@ -187,6 +188,8 @@ class KernelPrinter(Printer):
         return f"(int64_t){value.name}" if isinstance(value, nodes.Coordinate) else super().text(value, binding)
 
     def operation(self, value: Op) -> tuple[str, int]:
+        if value.name == "apply":
+            raise UnsupportedError("SciPy's special functions cannot run on a GPU. Compile for the CPU.")
         if self.in_index and value.name == "remainder":  # by a power of two, it is given only its dividend's low bits
             with self.indexing(is_plain=False):
                 return super().operation(value)

@@ -5,6 +5,7 @@ Nor does it trust what they claim. Memory that is said to need no zeros is poiso
 `disjoint`, or fit for threads, is watched for races. A call is held to the boxes that it declares.
 """
 
+import ctypes
 import math
 import re
 from collections import deque
@@ -115,7 +116,13 @@ def _special(function: Callable[[float], float]) -> Callable[[Any], float]:
     return without_raising
 
 
+def _apply(address: int, *operands: Any) -> Any:
+    types = [np.ctypeslib.as_ctypes_type(np.result_type(operand)) for operand in operands]
+    return ctypes.CFUNCTYPE(ctypes.c_double, *types)(int(address))(*operands)
+
+
 _NOT_UFUNCS: dict[str, Callable[..., Any]] = {
+    "apply": _apply,
     "cast": lambda value: value,
     "rounded": lambda value: value,
     "complex": complex,

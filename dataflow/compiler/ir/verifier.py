@@ -173,6 +173,8 @@ def _is_well_typed(operation: str, operands: tuple[DType, ...], result: DType) -
     match operation:
         case "cast":
             return len(operands) == 1
+        case "apply":
+            return operands[0] == INT64 and result == np.float64
         case "where":
             return operands == (BOOL, result, result)
         case "complex":
