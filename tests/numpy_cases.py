@@ -308,8 +308,6 @@ ERRORS = _listed("""
 """NumPy raises an error for each."""
 
 REFUSED = _listed("""
-    np.maximum.at(z, k[1:3], 1)
-    np.linalg.norm(a, 2); np.pad(v, 1, "mean"); np.histogram(a, "auto"); np.add(a, a, subok=False); np.sum(a, axis=k[1])
-    np.cov(a, fweights=k[:4]); np.linalg.eig(s); a.astype(np.float16); np.sqrt(u); np.sort(z); a.tobytes(); z.max()
+    a.astype(np.float16); np.sqrt(u); np.nancumsum(a, dtype=np.float16); a.setflags(write=True)
 """)
 """NumPy accepts each, and `jit` must say that it does not."""

@@ -23,6 +23,7 @@ from dataflow.numpy_frontend.boundary.objects import MISSING, Reach, Run, is_pla
 from dataflow.numpy_frontend.boundary.results import Maker
 from dataflow.numpy_frontend.core.numba_code import is_numbas, require_hints
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
+from dataflow.numpy_frontend.families.members import is_sparse
 from dataflow.numpy_frontend.python.outside import ChangesArgument, Path, hidden
 from dataflow.numpy_frontend.recompilations import Recompilations
 from dataflow.numpy_frontend.translation import Request, Translation, translated
@@ -126,6 +127,8 @@ class _Shortcut(NamedTuple):
 def _key(value: Any, by_class: bool) -> object:
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.strides
+    if is_sparse(value):
+        return kind_of(value)
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *(_key(one, by_class) for one in parts)
     if type(value) in FAMILIES or (by_class and is_plain_class(type(value))):

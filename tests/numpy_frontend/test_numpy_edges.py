@@ -86,9 +86,11 @@ def test_an_assignment_that_fails_writes_nothing():
     assert not a.any()
 
 
-def test_a_flat_join_into_one_of_its_parts_is_refused():
-    with pytest.raises(NotImplementedError, match="overlap"):
-        jitted("np.concatenate([a[2:], a[:2]], axis=None, out=a)")(np.arange(4.0))
+def test_a_flat_join_into_one_of_its_parts_is_left_to_numpy():
+    function = jitted("np.concatenate([a[2:], a[:2]], axis=None, out=a)")
+    function(ours := np.arange(4.0))
+    function.py_func(theirs := np.arange(4.0))
+    np.testing.assert_array_equal(ours, theirs)
 
 
 def test_an_integer_beyond_63_bits_is_never_taken_for_the_largest(without_compiler):  # noqa: F811

@@ -20,6 +20,7 @@ from dataflow.dtypes import Callback, typeclass
 from dataflow.numpy_frontend.core.table import FUNCTIONS
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of
 from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic
+from dataflow.numpy_frontend.families.members import is_sparse
 from dataflow.numpy_frontend.python.effects import UNCOMPILED
 from dataflow.numpy_frontend.python.outside import Changed, without_contents
 from dataflow.runtime.references import reference_to
@@ -78,7 +79,7 @@ def fingerprint(value: Any) -> object:
         return type(value), tuple(value), *map(fingerprint, value.values())
     if (parts := value if isinstance(value, list | tuple) else parts_of(value)) is not None:
         return type(value), *map(fingerprint, parts)
-    return Itself(value)
+    return (Itself(value), value.dtype, value.shape) if is_sparse(value) else Itself(value)
 
 
 class Guard(NamedTuple):

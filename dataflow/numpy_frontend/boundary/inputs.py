@@ -1,7 +1,7 @@
 """A call's arguments as containers and symbols. Code is compiled for types, ranks and layouts, and not for sizes."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Instance
+from dataflow.numpy_frontend.families.examples import SomeSparse
+from dataflow.numpy_frontend.families.members import is_sparse
 from dataflow.numpy_frontend.python.outside import Changed, held_container, noted
 from dataflow.runtime.layouts import address_of, array_at, connected, near_pairs, share_memory, span_of
 
@@ -58,6 +60,8 @@ def kind_of(value: Any, by_class: bool = False) -> object:
     """Equal for arguments that one translation can serve, if its assumptions hold."""
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, layout_of(value)
+    if is_sparse(value):
+        return type(value), value.dtype, value.shape
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *(kind_of(one, by_class) for one in parts)
     is_by_type = is_variable(value) or type(value) in FAMILIES or (by_class and is_plain_class(type(value)))
@@ -195,6 +199,9 @@ class Inputs:
             return self.b.python.outer(lambda sources, _: sources[source], type(given), f"the generator {name!r}")
         if isinstance(given, Changed):
             return held_container(self.b, given.container, lambda sources, _: sources[source].container)
+        if is_sparse(given) and self.b.python.is_allowed:
+            example = SomeSparse(type(given), given.dtype, tuple(map(as_poly, given.shape)))
+            return replace(self.b.python.outer(lambda sources, _: sources[source], example), example=example)
         if not is_variable(given):
             if not isinstance(given, int | str | None):
                 self.b.python.arguments[id(given)] = source

@@ -57,6 +57,8 @@ class Builder(Emitter):
         self.as_graph = False
         """Whether the program is for `to_sdfg`. A graph has fixed types, and cannot be compiled anew for a call."""
         self.python = Slots()
+        self.object_state: Any = None
+        """The memory that stands for the arrays inside SciPy's objects, once there are any."""
         self.path: tuple[Poly, ...] = ()
         """What is not negative here."""
         self._last_path: tuple[Poly, ...] = ()

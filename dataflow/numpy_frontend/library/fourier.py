@@ -1,4 +1,4 @@
-"""Fourier transforms along one axis."""
+"""Fourier transforms along one axis, for graphs and GPUs. Elsewhere all of `np.fft` goes by the rule in `families`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dataflow.numpy_frontend.operations.shapes import as_axis
 
 def _numpy_transform(source: Any, target: Any, name: str, axis: int, norm: str) -> None:
     with np.errstate(all="ignore"):
-        target[...] = getattr(np.fft, name)(source, axis=axis, norm=norm)
+        getattr(np.fft, name)(source, axis=axis, norm=norm, out=target)
 
 
 def _register(name: str, sign: int, scaled_by: str) -> None:

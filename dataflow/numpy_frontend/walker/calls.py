@@ -24,7 +24,7 @@ from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promote
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.numba_code import is_numbas
 from dataflow.numpy_frontend.core.scalars import as_exact_integer, is_number, python_integer
-from dataflow.numpy_frontend.core.table import FUNCTIONS, TRAITS, Implementation, Traits
+from dataflow.numpy_frontend.core.table import FUNCTIONS, METHODS, TRAITS, Traits
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.core.values import (
     Choice,
@@ -38,6 +38,7 @@ from dataflow.numpy_frontend.core.values import (
     plain,
 )
 from dataflow.numpy_frontend.draws.dispatch import random_call
+from dataflow.numpy_frontend.families import dispatch
 from dataflow.numpy_frontend.library.iterators import enumerated, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.python import effects
@@ -99,6 +100,9 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     if python_calls.needs_python(function, args, kwargs):
         return python_calls.python_call(b, function, args, kwargs, name)
     args = args if isinstance(function, Method) else [items_shown_by(b, arg) for arg in args]
+    if dispatch.covers(b, function, args, kwargs) and not _may_run_now(function, [*args, *kwargs.values()]):
+        captured, otherwise = walker.environment.inputs.captured, partial(_library_call, b, function, name)
+        return dispatch.call_function(b, function, args, kwargs, name, captured, otherwise)
     if (traits := _traits(function)).reads is int:
         args = mapped(args, as_index_value)
     if function is range:  # whatever their types, the bounds make the same loop
@@ -138,7 +142,7 @@ def _numpy_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], kw
 
 def _library_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, Method):
-        result = _implemented(b, function.function, name, [function.owner, *args], kwargs)
+        result = _implemented(b, function, name, args, kwargs)
         return result if isinstance(function.owner, list | dict) else b.made(result)
     if isinstance(function, Hashable) and function in FUNCTIONS:
         require_no_objects(function, name, args, kwargs, _is_numpys(function))
@@ -153,15 +157,22 @@ def _library_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], 
         if b.dialect.warns_of_python:
             raise CodeError(f"the function {name!r} is not supported. See docs/numpy-functions.md for those that are.")
         return python_calls.python_call(b, function, given, kwargs, name)
-    return b.made(_implemented(b, FUNCTIONS[function], name, args, kwargs))
+    return b.made(_implemented(b, function, name, args, kwargs))
 
 
-def _implemented(
-    b: JoiningBuilder, implementation: Implementation, name: str, args: list[Any], kwargs: dict[str, Any]
-) -> Any:
-    if reason := mismatch(implementation, b, *args, **kwargs):
-        raise CodeError(f"this call of {name!r} is not supported: {reason}")
-    return mapped(implementation(b, *args, **kwargs), plain)
+def _implemented(b: JoiningBuilder, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """By its entry in the table. What that refuses, NumPy itself may do."""
+    is_method = isinstance(function, Method)
+    implementation, given = (function.function, [function.owner, *args]) if is_method else (FUNCTIONS[function], args)
+    try:
+        if reason := mismatch(implementation, b, *given, **kwargs):
+            raise CodeError(f"this call of {name!r} is not supported: {reason}")
+        return mapped(implementation(b, *given, **kwargs), plain)
+    except CodeError:
+        is_entry = not is_method or implementation in METHODS.values()
+        if not is_entry or (result := dispatch.instead_of_entry(b, function, args, kwargs, name)) is NotImplemented:
+            raise
+        return result
 
 
 def _unwrapped(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:

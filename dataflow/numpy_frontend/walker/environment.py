@@ -20,6 +20,8 @@ from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
 from dataflow.numpy_frontend.core.trees import mapped
 from dataflow.numpy_frontend.core.values import Choice, Fork, Held, Method, Series, plain
 from dataflow.numpy_frontend.draws.dispatch import generator_method
+from dataflow.numpy_frontend.families import dispatch
+from dataflow.numpy_frontend.families.arguments import has_example
 from dataflow.numpy_frontend.library.sequences import type_of
 from dataflow.numpy_frontend.python.outside import from_outside
 from dataflow.numpy_frontend.walker import classes, python_calls
@@ -73,10 +75,18 @@ class Environment:
         b = self.b
         if isinstance(owner, Choice) and (name in METHODS or name in vars(list)) and name not in ATTRIBUTES:
             return Method(partial(self._call_method, name), owner, name)
+        if (
+            isinstance(owner, Choice)
+            and name not in ATTRIBUTES
+            and all(dispatch.is_method(x, name) for x in owner.options)
+        ):
+            return Method(partial(dispatch.call_method, name), owner, name)
         if isinstance(owner, Choice):
             return for_each_case(b, self.get_attribute, owner, name)
         if (method := generator_method(b, owner, name)) is not None:
             return method
+        if (found := dispatch.attribute(b, owner, name)) is not NotImplemented:
+            return found
         if isinstance(owner, Held) or (owner is sys and name in ("stdin", "stdout", "stderr") and b.python.is_allowed):
             return python_calls.attribute_of(b, owner, name)
         if isinstance(owner, Array | Typed | np.generic):
@@ -106,6 +116,8 @@ class Environment:
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         if isinstance(owner, Fork):
             for_each_fork(self.b, self.set_attribute, owner, name, kept(self.b, value, name))
+        elif has_example(owner):
+            dispatch.store(self.b, setattr, owner, name, value)
         elif isinstance(owner, Held):
             python_calls.store(self.b, setattr, owner, name, value)
         elif isinstance(owner, Array) and name in ("real", "imag"):
@@ -127,6 +139,8 @@ def _array_attribute(b: JoiningBuilder, owner: Any, name: str) -> Any:
         raise AttributeError(f"{'a Python number' if is_python else 'an array'} has no attribute {name!r}")
     if name in ATTRIBUTES:
         return plain(ATTRIBUTES[name](b, owner))
+    if name not in METHODS and b.python.is_allowed and inspect.isroutine(getattr(np.ndarray, name, None)):
+        return Method(partial(dispatch.call_method, name), owner, name)
     if name not in METHODS:
         raise CodeError(f"the attribute {name!r} of an array or a number is not supported")
     return Method(METHODS[name], owner, name)

@@ -31,6 +31,7 @@ from dataflow.numpy_frontend.core.values import (
     is_dynamic,
     plain,
 )
+from dataflow.numpy_frontend.families import dispatch
 from dataflow.numpy_frontend.library.python_functions import only_element
 from dataflow.numpy_frontend.library.ufuncs import power_operator
 from dataflow.numpy_frontend.operations.elementwise import aligned, store_result, ufunc
@@ -73,6 +74,8 @@ def operate(b: JoiningBuilder, name: str, *operands: Any) -> Any:
         return for_each_fork(b, partial(operate, b, name), *operands)
     if (result := overloaded(b, name, *operands)) is not MISSING:
         return result
+    if (result := dispatch.operated(b, name, *operands)) is not NotImplemented:
+        return result
     if isinstance(operands[0], PurePath):
         return python_calls.operated(b, name, *operands)
     is_text = any(isinstance(operand, str) for operand in operands) and not is_constant(operands)
@@ -114,6 +117,8 @@ def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
         return result
     if isinstance(old, str) and b.looping_since and b.python.is_allowed:  # it may be other text in each iteration
         return python_calls.operated(b, name, old, value)
+    if (result := dispatch.updated(b, name, old, value)) is not NotImplemented:
+        return result
     if isinstance(old, Held) or (isinstance(value, Held) and not isinstance(old, list)):
         return python_calls.updated(b, name, old, value)
     if isinstance(old, Array):

@@ -15,6 +15,8 @@ from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.table import SUBSCRIPTS
 from dataflow.numpy_frontend.core.trees import mapped
 from dataflow.numpy_frontend.core.values import Choice, Held, Series, choice_in, plain
+from dataflow.numpy_frontend.families import dispatch
+from dataflow.numpy_frontend.families.arguments import has_example
 from dataflow.numpy_frontend.operations.elementwise import as_array, broadcast_to, require_castable
 from dataflow.numpy_frontend.operations.indexing import get_item, set_flat, set_item
 from dataflow.numpy_frontend.python.outside import leave_to_python
@@ -49,6 +51,8 @@ def get_subscript(b: JoiningBuilder, owner: Any, key: Any) -> Any:
         return special(b, owner, "__getitem__", key)
     if isinstance(owner, defaultdict) and owner.default_factory is list:  # looking an item up may add it
         leave_to_python(b, owner)
+    if (found := dispatch.item(b, owner, key)) is not NotImplemented:
+        return found
     if isinstance(owner, Held):
         return python_calls.item_of(b, owner, key)
     if choice_in(key := _as_key(b, owner, key)):
@@ -72,7 +76,9 @@ def _write(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> None:
         special(b, owner, "__setitem__", key, value)
         return
     key = _as_key(b, owner, key)
-    if isinstance(owner, Held) or (isinstance(owner, Array) and isinstance(value, Held)):
+    if has_example(owner):
+        dispatch.store(b, setitem, owner, key, value)
+    elif isinstance(owner, Held) or (isinstance(owner, Array) and isinstance(value, Held)):
         python_calls.store(b, setitem, owner, key, value)
     elif isinstance(owner, Series) and owner.flat is not None:
         for_each_case(b, partial(set_flat, b, owner.flat), key, value)

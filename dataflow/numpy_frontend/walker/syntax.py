@@ -29,6 +29,7 @@ from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, name
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba
 from dataflow.numpy_frontend.core.values import Fork, Held, Instance, Series, is_dynamic, plain
+from dataflow.numpy_frontend.families import dispatch
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.walker import cases, python_calls
 from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
@@ -206,6 +207,8 @@ class Walker(Objects):
         return items_of(self.b, items_shown_by(self.b, value))
 
     def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+        if (items := dispatch.items(self.b, value)) is not NotImplemented:
+            value = items
         if isinstance(value, Held) and value.items is None and not any(isinstance(t, ast.Starred) for t in targets):
             value = python_calls.unpacked(self.b, value, len(targets))
         return super().paired(targets, value)

@@ -1,0 +1,139 @@
+"""Emits a call into NumPy or SciPy, with the results and the effects that its trials have shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from codegen.expr import INT64
+from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import CodeError, Nature, Type
+from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored
+from dataflow.numpy_frontend.core.scalars import as_integer
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of
+from dataflow.numpy_frontend.core.values import Series
+from dataflow.numpy_frontend.families.arguments import Arguments, can_try
+from dataflow.numpy_frontend.families.inference import Inference
+from dataflow.numpy_frontend.families.results import Results, flattening, tagging, taken
+from dataflow.numpy_frontend.operations.elementwise import as_array
+from dataflow.numpy_frontend.operations.layouts import is_packed
+from dataflow.numpy_frontend.python.calls import call_python
+from dataflow.numpy_frontend.python.expected import AnObject, ANumber
+from dataflow.numpy_frontend.walker.cases import one_of
+
+_OUTPUTS = ("out", "output")
+
+
+def call_library(
+    b: JoiningBuilder,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    name: str,
+    module: str,
+    *,
+    changes_object: bool = False,
+    reads_part: bool = False,
+) -> Any:
+    """NotImplemented if trials cannot tell what it gives. `reads_part` says that its arrays belong to the object."""
+    args, kwargs = mapped((tuple(args), dict(kwargs)), partial(_in_memory, b))
+    if not b.python.is_allowed or not all(map(can_try, leaves_of((args, kwargs)))):
+        return NotImplemented
+    arguments = Arguments(b, args, kwargs)
+    inference = Inference(b, function, arguments.stand_ins, module, name)
+    if not inference.outcomes:
+        return NotImplemented
+    results = Results(inference, arguments.usable)
+    outputs = [leaf for key in _OUTPUTS for leaf in leaves_of(kwargs.get(key)) if isinstance(leaf, Array)]
+    written = {one for outcome in inference.outcomes for one in outcome.written}
+    may_overwrite = any(key.startswith("overwrite") and flag is not False for key, flag in kwargs.items())
+    writes = [array for one, array in arguments.arrays.items() if one in written or array in outputs]
+    writes += [one for one in arguments.arrays.values() if may_overwrite and getattr(one, "writable", False)]
+
+    leaves: dict[int, Any] = {}
+    for position in results.positions:
+        array = arguments.arrays.get(results.argument_at(position))  # type: ignore[arg-type]
+        if array is not None and (array in outputs or (array in writes and not may_overwrite) or is_packed(b, array)):
+            leaves[position] = array
+        elif results.is_constant(position):
+            leaves[position] = inference.outcomes[0].leaves[position]
+    wanted = [position for position in results.positions if position not in leaves]
+    changes_object |= arguments.has_objects and inference.outcomes[0].result is None
+    if changes_object:
+        state_of_objects(b).mark_written()
+    is_pure = not arguments.has_objects  # an object may hold on to arrays
+    emit = partial(
+        call_python, b, args=args, kwargs=kwargs, name=name, pure=is_pure, only_reads=not changes_object, writes=writes
+    )
+
+    def finished(found: Sequence[Any]) -> Any:
+        for position, value in zip(wanted, found, strict=True):
+            if isinstance(value, View):
+                viewed = {arguments.arrays.get(one) for one in results.viewed_at(position)}
+                _mark_view(b, value, viewed | {None} if reads_part or results.is_part(position) else viewed, name)
+        every = leaves | dict(zip(wanted, found, strict=True))
+        return b.made(results.tree([every[position] for position in results.positions]))
+
+    return _emitted(b, emit, results, wanted, finished)
+
+
+def _in_memory(b: JoiningBuilder, leaf: Any) -> Any:
+    leaf = as_array(b, leaf) if isinstance(leaf, Series) else leaf
+    return stored(b, leaf) if isinstance(leaf, Array) else leaf
+
+
+def _emitted(
+    b: JoiningBuilder, emit: Callable[..., Any], results: Results, wanted: list[int], finished: Callable[..., Any]
+) -> Any:
+    """Where the data decide a type, as for `eig`, the code that follows is translated for each."""
+    function, name, example = results.inference.function, results.inference.name, results.outcomes[0].result
+    variants = {tuple(variant[position] for position in wanted): variant for variant in results.inference.variants}
+    expected = [[results.expected(variant, position) for position in wanted] for variant in variants.values()]
+    if not wanted:
+        emit(function)
+        return finished([])
+    if len(variants) == 1 and parts_of(example) is None:
+        return finished([emit(function, returns=expected[0][0])])
+    if (
+        not isinstance(example, tuple)
+        or len(variants) > 1
+        or wanted != list(range(len(example)))
+        or _is_nested(example)
+    ):
+        function = flattening(function, len(results.positions), wanted, name)
+    if len(variants) == 1:
+        return finished(emit(function, returns=expected[0]))
+    tag, held = emit(tagging(function, list(variants), name), returns=(ANumber(Type(INT64, Nature.WEAK)), AnObject()))
+
+    def arm(returns: list[Any]) -> Any:
+        return finished(call_python(b, taken, [held], returns=returns, name="", pure=True))
+
+    conditions = [equal(as_integer(b, tag), position) for position in range(len(variants) - 1)]
+    return one_of(b, conditions, [partial(arm, returns) for returns in expected])
+
+
+def _is_nested(result: tuple[Any, ...]) -> bool:
+    return any(parts_of(part) is not None for part in result)
+
+
+def state_of_objects(b: JoiningBuilder) -> Memory:
+    """Stands for all arrays inside the libraries' objects. It only records when they may have changed."""
+    if b.object_state is None:
+        b.object_state = Memory(b, ir.Container("objects", INT64), ())
+    return b.object_state  # type: ignore[no-any-return]
+
+
+def _mark_view(b: JoiningBuilder, copy: View, viewed: set[Any], name: str) -> None:
+    """The program has a copy where Python may have a view, so whatever would show the difference is refused.
+
+    `viewed` holds the arrays that it may be a view of, and None for the inside of an object.
+    """
+    memories = {state_of_objects(b) if one is None else one.memory for one in viewed}
+    if len(memories) > 1:
+        raise CodeError(f"{name!r} may return a view of any of several arrays. Pass copies.")
+    if memories:
+        copy.memory.twin = memories.pop()
+        copy.memory.write_error = f"what {name!r} gives may be a view, so it cannot be written. Add a .copy() there."
