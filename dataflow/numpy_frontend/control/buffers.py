@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dataflow.compiler.algebra import ONE, Poly, maximum, multiplied, total
 from dataflow.compiler.ir import nodes as ir
-from dataflow.numpy_frontend.core.arrays import Memory, Order, View, packed_strides, view_axes
+from dataflow.numpy_frontend.core.arrays import VIEW_OR_COPY, Memory, Order, View, packed_strides, view_axes
 from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.operations.shapes import flat_position
 
@@ -54,6 +54,8 @@ class BufferAssignment:
         b.python.moves.append((array.memory, buffer, self.start))
         if array.memory.write_error:
             buffer.forbid_writes(self.start, array.memory.write_error)
+        if array.memory.is_adopted and array.memory.twin:  # the buffer would not see those writes
+            array.memory.twin.forbid_writes(self.start, VIEW_OR_COPY)
         with buffer.filling(), b.each(shape, target.order) as index:
             target.put(index, array.at(index))
         return target

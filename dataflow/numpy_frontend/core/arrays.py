@@ -23,8 +23,8 @@ Order = tuple[int, ...]
 """Axes, from the one with the longest stride to the one with the shortest."""
 
 VIEW_OR_COPY = (
-    "after a reshape or a comprehension, an array is written in a way that shows whether that made a view or a copy, "
-    "which only a run can tell. Add a .copy() there."
+    "after a reshape, a comprehension or a library's call, an array is written in a way that shows whether that made "
+    "a view or a copy, which only a run can tell. Add a .copy() there."
 )
 
 

@@ -49,10 +49,6 @@ class Trial:
 
 
 class StandIn:
-    sizes: tuple[Poly, ...] = ()
-    integers: tuple[Poly, ...] = ()
-    """Those that are no sizes."""
-
     def example(self, trial: Trial) -> Any:
         raise NotImplementedError
 
@@ -70,10 +66,6 @@ def stand_ins(value: Any) -> Iterator[StandIn]:
 class SomeInteger(StandIn):
     kind: type
     value: Poly
-
-    @property
-    def integers(self) -> tuple[Poly, ...]:  # type: ignore[override]
-        return (self.value,)
 
     def example(self, trial: Trial) -> Any:
         return self.kind(trial.integers[self.value])

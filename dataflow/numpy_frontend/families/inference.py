@@ -10,7 +10,7 @@ from typing import Any
 
 from dataflow.compiler.algebra import Poly
 from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.families.examples import Data, SomeArray, SomeInteger, Trial, stand_ins
+from dataflow.numpy_frontend.families.examples import Data, SomeArray, SomeInteger, SomeSparse, Trial, stand_ins
 from dataflow.numpy_frontend.families.sizes import formula
 from dataflow.numpy_frontend.families.trials import Kind, Outcome, tried
 
@@ -36,6 +36,7 @@ class Inference:
 
     def __post_init__(self) -> None:
         self.given = list(stand_ins(self.arguments))
+        self.sizes = [size for one in self.given if isinstance(one, SomeArray | SomeSparse) for size in one.sizes]
         self.actual = self._at_hand()
         self.outcomes = self._first()
         self.outcomes += self._others(self.outcomes[0].trial) if self.outcomes else []
@@ -54,8 +55,7 @@ class Inference:
 
     def _at_hand(self) -> Values:
         """Each integer in the call at hand. Where only a run knows it, a guess: sizes tend to be equal."""
-        value_of = self.b.assumptions.value_of
-        sizes = [size for one in self.given for size in one.sizes]
+        value_of, sizes = self.b.assumptions.value_of, self.sizes
         usual = max([2, *(value_of(size) or 0 for size in sizes)]) if any(map(self._is_known, sizes)) else _STARTS[0]
 
         def guess(size: Poly) -> int:
@@ -63,8 +63,9 @@ class Inference:
             value = size.evaluate({name: known.get(name, usual) for name in size.symbols})
             return value if self._is_known(size) or 2 <= value <= 4 * usual else usual
 
-        others = {n: 2 if value_of(n) is None else value_of(n) for one in self.given for n in one.integers}
-        return others | {size: guess(size) for size in sizes}  # type: ignore[return-value]
+        others = {one.value: value_of(one.value) for one in self.given if isinstance(one, SomeInteger)}
+        guesses = {one: 2 if value is None else value for one, value in others.items()}
+        return guesses | {size: guess(size) for size in sizes}
 
     def _scaled(self, start: int, gap: int) -> Values:
         """Smaller integers in the same order. Those that differ by 1 or 2 still do."""
@@ -91,8 +92,7 @@ class Inference:
 
     def _first(self) -> list[Outcome]:
         """At the smallest sizes that the function accepts. An integer that only a run knows may be an axis."""
-        sizes = {size for one in self.given for size in one.sizes}
-        unknown = [one for one in self.actual if one not in sizes and not self._is_known(one)]
+        unknown = [one for one in self.actual if one not in self.sizes and not self._is_known(one)]
         candidates = [*(self._scaled(start, 3) for start in _STARTS), self.actual]
         candidates[1:1] = [candidates[0] | dict.fromkeys(unknown, 0)] if unknown else []
         for values in candidates:
