@@ -29,7 +29,7 @@ RESULT = "result@"
 _DEEPEST_CALLS = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Closure:
     """A `def` or `lambda` inside compiled code."""
 
