@@ -30,6 +30,7 @@ from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba
 from dataflow.numpy_frontend.core.values import Fork, Held, Instance, Series, is_dynamic, plain
 from dataflow.numpy_frontend.families import dispatch
+from dataflow.numpy_frontend.library.sequences import type_of
 from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.walker import cases, python_calls
 from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
@@ -230,6 +231,10 @@ class Walker(Objects):
             return self.environment.heap.are_same(left, right) == isinstance(kind, ast.Is)
         if type(kind) in OPERATIONS and any(isinstance(side, Array | Held) or is_object(side) for side in sides):
             return self.operate(OPERATIONS[type(kind)], left, right)
+        if isinstance(kind, ast.Is | ast.IsNot) and type(right) is bool and isinstance(left, Typed | Array):
+            is_bool = isinstance(left, Typed) and type_of(left) is bool
+            equality = ast.Eq() if isinstance(kind, ast.Is) else ast.NotEq()
+            return super().compared(equality, left, right) if is_bool else isinstance(kind, ast.IsNot)
         are_unlike = any(map(is_dynamic, sides)) and any(side is None or isinstance(side, str) for side in sides)
         if are_unlike and isinstance(kind, ast.Eq | ast.NotEq):
             return isinstance(kind, ast.NotEq)
