@@ -137,7 +137,9 @@ def _paired(columns: Any, item: Any) -> Iterator[tuple[_Column, Any]]:
 class Growing(Series):
     def __init__(self, b: JoiningBuilder, node: ast.expr, first: Sequence[Any] | Series) -> None:
         self.b, self.node, self.born = b, node, next(b.clock)
-        self._tree = mapped(b.decisions.growths[node], lambda one: _Column(b, one) if isinstance(one, Growth) else one)
+        with b.outside_loops():
+            growths = b.decisions.growths[node]
+            self._tree = mapped(growths, lambda one: _Column(b, one) if isinstance(one, Growth) else one)
         self._columns = [leaf for leaf in leaves_of(self._tree) if isinstance(leaf, _Column)]
         self.holds = tuple(array for column in self._columns for array in column.arrays)
         if isinstance(only := self._tree, _Column):

@@ -32,6 +32,7 @@ from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, vie
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.decisions import Decisions
+from dataflow.numpy_frontend.core.dialect import NUMPY
 from dataflow.numpy_frontend.core.lists import is_stored_list, packed, unpacked
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
@@ -107,6 +108,14 @@ class JoiningBuilder(Builder):
         if forks and join.assigned and scope.reachable and not join.arrivals:
             name = next(iter(join.assigned.values()))[1]
             raise CodeError(f"{name!r} cannot be assigned inside a comprehension, `and` or `or`. Use for and if.")
+
+    @contextmanager
+    def outside_loops(self) -> Iterator[None]:
+        """For allocations that iterations can share. Reserving room costs more than filling a short list."""
+        loop = next((join for join in self.open_joins if join.is_loop and self.dialect is NUMPY), None)
+        with self.nested() as block:
+            yield
+        (loop.buffers.declarations if loop else self.block).extend(block)
 
     def is_conditional(self, since: int = 0) -> bool:
         """Whether a run that got to that moment may miss this place, or pass it more than once."""
@@ -248,6 +257,8 @@ class CaseJoin(Join):
                 self.b.note_change(made.born)
                 self.older += [made] * (made.born < self.start)
                 self.b.originals[id(container)] = container, self.older
+            elif (found := self.b.originals.get(id(container))) and found[1] is not self.older:
+                self.older += [one for one in found[1] if all(one is not other for other in self.older)]
         values, path = gathered(self.b, mapped(values, self._packed), self.objects), next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
