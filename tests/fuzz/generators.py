@@ -7,7 +7,7 @@ from fuzz import engines
 
 SHARES = {
     "jit_loops": 17, "jit_rounding": 20, "jit_arrays": 4, "kernels": 11, "launches": 2, "graph_nests": 3,
-    "graph_states": 2, "graph_regions": 2, "sparse_operations": 5, "ir_statements": 36,
+    "graph_states": 2, "graph_regions": 2, "sparse_operations": 5, "ir_statements": 36, "jit_python": 3,
     "library_nodes": 2, "c_tasklets": 1, "programs": 4, "explicit_programs": 2,
     "dace_tasklets": 1, "transformations": 2, "jit_objects": 3, "jit_draws": 3, "jit_libraries": 2,
 }  # fmt: skip

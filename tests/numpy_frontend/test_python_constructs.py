@@ -87,6 +87,8 @@ TRY = [
     "try: L = np.linalg.cholesky(S) ; "
     "except np.linalg.LinAlgError: L = np.linalg.cholesky(S @ S.T + np.eye(len(S))) ; return L",
     "try: return np.linalg.solve(np.eye(40) * (n - 3), np.ones(40)) ; except np.linalg.LinAlgError: return None",
+    "try: np.random.default_rng(0).normal(0, -x, 3) ; except ValueError: a[0] = 1 ; "
+    "try: return np.fft.rfft(a, n - 4) ; except ValueError: return a",
     "try: raise ValueError(f'bad {n}') ; except ValueError as e: return f'{e}!'",
     "import os ; try: ; >with open(os.devnull) as f: ; >>a[0] = 1 ; >>os.stat(f'/no/such/{n}') ; "
     "except KeyError: return 0 ; except OSError as e: return e.errno, f.closed",
@@ -114,6 +116,7 @@ def test_it_means_what_it_does_in_python(text):
     [
         ("try: return len(x) ; except Exception: return 1", "catch it by name"),
         ("try: return a[n] ; except KeyboardInterrupt: pass", "Ctrl-C"),
+        ("p = {'k': 0} ; r = [] ; for v in a: ; >p['k'] += 1 ; >r.append(p) ; return r", "kept in another"),
         ("g = (v for v in a) ; return sum(g) + sum(g)", "used twice"),
         ("r = [] ; p = [x] ; for v in a: r.append(p) ; p[0] = 2.0 ; return r", "can only be changed"),
         ("r = [v for v in a if v] ; for v in r: r.pop()", "while a loop runs over it"),

@@ -264,19 +264,17 @@ def test_threads_may_share_a_function():
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("g = (v for v in a)", "generator"), ("g = map(abs, (x,))", "a map"),
+        ("g = (v for v in a); u = [*g], [*g]", "first use"),
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
         ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
-        ("w = kept if a[0] > 0 else [1]; kept.append(1)", "assigned it"),
         ("np.random.rand(3)", "np.random.rand"),
-        ("try: ; >pass ; finally: ; >pass", "Try"),
+
         ("yield a", "Yield"), ("{1, n}", "Set"), ("np.sum(a, banana=1)", "banana"), ("np.sqrt(octets)", "float16"),
         ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"),
         ("a.shape = (-1, 1)", "reshape"), ("class C: ; >pass", "ClassDef"),
         ("for t in range(n): a[0] = t if t else (u := 1)", "NamedExpr"), ("return lambda: 1", "returned"),
         ("for t in range(999): kept.append(a); a += 1", "copy"),
         ("for t in range(999): b += 1; b = b * 2; kept.append(b)", "copy"),
-        ("for t in range(999): kept.append(a[:t])", "list"),
         ("rows = [A[i] for i in range(len(A))]; rows[0][:] = 1", "view or a copy"),
         ("for t in range(1, n): A[:, :t].reshape(-1)[0] = 1", "view or a copy"),
     ],

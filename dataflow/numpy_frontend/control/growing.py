@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.core.lists import listed, recorded
 from dataflow.numpy_frontend.core.mixed import common_of, is_scalar, types_of, widest
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped, parts_of
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of
 from dataflow.numpy_frontend.core.values import Series
 from dataflow.numpy_frontend.operations.elementwise import as_array
 
@@ -186,10 +186,9 @@ class Growing(Series):
         return listed(self.b, copy, leaf.is_weak, leaf.depth) if isinstance(leaf, Series) else copy
 
     def _checked(self, item: Any) -> list[tuple[_Column, Any]]:
-        for inner in (*containers_in(item), *leaves_of(item)):  # the list would not see them change
-            if made := self.b.changeable.pop(id(inner), None):
-                self.b.note_change(made.born)
-        return [(column, column.checked(part, self.born)) for column, part in _paired(self._tree, item)]
+        values = [(column, column.checked(part, self.born)) for column, part in _paired(self._tree, item)]
+        self.b.freeze(item)
+        return values
 
     def _lengthened(self) -> Poly:
         length = self.length

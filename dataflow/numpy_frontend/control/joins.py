@@ -89,6 +89,16 @@ class JoiningBuilder(Builder):
             self.changeable.setdefault(id(value), Changeable(value, next(self.clock), node))
         return value
 
+    def freeze(self, value: Any) -> None:
+        """Something keeps a copy of the value's lists and dicts, so they must not change from now on."""
+        for inner in (*containers_in(value), *leaves_of(value)):
+            if (mirror := self.mirrors.found.get(id(inner))) and mirror.owner.born < self.looping_since:
+                raise CodeError("this list or dict changes in the loop, and is also kept in another. Keep a .copy().")
+            if isinstance(inner, Series) and (inner.maker or type(inner) is not Series):
+                raise CodeError("this list can still change, and is also kept in another. Keep a list(...) of it.")
+            if made := self.changeable.pop(id(inner), None):
+                self.note_change(made.born)
+
     @contextmanager
     def holding(self, value: Any) -> Iterator[None]:
         self.held.append(value)

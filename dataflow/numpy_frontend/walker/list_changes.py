@@ -18,7 +18,7 @@ from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_index_value, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.core.table import Implementation
-from dataflow.numpy_frontend.core.trees import containers_in, parts_of
+from dataflow.numpy_frontend.core.trees import parts_of
 from dataflow.numpy_frontend.core.values import (
     Generator,
     Method,
@@ -56,8 +56,7 @@ def claimed(b: JoiningBuilder, node: ast.expr, value: Any, since: int) -> Any:
         return value
     if node in b.decisions.held:
         kind = dict if type(value) is dict else list
-        for container in containers_in(value):  # Python gets copies, and would miss a change
-            b.changeable.pop(id(container), None)
+        b.freeze(parts_of(value))
         name = f"a {kind.__name__}"
         return call_python(b, kind, [value], None, AnObject(kind=kind), name=name, pure=True, keeps=True)
     if node in b.decisions.growths:
@@ -240,6 +239,10 @@ def sequence_method(owner: Any, name: str) -> Method:
         raise CodeError(f"the method {name!r} of this sequence is not supported")
 
     def call(b: JoiningBuilder, owner: Any, *args: Any, **kwargs: Any) -> Any:
+        if name == "update" and all(type(arg) is dict for arg in args):
+            for key, value in dict(*args, **kwargs).items():
+                set_sequence_item(b, owner, key, value)
+            return None
         new = args[1:] if name == "insert" else ()
         if name in _CHANGING_METHODS and (owner or name not in ("pop", "clear", "reverse")):
             changed(b, owner, *new)

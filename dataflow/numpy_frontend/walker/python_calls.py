@@ -150,12 +150,9 @@ def _require_lists_to_stay(b: JoiningBuilder, function: Any, name: str, values: 
 def forget_lists(b: JoiningBuilder, values: Any) -> None:
     """Python keeps copies of these lists and dicts, and would miss a later change. So there must be none."""
     for value in (*values[0], *values[1].values()):
-        if any(isinstance(one, Series) and (one.maker or type(one) is not Series) for one in leaves_of(value)):
-            raise CodeError("Python would keep a list that compiled code can still change. Give it a list(...) of it.")
         for container in containers_in(value):
             leave_to_python(b, container)
-            if made := b.changeable.pop(id(container), None):
-                b.note_change(made.born)
+        b.freeze(value)
 
 
 def _expected(declared: Any) -> Any:
