@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -18,8 +18,8 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.errors import Place
 from dataflow.numpy_frontend.boundary.device import outlined
 from dataflow.numpy_frontend.boundary.guards import Guard, Itself, Jitted, are_unchanged, fingerprint
-from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_at, kind_of, short_axes, with_spans
-from dataflow.numpy_frontend.boundary.objects import MISSING, Reach, Run, is_plain_class, running
+from dataflow.numpy_frontend.boundary.inputs import groups_among, is_variable, kind_of, short_axes, with_spans
+from dataflow.numpy_frontend.boundary.objects import MISSING, is_plain_class
 from dataflow.numpy_frontend.boundary.results import Maker
 from dataflow.numpy_frontend.core.numba_code import is_numbas, require_hints
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
@@ -27,6 +27,7 @@ from dataflow.numpy_frontend.families.members import is_sparse
 from dataflow.numpy_frontend.python.outside import ChangesArgument, Path, hidden
 from dataflow.numpy_frontend.recompilations import Recompilations
 from dataflow.numpy_frontend.translation import Request, Translation, translated
+from dataflow.numpy_frontend.versions import Version
 from dataflow.runtime.build import compiled
 from dataflow.runtime.layouts import share_memory
 from dataflow.runtime.references import release_unused, when_gone
@@ -48,67 +49,6 @@ class UnsupportedError(NotImplementedError):
     """The function uses something that cannot be compiled to mean what it means in NumPy. Nothing has run."""
 
 
-@dataclass
-class _Version:
-    translation: Translation
-    target: Target
-    by_class: bool
-    _served: dict[object, list[int]] = field(default_factory=dict)
-
-    @functools.cached_property
-    def run(self) -> Callable[..., Any]:
-        return compiled(self.translation.program, self.translation.positional, target=self.target, contract="sums")
-
-    def integers_for(self, sources: Sequence[Any]) -> list[int] | None:
-        """What the program takes beside the arguments. None if it was not made for such a call."""
-        translation = self.translation
-        if (reach := translation.reach) is not None:
-            if any(kind_at(step, sources[at], self.by_class) != reach.kinds[at] for at, step in reach.steps.items()):
-                return None
-            if reach.aliasing_in(sources) != reach.aliasing:
-                return None
-        values = {name: probe.read(sources) for name, probe in translation.probes.items()}
-        return [values[name] for name in translation.integers] if translation.assumptions.hold_for(values) else None
-
-    def sources_for(self, leaves: Iterable[Any]) -> list[Any]:
-        sources = [*leaves, *self.translation.captured]
-        if self.translation.reach is not None:
-            self.translation.reach.fill(sources)
-        return sources
-
-    def remembered_integers(self, sources: list[Any], reach: Reach) -> list[int] | None:
-        """`integers_for`, quickly if an earlier call has found the same shapes and integers in its objects."""
-        steps = reach.steps
-        key = *reach.aliasing_in(sources), *[
-            kind_at(steps[at], one, self.by_class) if at in steps and (steps[at].is_constant or kind in (list, dict))
-            else (one.dtype, one.shape, one.strides) if kind is np.ndarray
-            else one if kind is int else kind if kind is float
-            else _key(one, self.by_class) if at in steps or isinstance(one, np.integer | np.ndarray) else None
-            for at, (one, kind) in enumerate(zip(sources, map(type, sources), strict=True))
-        ]  # fmt: skip
-        if (integers := self._served.get(key)) is None and (integers := self.integers_for(sources)) is not None:
-            if len(self._served) >= _MOST_CALLS:
-                self._served.clear()
-            self._served[key] = integers
-        return integers
-
-    def call(self, sources: Sequence[Any], integers: list[int], given: Sequence[Any]) -> Any:
-        translation = self.translation
-        reach, values = translation.reach, [sources[at] for at in translation.passed]
-        token = running.set(run := Run(sources, reach, translation.writers)) if reach else None
-        try:
-            if translation.calls:
-                return translation.calls.run(self.run, [*values, *integers], translation.make_result, sources, given)
-            return translation.make_result(self.run(*values, *integers), sources)
-        except BaseException as error:
-            if reach and reach.assigns and not run.is_current:
-                error.add_note("The attributes and globals that this call has assigned may have their old values.")
-            raise
-        finally:
-            if token:
-                running.reset(token)
-
-
 class _Shortcut(NamedTuple):
     """The fast path for a call with the very shapes and integers of an earlier one."""
 
@@ -121,17 +61,19 @@ class _Shortcut(NamedTuple):
     """The sources that must not share memory."""
     is_nested: bool
     make_result: Maker
-    version: _Version
+    version: Version
 
 
 def _key(value: Any, by_class: bool) -> object:
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.strides
+    if by_class and is_plain_class(type(value)):
+        return type(value)
     if is_sparse(value):
         return kind_of(value)
     if (parts := parts_of(value)) is not None:
         return type(value), tuple(value) if isinstance(value, dict) else (), *(_key(one, by_class) for one in parts)
-    if type(value) in FAMILIES or (by_class and is_plain_class(type(value))):
+    if type(value) in FAMILIES:
         return type(value)
     return type(value) if is_variable(value) and not isinstance(value, int | np.signedinteger) else fingerprint(value)
 
@@ -156,7 +98,7 @@ class JitFunction(Jitted):
         functools.update_wrapper(self, function)
         self.py_func, self._target = function, target_named(target)
         self._code, self._source = function.__code__, source_of(function)
-        self._versions: dict[object, list[_Version]] = {}
+        self._versions: dict[object, list[Version]] = {}
         self._shortcuts: dict[object, _Shortcut] = {}
         self._changed: frozenset[Path] = frozenset()
         """Where the arguments have lists and dicts that the function changes."""
@@ -191,8 +133,7 @@ class JitFunction(Jitted):
         run, passed, integers, _, captured, pairs, is_nested, make_result, version = shortcut
         sources = [*leaves_of(given), *captured] if is_nested else [*given, *captured]
         if (reach := version.translation.reach) is not None:
-            reach.fill(sources)
-            if (found := version.remembered_integers(sources, reach)) is None:
+            if (found := version.integers_in_objects(sources, reach)) is None:
                 return self._first_call(key, args, kwargs)
             integers = found
         for a, b in pairs:
@@ -243,7 +184,7 @@ class JitFunction(Jitted):
         source = self._source if self.py_func.__code__ is self._code else ""
         return Request(self.py_func, source, args, kwargs)
 
-    def _version_for(self, request: Request) -> tuple[_Version, list[Any], list[int], list[tuple[int, int]] | None]:
+    def _version_for(self, request: Request) -> tuple[Version, list[Any], list[int], list[tuple[int, int]] | None]:
         """The version, its sources and integers, and the pairs of sources that must stay apart (None if some meet)."""
         try:
             version, sources, integers = self._found(request := replace(request, by_class=self._by_class))
@@ -259,7 +200,7 @@ class JitFunction(Jitted):
         except CodeError as error:
             raise self._for_user(error) from None
 
-    def _found(self, request: Request) -> tuple[_Version, list[Any], list[int]]:
+    def _found(self, request: Request) -> tuple[Version, list[Any], list[int]]:
         given = tuple(request.args), dict(request.kwargs)
         leaves = list(leaves_of(given))
         kind = kind_of(given, self._by_class), short_axes(leaves), request.groups, tuple(request.steps.items())
@@ -274,7 +215,9 @@ class JitFunction(Jitted):
             self._recompilations.note_arguments(request, leaves)
         request = replace(request, changing=frozenset(self._recompilations.changing if self._by_class else ()))
         request = replace(request, on_device=self._target.has_own_memory)
-        version = _Version(request.translation(), self._target, self._by_class)
+        translation = request.translation()
+        build = functools.partial(_compiled, translation, self._target)
+        version = Version(translation, build, self._by_class)
         self._forget_with(leaves, kind)
         self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]
         if len(self._versions) > _MOST_VERSIONS:
@@ -294,7 +237,7 @@ class JitFunction(Jitted):
             ):
                 when_gone(one, _forget, weakref.ref(self), kind)
 
-    def _forget_with_objects(self, version: _Version, sources: Sequence[Any], kind: object) -> None:
+    def _forget_with_objects(self, version: Version, sources: Sequence[Any], kind: object) -> None:
         """Likewise for a version that serves only one object of a class, or one function in an attribute."""
         if (reach := version.translation.reach) is not None:
             pinned = [at for at in reach.objects if id(sources[at]) in reach.fixed]
@@ -337,7 +280,11 @@ class JitFunction(Jitted):
         return pipeline.explain(pipeline.make_safe(version.translation.program))
 
 
-def _forget(owner: weakref.ref[JitFunction], kind: object, only: weakref.ref[_Version] | None = None) -> None:
+def _compiled(translation: Translation, target: Target) -> Callable[..., Any]:
+    return compiled(translation.program, translation.positional, target=target, contract="sums")
+
+
+def _forget(owner: weakref.ref[JitFunction], kind: object, only: weakref.ref[Version] | None = None) -> None:
     if (function := owner()) is not None:
         gone = function._versions.pop(kind, [])
         if only is not None:

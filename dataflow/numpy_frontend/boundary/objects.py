@@ -17,7 +17,12 @@ from typing import Any, NamedTuple
 from dataflow.numpy_frontend.boundary.guards import Itself
 from dataflow.numpy_frontend.python.effects import UNCOMPILED
 
-MISSING: Any = object()
+
+class _Missing:
+    __slots__ = ()
+
+
+MISSING: Any = _Missing()
 """The value of an attribute or a global that does not exist."""
 
 _PLAIN_BASES = (
@@ -61,24 +66,30 @@ def read(owner: Any, key: Any) -> Any:
     try:
         if kind is CellType:
             return owner.cell_contents
-        slot = getattr(kind, key, None)
-        return slot.__get__(owner) if type(slot) is MemberDescriptorType else MISSING
+        return slot.__get__(owner) if (slot := _slot(kind, key)) else MISSING
     except (AttributeError, ValueError):
         return MISSING
 
 
-def write(owner: Any, key: str, value: Any) -> None:
-    """The opposite of `read`."""
-    if type(owner) is dict:
-        owner[key] = value
-    elif type(owner) is CellType:
-        owner.cell_contents = value
-    elif isinstance(owner, type):
-        type.__setattr__(owner, key, value)
-    elif type(slot := getattr(type(owner), key, None)) is MemberDescriptorType:
-        slot.__set__(owner, value)
-    else:
-        vars(owner)[key] = value
+def _is_in_dict(owner: Any, key: Any) -> bool:
+    return bool(type(owner).__dictoffset__) and isinstance(key, str) and not _slot(type(owner), key)
+
+
+def _slot(cls: type, name: str) -> Any:
+    return found if type(found := getattr(cls, name, None)) is MemberDescriptorType else None
+
+
+def writer_for(cls: type, name: str) -> Callable[[Any, Any], None]:
+    """The opposite of `read`. It takes an owner of that class, and the value."""
+    if cls is dict:
+        return lambda owner, value: owner.__setitem__(name, value)
+    if cls is CellType:
+        return lambda owner, value: setattr(owner, "cell_contents", value)
+    if issubclass(cls, type):
+        return lambda owner, value: type.__setattr__(owner, name, value)
+    if slot := _slot(cls, name):
+        return lambda owner, value: slot.__set__(owner, value)
+    return lambda owner, value: owner.__dict__.__setitem__(name, value)
 
 
 class Step(NamedTuple):
@@ -105,6 +116,14 @@ class Reach:
     """The objects that the code knows by identity, by `id`."""
     aliasing: list[object] = field(default_factory=list)
     assigns: bool = False
+    _reads: list[tuple[int, int, Hashable, bool]] = field(default_factory=list)
+
+    def finish(self, sources: Sequence[Any]) -> None:
+        """Once all steps are known."""
+        self.aliasing = self.aliasing_in(sources)
+        self._reads = [
+            (at, one.owner, one.key, _is_in_dict(sources[one.owner], one.key)) for at, one in self.steps.items()
+        ]
 
     def aliasing_in(self, sources: Sequence[Any]) -> list[object]:
         """Equal for calls in which the same ones among the objects are one and the same."""
@@ -116,10 +135,10 @@ class Reach:
 
     def fill(self, sources: list[Any]) -> None:
         """Reads the values for one call. One whose owner is not of the kind compiled for may come out `MISSING`."""
-        for at, (owner, key, _, _, _) in self.steps.items():
+        for at, owner, key, is_in_dict in self._reads:
             try:
-                sources[at] = read(sources[owner], key)
-            except (LookupError, TypeError):
+                sources[at] = sources[owner].__dict__.get(key, MISSING) if is_in_dict else read(sources[owner], key)
+            except (LookupError, TypeError, AttributeError):
                 sources[at] = MISSING
 
 
@@ -131,8 +150,8 @@ class Made(list[Any]):
         self.built: dict[object, Any] = {}
         self.objects: dict[int, Any] = {}
         """The new ones, by the number of their `Instance`."""
-        self.assigned: dict[tuple[int, str], tuple[Any, Any]] = {}
-        """Each owner and value, by the `id` of the owner and the attribute."""
+        self.assigned: list[tuple[Any, str, Any]] = []
+        """Each owner, attribute and value."""
 
 
 @dataclass

@@ -19,7 +19,7 @@ from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.boundary.inputs import Inputs, layout_of, overlay
-from dataflow.numpy_frontend.boundary.objects import Made, running, write
+from dataflow.numpy_frontend.boundary.objects import Made, running, writer_for
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
@@ -85,24 +85,31 @@ class Results:
         if self.b.as_graph:
             raise CodeError("a graph cannot return an object. Return its fields.")
         self._shared = {}
-        stores = [
-            (self._maker(owner), name, self._maker(plain(is_set)), self._maker(one))
-            for owner, attributes in state.items()
-            for name, (is_set, one) in attributes.items()
-        ]
-        make_value, owners = self._maker(value), [self._maker(owner) for owner in state]
+        owners = [(self._maker(owner), self._stores(owner, attributes)) for owner, attributes in state.items()]
+        make_value = self._maker(value)
 
         def make(results: Sequence[Any], sources: Sequence[Any]) -> Any:
             made = results if isinstance(results, Made) else Made(results or ())
-            for make_owner in owners:  # also those without attributes
-                make_owner(made, sources)
-            for make_owner, name, is_set, make_one in stores:
-                if is_set(made, sources):
-                    write(owner := make_owner(made, sources), name, new := make_one(made, sources))
-                    made.assigned[id(owner), name] = owner, new
+            for make_owner, stores in owners:
+                owner = make_owner(made, sources)
+                for name, write, is_set, make_one in stores:
+                    if is_set is None or is_set(made, sources):
+                        write(owner, new := make_one(made, sources))
+                        made.assigned.append((owner, name, new))
             return make_value(made, sources)
 
         return make
+
+    def _stores(self, owner: Instance, attributes: dict[str, tuple[Any, Any]]) -> list[tuple[Any, ...]]:
+        return [
+            (
+                name,
+                writer_for(owner.cls, name),
+                None if plain(flag) is True else self._maker(plain(flag)),
+                self._maker(one),
+            )
+            for name, (flag, one) in attributes.items()
+        ]
 
     def _maker(self, value: Any) -> Maker:
         if isinstance(value, Instance) and (at := value.source) is not None:
@@ -110,6 +117,8 @@ class Results:
         if parts_of(value) is not None and (given := [at for at, one in self.inputs.values.items() if one is value]):
             return lambda results, sources: sources[given[0]]
         if self._shared is None or not isinstance(value, Array | Series | Instance | list | dict):
+            return self._new_maker(value)
+        if any(value is view for view in self.inputs.views.values()):
             return self._new_maker(value)
         if id(value) not in self._shared:
             make, key = self._new_maker(value), len(self._shared)

@@ -78,14 +78,14 @@ def watched(function: Callable[..., Any], culprit: str) -> Callable[..., Any]:
 
 
 def _changed(run: Run) -> str | None:
-    sources, assigned = run.sources, run.latest.assigned
+    sources, assigned = run.sources, {(id(owner), name) for owner, name, _ in run.latest.assigned}
     for at, step in run.reach.steps.items():
         owner, old = sources[step.owner], sources[at]
         if (id(owner), step.key) not in assigned and _differs(owner, step.key, old):
             return step.name
         if type(old) in (list, dict) and kind_at(step, old, True) != run.reach.kinds[at]:
             return step.name
-    return next((key for (_, key), (owner, old) in assigned.items() if _differs(owner, key, old)), None)
+    return next((name for owner, name, old in run.latest.assigned if _differs(owner, name, old)), None)
 
 
 def _differs(owner: Any, key: Any, old: Any) -> bool:

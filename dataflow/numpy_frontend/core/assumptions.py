@@ -107,6 +107,19 @@ class Assumptions:
                 return
         self.non_negative += [zero, -zero]
 
+    def involving(self, names: set[str]) -> "Assumptions":
+        """Those that a change to these symbols can break."""
+
+        def reaches(value: Poly, reach: Reach) -> bool:
+            return not names.isdisjoint(value.symbols.union(*(end.symbols for ends in reach.values() for end in ends)))
+
+        return Assumptions(
+            equal={name: value for name, value in self.equal.items() if name in names or reaches(value, {})},
+            non_negative=[value for value in self.non_negative if reaches(value, {})],
+            non_zero=[value for value in self.non_zero if reaches(value, {})],
+            small=[one for one in self.small if reaches(*one[:2])],
+        )
+
     def hold_for(self, given: Mapping[str, int]) -> bool:
         try:
             return (

@@ -17,7 +17,7 @@ import numpy as np
 from codegen.expr import FALSE
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
-from dataflow.numpy_frontend.boundary.guards import Jitted, guard, is_users
+from dataflow.numpy_frontend.boundary.guards import Guard, Jitted, fingerprint, guard, is_users
 from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute, is_plain_class, read
 from dataflow.numpy_frontend.control.attributes import instances_in
 from dataflow.numpy_frontend.core.arrays import Array
@@ -35,25 +35,19 @@ if TYPE_CHECKING:
 
 _CONVERSIONS = {len: "__len__", abs: "__abs__", float: "__float__", int: "__int__", operator.index: "__index__"}
 _VALUES = (type(None), str, tuple, list, dict, slice, range)
+_IMMUTABLE = 1 << 8
 _HOLD_OBJECTS = (isinstance, type, dict, min, max)
 
 
 def _defined(environment: Environment, classes: Sequence[type], name: str) -> tuple[type | None, Any]:
     """Like `class_attribute`, under a guard. Of data that is a run-time value, only the place is guarded."""
-    found = class_attribute(classes, name)
-    if (key := (*map(id, classes), name, "class")) not in environment.guards:
-        spaces = [vars(cls) for cls in classes if cls is not object]
-        is_data = found[1] is not MISSING and not hasattr(type(found[1]), "__get__")
-
-        def look() -> Any:
-            for space in spaces:
-                if name in space:
-                    return id(space) if is_data else space[name]
-            return None
-
-        first = guard(look)
-        environment.guards[key] = first if is_data else first._replace(fixed=look())
-    return found
+    definer, found = class_attribute(classes, name)
+    for cls in classes[: classes.index(definer) + 1] if definer else classes:
+        if not cls.__flags__ & _IMMUTABLE:
+            is_data = cls is definer and not hasattr(type(found), "__get__")
+            look = partial(vars(cls).__contains__ if is_data else vars(cls).get, name)
+            environment.guards[id(cls), name, "class"] = Guard(look, look(), fingerprint(look()))
+    return definer, found
 
 
 def get_attribute(environment: Environment, owner: Any, name: str) -> Any:
