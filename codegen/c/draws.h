@@ -20,12 +20,13 @@ double log(double), log1p(double), exp(double), pow(double, double), sin(double)
 #define SAMPLER(name) \
   static inline DF_UNUSED int name(const df_stream *stream, const int64_t *layout, void *const *operands)
 
-/* A sampler whose draws are independent. */
-#define REPEATED(name, type, is_usual, value)            \
-  SAMPLER(name) {                                        \
-    if (!(is_usual)) return 0;                           \
-    EACH(at, COUNT) ((type *)operands[1])[at] = (value); \
-    return 1;                                            \
+/* A sampler whose draws are independent. A single one skips setting up the loop. */
+#define REPEATED(name, type, is_usual, value)                                      \
+  SAMPLER(name) {                                                                  \
+    if (!(is_usual)) return 0;                                                     \
+    if (__builtin_expect(COUNT == 1, 1)) return *(type *)operands[1] = (value), 1; \
+    EACH(at, COUNT) ((type *)operands[1])[at] = (value);                           \
+    return 1;                                                                      \
   }
 
 #define SWAP(size, first, second)                                                                  \
@@ -82,6 +83,7 @@ int dataflow_routine(df_context *context, DF_UNUSED int64_t threads, const int64
   const int64_t slot = *(const int64_t *)operands[0];
   for (int64_t at = 0; !stream && at < call->held_count; at++)
     if (call->held[at].slot == slot) stream = &call->held[at].stream;
-  return (stream || (stream = call->hold(context, slot))) && CHOSEN(stream, layout, operands);
+  if (__builtin_expect(!stream, 0) && !(stream = call->hold(context, slot))) return 0;
+  return CHOSEN(stream, layout, operands);
 }
 #endif

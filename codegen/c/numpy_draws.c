@@ -25,7 +25,7 @@ typedef struct { int is_there; double value; } spare_normal;
 #define C REAL(2)
 #define NO_SETUP ((int64_t[32]){0}) /* an empty `binomial_t`, which only saves work between draws */
 
-static inline double uniform(const df_stream *stream) {
+INLINE double uniform(const df_stream *stream) {
   const bit_generator *bits = stream->state;
   return stream->words ? twisted_double(stream) : bits->next_double(bits->state);
 }
@@ -124,7 +124,7 @@ SAMPLER(generator_distinct) {
 /* RandomState */
 
 /* Marsaglia's polar method, which gives two at a time. */
-static inline double normal(const df_stream *stream) {
+INLINE double normal(const df_stream *stream) {
   spare_normal *spare = stream->spare;
   if (spare->is_there) {
     const double value = spare->value;
