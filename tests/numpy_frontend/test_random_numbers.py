@@ -42,7 +42,7 @@ CALLS = {
         "expovariate(n)", "expovariate(a[0])", "triangular(0, n)", "vonmisesvariate(0, 1)", "randint(1, n)",
         "randrange(n)", "randrange(n, 0, -2)", "getrandbits(n)", "choice(a)", "choice([(0, 1), (1, 0)])[0]",
         "choice('xy') == 'x'", "choices([4, 5, 6], k=2)", "choices(range(n), a, k=n)", "sample(range(n), 2)",
-        "sample([0.5, 1.5, 2.5], k=3)", "shuffle(a)", "seed(n)", "random()",
+        "choices([1, 2], cum_weights=[1, 3])", "sample([0.5, 1.5, 2.5], k=3)", "shuffle(a)", "seed(n)", "random()",
     ],
 }  # fmt: skip
 
@@ -54,7 +54,7 @@ def outcome(function, *arguments):
     try:
         with np.errstate(all="ignore"):
             result = function(array := np.arange(4) / 2, 4, *generators, *arguments)
-    except (ValueError, IndexError, ZeroDivisionError, OverflowError) as error:
+    except (ValueError, IndexError, TypeError, ZeroDivisionError, OverflowError) as error:
         result = type(error).__name__
     return (result, array), states_of(*generators)
 
@@ -84,9 +84,28 @@ def test_errors():
     for call in (
         "old.normal(0, -n)", "new.uniform(0, np.inf)", "old.randint(n, n)", "new.choice(n, 5, False)", "old.rand(-n)",
         "old.choice(a, p=a)", "new.choice(a[:0])", "new.choice(a, p=[1.0])", "own.choice(a[:0])", "own.randint(n, 0)",
-        "own.expovariate(n - 4)", "own.sample(range(n), 5)", "new.normal(a, a[1:n])",
+        "own.expovariate(n - 4)", "a[np.array([0, n])] + old.rand(2)", "old.rand() + old.rand(0.5)",
+        "own.sample(range(n), 5)", "new.normal(a, a[1:n])",
     ):  # fmt: skip
         assert isinstance(assert_draws_alike(returning(call)), str), call
+
+
+@pytest.mark.usefixtures("without_compiler")
+def test_lists_and_closures():
+    def program(a, n, old, new, own):
+        def step():
+            return own.choice([-1, 1])
+
+        tour, doors, wins = list(range(20)), [0, 0, 1], 0
+        own.shuffle(tour)
+        for _ in range(n):
+            i, j = own.sample(range(20), 2)
+            tour[i], tour[j] = tour[j], tour[i]
+            new.shuffle(doors)
+            wins += doors[0] + step()
+        return tour, wins, isinstance(new, np.random.Generator), new is old, new is None
+
+    assert assert_draws_alike(program)[2:] == (True, False, False)
 
 
 @dataflow.callback(float)
@@ -100,6 +119,10 @@ def test_python_and_compiled_code_take_turns():
         for step in range(7):
             total += np.random.randn() + random.gauss(0, 1) + local.random()
             a[step % n] = noise() + np.random.randn(1)[0] + old.randn() + new.random() + random.gauss(0, 1)
+            try:
+                total += old.normal(0, step - 2)
+            except ValueError:
+                total -= 1
             a[np.random.randint(stop - step) % n] = total
         return total, local.random()
 
