@@ -1,21 +1,9 @@
-/* Takes and gives back the locks of random generators: see streams.h. It is part of the runtime. */
+/* Takes the locks of random generators: see streams.h. It is part of the runtime. */
 
 #pragma once
+#include "python.h"
 
 enum { STREAM, GENERATOR, BIT_GENERATOR, ACQUIRE, RELEASE }; /* the items of a `streams.Description` */
-
-/* Only the thread that has called the program draws, so only that one holds anything. */
-static void let_go(call_context *call) {
-  df_drawing_context *drawing = &call->drawing;
-  while (pthread_equal(pthread_self(), call->caller) && drawing->held_count) {
-    const df_held *last = &drawing->held[--drawing->held_count];
-    const int gil = last->release ? PyGILState_Ensure() : last->gil;
-    PyObject *done = last->release ? PyObject_Vectorcall(last->release, 0, 0, 0) : 0;
-    if (last->release && !done) fail_with_exception(call);
-    Py_DecRef(done), Py_DecRef(last->release);
-    PyGILState_Release(gil);
-  }
-}
 
 static const df_stream *stream_in(PyObject *description) {
   return (const df_stream *)PyBytes_AsString(PyTuple_GetItem(description, STREAM));

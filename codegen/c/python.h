@@ -4,11 +4,7 @@
    holds no address and can be cached. All of this runs on the thread that has called the program. */
 
 #pragma once
-
-PyObject *PyObject_Vectorcall(PyObject *, PyObject *const *, __SIZE_TYPE__, PyObject *);
-PyObject *PyFloat_FromDouble(double), *PyComplex_FromDoubles(double, double), *PyBool_FromLong(long);
-PyObject *PyLong_FromUnsignedLongLong(unsigned long long), *PyObject_GetAttrString(PyObject *, const char *);
-void Py_IncRef(PyObject *), *PyCapsule_GetPointer(PyObject *, const char *);
+#include "call.h"
 
 /* How a value passes between C and Python. */
 enum { AS_OBJECT, AS_BOOL, AS_INT, AS_UNSIGNED, AS_FLOAT, AS_COMPLEX, AS_SCALAR, AS_ARRAY };

@@ -1,48 +1,14 @@
 /* Compiled once for each toolchain. It matches a call's arguments against plans that
-   Python has checked (see plans.py), runs the program without the GIL, and handles its failures and signals.
-   Only CPython's stable ABI is used, declared here so that no development headers are needed. */
+   Python has checked (see plans.py), runs the program without the GIL, and handles its failures and signals. */
 
-#include "memory.h"
+#include "memory.h" /* first, since it chooses what the system's headers declare */
+
+#include "locks.h"
 #include "plan.h"
-#include "streams.h"
+#include "python.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <time.h>
-
-typedef struct PyObject PyObject;
-typedef __PTRDIFF_TYPE__ py_size;
-typedef struct {
-  void *buf;
-  PyObject *obj;
-  py_size len, itemsize;
-  int readonly, ndim;
-  char *format;
-  py_size *shape, *strides, *suboffsets;
-  void *internal;
-} Py_buffer;
-typedef struct { const char *name; void *function; int flags; const char *doc; } PyMethodDef;
-enum { METH_FASTCALL = 0x80, PyBUF_STRIDES = 0x18, PyBUF_FORMAT = 0x4 };
-
-PyObject *PyCFunction_NewEx(PyMethodDef *, PyObject *, PyObject *), *Py_BuildValue(const char *, ...);
-PyObject *PyObject_Type(PyObject *), *PyObject_CallObject(PyObject *, PyObject *);
-PyObject *PyDict_GetItem(PyObject *, PyObject *);
-PyObject *PyTuple_New(py_size), *PyTuple_GetItem(PyObject *, py_size), *PyLong_FromLongLong(long long);
-PyObject *PyImport_ImportModule(const char *), *PyObject_CallMethod(PyObject *, const char *, const char *, ...);
-PyObject *PyErr_Occurred(void), *PyList_GetItem(PyObject *, py_size);
-extern PyObject _Py_NoneStruct, *PyExc_SystemError;
-#define NONE (&_Py_NoneStruct)
-int PyList_SetItem(PyObject *, py_size, PyObject *);
-py_size PyTuple_Size(PyObject *), PyDict_Size(PyObject *), PyObject_Size(PyObject *);
-void PyErr_SetString(PyObject *, const char *);
-int PyTuple_SetItem(PyObject *, py_size, PyObject *), PyObject_GetBuffer(PyObject *, Py_buffer *, int);
-int PyErr_CheckSignals(void), PyGILState_Ensure(void), PyList_Append(PyObject *, PyObject *), omp_get_max_threads(void);
-void PyErr_SetObject(PyObject *, PyObject *), PyErr_Clear(void), Py_DecRef(PyObject *), PyBuffer_Release(Py_buffer *);
-void PyErr_Fetch(PyObject **, PyObject **, PyObject **), PyErr_Restore(PyObject *, PyObject *, PyObject *);
-void *PyEval_SaveThread(void), PyEval_RestoreThread(void *), PyGILState_Release(int), *PyLong_AsVoidPtr(PyObject *);
-char *PyBytes_AsString(PyObject *);
-long long PyLong_AsLongLong(PyObject *);
-double PyFloat_AsDouble(PyObject *), PyComplex_RealAsDouble(PyObject *), PyComplex_ImagAsDouble(PyObject *);
 
 /* Threads */
 
@@ -59,30 +25,7 @@ int dataflow_threads(void) {
 
 /* What a running program may ask for */
 
-enum { MOST_FAULT_VALUES = 64, POLL_NANOSECONDS = 50000000 };
-
-typedef union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32[2]; double f64[2]; } number;
-typedef struct {
-  PyObject *object, *type;
-  Py_buffer view;
-  number scalar;
-  int64_t size;
-  void *address;
-  char *low, *high;
-  int held, written;
-} argument;
-
-typedef struct {
-  union { df_context shared; df_drawing_context drawing; };
-  pthread_t caller;
-  PyObject *results, *error_type, *error, *traceback;
-  const argument *arguments;
-  py_size argument_count;
-  PyObject *slots; /* see python.h */
-  struct shared_array *shared_arrays;
-  PyObject *descriptions[DF_MOST_STREAMS]; /* see locks.h */
-  int64_t last_poll, lock, failed_part, value_count, values[MOST_FAULT_VALUES];
-} call_context;
+enum { POLL_NANOSECONDS = 50000000 };
 
 /* A new tuple, or null with an exception set. */
 static PyObject *integers(py_size count, const int64_t *values) {
@@ -103,8 +46,6 @@ static int must_stop(df_context *context) {
   return current_part >= __atomic_load_n(&((call_context *)context)->failed_part, __ATOMIC_RELAXED);
 }
 
-static void let_go(call_context *call); /* see locks.h */
-
 static int begin_part(df_context *context, int64_t part) {
   let_go((call_context *)context); /* other threads may need the GIL */
   current_part = part;
@@ -123,16 +64,6 @@ static void fail(df_context *context, int code, int count, const int64_t *values
   }
   __atomic_store_n(&call->lock, 0, __ATOMIC_RELEASE);
 }
-
-/* Holding the GIL, on any thread: end the call, and keep Python's exception for the caller. */
-static void fail_with_exception(call_context *call) {
-  if (call->error_type) PyErr_Clear();
-  else PyErr_Fetch(&call->error_type, &call->error, &call->traceback);
-  __atomic_store_n(&call->shared.failed, DF_PYTHON_RAISED, __ATOMIC_SEQ_CST);
-}
-
-/* Takes the GIL, before any Python code runs. */
-static int enter_python(call_context *call) { return let_go(call), PyGILState_Ensure(); }
 
 /* Taking the GIL can mean waiting for another thread, so it is done rarely. */
 static int poll_signals(df_context *context) {
@@ -162,15 +93,6 @@ static int call_python(df_context *context, DF_UNUSED int64_t threads, const int
   return is_done;
 }
 
-/* Nobody else holds a result yet, so its memory stays where it is. Returns whether all went well. */
-static int find_memory(PyObject *result, void **address) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(result, &view, PyBUF_STRIDES)) return 0;
-  *address = view.buf;
-  PyBuffer_Release(&view);
-  return 1;
-}
-
 /* A result whose size only the run knows. Null if NumPy cannot make it, which the program then reports. */
 static void *new_result(df_context *context, int slot, const char *dtype, int zeroed, int rank, const int64_t *shape) {
   int gil = PyGILState_Ensure();
@@ -183,9 +105,6 @@ static void *new_result(df_context *context, int slot, const char *dtype, int ze
   PyGILState_Release(gil);
   return address;
 }
-
-#include "python.h"
-#include "locks.h"
 
 static void *find_routine(df_context *context, const char *name) {
   if (!__builtin_strcmp(name, "python")) return (void *)call_python;

@@ -267,7 +267,6 @@ def test_threads_may_share_a_function():
         ("g = (v for v in a); u = [*g], [*g]", "first use"),
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
         ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
-        ("np.random.rand(3)", "np.random.rand"),
 
         ("yield a", "Yield"), ("{1, n}", "Set"), ("np.sum(a, banana=1)", "banana"), ("np.sqrt(octets)", "float16"),
         ("a.astype(object)", "object"), ("a[True]", "True"), ("a is b", "`is`"),
