@@ -9,7 +9,7 @@ from typing import Any
 from codegen.expr import INT64
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
-from dataflow.compiler.python.typed import CodeError, Nature, Type
+from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored
 from dataflow.numpy_frontend.core.scalars import as_integer
@@ -17,11 +17,12 @@ from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of
 from dataflow.numpy_frontend.core.values import Series
 from dataflow.numpy_frontend.families.arguments import Arguments, can_try
 from dataflow.numpy_frontend.families.inference import Inference
-from dataflow.numpy_frontend.families.results import Results, flattening, tagging, taken
+from dataflow.numpy_frontend.families.results import Results, flattening, tagging
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.operations.layouts import is_packed
 from dataflow.numpy_frontend.python.calls import call_python
-from dataflow.numpy_frontend.python.expected import AnObject, ANumber
+from dataflow.numpy_frontend.python.effects import AN_INT
+from dataflow.numpy_frontend.python.expected import AnObject
 from dataflow.numpy_frontend.walker.cases import one_of
 
 _OUTPUTS = ("out", "output")
@@ -64,10 +65,11 @@ def call_library(
     changes_object |= arguments.has_objects and inference.outcomes[0].result is None
     if changes_object:
         state_of_objects(b).mark_written()
-    is_pure = not arguments.has_objects  # an object may hold on to arrays
-    emit = partial(
-        call_python, b, args=args, kwargs=kwargs, name=name, pure=is_pure, only_reads=not changes_object, writes=writes
-    )
+
+    def emit(callee: Callable[..., Any], returns: Any, *first: Any) -> Any:
+        is_pure = not arguments.has_objects  # an object may hold on to arrays
+        effects: Any = {"pure": is_pure, "only_reads": not changes_object, "writes": writes}
+        return call_python(b, callee, [*first, *args], kwargs, returns, name=name, **effects)
 
     def finished(found: Sequence[Any]) -> Any:
         for position, value in zip(wanted, found, strict=True):
@@ -92,31 +94,20 @@ def _emitted(
     function, name, example = results.inference.function, results.inference.name, results.outcomes[0].result
     variants = {tuple(variant[position] for position in wanted): variant for variant in results.inference.variants}
     expected = [[results.expected(variant, position) for position in wanted] for variant in variants.values()]
-    if not wanted:
-        emit(function)
-        return finished([])
-    if len(variants) == 1 and parts_of(example) is None:
-        return finished([emit(function, returns=expected[0][0])])
-    if (
-        not isinstance(example, tuple)
-        or len(variants) > 1
-        or wanted != list(range(len(example)))
-        or _is_nested(example)
-    ):
-        function = flattening(function, len(results.positions), wanted, name)
+    if len(variants) == 1 and wanted and parts_of(example) is None:
+        return finished([emit(function, expected[0][0])])
+    function = flattening(function, example, wanted, name)
     if len(variants) == 1:
-        return finished(emit(function, returns=expected[0]))
-    tag, held = emit(tagging(function, list(variants), name), returns=(ANumber(Type(INT64, Nature.WEAK)), AnObject()))
+        return finished(emit(function, expected[0] or None) or [])
+    held = call_python(b, list, returns=AnObject(kind=list), name="", pure=True)
+    tag = emit(tagging(function, list(variants), name), AN_INT, held)
 
     def arm(returns: list[Any]) -> Any:
-        return finished(call_python(b, taken, [held], returns=returns, name="", pure=True))
+        """Each leaf is taken out of the list, so that an array can be adopted without a copy."""
+        return finished([call_python(b, list.pop, [held, 0], returns=one, name="", pure=True) for one in returns])
 
     conditions = [equal(as_integer(b, tag), position) for position in range(len(variants) - 1)]
     return one_of(b, conditions, [partial(arm, returns) for returns in expected])
-
-
-def _is_nested(result: tuple[Any, ...]) -> bool:
-    return any(parts_of(part) is not None for part in result)
 
 
 def state_of_objects(b: JoiningBuilder) -> Memory:

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from dataflow.compiler.algebra import Poly
 from dataflow.numpy_frontend.core.builder import Builder
+from dataflow.numpy_frontend.core.trees import containers_in
 from dataflow.numpy_frontend.families.examples import Data, SomeArray, SomeInteger, SomeSparse, Trial, stand_ins
 from dataflow.numpy_frontend.families.sizes import formula
 from dataflow.numpy_frontend.families.trials import Kind, Outcome, tried
@@ -131,7 +134,10 @@ class Inference:
     # Conclusions
 
     def _agree(self) -> bool:
-        return len({outcome.structure for outcome in self.outcomes}) == 1
+        """A list of numbers, such as a point's neighbours, may have any length whatever the trials show."""
+        lists = [one for outcome in self.outcomes for one in containers_in(outcome.result) if isinstance(one, list)]
+        is_open = not all(one and all(isinstance(item, np.ndarray) for item in one) for one in lists)
+        return not is_open and len({outcome.structure for outcome in self.outcomes}) == 1
 
     def _guard(self) -> None:
         """Later calls must lie within what was tried. Small sizes are special in many functions."""
@@ -155,7 +161,8 @@ class Inference:
             return None
         seen = [(outcome.trial.integers, outcome.leaves[position].shape[axis]) for outcome in self.outcomes]
         integers = sorted((one for one in self.varied if self._is_known(one) or one in usable), key=self._is_unknown)
-        if (found := formula(seen, integers, halves="fft" in self.module)) is None:
+        is_search = not any(length for _, length in seen)  # which has found nothing in the examples
+        if is_search or (found := formula(seen, integers, halves="fft" in self.module)) is None:
             return None
         for one in integers:  # the trials cannot tell apart integers that were equal in all of them
             twins = [other for other in integers if all(values[one] == values[other] for values, _ in seen)]

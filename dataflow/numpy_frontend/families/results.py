@@ -11,7 +11,7 @@ import numpy as np
 from dataflow.compiler.algebra import Poly, var
 from dataflow.compiler.python.typed import CodeError, Nature, Type
 from dataflow.numpy_frontend.core.arrays import element_type
-from dataflow.numpy_frontend.core.trees import leaves_of, mapped
+from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of
 from dataflow.numpy_frontend.families.examples import Made, SomeArray, SomeSparse
 from dataflow.numpy_frontend.families.inference import Inference
 from dataflow.numpy_frontend.families.members import is_sparse
@@ -97,31 +97,43 @@ class Results:
         return mapped(self.outcomes[0].result, lambda _: next(pending))
 
 
-def flattening(function: Callable[..., Any], count: int, wanted: list[int], name: str) -> Callable[..., Any]:
-    """The function, but it returns the `wanted` leaves of its result."""
+def flattening(function: Callable[..., Any], example: Any, wanted: list[int], name: str) -> Callable[..., Any]:
+    """The function, but it returns a list of the `wanted` leaves of its result, which must be like the example.
+
+    The other leaves were known when compiling: each is a constant, or one of the arguments.
+    """
+    examples = list(leaves_of(example))
+    known = [position for position in range(len(examples)) if position not in wanted]
+    if parts_of(example) is None and not known:
+        return lambda *args, **kwargs: [function(*args, **kwargs)]
+    is_flat = isinstance(example, tuple) and all(parts_of(part) is None for part in example)
+
+    def is_as_known(leaf: Any, example: Any, arguments: Any) -> bool:
+        if isinstance(example, np.ndarray):
+            return any(leaf is one for one in leaves_of(arguments))
+        return type(leaf) is type(example) and bool(leaf == example)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if len(leaves := list(leaves_of(function(*args, **kwargs)))) != count:
-            raise TypeError(f"{name} has returned {len(leaves)} values, where {count} were expected")
+        result = function(*args, **kwargs)
+        if len(leaves := result if is_flat else list(leaves_of(result))) != len(examples):
+            raise TypeError(f"{name} has returned {len(leaves)} values, where {len(examples)} were expected")
+        for position in known:
+            if not is_as_known(leaves[position], examples[position], (args, kwargs)):
+                raise TypeError(f"{name} has returned {described(leaves[position])}, which was not expected")
         return [leaves[position] for position in wanted]
 
     return call
 
 
 def tagging(function: Callable[..., Any], variants: list[tuple[Kind, ...]], name: str) -> Callable[..., Any]:
-    """The function, but it returns which of the variants it has given, and that in a list."""
-    tags = {variant: tag for tag, variant in enumerate(variants)}
+    """The function, but it puts its leaves in the list that comes first, and returns which variant they are."""
+    tags = {tuple(kind[:2] for kind in variant): tag for tag, variant in enumerate(variants)}
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        leaves = function(*args, **kwargs)
-        if (tag := tags.get(tuple(map(kind_of, leaves)))) is None:
+    def call(leaves: list[Any], /, *args: Any, **kwargs: Any) -> Any:
+        leaves += function(*args, **kwargs)
+        kinds = [(np.ndarray, one.dtype) if type(one) is np.ndarray else kind_of(one)[:2] for one in leaves]
+        if (tag := tags.get(tuple(kinds))) is None:
             raise TypeError(f"{name} has returned {' and '.join(map(described, leaves))}, which was not expected")
-        return tag, leaves
+        return tag
 
     return call
-
-
-def taken(leaves: list[Any]) -> list[Any]:
-    """Empties the list, so that the arrays in it can be adopted without a copy."""
-    found, leaves[:] = leaves[:], []
-    return found
