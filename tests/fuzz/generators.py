@@ -10,6 +10,7 @@ SHARES = {
     "graph_states": 2, "graph_regions": 2, "sparse_operations": 5, "ir_statements": 36, "jit_python": 3,
     "library_nodes": 2, "c_tasklets": 1, "programs": 4, "explicit_programs": 2,
     "dace_tasklets": 1, "transformations": 2, "jit_objects": 3, "jit_draws": 3, "jit_libraries": 2,
+    "python_calls": 2,
 }  # fmt: skip
 """Of the long fuzz's programs, for each module of this package that has a `random_case`."""
 ONLY_IN_C = {"launches", "c_tasklets"}

@@ -93,6 +93,28 @@ def test_arrays_may_be_kept_and_written():
     assert_alike(make)
 
 
+@interpreted
+def test_a_growing_history_is_not_compiled_for():
+    class Model:
+        def __init__(self):
+            self.losses = []
+
+        def step(self, u, frames):
+            u *= 0.5
+            if len(self.losses) == 0 or self.losses[-1] - u.sum() > 0.3:
+                self.losses.append(u.sum())
+            frames.append(u.copy())
+
+    def make(wrap):
+        step, u, frames, models = wrap(Model.step), np.ones(3), [], [Model(), Model()]
+        for at in range(6):
+            step(models[at % 2], u, frames)
+        assert [len(versions) for versions in getattr(step, "_versions", {0: [0]}).values()] == [1]
+        return frames, [model.losses for model in models]
+
+    assert_alike(make)
+
+
 def test_exceptions_come_through_and_nothing_is_kept():
     class Thing:
         pass

@@ -23,6 +23,7 @@ from dataflow.numpy_frontend.core.values import CONTAINERS, is_dynamic
 from dataflow.numpy_frontend.families.members import is_sparse
 from dataflow.numpy_frontend.python.effects import UNCOMPILED
 from dataflow.numpy_frontend.python.outside import Changed, without_contents
+from dataflow.numpy_frontend.python.sites import Watch
 from dataflow.runtime.references import reference_to
 
 _BY_VALUE = (bool, int, str, bytes, range, np.dtype, type(None))
@@ -171,11 +172,11 @@ def ignoring_contents(guards: Iterable[Guard], changed: dict[int, Any]) -> list[
     return list(map(relaxed, guards) if changed else guards)
 
 
-def watch_on_data(guards: Iterable[Guard]) -> Callable[[], bool] | None:
+def watch_on_data(guards: Iterable[Guard]) -> Watch | None:
     """What to check after each call of Python that may assign something. Functions and modules are left out."""
 
     def is_data(value: Any) -> bool:
         return not callable(value) and not isinstance(value, ModuleType | CodeType)
 
     watched = [one for one in guards if is_data(one.read())]
-    return partial(are_unchanged, watched) if watched else None
+    return Watch(partial(are_unchanged, watched), [(one.read, one.fixed) for one in watched]) if watched else None

@@ -33,7 +33,8 @@ from dataflow.numpy_frontend.core.values import (
     type_code,
 )
 from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber
-from dataflow.numpy_frontend.python.sites import Given, Site, built
+from dataflow.numpy_frontend.python.sites import Site
+from dataflow.numpy_frontend.python.trampolines import Given, Made
 
 _WIDE = {"f": FLOAT64, "c": COMPLEX128}
 _LARGEST_SIZE = 1 << 40
@@ -79,8 +80,9 @@ def call_python(
     place = b.origin.place
     namespace = b.python.namespaces.get(place.file, {}) if place else {}
     site = Site(
-        name, place, namespace, template, _without_examples(returns), not pure, call.writes_all, keeps, is_report
-    )
+        name, place, namespace, template, len(call.arguments), _without_examples(returns), not pure, call.writes_all,
+        keeps, is_report,
+    )  # fmt: skip
     b.python.sites[slot := b.python.add()] = site
     if keeps or call.writes_all or call.returns_object:
         call.lend(site)
@@ -159,10 +161,10 @@ class _Call:
     def _pass(self, argument: ir.Passed, *values: Expr) -> Given:
         self.arguments.append(argument)
         self.values += values
-        return Given.at(len(self.arguments) - 1)
+        return Given(len(self.arguments) - 1)
 
     def template(self, value: Any) -> Any:
-        """Passes a value, and returns it with a `Given` for each leaf."""
+        """Passes a value, and returns it with a `Given` or a `Made` for each leaf."""
         if (parts := parts_of(value)) is not None:
             return with_parts(value, [self.template(part) for part in parts])
         value = plain(value)
@@ -173,9 +175,8 @@ class _Call:
         if isinstance(value, Array):
             return self.array(value)
         if isinstance(value, Mixed):
-            tag = self.template(value.tag).build
-            options = {type_code(one.type): self.template(one).build for one in value.options}
-            return Given(lambda passed: options[tag(passed)](passed))
+            pick = partial(_option, [type_code(one.type) for one in value.options])
+            return Made(pick, self.template((value.tag, *value.options)))
         if isinstance(value, Series):
             return self._series(value)
         if isinstance(value, MethodType) and isinstance(value.__self__, Instance):
@@ -187,8 +188,7 @@ class _Call:
             number = value.number
             return Given(lambda passed: running.get().latest.objects[number])
         if isinstance(value, ValuesView | ItemsView) and holds_dynamic(entries := dict(value.mapping)):  # type: ignore[union-attr]
-            build, view = built(self.template(entries)), dict.items if isinstance(value, ItemsView) else dict.values
-            return Given(lambda passed: view(build(passed)))
+            return Made(dict.items if isinstance(value, ItemsView) else dict.values, self.template((entries,)))
         if not isinstance(value, Held) and _needs_the_program(value):
             raise CodeError(
                 "Python cannot be given a function or an object that exists only inside compiled code. "
@@ -205,20 +205,18 @@ class _Call:
             return slots.outer(lambda sources, given: getattr(sources[owner], name)).slot
         return slots.add(value)
 
-    def _series(self, series: Series) -> Given:
+    def _series(self, series: Series) -> Made:
         b = self.b
         if series.bounds:
-            bounds = [self.template(bound).build for bound in series.bounds]
-            return Given(lambda passed: range(*[bound(passed) for bound in bounds]))
+            return Made(range, self.template(series.bounds))
         if series.array is not None and series.array.ndim == series.depth and (series.is_weak or series.depth == 1):
             array = series.array.remapped((series.length, *series.array.shape[1:]), lambda index: index)
-            items, convert = self.array(copied(b, array)).build, np.ndarray.tolist if series.is_weak else list
-            return Given(lambda passed: convert(items(passed)))
+            return Made(np.ndarray.tolist if series.is_weak else list, (self.array(copied(b, array)),))
         found = call_python(b, list, returns=AnObject(), name="", pure=True)
         with b.loop(series.length) as at:
             item = mapped(series.item(at), lambda leaf: copied(b, leaf) if isinstance(leaf, Array) else leaf)
             call_python(b, list.append, [found, item], name="", pure=True, keeps=True)
-        return Given(self.template(found).build)
+        return Made(_same, (self.template(found),))
 
     def array(self, array: Array, reads: bool = True) -> Given:
         b, view = self.b, stored(self.b, array)
@@ -321,6 +319,10 @@ def gathered(b: Builder, values: dict[str, Any], places: dict[object, Held]) -> 
             call.object_result(new.slot)
         call.emit(b.python.add(_same), "")
     return values
+
+
+def _option(codes: list[int], tag: int, *options: Any) -> Any:
+    return options[codes.index(tag)]
 
 
 def _same(*objects: Any) -> Any:

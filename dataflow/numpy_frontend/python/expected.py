@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.typed import Type
 from dataflow.numpy_frontend.core.trees import parts_of
 
+_ARRAYS = (np.ndarray, np.generic)
 _NUMBERS: dict[str, Any] = {
     "b": bool | np.bool_,
     "i": numbers.Integral | np.bool_,
@@ -50,18 +51,30 @@ class AnArray:
     def axes(self) -> tuple[int, ...]:
         return self.order or tuple(range(len(self.shape)))
 
-    def checked(self, found: list[Any], at: int, sizes: Sequence[int | None], name: str) -> np.ndarray:
-        """`found[at]` as memory for the program alone, with its axes in order. It is only copied if need be."""
-        is_own = _is_alone(found, at)
-        array = np.asarray(found[at]) if isinstance(found[at], np.generic) else found[at]
-        if not isinstance(array, np.ndarray) or (array.dtype, array.ndim) != (self.dtype, len(sizes)):
-            wanted = f"an array of {self.dtype} with {len(sizes)} axes"
-            raise TypeError(f"{name} has returned {described(array)}, where {wanted} was expected")
-        if any(size not in (None, actual) for size, actual in zip(sizes, array.shape, strict=True)):
-            raise ValueError(f"{name} has returned an array of shape {array.shape}, where {tuple(sizes)} was expected")
-        if self.order:
-            array = array.transpose(self.order)
-        return array if is_own and array.flags.carray else np.array(array, order="C")
+    def checker(self, name: str) -> Callable[..., Any]:
+        """Takes a list, a position in it and the stated sizes. Gives the array there, and any other sizes after it.
+
+        The array has its axes in order, and is the program's alone. It is only copied if need be.
+        """
+        dtype, rank, axes = np.dtype(self.dtype), len(self.shape), self.axes
+        stated = [axis for axis, size in enumerate(self.shape) if size is not None]
+        others = [at for at, axis in enumerate(axes) if axis not in stated]
+        is_permuted = axes != tuple(range(rank))
+
+        def checked(found: list[Any], at: int, *sizes: int) -> Any:
+            is_own, array = _is_alone(found, at), found[at]
+            if not isinstance(array, _ARRAYS) or array.dtype != dtype or array.ndim != rank:
+                wanted = f"an array of {dtype} with {rank} axes"
+                raise TypeError(f"{name} has returned {described(array)}, where {wanted} was expected")
+            if sizes and sizes != (actual := tuple([array.shape[axis] for axis in stated]) if others else array.shape):
+                raise ValueError(f"{name} has returned an array with the sizes {actual}, where {sizes} were expected")
+            if is_permuted:
+                array = array.transpose(axes)
+            if not (is_own and array.flags.carray):
+                array = np.array(array, order="C")
+            return (array, *[array.shape[at] for at in others]) if others else array
+
+        return checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +98,24 @@ def described(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype} with {value.ndim} axes"
     return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def several(leaves: Sequence[Any], name: str) -> Callable[..., Any]:
+    """Checks the `flattened` parts of a result. It takes their list, then the stated sizes of all arrays."""
+    arrays = {at: leaf.checker(name) for at, leaf in enumerate(leaves) if isinstance(leaf, AnArray)}
+    counts = {at: sum(size is not None for size in leaves[at].shape) for at in arrays}
+
+    def checked(found: list[Any], *sizes: int) -> Any:
+        results: list[Any] = []
+        for at, leaf in enumerate(leaves):
+            if at in arrays:
+                array, sizes = arrays[at](found, at, *sizes[: counts[at]]), sizes[counts[at] :]
+                results += array if type(array) is tuple else (array,)
+            else:
+                results.append(leaf.checked(found[at], name) if isinstance(leaf, ANumber) else found[at])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return checked
 
 
 def flattened(expected: Any, value: Any, name: str) -> list[Any]:

@@ -14,7 +14,7 @@ from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.arrays import Memory
 from dataflow.numpy_frontend.core.slots import Fetch, Slots
 from dataflow.numpy_frontend.python.calls import whole
-from dataflow.numpy_frontend.python.sites import FROZEN, KEPT_AND_WRITTEN, MANAGERS
+from dataflow.numpy_frontend.python.sites import FROZEN, KEPT_AND_WRITTEN, MANAGERS, Watch
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def unwind(exits: list[Callable[..., Any]], depth: int = 0) -> None:
 
 
 def finished(
-    slots: Slots, body: ir.Block, watch: Callable[[], Any], watched: Callable[..., Any] | None
+    slots: Slots, body: ir.Block, watch: Callable[[], Watch | None], watched: Callable[..., Any] | None
 ) -> tuple[ir.Block, Calls | None]:
     """The body in which each call declares all that it can reach, and what runs it, if it calls Python at all.
 
@@ -67,9 +67,9 @@ def finished(
     if not slots.initial:
         return body, None
     _choose_snapshots(slots)
-    initial, are_unchanged = list(slots.initial), watch()
+    initial, on_guards = list(slots.initial), watch()
     for slot, site in slots.sites.items():
-        initial[slot] = site.function(are_unchanged)
+        initial[slot] = site.function(on_guards)
         if watched and site.writes_outside:
             initial[slot] = watched(initial[slot], site.name)
     arguments = [memory for memory in slots.reachable if memory.is_argument]

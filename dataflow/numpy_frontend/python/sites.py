@@ -1,11 +1,12 @@
 """The Python side of a call that compiled code makes: it builds the arguments, and checks what comes back."""
 
+import ast
+import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import is_not, itemgetter
-from types import FunctionType
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -13,10 +14,12 @@ import numpy as np
 from codegen import callbacks
 from codegen.expr import FLOAT64, INT64
 from dataflow.errors import Place, located
-from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of, with_parts
-from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber, flattened
+from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of
+from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber, flattened, several
+from dataflow.numpy_frontend.python.trampolines import Given, Trampoline
 
-Build = Callable[[Sequence[Any]], Any]
+_USUAL = {FLOAT64: (float, np.float64), INT64: (int, np.int64)}
+"""The results that C can take as they are."""
 
 MANAGERS, FROZEN = -1, -2
 """The last slots of a run: the exits of its open `with` blocks, and, weakly, the copies that callees have kept."""
@@ -25,27 +28,12 @@ KEPT_AND_WRITTEN = (
 )
 
 
-@dataclass(frozen=True)
-class Given:
-    """Stands for an argument that is made of what the compiled code passes."""
+class Watch(NamedTuple):
+    """What is compiled in, and must still hold after a call."""
 
-    build: Build
-    position: int | None = None
-    """If it is just one of those values."""
-
-    @staticmethod
-    def at(position: int) -> "Given":
-        return Given(itemgetter(position), position)
-
-
-def built(template: Any) -> Build:
-    if isinstance(template, Given):
-        return template.build
-    parts, blank = [built(part) for part in parts_of(template) or ()], template
-    if type(template) in (tuple, list):
-        kind = type(template)
-        return lambda passed: kind([part(passed) for part in parts])
-    return lambda passed: with_parts(blank, [part(passed) for part in parts])
+    are_unchanged: Callable[[], bool]
+    fixed: list[tuple[Callable[[], Any], Any]]
+    """A quicker test: all is well if each of the functions gives that very object."""
 
 
 @dataclass(eq=False)
@@ -56,7 +44,9 @@ class Site:
     place: Place | None
     namespace: dict[str, Any]
     template: tuple[tuple[Any, ...], dict[str, Any]]
-    """The callee with its positional arguments, and the keywords. Each leaf is a `Given`."""
+    """The callee with its positional arguments, and the keywords. See `Trampoline.value`."""
+    count: int
+    """How many values are passed."""
     returns: Any
     reads_outside: bool
     writes_outside: bool
@@ -69,75 +59,46 @@ class Site:
     catches: bool = False
     """Whether two more results tell if the callee has raised, and what."""
 
-    def function(self, are_unchanged: Callable[[], bool] | None) -> Callable[..., Any]:
-        """What the compiled code calls. `are_unchanged` tells whether all that is compiled in still holds."""
-        function = self._direct() or self._general()
+    def function(self, watch: Watch | None) -> Callable[..., Any]:
+        """What the compiled code calls."""
+        code, (args, kwargs) = Trampoline(), self.template
+        may_change_lists = self.writes_outside and not all(isinstance(one, Given) for one in (*args, *kwargs.values()))
+        first = [code.constant(self._keeping_lists)] if may_change_lists else []
+        body = self._checked(code, code.call([*first, *map(code.value, args)], kwargs))
+        if watch and self.writes_outside:
+            body = code.followed(body, watch.fixed, partial(self._watch, watch.are_unchanged))
+        function: Callable[..., Any] = code.function(self.count, body, self.place, self.namespace)
+        only_stores = self.is_sure_to_keep and not self.reads_outside and self.returns is None
+        if only_stores and not kwargs and args == tuple(map(Given, range(self.count))):
+            function = operator.call  # a list's append: it needs no frame, which would cost as much as it does
         if self.snapshots:
             function = self._on_copies(function)
-        if are_unchanged and self.writes_outside:
-            function = self._watched(function, are_unchanged)
         return self._catching(function) if self.catches else function
 
-    def _placed(self, function: Any) -> Any:
-        """The function as if it stood at the user's line, which tracebacks, warnings and logging then show."""
-        if self.place is None:
-            return function
-        code = function.__code__.replace(co_filename=self.place.file, co_firstlineno=self.place.line, co_name="<jit>")
-        return FunctionType(code, self.namespace, closure=function.__closure__)
-
-    def _direct(self) -> Any:
-        """For a call that has nothing to build, and at most one number to check."""
-        (args, kwargs), returns, name = self.template, self.returns, self.name
-        if kwargs or [getattr(arg, "position", None) for arg in args] != list(range(len(args))):
-            return None
-        if returns is None or isinstance(returns, AnObject):
-            plain = [lambda f: f(), lambda f, a: f(a), lambda f, a, b: f(a, b), lambda f, *args: f(*args)]
-            return self._placed(plain[min(len(args), len(plain)) - 1])
-        if not isinstance(returns, ANumber):
-            return None
-        usual: Any = {FLOAT64: (float, np.float64), INT64: (int, np.int64)}.get(returns.type.dtype, ())
-        check = returns.checked
-        return self._placed(lambda f, *args: found if (found := f(*args)).__class__ in usual else check(found, name))
-
-    def _general(self) -> Callable[..., Any]:
-        build_args, build_kwargs = map(built, self.template)
-        call = self._placed(lambda function, args, kwargs: function(*args, **kwargs))
+    def _checked(self, code: Trampoline, call: ast.expr) -> ast.expr:
+        """The results, as the compiled code takes them."""
         returns, name = self.returns, self.name
+        if returns is None or isinstance(returns, AnObject):
+            return call
+        if isinstance(returns, ANumber):
+            return code.checked(call, _USUAL.get(returns.type.dtype, ()), partial(returns.checked, name=name))
         leaves = [leaf for leaf in leaves_of(returns) if leaf is not None]
         stated = sum(size is not None for leaf in leaves if isinstance(leaf, AnArray) for size in leaf.shape)
-        call = self._keeping_lists(call) if self.writes_outside else call
+        sizes = [code.value(Given(at)) for at in range(self.count - stated, self.count)]
+        if isinstance(returns, AnArray):
+            return code.applied(returns.checker(name), ast.List([call], ast.Load()), ast.Constant(0), *sizes)
+        return code.applied(several(leaves, name), code.applied(partial(flattened, returns, name=name), call), *sizes)
 
-        def function(*passed: Any) -> Any:
-            args = build_args(passed)
-            found = flattened(returns, call(args[0], args[1:], build_kwargs(passed)), name)
-            sizes, results = iter(passed[len(passed) - stated :]), list[Any]()
-            for at, leaf in enumerate(leaves):
-                if isinstance(leaf, AnArray):
-                    array = leaf.checked(
-                        found, at, [None if size is None else next(sizes) for size in leaf.shape], name
-                    )
-                    shape = zip(leaf.axes, array.shape, strict=True)
-                    results += array, *[size for axis, size in shape if leaf.shape[axis] is None]
-                else:
-                    results.append(leaf.checked(found[at], name) if isinstance(leaf, ANumber) else found[at])
-            return results[0] if len(results) == 1 else tuple(results)
-
-        return function
-
-    def _keeping_lists(self, call: Callable[..., Any]) -> Callable[..., Any]:
+    def _keeping_lists(self, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The callee's lists and dicts are copies, so it must not change them."""
-        own = [at for at, one in enumerate((*self.template[0][1:], *self.template[1].values())) if _is_built(one)]
-
-        def function(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            values = (*args, *kwargs.values())
-            before = [(one, parts_of(one) or []) for at in own for one in containers_in(values[at])]
-            result = call(callee, args, kwargs)
-            for container, old in before:
-                if len(container) != len(old) or any(map(is_not, parts_of(container) or [], old)):
-                    raise self._error("has changed a list or a dict of the compiled code. Pass it an array.")
-            return result
-
-        return function if own else call
+        templates = zip((*self.template[0][1:], *self.template[1].values()), (*args, *kwargs.values()), strict=True)
+        copies = [value for template, value in templates if not isinstance(template, Given)]
+        before = [(one, parts_of(one) or []) for value in copies for one in containers_in(value)]
+        result = callee(*args, **kwargs)
+        for container, old in before:
+            if len(container) != len(old) or any(map(operator.is_not, parts_of(container) or [], old)):
+                raise self._error("has changed a list or a dict of the compiled code. Pass it an array.")
+        return result
 
     def _on_copies(self, call: Callable[..., Any]) -> Callable[..., Any]:
         def function(*passed: Any) -> Any:
@@ -159,17 +120,12 @@ class Site:
 
         return function
 
-    def _watched(self, call: Callable[..., Any], are_unchanged: Callable[[], bool]) -> Callable[..., Any]:
-        def function(*passed: Any) -> Any:
-            result = call(*passed)
-            if not are_unchanged():
-                raise self._error(
-                    "has changed a variable, an attribute or a list that is compiled into the program that called it. "
-                    "Keep what changes in an array, and change that in place."
-                )
-            return result
-
-        return function
+    def _watch(self, are_unchanged: Callable[[], bool]) -> None:
+        if not are_unchanged():
+            raise self._error(
+                "has changed a variable, an attribute or a list that is compiled into the program that called it. "
+                "Keep what changes in an array, and change that in place."
+            )
 
     def _catching(self, call: Callable[..., Any]) -> Callable[..., Any]:
         leaves = [leaf for leaf in leaves_of(self.returns) if leaf is not None]
@@ -186,7 +142,3 @@ class Site:
 
     def _error(self, text: str) -> RuntimeError:
         return RuntimeError(located(self.place, f"{self.name} {text}"))
-
-
-def _is_built(template: Any) -> bool:
-    return not isinstance(template, Given) or template.position is None
