@@ -116,8 +116,9 @@ class JitFunction(Jitted):
         return self.py_func.__qualname__ if is_named else (JitFunction, (self.py_func, self._target.name))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        whole = None
         if self._changed:
-            args, kwargs = hidden((args, kwargs), self._changed)
+            args, kwargs = hidden(whole := (args, kwargs), self._changed)
         given = (*args, *kwargs.values()) if kwargs else args
         key = (
             *[
@@ -129,17 +130,17 @@ class JitFunction(Jitted):
         )  # fmt: skip
         shortcut = self._shortcuts.get(key) or self._with_other_integers(key, given)
         if shortcut is None or not are_unchanged(shortcut.guards):
-            return self._first_call(key, args, kwargs)
+            return self._slow_call(key, args, kwargs, whole)
         run, passed, integers, _, captured, pairs, is_nested, make_result, version = shortcut
         sources = [*leaves_of(given), *captured] if is_nested else [*given, *captured]
         if (reach := version.translation.reach) is not None:
             if (found := version.integers_in_objects(sources, reach)) is None:
-                return self._first_call(key, args, kwargs)
+                return self._slow_call(key, args, kwargs, whole)
             integers = found
         for a, b in pairs:
             left, right = sources[a], sources[b]
             if (left is right or left.base is not None or right.base is not None) and share_memory(left, right):
-                return self._first_call(None, args, kwargs)
+                return self._slow_call(None, args, kwargs, whole)
         if reach is not None or version.translation.calls:
             return version.call(sources, integers, given)
         return make_result(run(*[sources[at] for at in passed], *integers), sources)
@@ -159,16 +160,19 @@ class JitFunction(Jitted):
         self._shortcuts[key] = self._shortcuts[_without_integers(key)] = shortcut
         return shortcut
 
+    def _slow_call(self, key: _Key | None, args: tuple[Any, ...], kwargs: dict[str, Any], whole: Any) -> Any:
+        """`whole` has the arguments and keywords as they were given, if some are hidden."""
+        try:
+            return self._first_call(key, args, kwargs)
+        except ChangesArgument as change:
+            self._changed |= {change.path}
+        args, kwargs = whole or (args, kwargs)
+        return self(*args, **kwargs)
+
     def _first_call(self, key: _Key | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._target.has_own_memory and (call := outlined(args, kwargs)):
             return call(self)
-        try:
-            version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
-        except ChangesArgument as change:
-            self._changed |= {change.path}
-            version = None
-        if version is None:
-            return self(*args, **kwargs)
+        version, sources, integers, pairs = self._version_for(self._request(args, kwargs))
         translation = version.translation
         if key is not None and pairs is not None:
             is_nested = any(parts_of(one) is not None for one in (*args, *kwargs.values()))

@@ -3,11 +3,13 @@
 import contextlib
 import io
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 from numpy_support import assert_same, defined
 
 import dataflow
+from dataflow.numpy_frontend.control import buffers
 from fuzz.cases import SkippedError, compiled_source, skipped_if_refused, with_fewer_lines
 
 _HEAD = """
@@ -54,7 +56,7 @@ class CallsCase:
     def check(self):
         compiled_source(str(self))
         try:
-            with skipped_if_refused():
+            with skipped_if_refused(), mock.patch.object(buffers, "_ROOM", 256):  # the interpreter fills all of it
                 found, shown = self.outcome(dataflow.jit)
         except RuntimeError as error:
             if "Give it a .copy()" not in str(error):

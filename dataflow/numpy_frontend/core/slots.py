@@ -18,6 +18,7 @@ class Loan(NamedTuple):
     """A view of the program's own memory that Python may keep."""
 
     memory: Memory
+    time: int
     since: int
     """Writes after this moment may follow the call."""
     site: Any

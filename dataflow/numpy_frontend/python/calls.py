@@ -153,7 +153,7 @@ class _Call:
             site.written |= {position} if self.operands[self.arguments[position].at].writes else set()
             if not (memory := view.memory).is_argument:
                 loops = [one.start for one in getattr(b, "open_joins", ()) if one.is_loop and one.start >= memory.born]
-                b.python.loans.append(Loan(memory, min(loops, default=next(b.clock)), site, position))
+                b.python.loans.append(Loan(memory, now := next(b.clock), min(loops, default=now), site, position))
                 b.python.reachable[memory] = not memory.write_error and memory.twin is None
 
     # Arguments
@@ -180,13 +180,12 @@ class _Call:
         if isinstance(value, Series):
             return self._series(value)
         if isinstance(value, MethodType) and isinstance(value.__self__, Instance):
-            method, owner = value.__func__, self.template(value.__self__).build
-            return Given(lambda passed: MethodType(method, owner(passed)))
+            return Made(MethodType, self.template((value.__func__, value.__self__)))
         if isinstance(value, Instance):
             if (source := value.source) is not None:
                 return self.template(self.b.python.outer(lambda sources, given: sources[source]))
             number = value.number
-            return Given(lambda passed: running.get().latest.objects[number])
+            return Made(lambda: running.get().latest.objects[number], ())
         if isinstance(value, ValuesView | ItemsView) and holds_dynamic(entries := dict(value.mapping)):  # type: ignore[union-attr]
             return Made(dict.items if isinstance(value, ItemsView) else dict.values, self.template((entries,)))
         if not isinstance(value, Held) and _needs_the_program(value):

@@ -84,20 +84,29 @@ def _choose_snapshots(slots: Slots) -> None:
     So a callee gets a copy of such an array. It may keep that if the code does not change the array afterwards.
     """
     moved = {memory for source, target, _ in slots.moves for memory in (source, target)}
-    for memory, since, site, position in slots.loans:
+    for memory, _, since, site, position in slots.loans:
         if memory in moved:
-            site.snapshots[position] = may_keep = site.is_report or not _is_updated(slots, memory, since, set())
+            later = _lifetime(slots, memory, since)
+            may_keep = site.is_report or all(one.updated <= start for one, start in later.items())
+            site.snapshots[position] = may_keep
+            for loan in () if site.is_report else slots.loans:
+                if loan.time > later.get(loan.memory, loan.time):
+                    loan.site.follows.add((loan.position, site, position))
             slots.reachable.pop(memory, None)
             if site.is_sure_to_keep and not may_keep:
                 error = CodeError(f"{site.name} {KEPT_AND_WRITTEN}")
                 raise PlacedError(str(error), site.place, site.name, 1) from error
 
 
-def _is_updated(slots: Slots, memory: Memory, since: int, seen: set[Memory]) -> bool:
-    """Whether the user's code writes the array after that moment, here or where it moves to."""
-    seen.add(memory)
-    later = [(target, start) for source, target, start in slots.moves if source is memory]
-    return memory.updated > since or any(one not in seen and _is_updated(slots, one, at, seen) for one, at in later)
+def _lifetime(slots: Slots, memory: Memory, since: int) -> dict[Memory, int]:
+    """Where the array in this memory may be after that moment, and from when."""
+    found, pending = {memory: since}, [memory]
+    for one in pending:
+        for source, target, start in slots.moves:
+            if source is one and start < found.get(target, start + 1):
+                found[target] = start
+                pending.append(target)
+    return found
 
 
 def _with_reach(block: ir.Block, slots: Slots, in_scope: list[Memory]) -> ir.Block:

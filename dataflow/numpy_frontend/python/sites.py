@@ -56,6 +56,8 @@ class Site:
     """The positions of the arrays that the callee may write."""
     snapshots: dict[int, bool] = field(default_factory=dict)
     """The arrays that the callee gets copies of, by position, and whether it may keep those. See `running.py`."""
+    follows: set[tuple[int, "Site", int]] = field(default_factory=set)
+    """Each of those with a call, and a position, that may have kept a copy of the same array before."""
     catches: bool = False
     """Whether two more results tell if the callee has raised, and what."""
 
@@ -108,6 +110,9 @@ class Site:
                 if at in self.written and given[at].tobytes() != passed[at].tobytes():
                     if any(other != at and np.shares_memory(passed[at], passed[other]) for other in self.snapshots):
                         raise self._error("has written an array that it was given twice. Pass it once.")
+                    kept = list(callbacks.slots.get()[FROZEN] or ()) if self.follows else ()
+                    if keeper := next((site for site, place, _ in kept if (at, site, place) in self.follows), None):
+                        raise keeper._error(KEPT_AND_WRITTEN)
                     passed[at][...] = given[at]
                 if sys.getrefcount(given[at]) > 2:
                     if not may_keep and (self.returns is None or given[at] is not result):
@@ -115,7 +120,7 @@ class Site:
                     given[at].flags.writeable = False  # the program would not see a later write
                     slots = callbacks.slots.get()
                     slots[FROZEN] = slots[FROZEN] or WeakValueDictionary()
-                    slots[FROZEN][id(given[at])] = given[at]
+                    slots[FROZEN][self, at, id(given[at])] = given[at]
             return result
 
         return function
