@@ -1,12 +1,14 @@
 """Plain Python around a little NumPy: lists and dicts that change, generators, and errors that are caught."""
 
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import numpy as np
 from jit_support import assert_agrees
 from numpy_support import defined
 
 import dataflow
+from dataflow.numpy_frontend.control import buffers
 from fuzz.cases import compiled_source, skipped_if_refused, with_fewer_lines
 
 _START = """from itertools import chain, combinations, pairwise
@@ -51,7 +53,7 @@ class PythonCase:
     def check(self):
         compiled_source(str(self))
         function = dataflow.jit(defined(str(self)))
-        with skipped_if_refused():
+        with skipped_if_refused(), patch.object(buffers, "_ROOM", 1 << 12):  # the interpreter fills all of it
             for values, n in (([1, 3, 0, 2], 3), ([4, 0, 5, 1], 2)):
                 assert_agrees(function, lambda values=values, n=n: [np.array(values), n])
 

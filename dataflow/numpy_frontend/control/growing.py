@@ -169,7 +169,7 @@ class Growing(Series):
         return self._now().array if isinstance(self._tree, _Column) and not self.mixed else None
 
     @property
-    def fields(self) -> Any:  # type: ignore[override]
+    def fields(self) -> Any:
         return None if isinstance(self._tree, _Column) else self._now()
 
     def item(self, at: Poly) -> Any:

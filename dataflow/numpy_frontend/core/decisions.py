@@ -67,7 +67,8 @@ class Decisions:
     @property
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
-        lists += sum(map(len, (self.looped, self.rewritten, self.mirrored, self.held, self.changed_outside)))
+        lists += len(self.looped) + len(self.rewritten) + len(self.mirrored) + len(self.held)
+        lists += len(self.changed_outside)
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 

@@ -62,12 +62,12 @@ def _has_more(clauses: Iterator[None], as_loops: Callable[[], NoReturn]) -> bool
         as_loops()
 
 
-def dict_comprehension(walker: Walker, node: ast.DictComp) -> dict[Any, Any]:
+def dict_comprehension(walker: Walker, node: ast.DictComp) -> Any:
     with walker.inner_scope():
         found = walker.b.made({})
         for _ in walker.comprehended(node.generators):
             set_sequence_item(walker.b, found, walker.evaluate(node.key), walker.evaluate(node.value))
-        return found  # type: ignore[no-any-return]
+        return found
 
 
 def drained(walker: Walker, generator: Generator) -> Any:

@@ -141,6 +141,8 @@ def _classes(walker: Walker, handler: ast.ExceptHandler) -> Any:
         raise CodeError("except takes classes of exceptions that are known when compiling")
     if KeyboardInterrupt in leaves_of(kinds):
         raise CodeError("Ctrl-C ends compiled code at once. Catch KeyboardInterrupt around the call of the function.")
+    if all(issubclass(kind, FloatingPointError | Warning) for kind in leaves_of(kinds)):
+        raise CodeError("compiled code gives NaN or infinity without a warning or an error. Test with np.isfinite.")
     return kinds
 
 

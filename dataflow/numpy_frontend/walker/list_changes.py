@@ -270,7 +270,7 @@ def delete_item(b: JoiningBuilder, owner: Any, key: Any) -> None:
     if not isinstance(owner, list | dict | Series):
         raise CodeError("del takes variables, and items of lists and dicts")
     if isinstance(key, slice) and isinstance(changed(b, owner), list):
-        del owner[constant_key(b, key)]
+        set_sequence_item(b, owner, key, [])
     elif isinstance(key, slice):
         raise CodeError("a slice cannot be deleted from a list that changes in a loop. Use pop.")
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,14 +12,13 @@ from codegen.expr import TRUE
 from dataflow.compiler.algebra import Span, direction_of, var
 from dataflow.compiler.python.control_flow import Iteration
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.boundary.guards import is_users
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.core.arrays import View, copied
 from dataflow.numpy_frontend.core.builder import CountedLoop
 from dataflow.numpy_frontend.core.values import Choice, Generator, Held, Series, fork_in, plain
 from dataflow.numpy_frontend.library.sequences import as_series
 from dataflow.numpy_frontend.walker.cases import deferring_errors, kept
-from dataflow.numpy_frontend.walker.generators import consume, is_generator
+from dataflow.numpy_frontend.walker.generators import consume
 from dataflow.numpy_frontend.walker.lists import live_items
 from dataflow.numpy_frontend.walker.progress import advance, steps_of
 from dataflow.numpy_frontend.walker.python_blocks import loop_over_object
@@ -43,7 +43,7 @@ def loop_over(walker: Walker, iterable: Any, node: ast.For, names: set[str], ite
         with b.holding(iterable):
             b.scope.switch(iterable.conditions, names, [partial(arm, one) for one in iterable.options])
         return
-    if defines(iterable, "__iter__") and is_users(function := class_of(iterable).__iter__) and is_generator(function):
+    if defines(iterable, "__iter__") and inspect.isgeneratorfunction(getattr(class_of(iterable), "__iter__", None)):
         iterable = special(b, iterable, "__iter__")
     if isinstance(iterable, Held):
         (loop_over_object if iterable.items is None else _with_progress)(walker, iterable, node, names, iteration)

@@ -53,7 +53,8 @@ def _test(walker: Walker, pattern: ast.pattern, subject: Any, captures: dict[str
             captures.update({name: subject} if name else {})
             return _test(walker, inner, subject, captures) if inner else TRUE
         case ast.MatchOr(options):
-            before, found = dict(captures), FALSE
+            before = dict(captures)
+            found: Expr = FALSE
             for test in (_test(walker, option, subject, captures) for option in options):
                 found = test if found == FALSE or test == TRUE else op("logical_or", found, test)
             if captures.keys() == before.keys():
