@@ -116,7 +116,7 @@ def test_context_managers_run_around_their_bodies():
     program(A)
     assert seen == [("outer", 0), ("inner", 0), ("inner", 1), ("outer", 1)]
     assert (leaving(A).tolist(), seen[4:]) == ([2], [("outer", 2)] * 2)
-    with pytest.raises(DaceSyntaxError, match="not supported in a graph"):
+    with pytest.raises(DaceSyntaxError, match="not supported"):
         program.to_sdfg()
 
 

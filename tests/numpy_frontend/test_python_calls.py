@@ -115,6 +115,27 @@ def test_a_growing_history_is_not_compiled_for():
     assert_alike(make)
 
 
+def test_a_returned_array_is_only_copied_if_others_hold_it():
+    addresses, table = [], np.zeros(3)
+
+    @callback(float64[:])
+    def fresh(n):
+        addresses.append((made := np.zeros(n)).ctypes.data)
+        return made
+
+    shared = callback(float64[:])(lambda: table[1:])
+
+    @dataflow.jit
+    def run(n):
+        own, other = fresh(n), shared()
+        own += 1
+        other += 1
+        return own, other
+
+    own, other = run(4)
+    assert (own.ctypes.data, own.tolist(), other.tolist(), table.any()) == (addresses[0], [1] * 4, [1, 1], False)
+
+
 def test_exceptions_come_through_and_nothing_is_kept():
     class Thing:
         pass

@@ -198,7 +198,7 @@ class CaseJoin(Join):
         self.numbers: dict[Spot, list[Number]] = {}
         self.variables: dict[object, tuple[str, DType]] = {}
         self.buffers = BufferAssignment(b, self.start, b.spare_memory(scope, self.names))
-        self.objects: dict[object, Held] = {}
+        self.slots: dict[object, Held] = {}
         self.older: list[Changeable] = []
         """The lists and dicts from before the construct that pass it, and so are copied."""
         self.passed: dict[Memory, int] = {}
@@ -269,7 +269,7 @@ class CaseJoin(Join):
                 self.b.originals[id(container)] = container, self.older
             elif (found := self.b.originals.get(id(container))) and found[1] is not self.older:
                 self.older += [one for one in found[1] if all(one is not other for other in self.older)]
-        values, path = gathered(self.b, mapped(values, self._packed), self.objects), next(self.paths)
+        values, path = gathered(self.b, mapped(values, self._packed), self.slots), next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
         case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -59,7 +59,7 @@ class Slots:
         self.initial.append(value)
         return len(self.initial) - 1
 
-    def outer(self, fetch: Fetch, kind: Hashable = None, source: str = "an argument") -> Held:
+    def outer(self, fetch: Fetch, kind: Any = None, source: str = "an argument") -> Held:
         """An object that each run looks up when it starts."""
         from dataflow.numpy_frontend.core.values import Held
 

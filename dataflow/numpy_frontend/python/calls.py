@@ -184,8 +184,7 @@ class _Call:
         if isinstance(value, Instance):
             if (source := value.source) is not None:
                 return self.template(self.b.python.outer(lambda sources, given: sources[source]))
-            number = value.number
-            return Made(lambda: running.get().latest.objects[number], ())
+            return Made(partial(_published, value.number), ())
         if isinstance(value, ValuesView | ItemsView) and holds_dynamic(entries := dict(value.mapping)):  # type: ignore[union-attr]
             return Made(dict.items if isinstance(value, ItemsView) else dict.values, self.template((entries,)))
         if not isinstance(value, Held) and _needs_the_program(value):
@@ -318,6 +317,12 @@ def gathered(b: Builder, values: dict[str, Any], places: dict[object, Held]) -> 
             call.object_result(new.slot)
         call.emit(b.python.add(_same), "")
     return values
+
+
+def _published(number: int) -> Any:
+    run = running.get()
+    assert run is not None
+    return run.latest.objects[number]
 
 
 def _option(codes: list[int], tag: int, *options: Any) -> Any:

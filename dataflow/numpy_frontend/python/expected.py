@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import DType
+from codegen.expr import BOOL, FLOAT64, INT64, DType
 from dataflow.compiler.algebra import Poly
 from dataflow.compiler.python.typed import Type
 from dataflow.numpy_frontend.core.trees import parts_of
 
+USUAL = {FLOAT64: (float, np.float64), INT64: (int, np.int64), BOOL: (bool,)}
+"""The results that C can take as they are."""
 _ARRAYS = (np.ndarray, np.generic)
 _NUMBERS: dict[str, Any] = {
     "b": bool | np.bool_,
@@ -31,6 +33,8 @@ class ANumber:
 
     def checked(self, value: Any, name: str) -> Any:
         dtype = self.type.dtype
+        if type(value) in USUAL.get(dtype, ()):
+            return value
         value = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
         if not isinstance(value, _NUMBERS[dtype.kind]):
             raise TypeError(f"{name} has returned {described(value)}, where a number of type {dtype} was expected")
@@ -60,16 +64,20 @@ class AnArray:
         stated = [axis for axis, size in enumerate(self.shape) if size is not None]
         others = [at for at, axis in enumerate(axes) if axis not in stated]
         is_permuted = axes != tuple(range(rank))
+        is_usual = not (is_permuted or others)
 
         def checked(found: list[Any], at: int, *sizes: int) -> Any:
-            is_own, array = _is_alone(found, at), found[at]
+            array: Any = found[at]
+            is_own = type(array) is np.ndarray and sys.getrefcount(array) <= _ALONE and _owns_memory(array)
+            if is_own and array.dtype is dtype and array.shape == sizes and is_usual and array.flags.carray:
+                return array
             if not isinstance(array, _ARRAYS) or array.dtype != dtype or array.ndim != rank:
                 wanted = f"an array of {dtype} with {rank} axes"
                 raise TypeError(f"{name} has returned {described(array)}, where {wanted} was expected")
             if sizes and sizes != (actual := tuple([array.shape[axis] for axis in stated]) if others else array.shape):
                 raise ValueError(f"{name} has returned an array with the sizes {actual}, where {sizes} were expected")
             if is_permuted:
-                array = array.transpose(axes)
+                array = np.transpose(array, axes)
             if not (is_own and array.flags.carray):
                 array = np.array(array, order="C")
             return (array, *[array.shape[at] for at in others]) if others else array
@@ -85,13 +93,20 @@ class AnObject:
     kind: Hashable = None
 
 
-def _is_alone(found: list[Any], at: int) -> bool:
-    """Whether nothing but the list can reach the memory of this array. `getrefcount` adds a reference of its own."""
-    if type(found[at]) is not np.ndarray or sys.getrefcount(found[at]) > 2:
-        return False
-    if found[at].base is None:
-        return bool(found[at].flags.owndata)
-    return type(found[at].base) is np.ndarray and found[at].base.flags.owndata and sys.getrefcount(found[at].base) == 2
+def _references(found: list[Any]) -> int:
+    item = found[0]
+    return sys.getrefcount(item)
+
+
+_ALONE = _references([object()])
+"""What `getrefcount` says of a variable whose value nothing else holds but one list."""
+
+
+def _owns_memory(array: np.ndarray) -> bool:
+    """Whether no other array can reach it."""
+    if array.base is None:
+        return array.flags.owndata
+    return type(array.base) is np.ndarray and array.base.flags.owndata and sys.getrefcount(array.base) == 2
 
 
 def described(value: Any) -> str:

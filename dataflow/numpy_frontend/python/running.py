@@ -31,7 +31,7 @@ class Calls:
         given: Sequence[Any],
     ) -> Any:
         """`make_result(run(*values), sources)`, with slots of its own."""
-        slots = [*self.initial, None, []]
+        slots: list[Any] = [*self.initial, None, []]
         for slot, fetch in self.fetched.items():
             slots[slot] = fetch(sources, given)
         token = callbacks.slots.set(slots)

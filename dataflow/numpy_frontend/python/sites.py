@@ -12,14 +12,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from codegen import callbacks
-from codegen.expr import FLOAT64, INT64
 from dataflow.errors import Place, located
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of
-from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber, flattened, several
+from dataflow.numpy_frontend.python.expected import USUAL, AnArray, AnObject, ANumber, flattened, several
 from dataflow.numpy_frontend.python.trampolines import Given, Trampoline
-
-_USUAL = {FLOAT64: (float, np.float64), INT64: (int, np.int64)}
-"""The results that C can take as they are."""
 
 MANAGERS, FROZEN = -1, -2
 """The last slots of a run: the exits of its open `with` blocks, and, weakly, the copies that callees have kept."""
@@ -83,7 +79,7 @@ class Site:
         if returns is None or isinstance(returns, AnObject):
             return call
         if isinstance(returns, ANumber):
-            return code.checked(call, _USUAL.get(returns.type.dtype, ()), partial(returns.checked, name=name))
+            return code.checked(call, USUAL.get(returns.type.dtype, ()), partial(returns.checked, name=name))
         leaves = [leaf for leaf in leaves_of(returns) if leaf is not None]
         stated = sum(size is not None for leaf in leaves if isinstance(leaf, AnArray) for size in leaf.shape)
         sizes = [code.value(Given(at)) for at in range(self.count - stated, self.count)]

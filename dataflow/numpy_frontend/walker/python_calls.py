@@ -101,8 +101,8 @@ def unchecked_call(b: JoiningBuilder, function: Any, name: str, args: list[Any],
         returns = AnObject(kind=REPORT) if kind in (REPORT, BAR) else returns
     elif not isinstance(function, Held):
         reads, returns = effects.only_reads(function), effects.result_of(function)
-        if isinstance(owner := getattr(function, "__self__", None), set):
-            leave_to_python(b, owner)
+        if isinstance(members := getattr(function, "__self__", None), set):
+            leave_to_python(b, members)
         if function is not len and any(isinstance(one, Held) and one.kind == BAR for one in args):
             raise CodeError("a progress bar can only be looped over, or have its methods called")
     is_plain = all(map(_is_plain, leaves_of((args, kwargs))))
