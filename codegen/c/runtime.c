@@ -1,7 +1,8 @@
 /* Compiled once for each toolchain. It matches a call's arguments against plans that
    Python has checked (see plans.py), runs the program without the GIL, and handles its failures and signals. */
 
-#include "memory.h" /* first, since it chooses what the system's headers declare */
+/* First, since it chooses what the system's headers declare. */
+#include "memory.h"
 
 #include "locks.h"
 #include "plan.h"
