@@ -3,6 +3,11 @@
 # ruff: noqa: E501
 
 AS_IN_NUMPY = [
+    # Aliases and copies
+    "p = np.zeros(()) ; q = p ; q[...] = x ; r, s = q, p ; r += 1 ; return p, s",
+    "p = a[1, ...] ; q = p ; q += 1 ; a[1] *= 2 ; return q * 1",
+    "def same(v): ; >return v ; p = np.array(x) ; q = same(p) ; q += 1 ; return p",
+    "p = np.copy(a) ; a[:] = 0 ; q = A[1:, 1].copy() ; q += 1 ; return p, q, A.T.copy(), np.copy(A.T), B.copy()",
     # Slices, indices and symbols
     "b[1:N-1] = a[0:N-2] + a[2:N]",
     "for t in range(steps): ; >b[1:-1] = (a[:-2] + a[2:]) / 2 ; >a[1:-1] = (b[:-2] + b[2:]) / 2",

@@ -366,3 +366,40 @@ def test_mistakes_are_told_in_the_users_terms():
     entry.map.params = [*entry.map.params, "extra"]
     with pytest.raises(df.InvalidSDFGError, match=r"map .* 2 parameters and 1 ranges"):
         df.propagate_memlets_sdfg(sdfg)
+
+
+@interpreted
+def test_or_of_one_element_is_numpys_or_an_error():
+    program = df.program(function_of("return a or b"))
+    sdfg, a, b = program.to_sdfg(), np.array([0.0, 2.0, 0.0]), np.array([3.0, 0.0, 0.0])
+    assert program(a, b).tolist() == run_graph(sdfg, a=a, b=b, N=3)[0].tolist() == [True, True, False]
+    assert program(a[:1], b[:1]).tolist() == [3.0]
+    with pytest.raises(ValueError, match="logical_or"):
+        run_graph(sdfg, a=a[:1], b=b[:1], N=1)
+    assert_program_agrees("return mask or a > 0.5", sizes=[{"N": 1}])
+
+
+@interpreted
+def test_a_number_that_is_passed_by_reference_is_still_copied():
+    def bump(x):
+        old = x
+        x[0] = x + 1
+        return old
+
+    for inner in (df.program(bump), df.program(function_of("old = x ; x[0] = x + 1 ; return old"))):
+
+        @df.program
+        def outer(A: df.float64[2]):
+            A[1] = inner(A[0])  # noqa: B023
+
+        outer(A := np.array([5.0, 0.0]))
+        assert A.tolist() == [6, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "transients"), [("b[:] = np.copy(a) + 1", 0), ("t = a.copy() ; a[:] = 1 ; b[:] = t + a", 1)]
+)
+def test_simplifying_removes_a_copy_unless_it_is_needed(text, transients):
+    (sdfg := df.program(function_of(text)).to_sdfg()).simplify()
+    run_graph(sdfg, a=np.arange(3.0), b=(b := np.zeros(3)), N=3)
+    assert b.tolist() == [1, 2, 3] and sum(one.transient for one in sdfg.arrays.values()) == transients

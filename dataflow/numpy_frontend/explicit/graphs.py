@@ -6,12 +6,13 @@ import copy
 from typing import TYPE_CHECKING, Any
 
 from dataflow import data, nodes
-from dataflow.compiler.algebra import ONE, ZERO, Poly, exact_quotient
+from dataflow.compiler.algebra import ONE, ZERO, Poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.results import is_result
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.boundary.guards import Guard
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty, packed_strides, stored
+from dataflow.numpy_frontend.core.equations import solutions
 from dataflow.numpy_frontend.core.mixed import in_one_type, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_exact_integer
 from dataflow.numpy_frontend.explicit.memlets import Stream
@@ -110,15 +111,12 @@ def _symbols(walker: Walker, sdfg: SDFG, given: dict[str, Any], arrays: dict[str
     b, free = walker.b, sdfg.free_symbols
     values = {name: as_exact_integer(b, given[name], repr(name)) for name in sorted(free & given.keys())}
     equations = [pair for name, one in arrays.items() for pair in zip(sdfg.arrays[name].sizes, one.shape, strict=True)]
+    strides: list[tuple[Poly, Poly]] = []
     for name, array in arrays.items():
-        equations += zip(map(to_index, sdfg.arrays[name].strides), array.element_strides() or (), strict=False)
-    for declared, actual in equations * len(free):
-        if len(unknown := (declared.symbols & free) - values.keys()) == 1:
-            (name,) = unknown
-            if (line := declared.linear_in(name)) is not None:
-                slope, rest = (part.subs(values) for part in line)
-                exact = exact_quotient(actual - rest, slope)
-                values[name] = exact if exact is not None and exact.denominator == 1 else (actual - rest) // slope
+        strides += zip(map(to_index, sdfg.arrays[name].strides), array.element_strides() or (), strict=False)
+    for some in (equations, equations + strides):
+        for name, value in solutions(b, some, free - values.keys(), lambda _: values):
+            values[name] = value
     for name in sorted(free - values.keys()):
         known = walker.scope.find(name) is not None
         values[name] = as_exact_integer(

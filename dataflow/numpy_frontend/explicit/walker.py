@@ -7,6 +7,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from dataflow.compiler.algebra import ZERO
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.control_flow import Iteration
@@ -14,8 +16,9 @@ from dataflow.compiler.python.functions import mismatch
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.boundary.guards import Jitted
 from dataflow.numpy_frontend.control.liveness import names_sent_to
-from dataflow.numpy_frontend.core.arrays import View
+from dataflow.numpy_frontend.core.arrays import View, empty
 from dataflow.numpy_frontend.core.mixed import is_scalar
+from dataflow.numpy_frontend.core.values import Method
 from dataflow.numpy_frontend.explicit import constructs, functions, maps, memlets
 from dataflow.numpy_frontend.explicit.code import root_of, value_named
 from dataflow.numpy_frontend.explicit.constructs import MapRange
@@ -164,6 +167,17 @@ class ExplicitWalker(Walker):
             place(self.b, None, {None: source}, {None: target})
         return is_box
 
+    def copy_along_edge(self, function: Any, args: list[Any]) -> View | None:
+        """The same for `np.copy(A)` and `A.copy()` outside loops, so that `simplify` can tell if the copy is needed."""
+        b, is_method = self.b, isinstance(function, Method) and function.name == "copy"
+        match [function.owner, *args] if is_method else args if function is np.copy else []:
+            case [View() as source] if source.ndim and not b.axes and not b.looping_since:
+                if source.order == tuple(range(source.ndim)) and Window.of(b, source).in_container():
+                    copy = empty(b, source.dtype, source.shape, name=self.assigning)
+                    place(b, None, {None: source}, {None: copy})
+                    return copy
+        return None
+
     # Expressions
 
     def evaluate(self, node: ast.expr) -> Any:
@@ -188,6 +202,8 @@ class ExplicitWalker(Walker):
             if function in (constructs.reduce, constructs.elementwise):
                 args, kwargs = self.by_reference(args, kwargs, node, {1, 2, "in_array", "out_array"})
             return _FUNCTIONS[function](self, *args, **kwargs)
+        if self.b.as_graph and not kwargs and (copy := self.copy_along_edge(function, args)) is not None:
+            return copy
         if function is constructs.map:
             raise TypeError("a map takes its ranges in square brackets, as in `for i, j in map[0:N, 0:M]`")
         is_graph = getattr(type(function), "kind", None) == "graph" or hasattr(type(function), "__sdfg__")

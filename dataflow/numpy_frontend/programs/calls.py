@@ -118,6 +118,7 @@ class CallingWalker(ExplicitWalker):
             if callee and (result := self.nested(callee, fitted)) is not NotImplemented:
                 return result
             bound.arguments.update(fitted)
+            environment.elements += (fitted.get(name) for name, one in interface.types.items() if one.shape is None)
             assigned = habits.outputs_by_assignment(definition)
             assigned |= {name for name, one in interface.types.items() if one.shape == (ONE,)}
             outputs = {
@@ -174,8 +175,10 @@ class CallingWalker(ExplicitWalker):
         arrays |= habits.stored_into(definition_of(interface.function))
         names = list(interface.signature.parameters)[bound:]
         places = {*arrays, *(at for at, name in enumerate(names) if name in arrays)}
-        rest, kwargs = self.by_reference(args[bound:], kwargs, node, places)
-        return [*args[:bound], *rest], kwargs
+        rest, named = self.by_reference(args[bound:], kwargs, node, places)
+        pairs = zip([*rest, *named.values()], [*args[bound:], *kwargs.values()], strict=True)
+        self.environment.elements += (new for new, old in pairs if new is not old)
+        return [*args[:bound], *rest], named
 
     def _called_back(self, function: Any, args: list[Any], kwargs: dict[str, Any], reason: str) -> Any:
         if function is not print and not self.b.is_draft and (place := self.b.origin.place):
@@ -236,7 +239,12 @@ class CallingWalker(ExplicitWalker):
         return copied(self.b, value, tuple(range(value.ndim)), "result") if is_callers else value
 
     def result_of(self, frame: Frame) -> Any:
-        return mapped(super().result_of(frame), as_value)
+        return mapped(super().result_of(frame), self.handed_on)
+
+    def handed_on(self, value: Any) -> Any:
+        """What another name gets: the value of a number, but the very array, even one without axes."""
+        is_array = habits.is_variable(value) and value.memory.container.kind == "array"
+        return value if is_array and not any(value is one for one in self.environment.elements) else as_value(value)
 
 
 def as_value(value: Any) -> Any:

@@ -11,6 +11,7 @@ from dataflow import data, dtypes
 from dataflow.compiler.algebra import ONE
 from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python import functions
+from dataflow.compiler.python.arithmetic import compare
 from dataflow.compiler.python.source import Definition
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.control.liveness import names_mentioned, names_sent_to
@@ -19,7 +20,7 @@ from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, python_integer
 from dataflow.numpy_frontend.core.values import plain
 from dataflow.numpy_frontend.explicit.functions import require_fresh
-from dataflow.numpy_frontend.operations.elementwise import elementwise
+from dataflow.numpy_frontend.operations.elementwise import elementwise, ufunc
 
 _FROM_NUMPY = "arange array conj cos dot exp imag linalg log log10 real sin sqrt tensordot transpose"
 NAMES: dict[str, Any] = {
@@ -38,6 +39,20 @@ _CASTS = {int: np.int64, float: np.float64, complex: np.complex128, bool: np.boo
 def is_many(b: Builder, value: Any) -> bool:
     """Whether it is an array that cannot serve as a number."""
     return isinstance(value, Array) and any(b.simplified(size) != ONE for size in value.shape)
+
+
+def each_deciding(b: Builder, both: bool, first: Array, second: Any) -> Any:
+    """`and` or `or`, element by element. For one element NumPy picks an operand, so that must come to the same."""
+    result = ufunc(b, "logical_and" if both else "logical_or", first, second)
+    are_alike = (
+        isinstance(second, Array) and first.dtype == second.dtype == result.dtype and first.shape == second.shape
+    )
+    if not are_alike and all(size.value in (None, 1) for size in first.shape):
+        word = "and" if both else "or"
+        problem = f"`{word}` of an array of one element picks an operand, which a graph for all sizes cannot do"
+        is_longer = compare("not_equal", as_scalar(python_integer(first.size)), as_scalar(1))
+        b.require(is_longer, ValueError, f"{problem}. Use np.logical_{word}.")
+    return result
 
 
 def is_variable(value: Any) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from dataflow.compiler.algebra import ONE, ZERO, Poly, as_poly, exact_quotient, maximum
+from dataflow.compiler.algebra import ONE, ZERO, Poly, symbols_among
 from dataflow.compiler.ir.nodes import in_user_names
 from dataflow.compiler.python.arithmetic import compare
 from dataflow.compiler.python.typed import Nature, Typed, converted
 from dataflow.errors import ArgumentError
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, stored
 from dataflow.numpy_frontend.core.builder import Builder, shown
+from dataflow.numpy_frontend.core.equations import solutions
 from dataflow.numpy_frontend.core.mixed import as_dtype, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, as_scalar, assignable, python_integer
 from dataflow.numpy_frontend.core.trees import mapped
@@ -18,7 +19,6 @@ from dataflow.numpy_frontend.core.values import Mixed, plain
 from dataflow.numpy_frontend.operations.elementwise import as_array, with_axes_at
 from dataflow.numpy_frontend.programs.declarations import Declared, Interface
 from dataflow.numpy_frontend.programs.symbols import SymbolEnvironment
-from dataflow.runtime.sizes import only_solution
 
 
 def cast_to(b: Builder, value: Any, declared: Declared) -> Any:
@@ -136,26 +136,11 @@ class Parameters:
         return {name: as_integer(self.b, self.environment.value_of(symbols[name])) for name in known}
 
     def _solve(self, equations: list[tuple[Poly, Poly]]) -> None:
-        """Plain sizes such as `N` come first, so that `N + 1` and `2*N` only decide where nothing else does."""
-        for declared, actual in sorted(equations, key=lambda pair: pair[0].single_factor is None) * 2:
-            if len(unknown := declared.symbols - self.symbols.keys()) != 1:
-                continue
-            if (value := self._solution(declared, name := min(unknown), self.b.simplified(actual))) is not None:
-                if self.is_outermost and not self.b.as_graph and not value.is_constant:
-                    value = self.environment.inputs.derived(name, value)
-                self.symbols[name] = python_integer(value)
-
-    def _solution(self, declared: Poly, name: str, actual: Poly) -> Poly | None:
-        b, known = self.b, self._known(declared)
-        if (line := declared.linear_in(name)) is None:
-            if (size := b.assumptions.value_of(actual)) is None or len(declared.symbols) > 1:
-                return None
-            found = only_solution(declared, name, size)
-            return None if found is None or not b.same(actual, size) else as_poly(found)
-        factor, rest = line[0].subs(known), actual - line[1].subs(known)
-        if (exact := exact_quotient(rest, factor)) is not None and exact.denominator == 1:
-            return exact
-        return b.simplified(rest // (factor if factor.value else maximum(1, factor)))
+        unknown = symbols_among(*(declared for declared, _ in equations)) - self.symbols.keys()
+        for name, value in solutions(self.b, equations, unknown, self._known):
+            if self.is_outermost and not self.b.as_graph and not value.is_constant:
+                value = self.environment.inputs.derived(name, value)
+            self.symbols[name] = python_integer(value)
 
     def _checked(self, name: str, view: View, declared: Declared) -> View:
         """With the sizes written as they are declared, so that the loops over them are seen to be alike."""

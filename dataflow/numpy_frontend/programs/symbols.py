@@ -113,6 +113,8 @@ class SymbolEnvironment(Environment):
     calls: list[tuple[dict[str, Any], Scope]] = field(default_factory=list)
     """For each program under way, its symbols and the variables of its caller."""
     used: set[str] = field(default_factory=set)
+    elements: list[Any] = field(default_factory=list)
+    """The numbers that were passed by reference. They look like arrays without axes."""
 
     def imported(self, value: Any, name: str) -> Any:
         return super().imported(mapped(value, self.evaluated), name)

@@ -85,6 +85,7 @@ class ProgramWalker(PythonWalker):
         self.set_item(target, ..., value, None)
 
     def bind(self, name: str, value: Any) -> None:
+        value = as_value(value) if name in self._calls[-1].types else value
         if is_scalar(value) and (declared := self._calls[-1].type_for(name, common_of(value))) is not None:
             value = cast_to(self.b, value, declared)
         if is_scalar(value) and name in habits.indexed_targets(self.frame.definition):
@@ -102,6 +103,7 @@ class ProgramWalker(PythonWalker):
         is_number = is_scalar(value) or (isinstance(value, Array) and not habits.is_many(self.b, value))
         if habits.is_variable(old):
             is_new, kind = habits.is_variable(value) and value.memory is not old.memory, old.memory.container.kind
+            is_new = is_new and (kind != "scalar" or value.memory.container.kind == "scalar")
             is_same = is_scalar(value) and common_of(value).dtype == old.dtype  # a cell's type was never declared
             is_own = name in habits.indexed_targets(self.frame.definition)  # and not a number that a caller has passed
             return is_number and not is_new and (kind == "scalar" or (kind == "cell" and is_same and is_own))
@@ -137,8 +139,8 @@ class ProgramWalker(PythonWalker):
         if len(operands) == 1:
             return first
         rest = partial(self.first_deciding, both, operands[1:])
-        if habits.is_many(self.b, first):
-            return ufunc(self.b, "logical_and" if both else "logical_or", first, rest())
+        if habits.is_many(self.b, first) and not self.b.same(first.size, 1):
+            return habits.each_deciding(self.b, both, first, rest())
         then, otherwise = (rest, lambda: first) if both else (lambda: first, rest)
         return self.picked(self.truth_of(first), then, otherwise)
 
@@ -204,7 +206,7 @@ class ProgramWalker(PythonWalker):
                     if self.b.looping_since:  # a callback only keeps its latest result, so no second name may hold it
                         found = (self.scope.find(one.id) for one in ast.walk(source) if isinstance(one, ast.Name))
                         require_types([binding.value for binding in found if binding])
-                    self.assignment(targets, mapped(self.evaluate(source), as_value))
+                    self.assignment(targets, mapped(self.evaluate(source), self.handed_on))
                 case _:
                     super().statement(node)
 
