@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dataflow import dtypes
 from dataflow.nodes import AccessNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
-from dataflow.sdfg import paths, replace, scopes
+from dataflow.sdfg import node_order, paths, replace
 from dataflow.sdfg.graph import Edge, Graph, MultiConnectorEdge, NodeNotFoundError, SubgraphView
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class DataflowGraphView(Graph[Node, MultiConnectorEdge]):
 
     def scope_dict(self) -> dict[Node, MapEntry | None]:
         """The innermost map entry around each node, in dependency order. An exit belongs to its own entry."""
-        around = scopes.enclosing_maps(self._state)
+        around = node_order.enclosing_maps(self._state)
         if self._state is self:
             return around
         return {node: entry if entry and entry in self else None for node, entry in around.items() if node in self}

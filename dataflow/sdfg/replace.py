@@ -25,7 +25,7 @@ from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDF
 from dataflow.properties import CodeBlock, DataProperty, declared_properties
 from dataflow.sdfg.c_text import variables_in_c
 from dataflow.sdfg.graph import Edge, SubgraphView
-from dataflow.sdfg.scopes import enclosing_maps
+from dataflow.sdfg.node_order import enclosing_maps
 from dataflow.sdfg.transition import InterstateEdge, expression, python_text, substituted
 from dataflow.subsets import Range
 from dataflow.symbolic import pystr_to_symbolic, to_index, to_sympy

@@ -32,10 +32,10 @@ from dataflow.nodes import AccessNode, CodeNode, LibraryNode, MapEntry, MapExit,
 from dataflow.sdfg.blocks import BreakBlock, ContinueBlock
 from dataflow.sdfg.conditions import parsed
 from dataflow.sdfg.graph import Edge, MultiConnectorEdge
+from dataflow.sdfg.node_order import enclosing_maps
 from dataflow.sdfg.paths import edges_before
 from dataflow.sdfg.references import without_references
 from dataflow.sdfg.regions import ConditionalBlock, ControlFlowRegion, loop_around
-from dataflow.sdfg.scopes import enclosing_maps
 from dataflow.sdfg.to_ir.free_symbols import parsed_code, range_inputs
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.graph_scope import blaming, error_for, origin_of

@@ -12,6 +12,7 @@ from dataflow.compiler.ir.traversal import deep_recursion
 from dataflow.compiler.rewrites.legality import Refusal
 from dataflow.sdfg.propagation import propagate_memlets_sdfg
 from dataflow.sdfg.state import SDFGState
+from dataflow.transformation.excerpt import remembering_names
 from dataflow.transformation.interface import keeping_calls, separate_nested_graphs
 from dataflow.transformation.pass_pipeline import Pass
 from dataflow.transformation.transaction import transaction
@@ -29,6 +30,8 @@ class Transformation(Pass):
 
     repeats: ClassVar[bool] = True
     """False if it would apply to its own result for ever. It is then applied once to each match, however asked."""
+    _only_rebuilds: ClassVar[bool] = False
+    """Whether it leaves the nodes and memlets of a state alone, unless it makes all the state's edges anew."""
 
     def _is_option(self, name: str) -> bool:
         return name != "repeats" and super()._is_option(name)
@@ -179,16 +182,17 @@ def _sweep(transformation: Transformation, sdfg: SDFG, states: States, permissiv
     """Apply it at each match that is there now, and still is when its turn comes. Returns what it returned."""
     results: list[Any] = []
     current: dict[SDFG, set[tuple[int, ...]]] = {}
-    for graph, match in list(matches_of(transformation, sdfg, states)):
-        if results and graph not in current:
-            is_there = graph is sdfg or graph in sdfg.all_sdfgs_recursive()
-            current[graph] = set(map(_identity, transformation.matches(graph) if is_there else ()))
-        if not results or _identity(match) in current[graph]:
-            with suppress(Refusal):
-                results.append(transformation.attempt(graph, match, permissive))
-                current.clear()
-                if once:
-                    break
+    with remembering_names() if transformation._only_rebuilds and transformation._is_built_in else nullcontext():
+        for graph, match in list(matches_of(transformation, sdfg, states)):
+            if results and graph not in current:
+                is_there = graph is sdfg or graph in sdfg.all_sdfgs_recursive()
+                current[graph] = set(map(_identity, transformation.matches(graph) if is_there else ()))
+            if not results or _identity(match) in current[graph]:
+                with suppress(Refusal):
+                    results.append(transformation.attempt(graph, match, permissive))
+                    current.clear()
+                    if once:
+                        break
     return results
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 
 from dataflow import dtypes
 from dataflow.compiler.ir.results import is_result
@@ -34,11 +36,29 @@ def names_in(state: SDFGState, outlines: Outlines) -> set[str]:
     return {name for name in (*read, *accessed, *(name for name, _ in outlines.used_in(state))) if name}
 
 
+_remembered: ContextVar[dict[SDFGState, tuple[Any, set[str]]]] = ContextVar("names")
+
+
+@contextmanager
+def remembering_names() -> Iterator[None]:
+    """Around changes that give each state that they edit new edges. `names_used` then reads the others only once."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
+
+
 def names_used(sdfg: SDFG, apart_from: Sequence[SDFGState] = ()) -> set[str]:
     """The containers and symbols that a graph's transitions and states use, leaving some states out."""
-    outlines = Outlines()
+    outlines, known = Outlines(), _remembered.get({})
     names = set[str]().union(*(edge.data.free_symbols for edge in sdfg.all_transitions()))
-    return names.union(*(names_in(state, outlines) for state in sdfg.states() if state not in apart_from))
+    for state in (state for state in sdfg.states() if state not in apart_from):
+        content = state.nodes(), state.edges()
+        if state not in known or known[state][0] != content:
+            known[state] = content, names_in(state, outlines)
+        names |= known[state][1]
+    return names
 
 
 def names_needed(sdfg: SDFG) -> set[str]:

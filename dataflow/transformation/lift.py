@@ -2,17 +2,18 @@
 
 Rewrites see a region's real accesses, and move it whole. It starts with what `rebuild` needs to make the node again:
 a `Let` for each symbol that the node names, the loads that its memlets are indexed with, and a `Touch` for each memlet.
-Views are dissolved: a memlet of one becomes a memlet of the container under it.
+Views are dissolved: a memlet of one becomes a memlet of the container under it. That of a reshaped or transposed view
+can only say which window it stays in, so its node, with the maps around it, must be left as it is.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.expr import Expr, Var
-from dataflow.compiler.algebra import ZERO, Poly, Span, var
+from dataflow.compiler.algebra import ZERO, Poly, Span, symbols_among, var
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import argument_facts, facts_after, is_proved
@@ -36,11 +37,18 @@ from dataflow.sdfg.to_ir.free_symbols import Outlines
 from dataflow.sdfg.to_ir.graph import to_ir
 from dataflow.sdfg.to_ir.structure import cycles_in
 from dataflow.transformation.excerpt import excerpt
-from dataflow.transformation.steps import connector_of, is_point, joined
+from dataflow.transformation.steps import connector_of, is_point, joined, steps_by_container
 
 if TYPE_CHECKING:
     from dataflow.sdfg.sdfg import SDFG
     from dataflow.sdfg.state import SDFGState
+
+
+class Viewed(NamedTuple):
+    """A view that cannot be dissolved, and a memlet of it."""
+
+    view: ir.View
+    touch: ir.Touch
 
 
 @dataclass
@@ -57,17 +65,22 @@ class Lifted:
     """Of each map entry. These and the next are used again, so that references to them stay good."""
     access_nodes: dict[tuple[str, bool], list[AccessNode]]
     """By container, and by whether they are written."""
+    viewed: dict[tuple[Any, bool], Viewed]
+    """By the edge of the memlet that stands for it in the block, and by whether that writes."""
 
 
-def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifted:
-    """The states one after the other; with the nodes of one nested graph in its place, if one is given."""
+def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None, keep_views: bool = False) -> Lifted:
+    """The states one after the other; with the nodes of one nested graph in its place, if one is given.
+
+    Without `keep_views`, a view that cannot be dissolved is refused.
+    """
     sdfg = states[0].sdfg
     for name, descriptor in inline.sdfg.arrays.items() if inline else ():
         require(not descriptor.outlives_graph, f"the transient {name!r} inside outlives its graph")
     part = excerpt(sdfg, states)
     symbols_at: dict[Any, dict[str, Expr]] = {}
     program = to_ir(part, symbols_at=symbols_at)
-    lifter = _Lifter(program, inline, symbols_at)
+    lifter = _Lifter(program, inline, symbols_at, states if keep_views else ())
     *preamble, graph = program.body
     outliving = names_declared(lifter.block(tuple(preamble))) | {container.name for container in program.arguments}
     names = {name: ir.user_name(name) for name in outliving}
@@ -76,7 +89,9 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
     lasting = _carried_between_runs(sdfg, part, states, block, context)
     names |= lasting
     block = tuple(s for s in block if not isinstance(s, ir.Allocate) or s.container.name not in lasting)
-    owned = {name: sdfg.arrays[name] for name, d in part.arrays.items() if d.transient and name not in names.values()}
+    names |= {view.container.name: ir.user_name(view.container.name) for view, _ in lifter.viewed.values()}
+    staying = set(names.values())
+    owned = {name: sdfg.arrays[name] for name, one in part.arrays.items() if one.transient and name not in staying}
     exits: dict[Node, MapExit] = {}
     access_nodes: dict[tuple[str, bool], list[AccessNode]] = {}
     for state in states:
@@ -85,7 +100,8 @@ def lift(states: Sequence[SDFGState], inline: NestedSDFG | None = None) -> Lifte
                 access_nodes.setdefault((node.data, node.has_writes(state)), []).append(node)
             elif isinstance(node, MapExit) and entry is not None:
                 exits[entry] = node
-    return Lifted(states, block, context, names, owned, frozenset(dict(program.symbols)), exits, access_nodes)
+    symbols = frozenset(dict(program.symbols))
+    return Lifted(states, block, context, names, owned, symbols, exits, access_nodes, lifter.viewed)
 
 
 def _carried_between_runs(
@@ -94,21 +110,29 @@ def _carried_between_runs(
     """In a loop, a transient that only these states use may still hold what their last run left in it."""
     own = set(map(id, part.arrays.values()))
     allocations = [s for s in block if isinstance(s, ir.Allocate) and id(s.origin.element) in own]
-    if not allocations or not cycles_in(Outlines().tree(sdfg)):
-        return {}
-    lasting = {}
+    steps, lasting = steps_by_container(block), {}
     for container in (allocation.container for allocation in allocations):
+        if container.kind != "stream" and not Flow(steps[container.name], container, context.facts).reads_old_values:
+            continue
         name = ir.user_name(container.name)
         nodes = [[node for node in state.data_nodes() if node.data == name] for state in states]
         fresh = sum(map(bool, nodes)) == 1 and any(node.setzero for found in nodes for node in found)
-        if not fresh and (container.kind == "stream" or Flow(block, container, context.facts).reads_old_values):
+        if not fresh:
             lasting[container.name] = name
-    return lasting
+    return lasting if lasting and cycles_in(Outlines().tree(sdfg)) else {}
 
 
 class _Lifter(Flattener):
-    def __init__(self, program: ir.Program, inline: NestedSDFG | None, symbols_at: dict[Any, dict[str, Expr]]) -> None:
+    def __init__(
+        self,
+        program: ir.Program,
+        inline: NestedSDFG | None,
+        symbols_at: dict[Any, dict[str, Expr]],
+        keeping_views: Sequence[SDFGState],
+    ) -> None:
         super().__init__(program)
+        self.keeping_views, self.symbols = keeping_views, dict(program.symbols).keys()
+        self.viewed: dict[tuple[Any, bool], Viewed] = {}
         self.inline, self.symbols_at, self.in_node = inline, symbols_at, False
         self.meanings: dict[str, Poly] = {}
         """The value of each symbol that the block binds, by its name in the IR."""
@@ -162,7 +186,7 @@ class _Lifter(Flattener):
         if not touches and region.kind == "copy":
             return []
         loads, code = _index_loads(touches, code, region.origin.what)
-        touches = [self.with_reduction(touch, region) for touch in touches]
+        touches = [self.in_window(self.with_reduction(touch, region)) for touch in touches]
         # What is read by name, with no edge, can be neither renamed nor moved.
         self.pinned |= read_by(code) - {touch.container for touch in touches} - allocated_in(code)
         is_opaque = isinstance(node, NestedSDFG) or any(isinstance(s, ir.Call) for s in walk(code))
@@ -211,9 +235,31 @@ class _Lifter(Flattener):
         """A memlet of a view, or of the graph that is being inlined, as one of the container under it."""
         while (view := self.views.get(touch.container)) is not None:
             box = _through(touch.box, view.target.index)
+            if box is None and self.can_stay(view):
+                break
             require(box is not None, f"{touch.origin.spelling} is part of a reshaped or transposed view")
             touch = replace(touch, container=view.target.container, box=box)
         return touch
+
+    def can_stay(self, view: ir.View) -> bool:
+        """Whether it is an access node outside any map, straight on a container."""
+        edge = view.target.origin.element
+        if (
+            self.state not in self.keeping_views
+            or view.target.container in self.views
+            or edge not in self.state.edges()
+        ):
+            return False
+        is_outside = all(isinstance(end, AccessNode) and not self.state.entry_node(end) for end in (edge.src, edge.dst))
+        return is_outside and not edge.data.wcr and symbols_among(*view.window) <= self.symbols
+
+    def in_window(self, touch: ir.Touch) -> ir.Touch:
+        """A memlet of a view that stays, as one that may use any element of the view's window."""
+        if (view := self.views.get(touch.container)) is None:
+            return touch
+        self.viewed[touch.origin.element, touch.writes] = Viewed(view, touch)
+        self.pinned.add(view.target.container)
+        return replace(touch, container=view.target.container, box=view.window, dynamic=True)
 
 
 def _index_loads(touches: list[ir.Touch], code: ir.Block, what: str) -> tuple[ir.Block, ir.Block]:

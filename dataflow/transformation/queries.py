@@ -55,7 +55,7 @@ def rewrite(
     state: SDFGState, element: Any, change: Change, inline: NestedSDFG | None = None, must_change: bool = True
 ) -> None:
     """Transform a state at one of its nodes, or at the edge of a copy."""
-    lifted = lift([state], inline)
+    lifted = lift([state], inline, keep_views=True)
     block = _at(lifted.block, element, lifted.context, change)
     legality.require(not must_change or block != lifted.block, "it would change nothing")
     rebuild_state(lifted, block, state)
@@ -98,5 +98,5 @@ def require_independent(sdfg: SDFG, map_entry: MapEntry, reductions: bool = True
         return nest
 
     with deep_recursion():
-        lifted = lift([state_of(sdfg, map_entry)])
+        lifted = lift([state_of(sdfg, map_entry)], keep_views=True)
         _at(lifted.block, map_entry, lifted.context, partial(change_map, ask))

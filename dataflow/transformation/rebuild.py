@@ -11,7 +11,6 @@ from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.algebra.poly import element
 from dataflow.compiler.analysis.liveness import Flow
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import read_by, symbols_in, symbols_used, walk
 from dataflow.compiler.rewrites.legality import Refusal, require
 from dataflow.dtypes import ScheduleType
@@ -22,8 +21,8 @@ from dataflow.sdfg.wiring import PRINTED, Scope
 from dataflow.symbolic import to_sympy
 from dataflow.transformation import nodes as remade
 from dataflow.transformation.excerpt import reduced_outside
-from dataflow.transformation.lift import Lifted
-from dataflow.transformation.steps import connector_of, corner, head_of, touches_of, wcr_of
+from dataflow.transformation.lift import Lifted, Viewed
+from dataflow.transformation.steps import connector_of, corner, head_of, steps_by_container, touches_of, wcr_of
 
 _LAYOUT = attrgetter("dtype", "shape", "strides", "offset", "lifetime")
 _PARTED = "a value that is read from data would be parted from its map"
@@ -35,6 +34,10 @@ def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
     for touch in (one for statement in block for one in touches_of(statement)) if reduced else ():
         name = lifted.names.get(touch.container)
         require(touch.reduces or name not in reduced, f"{name!r} is also reduced outside its graph. Inline that first.")
+    if lifted.viewed:
+        before, after = ([step for step in one if _viewed_in(lifted, step)] for one in (lifted.block, block))
+        spelling = next(iter(lifted.viewed.values())).touch.origin.spelling
+        require(before == after, f"{spelling} is part of a reshaped or transposed view")
     scratch = copy.copy(state.sdfg)
     scratch.arrays, scratch.symbols = dict(scratch.arrays), dict(scratch.symbols)
     _Builder(lifted, SDFGState(state.label, scratch), reuse=False).build(block)
@@ -42,6 +45,11 @@ def rebuild_state(lifted: Lifted, block: ir.Block, state: SDFGState) -> None:
         old.remove_nodes_from(old.nodes())
     _Builder(lifted, state, reuse=True).build(block)
     _restore_access_nodes(state, lifted.access_nodes)
+
+
+def _viewed_in(lifted: Lifted, step: ir.Statement) -> list[Viewed]:
+    keys = ((touch.origin.element, touch.writes) for touch in touches_of(step))
+    return [lifted.viewed[key] for key in keys if key in lifted.viewed]
 
 
 def _restore_access_nodes(state: SDFGState, spare: dict[tuple[str, bool], list[AccessNode]]) -> None:
@@ -94,12 +102,14 @@ class _Builder:
 
     def block(self, block: ir.Block, scope: Scope) -> None:
         loads: list[ir.Load] = []
-        used = containers_in(block)
+        steps = steps_by_container(block)
         for position, statement in enumerate(block):
+            if scope.entry is None and self.lifted.viewed:
+                self.open_views(statement, scope)
             match statement:
                 case ir.Allocate(container):
-                    if container.name in used:
-                        self.declare(statement, block, scope)
+                    if container.name in steps:
+                        self.declare(statement, steps[container.name], scope)
                 case ir.Load():
                     loads.append(statement)
                 case ir.Let(name, value):  # a range's input, widened to 64 bits
@@ -121,7 +131,21 @@ class _Builder:
                 case _:
                     raise Refusal("the result cannot be drawn as one state")
 
-    def declare(self, allocation: ir.Allocate, block: ir.Block, scope: Scope) -> None:
+    def open_views(self, step: ir.Statement, scope: Scope) -> None:
+        """New access nodes for the views that stay, for one step to use."""
+        views = {(self.names[view.container.name], one.writes): view for view, one in _viewed_in(self.lifted, step)}
+        for (name, writes), view in views.items():
+            base = view.target.container
+            node = (scope.targets if writes else scope.latest)[name] = scope.access(name)
+            memlet = Memlet(data=self.names[base], subset=self.subset(base, view.window))
+            (scope.write if writes else scope.read)(self.names[base], node, "views", memlet)
+
+    def memlets_of(self, region: ir.Region) -> list[ir.Touch]:
+        """As they are drawn: on the view, where that stays."""
+        touches, viewed = (s for s in region.body if isinstance(s, ir.Touch)), self.lifted.viewed
+        return [one.touch if (one := viewed.get((t.origin.element, t.writes))) else t for t in touches]
+
+    def declare(self, allocation: ir.Allocate, users: ir.Block, scope: Scope) -> None:
         container = self.containers[allocation.container.name] = allocation.container
         require(container.values is None, f"the constant {ir.user_name(container.name)!r} belongs to the graph inside")
         name = self.names[container.name] = self.free_name(container.name, self.sdfg.symbols)
@@ -143,7 +167,7 @@ class _Builder:
         self.sdfg.arrays[name] = descriptor
         scope.private.add(name)
         if scope.entry is None and (
-            container.kind == "stream" or Flow(block, container, self.lifted.context.facts).reads_old_values
+            container.kind == "stream" or Flow(users, container, self.lifted.context.facts).reads_old_values
         ):
             self.need_zeros.add(name)
 
@@ -239,7 +263,7 @@ class _Builder:
         if not self.reuse and isinstance(node, NestedSDFG):
             node.sdfg = copy.copy(node.sdfg)  # adding it would take the real graph from its parent
         scope.add(node)
-        for touch in (s for s in region.body if isinstance(s, ir.Touch)):
+        for touch in self.memlets_of(region):
             connector, memlet = connector_of(touch), self.memlet(touch, region)
             remade.for_box(node, connector, touch.origin.element.data, touch.box, not touch.writes)
             join = scope.write if touch.writes else scope.read
@@ -248,11 +272,11 @@ class _Builder:
 
     def copy(self, region: ir.Region, scope: Scope) -> None:
         """A copy runs at the access node that it fills, or else at the one inside that it leaves the map from."""
-        read, write = (s for s in region.body if isinstance(s, ir.Touch))
+        read, write = self.memlets_of(region)
         source, target, memlet = self.names[read.container], self.names[write.container], self.memlet(write, region)
         memlet.data, memlet.other_subset, memlet.subset = source, memlet.subset, self.subset(read.container, read.box)
         if scope.holds(target):
-            node = scope.targets[target] = scope.access(target)
+            node = scope.targets[target] = scope.targets.get(target) or scope.access(target)
             scope.read(source, node, None, memlet)
         else:
             node = scope.access(source)

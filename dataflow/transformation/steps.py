@@ -1,6 +1,7 @@
 """Steps: the regions of a lifted block that stand for nodes. These read them, and make them for new nodes."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from dataflow.compiler.algebra import Poly, Span, var
 from dataflow.compiler.algebra.regions import Box
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.renaming import containers_in
 from dataflow.compiler.ir.traversal import walk
 from dataflow.memlet import Memlet
 from dataflow.nodes import Map, MapEntry, Node, Tasklet
@@ -17,6 +19,15 @@ from dataflow.sdfg.graph import MultiConnectorEdge
 def touches_of(step: ir.Statement) -> list[ir.Touch]:
     """Its memlets, at any depth."""
     return [statement for statement in walk((step,)) if isinstance(statement, ir.Touch)]
+
+
+def steps_by_container(block: ir.Block) -> defaultdict[str, ir.Block]:
+    """The statements that use each container, so that an analysis of one need not read the whole block."""
+    found = defaultdict[str, ir.Block](tuple)
+    for statement in block:
+        for name in containers_in((statement,)):
+            found[name] += (statement,)
+    return found
 
 
 def head_of(step: ir.Region) -> ir.Block:

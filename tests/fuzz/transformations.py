@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from building import single
 from support import graph, interpreted, mapped
 
 import dataflow as df
@@ -149,6 +150,55 @@ class _Pipeline:
         self.state.add_edge(tasklet, "c", self.write("s"), None, df.Memlet("s"))
         self.map({"i": "0:N", "j": "0:M"}, {"a": "s[0]"}, "out = a * j", f"{target}[i, j]")
 
+    def call(self, inner, source, target, k):
+        node = self.state.add_nested_sdfg(inner, None, {"X"}, {"Y"}, {"N": "N", "M": "M", "k": k})
+        self.state.add_edge(self.read(source), None, node, "X", df.Memlet(source))
+        self.state.add_edge(node, "Y", self.write(target), None, df.Memlet(target))
+
+    def shared(self, source, target):
+        """One graph in two nodes. It counts its runs in a transient, which may last from one to the next."""
+        lifetime = self.rng.choice([df.AllocationLifetime.Scope, df.AllocationLifetime.Global])
+        matrix, count = (["N", "M"], df.int64), ([1], df.int64, {"transient": True, "lifetime": lifetime})
+        inner = graph("inner", ["k"], X=matrix, Y=matrix, runs=count)
+        single(first := inner.add_state(), {"a": "runs[0]"}, "b = a + 1", {"b": "runs[0]"})
+        second = inner.add_state_after(first, assignments={"m": "k + 1"})
+        mapped(second, {"i": "0:N", "j": "0:M"}, {"a": "X[i, j]", "n": "runs[0]"}, "b = a*m + n", {"b": "Y[i, j]"})
+        self.call(inner, source, between := self.array(), 1)
+        self.state, self.nodes = self.region.add_state_after(self.state), {}
+        self.call(inner, between, target, 2)
+
+    def carried(self, source, target):
+        """A transient that passes between a map's iterations only because a later state reads it, in vain."""
+        state, name = self.state, self.array([1])
+        entry, exit = state.add_map("count", {"i": "0:N"})
+        step = single(state, {"a": f"{name}[0]"}, "b = c = a + 1", {"b": f"{name}[0]"})
+        state.add_nedge(entry, state.predecessors(step)[0], df.Memlet())
+        state.add_nedge(state.successors(step)[0], exit, df.Memlet())
+        step.add_out_connector("c")
+        state.add_memlet_path(step, exit, self.write(target), src_conn="c", memlet=df.Memlet(f"{target}[i, 0]"))
+        self.state, self.nodes = self.region.add_state_after(state), {}
+        single(self.state, {"a": f"{name}[0]"}, "b = a", {"b": f"{self.array([1])}[0]"})
+
+    def reshaped(self, source, target):
+        name, _ = self.sdfg.add_view("flat", ["N*M"], df.int64, find_new_name=True)
+        between = self.sdfg.add_transient("T", ["N", "M"], df.int64, find_new_name=True)[0]
+        self.state.add_edge(self.read(source), None, self.read(name), "views", df.Memlet(source))
+        self.map({"i": "0:N", "j": "0:M"}, {"a": f"{name}[0:N*M]"}, "out = a[j*N + i] - i", f"{between}[i, j]")
+        if self.rng.random() < 0.5:
+            self.pointwise(between, target)
+        else:
+            name, _ = self.sdfg.add_view("flat", ["N*M"], df.int64, find_new_name=True)
+            self.state.add_nedge(self.read(between), self.write(name), df.Memlet(f"{between}[0:N, 0:M] -> [0:N*M]"))
+            self.state.add_edge(self.read(name), "views", self.write(target), None, df.Memlet(target))
+
+    def outputs(self, source, target):
+        other = self.sdfg.add_transient("T", ["N", "M"], df.int64, find_new_name=True)[0]
+        reads, writes = {source: self.read(source)}, {name: self.write(name) for name in (other, target)}
+        outputs, code = {"b": f"{target}[i, j]", "c": f"{other}[i, j]"}, "t = a * 2\nb = t + j\nc = t - a*i"
+        ranges = {"i": "0:N", "j": "0:M"}
+        mapped(self.state, ranges, {"a": f"{source}[i, j]"}, code, outputs, input_nodes=reads, output_nodes=writes)
+        self.update(other, target)
+
     def stage(self, name, is_last):
         target = "C" if is_last else self.array()
         if target in self.nodes or self.rng.random() < 0.15:  # nothing else would order it after the earlier readers
@@ -157,6 +207,7 @@ class _Pipeline:
 
 
 _STAGES = ["pointwise", "pointwise", "stencil", "stencil", "update", "reduction", "copy", "view", "tasklets", "scalar"]
+_STAGES += ["shared", "carried", "reshaped", "outputs"]
 
 
 @dataclass(frozen=True)

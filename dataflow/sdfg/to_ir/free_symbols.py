@@ -16,7 +16,7 @@ from dataflow.dtypes import Language
 from dataflow.errors import InvalidSDFGNodeError
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Tasklet
 from dataflow.sdfg.c_text import names_in_c, variables_in_c
-from dataflow.sdfg.scopes import enclosing_maps
+from dataflow.sdfg.node_order import enclosing_maps
 from dataflow.sdfg.to_ir.ports import symbols_in_reduction
 from dataflow.sdfg.to_ir.structure import Assign, Item, Run, Test, parts_of, structured
 from dataflow.sdfg.transition import expression, python_text

@@ -18,7 +18,7 @@ from dataflow.dtypes import Language, ScheduleType
 from dataflow.nodes import AccessNode, LibraryNode, MapEntry, MapExit, NestedSDFG, Node, Tasklet
 from dataflow.sdfg import paths
 from dataflow.sdfg.graph import MultiConnectorEdge as Edge
-from dataflow.sdfg.scopes import execution_order
+from dataflow.sdfg.node_order import execution_order
 from dataflow.sdfg.to_ir import copies
 from dataflow.sdfg.to_ir.c_tasklets import CTasklet
 from dataflow.sdfg.to_ir.free_symbols import range_inputs

@@ -5,11 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from dataflow.dtypes import DeviceType
+from dataflow.data import Array, View
+from dataflow.dtypes import AllocationLifetime, DeviceType, StorageType
 from dataflow.nodes import LibraryNode
 from dataflow.sdfg.graph import SubgraphView
-from dataflow.transformation.base import apply_all
+from dataflow.sdfg.scope import maps_around
+from dataflow.sdfg.to_ir.free_symbols import assigned_symbols
+from dataflow.transformation.base import apply_all, changing
 from dataflow.transformation.dataflow import MapFusion
+from dataflow.transformation.excerpt import transients_of
+from dataflow.transformation.interstate.uses import read_before_written
+from dataflow.transformation.lifetimes import allocated_at
 from dataflow.transformation.transaction import transaction
 
 if TYPE_CHECKING:
@@ -72,3 +78,36 @@ def set_fast_implementations(sdfg: SDFG, device: DeviceType = DeviceType.CPU, bl
         is_open = isinstance(node, LibraryNode) and node.chosen_implementation is None
         if is_open and "pure" in node.implementations.keys() - set(blocklist or ()):
             node.implementation = "pure"
+
+
+def _given_by_the_call(sdfg: SDFG) -> set[str]:
+    """The symbols that have one value throughout a call."""
+    fixed = sdfg.free_symbols - assigned_symbols(sdfg)
+    if (node := sdfg.parent_nsdfg_node) is not None and (parent := sdfg.parent_sdfg) is not None:
+        outer = _given_by_the_call(parent)
+        fixed = {name for name in fixed if str(node.symbol_mapping.get(name, name)) in outer}
+    return fixed | sdfg.constants.keys()
+
+
+def make_transients_persistent(
+    sdfg: SDFG, device: DeviceType = DeviceType.CPU, toplevel_only: bool = True
+) -> dict[int, set[str]]:
+    """Let transient arrays last between calls, where that cannot change a result. Returns them by `cfg_id`.
+
+    Those in maps always stay as they are, so `toplevel_only` is a hint.
+    """
+    _require_cpu(device)
+    made: dict[int, set[str]] = {}
+    with changing(sdfg):
+        for graph in sdfg.all_sdfgs_recursive():
+            given, names = _given_by_the_call(graph), set[str]()
+            if not any(maps_around(graph.parent, graph.parent_nsdfg_node)):
+                for name in transients_of(graph) & allocated_at(graph, None):
+                    one = graph.arrays[name]
+                    is_array = isinstance(one, Array) and not isinstance(one, View) and one.total_size != 1
+                    if is_array and one.storage is not StorageType.Register and one.symbol_types.keys() <= given:
+                        names.add(name)
+            made[graph.cfg_id] = names - read_before_written(graph, names)
+            for name in made[graph.cfg_id]:
+                graph.arrays[name].lifetime = AllocationLifetime.Persistent
+    return made

@@ -16,7 +16,7 @@ from dataflow.compiler.rewrites import fusion, storage
 from dataflow.compiler.rewrites.compute_at import compute_box
 from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, quoted, require
 from dataflow.nodes import AccessNode, MapEntry, MapExit
-from dataflow.sdfg.scopes import execution_order
+from dataflow.sdfg.node_order import execution_order
 from dataflow.transformation.base import Match
 from dataflow.transformation.dataflow.storage import with_private_transients
 from dataflow.transformation.dataflow.tiling import sizes_for, tiled

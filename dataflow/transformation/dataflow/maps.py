@@ -13,6 +13,7 @@ from dataflow.compiler.rewrites.legality import Refusal, RewriteContext, require
 from dataflow.dtypes import ScheduleType
 from dataflow.nodes import MapEntry, MapExit, NestedSDFG
 from dataflow.transformation.base import Match
+from dataflow.transformation.dataflow.splitting import split_tasklet
 from dataflow.transformation.queries import maps_in, rewrite_map
 from dataflow.transformation.steps import as_new_map
 from dataflow.transformation.transformation import PatternNode, SingleStateTransformation
@@ -106,7 +107,10 @@ class MapDimShuffle(_OfOneMap):
 
 
 class MapFission(_OfOneMap):
-    """A map for each part of a map's body, as far as the parts can be run apart. A nested graph is inlined for it."""
+    """A map for each part of a map's body, as far as the parts can be run apart. A nested graph is inlined for it.
+
+    If the nodes cannot be parted, the statements of a tasklet may be.
+    """
 
     nested_sdfg = PatternNode(NestedSDFG)
 
@@ -121,6 +125,12 @@ class MapFission(_OfOneMap):
         rewrite_map(graph, self.map_entry, self._change, inline=self.nested_sdfg)
 
     def _change(self, nest: ir.Map, context: RewriteContext) -> ir.Block:
+        with suppress(Refusal):
+            return self._parted(nest, context)
+        body = tuple(part for step in nest.body for part in split_tasklet(step, context))
+        return self._parted(replace(nest, body=body), context)
+
+    def _parted(self, nest: ir.Map, context: RewriteContext) -> ir.Block:
         refusal = Refusal("its body has only one part")
         for position in range(1, len(nest.body)):
             if not isinstance(nest.body[position - 1], ir.Allocate):
@@ -131,7 +141,7 @@ class MapFission(_OfOneMap):
                     continue
                 assert isinstance(rest, ir.Map)
                 with suppress(Refusal):
-                    return (*first, *self._change(rest, context))
+                    return (*first, *self._parted(rest, context))
                 return (*first, rest)
         raise refusal
 

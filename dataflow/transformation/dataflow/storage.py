@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.algebra import Span
@@ -140,6 +141,7 @@ def _bypass(state: SDFGState, source: AccessNode, target: AccessNode, spare: Acc
 class RedundantArray(SingleStateTransformation):
     """Writes straight to the target of a copy, instead of to the transient that is copied."""
 
+    _only_rebuilds = True
     in_array = PatternNode(AccessNode)
     out_array = PatternNode(AccessNode)
 
@@ -202,6 +204,37 @@ class MergeSourceSinkArrays(SingleStateTransformation):
         rebuild_state(lifted, lifted.block, graph)
 
 
+def _twins(nodes: Collection[Any]) -> Iterator[Match]:
+    """Pairs of access nodes of one container."""
+    pairs = permutations((node for node in nodes if isinstance(node, AccessNode)), 2)
+    return ({"array1": one, "array2": other} for one, other in pairs if one.data == other.data)
+
+
+class InMergeArrays(MergeSourceSinkArrays):
+    """One access node for those of a container that a map reads."""
+
+    array2 = PatternNode(AccessNode)
+    map_entry = PatternNode(MapEntry)
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        for state, entry in maps_in(sdfg):
+            sources = dict.fromkeys(edge.src for edge in state.data_edges(entry)[0])
+            yield from (pair | {"map_entry": entry} for pair in _twins(sources))
+
+
+class OutMergeArrays(MergeSourceSinkArrays):
+    """One access node for those of a container that a map writes."""
+
+    array2 = PatternNode(AccessNode)
+    map_exit = PatternNode(MapExit)
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        for state, entry in maps_in(sdfg):
+            exit = state.exit_node(entry)
+            targets = dict.fromkeys(edge.dst for edge in state.data_edges(exit)[1])
+            yield from (pair | {"map_exit": exit} for pair in _twins(targets))
+
+
 class CopyToMap(SingleStateTransformation):
     """A map of tasklets for a copy."""
 
@@ -233,6 +266,7 @@ class CopyToMap(SingleStateTransformation):
 class DeadDataflowElimination(MultiStateTransformation):
     """Removes the nodes of a state whose results nothing reads."""
 
+    _only_rebuilds = True
     state = PatternNode(SDFGState)
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
@@ -244,7 +278,7 @@ class DeadDataflowElimination(MultiStateTransformation):
 
     def apply(self, graph: Any, sdfg: SDFG) -> None:
         unread = transients_of(sdfg) - names_read_in(sdfg)
-        lifted = lift([self.state])
+        lifted = lift([self.state], keep_views=True)
         shared = {name for name, given in lifted.names.items() if given in unread} - lifted.context.pinned
         block = dead_code.remove_stores_to(lifted.block, dead_code.never_read(lifted.block, lifted.context) | shared)
         require(block != lifted.block, "everything that it writes may be read")

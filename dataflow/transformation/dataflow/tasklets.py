@@ -84,7 +84,7 @@ def _is_plain(touch: ir.Touch, context: RewriteContext) -> bool:
     return is_point(touch.box) and not touch.dynamic and context.containers[touch.container].kind != "stream"
 
 
-def _with_code(node: Tasklet, inputs: Any, outputs: Any, code: str, label: str | None = None) -> Tasklet:
+def with_code(node: Tasklet, inputs: Any, outputs: Any, code: str, label: str | None = None) -> Tasklet:
     in_c = (node.code_global, node.code_init, node.code_exit, *node.state_fields, *node.environments)
     require(not any(map(str, in_c)), f"{node.describe()} has C outside its body")
     twin = Tasklet(label or node.label, inputs, outputs, code, node.language, debuginfo=node.debuginfo)
@@ -169,7 +169,7 @@ class AugAssignToWCR(_OfOneTasklet):
         inputs = {name: kind for name, kind in node.in_connectors.items() if name != old}
         code = f"{connector_of(write)} = {term}" + ";" * (node.language is not Language.Python)
         touches = [*(one for one in reads if one is not same[old]), joined(write, connector_of(write), wcr)]
-        return new_step(_with_code(node, inputs, node.out_connectors, code), touches, [step])
+        return new_step(with_code(node, inputs, node.out_connectors, code), touches, [step])
 
     def _operands(self, candidates: set[str]) -> tuple[str, str, str]:
         """The input with the old value, the text of what is combined with that, and the lambda."""
@@ -219,7 +219,7 @@ class WCRToAugAssign(_OfOneTasklet):
         old, new, body = reduction_parts(wcr)
         name = find_new_name("old", _all_names(node) | names_read(body))
         combined = substituted(ast.unparse(body), {old: name, new: f"numpy.{dtype.name}({out})"})
-        twin = _with_code(node, {**node.in_connectors, name: None}, [out], f"{node.code}\n{out} = {combined}")
+        twin = with_code(node, {**node.in_connectors, name: None}, [out], f"{node.code}\n{out} = {combined}")
         read = joined(ir.Touch(write.container, write.box, False, None, False, False, (), ir.Origin()), name)
         return new_step(twin, [*reads, read, joined(write, out)], [step])
 
@@ -292,8 +292,8 @@ class TaskletFusion(SingleStateTransformation):
         inputs = {renamed[0].get(name, name): kind for name, kind in t1.in_connectors.items()}
         inputs |= {renamed[1].get(name, name): kind for name, kind in t2.in_connectors.items() if name not in taking}
         outputs = {renamed[1].get(name, name): kind for name, kind in t2.out_connectors.items()}
-        require(_with_code(t1, [], [], "").side_effects == t2.side_effects, "only one says that it has side effects")
-        return _with_code(t2, inputs, outputs, "\n".join(lines), self.new_name or f"{t1.label}_{t2.label}"), renamed
+        require(with_code(t1, [], [], "").side_effects == t2.side_effects, "only one says that it has side effects")
+        return with_code(t2, inputs, outputs, "\n".join(lines), self.new_name or f"{t1.label}_{t2.label}"), renamed
 
 
 def _renamed_code(node: Tasklet, names: dict[str, str]) -> str:

@@ -10,8 +10,10 @@ from dataflow.transformation.interstate.sdfg_nesting import InlineSDFG, InlineTr
 from dataflow.transformation.interstate.state_elimination import (
     DeadStateElimination,
     EndStateElimination,
+    FalseConditionElimination,
     StartStateElimination,
     StateAssignElimination,
+    TrueConditionElimination,
 )
 from dataflow.transformation.interstate.state_fusion import (
     BlockFusion,
@@ -21,10 +23,10 @@ from dataflow.transformation.interstate.state_fusion import (
 )
 
 __all__ = [
-    "BlockFusion", "DeadStateElimination", "EndStateElimination", "InlineMultistateSDFG", "InlineSDFG",
-    "InlineTransients", "LoopLifting", "LoopPeeling", "LoopToMap", "LoopUnroll", "MoveLoopIntoMap", "NestSDFG",
-    "RefineNestedAccess", "RegionInlining", "StartStateElimination", "StateAssignElimination", "StateFusion",
-    "StateFusionExtended", "TrivialLoopElimination",
+    "BlockFusion", "DeadStateElimination", "EndStateElimination", "FalseConditionElimination", "InlineMultistateSDFG",
+    "InlineSDFG", "InlineTransients", "LoopLifting", "LoopPeeling", "LoopToMap", "LoopUnroll", "MoveLoopIntoMap",
+    "NestSDFG", "RefineNestedAccess", "RegionInlining", "StartStateElimination", "StateAssignElimination",
+    "StateFusion", "StateFusionExtended", "TrivialLoopElimination", "TrueConditionElimination",
 ]  # fmt: skip
 
 for_other_devices(__name__, "FPGATransformSDFG FPGATransformState GPUTransformSDFG")

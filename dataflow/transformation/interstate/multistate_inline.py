@@ -12,8 +12,8 @@ from dataflow.data import Data, View
 from dataflow.nodes import AccessNode, NestedSDFG, Node
 from dataflow.sdfg import inlining
 from dataflow.sdfg.blocks import ReturnBlock
+from dataflow.sdfg.node_order import execution_order
 from dataflow.sdfg.regions import ControlFlowRegion
-from dataflow.sdfg.scopes import execution_order
 from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.to_ir.free_symbols import Outlines, assigned_symbols, mapped_value
 from dataflow.sdfg.to_ir.structure import cycles_in

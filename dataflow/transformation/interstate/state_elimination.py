@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from dataflow.compiler.algebra import Facts, as_poly
@@ -17,7 +18,8 @@ from dataflow.sdfg.state import SDFGState
 from dataflow.sdfg.transition import InterstateEdge
 from dataflow.symbolic import to_sympy
 from dataflow.transformation.base import Match
-from dataflow.transformation.interstate.state_fusion import bypass
+from dataflow.transformation.interface import keeping_symbols_inside
+from dataflow.transformation.interstate.state_fusion import bypass, is_plain
 from dataflow.transformation.interstate.uses import is_index, is_live, substitute, symbolic_integer
 from dataflow.transformation.transformation import MultiStateTransformation, PatternNode
 
@@ -46,7 +48,12 @@ class DeadStateElimination(MultiStateTransformation):
     state = PatternNode(ControlFlowBlock)
 
     def matches(self, sdfg: SDFG) -> Iterator[Match]:
-        return ({"state": block} for block in sdfg.all_control_flow_blocks())
+        # Each attempt walks its whole region, so leave out the states that plainly have nothing to remove.
+        is_connected = cache(lambda graph: len(graph.reachable_from(graph.start_block)) == graph.number_of_nodes())
+        for block in sdfg.all_control_flow_blocks():
+            graph = block.parent_graph
+            if block.kind != "state" or not all(map(is_plain, graph.out_edges(block))) or not is_connected(graph):
+                yield {"state": block}
 
     def apply(self, graph: ControlFlowRegion, sdfg: SDFG) -> None:
         block, start = self.state, graph.start_block
@@ -55,10 +62,11 @@ class DeadStateElimination(MultiStateTransformation):
         reached = graph.reachable_from(start, lambda edge: edge not in dead)
         if not dead and len(reached) == graph.number_of_nodes():
             return self._inside(graph, block)
-        for edge in dead:
-            graph.remove_edge(edge)
-        graph.remove_nodes_from([other for other in graph.nodes() if other not in reached])
-        graph.start_block = start
+        with keeping_symbols_inside(sdfg):
+            for edge in dead:
+                graph.remove_edge(edge)
+            graph.remove_nodes_from([other for other in graph.nodes() if other not in reached])
+            graph.start_block = start
         if len(left := graph.out_edges(block) if block in graph else []) == 1 and _never(sdfg, left[0], holds=False):
             left[0].data = InterstateEdge(None, left[0].data.assignments)
 
@@ -68,7 +76,8 @@ class DeadStateElimination(MultiStateTransformation):
             tests = block.transitions()
             dead = [one for one, never in zip(block.nodes(), _untaken(graph.sdfg, tests), strict=True) if never]
             for branch in dead:
-                block.remove_branch(branch)
+                with keeping_symbols_inside(graph.sdfg):
+                    block.remove_branch(branch)
             if block.branches and not _never(graph.sdfg, block.transitions()[0], holds=False):
                 return require(dead, "every branch may run")
             new = next(iter(block.nodes()), new)
@@ -77,8 +86,43 @@ class DeadStateElimination(MultiStateTransformation):
             require(not first and not block.inverted and _never(graph.sdfg, test, holds=True), "the loop may run")
         else:
             raise Refusal("every state may run")
-        mark_start(graph).add_node(new)
-        replace_block(block, new, new)
+        with keeping_symbols_inside(graph.sdfg):
+            mark_start(graph).add_node(new)
+            replace_block(block, new, new)
+
+
+class _OfOneTransition(MultiStateTransformation):
+    state_a = PatternNode(ControlFlowBlock)
+    state_b = PatternNode(ControlFlowBlock)
+
+    def matches(self, sdfg: SDFG) -> Iterator[Match]:
+        edges = (edge for edge in sdfg.all_interstate_edges() if not edge.data.is_unconditional())
+        return ({"state_a": edge.src, "state_b": edge.dst} for edge in edges)
+
+
+class TrueConditionElimination(_OfOneTransition):
+    """Drops a condition that always holds, from the only transition out of a block."""
+
+    def apply(self, graph: ControlFlowRegion, sdfg: SDFG) -> None:
+        edge, *others = graph.out_edges(self.state_a)
+        require(not others, "there are several ways out of the first state")
+        require(_never(sdfg, edge, holds=False), "the condition may be false")
+        edge.data = InterstateEdge(None, edge.data.assignments)
+
+
+class FalseConditionElimination(_OfOneTransition):
+    """Removes a transition whose condition never holds, if there is another way to its block."""
+
+    def apply(self, graph: ControlFlowRegion, sdfg: SDFG) -> None:
+        start = graph.start_block
+        dead = [edge for edge in graph.edges_between(self.state_a, self.state_b) if _never(sdfg, edge, holds=True)]
+        require(dead, "the condition may be true")
+        reached = graph.reachable_from(start, lambda edge: edge not in dead)
+        require(self.state_b in reached, "nothing else leads to the second state. Use DeadStateElimination.")
+        with keeping_symbols_inside(sdfg):
+            for edge in dead:
+                graph.remove_edge(edge)
+            graph.start_block = start
 
 
 def _only_way_in(graph: ControlFlowRegion, state: SDFGState) -> Edge:

@@ -51,6 +51,7 @@ def bypass(state: SDFGState) -> bool:
 class StateFusion(MultiStateTransformation):
     """One state for two in a row. Edges keep the order between them wherever it matters."""
 
+    _only_rebuilds = True
     first_state = PatternNode(SDFGState)
     second_state = PatternNode(SDFGState)
 
@@ -73,7 +74,7 @@ class StateFusion(MultiStateTransformation):
             for edge in second.edges():
                 first.add_edge(*edge).debuginfo = edge.debuginfo
         elif not second.is_empty():
-            lifted = lift([first, second])
+            lifted = lift([first, second], keep_views=True)
             rebuild_state(lifted, lifted.block, first)
         for entering in graph.in_edges(first) if hoisted else ():
             entering.data = InterstateEdge(entering.data.condition, entering.data.assignments | hoisted)
