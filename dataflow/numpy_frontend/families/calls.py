@@ -114,7 +114,7 @@ def state_of_objects(b: JoiningBuilder) -> Memory:
     """Stands for all arrays inside the libraries' objects. It only records when they may have changed."""
     if b.object_state is None:
         b.object_state = Memory(b, ir.Container("objects", INT64), ())
-    return b.object_state  # type: ignore[no-any-return]
+    return b.object_state
 
 
 def _mark_view(b: JoiningBuilder, copy: View, viewed: set[Any], name: str) -> None:
