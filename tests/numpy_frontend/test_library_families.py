@@ -18,6 +18,7 @@ CASES = [
     "for _ in range(3): ; >A = np.fft.irfft2(np.fft.rfft2(A) * 0.5, s=A.shape) + B ; return A",
     "r = np.linalg.svd(A, full_matrices=False) ; return r.S, r, np.linalg.qr(A), np.linalg.slogdet(S)",
     "return np.linalg.eigvals(S), np.linalg.eig(S + S.T).eigenvalues, np.roots(a), np.emath.sqrt(x)",
+    "w = np.linalg.eigvals(S) ; z[1] = np.nan ; return np.all(w > 0), w[0] <= 0, np.maximum(z, z[::-1]), z >= z.conj()",
     "return np.linalg.lstsq(A.T, a), np.linalg.lstsq(A.T * 0, a)[1], np.linalg.norm(A, 2), np.linalg.matrix_rank(A)",
     "return np.unique(ints, return_inverse=True), np.setdiff1d(ints, longs), np.insert(a, 1, x), np.isin(ints, idx)",
     "return np.gradient(a, np.cumsum(abs(b))), np.pad(A, 1, mode='mean'), np.nanstd(A, axis=0), a.compress(mask)",

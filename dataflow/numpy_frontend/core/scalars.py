@@ -6,17 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from codegen.expr import BOOL, COMPARISONS, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, Var, cast, op
+from codegen.expr import (
+    BOOL,
+    COMPARISONS,
+    COMPLEX128,
+    FLOAT64,
+    INT64,
+    UINT64,
+    Const,
+    DType,
+    Expr,
+    Op,
+    Var,
+    all_of,
+    cast,
+    op,
+)
 from dataflow.compiler.algebra import ZERO, Poly, as_poly, var
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index, opaque
 from dataflow.compiler.python.arithmetic import build_ufunc, compare, fitted, truth
-from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal, numpy_signature
+from dataflow.compiler.python.functions import part
+from dataflow.compiler.python.typed import CodeError, Nature, Typed, common_type, converted, literal, numpy_signature
 from dataflow.numpy_frontend.core.arrays import Array, element_type
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.values import Held
 
 _PYTHON_TYPES = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
+_ORDERING = ("less", "less_equal", "greater", "greater_equal", "minimum", "maximum")
 GROWING = ("add", "subtract", "multiply", "negative", "absolute", "power", "left_shift")
 TOO_LARGE = "a Python integer would grow beyond 64 bits, which compiled code cannot hold"
 
@@ -145,6 +162,8 @@ def truncated(b: Builder, value: Typed) -> Typed:
 def scalar(b: Builder, name: str, *operands: Any) -> Typed:
     """NumPy's ufunc of that name on numbers, giving a NumPy scalar."""
     args = [as_scalar(operand) for operand in operands]
+    if name in _ORDERING and any(arg.dtype.kind == "c" and arg.nature is Nature.STRONG for arg in args):
+        return _ordered_complex(b, name, *args)
     if name in COMPARISONS:
         return Typed(compare(name, *args))
     if name.startswith("logical"):
@@ -157,6 +176,18 @@ def scalar(b: Builder, name: str, *operands: Any) -> Typed:
     return Typed(
         build_ufunc(b, name, args, lambda arg, dtype: assignable(b, arg, dtype).expr, partial(_finish_integer, b))
     )
+
+
+def _ordered_complex(b: Builder, name: str, left: Typed, right: Typed) -> Typed:
+    """NumPy orders complex numbers by their real parts first. Code that follows `eig` is compiled for them too."""
+    dtype = common_type(left.type, right.type).dtype
+    x, y = (named(b, assignable(b, side, dtype)) for side in (left, right))
+    if name in ("minimum", "maximum"):
+        is_first = _ordered_complex(b, "less_equal" if name == "minimum" else "greater_equal", x, y).expr
+        return Typed(op("where", op("logical_or", op("not_equal", x.expr, x.expr), is_first), x.expr, y.expr))
+    real, imaginary = ([part(half, b, side) for side in (x, y)] for half in ("real", "imag"))
+    is_clear = all_of(compare(name.removesuffix("_equal"), *real), *(compare("equal", one, one) for one in imaginary))
+    return Typed(op("logical_or", is_clear, all_of(compare("equal", *real), compare(name, *imaginary))))
 
 
 def _finish_integer(b: Builder, value: Op) -> Expr:

@@ -239,6 +239,8 @@ def outer(
 def at(b: Builder, ufunc: np.ufunc, a: Array, indices: Any, values: Operand, /) -> None:
     if ufunc.__name__ not in (*REDUCTIONS, "subtract"):
         raise CodeError(f"{ufunc.__name__}.at is not supported. Those of subtract, {', '.join(REDUCTIONS)} are.")
+    if ufunc in (np.minimum, np.maximum) and a.dtype.kind == "c":
+        raise CodeError(f"{ufunc.__name__}.at of complex numbers is not supported")
     if not np.can_cast(result_type(a, values), a.dtype, "same_kind"):
         raise CodeError(f"{ufunc.__name__}.at would have to cast {values.dtype} to {a.dtype}. Cast the values first.")
     _applied(b, ufunc, [values.to(a.dtype)] * 2, None, "same_kind")  # refuses the types that it is not for
