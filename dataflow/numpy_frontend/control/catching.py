@@ -14,7 +14,7 @@ import numpy as np
 
 from codegen import callbacks
 from codegen.expr import FALSE, INT64, TRUE, negated
-from dataflow.compiler.algebra import Poly, as_poly
+from dataflow.compiler.algebra import Poly, Span, as_poly
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.ir.traversal import map_blocks, walk
@@ -112,13 +112,8 @@ class Catcher:
                 self._raised = gathered(b, {"error": error}, self._slots)["error"]
             b.emit(ir.Branch(has_failed(), tuple(block)))
         elif call.fault is not None and any(one.takes(call.fault) for one in b.catchers):
-            with b.nested() as block:
-                has_failed_now = empty(b, INT64, (as_poly(1),), name="failed")
-                callee = ir.Callee(f"{__name__}:attempt", (("function", call.callee.function), *call.callee.keywords))
-                b.block.append(ir.Call(callee, (operand(has_failed_now, False, True), *call.operands)))
-                b.emit(ir.Check(equal(as_integer(b, has_failed_now.at((as_poly(0),))), 0), call.fault))
             pays = TRUE if not call.body else call.worthwhile if b.python.is_allowed else FALSE
-            b.emit(ir.Branch(pays, tuple(block), call.body))
+            b.emit(ir.Branch(pays, attempted(b, call), call.body))
         elif call.has_outside_effects and not (call.callee.python or call.callee.routine or call.callee.source):
             raise CodeError("what this call raises cannot be caught. Move it out of the try.")
         else:
@@ -134,10 +129,7 @@ class Catcher:
             elif not any(id(inner) in self._exits for inner in walk((statement,))):
                 result.append(statement)
             elif isinstance(statement, ir.Map):
-                nest = self.with_exits(statement.body)
-                for name, span in reversed(statement.axes):
-                    nest = (ir.Loop(name, span, nest),)
-                result += nest
+                result += in_order(statement.axes, self.with_exits(statement.body))
             else:
                 result.append(map_blocks(statement, self.with_exits))
         return tuple(result)
@@ -163,7 +155,7 @@ class Catcher:
         b = self.b
         if self._raised is not None:
             with b.when(self._is(_FROM_PYTHON)):
-                call_python(b, _raise, [self._raised], **_QUIET)
+                call_python(b, raise_error, [self._raised], **_QUIET)
         for position, fault in enumerate(self._faults):
             numbers = (as_integer(b, place.at(())) for place in self._numbers)
             message = tuple(part if isinstance(part, str) else next(numbers, "...") for part in fault.message)
@@ -193,6 +185,24 @@ class Catcher:
 _QUIET: dict[str, Any] = {"name": "", "pure": True}
 
 
+def in_order(axes: Sequence[tuple[str, Span]], body: ir.Block) -> ir.Block:
+    """Loops in place of a map."""
+    for name, span in reversed(axes):
+        body = (ir.Loop(name, span, body),)
+    return body
+
+
+def attempted(b: JoiningBuilder, call: ir.Call) -> ir.Block:
+    """The call, with its fault as a check of its own."""
+    assert call.fault is not None
+    with b.nested() as block:
+        has_failed_now = empty(b, INT64, (as_poly(1),), name="failed")
+        callee = ir.Callee(f"{__name__}:attempt", (("function", call.callee.function), *call.callee.keywords))
+        b.block.append(ir.Call(callee, (operand(has_failed_now, False, True), *call.operands)))
+        b.emit(ir.Check(equal(as_integer(b, has_failed_now.at((as_poly(0),))), 0), call.fault))
+    return tuple(block)
+
+
 def _first_to_take(kind: type[BaseException], handlers: Sequence[Any]) -> int:
     return next((at for at, kinds in enumerate(handlers) if issubclass(kind, kinds)), len(handlers))
 
@@ -201,7 +211,7 @@ def _handler_of(error: BaseException, handlers: Sequence[Any]) -> int:
     return _first_to_take(type(error), handlers)
 
 
-def _raise(error: BaseException) -> None:
+def raise_error(error: BaseException) -> None:
     raise error
 
 

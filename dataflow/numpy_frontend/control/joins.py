@@ -72,12 +72,13 @@ class JoiningBuilder(Builder):
         """For each list or dict that has passed a join, by `id`, the older ones that it may stand for."""
         self.catchers: list[Any] = []
         """A `Catcher` for each `try` around this place."""
-        self.before_check: Callable[[ir.Check], None] | None = None
+        self.before_failure: Callable[[ir.Statement], bool] | None = None
+        """See `walker/failures.py`."""
 
     def emit(self, statement: ir.Statement) -> None:
         is_caught = isinstance(statement, ir.Check) and any(one.takes(statement.fault) for one in self.catchers)
-        if self.before_check and isinstance(statement, ir.Check) and not is_caught:
-            self.before_check(statement)
+        if self.before_failure and self.before_failure(statement):
+            return
         if is_caught or (self.catchers and isinstance(statement, ir.Call) and statement.may_fail):
             self.catchers[-1].intercept(statement)
         else:

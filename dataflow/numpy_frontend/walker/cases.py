@@ -51,7 +51,7 @@ def kept(b: JoiningBuilder, value: Any, name: str = "temp") -> Any:
 def deferring_errors(b: JoiningBuilder) -> Iterator[None]:
     """What Python would raise on a path that a run may not take is raised if it does take it.
 
-    Likewise after a random draw, which must still be made.
+    Likewise after a random draw or an assignment to an attribute, which must still be made.
     """
     try:
         yield
@@ -59,7 +59,7 @@ def deferring_errors(b: JoiningBuilder) -> Iterator[None]:
     except Unreachable:
         pass
     except _PYTHON_ERRORS as error:
-        if not (b.is_conditional() or b.catchers or b.last_draw):
+        if not (b.is_conditional() or b.catchers or b.last_draw or b.decisions.assigned):
             raise
         kind = next(one for one in type(error).__mro__ if one.__module__ in ("builtins", "numpy.linalg"))
         _require_named(b, error)

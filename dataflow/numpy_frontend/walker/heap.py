@@ -10,8 +10,7 @@ from functools import cached_property
 from types import CellType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from codegen.expr import FALSE, TRUE, Expr, negated
-from dataflow.compiler.ir import nodes as ir
+from codegen.expr import FALSE, TRUE, Expr
 from dataflow.compiler.python.emitter import Binding, chained
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import Itself
@@ -19,7 +18,7 @@ from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute
 from dataflow.numpy_frontend.boundary.results import State
 from dataflow.numpy_frontend.boundary.snapshots import Snapshot
-from dataflow.numpy_frontend.control.attributes import KEPT, instances_in, is_attribute, variable_for
+from dataflow.numpy_frontend.control.attributes import KEPT, instances_in, variable_for
 from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.mixed import is_scalar
@@ -168,18 +167,8 @@ class Heap:
             blocks.append(tuple(block))
         self.b.emit(chained(fork.conditions, blocks))
 
-    def before_check(self, check: ir.Check) -> None:
-        """An error leaves the objects as they are at that moment.
-
-        But not from a map, nor from an index in a loop that assigns no attribute, which could then not run in parallel.
-        """
+    def is_behind(self) -> bool:
+        """Whether the caller's objects may lack an assignment that the code has made, and can be given it."""
         b = self.b
-        is_in_map = b.computing or len(b.axes) > len(b.for_loops)
-        if not (b.decisions.assigned or b.attributes.lent) or self._is_writing or is_in_map or not b.python.is_allowed:
-            return
-        loop = next((join for join in reversed(b.open_joins) if join.is_loop), None)
-        is_deliberate = check.condition == FALSE or check.fault.exception is AssertionError
-        if (is_deliberate or loop is None or any(map(is_attribute, loop.names))) and self.state():
-            with b.nested() as block:
-                self.publish(is_last=True)
-            b.block += block if check.condition == FALSE else [ir.Branch(negated(check.condition), tuple(block))]
+        may_lack = (b.decisions.assigned or b.attributes.lent) and b.python.is_allowed and not self._is_writing
+        return bool(may_lack and self.state())

@@ -40,6 +40,7 @@ from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, k
 from dataflow.numpy_frontend.walker.classes import inherited
 from dataflow.numpy_frontend.walker.comprehensions import comprehension, dict_comprehension
 from dataflow.numpy_frontend.walker.environment import Environment
+from dataflow.numpy_frontend.walker.failures import Failures
 from dataflow.numpy_frontend.walker.generators import (
     GeneratorFrame,
     generator_statement,
@@ -93,12 +94,13 @@ class Walker(Objects):
 
     def translate(self, function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any], source: str) -> None:
         self.b.call = lambda callee, *args, **kwargs: call(self, callee, list(args), kwargs, "the given function")
-        self.b.attributes.load, self.b.before_check = self.environment.heap.load, self.environment.heap.before_check
+        self.b.attributes.load = self.environment.heap.load
+        self.b.before_failure = Failures(self.environment.heap).intercept
         self.b.python.share = self.environment.heap.share
         try:
             self.inlined(function, args, kwargs, source)
         finally:
-            self.b.before_check = self.b.python.share = None
+            self.b.before_failure = self.b.python.share = None
             del self.b.attributes.load
             del self.b.call  # the builder is part of cycles, which must not hold the arguments until they are collected
 
