@@ -195,6 +195,7 @@ def _walked(
     integers = tuple(symbol for symbol, _ in program.symbols if symbol not in passed)
     own = {at: name for name, at in (passed | inputs.integer_arguments()).items()}
     reach.kinds = {at: kind_at(step, sources[at], request.by_class) for at, step in reach.steps.items()}
+    inputs.require_one_name_for_mirrors()
     reach.assigns = bool(b.decisions.assigned)
     reach.finish(sources)
     captured = [None if at in reach.steps else sources[at] for at in range(len(leaves), len(sources))]

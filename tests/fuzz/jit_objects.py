@@ -15,6 +15,7 @@ class Cell:
 
     def __init__(self, u, k):
         self.u, self.v, self.k, self.child = u, u * 2, k, None
+        self.items = [u + 1, k]
 
     def step(self):
         self.u = (self.u + self.v) % 7
@@ -36,9 +37,9 @@ _STATEMENTS = (
     "{o}.k += {k}", "{o}.k = {k} % 5", "{o}.u = {a}", "{o}.v = ({a} + {a}) % 9", "{o}.u += {k}", "{o}.v[0] = {k}",
     "{o}.u, {o}.v = {o}.v, {o}.u", "w = {a}", "r = {o}", "r = {o} + {o}", "{o}.step()", "w = {a} - {o}.step()",
     "{o}.extra = {k}", "{o}.bias += 1", "{o}.child = Cell({a}, {k})", "{o}.child = {o}", "add({k})",
-    "{o}.u = {a}[::-1]",
+    "{o}.u = {a}[::-1]", "p.items[0] = {a}", "w = p.items[0] + p.items[1]", "p.items[1] += {k}",
 )  # fmt: skip
-_EXITS = ("raise ValueError('stop')", "return w", "{o}.k = 6 // {o}.k")
+_EXITS = ("raise ValueError('stop')", "return w", "w = {a}[{a} % 4]", "{o}.k = 6 // {o}.k")
 _HOLES = {
     "o": ("p", "p", "q", "r"), "a": ("p.u", "p.v", "q.u", "r.v", "w"), "k": ("1", "p.k", "q.bias", "r.k", "n", "total"),
 }  # fmt: skip

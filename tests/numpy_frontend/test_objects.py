@@ -44,6 +44,7 @@ class Solver:
         self.grid, self.dt, self.t, self.steps = Grid(n), dt, 0, 0
         self.u, self.v = np.arange(n) + 1.0, np.ones(n)
         self.parts, self.best, self._gain = [Grid(2), Grid(3)], None, 1.0
+        self.tables = {"u": np.ones(2), "count": 0}
 
     @property
     def gain(self):
@@ -234,6 +235,30 @@ def arithmetic(s, other):
     return at, previous, best, pair, sum([at, best]), dataclasses.replace(at, y=2)
 
 
+def in_expressions(s, other):
+    if s.u[0] > 0 and s.advance(1)[0] > 1:
+        s.best = 1
+    return [s.advance(1)[0] for _ in s.v]
+
+
+def assigning_items(s, other):
+    for _ in range(s.grid.n):
+        s.tables["u"] = s.tables["u"] + s.tables["count"]
+        s.tables["count"] += 1
+    return s.tables
+
+
+def gathering(s, other):
+    for _ in range(9):
+        s.step()
+        s.v = s.v * s.u[(s.u * 0 + s.steps).astype(int)]
+
+
+def inverting(s, other):
+    s.step()
+    return np.linalg.inv(np.outer(s.u, s.v * 0))
+
+
 def counting(s, other):
     total, u = 0, s.u
 
@@ -249,7 +274,22 @@ def counting(s, other):
 
 
 @pytest.mark.parametrize(
-    "function", [stepping, looping, swapping, branching, raising, overrunning, building, arithmetic, counting]
+    "function",
+    [
+        stepping,
+        looping,
+        swapping,
+        branching,
+        raising,
+        overrunning,
+        building,
+        arithmetic,
+        counting,
+        in_expressions,
+        assigning_items,
+        gathering,
+        inverting,
+    ],
 )
 def test_objects_end_as_in_python(function):
     jitted = dataflow.jit(function)
@@ -359,10 +399,10 @@ def test_a_number_that_decides_the_code_is_compiled_in():
     assert [repeated(Solver()), repeated(Solver(dt=0.2))] == [2, 4]
 
 
-def test_an_assignment_that_nothing_can_carry_is_refused():
+def test_a_function_cannot_be_left_in_an_object():
     solver = Solver()
-    with pytest.raises(UnsupportedError, match="cannot be assigned in"):
-        dataflow.jit(lambda s: 1 if s.u[0] > 0 and s.step() else 2)(solver)
+    with pytest.raises(UnsupportedError, match="can be returned"):
+        dataflow.jit(lambda s: s.step() or setattr(s, "rule", lambda x: x))(solver)
     assert solver.steps == 0
 
 

@@ -270,7 +270,27 @@ class Inputs:
             self.short_axes |= {(source, axis, size) for _, axis, size in short_axes([given])}
             return self.value(source, name)
         keys = given if isinstance(given, dict) else range(len(given))
-        return with_parts(given, [self.attribute(source, key, name) for key in keys])
+        seen = with_parts(given, [self.attribute(source, key, name) for key in keys])
+        if self.b.decisions.outer_mirrors and type(given) in (list, dict):
+            owner = self.instance(source)  # so that each call checks which of them are one and the same
+            if owner.source in self.b.decisions.outer_mirrors or source in self.b.decisions.outer_mirrors:
+                if sum(one is given for one in self.sources) > 1:
+                    raise CodeError(f"{name!r} is in two attributes, so its items cannot be assigned. Use one.")
+                self.b.decisions.assigned.update((id(given), key) for key in keys)
+                self.b.mirrors.add_outer(seen, owner)
+        if type(given) in (list, dict):
+            self.b.attributes.containers[id(seen)] = source
+        return seen
+
+    def require_one_name_for_mirrors(self) -> None:
+        """A global or an argument that is the same list or dict would not show the items that have been assigned."""
+        mirrored = [self.sources[at] for at in self.b.decisions.outer_mirrors]
+        for seen, real, path in self.b.python.outer_containers.values() if mirrored else ():
+            if id(seen) not in self.b.attributes.containers:
+                if any(real is one for one in mirrored):
+                    raise CodeError("the items of a list or a dict in an attribute are assigned. Use no other name.")
+                if path is None:
+                    self.reach.fixed[id(real)] = Itself(real)
 
     def derived(self, wish: str, formula: Poly) -> Poly:
         """A symbol for an integer that others give. The lengths in the formula can then be written in terms of it."""

@@ -79,9 +79,9 @@ def _slot(cls: type, name: str) -> Any:
     return found if type(found := getattr(cls, name, None)) is MemberDescriptorType else None
 
 
-def writer_for(cls: type, name: str) -> Callable[[Any, Any], None]:
+def writer_for(cls: type, name: Any) -> Callable[[Any, Any], None]:
     """The opposite of `read`. It takes an owner of that class, and the value."""
-    if cls is dict:
+    if cls in (dict, list):
         return lambda owner, value: owner.__setitem__(name, value)
     if cls is CellType:
         return lambda owner, value: setattr(owner, "cell_contents", value)

@@ -103,8 +103,8 @@ class Results:
     def _stores(self, owner: Instance, attributes: dict[str, tuple[Any, Any]]) -> list[tuple[Any, ...]]:
         return [
             (
-                name,
-                writer_for(owner.cls, name),
+                key := owner.keys.get(name, name),
+                writer_for(owner.cls, key),
                 None if plain(flag) is True else self._maker(plain(flag)),
                 self._maker(one),
             )

@@ -29,6 +29,14 @@ KEPT = (
 )
 
 
+class UncarriedError(CodeError):
+    """An attribute is assigned in an expression that was translated as if it had no effects."""
+
+
+def is_uncarried(error: BaseException) -> bool:
+    return isinstance(error, UncarriedError) or isinstance(error.__cause__, UncarriedError)
+
+
 def variable_for(owner: Instance, name: str = "") -> str:
     """Without a name, the variable that holds the object itself for as long as its attributes are known."""
     return f"{name}{_MARK}{owner.number}"
@@ -67,6 +75,8 @@ class Attributes:
         self.b, self.numbers = b, count()
         self.outer: dict[int, Instance] = {}
         """The caller's objects, by source."""
+        self.containers: dict[int, int] = {}
+        """The source of each list and dict that has been read from them, by `id`."""
         self.lent: list[Instance] = []
         """The code's own objects that Python may have kept. From then on they are brought up to date like those."""
         self.pending: list[Any] = []
@@ -126,7 +136,7 @@ class Attributes:
         if owner.is_frozen:
             raise CodeError(KEPT)
         if self._depth > owner.depth:
-            raise CodeError(f"{name!r} cannot be assigned in a map or a comprehension. Write a for loop.")
+            raise UncarriedError(f"{name!r} cannot be assigned in a map. Write a for loop.")
         for join in self.b.open_joins:
             if join.start > owner.born:
                 join.assigned[variable_for(owner, name)] = owner.site, name

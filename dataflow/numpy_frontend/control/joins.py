@@ -24,7 +24,7 @@ from dataflow.compiler.ir.traversal import symbols_in
 from dataflow.compiler.python.emitter import Binding, Join, Scope, chained
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
-from dataflow.numpy_frontend.control.attributes import Attributes
+from dataflow.numpy_frontend.control.attributes import Attributes, UncarriedError
 from dataflow.numpy_frontend.control.buffers import BufferAssignment
 from dataflow.numpy_frontend.control.mirrors import Mirrors
 from dataflow.numpy_frontend.control.outlines import Number, either, layout, outline, with_layout
@@ -118,7 +118,7 @@ class JoiningBuilder(Builder):
             self.attributes.close(self.open_joins.pop())
         if forks and join.assigned and scope.reachable and not join.arrivals:
             name = next(iter(join.assigned.values()))[1]
-            raise CodeError(f"{name!r} cannot be assigned inside a comprehension, `and` or `or`. Use for and if.")
+            raise UncarriedError(f"{name!r} cannot be assigned inside this expression. Use for and if.")
 
     @contextmanager
     def outside_loops(self) -> Iterator[None]:

@@ -27,6 +27,8 @@ class Mirror:
     owner: Instance
     is_ahead: bool = True
     """Whether the container has changed on all paths, and the variables have yet to follow."""
+    initial: Any = None
+    """For one of the caller's, the items until they are assigned."""
 
     @property
     def items(self) -> list[tuple[str, Any]]:
@@ -44,6 +46,11 @@ class Mirrors:
     def add(self, container: Any) -> None:
         self.found[id(container)] = Mirror(container, self.b.attributes.new(dict))
 
+    def add_outer(self, container: Any, owner: Instance) -> None:
+        """One that is in an attribute of the caller's."""
+        self.found[id(container)] = mirror = Mirror(container, owner, False, container.copy())
+        owner.keys.update(mirror.items)
+
     def assign(self, container: Any, key: Any, value: Any) -> None:
         """An item that is there already."""
         self.refresh()
@@ -53,7 +60,8 @@ class Mirrors:
         container[key] = value
 
     def _known(self) -> list[Mirror]:
-        return [one for one in self.found.values() if variable_for(one.owner) in self.b.scope.bindings]
+        bindings = self.b.scope.bindings
+        return [one for one in self.found.values() if one.initial or variable_for(one.owner) in bindings]
 
     def refresh(self) -> None:
         for mirror in self._known():
@@ -62,6 +70,8 @@ class Mirrors:
                     self.b.attributes.assign(mirror.owner, name, mirror.container[key])
                 elif (binding := self.b.attributes.find(mirror.owner, name)) is not None:
                     mirror.container[key] = binding.value
+                elif mirror.initial:
+                    mirror.container[key] = mirror.initial[key]
             mirror.is_ahead = False
 
     @contextmanager

@@ -59,6 +59,10 @@ class Decisions:
     """By `id`, the lists and dicts that come from outside and are changed, so that they stay Python's."""
     outside_items: dict[int, set[Type | None]] = field(default_factory=dict)
     """For those lists, the types of their items. See `Held.item_types`."""
+    branching: set[object] = field(default_factory=set)
+    """The lines whose `and` and `or` assign attributes."""
+    outer_mirrors: set[int] = field(default_factory=set)
+    """The sources that are lists and dicts whose items the code assigns."""
     lent: set[object] = field(default_factory=set)
     """The places whose objects Python is given, and may keep."""
     loops_run: bool = False
@@ -68,7 +72,7 @@ class Decisions:
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
         lists += len(self.looped) + len(self.rewritten) + len(self.mirrored) + len(self.held)
-        lists += len(self.changed_outside)
+        lists += len(self.changed_outside) + len(self.outer_mirrors) + len(self.branching)
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 

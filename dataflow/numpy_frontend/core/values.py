@@ -125,6 +125,8 @@ class Instance:
     """Whether Python may have kept a copy of it."""
     order: dict[str, None] = field(default_factory=dict)
     """The attributes, as they were first assigned."""
+    keys: dict[str, Any] = field(default_factory=dict)
+    """If it is a list or a dict, the key that each attribute stands for. See `mirrors.py`."""
     methods: dict[Any, MethodType] = field(default_factory=dict)
 
     def bound(self, function: Any) -> MethodType:

@@ -11,10 +11,11 @@ from codegen.expr import FALSE, Expr
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Typed, literal
+from dataflow.numpy_frontend.control.attributes import is_uncarried
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import is_scalar, named_mixed, operand_for, selected, tag_of
-from dataflow.numpy_frontend.core.scalars import named
+from dataflow.numpy_frontend.core.scalars import as_scalar, named
 from dataflow.numpy_frontend.core.trees import mapped, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Choice, Method, Mixed, choice_in, chosen, fork_in, plain, type_code
 
@@ -86,6 +87,20 @@ def one_of(b: JoiningBuilder, conditions: Sequence[Expr], arms: Sequence[Callabl
     if not b.scope.reachable:
         raise Unreachable
     return mapped(b.scope.bindings.pop(_CHOSEN).value, plain)
+
+
+def chosen_side(b: JoiningBuilder, choose: Callable[..., Typed], condition: Expr, *sides: Callable[[], Typed]) -> Typed:
+    """For `and` and `or` in a condition. `choose` needs no branch, but cannot carry what a side assigns."""
+    place, start = b.origin.place, next(b.clock)
+    if place in b.decisions.branching:
+        return as_scalar(one_of(b, [condition], sides))
+    try:
+        return choose(condition, *(partial(assuming, b, condition, side is sides[0], side) for side in sides))
+    except CodeError as error:
+        if not is_uncarried(error):
+            raise
+    b.decisions.branching.add(place)
+    b.revise(start)
 
 
 def assuming(b: JoiningBuilder, condition: Expr, holds: bool, arm: Callable[[], Typed]) -> Typed:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.control.attributes import is_uncarried
 from dataflow.numpy_frontend.core.arrays import VIEW_OR_COPY, Array, View, empty
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED
 from dataflow.numpy_frontend.core.lists import listed
@@ -44,9 +45,13 @@ def comprehension(walker: Walker, node: ast.ListComp | ast.GeneratorExp) -> Any:
     with walker.inner_scope():
         if len(node.generators) == 1 and not clause.ifs:
             with b.holding(iterable := kept(b, walker.evaluate(clause.iter))):
-                return (
-                    as_loops() if isinstance(iterable, Generator | Held) else _plain(walker, node, iterable, as_loops)
-                )
+                try:
+                    if not isinstance(iterable, Generator | Held):
+                        return _plain(walker, node, iterable, as_loops)
+                except CodeError as error:
+                    if not is_uncarried(error):
+                        raise
+                as_loops()
         items, clauses = [], walker.comprehended(node.generators)
         while _has_more(clauses, as_loops):
             items.append(walker.evaluate(node.elt))

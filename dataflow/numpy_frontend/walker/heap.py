@@ -99,7 +99,10 @@ class Heap:
 
     def _initial(self, owner: Instance, name: str) -> tuple[Any, bool]:
         """What an attribute gives until it is assigned, and whether that is the object's own."""
-        if owner.source is not None and (own := self.inputs.attribute(owner.source, name)) is not MISSING:
+        if (
+            owner.source is not None
+            and (own := self.inputs.attribute(owner.source, owner.keys.get(name, name))) is not MISSING
+        ):
             return own, True
         real = None if owner.source is None else self.inputs.sources[owner.source]
         cls, default = class_attribute((real if isinstance(real, type) else owner.cls).__mro__, name)
@@ -111,7 +114,10 @@ class Heap:
 
     def load(self, owner: int | Instance, name: str) -> None:
         """Before a branch or a loop that assigns the attribute."""
-        owner = self.inputs.instance(owner) if isinstance(owner, int) else owner
+        if isinstance(owner, int):
+            if owner in self.b.decisions.outer_mirrors:  # which may not have been read yet
+                self.inputs.attribute(*self.inputs.reach.steps[owner][:3])
+            owner = self.inputs.instance(owner)
         if self.b.attributes.find(owner, name) is None and (found := self._initial(owner, name))[0] is not MISSING:
             # Writing a number or an array back does no harm, but a list would be another one afterwards.
             is_harmless = found[1] and (is_scalar(found[0]) or isinstance(found[0], Array))

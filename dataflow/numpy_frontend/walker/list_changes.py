@@ -304,6 +304,13 @@ def set_sequence_item(b: JoiningBuilder, owner: Any, key: Any, value: Any) -> No
     if isinstance(value, View) and value is (owner.get(key) if isinstance(owner, dict) else owner[key]):
         return  # as after `weights[key] -= step`
     new = () if isinstance(key, slice) else (value,)
+    source = b.attributes.containers.get(id(owner))
+    if source is not None and new and (isinstance(owner, list) or key in owner) and not b.as_graph:
+        if source not in b.decisions.outer_mirrors:
+            b.decisions.outer_mirrors.add(source)
+            b.revise(since=0)
+        b.mirrors.assign(owner, key, kept(b, value))
+        return
     if new and (isinstance(owner, list) or key in owner) and (made := b.changeable.get(id(owner))):
         if id(owner) in b.mirrors.found:
             b.mirrors.assign(owner, key, kept(b, value))

@@ -13,7 +13,7 @@ from codegen.expr import negated
 from dataflow.compiler.python.control_flow import Iteration
 from dataflow.compiler.python.emitter import Join
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.core.values import Held
+from dataflow.numpy_frontend.core.values import Held, Instance
 from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.python.effects import A_BOOL, REPORT
 from dataflow.numpy_frontend.python.expected import AnObject
@@ -30,6 +30,8 @@ def with_block(walker: Walker, node: ast.With) -> None:
     b, (first, *others) = walker.b, node.items
     body: list[ast.stmt] = [ast.copy_location(ast.With(others, node.body), node)] if others else node.body
     manager, name = _manager(walker, first.context_expr), f"`with {ast.unparse(first.context_expr)}`"
+    if isinstance(manager, Instance) and manager.source is None:
+        raise CodeError(f"{name} needs an object that Python has built. Build it outside, or in the `with` itself.")
     kind = manager.kind if isinstance(manager, Held) and manager.kind in (REPORT, BAR) else None
     entered = call_python(b, _enter, [manager], None, AnObject(kind=kind), name=name, only_reads=bool(kind))
     leave = partial(call_python, b, _exit, name=name, only_reads=bool(kind))

@@ -257,10 +257,9 @@ class Walker(Objects):
         return cases.one_of(self.b, [condition], [then, otherwise])
 
     def choose(self, condition: Expr, then: Callable[[], Typed], otherwise: Callable[[], Typed]) -> Typed:
-        if not isinstance(condition, Const):
-            side = partial(cases.assuming, self.b, condition)
-            then, otherwise = partial(side, True, then), partial(side, False, otherwise)
-        return super().choose(condition, then, otherwise)
+        if isinstance(condition, Const):
+            return super().choose(condition, then, otherwise)
+        return cases.chosen_side(self.b, super().choose, condition, then, otherwise)
 
     def get_attribute(self, owner: Any, name: str) -> Any:
         return self.environment.get_attribute(owner, name)
