@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import statistics
 from types import SimpleNamespace
 from typing import Optional
 
@@ -238,8 +239,8 @@ def test_what_cannot_be_compiled_is_left_to_python(capsys):
         for i in range(2):
             A += 1
             out[0], out[1] = record(A[1:], i)
-        middle: df.float64 = np.nanmedian(A)
-        if isinstance(np.nanmedian(A), float):
+        middle: df.float64 = statistics.median(A)
+        if isinstance(statistics.median(A), float):
             print(middle, out)
 
     A, out = np.zeros(3), np.zeros(2)
@@ -248,7 +249,7 @@ def test_what_cannot_be_compiled_is_left_to_python(capsys):
     assert [(label, values.tolist()) for label, values in seen] == [(0, [-1, 2]), (1, [-1, 2])]
     assert (A.tolist(), capsys.readouterr().out) == ([2, -1, 2], "2.0 [1. 2.]\n")
     with pytest.warns(UserWarning), pytest.raises(DaceSyntaxError, match="needs the type"):
-        df.program(lambda A: np.nanmedian(A) + 1)(A)
+        df.program(lambda A: statistics.median(A) + 1)(A)
 
 
 @pytest.mark.filterwarnings("ignore:this call is left to Python")
