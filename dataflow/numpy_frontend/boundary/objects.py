@@ -42,12 +42,14 @@ def _is_users_class(cls: type) -> bool:
     )
 
 
-@lru_cache(maxsize=256)
-def is_plain_class(cls: type) -> bool:
+def _is_plain_class(cls: type) -> bool:
     """Whether an object of the class is no more than its attributes, with methods that the user has written."""
     is_foreign = any(hasattr(cls, name) for name in ("__sdfg__", "__cuda_array_interface__", "__dlpack__"))
     bases = cls.__mro__
     return cls is not object and not is_foreign and all(one in _PLAIN_BASES or _is_users_class(one) for one in bases)
+
+
+is_plain_class: Callable[[type], bool] = lru_cache(maxsize=256)(_is_plain_class)
 
 
 def class_attribute(classes: Sequence[type], name: str) -> tuple[type | None, Any]:

@@ -51,7 +51,7 @@ class Decisions:
     """For lists that live in an array and hold numbers of several types, by what makes them."""
     callbacks: dict[ast.AST, str] = field(default_factory=dict)
     """The calls that a program leaves to Python, each with why it cannot be compiled."""
-    assigned: set[tuple[int, str]] = field(default_factory=set)
+    assigned: set[tuple[int, object]] = field(default_factory=set)
     """The attributes and globals of the caller's that the code assigns, each with the `id` of its owner."""
     attributes: dict[object, dict[tuple[object, str], None]] = field(default_factory=dict)
     """By line, those that its branches and loops must carry, each with the `site` of its owner."""

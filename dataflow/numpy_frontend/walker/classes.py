@@ -97,10 +97,10 @@ def _bound(environment: Environment, owner: Any, definer: Any, name: str) -> Any
     if owner is cls:
         return found
     if isinstance(found, FunctionType | Jitted) or found in (object.__init__, object.__setattr__):
-        function = found.py_func if isinstance(found, Jitted) and not b.dialect.fixed_objects else found
+        function: Any = found.py_func if isinstance(found, Jitted) and not b.dialect.fixed_objects else found
         if isinstance(owner, Instance):
             return owner.bound(function)
-        return function.__get__(owner) if isinstance(function, Jitted) else MethodType(function, owner)
+        return function.__get__(owner) if isinstance(found, Jitted) else MethodType(function, owner)
     if isinstance(found, property) and found.fget is not None:
         return b.call(found.fget, owner)
     if isinstance(found, cached_property):

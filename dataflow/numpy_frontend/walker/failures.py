@@ -66,7 +66,7 @@ class Failures:
     def _guarded(self, block: ir.Block) -> ir.Block:
         result: list[ir.Statement] = []
         for statement in block:
-            if isinstance(statement, ir.Check) and self._open.pop(id(statement), None):
+            if isinstance(statement, ir.Check) and self._open.pop(id(statement), None) is not None:
                 is_sure = statement.condition == FALSE
                 result += self._snapshot() if is_sure else [ir.Branch(negated(statement.condition), self._snapshot())]
             elif isinstance(statement, ir.Map) and self._holds_open(statement):
