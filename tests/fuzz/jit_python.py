@@ -27,7 +27,8 @@ _END = """    except (IndexError, ValueError, ZeroDivisionError, KeyError):
 """
 _STATEMENTS = (
     "t = (t + {v}) % 7", "a[{v}] += 1", "stack.append(a[0] + {v})", "t = stack.pop()", "t = stack.pop(0)",
-    "stack[{v}] = t", "stack.insert({v}, t)", "stack.extend(a[:n])", "stack.sort()", "pairs.append((t, int({v})))",
+    "stack[{v}] = t", "stack.insert({v}, t)", "stack.extend(a[:n])", "stack.sort()",
+    "stack = stack[-2:]", "stack = [t]", "pairs.append((t, int({v})))",
     "table['u'] = table['u'] + {v}", "table['u'] += 1", "table['k'] += 6 // int({v})", "t += a[a % 5].sum() % 3",
     "t += sum(w for w in a if w > {v})", "t += len([w for w in stack if w % 2])",
 )  # fmt: skip

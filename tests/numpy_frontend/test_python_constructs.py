@@ -37,8 +37,9 @@ LISTS = [
     "return [sorted(range(len(w)), key=lambda i: w[i], reverse=r) for r in (False, True)]",
     "a[1::3] = np.nan ; return sorted(a.tolist()), sorted(['bb', 'a'], key=lambda s: len(s))",
     "return max(range(len(a)), key=lambda i: a[i]), min((v for v in a if v > 1), default=None)",
-]
-LISTS += [
+    "r = [] ; for v in a: ; >r.append(v) ; >if len(r) > 3: r = r[-3:] ; return r, list(map(float, r))",
+    "r = [] ; s = [] ; for v in a: ; >r.append(v) ; >if v > 0: ; >>s.append(len(r)) ; >>r = [] ; return s, r",
+    "r = longs.tolist() ; if a[0] < 0: r = [0] + r ; if a[1] < 0: r.append(n) ; return r",
     "p = {'w': a * 1, 'c': 0} ; q = p ; for i in range(300): ; >p['w'] = p['w'] / 2 + b ; "
     ">if b[i % 2] > 0: q['c'] += 1 ; return p['w'], p['c']",
     "w = [a * 1, A * 1] ; old = w[0] ; for v in b: ; >for i in range(2): w[i] = w[i] * v ; >t = w[0] ; "
@@ -52,6 +53,7 @@ LISTS += [
     "d = {} ; for i in idx: d[int(i)] = x ; return len(d)",
 ]
 GENERATORS = [
+    "return next(i for i, v in enumerate(a) if v < 0), next((v for v in a if v > 9), None)",
     "def rows(m): ; >for i in range(len(m)): ; >>if m[i, 0] > 1: return ; >>yield i, m[i] ; t = 0.0 ; "
     "for i, r in rows(A): ; >if i == 1: continue ; >A += 0.1 ; >t += r.sum() ; else: t = -t ; return t, i",
     "def fib(): ; >a, b = 0, 1 ; >while True: ; >>yield a ; >>a, b = b, a + b ; "
@@ -117,10 +119,10 @@ def test_it_means_what_it_does_in_python(text):
         ("try: return len(x) ; except Exception: return 1", "catch it by name"),
         ("try: return a[n] ; except KeyboardInterrupt: pass", "Ctrl-C"),
         ("p = {'k': 0} ; r = [] ; for v in a: ; >p['k'] += 1 ; >r.append(p) ; return r", "kept in another"),
+        ("q = r = [] ; for v in a: ; >r.append(v) ; >if v > 0: r = [] ; return q", "can only be changed"),
         ("g = (v for v in a) ; return sum(g) + sum(g)", "used twice"),
         ("r = [] ; p = [x] ; for v in a: r.append(p) ; p[0] = 2.0 ; return r", "can only be changed"),
         ("r = [v for v in a if v] ; for v in r: r.pop()", "while a loop runs over it"),
-        ("r = [v for v in a if v] ; q = r if a[0] > 0 else [v for v in b] ; q.append(x) ; return q", "can only be"),
     ],
 )
 def test_what_would_differ_is_refused(text, reason):

@@ -264,7 +264,6 @@ def test_threads_may_share_a_function():
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("g = (v for v in a); u = [*g], [*g]", "first use"),
         ("g = zip(a, b); u = [*g], [*g]", "first use"), ("for v in (w := [1, 2]): w[1] = 5", "yet to read"),
         ("w = [1, 2]; u = [w.pop() for v in w]", "yet to read"),
 

@@ -12,7 +12,7 @@ from dataflow.compiler.algebra import Poly, as_poly, maximum, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, literal
 from dataflow.numpy_frontend.control.buffers import room_for_growth
-from dataflow.numpy_frontend.control.joins import CaseJoin, JoiningBuilder
+from dataflow.numpy_frontend.control.joins import CaseJoin, Changeable, JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.decisions import Growth
@@ -144,6 +144,7 @@ class Growing(Series):
         self.holds = tuple(array for column in self._columns for array in column.arrays)
         if isinstance(only := self._tree, _Column):
             self.mixed, self.is_weak, self.depth = only.mixed, only.growth.is_weak, only.growth.depth
+        b.changeable[id(self)] = Changeable(self, self.born, node)
         self.count = cell(b, literal(np.int64(0)), "length")
         self.is_rewritten = node in b.decisions.rewritten
         self.least = 0

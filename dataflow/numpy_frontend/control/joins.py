@@ -263,6 +263,9 @@ class CaseJoin(Join):
             return
         values = self.b.attributes.renamed(self, values)
         self.note_passing(values)
+        for leaf in (leaf for leaf in leaves_of(values) if isinstance(leaf, Series)):
+            if (made := self.b.changeable.get(id(leaf))) and made.node and made.born < self.start:
+                self.older.append(made)
         for container in containers_in(values):
             if made := self.b.changeable.pop(id(container), None):
                 self.b.note_change(made.born)
@@ -411,6 +414,7 @@ class CaseJoin(Join):
         values = unpacked(self.b, values)
         for copy in (leaf for leaf in leaves_of(values) if type(leaf) is Series):  # which nothing may change
             self.b.changeable[id(copy)] = Changeable(copy, self.start, None)
+            self.b.originals[id(copy)] = copy, self.older
         return values
 
     def _number(self, name: str, number: Number, loaded: dict[object, Any]) -> Scalar:

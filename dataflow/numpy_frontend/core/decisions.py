@@ -41,6 +41,8 @@ class Decisions:
     """What makes the lists that live in arrays, since they change under a condition or in a loop. See `growth_for`."""
     rewritten: set[ast.expr] = field(default_factory=set)
     """Those of them whose items are also assigned or removed."""
+    refilled: set[ast.expr] = field(default_factory=set)
+    """Those that take the items of a new list which is assigned to their only variable, as in `last = last[-3:]`."""
     mirrored: set[ast.expr] = field(default_factory=set)
     """What makes the lists and dicts whose items are variables. See `mirrors.py`."""
     held: set[ast.expr] = field(default_factory=set)
@@ -72,7 +74,7 @@ class Decisions:
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
         lists += len(self.looped) + len(self.rewritten) + len(self.mirrored) + len(self.held)
-        lists += len(self.changed_outside) + len(self.outer_mirrors) + len(self.branching)
+        lists += len(self.changed_outside) + len(self.refilled) + len(self.outer_mirrors) + len(self.branching)
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 
 

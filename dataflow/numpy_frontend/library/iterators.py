@@ -194,6 +194,14 @@ def enumerated(generator: Any, start: int = 0) -> Iterator[Any]:
         start += 1
 
 
+def first_item(generator: Any, *default: Any) -> Any:
+    for item in generator:
+        return item
+    if not len(default):
+        raise StopIteration
+    return default[0]
+
+
 def zipped(b: Builder, iterables: tuple[Any, ...]) -> Any:
     """`zip` with a generator among its arguments."""
     at, *others = (at for at, one in enumerate(iterables) if isinstance(one, Generator))

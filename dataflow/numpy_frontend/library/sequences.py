@@ -145,6 +145,9 @@ def _zip(b: Builder, *iterables: Any, strict: bool = False) -> Any:
 
 @implements(map, takes_mixed=True)
 def _map(b: Builder, function: Any, *iterables: Any) -> Any:
+    lengths = (one.length for iterable in iterables if (one := as_series(b, iterable)) is not None)
+    if any(isinstance(one, Generator) for one in iterables) or any(is_long(b, length) for length in lengths):
+        return b.call(list, b.call(itertools.starmap, function, b.call(zip, *iterables)))
     return tuple(b.call(function, *items) for items in zip(*(unrolled(b, one) for one in iterables), strict=False))
 
 

@@ -39,7 +39,7 @@ from dataflow.numpy_frontend.core.values import (
 )
 from dataflow.numpy_frontend.draws.dispatch import random_call
 from dataflow.numpy_frontend.families import dispatch
-from dataflow.numpy_frontend.library.iterators import enumerated, zipped
+from dataflow.numpy_frontend.library.iterators import enumerated, first_item, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.python import effects
 from dataflow.numpy_frontend.walker import python_calls
@@ -87,6 +87,8 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     if any(isinstance(arg, Generator) for arg in args):
         if function is enumerate or (function is zip and not kwargs):
             return zipped(b, tuple(args)) if function is zip else b.call(enumerated, *args, **kwargs)
+        if function is next:
+            return b.call(first_item, *args, **kwargs)
         if any(function is one for one in _DRAINING) or effects.only_reads(function):
             args = [drained(walker, arg) if isinstance(arg, Generator) else arg for arg in args]
             if function is list:

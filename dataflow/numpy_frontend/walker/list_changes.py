@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from codegen.expr import TRUE
 from dataflow.compiler.algebra import ZERO, Poly
 from dataflow.compiler.python.typed import CodeError, Nature, Type
 from dataflow.numpy_frontend.control.growing import Growing, MisfitError, growth_for, note_types
-from dataflow.numpy_frontend.control.joins import Changeable, JoiningBuilder
+from dataflow.numpy_frontend.control.joins import Changeable, JoiningBuilder, arrays_reached
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_index_value, is_scalar
@@ -82,7 +83,7 @@ def changed(b: JoiningBuilder, sequence: Any, *new: Any) -> Any:
         return sequence
     if (made := b.changeable.get(id(sequence))) is None or (isinstance(sequence, Series) and made.node is None):
         leave_to_python(b, sequence)
-        _mirror(b, *b.originals.get(id(sequence), (None, []))[1])
+        _keep_original(b, b.originals.get(id(sequence), (None, []))[1], *new)
         raise CodeError(
             "a list or a dict can only be changed by the compiled code that has made it, and not after a branch or "
             "a loop has assigned it to a variable. Change a copy, or use an array."
@@ -99,6 +100,32 @@ def changed(b: JoiningBuilder, sequence: Any, *new: Any) -> Any:
         b.mirrors.refresh()
         mirror.is_ahead = True
     return sequence
+
+
+def _keep_original(b: JoiningBuilder, originals: list[Changeable], *new: Any) -> None:
+    """A join has copied what is to change. Goes back to give the originals a form in which they pass as themselves."""
+    _mirror(b, *(one for one in originals if not isinstance(one.value, Series)))
+    for value, born, node in originals:
+        if type(value) is Series:
+            _move_to_arrays(b, value, *new)
+        elif isinstance(value, Growing) and node and node not in b.decisions.refilled:
+            b.decisions.refilled.add(node)
+            b.revise(born)
+
+
+def refills(b: JoiningBuilder, name: str, source: ast.expr, value: Any) -> bool:
+    """For `name = source`: whether the list that the variable has can take the items of a new one, and has done so."""
+    bindings, made = b.scope.bindings, b.changeable.get(id(value))
+    old = bindings[name].value if name in bindings and bindings[name].assigned == TRUE else None
+    if not isinstance(old, Growing) or old.node not in b.decisions.refilled or isinstance(value, dict):
+        return False
+    if not made or made.node is not source:  # something else may hold the new one
+        return False
+    others = [*b.held, b.scope.outer, *(one.value for other, one in bindings.items() if other != name)]
+    if any(view.memory is own.memory for view in arrays_reached(others, b.scope) for own in old.holds):
+        return False
+    _replace_items(b, old, value)
+    return True
 
 
 def _mirror(b: JoiningBuilder, *containers: Changeable) -> None:

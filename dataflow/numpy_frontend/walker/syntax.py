@@ -51,7 +51,7 @@ from dataflow.numpy_frontend.walker.generators import (
 )
 from dataflow.numpy_frontend.walker.handlers import Handlers, cleanups_left_by, handled_by, jump_out, run_try
 from dataflow.numpy_frontend.walker.imports import run_import
-from dataflow.numpy_frontend.walker.list_changes import claimed, delete_item
+from dataflow.numpy_frontend.walker.list_changes import claimed, delete_item, refills
 from dataflow.numpy_frontend.walker.lists import items_of, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.loops import loop_over
 from dataflow.numpy_frontend.walker.operators import add_items, in_place, is_among, masked, operate, truth_of
@@ -310,6 +310,9 @@ class Walker(Objects):
                     catcher.raise_again()
                 case ast.Expr(ast.Subscript() | ast.BinOp() as tried) if self.b.catchers:  # it is there to raise
                     kept(self.b, self.evaluate(tried))
+                case ast.Assign([ast.Name(name)] as targets, source) if self.b.decisions.refilled:
+                    if not refills(self.b, name, source, value := self.evaluate(source)):
+                        self.assignment(targets, value)
                 case ast.Match():
                     run_match(self, node)
                 case ast.FunctionDef(_, _, _, [_, *_] as decorators):
