@@ -39,7 +39,7 @@ def describe(generator: Any) -> Description | None:
         spare = address + offset
         if type(bits) is np.random.MT19937 and (offset := _key_offset()):
             words, position = id(bits) + offset, id(bits) + offset + 4 * _WORDS
-    bitgen, field = id(bits) + _bitgen_offset(), address + _field_offset(kind)
+    bitgen, field = id(bits) + _bitgen_offset(), address + _field_offset(kind is np.random.Generator)
     stream = _STREAM.pack(bitgen, spare, words, position, ctypes.addressof(_distributions()), field)
     return stream, generator, bits, bits.lock.acquire, bits.lock.release
 
@@ -56,8 +56,9 @@ def _bitgen_offset() -> int:
 
 
 @cache
-def _field_offset(kind: type) -> int:
+def _field_offset(is_generator: bool) -> int:
     """Of a generator's pointer to its bit generator."""
+    kind: Any = np.random.Generator if is_generator else np.random.RandomState
     return _memory_of(kind(bits := np.random.PCG64(0))).index(struct.pack("P", id(bits)))
 
 

@@ -87,7 +87,7 @@ def _statements(rng, count, depth):
         first, second, owner = _number(rng), _number(rng), rng.choice(["np.random", "old", "new"])
         if depth and rng.random() < 0.4:
             yield rng.choice(
-                ["for _ in range(n):", "for _ in range(2):", f"if {first} > 0.5:", "while own.random() < 0.5:"]
+                ["for _ in range(n):", "for _ in range(2):", f"if {first} > 0.5:", "while new.random() < 0.5:"]
             )
             yield from (f"    {line}" for line in _statements(rng, rng.randint(1, 2), depth - 1))
             continue

@@ -33,8 +33,8 @@ Arguments = dict[str, Any]
 
 _OPTIONS = ("size", "dtype", "out", "method", "endpoint", "check_valid", "tol")
 _BOUNDED = ("randint", "integers")
-_COUNTS = (*_BOUNDED, "random_integers", "tomaxint", "binomial", "negative_binomial", "poisson", "zipf", "geometric")
-_COUNTS += ("hypergeometric", "logseries", "multinomial", "multivariate_hypergeometric")
+_COUNTS: tuple[str, ...] = (*_BOUNDED, "random_integers", "tomaxint", "binomial", "negative_binomial", "poisson")
+_COUNTS += ("zipf", "geometric", "hypergeometric", "logseries", "multinomial", "multivariate_hypergeometric")
 _VECTORS = {"multinomial": "pvals", "dirichlet": "alpha", "multivariate_normal": "mean"}
 _VECTORS |= {"multivariate_hypergeometric": "colors"}
 """The distributions of vectors, each with the parameter that is as long as one."""
@@ -48,7 +48,7 @@ def _signature(kind: type, method: str) -> inspect.Signature:
     given: Any = ast.parse(f"def {heading}: pass").body[0]
     names = [one.arg for one in (*given.args.args, *given.args.kwonlyargs)]
     nodes = [*given.args.defaults, *given.args.kw_defaults]
-    defaults = [node.value if isinstance(node, ast.Constant) else None for node in nodes]
+    defaults: list[Any] = [node.value if isinstance(node, ast.Constant) else None for node in nodes]
     defaults = [inspect.Parameter.empty] * (len(names) - len(defaults)) + defaults
     usual = inspect.Parameter.POSITIONAL_OR_KEYWORD
     return inspect.Signature([inspect.Parameter(n, usual, default=d) for n, d in zip(names, defaults, strict=True)])
@@ -166,7 +166,8 @@ def _choice(draw: Draw, given: Arguments, every: Arguments) -> Any:
 
 def _positions(draw: Draw, every: Arguments, count: Poly, shape: Shape | None) -> Any:
     b, replaces, total = draw.b, _flag(draw, every["replace"], "replace"), python_integer(count)
-    sampler, parameter = "choice" if replaces else "distinct", total
+    sampler = "choice" if replaces else "distinct"
+    parameter: Any = total
     if (weights := every["p"]) is not None:
         weights = as_array(b, weights)
         if weights.ndim != 1:

@@ -22,7 +22,7 @@ from dataflow.numpy_frontend.python.expected import AnArray, ANumber
 from dataflow.numpy_frontend.walker.operators import operate
 
 _WHOLE = ("randint", "randrange", "getrandbits", "binomialvariate")
-_REAL = ("random", "uniform", "triangular", "gauss", "normalvariate", "lognormvariate", "expovariate")
+_REAL: tuple[str, ...] = ("random", "uniform", "triangular", "gauss", "normalvariate", "lognormvariate", "expovariate")
 _REAL += ("vonmisesvariate", "gammavariate", "betavariate", "paretovariate", "weibullvariate")
 
 

@@ -145,6 +145,10 @@ def _item(items: Any, position: int) -> Any:
 
 
 def _rearrange(items: Any, order: np.ndarray) -> None:
-    moved = [items[at] for at in order]
-    for at in order:  # as good as a range, but never unrolled, which a list that moves to arrays would rule out
-        items[at] = moved[at]
+    """`items[:] = [items[at] for at in order]`, by swaps, so that it needs no second list."""
+    at = 0  # not from a range, whose loop might be unrolled before the list turns out to live in an array
+    for source in order:
+        while source < at:  # that item has been swapped away
+            source = order[source]
+        items[at], items[source] = items[source], items[at]
+        at += 1  # noqa: SIM113
