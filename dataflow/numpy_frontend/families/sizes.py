@@ -24,10 +24,8 @@ def _most(x: Any, y: Any) -> Any:
 def _terms(integers: Sequence[Poly], halves: bool) -> Iterator[Term]:
     """Simplest first. A length is one of them plus a constant."""
     yield from ((lambda x: x, (one,)) for one in integers)
-    for operation in (_least, _most):
-        yield from ((operation, pair) for pair in combinations(integers, 2))
-    for operation in (add, mul):
-        yield from ((operation, pair) for pair in combinations_with_replacement(integers, 2))
+    yield from ((extreme, pair) for extreme in (_least, _most) for pair in combinations(integers, 2))
+    yield from ((operation, pair) for operation in (add, mul) for pair in combinations_with_replacement(integers, 2))
     yield from ((sub, pair) for pair in permutations(integers, 2))
     if halves:
         yield from ((lambda x: x // 2, (one,)) for one in integers)
