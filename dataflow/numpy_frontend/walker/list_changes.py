@@ -119,7 +119,8 @@ def refills(b: JoiningBuilder, name: str, source: ast.expr, value: Any) -> bool:
     old = bindings[name].value if name in bindings and bindings[name].assigned == TRUE else None
     if not isinstance(old, Growing) or old.node not in b.decisions.refilled or isinstance(value, dict):
         return False
-    if not made or made.node is not source:  # something else may hold the new one
+    is_new = made and (made.node is source or (isinstance(source, ast.ListComp | ast.BinOp) and value is not old))
+    if not is_new:  # something else may hold it
         return False
     others = [*b.held, b.scope.outer, *(one.value for other, one in bindings.items() if other != name)]
     if any(view.memory is own.memory for view in arrays_reached(others, b.scope) for own in old.holds):
