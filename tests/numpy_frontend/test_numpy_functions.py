@@ -70,7 +70,7 @@ def test_what_is_not_supported_is_refused_with_its_line(case):
 def table():
     """The library's NumPy functions, and the names of its methods. Python's own are not on that page."""
     importlib.import_module(library := "dataflow.numpy_frontend.library")
-    numpys = re.compile(rf"{library}\.(?!python_functions|sequences)")
+    numpys = re.compile(rf"{library}\.(?!python_functions|sequences|iterators|sorted_lists)")
     ours = [
         {key for key, one in entries.items() if numpys.match(getattr(one, "__module__", ""))}
         for entries in (FUNCTIONS, METHODS | ATTRIBUTES, SUBSCRIPTS)
