@@ -18,7 +18,7 @@ from dataflow.compiler.python.source import PlacedError
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
-from dataflow.numpy_frontend.boundary.guards import Guard, ignoring_contents, watch_on_data
+from dataflow.numpy_frontend.boundary.guards import Guard, ignoring_contents, watch_on
 from dataflow.numpy_frontend.boundary.inputs import (
     Derived,
     Group,
@@ -186,7 +186,7 @@ def _walked(
         return None
     guards = ignoring_contents(walker.environment.guards.values(), b.decisions.changed_outside)
     has_objects = bool(reach.steps or reach.objects or inputs.writers or b.decisions.assigned or b.decisions.lent)
-    body, calls = finished(b.python, tuple(b.block), partial(watch_on_data, guards), watched if has_objects else None)
+    body, calls = finished(b.python, tuple(b.block), partial(watch_on, guards), watched if has_objects else None)
     body, results, make_result = walker.results.finished(body)
     program = _program(re.sub(r"\W", "", function.__name__), inputs, body, results)
 

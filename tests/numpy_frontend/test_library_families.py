@@ -24,6 +24,8 @@ CASES = [
     "return np.gradient(a, np.cumsum(abs(b))), np.pad(A, 1, mode='mean'), np.nanstd(A, axis=0), a.compress(mask)",
     "np.maximum.at(z, [1, 2], 1) ; return np.sort(z), z.max(), np.sum(A, axis=idx[0] % 2), np.histogram(a, 'auto')",
     "D = scipy.sparse.csr_array(S) ; K = scipy.sparse.kron(D, D).tocsc() ; return K @ np.ones(K.shape[1])",
+    "v = np.rollaxis(R, 1) ; return v, v[1:, ::-2].T, np.rollaxis(z, 0).imag[1:], np.real_if_close(a * 2 + 0j)",
+    "a[0] = np.nan ; c = a * 2 ; np.nan_to_num(a, copy=False, nan=x) ; return a[0] + 1, c",
     "c = a.copy() ; c.partition(1) ; np.put(b, [0], x) ; np.putmask(a, mask, 0) ; return c, np.bitwise_count(ints)",
     "return scipy.special.jv(k, A), scipy.special.expit(single), scipy.special.gammaln(n), scipy.special.erf(z)",
     "c = scipy.ndimage.gaussian_filter(A, x, output=B) ; c[0] = 1 ; return scipy.ndimage.label(A > 0)",
@@ -59,6 +61,9 @@ def test_calls_agree_with_the_library(text):
         ("v = np.rollaxis(A, 1) ; v[0] = 1", "may be a view"),
         ("v = np.real_if_close(z) ; z[0] = 1 ; return v + 1", "a view or a copy"),
         (BAND + "d = L.data ; L *= 2 ; return d + 1", "a view or a copy"),
+        ("v = np.rollaxis(np.rollaxis(A, 1), 1) ; A[0] = 1 ; return v + 1", "a view or a copy"),
+        ("C = A * 2 ; return C, np.rollaxis(C, 1)", "as a copy"),
+        ("v = A.T * 2 ; for _ in range(n): ; >v = np.rollaxis(A, 1) ; return v", "as a copy"),
         ("return np.squeeze(a[a > 0]) + 1", "whether an axis has the length 1"),
     ],
 )
@@ -77,6 +82,20 @@ def test_trials_leave_the_random_stream_alone():
     np.testing.assert_array_equal(found, function.py_func(4))
 
 
+@pytest.mark.usefixtures("without_compiler")
+def test_trials_leave_no_trace(capsys):
+    calls, dice = [], scipy.stats.rv_discrete(values=([0, 1], [0.5, 0.5]), seed=0)
+    operator = scipy.sparse.linalg.LinearOperator((3, 3), lambda v: calls.append(v) or v, dtype=float)
+
+    @dataflow.jit
+    def run(u):
+        u[:] = operator.matvec(u)
+        return scipy.sparse.linalg.lsqr(np.diag(u), u, show=True)[0], dice.rvs(size=3)
+
+    run.explain(np.ones(3))
+    assert (calls, capsys.readouterr().out, dice.random_state.rand()) == ([], "", np.random.RandomState(0).rand())
+
+
 def test_objects_from_outside_special_functions_and_errors_in_c():
     spline = interpolate.CubicSpline([0, 1, 2], [1, 0, 2])
 
@@ -90,5 +109,9 @@ def test_objects_from_outside_special_functions_and_errors_in_c():
         matrix, u = sparse.csr_array(np.eye(12, k=1) * scale), np.linspace(0, 1, 12)
         np.testing.assert_allclose(march(matrix, u, 3), march.py_func(matrix, u, 3))
     assert sum(map(len, march._versions.values())) == 1
+    kept = []
+    dataflow.jit(lambda matrix: kept.append(matrix.data[2:]) or matrix.data[:2])(matrix)[:] = 7
+    kept[0][:] = 7
+    assert (matrix.data == 7).all()
     with pytest.raises(np.linalg.LinAlgError):
         march(matrix, u, 0)

@@ -298,6 +298,14 @@ def test_what_would_be_wrong_is_refused():
         nonlocal scale
         scale += 1
 
+    @callback(None)
+    def swap():
+        nonlocal own_function
+        own_function = np.cos
+
+    own_function = np.sin
+    with pytest.raises(RuntimeError, match="replaced a function"):
+        dataflow.jit(lambda u: (swap(), own_function(u)))(np.ones(3))
     wrong, reverse = callback(float64[:])(np.argsort), callback(None)(list.reverse)
     with pytest.raises(RuntimeError, match="changed"):
         dataflow.jit(lambda: (rescale(), scale))()

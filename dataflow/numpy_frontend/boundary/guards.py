@@ -172,11 +172,12 @@ def ignoring_contents(guards: Iterable[Guard], changed: dict[int, Any]) -> list[
     return list(map(relaxed, guards) if changed else guards)
 
 
-def watch_on_data(guards: Iterable[Guard]) -> Watch | None:
-    """What to check after each call of Python that may assign something. Functions and modules are left out."""
+def watch_on(guards: list[Guard]) -> Watch:
+    """What to check once Python has run code that may assign something."""
 
     def is_data(value: Any) -> bool:
         return not callable(value) and not isinstance(value, ModuleType | CodeType)
 
     watched = [one for one in guards if is_data(one.read())]
-    return Watch(partial(are_unchanged, watched), [(one.read, one.fixed) for one in watched]) if watched else None
+    fixed = [(one.read, one.fixed) for one in watched]
+    return Watch(partial(are_unchanged, guards), partial(are_unchanged, watched), fixed)

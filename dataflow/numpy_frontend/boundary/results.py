@@ -35,6 +35,7 @@ from dataflow.numpy_frontend.core.values import (
     plain,
     type_code,
 )
+from dataflow.numpy_frontend.python.views import LOST_VIEW, part_of, real_view
 
 Maker = Callable[[Sequence[Any], Sequence[Any]], Any]
 """Builds part of what a call returns from the program's results and the call's sources."""
@@ -215,6 +216,11 @@ class Results:
     def _array(self, view: View) -> Maker:
         memory, rows = view.memory, tuple(range(view.ndim))
         memory.mark_read()
+        if (real := real_view(self.b, view)) is not None:
+            make_real = self._maker(real)
+            return lambda results, sources: part_of(*make_real(results, sources))
+        if memory.is_adopted and any(isinstance(leaf, View) and leaf.memory is memory.twin for leaf in self._leaves):
+            raise CodeError(LOST_VIEW)
         is_ready = view.is_whole and memory.born and memory.order == rows
         if self.b.as_graph:
             is_own = is_ready and memory not in self._needed

@@ -43,6 +43,8 @@ class Slots:
     loans: list[Loan] = field(default_factory=list)
     moves: list[tuple[Memory, Memory, int]] = field(default_factory=list)
     """The copies that branches and loops make of arrays: from where, to where, and when the construct began."""
+    views: dict[Memory, int | None] = field(default_factory=dict)
+    """The copies of views that the caller can see, each with any slot that has the view. See `python/views.py`."""
     exits: list[tuple[int, Callable[[], object]]] = field(default_factory=list)
     """The open `with` blocks: when each began, and what emits its end."""
     outer_containers: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)

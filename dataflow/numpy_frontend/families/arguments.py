@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.core.values import Held
 from dataflow.numpy_frontend.families.examples import SomeArray, SomeInteger, SomeNumber, SomeSparse, StandIn
 from dataflow.numpy_frontend.families.inference import SMALL
-from dataflow.numpy_frontend.families.members import belongs, is_library_object, is_sparse
+from dataflow.numpy_frontend.families.members import belongs, holds_foreign_code, is_library_object, is_sparse
 
 _CONSTANTS = (bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type(None), type(...))
 _MOST_SCALED = 6
@@ -31,9 +30,12 @@ def has_example(value: Any) -> bool:
 
 def can_try(leaf: Any) -> bool:
     """The user's own functions and objects cannot be: a trial would run their code."""
-    if isinstance(leaf, (Array, Typed, *_CONSTANTS)) or has_example(leaf):
+    if isinstance(leaf, Held):
+        return has_example(leaf)
+    if isinstance(leaf, (Array, Typed, *_CONSTANTS)) or is_sparse(leaf):
         return True
-    return callable(leaf) and (belongs(leaf) or (isinstance(leaf, type) and leaf.__module__ == "builtins"))
+    is_theirs = is_library_object(leaf) or (callable(leaf) and belongs(leaf))
+    return (is_theirs and not holds_foreign_code(leaf)) or (isinstance(leaf, type) and leaf.__module__ == "builtins")
 
 
 class Arguments:
@@ -46,6 +48,8 @@ class Arguments:
         large = {leaf for leaf in leaves_of(given) if type(leaf) is int and SMALL < leaf < 2**31}
         self._scaled = large if len(large) <= _MOST_SCALED else set()
         """Constants that may be sizes, and so must shrink with the arrays. More than a few are a table."""
+        self.are_copies = True
+        """False if a trial would get one of the user's own objects, and might change it."""
         self.stand_ins = mapped(given, self._stand_in)
 
     def _stand_in(self, leaf: Any) -> Any:
@@ -66,12 +70,13 @@ class Arguments:
             return leaf.example
         if is_sparse(leaf):
             return SomeSparse(type(leaf), leaf.dtype, tuple(map(as_poly, leaf.shape)))
-        return _double(leaf) if is_library_object(leaf) else leaf
+        return self._double(leaf) if is_library_object(leaf) else leaf
 
-
-def _double(value: Any) -> Any:
-    """A trial must not change the user's object. Those that cannot be copied, such as an LU, cannot change either."""
-    if not hasattr(value, "freeze"):  # a distribution has no state but the random stream, which trials restore
-        with suppress(TypeError):
+    def _double(self, value: Any) -> Any:
+        if hasattr(value, "freeze") and value.random_state is np.random.mtrand._rand:
+            return value  # such a distribution has no state but the global stream, which trials restore
+        try:
             return copy.deepcopy(value)
-    return value
+        except TypeError:
+            self.are_copies &= type(value).__name__ == "SuperLU"  # which nothing can change
+            return value

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from codegen.expr import INT64
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
@@ -23,6 +25,7 @@ from dataflow.numpy_frontend.operations.layouts import is_packed
 from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.python.effects import AN_INT
 from dataflow.numpy_frontend.python.expected import AnObject
+from dataflow.numpy_frontend.python.views import keeping, stands_for_view
 from dataflow.numpy_frontend.walker.cases import one_of
 
 _OUTPUTS = ("out", "output")
@@ -43,13 +46,15 @@ def call_library(
     args, kwargs = mapped((tuple(args), dict(kwargs)), partial(_in_memory, b))
     if not b.python.is_allowed or not all(map(can_try, leaves_of((args, kwargs)))):
         return NotImplemented
-    arguments = Arguments(b, args, kwargs)
+    if not (arguments := Arguments(b, args, kwargs)).are_copies:
+        return NotImplemented
     inference = Inference(b, function, arguments.stand_ins, module, name)
     if not inference.outcomes:
         return NotImplemented
     results = Results(inference, arguments.usable)
     outputs = [leaf for key in _OUTPUTS for leaf in leaves_of(kwargs.get(key)) if isinstance(leaf, Array)]
     written = {one for outcome in inference.outcomes for one in outcome.written}
+    written |= {one for one in inference.must_be_writable() if getattr(arguments.arrays.get(one), "writable", False)}
     may_overwrite = any(key.startswith("overwrite") and flag is not False for key, flag in kwargs.items())
     writes = [array for one, array in arguments.arrays.items() if one in written or array in outputs]
     writes += [one for one in arguments.arrays.values() if may_overwrite and getattr(one, "writable", False)]
@@ -65,6 +70,8 @@ def call_library(
     changes_object |= arguments.has_objects and inference.outcomes[0].result is None
     if changes_object:
         state_of_objects(b).mark_written()
+    viewed = {at: found for at in wanted if (found := _viewed(b, arguments, results, at, reads_part))}
+    slots = {at: b.python.add() for at, memories in viewed.items() if all(one.is_argument for one in memories)}
 
     def emit(callee: Callable[..., Any], returns: Any, *first: Any) -> Any:
         is_pure = not arguments.has_objects  # an object may hold on to arrays
@@ -73,13 +80,12 @@ def call_library(
 
     def finished(found: Sequence[Any]) -> Any:
         for position, value in zip(wanted, found, strict=True):
-            if isinstance(value, View):
-                viewed = {arguments.arrays.get(one) for one in results.viewed_at(position)}
-                _mark_view(b, value, viewed | {None} if reads_part or results.is_part(position) else viewed, name)
+            if isinstance(value, View) and position in viewed:
+                _mark_view(b, value.memory, viewed[position], slots.get(position), name)
         every = leaves | dict(zip(wanted, found, strict=True))
         return b.made(results.tree([every[position] for position in results.positions]))
 
-    return _emitted(b, emit, results, wanted, finished)
+    return _emitted(b, keeping(function, slots) if slots else function, emit, results, wanted, finished)
 
 
 def _in_memory(b: JoiningBuilder, leaf: Any) -> Any:
@@ -88,10 +94,15 @@ def _in_memory(b: JoiningBuilder, leaf: Any) -> Any:
 
 
 def _emitted(
-    b: JoiningBuilder, emit: Callable[..., Any], results: Results, wanted: list[int], finished: Callable[..., Any]
+    b: JoiningBuilder,
+    function: Callable[..., Any],
+    emit: Callable[..., Any],
+    results: Results,
+    wanted: list[int],
+    finished: Callable[..., Any],
 ) -> Any:
     """Where the data decide a type, as for `eig`, the code that follows is translated for each."""
-    function, name, example = results.inference.function, results.inference.name, results.outcomes[0].result
+    name, example = results.inference.name, results.outcomes[0].result
     variants = {tuple(variant[position] for position in wanted): variant for variant in results.inference.variants}
     expected = [[results.expected(variant, position) for position in wanted] for variant in variants.values()]
     if len(variants) == 1 and wanted and parts_of(example) is None:
@@ -117,14 +128,23 @@ def state_of_objects(b: JoiningBuilder) -> Memory:
     return b.object_state
 
 
-def _mark_view(b: JoiningBuilder, copy: View, viewed: set[Any], name: str) -> None:
-    """The program has a copy where Python may have a view, so whatever would show the difference is refused.
+def _viewed(b: JoiningBuilder, arguments: Arguments, results: Results, position: int, reads_part: bool) -> set[Memory]:
+    """The memories that a leaf of the result may be a view of."""
+    if not any(type(outcome.leaves[position]) is np.ndarray for outcome in results.outcomes):
+        return set()
+    arrays = [arguments.arrays.get(one) for one in results.viewed_at(position)]
+    memories = {stored(b, array).memory for array in arrays if array is not None}
+    is_part = reads_part or results.is_part(position) or any(array is None for array in arrays)
+    return memories | {state_of_objects(b)} if is_part else memories
 
-    `viewed` holds the arrays that it may be a view of, and None for the inside of an object.
-    """
-    memories = {state_of_objects(b) if one is None else one.memory for one in viewed}
-    if len(memories) > 1:
+
+def _mark_view(b: JoiningBuilder, copy: Memory, viewed: set[Memory], slot: int | None, name: str) -> None:
+    """The program has a copy where Python may have a view, so whatever would show the difference is refused."""
+    if len(viewed) > 1:
         raise CodeError(f"{name!r} may return a view of any of several arrays. Pass copies.")
-    if memories:
-        copy.memory.twin = memories.pop()
-        copy.memory.write_error = f"what {name!r} gives may be a view, so it cannot be written. Add a .copy() there."
+    (source,) = viewed
+    copy.twin = source.twin or source
+    copy.write_error = f"what {name!r} gives may be a view, so it cannot be written. Add a .copy() there."
+    if slot is not None or stands_for_view(b, source):
+        b.python.views[copy] = slot
+        copy.write_error = f"what {name!r} gives may be a view of data from outside, so it cannot be written. Copy it."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -35,6 +35,7 @@ class Trial:
     data: Data
     has_pivots: bool = False
     """Whether a vector of int32 may go to LAPACK, which trusts it to hold row numbers."""
+    read_only: Collection[SomeArray] = ()
     arrays: dict[SomeArray, np.ndarray] = field(default_factory=dict)
     objects: list[Any] = field(default_factory=list)
     floats: int = 0
@@ -93,6 +94,7 @@ class SomeArray(StandIn):
         shape = tuple(trial.integers[size] for size in self.sizes)
         array = np.empty([shape[axis] for axis in self.order], self.dtype).transpose(np.argsort(self.order))
         array[...] = _elements(trial, self.dtype, shape)
+        array.flags.writeable = self not in trial.read_only
         trial.arrays[self] = array
         return array
 

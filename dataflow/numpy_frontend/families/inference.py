@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -144,6 +144,16 @@ class Inference:
         for one, value in self.actual.items():
             if self._is_known(one) and not (one in self.varied and self.b.holds(one - 2)):
                 self.b.same(one, value)
+
+    def must_be_writable(self) -> set[SomeArray]:
+        """The arrays that may not be read-only. That shows writes that no example brings about, as in `nan_to_num`."""
+        first = self.outcomes[0].trial
+
+        def takes(read_only: Collection[SomeArray]) -> bool:
+            trial = Trial(first.integers, first.data, first.has_pivots, read_only)
+            return tried(self.function, self.arguments, trial) is not None
+
+        return set() if not first.arrays or takes(first.arrays) else {one for one in first.arrays if not takes([one])}
 
     @property
     def variants(self) -> list[tuple[Kind, ...]]:

@@ -1,6 +1,8 @@
 """Which of NumPy's and SciPy's functions may be tried on examples: those that do nothing but compute."""
 
+import gc
 import sys
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,11 @@ _IMPURE_MODULES = (
     "numpy.lib.format", "scipy.io", "scipy.datasets", "scipy.stats._qmc", "scipy.stats._sampling",
 )  # fmt: skip
 _FILES = "load loadtxt genfromtxt fromfile fromregex memmap save savetxt savez savez_compressed tofile dump"
-_SETTINGS = "seterr seterrcall setbufsize errstate printoptions info show_config show_runtime test"
+_SETTINGS = "seterr seterrcall setbufsize errstate printoptions info show_config show_runtime test use_solver"
+_PLOTS = "dendrogram convex_hull_plot_2d delaunay_plot_2d voronoi_plot_2d"
 _ADDRESSES = "as_strided shares_memory may_share_memory frombuffer from_dlpack byte_bounds setflags setfield"
 _ITERATORS = "nditer nested_iters ndenumerate ndindex broadcast flatiter vectorize frompyfunc"
-_EXCLUDED = frozenset(f"{_FILES} load_npz save_npz {_SETTINGS} {_ADDRESSES} {_ITERATORS}".split())
+_EXCLUDED = frozenset(f"{_FILES} load_npz save_npz {_SETTINGS} {_PLOTS} {_ADDRESSES} {_ITERATORS}".split())
 _SETTERS = ("set_", "register_", "skip_")
 
 
@@ -38,6 +41,26 @@ def belongs(value: Any) -> bool:
         return False
     name = getattr(value, "__name__", None) or type(value).__name__
     return is_pure_method(name) and not name.startswith(_SETTERS)
+
+
+def holds_foreign_code(value: Any) -> bool:
+    """Whether it reaches a function or an object of neither Python nor the libraries, as a `LinearOperator` may."""
+    seen, pending = {id(value)}, [value]
+    for one in pending:
+        if isinstance(one, FunctionType):  # its `__module__` may be that of a function which it wraps
+            home, parts = one.__globals__.get("__name__"), [one.__closure__, one.__defaults__, one.__kwdefaults__]
+            home = home or one.__module__
+        elif isinstance(one, type | ModuleType):
+            home, parts = one.__module__ if isinstance(one, type) else one.__name__, []
+        else:
+            home, parts = module_of(type(one)), gc.get_referents(one)
+        package = str(home).partition(".")[0]
+        if package not in _PACKAGES and package not in sys.stdlib_module_names:
+            return True
+        new = {id(part): part for part in parts if id(part) not in seen}
+        seen.update(new)
+        pending += new.values()
+    return False
 
 
 def is_sparse(value: Any) -> bool:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,14 +56,28 @@ class Outcome:
         return {one for one, array in self.trial.arrays.items() if np.may_share_memory(self.leaves[position], array)}
 
 
+class _Muted:
+    """Standard output, without what this thread writes."""
+
+    def __init__(self) -> None:
+        self._stream, self._thread = sys.stdout, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._thread else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def tried(function: Callable[..., Any], arguments: Any, trial: Trial) -> Outcome | None:
-    """None if it raises. Neither warnings nor draws from the global random stream leave a trace."""
-    state = np.random.get_state()
+    """None if it raises. Warnings, printing and draws from the global random stream leave no trace."""
+    state = np.random.get_state(legacy=False)
     invalid: Any = "raise" if trial.data is Data.ZEROS else "ignore"  # LAPACK prints if a 0 / 0 gets to it
     try:
         with (
             warnings.catch_warnings(record=True, action="always") as caught,
             np.errstate(all="ignore", invalid=invalid),
+            redirect_stdout(_Muted()),  # type: ignore[type-var]
         ):
             args, kwargs = trial.filled(arguments)
             before = {one: array.tobytes() for one, array in trial.arrays.items()}

@@ -35,6 +35,7 @@ from dataflow.numpy_frontend.core.values import (
 from dataflow.numpy_frontend.python.expected import AnArray, AnObject, ANumber
 from dataflow.numpy_frontend.python.sites import Site
 from dataflow.numpy_frontend.python.trampolines import Given, Made
+from dataflow.numpy_frontend.python.views import part_of, real_view
 
 _WIDE = {"f": FLOAT64, "c": COMPLEX128}
 _LARGEST_SIZE = 1 << 40
@@ -71,7 +72,7 @@ def call_python(
         )
     if b.computing:
         raise CodeError(f"{name or 'this'} runs in Python, so it cannot be applied element by element. Write a loop.")
-    call = _Call(b, not (pure or only_reads), writes)
+    call = _Call(b, not (pure or only_reads), writes, keeps)
     if b.python.share:
         b.python.share((function, tuple(args), dict(kwargs or {})), call.writes_all, keeps or call.writes_all)
     template = call.template((function, *args)), {key: call.template(one) for key, one in (kwargs or {}).items()}
@@ -108,6 +109,8 @@ def _note_outside_effects(b: Builder, name: str, writes: bool) -> None:
     """`running.py` adds the operands, once all that Python can reach is known."""
     b.python.reads_outside.append(name)
     b.python.writes_outside += [name] * writes
+    if writes and b.object_state is not None:
+        b.object_state.mark_written()
     for memory, is_writable in b.python.reachable.items():
         if writes and is_writable:
             memory.written = next(b.clock)
@@ -132,6 +135,7 @@ class _Call:
     b: Builder
     writes_all: bool
     writes: Sequence[Array] = ()
+    keeps: bool = False
     arguments: list[ir.Passed] = field(default_factory=list)
     results: list[ir.Passed] = field(default_factory=list)
     values: list[Expr] = field(default_factory=list)
@@ -172,6 +176,8 @@ class _Call:
             number = value if value.nature is Nature.STRONG else to_python(self.b, value)
             kind: Any = "scalar" if value.nature is Nature.STRONG else "number"
             return self._pass(ir.Passed(kind, dtype=number.dtype), converted(number, number.dtype))
+        if isinstance(value, View) and (self.keeps or self.writes_all) and (real := real_view(self.b, value)):
+            return Made(part_of, self.template(real))
         if isinstance(value, Array):
             return self.array(value)
         if isinstance(value, Mixed):

@@ -21,6 +21,16 @@ from dataflow.numpy_frontend.python.sites import FROZEN, KEPT_AND_WRITTEN, MANAG
 class Calls:
     initial: list[Any]
     fetched: dict[int, Fetch]
+    is_unchanged: Callable[[], bool] | None
+    """Whether all that is compiled in still holds. None if no callee can assign anything."""
+
+    def check(self) -> None:
+        """Made when a `with` block begins, which may patch something for a while, and when the run ends."""
+        if self.is_unchanged and not self.is_unchanged():
+            raise RuntimeError(
+                "Python code that the compiled function has called has replaced a function or a module that is "
+                "compiled into it, so the old one was used. Replace it between calls."
+            )
 
     def run(
         self,
@@ -31,12 +41,14 @@ class Calls:
         given: Sequence[Any],
     ) -> Any:
         """`make_result(run(*values), sources)`, with slots of its own."""
-        slots: list[Any] = [*self.initial, None, []]
+        slots: list[Any] = [*self.initial, self.check, None, []]
         for slot, fetch in self.fetched.items():
             slots[slot] = fetch(sources, given)
         token = callbacks.slots.set(slots)
         try:
-            return make_result(run(*values), sources)
+            results = run(*values)
+            self.check()
+            return make_result(results, sources)
         except BaseException:
             unwind(slots[MANAGERS])
             raise
@@ -58,7 +70,7 @@ def unwind(exits: list[Callable[..., Any]], depth: int = 0) -> None:
 
 
 def finished(
-    slots: Slots, body: ir.Block, watch: Callable[[], Watch | None], watched: Callable[..., Any] | None
+    slots: Slots, body: ir.Block, watch: Callable[[], Watch], watched: Callable[..., Any] | None
 ) -> tuple[ir.Block, Calls | None]:
     """The body in which each call declares all that it can reach, and what runs it, if it calls Python at all.
 
@@ -75,7 +87,8 @@ def finished(
     arguments = [memory for memory in slots.reachable if memory.is_argument]
     for memory in arguments if slots.writes_outside else ():
         memory.written = memory.written or slots.reachable[memory]
-    return _with_reach(body, slots, arguments), Calls(initial, slots.fetched)
+    is_unchanged = on_guards.is_all_unchanged if slots.writes_outside else None
+    return _with_reach(body, slots, arguments), Calls(initial, slots.fetched, is_unchanged)
 
 
 def _choose_snapshots(slots: Slots) -> None:

@@ -17,8 +17,9 @@ from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_o
 from dataflow.numpy_frontend.python.expected import USUAL, AnArray, AnObject, ANumber, flattened, several
 from dataflow.numpy_frontend.python.trampolines import Given, Trampoline
 
-MANAGERS, FROZEN = -1, -2
-"""The last slots of a run: the exits of its open `with` blocks, and, weakly, the copies that callees have kept."""
+MANAGERS, FROZEN, CHECK = -1, -2, -3
+"""The last slots of a run: the exits of its open `with` blocks; weakly, the copies that callees have kept; and
+`Calls.check`."""
 KEPT_AND_WRITTEN = (
     "keeps an array that a branch or a loop assigns, and that is also changed in place afterwards. Give it a .copy()."
 )
@@ -27,9 +28,11 @@ KEPT_AND_WRITTEN = (
 class Watch(NamedTuple):
     """What is compiled in, and must still hold after a call."""
 
-    are_unchanged: Callable[[], bool]
+    is_all_unchanged: Callable[[], bool]
+    is_data_unchanged: Callable[[], bool]
+    """Without the functions and modules, which are too many to check after each call."""
     fixed: list[tuple[Callable[[], Any], Any]]
-    """A quicker test: all is well if each of the functions gives that very object."""
+    """A quicker test of the data: all is well if each of the functions gives that very object."""
 
 
 @dataclass(eq=False)
@@ -57,14 +60,14 @@ class Site:
     catches: bool = False
     """Whether two more results tell if the callee has raised, and what."""
 
-    def function(self, watch: Watch | None) -> Callable[..., Any]:
+    def function(self, watch: Watch) -> Callable[..., Any]:
         """What the compiled code calls."""
         code, (args, kwargs) = Trampoline(), self.template
         may_change_lists = self.writes_outside and not all(isinstance(one, Given) for one in (*args, *kwargs.values()))
         first = [code.constant(self._keeping_lists)] if may_change_lists else []
         body = self._checked(code, code.call([*first, *map(code.value, args)], kwargs))
-        if watch and self.writes_outside:
-            body = code.followed(body, watch.fixed, partial(self._watch, watch.are_unchanged))
+        if watch.fixed and self.writes_outside:
+            body = code.followed(body, watch.fixed, partial(self._watch, watch.is_data_unchanged))
         function: Callable[..., Any] = code.function(self.count, body, self.place, self.namespace)
         only_stores = self.is_sure_to_keep and not self.reads_outside and self.returns is None
         if only_stores and not kwargs and args == tuple(map(Given, range(self.count))):

@@ -17,7 +17,7 @@ from dataflow.numpy_frontend.core.values import Held, Instance
 from dataflow.numpy_frontend.python.calls import call_python
 from dataflow.numpy_frontend.python.effects import A_BOOL, REPORT
 from dataflow.numpy_frontend.python.expected import AnObject
-from dataflow.numpy_frontend.python.sites import MANAGERS
+from dataflow.numpy_frontend.python.sites import CHECK, MANAGERS
 from dataflow.numpy_frontend.walker.progress import BAR
 from dataflow.numpy_frontend.walker.python_calls import unchecked_call
 
@@ -71,6 +71,7 @@ def _enter(manager: Any) -> Any:
         raise TypeError(f"{kind.__name__!r} object does not support the context manager protocol")
     leave, entered = manager.__exit__, manager.__enter__()
     callbacks.slots.get()[MANAGERS].append(leave)
+    callbacks.slots.get()[CHECK]()
     return entered
 
 

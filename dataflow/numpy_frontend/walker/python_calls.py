@@ -101,6 +101,8 @@ def unchecked_call(b: JoiningBuilder, function: Any, name: str, args: list[Any],
         returns = AnObject(kind=REPORT) if kind in (REPORT, BAR) else returns
     elif not isinstance(function, Held):
         reads, returns = effects.only_reads(function), effects.result_of(function)
+        if effects.package_of(function) in effects.REPORTING and any(map(is_users, leaves_of((args, kwargs)))):
+            reads, returns = False, returns and AnObject()  # it may run them, now or later, as an animation does
         if isinstance(members := getattr(function, "__self__", None), set):
             leave_to_python(b, members)
         if function is not len and any(isinstance(one, Held) and one.kind == BAR for one in args):
