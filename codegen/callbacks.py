@@ -21,9 +21,9 @@ slots: ContextVar[list[Any]] = ContextVar("slots")
 """The Python objects of the run that is under way. Whoever starts a run that needs some sets this."""
 
 
-def slots_and_numpy() -> tuple[list[Any], object]:
-    """For the C runtime: the run's slots, and the capsule with NumPy's C functions."""
-    return slots.get(), sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
+def slots_and_numpy() -> tuple[list[Any], object, int]:
+    """For the C runtime: the run's slots, the capsule with NumPy's C functions, and the size of an object's header."""
+    return slots.get(), sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, object.__basicsize__
 
 
 def describe_function(

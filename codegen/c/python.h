@@ -21,6 +21,11 @@ static void **numpy;
 #define set_base ((int (*)(PyObject *, PyObject *))numpy[282])
 #define WRITEABLE 0x400
 
+/* An array's address follows its header. That is ABI too, and much quicker to read than a buffer is to ask for. */
+static py_size header_size;
+#define address_of(array) (*(void **)((char *)(array) + header_size))
+#define is_array(object) (((void **)((char *)(object) + header_size))[-1] == ARRAY_TYPE)
+
 /* A NumPy array that a program uses as one of its buffers. */
 typedef struct shared_array {
   struct shared_array *next, **link;
@@ -35,6 +40,7 @@ static PyObject *slots_of(call_context *call) {
   PyObject *module = find ? 0 : PyImport_ImportModule("codegen.callbacks");
   if (module) find = PyObject_GetAttrString(module, "slots_and_numpy");
   PyObject *found = find ? PyObject_Vectorcall(find, 0, 0, 0) : 0;
+  if (found) header_size = PyLong_AsLongLong(PyTuple_GetItem(found, 2));
   if (found && (numpy = PyCapsule_GetPointer(PyTuple_GetItem(found, 1), 0))) call->slots = PyTuple_GetItem(found, 0);
   Py_DecRef(module), Py_DecRef(found);
   return call->slots; /* whoever has started the run holds it */
@@ -47,10 +53,9 @@ static PyObject *owner_of(call_context *call, void *buffer, const Py_buffer **vi
   for (py_size at = 0; at < call->argument_count; at++)
     if (call->arguments[at].held && call->arguments[at].address == buffer)
       return *view = &call->arguments[at].view, call->arguments[at].object;
-  void *address;
   for (py_size at = 0, count = PyObject_Size(call->results); at < count; at++) {
     PyObject *result = PyList_GetItem(call->results, at);
-    if (result != NONE && find_memory(result, &address) && address == buffer) return result;
+    if (is_array(result) && address_of(result) == buffer) return result;
   }
   return PyErr_SetString(PyExc_SystemError, "compiled code has passed memory that no array owns"), (PyObject *)0;
 }
@@ -159,7 +164,8 @@ static int share_array(df_context *context, DF_UNUSED int64_t threads, const int
     array = (zeroed ? new_zeros : new_empty)(1, (const py_size *)layout, dtype_numbered(dtype), 0);
   }
   shared_array *one = array ? __builtin_malloc(sizeof *one) : 0;
-  if (one && find_memory(array, &one->block.start)) {
+  if (one) {
+    one->block.start = address_of(array);
     one->array = array, one->block.release = release_shared, one->link = &call->shared_arrays;
     if ((one->next = call->shared_arrays)) one->next->link = &one->next;
     call->shared_arrays = one;

@@ -26,6 +26,7 @@ CASES = [
     "D = scipy.sparse.csr_array(S) ; K = scipy.sparse.kron(D, D).tocsc() ; return K @ np.ones(K.shape[1])",
     "v = np.rollaxis(R, 1) ; return v, v[1:, ::-2].T, np.rollaxis(z, 0).imag[1:], np.real_if_close(a * 2 + 0j)",
     "a[0] = np.nan ; c = a * 2 ; np.nan_to_num(a, copy=False, nan=x) ; return a[0] + 1, c",
+    "return scipy.linalg.blas.daxpy(a[::2], b[::2]) + 1",
     "c = a.copy() ; c.partition(1) ; np.put(b, [0], x) ; np.putmask(a, mask, 0) ; return c, np.bitwise_count(ints)",
     "return scipy.special.jv(k, A), scipy.special.expit(single), scipy.special.gammaln(n), scipy.special.erf(z)",
     "c = scipy.ndimage.gaussian_filter(A, x, output=B) ; c[0] = 1 ; return scipy.ndimage.label(A > 0)",
@@ -33,7 +34,7 @@ CASES = [
     "return scipy.linalg.solve_banded((1, 1), np.array([a, b * b + 9, a]), b, overwrite_b=True).copy()",
     "return scipy.signal.convolve2d(A, B[:2, :2], 'same'), scipy.signal.find_peaks(a * 99, 9)[0], scipy.fft.dst(a)",
     "return scipy.spatial.KDTree(A * 0).query_ball_point(a * 0 + 9, 99.0), scipy.stats.rankdata(a) + 1",
-    "m, c, *_ = scipy.stats.linregress(a, b) ; return m, c, scipy.stats.norm(x, 2).cdf(a), np.poly1d(a)(x)",
+    "m, c, *_ = scipy.stats.linregress(a, b) ; return m, c, scipy.stats.norm(x, 2).cdf(a) + 1, np.poly1d(a)(x)",
     "return scipy.interpolate.CubicSpline(np.arange(len(a)), a)(b), scipy.spatial.distance.cdist(A, B)",
     BAND + "f = scipy.sparse.linalg.factorized(L.tocsc()) ; for _ in range(2): ; >a = f(a) + L.T @ b ; return a",
     BAND + "M = L.tolil() ; M[0, 0] = x ; M = M.tocsr() ; M *= 2 ; return scipy.sparse.linalg.spsolve(M, a), M.shape",
@@ -58,12 +59,13 @@ def test_calls_agree_with_the_library(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("v = np.rollaxis(A, 1) ; v[0] = 1", "may be a view"),
+        ("v = np.rollaxis(A, 1) ; v[0] = 1", "may share memory"),
         ("v = np.real_if_close(z) ; z[0] = 1 ; return v + 1", "a view or a copy"),
         (BAND + "d = L.data ; L *= 2 ; return d + 1", "a view or a copy"),
         ("v = np.rollaxis(np.rollaxis(A, 1), 1) ; A[0] = 1 ; return v + 1", "a view or a copy"),
         ("C = A * 2 ; return C, np.rollaxis(C, 1)", "as a copy"),
         ("v = A.T * 2 ; for _ in range(n): ; >v = np.rollaxis(A, 1) ; return v", "as a copy"),
+        ("d = scipy.sparse.coo_array((a, (ints * 0, ints * 0))).data ; a[0] = 5 ; return d + 1", "a view or a copy"),
         ("return np.squeeze(a[a > 0]) + 1", "whether an axis has the length 1"),
     ],
 )

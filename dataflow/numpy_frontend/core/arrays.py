@@ -90,6 +90,8 @@ class Memory:
     """When the user's code last wrote it."""
     is_adopted: bool = False
     """Whether it is an array that a call of Python has returned."""
+    holder: Memory | None = None
+    """Stands for the objects that a library has built on this memory, which a write changes too."""
 
     @property
     def is_argument(self) -> bool:
@@ -102,6 +104,8 @@ class Memory:
     def mark_written(self) -> None:
         if self.write_error:
             raise CodeError(self.write_error)
+        if self.holder is not None:
+            self.holder.mark_written()
         self.written = self.updated = next(self.builder.clock)
 
     def forbid_writes(self, since: int, why: str) -> None:

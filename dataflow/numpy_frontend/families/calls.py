@@ -59,10 +59,11 @@ def call_library(
     writes = [array for one, array in arguments.arrays.items() if one in written or array in outputs]
     writes += [one for one in arguments.arrays.values() if may_overwrite and getattr(one, "writable", False)]
 
+    is_in_place = not may_overwrite and "linalg" not in module  # BLAS and LAPACK get a copy of a strided array
     leaves: dict[int, Any] = {}
     for position in results.positions:
         array = arguments.arrays.get(results.argument_at(position))  # type: ignore[arg-type]
-        if array is not None and (array in outputs or (array in writes and not may_overwrite) or is_packed(b, array)):
+        if array is not None and (array in outputs or (array in writes and is_in_place) or is_packed(b, array)):
             leaves[position] = array
         elif results.is_constant(position):
             leaves[position] = inference.outcomes[0].leaves[position]
@@ -70,6 +71,8 @@ def call_library(
     changes_object |= arguments.has_objects and inference.outcomes[0].result is None
     if changes_object:
         state_of_objects(b).mark_written()
+    for one in results.kept() & arguments.arrays.keys():
+        stored(b, arguments.arrays[one]).memory.holder = state_of_objects(b)
     viewed = {at: found for at in wanted if (found := _viewed(b, arguments, results, at, reads_part))}
     slots = {at: b.python.add() for at, memories in viewed.items() if all(one.is_argument for one in memories)}
 
@@ -147,4 +150,4 @@ def _mark_view(b: JoiningBuilder, copy: Memory, viewed: set[Memory], slot: int |
     copy.write_error = f"what {name!r} gives may be a view, so it cannot be written. Add a .copy() there."
     if slot is not None or stands_for_view(b, source):
         b.python.views[copy] = slot
-        copy.write_error = f"what {name!r} gives may be a view of data from outside, so it cannot be written. Copy it."
+        copy.write_error = f"what {name!r} gives may share memory with an argument or an object. Write a .copy() of it."

@@ -49,7 +49,8 @@ def holds_foreign_code(value: Any) -> bool:
     for one in pending:
         if isinstance(one, FunctionType):  # its `__module__` may be that of a function which it wraps
             home, parts = one.__globals__.get("__name__"), [one.__closure__, one.__defaults__, one.__kwdefaults__]
-            home = home or one.__module__
+            if home is None and one.__name__.startswith("_parse_args"):  # which scipy.stats makes with `exec`
+                continue
         elif isinstance(one, type | ModuleType):
             home, parts = one.__module__ if isinstance(one, type) else one.__name__, []
         else:

@@ -43,6 +43,13 @@ class Results:
         """The arguments that the array there may be a view of."""
         return {one for outcome in self.outcomes for one in outcome.shared(position)}
 
+    def kept(self) -> set[SomeArray]:
+        """The arguments that a returned object is built on, as a sparse matrix may be."""
+        first = self.outcomes[0]
+        parts = [one for leaf in first.leaves for one in getattr(leaf, "__dict__", {}).values()]
+        parts = [one for one in parts if isinstance(one, np.ndarray)]
+        return {one for one, array in first.trial.arrays.items() if any(np.may_share_memory(array, x) for x in parts)}
+
     def is_part(self, position: int) -> bool:
         """Whether the array there is a view of an `np.matrix` that was passed, or of another result."""
         first = self.outcomes[0]

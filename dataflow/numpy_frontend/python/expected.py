@@ -15,6 +15,8 @@ from dataflow.numpy_frontend.core.trees import parts_of
 
 USUAL = {FLOAT64: (float, np.float64), INT64: (int, np.int64), BOOL: (bool,)}
 """The results that C can take as they are."""
+_READY = 0x505
+"""NumPy's flags for an array that lies row by row, owns its memory, is aligned and is writable."""
 _ARRAYS = (np.ndarray, np.generic)
 _NUMBERS: dict[str, Any] = {
     "b": bool | np.bool_,
@@ -68,9 +70,16 @@ class AnArray:
 
         def checked(found: list[Any], at: int, *sizes: int) -> Any:
             array: Any = found[at]
-            is_own = type(array) is np.ndarray and sys.getrefcount(array) <= _ALONE and _owns_memory(array)
-            if is_own and array.dtype is dtype and array.shape == sizes and is_usual and array.flags.carray:
+            is_alone = type(array) is np.ndarray and sys.getrefcount(array) <= _ALONE
+            if (
+                is_alone
+                and is_usual
+                and array.dtype is dtype
+                and array.shape == sizes
+                and array.flags.num & _READY == _READY
+            ):
                 return array
+            is_own = is_alone and _owns_memory(array)
             if not isinstance(array, _ARRAYS) or array.dtype != dtype or array.ndim != rank:
                 wanted = f"an array of {dtype} with {rank} axes"
                 raise TypeError(f"{name} has returned {described(array)}, where {wanted} was expected")

@@ -258,8 +258,13 @@ def store(b: JoiningBuilder, function: Any, owner: Any, key: Any, value: Any) ->
 
 def formatted(b: JoiningBuilder, parts: list[Any]) -> Any:
     """An f-string. Each part is text, or a value with its conversion and its format."""
-    fields = [part for part in parts if isinstance(part, tuple)]
-    template = "".join(
-        part.replace("{", "{{").replace("}", "}}") if isinstance(part, str) else f"{{{part[1]}:{{}}}}" for part in parts
-    )
-    return _asked(b, template.format, [one for value, _, spec in fields for one in (value, spec)], "text", TEXT)
+    template, values = "", []
+    for part in parts:
+        if isinstance(part, str):
+            template += part.replace("{", "{{").replace("}", "}}")
+            continue
+        value, conversion, spec = part
+        is_fixed = isinstance(spec, str) and not {"{", "}"} & set(spec)  # a nested field is slower
+        template += f"{{{conversion}:{spec if is_fixed else '{}'}}}"
+        values += [value] if is_fixed else [value, spec]
+    return _asked(b, template.format, values, "text", TEXT)
