@@ -77,7 +77,7 @@ def tried(function: Callable[..., Any], arguments: Any, trial: Trial) -> Outcome
         with (
             warnings.catch_warnings(record=True, action="always") as caught,
             np.errstate(all="ignore", invalid=invalid),
-            redirect_stdout(_Muted()),  # type: ignore[type-var]
+            redirect_stdout(_Muted()),
         ):
             args, kwargs = trial.filled(arguments)
             before = {one: array.tobytes() for one, array in trial.arrays.items()}

@@ -51,7 +51,7 @@ def part_of(array: np.ndarray, shape: Any = None, axes: Any = (), part: str = ""
     """For each axis of the array, `axes` has where the view starts, and how far each of its own axes moves."""
     if shape is None:
         return array
-    corner = array[*(slice(start, None) for start, _ in axes), ...]
+    starts: Any = (*(slice(start, None) for start, _ in axes), ...)
     strides = np.array(array.strides, int) @ np.array([steps for _, steps in axes], int).reshape(array.ndim, len(shape))
-    view = np.lib.stride_tricks.as_strided(corner, shape, strides.tolist())
+    view = np.lib.stride_tricks.as_strided(array[starts], shape, strides.tolist())
     return getattr(view, part) if part else view
