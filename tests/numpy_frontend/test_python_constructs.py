@@ -59,6 +59,10 @@ GENERATORS = [
     "def fib(): ; >a, b = 0, 1 ; >while True: ; >>yield a ; >>a, b = b, a + b ; "
     "for i, v in enumerate(fib(), 1): ; >if v > 5 * n: return i, v, a[0]",
     "def g(m): ; >yield -1 ; >yield from range(m) ; p, q = g(1) ; return list(g(n)), sum(g(n)), p, list(zip(a, g(n)))",
+    "r = [1] ; r.extend(int(v) % 3 for v in longs if int(v) % 3 not in r) ; r += (r[-1] * 2 for _ in 'ab') ; return r",
+    "def f(): ; >b[0] += 1 ; >return b ; return sum(f() for _ in range(3)), min((f() for _ in 'ab'), key=np.sum)",
+    "import itertools ; r = [1, 2, 3] ; t = 0 ; for i, v in zip(itertools.count(), r): ; >r[-1] = 9 ; >t += v ; "
+    "return t",
     "s = 1 ; t = 0.0 ; for v in (w * s for w in a): ; >s += 1 ; >t += v ; return t",
     "t = 0.0 ; for v in map(lambda p, q: p * q, a, b): ; >b[-1] += 1 ; >t += v ; return t, list(filter(None, longs))",
     "from itertools import combinations as c ; t = 0.0 ; for i, j in c(range(len(a)), 2): t = t / 2 + a[i] * b[j] ; "
@@ -91,6 +95,10 @@ TRY = [
     "try: return np.linalg.solve(np.eye(40) * (n - 3), np.ones(40)) ; except np.linalg.LinAlgError: return None",
     "try: np.random.default_rng(0).normal(0, -x, 3) ; except ValueError: a[0] = 1 ; "
     "try: return np.fft.rfft(a, n - 4) ; except ValueError: return a",
+    "def f(): ; >b[0] = 7 ; >return 1 ; try: y = a[idx * 9] + f() ; except IndexError: a[0] = 1 ; "
+    "try: np.sqrt(a[idx * 9]) ; except IndexError: a[1] = 1 ; try: int(x * np.inf) ; except OverflowError: a[2] = 1",
+    "try: raise KeyError(x, n) ; except KeyError as e: r = e.args ; "
+    "try: assert x > 1, f'{x:.1f}' ; except AssertionError as e: return r, str(e)",
     "try: raise ValueError(f'bad {n}') ; except ValueError as e: return f'{e}!'",
     "import os ; try: ; >with open(os.devnull) as f: ; >>a[0] = 1 ; >>os.stat(f'/no/such/{n}') ; "
     "except KeyError: return 0 ; except OSError as e: return e.errno, f.closed",
@@ -120,6 +128,8 @@ def test_it_means_what_it_does_in_python(text):
         ("try: return a[n] ; except KeyboardInterrupt: pass", "Ctrl-C"),
         ("p = {'k': 0} ; r = [] ; for v in a: ; >p['k'] += 1 ; >r.append(p) ; return r", "kept in another"),
         ("q = r = [] ; for v in a: ; >r.append(v) ; >if v > 0: r = [] ; return q", "can only be changed"),
+        ("r = [1, 2] ; z = enumerate(r) ; r.append(3) ; return list(z)", "since an iterator over it was made"),
+        ("r = list(tuple(range(20))) ; for v in r: r[15] = v + 1", "has yet to read"),
         ("g = (v for v in a) ; return sum(g) + sum(g)", "used twice"),
         ("r = [] ; p = [x] ; for v in a: r.append(p) ; p[0] = 2.0 ; return r", "can only be changed"),
         ("r = [v for v in a if v] ; for v in r: r.pop()", "while a loop runs over it"),

@@ -19,7 +19,7 @@ SHARED = [
     "noncentral_f(n, 2, 1)", "multinomial(n, [0.5, 0.5])", "multinomial(n, np.ones(n) / n, (2, 3))", "dirichlet(a + 1)",
     "multivariate_normal(a, np.eye(n), 2)", "choice(n)", "choice(a)", "choice([-1, 1], (n, n))", "choice(range(2, n))",
     "choice(a, p=a / a.sum())", "choice(n, 2, False)", "choice(a, 2, False, a / a.sum())", "choice(2, p=[1, 0])",
-    "choice(['up', 'down']) == 'up'", "permutation(n)", "permutation(a)", "permutation(np.eye(n))",
+    "choice(['up', 'down']) == 'up'", "choice(['up'])", "permutation(n)", "permutation(a)", "permutation(np.eye(n))",
     "permutation([3, 1, 2])", "shuffle(a)", "shuffle(a[::-2])", "shuffle(a.reshape(-1, 2))", "bytes(3)",
 ]  # fmt: skip
 LEGACY = [

@@ -38,8 +38,9 @@ _FROM_PYTHON = -1
 class Catcher:
     """One `try`. It has the classes that each handler takes; with none, it is a `finally`."""
 
-    def __init__(self, b: JoiningBuilder, handlers: Sequence[Any]) -> None:
-        self.b, self.handlers = b, tuple(handlers)
+    def __init__(self, b: JoiningBuilder, handlers: Sequence[Any], read: tuple[Any, ...] = ()) -> None:
+        self.b, self.handlers, self.read = b, tuple(handlers), read
+        """`read` has the classes of the handlers that look at their error."""
         zero = literal(np.int64(0))
         self._handler, self._fault = cell(b, zero, "handler"), cell(b, zero, "fault")
         self._numbers = [cell(b, zero, "number") for _ in range(_MOST_NUMBERS)]
@@ -111,7 +112,7 @@ class Catcher:
                 self._store(0, _FROM_PYTHON)
                 self._raised = gathered(b, {"error": error}, self._slots)["error"]
             b.emit(ir.Branch(has_failed(), tuple(block)))
-        elif call.fault is not None and any(one.takes(call.fault) for one in b.catchers):
+        elif call.fault is not None and b.catches(call.fault):
             pays = TRUE if not call.body else call.worthwhile if b.python.is_allowed else FALSE
             b.emit(ir.Branch(pays, attempted(b, call), call.body))
         elif call.has_outside_effects and not (call.callee.python or call.callee.routine or call.callee.source):

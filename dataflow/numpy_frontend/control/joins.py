@@ -75,8 +75,14 @@ class JoiningBuilder(Builder):
         self.before_failure: Callable[[ir.Statement], bool] | None = None
         """See `walker/failures.py`."""
 
+    def catches(self, fault: ir.Fault) -> bool:
+        return any(one.takes(fault) for one in self.catchers)
+
+    def has_varying_items(self, container: Any) -> bool:
+        return id(container) in self.mirrors.found
+
     def emit(self, statement: ir.Statement) -> None:
-        is_caught = isinstance(statement, ir.Check) and any(one.takes(statement.fault) for one in self.catchers)
+        is_caught = isinstance(statement, ir.Check) and self.catches(statement.fault)
         if self.before_failure and self.before_failure(statement):
             return
         if is_caught or (self.catchers and isinstance(statement, ir.Call) and statement.may_fail):

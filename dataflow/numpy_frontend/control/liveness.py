@@ -8,8 +8,8 @@ from dataflow.compiler.python.source import Definition
 
 Names = frozenset[str]
 
-_CONSUMERS = {"all", "any", "dict", "extend", "fromiter", "fsum", "join", "list"}
-_CONSUMERS |= {"max", "min", "prod", "set", "sorted", "sum", "tuple"}
+_CONSUMING_ATTRIBUTES = {"extend", "fromiter", "fsum", "join", "prod", "sum"}
+_CONSUMERS = _CONSUMING_ATTRIBUTES | {"all", "any", "dict", "list", "max", "min", "set", "sorted", "tuple"}
 
 
 def _parts(node: ast.AST) -> tuple[list[ast.AST], list[ast.stmt]]:
@@ -91,7 +91,13 @@ def _always_evaluated(node: ast.AST) -> Iterator[ast.AST]:
 def _consumed_at_once(definition: Definition) -> Iterator[ast.AST]:
     for node in ast.walk(definition):
         match node:
-            case ast.Call(ast.Name(name) | ast.Attribute(_, name), [first, *_]) if name in _CONSUMERS:
+            case ast.Call(ast.Name("min" | "max"), _, keywords) if any(one.arg == "key" for one in keywords):
+                pass  # items and keys are worked out in turn
+            case ast.Call(ast.Attribute(owner, "extend"), [first]) if names_mentioned(owner) & names_mentioned(first):
+                pass  # an item may depend on those before it
+            case ast.Call(ast.Name(name), [first, *_]) if name in _CONSUMERS:
+                yield first
+            case ast.Call(ast.Attribute(_, name), [first, *_]) if name in _CONSUMING_ATTRIBUTES:
                 yield first
             case ast.Assign([ast.Tuple() | ast.List()], source) | ast.Starred(source):
                 yield source

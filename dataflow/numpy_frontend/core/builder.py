@@ -222,17 +222,26 @@ class Builder(Emitter):
         reach = self.reach | {name: (span.first, span.last) for name, span in self.axes}
         return self.assumptions.is_small(value, reach, limit)
 
+    def has_varying_items(self, container: Any) -> bool:
+        """Whether the items that a list shows now may be others at run time, as in a later iteration."""
+        return False
+
     # Checks
+
+    def catches(self, fault: ir.Fault) -> bool:
+        """Whether a `try` around this place takes it."""
+        return False
 
     def require(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:
         """Raise at run time unless the condition holds. Sizes in the message are filled in then."""
         if condition == TRUE or (cases_of(condition) is not None and is_proved(condition, self.facts)):
             return
-        for described, place in self.computing:  # in NumPy, that array would have raised before the draw
-            if described < self.last_draw and place not in self.decisions.stored_at_once:
+        fault = ir.Fault(exception, message, self.origin)
+        for described, place in self.computing:  # in NumPy, that array would have raised before all that followed it
+            if (described < self.last_draw or self.catches(fault)) and place not in self.decisions.stored_at_once:
                 self.decisions.stored_at_once.add(place)
                 self.revise(described)
-        self.emit(ir.Check(condition, ir.Fault(exception, message, self.origin)))
+        self.emit(ir.Check(condition, fault))
         self.assume_that(condition)
 
     def check(self, condition: Expr, exception: type[Exception], *message: str | Poly) -> None:

@@ -37,6 +37,8 @@ class Decisions:
     """The lines whose element-wise results go to memory, since an operand is written before they are used."""
     looped: set[ast.AST] = field(default_factory=set)
     """The comprehensions that become loops which append."""
+    lazy: set[ast.AST] = field(default_factory=set)
+    """The generator expressions that cannot be lists, since working out an item changes an earlier one."""
     growths: dict[ast.expr, Any] = field(default_factory=dict)
     """What makes the lists that live in arrays, since they change under a condition or in a loop. See `growth_for`."""
     rewritten: set[ast.expr] = field(default_factory=set)
@@ -73,7 +75,7 @@ class Decisions:
     @property
     def count(self) -> int:
         lists = len(self.growths) + len(self.python_lists) + sum(map(len, self.item_types.values()))
-        lists += len(self.looped) + len(self.rewritten) + len(self.mirrored) + len(self.held)
+        lists += len(self.looped) + len(self.lazy) + len(self.rewritten) + len(self.mirrored) + len(self.held)
         lists += len(self.changed_outside) + len(self.refilled) + len(self.outer_mirrors) + len(self.branching)
         return len(self.unrolled) + len(self.stored_at_once) + len(self.callbacks) + lists + self.loops_run
 

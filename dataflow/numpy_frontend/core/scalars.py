@@ -155,6 +155,9 @@ def truncated(b: Builder, value: Typed) -> Typed:
     """Python's `int` of a float."""
     wide = named(b, Typed(converted(value, FLOAT64))).expr
     b.require(op("equal", wide, wide), ValueError, "cannot convert float NaN to integer")
+    infinite = "cannot convert float infinity to integer"
+    if b.catches(ir.Fault(OverflowError, (infinite,), b.origin)):  # no handler takes the next one
+        b.require(op("not_equal", op("absolute", wide), Const(np.inf, FLOAT64)), OverflowError, infinite)
     b.require(op("less", op("absolute", wide), Const(2.0**63, FLOAT64)), OverflowError, TOO_LARGE)
     return Typed(cast(wide, INT64), Nature.WEAK)
 

@@ -152,7 +152,7 @@ def _choice(draw: Draw, given: Arguments, every: Arguments) -> Any:
     if isinstance(items, list | tuple) and any(isinstance(leaf, str) for leaf in leaves_of(items)):
         if shape or not all(isinstance(item, str) for item in items):
             return NotImplemented
-        return draw.item(tuple(items), _positions(draw, every, ONE * len(items), None))
+        return draw.item(tuple(np.array(items)), _positions(draw, every, ONE * len(items), None))
     array = as_array(b, items)
     if array.ndim > 1 and draw.family == "legacy":
         raise ValueError("a must be 1-dimensional")

@@ -26,7 +26,7 @@ def _translated(*functions: Any) -> Callable[[Callable[..., Any]], Callable[...,
 
 
 def _indexable(b: Builder, iterable: Any) -> Any:
-    return as_series(b, iterable) or tuple(unrolled(b, iterable))
+    return as_series(b, iterable) or (iterable if isinstance(iterable, list) else tuple(unrolled(b, iterable)))
 
 
 def _pool(b: Builder, iterable: Any) -> Any:
@@ -93,12 +93,15 @@ def _repeat(object: Any, times: Any = None) -> Iterator[Any]:
 
 @implements(itertools.cycle, takes_mixed=True)
 def _cycle(b: Builder, iterable: Any) -> Any:
-    if not isinstance(iterable, tuple | range | list | str):
+    if not isinstance(iterable, tuple | range | list | str) and not getattr(iterable, "bounds", None):
         raise CodeError("cycle takes a list, a tuple or a range. Index with % instead.")
-    return b.call(_cycled, _pool(b, iterable))
+    return b.call(_cycled, iterable)
 
 
 def _cycled(pool: Any) -> Iterator[Any]:
+    if isinstance(pool, list):  # which may still change during the first round
+        first_round, pool = pool, list(pool)
+        yield from first_round
     while len(pool):
         yield from pool
 
@@ -192,6 +195,12 @@ def enumerated(generator: Any, start: int = 0) -> Iterator[Any]:
     for item in generator:
         yield start, item
         start += 1
+
+
+def summed(generator: Any, start: Any = 0) -> Any:
+    for item in generator:
+        start = start + item
+    return start
 
 
 def first_item(generator: Any, *default: Any) -> Any:

@@ -49,7 +49,7 @@ def as_series(b: Builder, value: Any) -> Series | None:
     if isinstance(value, range):
         return _range(b, value.start, value.stop, value.step)
     if isinstance(value, list | tuple | bytes) and len(value) > SHORT and set(map(type, value)) in ({int}, {float}):
-        return listed(b, as_array(b, list(value)), True)
+        return None if b.has_varying_items(value) else listed(b, as_array(b, list(value)), True)
     if not isinstance(value, Array):
         return value if isinstance(value, Series) else None
     if not value.ndim:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +40,7 @@ from dataflow.numpy_frontend.core.values import (
 )
 from dataflow.numpy_frontend.draws.dispatch import random_call
 from dataflow.numpy_frontend.families import dispatch
-from dataflow.numpy_frontend.library.iterators import enumerated, first_item, zipped
+from dataflow.numpy_frontend.library.iterators import enumerated, first_item, summed, zipped
 from dataflow.numpy_frontend.operations.elementwise import as_array
 from dataflow.numpy_frontend.python import effects
 from dataflow.numpy_frontend.walker import python_calls
@@ -56,7 +57,14 @@ if TYPE_CHECKING:
 
 _TYPE_QUESTIONS = (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype, np.can_cast)
 _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, round, str, sorted, issubclass)
-_DRAINING = (list, tuple, dict, sum, min, max, math.prod, math.fsum, np.fromiter)
+_DRAINING = (list, tuple, dict, min, max, math.prod, math.fsum, np.fromiter)
+
+
+class _Iterator(NamedTuple):
+    value: Any
+    born: int
+    lists: list[tuple[Any, list[Any]]]
+    """Those that Python would read as it goes, each with the items that were taken from it."""
 
 
 @dataclass
@@ -64,14 +72,26 @@ class Iterators:
     """`zip` and its kin give sequences here. Python's are empty after one use, so a second is refused."""
 
     b: JoiningBuilder
-    made: dict[int, tuple[Any, int]] = field(default_factory=dict)
-    """Each with when it was made, by `id`."""
+    made: dict[int, _Iterator] = field(default_factory=dict)
+    """By `id`."""
+
+    def add(self, value: Any, sources: list[Any]) -> None:
+        lists = [(one, list(one)) for source in sources for one in self.lists_in(source)]
+        self.made[id(value)] = _Iterator(value, next(self.b.clock), lists)
+
+    def lists_in(self, iterable: Any) -> list[Any]:
+        """Those that a loop over it reads."""
+        if made := self.made.get(id(iterable)):
+            return [one for one, _ in made.lists]
+        return [iterable] if type(iterable) is list else []
 
     def read(self, name: str, value: Any) -> Any:
-        if id(value) in self.made:
-            if (born := self.made[id(value)][1]) in self.b.last_changes or born < self.b.looping_since:
+        if made := self.made.get(id(value)):
+            if made.born in self.b.last_changes or made.born < self.b.looping_since:
                 raise CodeError(f"{name!r} is an iterator, which is empty after its first use. Make it a list.")
-            self.b.note_change(born)
+            if any(list(map(id, now)) != list(map(id, taken)) for now, taken in made.lists):
+                raise CodeError("a list has changed since an iterator over it was made. Make that where it is used.")
+            self.b.note_change(made.born)
         return value
 
 
@@ -89,7 +109,12 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
             return zipped(b, tuple(args)) if function is zip else b.call(enumerated, *args, **kwargs)
         if function is next:
             return b.call(first_item, *args, **kwargs)
-        if any(function is one for one in _DRAINING) or effects.only_reads(function):
+        if function is sum:
+            return b.call(summed, *args, **kwargs)
+        if effects.is_among(function, (bool, len, isinstance, hasattr, callable, print, str, repr, format)):
+            raise CodeError(f"{name} of a generator is not supported. Make it a list first.")
+        is_in_turn = effects.is_among(function, (min, max)) and "key" in kwargs
+        if not is_in_turn and (effects.is_among(function, _DRAINING) or effects.only_reads(function)):
             args = [drained(walker, arg) if isinstance(arg, Generator) else arg for arg in args]
             if function is list:
                 return args[0]
@@ -120,7 +145,7 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
         args = [_as_float(arg) for arg in args] if traits.reads is float else args
         result = for_each_case(b, partial(_library_call, b, function, name), args, kwargs)
     if traits.gives_iterator and result:
-        walker.iterators.made[id(result)] = result, next(b.clock)
+        walker.iterators.add(result, [] if function is itertools.product else args)
     return result
 
 

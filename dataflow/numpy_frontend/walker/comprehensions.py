@@ -15,6 +15,7 @@ from dataflow.numpy_frontend.core.lists import listed
 from dataflow.numpy_frontend.core.mixed import types_of
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number
+from dataflow.numpy_frontend.core.trees import leaves_of
 from dataflow.numpy_frontend.core.values import EmptyOrFull, Generator, Held, Mixed, Series, holds_dynamic, plain
 from dataflow.numpy_frontend.library.sequences import SHORT, as_series, is_long
 from dataflow.numpy_frontend.operations.elementwise import as_array
@@ -31,12 +32,21 @@ _ITEMS = "items@"
 
 
 def comprehension(walker: Walker, node: ast.ListComp | ast.GeneratorExp) -> Any:
-    b, clause = walker.b, node.generators[0]
-    is_lazy = isinstance(node, ast.GeneratorExp) and node not in walker.liveness.consumed_at_once
+    b, is_generator = walker.b, isinstance(node, ast.GeneratorExp)
+    is_lazy = is_generator and (node not in walker.liveness.consumed_at_once or node in b.decisions.lazy)
     if is_lazy or node in b.decisions.looped:
-        loops = walker.closure(_as_function(node, is_lazy))
-        return for_each_fork(b, lambda one: walker.inlined(loops, [[one]], {}), walker.evaluate(clause.iter))
-    start = next(b.clock)
+        loops, iterable = walker.closure(_as_function(node, is_lazy)), walker.evaluate(node.generators[0].iter)
+        return for_each_fork(b, lambda one: walker.inlined(loops, [[one]], {}), iterable)
+    items = _all_items(walker, node, start := next(b.clock))
+    memories = (leaf.memory for leaf in leaves_of(items) if isinstance(leaf, View))
+    if is_generator and any(memory.born < start < memory.updated for memory in memories):
+        b.decisions.lazy.add(node)
+        b.revise(start)
+    return items
+
+
+def _all_items(walker: Walker, node: ast.ListComp | ast.GeneratorExp, start: int) -> Any:
+    b, clause = walker.b, node.generators[0]
 
     def as_loops() -> NoReturn:
         b.decisions.looped.add(node)
@@ -122,7 +132,9 @@ def _plain(
         iterable = iterable.options[1]
     series = None if node in b.decisions.unrolled else as_series(b, iterable)
     if series is None or (series.length.is_constant and series.length.offset <= SHORT):
-        return b.made([element(value) for value in live_items(b, iterable, clause.iter)])
+        return b.made(
+            [element(value) for value in live_items(b, iterable, clause.iter, walker.iterators.lists_in(iterable))]
+        )
     with b.joining(b.scope, (), forks=True) as join, b.nested(), b.loop(series.length) as at:
         found = element(series.item(at))
         sample = found.array if isinstance(found, Series) else found

@@ -47,7 +47,7 @@ class Failures:
     def _counts(self, check: ir.Check) -> bool:
         """Not for the limits of compiled code. Nor for arithmetic in a kernel, which could then not be vectorised."""
         b, fault = self.b, check.fault
-        if fault.exception is MemoryError or TOO_LARGE in fault.message or any(c.takes(fault) for c in b.catchers):
+        if fault.exception is MemoryError or TOO_LARGE in fault.message or b.catches(fault):
             return False
         if (cases := cases_of(check.condition)) and len(cases) == 1 and all(map(b.holds, cases[0])):
             return False

@@ -68,7 +68,7 @@ def run_try(walker: Walker, node: ast.Try) -> None:
     changed = names_changed(node)
     on_error = changed & (walker.liveness.on_error[node.finalbody[0]] | walker.liveness.captured)
     after = on_error | (changed & walker.liveness.before_cleanup[node])
-    _catching(walker, [], after, on_error, protected, [], failed)
+    _catching(walker, Catcher(walker.b, []), after, on_error, protected, [], failed)
     walker.run(node.finalbody)
 
 
@@ -93,20 +93,13 @@ def _with_handlers(walker: Walker, node: ast.Try) -> None:
 
     on_error = changed & (walker.liveness.on_error[node] | walker.liveness.captured)
     kinds, body = [_classes(walker, handler) for handler in node.handlers], partial(walker.run, node.body)
-    _catching(
-        walker,
-        kinds,
-        after,
-        on_error,
-        body,
-        node.orelse,
-        failed,
-    )
+    read = tuple(one for one, handler in zip(kinds, node.handlers, strict=True) if _is_read(handler))
+    _catching(walker, Catcher(walker.b, kinds, read), after, on_error, body, node.orelse, failed)
 
 
 def _catching(
     walker: Walker,
-    kinds: list[Any],
+    catcher: Catcher,
     after: Collection[str],
     on_error: Collection[str],
     body: Callable[[], None],
@@ -115,7 +108,6 @@ def _catching(
 ) -> None:
     """`after` are the variables to carry past the statement, and `on_error` those to carry to `failed`."""
     b, scope = walker.b, walker.scope
-    catcher = Catcher(b, kinds)
 
     def attempt(done: Join, caught: Join) -> None:
         catcher.join = caught

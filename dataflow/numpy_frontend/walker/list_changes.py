@@ -183,8 +183,16 @@ def append(b: JoiningBuilder, sequence: Any, item: Any) -> None:
     changed(b, sequence, item).append(kept(b, item))
 
 
-def extend(b: JoiningBuilder, sequence: Any, iterable: Any) -> None:
-    items = b.call(list, iterable) if isinstance(iterable, Generator) else iterable
+def _append_each(sequence: Any, generator: Any) -> None:
+    """Translated like the user's code. The generator may look at what it has added so far."""
+    for item in generator:
+        sequence.append(item)
+
+
+def extend(b: JoiningBuilder, sequence: Any, items: Any) -> None:
+    if isinstance(items, Generator):
+        b.call(_append_each, sequence, items)
+        return
     _, since, _ = b.changeable.get(id(sequence), (None, 0, None))
     is_stored = isinstance(sequence, Series) or b.is_conditional(since)
     if (series := as_series(b, items)) is not None and (is_stored or is_long(b, series.length)):

@@ -45,13 +45,13 @@ def items_of(b: JoiningBuilder, value: Any) -> list[Any]:
     return unrolled(b, b.call(list, value) if isinstance(value, Generator) else value)
 
 
-def live_items(b: JoiningBuilder, iterable: Any, source: ast.expr) -> Iterator[Any]:
-    """Python reads a list as the loop goes, so in those that `source` names, what lies ahead must not change."""
+def live_items(b: JoiningBuilder, iterable: Any, source: ast.expr, lists: list[Any]) -> Iterator[Any]:
+    """Python reads a list as the loop goes. In these, and those that `source` names, what lies ahead must not change."""
     is_slice = isinstance(source, ast.Subscript) and isinstance(source.slice, ast.Slice)
     is_range = isinstance(iterable, range) or (isinstance(iterable, Series) and iterable.bounds)
     names = frozenset() if is_slice or is_range else names_mentioned(source)
     values = tuple(binding.value for name in names if (binding := b.scope.find(name)))
-    before = [(container, parts_of(container) or []) for container in containers_in(values)]
+    before = [(container, parts_of(container) or []) for container in (*lists, *containers_in(values))]
     direction = -1 if "reversed" in names else 1
     for done, item in enumerate(items_of(b, iterable), 1):
         yield item

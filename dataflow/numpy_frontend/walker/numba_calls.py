@@ -83,9 +83,10 @@ def _element_by_element(
 ) -> Array:
     arrays = [stored(b, array) for array in arrays]
     shape = as_array(b, elementwise(b, lambda first, *_: first, *arrays)).shape
-    operands = [broadcast_to(b, array, shape) for array in arrays]
+    operands, start = [broadcast_to(b, array, shape) for array in arrays], next(b.clock)
 
     def element(index: Any) -> Any:
+        b.looping_since = start
         numbers = [operand.at(index) for operand in operands]
         found = b.call(function, *(plain(to_python(b, one) if as_python else one) for one in numbers))
         if not is_scalar(found):

@@ -24,6 +24,7 @@ from dataflow.numpy_frontend.core.table import FUNCTIONS
 from dataflow.numpy_frontend.core.values import (
     Choice,
     Fork,
+    Generator,
     Held,
     Mixed,
     Series,
@@ -51,7 +52,9 @@ _KEEP_LOW_BITS = (ast.Add, ast.Sub, ast.Mult, ast.LShift, ast.BitAnd, ast.BitOr,
 
 
 def is_numpys(value: Any) -> bool:
-    return isinstance(value, Array | np.generic) or (isinstance(value, Typed) and value.nature is Nature.STRONG)
+    if isinstance(value, Typed):
+        return value.nature is Nature.STRONG
+    return isinstance(value, Array | np.generic) and not isinstance(value, str)
 
 
 def truth_of(b: JoiningBuilder, value: Any) -> Expr:
@@ -126,7 +129,7 @@ def in_place(b: JoiningBuilder, name: str, old: Any, value: Any) -> Any:
             for_each_case(b, partial(_update_array, b, name, old := stored(b, old)), value)
             return old
         return store_result(b, old, operate(b, name, old, aligned(b, value, old.shape)), name)
-    if name == "add" and (is_stored_list(old) or (isinstance(old, list) and isinstance(value, Series))):
+    if name == "add" and (is_stored_list(old) or (isinstance(old, list) and isinstance(value, Series | Generator))):
         extend(b, old, value)
         return old
     if isinstance(old, list):

@@ -62,7 +62,7 @@ from dataflow.numpy_frontend.walker.python_calls import HeldMethod, is_opaque
 from dataflow.numpy_frontend.walker.special_methods import is_object, special
 from dataflow.numpy_frontend.walker.subscripts import get_subscript, set_subscript, update_subscript
 from dataflow.numpy_frontend.walker.survey import Survey
-from dataflow.numpy_frontend.walker.texts import emit_print, emit_raise, f_string, message
+from dataflow.numpy_frontend.walker.texts import emit_assert, emit_print, emit_raise, f_string
 from dataflow.numpy_frontend.walker.variables import Shared, share_variables, value_of
 
 
@@ -308,8 +308,6 @@ class Walker(Objects):
                     run_try(self, node)
                 case ast.Raise() if catcher := handled_by(self, node):
                     catcher.raise_again()
-                case ast.Expr(ast.Subscript() | ast.BinOp() as tried) if self.b.catchers:  # it is there to raise
-                    kept(self.b, self.evaluate(tried))
                 case ast.Assign([ast.Name(name)] as targets, source) if self.b.decisions.refilled:
                     if not refills(self.b, name, source, value := self.evaluate(source)):
                         self.assignment(targets, value)
@@ -329,11 +327,12 @@ class Walker(Objects):
                     not self.b.python.is_allowed and self._is(function, print)
                 ):
                     emit_print(self, shown)
-                case ast.Assert(test, note):
-                    condition = self.condition(test)
-                    self.b.require(condition, AssertionError, *(message(self, note) if note else [ast.unparse(test)]))
+                case ast.Assert():
+                    emit_assert(self, node)
                 case ast.Raise(error) if error is not None:
                     emit_raise(self, error)
+                case ast.Expr(tried) if self.b.catchers:  # it may be there to raise
+                    kept(self.b, self.evaluate(tried))
                 case _:
                     super().statement(node)
 

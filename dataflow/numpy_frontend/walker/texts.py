@@ -7,6 +7,7 @@ import re
 import string
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -167,6 +168,21 @@ def message(walker: Walker, node: ast.expr) -> list[str | Poly]:
     return [ast.unparse(node)]
 
 
+def _is_read(b: JoiningBuilder, kind: type[Exception]) -> bool:
+    """Whether a handler looks at such an error. Python then makes it, so that it has the very arguments."""
+    return b.python.is_allowed and any(issubclass(kind, catcher.read) for catcher in b.catchers)
+
+
+def emit_assert(walker: Walker, node: ast.Assert) -> None:
+    b, condition, notes = walker.b, walker.condition(node.test), [node.msg] if node.msg else []
+    if _is_read(b, AssertionError):
+        walker.scope.branch(
+            condition, walker.changing(node), lambda: None, partial(_fail, walker, AssertionError, notes)
+        )
+    else:
+        b.require(condition, AssertionError, *(message(walker, node.msg) if node.msg else [ast.unparse(node.test)]))
+
+
 def emit_raise(walker: Walker, node: ast.expr) -> None:
     kind = walker.evaluate(node.func if isinstance(node, ast.Call) else node)
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
@@ -175,9 +191,12 @@ def emit_raise(walker: Walker, node: ast.expr) -> None:
         kind("a message")
     except TypeError:
         raise CodeError(f"compiled code cannot raise {kind.__name__}, which takes more than a message") from None
-    args = node.args if isinstance(node, ast.Call) else []
+    _fail(walker, kind, node.args if isinstance(node, ast.Call) else [])
+
+
+def _fail(walker: Walker, kind: type[Exception], args: list[ast.expr]) -> None:
     variables = (walker.scope.find(arg.id) for arg in args if isinstance(arg, ast.Name))
-    if any(found and isinstance(found.value, Held) for found in variables):
+    if _is_read(walker.b, kind) or any(found and isinstance(found.value, Held) for found in variables):
         call_python(walker.b, _raise, [kind, *walker.spread(args)], name="the error", only_reads=True)
     walker.b.require(FALSE, kind, *[part for arg in args for part in (", ", *message(walker, arg))][1:])
     walker.scope.reachable = False
