@@ -63,6 +63,7 @@ GENERATORS = [
     "def f(): ; >b[0] += 1 ; >return b ; return sum(f() for _ in range(3)), min((f() for _ in 'ab'), key=np.sum)",
     "import itertools ; r = [1, 2, 3] ; t = 0 ; for i, v in zip(itertools.count(), r): ; >r[-1] = 9 ; >t += v ; "
     "return t",
+    "for i, (v, w) in enumerate(zip(a, [1, 2, 3])): a[i + 1] = v * w ; return a",
     "s = 1 ; t = 0.0 ; for v in (w * s for w in a): ; >s += 1 ; >t += v ; return t",
     "t = 0.0 ; for v in map(lambda p, q: p * q, a, b): ; >b[-1] += 1 ; >t += v ; return t, list(filter(None, longs))",
     "from itertools import combinations as c ; t = 0.0 ; for i, j in c(range(len(a)), 2): t = t / 2 + a[i] * b[j] ; "

@@ -37,8 +37,8 @@ class Decisions:
     """The lines whose element-wise results go to memory, since an operand is written before they are used."""
     looped: set[ast.AST] = field(default_factory=set)
     """The comprehensions that become loops which append."""
-    lazy: set[ast.AST] = field(default_factory=set)
-    """The generator expressions that cannot be lists, since working out an item changes an earlier one."""
+    lazy: set[object] = field(default_factory=set)
+    """The generator expressions, and the lines with a `zip`, whose items change if they are all worked out first."""
     growths: dict[ast.expr, Any] = field(default_factory=dict)
     """What makes the lists that live in arrays, since they change under a condition or in a loop. See `growth_for`."""
     rewritten: set[ast.expr] = field(default_factory=set)

@@ -233,6 +233,16 @@ def _beside(before: tuple[Any, ...], generator: Any, after: tuple[Any, ...]) -> 
             return
 
 
+def in_turn(b: Builder, iterables: list[Any], length: int) -> Any:
+    """`zip` of sequences that change while it is used."""
+    return b.call(_rows, tuple(_indexable(b, one) for one in iterables), tuple(range(length)))
+
+
+def _rows(sequences: tuple[Any, ...], positions: tuple[int, ...]) -> Iterator[Any]:
+    for at in positions:
+        yield (*[one[at] for one in sequences],)
+
+
 def _is_over(sequences: tuple[Any, ...], at: int) -> bool:
     found = False
     for sequence in sequences:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from functools import partial
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,41 +58,6 @@ _ON_CONSTANTS = (abs, bool, complex, divmod, float, int, max, min, pow, range, r
 _DRAINING = (list, tuple, dict, min, max, math.prod, math.fsum, np.fromiter)
 
 
-class _Iterator(NamedTuple):
-    value: Any
-    born: int
-    lists: list[tuple[Any, list[Any]]]
-    """Those that Python would read as it goes, each with the items that were taken from it."""
-
-
-@dataclass
-class Iterators:
-    """`zip` and its kin give sequences here. Python's are empty after one use, so a second is refused."""
-
-    b: JoiningBuilder
-    made: dict[int, _Iterator] = field(default_factory=dict)
-    """By `id`."""
-
-    def add(self, value: Any, sources: list[Any]) -> None:
-        lists = [(one, list(one)) for source in sources for one in self.lists_in(source)]
-        self.made[id(value)] = _Iterator(value, next(self.b.clock), lists)
-
-    def lists_in(self, iterable: Any) -> list[Any]:
-        """Those that a loop over it reads."""
-        if made := self.made.get(id(iterable)):
-            return [one for one, _ in made.lists]
-        return [iterable] if type(iterable) is list else []
-
-    def read(self, name: str, value: Any) -> Any:
-        if made := self.made.get(id(value)):
-            if made.born in self.b.last_changes or made.born < self.b.looping_since:
-                raise CodeError(f"{name!r} is an iterator, which is empty after its first use. Make it a list.")
-            if any(list(map(id, now)) != list(map(id, taken)) for now, taken in made.lists):
-                raise CodeError("a list has changed since an iterator over it was made. Make that where it is used.")
-            self.b.note_change(made.born)
-        return value
-
-
 def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any], name: str) -> Any:
     b = walker.b
     if isinstance(function, Choice):
@@ -144,9 +107,7 @@ def call(walker: Walker, function: Any, args: list[Any], kwargs: dict[str, Any],
     else:
         args = [_as_float(arg) for arg in args] if traits.reads is float else args
         result = for_each_case(b, partial(_library_call, b, function, name), args, kwargs)
-    if traits.gives_iterator and result:
-        walker.iterators.add(result, [] if function is itertools.product else args)
-    return result
+    return walker.iterators.add(function, args, result) if traits.gives_iterator and result else result
 
 
 def _numpy_call(b: JoiningBuilder, function: Any, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -64,7 +64,7 @@ def deferring_errors(b: JoiningBuilder) -> Iterator[None]:
             raise
         kind = next(one for one in type(error).__mro__ if one.__module__ in ("builtins", "numpy.linalg"))
         _require_named(b, error)
-        b.require(FALSE, kind, str(error))
+        b.require(FALSE, kind, str(error.args[0] if b.catchers and kind is KeyError else error))
     b.scope.reachable = False
 
 

@@ -133,7 +133,10 @@ def _plain(
     series = None if node in b.decisions.unrolled else as_series(b, iterable)
     if series is None or (series.length.is_constant and series.length.offset <= SHORT):
         return b.made(
-            [element(value) for value in live_items(b, iterable, clause.iter, walker.iterators.lists_in(iterable))]
+            [
+                element(value)
+                for value in live_items(b, iterable, clause.iter, walker.iterators.taken_by(iterable).lists)
+            ]
         )
     with b.joining(b.scope, (), forks=True) as join, b.nested(), b.loop(series.length) as at:
         found = element(series.item(at))

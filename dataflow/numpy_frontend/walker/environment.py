@@ -89,7 +89,7 @@ class Environment:
             return found
         if isinstance(owner, Held) or (owner is sys and name in ("stdin", "stdout", "stderr") and b.python.is_allowed):
             return python_calls.attribute_of(b, owner, name)
-        if isinstance(owner, Array | Typed | np.generic):
+        if isinstance(owner, Array | Typed | np.generic) and not isinstance(owner, str):
             return _array_attribute(b, owner, name)
         if isinstance(owner, np.ufunc) and f"ufunc.{name}" in METHODS:
             return Method(METHODS[f"ufunc.{name}"], owner, f"{owner.__name__}.{name}")

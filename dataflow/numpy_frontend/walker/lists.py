@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import is_not
@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.core.builder import MOST_UNROLLED
 from dataflow.numpy_frontend.core.lists import copied_items, is_stored_list, listed, with_arrays
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems, with_one_dtype
 from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, as_scalar, is_number
-from dataflow.numpy_frontend.core.trees import containers_in, mapped, parts_of
+from dataflow.numpy_frontend.core.trees import containers_in, mapped
 from dataflow.numpy_frontend.core.values import (
     EmptyOrFull,
     Fork,
@@ -45,18 +45,25 @@ def items_of(b: JoiningBuilder, value: Any) -> list[Any]:
     return unrolled(b, b.call(list, value) if isinstance(value, Generator) else value)
 
 
-def live_items(b: JoiningBuilder, iterable: Any, source: ast.expr, lists: list[Any]) -> Iterator[Any]:
-    """Python reads a list as the loop goes. In these, and those that `source` names, what lies ahead must not change."""
+def contents(container: Any) -> list[Any]:
+    return list(container.values() if isinstance(container, Mapping) else container)
+
+
+def live_items(b: JoiningBuilder, iterable: Any, source: ast.expr, taken: list[Any]) -> Iterator[Any]:
+    """Python reads a list as the loop goes, so what lies ahead must not change.
+
+    That holds for the lists that `source` names, and for those that are `taken`, each with its items.
+    """
     is_slice = isinstance(source, ast.Subscript) and isinstance(source.slice, ast.Slice)
     is_range = isinstance(iterable, range) or (isinstance(iterable, Series) and iterable.bounds)
     names = frozenset() if is_slice or is_range else names_mentioned(source)
     values = tuple(binding.value for name in names if (binding := b.scope.find(name)))
-    before = [(container, parts_of(container) or []) for container in (*lists, *containers_in(values))]
+    before = [*taken, *((container, contents(container)) for container in containers_in(values))]
     direction = -1 if "reversed" in names else 1
     for done, item in enumerate(items_of(b, iterable), 1):
         yield item
         for container, old in before:
-            new = parts_of(container) or []
+            new = contents(container)
             if len(old) != len(new) or any(map(is_not, old[::direction][done:], new[::direction][done:])):
                 raise CodeError("this loop changes a list that it has yet to read. Loop over a range, and index.")
 
@@ -159,9 +166,10 @@ def sequence_item(b: JoiningBuilder, owner: Any, key: Any) -> Any:
         table = listed(b, as_array(b, items), as_scalar(items[0]).nature is Nature.WEAK)
         return sequence_item(b, table, key)
     b.unroll([loop for loop in b.for_loops if loop.counter in at.symbols])
-    if b.assumptions.value_of(at) is not None or len(items) < 2:
+    if b.assumptions.value_of(at) is not None:
         return owner[constant_key(b, key)]
-    return Fork(position(b, at, as_poly(len(items))), tuple(kept(b, items)))
+    at = position(b, at, as_poly(len(items)))
+    return Fork(at, tuple(kept(b, items))) if len(items) > 1 else items[0]
 
 
 def _part(b: JoiningBuilder, start: Poly, step: Poly, length: Poly, array: Array) -> Array:

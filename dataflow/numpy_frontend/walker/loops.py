@@ -33,7 +33,7 @@ class _CopyFirst(BaseException):
 
 
 def loop_over(walker: Walker, iterable: Any, node: ast.For, names: set[str], iteration: Iteration) -> None:
-    b, lists = walker.b, walker.iterators.lists_in(iterable)
+    b, given = walker.b, iterable
     if isinstance(iterable := kept(b, iterable), Choice):
 
         def arm(option: Any) -> None:
@@ -61,7 +61,9 @@ def loop_over(walker: Walker, iterable: Any, node: ast.For, names: set[str], ite
         if node not in b.decisions.unrolled and (series := as_series(b, iterable)) is not None:
             _over(b, node, names, series, visit)
             return
-        for item in live_items(b, iterable, node.iter, lists):
+        taken = walker.iterators.taken_by(given)
+        for item in live_items(b, iterable, node.iter, taken.lists):
+            taken.require_current(b)
             visit(item)
             if not b.scope.reachable:
                 return

@@ -35,7 +35,7 @@ from dataflow.numpy_frontend.operations.shapes import as_sizes, reshaped
 from dataflow.numpy_frontend.walker import cases, python_calls
 from dataflow.numpy_frontend.walker.any_all import is_map, is_search, search
 from dataflow.numpy_frontend.walker.blocks import run_block
-from dataflow.numpy_frontend.walker.calls import Iterators, call
+from dataflow.numpy_frontend.walker.calls import call
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, kept
 from dataflow.numpy_frontend.walker.classes import inherited
 from dataflow.numpy_frontend.walker.comprehensions import comprehension, dict_comprehension
@@ -51,6 +51,7 @@ from dataflow.numpy_frontend.walker.generators import (
 )
 from dataflow.numpy_frontend.walker.handlers import Handlers, cleanups_left_by, handled_by, jump_out, run_try
 from dataflow.numpy_frontend.walker.imports import run_import
+from dataflow.numpy_frontend.walker.iterators import Iterators
 from dataflow.numpy_frontend.walker.list_changes import claimed, delete_item, refills
 from dataflow.numpy_frontend.walker.lists import items_of, with_lists_as_arrays
 from dataflow.numpy_frontend.walker.loops import loop_over
