@@ -42,8 +42,9 @@ class Iterators:
             return in_turn(b, sources, len(value))
         now, taken = next(b.clock), Taken([], [])
         for source in sources if function is not itertools.product else ():
-            for own, inner in zip(taken, self.taken_by(source), strict=True):
-                own += inner
+            inner = self.taken_by(source)
+            taken.lists.extend(inner.lists)
+            taken.vectors.extend(inner.vectors)
             if is_unrolled and isinstance(source, View) and source.ndim == 1:
                 taken.vectors.append((source.memory, now, place))
         self.made[id(value)] = value, now, taken
