@@ -134,7 +134,7 @@ class JitFunction(Jitted):
         run, passed, integers, _, captured, pairs, is_nested, make_result, version = shortcut
         sources = [*leaves_of(given), *captured] if is_nested else [*given, *captured]
         if (reach := version.translation.reach) is not None:
-            if (found := version.integers_in_objects(sources, reach)) is None:
+            if (found := version.integers_in_objects(sources, given, reach)) is None:
                 return self._slow_call(key, args, kwargs, whole)
             integers = found
         for a, b in pairs:
@@ -149,7 +149,7 @@ class JitFunction(Jitted):
         """The shortcut of the last call that differed only in its integers, such as the number of a time step."""
         if (like := self._shortcuts.get(_without_integers(key))) is None or not are_unchanged(like.guards):
             return None
-        sources = like.version.sources_for(leaves_of(given) if like.is_nested else given)
+        sources = like.version.sources_for(leaves_of(given) if like.is_nested else given, given)
         if (integers := like.version.integers_for(sources)) is None:
             return None
         return self._remembered(key, like._replace(integers=integers))
@@ -200,6 +200,7 @@ class JitFunction(Jitted):
             captured = sources[len(sources) - len(version.translation.captured) :]
             steps = reach.steps if (reach := version.translation.reach) else {}
             sharing = replace(request, groups=groups_among(sources), captured=captured, steps=steps)
+            sharing = replace(sharing, changing=version.translation.changing)  # so that it has the same sources
             return *self._found(sharing), None
         except CodeError as error:
             raise self._for_user(error) from None
@@ -210,14 +211,16 @@ class JitFunction(Jitted):
         kind = kind_of(given, self._by_class), short_axes(leaves), request.groups, tuple(request.steps.items())
         for version in (versions := self._versions.get(kind, [])):
             if are_unchanged(version.translation.guards):
-                sources = with_spans(version.sources_for(leaves), request.groups)
+                sources = with_spans(version.sources_for(leaves, request.given), request.groups)
                 if (integers := version.integers_for(sources)) is not None:
                     return version, sources, integers
         if versions:
-            self._recompilations.note(versions[0].translation, versions[0].sources_for(leaves), self._by_class)
+            last = versions[0]
+            self._recompilations.note(last.translation, last.sources_for(leaves, request.given), self._by_class)
         elif not request.groups:
             self._recompilations.note_arguments(request, leaves)
-        request = replace(request, changing=frozenset(self._recompilations.changing if self._by_class else ()))
+        if self._by_class and not request.groups:
+            request = replace(request, changing=frozenset(self._recompilations.changing))
         request = replace(request, on_device=self._target.has_own_memory)
         translation = request.translation()
         build = functools.partial(_compiled, translation, self._target)
@@ -226,7 +229,7 @@ class JitFunction(Jitted):
         self._versions[kind] = [version, *versions[: _MOST_VERSIONS - 1]]
         if len(self._versions) > _MOST_VERSIONS:
             self._versions.pop(next(iter(self._versions)), None)
-        sources = with_spans(version.sources_for(leaves), request.groups)
+        sources = with_spans(version.sources_for(leaves, request.given), request.groups)
         self._forget_with_objects(version, sources, kind)
         example = version.translation.assumptions.example
         return version, sources, [example[name] for name in version.translation.integers]

@@ -18,7 +18,7 @@ from dataflow.compiler.python.source import PlacedError
 from dataflow.compiler.python.typed import CodeError
 from dataflow.compiler.rewrites.dead_values import eliminate_dead_values
 from dataflow.errors import Place
-from dataflow.numpy_frontend.boundary.guards import Guard, ignoring_contents, watch_on
+from dataflow.numpy_frontend.boundary.guards import Guard, guards_on_identity, ignoring_contents, watch_on
 from dataflow.numpy_frontend.boundary.inputs import (
     Derived,
     Group,
@@ -29,7 +29,7 @@ from dataflow.numpy_frontend.boundary.inputs import (
     short_axes,
     with_spans,
 )
-from dataflow.numpy_frontend.boundary.objects import Reach, Step
+from dataflow.numpy_frontend.boundary.objects import Reach, Step, containers_among
 from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.boundary.snapshots import watched
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
@@ -68,6 +68,8 @@ class Translation:
     writers: list[Maker]
     calls: Calls | None
     """What makes the runs, if they call Python."""
+    changing: frozenset[object]
+    """The globals that it reads anew for each call."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,10 @@ class Request:
     fixes_numbers: bool = False
     """For these three, see `Inputs`."""
     on_device: bool = False
+
+    @property
+    def given(self) -> tuple[Any, ...]:
+        return *self.args, *self.kwargs.values()
 
     # What programs do in their own way
 
@@ -120,9 +126,11 @@ def translated(request: Request) -> Translation:
             except (CodeError, Revision) as error:
                 if b.is_draft:  # a draft's error may come from code that it has gone back on
                     continue
-                if not request.fixes_numbers and any(is_variable(sources[at]) for at in reach.steps):
+                has_numbers = any(is_variable(sources[at]) for at in reach.steps)
+                if not request.fixes_numbers and (has_numbers or request.changing):
                     with suppress(CodeError):  # the code may need to know one, as for the length of a list
-                        return translated(replace(request, fixes_numbers=True))
+                        changing = request.changing if request.groups else frozenset()  # groups go by the sources
+                        return translated(replace(request, fixes_numbers=True, changing=changing))
                 is_refusal = isinstance(error, PlacedError) and isinstance(error.__cause__, CodeError)
                 if isinstance(error, PlacedError) and is_refusal and b.dialect is NUMPY:
                     error.others = _other_blockers(request, decisions, error, sources, reach)
@@ -146,7 +154,7 @@ def _other_blockers(
 def leaf_names(request: Request) -> list[tuple[int, str]]:
     """For each leaf of the arguments, the position of its parameter and a name."""
     signature = request.signature
-    values = (*request.args, *request.kwargs.values())
+    values = request.given
     marks = [object() for _ in values]
     keywords = dict(zip(request.kwargs, marks[len(request.args) :], strict=True))
     bound = signature.bind(*marks[: len(request.args)], **keywords).arguments
@@ -171,7 +179,7 @@ def _walked(
     short = short_axes([] if request.as_graph else leaves)
     inputs = request.inputs(b, sources, len(leaves), request.groups, spans, short, reach)
     inputs.by_class, inputs.changing = request.by_class, request.changing
-    inputs.fixes_numbers = request.fixes_numbers
+    inputs.fixes_numbers, inputs.containers = request.fixes_numbers, list(containers_among(request.given))
     b.origin = ir.Origin("the statement", Place(function.__code__.co_filename, function.__code__.co_firstlineno))
     # In the signature's order, so that a call by keyword gives the same program.
     order = sorted(range(len(leaves)), key=lambda at: names[at][0])
@@ -194,8 +202,10 @@ def _walked(
     passed |= {symbol: at for symbol, (at, _) in inputs.numbers.items()}
     integers = tuple(symbol for symbol, _ in program.symbols if symbol not in passed)
     own = {at: name for name, at in (passed | inputs.integer_arguments()).items()}
+    if inputs.guard_aliasing_of_containers():
+        known = walker.environment.guards.values()
+        guards = guards + guards_on_identity(known, inputs.global_containers, b.decisions.changed_outside)
     reach.kinds = {at: kind_at(step, sources[at], request.by_class) for at, step in reach.steps.items()}
-    inputs.require_one_name_for_mirrors()
     reach.assigns = bool(b.decisions.assigned)
     reach.finish(sources)
     captured = [None if at in reach.steps else sources[at] for at in range(len(leaves), len(sources))]
@@ -203,8 +213,8 @@ def _walked(
         program, (*passed, *integers), tuple(passed.values()), integers, tuple(own[at] for at in order if at in own),
         inputs.probes, b.assumptions, guards, captured,
         frozenset(at for at, memory in inputs.memories.items() if memory.written), make_result,
-        walker.environment.guards, reach if has_objects else None, inputs.writers,
-        calls,
+        walker.environment.guards, reach if has_objects or reach.objects else None, inputs.writers,
+        calls, request.changing,
     )  # fmt: skip
 
 

@@ -28,10 +28,10 @@ class Version:
     def run(self) -> Callable[..., Any]:
         return self.build()
 
-    def sources_for(self, leaves: Iterable[Any]) -> list[Any]:
+    def sources_for(self, leaves: Iterable[Any], given: Sequence[Any]) -> list[Any]:
         sources = [*leaves, *self.translation.captured]
         if self.translation.reach is not None:
-            self.translation.reach.fill(sources)
+            self.translation.reach.fill(sources, given)
         return sources
 
     def integers_for(self, sources: Sequence[Any]) -> list[int] | None:
@@ -39,9 +39,9 @@ class Version:
         values = _symbols(self.translation, sources, self.by_class)
         return None if values is None else [values[name] for name in self.translation.integers]
 
-    def integers_in_objects(self, sources: list[Any], reach: Reach) -> list[int] | None:
+    def integers_in_objects(self, sources: list[Any], given: Sequence[Any], reach: Reach) -> list[int] | None:
         """Fills in the sources that are in objects, and is then a quicker `integers_for`."""
-        reach.fill(sources)
+        reach.fill(sources, given)
         if self._matcher is None:
             if _symbols(self.translation, sources, self.by_class) is None:
                 return None

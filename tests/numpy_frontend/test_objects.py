@@ -380,6 +380,84 @@ def test_an_argument_may_be_a_global_too():
     assert [both(Solver()), both(SHARED), both(Solver())] == [0.1, 5.0, 5.0]
 
 
+ITEMS, ROWS = [1.0, 2.0], [[0]]
+
+
+def keeping(s, items, x):
+    own = [x, x]
+    if x > 0:
+        s.given, s.maybe = items, own
+    for _ in range(s.grid.n):
+        s.parts, s.tables = s.tables, s.parts
+    s.own, s.shared = own, ITEMS
+    return items
+
+
+def test_lists_in_attributes_stay_themselves():
+    jitted = dataflow.jit(keeping)
+    for x in (1.0, -1.0):
+        assert_same_state(jitted, lambda x=x: [Solver(), [np.ones(2)], x])
+    jitted(solver := Solver(), [np.ones(2)], 1.0)
+    assert solver.shared is ITEMS
+
+
+def test_lists_may_be_one_at_a_later_call(translations):
+    @dataflow.jit
+    def grow(s, items):
+        s.a.append(2.0)
+        ROWS.append([len(s.b)])
+        return len(s.b), len(items)
+
+    same, space = dataflow.jit(lambda s: s.a is s.b), types.SimpleNamespace
+    assert [grow(space(a=[1.0], b=[1.0]), [1.0]) for _ in range(3)] == [(1, 1)] * 3
+    assert len(translations) == 1
+    assert grow(space(a=(one := [1.0]), b=one), [1.0]) == (2, 1)
+    assert grow(space(a=(one := [1.0]), b=[1.0]), one) == (1, 2)
+    assert [same(space(a=one, b=other)) for other in (one.copy(), one)] == [False, True]
+
+
+class Private:
+    def __init__(self):
+        self.__count = 0
+
+    def divide(self, a, x):
+        self.__count += 1
+        for i in range(len(a)):
+            a[i] = 1 / (x * x)
+        self.__last = x
+        for i in range(len(a)):
+            a[i] = 1 / (x - i)
+
+
+def test_private_attributes_are_current_after_an_error_in_a_kernel():
+    jitted = dataflow.jit(Private.divide)
+    for x in (0.5, 0.0, 2.0):
+        assert_same_state(jitted, lambda x=x: [Private(), np.zeros(4), x])
+
+
+def test_settings_are_compiled_in_where_a_variable_would_not_do(translations):
+    scaled = dataflow.jit(lambda s, a: a**s.power * s.rate / 2**s.bits * {0.5: 3}[s.key])
+    for rate in (1.0, 2.0):
+        settings = types.SimpleNamespace(power=2.0, rate=rate, bits=64, key=0.5)
+        assert scaled(settings, np.full(2, 2.0))[0] == 12 * rate / 2**64
+    assert len(translations) == 1
+    assert "power" not in str(
+        scaled._version_for(scaled._request((settings, np.ones(2)), {}))[0].translation.positional
+    )
+
+
+def test_a_programs_method_rebinds_arrays():
+    class Decay:
+        @dataflow.method
+        def halve(self):
+            self.u = self.u * 0.5
+
+    decay = Decay()
+    decay.u = first = np.arange(2)
+    decay.halve()
+    assert (decay.u.tolist(), first.tolist()) == ([0, 0.5], [0, 1])
+
+
 def test_a_programs_method_assigns_numbers():
     class Clock:
         t = 0.0

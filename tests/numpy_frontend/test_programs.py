@@ -306,8 +306,10 @@ def test_assigning_an_objects_array_changes_no_other_name():
 
     df.program(swap)()
     assert (fields.u[0], fields.v[0]) == (1, 0)
+    df.program(by_variable)()
+    assert (fields.u[0], fields.v[0]) == (0, 1)
     with pytest.raises(DaceSyntaxError, match="would change 'old' too"):
-        df.program(by_variable)()
+        df.program(by_variable).to_sdfg()
     with pytest.raises(DaceSyntaxError, match="lifetime Persistent"):
         df.program(lambda: df.ndarray([2], lifetime=df.AllocationLifetime.Persistent)).to_sdfg()
 

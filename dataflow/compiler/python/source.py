@@ -68,11 +68,21 @@ def _first_line(node: ast.stmt | ast.Lambda) -> int:
     return min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
 
 
+def _mangle(definition: ast.ClassDef) -> None:
+    """Inside `class Grid`, `self.__n` means `self._Grid__n`."""
+    for node in ast.walk(definition):
+        if isinstance(node, ast.Attribute) and node.attr.startswith("__") and not node.attr.endswith("__"):
+            node.attr = f"_{definition.name.lstrip('_')}{node.attr}"
+
+
 @lru_cache(maxsize=1 << 10)
 def _definitions(text: str, line: int) -> list[Definition]:
     """Those that start on a line. Only the outer statements that span it are searched, since files can be long."""
     around = (outer for outer in _parsed(text).body if _first_line(outer) <= line <= (outer.end_lineno or line))
-    nodes = (node for outer in around for node in ast.walk(outer))
+    nodes = [node for outer in around for node in ast.walk(outer)]
+    for node in reversed(nodes):  # inner classes first
+        if isinstance(node, ast.ClassDef) and node.name.strip("_"):
+            _mangle(node)
     return [node for node in nodes if isinstance(node, Definition) and _first_line(node) == line]
 
 

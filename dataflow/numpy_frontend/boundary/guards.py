@@ -172,6 +172,16 @@ def ignoring_contents(guards: Iterable[Guard], changed: dict[int, Any]) -> list[
     return list(map(relaxed, guards) if changed else guards)
 
 
+def guards_on_identity(guards: Iterable[Guard], containers: Iterable[Any], changed: Iterable[int]) -> list[Guard]:
+    """For these lists and dicts, an equal one will not do."""
+
+    def addresses(old: Guard) -> tuple[int, ...]:
+        return tuple(map(id, containers_in(old.read(), closed)))
+
+    wanted, closed = set(map(id, containers)), set(changed)
+    return [guard(partial(addresses, one)) for one in guards if wanted.intersection(addresses(one))]
+
+
 def watch_on(guards: list[Guard]) -> Watch:
     """What to check once Python has run code that may assign something."""
 

@@ -10,10 +10,11 @@ from codegen.expr import INT64, DType, cast
 from codegen.streams import FAMILIES
 from dataflow.compiler.algebra import ONE, Poly, as_poly, multiplied, total, var
 from dataflow.compiler.ir import nodes as ir
+from dataflow.compiler.ir.traversal import symbols_in
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device
 from dataflow.numpy_frontend.boundary.guards import Itself, fingerprint
-from dataflow.numpy_frontend.boundary.objects import Reach, Step, is_plain_class, read
+from dataflow.numpy_frontend.boundary.objects import ARGUMENTS, Reach, Step, is_plain_class, read
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
@@ -28,6 +29,7 @@ _SHORT = 5
 _MANY = 64
 _COORDINATES = 3
 _MOST_ITEMS = 128
+_MUTABLE = (list, dict)
 
 
 class Layout(NamedTuple):
@@ -180,6 +182,11 @@ class Inputs:
     """The globals that have changed between calls, by their guards' keys. They are passed, and not compiled in."""
     fixes_numbers: bool = False
     """Whether the numbers in attributes are compiled in, unless the code assigns them."""
+    containers: Sequence[Any] = ()
+    """The lists and dicts among the arguments."""
+    global_containers: list[Any] = field(default_factory=list)
+    uses_identity: bool = False
+    """Whether the code compares one of those by `is`, or leaves one in an attribute."""
     writers: list[Callable[..., Any]] = field(default_factory=list)
     """See `snapshots.py`."""
     values: dict[int, Any] = field(default_factory=dict)
@@ -258,11 +265,14 @@ class Inputs:
             self.values[source] = held_container(self.b, self.sources[source], lambda sources, _: sources[source])
         if source not in self.values or isinstance(self.sources[source], np.unsignedinteger):  # which is loaded
             given = self.sources[source]
-            is_fixed = self.fixes_numbers and (id(self.sources[owner]), key) not in self.b.decisions.assigned
+            is_setting = is_variable(given) and (id(self.sources[owner]), key) not in self.b.decisions.assigned
+            is_fixed = is_setting and (self.fixes_numbers or source in self.b.decisions.compiled_in)
             is_long = sum(1 for _ in leaves_of(given)) > _MOST_ITEMS or isinstance(given, slice)
-            steps[source] = Step(owner, key, name, is_long or (is_fixed and is_variable(given)))
+            steps[source] = Step(owner, key, name, is_long or is_fixed)
             seen = given if steps[source].is_constant else self._reached(source, name)
             self.values[source] = noted(self.b, given, seen)
+            if is_setting and isinstance(seen, Typed):
+                self.b.settings.update(dict.fromkeys(symbols_in(seen.expr), (source, given)))
         return self.values[source]
 
     def _reached(self, source: int, name: str) -> Any:
@@ -271,26 +281,44 @@ class Inputs:
             return self.value(source, name)
         keys = given if isinstance(given, dict) else range(len(given))
         seen = with_parts(given, [self.attribute(source, key, name) for key in keys])
-        if self.b.decisions.outer_mirrors and type(given) in (list, dict):
+        if self.b.decisions.outer_mirrors and type(given) in _MUTABLE:
             owner = self.instance(source)  # so that each call checks which of them are one and the same
             if owner.source in self.b.decisions.outer_mirrors or source in self.b.decisions.outer_mirrors:
                 if sum(one is given for one in self.sources) > 1:
                     raise CodeError(f"{name!r} is in two attributes, so its items cannot be assigned. Use one.")
                 self.b.decisions.assigned.update((id(given), key) for key in keys)
                 self.b.mirrors.add_outer(seen, owner)
-        if type(given) in (list, dict):
+        if type(given) in _MUTABLE:
             self.b.attributes.containers[id(seen)] = source
         return seen
 
-    def require_one_name_for_mirrors(self) -> None:
-        """A global or an argument that is the same list or dict would not show the items that have been assigned."""
-        mirrored = [self.sources[at] for at in self.b.decisions.outer_mirrors]
-        for seen, real, path in self.b.python.outer_containers.values() if mirrored else ():
-            if id(seen) not in self.b.attributes.containers:
-                if any(real is one for one in mirrored):
-                    raise CodeError("the items of a list or a dict in an attribute are assigned. Use no other name.")
-                if path is None:
-                    self.reach.fixed[id(real)] = Itself(real)
+    def source_of(self, container: Any) -> int | None:
+        """For a list or a dict among the arguments, whose items alone are sources otherwise."""
+        position = next((at for at, one in enumerate(self.containers) if one is container), None)
+        return None if position is None else self._container(position)
+
+    def _container(self, position: int) -> int:
+        step = Step(ARGUMENTS, position, "an argument", False, is_changed=True)
+        if step not in self.reach.steps.values():
+            self.reach.steps[len(self.sources)] = step
+            self.sources.append(self.containers[position])
+        return next(at for at, one in self.reach.steps.items() if one == step)
+
+    def guard_aliasing_of_containers(self) -> bool:
+        """Has each call check which lists and dicts are one and the same, if the code could tell. Returns whether."""
+        decisions, reach = self.b.decisions, self.reach
+        mirrored = [self.sources[at] for at in decisions.outer_mirrors]
+        if any(one is other for one in mirrored for other in (*self.containers, *self.global_containers)):
+            raise CodeError("the items of a list or a dict in an attribute are assigned. Use no other name.")
+        found = [at for at, one in reach.steps.items() if one.owner != ARGUMENTS and type(self.sources[at]) in _MUTABLE]
+        are_several = len(found) + len(self.containers) + len(set(map(id, self.global_containers))) > 1
+        if not self.uses_identity and not (are_several and (mirrored or decisions.changed_outside)):
+            return False
+        reach.objects += [
+            at for at in (*found, *map(self._container, range(len(self.containers)))) if at not in reach.objects
+        ]
+        reach.fixed.update((id(one), Itself(one)) for one in self.global_containers)
+        return True
 
     def derived(self, wish: str, formula: Poly) -> Poly:
         """A symbol for an integer that others give. The lengths in the formula can then be written in terms of it."""

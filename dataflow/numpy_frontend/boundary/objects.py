@@ -7,7 +7,7 @@ import abc
 import argparse
 import sys
 import typing
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,7 +15,9 @@ from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from dataflow.numpy_frontend.boundary.guards import Itself
+from dataflow.numpy_frontend.core.trees import parts_of
 from dataflow.numpy_frontend.python.effects import UNCOMPILED
+from dataflow.numpy_frontend.python.outside import Changed
 
 
 class _Missing:
@@ -94,9 +96,21 @@ def writer_for(cls: type, name: Any) -> Callable[[Any, Any], None]:
     return lambda owner, value: owner.__dict__.__setitem__(name, value)
 
 
+ARGUMENTS = -1
+"""The owner of a `Step` whose key is a position in `containers_among`."""
+
+
+def containers_among(given: Any) -> Iterator[Any]:
+    """The lists and dicts in a call's arguments."""
+    if type(given) in (list, dict, Changed):
+        yield given.container if type(given) is Changed else given
+    for part in parts_of(given) or ():
+        yield from containers_among(part)
+
+
 class Step(NamedTuple):
     owner: int
-    """Its position among the sources."""
+    """Its position among the sources, or `ARGUMENTS`."""
     key: Hashable
     name: str
     is_constant: bool
@@ -113,19 +127,22 @@ class Reach:
     """By the position of the source that each gives."""
     kinds: dict[int, object] = field(default_factory=dict)
     objects: list[int] = field(default_factory=list)
-    """The sources that are compiled for by class."""
+    """The sources of which it matters whether they are one and the same."""
     fixed: dict[int, Itself] = field(default_factory=dict)
     """The objects that the code knows by identity, by `id`."""
     aliasing: list[object] = field(default_factory=list)
     assigns: bool = False
+    _containers: list[tuple[int, Any]] = field(default_factory=list)
     _reads: list[tuple[int, int, Hashable, bool]] = field(default_factory=list)
 
     def finish(self, sources: Sequence[Any]) -> None:
         """Once all steps are known."""
         self.aliasing = self.aliasing_in(sources)
-        self._reads = [
-            (at, one.owner, one.key, _is_in_dict(sources[one.owner], one.key)) for at, one in self.steps.items()
-        ]
+        for at, (owner, key, *_) in self.steps.items():
+            if owner == ARGUMENTS:
+                self._containers.append((at, key))
+            else:
+                self._reads.append((at, owner, key, _is_in_dict(sources[owner], key)))
 
     def aliasing_in(self, sources: Sequence[Any]) -> list[object]:
         """Equal for calls in which the same ones among the objects are one and the same."""
@@ -135,8 +152,12 @@ class Reach:
             for at in self.objects
         ]
 
-    def fill(self, sources: list[Any]) -> None:
+    def fill(self, sources: list[Any], given: Sequence[Any]) -> None:
         """Reads the values for one call. One whose owner is not of the kind compiled for may come out `MISSING`."""
+        if self._containers:
+            containers = list(containers_among(given))
+            for at, position in self._containers:
+                sources[at] = containers[position]
         for at, owner, key, is_in_dict in self._reads:
             try:
                 sources[at] = sources[owner].__dict__.get(key, MISSING) if is_in_dict else read(sources[owner], key)

@@ -11,7 +11,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import fingerprint
 from dataflow.numpy_frontend.boundary.inputs import kind_at
-from dataflow.numpy_frontend.boundary.objects import Made, Run, read, running
+from dataflow.numpy_frontend.boundary.objects import ARGUMENTS, Made, Run, read, running
 from dataflow.numpy_frontend.boundary.results import Maker, Results, State
 from dataflow.numpy_frontend.core.arrays import Memory, View, empty
 
@@ -80,6 +80,8 @@ def watched(function: Callable[..., Any], culprit: str) -> Callable[..., Any]:
 def _changed(run: Run) -> str | None:
     sources, assigned = run.sources, {(id(owner), name) for owner, name, _ in run.latest.assigned}
     for at, step in run.reach.steps.items():
+        if step.owner == ARGUMENTS or (step.owner in run.reach.steps and run.reach.steps[step.owner].is_changed):
+            continue
         owner, old = sources[step.owner], sources[at]
         if (id(owner), step.key) not in assigned and _differs(owner, step.key, old):
             return step.name

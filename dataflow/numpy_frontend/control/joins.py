@@ -277,6 +277,8 @@ class CaseJoin(Join):
                 self.b.note_change(made.born)
                 self.older += [made] * (made.born < self.start)
                 self.b.originals[id(container)] = container, self.older
+            elif id(container) in self.b.python.outer_containers:
+                self.older.append(Changeable(container, 0, None))
             elif (found := self.b.originals.get(id(container))) and found[1] is not self.older:
                 self.older += [one for one in found[1] if all(one is not other for other in self.older)]
         values, path = gathered(self.b, mapped(values, self._packed), self.slots), next(self.paths)

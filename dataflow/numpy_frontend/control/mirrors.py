@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from dataflow.numpy_frontend.control.attributes import variable_for
-from dataflow.numpy_frontend.core.trees import parts_of, with_parts
+from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Fork, Instance
 
 if TYPE_CHECKING:
@@ -37,11 +37,19 @@ class Mirror:
         return [(f"item{position}", key) for position, key in enumerate(keys)]
 
 
+@dataclass(eq=False)
+class _Whole:
+    """What passes a join in place of a list or a dict of the caller's that does not change."""
+
+    container: Any
+
+
 @dataclass
 class Mirrors:
     b: JoiningBuilder
     found: dict[int, Mirror] = field(default_factory=dict)
     """By the `id` of the container."""
+    _wholes: dict[int, _Whole] = field(default_factory=dict)
 
     def add(self, container: Any) -> None:
         self.found[id(container)] = Mirror(container, self.b.attributes.new(dict))
@@ -84,16 +92,39 @@ class Mirrors:
         yield
         self.refresh()
 
+    def keep_identity(self, value: Any) -> None:
+        """If a join has copied a list or a dict in the value, the next walk passes the original through it."""
+        decisions, outer = self.b.decisions, self.b.python.outer_containers
+        for fork in (leaf for leaf in leaves_of(value) if isinstance(leaf, Fork)):
+            self.keep_identity(fork.options)
+        for copy in containers_in(value):
+            for original, _, node in self.b.originals.get(id(copy), (None, ()))[1]:
+                if original is copy or type(original) is not type(copy) or len(original) != len(copy):
+                    continue
+                if id(original) in outer and not decisions.keeps_containers:
+                    decisions.keeps_containers = self.b.is_draft = True
+                elif node and node not in decisions.mirrored:
+                    decisions.mirrored.add(node)
+                    self.b.is_draft = True
+
+    @property
+    def _hides(self) -> bool:
+        return bool(self.found) or self.b.decisions.keeps_containers
+
     def hidden(self, value: Any, since: int) -> Any:
         """For a join that began at that moment: with the `Mirror` in place of each container that is older."""
         if (mirror := self.found.get(id(value))) is not None and mirror.owner.born < since:
             return mirror
-        return _rebuilt(value, [self.hidden(part, since) for part in parts_of(value) or ()]) if self.found else value
+        if self.b.decisions.keeps_containers and (outer := self.b.python.outer_containers.get(id(value))):
+            _, real, path = outer
+            is_global = path is None and id(value) not in self.b.attributes.containers  # each read may rebuild one
+            return self._wholes.setdefault(id(real if is_global else value), _Whole(value))
+        return _rebuilt(value, [self.hidden(part, since) for part in parts_of(value) or ()]) if self._hides else value
 
     def shown(self, value: Any) -> Any:
         """The opposite of `hidden`."""
-        if isinstance(value, Mirror) or not self.found:
-            return value.container if self.found else value
+        if isinstance(value, Mirror | _Whole) or not self._hides:
+            return value.container if self._hides else value
         if isinstance(value, Fork):
             return replace(value, options=self.shown(value.options))
         return _rebuilt(value, [self.shown(part) for part in parts_of(value) or ()])

@@ -13,6 +13,7 @@ from dataflow.compiler.algebra.extremes import least
 from dataflow.compiler.algebra.nest import normalise
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import assuming, cases_of, equal, is_proved, non_negative
+from dataflow.compiler.ir.traversal import symbols_in
 from dataflow.compiler.python.emitter import Emitter
 from dataflow.compiler.python.typed import CodeError
 from dataflow.numpy_frontend.core.assumptions import Assumptions
@@ -72,6 +73,8 @@ class Builder(Emitter):
         self.ceilings: dict[str, Poly] = {}
         """For sizes that only a run knows, the most that they can be."""
         self.argument_sizes: list[Poly] = []
+        self.settings: dict[str, tuple[int, Any]] = {}
+        """The symbols for numbers in attributes that the code only reads, each with its source and present value."""
         self.clock = itertools.count(1)
         self.born: dict[str, int] = {}
         """When each name was made, which tells what lies inside a branch or a loop."""
@@ -110,6 +113,13 @@ class Builder(Emitter):
             raise CodeError("this statement writes an array that it still has to read. Split it.")
         self._decided, self.is_draft = self.decisions.count, True
         raise Revision(since)
+
+    def compile_in(self, value: Expr, is_worth: Callable[[Any], bool] = lambda setting: True) -> None:
+        """If the value comes from `settings` alone, the next walk has them as constants."""
+        names = symbols_in(value)
+        if names and all(name in self.settings and is_worth(self.settings[name][1]) for name in names):
+            self.decisions.compiled_in.update(self.settings[name][0] for name in names)
+            self.is_draft = True
 
     def note_change(self, born: int) -> None:
         self.last_changes[born] = next(self.clock)

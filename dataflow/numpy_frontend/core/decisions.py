@@ -67,6 +67,10 @@ class Decisions:
     """The lines whose `and` and `or` assign attributes."""
     outer_mirrors: set[int] = field(default_factory=set)
     """The sources that are lists and dicts whose items the code assigns."""
+    keeps_containers: bool = False
+    """Whether the caller's lists and dicts pass joins as themselves, since a copy would be told apart from them."""
+    compiled_in: set[int] = field(default_factory=set)
+    """The sources that are numbers in attributes, and that the code is better made for. See `Builder.compile_in`."""
     lent: set[object] = field(default_factory=set)
     """The places whose objects Python is given, and may keep."""
     loops_run: bool = False

@@ -171,6 +171,8 @@ def scalar(b: Builder, name: str, *operands: Any) -> Typed:
         return Typed(compare(name, *args))
     if name.startswith("logical"):
         return Typed(op(name, *map(truth, args)))
+    if name == "power":  # these exponents give products and roots, which are far quicker than `pow`
+        b.compile_in(args[1].expr, lambda setting: setting in (-2, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4))
     types = [arg.type for arg in args]
     if np.float16 in numpy_signature(name, *types):
         raise CodeError(f"NumPy's {name} of {args[0].dtype} gives float16, which is not supported. Cast first.")

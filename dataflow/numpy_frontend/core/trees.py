@@ -1,6 +1,6 @@
 """Walks over nested values. Tuples, lists, dicts and slices have parts; anything else is a leaf."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from dataflow.compiler.python.typed import Typed
@@ -39,9 +39,9 @@ def leaves_of(value: Any) -> Iterator[Any]:
         yield from leaves_of(part)
 
 
-def containers_in(value: Any) -> Iterator[Any]:
-    """Its lists and dicts, at any depth."""
+def containers_in(value: Any, closed: Collection[int] = ()) -> Iterator[Any]:
+    """Its lists and dicts, at any depth, but not inside those whose `id` is among the `closed`."""
     if type(value) in (list, dict):
         yield value
-    for part in parts_of(value) or ():
-        yield from containers_in(part)
+    for part in () if id(value) in closed else parts_of(value) or ():
+        yield from containers_in(part, closed)

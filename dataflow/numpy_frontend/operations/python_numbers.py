@@ -148,6 +148,7 @@ def _on_integers(b: Builder, name: str, *args: Typed) -> Expr:
     if (symbolic := scalars.as_symbolic(b, _without_shifts(value))) is not None:
         return symbolic
     if name in scalars.GROWING and not b.is_count(as_index(value)):
+        b.compile_in(value)  # constants have no limit
         _require_exact(b, value)
     return value
 

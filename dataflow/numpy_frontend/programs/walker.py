@@ -54,9 +54,13 @@ class ProgramWalker(PythonWalker):
             owner = dtypes.typeclass(owner)
         return super().get_attribute(owner, name)
 
+    def _fills(self, value: Any) -> bool:
+        """Whether assigning it overwrites an attribute's array: a graph cannot give the object another."""
+        options = value.options if isinstance(value, Fork) else (value,)
+        return self.b.as_graph or not all(one is None or (isinstance(one, Array) and one.ndim) for one in options)
+
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
-        """An object's array is overwritten, since compiled code cannot give the object another."""
-        if not isinstance(getattr(owner, name, None), np.ndarray):
+        if not self._fills(value) or not isinstance(getattr(owner, name, None), np.ndarray):
             super().set_attribute(owner, name, value)
             return
         old = self.get_attribute(owner, name)
@@ -68,12 +72,13 @@ class ProgramWalker(PythonWalker):
 
     def paired(self, targets: Sequence[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
         pairs = super().paired(targets, value)
-        if any(isinstance(target, ast.Attribute) for target in targets):  # as in `self.u, self.v = self.v, self.u`
-            return [(target, self._snapshot(target, item)) for target, item in pairs]
+        if any(isinstance(target, ast.Attribute) and self._fills(item) for target, item in pairs):
+            return [(target, self._snapshot(target, item)) for target, item in pairs]  # as in a swap
         return pairs
 
     def _snapshot(self, target: ast.expr, item: Any) -> Any:
-        if not isinstance(item, View) or not item.memory.is_argument:
+        is_rebound = isinstance(target, ast.Attribute) and not self._fills(item)
+        if not isinstance(item, View) or not item.memory.is_argument or is_rebound:
             return item
         if not isinstance(target, ast.Attribute | ast.Subscript):
             raise CodeError(f"assign {ast.unparse(target)} in a statement of its own, since attributes are overwritten")

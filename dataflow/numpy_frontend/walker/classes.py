@@ -56,9 +56,9 @@ def get_attribute(environment: Environment, owner: Any, name: str) -> Any:
     is_fixed = not isinstance(owner, Instance)
     if is_fixed:
         heap.note(owner)
-    elif name in ("__class__", "__dict__"):
-        if name == "__dict__":
-            raise CodeError("an object's __dict__ is not supported. Name its attributes.")
+    if name == "__dict__":
+        raise CodeError("an object's __dict__ is not supported. Name its attributes.")
+    if name == "__class__":
         return cls
     definer, found = class_attribute(cls.__mro__, name) if is_fixed else _defined(environment, cls.__mro__, name)
     if hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):

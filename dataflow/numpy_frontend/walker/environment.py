@@ -17,7 +17,7 @@ from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute, i
 from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
-from dataflow.numpy_frontend.core.trees import mapped
+from dataflow.numpy_frontend.core.trees import containers_in, mapped
 from dataflow.numpy_frontend.core.values import Choice, Fork, Held, Method, Series, plain
 from dataflow.numpy_frontend.draws.dispatch import generator_method
 from dataflow.numpy_frontend.families import dispatch
@@ -69,6 +69,7 @@ class Environment:
 
     def from_outside(self, value: Any, name: str) -> Any:
         """For a global or an attribute."""
+        self.inputs.global_containers += containers_in(value, self.b.decisions.changed_outside)
         return from_outside(self.b, value, lambda leaf: self.imported(leaf, name))
 
     def get_attribute(self, owner: Any, name: str) -> Any:

@@ -7,12 +7,12 @@ A map cannot hold a snapshot and stay parallel. A copy of it that only looks for
 
 from dataclasses import replace
 
-from codegen.expr import FALSE, INT64, TRUE, integer, negated
+from codegen.expr import FALSE, INT64, TRUE, Expr, Op, integer, negated
 from dataflow.compiler.algebra import ONE, ZERO
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import cases_of, equal
 from dataflow.compiler.ir.renaming import with_new_names
-from dataflow.compiler.ir.traversal import map_blocks, walk
+from dataflow.compiler.ir.traversal import map_blocks, symbols_in, walk
 from dataflow.numpy_frontend.control.attributes import is_attribute
 from dataflow.numpy_frontend.control.catching import attempted, in_order, raise_error
 from dataflow.numpy_frontend.core.arrays import empty
@@ -21,19 +21,29 @@ from dataflow.numpy_frontend.python.calls import call_python, catching
 from dataflow.numpy_frontend.walker.heap import Heap
 
 
+def _may_trap(value: Expr) -> bool:
+    """C traps on dividing an integer by zero, so that must stay behind its own check."""
+    if isinstance(value, Op):
+        return value.name in ("floor_divide", "remainder") or any(map(_may_trap, value.args))
+    return isinstance(value, ir.Index) and not value.value.is_plain
+
+
 class Failures:
     def __init__(self, heap: Heap) -> None:
         self.heap, self.b = heap, heap.b
         self._open: dict[int, ir.Check] = {}
         """The checks in the library's loops that still need their snapshot, by `id`."""
+        self._lets: dict[str, ir.Let] = {}
 
     def intercept(self, statement: ir.Statement) -> bool:
         """Sees each statement that is about to be emitted. True if it has emitted something in its place."""
         b = self.b
+        if isinstance(statement, ir.Let):
+            self._lets[statement.name] = statement
         if not isinstance(statement, ir.Check | ir.Call | ir.Map | ir.Loop) or not self.heap.is_behind():
             return False
         is_inner = bool(b.computing) or len(b.axes) > len(b.for_loops)
-        if isinstance(statement, ir.Check) and self._counts(statement):
+        if isinstance(statement, ir.Check) and self._counts(statement) and (is_inner or not self._hoisted(statement)):
             self._open[id(statement)] = statement
         if is_inner or (isinstance(statement, ir.Call) and b.catchers):
             return False
@@ -45,15 +55,43 @@ class Failures:
         return True
 
     def _counts(self, check: ir.Check) -> bool:
-        """Not for the limits of compiled code. Nor for arithmetic in a kernel, which could then not be vectorised."""
+        """Not for the limits of compiled code, where Python would have gone on."""
         b, fault = self.b, check.fault
         if fault.exception is MemoryError or TOO_LARGE in fault.message or b.catches(fault):
             return False
-        if (cases := cases_of(check.condition)) and len(cases) == 1 and all(map(b.holds, cases[0])):
+        return not ((cases := cases_of(check.condition)) and len(cases) == 1 and all(map(b.holds, cases[0])))
+
+    def _hoisted(self, check: ir.Check) -> bool:
+        """Puts the snapshot before the loops that change neither the check nor an attribute, so they stay parallel."""
+        b, found = self.b, None
+        if b.catchers or not issubclass(check.fault.exception, ArithmeticError):
             return False
-        loop = next((join for join in reversed(b.open_joins) if join.is_loop), None)
-        is_kernel = loop is not None and not any(map(is_attribute, loop.names))
-        return not (is_kernel and check.condition != FALSE and issubclass(fault.exception, ArithmeticError))
+        for join in reversed([join for join in b.open_joins if join.forks or join.label]):
+            if not join.is_loop or any(map(is_attribute, join.names)):
+                break
+            if (lets := self._recomputed(check.condition, join.start)) is None:
+                break
+            found = join, lets
+        if found is None:
+            return False
+        join, lets = found
+        with b.nested():
+            b.path, b.axes = join.outside
+            block = *lets, ir.Branch(negated(check.condition), self._snapshot())
+        join.buffers.declarations += with_new_names(block, b.fresh)
+        return True
+
+    def _recomputed(self, value: Expr, since: int) -> list[ir.Let] | None:
+        """What works out the value from names that are older than that moment. None if nothing safely does."""
+        if _may_trap(value):
+            return None
+        lets: list[ir.Let] = []
+        for name in sorted(symbols_in(value)):
+            if self.b.born.get(name, 0) > since:
+                if name not in self._lets or (earlier := self._recomputed(self._lets[name].value, since)) is None:
+                    return None
+                lets = list(dict.fromkeys((*lets, *earlier, self._lets[name])))
+        return lets
 
     def _holds_open(self, statement: ir.Statement) -> bool:
         return any(id(one) in self._open for one in walk((statement,)))

@@ -57,7 +57,14 @@ class Heap:
         self.inputs.reach.fixed[id(owner)] = Itself(owner)
 
     def are_same(self, left: Any, right: Any) -> bool:
-        """`left is right`."""
+        """`left is right`, for objects, lists and dicts."""
+        if type(left) in (list, dict) and type(right) is type(left):
+            self.b.mirrors.keep_identity((left, right))
+            found = [self.b.python.outer_containers.get(id(one)) for one in (left, right)]
+            if found[0] is None or found[1] is None:
+                return left is right
+            self.inputs.uses_identity = True
+            return found[0][1] is found[1][1]
         known = (one if isinstance(one, Instance) else self.inputs.known_as(one) for one in (left, right))
         return next(known) is next(known)
 
@@ -132,6 +139,7 @@ class Heap:
             if owner not in state and ((own := attributes.of(owner)) or owner.source is None):
                 state[owner] = {name: (Typed(one.assigned, Nature.WEAK), one.value) for name, one in own.items()}
                 owners += instances_in(state[owner])
+        self.b.mirrors.keep_identity((value, state) if state else None)
         return state
 
     def share(self, arguments: Any, sees_all: bool, keeps: bool) -> None:

@@ -178,4 +178,6 @@ def _part(b: JoiningBuilder, start: Poly, step: Poly, length: Poly, array: Array
 
 def constant_key(b: JoiningBuilder, key: Any) -> Any:
     what = "this index into a list, a tuple or a dict"
+    if isinstance(key, Typed) and key.dtype.kind == "f":
+        b.compile_in(key.expr)
     return mapped(key, lambda leaf: as_constant(b, leaf, what) if is_dynamic(leaf) else leaf)

@@ -230,7 +230,8 @@ class Walker(Objects):
         is_open = any(isinstance(side, Held) for side in sides) and not any(side is None for side in sides)
         if isinstance(kind, ast.Is | ast.IsNot) and (is_open or any(map(is_opaque, sides))):
             return python_calls.asks(self.b, operator.is_ if isinstance(kind, ast.Is) else operator.is_not, *sides)
-        if isinstance(kind, ast.Is | ast.IsNot) and any(isinstance(side, Instance) for side in sides):
+        are_containers = type(left) in (list, dict) and type(right) is type(left)
+        if isinstance(kind, ast.Is | ast.IsNot) and (are_containers or any(isinstance(s, Instance) for s in sides)):
             return self.environment.heap.are_same(left, right) == isinstance(kind, ast.Is)
         if type(kind) in OPERATIONS and any(isinstance(side, Array | Held) or is_object(side) for side in sides):
             return self.operate(OPERATIONS[type(kind)], left, right)
