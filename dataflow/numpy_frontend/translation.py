@@ -32,7 +32,7 @@ from dataflow.numpy_frontend.boundary.inputs import (
 from dataflow.numpy_frontend.boundary.objects import Reach, Step, containers_among
 from dataflow.numpy_frontend.boundary.results import Maker, Results
 from dataflow.numpy_frontend.boundary.snapshots import watched
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions
 from dataflow.numpy_frontend.core.decisions import Decisions, Revision
 from dataflow.numpy_frontend.core.dialect import NUMPY

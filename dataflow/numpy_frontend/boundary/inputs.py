@@ -15,7 +15,7 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device
 from dataflow.numpy_frontend.boundary.guards import Itself, fingerprint
 from dataflow.numpy_frontend.boundary.objects import ARGUMENTS, Reach, Step, is_plain_class, read
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory, Order, View, element_type, packed_strides, view_axes
 from dataflow.numpy_frontend.core.trees import leaves_of, parts_of, with_parts
 from dataflow.numpy_frontend.core.values import Instance

@@ -20,7 +20,7 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.device import is_on_device, overlay_on_device
 from dataflow.numpy_frontend.boundary.inputs import Inputs, layout_of, overlay
 from dataflow.numpy_frontend.boundary.objects import Made, running, writer_for
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, copied, stored
 from dataflow.numpy_frontend.core.mixed_lists import MixedItems
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number

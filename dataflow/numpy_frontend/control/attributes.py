@@ -20,7 +20,8 @@ from dataflow.numpy_frontend.core.trees import leaves_of, mapped
 from dataflow.numpy_frontend.core.values import Fork, Instance
 
 if TYPE_CHECKING:
-    from dataflow.numpy_frontend.control.joins import CaseJoin, JoiningBuilder
+    from dataflow.numpy_frontend.control.builder import JoiningBuilder
+    from dataflow.numpy_frontend.control.joins import CaseJoin
 
 _MARK = "@."
 KEPT = (

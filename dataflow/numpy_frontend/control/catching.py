@@ -21,7 +21,7 @@ from dataflow.compiler.ir.traversal import map_blocks, walk
 from dataflow.compiler.python.emitter import Join
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, literal
 from dataflow.numpy_frontend.control.attributes import hand_over
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import cell, empty
 from dataflow.numpy_frontend.core.scalars import TOO_LARGE, as_integer
 from dataflow.numpy_frontend.core.values import Held, plain

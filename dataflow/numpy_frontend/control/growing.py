@@ -12,7 +12,8 @@ from dataflow.compiler.algebra import Poly, as_poly, maximum, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, literal
 from dataflow.numpy_frontend.control.buffers import room_for_growth
-from dataflow.numpy_frontend.control.joins import CaseJoin, Changeable, JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
+from dataflow.numpy_frontend.control.joins import CaseJoin, Changeable
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
 from dataflow.numpy_frontend.core.builder import Builder
 from dataflow.numpy_frontend.core.decisions import Growth

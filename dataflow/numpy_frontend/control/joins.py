@@ -9,12 +9,11 @@ translated for each. So no array is ever copied that something else can still se
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection, Hashable, ItemsView, Iterable, Iterator, ValuesView
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, ValuesView
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.expr import INT64, TRUE, Const, DType, Expr, op
 from dataflow.compiler.algebra import ZERO, Poly, as_poly, var
@@ -24,15 +23,9 @@ from dataflow.compiler.ir.traversal import symbols_in
 from dataflow.compiler.python.emitter import Binding, Join, Scope, chained
 from dataflow.compiler.python.objects import Closure
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, converted
-from dataflow.numpy_frontend.control.attributes import Attributes, UncarriedError
 from dataflow.numpy_frontend.control.buffers import BufferAssignment
-from dataflow.numpy_frontend.control.mirrors import Mirrors
 from dataflow.numpy_frontend.control.outlines import Number, either, layout, outline, with_layout
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, view_axes
-from dataflow.numpy_frontend.core.assumptions import Assumptions
-from dataflow.numpy_frontend.core.builder import Builder
-from dataflow.numpy_frontend.core.decisions import Decisions
-from dataflow.numpy_frontend.core.dialect import NUMPY
 from dataflow.numpy_frontend.core.lists import is_stored_list, packed, unpacked
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
@@ -40,6 +33,9 @@ from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
 from dataflow.numpy_frontend.core.values import Choice, Held, Instance, Method, Series, chosen, fork_in, type_code
 from dataflow.numpy_frontend.operations.layouts import is_packed
 from dataflow.numpy_frontend.python.calls import gathered
+
+if TYPE_CHECKING:
+    from dataflow.numpy_frontend.control.builder import JoiningBuilder
 
 _MOST_CASES = 24
 
@@ -53,105 +49,6 @@ class Changeable(NamedTuple):
     value: Any
     born: int
     node: ast.expr | None
-
-
-class JoiningBuilder(Builder):
-    """Also knows the variables, and the branches and loops that are open."""
-
-    def __init__(self, assumptions: Assumptions, decisions: Decisions) -> None:
-        super().__init__(assumptions, decisions)
-        self.scope = Scope(self)
-        self.open_joins: list[CaseJoin] = []
-        self.held: list[Any] = []
-        """The scopes of the calls under way, and what their loops run over."""
-        self.changeable: dict[int, Changeable] = {}
-        """By `id`. One that passes a join is copied, so it drops out."""
-        self.attributes = Attributes(self)
-        self.mirrors = Mirrors(self)
-        self.originals: dict[int, tuple[Any, list[Changeable]]] = {}
-        """For each list or dict that has passed a join, by `id`, the older ones that it may stand for."""
-        self.catchers: list[Any] = []
-        """A `Catcher` for each `try` around this place."""
-        self.before_failure: Callable[[ir.Statement], bool] | None = None
-        """See `walker/failures.py`."""
-
-    def catches(self, fault: ir.Fault) -> bool:
-        return any(one.takes(fault) for one in self.catchers)
-
-    def has_varying_items(self, container: Any) -> bool:
-        return id(container) in self.mirrors.found
-
-    def emit(self, statement: ir.Statement) -> None:
-        is_caught = isinstance(statement, ir.Check) and self.catches(statement.fault)
-        if self.before_failure and self.before_failure(statement):
-            return
-        if is_caught or (self.catchers and isinstance(statement, ir.Call) and statement.may_fail):
-            self.catchers[-1].intercept(statement)
-        else:
-            super().emit(statement)
-
-    def made(self, value: Any, node: ast.expr | None = None) -> Any:
-        """Says that the code has made the value, so that it may change it."""
-        if type(value) in (list, dict):
-            self.changeable.setdefault(id(value), Changeable(value, next(self.clock), node))
-        return value
-
-    def freeze(self, value: Any) -> None:
-        """Something keeps a copy of the value's lists and dicts, so they must not change from now on."""
-        for inner in (*containers_in(value), *leaves_of(value)):
-            if (mirror := self.mirrors.found.get(id(inner))) and mirror.owner.born < self.looping_since:
-                raise CodeError("this list or dict changes in the loop, and is also kept in another. Keep a .copy().")
-            if isinstance(inner, Series) and (inner.maker or type(inner) is not Series):
-                raise CodeError("this list can still change, and is also kept in another. Keep a list(...) of it.")
-            if made := self.changeable.pop(id(inner), None):
-                self.note_change(made.born)
-
-    @contextmanager
-    def holding(self, value: Any) -> Iterator[None]:
-        self.held.append(value)
-        try:
-            yield
-        finally:
-            self.held.pop()
-
-    @contextmanager
-    def joining(self, scope: Scope, names: Iterable[str], forks: bool) -> Iterator[CaseJoin]:
-        self.mirrors.refresh()
-        self.open_joins.append(join := CaseJoin(self, scope, {*names, *self.attributes.carried()}, forks))
-        try:
-            yield join
-        finally:
-            self.attributes.close(self.open_joins.pop())
-        if forks and join.assigned and scope.reachable and not join.arrivals:
-            name = next(iter(join.assigned.values()))[1]
-            raise UncarriedError(f"{name!r} cannot be assigned inside this expression. Use for and if.")
-
-    @contextmanager
-    def outside_loops(self) -> Iterator[None]:
-        """For allocations that iterations can share. Reserving room costs more than filling a short list."""
-        loop = next((join for join in self.open_joins if join.is_loop and self.dialect is NUMPY), None)
-        with self.nested() as block:
-            yield
-        (loop.buffers.declarations if loop else self.block).extend(block)
-
-    def is_conditional(self, since: int = 0) -> bool:
-        """Whether a run that got to that moment may miss this place, or pass it more than once."""
-        return any(join.start > since and (join.forks or join.label) for join in self.open_joins)
-
-    def has_left(self, memory: Memory, since: int) -> bool:
-        """Whether a `break` or a `return` has taken it out of the construct that began at that moment."""
-        return any(join.start < since < join.passed.get(memory, 0) for join in self.open_joins)
-
-    def spare_memory(self, scope: Scope, changing: Collection[str]) -> list[tuple[str, Memory]]:
-        """What only the changing variables name. Once they stop naming it, it can take their new values."""
-        bindings = scope.bindings
-        mine = [(n, view.memory) for n in changing if n in bindings for view in arrays_reached([bindings[n].value])]
-        if not mine:
-            return []
-        others = [*self.held, scope.outer, *(one.value for name, one in bindings.items() if name not in changing)]
-        with self.mirrors.emptied():
-            seen = {view.memory for view in arrays_reached(others, scope)} | {one.memory for one in self.python.loans}
-        return [(name, one) for name, one in mine if one.born and not one.write_error and one not in seen]
 
 
 def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Iterator[View]:

@@ -16,7 +16,7 @@ from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, parts_o
 from dataflow.numpy_frontend.core.values import Fork, Instance
 
 if TYPE_CHECKING:
-    from dataflow.numpy_frontend.control.joins import JoiningBuilder
+    from dataflow.numpy_frontend.control.builder import JoiningBuilder
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from codegen.streams import FAMILIES
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.values import Held, Method
 from dataflow.numpy_frontend.draws.numpy_methods import numpy_method
 from dataflow.numpy_frontend.draws.python_methods import python_method

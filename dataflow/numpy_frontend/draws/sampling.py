@@ -12,7 +12,7 @@ from codegen.streams import FAMILIES
 from dataflow.compiler.algebra import ONE, ZERO, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import Typed, converted
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View, copied, empty
 from dataflow.numpy_frontend.core.builder import Shape
 from dataflow.numpy_frontend.core.mixed import as_dtype, fits, is_scalar, options_of

@@ -12,7 +12,7 @@ from codegen.expr import INT64
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored
 from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.core.trees import leaves_of, mapped, parts_of

@@ -12,7 +12,7 @@ import numpy as np
 
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype
 from dataflow.numpy_frontend.core.table import FUNCTIONS

@@ -10,7 +10,7 @@ from dataflow.compiler.algebra.extremes import least
 from dataflow.compiler.algebra.nest import normalise
 from dataflow.compiler.ir.affine import as_index, cases_of, is_proved
 from dataflow.compiler.python.typed import Nature, Typed
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.assumptions import Assumptions, magnitude
 from dataflow.numpy_frontend.core.decisions import Decisions
 from dataflow.numpy_frontend.core.dialect import PROGRAM, PROGRAM_GRAPH

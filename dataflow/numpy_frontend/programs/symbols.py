@@ -17,7 +17,7 @@ from dataflow.compiler.python.typed import Nature, Typed
 from dataflow.errors import MissingArgumentError
 from dataflow.numpy_frontend.boundary.guards import is_symbolic
 from dataflow.numpy_frontend.boundary.inputs import Inputs, Probe
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory
 from dataflow.numpy_frontend.core.scalars import as_integer, as_scalar, is_number, python_integer
 from dataflow.numpy_frontend.core.trees import mapped

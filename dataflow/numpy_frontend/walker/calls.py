@@ -17,7 +17,7 @@ from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, commo
 from dataflow.dtypes import Callback, typeclass
 from dataflow.numpy_frontend.boundary.guards import Jitted, is_users, require_constant
 from dataflow.numpy_frontend.boundary.objects import MISSING
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype

@@ -12,7 +12,7 @@ from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Typed, literal
 from dataflow.numpy_frontend.control.attributes import is_uncarried
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.mixed import is_scalar, named_mixed, operand_for, selected, tag_of
 from dataflow.numpy_frontend.core.scalars import as_scalar, named

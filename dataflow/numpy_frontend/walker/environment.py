@@ -14,7 +14,7 @@ from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import Guard, attribute_guard, is_users, variable_guard
 from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute, is_plain_class
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.table import ATTRIBUTES, METHODS
 from dataflow.numpy_frontend.core.trees import containers_in, mapped

@@ -19,7 +19,8 @@ from dataflow.numpy_frontend.boundary.objects import MISSING, class_attribute
 from dataflow.numpy_frontend.boundary.results import State
 from dataflow.numpy_frontend.boundary.snapshots import Snapshot
 from dataflow.numpy_frontend.control.attributes import KEPT, instances_in, variable_for
-from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
+from dataflow.numpy_frontend.control.joins import arrays_reached
 from dataflow.numpy_frontend.core.arrays import Array
 from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.core.trees import leaves_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Memory, View
 from dataflow.numpy_frontend.library.iterators import in_turn
 from dataflow.numpy_frontend.walker.lists import contents

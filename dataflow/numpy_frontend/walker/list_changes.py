@@ -12,8 +12,9 @@ from typing import Any
 from codegen.expr import TRUE
 from dataflow.compiler.algebra import ZERO, Poly
 from dataflow.compiler.python.typed import CodeError, Nature, Type
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.control.growing import Growing, MisfitError, growth_for, note_types
-from dataflow.numpy_frontend.control.joins import Changeable, JoiningBuilder, arrays_reached
+from dataflow.numpy_frontend.control.joins import Changeable, arrays_reached
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_index_value, is_scalar

@@ -12,8 +12,8 @@ from codegen.expr import FLOAT64, negated
 from dataflow.compiler.algebra import Poly, as_poly
 from dataflow.compiler.ir.affine import equal
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.control.growing import Growing
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
 from dataflow.numpy_frontend.control.liveness import names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, copied, empty
 from dataflow.numpy_frontend.core.builder import MOST_UNROLLED

@@ -12,7 +12,8 @@ from codegen.expr import TRUE
 from dataflow.compiler.algebra import Span, direction_of, var
 from dataflow.compiler.python.control_flow import Iteration
 from dataflow.compiler.python.typed import CodeError
-from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
+from dataflow.numpy_frontend.control.joins import arrays_reached
 from dataflow.numpy_frontend.core.arrays import View, copied
 from dataflow.numpy_frontend.core.builder import CountedLoop
 from dataflow.numpy_frontend.core.values import Choice, Generator, Held, Series, fork_in, plain

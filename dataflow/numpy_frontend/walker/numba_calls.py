@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dataflow.compiler.python.typed import CodeError, Nature
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, element_type, empty, stored
 from dataflow.numpy_frontend.core.mixed import as_dtype, common_of, is_scalar, types_of
 from dataflow.numpy_frontend.core.numba_code import scalar_type

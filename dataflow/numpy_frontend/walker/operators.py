@@ -15,7 +15,7 @@ from dataflow.compiler.python.evaluation import OPERATIONS
 from dataflow.compiler.python.typed import CodeError, Nature, Typed
 from dataflow.numpy_frontend.boundary.guards import is_constant, require_constant
 from dataflow.numpy_frontend.boundary.objects import MISSING
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, stored
 from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, is_scalar, promoted

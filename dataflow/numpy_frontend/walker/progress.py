@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from dataflow.compiler.algebra import ONE, ZERO, Poly
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.values import CONTAINERS, Generator, Held, Series
 from dataflow.numpy_frontend.library.sequences import as_series
 from dataflow.numpy_frontend.python.calls import call_python

@@ -18,7 +18,7 @@ from dataflow import dtypes
 from dataflow.compiler.python.arithmetic import PYTHON_OPERATORS
 from dataflow.compiler.python.typed import CodeError, Type
 from dataflow.numpy_frontend.boundary.guards import is_constant, is_users
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, element_type, stored
 from dataflow.numpy_frontend.core.mixed import is_scalar
 from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped

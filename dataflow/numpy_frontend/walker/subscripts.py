@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import Array, View, run_checks, stored
 from dataflow.numpy_frontend.core.mixed import as_element, as_index_value, promoted
 from dataflow.numpy_frontend.core.mixed_lists import with_one_dtype

@@ -24,7 +24,8 @@ from dataflow.numpy_frontend.boundary.guards import guards_on, require_constant
 from dataflow.numpy_frontend.boundary.inputs import Inputs
 from dataflow.numpy_frontend.boundary.results import Results
 from dataflow.numpy_frontend.control.attributes import hand_over, is_attribute
-from dataflow.numpy_frontend.control.joins import JoiningBuilder, arrays_reached
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
+from dataflow.numpy_frontend.control.joins import arrays_reached
 from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba

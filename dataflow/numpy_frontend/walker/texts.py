@@ -19,7 +19,7 @@ from dataflow.compiler.ir.affine import as_index
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.boundary.guards import is_constant, require_constant
-from dataflow.numpy_frontend.control.joins import JoiningBuilder
+from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.builder import shown
 from dataflow.numpy_frontend.core.mixed import as_dtype, as_index_value, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_scalar, is_number, named
