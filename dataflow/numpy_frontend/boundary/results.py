@@ -117,13 +117,17 @@ class Results:
             return lambda results, sources: sources[at]
         if parts_of(value) is not None and (given := [at for at, one in self.inputs.values.items() if one is value]):
             return lambda results, sources: sources[given[0]]
-        if self._shared is None or not isinstance(value, Array | Series | Instance | list | dict):
-            return self._new_maker(value)
-        if outer := self.b.python.outer_containers.get(id(value)):
+        if (
+            not self.b.as_graph
+            and type(value) in (list, dict)
+            and (outer := self.b.python.outer_containers.get(id(value)))
+        ):
             self.inputs.uses_identity, real = True, outer[1]
             if (source := self.inputs.source_of(real)) is not None:
                 return lambda results, sources: sources[source]
             return lambda results, sources: real
+        if self._shared is None or not isinstance(value, Array | Series | Instance | list | dict):
+            return self._new_maker(value)
         if any(value is view for view in self.inputs.views.values()):
             return self._new_maker(value)
         if id(value) not in self._shared:

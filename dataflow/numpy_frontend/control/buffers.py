@@ -10,6 +10,7 @@ from dataflow.numpy_frontend.core.builder import Builder, Shape
 from dataflow.numpy_frontend.operations.shapes import flat_position
 
 _LONGEST_CHAIN = 8
+NO_ROOM = ", which is all the room that compiled code has reserved"
 _ROOM = 1 << 30
 _TIMES_THE_ARGUMENTS = 4
 
@@ -48,7 +49,9 @@ class BufferAssignment:
         target = View(buffer, shape, view_axes(len(shape)))
         if buffer.is_roomy:
             room, size = buffer.container.shape[0], multiplied(shape)
-            b.require_non_negative(room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room)
+            b.require_non_negative(
+                room - size, MemoryError, f"{ir.user_name(variable)!r} has grown beyond ", room, NO_ROOM
+            )
             index, sizes = (tuple(one[axis] for axis in array.order) for one in (target.index, shape))
             target = View(buffer, shape, (flat_position(index, sizes),))
         b.python.moves.append((array.memory, buffer, self.start))

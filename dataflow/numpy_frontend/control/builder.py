@@ -63,6 +63,12 @@ class JoiningBuilder(Builder):
             self.changeable.setdefault(id(value), Changeable(value, next(self.clock), node))
         return value
 
+    def give_up(self, containers: Iterable[Any]) -> None:
+        """They have been copied, so they must not change from now on."""
+        for container in containers:
+            if made := self.changeable.pop(id(container), None):
+                self.note_change(made.born)
+
     def freeze(self, value: Any) -> None:
         """Something keeps a copy of the value's lists and dicts, so they must not change from now on."""
         for inner in (*containers_in(value), *leaves_of(value)):
@@ -70,8 +76,7 @@ class JoiningBuilder(Builder):
                 raise CodeError("this list or dict changes in the loop, and is also kept in another. Keep a .copy().")
             if isinstance(inner, Series) and (inner.maker or type(inner) is not Series):
                 raise CodeError("this list can still change, and is also kept in another. Keep a list(...) of it.")
-            if made := self.changeable.pop(id(inner), None):
-                self.note_change(made.born)
+            self.give_up([inner])
 
     @contextmanager
     def holding(self, value: Any) -> Iterator[None]:
@@ -89,6 +94,10 @@ class JoiningBuilder(Builder):
             yield join
         finally:
             self.attributes.close(self.open_joins.pop())
+            self.give_up(join.copied)
+        if join.label and not join.is_conditional_throughout and join.strands_items():
+            self.decisions.left_later.add(join.place)
+            self.is_draft = True
         if forks and join.assigned and scope.reachable and not join.arrivals:
             name = next(iter(join.assigned.values()))[1]
             raise UncarriedError(f"{name!r} cannot be assigned inside this expression. Use for and if.")
@@ -103,7 +112,7 @@ class JoiningBuilder(Builder):
 
     def is_conditional(self, since: int = 0) -> bool:
         """Whether a run that got to that moment may miss this place, or pass it more than once."""
-        return any(join.start > since and (join.forks or join.label) for join in self.open_joins)
+        return any(join.start > since and (join.is_conditional_throughout or join.label) for join in self.open_joins)
 
     def has_left(self, memory: Memory, since: int) -> bool:
         """Whether a `break` or a `return` has taken it out of the construct that began at that moment."""

@@ -21,6 +21,7 @@ from dataflow.compiler.ir.traversal import map_blocks, walk
 from dataflow.compiler.python.emitter import Join
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, literal
 from dataflow.numpy_frontend.control.attributes import hand_over
+from dataflow.numpy_frontend.control.buffers import NO_ROOM
 from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.core.arrays import cell, empty
 from dataflow.numpy_frontend.core.scalars import TOO_LARGE, as_integer
@@ -33,6 +34,10 @@ from dataflow.numpy_frontend.python.sites import MANAGERS
 
 _MOST_NUMBERS = 8
 _FROM_PYTHON = -1
+
+
+def is_own_limit(fault: ir.Fault) -> bool:
+    return NO_ROOM in fault.message or TOO_LARGE in fault.message
 
 
 class Catcher:
@@ -61,8 +66,7 @@ class Catcher:
 
     def takes(self, fault: ir.Fault) -> bool:
         """Python would not have raised where compiled code meets its own limits, so no handler may hide that."""
-        is_ours = fault.exception is MemoryError or TOO_LARGE in fault.message
-        return not self.handlers or (not is_ours and issubclass(fault.exception, self.handlers))
+        return not self.handlers or (not is_own_limit(fault) and issubclass(fault.exception, self.handlers))
 
     def intercept(self, statement: ir.Statement) -> None:
         """Emits a statement that may fail."""

@@ -11,7 +11,7 @@ from codegen.expr import FLOAT64
 from dataflow.compiler.algebra import Poly, as_poly, maximum, multiplied
 from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.python.typed import CodeError, Nature, Type, Typed, literal
-from dataflow.numpy_frontend.control.buffers import room_for_growth
+from dataflow.numpy_frontend.control.buffers import NO_ROOM, room_for_growth
 from dataflow.numpy_frontend.control.builder import JoiningBuilder
 from dataflow.numpy_frontend.control.joins import CaseJoin, Changeable
 from dataflow.numpy_frontend.core.arrays import Array, View, cell, copied, empty
@@ -195,7 +195,8 @@ class Growing(Series):
     def _lengthened(self) -> Poly:
         length = self.length
         for room in dict.fromkeys(column.room for column in self._columns):
-            self.b.require_non_negative(room - 1 - length, MemoryError, "a list has outgrown its ", room, " items")
+            message = "a list has outgrown its ", room, " items", NO_ROOM
+            self.b.require_non_negative(room - 1 - length, MemoryError, *message)
         return length
 
     def append(self, item: Any) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, ItemsView, Iterable, Iterator, V
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from operator import is_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from codegen.expr import INT64, TRUE, Const, DType, Expr, op
@@ -29,8 +30,18 @@ from dataflow.numpy_frontend.core.arrays import Array, Memory, View, stored, vie
 from dataflow.numpy_frontend.core.lists import is_stored_list, packed, unpacked
 from dataflow.numpy_frontend.core.mixed import Scalar, common_of, is_scalar, mixed, options_of, tag_of, types_of
 from dataflow.numpy_frontend.core.scalars import as_integer
-from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped
-from dataflow.numpy_frontend.core.values import Choice, Held, Instance, Method, Series, chosen, fork_in, type_code
+from dataflow.numpy_frontend.core.trees import containers_in, leaves_of, mapped, parts_of, with_parts
+from dataflow.numpy_frontend.core.values import (
+    Choice,
+    Held,
+    Instance,
+    Method,
+    Series,
+    chosen,
+    fork_in,
+    is_dynamic,
+    type_code,
+)
 from dataflow.numpy_frontend.operations.layouts import is_packed
 from dataflow.numpy_frontend.python.calls import gathered
 
@@ -72,6 +83,18 @@ def arrays_reached(values: Iterable[Any], ignored: Scope | None = None) -> Itera
                 pending += [leaf.outer, *(binding.value for binding in leaf.bindings.values())]
 
 
+def _with_copies(value: Any, copies: dict[int, Any]) -> Any:
+    """With one copy for each list or dict whose `id` is among the keys."""
+    if not copies or (parts := parts_of(value)) is None:
+        return value
+    new = [_with_copies(part, copies) for part in parts]
+    if id(value) not in copies:
+        return value if all(map(is_, parts, new)) else with_parts(value, new)
+    if copies[id(value)] is None:
+        copies[id(value)] = with_parts(value, new)
+    return copies[id(value)]
+
+
 @dataclass
 class _Case:
     values: dict[str, Any] = field(default_factory=dict)
@@ -108,6 +131,12 @@ class CaseJoin(Join):
         self.passed: dict[Memory, int] = {}
         """When an array in each memory last came here."""
         self.place = b.origin.place
+        self.is_conditional_throughout = forks or self.place in b.decisions.left_later
+        """Otherwise only what follows the first jump is."""
+        self.changed: dict[int, tuple[Any, list[Any]]] = {}
+        """By `id`, the older lists and dicts that have changed before that jump, each with the leaves that it had."""
+        self.copied: list[Any] = []
+        """The lists and dicts that are made inside, and that a jump has taken along. The rest may still change them."""
         self.assigned: dict[str, tuple[object, str]] = {}
         """The attributes of older objects that are assigned inside."""
         self.objects: dict[object, Instance] = {}
@@ -115,6 +144,18 @@ class CaseJoin(Join):
 
     def note_passing(self, value: Any) -> None:
         self.passed.update((view.memory, next(self.b.clock)) for view in arrays_reached([value]))
+
+    def strands_items(self) -> bool:
+        """Whether an older list or dict has been given a value that ends with the construct."""
+        new = (leaf for one, old in self.changed.values() for leaf in leaves_of(one) if all(leaf is not o for o in old))
+        return any(map(self._ends_here, new))
+
+    def _ends_here(self, leaf: Any) -> bool:
+        if isinstance(leaf, Typed):
+            return any(self.b.born.get(symbol, 0) > self.start for symbol in symbols_in(leaf.expr))
+        if isinstance(leaf, View):
+            return leaf.memory.born > self.start or any(map(self.buffers.is_inner, layout(leaf)))
+        return isinstance(leaf, Closure) or (is_dynamic(leaf) and not isinstance(leaf, Held))
 
     def is_sure_to_get_here(self) -> bool:
         """Whether each run that enters the construct reaches the place being translated, in calls like this one."""
@@ -169,8 +210,13 @@ class CaseJoin(Join):
         for leaf in (leaf for leaf in leaves_of(values) if isinstance(leaf, Series)):
             if (made := self.b.changeable.get(id(leaf))) and made.node and made.born < self.start:
                 self.older.append(made)
+        inner: dict[int, Any] = {}
         for container in containers_in(values):
-            if made := self.b.changeable.pop(id(container), None):
+            if (made := self.b.changeable.get(id(container))) and made.born > self.start and not self.forks:
+                inner[id(container)] = None
+                self.copied.append(container)
+                self.b.originals[id(container)] = container, self.older
+            elif made := self.b.changeable.pop(id(container), None):
                 self.b.note_change(made.born)
                 self.older += [made] * (made.born < self.start)
                 self.b.originals[id(container)] = container, self.older
@@ -178,7 +224,7 @@ class CaseJoin(Join):
                 self.older.append(Changeable(container, 0, None))
             elif (found := self.b.originals.get(id(container))) and found[1] is not self.older:
                 self.older += [one for one in found[1] if all(one is not other for other in self.older)]
-        values, path = gathered(self.b, mapped(values, self._packed), self.slots), next(self.paths)
+        values, path = gathered(self.b, mapped(_with_copies(values, inner), self._packed), self.slots), next(self.paths)
         values = {name: self._numbered(name, value, path) for name, value in self._moved_out(values).items()}
         outlines = {name: outline(value) for name, value in values.items()}
         case = next((c for c in self.cases if all(c.outlines.get(n, o) == o for n, o in outlines.items())), None)

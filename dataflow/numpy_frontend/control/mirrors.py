@@ -92,18 +92,18 @@ class Mirrors:
         yield
         self.refresh()
 
-    def keep_identity(self, value: Any) -> None:
+    def keep_identity(self, value: Any, only_callers: bool = False) -> None:
         """If a join has copied a list or a dict in the value, the next walk passes the original through it."""
         decisions, outer = self.b.decisions, self.b.python.outer_containers
         for fork in (leaf for leaf in leaves_of(value) if isinstance(leaf, Fork)):
-            self.keep_identity(fork.options)
+            self.keep_identity(fork.options, only_callers)
         for copy in containers_in(value):
             for original, _, node in self.b.originals.get(id(copy), (None, ()))[1]:
                 if original is copy or type(original) is not type(copy) or len(original) != len(copy):
                     continue
                 if id(original) in outer and not decisions.keeps_containers:
                     decisions.keeps_containers = self.b.is_draft = True
-                elif node and node not in decisions.mirrored:
+                elif node and not only_callers and node not in decisions.mirrored:
                     decisions.mirrored.add(node)
                     self.b.is_draft = True
 

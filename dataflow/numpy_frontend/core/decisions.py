@@ -47,6 +47,8 @@ class Decisions:
     """Those that take the items of a new list which is assigned to their only variable, as in `last = last[-3:]`."""
     mirrored: set[ast.expr] = field(default_factory=set)
     """What makes the lists and dicts whose items are variables. See `mirrors.py`."""
+    left_later: set[object] = field(default_factory=set)
+    """The lines whose block, such as a `try` or a call, puts its own values in an older list and may then be left."""
     held: set[ast.expr] = field(default_factory=set)
     """What makes those that only Python can keep, such as a list of texts that grows."""
     python_lists: set[object] = field(default_factory=set)

@@ -47,6 +47,8 @@ class Slots:
     """The copies of views that the caller can see, each with any slot that has the view. See `python/views.py`."""
     exits: list[tuple[int, Callable[[], object]]] = field(default_factory=list)
     """The open `with` blocks: when each began, and what emits its end."""
+    files: list[Held] = field(default_factory=list)
+    """What the calls of any `open` have given."""
     outer_containers: dict[int, tuple[Any, Any, Any]] = field(default_factory=dict)
     """By `id`, each list or dict from outside as the code sees it, as Python has it, and any path to it."""
     namespaces: dict[str, dict[str, Any]] = field(default_factory=dict)

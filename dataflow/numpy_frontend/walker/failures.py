@@ -14,9 +14,9 @@ from dataflow.compiler.ir.affine import cases_of, equal
 from dataflow.compiler.ir.renaming import with_new_names
 from dataflow.compiler.ir.traversal import map_blocks, symbols_in, walk
 from dataflow.numpy_frontend.control.attributes import is_attribute
-from dataflow.numpy_frontend.control.catching import attempted, in_order, raise_error
+from dataflow.numpy_frontend.control.catching import attempted, in_order, is_own_limit, raise_error
 from dataflow.numpy_frontend.core.arrays import empty
-from dataflow.numpy_frontend.core.scalars import TOO_LARGE, as_integer
+from dataflow.numpy_frontend.core.scalars import as_integer
 from dataflow.numpy_frontend.python.calls import call_python, catching
 from dataflow.numpy_frontend.walker.heap import Heap
 
@@ -57,7 +57,7 @@ class Failures:
     def _counts(self, check: ir.Check) -> bool:
         """Not for the limits of compiled code, where Python would have gone on."""
         b, fault = self.b, check.fault
-        if fault.exception is MemoryError or TOO_LARGE in fault.message or b.catches(fault):
+        if is_own_limit(fault) or b.catches(fault):
             return False
         return not ((cases := cases_of(check.condition)) and len(cases) == 1 and all(map(b.holds, cases[0])))
 

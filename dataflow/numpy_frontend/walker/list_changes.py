@@ -20,7 +20,7 @@ from dataflow.numpy_frontend.core.lists import is_stored_list
 from dataflow.numpy_frontend.core.mixed import as_index_value, is_scalar
 from dataflow.numpy_frontend.core.scalars import as_integer, is_number
 from dataflow.numpy_frontend.core.table import Implementation
-from dataflow.numpy_frontend.core.trees import parts_of
+from dataflow.numpy_frontend.core.trees import leaves_of, parts_of
 from dataflow.numpy_frontend.core.values import (
     Generator,
     Method,
@@ -100,6 +100,9 @@ def changed(b: JoiningBuilder, sequence: Any, *new: Any) -> Any:
     if mirror := b.mirrors.found.get(id(sequence)):
         b.mirrors.refresh()
         mirror.is_ahead = True
+    for join in () if mirror else b.open_joins:
+        if join.start > made.born and id(sequence) not in join.changed:
+            join.changed[id(sequence)] = sequence, list(leaves_of(sequence))
     return sequence
 
 

@@ -6,6 +6,7 @@ import inspect
 import io
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import FunctionType, MethodType
@@ -115,20 +116,32 @@ def unchecked_call(b: JoiningBuilder, function: Any, name: str, args: list[Any],
     function = _open if function is open else function
     pure = pure or (reads and is_plain)
     is_report = isinstance(returns, AnObject) and returns.kind == REPORT
-    return call_python(
+    result = call_python(
         b, function, args, kwargs, returns, name=name, pure=pure, only_reads=reads, keeps=keeps, is_report=is_report
     )
+    if isinstance(result, Held) and (function is _open or name.endswith("open")):
+        b.python.files.append(result)
+    return result
 
 
 def _method(name: str) -> Callable[..., Any]:
     return lambda owner, /, *args, **kwargs: getattr(owner, name)(*args, **kwargs)
 
 
-def _open(*args: Any, **kwargs: Any) -> Any:
+def flush_files(b: JoiningBuilder) -> None:
     """Python closes a file when its last reference goes, but a slot may hold it for longer."""
+    call_python(b, _flush, name="", pure=True)
+
+
+def _flush() -> None:
     for one in callbacks.slots.get():
-        if isinstance(one, io.IOBase) and not one.closed:
-            one.flush()
+        if isinstance(one, io.IOBase):
+            with suppress(OSError, ValueError):  # as when Python closes it; a closed one raises the second
+                one.flush()
+
+
+def _open(*args: Any, **kwargs: Any) -> Any:
+    _flush()
     return open(*args, **kwargs)
 
 

@@ -29,6 +29,7 @@ from dataflow.numpy_frontend.control.joins import arrays_reached
 from dataflow.numpy_frontend.control.liveness import Liveness, liveness_of, names_mentioned
 from dataflow.numpy_frontend.core.arrays import Array, View
 from dataflow.numpy_frontend.core.numba_code import HINTS, is_numbas_decorator, without_numba
+from dataflow.numpy_frontend.core.trees import leaves_of
 from dataflow.numpy_frontend.core.values import Fork, Held, Instance, Series, is_dynamic, plain
 from dataflow.numpy_frontend.families import dispatch
 from dataflow.numpy_frontend.library.sequences import type_of
@@ -129,7 +130,14 @@ class Walker(Objects):
         if name in self.scope.bindings and isinstance(old := self.scope.bindings[name].value, Shared):
             self.environment.heap.write(old.owner, name, value)
         else:
+            self._let_go(name)
             self.scope.bind(name, kept(self.b, value, name))
+
+    def _let_go(self, name: str) -> None:
+        """The variable may have the last reference to a file."""
+        old = self.scope.bindings.get(name) if self.b.python.files else None
+        if old and any(isinstance(one, Held) and one.kind is None for one in leaves_of(old.value)):
+            python_calls.flush_files(self.b)
 
     def bind_parameter(self, name: str, value: Any, annotation: Any) -> None:
         self.bind(name, self.environment.imported(value, name))
@@ -269,6 +277,8 @@ class Walker(Objects):
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> None:
         self.environment.set_attribute(owner, name, value)
+        if value is None and self.b.python.files:  # as in `self.log = None`
+            python_calls.flush_files(self.b)
 
     def get_item(self, owner: Any, key: Any, node: ast.Subscript) -> Any:
         return get_subscript(self.b, owner, key)
@@ -308,7 +318,10 @@ class Walker(Objects):
                 case ast.Return() | ast.Break() | ast.Continue() if cleanups_left_by(self, node):
                     jump_out(self, node)
                 case ast.Try():
+                    opened = len(self.b.python.files)
                     run_try(self, node)
+                    if self.b.python.files[opened:] and self.scope.reachable:  # an error may have ended a call early
+                        python_calls.flush_files(self.b)
                 case ast.Raise() if catcher := handled_by(self, node):
                     catcher.raise_again()
                 case ast.Assign([ast.Name(name)] as targets, source) if self.b.decisions.refilled:
@@ -342,6 +355,7 @@ class Walker(Objects):
     def _delete(self, target: ast.expr) -> None:
         match target:
             case ast.Name(name):
+                self._let_go(name)
                 self.scope.bindings.pop(name, None)
             case ast.Subscript(owner, key):
                 for_each_fork(self.b, partial(delete_item, self.b), self.evaluate(owner), self.evaluate(key))
@@ -381,7 +395,11 @@ class Walker(Objects):
         if is_search(self, node):
             return search(self, node)
         self._callee = node.func
-        return super().called(node)
+        opened = len(files := self.b.python.files)
+        result = super().called(node)
+        if any(file is not result for file in files[opened:]):  # as in `open(path, "w").write(text)`
+            python_calls.flush_files(self.b)
+        return result
 
     def invoke(self, function: Any, args: list[Any], kwargs: dict[str, Any], node: ast.Call) -> Any:
         self.last_call = node if self.is_users_code() else self.last_call
@@ -406,6 +424,7 @@ class Walker(Objects):
     def leave(self, value: Any) -> None:
         if len(self.frames) == 1:
             state = self.environment.heap.state(value)
+            self.b.mirrors.keep_identity(None if self.b.as_graph else value, only_callers=True)
             self.b.open_joins[0].note_passing((value, state))
             for_each_fork(self.b, self.results.add, value, state)
         super().leave(value if len(self.frames) > 1 else None)

@@ -15,7 +15,9 @@ import numpy as np
 
 from codegen.expr import FALSE, FLOAT64, op
 from dataflow.compiler.algebra import Poly
+from dataflow.compiler.ir import nodes as ir
 from dataflow.compiler.ir.affine import as_index
+from dataflow.compiler.ir.traversal import walk
 from dataflow.compiler.python.printing import printf
 from dataflow.compiler.python.typed import CodeError, Typed, converted
 from dataflow.numpy_frontend.boundary.guards import is_constant, require_constant
@@ -173,9 +175,27 @@ def _is_read(b: JoiningBuilder, kind: type[Exception]) -> bool:
     return b.python.is_allowed and any(issubclass(kind, catcher.read) for catcher in b.catchers)
 
 
+def _has_effects(walker: Walker, args: list[ast.expr]) -> bool:
+    """Whether working out a message draws numbers, prints or changes anything, so that it cannot be skipped."""
+    if not any(isinstance(node, ast.Call) for arg in args for node in ast.walk(arg)):
+        return False
+    b, python = walker.b, walker.b.python
+    start, slots = next(b.clock), len(python.initial)
+    with suppress(CodeError), b.nested() as steps, b.joining(b.scope, (), forks=True) as join:
+        walker.spread(args)
+    sites = (site for slot, site in python.sites.items() if slot >= slots and site.name)
+    stores = (one.target.container for one in walk(tuple(steps)) if isinstance(one, ir.Store))
+    return (
+        b.last_draw > start
+        or bool(join.assigned)
+        or any(site.returns is None or site.writes_outside for site in sites)
+        or any(b.born.get(name, 0) < start for name in stores)
+    )
+
+
 def emit_assert(walker: Walker, node: ast.Assert) -> None:
     b, condition, notes = walker.b, walker.condition(node.test), [node.msg] if node.msg else []
-    if _is_read(b, AssertionError):
+    if _is_read(b, AssertionError) or _has_effects(walker, notes):
         walker.scope.branch(
             condition, walker.changing(node), lambda: None, partial(_fail, walker, AssertionError, notes)
         )
@@ -196,8 +216,10 @@ def emit_raise(walker: Walker, node: ast.expr) -> None:
 
 def _fail(walker: Walker, kind: type[Exception], args: list[ast.expr]) -> None:
     variables = (walker.scope.find(arg.id) for arg in args if isinstance(arg, ast.Name))
-    if _is_read(walker.b, kind) or any(found and isinstance(found.value, Held) for found in variables):
+    is_needed = _is_read(walker.b, kind) or any(found and isinstance(found.value, Held) for found in variables)
+    if is_needed or _has_effects(walker, args):
         call_python(walker.b, _raise, [kind, *walker.spread(args)], name="the error", only_reads=True)
+        args = []
     walker.b.require(FALSE, kind, *[part for arg in args for part in (", ", *message(walker, arg))][1:])
     walker.scope.reachable = False
 
