@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from dataclasses import dataclass
 from unittest import mock
 
@@ -10,7 +11,7 @@ from numpy_support import assert_same, defined
 
 import dataflow
 from dataflow.numpy_frontend.control import buffers
-from fuzz.cases import SkippedError, compiled_source, skipped_if_refused, with_fewer_lines
+from fuzz.cases import compiled_source, skipped_if_refused, with_fewer_lines
 
 _HEAD = """
 import dataflow
@@ -59,9 +60,11 @@ class CallsCase:
             with skipped_if_refused(), mock.patch.object(buffers, "_ROOM", 256):  # the interpreter fills all of it
                 found, shown = self.outcome(dataflow.jit)
         except RuntimeError as error:
-            if "Give it a .copy()" not in str(error):
+            remedied = tuple(re.sub(r"append\((\w+(\[.*\])?)\)", r"append(\1.copy())", line) for line in self.lines)
+            if "Give it a .copy()" not in str(error) or remedied == self.lines:
                 raise
-            raise SkippedError("a kept array is written") from None
+            CallsCase(remedied).check()  # a kept array is written, so the advice must help
+            return
         wanted, printed = self.outcome(lambda function: function)
         assert shown == printed
         assert_same(found, wanted, "the outcome")
