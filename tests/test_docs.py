@@ -15,7 +15,7 @@ OWN_PAGES = {
     "dataflow.lang": ["kernels", "fields", "deferred"],
     "dataflow.lang.math": ["kernels"],
     "dataflow.lang.types": ["kernels"],
-    "dataflow.numpy_frontend": ["jit"],
+    "dataflow.numpy_frontend": ["jit", "objects"],
     "dataflow.sparse": ["sparse"],
 }
 PUBLIC = [

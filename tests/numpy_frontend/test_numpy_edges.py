@@ -100,9 +100,13 @@ def test_an_integer_beyond_63_bits_is_never_taken_for_the_largest(without_compil
         assert not disagreement(function, lambda: [a.copy(), np.uint64(3)])
         with pytest.raises(OverflowError):
             function(a, huge)
-    for case in ("np.roll(a, 2**64 + 2)", "np.rot90(np.outer(a, a), 2**64 + 1)", "np.arange(0, -(2**70), -(2**69))"):
+    for case in ("np.roll(a, 2**64 + 2)", "np.rot90(np.outer(a, a), 2**64 + 1)"):  # left to NumPy, but for a graph
+        function = jitted(f"return {case}")
+        np.testing.assert_array_equal(function(a), function.py_func(a), strict=True)
         with pytest.raises(NotImplementedError, match="beyond 64 bits"):
-            jitted(f"return {case}")(a)
+            function.to_sdfg(a)
+    with pytest.raises(NotImplementedError, match="beyond 64 bits"):
+        jitted("return np.arange(0, -(2**70), -(2**69))")(a)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

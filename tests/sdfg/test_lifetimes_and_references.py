@@ -10,6 +10,7 @@ from support import graph, interpreted, mapped
 import dataflow as df
 from dataflow import AllocationLifetime as Lifetime
 from dataflow.sdfg.references import without_references
+from dataflow.transformation.dataflow import MapTiling
 
 VECTOR = (["N"], df.int64)
 
@@ -115,8 +116,11 @@ def test_a_reference_that_is_set_and_used_in_one_state():
 
 
 def test_references_are_refused_where_they_would_be_misread():
+    before = (sdfg := row_chooser()).to_json()
+    sdfg.simplify(validate=False)
+    assert sdfg.to_json() == before
     with pytest.raises(df.InvalidSDFGError, match="reference 'row'"):
-        row_chooser().simplify(validate=False)
+        sdfg.apply_transformations(MapTiling)
     sdfg = graph(B=([1], df.int64))
     sdfg.add_reference("unset", [1], df.int64)
     single(sdfg.add_state(), {"a": "unset[0]"}, "b = a", {"b": "B[0]"})
