@@ -5,6 +5,7 @@ import pytest
 
 os.environ.setdefault("DATAFLOW_IR", "verify")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process that a test starts would parse the library anew
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # its idle threads would spin on the other workers' cores
 
 
 @pytest.fixture(scope="session", autouse=True)
