@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ir_programs import count
 
 import dataflow as df
 from dataflow.compiler.ir import nodes as ir
@@ -10,7 +11,6 @@ from dataflow.compiler.ir.traversal import containers_of
 from dataflow.compiler.options import Options
 from dataflow.compiler.pipeline import make_safe, optimise
 from dataflow.sdfg.to_ir.graph import to_ir
-from tests.ir_programs import count
 
 
 def unread(code, optimize):
