@@ -17,7 +17,7 @@ from dataflow.numpy_frontend.core.scalars import as_exact_integer
 from dataflow.numpy_frontend.core.values import plain
 from dataflow.numpy_frontend.explicit.code import lambda_text
 from dataflow.numpy_frontend.explicit.nodes import Window, new_scalar, place
-from dataflow.numpy_frontend.library.python_functions import only_element
+from dataflow.numpy_frontend.operations.shapes import only_element
 
 if TYPE_CHECKING:
     from dataflow.numpy_frontend.walker.syntax import Walker

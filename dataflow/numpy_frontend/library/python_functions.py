@@ -10,8 +10,7 @@ import numpy as np
 
 from codegen.c_operations import C_TYPES
 from codegen.expr import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, Const, DType, Expr, Op, all_of, negated, op
-from dataflow.compiler.algebra import ONE, ZERO, as_poly
-from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.algebra import ONE, as_poly
 from dataflow.compiler.python import functions
 from dataflow.compiler.python.arithmetic import compare, truth
 from dataflow.compiler.python.typed import CodeError, Nature, Typed, converted, literal
@@ -25,17 +24,10 @@ from dataflow.numpy_frontend.operations.elementwise import as_array, measured, u
 from dataflow.numpy_frontend.operations.indexing import get_item
 from dataflow.numpy_frontend.operations.layouts import copy_order
 from dataflow.numpy_frontend.operations.python_numbers import is_python_integer, operated
-from dataflow.numpy_frontend.operations.shapes import reshaped
+from dataflow.numpy_frontend.operations.shapes import only_element, reshaped
 
 _MOST_DIGITS = 22
 """A float holds the powers of ten up to this one exactly."""
-
-
-def only_element(b: Builder, value: Any, complaint: str) -> Typed:
-    if not isinstance(value, Array):
-        return as_scalar(value)
-    b.require(equal(b.simplified(value.size), 1), ValueError, complaint)
-    return value.at((ZERO,) * value.ndim)
 
 
 def _real(value: Any) -> Typed:

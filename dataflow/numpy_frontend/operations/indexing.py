@@ -31,7 +31,7 @@ from dataflow.numpy_frontend.operations import elementwise
 from dataflow.numpy_frontend.operations.elementwise import as_array, assign
 from dataflow.numpy_frontend.operations.layouts import common_order, copy_order
 from dataflow.numpy_frontend.operations.masks import assigned_under, nonzero, selected
-from dataflow.numpy_frontend.operations.shapes import flat_position, unravelled
+from dataflow.numpy_frontend.operations.shapes import flat_position, only_element, unravelled
 
 _NOT_AN_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid "
@@ -78,8 +78,10 @@ def _checked_bound(b: Builder, at: Poly, size: Poly, low: Poly, is_upper: bool) 
     """A slice's bound in a program's graph. It is only cut short where that is sure to be needed, so it stays plain."""
     at += size if _counts_from_end(b, at) else 0
     room = size + low - at
-    if b.proves(-room - 1) or b.proves(low - at - 1):
-        return size + low if b.proves(-room - 1) else low
+    if b.proves(-room - 1):
+        return size + low
+    if b.proves(low - at - 1):
+        return low
     message = "the bound ", at, " of a slice is outside an axis of size ", size
     b.require_non_negative(at - low, IndexError, *message)
     if is_upper and not b.holds(room):
@@ -280,8 +282,7 @@ def _sequence_as_number(b: Builder, value: Array | Series | Sequence[Any], dtype
         is_wrong_type = dtype.kind == "c" or (dtype.kind in "iu" and not isinstance(value, Array))
         raise (TypeError if is_wrong_type else ValueError)(message)
     if isinstance(value, Array):
-        b.require(equal(b.simplified(value.size), 1), ValueError, message)
-        return value.at((ZERO,) * value.ndim)
+        return only_element(b, value, message)
     return as_scalar(plain(value.length) if isinstance(value, Series) else len(value))
 
 

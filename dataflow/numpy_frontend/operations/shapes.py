@@ -9,10 +9,11 @@ import numpy as np
 
 from dataflow.compiler.algebra import ONE, ZERO, Poly, exact_quotient, maximum, multiplied, total
 from dataflow.compiler.ir import nodes as ir
-from dataflow.compiler.python.typed import CodeError
+from dataflow.compiler.ir.affine import equal
+from dataflow.compiler.python.typed import CodeError, Typed
 from dataflow.numpy_frontend.core.arrays import VIEW_OR_COPY, Array, View, copied
 from dataflow.numpy_frontend.core.builder import Builder, Index, Shape, shown
-from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, is_number
+from dataflow.numpy_frontend.core.scalars import as_constant, as_integer, as_scalar, is_number
 
 TOO_BIG = "array is too big: its size in bytes does not fit in 64 bits"
 
@@ -47,6 +48,13 @@ def as_axis(b: Builder, axis: Any, rank: int) -> int:
     if not -rank <= (number := as_constant(b, axis, "an axis")) < rank:
         raise np.exceptions.AxisError(number, rank)
     return number % rank
+
+
+def only_element(b: Builder, value: Any, complaint: str) -> Typed:
+    if not isinstance(value, Array):
+        return as_scalar(value)
+    b.require(equal(b.simplified(value.size), 1), ValueError, complaint)
+    return value.at((ZERO,) * value.ndim)
 
 
 def transposed(array: Array, axes: Sequence[int] | None = None) -> Array:

@@ -33,10 +33,10 @@ from dataflow.numpy_frontend.core.values import (
     plain,
 )
 from dataflow.numpy_frontend.families import dispatch
-from dataflow.numpy_frontend.library.python_functions import only_element
 from dataflow.numpy_frontend.library.ufuncs import power_operator
 from dataflow.numpy_frontend.operations.elementwise import aligned, store_result, ufunc
 from dataflow.numpy_frontend.operations.python_numbers import LowBits, exactly, is_python_integer, operated
+from dataflow.numpy_frontend.operations.shapes import only_element
 from dataflow.numpy_frontend.walker import python_calls
 from dataflow.numpy_frontend.walker.cases import for_each_case, for_each_fork, for_each_type
 from dataflow.numpy_frontend.walker.list_changes import changed, extend
